@@ -1,0 +1,155 @@
+//! `ClusterResourceBinding` and `ResourceBinding`.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::condition::Conditions;
+use super::kind::Kind;
+use super::meta::{FleetObject, Object};
+use super::placement::ApplyStrategy;
+
+pub const ROLLOUT_STARTED: &str = "RolloutStarted";
+pub const OVERRIDDEN: &str = "Overridden";
+pub const WORK_SYNCHRONIZED: &str = "WorkSynchronized";
+pub const APPLIED: &str = "Applied";
+pub const AVAILABLE: &str = "Available";
+pub const DIFF_REPORTED: &str = "DiffReported";
+
+/// How much of a placement's name, and of a cluster's, the scheduler puts into a binding's name.
+pub const PLACEMENT_NAME_PREFIX: usize = 26;
+pub const CLUSTER_NAME_PREFIX: usize = 27;
+
+pub type Binding = Object<BindingSpec, BindingStatus>;
+
+impl FleetObject for Binding {
+    const KIND: Kind = Kind::Binding;
+
+    fn placement_name(&self) -> Option<&str> {
+        Some(self.metadata.parent_placement())
+    }
+}
+
+impl Binding {
+    pub fn is_unscheduled(&self) -> bool {
+        self.spec.state == BindingState::Unscheduled
+    }
+
+    /// The scheduler wants this cluster, and the binding is not on its way out.
+    pub fn is_selected(&self) -> bool {
+        !self.is_unscheduled() && !self.metadata.is_deleting()
+    }
+
+    pub fn holds(&self, condition: &str) -> bool {
+        self.status.conditions.is_fresh_and_true(condition, self.metadata.generation)
+    }
+
+    /// The member has reported success for the binding's current spec.
+    pub fn is_done(&self) -> bool {
+        self.holds(AVAILABLE) || self.holds(DIFF_REPORTED)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingSpec {
+    #[schemars(with = "String")]
+    pub state: BindingState,
+    pub target_cluster: String,
+    pub scheduling_policy_snapshot_name: String,
+    pub cluster_decision: ClusterDecision,
+    pub resource_snapshot_name: String,
+    #[serde(flatten)]
+    pub overrides: Overrides,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub apply_strategy: Option<ApplyStrategy>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub enum BindingState {
+    #[default]
+    Scheduled,
+    Bound,
+    Unscheduled,
+    /// The CRDs have no enum here, so a stored binding may hold anything.
+    #[serde(untagged)]
+    Other(String),
+}
+
+impl BindingState {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Scheduled => "Scheduled",
+            Self::Bound => "Bound",
+            Self::Unscheduled => "Unscheduled",
+            Self::Other(text) => text,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterDecision {
+    pub cluster_name: String,
+    pub selected: bool,
+    pub reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_score: Option<ClusterScore>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterScore {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub affinity_score: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority_score: Option<i64>,
+}
+
+/// The override snapshots that apply to one cluster, in order.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Overrides {
+    #[serde(default, rename = "clusterResourceOverrideSnapshots", skip_serializing_if = "Vec::is_empty")]
+    pub cluster: Vec<String>,
+    #[serde(default, rename = "resourceOverrideSnapshots", skip_serializing_if = "Vec::is_empty")]
+    pub namespaced: Vec<NamespacedName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+pub struct NamespacedName {
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BindingStatus {
+    pub conditions: Conditions,
+    pub failed_placements: Vec<FailedResource>,
+}
+
+/// An object that the member could not apply, or that is not available there.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+pub struct FailedResource {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub condition: FailureCause,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+pub struct FailureCause {
+    pub message: String,
+}
+
+impl fmt::Display for FailedResource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{separator}{}: {}", self.kind, self.namespace, self.name, self.condition.message)
+    }
+}

@@ -1,0 +1,24 @@
+//! Label, annotation and finalizer names.
+
+pub const PARENT_PLACEMENT: &str = "kubernetes-fleet.io/parent-CRP";
+pub const IS_LATEST_SNAPSHOT: &str = "kubernetes-fleet.io/is-latest-snapshot";
+pub const POLICY_INDEX: &str = "kubernetes-fleet.io/policy-index";
+pub const NUMBER_OF_CLUSTERS: &str = "kubernetes-fleet.io/number-of-clusters";
+pub const PLACEMENT_GENERATION: &str = "kubernetes-fleet.io/CRP-generation";
+pub const RESOURCE_INDEX: &str = "kubernetes-fleet.io/resource-index";
+pub const RESOURCE_HASH: &str = "kubernetes-fleet.io/resource-hash";
+pub const NUMBER_OF_SNAPSHOTS: &str = "kubernetes-fleet.io/number-of-resource-snapshots";
+pub const PREVIOUS_BINDING_STATE: &str = "kubernetes-fleet.io/previous-binding-state";
+
+pub const TARGET_RUN: &str = "kubernetes-fleet.io/targetUpdateRun";
+pub const TARGET_STAGE: &str = "kubernetes-fleet.io/targetUpdatingStage";
+pub const TASK_TYPE: &str = "kubernetes-fleet.io/taskType";
+
+/// On a run: the user who last made it active.
+pub const STARTED_BY: &str = "fleetgate.dev/started-by";
+
+/// Our annotations on users' objects. A change to one is reviewed whoever asks.
+pub const GUARDED_ANNOTATIONS: &[&str] = &[STARTED_BY];
+
+/// The field manager of everything that fleetgate writes.
+pub const FIELD_MANAGER: &str = "fleetgate";

@@ -1,0 +1,95 @@
+//! The KubeFleet kinds that fleetgate knows, and their names in each scope.
+
+pub const PLACEMENT_GROUP: &str = "placement.kubernetes-fleet.io";
+pub const CLUSTER_GROUP: &str = "cluster.kubernetes-fleet.io";
+
+/// The only version that has every field, and the one that KubeFleet stores.
+pub const STORAGE_VERSION: &str = "v1beta1";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Cluster,
+    Namespaced,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Placement,
+    Strategy,
+    Run,
+    Approval,
+    Binding,
+    PolicySnapshot,
+    ResourceSnapshot,
+    OverrideSnapshot,
+    Eviction,
+    MemberCluster,
+}
+
+impl Kind {
+    pub const ALL: [Self; 10] = [
+        Self::Placement,
+        Self::Strategy,
+        Self::Run,
+        Self::Approval,
+        Self::Binding,
+        Self::PolicySnapshot,
+        Self::ResourceSnapshot,
+        Self::OverrideSnapshot,
+        Self::Eviction,
+        Self::MemberCluster,
+    ];
+
+    pub fn parse(group: &str, name: &str) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|kind| kind.group() == group && kind.scopes().iter().any(|&scope| kind.name(scope) == name))
+    }
+
+    pub fn group(self) -> &'static str {
+        if self == Self::MemberCluster { CLUSTER_GROUP } else { PLACEMENT_GROUP }
+    }
+
+    pub fn api_version(self) -> String {
+        format!("{}/{STORAGE_VERSION}", self.group())
+    }
+
+    pub fn scopes(self) -> &'static [Scope] {
+        match self {
+            Self::Eviction | Self::MemberCluster => &[Scope::Cluster],
+            _ => &[Scope::Cluster, Scope::Namespaced],
+        }
+    }
+
+    pub fn name(self, scope: Scope) -> &'static str {
+        let cluster_name = match self {
+            Self::Placement => "ClusterResourcePlacement",
+            Self::Strategy => "ClusterStagedUpdateStrategy",
+            Self::Run => "ClusterStagedUpdateRun",
+            Self::Approval => "ClusterApprovalRequest",
+            Self::Binding => "ClusterResourceBinding",
+            Self::PolicySnapshot => "ClusterSchedulingPolicySnapshot",
+            Self::ResourceSnapshot => "ClusterResourceSnapshot",
+            Self::OverrideSnapshot => "ClusterResourceOverrideSnapshot",
+            Self::Eviction => "ClusterResourcePlacementEviction",
+            Self::MemberCluster => "MemberCluster",
+        };
+        match scope {
+            Scope::Cluster => cluster_name,
+            Scope::Namespaced => cluster_name.trim_start_matches("Cluster"),
+        }
+    }
+
+    pub fn singular(self, scope: Scope) -> String {
+        self.name(scope).to_ascii_lowercase()
+    }
+
+    pub fn plural(self, scope: Scope) -> String {
+        let singular = self.singular(scope);
+        singular.strip_suffix('y').map_or_else(|| format!("{singular}s"), |stem| format!("{stem}ies"))
+    }
+
+    pub fn plurals(self) -> Vec<String> {
+        self.scopes().iter().map(|&scope| self.plural(scope)).collect()
+    }
+}

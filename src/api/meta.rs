@@ -1,0 +1,152 @@
+//! Object metadata and identity.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::keys;
+use super::kind::{Kind, Scope};
+use super::text::shell_word;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// Names an object of a known kind. The namespace, or its absence, gives the scope.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl Key {
+    /// Reads what `Display` writes.
+    pub fn parse(text: &str) -> Self {
+        match text.split_once('/') {
+            Some((namespace, name)) => Self { namespace: Some(namespace.to_owned()), name: name.to_owned() },
+            None => Self { namespace: None, name: text.to_owned() },
+        }
+    }
+
+    pub fn scope(&self) -> Scope {
+        if self.namespace.is_some() { Scope::Namespaced } else { Scope::Cluster }
+    }
+
+    /// Another object in the same scope and namespace.
+    pub fn sibling(&self, name: &str) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.to_owned() }
+    }
+
+    /// The arguments that name this object to kubectl, for commands that users paste.
+    pub fn kubectl_args(&self, kind: Kind) -> String {
+        let object = format!("{} {}", kind.singular(self.scope()), shell_word(&self.name));
+        match &self.namespace {
+            Some(namespace) => format!("{object} -n {}", shell_word(namespace)),
+            None => object,
+        }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{namespace}/{}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub finalizers: Vec<String>,
+}
+
+impl Meta {
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone().filter(|ns| !ns.is_empty()), name: self.name.clone() }
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    /// The merge patch that adds or removes a finalizer, unless that is already done.
+    pub fn finalizer_patch(&self, finalizer: &str, wanted: bool) -> Option<serde_json::Value> {
+        let others = self.finalizers.iter().map(String::as_str).filter(|other| *other != finalizer);
+        let finalizers: Vec<&str> = others.chain(wanted.then_some(finalizer)).collect();
+        (finalizers.len() != self.finalizers.len())
+            .then(|| serde_json::json!({"metadata": {"finalizers": finalizers}}))
+    }
+
+    /// The placement that a binding or snapshot belongs to; empty if the label is missing.
+    pub fn parent_placement(&self) -> &str {
+        self.label(keys::PARENT_PLACEMENT).unwrap_or_default()
+    }
+
+    pub fn is_latest_snapshot(&self) -> bool {
+        self.label(keys::IS_LATEST_SNAPSHOT) == Some("true")
+    }
+}
+
+/// The usual shape of a KubeFleet object.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Object<Spec, Status: Default = Unread> {
+    #[serde(default)]
+    pub metadata: Meta,
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}
+
+/// A part of an object that is skipped while decoding.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Unread {}
+
+pub trait HasMeta {
+    fn meta(&self) -> &Meta;
+    fn meta_mut(&mut self) -> &mut Meta;
+}
+
+impl<Spec, Status: Default> HasMeta for Object<Spec, Status> {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.metadata
+    }
+}
+
+/// A type that stands for one KubeFleet kind.
+pub trait FleetObject: HasMeta + DeserializeOwned + Clone + fmt::Debug + Send + Sync + 'static {
+    const KIND: Kind;
+
+    /// The name of the placement that this object belongs to, for kinds that belong to one.
+    fn placement_name(&self) -> Option<&str> {
+        None
+    }
+
+    fn placement_key(&self) -> Option<Key> {
+        self.placement_name().map(|name| self.meta().key().sibling(name))
+    }
+}

@@ -1,0 +1,261 @@
+//! `ClusterResourcePlacement` and `ResourcePlacement`.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kind::Kind;
+use super::meta::{FleetObject, Object};
+use super::policy::Policy;
+use super::selector::LabelSelector;
+use super::text::quoted;
+
+pub type Placement = Object<PlacementSpec>;
+
+impl FleetObject for Placement {
+    const KIND: Kind = Kind::Placement;
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PlacementSpec {
+    pub resource_selectors: Vec<ResourceSelector>,
+    /// Absent schedules as `PickAll`, but hashes differently from any explicit policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Policy>,
+    #[serde(default)]
+    pub strategy: RolloutStrategy,
+    #[serde(default = "default_history_limit")]
+    pub revision_history_limit: i64,
+    #[serde(default)]
+    pub status_reporting_scope: ReportingScope,
+}
+
+fn default_history_limit() -> i64 {
+    10
+}
+
+impl PlacementSpec {
+    pub fn is_external(&self) -> bool {
+        self.strategy.rollout_type == RolloutType::External
+    }
+
+    /// The apply strategy as the hub agent's controllers compare it.
+    pub fn apply_strategy(&self) -> ApplyStrategy {
+        self.strategy.apply_strategy.defaulted()
+    }
+
+    /// The Namespace selector under which the other selectors may name namespaced kinds.
+    pub fn selector_mode_namespace(&self) -> Option<&ResourceSelector> {
+        self.resource_selectors.iter().find(|selector| selector.is_selector_mode())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum ReportingScope {
+    #[default]
+    ClusterScopeOnly,
+    NamespaceAccessible,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceSelector {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<LabelSelector>,
+    #[serde(default)]
+    pub selection_scope: SelectionScope,
+}
+
+impl ResourceSelector {
+    pub fn is_namespace(&self) -> bool {
+        self.group.is_empty() && self.version == "v1" && self.kind == "Namespace"
+    }
+
+    pub fn is_selector_mode(&self) -> bool {
+        self.is_namespace() && self.selection_scope == SelectionScope::NamespaceWithResourceSelectors
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[expect(clippy::enum_variant_names, reason = "these are the names on the wire")]
+pub enum SelectionScope {
+    NamespaceOnly,
+    #[default]
+    NamespaceWithResources,
+    NamespaceWithResourceSelectors,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutStrategy {
+    #[serde(rename = "type")]
+    pub rollout_type: RolloutType,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolling_update: Option<RollingUpdate>,
+    pub apply_strategy: ApplyStrategy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delete_strategy: Option<DeleteStrategy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report_back_strategy: Option<ReportBackStrategy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum RolloutType {
+    #[default]
+    RollingUpdate,
+    External,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RollingUpdate {
+    pub max_unavailable: IntOrPercent,
+    pub max_surge: IntOrPercent,
+    pub unavailable_period_seconds: i64,
+}
+
+impl Default for RollingUpdate {
+    fn default() -> Self {
+        let quarter = IntOrPercent::Text("25%".into());
+        Self { max_unavailable: quarter.clone(), max_surge: quarter, unavailable_period_seconds: 60 }
+    }
+}
+
+/// A count or a percentage, as written. Stored objects may hold text that is neither.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(untagged, expecting = "expected a whole number or a percentage such as \"25%\"")]
+pub enum IntOrPercent {
+    Int(i64),
+    Text(String),
+}
+
+impl IntOrPercent {
+    /// The number before `%`, if this is a percentage from 0 to 100.
+    pub fn percent(&self) -> Option<u8> {
+        let Self::Text(text) = self else { return None };
+        let digits = text.strip_suffix('%').filter(|digits| digits.len() <= 2 || *digits == "100")?;
+        digits.parse().ok().filter(|_| digits.bytes().all(|b| b.is_ascii_digit()))
+    }
+}
+
+impl fmt::Display for IntOrPercent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Int(count) => count.fmt(f),
+            Self::Text(text) => f.write_str(&quoted(text)),
+        }
+    }
+}
+
+impl JsonSchema for IntOrPercent {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "IntOrPercent".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"x-kubernetes-int-or-string": true})
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ApplyStrategy {
+    #[serde(rename = "type")]
+    pub apply_type: ApplyType,
+    pub comparison_option: Comparison,
+    pub when_to_apply: WhenToApply,
+    pub when_to_take_over: WhenToTakeOver,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_co_ownership: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_side_apply_config: Option<ServerSideConfig>,
+}
+
+impl ApplyStrategy {
+    /// With the one default that depends on another field, which no CRD can fill in.
+    pub fn defaulted(mut self) -> Self {
+        if self.apply_type == ApplyType::ServerSideApply {
+            self.server_side_apply_config.get_or_insert_default();
+        }
+        self
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum ApplyType {
+    #[default]
+    ClientSideApply,
+    ServerSideApply,
+    ReportDiff,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Comparison {
+    #[default]
+    PartialComparison,
+    FullComparison,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum WhenToApply {
+    #[default]
+    Always,
+    IfNotDrifted,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum WhenToTakeOver {
+    #[default]
+    Always,
+    IfNoDiff,
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct ServerSideConfig {
+    #[serde(default)]
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeleteStrategy {
+    #[serde(default)]
+    pub propagation_policy: Propagation,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum Propagation {
+    Abandon,
+    #[default]
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct ReportBackStrategy {
+    #[serde(default, rename = "type")]
+    pub report_type: ReportBackType,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destination: Option<ReportBackDestination>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum ReportBackType {
+    #[default]
+    Disabled,
+    Mirror,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum ReportBackDestination {
+    OriginalResource,
+    #[serde(rename = "WorkAPI")]
+    WorkApi,
+}

@@ -1,0 +1,196 @@
+//! `ClusterStagedUpdateRun` and `StagedUpdateRun`.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::binding::Overrides;
+use super::condition::Conditions;
+use super::kind::Kind;
+use super::meta::{FleetObject, Object};
+use super::placement::ApplyStrategy;
+use super::strategy::{Side, StrategySpec, TaskType};
+
+pub const INITIALIZED: &str = "Initialized";
+pub const SUCCEEDED: &str = "Succeeded";
+pub const STARTED: &str = "Started";
+pub const REQUEST_CREATED: &str = "ApprovalRequestCreated";
+pub const REQUEST_APPROVED: &str = "ApprovalRequestApproved";
+
+pub type Run = Object<RunSpec, RunStatus>;
+
+impl FleetObject for Run {
+    const KIND: Kind = Kind::Run;
+
+    fn placement_name(&self) -> Option<&str> {
+        Some(&self.spec.placement_name)
+    }
+}
+
+// A run's own conditions are read at any generation: a change of `state` revives nothing.
+impl Run {
+    pub fn is_initialized(&self) -> bool {
+        self.status.conditions.is_true(INITIALIZED)
+    }
+
+    /// Succeeded, failed, or failed to initialize.
+    pub fn is_finished(&self) -> bool {
+        let conditions = &self.status.conditions;
+        conditions.verdict(SUCCEEDED).is_some() || conditions.verdict(INITIALIZED) == Some(false)
+    }
+
+    /// Neither finished nor deleting, so it can still move clusters.
+    pub fn is_open(&self) -> bool {
+        !self.is_finished() && !self.metadata.is_deleting()
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.spec.state == RunState::Run && self.is_open()
+    }
+
+    /// The index of the resource snapshot that this run releases; empty until that is known.
+    pub fn snapshot_index(&self) -> &str {
+        match self.status.resource_snapshot_index_used.as_str() {
+            "" => &self.spec.resource_snapshot_index,
+            used => used,
+        }
+    }
+
+    pub fn snapshot_name(&self) -> String {
+        super::snapshot::master_name(&self.spec.placement_name, self.snapshot_index())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSpec {
+    pub placement_name: String,
+    #[serde(rename = "stagedRolloutStrategyName")]
+    pub strategy_name: String,
+    /// Absent and empty are the same: the hub agent writes the one as the other.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub resource_snapshot_index: String,
+    #[serde(default)]
+    pub state: RunState,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum RunState {
+    #[default]
+    Initialize,
+    Run,
+    Stop,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RunStatus {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub policy_snapshot_index_used: String,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub policy_observed_cluster_count: i64,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub resource_snapshot_index_used: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied_strategy: Option<ApplyStrategy>,
+    #[serde(rename = "stagedUpdateStrategySnapshot", skip_serializing_if = "Option::is_none")]
+    pub frozen_strategy: Option<StrategySpec>,
+    #[serde(rename = "stagesStatus", skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageStatus>,
+    #[serde(rename = "deletionStageStatus", skip_serializing_if = "Option::is_none")]
+    pub delete_stage: Option<StageStatus>,
+    pub conditions: Conditions,
+}
+
+fn is_zero(count: &i64) -> bool {
+    *count == 0
+}
+
+impl RunStatus {
+    /// The position of the first unfinished stage; the number of stages once only the delete stage is left.
+    pub fn current_stage(&self) -> usize {
+        self.stages.iter().take_while(|stage| stage.has_succeeded()).count()
+    }
+
+    /// Every cluster that the run updates.
+    pub fn clusters(&self) -> impl Iterator<Item = &ClusterStatus> {
+        self.stages.iter().flat_map(|stage| &stage.clusters)
+    }
+
+    pub fn updates_cluster(&self, name: &str) -> bool {
+        self.clusters().any(|cluster| cluster.cluster_name == name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StageStatus {
+    pub stage_name: String,
+    pub clusters: Vec<ClusterStatus>,
+    #[serde(default, rename = "beforeStageTaskStatus", skip_serializing_if = "Vec::is_empty")]
+    pub before_tasks: Vec<TaskStatus>,
+    #[serde(default, rename = "afterStageTaskStatus", skip_serializing_if = "Vec::is_empty")]
+    pub after_tasks: Vec<TaskStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_time: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub conditions: Conditions,
+}
+
+impl StageStatus {
+    pub fn has_succeeded(&self) -> bool {
+        self.conditions.is_true(SUCCEEDED)
+    }
+
+    pub fn tasks(&self, side: Side) -> &[TaskStatus] {
+        match side {
+            Side::Before => &self.before_tasks,
+            Side::After => &self.after_tasks,
+        }
+    }
+
+    pub fn approval(&self, side: Side) -> Option<&TaskStatus> {
+        self.tasks(side).iter().find(|task| task.task_type == TaskType::Approval)
+    }
+
+    pub fn cluster_names(&self) -> impl Iterator<Item = &str> {
+        self.clusters.iter().map(|cluster| cluster.cluster_name.as_str())
+    }
+
+    pub fn finished_clusters(&self) -> usize {
+        self.clusters.iter().filter(|cluster| cluster.has_succeeded()).count()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    pub cluster_name: String,
+    #[serde(flatten)]
+    pub overrides: Overrides,
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub conditions: Conditions,
+}
+
+impl ClusterStatus {
+    pub fn has_started(&self) -> bool {
+        self.conditions.is_true(STARTED) || self.has_succeeded()
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.conditions.is_true(SUCCEEDED)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskStatus {
+    #[serde(rename = "type")]
+    pub task_type: TaskType,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub approval_request_name: String,
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub conditions: Conditions,
+}

@@ -1,0 +1,90 @@
+//! Policy snapshots and resource snapshots.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::condition::ConditionStatus;
+use super::keys;
+use super::kind::Kind;
+use super::meta::{FleetObject, HasMeta, Meta, Object};
+use super::policy::Policy;
+
+pub const SCHEDULED: &str = "Scheduled";
+
+pub type PolicySnapshot = Object<PolicySnapshotSpec, ConditionStatus>;
+
+impl FleetObject for PolicySnapshot {
+    const KIND: Kind = Kind::PolicySnapshot;
+
+    fn placement_name(&self) -> Option<&str> {
+        Some(self.metadata.parent_placement())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicySnapshotSpec {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Policy>,
+    pub policy_hash: String,
+}
+
+/// A resource snapshot without its content, which is large and may hold Secrets.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct ResourceSnapshot {
+    pub metadata: Meta,
+}
+
+impl HasMeta for ResourceSnapshot {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.metadata
+    }
+}
+
+impl FleetObject for ResourceSnapshot {
+    const KIND: Kind = Kind::ResourceSnapshot;
+
+    fn placement_name(&self) -> Option<&str> {
+        Some(self.metadata.parent_placement())
+    }
+}
+
+impl ResourceSnapshot {
+    pub fn index(&self) -> Option<u64> {
+        parse_index(self.metadata.label(keys::RESOURCE_INDEX)?)
+    }
+
+    /// Only the master of a split snapshot has the hash.
+    pub fn hash(&self) -> Option<&str> {
+        self.metadata.annotation(keys::RESOURCE_HASH).filter(|hash| !hash.is_empty())
+    }
+
+    /// How many objects the snapshot is split into, the master included.
+    pub fn part_count(&self) -> usize {
+        self.metadata.annotation(keys::NUMBER_OF_SNAPSHOTS).and_then(|count| count.parse().ok()).unwrap_or(1)
+    }
+}
+
+/// Snapshots are looked up by the text of their index, so only the plain spelling of a number is one.
+pub fn parse_index(text: &str) -> Option<u64> {
+    let index: i64 = text.parse().ok()?;
+    u64::try_from(index).ok().filter(|index| index.to_string() == text)
+}
+
+pub fn master_name(placement: &str, index: impl std::fmt::Display) -> String {
+    format!("{placement}-{index}-snapshot")
+}
+
+/// The index in `<placement>-<index>-snapshot`.
+pub fn index_in_master_name(placement: &str, name: &str) -> Option<u64> {
+    index_in_policy_name(placement, name.strip_suffix("-snapshot")?)
+}
+
+/// The index in `<placement>-<index>`.
+pub fn index_in_policy_name(placement: &str, name: &str) -> Option<u64> {
+    parse_index(name.strip_prefix(placement)?.strip_prefix('-')?)
+}

@@ -1,0 +1,104 @@
+//! `ClusterStagedUpdateStrategy` and `StagedUpdateStrategy`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::duration::WaitTime;
+use super::kind::Kind;
+use super::meta::{FleetObject, Object};
+use super::placement::IntOrPercent;
+use super::selector::LabelSelector;
+
+pub type Strategy = Object<StrategySpec>;
+
+impl FleetObject for Strategy {
+    const KIND: Kind = Kind::Strategy;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct StrategySpec {
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Stage {
+    pub name: String,
+    /// Absent matches no cluster; empty matches all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<LabelSelector>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sorting_label_key: Option<String>,
+    #[serde(default = "one_at_a_time")]
+    pub max_concurrency: IntOrPercent,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub before_stage_tasks: Vec<Task>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after_stage_tasks: Vec<Task>,
+}
+
+fn one_at_a_time() -> IntOrPercent {
+    IntOrPercent::Int(1)
+}
+
+impl Stage {
+    pub fn tasks(&self, side: Side) -> &[Task] {
+        match side {
+            Side::Before => &self.before_stage_tasks,
+            Side::After => &self.after_stage_tasks,
+        }
+    }
+
+    pub fn has_approval(&self, side: Side) -> bool {
+        self.tasks(side).iter().any(|task| task.task_type == TaskType::Approval)
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        Side::BOTH.into_iter().any(|side| !self.tasks(side).is_empty())
+    }
+}
+
+/// Which end of a stage a task stands at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    Before,
+    After,
+}
+
+impl Side {
+    pub const BOTH: [Self; 2] = [Self::Before, Self::After];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Before => "before",
+            Self::After => "after",
+        }
+    }
+
+    /// The value of an approval request's task type label.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Before => "beforeStage",
+            Self::After => "afterStage",
+        }
+    }
+
+    pub fn request_name(self, run: &str, stage: &str) -> String {
+        format!("{run}-{}-{stage}", self.word())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    #[serde(rename = "type")]
+    pub task_type: TaskType,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_time: Option<WaitTime>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum TaskType {
+    TimedWait,
+    Approval,
+}

@@ -1,0 +1,102 @@
+//! Puts users' text into messages so that it stays text: escaped, bounded, and safe to paste.
+
+use std::fmt::{self, Display};
+
+const LONGEST_QUOTE: usize = 120;
+const LISTED_ITEMS: usize = 5;
+
+/// `text` in double quotes, with control characters escaped and a long tail cut.
+pub fn quoted(text: &str) -> String {
+    format!("{:?}", cut(text, LONGEST_QUOTE))
+}
+
+/// `text` on one line, without control characters, and at most about `limit` characters long.
+pub fn one_line(text: &str, limit: usize) -> String {
+    cut(text, limit).chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+fn cut(text: &str, limit: usize) -> String {
+    let mut chars = text.chars();
+    let head: String = chars.by_ref().take(limit).collect();
+    if chars.next().is_some() { head + "..." } else { head }
+}
+
+/// `text` as one word of a command that the user may paste into a shell.
+pub fn shell_word(text: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@=,".contains(c);
+    if !text.is_empty() && text.chars().all(plain) {
+        return cut(text, 253);
+    }
+    format!("'{}'", one_line(text, LONGEST_QUOTE).replace('\'', r"'\''"))
+}
+
+/// The first few items and a count of the rest.
+pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(LISTED_ITEMS).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+pub fn listed_names(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    listed(names.into_iter().map(|name| quoted(name.as_ref())))
+}
+
+/// "1 cluster", "2 clusters".
+pub fn counted(count: usize, noun: &str) -> impl Display {
+    fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
+}
+
+/// The candidate that `name` is most likely a slip for.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // Edit distance is quadratic, and no Kubernetes name is longer than this.
+    if name.len() > 253 {
+        return None;
+    }
+    let name = name.to_lowercase();
+    let tolerance = (name.len() / 3).clamp(1, 3);
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.len().abs_diff(name.len()) <= tolerance)
+        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= tolerance)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// ` (did you mean "x"?)`, or nothing.
+pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(name, candidates).map(|near| format!(" (did you mean {}?)", quoted(near))).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoting_defuses_escapes_and_bounds_length() {
+        assert_eq!(quoted("a\u{1b}[2J\nb"), r#""a\u{1b}[2J\nb""#);
+        assert_eq!(quoted(&"é".repeat(500)), format!("\"{}...\"", "é".repeat(120)));
+    }
+
+    #[test]
+    fn shell_words_cannot_run_anything() {
+        assert_eq!(shell_word("web-v42"), "web-v42");
+        assert_eq!(shell_word("a'; $(id)"), r"'a'\''; $(id)'");
+        assert_eq!(shell_word(""), "''");
+    }
+
+    #[test]
+    fn long_lists_are_cut_to_a_count() {
+        assert_eq!(listed(1..=3), "1, 2, 3");
+        assert_eq!(listed(1..=400), "1, 2, 3, 4, 5 and 395 more");
+    }
+
+    #[test]
+    fn only_near_names_are_suggested() {
+        assert_eq!(nearest("stroefront", ["checkout", "storefront"]), Some("storefront"));
+        assert_eq!(nearest("web", ["api", "db"]), None);
+    }
+}

@@ -1,0 +1,101 @@
+//! The flags of `fleetgate serve`.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+
+use crate::api::names;
+use crate::rules::{Level, Rule, Settings};
+use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Address for reviews, over TLS
+    #[arg(long, env = "FLEETGATE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9443")]
+    pub listen: SocketAddr,
+    /// Address for /healthz, /readyz and /metrics, in plain HTTP
+    #[arg(long, env = "FLEETGATE_OPS_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    pub ops_listen: SocketAddr,
+    /// Write both webhook configurations, pointing the API server at this https URL
+    #[arg(long, env = "FLEETGATE_REGISTER_URL", value_name = "URL", value_parser = webhook_url)]
+    pub register_url: Option<WebhookUrl>,
+    /// Namespace of fleetgate's Secret and Leases
+    #[arg(long, env = "FLEETGATE_NAMESPACE", value_name = "NS", default_value = "fleet-gate", value_parser = namespace)]
+    pub namespace: String,
+    /// Change a rule's level (repeatable; `fleetgate explain` lists the rules)
+    #[arg(long, env = "FLEETGATE_RULE", value_name = "ID=deny|warn|off", value_delimiter = ',', value_parser = rule_level)]
+    rule: Vec<(Rule, Level)>,
+    /// Deny nothing, change nothing, fail open, and report what would have been refused
+    #[arg(long, env = "FLEETGATE_OBSERVE", value_parser = BoolishValueParser::new())]
+    pub observe: bool,
+    /// A user whose writes are not validated, such as the hub agent (repeatable)
+    #[arg(long, env = "FLEETGATE_TRUSTED_USER", value_name = "NAME", value_delimiter = ',')]
+    trusted_user: Vec<String>,
+    /// A group whose writes are not validated (repeatable; replaces the default; "" for none)
+    #[arg(long, env = "FLEETGATE_TRUSTED_GROUP", value_name = "NAME", value_delimiter = ',', default_value = HUB_AGENT_GROUP)]
+    trusted_group: Vec<String>,
+    /// How long after the leader dies another replica takes over
+    #[arg(long, env = "FLEETGATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = duration)]
+    pub lease_duration: Duration,
+}
+
+#[derive(Clone)]
+pub struct WebhookUrl {
+    pub base: String,
+    host: String,
+}
+
+impl Args {
+    pub fn settings(&self) -> Settings {
+        Settings { staged_loop: false, levels: self.rule.iter().copied().collect() }
+    }
+
+    pub fn trust(&self, own_user: String) -> Trust {
+        let named = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect();
+        let own_user = self.settings().staged_loop.then_some(own_user);
+        Trust { users: named(&self.trusted_user), groups: named(&self.trusted_group), own_user }
+    }
+
+    /// The names that the API server may know fleetgate by.
+    pub fn hosts(&self) -> BTreeSet<String> {
+        let service = format!("fleetgate.{}.svc", self.namespace);
+        self.register_url.iter().map(|url| url.host.clone()).chain([service]).collect()
+    }
+}
+
+fn webhook_url(text: &str) -> Result<WebhookUrl, String> {
+    let uri: http::Uri = text.parse().map_err(|error| format!("{error}"))?;
+    let host = uri.host().filter(|_| {
+        uri.scheme_str() == Some("https") && uri.path() == "/" && !text.contains(['?', '#', '@'])
+    });
+    let host = host
+        .ok_or("give an https URL without a path, such as https://127.0.0.1:9443")?
+        .trim_matches(['[', ']']);
+    let host =
+        host.parse::<IpAddr>().map_or_else(|_| host.to_ascii_lowercase(), |address| address.to_string());
+    Ok(WebhookUrl { base: text.trim_end_matches('/').to_owned(), host })
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    names::is_dns_label(text)
+        .then(|| text.to_owned())
+        .ok_or("a namespace has at most 63 lower-case letters, digits and dashes")
+}
+
+fn rule_level(text: &str) -> Result<(Rule, Level), String> {
+    let (id, level) = text.trim().split_once('=').unwrap_or((text, ""));
+    let rule = id.parse()?;
+    let level = [Level::Deny, Level::Warn, Level::Off].into_iter().find(|known| known.to_string() == level);
+    Ok((rule, level.ok_or_else(|| format!("write {id}=deny, {id}=warn or {id}=off"))?))
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed =
+        text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    let range = Duration::from_secs(1)..=Duration::from_secs(30 * 24 * 3600);
+    parsed
+        .filter(|duration| range.contains(duration))
+        .ok_or("give a duration from 1s to 720h, such as 90s or 5m")
+}

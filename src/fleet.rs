@@ -1,0 +1,113 @@
+//! What is known of one placement: its runs, bindings, snapshots and clusters. Plain data.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use crate::api::approval::Approval;
+use crate::api::binding::Binding;
+use crate::api::cluster::MemberCluster;
+use crate::api::meta::{HasMeta, Key};
+use crate::api::placement::Placement;
+use crate::api::run::Run;
+use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
+use crate::api::strategy::Strategy;
+
+/// Objects of one kind by name. Cloning is cheap, and a change never shows through an earlier clone.
+#[derive(Debug)]
+pub struct Named<T>(Arc<BTreeMap<String, Arc<T>>>);
+
+impl<T> Default for Named<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> Clone for Named<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T: HasMeta> Named<T> {
+    pub fn get(&self, name: &str) -> Option<&T> {
+        self.0.get(name).map(Arc::as_ref)
+    }
+
+    /// In name order.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.values().map(Arc::as_ref)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, object: impl Into<Arc<T>>) {
+        let object = object.into();
+        Arc::make_mut(&mut self.0).insert(object.meta().name.clone(), object);
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        Arc::make_mut(&mut self.0).remove(name);
+    }
+}
+
+impl<T: HasMeta> FromIterator<T> for Named<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(objects: I) -> Self {
+        Self(Arc::new(
+            objects.into_iter().map(|object| (object.meta().name.clone(), Arc::new(object))).collect(),
+        ))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Fleet {
+    /// The placement, which need not exist.
+    pub key: Key,
+    pub runs: Named<Run>,
+    pub bindings: Named<Binding>,
+    pub policy_snapshots: Named<PolicySnapshot>,
+    pub resource_snapshots: Named<ResourceSnapshot>,
+    /// These three hold everything of their kind in the placement's scope and namespace.
+    pub placements: Named<Placement>,
+    pub strategies: Named<Strategy>,
+    pub approvals: Named<Approval>,
+    /// Every member of the hub.
+    pub clusters: Named<MemberCluster>,
+}
+
+impl Fleet {
+    pub fn placement(&self) -> Option<&Placement> {
+        self.placements.get(&self.key.name)
+    }
+
+    pub fn active_runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.is_active())
+    }
+
+    /// Open runs that have frozen a plan, which a change to the fleet can invalidate.
+    pub fn planned_runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.is_open() && run.is_initialized())
+    }
+
+    /// Active runs that have frozen a plan.
+    pub fn rolling_runs(&self) -> impl Iterator<Item = &Run> {
+        self.planned_runs().filter(|run| run.is_active())
+    }
+
+    /// The binding that the scheduler wants on each cluster.
+    pub fn selected_bindings(&self) -> HashMap<&str, &Binding> {
+        let selected = self.bindings.iter().filter(|binding| binding.is_selected());
+        selected.map(|binding| (binding.spec.target_cluster.as_str(), binding)).collect()
+    }
+
+    /// The master of each resource snapshot, by index.
+    pub fn snapshot_masters(&self) -> BTreeMap<u64, &ResourceSnapshot> {
+        let masters = self.resource_snapshots.iter().filter(|snapshot| snapshot.hash().is_some());
+        masters.filter_map(|master| Some((master.index()?, master))).collect()
+    }
+}

@@ -1,0 +1,198 @@
+//! The indexed cache of a hub. Building one placement's [`Fleet`] costs the same however many others there are.
+
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::{Duration, Instant};
+
+use tokio::sync::broadcast;
+
+use super::store::{Source, Store};
+use crate::api::approval::Approval;
+use crate::api::binding::Binding;
+use crate::api::cluster::MemberCluster;
+use crate::api::kind::{Kind, Scope};
+use crate::api::meta::{FleetObject, Key};
+use crate::api::placement::Placement;
+use crate::api::run::Run;
+use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
+use crate::api::strategy::Strategy;
+use crate::fleet::Fleet;
+
+/// Longer than a claim's attempt is pending.
+const REMEMBER_DELETED: Duration = Duration::from_secs(180);
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub struct Cache {
+    stores: RwLock<Stores>,
+    changes: broadcast::Sender<Touched>,
+}
+
+/// Whose fleet a change belongs to.
+#[derive(Clone, Debug)]
+pub enum Touched {
+    Placement(Key),
+    /// A strategy or a member cluster, which any placement may depend on.
+    Everything,
+}
+
+pub trait Cached: FleetObject + PartialEq {
+    fn store(stores: &Stores) -> &Store<Self>;
+    fn store_mut(stores: &mut Stores) -> &mut Store<Self>;
+    fn touches(&self, stores: &Stores) -> Option<Touched>;
+}
+
+macro_rules! stores {
+    ($($field:ident: $kind:ty, |$object:pat_param, $stores:pat_param| $touches:expr;)+) => {
+        #[derive(Default)]
+        pub struct Stores {
+            $($field: Store<$kind>,)+
+            deleted_runs: HashMap<String, Instant>,
+        }
+
+        $(impl Cached for $kind {
+            fn store(stores: &Stores) -> &Store<Self> {
+                &stores.$field
+            }
+
+            fn store_mut(stores: &mut Stores) -> &mut Store<Self> {
+                &mut stores.$field
+            }
+
+            fn touches(&self, $stores: &Stores) -> Option<Touched> {
+                let $object = self;
+                $touches
+            }
+        })+
+    };
+}
+
+stores! {
+    placements: Placement, |placement, _| Some(Touched::Placement(placement.metadata.key()));
+    runs: Run, |run, _| run.placement_key().map(Touched::Placement);
+    bindings: Binding, |binding, _| binding.placement_key().map(Touched::Placement);
+    policy_snapshots: PolicySnapshot, |snapshot, _| snapshot.placement_key().map(Touched::Placement);
+    resource_snapshots: ResourceSnapshot, |snapshot, _| snapshot.placement_key().map(Touched::Placement);
+    approvals: Approval, |request, stores| stores.runs.get(&request.run_key())?.touches(stores);
+    strategies: Strategy, |_, _| Some(Touched::Everything);
+    clusters: MemberCluster, |_, _| Some(Touched::Everything);
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { stores: RwLock::default(), changes: broadcast::channel(4096).0 }
+    }
+}
+
+impl Cache {
+    fn read(&self) -> RwLockReadGuard<'_, Stores> {
+        self.stores.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Stores> {
+        self.stores.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get<T: Cached>(&self, key: &Key) -> Option<Arc<T>> {
+        T::store(&self.read()).get(key)
+    }
+
+    pub fn fleet(&self, placement: &Key) -> Fleet {
+        let (stores, namespace) = (self.read(), placement.sibling(""));
+        Fleet {
+            key: placement.clone(),
+            runs: stores.runs.group(placement),
+            bindings: stores.bindings.group(placement),
+            policy_snapshots: stores.policy_snapshots.group(placement),
+            resource_snapshots: stores.resource_snapshots.group(placement),
+            placements: stores.placements.group(&namespace),
+            strategies: stores.strategies.group(&namespace),
+            approvals: stores.approvals.group(&namespace),
+            clusters: stores.clusters.group(&Key::default()),
+        }
+    }
+
+    /// The placements that have an object of this kind which passes `filter`.
+    pub fn placements_with<T: Cached>(&self, filter: impl Fn(&T) -> bool) -> Vec<Key> {
+        let stores = self.read();
+        T::store(&stores)
+            .groups()
+            .filter(|(_, members)| members.iter().any(&filter))
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+
+    pub fn keys<T: Cached>(&self, scope: Scope) -> Vec<Key> {
+        T::store(&self.read()).keys().filter(|key| key.scope() == scope).cloned().collect()
+    }
+
+    /// Whether a run with this uid was stored and has gone again.
+    pub fn saw_run_deleted(&self, uid: &str) -> bool {
+        self.read().deleted_runs.contains_key(uid)
+    }
+
+    /// A receiver that lags has missed changes, and must treat that as [`Touched::Everything`].
+    pub fn subscribe(&self) -> broadcast::Receiver<Touched> {
+        self.changes.subscribe()
+    }
+
+    /// Takes in the answer to one of our own writes, so that we never act on a view that lacks it.
+    pub fn written<T: Cached>(&self, object: T) {
+        self.put(object, Source::Write);
+    }
+
+    pub(super) fn put<T: Cached>(&self, mut object: T, source: Source) {
+        object.meta_mut().annotations.remove(LAST_APPLIED);
+        let mut stores = self.write();
+        if !T::store(&stores).is_news(&object, source) {
+            return;
+        }
+        let new = Arc::new(object);
+        let old = T::store_mut(&mut stores).insert(Arc::clone(&new));
+        if let Some(old) = old {
+            // Heartbeats and placement status change nothing that is cached, and wake nobody.
+            if matches!(T::KIND, Kind::MemberCluster | Kind::Placement) && same_but_for_version(&*old, &new) {
+                return;
+            }
+            if old.meta().uid != new.meta().uid || old.placement_name() != new.placement_name() {
+                self.note_gone(&mut stores, &*old);
+            }
+        }
+        self.announce(&stores, &*new);
+    }
+
+    /// `version` is that of the deletion, or `None` for an object that a fresh list lacks.
+    pub(super) fn remove<T: Cached>(&self, key: &Key, version: Option<u64>) {
+        let mut stores = self.write();
+        let store = T::store_mut(&mut stores);
+        if !version.is_some_and(|version| store.outlives(key, version))
+            && let Some(old) = store.remove(key)
+        {
+            self.note_gone(&mut stores, &*old);
+        }
+    }
+
+    pub(super) fn note_watched<T: Cached>(&self, scope: Scope, version: u64) {
+        T::store_mut(&mut self.write()).note_watched(scope, version);
+    }
+
+    fn note_gone<T: Cached>(&self, stores: &mut Stores, old: &T) {
+        if T::KIND == Kind::Run {
+            stores.deleted_runs.retain(|_, at| at.elapsed() < REMEMBER_DELETED);
+            stores.deleted_runs.insert(old.meta().uid.clone(), Instant::now());
+        }
+        self.announce(stores, old);
+    }
+
+    fn announce<T: Cached>(&self, stores: &Stores, object: &T) {
+        if let Some(touched) = object.touches(stores) {
+            // Sending fails only while nobody listens.
+            let _ = self.changes.send(touched);
+        }
+    }
+}
+
+fn same_but_for_version<T: Cached>(old: &T, new: &T) -> bool {
+    let mut old = old.clone();
+    old.meta_mut().resource_version.clone_from(&new.meta().resource_version);
+    old == *new
+}

@@ -1,0 +1,69 @@
+//! A failed call to the API server.
+
+use std::time::Duration;
+
+use kube::core::Status;
+
+use crate::api::text::one_line;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action}: {cause}")]
+pub struct Error {
+    pub(super) action: String,
+    pub(super) cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("{}", one_line(&.0.message, 1000))]
+    Refused(Box<Status>),
+    #[error("{0}")]
+    Transport(String),
+    #[error("no answer within {0:?}")]
+    Timeout(Duration),
+    #[error("the stored object is unreadable: {}", one_line(&.0.to_string(), 300))]
+    Unreadable(serde_json::Error),
+}
+
+impl From<kube::Error> for Cause {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            kube::Error::SerdeError(error) => Self::Unreadable(error),
+            // The outer layers only name the crates that the error passed through.
+            other => Self::Transport(anyhow::Error::new(other).root_cause().to_string()),
+        }
+    }
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        match &self.cause {
+            Cause::Refused(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// Someone else wrote first: the object changed, appeared or went since it was read.
+    pub fn is_lost_race(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
+    }
+}
+
+pub trait OrMissing<T> {
+    /// Turns "not found" into `None`.
+    fn or_missing(self) -> Result<Option<T>, Error>;
+}
+
+impl<T> OrMissing<T> for Result<T, Error> {
+    fn or_missing(self) -> Result<Option<T>, Error> {
+        match self {
+            Err(error) if error.is_not_found() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}

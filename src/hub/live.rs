@@ -1,0 +1,54 @@
+//! Reads a placement's fleet from the API server, to confirm a conclusion that cannot be taken back.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+
+use super::{Error, Hub};
+use crate::api::meta::Key;
+use crate::api::placement::Placement;
+use crate::api::run::Run;
+use crate::fleet::Fleet;
+
+/// Runs carry no label that finds them, so those re-read are the cached open ones and `also_run`.
+pub async fn fleet(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Fleet, Error> {
+    let key = &cached.key;
+    let open = cached.runs.iter().filter(|run| run.is_open()).map(|run| run.metadata.name.as_str());
+    let names: BTreeSet<&str> = open.chain(also_run).collect();
+    // Runs come first: whatever a run's status records was written before it, so the rest is at least as new.
+    let stored =
+        try_join_all(names.iter().map(|name| async move { hub.get::<Run>(&key.sibling(name)).await }))
+            .await?;
+    let mut runs = cached.runs.clone();
+    names.iter().for_each(|name| runs.remove(name));
+    stored
+        .into_iter()
+        .flatten()
+        .filter(|run| run.spec.placement_name == key.name)
+        .for_each(|run| runs.insert(run));
+
+    let cluster_scope = Key::default();
+    let (placement, strategies, approvals, bindings, policy_snapshots, resource_snapshots, clusters) = tokio::try_join!(
+        hub.get::<Placement>(key),
+        hub.list_near(key),
+        hub.list_near(key),
+        hub.list_children(key),
+        hub.list_children(key),
+        hub.list_children(key),
+        hub.list_near(&cluster_scope),
+    )?;
+    let mut placements = cached.placements.clone();
+    placements.remove(&key.name);
+    placement.into_iter().for_each(|placement| placements.insert(placement));
+    Ok(Fleet {
+        key: key.clone(),
+        runs,
+        placements,
+        strategies: strategies.into_iter().collect(),
+        approvals: approvals.into_iter().collect(),
+        bindings: bindings.into_iter().collect(),
+        policy_snapshots: policy_snapshots.into_iter().collect(),
+        resource_snapshots: resource_snapshots.into_iter().collect(),
+        clusters: clusters.into_iter().collect(),
+    })
+}

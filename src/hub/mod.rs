@@ -1,0 +1,16 @@
+//! All Kubernetes I/O.
+
+pub mod access;
+pub mod cache;
+pub mod claims;
+mod client;
+pub mod discovery;
+mod error;
+pub mod events;
+pub mod leader;
+pub mod live;
+mod store;
+pub mod watch;
+
+pub use client::{Hub, Target, crypto_provider, named};
+pub use error::{Error, OrMissing};

@@ -1,0 +1,102 @@
+//! The cached objects of one kind, indexed by the placement or namespace that they belong to.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::api::kind::Scope;
+use crate::api::meta::{FleetObject, Key};
+use crate::fleet::Named;
+
+pub struct Store<T> {
+    /// By placement; for kinds that belong to none, by namespace under an empty name.
+    groups: HashMap<Key, Named<T>>,
+    objects: HashMap<Key, Arc<T>>,
+    /// The newest resourceVersion that each scope's watch has delivered.
+    watched_to: HashMap<Scope, u64>,
+}
+
+impl<T> Default for Store<T> {
+    fn default() -> Self {
+        Self { groups: HashMap::new(), objects: HashMap::new(), watched_to: HashMap::new() }
+    }
+}
+
+/// Where an object came from, which decides whether it may replace the cached one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    /// Always wins, since versions go backwards when etcd is restored.
+    List,
+    Watch,
+    /// The answer to one of our own writes, which may be ahead of the watch or behind it.
+    Write,
+}
+
+fn group_of<T: FleetObject>(object: &T) -> Key {
+    object.meta().key().sibling(object.placement_name().unwrap_or_default())
+}
+
+/// Within one kind, resourceVersions are increasing numbers.
+fn version<T: FleetObject>(object: &T) -> u64 {
+    object.meta().resource_version.parse().unwrap_or(0)
+}
+
+impl<T: FleetObject> Store<T> {
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.objects.get(key).cloned()
+    }
+
+    pub fn group(&self, group: &Key) -> Named<T> {
+        self.groups.get(group).cloned().unwrap_or_default()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = (&Key, &Named<T>)> {
+        self.groups.iter()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.objects.keys()
+    }
+
+    pub fn is_news(&self, object: &T, source: Source) -> bool {
+        let key = object.meta().key();
+        let cached = self.objects.get(&key).map_or(0, |cached| version(&**cached));
+        match source {
+            Source::List => true,
+            Source::Watch => version(object) >= cached,
+            // Behind the watch, the object may already be deleted.
+            Source::Write => {
+                version(object) > cached.max(self.watched_to.get(&key.scope()).copied().unwrap_or(0))
+            }
+        }
+    }
+
+    pub fn note_watched(&mut self, scope: Scope, version: u64) {
+        self.watched_to.insert(scope, version);
+    }
+
+    /// Returns the object that was replaced.
+    pub fn insert(&mut self, object: Arc<T>) -> Option<Arc<T>> {
+        let key = object.meta().key();
+        let old = self.remove(&key);
+        self.groups.entry(group_of(&*object)).or_default().insert(Arc::clone(&object));
+        self.objects.insert(key, object);
+        old
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Arc<T>> {
+        let old = self.objects.remove(key)?;
+        let group = group_of(&*old);
+        if let Some(members) = self.groups.get_mut(&group) {
+            members.remove(&key.name);
+            if members.is_empty() {
+                self.groups.remove(&group);
+            }
+        }
+        Some(old)
+    }
+
+    /// Whether the cache already holds something newer than a deletion at this version.
+    pub fn outlives(&self, key: &Key, deleted_at: u64) -> bool {
+        self.objects.get(key).is_some_and(|cached| version(&**cached) > deleted_at)
+    }
+}

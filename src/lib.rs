@@ -1,0 +1,25 @@
+//! fleetgate: an admission webhook and rollout controller for KubeFleet hubs.
+//!
+//! The library exists to serve the `fleetgate` binary, and [`run`] is all of its public API.
+//! Each module imports only those listed before it, and the first four have no I/O and no clock.
+
+mod api;
+
+mod fleet;
+
+mod rollout;
+
+mod rules;
+
+mod hub;
+
+mod webhook;
+
+mod controller;
+
+#[cfg(feature = "sandbox")]
+mod sandbox;
+
+mod cli;
+
+pub use cli::run;

@@ -1,0 +1,239 @@
+//! Untrusted writes to bindings.
+//!
+//! Every write of KubeFleet's own controllers passes these rules, so a hub agent that nobody marked as
+//! trusted still works. That is why they do not ask that states only move forward, that referenced
+//! objects exist, or that a deleting binding stays as it is: the controllers break each of those.
+
+use super::finding::Findings;
+use super::{Change, Context, Rule, churn};
+use crate::api::binding::{Binding, BindingSpec, BindingState, Overrides};
+use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE};
+use crate::api::snapshot::{index_in_master_name, index_in_policy_name};
+use crate::api::text::quoted;
+use crate::fleet::Fleet;
+use crate::rollout::gates::{progress, reached_cluster};
+
+const STATE: &str = "spec.state";
+const SNAPSHOT: &str = "spec.resourceSnapshotName";
+const APPLY_STRATEGY: &str = "spec.applyStrategy";
+
+pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
+    let fleet = context.fleet;
+    match change {
+        Change::Create(new) => {
+            check_fields(new, out);
+            check_create(new, fleet, out);
+            check_apply_strategy(None, new, fleet, out);
+        }
+        Change::Update { old, new } => {
+            out.add_changed(Some(old), new, check_fields);
+            check_identity_kept(old, new, out);
+            check_state_change(old, new, out);
+            check_content_change(old, new, fleet, out);
+            check_apply_strategy(Some(old), new, fleet, out);
+        }
+        Change::Delete(old) => churn::check_binding_delete(old, context, out),
+    }
+}
+
+fn check_fields(binding: &Binding, out: &mut Findings) {
+    let (spec, placement) = (&binding.spec, binding.metadata.parent_placement());
+    if placement.is_empty() {
+        out.add(
+            Rule::BindingIdentity,
+            "metadata.labels",
+            format!("label {PARENT_PLACEMENT} must name the placement"),
+        );
+    } else if index_in_policy_name(placement, &spec.scheduling_policy_snapshot_name).is_none() {
+        let message = format!(
+            "{} is no policy snapshot of placement {}",
+            quoted(&spec.scheduling_policy_snapshot_name),
+            quoted(placement)
+        );
+        out.add(Rule::BindingIdentity, "spec.schedulingPolicySnapshotName", message);
+    }
+    if spec.target_cluster.is_empty() {
+        out.add(Rule::BindingIdentity, "spec.targetCluster", "a binding must name its cluster");
+    } else if spec.cluster_decision.cluster_name != spec.target_cluster || !spec.cluster_decision.selected {
+        let message =
+            format!("the decision must be the one that selected cluster {}", quoted(&spec.target_cluster));
+        out.add(Rule::BindingIdentity, "spec.clusterDecision", message);
+    }
+    let snapshot = &spec.resource_snapshot_name;
+    match &spec.state {
+        BindingState::Other(state) => {
+            out.add(
+                Rule::BindingState,
+                STATE,
+                format!("{} is no state. Use Scheduled, Bound or Unscheduled", quoted(state)),
+            );
+        }
+        BindingState::Bound if snapshot.is_empty() => {
+            out.add(Rule::BindingSnapshot, SNAPSHOT, "a Bound binding must name a snapshot")
+        }
+        BindingState::Scheduled if !snapshot.is_empty() => {
+            out.add(
+                Rule::BindingSnapshot,
+                SNAPSHOT,
+                "a Scheduled binding has no snapshot; the rollout sets one as it binds it",
+            );
+        }
+        _ if !snapshot.is_empty() && index_in_master_name(placement, snapshot).is_none() => {
+            let message =
+                format!("{} is no resource snapshot of placement {}", quoted(snapshot), quoted(placement));
+            out.add(Rule::BindingSnapshot, SNAPSHOT, message);
+        }
+        _ => {}
+    }
+}
+
+fn check_create(new: &Binding, fleet: &Fleet, out: &mut Findings) {
+    if matches!(new.spec.state, BindingState::Bound | BindingState::Unscheduled) {
+        out.add(
+            Rule::BindingState,
+            STATE,
+            "a new binding starts as Scheduled, and a run or rolling update binds it",
+        );
+    } else if new.spec.overrides != Overrides::default() {
+        out.add(
+            Rule::BindingSnapshot,
+            "spec",
+            "a new binding has no override snapshots; the rollout sets them as it binds it",
+        );
+    }
+    let twin = fleet.bindings.iter().find(|other| {
+        other.spec.target_cluster == new.spec.target_cluster
+            && other.metadata.name != new.metadata.name
+            && !other.metadata.is_deleting()
+    });
+    if let Some(twin) = twin {
+        let message = format!(
+            "binding {} already puts this placement on cluster {}, and a second one would halt its rollout",
+            quoted(&twin.metadata.name),
+            quoted(&new.spec.target_cluster)
+        );
+        out.add(Rule::BindingDuplicate, "spec.targetCluster", message);
+    }
+}
+
+fn check_identity_kept(old: &Binding, new: &Binding, out: &mut Findings) {
+    let identities = [
+        ("metadata.labels", "placement", old.metadata.parent_placement(), new.metadata.parent_placement()),
+        ("spec.targetCluster", "cluster", &old.spec.target_cluster, &new.spec.target_cluster),
+    ];
+    for (field, noun, was, _) in identities.into_iter().filter(|(_, _, was, is)| !was.is_empty() && was != is)
+    {
+        let message = format!(
+            "a binding stays with its {noun}, {}. To move a workload, change the placement's policy",
+            quoted(was)
+        );
+        out.add(Rule::BindingIdentity, field, message);
+    }
+}
+
+fn check_state_change(old: &Binding, new: &Binding, out: &mut Findings) {
+    use BindingState::{Bound, Scheduled, Unscheduled};
+    let fault = match (&old.spec.state, &new.spec.state) {
+        (Bound, Scheduled) => {
+            "a Bound binding does not go back to Scheduled. To empty the cluster, evict the placement"
+                .to_owned()
+        }
+        (Scheduled | Bound, Unscheduled) if new.metadata.annotation(PREVIOUS_BINDING_STATE).is_none() => {
+            format!(
+                "without annotation {PREVIOUS_BINDING_STATE} the scheduler fails when it picks this cluster again. \
+             To drop a cluster, change the placement's policy"
+            )
+        }
+        (Scheduled | Bound, Unscheduled)
+            if old.spec != BindingSpec { state: old.spec.state.clone(), ..new.spec.clone() } =>
+        {
+            "a write that unschedules a binding changes nothing else in its spec".to_owned()
+        }
+        (Unscheduled, state @ (Scheduled | Bound))
+            if old.metadata.annotation(PREVIOUS_BINDING_STATE) != Some(state.as_str()) =>
+        {
+            format!(
+                "an Unscheduled binding returns only to the state in its annotation {PREVIOUS_BINDING_STATE}"
+            )
+        }
+        _ => return,
+    };
+    out.add(Rule::BindingState, STATE, fault);
+}
+
+fn check_content_change(old: &Binding, new: &Binding, fleet: &Fleet, out: &mut Findings) {
+    let (was, is) = (&old.spec, &new.spec);
+    let moves = was.resource_snapshot_name != is.resource_snapshot_name || was.overrides != is.overrides;
+    let reschedules = was.scheduling_policy_snapshot_name != is.scheduling_policy_snapshot_name
+        || was.cluster_decision != is.cluster_decision;
+    if reschedules && (moves || was.apply_strategy != is.apply_strategy) {
+        let message =
+            "one write changes both the scheduling decision and what is rolled out, which no controller does";
+        out.add(Rule::BindingMixedWrite, "spec", message);
+    }
+    let binds = is.state == BindingState::Bound
+        && !matches!(was.state, BindingState::Bound | BindingState::Unscheduled);
+    if moves && (old.is_unscheduled() || is.state != BindingState::Bound) {
+        out.add(
+            Rule::BindingSnapshot,
+            SNAPSHOT,
+            "the snapshot and overrides change only on a selected binding, in a write that binds it",
+        );
+    } else if (moves || binds) && fleet.placement().is_some_and(|placement| placement.spec.is_external()) {
+        check_stage_reached(is, fleet, out);
+    }
+}
+
+fn check_stage_reached(spec: &BindingSpec, fleet: &Fleet, out: &mut Findings) {
+    let cluster = quoted(&spec.target_cluster);
+    let mut fault = format!(
+        "placement {} is released by staged runs, and none is active. Create a run",
+        quoted(&fleet.key.name)
+    );
+    for run in fleet.rolling_runs() {
+        let name = quoted(&run.metadata.name);
+        fault = match reached_cluster(run, fleet, &spec.target_cluster) {
+            Some(record)
+                if spec.resource_snapshot_name == run.snapshot_name()
+                    && spec.overrides == record.overrides =>
+            {
+                return;
+            }
+            Some(_) => format!(
+                "run {name} releases {} with its own overrides to cluster {cluster}. For other content, create a new run",
+                quoted(&run.snapshot_name())
+            ),
+            None => format!(
+                "run {name} has not reached cluster {cluster} (it is at: {}), so this would jump a stage or an approval. \
+                 Let the run move it",
+                progress(run)
+            ),
+        };
+    }
+    out.add(Rule::BindingStageJump, SNAPSHOT, fault);
+}
+
+fn check_apply_strategy(old: Option<&Binding>, new: &Binding, fleet: &Fleet, out: &mut Findings) {
+    let written = new.spec.apply_strategy;
+    if written == old.and_then(|old| old.spec.apply_strategy) {
+        return;
+    }
+    let fault = match fleet.placement() {
+        _ if written.is_none() => "the apply strategy cannot be removed from a binding",
+        None => return,
+        Some(placement) if placement.spec.is_external() && old.is_some() => {
+            let has_brought = |run| reached_cluster(run, fleet, &new.spec.target_cluster).is_some();
+            if fleet.rolling_runs().any(|run| run.status.applied_strategy == written && has_brought(run)) {
+                return;
+            }
+            "under External, an apply strategy reaches a cluster only with a run, in that cluster's stage"
+        }
+        Some(placement) if written == Some(placement.spec.apply_strategy()) => return,
+        Some(_) => "a binding has its placement's apply strategy, with every default filled in",
+    };
+    out.add(
+        Rule::BindingApplyStrategy,
+        APPLY_STRATEGY,
+        format!("{fault}. Change it on placement {}", quoted(&fleet.key.name)),
+    );
+}

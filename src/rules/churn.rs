@@ -1,0 +1,104 @@
+//! Changes to the fleet that pull the ground from under an active run.
+
+use super::finding::Findings;
+use super::{Change, Context, Rule, check_no_dot};
+use crate::api::binding::{Binding, CLUSTER_NAME_PREFIX};
+use crate::api::cluster::{Eviction, MemberCluster};
+use crate::api::policy::{PlacementType, Policy};
+use crate::api::run::Run;
+use crate::api::text::quoted;
+use crate::fleet::Fleet;
+use crate::rollout::drift;
+use crate::rollout::gates::progress;
+use crate::rollout::plan::Cause;
+
+pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut Findings) {
+    if let Change::Create(new) = change {
+        check_no_dot(&new.metadata.name, CLUSTER_NAME_PREFIX, "metadata.name", out);
+    }
+    for fleet in context.busy_fleets {
+        for run in fleet.rolling_runs() {
+            if let Some((field, effect)) = effect_on(run, fleet, change) {
+                let message =
+                    format!("{effect} {}. Wait for it, or create a new run afterwards", describe(run));
+                out.add(Rule::ClusterChangeAbortsRun, field, message);
+            }
+        }
+    }
+}
+
+fn effect_on(
+    run: &Run,
+    fleet: &Fleet,
+    change: &Change<MemberCluster>,
+) -> Option<(&'static str, &'static str)> {
+    let cluster = change.latest();
+    if cluster.metadata.is_deleting() {
+        return None;
+    }
+    if run.status.updates_cluster(&cluster.metadata.name) {
+        return match change {
+            Change::Delete(_) => Some(("metadata.name", "removing this cluster aborts")),
+            Change::Update { old, new } if old.metadata.labels != new.metadata.labels => {
+                let aborts = |member: &MemberCluster| {
+                    let mut fleet = fleet.clone();
+                    fleet.clusters.insert(member.clone());
+                    drift::obstacle(run, &fleet).is_some_and(|obstacle| obstacle.cause == Cause::Outdated)
+                };
+                (aborts(new) && !aborts(old))
+                    .then_some(("metadata.labels", "these labels change the stages of, and so abort,"))
+            }
+            _ => None,
+        };
+    }
+    // Only PickAll takes on more clusters by itself.
+    let policy = fleet.placement()?.spec.policy.clone().unwrap_or_default();
+    let picks =
+        |member: &MemberCluster| policy.placement_type == PlacementType::PickAll && policy.admits(member);
+    let field = if change.old().is_some() { "metadata.labels" } else { "metadata.name" };
+    (change.written().is_some_and(picks) && !change.old().is_some_and(picks))
+        .then_some((field, "once the scheduler picks this cluster, that aborts"))
+}
+
+pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Findings) {
+    // KubeFleet does not carry out evictions from a PickFixed placement.
+    let policy = context.fleet.placement().and_then(|placement| placement.spec.policy.as_ref());
+    if let Change::Create(eviction) = change
+        && !matches!(policy, Some(Policy { placement_type: PlacementType::PickFixed, .. }))
+    {
+        warn_of_lost_binding(&eviction.spec.cluster_name, "spec.clusterName", context, out);
+    }
+}
+
+pub fn check_binding_delete(binding: &Binding, context: Context, out: &mut Findings) {
+    if binding.is_selected()
+        && context.fleet.placement().is_some_and(|placement| !placement.metadata.is_deleting())
+    {
+        warn_of_lost_binding(&binding.spec.target_cluster, "spec.targetCluster", context, out);
+    }
+}
+
+fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &mut Findings) {
+    let unless = if context.settings.staged_loop {
+        ", unless the scheduler picks the same cluster again"
+    } else {
+        ", or leaves the cluster empty while the run succeeds"
+    };
+    for run in context.fleet.rolling_runs().filter(|run| run.status.updates_cluster(cluster)) {
+        let message = format!(
+            "taking the placement off cluster {} aborts {}{unless}. Wait for the run",
+            quoted(cluster),
+            describe(run)
+        );
+        out.add(Rule::EvictionAbortsRun, field, message);
+    }
+}
+
+fn describe(run: &Run) -> String {
+    format!(
+        "run {} of placement {} ({})",
+        quoted(&run.metadata.key().to_string()),
+        quoted(&run.spec.placement_name),
+        progress(run)
+    )
+}

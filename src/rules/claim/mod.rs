@@ -1,0 +1,173 @@
+//! The claim: at most one active run per placement, across replicas and restarts.
+//!
+//! Stored runs are the truth. A claim bridges the time between our yes and the API server's write, and
+//! the lag of other replicas' caches. It is a list of attempts on one Lease. This module decides what to
+//! read and write next; `hub::claims` does it, and the model check in `model.rs` does it in every order.
+
+#[cfg(test)]
+mod model;
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::api::meta::FleetObject;
+use crate::api::run::Run;
+
+/// The API server gives up on a write after 34 s. The rest allows for clocks that differ between replicas.
+pub const PENDING_FOR: SignedDuration = SignedDuration::from_secs(60);
+
+/// A request that we admitted, and that would make a run active. This is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    pub run: String,
+    pub uid: String,
+    /// The resourceVersion that an update starts from; absent for a create.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_version: Option<String>,
+    pub time: Timestamp,
+}
+
+/// Without the uid, a stale write would recreate a deleted Lease.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Version {
+    pub uid: String,
+    pub resource_version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StoredLease {
+    pub version: Version,
+    pub attempts: Vec<Attempt>,
+}
+
+/// What one live read of a run showed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RunFacts {
+    pub version: Version,
+    /// Active on the claimed placement. A name may since have been reused for another.
+    pub active: bool,
+}
+
+impl RunFacts {
+    pub fn of(run: &Run, placement: &str) -> Self {
+        let version = Version {
+            uid: run.metadata.uid.clone(),
+            resource_version: run.metadata.resource_version.clone(),
+        };
+        Self { version, active: run.is_active() && run.placement_name() == Some(placement) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    ReadLease,
+    ReadRun(String),
+    /// Create the Lease (`expected` is `None`) or replace it. On a conflict, start over.
+    Write {
+        expected: Option<Version>,
+        attempts: Vec<Attempt>,
+    },
+    Delete {
+        expected: Version,
+    },
+    /// Another run is active.
+    RefuseActive(String),
+    /// Another run's write may still land, until the given time.
+    RefusePending(String, Timestamp),
+    Nothing,
+}
+
+/// One pass over a claim: to add an attempt, or with none, to clean up.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pass {
+    attempt: Option<Attempt>,
+    lease: Option<LeaseRead>,
+    runs: BTreeMap<String, Option<RunFacts>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct LeaseRead {
+    version: Option<Version>,
+    /// Each attempt, and whether its write was known to be over before its run is read.
+    attempts: Vec<(Attempt, bool)>,
+}
+
+impl Pass {
+    pub fn new(attempt: Option<Attempt>) -> Self {
+        Self { attempt, lease: None, runs: BTreeMap::new() }
+    }
+
+    /// `now` and `was_watched` are sampled here, before any run is read. The other way round, a run could
+    /// land between a read that missed it and the evidence that its write is over.
+    pub fn lease_read(
+        &mut self,
+        lease: Option<StoredLease>,
+        now: Timestamp,
+        was_watched: impl Fn(&str) -> bool,
+    ) {
+        let (version, attempts) = lease.map(|lease| (lease.version, lease.attempts)).unzip();
+        let attempts = attempts.into_iter().flatten().map(|attempt| {
+            let over = now.duration_since(attempt.time) >= PENDING_FOR
+                || (attempt.base_version.is_none() && was_watched(&attempt.uid));
+            (attempt, over)
+        });
+        self.lease = Some(LeaseRead { version, attempts: attempts.collect() });
+        self.runs.clear();
+    }
+
+    pub fn run_read(&mut self, name: String, facts: Option<RunFacts>) {
+        self.runs.insert(name, facts);
+    }
+
+    pub fn start_over(&mut self) {
+        *self = Self::new(self.attempt.take());
+    }
+
+    pub fn next(&self) -> Action {
+        let Some(lease) = &self.lease else { return Action::ReadLease };
+        let mut kept = Vec::new();
+        for (entry, over) in &lease.attempts {
+            let Some(stored) = self.runs.get(&entry.run) else { return Action::ReadRun(entry.run.clone()) };
+            let active = stored.as_ref().is_some_and(|run| run.active);
+            let pending = !over && may_land(entry, stored.as_ref());
+            let is_rival = self.attempt.as_ref().is_some_and(|attempt| attempt.run != entry.run);
+            match (is_rival, active, pending) {
+                (_, false, false) => {}
+                (true, true, _) => return Action::RefuseActive(entry.run.clone()),
+                (true, false, true) => {
+                    return Action::RefusePending(entry.run.clone(), pending_until(lease, &entry.run));
+                }
+                (false, ..) => kept.push(entry.clone()),
+            }
+        }
+        match (&self.attempt, &lease.version) {
+            (Some(attempt), expected) => {
+                kept.push(attempt.clone());
+                Action::Write { expected: expected.clone(), attempts: kept }
+            }
+            (None, Some(expected)) if kept.is_empty() => Action::Delete { expected: expected.clone() },
+            (None, _) => Action::Nothing,
+        }
+    }
+}
+
+fn may_land(attempt: &Attempt, stored: Option<&RunFacts>) -> bool {
+    let same_run = stored.map(|run| &run.version).filter(|version| version.uid == attempt.uid);
+    match &attempt.base_version {
+        None => same_run.is_none(),
+        Some(base) => same_run.is_some_and(|version| version.resource_version == *base),
+    }
+}
+
+fn pending_until(lease: &LeaseRead, run: &str) -> Timestamp {
+    let last = lease
+        .attempts
+        .iter()
+        .filter(|(attempt, _)| attempt.run == run)
+        .map(|(attempt, _)| attempt.time)
+        .max();
+    last.and_then(|time| time.checked_add(PENDING_FOR).ok()).unwrap_or(Timestamp::MAX)
+}

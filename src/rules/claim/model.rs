@@ -1,0 +1,216 @@
+//! An exhaustive model check of [`Pass`].
+//!
+//! The model is an API server with one Lease and two run names, and a few requests and clean-ups that
+//! each drive a real `Pass` one read or write at a time. Any step may be delayed for ever, which is what a
+//! crash looks like to the others; an admitted write may land late, or never; watches show a run at any
+//! time after it is stored; and the clock may jump past the time for which an attempt is pending.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stateright::{Checker, Model, Property};
+
+use super::*;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flaw {
+    None,
+    UnconditionalWrite,
+    UnconditionalDelete,
+    /// A conditional write to a deleted Lease recreates it, as one without the uid does.
+    WriteWithoutUid,
+}
+
+struct Claims {
+    flaw: Flaw,
+    /// The run that each request tries to make active, or `None` for a clean-up.
+    actors: Vec<Option<&'static str>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Actor {
+    Idle,
+    Reviewing(Pass),
+    /// We said yes, and the API server has not written yet.
+    Admitted(Attempt),
+    Done,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Hub {
+    clock_jumped: bool,
+    lease: Option<StoredLease>,
+    runs: BTreeMap<String, RunFacts>,
+    ever_stored: BTreeSet<String>,
+    activations: u8,
+    actors: Vec<Actor>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Event {
+    /// The actor takes its next step, with a watch that is current or has shown nothing yet.
+    Step {
+        actor: usize,
+        watch_is_current: bool,
+    },
+    Stop(String),
+    Delete(String),
+    ClockJumps,
+}
+
+impl Hub {
+    fn now(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH + if self.clock_jumped { PENDING_FOR } else { SignedDuration::ZERO }
+    }
+
+    fn begin(&self, actor: usize, run: Option<&str>) -> Option<Actor> {
+        let Some(run) = run else { return Some(Actor::Reviewing(Pass::new(None))) };
+        let (uid, base_version) = match self.runs.get(run) {
+            Some(stored) if stored.active => return None,
+            Some(stored) => (stored.version.uid.clone(), Some(stored.version.resource_version.clone())),
+            None => (format!("uid{actor}"), None),
+        };
+        Some(Actor::Reviewing(Pass::new(Some(Attempt {
+            run: run.into(),
+            uid,
+            base_version,
+            time: self.now(),
+        }))))
+    }
+
+    /// The API server's own write, which is conditional, and which it gives up before an attempt expires.
+    fn land(&mut self, actor: usize, attempt: &Attempt) {
+        let stored = self.runs.get(&attempt.run).map(|run| (&run.version.uid, &run.version.resource_version));
+        if attempt.time == self.now()
+            && stored == attempt.base_version.as_ref().map(|base| (&attempt.uid, base))
+        {
+            let version = Version { uid: attempt.uid.clone(), resource_version: format!("by{actor}") };
+            self.runs.insert(attempt.run.clone(), RunFacts { version, active: true });
+            self.ever_stored.insert(attempt.uid.clone());
+            self.activations += 1;
+        }
+    }
+}
+
+impl Claims {
+    fn review(&self, hub: &mut Hub, actor: usize, mut pass: Pass, watch_is_current: bool) -> Actor {
+        let current = hub.lease.as_ref().map(|lease| lease.version.clone());
+        match pass.next() {
+            Action::ReadLease => pass.lease_read(hub.lease.clone(), hub.now(), |uid| {
+                watch_is_current && hub.ever_stored.contains(uid)
+            }),
+            Action::ReadRun(name) => pass.run_read(name.clone(), hub.runs.get(&name).cloned()),
+            Action::Write { expected, attempts } => {
+                let forgiven = self.flaw == Flaw::UnconditionalWrite
+                    || (self.flaw == Flaw::WriteWithoutUid && current.is_none());
+                if expected == current || forgiven {
+                    let uid = current.map_or(format!("lease{actor}"), |version| version.uid);
+                    hub.lease = Some(StoredLease {
+                        version: Version { uid, resource_version: format!("by{actor}") },
+                        attempts,
+                    });
+                    return pass.attempt.map_or(Actor::Done, Actor::Admitted);
+                }
+                pass.start_over();
+            }
+            Action::Delete { expected } => {
+                if Some(expected) == current || self.flaw == Flaw::UnconditionalDelete {
+                    hub.lease = None;
+                }
+                return Actor::Done;
+            }
+            Action::RefuseActive(_) | Action::RefusePending(..) | Action::Nothing => return Actor::Done,
+        }
+        Actor::Reviewing(pass)
+    }
+}
+
+impl Model for Claims {
+    type State = Hub;
+    type Action = Event;
+
+    fn init_states(&self) -> Vec<Hub> {
+        let empty = Hub { actors: vec![Actor::Idle; self.actors.len()], ..Hub::default() };
+        let stopped = RunFacts {
+            version: Version { uid: "old".into(), resource_version: "old".into() },
+            active: false,
+        };
+        vec![Hub { runs: BTreeMap::from([("a".into(), stopped)]), ..empty.clone() }, empty]
+    }
+
+    fn actions(&self, hub: &Hub, events: &mut Vec<Event>) {
+        for (actor, state) in hub.actors.iter().enumerate().filter(|(_, state)| **state != Actor::Done) {
+            events.push(Event::Step { actor, watch_is_current: true });
+            if matches!(state, Actor::Reviewing(pass) if pass.next() == Action::ReadLease) {
+                events.push(Event::Step { actor, watch_is_current: false });
+            }
+        }
+        for (name, run) in &hub.runs {
+            events.push(Event::Delete(name.clone()));
+            events.extend(run.active.then(|| Event::Stop(name.clone())));
+        }
+        events.extend((!hub.clock_jumped).then_some(Event::ClockJumps));
+    }
+
+    fn next_state(&self, hub: &Hub, event: Event) -> Option<Hub> {
+        let mut hub = hub.clone();
+        match event {
+            Event::Step { actor, watch_is_current } => {
+                hub.actors[actor] = match hub.actors[actor].clone() {
+                    Actor::Idle => hub.begin(actor, self.actors[actor])?,
+                    Actor::Reviewing(pass) => self.review(&mut hub, actor, pass, watch_is_current),
+                    Actor::Admitted(attempt) => {
+                        hub.land(actor, &attempt);
+                        Actor::Done
+                    }
+                    Actor::Done => return None,
+                };
+            }
+            Event::Stop(name) => {
+                let run = hub.runs.get_mut(&name)?;
+                run.active = false;
+                run.version.resource_version.push('+');
+            }
+            Event::Delete(name) => drop(hub.runs.remove(&name)),
+            Event::ClockJumps => hub.clock_jumped = true,
+        }
+        Some(hub)
+    }
+
+    fn properties(&self) -> Vec<Property<Self>> {
+        vec![
+            Property::always(ONE_ACTIVE, |_, hub: &Hub| {
+                hub.runs.values().filter(|run| run.active).count() <= 1
+            }),
+            Property::sometimes("every request wins in turn", |model: &Self, hub: &Hub| {
+                !hub.clock_jumped && usize::from(hub.activations) == model.actors.iter().flatten().count()
+            }),
+        ]
+    }
+}
+
+const ONE_ACTIVE: &str = "at most one run is active";
+const A: Option<&str> = Some("a");
+const B: Option<&str> = Some("b");
+const CLEAN_UP: Option<&str> = None;
+
+fn check(flaw: Flaw, actors: &[Option<&'static str>]) -> impl Checker<Claims> + use<> {
+    Claims { flaw, actors: actors.to_vec() }.checker().spawn_dfs().join()
+}
+
+#[test]
+fn no_interleaving_of_rivals_a_retry_and_a_clean_up_lets_two_runs_in() {
+    let checker = check(Flaw::None, &[A, A, B, CLEAN_UP]);
+    checker.assert_properties();
+    assert!(
+        checker.unique_state_count() > 10_000,
+        "only {} states were explored",
+        checker.unique_state_count()
+    );
+}
+
+#[test]
+fn the_model_finds_two_active_runs_when_a_condition_is_taken_out() {
+    for flaw in [Flaw::UnconditionalWrite, Flaw::UnconditionalDelete, Flaw::WriteWithoutUid] {
+        check(flaw, &[A, A, B, CLEAN_UP]).assert_any_discovery(ONE_ACTIVE);
+    }
+}

@@ -1,0 +1,120 @@
+//! Findings, and how an operator's settings turn them into a verdict.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::table::{Basis, Level, Rule};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub rule: Rule,
+    pub field: String,
+    /// What is wrong and the way out. It names values, never list positions, so that it survives a reordering.
+    pub message: String,
+    /// This request is not to blame, so the finding is at most a warning.
+    pub excused: bool,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.field, self.cause())
+    }
+}
+
+impl Finding {
+    pub fn new(rule: Rule, field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { rule, field: field.into(), message: message.into(), excused: false }
+    }
+
+    pub fn cause(&self) -> String {
+        format!("{} [{}]", self.message, self.rule.id())
+    }
+
+    /// Equal for the same fault at another position of its list.
+    fn identity(&self) -> (Rule, String, String) {
+        (self.rule, self.field.replace(|c: char| c.is_ascii_digit(), ""), self.message.clone())
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Findings(pub Vec<Finding>);
+
+impl Findings {
+    pub fn add(&mut self, rule: Rule, field: impl Into<String>, message: impl Into<String>) {
+        self.0.push(Finding::new(rule, field, message));
+    }
+
+    pub fn add_excused(&mut self, rule: Rule, field: impl Into<String>, message: impl Into<String>) {
+        self.0.push(Finding { excused: true, ..Finding::new(rule, field, message) });
+    }
+
+    pub fn of(check: impl FnOnce(&mut Self)) -> Vec<Finding> {
+        let mut findings = Self::default();
+        check(&mut findings);
+        findings.0
+    }
+
+    /// Adds what `check` finds in `new`, excusing the faults that `old` already had.
+    pub fn add_changed<T>(&mut self, old: Option<&T>, new: &T, check: impl Fn(&T, &mut Self)) {
+        let found = Self::of(|out| check(new, out));
+        let mut stored: HashMap<_, usize> = HashMap::new();
+        if let Some(old) = old.filter(|_| !found.is_empty()) {
+            for finding in Self::of(|out| check(old, out)) {
+                *stored.entry(finding.identity()).or_default() += 1;
+            }
+        }
+        for mut finding in found {
+            if let Some(left) = stored.get_mut(&finding.identity()).filter(|left| **left > 0) {
+                *left -= 1;
+                finding.excused = true;
+            }
+            self.0.push(finding);
+        }
+    }
+}
+
+/// How the operator runs fleetgate, as far as verdicts depend on it.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// fleetgate's loop drives runs, in place of KubeFleet's.
+    pub staged_loop: bool,
+    pub levels: HashMap<Rule, Level>,
+}
+
+impl Settings {
+    pub fn level(&self, rule: Rule) -> Level {
+        let default = || if self.staged_loop { rule.level_with_staged_loop() } else { rule.entry().level };
+        self.levels.get(&rule).copied().unwrap_or_else(default)
+    }
+
+    pub fn verdict(&self, findings: impl IntoIterator<Item = Finding>) -> Verdict {
+        let mut verdict = Verdict::default();
+        for finding in findings {
+            match self.level(finding.rule) {
+                Level::Off => {}
+                Level::Deny if !finding.excused => verdict.denials.push(finding),
+                Level::Deny | Level::Warn => verdict.warnings.push(finding),
+            }
+        }
+        verdict
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub denials: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+}
+
+impl Verdict {
+    /// Whether something serious was concluded from cached data of this kind.
+    pub fn needs_confirming(&self, basis: Basis) -> bool {
+        let softened = self.warnings.iter().filter(|finding| finding.rule.entry().level == Level::Deny);
+        self.denials.iter().chain(softened).any(|finding| finding.rule.entry().basis == basis)
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.denials.extend(other.denials);
+        self.warnings.extend(other.warnings);
+    }
+}

@@ -1,0 +1,189 @@
+//! Mutation. It edits the raw object, so that fields which fleetgate does not know survive, and never denies.
+
+use json_patch::Patch;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::actor::Record;
+use super::{Change, Context, Subject};
+use crate::api::approval::{ACCEPTED, APPROVED, APPROVED_BY, Approval};
+use crate::api::binding::Binding;
+use crate::api::condition::{Condition, Truth};
+use crate::api::keys::STARTED_BY;
+use crate::api::placement::{ApplyType, Placement, PlacementSpec, RollingUpdate, ServerSideConfig};
+use crate::api::policy::{PlacementType, Policy};
+use crate::api::run::Run;
+
+/// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
+#[derive(Clone, Copy)]
+pub enum Part {
+    Spec,
+    Metadata,
+    Status,
+}
+
+impl Part {
+    pub fn of(subject: &Subject) -> Option<Self> {
+        match subject {
+            Subject::Placement(_) | Subject::Binding(_) => Some(Self::Spec),
+            Subject::Run(_) => Some(Self::Metadata),
+            Subject::ApprovalStatus(_) => Some(Self::Status),
+            _ => None,
+        }
+    }
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Spec => "spec",
+            Self::Metadata => "metadata",
+            Self::Status => "status",
+        }
+    }
+}
+
+/// The patch for an object whose [`Part`] is `raw`.
+///
+/// `unpruned` is the stored placement, when the request came through a version that hides some of its fields.
+pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, context: Context) -> Patch {
+    let Some(part) = Part::of(subject) else { return Patch::default() };
+    let mut edited = raw.clone();
+    match subject {
+        Subject::Placement(change) => default_placement(change, unpruned, &mut edited),
+        Subject::Binding(Change::Create(binding)) => fill_apply_strategy(binding, context, &mut edited),
+        Subject::Run(change) => record_starter(change, context.user, &mut edited),
+        Subject::ApprovalStatus(Change::Update { old, new }) => {
+            complete_approval(old, new, context.user, &mut edited)
+        }
+        _ => {}
+    }
+    let whole = |part_value| Value::Object(Map::from_iter([(part.key().to_owned(), part_value)]));
+    json_patch::diff(&whole(raw), &whole(edited))
+}
+
+fn to_value(value: impl Serialize) -> Value {
+    serde_json::to_value(value).unwrap_or_default()
+}
+
+/// Copies into `raw` whatever `complete` has and `raw` lacks.
+fn fill(raw: &mut Value, complete: Value) {
+    match (raw, complete) {
+        (Value::Object(raw), Value::Object(complete)) => {
+            for (key, value) in complete {
+                fill(raw.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (Value::Array(raw), Value::Array(complete)) => {
+            raw.iter_mut().zip(complete).for_each(|(raw, value)| fill(raw, value))
+        }
+        (raw @ Value::Null, complete) => *raw = complete,
+        _ => {}
+    }
+}
+
+fn remove(raw: &mut Value, parent: &str, key: &str) {
+    if let Some(Value::Object(parent)) = raw.pointer_mut(parent) {
+        parent.remove(key);
+    }
+}
+
+fn default_placement(change: &Change<Placement>, unpruned: Option<&Placement>, raw: &mut Value) {
+    let Some(new) = change.written() else { return };
+    let old = change.old().map(|old| &old.spec);
+    let mut spec = new.spec.clone();
+    // Giving a stored placement its first policy would change the policy hash and abort its runs.
+    if old.is_none_or(|old| {
+        old.policy.as_ref().is_some_and(|policy| policy.placement_type == PlacementType::PickAll)
+    }) {
+        spec.policy.get_or_insert_with(Policy::default);
+    }
+    if !spec.is_external() {
+        spec.strategy.rolling_update.get_or_insert_default();
+    }
+    spec.strategy.apply_strategy = spec.apply_strategy();
+    if let Some(stored) = unpruned.map(|stored| &stored.spec.strategy) {
+        spec.strategy.delete_strategy = spec.strategy.delete_strategy.or(stored.delete_strategy);
+        spec.strategy.report_back_strategy =
+            spec.strategy.report_back_strategy.or(stored.report_back_strategy);
+    }
+    fill(raw, to_value(&spec));
+    if let Some(old) = old {
+        drop_outgrown_defaults(old, &spec, raw);
+    }
+}
+
+/// A default that was filled in for one type is not in the user's manifest, so `kubectl apply` cannot
+/// remove it when the type changes.
+fn drop_outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec, raw: &mut Value) {
+    if !old.is_external()
+        && new.is_external()
+        && new.strategy.rolling_update == Some(RollingUpdate::default())
+    {
+        remove(raw, "/strategy", "rollingUpdate");
+    }
+    let (was, is) = (old.strategy.apply_strategy, new.strategy.apply_strategy);
+    if was.apply_type == ApplyType::ServerSideApply
+        && is.apply_type != ApplyType::ServerSideApply
+        && is.server_side_apply_config == Some(ServerSideConfig::default())
+    {
+        remove(raw, "/strategy/applyStrategy", "serverSideApplyConfig");
+    }
+}
+
+/// On create only. On an update, a changed spec would raise the generation and abort a run in flight.
+fn fill_apply_strategy(binding: &Binding, context: Context, raw: &mut Value) {
+    if let (None, Some(placement), Some(raw)) =
+        (binding.spec.apply_strategy, context.fleet.placement(), raw.as_object_mut())
+    {
+        raw.insert("applyStrategy".into(), to_value(placement.spec.apply_strategy()));
+    }
+}
+
+fn record_starter(change: &Change<Run>, user: &str, raw: &mut Value) {
+    let record = Record::of_starter(change, user);
+    // An edit of the stored record is left for the validator to refuse.
+    let is_edit = record.written.is_some() && change.old().is_some() && change.activated().is_none();
+    if is_edit || record.written == record.truth {
+        return;
+    }
+    remove(raw, "/annotations", STARTED_BY);
+    if let Some(starter) = record.truth {
+        fill(raw, serde_json::json!({"annotations": {STARTED_BY: starter}}));
+    }
+}
+
+fn complete_approval(old: &Approval, new: &Approval, user: &str, raw: &mut Value) {
+    let mut request = new.clone();
+    let conditions = &mut request.status.conditions;
+    if let Some(approved) =
+        conditions.0.iter_mut().find(|c| c.name == APPROVED && c.observed_generation.unwrap_or(0) == 0)
+    {
+        approved.observed_generation = Some(new.metadata.generation);
+    }
+    // A repeated approval by merge patch replaces the whole list.
+    if request.is_approved() && new.status.conditions.get(ACCEPTED).is_none() {
+        request.status.conditions.0.extend(old.status.conditions.get(ACCEPTED).cloned());
+    }
+    let record = Record::of_approver(old, &request, user);
+    let is_forged = record.written.is_some() && record.written != old.approver();
+    if !is_forged && record.written != record.truth {
+        let kept = old.status.conditions.get(APPROVED_BY).filter(|_| old.opens_gate()).cloned();
+        let record =
+            record.truth.and_then(|approver| kept.or_else(|| approver_condition(&request, approver)));
+        request.status.conditions.remove(APPROVED_BY);
+        request.status.conditions.0.extend(record);
+    }
+    if let Some(raw) = raw.as_object_mut().filter(|_| request != *new) {
+        raw.insert("conditions".into(), to_value(&request.status.conditions));
+    }
+}
+
+fn approver_condition(request: &Approval, approver: &str) -> Option<Condition> {
+    let approved = request.status.conditions.get(APPROVED)?;
+    Some(Condition {
+        name: APPROVED_BY.into(),
+        status: Truth::True,
+        reason: "Recorded".into(),
+        message: approver.into(),
+        ..approved.clone()
+    })
+}

@@ -1,0 +1,42 @@
+//! Placements.
+
+mod kinds;
+mod policy;
+mod properties;
+mod rollout;
+mod runs;
+mod selectors;
+
+use super::finding::Findings;
+use super::{Change, Context, check_name_length, check_no_dot};
+use crate::api::binding::PLACEMENT_NAME_PREFIX;
+use crate::api::catalog::Catalog;
+use crate::api::placement::Placement;
+
+pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
+    let Some(new) = change.written() else {
+        return runs::check_delete(change.latest(), context.fleet, out);
+    };
+    out.add_changed(change.old(), new, |placement, out| {
+        check_name_length(&placement.metadata, out);
+        check_no_dot(&placement.metadata.name, PLACEMENT_NAME_PREFIX, "metadata.name", out);
+        check_selection(placement, context.catalog, out);
+        placement.spec.policy.iter().for_each(|policy| policy::check(policy, out));
+        rollout::check(placement, out);
+    });
+    if let Some(old) = change.old() {
+        policy::check_update(old.spec.policy.as_ref(), new.spec.policy.as_ref(), out);
+        rollout::check_update(old, new, out);
+        runs::check_update(&old.spec, &new.spec, context.fleet, out);
+    }
+}
+
+/// Everything about which objects a placement selects.
+pub fn check_selection(placement: &Placement, catalog: Option<&Catalog>, out: &mut Findings) {
+    selectors::check(placement, out);
+    kinds::check(placement, catalog, out);
+}
+
+fn selector_field(at: usize) -> String {
+    format!("spec.resourceSelectors[{at}]")
+}

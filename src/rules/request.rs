@@ -1,0 +1,100 @@
+//! A write to judge, and what is known around it.
+
+use super::finding::Settings;
+use crate::api::approval::Approval;
+use crate::api::binding::Binding;
+use crate::api::catalog::Catalog;
+use crate::api::cluster::{Eviction, MemberCluster};
+use crate::api::meta::{FleetObject, Key, Meta};
+use crate::api::placement::Placement;
+use crate::api::run::Run;
+use crate::api::strategy::Strategy;
+use crate::fleet::Fleet;
+
+#[derive(Debug)]
+pub enum Change<T> {
+    Create(T),
+    Update { old: T, new: T },
+    Delete(T),
+}
+
+impl<T> Change<T> {
+    pub fn old(&self) -> Option<&T> {
+        match self {
+            Self::Create(_) => None,
+            Self::Update { old, .. } | Self::Delete(old) => Some(old),
+        }
+    }
+
+    pub fn written(&self) -> Option<&T> {
+        match self {
+            Self::Create(new) | Self::Update { new, .. } => Some(new),
+            Self::Delete(_) => None,
+        }
+    }
+
+    pub fn latest(&self) -> &T {
+        match self {
+            Self::Create(object) | Self::Update { new: object, .. } | Self::Delete(object) => object,
+        }
+    }
+}
+
+impl Change<Run> {
+    /// The run, if this write makes it active.
+    pub fn activated(&self) -> Option<&Run> {
+        self.written().filter(|new| new.is_active() && !self.old().is_some_and(Run::is_active))
+    }
+}
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each request, and it is not moved about")]
+pub enum Subject {
+    Placement(Change<Placement>),
+    Strategy(Change<Strategy>),
+    Run(Change<Run>),
+    RunStatus(Change<Run>),
+    Approval(Change<Approval>),
+    ApprovalStatus(Change<Approval>),
+    Binding(Change<Binding>),
+    MemberCluster(Change<MemberCluster>),
+    Eviction(Change<Eviction>),
+}
+
+impl Subject {
+    pub fn meta(&self) -> &Meta {
+        match self {
+            Self::Placement(change) => &change.latest().metadata,
+            Self::Strategy(change) => &change.latest().metadata,
+            Self::Run(change) | Self::RunStatus(change) => &change.latest().metadata,
+            Self::Approval(change) | Self::ApprovalStatus(change) => &change.latest().metadata,
+            Self::Binding(change) => &change.latest().metadata,
+            Self::MemberCluster(change) => &change.latest().metadata,
+            Self::Eviction(change) => &change.latest().metadata,
+        }
+    }
+
+    /// The placement that the object is, or names.
+    pub fn placement_key(&self) -> Option<Key> {
+        match self {
+            Self::Placement(change) => Some(change.latest().metadata.key()),
+            Self::Run(change) | Self::RunStatus(change) => change.latest().placement_key(),
+            Self::Binding(change) => change.latest().placement_key(),
+            Self::Eviction(change) => change.latest().placement_key(),
+            Self::Strategy(_) | Self::Approval(_) | Self::ApprovalStatus(_) | Self::MemberCluster(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub user: &'a str,
+    pub dry_run: bool,
+    pub settings: &'a Settings,
+    /// `None` when discovery is not answering.
+    pub catalog: Option<&'a Catalog>,
+    /// The fleet of the placement that the subject belongs to.
+    pub fleet: &'a Fleet,
+    /// For a member cluster: the fleet of every placement that has an active run.
+    pub busy_fleets: &'a [Fleet],
+}

@@ -1,0 +1,131 @@
+//! A run's own fields, and one active run per placement.
+
+use jiff::SignedDuration;
+
+use super::finding::{Finding, Findings};
+use super::{Change, Context, Rule, actor, check_name_length, commands, run_plan};
+use crate::api::names::{self, SUBDOMAIN_SYNTAX};
+use crate::api::run::{Run, RunSpec, RunState};
+use crate::api::snapshot::parse_index;
+use crate::api::text::quoted;
+use crate::rollout::gates::progress;
+
+pub const PLACEMENT: &str = "spec.placementName";
+pub const STRATEGY: &str = "spec.stagedRolloutStrategyName";
+pub const INDEX: &str = "spec.resourceSnapshotIndex";
+pub const STATE: &str = "spec.state";
+
+pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
+    let Some(new) = change.written() else { return };
+    let own_faults = Findings::of(|out| out.add_changed(change.old(), new, check_fields));
+    // A name that can refer to nothing needs no second finding saying that nothing has it.
+    let can_be_planned = own_faults.iter().all(|fault| fault.excused || fault.rule == Rule::NameTooLong);
+    out.0.extend(own_faults);
+    match change.old() {
+        Some(old) => check_update(old, new, out),
+        None if new.spec.state == RunState::Initialize => {
+            let start = commands::set_state(&new.metadata.key(), RunState::Run);
+            out.add(
+                Rule::RunNotStarted,
+                STATE,
+                format!("in state Initialize the run moves nothing. Start it with: {start}"),
+            );
+        }
+        None => {}
+    }
+    actor::check_starter(change, context.user, out);
+    if change.activated().is_some() {
+        let rivals = context.fleet.active_runs().filter(|rival| rival.metadata.name != new.metadata.name);
+        out.0.extend(rivals.map(active_rival));
+    }
+    if can_be_planned && (change.old().is_none() || change.activated().is_some()) {
+        run_plan::check(new, change.old().is_none(), context, out);
+    }
+}
+
+pub fn active_rival(rival: &Run) -> Finding {
+    let message = format!(
+        "run {} is still rolling out placement {} ({}). Wait for it, or stop it: {}",
+        quoted(&rival.metadata.name),
+        quoted(&rival.spec.placement_name),
+        progress(rival),
+        commands::set_state(&rival.metadata.key(), RunState::Stop)
+    );
+    Finding::new(Rule::RunConflict, STATE, message)
+}
+
+pub fn pending_rival(rival: &str, placement: &str, time_left: SignedDuration) -> Finding {
+    let message = format!(
+        "run {} was admitted on placement {} a moment ago, and may still be stored. If it is not, try again in {} s",
+        quoted(rival),
+        quoted(placement),
+        time_left.as_secs().saturating_add(1)
+    );
+    Finding::new(Rule::RunConflict, STATE, message)
+}
+
+fn check_fields(run: &Run, out: &mut Findings) {
+    check_name_length(&run.metadata, out);
+    for (field, noun, name) in
+        [(PLACEMENT, "placement", &run.spec.placement_name), (STRATEGY, "strategy", &run.spec.strategy_name)]
+    {
+        if name.is_empty() {
+            out.add(Rule::RunReference, field, format!("the name is empty. Name the {noun} to use"));
+        } else if !names::is_dns_subdomain(name) {
+            let message = format!("no {noun} can be named {}. Names have {SUBDOMAIN_SYNTAX}", quoted(name));
+            out.add(Rule::RunReference, field, message);
+        }
+    }
+    let index = &run.spec.resource_snapshot_index;
+    if !index.is_empty() && parse_index(index).is_none() {
+        let message = format!(
+            "{} is no snapshot index. Write a whole number without sign or leading zeros, such as \"3\", \
+             or leave it out to release what is on the hub now",
+            quoted(index)
+        );
+        out.add(Rule::RunIndex, INDEX, message);
+    }
+}
+
+fn check_update(old: &Run, new: &Run, out: &mut Findings) {
+    fn fixed(spec: &RunSpec) -> [(&'static str, &str); 3] {
+        [
+            (PLACEMENT, &spec.placement_name),
+            (STRATEGY, &spec.strategy_name),
+            (INDEX, &spec.resource_snapshot_index),
+        ]
+    }
+    for ((field, was), (_, is)) in fixed(&old.spec).into_iter().zip(fixed(&new.spec)) {
+        if was != is {
+            let message = format!(
+                "a run keeps the value it was created with ({}). Create a new run for {}",
+                quoted(was),
+                quoted(is)
+            );
+            out.add(Rule::RunSpecChange, field, message);
+        }
+    }
+    match (old.spec.state, new.spec.state) {
+        (was @ (RunState::Run | RunState::Stop), RunState::Initialize) => {
+            let message = format!(
+                "a run cannot go from {was:?} back to Initialize, which is also what leaving the state out means. Use Run or Stop"
+            );
+            out.add(Rule::RunStateChange, STATE, message);
+        }
+        (RunState::Initialize, RunState::Stop) => {
+            out.add(
+                Rule::RunStateChange,
+                STATE,
+                "the run has not started, so there is nothing to stop. Leave it, or delete it",
+            );
+        }
+        (RunState::Initialize | RunState::Stop, RunState::Run) if new.is_finished() => {
+            out.add(
+                Rule::RunFinished,
+                STATE,
+                "the run has already ended, so this restarts nothing. Create a new run",
+            );
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,207 @@
+//! Whether a run that is being created or started can succeed on this fleet, and what it will do.
+
+use super::finding::Findings;
+use super::run::{INDEX, PLACEMENT, STATE, STRATEGY};
+use super::{Context, Level, Rule, commands, placement};
+use crate::api::approval::Approval;
+use crate::api::kind::Kind;
+use crate::api::run::{Run, RunState};
+use crate::api::snapshot::{index_in_master_name, parse_index};
+use crate::api::strategy::Stage;
+use crate::api::text::{counted, listed_names, quoted};
+use crate::fleet::Fleet;
+use crate::rollout::drift;
+use crate::rollout::gates::Gate;
+use crate::rollout::plan::{self, Cause, Obstacle};
+
+pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
+    let found = Findings::of(|out| {
+        if run.is_initialized() {
+            check_frozen_plan(run, context, out);
+        } else {
+            check_new_plan(run, context, out);
+        }
+        check_leftover_approvals(run, is_new, context, out);
+        warn_of_rollback(run, context.fleet, out);
+    });
+    // Restores create runs in Stop, often before what they refer to. Starting one is judged again.
+    let is_restore = run.spec.state == RunState::Stop;
+    for mut finding in found {
+        // In a dry run of several objects, the missing one may be among the others.
+        finding.excused |= is_restore || (context.dry_run && finding.rule.is_not_there_yet());
+        out.0.push(finding);
+    }
+}
+
+fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
+    let fleet = context.fleet;
+    match plan::plan(run, fleet) {
+        Ok(plan) => {
+            let stages = plan.strategy.stages.iter().zip(plan.stages.iter().map(Vec::len));
+            warn_of_empty_gates(stages, context, out);
+            warn_of_emptying(
+                plan.schedule.unscheduled.difference(&plan.schedule.selected).copied().collect(),
+                out,
+            );
+        }
+        Err(obstacles) => obstacles.into_iter().for_each(|obstacle| report(obstacle, context, out)),
+    }
+    if !run.spec.resource_snapshot_index.is_empty() {
+        return;
+    }
+    if let Some(placement) = fleet.placement() {
+        let faults = Findings::of(|out| placement::check_selection(placement, context.catalog, out));
+        for fault in faults
+            .iter()
+            .filter(|f| f.rule.entry().level == Level::Deny && context.settings.level(f.rule) == Level::Deny)
+        {
+            let message = format!(
+                "no snapshot can be made of placement {}: {}: {}",
+                quoted(&fleet.key.name),
+                fault.field,
+                fault.message
+            );
+            out.add(Rule::RunSelection, PLACEMENT, message);
+        }
+    }
+    if let Some(newest) = fleet.snapshot_masters().keys().next_back() {
+        let message = format!(
+            "KubeFleet's run controller delays new snapshots, so if the selected objects have changed it may release \
+             snapshot {newest} again. Check status.resourceSnapshotIndexUsed; a later run picks the change up"
+        );
+        out.add(Rule::RunStaleContent, INDEX, message);
+    }
+}
+
+fn check_frozen_plan(run: &Run, context: Context, out: &mut Findings) {
+    let (fleet, status) = (context.fleet, &run.status);
+    if let Some(obstacle) = drift::obstacle(run, fleet) {
+        report(obstacle, context, out);
+    }
+    // KubeFleet prunes snapshots that runs still need.
+    if status.clusters().any(|cluster| !cluster.has_started()) && fleet.placement().is_some() {
+        plan::snapshot_obstacle(run.snapshot_index(), fleet)
+            .into_iter()
+            .for_each(|obstacle| report(obstacle, context, out));
+    }
+    let moved = drift::moved_clusters(run, fleet);
+    if !moved.is_empty() {
+        let message = format!(
+            "since this run stopped, {} that it had started moved to other content ({}). \
+             Resuming would abort it or leave the fleet on two versions. Create a new run",
+            counted(moved.len(), "cluster"),
+            listed_names(&moved)
+        );
+        out.add(Rule::RunResumeMoved, STATE, message);
+    }
+    let stages = status.frozen_strategy.iter().flat_map(|strategy| &strategy.stages);
+    let sized = stages.zip(status.stages.iter().map(|stage| stage.clusters.len()));
+    warn_of_empty_gates(sized.skip(status.current_stage()), context, out);
+    let to_empty =
+        status.delete_stage.iter().flat_map(|stage| &stage.clusters).filter(|cluster| !cluster.has_started());
+    warn_of_emptying(to_empty.map(|cluster| cluster.cluster_name.as_str()).collect(), out);
+}
+
+fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Findings) {
+    let (rule, field, then) = match cause {
+        Cause::PlacementMissing => {
+            (Rule::RunPlacementMissing, PLACEMENT, "Apply the placement first, and let it be scheduled")
+        }
+        Cause::StrategyMissing => (Rule::RunStrategyMissing, STRATEGY, "Apply the strategy first"),
+        Cause::NotScheduled => {
+            (Rule::RunNotScheduled, PLACEMENT, "Try again once it is scheduled, or fix its policy")
+        }
+        Cause::SnapshotIncomplete => {
+            (Rule::RunSnapshotIncomplete, INDEX, "Try again, or leave the index out")
+        }
+        Cause::Rescheduling => return out.add_excused(Rule::RunNotScheduled, PLACEMENT, message),
+        Cause::Outdated => {
+            return out.add(
+                Rule::RunPlanOutdated,
+                STATE,
+                format!("the run would abort: {message}. Create a new run"),
+            );
+        }
+        Cause::NotExternal => return out.add(Rule::RunPlacementType, PLACEMENT, message),
+        Cause::PolicySnapshot => return out.add(Rule::RunPolicySnapshot, PLACEMENT, message),
+        Cause::Strategy => return out.add(Rule::RunStrategyInvalid, STRATEGY, message),
+        Cause::StageOverlap => return out.add(Rule::RunStageOverlap, STRATEGY, message),
+        Cause::Unstaged => return out.add(Rule::RunClusterUnstaged, STRATEGY, message),
+        Cause::SortingLabel => return out.add(Rule::RunSortingLabel, STRATEGY, message),
+        Cause::SnapshotMissing => return out.add(Rule::RunSnapshotMissing, INDEX, message),
+    };
+    let message = if context.settings.staged_loop {
+        format!("{message}. The run waits until that changes")
+    } else {
+        format!("{message}. KubeFleet does not wait for that, and the run would never finish. {then}")
+    };
+    out.add(rule, field, message);
+}
+
+fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
+    let is_unasked = |request: &&Approval| {
+        is_new
+            || (request.opens_gate()
+                && !Gate::of(run, request).is_some_and(|gate| gate.is_reached(context.fleet)))
+    };
+    let requests = context.fleet.approvals.iter().filter(|request| request.spec.run == run.metadata.name);
+    for request in requests.filter(is_unasked) {
+        let then = if context.settings.staged_loop {
+            "It will not count: the run replaces it at that gate".to_owned()
+        } else {
+            format!(
+                "KubeFleet would honour it. Remove it: {}",
+                commands::delete(Kind::Approval, &request.metadata.key())
+            )
+        };
+        let message = format!(
+            "approval request {} exists, but this run did not ask for it. {then}",
+            quoted(&request.metadata.name)
+        );
+        out.add(Rule::RunLeftoverApproval, "metadata.name", message);
+    }
+}
+
+fn warn_of_rollback(run: &Run, fleet: &Fleet, out: &mut Findings) {
+    let Some(index) = parse_index(run.snapshot_index()) else { return };
+    let bindings = fleet.bindings.iter().filter(|binding| binding.is_selected());
+    let newer: Vec<u64> = bindings
+        .filter_map(|binding| index_in_master_name(&fleet.key.name, &binding.spec.resource_snapshot_name))
+        .filter(|&current| current > index)
+        .collect();
+    if let Some(newest) = newer.iter().max() {
+        let message =
+            format!("this rolls {} back from snapshot {newest} to {index}", counted(newer.len(), "cluster"));
+        out.add(Rule::RunRollback, INDEX, message);
+    }
+}
+
+fn warn_of_empty_gates<'a>(
+    stages: impl Iterator<Item = (&'a Stage, usize)>,
+    context: Context,
+    out: &mut Findings,
+) {
+    let effect = if context.settings.staged_loop {
+        "the run will wait there all the same"
+    } else {
+        "KubeFleet skips its approval and wait"
+    };
+    for (stage, _) in stages.filter(|(stage, clusters)| *clusters == 0 && stage.has_tasks()) {
+        let message = format!(
+            "stage {} matches no cluster, and {effect}. Check its labelSelector",
+            quoted(&stage.name)
+        );
+        out.add(Rule::RunEmptyGate, STRATEGY, message);
+    }
+}
+
+fn warn_of_emptying(clusters: Vec<&str>, out: &mut Findings) {
+    if !clusters.is_empty() {
+        let message = format!(
+            "after its last stage the run removes the placed objects from {} that the placement no longer selects ({})",
+            counted(clusters.len(), "cluster"),
+            listed_names(&clusters)
+        );
+        out.add(Rule::RunEmptiesClusters, PLACEMENT, message);
+    }
+}

@@ -1,0 +1,55 @@
+//! Untrusted writes to a run's `/status`. Reviving a dead run there would get past the claim.
+
+use super::finding::Findings;
+use super::{Change, Rule};
+use crate::api::run::{INITIALIZED, Run, SUCCEEDED, StageStatus, TaskStatus};
+use crate::api::strategy::Side;
+
+pub fn check(change: &Change<Run>, out: &mut Findings) {
+    let Change::Update { old, new } = change else { return };
+    let (was, is) = (&old.status, &new.status);
+    for name in [INITIALIZED, SUCCEEDED] {
+        if was.conditions.verdict(name).is_some_and(|verdict| is.conditions.verdict(name) != Some(verdict)) {
+            let message =
+                format!("condition {name} is final once it is True or False. To try again, create a new run");
+            out.add(Rule::RunStatusFrozen, "status.conditions", message);
+        }
+    }
+    if !old.is_initialized() {
+        return;
+    }
+    let unchanged = [
+        ("policySnapshotIndexUsed", was.policy_snapshot_index_used == is.policy_snapshot_index_used),
+        ("policyObservedClusterCount", was.policy_observed_cluster_count == is.policy_observed_cluster_count),
+        ("resourceSnapshotIndexUsed", was.resource_snapshot_index_used == is.resource_snapshot_index_used),
+        (
+            "appliedStrategy",
+            was.applied_strategy.map(|s| s.defaulted()) == is.applied_strategy.map(|s| s.defaulted()),
+        ),
+        ("stagedUpdateStrategySnapshot", was.frozen_strategy == is.frozen_strategy),
+        ("stagesStatus", same_plan(&was.stages, &is.stages)),
+        ("deletionStageStatus", same_plan(was.delete_stage.as_slice(), is.delete_stage.as_slice())),
+    ];
+    for (field, _) in unchanged.iter().filter(|(_, same)| !same) {
+        let message = "the plan was frozen when the run was initialized. For another plan, create a new run";
+        out.add(Rule::RunStatusFrozen, format!("status.{field}"), message);
+    }
+}
+
+/// Equal but for progress.
+fn same_plan(old: &[StageStatus], new: &[StageStatus]) -> bool {
+    let same_task = |a: &TaskStatus, b: &TaskStatus| {
+        a.task_type == b.task_type && a.approval_request_name == b.approval_request_name
+    };
+    pairwise(old, new, |a, b| {
+        a.stage_name == b.stage_name
+            && pairwise(&a.clusters, &b.clusters, |a, b| {
+                a.cluster_name == b.cluster_name && a.overrides == b.overrides
+            })
+            && Side::BOTH.into_iter().all(|side| pairwise(a.tasks(side), b.tasks(side), same_task))
+    })
+}
+
+fn pairwise<T>(a: &[T], b: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+}

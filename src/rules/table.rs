@@ -1,0 +1,401 @@
+//! The one table of rules. `fleetgate explain` and docs/rules.md are printed from it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::api::text::{did_you_mean, quoted};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Off,
+    Warn,
+    Deny,
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Off => "off",
+            Self::Warn => "warn",
+            Self::Deny => "deny",
+        })
+    }
+}
+
+/// What a rule reads besides the request. Anything but `Object` is cached, and re-read before a denial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    Object,
+    Discovery,
+    Fleet,
+}
+
+pub struct Entry {
+    pub id: &'static str,
+    pub section: &'static str,
+    pub level: Level,
+    pub basis: Basis,
+    pub fault: &'static str,
+    pub remedy: &'static str,
+}
+
+macro_rules! rules {
+    ($($section:literal { $($name:ident = $id:literal, $level:ident, $basis:ident, $fault:literal, $remedy:literal;)+ })+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Rule {
+            $($($name,)+)+
+        }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$($(Self::$name,)+)+];
+
+            pub fn entry(self) -> Entry {
+                match self {
+                    $($(Self::$name => Entry {
+                        id: $id,
+                        section: $section,
+                        level: Level::$level,
+                        basis: Basis::$basis,
+                        fault: $fault,
+                        remedy: $remedy,
+                    },)+)+
+                }
+            }
+        }
+    };
+}
+
+rules! {
+    "Any kind" {
+        Undecodable = "object-undecodable", Deny, Object,
+            "A field is missing, has the wrong type, or holds a value that this fleetgate does not know.",
+            "Fix the field. If your KubeFleet is newer than fleetgate, upgrade fleetgate.";
+        LegacyVersion = "legacy-version", Deny, Object,
+            "A run or strategy is written as v1alpha1. That version lacks fields, so any write through it drops approval gates and concurrency limits, or resets a run to `Initialize`.",
+            "Use v1 or v1beta1.";
+        NameTooLong = "name-too-long", Deny, Object,
+            "The name of a placement or run is longer than the 63 characters that fit in a label.",
+            "Shorten the name.";
+        NameHasDot = "name-has-dot", Deny, Object,
+            "A dot in the first 26 characters of a placement's name, or the first 27 of a cluster's, makes binding names invalid, so scheduling fails.",
+            "Use a dash.";
+        LabelSelector = "label-selector", Deny, Object,
+            "A label selector has a malformed key or value, an unknown operator, or values that do not suit its operator.",
+            "Fix the selector.";
+        ActorForged = "actor-forged", Deny, Object,
+            "The record of who started a run or approved a request would name someone who did not, or would be removed.",
+            "Leave the record as it is stored; fleetgate writes it.";
+        ActorUnrecorded = "actor-unrecorded", Warn, Object,
+            "A run is started or a request approved with no record of who did it, because the mutating webhook did not run.",
+            "Check the mutating webhook configuration. Set this rule to `deny` to require the record.";
+    }
+    "Placements: resource selectors" {
+        SelectorCount = "selector-count", Deny, Object,
+            "A placement has no resource selector, or more than 100.",
+            "List 1 to 100 selectors.";
+        SelectorNameAndLabels = "selector-name-and-labels", Deny, Object,
+            "A selector has both a name and a label selector.",
+            "Keep one of the two.";
+        SelectorNamespaceMode = "selector-namespace-mode", Deny, Object,
+            "A `NamespaceWithResourceSelectors` selector has no name, or is not the only Namespace selector.",
+            "Select exactly one Namespace, by name.";
+        SelectorUnknownKind = "selector-unknown-kind", Deny, Discovery,
+            "The hub does not serve the selected group, version and kind.",
+            "Fix the selector, or install the CRD on the hub first.";
+        SelectorScope = "selector-scope", Deny, Discovery,
+            "A cluster placement selects a namespaced kind, or a namespaced placement a cluster-scoped one.",
+            "Use the other kind of placement, or select the Namespace with `NamespaceWithResourceSelectors`.";
+        SelectorUnchecked = "selector-unchecked", Warn, Discovery,
+            "The selected kind could not be checked, because discovery for its group is not answering.",
+            "Check the API server and the APIService of that group.";
+        SelectorVersion = "selector-version", Warn, Discovery,
+            "The selector names a version other than the hub's preferred one, which the hub agent does not watch.",
+            "Select the preferred version.";
+        SelectorSkippedKind = "selector-skipped-kind", Warn, Object,
+            "KubeFleet never places the selected kind (Pod, Node, Lease, its own kinds, kinds that cannot be watched), and skips it silently.",
+            "Remove the selector, or wrap the object in an envelope.";
+        SelectorOverlap = "selector-overlap", Deny, Object,
+            "Whatever one selector matches, another matches too. KubeFleet fails a placement that selects an object twice.",
+            "Remove the narrower selector.";
+        SelectorMayOverlap = "selector-may-overlap", Warn, Object,
+            "Two selectors of one kind could match the same object, which would fail the placement.",
+            "Merge the selectors, or make their labels exclusive.";
+        SelectorReservedNamespace = "selector-reserved-namespace", Deny, Object,
+            "The placement selects the content of `default`, or of a `kube-*` or `fleet-*` namespace, which KubeFleet refuses to place.",
+            "Move the objects to another namespace.";
+        SelectorNoEffect = "selector-no-effect", Warn, Object,
+            "A selector has a name that no object can have, or a `selectionScope` on a kind other than Namespace.",
+            "Fix or remove the field.";
+    }
+    "Placements: scheduling policy" {
+        PolicyShape = "policy-shape", Deny, Object,
+            "The policy has a field that its placement type forbids, or lacks a valid `numberOfClusters` under `PickN`.",
+            "Remove the field, or choose the type that takes it.";
+        PolicyTypeChange = "policy-type-change", Deny, Object,
+            "An update changes the placement type or removes the policy. An absent policy counts as `PickAll`.",
+            "Create a new placement.";
+        ClusterName = "cluster-name", Deny, Object,
+            "`clusterNames` has a malformed or repeated name, or more than 100.",
+            "Fix the list.";
+        Affinity = "affinity", Deny, Object,
+            "Affinity has more than 10 required terms, a weight outside -100 to 100, a sorter in a requirement, a property selector in a preference, or preferences under `PickAll`.",
+            "Filter with required terms, and rank with preferences under `PickN`.";
+        PropertyName = "property-name", Deny, Object,
+            "A property name is malformed, or names a resource with a dash, which the scheduler cannot read.",
+            "Use a name such as `resources.kubernetes-fleet.io/available-cpu`.";
+        PropertyExpression = "property-expression", Deny, Object,
+            "A property expression has an unknown operator, or does not have exactly one quantity as its value.",
+            "Use `Gt`, `Ge`, `Lt`, `Le`, `Eq` or `Ne` with one value such as `8Gi`.";
+        PropertyContradiction = "property-contradiction", Deny, Object,
+            "No value of a property meets all the expressions of one term.",
+            "Fix the bounds, or put alternatives in separate terms.";
+        TopologySkew = "topology-skew", Deny, Object,
+            "`maxSkew` is below 1.",
+            "Use 1 or more.";
+        TopologyKey = "topology-key", Warn, Object,
+            "A `topologyKey` is no label key, so the constraint spreads nothing.",
+            "Name a label that the member clusters have.";
+        Toleration = "toleration", Deny, Object,
+            "A toleration is malformed or repeated, or there are more than 100.",
+            "Fix the list.";
+        TolerationRemoved = "toleration-removed", Deny, Object,
+            "An update removes or edits a toleration. KubeFleet supports only adding them.",
+            "Keep the old toleration and add the new one, or create a new placement.";
+    }
+    "Placements: rollout" {
+        RevisionHistory = "revision-history", Deny, Object,
+            "`revisionHistoryLimit` is outside 1 to 1000.",
+            "Choose a limit in that range.";
+        ReportingScope = "reporting-scope", Deny, Object,
+            "A cluster placement changes `statusReportingScope`, or has `NamespaceAccessible` without exactly one Namespace selector.",
+            "Select one Namespace. To change the scope, create a new placement.";
+        ReportBack = "report-back", Deny, Object,
+            "A `Mirror` report-back strategy has no destination.",
+            "Set `destination` to `OriginalResource` or `WorkAPI`.";
+        RollingUpdateLimit = "rolling-update-limit", Deny, Object,
+            "A rolling-update limit is negative, too large for the hub agent to read, or text that is no percentage.",
+            "Write a number without quotes, or a percentage from 0% to 100%.";
+        RollingUpdateStalls = "rolling-update-stalls", Warn, Object,
+            "`maxUnavailable` is zero. Clusters are updated in place, so healthy ones never get a new version, whatever `maxSurge` is.",
+            "Allow at least 1.";
+        RollingUpdateUnused = "rolling-update-unused", Deny, Object,
+            "An `External` placement has a `rollingUpdate` block.",
+            "Remove the block.";
+        ServerSideConfig = "server-side-config", Deny, Object,
+            "`serverSideApplyConfig` is set and the apply type is not `ServerSideApply`.",
+            "Remove it, or change the type.";
+        RolloutTypeChange = "rollout-type-change", Deny, Object,
+            "An update takes a placement from `External` back to `RollingUpdate`, which removing `strategy` also does.",
+            "Keep `type: External`, or create a new placement.";
+        ExternalOneWay = "placement-external-one-way", Warn, Object,
+            "A placement moves to `External`. There is no way back, and from then on only runs release changes.",
+            "Release with a staged update run.";
+        ApplyStrategyReach = "apply-strategy-reach", Warn, Fleet,
+            "The apply strategy of a rolling placement changes. That reaches all its clusters at once, outside `maxUnavailable`.",
+            "To stage such a change, use an `External` placement and a run.";
+        EditDuringRun = "placement-edit-during-run", Deny, Fleet,
+            "The apply strategy or scheduling policy changes while a run is active and initialized, which would abort it half way.",
+            "Wait for the run. Or stop it, make the change, and start a new run.";
+        EditAbortsRun = "placement-edit-aborts-run", Warn, Fleet,
+            "The apply strategy or scheduling policy changes, which aborts a run that is stopped, or initialized and not started.",
+            "Create a new run afterwards.";
+        DeleteDuringRun = "placement-delete-during-run", Warn, Fleet,
+            "A placement with an active run is deleted. The run fails, and every cluster is emptied at once.",
+            "To halt a release, stop the run instead.";
+    }
+    "Strategies" {
+        StageCount = "stage-count", Deny, Object,
+            "A strategy has no stage, or more than 31.",
+            "List 1 to 31 stages.";
+        StageName = "stage-name", Deny, Object,
+            "A stage name is repeated, or is not 1 to 63 lower-case letters and digits.",
+            "Rename the stage.";
+        StageTasks = "stage-tasks", Deny, Object,
+            "A stage has two tasks of one type at one end, a wait before it, or an approval with a `waitTime`.",
+            "Use at most an approval before a stage, and an approval and a wait after it.";
+        StageWait = "stage-wait", Deny, Object,
+            "A timed wait has no `waitTime`, or one that is malformed, under a second, or over 292 years.",
+            "Write a duration such as `90s` or `1h30m`.";
+        StageConcurrency = "stage-concurrency", Deny, Object,
+            "`maxConcurrency` is neither a number from 1 nor a percentage from 1% to 100%.",
+            "Write a number without quotes, or a percentage.";
+        StageSortingKey = "stage-sorting-key", Deny, Object,
+            "`sortingLabelKey` is no label key, so no cluster can have it.",
+            "Name a label that holds a whole number, or remove the field.";
+        StageNoSelector = "stage-no-selector", Warn, Object,
+            "A stage has no `labelSelector`, so it matches no cluster.",
+            "Write `labelSelector: {}` to match every cluster.";
+    }
+    "Runs" {
+        RunConflict = "run-conflict", Deny, Fleet,
+            "Another run is active on the placement, or is being started. Two runs overwrite each other's clusters.",
+            "Wait for the other run, or stop it.";
+        RunClaimUndecided = "run-claim-undecided", Deny, Object,
+            "fleetgate could not establish in time that no other run is being started.",
+            "Try again. If it persists, check fleetgate's log and its access to Leases.";
+        RunReference = "run-reference", Deny, Object,
+            "The placement or strategy name is empty or malformed.",
+            "Fix the name.";
+        RunIndex = "run-index", Deny, Object,
+            "`resourceSnapshotIndex` is not the plain spelling of a whole number.",
+            "Write it like `\"3\"`, or leave it out.";
+        RunSpecChange = "run-spec-change", Deny, Object,
+            "An update changes a run's placement or strategy, or changes, adds or removes its index.",
+            "Create a new run.";
+        RunStateChange = "run-state-change", Deny, Object,
+            "A run returns to `Initialize`, or goes from `Initialize` to `Stop`.",
+            "Move between `Run` and `Stop`. Delete a run that should never start.";
+        RunPlacementMissing = "run-placement-missing", Deny, Fleet,
+            "The run's placement does not exist, or is being deleted.",
+            "Apply the placement, wait until it is scheduled, then apply the run.";
+        RunStrategyMissing = "run-strategy-missing", Deny, Fleet,
+            "The run's strategy does not exist.",
+            "Apply the strategy before the run.";
+        RunNotScheduled = "run-not-scheduled", Deny, Fleet,
+            "The placement is not fully scheduled, or selects no cluster.",
+            "Wait for the scheduler, or fix the policy.";
+        RunSnapshotIncomplete = "run-snapshot-incomplete", Deny, Fleet,
+            "Parts of the named resource snapshot are not stored, so no cluster could apply it.",
+            "Try again, or leave the index out.";
+        RunPlacementType = "run-placement-type", Deny, Fleet,
+            "The placement's strategy type is not `External`.",
+            "Set the type to `External` first.";
+        RunPolicySnapshot = "run-policy-snapshot", Deny, Fleet,
+            "The placement's policy snapshots are malformed, or several are labelled latest.",
+            "Delete the faulty snapshot.";
+        RunStrategyInvalid = "run-strategy-invalid", Deny, Fleet,
+            "The stored strategy has a fault that no run survives, or stages that would share one approval.",
+            "Fix the strategy.";
+        RunStageOverlap = "run-stage-overlap", Deny, Fleet,
+            "A selected cluster matches two stages.",
+            "Narrow one of the stage selectors.";
+        RunClusterUnstaged = "run-cluster-unstaged", Deny, Fleet,
+            "A selected cluster matches no stage, or has no MemberCluster.",
+            "Add a stage, or label the cluster for one.";
+        RunSortingLabel = "run-sorting-label", Deny, Fleet,
+            "A cluster lacks its stage's sorting label, or the value is not a whole number.",
+            "Fix the label, or remove `sortingLabelKey`.";
+        RunSnapshotMissing = "run-snapshot-missing", Deny, Fleet,
+            "The placement has no resource snapshot with the run's index.",
+            "Name one that exists, or leave the index out.";
+        RunSelection = "run-selection", Deny, Fleet,
+            "The run has no index, and the stored placement's selectors cannot be resolved into a snapshot.",
+            "Fix the placement's selectors.";
+        RunPlanOutdated = "run-plan-outdated", Deny, Fleet,
+            "An initialized run is started or resumed after the placement or its clusters changed, so it would abort.",
+            "Create a new run.";
+        RunResumeMoved = "run-resume-moved", Deny, Fleet,
+            "A stopped run is resumed after something else moved clusters that it had started.",
+            "Create a new run.";
+        RunLeftoverApproval = "run-leftover-approval", Deny, Fleet,
+            "An approval request for this run exists that the run did not ask for. KubeFleet's controller would honour it.",
+            "Delete the request.";
+        RunStatusFrozen = "run-status-frozen", Deny, Object,
+            "An untrusted write changes `Initialized`, `Succeeded` or the frozen plan once they are set.",
+            "Create a new run.";
+        RunRollback = "run-rollback", Warn, Fleet,
+            "The run releases an older snapshot than clusters have now.",
+            "Nothing, if a rollback is meant.";
+        RunEmptyGate = "run-empty-gate", Warn, Fleet,
+            "A stage with an approval or a wait matches no cluster. KubeFleet's controller skips such a stage with its gate.",
+            "Check the stage's selector.";
+        RunEmptiesClusters = "run-empties-clusters", Warn, Fleet,
+            "The run's last step removes the placed objects from clusters that are no longer selected.",
+            "Nothing, if those clusters are meant to be emptied.";
+        RunNotStarted = "run-not-started", Warn, Object,
+            "A run is created in state `Initialize`, in which it moves nothing.",
+            "Set `spec.state` to `Run` when ready.";
+        RunFinished = "run-finished", Warn, Object,
+            "A finished run is set to `Run`, which restarts nothing.",
+            "Create a new run.";
+        RunStaleContent = "run-stale-content", Warn, Fleet,
+            "The run has no index. KubeFleet's controller delays new snapshots, and may release the previous one in place of what is on the hub now.",
+            "Check `status.resourceSnapshotIndexUsed` before starting the run.";
+    }
+    "Approval requests" {
+        ApprovalIdentity = "approval-identity", Deny, Object,
+            "A request's name, labels and spec disagree, or its spec changes.",
+            "Let the run create its requests.";
+        ApprovalEarly = "approval-early", Deny, Fleet,
+            "A request is created or approved before its stage asks for it, or was left by an earlier run of the same name.",
+            "Wait until the run reaches the gate. Delete a leftover request.";
+        ApprovalGeneration = "approval-generation", Deny, Object,
+            "`Approved` has a missing or wrong `observedGeneration`, so KubeFleet would silently ignore it. A missing one is normally filled in.",
+            "Set it to the request's generation.";
+        ApprovalWithdrawn = "approval-withdrawn", Deny, Object,
+            "An approval that the run has accepted is withdrawn.",
+            "Stop the run.";
+        ApprovalAcceptance = "approval-acceptance", Deny, Object,
+            "`ApprovalAccepted` is added without a valid approval beside it.",
+            "Set `Approved`; the run controller accepts it.";
+    }
+    "Bindings" {
+        BindingIdentity = "binding-identity", Deny, Object,
+            "A binding's placement, cluster or scheduling decision is missing, inconsistent or changed.",
+            "Change the placement's policy; the scheduler writes bindings.";
+        BindingState = "binding-state", Deny, Object,
+            "A binding has an unknown state, or makes a move that KubeFleet's controllers never make.",
+            "Change the placement, or use a run or an eviction.";
+        BindingSnapshot = "binding-snapshot", Deny, Object,
+            "A binding's snapshot or overrides are malformed, or do not suit its state.",
+            "Release snapshots with a run or a rolling update.";
+        BindingMixedWrite = "binding-mixed-write", Deny, Object,
+            "One write changes both the scheduler's fields and the rollout's.",
+            "Leave bindings to the controllers.";
+        BindingDuplicate = "binding-duplicate", Deny, Fleet,
+            "The placement already has a binding on that cluster.",
+            "Leave bindings to the scheduler.";
+        BindingApplyStrategy = "binding-apply-strategy", Deny, Fleet,
+            "A binding's apply strategy is removed, or set to something other than its placement's or its run's.",
+            "Change the apply strategy on the placement.";
+        BindingStageJump = "binding-stage-jump", Deny, Fleet,
+            "A binding of an `External` placement is moved to content that no active run has brought to its stage.",
+            "Release with a run.";
+    }
+    "Changes around a run" {
+        ClusterChangeAbortsRun = "cluster-change-aborts-run", Warn, Fleet,
+            "A member cluster joins, leaves or is relabelled in a way that aborts an active run.",
+            "Wait for the run, or create a new one afterwards.";
+        EvictionAbortsRun = "eviction-aborts-run", Warn, Fleet,
+            "An eviction, or deleting a binding by hand, takes a cluster out from under an active run.",
+            "Wait for the run, or create a new one afterwards.";
+    }
+}
+
+impl Rule {
+    pub fn id(self) -> &'static str {
+        self.entry().id
+    }
+
+    /// The referenced object may simply not have been applied yet.
+    pub fn is_not_there_yet(self) -> bool {
+        matches!(
+            self,
+            Self::RunPlacementMissing
+                | Self::RunStrategyMissing
+                | Self::RunNotScheduled
+                | Self::RunSnapshotIncomplete
+        )
+    }
+
+    /// The level when fleetgate's own loop drives runs, which survives some things that KubeFleet's does not.
+    pub fn level_with_staged_loop(self) -> Level {
+        match self {
+            Self::RunStaleContent => Level::Off,
+            Self::RunLeftoverApproval => Level::Warn,
+            _ if self.is_not_there_yet() => Level::Warn,
+            _ => self.entry().level,
+        }
+    }
+}
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(id: &str) -> Result<Self, String> {
+        Self::ALL.iter().copied().find(|rule| rule.id() == id).ok_or_else(|| {
+            let hint = did_you_mean(id, Self::ALL.iter().map(|rule| rule.id()));
+            format!("there is no rule {}{hint}; `fleetgate explain` lists them all", quoted(id))
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! etcd and kube-apiserver on loopback, with a token for each of the sandbox's users.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+use base64::Engine;
+use kube::config::Kubeconfig;
+use rcgen::KeyPair;
+use ring::rand::SystemRandom;
+use serde_json::json;
+
+use super::process::{Children, free_port};
+use super::tools::Tools;
+use crate::api::digest::hex;
+use crate::hub::Hub;
+use crate::webhook::trust::HUB_AGENT_GROUP;
+
+#[derive(Clone, Copy)]
+pub enum User {
+    Admin,
+    HubAgent,
+    Fleetgate,
+}
+
+impl User {
+    const ALL: [Self; 3] = [Self::Admin, Self::HubAgent, Self::Fleetgate];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "sandbox-admin",
+            Self::HubAgent => "system:serviceaccount:fleet-system:hub-agent-sa",
+            Self::Fleetgate => "system:serviceaccount:fleet-gate:fleetgate",
+        }
+    }
+
+    fn groups(self) -> String {
+        match self {
+            Self::Admin => "system:masters".into(),
+            Self::HubAgent => format!("system:serviceaccounts,{HUB_AGENT_GROUP}"),
+            Self::Fleetgate => "system:serviceaccounts,system:serviceaccounts:fleet-gate".into(),
+        }
+    }
+
+    pub fn kubeconfig_name(self) -> &'static str {
+        match self {
+            Self::Admin => "kubeconfig",
+            Self::HubAgent => "hub-agent.kubeconfig",
+            Self::Fleetgate => "fleetgate.kubeconfig",
+        }
+    }
+}
+
+pub struct ControlPlane {
+    dir: PathBuf,
+}
+
+impl ControlPlane {
+    pub async fn start(tools: &Tools, dir: &Path, children: &mut Children) -> anyhow::Result<Self> {
+        let plane = Self { dir: dir.to_owned() };
+        let (etcd_port, peer_port, port) = (free_port()?, free_port()?, free_port()?);
+        plane.write_credentials(port)?;
+        let (etcd_url, peer_url) =
+            (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{peer_port}"));
+
+        let mut etcd = children.command(&tools.etcd);
+        etcd.current_dir(dir).env("ETCD_UNSUPPORTED_ARCH", "arm64").args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            &format!("--listen-client-urls={etcd_url}"),
+            &format!("--advertise-client-urls={etcd_url}"),
+            &format!("--listen-peer-urls={peer_url}"),
+            &format!("--initial-advertise-peer-urls={peer_url}"),
+            &format!("--initial-cluster=default={peer_url}"),
+        ]);
+        children.spawn("etcd", &mut etcd)?;
+        children
+            .wait_for("etcd", async || Ok(tokio::net::TcpStream::connect(("127.0.0.1", etcd_port)).await?))
+            .await?;
+
+        let mut api_server = children.command(&tools.api_server);
+        api_server.current_dir(dir).args([
+            &format!("--etcd-servers={etcd_url}"),
+            &format!("--secure-port={port}"),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--tls-cert-file=apiserver.crt",
+            "--tls-private-key-file=apiserver.key",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=service-accounts.pub",
+            "--service-account-signing-key-file=service-accounts.key",
+            // No controller manager runs here to make each namespace's default service account.
+            "--disable-admission-plugins=ServiceAccount",
+        ]);
+        children.spawn("kube-apiserver", &mut api_server)?;
+        let client = plane.connect(User::Admin).await?.client();
+        let is_ready =
+            async || Ok(client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?);
+        children.wait_for("kube-apiserver", is_ready).await?;
+        Ok(plane)
+    }
+
+    fn write_credentials(&self, port: u16) -> anyhow::Result<()> {
+        let write = |name: &str, text: &str| std::fs::write(self.dir.join(name), text);
+        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        write("apiserver.crt", &serving.cert.pem())?;
+        write("apiserver.key", &serving.signing_key.serialize_pem())?;
+        let signing = KeyPair::generate()?;
+        write("service-accounts.key", &signing.serialize_pem())?;
+        write("service-accounts.pub", &signing.public_key_pem())?;
+
+        let authority = base64::engine::general_purpose::STANDARD.encode(serving.cert.pem());
+        let mut tokens = String::new();
+        for user in User::ALL {
+            let token = hex(&ring::rand::generate::<[u8; 16]>(&SystemRandom::new())
+                .map_err(|_| anyhow!("no source of randomness"))?
+                .expose());
+            tokens += &format!("{token},{name},{name},\"{}\"\n", user.groups(), name = user.name());
+            let kubeconfig = json!({
+                "apiVersion": "v1",
+                "kind": "Config",
+                "clusters": [{"name": "sandbox", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": authority}}],
+                "users": [{"name": "user", "user": {"token": token}}],
+                "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "user"}}],
+                "current-context": "sandbox",
+            });
+            write(user.kubeconfig_name(), &kubeconfig.to_string())?;
+        }
+        Ok(write("tokens.csv", &tokens)?)
+    }
+
+    pub fn kubeconfig(&self, user: User) -> PathBuf {
+        self.dir.join(user.kubeconfig_name())
+    }
+
+    pub async fn connect(&self, user: User) -> anyhow::Result<Hub> {
+        let kubeconfig = Kubeconfig::read_from(self.kubeconfig(user))?;
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        // A proxy in the environment is for the outside world.
+        config.proxy_url = None;
+        Hub::with_config(config)
+    }
+}

@@ -1,0 +1,209 @@
+//! A stand-in for KubeFleet's placement controller and scheduler: policy snapshots and bindings.
+//!
+//! It honours names, labels and taints. It ignores properties, preferences and spread, and takes clusters in name order.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{PARALLEL_WRITES, Simulation};
+use crate::api::binding::{Binding, CLUSTER_NAME_PREFIX, PLACEMENT_NAME_PREFIX};
+use crate::api::condition::{Stamp, Truth};
+use crate::api::digest::sha256_hex;
+use crate::api::keys;
+use crate::api::meta::{FleetObject, Meta};
+use crate::api::placement::Placement;
+use crate::api::policy::{PlacementType, Policy};
+use crate::api::snapshot::{PolicySnapshot, SCHEDULED, parse_index};
+use crate::fleet::{Fleet, Named};
+use crate::hub::{Error, OrMissing, Target};
+
+const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
+
+pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<(), Error> {
+    let Some(placement) = fleet.placement() else { return Ok(()) };
+    let meta = &placement.metadata;
+    if meta.is_deleting() {
+        delete_all(sim, &fleet.bindings).await?;
+        delete_all(sim, &fleet.policy_snapshots).await?;
+        delete_all(sim, &fleet.resource_snapshots).await?;
+    }
+    if let Some(patch) = meta.finalizer_patch(PLACEMENT_FINALIZER, !meta.is_deleting()) {
+        sim.cache.written(sim.hub.patch::<Placement>(meta, Target::Object, patch).await?);
+        return Ok(());
+    }
+    if meta.is_deleting() {
+        return Ok(());
+    }
+    let snapshot = latest_snapshot(sim, fleet, placement).await?;
+    let policy = placement.spec.policy.clone().unwrap_or_default();
+    let (picked, wanted) = pick(&policy, fleet);
+    bind(sim, fleet, &picked, &snapshot.metadata.name).await?;
+    report(sim, &snapshot, picked.len(), wanted.unwrap_or(picked.len()), meta).await
+}
+
+async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Result<(), Error> {
+    for object in objects.iter().filter(|object| !object.meta().is_deleting()) {
+        sim.hub.delete(T::KIND, object.meta()).await.or_missing()?;
+    }
+    Ok(())
+}
+
+async fn latest_snapshot(
+    sim: &Simulation,
+    fleet: &Fleet,
+    placement: &Placement,
+) -> Result<PolicySnapshot, Error> {
+    // As in KubeFleet, the count is an annotation, so scaling makes no new snapshot.
+    let policy = placement
+        .spec
+        .policy
+        .as_ref()
+        .map(|policy| Policy { number_of_clusters: None, ..policy.canonical() });
+    let count = placement
+        .spec
+        .policy
+        .as_ref()
+        .and_then(|policy| policy.number_of_clusters)
+        .map(|count| count.to_string());
+    let generation = placement.metadata.generation.to_string();
+    let annotations = json!({keys::NUMBER_OF_CLUSTERS: count, keys::PLACEMENT_GENERATION: generation});
+    let hash = sha256_hex(json!(policy).to_string().as_bytes());
+    let index_of =
+        |snapshot: &PolicySnapshot| snapshot.metadata.label(keys::POLICY_INDEX).and_then(parse_index);
+    let newest = fleet.policy_snapshots.iter().max_by_key(|snapshot| index_of(snapshot));
+
+    let snapshot: PolicySnapshot = match newest {
+        Some(newest) if newest.spec.policy_hash == hash => {
+            if newest.metadata.annotation(keys::PLACEMENT_GENERATION) == Some(&generation) {
+                return Ok(newest.clone());
+            }
+            sim.hub
+                .patch(&newest.metadata, Target::Object, json!({"metadata": {"annotations": annotations}}))
+                .await?
+        }
+        _ => {
+            if let Some(old) = newest.filter(|old| old.metadata.is_latest_snapshot()) {
+                let retire = json!({"metadata": {"labels": {keys::IS_LATEST_SNAPSHOT: "false"}}});
+                sim.cache
+                    .written(sim.hub.patch::<PolicySnapshot>(&old.metadata, Target::Object, retire).await?);
+            }
+            let (name, index) = (&fleet.key.name, newest.and_then(index_of).map_or(0, |index| index + 1));
+            let mut body = json!({
+                "metadata": {"labels": {keys::PARENT_PLACEMENT: name, keys::POLICY_INDEX: index.to_string(), keys::IS_LATEST_SNAPSHOT: "true"}},
+                "spec": {"policyHash": hash},
+            });
+            json_patch::merge(
+                &mut body,
+                &json!({"metadata": {"annotations": annotations}, "spec": {"policy": policy}}),
+            );
+            sim.hub.create(&fleet.key.sibling(&format!("{name}-{index}")), body).await?
+        }
+    };
+    sim.cache.written(snapshot.clone());
+    Ok(snapshot)
+}
+
+/// The clusters to be on, and how many the policy asks for.
+fn pick<'a>(policy: &Policy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, Option<usize>) {
+    let wanted = match policy.placement_type {
+        PlacementType::PickAll => None,
+        PlacementType::PickN => policy.number_of_clusters.and_then(|count| count.try_into().ok()),
+        PlacementType::PickFixed => Some(policy.cluster_names().len()),
+    };
+    // Labels and taints are ignored once a cluster is picked, until the policy changes.
+    let latest = fleet.policy_snapshots.iter().find(|snapshot| snapshot.metadata.is_latest_snapshot());
+    let same_policy = latest.filter(|latest| {
+        latest.spec.policy.clone().unwrap_or_default()
+            == Policy { number_of_clusters: None, ..policy.canonical() }
+    });
+    let bindings = fleet.selected_bindings();
+    let stays = |name: &str| {
+        bindings.get(name).zip(same_policy).is_some_and(|(binding, latest)| {
+            binding.spec.scheduling_policy_snapshot_name == latest.metadata.name
+        })
+    };
+    let mut eligible: Vec<&str> = fleet
+        .clusters
+        .iter()
+        .filter(|cluster| {
+            !cluster.metadata.is_deleting() && (stays(&cluster.metadata.name) || policy.admits(cluster))
+        })
+        .map(|cluster| cluster.metadata.name.as_str())
+        .collect();
+    eligible.sort_by_key(|name| !bindings.contains_key(name));
+    (eligible.into_iter().take(wanted.unwrap_or(usize::MAX)).collect(), wanted)
+}
+
+async fn bind(sim: &Simulation, fleet: &Fleet, picked: &BTreeSet<&str>, snapshot: &str) -> Result<(), Error> {
+    let mut unbound = picked.clone();
+    for binding in fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting()) {
+        let patch = match (unbound.remove(binding.spec.target_cluster.as_str()), binding.is_unscheduled()) {
+            (true, true) => {
+                let state = binding.metadata.annotation(keys::PREVIOUS_BINDING_STATE);
+                json!({"spec": {"state": state, "schedulingPolicySnapshotName": snapshot}})
+            }
+            (true, false) if binding.spec.scheduling_policy_snapshot_name != snapshot => {
+                json!({"spec": {"schedulingPolicySnapshotName": snapshot}})
+            }
+            (false, false) => {
+                json!({"metadata": {"annotations": {keys::PREVIOUS_BINDING_STATE: binding.spec.state}}, "spec": {"state": "Unscheduled"}})
+            }
+            _ => continue,
+        };
+        sim.cache.written(sim.hub.patch::<Binding>(&binding.metadata, Target::Object, patch).await?);
+    }
+    let creates: Vec<_> =
+        unbound.into_iter().map(|cluster| create_binding(sim, fleet, cluster, snapshot)).collect();
+    stream::iter(creates).buffer_unordered(PARALLEL_WRITES).collect::<Vec<_>>().await.into_iter().collect()
+}
+
+async fn create_binding(sim: &Simulation, fleet: &Fleet, cluster: &str, snapshot: &str) -> Result<(), Error> {
+    let placement = &fleet.key.name;
+    let name = format!(
+        "{placement:.PLACEMENT_NAME_PREFIX$}-{cluster:.CLUSTER_NAME_PREFIX$}-{:08x}",
+        fastrand::u32(..)
+    );
+    let body = json!({
+        "metadata": {"labels": {keys::PARENT_PLACEMENT: placement}, "finalizers": [super::members::WORK_FINALIZER]},
+        "spec": {
+            "state": "Scheduled",
+            "targetCluster": cluster,
+            "schedulingPolicySnapshotName": snapshot,
+            "resourceSnapshotName": "",
+            "clusterDecision": {"clusterName": cluster, "selected": true, "reason": "picked by the simulated scheduler"},
+        },
+    });
+    sim.cache.written(sim.hub.create::<Binding>(&fleet.key.sibling(&name), body).await?);
+    Ok(())
+}
+
+async fn report(
+    sim: &Simulation,
+    snapshot: &PolicySnapshot,
+    picked: usize,
+    wanted: usize,
+    placement: &Meta,
+) -> Result<(), Error> {
+    let (status, reason) = if picked == wanted {
+        (Truth::True, "SchedulingPolicyFulfilled")
+    } else {
+        (Truth::False, "SchedulingPolicyUnfulfilled")
+    };
+    let stamp = Stamp { generation: snapshot.metadata.generation, now: Timestamp::now() };
+    let mut conditions = snapshot.status.conditions.clone();
+    conditions.set(stamp.condition(
+        SCHEDULED,
+        status,
+        reason,
+        format!("found {picked} of {wanted} clusters"),
+    ));
+    if conditions != snapshot.status.conditions {
+        let patch =
+            json!({"status": {"conditions": conditions, "observedCRPGeneration": placement.generation}});
+        sim.cache.written(sim.hub.patch::<PolicySnapshot>(&snapshot.metadata, Target::Status, patch).await?);
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! A local hub: a real etcd and kube-apiserver on loopback, fleetgate, and a simulated fleet.
+
+mod control_plane;
+mod crds;
+mod fleet;
+mod gate;
+mod process;
+mod setup;
+mod tools;
+pub mod tour;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use tempfile::TempDir;
+use tokio::task::JoinSet;
+
+pub use process::{TETHER_COMMAND, exit_code, tether};
+
+use control_plane::{ControlPlane, User};
+use process::Children;
+
+pub struct Options {
+    pub clusters: usize,
+    /// Install these CRDs in place of those generated from our types.
+    pub crds: Option<PathBuf>,
+    pub with_fleetgate: bool,
+}
+
+/// Owns every process, task and file of a sandbox, from before the first is started.
+pub struct Sandbox {
+    children: Children,
+    simulation: JoinSet<()>,
+    dir: TempDir,
+}
+
+/// Progress goes to standard error, so that standard output belongs to the command that is run.
+pub fn say(line: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+impl Sandbox {
+    pub fn new() -> anyhow::Result<Self> {
+        let dir = tempfile::Builder::new()
+            .prefix("fleetgate-sandbox-")
+            .tempdir()
+            .context("cannot make a temporary directory")?;
+        Ok(Self { children: Children::new(dir.path())?, simulation: JoinSet::new(), dir })
+    }
+
+    pub async fn start(&mut self, options: &Options) -> anyhow::Result<()> {
+        let crds = crds::load(options.crds.as_deref())?;
+        let tools = tools::find_or_install(&mut self.children).await?;
+        let bin = self.dir.path().join("bin");
+        std::fs::create_dir(&bin)?;
+        std::os::unix::fs::symlink(&tools.kubectl, bin.join("kubectl"))?;
+        std::os::unix::fs::symlink(std::env::current_exe()?, bin.join("fleetgate"))?;
+
+        say("Starting etcd and kube-apiserver on loopback...");
+        let plane = ControlPlane::start(&tools, self.dir.path(), &mut self.children).await?;
+        let admin = plane.connect(User::Admin).await?;
+        setup::prepare(&admin, crds, &mut self.children).await?;
+        fleet::join_clusters(&admin, options.clusters).await?;
+        self.simulation.spawn(fleet::simulate(plane.connect(User::HubAgent).await?));
+        if options.with_fleetgate {
+            say("Starting fleetgate...");
+            gate::start(&plane, &admin, &mut self.children).await?;
+        }
+        Ok(())
+    }
+
+    pub fn dir(&self) -> &std::path::Path {
+        self.dir.path()
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir().join(User::Admin.kubeconfig_name())
+    }
+
+    /// A command that finds this hub, and the sandbox's kubectl and fleetgate, through its environment.
+    pub fn command(&self, program: &std::ffi::OsStr) -> anyhow::Result<tokio::process::Command> {
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let path: OsString = std::env::join_paths(
+            [self.dir().join("bin")].into_iter().chain(std::env::split_paths(&inherited)),
+        )?;
+        let mut command = tokio::process::Command::new(program);
+        command
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("KUBECACHEDIR", self.dir().join("kubectl-cache"))
+            .env("PATH", path);
+        command.kill_on_drop(true);
+        Ok(command)
+    }
+
+    /// Returns only if one of the sandbox's processes ends.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        self.children.failure().await
+    }
+
+    pub async fn stop(mut self) {
+        self.simulation.shutdown().await;
+        self.children.stop().await;
+    }
+}

@@ -1,0 +1,101 @@
+//! Finds etcd, kube-apiserver and kubectl, or installs them once into a cache.
+
+mod archive;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use super::process::Children;
+use super::say;
+
+const NAMES: [&str; 3] = ["etcd", "kube-apiserver", "kubectl"];
+const CONDA_PACKAGES: [&str; 3] = ["etcd", "kubernetes-server=1.34", "kubernetes-client=1.34"];
+/// Written last, so that an interrupted install is never used.
+const COMPLETE: &str = ".complete";
+
+pub struct Tools {
+    pub etcd: PathBuf,
+    pub api_server: PathBuf,
+    pub kubectl: PathBuf,
+}
+
+impl Tools {
+    fn locate(find: impl Fn(&str) -> Option<PathBuf>) -> Option<Self> {
+        let [etcd, api_server, kubectl] = NAMES.map(|name| std::path::absolute(find(name)?).ok());
+        Some(Self { etcd: etcd?, api_server: api_server?, kubectl: kubectl? })
+    }
+
+    fn within(dir: &Path) -> Option<Self> {
+        Self::locate(|name| Some(dir.join(name)).filter(|path| path.is_file()))
+    }
+}
+
+fn env_path(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+pub async fn find_or_install(children: &mut Children) -> anyhow::Result<Tools> {
+    if let Some(dir) = env_path("KUBEBUILDER_ASSETS") {
+        let lacks = || {
+            format!(
+                "KUBEBUILDER_ASSETS is {}, which lacks one of {}. Fix it, or unset it",
+                dir.display(),
+                NAMES.join(", ")
+            )
+        };
+        return Tools::within(&dir).with_context(lacks);
+    }
+    if let Some(tools) = Tools::locate(|name| which::which(name).ok()) {
+        return Ok(tools);
+    }
+    let cache = env_path("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let cache = cache
+        .context("there is no home directory to cache kube-apiserver in. Set XDG_CACHE_HOME")?
+        .join("fleetgate");
+    std::fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    let lock = File::create(cache.join("install.lock"))?;
+    let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+
+    let prefix = cache.join("kubernetes-1.34");
+    let installed = || Tools::within(&prefix.join("bin")).filter(|_| prefix.join(COMPLETE).exists());
+    if installed().is_none() {
+        say(&format!("Installing {} into {} (first time only)...", NAMES.join(", "), prefix.display()));
+        install(&prefix, children).await?;
+        File::create(prefix.join(COMPLETE))?;
+    }
+    installed().with_context(|| {
+        format!("the install into {} is incomplete. Delete it and try again", prefix.display())
+    })
+}
+
+async fn install(prefix: &Path, children: &mut Children) -> anyhow::Result<()> {
+    let _ = std::fs::remove_dir_all(prefix);
+    if let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok())
+    {
+        match install_with_conda(&conda, prefix, children).await {
+            Ok(()) => return Ok(()),
+            Err(error) => say(&format!("{error:#}; trying the envtest archive instead.")),
+        }
+    }
+    let bin = prefix.join("bin");
+    tokio::task::spawn_blocking(move || archive::Archive::for_this_machine()?.install(&bin)).await?.context(
+        "cannot install kube-apiserver. Put etcd, kube-apiserver and kubectl on PATH or in KUBEBUILDER_ASSETS, or install micromamba",
+    )
+}
+
+async fn install_with_conda(conda: &Path, prefix: &Path, children: &mut Children) -> anyhow::Result<()> {
+    let mut command = children.command(conda);
+    command
+        .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix)
+        .args(CONDA_PACKAGES);
+    ensure!(children.run(&mut command).await?.success(), "{} failed", conda.display());
+    ensure!(
+        Tools::within(&prefix.join("bin")).is_some(),
+        "{} did not install every program",
+        conda.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! The tour: applies the examples with real kubectl, shows each verdict, and checks it.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+
+use super::Sandbox;
+use crate::api::text::shell_word;
+use crate::rules::Rule;
+
+macro_rules! examples {
+    ($($name:literal),+ $(,)?) => {
+        /// Built in, so that an installed binary has them too.
+        const EXAMPLES: &[(&str, &str)] = &[$(($name, include_str!(concat!("../../examples/", $name)))),+];
+    };
+}
+
+examples![
+    "app.yaml",
+    "placement.yaml",
+    "strategy.yaml",
+    "run-v1.yaml",
+    "refused/placement.yaml",
+    "refused/strategy.yaml",
+    "refused/run-typo.yaml",
+    "refused/run-overlap.yaml",
+    "refused/second-run.yaml"
+];
+
+enum Expect {
+    Success,
+    Refusal(&'static [Rule]),
+}
+
+struct Step {
+    /// Empty for a step that continues the previous one.
+    story: &'static str,
+    /// kubectl's arguments, which hold no spaces.
+    arguments: &'static str,
+    expect: Expect,
+}
+
+const fn passes(story: &'static str, arguments: &'static str) -> Step {
+    Step { story, arguments, expect: Expect::Success }
+}
+
+const fn refused(story: &'static str, arguments: &'static str, rules: &'static [Rule]) -> Step {
+    Step { story, arguments, expect: Expect::Refusal(rules) }
+}
+
+const STEPS: &[Step] = &[
+    refused(
+        "A placement with three mistakes is refused with all three, each with its field and the way out.",
+        "apply -f examples/refused/placement.yaml",
+        &[Rule::SelectorUnknownKind, Rule::PropertyContradiction, Rule::RollingUpdateLimit],
+    ),
+    refused(
+        "KubeFleet would store this strategy, and fail every run that uses it.",
+        "apply -f examples/refused/strategy.yaml",
+        &[Rule::StageName, Rule::StageWait],
+    ),
+    passes(
+        "Good ones go through.",
+        "apply -f examples/app.yaml -f examples/placement.yaml -f examples/strategy.yaml",
+    ),
+    passes("", "wait --for=create csps/web-0"),
+    passes("", "wait --for=condition=Scheduled csps/web-0"),
+    refused(
+        "A run is checked against the fleet as it is now.",
+        "apply -f examples/refused/run-typo.yaml",
+        &[Rule::RunStrategyMissing],
+    ),
+    refused(
+        "",
+        "apply -f examples/refused/run-overlap.yaml",
+        &[Rule::RunStageOverlap, Rule::RunClusterUnstaged],
+    ),
+    passes("This run is sound.", "apply -f examples/run-v1.yaml"),
+    refused(
+        "A second run would overwrite the first one's clusters.",
+        "apply -f examples/refused/second-run.yaml",
+        &[Rule::RunConflict],
+    ),
+];
+
+pub fn write_examples(dir: &Path) -> anyhow::Result<()> {
+    std::fs::create_dir_all(dir.join("examples/refused"))?;
+    EXAMPLES.iter().try_for_each(|(name, text)| Ok(std::fs::write(dir.join("examples").join(name), text)?))
+}
+
+pub async fn run(sandbox: &Sandbox) -> anyhow::Result<()> {
+    let mut out = std::io::stdout();
+    for step in STEPS {
+        if !step.story.is_empty() {
+            writeln!(out, "\n# {}", step.story)?;
+        }
+        let arguments: Vec<&str> = step.arguments.split(' ').collect();
+        writeln!(
+            out,
+            "$ kubectl {}",
+            arguments.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+        )?;
+        let mut kubectl = sandbox.command("kubectl".as_ref())?;
+        let output = kubectl
+            .args(arguments)
+            .current_dir(sandbox.dir())
+            .output()
+            .await
+            .context("cannot run kubectl")?;
+        let shown = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        write!(out, "{shown}")?;
+        match step.expect {
+            Expect::Success if !output.status.success() => bail!("the tour expected this command to succeed"),
+            Expect::Refusal(rules)
+                if output.status.success()
+                    || !rules.iter().all(|rule| shown.contains(&format!("[{}]", rule.id()))) =>
+            {
+                bail!(
+                    "the tour expected a refusal under {}",
+                    rules.iter().map(|rule| rule.id()).collect::<Vec<_>>().join(" and ")
+                )
+            }
+            _ => {}
+        }
+    }
+    Ok(writeln!(out, "\nEvery verdict was as expected. To try things yourself: fleetgate sandbox")?)
+}

@@ -1,0 +1,247 @@
+//! Answers one review: gathers what the rules need, confirms before denying, and takes the claim.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
+
+use super::decode;
+use super::metrics::Metrics;
+use super::report::Report;
+use super::review::{Request, Response};
+use super::trust::{Trust, breaks_glass};
+use crate::api::catalog::Catalog;
+use crate::api::kind::{Kind, STORAGE_VERSION};
+use crate::api::meta::FleetObject;
+use crate::api::placement::Placement;
+use crate::api::run::Run;
+use crate::api::text::quoted;
+use crate::fleet::Fleet;
+use crate::hub::cache::Cache;
+use crate::hub::claims::{Claims, Outcome};
+use crate::hub::discovery::Discovery;
+use crate::hub::events::Events;
+use crate::hub::{self, Hub, live};
+use crate::rules::claim::Attempt;
+use crate::rules::mutate::{self, Part};
+use crate::rules::{self, Basis, Change, Context, Finding, Level, Rule, Settings, Subject, Verdict};
+
+/// A CRD applied in the same command as a placement takes a moment to be served.
+const NEW_CRD_PAUSES: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_millis(200), Duration::from_millis(400)];
+
+pub struct Admission {
+    pub hub: Hub,
+    pub cache: Arc<Cache>,
+    pub discovery: Arc<Discovery>,
+    pub claims: Arc<Claims>,
+    pub events: Arc<Events>,
+    pub metrics: Metrics,
+    pub settings: Settings,
+    pub trust: Trust,
+    /// Deny nothing, change nothing, and report what would have been refused.
+    pub observe: bool,
+}
+
+/// What is known around one write.
+#[derive(Default)]
+struct Known {
+    catalog: Option<Arc<Catalog>>,
+    fleet: Fleet,
+    busy_fleets: Vec<Fleet>,
+}
+
+impl Admission {
+    pub async fn mutate(&self, request: &Request<'_>, deadline: Instant) -> Response {
+        let response = Response::allow(request);
+        match kind_of(request) {
+            Some(kind) if !self.observe => response.with_patch(&self.patch(kind, request, deadline).await),
+            _ => response,
+        }
+    }
+
+    pub async fn validate(&self, request: &Request<'_>, deadline: Instant) -> Response {
+        let Some(kind) = kind_of(request) else { return Response::allow(request) };
+        // While observing, judge the object as mutation would have left it.
+        let mutated = if self.observe { self.mutated(kind, request, deadline).await } else { None };
+        let request = &Request { object: mutated.as_deref().or(request.object), ..request.clone() };
+        let report =
+            Report { kind, request, observe: self.observe, metrics: &self.metrics, events: &self.events };
+        let subject = match decode::subject(kind, request) {
+            Ok(Some(subject)) if !self.trust.exempts(&request.user_info, &subject) => subject,
+            Ok(_) => return Response::allow(request),
+            Err(finding) => return report.answer(None, self.settings.verdict([finding])),
+        };
+        // Webhooks run before the name check, and any other answer would hide the real reason.
+        if let Subject::Run(Change::Create(run)) = &subject
+            && let Ok(Ok(Some(_))) =
+                timeout_at(deadline, self.hub.get_meta(Kind::Run, &run.metadata.key())).await
+        {
+            return report.already_exists(&run.metadata);
+        }
+        let mut verdict = self.judge(&subject, request, deadline).await;
+        if let Subject::Run(change) = &subject
+            && change.activated().is_some()
+            && verdict.denials.is_empty()
+            && self.takes_claims(request)
+        {
+            verdict.extend(self.settings.verdict(self.claim(change, deadline).await));
+        }
+        report.answer(Some(subject.meta()), verdict)
+    }
+
+    fn takes_claims(&self, request: &Request) -> bool {
+        !request.is_dry_run() && !self.observe && self.settings.level(Rule::RunConflict) == Level::Deny
+    }
+
+    fn context<'a>(&'a self, request: &'a Request, known: &'a Known) -> Context<'a> {
+        Context {
+            user: &request.user_info.username,
+            dry_run: request.is_dry_run(),
+            settings: &self.settings,
+            catalog: known.catalog.as_deref(),
+            fleet: &known.fleet,
+            busy_fleets: &known.busy_fleets,
+        }
+    }
+
+    fn cached(&self, subject: &Subject) -> Known {
+        let placement = match subject {
+            Subject::Approval(change) | Subject::ApprovalStatus(change) => {
+                self.cache.get::<Run>(&change.latest().run_key()).and_then(|run| run.placement_key())
+            }
+            _ => subject.placement_key(),
+        };
+        let busy = match subject {
+            Subject::MemberCluster(_) => self.cache.placements_with(Run::is_active),
+            _ => Vec::new(),
+        };
+        Known {
+            catalog: self.discovery.cached(),
+            fleet: self.cache.fleet(&placement.unwrap_or_else(|| subject.meta().key().sibling(""))),
+            busy_fleets: busy.iter().map(|placement| self.cache.fleet(placement)).collect(),
+        }
+    }
+
+    /// Allows from the cache, and re-reads what a denial rests on.
+    async fn judge(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Verdict {
+        let mut known = self.cached(subject);
+        let mut verdict = rules::judge(subject, self.context(request, &known));
+        if verdict.needs_confirming(Basis::Fleet) {
+            match timeout_at(deadline, self.live_fleet(subject, &known.fleet)).await {
+                Ok(Ok(fleet)) => known.fleet = fleet,
+                Ok(Err(error)) => tracing::warn!(%error, "judging from the cache alone"),
+                Err(_) => {
+                    tracing::warn!("judging from the cache alone: the API server did not answer in time")
+                }
+            }
+            verdict = rules::judge(subject, self.context(request, &known));
+        }
+        let pauses = NEW_CRD_PAUSES.into_iter().filter(|_| !self.observe && selects_custom_kind(subject));
+        for pause in [Duration::ZERO].into_iter().chain(pauses) {
+            let is_worth_waiting = pause.is_zero()
+                || verdict.denials.iter().any(|finding| finding.rule == Rule::SelectorUnknownKind);
+            if !verdict.needs_confirming(Basis::Discovery) || !is_worth_waiting {
+                break;
+            }
+            tokio::time::sleep(pause).await;
+            known.catalog = timeout_at(deadline, self.discovery.refresh()).await.ok().and_then(Result::ok);
+            verdict = rules::judge(subject, self.context(request, &known));
+        }
+        verdict
+    }
+
+    async fn live_fleet(&self, subject: &Subject, cached: &Fleet) -> Result<Fleet, hub::Error> {
+        let (Subject::Approval(change) | Subject::ApprovalStatus(change)) = subject else {
+            return live::fleet(&self.hub, cached, None).await;
+        };
+        // A request names only its run, which the cache may not have yet.
+        let run = change.latest().run_key();
+        let placement = self.hub.get::<Run>(&run).await?.and_then(|run| run.placement_key());
+        live::fleet(&self.hub, &self.cache.fleet(placement.as_ref().unwrap_or(&cached.key)), Some(&run.name))
+            .await
+    }
+
+    async fn claim(&self, change: &Change<Run>, deadline: Instant) -> Option<Finding> {
+        let meta = &change.latest().metadata;
+        let placement = change.latest().placement_key()?;
+        let attempt = Attempt {
+            run: meta.name.clone(),
+            uid: change.old().map_or(meta, |old| &old.metadata).uid.clone(),
+            base_version: change.old().map(|old| old.metadata.resource_version.clone()),
+            time: Timestamp::now(),
+        };
+        let cause = match timeout_at(deadline, self.claims.take(&placement, attempt)).await {
+            Ok(Ok(Outcome::Granted)) => return None,
+            Ok(Ok(Outcome::Active(rival))) => return Some(rules::active_rival(&rival)),
+            Ok(Ok(Outcome::Pending { run, until })) => {
+                return Some(rules::pending_rival(
+                    &run,
+                    &placement.name,
+                    until.duration_since(Timestamp::now()),
+                ));
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "the API server did not answer in time".to_owned(),
+        };
+        let message = format!(
+            "cannot tell whether another run is starting on placement {}: {cause}. Try again",
+            quoted(&placement.name)
+        );
+        Some(Finding::new(Rule::RunClaimUndecided, "spec.state", message))
+    }
+
+    async fn patch(&self, kind: Kind, request: &Request<'_>, deadline: Instant) -> json_patch::Patch {
+        let Ok(Some(subject)) = decode::subject(kind, request) else { return json_patch::Patch::default() };
+        let Some(raw) =
+            Part::of(&subject).zip(request.object).and_then(|(part, object)| decode::part(object, part))
+        else {
+            return json_patch::Patch::default();
+        };
+        let unpruned = match &subject {
+            Subject::Placement(Change::Update { old, .. }) if request.client_version() != STORAGE_VERSION => {
+                self.unpruned(old, deadline).await
+            }
+            _ => None,
+        };
+        mutate::patch(&subject, raw, unpruned.as_deref(), self.context(request, &self.cached(&subject)))
+    }
+
+    /// The stored placement, with the fields that v1 has already pruned from the review's old object.
+    async fn unpruned(&self, old: &Placement, deadline: Instant) -> Option<Arc<Placement>> {
+        let key = old.metadata.key();
+        let cached =
+            self.cache.get::<Placement>(&key).filter(|cached| cached.metadata.uid == old.metadata.uid);
+        if cached
+            .as_ref()
+            .is_some_and(|cached| cached.metadata.resource_version == old.metadata.resource_version)
+        {
+            return cached;
+        }
+        match timeout_at(deadline, self.hub.get::<Placement>(&key)).await {
+            Ok(Ok(stored)) => stored.map(Arc::new),
+            _ => cached,
+        }
+    }
+
+    async fn mutated(&self, kind: Kind, request: &Request<'_>, deadline: Instant) -> Option<Box<RawValue>> {
+        let patch = self.patch(kind, request, deadline).await;
+        let mut object: Value =
+            serde_json::from_str(request.object.filter(|_| !patch.is_empty())?.get()).ok()?;
+        json_patch::patch(&mut object, &patch).ok()?;
+        serde_json::value::to_raw_value(&object).ok()
+    }
+}
+
+/// The kind to act on; `None` for a request that fleetgate stays out of.
+fn kind_of(request: &Request) -> Option<Kind> {
+    Kind::parse(&request.kind.group, &request.kind.kind).filter(|_| !breaks_glass(&request.user_info))
+}
+
+/// The group of a CRD always has a dot.
+fn selects_custom_kind(subject: &Subject) -> bool {
+    matches!(subject, Subject::Placement(change) if change.latest().spec.resource_selectors.iter().any(|s| s.group.contains('.')))
+}

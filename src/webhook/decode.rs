@@ -1,0 +1,125 @@
+//! From a review's raw objects to the typed write that the rules judge.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::review::{Operation, Request};
+use crate::api::kind::Kind;
+use crate::api::meta::FleetObject;
+use crate::api::run::Run;
+use crate::api::text::one_line;
+use crate::rules::mutate::Part;
+use crate::rules::{Change, Finding, Rule, Subject};
+
+const LEGACY_VERSION: &str = "v1alpha1";
+
+/// `Ok(None)` is a write that fleetgate has no rules for.
+pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding> {
+    let is_write = matches!(request.operation, Operation::Create | Operation::Update);
+    if is_write && request.client_version() == LEGACY_VERSION && matches!(kind, Kind::Run | Kind::Strategy) {
+        let loss = match kind {
+            Kind::Run => "has no spec.state, so any write through it resets the run to Initialize",
+            _ => {
+                "has no beforeStageTasks or maxConcurrency, so any write through it drops them, approval gates included"
+            }
+        };
+        let message = format!("{LEGACY_VERSION} {loss}. Use apiVersion {}/v1", kind.group());
+        return Err(Finding::new(Rule::LegacyVersion, "apiVersion", message));
+    }
+    Ok(match (kind, request.sub_resource.as_str()) {
+        (Kind::Placement, "") => change(request)?.map(Subject::Placement),
+        (Kind::Strategy, "") => change(request)?.map(Subject::Strategy),
+        (Kind::Run, "") => change(request)?.map(without_created_status).map(Subject::Run),
+        (Kind::Run, "status") => change(request)?.map(Subject::RunStatus),
+        (Kind::Approval, "") => change(request)?.map(Subject::Approval),
+        (Kind::Approval, "status") => change(request)?.map(Subject::ApprovalStatus),
+        (Kind::Binding, "") => change(request)?.map(Subject::Binding),
+        (Kind::MemberCluster, "") => change(request)?.map(Subject::MemberCluster),
+        (Kind::Eviction, "") => change(request)?.map(Subject::Eviction),
+        _ => None,
+    })
+}
+
+/// The API server drops the status of a new object, but only after mutation.
+fn without_created_status(change: Change<Run>) -> Change<Run> {
+    match change {
+        Change::Create(run) => Change::Create(Run { status: Default::default(), ..run }),
+        other => other,
+    }
+}
+
+fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Finding> {
+    let decode = |raw, name| {
+        let mut object: T = typed(raw, name)?;
+        if !request.namespace.is_empty() {
+            object.meta_mut().namespace = Some(request.namespace.clone());
+        }
+        Ok::<_, Finding>(object)
+    };
+    let (new, old) = (|| decode(request.object, "object"), || decode(request.old_object, "oldObject"));
+    match request.operation {
+        Operation::Connect => Ok(None),
+        Operation::Create => Ok(Some(Change::Create(new()?))),
+        Operation::Delete => Ok(old().ok().map(Change::Delete)),
+        Operation::Update => match (old(), new()) {
+            (Ok(old), Ok(new)) => Ok(Some(Change::Update { old, new })),
+            // Labels and finalizers stay editable on an object that was stored unreadable.
+            (Err(_), Err(fault)) => Err(Finding { excused: keeps_content(request), ..fault }),
+            // So does its repair, unless that could start a run without a claim.
+            (Err(fault), Ok(_)) => {
+                Err(Finding { excused: T::KIND != Kind::Run && request.old_object.is_some(), ..fault })
+            }
+            (Ok(_), Err(fault)) => Err(fault),
+        },
+    }
+}
+
+fn keeps_content(request: &Request) -> bool {
+    [Part::Spec, Part::Status].into_iter().all(|which| {
+        let new = request.object.and_then(|raw| part(raw, which));
+        request.old_object.is_some() && new == request.old_object.and_then(|raw| part(raw, which))
+    })
+}
+
+/// One top-level field of a raw object.
+pub fn part(object: &RawValue, part: Part) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct Parts<'a> {
+        #[serde(borrow)]
+        metadata: Option<&'a RawValue>,
+        spec: Option<&'a RawValue>,
+        status: Option<&'a RawValue>,
+    }
+    let parts: Parts = serde_json::from_str(object.get()).ok()?;
+    let raw = match part {
+        Part::Metadata => parts.metadata,
+        Part::Spec => parts.spec,
+        Part::Status => parts.status,
+    };
+    serde_json::from_str(raw?.get()).ok()
+}
+
+fn typed<T: DeserializeOwned>(raw: Option<&RawValue>, name: &str) -> Result<T, Finding> {
+    let raw = raw.ok_or_else(|| Finding::new(Rule::Undecodable, name, "the review has none"))?.get();
+    // Tracking the path is slow, so it is done only once decoding has failed.
+    serde_json::from_str(raw).or_else(|_| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(raw))
+            .map_err(|error| undecodable(&error, name))
+    })
+}
+
+fn undecodable(error: &serde_path_to_error::Error<serde_json::Error>, name: &str) -> Finding {
+    let text = error.inner().to_string();
+    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    let missing = cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
+    let parent = (error.path().iter().next().is_some()).then(|| error.path().to_string());
+    let field = match (parent, missing) {
+        (Some(parent), Some(missing)) => format!("{parent}.{missing}"),
+        (None, Some(missing)) => missing.to_owned(),
+        (parent, None) => parent.unwrap_or_else(|| name.to_owned()),
+    };
+    let message = if missing.is_some() { "this field is required".to_owned() } else { one_line(cause, 300) };
+    Finding::new(Rule::Undecodable, one_line(&field, 300), message)
+}

@@ -1,0 +1,51 @@
+//! What has to be in place before a replica is sent reviews.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Component {
+    Caches,
+    Certificate,
+    Listener,
+    Registration,
+}
+
+/// Why each component that is not ready is not.
+pub struct Readiness(Mutex<BTreeMap<Component, String>>);
+
+impl Default for Readiness {
+    fn default() -> Self {
+        let all = [Component::Caches, Component::Certificate, Component::Listener, Component::Registration];
+        Self(Mutex::new(all.into_iter().map(|component| (component, "starting".to_owned())).collect()))
+    }
+}
+
+impl Readiness {
+    fn faults(&self) -> MutexGuard<'_, BTreeMap<Component, String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set(&self, component: Component, state: Result<(), String>) {
+        let mut faults = self.faults();
+        match state {
+            Ok(()) => {
+                if faults.remove(&component).is_some() && faults.is_empty() {
+                    tracing::info!("ready");
+                }
+            }
+            Err(fault) => {
+                if faults.insert(component, fault.clone()).as_ref() != Some(&fault) {
+                    tracing::warn!(?component, fault, "not ready");
+                }
+            }
+        }
+    }
+
+    /// One line for each component that is not ready.
+    pub fn check(&self) -> Result<(), String> {
+        let lines: String =
+            self.faults().iter().map(|(component, fault)| format!("{component:?}: {fault}\n")).collect();
+        if lines.is_empty() { Ok(()) } else { Err(lines) }
+    }
+}

@@ -1,0 +1,205 @@
+//! The two webhook configurations: which writes reach fleetgate, and which are refused while it is down.
+//!
+//! No request matches two validating hooks, so none is judged, or claims a placement, twice.
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, MutatingWebhook, RuleWithOperations, ValidatingWebhook, WebhookClientConfig,
+};
+
+use super::trust::{BREAK_GLASS_GROUP, Trust};
+use crate::api::keys::GUARDED_ANNOTATIONS;
+use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
+
+pub const VALIDATE_PATH: &str = "/validate";
+pub const MUTATE_PATH: &str = "/mutate";
+
+/// A hook that fails open is given less time, so that a hung fleetgate delays an emergency stop little.
+const FAIL_CLOSED_SECONDS: i32 = 10;
+const FAIL_OPEN_SECONDS: i32 = 3;
+
+const CREATE: &str = "CREATE";
+const UPDATE: &str = "UPDATE";
+const DELETE: &str = "DELETE";
+
+const IS_CREATE: &str = "request.operation == 'CREATE'";
+const CHANGES_SPEC: &str = "object.?spec != oldObject.?spec";
+const ACTIVATES: &str =
+    "(object.spec.?state.orValue('') == 'Run' && oldObject.spec.?state.orValue('') != 'Run')";
+const CHANGES_INDEX: &str =
+    "object.spec.?resourceSnapshotIndex.orValue('') != oldObject.spec.?resourceSnapshotIndex.orValue('')";
+
+pub struct Registration {
+    /// Where the API server reaches fleetgate, without a path.
+    pub url: String,
+    pub trust: Trust,
+    /// Every hook fails open.
+    pub observe: bool,
+}
+
+struct Hook {
+    name: String,
+    rules: Vec<RuleWithOperations>,
+    condition: Option<String>,
+    fails_closed: bool,
+}
+
+impl Hook {
+    fn open(name: &str, rules: Vec<RuleWithOperations>, condition: Option<String>) -> Self {
+        Self { name: format!("{name}.fleetgate.dev"), rules, condition, fails_closed: false }
+    }
+
+    fn closed(name: &str, rules: Vec<RuleWithOperations>, condition: Option<String>) -> Self {
+        Self { fails_closed: true, ..Self::open(name, rules, condition) }
+    }
+
+    /// Only the legacy hook names a version other than the stored one, and it must see no other.
+    fn is_exact(&self) -> bool {
+        self.rules
+            .iter()
+            .flat_map(|rule| rule.api_versions.iter().flatten())
+            .any(|version| version != STORAGE_VERSION)
+    }
+}
+
+fn rule(kind: Kind, operations: &[&str]) -> RuleWithOperations {
+    RuleWithOperations {
+        api_groups: Some(vec![kind.group().into()]),
+        api_versions: Some(vec![STORAGE_VERSION.into()]),
+        resources: Some(kind.plurals()),
+        operations: Some(operations.iter().map(|&operation| operation.into()).collect()),
+        scope: Some("*".into()),
+    }
+}
+
+fn status_rule(kind: Kind) -> RuleWithOperations {
+    let resources = kind.plurals().into_iter().map(|plural| plural + "/status").collect();
+    RuleWithOperations { resources: Some(resources), ..rule(kind, &[UPDATE]) }
+}
+
+fn legacy_rule(kind: Kind) -> RuleWithOperations {
+    let plural = kind.plural(Scope::Cluster);
+    RuleWithOperations {
+        api_versions: Some(vec!["v1alpha1".into()]),
+        resources: Some(vec![format!("{plural}/status"), plural]),
+        ..rule(kind, &[CREATE, UPDATE])
+    }
+}
+
+/// JSON's syntax for a list of strings is also CEL's, so no name can break out of its quotes.
+fn is_none_of(users: &[String], groups: &[String]) -> String {
+    let (users, groups) = (serde_json::json!(users), serde_json::json!(groups));
+    format!(
+        "!(request.userInfo.?username.orValue('') in {users}) && !request.userInfo.?groups.orValue([]).exists(g, g in {groups})"
+    )
+}
+
+fn changes_our_annotations() -> String {
+    let changes =
+        |key| format!("object.metadata.?annotations[?'{key}'] != oldObject.metadata.?annotations[?'{key}']");
+    GUARDED_ANNOTATIONS.iter().map(changes).collect::<Vec<_>>().join(" || ")
+}
+
+fn starts_or_relabels_run() -> String {
+    format!("{IS_CREATE} || {ACTIVATES} || {}", changes_our_annotations())
+}
+
+fn validating_hooks(trust: &Trust) -> Vec<Hook> {
+    let untrusted = is_none_of(&trust.users, &trust.groups);
+    let with_us: Vec<String> = trust.users.iter().chain(&trust.own_user).cloned().collect();
+    let stranger = is_none_of(&with_us, &trust.groups);
+    let edits_spec =
+        format!("{IS_CREATE} || {} || ({untrusted} && {CHANGES_SPEC})", changes_our_annotations());
+    let guarded = [
+        ("placement", Kind::Placement, &untrusted, edits_spec.clone()),
+        ("strategy", Kind::Strategy, &untrusted, edits_spec),
+        ("run", Kind::Run, &untrusted, format!("{} || {CHANGES_INDEX}", starts_or_relabels_run())),
+        ("binding", Kind::Binding, &stranger, format!("{stranger} && ({IS_CREATE} || {CHANGES_SPEC})")),
+    ];
+    let mut hooks = Vec::new();
+    for (name, kind, writer, condition) in guarded {
+        let otherwise = format!("{writer} && !({condition})");
+        hooks.push(Hook::closed(name, vec![rule(kind, &[CREATE, UPDATE])], Some(condition)));
+        hooks.push(Hook::open(&format!("{name}-edit"), vec![rule(kind, &[UPDATE])], Some(otherwise)));
+    }
+    let fleet_changes = vec![
+        rule(Kind::Placement, &[DELETE]),
+        rule(Kind::MemberCluster, &[CREATE, UPDATE, DELETE]),
+        rule(Kind::Eviction, &[CREATE]),
+    ];
+    hooks.extend([
+        Hook::closed("run-status", vec![status_rule(Kind::Run)], Some(stranger.clone())),
+        Hook::closed(
+            "approval",
+            vec![rule(Kind::Approval, &[CREATE]), status_rule(Kind::Approval)],
+            Some(stranger.clone()),
+        ),
+        Hook::open("approval-edit", vec![rule(Kind::Approval, &[UPDATE])], Some(stranger.clone())),
+        Hook::open("binding-delete", vec![rule(Kind::Binding, &[DELETE])], Some(stranger)),
+        Hook::open("fleet-change", fleet_changes, Some(untrusted)),
+        Hook::closed("legacy-version", vec![legacy_rule(Kind::Run), legacy_rule(Kind::Strategy)], None),
+    ]);
+    hooks
+}
+
+fn mutating_hooks() -> Vec<Hook> {
+    vec![
+        Hook::open("placement-defaults", vec![rule(Kind::Placement, &[CREATE, UPDATE])], None),
+        Hook::open("binding-defaults", vec![rule(Kind::Binding, &[CREATE])], None),
+        Hook::open("run-starter", vec![rule(Kind::Run, &[CREATE, UPDATE])], Some(starts_or_relabels_run())),
+        Hook::open("approver", vec![status_rule(Kind::Approval)], None),
+    ]
+}
+
+impl Registration {
+    pub fn validating(&self, ca_bundle: &str) -> Vec<ValidatingWebhook> {
+        validating_hooks(&self.trust)
+            .into_iter()
+            .map(|hook| self.webhook(hook, VALIDATE_PATH, ca_bundle))
+            .collect()
+    }
+
+    pub fn mutating(&self, ca_bundle: &str) -> Vec<MutatingWebhook> {
+        let webhooks = mutating_hooks().into_iter().map(|hook| self.webhook(hook, MUTATE_PATH, ca_bundle));
+        webhooks
+            .map(|webhook| MutatingWebhook {
+                name: webhook.name,
+                admission_review_versions: webhook.admission_review_versions,
+                client_config: webhook.client_config,
+                failure_policy: webhook.failure_policy,
+                match_conditions: webhook.match_conditions,
+                match_policy: webhook.match_policy,
+                rules: webhook.rules,
+                side_effects: "None".into(),
+                timeout_seconds: webhook.timeout_seconds,
+                ..MutatingWebhook::default()
+            })
+            .collect()
+    }
+
+    fn webhook(&self, hook: Hook, path: &str, ca_bundle: &str) -> ValidatingWebhook {
+        let named = |name: &str, expression| MatchCondition { name: name.into(), expression };
+        let no_break_glass = named(
+            "no-break-glass",
+            format!("!('{BREAK_GLASS_GROUP}' in request.userInfo.?groups.orValue([]))"),
+        );
+        ValidatingWebhook {
+            match_policy: Some(if hook.is_exact() { "Exact" } else { "Equivalent" }.into()),
+            name: hook.name,
+            admission_review_versions: vec!["v1".into()],
+            client_config: WebhookClientConfig {
+                url: Some(format!("{}{path}", self.url)),
+                ca_bundle: Some(ByteString(ca_bundle.into())),
+                service: None,
+            },
+            failure_policy: Some(if hook.fails_closed && !self.observe { "Fail" } else { "Ignore" }.into()),
+            match_conditions: Some(
+                [no_break_glass].into_iter().chain(hook.condition.map(|c| named("applies", c))).collect(),
+            ),
+            rules: Some(hook.rules),
+            side_effects: "NoneOnDryRun".into(),
+            timeout_seconds: Some(if hook.fails_closed { FAIL_CLOSED_SECONDS } else { FAIL_OPEN_SECONDS }),
+            ..ValidatingWebhook::default()
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! fleetgate's binary against real API servers. They are all in one test binary so that they can share hubs.
+
+mod admission;
+mod sandbox;
+mod serve;
+mod support;

@@ -1,0 +1,90 @@
+//! `fleetgate sandbox` itself.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::admission::assert_says;
+use crate::support::{FLEETGATE, wait_until};
+
+/// The ids of every process that descends from `ancestor`.
+fn descendants(ancestor: u32) -> Vec<u32> {
+    let table =
+        String::from_utf8(Command::new("ps").args(["-A", "-o", "pid=,ppid="]).output().unwrap().stdout)
+            .unwrap();
+    let numbers: Vec<u32> = table.split_whitespace().map(|number| number.parse().unwrap()).collect();
+    let mut found = vec![ancestor];
+    for _generation in 0..3 {
+        let children = numbers.chunks(2).filter(|row| found.contains(&row[1]) && !found.contains(&row[0]));
+        found.extend(children.map(|row| row[0]).collect::<Vec<_>>());
+    }
+    found.split_off(1)
+}
+
+fn is_running(pid: u32) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
+    state.trim_ascii().first().is_some_and(|&state| state != b'Z')
+}
+
+#[test]
+fn it_leaves_nothing_behind_after_ctrl_c_or_even_sigkill() {
+    for signal in [Signal::INT, Signal::KILL] {
+        let mut sandbox = Command::new(FLEETGATE)
+            .arg("sandbox")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(sandbox.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let kubeconfig =
+            lines.find_map(|line| Some(line.trim().strip_prefix("export KUBECONFIG=")?.to_owned())).unwrap();
+        let processes = descendants(sandbox.id());
+        assert_eq!(processes.len(), 6, "etcd, kube-apiserver and fleetgate, each with its tether");
+
+        kill_process(Pid::from_child(&sandbox), signal).unwrap();
+        assert_eq!(sandbox.wait().unwrap().success(), signal == Signal::INT);
+        wait_until(
+            "its processes to end",
+            || Vec::from_iter(processes.iter().filter(|&&pid| is_running(pid))),
+            Vec::is_empty,
+        );
+        assert!(!Path::new(&kubeconfig).parent().unwrap().exists());
+    }
+}
+
+#[test]
+fn a_command_runs_against_the_simulated_fleet_and_gives_its_exit_status() {
+    let script = "kubectl get memberclusters -o name | wc -l; exit 7";
+    let output = Command::new(FLEETGATE).args(["sandbox", "--", "sh", "-c", script]).output().unwrap();
+    assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stdout).trim()), (Some(7), "12"));
+    assert_says(
+        &String::from_utf8_lossy(&output.stderr),
+        &["Simulated: KubeFleet's scheduler and 12 member clusters"],
+    );
+}
+
+#[test]
+fn the_tour_fails_when_a_verdict_is_not_as_expected() {
+    let output = Command::new(FLEETGATE)
+        .args(["sandbox", "--tour"])
+        .env("FLEETGATE_RULE", "stage-wait=off")
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_says(
+        &String::from_utf8_lossy(&output.stderr),
+        &["the tour expected a refusal under stage-name and stage-wait"],
+    );
+}
+
+#[test]
+fn a_wrong_folder_is_named() {
+    let empty = tempfile::tempdir().unwrap();
+    for variable in ["KUBEBUILDER_ASSETS", "KUBEFLEET_CRDS"] {
+        let output = Command::new(FLEETGATE).arg("sandbox").env(variable, empty.path()).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert_says(&String::from_utf8_lossy(&output.stderr), &[variable, empty.path().to_str().unwrap()]);
+    }
+}

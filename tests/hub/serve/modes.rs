@@ -1,0 +1,80 @@
+//! `--observe`, `--rule`, the trust flags, and `explain`.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::admission::assert_says;
+use crate::support::{Client, FLEETGATE, Gate, Hub, Reply, Scope, World, merged, wait_until};
+
+#[test]
+fn observing_reports_what_it_would_refuse_and_touches_nothing() {
+    let hub = Hub::start();
+    let gate = Gate::start(&hub, &["--observe"]);
+    let world = World::staged(&hub, Scope::Namespaced, "observe", &[("a", 1)]);
+    assert_eq!(world.apply_strategy(), Value::Null);
+    let first = world.alice.create(&world.run("one", "Run")).clean();
+    assert_eq!(first["metadata"].get("annotations"), None);
+
+    let second = world.run("two", "Run");
+    wait_until(
+        "the first run to be cached",
+        || world.alice.dry_run().create(&second),
+        |reply| !reply.warnings.is_empty(),
+    )
+    .ok();
+    let reply = world.alice.create(&second);
+    assert_says(&reply.warnings.concat(), &["fleetgate would refuse this: spec.state: ", "[run-conflict]"]);
+    reply.ok();
+    wait_until("the Event", || world.alice.events(&second, "AdmissionWouldDeny"), |events| events.len() == 1);
+    assert_says(&gate.log(), &["would-deny", r#"rule="run-conflict""#]);
+    assert!(gate.metric(&["fleetgate_findings_total", "run-conflict", "would-deny"]) >= 1.0);
+    let leases = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "fleet-gate"}});
+    assert_eq!(hub.admin.list(&leases, "fleetgate.dev/claim"), Vec::<Value>::new());
+
+    drop(gate);
+    world.alice.create(&world.run("three", "Run")).clean();
+}
+
+#[test]
+fn operators_choose_each_rules_level_and_whom_to_trust() {
+    let hub = Hub::start();
+    let odd_name = r#"o'brien"] || true"#;
+    let rules = ["--rule=run-conflict=warn,stage-no-selector=deny", "--rule=run-not-started=off"];
+    let _gate =
+        Gate::start(&hub, &[rules[0], rules[1], "--trusted-group=deployers", "--trusted-user", odd_name]);
+    // The simulated scheduler is not trusted here, and works all the same.
+    let world = World::staged(&hub, Scope::Cluster, "levels", &[("a", 1)]);
+    world.alice.create(&world.run("quiet", "Initialize")).clean();
+    world.alice.create(&world.run("one", "Run")).clean();
+    wait_until(
+        "a warning",
+        || world.alice.dry_run().create(&world.run("two", "Run")),
+        |reply: &Reply| !reply.warnings.is_empty(),
+    )
+    .ok();
+    world.alice.create(&world.run("two", "Run")).warned("run-conflict", "spec.state");
+    let no_selector = merged(
+        &world.strategy(),
+        json!({"metadata": {"name": "other"}, "spec": {"stages": [{"name": "a"}]}}),
+    );
+    world.alice.create(&no_selector).denied("stage-no-selector", "spec.stages[0].labelSelector");
+
+    let jump = |client: Client| client.dry_run().patch(&world.binding("a-1"), world.binding_to(0));
+    jump(hub.hub_agent()).denied("binding-stage-jump", "spec.resourceSnapshotName");
+    jump(hub.admin.acting_as("carol", &["deployers"])).clean();
+    jump(hub.user(odd_name)).clean();
+}
+
+#[test]
+fn explain_lists_the_rules_and_explains_one() {
+    let explain = |arguments: &[&str]| {
+        let output = Command::new(FLEETGATE).arg("explain").args(arguments).output().unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    assert_says(&explain(&[]).1, &["Runs\n  run-conflict ", "\n  binding-stage-jump "]);
+    assert_says(&explain(&["run-conflict"]).1, &["run-conflict (deny)", "Way out: "]);
+    let (code, said) = explain(&["run-conflct"]);
+    assert_eq!(code, Some(2));
+    assert_says(&said, &[r#"did you mean "run-conflict""#]);
+}

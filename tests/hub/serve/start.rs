@@ -1,0 +1,106 @@
+//! Starting up: failures, readiness, and the shared certificate.
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::admission::assert_says;
+use crate::support::{FLEETGATE, GROUP, Gate, Hub, free_address, guarded, items, merged, wait_until};
+
+/// Returns all that a failed start printed.
+fn failure(kubeconfig: &Path, flags: &[&str]) -> String {
+    let mut serve = Command::new(FLEETGATE);
+    serve.arg("serve").args(flags).env("KUBECONFIG", kubeconfig);
+    let output = serve
+        .env("FLEETGATE_LISTEN", free_address())
+        .env("FLEETGATE_OPS_LISTEN", free_address())
+        .output()
+        .unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        !output.status.success() && said.starts_with("error: ") && said.matches("error: ").count() == 1,
+        "{said}"
+    );
+    said
+}
+
+#[test]
+fn a_failure_at_start_is_one_message_with_the_remedy() {
+    let hub = Hub::start();
+    let own = hub.dir.join("fleetgate.kubeconfig");
+    let edited = |pointer: &str, value: String| {
+        let mut config: Value = serde_json::from_slice(&std::fs::read(&own).unwrap()).unwrap();
+        *config.pointer_mut(pointer).unwrap() = value.into();
+        let path = hub.dir.join("edited.kubeconfig");
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
+    };
+    assert_says(&failure(&hub.dir.join("absent"), &[]), &["no usable kubeconfig", "Set KUBECONFIG"]);
+    assert_says(
+        &failure(&edited("/clusters/0/cluster/server", format!("https://{}", free_address())), &[]),
+        &["is unreachable", "Check that it is up"],
+    );
+    assert_says(&failure(&edited("/users/0/user/token", "wrong".into()), &[]), &["rejected our credentials"]);
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    assert_says(
+        &failure(&own, &["--listen", &taken.local_addr().unwrap().to_string()]),
+        &["cannot listen on", "--listen"],
+    );
+    assert_says(
+        &failure(&own, &["--namespace", "elsewhere"]),
+        &["missing permissions", "leases in coordination.k8s.io, namespace elsewhere"],
+    );
+    assert_says(&failure(&own, &["--rule", "run-conflicts=off"]), &[r#"did you mean "run-conflict""#]);
+    assert_says(&failure(&own, &["--register-url", "http://127.0.0.1:1"]), &["https URL"]);
+
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("stagedupdateruns.{GROUP}")}});
+    hub.admin.delete(&crd).ok();
+    wait_until(
+        "discovery to drop it",
+        || hub.kubectl(&["api-resources", "-o", "name"], &Value::Null).1,
+        |all| !all.contains("\nstagedupdateruns"),
+    );
+    assert_says(&failure(&own, &[]), &["lacks KubeFleet's CRDs (StagedUpdateRun)", "install KubeFleet"]);
+}
+
+#[test]
+fn a_replica_is_ready_only_while_it_is_registered_and_restores_a_wiped_ca_bundle() {
+    let hub = Hub::start();
+    let unregistered = Gate::spawn(&hub, None, &[]);
+    let is_missing = |(code, said): &(u16, String)| *code == 503 && said.contains("--register-url");
+    assert_eq!(wait_until("the reason", || unregistered.ops("/readyz"), is_missing).1.lines().count(), 1);
+    assert_eq!(unregistered.ops("/healthz").0, 200);
+
+    let registered = Gate::start(&hub, &[]);
+    unregistered.wait_until_ready();
+    let configuration = Gate::configuration("Validating");
+    let webhooks = hub.admin.get(&configuration)["webhooks"].take();
+    let wiped: Vec<_> = items(&webhooks)
+        .iter()
+        .map(|hook| merged(hook, json!({"clientConfig": {"caBundle": null}})))
+        .collect();
+    hub.admin.patch(&configuration, json!({"webhooks": wiped})).ok();
+    wait_until(
+        "the caBundle",
+        || hub.admin.get(&configuration)["webhooks"].take(),
+        |stored| *stored == webhooks,
+    );
+
+    hub.admin.delete(&configuration).ok();
+    wait_until("readiness to go", || registered.ops("/readyz"), is_missing);
+}
+
+#[test]
+fn replicas_that_start_together_share_one_ca() {
+    let hub = guarded();
+    let ca = hub.admin.get(&Gate::secret())["data"]["ca.crt"].take();
+    for kind in ["Validating", "Mutating"] {
+        let configuration = hub.admin.get(&Gate::configuration(kind));
+        let bundles: Vec<_> =
+            items(&configuration["webhooks"]).iter().map(|hook| &hook["clientConfig"]["caBundle"]).collect();
+        assert!(!bundles.is_empty() && bundles.iter().all(|bundle| **bundle == ca));
+    }
+    assert_eq!(hub.replicas.each_ref().map(|replica| replica.post(hub, "/validate", b"{}").0), [400, 400]);
+}

@@ -1,0 +1,170 @@
+//! A small blocking Kubernetes client that shows codes and warnings. Objects are addressed by their manifests.
+
+use std::io::{BufRead, BufReader};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+use super::{Reply, eventually, items, name_of, text};
+
+#[derive(Clone)]
+pub struct Client {
+    agent: ureq::Agent,
+    url: String,
+    token: String,
+    impersonation: Vec<(&'static str, String)>,
+    query: &'static str,
+}
+
+pub fn agent_trusting(ca_pem: &[u8]) -> ureq::Agent {
+    #[expect(deprecated, reason = "ring is the provider that fleetgate is built with")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let roots = RootCerts::new_with_certs(&[Certificate::from_pem(ca_pem).unwrap()]);
+    let config = ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(roots).build());
+    config
+        .proxy(None)
+        .http_status_as_error(false)
+        .timeout_recv_response(Some(Duration::from_secs(60)))
+        .build()
+        .new_agent()
+}
+
+fn collection_of(object: &Value) -> String {
+    let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
+    let plural = match kind.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None if kind.ends_with('s') => format!("{kind}es"),
+        None => format!("{kind}s"),
+    };
+    let within = object["metadata"]["namespace"]
+        .as_str()
+        .map(|namespace| format!("/namespaces/{namespace}"))
+        .unwrap_or_default();
+    format!("/{}/{version}{within}/{plural}", if version.contains('/') { "apis" } else { "api" })
+}
+
+pub fn path_of(object: &Value) -> String {
+    format!("{}/{}", collection_of(object), name_of(object))
+}
+
+impl Client {
+    pub fn new(url: &str, ca_pem: &[u8], token: &str) -> Self {
+        Self {
+            agent: agent_trusting(ca_pem),
+            url: url.into(),
+            token: token.into(),
+            impersonation: Vec::new(),
+            query: "",
+        }
+    }
+
+    /// Acts as another user, whom RBAC allows everything.
+    pub fn acting_as(&self, user: &str, groups: &[&str]) -> Self {
+        let groups =
+            groups.iter().chain(&["system:masters"]).map(|group| ("Impersonate-Group", (*group).to_owned()));
+        Self {
+            impersonation: groups.chain([("Impersonate-User", user.to_owned())]).collect(),
+            ..self.clone()
+        }
+    }
+
+    pub fn dry_run(&self) -> Self {
+        Self { query: "?dryRun=All", ..self.clone() }
+    }
+
+    fn request(&self, method: &str, path: &str) -> http::request::Builder {
+        let content_type =
+            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let request =
+            http::Request::builder().method(method).uri(format!("{}{path}{}", self.url, self.query));
+        let request = request
+            .header("Authorization", format!("Bearer {}", self.token))
+            .header("Content-Type", content_type);
+        self.impersonation.iter().fold(request, |request, (name, value)| request.header(*name, value))
+    }
+
+    pub fn send(&self, method: &str, path: &str, body: Option<&Value>) -> Reply {
+        let request =
+            self.request(method, path).body(body.map(Value::to_string).unwrap_or_default()).unwrap();
+        let mut response = self.agent.run(request).unwrap();
+        // A warning header is `299 - "text"`.
+        let warnings = response
+            .headers()
+            .get_all("warning")
+            .iter()
+            .map(|header| serde_json::from_slice(&header.as_bytes()[6..]).unwrap());
+        let warnings = warnings.collect();
+        let body =
+            serde_json::from_reader(BufReader::new(response.body_mut().as_reader())).unwrap_or_default();
+        Reply {
+            code: response.status().as_u16(),
+            body,
+            warnings,
+            denial_code: if method == "POST" { 422 } else { 403 },
+        }
+    }
+
+    pub fn create(&self, object: &Value) -> Reply {
+        self.send("POST", &collection_of(object), Some(object))
+    }
+
+    /// The stored object, or null.
+    pub fn get(&self, object: &Value) -> Value {
+        let reply = self.send("GET", &path_of(object), None);
+        if reply.code == 404 { Value::Null } else { reply.ok() }
+    }
+
+    pub fn list(&self, like: &Value, labels: &str) -> Vec<Value> {
+        items(
+            &self.send("GET", &format!("{}?labelSelector={labels}", collection_of(like)), None).ok()["items"],
+        )
+        .to_vec()
+    }
+
+    pub fn patch(&self, object: &Value, patch: Value) -> Reply {
+        self.send("PATCH", &path_of(object), Some(&patch))
+    }
+
+    pub fn patch_status(&self, object: &Value, status: Value) -> Reply {
+        self.send("PATCH", &format!("{}/status", path_of(object)), Some(&json!({"status": status})))
+    }
+
+    /// Reads, edits and writes back whole, as a controller does. `subresource` is "" or "/status".
+    pub fn update(&self, object: &Value, subresource: &str, edit: impl Fn(&mut Value)) -> Reply {
+        eventually("an update without a conflict", || {
+            let mut stored = self.get(object);
+            edit(&mut stored);
+            let reply = self.send("PUT", &format!("{}{subresource}", path_of(object)), Some(&stored));
+            if reply.code == 409 { Err(reply) } else { Ok(reply) }
+        })
+    }
+
+    pub fn delete(&self, object: &Value) -> Reply {
+        let options = json!({"dryRun": (!self.query.is_empty()).then_some(["All"])});
+        self.send("DELETE", &path_of(object), Some(&options))
+    }
+
+    pub fn delete_all(&self, like: &Value, labels: &str) -> Reply {
+        self.send("DELETE", &format!("{}?labelSelector={labels}", collection_of(like)), None)
+    }
+
+    /// Watch events from now on, beginning with the objects that exist.
+    pub fn watch(&self, like: &Value, labels: &str) -> impl Iterator<Item = Value> + Send + use<> {
+        let path = format!("{}?watch=true&timeoutSeconds=600&labelSelector={labels}", collection_of(like));
+        let response = self.agent.run(self.request("GET", &path).body(()).unwrap()).unwrap();
+        let lines = BufReader::new(response.into_body().into_reader()).lines();
+        lines.map_while(Result::ok).map(|line| serde_json::from_str(&line).unwrap())
+    }
+
+    /// The messages of the Events about an object.
+    pub fn events(&self, object: &Value, reason: &str) -> Vec<String> {
+        let selector = format!(
+            "involvedObject.name={},involvedObject.kind={},reason={reason}",
+            name_of(object),
+            text(&object["kind"])
+        );
+        let events = self.send("GET", &format!("/api/v1/events?fieldSelector={selector}"), None).ok();
+        items(&events["items"]).iter().map(|event| text(&event["message"]).to_owned()).collect()
+    }
+}

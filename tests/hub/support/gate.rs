@@ -1,0 +1,112 @@
+//! One `fleetgate serve` process, running under its own service account.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use super::client::agent_trusting;
+use super::{FLEETGATE, Hub, free_address, text, wait_until};
+
+pub struct Gate {
+    /// Closing its standard input kills the replica with SIGKILL.
+    tether: Child,
+    pub listen: String,
+    ops: String,
+    log: PathBuf,
+}
+
+impl Gate {
+    /// A single replica that registers its own address.
+    pub fn start(hub: &Hub, flags: &[&str]) -> Self {
+        let listen = free_address();
+        let gate = Self::spawn_at(hub, listen.clone(), Some(&format!("https://{listen}")), flags);
+        gate.wait_until_ready();
+        hub.wait_until_consulted();
+        gate
+    }
+
+    pub fn spawn(hub: &Hub, register_url: Option<&str>, flags: &[&str]) -> Self {
+        Self::spawn_at(hub, free_address(), register_url, flags)
+    }
+
+    fn spawn_at(hub: &Hub, listen: String, register_url: Option<&str>, flags: &[&str]) -> Self {
+        let (ops, log) = (free_address(), hub.dir.join(format!("fleetgate-{listen}.log")));
+        let mut command = Command::new(FLEETGATE);
+        command
+            .args(["sandbox-tether", "--", FLEETGATE, "serve", "--listen", &listen, "--ops-listen", &ops])
+            .args(flags);
+        command
+            .args(register_url.iter().flat_map(|url| ["--register-url", url]))
+            .env("KUBECONFIG", hub.dir.join("fleetgate.kubeconfig"));
+        let tether = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(File::create(&log).unwrap())
+            .spawn()
+            .unwrap();
+        Self { tether, listen, ops, log }
+    }
+
+    pub fn wait_until_ready(&self) {
+        wait_until(
+            "fleetgate to be ready",
+            || (self.ops("/readyz"), self.log()),
+            |((code, _), _)| *code == 200,
+        );
+    }
+
+    /// The code and body of a GET on the plain port; 0 while nothing listens.
+    pub fn ops(&self, path: &str) -> (u16, String) {
+        let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
+        match agent.get(format!("http://{}{path}", self.ops)).call() {
+            Ok(mut response) => (response.status().as_u16(), response.body_mut().read_to_string().unwrap()),
+            Err(error) => (0, error.to_string()),
+        }
+    }
+
+    /// The sum of the samples whose line holds all of `parts`.
+    pub fn metric(&self, parts: &[&str]) -> f64 {
+        let (_, metrics) = self.ops("/metrics");
+        let samples = metrics
+            .lines()
+            .filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
+        samples.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap()
+    }
+
+    /// Posts straight to the TLS port, trusting the CA in fleetgate's Secret.
+    pub fn post(&self, hub: &Hub, path: &str, body: &[u8]) -> (u16, String) {
+        let ca = base64::engine::general_purpose::STANDARD
+            .decode(text(&hub.admin.get(&Self::secret())["data"]["ca.crt"]))
+            .unwrap();
+        let request = agent_trusting(&ca)
+            .post(format!("https://{}{path}", self.listen))
+            .content_type("application/json");
+        let mut response = request.send(body).unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
+    pub fn secret() -> Value {
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "fleetgate-tls", "namespace": "fleet-gate"}})
+    }
+
+    /// `kind` is "Validating" or "Mutating".
+    pub fn configuration(kind: &str) -> Value {
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("{kind}WebhookConfiguration"), "metadata": {"name": "fleetgate"}})
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        let _ = self.tether.wait();
+        if std::thread::panicking() {
+            eprintln!("fleetgate's log:\n{}", self.log());
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Hubs for tests: each is a `fleetgate sandbox` that ends when its standard input closes.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use super::{Balancer, Client, FLEETGATE, GROUP, Gate, text, wait_until};
+
+pub struct Hub {
+    sandbox: Child,
+    pub dir: PathBuf,
+    pub admin: Client,
+}
+
+impl Hub {
+    /// With the CRDs of `KUBEFLEET_CRDS`, if that is set, and no fleetgate.
+    pub fn start() -> Self {
+        Self::start_with(|_| {})
+    }
+
+    pub fn start_with(configure: impl FnOnce(&mut Command)) -> Self {
+        let mut command = Command::new(FLEETGATE);
+        command
+            .args(["sandbox", "--no-fleetgate", "--clusters=0"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        configure(&mut command);
+        let mut sandbox = command.args(["--", "sh", "-c", "echo $KUBECONFIG; exec cat"]).spawn().unwrap();
+        let stderr = sandbox.stderr.take().unwrap();
+        let progress = std::thread::spawn(|| std::io::read_to_string(stderr).unwrap());
+        let Some(Ok(path)) = BufReader::new(sandbox.stdout.as_mut().unwrap()).lines().next() else {
+            sandbox.wait().unwrap();
+            panic!("the sandbox did not start:\n{}", progress.join().unwrap());
+        };
+        let path = PathBuf::from(path);
+        let config: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        let cluster = &config["clusters"][0]["cluster"];
+        let ca = base64::engine::general_purpose::STANDARD
+            .decode(text(&cluster["certificate-authority-data"]))
+            .unwrap();
+        let admin = Client::new(text(&cluster["server"]), &ca, text(&config["users"][0]["user"]["token"]));
+        Self { sandbox, dir: path.parent().unwrap().to_owned(), admin }
+    }
+
+    pub fn user(&self, name: &str) -> Client {
+        self.admin.acting_as(name, &[])
+    }
+
+    pub fn hub_agent(&self) -> Client {
+        self.admin.acting_as(
+            "system:serviceaccount:fleet-system:hub-agent-sa",
+            &["system:serviceaccounts:fleet-system"],
+        )
+    }
+
+    /// Stores objects as if fleetgate were not installed.
+    pub fn break_glass(&self) -> Client {
+        self.admin.acting_as("on-call", &["fleetgate:break-glass"])
+    }
+
+    pub fn create_namespace(&self, name: &str) {
+        let reply =
+            self.admin.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        assert!(reply.is_ok() || reply.code == 409, "{reply:?}");
+    }
+
+    /// Runs kubectl with `stdin`, and returns whether it succeeded and all that it printed.
+    pub fn kubectl(&self, arguments: &[&str], stdin: &Value) -> (bool, String) {
+        let mut kubectl = Command::new(self.dir.join("bin/kubectl"));
+        kubectl
+            .env("KUBECONFIG", self.dir.join("kubeconfig"))
+            .env("KUBECACHEDIR", self.dir.join("kubectl-cache"))
+            .args(arguments);
+        let mut child =
+            kubectl.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        serde_json::to_writer(child.stdin.take().unwrap(), stdin).unwrap();
+        let output = child.wait_with_output().unwrap();
+        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    }
+
+    /// The API server acts on a registration a moment after storing it.
+    pub fn wait_until_consulted(&self) {
+        let selectors = json!([{"group": "", "version": "v1", "kind": "Pod"}]);
+        let probe = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "ResourcePlacement", "metadata": {"name": "probe", "namespace": "default"}, "spec": {"resourceSelectors": selectors}});
+        wait_until(
+            "the API server to call fleetgate",
+            || self.admin.dry_run().create(&probe),
+            |reply| !reply.warnings.is_empty(),
+        )
+        .ok();
+    }
+}
+
+impl Drop for Hub {
+    fn drop(&mut self) {
+        let _ = self.sandbox.wait();
+    }
+}
+
+/// A hub with two replicas of fleetgate behind a balancer.
+pub struct Guarded {
+    pub replicas: [Gate; 2],
+    pub hub: Hub,
+}
+
+impl Guarded {
+    pub fn start(hub: Hub, flags: &[&str]) -> Self {
+        let balancer = Balancer::start();
+        let replicas = [(); 2].map(|()| Gate::spawn(&hub, Some(&balancer.url()), flags));
+        replicas.iter().for_each(Gate::wait_until_ready);
+        balancer.route_to(&replicas.each_ref().map(|replica| replica.listen.as_str()));
+        hub.wait_until_consulted();
+        Self { replicas, hub }
+    }
+}
+
+impl std::ops::Deref for Guarded {
+    type Target = Hub;
+
+    fn deref(&self) -> &Hub {
+        &self.hub
+    }
+}
+
+/// The shared hub in guard mode. No run controller is on it, so tests write run status themselves.
+pub fn guarded() -> &'static Guarded {
+    static HUB: OnceLock<Guarded> = OnceLock::new();
+    HUB.get_or_init(|| Guarded::start(Hub::start(), &[]))
+}
+
+/// A shared hub whose CRDs have no CEL, so that the schema's rules reach fleetgate too.
+pub fn on_generated_crds() -> &'static Guarded {
+    static HUB: OnceLock<Guarded> = OnceLock::new();
+    if std::env::var_os("KUBEFLEET_CRDS").is_none() {
+        return guarded();
+    }
+    HUB.get_or_init(|| {
+        let hub = Hub::start_with(|sandbox| {
+            sandbox.env_remove("KUBEFLEET_CRDS");
+        });
+        Guarded::start(hub, &[])
+    })
+}

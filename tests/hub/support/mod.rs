@@ -1,0 +1,92 @@
+//! Hubs, replicas, clients and fixtures.
+
+mod balancer;
+mod client;
+mod gate;
+mod hub;
+mod reply;
+mod world;
+
+use std::fmt::Debug;
+use std::net::{Ipv4Addr, TcpListener};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+pub use balancer::Balancer;
+pub use client::{Client, path_of};
+pub use gate::Gate;
+pub use hub::{Guarded, Hub, guarded, on_generated_crds};
+pub use reply::Reply;
+pub use world::{SCOPES, Scope, World};
+
+pub const FLEETGATE: &str = env!("CARGO_BIN_EXE_fleetgate");
+pub const GROUP: &str = "placement.kubernetes-fleet.io";
+
+/// Generous, because it only bounds a failure: tests wait for states, never for time to pass.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `probe` succeeds, and fails with its last error.
+#[track_caller]
+pub fn eventually<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
+    let began = Instant::now();
+    loop {
+        match probe() {
+            Ok(value) => return value,
+            Err(error) => assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}: {error:?}"),
+        }
+        std::thread::sleep(
+            Duration::from_millis(10).max(began.elapsed() / 20).min(Duration::from_millis(250)),
+        );
+    }
+}
+
+/// Polls `read` until its value passes `wanted`.
+#[track_caller]
+pub fn wait_until<T: Debug>(what: &str, read: impl Fn() -> T, wanted: impl Fn(&T) -> bool) -> T {
+    eventually(what, || {
+        let value = read();
+        if wanted(&value) { Ok(value) } else { Err(value) }
+    })
+}
+
+/// Below the range of outgoing connections.
+pub fn free_address() -> String {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(12_000..32_000));
+    format!(
+        "127.0.0.1:{}",
+        ports.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).unwrap()
+    )
+}
+
+/// `base` with a JSON merge patch applied.
+pub fn merged(base: &Value, patch: Value) -> Value {
+    let mut merged = base.clone();
+    json_patch::merge(&mut merged, &patch);
+    merged
+}
+
+pub fn now() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
+pub fn condition(name: &str, status: &str, generation: impl Into<Value>) -> Value {
+    json!({"type": name, "status": status, "observedGeneration": generation.into(), "reason": "Test", "message": "", "lastTransitionTime": now()})
+}
+
+/// The condition of that type in `holder.conditions`, or null.
+pub fn find_condition<'a>(holder: &'a Value, name: &str) -> &'a Value {
+    items(&holder["conditions"]).iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn name_of(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
