@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::Conditions;
+use super::condition::{Condition, Conditions, Truth};
 use super::kind::Kind;
 use super::meta::{FleetObject, Object};
 use super::placement::ApplyStrategy;
+use super::text::one_line;
 
 pub const ROLLOUT_STARTED: &str = "RolloutStarted";
 pub const OVERRIDDEN: &str = "Overridden";
@@ -48,6 +50,33 @@ impl Binding {
     /// The member has reported success for the binding's current spec.
     pub fn is_done(&self) -> bool {
         self.holds(AVAILABLE) || self.holds(DIFF_REPORTED)
+    }
+
+    fn failing(&self, condition: &str) -> Option<&Condition> {
+        let reported = self.status.conditions.fresh(condition, self.metadata.generation);
+        reported
+            .filter(|reported| reported.status == Truth::False && !reported.reason.ends_with("InProgress"))
+    }
+
+    /// Why the current spec has not succeeded, in the member's own words where it has given any.
+    pub fn trouble(&self) -> Option<String> {
+        let failing = [OVERRIDDEN, WORK_SYNCHRONIZED, APPLIED, AVAILABLE, DIFF_REPORTED]
+            .into_iter()
+            .find_map(|name| self.failing(name))?;
+        let resource = self
+            .status
+            .failed_placements
+            .first()
+            .filter(|_| [APPLIED, AVAILABLE].contains(&failing.name.as_str()));
+        Some(one_line(&resource.map_or_else(|| failing.message.clone(), FailedResource::to_string), 300))
+    }
+
+    /// When the work generator gave up because it did not find the resource snapshot.
+    pub fn missed_snapshot(&self) -> Option<Timestamp> {
+        let failing = self
+            .failing(OVERRIDDEN)
+            .filter(|failing| failing.message.contains("resource snapshot is not found"))?;
+        Some(failing.last_transition_time)
     }
 }
 

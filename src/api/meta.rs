@@ -71,6 +71,16 @@ pub struct Meta {
     pub labels: Labels,
     pub annotations: Labels,
     pub finalizers: Vec<String>,
+    pub managed_fields: Vec<Writer>,
+}
+
+/// The API server's record of who last changed part of an object.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Writer {
+    pub manager: String,
+    pub subresource: String,
+    pub time: Option<Timestamp>,
 }
 
 impl Meta {

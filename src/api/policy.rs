@@ -75,7 +75,6 @@ impl Policy {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[expect(clippy::enum_variant_names, reason = "these are the names on the wire")]
 pub enum PlacementType {
     #[default]
     PickAll,

@@ -13,6 +13,8 @@ use super::strategy::{Side, StrategySpec, TaskType};
 
 pub const INITIALIZED: &str = "Initialized";
 pub const SUCCEEDED: &str = "Succeeded";
+pub const PROGRESSING: &str = "Progressing";
+pub const WAIT_ELAPSED: &str = "WaitTimeElapsed";
 pub const STARTED: &str = "Started";
 pub const REQUEST_CREATED: &str = "ApprovalRequestCreated";
 pub const REQUEST_APPROVED: &str = "ApprovalRequestApproved";
@@ -148,6 +150,13 @@ impl StageStatus {
         match side {
             Side::Before => &self.before_tasks,
             Side::After => &self.after_tasks,
+        }
+    }
+
+    pub fn tasks_mut(&mut self, side: Side) -> &mut Vec<TaskStatus> {
+        match side {
+            Side::Before => &mut self.before_tasks,
+            Side::After => &mut self.after_tasks,
         }
     }
 

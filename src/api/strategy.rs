@@ -53,6 +53,15 @@ impl Stage {
         self.tasks(side).iter().any(|task| task.task_type == TaskType::Approval)
     }
 
+    /// How many of `clusters` may be in flight. A percentage rounds down, but never to none.
+    pub fn concurrency(&self, clusters: usize) -> usize {
+        let count = match &self.max_concurrency {
+            IntOrPercent::Int(count) => usize::try_from(*count).ok(),
+            text => text.percent().map(|percent| clusters * usize::from(percent) / 100),
+        };
+        count.unwrap_or(1).max(1)
+    }
+
     pub fn has_tasks(&self) -> bool {
         Side::BOTH.into_iter().any(|side| !self.tasks(side).is_empty())
     }

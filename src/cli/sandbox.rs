@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use crate::api::text::shell_word;
-use crate::sandbox::{self, Options, Sandbox, tour};
+use crate::sandbox::{self, Mode, Options, Sandbox, tour};
 
 /// What a shell reports for a command ended by Ctrl-C.
 const INTERRUPTED: u8 = 130;
@@ -15,11 +15,14 @@ const INTERRUPTED: u8 = 130;
 #[derive(clap::Args)]
 pub struct Args {
     /// Apply the examples with kubectl, show each verdict, and exit
-    #[arg(long, conflicts_with_all = ["command", "clusters", "no_fleetgate"])]
+    #[arg(long, conflicts_with_all = ["command", "clusters", "guard", "no_fleetgate"])]
     tour: bool,
     /// How many member clusters to simulate
     #[arg(long, value_name = "N", default_value_t = 12, value_parser = clap::value_parser!(u16).range(..=5000))]
     clusters: u16,
+    /// Run fleetgate without its loop
+    #[arg(long, conflicts_with = "no_fleetgate")]
+    guard: bool,
     /// Leave fleetgate out, to compare or to run your own
     #[arg(long)]
     no_fleetgate: bool,
@@ -54,7 +57,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn visit(sandbox: &mut Sandbox, args: &Args) -> anyhow::Result<ExitCode> {
     let crds = args.crds.clone().filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let options = Options { clusters: args.clusters.into(), crds, with_fleetgate: !args.no_fleetgate };
+    let fleetgate = (!args.no_fleetgate).then_some(if args.guard { Mode::Guard } else { Mode::Drive });
+    let options = Options { clusters: args.clusters.into(), crds, fleetgate };
     sandbox.start(&options).await?;
     tour::write_examples(sandbox.dir())?;
     sandbox::say(&what_is_real(&options));
@@ -70,7 +74,11 @@ async fn visit(sandbox: &mut Sandbox, args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 fn what_is_real(options: &Options) -> String {
-    let fleetgate = if options.with_fleetgate { ", and fleetgate as its webhook" } else { "" };
+    let fleetgate = match options.fleetgate {
+        Some(Mode::Drive) => "; fleetgate's webhook and its loop for staged runs",
+        Some(Mode::Guard) => "; fleetgate's webhook",
+        None => "",
+    };
     let crds = options
         .crds
         .as_ref()
@@ -97,6 +105,8 @@ In another terminal:
   kubectl apply -f examples/app.yaml -f examples/placement.yaml -f examples/strategy.yaml
   kubectl apply -f examples/run-v1.yaml
   kubectl apply -f examples/refused/second-run.yaml
+  kubectl get clusterresourcebindings --watch
+  kubectl patch careq web-v1-before-prod --subresource=status --type=merge --patch-file=examples/approve.yaml
   kubectl annotate membercluster prod-3 sandbox.fleetgate.dev/behaviour=fail    # or hang, or diff
   tail -f fleetgate.log
 

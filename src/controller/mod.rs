@@ -1,16 +1,125 @@
-//! What only the leader does.
+//! What only the leader does: it wakes per placement, asks `rollout` what to do, and does it.
 
+mod metrics;
+mod release;
+mod rivalry;
+mod worker;
+mod writes;
+
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::{Notify, Semaphore};
+use tokio::task::{self, JoinSet};
+
+pub use metrics::Metrics;
+
+use crate::api::meta::Key;
+use crate::api::run::Run;
+use crate::hub::cache::{Cache, Touched};
 use crate::hub::claims::Claims;
+use crate::hub::discovery::Discovery;
+use crate::hub::events::Events;
+use crate::hub::leader::Term;
+use crate::hub::{self, Hub};
+use crate::rollout::snapshot::Filter;
+use crate::rollout::staged::{self, Clock};
+use rivalry::Rivalry;
+use worker::Worker;
 
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(60);
+/// Across all placements. Permits are handed out in order, so a large run cannot starve a small one.
+const WRITES_IN_FLIGHT: usize = 32;
 
-pub async fn clean_up_claims(claims: &Claims) {
-    loop {
-        if let Err(error) = claims.clean_up().await {
-            tracing::warn!(%error, "leaving old claims for the next round");
+pub struct Controller {
+    pub hub: Hub,
+    pub cache: Arc<Cache>,
+    pub discovery: Arc<Discovery>,
+    pub claims: Arc<Claims>,
+    pub events: Arc<Events>,
+    pub metrics: Metrics,
+    /// Drive staged update runs.
+    pub staged: bool,
+    pub stuck_after: SignedDuration,
+    pub filter: Filter,
+}
+
+/// The controller during one term as leader.
+struct Leader {
+    controller: Arc<Controller>,
+    term: Term,
+    permits: Semaphore,
+    rivalry: Rivalry,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Hub(#[from] hub::Error),
+    #[error("the run changed, or this replica no longer leads")]
+    Overtaken,
+    #[error("{0}")]
+    NotYet(String),
+}
+
+impl Controller {
+    pub async fn lead(self: Arc<Self>, term: Term) {
+        let _leading = self.metrics.lead();
+        let staged = async {
+            if self.staged {
+                let (permits, rivalry) = (Semaphore::new(WRITES_IN_FLIGHT), Rivalry::from_now(&self.cache));
+                dispatch(Arc::new(Leader { controller: Arc::clone(&self), term, permits, rivalry })).await;
+            }
+        };
+        tokio::join!(self.clean_up_claims(), staged);
+    }
+
+    async fn clean_up_claims(&self) {
+        loop {
+            if let Err(error) = self.claims.clean_up().await {
+                tracing::warn!(%error, "leaving old claims for the next round");
+            }
+            tokio::time::sleep(CLEAN_UP_EVERY).await;
         }
-        tokio::time::sleep(CLEAN_UP_EVERY).await;
+    }
+
+    fn clock(&self) -> Clock {
+        Clock { now: Timestamp::now(), stuck_after: self.stuck_after }
+    }
+}
+
+/// Keeps one worker for each placement that has something going on, so that its runs cannot race each other.
+async fn dispatch(leader: Arc<Leader>) {
+    let Controller { cache, metrics, .. } = &*leader.controller;
+    let mut changes = cache.subscribe();
+    let mut workers: HashMap<Key, (task::Id, Arc<Notify>)> = HashMap::new();
+    let mut tasks = JoinSet::new();
+    let mut due = cache.placements_with(|_: &Run| true);
+    loop {
+        for key in due.drain(..) {
+            let fleet = cache.fleet(&key);
+            metrics.show_runs(&fleet);
+            if let Some((_, wake)) = workers.get(&key) {
+                wake.notify_one();
+            } else if fleet.runs.iter().any(staged::needs_attention) {
+                let wake = Arc::new(Notify::new());
+                let task = tasks.spawn(Worker::new(Arc::clone(&leader), key.clone()).run(Arc::clone(&wake)));
+                workers.insert(key, (task.id(), wake));
+            }
+        }
+        tokio::select! {
+            touched = changes.recv() => match touched {
+                Ok(Touched::Placement(key)) => due.push(key),
+                Ok(Touched::Everything) => due.extend(workers.keys().cloned()),
+                Err(_) => due.extend(cache.placements_with(|_: &Run| true).into_iter().chain(metrics.placements())),
+            },
+            // A change may have come in as the worker was leaving.
+            Some(ended) = tasks.join_next_with_id() => {
+                let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
+                due.extend(workers.extract_if(|_, (task, _)| *task == id).map(|(key, _)| key));
+            }
+        }
     }
 }

@@ -23,6 +23,7 @@ pub const WEBHOOK_CONFIGURATION: &str = "fleetgate";
 #[derive(Clone, Copy)]
 pub struct Duties {
     pub registers: bool,
+    pub drives_runs: bool,
 }
 
 /// One RBAC rule.
@@ -48,6 +49,11 @@ impl Permission {
 
     fn on_kind(kind: Kind, verbs: &'static [&'static str]) -> Self {
         Self { resources: kind.plurals(), ..Self::on(kind.group(), &[], verbs) }
+    }
+
+    fn on_status(kind: Kind) -> Self {
+        let resources = kind.plurals().into_iter().map(|plural| plural + "/status").collect();
+        Self { resources, ..Self::on_kind(kind, &["patch"]) }
     }
 
     fn local(self) -> Self {
@@ -81,6 +87,17 @@ pub fn permissions(duties: Duties) -> Vec<Permission> {
     ]);
     if duties.registers {
         needed.push(configurations(&["create"]));
+    }
+    if duties.drives_runs {
+        needed.extend([Kind::Run, Kind::Binding, Kind::Approval].map(Permission::on_status));
+        needed.extend([
+            Permission::on_kind(Kind::Run, &["patch"]),
+            Permission::on_kind(Kind::Binding, &["patch", "delete"]),
+            Permission::on_kind(Kind::Approval, &["create", "delete"]),
+            Permission::on_kind(Kind::ResourceSnapshot, &["create", "patch", "delete"]),
+            // A snapshot holds whatever its placement selects, Secrets included.
+            Permission::on("*", &["*"], &["get", "list"]),
+        ]);
     }
     needed
 }

@@ -142,6 +142,9 @@ impl Cache {
 
     pub(super) fn put<T: Cached>(&self, mut object: T, source: Source) {
         object.meta_mut().annotations.remove(LAST_APPLIED);
+        if T::KIND != Kind::Run {
+            object.meta_mut().managed_fields = Vec::new();
+        }
         let mut stores = self.write();
         if !T::store(&stores).is_news(&object, source) {
             return;

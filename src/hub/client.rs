@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::error::{Cause, Error, OrMissing};
-use crate::api::keys::{FIELD_MANAGER, PARENT_PLACEMENT};
+use crate::api::keys::FIELD_MANAGER;
 use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
 use crate::api::meta::{FleetObject, Key, Meta};
 use crate::api::names;
@@ -66,9 +66,9 @@ impl Collection {
 }
 
 #[derive(Deserialize)]
-struct Page {
+struct Page<T> {
     metadata: kube::core::ListMeta,
-    items: Option<Vec<Box<RawValue>>>,
+    items: Option<Vec<T>>,
 }
 
 #[derive(Deserialize)]
@@ -165,8 +165,8 @@ impl Hub {
         Ok(self.get_in::<MetadataOnly>(&collection, &key.name).await?.map(|object| object.metadata))
     }
 
-    /// Lists live. An object that does not decode is logged and left out, so that it cannot hide the others.
-    pub async fn list_in<T: DeserializeOwned>(
+    /// Lists live, and fails if any object does not decode.
+    pub async fn list_whole<T: DeserializeOwned>(
         &self,
         collection: &Collection,
         labels: &str,
@@ -177,15 +177,8 @@ impl Hub {
             let request = &collection.request;
             let built =
                 if collection.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
-            let page: Page = self.send(format!("list {}", collection.label), built).await?;
-            for item in page.items.unwrap_or_default() {
-                match serde_json::from_str(item.get()) {
-                    Ok(object) => objects.push(object),
-                    Err(error) => {
-                        tracing::warn!(resource = collection.label, error = ?error.to_string(), "skipping an unreadable object")
-                    }
-                }
-            }
+            let page: Page<T> = self.send(format!("list {}", collection.label), built).await?;
+            objects.extend(page.items.into_iter().flatten());
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(objects);
@@ -193,24 +186,26 @@ impl Hub {
         }
     }
 
+    /// Leaves out objects that do not decode, as the cache does, so that one cannot hide the others.
+    async fn list_readable<T: FleetObject>(&self, near: &Key, labels: &str) -> Result<Vec<T>, Error> {
+        let raw: Vec<Box<RawValue>> = self.list_whole(&Collection::around(T::KIND, near), labels).await?;
+        Ok(raw.iter().filter_map(|object| serde_json::from_str(object.get()).ok()).collect())
+    }
+
     /// Every object of a kind in the scope and namespace of `near`.
     pub async fn list_near<T: FleetObject>(&self, near: &Key) -> Result<Vec<T>, Error> {
         if !has_valid_namespace(near) {
             return Ok(Vec::new());
         }
-        self.list_in(&Collection::around(T::KIND, near), "").await
+        self.list_readable(near, "").await
     }
 
-    /// The bindings or snapshots of a placement.
-    pub async fn list_children<T: FleetObject>(&self, placement: &Key) -> Result<Vec<T>, Error> {
-        if !can_exist(placement) || !names::is_label_value(&placement.name) {
+    /// The objects that name `owner` in this label.
+    pub async fn list_labelled<T: FleetObject>(&self, owner: &Key, label: &str) -> Result<Vec<T>, Error> {
+        if !can_exist(owner) || !names::is_label_value(&owner.name) {
             return Ok(Vec::new());
         }
-        self.list_in(
-            &Collection::around(T::KIND, placement),
-            &format!("{PARENT_PLACEMENT}={}", placement.name),
-        )
-        .await
+        self.list_readable(owner, &format!("{label}={}", owner.name)).await
     }
 
     /// `body` is the object without `apiVersion`, `kind`, name and namespace.

@@ -9,6 +9,8 @@ mod error;
 pub mod events;
 pub mod leader;
 pub mod live;
+pub mod selection;
+pub mod snapshots;
 mod store;
 pub mod watch;
 

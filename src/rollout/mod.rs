@@ -2,6 +2,9 @@
 
 pub mod drift;
 pub mod gates;
+pub mod overrides;
 pub mod plan;
 pub mod schedule;
+pub mod snapshot;
+pub mod staged;
 pub mod stages;

@@ -31,6 +31,8 @@ pub enum Cause {
     /// The one passing state that KubeFleet's own controller also waits out.
     Rescheduling,
     SnapshotIncomplete,
+    /// A read or write for the snapshot failed, or an API that it needs is not answering.
+    HubUnavailable,
     NotExternal,
     PolicySnapshot,
     Strategy,
@@ -38,6 +40,8 @@ pub enum Cause {
     Unstaged,
     SortingLabel,
     SnapshotMissing,
+    /// The selected objects or their overrides cannot be worked out.
+    Selection,
     /// The fleet no longer matches a plan that is already frozen.
     Outdated,
 }
@@ -56,6 +60,7 @@ impl Cause {
                 | Self::NotScheduled
                 | Self::Rescheduling
                 | Self::SnapshotIncomplete
+                | Self::HubUnavailable
         )
     }
 }

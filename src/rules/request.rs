@@ -48,7 +48,6 @@ impl Change<Run> {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each request, and it is not moved about")]
 pub enum Subject {
     Placement(Change<Placement>),
     Strategy(Change<Strategy>),

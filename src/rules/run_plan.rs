@@ -114,7 +114,10 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
         Cause::SnapshotIncomplete => {
             (Rule::RunSnapshotIncomplete, INDEX, "Try again, or leave the index out")
         }
-        Cause::Rescheduling => return out.add_excused(Rule::RunNotScheduled, PLACEMENT, message),
+        Cause::Selection => return out.add(Rule::RunSelection, PLACEMENT, message),
+        Cause::Rescheduling | Cause::HubUnavailable => {
+            return out.add_excused(Rule::RunNotScheduled, PLACEMENT, message);
+        }
         Cause::Outdated => {
             return out.add(
                 Rule::RunPlanOutdated,

@@ -5,13 +5,19 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use serde_json::json;
 
+use super::Mode;
 use super::control_plane::{ControlPlane, User};
 use super::process::{Children, free_port};
 use super::setup::FLEETGATE_NAMESPACE;
 use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
 use crate::hub::Hub;
 
-pub async fn start(plane: &ControlPlane, admin: &Hub, children: &mut Children) -> anyhow::Result<()> {
+pub async fn start(
+    mode: Mode,
+    plane: &ControlPlane,
+    admin: &Hub,
+    children: &mut Children,
+) -> anyhow::Result<()> {
     let (listen, ops) = (format!("127.0.0.1:{}", free_port()?), format!("127.0.0.1:{}", free_port()?));
     let mut serve = children.command(&std::env::current_exe()?);
     serve
@@ -20,6 +26,7 @@ pub async fn start(plane: &ControlPlane, admin: &Hub, children: &mut Children) -
         .env_remove("https_proxy");
     serve.args(["serve", "--listen", &listen, "--ops-listen", &ops, "--namespace", FLEETGATE_NAMESPACE]);
     serve.args(["--register-url", &format!("https://{listen}")]);
+    serve.args((mode == Mode::Drive).then_some("--loops=staged"));
     children.spawn("fleetgate", &mut serve)?;
     children.wait_for("the API server to call fleetgate", async || is_consulted(admin, &ops).await).await
 }

@@ -25,7 +25,15 @@ pub struct Options {
     pub clusters: usize,
     /// Install these CRDs in place of those generated from our types.
     pub crds: Option<PathBuf>,
-    pub with_fleetgate: bool,
+    pub fleetgate: Option<Mode>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// Admission only.
+    Guard,
+    /// fleetgate's loop drives runs.
+    Drive,
 }
 
 /// Owns every process, task and file of a sandbox, from before the first is started.
@@ -64,9 +72,9 @@ impl Sandbox {
         setup::prepare(&admin, crds, &mut self.children).await?;
         fleet::join_clusters(&admin, options.clusters).await?;
         self.simulation.spawn(fleet::simulate(plane.connect(User::HubAgent).await?));
-        if options.with_fleetgate {
+        if let Some(mode) = options.fleetgate {
             say("Starting fleetgate...");
-            gate::start(&plane, &admin, &mut self.children).await?;
+            gate::start(mode, &plane, &admin, &mut self.children).await?;
         }
         Ok(())
     }

@@ -52,7 +52,7 @@ pub async fn prepare(
 /// fleetgate gets exactly the permissions that it says it needs.
 async fn grant(admin: &Hub) -> anyhow::Result<()> {
     let rules = |is_local| {
-        let needed = access::permissions(Duties { registers: true })
+        let needed = access::permissions(Duties { registers: true, drives_runs: true })
             .into_iter()
             .filter(|needed| needed.is_local == is_local);
         let rule = |needed: access::Permission| PolicyRule {
@@ -65,7 +65,7 @@ async fn grant(admin: &Hub) -> anyhow::Result<()> {
         Some(needed.map(rule).collect())
     };
     let role_ref = |kind: &str, name: &str| RoleRef {
-        api_group: "rbac.authorization.k8s.io".to_owned().into(),
+        api_group: "rbac.authorization.k8s.io".into(),
         kind: kind.into(),
         name: name.into(),
     };

@@ -21,9 +21,10 @@ examples![
     "placement.yaml",
     "strategy.yaml",
     "run-v1.yaml",
+    "approve.yaml",
     "refused/placement.yaml",
     "refused/strategy.yaml",
-    "refused/run-typo.yaml",
+    "refused/run-index.yaml",
     "refused/run-overlap.yaml",
     "refused/second-run.yaml"
 ];
@@ -68,19 +69,60 @@ const STEPS: &[Step] = &[
     passes("", "wait --for=condition=Scheduled csps/web-0"),
     refused(
         "A run is checked against the fleet as it is now.",
-        "apply -f examples/refused/run-typo.yaml",
-        &[Rule::RunStrategyMissing],
-    ),
-    refused(
-        "",
         "apply -f examples/refused/run-overlap.yaml",
         &[Rule::RunStageOverlap, Rule::RunClusterUnstaged],
     ),
-    passes("This run is sound.", "apply -f examples/run-v1.yaml"),
+    passes(
+        "This run is sound. It goes through staging and canary, and waits for an approval.",
+        "apply -f examples/run-v1.yaml",
+    ),
+    passes("", "wait --for=create careq/web-v1-before-prod --timeout=2m"),
+    passes("", "get clusterresourcebindings"),
     refused(
         "A second run would overwrite the first one's clusters.",
         "apply -f examples/refused/second-run.yaml",
         &[Rule::RunConflict],
+    ),
+    refused(
+        "So would this rollback, which also names a snapshot that does not exist.",
+        "apply -f examples/refused/run-index.yaml",
+        &[Rule::RunSnapshotMissing],
+    ),
+    refused(
+        "This edit looks harmless, and would abort the run half way.",
+        r#"patch crp web --type=merge -p {"spec":{"strategy":{"applyStrategy":{"whenToTakeOver":"Never"}}}}"#,
+        &[Rule::EditDuringRun],
+    ),
+    passes(
+        "Approve production. One of its clusters is slow today.",
+        "annotate membercluster prod-1 sandbox.fleetgate.dev/delay=3s",
+    ),
+    passes(
+        "",
+        "patch careq web-v1-before-prod --subresource=status --type=merge --patch-file=examples/approve.yaml",
+    ),
+    passes(
+        "",
+        r#"wait csur/web-v1 --for=jsonpath={.status.stagesStatus[2].clusters[0].conditions[0].type}=Started"#,
+    ),
+    passes(
+        "Stop. Clusters in flight finish, and no other starts.",
+        r#"patch csur web-v1 --type=merge -p {"spec":{"state":"Stop"}}"#,
+    ),
+    passes(
+        "",
+        r#"wait csur/web-v1 --for=jsonpath={.status.conditions[?(@.type=="Progressing")].reason}=UpdateRunStopped"#,
+    ),
+    refused(
+        "The approval has been acted on, and cannot be taken back.",
+        r#"patch careq web-v1-before-prod --subresource=status --type=merge -p {"status":{"conditions":[]}}"#,
+        &[Rule::ApprovalWithdrawn],
+    ),
+    passes("Resume, and let it finish.", r#"patch csur web-v1 --type=merge -p {"spec":{"state":"Run"}}"#),
+    passes("", "wait csur/web-v1 --for=condition=Succeeded --timeout=2m"),
+    passes(
+        "",
+        "get events --field-selector=involvedObject.name=web-v1 -o custom-columns=REASON:.reason,MESSAGE:.message",
     ),
 ];
 

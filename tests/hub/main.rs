@@ -3,4 +3,5 @@
 mod admission;
 mod sandbox;
 mod serve;
+mod staged;
 mod support;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use crate::api::names;
+use crate::rollout::snapshot::{ApiList, Filter};
 use crate::rules::{Level, Rule, Settings};
 use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
 
@@ -36,9 +37,35 @@ pub struct Args {
     /// A group whose writes are not validated (repeatable; replaces the default; "" for none)
     #[arg(long, env = "FLEETGATE_TRUSTED_GROUP", value_name = "NAME", value_delimiter = ',', default_value = HUB_AGENT_GROUP)]
     trusted_group: Vec<String>,
+    /// Drive rollouts in place of KubeFleet's controller
+    #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',', conflicts_with = "observe", help_heading = LOOPS)]
+    loops: Vec<Loop>,
+    /// How long a cluster may take before its run reports that it is stuck
+    #[arg(long, env = "FLEETGATE_STUCK_AFTER", value_name = "DURATION", default_value = "5m", value_parser = duration, help_heading = LOOPS)]
+    pub stuck_after: Duration,
+    /// The hub agent's flag of this name: APIs to leave out of snapshots
+    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_APIS", value_name = "APIS", help_heading = LOOPS)]
+    skipped_propagating_apis: Option<ApiList>,
+    /// The hub agent's flag of this name: the only APIs to put into snapshots
+    #[arg(long, env = "FLEETGATE_ALLOWED_PROPAGATING_APIS", value_name = "APIS", conflicts_with = "skipped_propagating_apis", help_heading = LOOPS)]
+    allowed_propagating_apis: Option<ApiList>,
+    /// The hub agent's flag of this name: more namespaces whose content cannot be placed
+    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_NAMESPACES", value_name = "NAMES", help_heading = LOOPS)]
+    skipped_propagating_namespaces: Option<String>,
+    /// The hub agent's flag of this name: leave PersistentVolumeClaims out of snapshots
+    #[arg(long, env = "FLEETGATE_ENABLE_WORKLOAD", value_parser = BoolishValueParser::new(), help_heading = LOOPS)]
+    enable_workload: bool,
     /// How long after the leader dies another replica takes over
     #[arg(long, env = "FLEETGATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = duration)]
     pub lease_duration: Duration,
+}
+
+const LOOPS: &str = "Loops";
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Loop {
+    /// Staged update runs. Start the hub agent with --enable-staged-update-run-apis=false
+    Staged,
 }
 
 #[derive(Clone)]
@@ -48,13 +75,27 @@ pub struct WebhookUrl {
 }
 
 impl Args {
+    pub fn drives_runs(&self) -> bool {
+        self.loops.contains(&Loop::Staged)
+    }
+
+    pub fn filter(&self) -> Filter {
+        let namespaces = self.skipped_propagating_namespaces.iter().flat_map(|names| names.split([';', ',']));
+        Filter {
+            skipped_apis: self.skipped_propagating_apis.clone().unwrap_or_default(),
+            allowed_apis: self.allowed_propagating_apis.clone().unwrap_or_default(),
+            skipped_namespaces: namespaces.map(|name| name.trim().to_owned()).collect(),
+            hub_runs_workloads: self.enable_workload,
+        }
+    }
+
     pub fn settings(&self) -> Settings {
-        Settings { staged_loop: false, levels: self.rule.iter().copied().collect() }
+        Settings { staged_loop: self.drives_runs(), levels: self.rule.iter().copied().collect() }
     }
 
     pub fn trust(&self, own_user: String) -> Trust {
         let named = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect();
-        let own_user = self.settings().staged_loop.then_some(own_user);
+        let own_user = self.drives_runs().then_some(own_user);
         Trust { users: named(&self.trusted_user), groups: named(&self.trusted_group), own_user }
     }
 

@@ -15,7 +15,7 @@ use tracing_subscriber::EnvFilter;
 
 pub use args::Args;
 
-use crate::controller;
+use crate::controller::{self, Controller};
 use crate::hub::Hub;
 use crate::hub::access::{self, Duties};
 use crate::hub::cache::Cache;
@@ -36,7 +36,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let ops_listener = bind(args.ops_listen, "--ops-listen").await?;
     let readiness = Arc::new(Readiness::default());
     let mut registry = Registry::default();
-    let metrics = webhook::Metrics::register(&mut registry);
+    let (metrics, loop_metrics) =
+        (webhook::Metrics::register(&mut registry), controller::Metrics::register(&mut registry));
     tokio::spawn(axum::serve(ops_listener, ops::router(Arc::clone(&readiness), registry)).into_future());
 
     let Some(started) = shutdown.run_until_cancelled(start(&args, metrics, &readiness)).await else {
@@ -58,9 +59,20 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         identity.register(&registration, &ca_bundle).await?;
     }
 
+    let controller = Arc::new(Controller {
+        hub: admission.hub.clone(),
+        cache: Arc::clone(&admission.cache),
+        discovery: Arc::clone(&admission.discovery),
+        claims: Arc::clone(&admission.claims),
+        events: Arc::clone(&admission.events),
+        metrics: loop_metrics,
+        staged: args.drives_runs(),
+        stuck_after: args.stuck_after.try_into()?,
+        filter: args.filter(),
+    });
     let election = Election::new(admission.hub.clone(), &args.namespace, args.lease_duration);
     tokio::select! {
-        () = election.run(&shutdown, |_| controller::clean_up_claims(&admission.claims)) => {}
+        () = election.run(&shutdown, |term| Arc::clone(&controller).lead(term)) => {}
         () = identity.maintain() => {}
         () = admission.discovery.keep_fresh() => {}
     }
@@ -82,7 +94,7 @@ async fn start(
 ) -> anyhow::Result<Started> {
     let hub = Hub::connect().await?;
     let discovery = Arc::new(Discovery::new(hub.clone()));
-    let duties = Duties { registers: args.register_url.is_some() };
+    let duties = Duties { registers: args.register_url.is_some(), drives_runs: args.drives_runs() };
     let own_user = access::preflight(&hub, &discovery, &args.namespace, duties).await?;
 
     let identity = Identity {

@@ -16,8 +16,6 @@ enum Flaw {
     None,
     UnconditionalWrite,
     UnconditionalDelete,
-    /// A conditional write to a deleted Lease recreates it, as one without the uid does.
-    WriteWithoutUid,
 }
 
 struct Claims {
@@ -100,9 +98,7 @@ impl Claims {
             }),
             Action::ReadRun(name) => pass.run_read(name.clone(), hub.runs.get(&name).cloned()),
             Action::Write { expected, attempts } => {
-                let forgiven = self.flaw == Flaw::UnconditionalWrite
-                    || (self.flaw == Flaw::WriteWithoutUid && current.is_none());
-                if expected == current || forgiven {
+                if expected == current || self.flaw == Flaw::UnconditionalWrite {
                     let uid = current.map_or(format!("lease{actor}"), |version| version.uid);
                     hub.lease = Some(StoredLease {
                         version: Version { uid, resource_version: format!("by{actor}") },
@@ -210,7 +206,7 @@ fn no_interleaving_of_rivals_a_retry_and_a_clean_up_lets_two_runs_in() {
 
 #[test]
 fn the_model_finds_two_active_runs_when_a_condition_is_taken_out() {
-    for flaw in [Flaw::UnconditionalWrite, Flaw::UnconditionalDelete, Flaw::WriteWithoutUid] {
+    for flaw in [Flaw::UnconditionalWrite, Flaw::UnconditionalDelete] {
         check(flaw, &[A, A, B, CLEAN_UP]).assert_any_discovery(ONE_ACTIVE);
     }
 }

@@ -18,16 +18,6 @@ fn policy_snapshot(world: &World) -> Value {
     world.object("SchedulingPolicySnapshot", &world.named("0"), json!({"policyHash": "aGFzaA=="}))
 }
 
-fn stop_simulating(world: &World) {
-    world
-        .alice
-        .patch(
-            &world.placement(),
-            json!({"metadata": {"labels": {"sandbox.fleetgate.dev/simulate": "false"}}}),
-        )
-        .ok();
-}
-
 #[test]
 fn what_is_not_there_yet_is_denied_but_only_warned_about_in_a_dry_run_or_a_restore() {
     for scope in SCOPES {
@@ -122,7 +112,7 @@ fn a_run_whose_stages_do_not_fit_the_clusters_is_denied() {
             world.set_stages(&good);
             try_run(&world, "").clean();
         }
-        stop_simulating(&world);
+        world.stop_simulating();
         world.hub.hub_agent().create(&world.new_binding("gone-1")).ok();
         assert_says(
             &soon_denied("run-cluster-unstaged", STRATEGY, || try_run(&world, "")),
@@ -157,7 +147,7 @@ fn a_run_is_denied_on_a_placement_that_cannot_take_one() {
         assert_says(&soon_denied("run-selection", PLACEMENT, || try_run(&world, "")), &["Gizmo"]);
         try_run(&world, "2").clean();
 
-        stop_simulating(&world);
+        world.stop_simulating();
         let latest = json!({"kubernetes-fleet.io/parent-CRP": world.name, "kubernetes-fleet.io/is-latest-snapshot": "true"});
         let rival = merged(
             &policy_snapshot(&world),

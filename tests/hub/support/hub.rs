@@ -117,6 +117,11 @@ impl Guarded {
         hub.wait_until_consulted();
         Self { replicas, hub }
     }
+
+    /// Summed over both replicas, since either may lead.
+    pub fn metric(&self, parts: &[&str]) -> f64 {
+        self.replicas.iter().map(|replica| replica.metric(parts)).sum()
+    }
 }
 
 impl std::ops::Deref for Guarded {
@@ -131,6 +136,12 @@ impl std::ops::Deref for Guarded {
 pub fn guarded() -> &'static Guarded {
     static HUB: OnceLock<Guarded> = OnceLock::new();
     HUB.get_or_init(|| Guarded::start(Hub::start(), &[]))
+}
+
+/// The shared hub on which fleetgate's loop drives runs.
+pub fn driven() -> &'static Guarded {
+    static HUB: OnceLock<Guarded> = OnceLock::new();
+    HUB.get_or_init(|| Guarded::start(Hub::start(), &["--loops=staged", "--stuck-after=5s"]))
 }
 
 /// A shared hub whose CRDs have no CEL, so that the schema's rules reach fleetgate too.

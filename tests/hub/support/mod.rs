@@ -4,6 +4,7 @@ mod balancer;
 mod client;
 mod gate;
 mod hub;
+mod release;
 mod reply;
 mod world;
 
@@ -16,7 +17,8 @@ use serde_json::{Value, json};
 pub use balancer::Balancer;
 pub use client::{Client, path_of};
 pub use gate::Gate;
-pub use hub::{Guarded, Hub, guarded, on_generated_crds};
+pub use hub::{Hub, driven, guarded, on_generated_crds};
+pub use release::{Recorder, reason, version_of};
 pub use reply::Reply;
 pub use world::{SCOPES, Scope, World};
 

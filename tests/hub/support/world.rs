@@ -19,7 +19,7 @@ pub struct World<'h> {
     pub name: String,
     /// An ordinary, untrusted user.
     pub alice: Client,
-    stages: Vec<(&'static str, usize)>,
+    pub stages: Vec<(&'static str, usize)>,
 }
 
 impl<'h> World<'h> {
@@ -59,6 +59,16 @@ impl<'h> World<'h> {
         wait_until("scheduling", snapshots, |found| {
             found.iter().any(|s| find_condition(&s["status"], "Scheduled")["status"] == "True")
         });
+    }
+
+    /// Leaves the placement and its bindings to the test.
+    pub fn stop_simulating(&self) {
+        self.alice
+            .patch(
+                &self.placement(),
+                json!({"metadata": {"labels": {"sandbox.fleetgate.dev/simulate": "false"}}}),
+            )
+            .ok();
     }
 
     /// A manifest in this world's scope. `kind` is the namespaced name.

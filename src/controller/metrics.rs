@@ -1,0 +1,173 @@
+//! The leader's metrics. The three about runs have KubeFleet's names and labels, so that its dashboards keep working.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::api::meta::Key;
+use crate::api::names;
+use crate::api::run::Run;
+use crate::api::strategy::Side;
+use crate::fleet::Fleet;
+use crate::rollout::staged::milestones::{self, Timing};
+
+type Labels = Vec<(&'static str, String)>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
+
+const APPROVAL_BUCKETS: [f64; 9] = [60.0, 300.0, 900.0, 1800.0, 3600.0, 7200.0, 21600.0, 43200.0, 86400.0];
+const STAGE_BUCKETS: [f64; 8] = [15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0];
+
+pub struct Metrics {
+    leader: Gauge,
+    steps: Family<[(&'static str, &'static str); 1], Counter>,
+    writes: Counter,
+    stand_downs: Counter,
+    run_status: Family<Labels, Gauge>,
+    approval_latency: Histograms,
+    stage_duration: Histograms,
+    /// The status series that each run has now, by placement.
+    shown: Mutex<HashMap<Key, HashMap<Key, Labels>>>,
+}
+
+/// Withdraws the leader's series when dropped.
+pub struct Leading<'a>(&'a Metrics);
+
+impl Drop for Leading<'_> {
+    fn drop(&mut self) {
+        let metrics = self.0;
+        metrics.leader.set(0);
+        metrics.shown().clear();
+        metrics.run_status.clear();
+        metrics.approval_latency.clear();
+        metrics.stage_duration.clear();
+    }
+}
+
+impl Metrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        let metrics = Self {
+            leader: Gauge::default(),
+            steps: Family::default(),
+            writes: Counter::default(),
+            stand_downs: Counter::default(),
+            run_status: Family::default(),
+            approval_latency: Family::new_with_constructor(|| Histogram::new(APPROVAL_BUCKETS)),
+            stage_duration: Family::new_with_constructor(|| Histogram::new(STAGE_BUCKETS)),
+            shown: Mutex::default(),
+        };
+        registry.register("fleetgate_leader", "1 on the replica that leads", metrics.leader.clone());
+        registry.register("fleetgate_loop_steps", "Steps of the loop, by outcome", metrics.steps.clone());
+        registry.register("fleetgate_loop_writes", "Writes that the loop sent", metrics.writes.clone());
+        registry.register(
+            "fleetgate_loop_stand_downs",
+            "Times that a run was left to another controller",
+            metrics.stand_downs.clone(),
+        );
+        let runs = registry.sub_registry_with_prefix("fleet_workload_update_run");
+        runs.register(
+            "status_last_timestamp_seconds",
+            "When the run came into this status",
+            metrics.run_status.clone(),
+        );
+        runs.register(
+            "approval_request_latency_seconds",
+            "Time from a request to its approval",
+            metrics.approval_latency.clone(),
+        );
+        runs.register(
+            "stage_cluster_updating_duration_seconds",
+            "Time that a stage's clusters took",
+            metrics.stage_duration.clone(),
+        );
+        metrics
+    }
+
+    fn shown(&self) -> MutexGuard<'_, HashMap<Key, HashMap<Key, Labels>>> {
+        self.shown.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn lead(&self) -> Leading<'_> {
+        self.leader.set(1);
+        Leading(self)
+    }
+
+    pub(super) fn count_step(&self, succeeded: bool) {
+        self.steps.get_or_create(&[("outcome", if succeeded { "done" } else { "retried" })]).inc();
+    }
+
+    pub(super) fn count_write(&self) {
+        self.writes.inc();
+    }
+
+    pub(super) fn count_stand_down(&self) {
+        self.stand_downs.inc();
+    }
+
+    /// The placements that have series.
+    pub(super) fn placements(&self) -> Vec<Key> {
+        self.shown().keys().cloned().collect()
+    }
+
+    /// Gives each run of the placement one status series, and removes all series of runs that are gone.
+    pub(super) fn show_runs(&self, fleet: &Fleet) {
+        let mut shown = self.shown();
+        let mut before = shown.remove(&fleet.key).unwrap_or_default();
+        for (key, labels) in
+            fleet.runs.iter().filter_map(|run| Some((run.metadata.key(), status_labels(run)?)))
+        {
+            let old = before.remove(&key);
+            if old.as_ref() != Some(&labels) {
+                old.map(|old| self.run_status.remove(&old));
+                self.run_status.get_or_create(&labels).set(jiff::Timestamp::now().as_second());
+            }
+            shown.entry(fleet.key.clone()).or_default().insert(key, labels);
+        }
+        for (gone, labels) in before {
+            self.run_status.remove(&labels);
+            self.stage_duration.remove(&identity(&gone));
+            for side in Side::BOTH {
+                self.approval_latency.remove(&task_labels(&gone, side));
+            }
+        }
+    }
+
+    pub(super) fn observe(&self, run: &Key, timings: Vec<Timing>) {
+        for timing in timings {
+            match timing {
+                Timing::Approval(side, took) => {
+                    self.approval_latency.get_or_create(&task_labels(run, side)).observe(took.as_secs_f64())
+                }
+                Timing::Stage(took) => {
+                    self.stage_duration.get_or_create(&identity(run)).observe(took.as_secs_f64())
+                }
+            }
+        }
+    }
+}
+
+fn identity(run: &Key) -> Labels {
+    vec![("namespace", run.namespace.clone().unwrap_or_default()), ("name", run.name.clone())]
+}
+
+fn task_labels(run: &Key, side: Side) -> Labels {
+    [identity(run), vec![("taskType", side.label().into())]].concat()
+}
+
+fn status_labels(run: &Run) -> Option<Labels> {
+    let (condition, failure) = milestones::summary(&run.status)?;
+    // Anyone who may write the status chooses the reason, and label values are not escaped on the way out.
+    let reason = if names::is_segment(&condition.reason) { &condition.reason } else { "Other" };
+    let status = vec![
+        ("state", format!("{:?}", run.spec.state)),
+        ("condition", condition.name.clone()),
+        ("status", format!("{:?}", condition.status)),
+        ("reason", reason.to_owned()),
+        ("failureType", failure.to_owned()),
+    ];
+    Some([identity(&run.metadata.key()), status].concat())
+}

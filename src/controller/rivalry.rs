@@ -1,0 +1,103 @@
+//! Noticing that another controller writes a run, and leaving the run to it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::Leader;
+use crate::api::keys::FIELD_MANAGER;
+use crate::api::kind::{Kind, Scope};
+use crate::api::meta::Writer;
+use crate::api::run::Run;
+use crate::api::text::quoted;
+use crate::hub::cache::Cache;
+use crate::hub::events::{Note, Severity};
+use crate::rollout::staged::Step;
+
+/// When others last wrote each run before this term began. Such a run is being handed over, not fought over.
+pub struct Rivalry(HashMap<String, Timestamp>);
+
+#[derive(Default)]
+pub struct Standing {
+    /// The other controller's latest write that we know of.
+    seen: Option<Timestamp>,
+    is_down: bool,
+    /// Since when there has been work to do that the other controller has not done.
+    neglected_since: Option<Instant>,
+}
+
+/// The API server keeps, for each field manager, when it last changed the status. People with kubectl are no rivals.
+fn last_rival_write(run: &Run) -> Option<(&str, Timestamp)> {
+    let is_rival = |writer: &&Writer| {
+        writer.subresource == "status"
+            && writer.manager != FIELD_MANAGER
+            && !writer.manager.starts_with("kubectl")
+    };
+    let writes = run
+        .metadata
+        .managed_fields
+        .iter()
+        .filter(is_rival)
+        .filter_map(|writer| Some((writer.manager.as_str(), writer.time?)));
+    writes.max_by_key(|(_, time)| *time)
+}
+
+impl Rivalry {
+    pub fn from_now(cache: &Cache) -> Self {
+        let keys = [Scope::Cluster, Scope::Namespaced].into_iter().flat_map(|scope| cache.keys::<Run>(scope));
+        let runs = keys.filter_map(|key| cache.get::<Run>(&key));
+        Self(runs.filter_map(|run| Some((run.metadata.uid.clone(), last_rival_write(&run)?.1))).collect())
+    }
+}
+
+impl Leader {
+    /// `Some` while the run is another controller's, with when to look again.
+    pub(super) fn stand_down(
+        &self,
+        run: &Run,
+        step: &Step,
+        standing: &mut Standing,
+    ) -> Option<Option<Instant>> {
+        let controller = &self.controller;
+        let known = standing.seen.or_else(|| self.rivalry.0.get(&run.metadata.uid).copied());
+        let tell = |severity, reason, message: String| {
+            tracing::warn!(run = %run.metadata.key(), "{message}");
+            controller.events.publish(Note::new(Kind::Run, &run.metadata, severity, reason, &message));
+        };
+        if let Some((rival, time)) =
+            last_rival_write(run).filter(|(_, time)| Some(*time) > known && run.is_open())
+        {
+            if !standing.is_down {
+                controller.metrics.count_stand_down();
+                let message = format!(
+                    "another controller ({}) is writing this run, so fleetgate stands down. Start the hub agent with \
+                     --enable-staged-update-run-apis=false, or fleetgate without --loops staged",
+                    quoted(rival)
+                );
+                tell(Severity::Warning, "AnotherController", message);
+            }
+            *standing = Standing { seen: Some(time), is_down: true, neglected_since: None };
+        }
+        // Whoever gets there first may clean up after a deleted run.
+        if !standing.is_down || !run.is_open() {
+            return None;
+        }
+        let has_work = step.is_milestone || !step.writes.is_empty();
+        standing.neglected_since = has_work.then(|| standing.neglected_since.unwrap_or_else(Instant::now));
+        let patience = Duration::try_from(controller.stuck_after).unwrap_or_default();
+        match standing.neglected_since {
+            Some(since) if since.elapsed() >= patience => {
+                standing.is_down = false;
+                tell(
+                    Severity::Normal,
+                    "TakingOver",
+                    format!("the other controller has left this run alone for {:#}", controller.stuck_after),
+                );
+                None
+            }
+            since => Some(since.map(|since| since + patience)),
+        }
+    }
+}

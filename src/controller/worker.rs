@@ -1,0 +1,196 @@
+//! Drives the runs of one placement. It sleeps until a watch or one of its own timers wakes it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::rivalry::Standing;
+use super::{Failure, Leader};
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::api::run::{Run, RunStatus};
+use crate::fleet::Fleet;
+use crate::hub::events::{Note, Severity};
+use crate::hub::live;
+use crate::rollout::staged::{self, Step, Write};
+
+/// A status is dear to write, and bindings are the record of what is in flight.
+const STATUS_EVERY: Duration = Duration::from_secs(1);
+const FIRST_BACKOFF: Duration = Duration::from_millis(20);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A timer is set again this often, because a long sleep drifts from the wall clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(600);
+
+pub struct Worker {
+    leader: Arc<Leader>,
+    placement: Key,
+    /// By run uid.
+    runs: HashMap<String, Pace>,
+    /// At most one status write, which the next clusters do not wait for.
+    background: JoinSet<()>,
+}
+
+#[derive(Default)]
+struct Pace {
+    status_written: Option<Instant>,
+    failures: u32,
+    /// Set after a failure that a change to the fleet is unlikely to cure.
+    not_before: Option<Instant>,
+    standing: Standing,
+}
+
+impl Worker {
+    pub fn new(leader: Arc<Leader>, placement: Key) -> Self {
+        Self { leader, placement, runs: HashMap::new(), background: JoinSet::new() }
+    }
+
+    pub async fn run(mut self, wake: Arc<Notify>) {
+        loop {
+            let fleet = self.leader.controller.cache.fleet(&self.placement);
+            let due: Vec<_> = fleet
+                .runs
+                .iter()
+                .filter(|run| staged::needs_attention(run))
+                .map(|run| &run.metadata)
+                .collect();
+            if due.is_empty() {
+                return;
+            }
+            let mut paces = std::mem::take(&mut self.runs);
+            let mut alarm = Instant::now() + LONGEST_SLEEP;
+            for run in due {
+                let mut pace = paces.remove(&run.uid).unwrap_or_default();
+                alarm = self.attend(&run.key(), &mut pace).await.map_or(alarm, |next| next.min(alarm));
+                self.runs.insert(run.uid.clone(), pace);
+            }
+            drop(fleet);
+            tokio::select! {
+                () = wake.notified() => {}
+                () = sleep_until(alarm) => {}
+                Some(_) = self.background.join_next() => {}
+            }
+        }
+    }
+
+    /// Returns when to look at the run again, if nothing changes before.
+    async fn attend(&mut self, key: &Key, pace: &mut Pace) -> Option<Instant> {
+        if let Some(later) = pace.not_before.take().filter(|&later| later > Instant::now()) {
+            return Some(*pace.not_before.insert(later));
+        }
+        let outcome = self.take_step(key, pace).await;
+        self.leader.controller.metrics.count_step(outcome.is_ok());
+        let Err(failure) = outcome else {
+            pace.failures = 0;
+            return outcome.ok()?;
+        };
+        let retry = Instant::now() + (FIRST_BACKOFF * (1 << pace.failures.min(16))).min(LONGEST_BACKOFF);
+        pace.failures += 1;
+        match &failure {
+            // The watch brings whatever we lost to.
+            Failure::Overtaken => {}
+            Failure::Hub(error) if error.is_lost_race() => {}
+            _ => {
+                tracing::warn!(run = %key, error = ?failure.to_string(), "will retry");
+                pace.not_before = Some(retry.min(Instant::now() + STATUS_EVERY));
+                self.report_lasting(key, &failure, pace.failures);
+            }
+        }
+        Some(retry)
+    }
+
+    fn report_lasting(&self, key: &Key, failure: &Failure, failures: u32) {
+        let controller = &self.leader.controller;
+        if let Some(run) = controller.cache.get::<Run>(key).filter(|_| failures > 5) {
+            controller.events.publish_warning(Note::new(
+                Kind::Run,
+                &run.metadata,
+                Severity::Warning,
+                "StepFailed",
+                &failure.to_string(),
+            ));
+        }
+    }
+
+    async fn take_step(&mut self, key: &Key, pace: &mut Pace) -> Result<Option<Instant>, Failure> {
+        let leader = Arc::clone(&self.leader);
+        let controller = &leader.controller;
+        let mut fleet = controller.cache.fleet(&self.placement);
+        let step_of = |fleet: &Fleet| {
+            fleet
+                .runs
+                .get(&key.name)
+                .map(|run| staged::step(run, fleet, controller.clock()))
+                .unwrap_or_default()
+        };
+        let mut step = step_of(&fleet);
+        let Some(cached) = fleet.runs.get(&key.name) else { return Ok(None) };
+        if let Some(wait) = leader.stand_down(cached, &step, &mut pace.standing) {
+            return Ok(wait);
+        }
+        // A write that is still on its way would make this step's conditional status write fail.
+        if step.is_milestone && self.background.join_next().await.is_some() {
+            return Ok(Some(Instant::now()));
+        }
+        if step.needs_live_fleet {
+            fleet = live::fleet(&controller.hub, &fleet, Some(&key.name)).await?;
+            step = step_of(&fleet);
+        }
+        let Some(run) = fleet.runs.get(&key.name) else { return Ok(None) };
+        let mut delay = None;
+        if step.writes == [Write::Initialize] {
+            let release = leader.release(run, &fleet).await;
+            delay = release
+                .as_ref()
+                .err()
+                .filter(|obstacle| obstacle.cause.will_pass())
+                .map(|obstacle| obstacle.message.clone());
+            step = staged::initialize(run, &fleet, release, controller.clock());
+        }
+        let Step { writes, status, is_milestone, wake, .. } = step;
+        let written = leader.perform(run, &writes).await;
+        let status_due = match status {
+            Some(status) => self.write_status(run, status, is_milestone, pace).await?,
+            None => None,
+        };
+        written?;
+        match delay {
+            Some(message) => Err(Failure::NotYet(message)),
+            None => Ok(status_due.into_iter().chain(wake.map(instant_of)).min()),
+        }
+    }
+
+    /// Returns when to try again, if it is too soon for a status that is no milestone.
+    async fn write_status(
+        &mut self,
+        run: &Run,
+        status: RunStatus,
+        is_milestone: bool,
+        pace: &mut Pace,
+    ) -> Result<Option<Instant>, Failure> {
+        let allowed = pace.status_written.map_or_else(Instant::now, |at| at + STATUS_EVERY);
+        if is_milestone {
+            self.leader.write_status(run, status).await?;
+        } else if allowed > Instant::now() || !self.background.is_empty() {
+            return Ok(Some(allowed).filter(|_| self.background.is_empty()));
+        } else {
+            let (leader, run) = (Arc::clone(&self.leader), run.clone());
+            self.background.spawn(async move {
+                if let Err(error) = leader.write_status(&run, status).await {
+                    tracing::debug!(run = %run.metadata.key(), %error, "the status is left for the next step");
+                }
+            });
+        }
+        pace.status_written = Some(Instant::now());
+        Ok(None)
+    }
+}
+
+fn instant_of(time: Timestamp) -> Instant {
+    Instant::now()
+        + Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP)
+}

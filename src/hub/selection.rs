@@ -1,0 +1,77 @@
+//! Reads what a placement selects, live, so that a run releases what is on the hub now.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::client::Collection;
+use super::{Error, Hub};
+use crate::api::manifest::Manifest;
+use crate::api::names;
+use crate::api::placement::Placement;
+use crate::rollout::plan::{Cause, Obstacle};
+use crate::rollout::snapshot::{Query, Selection};
+
+const PARALLEL_READS: usize = 8;
+
+/// A failed read may succeed later, so the run waits.
+impl From<Error> for Obstacle {
+    fn from(error: Error) -> Self {
+        Cause::HubUnavailable.because(error.to_string())
+    }
+}
+
+pub async fn selected_objects(
+    hub: &Hub,
+    selection: &Selection<'_>,
+    placement: &Placement,
+) -> Result<Vec<Manifest>, Obstacle> {
+    let (mut selected, mut queries) = (Vec::new(), selection.queries(placement)?);
+    while !queries.is_empty() {
+        let reads: Vec<_> = queries.iter().map(|query| read(hub, query)).collect();
+        let answers: Vec<Vec<Manifest>> = stream::iter(reads).buffered(PARALLEL_READS).try_collect().await?;
+        for (query, mut found) in std::mem::take(&mut queries).into_iter().zip(answers) {
+            queries.extend(selection.sift(&query, &mut found)?);
+            selected.append(&mut found);
+        }
+    }
+    let mut placed = Vec::with_capacity(selected.len());
+    for object in selected {
+        if !mirrors_a_service(hub, &object).await? {
+            placed.push(object);
+        }
+    }
+    Ok(placed)
+}
+
+async fn read(hub: &Hub, query: &Query<'_>) -> Result<Vec<Manifest>, Error> {
+    let kind = query.kind;
+    if !query.namespace.as_deref().is_none_or(names::is_dns_label)
+        || !query.name.is_none_or(names::is_path_segment)
+    {
+        return Ok(Vec::new());
+    }
+    let collection = Collection::new(&kind.group, &kind.version, &kind.plural, query.namespace.as_deref());
+    let mut objects: Vec<serde_json::Map<String, Value>> = match query.name {
+        Some(name) => hub.get_in(&collection, name).await?.into_iter().collect(),
+        None => hub.list_whole(&collection, "").await?,
+    };
+    // The items of a list of a built-in kind do not say what they are.
+    let api_version =
+        if kind.group.is_empty() { kind.version.clone() } else { format!("{}/{}", kind.group, kind.version) };
+    for object in &mut objects {
+        object.extend([
+            ("apiVersion".into(), api_version.clone().into()),
+            ("kind".into(), kind.kind.clone().into()),
+        ]);
+    }
+    Ok(objects.into_iter().map(|object| Manifest(object.into())).collect())
+}
+
+/// Each member makes its own Endpoints for a Service, whether or not the Service is placed.
+async fn mirrors_a_service(hub: &Hub, object: &Manifest) -> Result<bool, Error> {
+    if (object.api_version(), object.kind()) != ("v1", "Endpoints") {
+        return Ok(false);
+    }
+    let services = Collection::new("", "v1", "services", Some(object.namespace()));
+    Ok(hub.get_in::<serde::de::IgnoredAny>(&services, object.name()).await?.is_some())
+}

@@ -1,0 +1,120 @@
+//! From selected objects to the content of a snapshot: stripped, ordered, hashed and split.
+
+use serde_json::Value;
+
+use super::go_json;
+use crate::api::digest::sha256_hex;
+use crate::api::manifest::Manifest;
+use crate::api::text::quoted;
+use crate::rollout::plan::{Cause, Obstacle};
+
+/// What one object of a snapshot holds at most, leaving room under etcd's limit.
+const PART_BYTES: usize = 800 << 10;
+
+/// The order in which members apply kinds. Others follow.
+const KIND_ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodDisruptionBudget \
+    ServiceAccount Secret ConfigMap StorageClass PersistentVolume PersistentVolumeClaim CustomResourceDefinition \
+    ClusterRole ClusterRoleBinding Role RoleBinding Service DaemonSet Pod ReplicationController ReplicaSet \
+    Deployment HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress APIService \
+    MutatingWebhookConfiguration ValidatingWebhookConfiguration";
+
+const HUB_METADATA: &[&str] = &[
+    "resourceVersion",
+    "generation",
+    "uid",
+    "selfLink",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "managedFields",
+    "ownerReferences",
+];
+const HUB_ANNOTATIONS: &[&str] =
+    &["kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"];
+const JOB_LABELS: &[&str] = &["controller-uid", "batch.kubernetes.io/controller-uid"];
+
+pub struct Content {
+    pub hash: String,
+    /// The first is the master's. There is always one.
+    pub parts: Vec<Vec<Manifest>>,
+}
+
+impl Content {
+    pub fn new(mut objects: Vec<Manifest>) -> Result<Self, Obstacle> {
+        objects.sort_by_cached_key(position);
+        if let Some([twice, _]) = objects.array_windows().find(|[a, b]| position(a) == position(b)) {
+            return Err(Cause::Selection.because(format!(
+                "{} {} is selected twice",
+                twice.kind(),
+                quoted(twice.name())
+            )));
+        }
+        let (mut encoded, mut parts, mut filled) = (Vec::new(), Vec::<Vec<Manifest>>::new(), 0);
+        for mut object in objects {
+            strip(&mut object);
+            let json = go_json::encode(&object.0);
+            // KubeFleet counts a newline after each object.
+            let size = json.len() + 1;
+            encoded.push(json);
+            filled += size;
+            match parts.last_mut().filter(|_| filled <= PART_BYTES) {
+                Some(part) => part.push(object),
+                None => {
+                    parts.push(vec![object]);
+                    filled = size;
+                }
+            }
+        }
+        parts.resize_with(parts.len().max(1), Vec::new);
+        Ok(Self {
+            hash: sha256_hex(format!(r#"{{"selectedResources":[{}]}}"#, encoded.join(",")).as_bytes()),
+            parts,
+        })
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Manifest> {
+        self.parts.iter().flatten()
+    }
+}
+
+fn position(object: &Manifest) -> (usize, String, String) {
+    let place = format!("{}/{}", object.namespace(), object.name());
+    match KIND_ORDER.split(' ').position(|kind| kind == object.kind()) {
+        Some(rank) => (rank, object.api_version().to_owned(), place),
+        None => {
+            let (group, version) = object.group_and_version();
+            (usize::MAX, format!("{group}/{version}, Kind={}", object.kind()), place)
+        }
+    }
+}
+
+fn remove(object: &mut Value, parent: &str, keys: &[&str]) {
+    if let Some(Value::Object(parent)) = object.pointer_mut(parent) {
+        parent.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+}
+
+/// Removes what the hub filled in, and a member must fill in for itself.
+fn strip(manifest: &mut Manifest) {
+    let is = |api_version, kind| manifest.api_version() == api_version && manifest.kind() == kind;
+    let (is_service, is_job) = (is("v1", "Service"), is("batch/v1", "Job"));
+    let object = &mut manifest.0;
+    remove(object, "", &["status"]);
+    remove(object, "/metadata", HUB_METADATA);
+    remove(object, "/metadata/annotations", HUB_ANNOTATIONS);
+    if object["metadata"]["annotations"].as_object().is_some_and(|annotations| annotations.is_empty()) {
+        remove(object, "/metadata", &["annotations"]);
+    }
+    if is_service {
+        if object["spec"]["clusterIP"].as_str().is_some_and(|address| address != "None") {
+            remove(object, "/spec", &["clusterIP", "clusterIPs"]);
+        }
+        remove(object, "/spec", &["healthCheckNodePort"]);
+        let ports = object.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
+        ports.into_iter().flatten().for_each(|port| remove(port, "", &["nodePort"]));
+    }
+    if is_job && object["spec"]["manualSelector"] != true {
+        remove(object, "/spec/selector/matchLabels", JOB_LABELS);
+        remove(object, "/spec/template/metadata/labels", JOB_LABELS);
+        remove(object, "/spec/template/metadata", &["creationTimestamp"]);
+    }
+}

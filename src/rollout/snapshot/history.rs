@@ -1,0 +1,108 @@
+//! The writes that make some content a placement's newest snapshot, and that prune the oldest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::Content;
+use crate::api::keys;
+use crate::api::kind::Kind;
+use crate::api::manifest::Manifest;
+use crate::api::meta::Meta;
+use crate::api::placement::Placement;
+use crate::api::snapshot::{ResourceSnapshot, index_in_master_name, master_name, parse_index};
+use crate::fleet::Fleet;
+
+pub enum SnapshotWrite<'a> {
+    SetLatest(&'a Meta, bool),
+    Create { name: String, body: Value },
+    Delete(&'a Meta),
+}
+
+/// Returns the index that holds `content`. The writes go in order, and may be cut short and worked out anew.
+pub fn record<'a>(
+    content: &Content,
+    placement: &Placement,
+    fleet: &'a Fleet,
+) -> (u64, Vec<SnapshotWrite<'a>>) {
+    let masters = fleet.snapshot_masters();
+    let latest = masters.iter().rfind(|(_, master)| master.metadata.is_latest_snapshot());
+    let reused =
+        latest.or(masters.last_key_value()).filter(|(_, master)| master.hash() == Some(&content.hash));
+    let mut groups: BTreeMap<u64, Vec<&ResourceSnapshot>> = BTreeMap::new();
+    for (index, snapshot) in
+        fleet.resource_snapshots.iter().filter_map(|snapshot| Some((snapshot.index()?, snapshot)))
+    {
+        groups.entry(index).or_default().push(snapshot);
+    }
+    let index = reused
+        .map_or_else(|| groups.keys().next_back().map_or(0, |highest| highest + 1), |(index, _)| *index);
+
+    let mislabelled =
+        masters.iter().filter(|(at, master)| master.metadata.is_latest_snapshot() != (**at == index));
+    let mut writes: Vec<_> =
+        mislabelled.map(|(at, master)| SnapshotWrite::SetLatest(&master.metadata, *at == index)).collect();
+    let objects =
+        content.parts.iter().enumerate().map(|(at, part)| object(content, placement, index, at, part));
+    let missing = objects.filter(|(name, _)| fleet.resource_snapshots.get(name).is_none());
+    writes.extend(missing.map(|(name, body)| SnapshotWrite::Create { name, body }));
+
+    groups.remove(&index);
+    let limit = usize::try_from(placement.spec.revision_history_limit).unwrap_or(1).max(1);
+    let (surplus, used) = ((groups.len() + 1).saturating_sub(limit), indexes_in_use(fleet));
+    for (_, mut group) in groups.into_iter().take(surplus).filter(|(index, _)| !used.contains(index)) {
+        // The master goes first, so that a half-pruned snapshot does not look like one.
+        group.sort_by_key(|snapshot| snapshot.hash().is_none());
+        writes.extend(group.into_iter().map(|snapshot| SnapshotWrite::Delete(&snapshot.metadata)));
+    }
+    (index, writes)
+}
+
+fn indexes_in_use(fleet: &Fleet) -> BTreeSet<u64> {
+    let bound = fleet
+        .bindings
+        .iter()
+        .filter_map(|binding| index_in_master_name(&fleet.key.name, &binding.spec.resource_snapshot_name));
+    bound
+        .chain(
+            fleet.runs.iter().filter(|run| run.is_open()).filter_map(|run| parse_index(run.snapshot_index())),
+        )
+        .collect()
+}
+
+fn object(
+    content: &Content,
+    placement: &Placement,
+    index: u64,
+    at: usize,
+    part: &[Manifest],
+) -> (String, Value) {
+    let Meta { name, uid, .. } = &placement.metadata;
+    let owner = json!({
+        "apiVersion": Kind::Placement.api_version(),
+        "kind": Kind::Placement.name(placement.metadata.key().scope()),
+        "name": name,
+        "uid": uid,
+        "controller": true,
+        "blockOwnerDeletion": true,
+    });
+    let mut labels = json!({keys::PARENT_PLACEMENT: name, keys::RESOURCE_INDEX: index.to_string()});
+    let (name, annotations) = match at.checked_sub(1) {
+        Some(subindex) => {
+            (format!("{name}-{index}-{subindex}"), json!({keys::SUBINDEX: subindex.to_string()}))
+        }
+        None => {
+            labels[keys::IS_LATEST_SNAPSHOT] = "true".into();
+            let annotations = json!({
+                keys::RESOURCE_HASH: content.hash,
+                keys::NUMBER_OF_SNAPSHOTS: content.parts.len().to_string(),
+                keys::NUMBER_OF_ENVELOPES: content.objects().filter(|object| object.is_envelope()).count().to_string(),
+            });
+            (master_name(name, index), annotations)
+        }
+    };
+    (
+        name,
+        json!({"metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]}, "spec": {"selectedResources": part}}),
+    )
+}

@@ -1,0 +1,180 @@
+//! The clusters of a stage: a sliding window over their bindings.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::conditions::Mark;
+use super::write::{rollout_message, rollout_started};
+use super::{Draft, Write};
+use crate::api::binding::{Binding, BindingState, ROLLOUT_STARTED};
+use crate::api::run::{ClusterStatus, Run, STARTED, SUCCEEDED};
+use crate::fleet::Fleet;
+use crate::rollout::drift::is_on_target;
+use crate::rollout::plan::snapshot_obstacle;
+
+const RETRY_NOTE: &str = "; fleetgate retry ";
+const MOST_RETRIES: u32 = 6;
+
+/// A placement's bindings, by cluster.
+pub struct Clusters<'a> {
+    snapshot: String,
+    selected: HashMap<&'a str, &'a Binding>,
+    deleting: HashMap<&'a str, &'a Binding>,
+}
+
+impl<'a> Clusters<'a> {
+    pub fn of(run: &Run, fleet: &'a Fleet) -> Self {
+        let deleting = fleet.bindings.iter().filter(|binding| binding.metadata.is_deleting());
+        let deleting = deleting.map(|binding| (binding.spec.target_cluster.as_str(), binding)).collect();
+        Self { snapshot: run.snapshot_name(), selected: fleet.selected_bindings(), deleting }
+    }
+
+    fn on_target(&self, run: &Run, cluster: &ClusterStatus) -> Option<&'a Binding> {
+        let binding = self.selected.get(cluster.cluster_name.as_str());
+        binding.copied().filter(|binding| is_on_target(run, &self.snapshot, cluster, binding))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// Keep this many clusters in flight.
+    Start(usize),
+    /// Start none, and see those in flight to their end.
+    Watch,
+}
+
+/// A cluster that the run is waiting for.
+pub struct Underway {
+    pub name: String,
+    pub since: Timestamp,
+    pub trouble: Option<String>,
+}
+
+impl fmt::Display for Underway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.name)?;
+        self.trouble.iter().try_for_each(|trouble| write!(f, " ({trouble})"))
+    }
+}
+
+impl Draft<'_> {
+    pub(super) fn update_clusters(&mut self, at: usize, clusters: &Clusters, mode: Mode) -> Vec<Underway> {
+        let Some(stage) = self.status.stages.get_mut(at).filter(|stage| stage.start_time.is_some()) else {
+            return Vec::new();
+        };
+        let mut records = std::mem::take(&mut stage.clusters);
+        let mut free_slots = if let Mode::Start(concurrency) = mode { concurrency } else { 0 };
+        let mut underway = Vec::new();
+        for record in records.iter_mut().filter(|record| !record.has_succeeded()) {
+            let on_target = clusters.on_target(self.run, record);
+            let unfinished = match on_target {
+                Some(binding)
+                    if free_slots > 0
+                        || record.has_started()
+                        || (mode == Mode::Watch && self.began(binding)) =>
+                {
+                    self.watch(record, binding)
+                }
+                None if free_slots > 0 => Some(self.bind(record, clusters)),
+                _ => None,
+            };
+            free_slots = free_slots.saturating_sub(usize::from(unfinished.is_some()));
+            underway.extend(unfinished);
+        }
+        self.status.stages[at].clusters = records;
+        underway
+    }
+
+    /// Whether this run, and not an earlier one of the same snapshot, put `binding` on target.
+    fn began(&self, binding: &Binding) -> bool {
+        let started = binding.status.conditions.fresh(ROLLOUT_STARTED, binding.metadata.generation);
+        started.is_none_or(|started| started.message == rollout_message(self.run))
+    }
+
+    fn bind(&mut self, record: &ClusterStatus, clusters: &Clusters) -> Underway {
+        let name = record.cluster_name.as_str();
+        // The old binding's clean-up would delete the Works of the new one, which have the same names.
+        if let Some(old) = clusters.deleting.get(name) {
+            let trouble = Some(format!("its old binding {} is still being deleted", old.metadata.name));
+            return Underway {
+                name: name.into(),
+                since: old.metadata.deletion_timestamp.unwrap_or(self.stamp.now),
+                trouble,
+            };
+        }
+        let binding = clusters.selected.get(name);
+        self.step
+            .writes
+            .extend(binding.map(|binding| Write::Bind(binding.metadata.clone(), record.overrides.clone())));
+        Underway { name: name.into(), since: self.stamp.now, trouble: None }
+    }
+
+    /// Records a cluster that is on target. Returns `None` once it has succeeded.
+    fn watch(&mut self, record: &mut ClusterStatus, binding: &Binding) -> Option<Underway> {
+        let trouble = binding.trouble();
+        Mark::CLUSTER_STARTED.set(&mut record.conditions, self.stamp, trouble.clone().unwrap_or_default());
+        if binding.is_done() {
+            Mark::CLUSTER_SUCCEEDED.set(&mut record.conditions, self.stamp, "");
+            return None;
+        }
+        self.keep_moving(binding);
+        let since =
+            record.conditions.get(STARTED).map_or(self.stamp.now, |started| started.last_transition_time);
+        Some(Underway { name: record.cluster_name.clone(), since, trouble })
+    }
+
+    /// Gets the work generator to look at an on-target binding that it would otherwise leave alone.
+    fn keep_moving(&mut self, binding: &Binding) {
+        if !binding.holds(ROLLOUT_STARTED) {
+            let conditions = rollout_started(self.run, binding, self.stamp.now);
+            return self.step.writes.push(Write::SetBindingConditions(binding.metadata.clone(), conditions));
+        }
+        // It gives up on a snapshot that its own cache did not have yet, until the generation changes.
+        let Some(gave_up) = binding.missed_snapshot() else { return };
+        let reason = &binding.spec.cluster_decision.reason;
+        let (decision, note) = reason.split_once(RETRY_NOTE).unwrap_or((reason, ""));
+        let of_snapshot = format!(" of snapshot {}", self.run.snapshot_index());
+        let retries: u32 = note.strip_suffix(&of_snapshot).and_then(|count| count.parse().ok()).unwrap_or(0);
+        if retries < MOST_RETRIES
+            && snapshot_obstacle(self.run.snapshot_index(), self.fleet).is_none()
+            && self.has_waited(gave_up, SignedDuration::from_secs((1 << retries) - 1))
+        {
+            let reason = format!("{decision}{RETRY_NOTE}{}{of_snapshot}", retries + 1);
+            self.step.writes.push(Write::Reword(binding.metadata.clone(), reason));
+        }
+    }
+
+    /// An eviction leaves a finished cluster with a new, empty binding. It has passed its gates, so it is bound at once.
+    pub(super) fn restore_finished(&mut self, clusters: &Clusters) -> Vec<Underway> {
+        let mut restoring = Vec::new();
+        for record in self.run.status.clusters().filter(|record| record.has_succeeded()) {
+            let Some(binding) =
+                clusters.selected.get(record.cluster_name.as_str()).filter(|binding| !binding.is_done())
+            else {
+                // The evicted binding is still being deleted, and has not been replaced.
+                if !clusters.selected.contains_key(record.cluster_name.as_str()) {
+                    restoring.push(self.bind(record, clusters));
+                }
+                continue;
+            };
+            if binding.spec.state == BindingState::Scheduled {
+                restoring.push(self.bind(record, clusters));
+                continue;
+            }
+            self.keep_moving(binding);
+            let finished = record.conditions.get(SUCCEEDED).map(|succeeded| succeeded.last_transition_time);
+            if let Some(since) =
+                binding.metadata.creation_timestamp.filter(|created| Some(*created) >= finished)
+            {
+                restoring.push(Underway {
+                    name: record.cluster_name.clone(),
+                    since,
+                    trouble: binding.trouble(),
+                });
+            }
+        }
+        restoring
+    }
+}

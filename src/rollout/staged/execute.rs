@@ -1,0 +1,162 @@
+//! Taking a run through its stages, and stopping it.
+
+use super::Draft;
+use super::clusters::{Clusters, Mode, Underway};
+use super::conditions::Mark;
+use crate::api::run::StageStatus;
+use crate::api::strategy::{Side, Stage};
+use crate::api::text::{counted, listed, listed_names, quoted};
+use crate::rollout::drift;
+
+impl<'a> Draft<'a> {
+    pub(super) fn execute(&mut self) {
+        let moved = drift::moved_clusters(self.run, self.fleet);
+        if !moved.is_empty() {
+            return self.abort_on_moved(&moved);
+        }
+        let clusters = Clusters::of(self.run, self.fleet);
+        let restoring = self.restore_finished(&clusters);
+        if !restoring.is_empty() {
+            let current = self.status.current_stage();
+            self.update_clusters(current, &clusters, Mode::Watch);
+            return self
+                .report_underway("restoring finished clusters whose binding was replaced", &restoring);
+        }
+        let frozen = self.run.status.frozen_strategy.iter().flat_map(|strategy| &strategy.stages);
+        for (at, stage) in frozen.enumerate().skip(self.status.current_stage()) {
+            if !self.execute_stage(at, stage, &clusters) {
+                return;
+            }
+        }
+        if self.execute_delete_stage() {
+            self.step.needs_live_fleet = true;
+            let message = format!(
+                "resource snapshot {} is on {}",
+                self.run.snapshot_index(),
+                counted(self.status.clusters().count(), "cluster")
+            );
+            self.mark(Mark::RUN_ENDED, &message);
+            self.mark(Mark::RUN_SUCCEEDED, message);
+        }
+    }
+
+    /// Returns whether the stage is finished.
+    fn execute_stage(&mut self, at: usize, stage: &'a Stage, clusters: &Clusters) -> bool {
+        if self.status.stages[at].start_time.is_none() && !self.pass_tasks(at, stage, Side::Before) {
+            return false;
+        }
+        let was_started = self.run.status.stages[at].start_time.is_some();
+        let record = &mut self.status.stages[at];
+        record.start_time.get_or_insert(self.stamp.time());
+        let size = record.clusters.len();
+        let underway = if was_started {
+            self.update_clusters(at, clusters, Mode::Start(stage.concurrency(size)))
+        } else {
+            Vec::new()
+        };
+        let finished = self.status.stages[at].finished_clusters();
+        if finished < size {
+            self.mark_stage(
+                at,
+                Mark::STAGE_STARTED,
+                format!("stage {} is updating {}", stage.name, counted(size, "cluster")),
+            );
+            self.report_underway(
+                &format!("stage {}, {finished} of {}", stage.name, counted(size, "cluster")),
+                &underway,
+            );
+            return false;
+        }
+        if !self.pass_tasks(at, stage, Side::After) {
+            return false;
+        }
+        let (end, how) = if size == 0 {
+            (Mark::STAGE_SKIPPED, "has no clusters")
+        } else {
+            (Mark::STAGE_SUCCEEDED, "is done")
+        };
+        self.end_stage(at, end, format!("stage {} {how}", stage.name));
+        true
+    }
+
+    /// One past the last stage is the delete stage.
+    pub(super) fn stage_mut(&mut self, at: usize) -> &mut StageStatus {
+        let status = &mut self.status;
+        status.stages.get_mut(at).unwrap_or_else(|| status.delete_stage.get_or_insert_default())
+    }
+
+    pub(super) fn mark_stage(&mut self, at: usize, mark: Mark, message: impl Into<String>) {
+        let stamp = self.stamp;
+        mark.set(&mut self.stage_mut(at).conditions, stamp, message);
+    }
+
+    pub(super) fn end_stage(&mut self, at: usize, end: Mark, message: String) {
+        self.mark_stage(at, end.no_longer_progressing(), &message);
+        self.mark_stage(at, end, message);
+        self.stage_mut(at).end_time = Some(self.stamp.time());
+    }
+
+    fn stuck<'u>(&mut self, underway: &'u [Underway]) -> Vec<&'u Underway> {
+        underway.iter().filter(|cluster| self.has_waited(cluster.since, self.stuck_after)).collect()
+    }
+
+    pub(super) fn report_underway(&mut self, progress: &str, underway: &[Underway]) {
+        let stuck = self.stuck(underway);
+        if !stuck.is_empty() {
+            return self.mark(
+                Mark::RUN_STUCK,
+                format!("{progress}; unfinished after {:#}: {}", self.stuck_after, listed(stuck)),
+            );
+        }
+        let troubled: Vec<_> = underway.iter().filter(|cluster| cluster.trouble.is_some()).collect();
+        let troubles =
+            if troubled.is_empty() { String::new() } else { format!("; held up: {}", listed(troubled)) };
+        self.mark(Mark::RUN_PROGRESSING, format!("{progress}{troubles}"));
+    }
+
+    fn abort_on_moved(&mut self, moved: &[&str]) {
+        let cause = format!(
+            "something else has bound {} to other content since this run started on them",
+            listed_names(moved)
+        );
+        let (at, stamp) = (self.status.current_stage(), self.stamp);
+        let in_flight = self
+            .stage_mut(at)
+            .clusters
+            .iter_mut()
+            .filter(|c| !c.has_succeeded() && moved.contains(&c.cluster_name.as_str()));
+        in_flight.for_each(|cluster| {
+            Mark::CLUSTER_FAILED.set(&mut cluster.conditions, stamp, "its binding was moved")
+        });
+        self.end_stage(at, Mark::STAGE_FAILED, cause.clone());
+        self.abort(cause);
+    }
+
+    pub(super) fn stop(&mut self) {
+        let at = self.status.current_stage();
+        let underway = if at == self.status.stages.len() {
+            self.empty_clusters(false)
+        } else {
+            self.update_clusters(at, &Clusters::of(self.run, self.fleet), Mode::Watch)
+        };
+        let stage = quoted(&self.stage_mut(at).stage_name);
+        let (run_mark, stage_mark, message) = if underway.is_empty() {
+            (Mark::RUN_STOPPED, Mark::STAGE_STOPPED, format!("stopped at stage {stage}"))
+        } else {
+            let stuck = if self.stuck(&underway).is_empty() {
+                String::new()
+            } else {
+                format!(", stuck for over {:#}", self.stuck_after)
+            };
+            (
+                Mark::RUN_STOPPING,
+                Mark::STAGE_STOPPING,
+                format!("stopping at stage {stage}; still in flight{stuck}: {}", listed(&underway)),
+            )
+        };
+        self.step.needs_live_fleet |=
+            underway.is_empty() && !Mark::RUN_STOPPED.is_in(&self.status.conditions);
+        self.mark_stage(at, stage_mark, &message);
+        self.mark(run_mark, message);
+    }
+}

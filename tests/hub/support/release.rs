@@ -1,0 +1,166 @@
+//! Following a run that a controller drives, and watching what it does to bindings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::{World, find_condition, items, text, wait_until};
+
+pub fn reason<'a>(holder: &'a Value, condition: &str) -> &'a str {
+    text(&find_condition(holder, condition)["reason"])
+}
+
+/// Orders writes across kinds, since one etcd numbers them all.
+pub fn version_of(object: &Value) -> u64 {
+    text(&object["metadata"]["resourceVersion"]).parse().unwrap()
+}
+
+impl World<'_> {
+    pub fn start(&self, suffix: &str) -> Value {
+        self.alice.create(&self.run(suffix, "Run")).ok()
+    }
+
+    /// Waits until a condition of the run has this reason, and returns the run's status.
+    #[track_caller]
+    pub fn reaches(&self, run: &Value, condition: &str, wanted: &str) -> Value {
+        let is_final = |status: &Value| {
+            !reason(status, "Succeeded").is_empty() || reason(status, "Initialized").ends_with("Failed")
+        };
+        let status = wait_until(
+            wanted,
+            || self.alice.get(run)["status"].take(),
+            |status| reason(status, condition) == wanted || is_final(status),
+        );
+        assert_eq!(reason(&status, condition), wanted, "{:#}", status["conditions"]);
+        status
+    }
+
+    #[track_caller]
+    pub fn succeeds(&self, run: &Value) -> Value {
+        self.reaches(run, "Succeeded", "UpdateRunSucceeded")
+    }
+
+    /// Waits until the run has asked at this gate, and returns the request.
+    #[track_caller]
+    pub fn asks(&self, run: &Value, side: &str, stage: &str) -> Value {
+        let request = self.request(run, side, stage);
+        let has_asked = |status: &Value| {
+            let stage = items(&status["stagesStatus"])
+                .iter()
+                .find(|record| record["stageName"] == stage)
+                .unwrap_or(&Value::Null);
+            items(&stage[format!("{side}StageTaskStatus")])
+                .iter()
+                .any(|task| !reason(task, "ApprovalRequestCreated").is_empty())
+        };
+        wait_until("the gate", || self.alice.get(run)["status"].take(), has_asked);
+        wait_until("the request", || self.alice.get(&request), Value::is_object)
+    }
+
+    /// `behaviour` is "fail", "hang", "diff" or "succeed".
+    pub fn tell(&self, short: &str, behaviour: &str) {
+        self.hub
+            .hub_agent()
+            .patch(
+                &self.cluster(short),
+                json!({"metadata": {"annotations": {"sandbox.fleetgate.dev/behaviour": behaviour}}}),
+            )
+            .ok();
+    }
+
+    /// Changes what the placement selects, so that the next run makes a new snapshot.
+    pub fn edit_app(&self, version: &str) -> Value {
+        let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "namespace": self.name}, "data": {"version": version}});
+        let reply = self.alice.create(&settings);
+        if reply.code == 409 { self.alice.patch(&settings, settings.clone()) } else { reply }.ok()
+    }
+
+    /// The clusters, by their short names, that are bound to a snapshot.
+    pub fn on_snapshot(&self, index: u32) -> Vec<String> {
+        let bindings = self
+            .bindings()
+            .into_iter()
+            .filter(|binding| binding["spec"]["resourceSnapshotName"] == self.snapshot_name(index));
+        bindings.map(|binding| self.short_name(&binding)).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub fn short_name(&self, binding: &Value) -> String {
+        text(&binding["spec"]["targetCluster"])[self.name.len() + 1..].to_owned()
+    }
+}
+
+/// Every change to a world's bindings, in order.
+pub struct Recorder(Arc<Mutex<Vec<(Instant, Value)>>>);
+
+/// When a cluster was bound and when it succeeded: a resourceVersion, and the time that we saw it.
+pub struct Span {
+    pub bound: (u64, Instant),
+    pub done: (u64, Instant),
+}
+
+impl Recorder {
+    pub fn start(world: &World) -> Self {
+        let (seen, events) = (
+            Arc::<Mutex<Vec<_>>>::default(),
+            world.hub.admin.watch(&world.any_binding(), &world.parent_label()),
+        );
+        let sink = Arc::clone(&seen);
+        std::thread::spawn(move || {
+            events.for_each(|mut event| sink.lock().unwrap().push((Instant::now(), event["object"].take())))
+        });
+        Self(seen)
+    }
+
+    /// Waits until every cluster has succeeded on the snapshot.
+    pub fn spans(&self, world: &World, index: u32) -> BTreeMap<String, Span> {
+        let read = || {
+            let (mut bound, mut done) = (BTreeMap::new(), BTreeMap::new());
+            for (at, binding) in self
+                .0
+                .lock()
+                .unwrap()
+                .iter()
+                .filter(|(_, b)| b["spec"]["resourceSnapshotName"] == world.snapshot_name(index))
+            {
+                let (name, moment) = (world.short_name(binding), (version_of(binding), *at));
+                let available = find_condition(&binding["status"], "Available");
+                if available["status"] == "True"
+                    && available["observedGeneration"] == binding["metadata"]["generation"]
+                {
+                    done.entry(name.clone()).or_insert(moment);
+                }
+                bound.entry(name).or_insert(moment);
+            }
+            (bound, done)
+        };
+        let clusters: usize = world.stages.iter().map(|(_, size)| size).sum();
+        let (bound, done) = wait_until("the watch to catch up", read, |(_, done)| done.len() == clusters);
+        done.into_iter().map(|(name, done)| (name.clone(), Span { bound: bound[&name], done })).collect()
+    }
+
+    /// Asserts that the stages went in order, and returns the most clusters that each had in flight.
+    pub fn peaks(&self, world: &World, index: u32) -> Vec<usize> {
+        let spans = self.spans(world, index);
+        let of_stage = |stage: &str| {
+            Vec::from_iter(
+                spans.iter().filter(|(name, _)| name.starts_with(&format!("{stage}-"))).map(|(_, span)| span),
+            )
+        };
+        let stages: Vec<_> = world.stages.iter().map(|(stage, _)| of_stage(stage)).collect();
+        for [earlier, later] in stages.array_windows() {
+            assert!(
+                earlier.iter().map(|span| span.done.0).max() < later.iter().map(|span| span.bound.0).min(),
+                "a stage started early"
+            );
+        }
+        let in_flight = |stage: &[&Span], at: u64| {
+            stage.iter().filter(|span| (span.bound.0..span.done.0).contains(&at)).count()
+        };
+        stages
+            .iter()
+            .map(|stage| stage.iter().map(|span| in_flight(stage, span.bound.0)).max().unwrap_or(0))
+            .collect()
+    }
+}
