@@ -54,8 +54,11 @@ impl Binding {
 
     fn failing(&self, condition: &str) -> Option<&Condition> {
         let reported = self.status.conditions.fresh(condition, self.metadata.generation);
-        reported
-            .filter(|reported| reported.status == Truth::False && !reported.reason.ends_with("InProgress"))
+        // KubeFleet gives work in progress the status and reason of a failure, so only the message tells them apart.
+        let is_in_progress = |reported: &Condition| {
+            reported.reason.ends_with("InProgress") || reported.message.contains("has not yet completed")
+        };
+        reported.filter(|reported| reported.status == Truth::False && !is_in_progress(reported))
     }
 
     /// Why the current spec has not succeeded, in the member's own words where it has given any.

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use crate::api::text::shell_word;
-use crate::sandbox::{self, Mode, Options, Sandbox, tour};
+use crate::sandbox::{self, HubAgent, Mode, Options, REAL_MEMBER, Sandbox, Scheduler, tour};
 
 /// What a shell reports for a command ended by Ctrl-C.
 const INTERRUPTED: u8 = 130;
@@ -29,9 +29,60 @@ pub struct Args {
     /// Install the CRDs in this folder, in place of those generated from fleetgate's types
     #[arg(long, env = "KUBEFLEET_CRDS", value_name = "DIR")]
     crds: Option<OsString>,
+    /// Run this build of KubeFleet's hub agent in place of the simulated scheduler
+    #[arg(long, env = "KUBEFLEET_HUB_AGENT", value_name = "FILE", help_heading = KUBEFLEET)]
+    hub_agent: Option<OsString>,
+    /// One more flag for the hub agent (repeatable)
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true, requires = "hub_agent", help_heading = KUBEFLEET)]
+    hub_agent_flag: Vec<OsString>,
+    /// Turn on the hub agent's own webhooks and guard rail (needs a network namespace)
+    #[arg(long, requires = "hub_agent", help_heading = KUBEFLEET)]
+    hub_agent_webhooks: bool,
+    /// Add a member cluster that this build of KubeFleet's member agent serves
+    #[arg(long, env = "KUBEFLEET_MEMBER_AGENT", value_name = "FILE", help_heading = KUBEFLEET)]
+    member_agent: Option<OsString>,
+    /// Leave the scheduler out, to run a hub agent yourself with hub-agent.kubeconfig
+    #[arg(long, conflicts_with = "tour", help_heading = KUBEFLEET)]
+    no_scheduler: bool,
     /// Run this command against the sandbox, and exit with its status
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
+}
+
+const KUBEFLEET: &str = "The real KubeFleet";
+
+impl Args {
+    fn options(&self) -> anyhow::Result<Options> {
+        // A variable that is set and empty counts as unset.
+        let path =
+            |given: &Option<OsString>| given.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
+        let binary = |given, variable: &str| {
+            let found = path(given).map(|path| {
+                which::which(&path).with_context(|| format!("{variable} ({}) is no program", path.display()))
+            });
+            found.transpose()
+        };
+        let scheduler = match binary(&self.hub_agent, "KUBEFLEET_HUB_AGENT")? {
+            _ if self.no_scheduler => Scheduler::External,
+            Some(binary) => Scheduler::Real(HubAgent {
+                binary,
+                flags: self.hub_agent_flag.clone(),
+                webhooks: self.hub_agent_webhooks,
+            }),
+            None => Scheduler::Simulated,
+        };
+        let (crds, member_agent) = (path(&self.crds), binary(&self.member_agent, "KUBEFLEET_MEMBER_AGENT")?);
+        ensure!(
+            crds.is_some() || matches!(scheduler, Scheduler::Simulated),
+            "a real hub agent needs KubeFleet's own CRDs. Set KUBEFLEET_CRDS"
+        );
+        ensure!(
+            member_agent.is_none() || matches!(scheduler, Scheduler::Real(_)),
+            "a real member agent needs a real hub agent. Set KUBEFLEET_HUB_AGENT"
+        );
+        let fleetgate = (!self.no_fleetgate).then_some(if self.guard { Mode::Guard } else { Mode::Drive });
+        Ok(Options { clusters: self.clusters.into(), crds, fleetgate, scheduler, member_agent })
+    }
 }
 
 #[derive(clap::Args)]
@@ -56,9 +107,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn visit(sandbox: &mut Sandbox, args: &Args) -> anyhow::Result<ExitCode> {
-    let crds = args.crds.clone().filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let fleetgate = (!args.no_fleetgate).then_some(if args.guard { Mode::Guard } else { Mode::Drive });
-    let options = Options { clusters: args.clusters.into(), crds, fleetgate };
+    let options = args.options()?;
     sandbox.start(&options).await?;
     tour::write_examples(sandbox.dir())?;
     sandbox::say(&what_is_real(&options));
@@ -74,19 +123,24 @@ async fn visit(sandbox: &mut Sandbox, args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 fn what_is_real(options: &Options) -> String {
-    let fleetgate = match options.fleetgate {
-        Some(Mode::Drive) => "; fleetgate's webhook and its loop for staged runs",
-        Some(Mode::Guard) => "; fleetgate's webhook",
-        None => "",
-    };
+    let mut real = vec!["etcd, kube-apiserver and kubectl".to_owned()];
+    real.extend(options.fleetgate.map(|mode| match mode {
+        Mode::Drive => "fleetgate's webhook and its loop for staged runs".to_owned(),
+        Mode::Guard => "fleetgate's webhook".to_owned(),
+    }));
+    real.extend(matches!(options.scheduler, Scheduler::Real(_)).then(|| "KubeFleet's hub agent".to_owned()));
+    real.extend(
+        options.member_agent.is_some().then(|| format!("member {REAL_MEMBER} (see member-kubeconfig)")),
+    );
+    let scheduler =
+        if let Scheduler::Simulated = options.scheduler { "KubeFleet's scheduler and " } else { "" };
     let crds = options
         .crds
         .as_ref()
         .map_or("generated from fleetgate's types".to_owned(), |folder| format!("from {}", folder.display()));
     format!(
-        "\nReal:      etcd, kube-apiserver and kubectl{fleetgate}.\n\
-         Simulated: KubeFleet's scheduler and {} member clusters. No workload runs anywhere.\n\
-         CRDs:      {crds}.",
+        "\nReal:      {}.\nSimulated: {scheduler}{} member clusters, which apply nothing.\nCRDs:      {crds}.",
+        real.join("; "),
         options.clusters
     )
 }

@@ -14,5 +14,7 @@ pub mod snapshots;
 mod store;
 pub mod watch;
 
+#[cfg(feature = "sandbox")]
+pub use client::Collection;
 pub use client::{Hub, Target, crypto_provider, named};
 pub use error::{Error, OrMissing};

@@ -1,6 +1,6 @@
 //! etcd and kube-apiserver on loopback, with a token for each of the sandbox's users.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::anyhow;
 use base64::Engine;
@@ -20,16 +20,18 @@ pub enum User {
     Admin,
     HubAgent,
     Fleetgate,
+    MemberAgent,
 }
 
 impl User {
-    const ALL: [Self; 3] = [Self::Admin, Self::HubAgent, Self::Fleetgate];
+    const ALL: [Self; 4] = [Self::Admin, Self::HubAgent, Self::Fleetgate, Self::MemberAgent];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Admin => "sandbox-admin",
             Self::HubAgent => "system:serviceaccount:fleet-system:hub-agent-sa",
             Self::Fleetgate => "system:serviceaccount:fleet-gate:fleetgate",
+            Self::MemberAgent => "member-agent",
         }
     }
 
@@ -38,6 +40,7 @@ impl User {
             Self::Admin => "system:masters".into(),
             Self::HubAgent => format!("system:serviceaccounts,{HUB_AGENT_GROUP}"),
             Self::Fleetgate => "system:serviceaccounts,system:serviceaccounts:fleet-gate".into(),
+            Self::MemberAgent => "members".into(),
         }
     }
 
@@ -46,25 +49,30 @@ impl User {
             Self::Admin => "kubeconfig",
             Self::HubAgent => "hub-agent.kubeconfig",
             Self::Fleetgate => "fleetgate.kubeconfig",
+            Self::MemberAgent => "member-agent.kubeconfig",
         }
     }
 }
 
 pub struct ControlPlane {
     dir: PathBuf,
+    /// Of its files and logs.
+    prefix: &'static str,
+    pub url: String,
 }
 
 impl ControlPlane {
-    pub async fn start(tools: &Tools, dir: &Path, children: &mut Children) -> anyhow::Result<Self> {
-        let plane = Self { dir: dir.to_owned() };
+    pub async fn start(prefix: &'static str, tools: &Tools, children: &mut Children) -> anyhow::Result<Self> {
         let (etcd_port, peer_port, port) = (free_port()?, free_port()?, free_port()?);
-        plane.write_credentials(port)?;
+        let plane = Self { dir: children.dir().to_owned(), prefix, url: format!("https://127.0.0.1:{port}") };
+        let dir = &plane.dir;
+        plane.write_credentials()?;
         let (etcd_url, peer_url) =
             (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{peer_port}"));
 
         let mut etcd = children.command(&tools.etcd);
         etcd.current_dir(dir).env("ETCD_UNSUPPORTED_ARCH", "arm64").args([
-            "--data-dir=etcd",
+            &format!("--data-dir={prefix}etcd"),
             "--unsafe-no-fsync",
             &format!("--listen-client-urls={etcd_url}"),
             &format!("--advertise-client-urls={etcd_url}"),
@@ -72,7 +80,7 @@ impl ControlPlane {
             &format!("--initial-advertise-peer-urls={peer_url}"),
             &format!("--initial-cluster=default={peer_url}"),
         ]);
-        children.spawn("etcd", &mut etcd)?;
+        children.spawn(&format!("{prefix}etcd"), &mut etcd)?;
         children
             .wait_for("etcd", async || Ok(tokio::net::TcpStream::connect(("127.0.0.1", etcd_port)).await?))
             .await?;
@@ -85,17 +93,17 @@ impl ControlPlane {
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.0.0.0/24",
-            "--tls-cert-file=apiserver.crt",
-            "--tls-private-key-file=apiserver.key",
-            "--token-auth-file=tokens.csv",
+            &format!("--tls-cert-file={prefix}apiserver.crt"),
+            &format!("--tls-private-key-file={prefix}apiserver.key"),
+            &format!("--token-auth-file={prefix}tokens.csv"),
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
-            "--service-account-key-file=service-accounts.pub",
-            "--service-account-signing-key-file=service-accounts.key",
+            &format!("--service-account-key-file={prefix}service-accounts.pub"),
+            &format!("--service-account-signing-key-file={prefix}service-accounts.key"),
             // No controller manager runs here to make each namespace's default service account.
             "--disable-admission-plugins=ServiceAccount",
         ]);
-        children.spawn("kube-apiserver", &mut api_server)?;
+        children.spawn(&format!("{prefix}kube-apiserver"), &mut api_server)?;
         let client = plane.connect(User::Admin).await?.client();
         let is_ready =
             async || Ok(client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?);
@@ -103,8 +111,8 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    fn write_credentials(&self, port: u16) -> anyhow::Result<()> {
-        let write = |name: &str, text: &str| std::fs::write(self.dir.join(name), text);
+    fn write_credentials(&self) -> anyhow::Result<()> {
+        let write = |name: &str, text: &str| std::fs::write(self.file(name), text);
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         write("apiserver.crt", &serving.cert.pem())?;
         write("apiserver.key", &serving.signing_key.serialize_pem())?;
@@ -119,10 +127,11 @@ impl ControlPlane {
                 .map_err(|_| anyhow!("no source of randomness"))?
                 .expose());
             tokens += &format!("{token},{name},{name},\"{}\"\n", user.groups(), name = user.name());
+            std::fs::write(self.token_file(user), &token)?;
             let kubeconfig = json!({
                 "apiVersion": "v1",
                 "kind": "Config",
-                "clusters": [{"name": "sandbox", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": authority}}],
+                "clusters": [{"name": "sandbox", "cluster": {"server": self.url, "certificate-authority-data": authority}}],
                 "users": [{"name": "user", "user": {"token": token}}],
                 "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "user"}}],
                 "current-context": "sandbox",
@@ -132,8 +141,16 @@ impl ControlPlane {
         Ok(write("tokens.csv", &tokens)?)
     }
 
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.dir.join(format!("{}{name}", self.prefix))
+    }
+
     pub fn kubeconfig(&self, user: User) -> PathBuf {
-        self.dir.join(user.kubeconfig_name())
+        self.file(user.kubeconfig_name())
+    }
+
+    pub fn token_file(&self, user: User) -> PathBuf {
+        self.kubeconfig(user).with_added_extension("token")
     }
 
     pub async fn connect(&self, user: User) -> anyhow::Result<Hub> {

@@ -4,6 +4,7 @@ mod control_plane;
 mod crds;
 mod fleet;
 mod gate;
+mod kubefleet;
 mod process;
 mod setup;
 mod tools;
@@ -16,6 +17,7 @@ use anyhow::Context;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
+pub use kubefleet::{HubAgent, REAL_MEMBER};
 pub use process::{TETHER_COMMAND, exit_code, tether};
 
 use control_plane::{ControlPlane, User};
@@ -26,6 +28,16 @@ pub struct Options {
     /// Install these CRDs in place of those generated from our types.
     pub crds: Option<PathBuf>,
     pub fleetgate: Option<Mode>,
+    pub scheduler: Scheduler,
+    /// The binary of KubeFleet's member agent, for one real member.
+    pub member_agent: Option<PathBuf>,
+}
+
+pub enum Scheduler {
+    Simulated,
+    Real(HubAgent),
+    /// The user runs a hub agent of their own.
+    External,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,6 +71,9 @@ impl Sandbox {
     }
 
     pub async fn start(&mut self, options: &Options) -> anyhow::Result<()> {
+        if let Scheduler::Real(agent) = &options.scheduler {
+            agent.check_stays_on_loopback()?;
+        }
         let crds = crds::load(options.crds.as_deref())?;
         let tools = tools::find_or_install(&mut self.children).await?;
         let bin = self.dir.path().join("bin");
@@ -67,14 +82,29 @@ impl Sandbox {
         std::os::unix::fs::symlink(std::env::current_exe()?, bin.join("fleetgate"))?;
 
         say("Starting etcd and kube-apiserver on loopback...");
-        let plane = ControlPlane::start(&tools, self.dir.path(), &mut self.children).await?;
-        let admin = plane.connect(User::Admin).await?;
-        setup::prepare(&admin, crds, &mut self.children).await?;
+        let children = &mut self.children;
+        let plane = ControlPlane::start("", &tools, children).await?;
+        let (admin, hub_agent) = (plane.connect(User::Admin).await?, plane.connect(User::HubAgent).await?);
+        setup::prepare(&admin, &crds, children).await?;
         fleet::join_clusters(&admin, options.clusters).await?;
-        self.simulation.spawn(fleet::simulate(plane.connect(User::HubAgent).await?));
         if let Some(mode) = options.fleetgate {
             say("Starting fleetgate...");
-            gate::start(mode, &plane, &admin, &mut self.children).await?;
+            gate::start(mode, &plane, &admin, children).await?;
+        }
+        if let Scheduler::Simulated = options.scheduler {
+            self.simulation.spawn(fleet::simulate(hub_agent));
+            return Ok(());
+        }
+        self.simulation.spawn(fleet::stand_in_for_members(hub_agent));
+        kubefleet::start_kube_controllers(&tools, &plane, children)?;
+        if let Scheduler::Real(agent) = &options.scheduler {
+            agent.start(options.fleetgate != Some(Mode::Drive), &plane, children).await?;
+            if let Some(binary) = &options.member_agent {
+                kubefleet::start_member(binary, &plane, &admin, (&tools, &crds), children).await?;
+            }
+            children
+                .wait_for("the members to join", async || kubefleet::all_have_joined(&admin).await)
+                .await?;
         }
         Ok(())
     }

@@ -45,6 +45,10 @@ impl Children {
         command
     }
 
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     fn log_path(&self, name: &str) -> PathBuf {
         self.dir.join(format!("{name}.log"))
     }

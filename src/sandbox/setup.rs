@@ -19,11 +19,9 @@ pub const FLEETGATE_NAMESPACE: &str = "fleet-gate";
 
 pub async fn prepare(
     admin: &Hub,
-    crds: Vec<CustomResourceDefinition>,
+    crds: &[CustomResourceDefinition],
     children: &mut Children,
 ) -> anyhow::Result<()> {
-    let api = Api::all(admin.client());
-    try_join_all(crds.iter().map(|crd| admin.save("install a CRD", &api, crd))).await?;
     for name in [FLEETGATE_NAMESPACE, "fleet-system"] {
         admin
             .save(
@@ -34,10 +32,20 @@ pub async fn prepare(
             .await?;
     }
     grant(admin).await?;
+    install_crds(admin, crds, children).await
+}
+
+pub async fn install_crds(
+    admin: &Hub,
+    crds: &[CustomResourceDefinition],
+    children: &mut Children,
+) -> anyhow::Result<()> {
+    let api = Api::all(admin.client());
+    try_join_all(crds.iter().map(|crd| admin.save("install a CRD", &api, crd))).await?;
     let discovery = Discovery::new(admin.clone());
     let are_served = async || {
         let catalog = discovery.refresh().await?;
-        for crd in &crds {
+        for crd in crds {
             ensure!(
                 catalog.versions(&crd.spec.group, &crd.spec.names.kind).next().is_some(),
                 "{} is not served",

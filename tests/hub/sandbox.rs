@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::admission::assert_says;
-use crate::support::{FLEETGATE, wait_until};
+use crate::support::{sandbox, wait_until};
 
 /// The ids of every process that descends from `ancestor`.
 fn descendants(ancestor: u32) -> Vec<u32> {
@@ -31,12 +31,7 @@ fn is_running(pid: u32) -> bool {
 #[test]
 fn it_leaves_nothing_behind_after_ctrl_c_or_even_sigkill() {
     for signal in [Signal::INT, Signal::KILL] {
-        let mut sandbox = Command::new(FLEETGATE)
-            .arg("sandbox")
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
+        let mut sandbox = sandbox().stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let mut lines = BufReader::new(sandbox.stdout.take().unwrap()).lines().map(Result::unwrap);
         let kubeconfig =
             lines.find_map(|line| Some(line.trim().strip_prefix("export KUBECONFIG=")?.to_owned())).unwrap();
@@ -57,7 +52,7 @@ fn it_leaves_nothing_behind_after_ctrl_c_or_even_sigkill() {
 #[test]
 fn a_command_runs_against_the_simulated_fleet_and_gives_its_exit_status() {
     let script = "kubectl get memberclusters -o name | wc -l; exit 7";
-    let output = Command::new(FLEETGATE).args(["sandbox", "--", "sh", "-c", script]).output().unwrap();
+    let output = sandbox().args(["--", "sh", "-c", script]).output().unwrap();
     assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stdout).trim()), (Some(7), "12"));
     assert_says(
         &String::from_utf8_lossy(&output.stderr),
@@ -67,11 +62,7 @@ fn a_command_runs_against_the_simulated_fleet_and_gives_its_exit_status() {
 
 #[test]
 fn the_tour_fails_when_a_verdict_is_not_as_expected() {
-    let output = Command::new(FLEETGATE)
-        .args(["sandbox", "--tour"])
-        .env("FLEETGATE_RULE", "stage-wait=off")
-        .output()
-        .unwrap();
+    let output = sandbox().args(["--tour"]).env("FLEETGATE_RULE", "stage-wait=off").output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_says(
         &String::from_utf8_lossy(&output.stderr),
@@ -82,8 +73,8 @@ fn the_tour_fails_when_a_verdict_is_not_as_expected() {
 #[test]
 fn a_wrong_folder_is_named() {
     let empty = tempfile::tempdir().unwrap();
-    for variable in ["KUBEBUILDER_ASSETS", "KUBEFLEET_CRDS"] {
-        let output = Command::new(FLEETGATE).arg("sandbox").env(variable, empty.path()).output().unwrap();
+    for variable in ["KUBEBUILDER_ASSETS", "KUBEFLEET_CRDS", "KUBEFLEET_HUB_AGENT"] {
+        let output = sandbox().env(variable, empty.path()).output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         assert_says(&String::from_utf8_lossy(&output.stderr), &[variable, empty.path().to_str().unwrap()]);
     }

@@ -1,38 +1,25 @@
-//! Stand-ins for the work generator and the member agents: they report on bindings after a delay.
+//! Stand-ins for the work generator and the member agents together: they report straight on bindings.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::behaviour::{Behaviour, FAILURE, Member};
 use super::{PARALLEL_WRITES, Simulation};
-use crate::api::binding::{
-    APPLIED, AVAILABLE, Binding, BindingState, DIFF_REPORTED, OVERRIDDEN, ROLLOUT_STARTED, WORK_SYNCHRONIZED,
-};
-use crate::api::condition::{Conditions, Stamp, Truth};
+use crate::api::binding::{APPLIED, Binding, BindingState, OVERRIDDEN, ROLLOUT_STARTED, WORK_SYNCHRONIZED};
+use crate::api::condition::{Condition, Stamp, Truth};
 use crate::api::meta::Key;
-use crate::api::placement::ApplyType;
 use crate::fleet::Fleet;
 use crate::hub::{Error, Target};
 
 pub const WORK_FINALIZER: &str = "kubernetes-fleet.io/work-cleanup";
 
-/// On a MemberCluster: `fail`, `hang` or `diff`.
-const BEHAVIOUR: &str = "sandbox.fleetgate.dev/behaviour";
-/// On a MemberCluster: how long it takes to apply or remove anything, such as `5s`.
-const DELAY: &str = "sandbox.fleetgate.dev/delay";
-const DEFAULT_DELAY: Duration = Duration::from_millis(500);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Behaviour {
-    Succeed,
-    Fail,
-    Hang,
-    ReportDiff,
-}
+/// A member that answers sooner than this is not seen at work.
+const NOTICEABLE: Duration = Duration::from_millis(100);
 
 /// When each member first saw each generation of its binding, by placement and binding uid.
 #[derive(Default)]
@@ -44,15 +31,21 @@ impl Members {
         let earlier = self.0.remove(&fleet.key).unwrap_or_default();
         let (mut writes, mut waits) = (Vec::new(), Vec::new());
         for binding in fleet.bindings.iter() {
-            let (behaviour, delay) = member_of(binding, fleet);
-            let Some((target, patch)) = answer(binding, behaviour) else { continue };
+            let member = Member::of(
+                fleet.clusters.get(&binding.spec.target_cluster).map(|cluster| &cluster.metadata.annotations),
+            );
+            let Some(answer) = answer(binding, member.behaviour.under(binding.spec.apply_strategy)) else {
+                continue;
+            };
             let work = (binding.metadata.uid.clone(), binding.metadata.generation);
             let seen = earlier.get(&work).copied().unwrap_or_else(Instant::now);
             self.0.entry(fleet.key.clone()).or_default().insert(work, seen);
-            match delay.checked_sub(seen.elapsed()).filter(|left| !left.is_zero()) {
-                Some(left) => waits.push(left),
-                None => writes.push(sim.hub.patch::<Binding>(&binding.metadata, target, patch)),
-            }
+            let left = member.time_left(seen);
+            let write = left.map_or(Some(answer), |left| at_work(binding).filter(|_| left > NOTICEABLE));
+            writes.extend(
+                write.map(|(target, patch)| sim.hub.patch::<Binding>(&binding.metadata, target, patch)),
+            );
+            waits.extend(left);
         }
         for written in stream::iter(writes).buffer_unordered(PARALLEL_WRITES).collect::<Vec<_>>().await {
             sim.cache.written(written?);
@@ -61,62 +54,50 @@ impl Members {
     }
 }
 
-fn member_of(binding: &Binding, fleet: &Fleet) -> (Behaviour, Duration) {
-    let setting = |name| fleet.clusters.get(&binding.spec.target_cluster)?.metadata.annotation(name);
-    let behaviour = match setting(BEHAVIOUR) {
-        Some("fail") => Behaviour::Fail,
-        Some("hang") => Behaviour::Hang,
-        Some("diff") => Behaviour::ReportDiff,
-        _ if binding.spec.apply_strategy.is_some_and(|apply| apply.apply_type == ApplyType::ReportDiff) => {
-            Behaviour::ReportDiff
-        }
-        _ => Behaviour::Succeed,
-    };
-    let delay = setting(DELAY).and_then(|text| text.parse::<SignedDuration>().ok()?.try_into().ok());
-    (behaviour, delay.unwrap_or(DEFAULT_DELAY).min(Duration::from_secs(86_400)))
+fn stamp(binding: &Binding) -> Stamp {
+    Stamp { generation: binding.metadata.generation, now: Timestamp::now() }
 }
 
 /// The write that the member owes, if any.
 fn answer(binding: &Binding, behaviour: Behaviour) -> Option<(Target, Value)> {
-    if behaviour == Behaviour::Hang {
-        return None;
-    }
     if binding.metadata.is_deleting() {
-        return Some((Target::Object, binding.metadata.finalizer_patch(WORK_FINALIZER, false)?));
+        return Some((
+            Target::Object,
+            binding
+                .metadata
+                .finalizer_patch(WORK_FINALIZER, false)
+                .filter(|_| behaviour != Behaviour::Hang)?,
+        ));
     }
-    let (stored, generation) = (&binding.status.conditions, binding.metadata.generation);
+    let cause = stamp(binding).condition(APPLIED, Truth::False, "ManifestApplyFailed", FAILURE);
+    let failures = json!([{"version": "v1", "kind": "ConfigMap", "name": "simulated", "condition": cause}]);
+    status(
+        binding,
+        behaviour.owed(&binding.status.conditions, stamp(binding))?,
+        (behaviour == Behaviour::Fail).then_some(failures),
+    )
+}
+
+/// KubeFleet reports work in progress with the same status and reason as a failure.
+fn at_work(binding: &Binding) -> Option<(Target, Value)> {
+    let message = "Work object simulated has not yet completed the apply op";
+    let is_new = binding.status.conditions.fresh(APPLIED, binding.metadata.generation).is_none();
+    status(
+        binding,
+        vec![stamp(binding).condition(APPLIED, Truth::False, "NotAllWorkHaveBeenApplied", message)],
+        None,
+    )
+    .filter(|_| is_new)
+}
+
+fn status(binding: &Binding, outcome: Vec<Condition>, failures: Option<Value>) -> Option<(Target, Value)> {
     // The work generator leaves a bound binding alone until this condition is fresh.
+    let started = binding.status.conditions.fresh(ROLLOUT_STARTED, binding.metadata.generation);
     let started =
-        stored.fresh(ROLLOUT_STARTED, generation).filter(|_| binding.spec.state == BindingState::Bound)?;
-    let outcome: &[(&str, Truth, &str)] = match behaviour {
-        Behaviour::Fail => &[(APPLIED, Truth::False, "NotAllWorkHaveBeenApplied")],
-        Behaviour::ReportDiff => &[(DIFF_REPORTED, Truth::True, "AllWorkHaveDiffReported")],
-        _ => &[
-            (APPLIED, Truth::True, "AllWorkHaveBeenApplied"),
-            (AVAILABLE, Truth::True, "AllWorkAreAvailable"),
-        ],
-    };
-    if outcome.iter().all(|(name, status, _)| {
-        stored.fresh(name, generation).is_some_and(|condition| condition.status == *status)
-    }) {
-        return None;
-    }
-    let stamp = Stamp { generation, now: Timestamp::now() };
-    let mut conditions = Conditions(vec![started.clone()]);
-    for (name, status, reason) in
-        [(OVERRIDDEN, Truth::True, "NoOverrideSpecified"), (WORK_SYNCHRONIZED, Truth::True, "AllWorkSynced")]
-            .iter()
-            .chain(outcome)
-    {
-        conditions.set(stamp.condition(name, *status, reason, "simulated"));
-    }
-    let cause = stamp.condition(
-        APPLIED,
-        Truth::False,
-        "ManifestApplyFailed",
-        "the simulated member was told to fail",
-    );
-    let failures = (behaviour == Behaviour::Fail)
-        .then(|| json!([{"version": "v1", "kind": "ConfigMap", "name": "simulated", "condition": cause}]));
+        started.filter(|_| binding.spec.state == BindingState::Bound && !binding.metadata.is_deleting())?;
+    let generated = [(OVERRIDDEN, "NoOverrideSpecified"), (WORK_SYNCHRONIZED, "AllWorkSynced")];
+    let generated =
+        generated.map(|(name, reason)| stamp(binding).condition(name, Truth::True, reason, "simulated"));
+    let conditions: Vec<_> = [started.clone()].into_iter().chain(generated).chain(outcome).collect();
     Some((Target::Status, json!({"status": {"conditions": conditions, "failedPlacements": failures}})))
 }

@@ -2,6 +2,8 @@
 //!
 //! They write as the hub agent, and make the writes that it makes. Nothing is applied anywhere.
 
+mod agents;
+mod behaviour;
 mod members;
 mod scheduler;
 
@@ -13,6 +15,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tokio::sync::broadcast::error::TryRecvError;
 use tokio::time::Instant;
+
+pub use agents::stand_in_for_members;
 
 use crate::api::binding::Binding;
 use crate::api::cluster::MemberCluster;

@@ -2,41 +2,53 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Hub, Reply, guarded, merged, on_generated_crds, text};
+use crate::support::{Client, Reply, guarded, merged, on_generated_crds, text};
 
 #[test]
 fn every_placement_case_gives_its_verdict_field_and_defaults() {
-    let cases: Vec<Value> = include_str!("../../cases/placements.jsonl")
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
-    assert_eq!(cases.len(), 109);
+    let cases = cases();
     let mut hubs = vec![guarded(), on_generated_crds()];
     hubs.dedup_by(|a, b| std::ptr::eq(*a, *b));
     for hub in hubs {
         hub.create_namespace("team-a");
         let failures: Vec<String> = cases
             .iter()
-            .filter_map(|case| Some(format!("{}: {}", case["id"], check(case, &replay(hub, case)).err()?)))
+            .filter_map(|case| {
+                Some(format!(
+                    "{}: {}",
+                    case["id"],
+                    check(case, &replay(&hub.break_glass(), &hub.user("alice"), case)).err()?
+                ))
+            })
             .collect();
         assert!(failures.is_empty(), "{}", failures.join("\n"));
     }
 }
 
-pub fn replay(hub: &Hub, case: &Value) -> Reply {
+pub fn cases() -> Vec<Value> {
+    let cases: Vec<Value> = include_str!("../../cases/placements.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(cases.len(), 109);
+    cases
+}
+
+/// `unchecked` stores the old object of an update, and `user` makes the write that is judged.
+pub fn replay(unchecked: &Client, user: &Client, case: &Value) -> Reply {
     // The simulated scheduler would add its own finalizer, and bind every cluster of the shared hub.
     let unscheduled =
         |object| merged(object, json!({"metadata": {"labels": {"sandbox.fleetgate.dev/simulate": "false"}}}));
     let new = unscheduled(&case["object"]);
     if case["operation"] == "CREATE" {
-        return hub.user("alice").create(&new);
+        return user.create(&new);
     }
     let old = unscheduled(&case["oldObject"]);
-    hub.break_glass().create(&merged(&old, json!({"metadata": {"deletionTimestamp": null}}))).ok();
+    unchecked.create(&merged(&old, json!({"metadata": {"deletionTimestamp": null}}))).ok();
     if !old["metadata"]["deletionTimestamp"].is_null() {
-        hub.break_glass().delete(&old).ok();
+        unchecked.delete(&old).ok();
     }
-    hub.user("alice").update(&new, "", |stored| {
+    user.update(&new, "", |stored| {
         let kept = ["resourceVersion", "deletionTimestamp", "deletionGracePeriodSeconds"]
             .map(|key| (key, stored["metadata"][key].take()));
         *stored = merged(&new, json!({"metadata": Value::from_iter(kept)}));

@@ -5,7 +5,7 @@
 
 mod approvals;
 mod bindings;
-mod cases;
+pub mod cases;
 mod claim;
 mod during_run;
 mod objects;

@@ -216,3 +216,25 @@ fn a_new_apply_strategy_reaches_bindings_whole_with_the_next_run() {
         }
     }
 }
+
+#[test]
+fn work_in_progress_is_not_reported_as_trouble() {
+    let world = World::staged(driven(), SCOPES[0], "at-work", &[("a", 1)]);
+    world
+        .alice
+        .patch(
+            &world.cluster("a-1"),
+            json!({"metadata": {"annotations": {"sandbox.fleetgate.dev/delay": "1h"}}}),
+        )
+        .ok();
+    let run = world.start("one");
+    wait_until(
+        "the member to be at work",
+        || world.binding("a-1"),
+        |binding| reason(&binding["status"], "Applied") == "NotAllWorkHaveBeenApplied",
+    );
+    assert!(
+        message(&world.reaches(&run, "Progressing", "UpdateRunStuck"), "Progressing")
+            .ends_with(&world.named("a-1"))
+    );
+}

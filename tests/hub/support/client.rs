@@ -1,8 +1,10 @@
 //! A small blocking Kubernetes client that shows codes and warnings. Objects are addressed by their manifests.
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::time::Duration;
 
+use base64::Engine;
 use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
@@ -17,10 +19,12 @@ pub struct Client {
     query: &'static str,
 }
 
-pub fn agent_trusting(ca_pem: &[u8]) -> ureq::Agent {
+/// `ca` is PEM in base64.
+pub fn agent_trusting(ca: &Value) -> ureq::Agent {
     #[expect(deprecated, reason = "ring is the provider that fleetgate is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let roots = RootCerts::new_with_certs(&[Certificate::from_pem(ca_pem).unwrap()]);
+    let pem = base64::engine::general_purpose::STANDARD.decode(text(ca)).unwrap();
+    let roots = RootCerts::new_with_certs(&[Certificate::from_pem(&pem).unwrap()]);
     let config = ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(roots).build());
     config
         .proxy(None)
@@ -34,6 +38,7 @@ fn collection_of(object: &Value) -> String {
     let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
     let plural = match kind.strip_suffix('y') {
         Some(stem) => format!("{stem}ies"),
+        None if kind == "endpoints" => kind,
         None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),
     };
@@ -49,14 +54,12 @@ pub fn path_of(object: &Value) -> String {
 }
 
 impl Client {
-    pub fn new(url: &str, ca_pem: &[u8], token: &str) -> Self {
-        Self {
-            agent: agent_trusting(ca_pem),
-            url: url.into(),
-            token: token.into(),
-            impersonation: Vec::new(),
-            query: "",
-        }
+    pub fn from_kubeconfig(path: &Path) -> Self {
+        let config: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        let (cluster, token) =
+            (&config["clusters"][0]["cluster"], text(&config["users"][0]["user"]["token"]).into());
+        let agent = agent_trusting(&cluster["certificate-authority-data"]);
+        Self { agent, url: text(&cluster["server"]).into(), token, impersonation: Vec::new(), query: "" }
     }
 
     /// Acts as another user, whom RBAC allows everything.
@@ -151,7 +154,10 @@ impl Client {
 
     /// Watch events from now on, beginning with the objects that exist.
     pub fn watch(&self, like: &Value, labels: &str) -> impl Iterator<Item = Value> + Send + use<> {
-        let path = format!("{}?watch=true&timeoutSeconds=600&labelSelector={labels}", collection_of(like));
+        let path = format!(
+            "{}?watch=true&resourceVersion=0&timeoutSeconds=600&labelSelector={labels}",
+            collection_of(like)
+        );
         let response = self.agent.run(self.request("GET", &path).body(()).unwrap()).unwrap();
         let lines = BufReader::new(response.into_body().into_reader()).lines();
         lines.map_while(Result::ok).map(|line| serde_json::from_str(&line).unwrap())

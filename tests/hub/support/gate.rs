@@ -4,11 +4,10 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use base64::Engine;
 use serde_json::{Value, json};
 
 use super::client::agent_trusting;
-use super::{FLEETGATE, Hub, free_address, text, wait_until};
+use super::{FLEETGATE, Hub, free_address, wait_until};
 
 pub struct Gate {
     /// Closing its standard input kills the replica with SIGKILL.
@@ -82,9 +81,7 @@ impl Gate {
 
     /// Posts straight to the TLS port, trusting the CA in fleetgate's Secret.
     pub fn post(&self, hub: &Hub, path: &str, body: &[u8]) -> (u16, String) {
-        let ca = base64::engine::general_purpose::STANDARD
-            .decode(text(&hub.admin.get(&Self::secret())["data"]["ca.crt"]))
-            .unwrap();
+        let ca = hub.admin.get(&Self::secret())["data"]["ca.crt"].take();
         let request = agent_trusting(&ca)
             .post(format!("https://{}{path}", self.listen))
             .content_type("application/json");

@@ -5,10 +5,16 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
-use base64::Engine;
 use serde_json::{Value, json};
 
-use super::{Balancer, Client, FLEETGATE, GROUP, Gate, text, wait_until};
+use super::{Balancer, Client, FLEETGATE, GROUP, Gate, wait_until};
+
+/// `fleetgate sandbox` with the simulated scheduler, whatever the environment says.
+pub fn sandbox() -> Command {
+    let mut command = Command::new(FLEETGATE);
+    command.arg("sandbox").env_remove("KUBEFLEET_HUB_AGENT").env_remove("KUBEFLEET_MEMBER_AGENT");
+    command
+}
 
 pub struct Hub {
     sandbox: Child,
@@ -23,9 +29,9 @@ impl Hub {
     }
 
     pub fn start_with(configure: impl FnOnce(&mut Command)) -> Self {
-        let mut command = Command::new(FLEETGATE);
+        let mut command = sandbox();
         command
-            .args(["sandbox", "--no-fleetgate", "--clusters=0"])
+            .args(["--no-fleetgate", "--clusters=0"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -38,13 +44,7 @@ impl Hub {
             panic!("the sandbox did not start:\n{}", progress.join().unwrap());
         };
         let path = PathBuf::from(path);
-        let config: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-        let cluster = &config["clusters"][0]["cluster"];
-        let ca = base64::engine::general_purpose::STANDARD
-            .decode(text(&cluster["certificate-authority-data"]))
-            .unwrap();
-        let admin = Client::new(text(&cluster["server"]), &ca, text(&config["users"][0]["user"]["token"]));
-        Self { sandbox, dir: path.parent().unwrap().to_owned(), admin }
+        Self { sandbox, dir: path.parent().unwrap().to_owned(), admin: Client::from_kubeconfig(&path) }
     }
 
     pub fn user(&self, name: &str) -> Client {

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 pub use balancer::Balancer;
 pub use client::{Client, path_of};
 pub use gate::Gate;
-pub use hub::{Hub, driven, guarded, on_generated_crds};
+pub use hub::{Guarded, Hub, driven, guarded, on_generated_crds, sandbox};
 pub use release::{Recorder, reason, version_of};
 pub use reply::Reply;
 pub use world::{SCOPES, Scope, World};

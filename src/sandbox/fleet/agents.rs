@@ -1,0 +1,132 @@
+//! Stand-ins for member agents, under a real hub agent: they join, and report on Work objects.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use kube::runtime::{WatchStreamExt, reflector, watcher};
+use kube::{Api, ResourceExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::RETRY_AFTER;
+use super::behaviour::{Behaviour, FAILURE, Member};
+use crate::api::binding::APPLIED;
+use crate::api::condition::{Conditions, Stamp, Truth};
+use crate::api::kind::{CLUSTER_GROUP, PLACEMENT_GROUP, STORAGE_VERSION};
+use crate::api::placement::ApplyStrategy;
+use crate::hub::Hub;
+use crate::sandbox::kubefleet::REAL_MEMBER;
+
+const HEARTBEAT_EVERY: SignedDuration = SignedDuration::from_secs(60);
+const MEMBER_NAMESPACE: &str = "fleet-member-";
+
+pub async fn stand_in_for_members(hub: Hub) {
+    let resource = |group, kind| ApiResource::from_gvk(&GroupVersionKind::gvk(group, STORAGE_VERSION, kind));
+    let resources = [
+        resource(CLUSTER_GROUP, "MemberCluster"),
+        resource(CLUSTER_GROUP, "InternalMemberCluster"),
+        resource(PLACEMENT_GROUP, "Work"),
+    ];
+    let mut changes = stream::SelectAll::new();
+    let [clusters, memberships, works] = resources.clone().map(|resource| {
+        let writer = reflector::store::Writer::<DynamicObject>::new(resource.clone());
+        let store = writer.as_reader();
+        changes.push(
+            watcher(Api::all_with(hub.client(), &resource), watcher::Config::default())
+                .default_backoff()
+                .reflect(writer)
+                .boxed(),
+        );
+        store
+    });
+    let mut changes = changes.ready_chunks(256);
+    let mut first_seen: HashMap<(Option<String>, Option<i64>), Instant> = HashMap::new();
+    loop {
+        let mut writes: Vec<_> = memberships
+            .state()
+            .into_iter()
+            .filter_map(|joining| Some((&resources[1], heartbeat(&joining)?, joining)))
+            .collect();
+        let (mut pause, earlier) = (Duration::from_secs(10), std::mem::take(&mut first_seen));
+        for work in works.state() {
+            let cluster =
+                clusters.get(&reflector::ObjectRef::new_with(&cluster_of(&work), resources[0].clone()));
+            let member = Member::of(cluster.as_ref().map(|cluster| cluster.annotations()));
+            let Some(status) = report(&work, member.behaviour) else { continue };
+            let version = (work.uid(), work.metadata.generation);
+            let seen = *first_seen
+                .entry(version.clone())
+                .or_insert(earlier.get(&version).copied().unwrap_or_else(Instant::now));
+            match member.time_left(seen) {
+                Some(left) => pause = pause.min(left),
+                None => writes.push((&resources[2], status, work)),
+            }
+        }
+        for (resource, status, object) in
+            writes.into_iter().filter(|(.., object)| cluster_of(object) != REAL_MEMBER)
+        {
+            let api = Api::<DynamicObject>::namespaced_with(
+                hub.client(),
+                &object.namespace().unwrap_or_default(),
+                resource,
+            );
+            let patch = Patch::Merge(
+                json!({"metadata": {"resourceVersion": object.resource_version()}, "status": status}),
+            );
+            if hub
+                .call(
+                    "report as a member",
+                    api.patch_status(&object.name_any(), &PatchParams::default(), &patch),
+                )
+                .await
+                .is_err()
+            {
+                pause = pause.min(RETRY_AFTER);
+            }
+        }
+        let _ = tokio::time::timeout(pause, changes.next()).await;
+    }
+}
+
+fn cluster_of(object: &DynamicObject) -> String {
+    object.namespace().unwrap_or_default().trim_start_matches(MEMBER_NAMESPACE).to_owned()
+}
+
+fn stamp(object: &DynamicObject) -> Stamp {
+    Stamp { generation: object.metadata.generation.unwrap_or_default(), now: Timestamp::now() }
+}
+
+/// The status that a member owes on its InternalMemberCluster, if any.
+fn heartbeat(membership: &DynamicObject) -> Option<Value> {
+    let (stamp, reported) = (stamp(membership), &membership.data["status"]["agentStatus"][0]);
+    let last = Timestamp::deserialize(&reported["lastReceivedHeartbeat"]).ok();
+    let is_current = reported["conditions"][0]["observedGeneration"] == stamp.generation;
+    if is_current && last.is_some_and(|last| stamp.now.duration_since(last) < HEARTBEAT_EVERY) {
+        return None;
+    }
+    let joined = if membership.data["spec"]["state"] == "Join" { Truth::True } else { Truth::False };
+    let conditions = [("Joined", joined), ("Healthy", Truth::True)]
+        .map(|(name, status)| stamp.condition(name, status, "Simulated", ""));
+    Some(
+        json!({"agentStatus": [{"type": "MemberAgent", "conditions": conditions, "lastReceivedHeartbeat": stamp.time()}]}),
+    )
+}
+
+/// The status that a member owes on a Work, if any.
+fn report(work: &DynamicObject, behaviour: Behaviour) -> Option<Value> {
+    let behaviour = behaviour.under(ApplyStrategy::deserialize(&work.data["spec"]["applyStrategy"]).ok());
+    let (stamp, stored) =
+        (stamp(work), Conditions::deserialize(&work.data["status"]["conditions"]).unwrap_or_default());
+    let conditions = behaviour.owed(&stored, stamp).filter(|_| work.metadata.deletion_timestamp.is_none())?;
+    let failure = json!([{
+        "identifier": {"ordinal": 0, "version": "v1", "kind": "ConfigMap", "name": "simulated"},
+        "conditions": [stamp.condition(APPLIED, Truth::False, "ManifestApplyFailed", FAILURE)],
+    }]);
+    Some(
+        json!({"conditions": conditions, "manifestConditions": (behaviour == Behaviour::Fail).then_some(failure)}),
+    )
+}

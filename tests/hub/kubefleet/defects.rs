@@ -1,0 +1,147 @@
+//! What goes wrong on KubeFleet alone, and does not with fleetgate.
+
+use serde_json::{Value, json};
+
+use super::{evict, guard_mode, in_both_scopes, real_world, stock};
+use crate::admission::assert_says;
+use crate::staged::{approval, message, wait_for_bound};
+use crate::support::{Hub, Scope, World, find_condition, reason, wait_until};
+
+/// A run whose first cluster is in flight, and stays so.
+fn in_flight<'h>(hub: &'h Hub, scope: Scope, test: &str) -> (World<'h>, Value) {
+    let world = real_world(hub, scope, test, &[("a", 1)]);
+    world.tell("a-1", "hang");
+    let run = world.start("one");
+    wait_until(
+        "the cluster to start",
+        || world.alice.get(&run),
+        |run| !reason(&run["status"]["stagesStatus"][0]["clusters"][0], "Started").is_empty(),
+    );
+    (world, run)
+}
+
+/// A run that has finished a-1 and waits before b-1.
+fn at_gate<'h>(hub: &'h Hub, scope: Scope, test: &str) -> (World<'h>, Value, Value) {
+    let world = real_world(hub, scope, test, &[("a", 1), ("b", 1)]);
+    world.set_stages(&[
+        world.stage("a", json!({})),
+        world.stage("b", json!({"beforeStageTasks": approval()})),
+    ]);
+    let run = world.start("one");
+    let request = world.asks(&run, "before", "b");
+    (world, run, request)
+}
+
+fn report_diffs() -> Value {
+    json!({"spec": {"strategy": {"applyStrategy": {"type": "ReportDiff"}}}})
+}
+
+#[track_caller]
+fn is_aborted(world: &World, run: &Value, cause: &str) {
+    assert_says(message(&world.reaches(run, "Succeeded", "UpdateRunFailed"), "Succeeded"), &[cause]);
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn alone_a_second_run_kills_the_first() {
+    in_both_scopes(|scope| {
+        let (world, first) = in_flight(stock(), scope, "killed");
+        world.add_snapshot(1);
+        world.alice.create(&world.run_of("two", "Run", "1")).ok();
+        is_aborted(&world, &first, "concurrent updateRun");
+    });
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn alone_an_edit_of_the_apply_strategy_aborts_a_run() {
+    in_both_scopes(|scope| {
+        let (world, run) = in_flight(stock(), scope, "edited");
+        world.alice.patch(&world.placement(), report_diffs()).ok();
+        is_aborted(&world, &run, "applyStrategy in the updateRun is outdated");
+    });
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn with_fleetgate_both_are_refused_and_the_first_run_finishes() {
+    in_both_scopes(|scope| {
+        let (world, first) = in_flight(guard_mode(), scope, "spared");
+        world.alice.create(&world.run("two", "Run")).denied("run-conflict", "spec.state");
+        world
+            .alice
+            .patch(&world.placement(), report_diffs())
+            .denied("placement-edit-during-run", "spec.strategy.applyStrategy");
+        world.tell("a-1", "succeed");
+        world.succeeds(&first);
+    });
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn alone_a_run_without_an_index_releases_old_content() {
+    in_both_scopes(|scope| {
+        let world = real_world(stock(), scope, "stale", &[("a", 1)]);
+        world.succeeds(&world.start("one"));
+        world.edit_app("2");
+        // Long enough for the hub agent's informer, and far short of its 15 s delay.
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        assert_eq!(world.succeeds(&world.start("two"))["resourceSnapshotIndexUsed"], "0");
+    });
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn alone_an_eviction_aborts_a_run_or_leaves_a_cluster_empty_while_it_succeeds() {
+    let (world, run) = in_flight(stock(), Scope::Cluster, "evict-early");
+    evict(&world, "a-1").ok();
+    world.reaches(&run, "Succeeded", "UpdateRunFailed");
+
+    let (world, run, request) = at_gate(stock(), Scope::Cluster, "evict-late");
+    evict(&world, "a-1").ok();
+    wait_until(
+        "an empty replacement",
+        || (world.bindings().len(), world.binding("a-1")["spec"]["state"].take()),
+        |state| *state == (2, "Scheduled".into()),
+    );
+    world.approve(&world.alice, &request).ok();
+    world.succeeds(&run);
+    assert_eq!(world.on_snapshot(0), ["b-1"]);
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn alone_a_join_or_a_relabel_aborts_a_run() {
+    in_both_scopes(|scope| {
+        let (world, run, request) = at_gate(stock(), scope, "joined");
+        match scope {
+            Scope::Cluster => world.alice.create(&world.cluster("b-2")).ok(),
+            Scope::Namespaced => {
+                world.alice.patch(&world.cluster("a-1"), json!({"metadata": {"labels": {"stage": "b"}}})).ok()
+            }
+        };
+        world.wait_until_scheduled(if scope == Scope::Cluster { 3 } else { 2 });
+        world.approve(&world.alice, &request).ok();
+        is_aborted(&world, &run, "number of clusters");
+    });
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn alone_an_approval_given_in_advance_counts_and_an_empty_stage_loses_its_gate() {
+    in_both_scopes(|scope| {
+        let world = real_world(stock(), scope, "ungated", &[("a", 1)]);
+        world.set_stages(&[
+            world.stage("none", json!({"afterStageTasks": approval()})),
+            world.stage("a", json!({"beforeStageTasks": approval()})),
+        ]);
+        let planted = world.alice.create(&world.request(&world.run("one", "Run"), "before", "a")).ok();
+        world.approve(&world.alice, &planted).ok();
+        world.start("one");
+        wait_for_bound(&world, 0, &["a-1"]);
+        assert_eq!(
+            find_condition(&world.alice.get(&planted)["status"], "ApprovalAccepted")["status"],
+            "True"
+        );
+    });
+}
