@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum Truth {
@@ -19,9 +20,22 @@ pub struct Condition {
     pub status: Truth,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    #[serde(deserialize_with = "any_time")]
     pub last_transition_time: Timestamp,
     pub reason: String,
     pub message: String,
+}
+
+/// The schema allows the last day of the year 9999, which jiff does not. An object must not be unreadable for that.
+fn any_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    text.parse().or_else(|error| {
+        if text.starts_with("9999-12-3") { Ok(Timestamp::MAX) } else { Err(serde::de::Error::custom(error)) }
+    })
+}
+
+pub fn any_optional_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    Option::<String>::deserialize(deserializer)?.map(|text| any_time(text.into_deserializer())).transpose()
 }
 
 /// When, and for which generation of its object, a condition is written.

@@ -10,6 +10,7 @@ pub const RESOURCE_HASH: &str = "kubernetes-fleet.io/resource-hash";
 pub const NUMBER_OF_SNAPSHOTS: &str = "kubernetes-fleet.io/number-of-resource-snapshots";
 pub const NUMBER_OF_ENVELOPES: &str = "kubernetes-fleet.io/number-of-enveloped-object";
 pub const SUBINDEX: &str = "kubernetes-fleet.io/subindex-of-resource-snapshot";
+pub const PARENT_OVERRIDE: &str = "kubernetes-fleet.io/parent-resource-override";
 pub const PREVIOUS_BINDING_STATE: &str = "kubernetes-fleet.io/previous-binding-state";
 
 pub const TARGET_RUN: &str = "kubernetes-fleet.io/targetUpdateRun";
@@ -18,7 +19,7 @@ pub const TASK_TYPE: &str = "kubernetes-fleet.io/taskType";
 pub const IS_LATEST_APPROVAL: &str = "kubernetes-fleet.io/isLatestUpdateRunApproval";
 pub const RUN_FINALIZER: &str = "kubernetes-fleet.io/stagedupdaterun-finalizer";
 
-/// On an approval request that our loop made: the run that asked for it.
+/// On an approval request that our loop made, or a binding that it bound: the run that it did so for.
 pub const RUN_UID: &str = "fleetgate.dev/run-uid";
 
 /// On a run: the user who last made it active.

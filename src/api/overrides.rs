@@ -1,16 +1,29 @@
-//! `ClusterResourceOverrideSnapshot` and `ResourceOverrideSnapshot`: whom an override is for, not what it does.
+//! Overrides and their snapshots: whom an override is for, not what it does.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::meta::Object;
 use super::policy::ClusterSelector;
 
+/// The spec is kept whole, to tell whether a snapshot is of it.
+pub type Override = Object<Value>;
 pub type OverrideSnapshot = Object<OverrideSnapshotSpec>;
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(try_from = "Value")]
 pub struct OverrideSnapshotSpec {
     pub override_spec: OverrideSpec,
+    pub whole: Value,
+}
+
+impl TryFrom<Value> for OverrideSnapshotSpec {
+    type Error = serde_json::Error;
+
+    fn try_from(spec: Value) -> Result<Self, Self::Error> {
+        let whole = spec["overrideSpec"].clone();
+        Ok(Self { override_spec: OverrideSpec::deserialize(&whole)?, whole })
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

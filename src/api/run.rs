@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::binding::Overrides;
-use super::condition::Conditions;
+use super::condition::{Conditions, any_optional_time};
 use super::kind::Kind;
 use super::meta::{FleetObject, Object};
 use super::placement::ApplyStrategy;
@@ -134,8 +134,10 @@ pub struct StageStatus {
     #[serde(default, rename = "afterStageTaskStatus", skip_serializing_if = "Vec::is_empty")]
     pub after_tasks: Vec<TaskStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "any_optional_time")]
     pub start_time: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "any_optional_time")]
     pub end_time: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
@@ -184,6 +186,10 @@ pub struct ClusterStatus {
 }
 
 impl ClusterStatus {
+    pub fn finished_at(&self) -> Option<Timestamp> {
+        Some(self.conditions.get(SUCCEEDED)?.last_transition_time)
+    }
+
     pub fn has_started(&self) -> bool {
         self.conditions.is_true(STARTED) || self.has_succeeded()
     }

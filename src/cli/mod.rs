@@ -9,8 +9,6 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 /// Admission webhook and rollout controller for KubeFleet hubs.
 #[derive(Parser)]
@@ -59,19 +57,6 @@ fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::
     // A blocking read or download must not keep the process alive.
     runtime.shutdown_background();
     outcome
-}
-
-/// A token that is cancelled by Ctrl-C or SIGTERM.
-fn on_termination() -> anyhow::Result<CancellationToken> {
-    let token = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signals, token) = (signal(kind)?, token.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            token.cancel();
-        });
-    }
-    Ok(token)
 }
 
 /// Prints to standard output. A reader that has seen enough and closed the pipe is no error.

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use crate::api::text::shell_word;
 use crate::sandbox::{self, HubAgent, Mode, Options, REAL_MEMBER, Sandbox, Scheduler, tour};
@@ -98,12 +100,25 @@ pub async fn tether(args: TetherArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let interrupt = super::on_termination()?;
+    let interrupt = on_termination()?;
     let mut sandbox = Sandbox::new()?;
     let outcome = interrupt.run_until_cancelled(visit(&mut sandbox, &args)).await;
     sandbox.stop().await;
     let was_only_waiting = !args.tour && args.command.is_empty();
     outcome.unwrap_or(Ok(if was_only_waiting { ExitCode::SUCCESS } else { INTERRUPTED.into() }))
+}
+
+/// A token that is cancelled by Ctrl-C or SIGTERM.
+fn on_termination() -> anyhow::Result<CancellationToken> {
+    let token = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signals, token) = (signal(kind)?, token.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            token.cancel();
+        });
+    }
+    Ok(token)
 }
 
 async fn visit(sandbox: &mut Sandbox, args: &Args) -> anyhow::Result<ExitCode> {

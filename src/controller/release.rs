@@ -19,7 +19,8 @@ impl Leader {
     /// `fleet` must have been read live.
     pub(super) async fn release(&self, run: &Run, fleet: &Fleet) -> Result<Release, Obstacle> {
         let (hub, placement) = (&self.controller.hub, &fleet.key);
-        let mut candidates = snapshots::latest_overrides(hub, placement).await?;
+        let (live, mut candidates) = snapshots::overrides(hub, placement).await?;
+        overrides::check_snapshotted(&live, &candidates, jiff::Timestamp::now())?;
         candidates.retain(|candidate| overrides::is_for(candidate, placement));
         let (index, objects) = match parse_index(&run.spec.resource_snapshot_index) {
             Some(index) if candidates.is_empty() => (index, Vec::new()),

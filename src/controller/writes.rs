@@ -112,7 +112,13 @@ impl Leader {
     }
 
     async fn start_binding(&self, run: &Run, read: &Meta, spec: Value) -> Result<(), Failure> {
-        let binding: Binding = self.patch(read, Target::Object, json!({"spec": spec})).await?;
+        let binding: Binding = self
+            .patch(
+                read,
+                Target::Object,
+                json!({"metadata": {"annotations": {keys::RUN_UID: run.metadata.uid}}, "spec": spec}),
+            )
+            .await?;
         self.set_conditions::<Binding>(&binding.metadata, &rollout_started(run, &binding, Timestamp::now()))
             .await
     }

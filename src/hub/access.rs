@@ -20,20 +20,23 @@ pub const TLS_SECRET: &str = "fleetgate-tls";
 pub const WEBHOOK_CONFIGURATION: &str = "fleetgate";
 
 /// What this replica has been asked to do.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Duties {
     pub registers: bool,
     pub drives_runs: bool,
+    pub keeps_secret: bool,
+    pub publishes_ca: bool,
 }
 
 /// One RBAC rule.
-pub struct Permission {
-    pub group: &'static str,
-    pub resources: Vec<String>,
-    pub verbs: &'static [&'static str],
-    pub name: Option<&'static str>,
+#[derive(PartialEq)]
+struct Permission {
+    group: &'static str,
+    resources: Vec<String>,
+    verbs: &'static [&'static str],
+    name: Option<&'static str>,
     /// Needed only in fleetgate's own namespace.
-    pub is_local: bool,
+    is_local: bool,
 }
 
 impl Permission {
@@ -65,7 +68,28 @@ impl Permission {
     }
 }
 
-pub fn permissions(duties: Duties) -> Vec<Permission> {
+/// The rules, for a Role or a ClusterRole, that `duties` needs and `without` does not.
+#[cfg(any(test, feature = "sandbox"))]
+pub fn rules(
+    duties: Duties,
+    without: Option<Duties>,
+    is_local: bool,
+) -> Vec<k8s_openapi::api::rbac::v1::PolicyRule> {
+    let granted = without.map(permissions).unwrap_or_default();
+    let needed = permissions(duties)
+        .into_iter()
+        .filter(|needed| needed.is_local == is_local && !granted.contains(needed));
+    let rule = |needed: Permission| k8s_openapi::api::rbac::v1::PolicyRule {
+        api_groups: Some(vec![needed.group.into()]),
+        resources: Some(needed.resources),
+        verbs: needed.verbs.iter().map(|&verb| verb.into()).collect(),
+        resource_names: needed.name.map(|name| vec![name.into()]),
+        non_resource_urls: None,
+    };
+    needed.map(rule).collect()
+}
+
+fn permissions(duties: Duties) -> Vec<Permission> {
     let configurations = |verbs| {
         Permission::on(
             "admissionregistration.k8s.io",
@@ -78,13 +102,20 @@ pub fn permissions(duties: Duties) -> Vec<Permission> {
     needed.extend([
         Permission::on_kind(Kind::Eviction, &["get"]),
         Permission::on("", &["events"], &["create"]),
-        configurations(&["get", "list", "watch", "update"]).named(WEBHOOK_CONFIGURATION),
+        configurations(&["get", "list", "watch"]).named(WEBHOOK_CONFIGURATION),
         Permission::on("coordination.k8s.io", &["leases"], &["get", "list", "create", "update", "delete"])
             .local(),
-        Permission::on("", &["secrets"], &["get", "list", "watch", "update"]).named(TLS_SECRET).local(),
-        // RBAC cannot limit a create by name.
-        Permission::on("", &["secrets"], &["create"]).local(),
     ]);
+    if duties.keeps_secret {
+        needed.push(
+            Permission::on("", &["secrets"], &["get", "list", "watch", "update"]).named(TLS_SECRET).local(),
+        );
+        // RBAC cannot limit a create by name.
+        needed.push(Permission::on("", &["secrets"], &["create"]).local());
+    }
+    if duties.publishes_ca {
+        needed.push(configurations(&["update"]).named(WEBHOOK_CONFIGURATION));
+    }
     if duties.registers {
         needed.push(configurations(&["create"]));
     }

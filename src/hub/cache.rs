@@ -72,7 +72,11 @@ stores! {
     bindings: Binding, |binding, _| binding.placement_key().map(Touched::Placement);
     policy_snapshots: PolicySnapshot, |snapshot, _| snapshot.placement_key().map(Touched::Placement);
     resource_snapshots: ResourceSnapshot, |snapshot, _| snapshot.placement_key().map(Touched::Placement);
-    approvals: Approval, |request, stores| stores.runs.get(&request.run_key())?.touches(stores);
+    approvals: Approval, |request, stores| match request.side() {
+        Some(_) => stores.runs.get(&request.run_key())?.touches(stores),
+        // Its name may be the one that some other run is waiting to use.
+        None => Some(Touched::Everything),
+    };
     strategies: Strategy, |_, _| Some(Touched::Everything);
     clusters: MemberCluster, |_, _| Some(Touched::Everything);
 }
@@ -146,7 +150,7 @@ impl Cache {
             object.meta_mut().managed_fields = Vec::new();
         }
         let mut stores = self.write();
-        if !T::store(&stores).is_news(&object, source) {
+        if !T::store_mut(&mut stores).accept(&object, source) {
             return;
         }
         let new = Arc::new(object);
@@ -167,6 +171,7 @@ impl Cache {
     pub(super) fn remove<T: Cached>(&self, key: &Key, version: Option<u64>) {
         let mut stores = self.write();
         let store = T::store_mut(&mut stores);
+        version.into_iter().for_each(|version| store.note_watched(key.scope(), version));
         if !version.is_some_and(|version| store.outlives(key, version))
             && let Some(old) = store.remove(key)
         {

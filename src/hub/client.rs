@@ -4,8 +4,10 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use futures::AsyncBufRead;
 use kube::api::{
     DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions,
+    WatchParams,
 };
 use kube::core::Request;
 use kube::{Api, Resource, ResourceExt};
@@ -165,25 +167,53 @@ impl Hub {
         Ok(self.get_in::<MetadataOnly>(&collection, &key.name).await?.map(|object| object.metadata))
     }
 
-    /// Lists live, and fails if any object does not decode.
-    pub async fn list_whole<T: DeserializeOwned>(
+    /// Lists live, a page at a time, and fails if any object does not decode. Returns the list's resourceVersion.
+    pub async fn list_each<T: DeserializeOwned>(
         &self,
         collection: &Collection,
         labels: &str,
-    ) -> Result<Vec<T>, Error> {
+        mut each: impl FnMut(T),
+    ) -> Result<String, Error> {
         let mut params = ListParams::default().labels(labels).limit(PAGE_SIZE);
-        let mut objects = Vec::new();
         loop {
             let request = &collection.request;
             let built =
                 if collection.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
             let page: Page<T> = self.send(format!("list {}", collection.label), built).await?;
-            objects.extend(page.items.into_iter().flatten());
+            page.items.into_iter().flatten().for_each(&mut each);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(objects);
+                return Ok(page.metadata.resource_version.unwrap_or_default());
             }
         }
+    }
+
+    pub async fn list_whole<T: DeserializeOwned>(
+        &self,
+        collection: &Collection,
+        labels: &str,
+    ) -> Result<Vec<T>, Error> {
+        let mut objects = Vec::new();
+        self.list_each(collection, labels, |object| objects.push(object)).await?;
+        Ok(objects)
+    }
+
+    /// One line for each change after `version`, until the server ends the watch.
+    pub async fn watch(
+        &self,
+        collection: &Collection,
+        version: &str,
+        lasting: Duration,
+    ) -> Result<impl AsyncBufRead + use<>, Error> {
+        let (request, params) =
+            (&collection.request, WatchParams::default().timeout(lasting.as_secs().try_into().unwrap_or(60)));
+        let built = if collection.metadata_only {
+            request.watch_metadata(&params, version)
+        } else {
+            request.watch(&params, version)
+        };
+        let opened = async { self.client.request_stream(built.map_err(kube::Error::BuildRequest)?).await };
+        self.call(&format!("watch {}", collection.label), opened).await
     }
 
     /// Leaves out objects that do not decode, as the cache does, so that one cannot hide the others.

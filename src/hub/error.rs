@@ -37,6 +37,14 @@ impl From<kube::Error> for Cause {
 }
 
 impl Error {
+    pub(super) fn silent(action: &str, waited: Duration) -> Self {
+        Self { action: action.to_owned(), cause: Cause::Timeout(waited) }
+    }
+
+    pub(super) fn broken(action: &str, cause: &dyn std::error::Error) -> Self {
+        Self { action: action.to_owned(), cause: Cause::Transport(cause.to_string()) }
+    }
+
     pub fn code(&self) -> Option<u16> {
         match &self.cause {
             Cause::Refused(status) => Some(status.code),

@@ -1,15 +1,16 @@
 //! Stores and reads resource snapshots, and reads override snapshots.
 
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::cache::Cache;
 use super::client::Collection;
 use super::{Error, Hub, OrMissing, Target};
 use crate::api::keys;
-use crate::api::kind::{Kind, Scope};
+use crate::api::kind::{Kind, PLACEMENT_GROUP, STORAGE_VERSION};
 use crate::api::manifest::{Manifest, SnapshotContent};
 use crate::api::meta::{Key, Object};
-use crate::api::overrides::OverrideSnapshot;
+use crate::api::overrides::{Override, OverrideSnapshot};
 use crate::api::snapshot::ResourceSnapshot;
 use crate::rollout::snapshot::SnapshotWrite;
 
@@ -41,13 +42,31 @@ pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Vec<Manif
     Ok(parts.into_iter().flat_map(|part| part.spec.selected_resources).collect())
 }
 
-/// The latest snapshot of every override that could reach into the placement's scope.
-pub async fn latest_overrides(hub: &Hub, placement: &Key) -> Result<Vec<OverrideSnapshot>, Error> {
-    let latest = format!("{}=true", keys::IS_LATEST_SNAPSHOT);
-    let cluster = Collection::of(Kind::OverrideSnapshot, Scope::Cluster, None);
+/// Every override that could reach into the placement's scope, and then the latest snapshot of each.
+pub async fn overrides(hub: &Hub, placement: &Key) -> Result<(Vec<Override>, Vec<OverrideSnapshot>), Error> {
+    let overrides = in_both_scopes(hub, placement, "resourceoverrides", "").await?;
+    Ok((
+        overrides,
+        in_both_scopes(
+            hub,
+            placement,
+            "resourceoverridesnapshots",
+            &format!("{}=true", keys::IS_LATEST_SNAPSHOT),
+        )
+        .await?,
+    ))
+}
+
+async fn in_both_scopes<T: DeserializeOwned>(
+    hub: &Hub,
+    placement: &Key,
+    plural: &str,
+    labels: &str,
+) -> Result<Vec<T>, Error> {
+    let cluster = Collection::new(PLACEMENT_GROUP, STORAGE_VERSION, &format!("cluster{plural}"), None);
     let namespaced =
-        Collection::of(Kind::OverrideSnapshot, Scope::Namespaced, placement.namespace.as_deref());
+        Collection::new(PLACEMENT_GROUP, STORAGE_VERSION, plural, placement.namespace.as_deref());
     let (cluster, namespaced) =
-        tokio::try_join!(hub.list_whole(&cluster, &latest), hub.list_whole(&namespaced, &latest))?;
-    Ok([cluster, namespaced].concat())
+        tokio::join!(hub.list_whole(&cluster, labels), hub.list_whole(&namespaced, labels));
+    Ok([cluster.or_missing()?, namespaced.or_missing()?].into_iter().flatten().flatten().collect())
 }

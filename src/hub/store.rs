@@ -57,8 +57,12 @@ impl<T: FleetObject> Store<T> {
         self.objects.keys()
     }
 
-    pub fn is_news(&self, object: &T, source: Source) -> bool {
+    /// Whether `object` should replace what is cached.
+    pub fn accept(&mut self, object: &T, source: Source) -> bool {
         let key = object.meta().key();
+        if source == Source::Watch {
+            self.note_watched(key.scope(), version(object));
+        }
         let cached = self.objects.get(&key).map_or(0, |cached| version(&**cached));
         match source {
             Source::List => true,
@@ -98,5 +102,39 @@ impl<T: FleetObject> Store<T> {
     /// Whether the cache already holds something newer than a deletion at this version.
     pub fn outlives(&self, key: &Key, deleted_at: u64) -> bool {
         self.objects.get(key).is_some_and(|cached| version(&**cached) > deleted_at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::run::Run;
+
+    fn run(placement: &str, version: u64) -> Run {
+        let mut run = Run::default();
+        (run.metadata.name, run.metadata.resource_version, run.spec.placement_name) =
+            ("r".into(), version.to_string(), placement.into());
+        run
+    }
+
+    #[test]
+    fn our_own_write_survives_older_watch_events_and_cannot_revive_a_deleted_object() {
+        let (mut store, key) = (Store::default(), Key::parse("r"));
+        assert!(store.accept(&run("p", 5), Source::Write));
+        store.insert(run("p", 5).into());
+        assert!(!store.accept(&run("p", 4), Source::Watch) && store.outlives(&key, 4));
+        assert!(store.accept(&run("p", 5), Source::Watch) && !store.outlives(&key, 5));
+        store.note_watched(Scope::Cluster, 7);
+        store.remove(&key);
+        assert!(!store.accept(&run("p", 6), Source::Write) && store.accept(&run("p", 8), Source::Write));
+        assert!(store.accept(&run("p", 1), Source::List));
+    }
+
+    #[test]
+    fn an_object_that_changes_placement_leaves_its_old_group() {
+        let mut store = Store::default();
+        store.insert(run("p", 1).into());
+        store.insert(run("q", 2).into());
+        assert_eq!(Vec::from_iter(store.groups().map(|(placement, _)| placement.name.as_str())), ["q"]);
     }
 }

@@ -1,26 +1,28 @@
 //! The watches that feed the cache.
+//!
+//! kube's watcher is not used here: its lists have no deadline, and it does not say when a quiet watch
+//! was last known to be alive.
 
-use std::borrow::Cow;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{HashMap, HashSet};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
-use kube::api::ObjectMeta;
-use kube::runtime::watcher::{self, Event};
-use kube::{Api, Resource};
-use serde::{Deserialize, Deserializer};
+use futures::{AsyncBufReadExt, StreamExt};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
 
-use super::Hub;
 use super::cache::{Cache, Cached};
+use super::client::Collection;
 use super::store::Source;
+use super::{Error, Hub};
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
 use crate::api::cluster::MemberCluster;
-use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
+use crate::api::kind::{Kind, Scope};
 use crate::api::meta::Key;
 use crate::api::placement::Placement;
 use crate::api::run::Run;
@@ -38,20 +40,26 @@ pub const WATCHED: [Kind; 8] = [
     Kind::MemberCluster,
 ];
 
-/// The server ends each watch after this long, so one that stays open much longer is known to be dead.
-const WATCH_SECONDS: u32 = 60;
+/// The server is asked to end each watch after this long, which is also too short for a load balancer to drop it.
+const WATCH_FOR: Duration = Duration::from_secs(20);
+/// A watch that outlasts its end by this much is dead.
+const GRACE: Duration = Duration::from_secs(5);
+/// Older than this, the cache is stale: a healthy watch is renewed sooner.
+pub const STALE_AFTER: Duration = Duration::from_secs(40);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// When each resource was last known to be current; `None` before its first list.
+type Heard = HashMap<(Kind, Scope), Option<Instant>>;
 
 /// The running watches. Dropping this stops them.
 pub struct Watches {
     tasks: JoinSet<()>,
-    /// The resources whose first list is not in yet.
-    unsynced: watch::Sender<BTreeSet<String>>,
+    heard: watch::Sender<Heard>,
 }
 
 impl Watches {
     pub fn start(hub: &Hub, cache: &Arc<Cache>) -> Self {
-        let mut watches = Self { tasks: JoinSet::new(), unsynced: watch::Sender::default() };
+        let mut watches = Self { tasks: JoinSet::new(), heard: watch::Sender::default() };
         watches.add::<Placement>(hub, cache);
         watches.add::<Strategy>(hub, cache);
         watches.add::<Run>(hub, cache);
@@ -65,144 +73,161 @@ impl Watches {
 
     fn add<T: Cached>(&mut self, hub: &Hub, cache: &Arc<Cache>) {
         for &scope in T::KIND.scopes() {
-            self.unsynced.send_if_modified(|unsynced| unsynced.insert(T::KIND.plural(scope)));
-            self.tasks.spawn(follow::<T>(hub.clone(), Arc::clone(cache), scope, self.unsynced.clone()));
+            self.heard.send_modify(|heard| heard.extend([((T::KIND, scope), None)]));
+            let follower =
+                Follower { hub: hub.clone(), cache: Arc::clone(cache), scope, heard: self.heard.clone() };
+            self.tasks.spawn(follower.follow::<T>());
         }
     }
 
     pub async fn synced(&self) {
         // The sender is ours, so the channel cannot close.
-        let _ = self.unsynced.subscribe().wait_for(BTreeSet::is_empty).await;
+        let _ = self.heard.subscribe().wait_for(|heard| heard.values().all(Option::is_some)).await;
+    }
+
+    /// How long ago the stalest resource was known to be current.
+    pub fn age(&self) -> Duration {
+        self.heard
+            .borrow()
+            .values()
+            .map(|heard| heard.map_or(Duration::MAX, |at| at.elapsed()))
+            .max()
+            .unwrap_or_default()
     }
 }
 
-async fn follow<T: Cached>(
+struct Follower {
     hub: Hub,
     cache: Arc<Cache>,
     scope: Scope,
-    unsynced: watch::Sender<BTreeSet<String>>,
-) {
-    let resource = T::KIND.plural(scope);
-    let api = Api::<Watched<T>>::all_with(hub.client(), &scope);
-    let mut events = watcher::watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).boxed();
-    // A relist updates objects in place and then sweeps, so that it never holds two copies.
-    let mut unlisted = HashSet::new();
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(Event::Init) => {
-                unlisted = cache.keys::<T>(scope).into_iter().collect();
-                cache.note_watched::<T>(scope, 0);
-            }
-            Ok(Event::InitApply(watched)) => {
-                unlisted.remove(&watched.key());
-                watched.store(&cache, Source::List);
-            }
-            Ok(Event::InitDone) => {
-                std::mem::take(&mut unlisted).iter().for_each(|key| cache.remove::<T>(key, None));
-                unsynced.send_if_modified(|unsynced| unsynced.remove(&resource));
-            }
-            Ok(Event::Apply(watched)) => {
-                cache.note_watched::<T>(scope, watched.version());
-                watched.store(&cache, Source::Watch);
-            }
-            Ok(Event::Delete(watched)) => {
-                cache.note_watched::<T>(scope, watched.version());
-                cache.remove::<T>(&watched.key(), Some(watched.version()));
-            }
-            Err(error) => {
-                tracing::warn!(resource, %error, "watch failed; retrying");
+    heard: watch::Sender<Heard>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    change: Change,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum Change {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+/// What any object has, however malformed the rest of it is.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    name: String,
+    namespace: Option<String>,
+    resource_version: String,
+}
+
+fn identity(object: &RawValue) -> (Key, String) {
+    #[derive(Default, Deserialize)]
+    struct Header {
+        metadata: Identity,
+    }
+    let Identity { name, namespace, resource_version } =
+        serde_json::from_str::<Header>(object.get()).unwrap_or_default().metadata;
+    (Key { namespace, name }, resource_version)
+}
+
+impl Follower {
+    async fn follow<T: Cached>(self) {
+        let collection = Collection::of(T::KIND, self.scope, None);
+        let mut version = None;
+        loop {
+            let outcome = match version {
+                None => self.list::<T>(&collection).await.map(|listed| version = Some(listed)),
+                Some(_) => self.watch::<T>(&collection, &mut version).await,
+            };
+            if let Err(error) = outcome {
+                tracing::warn!(resource = T::KIND.plural(self.scope), %error, "the watch will be restarted");
+                // The server that answers next may be too far ahead to resume from, or restored from a backup.
+                version = version.filter(|_| error.code().is_none());
                 tokio::time::sleep(RETRY_DELAY.mul_f64(0.5 + fastrand::f64())).await;
             }
         }
     }
-}
 
-/// An object from a watch. Decoding it never fails, so one bad object cannot stop the stream.
-#[derive(Clone, Debug)]
-struct Watched<T> {
-    identity: ObjectMeta,
-    object: Result<T, String>,
-}
-
-impl<T: Cached> Watched<T> {
-    fn key(&self) -> Key {
-        Key {
-            namespace: self.identity.namespace.clone(),
-            name: self.identity.name.clone().unwrap_or_default(),
-        }
+    fn hear(&self, kind: Kind) {
+        self.heard
+            .send_if_modified(|heard| heard.insert((kind, self.scope), Some(Instant::now())) == Some(None));
     }
 
-    fn version(&self) -> u64 {
-        self.identity.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
+    /// Updates objects in place and then sweeps, so that it never holds two copies. Returns the list's version.
+    async fn list<T: Cached>(&self, collection: &Collection) -> Result<String, Error> {
+        let mut unlisted: HashSet<Key> = self.cache.keys::<T>(self.scope).into_iter().collect();
+        let store = |object: Box<RawValue>| _ = unlisted.remove(&self.store::<T>(&object, Source::List).0);
+        let version = self.hub.list_each(collection, "", store).await?;
+        self.cache.note_watched::<T>(self.scope, version.parse().unwrap_or(0));
+        unlisted.iter().for_each(|key| self.cache.remove::<T>(key, None));
+        self.hear(T::KIND);
+        Ok(version)
     }
 
-    fn store(self, cache: &Cache, source: Source) {
-        let key = self.key();
-        match self.object {
-            Ok(object) => cache.put(object, source),
-            Err(error) => {
-                tracing::warn!(kind = T::KIND.name(key.scope()), object = %key, ?error, "ignoring an unreadable object");
-                cache.remove::<T>(&key, None);
-            }
-        }
-    }
-}
-
-impl<'de, T: Cached> Deserialize<'de> for Watched<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = Box::<RawValue>::deserialize(deserializer)?;
-        Ok(match serde_json::from_str::<T>(raw.get()) {
-            Ok(object) => {
-                let meta = object.meta();
-                let identity = ObjectMeta {
-                    name: Some(meta.name.clone()),
-                    namespace: meta.namespace.clone(),
-                    resource_version: Some(meta.resource_version.clone()),
-                    ..ObjectMeta::default()
-                };
-                Self { identity, object: Ok(object) }
-            }
-            Err(error) => {
-                #[derive(Default, Deserialize)]
-                struct Header {
-                    metadata: ObjectMeta,
+    /// Follows one watch to its end, moving `version` along. It becomes `None` when a new list is needed.
+    async fn watch<T: Cached>(
+        &self,
+        collection: &Collection,
+        version: &mut Option<String>,
+    ) -> Result<(), Error> {
+        let (began, from) = (Instant::now(), version.clone().unwrap_or_default());
+        let dead = |_| Error::silent("watch", GRACE);
+        let mut lines = pin!(
+            timeout_at(began + GRACE, self.hub.watch(collection, &from, WATCH_FOR))
+                .await
+                .map_err(dead)??
+                .lines()
+        );
+        self.hear(T::KIND);
+        while let Some(line) = timeout_at(began + WATCH_FOR + GRACE, lines.next()).await.map_err(dead)? {
+            let line = line.map_err(|error| Error::broken("watch", &error))?;
+            let event: Event = serde_json::from_str(&line).map_err(|error| Error::broken("watch", &error))?;
+            let seen = match event.change {
+                Change::Added | Change::Modified => self.store::<T>(event.object, Source::Watch).1,
+                Change::Bookmark => identity(event.object).1,
+                Change::Deleted => {
+                    let (key, seen) = identity(event.object);
+                    self.cache.remove::<T>(&key, seen.parse().ok());
+                    seen
                 }
-                let header: Header = serde_json::from_str(raw.get()).unwrap_or_default();
-                Self { identity: header.metadata, object: Err(error.to_string()) }
+                // Nearly always: the version is too old to resume from.
+                Change::Error => {
+                    *version = None;
+                    break;
+                }
+            };
+            *version = Some(seen);
+            self.hear(T::KIND);
+        }
+        // A server that ends every watch at once must not be asked in a tight loop.
+        tokio::time::sleep_until(began + RETRY_DELAY).await;
+        Ok(())
+    }
+
+    /// An object that does not decode is left out of the cache, and stops nothing.
+    fn store<T: Cached>(&self, object: &RawValue, source: Source) -> (Key, String) {
+        match serde_json::from_str::<T>(object.get()) {
+            Ok(decoded) => {
+                let stored = (decoded.meta().key(), decoded.meta().resource_version.clone());
+                self.cache.put(decoded, source);
+                stored
             }
-        })
-    }
-}
-
-impl<T: Cached> Resource for Watched<T> {
-    type DynamicType = Scope;
-    type Scope = kube::core::DynamicResourceScope;
-
-    fn kind(scope: &Scope) -> Cow<'_, str> {
-        T::KIND.name(*scope).into()
-    }
-
-    fn group(_: &Scope) -> Cow<'_, str> {
-        T::KIND.group().into()
-    }
-
-    fn version(_: &Scope) -> Cow<'_, str> {
-        STORAGE_VERSION.into()
-    }
-
-    fn plural(scope: &Scope) -> Cow<'_, str> {
-        T::KIND.plural(*scope).into()
-    }
-
-    fn metadata_api() -> bool {
-        T::KIND == Kind::ResourceSnapshot
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.identity
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.identity
+            Err(error) => {
+                let (key, version) = identity(object);
+                tracing::warn!(kind = T::KIND.name(self.scope), object = %key, error = ?error.to_string(), "ignoring an unreadable object");
+                self.cache.remove::<T>(&key, None);
+                (key, version)
+            }
+        }
     }
 }

@@ -36,7 +36,7 @@ impl<'a> Gate<'a> {
     }
 
     fn is_in_current_stage(&self) -> bool {
-        self.run.spec.state != RunState::Initialize && self.run.status.current_stage() == self.position
+        self.run.spec.state == RunState::Run && self.run.status.current_stage() == self.position
     }
 
     /// Whether the controller may be about to ask.
@@ -62,13 +62,23 @@ impl<'a> Gate<'a> {
     }
 }
 
+/// Made for an earlier run of the same name.
+pub fn is_leftover(request: &Approval, run: &Run) -> bool {
+    request.metadata.creation_timestamp < run.metadata.creation_timestamp
+}
+
+/// Whether a stored request opens this task's gate for this run.
+pub fn is_approved_for(run: &Run, fleet: &Fleet, task: &TaskStatus) -> bool {
+    let request = fleet.approvals.get(&task.approval_request_name);
+    request.is_some_and(|request| request.opens_gate() && !is_leftover(request, run))
+}
+
 /// The run's record of `cluster`, if earlier stages and the approval before its own are behind the run.
 pub fn reached_cluster<'a>(run: &'a Run, fleet: &Fleet, cluster: &str) -> Option<&'a ClusterStatus> {
     run.status.stages.iter().take(run.status.current_stage() + 1).find_map(|stage| {
         let record = stage.clusters.iter().find(|record| record.cluster_name == cluster)?;
         let approved = stage.approval(Side::Before).is_none_or(|task| {
-            task.conditions.is_true(REQUEST_APPROVED)
-                || fleet.approvals.get(&task.approval_request_name).is_some_and(Approval::opens_gate)
+            task.conditions.is_true(REQUEST_APPROVED) || is_approved_for(run, fleet, task)
         });
         approved.then_some(record)
     })

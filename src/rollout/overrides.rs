@@ -2,13 +2,20 @@
 
 use std::collections::HashSet;
 
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
 use super::plan::{Cause, Obstacle};
 use crate::api::binding::{NamespacedName, Overrides};
+use crate::api::keys::PARENT_OVERRIDE;
 use crate::api::manifest::Manifest;
 use crate::api::meta::{Key, Labels};
-use crate::api::overrides::{ObjectName, OverrideSnapshot, PlacementScope};
+use crate::api::overrides::{ObjectName, Override, OverrideSnapshot, PlacementScope};
 use crate::api::policy::ClusterTerm;
-use crate::api::text::quoted;
+use crate::api::text::{listed_names, quoted};
+
+/// An override that the hub agent never snapshots, or spells otherwise, holds runs up no longer than this.
+const SNAPSHOT_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
 /// The overrides that are for this placement and for one of these objects, in the order that they are applied.
 pub fn relevant<'a>(
@@ -32,6 +39,54 @@ pub fn relevant<'a>(
         }
     }
     Ok(latest)
+}
+
+/// An override applied together with a run is snapshotted a moment later, and the run must not freeze the old one.
+pub fn check_snapshotted(
+    overrides: &[Override],
+    latest: &[OverrideSnapshot],
+    now: Timestamp,
+) -> Result<(), Obstacle> {
+    let is_snapshotted = |live: &Override| {
+        latest.iter().any(|snapshot| {
+            snapshot.metadata.namespace == live.metadata.namespace
+                && snapshot.metadata.label(PARENT_OVERRIDE) == Some(&live.metadata.name)
+                && without_blanks(&snapshot.spec.whole) == without_blanks(&live.spec)
+        })
+    };
+    let is_recent = |live: &&Override| {
+        let changed = live
+            .metadata
+            .managed_fields
+            .iter()
+            .filter_map(|writer| writer.time)
+            .chain(live.metadata.creation_timestamp)
+            .max();
+        changed.is_some_and(|changed| now.duration_since(changed) < SNAPSHOT_PATIENCE)
+    };
+    let behind = overrides
+        .iter()
+        .filter(is_recent)
+        .filter(|live| !live.metadata.is_deleting() && !is_snapshotted(live));
+    match Vec::from_iter(behind.map(|live| &live.metadata.name)) {
+        names if names.is_empty() => Ok(()),
+        names => Err(Cause::HubUnavailable
+            .because(format!("the hub agent has yet to snapshot override {}", listed_names(names)))),
+    }
+}
+
+/// The hub agent leaves empty fields out as it copies a spec.
+fn without_blanks(value: &Value) -> Value {
+    let is_blank = |value: &Value| [Value::Null, json!(""), json!([]), json!({})].contains(value);
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (key, without_blanks(field)))
+            .filter(|(_, field)| !is_blank(field))
+            .collect(),
+        Value::Array(items) => items.iter().map(without_blanks).collect(),
+        other => other.clone(),
+    }
 }
 
 /// Whether the override names this placement, or none.
@@ -89,4 +144,34 @@ pub fn for_cluster(relevant: &[OverrideSnapshot], labels: &Labels) -> Overrides 
         }
     }
     overrides
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_waits_a_while_for_the_snapshot_of_a_changed_override() {
+        let spec = |name: &str| json!({"resourceSelectors": [{"group": "", "version": "v1", "kind": "ConfigMap", "name": name}]});
+        let live = |name| {
+            let mut spec = spec(name);
+            spec["policy"] = json!({"overrideRules": []});
+            serde_json::from_value(
+                json!({"metadata": {"name": "o", "creationTimestamp": Timestamp::UNIX_EPOCH}, "spec": spec}),
+            )
+            .unwrap()
+        };
+        let latest = [serde_json::from_value(
+            json!({"metadata": {"labels": {PARENT_OVERRIDE: "o"}}, "spec": {"overrideSpec": spec("old")}}),
+        )
+        .unwrap()];
+        let check = |name, latest, age| {
+            check_snapshotted(&[live(name)], latest, Timestamp::UNIX_EPOCH + age)
+                .map_err(|obstacle| obstacle.cause)
+        };
+        assert_eq!(check("old", &latest, SignedDuration::ZERO), Ok(()));
+        assert_eq!(check("new", &latest, SignedDuration::ZERO), Err(Cause::HubUnavailable));
+        assert_eq!(check("old", &[], SignedDuration::ZERO), Err(Cause::HubUnavailable));
+        assert_eq!(check("new", &latest, SNAPSHOT_PATIENCE), Ok(()));
+    }
 }

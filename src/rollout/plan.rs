@@ -31,7 +31,7 @@ pub enum Cause {
     /// The one passing state that KubeFleet's own controller also waits out.
     Rescheduling,
     SnapshotIncomplete,
-    /// A read or write for the snapshot failed, or an API that it needs is not answering.
+    /// A call for the run's snapshot or overrides failed, or the hub is not ready to give them.
     HubUnavailable,
     NotExternal,
     PolicySnapshot,

@@ -102,7 +102,10 @@ fn latest_snapshot(fleet: &Fleet) -> Result<&PolicySnapshot, Obstacle> {
     let latest: Vec<_> = fleet.policy_snapshots.iter().filter(|s| s.metadata.is_latest_snapshot()).collect();
     match latest[..] {
         [snapshot] => Ok(snapshot),
-        [] => Err(not_scheduled(&fleet.key.name, "it has no policy snapshot")),
+        [] => Err(not_scheduled(
+            &fleet.key.name,
+            "it has no policy snapshot (if that lasts, its own conditions say why)",
+        )),
         _ => Err(Cause::PolicySnapshot.because(format!(
             "policy snapshots {} are all labelled latest. Delete all but the newest",
             listed_names(latest.iter().map(|snapshot| &snapshot.metadata.name))

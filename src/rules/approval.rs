@@ -2,14 +2,15 @@
 
 use super::finding::Findings;
 use super::{Change, Context, Rule, actor, commands};
-use crate::api::approval::{APPROVED, Approval};
+use crate::api::approval::{ACCEPTED, APPROVED, Approval};
+use crate::api::condition::Truth;
 use crate::api::keys;
 use crate::api::kind::Kind;
 use crate::api::run::{Run, RunState};
 use crate::api::strategy::Side;
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
-use crate::rollout::gates::{Gate, progress};
+use crate::rollout::gates::{Gate, is_leftover, progress};
 
 const CONDITIONS: &str = "status.conditions";
 
@@ -75,7 +76,9 @@ fn gate_of<'a>(
     match Gate::of(run, request) {
         Some(gate) if is_due(&gate) => Ok(run),
         None if run.is_initialized() => Err(format!("run {name} has no such gate at stage {stage}")),
-        _ if run.spec.state == RunState::Initialize => Err(format!("run {name} has not been started")),
+        _ if run.spec.state != RunState::Run => {
+            Err(format!("run {name} is in state {:?}, and has not asked", run.spec.state))
+        }
         _ => Err(format!(
             "run {name} has not reached this gate of stage {stage} (it is at: {})",
             progress(run)
@@ -93,9 +96,18 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
         return out.add(Rule::ApprovalWithdrawn, CONDITIONS, message);
     }
     out.add_changed(Some(old), new, check_generation);
-    let is_acceptance = new.is_accepted() && !old.is_accepted();
-    if is_acceptance && !new.is_approved() {
-        let message = "ApprovalAccepted is the run controller's answer to Approved=True, which this request lacks. Set Approved only";
+    // One for a later generation would come true when the request is deleted, which raises the generation.
+    let accepted_at = |request: &Approval| {
+        request
+            .status
+            .conditions
+            .get(ACCEPTED)
+            .filter(|c| c.status == Truth::True)
+            .map(|c| c.observed_generation)
+    };
+    let is_acceptance = accepted_at(new).is_some() && accepted_at(new) != accepted_at(old);
+    if is_acceptance && !(new.is_approved() && new.is_accepted()) {
+        let message = "ApprovalAccepted is the run controller's answer to Approved=True on the current generation. Set Approved only";
         out.add(Rule::ApprovalAcceptance, CONDITIONS, message);
     }
     if new.is_approved() && (is_acceptance || !old.opens_gate()) {
@@ -121,7 +133,7 @@ fn check_generation(request: &Approval, out: &mut Findings) {
 fn check_timing(request: &Approval, fleet: &Fleet, out: &mut Findings) {
     let message = match gate_of(request, fleet, |gate| gate.is_reached(fleet)) {
         Err(fault) => format!("{fault}. An approval counts only once its stage asks for it"),
-        Ok(run) if request.metadata.creation_timestamp < run.metadata.creation_timestamp => format!(
+        Ok(run) if is_leftover(request, run) => format!(
             "this request was left by an earlier run of the same name. Delete it, and approve the one that the run then makes: {}",
             commands::delete(Kind::Approval, &request.metadata.key())
         ),

@@ -37,21 +37,33 @@ impl Finding {
 }
 
 #[derive(Debug, Default)]
-pub struct Findings(pub Vec<Finding>);
+pub struct Findings {
+    found: Vec<Finding>,
+    counts: HashMap<(Rule, bool), usize>,
+}
+
+/// Bounds memory on a list of a million faults. It is for each rule, so that warnings cannot crowd out a denial.
+const MOST_PER_RULE: usize = 200;
 
 impl Findings {
+    pub fn push(&mut self, finding: Finding) {
+        let count = self.counts.entry((finding.rule, finding.excused)).or_default();
+        *count += 1;
+        self.found.extend((*count <= MOST_PER_RULE).then_some(finding));
+    }
+
     pub fn add(&mut self, rule: Rule, field: impl Into<String>, message: impl Into<String>) {
-        self.0.push(Finding::new(rule, field, message));
+        self.push(Finding::new(rule, field, message));
     }
 
     pub fn add_excused(&mut self, rule: Rule, field: impl Into<String>, message: impl Into<String>) {
-        self.0.push(Finding { excused: true, ..Finding::new(rule, field, message) });
+        self.push(Finding { excused: true, ..Finding::new(rule, field, message) });
     }
 
     pub fn of(check: impl FnOnce(&mut Self)) -> Vec<Finding> {
         let mut findings = Self::default();
         check(&mut findings);
-        findings.0
+        findings.found
     }
 
     /// Adds what `check` finds in `new`, excusing the faults that `old` already had.
@@ -68,7 +80,7 @@ impl Findings {
                 *left -= 1;
                 finding.excused = true;
             }
-            self.0.push(finding);
+            self.push(finding);
         }
     }
 }

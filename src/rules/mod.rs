@@ -31,7 +31,7 @@ pub fn judge(subject: &Subject, context: Context) -> Verdict {
         Subject::Placement(change) => placement::check(change, context, out),
         Subject::Strategy(change) => strategy::check(change, out),
         Subject::Run(change) => run::check(change, context, out),
-        Subject::RunStatus(change) => run_status::check(change, out),
+        Subject::RunStatus(change) => run_status::check(change, context.fleet, out),
         Subject::Approval(change) => approval::check(change, context, out),
         Subject::ApprovalStatus(change) => approval::check_status(change, context, out),
         Subject::Binding(change) => binding::check(change, context, out),

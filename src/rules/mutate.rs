@@ -52,7 +52,7 @@ pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, contex
         Subject::Binding(Change::Create(binding)) => fill_apply_strategy(binding, context, &mut edited),
         Subject::Run(change) => record_starter(change, context.user, &mut edited),
         Subject::ApprovalStatus(Change::Update { old, new }) => {
-            complete_approval(old, new, context.user, &mut edited)
+            complete_approval(old, new, context, &mut edited)
         }
         _ => {}
     }
@@ -140,8 +140,9 @@ fn fill_apply_strategy(binding: &Binding, context: Context, raw: &mut Value) {
 
 fn record_starter(change: &Change<Run>, user: &str, raw: &mut Value) {
     let record = Record::of_starter(change, user);
-    // An edit of the stored record is left for the validator to refuse.
-    let is_edit = record.written.is_some() && change.old().is_some() && change.activated().is_none();
+    // An edit of the stored record is left for the validator to refuse, but must not stand in the way of a stop.
+    let is_edit = record.written.is_some()
+        && change.old().is_some_and(|old| old.spec.state == change.latest().spec.state);
     if is_edit || record.written == record.truth {
         return;
     }
@@ -151,7 +152,7 @@ fn record_starter(change: &Change<Run>, user: &str, raw: &mut Value) {
     }
 }
 
-fn complete_approval(old: &Approval, new: &Approval, user: &str, raw: &mut Value) {
+fn complete_approval(old: &Approval, new: &Approval, context: Context, raw: &mut Value) {
     let mut request = new.clone();
     let conditions = &mut request.status.conditions;
     if let Some(approved) =
@@ -163,8 +164,9 @@ fn complete_approval(old: &Approval, new: &Approval, user: &str, raw: &mut Value
     if request.is_approved() && new.status.conditions.get(ACCEPTED).is_none() {
         request.status.conditions.0.extend(old.status.conditions.get(ACCEPTED).cloned());
     }
-    let record = Record::of_approver(old, &request, user);
-    let is_forged = record.written.is_some() && record.written != old.approver();
+    let record = Record::of_approver(old, &request, context.user);
+    // A forgery is left for the validator to refuse, unless the validator will not see it.
+    let is_forged = record.written.is_some() && record.written != old.approver() && !context.is_trusted;
     if !is_forged && record.written != record.truth {
         let kept = old.status.conditions.get(APPROVED_BY).filter(|_| old.opens_gate()).cloned();
         let record =

@@ -88,6 +88,7 @@ impl Subject {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub user: &'a str,
+    pub is_trusted: bool,
     pub dry_run: bool,
     pub settings: &'a Settings,
     /// `None` when discovery is not answering.

@@ -20,7 +20,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     let own_faults = Findings::of(|out| out.add_changed(change.old(), new, check_fields));
     // A name that can refer to nothing needs no second finding saying that nothing has it.
     let can_be_planned = own_faults.iter().all(|fault| fault.excused || fault.rule == Rule::NameTooLong);
-    out.0.extend(own_faults);
+    own_faults.into_iter().for_each(|fault| out.push(fault));
     match change.old() {
         Some(old) => check_update(old, new, out),
         None if new.spec.state == RunState::Initialize => {
@@ -36,7 +36,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     actor::check_starter(change, context.user, out);
     if change.activated().is_some() {
         let rivals = context.fleet.active_runs().filter(|rival| rival.metadata.name != new.metadata.name);
-        out.0.extend(rivals.map(active_rival));
+        rivals.for_each(|rival| out.push(active_rival(rival)));
     }
     if can_be_planned && (change.old().is_none() || change.activated().is_some()) {
         run_plan::check(new, change.old().is_none(), context, out);

@@ -11,7 +11,7 @@ use crate::api::strategy::Stage;
 use crate::api::text::{counted, listed_names, quoted};
 use crate::fleet::Fleet;
 use crate::rollout::drift;
-use crate::rollout::gates::Gate;
+use crate::rollout::gates::{Gate, is_leftover};
 use crate::rollout::plan::{self, Cause, Obstacle};
 
 pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
@@ -29,7 +29,7 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     for mut finding in found {
         // In a dry run of several objects, the missing one may be among the others.
         finding.excused |= is_restore || (context.dry_run && finding.rule.is_not_there_yet());
-        out.0.push(finding);
+        out.push(finding);
     }
 }
 
@@ -144,8 +144,8 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
 fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     let is_unasked = |request: &&Approval| {
         is_new
-            || (request.opens_gate()
-                && !Gate::of(run, request).is_some_and(|gate| gate.is_reached(context.fleet)))
+            || is_leftover(request, run)
+            || (request.opens_gate() && !Gate::of(run, request).is_some_and(|gate| gate.was_asked()))
     };
     let requests = context.fleet.approvals.iter().filter(|request| request.spec.run == run.metadata.name);
     for request in requests.filter(is_unasked) {

@@ -2,10 +2,13 @@
 
 use super::finding::Findings;
 use super::{Change, Rule};
-use crate::api::run::{INITIALIZED, Run, SUCCEEDED, StageStatus, TaskStatus};
+use crate::api::run::{INITIALIZED, REQUEST_APPROVED, Run, SUCCEEDED, StageStatus, TaskStatus};
 use crate::api::strategy::Side;
+use crate::api::text::quoted;
+use crate::fleet::Fleet;
+use crate::rollout::gates::is_approved_for;
 
-pub fn check(change: &Change<Run>, out: &mut Findings) {
+pub fn check(change: &Change<Run>, fleet: &Fleet, out: &mut Findings) {
     let Change::Update { old, new } = change else { return };
     let (was, is) = (&old.status, &new.status);
     for name in [INITIALIZED, SUCCEEDED] {
@@ -18,6 +21,7 @@ pub fn check(change: &Change<Run>, out: &mut Findings) {
     if !old.is_initialized() {
         return;
     }
+    check_gates(old, new, fleet, out);
     let unchanged = [
         ("policySnapshotIndexUsed", was.policy_snapshot_index_used == is.policy_snapshot_index_used),
         ("policyObservedClusterCount", was.policy_observed_cluster_count == is.policy_observed_cluster_count),
@@ -33,6 +37,27 @@ pub fn check(change: &Change<Run>, out: &mut Findings) {
     for (field, _) in unchanged.iter().filter(|(_, same)| !same) {
         let message = "the plan was frozen when the run was initialized. For another plan, create a new run";
         out.add(Rule::RunStatusFrozen, format!("status.{field}"), message);
+    }
+}
+
+/// Run controllers believe the status, so marking a gate as passed there would open it.
+fn check_gates(old: &Run, new: &Run, fleet: &Fleet, out: &mut Findings) {
+    let has_passed = |task: &TaskStatus| task.conditions.is_true(REQUEST_APPROVED);
+    for (was, is) in old.status.stages.iter().zip(&new.status.stages) {
+        // KubeFleet's controller skips an empty stage with its gates.
+        let ends = is.has_succeeded() && !was.has_succeeded() && !is.clusters.is_empty();
+        for (side, task) in Side::BOTH.into_iter().filter_map(|side| Some((side, is.approval(side)?))) {
+            let is_open = was.approval(side).is_some_and(has_passed) || is_approved_for(old, fleet, task);
+            if (has_passed(task) || ends) && !is_open {
+                let message = format!(
+                    "this would pass the gate {} stage {}, but {} is not approved. Approve the request",
+                    side.word(),
+                    quoted(&is.stage_name),
+                    quoted(&task.approval_request_name)
+                );
+                out.add(Rule::RunGateForged, "status.stagesStatus", message);
+            }
+        }
     }
 }
 

@@ -293,6 +293,9 @@ rules! {
         RunStatusFrozen = "run-status-frozen", Deny, Object,
             "An untrusted write changes `Initialized`, `Succeeded` or the frozen plan once they are set.",
             "Create a new run.";
+        RunGateForged = "run-gate-forged", Deny, Fleet,
+            "An untrusted write to a run's status marks an approval gate, or its stage, as passed while the request is not approved.",
+            "Approve the request.";
         RunRollback = "run-rollback", Warn, Fleet,
             "The run releases an older snapshot than clusters have now.",
             "Nothing, if a rollback is meant.";

@@ -15,22 +15,28 @@ use crate::api::digest::hex;
 use crate::hub::Hub;
 use crate::webhook::trust::HUB_AGENT_GROUP;
 
+/// The group that the loop's permissions are bound to.
+pub const DRIVERS: &str = "sandbox:drivers";
+
 #[derive(Clone, Copy)]
 pub enum User {
     Admin,
     HubAgent,
     Fleetgate,
+    /// The same service account, with the permissions of the loop too.
+    FleetgateDriving,
     MemberAgent,
 }
 
 impl User {
-    const ALL: [Self; 4] = [Self::Admin, Self::HubAgent, Self::Fleetgate, Self::MemberAgent];
+    const ALL: [Self; 5] =
+        [Self::Admin, Self::HubAgent, Self::Fleetgate, Self::FleetgateDriving, Self::MemberAgent];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Admin => "sandbox-admin",
             Self::HubAgent => "system:serviceaccount:fleet-system:hub-agent-sa",
-            Self::Fleetgate => "system:serviceaccount:fleet-gate:fleetgate",
+            Self::Fleetgate | Self::FleetgateDriving => "system:serviceaccount:fleet-gate:fleetgate",
             Self::MemberAgent => "member-agent",
         }
     }
@@ -40,6 +46,7 @@ impl User {
             Self::Admin => "system:masters".into(),
             Self::HubAgent => format!("system:serviceaccounts,{HUB_AGENT_GROUP}"),
             Self::Fleetgate => "system:serviceaccounts,system:serviceaccounts:fleet-gate".into(),
+            Self::FleetgateDriving => format!("{},{DRIVERS}", Self::Fleetgate.groups()),
             Self::MemberAgent => "members".into(),
         }
     }
@@ -49,6 +56,7 @@ impl User {
             Self::Admin => "kubeconfig",
             Self::HubAgent => "hub-agent.kubeconfig",
             Self::Fleetgate => "fleetgate.kubeconfig",
+            Self::FleetgateDriving => "fleetgate-drive.kubeconfig",
             Self::MemberAgent => "member-agent.kubeconfig",
         }
     }

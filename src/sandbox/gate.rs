@@ -21,7 +21,10 @@ pub async fn start(
     let (listen, ops) = (format!("127.0.0.1:{}", free_port()?), format!("127.0.0.1:{}", free_port()?));
     let mut serve = children.command(&std::env::current_exe()?);
     serve
-        .env("KUBECONFIG", plane.kubeconfig(User::Fleetgate))
+        .env(
+            "KUBECONFIG",
+            plane.kubeconfig(if mode == Mode::Drive { User::FleetgateDriving } else { User::Fleetgate }),
+        )
         .env_remove("HTTPS_PROXY")
         .env_remove("https_proxy");
     serve.args(["serve", "--listen", &listen, "--ops-listen", &ops, "--namespace", FLEETGATE_NAMESPACE]);

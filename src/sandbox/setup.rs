@@ -9,7 +9,7 @@ use k8s_openapi::api::rbac::v1::{
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
 
-use super::control_plane::User;
+use super::control_plane::{DRIVERS, User};
 use super::process::Children;
 use crate::hub::access::{self, Duties};
 use crate::hub::discovery::Discovery;
@@ -57,50 +57,55 @@ pub async fn install_crds(
     children.wait_for("the CRDs", are_served).await
 }
 
-/// fleetgate gets exactly the permissions that it says it needs.
+/// fleetgate gets the rules that the chart gives it, from the same table, and the right to register itself.
 async fn grant(admin: &Hub) -> anyhow::Result<()> {
-    let rules = |is_local| {
-        let needed = access::permissions(Duties { registers: true, drives_runs: true })
-            .into_iter()
-            .filter(|needed| needed.is_local == is_local);
-        let rule = |needed: access::Permission| PolicyRule {
-            api_groups: Some(vec![needed.group.into()]),
-            resources: Some(needed.resources),
-            verbs: needed.verbs.iter().map(|&verb| verb.into()).collect(),
-            resource_names: needed.name.map(|name| vec![name.into()]),
-            non_resource_urls: None,
-        };
-        Some(needed.map(rule).collect())
-    };
+    let guard = Duties { registers: true, keeps_secret: true, publishes_ca: true, drives_runs: false };
     let role_ref = |kind: &str, name: &str| RoleRef {
         api_group: "rbac.authorization.k8s.io".into(),
         kind: kind.into(),
         name: name.into(),
     };
-    let subjects = |user: User| {
-        Some(vec![Subject { kind: "User".into(), name: user.name().into(), ..Subject::default() }])
+    let subject = |kind: &str, name: &str| {
+        Some(vec![Subject { kind: kind.into(), name: name.into(), ..Subject::default() }])
     };
-    let (client, action, metadata) = (admin.client(), "set up RBAC", named("fleetgate"));
-
-    let role = ClusterRole { metadata: metadata.clone(), rules: rules(false), aggregation_rule: None };
-    admin.save(action, &Api::all(client.clone()), &role).await?;
-    for (name, role, user) in
-        [("fleetgate", "fleetgate", User::Fleetgate), ("hub-agent", "cluster-admin", User::HubAgent)]
-    {
-        let binding = ClusterRoleBinding {
-            metadata: named(name),
-            role_ref: role_ref("ClusterRole", role),
-            subjects: subjects(user),
-        };
+    let everything = PolicyRule {
+        api_groups: Some(vec!["*".into()]),
+        resources: Some(vec!["*".into()]),
+        verbs: vec!["*".into()],
+        ..PolicyRule::default()
+    };
+    let (client, action, fleetgate) =
+        (admin.client(), "set up RBAC", subject("User", User::Fleetgate.name()));
+    for (name, rules, subjects) in [
+        ("sandbox-fleetgate", access::rules(guard, None, false), fleetgate.clone()),
+        (
+            "sandbox-fleetgate-loop",
+            access::rules(Duties { drives_runs: true, ..guard }, Some(guard), false),
+            subject("Group", DRIVERS),
+        ),
+        ("sandbox-hub-agent", vec![everything], subject("User", User::HubAgent.name())),
+    ] {
+        admin
+            .save(
+                action,
+                &Api::all(client.clone()),
+                &ClusterRole { metadata: named(name), rules: Some(rules), aggregation_rule: None },
+            )
+            .await?;
+        let binding =
+            ClusterRoleBinding { metadata: named(name), role_ref: role_ref("ClusterRole", name), subjects };
         admin.save(action, &Api::all(client.clone()), &binding).await?;
     }
-    let role = Role { metadata: metadata.clone(), rules: rules(true) };
-    admin.save(action, &Api::namespaced(client.clone(), FLEETGATE_NAMESPACE), &role).await?;
-    let binding = RoleBinding {
-        metadata,
-        role_ref: role_ref("Role", "fleetgate"),
-        subjects: subjects(User::Fleetgate),
-    };
+    let (name, rules) = ("sandbox-fleetgate", Some(access::rules(guard, None, true)));
+    admin
+        .save(
+            action,
+            &Api::namespaced(client.clone(), FLEETGATE_NAMESPACE),
+            &Role { metadata: named(name), rules },
+        )
+        .await?;
+    let binding =
+        RoleBinding { metadata: named(name), role_ref: role_ref("Role", name), subjects: fleetgate };
     admin.save(action, &Api::namespaced(client, FLEETGATE_NAMESPACE), &binding).await?;
     Ok(())
 }

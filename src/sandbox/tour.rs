@@ -95,7 +95,7 @@ const STEPS: &[Step] = &[
     ),
     passes(
         "Approve production. One of its clusters is slow today.",
-        "annotate membercluster prod-1 sandbox.fleetgate.dev/delay=3s",
+        "annotate membercluster prod-1 sandbox.fleetgate.dev/delay=6s",
     ),
     passes(
         "",

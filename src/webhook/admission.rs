@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::decode;
 use super::metrics::Metrics;
+use super::readiness::{Component, Readiness};
 use super::report::Report;
 use super::review::{Request, Response};
 use super::trust::{Trust, breaks_glass};
@@ -39,7 +40,8 @@ pub struct Admission {
     pub discovery: Arc<Discovery>,
     pub claims: Arc<Claims>,
     pub events: Arc<Events>,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
+    pub readiness: Arc<Readiness>,
     pub settings: Settings,
     pub trust: Trust,
     /// Deny nothing, change nothing, and report what would have been refused.
@@ -100,6 +102,7 @@ impl Admission {
     fn context<'a>(&'a self, request: &'a Request, known: &'a Known) -> Context<'a> {
         Context {
             user: &request.user_info.username,
+            is_trusted: self.trust.includes(&request.user_info),
             dry_run: request.is_dry_run(),
             settings: &self.settings,
             catalog: known.catalog.as_deref(),
@@ -130,7 +133,8 @@ impl Admission {
     async fn judge(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Verdict {
         let mut known = self.cached(subject);
         let mut verdict = rules::judge(subject, self.context(request, &known));
-        if verdict.needs_confirming(Basis::Fleet) {
+        let is_stale = !known.fleet.key.name.is_empty() && !self.readiness.has(Component::Caches);
+        if verdict.needs_confirming(Basis::Fleet) || is_stale {
             match timeout_at(deadline, self.live_fleet(subject, &known.fleet)).await {
                 Ok(Ok(fleet)) => known.fleet = fleet,
                 Ok(Err(error)) => tracing::warn!(%error, "judging from the cache alone"),
@@ -174,7 +178,13 @@ impl Admission {
             base_version: change.old().map(|old| old.metadata.resource_version.clone()),
             time: Timestamp::now(),
         };
-        let cause = match timeout_at(deadline, self.claims.take(&placement, attempt)).await {
+        let outcome = timeout_at(deadline, self.claims.take(&placement, attempt)).await;
+        self.metrics.count_claim(match outcome {
+            Ok(Ok(Outcome::Granted)) => "granted",
+            Ok(Ok(_)) => "refused",
+            _ => "undecided",
+        });
+        let cause = match outcome {
             Ok(Ok(Outcome::Granted)) => return None,
             Ok(Ok(Outcome::Active(rival))) => return Some(rules::active_rival(&rival)),
             Ok(Ok(Outcome::Pending { run, until })) => {

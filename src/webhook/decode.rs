@@ -14,6 +14,8 @@ use crate::rules::mutate::Part;
 use crate::rules::{Change, Finding, Rule, Subject};
 
 const LEGACY_VERSION: &str = "v1alpha1";
+/// Above the 256 KiB that annotations may have, and far above any placement that is meant seriously.
+const MOST_MUTATED_BYTES: usize = 512 << 10;
 
 /// `Ok(None)` is a write that fleetgate has no rules for.
 pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding> {
@@ -76,15 +78,18 @@ fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Findin
     }
 }
 
+/// The API server encodes equal values alike.
 fn keeps_content(request: &Request) -> bool {
-    [Part::Spec, Part::Status].into_iter().all(|which| {
-        let new = request.object.and_then(|raw| part(raw, which));
-        request.old_object.is_some() && new == request.old_object.and_then(|raw| part(raw, which))
-    })
+    let content = |object| [Part::Spec, Part::Status].map(|which| raw_part(object, which));
+    request.object.zip(request.old_object).is_some_and(|(new, old)| content(new) == content(old))
 }
 
-/// One top-level field of a raw object.
+/// The part of an object that mutation works on. As a tree it takes many times its size, hence the limit.
 pub fn part(object: &RawValue, part: Part) -> Option<Value> {
+    serde_json::from_str(raw_part(object, part).filter(|text| text.len() <= MOST_MUTATED_BYTES)?).ok()
+}
+
+fn raw_part(object: &RawValue, part: Part) -> Option<&str> {
     #[derive(Deserialize)]
     struct Parts<'a> {
         #[serde(borrow)]
@@ -98,7 +103,7 @@ pub fn part(object: &RawValue, part: Part) -> Option<Value> {
         Part::Spec => parts.spec,
         Part::Status => parts.status,
     };
-    serde_json::from_str(raw?.get()).ok()
+    raw.map(RawValue::get)
 }
 
 fn typed<T: DeserializeOwned>(raw: Option<&RawValue>, name: &str) -> Result<T, Finding> {

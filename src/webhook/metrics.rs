@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
@@ -34,6 +35,20 @@ pub struct Metrics {
     verdicts: Family<Labels<2>, Counter>,
     findings: Family<Labels<3>, Counter>,
     durations: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    claims: Family<Labels<1>, Counter>,
+    refusals: Family<Labels<1>, Counter>,
+    connections: Gauge,
+    cache_age: Gauge,
+    certificate_expiry: Gauge,
+}
+
+/// Counts a connection until it is dropped.
+pub struct OpenConnection<'a>(&'a Gauge);
+
+impl Drop for OpenConnection<'_> {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
 }
 
 impl Metrics {
@@ -41,6 +56,11 @@ impl Metrics {
         let metrics = Self {
             verdicts: Family::default(),
             findings: Family::default(),
+            claims: Family::default(),
+            refusals: Family::default(),
+            connections: Gauge::default(),
+            cache_age: Gauge::default(),
+            certificate_expiry: Gauge::default(),
             durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_1, 2.5, 13))),
         };
         registry.register(
@@ -58,7 +78,49 @@ impl Metrics {
             "Time to answer a review",
             metrics.durations.clone(),
         );
+        registry.register("fleetgate_claims", "Claims on a placement, by outcome", metrics.claims.clone());
+        registry.register(
+            "fleetgate_refused_requests",
+            "Requests and connections that never became a review",
+            metrics.refusals.clone(),
+        );
+        registry.register(
+            "fleetgate_connections",
+            "Open connections on the TLS port",
+            metrics.connections.clone(),
+        );
+        registry.register(
+            "fleetgate_cache_age_seconds",
+            "Time since the stalest watch was known to be alive",
+            metrics.cache_age.clone(),
+        );
+        registry.register(
+            "fleetgate_certificate_expiry_timestamp_seconds",
+            "When the serving certificate expires",
+            metrics.certificate_expiry.clone(),
+        );
         metrics
+    }
+
+    pub fn show_cache_age(&self, age: Duration) {
+        self.cache_age.set(age.as_secs().try_into().unwrap_or(i64::MAX));
+    }
+
+    pub(super) fn show_certificate_expiry(&self, expires: jiff::Timestamp) {
+        self.certificate_expiry.set(expires.as_second());
+    }
+
+    pub(super) fn count_connection(&self) -> OpenConnection<'_> {
+        self.connections.inc();
+        OpenConnection(&self.connections)
+    }
+
+    pub(super) fn count_refusal(&self, reason: &'static str) {
+        self.refusals.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub(super) fn count_claim(&self, outcome: &'static str) {
+        self.claims.get_or_create(&[("outcome", outcome)]).inc();
     }
 
     pub(super) fn count_verdict(&self, kind: &'static str, outcome: Outcome) {

@@ -1,15 +1,20 @@
 //! AdmissionReview over TLS: the server, its certificate and its registration.
 
 mod admission;
-mod certificates;
+mod body;
+#[cfg(test)]
+mod chart;
+pub mod connections;
 mod decode;
-pub mod identity;
+#[cfg(test)]
+mod mangled;
 mod metrics;
 pub mod readiness;
 pub mod registration;
 mod report;
 mod review;
 pub mod server;
+pub mod tls;
 pub mod trust;
 
 pub use admission::Admission;

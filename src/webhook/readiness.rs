@@ -42,6 +42,10 @@ impl Readiness {
         }
     }
 
+    pub fn has(&self, component: Component) -> bool {
+        !self.faults().contains_key(&component)
+    }
+
     /// One line for each component that is not ready.
     pub fn check(&self) -> Result<(), String> {
         let lines: String =

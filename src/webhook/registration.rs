@@ -2,7 +2,6 @@
 //!
 //! No request matches two validating hooks, so none is judged, or claims a placement, twice.
 
-use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, MutatingWebhook, RuleWithOperations, ValidatingWebhook, WebhookClientConfig,
 };
@@ -152,15 +151,12 @@ fn mutating_hooks() -> Vec<Hook> {
 }
 
 impl Registration {
-    pub fn validating(&self, ca_bundle: &str) -> Vec<ValidatingWebhook> {
-        validating_hooks(&self.trust)
-            .into_iter()
-            .map(|hook| self.webhook(hook, VALIDATE_PATH, ca_bundle))
-            .collect()
+    pub fn validating(&self) -> Vec<ValidatingWebhook> {
+        validating_hooks(&self.trust).into_iter().map(|hook| self.webhook(hook, VALIDATE_PATH)).collect()
     }
 
-    pub fn mutating(&self, ca_bundle: &str) -> Vec<MutatingWebhook> {
-        let webhooks = mutating_hooks().into_iter().map(|hook| self.webhook(hook, MUTATE_PATH, ca_bundle));
+    pub fn mutating(&self) -> Vec<MutatingWebhook> {
+        let webhooks = mutating_hooks().into_iter().map(|hook| self.webhook(hook, MUTATE_PATH));
         webhooks
             .map(|webhook| MutatingWebhook {
                 name: webhook.name,
@@ -177,7 +173,7 @@ impl Registration {
             .collect()
     }
 
-    fn webhook(&self, hook: Hook, path: &str, ca_bundle: &str) -> ValidatingWebhook {
+    fn webhook(&self, hook: Hook, path: &str) -> ValidatingWebhook {
         let named = |name: &str, expression| MatchCondition { name: name.into(), expression };
         let no_break_glass = named(
             "no-break-glass",
@@ -189,7 +185,7 @@ impl Registration {
             admission_review_versions: vec!["v1".into()],
             client_config: WebhookClientConfig {
                 url: Some(format!("{}{path}", self.url)),
-                ca_bundle: Some(ByteString(ca_bundle.into())),
+                ca_bundle: None,
                 service: None,
             },
             failure_policy: Some(if hook.fails_closed && !self.observe { "Fail" } else { "Ignore" }.into()),

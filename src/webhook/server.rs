@@ -3,64 +3,98 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use http::{StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use axum::{Extension, Router};
+use http::{HeaderValue, StatusCode, header};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
-use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
-use tokio::time::{Instant, timeout};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::Admission;
+use super::body::Bodies;
+use super::connections::{Activity, Connections, Slot};
 use super::registration::{MUTATE_PATH, VALIDATE_PATH};
 use super::review::Request;
 
-/// The API server takes writes of 3 MiB, and the review of an update carries two objects.
-const MOST_BODY_BYTES: usize = 8 << 20;
-const READ_DEADLINE: Duration = Duration::from_secs(10);
-/// Longer than the 90 s for which the API server keeps an idle connection, so that it closes first.
+/// For the handshake and the headers of the first review together.
+const FIRST_REQUEST_DEADLINE: Duration = Duration::from_secs(5);
+/// Until the next request's headers are in. The API server drops an idle connection after 90 s, and must be first.
 const IDLE_DEADLINE: Duration = Duration::from_secs(120);
+const MOST_CONNECTIONS: usize = 1024;
+const MOST_HEADER_BYTES: usize = 32 << 10;
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
-/// Serves until `shutdown`, then finishes the reviews in flight.
-pub async fn serve(
-    listener: TcpListener,
-    tls: TlsAcceptor,
-    admission: Arc<Admission>,
-    shutdown: CancellationToken,
-) {
-    let router = Router::new()
-        .route(VALIDATE_PATH, post(|state, query, body| review(Hook::Validate, state, query, body)))
-        .route(MUTATE_PATH, post(|state, query, body| review(Hook::Mutate, state, query, body)))
-        .with_state(admission);
-    let connections = GracefulShutdown::new();
-    while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
-        let Ok((socket, _)) =
-            accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection"))
-        else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let (tls, service, watcher) =
-            (tls.clone(), TowerToHyperService::new(router.clone()), connections.watcher());
-        tokio::spawn(async move {
-            let _ = socket.set_nodelay(true);
-            let Ok(Ok(stream)) = timeout(READ_DEADLINE, tls.accept(socket)).await else { return };
-            let mut http = auto::Builder::new(TokioExecutor::new()).http1_only();
-            http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_DEADLINE);
-            let _ = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await;
-        });
+pub struct Server {
+    pub admission: Arc<Admission>,
+    pub tls: TlsAcceptor,
+    /// From here on each answer closes its connection, so that the API server moves to other replicas.
+    pub leaving: CancellationToken,
+    /// From here on nothing new is accepted.
+    pub closing: CancellationToken,
+}
+
+type Shared = Arc<(Server, Bodies)>;
+
+impl Server {
+    /// Returns once the reviews in flight at closing are answered.
+    pub async fn serve(self, listener: TcpListener) {
+        let shared: Shared = Arc::new((self, Bodies::default()));
+        let router = Router::new()
+            .route(
+                VALIDATE_PATH,
+                post(|state, slot, query, body| respond(Hook::Validate, state, slot, query, body)),
+            )
+            .route(
+                MUTATE_PATH,
+                post(|state, slot, query, body| respond(Hook::Mutate, state, slot, query, body)),
+            )
+            .with_state(Arc::clone(&shared));
+        let (connections, graceful) = (Connections::up_to(MOST_CONNECTIONS), GracefulShutdown::new());
+        while let Some((socket, slot)) =
+            shared.0.closing.run_until_cancelled(connections.accept(&listener)).await
+        {
+            tokio::spawn(converse(Arc::clone(&shared), router.clone(), socket, slot, graceful.watcher()));
+        }
+        drop(listener);
+        let _ = timeout(DRAIN_DEADLINE, graceful.shutdown()).await;
     }
-    drop(listener);
-    let _ = timeout(DRAIN_DEADLINE, connections.shutdown()).await;
+}
+
+async fn converse(shared: Shared, router: Router, socket: TcpStream, slot: Slot, graceful: Watcher) {
+    let (server, slot) = (&shared.0, Arc::new(slot));
+    let _counted = server.admission.metrics.count_connection();
+    let conversation = async {
+        let _ = socket.set_nodelay(true);
+        let Ok(stream) = server.tls.accept(socket).await else {
+            return server.admission.metrics.count_refusal("handshake");
+        };
+        let mut http = auto::Builder::new(TokioExecutor::new()).http1_only();
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_DEADLINE)
+            .max_buf_size(MOST_HEADER_BYTES);
+        let service = TowerToHyperService::new(router.layer(Extension(Arc::clone(&slot))));
+        let _ = graceful.watch(http.serve_connection(TokioIo::new(stream), service)).await;
+    };
+    let left_unused = async {
+        sleep(FIRST_REQUEST_DEADLINE).await;
+        if !slot.is_unused() {
+            std::future::pending().await
+        }
+    };
+    tokio::select! {
+        () = conversation => {}
+        () = left_unused => server.admission.metrics.count_refusal("unused"),
+        () = slot.displaced.cancelled() => server.admission.metrics.count_refusal("displaced"),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -69,39 +103,55 @@ enum Hook {
     Mutate,
 }
 
-async fn review(
+async fn respond(
     hook: Hook,
-    State(admission): State<Arc<Admission>>,
+    State(shared): State<Shared>,
+    Extension(slot): Extension<Arc<Slot>>,
     RawQuery(query): RawQuery,
     body: Body,
 ) -> Response {
+    let (server, bodies) = &*shared;
+    let deadline = Instant::now() + time_allowed(query.as_deref());
+    slot.set(Activity::Receiving);
+    let outcome = match bodies.read(body).await {
+        Ok(received) => {
+            slot.set(Activity::Judging);
+            review(hook, &server.admission, &received.bytes, deadline)
+                .await
+                .map_err(|fault| (StatusCode::BAD_REQUEST, "malformed", fault))
+        }
+        Err(refusal) => {
+            let (code, label, explanation) = refusal.parts();
+            Err((code, label, explanation.to_owned()))
+        }
+    };
+    slot.set(Activity::Idle);
+    let closes = outcome.is_err() || server.leaving.is_cancelled();
+    let mut response = match outcome {
+        Ok(review) => ([(header::CONTENT_TYPE, "application/json")], review).into_response(),
+        Err((code, label, explanation)) => {
+            server.admission.metrics.count_refusal(label);
+            (code, explanation).into_response()
+        }
+    };
+    response.headers_mut().extend(closes.then_some((header::CONNECTION, HeaderValue::from_static("close"))));
+    response
+}
+
+async fn review(
+    hook: Hook,
+    admission: &Admission,
+    body: &[u8],
+    deadline: Instant,
+) -> Result<Vec<u8>, String> {
     let began = Instant::now();
-    let body = match read(body).await {
-        Ok(body) => body,
-        Err(refusal) => return refusal.into_response(),
-    };
-    let request = match Request::parse(&body) {
-        Ok(request) => request,
-        Err(fault) => return (StatusCode::BAD_REQUEST, fault).into_response(),
-    };
-    let deadline = began + time_allowed(query.as_deref());
+    let request = Request::parse(body)?;
     let (label, response) = match hook {
         Hook::Validate => ("validate", admission.validate(&request, deadline).await),
         Hook::Mutate => ("mutate", admission.mutate(&request, deadline).await),
     };
     admission.metrics.time_review(label, began.elapsed());
-    ([(header::CONTENT_TYPE, "application/json")], response.into_review()).into_response()
-}
-
-async fn read(body: Body) -> Result<Bytes, (StatusCode, &'static str)> {
-    match timeout(READ_DEADLINE, Limited::new(body, MOST_BODY_BYTES).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            Err((StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 8 MiB"))
-        }
-        Ok(Err(_)) => Err((StatusCode::BAD_REQUEST, "the body ended early")),
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time")),
-    }
+    Ok(response.into_review())
 }
 
 /// The API server says how long it will wait (`?timeout=10s`). A fifth is kept for the answer to reach it.

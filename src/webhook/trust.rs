@@ -22,9 +22,12 @@ pub fn breaks_glass(user: &User) -> bool {
 }
 
 impl Trust {
+    pub fn includes(&self, user: &User) -> bool {
+        self.users.contains(&user.username) || user.groups.iter().any(|group| self.groups.contains(group))
+    }
+
     pub fn exempts(&self, user: &User, subject: &Subject) -> bool {
-        let trusted = self.users.contains(&user.username)
-            || user.groups.iter().any(|group| self.groups.contains(group));
+        let trusted = self.includes(user);
         match subject {
             Subject::Placement(change) => trusted && !is_always_judged(change),
             Subject::Strategy(change) => trusted && !is_always_judged(change),

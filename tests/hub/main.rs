@@ -1,6 +1,7 @@
 //! fleetgate's binary against real API servers. They are all in one test binary so that they can share hubs.
 
 mod admission;
+mod chart;
 mod kubefleet;
 mod sandbox;
 mod serve;

@@ -2,30 +2,15 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::admission::assert_says;
-use crate::support::{sandbox, wait_until};
+use crate::support::{descendants, ps, sandbox, wait_until};
 
-/// The ids of every process that descends from `ancestor`.
-fn descendants(ancestor: u32) -> Vec<u32> {
-    let table =
-        String::from_utf8(Command::new("ps").args(["-A", "-o", "pid=,ppid="]).output().unwrap().stdout)
-            .unwrap();
-    let numbers: Vec<u32> = table.split_whitespace().map(|number| number.parse().unwrap()).collect();
-    let mut found = vec![ancestor];
-    for _generation in 0..3 {
-        let children = numbers.chunks(2).filter(|row| found.contains(&row[1]) && !found.contains(&row[0]));
-        found.extend(children.map(|row| row[0]).collect::<Vec<_>>());
-    }
-    found.split_off(1)
-}
-
-fn is_running(pid: u32) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|&state| state != b'Z')
+fn is_running(pid: Pid) -> bool {
+    ps(pid, "stat").chars().next().is_some_and(|state| state != 'Z')
 }
 
 #[test]

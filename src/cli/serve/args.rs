@@ -1,17 +1,21 @@
 //! The flags of `fleetgate serve`.
 
-use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 
+use super::logging;
 use crate::api::names;
+use crate::hub::access::Duties;
 use crate::rollout::snapshot::{ApiList, Filter};
 use crate::rules::{Level, Rule, Settings};
+use crate::webhook::tls::{Files, Policy};
 use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
 
 #[derive(clap::Args)]
+#[command(args_override_self = true)]
 pub struct Args {
     /// Address for reviews, over TLS
     #[arg(long, env = "FLEETGATE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9443")]
@@ -37,11 +41,33 @@ pub struct Args {
     /// A group whose writes are not validated (repeatable; replaces the default; "" for none)
     #[arg(long, env = "FLEETGATE_TRUSTED_GROUP", value_name = "NAME", value_delimiter = ',', default_value = HUB_AGENT_GROUP)]
     trusted_group: Vec<String>,
+    /// How long to go on serving after SIGTERM, while the Service stops sending here
+    #[arg(long, env = "FLEETGATE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "5s", value_parser = duration::<0>)]
+    pub shutdown_delay: Duration,
+    /// The form of the log on standard error; RUST_LOG sets its level
+    #[arg(long, env = "FLEETGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: logging::Format,
+    /// Serve this PEM certificate, in place of a self-managed one. It is reloaded when it changes
+    #[arg(long, env = "FLEETGATE_TLS_CERT", value_name = "FILE", requires = "tls_key", help_heading = TLS)]
+    tls_cert: Option<PathBuf>,
+    /// The PEM key of --tls-cert
+    #[arg(long, env = "FLEETGATE_TLS_KEY", value_name = "FILE", requires = "tls_cert", help_heading = TLS)]
+    tls_key: Option<PathBuf>,
+    /// Publish this PEM file as the caBundle for --tls-cert [default with --register-url: --tls-cert itself]
+    #[arg(long, env = "FLEETGATE_TLS_CA", value_name = "FILE", requires = "tls_cert", help_heading = TLS)]
+    tls_ca: Option<PathBuf>,
+    /// How long a self-managed serving certificate lasts. Its CA lasts ten times as long
+    #[arg(long, env = "FLEETGATE_CERT_LIFETIME", value_name = "DURATION", default_value = "2160h", value_parser = duration::<10>, help_heading = TLS)]
+    cert_lifetime: Duration,
+    /// Accept only clients with a certificate from a CA in this PEM file
+    #[arg(long, env = "FLEETGATE_CLIENT_CA", value_name = "FILE", help_heading = TLS)]
+    pub client_ca: Option<PathBuf>,
     /// Drive rollouts in place of KubeFleet's controller
     #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',', conflicts_with = "observe", help_heading = LOOPS)]
     loops: Vec<Loop>,
-    /// How long a cluster may take before its run reports that it is stuck
-    #[arg(long, env = "FLEETGATE_STUCK_AFTER", value_name = "DURATION", default_value = "5m", value_parser = duration, help_heading = LOOPS)]
+    /// How long a cluster may take before its run is stuck. Also how long a run waits for a deleted binding's
+    /// replacement before it aborts, and for another controller before fleetgate takes the run back
+    #[arg(long, env = "FLEETGATE_STUCK_AFTER", value_name = "DURATION", default_value = "5m", value_parser = duration::<1>, help_heading = LOOPS)]
     pub stuck_after: Duration,
     /// The hub agent's flag of this name: APIs to leave out of snapshots
     #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_APIS", value_name = "APIS", help_heading = LOOPS)]
@@ -56,10 +82,11 @@ pub struct Args {
     #[arg(long, env = "FLEETGATE_ENABLE_WORKLOAD", value_parser = BoolishValueParser::new(), help_heading = LOOPS)]
     enable_workload: bool,
     /// How long after the leader dies another replica takes over
-    #[arg(long, env = "FLEETGATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = duration)]
+    #[arg(long, env = "FLEETGATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = duration::<1>)]
     pub lease_duration: Duration,
 }
 
+const TLS: &str = "TLS";
 const LOOPS: &str = "Loops";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -99,10 +126,26 @@ impl Args {
         Trust { users: named(&self.trusted_user), groups: named(&self.trusted_group), own_user }
     }
 
-    /// The names that the API server may know fleetgate by.
-    pub fn hosts(&self) -> BTreeSet<String> {
+    pub fn duties(&self) -> Duties {
+        let files = self.tls_files();
+        Duties {
+            registers: self.register_url.is_some(),
+            drives_runs: self.drives_runs(),
+            keeps_secret: files.is_none(),
+            publishes_ca: files.is_none_or(|files| files.ca.is_some()),
+        }
+    }
+
+    pub fn tls_files(&self) -> Option<Files> {
+        let (certificate, key) = self.tls_cert.clone().zip(self.tls_key.clone())?;
+        let ca = self.tls_ca.clone().or_else(|| self.register_url.as_ref().map(|_| certificate.clone()));
+        Some(Files { certificate, key, ca })
+    }
+
+    pub fn certificate_policy(&self) -> anyhow::Result<Policy> {
         let service = format!("fleetgate.{}.svc", self.namespace);
-        self.register_url.iter().map(|url| url.host.clone()).chain([service]).collect()
+        let hosts = self.register_url.iter().map(|url| url.host.clone()).chain([service]).collect();
+        Ok(Policy { hosts, lifetime: self.cert_lifetime.try_into()? })
     }
 }
 
@@ -132,11 +175,11 @@ fn rule_level(text: &str) -> Result<(Rule, Level), String> {
     Ok((rule, level.ok_or_else(|| format!("write {id}=deny, {id}=warn or {id}=off"))?))
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+fn duration<const LEAST_SECONDS: u64>(text: &str) -> Result<Duration, String> {
     let parsed =
         text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
-    let range = Duration::from_secs(1)..=Duration::from_secs(30 * 24 * 3600);
+    let range = Duration::from_secs(LEAST_SECONDS)..=Duration::from_hours(8760);
     parsed
         .filter(|duration| range.contains(duration))
-        .ok_or("give a duration from 1s to 720h, such as 90s or 5m")
+        .ok_or_else(|| format!("give a duration from {LEAST_SECONDS}s to 8760h, such as 90s or 5m"))
 }

@@ -1,62 +1,66 @@
 //! `fleetgate serve`: puts the parts together, and takes them down in order.
 
 mod args;
+mod logging;
 mod ops;
+mod shutdown;
 
-use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use prometheus_client::registry::Registry;
-use tokio::net::TcpListener;
-use tracing_subscriber::EnvFilter;
+use tokio::net::{TcpListener, TcpSocket};
 
 pub use args::Args;
 
 use crate::controller::{self, Controller};
 use crate::hub::Hub;
-use crate::hub::access::{self, Duties};
+use crate::hub::access;
 use crate::hub::cache::Cache;
 use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
 use crate::hub::leader::Election;
-use crate::hub::watch::Watches;
-use crate::webhook::identity::Identity;
+use crate::hub::watch::{STALE_AFTER, Watches};
 use crate::webhook::readiness::{Component, Readiness};
 use crate::webhook::registration::Registration;
-use crate::webhook::{self, Admission, server};
+use crate::webhook::server::Server;
+use crate::webhook::tls::{self, Keeper, Managed, Resolver, Source};
+use crate::webhook::{self, Admission};
+use shutdown::Shutdown;
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    start_logging();
-    let shutdown = super::on_termination()?;
-    let webhook_listener = bind(args.listen, "--listen").await?;
-    let ops_listener = bind(args.ops_listen, "--ops-listen").await?;
-    let readiness = Arc::new(Readiness::default());
+    logging::start(args.log_format);
+    let (readiness, resolver) = (Arc::new(Readiness::default()), Arc::new(Resolver::default()));
+    let Shutdown { leaving, closing } = Shutdown::on_signals(args.shutdown_delay, Arc::clone(&readiness))?;
+    let tls = tls::acceptor(Arc::clone(&resolver), args.client_ca.as_deref())?;
+    let (listener, ops_listener) = (bind(args.listen, "--listen")?, bind(args.ops_listen, "--ops-listen")?);
     let mut registry = Registry::default();
     let (metrics, loop_metrics) =
-        (webhook::Metrics::register(&mut registry), controller::Metrics::register(&mut registry));
-    tokio::spawn(axum::serve(ops_listener, ops::router(Arc::clone(&readiness), registry)).into_future());
+        (Arc::new(webhook::Metrics::register(&mut registry)), controller::Metrics::register(&mut registry));
+    tokio::spawn(ops::serve(ops_listener, Arc::clone(&readiness), registry));
 
-    let Some(started) = shutdown.run_until_cancelled(start(&args, metrics, &readiness)).await else {
+    let Some(started) = leaving.run_until_cancelled(start(&args, metrics, &readiness, resolver)).await else {
         return Ok(ExitCode::SUCCESS);
     };
-    let Started { admission, identity, ca_bundle, watches: _watches } = started?;
-    let server = tokio::spawn(server::serve(
-        webhook_listener,
-        identity.acceptor()?,
-        Arc::clone(&admission),
-        shutdown.clone(),
-    ));
+    let (admission, mut keeper, watches) = started?;
+    let server = tokio::spawn(
+        Server { admission: Arc::clone(&admission), tls, leaving, closing: closing.clone() }.serve(listener),
+    );
     readiness.set(Component::Listener, Ok(()));
     tracing::info!(listen = %args.listen, ops_listen = %args.ops_listen, observe = args.observe, "serving");
     // Only now, because a registered hook that nothing answers refuses writes.
     if let Some(url) = &args.register_url {
-        let registration =
-            Registration { url: url.base.clone(), trust: admission.trust.clone(), observe: args.observe };
-        identity.register(&registration, &ca_bundle).await?;
+        keeper
+            .register(&Registration {
+                url: url.base.clone(),
+                trust: admission.trust.clone(),
+                observe: args.observe,
+            })
+            .await?;
     }
 
     let controller = Arc::new(Controller {
@@ -72,43 +76,36 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     });
     let election = Election::new(admission.hub.clone(), &args.namespace, args.lease_duration);
     tokio::select! {
-        () = election.run(&shutdown, |term| Arc::clone(&controller).lead(term)) => {}
-        () = identity.maintain() => {}
+        () = election.run(&closing, |term| Arc::clone(&controller).lead(term)) => {}
+        () = keeper.maintain() => {}
         () = admission.discovery.keep_fresh() => {}
+        () = report_cache_age(&watches, &admission, &readiness) => {}
     }
     server.await?;
     Ok(ExitCode::SUCCESS)
 }
 
-struct Started {
-    admission: Arc<Admission>,
-    identity: Identity,
-    ca_bundle: String,
-    watches: Watches,
-}
-
 async fn start(
     args: &Args,
-    metrics: webhook::Metrics,
+    metrics: Arc<webhook::Metrics>,
     readiness: &Arc<Readiness>,
-) -> anyhow::Result<Started> {
+    resolver: Arc<Resolver>,
+) -> anyhow::Result<(Arc<Admission>, Keeper, Watches)> {
     let hub = Hub::connect().await?;
     let discovery = Arc::new(Discovery::new(hub.clone()));
-    let duties = Duties { registers: args.register_url.is_some(), drives_runs: args.drives_runs() };
-    let own_user = access::preflight(&hub, &discovery, &args.namespace, duties).await?;
+    let own_user = access::preflight(&hub, &discovery, &args.namespace, args.duties()).await?;
 
-    let identity = Identity {
-        hub: hub.clone(),
-        namespace: args.namespace.clone(),
-        hosts: args.hosts(),
-        readiness: Arc::clone(readiness),
-        certificate: Arc::default(),
+    let source = match args.tls_files() {
+        Some(files) => Source::Files(files),
+        None => {
+            Source::Managed(Box::new(Managed::new(hub.clone(), &args.namespace, args.certificate_policy()?)))
+        }
     };
-    let ca_bundle = identity.load_certificate().await?;
+    let mut keeper = Keeper::new(hub.clone(), source, resolver, Arc::clone(readiness), Arc::clone(&metrics));
+    keeper.load().await?;
     let cache = Arc::new(Cache::default());
     let watches = Watches::start(&hub, &cache);
     watches.synced().await;
-    readiness.set(Component::Caches, Ok(()));
 
     let admission = Admission {
         claims: Arc::new(Claims::new(hub.clone(), Arc::clone(&cache), &args.namespace)),
@@ -116,29 +113,34 @@ async fn start(
         settings: args.settings(),
         trust: args.trust(own_user),
         observe: args.observe,
+        readiness: Arc::clone(readiness),
         hub,
         cache,
         discovery,
         metrics,
     };
-    Ok(Started { admission: Arc::new(admission), identity, ca_bundle, watches })
+    Ok((Arc::new(admission), keeper, watches))
 }
 
-async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| {
+async fn report_cache_age(watches: &Watches, admission: &Admission, readiness: &Readiness) {
+    loop {
+        let age = watches.age();
+        admission.metrics.show_cache_age(age);
+        let stale = || format!("a watch has been down for over {STALE_AFTER:?}");
+        readiness.set(Component::Caches, if age > STALE_AFTER { Err(stale()) } else { Ok(()) });
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        // Room for a burst of connections, which the default of 128 would make the API server wait behind.
+        socket.listen(4096)
+    };
+    listen().map_err(|error| {
         anyhow!("cannot listen on {address}: {error}. Free the port, or choose another address with {flag}")
     })
-}
-
-fn start_logging() {
-    // kube logs each failed call itself, which would bury our one message about it.
-    let filter = EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| EnvFilter::new("warn,fleetgate=info,kube_client=off,kube_runtime=off"));
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(colour)
-        .with_target(false)
-        .init();
 }

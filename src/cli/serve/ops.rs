@@ -1,16 +1,42 @@
 //! The plain-HTTP routes for probes and Prometheus.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use http::{StatusCode, header};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use hyper_util::service::TowerToHyperService;
 use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
 
+use crate::webhook::connections::Connections;
 use crate::webhook::readiness::Readiness;
 
-pub fn router(readiness: Arc<Readiness>, registry: Registry) -> Router {
+const MOST_CONNECTIONS: usize = 64;
+/// Each connection carries one request.
+const DEADLINE: Duration = Duration::from_secs(10);
+
+pub async fn serve(listener: TcpListener, readiness: Arc<Readiness>, registry: Registry) {
+    let (service, connections) =
+        (TowerToHyperService::new(router(readiness, registry)), Connections::up_to(MOST_CONNECTIONS));
+    loop {
+        let (socket, slot) = connections.accept(&listener).await;
+        let service = service.clone();
+        tokio::spawn(async move {
+            let mut http = auto::Builder::new(TokioExecutor::new()).http1_only();
+            http.http1().keep_alive(false).max_buf_size(16 << 10);
+            let exchange =
+                tokio::time::timeout(DEADLINE, http.serve_connection(TokioIo::new(socket), service));
+            slot.displaced.run_until_cancelled(exchange).await;
+        });
+    }
+}
+
+fn router(readiness: Arc<Readiness>, registry: Registry) -> Router {
     let registry = Arc::new(registry);
     let ready = move || async move {
         match readiness.check() {

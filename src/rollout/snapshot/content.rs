@@ -10,6 +10,8 @@ use crate::rollout::plan::{Cause, Obstacle};
 
 /// What one object of a snapshot holds at most, leaving room under etcd's limit.
 const PART_BYTES: usize = 800 << 10;
+/// etcd's default limit on a request.
+const MOST_BYTES: usize = 1536 << 10;
 
 /// The order in which members apply kinds. Others follow.
 const KIND_ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodDisruptionBudget \
@@ -54,6 +56,12 @@ impl Content {
             let json = go_json::encode(&object.0);
             // KubeFleet counts a newline after each object.
             let size = json.len() + 1;
+            if size > MOST_BYTES {
+                let (kind, name) = (object.kind(), quoted(object.name()));
+                return Err(Cause::Selection.because(format!(
+                    "{kind} {name} is {size} bytes of JSON, and etcd stores at most {MOST_BYTES}"
+                )));
+            }
             encoded.push(json);
             filled += size;
             match parts.last_mut().filter(|_| filled <= PART_BYTES) {

@@ -35,8 +35,10 @@ pub fn record<'a>(
     {
         groups.entry(index).or_default().push(snapshot);
     }
-    let index = reused
-        .map_or_else(|| groups.keys().next_back().map_or(0, |highest| highest + 1), |(index, _)| *index);
+    // An index whose snapshot was deleted is not given to other content while anything still names it.
+    let used = indexes_in_use(fleet);
+    let next = groups.keys().chain(&used).max().map_or(0, |highest| highest + 1);
+    let index = reused.map_or(next, |(index, _)| *index);
 
     let mislabelled =
         masters.iter().filter(|(at, master)| master.metadata.is_latest_snapshot() != (**at == index));
@@ -49,7 +51,7 @@ pub fn record<'a>(
 
     groups.remove(&index);
     let limit = usize::try_from(placement.spec.revision_history_limit).unwrap_or(1).max(1);
-    let (surplus, used) = ((groups.len() + 1).saturating_sub(limit), indexes_in_use(fleet));
+    let surplus = (groups.len() + 1).saturating_sub(limit);
     for (_, mut group) in groups.into_iter().take(surplus).filter(|(index, _)| !used.contains(index)) {
         // The master goes first, so that a half-pruned snapshot does not look like one.
         group.sort_by_key(|snapshot| snapshot.hash().is_none());

@@ -8,8 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::conditions::Mark;
 use super::write::{rollout_message, rollout_started};
 use super::{Draft, Write};
-use crate::api::binding::{Binding, BindingState, ROLLOUT_STARTED};
-use crate::api::run::{ClusterStatus, Run, STARTED, SUCCEEDED};
+use crate::api::binding::{Binding, ROLLOUT_STARTED};
+use crate::api::keys::RUN_UID;
+use crate::api::run::{ClusterStatus, Run, STARTED};
 use crate::fleet::Fleet;
 use crate::rollout::drift::is_on_target;
 use crate::rollout::plan::snapshot_obstacle;
@@ -66,8 +67,12 @@ impl Draft<'_> {
         };
         let mut records = std::mem::take(&mut stage.clusters);
         let mut free_slots = if let Mode::Start(concurrency) = mode { concurrency } else { 0 };
-        let mut underway = Vec::new();
-        for record in records.iter_mut().filter(|record| !record.has_succeeded()) {
+        let (mut underway, mut slot_since) = (Vec::new(), self.progressing_since(at));
+        for record in &mut records {
+            if record.has_succeeded() {
+                slot_since = slot_since.max(record.finished_at().unwrap_or(slot_since));
+                continue;
+            }
             let on_target = clusters.on_target(self.run, record);
             let unfinished = match on_target {
                 Some(binding)
@@ -77,9 +82,10 @@ impl Draft<'_> {
                 {
                     self.watch(record, binding)
                 }
-                None if free_slots > 0 => Some(self.bind(record, clusters)),
+                None if free_slots > 0 => Some(self.bind(record, clusters, slot_since)),
                 _ => None,
             };
+            slot_since = slot_since.max(record.finished_at().unwrap_or(slot_since));
             free_slots = free_slots.saturating_sub(usize::from(unfinished.is_some()));
             underway.extend(unfinished);
         }
@@ -90,10 +96,12 @@ impl Draft<'_> {
     /// Whether this run, and not an earlier one of the same snapshot, put `binding` on target.
     fn began(&self, binding: &Binding) -> bool {
         let started = binding.status.conditions.fresh(ROLLOUT_STARTED, binding.metadata.generation);
-        started.is_none_or(|started| started.message == rollout_message(self.run))
+        binding.metadata.annotation(RUN_UID) == Some(&self.run.metadata.uid)
+            || started.is_some_and(|started| started.message == rollout_message(self.run))
     }
 
-    fn bind(&mut self, record: &ClusterStatus, clusters: &Clusters) -> Underway {
+    /// `since` is when the cluster's turn came, so that a bind which keeps being refused shows as stuck.
+    fn bind(&mut self, record: &ClusterStatus, clusters: &Clusters, since: Timestamp) -> Underway {
         let name = record.cluster_name.as_str();
         // The old binding's clean-up would delete the Works of the new one, which have the same names.
         if let Some(old) = clusters.deleting.get(name) {
@@ -108,7 +116,7 @@ impl Draft<'_> {
         self.step
             .writes
             .extend(binding.map(|binding| Write::Bind(binding.metadata.clone(), record.overrides.clone())));
-        Underway { name: name.into(), since: self.stamp.now, trouble: None }
+        Underway { name: name.into(), since, trouble: None }
     }
 
     /// Records a cluster that is on target. Returns `None` once it has succeeded.
@@ -146,33 +154,33 @@ impl Draft<'_> {
         }
     }
 
-    /// An eviction leaves a finished cluster with a new, empty binding. It has passed its gates, so it is bound at once.
-    pub(super) fn restore_finished(&mut self, clusters: &Clusters) -> Vec<Underway> {
+    /// An eviction leaves a finished cluster with a new, empty binding. It has passed its gates and runs
+    /// nothing, so with `may_bind` it is bound at once, outside the window.
+    pub(super) fn restore_finished(&mut self, clusters: &Clusters, may_bind: bool) -> Vec<Underway> {
         let mut restoring = Vec::new();
         for record in self.run.status.clusters().filter(|record| record.has_succeeded()) {
-            let Some(binding) =
-                clusters.selected.get(record.cluster_name.as_str()).filter(|binding| !binding.is_done())
-            else {
-                // The evicted binding is still being deleted, and has not been replaced.
-                if !clusters.selected.contains_key(record.cluster_name.as_str()) {
-                    restoring.push(self.bind(record, clusters));
+            match clusters.on_target(self.run, record) {
+                Some(binding) if binding.is_done() => {}
+                Some(binding) => {
+                    self.keep_moving(binding);
+                    let replaced = binding
+                        .metadata
+                        .creation_timestamp
+                        .filter(|created| Some(*created) >= record.finished_at());
+                    restoring.extend(replaced.map(|since| Underway {
+                        name: record.cluster_name.clone(),
+                        since,
+                        trouble: binding.trouble(),
+                    }));
                 }
-                continue;
-            };
-            if binding.spec.state == BindingState::Scheduled {
-                restoring.push(self.bind(record, clusters));
-                continue;
-            }
-            self.keep_moving(binding);
-            let finished = record.conditions.get(SUCCEEDED).map(|succeeded| succeeded.last_transition_time);
-            if let Some(since) =
-                binding.metadata.creation_timestamp.filter(|created| Some(*created) >= finished)
-            {
-                restoring.push(Underway {
-                    name: record.cluster_name.clone(),
-                    since,
-                    trouble: binding.trouble(),
-                });
+                None if may_bind => {
+                    let replacement = clusters.selected.get(record.cluster_name.as_str());
+                    let since = replacement
+                        .and_then(|binding| binding.metadata.creation_timestamp)
+                        .unwrap_or(self.stamp.now);
+                    restoring.push(self.bind(record, clusters, since));
+                }
+                None => {}
             }
         }
         restoring

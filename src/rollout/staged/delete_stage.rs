@@ -33,7 +33,7 @@ impl Draft<'_> {
         for binding in self.fleet.bindings.iter().filter(|binding| binding.is_unscheduled()) {
             unscheduled.entry(&binding.spec.target_cluster).or_default().push(binding);
         }
-        let mut underway = Vec::new();
+        let (mut underway, began) = (Vec::new(), self.progressing_since(self.status.stages.len()));
         let Some(stage) = self.status.delete_stage.as_mut().filter(|stage| stage.start_time.is_some()) else {
             return underway;
         };
@@ -51,7 +51,7 @@ impl Draft<'_> {
             } else if may_delete || deleting_since.is_some() {
                 underway.push(Underway {
                     name: record.cluster_name.clone(),
-                    since: deleting_since.unwrap_or(self.stamp.now),
+                    since: deleting_since.unwrap_or(began),
                     trouble: None,
                 });
             }

@@ -1,9 +1,12 @@
 //! Taking a run through its stages, and stopping it.
 
+use jiff::Timestamp;
+
 use super::Draft;
 use super::clusters::{Clusters, Mode, Underway};
 use super::conditions::Mark;
-use crate::api::run::StageStatus;
+use crate::api::condition::Truth;
+use crate::api::run::{PROGRESSING, StageStatus};
 use crate::api::strategy::{Side, Stage};
 use crate::api::text::{counted, listed, listed_names, quoted};
 use crate::rollout::drift;
@@ -15,7 +18,7 @@ impl<'a> Draft<'a> {
             return self.abort_on_moved(&moved);
         }
         let clusters = Clusters::of(self.run, self.fleet);
-        let restoring = self.restore_finished(&clusters);
+        let restoring = self.restore_finished(&clusters, true);
         if !restoring.is_empty() {
             let current = self.status.current_stage();
             self.update_clusters(current, &clusters, Mode::Watch);
@@ -42,7 +45,7 @@ impl<'a> Draft<'a> {
 
     /// Returns whether the stage is finished.
     fn execute_stage(&mut self, at: usize, stage: &'a Stage, clusters: &Clusters) -> bool {
-        if self.status.stages[at].start_time.is_none() && !self.pass_tasks(at, stage, Side::Before) {
+        if !self.pass_tasks(at, stage, Side::Before) {
             return false;
         }
         let was_started = self.run.status.stages[at].start_time.is_some();
@@ -83,6 +86,17 @@ impl<'a> Draft<'a> {
     pub(super) fn stage_mut(&mut self, at: usize) -> &mut StageStatus {
         let status = &mut self.status;
         status.stages.get_mut(at).unwrap_or_else(|| status.delete_stage.get_or_insert_default())
+    }
+
+    /// When the stage last started or resumed.
+    pub(super) fn progressing_since(&mut self, at: usize) -> Timestamp {
+        let now = self.stamp.now;
+        let progressing = self
+            .stage_mut(at)
+            .conditions
+            .get(PROGRESSING)
+            .filter(|condition| condition.status == Truth::True);
+        progressing.map_or(now, |condition| condition.last_transition_time)
     }
 
     pub(super) fn mark_stage(&mut self, at: usize, mark: Mark, message: impl Into<String>) {
@@ -134,11 +148,13 @@ impl<'a> Draft<'a> {
 
     pub(super) fn stop(&mut self) {
         let at = self.status.current_stage();
-        let underway = if at == self.status.stages.len() {
+        let clusters = Clusters::of(self.run, self.fleet);
+        let mut underway = self.restore_finished(&clusters, false);
+        underway.extend(if at == self.status.stages.len() {
             self.empty_clusters(false)
         } else {
-            self.update_clusters(at, &Clusters::of(self.run, self.fleet), Mode::Watch)
-        };
+            self.update_clusters(at, &clusters, Mode::Watch)
+        });
         let stage = quoted(&self.stage_mut(at).stage_name);
         let (run_mark, stage_mark, message) = if underway.is_empty() {
             (Mark::RUN_STOPPED, Mark::STAGE_STOPPED, format!("stopped at stage {stage}"))

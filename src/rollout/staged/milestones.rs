@@ -5,7 +5,8 @@ use jiff::SignedDuration;
 use super::conditions::{BLOCKED, Mark};
 use crate::api::condition::{Condition, Conditions, Truth};
 use crate::api::run::{
-    INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, RunStatus, SUCCEEDED, StageStatus,
+    ClusterStatus, INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, RunStatus, SUCCEEDED,
+    StageStatus,
 };
 use crate::api::strategy::Side;
 
@@ -95,8 +96,7 @@ pub fn timings(old: &RunStatus, new: &RunStatus) -> Vec<Timing> {
         if before.finished_clusters() < before.clusters.len()
             && after.finished_clusters() == after.clusters.len()
         {
-            let finished =
-                after.clusters.iter().filter_map(|cluster| time(&cluster.conditions, SUCCEEDED)).max();
+            let finished = after.clusters.iter().filter_map(ClusterStatus::finished_at).max();
             timings.extend(
                 finished
                     .zip(after.start_time)

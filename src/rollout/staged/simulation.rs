@@ -219,6 +219,7 @@ impl Hub {
                     (binding.spec.resource_snapshot_name, binding.spec.apply_strategy) =
                         (run.snapshot_name(), run.status.applied_strategy);
                     binding.metadata.generation += 1;
+                    binding.metadata.annotations.insert(keys::RUN_UID.into(), run.metadata.uid.clone());
                 };
                 let Some(bound) = update(&mut fleet.bindings, version, read, bind) else { return };
                 self.check_bind(&bound.spec.target_cluster);
@@ -395,7 +396,13 @@ impl Hub {
                     evicted.metadata.deletion_timestamp = Some(now)
                 });
             }
-            (69..75, _) => _ = self.reschedule(),
+            // The scheduler restamps a binding, which makes every condition on it stale.
+            (69, Some(binding)) => {
+                update(&mut self.fleet.bindings, &mut self.version, &binding.metadata, |binding| {
+                    binding.metadata.generation += 1
+                });
+            }
+            (70..75, _) => _ = self.reschedule(),
             (75..82, _) => _ = self.approve(),
             (82..84, _) => self.set_state(RunState::Stop),
             (84..89, _) => self.set_state(RunState::Run),

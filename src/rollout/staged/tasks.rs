@@ -7,7 +7,7 @@ use super::{Draft, Write};
 use crate::api::approval::Approval;
 use crate::api::condition::Stamp;
 use crate::api::keys::RUN_UID;
-use crate::api::run::{REQUEST_APPROVED, REQUEST_CREATED, SUCCEEDED, TaskStatus, WAIT_ELAPSED};
+use crate::api::run::{ClusterStatus, REQUEST_APPROVED, REQUEST_CREATED, TaskStatus, WAIT_ELAPSED};
 use crate::api::strategy::{Side, Stage, Task, TaskType};
 use crate::api::text::quoted;
 
@@ -113,10 +113,7 @@ impl Draft<'_> {
     /// The wait counts from when the stage's last cluster finished, which a stop does not change.
     fn timed_wait(&mut self, at: usize, task: &Task, record: &mut TaskStatus) -> Progress {
         let stage = &self.status.stages[at];
-        let finishes = stage
-            .clusters
-            .iter()
-            .filter_map(|cluster| Some(cluster.conditions.get(SUCCEEDED)?.last_transition_time));
+        let finishes = stage.clusters.iter().filter_map(ClusterStatus::finished_at);
         let since = finishes.chain(stage.start_time).max().unwrap_or(self.stamp.time());
         let wait = task
             .wait_time

@@ -24,6 +24,7 @@ use crate::api::kind::Scope;
 use crate::api::meta::Key;
 use crate::api::placement::Placement;
 use crate::hub::cache::{Cache, Touched};
+use crate::hub::discovery::Discovery;
 use crate::hub::watch::Watches;
 use crate::hub::{Error, Hub};
 
@@ -51,6 +52,7 @@ pub async fn join_clusters(admin: &Hub, count: usize) -> Result<(), Error> {
 struct Simulation {
     hub: Hub,
     cache: Arc<Cache>,
+    discovery: Discovery,
 }
 
 pub async fn simulate(hub: Hub) {
@@ -58,7 +60,7 @@ pub async fn simulate(hub: Hub) {
     let mut changes = cache.subscribe();
     let watches = Watches::start(&hub, &cache);
     watches.synced().await;
-    let simulation = Simulation { hub, cache };
+    let simulation = Simulation { discovery: Discovery::new(hub.clone()), hub, cache };
     let mut members = members::Members::default();
     let mut alarms: HashMap<Key, Instant> = HashMap::new();
     let mut first = Ok(Touched::Everything);

@@ -18,7 +18,9 @@ use crate::api::placement::Placement;
 use crate::api::policy::{PlacementType, Policy};
 use crate::api::snapshot::{PolicySnapshot, SCHEDULED, parse_index};
 use crate::fleet::{Fleet, Named};
+use crate::hub::selection::selected_objects;
 use crate::hub::{Error, OrMissing, Target};
+use crate::rollout::snapshot::{Content, Filter, Selection};
 
 const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
 
@@ -37,11 +39,21 @@ pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<(), Error> {
     if meta.is_deleting() {
         return Ok(());
     }
+    if fleet.policy_snapshots.is_empty() && !can_select(sim, placement).await? {
+        return Ok(());
+    }
     let snapshot = latest_snapshot(sim, fleet, placement).await?;
     let policy = placement.spec.policy.clone().unwrap_or_default();
     let (picked, wanted) = pick(&policy, fleet);
     bind(sim, fleet, &picked, &snapshot.metadata.name).await?;
     report(sim, &snapshot, picked.len(), wanted.unwrap_or(picked.len()), meta).await
+}
+
+/// KubeFleet does not begin to schedule a placement whose selectors it cannot resolve.
+async fn can_select(sim: &Simulation, placement: &Placement) -> Result<bool, Error> {
+    let selection = Selection { catalog: &*sim.discovery.refresh().await?, filter: &Filter::default() };
+    let content = selected_objects(&sim.hub, &selection, placement).await.and_then(Content::new);
+    Ok(content.err().is_none_or(|obstacle| obstacle.cause.will_pass()))
 }
 
 async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Result<(), Error> {

@@ -108,6 +108,13 @@ fn an_approval_is_completed_recorded_and_final_once_accepted() {
 
         write(&[condition("Approved", "True", 7)]).denied("approval-generation", CONDITIONS);
         write(std::slice::from_ref(&accepted)).denied("approval-acceptance", CONDITIONS);
+        write(&[condition("ApprovalAccepted", "True", 2)]).denied("approval-acceptance", CONDITIONS);
+        let as_trusted = world
+            .hub
+            .hub_agent()
+            .dry_run()
+            .patch_status(&request, json!({"conditions": [approved, signed("alice")]}));
+        assert_eq!(approver(&as_trusted.ok()), "system:serviceaccount:fleet-system:hub-agent-sa");
         write(&[approved.clone(), signed("alice")]).denied("actor-forged", CONDITIONS);
 
         let stored = write(&[condition("Approved", "True", Value::Null)]).clean();
@@ -127,5 +134,47 @@ fn an_approval_is_completed_recorded_and_final_once_accepted() {
         );
         write(&[condition("Approved", "False", 1), accepted]).denied("approval-withdrawn", CONDITIONS);
         write(&[]).denied("approval-withdrawn", CONDITIONS);
+    }
+}
+
+#[test]
+fn a_stopped_run_that_never_asked_is_no_way_round_the_first_gate() {
+    for scope in SCOPES {
+        let world = World::staged(guarded(), scope, "never-asked", &[("a", 1)]);
+        world.set_stages(&[world.stage("a", json!({"beforeStageTasks": [{"type": "Approval"}]}))]);
+        world.add_snapshot(0);
+        let run = world.initialized_run("one", "Stop", "0");
+        let request = world.request(&run, "before", "a");
+        world.alice.create(&request).denied("approval-early", "spec.targetStage");
+        world.hub.break_glass().create(&request).ok();
+        world.approve(&world.alice, &request).denied("approval-early", CONDITIONS);
+        world.approve(&world.hub.break_glass(), &request).ok();
+        soon_denied("run-leftover-approval", "metadata.name", || {
+            world.alice.dry_run().patch(&run, json!({"spec": {"state": "Run"}}))
+        });
+    }
+}
+
+#[test]
+fn a_gate_cannot_be_passed_by_writing_the_runs_status() {
+    for scope in SCOPES {
+        let world = gated(scope, "forged-gate");
+        let run = world.initialized_run("one", "Run", "0");
+        let marks = [
+            ("/stagesStatus/0/afterStageTaskStatus/0", "ApprovalRequestApproved"),
+            ("/stagesStatus/0", "Succeeded"),
+        ];
+        let write = |(pointer, name): (&str, &str)| {
+            world.alice.dry_run().update(&run, "/status", |run| {
+                run["status"].pointer_mut(pointer).unwrap()["conditions"] =
+                    json!([condition(name, "True", 1)])
+            })
+        };
+        marks.into_iter().for_each(|mark| drop(write(mark).denied("run-gate-forged", "status.stagesStatus")));
+        world.mark(&run, marks[0].0, "ApprovalRequestCreated");
+        world
+            .approve(&world.alice, &world.hub.hub_agent().create(&world.request(&run, "after", "a")).ok())
+            .clean();
+        marks.into_iter().for_each(|mark| drop(write(mark).clean()));
     }
 }

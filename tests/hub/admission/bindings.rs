@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{assert_says, soon_denied};
-use crate::support::{SCOPES, World, guarded, merged, wait_until};
+use crate::support::{SCOPES, World, condition, guarded, merged, wait_until};
 
 const SNAPSHOT: &str = "spec.resourceSnapshotName";
 const PREVIOUS_STATE: &str = "kubernetes-fleet.io/previous-binding-state";
@@ -49,6 +49,9 @@ fn hand_edits_keep_the_invariants_of_the_controllers() {
         soon_denied("binding-duplicate", "spec.targetCluster", || create(json!({})));
         world.alice.dry_run().create(&world.new_binding("a-2")).clean();
 
+        let far_future =
+            merged(&condition("Applied", "True", 1), json!({"lastTransitionTime": "9999-12-31T23:59:59Z"}));
+        world.alice.patch_status(&binding, json!({"conditions": [far_future]})).ok();
         let edit = |patch| world.alice.patch(&binding, patch);
         edit(spec(json!({"state": "Bound"}))).denied("binding-snapshot", SNAPSHOT);
         edit(spec(json!({"state": "Bound", "resourceSnapshotName": "other-0-snapshot"})))

@@ -328,7 +328,27 @@ fn who_started_a_run_is_recorded_and_cannot_be_forged() {
         bob.patch(&run, claiming("bob".into())).denied("actor-forged", STARTED_BY);
         world.hub.hub_agent().patch(&run, claiming("mallory".into())).denied("actor-forged", STARTED_BY);
         assert_eq!(starter(bob.patch(&run, claiming(Value::Null)).clean()), "alice");
-        assert_eq!(starter(bob.patch(&run, json!({"spec": {"state": "Stop"}})).clean()), "alice");
+        assert_eq!(
+            starter(
+                bob.patch(&run, merged(&claiming("mallory".into()), json!({"spec": {"state": "Stop"}})))
+                    .clean()
+            ),
+            "alice"
+        );
         assert_eq!(starter(bob.patch(&run, json!({"spec": {"state": "Run"}})).clean()), "bob");
+    }
+}
+
+#[test]
+fn a_placement_whose_selectors_never_resolved_is_not_scheduled_and_the_denial_says_why() {
+    for scope in SCOPES {
+        let world = World::with_clusters(guarded(), scope, "unresolved", &[("a", 1)]);
+        let unknown =
+            json!({"spec": {"resourceSelectors": [{"group": "", "version": "v1", "kind": "Gizmo"}]}});
+        world.hub.break_glass().create(&merged(&world.placement(), unknown)).ok();
+        world.alice.create(&world.strategy()).ok();
+        let reply = world.alice.create(&world.run("one", "Run"));
+        reply.denied("run-not-scheduled", PLACEMENT);
+        assert_says(&reply.denied("run-selection", PLACEMENT), &["Gizmo"]);
     }
 }

@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, Reply, SCOPES, Scope, World, condition, guarded, items, merged, name_of, path_of, text,
+    Client, Reply, SCOPES, Scope, World, condition, find_condition, guarded, items, merged, name_of, path_of,
+    text,
 };
 
 const SCHEDULER_FINALIZER: &str = "kubernetes-fleet.io/scheduler-crb-cleanup";
@@ -66,6 +67,7 @@ impl Replay<'_> {
             (&sent["spec"], &sent["metadata"]["annotations"]),
             "write {write} was altered"
         );
+        assert_eq!(stored["status"]["conditions"], sent["status"]["conditions"], "write {write} was altered");
         stored
     }
 
@@ -284,6 +286,9 @@ impl Replay<'_> {
         self.passes(28, self.world.alice.update(request, "/status", add("Approved")));
         repeat();
         self.passes(26, self.agent.update(request, "/status", add("ApprovalAccepted")));
-        self.passes(28, self.world.alice.update(request, "/status", add("Approved")));
+        let stored = self.passes(28, self.world.alice.update(request, "/status", add("Approved")));
+        let [approved, accepted, by] = ["Approved", "ApprovalAccepted", "fleetgate.dev/ApprovedBy"]
+            .map(|name| find_condition(&stored["status"], name));
+        assert_eq!([&approved["status"], &accepted["status"], &by["message"]], ["True", "True", "alice"]);
     }
 }

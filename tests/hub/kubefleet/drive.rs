@@ -1,7 +1,7 @@
 //! Drive mode is a drop-in for KubeFleet's run controller.
 
 use std::fs::File;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::admission::assert_says;
 use crate::staged::snapshots::store_awkward_app;
 use crate::staged::{approval, message, wait_for_bound, wait_for_event};
 use crate::support::{
-    Client, FLEETGATE, GROUP, Gate, Hub, SCOPES, Scope, World, items, merged, reason, wait_until,
+    Client, GROUP, Gate, Hub, SCOPES, Scope, World, items, merged, reason, tethered, wait_until,
 };
 
 #[test]
@@ -48,11 +48,6 @@ fn an_edit_on_the_hub_reaches_a_real_member_with_its_overrides() {
         });
         let own = |kind: &str, name: &str| json!({"apiVersion": format!("{GROUP}/v1beta1"), "kind": kind, "metadata": {"name": name, "namespace": world.name}});
         world.alice.create(&merged(&own("ResourceOverride", "named"), json!({"spec": spec}))).ok();
-        wait_until(
-            "the override's snapshot",
-            || world.alice.get(&own("ResourceOverrideSnapshot", "named-0")),
-            Value::is_object,
-        );
 
         for version in ["1", "2"] {
             world.edit_app(version);
@@ -192,25 +187,13 @@ struct OwnAgent(Child);
 
 impl OwnAgent {
     fn start(hub: &Hub, flags: &[&str]) -> Self {
-        let mut agent = Command::new(FLEETGATE);
-        agent.args([
-            "sandbox-tether",
-            "--",
-            &required("KUBEFLEET_HUB_AGENT"),
-            "--enable-webhook=false",
-            "--enable-cluster-inventory-apis=false",
-        ]);
+        let mut agent = tethered(&required("KUBEFLEET_HUB_AGENT"));
+        agent.args(["--enable-webhook=false", "--enable-cluster-inventory-apis=false"]);
         agent
             .args(["--metrics-bind-address=0", "--health-probe-bind-address=0"])
             .args(flags)
             .env("KUBECONFIG", hub.dir.join("hub-agent.kubeconfig"));
-        Self(
-            agent
-                .stdin(Stdio::piped())
-                .stderr(File::create(hub.dir.join("hub-agent.log")).unwrap())
-                .spawn()
-                .unwrap(),
-        )
+        Self(agent.stderr(File::create(hub.dir.join("hub-agent.log")).unwrap()).spawn().unwrap())
     }
 }
 

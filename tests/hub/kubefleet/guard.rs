@@ -72,12 +72,16 @@ fn with_its_own_webhooks_on_nothing_is_denied_and_its_verdicts_differ_only_where
         .iter()
         .filter(|case| cases::replay(&seeder, &hub.break_glass(), case).is_ok() != case["allowed"]);
     // KubeFleet registers no webhook for ResourcePlacement, and freezes a placement that is stored invalid.
+    // Its mutator writes a missing `group` back as "", which gets it past the schema.
     let chosen = cases.iter().filter(|case| {
         (case["object"]["kind"] == "ResourcePlacement" && case["decidedBy"] == "webhook")
-            || case["id"] == "crp-v1beta1-old-invalid-label-change"
+            || ["crp-v1beta1-old-invalid-label-change", "crp-v1beta1-selector-without-group"]
+                .contains(&text(&case["id"]))
     });
-    let id = |case| text(&Value::get(case, "id").unwrap());
-    assert_eq!(differing.map(id).collect::<BTreeSet<_>>(), chosen.map(id).collect());
+    assert_eq!(
+        BTreeSet::from_iter(differing.map(|case| text(&case["id"]))),
+        chosen.map(|case| text(&case["id"])).collect()
+    );
 }
 
 fn live_through_everything(hub: &Guarded) {

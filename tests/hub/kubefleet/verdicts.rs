@@ -56,8 +56,12 @@ fn each_run_denied_as_doomed_fails_on_kubefleet_and_each_admitted_one_initialize
         let (all, none) = (json!({"name": "all", "labelSelector": {}}), || json!({}));
         let fits = [a(none()), b.clone()];
         let other_placement = |suffix: &str, spec: Value| {
-            let placement =
-                merged(&world.placement(), json!({"metadata": {"name": world.named(suffix)}, "spec": spec}));
+            // KubeFleet would not schedule a placement whose selectors are bad from the start.
+            let scheduled = if spec.get("resourceSelectors").is_some() { json!({}) } else { spec.clone() };
+            let placement = merged(
+                &world.placement(),
+                json!({"metadata": {"name": world.named(suffix)}, "spec": scheduled}),
+            );
             world.hub.break_glass().create(&placement).ok();
             let snapshot =
                 world.object("SchedulingPolicySnapshot", &world.named(&format!("{suffix}-0")), none());
@@ -66,6 +70,13 @@ fn each_run_denied_as_doomed_fails_on_kubefleet_and_each_admitted_one_initialize
                 || world.alice.get(&snapshot),
                 |snapshot| snapshot["status"]["conditions"].is_array(),
             );
+            if let Some(selectors) = spec.get("resourceSelectors") {
+                world
+                    .hub
+                    .break_glass()
+                    .patch(&placement, json!({"spec": {"resourceSelectors": selectors}}))
+                    .ok();
+            }
             json!({"placementName": world.named(suffix)})
         };
         let after = |tasks: Value| [a(json!({"afterStageTasks": tasks})), b.clone()];

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{GROUP, Scope, World, guarded, merged};
+use crate::support::{GROUP, Gate, Hub, Scope, World, abuse, guarded, merged};
 
 pub fn review(operation: &str, object: &Value, old: &Value) -> Value {
     let kind = json!({"group": GROUP, "version": "v1beta1", "kind": object["kind"]});
@@ -111,4 +111,12 @@ fn a_denial_is_logged_with_user_object_and_rule_and_users_text_stays_text() {
         ],
     );
     assert!(!log.contains('\u{1b}'));
+}
+
+#[test]
+fn hostile_requests_and_a_thousand_idle_connections_are_ended_while_good_requests_are_answered() {
+    let hub = Hub::start();
+    let gate = Gate::start(&hub, &[]);
+    abuse::while_writing(&hub, || abuse::everything(&hub, &gate));
+    assert!(gate.metric(&["fleetgate_refused_requests_total", "too-slow"]) >= 1.0);
 }

@@ -5,7 +5,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::admission::assert_says;
-use crate::support::{Client, FLEETGATE, Gate, Hub, Reply, Scope, World, merged, wait_until};
+use crate::support::{
+    Client, FLEETGATE, Gate, Hub, Reply, Scope, World, free_address, merged, tethered, text, wait_until,
+};
 
 #[test]
 fn observing_reports_what_it_would_refuse_and_touches_nothing() {
@@ -77,4 +79,57 @@ fn explain_lists_the_rules_and_explains_one() {
     let (code, said) = explain(&["run-conflct"]);
     assert_eq!(code, Some(2));
     assert_says(&said, &[r#"did you mean "run-conflict""#]);
+}
+
+#[test]
+fn logs_can_be_json_and_never_hold_a_secrets_content() {
+    let hub = Hub::start();
+    let (address, kubeconfig) = (free_address(), hub.dir.join("fleetgate-drive.kubeconfig"));
+    let log = hub.dir.join("json.log");
+    let mut serve = tethered(FLEETGATE);
+    serve.args([
+        "serve",
+        "--loops=staged",
+        "--listen",
+        &address,
+        "--ops-listen",
+        &free_address(),
+        "--register-url",
+        &format!("https://{address}"),
+    ]);
+    serve
+        .env("KUBECONFIG", kubeconfig)
+        .env("FLEETGATE_LOG_FORMAT", "json")
+        .env("RUST_LOG", "trace,kube_client=trace");
+    let mut replica = serve.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
+    hub.wait_until_consulted();
+    let world = World::staged(&hub, Scope::Cluster, "json", &[("a", 1)]);
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "namespace": world.name}, "stringData": {"a": "a password to keep"}});
+    let secret = hub.admin.create(&secret).ok();
+    world.succeeds(&world.start("one"));
+    world
+        .alice
+        .create(&world.run_of("two", "Run", "9"))
+        .denied("run-snapshot-missing", "spec.resourceSnapshotIndex");
+    replica.wait().unwrap();
+
+    let log = std::fs::read_to_string(log).unwrap();
+    let lines: Vec<Value> = log
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'))
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert!(lines.iter().any(|line| line["message"] == "denied"
+        && line["user"] == "alice"
+        && line["rule"] == "run-snapshot-missing"));
+    let ours = hub.admin.get(&Gate::secret());
+    for content in [
+        text(&secret["data"]["a"]),
+        "a password to keep",
+        text(&ours["data"]["ca.key"]),
+        text(&ours["data"]["tls.key"]),
+        "PRIVATE KEY",
+    ] {
+        assert!(!log.contains(content));
+    }
 }

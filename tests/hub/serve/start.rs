@@ -30,13 +30,8 @@ fn failure(kubeconfig: &Path, flags: &[&str]) -> String {
 fn a_failure_at_start_is_one_message_with_the_remedy() {
     let hub = Hub::start();
     let own = hub.dir.join("fleetgate.kubeconfig");
-    let edited = |pointer: &str, value: String| {
-        let mut config: Value = serde_json::from_slice(&std::fs::read(&own).unwrap()).unwrap();
-        *config.pointer_mut(pointer).unwrap() = value.into();
-        let path = hub.dir.join("edited.kubeconfig");
-        std::fs::write(&path, config.to_string()).unwrap();
-        path
-    };
+    let edited =
+        |pointer: &str, value: String| hub.edited_kubeconfig("fleetgate.kubeconfig", pointer, &value);
     assert_says(&failure(&hub.dir.join("absent"), &[]), &["no usable kubeconfig", "Set KUBECONFIG"]);
     assert_says(
         &failure(&edited("/clusters/0/cluster/server", format!("https://{}", free_address())), &[]),
@@ -54,6 +49,19 @@ fn a_failure_at_start_is_one_message_with_the_remedy() {
     );
     assert_says(&failure(&own, &["--rule", "run-conflicts=off"]), &[r#"did you mean "run-conflict""#]);
     assert_says(&failure(&own, &["--register-url", "http://127.0.0.1:1"]), &["https URL"]);
+
+    assert_says(
+        &failure(&own, &["--loops=staged"]),
+        &["missing permissions", "patch, delete: clusterresourcebindings"],
+    );
+    assert_says(
+        &failure(&own, &["--tls-cert=absent.crt", "--tls-key=absent.key"]),
+        &["cannot read absent.crt"],
+    );
+    assert_says(
+        &failure(&own, &["--client-ca", own.to_str().unwrap()]),
+        &["must be a PEM file of CA certificates"],
+    );
 
     let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("stagedupdateruns.{GROUP}")}});
     hub.admin.delete(&crd).ok();

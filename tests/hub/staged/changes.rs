@@ -85,7 +85,11 @@ fn an_evicted_cluster_is_bound_again_once_its_old_binding_is_gone_and_the_run_wa
                 || world.binding(short),
                 |binding| binding["spec"]["state"] == "Bound",
             );
+            world.set_state(&run, "Stop").ok();
+            world.reaches(&run, "Progressing", "UpdateRunStopping");
             world.tell(short, "succeed");
+            world.reaches(&run, "Progressing", "UpdateRunStopped");
+            world.set_state(&run, "Run").ok();
         }
         world.succeeds(&run);
         assert_eq!(world.on_snapshot(0), ["a-1", "b-1"]);

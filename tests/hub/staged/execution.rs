@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{approval, message, wait_for_bound, wait_for_event};
+use super::{approval, message, require_of_bindings, wait_for_bound, wait_for_event};
 use crate::admission::assert_says;
 use crate::support::{
     Recorder, SCOPES, World, condition, driven, find_condition, items, merged, name_of, reason, text,
@@ -219,22 +219,42 @@ fn a_new_apply_strategy_reaches_bindings_whole_with_the_next_run() {
 
 #[test]
 fn work_in_progress_is_not_reported_as_trouble() {
-    let world = World::staged(driven(), SCOPES[0], "at-work", &[("a", 1)]);
-    world
-        .alice
-        .patch(
-            &world.cluster("a-1"),
-            json!({"metadata": {"annotations": {"sandbox.fleetgate.dev/delay": "1h"}}}),
-        )
-        .ok();
-    let run = world.start("one");
-    wait_until(
-        "the member to be at work",
-        || world.binding("a-1"),
-        |binding| reason(&binding["status"], "Applied") == "NotAllWorkHaveBeenApplied",
-    );
-    assert!(
-        message(&world.reaches(&run, "Progressing", "UpdateRunStuck"), "Progressing")
-            .ends_with(&world.named("a-1"))
-    );
+    for scope in SCOPES {
+        let world = World::staged(driven(), scope, "at-work", &[("a", 1)]);
+        world
+            .alice
+            .patch(
+                &world.cluster("a-1"),
+                json!({"metadata": {"annotations": {"sandbox.fleetgate.dev/delay": "1h"}}}),
+            )
+            .ok();
+        let run = world.start("one");
+        wait_until(
+            "the member to be at work",
+            || world.binding("a-1"),
+            |binding| reason(&binding["status"], "Applied") == "NotAllWorkHaveBeenApplied",
+        );
+        assert!(
+            message(&world.reaches(&run, "Progressing", "UpdateRunStuck"), "Progressing")
+                .ends_with(&world.named("a-1"))
+        );
+    }
+}
+
+#[test]
+fn a_bind_that_keeps_being_refused_makes_the_run_stuck_and_says_why() {
+    for scope in SCOPES {
+        let world = World::staged(driven(), scope, "refused", &[("a", 1)]);
+        let policy = require_of_bindings(&world, "UPDATE", "object.spec.state != 'Bound'");
+        wait_until(
+            "the policy",
+            || world.hub.hub_agent().dry_run().patch(&world.binding("a-1"), world.binding_to(0)).code,
+            |&code| code == 422,
+        );
+        let run = world.start("one");
+        world.reaches(&run, "Progressing", "UpdateRunStuck");
+        assert_says(&wait_for_event(&world, &run, "StepFailed"), &["ValidatingAdmissionPolicy"]);
+        world.hub.admin.delete(&policy).ok();
+        world.succeeds(&run);
+    }
 }

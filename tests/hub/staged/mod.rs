@@ -9,7 +9,7 @@ mod stopping;
 
 use serde_json::{Value, json};
 
-use crate::support::{World, find_condition, text, wait_until};
+use crate::support::{GROUP, World, find_condition, text, wait_until};
 
 pub fn approval() -> Value {
     json!([{"type": "Approval"}])
@@ -27,4 +27,27 @@ pub fn wait_for_bound(world: &World, index: u32, clusters: &[&str]) {
 #[track_caller]
 pub fn wait_for_event(world: &World, run: &Value, reason: &str) -> String {
     wait_until(reason, || world.alice.events(run, reason), |events| !events.is_empty()).join("\n")
+}
+
+/// Has the API server refuse writes to the world's bindings that fail a CEL expression. Returns the policy's binding.
+fn require_of_bindings(world: &World, operation: &str, expression: &str) -> Value {
+    let object = |kind: &str, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": world.name}, "spec": spec});
+    let rule = json!({"apiGroups": [GROUP], "apiVersions": ["v1beta1"], "operations": [operation], "resources": ["clusterresourcebindings", "resourcebindings"]});
+    let constraints = json!({"resourceRules": [rule], "objectSelector": {"matchLabels": {"kubernetes-fleet.io/parent-CRP": world.name}}});
+    world
+        .hub
+        .admin
+        .create(&object(
+            "ValidatingAdmissionPolicy",
+            json!({"matchConstraints": constraints, "validations": [{"expression": expression}]}),
+        ))
+        .ok();
+    world
+        .hub
+        .admin
+        .create(&object(
+            "ValidatingAdmissionPolicyBinding",
+            json!({"policyName": world.name, "validationActions": ["Deny"]}),
+        ))
+        .ok()
 }

@@ -195,3 +195,28 @@ fn a_large_selection_is_split_and_a_missing_part_is_made_again() {
         assert_eq!(outline(), expected);
     }
 }
+
+#[test]
+fn the_index_of_a_deleted_snapshot_is_not_reused_while_a_run_names_it() {
+    for scope in SCOPES {
+        let world = World::staged(driven(), scope, "no-reuse", &[("a", 1)]);
+        take_snapshot(&world, "one");
+        world.hub.admin.delete(&snapshots(&world)[0]).ok();
+        world.edit_app("2");
+        assert_eq!(take_snapshot(&world, "two").1, "1");
+    }
+}
+
+#[test]
+fn an_object_too_large_to_store_fails_the_run_by_name_before_anything_is_written() {
+    for scope in SCOPES {
+        let world = World::staged(driven(), scope, "oversize", &[("a", 1)]);
+        world.edit_app(&"<".repeat(400_000));
+        let status = world.reaches(&world.start("one"), "Initialized", "UpdateRunInitializedFailed");
+        crate::admission::assert_says(
+            super::message(&status, "Initialized"),
+            &[r#"ConfigMap "settings" is "#],
+        );
+        assert_eq!(snapshots(&world), Vec::<Value>::new());
+    }
+}

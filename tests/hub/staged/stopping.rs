@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{approval, message, wait_for_bound, wait_for_event};
+use super::{approval, message, require_of_bindings, wait_for_bound, wait_for_event};
 use crate::support::{SCOPES, World, driven, find_condition, merged, now, reason, text, wait_until};
 
 /// The `Progressing` reason of each stage, the delete stage last.
@@ -99,6 +99,17 @@ fn the_delete_stage_empties_dropped_clusters_last_and_stops_only_when_all_its_de
             world.stage("b", json!({"afterStageTasks": approval()})),
         ]);
         ["old-2", "old-3"].into_iter().for_each(|short| world.tell(short, "hang"));
+        // Only a delete that is conditional on what the loop saw spares a binding that was just selected again.
+        require_of_bindings(
+            &world,
+            "DELETE",
+            "has(request.options.preconditions) && has(request.options.preconditions.resourceVersion)",
+        );
+        wait_until(
+            "the policy",
+            || world.hub.hub_agent().dry_run().delete(&world.binding("old-1")).code,
+            |&code| code == 422,
+        );
         let run = world.start("two");
         let request = world.asks(&run, "after", "b");
         assert!(world.bindings().iter().all(|binding| binding["metadata"]["deletionTimestamp"].is_null()));
@@ -147,5 +158,30 @@ fn a_binding_that_is_selected_again_is_not_deleted() {
         world.approve(&world.hub.break_glass(), &request).ok();
         world.reaches(&run, "Succeeded", "UpdateRunFailed");
         assert!(world.binding("old-1").is_object());
+    }
+}
+
+#[test]
+fn stop_does_not_adopt_clusters_that_an_earlier_run_left_on_the_same_snapshot() {
+    for scope in SCOPES {
+        let world = World::staged(driven(), scope, "no-adopt", &[("a", 3)]);
+        world.succeeds(&world.start("one"));
+        ["a-1", "a-2", "a-3"].into_iter().for_each(|short| world.tell(short, "hang"));
+        // A new policy raises every binding's generation, which leaves its conditions stale.
+        world.alice.patch(&world.placement(), json!({"spec": {"policy": world.policy("other")}})).ok();
+        let run = world.start("two");
+        world.reaches(&run, "Progressing", "UpdateRunProgressing");
+        wait_until(
+            "a-1 to start",
+            || world.alice.get(&run),
+            |run| !reason(&run["status"]["stagesStatus"][0]["clusters"][0], "Started").is_empty(),
+        );
+        world.set_state(&run, "Stop").clean();
+        world.tell("a-1", "succeed");
+        assert_eq!(
+            world.reaches(&run, "Progressing", "UpdateRunStopped")["stagesStatus"][0]["clusters"][1]
+                .get("conditions"),
+            None
+        );
     }
 }

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::Engine;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
@@ -13,18 +15,24 @@ use super::{Reply, eventually, items, name_of, text};
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
-    url: String,
+    pub url: String,
     token: String,
     impersonation: Vec<(&'static str, String)>,
     query: &'static str,
+}
+
+pub fn certificates(pem_in_base64: &Value) -> Vec<CertificateDer<'static>> {
+    let pem = base64::engine::general_purpose::STANDARD.decode(text(pem_in_base64)).unwrap();
+    CertificateDer::pem_slice_iter(&pem).map(Result::unwrap).collect()
 }
 
 /// `ca` is PEM in base64.
 pub fn agent_trusting(ca: &Value) -> ureq::Agent {
     #[expect(deprecated, reason = "ring is the provider that fleetgate is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let pem = base64::engine::general_purpose::STANDARD.decode(text(ca)).unwrap();
-    let roots = RootCerts::new_with_certs(&[Certificate::from_pem(&pem).unwrap()]);
+    let roots = RootCerts::new_with_certs(&Vec::from_iter(
+        certificates(ca).iter().map(|der| Certificate::from_der(der).to_owned()),
+    ));
     let config = ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(roots).build());
     config
         .proxy(None)

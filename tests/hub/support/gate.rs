@@ -1,13 +1,14 @@
 //! One `fleetgate serve` process, running under its own service account.
 
 use std::fs::File;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::Child;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::client::agent_trusting;
-use super::{FLEETGATE, Hub, free_address, wait_until};
+use super::{FLEETGATE, Hub, descendants, eventually, free_address, tethered, wait_until};
 
 pub struct Gate {
     /// Closing its standard input kills the replica with SIGKILL.
@@ -32,21 +33,38 @@ impl Gate {
     }
 
     fn spawn_at(hub: &Hub, listen: String, register_url: Option<&str>, flags: &[&str]) -> Self {
-        let (ops, log) = (free_address(), hub.dir.join(format!("fleetgate-{listen}.log")));
-        let mut command = Command::new(FLEETGATE);
+        let drives = flags.iter().any(|flag| flag.starts_with("--loops"));
+        let kubeconfig =
+            hub.dir.join(if drives { "fleetgate-drive.kubeconfig" } else { "fleetgate.kubeconfig" });
+        let arguments = ["serve"]
+            .iter()
+            .chain(flags)
+            .copied()
+            .chain(register_url.into_iter().flat_map(|url| ["--register-url", url]));
+        Self::run(&kubeconfig, listen, &Vec::from_iter(arguments))
+    }
+
+    /// Runs with exactly these credentials and arguments, but for the two addresses.
+    pub fn run(kubeconfig: &Path, listen: String, arguments: &[&str]) -> Self {
+        let (ops, log) = (free_address(), kubeconfig.with_file_name(format!("fleetgate-{listen}.log")));
+        let mut command = tethered(FLEETGATE);
         command
-            .args(["sandbox-tether", "--", FLEETGATE, "serve", "--listen", &listen, "--ops-listen", &ops])
-            .args(flags);
-        command
-            .args(register_url.iter().flat_map(|url| ["--register-url", url]))
-            .env("KUBECONFIG", hub.dir.join("fleetgate.kubeconfig"));
-        let tether = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(File::create(&log).unwrap())
-            .spawn()
-            .unwrap();
-        Self { tether, listen, ops, log }
+            .args(arguments)
+            .args(["--listen", &listen, "--ops-listen", &ops])
+            .env("KUBECONFIG", kubeconfig);
+        Self { tether: command.stderr(File::create(&log).unwrap()).spawn().unwrap(), listen, ops, log }
+    }
+
+    pub fn pid(&self) -> Pid {
+        descendants(self.tether.id())[0]
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub fn exits_cleanly(&mut self) -> bool {
+        eventually("the replica to exit", || self.tether.try_wait().unwrap().ok_or(())).success()
     }
 
     pub fn wait_until_ready(&self) {
@@ -79,14 +97,19 @@ impl Gate {
         std::fs::read_to_string(&self.log).unwrap()
     }
 
-    /// Posts straight to the TLS port, trusting the CA in fleetgate's Secret.
+    /// Posts straight to the TLS port, on a new connection, trusting the published `caBundle`.
     pub fn post(&self, hub: &Hub, path: &str, body: &[u8]) -> (u16, String) {
-        let ca = hub.admin.get(&Self::secret())["data"]["ca.crt"].take();
+        let ca = Self::ca_bundle(hub);
         let request = agent_trusting(&ca)
             .post(format!("https://{}{path}", self.listen))
             .content_type("application/json");
         let mut response = request.send(body).unwrap();
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
+    /// PEM in base64.
+    pub fn ca_bundle(hub: &Hub) -> Value {
+        hub.admin.get(&Self::configuration("Validating"))["webhooks"][0]["clientConfig"]["caBundle"].take()
     }
 
     pub fn secret() -> Value {
@@ -103,7 +126,11 @@ impl Drop for Gate {
     fn drop(&mut self) {
         let _ = self.tether.wait();
         if std::thread::panicking() {
-            eprintln!("fleetgate's log:\n{}", self.log());
+            let log = self.log();
+            eprintln!(
+                "the end of fleetgate's log:\n{}",
+                &log[log.floor_char_boundary(log.len().saturating_sub(3000))..]
+            );
         }
     }
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::{Balancer, Client, FLEETGATE, GROUP, Gate, wait_until};
+use super::{Balancer, Client, FLEETGATE, GROUP, Gate, descendants, ps, tethered, wait_until};
 
 /// `fleetgate sandbox` with the simulated scheduler, whatever the environment says.
 pub fn sandbox() -> Command {
@@ -45,6 +46,32 @@ impl Hub {
         };
         let path = PathBuf::from(path);
         Self { sandbox, dir: path.parent().unwrap().to_owned(), admin: Client::from_kubeconfig(&path) }
+    }
+
+    /// A copy of one of the sandbox's kubeconfigs with one value changed.
+    pub fn edited_kubeconfig(&self, name: &str, pointer: &str, value: &str) -> PathBuf {
+        let mut config: Value = serde_json::from_slice(&std::fs::read(self.dir.join(name)).unwrap()).unwrap();
+        *config.pointer_mut(pointer).unwrap() = value.into();
+        let path = self.dir.join(format!("edited-{:08x}.kubeconfig", fastrand::u32(..)));
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+
+    /// Kills the API server, and returns a command that starts it again.
+    pub fn kill_api_server(&self) -> Command {
+        let is_it = |(_, line): &(Pid, String)| {
+            line.split(' ').next().is_some_and(|program| program.ends_with("/kube-apiserver"))
+        };
+        let (pid, line) =
+            descendants(self.sandbox.id()).into_iter().map(|pid| (pid, ps(pid, "args"))).find(is_it).unwrap();
+        kill_process(pid, Signal::KILL).unwrap();
+        let (program, flags) = line.split_once(" --").unwrap();
+        let mut again = tethered(program);
+        again
+            .args(flags.split(" --").map(|flag| format!("--{flag}")))
+            .current_dir(&self.dir)
+            .stderr(Stdio::null());
+        again
     }
 
     pub fn user(&self, name: &str) -> Client {

@@ -1,9 +1,11 @@
 //! Hubs, replicas, clients and fixtures.
 
+pub mod abuse;
 mod balancer;
 mod client;
 mod gate;
 mod hub;
+mod process;
 mod release;
 mod reply;
 mod world;
@@ -15,9 +17,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub use balancer::Balancer;
-pub use client::{Client, path_of};
+pub use client::{Client, certificates, path_of};
 pub use gate::Gate;
 pub use hub::{Guarded, Hub, driven, guarded, on_generated_crds, sandbox};
+pub use process::{descendants, ps, tethered};
 pub use release::{Recorder, reason, version_of};
 pub use reply::Reply;
 pub use world::{SCOPES, Scope, World};

@@ -1,0 +1,31 @@
+groups:
+  - name: fleetgate
+    rules:
+      - alert: FleetgateDown
+        expr: absent(fleetgate_cache_age_seconds < 60)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No fleetgate replica is up with a current cache, so new placements and runs may be refused.
+      - alert: FleetgateNoLeader
+        expr: max(fleetgate_leader) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: No replica leads. In drive mode, runs do not advance.
+      - alert: FleetgateCertificateExpiring
+        expr: fleetgate_certificate_expiry_timestamp_seconds > 0 < time() + 7 * 86400
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The serving certificate expires within a week and has not been renewed.
+      - alert: FleetgateClaimsUndecided
+        expr: increase(fleetgate_claims_total{outcome="undecided"}[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Runs were refused because their claim could not be decided.
+      - alert: FleetgateTwoControllers
+        expr: increase(fleetgate_loop_stand_downs_total[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Both fleetgate and another controller are driving update runs.

@@ -1,0 +1,133 @@
+{{- if and .Values.observe .Values.loops }}
+{{- fail "observe changes nothing on the hub, so it cannot be combined with loops" }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "fleetgate.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      {{- include "fleetgate.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "fleetgate.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: fleetgate
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 20 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "fleetgate.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- range $field, $value := dict "imagePullSecrets" .Values.image.pullSecrets "priorityClassName" .Values.priorityClassName "nodeSelector" .Values.nodeSelector "tolerations" .Values.tolerations }}
+      {{- if $value }}
+      {{ $field }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: fleetgate
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --listen=0.0.0.0:9443
+            - --ops-listen=0.0.0.0:8080
+            - --namespace={{ .Release.Namespace }}
+            - --log-format={{ .Values.logFormat }}
+            - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
+            - {{ printf "--trusted-user=%s" (join "," .Values.trustedUsers) | quote }}
+            - {{ printf "--trusted-group=%s" (join "," .Values.trustedGroups) | quote }}
+            {{- if .Values.observe }}
+            - --observe
+            {{- end }}
+            {{- with .Values.loops }}
+            - --loops={{ join "," . }}
+            {{- end }}
+            {{- range $id, $level := .Values.rules }}
+            - {{ printf "--rule=%s=%s" $id $level | quote }}
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - --tls-cert=/etc/fleetgate/tls/tls.crt
+            - --tls-key=/etc/fleetgate/tls/tls.key
+            {{- if not .Values.tls.certManagerCertificate }}
+            - --tls-ca=/etc/fleetgate/tls/ca.crt
+            {{- end }}
+            {{- end }}
+            {{- if .Values.tls.clientCAConfigMap }}
+            - --client-ca=/etc/fleetgate/client-ca/ca.crt
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - name: webhook
+              containerPort: 9443
+            - name: ops
+              containerPort: 8080
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: ops
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: ops
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          {{- if or .Values.tls.secretName .Values.tls.clientCAConfigMap }}
+          volumeMounts:
+            {{- if .Values.tls.secretName }}
+            - name: tls
+              mountPath: /etc/fleetgate/tls
+              readOnly: true
+            {{- end }}
+            {{- if .Values.tls.clientCAConfigMap }}
+            - name: client-ca
+              mountPath: /etc/fleetgate/client-ca
+              readOnly: true
+            {{- end }}
+      volumes:
+        {{- with .Values.tls.secretName }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+        {{- with .Values.tls.clientCAConfigMap }}
+        - name: client-ca
+          configMap:
+            name: {{ quote . }}
+        {{- end }}
+          {{- end }}

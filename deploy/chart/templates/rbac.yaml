@@ -1,0 +1,39 @@
+{{- /* files/rbac.json is generated from the table that fleetgate checks its permissions against at start. */ -}}
+{{- $table := .Files.Get "files/rbac.json" | fromJson }}
+{{- $duties := concat (list "always") .Values.loops }}
+{{- if not .Values.tls.secretName }}
+{{- $duties = append $duties "keepsSecret" }}
+{{- end }}
+{{- if not .Values.tls.certManagerCertificate }}
+{{- $duties = append $duties "publishesCA" }}
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "fleetgate.metadata" . | nindent 2 }}
+{{- range $kind, $metadata := dict "ClusterRole" "fleetgate.clusterMetadata" "Role" "fleetgate.metadata" }}
+{{- $rules := list }}
+{{- range $duties }}
+{{- $rules = concat $rules (index $table . $kind) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- include $metadata $ | nindent 2 }}
+rules:
+  {{- toYaml $rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include $metadata $ | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: fleetgate
+subjects:
+  - kind: ServiceAccount
+    name: fleetgate
+    namespace: {{ $.Release.Namespace }}
+{{- end }}

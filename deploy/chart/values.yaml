@@ -1,0 +1,73 @@
+image:
+  # No image is published. Build the Dockerfile, and name yours here.
+  repository: fleetgate
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+replicas: 2
+
+# Deny nothing, change nothing, fail open, and report what would have been refused.
+observe: false
+
+# [staged] drives update runs. The hub agent then needs --enable-staged-update-run-apis=false.
+loops: []
+
+# Rule levels, such as {run-not-started: "off"}. Quote "off": YAML reads it as false.
+rules: {}
+
+# Whose writes are not validated. The hub agent should be among them.
+trustedUsers: []
+trustedGroups:
+  - system:serviceaccounts:fleet-system
+
+tls:
+  # Empty: fleetgate makes and rotates its own CA. Otherwise a Secret with tls.crt and tls.key.
+  secretName: ""
+  # The cert-manager Certificate behind that Secret, whose CA cert-manager injects.
+  # Empty: fleetgate publishes the Secret's ca.crt itself.
+  certManagerCertificate: ""
+  # A ConfigMap with ca.crt. Only clients with a certificate from that CA are then served.
+  clientCAConfigMap: ""
+
+logFormat: json
+
+# How long a replica goes on serving after SIGTERM.
+shutdownDelaySeconds: 10
+
+# More flags for `fleetgate serve`, such as --stuck-after=10m. Flags that the values above set must be
+# set there, because the webhook rules and RBAC follow them.
+extraArgs: []
+
+service:
+  port: 443
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 1Gi
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers. Empty allows everyone, because no selector names the API server on every cluster.
+  webhookFrom: []
+  metricsFrom: []
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# For `helm template`. With `helm install`, use --create-namespace.
+createNamespace: false
+
+priorityClassName: ""
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []

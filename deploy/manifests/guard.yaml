@@ -1,0 +1,975 @@
+---
+# Source: fleetgate/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: fleet-gate
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: fleetgate/templates/network-policy.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  namespace: fleet-gate
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: fleetgate
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: ops
+          protocol: TCP
+    - ports:
+        - port: webhook
+          protocol: TCP
+
+---
+# Source: fleetgate/templates/disruption-budget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  namespace: fleet-gate
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fleetgate
+
+---
+# Source: fleetgate/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: fleet-gate
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: fleetgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacements
+    - resourceplacements
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdatestrategies
+    - stagedupdatestrategies
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdateruns
+    - stagedupdateruns
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterapprovalrequests
+    - approvalrequests
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourcebindings
+    - resourcebindings
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterschedulingpolicysnapshots
+    - schedulingpolicysnapshots
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourcesnapshots
+    - resourcesnapshots
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacementevictions
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - fleetgate
+    resources:
+    - validatingwebhookconfigurations
+    - mutatingwebhookconfigurations
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - fleetgate
+    resources:
+    - validatingwebhookconfigurations
+    - mutatingwebhookconfigurations
+    verbs:
+    - update
+---
+# Source: fleetgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: fleetgate
+subjects:
+  - kind: ServiceAccount
+    name: fleetgate
+    namespace: fleet-gate
+---
+# Source: fleetgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: fleet-gate
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+    - list
+    - create
+    - update
+    - delete
+  - apiGroups:
+    - ""
+    resourceNames:
+    - fleetgate-tls
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+    - update
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - create
+---
+# Source: fleetgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: fleet-gate
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: fleetgate
+subjects:
+  - kind: ServiceAccount
+    name: fleetgate
+    namespace: fleet-gate
+
+---
+# Source: fleetgate/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: fleet-gate
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: fleetgate
+  ports:
+    - name: webhook
+      port: 443
+      targetPort: webhook
+    - name: ops
+      port: 8080
+      targetPort: ops
+
+---
+# Source: fleetgate/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: fleet-gate
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fleetgate
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: fleetgate
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      serviceAccountName: fleetgate
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fleetgate
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fleetgate
+      containers:
+        - name: fleetgate
+          image: "fleetgate:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --listen=0.0.0.0:9443
+            - --ops-listen=0.0.0.0:8080
+            - --namespace=fleet-gate
+            - --log-format=json
+            - --shutdown-delay=10s
+            - "--trusted-user="
+            - "--trusted-group=system:serviceaccounts:fleet-system"
+          ports:
+            - name: webhook
+              containerPort: 9443
+            - name: ops
+              containerPort: 8080
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: ops
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: ops
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+
+---
+# Source: fleetgate/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /mutate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    matchPolicy: Equivalent
+    name: placement-defaults.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterresourceplacements
+      - resourceplacements
+      scope: '*'
+    sideEffects: None
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /mutate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    matchPolicy: Equivalent
+    name: binding-defaults.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      resources:
+      - clusterresourcebindings
+      - resourcebindings
+      scope: '*'
+    sideEffects: None
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /mutate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
+        'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by']
+      name: applies
+    matchPolicy: Equivalent
+    name: run-starter.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterstagedupdateruns
+      - stagedupdateruns
+      scope: '*'
+    sideEffects: None
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /mutate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    matchPolicy: Equivalent
+    name: approver.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - clusterapprovalrequests/status
+      - approvalrequests/status
+      scope: '*'
+    sideEffects: None
+    timeoutSeconds: 3
+---
+# Source: fleetgate/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || (!(request.userInfo.?username.orValue('')
+        in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
+        && object.?spec != oldObject.?spec)
+      name: applies
+    matchPolicy: Equivalent
+    name: placement.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterresourceplacements
+      - resourceplacements
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
+        || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
+        || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
+      name: applies
+    matchPolicy: Equivalent
+    name: placement-edit.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - clusterresourceplacements
+      - resourceplacements
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || (!(request.userInfo.?username.orValue('')
+        in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
+        && object.?spec != oldObject.?spec)
+      name: applies
+    matchPolicy: Equivalent
+    name: strategy.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterstagedupdatestrategies
+      - stagedupdatestrategies
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
+        || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
+        || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
+      name: applies
+    matchPolicy: Equivalent
+    name: strategy-edit.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - clusterstagedupdatestrategies
+      - stagedupdatestrategies
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
+        'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.spec.?resourceSnapshotIndex.orValue('')
+        != oldObject.spec.?resourceSnapshotIndex.orValue('')
+      name: applies
+    matchPolicy: Equivalent
+    name: run.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterstagedupdateruns
+      - stagedupdateruns
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
+        || (object.spec.?state.orValue('''') == ''Run'' && oldObject.spec.?state.orValue('''')
+        != ''Run'') || object.metadata.?annotations[?''fleetgate.dev/started-by''] !=
+        oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.spec.?resourceSnapshotIndex.orValue(''''))'
+      name: applies
+    matchPolicy: Equivalent
+    name: run-edit.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - clusterstagedupdateruns
+      - stagedupdateruns
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && (request.operation == ''CREATE''
+        || object.?spec != oldObject.?spec)'
+      name: applies
+    matchPolicy: Equivalent
+    name: binding.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterresourcebindings
+      - resourcebindings
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && !(!(request.userInfo.?username.orValue('''')
+        in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
+        && (request.operation == ''CREATE'' || object.?spec != oldObject.?spec))'
+      name: applies
+    matchPolicy: Equivalent
+    name: binding-edit.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - clusterresourcebindings
+      - resourcebindings
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"])'
+      name: applies
+    matchPolicy: Equivalent
+    name: run-status.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - clusterstagedupdateruns/status
+      - stagedupdateruns/status
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"])'
+      name: applies
+    matchPolicy: Equivalent
+    name: approval.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      resources:
+      - clusterapprovalrequests
+      - approvalrequests
+      scope: '*'
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - clusterapprovalrequests/status
+      - approvalrequests/status
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"])'
+      name: applies
+    matchPolicy: Equivalent
+    name: approval-edit.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - clusterapprovalrequests
+      - approvalrequests
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"])'
+      name: applies
+    matchPolicy: Equivalent
+    name: binding-delete.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - DELETE
+      resources:
+      - clusterresourcebindings
+      - resourcebindings
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"])'
+      name: applies
+    matchPolicy: Equivalent
+    name: fleet-change.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - DELETE
+      resources:
+      - clusterresourceplacements
+      - resourceplacements
+      scope: '*'
+    - apiGroups:
+      - cluster.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - memberclusters
+      scope: '*'
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      resources:
+      - clusterresourceplacementevictions
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    matchPolicy: Exact
+    name: legacy-version.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterstagedupdateruns/status
+      - clusterstagedupdateruns
+      scope: '*'
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterstagedupdatestrategies/status
+      - clusterstagedupdatestrategies
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10

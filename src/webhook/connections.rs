@@ -1,0 +1,114 @@
+//! Bounds the open connections. At the limit a new one displaces the least useful, so idle ones cannot lock the API server out.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+
+/// From the first to be displaced to the last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    Unused,
+    Receiving,
+    Idle,
+    Judging,
+}
+
+#[derive(Clone)]
+pub struct Connections(Arc<Mutex<Table>>);
+
+struct Table {
+    limit: usize,
+    next_id: u64,
+    open: HashMap<u64, (Activity, Instant, CancellationToken)>,
+}
+
+/// One connection's place in the table, until this is dropped.
+pub struct Slot {
+    connections: Connections,
+    id: u64,
+    pub displaced: CancellationToken,
+}
+
+impl Connections {
+    fn table(&self) -> MutexGuard<'_, Table> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn up_to(limit: usize) -> Self {
+        Self(Arc::new(Mutex::new(Table { limit, next_id: 0, open: HashMap::new() })))
+    }
+
+    pub async fn accept(&self, listener: &TcpListener) -> (TcpStream, Slot) {
+        loop {
+            match listener.accept().await {
+                Ok((socket, _)) => return (socket, self.admit()),
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                // The process has run out of file descriptors before the limit.
+                Err(_) => {
+                    self.table().displace();
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+            }
+        }
+    }
+
+    fn admit(&self) -> Slot {
+        let mut table = self.table();
+        if table.open.len() >= table.limit {
+            table.displace();
+        }
+        let (id, displaced) = (table.next_id, CancellationToken::new());
+        table.next_id += 1;
+        table.open.insert(id, (Activity::Unused, Instant::now(), displaced.clone()));
+        Slot { connections: self.clone(), id, displaced }
+    }
+}
+
+impl Table {
+    fn displace(&mut self) {
+        let least_useful =
+            self.open.iter().min_by_key(|(_, (activity, since, _))| (*activity, *since)).map(|(id, _)| *id);
+        if let Some((.., displaced)) = least_useful.and_then(|id| self.open.remove(&id)) {
+            displaced.cancel();
+        }
+    }
+}
+
+impl Slot {
+    pub fn set(&self, activity: Activity) {
+        if let Some(entry) = self.connections.table().open.get_mut(&self.id) {
+            (entry.0, entry.1) = (activity, Instant::now());
+        }
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.connections.table().open.get(&self.id).is_none_or(|(activity, ..)| *activity == Activity::Unused)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.connections.table().open.remove(&self.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn at_the_limit_the_oldest_unused_connection_goes_and_a_working_one_stays() {
+        let connections = Connections::up_to(5);
+        let mut slots: Vec<_> = (0..5).map(|_| connections.admit()).collect();
+        slots[0].set(Activity::Idle);
+        slots[1].set(Activity::Judging);
+        slots[3..].iter().for_each(|slot| slot.set(Activity::Receiving));
+        slots.push(connections.admit());
+        let displaced = slots.iter().enumerate().filter(|(_, slot)| slot.displaced.is_cancelled());
+        assert_eq!(displaced.map(|(at, _)| at).collect::<Vec<_>>(), [2]);
+    }
+}

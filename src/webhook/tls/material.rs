@@ -1,0 +1,254 @@
+//! The self-managed CA and serving certificate, as stored in the Secret, and when to replace them. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Context;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::ByteString;
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+
+use super::pair::Pair;
+
+const CA_OUTLIVES: i32 = 10;
+/// Allows for an API server whose clock is behind ours.
+const BACKDATE: SignedDuration = SignedDuration::from_hours(1);
+const LONGEST_OVERLAP: SignedDuration = SignedDuration::from_mins(10);
+const PREVIOUS_CA: &str = "previous-ca.crt";
+
+pub type SecretData = BTreeMap<String, ByteString>;
+
+pub struct Policy {
+    /// The names that the API server may know fleetgate by.
+    pub hosts: BTreeSet<String>,
+    /// Of a serving certificate. Each certificate is replaced when a third of its lifetime is left.
+    pub lifetime: SignedDuration,
+}
+
+impl Policy {
+    /// How long each step of a rotation is given to reach every API server and replica.
+    pub fn overlap(&self) -> SignedDuration {
+        (self.lifetime / 5).min(LONGEST_OVERLAP)
+    }
+}
+
+#[derive(Clone)]
+pub struct Material {
+    ca: Pair,
+    pub serving: Pair,
+    rotation: Rotation,
+}
+
+#[derive(Clone)]
+enum Rotation {
+    None,
+    /// This CA is trusted too, and will sign next.
+    TrustBoth(Pair),
+    /// The new CA signs. This certificate, the old one's, is trusted until no replica serves what it signed.
+    Switched(String),
+}
+
+impl Material {
+    /// What the Secret holds, with whatever is missing or broken in it made anew. `None` without a usable CA.
+    pub fn read(data: &SecretData, policy: &Policy, now: Timestamp) -> Option<Self> {
+        let text = |name: &str| String::from_utf8(data.get(name)?.0.clone()).ok();
+        let pair = |name: &str| {
+            Pair::new(text(&format!("{name}.crt"))?, text(&format!("{name}.key"))?)
+                .ok()
+                .filter(|pair| now < pair.expires)
+        };
+        let ca = pair("ca")?;
+        let serving = pair("tls").or_else(|| new_serving(&ca, policy.hosts.clone(), policy, now).ok())?;
+        let rotation =
+            pair("next-ca").map(Rotation::TrustBoth).or_else(|| text(PREVIOUS_CA).map(Rotation::Switched));
+        Some(Self { ca, serving, rotation: rotation.unwrap_or(Rotation::None) })
+    }
+
+    pub fn new(policy: &Policy, now: Timestamp) -> anyhow::Result<Self> {
+        let ca = new_ca(policy, now)?;
+        Ok(Self {
+            serving: new_serving(&ca, policy.hosts.clone(), policy, now)?,
+            ca,
+            rotation: Rotation::None,
+        })
+    }
+
+    pub fn write(&self, data: &mut SecretData) {
+        data.retain(|name, _| !name.starts_with("next-ca.") && name != PREVIOUS_CA);
+        let mut pairs = vec![("ca", &self.ca), ("tls", &self.serving)];
+        match &self.rotation {
+            Rotation::None => {}
+            Rotation::TrustBoth(next) => pairs.push(("next-ca", next)),
+            Rotation::Switched(previous) => {
+                data.extend([(PREVIOUS_CA.into(), ByteString(previous.clone().into()))])
+            }
+        }
+        for (name, pair) in pairs {
+            data.insert(format!("{name}.crt"), ByteString(pair.certificate.clone().into()));
+            data.insert(format!("{name}.key"), ByteString(pair.key.clone().into()));
+        }
+    }
+
+    /// What the API server is to trust. It differs from one step of a rotation to the next.
+    pub fn bundle(&self) -> String {
+        let other = match &self.rotation {
+            Rotation::None => "",
+            Rotation::TrustBoth(next) => &next.certificate,
+            Rotation::Switched(previous) => previous,
+        };
+        format!("{}{other}", self.ca.certificate)
+    }
+
+    /// Begins a rotation, unless one is under way.
+    pub fn retire_ca(&mut self, policy: &Policy, now: Timestamp) -> anyhow::Result<()> {
+        if let Rotation::None = self.rotation {
+            self.rotation = Rotation::TrustBoth(new_ca(policy, now)?);
+        }
+        Ok(())
+    }
+
+    /// Takes the step that is due. `has_settled` says that the bundle has been published for a whole overlap.
+    pub fn advance(&mut self, has_settled: bool, policy: &Policy, now: Timestamp) -> anyhow::Result<()> {
+        let is_ageing =
+            |pair: &Pair, lifetime: SignedDuration| pair.expires.duration_since(now) < lifetime / 3;
+        let mut renews =
+            is_ageing(&self.serving, policy.lifetime) || !self.serving.hosts.is_superset(&policy.hosts);
+        match self.rotation.clone() {
+            Rotation::None if is_ageing(&self.ca, policy.lifetime * CA_OUTLIVES) => {
+                self.retire_ca(policy, now)?
+            }
+            Rotation::TrustBoth(next) if has_settled => {
+                self.rotation = Rotation::Switched(std::mem::replace(&mut self.ca, next).certificate);
+                renews = true;
+            }
+            Rotation::Switched(_) if has_settled => self.rotation = Rotation::None,
+            _ => {}
+        }
+        if renews {
+            // Keeping the old names lets replicas that are reached under different ones share the certificate.
+            self.serving = new_serving(&self.ca, &self.serving.hosts | &policy.hosts, policy, now)?;
+        }
+        Ok(())
+    }
+}
+
+fn params(
+    name: &str,
+    hosts: BTreeSet<String>,
+    now: Timestamp,
+    lifetime: SignedDuration,
+) -> anyhow::Result<CertificateParams> {
+    let mut params = CertificateParams::new(Vec::from_iter(hosts))
+        .context("the host name cannot go into a certificate")?;
+    let at = |offset: SignedDuration| {
+        time::OffsetDateTime::from_unix_timestamp(now.as_second() + offset.as_secs())
+    };
+    (params.not_before, params.not_after) = (at(-BACKDATE)?, at(lifetime)?);
+    params.distinguished_name.push(DnType::CommonName, name);
+    Ok(params)
+}
+
+fn new_ca(policy: &Policy, now: Timestamp) -> anyhow::Result<Pair> {
+    let mut params = params(
+        &format!("fleetgate-ca@{}", now.as_millisecond()),
+        BTreeSet::new(),
+        now,
+        policy.lifetime * CA_OUTLIVES,
+    )?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    let key = KeyPair::generate()?;
+    Pair::new(params.self_signed(&key)?.pem(), key.serialize_pem())
+}
+
+fn new_serving(ca: &Pair, hosts: BTreeSet<String>, policy: &Policy, now: Timestamp) -> anyhow::Result<Pair> {
+    let mut params = params("fleetgate", hosts, now, policy.lifetime)?;
+    params.use_authority_key_identifier_extension = true;
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    let issuer = Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key)?)?;
+    let key = KeyPair::generate()?;
+    Pair::new(params.signed_by(&key, &issuer)?.pem(), key.serialize_pem())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rustls::client::WebPkiServerVerifier;
+    use rustls::client::danger::ServerCertVerifier;
+    use rustls::pki_types::pem::PemObject;
+    use rustls::pki_types::{CertificateDer, UnixTime};
+
+    use super::*;
+
+    const DAY: SignedDuration = SignedDuration::from_hours(24);
+    const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+    fn policy(host: &str) -> Policy {
+        Policy { hosts: [host.to_owned()].into(), lifetime: DAY * 30 }
+    }
+
+    fn is_trusted(serving: &Material, by: &Material, host: &'static str, now: Timestamp) -> bool {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(
+            CertificateDer::pem_slice_iter(by.bundle().as_bytes()).map(Result::unwrap),
+        );
+        let verifier = WebPkiServerVerifier::builder_with_provider(
+            roots.into(),
+            Arc::new(crate::hub::crypto_provider()),
+        )
+        .build()
+        .unwrap();
+        let now = UnixTime::since_unix_epoch(now.as_duration().unsigned_abs());
+        verifier
+            .verify_server_cert(&serving.serving.signer.cert[0], &[], &host.try_into().unwrap(), &[], now)
+            .is_ok()
+    }
+
+    fn through_the_secret(
+        material: &Material,
+        data: &mut SecretData,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Material {
+        material.write(data);
+        Material::read(data, policy, now).unwrap()
+    }
+
+    #[test]
+    fn over_two_rotations_a_replica_or_an_api_server_that_is_one_step_behind_still_connects() {
+        let (policy, mut data) = (policy("a.example"), SecretData::new());
+        let first = Material::new(&policy, START).unwrap();
+        let (mut material, mut rotations) = (first.clone(), 0);
+        for day in 1..450 {
+            let (before, now) = (material.clone(), START + DAY * day);
+            material.advance(day % 3 == 0, &policy, now).unwrap();
+            material = through_the_secret(&material, &mut data, &policy, now);
+            for (serving, by) in [(&material, &material), (&material, &before), (&before, &material)] {
+                assert!(is_trusted(serving, by, "a.example", now), "day {day}");
+            }
+            let has_switched = material.ca.certificate != before.ca.certificate;
+            assert!(!has_switched || day % 3 == 0, "it switched before the bundle had settled");
+            rotations += i32::from(has_switched);
+        }
+        assert_eq!((rotations, material.bundle().contains(&first.bundle())), (2, false));
+        assert_eq!(Vec::from_iter(data.keys()), ["ca.crt", "ca.key", "tls.crt", "tls.key"]);
+    }
+
+    #[test]
+    fn a_new_host_or_a_broken_serving_key_is_mended_under_the_same_ca() {
+        let (first, mut data) = (Material::new(&policy("a.example"), START).unwrap(), SecretData::new());
+        let mut wider = first.clone();
+        wider.advance(false, &policy("::1"), START).unwrap();
+        assert!(is_trusted(&wider, &first, "a.example", START) && is_trusted(&wider, &first, "::1", START));
+
+        first.write(&mut data);
+        data.insert("tls.key".into(), data["ca.key"].clone());
+        let mended = Material::read(&data, &policy("a.example"), START).unwrap();
+        assert!(mended.serving.key != first.ca.key && is_trusted(&mended, &first, "a.example", START));
+        assert!(Material::read(&data, &policy("a.example"), START + DAY * 301).is_none());
+    }
+}

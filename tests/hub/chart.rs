@@ -1,0 +1,256 @@
+//! The Helm chart. These tests need `helm` on `PATH`: `cargo test --test hub -- --ignored chart::`.
+//!
+//! No kubelet runs here, so each pod is played by a process with the Deployment's arguments and a token of its
+//! service account, and the Service is pointed at a balancer on loopback.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::admission::assert_says;
+use crate::staged::{approval, wait_for_bound};
+use crate::support::{
+    Balancer, Gate, Hub, SCOPES, Scope, World, free_address, items, merged, text, wait_until,
+};
+
+const NAMESPACE: &str = "fleet-gate";
+const ACCOUNT: &str = "system:serviceaccount:fleet-gate:fleetgate";
+const RELEASE: [&str; 2] = ["fleetgate", "deploy/chart"];
+
+fn try_helm(hub: Option<&Hub>, arguments: &[&[&str]]) -> Result<String, String> {
+    let mut helm = Command::new("helm");
+    helm.current_dir(env!("CARGO_MANIFEST_DIR")).args(arguments.concat()).args(["--namespace", NAMESPACE]);
+    let output = helm
+        .env("KUBECONFIG", hub.map_or("/dev/null".into(), |hub| hub.dir.join("kubeconfig")))
+        .output()
+        .expect("helm is on PATH");
+    let said = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() {
+        Ok(said(output.stdout))
+    } else {
+        Err(said([output.stdout, output.stderr].concat()))
+    }
+}
+
+fn render(values: &[&str]) -> Result<String, String> {
+    try_helm(None, &[&["template"], &RELEASE, &["--kube-version=1.34.0"], values])
+}
+
+fn own(api_version: &str, kind: &str, name: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": NAMESPACE}})
+}
+
+/// A hub on which fleetgate's account has no permission until the chart grants it.
+fn bare_hub() -> Hub {
+    let hub = Hub::start();
+    let (deleted, said) = hub.kubectl(
+        &["delete", "clusterrolebinding,rolebinding", "sandbox-fleetgate", "-n", NAMESPACE],
+        &Value::Null,
+    );
+    assert!(deleted, "{said}");
+    hub
+}
+
+/// Installs or upgrades the release, and starts its pods.
+fn deploy(hub: &Hub, service: &Balancer, values: &[&str]) -> Vec<Gate> {
+    let port = format!("--set=service.port={}", service.url().rsplit(':').next().unwrap());
+    let external = own("v1", "Service", "fleetgate");
+    let _ = hub.admin.delete(&external);
+    try_helm(
+        Some(hub),
+        &[&["upgrade", "--install"], &RELEASE, &[&port, "--set=extraArgs={--lease-duration=2s}"], values],
+    )
+    .unwrap();
+    let to_loopback = json!({"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null});
+    hub.admin.patch(&external, json!({"spec": to_loopback})).ok();
+
+    let deployment = hub.admin.get(&own("apps/v1", "Deployment", "fleetgate"));
+    let pod = &deployment["spec"]["template"]["spec"];
+    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    hub.admin
+        .patch(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}), restricted)
+        .ok();
+    hub.admin.dry_run().create(&merged(&own("v1", "Pod", "probe"), json!({"spec": pod}))).clean();
+
+    let token =
+        hub.kubectl(&["create", "token", text(&pod["serviceAccountName"]), "-n", NAMESPACE], &Value::Null).1;
+    let kubeconfig = hub.edited_kubeconfig("fleetgate.kubeconfig", "/users/0/user/token", token.trim());
+    let arguments: Vec<&str> = items(&pod["containers"][0]["args"]).iter().map(text).collect();
+    let pods: Vec<_> = (0..deployment["spec"]["replicas"].as_u64().unwrap())
+        .map(|_| Gate::run(&kubeconfig, free_address(), &arguments))
+        .collect();
+    pods.iter().for_each(Gate::wait_until_ready);
+    service.route_to(&Vec::from_iter(pods.iter().map(|pod| pod.listen.as_str())));
+    hub.wait_until_consulted();
+    pods
+}
+
+fn may(hub: &Hub, question: &[&str]) -> bool {
+    hub.kubectl(&[&["auth", "can-i", "--as", ACCOUNT], question].concat(), &Value::Null).0
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn it_lints_and_the_plain_manifests_are_rendered_from_it() {
+    let everything = "--set=serviceMonitor.enabled=true,prometheusRule.enabled=true,tls.secretName=s,tls.clientCAConfigMap=c,loops={staged}";
+    for values in [&[][..], &[everything]] {
+        let said =
+            try_helm(None, &[&["lint", "--strict", "--kube-version=1.34.0", RELEASE[1]], values]).unwrap();
+        assert!(!said.contains("[WARNING]") && !said.contains("[ERROR]"), "{said}");
+    }
+    let documents = |text: &str| {
+        Vec::from_iter(
+            serde_saphyr::from_str_multiple::<Value, Vec<_>>(text)
+                .unwrap()
+                .into_iter()
+                .filter(Value::is_object),
+        )
+    };
+    for (name, values) in [
+        ("guard.yaml", "--set=createNamespace=true"),
+        ("drive.yaml", "--set=createNamespace=true,loops={staged}"),
+    ] {
+        let (path, rendered) = (
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/manifests").join(name),
+            render(&[values]).unwrap(),
+        );
+        if std::env::var_os("UPDATE_GENERATED").is_some() {
+            std::fs::write(&path, &rendered).unwrap();
+        }
+        assert!(
+            documents(&std::fs::read_to_string(path).unwrap()) == documents(&rendered),
+            "{name} is out of date; run with UPDATE_GENERATED=1"
+        );
+        assert!(
+            !rendered.contains("caBundle") && !rendered.contains("kind: Secret") && !rendered.contains('@')
+        );
+    }
+    let with_cert_manager = render(&["--set=tls.secretName=s,tls.certManagerCertificate=c"]).unwrap();
+    assert_says(&with_cert_manager, &[r#"cert-manager.io/inject-ca-from: "fleet-gate/c""#, "--tls-cert="]);
+    assert!(!with_cert_manager.contains("secrets") && !with_cert_manager.contains("--tls-ca"));
+    for (bad, named) in [
+        ("loop={staged}", "loop"),
+        ("rules.run-conflict=allow", "run-conflict"),
+        ("observe=true,loops={staged}", "observe"),
+        ("extraArgs={--observe}", "extraArgs"),
+    ] {
+        assert_says(&render(&[&format!("--set={bad}")]).unwrap_err(), &[named]);
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn it_registers_the_same_rules_as_register_url() {
+    let hub = Hub::start();
+    for (flags, values) in [
+        (&["--observe", "--trusted-group="][..], r#"--set-json={"observe":true,"trustedGroups":[]}"#),
+        (
+            &["--loops=staged", "--trusted-user=a<b,c"],
+            r#"--set-json={"loops":["staged"],"trustedUsers":["a<b","c"]}"#,
+        ),
+    ] {
+        let _gate = Gate::start(&hub, flags);
+        let rendered = serde_saphyr::from_str_multiple::<Value, Vec<_>>(&render(&[values]).unwrap()).unwrap();
+        for kind in ["Validating", "Mutating"] {
+            let rules = |stored: Value| {
+                Vec::from_iter(
+                    items(&stored["webhooks"]).iter().map(|hook| merged(hook, json!({"clientConfig": null}))),
+                )
+            };
+            let charts = rendered
+                .iter()
+                .find(|document| document["kind"] == Gate::configuration(kind)["kind"])
+                .unwrap();
+            let defaulted =
+                hub.admin.dry_run().create(&merged(charts, json!({"metadata": {"name": "from-chart"}}))).ok();
+            assert_eq!(rules(defaulted), rules(hub.admin.get(&Gate::configuration(kind))));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn it_observes_guards_and_drives_under_its_own_account_and_comes_and_goes_without_harm_to_a_run() {
+    let (hub, service) = (bare_hub(), Balancer::start());
+    // This stands in for KubeFleet's run controller. It has its own namespace, and nothing calls it.
+    hub.create_namespace("elsewhere");
+    let other_driver = || {
+        let driver = Gate::run(
+            &hub.dir.join("kubeconfig"),
+            free_address(),
+            &[
+                "serve",
+                "--loops=staged",
+                "--namespace=elsewhere",
+                "--lease-duration=2s",
+                "--tls-cert",
+                hub.dir.join("apiserver.crt").to_str().unwrap(),
+                "--tls-key",
+                hub.dir.join("apiserver.key").to_str().unwrap(),
+            ],
+        );
+        wait_until("it to lead", || driver.ops("/metrics").1.contains("fleetgate_leader 1"), |&leads| leads);
+        driver
+    };
+    let driver = other_driver();
+    let in_flight = SCOPES.map(|scope| {
+        let world = World::staged(&hub, scope, "installed", &[("a", 2), ("b", 1), ("c", 1)]);
+        let gated = |name| world.stage(name, json!({"beforeStageTasks": approval()}));
+        world.set_stages(&[world.stage("a", json!({})), gated("b"), gated("c")]);
+        world.tell("a-1", "hang");
+        let run = world.start("one");
+        wait_for_bound(&world, 0, &["a-1"]);
+        (world, run)
+    });
+
+    let pods = deploy(&hub, &service, &["--set=observe=true"]);
+    let (world, _) = &in_flight[0];
+    assert_says(
+        &world.alice.dry_run().create(&world.run("two", "Run")).warnings.concat(),
+        &["would refuse", "[run-conflict]"],
+    );
+    drop(pods);
+
+    let pods = deploy(&hub, &service, &[]);
+    assert!(may(&hub, &["get", "secret/fleetgate-tls", "-n", NAMESPACE]));
+    for question in [
+        &["get", "secret/other", "-n", NAMESPACE][..],
+        &["list", "secrets", "-A"],
+        &["patch", "clusterresourcebindings"],
+        &["update", "resourcebindings", "-A"],
+    ] {
+        assert!(!may(&hub, question), "{question:?}");
+    }
+    for (world, run) in &in_flight {
+        crate::admission::soon_denied("run-conflict", "spec.state", || {
+            world.alice.dry_run().create(&world.run("two", "Run"))
+        });
+        world.tell("a-1", "succeed");
+        world.asks(run, "before", "b");
+    }
+    let guarded = World::staged(&hub, Scope::Cluster, "guarded", &[("a", 1)]);
+    guarded.succeeds(&guarded.start("one"));
+    drop((pods, driver));
+
+    let pods = deploy(&hub, &service, &["--set=loops={staged}"]);
+    for (world, run) in &in_flight {
+        world.approve(&world.alice, &world.request(run, "before", "b")).clean();
+        world.asks(run, "before", "c");
+    }
+    guarded.edit_app("2");
+    let driven = guarded.start("two");
+    guarded.succeeds(&driven);
+    guarded.alice.delete(&driven).ok();
+    wait_until("the run to go", || guarded.alice.get(&driven), Value::is_null);
+
+    try_helm(Some(&hub), &[&["uninstall", RELEASE[0]]]).unwrap();
+    drop(pods);
+    let _driver = other_driver();
+    for (world, run) in &in_flight {
+        world.approve(&world.alice, &world.request(run, "before", "c")).ok();
+        world.succeeds(run);
+        world.alice.delete(run).ok();
+        wait_until("the run to go", || world.alice.get(run), Value::is_null);
+    }
+}
