@@ -152,7 +152,7 @@ impl Follower {
             if let Err(error) = outcome {
                 tracing::warn!(resource = T::KIND.plural(self.scope), %error, "the watch will be restarted");
                 // The server that answers next may be too far ahead to resume from, or restored from a backup.
-                version = version.filter(|_| error.code().is_none());
+                version = None;
                 tokio::time::sleep(RETRY_DELAY.mul_f64(0.5 + fastrand::f64())).await;
             }
         }

@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
+/// How long a new connection or request is given before an idle connection is worth more.
+const GRACE: Duration = Duration::from_secs(2);
+
 /// From the first to be displaced to the last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Activity {
@@ -70,8 +73,13 @@ impl Connections {
 
 impl Table {
     fn displace(&mut self) {
-        let least_useful =
-            self.open.iter().min_by_key(|(_, (activity, since, _))| (*activity, *since)).map(|(id, _)| *id);
+        let is_new = |activity, since: Instant| activity < Activity::Idle && since.elapsed() < GRACE;
+        // In a flood of new connections, it is the established ones that need sparing.
+        let is_flooded = self.open.values().filter(|entry| is_new(entry.0, entry.1)).count() > self.limit / 2;
+        let worth = |&(activity, since, _): &(Activity, Instant, _)| {
+            (activity == Activity::Judging, is_new(activity, since) && !is_flooded, activity, since)
+        };
+        let least_useful = self.open.iter().min_by_key(|(_, entry)| worth(entry)).map(|(id, _)| *id);
         if let Some((.., displaced)) = least_useful.and_then(|id| self.open.remove(&id)) {
             displaced.cancel();
         }
@@ -110,5 +118,15 @@ mod tests {
         slots.push(connections.admit());
         let displaced = slots.iter().enumerate().filter(|(_, slot)| slot.displaced.is_cancelled());
         assert_eq!(displaced.map(|(at, _)| at).collect::<Vec<_>>(), [2]);
+    }
+
+    #[test]
+    fn a_table_full_of_idle_connections_makes_room_for_a_burst_of_new_ones() {
+        let connections = Connections::up_to(1024);
+        let idle: Vec<_> = (0..1024).map(|_| connections.admit()).collect();
+        idle.iter().for_each(|slot| slot.set(Activity::Idle));
+        let burst: Vec<_> = (0..20).map(|_| connections.admit()).collect();
+        let displaced = |slots: &[Slot]| slots.iter().filter(|slot| slot.displaced.is_cancelled()).count();
+        assert_eq!((displaced(&idle), displaced(&burst)), (20, 0));
     }
 }

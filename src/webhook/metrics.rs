@@ -99,6 +99,8 @@ impl Metrics {
             "When the serving certificate expires",
             metrics.certificate_expiry.clone(),
         );
+        // An alert on an increase would miss the first count of a series that did not exist before.
+        metrics.claims.get_or_create(&[("outcome", "undecided")]).inc_by(0);
         metrics
     }
 

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Component {
     Caches,
@@ -11,19 +14,24 @@ pub enum Component {
     Registration,
 }
 
-/// Why each component that is not ready is not.
-pub struct Readiness(Mutex<BTreeMap<Component, String>>);
-
-impl Default for Readiness {
-    fn default() -> Self {
-        let all = [Component::Caches, Component::Certificate, Component::Listener, Component::Registration];
-        Self(Mutex::new(all.into_iter().map(|component| (component, "starting".to_owned())).collect()))
-    }
+pub struct Readiness {
+    /// Why each component that is not ready is not.
+    faults: Mutex<BTreeMap<Component, String>>,
+    ready: Gauge,
 }
 
 impl Readiness {
+    pub fn register(registry: &mut Registry) -> Self {
+        let all = [Component::Caches, Component::Certificate, Component::Listener, Component::Registration];
+        let faults =
+            Mutex::new(all.into_iter().map(|component| (component, "starting".to_owned())).collect());
+        let ready = Gauge::default();
+        registry.register("fleetgate_ready", "1 while /readyz answers 200", ready.clone());
+        Self { faults, ready }
+    }
+
     fn faults(&self) -> MutexGuard<'_, BTreeMap<Component, String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.faults.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn set(&self, component: Component, state: Result<(), String>) {
@@ -40,6 +48,7 @@ impl Readiness {
                 }
             }
         }
+        self.ready.set(faults.is_empty().into());
     }
 
     pub fn has(&self, component: Component) -> bool {

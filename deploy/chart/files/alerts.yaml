@@ -2,11 +2,11 @@ groups:
   - name: fleetgate
     rules:
       - alert: FleetgateDown
-        expr: absent(fleetgate_cache_age_seconds < 60)
+        expr: absent(fleetgate_ready == 1)
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: No fleetgate replica is up with a current cache, so new placements and runs may be refused.
+          summary: No fleetgate replica is ready, so new placements and runs may be refused.
       - alert: FleetgateNoLeader
         expr: max(fleetgate_leader) == 0
         for: 5m

@@ -34,11 +34,11 @@ use shutdown::Shutdown;
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::start(args.log_format);
-    let (readiness, resolver) = (Arc::new(Readiness::default()), Arc::new(Resolver::default()));
+    let mut registry = Registry::default();
+    let (readiness, resolver) = (Arc::new(Readiness::register(&mut registry)), Arc::new(Resolver::default()));
     let Shutdown { leaving, closing } = Shutdown::on_signals(args.shutdown_delay, Arc::clone(&readiness))?;
     let tls = tls::acceptor(Arc::clone(&resolver), args.client_ca.as_deref())?;
     let (listener, ops_listener) = (bind(args.listen, "--listen")?, bind(args.ops_listen, "--ops-listen")?);
-    let mut registry = Registry::default();
     let (metrics, loop_metrics) =
         (Arc::new(webhook::Metrics::register(&mut registry)), controller::Metrics::register(&mut registry));
     tokio::spawn(ops::serve(ops_listener, Arc::clone(&readiness), registry));

@@ -53,7 +53,32 @@ pub async fn read<K: Configuration>(hub: &Hub) -> Result<Option<K>, Error> {
 
 pub fn carries<K: Configuration>(stored: Option<K>, bundle: Option<&str>) -> bool {
     let bundle = bundle.map(|bundle| ByteString(bundle.into()));
-    stored.is_some_and(|mut stored| stored.clients().all(|client| client.ca_bundle == bundle))
+    stored.is_none_or(|mut stored| stored.clients().all(|client| client.ca_bundle == bundle))
+}
+
+/// What to make of the `caBundle`.
+#[derive(Clone, Copy)]
+pub enum Bundle<'a> {
+    /// Something else injects it.
+    Theirs,
+    Exactly(&'a str),
+    /// Replicas read their files at different moments, and must not undo each other's writes.
+    AtLeast(&'a str),
+}
+
+impl Bundle<'_> {
+    fn over(self, stored: Option<ByteString>) -> Option<ByteString> {
+        match self {
+            Self::Theirs => stored,
+            Self::Exactly(ours) => Some(ByteString(ours.into())),
+            Self::AtLeast(ours) => {
+                let stored = String::from_utf8(stored.unwrap_or_default().0).unwrap_or_default();
+                let certificates = ours.split_inclusive("-----END CERTIFICATE-----\n");
+                let missing: String = certificates.filter(|ours| !stored.contains(ours)).collect();
+                Some(ByteString((missing + &stored).into()))
+            }
+        }
+    }
 }
 
 /// Makes `stored` carry `bundle`, and with a registration, its hooks.
@@ -63,7 +88,7 @@ pub fn carries<K: Configuration>(stored: Option<K>, bundle: Option<&str>) -> boo
 pub async fn publish<K: Configuration>(
     hub: &Hub,
     stored: Option<K>,
-    bundle: Option<&str>,
+    bundle: Bundle<'_>,
     registration: Option<&Registration>,
 ) -> anyhow::Result<()> {
     let kind = K::kind(&());
@@ -76,7 +101,7 @@ pub async fn publish<K: Configuration>(
     wanted.meta_mut().name = Some(WEBHOOK_CONFIGURATION.into());
     registration.into_iter().for_each(|registration| wanted.set_hooks(registration));
     for client in wanted.clients() {
-        client.ca_bundle = bundle.map(|bundle| ByteString(bundle.into())).or(client.ca_bundle.take());
+        client.ca_bundle = bundle.over(client.ca_bundle.take());
         ensure!(
             client.ca_bundle.is_some(),
             "{kind} {WEBHOOK_CONFIGURATION} has no caBundle. Have cert-manager inject it, or pass --tls-ca"

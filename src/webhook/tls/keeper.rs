@@ -13,7 +13,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
-use super::configurations::{self, RACES};
+use super::configurations::{self, Bundle, RACES};
 use super::{Files, Managed, Resolver};
 use crate::hub::access::{TLS_SECRET, WEBHOOK_CONFIGURATION};
 use crate::hub::{self, Hub};
@@ -25,6 +25,8 @@ use crate::webhook::registration::Registration;
 const CHECK_EVERY: Duration = Duration::from_secs(30);
 const READ_FILES_EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// Something else that keeps rewriting the configurations is not answered in a tight loop.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub enum Source {
     Managed(Box<Managed>),
@@ -42,6 +44,7 @@ pub struct Keeper {
     bundle: Option<String>,
     /// Since when both configurations have been seen to carry it.
     published: Option<Instant>,
+    lacks_mutating: bool,
 }
 
 impl Keeper {
@@ -52,7 +55,17 @@ impl Keeper {
         readiness: Arc<Readiness>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        Self { hub, source, resolver, readiness, metrics, expires: None, bundle: None, published: None }
+        Self {
+            hub,
+            source,
+            resolver,
+            readiness,
+            metrics,
+            expires: None,
+            bundle: None,
+            published: None,
+            lacks_mutating: false,
+        }
     }
 
     /// Starts serving the source's certificate. On failure the last good one stays.
@@ -93,19 +106,39 @@ impl Keeper {
             configurations::read::<MutatingWebhookConfiguration>(&self.hub),
             configurations::read::<ValidatingWebhookConfiguration>(&self.hub),
         )?;
-        // A rotation goes on only from what this read shows to be published.
-        let bundle = self.bundle.as_deref();
-        if !configurations::carries(mutating.clone(), bundle)
-            || !configurations::carries(validating.clone(), bundle)
-        {
-            self.published = None;
-        }
         if let Source::Managed(_) = self.source {
+            // A rotation goes on only from what this read shows to be published.
+            let bundle = self.bundle.as_deref();
+            if !configurations::carries(mutating.clone(), bundle)
+                || !configurations::carries(validating.clone(), bundle)
+            {
+                self.published = None;
+            }
             self.load().await?;
         }
+        let bundle = match (self.bundle.as_deref(), &self.source) {
+            (None, _) => Bundle::Theirs,
+            (Some(ours), Source::Files(_)) if self.published.is_some() => Bundle::AtLeast(ours),
+            (Some(ours), _) => Bundle::Exactly(ours),
+        };
+        // Mutating hooks fail open, so their absence is no reason to stop answering those that fail closed.
+        let lacks_mutating = mutating.is_none() && registration.is_none();
+        if lacks_mutating && !self.lacks_mutating {
+            tracing::warn!(
+                "our MutatingWebhookConfiguration does not exist, so nothing is defaulted or recorded"
+            );
+        }
+        self.lacks_mutating = lacks_mutating;
         // The mutating one goes first, so that no write is judged undefaulted.
-        configurations::publish(&self.hub, mutating, self.bundle.as_deref(), registration).await?;
-        configurations::publish(&self.hub, validating, self.bundle.as_deref(), registration).await?;
+        let first = if lacks_mutating {
+            Ok(())
+        } else {
+            configurations::publish(&self.hub, mutating, bundle, registration).await
+        };
+        if first.is_ok() || registration.is_none() {
+            configurations::publish(&self.hub, validating, bundle, registration).await?;
+        }
+        first?;
         self.published.get_or_insert_with(Instant::now);
         Ok(())
     }
@@ -135,7 +168,8 @@ impl Keeper {
             let outcome = self.synchronize(None).await;
             let pause = if outcome.is_ok() { pause } else { pause.min(RETRY_AFTER) };
             self.report(outcome);
-            let _ = tokio::time::timeout(pause, changes.next()).await;
+            let (_, ()) =
+                tokio::join!(tokio::time::timeout(pause, changes.next()), tokio::time::sleep(SHORTEST_PAUSE));
         }
     }
 

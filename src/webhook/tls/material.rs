@@ -101,11 +101,9 @@ impl Material {
         format!("{}{other}", self.ca.certificate)
     }
 
-    /// Begins a rotation, unless one is under way.
+    /// Begins a rotation to a key that has never been stored, in place of any that is under way.
     pub fn retire_ca(&mut self, policy: &Policy, now: Timestamp) -> anyhow::Result<()> {
-        if let Rotation::None = self.rotation {
-            self.rotation = Rotation::TrustBoth(new_ca(policy, now)?);
-        }
+        self.rotation = Rotation::TrustBoth(new_ca(policy, now)?);
         Ok(())
     }
 
@@ -236,6 +234,22 @@ mod tests {
         }
         assert_eq!((rotations, material.bundle().contains(&first.bundle())), (2, false));
         assert_eq!(Vec::from_iter(data.keys()), ["ca.crt", "ca.key", "tls.crt", "tls.key"]);
+    }
+
+    #[test]
+    fn retiring_the_ca_at_any_step_of_a_rotation_leaves_none_of_the_stored_keys_in_use() {
+        let policy = policy("a.example");
+        for steps in 0..3 {
+            let (mut material, mut leaked) = (Material::new(&policy, START).unwrap(), SecretData::new());
+            material.retire_ca(&policy, START).unwrap();
+            (0..steps).for_each(|_| material.advance(true, &policy, START).unwrap());
+            material.write(&mut leaked);
+            material.retire_ca(&policy, START).unwrap();
+            (0..2).for_each(|_| material.advance(true, &policy, START).unwrap());
+            let mut stored = SecretData::new();
+            material.write(&mut stored);
+            assert!(stored.values().all(|new| leaked.values().all(|old| old != new)), "after {steps} steps");
+        }
     }
 
     #[test]

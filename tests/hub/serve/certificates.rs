@@ -142,6 +142,50 @@ fn certificate_files_are_reloaded_and_the_last_good_pair_is_kept() {
 }
 
 #[test]
+fn replicas_whose_ca_files_differ_publish_both_and_then_stop_writing() {
+    let (hub, url) = (Hub::start(), format!("https://{}", free_address()));
+    let replica = |name: &str| {
+        let authority = Authority::new();
+        let (certificate, key) = authority.issue();
+        let files = [
+            ("tls-cert", certificate.pem()),
+            ("tls-key", key.serialize_pem()),
+            ("tls-ca", authority.0.pem()),
+        ];
+        let flags = files.map(|(flag, pem)| {
+            let path = hub.dir.join(format!("{name}-{flag}"));
+            std::fs::write(&path, pem).unwrap();
+            format!("--{flag}={}", path.display())
+        });
+        let gate = Gate::spawn(&hub, Some(&url), &flags.each_ref().map(String::as_str));
+        gate.wait_until_ready();
+        gate
+    };
+    let replicas = [replica("old"), replica("new")];
+    wait_until("both CAs", || certificates(&Gate::ca_bundle(&hub)), |trusted| trusted.len() == 2);
+    let settled = hub.admin.get(&Gate::configuration("Validating"));
+    std::thread::sleep(Duration::from_secs(3));
+    assert_eq!(hub.admin.get(&Gate::configuration("Validating")), settled);
+    assert_ne!(served(&hub, &replicas[0]), served(&hub, &replicas[1]));
+}
+
+#[test]
+fn without_the_mutating_configuration_it_stays_ready_and_still_repairs_the_other() {
+    let hub = Hub::start();
+    let gate = Gate::start(&hub, &[]);
+    hub.admin.delete(&Gate::configuration("Mutating")).ok();
+    wait_until(
+        "the warning",
+        || gate.log(),
+        |log| log.contains("MutatingWebhookConfiguration does not exist"),
+    );
+    let wipe = |stored: &mut Value| stored["webhooks"][0]["clientConfig"]["caBundle"] = Value::Null;
+    hub.admin.update(&Gate::configuration("Validating"), "", wipe).ok();
+    wait_until("the repair", || Gate::ca_bundle(&hub), Value::is_string);
+    assert_eq!((gate.ops("/readyz").0, gate.metric(&["fleetgate_ready"])), (200, 1.0));
+}
+
+#[test]
 fn with_a_client_ca_only_its_certificates_are_served() {
     let (hub, ours, foreign, address) = (Hub::start(), Authority::new(), Authority::new(), free_address());
     let path = hub.dir.join("client-ca.crt");
