@@ -65,6 +65,8 @@ impl Hub {
         let (pid, line) =
             descendants(self.sandbox.id()).into_iter().map(|pid| (pid, ps(pid, "args"))).find(is_it).unwrap();
         kill_process(pid, Signal::KILL).unwrap();
+        let address = self.admin.url.trim_start_matches("https://");
+        super::eventually("its port to be free", || std::net::TcpListener::bind(address));
         let (program, flags) = line.split_once(" --").unwrap();
         let mut again = tethered(program);
         again
