@@ -12,6 +12,7 @@ replicas: 2
 observe: false
 
 # [staged] drives update runs. The hub agent then needs --enable-staged-update-run-apis=false.
+# [rolling] rolls out External placements that have the annotation fleetgate.dev/rolling-update.
 loops: []
 
 # Rule levels, such as {run-not-started: "off"}. Quote "off": YAML reads it as false.

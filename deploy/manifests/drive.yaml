@@ -171,13 +171,6 @@ rules:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
-    - clusterresourcebindings/status
-    - resourcebindings/status
-    verbs:
-    - patch
-  - apiGroups:
-    - placement.kubernetes-fleet.io
-    resources:
     - clusterapprovalrequests/status
     - approvalrequests/status
     verbs:
@@ -192,18 +185,25 @@ rules:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
-    - clusterresourcebindings
-    - resourcebindings
-    verbs:
-    - patch
-    - delete
-  - apiGroups:
-    - placement.kubernetes-fleet.io
-    resources:
     - clusterapprovalrequests
     - approvalrequests
     verbs:
     - create
+    - delete
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourcebindings/status
+    - resourcebindings/status
+    verbs:
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourcebindings
+    - resourcebindings
+    verbs:
+    - patch
     - delete
   - apiGroups:
     - placement.kubernetes-fleet.io
@@ -497,7 +497,8 @@ webhooks:
       name: no-break-glass
     - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
         'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update']
       name: applies
     matchPolicy: Equivalent
     name: run-starter.fleetgate.dev
@@ -565,7 +566,8 @@ webhooks:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
     - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -600,6 +602,7 @@ webhooks:
     - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -631,7 +634,8 @@ webhooks:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
     - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -666,6 +670,7 @@ webhooks:
     - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -698,7 +703,8 @@ webhooks:
       name: no-break-glass
     - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
         'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.spec.?resourceSnapshotIndex.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.spec.?resourceSnapshotIndex.orValue('')
         != oldObject.spec.?resourceSnapshotIndex.orValue('')
       name: applies
     matchPolicy: Equivalent
@@ -733,7 +739,8 @@ webhooks:
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || (object.spec.?state.orValue('''') == ''Run'' && oldObject.spec.?state.orValue('''')
         != ''Run'') || object.metadata.?annotations[?''fleetgate.dev/started-by''] !=
-        oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue(''''))'
       name: applies
     matchPolicy: Equivalent

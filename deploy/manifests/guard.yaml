@@ -436,7 +436,8 @@ webhooks:
       name: no-break-glass
     - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
         'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update']
       name: applies
     matchPolicy: Equivalent
     name: run-starter.fleetgate.dev
@@ -504,7 +505,8 @@ webhooks:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
     - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -539,6 +541,7 @@ webhooks:
     - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -570,7 +573,8 @@ webhooks:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
     - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -605,6 +609,7 @@ webhooks:
     - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -637,7 +642,8 @@ webhooks:
       name: no-break-glass
     - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
         'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.spec.?resourceSnapshotIndex.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.spec.?resourceSnapshotIndex.orValue('')
         != oldObject.spec.?resourceSnapshotIndex.orValue('')
       name: applies
     matchPolicy: Equivalent
@@ -672,7 +678,8 @@ webhooks:
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || (object.spec.?state.orValue('''') == ''Run'' && oldObject.spec.?state.orValue('''')
         != ''Run'') || object.metadata.?annotations[?''fleetgate.dev/started-by''] !=
-        oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue(''''))'
       name: applies
     matchPolicy: Equivalent

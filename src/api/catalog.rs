@@ -1,5 +1,6 @@
 //! The kinds that a hub serves, and which of them KubeFleet places.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use super::kind::{CLUSTER_GROUP, PLACEMENT_GROUP, Scope};
@@ -13,7 +14,7 @@ pub struct Catalog {
     pub unavailable: Vec<(String, String)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ServedKind {
     pub group: String,
     pub version: String,
@@ -27,6 +28,12 @@ impl Catalog {
     /// The selected kind in each version that serves it, the preferred one first.
     pub fn versions<'a>(&'a self, group: &'a str, kind: &'a str) -> impl Iterator<Item = &'a ServedKind> {
         self.kinds.iter().filter(move |served| served.kind == kind && served.group == group)
+    }
+
+    /// Each kind once, at its preferred version.
+    pub fn preferred(&self) -> impl Iterator<Item = &ServedKind> {
+        let mut seen = HashSet::new();
+        self.kinds.iter().filter(move |kind| seen.insert((&kind.group, &kind.kind)))
     }
 
     pub fn find<'a>(&'a self, selector: &'a ResourceSelector) -> Option<&'a ServedKind> {

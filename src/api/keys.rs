@@ -11,6 +11,7 @@ pub const NUMBER_OF_SNAPSHOTS: &str = "kubernetes-fleet.io/number-of-resource-sn
 pub const NUMBER_OF_ENVELOPES: &str = "kubernetes-fleet.io/number-of-enveloped-object";
 pub const SUBINDEX: &str = "kubernetes-fleet.io/subindex-of-resource-snapshot";
 pub const PARENT_OVERRIDE: &str = "kubernetes-fleet.io/parent-resource-override";
+pub const OVERRIDE_INDEX: &str = "kubernetes-fleet.io/override-index";
 pub const PREVIOUS_BINDING_STATE: &str = "kubernetes-fleet.io/previous-binding-state";
 
 pub const TARGET_RUN: &str = "kubernetes-fleet.io/targetUpdateRun";
@@ -25,8 +26,11 @@ pub const RUN_UID: &str = "fleetgate.dev/run-uid";
 /// On a run: the user who last made it active.
 pub const STARTED_BY: &str = "fleetgate.dev/started-by";
 
+/// On an `External` placement: the limits, as JSON, under which our rolling loop releases it.
+pub const ROLLING_UPDATE: &str = "fleetgate.dev/rolling-update";
+
 /// Our annotations on users' objects. A change to one is reviewed whoever asks.
-pub const GUARDED_ANNOTATIONS: &[&str] = &[STARTED_BY];
+pub const GUARDED_ANNOTATIONS: &[&str] = &[STARTED_BY, ROLLING_UPDATE];
 
 /// The field manager of everything that fleetgate writes.
 pub const FIELD_MANAGER: &str = "fleetgate";

@@ -19,6 +19,7 @@ pub mod overrides;
 pub mod placement;
 pub mod policy;
 pub mod quantity;
+pub mod rolling;
 pub mod run;
 pub mod selector;
 pub mod snapshot;

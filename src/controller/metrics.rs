@@ -14,6 +14,7 @@ use crate::api::names;
 use crate::api::run::Run;
 use crate::api::strategy::Side;
 use crate::fleet::Fleet;
+use crate::rollout::rolling::Reason;
 use crate::rollout::staged::milestones::{self, Timing};
 
 type Labels = Vec<(&'static str, String)>;
@@ -27,11 +28,30 @@ pub struct Metrics {
     steps: Family<[(&'static str, &'static str); 1], Counter>,
     writes: Counter,
     stand_downs: Counter,
+    stalled: Family<Labels, Gauge>,
+    out_of_sync: Family<Labels, Gauge>,
     run_status: Family<Labels, Gauge>,
     approval_latency: Histograms,
     stage_duration: Histograms,
     /// The status series that each run has now, by placement.
     shown: Mutex<HashMap<Key, HashMap<Key, Labels>>>,
+}
+
+/// One placement's part of a gauge, until this is dropped.
+pub struct Share(Gauge, i64);
+
+impl Share {
+    fn of(family: &Family<Labels, Gauge>, label: (&'static str, String), amount: usize) -> Self {
+        let share = Self(family.get_or_create(&vec![label]).clone(), amount.try_into().unwrap_or(0));
+        share.0.inc_by(share.1);
+        share
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.0.dec_by(self.1);
+    }
 }
 
 /// Withdraws the leader's series when dropped.
@@ -55,6 +75,8 @@ impl Metrics {
             steps: Family::default(),
             writes: Counter::default(),
             stand_downs: Counter::default(),
+            stalled: Family::default(),
+            out_of_sync: Family::default(),
             run_status: Family::default(),
             approval_latency: Family::new_with_constructor(|| Histogram::new(APPROVAL_BUCKETS)),
             stage_duration: Family::new_with_constructor(|| Histogram::new(STAGE_BUCKETS)),
@@ -67,6 +89,16 @@ impl Metrics {
             "fleetgate_loop_stand_downs",
             "Times that a run was left to another controller",
             metrics.stand_downs.clone(),
+        );
+        registry.register(
+            "fleetgate_rollouts_stalled",
+            "Rolling updates that cannot move, by reason",
+            metrics.stalled.clone(),
+        );
+        registry.register(
+            "fleetgate_bindings_out_of_sync",
+            "Bindings that lack their placement's apply strategy",
+            metrics.out_of_sync.clone(),
         );
         let runs = registry.sub_registry_with_prefix("fleet_workload_update_run");
         runs.register(
@@ -106,6 +138,18 @@ impl Metrics {
 
     pub(super) fn count_stand_down(&self) {
         self.stand_downs.inc();
+    }
+
+    pub(super) fn stalled(&self, reason: Reason) -> Share {
+        Share::of(&self.stalled, ("reason", format!("{reason:?}")), 1)
+    }
+
+    pub(super) fn out_of_sync(&self, is_staged: bool, bindings: usize) -> Share {
+        Share::of(
+            &self.out_of_sync,
+            ("rollout", if is_staged { "staged" } else { "rolling" }.into()),
+            bindings,
+        )
     }
 
     /// The placements that have series.

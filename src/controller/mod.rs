@@ -1,8 +1,11 @@
 //! What only the leader does: it wakes per placement, asks `rollout` what to do, and does it.
 
+mod arrival;
 mod metrics;
 mod release;
 mod rivalry;
+mod roller;
+mod source;
 mod worker;
 mod writes;
 
@@ -11,21 +14,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, broadcast};
 use tokio::task::{self, JoinSet};
 
 pub use metrics::Metrics;
 
+use crate::api::kind::Scope;
 use crate::api::meta::Key;
+use crate::api::placement::Placement;
 use crate::api::run::Run;
 use crate::hub::cache::{Cache, Touched};
 use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
 use crate::hub::leader::Term;
+use crate::hub::notices::{self, Notice};
 use crate::hub::{self, Hub};
+use crate::rollout::rolling::Reach;
 use crate::rollout::snapshot::Filter;
 use crate::rollout::staged::{self, Clock};
+use arrival::Arrivals;
 use rivalry::Rivalry;
 use worker::Worker;
 
@@ -42,6 +50,10 @@ pub struct Controller {
     pub metrics: Metrics,
     /// Drive staged update runs.
     pub staged: bool,
+    /// Which placements to roll, if any.
+    pub rolling: Option<Reach>,
+    /// How long changes to selected objects are gathered into one snapshot.
+    pub snapshot_delay: Duration,
     pub stuck_after: SignedDuration,
     pub filter: Filter,
 }
@@ -52,6 +64,7 @@ struct Leader {
     term: Term,
     permits: Semaphore,
     rivalry: Rivalry,
+    notices: broadcast::Sender<Notice>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,16 +77,49 @@ enum Failure {
     NotYet(String),
 }
 
+impl Failure {
+    /// The watch brings whatever we lost to, so this is no cause for alarm.
+    fn is_lost_race(&self) -> bool {
+        match self {
+            Self::Hub(error) => error.is_lost_race(),
+            Self::Overtaken => true,
+            Self::NotYet(_) => false,
+        }
+    }
+}
+
 impl Controller {
     pub async fn lead(self: Arc<Self>, term: Term) {
         let _leading = self.metrics.lead();
-        let staged = async {
-            if self.staged {
-                let (permits, rivalry) = (Semaphore::new(WRITES_IN_FLIGHT), Rivalry::from_now(&self.cache));
-                dispatch(Arc::new(Leader { controller: Arc::clone(&self), term, permits, rivalry })).await;
+        let leader = Arc::new(Leader {
+            controller: Arc::clone(&self),
+            term,
+            permits: Semaphore::new(WRITES_IN_FLIGHT),
+            rivalry: Rivalry::from_now(&self.cache),
+            notices: broadcast::channel(1024).0,
+        });
+        let sources = async {
+            if self.rolling.is_some() {
+                notices::send(&self.hub, || self.source_kinds(), &leader.notices).await;
             }
         };
-        tokio::join!(self.clean_up_claims(), staged);
+        tokio::join!(self.clean_up_claims(), dispatch(Arc::clone(&leader)), sources);
+    }
+
+    fn drives(&self, run: &Run) -> bool {
+        self.staged && staged::needs_attention(run)
+    }
+
+    fn rolls(&self, placement: &Placement) -> bool {
+        self.rolling.is_some_and(|reach| reach.takes(placement))
+    }
+
+    /// With those that only a run names.
+    fn every_placement(&self) -> Vec<Key> {
+        let stored = [Scope::Cluster, Scope::Namespaced]
+            .into_iter()
+            .flat_map(|scope| self.cache.keys::<Placement>(scope));
+        stored.chain(self.cache.placements_with(|_: &Run| true)).collect()
     }
 
     async fn clean_up_claims(&self) {
@@ -90,20 +136,25 @@ impl Controller {
     }
 }
 
-/// Keeps one worker for each placement that has something going on, so that its runs cannot race each other.
+/// Keeps one worker for each placement that has something going on, so that its runs and its rolling update cannot race.
 async fn dispatch(leader: Arc<Leader>) {
-    let Controller { cache, metrics, .. } = &*leader.controller;
+    let controller @ Controller { cache, metrics, .. } = &*leader.controller;
     let mut changes = cache.subscribe();
     let mut workers: HashMap<Key, (task::Id, Arc<Notify>)> = HashMap::new();
     let mut tasks = JoinSet::new();
-    let mut due = cache.placements_with(|_: &Run| true);
+    let (mut due, mut arrivals) = (controller.every_placement(), Arrivals::default());
     loop {
         for key in due.drain(..) {
             let fleet = cache.fleet(&key);
-            metrics.show_runs(&fleet);
+            arrivals.observe(controller, &fleet);
+            if controller.staged {
+                metrics.show_runs(&fleet);
+            }
             if let Some((_, wake)) = workers.get(&key) {
                 wake.notify_one();
-            } else if fleet.runs.iter().any(staged::needs_attention) {
+            } else if fleet.runs.iter().any(|run| controller.drives(run))
+                || fleet.placement().is_some_and(|placement| controller.rolls(placement))
+            {
                 let wake = Arc::new(Notify::new());
                 let task = tasks.spawn(Worker::new(Arc::clone(&leader), key.clone()).run(Arc::clone(&wake)));
                 workers.insert(key, (task.id(), wake));
@@ -113,7 +164,7 @@ async fn dispatch(leader: Arc<Leader>) {
             touched = changes.recv() => match touched {
                 Ok(Touched::Placement(key)) => due.push(key),
                 Ok(Touched::Everything) => due.extend(workers.keys().cloned()),
-                Err(_) => due.extend(cache.placements_with(|_: &Run| true).into_iter().chain(metrics.placements())),
+                Err(_) => due.extend(controller.every_placement().into_iter().chain(metrics.placements()).chain(arrivals.placements())),
             },
             // A change may have come in as the worker was leaving.
             Some(ended) = tasks.join_next_with_id() => {

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::Leader;
+use crate::api::keys::IS_LATEST_SNAPSHOT;
+use crate::api::placement::Placement;
 use crate::api::run::Run;
 use crate::api::snapshot::parse_index;
 use crate::fleet::Fleet;
@@ -19,23 +21,28 @@ impl Leader {
     /// `fleet` must have been read live.
     pub(super) async fn release(&self, run: &Run, fleet: &Fleet) -> Result<Release, Obstacle> {
         let (hub, placement) = (&self.controller.hub, &fleet.key);
-        let (live, mut candidates) = snapshots::overrides(hub, placement).await?;
+        let (live, mut candidates) =
+            snapshots::overrides(hub, placement, &format!("{IS_LATEST_SNAPSHOT}=true")).await?;
         overrides::check_snapshotted(&live, &candidates, jiff::Timestamp::now())?;
         candidates.retain(|candidate| overrides::is_for(candidate, placement));
         let (index, objects) = match parse_index(&run.spec.resource_snapshot_index) {
             Some(index) if candidates.is_empty() => (index, Vec::new()),
             Some(index) => (index, snapshots::content(hub, placement, index).await?),
             None => {
-                let (index, content) = self.take_snapshot(fleet).await?;
+                let (index, content) = self.take_snapshot(external_placement(fleet)?, fleet).await?;
                 (index, content.parts.concat())
             }
         };
         Ok(Release { index, overrides: overrides::relevant(candidates, placement, objects.iter())? })
     }
 
-    async fn take_snapshot(&self, fleet: &Fleet) -> Result<(u64, Content), Obstacle> {
+    pub(super) async fn take_snapshot(
+        &self,
+        placement: &Placement,
+        fleet: &Fleet,
+    ) -> Result<(u64, Content), Obstacle> {
         let controller = &self.controller;
-        let (placement, catalog) = (external_placement(fleet)?, controller.discovery.refresh().await?);
+        let catalog = controller.discovery.refresh().await?;
         let selection = Selection { catalog: &catalog, filter: &controller.filter };
         let content =
             Content::new(selection::selected_objects(&controller.hub, &selection, placement).await?)?;

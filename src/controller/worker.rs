@@ -1,18 +1,21 @@
-//! Drives the runs of one placement. It sleeps until a watch or one of its own timers wakes it.
+//! Drives the runs or the rolling update of one placement. It sleeps until a watch or one of its own timers wakes it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::rivalry::Standing;
+use super::roller::Roller;
 use super::{Failure, Leader};
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
+use crate::api::placement::Placement;
 use crate::api::run::{Run, RunStatus};
 use crate::fleet::Fleet;
 use crate::hub::events::{Note, Severity};
@@ -31,6 +34,8 @@ pub struct Worker {
     placement: Key,
     /// By run uid.
     runs: HashMap<String, Pace>,
+    /// With the uid of the placement that it is for.
+    roller: Option<(String, Roller)>,
     /// At most one status write, which the next clusters do not wait for.
     background: JoinSet<()>,
 }
@@ -46,19 +51,18 @@ struct Pace {
 
 impl Worker {
     pub fn new(leader: Arc<Leader>, placement: Key) -> Self {
-        Self { leader, placement, runs: HashMap::new(), background: JoinSet::new() }
+        Self { leader, placement, runs: HashMap::new(), roller: None, background: JoinSet::new() }
     }
 
     pub async fn run(mut self, wake: Arc<Notify>) {
         loop {
-            let fleet = self.leader.controller.cache.fleet(&self.placement);
-            let due: Vec<_> = fleet
-                .runs
-                .iter()
-                .filter(|run| staged::needs_attention(run))
-                .map(|run| &run.metadata)
-                .collect();
-            if due.is_empty() {
+            let leader = Arc::clone(&self.leader);
+            let Fleet { runs, .. } = leader.controller.cache.fleet(&self.placement);
+            let due: Vec<_> =
+                runs.iter().filter(|run| leader.controller.drives(run)).map(|run| &run.metadata).collect();
+            let rolled = leader.controller.cache.get::<Placement>(&self.placement);
+            let rolled = rolled.filter(|placement| leader.controller.rolls(placement));
+            if due.is_empty() && rolled.is_none() {
                 return;
             }
             let mut paces = std::mem::take(&mut self.runs);
@@ -68,8 +72,20 @@ impl Worker {
                 alarm = self.attend(&run.key(), &mut pace).await.map_or(alarm, |next| next.min(alarm));
                 self.runs.insert(run.uid.clone(), pace);
             }
-            drop(fleet);
+            drop(runs);
+            self.roller
+                .take_if(|(uid, _)| rolled.as_ref().is_none_or(|placement| placement.metadata.uid != *uid));
+            if let Some(placement) = rolled {
+                let (_, roller) =
+                    self.roller.get_or_insert_with(|| (placement.metadata.uid.clone(), Roller::new(&leader)));
+                alarm = roller.attend(&leader, &placement).await.map_or(alarm, |next| next.min(alarm));
+            }
+            let source_changed = self
+                .roller
+                .as_mut()
+                .map(|(_, roller)| roller.source.changed(&leader.controller, &self.placement));
             tokio::select! {
+                Some(()) = OptionFuture::from(source_changed) => {}
                 () = wake.notified() => {}
                 () = sleep_until(alarm) => {}
                 Some(_) = self.background.join_next() => {}
@@ -88,17 +104,12 @@ impl Worker {
             pace.failures = 0;
             return outcome.ok()?;
         };
-        let retry = Instant::now() + (FIRST_BACKOFF * (1 << pace.failures.min(16))).min(LONGEST_BACKOFF);
+        let retry = Instant::now() + backoff(pace.failures);
         pace.failures += 1;
-        match &failure {
-            // The watch brings whatever we lost to.
-            Failure::Overtaken => {}
-            Failure::Hub(error) if error.is_lost_race() => {}
-            _ => {
-                tracing::warn!(run = %key, error = ?failure.to_string(), "will retry");
-                pace.not_before = Some(retry.min(Instant::now() + STATUS_EVERY));
-                self.report_lasting(key, &failure, pace.failures);
-            }
+        if !failure.is_lost_race() {
+            tracing::warn!(run = %key, error = ?failure.to_string(), "will retry");
+            pace.not_before = Some(retry.min(Instant::now() + STATUS_EVERY));
+            self.report_lasting(key, &failure, pace.failures);
         }
         Some(retry)
     }
@@ -190,7 +201,11 @@ impl Worker {
     }
 }
 
-fn instant_of(time: Timestamp) -> Instant {
+pub(super) fn backoff(failures: u32) -> Duration {
+    (FIRST_BACKOFF * (1 << failures.min(16))).min(LONGEST_BACKOFF)
+}
+
+pub(super) fn instant_of(time: Timestamp) -> Instant {
     Instant::now()
         + Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP)
 }

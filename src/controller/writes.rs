@@ -12,6 +12,7 @@ use crate::api::condition::Conditions;
 use crate::api::keys;
 use crate::api::kind::Kind;
 use crate::api::meta::Meta;
+use crate::api::placement::ApplyStrategy;
 use crate::api::run::{Run, RunStatus};
 use crate::api::strategy::Side;
 use crate::hub::Target;
@@ -19,7 +20,7 @@ use crate::hub::cache::Cached;
 use crate::hub::events::{Note, Severity};
 use crate::rollout::staged::{Write, milestones, rollout_started};
 
-const PARALLEL_WRITES: usize = 16;
+pub(super) const PARALLEL_WRITES: usize = 16;
 
 impl Leader {
     /// Tries every write, and returns the first failure.
@@ -46,18 +47,27 @@ impl Leader {
         Ok(permit)
     }
 
-    async fn patch<T: Cached>(&self, read: &Meta, target: Target, patch: Value) -> Result<T, Failure> {
+    pub(super) async fn patch<T: Cached>(
+        &self,
+        read: &Meta,
+        target: Target,
+        patch: Value,
+    ) -> Result<T, Failure> {
         let _permit = self.permit().await?;
         let stored: T = self.controller.hub.patch(read, target, patch).await?;
         self.controller.cache.written(stored.clone());
         Ok(stored)
     }
 
-    async fn set_conditions<T: Cached>(&self, read: &Meta, conditions: &Conditions) -> Result<(), Failure> {
+    pub(super) async fn set_conditions<T: Cached>(
+        &self,
+        read: &Meta,
+        conditions: &Conditions,
+    ) -> Result<(), Failure> {
         self.patch::<T>(read, Target::Status, json!({"status": {"conditions": conditions}})).await.map(drop)
     }
 
-    async fn delete(&self, kind: Kind, read: &Meta) -> Result<(), Failure> {
+    pub(super) async fn delete(&self, kind: Kind, read: &Meta) -> Result<(), Failure> {
         let _permit = self.permit().await?;
         Ok(self.controller.hub.delete(kind, read).await?)
     }
@@ -75,7 +85,12 @@ impl Leader {
             Write::ReleaseRun => self.release_run(run).await,
             Write::Initialize => Ok(()),
             Write::Bind(binding, overrides) => {
-                self.start_binding(run, binding, bound_spec(run, overrides)).await
+                self.start_binding(
+                    run,
+                    binding,
+                    bound_spec(&run.snapshot_name(), overrides, run.status.applied_strategy),
+                )
+                .await
             }
             Write::Reword(binding, reason) => {
                 self.start_binding(run, binding, json!({"clusterDecision": {"reason": reason}})).await
@@ -161,16 +176,22 @@ fn has_same_spec(stored: &Meta, run: &Run) -> bool {
     stored.uid == run.metadata.uid && stored.generation == run.metadata.generation
 }
 
-/// The one place that writes a binding's content and apply strategy. In a merge patch, what is unset must be null.
-fn bound_spec(run: &Run, overrides: &Overrides) -> Value {
+/// The one place that writes a binding's content. In a merge patch, what is unset must be null.
+pub(super) fn bound_spec(snapshot: &str, overrides: &Overrides, strategy: Option<ApplyStrategy>) -> Value {
     let mut spec = json!({
         "state": BindingState::Bound,
-        "resourceSnapshotName": run.snapshot_name(),
+        "resourceSnapshotName": snapshot,
         "clusterResourceOverrideSnapshots": null,
         "resourceOverrideSnapshots": null,
-        "applyStrategy": {"allowCoOwnership": null, "serverSideApplyConfig": null},
+        "applyStrategy": apply_strategy_spec(strategy)["applyStrategy"],
     });
     json_patch::merge(&mut spec, &json!(overrides));
-    json_patch::merge(&mut spec, &json!({"applyStrategy": run.status.applied_strategy}));
+    spec
+}
+
+/// The one place that writes a binding's apply strategy.
+pub(super) fn apply_strategy_spec(strategy: Option<ApplyStrategy>) -> Value {
+    let mut spec = json!({"applyStrategy": {"allowCoOwnership": null, "serverSideApplyConfig": null}});
+    json_patch::merge(&mut spec, &json!({"applyStrategy": strategy}));
     spec
 }

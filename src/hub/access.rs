@@ -24,6 +24,7 @@ pub const WEBHOOK_CONFIGURATION: &str = "fleetgate";
 pub struct Duties {
     pub registers: bool,
     pub drives_runs: bool,
+    pub rolls: bool,
     pub keeps_secret: bool,
     pub publishes_ca: bool,
 }
@@ -120,11 +121,17 @@ fn permissions(duties: Duties) -> Vec<Permission> {
         needed.push(configurations(&["create"]));
     }
     if duties.drives_runs {
-        needed.extend([Kind::Run, Kind::Binding, Kind::Approval].map(Permission::on_status));
+        needed.extend([Kind::Run, Kind::Approval].map(Permission::on_status));
+        needed.push(Permission::on_kind(Kind::Run, &["patch"]));
+        needed.push(Permission::on_kind(Kind::Approval, &["create", "delete"]));
+    }
+    if duties.rolls {
+        needed.push(Permission::on("*", &["*"], &["watch"]));
+    }
+    if duties.drives_runs || duties.rolls {
         needed.extend([
-            Permission::on_kind(Kind::Run, &["patch"]),
+            Permission::on_status(Kind::Binding),
             Permission::on_kind(Kind::Binding, &["patch", "delete"]),
-            Permission::on_kind(Kind::Approval, &["create", "delete"]),
             Permission::on_kind(Kind::ResourceSnapshot, &["create", "patch", "delete"]),
             // A snapshot holds whatever its placement selects, Secrets included.
             Permission::on("*", &["*"], &["get", "list"]),

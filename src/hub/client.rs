@@ -188,6 +188,13 @@ impl Hub {
         }
     }
 
+    /// The resourceVersion from which a watch brings only what changes from now on.
+    pub async fn current_version(&self, collection: &Collection) -> Result<String, Error> {
+        let built = collection.request.list_metadata(&ListParams::default().limit(1));
+        let page: Page<IgnoredAny> = self.send(format!("list {}", collection.label), built).await?;
+        Ok(page.metadata.resource_version.unwrap_or_default())
+    }
+
     pub async fn list_whole<T: DeserializeOwned>(
         &self,
         collection: &Collection,

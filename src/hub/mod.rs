@@ -9,6 +9,7 @@ mod error;
 pub mod events;
 pub mod leader;
 pub mod live;
+pub mod notices;
 pub mod selection;
 pub mod snapshots;
 mod store;

@@ -42,19 +42,14 @@ pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Vec<Manif
     Ok(parts.into_iter().flat_map(|part| part.spec.selected_resources).collect())
 }
 
-/// Every override that could reach into the placement's scope, and then the latest snapshot of each.
-pub async fn overrides(hub: &Hub, placement: &Key) -> Result<(Vec<Override>, Vec<OverrideSnapshot>), Error> {
+/// Every override that could reach into the placement's scope, and then their snapshots that have these labels.
+pub async fn overrides(
+    hub: &Hub,
+    placement: &Key,
+    labels: &str,
+) -> Result<(Vec<Override>, Vec<OverrideSnapshot>), Error> {
     let overrides = in_both_scopes(hub, placement, "resourceoverrides", "").await?;
-    Ok((
-        overrides,
-        in_both_scopes(
-            hub,
-            placement,
-            "resourceoverridesnapshots",
-            &format!("{}=true", keys::IS_LATEST_SNAPSHOT),
-        )
-        .await?,
-    ))
+    Ok((overrides, in_both_scopes(hub, placement, "resourceoverridesnapshots", labels).await?))
 }
 
 async fn in_both_scopes<T: DeserializeOwned>(

@@ -46,7 +46,7 @@ const WATCH_FOR: Duration = Duration::from_secs(20);
 const GRACE: Duration = Duration::from_secs(5);
 /// Older than this, the cache is stale: a healthy watch is renewed sooner.
 pub const STALE_AFTER: Duration = Duration::from_secs(40);
-const RETRY_DELAY: Duration = Duration::from_secs(1);
+pub(super) const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// When each resource was last known to be current; `None` before its first list.
 type Heard = HashMap<(Kind, Scope), Option<Instant>>;
@@ -113,7 +113,7 @@ struct Event<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-enum Change {
+pub(super) enum Change {
     Added,
     Modified,
     Deleted,
@@ -130,7 +130,7 @@ struct Identity {
     resource_version: String,
 }
 
-fn identity(object: &RawValue) -> (Key, String) {
+pub(super) fn identity(object: &RawValue) -> (Key, String) {
     #[derive(Default, Deserialize)]
     struct Header {
         metadata: Identity,
@@ -138,6 +138,40 @@ fn identity(object: &RawValue) -> (Key, String) {
     let Identity { name, namespace, resource_version } =
         serde_json::from_str::<Header>(object.get()).unwrap_or_default().metadata;
     (Key { namespace, name }, resource_version)
+}
+
+/// Follows one watch to its end, moving `version` along. It becomes `None` when a new list is needed.
+///
+/// `heard` gets each change, and `None` for any other sign of life.
+pub(super) async fn watch_once(
+    hub: &Hub,
+    collection: &Collection,
+    version: &mut Option<String>,
+    heard: impl Fn(Option<(Change, &RawValue)>),
+) -> Result<(), Error> {
+    let (began, from) = (Instant::now(), version.clone().unwrap_or_default());
+    let dead = |_| Error::silent("watch", GRACE);
+    let mut lines = pin!(
+        timeout_at(began + GRACE, hub.watch(collection, &from, WATCH_FOR)).await.map_err(dead)??.lines()
+    );
+    heard(None);
+    while let Some(line) = timeout_at(began + WATCH_FOR + GRACE, lines.next()).await.map_err(dead)? {
+        let line = line.map_err(|error| Error::broken("watch", &error))?;
+        let event: Event = serde_json::from_str(&line).map_err(|error| Error::broken("watch", &error))?;
+        match event.change {
+            Change::Bookmark => heard(None),
+            // Nearly always: the version is too old to resume from.
+            Change::Error => {
+                *version = None;
+                break;
+            }
+            change => heard(Some((change, event.object))),
+        }
+        *version = Some(identity(event.object).1);
+    }
+    // A server that ends every watch at once must not be asked in a tight loop.
+    tokio::time::sleep_until(began + RETRY_DELAY).await;
+    Ok(())
 }
 
 impl Follower {
@@ -166,7 +200,7 @@ impl Follower {
     /// Updates objects in place and then sweeps, so that it never holds two copies. Returns the list's version.
     async fn list<T: Cached>(&self, collection: &Collection) -> Result<String, Error> {
         let mut unlisted: HashSet<Key> = self.cache.keys::<T>(self.scope).into_iter().collect();
-        let store = |object: Box<RawValue>| _ = unlisted.remove(&self.store::<T>(&object, Source::List).0);
+        let store = |object: Box<RawValue>| _ = unlisted.remove(&self.store::<T>(&object, Source::List));
         let version = self.hub.list_each(collection, "", store).await?;
         self.cache.note_watched::<T>(self.scope, version.parse().unwrap_or(0));
         unlisted.iter().for_each(|key| self.cache.remove::<T>(key, None));
@@ -174,59 +208,38 @@ impl Follower {
         Ok(version)
     }
 
-    /// Follows one watch to its end, moving `version` along. It becomes `None` when a new list is needed.
     async fn watch<T: Cached>(
         &self,
         collection: &Collection,
         version: &mut Option<String>,
     ) -> Result<(), Error> {
-        let (began, from) = (Instant::now(), version.clone().unwrap_or_default());
-        let dead = |_| Error::silent("watch", GRACE);
-        let mut lines = pin!(
-            timeout_at(began + GRACE, self.hub.watch(collection, &from, WATCH_FOR))
-                .await
-                .map_err(dead)??
-                .lines()
-        );
-        self.hear(T::KIND);
-        while let Some(line) = timeout_at(began + WATCH_FOR + GRACE, lines.next()).await.map_err(dead)? {
-            let line = line.map_err(|error| Error::broken("watch", &error))?;
-            let event: Event = serde_json::from_str(&line).map_err(|error| Error::broken("watch", &error))?;
-            let seen = match event.change {
-                Change::Added | Change::Modified => self.store::<T>(event.object, Source::Watch).1,
-                Change::Bookmark => identity(event.object).1,
-                Change::Deleted => {
-                    let (key, seen) = identity(event.object);
+        watch_once(&self.hub, collection, version, |change| {
+            match change {
+                Some((Change::Deleted, object)) => {
+                    let (key, seen) = identity(object);
                     self.cache.remove::<T>(&key, seen.parse().ok());
-                    seen
                 }
-                // Nearly always: the version is too old to resume from.
-                Change::Error => {
-                    *version = None;
-                    break;
-                }
-            };
-            *version = Some(seen);
+                Some((_, object)) => _ = self.store::<T>(object, Source::Watch),
+                None => {}
+            }
             self.hear(T::KIND);
-        }
-        // A server that ends every watch at once must not be asked in a tight loop.
-        tokio::time::sleep_until(began + RETRY_DELAY).await;
-        Ok(())
+        })
+        .await
     }
 
     /// An object that does not decode is left out of the cache, and stops nothing.
-    fn store<T: Cached>(&self, object: &RawValue, source: Source) -> (Key, String) {
+    fn store<T: Cached>(&self, object: &RawValue, source: Source) -> Key {
         match serde_json::from_str::<T>(object.get()) {
             Ok(decoded) => {
-                let stored = (decoded.meta().key(), decoded.meta().resource_version.clone());
+                let stored = decoded.meta().key();
                 self.cache.put(decoded, source);
                 stored
             }
             Err(error) => {
-                let (key, version) = identity(object);
+                let (key, _) = identity(object);
                 tracing::warn!(kind = T::KIND.name(self.scope), object = %key, error = ?error.to_string(), "ignoring an unreadable object");
                 self.cache.remove::<T>(&key, None);
-                (key, version)
+                key
             }
         }
     }

@@ -4,6 +4,7 @@ pub mod drift;
 pub mod gates;
 pub mod overrides;
 pub mod plan;
+pub mod rolling;
 pub mod schedule;
 pub mod snapshot;
 pub mod staged;

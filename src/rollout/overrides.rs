@@ -1,17 +1,18 @@
 //! Which override snapshots apply to a release, and to each of its clusters.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::plan::{Cause, Obstacle};
 use crate::api::binding::{NamespacedName, Overrides};
-use crate::api::keys::PARENT_OVERRIDE;
+use crate::api::keys::{OVERRIDE_INDEX, PARENT_OVERRIDE};
 use crate::api::manifest::Manifest;
 use crate::api::meta::{Key, Labels};
 use crate::api::overrides::{ObjectName, Override, OverrideSnapshot, PlacementScope};
 use crate::api::policy::ClusterTerm;
+use crate::api::snapshot::parse_index;
 use crate::api::text::{listed_names, quoted};
 
 /// An override that the hub agent never snapshots, or spells otherwise, holds runs up no longer than this.
@@ -39,6 +40,21 @@ pub fn relevant<'a>(
         }
     }
     Ok(latest)
+}
+
+/// The snapshot in force for each override. Between two snapshots none is labelled latest, and the older one holds.
+pub fn newest(live: &[Override], mut history: Vec<OverrideSnapshot>) -> Vec<OverrideSnapshot> {
+    let live: HashSet<Key> =
+        live.iter().filter(|live| !live.metadata.is_deleting()).map(|live| live.metadata.key()).collect();
+    let parent = |snapshot: &OverrideSnapshot| {
+        let meta = &snapshot.metadata;
+        meta.key().sibling(meta.label(PARENT_OVERRIDE).unwrap_or(&meta.name))
+    };
+    history.retain(|snapshot| snapshot.metadata.is_latest_snapshot() || live.contains(&parent(snapshot)));
+    history.sort_by_key(|snapshot| snapshot.metadata.label(OVERRIDE_INDEX).and_then(parse_index));
+    let by_parent: HashMap<_, _> =
+        history.into_iter().map(|snapshot| (parent(&snapshot), snapshot)).collect();
+    by_parent.into_values().collect()
 }
 
 /// An override applied together with a run is snapshotted a moment later, and the run must not freeze the old one.
@@ -149,6 +165,18 @@ pub fn for_cluster(relevant: &[OverrideSnapshot], labels: &Labels) -> Overrides 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn between_two_snapshots_the_older_holds_unless_its_override_is_gone() {
+        let snapshot = |parent: &str, index: u32| {
+            let labels = json!({PARENT_OVERRIDE: parent, OVERRIDE_INDEX: index.to_string()});
+            let metadata = json!({"name": format!("{parent}-{index}"), "labels": labels});
+            serde_json::from_value(json!({"metadata": metadata, "spec": {"overrideSpec": {}}})).unwrap()
+        };
+        let live = [serde_json::from_value(json!({"metadata": {"name": "kept"}, "spec": {}})).unwrap()];
+        let found = newest(&live, vec![snapshot("kept", 10), snapshot("kept", 9), snapshot("gone", 0)]);
+        assert_eq!(Vec::from_iter(found.iter().map(|snapshot| &snapshot.metadata.name)), ["kept-10"]);
+    }
 
     #[test]
     fn a_run_waits_a_while_for_the_snapshot_of_a_changed_override() {

@@ -2,6 +2,7 @@
 
 use super::schedule::Schedule;
 use super::stages;
+use crate::api::keys::ROLLING_UPDATE;
 use crate::api::placement::{ApplyStrategy, Placement};
 use crate::api::run::Run;
 use crate::api::snapshot::parse_index;
@@ -110,6 +111,10 @@ pub fn external_placement(fleet: &Fleet) -> Result<&Placement, Obstacle> {
         Some(placement) if !placement.spec.is_external() => Err(Cause::NotExternal.because(format!(
             "placement {name} rolls itself out (strategy type RollingUpdate), so no run can move it. \
              Set its spec.strategy.type to External first"
+        ))),
+        Some(placement) if placement.is_rolled_by_annotation() => Err(Cause::NotExternal.because(format!(
+            "placement {name} is rolled out under annotation {ROLLING_UPDATE}, and cannot be staged too. \
+             Remove the annotation first"
         ))),
         Some(placement) => Ok(placement),
     }

@@ -8,6 +8,7 @@ use super::finding::Findings;
 use super::{Change, Context, Rule, churn};
 use crate::api::binding::{Binding, BindingSpec, BindingState, Overrides};
 use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE};
+use crate::api::placement::Placement;
 use crate::api::snapshot::{index_in_master_name, index_in_policy_name};
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
@@ -179,7 +180,7 @@ fn check_content_change(old: &Binding, new: &Binding, fleet: &Fleet, out: &mut F
             SNAPSHOT,
             "the snapshot and overrides change only on a selected binding, in a write that binds it",
         );
-    } else if (moves || binds) && fleet.placement().is_some_and(|placement| placement.spec.is_external()) {
+    } else if (moves || binds) && fleet.placement().is_some_and(Placement::is_staged) {
         check_stage_reached(is, fleet, out);
     }
 }
@@ -221,7 +222,7 @@ fn check_apply_strategy(old: Option<&Binding>, new: &Binding, fleet: &Fleet, out
     let fault = match fleet.placement() {
         _ if written.is_none() => "the apply strategy cannot be removed from a binding",
         None => return,
-        Some(placement) if placement.spec.is_external() && old.is_some() => {
+        Some(placement) if placement.is_staged() && old.is_some() => {
             let has_brought = |run| reached_cluster(run, fleet, &new.spec.target_cluster).is_some();
             if fleet.rolling_runs().any(|run| run.status.applied_strategy == written && has_brought(run)) {
                 return;

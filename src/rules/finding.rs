@@ -90,6 +90,7 @@ impl Findings {
 pub struct Settings {
     /// fleetgate's loop drives runs, in place of KubeFleet's.
     pub staged_loop: bool,
+    pub rolling_loop: bool,
     pub levels: HashMap<Rule, Level>,
 }
 

@@ -178,6 +178,21 @@ rules! {
         RollingUpdateStalls = "rolling-update-stalls", Warn, Object,
             "`maxUnavailable` is zero. Clusters are updated in place, so healthy ones never get a new version, whatever `maxSurge` is.",
             "Allow at least 1.";
+        RollingTooFewClusters = "rolling-too-few-clusters", Warn, Fleet,
+            "A rolling placement can pick no more clusters than `maxUnavailable` requires to stay ready, so healthy ones never get a new version.",
+            "Ask for fewer clusters, or raise `maxUnavailable`.";
+        RollingAnnotation = "rolling-annotation", Deny, Object,
+            "`fleetgate.dev/rolling-update` is not a JSON object with the fields of `rollingUpdate`, or the placement is not `External`.",
+            "Correct it; `{}` gives the defaults.";
+        RollingDuringRun = "rolling-during-run", Deny, Fleet,
+            "`fleetgate.dev/rolling-update` is added while a run is active.",
+            "Wait for the run, or stop it.";
+        RollingLoopOff = "rolling-loop-off", Warn, Object,
+            "`fleetgate.dev/rolling-update` is added, and fleetgate runs without its rolling loop.",
+            "Start fleetgate with `--loops rolling`.";
+        RollingReplacesRuns = "rolling-replaces-runs", Warn, Object,
+            "`fleetgate.dev/rolling-update` is added to a staged placement, so what is on the hub rolls out without stages or approvals.",
+            "Leave the annotation off to keep the stages.";
         RollingUpdateUnused = "rolling-update-unused", Deny, Object,
             "An `External` placement has a `rollingUpdate` block.",
             "Remove the block.";
@@ -258,8 +273,8 @@ rules! {
             "Parts of the named resource snapshot are not stored, so no cluster could apply it.",
             "Try again, or leave the index out.";
         RunPlacementType = "run-placement-type", Deny, Fleet,
-            "The placement's strategy type is not `External`.",
-            "Set the type to `External` first.";
+            "The placement's strategy type is not `External`, or it has `fleetgate.dev/rolling-update`.",
+            "Set the type to `External`, and remove the annotation.";
         RunPolicySnapshot = "run-policy-snapshot", Deny, Fleet,
             "The placement's policy snapshots are malformed, or several are labelled latest.",
             "Delete the faulty snapshot.";

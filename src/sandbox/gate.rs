@@ -14,6 +14,7 @@ use crate::hub::Hub;
 
 pub async fn start(
     mode: Mode,
+    is_simulated: bool,
     plane: &ControlPlane,
     admin: &Hub,
     children: &mut Children,
@@ -29,7 +30,9 @@ pub async fn start(
         .env_remove("https_proxy");
     serve.args(["serve", "--listen", &listen, "--ops-listen", &ops, "--namespace", FLEETGATE_NAMESPACE]);
     serve.args(["--register-url", &format!("https://{listen}")]);
-    serve.args((mode == Mode::Drive).then_some("--loops=staged"));
+    serve.args((mode == Mode::Drive).then_some("--loops=staged,rolling"));
+    // A real hub agent rolls RollingUpdate placements itself.
+    serve.args(is_simulated.then_some("--rolling-scope=all"));
     children.spawn("fleetgate", &mut serve)?;
     children.wait_for("the API server to call fleetgate", async || is_consulted(admin, &ops).await).await
 }

@@ -44,7 +44,7 @@ pub enum Scheduler {
 pub enum Mode {
     /// Admission only.
     Guard,
-    /// fleetgate's loop drives runs.
+    /// fleetgate's loops drive runs and rolling updates.
     Drive,
 }
 
@@ -89,10 +89,11 @@ impl Sandbox {
         fleet::join_clusters(&admin, options.clusters).await?;
         if let Some(mode) = options.fleetgate {
             say("Starting fleetgate...");
-            gate::start(mode, &plane, &admin, children).await?;
+            gate::start(mode, matches!(options.scheduler, Scheduler::Simulated), &plane, &admin, children)
+                .await?;
         }
         if let Scheduler::Simulated = options.scheduler {
-            self.simulation.spawn(fleet::simulate(hub_agent));
+            self.simulation.spawn(fleet::simulate(hub_agent, options.fleetgate == Some(Mode::Drive)));
             return Ok(());
         }
         self.simulation.spawn(fleet::stand_in_for_members(hub_agent));

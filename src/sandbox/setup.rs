@@ -59,7 +59,7 @@ pub async fn install_crds(
 
 /// fleetgate gets the rules that the chart gives it, from the same table, and the right to register itself.
 async fn grant(admin: &Hub) -> anyhow::Result<()> {
-    let guard = Duties { registers: true, keeps_secret: true, publishes_ca: true, drives_runs: false };
+    let guard = Duties { registers: true, keeps_secret: true, publishes_ca: true, ..Duties::default() };
     let role_ref = |kind: &str, name: &str| RoleRef {
         api_group: "rbac.authorization.k8s.io".into(),
         kind: kind.into(),
@@ -80,7 +80,7 @@ async fn grant(admin: &Hub) -> anyhow::Result<()> {
         ("sandbox-fleetgate", access::rules(guard, None, false), fleetgate.clone()),
         (
             "sandbox-fleetgate-loop",
-            access::rules(Duties { drives_runs: true, ..guard }, Some(guard), false),
+            access::rules(Duties { drives_runs: true, rolls: true, ..guard }, Some(guard), false),
             subject("Group", DRIVERS),
         ),
         ("sandbox-hub-agent", vec![everything], subject("User", User::HubAgent.name())),

@@ -44,6 +44,7 @@ fn the_charts_rbac_rules_are_current() {
         "keepsSecret": rules(Duties { keeps_secret: true, ..base }, Some(base)),
         "publishesCA": rules(Duties { publishes_ca: true, ..base }, Some(base)),
         "staged": rules(Duties { drives_runs: true, ..base }, Some(base)),
+        "rolling": rules(Duties { rolls: true, ..base }, Some(base)),
     });
     assert_current("rbac.json", groups);
 }

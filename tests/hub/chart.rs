@@ -93,7 +93,7 @@ fn may(hub: &Hub, question: &[&str]) -> bool {
 #[test]
 #[ignore = "needs helm"]
 fn it_lints_and_the_plain_manifests_are_rendered_from_it() {
-    let everything = "--set=serviceMonitor.enabled=true,prometheusRule.enabled=true,tls.secretName=s,tls.clientCAConfigMap=c,loops={staged}";
+    let everything = "--set=serviceMonitor.enabled=true,prometheusRule.enabled=true,tls.secretName=s,tls.clientCAConfigMap=c,loops={staged,rolling}";
     for values in [&[][..], &[everything]] {
         let said =
             try_helm(None, &[&["lint", "--strict", "--kube-version=1.34.0", RELEASE[1]], values]).unwrap();
@@ -243,6 +243,13 @@ fn it_observes_guards_and_drives_under_its_own_account_and_comes_and_goes_withou
     guarded.succeeds(&driven);
     guarded.alice.delete(&driven).ok();
     wait_until("the run to go", || guarded.alice.get(&driven), Value::is_null);
+
+    drop(pods);
+
+    let pods = deploy(&hub, &service, &["--set=loops={rolling}"]);
+    let rolled = crate::rolling::rolling_world(&hub, Scope::Namespaced, "rolled", 2, serde_json::json!({}));
+    rolled.edit_app("2");
+    crate::rolling::settles(&rolled, 2, 1, "Available");
 
     try_helm(Some(&hub), &[&["uninstall", RELEASE[0]]]).unwrap();
     drop(pods);

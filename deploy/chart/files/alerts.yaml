@@ -24,6 +24,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Runs were refused because their claim could not be decided.
+      - alert: FleetgateRolloutStalled
+        expr: sum by (reason) (fleetgate_rollouts_stalled) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A rolling update cannot move. Its placement's RolloutStalled Event says why.
       - alert: FleetgateTwoControllers
         expr: increase(fleetgate_loop_stand_downs_total[15m]) > 0
         labels: { severity: warning }

@@ -22,7 +22,7 @@ kind: {{ $kind }}
 metadata:
   {{- include $metadata $ | nindent 2 }}
 rules:
-  {{- toYaml $rules | nindent 2 }}
+  {{- toYaml (uniq $rules) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

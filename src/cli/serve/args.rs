@@ -9,6 +9,7 @@ use clap::builder::BoolishValueParser;
 use super::logging;
 use crate::api::names;
 use crate::hub::access::Duties;
+use crate::rollout::rolling::Reach;
 use crate::rollout::snapshot::{ApiList, Filter};
 use crate::rules::{Level, Rule, Settings};
 use crate::webhook::tls::{Files, Policy};
@@ -65,7 +66,13 @@ pub struct Args {
     /// Drive rollouts in place of KubeFleet's controller
     #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',', conflicts_with = "observe", help_heading = LOOPS)]
     loops: Vec<Loop>,
-    /// How long a cluster may take before its run is stuck. Also how long a run waits for a deleted binding's
+    /// Which placements the rolling loop takes
+    #[arg(long, env = "FLEETGATE_ROLLING_SCOPE", value_name = "SCOPE", default_value = "annotated", help_heading = LOOPS)]
+    rolling_scope: Reach,
+    /// How long the rolling loop gathers changes to selected objects before it takes a snapshot of them
+    #[arg(long, env = "FLEETGATE_SNAPSHOT_DELAY", value_name = "DURATION", default_value = "5s", value_parser = duration::<1>, help_heading = LOOPS)]
+    pub snapshot_delay: Duration,
+    /// How long a cluster may take before its rollout is stuck. Also how long a run waits for a deleted binding's
     /// replacement before it aborts, and for another controller before fleetgate takes the run back
     #[arg(long, env = "FLEETGATE_STUCK_AFTER", value_name = "DURATION", default_value = "5m", value_parser = duration::<1>, help_heading = LOOPS)]
     pub stuck_after: Duration,
@@ -93,6 +100,8 @@ const LOOPS: &str = "Loops";
 enum Loop {
     /// Staged update runs. Start the hub agent with --enable-staged-update-run-apis=false
     Staged,
+    /// Rolling updates of the placements in --rolling-scope
+    Rolling,
 }
 
 #[derive(Clone)]
@@ -106,6 +115,10 @@ impl Args {
         self.loops.contains(&Loop::Staged)
     }
 
+    pub fn rolling(&self) -> Option<Reach> {
+        self.loops.contains(&Loop::Rolling).then_some(self.rolling_scope)
+    }
+
     pub fn filter(&self) -> Filter {
         let namespaces = self.skipped_propagating_namespaces.iter().flat_map(|names| names.split([';', ',']));
         Filter {
@@ -117,12 +130,16 @@ impl Args {
     }
 
     pub fn settings(&self) -> Settings {
-        Settings { staged_loop: self.drives_runs(), levels: self.rule.iter().copied().collect() }
+        Settings {
+            staged_loop: self.drives_runs(),
+            rolling_loop: self.rolling().is_some(),
+            levels: self.rule.iter().copied().collect(),
+        }
     }
 
     pub fn trust(&self, own_user: String) -> Trust {
         let named = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect();
-        let own_user = self.drives_runs().then_some(own_user);
+        let own_user = (!self.loops.is_empty()).then_some(own_user);
         Trust { users: named(&self.trusted_user), groups: named(&self.trusted_group), own_user }
     }
 
@@ -131,6 +148,7 @@ impl Args {
         Duties {
             registers: self.register_url.is_some(),
             drives_runs: self.drives_runs(),
+            rolls: self.rolling().is_some(),
             keeps_secret: files.is_none(),
             publishes_ca: files.is_none_or(|files| files.ca.is_some()),
         }

@@ -71,6 +71,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         events: Arc::clone(&admission.events),
         metrics: loop_metrics,
         staged: args.drives_runs(),
+        rolling: args.rolling(),
+        snapshot_delay: args.snapshot_delay,
         stuck_after: args.stuck_after.try_into()?,
         filter: args.filter(),
     });

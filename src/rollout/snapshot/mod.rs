@@ -1,4 +1,4 @@
-//! Resource snapshots. KubeFleet makes none for an `External` placement, so a run has to.
+//! Resource snapshots. KubeFleet makes none for an `External` placement, so our loops have to.
 //!
 //! The same objects must give the same content and hash as they do under KubeFleet's run controller.
 
@@ -6,9 +6,10 @@ mod content;
 mod filter;
 mod go_json;
 mod history;
+pub mod retry;
 mod selection;
 
 pub use content::Content;
 pub use filter::{ApiList, Filter};
 pub use history::{SnapshotWrite, record};
-pub use selection::{Query, Selection};
+pub use selection::{Query, Selection, may_select};

@@ -1,13 +1,12 @@
 //! Which objects a placement selects: what to read from the hub, and what of that to keep.
 
-use std::collections::HashSet;
-
 use serde_json::Value;
 
 use super::Filter;
 use crate::api::catalog::{Catalog, ServedKind};
 use crate::api::kind::Scope;
 use crate::api::manifest::Manifest;
+use crate::api::meta::Key;
 use crate::api::placement::{Placement, ResourceSelector, SelectionScope};
 use crate::api::selector::LabelSelector;
 use crate::api::text::{listed, quoted};
@@ -30,6 +29,30 @@ pub struct Selection<'a> {
 
 fn fault(message: String) -> Obstacle {
     Cause::Selection.because(message)
+}
+
+/// Whether a change to this object, or to any of its kind, can change what is selected. Labels are not looked at.
+pub fn may_select(placement: &Placement, kind: &ServedKind, object: Option<&Key>) -> bool {
+    let (name, namespace) = (object.map(|key| &key.name), object.and_then(|key| key.namespace.as_ref()));
+    let names = |selector: &ResourceSelector, name: Option<&String>| {
+        selector.name.is_empty() || name.is_none_or(|name| *name == selector.name)
+    };
+    let own = placement
+        .metadata
+        .namespace
+        .as_ref()
+        .or(placement.spec.selector_mode_namespace().map(|own| &own.name));
+    placement.spec.resource_selectors.iter().any(|selector| {
+        if selector.group == kind.group && selector.kind == kind.kind {
+            names(selector, name) && namespace.is_none_or(|namespace| Some(namespace) == own)
+        } else {
+            let takes_content = selector.selection_scope == SelectionScope::NamespaceWithResources;
+            selector.is_namespace()
+                && takes_content
+                && kind.scope == Scope::Namespaced
+                && names(selector, namespace)
+        }
+    })
 }
 
 impl<'a> Selection<'a> {
@@ -134,13 +157,15 @@ impl<'a> Selection<'a> {
                 listed(silent)
             )));
         }
-        let mut seen = HashSet::new();
-        let preferred = self.catalog.kinds.iter().filter(|kind| seen.insert((&kind.group, &kind.kind)));
-        let placed = |kind: &&ServedKind| self.filter.places_kind(&kind.group, &kind.version, &kind.kind);
-        Ok(preferred
-            .filter(|kind| kind.scope == Scope::Namespaced && kind.watchable)
-            .filter(placed)
+        Ok(self
+            .catalog
+            .preferred()
+            .filter(|kind| kind.scope == Scope::Namespaced && self.places(kind))
             .collect())
+    }
+
+    pub fn places(&self, kind: &ServedKind) -> bool {
+        kind.watchable && self.filter.places_kind(&kind.group, &kind.version, &kind.kind)
     }
 
     /// Objects that controllers on the hub made, and that each member makes for itself.

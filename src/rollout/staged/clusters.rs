@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::conditions::Mark;
 use super::write::{rollout_message, rollout_started};
@@ -14,9 +14,7 @@ use crate::api::run::{ClusterStatus, Run, STARTED};
 use crate::fleet::Fleet;
 use crate::rollout::drift::is_on_target;
 use crate::rollout::plan::snapshot_obstacle;
-
-const RETRY_NOTE: &str = "; fleetgate retry ";
-const MOST_RETRIES: u32 = 6;
+use crate::rollout::snapshot::retry;
 
 /// A placement's bindings, by cluster.
 pub struct Clusters<'a> {
@@ -139,17 +137,10 @@ impl Draft<'_> {
             let conditions = rollout_started(self.run, binding, self.stamp.now);
             return self.step.writes.push(Write::SetBindingConditions(binding.metadata.clone(), conditions));
         }
-        // It gives up on a snapshot that its own cache did not have yet, until the generation changes.
-        let Some(gave_up) = binding.missed_snapshot() else { return };
-        let reason = &binding.spec.cluster_decision.reason;
-        let (decision, note) = reason.split_once(RETRY_NOTE).unwrap_or((reason, ""));
-        let of_snapshot = format!(" of snapshot {}", self.run.snapshot_index());
-        let retries: u32 = note.strip_suffix(&of_snapshot).and_then(|count| count.parse().ok()).unwrap_or(0);
-        if retries < MOST_RETRIES
+        if let Some((due, reason)) = retry::after_miss(binding, self.run.snapshot_index())
             && snapshot_obstacle(self.run.snapshot_index(), self.fleet).is_none()
-            && self.has_waited(gave_up, SignedDuration::from_secs((1 << retries) - 1))
+            && self.has_reached(due)
         {
-            let reason = format!("{decision}{RETRY_NOTE}{}{of_snapshot}", retries + 1);
             self.step.writes.push(Write::Reword(binding.metadata.clone(), reason));
         }
     }

@@ -139,8 +139,12 @@ impl<'a> Draft<'a> {
     /// Whether `wait` has passed since a stored time. If not, the step wakes when it has.
     fn has_waited(&mut self, since: Timestamp, wait: SignedDuration) -> bool {
         // Stored times are cut to whole seconds, and a wait must never end early.
-        let end =
-            since.checked_add(wait.saturating_add(SignedDuration::from_secs(1))).unwrap_or(Timestamp::MAX);
+        self.has_reached(
+            since.checked_add(wait.saturating_add(SignedDuration::from_secs(1))).unwrap_or(Timestamp::MAX),
+        )
+    }
+
+    fn has_reached(&mut self, end: Timestamp) -> bool {
         if end > self.stamp.now {
             self.step.wake = Some(self.step.wake.map_or(end, |earlier| earlier.min(end)));
         }

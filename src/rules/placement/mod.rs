@@ -3,6 +3,7 @@
 mod kinds;
 mod policy;
 mod properties;
+mod rolling;
 mod rollout;
 mod runs;
 mod selectors;
@@ -23,11 +24,13 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
         check_selection(placement, context.catalog, out);
         placement.spec.policy.iter().for_each(|policy| policy::check(policy, out));
         rollout::check(placement, out);
+        rolling::check(placement, out);
     });
+    rolling::check_against_fleet(change.old(), new, context, out);
     if let Some(old) = change.old() {
         policy::check_update(old.spec.policy.as_ref(), new.spec.policy.as_ref(), out);
         rollout::check_update(old, new, out);
-        runs::check_update(&old.spec, &new.spec, context.fleet, out);
+        runs::check_update(old, new, context.fleet, out);
     }
 }
 

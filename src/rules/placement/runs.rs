@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::api::placement::{Placement, PlacementSpec};
+use crate::api::placement::Placement;
 use crate::api::policy::Policy;
 use crate::api::run::RunState;
 use crate::api::text::{counted, quoted};
@@ -13,7 +13,8 @@ use crate::rules::{Rule, commands};
 
 const APPLY_STRATEGY: &str = "spec.strategy.applyStrategy";
 
-pub fn check_update(old: &PlacementSpec, new: &PlacementSpec, fleet: &Fleet, out: &mut Findings) {
+pub fn check_update(old: &Placement, new: &Placement, fleet: &Fleet, out: &mut Findings) {
+    let (is_staged, old, new) = (new.is_staged(), &old.spec, &new.spec);
     let apply_changed = old.apply_strategy() != new.apply_strategy();
     let policy_changed =
         old.policy.as_ref().map(Policy::canonical) != new.policy.as_ref().map(Policy::canonical);
@@ -46,7 +47,7 @@ pub fn check_update(old: &PlacementSpec, new: &PlacementSpec, fleet: &Fleet, out
             }
         }
     }
-    if apply_changed && !new.is_external() {
+    if apply_changed && !is_staged {
         let reached = bound_clusters(fleet);
         if reached > 0 {
             let message = format!(

@@ -18,6 +18,9 @@ use crate::hub::{Error, Target};
 
 pub const WORK_FINALIZER: &str = "kubernetes-fleet.io/work-cleanup";
 
+/// On a placement: the name of a resource snapshot that every member fails to apply.
+const BAD_SNAPSHOT: &str = "sandbox.fleetgate.dev/bad-snapshot";
+
 /// A member that answers sooner than this is not seen at work.
 const NOTICEABLE: Duration = Duration::from_millis(100);
 
@@ -34,7 +37,11 @@ impl Members {
             let member = Member::of(
                 fleet.clusters.get(&binding.spec.target_cluster).map(|cluster| &cluster.metadata.annotations),
             );
-            let Some(answer) = answer(binding, member.behaviour.under(binding.spec.apply_strategy)) else {
+            let bad = fleet.placement().and_then(|placement| placement.metadata.annotation(BAD_SNAPSHOT));
+            let is_bad = bad == Some(&binding.spec.resource_snapshot_name);
+            let behaviour =
+                if is_bad { Behaviour::Fail } else { member.behaviour.under(binding.spec.apply_strategy) };
+            let Some(answer) = answer(binding, behaviour) else {
                 continue;
             };
             let work = (binding.metadata.uid.clone(), binding.metadata.generation);
@@ -91,10 +98,12 @@ fn at_work(binding: &Binding) -> Option<(Target, Value)> {
 }
 
 fn status(binding: &Binding, outcome: Vec<Condition>, failures: Option<Value>) -> Option<(Target, Value)> {
-    // The work generator leaves a bound binding alone until this condition is fresh.
-    let started = binding.status.conditions.fresh(ROLLOUT_STARTED, binding.metadata.generation);
-    let started =
-        started.filter(|_| binding.spec.state == BindingState::Bound && !binding.metadata.is_deleting())?;
+    // The work generator leaves a bound binding alone until this condition is fresh, and serves a dropped one without.
+    let started = binding.status.conditions.get(ROLLOUT_STARTED).filter(|started| {
+        let is_fresh = started.observed_generation == Some(binding.metadata.generation);
+        let is_served = binding.is_unscheduled() || (binding.spec.state == BindingState::Bound && is_fresh);
+        is_served && !binding.spec.resource_snapshot_name.is_empty() && !binding.metadata.is_deleting()
+    })?;
     let generated = [(OVERRIDDEN, "NoOverrideSpecified"), (WORK_SYNCHRONIZED, "AllWorkSynced")];
     let generated =
         generated.map(|(name, reason)| stamp(binding).condition(name, Truth::True, reason, "simulated"));

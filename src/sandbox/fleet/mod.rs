@@ -6,13 +6,16 @@ mod agents;
 mod behaviour;
 mod members;
 mod scheduler;
+mod snapshots;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
+use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::TryRecvError;
 use tokio::time::Instant;
 
@@ -55,12 +58,23 @@ struct Simulation {
     discovery: Discovery,
 }
 
-pub async fn simulate(hub: Hub) {
+pub async fn simulate(hub: Hub, takes_snapshots: bool) {
     let cache = Arc::new(Cache::default());
-    let mut changes = cache.subscribe();
+    let changes = cache.subscribe();
     let watches = Watches::start(&hub, &cache);
     watches.synced().await;
     let simulation = Simulation { discovery: Discovery::new(hub.clone()), hub, cache };
+    tokio::join!(
+        respond(&simulation, changes),
+        OptionFuture::from(takes_snapshots.then(|| snapshots::keep_taking(&simulation)))
+    );
+}
+
+fn is_simulated(placement: &Placement) -> bool {
+    placement.metadata.label(SIMULATE) != Some("false")
+}
+
+async fn respond(simulation: &Simulation, mut changes: Receiver<Touched>) {
     let mut members = members::Members::default();
     let mut alarms: HashMap<Key, Instant> = HashMap::new();
     let mut first = Ok(Touched::Everything);
@@ -100,7 +114,7 @@ impl Simulation {
     /// Returns how long until there is more to do without any change.
     async fn step(&self, key: &Key, members: &mut members::Members) -> Result<Option<Duration>, Error> {
         let fleet = self.cache.fleet(key);
-        if fleet.placement().is_some_and(|placement| placement.metadata.label(SIMULATE) == Some("false")) {
+        if !fleet.placement().is_none_or(is_simulated) {
             return Ok(None);
         }
         scheduler::schedule(self, &fleet).await?;

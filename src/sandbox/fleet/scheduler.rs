@@ -18,9 +18,7 @@ use crate::api::placement::Placement;
 use crate::api::policy::{PlacementType, Policy};
 use crate::api::snapshot::{PolicySnapshot, SCHEDULED, parse_index};
 use crate::fleet::{Fleet, Named};
-use crate::hub::selection::selected_objects;
 use crate::hub::{Error, OrMissing, Target};
-use crate::rollout::snapshot::{Content, Filter, Selection};
 
 const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
 
@@ -39,7 +37,7 @@ pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<(), Error> {
     if meta.is_deleting() {
         return Ok(());
     }
-    if fleet.policy_snapshots.is_empty() && !can_select(sim, placement).await? {
+    if fleet.policy_snapshots.is_empty() && !can_select(sim, placement).await {
         return Ok(());
     }
     let snapshot = latest_snapshot(sim, fleet, placement).await?;
@@ -50,10 +48,8 @@ pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<(), Error> {
 }
 
 /// KubeFleet does not begin to schedule a placement whose selectors it cannot resolve.
-async fn can_select(sim: &Simulation, placement: &Placement) -> Result<bool, Error> {
-    let selection = Selection { catalog: &*sim.discovery.refresh().await?, filter: &Filter::default() };
-    let content = selected_objects(&sim.hub, &selection, placement).await.and_then(Content::new);
-    Ok(content.err().is_none_or(|obstacle| obstacle.cause.will_pass()))
+async fn can_select(sim: &Simulation, placement: &Placement) -> bool {
+    super::snapshots::content(sim, placement).await.err().is_none_or(|obstacle| obstacle.cause.will_pass())
 }
 
 async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Result<(), Error> {
@@ -150,8 +146,15 @@ fn pick<'a>(policy: &Policy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, Option<usi
 }
 
 async fn bind(sim: &Simulation, fleet: &Fleet, picked: &BTreeSet<&str>, snapshot: &str) -> Result<(), Error> {
+    let live = || fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+    // As in KubeFleet, new clusters come before old ones are dropped, so that the count wanted never dips.
+    let bound: BTreeSet<&str> = live().map(|binding| binding.spec.target_cluster.as_str()).collect();
+    let creates: Vec<_> =
+        picked.difference(&bound).map(|cluster| create_binding(sim, fleet, cluster, snapshot)).collect();
+    let created = stream::iter(creates).buffer_unordered(PARALLEL_WRITES).collect::<Vec<_>>().await;
+    created.into_iter().collect::<Result<(), _>>()?;
     let mut unbound = picked.clone();
-    for binding in fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting()) {
+    for binding in live() {
         let patch = match (unbound.remove(binding.spec.target_cluster.as_str()), binding.is_unscheduled()) {
             (true, true) => {
                 let state = binding.metadata.annotation(keys::PREVIOUS_BINDING_STATE);
@@ -167,9 +170,7 @@ async fn bind(sim: &Simulation, fleet: &Fleet, picked: &BTreeSet<&str>, snapshot
         };
         sim.cache.written(sim.hub.patch::<Binding>(&binding.metadata, Target::Object, patch).await?);
     }
-    let creates: Vec<_> =
-        unbound.into_iter().map(|cluster| create_binding(sim, fleet, cluster, snapshot)).collect();
-    stream::iter(creates).buffer_unordered(PARALLEL_WRITES).collect::<Vec<_>>().await.into_iter().collect()
+    Ok(())
 }
 
 async fn create_binding(sim: &Simulation, fleet: &Fleet, cluster: &str, snapshot: &str) -> Result<(), Error> {

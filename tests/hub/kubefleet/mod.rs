@@ -3,6 +3,7 @@
 mod defects;
 mod drive;
 mod guard;
+mod rolling;
 mod verdicts;
 
 use std::process::Command;
@@ -47,7 +48,12 @@ fn drive_mode() -> &'static Guarded {
     let with_member =
         |sandbox: &mut Command| _ = sandbox.args(["--member-agent", &required("KUBEFLEET_MEMBER_AGENT")]);
     let flags = [NO_SNAPSHOT_DELAY[0], NO_SNAPSHOT_DELAY[1], NO_RUN_CONTROLLER];
-    HUB.get_or_init(|| Guarded::start(with_hub_agent(&flags, with_member), &["--loops=staged"]))
+    HUB.get_or_init(|| {
+        Guarded::start(
+            with_hub_agent(&flags, with_member),
+            &["--loops=staged,rolling", "--snapshot-delay=1s"],
+        )
+    })
 }
 
 /// Side by side, because KubeFleet's run controller spends most of its time between polls.

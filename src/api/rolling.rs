@@ -1,0 +1,59 @@
+//! The limits of a rolling update, from a placement's spec or from our annotation.
+
+use serde_json::{Map, Value};
+
+use super::keys;
+use super::placement::{IntOrPercent, Placement, PlacementSpec, RollingUpdate};
+use super::policy::PlacementType;
+use super::text::{did_you_mean, one_line, quoted};
+
+const FIELDS: [&str; 3] = ["maxUnavailable", "maxSurge", "unavailablePeriodSeconds"];
+
+impl Placement {
+    pub fn is_rolled_by_annotation(&self) -> bool {
+        self.spec.is_external() && self.metadata.annotation(keys::ROLLING_UPDATE).is_some()
+    }
+
+    /// Only runs move its clusters.
+    pub fn is_staged(&self) -> bool {
+        self.spec.is_external() && !self.is_rolled_by_annotation()
+    }
+
+    /// The error completes a sentence about the annotation.
+    pub fn rolling_update(&self) -> Result<RollingUpdate, String> {
+        let Some(text) = self.metadata.annotation(keys::ROLLING_UPDATE).filter(|_| self.spec.is_external())
+        else {
+            return Ok(self.spec.strategy.rolling_update.clone().unwrap_or_default());
+        };
+        let fields: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
+            format!("is no JSON object ({}). Write {{}} for the defaults", one_line(&error.to_string(), 200))
+        })?;
+        if let Some(unknown) = fields.keys().find(|name| !FIELDS.contains(&name.as_str())) {
+            return Err(format!("has no field {}{}", quoted(unknown), did_you_mean(unknown, FIELDS)));
+        }
+        serde_path_to_error::deserialize(Value::Object(fields))
+            .map_err(|error| format!("has a bad {}", one_line(&error.to_string(), 200)))
+    }
+}
+
+impl PlacementSpec {
+    /// `None` for `PickAll`.
+    pub fn wanted_clusters(&self) -> Option<usize> {
+        let policy = self.policy.as_ref()?;
+        match policy.placement_type {
+            PlacementType::PickAll => None,
+            PlacementType::PickN => policy.number_of_clusters.and_then(|count| count.try_into().ok()),
+            PlacementType::PickFixed => Some(policy.cluster_names().len()),
+        }
+    }
+}
+
+impl IntOrPercent {
+    /// As a rolling limit: a percentage rounds up, and what is unreadable is 0.
+    pub fn of(&self, total: usize) -> usize {
+        match self {
+            Self::Int(count) => usize::try_from(*count).unwrap_or(0),
+            Self::Text(_) => total.saturating_mul(self.percent().unwrap_or(0).into()).div_ceil(100),
+        }
+    }
+}

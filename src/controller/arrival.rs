@@ -1,0 +1,62 @@
+//! Says when a placement's apply strategy has reached all its bindings, whichever controller brings it.
+
+use std::collections::HashMap;
+
+use super::Controller;
+use super::metrics::Share;
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::api::placement::ApplyStrategy;
+use crate::api::text::counted;
+use crate::fleet::Fleet;
+use crate::hub::events::{Note, Severity};
+use crate::rollout::rolling::out_of_sync;
+
+#[derive(Default)]
+pub struct Arrivals(HashMap<Key, Arrival>);
+
+struct Arrival {
+    /// The last strategy that every binding had.
+    arrived: Option<ApplyStrategy>,
+    _behind: Share,
+}
+
+impl Arrivals {
+    pub fn placements(&self) -> impl Iterator<Item = Key> {
+        self.0.keys().cloned()
+    }
+
+    pub fn observe(&mut self, controller: &Controller, fleet: &Fleet) {
+        let earlier = self.0.remove(&fleet.key);
+        let Some(placement) = fleet.placement().filter(|placement| !placement.metadata.is_deleting()) else {
+            return;
+        };
+        let (wanted, is_staged) = (placement.spec.apply_strategy(), placement.is_staged());
+        // A binding that no run has reached yet applies nothing, and has nothing to catch up with.
+        let behind = out_of_sync(placement, fleet)
+            .filter(|binding| !is_staged || !binding.spec.resource_snapshot_name.is_empty())
+            .count();
+        let reached =
+            fleet.bindings.iter().filter(|binding| binding.spec.apply_strategy == Some(wanted)).count();
+        if behind == 0
+            && reached > 0
+            && earlier.as_ref().is_some_and(|earlier| earlier.arrived != Some(wanted))
+        {
+            let message =
+                format!("apply strategy {:?} has reached {}", wanted.apply_type, counted(reached, "binding"));
+            let note = Note::new(
+                Kind::Placement,
+                &placement.metadata,
+                Severity::Normal,
+                "ApplyStrategySynced",
+                &message,
+            );
+            controller.events.publish(note);
+        }
+        let arrived = if behind == 0 { Some(wanted) } else { earlier.and_then(|earlier| earlier.arrived) };
+        self.0.insert(
+            fleet.key.clone(),
+            Arrival { arrived, _behind: controller.metrics.out_of_sync(is_staged, behind) },
+        );
+    }
+}

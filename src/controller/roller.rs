@@ -1,0 +1,198 @@
+//! Performs the passes of one placement's rolling update, and says when it has stalled.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::metrics::Share;
+use super::source::Source;
+use super::worker::{backoff, instant_of};
+use super::writes::{PARALLEL_WRITES, apply_strategy_spec, bound_spec};
+use super::{Failure, Leader};
+use crate::api::binding::Binding;
+use crate::api::keys::{self, PARENT_PLACEMENT};
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::api::placement::Placement;
+use crate::fleet::Fleet;
+use crate::hub::Target;
+use crate::hub::events::{Note, Severity};
+use crate::rollout::rolling::{self, FirstAvailable, Reason, Stall, Write};
+
+/// A stall is not reported sooner, because the scheduler's writes pass through states that look like one.
+const STALL_AFTER: Duration = Duration::from_secs(2);
+
+pub struct Roller {
+    pub source: Source,
+    first_available: FirstAvailable,
+    /// By uid, the bindings that we know to be deleted and that the cache may still show as they were.
+    deleted: HashSet<String>,
+    /// The cache may lack a write: an earlier leader's, or one whose answer was lost.
+    doubts_cache: bool,
+    failures: u32,
+    not_before: Instant,
+    /// Why nothing moves and since when, and once that is reported, its share of the metric.
+    stalled: Option<(Reason, Instant, Option<Share>)>,
+}
+
+impl Roller {
+    pub fn new(leader: &Leader) -> Self {
+        Self {
+            source: Source::new(leader),
+            first_available: FirstAvailable::default(),
+            deleted: HashSet::new(),
+            doubts_cache: true,
+            failures: 0,
+            not_before: Instant::now(),
+            stalled: None,
+        }
+    }
+
+    /// Returns when to look again, if nothing changes before.
+    pub async fn attend(&mut self, leader: &Leader, placement: &Placement) -> Option<Instant> {
+        if self.not_before > Instant::now() {
+            return Some(self.not_before);
+        }
+        self.source.refresh(leader, placement).await;
+        let outcome = self.pass(leader, &placement.metadata.key()).await;
+        leader.controller.metrics.count_step(outcome.is_ok());
+        let next = match outcome {
+            Ok(next) => {
+                self.failures = 0;
+                next
+            }
+            Err(failure) => Some(self.retry_after(leader, placement, &failure)),
+        };
+        next.into_iter().chain(self.source.due()).min()
+    }
+
+    fn retry_after(&mut self, leader: &Leader, placement: &Placement, failure: &Failure) -> Instant {
+        let retry = Instant::now() + backoff(self.failures);
+        self.failures += 1;
+        if !failure.is_lost_race() {
+            let (meta, message) = (&placement.metadata, failure.to_string());
+            tracing::warn!(placement = %meta.key(), error = ?message, "will retry");
+            self.not_before = retry.min(Instant::now() + Duration::from_secs(1));
+            if self.failures > 5 {
+                let note = Note::new(Kind::Placement, meta, Severity::Warning, "StepFailed", &message);
+                leader.controller.events.publish_warning(note);
+            }
+        }
+        retry
+    }
+
+    async fn pass(&mut self, leader: &Leader, key: &Key) -> Result<Option<Instant>, Failure> {
+        let fleet = self.fleet(leader, key).await?;
+        let Some(placement) = fleet.placement().filter(|placement| leader.controller.rolls(placement)) else {
+            return Ok(None);
+        };
+        self.first_available.observe(&fleet.bindings);
+        let release = self.source.release.as_ref();
+        let step = rolling::step(placement, &fleet, release, &self.first_available, Timestamp::now());
+        let fault = self
+            .source
+            .fault()
+            .map(|fault| Reason::NoSnapshot.because(format!("changes cannot be released: {fault}")));
+        let report_due = self.note_stall(leader, placement, fault.or(step.stall));
+
+        let attempts: Vec<_> = step.writes.iter().map(|write| perform(leader, write)).collect();
+        let outcomes: Vec<_> = stream::iter(attempts).buffered(PARALLEL_WRITES).collect().await;
+        for (write, outcome) in step.writes.iter().zip(&outcomes) {
+            match (write, outcome) {
+                (Write::Delete(binding), Ok(())) => _ = self.deleted.insert(binding.uid.clone()),
+                (_, Err(failure)) => self.doubts_cache |= !failure.is_lost_race(),
+                _ => {}
+            }
+        }
+        outcomes.into_iter().collect::<Result<(), _>>()?;
+        Ok(step.wake.map(instant_of).into_iter().chain(report_due).min())
+    }
+
+    /// The cached fleet, with every write that has spent budget in it.
+    async fn fleet(&mut self, leader: &Leader, key: &Key) -> Result<Fleet, Failure> {
+        let (hub, cache) = (&leader.controller.hub, &leader.controller.cache);
+        if self.doubts_cache {
+            let mut unlisted = uids(&cache.fleet(key));
+            for binding in hub.list_labelled::<Binding>(key, PARENT_PLACEMENT).await? {
+                unlisted.remove(&binding.metadata.uid);
+                cache.written(binding);
+            }
+            self.deleted.extend(unlisted);
+            self.doubts_cache = false;
+        }
+        let mut fleet = cache.fleet(key);
+        if !self.deleted.is_empty() {
+            let lagging = |binding: &&Binding| {
+                self.deleted.contains(&binding.metadata.uid) && !binding.metadata.is_deleting()
+            };
+            let lagging: Vec<_> = fleet.bindings.iter().filter(lagging).cloned().collect();
+            self.deleted = lagging.iter().map(|binding| binding.metadata.uid.clone()).collect();
+            for mut binding in lagging {
+                binding.metadata.deletion_timestamp = Some(Timestamp::now());
+                fleet.bindings.insert(binding);
+            }
+        }
+        Ok(fleet)
+    }
+
+    /// Returns when a stall that is not yet reported will have lasted long enough.
+    fn note_stall(
+        &mut self,
+        leader: &Leader,
+        placement: &Placement,
+        stall: Option<Stall>,
+    ) -> Option<Instant> {
+        let (controller, earlier) = (&leader.controller, self.stalled.take());
+        let Stall { reason, message } = stall?;
+        let same = earlier.filter(|(was, ..)| *was == reason);
+        let (_, since, share) = self.stalled.insert(same.unwrap_or((reason, Instant::now(), None)));
+        let is_usual = reason == Reason::WaitingForClusters;
+        let due = *since + if is_usual { controller.stuck_after.unsigned_abs() } else { STALL_AFTER };
+        if share.is_none() && due <= Instant::now() {
+            *share = Some(controller.metrics.stalled(reason));
+            tracing::warn!(placement = %placement.metadata.key(), ?reason, detail = ?message, "the rollout has stalled");
+            let note = Note::new(
+                Kind::Placement,
+                &placement.metadata,
+                Severity::Warning,
+                "RolloutStalled",
+                &message,
+            );
+            controller.events.publish(note);
+        }
+        share.is_none().then_some(due)
+    }
+}
+
+fn uids(fleet: &Fleet) -> HashSet<String> {
+    fleet.bindings.iter().map(|binding| binding.metadata.uid.clone()).collect()
+}
+
+async fn perform(leader: &Leader, write: &Write<'_>) -> Result<(), Failure> {
+    let (read, patch) = match write {
+        Write::Delete(read) => return leader.delete(Kind::Binding, read).await,
+        Write::SetConditions(read, conditions) => {
+            return leader.set_conditions::<Binding>(read, conditions).await;
+        }
+        // The next pass knows whether these are held back, and says so.
+        Write::SetApplyStrategy(read, strategy) => {
+            (read, json!({"spec": apply_strategy_spec(Some(*strategy))}))
+        }
+        Write::Reword(read, reason) => (read, json!({"spec": {"clusterDecision": {"reason": reason}}})),
+        Write::Bind(read, snapshot, overrides, strategy) => {
+            let spec = bound_spec(snapshot, overrides, Some(*strategy));
+            (read, json!({"metadata": {"annotations": {keys::RUN_UID: null}}, "spec": spec}))
+        }
+    };
+    let binding: Binding = leader.patch(read, Target::Object, patch).await?;
+    if let Write::Bind(..) = write {
+        leader
+            .set_conditions::<Binding>(&binding.metadata, &rolling::started(&binding, Timestamp::now()))
+            .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! Keeps what a rolling placement releases current: its resource snapshot and its overrides.
+
+use std::time::Duration;
+
+use tokio::sync::broadcast;
+use tokio::time::Instant;
+
+use super::{Controller, Leader};
+use crate::api::catalog::ServedKind;
+use crate::api::keys::PARENT_PLACEMENT;
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::api::placement::Placement;
+use crate::fleet::Fleet;
+use crate::hub::notices::Notice;
+use crate::hub::snapshots;
+use crate::rollout::overrides;
+use crate::rollout::plan::{Obstacle, snapshot_obstacle};
+use crate::rollout::rolling::Release;
+use crate::rollout::snapshot::{Selection, may_select};
+
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+pub struct Source {
+    notices: broadcast::Receiver<Notice>,
+    /// The placement's generation and the index of the snapshot that we last took.
+    taken: Option<(i64, u64)>,
+    snapshot_due: Option<Instant>,
+    overrides_due: Option<Instant>,
+    pub release: Option<Release>,
+    snapshot_fault: Option<String>,
+    overrides_fault: Option<String>,
+}
+
+impl Controller {
+    /// The kinds whose changes can change a release.
+    pub(super) fn source_kinds(&self) -> Vec<ServedKind> {
+        let Some(catalog) = self.discovery.cached() else { return Vec::new() };
+        let takes_snapshots = !self.cache.placements_with(Placement::is_rolled_by_annotation).is_empty();
+        let selection = Selection { catalog: &catalog, filter: &self.filter };
+        let is_wanted =
+            |kind: &&ServedKind| is_override_snapshot(kind) || (takes_snapshots && selection.places(kind));
+        catalog.preferred().filter(is_wanted).cloned().collect()
+    }
+}
+
+fn is_override_snapshot(kind: &ServedKind) -> bool {
+    Kind::parse(&kind.group, &kind.kind) == Some(Kind::OverrideSnapshot)
+}
+
+impl Source {
+    pub fn new(leader: &Leader) -> Self {
+        Self {
+            notices: leader.notices.subscribe(),
+            taken: None,
+            snapshot_due: Some(Instant::now()),
+            overrides_due: None,
+            release: None,
+            snapshot_fault: None,
+            overrides_fault: None,
+        }
+    }
+
+    pub fn due(&self) -> Option<Instant> {
+        self.snapshot_due.into_iter().chain(self.overrides_due).min()
+    }
+
+    pub fn fault(&self) -> Option<&str> {
+        self.snapshot_fault.as_deref().or(self.overrides_fault.as_deref())
+    }
+
+    /// Returns when a change makes something due. It may be cancelled at any point.
+    pub async fn changed(&mut self, controller: &Controller, key: &Key) {
+        let before = self.due();
+        while self.due() == before {
+            // Whoever lags has missed changes of every kind.
+            let notice = self.notices.recv().await.ok();
+            let Some(placement) = controller.cache.get::<Placement>(key) else { return };
+            let overrides = |Notice { kind, object }: &Notice| {
+                let namespace = object.as_ref().and_then(|object| object.namespace.as_ref());
+                is_override_snapshot(kind)
+                    && namespace.zip(key.namespace.as_ref()).is_none_or(|(a, b)| a == b)
+            };
+            if notice.as_ref().is_none_or(overrides) {
+                self.overrides_due.get_or_insert_with(Instant::now);
+            }
+            let selected = |Notice { kind, object }: &Notice| may_select(&placement, kind, object.as_ref());
+            if placement.spec.is_external() && notice.as_ref().is_none_or(selected) {
+                self.snapshot_due.get_or_insert_with(|| Instant::now() + controller.snapshot_delay);
+            }
+        }
+    }
+
+    pub async fn refresh(&mut self, leader: &Leader, placement: &Placement) {
+        let (cache, key) = (&leader.controller.cache, placement.metadata.key());
+        let is_whole = |index: &u64| snapshot_obstacle(&index.to_string(), &cache.fleet(&key)).is_none();
+        let index = if placement.spec.is_external() {
+            let is_current =
+                |(generation, index)| generation == placement.metadata.generation && is_whole(&index);
+            if !self.taken.is_some_and(is_current) {
+                self.snapshot_due.get_or_insert_with(|| Instant::now() + leader.controller.snapshot_delay);
+            }
+            if self.snapshot_due.take_if(|due| *due <= Instant::now()).is_some() {
+                let outcome = take_snapshot(leader, placement).await;
+                self.taken =
+                    outcome.as_ref().ok().map(|&index| (placement.metadata.generation, index)).or(self.taken);
+                (self.snapshot_due, self.snapshot_fault) = retry_of(outcome.err());
+            }
+            self.taken.map(|(_, index)| index)
+        } else {
+            self.snapshot_due = None;
+            let fleet = cache.fleet(&key);
+            let masters = fleet.snapshot_masters();
+            masters
+                .into_iter()
+                .rfind(|(_, master)| master.metadata.is_latest_snapshot())
+                .map(|(index, _)| index)
+        };
+        let Some(index) = index.filter(is_whole) else {
+            (self.release, self.overrides_due) = (None, None);
+            return;
+        };
+        let is_new = self.release.as_ref().is_none_or(|release| release.index != index);
+        if self.overrides_due.map_or(is_new, |due| due <= Instant::now()) {
+            let outcome = release(leader, &key, index).await;
+            self.release = outcome.as_ref().ok().cloned();
+            (self.overrides_due, self.overrides_fault) = retry_of(outcome.err());
+        }
+    }
+}
+
+fn retry_of(obstacle: Option<Obstacle>) -> (Option<Instant>, Option<String>) {
+    obstacle.map(|obstacle| (Instant::now() + RETRY_AFTER, obstacle.message)).unzip()
+}
+
+async fn take_snapshot(leader: &Leader, placement: &Placement) -> Result<u64, Obstacle> {
+    let (controller, key) = (&leader.controller, placement.metadata.key());
+    let stored = controller.hub.list_labelled(&key, PARENT_PLACEMENT).await?;
+    let fleet = Fleet { resource_snapshots: stored.into_iter().collect(), ..controller.cache.fleet(&key) };
+    Ok(leader.take_snapshot(placement, &fleet).await?.0)
+}
+
+async fn release(leader: &Leader, placement: &Key, index: u64) -> Result<Release, Obstacle> {
+    let hub = &leader.controller.hub;
+    let (live, history) = snapshots::overrides(hub, placement, "").await?;
+    let mut candidates = overrides::newest(&live, history);
+    candidates.retain(|candidate| overrides::is_for(candidate, placement));
+    let objects =
+        if candidates.is_empty() { Vec::new() } else { snapshots::content(hub, placement, index).await? };
+    Ok(Release { index, overrides: overrides::relevant(candidates, placement, objects.iter())? })
+}

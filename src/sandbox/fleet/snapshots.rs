@@ -1,0 +1,42 @@
+//! A stand-in for the hub agent's resource snapshots of `RollingUpdate` placements. It polls.
+
+use std::time::Duration;
+
+use super::Simulation;
+use crate::api::placement::Placement;
+use crate::fleet::Fleet;
+use crate::hub::selection::selected_objects;
+use crate::hub::snapshots;
+use crate::rollout::plan::Obstacle;
+use crate::rollout::snapshot::{Content, Filter, Selection, record};
+
+const EVERY: Duration = Duration::from_secs(2);
+
+pub async fn keep_taking(sim: &Simulation) {
+    loop {
+        tokio::time::sleep(EVERY).await;
+        for fleet in sim.every_placement().iter().map(|key| sim.cache.fleet(key)) {
+            let is_due = |placement: &&Placement| {
+                !placement.spec.is_external()
+                    && !placement.metadata.is_deleting()
+                    && super::is_simulated(placement)
+            };
+            if let Some(placement) = fleet.placement().filter(is_due) {
+                // Whatever fails is tried again in the next round.
+                let _ = take(sim, placement, &fleet).await;
+            }
+        }
+    }
+}
+
+pub async fn content(sim: &Simulation, placement: &Placement) -> Result<Content, Obstacle> {
+    let selection = Selection { catalog: &*sim.discovery.refresh().await?, filter: &Filter::default() };
+    Content::new(selected_objects(&sim.hub, &selection, placement).await?)
+}
+
+async fn take(sim: &Simulation, placement: &Placement, fleet: &Fleet) -> Result<(), Obstacle> {
+    for write in record(&content(sim, placement).await?, placement, fleet).1 {
+        snapshots::write(&sim.hub, &sim.cache, &fleet.key, write).await?;
+    }
+    Ok(())
+}
