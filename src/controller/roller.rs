@@ -16,19 +16,19 @@ use super::{Failure, Leader};
 use crate::api::binding::Binding;
 use crate::api::keys::{self, PARENT_PLACEMENT};
 use crate::api::kind::Kind;
-use crate::api::meta::Key;
+use crate::api::meta::{Key, Meta};
 use crate::api::placement::Placement;
 use crate::fleet::Fleet;
 use crate::hub::Target;
 use crate::hub::events::{Note, Severity};
-use crate::rollout::rolling::{self, FirstAvailable, Reason, Stall, Write};
+use crate::rollout::rolling::{self, FirstSeen, Reason, Stall, Write};
 
 /// A stall is not reported sooner, because the scheduler's writes pass through states that look like one.
 const STALL_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Roller {
     pub source: Source,
-    first_available: FirstAvailable,
+    first_seen: FirstSeen,
     /// By uid, the bindings that we know to be deleted and that the cache may still show as they were.
     deleted: HashSet<String>,
     /// The cache may lack a write: an earlier leader's, or one whose answer was lost.
@@ -43,7 +43,7 @@ impl Roller {
     pub fn new(leader: &Leader) -> Self {
         Self {
             source: Source::new(leader),
-            first_available: FirstAvailable::default(),
+            first_seen: FirstSeen::default(),
             deleted: HashSet::new(),
             doubts_cache: true,
             failures: 0,
@@ -58,7 +58,7 @@ impl Roller {
             return Some(self.not_before);
         }
         self.source.refresh(leader, placement).await;
-        let outcome = self.pass(leader, &placement.metadata.key()).await;
+        let outcome = self.pass(leader, placement).await;
         leader.controller.metrics.count_step(outcome.is_ok());
         let next = match outcome {
             Ok(next) => {
@@ -85,20 +85,22 @@ impl Roller {
         retry
     }
 
-    async fn pass(&mut self, leader: &Leader, key: &Key) -> Result<Option<Instant>, Failure> {
-        let fleet = self.fleet(leader, key).await?;
-        let Some(placement) = fleet.placement().filter(|placement| leader.controller.rolls(placement)) else {
-            return Ok(None);
-        };
-        self.first_available.observe(&fleet.bindings);
+    async fn pass(&mut self, leader: &Leader, placement: &Placement) -> Result<Option<Instant>, Failure> {
+        let fleet = self.fleet(leader, &placement.metadata.key()).await?;
+        self.first_seen.observe(&fleet.bindings);
         let release = self.source.release.as_ref();
-        let step = rolling::step(placement, &fleet, release, &self.first_available, Timestamp::now());
+        let step = rolling::step(placement, &fleet, release, &self.first_seen, Timestamp::now());
         let fault = self
             .source
             .fault()
             .map(|fault| Reason::NoSnapshot.because(format!("changes cannot be released: {fault}")));
         let report_due = self.note_stall(leader, placement, fault.or(step.stall));
 
+        // The watch on bindings may be ahead of the one that brings new selectors, limits or the annotation's removal.
+        if step.writes.iter().any(|write| matches!(write, Write::Bind(..) | Write::Delete(_))) {
+            let stored = leader.controller.hub.get_meta(Kind::Placement, &fleet.key).await?;
+            stored.filter(|stored| asks_the_same(stored, &placement.metadata)).ok_or(Failure::Overtaken)?;
+        }
         let attempts: Vec<_> = step.writes.iter().map(|write| perform(leader, write)).collect();
         let outcomes: Vec<_> = stream::iter(attempts).buffered(PARALLEL_WRITES).collect().await;
         for (write, outcome) in step.writes.iter().zip(&outcomes) {
@@ -166,6 +168,11 @@ impl Roller {
         }
         share.is_none().then_some(due)
     }
+}
+
+fn asks_the_same(stored: &Meta, read: &Meta) -> bool {
+    (&stored.uid, stored.generation) == (&read.uid, read.generation)
+        && stored.annotation(keys::ROLLING_UPDATE) == read.annotation(keys::ROLLING_UPDATE)
 }
 
 fn uids(fleet: &Fleet) -> HashSet<String> {

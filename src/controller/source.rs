@@ -10,7 +10,7 @@ use crate::api::catalog::ServedKind;
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
-use crate::api::placement::Placement;
+use crate::api::placement::{Placement, ResourceSelector};
 use crate::fleet::Fleet;
 use crate::hub::notices::Notice;
 use crate::hub::snapshots;
@@ -23,8 +23,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Source {
     notices: broadcast::Receiver<Notice>,
-    /// The placement's generation and the index of the snapshot that we last took.
-    taken: Option<(i64, u64)>,
+    /// The selectors and the index of the snapshot that we last took.
+    taken: Option<(Vec<ResourceSelector>, u64)>,
     snapshot_due: Option<Instant>,
     overrides_due: Option<Instant>,
     pub release: Option<Release>,
@@ -82,7 +82,7 @@ impl Source {
                     && namespace.zip(key.namespace.as_ref()).is_none_or(|(a, b)| a == b)
             };
             if notice.as_ref().is_none_or(overrides) {
-                self.overrides_due.get_or_insert_with(Instant::now);
+                self.overrides_due = Some(Instant::now());
             }
             let selected = |Notice { kind, object }: &Notice| may_select(&placement, kind, object.as_ref());
             if placement.spec.is_external() && notice.as_ref().is_none_or(selected) {
@@ -95,18 +95,21 @@ impl Source {
         let (cache, key) = (&leader.controller.cache, placement.metadata.key());
         let is_whole = |index: &u64| snapshot_obstacle(&index.to_string(), &cache.fleet(&key)).is_none();
         let index = if placement.spec.is_external() {
-            let is_current =
-                |(generation, index)| generation == placement.metadata.generation && is_whole(&index);
-            if !self.taken.is_some_and(is_current) {
+            // What other selectors took must reach no more clusters.
+            let selectors = &placement.spec.resource_selectors;
+            self.taken.take_if(|(taken_with, index)| taken_with != selectors || !is_whole(index));
+            if self.taken.is_none() {
                 self.snapshot_due.get_or_insert_with(|| Instant::now() + leader.controller.snapshot_delay);
             }
             if self.snapshot_due.take_if(|due| *due <= Instant::now()).is_some() {
                 let outcome = take_snapshot(leader, placement).await;
-                self.taken =
-                    outcome.as_ref().ok().map(|&index| (placement.metadata.generation, index)).or(self.taken);
-                (self.snapshot_due, self.snapshot_fault) = retry_of(outcome.err());
+                if let Ok(index) = outcome {
+                    self.taken = Some((selectors.clone(), index));
+                }
+                self.snapshot_due = outcome.is_err().then(|| Instant::now() + RETRY_AFTER);
+                self.snapshot_fault = outcome.err().map(|obstacle| obstacle.message);
             }
-            self.taken.map(|(_, index)| index)
+            self.taken.as_ref().map(|(_, index)| *index)
         } else {
             self.snapshot_due = None;
             let fleet = cache.fleet(&key);
@@ -123,14 +126,11 @@ impl Source {
         let is_new = self.release.as_ref().is_none_or(|release| release.index != index);
         if self.overrides_due.map_or(is_new, |due| due <= Instant::now()) {
             let outcome = release(leader, &key, index).await;
-            self.release = outcome.as_ref().ok().cloned();
-            (self.overrides_due, self.overrides_fault) = retry_of(outcome.err());
+            self.overrides_fault = outcome.as_ref().err().map(|obstacle| obstacle.message.clone());
+            self.release = outcome.ok().flatten();
+            self.overrides_due = self.release.is_none().then(|| Instant::now() + RETRY_AFTER);
         }
     }
-}
-
-fn retry_of(obstacle: Option<Obstacle>) -> (Option<Instant>, Option<String>) {
-    obstacle.map(|obstacle| (Instant::now() + RETRY_AFTER, obstacle.message)).unzip()
 }
 
 async fn take_snapshot(leader: &Leader, placement: &Placement) -> Result<u64, Obstacle> {
@@ -140,12 +140,16 @@ async fn take_snapshot(leader: &Leader, placement: &Placement) -> Result<u64, Ob
     Ok(leader.take_snapshot(placement, &fleet).await?.0)
 }
 
-async fn release(leader: &Leader, placement: &Key, index: u64) -> Result<Release, Obstacle> {
+/// `None` while the hub agent has yet to snapshot an override that has just changed.
+async fn release(leader: &Leader, placement: &Key, index: u64) -> Result<Option<Release>, Obstacle> {
     let hub = &leader.controller.hub;
     let (live, history) = snapshots::overrides(hub, placement, "").await?;
     let mut candidates = overrides::newest(&live, history);
+    if overrides::check_snapshotted(&live, &candidates, jiff::Timestamp::now()).is_err() {
+        return Ok(None);
+    }
     candidates.retain(|candidate| overrides::is_for(candidate, placement));
     let objects =
         if candidates.is_empty() { Vec::new() } else { snapshots::content(hub, placement, index).await? };
-    Ok(Release { index, overrides: overrides::relevant(candidates, placement, objects.iter())? })
+    Ok(Some(Release { index, overrides: overrides::relevant(candidates, placement, objects.iter())? }))
 }

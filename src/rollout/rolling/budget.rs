@@ -55,17 +55,23 @@ pub fn grant(limits: Limits, slots: &[Slot]) -> Vec<bool> {
     let mut up = limits.ceiling().saturating_sub(slots.iter().filter(|slot| slot.occupies_surge()).count());
     let mut granted = vec![false; slots.len()];
     for need in [Need::Remove, Need::Update, Need::Bind] {
-        let budget = if need == Need::Bind { &mut up } else { &mut down };
         for (slot, granted) in slots.iter().zip(&mut granted).filter(|(slot, _)| slot.need == need) {
             let serves_nobody = matches!(slot.health, None | Some(Health::Failed));
-            let is_free = match need {
-                Need::Remove => serves_nobody || limits.target == 0,
-                Need::Update => serves_nobody,
-                Need::Bind | Need::Nothing => false,
+            *granted = match need {
+                Need::Remove => serves_nobody || limits.target == 0 || spend(&mut down),
+                Need::Update => serves_nobody || spend(&mut down),
+                Need::Bind => spend(&mut up),
+                Need::Nothing => false,
             };
-            *granted = is_free || *budget > 0;
-            *budget -= usize::from(*granted && !is_free);
+            // An updated binding is pending again, and takes back the surge slot that it had given up.
+            if *granted && need == Need::Update && !slot.occupies_surge() {
+                spend(&mut up);
+            }
         }
     }
     granted
+}
+
+fn spend(budget: &mut usize) -> bool {
+    budget.checked_sub(1).map(|left| *budget = left).is_some()
 }

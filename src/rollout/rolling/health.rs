@@ -33,33 +33,47 @@ impl Health {
     }
 }
 
-/// When each generation of each binding was first available. The work generator moves that time on every pass.
+/// The earliest times seen on each generation of each binding, since a condition's own time does not stand still:
+/// the work generator moves that of `Available` on every pass, and holding a binding back moves `RolloutStarted`'s.
 #[derive(Default)]
-pub struct FirstAvailable(HashMap<(String, i64), Timestamp>);
+pub struct FirstSeen(HashMap<(String, i64), Times>);
 
-impl FirstAvailable {
+#[derive(Clone, Copy, Default)]
+struct Times {
+    started: Option<Timestamp>,
+    /// Only while the binding is available in the sense that nothing can be tracked.
+    untrackable: Option<Timestamp>,
+}
+
+impl FirstSeen {
     pub fn observe(&mut self, bindings: &Named<Binding>) {
-        let untrackable = bindings.iter().filter_map(|binding| {
-            Some(((binding.metadata.uid.clone(), binding.metadata.generation), self.since(binding)?))
-        });
-        self.0 = untrackable.collect();
+        self.0 = bindings.iter().map(|binding| (identity(binding), self.times(binding))).collect();
     }
 
-    /// `None` unless the binding is available only in the sense that nothing can be tracked.
-    fn since(&self, binding: &Binding) -> Option<Timestamp> {
-        let available = fresh(binding, AVAILABLE).filter(|available| {
-            available.status == Truth::True && UNTRACKABLE.contains(&&*available.reason)
-        })?;
-        let seen = self.0.get(&(binding.metadata.uid.clone(), binding.metadata.generation));
-        Some(seen.map_or(available.last_transition_time, |&seen| seen.min(available.last_transition_time)))
+    fn times(&self, binding: &Binding) -> Times {
+        let seen = self.0.get(&identity(binding)).copied().unwrap_or_default();
+        let earliest = |condition: Option<&Condition>, seen: Option<Timestamp>| {
+            let time = condition?.last_transition_time;
+            Some(seen.map_or(time, |seen| seen.min(time)))
+        };
+        let untrackable = fresh(binding, AVAILABLE)
+            .filter(|available| available.status == Truth::True && UNTRACKABLE.contains(&&*available.reason));
+        Times {
+            started: earliest(fresh(binding, ROLLOUT_STARTED), seen.started),
+            untrackable: earliest(untrackable, seen.untrackable),
+        }
     }
+}
+
+fn identity(binding: &Binding) -> (String, i64) {
+    (binding.metadata.uid.clone(), binding.metadata.generation)
 }
 
 fn fresh<'a>(binding: &'a Binding, name: &str) -> Option<&'a Condition> {
     binding.status.conditions.fresh(name, binding.metadata.generation)
 }
 
-pub fn health(binding: &Binding, first: &FirstAvailable, period: SignedDuration, now: Timestamp) -> Health {
+pub fn health(binding: &Binding, first: &FirstSeen, period: SignedDuration, now: Timestamp) -> Health {
     // Stored times are rounded down to the second, and a period must not end early for that.
     let period = if period.is_zero() { period } else { period.saturating_add(SignedDuration::from_secs(1)) };
     let within_period = |since: Timestamp| {
@@ -72,11 +86,11 @@ pub fn health(binding: &Binding, first: &FirstAvailable, period: SignedDuration,
     if binding.holds(DIFF_REPORTED) {
         Health::DiffReported
     } else if binding.holds(AVAILABLE) {
-        first.since(binding).and_then(within_period).unwrap_or(Health::Ready)
+        first.times(binding).untrackable.and_then(within_period).unwrap_or(Health::Ready)
     } else if [OVERRIDDEN, WORK_SYNCHRONIZED, APPLIED, AVAILABLE, DIFF_REPORTED].into_iter().any(is_false) {
         // A workload that is starting reports what a broken one does, so only time tells them apart.
-        let started = binding.status.conditions.get(ROLLOUT_STARTED);
-        started.and_then(|started| within_period(started.last_transition_time)).unwrap_or(Health::Failed)
+        let last_start = || Some(binding.status.conditions.get(ROLLOUT_STARTED)?.last_transition_time);
+        first.times(binding).started.or_else(last_start).and_then(within_period).unwrap_or(Health::Failed)
     } else {
         Health::Pending(None)
     }

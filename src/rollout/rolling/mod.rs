@@ -9,7 +9,7 @@ mod tests;
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use health::FirstAvailable;
+pub use health::FirstSeen;
 pub use stall::{Reason, Stall};
 
 use super::snapshot::retry;
@@ -42,7 +42,6 @@ impl Reach {
 }
 
 /// What every cluster should come to have.
-#[derive(Clone)]
 pub struct Release {
     pub index: u64,
     pub overrides: Vec<OverrideSnapshot>,
@@ -71,7 +70,7 @@ pub fn step<'a>(
     placement: &Placement,
     fleet: &'a Fleet,
     release: Option<&Release>,
-    first_available: &FirstAvailable,
+    first_seen: &FirstSeen,
     now: Timestamp,
 ) -> Step<'a> {
     let settings = match settings(placement, fleet) {
@@ -88,8 +87,7 @@ pub fn step<'a>(
     }
 
     let period = SignedDuration::from_secs(settings.unavailable_period_seconds.max(0));
-    let seats =
-        survey::survey(fleet, release, |binding| health::health(binding, first_available, period, now));
+    let seats = survey::survey(fleet, release, |binding| health::health(binding, first_seen, period, now));
     let limits = limits(placement, &settings, fleet);
     let granted = budget::grant(limits, &Vec::from_iter(seats.iter().map(|seat| seat.slot)));
     let mut step = Step::default();

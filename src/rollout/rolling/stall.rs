@@ -39,17 +39,21 @@ pub(super) fn diagnose(limits: Limits, seats: &[Seat]) -> Stall {
         seats.iter().filter(|seat| seat.slot.health == Some(Health::Failed) && !seat.slot.is_deleting);
     let selected = clusters(|seat| seat.binding.is_selected()).len();
     let takes_down = seats.iter().any(|seat| matches!(seat.slot.need, Need::Update | Need::Remove));
-    if !busy.is_empty() {
+    let has_too_few = selected < limits.target && selected <= limits.floor();
+    // No report from any cluster would let these updates through.
+    let is_hopeless = (has_too_few || limits.unavailable == 0)
+        && seats.iter().any(|seat| seat.slot.need == Need::Update && seat.slot.is_ready());
+    if !busy.is_empty() && !is_hopeless {
         Reason::WaitingForClusters
             .because(format!("the rollout waits for a report from {}", listed_names(busy)))
-    } else if let Some(first) = failing.clone().next() {
+    } else if let Some(first) = failing.clone().next().filter(|_| !is_hopeless) {
         Reason::FailingClusters.because(format!(
             "the rollout waits for {} that failed. Release a fix, which reaches failed clusters at once. Cluster {} says: {}",
             counted(failing.count(), "cluster"),
             quoted(first.cluster()),
             first.binding.trouble().unwrap_or_else(|| "it has not finished applying".into()),
         ))
-    } else if takes_down && selected < limits.target && selected <= limits.floor() {
+    } else if takes_down && has_too_few {
         Reason::TooFewClusters.because(format!(
             "the placement wants {} and has {selected}, and maxUnavailable requires {} to stay ready. \
              Ask for fewer clusters, or raise maxUnavailable",

@@ -78,7 +78,7 @@ impl Rollout {
     }
 
     fn step(&self) -> Step<'_> {
-        step(&self.placement, &self.fleet, Some(&RELEASE), &FirstAvailable::default(), NOW)
+        step(&self.placement, &self.fleet, Some(&RELEASE), &FirstSeen::default(), NOW)
     }
 
     /// How many bindings the next pass binds, updates and removes.
@@ -105,8 +105,7 @@ impl Rollout {
     }
 
     fn count(&self, wanted: impl Fn(&Binding, Health) -> bool) -> usize {
-        let of =
-            |binding| health::health(binding, &FirstAvailable::default(), SignedDuration::from_mins(1), NOW);
+        let of = |binding| health::health(binding, &FirstSeen::default(), SignedDuration::from_mins(1), NOW);
         let bound =
             self.fleet.bindings.iter().filter(|binding| binding.spec.state != BindingState::Scheduled);
         bound.filter(|binding| wanted(binding, of(binding))).count()
@@ -141,8 +140,8 @@ impl Rollout {
             }
         }
         assert!(self.ready() >= before.ready().min(limits.floor()), "below the floor");
-        let occupied = before.count(|_, health| health.occupies_surge());
-        assert!(binds == 0 || occupied + binds <= limits.ceiling(), "above the surge");
+        let occupied = self.count(|_, health| health.occupies_surge());
+        assert!(binds == 0 || occupied <= limits.ceiling(), "above the surge");
         writes.len()
     }
 
@@ -280,7 +279,7 @@ fn a_starting_binding_keeps_its_surge_slot_and_is_not_repaired_until_its_period_
         Rollout::new(Some(2), json!(0), json!(0), &sketches)
     };
     assert_eq!((with("starting").moves(), with("starting").step().wake), ([0, 0, 0], Some(ago(-51))));
-    assert_eq!([with("failed").moves(), with("diffFailed").moves()], [[1, 1, 0]; 2]);
+    assert_eq!([with("failed").moves(), with("diffFailed").moves()], [[0, 1, 0]; 2]);
 }
 
 #[test]
@@ -325,14 +324,37 @@ fn a_deleting_binding_holds_up_only_its_own_cluster_and_no_sync() {
 fn a_repeated_report_does_not_restart_the_wait_for_untrackable_resources() {
     let mut rollout =
         Rollout::new(None, json!(1), json!(0), &[sketch(BindingState::Bound, "untrackableElapsed")]);
-    let mut first = FirstAvailable::default();
+    let mut first = FirstSeen::default();
     first.observe(&rollout.fleet.bindings);
     rollout.edit("b00", |binding| report(binding, "untrackableWaiting"));
     first.observe(&rollout.fleet.bindings);
     let binding = rollout.fleet.bindings.get("b00").unwrap();
     let of = |first| health::health(binding, first, SignedDuration::from_mins(1), NOW);
-    assert_eq!(
-        [of(&first), of(&FirstAvailable::default())],
-        [Health::Ready, Health::Pending(Some(ago(-31)))]
-    );
+    assert_eq!([of(&first), of(&FirstSeen::default())], [Health::Ready, Health::Pending(Some(ago(-31)))]);
+}
+
+#[test]
+fn holding_a_starting_binding_back_does_not_restart_its_period() {
+    let mut rollout = Rollout::new(None, json!(0), json!(0), &[sketch(BindingState::Bound, "starting")]);
+    let mut first = FirstSeen::default();
+    first.observe(&rollout.fleet.bindings);
+    rollout.edit("b00", |binding| {
+        binding.status.conditions = marked(binding, Truth::False, "Held", String::new(), NOW)
+    });
+    first.observe(&rollout.fleet.bindings);
+    assert_eq!(step(&rollout.placement, &rollout.fleet, Some(&RELEASE), &first, NOW).wake, Some(ago(-51)));
+}
+
+#[test]
+fn an_unhealthy_cluster_does_not_hide_limits_that_can_never_move() {
+    for health in ["pending", "failed"] {
+        let sketches = [
+            Sketch { current: true, ..sketch(BindingState::Bound, health) },
+            sketch(BindingState::Bound, "ready"),
+        ];
+        let reason = |wanted, unavailable| {
+            Rollout::new(Some(wanted), json!(unavailable), json!(1), &sketches).step().stall.unwrap().reason
+        };
+        assert_eq!([reason(2, 0), reason(4, 1)], [Reason::ZeroUnavailable, Reason::TooFewClusters]);
+    }
 }

@@ -98,8 +98,14 @@ fn a_selection_that_cannot_be_snapshotted_is_reported_and_leaves_clusters_as_the
         assert_says(&wait_for_event(&world, &placement, "RolloutStalled"), &["cannot be released", "Gizmo"]);
         world.edit_app("2");
         settles(&world, 1, 0, "Available");
+
+        // A cluster that joins now must not get what the placement no longer selects.
+        world.hub.hub_agent().create(&world.cluster("a-2")).ok();
+        world.wait_until_scheduled(2);
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        assert_eq!(world.on_snapshot(0), ["a-1"]);
         select(placement["spec"]["resourceSelectors"].clone());
-        settles(&world, 1, 1, "Available");
+        settles(&world, 2, 1, "Available");
     }
 }
 

@@ -3,14 +3,14 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::json;
 
-use super::{GROUP, Gate, Hub, Scope, World, certificates, merged};
+use super::{GROUP, Gate, Hub, Scope, World, certificates, merged, wait_until};
 
 /// Runs `disturbance` while two users keep making writes that need both hooks. Every one must succeed.
 pub fn while_writing(hub: &Hub, disturbance: impl FnOnce()) {
@@ -20,7 +20,7 @@ pub fn while_writing(hub: &Hub, disturbance: impl FnOnce()) {
             self.0.store(true, Ordering::SeqCst);
         }
     }
-    let is_over = AtomicBool::new(false);
+    let (is_over, writers) = (AtomicBool::new(false), AtomicUsize::new(0));
     let write = |user: &str| {
         let world = World::empty(hub, Scope::Namespaced, user);
         let placement = merged(
@@ -33,14 +33,15 @@ pub fn while_writing(hub: &Hub, disturbance: impl FnOnce()) {
             writes += 1;
             let stored = world.alice.patch(&placement, json!({"spec": {"revisionHistoryLimit": 1 + writes % 2, "strategy": {"applyStrategy": null}}})).ok();
             assert!(stored["spec"]["strategy"]["applyStrategy"].is_object(), "the mutating hook failed open");
+            writers.fetch_add(usize::from(writes == 1), Ordering::SeqCst);
             std::thread::sleep(Duration::from_millis(20));
         }
-        assert!(writes >= 5, "only {writes} writes were made");
     };
     std::thread::scope(|threads| {
         let _finished = Finished(&is_over);
         threads.spawn(|| write("steady1"));
         threads.spawn(|| write("steady2"));
+        wait_until("both users to be writing", || writers.load(Ordering::SeqCst), |&writing| writing == 2);
         disturbance();
     });
 }
