@@ -12,7 +12,13 @@ pub fn quoted(text: &str) -> String {
 
 /// `text` on one line, without control characters, and at most about `limit` characters long.
 pub fn one_line(text: &str, limit: usize) -> String {
-    cut(text, limit).chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+    cut(text, limit).chars().map(|c| if steers_display(c) { ' ' } else { c }).collect()
+}
+
+/// Control characters, and the marks that reorder or break a line.
+pub fn steers_display(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn cut(text: &str, limit: usize) -> String {

@@ -1,14 +1,18 @@
 //! The command line: one file for each command.
 
+mod connection;
 mod explain;
 #[cfg(feature = "sandbox")]
 mod sandbox;
 mod serve;
+mod terminal;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::api::text::one_line;
 
 /// Admission webhook and rollout controller for KubeFleet hubs.
 #[derive(Parser)]
@@ -46,9 +50,14 @@ pub fn run() -> ExitCode {
         Command::Tether(args) => block_on(sandbox::tether(args)),
     };
     outcome.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        complain(&error);
         ExitCode::FAILURE
     })
+}
+
+fn complain(error: &anyhow::Error) {
+    let lines: Vec<_> = format!("{error:#}").split('\n').map(|line| one_line(line, usize::MAX)).collect();
+    let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {

@@ -1,6 +1,7 @@
 //! The connection to the hub. Every call has a deadline and is never retried behind the caller's back.
 
 use std::fmt::Debug;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -9,7 +10,8 @@ use kube::api::{
     DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions,
     WatchParams,
 };
-use kube::core::Request;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::{Request, Status};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,8 @@ const PAGE_SIZE: u32 = 500;
 pub struct Hub {
     client: kube::Client,
     pub url: String,
+    on_warning: fn(&str),
+    dry_run: bool,
 }
 
 /// Which half of an object a write goes to.
@@ -83,14 +87,24 @@ type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 impl Hub {
     /// Connects with the credentials in `KUBECONFIG`, `~/.kube/config` or the pod.
     pub async fn connect() -> anyhow::Result<Self> {
-        let config = match kube::Config::from_kubeconfig(&Default::default()).await {
-            Ok(config) => config,
-            // A KUBECONFIG that is set and wrong must not fall through to some other cluster.
-            Err(error) => kube::Config::incluster().ok().filter(|_| std::env::var_os("KUBECONFIG").is_none()).with_context(|| {
-                format!("no usable kubeconfig ({error}). Set KUBECONFIG to the hub's kubeconfig, or run fleetgate in a pod on the hub")
-            })?,
+        Self::with_config(Self::config(None, None).await?)
+    }
+
+    /// As kubectl finds it, given its `--kubeconfig` and `--context`.
+    pub async fn config(path: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube::Config> {
+        let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
+        let found = match path.map(Kubeconfig::read_from) {
+            Some(Ok(file)) => kube::Config::from_custom_kubeconfig(file, &options).await,
+            Some(Err(error)) => Err(error),
+            None => kube::Config::from_kubeconfig(&options).await,
         };
-        Self::with_config(config)
+        // A choice that is made and wrong must not fall through to some other cluster.
+        let is_chosen = path.is_some() || context.is_some() || std::env::var_os("KUBECONFIG").is_some();
+        found.or_else(|error| {
+            kube::Config::incluster().ok().filter(|_| !is_chosen).with_context(|| {
+                format!("no usable kubeconfig ({error}). Set KUBECONFIG to the hub's kubeconfig, or run fleetgate in a pod on the hub")
+            })
+        })
     }
 
     pub fn with_config(mut config: kube::Config) -> anyhow::Result<Self> {
@@ -98,7 +112,22 @@ impl Hub {
         config.connect_timeout = Some(Duration::from_secs(5));
         let url = config.cluster_url.to_string();
         let client = kube::Client::try_from(config).context("the kubeconfig's credentials are unusable")?;
-        Ok(Self { client, url })
+        Ok(Self { client, url, on_warning: |_| {}, dry_run: false })
+    }
+
+    /// Passes on the warnings that the API server returns for fleet objects.
+    pub fn showing_warnings(self, on_warning: fn(&str)) -> Self {
+        Self { on_warning, ..self }
+    }
+
+    /// Its creates and patches of fleet objects are judged, and not stored.
+    pub fn dry_run(&self) -> Self {
+        Self { dry_run: true, ..self.clone() }
+    }
+
+    /// Of the context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     pub fn client(&self) -> kube::Client {
@@ -133,9 +162,26 @@ impl Hub {
 
     /// Decodes here and not in kube, which logs the whole body, Secrets and all, when decoding fails.
     async fn send<T: DeserializeOwned>(&self, action: String, request: Built) -> Result<T, Error> {
-        let text = async { self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await };
-        let text = self.call(&action, text).await?;
-        serde_json::from_str(&text).map_err(|error| Error { action, cause: Cause::Unreadable(error) })
+        let exchange = async {
+            let response =
+                self.client.send(request.map_err(kube::Error::BuildRequest)?.map(Into::into)).await?;
+            response
+                .headers()
+                .get_all(http::header::WARNING)
+                .iter()
+                .filter_map(warning_text)
+                .for_each(|text| (self.on_warning)(&text));
+            let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
+            if code.is_success() {
+                return Ok(body);
+            }
+            // A proxy, or a path that is not served, answers in plain text.
+            let plain =
+                |_| Status::failure(String::from_utf8_lossy(&body).trim(), "").with_code(code.as_u16());
+            Err(kube::Error::Api(serde_json::from_slice(&body).unwrap_or_else(plain).boxed()))
+        };
+        let body = self.call(&action, exchange).await?;
+        serde_json::from_slice(&body).map_err(|error| Error { action, cause: Cause::Unreadable(error) })
     }
 
     pub async fn get_in<T: DeserializeOwned>(
@@ -224,9 +270,22 @@ impl Hub {
     }
 
     /// Leaves out objects that do not decode, as the cache does, so that one cannot hide the others.
-    async fn list_readable<T: FleetObject>(&self, near: &Key, labels: &str) -> Result<Vec<T>, Error> {
-        let raw: Vec<Box<RawValue>> = self.list_whole(&Collection::around(T::KIND, near), labels).await?;
+    async fn list_readable<T: FleetObject>(
+        &self,
+        collection: &Collection,
+        labels: &str,
+    ) -> Result<Vec<T>, Error> {
+        let raw: Vec<Box<RawValue>> = self.list_whole(collection, labels).await?;
         Ok(raw.iter().filter_map(|object| serde_json::from_str(object.get()).ok()).collect())
+    }
+
+    /// Every readable object of a kind in one scope. Without a namespace, that is across all of them.
+    pub async fn list_all<T: FleetObject>(
+        &self,
+        scope: Scope,
+        namespace: Option<&str>,
+    ) -> Result<Vec<T>, Error> {
+        self.list_readable(&Collection::of(T::KIND, scope, namespace), "").await
     }
 
     /// Every object of a kind in the scope and namespace of `near`.
@@ -234,7 +293,7 @@ impl Hub {
         if !has_valid_namespace(near) {
             return Ok(Vec::new());
         }
-        self.list_readable(near, "").await
+        self.list_all(near.scope(), near.namespace.as_deref()).await
     }
 
     /// The objects that name `owner` in this label.
@@ -242,7 +301,7 @@ impl Hub {
         if !can_exist(owner) || !names::is_label_value(&owner.name) {
             return Ok(Vec::new());
         }
-        self.list_readable(owner, &format!("{label}={}", owner.name)).await
+        self.list_readable(&Collection::around(T::KIND, owner), &format!("{label}={}", owner.name)).await
     }
 
     /// `body` is the object without `apiVersion`, `kind`, name and namespace.
@@ -254,7 +313,9 @@ impl Hub {
         });
         json_patch::merge(&mut body, &identity);
         let collection = Collection::around(T::KIND, key);
-        let built = collection.request.create(&post_params(), body.to_string().into_bytes());
+        let built = collection
+            .request
+            .create(&PostParams { dry_run: self.dry_run, ..post_params() }, body.to_string().into_bytes());
         self.send(format!("create {} {key}", collection.label), built).await
     }
 
@@ -272,7 +333,11 @@ impl Hub {
         );
         let (key, patch) = (read.key(), Patch::Merge(patch));
         let Collection { request, label, .. } = Collection::around(T::KIND, &key);
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let params = PatchParams {
+            dry_run: self.dry_run,
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
         let built = match target {
             Target::Object => request.patch(&key.name, &params, &patch),
             Target::Status => request.patch_subresource("status", &key.name, &params, &patch),
@@ -287,6 +352,11 @@ impl Hub {
         let built = collection.request.delete(&key.name, &delete_params(&read.uid, &read.resource_version));
         self.send::<IgnoredAny>(format!("delete {} {key}", collection.label), built).await.map(drop)
     }
+}
+
+/// A warning header is `299 - "text"`, with JSON's escapes for quotes and backslashes.
+fn warning_text(header: &http::HeaderValue) -> Option<String> {
+    serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
 }
 
 /// Names come from reviews, and must not be able to steer a URL.

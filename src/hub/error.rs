@@ -52,6 +52,17 @@ impl Error {
         }
     }
 
+    /// The findings of a refusal, each with its field; empty for any other failure.
+    pub fn causes(&self) -> Vec<String> {
+        let Cause::Refused(status) = &self.cause else { return Vec::new() };
+        let causes = status.details.iter().flat_map(|details| &details.causes);
+        causes.map(|cause| one_line(&format!("{}: {}", cause.field, cause.message), 1000)).collect()
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }

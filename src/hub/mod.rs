@@ -15,7 +15,5 @@ pub mod snapshots;
 mod store;
 pub mod watch;
 
-#[cfg(feature = "sandbox")]
-pub use client::Collection;
-pub use client::{Hub, Target, crypto_provider, named};
+pub use client::{Collection, Hub, Target, crypto_provider, named};
 pub use error::{Error, OrMissing};

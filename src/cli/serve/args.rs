@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use super::logging;
-use crate::api::names;
+use crate::cli::connection::namespace;
 use crate::hub::access::Duties;
 use crate::rollout::rolling::Reach;
 use crate::rollout::snapshot::{ApiList, Filter};
@@ -178,12 +178,6 @@ fn webhook_url(text: &str) -> Result<WebhookUrl, String> {
     let host =
         host.parse::<IpAddr>().map_or_else(|_| host.to_ascii_lowercase(), |address| address.to_string());
     Ok(WebhookUrl { base: text.trim_end_matches('/').to_owned(), host })
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    names::is_dns_label(text)
-        .then(|| text.to_owned())
-        .ok_or("a namespace has at most 63 lower-case letters, digits and dashes")
 }
 
 fn rule_level(text: &str) -> Result<(Rule, Level), String> {
