@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
 use crate::api::cluster::MemberCluster;
+use crate::api::keys::FOLLOWS_UIDS;
 use crate::api::meta::{HasMeta, Key};
 use crate::api::placement::Placement;
 use crate::api::run::Run;
@@ -89,6 +90,24 @@ impl Fleet {
         self.runs.iter().filter(|run| run.is_active())
     }
 
+    /// Oldest first. Times have whole seconds, so within one a follower's longer line breaks the tie.
+    pub fn runs_by_age(&self) -> Vec<&Run> {
+        let mut runs: Vec<&Run> = self.runs.iter().collect();
+        runs.sort_by_key(|run| {
+            (
+                run.metadata.creation_timestamp,
+                run.is_active(),
+                run.metadata.annotation_list(FOLLOWS_UIDS).count(),
+            )
+        });
+        runs
+    }
+
+    /// The run that someone who names the placement means: the last active one, else the newest.
+    pub fn current_run(&self) -> Option<&Run> {
+        self.runs_by_age().into_iter().max_by_key(|run| run.is_active())
+    }
+
     /// Open runs that have frozen a plan, which a change to the fleet can invalidate.
     pub fn planned_runs(&self) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(|run| run.is_open() && run.is_initialized())
@@ -103,6 +122,12 @@ impl Fleet {
     pub fn selected_bindings(&self) -> HashMap<&str, &Binding> {
         let selected = self.bindings.iter().filter(|binding| binding.is_selected());
         selected.map(|binding| (binding.spec.target_cluster.as_str(), binding)).collect()
+    }
+
+    /// The snapshot that a rolling update brings to every cluster.
+    pub fn latest_snapshot(&self) -> Option<u64> {
+        let mut masters = self.snapshot_masters().into_iter();
+        masters.rfind(|(_, master)| master.metadata.is_latest_snapshot()).map(|(index, _)| index)
     }
 
     /// The master of each resource snapshot, by index.

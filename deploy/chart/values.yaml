@@ -11,6 +11,9 @@ replicas: 2
 # Deny nothing, change nothing, fail open, and report what would have been refused.
 observe: false
 
+# For while a hub is being restored: hold every new run, accept bound bindings, and pause the loops.
+restoring: false
+
 # [staged] drives update runs. The hub agent then needs --enable-staged-update-run-apis=false.
 # [rolling] rolls out External placements that have the annotation fleetgate.dev/rolling-update.
 loops: []

@@ -145,6 +145,19 @@ rules:
     verbs:
     - get
   - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdateruns
+    - stagedupdateruns
+    verbs:
+    - patch
+  - apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+  - apiGroups:
     - ""
     resources:
     - events
@@ -173,13 +186,6 @@ rules:
     resources:
     - clusterapprovalrequests/status
     - approvalrequests/status
-    verbs:
-    - patch
-  - apiGroups:
-    - placement.kubernetes-fleet.io
-    resources:
-    - clusterstagedupdateruns
-    - stagedupdateruns
     verbs:
     - patch
   - apiGroups:
@@ -498,7 +504,12 @@ webhooks:
     - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
         'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
         != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/follows']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by']
       name: applies
     matchPolicy: Equivalent
     name: run-starter.fleetgate.dev
@@ -567,7 +578,12 @@ webhooks:
       name: no-break-glass
     - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
         != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/follows']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -603,6 +619,11 @@ webhooks:
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
         || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        || object.metadata.?annotations[?''fleetgate.dev/follows''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows'']
+        || object.metadata.?annotations[?''fleetgate.dev/supersedes''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes'']
+        || object.metadata.?annotations[?''fleetgate.dev/follows-uids''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows-uids'']
+        || object.metadata.?annotations[?''fleetgate.dev/supersedes-uid''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes-uid'']
+        || object.metadata.?annotations[?''fleetgate.dev/superseded-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/superseded-by'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -635,7 +656,12 @@ webhooks:
       name: no-break-glass
     - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
         != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/follows']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -671,6 +697,11 @@ webhooks:
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
         || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        || object.metadata.?annotations[?''fleetgate.dev/follows''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows'']
+        || object.metadata.?annotations[?''fleetgate.dev/supersedes''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes'']
+        || object.metadata.?annotations[?''fleetgate.dev/follows-uids''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows-uids'']
+        || object.metadata.?annotations[?''fleetgate.dev/supersedes-uid''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes-uid'']
+        || object.metadata.?annotations[?''fleetgate.dev/superseded-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/superseded-by'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -704,8 +735,14 @@ webhooks:
     - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
         'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
         != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.spec.?resourceSnapshotIndex.orValue('')
-        != oldObject.spec.?resourceSnapshotIndex.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/follows']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || object.spec.?resourceSnapshotIndex.orValue('')
+        != oldObject.spec.?resourceSnapshotIndex.orValue('') || (oldObject.metadata.?annotations[?'fleetgate.dev/hold'].hasValue()
+        && !object.metadata.?annotations[?'fleetgate.dev/hold'].hasValue())
       name: applies
     matchPolicy: Equivalent
     name: run.fleetgate.dev
@@ -740,8 +777,14 @@ webhooks:
         || (object.spec.?state.orValue('''') == ''Run'' && oldObject.spec.?state.orValue('''')
         != ''Run'') || object.metadata.?annotations[?''fleetgate.dev/started-by''] !=
         oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.spec.?resourceSnapshotIndex.orValue('''')
-        != oldObject.spec.?resourceSnapshotIndex.orValue(''''))'
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/follows'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/follows''] || object.metadata.?annotations[?''fleetgate.dev/supersedes'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes''] || object.metadata.?annotations[?''fleetgate.dev/follows-uids'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/follows-uids''] || object.metadata.?annotations[?''fleetgate.dev/supersedes-uid'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes-uid''] || object.metadata.?annotations[?''fleetgate.dev/superseded-by'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/superseded-by''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
+        && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()))'
       name: applies
     matchPolicy: Equivalent
     name: run-edit.fleetgate.dev

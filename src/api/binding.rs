@@ -10,6 +10,7 @@ use super::condition::{Condition, Conditions, Truth};
 use super::kind::Kind;
 use super::meta::{FleetObject, Object};
 use super::placement::ApplyStrategy;
+use super::snapshot::index_in_master_name;
 use super::text::one_line;
 
 pub const ROLLOUT_STARTED: &str = "RolloutStarted";
@@ -18,6 +19,9 @@ pub const WORK_SYNCHRONIZED: &str = "WorkSynchronized";
 pub const APPLIED: &str = "Applied";
 pub const AVAILABLE: &str = "Available";
 pub const DIFF_REPORTED: &str = "DiffReported";
+
+/// The conditions that report on a binding's content, in the order that it passes them.
+pub const OUTCOMES: [&str; 5] = [OVERRIDDEN, WORK_SYNCHRONIZED, APPLIED, AVAILABLE, DIFF_REPORTED];
 
 /// How much of a placement's name, and of a cluster's, the scheduler puts into a binding's name.
 pub const PLACEMENT_NAME_PREFIX: usize = 26;
@@ -43,6 +47,11 @@ impl Binding {
         !self.is_unscheduled() && !self.metadata.is_deleting()
     }
 
+    /// `None` until it is bound.
+    pub fn snapshot_index(&self) -> Option<u64> {
+        index_in_master_name(self.metadata.parent_placement(), &self.spec.resource_snapshot_name)
+    }
+
     pub fn holds(&self, condition: &str) -> bool {
         self.status.conditions.is_fresh_and_true(condition, self.metadata.generation)
     }
@@ -63,9 +72,7 @@ impl Binding {
 
     /// Why the current spec has not succeeded, in the member's own words where it has given any.
     pub fn trouble(&self) -> Option<String> {
-        let failing = [OVERRIDDEN, WORK_SYNCHRONIZED, APPLIED, AVAILABLE, DIFF_REPORTED]
-            .into_iter()
-            .find_map(|name| self.failing(name))?;
+        let failing = OUTCOMES.into_iter().find_map(|name| self.failing(name))?;
         let resource = self
             .status
             .failed_placements

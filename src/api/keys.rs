@@ -29,8 +29,27 @@ pub const STARTED_BY: &str = "fleetgate.dev/started-by";
 /// On an `External` placement: the limits, as JSON, under which our rolling loop releases it.
 pub const ROLLING_UPDATE: &str = "fleetgate.dev/rolling-update";
 
-/// Our annotations on users' objects. A change to one is reviewed whoever asks.
-pub const GUARDED_ANNOTATIONS: &[&str] = &[STARTED_BY, ROLLING_UPDATE];
+/// On a run: why it may not become active.
+pub const HOLD: &str = "fleetgate.dev/hold";
+
+/// On a run: the name of the run that it goes behind, or replaces.
+pub const FOLLOWS: &str = "fleetgate.dev/follows";
+pub const SUPERSEDES: &str = "fleetgate.dev/supersedes";
+
+/// On a run, and on the bindings that it binds: the uid of the run that it follows, then of those ahead of that one.
+pub const FOLLOWS_UIDS: &str = "fleetgate.dev/follows-uids";
+pub const SUPERSEDES_UID: &str = "fleetgate.dev/supersedes-uid";
+
+/// On a run: the uids of the runs for which the leader has stopped it.
+pub const SUPERSEDED_BY: &str = "fleetgate.dev/superseded-by";
+
+/// Our annotations on users' objects. A change to one is reviewed whoever asks. [`HOLD`] is not among
+/// them, because a stop must pass while fleetgate is down.
+pub const GUARDED_ANNOTATIONS: &[&str] =
+    &[STARTED_BY, ROLLING_UPDATE, FOLLOWS, SUPERSEDES, FOLLOWS_UIDS, SUPERSEDES_UID, SUPERSEDED_BY];
+
+/// Velero puts this on everything that it restores.
+pub const VELERO_RESTORE: &str = "velero.io/restore-name";
 
 /// The field manager of everything that fleetgate writes.
 pub const FIELD_MANAGER: &str = "fleetgate";

@@ -96,6 +96,16 @@ impl Meta {
         self.annotations.get(key).map(String::as_str)
     }
 
+    /// The items of an annotation that holds a comma-separated list.
+    pub fn annotation_list(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.annotation(key).into_iter().flat_map(|list| list.split(',')).filter(|item| !item.is_empty())
+    }
+
+    /// The same object, with no change to its spec in between.
+    pub fn has_spec_of(&self, other: &Self) -> bool {
+        (&self.uid, self.generation) == (&other.uid, other.generation)
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }

@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::binding::Overrides;
 use super::condition::{Conditions, any_optional_time};
+use super::keys;
 use super::kind::Kind;
 use super::meta::{FleetObject, Object};
 use super::placement::ApplyStrategy;
@@ -50,6 +52,24 @@ impl Run {
         self.spec.state == RunState::Run && self.is_open()
     }
 
+    pub fn has_succeeded(&self) -> bool {
+        self.status.conditions.is_true(SUCCEEDED)
+    }
+
+    pub fn hold(&self) -> Option<&str> {
+        self.metadata.annotation(keys::HOLD)
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        self.metadata.annotation_list(keys::SUPERSEDED_BY).next().is_some()
+    }
+
+    /// The merge patch that stops and holds the run. The CRD lets no run go from `Initialize` to `Stop`.
+    pub fn stop_patch(&self, reason: &str) -> Value {
+        let state = if self.spec.state == RunState::Run { RunState::Stop } else { self.spec.state };
+        json!({"metadata": {"annotations": {keys::HOLD: reason}}, "spec": {"state": state}})
+    }
+
     /// The index of the resource snapshot that this run releases; empty until that is known.
     pub fn snapshot_index(&self) -> &str {
         match self.status.resource_snapshot_index_used.as_str() {
@@ -60,6 +80,33 @@ impl Run {
 
     pub fn snapshot_name(&self) -> String {
         super::snapshot::master_name(&self.spec.placement_name, self.snapshot_index())
+    }
+}
+
+/// How a run stands to an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Link {
+    Follows,
+    Supersedes,
+}
+
+impl Link {
+    pub const BOTH: [Self; 2] = [Self::Follows, Self::Supersedes];
+
+    /// The annotation in which a user names the earlier run.
+    pub fn request(self) -> &'static str {
+        match self {
+            Self::Follows => keys::FOLLOWS,
+            Self::Supersedes => keys::SUPERSEDES,
+        }
+    }
+
+    /// The annotation in which admission pins that name to a uid.
+    pub fn record(self) -> &'static str {
+        match self {
+            Self::Follows => keys::FOLLOWS_UIDS,
+            Self::Supersedes => keys::SUPERSEDES_UID,
+        }
     }
 }
 
@@ -170,6 +217,11 @@ impl StageStatus {
         self.clusters.iter().map(|cluster| cluster.cluster_name.as_str())
     }
 
+    /// When the last cluster so far finished, or else when the stage started.
+    pub fn last_finish(&self) -> Option<Timestamp> {
+        self.clusters.iter().filter_map(ClusterStatus::finished_at).chain(self.start_time).max()
+    }
+
     pub fn finished_clusters(&self) -> usize {
         self.clusters.iter().filter(|cluster| cluster.has_succeeded()).count()
     }
@@ -188,6 +240,20 @@ pub struct ClusterStatus {
 impl ClusterStatus {
     pub fn finished_at(&self) -> Option<Timestamp> {
         Some(self.conditions.get(SUCCEEDED)?.last_transition_time)
+    }
+
+    /// Why it failed, or what its member last said while it was unfinished.
+    pub fn trouble(&self) -> Option<String> {
+        let said = match self.conditions.verdict(SUCCEEDED) {
+            Some(true) => None,
+            Some(false) => self.conditions.get(SUCCEEDED),
+            // KubeFleet's controller writes a fixed sentence here.
+            None => self
+                .conditions
+                .get(STARTED)
+                .filter(|started| !started.message.starts_with("Cluster update started")),
+        };
+        said.map(|condition| condition.message.clone()).filter(|message| !message.is_empty())
     }
 
     pub fn has_started(&self) -> bool {

@@ -1,5 +1,6 @@
 //! `ClusterStagedUpdateStrategy` and `StagedUpdateStrategy`.
 
+use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +105,13 @@ pub struct Task {
     pub task_type: TaskType,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait_time: Option<WaitTime>,
+}
+
+impl Task {
+    /// Zero if there is no readable `waitTime`.
+    pub fn wait(&self) -> SignedDuration {
+        self.wait_time.as_ref().and_then(|wait| wait.parse().ok()?.try_into().ok()).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

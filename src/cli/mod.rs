@@ -1,16 +1,24 @@
 //! The command line: one file for each command.
 
+mod approve;
+mod changes;
 mod connection;
 mod explain;
+mod rollback;
 #[cfg(feature = "sandbox")]
 mod sandbox;
 mod serve;
+mod start;
+mod status;
+mod stop;
+mod target;
 mod terminal;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::api::text::one_line;
 
@@ -24,10 +32,22 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show a rollout, or all of them
+    Status(status::Args),
+    /// Create a run, or start or resume one
+    Start(start::Args),
+    /// Stop a run, and hold it against being started again by a sync
+    Stop(stop::Args),
+    /// Approve the gate at which a run is waiting
+    Approve(approve::Args),
+    /// Stop a placement's runs, and release the last snapshot that succeeded
+    Rollback(rollback::Args),
     /// Serve the admission webhook for the hub in KUBECONFIG
     Serve(Box<serve::Args>),
     /// List the rules, or explain one
     Explain(explain::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Start a local hub with a simulated fleet
     #[cfg(feature = "sandbox")]
     Sandbox(sandbox::Args),
@@ -38,10 +58,20 @@ enum Command {
 
 /// Runs the `fleetgate` command line with the process's arguments.
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let is_plugin =
+        std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("kubectl-fleetgate"));
+    let matches =
+        Cli::command().bin_name(if is_plugin { "kubectl fleetgate" } else { "fleetgate" }).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // This fails only if a provider is already installed.
     let _ = crate::hub::crypto_provider().install_default();
     let outcome = match cli.command {
+        Command::Status(args) => block_on(status::run(args)),
+        Command::Start(args) => block_on(start::run(args)),
+        Command::Stop(args) => block_on(stop::run(args)),
+        Command::Approve(args) => block_on(approve::run(args)),
+        Command::Rollback(args) => block_on(rollback::run(args)),
+        Command::Completions { shell } => completions(shell),
         Command::Serve(args) => block_on(serve::run(*args)),
         Command::Explain(args) => explain::run(&args),
         #[cfg(feature = "sandbox")]
@@ -53,6 +83,13 @@ pub fn run() -> ExitCode {
         complain(&error);
         ExitCode::FAILURE
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    // clap_complete panics on a closed pipe, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "fleetgate", &mut script);
+    print(&String::from_utf8_lossy(&script))
 }
 
 fn complain(error: &anyhow::Error) {

@@ -15,6 +15,7 @@ use crate::sandbox::{self, HubAgent, Mode, Options, REAL_MEMBER, Sandbox, Schedu
 const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
+#[command(args_override_self = true)]
 pub struct Args {
     /// Apply the examples with kubectl, show each verdict, and exit
     #[arg(long, conflicts_with_all = ["command", "clusters", "guard", "no_fleetgate"])]
@@ -174,9 +175,10 @@ In another terminal:
   kubectl apply -f examples/app.yaml -f examples/placement.yaml -f examples/strategy.yaml
   kubectl apply -f examples/run-v1.yaml
   kubectl apply -f examples/refused/second-run.yaml
-  kubectl get clusterresourcebindings --watch
-  kubectl patch careq web-v1-before-prod --subresource=status --type=merge --patch-file=examples/approve.yaml
   kubectl annotate membercluster prod-3 sandbox.fleetgate.dev/behaviour=fail    # or hang, or diff
+  fleetgate status web
+  fleetgate approve web
+  fleetgate status web --watch
   tail -f fleetgate.log
 
 Ctrl-C stops the sandbox and deletes everything in it.

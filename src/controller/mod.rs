@@ -3,6 +3,7 @@
 mod arrival;
 mod metrics;
 mod release;
+mod retry;
 mod rivalry;
 mod roller;
 mod source;
@@ -19,10 +20,10 @@ use tokio::task::{self, JoinSet};
 
 pub use metrics::Metrics;
 
-use crate::api::kind::Scope;
-use crate::api::meta::Key;
+use crate::api::meta::{Key, Meta};
 use crate::api::placement::Placement;
 use crate::api::run::Run;
+use crate::fleet::Fleet;
 use crate::hub::cache::{Cache, Touched};
 use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
@@ -30,6 +31,7 @@ use crate::hub::events::Events;
 use crate::hub::leader::Term;
 use crate::hub::notices::{self, Notice};
 use crate::hub::{self, Hub};
+use crate::rollout::line;
 use crate::rollout::rolling::Reach;
 use crate::rollout::snapshot::Filter;
 use crate::rollout::staged::{self, Clock};
@@ -48,6 +50,8 @@ pub struct Controller {
     pub claims: Arc<Claims>,
     pub events: Arc<Events>,
     pub metrics: Metrics,
+    /// Stop runs on others' behalf, which only an enforcing webhook has authorized.
+    pub stops_runs: bool,
     /// Drive staged update runs.
     pub staged: bool,
     /// Which placements to roll, if any.
@@ -106,8 +110,12 @@ impl Controller {
         tokio::join!(self.clean_up_claims(), dispatch(Arc::clone(&leader)), sources);
     }
 
-    fn drives(&self, run: &Run) -> bool {
-        self.staged && staged::needs_attention(run)
+    fn due_runs(&self, fleet: &Fleet) -> Vec<Meta> {
+        let is_due = |run: &&Run| {
+            (self.staged && staged::needs_attention(run))
+                || (self.stops_runs && line::successor(run, fleet).is_some())
+        };
+        fleet.runs.iter().filter(is_due).map(|run| run.metadata.clone()).collect()
     }
 
     fn rolls(&self, placement: &Placement) -> bool {
@@ -116,9 +124,7 @@ impl Controller {
 
     /// With those that only a run names.
     fn every_placement(&self) -> Vec<Key> {
-        let stored = [Scope::Cluster, Scope::Namespaced]
-            .into_iter()
-            .flat_map(|scope| self.cache.keys::<Placement>(scope));
+        let stored = self.cache.keys_in_both_scopes::<Placement>().into_iter();
         stored.chain(self.cache.placements_with(|_: &Run| true)).collect()
     }
 
@@ -152,7 +158,7 @@ async fn dispatch(leader: Arc<Leader>) {
             }
             if let Some((_, wake)) = workers.get(&key) {
                 wake.notify_one();
-            } else if fleet.runs.iter().any(|run| controller.drives(run))
+            } else if !controller.due_runs(&fleet).is_empty()
                 || fleet.placement().is_some_and(|placement| controller.rolls(placement))
             {
                 let wake = Arc::new(Notify::new());

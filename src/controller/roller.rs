@@ -9,8 +9,9 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::metrics::Share;
+use super::retry::Retry;
 use super::source::Source;
-use super::worker::{backoff, instant_of};
+use super::worker::instant_of;
 use super::writes::{PARALLEL_WRITES, apply_strategy_spec, bound_spec};
 use super::{Failure, Leader};
 use crate::api::binding::Binding;
@@ -33,8 +34,7 @@ pub struct Roller {
     deleted: HashSet<String>,
     /// The cache may lack a write: an earlier leader's, or one whose answer was lost.
     doubts_cache: bool,
-    failures: u32,
-    not_before: Instant,
+    retry: Retry,
     /// Why nothing moves and since when, and once that is reported, its share of the metric.
     stalled: Option<(Reason, Instant, Option<Share>)>,
 }
@@ -46,43 +46,20 @@ impl Roller {
             first_seen: FirstSeen::default(),
             deleted: HashSet::new(),
             doubts_cache: true,
-            failures: 0,
-            not_before: Instant::now(),
+            retry: Retry::default(),
             stalled: None,
         }
     }
 
     /// Returns when to look again, if nothing changes before.
     pub async fn attend(&mut self, leader: &Leader, placement: &Placement) -> Option<Instant> {
-        if self.not_before > Instant::now() {
-            return Some(self.not_before);
+        if let Some(later) = self.retry.pause() {
+            return Some(later);
         }
         self.source.refresh(leader, placement).await;
         let outcome = self.pass(leader, placement).await;
-        leader.controller.metrics.count_step(outcome.is_ok());
-        let next = match outcome {
-            Ok(next) => {
-                self.failures = 0;
-                next
-            }
-            Err(failure) => Some(self.retry_after(leader, placement, &failure)),
-        };
+        let next = self.retry.after(outcome, &leader.controller, (Kind::Placement, &placement.metadata));
         next.into_iter().chain(self.source.due()).min()
-    }
-
-    fn retry_after(&mut self, leader: &Leader, placement: &Placement, failure: &Failure) -> Instant {
-        let retry = Instant::now() + backoff(self.failures);
-        self.failures += 1;
-        if !failure.is_lost_race() {
-            let (meta, message) = (&placement.metadata, failure.to_string());
-            tracing::warn!(placement = %meta.key(), error = ?message, "will retry");
-            self.not_before = retry.min(Instant::now() + Duration::from_secs(1));
-            if self.failures > 5 {
-                let note = Note::new(Kind::Placement, meta, Severity::Warning, "StepFailed", &message);
-                leader.controller.events.publish_warning(note);
-            }
-        }
-        retry
     }
 
     async fn pass(&mut self, leader: &Leader, placement: &Placement) -> Result<Option<Instant>, Failure> {
@@ -171,7 +148,7 @@ impl Roller {
 }
 
 fn asks_the_same(stored: &Meta, read: &Meta) -> bool {
-    (&stored.uid, stored.generation) == (&read.uid, read.generation)
+    stored.has_spec_of(read)
         && stored.annotation(keys::ROLLING_UPDATE) == read.annotation(keys::ROLLING_UPDATE)
 }
 
@@ -192,7 +169,10 @@ async fn perform(leader: &Leader, write: &Write<'_>) -> Result<(), Failure> {
         Write::Reword(read, reason) => (read, json!({"spec": {"clusterDecision": {"reason": reason}}})),
         Write::Bind(read, snapshot, overrides, strategy) => {
             let spec = bound_spec(snapshot, overrides, Some(*strategy));
-            (read, json!({"metadata": {"annotations": {keys::RUN_UID: null}}, "spec": spec}))
+            (
+                read,
+                json!({"metadata": {"annotations": {keys::RUN_UID: null, keys::FOLLOWS_UIDS: null}}, "spec": spec}),
+            )
         }
     };
     let binding: Binding = leader.patch(read, Target::Object, patch).await?;

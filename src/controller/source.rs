@@ -112,15 +112,10 @@ impl Source {
             self.taken.as_ref().map(|(_, index)| *index)
         } else {
             self.snapshot_due = None;
-            let fleet = cache.fleet(&key);
-            let masters = fleet.snapshot_masters();
-            masters
-                .into_iter()
-                .rfind(|(_, master)| master.metadata.is_latest_snapshot())
-                .map(|(index, _)| index)
+            cache.fleet(&key).latest_snapshot()
         };
         let Some(index) = index.filter(is_whole) else {
-            (self.release, self.overrides_due) = (None, None);
+            (self.release, self.overrides_due, self.overrides_fault) = (None, None, None);
             return;
         };
         let is_new = self.release.as_ref().is_none_or(|release| release.index != index);

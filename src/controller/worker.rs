@@ -10,22 +10,21 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use super::retry::Retry;
 use super::rivalry::Standing;
 use super::roller::Roller;
 use super::{Failure, Leader};
 use crate::api::kind::Kind;
-use crate::api::meta::Key;
+use crate::api::meta::{Key, Meta};
 use crate::api::placement::Placement;
 use crate::api::run::{Run, RunStatus};
 use crate::fleet::Fleet;
-use crate::hub::events::{Note, Severity};
 use crate::hub::live;
+use crate::rollout::line;
 use crate::rollout::staged::{self, Step, Write};
 
 /// A status is dear to write, and bindings are the record of what is in flight.
 const STATUS_EVERY: Duration = Duration::from_secs(1);
-const FIRST_BACKOFF: Duration = Duration::from_millis(20);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A timer is set again this often, because a long sleep drifts from the wall clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
@@ -43,9 +42,7 @@ pub struct Worker {
 #[derive(Default)]
 struct Pace {
     status_written: Option<Instant>,
-    failures: u32,
-    /// Set after a failure that a change to the fleet is unlikely to cure.
-    not_before: Option<Instant>,
+    retry: Retry,
     standing: Standing,
 }
 
@@ -57,9 +54,7 @@ impl Worker {
     pub async fn run(mut self, wake: Arc<Notify>) {
         loop {
             let leader = Arc::clone(&self.leader);
-            let Fleet { runs, .. } = leader.controller.cache.fleet(&self.placement);
-            let due: Vec<_> =
-                runs.iter().filter(|run| leader.controller.drives(run)).map(|run| &run.metadata).collect();
+            let due = leader.controller.due_runs(&leader.controller.cache.fleet(&self.placement));
             let rolled = leader.controller.cache.get::<Placement>(&self.placement);
             let rolled = rolled.filter(|placement| leader.controller.rolls(placement));
             if due.is_empty() && rolled.is_none() {
@@ -67,12 +62,11 @@ impl Worker {
             }
             let mut paces = std::mem::take(&mut self.runs);
             let mut alarm = Instant::now() + LONGEST_SLEEP;
-            for run in due {
+            for run in &due {
                 let mut pace = paces.remove(&run.uid).unwrap_or_default();
-                alarm = self.attend(&run.key(), &mut pace).await.map_or(alarm, |next| next.min(alarm));
+                alarm = self.attend(run, &mut pace).await.map_or(alarm, |next| next.min(alarm));
                 self.runs.insert(run.uid.clone(), pace);
             }
-            drop(runs);
             self.roller
                 .take_if(|(uid, _)| rolled.as_ref().is_none_or(|placement| placement.metadata.uid != *uid));
             if let Some(placement) = rolled {
@@ -94,43 +88,26 @@ impl Worker {
     }
 
     /// Returns when to look at the run again, if nothing changes before.
-    async fn attend(&mut self, key: &Key, pace: &mut Pace) -> Option<Instant> {
-        if let Some(later) = pace.not_before.take().filter(|&later| later > Instant::now()) {
-            return Some(*pace.not_before.insert(later));
+    async fn attend(&mut self, run: &Meta, pace: &mut Pace) -> Option<Instant> {
+        if let Some(later) = pace.retry.pause() {
+            return Some(later);
         }
-        let outcome = self.take_step(key, pace).await;
-        self.leader.controller.metrics.count_step(outcome.is_ok());
-        let Err(failure) = outcome else {
-            pace.failures = 0;
-            return outcome.ok()?;
-        };
-        let retry = Instant::now() + backoff(pace.failures);
-        pace.failures += 1;
-        if !failure.is_lost_race() {
-            tracing::warn!(run = %key, error = ?failure.to_string(), "will retry");
-            pace.not_before = Some(retry.min(Instant::now() + STATUS_EVERY));
-            self.report_lasting(key, &failure, pace.failures);
-        }
-        Some(retry)
-    }
-
-    fn report_lasting(&self, key: &Key, failure: &Failure, failures: u32) {
-        let controller = &self.leader.controller;
-        if let Some(run) = controller.cache.get::<Run>(key).filter(|_| failures > 5) {
-            controller.events.publish_warning(Note::new(
-                Kind::Run,
-                &run.metadata,
-                Severity::Warning,
-                "StepFailed",
-                &failure.to_string(),
-            ));
-        }
+        let outcome = self.take_step(&run.key(), pace).await;
+        pace.retry.after(outcome, &self.leader.controller, (Kind::Run, run))
     }
 
     async fn take_step(&mut self, key: &Key, pace: &mut Pace) -> Result<Option<Instant>, Failure> {
         let leader = Arc::clone(&self.leader);
         let controller = &leader.controller;
         let mut fleet = controller.cache.fleet(&self.placement);
+        if let Some((old, new)) =
+            fleet.runs.get(&key.name).and_then(|old| Some((old, line::successor(old, &fleet)?)))
+        {
+            return leader.supersede(old, new).await.map(|()| Some(Instant::now()));
+        }
+        if !controller.staged {
+            return Ok(None);
+        }
         let step_of = |fleet: &Fleet| {
             fleet
                 .runs
@@ -199,10 +176,6 @@ impl Worker {
         pace.status_written = Some(Instant::now());
         Ok(None)
     }
-}
-
-pub(super) fn backoff(failures: u32) -> Duration {
-    (FIRST_BACKOFF * (1 << failures.min(16))).min(LONGEST_BACKOFF)
 }
 
 pub(super) fn instant_of(time: Timestamp) -> Instant {

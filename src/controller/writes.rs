@@ -18,6 +18,7 @@ use crate::api::strategy::Side;
 use crate::hub::Target;
 use crate::hub::cache::Cached;
 use crate::hub::events::{Note, Severity};
+use crate::rollout::line;
 use crate::rollout::staged::{Write, milestones, rollout_started};
 
 pub(super) const PARALLEL_WRITES: usize = 16;
@@ -28,7 +29,7 @@ impl Leader {
         // A stop must hold even if the watch that would have told us of it is lagging or dead.
         if writes.iter().any(Write::moves_a_cluster) {
             let stored = self.controller.hub.get_meta(Kind::Run, &run.metadata.key()).await?;
-            stored.filter(|stored| has_same_spec(stored, run)).ok_or(Failure::Overtaken)?;
+            stored.filter(|stored| stored.has_spec_of(&run.metadata)).ok_or(Failure::Overtaken)?;
         }
         let attempts: Vec<_> = writes.iter().map(|write| self.write(run, write)).collect();
         stream::iter(attempts)
@@ -107,6 +108,20 @@ impl Leader {
         }
     }
 
+    pub(super) async fn supersede(&self, old: &Run, new: &Run) -> Result<(), Failure> {
+        self.patch::<Run>(&old.metadata, Target::Object, line::superseding_patch(old, new)).await?;
+        let message = format!("run {} takes this run's place", new.metadata.name);
+        tracing::info!(run = %old.metadata.key(), reason = "Superseded", detail = message);
+        self.controller.events.publish(Note::new(
+            Kind::Run,
+            &old.metadata,
+            Severity::Normal,
+            "Superseded",
+            &message,
+        ));
+        Ok(())
+    }
+
     async fn set_finalizer(&self, run: &Run, wanted: bool) -> Result<(), Failure> {
         let Some(patch) = run.metadata.finalizer_patch(keys::RUN_FINALIZER, wanted) else { return Ok(()) };
         self.patch::<Run>(&run.metadata, Target::Object, patch).await.map(drop)
@@ -127,13 +142,9 @@ impl Leader {
     }
 
     async fn start_binding(&self, run: &Run, read: &Meta, spec: Value) -> Result<(), Failure> {
-        let binding: Binding = self
-            .patch(
-                read,
-                Target::Object,
-                json!({"metadata": {"annotations": {keys::RUN_UID: run.metadata.uid}}, "spec": spec}),
-            )
-            .await?;
+        let annotations = json!({keys::RUN_UID: run.metadata.uid, keys::FOLLOWS_UIDS: run.metadata.annotation(keys::FOLLOWS_UIDS)});
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": spec});
+        let binding: Binding = self.patch(read, Target::Object, patch).await?;
         self.set_conditions::<Binding>(&binding.metadata, &rollout_started(run, &binding, Timestamp::now()))
             .await
     }
@@ -170,10 +181,6 @@ impl Leader {
         self.controller.metrics.observe(&run.metadata.key(), milestones::timings(&run.status, &status));
         Ok(())
     }
-}
-
-fn has_same_spec(stored: &Meta, run: &Run) -> bool {
-    stored.uid == run.metadata.uid && stored.generation == run.metadata.generation
 }
 
 /// The one place that writes a binding's content. In a merge patch, what is unset must be null.

@@ -6,7 +6,8 @@ use anyhow::{anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+    SubjectAccessReviewSpec,
 };
 use kube::Api;
 
@@ -14,6 +15,7 @@ use super::discovery::Discovery;
 use super::watch::WATCHED;
 use super::{Error, Hub};
 use crate::api::kind::{Kind, STORAGE_VERSION};
+use crate::api::meta::Key;
 use crate::api::text::listed;
 
 pub const TLS_SECRET: &str = "fleetgate-tls";
@@ -102,6 +104,9 @@ fn permissions(duties: Duties) -> Vec<Permission> {
         WATCHED.into_iter().map(|kind| Permission::on_kind(kind, &["get", "list", "watch"])).collect();
     needed.extend([
         Permission::on_kind(Kind::Eviction, &["get"]),
+        // To stop a superseded run, once its successor's author is known to be allowed to.
+        Permission::on_kind(Kind::Run, &["patch"]),
+        Permission::on("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
         Permission::on("", &["events"], &["create"]),
         configurations(&["get", "list", "watch"]).named(WEBHOOK_CONFIGURATION),
         Permission::on("coordination.k8s.io", &["leases"], &["get", "list", "create", "update", "delete"])
@@ -122,7 +127,6 @@ fn permissions(duties: Duties) -> Vec<Permission> {
     }
     if duties.drives_runs {
         needed.extend([Kind::Run, Kind::Approval].map(Permission::on_status));
-        needed.push(Permission::on_kind(Kind::Run, &["patch"]));
         needed.push(Permission::on_kind(Kind::Approval, &["create", "delete"]));
     }
     if duties.rolls {
@@ -185,7 +189,7 @@ pub async fn preflight(
     Ok(user)
 }
 
-async fn who_am_i(hub: &Hub) -> Result<String, Error> {
+pub async fn who_am_i(hub: &Hub) -> Result<String, Error> {
     let review = hub.save("ask who we are", &Api::all(hub.client()), &SelfSubjectReview::default()).await?;
     Ok(review.status.and_then(|status| status.user_info?.username).unwrap_or_default())
 }
@@ -242,4 +246,25 @@ async fn may(
     let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
     let review = hub.save("check our permissions", &Api::all(hub.client()), &review).await?;
     Ok(review.status.is_some_and(|status| status.allowed))
+}
+
+/// Whether the user in `who` may update or patch a run.
+pub async fn may_change_run(hub: &Hub, who: SubjectAccessReviewSpec, run: &Key) -> Result<bool, Error> {
+    for verb in ["update", "patch"] {
+        let attributes = ResourceAttributes {
+            group: Some(Kind::Run.group().into()),
+            resource: Some(Kind::Run.plural(run.scope())),
+            verb: Some(verb.into()),
+            name: Some(run.name.clone()),
+            namespace: run.namespace.clone(),
+            ..ResourceAttributes::default()
+        };
+        let spec = SubjectAccessReviewSpec { resource_attributes: Some(attributes), ..who.clone() };
+        let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+        let review = hub.save("check the user's permissions", &Api::all(hub.client()), &review).await?;
+        if review.status.is_some_and(|status| status.allowed) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

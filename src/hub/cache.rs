@@ -129,6 +129,10 @@ impl Cache {
         T::store(&self.read()).keys().filter(|key| key.scope() == scope).cloned().collect()
     }
 
+    pub fn keys_in_both_scopes<T: Cached>(&self) -> Vec<Key> {
+        T::store(&self.read()).keys().cloned().collect()
+    }
+
     /// Whether a run with this uid was stored and has gone again.
     pub fn saw_run_deleted(&self, uid: &str) -> bool {
         self.read().deleted_runs.contains_key(uid)

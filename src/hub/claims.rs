@@ -56,14 +56,19 @@ impl Claims {
     }
 
     /// Starts over on each conflict, so the caller sets the deadline.
-    pub async fn take(&self, placement: &Key, attempt: Attempt) -> Result<Outcome, ClaimError> {
+    pub async fn take(
+        &self,
+        placement: &Key,
+        attempt: Attempt,
+        is_excused: impl Fn(&Run) -> bool,
+    ) -> Result<Outcome, ClaimError> {
         for pause in PENDING_RECHECKS {
-            match self.drive(placement, Some(attempt.clone())).await? {
+            match self.drive(placement, Some(attempt.clone()), &is_excused).await? {
                 Outcome::Pending { .. } => tokio::time::sleep(pause).await,
                 decided => return Ok(decided),
             }
         }
-        self.drive(placement, Some(attempt)).await
+        self.drive(placement, Some(attempt), &is_excused).await
     }
 
     /// Deletes the claims that no longer guard anything.
@@ -75,7 +80,7 @@ impl Claims {
                 continue;
             };
             if self.cache.fleet(&placement).active_runs().next().is_none()
-                && let Err(error) = self.drive(&placement, None).await
+                && let Err(error) = self.drive(&placement, None, |_| false).await
             {
                 tracing::warn!(placement = ?placement.to_string(), %error, "cannot clean up a claim");
             }
@@ -83,7 +88,12 @@ impl Claims {
         Ok(())
     }
 
-    async fn drive(&self, placement: &Key, attempt: Option<Attempt>) -> Result<Outcome, ClaimError> {
+    async fn drive(
+        &self,
+        placement: &Key,
+        attempt: Option<Attempt>,
+        is_excused: impl Fn(&Run) -> bool,
+    ) -> Result<Outcome, ClaimError> {
         let name = lease_name(placement);
         let mut pass = Pass::new(attempt);
         let mut runs = HashMap::new();
@@ -99,7 +109,7 @@ impl Claims {
                     let run = self.hub.get::<Run>(&placement.sibling(&run_name)).await?;
                     pass.run_read(
                         run_name.clone(),
-                        run.as_ref().map(|run| RunFacts::of(run, &placement.name)),
+                        run.as_ref().map(|run| RunFacts::of(run, &placement.name, is_excused(run))),
                     );
                     runs.extend(run.map(|run| (run_name, run)));
                     continue;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::plan::{Cause, Obstacle, external_placement};
 use super::schedule::Schedule;
-use super::stages;
+use super::{line, stages};
 use crate::api::binding::{Binding, BindingState};
 use crate::api::run::{ClusterStatus, Run};
 use crate::api::text::{listed_names, quoted};
@@ -109,13 +109,15 @@ pub fn is_on_target(run: &Run, snapshot: &str, cluster: &ClusterStatus, binding:
         && spec.apply_strategy == run.status.applied_strategy
 }
 
-/// Clusters that `run` has started and that something else has since bound to other content.
+/// Clusters that `run` has started and that something other than a follower has since bound to other content.
 pub fn moved_clusters<'a>(run: &'a Run, fleet: &Fleet) -> Vec<&'a str> {
     let (bindings, snapshot) = (fleet.selected_bindings(), run.snapshot_name());
     let moved = run.status.clusters().filter(|cluster| {
         cluster.has_started()
             && bindings.get(cluster.cluster_name.as_str()).is_some_and(|binding| {
-                binding.spec.state == BindingState::Bound && !is_on_target(run, &snapshot, cluster, binding)
+                binding.spec.state == BindingState::Bound
+                    && !is_on_target(run, &snapshot, cluster, binding)
+                    && !line::is_handed_on(run, binding)
             })
     });
     moved.map(|cluster| cluster.cluster_name.as_str()).collect()

@@ -67,6 +67,16 @@ pub fn is_leftover(request: &Approval, run: &Run) -> bool {
     request.metadata.creation_timestamp < run.metadata.creation_timestamp
 }
 
+/// The request that `run` has made at its current stage, while nobody has approved it.
+pub fn open_request<'a>(run: &Run, fleet: &'a Fleet) -> Option<&'a Approval> {
+    let stage = run.status.stages.get(run.status.current_stage()).filter(|_| run.is_open())?;
+    let tasks = Side::BOTH.into_iter().filter_map(|side| stage.approval(side));
+    tasks
+        .filter(|task| !task.conditions.is_true(REQUEST_APPROVED))
+        .filter_map(|task| fleet.approvals.get(&task.approval_request_name))
+        .find(|request| !request.opens_gate() && !is_leftover(request, run))
+}
+
 /// Whether a stored request opens this task's gate for this run.
 pub fn is_approved_for(run: &Run, fleet: &Fleet, task: &TaskStatus) -> bool {
     let request = fleet.approvals.get(&task.approval_request_name);

@@ -2,8 +2,10 @@
 
 pub mod drift;
 pub mod gates;
+pub mod line;
 pub mod overrides;
 pub mod plan;
+pub mod rollback;
 pub mod rolling;
 pub mod schedule;
 pub mod snapshot;

@@ -43,6 +43,7 @@ pub enum Cause {
     SnapshotMissing,
     /// The selected objects or their overrides cannot be worked out.
     Selection,
+    CannotFollow,
     /// The fleet no longer matches a plan that is already frozen.
     Outdated,
 }

@@ -89,7 +89,7 @@ fn gate_of<'a>(
 pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findings) {
     let Change::Update { old, new } = change else { return };
     if old.is_accepted() && (!new.is_accepted() || (old.is_approved() && !new.is_approved())) {
-        let stop = commands::set_state(&new.run_key(), RunState::Stop);
+        let stop = commands::fleetgate("stop", &new.run_key());
         let message = format!(
             "the run has accepted this approval and gone on, so it cannot be withdrawn. Stop the run: {stop}"
         );

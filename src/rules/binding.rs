@@ -5,7 +5,7 @@
 //! objects exist, or that a deleting binding stays as it is: the controllers break each of those.
 
 use super::finding::Findings;
-use super::{Change, Context, Rule, churn};
+use super::{Change, Context, Rule, churn, hold};
 use crate::api::binding::{Binding, BindingSpec, BindingState, Overrides};
 use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE};
 use crate::api::placement::Placement;
@@ -23,7 +23,17 @@ pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
     match change {
         Change::Create(new) => {
             check_fields(new, out);
-            check_create(new, fleet, out);
+            check_no_twin(new, fleet, out);
+            if new.spec.state != BindingState::Scheduled
+                && hold::comes_from_backup(&new.metadata, context.settings)
+            {
+                let message = format!(
+                    "the binding is restored as {}, outside any run",
+                    quoted(new.spec.state.as_str())
+                );
+                return out.add(Rule::BindingRestored, STATE, message);
+            }
+            check_unbound(new, out);
             check_apply_strategy(None, new, fleet, out);
         }
         Change::Update { old, new } => {
@@ -88,7 +98,7 @@ fn check_fields(binding: &Binding, out: &mut Findings) {
     }
 }
 
-fn check_create(new: &Binding, fleet: &Fleet, out: &mut Findings) {
+fn check_unbound(new: &Binding, out: &mut Findings) {
     if matches!(new.spec.state, BindingState::Bound | BindingState::Unscheduled) {
         out.add(
             Rule::BindingState,
@@ -102,6 +112,9 @@ fn check_create(new: &Binding, fleet: &Fleet, out: &mut Findings) {
             "a new binding has no override snapshots; the rollout sets them as it binds it",
         );
     }
+}
+
+fn check_no_twin(new: &Binding, fleet: &Fleet, out: &mut Findings) {
     let twin = fleet.bindings.iter().find(|other| {
         other.spec.target_cluster == new.spec.target_cluster
             && other.metadata.name != new.metadata.name

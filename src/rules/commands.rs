@@ -2,13 +2,12 @@
 
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
-use crate::api::run::RunState;
+use crate::api::text::shell_word;
 
-pub fn set_state(run: &Key, state: RunState) -> String {
-    format!(
-        r#"kubectl patch {} --type=merge -p '{{"spec":{{"state":"{state:?}"}}}}'"#,
-        run.kubectl_args(Kind::Run)
-    )
+/// A command of our own, such as `stop`, on a run or a placement.
+pub fn fleetgate(verb: &str, key: &Key) -> String {
+    let namespace = key.namespace.as_deref().map(|namespace| format!(" -n {}", shell_word(namespace)));
+    format!("fleetgate {verb} {}{}", shell_word(&key.name), namespace.unwrap_or_default())
 }
 
 pub fn delete(kind: Kind, key: &Key) -> String {

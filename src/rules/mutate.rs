@@ -2,17 +2,17 @@
 
 use json_patch::Patch;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::actor::Record;
-use super::{Change, Context, Subject};
+use super::{Change, Context, Subject, hold, links};
 use crate::api::approval::{ACCEPTED, APPROVED, APPROVED_BY, Approval};
 use crate::api::binding::Binding;
 use crate::api::condition::{Condition, Truth};
-use crate::api::keys::STARTED_BY;
+use crate::api::keys::{HOLD, STARTED_BY};
 use crate::api::placement::{ApplyType, Placement, PlacementSpec, RollingUpdate, ServerSideConfig};
 use crate::api::policy::{PlacementType, Policy};
-use crate::api::run::Run;
+use crate::api::run::{Run, RunState};
 
 /// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
 #[derive(Clone, Copy)]
@@ -46,18 +46,23 @@ impl Part {
 /// `unpruned` is the stored placement, when the request came through a version that hides some of its fields.
 pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, context: Context) -> Patch {
     let Some(part) = Part::of(subject) else { return Patch::default() };
-    let mut edited = raw.clone();
+    let (mut edited, mut state) = (raw.clone(), None);
     match subject {
         Subject::Placement(change) => default_placement(change, unpruned, &mut edited),
         Subject::Binding(Change::Create(binding)) => fill_apply_strategy(binding, context, &mut edited),
-        Subject::Run(change) => record_starter(change, context.user, &mut edited),
+        Subject::Run(change) => state = complete_run(change, context, &mut edited),
         Subject::ApprovalStatus(Change::Update { old, new }) => {
             complete_approval(old, new, context, &mut edited)
         }
         _ => {}
     }
     let whole = |part_value| Value::Object(Map::from_iter([(part.key().to_owned(), part_value)]));
-    json_patch::diff(&whole(raw), &whole(edited))
+    let mut patch = json_patch::diff(&whole(raw), &whole(edited));
+    let spec = |state| json!({"spec": {"state": state}});
+    patch
+        .0
+        .extend(state.into_iter().flat_map(|state| json_patch::diff(&spec(RunState::Run), &spec(state)).0));
+    patch
 }
 
 fn to_value(value: impl Serialize) -> Value {
@@ -138,17 +143,38 @@ fn fill_apply_strategy(binding: &Binding, context: Context, raw: &mut Value) {
     }
 }
 
+/// Returns the state that the run keeps in place of `Run`, if it is held.
+fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Option<RunState> {
+    for (key, value) in links::records(change, context) {
+        if change.latest().metadata.annotation(key) != value.as_deref() {
+            set_annotation(raw, key, value.as_deref());
+        }
+    }
+    if hold::is_restore(change, context.settings) {
+        fill(raw, json!({"annotations": {HOLD: hold::RESTORED}}));
+    }
+    let Some((state, _)) = hold::held_back(change, context.settings) else {
+        record_starter(change, context.user, raw);
+        return None;
+    };
+    set_annotation(raw, STARTED_BY, change.old().and_then(|old| old.metadata.annotation(STARTED_BY)));
+    Some(state)
+}
+
+fn set_annotation(raw: &mut Value, key: &str, value: Option<&str>) {
+    remove(raw, "/annotations", key);
+    if let Some(value) = value {
+        fill(raw, json!({"annotations": {key: value}}));
+    }
+}
+
 fn record_starter(change: &Change<Run>, user: &str, raw: &mut Value) {
     let record = Record::of_starter(change, user);
     // An edit of the stored record is left for the validator to refuse, but must not stand in the way of a stop.
     let is_edit = record.written.is_some()
         && change.old().is_some_and(|old| old.spec.state == change.latest().spec.state);
-    if is_edit || record.written == record.truth {
-        return;
-    }
-    remove(raw, "/annotations", STARTED_BY);
-    if let Some(starter) = record.truth {
-        fill(raw, serde_json::json!({"annotations": {STARTED_BY: starter}}));
+    if !is_edit && record.written != record.truth {
+        set_annotation(raw, STARTED_BY, record.truth);
     }
 }
 

@@ -3,12 +3,13 @@
 use jiff::SignedDuration;
 
 use super::finding::{Finding, Findings};
-use super::{Change, Context, Rule, actor, check_name_length, commands, run_plan};
+use super::{Change, Context, Rule, Settings, actor, check_name_length, commands, hold, links, run_plan};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
-use crate::api::run::{Run, RunSpec, RunState};
+use crate::api::run::{Link, Run, RunSpec, RunState};
 use crate::api::snapshot::parse_index;
-use crate::api::text::quoted;
+use crate::api::text::{quoted, shell_word};
 use crate::rollout::gates::progress;
+use crate::rollout::line;
 
 pub const PLACEMENT: &str = "spec.placementName";
 pub const STRATEGY: &str = "spec.stagedRolloutStrategyName";
@@ -23,8 +24,8 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     own_faults.into_iter().for_each(|fault| out.push(fault));
     match change.old() {
         Some(old) => check_update(old, new, out),
-        None if new.spec.state == RunState::Initialize => {
-            let start = commands::set_state(&new.metadata.key(), RunState::Run);
+        None if new.spec.state == RunState::Initialize && new.hold().is_none() => {
+            let start = commands::fleetgate("start", &new.metadata.key());
             out.add(
                 Rule::RunNotStarted,
                 STATE,
@@ -34,23 +35,39 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         None => {}
     }
     actor::check_starter(change, context.user, out);
+    hold::check(change, context.settings, out);
+    links::check(change, context, out);
     if change.activated().is_some() {
-        let rivals = context.fleet.active_runs().filter(|rival| rival.metadata.name != new.metadata.name);
-        rivals.for_each(|rival| out.push(active_rival(rival)));
+        let rivals = context.fleet.active_runs().filter(|rival| {
+            rival.metadata.name != new.metadata.name
+                && !line::may_run_beside(new, rival, context.settings.staged_loop)
+        });
+        rivals.for_each(|rival| out.push(active_rival(change, rival, context.settings)));
     }
     if can_be_planned && (change.old().is_none() || change.activated().is_some()) {
         run_plan::check(new, change.old().is_none(), context, out);
     }
 }
 
-pub fn active_rival(rival: &Run) -> Finding {
-    let message = format!(
+pub fn active_rival(change: &Change<Run>, rival: &Run, settings: &Settings) -> Finding {
+    let mut message = format!(
         "run {} is still rolling out placement {} ({}). Wait for it, or stop it: {}",
         quoted(&rival.metadata.name),
         quoted(&rival.spec.placement_name),
         progress(rival),
-        commands::set_state(&rival.metadata.key(), RunState::Stop)
+        commands::fleetgate("stop", &rival.metadata.key())
     );
+    let can_add =
+        |link: Link| change.old().is_none() && change.latest().metadata.annotation(link.request()).is_none();
+    let offers =
+        [(Link::Supersedes, true, "replace it"), (Link::Follows, settings.staged_loop, "go behind it")];
+    for (link, _, aim) in offers.into_iter().filter(|(link, is_served, _)| *is_served && can_add(*link)) {
+        message += &format!(
+            "; or to {aim}, add annotation {}: {}",
+            link.request(),
+            shell_word(&rival.metadata.name)
+        );
+    }
     Finding::new(Rule::RunConflict, STATE, message)
 }
 

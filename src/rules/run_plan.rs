@@ -2,17 +2,18 @@
 
 use super::finding::Findings;
 use super::run::{INDEX, PLACEMENT, STATE, STRATEGY};
-use super::{Context, Level, Rule, commands, placement};
+use super::{Context, Level, Rule, commands, links, placement};
 use crate::api::approval::Approval;
+use crate::api::keys::FOLLOWS;
 use crate::api::kind::Kind;
 use crate::api::run::{Run, RunState};
 use crate::api::snapshot::{index_in_master_name, parse_index};
 use crate::api::strategy::Stage;
 use crate::api::text::{counted, listed_names, quoted};
 use crate::fleet::Fleet;
-use crate::rollout::drift;
 use crate::rollout::gates::{Gate, is_leftover};
 use crate::rollout::plan::{self, Cause, Obstacle};
+use crate::rollout::{drift, line};
 
 pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     let found = Findings::of(|out| {
@@ -21,15 +22,31 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
         } else {
             check_new_plan(run, context, out);
         }
+        if context.settings.staged_loop {
+            check_line(run, context, out);
+        }
         check_leftover_approvals(run, is_new, context, out);
         warn_of_rollback(run, context.fleet, out);
     });
-    // Restores create runs in Stop, often before what they refer to. Starting one is judged again.
-    let is_restore = run.spec.state == RunState::Stop;
+    // Restores create runs held or in Stop, often before what they refer to. Starting one is judged again.
+    let is_restore = run.spec.state == RunState::Stop || (run.hold().is_some() && !run.is_active());
     for mut finding in found {
         // In a dry run of several objects, the missing one may be among the others.
         finding.excused |= is_restore || (context.dry_run && finding.rule.is_not_there_yet());
         out.push(finding);
+    }
+}
+
+fn check_line(run: &Run, context: Context, out: &mut Findings) {
+    if let Some(obstacle) = line::obstacle(run, parse_index(run.snapshot_index()), context.fleet) {
+        return report(obstacle, context, out);
+    }
+    for ahead in line::runs_ahead(run, context.fleet).filter(|ahead| !ahead.is_active()) {
+        out.add(
+            Rule::RunFollowsHalted,
+            links::field(FOLLOWS),
+            format!("the run will be {}", line::wait_behind(ahead)),
+        );
     }
 }
 
@@ -125,6 +142,7 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
                 format!("the run would abort: {message}. Create a new run"),
             );
         }
+        Cause::CannotFollow => return out.add(Rule::RunCannotFollow, links::field(FOLLOWS), message),
         Cause::NotExternal => return out.add(Rule::RunPlacementType, PLACEMENT, message),
         Cause::PolicySnapshot => return out.add(Rule::RunPolicySnapshot, PLACEMENT, message),
         Cause::Strategy => return out.add(Rule::RunStrategyInvalid, STRATEGY, message),
@@ -167,7 +185,8 @@ fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut
 
 fn warn_of_rollback(run: &Run, fleet: &Fleet, out: &mut Findings) {
     let Some(index) = parse_index(run.snapshot_index()) else { return };
-    let bindings = fleet.bindings.iter().filter(|binding| binding.is_selected());
+    let bindings =
+        fleet.bindings.iter().filter(|binding| binding.is_selected() && !line::is_handed_on(run, binding));
     let newer: Vec<u64> = bindings
         .filter_map(|binding| index_in_master_name(&fleet.key.name, &binding.spec.resource_snapshot_name))
         .filter(|&current| current > index)

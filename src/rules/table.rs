@@ -244,7 +244,7 @@ rules! {
     "Runs" {
         RunConflict = "run-conflict", Deny, Fleet,
             "Another run is active on the placement, or is being started. Two runs overwrite each other's clusters.",
-            "Wait for the other run, or stop it.";
+            "Wait for the other run, stop it, or name it in `fleetgate.dev/supersedes` or `fleetgate.dev/follows`.";
         RunClaimUndecided = "run-claim-undecided", Deny, Object,
             "fleetgate could not establish in time that no other run is being started.",
             "Try again. If it persists, check fleetgate's log and its access to Leases.";
@@ -330,6 +330,41 @@ rules! {
             "The run has no index. KubeFleet's controller delays new snapshots, and may release the previous one in place of what is on the hub now.",
             "Check `status.resourceSnapshotIndexUsed` before starting the run.";
     }
+    "Runs together, holds and restores" {
+        RunLink = "run-link", Deny, Object,
+            "A run follows or supersedes itself, or does both to one run.",
+            "Name one earlier run in each annotation.";
+        RunLinkMissing = "run-link-missing", Warn, Fleet,
+            "`fleetgate.dev/follows` or `fleetgate.dev/supersedes` names no run of this placement, so it has no effect.",
+            "Nothing, if that run has been deleted.";
+        RunLinkChange = "run-link-change", Deny, Object,
+            "`fleetgate.dev/follows` or `fleetgate.dev/supersedes` is added, changed or removed after the run was created.",
+            "Create a new run.";
+        RunLinkRecord = "run-link-record", Deny, Fleet,
+            "The uids that fleetgate records for a followed or superseded run are missing or untrue.",
+            "Leave them out of the manifest, and check that the mutating webhook runs.";
+        RunFollowsNeedsLoop = "run-follows-needs-loop", Deny, Object,
+            "A run follows another in guard mode. KubeFleet's controller would let it overtake.",
+            "Wait for the other run, supersede it, or use `--loops staged`.";
+        RunCannotFollow = "run-cannot-follow", Deny, Fleet,
+            "A run follows one that has another scheduling result, other stages or a newer snapshot.",
+            "Wait for that run, or supersede it.";
+        RunFollowsHalted = "run-follows-halted", Warn, Fleet,
+            "A run follows one that is stopped or has failed, so it will wait.",
+            "Resume, delete or supersede the run ahead.";
+        RunSupersedes = "run-supersedes", Warn, Fleet,
+            "A new run supersedes an active one, which is then stopped and held.",
+            "Nothing, if that is meant.";
+        RunSupersedeForbidden = "run-supersede-forbidden", Deny, Object,
+            "The requester may neither update nor patch the run that the new one supersedes.",
+            "Ask someone who may to stop that run.";
+        RunHeld = "run-held", Deny, Object,
+            "A run with `fleetgate.dev/hold` is set to `Run`. Mutation leaves its state as it was, with a warning; if mutation is skipped, the write is refused.",
+            "Lift the hold with `fleetgate start`.";
+        RunRestored = "run-restored", Deny, Object,
+            "A run is created by a restore, with no record of how it ended. Mutation holds it in `Stop`, with a warning; if mutation is skipped, the write is refused.",
+            "Leave it held. `fleetgate start` releases it again.";
+    }
     "Approval requests" {
         ApprovalIdentity = "approval-identity", Deny, Object,
             "A request's name, labels and spec disagree, or its spec changes.",
@@ -360,6 +395,9 @@ rules! {
         BindingMixedWrite = "binding-mixed-write", Deny, Object,
             "One write changes both the scheduler's fields and the rollout's.",
             "Leave bindings to the controllers.";
+        BindingRestored = "binding-restored", Warn, Object,
+            "A restore creates a binding that is already bound, which no run has let through.",
+            "Nothing during a restore. At other times, set this rule to `deny` if untrusted users may create bindings.";
         BindingDuplicate = "binding-duplicate", Deny, Fleet,
             "The placement already has a binding on that cluster.",
             "Leave bindings to the scheduler.";

@@ -15,24 +15,30 @@ use super::report::Report;
 use super::review::{Request, Response};
 use super::trust::{Trust, breaks_glass};
 use crate::api::catalog::Catalog;
+use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
 use crate::api::kind::{Kind, STORAGE_VERSION};
 use crate::api::meta::FleetObject;
 use crate::api::placement::Placement;
-use crate::api::run::Run;
+use crate::api::run::{Link, Run};
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
 use crate::hub::cache::Cache;
 use crate::hub::claims::{Claims, Outcome};
 use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
-use crate::hub::{self, Hub, live};
+use crate::hub::{self, Hub, access, live};
+use crate::rollout::line;
 use crate::rules::claim::Attempt;
 use crate::rules::mutate::{self, Part};
-use crate::rules::{self, Basis, Change, Context, Finding, Level, Rule, Settings, Subject, Verdict};
+use crate::rules::{
+    self, Basis, Change, Context, Finding, Level, Rule, Settings, Subject, Verdict, git, hold, links,
+};
 
 /// A CRD applied in the same command as a placement takes a moment to be served.
 const NEW_CRD_PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(200), Duration::from_millis(400)];
+
+const NO_ANSWER: &str = "the API server did not answer in time";
 
 pub struct Admission {
     pub hub: Hub,
@@ -58,11 +64,26 @@ struct Known {
 
 impl Admission {
     pub async fn mutate(&self, request: &Request<'_>, deadline: Instant) -> Response {
-        let response = Response::allow(request);
-        match kind_of(request) {
-            Some(kind) if !self.observe => response.with_patch(&self.patch(kind, request, deadline).await),
-            _ => response,
-        }
+        let kind = kind_of(request).filter(|_| !self.observe);
+        let Some((kind, subject)) = kind.and_then(|kind| Some((kind, decode::subject(kind, request).ok()??)))
+        else {
+            return Response::allow(request);
+        };
+        let held = match &subject {
+            Subject::Run(change) => hold::held_back(change, &self.settings),
+            _ => None,
+        };
+        let response = match held {
+            Some((_, warning)) => {
+                self.report(kind, request).answer(Some(subject.meta()), self.settings.verdict([warning]))
+            }
+            None => Response::allow(request),
+        };
+        response.with_patch(&self.patch(&subject, request, deadline).await)
+    }
+
+    fn report<'a>(&'a self, kind: Kind, request: &'a Request) -> Report<'a> {
+        Report { kind, request, observe: self.observe, metrics: &self.metrics, events: &self.events }
     }
 
     pub async fn validate(&self, request: &Request<'_>, deadline: Instant) -> Response {
@@ -70,8 +91,7 @@ impl Admission {
         // While observing, judge the object as mutation would have left it.
         let mutated = if self.observe { self.mutated(kind, request, deadline).await } else { None };
         let request = &Request { object: mutated.as_deref().or(request.object), ..request.clone() };
-        let report =
-            Report { kind, request, observe: self.observe, metrics: &self.metrics, events: &self.events };
+        let report = self.report(kind, request);
         let subject = match decode::subject(kind, request) {
             Ok(Some(subject)) if !self.trust.exempts(&request.user_info, &subject) => subject,
             Ok(_) => return Response::allow(request),
@@ -85,6 +105,9 @@ impl Admission {
             return report.already_exists(&run.metadata);
         }
         let mut verdict = self.judge(&subject, request, deadline).await;
+        if let Subject::Run(Change::Create(run)) = &subject {
+            verdict.extend(self.settings.verdict(self.authorize_superseding(run, request, deadline).await));
+        }
         if let Subject::Run(change) = &subject
             && change.activated().is_some()
             && verdict.denials.is_empty()
@@ -92,7 +115,29 @@ impl Admission {
         {
             verdict.extend(self.settings.verdict(self.claim(change, deadline).await));
         }
+        git::add_fixes(&mut verdict.denials, subject.meta());
         report.answer(Some(subject.meta()), verdict)
+    }
+
+    /// The leader stops the old run under its own identity, which must not lend the requester more than they have.
+    async fn authorize_superseding(
+        &self,
+        run: &Run,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Option<Finding> {
+        let old = run.metadata.annotation(SUPERSEDES_UID).and(run.metadata.annotation(SUPERSEDES))?;
+        let (user, key) = (&request.user_info, run.metadata.key().sibling(old));
+        let cause =
+            match timeout_at(deadline, access::may_change_run(&self.hub, user.for_access_review(), &key))
+                .await
+            {
+                Ok(Ok(true)) => return None,
+                Ok(Ok(false)) => None,
+                Ok(Err(error)) => Some(error.to_string()),
+                Err(_) => Some(NO_ANSWER.to_owned()),
+            };
+        Some(links::supersede_forbidden(&user.username, old, cause))
     }
 
     fn takes_claims(&self, request: &Request) -> bool {
@@ -129,9 +174,25 @@ impl Admission {
         }
     }
 
+    /// The cache, and live, the runs that a new run names: they may have come in the same apply.
+    async fn known(&self, subject: &Subject, deadline: Instant) -> Known {
+        let mut known = self.cached(subject);
+        let Subject::Run(Change::Create(Run { metadata, spec, .. })) = subject else { return known };
+        for name in Link::BOTH.into_iter().filter_map(|link| metadata.annotation(link.request())) {
+            if let Ok(Ok(stored)) =
+                timeout_at(deadline, self.hub.get::<Run>(&metadata.key().sibling(name))).await
+            {
+                known.fleet.runs.remove(name);
+                let stored = stored.filter(|run| run.spec.placement_name == spec.placement_name);
+                stored.into_iter().for_each(|run| known.fleet.runs.insert(run));
+            }
+        }
+        known
+    }
+
     /// Allows from the cache, and re-reads what a denial rests on.
     async fn judge(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Verdict {
-        let mut known = self.cached(subject);
+        let mut known = self.known(subject, deadline).await;
         let mut verdict = rules::judge(subject, self.context(request, &known));
         let is_stale = !known.fleet.key.name.is_empty() && !self.readiness.has(Component::Caches);
         if verdict.needs_confirming(Basis::Fleet) || is_stale {
@@ -178,7 +239,9 @@ impl Admission {
             base_version: change.old().map(|old| old.metadata.resource_version.clone()),
             time: Timestamp::now(),
         };
-        let outcome = timeout_at(deadline, self.claims.take(&placement, attempt)).await;
+        let is_excused =
+            |other: &Run| line::may_run_beside(change.latest(), other, self.settings.staged_loop);
+        let outcome = timeout_at(deadline, self.claims.take(&placement, attempt, is_excused)).await;
         self.metrics.count_claim(match outcome {
             Ok(Ok(Outcome::Granted)) => "granted",
             Ok(Ok(_)) => "refused",
@@ -186,7 +249,9 @@ impl Admission {
         });
         let cause = match outcome {
             Ok(Ok(Outcome::Granted)) => return None,
-            Ok(Ok(Outcome::Active(rival))) => return Some(rules::active_rival(&rival)),
+            Ok(Ok(Outcome::Active(rival))) => {
+                return Some(rules::active_rival(change, &rival, &self.settings));
+            }
             Ok(Ok(Outcome::Pending { run, until })) => {
                 return Some(rules::pending_rival(
                     &run,
@@ -195,7 +260,7 @@ impl Admission {
                 ));
             }
             Ok(Err(error)) => error.to_string(),
-            Err(_) => "the API server did not answer in time".to_owned(),
+            Err(_) => NO_ANSWER.to_owned(),
         };
         let message = format!(
             "cannot tell whether another run is starting on placement {}: {cause}. Try again",
@@ -204,20 +269,20 @@ impl Admission {
         Some(Finding::new(Rule::RunClaimUndecided, "spec.state", message))
     }
 
-    async fn patch(&self, kind: Kind, request: &Request<'_>, deadline: Instant) -> json_patch::Patch {
-        let Ok(Some(subject)) = decode::subject(kind, request) else { return json_patch::Patch::default() };
+    async fn patch(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> json_patch::Patch {
         let Some(raw) =
-            Part::of(&subject).zip(request.object).and_then(|(part, object)| decode::part(object, part))
+            Part::of(subject).zip(request.object).and_then(|(part, object)| decode::part(object, part))
         else {
             return json_patch::Patch::default();
         };
-        let unpruned = match &subject {
+        let unpruned = match subject {
             Subject::Placement(Change::Update { old, .. }) if request.client_version() != STORAGE_VERSION => {
                 self.unpruned(old, deadline).await
             }
             _ => None,
         };
-        mutate::patch(&subject, raw, unpruned.as_deref(), self.context(request, &self.cached(&subject)))
+        let known = self.known(subject, deadline).await;
+        mutate::patch(subject, raw, unpruned.as_deref(), self.context(request, &known))
     }
 
     /// The stored placement, with the fields that v1 has already pruned from the review's old object.
@@ -238,7 +303,7 @@ impl Admission {
     }
 
     async fn mutated(&self, kind: Kind, request: &Request<'_>, deadline: Instant) -> Option<Box<RawValue>> {
-        let patch = self.patch(kind, request, deadline).await;
+        let patch = self.patch(&decode::subject(kind, request).ok()??, request, deadline).await;
         let mut object: Value =
             serde_json::from_str(request.object.filter(|_| !patch.is_empty())?.get()).ok()?;
         json_patch::patch(&mut object, &patch).ok()?;

@@ -7,7 +7,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 
 use super::trust::{BREAK_GLASS_GROUP, Trust};
-use crate::api::keys::GUARDED_ANNOTATIONS;
+use crate::api::keys::{GUARDED_ANNOTATIONS, HOLD};
 use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
 
 pub const VALIDATE_PATH: &str = "/validate";
@@ -99,6 +99,11 @@ fn changes_our_annotations() -> String {
     GUARDED_ANNOTATIONS.iter().map(changes).collect::<Vec<_>>().join(" || ")
 }
 
+fn lifts_hold() -> String {
+    let is_held = |object| format!("{object}.metadata.?annotations[?'{HOLD}'].hasValue()");
+    format!("({} && !{})", is_held("oldObject"), is_held("object"))
+}
+
 fn starts_or_relabels_run() -> String {
     format!("{IS_CREATE} || {ACTIVATES} || {}", changes_our_annotations())
 }
@@ -112,7 +117,12 @@ fn validating_hooks(trust: &Trust) -> Vec<Hook> {
     let guarded = [
         ("placement", Kind::Placement, &untrusted, edits_spec.clone()),
         ("strategy", Kind::Strategy, &untrusted, edits_spec),
-        ("run", Kind::Run, &untrusted, format!("{} || {CHANGES_INDEX}", starts_or_relabels_run())),
+        (
+            "run",
+            Kind::Run,
+            &untrusted,
+            format!("{} || {CHANGES_INDEX} || {}", starts_or_relabels_run(), lifts_hold()),
+        ),
         ("binding", Kind::Binding, &stranger, format!("{stranger} && ({IS_CREATE} || {CHANGES_SPEC})")),
     ];
     let mut hooks = Vec::new();

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use base64::Engine;
+use k8s_openapi::api::authorization::v1::SubjectAccessReviewSpec;
 use kube::core::Status;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -68,6 +69,21 @@ pub enum Operation {
 pub struct User {
     pub username: String,
     pub groups: Vec<String>,
+    uid: Option<String>,
+    extra: Option<BTreeMap<String, Vec<String>>>,
+}
+
+impl User {
+    pub fn for_access_review(&self) -> SubjectAccessReviewSpec {
+        let Self { username, groups, uid, extra } = self.clone();
+        SubjectAccessReviewSpec {
+            user: Some(username),
+            groups: Some(groups),
+            uid,
+            extra,
+            ..Default::default()
+        }
+    }
 }
 
 impl<'a> Request<'a> {

@@ -3,6 +3,7 @@
 mod admission;
 mod chart;
 mod kubefleet;
+mod release;
 mod rolling;
 mod sandbox;
 mod serve;

@@ -63,6 +63,9 @@ spec:
             {{- if .Values.observe }}
             - --observe
             {{- end }}
+            {{- if .Values.restoring }}
+            - --restoring
+            {{- end }}
             {{- with .Values.loops }}
             - --loops={{ join "," . }}
             {{- end }}

@@ -36,6 +36,9 @@ pub struct Args {
     /// Deny nothing, change nothing, fail open, and report what would have been refused
     #[arg(long, env = "FLEETGATE_OBSERVE", value_parser = BoolishValueParser::new())]
     pub observe: bool,
+    /// For while a hub is being restored: hold every new run, accept bound bindings, and pause the loops
+    #[arg(long, env = "FLEETGATE_RESTORING", value_parser = BoolishValueParser::new(), conflicts_with = "observe")]
+    pub restoring: bool,
     /// A user whose writes are not validated, such as the hub agent (repeatable)
     #[arg(long, env = "FLEETGATE_TRUSTED_USER", value_name = "NAME", value_delimiter = ',')]
     trusted_user: Vec<String>,
@@ -133,6 +136,7 @@ impl Args {
         Settings {
             staged_loop: self.drives_runs(),
             rolling_loop: self.rolling().is_some(),
+            restoring: self.restoring,
             levels: self.rule.iter().copied().collect(),
         }
     }
@@ -187,7 +191,7 @@ fn rule_level(text: &str) -> Result<(Rule, Level), String> {
     Ok((rule, level.ok_or_else(|| format!("write {id}=deny, {id}=warn or {id}=off"))?))
 }
 
-fn duration<const LEAST_SECONDS: u64>(text: &str) -> Result<Duration, String> {
+pub fn duration<const LEAST_SECONDS: u64>(text: &str) -> Result<Duration, String> {
     let parsed =
         text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
     let range = Duration::from_secs(LEAST_SECONDS)..=Duration::from_hours(8760);

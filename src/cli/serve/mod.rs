@@ -14,7 +14,7 @@ use anyhow::anyhow;
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
 
-pub use args::Args;
+pub use args::{Args, duration};
 
 use crate::controller::{self, Controller};
 use crate::hub::Hub;
@@ -51,7 +51,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Server { admission: Arc::clone(&admission), tls, leaving, closing: closing.clone() }.serve(listener),
     );
     readiness.set(Component::Listener, Ok(()));
-    tracing::info!(listen = %args.listen, ops_listen = %args.ops_listen, observe = args.observe, "serving");
+    tracing::info!(listen = %args.listen, ops_listen = %args.ops_listen, observe = args.observe, restoring = args.restoring, "serving");
     // Only now, because a registered hook that nothing answers refuses writes.
     if let Some(url) = &args.register_url {
         keeper
@@ -70,8 +70,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         claims: Arc::clone(&admission.claims),
         events: Arc::clone(&admission.events),
         metrics: loop_metrics,
-        staged: args.drives_runs(),
-        rolling: args.rolling(),
+        stops_runs: !args.observe,
+        staged: args.drives_runs() && !args.restoring,
+        rolling: args.rolling().filter(|_| !args.restoring),
         snapshot_delay: args.snapshot_delay,
         stuck_after: args.stuck_after.try_into()?,
         filter: args.filter(),

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::binding::{
-    APPLIED, AVAILABLE, Binding, DIFF_REPORTED, OVERRIDDEN, ROLLOUT_STARTED, WORK_SYNCHRONIZED,
-};
+use crate::api::binding::{AVAILABLE, Binding, DIFF_REPORTED, OUTCOMES, ROLLOUT_STARTED};
 use crate::api::condition::{Condition, Truth};
 use crate::fleet::Named;
 
@@ -87,7 +85,7 @@ pub fn health(binding: &Binding, first: &FirstSeen, period: SignedDuration, now:
         Health::DiffReported
     } else if binding.holds(AVAILABLE) {
         first.times(binding).untrackable.and_then(within_period).unwrap_or(Health::Ready)
-    } else if [OVERRIDDEN, WORK_SYNCHRONIZED, APPLIED, AVAILABLE, DIFF_REPORTED].into_iter().any(is_false) {
+    } else if OUTCOMES.into_iter().any(is_false) {
         // A workload that is starting reports what a broken one does, so only time tells them apart.
         let last_start = || Some(binding.status.conditions.get(ROLLOUT_STARTED)?.last_transition_time);
         first.times(binding).started.or_else(last_start).and_then(within_period).unwrap_or(Health::Failed)

@@ -9,7 +9,8 @@ mod tests;
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use health::FirstSeen;
+pub use budget::Limits;
+pub use health::{FirstSeen, Health, health};
 pub use stall::{Reason, Stall};
 
 use super::snapshot::retry;
@@ -21,8 +22,7 @@ use crate::api::placement::{ApplyStrategy, Placement, RollingUpdate};
 use crate::api::snapshot::master_name;
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
-use budget::{Limits, Need};
-use health::Health;
+use budget::Need;
 use survey::Seat;
 
 /// Which placements the loop rolls.
@@ -87,7 +87,7 @@ pub fn step<'a>(
     }
 
     let period = SignedDuration::from_secs(settings.unavailable_period_seconds.max(0));
-    let seats = survey::survey(fleet, release, |binding| health::health(binding, first_seen, period, now));
+    let seats = survey::survey(fleet, release, |binding| health(binding, first_seen, period, now));
     let limits = limits(placement, &settings, fleet);
     let granted = budget::grant(limits, &Vec::from_iter(seats.iter().map(|seat| seat.slot)));
     let mut step = Step::default();
@@ -188,7 +188,7 @@ fn settings(placement: &Placement, fleet: &Fleet) -> Result<RollingUpdate, Stall
     })
 }
 
-fn limits(placement: &Placement, settings: &RollingUpdate, fleet: &Fleet) -> Limits {
+pub fn limits(placement: &Placement, settings: &RollingUpdate, fleet: &Fleet) -> Limits {
     let scheduled = || fleet.bindings.iter().filter(|binding| !binding.is_unscheduled()).count();
     let target = placement.spec.wanted_clusters().unwrap_or_else(scheduled);
     Limits { target, unavailable: settings.max_unavailable.of(target), surge: settings.max_surge.of(target) }

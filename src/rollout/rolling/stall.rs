@@ -48,7 +48,7 @@ pub(super) fn diagnose(limits: Limits, seats: &[Seat]) -> Stall {
             .because(format!("the rollout waits for a report from {}", listed_names(busy)))
     } else if let Some(first) = failing.clone().next().filter(|_| !is_hopeless) {
         Reason::FailingClusters.because(format!(
-            "the rollout waits for {} that failed. Release a fix, which reaches failed clusters at once. Cluster {} says: {}",
+            "the rollout waits for {} that failed. Release a fix, which reaches failed clusters outside maxUnavailable. Cluster {} says: {}",
             counted(failing.count(), "cluster"),
             quoted(first.cluster()),
             first.binding.trouble().unwrap_or_else(|| "it has not finished applying".into()),

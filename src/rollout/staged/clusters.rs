@@ -13,6 +13,7 @@ use crate::api::keys::RUN_UID;
 use crate::api::run::{ClusterStatus, Run, STARTED};
 use crate::fleet::Fleet;
 use crate::rollout::drift::is_on_target;
+use crate::rollout::line;
 use crate::rollout::plan::snapshot_obstacle;
 use crate::rollout::snapshot::retry;
 
@@ -149,7 +150,9 @@ impl Draft<'_> {
     /// nothing, so with `may_bind` it is bound at once, outside the window.
     pub(super) fn restore_finished(&mut self, clusters: &Clusters, may_bind: bool) -> Vec<Underway> {
         let mut restoring = Vec::new();
-        for record in self.run.status.clusters().filter(|record| record.has_succeeded()) {
+        let own_stages = self.run.status.stages.iter().skip(line::stages_handed_on(self.run, self.fleet));
+        for record in own_stages.flat_map(|stage| &stage.clusters).filter(|record| record.has_succeeded()) {
+            let selected = clusters.selected.get(record.cluster_name.as_str());
             match clusters.on_target(self.run, record) {
                 Some(binding) if binding.is_done() => {}
                 Some(binding) => {
@@ -164,12 +167,14 @@ impl Draft<'_> {
                         trouble: binding.trouble(),
                     }));
                 }
-                None if may_bind => {
-                    let replacement = clusters.selected.get(record.cluster_name.as_str());
-                    let since = replacement
-                        .and_then(|binding| binding.metadata.creation_timestamp)
-                        .unwrap_or(self.stamp.now);
-                    restoring.push(self.bind(record, clusters, since));
+                None if may_bind
+                    && !selected.is_some_and(|binding| line::is_handed_on(self.run, binding)) =>
+                {
+                    let since = selected.and_then(|binding| binding.metadata.creation_timestamp);
+                    let writes = self.step.writes.len();
+                    restoring.push(self.bind(record, clusters, since.unwrap_or(self.stamp.now)));
+                    // A follower that the cache does not show may have given this cluster a newer version.
+                    self.step.needs_live_fleet |= self.step.writes.len() > writes;
                 }
                 None => {}
             }

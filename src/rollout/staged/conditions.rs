@@ -14,6 +14,7 @@ pub const BLOCKED: &str = "fleetgate.dev/Blocked";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Block {
     AnotherRun,
+    RunAhead,
     Scheduling,
 }
 
@@ -21,6 +22,7 @@ impl Block {
     pub fn reason(self) -> &'static str {
         match self {
             Self::AnotherRun => "AnotherRunActive",
+            Self::RunAhead => "RunAheadHalted",
             Self::Scheduling => "WaitingForScheduler",
         }
     }

@@ -9,7 +9,7 @@ use crate::api::condition::Truth;
 use crate::api::run::{PROGRESSING, StageStatus};
 use crate::api::strategy::{Side, Stage};
 use crate::api::text::{counted, listed, listed_names, quoted};
-use crate::rollout::drift;
+use crate::rollout::{drift, line};
 
 impl<'a> Draft<'a> {
     pub(super) fn execute(&mut self) {
@@ -31,7 +31,7 @@ impl<'a> Draft<'a> {
                 return;
             }
         }
-        if self.execute_delete_stage() {
+        if self.is_let_in(self.status.stages.len()) && self.execute_delete_stage() {
             self.step.needs_live_fleet = true;
             let message = format!(
                 "resource snapshot {} is on {}",
@@ -45,7 +45,7 @@ impl<'a> Draft<'a> {
 
     /// Returns whether the stage is finished.
     fn execute_stage(&mut self, at: usize, stage: &'a Stage, clusters: &Clusters) -> bool {
-        if !self.pass_tasks(at, stage, Side::Before) {
+        if !self.is_let_in(at) || !self.pass_tasks(at, stage, Side::Before) {
             return false;
         }
         let was_started = self.run.status.stages[at].start_time.is_some();
@@ -80,6 +80,15 @@ impl<'a> Draft<'a> {
         };
         self.end_stage(at, end, format!("stage {} {how}", stage.name));
         true
+    }
+
+    /// Whether every run ahead has passed this stage. If not, the run says that it waits.
+    fn is_let_in(&mut self, at: usize) -> bool {
+        let Some(ahead) = line::holding_stage(self.run, self.fleet, at) else { return true };
+        let message = line::wait_behind(ahead);
+        self.mark_stage(at, Mark::STAGE_WAITING, &message);
+        self.mark(Mark::RUN_WAITING, message);
+        false
     }
 
     /// One past the last stage is the delete stage.

@@ -8,8 +8,8 @@ use crate::api::run::{ClusterStatus, Run, RunState, RunStatus, StageStatus, Task
 use crate::api::strategy::{Side, Stage, TaskType};
 use crate::api::text::{counted, listed};
 use crate::fleet::Fleet;
-use crate::rollout::overrides;
 use crate::rollout::plan::{self, Obstacle, Plan};
+use crate::rollout::{line, overrides};
 
 const DELETE_STAGE: &str = "kubernetes-fleet.io/deleteStage";
 
@@ -24,10 +24,12 @@ pub struct Release {
 pub fn initialize(run: &Run, fleet: &Fleet, release: Result<Release, Obstacle>, clock: Clock) -> Step {
     let mut draft = Draft::new(run, fleet, clock);
     draft.set_block(None);
-    match release
-        .map_err(|obstacle| vec![obstacle])
-        .and_then(|release| Ok((plan::plan(run, fleet)?, release)))
-    {
+    let planned = release.map_err(|obstacle| vec![obstacle]).and_then(|release| {
+        let plan = plan::plan(run, fleet)?;
+        line::obstacle(run, Some(release.index), fleet)
+            .map_or(Ok((plan, release)), |obstacle| Err(vec![obstacle]))
+    });
+    match planned {
         Ok((plan, release)) => {
             draft.status = frozen(run, fleet, &plan, &release);
             let (clusters, stages) =

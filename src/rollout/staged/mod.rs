@@ -21,18 +21,18 @@ mod write;
 
 use jiff::{SignedDuration, Timestamp};
 
+pub use conditions::BLOCKED;
 pub use initialize::{Release, initialize};
 pub use write::{Write, rollout_started};
 
-use super::drift;
 use super::gates::progress;
-use super::plan;
+use super::{drift, line, plan};
 use crate::api::condition::Stamp;
 use crate::api::keys::RUN_FINALIZER;
 use crate::api::run::{PROGRESSING, Run, RunState, RunStatus};
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
-use conditions::{BLOCKED, Block, Mark};
+use conditions::{Block, Mark};
 
 #[derive(Clone, Copy)]
 pub struct Clock {
@@ -68,13 +68,12 @@ pub fn step(run: &Run, fleet: &Fleet, clock: Clock) -> Step {
             ..Step::default()
         };
     }
-    if !run.is_open() {
+    // A superseded run does nothing until the leader has stopped it.
+    if !run.is_open() || line::successor(run, fleet).is_some() {
         return Step::default();
     }
     let mut draft = Draft::new(run, fleet, clock);
-    let rival = run_that_goes_first(fleet)
-        .filter(|first| run.is_active() && first.metadata.name != run.metadata.name);
-    let rival = rival.map(|first| {
+    let rival = rival_that_goes_first(run, fleet).map(|first| {
         let name = quoted(&first.metadata.name);
         (
             Block::AnotherRun,
@@ -92,8 +91,8 @@ pub fn step(run: &Run, fleet: &Fleet, clock: Clock) -> Step {
     draft.finish()
 }
 
-/// Of runs that were stored active while admission was off: the one under way, else the oldest.
-fn run_that_goes_first(fleet: &Fleet) -> Option<&Run> {
+/// Of runs that were stored active while admission was off, the one under way goes first, else the oldest.
+fn rival_that_goes_first<'a>(run: &'a Run, fleet: &'a Fleet) -> Option<&'a Run> {
     let is_under_way = |run: &Run| {
         let conditions = &run.status.conditions;
         run.is_initialized()
@@ -102,7 +101,14 @@ fn run_that_goes_first(fleet: &Fleet) -> Option<&Run> {
                 .is_some_and(|progressing| !conditions::is_stop_reason(&progressing.reason))
             && conditions.get(BLOCKED).is_none_or(|blocked| blocked.reason != Block::AnotherRun.reason())
     };
-    fleet.active_runs().min_by_key(|run| (!is_under_way(run), run.metadata.creation_timestamp))
+    let rank = |run: &'a Run| (!is_under_way(run), run.metadata.creation_timestamp, &run.metadata.name);
+    let rivals = fleet.active_runs().filter(|other| !line::may_run_beside(run, other, true));
+    rivals.min_by_key(|other| rank(other)).filter(|first| run.is_active() && rank(first) < rank(run))
+}
+
+/// Waiting behind a run that is moving is the usual course, and no block.
+fn block_behind(ahead: Option<&Run>) -> Option<(Block, String)> {
+    ahead.filter(|ahead| !ahead.is_active()).map(|ahead| (Block::RunAhead, line::wait_behind(ahead)))
 }
 
 /// A step in the making.
@@ -164,8 +170,18 @@ impl<'a> Draft<'a> {
     }
 
     fn prepare(&mut self, rival: Option<(Block, String)>) {
-        self.set_block(rival.as_ref());
-        if let Some((_, message)) = rival {
+        // The run ahead takes its snapshot first, so that this one's is not the older.
+        let unplanned = line::runs_ahead(self.run, self.fleet).find(|ahead| !ahead.is_initialized());
+        let block = rival.or_else(|| block_behind(unplanned));
+        self.set_block(block.as_ref());
+        // A restored run must not snapshot a hub that is only half restored.
+        let held = self
+            .run
+            .hold()
+            .filter(|_| !self.run.is_active())
+            .map(|hold| format!("the run is held: {}", quoted(hold)));
+        if let Some(message) = held.or(block.map(|(_, message)| message)).or(unplanned.map(line::wait_behind))
+        {
             return self.wait_to_initialize(message);
         }
         match plan::plan(self.run, self.fleet) {
@@ -185,7 +201,8 @@ impl<'a> Draft<'a> {
             Some(obstacle) => Some((Block::Scheduling, obstacle.message)),
             None => None,
         };
-        let block = rival.or(block);
+        let ahead = line::holding_stage(self.run, self.fleet, self.status.current_stage());
+        let block = rival.or(block).or_else(|| block_behind(ahead).filter(|_| self.run.is_active()));
         self.set_block(block.as_ref());
         if let Some((Block::Scheduling, message)) = &block {
             let since = self
@@ -200,8 +217,8 @@ impl<'a> Draft<'a> {
         match (self.run.spec.state, block) {
             (RunState::Initialize, _) => {}
             (RunState::Stop, _) => self.stop(),
+            (RunState::Run, None | Some((Block::RunAhead, _))) => self.execute(),
             (RunState::Run, Some((_, message))) => self.mark(Mark::RUN_WAITING, message),
-            (RunState::Run, None) => self.execute(),
         }
     }
 

@@ -1,13 +1,13 @@
 //! The approvals and timed waits before and after a stage.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::conditions::Mark;
 use super::{Draft, Write};
 use crate::api::approval::Approval;
 use crate::api::condition::Stamp;
 use crate::api::keys::RUN_UID;
-use crate::api::run::{ClusterStatus, REQUEST_APPROVED, REQUEST_CREATED, TaskStatus, WAIT_ELAPSED};
+use crate::api::run::{REQUEST_APPROVED, REQUEST_CREATED, TaskStatus, WAIT_ELAPSED};
 use crate::api::strategy::{Side, Stage, Task, TaskType};
 use crate::api::text::quoted;
 
@@ -112,14 +112,7 @@ impl Draft<'_> {
 
     /// The wait counts from when the stage's last cluster finished, which a stop does not change.
     fn timed_wait(&mut self, at: usize, task: &Task, record: &mut TaskStatus) -> Progress {
-        let stage = &self.status.stages[at];
-        let finishes = stage.clusters.iter().filter_map(ClusterStatus::finished_at);
-        let since = finishes.chain(stage.start_time).max().unwrap_or(self.stamp.time());
-        let wait = task
-            .wait_time
-            .as_ref()
-            .and_then(|wait| SignedDuration::try_from(wait.parse().ok()?).ok())
-            .unwrap_or_default();
+        let (since, wait) = (self.status.stages[at].last_finish().unwrap_or(self.stamp.time()), task.wait());
         if !record.conditions.is_true(WAIT_ELAPSED) && !self.has_waited(since, wait) {
             return Progress::Waiting(format!(
                 "{wait:#} to pass, until {:.0}",

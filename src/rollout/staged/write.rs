@@ -16,7 +16,7 @@ pub enum Write {
     ReleaseRun,
     /// Find or make the run's snapshot and overrides, and pass them to [`super::initialize`].
     Initialize,
-    /// Bind to the run's snapshot and apply strategy, noting the run's uid on the binding, then add [`rollout_started`].
+    /// Bind to the run's snapshot and apply strategy, noting the run's uid and its line on the binding, then add [`rollout_started`].
     Bind(Meta, Overrides),
     /// Raise the binding's generation by rewording its scheduling decision, then add [`rollout_started`].
     Reword(Meta, String),

@@ -49,15 +49,17 @@ pub struct RunFacts {
     pub version: Version,
     /// Active on the claimed placement. A name may since have been reused for another.
     pub active: bool,
+    /// The run that asks follows or supersedes it, or is followed by it.
+    pub excused: bool,
 }
 
 impl RunFacts {
-    pub fn of(run: &Run, placement: &str) -> Self {
+    pub fn of(run: &Run, placement: &str, excused: bool) -> Self {
         let version = Version {
             uid: run.metadata.uid.clone(),
             resource_version: run.metadata.resource_version.clone(),
         };
-        Self { version, active: run.is_active() && run.placement_name() == Some(placement) }
+        Self { version, excused, active: run.is_active() && run.placement_name() == Some(placement) }
     }
 }
 
@@ -133,7 +135,11 @@ impl Pass {
             let Some(stored) = self.runs.get(&entry.run) else { return Action::ReadRun(entry.run.clone()) };
             let active = stored.as_ref().is_some_and(|run| run.active);
             let pending = !over && may_land(entry, stored.as_ref());
-            let is_rival = self.attempt.as_ref().is_some_and(|attempt| attempt.run != entry.run);
+            // An excuse is for one uid, and a pending create under the same name has another.
+            let is_excused =
+                stored.as_ref().is_some_and(|run| run.excused && (!pending || run.version.uid == entry.uid));
+            let is_rival =
+                self.attempt.as_ref().is_some_and(|attempt| attempt.run != entry.run) && !is_excused;
             match (is_rival, active, pending) {
                 (_, false, false) => {}
                 (true, true, _) => return Action::RefuseActive(entry.run.clone()),

@@ -20,6 +20,8 @@ enum Flaw {
 
 struct Claims {
     flaw: Flaw,
+    /// Every request follows or supersedes the run that was stored at the start.
+    excuses_old: bool,
     /// The run that each request tries to make active, or `None` for a clean-up.
     actors: Vec<Option<&'static str>>,
 }
@@ -82,7 +84,7 @@ impl Hub {
             && stored == attempt.base_version.as_ref().map(|base| (&attempt.uid, base))
         {
             let version = Version { uid: attempt.uid.clone(), resource_version: format!("by{actor}") };
-            self.runs.insert(attempt.run.clone(), RunFacts { version, active: true });
+            self.runs.insert(attempt.run.clone(), RunFacts { version, active: true, excused: false });
             self.ever_stored.insert(attempt.uid.clone());
             self.activations += 1;
         }
@@ -96,7 +98,12 @@ impl Claims {
             Action::ReadLease => pass.lease_read(hub.lease.clone(), hub.now(), |uid| {
                 watch_is_current && hub.ever_stored.contains(uid)
             }),
-            Action::ReadRun(name) => pass.run_read(name.clone(), hub.runs.get(&name).cloned()),
+            Action::ReadRun(name) => {
+                let seen = hub.runs.get(&name).cloned();
+                let excusing =
+                    |run: RunFacts| RunFacts { excused: self.excuses_old && run.version.uid == OLD, ..run };
+                pass.run_read(name, seen.map(excusing));
+            }
             Action::Write { expected, attempts } => {
                 if expected == current || self.flaw == Flaw::UnconditionalWrite {
                     let uid = current.map_or(format!("lease{actor}"), |version| version.uid);
@@ -127,8 +134,9 @@ impl Model for Claims {
     fn init_states(&self) -> Vec<Hub> {
         let empty = Hub { actors: vec![Actor::Idle; self.actors.len()], ..Hub::default() };
         let stopped = RunFacts {
-            version: Version { uid: "old".into(), resource_version: "old".into() },
+            version: Version { uid: OLD.into(), resource_version: "old".into() },
             active: false,
+            excused: false,
         };
         vec![Hub { runs: BTreeMap::from([("a".into(), stopped)]), ..empty.clone() }, empty]
     }
@@ -174,8 +182,9 @@ impl Model for Claims {
 
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
-            Property::always(ONE_ACTIVE, |_, hub: &Hub| {
-                hub.runs.values().filter(|run| run.active).count() <= 1
+            Property::always(ONE_ACTIVE, |model: &Self, hub: &Hub| {
+                let counts = |run: &&RunFacts| run.active && !(model.excuses_old && run.version.uid == OLD);
+                hub.runs.values().filter(counts).count() <= 1
             }),
             Property::sometimes("every request wins in turn", |model: &Self, hub: &Hub| {
                 !hub.clock_jumped && usize::from(hub.activations) == model.actors.iter().flatten().count()
@@ -185,12 +194,13 @@ impl Model for Claims {
 }
 
 const ONE_ACTIVE: &str = "at most one run is active";
+const OLD: &str = "old";
 const A: Option<&str> = Some("a");
 const B: Option<&str> = Some("b");
 const CLEAN_UP: Option<&str> = None;
 
 fn check(flaw: Flaw, actors: &[Option<&'static str>]) -> impl Checker<Claims> + use<> {
-    Claims { flaw, actors: actors.to_vec() }.checker().spawn_dfs().join()
+    Claims { flaw, excuses_old: false, actors: actors.to_vec() }.checker().spawn_dfs().join()
 }
 
 #[test]
@@ -209,4 +219,10 @@ fn the_model_finds_two_active_runs_when_a_condition_is_taken_out() {
     for flaw in [Flaw::UnconditionalWrite, Flaw::UnconditionalDelete] {
         check(flaw, &[A, A, B, CLEAN_UP]).assert_any_discovery(ONE_ACTIVE);
     }
+}
+
+#[test]
+fn an_excuse_for_one_run_lets_no_other_in_not_even_under_its_name() {
+    let model = Claims { flaw: Flaw::None, excuses_old: true, actors: vec![A, A, B] };
+    model.checker().spawn_dfs().join().assert_properties();
 }

@@ -2,7 +2,6 @@
 
 use crate::api::keys;
 use crate::api::placement::{IntOrPercent, Placement, RollingUpdate};
-use crate::api::run::RunState;
 use crate::api::text::{counted, quoted};
 use crate::rollout::gates::progress;
 use crate::rules::finding::Findings;
@@ -52,7 +51,7 @@ pub fn check_against_fleet(old: Option<&Placement>, new: &Placement, context: Co
             "run {} is releasing this placement ({}), which cannot be both staged and rolled. Wait for it, or stop it: {}",
             quoted(&run.metadata.name),
             progress(run),
-            commands::set_state(&run.metadata.key(), RunState::Stop)
+            commands::fleetgate("stop", &run.metadata.key())
         );
         out.add(Rule::RollingDuringRun, ANNOTATION, message);
     }

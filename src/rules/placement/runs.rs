@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use crate::api::placement::Placement;
 use crate::api::policy::Policy;
-use crate::api::run::RunState;
 use crate::api::text::{counted, quoted};
 use crate::fleet::Fleet;
 use crate::rollout::gates::progress;
@@ -33,7 +32,7 @@ pub fn check_update(old: &Placement, new: &Placement, fleet: &Fleet, out: &mut F
         for (_, field, edit) in edits.into_iter().filter(|(changed, ..)| *changed) {
             let victim = format!("run {} ({})", quoted(&run.metadata.name), progress(run));
             if run.is_active() {
-                let stop = commands::set_state(&run.metadata.key(), RunState::Stop);
+                let stop = commands::fleetgate("stop", &run.metadata.key());
                 let message = format!(
                     "{edit} would abort {victim}. Wait for it, or stop it and release this change with a new run: {stop}"
                 );

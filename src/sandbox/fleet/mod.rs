@@ -23,7 +23,6 @@ pub use agents::stand_in_for_members;
 
 use crate::api::binding::Binding;
 use crate::api::cluster::MemberCluster;
-use crate::api::kind::Scope;
 use crate::api::meta::Key;
 use crate::api::placement::Placement;
 use crate::hub::cache::{Cache, Touched};
@@ -105,9 +104,7 @@ async fn respond(simulation: &Simulation, mut changes: Receiver<Touched>) {
 
 impl Simulation {
     fn every_placement(&self) -> Vec<Key> {
-        let stored = [Scope::Cluster, Scope::Namespaced]
-            .into_iter()
-            .flat_map(|scope| self.cache.keys::<Placement>(scope));
+        let stored = self.cache.keys_in_both_scopes::<Placement>().into_iter();
         stored.chain(self.cache.placements_with(|binding: &Binding| binding.metadata.is_deleting())).collect()
     }
 

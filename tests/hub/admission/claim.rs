@@ -120,7 +120,7 @@ fn finishing_stopping_or_deleting_the_active_run_frees_the_placement_at_once() {
             let message = world.alice.create(&next).denied("run-conflict", "spec.state");
             assert_says(
                 &message,
-                &[&format!("run {:?} is still rolling out", name_of(&active)), "kubectl patch"],
+                &[&format!("run {:?} is still rolling out", name_of(&active)), "fleetgate stop"],
             );
             end(&active).ok();
             active = world.alice.create(&next).ok();

@@ -29,7 +29,7 @@ fn an_edit_that_would_abort_a_run_is_denied_while_it_is_active_and_warned_about_
             let message = soon_denied("placement-edit-during-run", field, || edit(patch));
             assert_says(
                 &message,
-                &[&format!("run {:?} (stage a, 0 of 2 clusters)", name_of(&run)), "kubectl patch"],
+                &[&format!("run {:?} (stage a, 0 of 2 clusters)", name_of(&run)), "fleetgate stop"],
             );
         }
         edit(&json!({"spec": {"revisionHistoryLimit": 3, "strategy": {"applyStrategy": null}, "policy": {"tolerations": []}}})).clean();

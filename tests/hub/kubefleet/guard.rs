@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{NO_SNAPSHOT_DELAY, evict, in_both_scopes, real_world, wait_until_available, with_hub_agent};
+use super::{
+    NO_SNAPSHOT_DELAY, evict, guard_mode, in_both_scopes, real_world, wait_until_available, with_hub_agent,
+};
 use crate::admission::cases;
 use crate::staged::{approval, wait_for_bound};
 use crate::support::{Gate, Guarded, Hub, Scope, World, items, merged, text, wait_until};
@@ -214,4 +216,14 @@ fn stage(hub: &Hub, scope: Scope) -> World<'_> {
         wait_until("the run to go", || world.alice.get(&run), Value::is_null);
     }
     world
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn a_rollback_finishes_under_the_stock_controller_although_a_cluster_hangs() {
+    in_both_scopes(|scope| {
+        let world = real_world(guard_mode(), scope, "rollback", &[("a", 2)]);
+        world.set_stages(&[world.stage("a", json!({"maxConcurrency": 2}))]);
+        crate::release::commands::roll_back_past_a_hung_cluster(&world);
+    });
 }

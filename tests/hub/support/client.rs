@@ -80,6 +80,11 @@ impl Client {
         }
     }
 
+    /// Acts as a user who has only what RBAC gives them.
+    pub fn limited_to(&self, user: &str) -> Self {
+        Self { impersonation: vec![("Impersonate-User", user.to_owned())], ..self.clone() }
+    }
+
     pub fn dry_run(&self) -> Self {
         Self { query: "?dryRun=All", ..self.clone() }
     }

@@ -8,7 +8,9 @@ use std::sync::OnceLock;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::{Balancer, Client, FLEETGATE, GROUP, Gate, descendants, ps, tethered, wait_until};
+use super::{
+    Balancer, Client, FLEETGATE, GROUP, Gate, descendants, merged, name_of, ps, tethered, wait_until,
+};
 
 /// `fleetgate sandbox` with the simulated scheduler, whatever the environment says.
 pub fn sandbox() -> Command {
@@ -90,6 +92,18 @@ impl Hub {
     /// Stores objects as if fleetgate were not installed.
     pub fn break_glass(&self) -> Client {
         self.admin.acting_as("on-call", &["fleetgate:break-glass"])
+    }
+
+    /// Gives `user` these RBAC rules everywhere, and waits until the first of them works.
+    pub fn grant(&self, user: &str, rules: Value) {
+        let object = |kind: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"generateName": "test-"}});
+        let role = self.admin.create(&merged(&object("ClusterRole"), json!({"rules": rules}))).ok();
+        let binding = json!({"roleRef": {"kind": "ClusterRole", "name": name_of(&role)}, "subjects": [{"kind": "User", "name": user}]});
+        self.admin.create(&merged(&object("ClusterRoleBinding"), binding)).ok();
+        let first = |key: &str| &rules[0][key][0];
+        let attributes = json!({"group": first("apiGroups"), "resource": first("resources"), "verb": first("verbs"), "name": first("resourceNames")});
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": {"user": user, "resourceAttributes": attributes}});
+        wait_until("RBAC", || self.admin.create(&review).ok(), |review| review["status"]["allowed"] == true);
     }
 
     pub fn create_namespace(&self, name: &str) {

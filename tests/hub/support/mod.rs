@@ -3,6 +3,7 @@
 pub mod abuse;
 mod balancer;
 mod client;
+mod command;
 mod gate;
 mod hub;
 mod process;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 
 pub use balancer::Balancer;
 pub use client::{Client, certificates, path_of};
+pub use command::Printed;
 pub use gate::Gate;
 pub use hub::{Guarded, Hub, driven, guarded, on_generated_crds, sandbox};
 pub use process::{descendants, ps, tethered};

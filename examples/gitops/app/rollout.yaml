@@ -1,0 +1,28 @@
+apiVersion: placement.kubernetes-fleet.io/v1
+kind: ClusterResourcePlacement
+metadata:
+  name: shop
+spec:
+  resourceSelectors:
+    - { group: "", version: v1, kind: Namespace, name: shop }
+  strategy:
+    type: External
+---
+apiVersion: placement.kubernetes-fleet.io/v1
+kind: ClusterStagedUpdateStrategy
+metadata:
+  name: shop
+spec:
+  stages:
+    - name: early
+      labelSelector:
+        matchExpressions:
+          - { key: env, operator: NotIn, values: [prod] }
+      maxConcurrency: 100%
+    - name: prod
+      labelSelector:
+        matchLabels:
+          env: prod
+      maxConcurrency: 25%
+      beforeStageTasks:
+        - type: Approval

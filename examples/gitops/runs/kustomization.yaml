@@ -1,0 +1,7 @@
+# A release is one commit: the change under app/, and one more run here. Keep the run that last succeeded,
+# which is where `fleetgate rollback` goes back to.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - shop-v1.yaml
+  - shop-v2.yaml

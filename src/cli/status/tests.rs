@@ -1,0 +1,207 @@
+//! Snapshots of what `status` prints. `INSTA_UPDATE=always cargo test --lib status` rewrites them.
+
+use insta::assert_snapshot;
+use jiff::{SignedDuration, Timestamp};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::binding::Binding;
+use crate::api::keys;
+use crate::api::run::{Run, RunState};
+use crate::fleet::Fleet;
+
+const COMMANDS: Commands = Commands { flags: "" };
+const THEN: &str = "2026-03-02T09:00:00Z";
+
+fn now() -> Timestamp {
+    THEN.parse::<Timestamp>().unwrap() + SignedDuration::from_mins(47)
+}
+
+fn object<T: DeserializeOwned>(name: &str, mut body: Value) -> T {
+    let labels = json!({keys::PARENT_PLACEMENT: "web"});
+    json_patch::merge(
+        &mut body,
+        &json!({"metadata": {"name": name, "uid": name, "generation": 1, "creationTimestamp": THEN, "labels": labels}}),
+    );
+    serde_json::from_value(body).unwrap()
+}
+
+fn condition(name: &str, status: &str, reason: &str, message: &str) -> Value {
+    json!({"type": name, "status": status, "reason": reason, "message": message, "observedGeneration": 1, "lastTransitionTime": THEN})
+}
+
+fn holding(names: &[&str]) -> Vec<Value> {
+    names.iter().map(|name| condition(name, "True", "Done", "")).collect()
+}
+
+/// `outcome` is "done", "busy", or the cause of a failure.
+fn binding(cluster: &str, index: u32, outcome: &str) -> Binding {
+    let conditions = match outcome {
+        "done" => holding(&["RolloutStarted", "Available"]),
+        "busy" => holding(&["RolloutStarted"]),
+        cause => vec![condition("Applied", "False", "NotAllWorkHaveBeenApplied", cause)],
+    };
+    let decision = json!({"clusterName": cluster, "selected": true, "reason": ""});
+    let spec = json!({"state": "Bound", "targetCluster": cluster, "schedulingPolicySnapshotName": "web-0", "clusterDecision": decision,
+        "resourceSnapshotName": format!("web-{index}-snapshot"), "applyStrategy": {}});
+    object(cluster, json!({"spec": spec, "status": {"conditions": conditions}}))
+}
+
+/// Staging is done and has soaked. `outcomes` are those of the production clusters that have started.
+fn release(production: usize, outcomes: &[&str], reason: &str) -> Fleet {
+    let mut fleet = Fleet { key: Key::parse("web"), ..Fleet::default() };
+    let mut clusters = |stage: &str, size: usize, outcomes: &[&str]| -> Vec<Value> {
+        let cluster = |at: usize| {
+            let (name, outcome) = (format!("{stage}-{}", at + 1), outcomes.get(at));
+            fleet.bindings.insert(binding(
+                &name,
+                if outcome.is_some() { 42 } else { 41 },
+                outcome.unwrap_or(&"done"),
+            ));
+            let marks = &["Started", "Succeeded"]
+                [..outcome.map_or(0, |outcome| if *outcome == "done" { 2 } else { 1 })];
+            json!({"clusterName": name, "conditions": holding(marks)})
+        };
+        (0..size).map(cluster).collect()
+    };
+    let asked =
+        &["ApprovalRequestCreated", "ApprovalRequestApproved"][..if outcomes.is_empty() { 1 } else { 2 }];
+    let stages = json!([
+        {"stageName": "staging", "clusters": clusters("staging", 2, &["done"; 2]), "conditions": holding(&["Succeeded"]),
+         "afterStageTaskStatus": [{"type": "TimedWait", "conditions": holding(&["WaitTimeElapsed"])}]},
+        {"stageName": "prod", "clusters": clusters("prod", production, outcomes), "afterStageTaskStatus": [{"type": "TimedWait"}],
+         "beforeStageTaskStatus": [{"type": "Approval", "approvalRequestName": "web-v42-before-prod", "conditions": holding(asked)}]},
+    ]);
+    let wait = |time| json!([{"type": "TimedWait", "waitTime": time}]);
+    let frozen = json!([{"name": "staging", "afterStageTasks": wait("30m")}, {"name": "prod", "beforeStageTasks": [{"type": "Approval"}], "afterStageTasks": wait("2h")}]);
+    let status = json!({"resourceSnapshotIndexUsed": "42", "appliedStrategy": {}, "stagesStatus": stages, "stagedUpdateStrategySnapshot": {"stages": frozen},
+        "deletionStageStatus": {"stageName": "delete", "clusters": [{"clusterName": "old-1"}]},
+        "conditions": [condition("Initialized", "True", "Done", ""), condition("Progressing", "False", reason, "")]});
+    let spec = json!({"placementName": "web", "stagedRolloutStrategyName": "two-stages", "state": "Run"});
+    fleet.runs.insert(object::<Run>("web-v42", json!({"metadata": {"annotations": {keys::STARTED_BY: "release-bot"}}, "spec": spec, "status": status})));
+    let approved = if outcomes.is_empty() {
+        Vec::new()
+    } else {
+        vec![
+            condition("Approved", "True", "Done", ""),
+            condition("fleetgate.dev/ApprovedBy", "True", "Done", "on-call"),
+        ]
+    };
+    let request = json!({"spec": {"parentStageRollout": "web-v42", "targetStage": "prod"}, "status": {"conditions": approved}});
+    fleet.approvals = [object("web-v42-before-prod", request)].into_iter().collect();
+    fleet
+}
+
+fn edited(mut fleet: Fleet, edit: impl FnOnce(&mut Run)) -> Fleet {
+    let mut run = fleet.runs.get("web-v42").unwrap().clone();
+    edit(&mut run);
+    fleet.runs.insert(run);
+    fleet
+}
+
+fn rolled() -> Fleet {
+    let mut bindings = Vec::from_iter((1..=8).map(|n| {
+        binding(&format!("edge-{n}"), if n <= 5 { 7 } else { 6 }, ["done", "busy"][usize::from(n == 5)])
+    }));
+    bindings[7].spec.apply_strategy = None;
+    let labels = json!({keys::RESOURCE_INDEX: "7", keys::IS_LATEST_SNAPSHOT: "true"});
+    Fleet {
+        key: Key::parse("team-a/web"),
+        placements: [object(
+            "web",
+            json!({"metadata": {"namespace": "team-a"}, "spec": {"resourceSelectors": []}}),
+        )]
+        .into_iter()
+        .collect(),
+        resource_snapshots: [object(
+            "web-7-snapshot",
+            json!({"metadata": {"labels": labels, "annotations": {keys::RESOURCE_HASH: "h"}}}),
+        )]
+        .into_iter()
+        .collect(),
+        bindings: bindings.into_iter().collect(),
+        ..Fleet::default()
+    }
+}
+
+fn shown(fleet: &Fleet, format: Format, screen: Screen) -> String {
+    Picture::One(Box::new(overview::views(fleet, now(), COMMANDS).pop().unwrap()))
+        .render(format, now(), screen)
+        .unwrap()
+}
+
+fn plain(fleet: &Fleet) -> String {
+    shown(fleet, Format::Text, Screen::PLAIN)
+}
+
+#[test]
+fn at_a_gate() {
+    assert_snapshot!(plain(&release(7, &[], "UpdateRunWaiting")));
+}
+
+#[test]
+fn soaking() {
+    assert_snapshot!(plain(&release(3, &["done"; 3], "UpdateRunWaiting")));
+}
+
+#[test]
+fn stuck_at_a_thousand_clusters() {
+    let causes: Vec<String> = (0..8).map(|n| format!("quota {n} is exceeded")).collect();
+    let outcomes = [
+        vec!["done"; 600],
+        vec!["Deployment web/api: image not found"; 40],
+        causes.iter().map(String::as_str).collect(),
+        vec!["busy"; 52],
+    ];
+    assert_snapshot!(plain(&release(998, &outcomes.concat(), "UpdateRunStuck")));
+}
+
+#[test]
+fn stopped_and_held() {
+    let fleet = edited(release(4, &["done"], "UpdateRunStopped"), |run| {
+        run.spec.state = RunState::Stop;
+        run.metadata.annotations.insert(keys::HOLD.into(), "stopped by on-call: error rate".into());
+    });
+    assert_snapshot!(plain(&fleet));
+}
+
+#[test]
+fn a_rolling_placement() {
+    assert_snapshot!(plain(&rolled()));
+}
+
+#[test]
+fn every_rollout() {
+    let fleets =
+        [release(7, &[], "UpdateRunWaiting"), release(4, &["done", "no quota"], "UpdateRunStuck"), rolled()];
+    let views = fleets.iter().flat_map(|fleet| overview::views(fleet, now(), COMMANDS));
+    assert_snapshot!(text::all(&views.collect::<Vec<_>>(), now(), Screen::PLAIN));
+}
+
+#[test]
+fn as_json() {
+    assert_snapshot!(shown(
+        &release(3, &["done", "no quota", "busy"], "UpdateRunProgressing"),
+        Format::Json,
+        Screen::PLAIN
+    ));
+}
+
+#[test]
+fn text_from_objects_cannot_steer_the_terminal() {
+    let hostile = "x\u{1b}]0;title\u{7}\u{9b}2J\u{202e}\r\nx";
+    let fleet = edited(release(2, &[hostile], "UpdateRunStuck"), |run| {
+        run.metadata
+            .annotations
+            .extend([keys::HOLD, keys::STARTED_BY, keys::FOLLOWS].map(|key| (key.into(), hostile.into())));
+        (run.spec.strategy_name, run.status.stages[1].stage_name) = (hostile.into(), hostile.into());
+    });
+    let table = text::all(&overview::views(&fleet, now(), COMMANDS), now(), Screen::PLAIN);
+    for output in [plain(&fleet), shown(&fleet, Format::Json, Screen::PLAIN), table] {
+        assert!(output.contains("]0;title"), "{output}");
+        assert!(!output.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}', '\r']), "{output:?}");
+    }
+    let coloured = shown(&fleet, Format::Text, Screen { has_colour: true, ..Screen::PLAIN });
+    assert!(coloured.contains("\u{1b}[31m") && !coloured.contains("\u{1b}]"), "{coloured:?}");
+}

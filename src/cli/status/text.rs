@@ -1,0 +1,255 @@
+//! A view as text. Its height depends on the stages, and not on the number of clusters.
+
+use jiff::Timestamp;
+
+use super::view::{Counts, GateState, GateView, Phase, RollingDetails, Rollout, RunDetails, Trouble};
+use crate::api::text::{counted, listed, one_line};
+use crate::cli::terminal::{Screen, Tone};
+
+const BAR_WIDTH: usize = 20;
+const MOST_CAUSES: usize = 5;
+const LONGEST_TEXT: usize = 400;
+
+type Row = Vec<(Tone, String)>;
+
+fn tone_of(phase: Phase) -> Tone {
+    match phase {
+        Phase::Succeeded => Tone::Good,
+        Phase::Running | Phase::Initializing => Tone::Busy,
+        Phase::Waiting | Phase::Stopping | Phase::Stopped | Phase::NotStarted => Tone::Attention,
+        Phase::Stuck | Phase::Failed => Tone::Bad,
+        Phase::Superseded | Phase::Deleting => Tone::Faint,
+    }
+}
+
+fn labelled(label: &str, tone: Tone, text: &str) -> Row {
+    vec![(Tone::Strong, label.into()), (tone, one_line(text, LONGEST_TEXT))]
+}
+
+pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
+    let name =
+        view.namespace.as_ref().map_or(view.name.clone(), |namespace| format!("{namespace}/{}", view.name));
+    let snapshot = view.snapshot.map(|index| format!("snapshot {index}"));
+    let facts = match &view.run {
+        Some(run) => vec![
+            Some(format!("placement {}", view.placement)),
+            snapshot,
+            Some(format!("strategy {}", run.strategy)),
+        ],
+        None => vec![Some(if view.rolling.is_some() { "rolling update" } else { "staged" }.into()), snapshot],
+    };
+    let noun = if view.run.is_some() { "Run" } else { "Placement" };
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let mut head = vec![labelled(noun, Tone::Plain, &format!("{name} ({facts})"))];
+    head.push(labelled("Status", tone_of(view.phase), &format!("{:?}: {}", view.phase, view.message)));
+    head.extend(view.run.iter().flat_map(|run| run_facts(run, view.created, now)));
+    head.extend(view.rolling.iter().flat_map(budget));
+    let bars = match (&view.run, &view.rolling) {
+        (Some(run), _) => stages(run, now, screen),
+        (None, Some(_)) => bars(&[("clusters".into(), view.clusters, Vec::new())], screen),
+        (None, None) => String::new(),
+    };
+    let mut clusters = causes(&view.failing);
+    clusters.extend(
+        (!view.in_flight.is_empty()).then(|| labelled("In flight", Tone::Plain, &listed(&view.in_flight))),
+    );
+    // A command is never wrapped, so that it can be pasted.
+    let next = view.next.iter().map(|next| {
+        format!(
+            "{} {}\n",
+            screen.paint(Tone::Faint, &format!("{}:", capitalized(next.aim))),
+            screen.paint(Tone::Plain, &next.command)
+        )
+    });
+    let sections = [screen.table("", &head), bars, screen.table("", &clusters), next.collect()];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn capitalized(text: &str) -> String {
+    text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).collect()
+}
+
+fn run_facts(run: &RunDetails, created: Option<Timestamp>, now: Timestamp) -> Vec<Row> {
+    let by = run.started_by.as_ref().map(|user| format!(", started by {user}")).unwrap_or_default();
+    let facts = [
+        ("Hold", run.hold.clone()),
+        (
+            "Created",
+            created.map(|created| format!("{} ago{by}", span(now.duration_since(created).as_secs()))),
+        ),
+        ("Follows", run.follows.clone()),
+        ("Replaces", run.supersedes.clone()),
+        ("Beside", (!run.beside.is_empty()).then(|| listed(&run.beside))),
+    ];
+    facts.into_iter().filter_map(|(label, text)| Some(labelled(label, Tone::Plain, &text?))).collect()
+}
+
+fn budget(rolling: &RollingDetails) -> Vec<Row> {
+    let RollingDetails {
+        max_unavailable,
+        max_surge,
+        ready,
+        must_stay_ready,
+        to_remove,
+        apply_strategy,
+        bindings,
+        bindings_out_of_sync,
+    } = rolling;
+    let budget = format!(
+        "{ready} ready, and {must_stay_ready} must stay so (maxUnavailable {max_unavailable}, maxSurge {max_surge})"
+    );
+    let sync = format!(
+        "{apply_strategy}, on {} of {}",
+        bindings.saturating_sub(*bindings_out_of_sync),
+        counted(*bindings, "binding")
+    );
+    let mut rows = vec![
+        labelled("Budget", Tone::Plain, &budget),
+        labelled("Apply", if *bindings_out_of_sync == 0 { Tone::Plain } else { Tone::Attention }, &sync),
+    ];
+    rows.extend(
+        (*to_remove > 0)
+            .then(|| labelled("Removing", Tone::Plain, &counted(*to_remove, "cluster").to_string())),
+    );
+    rows
+}
+
+fn stages(run: &RunDetails, now: Timestamp, screen: Screen) -> String {
+    let stages = run.stages.iter().map(|stage| {
+        let sides = [("before", &stage.before), ("after", &stage.after)];
+        let notes = sides
+            .into_iter()
+            .flat_map(|(side, gates)| gates.iter().map(move |gate| gate_note(side, gate, now)));
+        (stage.name.clone(), stage.clusters, notes.collect())
+    });
+    let emptying = (run.emptying.total > 0).then(|| ("(emptying)".into(), run.emptying, Vec::new()));
+    bars(&stages.chain(emptying).collect::<Vec<_>>(), screen)
+}
+
+fn gate_note(side: &str, gate: &GateView, now: Timestamp) -> (Tone, String) {
+    match gate {
+        GateView::Approval { state: GateState::Ahead, .. } => (Tone::Faint, format!("approval {side}")),
+        GateView::Approval { state: GateState::Waiting, .. } => {
+            (Tone::Attention, format!("needs approval {side}"))
+        }
+        GateView::Approval { approved_by, .. } => (
+            Tone::Plain,
+            format!(
+                "approved {side}{}",
+                approved_by.as_ref().map(|user| format!(" by {}", one_line(user, 80))).unwrap_or_default()
+            ),
+        ),
+        GateView::TimedWait { state: GateState::Waiting, seconds, until: Some(until) } => (
+            Tone::Attention,
+            format!("{} left of {}", span(until.duration_since(now).as_secs()), span(*seconds)),
+        ),
+        GateView::TimedWait { state: GateState::Passed, seconds, .. } => {
+            (Tone::Plain, format!("waited {}", span(*seconds)))
+        }
+        GateView::TimedWait { seconds, .. } => (Tone::Faint, format!("wait {} after", span(*seconds))),
+    }
+}
+
+fn bars(lines: &[(String, Counts, Row)], screen: Screen) -> String {
+    let names = lines.iter().map(|(name, ..)| name.chars().count()).max().unwrap_or(0);
+    let digits = lines.iter().map(|(_, counts, _)| counts.total.to_string().len()).max().unwrap_or(0);
+    let line = |(name, counts, notes): &(String, Counts, Row)| {
+        let tallies = [(Tone::Bad, counts.failing, "failing"), (Tone::Busy, counts.in_flight, "in flight")];
+        let tallies = tallies
+            .into_iter()
+            .filter(|(_, count, _)| *count > 0)
+            .map(|(tone, count, what)| (tone, format!("{count} {what}")));
+        let notes: Vec<_> =
+            tallies.chain(notes.iter().cloned()).map(|(tone, note)| screen.paint(tone, &note)).collect();
+        let name = screen.paint(Tone::Plain, &format!("{name:<names$}"));
+        let line = format!(
+            "  {name}  {}  {:>digits$}/{:<digits$}  {}",
+            bar(*counts, screen),
+            counts.done,
+            counts.total,
+            notes.join(", ")
+        );
+        format!("{}\n", line.trim_end())
+    };
+    lines.iter().map(line).collect()
+}
+
+/// One failing cluster in a thousand still gets a cell, and so does one that is not done.
+fn bar(counts: Counts, screen: Screen) -> String {
+    let waiting = counts.total.saturating_sub(counts.done + counts.failing + counts.in_flight);
+    let mut cells = [counts.done, counts.failing, counts.in_flight, waiting]
+        .map(|count| (count * BAR_WIDTH / counts.total.max(1)).max(count.min(1)));
+    let (drawn, widest) = (cells.iter().sum::<usize>(), (0..4).max_by_key(|&at| cells[at]).unwrap_or(0));
+    cells[widest] = cells[widest] + BAR_WIDTH - drawn;
+    let looks = [(Tone::Good, "█"), (Tone::Bad, "×"), (Tone::Busy, "▒"), (Tone::Faint, "·")];
+    looks
+        .into_iter()
+        .zip(cells)
+        .map(|((tone, cell), count)| screen.paint(tone, &cell.repeat(count)))
+        .collect()
+}
+
+/// Clusters are grouped by cause, the commonest first.
+fn causes(failing: &[Trouble]) -> Vec<Row> {
+    let mut groups: std::collections::BTreeMap<&str, Vec<&str>> = Default::default();
+    failing.iter().for_each(|trouble| groups.entry(&trouble.cause).or_default().push(&trouble.cluster));
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, clusters)| std::cmp::Reverse(clusters.len()));
+    let rest: usize = groups.iter().skip(MOST_CAUSES).map(|(_, clusters)| clusters.len()).sum();
+    let lines =
+        groups.iter().take(MOST_CAUSES).map(|(cause, clusters)| format!("{}: {cause}", listed(clusters)));
+    let lines =
+        lines.chain((rest > 0).then(|| format!("{rest} more, with other causes; -o json has them all")));
+    lines
+        .enumerate()
+        .map(|(at, line)| labelled(if at == 0 { "Failing" } else { "" }, Tone::Bad, &line))
+        .collect()
+}
+
+/// The two largest units, as kubectl shows ages.
+fn span(seconds: i64) -> String {
+    let seconds = seconds.max(0);
+    let parts =
+        [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let shown =
+        parts.into_iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
+    Some(shown.map(|(count, unit)| format!("{count}{unit}")).collect::<String>())
+        .filter(|text| !text.is_empty())
+        .unwrap_or("0s".into())
+}
+
+pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
+    if views.is_empty() {
+        return "No placements or runs found.\n".into();
+    }
+    let skipped = usize::from(views.iter().all(|view| view.namespace.is_none()));
+    let head = ["NAMESPACE", "PLACEMENT", "RUN", "SNAPSHOT", "STATUS", "CLUSTERS", "AGE", "DETAIL"];
+    let row = |view: &Rollout| {
+        let plain = |text: String| (Tone::Plain, text);
+        let run = if view.run.is_some() {
+            &view.name
+        } else if view.rolling.is_some() {
+            "(rolling)"
+        } else {
+            "-"
+        };
+        let failing =
+            if view.failing.is_empty() { String::new() } else { format!("{} failing; ", view.failing.len()) };
+        vec![
+            plain(view.namespace.clone().unwrap_or("-".into())),
+            plain(one_line(&view.placement, 63)),
+            plain(run.into()),
+            plain(view.snapshot.map_or("-".into(), |index| index.to_string())),
+            (tone_of(view.phase), format!("{:?}", view.phase)),
+            plain(format!("{}/{}", view.clusters.done, view.clusters.total)),
+            plain(view.created.map_or("-".into(), |created| span(now.duration_since(created).as_secs()))),
+            plain(one_line(&(failing + &view.message), 80)),
+        ]
+    };
+    let rows = [head.map(|title| (Tone::Strong, title.to_owned())).to_vec()]
+        .into_iter()
+        .chain(views.iter().map(row));
+    // One line to a rollout, for grep.
+    Screen { width: usize::MAX, ..screen }
+        .table("", &rows.map(|row| row[skipped..].to_vec()).collect::<Vec<_>>())
+}

@@ -1,0 +1,58 @@
+//! `fleetgate stop`.
+
+use std::process::ExitCode;
+
+use anyhow::ensure;
+
+use super::changes::{self, Options};
+use super::connection::Connection;
+use super::target::{self, Target};
+use crate::api::text::{one_line, quoted};
+use crate::hub::access;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "RUN|PLACEMENT", help = target::HELP)]
+    target: String,
+    /// Why, for whoever finds the run held
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let target = Target::find(&args.connection, &args.target).await?;
+    let (runs, placement) = (target.runs_meant(), &target.fleet.key.name);
+    ensure!(
+        !runs.is_empty() || target.fleet.placement().is_none_or(|placement| placement.is_staged()),
+        "placement {} has a rolling update, which cannot be stopped. Revert the change on the hub, and that rolls out in its place",
+        quoted(placement)
+    );
+    if runs.is_empty() {
+        return args.options.tell(&[], &format!("Placement {} has no active run.", quoted(placement)));
+    }
+    let by = access::who_am_i(&target.hub).await.map(|user| format!(" by {user}")).unwrap_or_default();
+    let reason = one_line(
+        &format!("stopped{by}{}", args.reason.map(|reason| format!(": {reason}")).unwrap_or_default()),
+        500,
+    );
+    let (hub, mut done) = (args.options.writer(&target.hub), Vec::new());
+    for run in &runs {
+        ensure!(
+            run.is_open(),
+            "run {} has already ended. To undo it: {}",
+            quoted(&run.metadata.name),
+            target.command("rollback", placement)
+        );
+        done.push(changes::stop(&hub, run, &reason).await?);
+    }
+    let resume = target.command("start", &runs[0].metadata.name);
+    let next = format!(
+        "Clusters in flight finish, and no other starts. To resume: {resume}; to go back: {}",
+        target.command("rollback", placement)
+    );
+    args.options.tell(&done, &next)
+}

@@ -1,0 +1,63 @@
+//! When to try again after a step has failed.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Controller, Failure};
+use crate::api::kind::Kind;
+use crate::api::meta::Meta;
+use crate::hub::events::{Note, Severity};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(20);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A change to the fleet may cure a failure, so it is acted on after this long at most.
+const LONGEST_DEAFNESS: Duration = Duration::from_secs(1);
+const FAILURES_BEFORE_EVENT: u32 = 5;
+
+#[derive(Default)]
+pub struct Retry {
+    failures: u32,
+    not_before: Option<Instant>,
+}
+
+impl Retry {
+    /// `Some` while it is too soon for another step.
+    pub fn pause(&self) -> Option<Instant> {
+        self.not_before.filter(|&later| later > Instant::now())
+    }
+
+    /// Turns the outcome of a step on `object` into when to look again.
+    pub fn after(
+        &mut self,
+        outcome: Result<Option<Instant>, Failure>,
+        controller: &Controller,
+        (kind, object): (Kind, &Meta),
+    ) -> Option<Instant> {
+        controller.metrics.count_step(outcome.is_ok());
+        let failure = match outcome {
+            Ok(next) => {
+                *self = Self::default();
+                return next;
+            }
+            Err(failure) => failure,
+        };
+        let retry = Instant::now() + (FIRST_BACKOFF * (1 << self.failures.min(16))).min(LONGEST_BACKOFF);
+        self.failures += 1;
+        if !failure.is_lost_race() {
+            let (key, message) = (object.key(), failure.to_string());
+            tracing::warn!(kind = kind.name(key.scope()), object = %key, error = ?message, "will retry");
+            self.not_before = Some(retry.min(Instant::now() + LONGEST_DEAFNESS));
+            if self.failures > FAILURES_BEFORE_EVENT {
+                controller.events.publish_warning(Note::new(
+                    kind,
+                    object,
+                    Severity::Warning,
+                    "StepFailed",
+                    &message,
+                ));
+            }
+        }
+        Some(retry)
+    }
+}

@@ -1,0 +1,161 @@
+//! Runs of one placement that go together: one behind another, or one in another's place.
+//!
+//! Everything here goes by the uids that admission recorded, so a later run of the same name is a stranger.
+
+use serde_json::{Value, json};
+
+use super::drift;
+use super::gates::progress;
+use super::plan::{self, Cause, Obstacle};
+use crate::api::binding::Binding;
+use crate::api::keys::{FOLLOWS_UIDS, SUPERSEDED_BY, SUPERSEDES_UID};
+use crate::api::run::{Link, Run, RunState};
+use crate::api::snapshot::parse_index;
+use crate::api::text::quoted;
+use crate::fleet::Fleet;
+
+/// What `link` should record for a new run that names `earlier`.
+///
+/// A follower lists the whole line, so that it stays behind the first when one in between is deleted.
+pub fn record(link: Link, earlier: &Run, fleet: &Fleet) -> String {
+    let ahead = runs_ahead(earlier, fleet).filter(|_| link == Link::Follows);
+    let uids: Vec<&str> = [earlier].into_iter().chain(ahead).map(|run| run.metadata.uid.as_str()).collect();
+    uids.join(",")
+}
+
+fn follows(behind: &Run, ahead: &Run) -> bool {
+    !ahead.is_superseded()
+        && !is_yet_to_supersede(behind, ahead)
+        && behind.metadata.annotation_list(FOLLOWS_UIDS).any(|uid| uid == ahead.metadata.uid)
+}
+
+/// The runs that `run` may not overtake. One that is stopped or has failed is still among them.
+pub fn runs_ahead<'a>(run: &'a Run, fleet: &'a Fleet) -> impl Iterator<Item = &'a Run> {
+    fleet
+        .runs
+        .iter()
+        .filter(|ahead| follows(run, ahead) && !ahead.has_succeeded() && !ahead.metadata.is_deleting())
+}
+
+/// Whether `run` may become active while `other` is.
+pub fn may_run_beside(run: &Run, other: &Run, can_follow: bool) -> bool {
+    is_yet_to_supersede(run, other) || (can_follow && (follows(run, other) || follows(other, run)))
+}
+
+fn is_yet_to_supersede(new: &Run, old: &Run) -> bool {
+    new.metadata.annotation(SUPERSEDES_UID) == Some(&old.metadata.uid)
+        && !old.metadata.annotation_list(SUPERSEDED_BY).any(|uid| uid == new.metadata.uid)
+}
+
+/// The stored run for which `old` has yet to be stopped.
+pub fn successor<'a>(old: &Run, fleet: &'a Fleet) -> Option<&'a Run> {
+    let has_ended = old.has_succeeded() || old.metadata.is_deleting();
+    fleet.runs.iter().find(|new| !has_ended && is_yet_to_supersede(new, old))
+}
+
+/// One write stops the old run and notes that this was done, so that it is done once.
+pub fn superseding_patch(old: &Run, new: &Run) -> Value {
+    let reason = format!("superseded by {}", new.metadata.name);
+    let mut patch = if old.is_open() { old.stop_patch(&reason) } else { json!({}) };
+    let uids: Vec<&str> = old.metadata.annotation_list(SUPERSEDED_BY).chain([&*new.metadata.uid]).collect();
+    json_patch::merge(&mut patch, &json!({"metadata": {"annotations": {SUPERSEDED_BY: uids.join(",")}}}));
+    patch
+}
+
+/// A run ahead that has not passed the stage at this position. One past the last stage is the delete stage.
+pub fn holding_stage<'a>(run: &'a Run, fleet: &'a Fleet, at: usize) -> Option<&'a Run> {
+    let holding = runs_ahead(run, fleet).filter(|ahead| ahead.status.current_stage() <= at);
+    holding.min_by_key(|ahead| (ahead.is_active(), ahead.status.current_stage()))
+}
+
+/// Why a run waits for `ahead`, and what would end the wait.
+pub fn wait_behind(ahead: &Run) -> String {
+    let name = quoted(&ahead.metadata.name);
+    let (state, way_out) = match ahead.spec.state {
+        _ if ahead.is_finished() => ("has failed", "deleted or superseded"),
+        RunState::Run => return format!("waiting behind run {name} ({})", progress(ahead)),
+        RunState::Stop => ("is stopped", "resumed, deleted or superseded"),
+        RunState::Initialize => ("has not been started", "started, deleted or superseded"),
+    };
+    format!("waiting behind run {name}, which {state}, until that is {way_out}")
+}
+
+/// Whether a run that follows `run` has bound this binding.
+pub fn is_handed_on(run: &Run, binding: &Binding) -> bool {
+    binding.metadata.annotation_list(FOLLOWS_UIDS).any(|uid| uid == run.metadata.uid)
+}
+
+/// How many of the first stages a follower has entered. Their clusters are no longer `run`'s to restore.
+pub fn stages_handed_on(run: &Run, fleet: &Fleet) -> usize {
+    let followers = fleet
+        .runs
+        .iter()
+        .filter(|behind| behind.is_open() && !behind.is_superseded() && follows(behind, run));
+    let entered =
+        |behind: &Run| behind.status.stages.iter().take_while(|stage| stage.start_time.is_some()).count();
+    followers.map(entered).max().unwrap_or(0)
+}
+
+/// A run's way through the fleet: frozen, or as it would be if frozen now.
+struct Course<'a> {
+    policy_index: &'a str,
+    stages: Vec<(&'a str, Vec<&'a str>)>,
+}
+
+impl<'a> Course<'a> {
+    fn of(run: &'a Run, fleet: &'a Fleet) -> Option<Self> {
+        if run.is_initialized() {
+            let stages =
+                run.status.stages.iter().map(|stage| (&*stage.stage_name, stage.cluster_names().collect()));
+            return Some(Self {
+                policy_index: &run.status.policy_snapshot_index_used,
+                stages: stages.collect(),
+            });
+        }
+        let plan = plan::plan(run, fleet).ok().filter(|_| run.is_open())?;
+        let names = plan.strategy.stages.iter().map(|stage| stage.name.as_str());
+        Some(Self { policy_index: plan.schedule.policy_index, stages: names.zip(plan.stages).collect() })
+    }
+
+    fn difference(&self, ahead: &Self) -> Option<String> {
+        let names = |course: &Self| Vec::from_iter(course.stages.iter().map(|(name, _)| *name)).join(", ");
+        if self.policy_index != ahead.policy_index {
+            Some("that run was planned on another scheduling result".into())
+        } else if names(self) != names(ahead) {
+            Some(format!(
+                "that run has the stages {}, and this one {}",
+                quoted(&names(ahead)),
+                quoted(&names(self))
+            ))
+        } else {
+            let ((name, _), _) =
+                self.stages.iter().zip(&ahead.stages).find(|(ours, theirs)| ours != theirs)?;
+            Some(format!("stage {} has other clusters, or another order, in that run", quoted(name)))
+        }
+    }
+}
+
+/// Why `run`, releasing the snapshot `index`, cannot go behind the runs that it follows.
+pub fn obstacle(run: &Run, index: Option<u64>, fleet: &Fleet) -> Option<Obstacle> {
+    runs_ahead(run, fleet).find_map(|ahead| {
+        // While an evicted binding is being replaced, a new plan would lack its cluster.
+        let is_planned = ahead.is_open() && ahead.is_initialized() && !run.is_initialized();
+        if let Some(passing) =
+            is_planned.then(|| drift::obstacle(ahead, fleet)).flatten().filter(|it| it.cause.will_pass())
+        {
+            return Some(passing);
+        }
+        let older = index.zip(parse_index(ahead.snapshot_index())).filter(|(ours, theirs)| ours < theirs);
+        let fault = match older {
+            Some((ours, theirs)) => {
+                format!("that run releases snapshot {theirs}, and this one the older {ours}")
+            }
+            None => Course::of(run, fleet)?.difference(&Course::of(ahead, fleet)?)?,
+        };
+        let name = quoted(&ahead.metadata.name);
+        Some(
+            Cause::CannotFollow
+                .because(format!("this run cannot follow {name}: {fault}. Wait for it, or supersede it")),
+        )
+    })
+}

@@ -1,0 +1,74 @@
+//! Which release a rollback goes back to.
+
+use crate::api::run::{Run, SUCCEEDED};
+use crate::api::snapshot::parse_index;
+use crate::fleet::Fleet;
+
+/// The last run that succeeded. If nothing has been released since, that run is the one to undo, and the
+/// answer is the last before it with an older snapshot: a second rollback never returns to what the first one left.
+pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
+    let runs = fleet.runs_by_age();
+    let mut good: Vec<(&Run, u64)> = runs
+        .iter()
+        .filter(|run| run.has_succeeded())
+        .filter_map(|&run| Some((run, parse_index(run.snapshot_index())?)))
+        .collect();
+    good.sort_by_key(|(run, index)| {
+        (
+            run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time),
+            run.metadata.creation_timestamp,
+            *index,
+        )
+    });
+    let &(last, index) = good.last()?;
+    let is_elsewhere = fleet
+        .bindings
+        .iter()
+        .any(|binding| binding.is_selected() && binding.snapshot_index().is_some_and(|at| at != index));
+    let is_later_attempt = |run: &&Run| {
+        run.is_active()
+            || (!run.has_succeeded()
+                && !run.is_superseded()
+                && run.metadata.creation_timestamp > last.metadata.creation_timestamp)
+    };
+    if is_elsewhere || runs.iter().any(is_later_attempt) {
+        return Some((last, index));
+    }
+    good.into_iter().rfind(|(_, earlier)| *earlier < index)
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::api::condition::{Stamp, Truth};
+    use crate::api::run::RunState;
+
+    /// Each run is its snapshot and how it ended, oldest first; `None` is stopped.
+    fn target(history: &[(u64, Option<Truth>)]) -> Option<u64> {
+        let runs = (0..).zip(history).map(|(second, &(index, end))| {
+            let (mut run, now) = (Run::default(), Timestamp::from_second(second).unwrap());
+            (run.metadata.name, run.metadata.creation_timestamp) = (format!("r{second}"), Some(now));
+            (run.spec.resource_snapshot_index, run.spec.state) = (index.to_string(), RunState::Stop);
+            run.status
+                .conditions
+                .0
+                .extend(end.map(|end| Stamp { generation: 1, now }.condition(SUCCEEDED, end, "", "")));
+            run
+        });
+        last_good(&Fleet { runs: runs.collect(), ..Fleet::default() }).map(|(_, index)| index)
+    }
+
+    #[test]
+    fn a_rollback_undoes_the_last_attempt_and_never_returns_to_what_was_rolled_back() {
+        let (good, failed) = (Some(Truth::True), Some(Truth::False));
+        assert_eq!(target(&[(1, good), (2, good), (3, None)]), Some(2));
+        assert_eq!(target(&[(1, good), (2, good), (3, failed)]), Some(2));
+        assert_eq!(target(&[(1, good), (2, failed), (3, good)]), Some(1));
+        assert_eq!(target(&[(1, good), (2, good), (3, good), (2, good)]), Some(1));
+        assert_eq!(target(&[(2, good), (3, good), (2, good), (4, None)]), Some(2));
+        assert_eq!(target(&[(1, good)]), None);
+        assert_eq!(target(&[(1, failed)]), None);
+    }
+}

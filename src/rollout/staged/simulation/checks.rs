@@ -1,0 +1,128 @@
+//! The invariants, checked against what has really happened and not against any run's status.
+
+use super::*;
+use crate::api::run::SUCCEEDED;
+
+const WAIT: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Default)]
+pub struct Ledger {
+    /// When each cluster first succeeded on each snapshot.
+    pub done: HashMap<(u64, String), Timestamp>,
+    /// Requests that a run made and a user then approved.
+    pub approved: HashSet<String>,
+    /// The newest snapshot that each cluster has been bound to.
+    newest: HashMap<String, u64>,
+    /// The run that asked for each binding's deletion.
+    deleter: HashMap<String, u64>,
+    /// The most snapshots of runs that were on clusters at one time.
+    pub most_versions: usize,
+}
+
+impl Hub {
+    fn is_stored(&self, run: u64) -> bool {
+        self.fleet.runs.get(&format!("r{run}")).is_some()
+    }
+
+    fn is_done(&self, run: u64, cluster: &str) -> bool {
+        self.ledger.done.contains_key(&(run, cluster.into()))
+    }
+
+    fn in_flight(&self, run: u64) -> usize {
+        let moved = self
+            .fleet
+            .bindings
+            .iter()
+            .filter(|binding| binding.is_selected() && snapshot_of(binding) == Some(run));
+        moved.filter(|binding| !self.is_done(run, &binding.spec.target_cluster)).count()
+    }
+
+    fn check_gate(&self, run: u64, stage: &Stage, side: Side) {
+        let name = side.request_name(&format!("r{run}"), &stage.name);
+        assert!(!stage.has_approval(side) || self.ledger.approved.contains(&name), "{name} is skipped");
+    }
+
+    /// The first `count` stages are wholly behind the run.
+    pub fn check_passed(&self, run: u64, count: usize) {
+        for (stage, clusters) in &self.stages[..count] {
+            Side::BOTH.into_iter().for_each(|side| self.check_gate(run, stage, side));
+            let waits = stage.after_stage_tasks.iter().any(|task| task.wait_time.is_some());
+            for cluster in clusters {
+                let done = self
+                    .ledger
+                    .done
+                    .get(&(run, cluster.clone()))
+                    .unwrap_or_else(|| panic!("{cluster} is skipped"));
+                assert!(
+                    !waits || self.now.duration_since(*done) >= WAIT,
+                    "the wait after {cluster} is cut short"
+                );
+            }
+        }
+    }
+
+    pub fn check_sent(&mut self, stored: &Run, write: &Write) {
+        assert!(
+            !write.moves_a_cluster() || stored.spec.state == RunState::Run,
+            "a stopped run moves a cluster"
+        );
+        if let Write::DeleteBinding(binding) = write
+            && self.fleet.bindings.get(&binding.name).is_some_and(|stored| !stored.metadata.is_deleting())
+            && let Some(earlier) = self.ledger.deleter.insert(binding.uid.clone(), number(stored))
+        {
+            assert!(
+                earlier == number(stored) || !self.is_stored(earlier),
+                "two runs delete {}",
+                binding.name
+            );
+        }
+    }
+
+    pub fn check_status(&self, old: &Run, new: &Run) {
+        let (run, conditions) = (number(new), &new.status.conditions);
+        if Mark::RUN_STOPPED.is_in(conditions) && !Mark::RUN_STOPPED.is_in(&old.status.conditions) {
+            assert_eq!(self.in_flight(run), 0, "the run says that it has stopped");
+        }
+        if !new.is_finished() {
+            return;
+        }
+        assert!(conditions.is_true(SUCCEEDED), "{conditions:#?}");
+        self.check_passed(run, self.stages.len());
+        assert!(!self.fleet.bindings.iter().any(Binding::is_unscheduled), "a dropped cluster is not emptied");
+        // An evicted cluster in a stage that a follower has entered is the follower's to fill.
+        let is_last = !(run + 1..=self.runs).any(|later| self.is_stored(later));
+        let released = self
+            .fleet
+            .bindings
+            .iter()
+            .filter(|binding| binding.is_selected() && snapshot_of(binding) >= Some(run));
+        assert!(
+            !is_last || released.count() == self.fleet.clusters.iter().count(),
+            "a cluster is left empty or behind"
+        );
+    }
+
+    pub fn check_bind(&mut self, run: &Run, cluster: &String) {
+        let run = number(run);
+        let at = self.stages.iter().position(|(_, clusters)| clusters.contains(cluster)).unwrap();
+        let (stage, clusters) = &self.stages[at];
+        self.check_passed(run, at);
+        self.check_gate(run, stage, Side::Before);
+        (1..run).filter(|&ahead| self.is_stored(ahead)).for_each(|ahead| self.check_passed(ahead, at + 1));
+        assert!(
+            self.is_done(run, cluster) || self.in_flight(run) <= stage.concurrency(clusters.len()),
+            "maxConcurrency is exceeded"
+        );
+        let on_cluster = self.fleet.bindings.iter().filter(|binding| binding.spec.target_cluster == *cluster);
+        assert_eq!(on_cluster.count(), 1, "bound beside a deleting binding");
+        let newest = self.ledger.newest.insert(cluster.clone(), run).unwrap_or(0);
+        assert!(newest <= run || !self.is_stored(newest), "{cluster} goes back from {newest} to {run}");
+        let versions: HashSet<_> =
+            self.fleet.bindings.iter().filter_map(snapshot_of).filter(|&index| index > 0).collect();
+        self.ledger.most_versions = self.ledger.most_versions.max(versions.len());
+    }
+}
+
+pub fn snapshot_of(binding: &Binding) -> Option<u64> {
+    crate::api::snapshot::index_in_master_name("p", &binding.spec.resource_snapshot_name)
+}

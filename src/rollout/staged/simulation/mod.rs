@@ -1,0 +1,237 @@
+//! Seeded histories of [`step`] on a small hub in memory.
+//!
+//! The controller reads each kind from its own moment in the past, loses writes, has them land late, and
+//! crashes between them. Meanwhile users start followers, stop, resume, approve and evict, and members succeed
+//! and flap. The hub checks each write against what has really happened, and at the end every run must succeed.
+
+mod checks;
+mod others;
+mod setup;
+
+use std::collections::{HashMap, HashSet};
+
+use fastrand::Rng;
+use serde_json::json;
+
+use super::*;
+use crate::api::approval::{APPROVED, Approval};
+use crate::api::binding::{Binding, BindingState};
+use crate::api::condition::Truth;
+use crate::api::keys;
+use crate::api::meta::{HasMeta, Meta};
+use crate::api::strategy::{Side, Stage};
+use crate::fleet::Named;
+use checks::Ledger;
+
+const HISTORIES: u64 = 1000;
+const CHAOTIC_TURNS: usize = 120;
+
+struct Hub {
+    rng: Rng,
+    now: Timestamp,
+    version: u64,
+    fleet: Fleet,
+    past: Vec<Fleet>,
+    late: Vec<(Run, Write)>,
+    /// Each stage with its clusters.
+    stages: Vec<(Stage, Vec<String>)>,
+    /// Run `rN` releases snapshot N, and follows the one before it.
+    runs: u64,
+    created: u64,
+    ledger: Ledger,
+}
+
+fn number(run: &Run) -> u64 {
+    run.metadata.name[1..].parse().unwrap()
+}
+
+/// Changes a stored object, if it is still as it was read.
+fn update<T: HasMeta + Clone>(
+    objects: &mut Named<T>,
+    version: &mut u64,
+    read: &Meta,
+    change: impl FnOnce(&mut T),
+) -> Option<T> {
+    let mut object = objects.get(&read.name).filter(|stored| is_as_read(stored.meta(), read))?.clone();
+    change(&mut object);
+    *version += 1;
+    object.meta_mut().resource_version = version.to_string();
+    objects.insert(object.clone());
+    Some(object)
+}
+
+fn is_as_read(stored: &Meta, read: &Meta) -> bool {
+    (&stored.uid, &stored.resource_version) == (&read.uid, &read.resource_version)
+}
+
+impl Hub {
+    fn stale_fleet(&mut self) -> Fleet {
+        let mut moment = || &self.past[self.past.len().saturating_sub(self.rng.usize(1..12))];
+        Fleet {
+            runs: moment().runs.clone(),
+            bindings: moment().bindings.clone(),
+            approvals: moment().approvals.clone(),
+            ..self.fleet.clone()
+        }
+    }
+
+    /// One turn of the controller on one run, as `controller::worker` takes it. Returns its step.
+    fn control(&mut self, name: &str, is_faulty: bool) -> Step {
+        let clock = Clock { now: self.now, stuck_after: SignedDuration::from_hours(100) };
+        // With no run ahead to compare with, a plan made between an eviction and its replacement lacks that cluster.
+        let plans_alone =
+            |run: &Run| !run.is_initialized() && line::runs_ahead(run, &self.fleet).next().is_none();
+        if self.fleet.runs.get(name).is_some_and(plans_alone) {
+            while self.reschedule() {}
+        }
+        let step_of =
+            |view: &Fleet| view.runs.get(name).map(|run| step(run, view, clock)).unwrap_or_default();
+        let mut view = if is_faulty && self.rng.bool() { self.stale_fleet() } else { self.fleet.clone() };
+        let mut next = step_of(&view);
+        if next.needs_live_fleet {
+            view = self.fleet.clone();
+            next = step_of(&view);
+        }
+        let (Some(run), Some(stored)) = (view.runs.get(name), self.fleet.runs.get(name).cloned()) else {
+            return next;
+        };
+        if next.writes == [Write::Initialize] {
+            next = initialize(run, &view, Ok(Release { index: number(run), overrides: Vec::new() }), clock);
+        }
+        let is_overtaken =
+            next.writes.iter().any(Write::moves_a_cluster) && !stored.metadata.has_spec_of(&run.metadata);
+        for write in next.writes.iter().filter(|_| !is_overtaken) {
+            self.check_sent(&stored, write);
+            match self.rng.u8(..10) {
+                0 if is_faulty => return next,
+                1 if is_faulty => self.late.push((run.clone(), write.clone())),
+                _ => self.apply(run, write, is_faulty),
+            }
+        }
+        if let Some(status) = next.status.clone().filter(|_| !is_faulty || self.rng.u8(..4) > 0)
+            && let Some(written) =
+                update(&mut self.fleet.runs, &mut self.version, &run.metadata, |run| run.status = status)
+        {
+            self.check_status(run, &written);
+        }
+        next
+    }
+
+    fn apply(&mut self, run: &Run, write: &Write, may_crash: bool) {
+        let (fleet, version, now) = (&mut self.fleet, &mut self.version, self.now);
+        match write {
+            Write::AddFinalizer => drop(update(&mut fleet.runs, version, &run.metadata, |run| {
+                run.metadata.finalizers = vec![RUN_FINALIZER.into()]
+            })),
+            Write::Bind(read, _) => {
+                let bind = |binding: &mut Binding| {
+                    binding.spec.state = BindingState::Bound;
+                    (binding.spec.resource_snapshot_name, binding.spec.apply_strategy) =
+                        (run.snapshot_name(), run.status.applied_strategy);
+                    binding.metadata.generation += 1;
+                    let line = run.metadata.annotation(keys::FOLLOWS_UIDS).unwrap_or_default();
+                    let notes = [(keys::RUN_UID, &*run.metadata.uid), (keys::FOLLOWS_UIDS, line)];
+                    binding.metadata.annotations.extend(notes.map(|(key, value)| (key.into(), value.into())));
+                };
+                let Some(bound) = update(&mut fleet.bindings, version, read, bind) else { return };
+                self.check_bind(run, &bound.spec.target_cluster);
+                if !may_crash || self.rng.u8(..5) > 0 {
+                    self.apply(
+                        run,
+                        &Write::SetBindingConditions(
+                            bound.metadata.clone(),
+                            rollout_started(run, &bound, now),
+                        ),
+                        false,
+                    );
+                }
+            }
+            Write::SetBindingConditions(read, conditions) => {
+                drop(update(&mut fleet.bindings, version, read, |b| b.status.conditions = conditions.clone()))
+            }
+            Write::DeleteBinding(read) => {
+                if let Some(deleted) = update(&mut fleet.bindings, version, read, |binding| {
+                    binding.metadata.deletion_timestamp = Some(now)
+                }) {
+                    assert!(deleted.is_unscheduled());
+                    self.check_passed(number(run), self.stages.len());
+                }
+            }
+            Write::CreateRequest { stage, side } => {
+                let mut created = setup::request(&run.metadata.name, stage, *side);
+                created.metadata.uid = format!("asked{version}");
+                created.metadata.annotations.insert(keys::RUN_UID.into(), run.metadata.uid.clone());
+                if fleet.approvals.get(&created.metadata.name).is_none() {
+                    fleet.approvals.insert(created);
+                }
+            }
+            Write::SetRequestConditions(read, conditions) => {
+                drop(update(&mut fleet.approvals, version, read, |r| {
+                    r.status.conditions = conditions.clone()
+                }))
+            }
+            Write::DeleteRequest(read)
+                if fleet
+                    .approvals
+                    .get(&read.name)
+                    .is_some_and(|stored| is_as_read(&stored.metadata, read)) =>
+            {
+                assert!(!self.ledger.approved.contains(&read.name), "a valid approval is deleted");
+                fleet.approvals.remove(&read.name);
+            }
+            Write::DeleteRequest(_) => {}
+            Write::ReleaseRun | Write::Initialize | Write::Reword(..) => {
+                panic!("nothing here calls for {write:?}")
+            }
+        }
+    }
+
+    /// Time moves only to where a step asks to be woken, so a forgotten timer stalls the run.
+    fn settle(&mut self) {
+        (self.created..self.runs).for_each(|_| self.create_run());
+        let names: Vec<String> = self.fleet.runs.names().map(Into::into).collect();
+        names.iter().for_each(|name| self.set_state(name, RunState::Run));
+        for _ in 0..200 * self.runs {
+            let steps: Vec<Step> = names.iter().map(|name| self.control(name, false)).collect();
+            if self.fleet.runs.iter().all(Run::is_finished) {
+                return;
+            }
+            let bindings: Vec<Binding> = self.fleet.bindings.iter().cloned().collect();
+            let others_acted = bindings.iter().any(|binding| self.serve(binding, true))
+                || self.reschedule()
+                || self.approve();
+            if steps.iter().all(|step| step.writes.is_empty() && step.status.is_none()) && !others_acted {
+                self.now =
+                    steps.iter().filter_map(|step| step.wake).min().expect("the runs wait for nothing");
+            }
+        }
+        panic!("the runs do not end: {:#?}", self.fleet.runs);
+    }
+}
+
+/// Returns what each history recorded.
+fn histories(count: u64, start: impl Fn(u64) -> Hub + std::panic::RefUnwindSafe) -> Vec<Ledger> {
+    let history = |seed| {
+        let mut hub = start(seed);
+        (0..hub.rng.usize(..CHAOTIC_TURNS * hub.runs.pow(2) as usize)).for_each(|_| hub.chaotic_turn());
+        hub.settle();
+        hub.ledger
+    };
+    (0..count)
+        .map(|seed| {
+            std::panic::catch_unwind(|| history(seed)).unwrap_or_else(|_| panic!("seed {seed} fails"))
+        })
+        .collect()
+}
+
+#[test]
+fn every_history_keeps_the_invariants_and_ends_in_success() {
+    histories(HISTORIES, |seed| Hub::new(seed, 1));
+}
+
+#[test]
+fn three_runs_follow_each_other_and_no_cluster_goes_back_a_version() {
+    let ledgers = histories(HISTORIES / 4, |seed| Hub::new(seed, 3));
+    let overlapping = ledgers.iter().filter(|ledger| ledger.most_versions >= 3).count();
+    assert!(overlapping > 10, "only {overlapping} histories had three versions out at once");
+}

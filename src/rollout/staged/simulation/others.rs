@@ -1,0 +1,109 @@
+//! What users, members and the scheduler do meanwhile.
+
+use super::checks::snapshot_of;
+use super::setup::{binding, object};
+use super::*;
+use crate::api::binding::{AVAILABLE, ROLLOUT_STARTED};
+use crate::api::run::Link;
+
+impl Hub {
+    pub fn create_run(&mut self) {
+        self.created += 1;
+        let spec = json!({"placementName": "p", "stagedRolloutStrategyName": "s", "state": "Run"});
+        let mut run: Run = object(&format!("r{}", self.created), json!({}), json!({"spec": spec}));
+        let line = self.fleet.runs.iter().last().map(|ahead| line::record(Link::Follows, ahead, &self.fleet));
+        run.metadata.annotations.extend(line.map(|line| (keys::FOLLOWS_UIDS.into(), line)));
+        self.fleet.runs.insert(run);
+    }
+
+    /// Members and the scheduler act on one binding. Returns whether they had anything to do.
+    pub fn serve(&mut self, binding: &Binding, succeeds: bool) -> bool {
+        let (cluster, stamp) =
+            (&binding.spec.target_cluster, Stamp { generation: binding.metadata.generation, now: self.now });
+        if binding.metadata.is_deleting() {
+            self.fleet.bindings.remove(&binding.metadata.name);
+            return true;
+        }
+        if !binding.holds(ROLLOUT_STARTED) || binding.is_done() == succeeds {
+            return false;
+        }
+        let available =
+            stamp.condition(AVAILABLE, if succeeds { Truth::True } else { Truth::False }, "Reported", "");
+        update(&mut self.fleet.bindings, &mut self.version, &binding.metadata, |binding| {
+            binding.status.conditions.set(available)
+        });
+        if succeeds {
+            self.ledger.done.entry((snapshot_of(binding).unwrap(), cluster.clone())).or_insert(self.now);
+        }
+        true
+    }
+
+    /// Returns whether the scheduler had a binding to replace.
+    pub fn reschedule(&mut self) -> bool {
+        let bound = self.fleet.selected_bindings();
+        let Some(bare) = self.fleet.clusters.names().find(|cluster| !bound.contains_key(cluster)) else {
+            return false;
+        };
+        self.version += 1;
+        let mut replacement = binding(&format!("{bare}-{}", self.version), bare, "Scheduled");
+        replacement.metadata.creation_timestamp = Some(Stamp { generation: 1, now: self.now }.time());
+        self.fleet.bindings.insert(replacement);
+        true
+    }
+
+    /// Returns whether there was a request to approve.
+    pub fn approve(&mut self) -> bool {
+        let Some(open) = self.fleet.approvals.iter().find(|request| !request.is_approved()).cloned() else {
+            return false;
+        };
+        let approved = Stamp { generation: 1, now: self.now }.condition(APPROVED, Truth::True, "Fine", "");
+        update(&mut self.fleet.approvals, &mut self.version, &open.metadata, |request| {
+            request.status.conditions.set(approved)
+        });
+        self.ledger.approved.insert(open.metadata.name)
+    }
+
+    pub fn set_state(&mut self, name: &str, state: RunState) {
+        let read = self.fleet.runs.get(name).unwrap().metadata.clone();
+        update(&mut self.fleet.runs, &mut self.version, &read, |run| {
+            (run.spec.state, run.metadata.generation) = (state, read.generation + 1)
+        });
+    }
+
+    pub fn chaotic_turn(&mut self) {
+        let bindings: Vec<Binding> = self.fleet.bindings.iter().cloned().collect();
+        let (some, now) = (self.rng.choice(&bindings), self.now);
+        let runs: Vec<Run> = self.fleet.runs.iter().cloned().collect();
+        let name = &self.rng.choice(&runs).unwrap().metadata.name;
+        let is_under_way = runs.iter().any(|run| run.is_initialized() && run.is_open());
+        match (self.rng.u8(..100), some) {
+            (..45, _) => drop(self.control(name, true)),
+            (45..65, Some(binding)) => _ = self.serve(binding, true),
+            (65..68, Some(binding)) => _ = self.serve(binding, false),
+            (68, Some(binding)) if is_under_way => {
+                update(&mut self.fleet.bindings, &mut self.version, &binding.metadata, |evicted| {
+                    evicted.metadata.deletion_timestamp = Some(now)
+                });
+            }
+            // The scheduler restamps a binding, which makes every condition on it stale.
+            (69, Some(binding)) => {
+                update(&mut self.fleet.bindings, &mut self.version, &binding.metadata, |binding| {
+                    binding.metadata.generation += 1
+                });
+            }
+            (70..75, _) => _ = self.reschedule(),
+            (75..82, _) => _ = self.approve(),
+            (82..84, _) => self.set_state(name, RunState::Stop),
+            (84..89, _) => self.set_state(name, RunState::Run),
+            (89..93, _) if !self.late.is_empty() => {
+                let (run, write) = self.late.swap_remove(self.rng.usize(..self.late.len()));
+                self.apply(&run, &write, true);
+            }
+            (93, _) if self.created < self.runs => self.create_run(),
+            // The third run must then stay behind the first.
+            (94, _) if self.created == 3 && self.rng.u8(..4) == 0 => self.fleet.runs.remove("r2"),
+            _ => self.now += SignedDuration::from_millis(self.rng.i64(0..20_000)),
+        }
+        self.past.push(self.fleet.clone());
+    }
+}

@@ -1,0 +1,94 @@
+//! A random fleet to start from.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::*;
+use crate::api::cluster::MemberCluster;
+use crate::api::meta::Key;
+
+pub fn object<T: DeserializeOwned>(name: &str, labels: Value, mut rest: Value) -> T {
+    rest["metadata"] = json!({"name": name, "uid": name, "generation": 1, "labels": labels, "creationTimestamp": Timestamp::UNIX_EPOCH});
+    serde_json::from_value(rest).unwrap()
+}
+
+pub fn binding(name: &str, cluster: &str, state: &str) -> Binding {
+    let decision = json!({"clusterName": cluster, "selected": true, "reason": ""});
+    let snapshot = if state == "Scheduled" { "" } else { "p-0-snapshot" };
+    let spec = json!({"state": state, "targetCluster": cluster, "schedulingPolicySnapshotName": "p-0", "resourceSnapshotName": snapshot, "clusterDecision": decision});
+    object(name, json!({}), json!({"spec": spec}))
+}
+
+pub fn request(run: &str, stage: &str, side: Side) -> Approval {
+    object(
+        &side.request_name(run, stage),
+        json!({}),
+        json!({"spec": {"parentStageRollout": run, "targetStage": stage}}),
+    )
+}
+
+impl Hub {
+    pub fn new(seed: u64, runs: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut fleet = Fleet { key: Key::parse("p"), ..Fleet::default() };
+        let mut stages = Vec::new();
+        for name in ["a", "b", "c"].into_iter().take(rng.usize(1..=3)) {
+            let tasks = [json!({"type": "Approval"}), json!({"type": "TimedWait", "waitTime": "30s"})];
+            let stage: Stage = serde_json::from_value(json!({
+                "name": name,
+                "labelSelector": {"matchLabels": {"stage": name}},
+                "maxConcurrency": rng.choice([json!(1), json!(2), json!("50%")]),
+                "beforeStageTasks": tasks[..rng.usize(..2)],
+                "afterStageTasks": Vec::from_iter(tasks.iter().filter(|_| rng.bool())),
+            }))
+            .unwrap();
+            let clusters: Vec<String> =
+                (0..rng.usize(usize::from(name == "a")..=4)).map(|n| format!("{name}{n}")).collect();
+            for cluster in &clusters {
+                fleet.clusters.insert(object::<MemberCluster>(
+                    cluster,
+                    json!({"stage": name}),
+                    json!({"spec": {}}),
+                ));
+                fleet.bindings.insert(binding(
+                    cluster,
+                    cluster,
+                    if rng.bool() { "Bound" } else { "Scheduled" },
+                ));
+            }
+            stages.push((stage, clusters));
+        }
+        (0..rng.usize(..3)).for_each(|n| {
+            fleet.bindings.insert(binding(&format!("old{n}"), &format!("old{n}"), "Unscheduled"))
+        });
+        let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
+        // Approved and accepted in advance, to be ignored.
+        for (stage, _) in stages.iter().filter(|_| rng.u8(..4) == 0) {
+            let mut planted = request("r1", &stage.name, Side::After);
+            planted.status.conditions.0 = [APPROVED, "ApprovalAccepted"]
+                .map(|name| stamp.condition(name, Truth::True, "Early", ""))
+                .into();
+            fleet.approvals.insert(planted);
+        }
+        let strategy = Vec::from_iter(stages.iter().map(|(stage, _)| stage));
+        let latest = json!({keys::IS_LATEST_SNAPSHOT: "true", keys::POLICY_INDEX: "0"});
+        let scheduled = json!({"spec": {"policyHash": ""}, "status": {"conditions": [stamp.condition("Scheduled", Truth::True, "Done", "")]}});
+        fleet.strategies =
+            [object("s", json!({}), json!({"spec": {"stages": strategy}}))].into_iter().collect();
+        fleet.placements = [object(
+            "p",
+            json!({}),
+            json!({"spec": {"resourceSelectors": [], "strategy": {"type": "External"}}}),
+        )]
+        .into_iter()
+        .collect();
+        fleet.policy_snapshots = [object("p-0", latest, scheduled)].into_iter().collect();
+        let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(1);
+        let (late, ledger) = Default::default();
+        let mut hub =
+            Self { rng, now, version: 0, past: Vec::new(), fleet, late, stages, created: 0, runs, ledger };
+        hub.create_run();
+        hub.past.push(hub.fleet.clone());
+        hub
+    }
+}

@@ -1,0 +1,61 @@
+//! The way out of a denial for an object that is applied from Git, where a command typed at the hub fixes nothing.
+
+use super::{Finding, Rule};
+use crate::api::meta::Meta;
+
+const LABELS: [&str; 3] =
+    ["kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "argocd.argoproj.io/instance"];
+const ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
+const FIELD_MANAGERS: [&str; 3] = ["kustomize-controller", "helm-controller", "argocd-controller"];
+
+fn is_from_git(meta: &Meta) -> bool {
+    LABELS.iter().any(|label| meta.label(label).is_some())
+        || meta.annotation(ANNOTATION).is_some()
+        || meta.managed_fields.iter().any(|writer| FIELD_MANAGERS.contains(&&*writer.manager))
+}
+
+/// Flux dry-runs a whole set against the hub as it is, applies runs before strategies, and prunes last.
+fn fix(rule: Rule) -> Option<&'static str> {
+    Some(match rule {
+        Rule::RunConflict => {
+            "annotate the new run's manifest. Stopping or removing the other run in the same commit does not help, \
+             since the whole commit is dry-run first"
+        }
+        Rule::RunPlacementMissing
+        | Rule::RunStrategyMissing
+        | Rule::RunNotScheduled
+        | Rule::RunPlacementType => {
+            "keep runs in a Kustomization or sync wave of their own, after the one with the placement and strategy"
+        }
+        Rule::RunStageOverlap
+        | Rule::RunClusterUnstaged
+        | Rule::RunSortingLabel
+        | Rule::RunStrategyInvalid => {
+            "a run is judged by the stored strategy, so commit a change to that first, or keep runs in a later Kustomization"
+        }
+        Rule::RunSpecChange | Rule::RunLinkChange | Rule::RunPlanOutdated | Rule::RunResumeMoved => {
+            "give the run a new metadata.name"
+        }
+        Rule::RunStateChange => "write the run's state out as Run or Stop, or remove its manifest",
+        Rule::RunSnapshotMissing => "remove resourceSnapshotIndex, or the manifest of a run that has ended",
+        Rule::RunFollowsNeedsLoop => {
+            "remove the annotation, and the sync succeeds once the other run has ended"
+        }
+        Rule::RunCannotFollow => {
+            "remove the annotation to wait for the other run, or change it to fleetgate.dev/supersedes"
+        }
+        Rule::EditDuringRun | Rule::RollingDuringRun => {
+            "the sync succeeds once the run has ended. To go sooner, set its state to Stop in a commit before this one"
+        }
+        Rule::ActorForged => "remove fleetgate.dev/started-by from the manifest",
+        _ => return None,
+    })
+}
+
+pub fn add_fixes(denials: &mut [Finding], object: &Meta) {
+    for finding in denials {
+        if let Some(fix) = fix(finding.rule).filter(|_| is_from_git(object)) {
+            finding.message += &format!(". In Git: {fix}");
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! `fleetgate.dev/follows` and `fleetgate.dev/supersedes`, and the uids that are recorded for them.
+
+use super::finding::{Finding, Findings};
+use super::{Change, Context, Rule, hold};
+use crate::api::keys::{FOLLOWS, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
+use crate::api::run::{Link, Run};
+use crate::api::text::{did_you_mean, quoted};
+use crate::rollout::gates::progress;
+use crate::rollout::line;
+
+pub fn field(annotation: &str) -> String {
+    format!("metadata.annotations[{annotation}]")
+}
+
+/// The stored run that a new run names. A restored run's links were to runs that are gone.
+pub fn named_run<'a>(run: &Run, link: Link, context: Context<'a>) -> Option<&'a Run> {
+    let name = run.metadata.annotation(link.request()).filter(|name| *name != run.metadata.name)?;
+    context.fleet.runs.get(name).filter(|_| !hold::is_restored(run, context.settings))
+}
+
+/// What each of our records on a run should say after this write.
+pub fn records(change: &Change<Run>, context: Context) -> [(&'static str, Option<String>); 3] {
+    let stored = |key| change.old()?.metadata.annotation(key).map(str::to_owned);
+    let [follows, supersedes] = Link::BOTH.map(|link| {
+        let fresh = || Some(line::record(link, named_run(change.latest(), link, context)?, context.fleet));
+        (link.record(), if change.old().is_some() { stored(link.record()) } else { fresh() })
+    });
+    // The leader adds to this one, so it is only put back when a write drops it.
+    let written = change.old().and(change.latest().metadata.annotation(SUPERSEDED_BY)).map(str::to_owned);
+    [follows, supersedes, (SUPERSEDED_BY, written.or_else(|| stored(SUPERSEDED_BY)))]
+}
+
+pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
+    let new = change.latest();
+    check_superseded_by(change, context, out);
+    match change.old() {
+        Some(old) => check_kept(old, new, out),
+        None if hold::is_restored(new, context.settings) => check_unrecorded(new, out),
+        None => Link::BOTH.into_iter().for_each(|link| check_new(new, link, context, out)),
+    }
+    let has_to_wait = change.activated().is_some() && line::runs_ahead(new, context.fleet).next().is_some();
+    let asks = change.old().is_none() && new.metadata.annotation(FOLLOWS).is_some() && new.hold().is_none();
+    if !context.settings.staged_loop && (asks || has_to_wait) {
+        let message = format!(
+            "KubeFleet's run controller drives runs on this hub, and would let this one overtake. Create it without the \
+             annotation once the other has ended, use {SUPERSEDES}, or run fleetgate with --loops staged"
+        );
+        out.add(Rule::RunFollowsNeedsLoop, field(FOLLOWS), message);
+    }
+}
+
+fn check_kept(old: &Run, new: &Run, out: &mut Findings) {
+    for key in Link::BOTH.into_iter().flat_map(|link| [link.request(), link.record()]) {
+        let was = old.metadata.annotation(key);
+        if was != new.metadata.annotation(key) {
+            let had = was.map_or("without it".to_owned(), |was| format!("with {}", quoted(was)));
+            let message = format!(
+                "this annotation is set when a run is created, and this one was created {had}. Create a new run"
+            );
+            out.add(Rule::RunLinkChange, field(key), message);
+        }
+    }
+}
+
+fn check_unrecorded(run: &Run, out: &mut Findings) {
+    for link in Link::BOTH.into_iter().filter(|link| run.metadata.annotation(link.record()).is_some()) {
+        out.push(misrecorded(link.record()));
+    }
+}
+
+fn misrecorded(key: &str) -> Finding {
+    let message = "this is fleetgate's record, and it does not match the stored runs. Leave it out, and try again. \
+                   If that fails too, fleetgate's mutating webhook is not running";
+    Finding::new(Rule::RunLinkRecord, field(key), message)
+}
+
+fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
+    let (meta, fleet, named) = (&run.metadata, context.fleet, named_run(run, link, context));
+    let recorded: Vec<&str> = meta.annotation_list(link.record()).collect();
+    // A run further ahead may end between mutation and validation, so the record may list more than is needed.
+    let is_true = named.map_or(meta.annotation(link.record()).is_none(), |named| {
+        let further = |uid: &&str| {
+            link == Link::Follows && named.metadata.annotation_list(link.record()).any(|known| known == *uid)
+        };
+        recorded.first() == Some(&&*named.metadata.uid)
+            && recorded.iter().skip(1).all(further)
+            && line::record(link, named, fleet).split(',').all(|uid| recorded.contains(&uid))
+    });
+    if !is_true {
+        out.push(misrecorded(link.record()));
+    }
+    let Some(name) = meta.annotation(link.request()) else { return };
+    let field = field(link.request());
+    match named {
+        _ if name == meta.name => out.add(Rule::RunLink, field, "the run names itself. Name an earlier run"),
+        _ if link == Link::Follows && meta.annotation(SUPERSEDES) == Some(name) => {
+            out.add(
+                Rule::RunLink,
+                field,
+                format!("a run cannot both follow and supersede {}. Keep one", quoted(name)),
+            );
+        }
+        None => {
+            let (placement, hint) = (quoted(&fleet.key.name), did_you_mean(name, fleet.runs.names()));
+            let message = format!(
+                "placement {placement} has no run {}{hint}, so the annotation has no effect",
+                quoted(name)
+            );
+            out.add(Rule::RunLinkMissing, field, message);
+        }
+        Some(old) if link == Link::Supersedes && old.is_active() => {
+            let message = format!("this stops and holds run {} ({})", quoted(name), progress(old));
+            out.add(Rule::RunSupersedes, field, message);
+        }
+        Some(_) => {}
+    }
+}
+
+/// Followers stop waiting for a run that is marked as superseded, so the mark needs a run behind it.
+fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Findings) {
+    let new = &change.latest().metadata;
+    let was: Vec<&str> =
+        change.old().iter().flat_map(|old| old.metadata.annotation_list(SUPERSEDED_BY)).collect();
+    let is: Vec<&str> = new.annotation_list(SUPERSEDED_BY).collect();
+    let supersedes =
+        |uid: &&str| {
+            context.fleet.runs.iter().any(|run| {
+                run.metadata.uid == *uid && run.metadata.annotation(SUPERSEDES_UID) == Some(&new.uid)
+            })
+        };
+    if !is.strip_prefix(&was[..]).is_some_and(|added| added.iter().all(supersedes)) {
+        out.push(misrecorded(SUPERSEDED_BY));
+    }
+}
+
+/// `cause` is why the API server could not be asked.
+pub fn supersede_forbidden(user: &str, old: &str, cause: Option<String>) -> Finding {
+    let (user, old) = (quoted(user), quoted(old));
+    let message = match cause {
+        None => format!(
+            "superseding stops run {old}, which user {user} may not update. Ask someone who may to stop it"
+        ),
+        Some(cause) => format!("cannot tell whether user {user} may update run {old}: {cause}. Try again"),
+    };
+    Finding::new(Rule::RunSupersedeForbidden, field(SUPERSEDES), message)
+}
