@@ -40,6 +40,9 @@ pub const SUPERSEDES: &str = "fleetgate.dev/supersedes";
 pub const FOLLOWS_UIDS: &str = "fleetgate.dev/follows-uids";
 pub const SUPERSEDES_UID: &str = "fleetgate.dev/supersedes-uid";
 
+/// On a run that `fleetgate rollback` made, whose strategy no later run should inherit.
+pub const ROLLBACK: &str = "fleetgate.dev/rollback";
+
 /// On a run: the uids of the runs for which the leader has stopped it.
 pub const SUPERSEDED_BY: &str = "fleetgate.dev/superseded-by";
 

@@ -21,6 +21,9 @@ pub const STARTED: &str = "Started";
 pub const REQUEST_CREATED: &str = "ApprovalRequestCreated";
 pub const REQUEST_APPROVED: &str = "ApprovalRequestApproved";
 
+/// How the hold of a superseded run begins. The new run's name comes after it.
+pub const SUPERSEDED_HOLD: &str = "superseded by ";
+
 pub type Run = Object<RunSpec, RunStatus>;
 
 impl FleetObject for Run {
@@ -61,7 +64,8 @@ impl Run {
     }
 
     pub fn is_superseded(&self) -> bool {
-        self.metadata.annotation_list(keys::SUPERSEDED_BY).next().is_some()
+        self.hold().is_some_and(|hold| hold.starts_with(SUPERSEDED_HOLD))
+            || (self.is_finished() && self.metadata.annotation(keys::SUPERSEDED_BY).is_some())
     }
 
     /// The merge patch that stops and holds the run. The CRD lets no run go from `Initialize` to `Stop`.

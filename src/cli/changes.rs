@@ -2,17 +2,19 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::target::Target;
 use super::terminal::{self, Format};
+use crate::api::keys::ROLLBACK;
 use crate::api::kind::Kind;
 use crate::api::meta::{FleetObject, Key};
-use crate::api::run::{Link, Run, RunSpec, RunState};
+use crate::api::run::{Link, Run, RunSpec, RunState, SUPERSEDED_HOLD};
 use crate::api::snapshot::parse_index;
-use crate::api::text::{listed_names, one_line, quoted};
+use crate::api::strategy::Strategy;
+use crate::api::text::{did_you_mean, listed_names, one_line, quoted};
 use crate::fleet::Fleet;
 use crate::hub::{self, Hub};
 
@@ -106,39 +108,25 @@ pub struct NewRun {
 }
 
 impl NewRun {
-    /// Without a name it is `<placement>-<purpose>-<n>`. Without a strategy it has that of the current run.
+    /// Without a name it is `<placement>-<purpose>-<n>`.
     pub fn on(
         fleet: &Fleet,
         purpose: &str,
         name: Option<String>,
-        strategy: Option<String>,
+        strategy_name: String,
         snapshot: Option<u64>,
-    ) -> anyhow::Result<Self> {
-        let only_strategy =
-            || fleet.strategies.names().next().filter(|_| fleet.strategies.names().count() == 1);
-        let usual = fleet.current_run().map(|run| &*run.spec.strategy_name).or_else(only_strategy);
-        let strategy_name = strategy.or(usual.map(Into::into)).with_context(|| {
-            let known = if fleet.strategies.is_empty() {
-                "there is none".into()
-            } else {
-                format!("there are {}", listed_names(fleet.strategies.names()))
-            };
-            format!(
-                "placement {} has had no run, so name a strategy with --strategy ({known})",
-                quoted(&fleet.key.name)
-            )
-        })?;
+    ) -> Self {
         let spec = RunSpec {
             placement_name: fleet.key.name.clone(),
             strategy_name,
             resource_snapshot_index: snapshot.map(|index| index.to_string()).unwrap_or_default(),
             state: RunState::Run,
         };
-        Ok(Self {
+        Self {
             key: fleet.key.sibling(&name.unwrap_or_else(|| next_name(fleet, purpose))),
             spec,
             annotations: Vec::new(),
-        })
+        }
     }
 
     pub fn link(&mut self, link: Link, earlier: &Run) {
@@ -176,7 +164,7 @@ impl NewRun {
             }
         }
         for run in replaced.iter().rev() {
-            done.push(stop(&hub, run, &format!("superseded by {}", self.key.name)).await?);
+            done.push(stop(&hub, run, &format!("{SUPERSEDED_HOLD}{}", self.key.name)).await?);
         }
         let mut action = "started";
         if !options.dry_run || replaced.is_empty() {
@@ -192,6 +180,36 @@ impl NewRun {
         done.push(Done::new(Kind::Run, self.key.clone(), action));
         Ok(done)
     }
+}
+
+/// The strategies that the placement's releases have really gone by, oldest first, or else all that exist.
+pub fn usual_strategies(fleet: &Fleet) -> Vec<&str> {
+    let releases = fleet
+        .runs_by_age()
+        .into_iter()
+        .filter(|run| run.is_initialized() && run.metadata.annotation(ROLLBACK).is_none());
+    let used: Vec<&str> = releases.map(|run| run.spec.strategy_name.as_str()).collect();
+    if used.is_empty() { fleet.strategies.names().collect() } else { used }
+}
+
+/// Our loop would wait for a misspelt strategy for ever, with the old run already stopped.
+pub async fn existing_strategy(target: &Target, name: Option<&str>) -> anyhow::Result<String> {
+    let known = || target.fleet.strategies.names();
+    let name = name.with_context(|| {
+        let choice = if known().next().is_none() {
+            "there is none".into()
+        } else {
+            format!("there are {}", listed_names(known()))
+        };
+        format!(
+            "no one strategy is usual for placement {}, so name one with --strategy ({choice})",
+            quoted(&target.fleet.key.name)
+        )
+    })?;
+    if let Ok(None) = target.hub.get::<Strategy>(&target.fleet.key.sibling(name)).await {
+        bail!("strategy {} does not exist{}", quoted(name), did_you_mean(name, known()));
+    }
+    Ok(name.to_owned())
 }
 
 fn next_name(fleet: &Fleet, purpose: &str) -> String {

@@ -1,5 +1,6 @@
 //! kubectl's flags for reaching a hub with the user's own credentials.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::terminal;
@@ -50,4 +51,19 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
     names::is_dns_label(text)
         .then(|| text.to_owned())
         .ok_or("a namespace has at most 63 lower-case letters, digits and dashes")
+}
+
+/// kubectl takes these flags before the command too, so they are moved behind it.
+pub fn after_command(mut words: Vec<OsString>) -> Vec<OsString> {
+    const FLAGS: [&str; 6] = ["-n", "--namespace", "--kubeconfig", "--context", "--as", "--as-group"];
+    let mut command = 1;
+    while let Some(word) = words.get(command).and_then(|word| word.to_str()) {
+        match word.split_once('=') {
+            Some((flag, _)) if FLAGS.contains(&flag) => command += 1,
+            None if FLAGS.contains(&word) => command += 2,
+            _ => break,
+        }
+    }
+    words.get_mut(1..=command).into_iter().for_each(|leading| leading.rotate_right(1));
+    words
 }

@@ -60,8 +60,9 @@ enum Command {
 pub fn run() -> ExitCode {
     let is_plugin =
         std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("kubectl-fleetgate"));
-    let matches =
-        Cli::command().bin_name(if is_plugin { "kubectl fleetgate" } else { "fleetgate" }).get_matches();
+    let matches = Cli::command()
+        .bin_name(if is_plugin { "kubectl fleetgate" } else { "fleetgate" })
+        .get_matches_from(connection::after_command(std::env::args_os().collect()));
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // This fails only if a provider is already installed.
     let _ = crate::hub::crypto_provider().install_default();

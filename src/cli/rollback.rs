@@ -6,10 +6,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 
-use super::changes::{NewRun, Options};
+use super::changes::{self, NewRun, Options};
 use super::connection::Connection;
 use super::target::Target;
 use super::terminal::{Format, Screen, Tone};
+use crate::api::keys::ROLLBACK;
 use crate::api::run::{Link, Run};
 use crate::api::strategy::{Side, TaskType};
 use crate::api::text::{counted, listed, quoted};
@@ -24,7 +25,7 @@ pub struct Args {
     /// The index of the resource snapshot to go back to [default: the last that succeeded]
     #[arg(long, value_name = "N")]
     snapshot: Option<u64>,
-    /// A faster path than the strategy of the last run
+    /// A faster path than the strategy of the last release
     #[arg(long, value_name = "NAME")]
     strategy: Option<String>,
     /// The new run's name [default: PLACEMENT-rollback-N]
@@ -54,10 +55,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => last_good(fleet).map(|(run, index)| (index, format!(", which run {} released", run.metadata.name))).with_context(|| {
             let masters = fleet.snapshot_masters();
             let stored = if masters.is_empty() { "none".into() } else { listed(masters.keys().rev()) };
-            format!("no stored run of placement {} succeeded with an earlier snapshot. Name one with --snapshot (it has {stored})", quoted(name))
+            format!("the stored runs of placement {} do not say which snapshot to go back to. Name one with --snapshot (it has {stored})", quoted(name))
         })?,
     };
-    let mut new = NewRun::on(fleet, "rollback", args.name, args.strategy, Some(index))?;
+    let last_used =
+        changes::usual_strategies(fleet).pop().filter(|_| fleet.runs.iter().any(Run::is_initialized));
+    let strategy = changes::existing_strategy(&target, args.strategy.as_deref().or(last_used)).await?;
+    let mut new = NewRun::on(fleet, "rollback", args.name, strategy, Some(index));
+    new.annotations.push((ROLLBACK, "true".into()));
     fleet
         .current_run()
         .filter(|run| !run.has_succeeded())

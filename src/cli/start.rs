@@ -34,7 +34,7 @@ struct New {
     /// [default: PLACEMENT-run-N]
     #[arg(long)]
     name: Option<String>,
-    /// [default: that of the placement's last run, or the only one]
+    /// [default: the one that all the placement's releases have used]
     #[arg(long, value_name = "NAME")]
     strategy: Option<String>,
     /// The index of the resource snapshot to release [default: what is on the hub now]
@@ -43,34 +43,40 @@ struct New {
     /// Go through the stages behind this run [default: the last active one]
     #[arg(long, value_name = "RUN", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     follow: Option<String>,
-    /// Stop this run and take its place [default: the last active one]
+    /// Stop this run and take its place [default: all that are active]
     #[arg(long, value_name = "RUN", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     supersede: Option<String>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut target = Target::find(&args.connection, &args.target).await?;
-    let (done, name) = if let Some(run) = target.named_run() {
+    let (done, name, note) = if let Some(run) = target.named_run() {
         ensure!(
             args.new == New::default(),
             "run {} exists, and those flags are for a new one. Name its placement: {}",
             quoted(&run.metadata.name),
             target.command("start", &run.spec.placement_name)
         );
-        (vec![resume(&target, run, &args.options).await?], run.metadata.name.clone())
+        (vec![resume(&target, run, &args.options).await?], run.metadata.name.clone(), String::new())
     } else {
         target.read_details().await?;
         let (fleet, New { name, strategy, snapshot, follow, supersede }) = (&target.fleet, args.new);
-        let (mut new, mut replaced) = (NewRun::on(fleet, "run", name, strategy, snapshot)?, Vec::new());
+        let usual = changes::usual_strategies(fleet);
+        let only = usual.first().filter(|first| usual.iter().all(|other| other == *first));
+        let strategy = changes::existing_strategy(&target, strategy.as_deref().or(only.copied())).await?;
+        let note = format!("It goes by strategy {strategy}. ");
+        let replaces_all = supersede.as_deref() == Some("") && follow.is_none();
+        let (mut new, mut replaced) = (NewRun::on(fleet, "run", name, strategy, snapshot), Vec::new());
         for (link, name) in [(Link::Follows, follow), (Link::Supersedes, supersede)] {
             if let Some(earlier) = name.map(|name| earlier_run(fleet, &name)).transpose()?.flatten() {
                 new.link(link, earlier);
                 replaced.extend((link == Link::Supersedes && earlier.is_active()).then_some(earlier));
             }
         }
-        (new.release(&target, &replaced, &args.options).await?, new.key.name)
+        let replaced = if replaces_all { target.runs_meant() } else { replaced };
+        (new.release(&target, &replaced, &args.options).await?, new.key.name, note)
     };
-    args.options.tell(&done, &format!("To watch it: {} --watch", target.command("status", &name)))
+    args.options.tell(&done, &format!("{note}To watch it: {} --watch", target.command("status", &name)))
 }
 
 /// With no name and nothing unfinished there is nobody to follow or replace, so a pipeline can always pass the flag.

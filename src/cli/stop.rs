@@ -49,7 +49,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         );
         done.push(changes::stop(&hub, run, &reason).await?);
     }
-    let resume = target.command("start", &runs[0].metadata.name);
+    let resume =
+        Vec::from_iter(runs.iter().map(|run| target.command("start", &run.metadata.name))).join(" && ");
     let next = format!(
         "Clusters in flight finish, and no other starts. To resume: {resume}; to go back: {}",
         target.command("rollback", placement)

@@ -56,6 +56,9 @@ impl Target {
             refusal =
                 refusal.or(run.as_ref().err().filter(|error| error.is_forbidden()).map(ToString::to_string));
             let (run, placement) = (readable(run)?, readable(placement)?);
+            if let (Some(run), None, Some("placement")) = (&run, &placement, only) {
+                bail!("{} is a run. Name its placement, {}", quoted(name), quoted(&run.spec.placement_name));
+            }
             let (placement, run) = match (
                 run.filter(|_| only != Some("placement")),
                 placement.filter(|_| only != Some("run")),

@@ -29,12 +29,13 @@ pub enum Tone {
 
 #[derive(Clone, Copy)]
 pub struct Screen {
+    pub is_terminal: bool,
     pub has_colour: bool,
     pub width: usize,
 }
 
 impl Screen {
-    pub const PLAIN: Self = Self { has_colour: false, width: DEFAULT_WIDTH };
+    pub const PLAIN: Self = Self { is_terminal: false, has_colour: false, width: DEFAULT_WIDTH };
 
     pub fn of_stdout() -> Self {
         let stdout = std::io::stdout();
@@ -45,7 +46,7 @@ impl Screen {
             || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
         let width =
             terminal_size::terminal_size_of(stdout).map_or(DEFAULT_WIDTH, |(width, _)| width.0.into());
-        Self { has_colour: !is_refused, width }
+        Self { is_terminal: true, has_colour: !is_refused, width }
     }
 
     /// `text` on one line, and without anything in it that a terminal would act on.

@@ -9,7 +9,8 @@ use super::gates::progress;
 use super::plan::{self, Cause, Obstacle};
 use crate::api::binding::Binding;
 use crate::api::keys::{FOLLOWS_UIDS, SUPERSEDED_BY, SUPERSEDES_UID};
-use crate::api::run::{Link, Run, RunState};
+use crate::api::meta::Meta;
+use crate::api::run::{Link, Run, RunState, SUPERSEDED_HOLD};
 use crate::api::snapshot::parse_index;
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
@@ -18,15 +19,27 @@ use crate::fleet::Fleet;
 ///
 /// A follower lists the whole line, so that it stays behind the first when one in between is deleted.
 pub fn record(link: Link, earlier: &Run, fleet: &Fleet) -> String {
-    let ahead = runs_ahead(earlier, fleet).filter(|_| link == Link::Follows);
-    let uids: Vec<&str> = [earlier].into_iter().chain(ahead).map(|run| run.metadata.uid.as_str()).collect();
-    uids.join(",")
+    if link == Link::Supersedes || earlier.is_superseded() {
+        return earlier.metadata.uid.clone();
+    }
+    [earlier].into_iter().chain(runs_ahead(earlier, fleet)).map(place).collect::<Vec<_>>().join(",")
+}
+
+/// How followers refer to a run. Being superseded changes it, so those that may since have overtaken
+/// are out of its line for good, even if it is resumed.
+fn place(run: &Run) -> String {
+    match run.metadata.annotation_list(SUPERSEDED_BY).count() {
+        0 => run.metadata.uid.clone(),
+        times => format!("{}/{times}", run.metadata.uid),
+    }
+}
+
+fn is_behind(object: &Meta, ahead: &Run) -> bool {
+    object.annotation_list(FOLLOWS_UIDS).any(|listed| listed == place(ahead))
 }
 
 fn follows(behind: &Run, ahead: &Run) -> bool {
-    !ahead.is_superseded()
-        && !is_yet_to_supersede(behind, ahead)
-        && behind.metadata.annotation_list(FOLLOWS_UIDS).any(|uid| uid == ahead.metadata.uid)
+    is_behind(&behind.metadata, ahead) && !is_yet_to_supersede(behind, ahead)
 }
 
 /// The runs that `run` may not overtake. One that is stopped or has failed is still among them.
@@ -55,7 +68,7 @@ pub fn successor<'a>(old: &Run, fleet: &'a Fleet) -> Option<&'a Run> {
 
 /// One write stops the old run and notes that this was done, so that it is done once.
 pub fn superseding_patch(old: &Run, new: &Run) -> Value {
-    let reason = format!("superseded by {}", new.metadata.name);
+    let reason = format!("{SUPERSEDED_HOLD}{}", new.metadata.name);
     let mut patch = if old.is_open() { old.stop_patch(&reason) } else { json!({}) };
     let uids: Vec<&str> = old.metadata.annotation_list(SUPERSEDED_BY).chain([&*new.metadata.uid]).collect();
     json_patch::merge(&mut patch, &json!({"metadata": {"annotations": {SUPERSEDED_BY: uids.join(",")}}}));
@@ -82,7 +95,7 @@ pub fn wait_behind(ahead: &Run) -> String {
 
 /// Whether a run that follows `run` has bound this binding.
 pub fn is_handed_on(run: &Run, binding: &Binding) -> bool {
-    binding.metadata.annotation_list(FOLLOWS_UIDS).any(|uid| uid == run.metadata.uid)
+    is_behind(&binding.metadata, run)
 }
 
 /// How many of the first stages a follower has entered. Their clusters are no longer `run`'s to restore.

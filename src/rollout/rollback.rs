@@ -1,18 +1,17 @@
 //! Which release a rollback goes back to.
 
-use crate::api::run::{Run, SUCCEEDED};
+use crate::api::binding::Binding;
+use crate::api::run::{Run, RunState, SUCCEEDED};
 use crate::api::snapshot::parse_index;
 use crate::fleet::Fleet;
 
-/// The last run that succeeded. If nothing has been released since, that run is the one to undo, and the
-/// answer is the last before it with an older snapshot: a second rollback never returns to what the first one left.
+/// The snapshot of the last run that succeeded, with that run. If nothing has been released since, that run is
+/// the one to undo, and the answer is the last before it with an older snapshot. A rollback that is already
+/// under way keeps its target, so that a second one never returns to what the first was leaving.
 pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     let runs = fleet.runs_by_age();
-    let mut good: Vec<(&Run, u64)> = runs
-        .iter()
-        .filter(|run| run.has_succeeded())
-        .filter_map(|&run| Some((run, parse_index(run.snapshot_index())?)))
-        .collect();
+    let indexed = || runs.iter().filter_map(|&run| Some((run, parse_index(run.snapshot_index())?)));
+    let mut good: Vec<(&Run, u64)> = indexed().filter(|(run, _)| run.has_succeeded()).collect();
     good.sort_by_key(|(run, index)| {
         (
             run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time),
@@ -21,17 +20,23 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
         )
     });
     let &(last, index) = good.last()?;
-    let is_elsewhere = fleet
-        .bindings
-        .iter()
-        .any(|binding| binding.is_selected() && binding.snapshot_index().is_some_and(|at| at != index));
-    let is_later_attempt = |run: &&Run| {
-        run.is_active()
-            || (!run.has_succeeded()
-                && !run.is_superseded()
-                && run.metadata.creation_timestamp > last.metadata.creation_timestamp)
+    let is_later_attempt = |run: &Run| {
+        let was_tried =
+            run.is_initialized() && run.spec.state != RunState::Initialize && !run.has_succeeded();
+        run.is_active() || (was_tried && run.metadata.creation_timestamp >= last.metadata.creation_timestamp)
     };
-    if is_elsewhere || runs.iter().any(is_later_attempt) {
+    if let Some((attempt, older)) = indexed().rfind(|(run, older)| *older < index && is_later_attempt(run)) {
+        return good.into_iter().rfind(|(_, released)| *released == older).or(Some((attempt, older)));
+    }
+    let bound =
+        || fleet.bindings.iter().filter(|binding| binding.is_selected()).filter_map(Binding::snapshot_index);
+    // A rollback whose run is gone, or a cluster that has come back: no guess is safe.
+    if bound().any(|at| at < index) {
+        return None;
+    }
+    if bound().any(|at| at > index)
+        || runs.iter().any(|run| is_later_attempt(run) && (run.is_active() || !run.is_superseded()))
+    {
         return Some((last, index));
     }
     good.into_iter().rfind(|(_, earlier)| *earlier < index)
@@ -43,7 +48,7 @@ mod tests {
 
     use super::*;
     use crate::api::condition::{Stamp, Truth};
-    use crate::api::run::RunState;
+    use crate::api::run::INITIALIZED;
 
     /// Each run is its snapshot and how it ended, oldest first; `None` is stopped.
     fn target(history: &[(u64, Option<Truth>)]) -> Option<u64> {
@@ -55,6 +60,12 @@ mod tests {
                 .conditions
                 .0
                 .extend(end.map(|end| Stamp { generation: 1, now }.condition(SUCCEEDED, end, "", "")));
+            run.status.conditions.set(Stamp { generation: 1, now }.condition(
+                INITIALIZED,
+                Truth::True,
+                "",
+                "",
+            ));
             run
         });
         last_good(&Fleet { runs: runs.collect(), ..Fleet::default() }).map(|(_, index)| index)
@@ -68,6 +79,8 @@ mod tests {
         assert_eq!(target(&[(1, good), (2, failed), (3, good)]), Some(1));
         assert_eq!(target(&[(1, good), (2, good), (3, good), (2, good)]), Some(1));
         assert_eq!(target(&[(2, good), (3, good), (2, good), (4, None)]), Some(2));
+        assert_eq!(target(&[(1, good), (2, good), (1, None)]), Some(1));
+        assert_eq!(target(&[(1, good), (2, good), (1, failed), (3, None)]), Some(1));
         assert_eq!(target(&[(1, good)]), None);
         assert_eq!(target(&[(1, failed)]), None);
     }

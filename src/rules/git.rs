@@ -18,8 +18,8 @@ fn is_from_git(meta: &Meta) -> bool {
 fn fix(rule: Rule) -> Option<&'static str> {
     Some(match rule {
         Rule::RunConflict => {
-            "annotate the new run's manifest. Stopping or removing the other run in the same commit does not help, \
-             since the whole commit is dry-run first"
+            "annotate the new run's manifest with the run that is active now, and add one run at a time. Any other \
+             active run needs state: Stop in an earlier commit, since a whole commit is dry-run first"
         }
         Rule::RunPlacementMissing
         | Rule::RunStrategyMissing

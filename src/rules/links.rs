@@ -82,9 +82,10 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
         let further = |uid: &&str| {
             link == Link::Follows && named.metadata.annotation_list(link.record()).any(|known| known == *uid)
         };
-        recorded.first() == Some(&&*named.metadata.uid)
+        let needed = line::record(link, named, fleet);
+        recorded.first().copied() == needed.split(',').next()
             && recorded.iter().skip(1).all(further)
-            && line::record(link, named, fleet).split(',').all(|uid| recorded.contains(&uid))
+            && needed.split(',').all(|uid| recorded.contains(&uid))
     });
     if !is_true {
         out.push(misrecorded(link.record()));

@@ -57,8 +57,11 @@ pub fn active_rival(change: &Change<Run>, rival: &Run, settings: &Settings) -> F
         progress(rival),
         commands::fleetgate("stop", &rival.metadata.key())
     );
-    let can_add =
-        |link: Link| change.old().is_none() && change.latest().metadata.annotation(link.request()).is_none();
+    let named = |link: Link| change.latest().metadata.annotation(link.request());
+    if let Some(other) = named(Link::Supersedes).filter(|other| *other != rival.metadata.name) {
+        message += &format!("; superseding {} excuses no other run", quoted(other));
+    }
+    let can_add = |link: Link| change.old().is_none() && named(link).or(named(Link::Supersedes)).is_none();
     let offers =
         [(Link::Supersedes, true, "replace it"), (Link::Follows, settings.staged_loop, "go behind it")];
     for (link, _, aim) in offers.into_iter().filter(|(link, is_served, _)| *is_served && can_add(*link)) {

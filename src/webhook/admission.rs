@@ -133,6 +133,13 @@ impl Admission {
                 .await
             {
                 Ok(Ok(true)) => return None,
+                // Nothing is done to a run that has succeeded.
+                _ if self.cache.get::<Run>(&key).is_some_and(|old| {
+                    old.has_succeeded() && run.metadata.annotation(SUPERSEDES_UID) == Some(&old.metadata.uid)
+                }) =>
+                {
+                    return None;
+                }
                 Ok(Ok(false)) => None,
                 Ok(Err(error)) => Some(error.to_string()),
                 Err(_) => Some(NO_ANSWER.to_owned()),

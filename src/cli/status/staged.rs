@@ -83,7 +83,10 @@ fn tally(run: &Run, stage: &StageStatus, bindings: &HashMap<&str, &Binding>, vie
         let own =
             binding.filter(|binding| record.has_started() && is_on_target(run, &snapshot, record, binding));
         let recorded = || record.trouble().filter(|_| binding.is_none() || run.is_finished());
-        if let Some(cause) = own.and_then(|binding| binding.trouble()).or_else(recorded) {
+        let is_emptied =
+            record.has_succeeded() && binding.is_some_and(|binding| binding.snapshot_index().is_none());
+        let emptied = || is_emptied.then(|| "it was evicted, and no run has bound it again".to_owned());
+        if let Some(cause) = own.and_then(|binding| binding.trouble()).or_else(emptied).or_else(recorded) {
             counts.failing += 1;
             view.failing.push(Trouble { cluster: record.cluster_name.clone(), cause });
         } else if record.has_succeeded() {
@@ -191,15 +194,21 @@ fn next(run: &Run, fleet: &Fleet, view: &Rollout, commands: Commands) -> Vec<Nex
             [step("for a new run", "start", placement)].into_iter().chain(go_back).collect()
         }
         (Phase::NotStarted, ..) => vec![step("to start it", "start", name)],
+        (Phase::Stopping | Phase::Stopped, Some(current), _)
+            if current.is_active() && !line::may_run_beside(run, current, true) =>
+        {
+            vec![step("for the current run", "status", &current.metadata.name)]
+        }
         (Phase::Stopping | Phase::Stopped, ..) => {
             let aim = if run.is_initialized() { "to resume" } else { "to release it from the first stage" };
             [step(aim, "start", name)].into_iter().chain(go_back).collect()
         }
         (_, _, Some(ahead)) => vec![step("for the run ahead", "status", &ahead.metadata.name)],
         _ => {
-            let approve = open_request(run, fleet).map(|request| {
+            let gated = line::runs_ahead(run, fleet).chain([run]).find_map(|run| open_request(run, fleet));
+            let approve = gated.map(|request| {
                 with(
-                    step("to go on", "approve", name),
+                    step("to go on", "approve", &request.spec.run),
                     format!(" --stage {}", shell_word(&request.spec.stage)),
                 )
             });

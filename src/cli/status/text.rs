@@ -249,7 +249,15 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
     let rows = [head.map(|title| (Tone::Strong, title.to_owned())).to_vec()]
         .into_iter()
         .chain(views.iter().map(row));
-    // One line to a rollout, for grep.
-    Screen { width: usize::MAX, ..screen }
-        .table("", &rows.map(|row| row[skipped..].to_vec()).collect::<Vec<_>>())
+    let mut rows: Vec<Row> = rows.map(|row| row[skipped..].to_vec()).collect();
+    // One line to a rollout: the last column gets what room the others leave.
+    let widest = |at: usize| rows.iter().map(|row| row[at].1.chars().count() + 2).max().unwrap_or(0);
+    let room = screen.width.saturating_sub((0..head.len() - skipped - 1).map(widest).sum());
+    for row in rows.iter_mut().filter(|_| screen.is_terminal) {
+        let detail = row.pop().filter(|_| room >= 12);
+        row.extend(detail.map(|(tone, text)| {
+            (tone, if text.chars().count() > room { one_line(&text, room - 3) } else { text })
+        }));
+    }
+    Screen { width: usize::MAX, ..screen }.table("", &rows)
 }

@@ -1,6 +1,6 @@
 //! `fleetgate status --watch`.
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -39,7 +39,7 @@ pub async fn until_the_end(
     timeout: Option<Duration>,
 ) -> anyhow::Result<ExitCode> {
     let redraws = format == Format::Text
-        && std::io::stdout().is_terminal()
+        && Screen::of_stdout().is_terminal
         && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
     let watching = async {
         let (mut shown, mut answered) = (String::new(), None::<Instant>);

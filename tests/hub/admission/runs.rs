@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{assert_says, soon_denied, soon_warned};
-use crate::support::{Reply, SCOPES, World, condition, guarded, merged, wait_until};
+use crate::support::{Printed, Reply, SCOPES, World, condition, guarded, merged, wait_until};
 
 const PLACEMENT: &str = "spec.placementName";
 const STRATEGY: &str = "spec.stagedRolloutStrategyName";
@@ -235,13 +235,8 @@ fn a_warning_on_a_stored_object_becomes_one_event() {
         );
         assert_eq!(world.alice.events(&dry, "AdmissionWarning"), Vec::<String>::new());
 
-        let command = warning
-            .split("kubectl ")
-            .nth(1)
-            .unwrap()
-            .trim_end_matches(" [run-not-started]")
-            .replace('\'', "");
-        assert!(world.hub.kubectl(&command.split(' ').collect::<Vec<_>>(), &Value::Null).0);
+        let command = warning.split("fleetgate ").nth(1).unwrap().trim_end_matches(" [run-not-started]");
+        Printed::of(&mut world.hub.command(&command.split(' ').collect::<Vec<_>>())).ok();
         assert_eq!(world.alice.get(&run)["spec"]["state"], "Run");
     }
 }

@@ -23,6 +23,10 @@ pub fn roll_back_past_a_hung_cluster(world: &World) {
     wait_for_bound(world, 1, &["a-1", "a-2"]);
 
     world.cli(&["rollback", &world.name, "--snapshot", "9"]).fails_with(&["[run-snapshot-missing]"]);
+    world
+        .cli(&["rollback", &world.name, "--strategy", "fsat"])
+        .fails_with(&["strategy \"fsat\" does not exist"]);
+    world.cli(&["rollback", name_of(&broken)]).fails_with(&["is a run. Name its placement"]);
     assert_says(&world.cli(&["rollback", &world.name, "--dry-run"]).ok(), &["stopped and held (dry run)"]);
     assert_eq!(world.alice.get(&broken)["spec"]["state"], "Run");
     let shown = world.cli(&["rollback", &world.name]).ok();
@@ -86,7 +90,7 @@ fn a_release_is_started_approved_stopped_and_watched_by_name_of_its_placement() 
         world.cli(&["stop", name_of(&run)]).fails_with(&["has already ended"]);
 
         let second = world.run("run-2", "Run");
-        world.cli(&["start", name]).ok();
+        assert_says(&world.cli(&["start", name]).ok(), &[&format!("goes by strategy {name}")]);
         world.cli(&["start", name, "--supersede"]).ok();
         assert_eq!(annotation(&world.alice.get(&world.run("run-3", "Run")), "supersedes"), name_of(&second));
         wait_until_held(&world, &second);
@@ -137,6 +141,10 @@ fn kubectls_habits_hold() {
     };
     assert_says(&plugin(&["status", "-n", name]), &[name_of(&run)]);
     assert_says(&plugin(&["stop", "--help"]), &["Usage: kubectl fleetgate stop"]);
+    assert_says(
+        &Printed::of(&mut hub.command(&["-n", name, "--as=viewer", "status", name_of(&run)])).ok(),
+        &["Waiting"],
+    );
     assert_says(&bare(&["completions", "bash"]).ok(), &["--supersede"]);
 
     for arguments in [&["completions", "zsh"][..], &["status"]] {
@@ -144,5 +152,44 @@ fn kubectls_habits_hold() {
         drop(reader);
         let closed = Printed::of(hub.command(arguments).stdout(writer).stderr(Stdio::piped()));
         assert_eq!((closed.code, &*closed.err), (Some(0), ""));
+    }
+}
+
+#[test]
+fn hurrying_a_rollback_keeps_its_target_and_leaves_the_next_release_its_gates() {
+    let world = soaking_world(driven(), Scope::Cluster, "hurry");
+    let name = world.name.as_str();
+    for version in ["good", "bad"] {
+        world.edit_app(version);
+        let run = world.start(version);
+        world.approve(&world.alice, &world.asks(&run, "after", "b")).ok();
+        world.succeeds(&run);
+    }
+    let fast = world.named("fast");
+    world
+        .alice
+        .create(&world.object(
+            "StagedUpdateStrategy",
+            &fast,
+            json!({"stages": [{"name": "all", "labelSelector": {}}]}),
+        ))
+        .ok();
+    world.cli(&["rollback", name]).ok();
+    world.asks(&world.run("rollback-1", "Run"), "after", "b");
+    world.cli(&["rollback", name, "--strategy", &fast]).ok();
+    world.succeeds(&world.run("rollback-2", "Run"));
+    assert_eq!(world.on_snapshot(0), ["a-1", "b-1", "c-1"]);
+
+    world.cli(&["start", name]).ok();
+    world.asks(&world.run("run-1", "Run"), "after", "b");
+    world.cli(&["start", name, "--follow"]).ok();
+    let hint = format!("fleetgate approve {}", world.named("run-1"));
+    assert_says(&world.cli(&["status", name]).ok(), &[&hint]);
+    world.cli(&["start", name, "--supersede"]).ok();
+    for replaced in ["run-1", "run-2"] {
+        assert_eq!(
+            world.cli(&["status", &world.named(replaced), "-o", "json"]).json()["phase"],
+            "Superseded"
+        );
     }
 }

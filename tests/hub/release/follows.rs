@@ -152,3 +152,16 @@ fn guard_mode_refuses_a_follower_with_the_reason() {
         );
     }
 }
+
+#[test]
+fn a_superseded_run_that_is_resumed_has_lost_its_followers_and_can_get_new_ones() {
+    let world = soaking_world(driven(), SCOPES[0], "again");
+    let first = world.start("one");
+    world.asks(&first, "after", "b");
+    let old_follower = world.alice.create(&linked(&world.run("two", "Initialize"), "follows", &first)).ok();
+    world.alice.create(&linked(&world.run("three", "Initialize"), "supersedes", &first)).ok();
+    wait_until_held(&world, &first);
+    world.cli(&["start", name_of(&first)]).ok();
+    world.set_state(&old_follower, "Run").denied("run-conflict", "spec.state");
+    waits_behind(&world, &follow(&world, "four", &first), &first, " (stage b");
+}

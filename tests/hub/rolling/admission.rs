@@ -42,7 +42,10 @@ fn a_placement_is_not_both_rolled_and_staged() {
         let world = World::staged(guarded(), scope, "both-ways", &[("a", 1)]);
         let run = world.start("one");
         let annotate = || world.alice.dry_run().patch(&world.placement(), annotated(json!({})));
-        assert_says(&soon_denied("rolling-during-run", ANNOTATION, annotate), &[&world.named("one"), "Stop"]);
+        assert_says(
+            &soon_denied("rolling-during-run", ANNOTATION, annotate),
+            &[&world.named("one"), "fleetgate stop"],
+        );
         world.set_state(&run, "Stop").ok();
         world.alice.patch(&world.placement(), annotated(json!({}))).warned("rolling-loop-off", ANNOTATION);
 
