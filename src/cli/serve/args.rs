@@ -100,7 +100,7 @@ const TLS: &str = "TLS";
 const LOOPS: &str = "Loops";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Loop {
+pub enum Loop {
     /// Staged update runs. Start the hub agent with --enable-staged-update-run-apis=false
     Staged,
     /// Rolling updates of the placements in --rolling-scope
@@ -184,7 +184,7 @@ fn webhook_url(text: &str) -> Result<WebhookUrl, String> {
     Ok(WebhookUrl { base: text.trim_end_matches('/').to_owned(), host })
 }
 
-fn rule_level(text: &str) -> Result<(Rule, Level), String> {
+pub fn rule_level(text: &str) -> Result<(Rule, Level), String> {
     let (id, level) = text.trim().split_once('=').unwrap_or((text, ""));
     let rule = id.parse()?;
     let level = [Level::Deny, Level::Warn, Level::Off].into_iter().find(|known| known.to_string() == level);

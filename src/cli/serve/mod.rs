@@ -14,7 +14,7 @@ use anyhow::anyhow;
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
 
-pub use args::{Args, duration};
+pub use args::{Args, Loop, duration, rule_level};
 
 use crate::controller::{self, Controller};
 use crate::hub::Hub;
