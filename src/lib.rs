@@ -1,7 +1,7 @@
 //! fleetgate: an admission webhook and rollout controller for KubeFleet hubs.
 //!
 //! The library exists to serve the `fleetgate` binary, and [`run`] is all of its public API.
-//! Each module imports only those listed before it, and the first four have no I/O and no clock.
+//! Each module imports only those listed before it, and the first five have no I/O and no clock.
 
 mod api;
 
@@ -10,6 +10,8 @@ mod fleet;
 mod rollout;
 
 mod rules;
+
+mod check;
 
 mod hub;
 

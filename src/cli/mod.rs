@@ -2,9 +2,12 @@
 
 mod approve;
 mod changes;
+mod check;
 mod connection;
+mod doctor;
 mod explain;
 mod rollback;
+mod plan;
 #[cfg(feature = "sandbox")]
 mod sandbox;
 mod serve;
@@ -44,6 +47,12 @@ enum Command {
     Rollback(rollback::Args),
     /// Serve the admission webhook for the hub in KUBECONFIG
     Serve(Box<serve::Args>),
+    /// Check manifests against the rules, without a cluster
+    Check(check::Args),
+    /// Show what a run would do, before it starts
+    Plan(plan::Args),
+    /// Audit a hub, read-only
+    Doctor(doctor::Args),
     /// List the rules, or explain one
     Explain(explain::Args),
     /// Print a shell's completion script
@@ -74,6 +83,9 @@ pub fn run() -> ExitCode {
         Command::Rollback(args) => block_on(rollback::run(args)),
         Command::Completions { shell } => completions(shell),
         Command::Serve(args) => block_on(serve::run(*args)),
+        Command::Check(args) => block_on(check::run(args)),
+        Command::Plan(args) => block_on(plan::run(args)),
+        Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Explain(args) => explain::run(&args),
         #[cfg(feature = "sandbox")]
         Command::Sandbox(args) => block_on(sandbox::run(args)),

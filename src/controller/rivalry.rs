@@ -7,9 +7,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Leader;
-use crate::api::keys::FIELD_MANAGER;
 use crate::api::kind::{Kind, Scope};
-use crate::api::meta::Writer;
 use crate::api::run::Run;
 use crate::api::text::quoted;
 use crate::hub::cache::Cache;
@@ -28,27 +26,11 @@ pub struct Standing {
     neglected_since: Option<Instant>,
 }
 
-/// The API server keeps, for each field manager, when it last changed the status. People with kubectl are no rivals.
-fn last_rival_write(run: &Run) -> Option<(&str, Timestamp)> {
-    let is_rival = |writer: &&Writer| {
-        writer.subresource == "status"
-            && writer.manager != FIELD_MANAGER
-            && !writer.manager.starts_with("kubectl")
-    };
-    let writes = run
-        .metadata
-        .managed_fields
-        .iter()
-        .filter(is_rival)
-        .filter_map(|writer| Some((writer.manager.as_str(), writer.time?)));
-    writes.max_by_key(|(_, time)| *time)
-}
-
 impl Rivalry {
     pub fn from_now(cache: &Cache) -> Self {
         let keys = [Scope::Cluster, Scope::Namespaced].into_iter().flat_map(|scope| cache.keys::<Run>(scope));
         let runs = keys.filter_map(|key| cache.get::<Run>(&key));
-        Self(runs.filter_map(|run| Some((run.metadata.uid.clone(), last_rival_write(&run)?.1))).collect())
+        Self(runs.filter_map(|run| Some((run.metadata.uid.clone(), run.last_rival_write()?.1))).collect())
     }
 }
 
@@ -67,7 +49,7 @@ impl Leader {
             controller.events.publish(Note::new(Kind::Run, &run.metadata, severity, reason, &message));
         };
         if let Some((rival, time)) =
-            last_rival_write(run).filter(|(_, time)| Some(*time) > known && run.is_open())
+            run.last_rival_write().filter(|(_, time)| Some(*time) > known && run.is_open())
         {
             if !standing.is_down {
                 controller.metrics.count_stand_down();

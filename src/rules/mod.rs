@@ -6,6 +6,7 @@ mod binding;
 mod churn;
 pub mod claim;
 pub mod commands;
+pub mod decode;
 mod finding;
 pub mod git;
 pub mod hold;

@@ -89,6 +89,14 @@ rules! {
             "A run is started or a request approved with no record of who did it, because the mutating webhook did not run.",
             "Check the mutating webhook configuration. Set this rule to `deny` to require the record.";
     }
+    "Files, under `fleetgate check`" {
+        FieldUnknown = "field-unknown", Deny, Object,
+            "A manifest has a field that its kind and version lack. kubectl refuses it, and other clients drop it silently.",
+            "Fix the spelling or the indentation, or remove the field.";
+        ObjectDuplicate = "object-duplicate", Deny, Object,
+            "Two manifests of one set are the same object with different content, so the one applied last would win.",
+            "Keep one.";
+    }
     "Placements: resource selectors" {
         SelectorCount = "selector-count", Deny, Object,
             "A placement has no resource selector, or more than 100.",

@@ -7,18 +7,10 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::api::approval::ApprovalSpec;
-use crate::api::binding::{BindingSpec, BindingStatus};
-use crate::api::cluster::EvictionSpec;
-use crate::api::condition::ConditionStatus;
 use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
-use crate::api::placement::PlacementSpec;
-use crate::api::run::{RunSpec, RunStatus};
-use crate::api::strategy::StrategySpec;
+use crate::api::schema::{schemas, served_versions};
 
 pub fn load(folder: Option<&Path>) -> anyhow::Result<Vec<CustomResourceDefinition>> {
     let Some(folder) = folder else {
@@ -84,15 +76,6 @@ fn generate(kind: Kind, scope: Scope) -> Value {
     })
 }
 
-fn served_versions(kind: Kind, scope: Scope) -> &'static [&'static str] {
-    match (kind, scope) {
-        (Kind::Run | Kind::Strategy | Kind::Approval, Scope::Cluster) => &["v1", STORAGE_VERSION, "v1alpha1"],
-        (Kind::Binding | Kind::PolicySnapshot | Kind::ResourceSnapshot, Scope::Namespaced)
-        | (Kind::Eviction, _) => &[STORAGE_VERSION],
-        _ => &["v1", STORAGE_VERSION],
-    }
-}
-
 fn short_name(kind: Kind, scope: Scope) -> Option<String> {
     let stem = match kind {
         Kind::Placement => "rp",
@@ -135,58 +118,3 @@ fn columns(kind: Kind) -> Vec<Value> {
     columns
 }
 
-/// Of the spec and the status. Older versions lack fields, and the API server prunes those on a write.
-fn schemas(kind: Kind, version: &str) -> (Value, Value) {
-    let anything = || json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let (mut spec, status) = match kind {
-        Kind::Placement => (schema::<PlacementSpec>(), anything()),
-        Kind::Strategy => (schema::<StrategySpec>(), anything()),
-        Kind::Run => (schema::<RunSpec>(), schema::<RunStatus>()),
-        Kind::Approval => (schema::<ApprovalSpec>(), schema::<ConditionStatus>()),
-        Kind::Binding => (schema::<BindingSpec>(), schema::<BindingStatus>()),
-        Kind::Eviction => (schema::<EvictionSpec>(), anything()),
-        Kind::PolicySnapshot | Kind::ResourceSnapshot | Kind::OverrideSnapshot | Kind::MemberCluster => {
-            (anything(), anything())
-        }
-    };
-    let (parent, lacking): (&str, &[&str]) = match (kind, version) {
-        (Kind::Placement, "v1") => {
-            ("/properties/strategy/properties", &["deleteStrategy", "reportBackStrategy"])
-        }
-        (Kind::Strategy, "v1alpha1") => {
-            ("/properties/stages/items/properties", &["beforeStageTasks", "maxConcurrency"])
-        }
-        (Kind::Run, "v1alpha1") => ("/properties", &["state"]),
-        _ => ("", &[]),
-    };
-    if let Some(Value::Object(properties)) = spec.pointer_mut(parent) {
-        properties.retain(|name, _| !lacking.contains(&name.as_str()));
-    }
-    (spec, status)
-}
-
-fn schema<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    make_structural(&mut schema);
-    schema
-}
-
-/// CRDs take a subset of JSON Schema, and KubeFleet's default only scalars that say something.
-fn make_structural(schema: &mut Value) {
-    let Value::Object(schema) = schema else { return };
-    schema.retain(|keyword, value| match keyword.as_str() {
-        "$schema" | "title" | "description" => false,
-        "default" => value.is_number() || value.as_str().is_some_and(|text| !text.is_empty()),
-        _ => true,
-    });
-    for (keyword, value) in schema {
-        match (keyword.as_str(), value) {
-            ("type", value @ Value::Array(_)) => *value = value[0].take(),
-            ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
-            ("properties", Value::Object(properties)) => properties.values_mut().for_each(make_structural),
-            ("items" | "additionalProperties", value) => make_structural(value),
-            _ => {}
-        }
-    }
-}

@@ -27,9 +27,18 @@ pub enum Refusal {
     Busy,
 }
 
+/// The code, the metric's label, and the explanation.
+pub type Failure = (StatusCode, &'static str, String);
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        let (code, label, explanation) = refusal.parts();
+        (code, label, explanation.to_owned())
+    }
+}
+
 impl Refusal {
-    /// The code, the metric's label, and the explanation.
-    pub fn parts(self) -> (StatusCode, &'static str, &'static str) {
+    fn parts(self) -> (StatusCode, &'static str, &'static str) {
         match self {
             Self::TooLarge => {
                 (StatusCode::PAYLOAD_TOO_LARGE, "too-large", "the body is over the limit of 8 MiB")
@@ -42,7 +51,7 @@ impl Refusal {
             Self::Truncated => (StatusCode::BAD_REQUEST, "malformed", "the body ended early"),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too-slow", "the body did not arrive within 5 s"),
             Self::Busy => {
-                (StatusCode::SERVICE_UNAVAILABLE, "busy", "too many large reviews are in flight. Try again")
+                (StatusCode::SERVICE_UNAVAILABLE, "busy", "too many large requests are in flight. Try again")
             }
         }
     }
@@ -61,11 +70,15 @@ pub struct Received<'a> {
 
 impl Default for Bodies {
     fn default() -> Self {
-        Self { bytes: Semaphore::new(SHARED_BYTES), turns: Semaphore::new(LARGE_AT_ONCE) }
+        Self::sharing(SHARED_BYTES)
     }
 }
 
 impl Bodies {
+    pub fn sharing(bytes: usize) -> Self {
+        Self { bytes: Semaphore::new(bytes), turns: Semaphore::new(LARGE_AT_ONCE) }
+    }
+
     pub async fn read(&self, body: Body) -> Result<Received<'_>, Refusal> {
         let (bytes, mut permits) =
             tokio::time::timeout(DEADLINE, self.receive(body)).await.map_err(|_| Refusal::TooSlow)??;

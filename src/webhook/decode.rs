@@ -9,26 +9,17 @@ use super::review::{Operation, Request};
 use crate::api::kind::Kind;
 use crate::api::meta::FleetObject;
 use crate::api::run::Run;
-use crate::api::text::one_line;
 use crate::rules::mutate::Part;
-use crate::rules::{Change, Finding, Rule, Subject};
+use crate::rules::{Change, Finding, Rule, Subject, decode};
 
-const LEGACY_VERSION: &str = "v1alpha1";
 /// Above the 256 KiB that annotations may have, and far above any placement that is meant seriously.
 const MOST_MUTATED_BYTES: usize = 512 << 10;
 
 /// `Ok(None)` is a write that fleetgate has no rules for.
 pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding> {
     let is_write = matches!(request.operation, Operation::Create | Operation::Update);
-    if is_write && request.client_version() == LEGACY_VERSION && matches!(kind, Kind::Run | Kind::Strategy) {
-        let loss = match kind {
-            Kind::Run => "has no spec.state, so any write through it resets the run to Initialize",
-            _ => {
-                "has no beforeStageTasks or maxConcurrency, so any write through it drops them, approval gates included"
-            }
-        };
-        let message = format!("{LEGACY_VERSION} {loss}. Use apiVersion {}/v1", kind.group());
-        return Err(Finding::new(Rule::LegacyVersion, "apiVersion", message));
+    if is_write {
+        decode::refuse_legacy(kind, request.client_version())?;
     }
     Ok(match (kind, request.sub_resource.as_str()) {
         (Kind::Placement, "") => change(request)?.map(Subject::Placement),
@@ -108,23 +99,5 @@ fn raw_part(object: &RawValue, part: Part) -> Option<&str> {
 
 fn typed<T: DeserializeOwned>(raw: Option<&RawValue>, name: &str) -> Result<T, Finding> {
     let raw = raw.ok_or_else(|| Finding::new(Rule::Undecodable, name, "the review has none"))?.get();
-    // Tracking the path is slow, so it is done only once decoding has failed.
-    serde_json::from_str(raw).or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(raw))
-            .map_err(|error| undecodable(&error, name))
-    })
-}
-
-fn undecodable(error: &serde_path_to_error::Error<serde_json::Error>, name: &str) -> Finding {
-    let text = error.inner().to_string();
-    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
-    let missing = cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
-    let parent = (error.path().iter().next().is_some()).then(|| error.path().to_string());
-    let field = match (parent, missing) {
-        (Some(parent), Some(missing)) => format!("{parent}.{missing}"),
-        (None, Some(missing)) => missing.to_owned(),
-        (parent, None) => parent.unwrap_or_else(|| name.to_owned()),
-    };
-    let message = if missing.is_some() { "this field is required".to_owned() } else { one_line(cause, 300) };
-    Finding::new(Rule::Undecodable, one_line(&field, 300), message)
+    decode::text(raw, name)
 }

@@ -6,6 +6,7 @@ mod body;
 mod chart;
 pub mod connections;
 mod decode;
+pub mod inspect;
 #[cfg(test)]
 mod mangled;
 mod metrics;
@@ -14,6 +15,7 @@ pub mod registration;
 mod report;
 mod review;
 pub mod server;
+mod service;
 pub mod tls;
 pub mod trust;
 

@@ -1,4 +1,4 @@
-//! The TLS listener and its two routes.
+//! The TLS listener and its routes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,10 +19,11 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::Admission;
-use super::body::Bodies;
+use super::body::{Bodies, Failure};
 use super::connections::{Activity, Connections, Slot};
 use super::registration::{MUTATE_PATH, VALIDATE_PATH};
 use super::review::Request;
+use super::service::{CHECK_PATH, Service};
 
 /// For the handshake and the headers of the first review together.
 const FIRST_REQUEST_DEADLINE: Duration = Duration::from_secs(5);
@@ -41,12 +42,12 @@ pub struct Server {
     pub closing: CancellationToken,
 }
 
-type Shared = Arc<(Server, Bodies)>;
+type Shared = Arc<(Server, Bodies, Service)>;
 
 impl Server {
     /// Returns once the reviews in flight at closing are answered.
     pub async fn serve(self, listener: TcpListener) {
-        let shared: Shared = Arc::new((self, Bodies::default()));
+        let shared: Shared = Arc::new((self, Bodies::default(), Service::default()));
         let router = Router::new()
             .route(
                 VALIDATE_PATH,
@@ -56,6 +57,7 @@ impl Server {
                 MUTATE_PATH,
                 post(|state, slot, query, body| respond(Hook::Mutate, state, slot, query, body)),
             )
+            .route(CHECK_PATH, post(check))
             .with_state(Arc::clone(&shared));
         let (connections, graceful) = (Connections::up_to(MOST_CONNECTIONS), GracefulShutdown::new());
         while let Some((socket, slot)) =
@@ -110,7 +112,7 @@ async fn respond(
     RawQuery(query): RawQuery,
     body: Body,
 ) -> Response {
-    let (server, bodies) = &*shared;
+    let (server, bodies, _) = &*shared;
     let deadline = Instant::now() + time_allowed(query.as_deref());
     slot.set(Activity::Receiving);
     let outcome = match bodies.read(body).await {
@@ -120,15 +122,22 @@ async fn respond(
                 .await
                 .map_err(|fault| (StatusCode::BAD_REQUEST, "malformed", fault))
         }
-        Err(refusal) => {
-            let (code, label, explanation) = refusal.parts();
-            Err((code, label, explanation.to_owned()))
-        }
+        Err(refusal) => Err(refusal.into()),
     };
+    answer(server, &slot, outcome)
+}
+
+async fn check(State(shared): State<Shared>, Extension(slot): Extension<Arc<Slot>>, body: Body) -> Response {
+    let (server, _, service) = &*shared;
+    slot.set(Activity::Receiving);
+    answer(server, &slot, service.check(body, &server.admission.settings).await)
+}
+
+fn answer(server: &Server, slot: &Slot, outcome: Result<Vec<u8>, Failure>) -> Response {
     slot.set(Activity::Idle);
     let closes = outcome.is_err() || server.leaving.is_cancelled();
     let mut response = match outcome {
-        Ok(review) => ([(header::CONTENT_TYPE, "application/json")], review).into_response(),
+        Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
         Err((code, label, explanation)) => {
             server.admission.metrics.count_refusal(label);
             (code, explanation).into_response()

@@ -7,5 +7,6 @@ mod release;
 mod rolling;
 mod sandbox;
 mod serve;
+mod service;
 mod staged;
 mod support;

@@ -19,6 +19,7 @@ use rustls::sign::CertifiedKey;
 use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
+pub use configurations::read as read_configuration;
 pub use files::Files;
 pub use keeper::{Keeper, Source};
 pub use material::Policy;

@@ -1,0 +1,24 @@
+//! Which controllers have written a run's status. The API server keeps, for each field manager, when it last did.
+
+use jiff::Timestamp;
+
+use super::keys::FIELD_MANAGER;
+use super::run::Run;
+
+impl Run {
+    fn status_writes(&self) -> impl Iterator<Item = (&str, Timestamp)> {
+        let writers = self.metadata.managed_fields.iter().filter(|writer| writer.subresource == "status");
+        writers.filter_map(|writer| Some((writer.manager.as_str(), writer.time?)))
+    }
+
+    /// People with kubectl are no rivals.
+    pub fn last_rival_write(&self) -> Option<(&str, Timestamp)> {
+        self.status_writes()
+            .filter(|(manager, _)| *manager != FIELD_MANAGER && !manager.starts_with("kubectl"))
+            .max_by_key(|(_, time)| *time)
+    }
+
+    pub fn last_own_write(&self) -> Option<Timestamp> {
+        self.status_writes().filter(|(manager, _)| *manager == FIELD_MANAGER).map(|(_, time)| time).max()
+    }
+}

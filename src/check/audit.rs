@@ -1,0 +1,138 @@
+//! What is already wrong among a hub's stored objects.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::report::{Severity, graded};
+use super::world::{Inventory, World};
+use super::write;
+use crate::api::approval::{APPROVED, Approval};
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::api::run::Run;
+use crate::api::text::quoted;
+use crate::fleet::Fleet;
+use crate::rules::{self, Change, Finding, Rule, Settings, Subject, commands};
+
+pub const ONE_CONTROLLER: &str =
+    "Start the hub agent with --enable-staged-update-run-apis=false, or fleetgate without --loops staged.";
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Topic {
+    Objects,
+    Conflicts,
+    Approvals,
+    Controllers,
+    HubAgent,
+    Registration,
+    Reachability,
+    Certificate,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    #[serde(skip)]
+    pub topic: Topic,
+    pub severity: Severity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<&'static str>,
+    pub object: String,
+    pub message: String,
+    pub fix: String,
+}
+
+impl Topic {
+    pub fn problem(self, severity: Severity, object: &str, message: impl Into<String>, fix: impl Into<String>) -> Problem {
+        Problem { topic: self, severity, rule: None, object: object.into(), message: message.into(), fix: fix.into() }
+    }
+}
+
+pub fn stored_objects(hub: &Inventory, settings: &Settings) -> Vec<Problem> {
+    let (mut world, mut problems) = (World::serving(hub.catalog.clone(), &[]), Vec::new());
+    for (kind, key, object) in hub.values() {
+        problems.extend(world.add(kind, &key, &object).err().into_iter().flat_map(|fault| broken(kind, &key, [fault], settings)));
+    }
+    for (kind, key, object) in hub.values() {
+        problems.extend(audit(kind, &key, object, &world, settings).into_iter().flatten());
+    }
+    problems
+}
+
+fn title(kind: Kind, key: &Key) -> String {
+    format!("{} {key}", kind.name(key.scope()))
+}
+
+fn audit(kind: Kind, key: &Key, mut object: Value, world: &World, settings: &Settings) -> Option<Vec<Problem>> {
+    // Judged as new, a placement or cluster also shows the faults that only a create is refused for.
+    let old = (!matches!(kind, Kind::Placement | Kind::MemberCluster)).then(|| write::before_standing(kind, &object));
+    let stored = write::subject(kind, Some(&object), &object).ok()??;
+    let fleet = world.fleet_of(&stored);
+    let context = world.context(settings, &fleet);
+    let subject = write::admitted(kind, old.as_ref(), &mut object, context).ok()??;
+    let mut findings: Vec<_> = graded(rules::judge(&subject, context)).map(|(_, finding)| finding).collect();
+    // Whether the rolling loop is on is the server's to know, and a release under way needs no advance notice.
+    findings.retain(|finding| {
+        !matches!(finding.rule, Rule::RollingLoopOff | Rule::RunStaleContent | Rule::RunRollback | Rule::RunEmptiesClusters)
+    });
+    let mut problems = Vec::new();
+    match stored {
+        Subject::Run(change) if !change.latest().is_open() => return None,
+        Subject::Run(change) => {
+            let run = change.latest();
+            // One conflict is reported once, on the run that came later.
+            let age = |run: &Run| (run.metadata.creation_timestamp, run.metadata.name.clone());
+            if fleet.active_runs().all(|other| age(run) <= age(other)) {
+                findings.retain(|finding| finding.rule != Rule::RunConflict);
+            }
+            problems.extend(two_controllers(run));
+        }
+        Subject::Approval(change) => {
+            let request = change.latest();
+            problems.extend(orphaned(request, &fleet));
+            let unchanged = Subject::ApprovalStatus(Change::Update { old: request.clone(), new: request.clone() });
+            findings.extend(graded(rules::judge(&unchanged, context)).map(|(_, finding)| finding));
+            findings.retain(|_| !request.metadata.is_deleting());
+        }
+        _ => {}
+    }
+    problems.extend(broken(kind, key, findings, settings));
+    Some(problems)
+}
+
+/// That a fault is already stored excuses a write, but not the object.
+fn broken(kind: Kind, key: &Key, findings: impl IntoIterator<Item = Finding>, settings: &Settings) -> Vec<Problem> {
+    let unexcused = findings.into_iter().map(|finding| Finding { excused: finding.rule.is_not_there_yet(), ..finding });
+    let problem = |(severity, finding): (Severity, Finding)| {
+        let topic = match finding.rule {
+            Rule::RunConflict => Topic::Conflicts,
+            _ if kind == Kind::Approval => Topic::Approvals,
+            _ => Topic::Objects,
+        };
+        let message = format!("{}: {}", finding.field, finding.message);
+        Problem { rule: Some(finding.rule.id()), ..topic.problem(severity, &title(kind, key), message, finding.rule.entry().remedy) }
+    };
+    graded(settings.verdict(unexcused)).map(problem).collect()
+}
+
+fn orphaned(request: &Approval, fleet: &Fleet) -> Option<Problem> {
+    let fate = match fleet.runs.get(&request.spec.run) {
+        _ if !request.status.conditions.is_true(APPROVED) || request.metadata.is_deleting() => return None,
+        None => "does not exist, and a new run of that name would pass this gate unasked",
+        Some(run) if run.is_finished() && !request.is_accepted() => "has ended without accepting it",
+        Some(_) => return None,
+    };
+    let key = request.metadata.key();
+    let message = format!("the request is approved, but run {} {fate}", quoted(&request.spec.run));
+    Some(Topic::Approvals.problem(Severity::Warning, &title(Kind::Approval, &key), message, commands::delete(Kind::Approval, &key)))
+}
+
+/// A run that another controller wrote before fleetgate did was handed over, not fought over.
+fn two_controllers(run: &Run) -> Option<Problem> {
+    let ((rival, theirs), ours) = run.last_rival_write().zip(run.last_own_write())?;
+    (theirs >= ours).then(|| {
+        let message = format!("fleetgate wrote this run's status at {ours}, and {} at {theirs}", quoted(rival));
+        let fix = format!("{ONE_CONTROLLER} If the run was handed over on purpose, nothing.");
+        Topic::Controllers.problem(Severity::Warning, &title(Kind::Run, &run.metadata.key()), message, fix)
+    })
+}

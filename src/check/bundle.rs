@@ -1,0 +1,151 @@
+//! The inputs of one check, sorted into fleet objects, CRDs, and what is skipped or unusable.
+
+use serde_json::{Value, json};
+
+use super::identity::{self, Identity};
+use super::kinds;
+use super::node::{Data, Node};
+use super::report::{Note, Place};
+use super::source::Source;
+use super::yaml::{self, Budget};
+use crate::api::catalog::ServedKind;
+use crate::api::kind::{Kind, Scope};
+use crate::api::meta::Key;
+use crate::rules::Finding;
+
+/// Stands for a namespace that only the apply will choose. No real one can have this name.
+const UNKNOWN_NAMESPACE: &str = "NAMESPACE";
+
+pub struct Bundle {
+    namespace: String,
+    budget: Budget,
+    pub(super) sources: Vec<Source>,
+    pub(super) documents: Vec<Document>,
+    /// Documents that were meant to be fleet objects, and are not.
+    pub(super) strays: Vec<(Place, Finding)>,
+    pub(super) custom_kinds: Vec<ServedKind>,
+    pub(super) files: usize,
+    pub(super) crds: usize,
+    pub(super) skipped: usize,
+    pub(super) unusable: Vec<Note>,
+}
+
+pub(super) struct Document {
+    pub source: usize,
+    pub node: Node,
+    pub identity: Identity,
+    pub key: Key,
+}
+
+impl Bundle {
+    /// `namespace` is for namespaced objects that name none.
+    pub fn new(namespace: Option<&str>, most_values: usize) -> Self {
+        Self {
+            namespace: namespace.unwrap_or(UNKNOWN_NAMESPACE).to_owned(),
+            budget: Budget { limit: most_values, used: 0 },
+            sources: Vec::new(),
+            documents: Vec::new(),
+            strays: Vec::new(),
+            custom_kinds: Vec::new(),
+            files: 0,
+            crds: 0,
+            skipped: 0,
+            unusable: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, name: &str, bytes: &[u8]) {
+        let source = match Source::decode(name, bytes) {
+            Ok(source) => source,
+            Err(fault) => return self.add_unusable(name, fault),
+        };
+        let mut budget = Budget { ..self.budget };
+        if let Err(fault) = yaml::read(&source.text, &mut budget, |node| self.sort(node, &source)) {
+            let place = source.place(&fault.span);
+            let is_template = place.excerpt.as_ref().is_some_and(|excerpt| excerpt.line().contains("{{"));
+            let hint = if is_template { ". If this is a template, check its output: helm template CHART | fleetgate check -" } else { "" };
+            self.unusable.push(Note::new(place, fault.message + hint));
+        }
+        (self.budget, self.files) = (budget, self.files + 1);
+        self.sources.push(source);
+    }
+
+    pub fn add_unusable(&mut self, name: &str, fault: String) {
+        self.files += 1;
+        self.unusable.push(Note::new(Place::whole(name), fault));
+    }
+
+    pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
+        self.documents.iter().filter(move |document| document.identity.kind == kind).map(|document| &document.key)
+    }
+
+    /// What a manifest must say to land in the namespace of `key`.
+    pub fn known_namespace<'a>(&self, key: &'a Key) -> Option<&'a str> {
+        key.namespace.as_deref().filter(|namespace| *namespace != self.namespace)
+    }
+
+    /// The namespaces that the objects are in, with `None` for the cluster scope.
+    pub fn namespaces(&self) -> impl Iterator<Item = Option<&str>> {
+        self.documents.iter().map(|document| document.key.namespace.as_deref())
+    }
+
+    fn sort(&mut self, node: Node, source: &Source) {
+        let list = node.get("items").filter(|_| node.text(&["kind"]).ends_with("List")).unwrap_or(&node);
+        if let Data::List(items) = &list.data {
+            return items.iter().for_each(|item| self.sort(item.clone(), source));
+        }
+        match identity::of(&node) {
+            Ok(Some(identity)) => {
+                let key = self.key_of(&node, identity.scope);
+                self.documents.push(Document { source: self.sources.len(), node, identity, key });
+            }
+            Ok(None) if node.text(&["kind"]) == "CustomResourceDefinition" => {
+                self.custom_kinds.extend(kinds::defined_by(&node));
+                self.crds += 1;
+            }
+            Ok(None) => self.skipped += usize::from(!node.is_null()),
+            Err(finding) => self.strays.push((source.place(&node.locate(&finding.field)), finding)),
+        }
+    }
+
+    /// A namespace on a cluster-scoped object, which kustomize adds, is ignored as the API server ignores it.
+    fn key_of(&self, node: &Node, scope: Scope) -> Key {
+        let field = |name| Some(node.text(&["metadata", name])).filter(|text| !text.is_empty());
+        let generated = |prefix: &str| format!("{prefix:.58}{:05x}", self.documents.len());
+        Key {
+            namespace: (scope == Scope::Namespaced).then(|| field("namespace").unwrap_or(&self.namespace).into()),
+            name: field("name").map(Into::into).or_else(|| field("generateName").map(generated)).unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn place(&self, document: &Document, field: &str) -> Place {
+        self.sources[document.source].place(&document.node.locate(field))
+    }
+}
+
+impl Document {
+    pub fn title(&self) -> String {
+        format!("{} {}", self.identity.kind.name(self.identity.scope), self.key)
+    }
+
+    /// The parts that an apply can change.
+    pub fn content(&self) -> Value {
+        let metadata = |name| self.node.get("metadata")?.get(name).map(Node::to_value);
+        json!({
+            "metadata": {
+                "name": self.key.name,
+                "namespace": self.key.namespace,
+                "labels": metadata("labels").unwrap_or_else(|| json!({})),
+                "annotations": metadata("annotations").unwrap_or_else(|| json!({})),
+            },
+            "spec": self.node.get("spec").map_or_else(|| json!({}), Node::to_value),
+        })
+    }
+
+    /// The whole object, as an export from a hub has it.
+    pub fn whole(&self) -> Value {
+        let mut whole = self.node.to_value();
+        json_patch::merge(&mut whole, &self.content());
+        whole
+    }
+}

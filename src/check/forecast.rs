@@ -1,0 +1,67 @@
+//! The schedule of a placement that the scheduler has not seen, where it follows from the clusters alone.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::api::binding::{Binding, BindingState};
+use crate::api::condition::{Stamp, Truth};
+use crate::api::keys;
+use crate::api::policy::PlacementType;
+use crate::api::snapshot::{PolicySnapshot, SCHEDULED};
+use crate::fleet::Fleet;
+
+/// The clusters that the placement's policy could select; all of them if the placement is unknown.
+pub fn eligible(fleet: &Fleet) -> BTreeSet<&str> {
+    let policy = fleet.placement().map(|placement| placement.spec.policy.clone().unwrap_or_default());
+    let admitted = fleet.clusters.iter().filter(|cluster| {
+        !cluster.metadata.is_deleting() && policy.as_ref().is_none_or(|policy| policy.admits(cluster))
+    });
+    admitted.map(|cluster| cluster.metadata.name.as_str()).collect()
+}
+
+/// The fleet once the policy is scheduled. `None` if that takes a choice, or properties that members report.
+pub fn from_policy(fleet: &Fleet) -> Option<Fleet> {
+    let policy = fleet.placement()?.spec.policy.clone().unwrap_or_default();
+    let reads_properties = policy.required_terms().iter().any(|term| term.property_selector.is_some());
+    (policy.placement_type != PlacementType::PickN && !reads_properties).then(|| scheduled(fleet, &eligible(fleet)))
+}
+
+/// The fleet as its bindings show it, as far as their clusters are known.
+pub fn from_bindings(fleet: &Fleet) -> Fleet {
+    let selected = fleet.selected_bindings().into_keys().filter(|name| fleet.clusters.get(name).is_some());
+    let mut known = scheduled(fleet, &selected.collect());
+    for binding in fleet.bindings.iter() {
+        let cluster = &binding.spec.target_cluster;
+        if binding.is_selected() && fleet.clusters.get(cluster).is_none() {
+            known.bindings.remove(&binding.metadata.name);
+        }
+    }
+    known
+}
+
+/// Writes what the scheduler would, so that the planner needs no second way in.
+fn scheduled(fleet: &Fleet, selected: &BTreeSet<&str>) -> Fleet {
+    let mut snapshot = PolicySnapshot::default();
+    snapshot.metadata.labels = [(keys::IS_LATEST_SNAPSHOT, "true"), (keys::POLICY_INDEX, "0")]
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .into();
+    let stamp = Stamp { generation: 0, now: Timestamp::UNIX_EPOCH };
+    snapshot.status.conditions.set(stamp.condition(SCHEDULED, Truth::True, "Forecast", ""));
+
+    let (mut bindings, mut unbound) = (Vec::new(), selected.clone());
+    for mut binding in fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting()).cloned() {
+        let is_kept = unbound.remove(binding.spec.target_cluster.as_str());
+        binding.spec.state = if is_kept { BindingState::Bound } else { BindingState::Unscheduled };
+        binding.spec.scheduling_policy_snapshot_name.clone_from(&snapshot.metadata.name);
+        bindings.push(binding);
+    }
+    bindings.extend(unbound.into_iter().map(|cluster| {
+        let mut binding = Binding::default();
+        (binding.metadata.name, binding.spec.target_cluster) = (format!("forecast/{cluster}"), cluster.to_owned());
+        binding
+    }));
+    let mut scheduled = fleet.clone();
+    (scheduled.policy_snapshots, scheduled.bindings) = ([snapshot].into_iter().collect(), bindings.into_iter().collect());
+    scheduled
+}

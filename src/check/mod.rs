@@ -1,0 +1,24 @@
+//! The rules and the planner, applied to manifests or to what a hub has stored. No I/O and no clock.
+
+mod apply;
+pub mod audit;
+mod bundle;
+mod forecast;
+mod identity;
+mod kinds;
+mod node;
+mod offline;
+pub mod preview;
+pub mod report;
+mod review;
+mod scalar;
+mod shape;
+mod source;
+mod world;
+mod write;
+mod yaml;
+
+pub use bundle::Bundle;
+pub use review::Review;
+pub use source::MOST_BYTES;
+pub use world::Inventory;

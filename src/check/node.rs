@@ -1,0 +1,130 @@
+//! A parsed document that remembers where each part was written.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+/// Cloning shares the children, so that an alias costs nothing until it is expanded.
+#[derive(Clone)]
+pub struct Node {
+    pub span: Range<usize>,
+    pub data: Data,
+}
+
+#[derive(Clone)]
+pub enum Data {
+    Scalar(Value),
+    List(Rc<[Node]>),
+    /// In key order, each key once.
+    Map(Rc<[Entry]>),
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub key: String,
+    pub key_span: Range<usize>,
+    pub value: Node,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Written,
+    /// Written more than once; this is the last.
+    Repeated,
+    Merged,
+}
+
+impl Data {
+    /// Of several entries with one key, the last counts, as it does for kubectl.
+    pub fn map(mut entries: Vec<Entry>) -> Self {
+        entries.reverse();
+        entries.sort_by(|a, b| a.key.cmp(&b.key));
+        entries.dedup_by(|earlier, kept| {
+            let is_same = earlier.key == kept.key;
+            if is_same && earlier.origin == Origin::Written && kept.origin == Origin::Written {
+                kept.origin = Origin::Repeated;
+            }
+            is_same
+        });
+        Self::Map(entries.into())
+    }
+}
+
+impl Node {
+    pub fn entries(&self) -> &[Entry] {
+        if let Data::Map(entries) = &self.data { entries } else { &[] }
+    }
+
+    pub fn items(&self) -> &[Self] {
+        if let Data::List(items) = &self.data { items } else { &[] }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.data, Data::Scalar(Value::Null))
+    }
+
+    fn entry(&self, key: &str) -> Option<&Entry> {
+        let entries = self.entries();
+        entries.get(entries.binary_search_by(|entry| entry.key.as_str().cmp(key)).ok()?)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.entry(key).map(|entry| &entry.value).filter(|value| !value.is_null())
+    }
+
+    /// The string at this path; empty if there is none.
+    pub fn text(&self, path: &[&str]) -> &str {
+        match path.iter().try_fold(self, |node, key| node.get(key)).map(|node| &node.data) {
+            Some(Data::Scalar(Value::String(text))) => text,
+            _ => "",
+        }
+    }
+
+    /// Without null fields, which the API server drops.
+    pub fn to_value(&self) -> Value {
+        match &self.data {
+            Data::Scalar(value) => value.clone(),
+            Data::List(items) => items.iter().map(Self::to_value).collect(),
+            Data::Map(entries) => {
+                let set = entries.iter().filter(|entry| !entry.value.is_null());
+                set.map(|entry| (entry.key.clone(), entry.value.to_value())).collect()
+            }
+        }
+    }
+
+    /// Where a finding's field is written, or the nearest parent that is.
+    pub fn locate(&self, field: &str) -> Range<usize> {
+        let (mut node, mut rest, mut span) = (self, field, self.head());
+        while let Some((step, after)) = first_step(rest) {
+            (node, span) = match (node.entry(step), step.parse().ok().and_then(|at: usize| node.items().get(at))) {
+                (Some(entry), _) => (&entry.value, entry.span()),
+                (_, Some(item)) => (item, item.head()),
+                _ => break,
+            };
+            rest = after;
+        }
+        span
+    }
+
+    fn head(&self) -> Range<usize> {
+        self.span.start..if matches!(self.data, Data::Scalar(_)) { self.span.end } else { usize::MAX }
+    }
+}
+
+impl Entry {
+    fn span(&self) -> Range<usize> {
+        let has_value = matches!(self.value.data, Data::Scalar(_)) && !self.value.is_null();
+        self.key_span.start..self.key_span.end.max(if has_value { self.value.span.end } else { 0 })
+    }
+}
+
+/// Splits `.name` or `[name]` off the front of a field path.
+fn first_step(path: &str) -> Option<(&str, &str)> {
+    if let Some(bracketed) = path.strip_prefix('[') {
+        return bracketed.split_once(']');
+    }
+    let path = path.strip_prefix('.').unwrap_or(path);
+    (!path.is_empty()).then(|| path.split_at(path.find(['.', '[']).unwrap_or(path.len())))
+}

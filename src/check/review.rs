@@ -1,0 +1,269 @@
+//! Judges a bundle as a set: every manifest is first mutated and put into the world, and then judged against it.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::bundle::{Bundle, Document};
+use super::offline::{self, Unknown};
+use super::preview::{self, Preview};
+use super::report::{Note, Report};
+use super::shape::Shapes;
+use super::world::{Inventory, World};
+use super::{apply, forecast, kinds, write};
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::api::policy::Policy;
+use crate::api::run::Run;
+use crate::api::text::quoted;
+use crate::fleet::{Fleet, Named};
+use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, decode};
+
+/// Each active run is compared with the others on its placement. Past this many, more rivals prove nothing new.
+const MOST_RIVALS: usize = 16;
+
+pub struct Review<'a> {
+    bundle: &'a Bundle,
+    settings: &'a Settings,
+    is_live: bool,
+    world: World,
+    writes: Vec<(&'a Document, Subject)>,
+    active_runs: HashMap<Key, usize>,
+    /// Placements that the files create, or give another policy.
+    rescheduled: HashSet<Key>,
+    report: Report,
+}
+
+impl<'a> Review<'a> {
+    /// With a hub's inventory, the manifests are changes to it.
+    pub fn new(bundle: &'a Bundle, settings: &'a Settings, hub: Option<&Inventory>) -> Self {
+        let catalog = hub.map_or_else(kinds::built_in, |hub| hub.catalog.clone());
+        let mut review = Self {
+            bundle,
+            settings,
+            is_live: hub.is_some(),
+            world: World::serving(catalog, &bundle.custom_kinds),
+            writes: Vec::new(),
+            active_runs: HashMap::new(),
+            rescheduled: HashSet::new(),
+            report: Report { unusable: bundle.unusable.clone(), ..Report::default() },
+        };
+        let summary = &mut review.report.summary;
+        (summary.files, summary.checked) = (bundle.files, bundle.strays.len());
+        (summary.context, summary.skipped) = (bundle.crds, bundle.skipped);
+        for (place, finding) in &bundle.strays {
+            review.report.add(settings.verdict([finding.clone()]), None, |_| place.clone());
+        }
+        let stored = hub.map(|hub| review.take_in(hub)).unwrap_or_default();
+        let (mut shapes, mut first) = (Shapes::default(), HashMap::new());
+        for document in &bundle.documents {
+            let id = (document.identity.kind, document.key.clone());
+            let (old, mut faults) = (stored.get(&id), Vec::new());
+            if is_context(id.0) {
+                faults.extend(review.add_context(document).err());
+            } else {
+                match first.entry(id) {
+                    Entry::Occupied(first) if !document.key.name.is_empty() => {
+                        let Some(fault) = review.duplicate(document, *first.get()) else { continue };
+                        faults.push(fault);
+                    }
+                    entry => drop(entry.or_insert(document)),
+                }
+                faults.extend(review.add_write(document, old, &mut shapes));
+            }
+            review.note(document, settings.verdict(faults), Vec::new());
+        }
+        review
+    }
+
+    /// Returns the stored objects that the files change.
+    fn take_in(&mut self, hub: &Inventory) -> HashMap<(Kind, Key), Value> {
+        let changed: HashSet<_> = self.bundle.documents.iter().map(|document| (document.identity.kind, &document.key)).collect();
+        let mut stored = HashMap::new();
+        for (kind, key, object) in hub.values() {
+            // As in the webhook's cache, an unreadable object is left out. `doctor` reports it.
+            let _ = self.world.add(kind, &key, &object);
+            if changed.contains(&(kind, &key)) {
+                stored.insert((kind, key), object);
+            }
+        }
+        stored
+    }
+
+    /// A hub has the real thing, so copies of what its controllers write count only offline.
+    fn add_context(&mut self, document: &Document) -> Result<(), Finding> {
+        if self.is_live {
+            self.report.summary.skipped += 1;
+            return Ok(());
+        }
+        self.report.summary.context += 1;
+        self.world.add(document.identity.kind, &document.key, &document.whole())
+    }
+
+    fn duplicate(&self, document: &Document, first: &Document) -> Option<Finding> {
+        (document.content() != first.content()).then(|| {
+            let other = quoted(&self.bundle.place(first, "metadata.name").to_string());
+            let message = format!("this object is also at {other}, with other content. Keep one");
+            Finding::new(Rule::ObjectDuplicate, "metadata.name", message)
+        })
+    }
+
+    fn add_write(&mut self, document: &'a Document, stored: Option<&Value>, shapes: &mut Shapes) -> Vec<Finding> {
+        self.report.summary.checked += 1;
+        let kind = document.identity.kind;
+        let mut faults = match document.identity.legacy_fault() {
+            Some(legacy) => vec![legacy],
+            None => shapes.check(document, &self.bundle.sources[document.source].text),
+        };
+        let is_malformed = faults.iter().any(|fault| fault.rule == Rule::Undecodable && !fault.excused);
+        let (old, mut new) = match stored {
+            Some(stored) => (Some(stored.clone()), apply::onto(stored, &document.content())),
+            None => match exported(document).filter(|_| !self.is_live) {
+                Some(export) => (Some(write::before_standing(kind, &export)), export),
+                None => (None, document.content()),
+            },
+        };
+        let fleet = self.world.fleet(&document.key);
+        match write::admitted(kind, old.as_ref(), &mut new, self.world.context(self.settings, &fleet)) {
+            Ok(Some(subject)) if document.node.get("spec").is_some() || !is_malformed => {
+                drop(fleet);
+                if self.track(&subject) {
+                    faults.extend(self.world.add(kind, &document.key, &new).err());
+                }
+                self.writes.push((document, subject));
+            }
+            Err(fault) if !is_malformed => faults.push(fault),
+            _ => {}
+        }
+        faults
+    }
+
+    /// Returns whether the other manifests need to see this one.
+    fn track(&mut self, subject: &Subject) -> bool {
+        match (subject, subject.placement_key()) {
+            (Subject::Run(change), Some(placement)) if change.latest().is_active() => {
+                let count = self.active_runs.entry(placement).or_default();
+                *count += 1;
+                return *count <= MOST_RIVALS;
+            }
+            (Subject::Placement(change), Some(placement)) => {
+                let policy = |policy: &Option<Policy>| policy.as_ref().map(Policy::canonical);
+                if change.old().is_none_or(|old| policy(&old.spec.policy) != policy(&change.latest().spec.policy)) {
+                    self.rescheduled.insert(placement);
+                }
+            }
+            _ => {}
+        }
+        true
+    }
+
+    fn note(&mut self, document: &Document, verdict: Verdict, unknown: Vec<Unknown>) {
+        let (title, place) = (document.title(), |field: &str| self.bundle.place(document, field));
+        self.report.add(verdict, Some(&title), place);
+        self.report.unchecked.extend(unknown.into_iter().map(|(field, message)| {
+            let note = Note::new(place(&field), message);
+            Note { object: Some(title.clone()), field: Some(field), ..note }
+        }));
+    }
+
+    /// `None` if `may_go_on`, which is asked before each manifest, said no.
+    pub fn finish_while(mut self, may_go_on: impl Fn(&Report) -> bool) -> Option<Report> {
+        let busy = if self.is_live { self.world.busy_fleets() } else { Vec::new() };
+        for (document, subject) in std::mem::take(&mut self.writes) {
+            may_go_on(&self.report).then(|| self.judge(document, &subject, &busy))?;
+        }
+        Some(self.report.concluded())
+    }
+
+    pub fn finish(self) -> Report {
+        self.finish_while(|_| true).unwrap_or_default()
+    }
+
+    /// The runs among the manifests that have no plan yet.
+    pub fn unplanned_runs(&self) -> impl Iterator<Item = &Key> {
+        let is_unplanned = |run: &Run| run.is_open() && !run.is_initialized();
+        self.writes.iter().filter_map(move |(document, subject)| {
+            matches!(subject, Subject::Run(change) if is_unplanned(change.latest())).then_some(&document.key)
+        })
+    }
+
+    /// What one run would do, and the report on it and on any malformed manifest.
+    pub fn preview(mut self, run: &Key) -> (Option<Preview>, Report) {
+        let mut preview = None;
+        for (document, subject) in std::mem::take(&mut self.writes) {
+            if let Subject::Run(change) = &subject
+                && document.key == *run
+            {
+                let knows_content = self.is_live || !self.world.fleet_of(&subject).bindings.is_empty();
+                preview = preview::of(change.latest(), &self.fleet_of(&subject), knows_content);
+                self.judge(document, &subject, &[]);
+            }
+        }
+        (preview, self.report.concluded())
+    }
+
+    fn fleet_of(&self, subject: &Subject) -> Fleet {
+        let mut fleet = self.world.fleet_of(subject);
+        match subject {
+            Subject::Run(change) if !self.is_live => offline::fleet_for(change.latest(), fleet),
+            Subject::Run(change) if self.awaits_scheduler(change.latest(), &fleet) => {
+                fleet.policy_snapshots = Named::default();
+                forecast::from_policy(&fleet).unwrap_or(fleet)
+            }
+            // The rules take a create of a request that exists for a controller's retry.
+            Subject::Approval(Change::Create(_)) => {
+                fleet.approvals = Named::default();
+                fleet
+            }
+            _ => fleet,
+        }
+    }
+
+    fn awaits_scheduler(&self, run: &Run, fleet: &Fleet) -> bool {
+        self.rescheduled.contains(&fleet.key) && run.is_open() && !run.is_initialized()
+    }
+
+    fn judge(&mut self, document: &Document, subject: &Subject, busy_fleets: &[Fleet]) {
+        let fleet = self.fleet_of(subject);
+        let (verdict, unknown) = if self.is_live {
+            let mut verdict = rules::judge(subject, Context { busy_fleets, ..self.world.context(self.settings, &fleet) });
+            if matches!(subject, Subject::Run(change) if self.awaits_scheduler(change.latest(), &fleet)) {
+                self.warn_of_order(&fleet.key, &mut verdict);
+            }
+            (verdict, Vec::new())
+        } else {
+            offline::judge(subject, &fleet, &mut self.world, self.settings)
+        };
+        self.note(document, verdict, unknown);
+    }
+
+    /// Whether such a run is admitted depends on when it is applied.
+    fn warn_of_order(&self, placement: &Key, verdict: &mut Verdict) {
+        for findings in [&mut verdict.denials, &mut verdict.warnings] {
+            findings.retain(|finding| finding.rule != Rule::RunNotScheduled);
+        }
+        let then = if self.settings.staged_loop { "The run waits for that" } else { "Apply the run only after that" };
+        let message = format!("these manifests give placement {} a policy that the scheduler has yet to act on. {then}", quoted(&placement.name));
+        let warning = Finding { excused: true, ..Finding::new(Rule::RunNotScheduled, "spec.placementName", message) };
+        verdict.extend(self.settings.verdict([warning]));
+    }
+}
+
+fn is_context(kind: Kind) -> bool {
+    matches!(kind, Kind::Binding | Kind::PolicySnapshot | Kind::ResourceSnapshot)
+}
+
+/// The object with its status, if it is a record of what a hub already has.
+///
+/// Placements and strategies are exported in order to be edited, so they are always judged as new.
+fn exported(document: &Document) -> Option<Value> {
+    let has_uid = !document.node.text(&["metadata", "uid"]).is_empty();
+    match document.identity.kind {
+        Kind::Run => Some(document.whole()).filter(|whole| {
+            decode::value(whole).is_ok_and(|run: Run| has_uid || !run.status.conditions.is_empty())
+        }),
+        Kind::Approval | Kind::MemberCluster if has_uid => Some(document.whole()),
+        _ => None,
+    }
+}

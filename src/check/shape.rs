@@ -1,0 +1,193 @@
+//! What the API server's schema would refuse: unknown fields, wrong types, bad enums, malformed metadata.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::bundle::Document;
+use super::node::{Data, Entry, Node, Origin};
+use crate::api::kind::{Kind, STORAGE_VERSION};
+use crate::api::names::{self, QUALIFIED_SYNTAX, SEGMENT_SYNTAX, SUBDOMAIN_SYNTAX};
+use crate::api::schema::schemas;
+use crate::api::text::{did_you_mean, nearest, one_line, quoted};
+use crate::rules::{Finding, Rule};
+
+/// For each rule, so that unknown fields cannot crowd out a wrong type.
+const MOST_FINDINGS: usize = 100;
+
+#[derive(Default)]
+pub struct Shapes(HashMap<(Kind, &'static str), [Value; 2]>);
+
+impl Shapes {
+    /// `text` is the source that the document was read from.
+    pub fn check(&mut self, document: &Document, text: &str) -> Vec<Finding> {
+        let (kind, version) = (document.identity.kind, document.identity.version);
+        let [schema, fullest] =
+            self.0.entry((kind, version)).or_insert_with(|| [version, STORAGE_VERSION].map(|v| object(kind, v)));
+        let mut walk = Walk { text, found: Vec::new(), counts: HashMap::new() };
+        walk.node(&document.node, schema, fullest, "");
+        walk.metadata(document);
+        walk.found
+    }
+}
+
+/// The status is not looked at, because an apply does not write it.
+fn object(kind: Kind, version: &str) -> Value {
+    let (string, strings) = (json!({"type": "string"}), json!({"type": "object", "additionalProperties": {"type": "string"}}));
+    let metadata = json!({
+        "name": string, "generateName": string, "namespace": string, "labels": strings, "annotations": strings,
+        "finalizers": {"type": "array", "items": string},
+        "uid": {}, "resourceVersion": {}, "generation": {}, "selfLink": {}, "ownerReferences": {}, "managedFields": {},
+        "creationTimestamp": {}, "deletionTimestamp": {}, "deletionGracePeriodSeconds": {},
+    });
+    json!({
+        "type": "object",
+        // A name and labels are all that planning needs of a member cluster.
+        "required": if kind == Kind::MemberCluster { &[][..] } else { &["spec"] },
+        "properties": {
+            "apiVersion": {}, "kind": {}, "status": {},
+            "metadata": {"type": "object", "properties": metadata},
+            "spec": schemas(kind, version).0,
+        },
+    })
+}
+
+struct Walk<'a> {
+    text: &'a str,
+    found: Vec<Finding>,
+    counts: HashMap<(Rule, bool), usize>,
+}
+
+impl Walk<'_> {
+    fn push(&mut self, finding: Finding) {
+        let count = self.counts.entry((finding.rule, finding.excused)).or_default();
+        *count += 1;
+        self.found.extend((*count <= MOST_FINDINGS).then_some(finding));
+    }
+
+    fn refuse(&mut self, field: &str, message: impl Into<String>) {
+        self.push(Finding::new(Rule::Undecodable, field, message));
+    }
+
+    /// `fullest` is the same place in the schema of the version that has every field.
+    fn node(&mut self, node: &Node, schema: &Value, fullest: &Value, field: &str) {
+        let is_count = schema["x-kubernetes-int-or-string"] == true;
+        let wanted = match (schema["type"].as_str().unwrap_or_default(), &node.data) {
+            (_, Data::Scalar(value)) if is_count && (value.is_string() || value.is_i64()) => return,
+            _ if is_count => "a whole number or a percentage",
+            ("object", Data::Map(_)) => return self.map(node, schema, fullest, field),
+            ("array", Data::List(items)) => {
+                return items.iter().enumerate().for_each(|(at, item)| {
+                    self.node(item, &schema["items"], &fullest["items"], &format!("{field}[{at}]"))
+                });
+            }
+            ("string", Data::Scalar(Value::String(text))) => return self.choice(text, schema, field),
+            ("integer", Data::Scalar(value)) if value.is_i64() => return,
+            ("boolean", Data::Scalar(Value::Bool(_))) | ("", _) => return,
+            ("object", _) => "a mapping",
+            ("array", _) => "a list",
+            ("integer", _) => "a whole number",
+            ("boolean", _) => "true or false",
+            _ => "text",
+        };
+        self.refuse(field, self.mismatch(node, wanted, schema["type"] == "string"));
+    }
+
+    fn mismatch(&self, node: &Node, wanted: &str, wants_text: bool) -> String {
+        let found = match &node.data {
+            Data::Map(_) => "a mapping".into(),
+            Data::List(_) => "a list".into(),
+            Data::Scalar(Value::Null) => "empty".into(),
+            Data::Scalar(Value::String(text)) => {
+                let is_typed = text.parse::<i64>().is_ok() || text.parse::<bool>().is_ok();
+                format!("the text {}{}", quoted(text), if is_typed { ". Write it without quotes" } else { "" })
+            }
+            Data::Scalar(value) => {
+                let noun = if value.is_boolean() { "boolean" } else { "number" };
+                let written = self.text.get(node.span.clone()).filter(|written| !written.starts_with('*'));
+                let fix = format!(". Put it in quotes: {}", quoted(written.unwrap_or(&value.to_string())));
+                format!("the {noun} {value}{}", if wants_text { &fix } else { "" })
+            }
+        };
+        format!("this must be {wanted}, but is {found}")
+    }
+
+    fn choice(&mut self, text: &str, schema: &Value, field: &str) {
+        let choices: Vec<&str> = strings(&schema["enum"]).collect();
+        if !choices.is_empty() && !choices.contains(&text) {
+            let hint = did_you_mean(text, choices.iter().copied());
+            self.refuse(field, format!("{} is not one of {}{hint}", quoted(text), choices.join(", ")));
+        }
+    }
+
+    fn map(&mut self, node: &Node, schema: &Value, fullest: &Value, field: &str) {
+        for Entry { key, value, origin, .. } in node.entries() {
+            if *origin == Origin::Repeated {
+                let message = "this key is written twice. kubectl takes the last, and stricter tools refuse the file. Keep one";
+                self.push(Finding { excused: true, ..Finding::new(Rule::Undecodable, child(field, key), message) });
+            }
+            match schema["properties"].get(key).or(schema.get("additionalProperties")) {
+                Some(inner) if !value.is_null() => {
+                    self.node(value, inner, &fullest["properties"][key], &child(field, key))
+                }
+                None if schema["properties"].is_object() => {
+                    self.push(Finding::new(Rule::FieldUnknown, child(field, key), unknown(key, schema, fullest)))
+                }
+                _ => {}
+            }
+        }
+        for name in strings(&schema["required"]).filter(|name| node.get(name).is_none()) {
+            self.refuse(&child(field, name), "this field is required");
+        }
+    }
+
+    fn metadata(&mut self, document: &Document) {
+        let (name, namespace) = (&document.key.name, document.node.text(&["metadata", "namespace"]));
+        let metadata = |name| document.node.get("metadata")?.get(name);
+        if name.is_empty() && !self.found.iter().any(|finding| finding.field == "metadata.name") {
+            self.refuse("metadata.name", "this field is required");
+        } else if !name.is_empty() && !names::is_dns_subdomain(name) {
+            self.refuse("metadata.name", format!("{} is no object name. Use {SUBDOMAIN_SYNTAX}", quoted(name)));
+        }
+        if document.key.namespace.is_some() && !namespace.is_empty() && !names::is_dns_label(namespace) {
+            let message = format!("{} is no namespace. Use at most 63 lower-case letters, digits and dashes", quoted(namespace));
+            self.refuse("metadata.namespace", message);
+        }
+        for part in ["labels", "annotations"] {
+            for Entry { key, value, .. } in metadata(part).map_or(&[][..], Node::entries) {
+                let (field, is_label) = (child(&format!("metadata.{part}"), key), part == "labels");
+                if !names::is_qualified_name(&if is_label { key.clone() } else { key.to_lowercase() }) {
+                    self.refuse(&field, format!("{} is no key. Use {QUALIFIED_SYNTAX}", quoted(key)));
+                } else if is_label && !names::is_label_value(value.text(&[])) {
+                    self.refuse(&field, format!("{} is no label value. Use {SEGMENT_SYNTAX}", quoted(value.text(&[]))));
+                }
+            }
+        }
+    }
+}
+
+fn strings(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn child(parent: &str, key: &str) -> String {
+    let key = one_line(key, 320);
+    match parent {
+        _ if key.is_empty() || key.contains(['.', '[']) => format!("{parent}[{key}]"),
+        "" => key,
+        _ => format!("{parent}.{key}"),
+    }
+}
+
+fn unknown(key: &str, schema: &Value, fullest: &Value) -> String {
+    let fields = || schema["properties"].as_object().into_iter().flatten();
+    let names = || fields().map(|(name, _)| name.as_str());
+    let holder = fields().find(|(_, inner)| inner["properties"].get(key).is_some());
+    let advice = match (nearest(key, names()), holder) {
+        _ if fullest["properties"].get(key).is_some() => format!("Only apiVersion {STORAGE_VERSION} has it"),
+        (Some(near), _) => format!("Did you mean {}?", quoted(near)),
+        (None, Some((holder, _))) => format!("Indent it under {}", quoted(holder)),
+        (None, None) => format!("The fields here are {}", Vec::from_iter(names()).join(", ")),
+    };
+    format!("there is no field {}. {advice}", quoted(key))
+}

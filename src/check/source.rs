@@ -1,0 +1,118 @@
+//! One input as text, whatever encoding and line ends it was saved with, and positions in it.
+
+use std::ops::Range;
+
+use super::report::{Excerpt, Place};
+use crate::api::text::steers_display;
+
+pub const MOST_BYTES: usize = 64 << 20;
+/// How far apart landmarks are within a line, since a whole JSON export may be on one.
+const STRIDE: usize = 1024;
+/// In characters, on either side of the start of a span.
+const SHOWN: usize = 160;
+
+pub struct Source {
+    pub name: String,
+    pub text: String,
+    landmarks: Vec<Landmark>,
+}
+
+#[derive(Clone, Copy)]
+struct Landmark {
+    offset: usize,
+    line: usize,
+    column: usize,
+}
+
+impl Source {
+    pub fn decode(name: &str, bytes: &[u8]) -> Result<Self, String> {
+        if bytes.len() > MOST_BYTES {
+            return Err(format!("it is over the limit of {} MiB. Split it", MOST_BYTES >> 20));
+        }
+        // Files that were joined with `cat` have a byte order mark each.
+        let text = unicode(bytes)?.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
+        let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned();
+        if let Some((before, _)) = text.split_once('\0') {
+            return Err(not_text(before));
+        }
+        Ok(Self { name: name.to_owned(), landmarks: landmarks(&text), text })
+    }
+
+    pub fn place(&self, span: &Range<usize>) -> Place {
+        let start = self.text.floor_char_boundary(span.start);
+        let mark = self.landmarks[self.landmarks.partition_point(|mark| mark.offset <= start) - 1];
+        let column = mark.column + self.text[mark.offset..start].chars().count();
+        let (head, tail) = self.text.split_at(start);
+        let in_line = |c: &char| *c != '\n';
+        let before: Vec<char> = head.chars().rev().take_while(in_line).take(SHOWN).collect();
+        let after: String = tail.chars().take_while(in_line).take(SHOWN).collect();
+        let (marked, rest) = after.split_at(after.floor_char_boundary(span.end.saturating_sub(start)));
+        let excerpt = Excerpt {
+            before: visible(before.into_iter().rev()),
+            marked: visible(marked.chars()),
+            after: visible(rest.chars()),
+        };
+        Place { file: self.name.clone(), line: Some(mark.line), column: Some(column), excerpt: Some(excerpt) }
+    }
+}
+
+fn visible(chars: impl Iterator<Item = char>) -> String {
+    let shown = |c| match c {
+        '\t' => ' ',
+        _ if steers_display(c) => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    chars.map(shown).collect()
+}
+
+/// Without a byte order mark, the zero half of the first character gives UTF-16 away.
+fn unicode(bytes: &[u8]) -> Result<String, String> {
+    let unit: fn([u8; 2]) -> u16 = match bytes {
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
+        _ => {
+            let valid = |error: std::str::Utf8Error| String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
+            return str::from_utf8(bytes).map(str::to_owned).map_err(|error| not_text(&valid(error)));
+        }
+    };
+    let (pairs, odd) = bytes.as_chunks();
+    let mut text = String::new();
+    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(decoded.map_err(|_| not_text(&text))?);
+    }
+    if odd.is_empty() { Ok(text) } else { Err(not_text(&text)) }
+}
+
+fn not_text(valid: &str) -> String {
+    format!("line {} is not text in UTF-8 or UTF-16. Save the file as UTF-8", valid.matches('\n').count() + 1)
+}
+
+fn landmarks(text: &str) -> Vec<Landmark> {
+    let mut here = Landmark { offset: 0, line: 1, column: 1 };
+    let mut marks = vec![here];
+    for c in text.chars() {
+        here.offset += c.len_utf8();
+        (here.line, here.column) = if c == '\n' { (here.line + 1, 1) } else { (here.line, here.column + 1) };
+        marks.extend((here.column % STRIDE == 1).then_some(here));
+    }
+    marks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_count_characters_even_far_into_a_line() {
+        let source = Source::decode("f", format!("a\r\n{}x", "é".repeat(5000)).as_bytes()).unwrap();
+        let place = source.place(&(10_002..10_003));
+        assert_eq!((place.line, place.column), (Some(2), Some(5001)));
+        assert_eq!(place.excerpt.unwrap().marked, "x");
+    }
+
+    #[test]
+    fn another_encoding_is_refused_with_its_line() {
+        let fault = Source::decode("f", b"a: 1\n# caf\xe9\n").err().unwrap();
+        assert_eq!(fault, "line 2 is not text in UTF-8 or UTF-16. Save the file as UTF-8");
+    }
+}

@@ -1,0 +1,50 @@
+//! An object as the write that the webhook would be asked about.
+
+use serde_json::Value;
+
+use crate::api::kind::Kind;
+use crate::api::meta::FleetObject;
+use crate::api::run::Run;
+use crate::rules::mutate::{self, Part};
+use crate::rules::{Change, Context, Finding, Subject, decode};
+
+/// Mutates `new`, and returns the write of the result. `Ok(None)` for a kind without rules.
+pub fn admitted(kind: Kind, old: Option<&Value>, new: &mut Value, context: Context) -> Result<Option<Subject>, Finding> {
+    let Some(sent) = subject(kind, old, new)? else { return Ok(None) };
+    let patch = Part::of(&sent).map(|part| mutate::patch(&sent, new[part.key()].clone(), None, context));
+    match patch {
+        Some(patch) if !patch.is_empty() && json_patch::patch(new, &patch).is_ok() => subject(kind, old, new),
+        _ => Ok(Some(sent)),
+    }
+}
+
+pub fn subject(kind: Kind, old: Option<&Value>, new: &Value) -> Result<Option<Subject>, Finding> {
+    Ok(Some(match kind {
+        Kind::Placement => Subject::Placement(change(old, new)?),
+        Kind::Strategy => Subject::Strategy(change(old, new)?),
+        Kind::Run => Subject::Run(change(old, new)?),
+        Kind::Approval => Subject::Approval(change(old, new)?),
+        Kind::Binding => Subject::Binding(change(old, new)?),
+        Kind::MemberCluster => Subject::MemberCluster(change(old, new)?),
+        Kind::Eviction => Subject::Eviction(change(old, new)?),
+        Kind::PolicySnapshot | Kind::ResourceSnapshot | Kind::OverrideSnapshot => return Ok(None),
+    }))
+}
+
+/// The repair of an object that was stored unreadable is judged as a new one.
+fn change<T: FleetObject>(old: Option<&Value>, new: &Value) -> Result<Change<T>, Finding> {
+    let new = decode::value(new)?;
+    Ok(match old.and_then(|old| decode::value(old).ok()) {
+        Some(old) => Change::Update { old, new },
+        None => Change::Create(new),
+    })
+}
+
+/// The old object under which a stored one is judged as it stands. An active run is judged as if it were being resumed.
+pub fn before_standing(kind: Kind, stored: &Value) -> Value {
+    let mut old = stored.clone();
+    if kind == Kind::Run && decode::value(stored).is_ok_and(|run: Run| run.is_active()) {
+        json_patch::merge(&mut old, &serde_json::json!({"spec": {"state": "Stop"}}));
+    }
+    old
+}

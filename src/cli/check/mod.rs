@@ -1,0 +1,87 @@
+//! `fleetgate check`.
+
+pub mod input;
+pub mod render;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::serve::{Loop, rule_level};
+use super::terminal::{self, Screen};
+use crate::check::Review;
+use crate::check::report::Outcome;
+use crate::rules::{Level, Rule, Settings};
+use input::Input;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 0 if nothing is denied, 1 if something is, and 2 if any input is unusable.")]
+pub struct Args {
+    /// YAML or JSON files, folders of them, or - for standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// The form of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    server: Server,
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+/// The flags of `serve` that verdicts depend on.
+#[derive(clap::Args)]
+pub struct Server {
+    /// Change a rule's level, as on the server (repeatable)
+    #[arg(long, env = "FLEETGATE_RULE", value_name = "ID=deny|warn|off", value_delimiter = ',', value_parser = rule_level)]
+    rule: Vec<(Rule, Level)>,
+    /// The loops that the server runs
+    #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',')]
+    loops: Vec<Loop>,
+}
+
+impl Server {
+    pub fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.levels.extend(self.rule.iter().copied());
+        settings.staged_loop = self.loops.contains(&Loop::Staged);
+        settings.rolling_loop = self.loops.contains(&Loop::Rolling);
+        settings
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    Ok(exit_code(check(&args).await))
+}
+
+/// A failure to reach a verdict must not look like a denial.
+pub fn exit_code(outcome: anyhow::Result<Outcome>) -> ExitCode {
+    match outcome.inspect_err(super::complain) {
+        Ok(Outcome::Allowed) => ExitCode::SUCCESS,
+        Ok(Outcome::Denied) => ExitCode::FAILURE,
+        Ok(Outcome::Unusable) | Err(_) => ExitCode::from(2),
+    }
+}
+
+async fn check(args: &Args) -> anyhow::Result<Outcome> {
+    let hub = args.input.hub(&args.paths).await?;
+    let (bundle, settings) = (args.input.bundle(&args.paths, hub.as_ref()), args.server.settings());
+    let stored = input::inventory(hub.as_ref(), &bundle).await?;
+    let report = Review::new(&bundle, &settings, stored.as_ref()).finish();
+    super::print(&match args.output {
+        Format::Text => {
+            let screen = Screen::of_stdout();
+            render::text(&report, screen) + &render::summary(&report, screen)
+        }
+        Format::Json => terminal::json(&report)?,
+        Format::Github => render::github(&report),
+    })?;
+    Ok(report.verdict)
+}

@@ -1,0 +1,97 @@
+//! A report as a compiler would print it, and as annotations for GitHub Actions.
+
+use std::collections::BTreeMap;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+
+use crate::api::text::{counted, one_line};
+use crate::check::report::{Note, Outcome, Report, Severity};
+use crate::cli::terminal::{Screen, Tone};
+
+const UNCHECKED_SHOWN: usize = 10;
+
+fn safe(text: &str) -> String {
+    one_line(text, usize::MAX)
+}
+
+fn is_warning(note: &Note) -> bool {
+    note.severity == Some(Severity::Warning)
+}
+
+pub fn text(report: &Report, screen: Screen) -> String {
+    let renderer = if screen.has_colour { Renderer::styled() } else { Renderer::plain() }.term_width(screen.width);
+    let notes = report.findings.iter().chain(&report.unusable);
+    notes.map(|note| renderer.render(&[group(note)]) + "\n\n").collect::<String>() + &unchecked(report, screen)
+}
+
+fn group(note: &Note) -> Group<'_> {
+    let title = if is_warning(note) { Level::WARNING } else { Level::ERROR }.primary_title(safe(&note.message));
+    let (place, mut origin) = (&note.place, Origin::path(safe(&note.place.file)));
+    let mut snippet = None;
+    if let (Some(line), Some(column), Some(excerpt)) = (place.line, place.column, &place.excerpt) {
+        let marked = excerpt.before.len()..excerpt.before.len() + excerpt.marked.len();
+        origin = origin.line(line).char_column(column);
+        snippet = Some(Snippet::source(excerpt.line()).line_start(line).annotation(AnnotationKind::Primary.span(marked)));
+    }
+    let subject = note.object.as_ref().zip(note.field.as_ref());
+    Group::with_title(note.rule.into_iter().fold(title, |title, rule| title.id(rule)))
+        .element(origin)
+        .elements(snippet)
+        .elements(subject.map(|(object, field)| Level::NOTE.no_name().message(safe(&format!("{object}: {field}")))))
+}
+
+/// One row for each thing that is unknown, however many objects it concerns.
+fn unchecked(report: &Report, screen: Screen) -> String {
+    let mut places: BTreeMap<&str, Vec<&Note>> = BTreeMap::new();
+    report.unchecked.iter().for_each(|note| places.entry(&note.message).or_default().push(note));
+    if places.is_empty() {
+        return String::new();
+    }
+    let mut out = screen.paint(Tone::Strong, "Unchecked without the hub (--live checks these):") + "\n";
+    for (message, notes) in places.iter().take(UNCHECKED_SHOWN) {
+        let others = if notes.len() > 1 { format!(" and {} more", notes.len() - 1) } else { String::new() };
+        let place = screen.paint(Tone::Faint, &format!("({}{others})", notes[0].place));
+        out += &format!("  {} {place}\n", safe(message));
+    }
+    if places.len() > UNCHECKED_SHOWN {
+        out += &format!("  and {} more, which -o json lists\n", places.len() - UNCHECKED_SHOWN);
+    }
+    out + "\n"
+}
+
+pub fn summary(report: &Report, screen: Screen) -> String {
+    let counts = &report.summary;
+    let (tone, verdict) = match report.verdict {
+        Outcome::Allowed => (Tone::Good, "Allowed"),
+        Outcome::Denied => (Tone::Bad, "Denied"),
+        Outcome::Unusable => (Tone::Bad, "Unusable input"),
+    };
+    let extras = [(report.unusable.len(), "unusable"), (counts.context, "as context"), (counts.skipped, "skipped")];
+    let [unusable, context, skipped] =
+        extras.map(|(count, what)| if count > 0 { format!(", {count} {what}") } else { String::new() });
+    format!(
+        "{}: {}, {}. {}{unusable}; {} checked{context}{skipped}\n",
+        screen.paint(tone, verdict),
+        counted(counts.errors, "error"),
+        counted(counts.warnings, "warning"),
+        counted(counts.files, "file"),
+        counted(counts.checked, "object"),
+    )
+}
+
+pub fn github(report: &Report) -> String {
+    let judged = report.findings.iter().map(|note| {
+        annotation(if is_warning(note) { "warning" } else { "error" }, note.rule.unwrap_or_default(), note)
+    });
+    let unusable = report.unusable.iter().map(|note| annotation("error", "unusable input", note));
+    let unchecked = report.unchecked.iter().map(|note| annotation("notice", "unchecked", note));
+    judged.chain(unusable).chain(unchecked).collect::<String>() + &summary(report, Screen::PLAIN)
+}
+
+fn annotation(level: &str, title: &str, note: &Note) -> String {
+    let data = |text: &str| safe(text).replace('%', "%25");
+    let file = data(&note.place.file).replace(':', "%3A").replace(',', "%2C");
+    let position = note.place.line.zip(note.place.column).map(|(line, column)| format!(",line={line},col={column}"));
+    let parts: Vec<&str> = note.object.iter().chain(&note.field).chain([&note.message]).map(String::as_str).collect();
+    format!("::{level} file={file}{},title=fleetgate {title}::{}\n", position.unwrap_or_default(), data(&parts.join(": ")))
+}

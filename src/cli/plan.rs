@@ -1,0 +1,186 @@
+//! `fleetgate plan`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{anyhow, bail};
+use serde::Serialize;
+use serde_json::json;
+
+use super::check::input::{self, Input};
+use super::check::{Server, exit_code, render};
+use super::terminal::{self, Format, Screen, Tone};
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::api::strategy::{Task, TaskType};
+use crate::api::text::{counted, listed_names, quoted};
+use crate::check::preview::{Cluster, Content, Preview, Stage};
+use crate::check::report::{Outcome, Report};
+use crate::check::{Bundle, Review};
+
+/// The name of the run that flags describe.
+const PROPOSED: &str = "fleetgate-plan";
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 0 if the run would be admitted, 1 if it would be denied, and 2 if there is too little to plan from.")]
+pub struct Args {
+    /// Files with the run, or with a placement and a strategy. Without any, the hub is read
+    #[arg(value_name = "PATH", required_unless_present_all = ["placement", "strategy"])]
+    paths: Vec<PathBuf>,
+    /// The run to plan, if the files have several
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["placement", "strategy", "index"])]
+    run: Option<String>,
+    /// Plan a new run of this placement
+    #[arg(long, value_name = "NAME")]
+    placement: Option<String>,
+    /// Plan a new run with this strategy
+    #[arg(long, value_name = "NAME")]
+    strategy: Option<String>,
+    /// The resource snapshot that the new run releases [default: what is on the hub now]
+    #[arg(long, value_name = "N")]
+    index: Option<u64>,
+    /// The form of the plan
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    server: Server,
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    plan: Option<Preview>,
+    #[serde(flatten)]
+    report: Report,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    Ok(exit_code(plan(&args).await))
+}
+
+async fn plan(args: &Args) -> anyhow::Result<Outcome> {
+    let hub = args.input.hub(&args.paths).await?;
+    let (mut bundle, settings) = (args.input.bundle(&args.paths, hub.as_ref()), args.server.settings());
+    let is_described = args.placement.is_some() || args.strategy.is_some() || args.index.is_some();
+    let is_proposed = is_described || (args.run.is_none() && bundle.keys(Kind::Run).next().is_none());
+    let proposed = if is_proposed { propose(args, &mut bundle) } else { Ok(()) };
+    let stored = input::inventory(hub.as_ref(), &bundle).await?;
+    let review = Review::new(&bundle, &settings, stored.as_ref());
+    let name = if is_proposed { Some(PROPOSED) } else { args.run.as_deref() };
+    let (plan, report) = match proposed.and_then(|()| choose(&review, name)) {
+        Ok(run) => review.preview(&run),
+        // A broken manifest is the likelier reason, and the more useful thing to show.
+        Err(error) => (None, Some(review.finish()).filter(|report| report.verdict != Outcome::Allowed).ok_or(error)?),
+    };
+    let (outcome, is_planned) = (report.verdict, plan.is_some());
+    super::print(&match args.output {
+        Format::Json => terminal::json(&Answer { plan, report })?,
+        Format::Text => {
+            let screen = Screen::of_stdout();
+            let parts = [plan.map(|plan| text(&plan, screen)).unwrap_or_default(), render::text(&report, screen)];
+            parts.concat().trim_end().to_owned() + "\n"
+        }
+    })?;
+    if outcome == Outcome::Allowed && !is_planned {
+        let advice = match hub {
+            Some(_) => "Try again once the placement is scheduled and the strategy exists",
+            None => "Give the placement, the strategy and the MemberClusters (for PickN, the bindings too), or add --live",
+        };
+        bail!("there is too little to plan from. {advice}");
+    }
+    Ok(outcome)
+}
+
+/// Adds the run that the flags describe. A flag may be left out if the files leave no choice.
+fn propose(args: &Args, bundle: &mut Bundle) -> anyhow::Result<()> {
+    let namespace = &args.input.connection.namespace;
+    let pick = |kind, flag: &str, given: &Option<String>| {
+        let fits = |key: &&Key| {
+            given.as_ref().is_none_or(|name| *name == key.name) && (namespace.is_none() || *namespace == key.namespace)
+        };
+        let mut found = bundle.keys(kind).filter(fits);
+        match (found.next(), found.next(), given) {
+            (Some(only), None, _) => Ok(only.clone()),
+            (.., Some(name)) => Ok(Key { namespace: namespace.clone(), name: name.clone() }),
+            _ => Err(anyhow!("the files have no run, and not exactly one {flag}. Name it with --{flag}")),
+        }
+    };
+    let placement = pick(Kind::Placement, "placement", &args.placement)?;
+    let strategy = pick(Kind::Strategy, "strategy", &args.strategy)?;
+    let run = json!({
+        "apiVersion": Kind::Run.api_version(),
+        "kind": Kind::Run.name(placement.scope()),
+        "metadata": {"name": PROPOSED, "namespace": bundle.known_namespace(&placement)},
+        "spec": {
+            "placementName": placement.name,
+            "stagedRolloutStrategyName": strategy.name,
+            "resourceSnapshotIndex": args.index.map(|index| index.to_string()),
+            "state": "Run",
+        },
+    });
+    bundle.add("<the proposed run>", format!("{run:#}").as_bytes());
+    Ok(())
+}
+
+fn choose(review: &Review, name: Option<&str>) -> anyhow::Result<Key> {
+    let is_named = |run: &&Key| name.is_none_or(|name| run.name == name || run.to_string() == name);
+    match review.unplanned_runs().filter(is_named).collect::<Vec<_>>()[..] {
+        [run] => Ok(run.clone()),
+        [] => bail!(
+            "the files have no run {}that is yet to be initialized. For a new run, give --placement and --strategy",
+            name.map(|name| quoted(name) + " ").unwrap_or_default()
+        ),
+        ref runs => {
+            bail!("the files have several runs ({}). Choose one with --run", listed_names(runs.iter().map(ToString::to_string)))
+        }
+    }
+}
+
+fn text(plan: &Preview, screen: Screen) -> String {
+    let target = plan.snapshot.as_deref().unwrap_or("new");
+    let clusters: usize = plan.stages.iter().flat_map(|stage| &stage.waves).map(Vec::len).sum();
+    let content = plan.snapshot.as_ref().map_or("a new snapshot of what is on the hub".into(), |index| format!("snapshot {index}"));
+    let heading = format!("Placement {}, strategy {}: {content} to {}", plan.placement, plan.strategy, counted(clusters, "cluster"));
+    let mut out = screen.paint(Tone::Strong, &heading) + "\n\n";
+    for (number, stage) in (1..).zip(&plan.stages) {
+        let size = stage.waves.iter().map(Vec::len).sum();
+        let pace = if size > 1 { format!(", {} at a time", stage.max_concurrency.min(size)) } else { String::new() };
+        let name = screen.paint(Tone::Strong, &format!("{number}. {}", stage.name));
+        out += &format!("{name}: {}{pace}\n{}\n", counted(size, "cluster"), screen.table("   ", &rows(stage, target)));
+    }
+    if !plan.emptied.is_empty() {
+        let rows: Vec<_> = plan.emptied.iter().map(|cluster| movement(cluster, Tone::Bad, "emptied").to_vec()).collect();
+        let heading = screen.paint(Tone::Strong, "Last, the clusters that are no longer selected");
+        out += &format!("{heading}\n{}\n", screen.table("   ", &rows));
+    }
+    out
+}
+
+fn rows(stage: &Stage, target: &str) -> Vec<Vec<(Tone, String)>> {
+    let gate = |side: &str, task: &Task| {
+        let what = match (task.task_type, &task.wait_time) {
+            (TaskType::TimedWait, Some(wait)) => format!("wait {}", wait.0),
+            _ => "approval".into(),
+        };
+        vec![(Tone::Faint, side.to_owned()), (Tone::Attention, what)]
+    };
+    let mut rows: Vec<_> = stage.before.iter().map(|task| gate("before", task)).collect();
+    for (number, wave) in (1..).zip(&stage.waves) {
+        let labels = [format!("wave {number}")].into_iter().chain(std::iter::repeat(String::new()));
+        rows.extend(labels.zip(wave).map(|(label, cluster)| {
+            [(Tone::Faint, label)].into_iter().chain(movement(cluster, Tone::Plain, target)).collect()
+        }));
+    }
+    rows.extend(stage.after.iter().map(|task| gate("after", task)));
+    rows
+}
+
+fn movement(cluster: &Cluster, tone: Tone, target: &str) -> [(Tone, String); 2] {
+    let from = match cluster.from {
+        Content::Unknown => "unknown".into(),
+        Content::Nothing => "nothing".into(),
+        Content::Snapshot(index) => index.to_string(),
+    };
+    [(Tone::Plain, cluster.name.clone()), (tone, format!("{from} -> {target}"))]
+}

@@ -1,0 +1,52 @@
+//! Reads a hub's fleet objects once, for the commands that judge without a cache.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::value::RawValue;
+
+use super::discovery::Discovery;
+use super::watch::WATCHED;
+use super::{Collection, Error, Hub};
+use crate::api::kind::{Kind, Scope};
+use crate::api::names;
+use crate::check::Inventory;
+
+const LISTS_AT_ONCE: usize = 8;
+
+pub enum Extent<'a> {
+    Everything,
+    /// The member clusters, and what is in these namespaces. `None` is the cluster scope.
+    Only(BTreeSet<Option<&'a str>>),
+}
+
+impl Extent<'_> {
+    fn collections(&self, kind: Kind) -> Vec<Collection> {
+        match self {
+            Self::Only(namespaces) if kind != Kind::MemberCluster => namespaces
+                .iter()
+                .filter(|namespace| namespace.is_none_or(names::is_dns_label))
+                .map(|&namespace| {
+                    Collection::of(kind, namespace.map_or(Scope::Cluster, |_| Scope::Namespaced), namespace)
+                })
+                .collect(),
+            _ => kind.scopes().iter().map(|&scope| Collection::of(kind, scope, None)).collect(),
+        }
+    }
+}
+
+pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
+    let catalog = Discovery::new(hub.clone()).refresh().await?;
+    anyhow::ensure!(
+        catalog.versions(Kind::Placement.group(), Kind::Placement.name(Scope::Cluster)).next().is_some(),
+        "the cluster at {} lacks KubeFleet's CRDs. Point KUBECONFIG at the hub",
+        hub.url
+    );
+    let collections =
+        WATCHED.into_iter().flat_map(|kind| extent.collections(kind).into_iter().map(move |each| (kind, each)));
+    let lists = stream::iter(collections).map(|(kind, collection)| async move {
+        let objects: Vec<Box<RawValue>> = hub.list_whole(&collection, "").await?;
+        Ok::<_, Error>(Vec::from_iter(objects.into_iter().map(|object| (kind, object))))
+    });
+    Ok(Inventory { objects: lists.buffered(LISTS_AT_ONCE).try_concat().await?, catalog: (*catalog).clone() })
+}

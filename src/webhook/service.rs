@@ -1,0 +1,60 @@
+//! `POST /v1/check`: `fleetgate check` for a posted bundle. It reads nothing from the hub.
+//!
+//! It has its own memory and one thread, so that no load on it delays a review.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use http::StatusCode;
+use tokio::sync::Semaphore;
+
+use super::body::{Bodies, Failure, Refusal};
+use crate::check::{Bundle, Review};
+use crate::rules::Settings;
+
+pub const CHECK_PATH: &str = "/v1/check";
+
+const SHARED_BYTES: usize = 16 << 20;
+const MOST_VALUES: usize = 100_000;
+/// A report can be many times the size of its input.
+const MOST_NOTES: usize = 10_000;
+/// Once for a turn, and once for the work.
+const DEADLINE: Duration = Duration::from_secs(5);
+
+pub struct Service {
+    bodies: Bodies,
+    turn: Arc<Semaphore>,
+}
+
+impl Default for Service {
+    fn default() -> Self {
+        Self { bodies: Bodies::sharing(SHARED_BYTES), turn: Arc::new(Semaphore::new(1)) }
+    }
+}
+
+impl Service {
+    pub async fn check(&self, body: Body, settings: &Settings) -> Result<Vec<u8>, Failure> {
+        let mut received = self.bodies.read(body).await?;
+        if received.bytes.is_empty() {
+            return Err((StatusCode::BAD_REQUEST, "malformed", "the body is empty. Post YAML or JSON".into()));
+        }
+        let turn = tokio::time::timeout(DEADLINE, Arc::clone(&self.turn).acquire_owned()).await;
+        let turn = turn.ok().and_then(Result::ok).ok_or(Refusal::Busy)?;
+        let (bytes, settings) = (std::mem::take(&mut received.bytes), settings.clone());
+        // The turn goes with the work, which a client that hangs up does not end.
+        let work = tokio::task::spawn_blocking(move || (report(&bytes, &settings), turn).0);
+        work.await.ok().flatten().ok_or_else(|| {
+            let advice = "the bundle takes over 5 s, or has over 10,000 findings. Split it, or use fleetgate check";
+            (StatusCode::PAYLOAD_TOO_LARGE, "too-large", advice.into())
+        })
+    }
+}
+
+fn report(bytes: &[u8], settings: &Settings) -> Option<Vec<u8>> {
+    let (began, mut bundle) = (Instant::now(), Bundle::new(None, MOST_VALUES));
+    bundle.add("body", bytes);
+    let review = Review::new(&bundle, settings, None);
+    let report = review.finish_while(|report| began.elapsed() < DEADLINE && report.notes() <= MOST_NOTES)?;
+    serde_json::to_vec(&report).ok().filter(|_| report.notes() <= MOST_NOTES)
+}
