@@ -11,7 +11,9 @@ const RELEASE: [&str; 3] = [
 ];
 
 fn separate_releases(at: usize) -> String {
-    RELEASE[at % 3].replace("web", &format!("web{}", at / 3)).replace("three-stages", &format!("stages{}", at / 3))
+    RELEASE[at % 3]
+        .replace("web", &format!("web{}", at / 3))
+        .replace("three-stages", &format!("stages{}", at / 3))
 }
 
 fn rival_runs(at: usize) -> String {

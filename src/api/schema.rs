@@ -16,7 +16,9 @@ use super::strategy::StrategySpec;
 pub fn served_versions(kind: Kind, scope: Scope) -> &'static [&'static str] {
     match (kind, scope) {
         (Kind::Run | Kind::Strategy | Kind::Approval, Scope::Cluster) => &["v1", STORAGE_VERSION, "v1alpha1"],
-        (Kind::Binding | Kind::PolicySnapshot | Kind::ResourceSnapshot, Scope::Namespaced) => &[STORAGE_VERSION],
+        (Kind::Binding | Kind::PolicySnapshot | Kind::ResourceSnapshot, Scope::Namespaced) => {
+            &[STORAGE_VERSION]
+        }
         (Kind::Eviction, _) => &[STORAGE_VERSION, "v1alpha1"],
         _ => &["v1", STORAGE_VERSION],
     }

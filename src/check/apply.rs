@@ -6,12 +6,16 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub fn onto(stored: &Value, content: &Value) -> Value {
     let (metadata, mut applied) = (&stored["metadata"], stored.clone());
-    let client_side = metadata["annotations"][LAST_APPLIED].as_str().and_then(|text| serde_json::from_str(text).ok());
+    let client_side =
+        metadata["annotations"][LAST_APPLIED].as_str().and_then(|text| serde_json::from_str(text).ok());
     let managers = metadata["managedFields"].as_array().into_iter().flatten();
-    let server_side = managers.filter(|manager| manager["operation"] == "Apply").map(|manager| owned(&manager["fieldsV1"]));
+    let server_side =
+        managers.filter(|manager| manager["operation"] == "Apply").map(|manager| owned(&manager["fieldsV1"]));
     for previous in client_side.into_iter().chain(server_side) {
         for part in ["/spec", "/metadata/labels", "/metadata/annotations"] {
-            if let (Some(object), Some(was), Some(is)) = (applied.pointer_mut(part), previous.pointer(part), content.pointer(part)) {
+            if let (Some(object), Some(was), Some(is)) =
+                (applied.pointer_mut(part), previous.pointer(part), content.pointer(part))
+            {
                 remove_dropped(object, was, is);
             }
         }

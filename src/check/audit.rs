@@ -12,6 +12,7 @@ use crate::api::meta::Key;
 use crate::api::run::Run;
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
+use crate::rollout::line;
 use crate::rules::{self, Change, Finding, Rule, Settings, Subject, commands};
 
 pub const ONE_CONTROLLER: &str =
@@ -43,15 +44,34 @@ pub struct Problem {
 }
 
 impl Topic {
-    pub fn problem(self, severity: Severity, object: &str, message: impl Into<String>, fix: impl Into<String>) -> Problem {
-        Problem { topic: self, severity, rule: None, object: object.into(), message: message.into(), fix: fix.into() }
+    pub fn problem(
+        self,
+        severity: Severity,
+        object: &str,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Problem {
+        Problem {
+            topic: self,
+            severity,
+            rule: None,
+            object: object.into(),
+            message: message.into(),
+            fix: fix.into(),
+        }
     }
 }
 
 pub fn stored_objects(hub: &Inventory, settings: &Settings) -> Vec<Problem> {
     let (mut world, mut problems) = (World::serving(hub.catalog.clone(), &[]), Vec::new());
     for (kind, key, object) in hub.values() {
-        problems.extend(world.add(kind, &key, &object).err().into_iter().flat_map(|fault| broken(kind, &key, [fault], settings)));
+        problems.extend(
+            world
+                .add(kind, &key, &object)
+                .err()
+                .into_iter()
+                .flat_map(|fault| broken(kind, &key, [fault], settings)),
+        );
     }
     for (kind, key, object) in hub.values() {
         problems.extend(audit(kind, &key, object, &world, settings).into_iter().flatten());
@@ -63,17 +83,31 @@ fn title(kind: Kind, key: &Key) -> String {
     format!("{} {key}", kind.name(key.scope()))
 }
 
-fn audit(kind: Kind, key: &Key, mut object: Value, world: &World, settings: &Settings) -> Option<Vec<Problem>> {
+fn audit(
+    kind: Kind,
+    key: &Key,
+    mut object: Value,
+    world: &World,
+    settings: &Settings,
+) -> Option<Vec<Problem>> {
     // Judged as new, a placement or cluster also shows the faults that only a create is refused for.
-    let old = (!matches!(kind, Kind::Placement | Kind::MemberCluster)).then(|| write::before_standing(kind, &object));
+    let old = (!matches!(kind, Kind::Placement | Kind::MemberCluster))
+        .then(|| write::before_standing(kind, &object));
     let stored = write::subject(kind, Some(&object), &object).ok()??;
     let fleet = world.fleet_of(&stored);
     let context = world.context(settings, &fleet);
-    let subject = write::admitted(kind, old.as_ref(), &mut object, context).ok()??;
+    let subject = write::mutated(kind, old.as_ref(), &mut object, world, settings).ok()??.subject;
     let mut findings: Vec<_> = graded(rules::judge(&subject, context)).map(|(_, finding)| finding).collect();
-    // Whether the rolling loop is on is the server's to know, and a release under way needs no advance notice.
+    // Which loops are on is the server's to know, and a release under way needs no advance notice.
     findings.retain(|finding| {
-        !matches!(finding.rule, Rule::RollingLoopOff | Rule::RunStaleContent | Rule::RunRollback | Rule::RunEmptiesClusters)
+        !matches!(
+            finding.rule,
+            Rule::RollingLoopOff
+                | Rule::RunFollowsNeedsLoop
+                | Rule::RunStaleContent
+                | Rule::RunRollback
+                | Rule::RunEmptiesClusters
+        )
     });
     let mut problems = Vec::new();
     match stored {
@@ -81,8 +115,9 @@ fn audit(kind: Kind, key: &Key, mut object: Value, world: &World, settings: &Set
         Subject::Run(change) => {
             let run = change.latest();
             // One conflict is reported once, on the run that came later.
-            let age = |run: &Run| (run.metadata.creation_timestamp, run.metadata.name.clone());
-            if fleet.active_runs().all(|other| age(run) <= age(other)) {
+            let mut earlier =
+                fleet.runs_by_age().into_iter().take_while(|other| other.metadata.name != key.name);
+            if !earlier.any(|other| other.is_active() && !line::may_run_beside(run, other, true)) {
                 findings.retain(|finding| finding.rule != Rule::RunConflict);
             }
             problems.extend(two_controllers(run));
@@ -90,7 +125,8 @@ fn audit(kind: Kind, key: &Key, mut object: Value, world: &World, settings: &Set
         Subject::Approval(change) => {
             let request = change.latest();
             problems.extend(orphaned(request, &fleet));
-            let unchanged = Subject::ApprovalStatus(Change::Update { old: request.clone(), new: request.clone() });
+            let unchanged =
+                Subject::ApprovalStatus(Change::Update { old: request.clone(), new: request.clone() });
             findings.extend(graded(rules::judge(&unchanged, context)).map(|(_, finding)| finding));
             findings.retain(|_| !request.metadata.is_deleting());
         }
@@ -101,8 +137,14 @@ fn audit(kind: Kind, key: &Key, mut object: Value, world: &World, settings: &Set
 }
 
 /// That a fault is already stored excuses a write, but not the object.
-fn broken(kind: Kind, key: &Key, findings: impl IntoIterator<Item = Finding>, settings: &Settings) -> Vec<Problem> {
-    let unexcused = findings.into_iter().map(|finding| Finding { excused: finding.rule.is_not_there_yet(), ..finding });
+fn broken(
+    kind: Kind,
+    key: &Key,
+    findings: impl IntoIterator<Item = Finding>,
+    settings: &Settings,
+) -> Vec<Problem> {
+    let unexcused =
+        findings.into_iter().map(|finding| Finding { excused: finding.rule.is_not_there_yet(), ..finding });
     let problem = |(severity, finding): (Severity, Finding)| {
         let topic = match finding.rule {
             Rule::RunConflict => Topic::Conflicts,
@@ -110,7 +152,10 @@ fn broken(kind: Kind, key: &Key, findings: impl IntoIterator<Item = Finding>, se
             _ => Topic::Objects,
         };
         let message = format!("{}: {}", finding.field, finding.message);
-        Problem { rule: Some(finding.rule.id()), ..topic.problem(severity, &title(kind, key), message, finding.rule.entry().remedy) }
+        Problem {
+            rule: Some(finding.rule.id()),
+            ..topic.problem(severity, &title(kind, key), message, finding.rule.entry().remedy)
+        }
     };
     graded(settings.verdict(unexcused)).map(problem).collect()
 }
@@ -124,14 +169,20 @@ fn orphaned(request: &Approval, fleet: &Fleet) -> Option<Problem> {
     };
     let key = request.metadata.key();
     let message = format!("the request is approved, but run {} {fate}", quoted(&request.spec.run));
-    Some(Topic::Approvals.problem(Severity::Warning, &title(Kind::Approval, &key), message, commands::delete(Kind::Approval, &key)))
+    Some(Topic::Approvals.problem(
+        Severity::Warning,
+        &title(Kind::Approval, &key),
+        message,
+        commands::delete(Kind::Approval, &key),
+    ))
 }
 
 /// A run that another controller wrote before fleetgate did was handed over, not fought over.
 fn two_controllers(run: &Run) -> Option<Problem> {
     let ((rival, theirs), ours) = run.last_rival_write().zip(run.last_own_write())?;
     (theirs >= ours).then(|| {
-        let message = format!("fleetgate wrote this run's status at {ours}, and {} at {theirs}", quoted(rival));
+        let message =
+            format!("fleetgate wrote this run's status at {ours}, and {} at {theirs}", quoted(rival));
         let fix = format!("{ONE_CONTROLLER} If the run was handed over on purpose, nothing.");
         Topic::Controllers.problem(Severity::Warning, &title(Kind::Run, &run.metadata.key()), message, fix)
     })

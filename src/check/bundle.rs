@@ -63,7 +63,11 @@ impl Bundle {
         if let Err(fault) = yaml::read(&source.text, &mut budget, |node| self.sort(node, &source)) {
             let place = source.place(&fault.span);
             let is_template = place.excerpt.as_ref().is_some_and(|excerpt| excerpt.line().contains("{{"));
-            let hint = if is_template { ". If this is a template, check its output: helm template CHART | fleetgate check -" } else { "" };
+            let hint = if is_template {
+                ". If this is a template, check its output: helm template CHART | fleetgate check -"
+            } else {
+                ""
+            };
             self.unusable.push(Note::new(place, fault.message + hint));
         }
         (self.budget, self.files) = (budget, self.files + 1);
@@ -76,7 +80,10 @@ impl Bundle {
     }
 
     pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
-        self.documents.iter().filter(move |document| document.identity.kind == kind).map(|document| &document.key)
+        self.documents
+            .iter()
+            .filter(move |document| document.identity.kind == kind)
+            .map(|document| &document.key)
     }
 
     /// What a manifest must say to land in the namespace of `key`.
@@ -113,8 +120,12 @@ impl Bundle {
         let field = |name| Some(node.text(&["metadata", name])).filter(|text| !text.is_empty());
         let generated = |prefix: &str| format!("{prefix:.58}{:05x}", self.documents.len());
         Key {
-            namespace: (scope == Scope::Namespaced).then(|| field("namespace").unwrap_or(&self.namespace).into()),
-            name: field("name").map(Into::into).or_else(|| field("generateName").map(generated)).unwrap_or_default(),
+            namespace: (scope == Scope::Namespaced)
+                .then(|| field("namespace").unwrap_or(&self.namespace).into()),
+            name: field("name")
+                .map(Into::into)
+                .or_else(|| field("generateName").map(generated))
+                .unwrap_or_default(),
         }
     }
 
@@ -140,6 +151,18 @@ impl Document {
             },
             "spec": self.node.get("spec").map_or_else(|| json!({}), Node::to_value),
         })
+    }
+
+    /// As the API server would first store it. Runs refer to each other by uid.
+    pub fn created(&self) -> Value {
+        let finalizers =
+            self.node.get("metadata").and_then(|metadata| metadata.get("finalizers")).map(Node::to_value);
+        let mut created = self.content();
+        json_patch::merge(
+            &mut created,
+            &json!({"metadata": {"uid": format!("new/{}", self.key), "finalizers": finalizers}}),
+        );
+        created
     }
 
     /// The whole object, as an export from a hub has it.

@@ -24,7 +24,8 @@ pub fn eligible(fleet: &Fleet) -> BTreeSet<&str> {
 pub fn from_policy(fleet: &Fleet) -> Option<Fleet> {
     let policy = fleet.placement()?.spec.policy.clone().unwrap_or_default();
     let reads_properties = policy.required_terms().iter().any(|term| term.property_selector.is_some());
-    (policy.placement_type != PlacementType::PickN && !reads_properties).then(|| scheduled(fleet, &eligible(fleet)))
+    (policy.placement_type != PlacementType::PickN && !reads_properties)
+        .then(|| scheduled(fleet, &eligible(fleet)))
 }
 
 /// The fleet as its bindings show it, as far as their clusters are known.
@@ -58,10 +59,12 @@ fn scheduled(fleet: &Fleet, selected: &BTreeSet<&str>) -> Fleet {
     }
     bindings.extend(unbound.into_iter().map(|cluster| {
         let mut binding = Binding::default();
-        (binding.metadata.name, binding.spec.target_cluster) = (format!("forecast/{cluster}"), cluster.to_owned());
+        (binding.metadata.name, binding.spec.target_cluster) =
+            (format!("forecast/{cluster}"), cluster.to_owned());
         binding
     }));
     let mut scheduled = fleet.clone();
-    (scheduled.policy_snapshots, scheduled.bindings) = ([snapshot].into_iter().collect(), bindings.into_iter().collect());
+    (scheduled.policy_snapshots, scheduled.bindings) =
+        ([snapshot].into_iter().collect(), bindings.into_iter().collect());
     scheduled
 }

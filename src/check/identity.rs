@@ -36,8 +36,15 @@ pub fn of(node: &Node) -> Result<Option<Identity>, Finding> {
     }
     let served = served_versions(kind, scope);
     let Some(version) = served.iter().find(|&&served| served == version && group == kind.group()) else {
-        let written = if api_version.is_empty() { "without a version".into() } else { format!("as {}", quoted(api_version)) };
-        return fault("apiVersion", format!("{name} is not served {written}. Use {}/{}", kind.group(), served[0]));
+        let written = if api_version.is_empty() {
+            "without a version".into()
+        } else {
+            format!("as {}", quoted(api_version))
+        };
+        return fault(
+            "apiVersion",
+            format!("{name} is not served {written}. Use {}/{}", kind.group(), served[0]),
+        );
     };
     Ok(Some(Identity { kind, scope, version }))
 }

@@ -37,9 +37,9 @@ fn served(group: &str, version: &str, kind: &str, scope: Scope) -> ServedKind {
 
 pub fn built_in() -> Catalog {
     let kinds = BUILT_IN.iter().flat_map(|&(group, cluster, namespaced)| {
-        [(cluster, Scope::Cluster), (namespaced, Scope::Namespaced)].into_iter().flat_map(move |(kinds, scope)| {
-            kinds.split_whitespace().map(move |kind| served(group, "v1", kind, scope))
-        })
+        [(cluster, Scope::Cluster), (namespaced, Scope::Namespaced)].into_iter().flat_map(
+            move |(kinds, scope)| kinds.split_whitespace().map(move |kind| served(group, "v1", kind, scope)),
+        )
     });
     Catalog { kinds: kinds.collect(), unavailable: Vec::new() }
 }
@@ -62,7 +62,10 @@ pub fn defined_by(crd: &Node) -> Vec<ServedKind> {
 pub fn settles(catalog: &Catalog, selector: &ResourceSelector) -> bool {
     // No CRD can join a group without a dot, so a near miss of a built-in kind there is a mistake.
     let is_closed = |(group, ..): &(&str, &str, &str)| *group == selector.group && !group.contains('.');
-    let names = BUILT_IN.iter().flat_map(|(_, cluster, namespaced)| cluster.split(' ').chain(namespaced.split(' ')));
+    let names =
+        BUILT_IN.iter().flat_map(|(_, cluster, namespaced)| cluster.split(' ').chain(namespaced.split(' ')));
     catalog.find(selector).is_some()
-        || (selector.version == "v1" && BUILT_IN.iter().any(is_closed) && nearest(&selector.kind, names).is_some())
+        || (selector.version == "v1"
+            && BUILT_IN.iter().any(is_closed)
+            && nearest(&selector.kind, names).is_some())
 }

@@ -8,6 +8,7 @@ mod identity;
 mod kinds;
 mod node;
 mod offline;
+mod order;
 pub mod preview;
 pub mod report;
 mod review;

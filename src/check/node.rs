@@ -98,18 +98,22 @@ impl Node {
     pub fn locate(&self, field: &str) -> Range<usize> {
         let (mut node, mut rest, mut span) = (self, field, self.head());
         while let Some((step, after)) = first_step(rest) {
-            (node, span) = match (node.entry(step), step.parse().ok().and_then(|at: usize| node.items().get(at))) {
-                (Some(entry), _) => (&entry.value, entry.span()),
-                (_, Some(item)) => (item, item.head()),
-                _ => break,
-            };
+            (node, span) =
+                match (node.entry(step), step.parse().ok().and_then(|at: usize| node.items().get(at))) {
+                    (Some(entry), _) => (&entry.value, entry.span()),
+                    (_, Some(item)) => (item, item.head()),
+                    _ => break,
+                };
             rest = after;
         }
         span
     }
 
+    /// A scalar, or the first line of a collection.
     fn head(&self) -> Range<usize> {
-        self.span.start..if matches!(self.data, Data::Scalar(_)) { self.span.end } else { usize::MAX }
+        let first_entry = self.entries().iter().map(Entry::span).find(|span| span.start == self.span.start);
+        let end = if matches!(self.data, Data::Scalar(_)) { self.span.end } else { usize::MAX };
+        first_entry.unwrap_or(self.span.start..end)
     }
 }
 

@@ -130,7 +130,8 @@ impl Report {
         for notes in [&mut self.findings, &mut self.unchecked] {
             notes.sort_by(|a, b| position(a).cmp(&position(b)));
         }
-        self.summary.errors = self.findings.iter().filter(|note| note.severity == Some(Severity::Error)).count();
+        self.summary.errors =
+            self.findings.iter().filter(|note| note.severity == Some(Severity::Error)).count();
         self.summary.warnings = self.findings.len() - self.summary.errors;
         self.verdict = match self.summary.errors {
             _ if !self.unusable.is_empty() => Outcome::Unusable,

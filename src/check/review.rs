@@ -8,20 +8,23 @@ use serde_json::Value;
 use super::bundle::{Bundle, Document};
 use super::offline::{self, Unknown};
 use super::preview::{self, Preview};
-use super::report::{Note, Report};
+use super::report::{Note, Outcome, Report};
 use super::shape::Shapes;
 use super::world::{Inventory, World};
-use super::{apply, forecast, kinds, write};
+use super::write::{self, Mutated};
+use super::{apply, forecast, kinds, order};
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::policy::Policy;
-use crate::api::run::Run;
+use crate::api::run::{Link, Run};
 use crate::api::text::quoted;
 use crate::fleet::{Fleet, Named};
-use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, decode};
+use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, decode, git};
 
 /// Each active run is compared with the others on its placement. Past this many, more rivals prove nothing new.
-const MOST_RIVALS: usize = 16;
+const MOST_RIVALS: usize = 8;
+/// For runs that follow or supersede another, and so need not conflict.
+const MOST_LINKED: usize = 100;
 
 pub struct Review<'a> {
     bundle: &'a Bundle,
@@ -57,7 +60,7 @@ impl<'a> Review<'a> {
         }
         let stored = hub.map(|hub| review.take_in(hub)).unwrap_or_default();
         let (mut shapes, mut first) = (Shapes::default(), HashMap::new());
-        for document in &bundle.documents {
+        for document in order::applied(&bundle.documents) {
             let id = (document.identity.kind, document.key.clone());
             let (old, mut faults) = (stored.get(&id), Vec::new());
             if is_context(id.0) {
@@ -79,7 +82,8 @@ impl<'a> Review<'a> {
 
     /// Returns the stored objects that the files change.
     fn take_in(&mut self, hub: &Inventory) -> HashMap<(Kind, Key), Value> {
-        let changed: HashSet<_> = self.bundle.documents.iter().map(|document| (document.identity.kind, &document.key)).collect();
+        let changed: HashSet<_> =
+            self.bundle.documents.iter().map(|document| (document.identity.kind, &document.key)).collect();
         let mut stored = HashMap::new();
         for (kind, key, object) in hub.values() {
             // As in the webhook's cache, an unreadable object is left out. `doctor` reports it.
@@ -109,7 +113,12 @@ impl<'a> Review<'a> {
         })
     }
 
-    fn add_write(&mut self, document: &'a Document, stored: Option<&Value>, shapes: &mut Shapes) -> Vec<Finding> {
+    fn add_write(
+        &mut self,
+        document: &'a Document,
+        stored: Option<&Value>,
+        shapes: &mut Shapes,
+    ) -> Vec<Finding> {
         self.report.summary.checked += 1;
         let kind = document.identity.kind;
         let mut faults = match document.identity.legacy_fault() {
@@ -121,13 +130,12 @@ impl<'a> Review<'a> {
             Some(stored) => (Some(stored.clone()), apply::onto(stored, &document.content())),
             None => match exported(document).filter(|_| !self.is_live) {
                 Some(export) => (Some(write::before_standing(kind, &export)), export),
-                None => (None, document.content()),
+                None => (None, document.created()),
             },
         };
-        let fleet = self.world.fleet(&document.key);
-        match write::admitted(kind, old.as_ref(), &mut new, self.world.context(self.settings, &fleet)) {
-            Ok(Some(subject)) if document.node.get("spec").is_some() || !is_malformed => {
-                drop(fleet);
+        match write::mutated(kind, old.as_ref(), &mut new, &self.world, self.settings) {
+            Ok(Some(Mutated { subject, warning })) => {
+                faults.extend(warning);
                 if self.track(&subject) {
                     faults.extend(self.world.add(kind, &document.key, &new).err());
                 }
@@ -145,11 +153,16 @@ impl<'a> Review<'a> {
             (Subject::Run(change), Some(placement)) if change.latest().is_active() => {
                 let count = self.active_runs.entry(placement).or_default();
                 *count += 1;
-                return *count <= MOST_RIVALS;
+                let is_linked =
+                    Link::BOTH.iter().any(|link| subject.meta().annotation(link.record()).is_some());
+                return *count <= if is_linked { MOST_LINKED } else { MOST_RIVALS };
             }
             (Subject::Placement(change), Some(placement)) => {
                 let policy = |policy: &Option<Policy>| policy.as_ref().map(Policy::canonical);
-                if change.old().is_none_or(|old| policy(&old.spec.policy) != policy(&change.latest().spec.policy)) {
+                if change
+                    .old()
+                    .is_none_or(|old| policy(&old.spec.policy) != policy(&change.latest().spec.policy))
+                {
                     self.rescheduled.insert(placement);
                 }
             }
@@ -178,6 +191,11 @@ impl<'a> Review<'a> {
 
     pub fn finish(self) -> Report {
         self.finish_while(|_| true).unwrap_or_default()
+    }
+
+    /// The report on the manifests that cannot be judged, if there are any.
+    pub fn malformed(self) -> Option<Report> {
+        Some(self.report.concluded()).filter(|report| report.verdict != Outcome::Allowed)
     }
 
     /// The runs among the manifests that have no plan yet.
@@ -226,8 +244,9 @@ impl<'a> Review<'a> {
 
     fn judge(&mut self, document: &Document, subject: &Subject, busy_fleets: &[Fleet]) {
         let fleet = self.fleet_of(subject);
-        let (verdict, unknown) = if self.is_live {
-            let mut verdict = rules::judge(subject, Context { busy_fleets, ..self.world.context(self.settings, &fleet) });
+        let (mut verdict, unknown) = if self.is_live {
+            let mut verdict =
+                rules::judge(subject, Context { busy_fleets, ..self.world.context(self.settings, &fleet) });
             if matches!(subject, Subject::Run(change) if self.awaits_scheduler(change.latest(), &fleet)) {
                 self.warn_of_order(&fleet.key, &mut verdict);
             }
@@ -235,6 +254,7 @@ impl<'a> Review<'a> {
         } else {
             offline::judge(subject, &fleet, &mut self.world, self.settings)
         };
+        git::add_fixes(&mut verdict.denials, subject.meta());
         self.note(document, verdict, unknown);
     }
 
@@ -243,9 +263,17 @@ impl<'a> Review<'a> {
         for findings in [&mut verdict.denials, &mut verdict.warnings] {
             findings.retain(|finding| finding.rule != Rule::RunNotScheduled);
         }
-        let then = if self.settings.staged_loop { "The run waits for that" } else { "Apply the run only after that" };
-        let message = format!("these manifests give placement {} a policy that the scheduler has yet to act on. {then}", quoted(&placement.name));
-        let warning = Finding { excused: true, ..Finding::new(Rule::RunNotScheduled, "spec.placementName", message) };
+        let then = if self.settings.staged_loop {
+            "The run waits for that"
+        } else {
+            "Apply the run only after that"
+        };
+        let message = format!(
+            "these manifests give placement {} a policy that the scheduler has yet to act on. {then}",
+            quoted(&placement.name)
+        );
+        let warning =
+            Finding { excused: true, ..Finding::new(Rule::RunNotScheduled, "spec.placementName", message) };
         verdict.extend(self.settings.verdict([warning]));
     }
 }

@@ -22,8 +22,10 @@ impl Shapes {
     /// `text` is the source that the document was read from.
     pub fn check(&mut self, document: &Document, text: &str) -> Vec<Finding> {
         let (kind, version) = (document.identity.kind, document.identity.version);
-        let [schema, fullest] =
-            self.0.entry((kind, version)).or_insert_with(|| [version, STORAGE_VERSION].map(|v| object(kind, v)));
+        let [schema, fullest] = self
+            .0
+            .entry((kind, version))
+            .or_insert_with(|| [version, STORAGE_VERSION].map(|v| object(kind, v)));
         let mut walk = Walk { text, found: Vec::new(), counts: HashMap::new() };
         walk.node(&document.node, schema, fullest, "");
         walk.metadata(document);
@@ -33,7 +35,8 @@ impl Shapes {
 
 /// The status is not looked at, because an apply does not write it.
 fn object(kind: Kind, version: &str) -> Value {
-    let (string, strings) = (json!({"type": "string"}), json!({"type": "object", "additionalProperties": {"type": "string"}}));
+    let (string, strings) =
+        (json!({"type": "string"}), json!({"type": "object", "additionalProperties": {"type": "string"}}));
     let metadata = json!({
         "name": string, "generateName": string, "namespace": string, "labels": strings, "annotations": strings,
         "finalizers": {"type": "array", "items": string},
@@ -100,7 +103,11 @@ impl Walk<'_> {
             Data::Scalar(Value::Null) => "empty".into(),
             Data::Scalar(Value::String(text)) => {
                 let is_typed = text.parse::<i64>().is_ok() || text.parse::<bool>().is_ok();
-                format!("the text {}{}", quoted(text), if is_typed { ". Write it without quotes" } else { "" })
+                format!(
+                    "the text {}{}",
+                    quoted(text),
+                    if is_typed { ". Write it without quotes" } else { "" }
+                )
             }
             Data::Scalar(value) => {
                 let noun = if value.is_boolean() { "boolean" } else { "number" };
@@ -124,15 +131,20 @@ impl Walk<'_> {
         for Entry { key, value, origin, .. } in node.entries() {
             if *origin == Origin::Repeated {
                 let message = "this key is written twice. kubectl takes the last, and stricter tools refuse the file. Keep one";
-                self.push(Finding { excused: true, ..Finding::new(Rule::Undecodable, child(field, key), message) });
+                self.push(Finding {
+                    excused: true,
+                    ..Finding::new(Rule::Undecodable, child(field, key), message)
+                });
             }
             match schema["properties"].get(key).or(schema.get("additionalProperties")) {
                 Some(inner) if !value.is_null() => {
                     self.node(value, inner, &fullest["properties"][key], &child(field, key))
                 }
-                None if schema["properties"].is_object() => {
-                    self.push(Finding::new(Rule::FieldUnknown, child(field, key), unknown(key, schema, fullest)))
-                }
+                None if schema["properties"].is_object() => self.push(Finding::new(
+                    Rule::FieldUnknown,
+                    child(field, key),
+                    unknown(key, schema, fullest),
+                )),
                 _ => {}
             }
         }
@@ -147,10 +159,16 @@ impl Walk<'_> {
         if name.is_empty() && !self.found.iter().any(|finding| finding.field == "metadata.name") {
             self.refuse("metadata.name", "this field is required");
         } else if !name.is_empty() && !names::is_dns_subdomain(name) {
-            self.refuse("metadata.name", format!("{} is no object name. Use {SUBDOMAIN_SYNTAX}", quoted(name)));
+            self.refuse(
+                "metadata.name",
+                format!("{} is no object name. Use {SUBDOMAIN_SYNTAX}", quoted(name)),
+            );
         }
         if document.key.namespace.is_some() && !namespace.is_empty() && !names::is_dns_label(namespace) {
-            let message = format!("{} is no namespace. Use at most 63 lower-case letters, digits and dashes", quoted(namespace));
+            let message = format!(
+                "{} is no namespace. Use at most 63 lower-case letters, digits and dashes",
+                quoted(namespace)
+            );
             self.refuse("metadata.namespace", message);
         }
         for part in ["labels", "annotations"] {
@@ -159,7 +177,10 @@ impl Walk<'_> {
                 if !names::is_qualified_name(&if is_label { key.clone() } else { key.to_lowercase() }) {
                     self.refuse(&field, format!("{} is no key. Use {QUALIFIED_SYNTAX}", quoted(key)));
                 } else if is_label && !names::is_label_value(value.text(&[])) {
-                    self.refuse(&field, format!("{} is no label value. Use {SEGMENT_SYNTAX}", quoted(value.text(&[]))));
+                    self.refuse(
+                        &field,
+                        format!("{} is no label value. Use {SEGMENT_SYNTAX}", quoted(value.text(&[]))),
+                    );
                 }
             }
         }

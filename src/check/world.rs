@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::order;
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
 use crate::api::catalog::{Catalog, ServedKind};
@@ -118,7 +119,11 @@ impl World {
             Subject::Approval(change) => self.placement_of_run.get(&change.latest().run_key()).cloned(),
             _ => subject.placement_key(),
         };
-        self.fleet(&placement.unwrap_or_else(|| subject.meta().key().sibling("")))
+        let mut fleet = self.fleet(&placement.unwrap_or_else(|| subject.meta().key().sibling("")));
+        if let Subject::Run(change) = subject {
+            order::drop_successors(change.latest(), &mut fleet);
+        }
+        fleet
     }
 
     pub fn busy_fleets(&self) -> Vec<Fleet> {

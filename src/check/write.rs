@@ -2,20 +2,42 @@
 
 use serde_json::Value;
 
+use super::world::World;
 use crate::api::kind::Kind;
 use crate::api::meta::FleetObject;
 use crate::api::run::Run;
 use crate::rules::mutate::{self, Part};
-use crate::rules::{Change, Context, Finding, Subject, decode};
+use crate::rules::{Change, Finding, Settings, Subject, decode, hold};
 
-/// Mutates `new`, and returns the write of the result. `Ok(None)` for a kind without rules.
-pub fn admitted(kind: Kind, old: Option<&Value>, new: &mut Value, context: Context) -> Result<Option<Subject>, Finding> {
+/// A write as validation gets it.
+pub struct Mutated {
+    pub subject: Subject,
+    pub warning: Option<Finding>,
+}
+
+/// Mutates `new` in place. `Ok(None)` for a kind without rules.
+pub fn mutated(
+    kind: Kind,
+    old: Option<&Value>,
+    new: &mut Value,
+    world: &World,
+    settings: &Settings,
+) -> Result<Option<Mutated>, Finding> {
     let Some(sent) = subject(kind, old, new)? else { return Ok(None) };
+    let fleet = world.fleet_of(&sent);
+    let context = world.context(settings, &fleet);
     let patch = Part::of(&sent).map(|part| mutate::patch(&sent, new[part.key()].clone(), None, context));
-    match patch {
-        Some(patch) if !patch.is_empty() && json_patch::patch(new, &patch).is_ok() => subject(kind, old, new),
-        _ => Ok(Some(sent)),
-    }
+    let warning = match &sent {
+        Subject::Run(change) => hold::held_back(change, settings).map(|(_, warning)| warning),
+        _ => None,
+    };
+    let subject = match patch {
+        Some(patch) if !patch.is_empty() && json_patch::patch(new, &patch).is_ok() => {
+            subject(kind, old, new)?
+        }
+        _ => Some(sent),
+    };
+    Ok(subject.map(|subject| Mutated { subject, warning }))
 }
 
 pub fn subject(kind: Kind, old: Option<&Value>, new: &Value) -> Result<Option<Subject>, Finding> {
@@ -43,7 +65,9 @@ fn change<T: FleetObject>(old: Option<&Value>, new: &Value) -> Result<Change<T>,
 /// The old object under which a stored one is judged as it stands. An active run is judged as if it were being resumed.
 pub fn before_standing(kind: Kind, stored: &Value) -> Value {
     let mut old = stored.clone();
-    if kind == Kind::Run && decode::value(stored).is_ok_and(|run: Run| run.is_active()) {
+    if kind == Kind::Run
+        && decode::value(stored).is_ok_and(|run: Run| run.is_active() && run.hold().is_none())
+    {
         json_patch::merge(&mut old, &serde_json::json!({"spec": {"state": "Stop"}}));
     }
     old

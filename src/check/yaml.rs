@@ -104,7 +104,10 @@ impl<'a> Reader<'a> {
             return fault(span, format!("this is nested deeper than the limit of {MOST_DEPTH} levels"));
         }
         if self.budget.used > self.budget.limit {
-            return fault(span, format!("the input is over the limit of {} values. Split it", self.budget.limit));
+            return fault(
+                span,
+                format!("the input is over the limit of {} values. Split it", self.budget.limit),
+            );
         }
         Ok(())
     }
@@ -116,7 +119,9 @@ impl<'a> Reader<'a> {
         let (data, height) = match event {
             Event::Scalar { value, style, tag, .. } => match typed(&value, style, tag.as_deref()) {
                 Some(value) => (Data::Scalar(value), 0),
-                None => return fault(&span, "JSON has no such number, so kubectl refuses it. Put it in quotes"),
+                None => {
+                    return fault(&span, "JSON has no such number, so kubectl refuses it. Put it in quotes");
+                }
             },
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, &span, depth)?,
             Event::SequenceStart { .. } => {
@@ -129,7 +134,8 @@ impl<'a> Reader<'a> {
             }
         };
         if let Some(anchor) = anchor {
-            self.anchors.insert(anchor, Anchored { data: data.clone(), values: self.budget.used - used, height });
+            self.anchors
+                .insert(anchor, Anchored { data: data.clone(), values: self.budget.used - used, height });
         }
         Ok((Node { span, data }, height))
     }
@@ -153,7 +159,10 @@ impl<'a> Reader<'a> {
         };
         self.aliased += values;
         if self.aliased > MOST_ALIASED {
-            return fault(span, format!("the document's aliases expand past the limit of {MOST_ALIASED} values"));
+            return fault(
+                span,
+                format!("the document's aliases expand past the limit of {MOST_ALIASED} values"),
+            );
         }
         self.charge(values, depth + height, span)?;
         Ok((data, height))
@@ -209,7 +218,8 @@ mod tests {
 
     #[test]
     fn merges_tags_and_keys_are_read_as_kubectl_reads_them() {
-        let text = "a: &a {p: 1, q: 1}\nb: &b {q: 2, r: 2}\nc: {p: 0, <<: [*a, *b], r: !!str 3, on: '4', s: ~}";
+        let text =
+            "a: &a {p: 1, q: 1}\nb: &b {q: 2, r: 2}\nc: {p: 0, <<: [*a, *b], r: !!str 3, on: '4', s: ~}";
         assert_eq!(values(text).unwrap()[0]["c"], json!({"p": 1, "q": 1, "r": "3", "true": "4"}));
     }
 

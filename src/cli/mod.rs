@@ -6,8 +6,8 @@ mod check;
 mod connection;
 mod doctor;
 mod explain;
-mod rollback;
 mod plan;
+mod rollback;
 #[cfg(feature = "sandbox")]
 mod sandbox;
 mod serve;

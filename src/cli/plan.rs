@@ -22,7 +22,9 @@ use crate::check::{Bundle, Review};
 const PROPOSED: &str = "fleetgate-plan";
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 0 if the run would be admitted, 1 if it would be denied, and 2 if there is too little to plan from.")]
+#[command(
+    after_help = "Exits with 0 if the run would be admitted, 1 if it would be denied, and 2 if there is too little to plan from."
+)]
 pub struct Args {
     /// Files with the run, or with a placement and a strategy. Without any, the hub is read
     #[arg(value_name = "PATH", required_unless_present_all = ["placement", "strategy"])]
@@ -71,21 +73,24 @@ async fn plan(args: &Args) -> anyhow::Result<Outcome> {
     let (plan, report) = match proposed.and_then(|()| choose(&review, name)) {
         Ok(run) => review.preview(&run),
         // A broken manifest is the likelier reason, and the more useful thing to show.
-        Err(error) => (None, Some(review.finish()).filter(|report| report.verdict != Outcome::Allowed).ok_or(error)?),
+        Err(error) => (None, review.malformed().ok_or(error)?),
     };
     let (outcome, is_planned) = (report.verdict, plan.is_some());
     super::print(&match args.output {
         Format::Json => terminal::json(&Answer { plan, report })?,
         Format::Text => {
             let screen = Screen::of_stdout();
-            let parts = [plan.map(|plan| text(&plan, screen)).unwrap_or_default(), render::text(&report, screen)];
+            let parts =
+                [plan.map(|plan| text(&plan, screen)).unwrap_or_default(), render::text(&report, screen)];
             parts.concat().trim_end().to_owned() + "\n"
         }
     })?;
     if outcome == Outcome::Allowed && !is_planned {
         let advice = match hub {
             Some(_) => "Try again once the placement is scheduled and the strategy exists",
-            None => "Give the placement, the strategy and the MemberClusters (for PickN, the bindings too), or add --live",
+            None => {
+                "Give the placement, the strategy and the MemberClusters (for PickN, the bindings too), or add --live"
+            }
         };
         bail!("there is too little to plan from. {advice}");
     }
@@ -97,7 +102,8 @@ fn propose(args: &Args, bundle: &mut Bundle) -> anyhow::Result<()> {
     let namespace = &args.input.connection.namespace;
     let pick = |kind, flag: &str, given: &Option<String>| {
         let fits = |key: &&Key| {
-            given.as_ref().is_none_or(|name| *name == key.name) && (namespace.is_none() || *namespace == key.namespace)
+            given.as_ref().is_none_or(|name| *name == key.name)
+                && (namespace.is_none() || *namespace == key.namespace)
         };
         let mut found = bundle.keys(kind).filter(fits);
         match (found.next(), found.next(), given) {
@@ -132,7 +138,10 @@ fn choose(review: &Review, name: Option<&str>) -> anyhow::Result<Key> {
             name.map(|name| quoted(name) + " ").unwrap_or_default()
         ),
         ref runs => {
-            bail!("the files have several runs ({}). Choose one with --run", listed_names(runs.iter().map(ToString::to_string)))
+            bail!(
+                "the files have several runs ({}). Choose one with --run",
+                listed_names(runs.iter().map(ToString::to_string))
+            )
         }
     }
 }
@@ -140,17 +149,31 @@ fn choose(review: &Review, name: Option<&str>) -> anyhow::Result<Key> {
 fn text(plan: &Preview, screen: Screen) -> String {
     let target = plan.snapshot.as_deref().unwrap_or("new");
     let clusters: usize = plan.stages.iter().flat_map(|stage| &stage.waves).map(Vec::len).sum();
-    let content = plan.snapshot.as_ref().map_or("a new snapshot of what is on the hub".into(), |index| format!("snapshot {index}"));
-    let heading = format!("Placement {}, strategy {}: {content} to {}", plan.placement, plan.strategy, counted(clusters, "cluster"));
+    let content = plan
+        .snapshot
+        .as_ref()
+        .map_or("a new snapshot of what is on the hub".into(), |index| format!("snapshot {index}"));
+    let heading = format!(
+        "Placement {}, strategy {}: {content} to {}",
+        plan.placement,
+        plan.strategy,
+        counted(clusters, "cluster")
+    );
     let mut out = screen.paint(Tone::Strong, &heading) + "\n\n";
     for (number, stage) in (1..).zip(&plan.stages) {
         let size = stage.waves.iter().map(Vec::len).sum();
-        let pace = if size > 1 { format!(", {} at a time", stage.max_concurrency.min(size)) } else { String::new() };
+        let pace =
+            if size > 1 { format!(", {} at a time", stage.max_concurrency.min(size)) } else { String::new() };
         let name = screen.paint(Tone::Strong, &format!("{number}. {}", stage.name));
-        out += &format!("{name}: {}{pace}\n{}\n", counted(size, "cluster"), screen.table("   ", &rows(stage, target)));
+        out += &format!(
+            "{name}: {}{pace}\n{}\n",
+            counted(size, "cluster"),
+            screen.table("   ", &rows(stage, target))
+        );
     }
     if !plan.emptied.is_empty() {
-        let rows: Vec<_> = plan.emptied.iter().map(|cluster| movement(cluster, Tone::Bad, "emptied").to_vec()).collect();
+        let rows: Vec<_> =
+            plan.emptied.iter().map(|cluster| movement(cluster, Tone::Bad, "emptied").to_vec()).collect();
         let heading = screen.paint(Tone::Strong, "Last, the clusters that are no longer selected");
         out += &format!("{heading}\n{}\n", screen.table("   ", &rows));
     }

@@ -42,8 +42,9 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
         "the cluster at {} lacks KubeFleet's CRDs. Point KUBECONFIG at the hub",
         hub.url
     );
-    let collections =
-        WATCHED.into_iter().flat_map(|kind| extent.collections(kind).into_iter().map(move |each| (kind, each)));
+    let collections = WATCHED
+        .into_iter()
+        .flat_map(|kind| extent.collections(kind).into_iter().map(move |each| (kind, each)));
     let lists = stream::iter(collections).map(|(kind, collection)| async move {
         let objects: Vec<Box<RawValue>> = hub.list_whole(&collection, "").await?;
         Ok::<_, Error>(Vec::from_iter(objects.into_iter().map(|object| (kind, object))))

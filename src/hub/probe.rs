@@ -28,7 +28,8 @@ pub async fn send(hub: &Hub) -> Result<Probe, Error> {
     let exchange = async {
         let path = format!("/apis/{}/{}?dryRun=All", kind.api_version(), kind.plural(Scope::Cluster));
         let request = http::Request::post(path).header(http::header::CONTENT_TYPE, "application/json");
-        let request = request.body(placement.to_string().into_bytes().into()).map_err(kube::Error::HttpError)?;
+        let request =
+            request.body(placement.to_string().into_bytes().into()).map_err(kube::Error::HttpError)?;
         let (head, body) = hub.client().send(request).await?.into_parts();
         Ok((head, body.collect_bytes().await?))
     };
@@ -36,7 +37,8 @@ pub async fn send(hub: &Hub) -> Result<Probe, Error> {
     let status: Value = serde_json::from_slice(&body).unwrap_or_default();
     let message = status["message"].as_str().unwrap_or_default();
     // A fleetgate that only observes answers with warnings.
-    let warnings = head.headers.get_all(http::header::WARNING).iter().filter_map(|warning| warning.to_str().ok());
+    let warnings =
+        head.headers.get_all(http::header::WARNING).iter().filter_map(|warning| warning.to_str().ok());
     let said: String = warnings.chain([message]).collect();
     Ok(if [Rule::NameHasDot, Rule::SelectorReservedNamespace].iter().any(|rule| said.contains(rule.id())) {
         Probe::Answered

@@ -117,4 +117,3 @@ fn columns(kind: Kind) -> Vec<Value> {
     columns.push(json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}));
     columns
 }
-

@@ -38,7 +38,8 @@ impl Installed {
     /// The hooks of this version that are missing, or that match other writes than they should.
     pub fn faulty_hooks(&self) -> Vec<String> {
         let wanted = Registration { url: String::new(), trust: Trust::default(), observe: false };
-        let mutating = || self.mutating.iter().flat_map(|configuration| configuration.webhooks.iter().flatten());
+        let mutating =
+            || self.mutating.iter().flat_map(|configuration| configuration.webhooks.iter().flatten());
         let stored: Vec<_> = (self.hooks().map(|hook| (&hook.name, &hook.rules)))
             .chain(mutating().map(|hook| (&hook.name, &hook.rules)))
             .collect();

@@ -37,7 +37,11 @@ impl Service {
     pub async fn check(&self, body: Body, settings: &Settings) -> Result<Vec<u8>, Failure> {
         let mut received = self.bodies.read(body).await?;
         if received.bytes.is_empty() {
-            return Err((StatusCode::BAD_REQUEST, "malformed", "the body is empty. Post YAML or JSON".into()));
+            return Err((
+                StatusCode::BAD_REQUEST,
+                "malformed",
+                "the body is empty. Post YAML or JSON".into(),
+            ));
         }
         let turn = tokio::time::timeout(DEADLINE, Arc::clone(&self.turn).acquire_owned()).await;
         let turn = turn.ok().and_then(Result::ok).ok_or(Refusal::Busy)?;
@@ -45,7 +49,8 @@ impl Service {
         // The turn goes with the work, which a client that hangs up does not end.
         let work = tokio::task::spawn_blocking(move || (report(&bytes, &settings), turn).0);
         work.await.ok().flatten().ok_or_else(|| {
-            let advice = "the bundle takes over 5 s, or has over 10,000 findings. Split it, or use fleetgate check";
+            let advice =
+                "the bundle takes over 5 s, or has over 10,000 findings. Split it, or use fleetgate check";
             (StatusCode::PAYLOAD_TOO_LARGE, "too-large", advice.into())
         })
     }

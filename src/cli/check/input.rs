@@ -44,7 +44,9 @@ impl Input {
         for path in paths {
             for found in if path.is_dir() && path != "-" { walk(path) } else { vec![Ok(path.clone())] } {
                 match found {
-                    Ok(file) if seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) => add(&mut bundle, &file),
+                    Ok(file) if seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) => {
+                        add(&mut bundle, &file)
+                    }
                     Ok(_) => {}
                     Err((path, fault)) => bundle.add_unusable(&name_of(&path), fault),
                 }
@@ -94,11 +96,15 @@ fn is_manifest(path: &Path) -> bool {
 
 /// In name order, leaving out what is hidden, such as `.git` and editors' copies.
 fn walk(folder: &Path) -> Vec<Result<PathBuf, (PathBuf, String)>> {
-    let is_visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible);
+    let is_visible =
+        |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let entries =
+        WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible);
     let mut found: Vec<_> = entries
         .filter_map(|entry| match entry {
-            Ok(entry) => (entry.file_type().is_file() && is_manifest(entry.path())).then(|| Ok(entry.into_path())),
+            Ok(entry) => {
+                (entry.file_type().is_file() && is_manifest(entry.path())).then(|| Ok(entry.into_path()))
+            }
             Err(error) => {
                 // A link to an ancestor holds nothing new, and a dangling one matters only if it names a manifest.
                 let (path, cause) = (error.path().unwrap_or(folder), error.io_error()?);

@@ -14,7 +14,9 @@ use crate::rules::{Level, Rule, Settings};
 use input::Input;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 0 if nothing is denied, 1 if something is, and 2 if any input is unusable.")]
+#[command(
+    after_help = "Exits with 0 if nothing is denied, 1 if something is, and 2 if any input is unusable."
+)]
 pub struct Args {
     /// YAML or JSON files, folders of them, or - for standard input
     #[arg(value_name = "PATH", required = true)]

@@ -19,25 +19,38 @@ fn is_warning(note: &Note) -> bool {
 }
 
 pub fn text(report: &Report, screen: Screen) -> String {
-    let renderer = if screen.has_colour { Renderer::styled() } else { Renderer::plain() }.term_width(screen.width);
+    let renderer =
+        if screen.has_colour { Renderer::styled() } else { Renderer::plain() }.term_width(screen.width);
     let notes = report.findings.iter().chain(&report.unusable);
-    notes.map(|note| renderer.render(&[group(note)]) + "\n\n").collect::<String>() + &unchecked(report, screen)
+    notes.map(|note| renderer.render(&[group(note)]) + "\n\n").collect::<String>()
+        + &unchecked(report, screen)
 }
 
 fn group(note: &Note) -> Group<'_> {
-    let title = if is_warning(note) { Level::WARNING } else { Level::ERROR }.primary_title(safe(&note.message));
-    let (place, mut origin) = (&note.place, Origin::path(safe(&note.place.file)));
-    let mut snippet = None;
-    if let (Some(line), Some(column), Some(excerpt)) = (place.line, place.column, &place.excerpt) {
-        let marked = excerpt.before.len()..excerpt.before.len() + excerpt.marked.len();
-        origin = origin.line(line).char_column(column);
-        snippet = Some(Snippet::source(excerpt.line()).line_start(line).annotation(AnnotationKind::Primary.span(marked)));
-    }
+    let title =
+        if is_warning(note) { Level::WARNING } else { Level::ERROR }.primary_title(safe(&note.message));
+    let (place, file) = (&note.place, safe(&note.place.file));
+    let (origin, snippet) = match (place.line, place.column, &place.excerpt) {
+        (Some(line), Some(column), Some(excerpt)) => {
+            let marked = AnnotationKind::Primary
+                .span(excerpt.before.len()..excerpt.before.len() + excerpt.marked.len());
+            let snippet = Snippet::source(excerpt.line()).line_start(line).annotation(marked);
+            // A snippet counts its own columns, which is wrong for the middle of a long line.
+            if excerpt.before.chars().count() + 1 == column {
+                (None, Some(snippet.path(file)))
+            } else {
+                (Some(Origin::path(file).line(line).char_column(column)), Some(snippet))
+            }
+        }
+        _ => (Some(Origin::path(file)), None),
+    };
     let subject = note.object.as_ref().zip(note.field.as_ref());
     Group::with_title(note.rule.into_iter().fold(title, |title, rule| title.id(rule)))
-        .element(origin)
+        .elements(origin)
         .elements(snippet)
-        .elements(subject.map(|(object, field)| Level::NOTE.no_name().message(safe(&format!("{object}: {field}")))))
+        .elements(
+            subject.map(|(object, field)| Level::NOTE.no_name().message(safe(&format!("{object}: {field}")))),
+        )
 }
 
 /// One row for each thing that is unknown, however many objects it concerns.
@@ -66,7 +79,8 @@ pub fn summary(report: &Report, screen: Screen) -> String {
         Outcome::Denied => (Tone::Bad, "Denied"),
         Outcome::Unusable => (Tone::Bad, "Unusable input"),
     };
-    let extras = [(report.unusable.len(), "unusable"), (counts.context, "as context"), (counts.skipped, "skipped")];
+    let extras =
+        [(report.unusable.len(), "unusable"), (counts.context, "as context"), (counts.skipped, "skipped")];
     let [unusable, context, skipped] =
         extras.map(|(count, what)| if count > 0 { format!(", {count} {what}") } else { String::new() });
     format!(
@@ -91,7 +105,13 @@ pub fn github(report: &Report) -> String {
 fn annotation(level: &str, title: &str, note: &Note) -> String {
     let data = |text: &str| safe(text).replace('%', "%25");
     let file = data(&note.place.file).replace(':', "%3A").replace(',', "%2C");
-    let position = note.place.line.zip(note.place.column).map(|(line, column)| format!(",line={line},col={column}"));
-    let parts: Vec<&str> = note.object.iter().chain(&note.field).chain([&note.message]).map(String::as_str).collect();
-    format!("::{level} file={file}{},title=fleetgate {title}::{}\n", position.unwrap_or_default(), data(&parts.join(": ")))
+    let position =
+        note.place.line.zip(note.place.column).map(|(line, column)| format!(",line={line},col={column}"));
+    let parts: Vec<&str> =
+        note.object.iter().chain(&note.field).chain([&note.message]).map(String::as_str).collect();
+    format!(
+        "::{level} file={file}{},title=fleetgate {title}::{}\n",
+        position.unwrap_or_default(),
+        data(&parts.join(": "))
+    )
 }

@@ -17,7 +17,13 @@ struct Agent {
     drives_runs: bool,
 }
 
-pub async fn examine(hub: &Hub, user: Option<&str>, trust: Option<&Trust>, settings: &Settings, found: &mut Examination) {
+pub async fn examine(
+    hub: &Hub,
+    user: Option<&str>,
+    trust: Option<&Trust>,
+    settings: &Settings,
+    found: &mut Examination,
+) {
     let (agents, why_none) = match find(hub).await {
         Ok(agents) => (agents, "no Deployment is labelled app.kubernetes.io/name=hub-agent".to_owned()),
         Err(error) => (Vec::new(), error.to_string()),
@@ -25,14 +31,23 @@ pub async fn examine(hub: &Hub, user: Option<&str>, trust: Option<&Trust>, setti
     if settings.staged_loop {
         let message = "the hub agent's run controller is on, and so is fleetgate's";
         let rivals = agents.iter().filter(|agent| agent.drives_runs);
-        found.problems.extend(rivals.map(|agent| Topic::Controllers.problem(Severity::Error, &agent.title, message, ONE_CONTROLLER)));
+        found.problems.extend(
+            rivals.map(|agent| {
+                Topic::Controllers.problem(Severity::Error, &agent.title, message, ONE_CONTROLLER)
+            }),
+        );
     }
     let users = user.map_or_else(|| agents.iter().map(|agent| &*agent.user).collect(), |user| vec![user]);
     let Some(trust) = trust else {
-        return found.gaps.push((Topic::HubAgent, "the trusted list cannot be read from the webhook configuration".into()));
+        return found.gaps.push((
+            Topic::HubAgent,
+            "the trusted list cannot be read from the webhook configuration".into(),
+        ));
     };
     if users.is_empty() {
-        found.gaps.push((Topic::HubAgent, format!("{why_none}. Name the agent's user with --hub-agent-user")));
+        found
+            .gaps
+            .push((Topic::HubAgent, format!("{why_none}. Name the agent's user with --hub-agent-user")));
     }
     for user in users.into_iter().filter(|user| !is_trusted(user, trust)) {
         let trusted: Vec<_> = trust.users.iter().chain(&trust.groups).collect();
@@ -40,8 +55,16 @@ pub async fn examine(hub: &Hub, user: Option<&str>, trust: Option<&Trust>, setti
             "it is not among the trusted writers ({}), so while fleetgate is down its writes to bindings and runs are refused",
             if trusted.is_empty() { "none".into() } else { listed_names(trusted) }
         );
-        let fix = format!("Start fleetgate with --trusted-user {}, or add that name to the chart's trusted users.", shell_word(user));
-        found.problems.push(Topic::HubAgent.problem(Severity::Error, &format!("User {}", quoted(user)), message, fix));
+        let fix = format!(
+            "Start fleetgate with --trusted-user {}, or add that name to the chart's trustedUsers.",
+            shell_word(user)
+        );
+        found.problems.push(Topic::HubAgent.problem(
+            Severity::Error,
+            &format!("User {}", quoted(user)),
+            message,
+            fix,
+        ));
     }
 }
 
@@ -57,13 +80,21 @@ fn is_trusted(user: &str, trust: &Trust) -> bool {
 
 async fn find(hub: &Hub) -> Result<Vec<Agent>, Error> {
     let everywhere = Collection::new("apps", "v1", "deployments", None);
-    let deployments: Vec<Deployment> = hub.list_whole(&everywhere, "app.kubernetes.io/name=hub-agent").await?;
+    let deployments: Vec<Deployment> =
+        hub.list_whole(&everywhere, "app.kubernetes.io/name=hub-agent").await?;
     let agent = |deployment: &Deployment| {
         let (namespace, pod) = (deployment.namespace()?, deployment.spec.as_ref()?.template.spec.as_ref()?);
-        let mut flags = pod.containers.iter().flat_map(|container| container.command.iter().chain(&container.args)).flatten();
+        let mut flags = pod
+            .containers
+            .iter()
+            .flat_map(|container| container.command.iter().chain(&container.args))
+            .flatten();
         Some(Agent {
             title: format!("Deployment {namespace}/{}", deployment.name_any()),
-            user: format!("system:serviceaccount:{namespace}:{}", pod.service_account_name.as_deref().unwrap_or("default")),
+            user: format!(
+                "system:serviceaccount:{namespace}:{}",
+                pod.service_account_name.as_deref().unwrap_or("default")
+            ),
             drives_runs: !flags.any(|flag| flag.ends_with("-enable-staged-update-run-apis=false")),
         })
     };

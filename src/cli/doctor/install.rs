@@ -4,27 +4,30 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::Examination;
+use crate::api::meta::Key;
 use crate::api::text::listed;
 use crate::check::audit::{Problem, Topic};
 use crate::check::report::Severity;
-use crate::hub::access::TLS_SECRET;
 use crate::hub::probe::{self, Probe};
-use crate::hub::{Collection, Hub};
+use crate::hub::{Collection, Error, Hub};
 use crate::webhook::inspect::{Installed, Validity, validities};
 
 pub const TOPICS: [Topic; 3] = [Topic::Registration, Topic::Reachability, Topic::Certificate];
 
 const CONFIGURATIONS: &str = "Webhook configurations fleetgate";
 const REGISTER: &str = "Install or upgrade the chart, or start fleetgate serve with --register-url.";
-const RENEW: &str = "Renewal is not happening. Read fleetgate's log, or that of whatever issues its certificate.";
+const RENEW: &str =
+    "Renewal is not happening. Read fleetgate's log, or that of whatever issues its certificate.";
 
 pub fn report_absent(found: &mut Examination) {
     let message = "neither exists, so nothing on this hub is guarded";
     found.problems.push(Topic::Registration.problem(Severity::Warning, CONFIGURATIONS, message, REGISTER));
-    found.gaps.extend([Topic::Reachability, Topic::Certificate].map(|topic| (topic, "fleetgate is not installed".into())));
+    found.gaps.extend(
+        [Topic::Reachability, Topic::Certificate].map(|topic| (topic, "fleetgate is not installed".into())),
+    );
 }
 
-pub async fn examine(hub: &Hub, installed: &Installed, namespace: &str, found: &mut Examination) {
+pub async fn examine(hub: &Hub, installed: &Installed, secret: &Key, found: &mut Examination) {
     registration(installed, found);
     reachability(hub, found).await;
     let now = Timestamp::now();
@@ -32,26 +35,46 @@ pub async fn examine(hub: &Hub, installed: &Installed, namespace: &str, found: &
         Some(validity) => expiry("The webhooks' caBundle", validity, now),
         None => {
             let fix = "fleetgate publishes it once it runs. With cert-manager, check its CA injector.";
-            Some(Topic::Certificate.problem(Severity::Error, CONFIGURATIONS, "a hook has no usable caBundle", fix))
+            Some(Topic::Certificate.problem(
+                Severity::Error,
+                CONFIGURATIONS,
+                "a hook has no usable caBundle",
+                fix,
+            ))
         }
     });
-    let namespace = installed.namespace().unwrap_or(namespace);
-    let title = format!("Secret {namespace}/{TLS_SECRET}");
-    match serving_certificate(hub, namespace).await {
+    let namespace = secret.namespace.as_deref().or(installed.namespace()).unwrap_or("fleet-gate");
+    let title = format!("Secret {namespace}/{}", secret.name);
+    match serving_certificate(hub, namespace, &secret.name).await {
         Ok(Some(validity)) => found.problems.extend(expiry(&title, validity, now)),
-        Ok(None) => found.gaps.push((Topic::Certificate, format!("{title} holds no certificate, so only the CA was checked"))),
+        Ok(None) => found.gaps.push((
+            Topic::Certificate,
+            format!(
+                "{title} holds no certificate, so only the CA was checked. Name another with --tls-secret"
+            ),
+        )),
         Err(error) => found.gaps.push((Topic::Certificate, format!("only the CA was checked: {error}"))),
     }
 }
 
 fn registration(installed: &Installed, found: &mut Examination) {
     let faulty = installed.faulty_hooks();
-    let mut add = |severity, message: String, fix| found.problems.push(Topic::Registration.problem(severity, CONFIGURATIONS, message, fix));
+    let mut add = |severity, message: String, fix| {
+        found.problems.push(Topic::Registration.problem(severity, CONFIGURATIONS, message, fix))
+    };
     if !faulty.is_empty() {
-        add(Severity::Error, format!("these hooks are missing, or differ from this version's: {}", listed(faulty)), REGISTER);
+        add(
+            Severity::Error,
+            format!("these hooks are missing, or differ from this version's: {}", listed(faulty)),
+            REGISTER,
+        );
     } else if !installed.fails_closed() {
         let message = "every hook fails open, as under --observe, so a conflicting run can get through";
-        add(Severity::Warning, message.into(), "Once the errors here are fixed, run fleetgate without --observe.");
+        add(
+            Severity::Warning,
+            message.into(),
+            "Once the errors here are fixed, run fleetgate without --observe.",
+        );
     }
 }
 
@@ -61,16 +84,25 @@ async fn reachability(hub: &Hub, found: &mut Examination) {
         Ok(Probe::CallFailed(cause)) => format!("new placements, strategies and runs are refused: {cause}"),
         Ok(Probe::Silent) => "it breaks two rules, and passed without a word from fleetgate".into(),
         Ok(Probe::Inconclusive(cause)) => {
-            return found.gaps.push((Topic::Reachability, format!("the dry run did not get as far as fleetgate: {cause}")));
+            return found.gaps.push((
+                Topic::Reachability,
+                format!("the dry run did not get as far as fleetgate: {cause}"),
+            ));
         }
         Err(error) => return found.gaps.push((Topic::Reachability, error.to_string())),
     };
     let fix = "Check that a replica is ready, that the caBundle is its CA, and that no NetworkPolicy or firewall keeps the API server from its port.";
-    found.problems.push(Topic::Reachability.problem(Severity::Error, "A placement sent as a dry run", message, fix));
+    found.problems.push(Topic::Reachability.problem(
+        Severity::Error,
+        "A placement sent as a dry run",
+        message,
+        fix,
+    ));
 }
 
-async fn serving_certificate(hub: &Hub, namespace: &str) -> Result<Option<Validity>, crate::hub::Error> {
-    let secret: Option<Secret> = hub.get_in(&Collection::new("", "v1", "secrets", Some(namespace)), TLS_SECRET).await?;
+async fn serving_certificate(hub: &Hub, namespace: &str, name: &str) -> Result<Option<Validity>, Error> {
+    let secret: Option<Secret> =
+        hub.get_in(&Collection::new("", "v1", "secrets", Some(namespace)), name).await?;
     Ok(secret.and_then(|secret| validities(&secret.data?.get("tls.crt")?.0).next()))
 }
 
@@ -79,7 +111,11 @@ fn expiry(title: &str, Validity { from, until }: Validity, now: Timestamp) -> Op
     let (severity, message, fix) = if until <= now {
         (Severity::Error, format!("the certificate expired at {until}"), RENEW)
     } else if now < from {
-        (Severity::Error, format!("the certificate is not valid before {from}"), "Check the clocks here and at its issuer.")
+        (
+            Severity::Error,
+            format!("the certificate is not valid before {from}"),
+            "Check the clocks here and at its issuer.",
+        )
     } else if until.duration_since(now) < until.duration_since(from) / 10 {
         (Severity::Warning, format!("the certificate expires at {until}"), RENEW)
     } else {

@@ -1,0 +1,40 @@
+//! Runs that name each other. A hub gets them one after another, and files list them in any order.
+
+use std::collections::{HashMap, HashSet};
+
+use super::bundle::Document;
+use crate::api::kind::Kind;
+use crate::api::run::{Link, Run};
+use crate::fleet::Fleet;
+use crate::rollout::line;
+
+/// Every document once, each run after those that it follows or supersedes.
+pub fn applied(documents: &[Document]) -> Vec<&Document> {
+    let runs = documents.iter().enumerate().filter(|(_, document)| document.identity.kind == Kind::Run);
+    let runs: HashMap<_, _> = runs.map(|(at, document)| (&document.key, at)).collect();
+    let named = |document: &Document, link: Link| {
+        let name = document.node.text(&["metadata", "annotations", link.request()]);
+        runs.get(&document.key.sibling(name)).copied()
+    };
+    let (mut ordered, mut seen) = (Vec::new(), HashSet::new());
+    for start in 0..documents.len() {
+        let mut waiting = Vec::from_iter(seen.insert(start).then_some(start));
+        while let Some(document) = waiting.last().map(|&at| &documents[at]) {
+            match Link::BOTH.into_iter().filter_map(|link| named(document, link)).find(|&at| seen.insert(at))
+            {
+                Some(earlier) => waiting.push(earlier),
+                None => ordered.extend(waiting.pop().map(|_| document)),
+            }
+        }
+    }
+    ordered
+}
+
+/// Leaves out the runs that supersede `run`, which a hub gets only after it.
+pub fn drop_successors(run: &Run, fleet: &mut Fleet) {
+    if run.is_active() {
+        let successors = fleet.runs.iter().filter(|other| line::may_run_beside(other, run, false));
+        let names: Vec<_> = successors.map(|other| other.metadata.name.clone()).collect();
+        names.iter().for_each(|name| fleet.runs.remove(name));
+    }
+}

@@ -1,0 +1,102 @@
+//! Files as people save them, and input that cannot be used.
+
+use serde_json::{Value, json};
+
+use super::{NONE, PLACEMENT, RUN, STRATEGY, check, fed, found, joined, messages, offline, report_of};
+use crate::admission::assert_says;
+use crate::support::{Printed, items};
+
+const FAULTY: &str = include_str!("../../../examples/refused/strategy.yaml");
+
+#[test]
+fn encodings_and_line_ends_change_nothing_in_the_report() {
+    let clean = check(FAULTY);
+    assert_eq!(clean["summary"]["errors"], 2);
+    let windows = format!("\u{feff}{}", FAULTY.replace('\n', "\r\n"));
+    let variants = [
+        windows.clone().into_bytes(),
+        FAULTY.replace('\n', "\r").into_bytes(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        FAULTY.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("{FAULTY}---\n---\n# Source: empty.yaml\n...\n").into_bytes(),
+    ];
+    variants.iter().for_each(|variant| assert_eq!(check(variant), clean));
+}
+
+#[test]
+fn json_lists_and_merge_keys_give_the_same_findings() {
+    let object: Value = serde_saphyr::from_str(FAULTY).unwrap();
+    let merging = FAULTY
+        .replacen("    - name: prod\n", "    - &first\n      name: prod\n", 1)
+        .replace("    - name: prod\n", "    - <<: *first\n");
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": [object]});
+    let sorted =
+        |input: &str| Vec::from_iter(std::collections::BTreeSet::from_iter(found(&check(input), "error")));
+    for variant in [object.to_string(), format!("{list:#}"), format!("{object}{object}"), merging] {
+        assert_eq!(sorted(&variant), sorted(FAULTY), "{variant}");
+    }
+}
+
+#[test]
+fn a_folder_is_walked_and_a_broken_file_does_not_hide_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = [
+        ("a.yaml", "a: 1\n b: 2\n"),
+        ("deep/B.YML", FAULTY),
+        (".git/c.yaml", "["),
+        ("notes.txt", "["),
+        ("values.yaml", "a: 1"),
+    ];
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+    std::os::unix::fs::symlink(".", folder.path().join("loop")).unwrap();
+    let mut command = offline(&["check", "-o", "json", ".", "deep/B.YML", "missing.yaml"]);
+    let report = report_of(Printed::of(command.current_dir(&folder)));
+    let unusable: Vec<_> =
+        items(&report["unusable"]).iter().map(|note| json!([note["file"], note["line"]])).collect();
+    assert_eq!(unusable, [json!(["a.yaml", 2]), json!(["missing.yaml", null])]);
+    assert_eq!(
+        report["summary"],
+        json!({"files": 4, "checked": 1, "context": 0, "skipped": 1, "errors": 2, "warnings": 0})
+    );
+}
+
+#[test]
+fn input_past_a_limit_is_refused_by_name() {
+    let levels = (1..30).map(|at| format!("a{at}: &a{at} [{}]\n", format!("*a{},", at - 1).repeat(9)));
+    let cases = [
+        (
+            format!("a0: &a0 x\n{}", levels.collect::<String>()),
+            "aliases expand past the limit of 100000 values",
+        ),
+        ("- ".repeat(50_000) + "x", "nested deeper than the limit of 100 levels"),
+        ("[".repeat(200) + &"]".repeat(200), "nested deeper than the limit of 100 levels"),
+        ("#".repeat((64 << 20) + 1), "over the limit of 64 MiB"),
+        ("name: {{ .Values.name }}\n".into(), "helm template"),
+        (String::new(), "it is empty"),
+    ];
+    for (input, words) in cases {
+        assert_says(messages(&check(input)["unusable"])[0], &[words]);
+    }
+}
+
+#[test]
+fn namespaces_that_tools_add_or_leave_out_are_no_fault() {
+    let kustomized =
+        PLACEMENT.replace("metadata:\n", "metadata:\n  namespace: shop\n  creationTimestamp: null\n");
+    let rolling = kustomized.replace("External", "RollingUpdate");
+    assert_eq!(
+        found(&check(joined(&[&rolling, RUN, STRATEGY])), "error"),
+        ["run-placement-type spec.placementName"]
+    );
+
+    let templated = RUN.replace("ClusterStaged", "Staged");
+    let runs = joined(&[&templated, &templated.replace("name: web-v1", "name: web-v2\n  namespace: shop")]);
+    assert_eq!(found(&check(&runs), "error"), NONE);
+    let in_shop = report_of(fed(offline(&["check", "-o", "json", "-n", "shop", "-"]), &runs));
+    assert_eq!(found(&in_shop, "error"), ["run-conflict spec.state"; 2]);
+}
