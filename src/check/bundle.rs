@@ -11,6 +11,7 @@ use super::yaml::{self, Budget};
 use crate::api::catalog::ServedKind;
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::Key;
+use crate::api::text::one_line;
 use crate::rules::Finding;
 
 /// Stands for a namespace that only the apply will choose. No real one can have this name.
@@ -62,12 +63,7 @@ impl Bundle {
         let mut budget = Budget { ..self.budget };
         if let Err(fault) = yaml::read(&source.text, &mut budget, |node| self.sort(node, &source)) {
             let place = source.place(&fault.span);
-            let is_template = place.excerpt.as_ref().is_some_and(|excerpt| excerpt.line().contains("{{"));
-            let hint = if is_template {
-                ". If this is a template, check its output: helm template CHART | fleetgate check -"
-            } else {
-                ""
-            };
+            let hint = hint(&source, &place, fault.span.start);
             self.unusable.push(Note::new(place, fault.message + hint));
         }
         (self.budget, self.files) = (budget, self.files + 1);
@@ -97,7 +93,8 @@ impl Bundle {
     }
 
     fn sort(&mut self, node: Node, source: &Source) {
-        let list = node.get("items").filter(|_| node.text(&["kind"]).ends_with("List")).unwrap_or(&node);
+        // For kubectl, whatever has items is a list.
+        let list = node.get("items").filter(|items| matches!(items.data, Data::List(_))).unwrap_or(&node);
         if let Data::List(items) = &list.data {
             return items.iter().for_each(|item| self.sort(item.clone(), source));
         }
@@ -134,9 +131,22 @@ impl Bundle {
     }
 }
 
+/// Causes of a syntax error that the parser's words do not give away.
+fn hint(source: &Source, place: &Place, offset: usize) -> &'static str {
+    // The parser may notice a line late.
+    let recent = source.text[..source.text.floor_char_boundary(offset)].rsplit('\n').take(2);
+    if place.excerpt.as_ref().is_some_and(|excerpt| excerpt.line().contains("{{")) {
+        ". If this is a template, check its output: helm template CHART | fleetgate check -"
+    } else if recent.into_iter().any(|line| line.contains('\u{a0}')) {
+        ". There is a no-break space on this line or the one before. Make it a plain space"
+    } else {
+        ""
+    }
+}
+
 impl Document {
     pub fn title(&self) -> String {
-        format!("{} {}", self.identity.kind.name(self.identity.scope), self.key)
+        one_line(&format!("{} {}", self.identity.kind.name(self.identity.scope), self.key), 360)
     }
 
     /// The parts that an apply can change.

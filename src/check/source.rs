@@ -6,7 +6,7 @@ use super::report::{Excerpt, Place};
 use crate::api::text::steers_display;
 
 pub const MOST_BYTES: usize = 64 << 20;
-/// How far apart landmarks are within a line, since a whole JSON export may be on one.
+/// The bytes between landmarks. Lines would not do, since a whole JSON export may be on one.
 const STRIDE: usize = 1024;
 /// In characters, on either side of the start of a span.
 const SHOWN: usize = 160;
@@ -22,6 +22,13 @@ struct Landmark {
     offset: usize,
     line: usize,
     column: usize,
+}
+
+impl Landmark {
+    fn after(self, c: char) -> Self {
+        let (line, column) = if c == '\n' { (self.line + 1, 1) } else { (self.line, self.column + 1) };
+        Self { offset: self.offset + c.len_utf8(), line, column }
+    }
 }
 
 impl Source {
@@ -41,7 +48,7 @@ impl Source {
     pub fn place(&self, span: &Range<usize>) -> Place {
         let start = self.text.floor_char_boundary(span.start);
         let mark = self.landmarks[self.landmarks.partition_point(|mark| mark.offset <= start) - 1];
-        let column = mark.column + self.text[mark.offset..start].chars().count();
+        let Landmark { line, column, .. } = self.text[mark.offset..start].chars().fold(mark, Landmark::after);
         let (head, tail) = self.text.split_at(start);
         let in_line = |c: &char| *c != '\n';
         let before: Vec<char> = head.chars().rev().take_while(in_line).take(SHOWN).collect();
@@ -52,7 +59,7 @@ impl Source {
             marked: visible(marked.chars()),
             after: visible(rest.chars()),
         };
-        Place { file: self.name.clone(), line: Some(mark.line), column: Some(column), excerpt: Some(excerpt) }
+        Place { file: self.name.clone(), line: Some(line), column: Some(column), excerpt: Some(excerpt) }
     }
 }
 
@@ -91,9 +98,8 @@ fn landmarks(text: &str) -> Vec<Landmark> {
     let mut here = Landmark { offset: 0, line: 1, column: 1 };
     let mut marks = vec![here];
     for c in text.chars() {
-        here.offset += c.len_utf8();
-        (here.line, here.column) = if c == '\n' { (here.line + 1, 1) } else { (here.line, here.column + 1) };
-        marks.extend((here.column % STRIDE == 1).then_some(here));
+        here = here.after(c);
+        marks.extend((here.offset >= marks.len() * STRIDE).then_some(here));
     }
     marks
 }

@@ -66,7 +66,7 @@ fn a_folder_is_walked_and_a_broken_file_does_not_hide_the_others() {
 }
 
 #[test]
-fn input_past_a_limit_is_refused_by_name() {
+fn unusable_input_is_refused_with_its_cause() {
     let levels = (1..30).map(|at| format!("a{at}: &a{at} [{}]\n", format!("*a{},", at - 1).repeat(9)));
     let cases = [
         (
@@ -77,6 +77,7 @@ fn input_past_a_limit_is_refused_by_name() {
         ("[".repeat(200) + &"]".repeat(200), "nested deeper than the limit of 100 levels"),
         ("#".repeat((64 << 20) + 1), "over the limit of 64 MiB"),
         ("name: {{ .Values.name }}\n".into(), "helm template"),
+        ("a:\u{a0}1\nb: 2\n".into(), "no-break space"),
         (String::new(), "it is empty"),
     ];
     for (input, words) in cases {
