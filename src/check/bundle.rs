@@ -149,6 +149,10 @@ impl Document {
         one_line(&format!("{} {}", self.identity.kind.name(self.identity.scope), self.key), 360)
     }
 
+    pub fn is_export(&self) -> bool {
+        !self.node.text(&["metadata", "uid"]).is_empty()
+    }
+
     /// The parts that an apply can change.
     pub fn content(&self) -> Value {
         let metadata = |name| self.node.get("metadata")?.get(name).map(Node::to_value);

@@ -58,17 +58,19 @@ impl<'a> Review<'a> {
         for (place, finding) in &bundle.strays {
             review.report.add(settings.verdict([finding.clone()]), None, |_| place.clone());
         }
-        let stored = hub.map(|hub| review.take_in(hub)).unwrap_or_default();
-        let (mut shapes, mut first) = (Shapes::default(), HashMap::new());
+        let stored = hub.map_or_else(|| exports_with_manifests(bundle), |hub| review.take_in(hub));
+        let (mut shapes, mut first) = (Shapes::default(), HashMap::<_, &Document>::new());
         for document in order::applied(&bundle.documents) {
             let id = (document.identity.kind, document.key.clone());
             let (old, mut faults) = (stored.get(&id), Vec::new());
-            if is_context(id.0) {
+            if hub.is_none() && old.is_some() && document.is_export() {
+                review.report.summary.context += 1;
+            } else if is_context(id.0) {
                 faults.extend(review.add_context(document).err());
             } else {
                 match first.entry(id) {
                     Entry::Occupied(first) if !document.key.name.is_empty() => {
-                        let Some(fault) = review.duplicate(document, *first.get()) else { continue };
+                        let Some(fault) = review.duplicate(document, first.get()) else { continue };
                         faults.push(fault);
                     }
                     entry => drop(entry.or_insert(document)),
@@ -282,11 +284,24 @@ fn is_context(kind: Kind) -> bool {
     matches!(kind, Kind::Binding | Kind::PolicySnapshot | Kind::ResourceSnapshot)
 }
 
+/// An export that is given beside the same object's manifest is what that manifest changes.
+fn exports_with_manifests(bundle: &Bundle) -> HashMap<(Kind, Key), Value> {
+    let id = |document: &Document| (document.identity.kind, document.key.clone());
+    let (exports, manifests): (Vec<_>, Vec<_>) =
+        bundle.documents.iter().partition(|document| document.is_export());
+    let changed: HashSet<_> = manifests.into_iter().map(id).collect();
+    exports
+        .into_iter()
+        .filter(|export| changed.contains(&id(export)))
+        .map(|export| (id(export), export.whole()))
+        .collect()
+}
+
 /// The object with its status, if it is a record of what a hub already has.
 ///
 /// Placements and strategies are exported in order to be edited, so they are always judged as new.
 fn exported(document: &Document) -> Option<Value> {
-    let has_uid = !document.node.text(&["metadata", "uid"]).is_empty();
+    let has_uid = document.is_export();
     match document.identity.kind {
         Kind::Run => Some(document.whole()).filter(|whole| {
             decode::value(whole).is_ok_and(|run: Run| has_uid || !run.status.conditions.is_empty())

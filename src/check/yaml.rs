@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, StrInput, Tag};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, StrInput, Tag};
 
 use super::node::{Data, Entry, Node, Origin};
 use super::scalar;
@@ -85,6 +85,10 @@ fn fault<T>(span: &Range<usize>, message: impl Into<String>) -> Result<T, Fault>
     Err(Fault { span: span.clone(), message: message.into() })
 }
 
+fn too_deep() -> String {
+    format!("this is nested deeper than the limit of {MOST_DEPTH} levels")
+}
+
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Range<usize>), Fault> {
         let offset = |marker: &granit_parser::Marker| self.base + marker.byte_offset().unwrap_or(0);
@@ -92,7 +96,12 @@ impl<'a> Reader<'a> {
             Some(Ok((event, span))) => Ok((event, offset(&span.start)..offset(&span.end))),
             Some(Err(error)) => {
                 let at = offset(error.marker());
-                fault(&(at..at + 1), format!("this is not valid YAML: {}", one_line(&error.info(), 200)))
+                let message = match error.kind() {
+                    // The parser looks ahead, and so may reach its own limit before we reach ours.
+                    ErrorKind::RecursionLimitExceeded => too_deep(),
+                    _ => format!("this is not valid YAML: {}", one_line(&error.info(), 200)),
+                };
+                fault(&(at..at + 1), message)
             }
             None => fault(&(self.base..self.base), "the input ends early"),
         }
@@ -101,7 +110,7 @@ impl<'a> Reader<'a> {
     fn charge(&mut self, values: usize, depth: usize, span: &Range<usize>) -> Result<(), Fault> {
         self.budget.used += values;
         if depth > MOST_DEPTH {
-            return fault(span, format!("this is nested deeper than the limit of {MOST_DEPTH} levels"));
+            return fault(span, too_deep());
         }
         if self.budget.used > self.budget.limit {
             return fault(

@@ -74,7 +74,7 @@ fn unusable_input_is_refused_with_its_cause() {
             "aliases expand past the limit of 100000 values",
         ),
         ("- ".repeat(50_000) + "x", "nested deeper than the limit of 100 levels"),
-        ("[".repeat(200) + &"]".repeat(200), "nested deeper than the limit of 100 levels"),
+        ("[".repeat(50_000), "nested deeper than the limit of 100 levels"),
         ("#".repeat((64 << 20) + 1), "over the limit of 64 MiB"),
         ("name: {{ .Values.name }}\n".into(), "helm template"),
         ("a:\u{a0}1\nb: 2\n".into(), "no-break space"),

@@ -83,6 +83,8 @@ fn in_an_export_only_unfinished_runs_are_active() {
     let (_, export) = world.hub.kubectl(&["get", kinds, "-n", &world.name, "-o", "yaml"], &Value::Null);
     let report = check(&export);
     assert_eq!((&report["findings"], &report["summary"]["checked"]), (&json!([]), &json!(4)));
+    let manifests = ["v1", "v2"].map(|name| world.run_of(name, "Run", "0").to_string());
+    assert_eq!(check(joined(&[&manifests[0], &export, &manifests[1]]))["findings"], json!([]));
     let report = check(joined(&[&export, &world.run("v3", "Run").to_string()]));
     assert_eq!(found(&report, "error"), ["run-conflict spec.state"; 2]);
     assert!(!messages(&report["findings"]).concat().contains(&world.named("v1")));
