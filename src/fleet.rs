@@ -9,6 +9,7 @@ use crate::api::cluster::MemberCluster;
 use crate::api::keys::FOLLOWS_UIDS;
 use crate::api::meta::{HasMeta, Key};
 use crate::api::placement::Placement;
+use crate::api::rollout_policy::{RolloutPolicy, RolloutPolicySpec};
 use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
@@ -79,11 +80,19 @@ pub struct Fleet {
     pub approvals: Named<Approval>,
     /// Every member of the hub.
     pub clusters: Named<MemberCluster>,
+    /// Every policy of the hub.
+    pub policies: Named<RolloutPolicy>,
 }
 
 impl Fleet {
     pub fn placement(&self) -> Option<&Placement> {
         self.placements.get(&self.key.name)
+    }
+
+    /// The policies that bind this placement, with their names.
+    pub fn binding_policies(&self) -> impl Iterator<Item = (&str, &RolloutPolicySpec)> {
+        let binding = self.policies.iter().filter(|policy| policy.spec.binds(&self.key));
+        binding.map(|policy| (policy.metadata.name.as_str(), &policy.spec))
     }
 
     pub fn active_runs(&self) -> impl Iterator<Item = &Run> {
@@ -105,7 +114,7 @@ impl Fleet {
 
     /// The run that someone who names the placement means: the last active one, else the newest.
     pub fn current_run(&self) -> Option<&Run> {
-        self.runs_by_age().into_iter().max_by_key(|run| run.is_active())
+        self.runs_by_age().into_iter().max_by_key(|run| run.is_going())
     }
 
     /// Open runs that have frozen a plan, which a change to the fleet can invalidate.

@@ -1,4 +1,162 @@
 ---
+# Source: fleetgate/crds/rolloutpolicies.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rolloutpolicies.fleetgate.dev
+spec:
+  group: fleetgate.dev
+  names:
+    kind: RolloutPolicy
+    plural: rolloutpolicies
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            description: >-
+              Rules for the rollouts of some placements. Where several policies match, the
+              strictest setting wins.
+            properties:
+              approvals:
+                description: >-
+                  Who may approve, and where an approval is required. An approver must meet every
+                  entry that covers the gate.
+                items:
+                  properties:
+                    allowStarter:
+                      description: >-
+                        Whether whoever last started or resumed the run may approve it. False by
+                        default.
+                      type: boolean
+                    groups:
+                      description: Groups whose members may approve.
+                      items:
+                        type: string
+                      type: array
+                    requiredBefore:
+                      description: >-
+                        Every run needs an approval before it touches member clusters with these
+                        labels. Covers the last gate before them, and the gates of their stages.
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: The CRDs have no enum here, so a stored object may hold anything.
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    stage:
+                      description: >-
+                        Covers the gates of stages with this name, in which * stands for any text. Give
+                        this or requiredBefore.
+                      type: string
+                    users:
+                      description: Users who may approve. With no users and no groups, anyone whom RBAC allows may.
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                type: array
+              fleetChanges:
+                description: "What a run does when a cluster joins, leaves or is relabelled: Abort, or Tolerate. Tolerate needs fleetgate's staged loop."
+                enum:
+                - Abort
+                - Tolerate
+                type: string
+              freeze:
+                description: When no run starts, no approval is given, and no cluster is moved.
+                properties:
+                  exemptGroups:
+                    description: >-
+                      Groups whose members may exempt one run, with the annotation
+                      fleetgate.dev/freeze-exemption.
+                    items:
+                      type: string
+                    type: array
+                  timeZone:
+                    description: The IANA zone in which the windows are read, such as Europe/Berlin or UTC.
+                    type: string
+                  windows:
+                    items:
+                      properties:
+                        from:
+                          description: "\"Fri 16:00\" for every week, or \"2026-12-24 00:00\" for once."
+                          type: string
+                        name:
+                          description: Shown to whoever is refused.
+                          type: string
+                        until:
+                          description: The first moment after the window, in the same form as from.
+                          type: string
+                      required:
+                      - name
+                      - from
+                      - until
+                      type: object
+                    type: array
+                required:
+                - timeZone
+                - windows
+                type: object
+              health:
+                description: What a run does about clusters that fail. Needs fleetgate's staged loop.
+                properties:
+                  clusterDeadline:
+                    description: >-
+                      A cluster that has not succeeded this long after it was started has failed. A
+                      duration such as 15m.
+                    type: string
+                  failureBudget:
+                    description: "How many clusters of one stage may fail: a count, or a percentage that rounds down. 0 if no policy sets it."
+                    x-kubernetes-int-or-string: true
+                  watchFinishedClusters:
+                    description: >-
+                      No stage starts while an earlier one has more unhealthy clusters than its
+                      budget.
+                    type: boolean
+                type: object
+              placements:
+                description: The policy binds every placement that matches one of these.
+                items:
+                  properties:
+                    name:
+                      description: A name, in which * stands for any text. Absent matches all.
+                      type: string
+                    namespace:
+                      description: >-
+                        A namespace, in which * stands for any text. Cluster-scoped placements have the
+                        empty one. Absent matches all.
+                      type: string
+                  type: object
+                type: array
+            required:
+            - placements
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+
+---
 # Source: fleetgate/templates/namespace.yaml
 apiVersion: v1
 kind: Namespace
@@ -134,6 +292,14 @@ rules:
     - cluster.kubernetes-fleet.io
     resources:
     - memberclusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - fleetgate.dev
+    resources:
+    - rolloutpolicies
     verbs:
     - get
     - list
@@ -455,7 +621,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
         != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exemption']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exemption'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exempted']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted']
       name: applies
     matchPolicy: Equivalent
     name: run-starter.fleetgate.dev
@@ -529,7 +697,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
         != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exemption']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exemption'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exempted']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -570,6 +740,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/follows-uids''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows-uids'']
         || object.metadata.?annotations[?''fleetgate.dev/supersedes-uid''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes-uid'']
         || object.metadata.?annotations[?''fleetgate.dev/superseded-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/superseded-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/freeze-exemption''] != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exemption'']
+        || object.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -607,7 +779,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
         != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exemption']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exemption'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exempted']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -648,6 +822,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/follows-uids''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows-uids'']
         || object.metadata.?annotations[?''fleetgate.dev/supersedes-uid''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes-uid'']
         || object.metadata.?annotations[?''fleetgate.dev/superseded-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/superseded-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/freeze-exemption''] != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exemption'']
+        || object.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -686,7 +862,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
         != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || object.spec.?resourceSnapshotIndex.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exemption']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exemption'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exempted']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || object.spec.?resourceSnapshotIndex.orValue('')
         != oldObject.spec.?resourceSnapshotIndex.orValue('') || (oldObject.metadata.?annotations[?'fleetgate.dev/hold'].hasValue()
         && !object.metadata.?annotations[?'fleetgate.dev/hold'].hasValue())
       name: applies
@@ -728,7 +906,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes''] || object.metadata.?annotations[?''fleetgate.dev/follows-uids'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/follows-uids''] || object.metadata.?annotations[?''fleetgate.dev/supersedes-uid'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes-uid''] || object.metadata.?annotations[?''fleetgate.dev/superseded-by'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/superseded-by''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/superseded-by''] || object.metadata.?annotations[?''fleetgate.dev/freeze-exemption'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exemption''] || object.metadata.?annotations[?''fleetgate.dev/freeze-exempted'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
         && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()))'
       name: applies
@@ -991,6 +1171,35 @@ webhooks:
       scope: '*'
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: request.operation == 'CREATE' || object.?spec != oldObject.?spec
+      name: applies
+    matchPolicy: Exact
+    name: rollout-policy.fleetgate.dev
+    rules:
+    - apiGroups:
+      - fleetgate.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rolloutpolicies
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
   - admissionReviewVersions:
     - v1
     clientConfig:

@@ -17,6 +17,10 @@ pub enum WaitTimeError {
 }
 
 impl WaitTime {
+    pub fn signed(&self) -> Option<jiff::SignedDuration> {
+        self.parse().ok()?.try_into().ok()
+    }
+
     pub fn parse(&self) -> Result<Duration, WaitTimeError> {
         if self.0.is_empty() {
             return Err(WaitTimeError::Syntax);

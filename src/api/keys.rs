@@ -46,10 +46,24 @@ pub const ROLLBACK: &str = "fleetgate.dev/rollback";
 /// On a run: the uids of the runs for which the leader has stopped it.
 pub const SUPERSEDED_BY: &str = "fleetgate.dev/superseded-by";
 
+/// On a run: why it may go on during a freeze.
+pub const FREEZE_EXEMPTION: &str = "fleetgate.dev/freeze-exemption";
+/// On a run: admission's record, as JSON, of who gave that reason and which policies let them.
+pub const FREEZE_EXEMPTED: &str = "fleetgate.dev/freeze-exempted";
+
 /// Our annotations on users' objects. A change to one is reviewed whoever asks. [`HOLD`] is not among
 /// them, because a stop must pass while fleetgate is down.
-pub const GUARDED_ANNOTATIONS: &[&str] =
-    &[STARTED_BY, ROLLING_UPDATE, FOLLOWS, SUPERSEDES, FOLLOWS_UIDS, SUPERSEDES_UID, SUPERSEDED_BY];
+pub const GUARDED_ANNOTATIONS: &[&str] = &[
+    STARTED_BY,
+    ROLLING_UPDATE,
+    FOLLOWS,
+    SUPERSEDES,
+    FOLLOWS_UIDS,
+    SUPERSEDES_UID,
+    SUPERSEDED_BY,
+    FREEZE_EXEMPTION,
+    FREEZE_EXEMPTED,
+];
 
 /// Velero puts this on everything that it restores.
 pub const VELERO_RESTORE: &str = "velero.io/restore-name";

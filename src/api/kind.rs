@@ -1,7 +1,8 @@
-//! The KubeFleet kinds that fleetgate knows, and their names in each scope.
+//! The kinds that fleetgate knows, and their names in each scope.
 
 pub const PLACEMENT_GROUP: &str = "placement.kubernetes-fleet.io";
 pub const CLUSTER_GROUP: &str = "cluster.kubernetes-fleet.io";
+pub const OWN_GROUP: &str = "fleetgate.dev";
 
 /// The only version that has every field, and the one that KubeFleet stores.
 pub const STORAGE_VERSION: &str = "v1beta1";
@@ -24,10 +25,11 @@ pub enum Kind {
     OverrideSnapshot,
     Eviction,
     MemberCluster,
+    RolloutPolicy,
 }
 
 impl Kind {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Placement,
         Self::Strategy,
         Self::Run,
@@ -38,6 +40,7 @@ impl Kind {
         Self::OverrideSnapshot,
         Self::Eviction,
         Self::MemberCluster,
+        Self::RolloutPolicy,
     ];
 
     pub fn parse(group: &str, name: &str) -> Option<Self> {
@@ -47,16 +50,25 @@ impl Kind {
     }
 
     pub fn group(self) -> &'static str {
-        if self == Self::MemberCluster { CLUSTER_GROUP } else { PLACEMENT_GROUP }
+        match self {
+            Self::MemberCluster => CLUSTER_GROUP,
+            Self::RolloutPolicy => OWN_GROUP,
+            _ => PLACEMENT_GROUP,
+        }
+    }
+
+    /// The stored version.
+    pub fn version(self) -> &'static str {
+        if self == Self::RolloutPolicy { "v1alpha1" } else { STORAGE_VERSION }
     }
 
     pub fn api_version(self) -> String {
-        format!("{}/{STORAGE_VERSION}", self.group())
+        format!("{}/{}", self.group(), self.version())
     }
 
     pub fn scopes(self) -> &'static [Scope] {
         match self {
-            Self::Eviction | Self::MemberCluster => &[Scope::Cluster],
+            Self::Eviction | Self::MemberCluster | Self::RolloutPolicy => &[Scope::Cluster],
             _ => &[Scope::Cluster, Scope::Namespaced],
         }
     }
@@ -73,6 +85,7 @@ impl Kind {
             Self::OverrideSnapshot => "ClusterResourceOverrideSnapshot",
             Self::Eviction => "ClusterResourcePlacementEviction",
             Self::MemberCluster => "MemberCluster",
+            Self::RolloutPolicy => "RolloutPolicy",
         };
         match scope {
             Scope::Cluster => cluster_name,

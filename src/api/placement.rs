@@ -137,6 +137,14 @@ pub enum IntOrPercent {
 }
 
 impl IntOrPercent {
+    /// A percentage rounds down, and what is unreadable is 0.
+    pub fn at_most_of(&self, total: usize) -> usize {
+        match self {
+            Self::Int(count) => usize::try_from(*count).unwrap_or(0),
+            Self::Text(_) => total * usize::from(self.percent().unwrap_or(0)) / 100,
+        }
+    }
+
     /// The number before `%`, if this is a percentage from 0 to 100.
     pub fn percent(&self) -> Option<u8> {
         let Self::Text(text) = self else { return None };

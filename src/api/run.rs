@@ -11,6 +11,7 @@ use super::keys;
 use super::kind::Kind;
 use super::meta::{FleetObject, Object};
 use super::placement::ApplyStrategy;
+use super::rollout_policy::Exemption;
 use super::strategy::{Side, StrategySpec, TaskType};
 
 pub const INITIALIZED: &str = "Initialized";
@@ -23,6 +24,12 @@ pub const REQUEST_APPROVED: &str = "ApprovalRequestApproved";
 
 /// How the hold of a superseded run begins. The new run's name comes after it.
 pub const SUPERSEDED_HOLD: &str = "superseded by ";
+
+/// The reason of `Succeeded=False` on a cluster that left before its turn. It has not failed.
+pub const CLUSTER_SKIPPED: &str = "ClusterUpdatingSkipped";
+
+/// How a hold begins that the leader has set for a policy, and will lift again.
+pub const POLICY_HOLD: &str = "policy: ";
 
 pub type Run = Object<RunSpec, RunStatus>;
 
@@ -61,6 +68,26 @@ impl Run {
 
     pub fn hold(&self) -> Option<&str> {
         self.metadata.annotation(keys::HOLD)
+    }
+
+    pub fn is_held_by_policy(&self) -> bool {
+        self.spec.state == RunState::Stop
+            && self.is_open()
+            && self.hold().is_some_and(|hold| hold.starts_with(POLICY_HOLD))
+    }
+
+    /// Active, or certain to become so again by itself.
+    pub fn is_going(&self) -> bool {
+        self.is_active() || self.is_held_by_policy()
+    }
+
+    pub fn exemption(&self) -> Option<Exemption> {
+        serde_json::from_str(self.metadata.annotation(keys::FREEZE_EXEMPTED)?).ok()
+    }
+
+    /// The merge patch that lifts the hold and makes the run active.
+    pub fn start_patch() -> Value {
+        json!({"metadata": {"annotations": {keys::HOLD: null}}, "spec": {"state": RunState::Run}})
     }
 
     pub fn is_superseded(&self) -> bool {
@@ -223,7 +250,17 @@ impl StageStatus {
 
     /// When the last cluster so far finished, or else when the stage started.
     pub fn last_finish(&self) -> Option<Timestamp> {
-        self.clusters.iter().filter_map(ClusterStatus::finished_at).chain(self.start_time).max()
+        self.clusters
+            .iter()
+            .filter(|cluster| !cluster.is_skipped())
+            .filter_map(ClusterStatus::finished_at)
+            .chain(self.start_time)
+            .max()
+    }
+
+    /// No cluster is left to wait for: each has succeeded, failed within a budget, or been skipped.
+    pub fn is_settled(&self) -> bool {
+        self.clusters.iter().all(ClusterStatus::is_settled)
     }
 
     pub fn finished_clusters(&self) -> usize {
@@ -246,10 +283,23 @@ impl ClusterStatus {
         Some(self.conditions.get(SUCCEEDED)?.last_transition_time)
     }
 
+    pub fn is_settled(&self) -> bool {
+        self.conditions.verdict(SUCCEEDED).is_some()
+    }
+
+    pub fn is_skipped(&self) -> bool {
+        self.conditions.get(SUCCEEDED).is_some_and(|end| end.reason == CLUSTER_SKIPPED)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.conditions.verdict(SUCCEEDED) == Some(false) && !self.is_skipped()
+    }
+
     /// Why it failed, or what its member last said while it was unfinished.
     pub fn trouble(&self) -> Option<String> {
         let said = match self.conditions.verdict(SUCCEEDED) {
             Some(true) => None,
+            Some(false) if self.is_skipped() => None,
             Some(false) => self.conditions.get(SUCCEEDED),
             // KubeFleet's controller writes a fixed sentence here.
             None => self

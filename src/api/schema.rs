@@ -1,4 +1,4 @@
-//! The versions and structural schemas of KubeFleet's kinds, derived from our types.
+//! The versions and structural schemas of the kinds, derived from our types.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -10,6 +10,7 @@ use super::cluster::EvictionSpec;
 use super::condition::ConditionStatus;
 use super::kind::{Kind, STORAGE_VERSION, Scope};
 use super::placement::PlacementSpec;
+use super::rollout_policy::RolloutPolicySpec;
 use super::run::{RunSpec, RunStatus};
 use super::strategy::StrategySpec;
 
@@ -20,6 +21,7 @@ pub fn served_versions(kind: Kind, scope: Scope) -> &'static [&'static str] {
             &[STORAGE_VERSION]
         }
         (Kind::Eviction, _) => &[STORAGE_VERSION, "v1alpha1"],
+        (Kind::RolloutPolicy, _) => &["v1alpha1"],
         _ => &["v1", STORAGE_VERSION],
     }
 }
@@ -33,6 +35,7 @@ pub fn schemas(kind: Kind, version: &str) -> (Value, Value) {
         Kind::Run => (schema::<RunSpec>(), schema::<RunStatus>()),
         Kind::Approval => (schema::<ApprovalSpec>(), schema::<ConditionStatus>()),
         Kind::Binding => (schema::<BindingSpec>(), schema::<BindingStatus>()),
+        Kind::RolloutPolicy => (described::<RolloutPolicySpec>(true), anything()),
         Kind::Eviction => (schema::<EvictionSpec>(), anything()),
         Kind::PolicySnapshot | Kind::ResourceSnapshot | Kind::OverrideSnapshot | Kind::MemberCluster => {
             (anything(), anything())
@@ -54,18 +57,41 @@ pub fn schemas(kind: Kind, version: &str) -> (Value, Value) {
     (spec, status)
 }
 
+/// The one CRD that is ours. Its bounds are admission's, which can say more than a schema.
+#[cfg(any(test, feature = "sandbox"))]
+pub fn policy_crd() -> Value {
+    let (kind, scope) = (Kind::RolloutPolicy, Scope::Cluster);
+    let object = json!({"type": "object", "required": ["spec"], "properties": {"spec": schemas(kind, kind.version()).0}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{}.{}", kind.plural(scope), kind.group())},
+        "spec": {
+            "group": kind.group(),
+            "scope": "Cluster",
+            "names": {"kind": kind.name(scope), "plural": kind.plural(scope)},
+            "versions": [{"name": kind.version(), "served": true, "storage": true, "schema": {"openAPIV3Schema": object}}],
+        },
+    })
+}
+
 fn schema<T: JsonSchema>() -> Value {
+    described::<T>(false)
+}
+
+fn described<T: JsonSchema>(has_descriptions: bool) -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    make_structural(&mut schema);
+    make_structural(&mut schema, has_descriptions);
     schema
 }
 
 /// CRDs take a subset of JSON Schema, and KubeFleet's default only scalars that say something.
-fn make_structural(schema: &mut Value) {
+fn make_structural(schema: &mut Value, has_descriptions: bool) {
     let Value::Object(schema) = schema else { return };
     schema.retain(|keyword, value| match keyword.as_str() {
-        "$schema" | "title" | "description" => false,
+        "$schema" | "title" => false,
+        "description" => has_descriptions,
         "default" => value.is_number() || value.as_str().is_some_and(|text| !text.is_empty()),
         _ => true,
     });
@@ -73,8 +99,11 @@ fn make_structural(schema: &mut Value) {
         match (keyword.as_str(), value) {
             ("type", value @ Value::Array(_)) => *value = value[0].take(),
             ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
-            ("properties", Value::Object(properties)) => properties.values_mut().for_each(make_structural),
-            ("items" | "additionalProperties", value) => make_structural(value),
+            ("properties", Value::Object(properties)) => {
+                properties.values_mut().for_each(|inner| make_structural(inner, has_descriptions))
+            }
+            ("items" | "additionalProperties", value) => make_structural(value, has_descriptions),
+            ("description", Value::String(text)) => *text = text.replace('\n', " "),
             _ => {}
         }
     }

@@ -56,11 +56,7 @@ impl Stage {
 
     /// How many of `clusters` may be in flight. A percentage rounds down, but never to none.
     pub fn concurrency(&self, clusters: usize) -> usize {
-        let count = match &self.max_concurrency {
-            IntOrPercent::Int(count) => usize::try_from(*count).ok(),
-            text => text.percent().map(|percent| clusters * usize::from(percent) / 100),
-        };
-        count.unwrap_or(1).max(1)
+        self.max_concurrency.at_most_of(clusters).max(1)
     }
 
     pub fn has_tasks(&self) -> bool {
@@ -110,7 +106,7 @@ pub struct Task {
 impl Task {
     /// Zero if there is no readable `waitTime`.
     pub fn wait(&self) -> SignedDuration {
-        self.wait_time.as_ref().and_then(|wait| wait.parse().ok()?.try_into().ok()).unwrap_or_default()
+        self.wait_time.as_ref().and_then(WaitTime::signed).unwrap_or_default()
     }
 }
 

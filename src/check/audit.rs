@@ -1,5 +1,6 @@
 //! What is already wrong among a hub's stored objects.
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -62,8 +63,8 @@ impl Topic {
     }
 }
 
-pub fn stored_objects(hub: &Inventory, settings: &Settings) -> Vec<Problem> {
-    let (mut world, mut problems) = (World::serving(hub.catalog.clone(), &[]), Vec::new());
+pub fn stored_objects(hub: &Inventory, settings: &Settings, now: Timestamp) -> Vec<Problem> {
+    let (mut world, mut problems) = (World::serving(hub.catalog.clone(), &[], now), Vec::new());
     for (kind, key, object) in hub.values() {
         problems.extend(
             world
@@ -91,7 +92,7 @@ fn audit(
     settings: &Settings,
 ) -> Option<Vec<Problem>> {
     // Judged as new, a placement or cluster also shows the faults that only a create is refused for.
-    let old = (!matches!(kind, Kind::Placement | Kind::MemberCluster))
+    let old = (!matches!(kind, Kind::Placement | Kind::MemberCluster | Kind::RolloutPolicy))
         .then(|| write::before_standing(kind, &object));
     let stored = write::subject(kind, Some(&object), &object).ok()??;
     let fleet = world.fleet_of(&stored);
@@ -104,6 +105,8 @@ fn audit(
             finding.rule,
             Rule::RollingLoopOff
                 | Rule::RunFollowsNeedsLoop
+                | Rule::RolloutPolicyNeedsLoop
+                | Rule::Freeze
                 | Rule::RunStaleContent
                 | Rule::RunRollback
                 | Rule::RunEmptiesClusters

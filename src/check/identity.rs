@@ -1,7 +1,7 @@
 //! Which of fleetgate's kinds a document is, if any. A slip in its kind or version must not get it skipped.
 
 use super::node::Node;
-use crate::api::kind::{CLUSTER_GROUP, Kind, PLACEMENT_GROUP, Scope};
+use crate::api::kind::{CLUSTER_GROUP, Kind, OWN_GROUP, PLACEMENT_GROUP, Scope};
 use crate::api::schema::served_versions;
 use crate::api::text::{nearest, quoted};
 use crate::rules::{Finding, Rule, decode};
@@ -16,7 +16,7 @@ pub struct Identity {
 pub fn of(node: &Node) -> Result<Option<Identity>, Finding> {
     let (api_version, name) = (node.text(&["apiVersion"]), node.text(&["kind"]));
     let (group, version) = api_version.split_once('/').unwrap_or((api_version, ""));
-    let is_fleet_group = nearest(group, [PLACEMENT_GROUP, CLUSTER_GROUP]).is_some();
+    let is_fleet_group = nearest(group, [PLACEMENT_GROUP, CLUSTER_GROUP, OWN_GROUP]).is_some();
     let known = || {
         let kinds = Kind::ALL.into_iter().filter(|&kind| kind != Kind::OverrideSnapshot);
         kinds.flat_map(|kind| kind.scopes().iter().map(move |&scope| (kind, scope)))

@@ -7,7 +7,7 @@ use crate::api::text::quoted;
 use crate::fleet::{Fleet, Named};
 use crate::rollout::plan::Cause;
 use crate::rollout::stages;
-use crate::rules::{self, Basis, Finding, Rule, Settings, Subject, Verdict};
+use crate::rules::{self, Basis, Context, Finding, Rule, Settings, Subject, Verdict};
 
 /// A field, and what is not known about it.
 pub type Unknown = (String, String);
@@ -42,7 +42,8 @@ pub fn judge(
     world.catalog.unavailable =
         open.iter().map(|(_, selector)| (selector.group.clone(), selector.version.clone())).collect();
 
-    let context = world.context(settings, fleet);
+    let bound = world.bound_fleets(subject);
+    let context = Context { busy_fleets: &bound, ..world.context(settings, fleet) };
     let (mut verdict, mut unknown) = (rules::judge(subject, context), Vec::new());
     for findings in [&mut verdict.denials, &mut verdict.warnings] {
         findings.retain(|finding| {
@@ -78,6 +79,9 @@ fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
             | Rule::RunSupersedes
             | Rule::RollingDuringRun
             | Rule::RollingTooFewClusters
+            | Rule::RequiredGate
+            | Rule::RolloutPolicyCannotHold
+            | Rule::Freeze
             | Rule::EvictionAbortsRun,
             _,
         ) => true,
@@ -87,6 +91,7 @@ fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
             fleet.runs.get(&change.latest().spec.run).is_some()
         }
         (Rule::RunPlacementMissing, _) => fleet.placement().is_some(),
+        (Rule::FreezeExemption, _) => fleet.binding_policies().any(|(_, policy)| policy.freeze.is_some()),
         _ => matches!(
             rule,
             Rule::RunPlacementType

@@ -8,7 +8,7 @@ use crate::api::run::{Link, Run};
 use crate::fleet::Fleet;
 use crate::rollout::line;
 
-/// Every document once, each run after those that it follows or supersedes.
+/// Every document once: policies first, and each run after those that it follows or supersedes.
 pub fn applied(documents: &[Document]) -> Vec<&Document> {
     let runs = documents.iter().enumerate().filter(|(_, document)| document.identity.kind == Kind::Run);
     let runs: HashMap<_, _> = runs.map(|(at, document)| (&document.key, at)).collect();
@@ -17,7 +17,8 @@ pub fn applied(documents: &[Document]) -> Vec<&Document> {
         runs.get(&document.key.sibling(name)).copied()
     };
     let (mut ordered, mut seen) = (Vec::new(), HashSet::new());
-    for start in 0..documents.len() {
+    let policies = (0..documents.len()).filter(|&at| documents[at].identity.kind == Kind::RolloutPolicy);
+    for start in policies.chain(0..documents.len()) {
         let mut waiting = Vec::from_iter(seen.insert(start).then_some(start));
         while let Some(document) = waiting.last().map(|&at| &documents[at]) {
             match Link::BOTH.into_iter().filter_map(|link| named(document, link)).find(|&at| seen.insert(at))

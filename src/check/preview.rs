@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::run::Run;
 use crate::api::snapshot::index_in_master_name;
 use crate::api::strategy::{Side, Task};
 use crate::fleet::Fleet;
+use crate::rollout::course::Course;
 use crate::rollout::plan;
+use crate::rollout::policy::{self, approvals, freeze};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +23,14 @@ pub struct Preview {
     pub stages: Vec<Stage>,
     /// After the last stage.
     pub emptied: Vec<Cluster>,
+    /// What each policy that binds the placement means for the run as a whole.
+    pub policies: Vec<PolicyNote>,
+}
+
+#[derive(Serialize)]
+pub struct PolicyNote {
+    pub name: String,
+    pub terms: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -31,6 +42,11 @@ pub struct Stage {
     /// As they fall if every cluster takes equally long. A cluster starts as soon as any in flight finishes.
     pub waves: Vec<Vec<Cluster>>,
     pub after: Vec<Task>,
+    /// Whom the policies let approve, before and after.
+    pub approvers_before: Vec<String>,
+    pub approvers_after: Vec<String>,
+    /// How many clusters may miss their deadline, if there is one.
+    pub failure_budget: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -50,7 +66,7 @@ pub enum Content {
 }
 
 /// `None` if the run can have no plan, for reasons that the rules give.
-pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool) -> Option<Preview> {
+pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) -> Option<Preview> {
     // Whether the snapshot exists is for the rules to say; the stages do not depend on it.
     let mut unpinned = run.clone();
     let index = std::mem::take(&mut unpinned.spec.resource_snapshot_index);
@@ -69,11 +85,23 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool) -> Option<Previe
         name: (*name).to_owned(),
         from: held.get(name).copied().map_or(otherwise, Content::Snapshot),
     };
-    let stages = plan.strategy.stages.iter().zip(&plan.stages).map(|(stage, clusters)| {
+    let course = Course::planned(&plan);
+    let stages = course.stages.iter().enumerate().map(|(at, (stage, clusters))| {
+        let [approvers_before, approvers_after] = Side::BOTH.map(|side| {
+            if stage.has_approval(side) {
+                approvals::approvers(&course, fleet, (at, side))
+            } else {
+                Vec::new()
+            }
+        });
         let max_concurrency = stage.concurrency(clusters.len());
         Stage {
             name: stage.name.clone(),
             max_concurrency,
+            approvers_before,
+            approvers_after,
+            failure_budget: policy::cluster_deadline(fleet)
+                .map(|_| policy::failure_budget(fleet, clusters.len())),
             before: stage.tasks(Side::Before).to_vec(),
             waves: clusters.chunks(max_concurrency).map(|wave| wave.iter().map(cluster).collect()).collect(),
             after: stage.tasks(Side::After).to_vec(),
@@ -84,6 +112,23 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool) -> Option<Previe
         strategy: run.spec.strategy_name.clone(),
         snapshot: Some(index).filter(|index| !index.is_empty()),
         stages: stages.collect(),
+        policies: fleet.binding_policies().map(|(name, _)| policy_note(name, run, fleet, now)).collect(),
         emptied: plan.schedule.unscheduled.difference(&plan.schedule.selected).map(cluster).collect(),
     })
+}
+
+/// A setting is listed under the policy whose value wins.
+fn policy_note(name: &str, run: &Run, fleet: &Fleet, now: Timestamp) -> PolicyNote {
+    let alone = Fleet { policies: fleet.policies.get(name).cloned().into_iter().collect(), ..fleet.clone() };
+    let freeze =
+        freeze::next_start(&alone, Some(run), now).map(|start| format!("its next freeze begins {start:.0}"));
+    let deadline = policy::cluster_deadline(fleet).filter(|(_, setter)| *setter == name);
+    let tolerates = policy::tolerates_fleet_changes(fleet) && policy::tolerates_fleet_changes(&alone);
+    let terms = [
+        freeze,
+        deadline.map(|(deadline, _)| format!("a cluster has {deadline:#}")),
+        policy::watcher(&alone).map(|_| "finished clusters are watched".into()),
+        tolerates.then(|| "clusters may come and go".into()),
+    ];
+    PolicyNote { name: name.into(), terms: terms.into_iter().flatten().collect() }
 }

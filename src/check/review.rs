@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::bundle::{Bundle, Document};
@@ -13,13 +14,14 @@ use super::shape::Shapes;
 use super::world::{Inventory, World};
 use super::write::{self, Mutated};
 use super::{apply, forecast, kinds, order};
+use crate::api::keys::FREEZE_EXEMPTION;
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::policy::Policy;
 use crate::api::run::{Link, Run};
 use crate::api::text::quoted;
 use crate::fleet::{Fleet, Named};
-use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, decode, git};
+use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, decode, git, links};
 
 /// Each active run is compared with the others on its placement. Past this many, more rivals prove nothing new.
 const MOST_RIVALS: usize = 8;
@@ -40,13 +42,13 @@ pub struct Review<'a> {
 
 impl<'a> Review<'a> {
     /// With a hub's inventory, the manifests are changes to it.
-    pub fn new(bundle: &'a Bundle, settings: &'a Settings, hub: Option<&Inventory>) -> Self {
+    pub fn new(bundle: &'a Bundle, settings: &'a Settings, hub: Option<&Inventory>, now: Timestamp) -> Self {
         let catalog = hub.map_or_else(kinds::built_in, |hub| hub.catalog.clone());
         let mut review = Self {
             bundle,
             settings,
             is_live: hub.is_some(),
-            world: World::serving(catalog, &bundle.custom_kinds),
+            world: World::serving(catalog, &bundle.custom_kinds, now),
             writes: Vec::new(),
             active_runs: HashMap::new(),
             rescheduled: HashSet::new(),
@@ -216,7 +218,8 @@ impl<'a> Review<'a> {
                 && document.key == *run
             {
                 let knows_content = self.is_live || !self.world.fleet_of(&subject).bindings.is_empty();
-                preview = preview::of(change.latest(), &self.fleet_of(&subject), knows_content);
+                preview =
+                    preview::of(change.latest(), &self.fleet_of(&subject), knows_content, self.world.now);
                 self.judge(document, &subject, &[]);
             }
         }
@@ -246,7 +249,9 @@ impl<'a> Review<'a> {
 
     fn judge(&mut self, document: &Document, subject: &Subject, busy_fleets: &[Fleet]) {
         let fleet = self.fleet_of(subject);
-        let (mut verdict, unknown) = if self.is_live {
+        let (mut verdict, mut unknown) = if self.is_live {
+            let bound = self.world.bound_fleets(subject);
+            let busy_fleets = if matches!(subject, Subject::RolloutPolicy(_)) { &bound } else { busy_fleets };
             let mut verdict =
                 rules::judge(subject, Context { busy_fleets, ..self.world.context(self.settings, &fleet) });
             if matches!(subject, Subject::Run(change) if self.awaits_scheduler(change.latest(), &fleet)) {
@@ -256,6 +261,9 @@ impl<'a> Review<'a> {
         } else {
             offline::judge(subject, &fleet, &mut self.world, self.settings)
         };
+        if let Subject::Run(change) = subject {
+            unknown.extend(left_to_the_apply(change, &fleet));
+        }
         git::add_fixes(&mut verdict.denials, subject.meta());
         self.note(document, verdict, unknown);
     }
@@ -278,6 +286,19 @@ impl<'a> Review<'a> {
             Finding { excused: true, ..Finding::new(Rule::RunNotScheduled, "spec.placementName", message) };
         verdict.extend(self.settings.verdict([warning]));
     }
+}
+
+/// What a freeze makes depend on when the manifests are applied, and by whom.
+fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
+    let (policy, _) = fleet.binding_policies().find(|(_, policy)| policy.freeze.is_some())?;
+    if change.latest().exemption() != change.old().and_then(Run::exemption) {
+        return Some((
+            links::field(FREEZE_EXEMPTION),
+            "whether whoever applies this may exempt a run from a freeze".into(),
+        ));
+    }
+    change.activated()?;
+    Some(("spec.state".into(), format!("whether it is applied during a freeze of policy {}", quoted(policy))))
 }
 
 fn is_context(kind: Kind) -> bool {

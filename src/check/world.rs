@@ -1,7 +1,8 @@
 //! Every object that is known, from a hub or from files, indexed so that a placement's fleet is cheap to get.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -13,6 +14,7 @@ use crate::api::cluster::MemberCluster;
 use crate::api::kind::Kind;
 use crate::api::meta::{FleetObject, Key};
 use crate::api::placement::Placement;
+use crate::api::rollout_policy::RolloutPolicy;
 use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
@@ -69,16 +71,20 @@ pub struct World {
     policy_snapshots: Groups<PolicySnapshot>,
     resource_snapshots: Groups<ResourceSnapshot>,
     clusters: Groups<MemberCluster>,
+    policies: Groups<RolloutPolicy>,
     placement_of_run: HashMap<Key, Key>,
+    /// Who will apply the manifests is unknown, so they are taken to be in every group that may exempt a run.
+    groups: Vec<String>,
+    pub now: Timestamp,
 }
 
 impl World {
     /// `custom` replaces what `catalog` says of the same kinds.
-    pub fn serving(mut catalog: Catalog, custom: &[ServedKind]) -> Self {
+    pub fn serving(mut catalog: Catalog, custom: &[ServedKind], now: Timestamp) -> Self {
         let replaced: HashSet<_> = custom.iter().map(|served| (&served.group, &served.kind)).collect();
         catalog.kinds.retain(|served| !replaced.contains(&(&served.group, &served.kind)));
         catalog.kinds.extend_from_slice(custom);
-        Self { catalog, ..Self::default() }
+        Self { catalog, now, ..Self::default() }
     }
 
     pub fn add(&mut self, kind: Kind, key: &Key, object: &Value) -> Result<(), Finding> {
@@ -95,6 +101,13 @@ impl World {
             Kind::PolicySnapshot => self.policy_snapshots.add(object),
             Kind::ResourceSnapshot => self.resource_snapshots.add(object),
             Kind::MemberCluster => self.clusters.add(object),
+            Kind::RolloutPolicy => {
+                self.groups.extend(
+                    decode::value::<Vec<String>>(&object["spec"]["freeze"]["exemptGroups"])
+                        .unwrap_or_default(),
+                );
+                self.policies.add(object)
+            }
             Kind::OverrideSnapshot | Kind::Eviction => Ok(()),
         }
     }
@@ -111,6 +124,7 @@ impl World {
             strategies: self.strategies.get(&namespace),
             approvals: self.approvals.get(&namespace),
             clusters: self.clusters.get(&Key::default()),
+            policies: self.policies.get(&Key::default()),
         }
     }
 
@@ -126,6 +140,18 @@ impl World {
         fleet
     }
 
+    /// The fleets of the placements that a policy binds; none for any other subject.
+    pub fn bound_fleets(&self, subject: &Subject) -> Vec<Fleet> {
+        let Subject::RolloutPolicy(change) = subject else { return Vec::new() };
+        let keys = self
+            .placements
+            .0
+            .values()
+            .flat_map(|placements| placements.iter().map(|placement| placement.metadata.key()));
+        let bound: BTreeSet<Key> = keys.filter(|key| change.latest().spec.binds(key)).collect();
+        bound.iter().map(|key| self.fleet(key)).collect()
+    }
+
     pub fn busy_fleets(&self) -> Vec<Fleet> {
         let busy = self.runs.0.iter().filter(|(_, runs)| runs.iter().any(Run::is_active));
         let mut fleets: Vec<_> = busy.map(|(placement, _)| self.fleet(placement)).collect();
@@ -137,6 +163,9 @@ impl World {
     pub fn context<'a>(&'a self, settings: &'a Settings, fleet: &'a Fleet) -> Context<'a> {
         Context {
             user: "you",
+            groups: &self.groups,
+            is_own: false,
+            now: self.now,
             is_trusted: false,
             dry_run: false,
             settings,

@@ -49,6 +49,7 @@ pub fn subject(kind: Kind, old: Option<&Value>, new: &Value) -> Result<Option<Su
         Kind::Binding => Subject::Binding(change(old, new)?),
         Kind::MemberCluster => Subject::MemberCluster(change(old, new)?),
         Kind::Eviction => Subject::Eviction(change(old, new)?),
+        Kind::RolloutPolicy => Subject::RolloutPolicy(change(old, new)?),
         Kind::PolicySnapshot | Kind::ResourceSnapshot | Kind::OverrideSnapshot => return Ok(None),
     }))
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::target::Target;
 use super::terminal::{self, Format};
-use crate::api::keys::ROLLBACK;
+use crate::api::keys::{FREEZE_EXEMPTION, ROLLBACK};
 use crate::api::kind::Kind;
 use crate::api::meta::{FleetObject, Key};
 use crate::api::run::{Link, Run, RunSpec, RunState, SUPERSEDED_HOLD};
@@ -100,6 +100,14 @@ pub async fn stop(hub: &Hub, run: &Run, reason: &str) -> anyhow::Result<Done> {
     Ok(Done::new(Kind::Run, run.metadata.key(), action))
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = None)]
+pub struct Exempt {
+    /// Exempt this run from freezes, for this reason. A policy names the groups that may
+    #[arg(long = "exempt", value_name = "REASON")]
+    pub reason: Option<String>,
+}
+
 /// A run to create.
 pub struct NewRun {
     pub key: Key,
@@ -131,6 +139,10 @@ impl NewRun {
 
     pub fn link(&mut self, link: Link, earlier: &Run) {
         self.annotations.push((link.request(), earlier.metadata.name.clone()));
+    }
+
+    pub fn exempt(&mut self, exempt: Exempt) {
+        self.annotations.extend(exempt.reason.map(|reason| (FREEZE_EXEMPTION, reason)));
     }
 
     async fn create(&self, hub: &Hub) -> Result<Run, hub::Error> {

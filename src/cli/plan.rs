@@ -68,7 +68,7 @@ async fn plan(args: &Args) -> anyhow::Result<Outcome> {
     let is_proposed = is_described || (args.run.is_none() && bundle.keys(Kind::Run).next().is_none());
     let proposed = if is_proposed { propose(args, &mut bundle) } else { Ok(()) };
     let stored = input::inventory(hub.as_ref(), &bundle).await?;
-    let review = Review::new(&bundle, &settings, stored.as_ref());
+    let review = Review::new(&bundle, &settings, stored.as_ref(), args.server.time());
     let name = if is_proposed { Some(PROPOSED) } else { args.run.as_deref() };
     let (plan, report) = match proposed.and_then(|()| choose(&review, name)) {
         Ok(run) => review.preview(&run),
@@ -159,14 +159,21 @@ fn text(plan: &Preview, screen: Screen) -> String {
         plan.strategy,
         counted(clusters, "cluster")
     );
-    let mut out = screen.paint(Tone::Strong, &heading) + "\n\n";
+    let mut out = screen.paint(Tone::Strong, &heading) + "\n";
+    for policy in &plan.policies {
+        let terms =
+            if policy.terms.is_empty() { String::new() } else { format!(": {}", policy.terms.join("; ")) };
+        out += &(screen.paint(Tone::Plain, &format!("Policy {}{terms}", policy.name)) + "\n");
+    }
+    out.push('\n');
     for (number, stage) in (1..).zip(&plan.stages) {
         let size = stage.waves.iter().map(Vec::len).sum();
         let pace =
             if size > 1 { format!(", {} at a time", stage.max_concurrency.min(size)) } else { String::new() };
+        let budget = stage.failure_budget.map(|budget| format!(", {budget} may fail")).unwrap_or_default();
         let name = screen.paint(Tone::Strong, &format!("{number}. {}", stage.name));
         out += &format!(
-            "{name}: {}{pace}\n{}\n",
+            "{name}: {}{pace}{budget}\n{}\n",
             counted(size, "cluster"),
             screen.table("   ", &rows(stage, target))
         );
@@ -181,21 +188,24 @@ fn text(plan: &Preview, screen: Screen) -> String {
 }
 
 fn rows(stage: &Stage, target: &str) -> Vec<Vec<(Tone, String)>> {
-    let gate = |side: &str, task: &Task| {
+    let gate = |side: &str, task: &Task, approvers: &[String]| {
         let what = match (task.task_type, &task.wait_time) {
             (TaskType::TimedWait, Some(wait)) => format!("wait {}", wait.0),
             _ => "approval".into(),
         };
-        vec![(Tone::Faint, side.to_owned()), (Tone::Attention, what)]
+        let by = (task.task_type == TaskType::Approval && !approvers.is_empty())
+            .then(|| (Tone::Plain, format!("by {}", approvers.join("; and "))));
+        [(Tone::Faint, side.to_owned()), (Tone::Attention, what)].into_iter().chain(by).collect()
     };
-    let mut rows: Vec<_> = stage.before.iter().map(|task| gate("before", task)).collect();
+    let mut rows: Vec<_> =
+        stage.before.iter().map(|task| gate("before", task, &stage.approvers_before)).collect();
     for (number, wave) in (1..).zip(&stage.waves) {
         let labels = [format!("wave {number}")].into_iter().chain(std::iter::repeat(String::new()));
         rows.extend(labels.zip(wave).map(|(label, cluster)| {
             [(Tone::Faint, label)].into_iter().chain(movement(cluster, Tone::Plain, target)).collect()
         }));
     }
-    rows.extend(stage.after.iter().map(|task| gate("after", task)));
+    rows.extend(stage.after.iter().map(|task| gate("after", task, &stage.approvers_after)));
     rows
 }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 
-use super::changes::{self, NewRun, Options};
+use super::changes::{self, Exempt, NewRun, Options};
 use super::connection::Connection;
 use super::target::Target;
 use super::terminal::{Format, Screen, Tone};
@@ -34,6 +34,8 @@ pub struct Args {
     /// Do not ask first. Nothing is asked unless standard input is a terminal
     #[arg(short, long)]
     yes: bool,
+    #[command(flatten)]
+    exempt: Exempt,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -68,6 +70,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .filter(|run| !run.has_succeeded())
         .into_iter()
         .for_each(|run| new.link(Link::Supersedes, run));
+    new.exempt(args.exempt);
     let active = target.runs_meant();
     let plan = describe(fleet, &new, index, &origin, &active);
     match args.options.output {

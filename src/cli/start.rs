@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use serde_json::json;
 
-use super::changes::{self, Done, NewRun, Options};
+use super::changes::{self, Done, Exempt, NewRun, Options};
 use super::connection::Connection;
 use super::target::Target;
-use crate::api::keys::HOLD;
+use crate::api::keys::FREEZE_EXEMPTION;
 use crate::api::kind::Kind;
 use crate::api::run::{Link, Run, RunState};
 use crate::api::text::{did_you_mean, quoted};
@@ -22,6 +22,8 @@ pub struct Args {
     target: String,
     #[command(flatten)]
     new: New,
+    #[command(flatten)]
+    exempt: Exempt,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -57,7 +59,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             quoted(&run.metadata.name),
             target.command("start", &run.spec.placement_name)
         );
-        (vec![resume(&target, run, &args.options).await?], run.metadata.name.clone(), String::new())
+        (
+            vec![resume(&target, run, &args.exempt, &args.options).await?],
+            run.metadata.name.clone(),
+            String::new(),
+        )
     } else {
         target.read_details().await?;
         let (fleet, New { name, strategy, snapshot, follow, supersede }) = (&target.fleet, args.new);
@@ -70,9 +76,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         for (link, name) in [(Link::Follows, follow), (Link::Supersedes, supersede)] {
             if let Some(earlier) = name.map(|name| earlier_run(fleet, &name)).transpose()?.flatten() {
                 new.link(link, earlier);
-                replaced.extend((link == Link::Supersedes && earlier.is_active()).then_some(earlier));
+                replaced.extend((link == Link::Supersedes && earlier.is_going()).then_some(earlier));
             }
         }
+        new.exempt(args.exempt);
         let replaced = if replaces_all { target.runs_meant() } else { replaced };
         (new.release(&target, &replaced, &args.options).await?, new.key.name, note)
     };
@@ -95,10 +102,11 @@ fn earlier_run<'a>(fleet: &'a Fleet, name: &str) -> anyhow::Result<Option<&'a Ru
     fleet.runs.get(name).map(Some).with_context(missing)
 }
 
-async fn resume(target: &Target, run: &Run, options: &Options) -> anyhow::Result<Done> {
+async fn resume(target: &Target, run: &Run, exempt: &Exempt, options: &Options) -> anyhow::Result<Done> {
     let action = match run.spec.state {
         RunState::Initialize => "started",
         RunState::Stop => "resumed",
+        RunState::Run if exempt.reason.is_some() => "exempted",
         RunState::Run => "is already running",
     };
     let patch = |run: &Run| {
@@ -108,7 +116,12 @@ async fn resume(target: &Target, run: &Run, options: &Options) -> anyhow::Result
             "run {} has already ended. To create a new one: {again}",
             quoted(&run.metadata.name)
         );
-        Ok(json!({"metadata": {"annotations": {HOLD: null}}, "spec": {"state": RunState::Run}}))
+        let mut patch = Run::start_patch();
+        exempt
+            .reason
+            .iter()
+            .for_each(|reason| patch["metadata"]["annotations"][FREEZE_EXEMPTION] = json!(reason));
+        Ok(patch)
     };
     changes::change(&options.writer(&target.hub), run.clone(), hub::Target::Object, patch).await?;
     Ok(Done::new(Kind::Run, run.metadata.key(), action))

@@ -93,9 +93,9 @@ impl Target {
         self.run = Some(run);
     }
 
-    /// The run that was named, or every active run of the placement that was, oldest first.
+    /// The run that was named, or every run of the placement that is active or waits out a freeze, oldest first.
     pub fn runs_meant(&self) -> Vec<&Run> {
-        let active = || self.fleet.runs_by_age().into_iter().filter(|run| run.is_active()).collect();
+        let active = || self.fleet.runs_by_age().into_iter().filter(|run| run.is_going()).collect();
         self.named_run().map_or_else(active, |run| vec![run])
     }
 
@@ -120,13 +120,19 @@ impl Target {
 
     pub async fn read_details(&mut self) -> Result<(), hub::Error> {
         let (hub, key) = (&self.hub, &self.fleet.key);
-        let (bindings, snapshots, approvals, strategies) = tokio::join!(
+        let (bindings, snapshots, approvals, strategies, policies) = tokio::join!(
             hub.list_labelled(key, PARENT_PLACEMENT),
             hub.list_labelled(key, PARENT_PLACEMENT),
             hub.list_near(key),
             hub.list_near(key),
+            hub.policies(),
         );
         let fleet = &mut self.fleet;
+        fleet.policies = named(policies)?;
+        // Who may approve depends on the clusters' labels.
+        if fleet.binding_policies().any(|(_, policy)| policy.requires_approval()) {
+            fleet.clusters = named(hub.list_near(&Key::default()).await)?;
+        }
         (fleet.bindings, fleet.resource_snapshots) = (named(bindings)?, named(snapshots)?);
         (fleet.approvals, fleet.strategies) = (named(approvals)?, named(strategies)?);
         Ok(())

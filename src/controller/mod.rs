@@ -1,6 +1,7 @@
 //! What only the leader does: it wakes per placement, asks `rollout` what to do, and does it.
 
 mod arrival;
+mod holds;
 mod metrics;
 mod release;
 mod retry;
@@ -32,6 +33,7 @@ use crate::hub::leader::Term;
 use crate::hub::notices::{self, Notice};
 use crate::hub::{self, Hub};
 use crate::rollout::line;
+use crate::rollout::policy::hold;
 use crate::rollout::rolling::Reach;
 use crate::rollout::snapshot::Filter;
 use crate::rollout::staged::{self, Clock};
@@ -114,8 +116,13 @@ impl Controller {
         let is_due = |run: &&Run| {
             (self.staged && staged::needs_attention(run))
                 || (self.stops_runs && line::successor(run, fleet).is_some())
+                || self.holds_for_policy(run, fleet)
         };
         fleet.runs.iter().filter(is_due).map(|run| run.metadata.clone()).collect()
+    }
+
+    fn holds_for_policy(&self, run: &Run, fleet: &Fleet) -> bool {
+        self.stops_runs && hold::concerns(run, fleet, self.staged)
     }
 
     fn rolls(&self, placement: &Placement) -> bool {
@@ -170,7 +177,7 @@ async fn dispatch(leader: Arc<Leader>) {
             touched = changes.recv() => match touched {
                 Ok(Touched::Placement(key)) => due.push(key),
                 Ok(Touched::Everything) => due.extend(workers.keys().cloned()),
-                Err(_) => due.extend(controller.every_placement().into_iter().chain(metrics.placements()).chain(arrivals.placements())),
+                Ok(Touched::Policy) | Err(_) => due.extend(controller.every_placement().into_iter().chain(metrics.placements()).chain(arrivals.placements())),
             },
             // A change may have come in as the worker was leaving.
             Some(ended) = tasks.join_next_with_id() => {

@@ -92,22 +92,31 @@ impl Worker {
         if let Some(later) = pace.retry.pause() {
             return Some(later);
         }
-        let outcome = self.take_step(&run.key(), pace).await;
+        let outcome = self.tend(&run.key(), pace).await;
         pace.retry.after(outcome, &self.leader.controller, (Kind::Run, run))
+    }
+
+    async fn tend(&mut self, key: &Key, pace: &mut Pace) -> Result<Option<Instant>, Failure> {
+        let leader = Arc::clone(&self.leader);
+        let fleet = leader.controller.cache.fleet(&self.placement);
+        let Some(run) = fleet.runs.get(&key.name) else { return Ok(None) };
+        if let Some(new) = line::successor(run, &fleet) {
+            return leader.supersede(run, new).await.map(|()| Some(Instant::now()));
+        }
+        let hold = if leader.controller.holds_for_policy(run, &fleet) {
+            leader.apply_policy_hold(run, &fleet).await?
+        } else {
+            None
+        };
+        drop(fleet);
+        let step = if leader.controller.staged { self.take_step(key, pace).await? } else { None };
+        Ok(hold.into_iter().chain(step).min())
     }
 
     async fn take_step(&mut self, key: &Key, pace: &mut Pace) -> Result<Option<Instant>, Failure> {
         let leader = Arc::clone(&self.leader);
         let controller = &leader.controller;
         let mut fleet = controller.cache.fleet(&self.placement);
-        if let Some((old, new)) =
-            fleet.runs.get(&key.name).and_then(|old| Some((old, line::successor(old, &fleet)?)))
-        {
-            return leader.supersede(old, new).await.map(|()| Some(Instant::now()));
-        }
-        if !controller.staged {
-            return Ok(None);
-        }
         let step_of = |fleet: &Fleet| {
             fleet
                 .runs

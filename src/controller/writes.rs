@@ -18,7 +18,6 @@ use crate::api::strategy::Side;
 use crate::hub::Target;
 use crate::hub::cache::Cached;
 use crate::hub::events::{Note, Severity};
-use crate::rollout::line;
 use crate::rollout::staged::{Write, milestones, rollout_started};
 
 pub(super) const PARALLEL_WRITES: usize = 16;
@@ -106,20 +105,6 @@ impl Leader {
             }
             Write::DeleteRequest(request) => self.delete(Kind::Approval, request).await,
         }
-    }
-
-    pub(super) async fn supersede(&self, old: &Run, new: &Run) -> Result<(), Failure> {
-        self.patch::<Run>(&old.metadata, Target::Object, line::superseding_patch(old, new)).await?;
-        let message = format!("run {} takes this run's place", new.metadata.name);
-        tracing::info!(run = %old.metadata.key(), reason = "Superseded", detail = message);
-        self.controller.events.publish(Note::new(
-            Kind::Run,
-            &old.metadata,
-            Severity::Normal,
-            "Superseded",
-            &message,
-        ));
-        Ok(())
     }
 
     async fn set_finalizer(&self, run: &Run, wanted: bool) -> Result<(), Failure> {

@@ -103,6 +103,7 @@ fn permissions(duties: Duties) -> Vec<Permission> {
     let mut needed: Vec<_> =
         WATCHED.into_iter().map(|kind| Permission::on_kind(kind, &["get", "list", "watch"])).collect();
     needed.extend([
+        Permission::on_kind(Kind::RolloutPolicy, &["get", "list", "watch"]),
         Permission::on_kind(Kind::Eviction, &["get"]),
         // To stop a superseded run, once its successor's author is known to be allowed to.
         Permission::on_kind(Kind::Run, &["patch"]),

@@ -13,6 +13,7 @@ use crate::api::cluster::MemberCluster;
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::{FleetObject, Key};
 use crate::api::placement::Placement;
+use crate::api::rollout_policy::RolloutPolicy;
 use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
@@ -33,6 +34,8 @@ pub enum Touched {
     Placement(Key),
     /// A strategy or a member cluster, which any placement may depend on.
     Everything,
+    /// A policy, which can give a placement something to do that had nothing.
+    Policy,
 }
 
 pub trait Cached: FleetObject + PartialEq {
@@ -79,6 +82,7 @@ stores! {
     };
     strategies: Strategy, |_, _| Some(Touched::Everything);
     clusters: MemberCluster, |_, _| Some(Touched::Everything);
+    policies: RolloutPolicy, |_, _| Some(Touched::Policy);
 }
 
 impl Default for Cache {
@@ -112,6 +116,7 @@ impl Cache {
             strategies: stores.strategies.group(&namespace),
             approvals: stores.approvals.group(&namespace),
             clusters: stores.clusters.group(&Key::default()),
+            policies: stores.policies.group(&Key::default()),
         }
     }
 

@@ -20,9 +20,10 @@ use serde_json::{Value, json};
 
 use super::error::{Cause, Error, OrMissing};
 use crate::api::keys::FIELD_MANAGER;
-use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
+use crate::api::kind::{Kind, Scope};
 use crate::api::meta::{FleetObject, Key, Meta};
 use crate::api::names;
+use crate::api::rollout_policy::RolloutPolicy;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
 const PAGE_SIZE: u32 = 500;
@@ -62,7 +63,7 @@ impl Collection {
 
     /// Without a namespace, a namespaced kind is listed across all of them.
     pub fn of(kind: Kind, scope: Scope, namespace: Option<&str>) -> Self {
-        let collection = Self::new(kind.group(), STORAGE_VERSION, &kind.plural(scope), namespace);
+        let collection = Self::new(kind.group(), kind.version(), &kind.plural(scope), namespace);
         Self { metadata_only: kind == Kind::ResourceSnapshot, ..collection }
     }
 
@@ -286,6 +287,11 @@ impl Hub {
         namespace: Option<&str>,
     ) -> Result<Vec<T>, Error> {
         self.list_readable(&Collection::of(T::KIND, scope, namespace), "").await
+    }
+
+    /// None if the CRD is not installed.
+    pub async fn policies(&self) -> Result<Vec<RolloutPolicy>, Error> {
+        Ok(self.list_all(Scope::Cluster, None).await.or_missing()?.unwrap_or_default())
     }
 
     /// Every object of a kind in the scope and namespace of `near`.

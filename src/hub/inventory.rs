@@ -16,14 +16,14 @@ const LISTS_AT_ONCE: usize = 8;
 
 pub enum Extent<'a> {
     Everything,
-    /// The member clusters, and what is in these namespaces. `None` is the cluster scope.
+    /// The member clusters and policies, and what is in these namespaces. `None` is the cluster scope.
     Only(BTreeSet<Option<&'a str>>),
 }
 
 impl Extent<'_> {
     fn collections(&self, kind: Kind) -> Vec<Collection> {
         match self {
-            Self::Only(namespaces) if kind != Kind::MemberCluster => namespaces
+            Self::Only(namespaces) if kind.scopes().contains(&Scope::Namespaced) => namespaces
                 .iter()
                 .filter(|namespace| namespace.is_none_or(names::is_dns_label))
                 .map(|&namespace| {
@@ -42,8 +42,11 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
         "the cluster at {} lacks KubeFleet's CRDs. Point KUBECONFIG at the hub",
         hub.url
     );
+    let policies = Some(Kind::RolloutPolicy)
+        .filter(|kind| catalog.versions(kind.group(), kind.name(Scope::Cluster)).next().is_some());
     let collections = WATCHED
         .into_iter()
+        .chain(policies)
         .flat_map(|kind| extent.collections(kind).into_iter().map(move |each| (kind, each)));
     let lists = stream::iter(collections).map(|(kind, collection)| async move {
         let objects: Vec<Box<RawValue>> = hub.list_whole(&collection, "").await?;

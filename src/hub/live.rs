@@ -21,13 +21,14 @@ pub async fn fleet(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<
     let runs = try_join_all(names.iter().map(|name| async move { hub.get::<Run>(&key.sibling(name)).await }));
     let (runs, policy_snapshots) = tokio::try_join!(runs, hub.list_labelled(key, PARENT_PLACEMENT))?;
     let cluster_scope = Key::default();
-    let (placement, strategies, approvals, bindings, resource_snapshots, clusters) = tokio::try_join!(
+    let (placement, strategies, approvals, bindings, resource_snapshots, clusters, policies) = tokio::try_join!(
         hub.get::<Placement>(key),
         hub.list_near(key),
         hub.list_near(key),
         hub.list_labelled(key, PARENT_PLACEMENT),
         hub.list_labelled(key, PARENT_PLACEMENT),
         hub.list_near(&cluster_scope),
+        hub.policies(),
     )?;
     names.iter().for_each(|name| fleet.runs.remove(name));
     runs.into_iter()
@@ -43,6 +44,7 @@ pub async fn fleet(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<
         policy_snapshots: policy_snapshots.into_iter().collect(),
         resource_snapshots: resource_snapshots.into_iter().collect(),
         clusters: clusters.into_iter().collect(),
+        policies: policies.into_iter().collect(),
         ..fleet
     })
 }

@@ -18,17 +18,19 @@ use tokio::time::{Instant, timeout_at};
 use super::cache::{Cache, Cached};
 use super::client::Collection;
 use super::store::Source;
-use super::{Error, Hub};
+use super::{Error, Hub, OrMissing};
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
 use crate::api::cluster::MemberCluster;
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::Key;
 use crate::api::placement::Placement;
+use crate::api::rollout_policy::RolloutPolicy;
 use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
 
+/// The kinds that a hub must have. Policies are watched too, once their CRD is installed.
 pub const WATCHED: [Kind; 8] = [
     Kind::Placement,
     Kind::Strategy,
@@ -68,6 +70,7 @@ impl Watches {
         watches.add::<PolicySnapshot>(hub, cache);
         watches.add::<ResourceSnapshot>(hub, cache);
         watches.add::<MemberCluster>(hub, cache);
+        watches.add::<RolloutPolicy>(hub, cache);
         watches
     }
 
@@ -180,7 +183,7 @@ impl Follower {
         let mut version = None;
         loop {
             let outcome = match version {
-                None => self.list::<T>(&collection).await.map(|listed| version = Some(listed)),
+                None => self.list::<T>(&collection).await.map(|listed| version = listed),
                 Some(_) => self.watch::<T>(&collection, &mut version).await,
             };
             if let Err(error) = outcome {
@@ -197,14 +200,22 @@ impl Follower {
             .send_if_modified(|heard| heard.insert((kind, self.scope), Some(Instant::now())) == Some(None));
     }
 
-    /// Updates objects in place and then sweeps, so that it never holds two copies. Returns the list's version.
-    async fn list<T: Cached>(&self, collection: &Collection) -> Result<String, Error> {
+    /// Updates objects in place and then sweeps, so that it never holds two copies. Returns the list's
+    /// version, or after a pause, `None` if an optional kind is not installed.
+    async fn list<T: Cached>(&self, collection: &Collection) -> Result<Option<String>, Error> {
         let mut unlisted: HashSet<Key> = self.cache.keys::<T>(self.scope).into_iter().collect();
         let store = |object: Box<RawValue>| _ = unlisted.remove(&self.store::<T>(&object, Source::List));
-        let version = self.hub.list_each(collection, "", store).await?;
-        self.cache.note_watched::<T>(self.scope, version.parse().unwrap_or(0));
+        let listed = self.hub.list_each(collection, "", store).await;
+        let version = if WATCHED.contains(&T::KIND) { Some(listed?) } else { listed.or_missing()? };
+        self.cache.note_watched::<T>(
+            self.scope,
+            version.as_ref().and_then(|version| version.parse().ok()).unwrap_or(0),
+        );
         unlisted.iter().for_each(|key| self.cache.remove::<T>(key, None));
         self.hear(T::KIND);
+        if version.is_none() {
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
         Ok(version)
     }
 

@@ -19,7 +19,8 @@ fn outdated(message: String) -> Obstacle {
     Cause::Outdated.because(message)
 }
 
-fn compare(run: &Run, fleet: &Fleet) -> Result<(), Obstacle> {
+/// The schedule, if the placement still asks for what it did when the run was initialized.
+pub(super) fn compare_placement<'a>(run: &Run, fleet: &'a Fleet) -> Result<Schedule<'a>, Obstacle> {
     let status = &run.status;
     let placement = external_placement(fleet).map_err(|obstacle| outdated(obstacle.message))?;
     let changed = |what: &str| {
@@ -32,21 +33,28 @@ fn compare(run: &Run, fleet: &Fleet) -> Result<(), Obstacle> {
         return Err(changed("apply strategy"));
     }
     let schedule = Schedule::read(fleet)?;
-    let planned: BTreeSet<&str> = status.clusters().map(|cluster| cluster.cluster_name.as_str()).collect();
     if schedule.policy_index != status.policy_snapshot_index_used {
         return Err(changed("scheduling policy"));
     }
-    if schedule.wanted.is_some_and(|wanted| wanted != planned.len()) {
+    if schedule.wanted.is_some_and(|wanted| wanted != status.clusters().count()) {
         return Err(changed("number of clusters"));
     }
+    Ok(schedule)
+}
+
+fn compare(run: &Run, fleet: &Fleet) -> Result<(), Obstacle> {
+    let schedule = compare_placement(run, fleet)?;
+    let planned: BTreeSet<&str> =
+        run.status.clusters().map(|cluster| cluster.cluster_name.as_str()).collect();
     compare_clusters(run, fleet, &schedule, &planned)?;
     compare_stages(run, fleet, &planned)?;
-    let unbound: Vec<_> = planned.difference(&schedule.selected).collect();
-    if unbound.is_empty() {
-        return Ok(());
-    }
-    Err(Cause::NotScheduled
-        .because(format!("the scheduler has not replaced the deleted binding of {}", listed_names(unbound))))
+    unreplaced(&Vec::from_iter(planned.difference(&schedule.selected).copied())).map_or(Ok(()), Err)
+}
+
+pub(super) fn unreplaced(clusters: &[&str]) -> Option<Obstacle> {
+    let message =
+        || format!("the scheduler has not replaced the deleted binding of {}", listed_names(clusters));
+    (!clusters.is_empty()).then(|| Cause::NotScheduled.because(message()))
 }
 
 fn compare_clusters(
@@ -114,6 +122,7 @@ pub fn moved_clusters<'a>(run: &'a Run, fleet: &Fleet) -> Vec<&'a str> {
     let (bindings, snapshot) = (fleet.selected_bindings(), run.snapshot_name());
     let moved = run.status.clusters().filter(|cluster| {
         cluster.has_started()
+            && !cluster.is_skipped()
             && bindings.get(cluster.cluster_name.as_str()).is_some_and(|binding| {
                 binding.spec.state == BindingState::Bound
                     && !is_on_target(run, &snapshot, cluster, binding)

@@ -31,6 +31,10 @@ impl<'a> Gate<'a> {
         })
     }
 
+    pub fn place(&self) -> (usize, Side) {
+        (self.position, self.side)
+    }
+
     pub fn was_asked(&self) -> bool {
         self.task.conditions.is_true(REQUEST_CREATED) || self.task.conditions.is_true(REQUEST_APPROVED)
     }

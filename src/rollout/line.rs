@@ -4,9 +4,10 @@
 
 use serde_json::{Value, json};
 
-use super::drift;
+use super::churn;
+use super::course::Course;
 use super::gates::progress;
-use super::plan::{self, Cause, Obstacle};
+use super::plan::{Cause, Obstacle};
 use crate::api::binding::Binding;
 use crate::api::keys::{FOLLOWS_UIDS, SUPERSEDED_BY, SUPERSEDES_UID};
 use crate::api::meta::Meta;
@@ -109,52 +110,13 @@ pub fn stages_handed_on(run: &Run, fleet: &Fleet) -> usize {
     followers.map(entered).max().unwrap_or(0)
 }
 
-/// A run's way through the fleet: frozen, or as it would be if frozen now.
-struct Course<'a> {
-    policy_index: &'a str,
-    stages: Vec<(&'a str, Vec<&'a str>)>,
-}
-
-impl<'a> Course<'a> {
-    fn of(run: &'a Run, fleet: &'a Fleet) -> Option<Self> {
-        if run.is_initialized() {
-            let stages =
-                run.status.stages.iter().map(|stage| (&*stage.stage_name, stage.cluster_names().collect()));
-            return Some(Self {
-                policy_index: &run.status.policy_snapshot_index_used,
-                stages: stages.collect(),
-            });
-        }
-        let plan = plan::plan(run, fleet).ok().filter(|_| run.is_open())?;
-        let names = plan.strategy.stages.iter().map(|stage| stage.name.as_str());
-        Some(Self { policy_index: plan.schedule.policy_index, stages: names.zip(plan.stages).collect() })
-    }
-
-    fn difference(&self, ahead: &Self) -> Option<String> {
-        let names = |course: &Self| Vec::from_iter(course.stages.iter().map(|(name, _)| *name)).join(", ");
-        if self.policy_index != ahead.policy_index {
-            Some("that run was planned on another scheduling result".into())
-        } else if names(self) != names(ahead) {
-            Some(format!(
-                "that run has the stages {}, and this one {}",
-                quoted(&names(ahead)),
-                quoted(&names(self))
-            ))
-        } else {
-            let ((name, _), _) =
-                self.stages.iter().zip(&ahead.stages).find(|(ours, theirs)| ours != theirs)?;
-            Some(format!("stage {} has other clusters, or another order, in that run", quoted(name)))
-        }
-    }
-}
-
 /// Why `run`, releasing the snapshot `index`, cannot go behind the runs that it follows.
 pub fn obstacle(run: &Run, index: Option<u64>, fleet: &Fleet) -> Option<Obstacle> {
     runs_ahead(run, fleet).find_map(|ahead| {
         // While an evicted binding is being replaced, a new plan would lack its cluster.
         let is_planned = ahead.is_open() && ahead.is_initialized() && !run.is_initialized();
         if let Some(passing) =
-            is_planned.then(|| drift::obstacle(ahead, fleet)).flatten().filter(|it| it.cause.will_pass())
+            is_planned.then(|| churn::obstacle(ahead, fleet)).flatten().filter(|it| it.cause.will_pass())
         {
             return Some(passing);
         }

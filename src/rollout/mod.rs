@@ -1,10 +1,13 @@
 //! Pure rollout decisions, shared by admission and the loop, so that what is admitted is what can run.
 
+pub mod churn;
+pub mod course;
 pub mod drift;
 pub mod gates;
 pub mod line;
 pub mod overrides;
 pub mod plan;
+pub mod policy;
 pub mod rollback;
 pub mod rolling;
 pub mod schedule;

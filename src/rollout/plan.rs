@@ -44,6 +44,8 @@ pub enum Cause {
     /// The selected objects or their overrides cannot be worked out.
     Selection,
     CannotFollow,
+    /// A gate that a policy requires is missing.
+    Ungated,
     /// The fleet no longer matches a plan that is already frozen.
     Outdated,
 }

@@ -1,7 +1,7 @@
 //! Who started a run and who approved a request. The mutator writes these records; nothing here assumes that it ran.
 
 use super::finding::Findings;
-use super::{Change, Rule};
+use super::{Change, Context, Rule};
 use crate::api::approval::{APPROVED_BY, Approval};
 use crate::api::keys::STARTED_BY;
 use crate::api::run::Run;
@@ -17,10 +17,12 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn of_starter(change: &'a Change<Run>, user: &'a str) -> Self {
+    pub fn of_starter(change: &'a Change<Run>, context: Context<'a>) -> Self {
         let starter = |run: &'a Run| run.metadata.annotation(STARTED_BY);
-        let is_act = change.activated().is_some();
-        let truth = if is_act { Some(user) } else { change.old().and_then(starter) };
+        // When the leader lifts its own hold, the run is still that of whoever started it.
+        let is_release = context.is_own && change.old().is_some_and(Run::is_held_by_policy);
+        let is_act = change.activated().is_some() && !is_release;
+        let truth = if is_act { Some(context.user) } else { change.old().and_then(starter) };
         Self { written: starter(change.latest()), truth, is_act }
     }
 
@@ -60,8 +62,8 @@ impl<'a> Record<'a> {
     }
 }
 
-pub fn check_starter(change: &Change<Run>, user: &str, out: &mut Findings) {
-    Record::of_starter(change, user).check(format!("metadata.annotations[{STARTED_BY}]"), STARTED_BY, out);
+pub fn check_starter(change: &Change<Run>, context: Context, out: &mut Findings) {
+    Record::of_starter(change, context).check(format!("metadata.annotations[{STARTED_BY}]"), STARTED_BY, out);
 }
 
 pub fn check_approver(old: &Approval, new: &Approval, user: &str, out: &mut Findings) {

@@ -1,7 +1,7 @@
 //! Approval requests, and the `/status` write that approves one.
 
 use super::finding::Findings;
-use super::{Change, Context, Rule, actor, commands};
+use super::{Change, Context, Rule, actor, commands, policy};
 use crate::api::approval::{ACCEPTED, APPROVED, Approval};
 use crate::api::condition::Truth;
 use crate::api::keys;
@@ -112,6 +112,9 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
     }
     if new.is_approved() && (is_acceptance || !old.opens_gate()) {
         check_timing(new, context.fleet, out);
+    }
+    if new.is_approved() && !old.opens_gate() {
+        policy::check_approval(new, context, out);
     }
     actor::check_approver(old, new, context.user, out);
 }

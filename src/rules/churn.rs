@@ -8,15 +8,15 @@ use crate::api::policy::{PlacementType, Policy};
 use crate::api::run::Run;
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
-use crate::rollout::drift;
 use crate::rollout::gates::progress;
 use crate::rollout::plan::Cause;
+use crate::rollout::{drift, policy};
 
 pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut Findings) {
     if let Change::Create(new) = change {
         check_no_dot(&new.metadata.name, CLUSTER_NAME_PREFIX, "metadata.name", out);
     }
-    for fleet in context.busy_fleets {
+    for fleet in context.busy_fleets.iter().filter(|fleet| !is_tolerated(fleet, context)) {
         for run in fleet.rolling_runs() {
             if let Some((field, effect)) = effect_on(run, fleet, change) {
                 let message =
@@ -25,6 +25,10 @@ pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut 
             }
         }
     }
+}
+
+fn is_tolerated(fleet: &Fleet, context: Context) -> bool {
+    context.settings.staged_loop && policy::tolerates_fleet_changes(fleet)
 }
 
 fn effect_on(
@@ -79,6 +83,9 @@ pub fn check_binding_delete(binding: &Binding, context: Context, out: &mut Findi
 }
 
 fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &mut Findings) {
+    if is_tolerated(context.fleet, context) {
+        return;
+    }
     let unless = if context.settings.staged_loop {
         ", unless the scheduler picks the same cluster again"
     } else {

@@ -91,6 +91,8 @@ pub struct Settings {
     /// fleetgate's loop drives runs, in place of KubeFleet's.
     pub staged_loop: bool,
     pub rolling_loop: bool,
+    /// That loop also takes `RollingUpdate` placements.
+    pub rolls_all: bool,
     /// Every run and binding that is created is taken to come from a backup.
     pub restoring: bool,
     pub levels: HashMap<Rule, Level>,

@@ -47,6 +47,15 @@ fn fix(rule: Rule) -> Option<&'static str> {
         Rule::EditDuringRun | Rule::RollingDuringRun => {
             "the sync succeeds once the run has ended. To go sooner, set its state to Stop in a commit before this one"
         }
+        Rule::Freeze => {
+            "the sync succeeds once the freeze is over. For other changes to sync before then, commit the run in state Initialize"
+        }
+        Rule::FreezeExemption => {
+            "remove the exemption from the manifest. A person has to give it, with fleetgate start --exempt"
+        }
+        Rule::RequiredGate => {
+            "commit the strategy with its approval first, and give the run a new name if it exists"
+        }
         Rule::ActorForged => "remove fleetgate.dev/started-by from the manifest",
         _ => return None,
     })

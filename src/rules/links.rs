@@ -64,14 +64,14 @@ fn check_kept(old: &Run, new: &Run, out: &mut Findings) {
 
 fn check_unrecorded(run: &Run, out: &mut Findings) {
     for link in Link::BOTH.into_iter().filter(|link| run.metadata.annotation(link.record()).is_some()) {
-        out.push(misrecorded(link.record()));
+        out.push(misrecorded(Rule::RunLinkRecord, link.record()));
     }
 }
 
-fn misrecorded(key: &str) -> Finding {
-    let message = "this is fleetgate's record, and it does not match the stored runs. Leave it out, and try again. \
+pub fn misrecorded(rule: Rule, key: &str) -> Finding {
+    let message = "this is fleetgate's record, and it does not match what is stored. Leave it out, and try again. \
                    If that fails too, fleetgate's mutating webhook is not running";
-    Finding::new(Rule::RunLinkRecord, field(key), message)
+    Finding::new(rule, field(key), message)
 }
 
 fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
@@ -88,7 +88,7 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
             && needed.split(',').all(|uid| recorded.contains(&uid))
     });
     if !is_true {
-        out.push(misrecorded(link.record()));
+        out.push(misrecorded(Rule::RunLinkRecord, link.record()));
     }
     let Some(name) = meta.annotation(link.request()) else { return };
     let field = field(link.request());
@@ -130,7 +130,7 @@ fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Finding
             })
         };
     if !is.strip_prefix(&was[..]).is_some_and(|added| added.iter().all(supersedes)) {
-        out.push(misrecorded(SUPERSEDED_BY));
+        out.push(misrecorded(Rule::RunLinkRecord, SUPERSEDED_BY));
     }
 }
 

@@ -13,6 +13,7 @@ pub mod hold;
 pub mod links;
 pub mod mutate;
 mod placement;
+mod policy;
 mod request;
 mod run;
 mod run_plan;
@@ -33,7 +34,8 @@ use finding::Findings;
 pub fn judge(subject: &Subject, context: Context) -> Verdict {
     context.settings.verdict(Findings::of(|out| match subject {
         Subject::Placement(change) => placement::check(change, context, out),
-        Subject::Strategy(change) => strategy::check(change, out),
+        Subject::Strategy(change) => strategy::check(change, context, out),
+        Subject::RolloutPolicy(change) => policy::check(change, context, out),
         Subject::Run(change) => run::check(change, context, out),
         Subject::RunStatus(change) => run_status::check(change, context.fleet, out),
         Subject::Approval(change) => approval::check(change, context, out),

@@ -5,14 +5,15 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::actor::Record;
+use super::policy::exemption;
 use super::{Change, Context, Subject, hold, links};
 use crate::api::approval::{ACCEPTED, APPROVED, APPROVED_BY, Approval};
 use crate::api::binding::Binding;
 use crate::api::condition::{Condition, Truth};
-use crate::api::keys::{HOLD, STARTED_BY};
+use crate::api::keys::{FREEZE_EXEMPTED, HOLD, STARTED_BY};
 use crate::api::placement::{ApplyType, Placement, PlacementSpec, RollingUpdate, ServerSideConfig};
 use crate::api::policy::{PlacementType, Policy};
-use crate::api::run::{Run, RunState};
+use crate::api::run::{POLICY_HOLD, Run, RunState};
 
 /// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
 #[derive(Clone, Copy)]
@@ -150,11 +151,18 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
             set_annotation(raw, key, value.as_deref());
         }
     }
-    if hold::is_restore(change, context.settings) {
-        fill(raw, json!({"annotations": {HOLD: hold::RESTORED}}));
+    let exemption = exemption::record(change, context);
+    if exemption != change.latest().exemption() {
+        set_annotation(raw, FREEZE_EXEMPTED, exemption.map(|record| json!(record).to_string()).as_deref());
+    }
+    // The leader would lift a hold that it had once set for a policy.
+    if hold::is_restore(change, context.settings)
+        && change.latest().hold().is_none_or(|hold| hold.starts_with(POLICY_HOLD))
+    {
+        set_annotation(raw, HOLD, Some(hold::RESTORED));
     }
     let Some((state, _)) = hold::held_back(change, context.settings) else {
-        record_starter(change, context.user, raw);
+        record_starter(change, context, raw);
         return None;
     };
     set_annotation(raw, STARTED_BY, change.old().and_then(|old| old.metadata.annotation(STARTED_BY)));
@@ -168,8 +176,8 @@ fn set_annotation(raw: &mut Value, key: &str, value: Option<&str>) {
     }
 }
 
-fn record_starter(change: &Change<Run>, user: &str, raw: &mut Value) {
-    let record = Record::of_starter(change, user);
+fn record_starter(change: &Change<Run>, context: Context, raw: &mut Value) {
+    let record = Record::of_starter(change, context);
     // An edit of the stored record is left for the validator to refuse, but must not stand in the way of a stop.
     let is_edit = record.written.is_some()
         && change.old().is_some_and(|old| old.spec.state == change.latest().spec.state);

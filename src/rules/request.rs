@@ -1,5 +1,7 @@
 //! A write to judge, and what is known around it.
 
+use jiff::Timestamp;
+
 use super::finding::Settings;
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
@@ -7,6 +9,7 @@ use crate::api::catalog::Catalog;
 use crate::api::cluster::{Eviction, MemberCluster};
 use crate::api::meta::{FleetObject, Key, Meta};
 use crate::api::placement::Placement;
+use crate::api::rollout_policy::RolloutPolicy;
 use crate::api::run::Run;
 use crate::api::strategy::Strategy;
 use crate::fleet::Fleet;
@@ -58,6 +61,7 @@ pub enum Subject {
     Binding(Change<Binding>),
     MemberCluster(Change<MemberCluster>),
     Eviction(Change<Eviction>),
+    RolloutPolicy(Change<RolloutPolicy>),
 }
 
 impl Subject {
@@ -70,6 +74,7 @@ impl Subject {
             Self::Binding(change) => &change.latest().metadata,
             Self::MemberCluster(change) => &change.latest().metadata,
             Self::Eviction(change) => &change.latest().metadata,
+            Self::RolloutPolicy(change) => &change.latest().metadata,
         }
     }
 
@@ -80,7 +85,11 @@ impl Subject {
             Self::Run(change) | Self::RunStatus(change) => change.latest().placement_key(),
             Self::Binding(change) => change.latest().placement_key(),
             Self::Eviction(change) => change.latest().placement_key(),
-            Self::Strategy(_) | Self::Approval(_) | Self::ApprovalStatus(_) | Self::MemberCluster(_) => None,
+            Self::Strategy(_)
+            | Self::Approval(_)
+            | Self::ApprovalStatus(_)
+            | Self::MemberCluster(_)
+            | Self::RolloutPolicy(_) => None,
         }
     }
 }
@@ -88,6 +97,10 @@ impl Subject {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub user: &'a str,
+    pub groups: &'a [String],
+    /// The request is fleetgate's own.
+    pub is_own: bool,
+    pub now: Timestamp,
     pub is_trusted: bool,
     pub dry_run: bool,
     pub settings: &'a Settings,
@@ -95,6 +108,6 @@ pub struct Context<'a> {
     pub catalog: Option<&'a Catalog>,
     /// The fleet of the placement that the subject belongs to.
     pub fleet: &'a Fleet,
-    /// For a member cluster: the fleet of every placement that has an active run.
+    /// For a subject that belongs to no one placement: the fleets that it bears on.
     pub busy_fleets: &'a [Fleet],
 }

@@ -3,7 +3,9 @@
 use jiff::SignedDuration;
 
 use super::finding::{Finding, Findings};
-use super::{Change, Context, Rule, Settings, actor, check_name_length, commands, hold, links, run_plan};
+use super::{
+    Change, Context, Rule, Settings, actor, check_name_length, commands, hold, links, policy, run_plan,
+};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::run::{Link, Run, RunSpec, RunState};
 use crate::api::snapshot::parse_index;
@@ -34,9 +36,10 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         }
         None => {}
     }
-    actor::check_starter(change, context.user, out);
+    actor::check_starter(change, context, out);
     hold::check(change, context.settings, out);
     links::check(change, context, out);
+    policy::check_run(change, context, out);
     if change.activated().is_some() {
         let rivals = context.fleet.active_runs().filter(|rival| {
             rival.metadata.name != new.metadata.name

@@ -13,7 +13,7 @@ use crate::api::text::{counted, listed_names, quoted};
 use crate::fleet::Fleet;
 use crate::rollout::gates::{Gate, is_leftover};
 use crate::rollout::plan::{self, Cause, Obstacle};
-use crate::rollout::{drift, line};
+use crate::rollout::{churn, drift, line};
 
 pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     let found = Findings::of(|out| {
@@ -92,7 +92,9 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
 
 fn check_frozen_plan(run: &Run, context: Context, out: &mut Findings) {
     let (fleet, status) = (context.fleet, &run.status);
-    if let Some(obstacle) = drift::obstacle(run, fleet) {
+    let obstacle =
+        if context.settings.staged_loop { churn::obstacle(run, fleet) } else { drift::obstacle(run, fleet) };
+    if let Some(obstacle) = obstacle {
         report(obstacle, context, out);
     }
     // KubeFleet prunes snapshots that runs still need.
@@ -143,6 +145,7 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
             );
         }
         Cause::CannotFollow => return out.add(Rule::RunCannotFollow, links::field(FOLLOWS), message),
+        Cause::Ungated => return out.add(Rule::RequiredGate, STRATEGY, message),
         Cause::NotExternal => return out.add(Rule::RunPlacementType, PLACEMENT, message),
         Cause::PolicySnapshot => return out.add(Rule::RunPolicySnapshot, PLACEMENT, message),
         Cause::Strategy => return out.add(Rule::RunStrategyInvalid, STRATEGY, message),

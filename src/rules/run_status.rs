@@ -1,7 +1,7 @@
 //! Untrusted writes to a run's `/status`. Reviving a dead run there would get past the claim.
 
 use super::finding::Findings;
-use super::{Change, Rule};
+use super::{Change, Rule, policy};
 use crate::api::run::{INITIALIZED, REQUEST_APPROVED, Run, SUCCEEDED, StageStatus, TaskStatus};
 use crate::api::strategy::Side;
 use crate::api::text::quoted;
@@ -18,10 +18,11 @@ pub fn check(change: &Change<Run>, fleet: &Fleet, out: &mut Findings) {
             out.add(Rule::RunStatusFrozen, "status.conditions", message);
         }
     }
+    policy::check_initial_status(old, new, fleet, out);
+    check_gates(old, new, fleet, out);
     if !old.is_initialized() {
         return;
     }
-    check_gates(old, new, fleet, out);
     let unchanged = [
         ("policySnapshotIndexUsed", was.policy_snapshot_index_used == is.policy_snapshot_index_used),
         ("policyObservedClusterCount", was.policy_observed_cluster_count == is.policy_observed_cluster_count),
@@ -40,15 +41,22 @@ pub fn check(change: &Change<Run>, fleet: &Fleet, out: &mut Findings) {
     }
 }
 
-/// Run controllers believe the status, so marking a gate as passed there would open it.
+/// Run controllers believe the status, so marking a gate as passed there, or anything behind it as begun, would open it.
 fn check_gates(old: &Run, new: &Run, fleet: &Fleet, out: &mut Findings) {
     let has_passed = |task: &TaskStatus| task.conditions.is_true(REQUEST_APPROVED);
-    for (was, is) in old.status.stages.iter().zip(&new.status.stages) {
-        // KubeFleet's controller skips an empty stage with its gates.
-        let ends = is.has_succeeded() && !was.has_succeeded() && !is.clusters.is_empty();
+    let started = |stage: &StageStatus| stage.clusters.iter().filter(|cluster| cluster.has_started()).count();
+    let was_at = |at: usize| old.status.stages.get(at);
+    let stages = || new.status.stages.iter().enumerate();
+    let furthest = stages().rfind(|(at, is)| started(is) > was_at(*at).map_or(0, started)).map(|(at, _)| at);
+    for (at, is) in stages() {
+        let ends = is.has_succeeded() && !was_at(at).is_some_and(StageStatus::has_succeeded);
         for (side, task) in Side::BOTH.into_iter().filter_map(|side| Some((side, is.approval(side)?))) {
-            let is_open = was.approval(side).is_some_and(has_passed) || is_approved_for(old, fleet, task);
-            if (has_passed(task) || ends) && !is_open {
+            let was_open = was_at(at).and_then(|was| was.approval(side)).is_some_and(has_passed);
+            let is_behind =
+                furthest.is_some_and(|furthest| furthest > at || (furthest, side) == (at, Side::Before));
+            // KubeFleet's controller skips an empty stage with its gates.
+            let is_passed = has_passed(task) || ((ends || is_behind) && !is.clusters.is_empty());
+            if is_passed && !was_open && !is_approved_for(old, fleet, task) {
                 let message = format!(
                     "this would pass the gate {} stage {}, but {} is not approved. Approve the request",
                     side.word(),

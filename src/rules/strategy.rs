@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::finding::Findings;
-use super::{Change, Rule};
+use super::{Change, Context, Rule, policy};
 use crate::api::names::{self, LABEL_LENGTH, QUALIFIED_SYNTAX};
 use crate::api::placement::IntOrPercent;
 use crate::api::strategy::{Side, Stage, Strategy, TaskType};
@@ -12,7 +12,8 @@ use crate::rollout::stages::{self, StagePart};
 
 const MOST_STAGES: usize = 31;
 
-pub fn check(change: &Change<Strategy>, out: &mut Findings) {
+pub fn check(change: &Change<Strategy>, context: Context, out: &mut Findings) {
+    policy::check_strategy(change, context, out);
     if let Some(new) = change.written() {
         out.add_changed(change.old(), new, check_stages);
     }

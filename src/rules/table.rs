@@ -416,6 +416,32 @@ rules! {
             "A binding of an `External` placement is moved to content that no active run has brought to its stage.",
             "Release with a run.";
     }
+    "Rollout policies" {
+        RolloutPolicyField = "rollout-policy-field", Deny, Object,
+            "A RolloutPolicy has a malformed pattern, approver, time zone, window, deadline or budget, or over 100 entries in a list.",
+            "Fix the field.";
+        RolloutPolicyIdle = "rollout-policy-idle", Warn, Object,
+            "A RolloutPolicy has a window that is over, or a failure budget that nothing counts against.",
+            "Correct or remove it.";
+        RolloutPolicyNeedsLoop = "rollout-policy-needs-loop", Warn, Object,
+            "A RolloutPolicy has `health` or tolerates fleet changes, and KubeFleet's controller drives the runs.",
+            "Start fleetgate with `--loops staged`.";
+        RolloutPolicyCannotHold = "rollout-policy-cannot-hold", Warn, Fleet,
+            "A placement rolls out past a policy's freeze or required approval, or an active run lacks that approval.",
+            "Make the placement `External`, and release it with runs that have the gate.";
+        RequiredGate = "required-gate", Deny, Fleet,
+            "A run, an edit of its strategy or a rolling placement would reach protected clusters with no approval before them.",
+            "Release with a strategy that has an `Approval` before those clusters.";
+        Approver = "approver", Deny, Fleet,
+            "A policy does not let this user approve at this gate, or cannot tell who started the run.",
+            "Ask someone whom the policy names, and who did not start the run.";
+        Freeze = "freeze", Deny, Fleet,
+            "A run is started or an approval given inside a freeze window.",
+            "Wait for the end, or have a member of `exemptGroups` exempt the run.";
+        FreezeExemption = "freeze-exemption", Deny, Fleet,
+            "A run is exempted from a freeze with no reason, or by someone outside `exemptGroups`, or the record of that is untrue.",
+            "Ask a member of those groups to give the reason.";
+    }
     "Changes around a run" {
         ClusterChangeAbortsRun = "cluster-change-aborts-run", Warn, Fleet,
             "A member cluster joins, leaves or is relabelled in a way that aborts an active run.",

@@ -10,12 +10,17 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
-use crate::api::schema::{schemas, served_versions};
+use crate::api::schema::{policy_crd, schemas, served_versions};
 
 pub fn load(folder: Option<&Path>) -> anyhow::Result<Vec<CustomResourceDefinition>> {
+    Ok([of_kubefleet(folder)?, vec![serde_json::from_value(policy_crd())?]].concat())
+}
+
+fn of_kubefleet(folder: Option<&Path>) -> anyhow::Result<Vec<CustomResourceDefinition>> {
     let Some(folder) = folder else {
         let kinds = Kind::ALL
             .into_iter()
+            .filter(|&kind| kind != Kind::RolloutPolicy)
             .flat_map(|kind| kind.scopes().iter().map(move |&scope| generate(kind, scope)));
         return Ok(kinds.map(serde_json::from_value).collect::<Result<_, _>>()?);
     };
@@ -87,7 +92,7 @@ fn short_name(kind: Kind, scope: Scope) -> Option<String> {
         Kind::ResourceSnapshot => "rs",
         Kind::Eviction => "rpe",
         Kind::MemberCluster => "luster",
-        Kind::OverrideSnapshot => return None,
+        Kind::OverrideSnapshot | Kind::RolloutPolicy => return None,
     };
     Some(if scope == Scope::Cluster { format!("c{stem}") } else { stem.to_owned() })
 }

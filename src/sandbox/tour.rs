@@ -22,6 +22,8 @@ examples![
     "strategy.yaml",
     "run-v1.yaml",
     "approve.yaml",
+    "policy.yaml",
+    "refused/run-ungated.yaml",
     "refused/placement.yaml",
     "refused/strategy.yaml",
     "refused/run-index.yaml",

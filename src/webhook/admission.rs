@@ -17,8 +17,9 @@ use super::trust::{Trust, breaks_glass};
 use crate::api::catalog::Catalog;
 use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
 use crate::api::kind::{Kind, STORAGE_VERSION};
-use crate::api::meta::FleetObject;
+use crate::api::meta::{FleetObject, Meta};
 use crate::api::placement::Placement;
+use crate::api::rollout_policy::RolloutPolicy;
 use crate::api::run::{Link, Run};
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
@@ -50,6 +51,7 @@ pub struct Admission {
     pub readiness: Arc<Readiness>,
     pub settings: Settings,
     pub trust: Trust,
+    pub own_user: String,
     /// Deny nothing, change nothing, and report what would have been refused.
     pub observe: bool,
 }
@@ -154,6 +156,9 @@ impl Admission {
     fn context<'a>(&'a self, request: &'a Request, known: &'a Known) -> Context<'a> {
         Context {
             user: &request.user_info.username,
+            groups: &request.user_info.groups,
+            is_own: request.user_info.username == self.own_user,
+            now: Timestamp::now(),
             is_trusted: self.trust.includes(&request.user_info),
             dry_run: request.is_dry_run(),
             settings: &self.settings,
@@ -172,6 +177,7 @@ impl Admission {
         };
         let busy = match subject {
             Subject::MemberCluster(_) => self.cache.placements_with(Run::is_active),
+            Subject::RolloutPolicy(_) => self.cache.keys_in_both_scopes::<Placement>(),
             _ => Vec::new(),
         };
         Known {
@@ -200,9 +206,25 @@ impl Admission {
     /// Allows from the cache, and re-reads what a denial rests on.
     async fn judge(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Verdict {
         let mut known = self.known(subject, deadline).await;
+        let requires_approval = |policy: &RolloutPolicy| policy.spec.requires_approval();
+        if matches!(subject, Subject::Strategy(_)) && known.fleet.policies.iter().any(requires_approval) {
+            known.busy_fleets = self.fleets_about_to_plan(subject.meta(), deadline).await;
+        }
         let mut verdict = rules::judge(subject, self.context(request, &known));
         let is_stale = !known.fleet.key.name.is_empty() && !self.readiness.has(Component::Caches);
-        if verdict.needs_confirming(Basis::Fleet) || is_stale {
+        // A wrong yes here would get past a policy, so it is not given from the cache.
+        let is_guarded = match subject {
+            Subject::Run(change) => {
+                change.activated().is_some()
+                    && known.fleet.binding_policies().any(|(_, policy)| policy.requires_approval())
+            }
+            Subject::ApprovalStatus(_) => known.fleet.policies.iter().any(|policy| {
+                let may_bind = known.fleet.key.name.is_empty() || policy.spec.binds(&known.fleet.key);
+                may_bind && (policy.spec.freeze.is_some() || !policy.spec.approvals.is_empty())
+            }),
+            _ => false,
+        };
+        if verdict.needs_confirming(Basis::Fleet) || is_stale || is_guarded {
             match timeout_at(deadline, self.live_fleet(subject, &known.fleet)).await {
                 Ok(Ok(fleet)) => known.fleet = fleet,
                 Ok(Err(error)) => tracing::warn!(%error, "judging from the cache alone"),
@@ -224,6 +246,30 @@ impl Admission {
             verdict = rules::judge(subject, self.context(request, &known));
         }
         verdict
+    }
+
+    /// The fleets with an active run that has yet to freeze this strategy. Runs are read live: one may just have been admitted.
+    async fn fleets_about_to_plan(&self, strategy: &Meta, deadline: Instant) -> Vec<Fleet> {
+        let is_waiting = |run: &Run| {
+            run.is_active()
+                && !run.is_initialized()
+                && run.metadata.key().sibling(&run.spec.strategy_name) == strategy.key()
+        };
+        let Ok(Ok(runs)) = timeout_at(deadline, self.hub.list_near::<Run>(&strategy.key())).await else {
+            return self
+                .cache
+                .placements_with(is_waiting)
+                .iter()
+                .map(|placement| self.cache.fleet(placement))
+                .collect();
+        };
+        let with_fleet = |run: Run| {
+            Some(Fleet {
+                runs: [run.clone()].into_iter().collect(),
+                ..self.cache.fleet(&run.placement_key()?)
+            })
+        };
+        runs.into_iter().filter(is_waiting).filter_map(with_fleet).collect()
     }
 
     async fn live_fleet(&self, subject: &Subject, cached: &Fleet) -> Result<Fleet, hub::Error> {

@@ -1,4 +1,4 @@
-//! Keeps the chart's webhook rules and RBAC equal to those in the code, which is their one source.
+//! Keeps the chart's webhook rules, RBAC and CRD equal to those in the code, which is their one source.
 
 use std::path::Path;
 
@@ -9,8 +9,12 @@ use super::trust::Trust;
 use crate::hub::access::{self, Duties};
 
 fn assert_current(name: &str, content: Value) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart/files").join(name);
-    let wanted = format!("{content:#}\n");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart").join(name);
+    let wanted = if name.ends_with(".yaml") {
+        serde_saphyr::to_string(&content).unwrap()
+    } else {
+        format!("{content:#}\n")
+    };
     if std::env::var_os("UPDATE_GENERATED").is_some() {
         std::fs::write(&path, &wanted).unwrap();
     }
@@ -30,7 +34,7 @@ fn the_charts_webhook_rules_are_current() {
     };
     let registration = Registration { url: String::new(), trust, observe: false };
     assert_current(
-        "webhooks.json",
+        "files/webhooks.json",
         json!({"Mutating": registration.mutating(), "Validating": registration.validating()}),
     );
 }
@@ -46,5 +50,10 @@ fn the_charts_rbac_rules_are_current() {
         "staged": rules(Duties { drives_runs: true, ..base }, Some(base)),
         "rolling": rules(Duties { rolls: true, ..base }, Some(base)),
     });
-    assert_current("rbac.json", groups);
+    assert_current("files/rbac.json", groups);
+}
+
+#[test]
+fn the_charts_crd_is_current() {
+    assert_current("crds/rolloutpolicies.yaml", crate::api::schema::policy_crd());
 }

@@ -31,6 +31,7 @@ pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding
         (Kind::Binding, "") => change(request)?.map(Subject::Binding),
         (Kind::MemberCluster, "") => change(request)?.map(Subject::MemberCluster),
         (Kind::Eviction, "") => change(request)?.map(Subject::Eviction),
+        (Kind::RolloutPolicy, "") => change(request)?.map(Subject::RolloutPolicy),
         _ => None,
     })
 }

@@ -109,6 +109,9 @@ fn review(
     let Ok(Some(subject)) = decode::subject(kind, &request) else { return Ok(Default::default()) };
     let (settings, catalog, fleet) = (Settings::default(), Catalog::default(), Fleet::default());
     let context = Context {
+        groups: &[],
+        is_own: false,
+        now: jiff::Timestamp::UNIX_EPOCH,
         user: "alice",
         is_trusted: false,
         dry_run: false,

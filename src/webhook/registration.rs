@@ -52,7 +52,7 @@ impl Hook {
         Self { fails_closed: true, ..Self::open(name, rules, condition) }
     }
 
-    /// Only the legacy hook names a version other than the stored one, and it must see no other.
+    /// The legacy hook must see no version but the one that it names.
     fn is_exact(&self) -> bool {
         self.rules
             .iter()
@@ -64,7 +64,7 @@ impl Hook {
 fn rule(kind: Kind, operations: &[&str]) -> RuleWithOperations {
     RuleWithOperations {
         api_groups: Some(vec![kind.group().into()]),
-        api_versions: Some(vec![STORAGE_VERSION.into()]),
+        api_versions: Some(vec![kind.version().into()]),
         resources: Some(kind.plurals()),
         operations: Some(operations.iter().map(|&operation| operation.into()).collect()),
         scope: Some("*".into()),
@@ -146,6 +146,11 @@ fn validating_hooks(trust: &Trust) -> Vec<Hook> {
         Hook::open("approval-edit", vec![rule(Kind::Approval, &[UPDATE])], Some(stranger.clone())),
         Hook::open("binding-delete", vec![rule(Kind::Binding, &[DELETE])], Some(stranger)),
         Hook::open("fleet-change", fleet_changes, Some(untrusted)),
+        Hook::closed(
+            "rollout-policy",
+            vec![rule(Kind::RolloutPolicy, &[CREATE, UPDATE])],
+            Some(format!("{IS_CREATE} || {CHANGES_SPEC}")),
+        ),
         Hook::closed("legacy-version", vec![legacy_rule(Kind::Run), legacy_rule(Kind::Strategy)], None),
     ]);
     hooks

@@ -41,6 +41,7 @@ impl Trust {
             | Subject::Approval(_)
             | Subject::ApprovalStatus(_) => trusted || self.own_user.as_ref() == Some(&user.username),
             Subject::MemberCluster(_) | Subject::Eviction(_) => trusted,
+            Subject::RolloutPolicy(_) => false,
         }
     }
 }

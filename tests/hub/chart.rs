@@ -34,7 +34,7 @@ fn try_helm(hub: Option<&Hub>, arguments: &[&[&str]]) -> Result<String, String> 
 }
 
 fn render(values: &[&str]) -> Result<String, String> {
-    try_helm(None, &[&["template"], &RELEASE, &["--kube-version=1.34.0"], values])
+    try_helm(None, &[&["template"], &RELEASE, &["--kube-version=1.34.0", "--include-crds"], values])
 }
 
 fn own(api_version: &str, kind: &str, name: &str) -> Value {

@@ -3,6 +3,7 @@
 mod admission;
 mod chart;
 mod kubefleet;
+mod policy;
 mod release;
 mod rolling;
 mod sandbox;

@@ -38,7 +38,7 @@ enum Format {
     Github,
 }
 
-/// The flags of `serve` that verdicts depend on.
+/// What verdicts depend on besides the objects: the flags of `serve`, and its clock.
 #[derive(clap::Args)]
 pub struct Server {
     /// Change a rule's level, as on the server (repeatable)
@@ -47,9 +47,16 @@ pub struct Server {
     /// The loops that the server runs
     #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',')]
     loops: Vec<Loop>,
+    /// Judge freeze windows as of this time, such as 2026-12-28T09:00:00Z [default: now]
+    #[arg(long, value_name = "TIME")]
+    at: Option<jiff::Timestamp>,
 }
 
 impl Server {
+    pub fn time(&self) -> jiff::Timestamp {
+        self.at.unwrap_or_else(jiff::Timestamp::now)
+    }
+
     pub fn settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.levels.extend(self.rule.iter().copied());
@@ -76,7 +83,7 @@ async fn check(args: &Args) -> anyhow::Result<Outcome> {
     let hub = args.input.hub(&args.paths).await?;
     let (bundle, settings) = (args.input.bundle(&args.paths, hub.as_ref()), args.server.settings());
     let stored = input::inventory(hub.as_ref(), &bundle).await?;
-    let report = Review::new(&bundle, &settings, stored.as_ref()).finish();
+    let report = Review::new(&bundle, &settings, stored.as_ref(), args.server.time()).finish();
     super::print(&match args.output {
         Format::Text => {
             let screen = Screen::of_stdout();

@@ -113,7 +113,8 @@ async fn examine(args: &Args) -> anyhow::Result<Examination> {
     let (hub, settings) = (args.connection.hub().await?, args.server.settings());
     let namespace = args.connection.namespace.as_deref();
     let extent = namespace.map_or(Extent::Everything, |namespace| Extent::Only([Some(namespace)].into()));
-    let problems = audit::stored_objects(&inventory::read(&hub, &extent).await?, &settings);
+    let problems =
+        audit::stored_objects(&inventory::read(&hub, &extent).await?, &settings, jiff::Timestamp::now());
     let mut found = Examination { problems, gaps: Vec::new() };
     let trust = match Installed::read(&hub).await {
         Ok(Some(installed)) => {

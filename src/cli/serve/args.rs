@@ -136,6 +136,7 @@ impl Args {
         Settings {
             staged_loop: self.drives_runs(),
             rolling_loop: self.rolling().is_some(),
+            rolls_all: self.rolling() == Some(Reach::All),
             restoring: self.restoring,
             levels: self.rule.iter().copied().collect(),
         }

@@ -93,7 +93,7 @@ impl Subject {
             Self::Run(target, uid) => target
                 .named_run()
                 .filter(|run| run.metadata.uid == *uid)
-                .map(|run| staged::view(run, &target.fleet, commands)),
+                .map(|run| staged::view(run, &target.fleet, Timestamp::now(), commands)),
             Self::Placement(target) => overview::views(&target.fleet, Timestamp::now(), commands).pop(),
         };
         Ok(view.map_or(Picture::Gone, |view| Picture::One(Box::new(view))))

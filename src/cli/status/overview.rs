@@ -13,7 +13,7 @@ use crate::api::placement::Placement;
 use crate::api::run::Run;
 use crate::api::snapshot::ResourceSnapshot;
 use crate::cli::target::readable;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Named};
 use crate::hub::{Error, Hub};
 
 /// Without a namespace: both scopes, and every namespace, or else the context's.
@@ -62,6 +62,8 @@ pub async fn read(hub: &Hub, namespace: Option<&str>, commands: Commands<'_>) ->
     snapshots
         .into_iter()
         .for_each(|snapshot| of(&mut fleets, snapshot.placement_key()).resource_snapshots.insert(snapshot));
+    let policies: Named<_> = readable(hub.policies().await)?.into_iter().collect();
+    fleets.values_mut().for_each(|fleet| fleet.policies = policies.clone());
     Ok(fleets.values().flat_map(|fleet| views(fleet, Timestamp::now(), commands)).collect())
 }
 
@@ -71,7 +73,8 @@ pub fn views(fleet: &Fleet, now: Timestamp, commands: Commands) -> Vec<Rollout> 
     let is_shown = |run: &&Run| {
         (run.is_open() && !run.is_superseded()) || current.is_some_and(|current| std::ptr::eq(current, *run))
     };
-    let runs = fleet.runs_by_age().into_iter().filter(is_shown).map(|run| staged::view(run, fleet, commands));
+    let runs =
+        fleet.runs_by_age().into_iter().filter(is_shown).map(|run| staged::view(run, fleet, now, commands));
     let itself = fleet.placement().filter(|_| current.is_none());
     runs.chain(itself.map(|placement| rolling::view(placement, fleet, now, commands))).collect()
 }

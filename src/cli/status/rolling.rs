@@ -16,6 +16,7 @@ pub fn view(placement: &Placement, fleet: &Fleet, now: Timestamp, commands: Comm
     let meta = &placement.metadata;
     let mut view = Rollout::new(Kind::Placement, meta, &meta.name, Phase::NotStarted, "it has no run".into());
     view.clusters.total = fleet.selected_bindings().len();
+    view.note_policies(fleet, None, now);
     if placement.is_staged() {
         view.next.push(Next { aim: "to release it", command: commands.on("start", &fleet.key) });
         return view;
@@ -78,7 +79,11 @@ fn standing_of(view: &Rollout, details: &RollingDetails, target: usize, fleet: &
         let short = format!("{progress}, and the policy wants {target}");
         if counts.total < target { (Phase::Waiting, short) } else { (Phase::Succeeded, progress) }
     } else {
-        let phase = if counts.in_flight == 0 && counts.failing > 0 { Phase::Stuck } else { Phase::Running };
+        let phase = match (counts.in_flight, counts.failing, &view.freeze) {
+            (0, _, Some(_)) => Phase::Waiting,
+            (0, 1.., None) => Phase::Stuck,
+            _ => Phase::Running,
+        };
         (phase, held.map_or_else(|| progress.clone(), |held| format!("{progress}. {held}")))
     }
 }

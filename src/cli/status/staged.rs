@@ -7,22 +7,24 @@ use jiff::Timestamp;
 use super::Commands;
 use super::view::{Counts, GateState, GateView, Next, Phase, Rollout, RunDetails, StageView, Trouble};
 use crate::api::binding::Binding;
-use crate::api::keys::{FOLLOWS, STARTED_BY, SUPERSEDES};
+use crate::api::keys::{FOLLOWS, FREEZE_EXEMPTION, STARTED_BY, SUPERSEDES};
 use crate::api::kind::Kind;
 use crate::api::run::{
-    INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunState, SUCCEEDED, StageStatus,
-    WAIT_ELAPSED,
+    INITIALIZED, POLICY_HOLD, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunState, SUCCEEDED,
+    StageStatus, WAIT_ELAPSED,
 };
 use crate::api::snapshot::parse_index;
 use crate::api::strategy::{Side, Stage, TaskType};
 use crate::api::text::{counted, shell_word};
 use crate::fleet::Fleet;
+use crate::rollout::course::Course;
 use crate::rollout::drift::is_on_target;
-use crate::rollout::gates::{is_approved_for, open_request, progress};
+use crate::rollout::gates::{Gate, is_approved_for, open_request, progress};
 use crate::rollout::line;
-use crate::rollout::staged::BLOCKED;
+use crate::rollout::policy::approvals;
+use crate::rollout::staged::{BLOCKED, FLEET_CHANGED};
 
-pub fn view(run: &Run, fleet: &Fleet, commands: Commands) -> Rollout {
+pub fn view(run: &Run, fleet: &Fleet, now: Timestamp, commands: Commands) -> Rollout {
     let mut view =
         Rollout::new(Kind::Run, &run.metadata, &run.spec.placement_name, phase(run), String::new());
     let (bindings, status) = (fleet.selected_bindings(), &run.status);
@@ -36,6 +38,7 @@ pub fn view(run: &Run, fleet: &Fleet, commands: Commands) -> Rollout {
     }
     let emptying = status.delete_stage.as_ref().map(|stage| tally(run, stage, &HashMap::new(), &mut view));
     view.snapshot = parse_index(run.snapshot_index());
+    view.note_policies(fleet, Some(run), now);
     view.message = message(run, fleet, &view, &stages);
     view.next = next(run, fleet, &view, commands);
     let annotation = |key| run.metadata.annotation(key).map(str::to_owned);
@@ -48,11 +51,20 @@ pub fn view(run: &Run, fleet: &Fleet, commands: Commands) -> Rollout {
         hold: run.hold().map(str::to_owned),
         follows: annotation(FOLLOWS),
         supersedes: annotation(SUPERSEDES),
+        exemption: run.exemption().and_then(|_| annotation(FREEZE_EXEMPTION)),
+        exempted_by: run.exemption().map(|exemption| exemption.user),
+        approvers: approvers(run, fleet).unwrap_or_default(),
+        fleet_changes: status.conditions.get(FLEET_CHANGED).map(|changed| changed.message.clone()),
         stages,
         emptying: emptying.unwrap_or_default(),
         beside: others.map(|other| other.metadata.name.clone()).collect(),
     });
     view
+}
+
+fn approvers(run: &Run, fleet: &Fleet) -> Option<Vec<String>> {
+    let gate = Gate::of(run, open_request(run, fleet)?)?;
+    Some(approvals::approvers(&Course::of(run, fleet)?, fleet, gate.place()))
 }
 
 fn phase(run: &Run) -> Phase {
@@ -63,6 +75,7 @@ fn phase(run: &Run) -> Phase {
         _ if run.is_finished() => Phase::Failed,
         _ if run.metadata.is_deleting() => Phase::Deleting,
         (RunState::Stop | RunState::Initialize, _) if run.is_superseded() => Phase::Superseded,
+        _ if run.is_held_by_policy() => Phase::Waiting,
         (RunState::Initialize, _) => Phase::NotStarted,
         (RunState::Stop, _) if !run.is_initialized() => Phase::Stopped,
         (RunState::Stop, Some("UpdateRunStopped")) => Phase::Stopped,
@@ -80,15 +93,19 @@ fn tally(run: &Run, stage: &StageStatus, bindings: &HashMap<&str, &Binding>, vie
         (Counts { total: stage.clusters.len(), ..Counts::default() }, run.snapshot_name());
     for record in &stage.clusters {
         let binding = bindings.get(record.cluster_name.as_str());
-        let own =
-            binding.filter(|binding| record.has_started() && is_on_target(run, &snapshot, record, binding));
-        let recorded = || record.trouble().filter(|_| binding.is_none() || run.is_finished());
+        let own = binding.filter(|binding| {
+            record.has_started() && !record.is_skipped() && is_on_target(run, &snapshot, record, binding)
+        });
+        let recorded =
+            || record.trouble().filter(|_| binding.is_none() || run.is_finished() || record.has_failed());
         let is_emptied =
             record.has_succeeded() && binding.is_some_and(|binding| binding.snapshot_index().is_none());
         let emptied = || is_emptied.then(|| "it was evicted, and no run has bound it again".to_owned());
         if let Some(cause) = own.and_then(|binding| binding.trouble()).or_else(emptied).or_else(recorded) {
             counts.failing += 1;
             view.failing.push(Trouble { cluster: record.cluster_name.clone(), cause });
+        } else if record.is_skipped() {
+            counts.skipped += 1;
         } else if record.has_succeeded() {
             counts.done += 1;
         } else if record.has_started() && (own.is_some() || binding.is_none()) {
@@ -100,7 +117,7 @@ fn tally(run: &Run, stage: &StageStatus, bindings: &HashMap<&str, &Binding>, vie
 }
 
 fn gates(run: &Run, fleet: &Fleet, stage: &StageStatus, spec: &Stage, side: Side) -> Vec<GateView> {
-    let clusters_done = stage.last_finish().filter(|_| stage.finished_clusters() == stage.clusters.len());
+    let clusters_done = stage.last_finish().filter(|_| stage.is_settled());
     let gates = stage.tasks(side).iter().zip(spec.tasks(side)).map(|(record, task)| {
         let state = |has_passed, is_reached| match (has_passed, is_reached && run.is_open()) {
             (true, _) => GateState::Passed,
@@ -153,6 +170,9 @@ fn message(run: &Run, fleet: &Fleet, view: &Rollout, stages: &[StageView]) -> St
             format!("{}; {} still in flight", progress(run), view.clusters.in_flight + view.clusters.failing)
         }
         Phase::Stopped | Phase::Superseded | Phase::Running | Phase::Stuck => progress(run),
+        Phase::Waiting if run.is_held_by_policy() => {
+            run.hold().unwrap_or_default().trim_start_matches(POLICY_HOLD).into()
+        }
         Phase::Waiting => said(&[BLOCKED])
             .or_else(|| line::holding_stage(run, fleet, at).map(line::wait_behind))
             .or_else(|| stages.get(at).and_then(waits_at))
@@ -206,7 +226,7 @@ fn next(run: &Run, fleet: &Fleet, view: &Rollout, commands: Commands) -> Vec<Nex
         (_, _, Some(ahead)) => vec![step("for the run ahead", "status", &ahead.metadata.name)],
         _ => {
             let gated = line::runs_ahead(run, fleet).chain([run]).find_map(|run| open_request(run, fleet));
-            let approve = gated.map(|request| {
+            let approve = gated.filter(|_| view.freeze.is_none()).map(|request| {
                 with(
                     step("to go on", "approve", &request.spec.run),
                     format!(" --stage {}", shell_word(&request.spec.stage)),

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::view::{Counts, GateState, GateView, Phase, RollingDetails, Rollout, RunDetails, Trouble};
+use crate::api::run::POLICY_HOLD;
 use crate::api::text::{counted, listed, one_line};
 use crate::cli::terminal::{Screen, Tone};
 
@@ -43,6 +44,11 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
     let mut head = vec![labelled(noun, Tone::Plain, &format!("{name} ({facts})"))];
     head.push(labelled("Status", tone_of(view.phase), &format!("{:?}: {}", view.phase, view.message)));
     head.extend(view.run.iter().flat_map(|run| run_facts(run, view.created, now)));
+    head.extend(
+        (!view.policies.is_empty()).then(|| labelled("Policies", Tone::Plain, &listed(&view.policies))),
+    );
+    let unsaid_freeze = view.freeze.as_ref().filter(|freeze| !view.message.contains(&freeze.message));
+    head.extend(unsaid_freeze.map(|freeze| labelled("Freeze", Tone::Attention, &freeze.message)));
     head.extend(view.rolling.iter().flat_map(budget));
     let bars = match (&view.run, &view.rolling) {
         (Some(run), _) => stages(run, now, screen),
@@ -72,11 +78,20 @@ fn capitalized(text: &str) -> String {
 fn run_facts(run: &RunDetails, created: Option<Timestamp>, now: Timestamp) -> Vec<Row> {
     let by = run.started_by.as_ref().map(|user| format!(", started by {user}")).unwrap_or_default();
     let facts = [
-        ("Hold", run.hold.clone()),
+        ("Hold", run.hold.clone().filter(|hold| !hold.starts_with(POLICY_HOLD))),
         (
             "Created",
             created.map(|created| format!("{} ago{by}", span(now.duration_since(created).as_secs()))),
         ),
+        (
+            "Exempt",
+            run.exemption
+                .as_ref()
+                .zip(run.exempted_by.as_ref())
+                .map(|(reason, user)| format!("by {user}: {reason}")),
+        ),
+        ("Approvers", (!run.approvers.is_empty()).then(|| run.approvers.join("; and "))),
+        ("Fleet", run.fleet_changes.clone()),
         ("Follows", run.follows.clone()),
         ("Replaces", run.supersedes.clone()),
         ("Beside", (!run.beside.is_empty()).then(|| listed(&run.beside))),
@@ -154,7 +169,11 @@ fn bars(lines: &[(String, Counts, Row)], screen: Screen) -> String {
     let names = lines.iter().map(|(name, ..)| name.chars().count()).max().unwrap_or(0);
     let digits = lines.iter().map(|(_, counts, _)| counts.total.to_string().len()).max().unwrap_or(0);
     let line = |(name, counts, notes): &(String, Counts, Row)| {
-        let tallies = [(Tone::Bad, counts.failing, "failing"), (Tone::Busy, counts.in_flight, "in flight")];
+        let tallies = [
+            (Tone::Bad, counts.failing, "failing"),
+            (Tone::Busy, counts.in_flight, "in flight"),
+            (Tone::Attention, counts.skipped, "skipped"),
+        ];
         let tallies = tallies
             .into_iter()
             .filter(|(_, count, _)| *count > 0)

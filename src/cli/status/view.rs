@@ -5,6 +5,9 @@ use serde::Serialize;
 
 use crate::api::kind::Kind;
 use crate::api::meta::Meta;
+use crate::api::run::Run;
+use crate::fleet::Fleet;
+use crate::rollout::policy::freeze;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,13 +25,37 @@ pub struct Rollout {
     pub in_flight: Vec<String>,
     pub failing: Vec<Trouble>,
     pub next: Vec<Next>,
+    /// The policies that bind the placement, as far as the user may read them.
+    pub policies: Vec<String>,
+    pub freeze: Option<FreezeView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<RunDetails>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rolling: Option<RollingDetails>,
 }
 
+#[derive(Serialize)]
+pub struct FreezeView {
+    pub policy: String,
+    pub window: String,
+    pub until: Option<Timestamp>,
+    pub message: String,
+}
+
 impl Rollout {
+    pub fn note_policies(&mut self, fleet: &Fleet, run: Option<&Run>, now: Timestamp) {
+        self.policies = fleet.binding_policies().map(|(name, _)| name.into()).collect();
+        self.freeze =
+            freeze::frozen(fleet, run, now).filter(|_| run.is_none_or(Run::is_open)).map(|frozen| {
+                FreezeView {
+                    policy: frozen.policy.into(),
+                    window: frozen.window.into(),
+                    until: frozen.until,
+                    message: frozen.to_string(),
+                }
+            });
+    }
+
     pub fn new(kind: Kind, meta: &Meta, placement: &str, phase: Phase, message: String) -> Self {
         let key = meta.key();
         Self {
@@ -44,6 +71,8 @@ impl Rollout {
             in_flight: Vec::new(),
             failing: Vec::new(),
             next: Vec::new(),
+            policies: Vec::new(),
+            freeze: None,
             run: None,
             rolling: None,
         }
@@ -72,6 +101,8 @@ pub struct Counts {
     pub done: usize,
     pub in_flight: usize,
     pub failing: usize,
+    /// They left before their turn.
+    pub skipped: usize,
 }
 
 impl std::ops::AddAssign for Counts {
@@ -80,6 +111,7 @@ impl std::ops::AddAssign for Counts {
         self.done += other.done;
         self.in_flight += other.in_flight;
         self.failing += other.failing;
+        self.skipped += other.skipped;
     }
 }
 
@@ -103,6 +135,12 @@ pub struct RunDetails {
     pub hold: Option<String>,
     pub follows: Option<String>,
     pub supersedes: Option<String>,
+    /// Why the run may go on during a freeze, and who said so.
+    pub exemption: Option<String>,
+    pub exempted_by: Option<String>,
+    /// Whom the policies let approve at the gate where it waits.
+    pub approvers: Vec<String>,
+    pub fleet_changes: Option<String>,
     pub stages: Vec<StageView>,
     /// The last step, on the clusters that are no longer selected.
     pub emptying: Counts,

@@ -13,6 +13,7 @@ pub use budget::Limits;
 pub use health::{FirstSeen, Health, health};
 pub use stall::{Reason, Stall};
 
+use super::policy::freeze;
 use super::snapshot::retry;
 use crate::api::binding::{Binding, BindingState, Overrides, ROLLOUT_STARTED};
 use crate::api::condition::{Conditions, Stamp, Truth};
@@ -89,8 +90,13 @@ pub fn step<'a>(
     let period = SignedDuration::from_secs(settings.unavailable_period_seconds.max(0));
     let seats = survey::survey(fleet, release, |binding| health(binding, first_seen, period, now));
     let limits = limits(placement, &settings, fleet);
-    let granted = budget::grant(limits, &Vec::from_iter(seats.iter().map(|seat| seat.slot)));
+    let mut granted = budget::grant(limits, &Vec::from_iter(seats.iter().map(|seat| seat.slot)));
     let mut step = Step::default();
+    let frozen = freeze::frozen(fleet, None, now).map(|frozen| {
+        granted.fill(false);
+        step.wake_at(frozen.review_at);
+        frozen.to_string()
+    });
     for (seat, &is_granted) in seats.iter().zip(&granted) {
         let (binding, meta) = (seat.binding, &seat.binding.metadata);
         if let Some(Health::Pending(Some(until))) = seat.slot.health {
@@ -103,12 +109,14 @@ pub fn step<'a>(
                 step.writes.push(Write::Bind(meta, snapshot, seat.overrides.clone(), strategy));
             }
             _ if !binding.is_selected() => {}
-            _ => step.tend(seat, release, limits, now),
+            _ => step.tend(seat, release, hold_message(seat, limits, frozen.as_deref()), now),
         }
     }
     let is_held = |seat: &Seat| seat.slot.need != Need::Nothing || seat.obstacle.is_some();
     if !granted.contains(&true) && seats.iter().any(is_held) {
-        step.stall = Some(stall::diagnose(limits, &seats));
+        step.stall = Some(
+            frozen.map_or_else(|| stall::diagnose(limits, &seats), |frozen| Reason::Frozen.because(frozen)),
+        );
     }
     step
 }
@@ -119,9 +127,8 @@ impl<'a> Step<'a> {
     }
 
     /// Keeps a selected binding that does not move served: the work generator needs a fresh `RolloutStarted`.
-    fn tend(&mut self, seat: &Seat<'a>, release: Option<&Release>, limits: Limits, now: Timestamp) {
+    fn tend(&mut self, seat: &Seat<'a>, release: Option<&Release>, held: Option<String>, now: Timestamp) {
         let (binding, meta) = (seat.binding, &seat.binding.metadata);
-        let held = hold_message(seat, limits);
         let is_fresh = binding.status.conditions.fresh(ROLLOUT_STARTED, meta.generation).is_some();
         let retry =
             release.filter(|_| held.is_none()).and_then(|release| retry::after_miss(binding, release.index));
@@ -141,8 +148,9 @@ impl<'a> Step<'a> {
 }
 
 /// It has no count that changes as the rollout goes on, or every step would rewrite every held binding.
-fn hold_message(seat: &Seat, limits: Limits) -> Option<String> {
+fn hold_message(seat: &Seat, limits: Limits, frozen: Option<&str>) -> Option<String> {
     let cause = match seat.slot.need {
+        Need::Bind | Need::Update if frozen.is_some() => frozen?.to_owned(),
         Need::Bind => format!("maxSurge allows the workload on at most {} clusters", limits.ceiling()),
         Need::Update => {
             format!("maxUnavailable requires {} of {} clusters to stay ready", limits.floor(), limits.target)

@@ -15,6 +15,7 @@ pub struct Stall {
 pub enum Reason {
     InvalidLimits,
     RunActive,
+    Frozen,
     NoSnapshot,
     ZeroUnavailable,
     TooFewClusters,

@@ -10,7 +10,7 @@ use super::write::{rollout_message, rollout_started};
 use super::{Draft, Write};
 use crate::api::binding::{Binding, ROLLOUT_STARTED};
 use crate::api::keys::RUN_UID;
-use crate::api::run::{ClusterStatus, Run, STARTED};
+use crate::api::run::{ClusterStatus, INITIALIZED, Run, STARTED};
 use crate::fleet::Fleet;
 use crate::rollout::drift::is_on_target;
 use crate::rollout::line;
@@ -31,7 +31,7 @@ impl<'a> Clusters<'a> {
         Self { snapshot: run.snapshot_name(), selected: fleet.selected_bindings(), deleting }
     }
 
-    fn on_target(&self, run: &Run, cluster: &ClusterStatus) -> Option<&'a Binding> {
+    pub fn on_target(&self, run: &Run, cluster: &ClusterStatus) -> Option<&'a Binding> {
         let binding = self.selected.get(cluster.cluster_name.as_str());
         binding.copied().filter(|binding| is_on_target(run, &self.snapshot, cluster, binding))
     }
@@ -50,6 +50,8 @@ pub struct Underway {
     pub name: String,
     pub since: Timestamp,
     pub trouble: Option<String>,
+    /// False while it is our own write that is awaited.
+    pub is_up_to_member: bool,
 }
 
 impl fmt::Display for Underway {
@@ -68,7 +70,7 @@ impl Draft<'_> {
         let mut free_slots = if let Mode::Start(concurrency) = mode { concurrency } else { 0 };
         let (mut underway, mut slot_since) = (Vec::new(), self.progressing_since(at));
         for record in &mut records {
-            if record.has_succeeded() {
+            if record.is_settled() {
                 slot_since = slot_since.max(record.finished_at().unwrap_or(slot_since));
                 continue;
             }
@@ -105,17 +107,14 @@ impl Draft<'_> {
         // The old binding's clean-up would delete the Works of the new one, which have the same names.
         if let Some(old) = clusters.deleting.get(name) {
             let trouble = Some(format!("its old binding {} is still being deleted", old.metadata.name));
-            return Underway {
-                name: name.into(),
-                since: old.metadata.deletion_timestamp.unwrap_or(self.stamp.now),
-                trouble,
-            };
+            let since = since.max(old.metadata.deletion_timestamp.unwrap_or(since));
+            return Underway { name: name.into(), since, trouble, is_up_to_member: true };
         }
         let binding = clusters.selected.get(name);
         self.step
             .writes
             .extend(binding.map(|binding| Write::Bind(binding.metadata.clone(), record.overrides.clone())));
-        Underway { name: name.into(), since, trouble: None }
+        Underway { name: name.into(), since, trouble: None, is_up_to_member: false }
     }
 
     /// Records a cluster that is on target. Returns `None` once it has succeeded.
@@ -129,7 +128,7 @@ impl Draft<'_> {
         self.keep_moving(binding);
         let since =
             record.conditions.get(STARTED).map_or(self.stamp.now, |started| started.last_transition_time);
-        Some(Underway { name: record.cluster_name.clone(), since, trouble })
+        Some(Underway { name: record.cluster_name.clone(), since, trouble, is_up_to_member: true })
     }
 
     /// Gets the work generator to look at an on-target binding that it would otherwise leave alone.
@@ -150,6 +149,9 @@ impl Draft<'_> {
     /// nothing, so with `may_bind` it is bound at once, outside the window.
     pub(super) fn restore_finished(&mut self, clusters: &Clusters, may_bind: bool) -> Vec<Underway> {
         let mut restoring = Vec::new();
+        // Times have whole seconds, and a quick cluster can be scheduled, planned and finished within one.
+        let planned_at =
+            self.run.status.conditions.get(INITIALIZED).map(|initialized| initialized.last_transition_time);
         let own_stages = self.run.status.stages.iter().skip(line::stages_handed_on(self.run, self.fleet));
         for record in own_stages.flat_map(|stage| &stage.clusters).filter(|record| record.has_succeeded()) {
             let selected = clusters.selected.get(record.cluster_name.as_str());
@@ -157,14 +159,14 @@ impl Draft<'_> {
                 Some(binding) if binding.is_done() => {}
                 Some(binding) => {
                     self.keep_moving(binding);
-                    let replaced = binding
-                        .metadata
-                        .creation_timestamp
-                        .filter(|created| Some(*created) >= record.finished_at());
+                    let replaced = binding.metadata.creation_timestamp.filter(|created| {
+                        Some(*created) >= record.finished_at() && Some(*created) > planned_at
+                    });
                     restoring.extend(replaced.map(|since| Underway {
                         name: record.cluster_name.clone(),
                         since,
                         trouble: binding.trouble(),
+                        is_up_to_member: true,
                     }));
                 }
                 None if may_bind

@@ -5,17 +5,25 @@ use crate::api::binding::ROLLOUT_STARTED;
 use crate::api::condition::Truth::{self, False, True, Unknown};
 use crate::api::condition::{Conditions, Stamp};
 use crate::api::run::{
-    INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, RunStatus, STARTED, SUCCEEDED, WAIT_ELAPSED,
+    CLUSTER_SKIPPED, INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, RunStatus, STARTED,
+    SUCCEEDED, WAIT_ELAPSED,
 };
 
 /// Ours. It is on a run only while something outside the run holds it up.
 pub const BLOCKED: &str = "fleetgate.dev/Blocked";
+
+/// Ours. They report what a policy has let the run go on in spite of.
+pub const CLUSTERS_FAILED: &str = "fleetgate.dev/ClustersFailed";
+pub const FLEET_CHANGED: &str = "fleetgate.dev/FleetChanged";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Block {
     AnotherRun,
     RunAhead,
     Scheduling,
+    Freeze,
+    Ungated,
+    Unhealthy,
 }
 
 impl Block {
@@ -23,6 +31,9 @@ impl Block {
         match self {
             Self::AnotherRun => "AnotherRunActive",
             Self::RunAhead => "RunAheadHalted",
+            Self::Freeze => "FreezeWindow",
+            Self::Ungated => "RequiredApprovalMissing",
+            Self::Unhealthy => "FinishedClustersUnhealthy",
             Self::Scheduling => "WaitingForScheduler",
         }
     }
@@ -62,6 +73,9 @@ impl Mark {
     pub const CLUSTER_STARTED: Self = Self(STARTED, True, "ClusterUpdatingStarted");
     pub const CLUSTER_SUCCEEDED: Self = Self(SUCCEEDED, True, "ClusterUpdatingSucceeded");
     pub const CLUSTER_FAILED: Self = Self(SUCCEEDED, False, "ClusterUpdatingFailed");
+    pub const CLUSTER_SKIPPED: Self = Self(SUCCEEDED, False, CLUSTER_SKIPPED);
+    pub const CLUSTERS_FAILED: Self = Self(CLUSTERS_FAILED, True, "ClusterDeadlineExceeded");
+    pub const FLEET_CHANGED: Self = Self(FLEET_CHANGED, True, "FleetChanged");
 
     pub const REQUEST_CREATED: Self = Self(REQUEST_CREATED, True, "StageTaskApprovalRequestCreated");
     pub const REQUEST_APPROVED: Self = Self(REQUEST_APPROVED, True, "StageTaskApprovalRequestApproved");

@@ -11,10 +11,16 @@ use crate::api::text::counted;
 impl Draft<'_> {
     /// Returns whether the stage is finished.
     pub(super) fn execute_delete_stage(&mut self) -> bool {
-        let (at, now) = (self.status.stages.len(), self.stamp.time());
+        let at = self.status.stages.len();
         let was_started =
             self.run.status.delete_stage.as_ref().is_some_and(|stage| stage.start_time.is_some());
-        self.stage_mut(at).start_time.get_or_insert(now);
+        let has_work = self.stage_mut(at).clusters.iter().any(|cluster| !cluster.has_started());
+        if let Some((block, message)) = self.restraint(at).filter(|_| has_work) {
+            self.empty_clusters(false);
+            self.wait_at(at, Some(block), message);
+            return false;
+        }
+        self.start_stage(at);
         let underway = if was_started { self.empty_clusters(true) } else { Vec::new() };
         let stage = self.stage_mut(at);
         let (finished, size) = (stage.finished_clusters(), counted(stage.clusters.len(), "cluster"));
@@ -53,6 +59,7 @@ impl Draft<'_> {
                     name: record.cluster_name.clone(),
                     since: deleting_since.unwrap_or(began),
                     trouble: None,
+                    is_up_to_member: deleting_since.is_some(),
                 });
             }
             // The delete is conditional, so a binding that the scheduler has just picked again survives.

@@ -6,10 +6,10 @@ use super::Draft;
 use super::clusters::{Clusters, Mode, Underway};
 use super::conditions::Mark;
 use crate::api::condition::Truth;
-use crate::api::run::{PROGRESSING, StageStatus};
+use crate::api::run::{ClusterStatus, PROGRESSING, StageStatus};
 use crate::api::strategy::{Side, Stage};
 use crate::api::text::{counted, listed, listed_names, quoted};
-use crate::rollout::{drift, line};
+use crate::rollout::drift;
 
 impl<'a> Draft<'a> {
     pub(super) fn execute(&mut self) {
@@ -31,13 +31,16 @@ impl<'a> Draft<'a> {
                 return;
             }
         }
-        if self.is_let_in(self.status.stages.len()) && self.execute_delete_stage() {
+        if self.may_enter(self.status.stages.len(), &clusters) && self.execute_delete_stage() {
             self.step.needs_live_fleet = true;
-            let message = format!(
-                "resource snapshot {} is on {}",
-                self.run.snapshot_index(),
-                counted(self.status.clusters().count(), "cluster")
-            );
+            let released = counted(self.names_of(ClusterStatus::has_succeeded).len(), "cluster");
+            let mut message = format!("resource snapshot {} is on {released}", self.run.snapshot_index());
+            for (what, names) in [
+                ("failed", self.names_of(ClusterStatus::has_failed)),
+                ("skipped", self.names_of(ClusterStatus::is_skipped)),
+            ] {
+                message.extend((!names.is_empty()).then(|| format!("; {what}: {}", listed(names))));
+            }
             self.mark(Mark::RUN_ENDED, &message);
             self.mark(Mark::RUN_SUCCEEDED, message);
         }
@@ -45,35 +48,16 @@ impl<'a> Draft<'a> {
 
     /// Returns whether the stage is finished.
     fn execute_stage(&mut self, at: usize, stage: &'a Stage, clusters: &Clusters) -> bool {
-        if !self.is_let_in(at) || !self.pass_tasks(at, stage, Side::Before) {
-            return false;
-        }
-        let was_started = self.run.status.stages[at].start_time.is_some();
-        let record = &mut self.status.stages[at];
-        record.start_time.get_or_insert(self.stamp.time());
-        let size = record.clusters.len();
-        let underway = if was_started {
-            self.update_clusters(at, clusters, Mode::Start(stage.concurrency(size)))
-        } else {
-            Vec::new()
-        };
-        let finished = self.status.stages[at].finished_clusters();
-        if finished < size {
-            self.mark_stage(
-                at,
-                Mark::STAGE_STARTED,
-                format!("stage {} is updating {}", stage.name, counted(size, "cluster")),
-            );
-            self.report_underway(
-                &format!("stage {}, {finished} of {}", stage.name, counted(size, "cluster")),
-                &underway,
-            );
+        if !self.may_enter(at, clusters)
+            || !self.pass_tasks(at, stage, Side::Before)
+            || !self.update_stage(at, stage, clusters)
+        {
             return false;
         }
         if !self.pass_tasks(at, stage, Side::After) {
             return false;
         }
-        let (end, how) = if size == 0 {
+        let (end, how) = if self.status.stages[at].clusters.is_empty() {
             (Mark::STAGE_SKIPPED, "has no clusters")
         } else {
             (Mark::STAGE_SUCCEEDED, "is done")
@@ -82,12 +66,31 @@ impl<'a> Draft<'a> {
         true
     }
 
-    /// Whether every run ahead has passed this stage. If not, the run says that it waits.
-    fn is_let_in(&mut self, at: usize) -> bool {
-        let Some(ahead) = line::holding_stage(self.run, self.fleet, at) else { return true };
-        let message = line::wait_behind(ahead);
-        self.mark_stage(at, Mark::STAGE_WAITING, &message);
-        self.mark(Mark::RUN_WAITING, message);
+    /// Returns whether every cluster of the stage is settled.
+    fn update_stage(&mut self, at: usize, stage: &Stage, clusters: &Clusters) -> bool {
+        let (was_started, size) =
+            (self.run.status.stages[at].start_time.is_some(), self.status.stages[at].clusters.len());
+        let restraint = self.restraint(at).filter(|_| !self.status.stages[at].is_settled());
+        if restraint.is_none() {
+            self.start_stage(at);
+        }
+        let mode = if restraint.is_some() { Mode::Watch } else { Mode::Start(stage.concurrency(size)) };
+        let underway = if was_started { self.update_clusters(at, clusters, mode) } else { Vec::new() };
+        self.fail_overdue(at, &underway);
+        if !self.is_within_budget(at) {
+            return false;
+        }
+        let (record, size) = (&self.status.stages[at], counted(size, "cluster"));
+        if record.is_settled() {
+            return true;
+        }
+        let progress = format!("stage {}, {} of {size}", stage.name, record.finished_clusters());
+        if let Some((block, message)) = restraint {
+            self.wait_at(at, Some(block), message);
+        } else {
+            self.mark_stage(at, Mark::STAGE_STARTED, format!("stage {} is updating {size}", stage.name));
+            self.report_underway(&progress, &underway);
+        }
         false
     }
 

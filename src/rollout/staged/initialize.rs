@@ -8,7 +8,9 @@ use crate::api::run::{ClusterStatus, Run, RunState, RunStatus, StageStatus, Task
 use crate::api::strategy::{Side, Stage, TaskType};
 use crate::api::text::{counted, listed};
 use crate::fleet::Fleet;
-use crate::rollout::plan::{self, Obstacle, Plan};
+use crate::rollout::course::Course;
+use crate::rollout::plan::{self, Cause, Obstacle, Plan};
+use crate::rollout::policy::approvals;
 use crate::rollout::{line, overrides};
 
 const DELETE_STAGE: &str = "kubernetes-fleet.io/deleteStage";
@@ -26,7 +28,10 @@ pub fn initialize(run: &Run, fleet: &Fleet, release: Result<Release, Obstacle>, 
     draft.set_block(None);
     let planned = release.map_err(|obstacle| vec![obstacle]).and_then(|release| {
         let plan = plan::plan(run, fleet)?;
+        let ungated = approvals::ungated_from(&Course::planned(&plan), fleet, 0)
+            .map(|message| Cause::Ungated.because(message));
         line::obstacle(run, Some(release.index), fleet)
+            .or(ungated)
             .map_or(Ok((plan, release)), |obstacle| Err(vec![obstacle]))
     });
     match planned {

@@ -2,11 +2,10 @@
 
 use jiff::SignedDuration;
 
-use super::conditions::{BLOCKED, Mark};
+use super::conditions::{BLOCKED, CLUSTERS_FAILED, FLEET_CHANGED, Mark};
 use crate::api::condition::{Condition, Conditions, Truth};
 use crate::api::run::{
-    ClusterStatus, INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, RunStatus, SUCCEEDED,
-    StageStatus,
+    INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, RunStatus, SUCCEEDED, StageStatus,
 };
 use crate::api::strategy::Side;
 
@@ -27,7 +26,10 @@ pub fn differ(old: &RunStatus, new: &RunStatus) -> bool {
             .map(|c| (c.name.as_str(), c.reason.as_str(), c.observed_generation))
     }
     let starts = |status: &RunStatus| status.stages.iter().filter(|stage| stage.start_time.is_some()).count();
-    !gist(old).eq(gist(new)) || starts(old) != starts(new)
+    let given_up = |status: &RunStatus| {
+        status.clusters().filter(|cluster| cluster.is_settled() && !cluster.has_succeeded()).count()
+    };
+    !gist(old).eq(gist(new)) || starts(old) != starts(new) || given_up(old) != given_up(new)
 }
 
 /// Something worth an Event.
@@ -50,13 +52,22 @@ pub fn news<'a>(old: &RunStatus, new: &'a RunStatus) -> Vec<News<'a>> {
     };
     let mut news = Vec::new();
     for (before, after) in pairs {
-        let changed =
-            after.0.iter().filter(|now| before.get(&now.name).is_none_or(|was| was.reason != now.reason));
+        // These two name clusters, so a new message is news as well.
+        let differs = |was: &Condition, now: &Condition| {
+            was.reason != now.reason
+                || ([CLUSTERS_FAILED, FLEET_CHANGED].contains(&&*now.name) && was.message != now.message)
+        };
+        let changed = after.0.iter().filter(|now| before.get(&now.name).is_none_or(|was| differs(was, now)));
         for condition in changed.filter(|condition| is_told(condition, before, after)) {
             let is_failure = condition.status == Truth::False
                 && [INITIALIZED, SUCCEEDED].contains(&condition.name.as_str());
             let is_stuck = condition.name == PROGRESSING && Mark::RUN_STUCK.is_in(after);
-            news.push(News { condition, is_bad: is_failure || is_stuck || condition.name == BLOCKED });
+            news.push(News {
+                condition,
+                is_bad: is_failure
+                    || is_stuck
+                    || [BLOCKED, CLUSTERS_FAILED, FLEET_CHANGED].contains(&&*condition.name),
+            });
         }
     }
     news
@@ -93,12 +104,10 @@ pub fn timings(old: &RunStatus, new: &RunStatus) -> Vec<Timing> {
                 time(task, REQUEST_APPROVED)?.duration_since(time(task, REQUEST_CREATED)?),
             ))
         }));
-        if before.finished_clusters() < before.clusters.len()
-            && after.finished_clusters() == after.clusters.len()
-        {
-            let finished = after.clusters.iter().filter_map(ClusterStatus::finished_at).max();
+        if !before.is_settled() && after.is_settled() {
             timings.extend(
-                finished
+                after
+                    .last_finish()
                     .zip(after.start_time)
                     .map(|(finished, started)| Timing::Stage(finished.duration_since(started))),
             );

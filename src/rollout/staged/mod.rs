@@ -8,12 +8,14 @@
 //! - only the first `maxConcurrency` unfinished clusters start, and stale data shows fewer finished, not more;
 //! - a step that freezes a plan, or says that a run has ended, stopped or is blocked, asks to be worked out again on a live fleet.
 
+mod casualties;
 mod clusters;
 mod conditions;
 mod delete_stage;
 mod execute;
 mod initialize;
 pub mod milestones;
+mod restraint;
 #[cfg(test)]
 mod simulation;
 mod tasks;
@@ -21,12 +23,12 @@ mod write;
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use conditions::BLOCKED;
+pub use conditions::{BLOCKED, FLEET_CHANGED};
 pub use initialize::{Release, initialize};
 pub use write::{Write, rollout_started};
 
 use super::gates::progress;
-use super::{drift, line, plan};
+use super::{churn, line, plan};
 use crate::api::condition::Stamp;
 use crate::api::keys::RUN_FINALIZER;
 use crate::api::run::{PROGRESSING, Run, RunState, RunStatus};
@@ -106,11 +108,6 @@ fn rival_that_goes_first<'a>(run: &'a Run, fleet: &'a Fleet) -> Option<&'a Run> 
     rivals.min_by_key(|other| rank(other)).filter(|first| run.is_active() && rank(first) < rank(run))
 }
 
-/// Waiting behind a run that is moving is the usual course, and no block.
-fn block_behind(ahead: Option<&Run>) -> Option<(Block, String)> {
-    ahead.filter(|ahead| !ahead.is_active()).map(|ahead| (Block::RunAhead, line::wait_behind(ahead)))
-}
-
 /// A step in the making.
 struct Draft<'a> {
     run: &'a Run,
@@ -118,6 +115,8 @@ struct Draft<'a> {
     stamp: Stamp,
     stuck_after: SignedDuration,
     status: RunStatus,
+    /// What the stages have run into.
+    block: Option<(Block, String)>,
     step: Step,
 }
 
@@ -126,7 +125,7 @@ impl<'a> Draft<'a> {
         let stamp = Stamp { generation: run.metadata.generation, now: clock.now };
         let mut status = run.status.clone();
         conditions::restamp(&mut status, stamp.generation);
-        Self { run, fleet, stamp, stuck_after: clock.stuck_after, status, step: Step::default() }
+        Self { run, fleet, stamp, stuck_after: clock.stuck_after, status, block: None, step: Step::default() }
     }
 
     fn finish(self) -> Step {
@@ -172,7 +171,11 @@ impl<'a> Draft<'a> {
     fn prepare(&mut self, rival: Option<(Block, String)>) {
         // The run ahead takes its snapshot first, so that this one's is not the older.
         let unplanned = line::runs_ahead(self.run, self.fleet).find(|ahead| !ahead.is_initialized());
-        let block = rival.or_else(|| block_behind(unplanned));
+        let block = rival.or_else(|| {
+            unplanned
+                .filter(|ahead| !ahead.is_active())
+                .map(|ahead| (Block::RunAhead, line::wait_behind(ahead)))
+        });
         self.set_block(block.as_ref());
         // A restored run must not snapshot a hub that is only half restored.
         let held = self
@@ -196,29 +199,45 @@ impl<'a> Draft<'a> {
     }
 
     fn advance(&mut self, rival: Option<(Block, String)>) {
-        let block = match drift::obstacle(self.run, self.fleet) {
+        let scheduling = match churn::obstacle(self.run, self.fleet) {
             Some(obstacle) if !obstacle.cause.will_pass() => return self.abort(obstacle.message),
-            Some(obstacle) => Some((Block::Scheduling, obstacle.message)),
-            None => None,
+            obstacle => obstacle.map(|obstacle| (Block::Scheduling, obstacle.message)),
         };
-        let ahead = line::holding_stage(self.run, self.fleet, self.status.current_stage());
-        let block = rival.or(block).or_else(|| block_behind(ahead).filter(|_| self.run.is_active()));
-        self.set_block(block.as_ref());
+        let (block, mut churn) = (rival.or(scheduling), churn::tolerated(self.run, self.fleet));
+        if block.is_some() {
+            self.set_block(block.as_ref());
+        }
         if let Some((Block::Scheduling, message)) = &block {
-            let since = self
-                .status
-                .conditions
-                .get(BLOCKED)
-                .map_or(self.stamp.now, |blocked| blocked.last_transition_time);
-            if self.has_waited(since, self.stuck_after) {
-                return self.abort(format!("{message}, after waiting {:#}", self.stuck_after));
+            let blocked = self.status.conditions.get(BLOCKED);
+            let is_overdue = self.has_waited(
+                blocked.map_or(self.stamp.now, |blocked| blocked.last_transition_time),
+                self.stuck_after,
+            );
+            match churn.as_mut().filter(|_| is_overdue) {
+                Some(churn) => churn.left.extend(churn.unbound.drain(..)),
+                None if is_overdue => {
+                    return self.abort(format!("{message}, after waiting {:#}", self.stuck_after));
+                }
+                None => {}
             }
         }
-        match (self.run.spec.state, block) {
+        if let Some(churn) = &churn {
+            self.skip(&churn.left);
+            self.report_churn(churn);
+            // The next step goes on from the stored skip.
+            if !churn.left.is_empty() {
+                return;
+            }
+        }
+        match (self.run.spec.state, &block) {
             (RunState::Initialize, _) => {}
             (RunState::Stop, _) => self.stop(),
-            (RunState::Run, None | Some((Block::RunAhead, _))) => self.execute(),
             (RunState::Run, Some((_, message))) => self.mark(Mark::RUN_WAITING, message),
+            (RunState::Run, None) => self.execute(),
+        }
+        if block.is_none() {
+            let found = self.block.take();
+            self.set_block(found.as_ref());
         }
     }
 

@@ -26,6 +26,7 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
         rollout::check(placement, out);
         rolling::check(placement, out);
     });
+    super::policy::check_placement(change, context, out);
     rolling::check_against_fleet(change.old(), new, context, out);
     if let Some(old) = change.old() {
         policy::check_update(old.spec.policy.as_ref(), new.spec.policy.as_ref(), out);

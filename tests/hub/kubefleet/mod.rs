@@ -3,6 +3,7 @@
 mod defects;
 mod drive;
 mod guard;
+mod policy;
 mod rolling;
 mod verdicts;
 

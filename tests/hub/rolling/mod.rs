@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::{Guarded, Hub, Scope, World, find_condition, merged, wait_until};
 
 /// The shared hub with the rolling loop alone.
-fn rolled() -> &'static Guarded {
+pub fn rolled() -> &'static Guarded {
     static HUB: OnceLock<Guarded> = OnceLock::new();
     let flags = ["--loops=rolling", "--rolling-scope=all", "--snapshot-delay=1s", "--stuck-after=5s"];
     HUB.get_or_init(|| Guarded::start(Hub::start(), &flags))

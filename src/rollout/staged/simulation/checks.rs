@@ -17,6 +17,7 @@ pub struct Ledger {
     deleter: HashMap<String, u64>,
     /// The most snapshots of runs that were on clusters at one time.
     pub most_versions: usize,
+    pub terms: Option<policy::Terms>,
 }
 
 impl Hub {
@@ -34,7 +35,10 @@ impl Hub {
             .bindings
             .iter()
             .filter(|binding| binding.is_selected() && snapshot_of(binding) == Some(run));
-        moved.filter(|binding| !self.is_done(run, &binding.spec.target_cluster)).count()
+        moved
+            .map(|binding| &binding.spec.target_cluster)
+            .filter(|cluster| !self.is_done(run, cluster) && !self.is_given_up(cluster))
+            .count()
     }
 
     fn check_gate(&self, run: u64, stage: &Stage, side: Side) {
@@ -47,7 +51,7 @@ impl Hub {
         for (stage, clusters) in &self.stages[..count] {
             Side::BOTH.into_iter().for_each(|side| self.check_gate(run, stage, side));
             let waits = stage.after_stage_tasks.iter().any(|task| task.wait_time.is_some());
-            for cluster in clusters {
+            for cluster in clusters.iter().filter(|cluster| !self.is_given_up(cluster)) {
                 let done = self
                     .ledger
                     .done
@@ -62,6 +66,7 @@ impl Hub {
     }
 
     pub fn check_sent(&mut self, stored: &Run, write: &Write) {
+        self.check_move_under_policy(stored, write);
         assert!(
             !write.moves_a_cluster() || stored.spec.state == RunState::Run,
             "a stopped run moves a cluster"
@@ -78,16 +83,19 @@ impl Hub {
         }
     }
 
-    pub fn check_status(&self, old: &Run, new: &Run) {
+    pub fn check_status(&mut self, old: &Run, new: &Run) {
+        self.check_status_under_policy(old, new);
         let (run, conditions) = (number(new), &new.status.conditions);
         if Mark::RUN_STOPPED.is_in(conditions) && !Mark::RUN_STOPPED.is_in(&old.status.conditions) {
             assert_eq!(self.in_flight(run), 0, "the run says that it has stopped");
         }
-        if !new.is_finished() {
+        if new.has_succeeded() {
+            self.check_passed(run, self.stages.len());
+        }
+        if !new.is_finished() || self.ledger.terms.is_some() {
             return;
         }
         assert!(conditions.is_true(SUCCEEDED), "{conditions:#?}");
-        self.check_passed(run, self.stages.len());
         assert!(!self.fleet.bindings.iter().any(Binding::is_unscheduled), "a dropped cluster is not emptied");
         // An evicted cluster in a stage that a follower has entered is the follower's to fill.
         let is_last = !(run + 1..=self.runs).any(|later| self.is_stored(later));
@@ -115,6 +123,10 @@ impl Hub {
         );
         let on_cluster = self.fleet.bindings.iter().filter(|binding| binding.spec.target_cluster == *cluster);
         assert_eq!(on_cluster.count(), 1, "bound beside a deleting binding");
+        self.ledger
+            .terms
+            .iter_mut()
+            .for_each(|terms| _ = terms.bound.entry(cluster.clone()).or_insert(self.now));
         let newest = self.ledger.newest.insert(cluster.clone(), run).unwrap_or(0);
         assert!(newest <= run || !self.is_stored(newest), "{cluster} goes back from {newest} to {run}");
         let versions: HashSet<_> =

@@ -6,6 +6,7 @@
 
 mod checks;
 mod others;
+mod policy;
 mod setup;
 
 use std::collections::{HashMap, HashSet};

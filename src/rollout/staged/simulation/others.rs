@@ -24,6 +24,8 @@ impl Hub {
             self.fleet.bindings.remove(&binding.metadata.name);
             return true;
         }
+        let succeeds =
+            succeeds && !self.ledger.terms.as_ref().is_some_and(|terms| terms.broken.contains(cluster));
         if !binding.holds(ROLLOUT_STARTED) || binding.is_done() == succeeds {
             return false;
         }
@@ -102,6 +104,7 @@ impl Hub {
             (93, _) if self.created < self.runs => self.create_run(),
             // The third run must then stay behind the first.
             (94, _) if self.created == 3 && self.rng.u8(..4) == 0 => self.fleet.runs.remove("r2"),
+            (95, _) if is_under_way => self.churn(),
             _ => self.now += SignedDuration::from_millis(self.rng.i64(0..20_000)),
         }
         self.past.push(self.fleet.clone());

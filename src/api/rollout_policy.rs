@@ -1,0 +1,164 @@
+//! `RolloutPolicy`, our own kind. The comments on its fields become the CRD's descriptions.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::duration::WaitTime;
+use super::kind::Kind;
+use super::meta::{FleetObject, Key, Object};
+use super::placement::IntOrPercent;
+use super::selector::LabelSelector;
+use super::text::listed_names;
+use super::window::Window;
+
+pub type RolloutPolicy = Object<RolloutPolicySpec>;
+
+impl FleetObject for RolloutPolicy {
+    const KIND: Kind = Kind::RolloutPolicy;
+}
+
+/// Rules for the rollouts of some placements. Where several policies match, the strictest setting wins.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutPolicySpec {
+    /// The policy binds every placement that matches one of these.
+    pub placements: Vec<PlacementPattern>,
+    /// Who may approve, and where an approval is required. An approver must meet every entry that covers the gate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<ApprovalRule>,
+    /// When no run starts, no approval is given, and no cluster is moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub freeze: Option<Freeze>,
+    /// What a run does about clusters that fail. Needs fleetgate's staged loop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<HealthRules>,
+    /// What a run does when a cluster joins, leaves or is relabelled: Abort, or Tolerate. Tolerate needs fleetgate's staged loop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fleet_changes: Option<FleetChanges>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct PlacementPattern {
+    /// A name, in which * stands for any text. Absent matches all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// A namespace, in which * stands for any text. Cluster-scoped placements have the empty one. Absent matches all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ApprovalRule {
+    /// Covers the gates of stages with this name, in which * stands for any text. Give this or requiredBefore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
+    /// Every run needs an approval before it touches member clusters with these labels. Covers the last gate
+    /// before them, and the gates of their stages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub required_before: Option<LabelSelector>,
+    /// Users who may approve. With no users and no groups, anyone whom RBAC allows may.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub users: Vec<String>,
+    /// Groups whose members may approve.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    /// Whether whoever last started or resumed the run may approve it. False by default.
+    pub allow_starter: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Freeze {
+    /// The IANA zone in which the windows are read, such as Europe/Berlin or UTC.
+    pub time_zone: String,
+    pub windows: Vec<Window>,
+    /// Groups whose members may exempt one run, with the annotation fleetgate.dev/freeze-exemption.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exempt_groups: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HealthRules {
+    /// A cluster that has not succeeded this long after it was started has failed. A duration such as 15m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_deadline: Option<WaitTime>,
+    /// How many clusters of one stage may fail: a count, or a percentage that rounds down. 0 if no policy sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_budget: Option<IntOrPercent>,
+    /// No stage starts while an earlier one has more unhealthy clusters than its budget.
+    pub watch_finished_clusters: bool,
+}
+
+// The strictest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+pub enum FleetChanges {
+    Abort,
+    Tolerate,
+}
+
+impl RolloutPolicySpec {
+    pub fn binds(&self, placement: &Key) -> bool {
+        let fits =
+            |pattern: &Option<String>, text| pattern.as_ref().is_none_or(|pattern| matches(pattern, text));
+        let namespace = placement.namespace.as_deref().unwrap_or_default();
+        self.placements
+            .iter()
+            .any(|pattern| fits(&pattern.name, &placement.name) && fits(&pattern.namespace, namespace))
+    }
+
+    pub fn requires_approval(&self) -> bool {
+        self.approvals.iter().any(|rule| rule.required_before.is_some())
+    }
+}
+
+impl ApprovalRule {
+    /// In words; `None` if anyone may approve.
+    pub fn approvers(&self) -> Option<String> {
+        let users = (!self.users.is_empty()).then(|| listed_names(&self.users));
+        let groups = (!self.groups.is_empty()).then(|| format!("members of {}", listed_names(&self.groups)));
+        users.into_iter().chain(groups).reduce(|users, groups| format!("{users} or {groups}"))
+    }
+}
+
+/// `*` stands for any text, the empty one included.
+pub fn matches(pattern: &str, text: &str) -> bool {
+    let Some((head, pattern)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+    let inner = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
+    inner
+        .and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
+}
+
+/// Who exempted a run, and from the freezes of which policies. This is stored.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Exemption {
+    pub user: String,
+    pub policies: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn a_star_stands_for_any_text_and_nothing_else_is_special() {
+        for (pattern, text) in [
+            ("*", ""),
+            ("web", "web"),
+            ("web-*", "web-"),
+            ("*-prod", "a-prod"),
+            ("a*b*c", "abbc"),
+            ("**", "x"),
+        ] {
+            assert!(matches(pattern, text), "{pattern} {text}");
+        }
+        for (pattern, text) in
+            [("", "a"), ("web", "web-1"), ("a*a", "a"), ("a*b*c", "acb"), ("w.b", "web"), ("team-*", "")]
+        {
+            assert!(!matches(pattern, text), "{pattern} {text}");
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Whether a placement is frozen, and until when.
+
+use std::fmt;
+use std::ops::Range;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::api::run::Run;
+use crate::api::text::quoted;
+use crate::api::window::time_zone;
+use crate::fleet::Fleet;
+
+/// Windows that touch are followed this far. Weekly ones can cover all time.
+const MOST_WINDOWS_IN_A_ROW: usize = 100;
+
+pub struct Frozen<'a> {
+    pub policy: &'a str,
+    pub window: &'a str,
+    zone: TimeZone,
+    /// When this window and all that touch it are over; `None` if that is not in sight.
+    pub until: Option<Timestamp>,
+    /// When to look again.
+    pub review_at: Timestamp,
+}
+
+impl fmt::Display for Frozen<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "policy {} freezes rollouts ({}) ", quoted(self.policy), quoted(self.window))?;
+        let Some(until) = self.until else { return f.write_str("with no end in sight") };
+        let local = until.to_zoned(self.zone.clone());
+        write!(f, "until {} ({until:.0})", local.strftime("%a %Y-%m-%d %H:%M %Q"))
+    }
+}
+
+struct Span<'a> {
+    policy: &'a str,
+    window: &'a str,
+    zone: TimeZone,
+    time: Range<Timestamp>,
+}
+
+/// The windows near `now`, less those that `run` is exempt from. Admission keeps out windows that do not parse.
+fn spans<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a>> {
+    let exempt = run.and_then(Run::exemption).map(|exemption| exemption.policies).unwrap_or_default();
+    let mut spans = Vec::new();
+    for (policy, spec) in
+        fleet.binding_policies().filter(|(name, _)| !exempt.iter().any(|exempt| exempt == name))
+    {
+        let Some((freeze, Ok(zone))) =
+            spec.freeze.as_ref().map(|freeze| (freeze, time_zone(&freeze.time_zone)))
+        else {
+            continue;
+        };
+        for window in &freeze.windows {
+            let times = window.spans(&zone, now).into_iter().flatten();
+            spans.extend(times.map(|time| Span { policy, window: &window.name, zone: zone.clone(), time }));
+        }
+    }
+    spans
+}
+
+pub fn frozen<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Option<Frozen<'a>> {
+    let longest_at = |time| {
+        spans(fleet, run, time)
+            .into_iter()
+            .filter(|span| span.time.contains(&time))
+            .max_by_key(|span| span.time.end)
+    };
+    let Span { policy, window, zone, time } = longest_at(now)?;
+    let ends = std::iter::successors(Some(time.end), |&end| Some(longest_at(end)?.time.end));
+    let (count, last) = ends.take(MOST_WINDOWS_IN_A_ROW + 1).enumerate().last()?;
+    Some(Frozen {
+        policy,
+        window,
+        zone,
+        until: (count < MOST_WINDOWS_IN_A_ROW).then_some(last),
+        review_at: time.end,
+    })
+}
+
+pub fn next_start(fleet: &Fleet, run: Option<&Run>, now: Timestamp) -> Option<Timestamp> {
+    spans(fleet, run, now).iter().map(|span| span.time.start).filter(|&start| start > now).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn says(windows: &[(&str, &str, &str)], now: &str) -> Option<String> {
+        let policies = windows.iter().enumerate().map(|(at, (zone, from, until))| {
+            let freeze = json!({"timeZone": zone, "windows": [{"name": format!("w{at}"), "from": from, "until": until}]});
+            serde_json::from_value(json!({"metadata": {"name": format!("p{at}")}, "spec": {"placements": [{}], "freeze": freeze}})).unwrap()
+        });
+        frozen(&Fleet { policies: policies.collect(), ..Fleet::default() }, None, now.parse().unwrap())
+            .map(|frozen| frozen.to_string())
+    }
+
+    #[test]
+    fn a_freeze_ends_when_every_window_that_touches_it_has() {
+        let windows =
+            [("Europe/Berlin", "2026-12-24 00:00", "2026-12-26 00:00"), ("UTC", "Fri 16:00", "Mon 08:00")];
+        assert_eq!(says(&windows, "2026-12-23T22:59:59Z"), None);
+        assert_eq!(
+            says(&windows, "2026-12-23T23:00:00Z").unwrap(),
+            r#"policy "p0" freezes rollouts ("w0") until Mon 2026-12-28 09:00 Europe/Berlin (2026-12-28T08:00:00Z)"#
+        );
+        assert_eq!(says(&windows, "2026-12-28T08:00:00Z"), None);
+        let always = [("UTC", "Mon 00:00", "Fri 00:00"), ("UTC", "Fri 00:00", "Mon 00:00")];
+        assert!(says(&always, "2026-12-23T00:00:00Z").unwrap().ends_with("with no end in sight"));
+    }
+}

@@ -1,0 +1,10 @@
+//! `RolloutPolicy`: the object itself, and what it asks of other writes.
+
+pub mod exemption;
+mod object;
+mod placements;
+mod runs;
+
+pub use object::check;
+pub use placements::check_placement;
+pub use runs::{check_approval, check_initial_status, check_run, check_strategy};

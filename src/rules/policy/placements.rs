@@ -1,0 +1,86 @@
+//! Placements that roll out without runs, and so past a policy.
+
+use crate::api::placement::Placement;
+use crate::api::policy::{PlacementType, Policy};
+use crate::api::selector::LabelSelector;
+use crate::api::text::{counted, listed_names, quoted};
+use crate::fleet::Fleet;
+use crate::rollout::policy::approvals;
+use crate::rules::finding::Findings;
+use crate::rules::{Change, Context, Rule, Settings};
+
+pub enum Reach<'a> {
+    Now(Vec<&'a str>),
+    /// Nothing keeps it from a protected cluster that joins.
+    Later,
+}
+
+/// Each policy whose protected clusters a rolling placement could reach.
+pub fn ungated_reach<'a>(
+    placement: &'a Placement,
+    fleet: &'a Fleet,
+) -> impl Iterator<Item = (&'a str, Reach<'a>)> {
+    approvals::rules(fleet).filter(|_| !placement.is_staged()).filter_map(|(name, rule)| {
+        let (selector, policy, bound) = (
+            rule.required_before.as_ref()?,
+            placement.spec.policy.clone().unwrap_or_default(),
+            fleet.selected_bindings(),
+        );
+        let protected = fleet.clusters.iter().filter(|member| selector.matches(&member.metadata.labels));
+        let reached =
+            protected.filter(|member| policy.admits(member) || bound.contains_key(&*member.metadata.name));
+        let reached: Vec<&str> = reached.map(|member| member.metadata.name.as_str()).collect();
+        if reached.is_empty() {
+            (!rules_out(&policy, selector)).then_some((name, Reach::Later))
+        } else {
+            Some((name, Reach::Now(reached)))
+        }
+    })
+}
+
+fn rules_out(policy: &Policy, protected: &LabelSelector) -> bool {
+    let terms = policy.required_terms();
+    policy.placement_type == PlacementType::PickFixed
+        || (!terms.is_empty()
+            && terms.iter().all(|term| {
+                term.label_selector.as_ref().is_some_and(|selector| selector.excludes(protected))
+            }))
+}
+
+/// A policy whose freeze cannot hold the placement, because KubeFleet's rollout controller moves it.
+pub fn escapes_freeze<'a>(placement: &Placement, fleet: &'a Fleet, settings: &Settings) -> Option<&'a str> {
+    let (name, _) = fleet.binding_policies().find(|(_, policy)| policy.freeze.is_some())?;
+    (!placement.spec.is_external() && !settings.rolls_all).then_some(name)
+}
+
+pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut Findings) {
+    let Some(new) = change.written().filter(|new| !new.metadata.is_deleting()) else { return };
+    out.add_changed(change.old(), new, |placement, out| {
+        let (field, fix) = if placement.spec.is_external() {
+            ("metadata.annotations[fleetgate.dev/rolling-update]", "Remove the annotation")
+        } else {
+            ("spec.strategy.type", "Set the type to External")
+        };
+        for (policy, reach) in ungated_reach(placement, context.fleet) {
+            let policy = quoted(policy);
+            match reach {
+                Reach::Now(clusters) => {
+                    let message = format!(
+                        "policy {policy} requires an approval before {} ({}), and a rolling update has none. {fix} and release with runs, or keep the placement off those clusters",
+                        counted(clusters.len(), "cluster"),
+                        listed_names(&clusters)
+                    );
+                    out.add(Rule::RequiredGate, field, message);
+                }
+                Reach::Later => {
+                    let message = format!("if a cluster that policy {policy} protects joins, this rolls out to it with no approval. Rule such clusters out in spec.policy");
+                    out.add(Rule::RolloutPolicyCannotHold, field, message);
+                }
+            }
+        }
+        if let Some(policy) = escapes_freeze(placement, context.fleet, context.settings) {
+            let message = format!("KubeFleet rolls this placement out itself, also during the freezes of policy {}. {fix}", quoted(policy));
+            out.add(Rule::RolloutPolicyCannotHold, field, message);
+        }
+    });
+}

@@ -1,0 +1,120 @@
+//! Required gates, approvers and freezes, as they bear on runs, strategies and approvals.
+
+use super::exemption;
+use crate::api::approval::Approval;
+use crate::api::keys::STARTED_BY;
+use crate::api::rollout_policy::ApprovalRule;
+use crate::api::run::Run;
+use crate::api::strategy::Strategy;
+use crate::api::text::{listed_names, quoted};
+use crate::fleet::Fleet;
+use crate::rollout::course::Course;
+use crate::rollout::gates::Gate;
+use crate::rollout::policy::{approvals, freeze};
+use crate::rules::finding::Findings;
+use crate::rules::run::{STATE, STRATEGY};
+use crate::rules::{Change, Context, Rule, commands};
+
+const CONDITIONS: &str = "status.conditions";
+
+fn ungated(run: &Run, fleet: &Fleet) -> Option<String> {
+    let course = approvals::rules(fleet).next().and_then(|_| Course::of(run, fleet))?;
+    approvals::ungated_from(&course, fleet, run.status.current_stage())
+}
+
+pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
+    let (run, is_start) = (change.latest(), change.activated().is_some());
+    exemption::check(change, context, out);
+    if let Some(fault) = (is_start || change.old().is_none()).then(|| ungated(run, context.fleet)).flatten() {
+        let message = format!("{fault}. Use a strategy with an Approval task before them");
+        // A run that is not active yet is judged again when it is started.
+        if is_start {
+            out.add(Rule::RequiredGate, STRATEGY, message)
+        } else {
+            out.add_excused(Rule::RequiredGate, STRATEGY, message)
+        }
+    }
+    if !is_start {
+        return;
+    }
+    check_freeze(run, "no run starts", STATE, context, out);
+    let mut rules = approvals::rules(context.fleet);
+    if let Some((policy, _)) =
+        rules.find(|(_, rule)| !rule.allow_starter && run.metadata.annotation(STARTED_BY).is_none())
+    {
+        let message = format!(
+            "policy {} needs to know who starts the run, and fleetgate's mutating webhook did not record it. Try again",
+            quoted(policy)
+        );
+        out.add(Rule::Approver, STATE, message);
+    }
+}
+
+fn check_freeze(run: &Run, effect: &str, field: &str, context: Context, out: &mut Findings) {
+    let Some(frozen) = freeze::frozen(context.fleet, Some(run), context.now) else { return };
+    let policy = context.fleet.policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
+    let way_out = match policy.map(|freeze| &freeze.exempt_groups[..]) {
+        None | Some([]) => "The policy lets nobody exempt a run".to_owned(),
+        Some(groups) => {
+            let stored = context.fleet.runs.get(&run.metadata.name).map(|run| run.metadata.key());
+            let start = commands::fleetgate("start", stored.as_ref().unwrap_or(&context.fleet.key));
+            format!(
+                "A member of {} can exempt one run, with start or rollback: {start} --exempt REASON",
+                listed_names(groups)
+            )
+        }
+    };
+    out.add(Rule::Freeze, field, format!("{frozen}, and {effect} before then. {way_out}"));
+}
+
+/// An untrusted writer could otherwise give a new run a plan of their own.
+pub fn check_initial_status(old: &Run, new: &Run, fleet: &Fleet, out: &mut Findings) {
+    if let Some(fault) =
+        (!old.is_initialized() && new.is_initialized()).then(|| ungated(new, fleet)).flatten()
+    {
+        out.add(Rule::RequiredGate, "status.stagesStatus", fault);
+    }
+}
+
+/// A run freezes its strategy only when it is initialized, which may be long after it was admitted.
+pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Findings) {
+    let Some(new) = change.written() else { return };
+    out.add_changed(change.old(), new, |strategy, out| {
+        for mut fleet in context.busy_fleets.iter().cloned() {
+            fleet.strategies.insert(strategy.clone());
+            let waiting = fleet.active_runs().filter(|run| !run.is_initialized() && run.spec.strategy_name == strategy.metadata.name);
+            for (run, fault) in waiting.filter_map(|run| Some((run, ungated(run, &fleet)?))) {
+                let message = format!("run {} is about to take its stages from this strategy, but {fault}. Keep an Approval task before them", quoted(&run.metadata.name));
+                out.add(Rule::RequiredGate, "spec.stages", message);
+            }
+        }
+    });
+}
+
+pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) {
+    let fleet = context.fleet;
+    let Some(run) = fleet.runs.get(&request.spec.run) else { return };
+    check_freeze(run, "no approval is given", CONDITIONS, context, out);
+    let Some((gate, course)) = Gate::of(run, request).zip(Course::of(run, fleet)) else { return };
+    let (user, stage) = (quoted(context.user), quoted(&request.spec.stage));
+    for (policy, rule) in approvals::covering(&course, fleet, gate.place()) {
+        let policy = quoted(policy);
+        let message = match rule.approvers() {
+            Some(approvers) if !is_approver(rule, context) => format!(
+                "policy {policy} lets only {approvers} approve at stage {stage}, and not {user}. Ask one of them"
+            ),
+            _ if !rule.allow_starter && run.metadata.annotation(STARTED_BY) == Some(context.user) => {
+                format!(
+                    "{user} started this run, and policy {policy} wants a second person at stage {stage}. Ask someone else"
+                )
+            }
+            _ => continue,
+        };
+        out.add(Rule::Approver, CONDITIONS, message);
+    }
+}
+
+fn is_approver(rule: &ApprovalRule, context: Context) -> bool {
+    rule.users.iter().any(|user| user == context.user)
+        || rule.groups.iter().any(|group| context.groups.contains(group))
+}
