@@ -36,6 +36,8 @@ pub fn agent_trusting(ca: &Value) -> ureq::Agent {
     let config = ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(roots).build());
     config
         .proxy(None)
+        .max_idle_connections(32)
+        .max_idle_connections_per_host(32)
         .http_status_as_error(false)
         .timeout_recv_response(Some(Duration::from_secs(60)))
         .build()

@@ -65,7 +65,7 @@ impl Hub {
             line.split(' ').next().is_some_and(|program| program.ends_with("/kube-apiserver"))
         };
         let (pid, line) =
-            descendants(self.sandbox.id()).into_iter().map(|pid| (pid, ps(pid, "args"))).find(is_it).unwrap();
+            descendants(self.pid()).into_iter().map(|pid| (pid, ps(pid, "args"))).find(is_it).unwrap();
         kill_process(pid, Signal::KILL).unwrap();
         let address = self.admin.url.trim_start_matches("https://");
         super::eventually("its port to be free", || std::net::TcpListener::bind(address));
@@ -76,6 +76,10 @@ impl Hub {
             .current_dir(&self.dir)
             .stderr(Stdio::null());
         again
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.sandbox.id()
     }
 
     pub fn user(&self, name: &str) -> Client {

@@ -1,0 +1,50 @@
+//! What a replica holds for a large hub.
+
+use std::time::{Duration, Instant};
+
+use crate::measure::{in_parallel, resident_mib};
+use crate::seed::released_placements;
+use crate::support::{Gate, Hub, Scope, World, free_address, wait_until};
+
+const IDLE: Duration = Duration::from_secs(20);
+
+pub fn cache() {
+    assert!(
+        std::env::var_os("KUBEFLEET_CRDS").is_some(),
+        "set KUBEFLEET_CRDS, so that the hub can run without the simulation"
+    );
+    let hub = Hub::start_with(|sandbox| _ = sandbox.arg("--no-scheduler"));
+    let world = World::empty(&hub, Scope::Cluster, "member");
+    in_parallel(1000, 8, |number| hub.admin.create(&world.cluster(&format!("prod-{number}"))).ok());
+    let url = format!("https://{}", free_address());
+    for placements in [0..100, 100..1000] {
+        let bindings = placements.end * 100;
+        released_placements(&hub, placements);
+        // A list waits until the API server's own cache has them all.
+        hub.admin.list(&world.any_binding(), "none");
+        let began = Instant::now();
+        let gate = Gate::spawn(&hub, Some(&url), &["--loops=staged,rolling", "--lease-duration=5s"]);
+        gate.wait_until_ready();
+        let ready = began.elapsed();
+        wait_until("the lead", || gate.metric(&["fleetgate_leader"]), |&leads| leads == 1.0);
+        std::thread::sleep(IDLE);
+        let (writes, resident) =
+            (gate.metric(&["fleetgate_loop_writes_total"]), resident_mib(gate.pid(), "VmRSS"));
+        println!(
+            "{bindings} bindings: ready in {ready:.1?}; {resident} MiB resident; {writes} writes of the loop in {IDLE:?} as leader"
+        );
+        if bindings == 100_000 {
+            let mut again = hub.kill_api_server();
+            std::thread::sleep(Duration::from_secs(2));
+            let (_server, down) = (again.spawn().unwrap(), Instant::now());
+            while gate.metric(&["fleetgate_cache_age_seconds"]) + 1.0 >= down.elapsed().as_secs_f64() {
+                assert!(down.elapsed() < Duration::from_secs(600), "no relist: {}", gate.log());
+                std::thread::sleep(Duration::from_secs(1));
+            }
+            println!(
+                "peak, with a restart of the API server and the relist after it: {} MiB",
+                resident_mib(gate.pid(), "VmHWM")
+            );
+        }
+    }
+}

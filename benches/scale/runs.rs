@@ -1,0 +1,196 @@
+//! Starting runs, and taking them to their end.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::measure::{Caller, cpu_time, in_parallel, percentile, resident_mib, timed};
+use crate::reviews::{applied_placement, review};
+use crate::seed::{settled_conditions, staged_world};
+use crate::support::{Gate, Hub, Scope, World, merged, name_of, reason};
+
+const HUNDRED: [(&str, usize); 3] = [("a", 33), ("b", 33), ("c", 34)];
+const THOUSAND: [(&str, usize); 3] = [("a", 333), ("b", 333), ("c", 334)];
+const PARALLEL_WRITES: usize = 16;
+
+pub fn start() {
+    let hub = Hub::start();
+    let _gate = Gate::start(&hub, &[]);
+    let world = staged_world(&hub, "start", &HUNDRED);
+    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "direct", "namespace": "fleet-gate"}});
+    hub.admin.create(&lease).ok();
+    let (mut guarded, mut direct) = (Vec::new(), Vec::new());
+    for round in 0..300 {
+        let measure = |samples: &mut Vec<Duration>, name: &str, start: &dyn Fn(&Value)| {
+            let run = world.run(&format!("{name}{round}"), "Run");
+            samples.push(timed(|| start(&run)));
+            hub.admin.delete(&run).ok();
+            std::thread::sleep(Duration::from_millis(15));
+        };
+        measure(&mut guarded, "guarded", &|run| drop(world.alice.create(run).ok()));
+        measure(&mut direct, "direct", &|run| {
+            let read = hub.admin.get(&lease);
+            hub.admin.get(run);
+            let claimed = merged(&read, json!({"metadata": {"annotations": {"attempts": name_of(run)}}}));
+            hub.admin.send("PUT", &crate::support::path_of(&lease), Some(&claimed)).ok();
+            hub.break_glass().create(run).ok();
+        });
+    }
+    let (guarded, direct) = (percentile(&guarded, 50), percentile(&direct, 50));
+    println!(
+        "median of 300: {guarded:.2?}; a bare create and the claim's three calls {direct:.2?}; {:.2} times",
+        guarded.div_duration_f64(direct)
+    );
+}
+
+/// Creates the runs together, and returns how long each took to succeed, with its last form.
+fn release(world: &World, runs: &[Value]) -> Vec<(Duration, Value)> {
+    let events = world.hub.admin.watch(&runs[0], "");
+    let (began, mut ended) = (Instant::now(), HashMap::new());
+    std::thread::scope(|scope| {
+        scope.spawn(|| in_parallel(runs.len(), PARALLEL_WRITES, |at| world.alice.create(&runs[at]).ok()));
+        for mut event in events {
+            let (run, end) = (event["object"].take(), began.elapsed());
+            if !reason(&run["status"], "Succeeded").is_empty()
+                && runs.iter().any(|ours| name_of(ours) == name_of(&run))
+            {
+                assert_eq!(
+                    reason(&run["status"], "Succeeded"),
+                    "UpdateRunSucceeded",
+                    "{}",
+                    run["status"]["conditions"]
+                );
+                ended.entry(name_of(&run).to_owned()).or_insert((end, run));
+            }
+            if ended.len() == runs.len() {
+                return;
+            }
+        }
+        panic!("only {} of {} runs ended", ended.len(), runs.len());
+    });
+    ended.into_values().collect()
+}
+
+fn release_snapshot(world: &World, index: u32) -> (Duration, Value) {
+    world.add_snapshot(index);
+    release(world, &[world.run_of(&format!("v{index}"), "Run", &index.to_string())]).remove(0)
+}
+
+/// What any controller must write: for each cluster its spec, `RolloutStarted` and the member's report, and the
+/// run with its status at the start, at each stage and at the end. Nothing is read or waited for.
+fn bare_writes(world: &World, index: u32, finished: &Value) -> Duration {
+    let (writer, bindings, spec) = (world.hub.break_glass(), world.bindings(), world.binding_to(index));
+    let run = merged(&world.run(&format!("bare{index}"), "Stop"), json!({"spec": {"placementName": "none"}}));
+    let status = |step: usize| {
+        drop(
+            writer
+                .patch_status(&run, merged(&finished["status"], json!({"policyObservedClusterCount": step})))
+                .ok(),
+        )
+    };
+    timed(|| {
+        writer.create(&run).ok();
+        status(1);
+        for (step, stage) in (2..).zip(bindings.chunks(bindings.len().div_ceil(world.stages.len()))) {
+            status(step);
+            in_parallel(stage.len(), PARALLEL_WRITES, |at| {
+                let conditions = settled_conditions(
+                    &writer.patch(&stage[at], spec.clone()).ok()["metadata"]["generation"],
+                    "bare",
+                );
+                writer.patch_status(&stage[at], json!({"conditions": [conditions[0]]})).ok();
+                writer.patch_status(&stage[at], json!({"conditions": conditions})).ok();
+            });
+        }
+        status(9);
+    })
+}
+
+pub fn alone() {
+    let hub = Hub::start();
+    let gate = Gate::start(&hub, &["--loops=staged"]);
+    for (stages, rounds) in [(HUNDRED, 5), (THOUSAND, 3)] {
+        let clusters = u32::try_from(stages.iter().map(|(_, size)| size).sum::<usize>()).unwrap();
+        let world = staged_world(&hub, &format!("run{clusters}"), &stages);
+        let before = cpu_time(gate.pid());
+        let runs = Vec::from_iter((0..rounds).map(|index| release_snapshot(&world, index)));
+        let cpu = (cpu_time(gate.pid()) - before) / (rounds * clusters);
+        world.stop_simulating();
+        let finished = &runs[0].1;
+        let bare = percentile(
+            &Vec::from_iter((rounds..2 * rounds).map(|index| bare_writes(&world, index, finished))),
+            50,
+        );
+        let took = percentile(&Vec::from_iter(runs.iter().map(|(took, _)| *took)), 50);
+        println!(
+            "{clusters} clusters, median of {rounds}: {took:.2?}, or {:.1?} and {cpu:.1?} of fleetgate's CPU a cluster; \
+             the bare writes {bare:.2?}; {:.2} times; the run is {} bytes",
+            took / clusters,
+            took.div_duration_f64(bare),
+            finished.to_string().len()
+        );
+    }
+}
+
+pub fn beside_stock() {
+    let agent = std::env::var("KUBEFLEET_HUB_AGENT").expect("set KUBEFLEET_HUB_AGENT");
+    let [stock, ours] = [(true, &[][..]), (false, &["--loops=staged"])].map(|(is_stock, flags)| {
+        let flag = format!("--hub-agent-flag=--enable-staged-update-run-apis={is_stock}");
+        let hub = Hub::start_with(|sandbox| _ = sandbox.args(["--hub-agent", &agent, &flag]));
+        let _gate = Gate::start(&hub, flags);
+        let world = staged_world(&hub, "stock", &HUNDRED);
+        // The hub agent is still busy with the members that have just joined.
+        std::thread::sleep(Duration::from_secs(15));
+        release(&world, &[world.run("one", "Run")])[0].0
+    });
+    println!(
+        "100 clusters under the real hub agent: its controller {stock:.1?}, fleetgate's {ours:.1?}; {:.1} times as fast",
+        stock.div_duration_f64(ours)
+    );
+}
+
+pub fn crowd() {
+    let hub = Hub::start();
+    let gate = Gate::start(&hub, &["--loops=staged"]);
+    let first = staged_world(&hub, "crowd", &HUNDRED);
+    let runs = Vec::from_iter((0..100).map(|number| {
+        let world = World::empty(&hub, Scope::Cluster, &format!("crowd{number}"));
+        world
+            .alice
+            .create(&merged(&world.placement(), json!({"spec": {"policy": first.policy("none")}})))
+            .ok();
+        world.wait_until_scheduled(100);
+        world.add_snapshot(0);
+        merged(&world.run_of("one", "Run", "0"), json!({"spec": {"stagedRolloutStrategyName": first.name}}))
+    }));
+    let probe = applied_placement(&World::empty(&hub, Scope::Cluster, "probe"));
+    let (caller, body, is_over) =
+        (Caller::new(&gate.listen, "/validate"), review(&probe, None), AtomicBool::new(false));
+    let (took, [direct, whole]) = std::thread::scope(|scope| {
+        let probes = scope.spawn(|| {
+            let (mut direct, mut whole) = (Vec::new(), Vec::new());
+            while !is_over.load(Ordering::Relaxed) {
+                direct.push(caller.allowed(&body));
+                whole.push(timed(|| drop(first.alice.dry_run().create(&probe).ok())));
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            [direct, whole]
+        });
+        let took = Vec::from_iter(release(&first, &runs).into_iter().map(|(took, _)| took));
+        is_over.store(true, Ordering::Relaxed);
+        (took, probes.join().unwrap())
+    });
+    let [soonest, p50, p90, last] = [0, 50, 90, 100].map(|percent| percentile(&took, percent));
+    println!(
+        "100 runs of 100 clusters at once: the first ends after {soonest:.1?}, median {p50:.1?}, p90 {p90:.1?}, the last {last:.1?}"
+    );
+    println!(
+        "meanwhile, p99 of {} samples: a review {:.1?}, a dry run through the API server {:.1?}; peak memory {} MiB",
+        direct.len(),
+        percentile(&direct, 99),
+        percentile(&whole, 99),
+        resident_mib(gate.pid(), "VmHWM")
+    );
+}
