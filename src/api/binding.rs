@@ -10,6 +10,7 @@ use super::condition::{Condition, Conditions, Truth};
 use super::kind::Kind;
 use super::meta::{FleetObject, Object};
 use super::placement::ApplyStrategy;
+use super::shared::{Shared, Text};
 use super::snapshot::index_in_master_name;
 use super::text::one_line;
 
@@ -78,7 +79,7 @@ impl Binding {
             .failed_placements
             .first()
             .filter(|_| [APPLIED, AVAILABLE].contains(&failing.name.as_str()));
-        Some(one_line(&resource.map_or_else(|| failing.message.clone(), FailedResource::to_string), 300))
+        Some(one_line(&resource.map_or_else(|| failing.message.to_string(), FailedResource::to_string), 300))
     }
 
     /// When the work generator gave up because it did not find the resource snapshot.
@@ -95,12 +96,15 @@ impl Binding {
 pub struct BindingSpec {
     #[schemars(with = "String")]
     pub state: BindingState,
-    pub target_cluster: String,
-    pub scheduling_policy_snapshot_name: String,
+    #[schemars(with = "String")]
+    pub target_cluster: Text,
+    #[schemars(with = "String")]
+    pub scheduling_policy_snapshot_name: Text,
     pub cluster_decision: ClusterDecision,
-    pub resource_snapshot_name: String,
+    #[schemars(with = "String")]
+    pub resource_snapshot_name: Text,
     #[serde(flatten)]
-    pub overrides: Overrides,
+    pub overrides: Shared<Overrides>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub apply_strategy: Option<ApplyStrategy>,
 }
@@ -130,14 +134,16 @@ impl BindingState {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterDecision {
-    pub cluster_name: String,
+    #[schemars(with = "String")]
+    pub cluster_name: Text,
     pub selected: bool,
-    pub reason: String,
+    #[schemars(with = "String")]
+    pub reason: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cluster_score: Option<ClusterScore>,
+    pub cluster_score: Option<Shared<ClusterScore>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterScore {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -147,7 +153,7 @@ pub struct ClusterScore {
 }
 
 /// The override snapshots that apply to one cluster, in order.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 pub struct Overrides {
     #[serde(default, rename = "clusterResourceOverrideSnapshots", skip_serializing_if = "Vec::is_empty")]
     pub cluster: Vec<String>,
@@ -155,7 +161,7 @@ pub struct Overrides {
     pub namespaced: Vec<NamespacedName>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 pub struct NamespacedName {
     pub namespace: String,
     pub name: String,
@@ -165,11 +171,11 @@ pub struct NamespacedName {
 #[serde(default, rename_all = "camelCase")]
 pub struct BindingStatus {
     pub conditions: Conditions,
-    pub failed_placements: Vec<FailedResource>,
+    pub failed_placements: Shared<Vec<FailedResource>>,
 }
 
 /// An object that the member could not apply, or that is not available there.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct FailedResource {
@@ -179,7 +185,7 @@ pub struct FailedResource {
     pub condition: FailureCause,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct FailureCause {

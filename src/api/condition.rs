@@ -5,6 +5,8 @@ use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::shared::Text;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum Truth {
     True,
@@ -16,19 +18,22 @@ pub enum Truth {
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     #[serde(rename = "type")]
-    pub name: String,
+    #[schemars(with = "String")]
+    pub name: Text,
     pub status: Truth,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     #[serde(deserialize_with = "any_time")]
     pub last_transition_time: Timestamp,
-    pub reason: String,
-    pub message: String,
+    #[schemars(with = "String")]
+    pub reason: Text,
+    #[schemars(with = "String")]
+    pub message: Text,
 }
 
 /// The schema allows the last day of the year 9999, which jiff does not. An object must not be unreadable for that.
 fn any_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
-    let text = String::deserialize(deserializer)?;
+    let text = Text::deserialize(deserializer)?;
     text.parse().or_else(|error| {
         if text.starts_with("9999-12-3") { Ok(Timestamp::MAX) } else { Err(serde::de::Error::custom(error)) }
     })
@@ -51,13 +56,13 @@ impl Stamp {
         Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)
     }
 
-    pub fn condition(self, name: &str, status: Truth, reason: &str, message: impl Into<String>) -> Condition {
+    pub fn condition(self, name: &str, status: Truth, reason: &str, message: impl Into<Text>) -> Condition {
         Condition {
-            name: name.to_owned(),
+            name: name.into(),
             status,
             observed_generation: Some(self.generation),
             last_transition_time: self.time(),
-            reason: reason.to_owned(),
+            reason: reason.into(),
             message: message.into(),
         }
     }

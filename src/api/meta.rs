@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::keys;
 use super::kind::{Kind, Scope};
+use super::shared::Shared;
 use super::text::shell_word;
 
 pub type Labels = BTreeMap<String, String>;
@@ -68,14 +69,14 @@ pub struct Meta {
     pub generation: i64,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
-    pub labels: Labels,
-    pub annotations: Labels,
-    pub finalizers: Vec<String>,
-    pub managed_fields: Vec<Writer>,
+    pub labels: Shared<Labels>,
+    pub annotations: Shared<Labels>,
+    pub finalizers: Shared<Vec<String>>,
+    pub managed_fields: Shared<Vec<Writer>>,
 }
 
 /// The API server's record of who last changed part of an object.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Writer {
     pub manager: String,

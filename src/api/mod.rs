@@ -24,6 +24,7 @@ pub mod rollout_policy;
 pub mod run;
 pub mod schema;
 pub mod selector;
+pub mod shared;
 pub mod snapshot;
 pub mod strategy;
 pub mod text;

@@ -307,7 +307,7 @@ impl ClusterStatus {
                 .get(STARTED)
                 .filter(|started| !started.message.starts_with("Cluster update started")),
         };
-        said.map(|condition| condition.message.clone()).filter(|message| !message.is_empty())
+        said.map(|condition| condition.message.to_string()).filter(|message| !message.is_empty())
     }
 
     pub fn has_started(&self) -> bool {

@@ -44,7 +44,7 @@ pub fn from_bindings(fleet: &Fleet) -> Fleet {
 /// Writes what the scheduler would, so that the planner needs no second way in.
 fn scheduled(fleet: &Fleet, selected: &BTreeSet<&str>) -> Fleet {
     let mut snapshot = PolicySnapshot::default();
-    snapshot.metadata.labels = [(keys::IS_LATEST_SNAPSHOT, "true"), (keys::POLICY_INDEX, "0")]
+    *snapshot.metadata.labels = [(keys::IS_LATEST_SNAPSHOT, "true"), (keys::POLICY_INDEX, "0")]
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
         .into();
     let stamp = Stamp { generation: 0, now: Timestamp::UNIX_EPOCH };
@@ -54,13 +54,13 @@ fn scheduled(fleet: &Fleet, selected: &BTreeSet<&str>) -> Fleet {
     for mut binding in fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting()).cloned() {
         let is_kept = unbound.remove(binding.spec.target_cluster.as_str());
         binding.spec.state = if is_kept { BindingState::Bound } else { BindingState::Unscheduled };
-        binding.spec.scheduling_policy_snapshot_name.clone_from(&snapshot.metadata.name);
+        binding.spec.scheduling_policy_snapshot_name = snapshot.metadata.name.as_str().into();
         bindings.push(binding);
     }
     bindings.extend(unbound.into_iter().map(|cluster| {
         let mut binding = Binding::default();
         (binding.metadata.name, binding.spec.target_cluster) =
-            (format!("forecast/{cluster}"), cluster.to_owned());
+            (format!("forecast/{cluster}"), cluster.into());
         binding
     }));
     let mut scheduled = fleet.clone();

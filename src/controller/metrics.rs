@@ -208,7 +208,7 @@ fn status_labels(run: &Run) -> Option<Labels> {
     let reason = if names::is_segment(&condition.reason) { &condition.reason } else { "Other" };
     let status = vec![
         ("state", format!("{:?}", run.spec.state)),
-        ("condition", condition.name.clone()),
+        ("condition", condition.name.to_string()),
         ("status", format!("{:?}", condition.status)),
         ("reason", reason.to_owned()),
         ("failureType", failure.to_owned()),

@@ -11,7 +11,7 @@ mod source;
 mod worker;
 mod writes;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -131,7 +131,7 @@ impl Controller {
 
     /// With those that only a run names.
     fn every_placement(&self) -> Vec<Key> {
-        let stored = self.cache.keys_in_both_scopes::<Placement>().into_iter();
+        let stored = self.cache.keys::<Placement>().into_iter();
         stored.chain(self.cache.placements_with(|_: &Run| true)).collect()
     }
 
@@ -155,9 +155,10 @@ async fn dispatch(leader: Arc<Leader>) {
     let mut changes = cache.subscribe();
     let mut workers: HashMap<Key, (task::Id, Arc<Notify>)> = HashMap::new();
     let mut tasks = JoinSet::new();
-    let (mut due, mut arrivals) = (controller.every_placement(), Arrivals::default());
+    let (mut due, mut arrivals) =
+        (HashSet::<Key>::from_iter(controller.every_placement()), Arrivals::default());
     loop {
-        for key in due.drain(..) {
+        for key in due.drain() {
             let fleet = cache.fleet(&key);
             arrivals.observe(controller, &fleet);
             if controller.staged {
@@ -174,11 +175,22 @@ async fn dispatch(leader: Arc<Leader>) {
             }
         }
         tokio::select! {
-            touched = changes.recv() => match touched {
-                Ok(Touched::Placement(key)) => due.push(key),
-                Ok(Touched::Everything) => due.extend(workers.keys().cloned()),
-                Ok(Touched::Policy) | Err(_) => due.extend(controller.every_placement().into_iter().chain(metrics.placements()).chain(arrivals.placements())),
-            },
+            touched = changes.recv() => {
+                // A burst of changes comes to one look at each placement. Whoever lags has missed changes of every kind.
+                let queued = (0..changes.len()).map(|_| changes.try_recv().ok());
+                let (mut wakes_workers, mut wakes_all) = (false, false);
+                for touched in [touched.ok()].into_iter().chain(queued) {
+                    match touched {
+                        Some(Touched::Placement(key)) => _ = due.insert(key),
+                        Some(Touched::Everything) => wakes_workers = true,
+                        Some(Touched::Policy) | None => wakes_all = true,
+                    }
+                }
+                due.extend(workers.keys().filter(|_| wakes_workers).cloned());
+                if wakes_all {
+                    due.extend(controller.every_placement().into_iter().chain(metrics.placements()).chain(arrivals.placements()));
+                }
+            }
             // A change may have come in as the worker was leaving.
             Some(ended) = tasks.join_next_with_id() => {
                 let id = ended.map_or_else(|error| error.id(), |(id, ())| id);

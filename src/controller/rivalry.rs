@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Leader;
-use crate::api::kind::{Kind, Scope};
+use crate::api::kind::Kind;
 use crate::api::run::Run;
 use crate::api::text::quoted;
+use crate::fleet::Named;
 use crate::hub::cache::Cache;
 use crate::hub::events::{Note, Severity};
 use crate::rollout::staged::Step;
@@ -28,8 +29,8 @@ pub struct Standing {
 
 impl Rivalry {
     pub fn from_now(cache: &Cache) -> Self {
-        let keys = [Scope::Cluster, Scope::Namespaced].into_iter().flat_map(|scope| cache.keys::<Run>(scope));
-        let runs = keys.filter_map(|key| cache.get::<Run>(&key));
+        let all = cache.all::<Run>();
+        let runs = all.values().flat_map(Named::iter);
         Self(runs.filter_map(|run| Some((run.metadata.uid.clone(), run.last_rival_write()?.1))).collect())
     }
 }

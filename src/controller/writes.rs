@@ -154,7 +154,7 @@ impl Leader {
         for news in milestones::news(&run.status, &status) {
             let (condition, severity) =
                 (news.condition, if news.is_bad { Severity::Warning } else { Severity::Normal });
-            tracing::info!(run = %run.metadata.key(), reason = condition.reason, detail = condition.message);
+            tracing::info!(run = %run.metadata.key(), reason = &*condition.reason, detail = &*condition.message);
             self.controller.events.publish(Note::new(
                 Kind::Run,
                 &run.metadata,

@@ -1,12 +1,13 @@
 //! The indexed cache of a hub. Building one placement's [`Fleet`] costs the same however many others there are.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use tokio::sync::broadcast;
 
-use super::store::{Source, Store};
+use super::projection::Projector;
+use super::store::{ByNamespace, Source, Store};
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
 use crate::api::cluster::MemberCluster;
@@ -17,14 +18,14 @@ use crate::api::rollout_policy::RolloutPolicy;
 use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Named};
 
 /// Longer than a claim's attempt is pending.
 const REMEMBER_DELETED: Duration = Duration::from_secs(180);
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub struct Cache {
     stores: RwLock<Stores>,
+    projector: Mutex<Projector>,
     changes: broadcast::Sender<Touched>,
 }
 
@@ -87,7 +88,7 @@ stores! {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { stores: RwLock::default(), changes: broadcast::channel(4096).0 }
+        Self { stores: RwLock::default(), projector: Mutex::default(), changes: broadcast::channel(4096).0 }
     }
 }
 
@@ -130,12 +131,13 @@ impl Cache {
             .collect()
     }
 
-    pub fn keys<T: Cached>(&self, scope: Scope) -> Vec<Key> {
-        T::store(&self.read()).keys().filter(|key| key.scope() == scope).cloned().collect()
+    /// Every object of a kind, as it is now.
+    pub fn all<T: Cached>(&self) -> ByNamespace<T> {
+        T::store(&self.read()).objects().clone()
     }
 
-    pub fn keys_in_both_scopes<T: Cached>(&self) -> Vec<Key> {
-        T::store(&self.read()).keys().cloned().collect()
+    pub fn keys<T: Cached>(&self) -> Vec<Key> {
+        self.all::<T>().values().flat_map(Named::iter).map(|object| object.meta().key()).collect()
     }
 
     /// Whether a run with this uid was stored and has gone again.
@@ -154,12 +156,13 @@ impl Cache {
     }
 
     pub(super) fn put<T: Cached>(&self, mut object: T, source: Source) {
-        object.meta_mut().annotations.remove(LAST_APPLIED);
-        if T::KIND != Kind::Run {
-            object.meta_mut().managed_fields = Vec::new();
-        }
+        self.projector.lock().unwrap_or_else(PoisonError::into_inner).project(&mut object);
         let mut stores = self.write();
-        if !T::store_mut(&mut stores).accept(&object, source) {
+        let store = T::store_mut(&mut stores);
+        // A relist, and the watch's echo of our own write, bring what is already there.
+        if !store.accept(&object, source)
+            || store.get(&object.meta().key()).is_some_and(|cached| *cached == object)
+        {
             return;
         }
         let new = Arc::new(object);

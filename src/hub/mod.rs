@@ -12,6 +12,7 @@ pub mod leader;
 pub mod live;
 pub mod notices;
 pub mod probe;
+mod projection;
 pub mod selection;
 pub mod snapshots;
 mod store;

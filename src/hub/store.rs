@@ -1,16 +1,20 @@
 //! The cached objects of one kind, indexed by the placement or namespace that they belong to.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::api::kind::Scope;
 use crate::api::meta::{FleetObject, Key};
 use crate::fleet::Named;
 
+/// Cluster-scoped objects are under `None`.
+pub type ByNamespace<T> = HashMap<Option<String>, Named<T>>;
+
 pub struct Store<T> {
     /// By placement; for kinds that belong to none, by namespace under an empty name.
     groups: HashMap<Key, Named<T>>,
-    objects: HashMap<Key, Arc<T>>,
+    objects: ByNamespace<T>,
     /// The newest resourceVersion that each scope's watch has delivered.
     watched_to: HashMap<Scope, u64>,
 }
@@ -40,9 +44,18 @@ fn version<T: FleetObject>(object: &T) -> u64 {
     object.meta().resource_version.parse().unwrap_or(0)
 }
 
+pub fn take_out<K: Eq + Hash, T: FleetObject>(index: &mut HashMap<K, Named<T>>, group: &K, name: &str) {
+    if let Some(members) = index.get_mut(group) {
+        members.remove(name);
+        if members.is_empty() {
+            index.remove(group);
+        }
+    }
+}
+
 impl<T: FleetObject> Store<T> {
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.objects.get(key).cloned()
+        self.objects.get(&key.namespace)?.shared(&key.name).cloned()
     }
 
     pub fn group(&self, group: &Key) -> Named<T> {
@@ -53,8 +66,8 @@ impl<T: FleetObject> Store<T> {
         self.groups.iter()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &Key> {
-        self.objects.keys()
+    pub fn objects(&self) -> &ByNamespace<T> {
+        &self.objects
     }
 
     /// Whether `object` should replace what is cached.
@@ -63,7 +76,7 @@ impl<T: FleetObject> Store<T> {
         if source == Source::Watch {
             self.note_watched(key.scope(), version(object));
         }
-        let cached = self.objects.get(&key).map_or(0, |cached| version(&**cached));
+        let cached = self.get(&key).map_or(0, |cached| version(&*cached));
         match source {
             Source::List => true,
             Source::Watch => version(object) >= cached,
@@ -83,25 +96,20 @@ impl<T: FleetObject> Store<T> {
         let key = object.meta().key();
         let old = self.remove(&key);
         self.groups.entry(group_of(&*object)).or_default().insert(Arc::clone(&object));
-        self.objects.insert(key, object);
+        self.objects.entry(key.namespace).or_default().insert(object);
         old
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Arc<T>> {
-        let old = self.objects.remove(key)?;
-        let group = group_of(&*old);
-        if let Some(members) = self.groups.get_mut(&group) {
-            members.remove(&key.name);
-            if members.is_empty() {
-                self.groups.remove(&group);
-            }
-        }
+        let old = self.get(key)?;
+        take_out(&mut self.objects, &key.namespace, &key.name);
+        take_out(&mut self.groups, &group_of(&*old), &key.name);
         Some(old)
     }
 
     /// Whether the cache already holds something newer than a deletion at this version.
     pub fn outlives(&self, key: &Key, deleted_at: u64) -> bool {
-        self.objects.get(key).is_some_and(|cached| version(&**cached) > deleted_at)
+        self.get(key).is_some_and(|cached| version(&*cached) > deleted_at)
     }
 }
 

@@ -3,7 +3,7 @@
 //! kube's watcher is not used here: its lists have no deadline, and it does not say when a quiet watch
 //! was last known to be alive.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::cache::{Cache, Cached};
 use super::client::Collection;
-use super::store::Source;
+use super::store::{Source, take_out};
 use super::{Error, Hub, OrMissing};
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
@@ -29,6 +29,7 @@ use crate::api::rollout_policy::RolloutPolicy;
 use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
+use crate::fleet::Named;
 
 /// The kinds that a hub must have. Policies are watched too, once their CRD is installed.
 pub const WATCHED: [Kind; 8] = [
@@ -203,15 +204,22 @@ impl Follower {
     /// Updates objects in place and then sweeps, so that it never holds two copies. Returns the list's
     /// version, or after a pause, `None` if an optional kind is not installed.
     async fn list<T: Cached>(&self, collection: &Collection) -> Result<Option<String>, Error> {
-        let mut unlisted: HashSet<Key> = self.cache.keys::<T>(self.scope).into_iter().collect();
-        let store = |object: Box<RawValue>| _ = unlisted.remove(&self.store::<T>(&object, Source::List));
+        let mut unlisted = self.cache.all::<T>();
+        unlisted.retain(|namespace, _| namespace.is_some() == (self.scope == Scope::Namespaced));
+        let store = |object: Box<RawValue>| {
+            let key = self.store::<T>(&object, Source::List);
+            take_out(&mut unlisted, &key.namespace, &key.name);
+        };
         let listed = self.hub.list_each(collection, "", store).await;
         let version = if WATCHED.contains(&T::KIND) { Some(listed?) } else { listed.or_missing()? };
         self.cache.note_watched::<T>(
             self.scope,
             version.as_ref().and_then(|version| version.parse().ok()).unwrap_or(0),
         );
-        unlisted.iter().for_each(|key| self.cache.remove::<T>(key, None));
+        unlisted
+            .values()
+            .flat_map(Named::iter)
+            .for_each(|gone| self.cache.remove::<T>(&gone.meta().key(), None));
         self.hear(T::KIND);
         if version.is_none() {
             tokio::time::sleep(RETRY_DELAY).await;

@@ -113,7 +113,7 @@ pub fn is_on_target(run: &Run, snapshot: &str, cluster: &ClusterStatus, binding:
     let spec = &binding.spec;
     spec.state == BindingState::Bound
         && spec.resource_snapshot_name == snapshot
-        && spec.overrides == cluster.overrides
+        && *spec.overrides == cluster.overrides
         && spec.apply_strategy == run.status.applied_strategy
 }
 

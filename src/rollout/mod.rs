@@ -11,6 +11,7 @@ pub mod policy;
 pub mod rollback;
 pub mod rolling;
 pub mod schedule;
+pub mod size;
 pub mod snapshot;
 pub mod staged;
 pub mod stages;

@@ -105,7 +105,7 @@ fn check_unbound(new: &Binding, out: &mut Findings) {
             STATE,
             "a new binding starts as Scheduled, and a run or rolling update binds it",
         );
-    } else if new.spec.overrides != Overrides::default() {
+    } else if *new.spec.overrides != Overrides::default() {
         out.add(
             Rule::BindingSnapshot,
             "spec",
@@ -209,7 +209,7 @@ fn check_stage_reached(spec: &BindingSpec, fleet: &Fleet, out: &mut Findings) {
         fault = match reached_cluster(run, fleet, &spec.target_cluster) {
             Some(record)
                 if spec.resource_snapshot_name == run.snapshot_name()
-                    && spec.overrides == record.overrides =>
+                    && *spec.overrides == record.overrides =>
             {
                 return;
             }

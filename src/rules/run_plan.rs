@@ -12,8 +12,8 @@ use crate::api::strategy::Stage;
 use crate::api::text::{counted, listed_names, quoted};
 use crate::fleet::Fleet;
 use crate::rollout::gates::{Gate, is_leftover};
-use crate::rollout::plan::{self, Cause, Obstacle};
-use crate::rollout::{churn, drift, line};
+use crate::rollout::plan::{self, Cause, Obstacle, Plan};
+use crate::rollout::{churn, drift, line, size};
 
 pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     let found = Findings::of(|out| {
@@ -54,6 +54,7 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
     let fleet = context.fleet;
     match plan::plan(run, fleet) {
         Ok(plan) => {
+            check_size(&plan, out);
             let stages = plan.strategy.stages.iter().zip(plan.stages.iter().map(Vec::len));
             warn_of_empty_gates(stages, context, out);
             warn_of_emptying(
@@ -87,6 +88,20 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
              snapshot {newest} again. Check status.resourceSnapshotIndexUsed; a later run picks the change up"
         );
         out.add(Rule::RunStaleContent, INDEX, message);
+    }
+}
+
+fn check_size(plan: &Plan, out: &mut Findings) {
+    let bytes = size::at_the_end(plan);
+    if bytes > size::MOST_BYTES {
+        let message = format!(
+            "over {}, the run's status would grow to about {} KiB. etcd stores at most {} KiB in one object, so the run \
+             would stall part way. Split the placement",
+            counted(plan.schedule.selected.len() + plan.schedule.unscheduled.len(), "cluster"),
+            bytes >> 10,
+            size::MOST_BYTES >> 10
+        );
+        out.add(Rule::RunTooLarge, PLACEMENT, message);
     }
 }
 

@@ -301,6 +301,9 @@ rules! {
         RunSnapshotMissing = "run-snapshot-missing", Deny, Fleet,
             "The placement has no resource snapshot with the run's index.",
             "Name one that exists, or leave the index out.";
+        RunTooLarge = "run-too-large", Deny, Fleet,
+            "The run has so many clusters, over about 3,300, that its status would outgrow the 1.5 MiB that etcd stores in one object.",
+            "Split the placement. If etcd's `--max-request-bytes` is raised, set this rule to `warn`.";
         RunSelection = "run-selection", Deny, Fleet,
             "The run has no index, and the stored placement's selectors cannot be resolved into a snapshot.",
             "Fix the placement's selectors.";

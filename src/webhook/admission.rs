@@ -177,7 +177,7 @@ impl Admission {
         };
         let busy = match subject {
             Subject::MemberCluster(_) => self.cache.placements_with(Run::is_active),
-            Subject::RolloutPolicy(_) => self.cache.keys_in_both_scopes::<Placement>(),
+            Subject::RolloutPolicy(_) => self.cache.keys::<Placement>(),
             _ => Vec::new(),
         };
         Known {

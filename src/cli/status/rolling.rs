@@ -37,7 +37,7 @@ pub fn view(placement: &Placement, fleet: &Fleet, now: Timestamp, commands: Comm
     for binding in
         fleet.bindings.iter().filter(|binding| binding.is_selected() && binding.snapshot_index().is_some())
     {
-        let cluster = binding.spec.target_cluster.clone();
+        let cluster = binding.spec.target_cluster.to_string();
         // One that waits for a new override is on the right snapshot, and only this condition says that it is behind.
         let is_moved = binding.snapshot_index() == view.snapshot
             && binding.status.conditions.verdict(ROLLOUT_STARTED) != Some(false);

@@ -54,7 +54,7 @@ pub fn view(run: &Run, fleet: &Fleet, now: Timestamp, commands: Commands) -> Rol
         exemption: run.exemption().and_then(|_| annotation(FREEZE_EXEMPTION)),
         exempted_by: run.exemption().map(|exemption| exemption.user),
         approvers: approvers(run, fleet).unwrap_or_default(),
-        fleet_changes: status.conditions.get(FLEET_CHANGED).map(|changed| changed.message.clone()),
+        fleet_changes: status.conditions.get(FLEET_CHANGED).map(|changed| changed.message.to_string()),
         stages,
         emptying: emptying.unwrap_or_default(),
         beside: others.map(|other| other.metadata.name.clone()).collect(),
@@ -155,7 +155,7 @@ fn gates(run: &Run, fleet: &Fleet, stage: &StageStatus, spec: &Stage, side: Side
 
 fn message(run: &Run, fleet: &Fleet, view: &Rollout, stages: &[StageView]) -> String {
     let conditions = &run.status.conditions;
-    let said = |names: &[&str]| names.iter().find_map(|name| Some(conditions.get(name)?.message.clone()));
+    let said = |names: &[&str]| names.iter().find_map(|name| Some(conditions.get(name)?.message.to_string()));
     let at = run.status.current_stage();
     match view.phase {
         Phase::Succeeded => format!("released to {}", counted(view.clusters.done, "cluster")),

@@ -44,7 +44,7 @@ pub(super) fn survey<'a>(
             .unwrap_or_default();
         let is_behind = snapshot
             .as_ref()
-            .is_some_and(|snapshot| spec.resource_snapshot_name != *snapshot || spec.overrides != overrides);
+            .is_some_and(|snapshot| spec.resource_snapshot_name != *snapshot || *spec.overrides != overrides);
         let need = match spec.state {
             _ if is_deleting => Need::Nothing,
             BindingState::Unscheduled => Need::Remove,

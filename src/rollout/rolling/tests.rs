@@ -62,13 +62,14 @@ impl Rollout {
         let mut fleet = Fleet { key: Key::parse("p"), ..Fleet::default() };
         for (at, sketch) in sketches.iter().enumerate() {
             let (mut cluster, mut binding) = (MemberCluster::default(), Binding::default());
-            (cluster.metadata.name, binding.spec.target_cluster) = (format!("c{at:02}"), format!("c{at:02}"));
+            (cluster.metadata.name, binding.spec.target_cluster) =
+                (format!("c{at:02}"), format!("c{at:02}").into());
             (binding.metadata.name, binding.metadata.uid) = (format!("b{at:02}"), at.to_string());
             binding.metadata.deletion_timestamp = sketch.deleting.then_some(NOW);
             (binding.spec.state, binding.spec.apply_strategy) =
                 (sketch.state.clone(), Some(ApplyStrategy::default()));
             if sketch.state != BindingState::Scheduled {
-                binding.spec.resource_snapshot_name = master_name("p", u8::from(sketch.current));
+                binding.spec.resource_snapshot_name = master_name("p", u8::from(sketch.current)).into();
                 report(&mut binding, &sketch.health);
             }
             fleet.clusters.insert(cluster);
@@ -127,7 +128,7 @@ impl Rollout {
             match write {
                 Write::Bind(meta, snapshot, ..) => self.edit(&meta.name, |binding| {
                     (binding.spec.state, binding.spec.resource_snapshot_name) =
-                        (BindingState::Bound, snapshot.clone());
+                        (BindingState::Bound, snapshot.into());
                     binding.metadata.generation += 1;
                 }),
                 Write::Delete(meta) => {

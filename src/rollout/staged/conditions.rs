@@ -8,6 +8,7 @@ use crate::api::run::{
     CLUSTER_SKIPPED, INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, RunStatus, STARTED,
     SUCCEEDED, WAIT_ELAPSED,
 };
+use crate::api::shared::Text;
 
 /// Ours. It is on a run only while something outside the run holds it up.
 pub const BLOCKED: &str = "fleetgate.dev/Blocked";
@@ -84,7 +85,7 @@ impl Mark {
     pub const APPROVAL_ACCEPTED: Self = Self(ACCEPTED, True, "ApprovalRequestApprovalAccepted");
     pub const ROLLOUT_STARTED: Self = Self(ROLLOUT_STARTED, True, "RolloutStarted");
 
-    pub fn set(self, conditions: &mut Conditions, stamp: Stamp, message: impl Into<String>) {
+    pub fn set(self, conditions: &mut Conditions, stamp: Stamp, message: impl Into<Text>) {
         conditions.set(stamp.condition(self.0, self.1, self.2, message));
     }
 

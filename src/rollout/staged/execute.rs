@@ -7,6 +7,7 @@ use super::clusters::{Clusters, Mode, Underway};
 use super::conditions::Mark;
 use crate::api::condition::Truth;
 use crate::api::run::{ClusterStatus, PROGRESSING, StageStatus};
+use crate::api::shared::Text;
 use crate::api::strategy::{Side, Stage};
 use crate::api::text::{counted, listed, listed_names, quoted};
 use crate::rollout::drift;
@@ -111,7 +112,7 @@ impl<'a> Draft<'a> {
         progressing.map_or(now, |condition| condition.last_transition_time)
     }
 
-    pub(super) fn mark_stage(&mut self, at: usize, mark: Mark, message: impl Into<String>) {
+    pub(super) fn mark_stage(&mut self, at: usize, mark: Mark, message: impl Into<Text>) {
         let stamp = self.stamp;
         mark.set(&mut self.stage_mut(at).conditions, stamp, message);
     }

@@ -28,10 +28,11 @@ pub use initialize::{Release, initialize};
 pub use write::{Write, rollout_started};
 
 use super::gates::progress;
-use super::{churn, line, plan};
+use super::{churn, line, plan, size};
 use crate::api::condition::Stamp;
 use crate::api::keys::RUN_FINALIZER;
 use crate::api::run::{PROGRESSING, Run, RunState, RunStatus};
+use crate::api::shared::Text;
 use crate::api::text::quoted;
 use crate::fleet::Fleet;
 use conditions::{Block, Mark};
@@ -129,7 +130,8 @@ impl<'a> Draft<'a> {
     }
 
     fn finish(self) -> Step {
-        let Self { run, status, mut step, .. } = self;
+        let Self { run, mut status, mut step, .. } = self;
+        size::bound_messages(&mut status);
         if status != run.status {
             step.is_milestone = milestones::differ(&run.status, &status);
             step.status = Some(status);
@@ -137,7 +139,7 @@ impl<'a> Draft<'a> {
         step
     }
 
-    fn mark(&mut self, mark: Mark, message: impl Into<String>) {
+    fn mark(&mut self, mark: Mark, message: impl Into<Text>) {
         mark.set(&mut self.status.conditions, self.stamp, message);
     }
 

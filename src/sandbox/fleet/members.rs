@@ -35,7 +35,10 @@ impl Members {
         let (mut writes, mut waits) = (Vec::new(), Vec::new());
         for binding in fleet.bindings.iter() {
             let member = Member::of(
-                fleet.clusters.get(&binding.spec.target_cluster).map(|cluster| &cluster.metadata.annotations),
+                fleet
+                    .clusters
+                    .get(&binding.spec.target_cluster)
+                    .map(|cluster| &*cluster.metadata.annotations),
             );
             let bad = fleet.placement().and_then(|placement| placement.metadata.annotation(BAD_SNAPSHOT));
             let is_bad = bad == Some(&binding.spec.resource_snapshot_name);

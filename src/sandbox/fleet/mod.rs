@@ -104,7 +104,7 @@ async fn respond(simulation: &Simulation, mut changes: Receiver<Touched>) {
 
 impl Simulation {
     fn every_placement(&self) -> Vec<Key> {
-        let stored = self.cache.keys_in_both_scopes::<Placement>().into_iter();
+        let stored = self.cache.keys::<Placement>().into_iter();
         stored.chain(self.cache.placements_with(|binding: &Binding| binding.metadata.is_deleting())).collect()
     }
 

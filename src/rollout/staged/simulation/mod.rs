@@ -122,20 +122,20 @@ impl Hub {
         let (fleet, version, now) = (&mut self.fleet, &mut self.version, self.now);
         match write {
             Write::AddFinalizer => drop(update(&mut fleet.runs, version, &run.metadata, |run| {
-                run.metadata.finalizers = vec![RUN_FINALIZER.into()]
+                *run.metadata.finalizers = vec![RUN_FINALIZER.into()]
             })),
             Write::Bind(read, _) => {
                 let bind = |binding: &mut Binding| {
                     binding.spec.state = BindingState::Bound;
                     (binding.spec.resource_snapshot_name, binding.spec.apply_strategy) =
-                        (run.snapshot_name(), run.status.applied_strategy);
+                        (run.snapshot_name().into(), run.status.applied_strategy);
                     binding.metadata.generation += 1;
                     let line = run.metadata.annotation(keys::FOLLOWS_UIDS).unwrap_or_default();
                     let notes = [(keys::RUN_UID, &*run.metadata.uid), (keys::FOLLOWS_UIDS, line)];
                     binding.metadata.annotations.extend(notes.map(|(key, value)| (key.into(), value.into())));
                 };
                 let Some(bound) = update(&mut fleet.bindings, version, read, bind) else { return };
-                self.check_bind(run, &bound.spec.target_cluster);
+                self.check_bind(run, &bound.spec.target_cluster.to_string());
                 if !may_crash || self.rng.u8(..5) > 0 {
                     self.apply(
                         run,

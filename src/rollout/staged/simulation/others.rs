@@ -18,8 +18,10 @@ impl Hub {
 
     /// Members and the scheduler act on one binding. Returns whether they had anything to do.
     pub fn serve(&mut self, binding: &Binding, succeeds: bool) -> bool {
-        let (cluster, stamp) =
-            (&binding.spec.target_cluster, Stamp { generation: binding.metadata.generation, now: self.now });
+        let (cluster, stamp) = (
+            &binding.spec.target_cluster.to_string(),
+            Stamp { generation: binding.metadata.generation, now: self.now },
+        );
         if binding.metadata.is_deleting() {
             self.fleet.bindings.remove(&binding.metadata.name);
             return true;

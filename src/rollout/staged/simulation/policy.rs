@@ -84,7 +84,7 @@ impl Hub {
         else {
             return;
         };
-        let cluster = &binding.spec.target_cluster;
+        let cluster = &binding.spec.target_cluster.to_string();
         let is_repair = self.ledger.done.contains_key(&(1, cluster.clone()));
         assert!(
             is_repair || !terms.windows.iter().any(|window| window.contains(&self.now)),
@@ -95,7 +95,7 @@ impl Hub {
 
     pub fn check_status_under_policy(&mut self, old: &Run, new: &Run) {
         let Some(terms) = &mut self.ledger.terms else { return };
-        terms.reasons.extend(new.status.conditions.0.iter().map(|condition| condition.reason.clone()));
+        terms.reasons.extend(new.status.conditions.0.iter().map(|condition| condition.reason.to_string()));
         let bindings = self.fleet.selected_bindings();
         let is_unhealthy = |record: &&ClusterStatus| {
             bindings

@@ -1,70 +1,21 @@
 //! What is known of one placement: its runs, bindings, snapshots and clusters. Plain data.
 
+mod named;
+
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+
+pub use named::Named;
 
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
 use crate::api::cluster::MemberCluster;
 use crate::api::keys::FOLLOWS_UIDS;
-use crate::api::meta::{HasMeta, Key};
+use crate::api::meta::Key;
 use crate::api::placement::Placement;
 use crate::api::rollout_policy::{RolloutPolicy, RolloutPolicySpec};
 use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
-
-/// Objects of one kind by name. Cloning is cheap, and a change never shows through an earlier clone.
-#[derive(Debug)]
-pub struct Named<T>(Arc<BTreeMap<String, Arc<T>>>);
-
-impl<T> Default for Named<T> {
-    fn default() -> Self {
-        Self(Arc::default())
-    }
-}
-
-impl<T> Clone for Named<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T: HasMeta> Named<T> {
-    pub fn get(&self, name: &str) -> Option<&T> {
-        self.0.get(name).map(Arc::as_ref)
-    }
-
-    /// In name order.
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.0.values().map(Arc::as_ref)
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn insert(&mut self, object: impl Into<Arc<T>>) {
-        let object = object.into();
-        Arc::make_mut(&mut self.0).insert(object.meta().name.clone(), object);
-    }
-
-    pub fn remove(&mut self, name: &str) {
-        Arc::make_mut(&mut self.0).remove(name);
-    }
-}
-
-impl<T: HasMeta> FromIterator<T> for Named<T> {
-    fn from_iter<I: IntoIterator<Item = T>>(objects: I) -> Self {
-        Self(Arc::new(
-            objects.into_iter().map(|object| (object.meta().name.clone(), Arc::new(object))).collect(),
-        ))
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {

@@ -1,0 +1,105 @@
+//! Objects of one kind by name.
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::api::meta::HasMeta;
+
+/// Cloning is cheap, and a change never shows through an earlier clone.
+#[derive(Debug)]
+pub struct Named<T>(Arc<BTreeSet<ByName<T>>>);
+
+/// The object is its own key, so an index holds no second copy of its name.
+#[derive(Debug)]
+struct ByName<T>(Arc<T>);
+
+impl<T: HasMeta> ByName<T> {
+    fn name(&self) -> &str {
+        &self.0.meta().name
+    }
+}
+
+impl<T> Clone for ByName<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T: HasMeta> Borrow<str> for ByName<T> {
+    fn borrow(&self) -> &str {
+        self.name()
+    }
+}
+
+impl<T: HasMeta> PartialEq for ByName<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl<T: HasMeta> Eq for ByName<T> {}
+
+impl<T: HasMeta> PartialOrd for ByName<T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T: HasMeta> Ord for ByName<T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.name().cmp(other.name())
+    }
+}
+
+impl<T> Default for Named<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> Clone for Named<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T: HasMeta> Named<T> {
+    pub fn get(&self, name: &str) -> Option<&T> {
+        self.shared(name).map(Arc::as_ref)
+    }
+
+    pub fn shared(&self, name: &str) -> Option<&Arc<T>> {
+        self.0.get(name).map(|entry| &entry.0)
+    }
+
+    /// In name order.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|entry| &*entry.0)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(ByName::name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, object: impl Into<Arc<T>>) {
+        Arc::make_mut(&mut self.0).replace(ByName(object.into()));
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        Arc::make_mut(&mut self.0).remove(name);
+    }
+}
+
+impl<T: HasMeta> FromIterator<T> for Named<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(objects: I) -> Self {
+        let mut named = Self::default();
+        objects.into_iter().for_each(|object| named.insert(object));
+        named
+    }
+}

@@ -1,0 +1,32 @@
+//! How large a run grows. Its status has an entry for every cluster, and all of it is one value in etcd.
+
+use super::plan::Plan;
+use crate::api::run::RunStatus;
+
+/// etcd's default limit on a write.
+pub const MOST_BYTES: usize = 1536 << 10;
+
+/// A finished cluster's entry without its name, with the messages of KubeFleet's controller, which are the longer.
+const BYTES_PER_CLUSTER: usize = 400;
+/// Metadata, the frozen strategy, 31 stages with their tasks, and the messages of troubled clusters.
+const BYTES_BESIDES: usize = 160 << 10;
+const MOST_MESSAGES: usize = 150;
+
+/// Override snapshots add their names, and are not known before the run is initialized.
+pub fn at_the_end(plan: &Plan) -> usize {
+    let clusters = plan.schedule.selected.iter().chain(&plan.schedule.unscheduled);
+    BYTES_BESIDES + clusters.map(|name| BYTES_PER_CLUSTER + name.len()).sum::<usize>()
+}
+
+/// A bad release gives every cluster in flight a message, just when the status must still be writable.
+pub fn bound_messages(status: &mut RunStatus) {
+    let clusters = status
+        .stages
+        .iter_mut()
+        .flat_map(|stage| &mut stage.clusters)
+        .filter(|cluster| !cluster.has_succeeded());
+    let conditions = clusters
+        .flat_map(|cluster| &mut cluster.conditions.0)
+        .filter(|condition| !condition.message.is_empty());
+    conditions.skip(MOST_MESSAGES).for_each(|condition| condition.message = Default::default());
+}
