@@ -1,18 +1,20 @@
 //! The inputs of one check, sorted into fleet objects, CRDs, and what is skipped or unusable.
 
+use std::collections::{BTreeSet, HashSet};
+
 use serde_json::{Value, json};
 
-use super::identity::{self, Identity};
-use super::kinds;
+use super::identity::{self, Identity, Slip};
 use super::node::{Data, Node};
 use super::report::{Note, Place};
 use super::source::Source;
 use super::yaml::{self, Budget};
+use super::{kinds, lists};
 use crate::api::catalog::ServedKind;
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::Key;
+use crate::api::names;
 use crate::api::text::one_line;
-use crate::rules::Finding;
 
 /// Stands for a namespace that only the apply will choose. No real one can have this name.
 const UNKNOWN_NAMESPACE: &str = "NAMESPACE";
@@ -23,7 +25,10 @@ pub struct Bundle {
     pub(super) sources: Vec<Source>,
     pub(super) documents: Vec<Document>,
     /// Documents that were meant to be fleet objects, and are not.
-    pub(super) strays: Vec<(Place, Finding)>,
+    pub(super) strays: Vec<(Place, Slip)>,
+    created_namespaces: HashSet<String>,
+    /// Documents that have a kind, whichever it is.
+    objects: usize,
     pub(super) custom_kinds: Vec<ServedKind>,
     pub(super) files: usize,
     pub(super) crds: usize,
@@ -47,6 +52,8 @@ impl Bundle {
             sources: Vec::new(),
             documents: Vec::new(),
             strays: Vec::new(),
+            created_namespaces: HashSet::new(),
+            objects: 0,
             custom_kinds: Vec::new(),
             files: 0,
             crds: 0,
@@ -68,6 +75,21 @@ impl Bundle {
         }
         (self.budget, self.files) = (budget, self.files + 1);
         self.sources.push(source);
+    }
+
+    /// For what another program produced. Without any object it is likelier that program's failure than a pass.
+    pub fn add_stream(&mut self, name: &str, bytes: &[u8], advice: &str) {
+        let before = (self.objects, self.strays.len(), self.unusable.len());
+        self.add(name, bytes);
+        if before == (self.objects, self.strays.len(), self.unusable.len()) {
+            self.unusable
+                .push(Note::new(Place::whole(name), format!("it holds no Kubernetes object. {advice}")));
+        } else if let Some(fault) = self.unusable.get_mut(before.2)
+            && bytes.starts_with(b"apiVersion:")
+            && !bytes.contains(&b'\n')
+        {
+            fault.message += &format!(". It is all on one line. {advice}");
+        }
     }
 
     pub fn add_unusable(&mut self, name: &str, fault: String) {
@@ -92,24 +114,54 @@ impl Bundle {
         self.documents.iter().map(|document| document.key.namespace.as_deref())
     }
 
+    /// The namespaces that the objects are in, and that the files do not create.
+    pub fn needed_namespaces(&self) -> BTreeSet<&str> {
+        let is_needed = |name: &&str| names::is_dns_label(name) && !self.created_namespaces.contains(*name);
+        self.namespaces().flatten().filter(is_needed).collect()
+    }
+
     fn sort(&mut self, node: Node, source: &Source) {
-        // For kubectl, whatever has items is a list.
-        let list = node.get("items").filter(|items| matches!(items.data, Data::List(_))).unwrap_or(&node);
-        if let Data::List(items) = &list.data {
-            return items.iter().for_each(|item| self.sort(item.clone(), source));
+        if let Err(slip) = self.take(&node, source) {
+            self.add_stray(&node, slip, source);
         }
-        match identity::of(&node) {
-            Ok(Some(identity)) => {
-                let key = self.key_of(&node, identity.scope);
-                self.documents.push(Document { source: self.sources.len(), node, identity, key });
+    }
+
+    fn add_stray(&mut self, node: &Node, slip: Slip, source: &Source) {
+        self.strays.push((source.place(&node.locate(&slip.finding.field)), slip));
+    }
+
+    fn take(&mut self, node: &Node, source: &Source) -> Result<(), Slip> {
+        let kind = node.text(&["kind"]);
+        self.objects += usize::from(!kind.is_empty());
+        identity::refuse_joined(node)?;
+        if let Some(items) = lists::items(node)? {
+            for item in items {
+                if item.text(&["kind"]).is_empty() && !item.is_null() {
+                    self.add_stray(&item, Slip::new("kind", "this field is required"), source);
+                } else {
+                    self.sort(item, source);
+                }
             }
-            Ok(None) if node.text(&["kind"]) == "CustomResourceDefinition" => {
-                self.custom_kinds.extend(kinds::defined_by(&node));
-                self.crds += 1;
-            }
-            Ok(None) => self.skipped += usize::from(!node.is_null()),
-            Err(finding) => self.strays.push((source.place(&node.locate(&finding.field)), finding)),
+            return Ok(());
         }
+        if let Some(identity) = identity::of(node)? {
+            let key = self.key_of(node, identity.scope);
+            self.documents.push(Document { source: self.sources.len(), node: node.clone(), identity, key });
+        } else if let Data::List(items) = &node.get("items").unwrap_or(node).data {
+            // For kubectl, whatever has items is a list.
+            for item in items.iter() {
+                self.sort(lists::item_of(node, item), source);
+            }
+        } else if kind == "CustomResourceDefinition" {
+            self.custom_kinds.extend(kinds::defined_by(node));
+            self.crds += 1;
+        } else {
+            if kind == "Namespace" && node.text(&["apiVersion"]) == "v1" {
+                self.created_namespaces.insert(node.text(&["metadata", "name"]).into());
+            }
+            self.skipped += usize::from(!node.is_null());
+        }
+        Ok(())
     }
 
     /// A namespace on a cluster-scoped object, which kustomize adds, is ignored as the API server ignores it.
@@ -165,6 +217,22 @@ impl Document {
             },
             "spec": self.node.get("spec").map_or_else(|| json!({}), Node::to_value),
         })
+    }
+
+    /// The content with its explicit nulls. kubectl writes an annotation of its own, so those are never null as a whole.
+    pub fn patch(&self) -> Value {
+        let mut patch = self.content();
+        let metadata = self.node.get("metadata");
+        if let Some(labels) = metadata.and_then(|metadata| metadata.entry("labels")) {
+            patch["metadata"]["labels"] = labels.value.to_patch();
+        }
+        if let Some(annotations) = metadata.and_then(|metadata| metadata.get("annotations")) {
+            patch["metadata"]["annotations"] = annotations.to_patch();
+        }
+        if let Some(spec) = self.node.get("spec") {
+            patch["spec"] = spec.to_patch();
+        }
+        patch
     }
 
     /// As the API server would first store it. Runs refer to each other by uid.

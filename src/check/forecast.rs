@@ -31,14 +31,7 @@ pub fn from_policy(fleet: &Fleet) -> Option<Fleet> {
 /// The fleet as its bindings show it, as far as their clusters are known.
 pub fn from_bindings(fleet: &Fleet) -> Fleet {
     let selected = fleet.selected_bindings().into_keys().filter(|name| fleet.clusters.get(name).is_some());
-    let mut known = scheduled(fleet, &selected.collect());
-    for binding in fleet.bindings.iter() {
-        let cluster = &binding.spec.target_cluster;
-        if binding.is_selected() && fleet.clusters.get(cluster).is_none() {
-            known.bindings.remove(&binding.metadata.name);
-        }
-    }
-    known
+    scheduled(fleet, &selected.collect())
 }
 
 /// Writes what the scheduler would, so that the planner needs no second way in.

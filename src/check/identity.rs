@@ -1,10 +1,28 @@
 //! Which of fleetgate's kinds a document is, if any. A slip in its kind or version must not get it skipped.
 
-use super::node::Node;
+use super::node::{Node, Origin};
 use crate::api::kind::{CLUSTER_GROUP, Kind, OWN_GROUP, PLACEMENT_GROUP, Scope};
 use crate::api::schema::served_versions;
 use crate::api::text::{nearest, quoted};
 use crate::rules::{Finding, Rule, decode};
+
+const GROUPS: [&str; 3] = [PLACEMENT_GROUP, CLUSTER_GROUP, OWN_GROUP];
+const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];
+
+/// KubeFleet's kinds that no rule reads.
+const UNJUDGED: [(&str, &str); 11] = [
+    (CLUSTER_GROUP, "InternalMemberCluster"),
+    (PLACEMENT_GROUP, "AppliedWork"),
+    (PLACEMENT_GROUP, "ClusterResourceEnvelope"),
+    (PLACEMENT_GROUP, "ClusterResourceOverride"),
+    (PLACEMENT_GROUP, "ClusterResourceOverrideSnapshot"),
+    (PLACEMENT_GROUP, "ClusterResourcePlacementDisruptionBudget"),
+    (PLACEMENT_GROUP, "ClusterResourcePlacementStatus"),
+    (PLACEMENT_GROUP, "ResourceEnvelope"),
+    (PLACEMENT_GROUP, "ResourceOverride"),
+    (PLACEMENT_GROUP, "ResourceOverrideSnapshot"),
+    (PLACEMENT_GROUP, "Work"),
+];
 
 pub struct Identity {
     pub kind: Kind,
@@ -12,41 +30,104 @@ pub struct Identity {
     pub version: &'static str,
 }
 
+/// Why a document that was meant to be a fleet object is none.
+pub struct Slip {
+    pub finding: Finding,
+    /// The group and kind whose CRD would show that it is no slip.
+    pub unless_served: Option<(String, String)>,
+}
+
+impl Slip {
+    pub fn new(field: &str, message: impl Into<String>) -> Self {
+        Self { finding: Finding::new(Rule::Undecodable, field, message), unless_served: None }
+    }
+}
+
+/// Two objects that have run together parse as the second, which may be of a kind that is skipped.
+pub fn refuse_joined(node: &Node) -> Result<(), Slip> {
+    let is_repeated = |key: &&str| node.entry(key).is_some_and(|entry| entry.origin == Origin::Repeated);
+    TYPE_KEYS.into_iter().find(is_repeated).map_or(Ok(()), |key| {
+        Err(Slip::new(
+            key,
+            "this key is written twice, so one object hides another. Is a --- missing above it?",
+        ))
+    })
+}
+
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or(api_version, |(group, _)| group)
+}
+
+pub fn looks_like_fleet(group: &str) -> bool {
+    let letters = group.to_lowercase().replace(['-', '_', '.'], "");
+    let domain = group.split_once('.').map_or("", |(_, domain)| domain);
+    ["kubernetesfleet", "kubefleet", "k8sfleet", "fleetgate"].iter().any(|name| letters.contains(name))
+        || nearest(group, GROUPS).is_some()
+        || nearest(domain, ["kubernetes-fleet.io"]).is_some()
+}
+
+fn judged() -> impl Iterator<Item = (Kind, Scope)> {
+    let kinds = Kind::ALL.into_iter().filter(|&kind| kind != Kind::OverrideSnapshot);
+    kinds.flat_map(|kind| kind.scopes().iter().map(move |&scope| (kind, scope)))
+}
+
 /// `Ok(None)` is something else.
-pub fn of(node: &Node) -> Result<Option<Identity>, Finding> {
-    let (api_version, name) = (node.text(&["apiVersion"]), node.text(&["kind"]));
-    let (group, version) = api_version.split_once('/').unwrap_or((api_version, ""));
-    let is_fleet_group = nearest(group, [PLACEMENT_GROUP, CLUSTER_GROUP, OWN_GROUP]).is_some();
-    let known = || {
-        let kinds = Kind::ALL.into_iter().filter(|&kind| kind != Kind::OverrideSnapshot);
-        kinds.flat_map(|kind| kind.scopes().iter().map(move |&scope| (kind, scope)))
-    };
-    let fault = |field, message: String| Err(Finding::new(Rule::Undecodable, field, message));
-    let Some((kind, scope)) = known().find(|(kind, scope)| kind.name(*scope) == name) else {
-        return match nearest(name, known().map(|(kind, scope)| kind.name(scope))) {
-            _ if !is_fleet_group => Ok(None),
-            Some(meant) => fault("kind", format!("there is no kind {}. Did you mean {meant}?", quoted(name))),
-            None if name.is_empty() => fault("kind", "this field is required".into()),
-            None => Ok(None),
-        };
-    };
+pub fn of(node: &Node) -> Result<Option<Identity>, Slip> {
+    let entries = TYPE_KEYS.map(|key| {
+        node.entry(key).or_else(|| node.entries().iter().find(|entry| entry.key.eq_ignore_ascii_case(key)))
+    });
+    let [api_version, name] = entries.map(|entry| entry.map_or("", |entry| entry.value.text(&[])));
+    let group = group_of(api_version);
+    let known = judged().find(|(kind, scope)| kind.name(*scope) == name);
     // Another project may have a kind of the same name, in a group of its own.
-    if !is_fleet_group && group.contains('.') {
+    if !looks_like_fleet(group) && (known.is_none() || group.contains('.')) {
         return Ok(None);
     }
+    for (entry, key) in entries.into_iter().zip(TYPE_KEYS) {
+        if let Some(entry) = entry.filter(|entry| entry.key != key) {
+            return Err(Slip::new(
+                &entry.key,
+                format!("there is no field {}. Write {key}", quoted(&entry.key)),
+            ));
+        }
+    }
+    let unless_served = |slip| Slip { unless_served: Some((group.into(), name.into())), ..slip };
+    let Some((kind, scope)) = known else {
+        return unknown_kind(group, name).map_or(Ok(None), |slip| Err(unless_served(slip)));
+    };
     let served = served_versions(kind, scope);
+    let version = api_version.split_once('/').map_or("", |(_, version)| version);
     let Some(version) = served.iter().find(|&&served| served == version && group == kind.group()) else {
         let written = if api_version.is_empty() {
             "without a version".into()
         } else {
             format!("as {}", quoted(api_version))
         };
-        return fault(
+        let slip = Slip::new(
             "apiVersion",
             format!("{name} is not served {written}. Use {}/{}", kind.group(), served[0]),
         );
+        return Err(if group == kind.group() { slip } else { unless_served(slip) });
     };
     Ok(Some(Identity { kind, scope, version }))
+}
+
+fn unknown_kind(group: &str, name: &str) -> Option<Slip> {
+    if name.is_empty() {
+        return Some(Slip::new("kind", "this field is required"));
+    }
+    if let Some((home, _)) = UNJUDGED.into_iter().find(|(_, kind)| *kind == name) {
+        return (home != group).then(|| Slip::new("apiVersion", format!("{name} is in the group {home}")));
+    }
+    let names = judged().map(|(kind, scope)| kind.name(scope)).chain(UNJUDGED.map(|(_, kind)| kind));
+    let advice = match nearest(name, names) {
+        Some(meant) => format!(". Did you mean {meant}?"),
+        None if nearest(group, GROUPS).is_some() => {
+            format!(" in {}. If a newer release has it, give its CRD too", quoted(group))
+        }
+        None => return None,
+    };
+    Some(Slip::new("kind", format!("there is no kind {}{advice}", quoted(name))))
 }
 
 impl Identity {

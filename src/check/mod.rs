@@ -3,9 +3,12 @@
 mod apply;
 pub mod audit;
 mod bundle;
+mod exports;
 mod forecast;
 mod identity;
 mod kinds;
+mod lists;
+mod namespaces;
 mod node;
 mod offline;
 mod order;
@@ -13,6 +16,7 @@ pub mod preview;
 pub mod report;
 mod review;
 mod scalar;
+mod schedule;
 mod shape;
 mod source;
 mod world;
@@ -20,6 +24,7 @@ mod write;
 mod yaml;
 
 pub use bundle::Bundle;
+pub use namespaces::Lookup;
 pub use review::Review;
 pub use source::MOST_BYTES;
 pub use world::Inventory;

@@ -65,7 +65,7 @@ impl Node {
         matches!(self.data, Data::Scalar(Value::Null))
     }
 
-    fn entry(&self, key: &str) -> Option<&Entry> {
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
         let entries = self.entries();
         entries.get(entries.binary_search_by(|entry| entry.key.as_str().cmp(key)).ok()?)
     }
@@ -91,6 +91,16 @@ impl Node {
                 let set = entries.iter().filter(|entry| !entry.value.is_null());
                 set.map(|entry| (entry.key.clone(), entry.value.to_value())).collect()
             }
+        }
+    }
+
+    /// With null fields, by which an apply removes what is stored. A list is replaced whole.
+    pub fn to_patch(&self) -> Value {
+        match &self.data {
+            Data::Map(entries) => {
+                entries.iter().map(|entry| (entry.key.clone(), entry.value.to_patch())).collect()
+            }
+            _ => self.to_value(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Judging without a hub. What is not among the files may be on the hub, so its absence proves nothing.
 
+use super::schedule::{self, Revision};
 use super::world::World;
 use super::{forecast, kinds};
 use crate::api::run::Run;
@@ -13,7 +14,7 @@ use crate::rules::{self, Basis, Context, Finding, Rule, Settings, Subject, Verdi
 pub type Unknown = (String, String);
 
 /// What the files say of a run's fleet.
-pub fn fleet_for(run: &Run, mut fleet: Fleet) -> Fleet {
+pub fn fleet_for(run: &Run, mut fleet: Fleet, revision: Revision) -> Fleet {
     // A name that is missing gets no suggestion offline, and looking for one would take quadratic time.
     if fleet.placement().is_none() {
         fleet.placements = Named::default();
@@ -22,11 +23,7 @@ pub fn fleet_for(run: &Run, mut fleet: Fleet) -> Fleet {
         fleet.strategies = Named::default();
     }
     fleet.policy_snapshots = Named::default();
-    if fleet.bindings.is_empty() {
-        forecast::from_policy(&fleet).unwrap_or(fleet)
-    } else {
-        forecast::from_bindings(&fleet)
-    }
+    schedule::of(fleet, if run.is_initialized() { Revision::Same } else { revision })
 }
 
 pub fn judge(

@@ -15,6 +15,8 @@ pub struct Report {
     pub unchecked: Vec<Note>,
     /// Input that could not be read.
     pub unusable: Vec<Note>,
+    #[serde(skip)]
+    pub is_live: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]

@@ -7,9 +7,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::bundle::{Bundle, Document};
+use super::exports::{exported, exports_with_manifests};
 use super::offline::{self, Unknown};
 use super::preview::{self, Preview};
 use super::report::{Note, Outcome, Report};
+use super::schedule::{self, Revision};
 use super::shape::Shapes;
 use super::world::{Inventory, World};
 use super::write::{self, Mutated};
@@ -21,7 +23,7 @@ use crate::api::policy::Policy;
 use crate::api::run::{Link, Run};
 use crate::api::text::quoted;
 use crate::fleet::{Fleet, Named};
-use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, decode, git, links};
+use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, git, links};
 
 /// Each active run is compared with the others on its placement. Past this many, more rivals prove nothing new.
 const MOST_RIVALS: usize = 8;
@@ -36,7 +38,7 @@ pub struct Review<'a> {
     writes: Vec<(&'a Document, Subject)>,
     active_runs: HashMap<Key, usize>,
     /// Placements that the files create, or give another policy.
-    rescheduled: HashSet<Key>,
+    rescheduled: HashMap<Key, Revision>,
     report: Report,
 }
 
@@ -51,20 +53,17 @@ impl<'a> Review<'a> {
             world: World::serving(catalog, &bundle.custom_kinds, now),
             writes: Vec::new(),
             active_runs: HashMap::new(),
-            rescheduled: HashSet::new(),
-            report: Report { unusable: bundle.unusable.clone(), ..Report::default() },
+            rescheduled: HashMap::new(),
+            report: Report { unusable: bundle.unusable.clone(), is_live: hub.is_some(), ..Report::default() },
         };
         let summary = &mut review.report.summary;
-        (summary.files, summary.checked) = (bundle.files, bundle.strays.len());
-        (summary.context, summary.skipped) = (bundle.crds, bundle.skipped);
-        for (place, finding) in &bundle.strays {
-            review.report.add(settings.verdict([finding.clone()]), None, |_| place.clone());
-        }
+        (summary.files, summary.context, summary.skipped) = (bundle.files, bundle.crds, bundle.skipped);
+        review.add_strays();
         let stored = hub.map_or_else(|| exports_with_manifests(bundle), |hub| review.take_in(hub));
         let (mut shapes, mut first) = (Shapes::default(), HashMap::<_, &Document>::new());
         for document in order::applied(&bundle.documents) {
             let id = (document.identity.kind, document.key.clone());
-            let (old, mut faults) = (stored.get(&id), Vec::new());
+            let (old, mut faults, mut unknown) = (stored.get(&id), Vec::new(), Vec::new());
             if hub.is_none() && old.is_some() && document.is_export() {
                 review.report.summary.context += 1;
             } else if is_context(id.0) {
@@ -78,10 +77,29 @@ impl<'a> Review<'a> {
                     entry => drop(entry.or_insert(document)),
                 }
                 faults.extend(review.add_write(document, old, &mut shapes));
+                if let (None, Some(hub), Some(namespace)) = (old, hub, &document.key.namespace)
+                    && let Some(lookup) = hub.namespaces.get(namespace)
+                {
+                    faults.extend(lookup.fault(namespace));
+                    unknown.extend(lookup.doubt(namespace));
+                }
             }
-            review.note(document, settings.verdict(faults), Vec::new());
+            review.note(document, settings.verdict(faults), unknown);
         }
         review
+    }
+
+    fn add_strays(&mut self) {
+        let served: HashSet<_> =
+            self.world.catalog.kinds.iter().map(|served| (&served.group, &served.kind)).collect();
+        for (place, slip) in &self.bundle.strays {
+            if slip.unless_served.as_ref().is_some_and(|(group, kind)| served.contains(&(group, kind))) {
+                self.report.summary.skipped += 1;
+            } else {
+                self.report.summary.checked += 1;
+                self.report.add(self.settings.verdict([slip.finding.clone()]), None, |_| place.clone());
+            }
+        }
     }
 
     /// Returns the stored objects that the files change.
@@ -131,7 +149,7 @@ impl<'a> Review<'a> {
         };
         let is_malformed = faults.iter().any(|fault| fault.rule == Rule::Undecodable && !fault.excused);
         let (old, mut new) = match stored {
-            Some(stored) => (Some(stored.clone()), apply::onto(stored, &document.content())),
+            Some(stored) => (Some(stored.clone()), apply::onto(stored, &document.patch())),
             None => match exported(document).filter(|_| !self.is_live) {
                 Some(export) => (Some(write::before_standing(kind, &export)), export),
                 None => (None, document.created()),
@@ -163,12 +181,14 @@ impl<'a> Review<'a> {
             }
             (Subject::Placement(change), Some(placement)) => {
                 let policy = |policy: &Option<Policy>| policy.as_ref().map(Policy::canonical);
-                if change
-                    .old()
-                    .is_none_or(|old| policy(&old.spec.policy) != policy(&change.latest().spec.policy))
-                {
-                    self.rescheduled.insert(placement);
-                }
+                let revision = match change.old() {
+                    None => Revision::Unknown,
+                    Some(old) if policy(&old.spec.policy) == policy(&change.latest().spec.policy) => {
+                        return true;
+                    }
+                    Some(_) => Revision::Changed,
+                };
+                self.rescheduled.insert(placement, revision);
             }
             _ => {}
         }
@@ -204,32 +224,48 @@ impl<'a> Review<'a> {
 
     /// The runs among the manifests that have no plan yet.
     pub fn unplanned_runs(&self) -> impl Iterator<Item = &Key> {
-        let is_unplanned = |run: &Run| run.is_open() && !run.is_initialized();
         self.writes.iter().filter_map(move |(document, subject)| {
             matches!(subject, Subject::Run(change) if is_unplanned(change.latest())).then_some(&document.key)
         })
     }
 
-    /// What one run would do, and the report on it and on any malformed manifest.
+    /// What one run would do, and the report on it, on what it rests on, and on any malformed manifest.
     pub fn preview(mut self, run: &Key) -> (Option<Preview>, Report) {
-        let mut preview = None;
-        for (document, subject) in std::mem::take(&mut self.writes) {
-            if let Subject::Run(change) = &subject
-                && document.key == *run
-            {
-                let knows_content = self.is_live || !self.world.fleet_of(&subject).bindings.is_empty();
-                preview =
-                    preview::of(change.latest(), &self.fleet_of(&subject), knows_content, self.world.now);
-                self.judge(document, &subject, &[]);
+        let writes = std::mem::take(&mut self.writes);
+        let chosen = writes.iter().find_map(|(document, subject)| match subject {
+            Subject::Run(change) if document.key == *run => Some((subject, change.latest())),
+            _ => None,
+        });
+        let Some((subject, planned)) = chosen else { return (None, self.report.concluded()) };
+        let (fleet, strategy) = (self.fleet_of(subject), run.sibling(&planned.spec.strategy_name));
+        let knows_content = self.is_live || !self.world.fleet_of(subject).bindings.is_empty();
+        let preview = preview::of(planned, &fleet, knows_content, self.world.now);
+        let busy = if self.is_live { self.world.busy_fleets() } else { Vec::new() };
+        for (document, subject) in &writes {
+            let bears_on_run = match document.identity.kind {
+                Kind::Run => document.key == *run,
+                Kind::Placement => document.key == fleet.key,
+                Kind::Strategy => document.key == strategy,
+                kind => kind == Kind::RolloutPolicy,
+            };
+            if bears_on_run {
+                self.judge(document, subject, &busy);
             }
         }
         (preview, self.report.concluded())
     }
 
+    fn revision(&self, placement: &Key) -> Revision {
+        self.rescheduled.get(placement).copied().unwrap_or(Revision::Same)
+    }
+
     fn fleet_of(&self, subject: &Subject) -> Fleet {
         let mut fleet = self.world.fleet_of(subject);
         match subject {
-            Subject::Run(change) if !self.is_live => offline::fleet_for(change.latest(), fleet),
+            Subject::Run(change) if !self.is_live => {
+                let revision = self.revision(&fleet.key);
+                offline::fleet_for(change.latest(), fleet, revision)
+            }
             Subject::Run(change) if self.awaits_scheduler(change.latest(), &fleet) => {
                 fleet.policy_snapshots = Named::default();
                 forecast::from_policy(&fleet).unwrap_or(fleet)
@@ -244,7 +280,7 @@ impl<'a> Review<'a> {
     }
 
     fn awaits_scheduler(&self, run: &Run, fleet: &Fleet) -> bool {
-        self.rescheduled.contains(&fleet.key) && run.is_open() && !run.is_initialized()
+        self.rescheduled.contains_key(&fleet.key) && is_unplanned(run)
     }
 
     fn judge(&mut self, document: &Document, subject: &Subject, busy_fleets: &[Fleet]) {
@@ -262,6 +298,10 @@ impl<'a> Review<'a> {
             offline::judge(subject, &fleet, &mut self.world, self.settings)
         };
         if let Subject::Run(change) = subject {
+            if !self.is_live && is_unplanned(change.latest()) {
+                let (given, revision) = (self.world.fleet(&fleet.key), self.revision(&fleet.key));
+                unknown.extend(schedule::doubts(&given, revision, &mut verdict));
+            }
             unknown.extend(left_to_the_apply(change, &fleet));
         }
         git::add_fixes(&mut verdict.denials, subject.meta());
@@ -301,33 +341,10 @@ fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
     Some(("spec.state".into(), format!("whether it is applied during a freeze of policy {}", quoted(policy))))
 }
 
+fn is_unplanned(run: &Run) -> bool {
+    run.is_open() && !run.is_initialized()
+}
+
 fn is_context(kind: Kind) -> bool {
     matches!(kind, Kind::Binding | Kind::PolicySnapshot | Kind::ResourceSnapshot)
-}
-
-/// An export that is given beside the same object's manifest is what that manifest changes.
-fn exports_with_manifests(bundle: &Bundle) -> HashMap<(Kind, Key), Value> {
-    let id = |document: &Document| (document.identity.kind, document.key.clone());
-    let (exports, manifests): (Vec<_>, Vec<_>) =
-        bundle.documents.iter().partition(|document| document.is_export());
-    let changed: HashSet<_> = manifests.into_iter().map(id).collect();
-    exports
-        .into_iter()
-        .filter(|export| changed.contains(&id(export)))
-        .map(|export| (id(export), export.whole()))
-        .collect()
-}
-
-/// The object with its status, if it is a record of what a hub already has.
-///
-/// Placements and strategies are exported in order to be edited, so they are always judged as new.
-fn exported(document: &Document) -> Option<Value> {
-    let has_uid = document.is_export();
-    match document.identity.kind {
-        Kind::Run => Some(document.whole()).filter(|whole| {
-            decode::value(whole).is_ok_and(|run: Run| has_uid || !run.status.conditions.is_empty())
-        }),
-        Kind::Approval | Kind::MemberCluster if has_uid => Some(document.whole()),
-        _ => None,
-    }
 }

@@ -15,6 +15,9 @@ use crate::rules::{Finding, Rule};
 /// For each rule, so that unknown fields cannot crowd out a wrong type.
 const MOST_FINDINGS: usize = 100;
 
+/// Keys and values together.
+const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+
 #[derive(Default)]
 pub struct Shapes(HashMap<(Kind, &'static str), [Value; 2]>);
 
@@ -37,11 +40,21 @@ impl Shapes {
 fn object(kind: Kind, version: &str) -> Value {
     let (string, strings) =
         (json!({"type": "string"}), json!({"type": "object", "additionalProperties": {"type": "string"}}));
+    let (integer, boolean) = (json!({"type": "integer"}), json!({"type": "boolean"}));
+    let owner = json!({
+        "type": "object",
+        "required": ["apiVersion", "kind", "name", "uid"],
+        "properties": {
+            "apiVersion": string, "kind": string, "name": string, "uid": string,
+            "controller": boolean, "blockOwnerDeletion": boolean,
+        },
+    });
     let metadata = json!({
         "name": string, "generateName": string, "namespace": string, "labels": strings, "annotations": strings,
         "finalizers": {"type": "array", "items": string},
-        "uid": {}, "resourceVersion": {}, "generation": {}, "selfLink": {}, "ownerReferences": {}, "managedFields": {},
-        "creationTimestamp": {}, "deletionTimestamp": {}, "deletionGracePeriodSeconds": {},
+        "ownerReferences": {"type": "array", "items": owner},
+        "uid": string, "resourceVersion": string, "generation": integer, "selfLink": string, "managedFields": {},
+        "creationTimestamp": string, "deletionTimestamp": string, "deletionGracePeriodSeconds": integer,
     });
     json!({
         "type": "object",
@@ -170,6 +183,21 @@ impl Walk<'_> {
                 quoted(namespace)
             );
             self.refuse("metadata.namespace", message);
+        }
+        for (at, finalizer) in metadata("finalizers").map_or(&[][..], Node::items).iter().enumerate() {
+            if let Data::Scalar(Value::String(name)) = &finalizer.data
+                && !names::is_qualified_name(name)
+            {
+                let message = format!("{} is no finalizer. Use {QUALIFIED_SYNTAX}", quoted(name));
+                self.refuse(&format!("metadata.finalizers[{at}]"), message);
+            }
+        }
+        let annotations = metadata("annotations").map_or(&[][..], Node::entries);
+        let bytes: usize =
+            annotations.iter().map(|entry| entry.key.len() + entry.value.text(&[]).len()).sum();
+        if bytes > MOST_ANNOTATION_BYTES {
+            let message = format!("these take {bytes} bytes, and the limit is {MOST_ANNOTATION_BYTES}");
+            self.refuse("metadata.annotations", message);
         }
         for part in ["labels", "annotations"] {
             for Entry { key, value, .. } in metadata(part).map_or(&[][..], Node::entries) {

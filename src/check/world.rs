@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::namespaces::Lookup;
 use super::order;
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
@@ -25,6 +26,8 @@ use crate::rules::{Context, Finding, Settings, Subject, decode};
 pub struct Inventory {
     pub objects: Vec<(Kind, Box<RawValue>)>,
     pub catalog: Catalog,
+    /// Only those that were asked for.
+    pub namespaces: HashMap<String, Lookup>,
 }
 
 impl Inventory {

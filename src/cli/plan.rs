@@ -23,7 +23,7 @@ const PROPOSED: &str = "fleetgate-plan";
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits with 0 if the run would be admitted, 1 if it would be denied, and 2 if there is too little to plan from."
+    after_help = "Exits with 0 if the run would be admitted, 1 if it, its placement, its strategy or a policy would be denied, and 2 if there is too little to plan from."
 )]
 pub struct Args {
     /// Files with the run, or with a placement and a strategy. Without any, the hub is read

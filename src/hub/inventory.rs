@@ -1,8 +1,9 @@
 //! Reads a hub's fleet objects once, for the commands that judge without a cache.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::discovery::Discovery;
@@ -10,7 +11,7 @@ use super::watch::WATCHED;
 use super::{Collection, Error, Hub};
 use crate::api::kind::{Kind, Scope};
 use crate::api::names;
-use crate::check::Inventory;
+use crate::check::{Inventory, Lookup};
 
 const LISTS_AT_ONCE: usize = 8;
 
@@ -52,5 +53,28 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
         let objects: Vec<Box<RawValue>> = hub.list_whole(&collection, "").await?;
         Ok::<_, Error>(Vec::from_iter(objects.into_iter().map(|object| (kind, object))))
     });
-    Ok(Inventory { objects: lists.buffered(LISTS_AT_ONCE).try_concat().await?, catalog: (*catalog).clone() })
+    Ok(Inventory {
+        objects: lists.buffered(LISTS_AT_ONCE).try_concat().await?,
+        catalog: (*catalog).clone(),
+        namespaces: HashMap::new(),
+    })
+}
+
+/// A list in a namespace that does not exist is empty, and no error.
+pub async fn look_up_namespace(hub: &Hub, name: &str) -> Result<Lookup, Error> {
+    if !names::is_dns_label(name) {
+        return Ok(Lookup::Missing);
+    }
+    match hub.get_in::<IgnoredAny>(&Collection::new("", "v1", "namespaces", None), name).await {
+        Ok(Some(_)) => Ok(Lookup::Found),
+        Ok(None) => Ok(Lookup::Missing),
+        Err(error) if error.is_forbidden() => Ok(Lookup::Forbidden),
+        Err(error) => Err(error),
+    }
+}
+
+pub async fn look_up_namespaces(hub: &Hub, names: BTreeSet<&str>) -> Result<HashMap<String, Lookup>, Error> {
+    let lookups = stream::iter(names)
+        .map(|name| async move { Ok((name.to_owned(), look_up_namespace(hub, name).await?)) });
+    lookups.buffered(LISTS_AT_ONCE).try_collect().await
 }

@@ -58,7 +58,7 @@ impl Service {
 
 fn report(bytes: &[u8], settings: &Settings) -> Option<Vec<u8>> {
     let (began, mut bundle) = (Instant::now(), Bundle::new(None, MOST_VALUES));
-    bundle.add("body", bytes);
+    bundle.add_stream("body", bytes, "With curl, use --data-binary, since -d drops line ends");
     let review = Review::new(&bundle, settings, None, jiff::Timestamp::now());
     let report = review.finish_while(|report| began.elapsed() < DEADLINE && report.notes() <= MOST_NOTES)?;
     serde_json::to_vec(&report).ok().filter(|_| report.notes() <= MOST_NOTES)

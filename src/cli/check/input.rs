@@ -15,6 +15,7 @@ use crate::hub::inventory::{self, Extent};
 
 const MOST_VALUES: usize = 10_000_000;
 const STANDARD_INPUT: &str = "<stdin>";
+const FAILED_FEED: &str = "Did the command that feeds it fail?";
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -63,7 +64,9 @@ pub async fn inventory(hub: Option<&Hub>, bundle: &Bundle) -> anyhow::Result<Opt
         Some(_) => Extent::Everything,
         None => Extent::Only(bundle.namespaces().collect()),
     };
-    inventory::read(hub, &extent).await.map(Some)
+    let stored = inventory::read(hub, &extent).await?;
+    let namespaces = inventory::look_up_namespaces(hub, bundle.needed_namespaces()).await?;
+    Ok(Some(Inventory { namespaces, ..stored }))
 }
 
 fn name_of(path: &Path) -> String {
@@ -75,8 +78,9 @@ fn add(bundle: &mut Bundle, path: &Path) {
     let name = if is_piped { STANDARD_INPUT.to_owned() } else { name_of(path) };
     match if is_piped { bounded(io::stdin()) } else { File::open(path).and_then(bounded) } {
         Ok(bytes) if is_piped && bytes.is_empty() => {
-            bundle.add_unusable(&name, "it is empty. Did the command that feeds it fail?".into())
+            bundle.add_unusable(&name, format!("it is empty. {FAILED_FEED}"))
         }
+        Ok(bytes) if is_piped => bundle.add_stream(&name, &bytes, FAILED_FEED),
         Ok(bytes) => bundle.add(&name, &bytes),
         Err(error) => bundle.add_unusable(&name, format!("it cannot be read: {error}")),
     }

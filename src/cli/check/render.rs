@@ -60,7 +60,9 @@ fn unchecked(report: &Report, screen: Screen) -> String {
     if places.is_empty() {
         return String::new();
     }
-    let mut out = screen.paint(Tone::Strong, "Unchecked without the hub (--live checks these):") + "\n";
+    let heading =
+        if report.is_live { "Unchecked:" } else { "Unchecked without the hub (--live checks these):" };
+    let mut out = screen.paint(Tone::Strong, heading) + "\n";
     for (message, notes) in places.iter().take(UNCHECKED_SHOWN) {
         let others = if notes.len() > 1 { format!(" and {} more", notes.len() - 1) } else { String::new() };
         let place = screen.paint(Tone::Faint, &format!("({}{others})", notes[0].place));

@@ -12,7 +12,8 @@ use super::connection::Connection;
 use super::terminal::{self, Format, Screen, Tone};
 use crate::api::meta::Key;
 use crate::api::names;
-use crate::api::text::counted;
+use crate::api::text::{counted, quoted};
+use crate::check::Lookup;
 use crate::check::audit::{self, Problem, Topic};
 use crate::check::report::{Outcome, Severity};
 use crate::hub::access::TLS_SECRET;
@@ -116,6 +117,13 @@ async fn examine(args: &Args) -> anyhow::Result<Examination> {
     let problems =
         audit::stored_objects(&inventory::read(&hub, &extent).await?, &settings, jiff::Timestamp::now());
     let mut found = Examination { problems, gaps: Vec::new() };
+    if let Some(namespace) = namespace {
+        match inventory::look_up_namespace(&hub, namespace).await? {
+            Lookup::Found => {}
+            Lookup::Missing => anyhow::bail!("the hub has no namespace {}", quoted(namespace)),
+            Lookup::Forbidden => found.gaps.push((Topic::Objects, Lookup::unchecked(namespace))),
+        }
+    }
     let trust = match Installed::read(&hub).await {
         Ok(Some(installed)) => {
             install::examine(&hub, &installed, &args.tls_secret, &mut found).await;

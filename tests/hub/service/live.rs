@@ -153,3 +153,61 @@ fn a_status_without_a_uid_still_ends_a_run() {
     let ended = json!({"metadata": {"name": "web-v0"}, "status": {"conditions": [condition("Succeeded", "False", 1)]}});
     assert_eq!(check(stream(&[merged(&run, ended), run]))["findings"], json!([]));
 }
+
+#[test]
+fn an_explicit_null_removes_a_field_that_no_apply_set() {
+    let world = World::empty(guarded(), Scope::Namespaced, "check-null");
+    let mut placement = world.placement();
+    world.alice.create(&placement).ok();
+    placement["spec"]["strategy"] = Value::Null;
+    let (applied, said) = world.hub.kubectl(&["apply", "-f", "-"], &placement);
+    assert!(!applied && said.contains("spec.strategy.type"), "{said}");
+    assert_eq!(found(&check_live(&world, &[placement]), "error"), ["rollout-type-change spec.strategy.type"]);
+}
+
+#[test]
+fn a_proposed_run_does_not_stand_in_the_way_of_the_edit_that_it_previews() {
+    let world = World::staged(guarded(), Scope::Namespaced, "plan-edit", &[("a", 1), ("b", 1)]);
+    let edited = merged(&world.placement(), json!({"spec": {"policy": world.policy("b")}}));
+    let report = report_of(fed(
+        world.command(&["plan", "--live", "-o", "json", "-"]),
+        stream(&[edited, world.strategy()]),
+    ));
+    assert_eq!((found(&report, "error"), items(&report["plan"]["emptied"]).len()), (vec![], 1), "{report:#}");
+}
+
+#[test]
+fn a_namespace_must_exist_or_be_among_the_files() {
+    let world = World::empty(guarded(), Scope::Namespaced, "check-namespace");
+    let lost = merged(
+        &world.strategy(),
+        json!({"metadata": {"namespace": "nosuch"}, "spec": {"stages": [world.stage("a", json!({}))]}}),
+    );
+    let report = check_live(&world, std::slice::from_ref(&lost));
+    assert_eq!(found(&report, "error"), ["object-undecodable metadata.namespace"]);
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "nosuch"}});
+    assert_eq!(found(&check_live(&world, &[lost.clone(), namespace]), "error"), NONE);
+    let doctor = Printed::of(&mut world.hub.command(&["doctor", "-n", "nosuch"]));
+    assert!(doctor.code == Some(2) && doctor.err.contains(r#"no namespace "nosuch""#), "{doctor:#?}");
+
+    let (rbac, user) = ("rbac.authorization.k8s.io", "fleet-lister");
+    let object = |kind, rest| {
+        merged(&json!({"apiVersion": format!("{rbac}/v1"), "kind": kind, "metadata": {"name": user}}), rest)
+    };
+    let groups = [crate::support::GROUP, "cluster.kubernetes-fleet.io", "fleetgate.dev"];
+    let role = json!({"rules": [{"apiGroups": groups, "resources": ["*"], "verbs": ["list"]}]});
+    let binding = json!({"roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": user}, "subjects": [{"kind": "User", "name": user}]});
+    world.hub.admin.create(&object("ClusterRole", role)).ok();
+    world.hub.admin.create(&object("ClusterRoleBinding", binding)).ok();
+    let limited = crate::support::wait_until(
+        "the role",
+        || fed(world.hub.command(&["check", "--live", "--as", user, "-"]), lost.to_string()),
+        |printed| printed.code == Some(0),
+    );
+    let doubt = r#"whether namespace "nosuch" exists"#;
+    assert_says(&limited.out, &["Unchecked:", doubt]);
+    assert_says(
+        &Printed::of(&mut world.hub.command(&["doctor", "-n", "nosuch", "--as", user])).out,
+        &[doubt],
+    );
+}

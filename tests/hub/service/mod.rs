@@ -2,8 +2,10 @@
 
 mod doctor;
 mod files;
+mod hidden;
 mod live;
 mod output;
+mod plan;
 mod rules;
 mod schema;
 

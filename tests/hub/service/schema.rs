@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{NONE, PLACEMENT, RUN, STRATEGY, check, found, messages, stream};
 use crate::admission::assert_says;
-use crate::support::{GROUP, guarded, items, text};
+use crate::support::{GROUP, guarded, items, merged, text};
 
 #[test]
 fn a_malformed_field_is_named_with_its_fix() {
@@ -147,4 +147,26 @@ fn the_scope_of_each_built_in_kind_is_the_api_servers() {
     let denied: Vec<_> = denied.map(|finding| (text(&finding["object"]), text(&finding["rule"]))).collect();
     assert!(wrong.len() > 20);
     assert_eq!(denied, Vec::from_iter(wrong.iter().map(|object| (object.as_str(), "selector-scope"))));
+}
+
+#[test]
+fn metadata_that_the_api_server_refuses_is_refused() {
+    let strategy: Value = serde_saphyr::from_str(STRATEGY).unwrap();
+    let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": "x"});
+    let cases = [
+        (json!({"resourceVersion": 123}), "resourceVersion", "resourceVersion"),
+        (json!({"ownerReferences": [owner]}), "ownerReferences[0].uid", "uid"),
+        (json!({"finalizers": ["a b"]}), "finalizers[0]", "finalizers"),
+        (json!({"annotations": {"a": "x".repeat(256 << 10)}}), "annotations", "262144"),
+    ];
+    for (metadata, field, words) in cases {
+        let object = merged(&strategy, json!({"metadata": metadata}));
+        assert_eq!(
+            found(&check(object.to_string()), "error"),
+            [format!("object-undecodable metadata.{field}")]
+        );
+        let path = format!("/apis/{GROUP}/v1/clusterstagedupdatestrategies?dryRun=All");
+        let (created, said) = guarded().kubectl(&["create", "--raw", &path, "-f", "-"], &object);
+        assert!(!created && said.contains(words), "{said}");
+    }
 }

@@ -1,0 +1,82 @@
+//! A run's clusters without a hub. Exported bindings may be older than the policy, and MemberClusters may be left out.
+
+use std::collections::BTreeSet;
+
+use super::forecast;
+use super::offline::Unknown;
+use crate::api::policy::PlacementType;
+use crate::api::text::{counted, listed_names};
+use crate::fleet::Fleet;
+use crate::rules::{Rule, Verdict};
+
+/// How the policy in the files relates to the one that the hub has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Revision {
+    Same,
+    Changed,
+    /// The placement is new, or there is nothing to compare it with.
+    Unknown,
+}
+
+/// The fleet as scheduled, or without a schedule if the files do not settle it.
+pub fn of(mut fleet: Fleet, revision: Revision) -> Fleet {
+    let missing = missing_clusters(&fleet);
+    let bindings = fleet.bindings.clone();
+    let is_outdated = revision == Revision::Changed || contradicts_policy(&fleet);
+    // Nothing can be said of such a cluster, least of all that it is emptied.
+    for binding in bindings.iter().filter(|binding| missing.contains(&binding.spec.target_cluster)) {
+        fleet.bindings.remove(&binding.metadata.name);
+    }
+    if revision == Revision::Same && !bindings.is_empty() {
+        return forecast::from_bindings(&fleet);
+    }
+    match forecast::from_policy(&fleet) {
+        Some(scheduled) => scheduled,
+        None if bindings.is_empty() || is_outdated => fleet,
+        None => forecast::from_bindings(&fleet),
+    }
+}
+
+/// Clusters that the placement may select, and that have no MemberCluster among the files.
+fn missing_clusters(fleet: &Fleet) -> BTreeSet<String> {
+    let policy = fleet.placement().and_then(|placement| placement.spec.policy.as_ref());
+    let names: Vec<&str> = match policy.filter(|policy| policy.placement_type == PlacementType::PickFixed) {
+        Some(policy) => policy.cluster_names().iter().map(String::as_str).collect(),
+        None => fleet.selected_bindings().into_keys().collect(),
+    };
+    names.into_iter().filter(|name| fleet.clusters.get(name).is_none()).map(str::to_owned).collect()
+}
+
+/// Whether the bindings hold a cluster that the policy would not pick now, or too many.
+fn contradicts_policy(fleet: &Fleet) -> bool {
+    let (bound, eligible) = (fleet.selected_bindings(), forecast::eligible(fleet));
+    let wanted = fleet.placement().and_then(|placement| placement.spec.policy.as_ref()?.number_of_clusters);
+    wanted.is_some_and(|wanted| usize::try_from(wanted).is_ok_and(|wanted| wanted < bound.len()))
+        || bound.keys().any(|name| fleet.clusters.get(name).is_some() && !eligible.contains(name))
+}
+
+/// What [`of`] had to assume of `fleet`. Findings that may be due to that alone leave the verdict.
+pub fn doubts(fleet: &Fleet, revision: Revision, verdict: &mut Verdict) -> Vec<Unknown> {
+    let (missing, mut doubts) = (missing_clusters(fleet), Vec::new());
+    if !missing.is_empty() {
+        for findings in [&mut verdict.denials, &mut verdict.warnings] {
+            findings.retain(|finding| finding.rule != Rule::RunEmptyGate);
+        }
+        doubts.push(format!(
+            "what the run does to {} with no MemberCluster among the manifests ({})",
+            counted(missing.len(), "cluster"),
+            listed_names(&missing)
+        ));
+    }
+    if revision == Revision::Unknown && !fleet.bindings.is_empty() {
+        match (forecast::from_policy(fleet).is_some(), contradicts_policy(fleet)) {
+            (true, true) => doubts.push(
+                "whether this policy is new to the hub. If not, bound clusters that no longer match it stay"
+                    .into(),
+            ),
+            (false, false) => doubts.push("whether the bindings were made under this policy".into()),
+            _ => {}
+        }
+    }
+    doubts.into_iter().map(|doubt| ("spec.placementName".into(), doubt)).collect()
+}
