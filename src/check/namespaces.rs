@@ -21,7 +21,7 @@ impl Lookup {
                 "the hub has no namespace {}. Create it, or give its manifest too",
                 quoted(namespace)
             );
-            Finding::new(Rule::Undecodable, FIELD, message)
+            Finding::new(Rule::NamespaceMissing, FIELD, message)
         })
     }
 

@@ -24,7 +24,7 @@ pub fn of(mut fleet: Fleet, revision: Revision) -> Fleet {
     let bindings = fleet.bindings.clone();
     let is_outdated = revision == Revision::Changed || contradicts_policy(&fleet);
     // Nothing can be said of such a cluster, least of all that it is emptied.
-    for binding in bindings.iter().filter(|binding| missing.contains(&binding.spec.target_cluster)) {
+    for binding in bindings.iter().filter(|binding| missing.contains(binding.spec.target_cluster.as_str())) {
         fleet.bindings.remove(&binding.metadata.name);
     }
     if revision == Revision::Same && !bindings.is_empty() {

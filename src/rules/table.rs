@@ -93,6 +93,9 @@ rules! {
         FieldUnknown = "field-unknown", Deny, Object,
             "A manifest has a field that its kind and version lack. kubectl refuses it, and other clients drop it silently.",
             "Fix the spelling or the indentation, or remove the field.";
+        NamespaceMissing = "namespace-missing", Deny, Object,
+            "With `--live`: a manifest's namespace is neither on the hub nor among the files.",
+            "Fix the name, or create the Namespace.";
         ObjectDuplicate = "object-duplicate", Deny, Object,
             "Two manifests of one set are the same object with different content, so the one applied last would win.",
             "Keep one.";

@@ -184,7 +184,7 @@ fn a_namespace_must_exist_or_be_among_the_files() {
         json!({"metadata": {"namespace": "nosuch"}, "spec": {"stages": [world.stage("a", json!({}))]}}),
     );
     let report = check_live(&world, std::slice::from_ref(&lost));
-    assert_eq!(found(&report, "error"), ["object-undecodable metadata.namespace"]);
+    assert_eq!(found(&report, "error"), ["namespace-missing metadata.namespace"]);
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "nosuch"}});
     assert_eq!(found(&check_live(&world, &[lost.clone(), namespace]), "error"), NONE);
     let doctor = Printed::of(&mut world.hub.command(&["doctor", "-n", "nosuch"]));
