@@ -48,7 +48,7 @@ pub const SUPERSEDED_BY: &str = "fleetgate.dev/superseded-by";
 
 /// On a run: why it may go on during a freeze.
 pub const FREEZE_EXEMPTION: &str = "fleetgate.dev/freeze-exemption";
-/// On a run: admission's record, as JSON, of who gave that reason and which policies let them.
+/// On a run: admission's record, as a JSON list, of who has exempted it from which policy, and why.
 pub const FREEZE_EXEMPTED: &str = "fleetgate.dev/freeze-exempted";
 
 /// Our annotations on users' objects. A change to one is reviewed whoever asks. [`HOLD`] is not among

@@ -23,10 +23,10 @@ impl FleetObject for RolloutPolicy {
 pub struct RolloutPolicySpec {
     /// The policy binds every placement that matches one of these.
     pub placements: Vec<PlacementPattern>,
-    /// Who may approve, and where an approval is required. An approver must meet every entry that covers the gate.
+    /// Who may approve, and where an approval is required. A gate takes one approval, from one person who meets every entry that covers it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<ApprovalRule>,
-    /// When no run starts, no approval is given, and no cluster is moved.
+    /// When no run starts, no approval is given, and no rollout moves a cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub freeze: Option<Freeze>,
     /// What a run does about clusters that fail. Needs fleetgate's staged loop.
@@ -84,7 +84,7 @@ pub struct HealthRules {
     /// A cluster that has not succeeded this long after it was started has failed. A duration such as 15m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_deadline: Option<WaitTime>,
-    /// How many clusters of one stage may fail: a count, or a percentage that rounds down. 0 if no policy sets it.
+    /// How many clusters of one stage may fail: a count, or a percentage that rounds down. 0 by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_budget: Option<IntOrPercent>,
     /// No stage starts while an earlier one has more unhealthy clusters than its budget.
@@ -132,11 +132,12 @@ pub fn matches(pattern: &str, text: &str) -> bool {
         .is_some()
 }
 
-/// Who exempted a run, and from the freezes of which policies. This is stored.
+/// Who exempted a run from one policy's freezes, and why. A list of these is stored.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Exemption {
+    pub policy: String,
     pub user: String,
-    pub policies: Vec<String>,
+    pub reason: String,
 }
 
 #[cfg(test)]

@@ -101,7 +101,7 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
             approvers_before,
             approvers_after,
             failure_budget: policy::cluster_deadline(fleet)
-                .map(|_| policy::failure_budget(fleet, clusters.len())),
+                .map(|_| policy::failure_budget(run, fleet, clusters.len())),
             before: stage.tasks(Side::Before).to_vec(),
             waves: clusters.chunks(max_concurrency).map(|wave| wave.iter().map(cluster).collect()).collect(),
             after: stage.tasks(Side::After).to_vec(),

@@ -331,7 +331,7 @@ impl<'a> Review<'a> {
 /// What a freeze makes depend on when the manifests are applied, and by whom.
 fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
     let (policy, _) = fleet.binding_policies().find(|(_, policy)| policy.freeze.is_some())?;
-    if change.latest().exemption() != change.old().and_then(Run::exemption) {
+    if change.latest().exemptions() != change.old().map(Run::exemptions).unwrap_or_default() {
         return Some((
             links::field(FREEZE_EXEMPTION),
             "whether whoever applies this may exempt a run from a freeze".into(),

@@ -45,8 +45,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         [] => {
             let at = args.stage.map(|stage| format!(" at stage {}", quoted(&stage))).unwrap_or_default();
             let whereabouts = runs.iter().map(|run| {
-                let place =
-                    if run.is_open() { format!("is at {}", progress(run)) } else { "has ended".into() };
+                let place = if run.is_open() {
+                    format!("has not asked ({})", progress(run))
+                } else {
+                    "has ended".into()
+                };
                 format!("run {} {place}", quoted(&run.metadata.name))
             });
             bail!("nothing waits for an approval{at}: {}", listed(whereabouts))

@@ -194,7 +194,7 @@ fn rows(stage: &Stage, target: &str) -> Vec<Vec<(Tone, String)>> {
             _ => "approval".into(),
         };
         let by = (task.task_type == TaskType::Approval && !approvers.is_empty())
-            .then(|| (Tone::Plain, format!("by {}", approvers.join("; and "))));
+            .then(|| (Tone::Plain, format!("by {}", approvers.join("; who is also "))));
         [(Tone::Faint, side.to_owned()), (Tone::Attention, what)].into_iter().chain(by).collect()
     };
     let mut rows: Vec<_> =

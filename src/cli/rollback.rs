@@ -17,6 +17,7 @@ use crate::api::text::{counted, listed, quoted};
 use crate::fleet::Fleet;
 use crate::rollout::gates::progress;
 use crate::rollout::rollback::last_good;
+use crate::rollout::staged::CLUSTERS_FAILED;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +55,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let (index, origin) = match args.snapshot {
         Some(index) => (index, String::new()),
-        None => last_good(fleet).map(|(run, index)| (index, format!(", which run {} released", run.metadata.name))).with_context(|| {
+        None => last_good(fleet).map(|(run, index)| {
+            let failed = run.status.conditions.get(CLUSTERS_FAILED).map(|failed| format!(" ({})", failed.message));
+            (index, format!(", which run {} released{}", run.metadata.name, failed.unwrap_or_default()))
+        }).with_context(|| {
             let masters = fleet.snapshot_masters();
             let stored = if masters.is_empty() { "none".into() } else { listed(masters.keys().rev()) };
             format!("the stored runs of placement {} do not say which snapshot to go back to. Name one with --snapshot (it has {stored})", quoted(name))

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::changes::{self, Done, Exempt, NewRun, Options};
 use super::connection::Connection;
 use super::target::Target;
-use crate::api::keys::FREEZE_EXEMPTION;
+use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
 use crate::api::kind::Kind;
 use crate::api::run::{Link, Run, RunState};
 use crate::api::text::{did_you_mean, quoted};
@@ -117,10 +117,10 @@ async fn resume(target: &Target, run: &Run, exempt: &Exempt, options: &Options) 
             quoted(&run.metadata.name)
         );
         let mut patch = Run::start_patch();
-        exempt
-            .reason
-            .iter()
-            .for_each(|reason| patch["metadata"]["annotations"][FREEZE_EXEMPTION] = json!(reason));
+        if let Some(reason) = &exempt.reason {
+            let annotations = &mut patch["metadata"]["annotations"];
+            (annotations[FREEZE_EXEMPTION], annotations[FREEZE_EXEMPTED]) = (json!(reason), json!(null));
+        }
         Ok(patch)
     };
     changes::change(&options.writer(&target.hub), run.clone(), hub::Target::Object, patch).await?;

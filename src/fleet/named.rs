@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use crate::api::meta::HasMeta;
 
-/// Cloning is cheap, and a change never shows through an earlier clone.
+/// Cloning is cheap, a change never shows through an earlier clone, and an empty one allocates nothing.
 #[derive(Debug)]
-pub struct Named<T>(Arc<BTreeSet<ByName<T>>>);
+pub struct Named<T>(Option<Arc<BTreeSet<ByName<T>>>>);
 
 /// The object is its own key, so an index holds no second copy of its name.
 #[derive(Debug)]
@@ -55,13 +55,13 @@ impl<T: HasMeta> Ord for ByName<T> {
 
 impl<T> Default for Named<T> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self(None)
     }
 }
 
 impl<T> Clone for Named<T> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+        Self(self.0.clone())
     }
 }
 
@@ -71,28 +71,28 @@ impl<T: HasMeta> Named<T> {
     }
 
     pub fn shared(&self, name: &str) -> Option<&Arc<T>> {
-        self.0.get(name).map(|entry| &entry.0)
+        self.0.as_ref()?.get(name).map(|entry| &entry.0)
     }
 
     /// In name order.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().map(|entry| &*entry.0)
+        self.0.iter().flat_map(|set| set.iter()).map(|entry| &*entry.0)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(ByName::name)
+        self.iter().map(|object| object.meta().name.as_str())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.iter().next().is_none()
     }
 
     pub fn insert(&mut self, object: impl Into<Arc<T>>) {
-        Arc::make_mut(&mut self.0).replace(ByName(object.into()));
+        Arc::make_mut(self.0.get_or_insert_default()).replace(ByName(object.into()));
     }
 
     pub fn remove(&mut self, name: &str) {
-        Arc::make_mut(&mut self.0).remove(name);
+        Arc::make_mut(self.0.get_or_insert_default()).remove(name);
     }
 }
 

@@ -151,9 +151,13 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
             set_annotation(raw, key, value.as_deref());
         }
     }
-    let exemption = exemption::record(change, context);
-    if exemption != change.latest().exemption() {
-        set_annotation(raw, FREEZE_EXEMPTED, exemption.map(|record| json!(record).to_string()).as_deref());
+    let exemptions = exemption::record(change, context);
+    if exemptions != change.latest().exemptions() {
+        set_annotation(
+            raw,
+            FREEZE_EXEMPTED,
+            (!exemptions.is_empty()).then(|| json!(exemptions).to_string()).as_deref(),
+        );
     }
     // The leader would lift a hold that it had once set for a policy.
     if hold::is_restore(change, context.settings)

@@ -427,7 +427,7 @@ rules! {
             "A RolloutPolicy has a malformed pattern, approver, time zone, window, deadline or budget, or over 100 entries in a list.",
             "Fix the field.";
         RolloutPolicyIdle = "rollout-policy-idle", Warn, Object,
-            "A RolloutPolicy has a window that is over, or a failure budget that nothing counts against.",
+            "A RolloutPolicy asks nothing, protects no cluster, or has a window that is over or a budget that nothing counts against.",
             "Correct or remove it.";
         RolloutPolicyNeedsLoop = "rollout-policy-needs-loop", Warn, Object,
             "A RolloutPolicy has `health` or tolerates fleet changes, and KubeFleet's controller drives the runs.",
@@ -435,6 +435,9 @@ rules! {
         RolloutPolicyCannotHold = "rollout-policy-cannot-hold", Warn, Fleet,
             "A placement rolls out past a policy's freeze or required approval, or an active run lacks that approval.",
             "Make the placement `External`, and release it with runs that have the gate.";
+        DeleteUnderPolicy = "placement-delete-under-policy", Warn, Fleet,
+            "A placement is deleted during a freeze, or while it is on protected clusters. That empties them at once.",
+            "Nothing, if that is meant. At `deny`, this rule also holds up the deletion of the placement's namespace.";
         RequiredGate = "required-gate", Deny, Fleet,
             "A run, an edit of its strategy or a rolling placement would reach protected clusters with no approval before them.",
             "Release with a strategy that has an `Approval` before those clusters.";

@@ -6,9 +6,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::review::{Operation, Request};
+use crate::api::condition::ConditionStatus;
 use crate::api::kind::Kind;
-use crate::api::meta::FleetObject;
-use crate::api::run::Run;
+use crate::api::meta::{FleetObject, Object};
+use crate::api::run::{Run, RunSpec, RunStatus};
 use crate::rules::mutate::Part;
 use crate::rules::{Change, Finding, Rule, Subject, decode};
 
@@ -24,7 +25,7 @@ pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding
     Ok(match (kind, request.sub_resource.as_str()) {
         (Kind::Placement, "") => change(request)?.map(Subject::Placement),
         (Kind::Strategy, "") => change(request)?.map(Subject::Strategy),
-        (Kind::Run, "") => change(request)?.map(without_created_status).map(Subject::Run),
+        (Kind::Run, "") => run_change(request)?.map(Subject::Run),
         (Kind::Run, "status") => change(request)?.map(Subject::RunStatus),
         (Kind::Approval, "") => change(request)?.map(Subject::Approval),
         (Kind::Approval, "status") => change(request)?.map(Subject::ApprovalStatus),
@@ -36,12 +37,33 @@ pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding
     })
 }
 
-/// The API server drops the status of a new object, but only after mutation.
-fn without_created_status(change: Change<Run>) -> Change<Run> {
-    match change {
-        Change::Create(run) => Change::Create(Run { status: Default::default(), ..run }),
-        other => other,
-    }
+/// A run with no more of its status than its own conditions.
+type Outline = Object<RunSpec, ConditionStatus>;
+
+impl FleetObject for Outline {
+    const KIND: Kind = Kind::Run;
+}
+
+/// The clusters are most of a run, and only a write that starts it is judged by them.
+fn run_change(request: &Request) -> Result<Option<Change<Run>>, Finding> {
+    let run = |Object { metadata, spec, status }: Outline| Run {
+        metadata,
+        spec,
+        status: RunStatus { conditions: status.conditions, ..RunStatus::default() },
+    };
+    Ok(match change(request)? {
+        None => None,
+        // The API server drops the status of a new object, but only after mutation.
+        Some(Change::Create(new)) => Some(Change::Create(Run { status: RunStatus::default(), ..run(new) })),
+        Some(Change::Delete(old)) => Some(Change::Delete(run(old))),
+        Some(Change::Update { old, new }) => {
+            let (old, mut new) = (run(old), run(new));
+            if new.is_active() && !old.is_active() {
+                new.status = typed::<Run>(request.object, "object")?.status;
+            }
+            Some(Change::Update { old, new })
+        }
+    })
 }
 
 fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Finding> {

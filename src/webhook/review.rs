@@ -153,7 +153,12 @@ impl Response {
             kind: &'static str,
             response: Response,
         }
-        serde_json::to_vec(&Outgoing { api_version: API_VERSION, kind: KIND, response: self })
-            .unwrap_or_default()
+        let mut review = Vec::with_capacity(256);
+        // Writing to memory cannot fail.
+        let _ = serde_json::to_writer(
+            &mut review,
+            &Outgoing { api_version: API_VERSION, kind: KIND, response: self },
+        );
+        review
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use axum::{Extension, Router};
 use http::{HeaderValue, StatusCode, header};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
@@ -43,22 +43,17 @@ pub struct Server {
 }
 
 type Shared = Arc<(Server, Bodies, Service)>;
+/// What the requests of one connection have in common.
+type Link = Arc<(Shared, Slot)>;
 
 impl Server {
     /// Returns once the reviews in flight at closing are answered.
     pub async fn serve(self, listener: TcpListener) {
         let shared: Shared = Arc::new((self, Bodies::default(), Service::default()));
         let router = Router::new()
-            .route(
-                VALIDATE_PATH,
-                post(|state, slot, query, body| respond(Hook::Validate, state, slot, query, body)),
-            )
-            .route(
-                MUTATE_PATH,
-                post(|state, slot, query, body| respond(Hook::Mutate, state, slot, query, body)),
-            )
-            .route(CHECK_PATH, post(check))
-            .with_state(Arc::clone(&shared));
+            .route(VALIDATE_PATH, post(|state, query, body| respond(Hook::Validate, state, query, body)))
+            .route(MUTATE_PATH, post(|state, query, body| respond(Hook::Mutate, state, query, body)))
+            .route(CHECK_PATH, post(check));
         let (connections, graceful) = (Connections::up_to(MOST_CONNECTIONS), GracefulShutdown::new());
         while let Some((socket, slot)) =
             shared.0.closing.run_until_cancelled(connections.accept(&listener)).await
@@ -70,8 +65,9 @@ impl Server {
     }
 }
 
-async fn converse(shared: Shared, router: Router, socket: TcpStream, slot: Slot, graceful: Watcher) {
-    let (server, slot) = (&shared.0, Arc::new(slot));
+async fn converse(shared: Shared, router: Router<Link>, socket: TcpStream, slot: Slot, graceful: Watcher) {
+    let link = Arc::new((shared, slot));
+    let (server, slot) = (&link.0.0, &link.1);
     let _counted = server.admission.metrics.count_connection();
     let conversation = async {
         let _ = socket.set_nodelay(true);
@@ -83,7 +79,7 @@ async fn converse(shared: Shared, router: Router, socket: TcpStream, slot: Slot,
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_DEADLINE)
             .max_buf_size(MOST_HEADER_BYTES);
-        let service = TowerToHyperService::new(router.layer(Extension(Arc::clone(&slot))));
+        let service = TowerToHyperService::new(router.with_state(Arc::clone(&link)));
         let _ = graceful.watch(http.serve_connection(TokioIo::new(stream), service)).await;
     };
     let left_unused = async {
@@ -105,14 +101,8 @@ enum Hook {
     Mutate,
 }
 
-async fn respond(
-    hook: Hook,
-    State(shared): State<Shared>,
-    Extension(slot): Extension<Arc<Slot>>,
-    RawQuery(query): RawQuery,
-    body: Body,
-) -> Response {
-    let (server, bodies, _) = &*shared;
+async fn respond(hook: Hook, State(link): State<Link>, RawQuery(query): RawQuery, body: Body) -> Response {
+    let ((server, bodies, _), slot) = (&*link.0, &link.1);
     let deadline = Instant::now() + time_allowed(query.as_deref());
     slot.set(Activity::Receiving);
     let outcome = match bodies.read(body).await {
@@ -124,20 +114,22 @@ async fn respond(
         }
         Err(refusal) => Err(refusal.into()),
     };
-    answer(server, &slot, outcome)
+    answer(server, slot, outcome)
 }
 
-async fn check(State(shared): State<Shared>, Extension(slot): Extension<Arc<Slot>>, body: Body) -> Response {
-    let (server, _, service) = &*shared;
+async fn check(State(link): State<Link>, body: Body) -> Response {
+    let ((server, _, service), slot) = (&*link.0, &link.1);
     slot.set(Activity::Receiving);
-    answer(server, &slot, service.check(body, &server.admission.settings).await)
+    answer(server, slot, service.check(body, &server.admission.settings).await)
 }
 
 fn answer(server: &Server, slot: &Slot, outcome: Result<Vec<u8>, Failure>) -> Response {
     slot.set(Activity::Idle);
     let closes = outcome.is_err() || server.leaving.is_cancelled();
     let mut response = match outcome {
-        Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
+        Ok(json) => {
+            ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response()
+        }
         Err((code, label, explanation)) => {
             server.admission.metrics.count_refusal(label);
             (code, explanation).into_response()

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Commands;
 use super::view::{Counts, GateState, GateView, Next, Phase, Rollout, RunDetails, StageView, Trouble};
 use crate::api::binding::Binding;
-use crate::api::keys::{FOLLOWS, FREEZE_EXEMPTION, STARTED_BY, SUPERSEDES};
+use crate::api::keys::{FOLLOWS, STARTED_BY, SUPERSEDES};
 use crate::api::kind::Kind;
 use crate::api::run::{
     INITIALIZED, POLICY_HOLD, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunState, SUCCEEDED,
@@ -51,8 +51,7 @@ pub fn view(run: &Run, fleet: &Fleet, now: Timestamp, commands: Commands) -> Rol
         hold: run.hold().map(str::to_owned),
         follows: annotation(FOLLOWS),
         supersedes: annotation(SUPERSEDES),
-        exemption: run.exemption().and_then(|_| annotation(FREEZE_EXEMPTION)),
-        exempted_by: run.exemption().map(|exemption| exemption.user),
+        exemptions: run.exemptions(),
         approvers: approvers(run, fleet).unwrap_or_default(),
         fleet_changes: status.conditions.get(FLEET_CHANGED).map(|changed| changed.message.to_string()),
         stages,

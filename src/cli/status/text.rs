@@ -77,20 +77,16 @@ fn capitalized(text: &str) -> String {
 
 fn run_facts(run: &RunDetails, created: Option<Timestamp>, now: Timestamp) -> Vec<Row> {
     let by = run.started_by.as_ref().map(|user| format!(", started by {user}")).unwrap_or_default();
+    let exemptions =
+        run.exemptions.iter().map(|it| format!("from {} by {}: {}", it.policy, it.user, it.reason));
     let facts = [
         ("Hold", run.hold.clone().filter(|hold| !hold.starts_with(POLICY_HOLD))),
         (
             "Created",
             created.map(|created| format!("{} ago{by}", span(now.duration_since(created).as_secs()))),
         ),
-        (
-            "Exempt",
-            run.exemption
-                .as_ref()
-                .zip(run.exempted_by.as_ref())
-                .map(|(reason, user)| format!("by {user}: {reason}")),
-        ),
-        ("Approvers", (!run.approvers.is_empty()).then(|| run.approvers.join("; and "))),
+        ("Exempt", Some(listed(exemptions)).filter(|all| !all.is_empty())),
+        ("Approvers", (!run.approvers.is_empty()).then(|| run.approvers.join("; who is also "))),
         ("Fleet", run.fleet_changes.clone()),
         ("Follows", run.follows.clone()),
         ("Replaces", run.supersedes.clone()),

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::api::kind::Kind;
 use crate::api::meta::Meta;
+use crate::api::rollout_policy::Exemption;
 use crate::api::run::Run;
 use crate::fleet::Fleet;
 use crate::rollout::policy::freeze;
@@ -135,9 +136,7 @@ pub struct RunDetails {
     pub hold: Option<String>,
     pub follows: Option<String>,
     pub supersedes: Option<String>,
-    /// Why the run may go on during a freeze, and who said so.
-    pub exemption: Option<String>,
-    pub exempted_by: Option<String>,
+    pub exemptions: Vec<Exemption>,
     /// Whom the policies let approve at the gate where it waits.
     pub approvers: Vec<String>,
     pub fleet_changes: Option<String>,

@@ -3,7 +3,7 @@
 use crate::api::rollout_policy::{ApprovalRule, matches};
 use crate::api::selector::LabelSelector;
 use crate::api::strategy::Side;
-use crate::api::text::{counted, listed_names, quoted};
+use crate::api::text::{counted, listed, listed_names, quoted};
 use crate::fleet::Fleet;
 use crate::rollout::course::Course;
 
@@ -87,7 +87,15 @@ pub fn covering<'a>(
 pub fn approvers(course: &Course, fleet: &Fleet, gate: (usize, Side)) -> Vec<String> {
     let describe = |(policy, rule): (&str, &ApprovalRule)| {
         let except = if rule.allow_starter { "" } else { ", but not the run's starter" };
-        format!("{}{except} (policy {policy})", rule.approvers().as_deref().unwrap_or("anyone"))
+        let first = rule
+            .required_before
+            .as_ref()
+            .and_then(|selector| protected(course, selector, fleet).into_iter().next());
+        let later = first
+            .filter(|(at, _)| *at > gate.0)
+            .map(|(_, clusters)| format!(": this is the last gate before {}", listed(clusters)));
+        let later = later.unwrap_or_default();
+        format!("{}{except} (policy {policy}{later})", rule.approvers().as_deref().unwrap_or("anyone"))
     };
     covering(course, fleet, gate).into_iter().map(describe).collect()
 }

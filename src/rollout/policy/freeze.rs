@@ -42,10 +42,10 @@ struct Span<'a> {
 
 /// The windows near `now`, less those that `run` is exempt from. Admission keeps out windows that do not parse.
 fn spans<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a>> {
-    let exempt = run.and_then(Run::exemption).map(|exemption| exemption.policies).unwrap_or_default();
+    let exempt = run.map(Run::exemptions).unwrap_or_default();
     let mut spans = Vec::new();
     for (policy, spec) in
-        fleet.binding_policies().filter(|(name, _)| !exempt.iter().any(|exempt| exempt == name))
+        fleet.binding_policies().filter(|(name, _)| !exempt.iter().any(|exempt| exempt.policy == *name))
     {
         let Some((freeze, Ok(zone))) =
             spec.freeze.as_ref().map(|freeze| (freeze, time_zone(&freeze.time_zone)))

@@ -7,6 +7,8 @@ pub mod hold;
 use jiff::SignedDuration;
 
 use crate::api::rollout_policy::{FleetChanges, HealthRules};
+use crate::api::run::Run;
+use crate::api::snapshot::parse_index;
 use crate::fleet::Fleet;
 
 fn health_rules(fleet: &Fleet) -> impl Iterator<Item = (&str, &HealthRules)> {
@@ -20,10 +22,27 @@ pub fn cluster_deadline(fleet: &Fleet) -> Option<(SignedDuration, &str)> {
         .min()
 }
 
-/// For a stage of this many clusters.
-pub fn failure_budget(fleet: &Fleet, clusters: usize) -> usize {
-    let budgets = health_rules(fleet).filter_map(|(_, health)| health.failure_budget.as_ref());
-    budgets.map(|budget| budget.at_most_of(clusters)).min().unwrap_or(0)
+/// For a stage of this many clusters. A policy that counts failures and sets no budget allows none.
+pub fn failure_budget(run: &Run, fleet: &Fleet, clusters: usize) -> usize {
+    if is_way_back(run, fleet) {
+        return clusters;
+    }
+    let budgets = health_rules(fleet).filter_map(|(_, health)| match &health.failure_budget {
+        Some(budget) => Some(budget.at_most_of(clusters)),
+        None => (health.cluster_deadline.is_some() || health.watch_finished_clusters).then_some(0),
+    });
+    budgets.min().unwrap_or(0)
+}
+
+/// One dead cluster must not keep a bad version on all the others. So a run has no budget to exceed if it
+/// goes back from a newer snapshot to one that has been released with success.
+fn is_way_back(run: &Run, fleet: &Fleet) -> bool {
+    let Some(index) = parse_index(&run.spec.resource_snapshot_index) else { return false };
+    let others = || {
+        fleet.runs.iter().filter(|other| other.is_initialized() && other.metadata.name != run.metadata.name)
+    };
+    others().any(|other| other.has_succeeded() && parse_index(other.snapshot_index()) == Some(index))
+        && others().any(|other| parse_index(other.snapshot_index()) > Some(index))
 }
 
 /// A policy that has finished clusters watched.

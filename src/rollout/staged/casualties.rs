@@ -1,6 +1,7 @@
 //! Clusters that a run gives up on, by policy: those that miss their deadline, and those that leave.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use super::Draft;
 use super::clusters::Underway;
@@ -11,31 +12,24 @@ use crate::rollout::churn::Churn;
 use crate::rollout::policy;
 
 impl Draft<'_> {
-    /// Such a cluster keeps its slot in this step, so that the next one starts only on a stored failure.
-    pub(super) fn fail_overdue(&mut self, at: usize, underway: &[Underway]) {
-        let Some((deadline, policy)) = policy::cluster_deadline(self.fleet) else { return };
-        for cluster in underway.iter().filter(|cluster| cluster.is_up_to_member) {
-            if self.has_waited(cluster.since, deadline) {
-                let cause = cluster.trouble.as_deref().unwrap_or("it has not reported");
-                let message = format!(
-                    "unfinished after {deadline:#}, the deadline of policy {}: {cause}",
-                    quoted(policy)
-                );
-                let records = self.status.stages[at]
-                    .clusters
-                    .iter_mut()
-                    .filter(|record| record.cluster_name == cluster.name);
-                records.for_each(|record| {
-                    Mark::CLUSTER_FAILED.set(&mut record.conditions, self.stamp, &message)
-                });
-                self.step.needs_live_fleet = true;
+    /// Fails the clusters of these stages that have missed their deadline. They keep their slots in this step, so that
+    /// the next ones start only on a stored failure. Returns false, having failed the run, if a budget is exceeded.
+    pub(super) fn outlives_failures(&mut self, stages: RangeInclusive<usize>, underway: &[Underway]) -> bool {
+        if let Some((deadline, policy)) = policy::cluster_deadline(self.fleet) {
+            for cluster in underway.iter().filter(|cluster| cluster.is_up_to_member) {
+                if self.has_waited(cluster.since, deadline) {
+                    let cause = cluster.trouble.as_deref().unwrap_or("it has not reported");
+                    let message = format!(
+                        "unfinished after {deadline:#}, the deadline of policy {}: {cause}",
+                        quoted(policy)
+                    );
+                    stages.clone().for_each(|at| self.fail(at, &cluster.name, &message));
+                }
             }
         }
-    }
-
-    /// Reports failed clusters. Returns false, having failed the run, if the stage has more than its budget.
-    pub(super) fn is_within_budget(&mut self, at: usize) -> bool {
-        let failed = self.names_of(ClusterStatus::has_failed);
+        let every_stage = self.status.stages.iter().chain(&self.status.delete_stage);
+        let failed = every_stage.flat_map(|stage| &stage.clusters).filter(|record| record.has_failed());
+        let failed: Vec<_> = failed.map(|record| &record.cluster_name).collect();
         if failed.is_empty() {
             return true;
         }
@@ -43,24 +37,34 @@ impl Draft<'_> {
             Mark::CLUSTERS_FAILED,
             format!("{} failed: {}", counted(failed.len(), "cluster"), listed(failed)),
         );
-        let stage = &self.status.stages[at];
-        let here: Vec<_> = stage.clusters.iter().filter(|record| record.has_failed()).collect();
-        let budget = policy::failure_budget(self.fleet, stage.clusters.len());
-        if here.len() <= budget {
-            return true;
-        }
-        let causes = here
-            .iter()
-            .map(|record| format!("{} ({})", record.cluster_name, record.trouble().unwrap_or_default()));
-        let cause = format!(
-            "{} of stage {} failed, over its budget of {budget}: {}",
-            counted(here.len(), "cluster"),
-            stage.stage_name,
-            listed(causes)
-        );
-        self.end_stage(at, Mark::STAGE_FAILED, cause.clone());
+        let Some(cause) = stages.clone().find_map(|at| self.excess(at)) else { return true };
+        self.end_stage(*stages.end(), Mark::STAGE_FAILED, cause.clone());
         self.abort(cause);
         false
+    }
+
+    fn fail(&mut self, at: usize, cluster: &str, message: &str) {
+        let stamp = self.stamp;
+        let records = self.stage_mut(at).clusters.iter_mut().filter(|record| record.cluster_name == cluster);
+        records.for_each(|record| Mark::CLUSTER_FAILED.set(&mut record.conditions, stamp, message));
+        self.step.needs_live_fleet = true;
+    }
+
+    fn excess(&mut self, at: usize) -> Option<String> {
+        let (run, fleet, stage) = (self.run, self.fleet, self.stage_mut(at));
+        let failed: Vec<_> = stage.clusters.iter().filter(|record| record.has_failed()).collect();
+        let budget = policy::failure_budget(run, fleet, stage.clusters.len());
+        let causes = failed
+            .iter()
+            .map(|record| format!("{} ({})", record.cluster_name, record.trouble().unwrap_or_default()));
+        (failed.len() > budget).then(|| {
+            format!(
+                "{} of stage {} failed, over its budget of {budget}: {}",
+                counted(failed.len(), "cluster"),
+                stage.stage_name,
+                listed(causes)
+            )
+        })
     }
 
     pub(super) fn names_of(&self, wanted: fn(&ClusterStatus) -> bool) -> Vec<String> {

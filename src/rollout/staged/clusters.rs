@@ -162,9 +162,14 @@ impl Draft<'_> {
                     let replaced = binding.metadata.creation_timestamp.filter(|created| {
                         Some(*created) >= record.finished_at() && Some(*created) > planned_at
                     });
-                    restoring.extend(replaced.map(|since| Underway {
+                    let started = binding
+                        .status
+                        .conditions
+                        .get(ROLLOUT_STARTED)
+                        .map(|started| started.last_transition_time);
+                    restoring.extend(replaced.map(|_| Underway {
                         name: record.cluster_name.clone(),
-                        since,
+                        since: started.unwrap_or(self.stamp.now),
                         trouble: binding.trouble(),
                         is_up_to_member: true,
                     }));

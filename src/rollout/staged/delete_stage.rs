@@ -22,9 +22,12 @@ impl Draft<'_> {
         }
         self.start_stage(at);
         let underway = if was_started { self.empty_clusters(true) } else { Vec::new() };
+        if !self.outlives_failures(at..=at, &underway) {
+            return false;
+        }
         let stage = self.stage_mut(at);
         let (finished, size) = (stage.finished_clusters(), counted(stage.clusters.len(), "cluster"));
-        if finished == stage.clusters.len() && underway.is_empty() {
+        if stage.is_settled() && underway.is_empty() {
             self.end_stage(at, Mark::STAGE_SUCCEEDED, format!("the delete stage emptied {size}"));
             return true;
         }
@@ -43,7 +46,7 @@ impl Draft<'_> {
         let Some(stage) = self.status.delete_stage.as_mut().filter(|stage| stage.start_time.is_some()) else {
             return underway;
         };
-        for record in &mut stage.clusters {
+        for record in stage.clusters.iter_mut().filter(|record| !record.has_failed()) {
             let bindings = unscheduled.get(record.cluster_name.as_str()).map_or(&[][..], Vec::as_slice);
             let deleting_since =
                 bindings.iter().filter_map(|binding| binding.metadata.deletion_timestamp).min();

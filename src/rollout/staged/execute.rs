@@ -22,15 +22,25 @@ impl<'a> Draft<'a> {
         let restoring = self.restore_finished(&clusters, true);
         if !restoring.is_empty() {
             let current = self.status.current_stage();
-            self.update_clusters(current, &clusters, Mode::Watch);
-            return self
-                .report_underway("restoring finished clusters whose binding was replaced", &restoring);
+            let in_flight = self.update_clusters(current, &clusters, Mode::Watch);
+            if self.outlives_failures(0..=current, &restoring)
+                && self.outlives_failures(current..=current, &in_flight)
+            {
+                self.report_underway("restoring finished clusters whose binding was replaced", &restoring);
+            }
+            return;
         }
         let frozen = self.run.status.frozen_strategy.iter().flat_map(|strategy| &strategy.stages);
         for (at, stage) in frozen.enumerate().skip(self.status.current_stage()) {
             if !self.execute_stage(at, stage, &clusters) {
                 return;
             }
+        }
+        // However wide the budget, that is no release, and no cluster should be emptied for it.
+        if self.status.clusters().any(ClusterStatus::has_failed)
+            && !self.status.clusters().any(ClusterStatus::has_succeeded)
+        {
+            return self.abort("no cluster has succeeded".into());
         }
         if self.may_enter(self.status.stages.len(), &clusters) && self.execute_delete_stage() {
             self.step.needs_live_fleet = true;
@@ -77,8 +87,7 @@ impl<'a> Draft<'a> {
         }
         let mode = if restraint.is_some() { Mode::Watch } else { Mode::Start(stage.concurrency(size)) };
         let underway = if was_started { self.update_clusters(at, clusters, mode) } else { Vec::new() };
-        self.fail_overdue(at, &underway);
-        if !self.is_within_budget(at) {
+        if !self.outlives_failures(at..=at, &underway) {
             return false;
         }
         let (record, size) = (&self.status.stages[at], counted(size, "cluster"));

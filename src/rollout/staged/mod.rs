@@ -23,7 +23,7 @@ mod write;
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use conditions::{BLOCKED, FLEET_CHANGED};
+pub use conditions::{BLOCKED, CLUSTERS_FAILED, FLEET_CHANGED};
 pub use initialize::{Release, initialize};
 pub use write::{Write, rollout_started};
 

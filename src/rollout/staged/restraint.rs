@@ -32,7 +32,7 @@ impl Draft<'_> {
                 .filter(|record| !record.is_skipped())
                 .filter_map(|record| clusters.on_target(self.run, record));
             let unhealthy: Vec<_> = own.filter(|binding| !binding.is_done()).collect();
-            let budget = policy::failure_budget(self.fleet, stage.clusters.len());
+            let budget = policy::failure_budget(self.run, self.fleet, stage.clusters.len());
             let causes = unhealthy.iter().map(|binding| {
                 format!(
                     "{} ({})",

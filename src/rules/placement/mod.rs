@@ -16,6 +16,7 @@ use crate::api::placement::Placement;
 
 pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else {
+        super::policy::check_placement_delete(change.latest(), context, out);
         return runs::check_delete(change.latest(), context.fleet, out);
     };
     out.add_changed(change.old(), new, |placement, out| {

@@ -6,5 +6,5 @@ mod placements;
 mod runs;
 
 pub use object::check;
-pub use placements::check_placement;
+pub use placements::{check_placement, check_placement_delete};
 pub use runs::{check_approval, check_initial_status, check_run, check_strategy};

@@ -25,6 +25,7 @@ pub fn check(change: &Change<RolloutPolicy>, context: Context, out: &mut Finding
     out.add_changed(change.old(), new, |policy, out| check_fields(&policy.spec, context.now, out));
     if change.old().is_none_or(|old| old.spec != new.spec) {
         warn_of_mode(&new.spec, context, out);
+        warn_of_idleness(&new.spec, context.fleet, out);
         warn_of_reach(new, context, out);
     }
 }
@@ -152,6 +153,26 @@ fn check_health(health: &HealthRules, out: &mut Findings) {
     } else if health.cluster_deadline.is_none() && !health.watch_finished_clusters {
         let message = "a cluster counts as failed only when it misses a deadline. Set clusterDeadline, here or in another policy";
         out.add(Rule::RolloutPolicyIdle, "spec.health.failureBudget", message);
+    }
+}
+
+fn warn_of_idleness(spec: &RolloutPolicySpec, fleet: &Fleet, out: &mut Findings) {
+    if *spec == (RolloutPolicySpec { placements: spec.placements.clone(), ..RolloutPolicySpec::default() }) {
+        out.add(
+            Rule::RolloutPolicyIdle,
+            "spec",
+            "the policy asks nothing. Add approvals, freeze, health or fleetChanges",
+        );
+    }
+    for (at, rule) in
+        spec.approvals.iter().enumerate().take(MOST_ENTRIES).filter(|_| !fleet.clusters.is_empty())
+    {
+        if rule.required_before.as_ref().is_some_and(|selector| {
+            !fleet.clusters.iter().any(|member| selector.matches(&member.metadata.labels))
+        }) {
+            let message = "no member cluster has these labels, so nothing is protected. Check them against the clusters' labels";
+            out.add(Rule::RolloutPolicyIdle, format!("spec.approvals[{at}].requiredBefore"), message);
+        }
     }
 }
 

@@ -2,10 +2,11 @@
 
 use crate::api::placement::Placement;
 use crate::api::policy::{PlacementType, Policy};
+use crate::api::rollout_policy::ApprovalRule;
 use crate::api::selector::LabelSelector;
 use crate::api::text::{counted, listed_names, quoted};
 use crate::fleet::Fleet;
-use crate::rollout::policy::approvals;
+use crate::rollout::policy::{approvals, freeze};
 use crate::rules::finding::Findings;
 use crate::rules::{Change, Context, Rule, Settings};
 
@@ -83,4 +84,36 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
             out.add(Rule::RolloutPolicyCannotHold, field, message);
         }
     });
+}
+
+pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut Findings) {
+    let fleet = context.fleet;
+    let bound = || {
+        fleet
+            .bindings
+            .iter()
+            .filter(|binding| binding.snapshot_index().is_some())
+            .filter_map(|binding| fleet.clusters.get(&binding.spec.target_cluster))
+    };
+    let protects = |(_, rule): &(&str, &ApprovalRule)| {
+        rule.required_before
+            .as_ref()
+            .is_some_and(|selector| bound().any(|member| selector.matches(&member.metadata.labels)))
+    };
+    let protected = || {
+        approvals::rules(fleet)
+            .find(protects)
+            .map(|(policy, _)| format!("policy {} requires an approval before some of them", quoted(policy)))
+    };
+    let objection =
+        freeze::frozen(fleet, None, context.now).map(|frozen| frozen.to_string()).or_else(protected);
+    if let Some(objection) =
+        objection.filter(|_| !placement.metadata.is_deleting() && bound().next().is_some())
+    {
+        out.add(
+            Rule::DeleteUnderPolicy,
+            "metadata.name",
+            format!("this empties {} at once, although {objection}", counted(bound().count(), "cluster")),
+        );
+    }
 }

@@ -56,12 +56,15 @@ fn check_freeze(run: &Run, effect: &str, field: &str, context: Context, out: &mu
     let way_out = match policy.map(|freeze| &freeze.exempt_groups[..]) {
         None | Some([]) => "The policy lets nobody exempt a run".to_owned(),
         Some(groups) => {
-            let stored = context.fleet.runs.get(&run.metadata.name).map(|run| run.metadata.key());
-            let start = commands::fleetgate("start", stored.as_ref().unwrap_or(&context.fleet.key));
-            format!(
-                "A member of {} can exempt one run, with start or rollback: {start} --exempt REASON",
-                listed_names(groups)
-            )
+            let stored = context
+                .fleet
+                .runs
+                .get(&run.metadata.name)
+                .map(|run| commands::fleetgate("start", &run.metadata.key()));
+            let how = stored.map_or("add --exempt REASON to fleetgate start or rollback".into(), |start| {
+                start + " --exempt REASON"
+            });
+            format!("A member of {} can exempt one run: {how}", listed_names(groups))
         }
     };
     out.add(Rule::Freeze, field, format!("{frozen}, and {effect} before then. {way_out}"));
@@ -97,11 +100,18 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
     check_freeze(run, "no approval is given", CONDITIONS, context, out);
     let Some((gate, course)) = Gate::of(run, request).zip(Course::of(run, fleet)) else { return };
     let (user, stage) = (quoted(context.user), quoted(&request.spec.stage));
-    for (policy, rule) in approvals::covering(&course, fleet, gate.place()) {
+    let covering = approvals::covering(&course, fleet, gate.place());
+    let naming = covering.iter().filter(|(_, rule)| rule.approvers().is_some()).count();
+    let ask = if naming > 1 {
+        "Other entries cover this gate too, and one person must meet them all: fleetgate status lists them"
+    } else {
+        "Ask one of them"
+    };
+    for (policy, rule) in covering {
         let policy = quoted(policy);
         let message = match rule.approvers() {
             Some(approvers) if !is_approver(rule, context) => format!(
-                "policy {policy} lets only {approvers} approve at stage {stage}, and not {user}. Ask one of them"
+                "policy {policy} lets only {approvers} approve at stage {stage}, and not {user}. {ask}"
             ),
             _ if !rule.allow_starter && run.metadata.annotation(STARTED_BY) == Some(context.user) => {
                 format!(

@@ -74,7 +74,7 @@ fn in_a_window_nothing_starts_or_is_approved_but_for_one_exempted_run() {
         let forged = annotated(
             &world.run("two", "Run"),
             "freeze-exempted",
-            json!({"user": "carol", "policies": [world.name]}).to_string(),
+            json!([{"user": "carol", "policy": world.name, "reason": ""}]).to_string(),
         );
         world.alice.create(&forged).denied("freeze", "spec.state");
 
@@ -85,11 +85,22 @@ fn in_a_window_nothing_starts_or_is_approved_but_for_one_exempted_run() {
         world.succeeds(&run);
         world.alice.create(&world.run("two", "Run")).denied("freeze", "spec.state");
 
-        let stricter = policy(&world, merged(&freeze(-5, 3600), json!({"freeze": {"exemptGroups": null}})));
+        let stricter =
+            policy(&world, merged(&freeze(-5, 3600), json!({"freeze": {"exemptGroups": ["directors"]}})));
         world.alice.create(&merged(&stricter, json!({"metadata": {"name": world.named("strict")}}))).ok();
         let exempted = annotated(&world.run("two", "Run"), "freeze-exemption", "outage");
         let create = || member_of(&world, "carol", "commanders").dry_run().create(&exempted);
-        assert_says(&soon_denied("freeze", "spec.state", create), &[&world.named("strict"), "lets nobody"]);
+        assert_says(
+            &soon_denied("freeze", "spec.state", create),
+            &[&world.named("strict"), "member of \"directors\""],
+        );
+        let prepared = member_of(&world, "carol", "commanders")
+            .create(&merged(&exempted, json!({"spec": {"state": "Initialize"}})))
+            .ok();
+        let as_dave = ["--as=dave", "--as-group=directors", "--as-group=system:masters"];
+        Printed::of(world.command(&["start", name_of(&prepared), "--exempt", "outage"]).args(as_dave)).ok();
+        assert_says(&world.cli(&["status", &world.name]).ok(), &["by carol", "by dave"]);
+        world.alice.delete(&world.placement()).warned("placement-delete-under-policy", "metadata.name");
     }
 }
 

@@ -41,6 +41,57 @@ fn a_run_goes_on_within_a_stages_budget_and_fails_past_it() {
 }
 
 #[test]
+fn a_dead_cluster_fails_a_release_and_not_its_rollback() {
+    let world = World::staged(driven(), SCOPES[0], "dead", &[("a", 1), ("b", 1)]);
+    world.succeeds(&world.start("good"));
+    world.edit_app("bad");
+    world.succeeds(&world.start("bad"));
+    world
+        .alice
+        .create(&policy(&world, json!({"health": {"clusterDeadline": "2s", "watchFinishedClusters": true}})))
+        .clean();
+    let lax = policy(&world, json!({"health": {"clusterDeadline": "1h", "failureBudget": "100%"}}));
+    world.alice.create(&merged(&lax, json!({"metadata": {"name": world.named("lax")}}))).clean();
+    world.tell("a-1", "hang");
+    world.cli(&["rollback", &world.name]).ok();
+    assert_says(
+        message(&world.succeeds(&world.run("rollback-1", "Run")), "Succeeded"),
+        &["failed: dead-c-a-1"],
+    );
+    assert_eq!(world.on_snapshot(0), ["a-1", "b-1"]);
+    assert_says(
+        message(&world.reaches(&world.start("next"), "Succeeded", "UpdateRunFailed"), "Succeeded"),
+        &["budget of 0"],
+    );
+}
+
+#[test]
+fn no_budget_makes_a_success_of_nothing_and_the_deadline_holds_after_an_eviction_too() {
+    let world = World::staged(driven(), SCOPES[0], "in-vain", &[("a", 1)]);
+    let rules = world
+        .alice
+        .create(&policy(&world, json!({"health": {"clusterDeadline": "2s", "failureBudget": 1}})))
+        .clean();
+    world.tell("a-1", "fail");
+    assert_says(
+        message(&world.reaches(&world.start("one"), "Succeeded", "UpdateRunFailed"), "Succeeded"),
+        &["no cluster has succeeded"],
+    );
+
+    world.alice.patch(&rules, json!({"spec": {"health": {"failureBudget": 0}}})).ok();
+    world.set_stages(&[world.stage("a", json!({"afterStageTasks": approval()}))]);
+    world.tell("a-1", "succeed");
+    let run = world.start("two");
+    world.asks(&run, "after", "a");
+    world.tell("a-1", "hang");
+    world.hub.hub_agent().delete(&world.binding("a-1")).ok();
+    assert_says(
+        message(&world.reaches(&run, "Succeeded", "UpdateRunFailed"), "Succeeded"),
+        &["still being deleted"],
+    );
+}
+
+#[test]
 fn the_next_stage_waits_while_a_finished_cluster_is_unhealthy() {
     for scope in SCOPES {
         let world = World::staged(driven(), scope, "soak", &[("a", 2), ("b", 1)]);

@@ -64,6 +64,9 @@ fn a_policy_says_what_this_hub_cannot_enforce() {
             &[&world.name],
         );
     }
+    let misspelt =
+        policy(&world, json!({"approvals": [{"requiredBefore": {"matchLabels": {"stage": "production"}}}]}));
+    world.alice.dry_run().create(&misspelt).warned("rollout-policy-idle", "spec.approvals[0].requiredBefore");
     world.alice.create(&both).ok();
     // What was stored before the policy stays editable.
     world.alice.patch(&world.placement(), json!({"spec": {"revisionHistoryLimit": 5}})).ok();

@@ -131,12 +131,9 @@ impl Hub {
             new.status.stages.iter().any(|stage| {
                 stage.clusters.iter().filter(|record| record.has_failed()).count() > terms.budget
             });
-        assert_eq!(
-            new.status.conditions.verdict(SUCCEEDED) == Some(false),
-            is_over_budget,
-            "{:#?}",
-            new.status.conditions
-        );
+        let has_failed = new.status.conditions.verdict(SUCCEEDED) == Some(false);
+        let is_in_vain = new.status.clusters().all(|record| record.is_settled() && !record.has_succeeded());
+        assert!(has_failed == is_over_budget || (has_failed && is_in_vain), "{:#?}", new.status.conditions);
         for record in new.status.clusters().filter(|record| new.has_succeeded() && !record.has_failed()) {
             let (name, snapshot) = (
                 &record.cluster_name,

@@ -1,0 +1,152 @@
+//! `ClusterStagedUpdateRun` and `StagedUpdateRun`.
+
+mod status;
+
+pub use status::*;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::api::keys;
+use crate::api::kind::Kind;
+use crate::api::meta::{FleetObject, Object};
+use crate::api::rollout_policy::Exemption;
+
+/// How the hold of a superseded run begins. The new run's name comes after it.
+pub const SUPERSEDED_HOLD: &str = "superseded by ";
+
+/// How a hold begins that the leader has set for a policy, and will lift again.
+pub const POLICY_HOLD: &str = "policy: ";
+
+pub type Run = Object<RunSpec, RunStatus>;
+
+impl FleetObject for Run {
+    const KIND: Kind = Kind::Run;
+
+    fn placement_name(&self) -> Option<&str> {
+        Some(&self.spec.placement_name)
+    }
+}
+
+// A run's own conditions are read at any generation: a change of `state` revives nothing.
+impl Run {
+    pub fn is_initialized(&self) -> bool {
+        self.status.conditions.is_true(INITIALIZED)
+    }
+
+    /// Succeeded, failed, or failed to initialize.
+    pub fn is_finished(&self) -> bool {
+        let conditions = &self.status.conditions;
+        conditions.verdict(SUCCEEDED).is_some() || conditions.verdict(INITIALIZED) == Some(false)
+    }
+
+    /// Neither finished nor deleting, so it can still move clusters.
+    pub fn is_open(&self) -> bool {
+        !self.is_finished() && !self.metadata.is_deleting()
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.spec.state == RunState::Run && self.is_open()
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.status.conditions.is_true(SUCCEEDED)
+    }
+
+    pub fn hold(&self) -> Option<&str> {
+        self.metadata.annotation(keys::HOLD)
+    }
+
+    pub fn is_held_by_policy(&self) -> bool {
+        self.spec.state == RunState::Stop
+            && self.is_open()
+            && self.hold().is_some_and(|hold| hold.starts_with(POLICY_HOLD))
+    }
+
+    /// Active, or certain to become so again by itself.
+    pub fn is_going(&self) -> bool {
+        self.is_active() || self.is_held_by_policy()
+    }
+
+    pub fn exemptions(&self) -> Vec<Exemption> {
+        let record = self.metadata.annotation(keys::FREEZE_EXEMPTED);
+        record.and_then(|record| serde_json::from_str(record).ok()).unwrap_or_default()
+    }
+
+    /// The merge patch that lifts the hold and makes the run active.
+    pub fn start_patch() -> Value {
+        json!({"metadata": {"annotations": {keys::HOLD: null}}, "spec": {"state": RunState::Run}})
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        self.hold().is_some_and(|hold| hold.starts_with(SUPERSEDED_HOLD))
+            || (self.is_finished() && self.metadata.annotation(keys::SUPERSEDED_BY).is_some())
+    }
+
+    /// The merge patch that stops and holds the run. The CRD lets no run go from `Initialize` to `Stop`.
+    pub fn stop_patch(&self, reason: &str) -> Value {
+        let state = if self.spec.state == RunState::Run { RunState::Stop } else { self.spec.state };
+        json!({"metadata": {"annotations": {keys::HOLD: reason}}, "spec": {"state": state}})
+    }
+
+    /// The index of the resource snapshot that this run releases; empty until that is known.
+    pub fn snapshot_index(&self) -> &str {
+        match self.status.resource_snapshot_index_used.as_str() {
+            "" => &self.spec.resource_snapshot_index,
+            used => used,
+        }
+    }
+
+    pub fn snapshot_name(&self) -> String {
+        super::snapshot::master_name(&self.spec.placement_name, self.snapshot_index())
+    }
+}
+
+/// How a run stands to an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Link {
+    Follows,
+    Supersedes,
+}
+
+impl Link {
+    pub const BOTH: [Self; 2] = [Self::Follows, Self::Supersedes];
+
+    /// The annotation in which a user names the earlier run.
+    pub fn request(self) -> &'static str {
+        match self {
+            Self::Follows => keys::FOLLOWS,
+            Self::Supersedes => keys::SUPERSEDES,
+        }
+    }
+
+    /// The annotation in which admission pins that name to a uid.
+    pub fn record(self) -> &'static str {
+        match self {
+            Self::Follows => keys::FOLLOWS_UIDS,
+            Self::Supersedes => keys::SUPERSEDES_UID,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSpec {
+    pub placement_name: String,
+    #[serde(rename = "stagedRolloutStrategyName")]
+    pub strategy_name: String,
+    /// Absent and empty are the same: the hub agent writes the one as the other.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub resource_snapshot_index: String,
+    #[serde(default)]
+    pub state: RunState,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum RunState {
+    #[default]
+    Initialize,
+    Run,
+    Stop,
+}

@@ -1,0 +1,35 @@
+//! Where the objects of a kind are.
+
+use kube::core::Request;
+
+use crate::api::kind::{Kind, Scope};
+use crate::api::meta::Key;
+
+/// The URL of a list of objects.
+pub struct Collection {
+    pub(super) request: Request,
+    pub(super) label: String,
+    pub metadata_only: bool,
+}
+
+impl Collection {
+    pub fn new(group: &str, version: &str, plural: &str, namespace: Option<&str>) -> Self {
+        let root = if group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") };
+        let within = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        Self {
+            request: Request::new(format!("{root}/{version}{within}/{plural}")),
+            label: plural.to_owned(),
+            metadata_only: false,
+        }
+    }
+
+    /// Without a namespace, a namespaced kind is listed across all of them.
+    pub fn of(kind: Kind, scope: Scope, namespace: Option<&str>) -> Self {
+        let collection = Self::new(kind.group(), kind.version(), &kind.plural(scope), namespace);
+        Self { metadata_only: kind == Kind::ResourceSnapshot, ..collection }
+    }
+
+    pub fn around(kind: Kind, key: &Key) -> Self {
+        Self::of(kind, key.scope(), key.namespace.as_deref())
+    }
+}

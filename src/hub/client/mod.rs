@@ -1,0 +1,166 @@
+//! The connection to the hub. Every call has a deadline and is never retried behind the caller's back.
+
+mod collection;
+mod connect;
+mod read;
+
+pub use collection::Collection;
+pub use connect::crypto_provider;
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::Status;
+use kube::{Api, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+
+use crate::api::keys::FIELD_MANAGER;
+use crate::api::kind::Kind;
+use crate::api::meta::{FleetObject, Key, Meta};
+use crate::hub::error::{Cause, Error};
+
+const CALL_DEADLINE: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub struct Hub {
+    client: kube::Client,
+    pub url: String,
+    on_warning: fn(&str),
+    dry_run: bool,
+}
+
+/// Which half of an object a write goes to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target {
+    Object,
+    Status,
+}
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+impl Hub {
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// Runs one call of a typed `kube::Api` under the deadline.
+    pub async fn call<T>(
+        &self,
+        action: &str,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Error> {
+        let cause = match tokio::time::timeout(CALL_DEADLINE, call).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => error.into(),
+            Err(_) => Cause::Timeout(CALL_DEADLINE),
+        };
+        Err(Error { action: action.to_owned(), cause })
+    }
+
+    /// Replaces a built-in object if it is still as it was read, or creates it if it has no uid yet.
+    pub async fn save<K>(&self, action: &str, api: &Api<K>, object: &K) -> Result<K, Error>
+    where
+        K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+    {
+        let params = post_params();
+        match object.uid() {
+            Some(_) => self.call(action, api.replace(&object.name_any(), &params, object)).await,
+            None => self.call(action, api.create(&params, object)).await,
+        }
+    }
+
+    /// Decodes here and not in kube, which logs the whole body, Secrets and all, when decoding fails.
+    async fn send<T: DeserializeOwned>(&self, action: String, request: Built) -> Result<T, Error> {
+        let exchange = async {
+            let response =
+                self.client.send(request.map_err(kube::Error::BuildRequest)?.map(Into::into)).await?;
+            response
+                .headers()
+                .get_all(http::header::WARNING)
+                .iter()
+                .filter_map(warning_text)
+                .for_each(|text| (self.on_warning)(&text));
+            let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
+            if code.is_success() {
+                return Ok(body);
+            }
+            // A proxy, or a path that is not served, answers in plain text.
+            let plain =
+                |_| Status::failure(String::from_utf8_lossy(&body).trim(), "").with_code(code.as_u16());
+            Err(kube::Error::Api(serde_json::from_slice(&body).unwrap_or_else(plain).boxed()))
+        };
+        let body = self.call(&action, exchange).await?;
+        serde_json::from_slice(&body).map_err(|error| Error { action, cause: Cause::Unreadable(error) })
+    }
+
+    /// `body` is the object without `apiVersion`, `kind`, name and namespace.
+    pub async fn create<T: FleetObject>(&self, key: &Key, mut body: Value) -> Result<T, Error> {
+        let identity = json!({
+            "apiVersion": T::KIND.api_version(),
+            "kind": T::KIND.name(key.scope()),
+            "metadata": {"name": key.name, "namespace": key.namespace},
+        });
+        json_patch::merge(&mut body, &identity);
+        let collection = Collection::around(T::KIND, key);
+        let built = collection
+            .request
+            .create(&PostParams { dry_run: self.dry_run, ..post_params() }, body.to_string().into_bytes());
+        self.send(format!("create {} {key}", collection.label), built).await
+    }
+
+    /// A merge patch that applies only if the object is still as it was read.
+    pub async fn patch<T: FleetObject>(
+        &self,
+        read: &Meta,
+        target: Target,
+        patch: impl Serialize,
+    ) -> Result<T, Error> {
+        let mut patch = json!(patch);
+        json_patch::merge(
+            &mut patch,
+            &json!({"metadata": {"uid": read.uid, "resourceVersion": read.resource_version}}),
+        );
+        let (key, patch) = (read.key(), Patch::Merge(patch));
+        let Collection { request, label, .. } = Collection::around(T::KIND, &key);
+        let params = PatchParams {
+            dry_run: self.dry_run,
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
+        let built = match target {
+            Target::Object => request.patch(&key.name, &params, &patch),
+            Target::Status => request.patch_subresource("status", &key.name, &params, &patch),
+        };
+        self.send(format!("update {label} {key}"), built).await
+    }
+
+    /// Deletes the object only if it is still as it was read.
+    pub async fn delete(&self, kind: Kind, read: &Meta) -> Result<(), Error> {
+        let key = read.key();
+        let collection = Collection::around(kind, &key);
+        let built = collection.request.delete(&key.name, &delete_params(&read.uid, &read.resource_version));
+        self.send::<IgnoredAny>(format!("delete {} {key}", collection.label), built).await.map(drop)
+    }
+}
+
+/// A warning header is `299 - "text"`, with JSON's escapes for quotes and backslashes.
+fn warning_text(header: &http::HeaderValue) -> Option<String> {
+    serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
+}
+
+pub fn named(name: &str) -> ObjectMeta {
+    ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }
+}
+
+fn post_params() -> PostParams {
+    PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) }
+}
+
+pub fn delete_params(uid: &str, resource_version: &str) -> DeleteParams {
+    let preconditions =
+        Preconditions { uid: Some(uid.into()), resource_version: Some(resource_version.into()) };
+    DeleteParams::default().preconditions(preconditions)
+}

@@ -1,0 +1,165 @@
+//! Gets, lists and watches.
+
+use super::{Collection, Hub};
+use std::time::Duration;
+
+use futures::AsyncBufRead;
+use kube::api::{GetParams, ListParams, WatchParams};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::value::RawValue;
+
+use crate::api::kind::{Kind, Scope};
+use crate::api::meta::{FleetObject, Key, Meta};
+use crate::api::names;
+use crate::api::rollout_policy::RolloutPolicy;
+use crate::hub::error::{Error, OrMissing};
+
+const PAGE_SIZE: u32 = 500;
+
+#[derive(Deserialize)]
+struct Page<T> {
+    metadata: kube::core::ListMeta,
+    items: Option<Vec<T>>,
+}
+
+#[derive(Deserialize)]
+struct MetadataOnly {
+    metadata: Meta,
+}
+
+impl Hub {
+    pub async fn get_in<T: DeserializeOwned>(
+        &self,
+        collection: &Collection,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
+        let (request, params) = (&collection.request, GetParams::default());
+        let built = if collection.metadata_only {
+            request.get_metadata(name, &params)
+        } else {
+            request.get(name, &params)
+        };
+        self.send(format!("read {} {name}", collection.label), built).await.or_missing()
+    }
+
+    pub async fn get<T: FleetObject>(&self, key: &Key) -> Result<Option<T>, Error> {
+        if !can_exist(key) {
+            return Ok(None);
+        }
+        self.get_in(&Collection::around(T::KIND, key), &key.name).await
+    }
+
+    pub async fn get_meta(&self, kind: Kind, key: &Key) -> Result<Option<Meta>, Error> {
+        if !can_exist(key) {
+            return Ok(None);
+        }
+        let collection = Collection { metadata_only: true, ..Collection::around(kind, key) };
+        Ok(self.get_in::<MetadataOnly>(&collection, &key.name).await?.map(|object| object.metadata))
+    }
+
+    /// Lists live, a page at a time, and fails if any object does not decode. Returns the list's resourceVersion.
+    pub async fn list_each<T: DeserializeOwned>(
+        &self,
+        collection: &Collection,
+        labels: &str,
+        mut each: impl FnMut(T),
+    ) -> Result<String, Error> {
+        let mut params = ListParams::default().labels(labels).limit(PAGE_SIZE);
+        loop {
+            let request = &collection.request;
+            let built =
+                if collection.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
+            let page: Page<T> = self.send(format!("list {}", collection.label), built).await?;
+            page.items.into_iter().flatten().for_each(&mut each);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(page.metadata.resource_version.unwrap_or_default());
+            }
+        }
+    }
+
+    /// The resourceVersion from which a watch brings only what changes from now on.
+    pub async fn current_version(&self, collection: &Collection) -> Result<String, Error> {
+        let built = collection.request.list_metadata(&ListParams::default().limit(1));
+        let page: Page<IgnoredAny> = self.send(format!("list {}", collection.label), built).await?;
+        Ok(page.metadata.resource_version.unwrap_or_default())
+    }
+
+    pub async fn list_whole<T: DeserializeOwned>(
+        &self,
+        collection: &Collection,
+        labels: &str,
+    ) -> Result<Vec<T>, Error> {
+        let mut objects = Vec::new();
+        self.list_each(collection, labels, |object| objects.push(object)).await?;
+        Ok(objects)
+    }
+
+    /// One line for each change after `version`, until the server ends the watch.
+    pub async fn watch(
+        &self,
+        collection: &Collection,
+        version: &str,
+        lasting: Duration,
+    ) -> Result<impl AsyncBufRead + use<>, Error> {
+        let (request, params) =
+            (&collection.request, WatchParams::default().timeout(lasting.as_secs().try_into().unwrap_or(60)));
+        let built = if collection.metadata_only {
+            request.watch_metadata(&params, version)
+        } else {
+            request.watch(&params, version)
+        };
+        let opened = async { self.client.request_stream(built.map_err(kube::Error::BuildRequest)?).await };
+        self.call(&format!("watch {}", collection.label), opened).await
+    }
+
+    /// Leaves out objects that do not decode, as the cache does, so that one cannot hide the others.
+    async fn list_readable<T: FleetObject>(
+        &self,
+        collection: &Collection,
+        labels: &str,
+    ) -> Result<Vec<T>, Error> {
+        let raw: Vec<Box<RawValue>> = self.list_whole(collection, labels).await?;
+        Ok(raw.iter().filter_map(|object| serde_json::from_str(object.get()).ok()).collect())
+    }
+
+    /// Every readable object of a kind in one scope. Without a namespace, that is across all of them.
+    pub async fn list_all<T: FleetObject>(
+        &self,
+        scope: Scope,
+        namespace: Option<&str>,
+    ) -> Result<Vec<T>, Error> {
+        self.list_readable(&Collection::of(T::KIND, scope, namespace), "").await
+    }
+
+    /// None if the CRD is not installed.
+    pub async fn policies(&self) -> Result<Vec<RolloutPolicy>, Error> {
+        Ok(self.list_all(Scope::Cluster, None).await.or_missing()?.unwrap_or_default())
+    }
+
+    /// Every object of a kind in the scope and namespace of `near`.
+    pub async fn list_near<T: FleetObject>(&self, near: &Key) -> Result<Vec<T>, Error> {
+        if !has_valid_namespace(near) {
+            return Ok(Vec::new());
+        }
+        self.list_all(near.scope(), near.namespace.as_deref()).await
+    }
+
+    /// The objects that name `owner` in this label.
+    pub async fn list_labelled<T: FleetObject>(&self, owner: &Key, label: &str) -> Result<Vec<T>, Error> {
+        if !can_exist(owner) || !names::is_label_value(&owner.name) {
+            return Ok(Vec::new());
+        }
+        self.list_readable(&Collection::around(T::KIND, owner), &format!("{label}={}", owner.name)).await
+    }
+}
+
+/// Names come from reviews, and must not be able to steer a URL.
+fn can_exist(key: &Key) -> bool {
+    names::is_dns_subdomain(&key.name) && has_valid_namespace(key)
+}
+
+fn has_valid_namespace(key: &Key) -> bool {
+    key.namespace.as_deref().is_none_or(names::is_dns_label)
+}

@@ -1,0 +1,73 @@
+//! Answers one review.
+
+mod evidence;
+mod mutation;
+mod runs;
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::api::kind::Kind;
+use crate::hub::Hub;
+use crate::hub::cache::Cache;
+use crate::hub::claims::Claims;
+use crate::hub::discovery::Discovery;
+use crate::hub::events::Events;
+use crate::rules::{Settings, Subject, git};
+use crate::webhook::decode;
+use crate::webhook::metrics::Metrics;
+use crate::webhook::readiness::Readiness;
+use crate::webhook::report::Report;
+use crate::webhook::review::{Request, Response};
+use crate::webhook::trust::{Trust, breaks_glass};
+
+pub struct Admission {
+    pub hub: Hub,
+    pub cache: Arc<Cache>,
+    pub discovery: Arc<Discovery>,
+    pub claims: Arc<Claims>,
+    pub events: Arc<Events>,
+    pub metrics: Arc<Metrics>,
+    pub readiness: Arc<Readiness>,
+    pub settings: Settings,
+    pub trust: Trust,
+    pub own_user: String,
+    /// Deny nothing, change nothing, and report what would have been refused.
+    pub observe: bool,
+}
+
+impl Admission {
+    fn report<'a>(&'a self, kind: Kind, request: &'a Request) -> Report<'a> {
+        Report { kind, request, observe: self.observe, metrics: &self.metrics, events: &self.events }
+    }
+
+    pub async fn validate(&self, request: &Request<'_>, deadline: Instant) -> Response {
+        let Some(kind) = kind_of(request) else { return Response::allow(request) };
+        // While observing, judge the object as mutation would have left it.
+        let mutated = if self.observe { Box::pin(self.mutated(kind, request, deadline)).await } else { None };
+        let request = &Request { object: mutated.as_deref().or(request.object), ..request.clone() };
+        let report = self.report(kind, request);
+        let subject = match decode::subject(kind, request) {
+            Ok(Some(subject)) if !self.trust.exempts(&request.user_info, &subject) => subject,
+            Ok(_) => return Response::allow(request),
+            Err(finding) => return report.answer(None, self.settings.verdict([finding])),
+        };
+        let mut verdict = match &subject {
+            // Boxed, like all that calls the API server, so that the usual review has a small future to move about.
+            Subject::Run(change) => match Box::pin(self.judge_run(&subject, change, request, deadline)).await
+            {
+                Some(verdict) => verdict,
+                None => return report.already_exists(subject.meta()),
+            },
+            _ => self.judge(&subject, request, deadline).await,
+        };
+        git::add_fixes(&mut verdict.denials, subject.meta());
+        report.answer(Some(subject.meta()), verdict)
+    }
+}
+
+/// The kind to act on; `None` for a request that fleetgate stays out of.
+fn kind_of(request: &Request) -> Option<Kind> {
+    Kind::parse(&request.kind.group, &request.kind.kind).filter(|_| !breaks_glass(&request.user_info))
+}

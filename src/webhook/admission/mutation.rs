@@ -1,0 +1,82 @@
+//! The patch for one review.
+
+use super::{Admission, kind_of};
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
+
+use crate::api::kind::{Kind, STORAGE_VERSION};
+use crate::api::placement::Placement;
+use crate::rules::mutate::{self, Part};
+use crate::rules::{Change, Subject, hold};
+use crate::webhook::decode;
+use crate::webhook::review::{Request, Response};
+
+impl Admission {
+    pub async fn mutate(&self, request: &Request<'_>, deadline: Instant) -> Response {
+        let kind = kind_of(request).filter(|_| !self.observe);
+        let Some((kind, subject)) = kind.and_then(|kind| Some((kind, decode::subject(kind, request).ok()??)))
+        else {
+            return Response::allow(request);
+        };
+        let held = match &subject {
+            Subject::Run(change) => hold::held_back(change, &self.settings),
+            _ => None,
+        };
+        let response = match held {
+            Some((_, warning)) => {
+                self.report(kind, request).answer(Some(subject.meta()), self.settings.verdict([warning]))
+            }
+            None => Response::allow(request),
+        };
+        response.with_patch(&self.patch(&subject, request, deadline).await)
+    }
+
+    async fn patch(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> json_patch::Patch {
+        let Some(raw) =
+            Part::of(subject).zip(request.object).and_then(|(part, object)| decode::part(object, part))
+        else {
+            return json_patch::Patch::default();
+        };
+        let unpruned = match subject {
+            Subject::Placement(Change::Update { old, .. }) if request.client_version() != STORAGE_VERSION => {
+                Box::pin(self.unpruned(old, deadline)).await
+            }
+            _ => None,
+        };
+        let known = self.known(subject, deadline).await;
+        mutate::patch(subject, raw, unpruned.as_deref(), self.context(request, &known))
+    }
+
+    /// The stored placement, with the fields that v1 has already pruned from the review's old object.
+    async fn unpruned(&self, old: &Placement, deadline: Instant) -> Option<Arc<Placement>> {
+        let key = old.metadata.key();
+        let cached =
+            self.cache.get::<Placement>(&key).filter(|cached| cached.metadata.uid == old.metadata.uid);
+        if cached
+            .as_ref()
+            .is_some_and(|cached| cached.metadata.resource_version == old.metadata.resource_version)
+        {
+            return cached;
+        }
+        match timeout_at(deadline, self.hub.get::<Placement>(&key)).await {
+            Ok(Ok(stored)) => stored.map(Arc::new),
+            _ => cached,
+        }
+    }
+
+    pub(super) async fn mutated(
+        &self,
+        kind: Kind,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Option<Box<RawValue>> {
+        let patch = self.patch(&decode::subject(kind, request).ok()??, request, deadline).await;
+        let mut object: Value =
+            serde_json::from_str(request.object.filter(|_| !patch.is_empty())?.get()).ok()?;
+        json_patch::patch(&mut object, &patch).ok()?;
+        serde_json::value::to_raw_value(&object).ok()
+    }
+}

@@ -1,0 +1,118 @@
+//! What only the API server can decide about a run: the claim, and the right to supersede.
+
+use super::Admission;
+use crate::api::kind::Kind;
+use crate::rules::{Subject, Verdict};
+
+use jiff::Timestamp;
+use tokio::time::{Instant, timeout_at};
+
+use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
+use crate::api::meta::FleetObject;
+use crate::api::run::Run;
+use crate::api::text::quoted;
+use crate::hub::access;
+use crate::hub::claims::Outcome;
+use crate::rollout::line;
+use crate::rules::claim::Attempt;
+use crate::rules::{self, Change, Finding, Level, Rule, links};
+use crate::webhook::review::Request;
+
+const NO_ANSWER: &str = "the API server did not answer in time";
+
+impl Admission {
+    /// `None` for a create of a name that exists. Webhooks run before that check, and any other answer would hide the real reason.
+    pub(super) async fn judge_run(
+        &self,
+        subject: &Subject,
+        change: &Change<Run>,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Option<Verdict> {
+        if let Change::Create(run) = change
+            && let Ok(Ok(Some(_))) =
+                timeout_at(deadline, self.hub.get_meta(Kind::Run, &run.metadata.key())).await
+        {
+            return None;
+        }
+        let mut verdict = self.judge(subject, request, deadline).await;
+        if let Change::Create(run) = change {
+            verdict.extend(self.settings.verdict(self.authorize_superseding(run, request, deadline).await));
+        }
+        if change.activated().is_some() && verdict.denials.is_empty() && self.takes_claims(request) {
+            verdict.extend(self.settings.verdict(self.claim(change, deadline).await));
+        }
+        Some(verdict)
+    }
+
+    /// The leader stops the old run under its own identity, which must not lend the requester more than they have.
+    async fn authorize_superseding(
+        &self,
+        run: &Run,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Option<Finding> {
+        let old = run.metadata.annotation(SUPERSEDES_UID).and(run.metadata.annotation(SUPERSEDES))?;
+        let (user, key) = (&request.user_info, run.metadata.key().sibling(old));
+        let cause =
+            match timeout_at(deadline, access::may_change_run(&self.hub, user.for_access_review(), &key))
+                .await
+            {
+                Ok(Ok(true)) => return None,
+                // Nothing is done to a run that has succeeded.
+                _ if self.cache.get::<Run>(&key).is_some_and(|old| {
+                    old.has_succeeded() && run.metadata.annotation(SUPERSEDES_UID) == Some(&old.metadata.uid)
+                }) =>
+                {
+                    return None;
+                }
+                Ok(Ok(false)) => None,
+                Ok(Err(error)) => Some(error.to_string()),
+                Err(_) => Some(NO_ANSWER.to_owned()),
+            };
+        Some(links::supersede_forbidden(&user.username, old, cause))
+    }
+
+    fn takes_claims(&self, request: &Request) -> bool {
+        !request.is_dry_run() && !self.observe && self.settings.level(Rule::RunConflict) == Level::Deny
+    }
+
+    async fn claim(&self, change: &Change<Run>, deadline: Instant) -> Option<Finding> {
+        let meta = &change.latest().metadata;
+        let placement = change.latest().placement_key()?;
+        let attempt = Attempt {
+            run: meta.name.clone(),
+            uid: change.old().map_or(meta, |old| &old.metadata).uid.clone(),
+            base_version: change.old().map(|old| old.metadata.resource_version.clone()),
+            time: Timestamp::now(),
+        };
+        let is_excused =
+            |other: &Run| line::may_run_beside(change.latest(), other, self.settings.staged_loop);
+        let outcome = timeout_at(deadline, self.claims.take(&placement, attempt, is_excused)).await;
+        self.metrics.count_claim(match outcome {
+            Ok(Ok(Outcome::Granted)) => "granted",
+            Ok(Ok(_)) => "refused",
+            _ => "undecided",
+        });
+        let cause = match outcome {
+            Ok(Ok(Outcome::Granted)) => return None,
+            Ok(Ok(Outcome::Active(rival))) => {
+                return Some(rules::active_rival(change, &rival, &self.settings));
+            }
+            Ok(Ok(Outcome::Pending { run, until })) => {
+                return Some(rules::pending_rival(
+                    &run,
+                    &placement.name,
+                    until.duration_since(Timestamp::now()),
+                ));
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => NO_ANSWER.to_owned(),
+        };
+        let message = format!(
+            "cannot tell whether another run is starting on placement {}: {cause}. Try again",
+            quoted(&placement.name)
+        );
+        Some(Finding::new(Rule::RunClaimUndecided, "spec.state", message))
+    }
+}
