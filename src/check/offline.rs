@@ -97,6 +97,7 @@ fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
                 | Rule::RunClusterUnstaged
                 | Rule::RunSortingLabel
                 | Rule::RunSelection
+                | Rule::RunTooLarge
                 | Rule::RunLeftoverApproval
                 | Rule::RunRollback
                 | Rule::RunEmptyGate

@@ -30,3 +30,26 @@ pub fn bound_messages(status: &mut RunStatus) {
         .filter(|condition| !condition.message.is_empty());
     conditions.skip(MOST_MESSAGES).for_each(|condition| condition.message = Default::default());
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::api::condition::{Conditions, Stamp, Truth};
+    use crate::api::run::{ClusterStatus, STARTED, SUCCEEDED, StageStatus};
+
+    #[test]
+    fn a_status_in_which_every_cluster_has_failed_stays_within_the_estimate() {
+        let stamp = Stamp { generation: 100, now: Timestamp::from_second(1_800_000_000).unwrap() };
+        let conditions = [(STARTED, Truth::True), (SUCCEEDED, Truth::False)];
+        let conditions = conditions
+            .map(|(name, status)| stamp.condition(name, status, "ClusterUpdatingSucceeded", "x".repeat(450)));
+        let cluster = ClusterStatus { conditions: Conditions(conditions.into()), ..ClusterStatus::default() };
+        let stages = vec![StageStatus { clusters: vec![cluster; 3000], ..StageStatus::default() }];
+        let mut status = RunStatus { stages, ..RunStatus::default() };
+        bound_messages(&mut status);
+        assert!(serde_json::to_vec(&status).unwrap().len() < BYTES_BESIDES / 2 + 3000 * BYTES_PER_CLUSTER);
+        assert_eq!(status.clusters().filter_map(ClusterStatus::trouble).count(), MOST_MESSAGES / 2);
+    }
+}

@@ -242,6 +242,28 @@ fn a_warning_on_a_stored_object_becomes_one_event() {
 }
 
 #[test]
+fn a_run_that_etcd_could_not_store_is_refused_with_the_limit() {
+    let check = |clusters: usize| {
+        let member = |n| json!({"apiVersion": "cluster.kubernetes-fleet.io/v1beta1", "kind": "MemberCluster", "metadata": {"name": format!("member-{n}"), "labels": {"env": "prod"}}});
+        let members =
+            json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((0..clusters).map(member))});
+        let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
+        std::fs::write(&file, members.to_string()).unwrap();
+        let mut command = std::process::Command::new(crate::support::FLEETGATE);
+        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples"));
+        Printed::of(
+            command.args(["check", "placement.yaml", "strategy.yaml", "run-v1.yaml"]).arg(file.path()),
+        )
+    };
+    check(3300).ok();
+    let refused = check(3500);
+    assert!(
+        refused.code == Some(1) && refused.out.contains("run-too-large") && refused.out.contains("1536 KiB"),
+        "{refused:#?}"
+    );
+}
+
+#[test]
 fn resuming_is_judged_by_the_frozen_plan_and_by_what_happened_since() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "resume", &[("a", 2), ("b", 1)]);

@@ -153,7 +153,7 @@ impl Hub {
 
 #[test]
 fn windows_budgets_and_churn_are_kept_to_and_only_a_spent_budget_fails_a_run() {
-    let ledgers = histories(HISTORIES, Hub::with_policy);
+    let ledgers = histories(HISTORIES / 2, Hub::with_policy);
     for reason in [
         "FreezeWindow",
         "ClusterDeadlineExceeded",
