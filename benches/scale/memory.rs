@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::measure::{in_parallel, resident_mib};
-use crate::seed::released_placements;
+use crate::measure::{in_parallel, patiently, resident_mib};
+use crate::seed::{released_placements, wait_until_listed};
 use crate::support::{Gate, Hub, Scope, World, free_address, wait_until};
 
 const IDLE: Duration = Duration::from_secs(20);
@@ -20,11 +20,10 @@ pub fn cache() {
     for placements in [0..100, 100..1000] {
         let bindings = placements.end * 100;
         released_placements(&hub, placements);
-        // A list waits until the API server's own cache has them all.
-        hub.admin.list(&world.any_binding(), "none");
+        wait_until_listed(&world);
         let began = Instant::now();
         let gate = Gate::spawn(&hub, Some(&url), &["--loops=staged,rolling", "--lease-duration=5s"]);
-        gate.wait_until_ready();
+        patiently("readiness", || gate.ops("/readyz").0 == 200);
         let ready = began.elapsed();
         wait_until("the lead", || gate.metric(&["fleetgate_leader"]), |&leads| leads == 1.0);
         std::thread::sleep(IDLE);
@@ -37,10 +36,9 @@ pub fn cache() {
             let mut again = hub.kill_api_server();
             std::thread::sleep(Duration::from_secs(2));
             let (_server, down) = (again.spawn().unwrap(), Instant::now());
-            while gate.metric(&["fleetgate_cache_age_seconds"]) + 1.0 >= down.elapsed().as_secs_f64() {
-                assert!(down.elapsed() < Duration::from_secs(600), "no relist: {}", gate.log());
-                std::thread::sleep(Duration::from_secs(1));
-            }
+            patiently("the relist", || {
+                gate.metric(&["fleetgate_cache_age_seconds"]) + 1.0 < down.elapsed().as_secs_f64()
+            });
             println!(
                 "peak, with a restart of the API server and the relist after it: {} MiB",
                 resident_mib(gate.pid(), "VmHWM")

@@ -1,10 +1,8 @@
 //! From a review's raw objects to the typed write that the rules judge.
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
+use super::parts::Parts;
 use super::review::{Operation, Request};
 use crate::api::condition::ConditionStatus;
 use crate::api::kind::Kind;
@@ -51,7 +49,15 @@ fn run_change(request: &Request) -> Result<Option<Change<Run>>, Finding> {
         spec,
         status: RunStatus { conditions: status.conditions, ..RunStatus::default() },
     };
-    Ok(match change(request)? {
+    // Only a write to /status changes it, so the old one need not be parsed too.
+    let sharing_status = || {
+        let new: Outline =
+            typed(request.object.filter(|_| keeps(request, Part::Status)), "object", request).ok()?;
+        let old: Outline = typed(request.old_object.map(Parts::without_status), "oldObject", request).ok()?;
+        Some(Change::Update { old: Object { status: new.status.clone(), ..old }, new })
+    };
+    let quick = (request.operation == Operation::Update).then(sharing_status).flatten();
+    Ok(match if quick.is_some() { quick } else { change(request)? } {
         None => None,
         // The API server drops the status of a new object, but only after mutation.
         Some(Change::Create(new)) => Some(Change::Create(Run { status: RunStatus::default(), ..run(new) })),
@@ -59,7 +65,7 @@ fn run_change(request: &Request) -> Result<Option<Change<Run>>, Finding> {
         Some(Change::Update { old, new }) => {
             let (old, mut new) = (run(old), run(new));
             if new.is_active() && !old.is_active() {
-                new.status = typed::<Run>(request.object, "object")?.status;
+                new.status = typed::<Run>(request.object, "object", request)?.status;
             }
             Some(Change::Update { old, new })
         }
@@ -67,13 +73,7 @@ fn run_change(request: &Request) -> Result<Option<Change<Run>>, Finding> {
 }
 
 fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Finding> {
-    let decode = |raw, name| {
-        let mut object: T = typed(raw, name)?;
-        if !request.namespace.is_empty() {
-            object.meta_mut().namespace = Some(request.namespace.clone());
-        }
-        Ok::<_, Finding>(object)
-    };
+    let decode = |parts, name| typed::<T>(parts, name, request);
     let (new, old) = (|| decode(request.object, "object"), || decode(request.old_object, "oldObject"));
     match request.operation {
         Operation::Connect => Ok(None),
@@ -82,7 +82,9 @@ fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Findin
         Operation::Update => match (old(), new()) {
             (Ok(old), Ok(new)) => Ok(Some(Change::Update { old, new })),
             // Labels and finalizers stay editable on an object that was stored unreadable.
-            (Err(_), Err(fault)) => Err(Finding { excused: keeps_content(request), ..fault }),
+            (Err(_), Err(fault)) => {
+                Err(Finding { excused: keeps(request, Part::Spec) && keeps(request, Part::Status), ..fault })
+            }
             // So does its repair, unless that could start a run without a claim.
             (Err(fault), Ok(_)) => {
                 Err(Finding { excused: T::KIND != Kind::Run && request.old_object.is_some(), ..fault })
@@ -93,34 +95,22 @@ fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Findin
 }
 
 /// The API server encodes equal values alike.
-fn keeps_content(request: &Request) -> bool {
-    let content = |object| [Part::Spec, Part::Status].map(|which| raw_part(object, which));
-    request.object.zip(request.old_object).is_some_and(|(new, old)| content(new) == content(old))
+fn keeps(request: &Request, part: Part) -> bool {
+    request.object.zip(request.old_object).is_some_and(|(new, old)| new.get(part) == old.get(part))
 }
 
 /// The part of an object that mutation works on. As a tree it takes many times its size, hence the limit.
-pub fn part(object: &RawValue, part: Part) -> Option<Value> {
-    serde_json::from_str(raw_part(object, part).filter(|text| text.len() <= MOST_MUTATED_BYTES)?).ok()
+pub fn part(object: Parts, part: Part) -> Option<Value> {
+    serde_json::from_str(object.get(part).filter(|text| text.len() <= MOST_MUTATED_BYTES)?).ok()
 }
 
-fn raw_part(object: &RawValue, part: Part) -> Option<&str> {
-    #[derive(Deserialize)]
-    struct Parts<'a> {
-        #[serde(borrow)]
-        metadata: Option<&'a RawValue>,
-        spec: Option<&'a RawValue>,
-        status: Option<&'a RawValue>,
+fn typed<T: FleetObject>(parts: Option<Parts>, name: &str, request: &Request) -> Result<T, Finding> {
+    let parts = parts.ok_or_else(|| Finding::new(Rule::Undecodable, name, "the review has none"))?;
+    let is_status_read = matches!(T::KIND, Kind::Run | Kind::Approval | Kind::Binding);
+    let mut object: T =
+        decode::text(&if is_status_read { parts } else { parts.without_status() }.to_json(), name)?;
+    if !request.namespace.is_empty() {
+        object.meta_mut().namespace = Some(request.namespace.clone());
     }
-    let parts: Parts = serde_json::from_str(object.get()).ok()?;
-    let raw = match part {
-        Part::Metadata => parts.metadata,
-        Part::Spec => parts.spec,
-        Part::Status => parts.status,
-    };
-    raw.map(RawValue::get)
-}
-
-fn typed<T: DeserializeOwned>(raw: Option<&RawValue>, name: &str) -> Result<T, Finding> {
-    let raw = raw.ok_or_else(|| Finding::new(Rule::Undecodable, name, "the review has none"))?.get();
-    decode::text(raw, name)
+    Ok(object)
 }

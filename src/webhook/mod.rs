@@ -10,6 +10,7 @@ pub mod inspect;
 #[cfg(test)]
 mod mangled;
 mod metrics;
+mod parts;
 pub mod readiness;
 pub mod registration;
 mod report;

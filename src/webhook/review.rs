@@ -8,8 +8,8 @@ use base64::Engine;
 use k8s_openapi::api::authorization::v1::SubjectAccessReviewSpec;
 use kube::core::Status;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
+use super::parts::Parts;
 use crate::api::text::one_line;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
@@ -40,10 +40,10 @@ pub struct Request<'a> {
     pub operation: Operation,
     #[serde(default)]
     pub user_info: User,
-    #[serde(borrow)]
-    pub object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    pub old_object: Option<&'a RawValue>,
+    #[serde(borrow, default, deserialize_with = "Parts::leniently")]
+    pub object: Option<Parts<'a>>,
+    #[serde(borrow, default, deserialize_with = "Parts::leniently")]
+    pub old_object: Option<Parts<'a>>,
     pub dry_run: Option<bool>,
 }
 
@@ -91,8 +91,10 @@ impl<'a> Request<'a> {
         let not_a_review = |why: &str| {
             format!("the body is not an {API_VERSION} {KIND} with a request: {}", one_line(why, 300))
         };
+        // Checking the whole body at once is much faster than letting the parser check each string.
+        let body = str::from_utf8(body).map_err(|error| not_a_review(&error.to_string()))?;
         let review: Incoming =
-            serde_json::from_slice(body).map_err(|error| not_a_review(&error.to_string()))?;
+            serde_json::from_str(body).map_err(|error| not_a_review(&error.to_string()))?;
         if review.api_version != API_VERSION || review.kind != KIND {
             return Err(not_a_review(&format!("it is a {} {}", review.api_version, review.kind)));
         }

@@ -46,7 +46,9 @@ impl Admission {
         let Some(kind) = kind_of(request) else { return Response::allow(request) };
         // While observing, judge the object as mutation would have left it.
         let mutated = if self.observe { Box::pin(self.mutated(kind, request, deadline)).await } else { None };
-        let request = &Request { object: mutated.as_deref().or(request.object), ..request.clone() };
+        let mutated = mutated.as_deref().and_then(|json| serde_json::from_str(json).ok());
+        let observed = mutated.map(|object| Request { object: Some(object), ..request.clone() });
+        let request = observed.as_ref().unwrap_or(request);
         let report = self.report(kind, request);
         let subject = match decode::subject(kind, request) {
             Ok(Some(subject)) if !self.trust.exempts(&request.user_info, &subject) => subject,

@@ -4,7 +4,6 @@ use super::{Admission, kind_of};
 use std::sync::Arc;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use crate::api::kind::{Kind, STORAGE_VERSION};
@@ -72,11 +71,11 @@ impl Admission {
         kind: Kind,
         request: &Request<'_>,
         deadline: Instant,
-    ) -> Option<Box<RawValue>> {
+    ) -> Option<String> {
         let patch = self.patch(&decode::subject(kind, request).ok()??, request, deadline).await;
         let mut object: Value =
-            serde_json::from_str(request.object.filter(|_| !patch.is_empty())?.get()).ok()?;
+            serde_json::from_str(&request.object.filter(|_| !patch.is_empty())?.to_json()).ok()?;
         json_patch::patch(&mut object, &patch).ok()?;
-        serde_json::value::to_raw_value(&object).ok()
+        Some(object.to_string())
     }
 }

@@ -54,6 +54,15 @@ fn an_object_that_does_not_decode_is_denied_with_its_uid_and_field() {
         assert_eq!(answer("/validate", &review("UPDATE", &world.placement(), &bad))["allowed"], true);
         assert_eq!(answer("/validate", &review("UPDATE", &bad, &world.placement()))["status"]["code"], 403);
     }
+    for no_object in [json!([{"spec": {}}]), json!("text"), json!(1.5), json!(true)] {
+        let mut body = review("CREATE", &world.placement(), &Value::Null);
+        body["request"]["object"] = no_object;
+        let response = answer("/validate", &body);
+        assert_eq!(
+            (&response["uid"], &response["status"]["details"]["causes"][0]["field"]),
+            (&json!("uid-1"), &json!("spec"))
+        );
+    }
 }
 
 #[test]
