@@ -45,12 +45,21 @@ pub fn start() {
     );
 }
 
+/// Exits on a refusal, because the watch would otherwise wait for a run that does not exist.
+fn create(world: &World, run: &Value) {
+    let reply = world.alice.create(run);
+    if !reply.is_ok() {
+        eprintln!("{} was refused: {}", name_of(run), reply.body["message"]);
+        std::process::exit(1);
+    }
+}
+
 /// Creates the runs together, and returns how long each took to succeed, with its last form.
 fn release(world: &World, runs: &[Value]) -> Vec<(Duration, Value)> {
     let events = world.hub.admin.watch(&runs[0], "");
     let (began, mut ended) = (Instant::now(), HashMap::new());
     std::thread::scope(|scope| {
-        scope.spawn(|| in_parallel(runs.len(), PARALLEL_WRITES, |at| world.alice.create(&runs[at]).ok()));
+        scope.spawn(|| in_parallel(runs.len(), PARALLEL_WRITES, |at| create(world, &runs[at])));
         for mut event in events {
             let (run, end) = (event["object"].take(), began.elapsed());
             if !reason(&run["status"], "Succeeded").is_empty()

@@ -22,8 +22,8 @@ spec:
             properties:
               approvals:
                 description: >-
-                  Who may approve, and where an approval is required. An approver must meet every
-                  entry that covers the gate.
+                  Who may approve, and where an approval is required. A gate takes one approval,
+                  from one person who meets every entry that covers it.
                 items:
                   properties:
                     allowStarter:
@@ -82,7 +82,7 @@ spec:
                 - Tolerate
                 type: string
               freeze:
-                description: When no run starts, no approval is given, and no cluster is moved.
+                description: When no run starts, no approval is given, and no rollout moves a cluster.
                 properties:
                   exemptGroups:
                     description: >-
@@ -125,7 +125,7 @@ spec:
                       duration such as 15m.
                     type: string
                   failureBudget:
-                    description: "How many clusters of one stage may fail: a count, or a percentage that rounds down. 0 if no policy sets it."
+                    description: "How many clusters of one stage may fail: a count, or a percentage that rounds down. 0 by default."
                     x-kubernetes-int-or-string: true
                   watchFinishedClusters:
                     description: >-

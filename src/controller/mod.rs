@@ -44,6 +44,9 @@ use worker::Worker;
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(60);
 /// Across all placements. Permits are handed out in order, so a large run cannot starve a small one.
 const WRITES_IN_FLIGHT: usize = 32;
+/// To list one placement's bindings, the API server goes through those of all. Dozens of such lists at once
+/// leave it no time for admission's own calls.
+const LIVE_READS_IN_FLIGHT: usize = 2;
 
 pub struct Controller {
     pub hub: Hub,
@@ -69,6 +72,7 @@ struct Leader {
     controller: Arc<Controller>,
     term: Term,
     permits: Semaphore,
+    live_reads: Semaphore,
     rivalry: Rivalry,
     notices: broadcast::Sender<Notice>,
 }
@@ -101,6 +105,7 @@ impl Controller {
             controller: Arc::clone(&self),
             term,
             permits: Semaphore::new(WRITES_IN_FLIGHT),
+            live_reads: Semaphore::new(LIVE_READS_IN_FLIGHT),
             rivalry: Rivalry::from_now(&self.cache),
             notices: broadcast::channel(1024).0,
         });

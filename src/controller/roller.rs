@@ -95,6 +95,7 @@ impl Roller {
     async fn fleet(&mut self, leader: &Leader, key: &Key) -> Result<Fleet, Failure> {
         let (hub, cache) = (&leader.controller.hub, &leader.controller.cache);
         if self.doubts_cache {
+            let _turn = leader.live_reads.acquire().await;
             let mut unlisted = uids(&cache.fleet(key));
             for binding in hub.list_labelled::<Binding>(key, PARENT_PLACEMENT).await? {
                 unlisted.remove(&binding.metadata.uid);

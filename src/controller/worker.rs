@@ -134,7 +134,9 @@ impl Worker {
             return Ok(Some(Instant::now()));
         }
         if step.needs_live_fleet {
-            fleet = live::fleet(&controller.hub, &fleet, Some(&key.name)).await?;
+            let _turn = leader.live_reads.acquire().await;
+            fleet = live::fleet(&controller.hub, &controller.cache.fleet(&self.placement), Some(&key.name))
+                .await?;
             step = step_of(&fleet);
         }
         let Some(run) = fleet.runs.get(&key.name) else { return Ok(None) };

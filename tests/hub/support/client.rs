@@ -170,7 +170,7 @@ impl Client {
     /// Watch events from now on, beginning with the objects that exist.
     pub fn watch(&self, like: &Value, labels: &str) -> impl Iterator<Item = Value> + Send + use<> {
         let path = format!(
-            "{}?watch=true&resourceVersion=0&timeoutSeconds=600&labelSelector={labels}",
+            "{}?watch=true&resourceVersion=0&timeoutSeconds=3600&labelSelector={labels}",
             collection_of(like)
         );
         let response = self.agent.run(self.request("GET", &path).body(()).unwrap()).unwrap();
