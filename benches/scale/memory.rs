@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use crate::measure::{in_parallel, patiently, resident_mib};
-use crate::seed::{released_placements, wait_until_listed};
+use rustix::process::{Signal, kill_process};
+
+use crate::measure::{in_parallel, patiently, process_with, resident_mib};
+use crate::seed::released_placements;
 use crate::support::{Gate, Hub, Scope, World, free_address, wait_until};
 
 const IDLE: Duration = Duration::from_secs(20);
@@ -20,7 +22,6 @@ pub fn cache() {
     for placements in [0..100, 100..1000] {
         let bindings = placements.end * 100;
         released_placements(&hub, placements);
-        wait_until_listed(&world);
         let began = Instant::now();
         let gate = Gate::spawn(&hub, Some(&url), &["--loops=staged,rolling", "--lease-duration=5s"]);
         patiently("readiness", || gate.ops("/readyz").0 == 200);
@@ -33,16 +34,15 @@ pub fn cache() {
             "{bindings} bindings: ready in {ready:.1?}; {resident} MiB resident; {writes} writes of the loop in {IDLE:?} as leader"
         );
         if bindings == 100_000 {
-            let mut again = hub.kill_api_server();
-            std::thread::sleep(Duration::from_secs(2));
-            let (_server, down) = (again.spawn().unwrap(), Instant::now());
+            // Every watch is then taken for dead.
+            let (server, down) = (process_with(&hub, "--etcd-servers=").0, Instant::now());
+            kill_process(server, Signal::STOP).unwrap();
+            std::thread::sleep(Duration::from_secs(28));
+            kill_process(server, Signal::CONT).unwrap();
             patiently("the relist", || {
                 gate.metric(&["fleetgate_cache_age_seconds"]) + 1.0 < down.elapsed().as_secs_f64()
             });
-            println!(
-                "peak, with a restart of the API server and the relist after it: {} MiB",
-                resident_mib(gate.pid(), "VmHWM")
-            );
+            println!("peak, after a relist: {} MiB", resident_mib(gate.pid(), "VmHWM"));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::measure::{Caller, cpu_time, in_parallel, percentile, process_with};
-use crate::seed::{released_placements, settled_conditions, staged_world, wait_until_listed};
+use crate::seed::{released_placements, settled_conditions, staged_world};
 use crate::support::{
     GROUP, Gate, Hub, Scope, World, descendants, eventually, free_address, merged, now, tethered,
 };
@@ -131,7 +131,7 @@ pub fn verdict() {
     });
     println!("starting a run over 1,000 clusters and 31 stages: {:.2?}", server_time(&gate, &body));
     released_placements(&hub, 0..200);
-    wait_until_listed(&world);
+    hub.admin.list(&world.any_binding(), "none");
     std::thread::sleep(Duration::from_secs(15));
     println!("with 200 other placements and their 20,000 bindings: {:.2?}", server_time(&gate, &body));
 }

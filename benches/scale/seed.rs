@@ -3,7 +3,7 @@
 use base64::Engine;
 use serde_json::{Value, json};
 
-use crate::measure::{in_parallel, patiently, process_with};
+use crate::measure::{in_parallel, process_with};
 use crate::support::{GROUP, Hub, Scope, World, merged, now};
 
 /// Its members answer at once, and half of each stage may be in flight.
@@ -89,10 +89,4 @@ pub fn released_placements(hub: &Hub, numbers: std::ops::Range<usize>) {
             .send(json!({"success": Vec::from_iter(puts)}).to_string())
             .unwrap();
     });
-}
-
-/// A list waits for the API server's own cache, and times out while that is still taking the bindings in.
-pub fn wait_until_listed(world: &World) {
-    let path = format!("/apis/{GROUP}/v1beta1/clusterresourcebindings?labelSelector=none&timeout=20s");
-    patiently("the API server's cache", || world.hub.admin.send("GET", &path, None).is_ok());
 }
