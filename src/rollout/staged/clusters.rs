@@ -150,6 +150,7 @@ impl Draft<'_> {
     pub(super) fn restore_finished(&mut self, clusters: &Clusters, may_bind: bool) -> Vec<Underway> {
         let mut restoring = Vec::new();
         // Times have whole seconds, and a quick cluster can be scheduled, planned and finished within one.
+        // A binding from that second is waited for as a replacement, unless it reports a failure.
         let planned_at =
             self.run.status.conditions.get(INITIALIZED).map(|initialized| initialized.last_transition_time);
         let own_stages = self.run.status.stages.iter().skip(line::stages_handed_on(self.run, self.fleet));
@@ -160,7 +161,8 @@ impl Draft<'_> {
                 Some(binding) => {
                     self.keep_moving(binding);
                     let replaced = binding.metadata.creation_timestamp.filter(|created| {
-                        Some(*created) >= record.finished_at() && Some(*created) > planned_at
+                        Some(*created) >= record.finished_at()
+                            && (Some(*created) > planned_at || binding.trouble().is_none())
                     });
                     let started = binding
                         .status
