@@ -68,6 +68,12 @@ pub struct Received<'a> {
     _permits: Vec<SemaphorePermit<'a>>,
 }
 
+impl Received<'_> {
+    pub fn is_large(&self) -> bool {
+        self.bytes.len() > SMALL
+    }
+}
+
 impl Default for Bodies {
     fn default() -> Self {
         Self::sharing(SHARED_BYTES)

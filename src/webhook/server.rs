@@ -1,5 +1,7 @@
 //! The TLS listener and its routes.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +16,7 @@ use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -108,9 +111,14 @@ async fn respond(hook: Hook, State(link): State<Link>, RawQuery(query): RawQuery
     let outcome = match bodies.read(body).await {
         Ok(received) => {
             slot.set(Activity::Judging);
-            review(hook, &server.admission, &received.bytes, deadline)
-                .await
-                .map_err(|fault| (StatusCode::BAD_REQUEST, "malformed", fault))
+            let mut review = pin!(review(hook, &server.admission, &received.bytes, deadline));
+            let answer = if received.is_large() {
+                // There may be no more async threads than large reviews, and the small ones must not wait for them.
+                poll_fn(|context| block_in_place(|| review.as_mut().poll(context))).await
+            } else {
+                review.await
+            };
+            answer.map_err(|fault| (StatusCode::BAD_REQUEST, "malformed", fault))
         }
         Err(refusal) => Err(refusal.into()),
     };

@@ -61,6 +61,7 @@ pub fn tls_config() -> rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier
 
 fn socket(gate: &Gate) -> TcpStream {
     let socket = TcpStream::connect(&gate.listen).unwrap();
+    socket.set_nodelay(true).unwrap();
     socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
     socket
 }
@@ -95,6 +96,10 @@ pub fn post(connection: &mut Connection, announced: usize, body: &[u8]) {
         .write_all(head.as_bytes())
         .and_then(|()| connection.write_all(body))
         .and_then(|()| connection.flush());
+    // What is left unsent would fail the next read, before it saw that answer.
+    while connection.conn.wants_write() {
+        connection.conn.write_tls(&mut std::io::sink()).unwrap();
+    }
 }
 
 fn review_of(kind: &str, spec: &str) -> Vec<u8> {
@@ -144,7 +149,10 @@ pub fn everything(hub: &Hub, gate: &Gate) {
     let large = vec![b' '; 8 << 20];
     std::thread::scope(|threads| {
         for body in [&dense, &dense, &dense].into_iter().chain([&large; 12]) {
-            threads.spawn(|| assert!(["200", "400", "408", "503"].contains(&send(body).as_str())));
+            threads.spawn(|| {
+                let code = send(body);
+                assert!(["200", "400", "408", "503"].contains(&&*code), "{} bytes got {code:?}", body.len());
+            });
         }
     });
 
