@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Pid;
 use serde_json::Value;
 
-use crate::support::{Hub, descendants, ps};
+use crate::support::{Gate, Hub, descendants, ps};
 
 pub fn timed(work: impl FnOnce()) -> Duration {
     let began = Instant::now();
@@ -47,6 +47,18 @@ pub fn cpu_time(pid: Pid) -> Duration {
     Duration::from_millis(
         10 * fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>(),
     )
+}
+
+/// Also says how much CPU fleetgate and each busy process of the hub took meanwhile.
+pub fn with_cpu_shares<T>(hub: &Hub, gate: &Gate, work: impl FnOnce() -> T) -> (T, String) {
+    let sandbox = Pid::from_raw(hub.pid().try_into().unwrap()).unwrap();
+    let mut processes = vec![("fleetgate".to_owned(), gate.pid()), ("simulation".to_owned(), sandbox)];
+    processes.extend(descendants(hub.pid()).into_iter().map(|pid| (ps(pid, "comm").trim().to_owned(), pid)));
+    let before = Vec::from_iter(processes.iter().map(|(_, pid)| cpu_time(*pid)));
+    let outcome = work();
+    let spent = processes.iter().zip(before).map(|((name, pid), before)| (name, cpu_time(*pid) - before));
+    let busy = spent.filter(|(_, spent)| *spent >= Duration::from_millis(50));
+    (outcome, Vec::from_iter(busy.map(|(name, spent)| format!("{name} {spent:.1?}"))).join(", "))
 }
 
 /// `line` is `VmRSS` for now, or `VmHWM` for the peak.

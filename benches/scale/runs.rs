@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::measure::{Caller, cpu_time, in_parallel, percentile, resident_mib, timed};
+use crate::measure::{Caller, cpu_time, in_parallel, percentile, resident_mib, timed, with_cpu_shares};
 use crate::reviews::{applied_placement, review};
 use crate::seed::{settled_conditions, staged_world};
 use crate::support::{Gate, Hub, Scope, World, merged, name_of, reason};
@@ -148,16 +148,19 @@ pub fn beside_stock() {
     let [stock, ours] = [(true, &[][..]), (false, &["--loops=staged"])].map(|(is_stock, flags)| {
         let flag = format!("--hub-agent-flag=--enable-staged-update-run-apis={is_stock}");
         let hub = Hub::start_with(|sandbox| _ = sandbox.args(["--hub-agent", &agent, &flag]));
-        let _gate = Gate::start(&hub, flags);
+        let gate = Gate::start(&hub, flags);
         let world = staged_world(&hub, "stock", &HUNDRED);
         // The hub agent is still busy with the members that have just joined.
         std::thread::sleep(Duration::from_secs(15));
-        release(&world, &[world.run("one", "Run")])[0].0
+        let (took, shares) =
+            with_cpu_shares(&hub, &gate, || release(&world, &[world.run("one", "Run")])[0].0);
+        println!(
+            "{}: {took:.1?}; CPU: {shares}",
+            if is_stock { "KubeFleet's controller" } else { "fleetgate's loop" }
+        );
+        took
     });
-    println!(
-        "100 clusters under the real hub agent: its controller {stock:.1?}, fleetgate's {ours:.1?}; {:.1} times as fast",
-        stock.div_duration_f64(ours)
-    );
+    println!("100 clusters under the real hub agent: {:.1} times as fast", stock.div_duration_f64(ours));
 }
 
 pub fn crowd() {
@@ -187,7 +190,9 @@ pub fn crowd() {
             }
             [direct, whole]
         });
-        let took = Vec::from_iter(release(&first, &runs).into_iter().map(|(took, _)| took));
+        let (ended, shares) = with_cpu_shares(&hub, &gate, || release(&first, &runs));
+        println!("CPU: {shares}");
+        let took = Vec::from_iter(ended.into_iter().map(|(took, _)| took));
         is_over.store(true, Ordering::Relaxed);
         (took, probes.join().unwrap())
     });

@@ -1,6 +1,6 @@
 //! Stand-ins for member agents, under a real hub agent: they join, and report on Work objects.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -12,13 +12,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::RETRY_AFTER;
 use super::behaviour::{Behaviour, FAILURE, Member};
+use super::{PARALLEL_WRITES, RETRY_AFTER};
 use crate::api::binding::APPLIED;
 use crate::api::condition::{Conditions, Stamp, Truth};
 use crate::api::kind::{CLUSTER_GROUP, PLACEMENT_GROUP, STORAGE_VERSION};
 use crate::api::placement::ApplyStrategy;
-use crate::hub::Hub;
+use crate::hub::{Error, Hub};
 use crate::sandbox::kubefleet::REAL_MEMBER;
 
 const HEARTBEAT_EVERY: SignedDuration = SignedDuration::from_secs(60);
@@ -45,6 +45,7 @@ pub async fn stand_in_for_members(hub: Hub) {
     });
     let mut changes = changes.ready_chunks(256);
     let mut first_seen: HashMap<(Option<String>, Option<i64>), Instant> = HashMap::new();
+    let mut answered = HashSet::new();
     loop {
         let mut writes: Vec<_> = memberships
             .state()
@@ -66,30 +67,39 @@ pub async fn stand_in_for_members(hub: Hub) {
                 None => writes.push((&resources[2], status, work)),
             }
         }
-        for (resource, status, object) in
-            writes.into_iter().filter(|(.., object)| cluster_of(object) != REAL_MEMBER)
-        {
-            let api = Api::<DynamicObject>::namespaced_with(
-                hub.client(),
-                &object.namespace().unwrap_or_default(),
-                resource,
-            );
-            let patch = Patch::Merge(
-                json!({"metadata": {"resourceVersion": object.resource_version()}, "status": status}),
-            );
-            if hub
-                .call(
-                    "report as a member",
-                    api.patch_status(&object.name_any(), &PatchParams::default(), &patch),
-                )
-                .await
-                .is_err()
-            {
-                pause = pause.min(RETRY_AFTER);
+        writes.retain(|(.., object)| cluster_of(object) != REAL_MEMBER);
+        // The watch may not have brought the last round's writes yet, and each would only conflict.
+        let unseen = std::mem::take(&mut answered);
+        let reports = writes.into_iter().map(|(resource, status, object)| {
+            let (hub, version) = (&hub, (object.uid(), object.resource_version()));
+            let is_answered = unseen.contains(&version);
+            async move {
+                (is_answered || write_status(hub, resource, &object, status).await.is_ok()).then_some(version)
             }
+        });
+        let outcomes: Vec<_> =
+            stream::iter(Vec::from_iter(reports)).buffer_unordered(PARALLEL_WRITES).collect().await;
+        if outcomes.contains(&None) {
+            pause = pause.min(RETRY_AFTER);
         }
+        answered.extend(outcomes.into_iter().flatten());
         let _ = tokio::time::timeout(pause, changes.next()).await;
     }
+}
+
+async fn write_status(
+    hub: &Hub,
+    resource: &ApiResource,
+    read: &DynamicObject,
+    status: Value,
+) -> Result<(), Error> {
+    let api =
+        Api::<DynamicObject>::namespaced_with(hub.client(), &read.namespace().unwrap_or_default(), resource);
+    let patch =
+        Patch::Merge(json!({"metadata": {"resourceVersion": read.resource_version()}, "status": status}));
+    hub.call("report as a member", api.patch_status(&read.name_any(), &PatchParams::default(), &patch))
+        .await
+        .map(drop)
 }
 
 fn cluster_of(object: &DynamicObject) -> String {
