@@ -62,15 +62,21 @@ pub fn schemas(kind: Kind, version: &str) -> (Value, Value) {
 pub fn policy_crd() -> Value {
     let (kind, scope) = (Kind::RolloutPolicy, Scope::Cluster);
     let object = json!({"type": "object", "required": ["spec"], "properties": {"spec": schemas(kind, kind.version()).0}});
+    let version = json!({"name": kind.version(), "served": true, "storage": true, "schema": {"openAPIV3Schema": object}});
+    crd(kind, scope, &[version])
+}
+
+#[cfg(any(test, feature = "sandbox"))]
+pub fn crd(kind: Kind, scope: Scope, versions: &[Value]) -> Value {
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{}.{}", kind.plural(scope), kind.group())},
         "spec": {
             "group": kind.group(),
-            "scope": "Cluster",
+            "scope": format!("{scope:?}"),
             "names": {"kind": kind.name(scope), "plural": kind.plural(scope)},
-            "versions": [{"name": kind.version(), "served": true, "storage": true, "schema": {"openAPIV3Schema": object}}],
+            "versions": versions,
         },
     })
 }

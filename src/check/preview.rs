@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::run::Run;
-use crate::api::snapshot::index_in_master_name;
 use crate::api::strategy::{Side, Task};
 use crate::fleet::Fleet;
 use crate::rollout::course::Course;
@@ -75,10 +74,7 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
         .bindings
         .iter()
         .filter(|binding| !binding.metadata.is_deleting())
-        .filter_map(|binding| {
-            let index = index_in_master_name(&fleet.key.name, &binding.spec.resource_snapshot_name)?;
-            Some((binding.spec.target_cluster.as_str(), index))
-        })
+        .filter_map(|binding| Some((binding.spec.target_cluster.as_str(), binding.snapshot_index()?)))
         .collect();
     let otherwise = if knows_content { Content::Nothing } else { Content::Unknown };
     let cluster = |name: &&str| Cluster {

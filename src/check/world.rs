@@ -13,13 +13,13 @@ use crate::api::binding::Binding;
 use crate::api::catalog::{Catalog, ServedKind};
 use crate::api::cluster::MemberCluster;
 use crate::api::kind::Kind;
-use crate::api::meta::{FleetObject, Key};
+use crate::api::meta::Key;
 use crate::api::placement::Placement;
 use crate::api::rollout_policy::RolloutPolicy;
 use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
-use crate::fleet::{Fleet, Named};
+use crate::fleet::{Fleet, Index, Indexed};
 use crate::rules::{Context, Finding, Settings, Subject, decode};
 
 /// What a hub has stored and serves.
@@ -41,40 +41,10 @@ impl Inventory {
     }
 }
 
-/// By placement; for kinds that belong to none, by namespace under an empty name.
-struct Groups<T>(HashMap<Key, Named<T>>);
-
-impl<T> Default for Groups<T> {
-    fn default() -> Self {
-        Self(HashMap::new())
-    }
-}
-
-impl<T: FleetObject> Groups<T> {
-    fn add(&mut self, object: &Value) -> Result<(), Finding> {
-        let object: T = decode::value(object)?;
-        let group = object.meta().key().sibling(object.placement_name().unwrap_or_default());
-        self.0.entry(group).or_default().insert(object);
-        Ok(())
-    }
-
-    fn get(&self, group: &Key) -> Named<T> {
-        self.0.get(group).cloned().unwrap_or_default()
-    }
-}
-
 #[derive(Default)]
 pub struct World {
     pub catalog: Catalog,
-    placements: Groups<Placement>,
-    strategies: Groups<Strategy>,
-    runs: Groups<Run>,
-    approvals: Groups<Approval>,
-    bindings: Groups<Binding>,
-    policy_snapshots: Groups<PolicySnapshot>,
-    resource_snapshots: Groups<ResourceSnapshot>,
-    clusters: Groups<MemberCluster>,
-    policies: Groups<RolloutPolicy>,
+    index: Index,
     placement_of_run: HashMap<Key, Key>,
     /// Who will apply the manifests is unknown, so they are taken to be in every group that may exempt a run.
     groups: Vec<String>,
@@ -92,43 +62,35 @@ impl World {
 
     pub fn add(&mut self, kind: Kind, key: &Key, object: &Value) -> Result<(), Finding> {
         match kind {
-            Kind::Placement => self.placements.add(object),
-            Kind::Strategy => self.strategies.add(object),
+            Kind::Placement => self.insert::<Placement>(object),
+            Kind::Strategy => self.insert::<Strategy>(object),
             Kind::Run => {
                 let placement = object["spec"]["placementName"].as_str().unwrap_or_default();
                 self.placement_of_run.insert(key.clone(), key.sibling(placement));
-                self.runs.add(object)
+                self.insert::<Run>(object)
             }
-            Kind::Approval => self.approvals.add(object),
-            Kind::Binding => self.bindings.add(object),
-            Kind::PolicySnapshot => self.policy_snapshots.add(object),
-            Kind::ResourceSnapshot => self.resource_snapshots.add(object),
-            Kind::MemberCluster => self.clusters.add(object),
+            Kind::Approval => self.insert::<Approval>(object),
+            Kind::Binding => self.insert::<Binding>(object),
+            Kind::PolicySnapshot => self.insert::<PolicySnapshot>(object),
+            Kind::ResourceSnapshot => self.insert::<ResourceSnapshot>(object),
+            Kind::MemberCluster => self.insert::<MemberCluster>(object),
             Kind::RolloutPolicy => {
                 self.groups.extend(
                     decode::value::<Vec<String>>(&object["spec"]["freeze"]["exemptGroups"])
                         .unwrap_or_default(),
                 );
-                self.policies.add(object)
+                self.insert::<RolloutPolicy>(object)
             }
             Kind::OverrideSnapshot | Kind::Eviction => Ok(()),
         }
     }
 
+    fn insert<T: Indexed>(&mut self, object: &Value) -> Result<(), Finding> {
+        decode::value::<T>(object).map(|object| self.index.insert(object.into()))
+    }
+
     pub fn fleet(&self, placement: &Key) -> Fleet {
-        let namespace = placement.sibling("");
-        Fleet {
-            key: placement.clone(),
-            runs: self.runs.get(placement),
-            bindings: self.bindings.get(placement),
-            policy_snapshots: self.policy_snapshots.get(placement),
-            resource_snapshots: self.resource_snapshots.get(placement),
-            placements: self.placements.get(&namespace),
-            strategies: self.strategies.get(&namespace),
-            approvals: self.approvals.get(&namespace),
-            clusters: self.clusters.get(&Key::default()),
-            policies: self.policies.get(&Key::default()),
-        }
+        self.index.fleet(placement)
     }
 
     pub fn fleet_of(&self, subject: &Subject) -> Fleet {
@@ -146,20 +108,14 @@ impl World {
     /// The fleets of the placements that a policy binds; none for any other subject.
     pub fn bound_fleets(&self, subject: &Subject) -> Vec<Fleet> {
         let Subject::RolloutPolicy(change) = subject else { return Vec::new() };
-        let keys = self
-            .placements
-            .0
-            .values()
-            .flat_map(|placements| placements.iter().map(|placement| placement.metadata.key()));
+        let keys = self.index.all::<Placement>().map(|placement| placement.metadata.key());
         let bound: BTreeSet<Key> = keys.filter(|key| change.latest().spec.binds(key)).collect();
         bound.iter().map(|key| self.fleet(key)).collect()
     }
 
     pub fn busy_fleets(&self) -> Vec<Fleet> {
-        let busy = self.runs.0.iter().filter(|(_, runs)| runs.iter().any(Run::is_active));
-        let mut fleets: Vec<_> = busy.map(|(placement, _)| self.fleet(placement)).collect();
-        fleets.sort_by(|a, b| a.key.cmp(&b.key));
-        fleets
+        let busy = BTreeSet::from_iter(self.index.placements_with(Run::is_active));
+        busy.iter().map(|placement| self.fleet(placement)).collect()
     }
 
     /// An ordinary user's write. It is no dry run, because every sibling that it could wait for is in the world.

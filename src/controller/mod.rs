@@ -2,6 +2,7 @@
 
 mod arrival;
 mod holds;
+mod live_reads;
 mod metrics;
 mod release;
 mod retry;
@@ -38,15 +39,13 @@ use crate::rollout::rolling::Reach;
 use crate::rollout::snapshot::Filter;
 use crate::rollout::staged::{self, Clock};
 use arrival::Arrivals;
+use live_reads::LiveReads;
 use rivalry::Rivalry;
 use worker::Worker;
 
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(60);
 /// Across all placements. Permits are handed out in order, so a large run cannot starve a small one.
 const WRITES_IN_FLIGHT: usize = 32;
-/// To list one placement's bindings, the API server goes through those of all. Dozens of such lists at once
-/// leave it no time for admission's own calls.
-const LIVE_READS_IN_FLIGHT: usize = 2;
 
 pub struct Controller {
     pub hub: Hub,
@@ -72,7 +71,7 @@ struct Leader {
     controller: Arc<Controller>,
     term: Term,
     permits: Semaphore,
-    live_reads: Semaphore,
+    live_reads: LiveReads,
     rivalry: Rivalry,
     notices: broadcast::Sender<Notice>,
 }
@@ -105,7 +104,7 @@ impl Controller {
             controller: Arc::clone(&self),
             term,
             permits: Semaphore::new(WRITES_IN_FLIGHT),
-            live_reads: Semaphore::new(LIVE_READS_IN_FLIGHT),
+            live_reads: LiveReads::default(),
             rivalry: Rivalry::from_now(&self.cache),
             notices: broadcast::channel(1024).0,
         });

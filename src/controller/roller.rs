@@ -15,7 +15,7 @@ use super::worker::instant_of;
 use super::writes::{PARALLEL_WRITES, apply_strategy_spec, bound_spec};
 use super::{Failure, Leader};
 use crate::api::binding::Binding;
-use crate::api::keys::{self, PARENT_PLACEMENT};
+use crate::api::keys;
 use crate::api::kind::Kind;
 use crate::api::meta::{Key, Meta};
 use crate::api::placement::Placement;
@@ -93,13 +93,12 @@ impl Roller {
 
     /// The cached fleet, with every write that has spent budget in it.
     async fn fleet(&mut self, leader: &Leader, key: &Key) -> Result<Fleet, Failure> {
-        let (hub, cache) = (&leader.controller.hub, &leader.controller.cache);
+        let cache = &leader.controller.cache;
         if self.doubts_cache {
-            let _turn = leader.live_reads.acquire().await;
             let mut unlisted = uids(&cache.fleet(key));
-            for binding in hub.list_labelled::<Binding>(key, PARENT_PLACEMENT).await? {
+            for binding in leader.live_reads.fleet(&leader.controller, key, None).await?.bindings.iter() {
                 unlisted.remove(&binding.metadata.uid);
-                cache.written(binding);
+                cache.written(binding.clone());
             }
             self.deleted.extend(unlisted);
             self.doubts_cache = false;

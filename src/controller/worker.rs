@@ -19,7 +19,6 @@ use crate::api::meta::{Key, Meta};
 use crate::api::placement::Placement;
 use crate::api::run::{Run, RunStatus};
 use crate::fleet::Fleet;
-use crate::hub::live;
 use crate::rollout::line;
 use crate::rollout::staged::{self, Step, Write};
 
@@ -134,9 +133,7 @@ impl Worker {
             return Ok(Some(Instant::now()));
         }
         if step.needs_live_fleet {
-            let _turn = leader.live_reads.acquire().await;
-            fleet = live::fleet(&controller.hub, &controller.cache.fleet(&self.placement), Some(&key.name))
-                .await?;
+            fleet = leader.live_reads.fleet(controller, &self.placement, Some(&key.name)).await?;
             step = step_of(&fleet);
         }
         let Some(run) = fleet.runs.get(&key.name) else { return Ok(None) };

@@ -1,9 +1,11 @@
 //! What is known of one placement: its runs, bindings, snapshots and clusters. Plain data.
 
+mod index;
 mod named;
 
 use std::collections::{BTreeMap, HashMap};
 
+pub use index::{Index, Indexed};
 pub use named::Named;
 
 use crate::api::approval::Approval;

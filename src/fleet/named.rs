@@ -2,7 +2,8 @@
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::api::meta::HasMeta;
@@ -83,8 +84,12 @@ impl<T: HasMeta> Named<T> {
         self.iter().map(|object| object.meta().name.as_str())
     }
 
+    pub fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, |set| set.len())
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.iter().next().is_none()
+        self.len() == 0
     }
 
     pub fn insert(&mut self, object: impl Into<Arc<T>>) {
@@ -93,6 +98,16 @@ impl<T: HasMeta> Named<T> {
 
     pub fn remove(&mut self, name: &str) {
         Arc::make_mut(self.0.get_or_insert_default()).remove(name);
+    }
+
+    /// Removes an object from its group, and the group if that was its last.
+    pub fn take_out<K: Eq + Hash>(groups: &mut HashMap<K, Self>, group: &K, name: &str) {
+        if let Some(members) = groups.get_mut(group) {
+            members.remove(name);
+            if members.is_empty() {
+                groups.remove(group);
+            }
+        }
     }
 }
 

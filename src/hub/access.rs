@@ -1,4 +1,4 @@
-//! The permissions that fleetgate needs, and the checks at start that it can do its job on this hub.
+//! Asks the hub who may do what: fleetgate itself at start, and a user who supersedes a run.
 
 use std::collections::BTreeMap;
 
@@ -12,138 +12,12 @@ use k8s_openapi::api::authorization::v1::{
 use kube::Api;
 
 use super::discovery::Discovery;
+use super::permissions::{Duties, Permission, permissions};
 use super::watch::WATCHED;
 use super::{Error, Hub};
 use crate::api::kind::{Kind, STORAGE_VERSION};
 use crate::api::meta::Key;
 use crate::api::text::listed;
-
-pub const TLS_SECRET: &str = "fleetgate-tls";
-pub const WEBHOOK_CONFIGURATION: &str = "fleetgate";
-
-/// What this replica has been asked to do.
-#[derive(Clone, Copy, Default)]
-pub struct Duties {
-    pub registers: bool,
-    pub drives_runs: bool,
-    pub rolls: bool,
-    pub keeps_secret: bool,
-    pub publishes_ca: bool,
-}
-
-/// One RBAC rule.
-#[derive(PartialEq)]
-struct Permission {
-    group: &'static str,
-    resources: Vec<String>,
-    verbs: &'static [&'static str],
-    name: Option<&'static str>,
-    /// Needed only in fleetgate's own namespace.
-    is_local: bool,
-}
-
-impl Permission {
-    fn on(group: &'static str, resources: &[&str], verbs: &'static [&'static str]) -> Self {
-        Self {
-            group,
-            resources: resources.iter().map(|&name| name.to_owned()).collect(),
-            verbs,
-            name: None,
-            is_local: false,
-        }
-    }
-
-    fn on_kind(kind: Kind, verbs: &'static [&'static str]) -> Self {
-        Self { resources: kind.plurals(), ..Self::on(kind.group(), &[], verbs) }
-    }
-
-    fn on_status(kind: Kind) -> Self {
-        let resources = kind.plurals().into_iter().map(|plural| plural + "/status").collect();
-        Self { resources, ..Self::on_kind(kind, &["patch"]) }
-    }
-
-    fn local(self) -> Self {
-        Self { is_local: true, ..self }
-    }
-
-    fn named(self, name: &'static str) -> Self {
-        Self { name: Some(name), ..self }
-    }
-}
-
-/// The rules, for a Role or a ClusterRole, that `duties` needs and `without` does not.
-#[cfg(any(test, feature = "sandbox"))]
-pub fn rules(
-    duties: Duties,
-    without: Option<Duties>,
-    is_local: bool,
-) -> Vec<k8s_openapi::api::rbac::v1::PolicyRule> {
-    let granted = without.map(permissions).unwrap_or_default();
-    let needed = permissions(duties)
-        .into_iter()
-        .filter(|needed| needed.is_local == is_local && !granted.contains(needed));
-    let rule = |needed: Permission| k8s_openapi::api::rbac::v1::PolicyRule {
-        api_groups: Some(vec![needed.group.into()]),
-        resources: Some(needed.resources),
-        verbs: needed.verbs.iter().map(|&verb| verb.into()).collect(),
-        resource_names: needed.name.map(|name| vec![name.into()]),
-        non_resource_urls: None,
-    };
-    needed.map(rule).collect()
-}
-
-fn permissions(duties: Duties) -> Vec<Permission> {
-    let configurations = |verbs| {
-        Permission::on(
-            "admissionregistration.k8s.io",
-            &["validatingwebhookconfigurations", "mutatingwebhookconfigurations"],
-            verbs,
-        )
-    };
-    let mut needed: Vec<_> =
-        WATCHED.into_iter().map(|kind| Permission::on_kind(kind, &["get", "list", "watch"])).collect();
-    needed.extend([
-        Permission::on_kind(Kind::RolloutPolicy, &["get", "list", "watch"]),
-        Permission::on_kind(Kind::Eviction, &["get"]),
-        // To stop a superseded run, once its successor's author is known to be allowed to.
-        Permission::on_kind(Kind::Run, &["patch"]),
-        Permission::on("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
-        Permission::on("", &["events"], &["create"]),
-        configurations(&["get", "list", "watch"]).named(WEBHOOK_CONFIGURATION),
-        Permission::on("coordination.k8s.io", &["leases"], &["get", "list", "create", "update", "delete"])
-            .local(),
-    ]);
-    if duties.keeps_secret {
-        needed.push(
-            Permission::on("", &["secrets"], &["get", "list", "watch", "update"]).named(TLS_SECRET).local(),
-        );
-        // RBAC cannot limit a create by name.
-        needed.push(Permission::on("", &["secrets"], &["create"]).local());
-    }
-    if duties.publishes_ca {
-        needed.push(configurations(&["update"]).named(WEBHOOK_CONFIGURATION));
-    }
-    if duties.registers {
-        needed.push(configurations(&["create"]));
-    }
-    if duties.drives_runs {
-        needed.extend([Kind::Run, Kind::Approval].map(Permission::on_status));
-        needed.push(Permission::on_kind(Kind::Approval, &["create", "delete"]));
-    }
-    if duties.rolls {
-        needed.push(Permission::on("*", &["*"], &["watch"]));
-    }
-    if duties.drives_runs || duties.rolls {
-        needed.extend([
-            Permission::on_status(Kind::Binding),
-            Permission::on_kind(Kind::Binding, &["patch", "delete"]),
-            Permission::on_kind(Kind::ResourceSnapshot, &["create", "patch", "delete"]),
-            // A snapshot holds whatever its placement selects, Secrets included.
-            Permission::on("*", &["*"], &["get", "list"]),
-        ]);
-    }
-    needed
-}
 
 /// Returns the user name that fleetgate acts under. Each error says what to do.
 pub async fn preflight(

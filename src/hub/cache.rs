@@ -1,4 +1,4 @@
-//! The indexed cache of a hub. Building one placement's [`Fleet`] costs the same however many others there are.
+//! The indexed cache of a hub, and the news of each change to it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -18,7 +18,7 @@ use crate::api::rollout_policy::RolloutPolicy;
 use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
-use crate::fleet::{Fleet, Named};
+use crate::fleet::{Fleet, Index, Indexed, Named};
 
 /// Longer than a claim's attempt is pending.
 const REMEMBER_DELETED: Duration = Duration::from_secs(180);
@@ -39,7 +39,7 @@ pub enum Touched {
     Policy,
 }
 
-pub trait Cached: FleetObject + PartialEq {
+pub trait Cached: Indexed + PartialEq {
     fn store(stores: &Stores) -> &Store<Self>;
     fn store_mut(stores: &mut Stores) -> &mut Store<Self>;
     fn touches(&self, stores: &Stores) -> Option<Touched>;
@@ -50,6 +50,7 @@ macro_rules! stores {
         #[derive(Default)]
         pub struct Stores {
             $($field: Store<$kind>,)+
+            index: Index,
             deleted_runs: HashMap<String, Instant>,
         }
 
@@ -106,29 +107,12 @@ impl Cache {
     }
 
     pub fn fleet(&self, placement: &Key) -> Fleet {
-        let (stores, namespace) = (self.read(), placement.sibling(""));
-        Fleet {
-            key: placement.clone(),
-            runs: stores.runs.group(placement),
-            bindings: stores.bindings.group(placement),
-            policy_snapshots: stores.policy_snapshots.group(placement),
-            resource_snapshots: stores.resource_snapshots.group(placement),
-            placements: stores.placements.group(&namespace),
-            strategies: stores.strategies.group(&namespace),
-            approvals: stores.approvals.group(&namespace),
-            clusters: stores.clusters.group(&Key::default()),
-            policies: stores.policies.group(&Key::default()),
-        }
+        self.read().index.fleet(placement)
     }
 
     /// The placements that have an object of this kind which passes `filter`.
     pub fn placements_with<T: Cached>(&self, filter: impl Fn(&T) -> bool) -> Vec<Key> {
-        let stores = self.read();
-        T::store(&stores)
-            .groups()
-            .filter(|(_, members)| members.iter().any(&filter))
-            .map(|(key, _)| key.clone())
-            .collect()
+        self.read().index.placements_with(filter)
     }
 
     /// Every object of a kind, as it is now.
@@ -167,6 +151,8 @@ impl Cache {
         }
         let new = Arc::new(object);
         let old = T::store_mut(&mut stores).insert(Arc::clone(&new));
+        old.iter().for_each(|old| stores.index.remove(&**old));
+        stores.index.insert(Arc::clone(&new));
         if let Some(old) = old {
             // Heartbeats and placement status change nothing that is cached, and wake nobody.
             if matches!(T::KIND, Kind::MemberCluster | Kind::Placement) && same_but_for_version(&*old, &new) {
@@ -187,6 +173,7 @@ impl Cache {
         if !version.is_some_and(|version| store.outlives(key, version))
             && let Some(old) = store.remove(key)
         {
+            stores.index.remove(&*old);
             self.note_gone(&mut stores, &*old);
         }
     }
@@ -215,4 +202,22 @@ fn same_but_for_version<T: Cached>(old: &T, new: &T) -> bool {
     let mut old = old.clone();
     old.meta_mut().resource_version.clone_from(&new.meta().resource_version);
     old == *new
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_that_changes_placement_leaves_its_old_fleet() {
+        let cache = Cache::default();
+        for placement in ["p", "q"] {
+            let mut run = Run::default();
+            (run.metadata.name, run.spec.placement_name) = ("r".into(), placement.into());
+            cache.put(run, Source::List);
+        }
+        assert_eq!(cache.placements_with(|_: &Run| true), [Key::parse("q")]);
+        cache.remove::<Run>(&Key::parse("r"), None);
+        assert_eq!(cache.placements_with(|_: &Run| true), []);
+    }
 }

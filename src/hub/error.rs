@@ -1,19 +1,20 @@
 //! A failed call to the API server.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::core::Status;
 
 use crate::api::text::one_line;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {action}: {cause}")]
 pub struct Error {
     pub(super) action: String,
     pub(super) cause: Cause,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Cause {
     #[error("{}", one_line(&.0.message, 1000))]
     Refused(Box<Status>),
@@ -22,14 +23,14 @@ pub(super) enum Cause {
     #[error("no answer within {0:?}")]
     Timeout(Duration),
     #[error("the stored object is unreadable: {}", one_line(&.0.to_string(), 300))]
-    Unreadable(serde_json::Error),
+    Unreadable(Arc<serde_json::Error>),
 }
 
 impl From<kube::Error> for Cause {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
-            kube::Error::SerdeError(error) => Self::Unreadable(error),
+            kube::Error::SerdeError(error) => Self::Unreadable(error.into()),
             // The outer layers only name the crates that the error passed through.
             other => Self::Transport(anyhow::Error::new(other).root_cause().to_string()),
         }

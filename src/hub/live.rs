@@ -1,50 +1,84 @@
-//! Reads a placement's fleet from the API server, to confirm a conclusion that cannot be taken back.
+//! Reads placements' fleets from the API server, to confirm a conclusion that cannot be taken back.
 
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Error, Hub};
+use crate::api::approval::Approval;
+use crate::api::binding::Binding;
+use crate::api::cluster::MemberCluster;
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::meta::Key;
 use crate::api::placement::Placement;
 use crate::api::run::Run;
-use crate::fleet::Fleet;
+use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
+use crate::api::strategy::Strategy;
+use crate::fleet::{Fleet, Index, Named};
+
+const PARALLEL_READS: usize = 8;
 
 /// Runs carry no label that finds them, so those re-read are the cached open ones and `also_run`.
 pub async fn fleet(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Fleet, Error> {
-    let (key, mut fleet) = (&cached.key, cached.clone());
-    let open = cached.runs.iter().filter(|run| run.is_open()).map(|run| run.metadata.name.as_str());
-    let names: BTreeSet<&str> = open.chain(also_run).collect();
+    Ok(fleets(hub, &[(cached, also_run)]).await?.pop().unwrap_or_default())
+}
+
+/// The same for several placements of one scope and namespace, in their order, with one list of each kind.
+pub async fn fleets(hub: &Hub, wanted: &[(&Fleet, Option<&str>)]) -> Result<Vec<Fleet>, Error> {
+    let keys = Vec::from_iter(wanted.iter().map(|(cached, _)| &cached.key));
+    let (Some(near), cluster_scope) = (keys.first(), Key::default()) else { return Ok(Vec::new()) };
     // The status of a run or a policy snapshot is written after the bindings that it speaks of.
     // Reading those first means that the bindings are at least as new.
-    let runs = try_join_all(names.iter().map(|name| async move { hub.get::<Run>(&key.sibling(name)).await }));
-    let (runs, policy_snapshots) = tokio::try_join!(runs, hub.list_labelled(key, PARENT_PLACEMENT))?;
-    let cluster_scope = Key::default();
-    let (placement, strategies, approvals, bindings, resource_snapshots, clusters, policies) = tokio::try_join!(
-        hub.get::<Placement>(key),
-        hub.list_near(key),
-        hub.list_near(key),
-        hub.list_labelled(key, PARENT_PLACEMENT),
-        hub.list_labelled(key, PARENT_PLACEMENT),
-        hub.list_near(&cluster_scope),
+    let (runs, policy_snapshots) = tokio::try_join!(
+        in_order(wanted.iter().map(|(cached, also_run)| runs(hub, cached, *also_run)).collect()),
+        hub.list_labelled_any::<PolicySnapshot>(&keys, PARENT_PLACEMENT),
+    )?;
+    let (placements, strategies, approvals, bindings, resource_snapshots, clusters, policies) = tokio::try_join!(
+        in_order(wanted.iter().map(|(cached, _)| placements(hub, cached)).collect()),
+        hub.list_near::<Strategy>(near),
+        hub.list_near::<Approval>(near),
+        hub.list_labelled_any::<Binding>(&keys, PARENT_PLACEMENT),
+        hub.list_labelled_any::<ResourceSnapshot>(&keys, PARENT_PLACEMENT),
+        hub.list_near::<MemberCluster>(&cluster_scope),
         hub.policies(),
     )?;
-    names.iter().for_each(|name| fleet.runs.remove(name));
-    runs.into_iter()
+    let mut index = Index::default();
+    index.extend(policy_snapshots);
+    index.extend(strategies);
+    index.extend(approvals);
+    index.extend(bindings);
+    index.extend(resource_snapshots);
+    index.extend(clusters);
+    index.extend(policies);
+    let parts = keys.into_iter().zip(runs).zip(placements);
+    Ok(parts.map(|((key, runs), placements)| Fleet { runs, placements, ..index.fleet(key) }).collect())
+}
+
+async fn in_order<T>(reads: Vec<impl Future<Output = Result<T, Error>>>) -> Result<Vec<T>, Error> {
+    stream::iter(reads).buffered(PARALLEL_READS).try_collect().await
+}
+
+async fn runs(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Named<Run>, Error> {
+    let (key, mut runs) = (&cached.key, cached.runs.clone());
+    let open = cached.runs.iter().filter(|run| run.is_open()).map(|run| run.metadata.name.as_str());
+    let names: BTreeSet<&str> = open.chain(also_run).collect();
+    let stored =
+        try_join_all(names.iter().map(|name| async move { hub.get::<Run>(&key.sibling(name)).await }))
+            .await?;
+    names.iter().for_each(|name| runs.remove(name));
+    stored
+        .into_iter()
         .flatten()
         .filter(|run| run.spec.placement_name == key.name)
-        .for_each(|run| fleet.runs.insert(run));
-    fleet.placements.remove(&key.name);
-    placement.into_iter().for_each(|placement| fleet.placements.insert(placement));
-    Ok(Fleet {
-        strategies: strategies.into_iter().collect(),
-        approvals: approvals.into_iter().collect(),
-        bindings: bindings.into_iter().collect(),
-        policy_snapshots: policy_snapshots.into_iter().collect(),
-        resource_snapshots: resource_snapshots.into_iter().collect(),
-        clusters: clusters.into_iter().collect(),
-        policies: policies.into_iter().collect(),
-        ..fleet
-    })
+        .for_each(|run| runs.insert(run));
+    Ok(runs)
+}
+
+/// Only the fleet's own placement is read again.
+async fn placements(hub: &Hub, cached: &Fleet) -> Result<Named<Placement>, Error> {
+    let (stored, mut placements) = (hub.get::<Placement>(&cached.key).await?, cached.placements.clone());
+    placements.remove(&cached.key.name);
+    stored.into_iter().for_each(|placement| placements.insert(placement));
+    Ok(placements)
 }

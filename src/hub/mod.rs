@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod cache;
+mod changes;
 pub mod claims;
 mod client;
 pub mod discovery;
@@ -11,6 +12,7 @@ pub mod inventory;
 pub mod leader;
 pub mod live;
 pub mod notices;
+pub mod permissions;
 pub mod probe;
 mod projection;
 pub mod selection;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::sync::broadcast;
 use tokio::task::{AbortHandle, JoinSet};
 
+use super::changes::{RETRY_DELAY, identity, watch_once};
 use super::client::Collection;
-use super::watch::{RETRY_DELAY, identity, watch_once};
 use super::{Error, Hub};
 use crate::api::catalog::ServedKind;
 use crate::api::meta::Key;

@@ -21,18 +21,18 @@ pub struct Churn<'a> {
 
 /// What keeps our own loop from going on with `run`. A cause that does not pass aborts it.
 pub fn obstacle(run: &Run, fleet: &Fleet) -> Option<Obstacle> {
-    if !policy::tolerates_fleet_changes(fleet) {
-        return drift::obstacle(run, fleet);
-    }
-    drift::compare_placement(run, fleet)
-        .map_or_else(Some, |schedule| drift::unreplaced(&survey(run, fleet, &schedule).unbound))
+    assess(run, fleet).0
 }
 
-/// `None` unless a policy tolerates changes, and the placement itself is unchanged.
-pub fn tolerated<'a>(run: &'a Run, fleet: &'a Fleet) -> Option<Churn<'a>> {
-    let schedule =
-        policy::tolerates_fleet_changes(fleet).then(|| drift::compare_placement(run, fleet).ok())??;
-    Some(survey(run, fleet, &schedule))
+/// The obstacle, and if a policy tolerates changes and the placement itself is unchanged, those changes.
+pub fn assess<'a>(run: &'a Run, fleet: &'a Fleet) -> (Option<Obstacle>, Option<Churn<'a>>) {
+    if !policy::tolerates_fleet_changes(fleet) {
+        return (drift::obstacle(run, fleet), None);
+    }
+    match drift::compare_placement(run, fleet).map(|schedule| survey(run, fleet, &schedule)) {
+        Ok(churn) => (drift::unreplaced(&churn.unbound), Some(churn)),
+        Err(obstacle) => (Some(obstacle), None),
+    }
 }
 
 fn survey<'a>(run: &'a Run, fleet: &'a Fleet, schedule: &Schedule<'a>) -> Churn<'a> {

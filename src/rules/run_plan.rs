@@ -7,7 +7,7 @@ use crate::api::approval::Approval;
 use crate::api::keys::FOLLOWS;
 use crate::api::kind::Kind;
 use crate::api::run::{Run, RunState};
-use crate::api::snapshot::{index_in_master_name, parse_index};
+use crate::api::snapshot::parse_index;
 use crate::api::strategy::Stage;
 use crate::api::text::{counted, listed_names, quoted};
 use crate::fleet::Fleet;
@@ -205,10 +205,8 @@ fn warn_of_rollback(run: &Run, fleet: &Fleet, out: &mut Findings) {
     let Some(index) = parse_index(run.snapshot_index()) else { return };
     let bindings =
         fleet.bindings.iter().filter(|binding| binding.is_selected() && !line::is_handed_on(run, binding));
-    let newer: Vec<u64> = bindings
-        .filter_map(|binding| index_in_master_name(&fleet.key.name, &binding.spec.resource_snapshot_name))
-        .filter(|&current| current > index)
-        .collect();
+    let newer: Vec<u64> =
+        bindings.filter_map(|binding| binding.snapshot_index()).filter(|&current| current > index).collect();
     if let Some(newest) = newer.iter().max() {
         let message =
             format!("this rolls {} back from snapshot {newest} to {index}", counted(newer.len(), "cluster"));

@@ -10,7 +10,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
-use crate::api::schema::{policy_crd, schemas, served_versions};
+use crate::api::schema::{crd, policy_crd, schemas, served_versions};
 
 pub fn load(folder: Option<&Path>) -> anyhow::Result<Vec<CustomResourceDefinition>> {
     Ok([of_kubefleet(folder)?, vec![serde_json::from_value(policy_crd())?]].concat())
@@ -68,17 +68,9 @@ fn generate(kind: Kind, scope: Scope) -> Value {
             "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}}},
         })
     });
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{}.{}", kind.plural(scope), kind.group())},
-        "spec": {
-            "group": kind.group(),
-            "scope": format!("{scope:?}"),
-            "names": {"kind": kind.name(scope), "plural": kind.plural(scope), "shortNames": short_name(kind, scope).as_slice()},
-            "versions": versions.collect::<Vec<_>>(),
-        },
-    })
+    let mut generated = crd(kind, scope, &Vec::from_iter(versions));
+    generated["spec"]["names"]["shortNames"] = json!(short_name(kind, scope).as_slice());
+    generated
 }
 
 fn short_name(kind: Kind, scope: Scope) -> Option<String> {

@@ -11,8 +11,8 @@ use kube::Api;
 
 use super::control_plane::{DRIVERS, User};
 use super::process::Children;
-use crate::hub::access::{self, Duties};
 use crate::hub::discovery::Discovery;
+use crate::hub::permissions::{self, Duties};
 use crate::hub::{Hub, named};
 
 pub const FLEETGATE_NAMESPACE: &str = "fleet-gate";
@@ -77,10 +77,10 @@ async fn grant(admin: &Hub) -> anyhow::Result<()> {
     let (client, action, fleetgate) =
         (admin.client(), "set up RBAC", subject("User", User::Fleetgate.name()));
     for (name, rules, subjects) in [
-        ("sandbox-fleetgate", access::rules(guard, None, false), fleetgate.clone()),
+        ("sandbox-fleetgate", permissions::rules(guard, None, false), fleetgate.clone()),
         (
             "sandbox-fleetgate-loop",
-            access::rules(Duties { drives_runs: true, rolls: true, ..guard }, Some(guard), false),
+            permissions::rules(Duties { drives_runs: true, rolls: true, ..guard }, Some(guard), false),
             subject("Group", DRIVERS),
         ),
         ("sandbox-hub-agent", vec![everything], subject("User", User::HubAgent.name())),
@@ -96,7 +96,7 @@ async fn grant(admin: &Hub) -> anyhow::Result<()> {
             ClusterRoleBinding { metadata: named(name), role_ref: role_ref("ClusterRole", name), subjects };
         admin.save(action, &Api::all(client.clone()), &binding).await?;
     }
-    let (name, rules) = ("sandbox-fleetgate", Some(access::rules(guard, None, true)));
+    let (name, rules) = ("sandbox-fleetgate", Some(permissions::rules(guard, None, true)));
     admin
         .save(
             action,

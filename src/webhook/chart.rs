@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::registration::Registration;
 use super::trust::Trust;
-use crate::hub::access::{self, Duties};
+use crate::hub::permissions::{self, Duties};
 
 fn assert_current(name: &str, content: Value) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart").join(name);
@@ -42,7 +42,7 @@ fn the_charts_webhook_rules_are_current() {
 #[test]
 fn the_charts_rbac_rules_are_current() {
     let base = Duties::default();
-    let rules = |duties, without| json!({"ClusterRole": access::rules(duties, without, false), "Role": access::rules(duties, without, true)});
+    let rules = |duties, without| json!({"ClusterRole": permissions::rules(duties, without, false), "Role": permissions::rules(duties, without, true)});
     let groups = json!({
         "always": rules(base, None),
         "keepsSecret": rules(Duties { keeps_secret: true, ..base }, Some(base)),

@@ -16,8 +16,8 @@ use crate::api::text::{counted, quoted};
 use crate::check::Lookup;
 use crate::check::audit::{self, Problem, Topic};
 use crate::check::report::{Outcome, Severity};
-use crate::hub::access::TLS_SECRET;
 use crate::hub::inventory::{self, Extent};
+use crate::hub::permissions::TLS_SECRET;
 use crate::webhook::inspect::Installed;
 use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
 

@@ -8,7 +8,7 @@ use clap::builder::BoolishValueParser;
 
 use super::logging;
 use crate::cli::connection::namespace;
-use crate::hub::access::Duties;
+use crate::hub::permissions::Duties;
 use crate::rollout::rolling::Reach;
 use crate::rollout::snapshot::{ApiList, Filter};
 use crate::rules::{Level, Rule, Settings};

@@ -93,7 +93,8 @@ impl Hub {
             Err(kube::Error::Api(serde_json::from_slice(&body).unwrap_or_else(plain).boxed()))
         };
         let body = self.call(&action, exchange).await?;
-        serde_json::from_slice(&body).map_err(|error| Error { action, cause: Cause::Unreadable(error) })
+        serde_json::from_slice(&body)
+            .map_err(|error| Error { action, cause: Cause::Unreadable(error.into()) })
     }
 
     /// `body` is the object without `apiVersion`, `kind`, name and namespace.

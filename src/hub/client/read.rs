@@ -120,8 +120,10 @@ impl Hub {
         collection: &Collection,
         labels: &str,
     ) -> Result<Vec<T>, Error> {
-        let raw: Vec<Box<RawValue>> = self.list_whole(collection, labels).await?;
-        Ok(raw.iter().filter_map(|object| serde_json::from_str(object.get()).ok()).collect())
+        let mut objects = Vec::new();
+        let decode = |raw: Box<RawValue>| objects.extend(serde_json::from_str(raw.get()).ok());
+        self.list_each(collection, labels, decode).await?;
+        Ok(objects)
     }
 
     /// Every readable object of a kind in one scope. Without a namespace, that is across all of them.
@@ -148,10 +150,19 @@ impl Hub {
 
     /// The objects that name `owner` in this label.
     pub async fn list_labelled<T: FleetObject>(&self, owner: &Key, label: &str) -> Result<Vec<T>, Error> {
-        if !can_exist(owner) || !names::is_label_value(&owner.name) {
-            return Ok(Vec::new());
-        }
-        self.list_readable(&Collection::around(T::KIND, owner), &format!("{label}={}", owner.name)).await
+        self.list_labelled_any(&[owner], label).await
+    }
+
+    /// The objects that name any of `owners`, which share a scope and namespace, in this label.
+    pub async fn list_labelled_any<T: FleetObject>(
+        &self,
+        owners: &[&Key],
+        label: &str,
+    ) -> Result<Vec<T>, Error> {
+        let valid = owners.iter().filter(|owner| can_exist(owner) && names::is_label_value(&owner.name));
+        let Some(first) = valid.clone().next() else { return Ok(Vec::new()) };
+        let names = Vec::from_iter(valid.map(|owner| owner.name.as_str())).join(",");
+        self.list_readable(&Collection::around(T::KIND, first), &format!("{label} in ({names})")).await
     }
 }
 

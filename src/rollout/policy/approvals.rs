@@ -1,6 +1,7 @@
 //! Which gates a policy requires of a run, and which of its entries cover a gate.
 
 use crate::api::rollout_policy::{ApprovalRule, matches};
+use crate::api::run::Run;
 use crate::api::selector::LabelSelector;
 use crate::api::strategy::Side;
 use crate::api::text::{counted, listed, listed_names, quoted};
@@ -55,11 +56,13 @@ pub fn ungated<'a>(course: &'a Course, fleet: &'a Fleet) -> impl Iterator<Item =
     })
 }
 
-/// What is ungated at this stage or later.
-pub fn ungated_from(course: &Course, fleet: &Fleet, position: usize) -> Option<String> {
-    ungated(course, fleet)
-        .find(|ungated| ungated.positions.last() >= Some(&position))
-        .map(|ungated| ungated.message)
+/// What is ungated at the stage that the run has reached, or later.
+pub fn ungated_ahead(run: &Run, fleet: &Fleet) -> Option<String> {
+    // Planning a run is too dear to do for no rule.
+    let course = rules(fleet).next().and_then(|_| Course::of(run, fleet))?;
+    let position = run.status.current_stage();
+    let found = ungated(&course, fleet).find(|ungated| ungated.positions.last() >= Some(&position));
+    found.map(|ungated| ungated.message)
 }
 
 /// The entries that an approver at this gate must meet, each with its policy.

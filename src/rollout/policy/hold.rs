@@ -5,7 +5,6 @@ use jiff::{SignedDuration, Timestamp};
 use super::{approvals, freeze};
 use crate::api::run::{POLICY_HOLD, Run};
 use crate::fleet::Fleet;
-use crate::rollout::course::Course;
 
 /// A run is stopped this long before a window, so that its controller has heard of it in time.
 const LEAD: SignedDuration = SignedDuration::from_secs(2);
@@ -28,8 +27,7 @@ pub fn concerns(run: &Run, fleet: &Fleet, has_own_loop: bool) -> bool {
 pub fn decide(run: &Run, fleet: &Fleet, now: Timestamp) -> Decision {
     let soon = now.checked_add(LEAD).unwrap_or(now);
     let frozen = [now, soon].into_iter().find_map(|time| freeze::frozen(fleet, Some(run), time));
-    let ungated = || approvals::ungated_from(&Course::of(run, fleet)?, fleet, run.status.current_stage());
-    let cause = frozen.as_ref().map(ToString::to_string).or_else(ungated);
+    let cause = frozen.as_ref().map(ToString::to_string).or_else(|| approvals::ungated_ahead(run, fleet));
     match cause.map(|cause| format!("{POLICY_HOLD}{cause}")) {
         Some(hold) if run.is_active() || run.hold() != Some(&hold) => Decision::Hold(hold),
         Some(_) => Decision::Wait(frozen.map(|frozen| frozen.review_at)),

@@ -10,7 +10,7 @@ use crate::api::kind::Kind;
 use crate::api::manifest::Manifest;
 use crate::api::meta::Meta;
 use crate::api::placement::Placement;
-use crate::api::snapshot::{ResourceSnapshot, index_in_master_name, master_name, parse_index};
+use crate::api::snapshot::{ResourceSnapshot, master_name, parse_index};
 use crate::fleet::Fleet;
 
 pub enum SnapshotWrite<'a> {
@@ -61,10 +61,7 @@ pub fn record<'a>(
 }
 
 fn indexes_in_use(fleet: &Fleet) -> BTreeSet<u64> {
-    let bound = fleet
-        .bindings
-        .iter()
-        .filter_map(|binding| index_in_master_name(&fleet.key.name, &binding.spec.resource_snapshot_name));
+    let bound = fleet.bindings.iter().filter_map(|binding| binding.snapshot_index());
     bound
         .chain(
             fleet.runs.iter().filter(|run| run.is_open()).filter_map(|run| parse_index(run.snapshot_index())),

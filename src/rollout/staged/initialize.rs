@@ -28,7 +28,9 @@ pub fn initialize(run: &Run, fleet: &Fleet, release: Result<Release, Obstacle>, 
     draft.set_block(None);
     let planned = release.map_err(|obstacle| vec![obstacle]).and_then(|release| {
         let plan = plan::plan(run, fleet)?;
-        let ungated = approvals::ungated_from(&Course::planned(&plan), fleet, 0)
+        let ungated = approvals::ungated(&Course::planned(&plan), fleet)
+            .next()
+            .map(|ungated| ungated.message)
             .map(|message| Cause::Ungated.because(message));
         line::obstacle(run, Some(release.index), fleet)
             .or(ungated)

@@ -201,11 +201,12 @@ impl<'a> Draft<'a> {
     }
 
     fn advance(&mut self, rival: Option<(Block, String)>) {
-        let scheduling = match churn::obstacle(self.run, self.fleet) {
+        let (obstacle, mut churn) = churn::assess(self.run, self.fleet);
+        let scheduling = match obstacle {
             Some(obstacle) if !obstacle.cause.will_pass() => return self.abort(obstacle.message),
             obstacle => obstacle.map(|obstacle| (Block::Scheduling, obstacle.message)),
         };
-        let (block, mut churn) = (rival.or(scheduling), churn::tolerated(self.run, self.fleet));
+        let block = rival.or(scheduling);
         if block.is_some() {
             self.set_block(block.as_ref());
         }

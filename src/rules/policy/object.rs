@@ -12,7 +12,6 @@ use crate::api::rollout_policy::{
 use crate::api::text::{listed_names, quoted};
 use crate::api::window::{Moment, time_zone};
 use crate::fleet::Fleet;
-use crate::rollout::course::Course;
 use crate::rollout::policy::approvals;
 use crate::rules::finding::Findings;
 use crate::rules::{Change, Context, Rule};
@@ -218,12 +217,6 @@ fn warn_of_reach(policy: &RolloutPolicy, context: Context, out: &mut Findings) {
     warn(
         "spec.approvals",
         "the active runs of these placements lack the approval, and will be held short of those clusters",
-        &|fleet| {
-            fleet.active_runs().any(|run| {
-                Course::of(run, fleet).is_some_and(|course| {
-                    approvals::ungated_from(&course, fleet, run.status.current_stage()).is_some()
-                })
-            })
-        },
+        &|fleet| fleet.active_runs().any(|run| approvals::ungated_ahead(run, fleet).is_some()),
     );
 }

@@ -17,15 +17,12 @@ use crate::rules::{Change, Context, Rule, commands};
 
 const CONDITIONS: &str = "status.conditions";
 
-fn ungated(run: &Run, fleet: &Fleet) -> Option<String> {
-    let course = approvals::rules(fleet).next().and_then(|_| Course::of(run, fleet))?;
-    approvals::ungated_from(&course, fleet, run.status.current_stage())
-}
-
 pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     let (run, is_start) = (change.latest(), change.activated().is_some());
     exemption::check(change, context, out);
-    if let Some(fault) = (is_start || change.old().is_none()).then(|| ungated(run, context.fleet)).flatten() {
+    if let Some(fault) =
+        (is_start || change.old().is_none()).then(|| approvals::ungated_ahead(run, context.fleet)).flatten()
+    {
         let message = format!("{fault}. Use a strategy with an Approval task before them");
         // A run that is not active yet is judged again when it is started.
         if is_start {
@@ -72,8 +69,9 @@ fn check_freeze(run: &Run, effect: &str, field: &str, context: Context, out: &mu
 
 /// An untrusted writer could otherwise give a new run a plan of their own.
 pub fn check_initial_status(old: &Run, new: &Run, fleet: &Fleet, out: &mut Findings) {
-    if let Some(fault) =
-        (!old.is_initialized() && new.is_initialized()).then(|| ungated(new, fleet)).flatten()
+    if let Some(fault) = (!old.is_initialized() && new.is_initialized())
+        .then(|| approvals::ungated_ahead(new, fleet))
+        .flatten()
     {
         out.add(Rule::RequiredGate, "status.stagesStatus", fault);
     }
@@ -86,7 +84,7 @@ pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Fin
         for mut fleet in context.busy_fleets.iter().cloned() {
             fleet.strategies.insert(strategy.clone());
             let waiting = fleet.active_runs().filter(|run| !run.is_initialized() && run.spec.strategy_name == strategy.metadata.name);
-            for (run, fault) in waiting.filter_map(|run| Some((run, ungated(run, &fleet)?))) {
+            for (run, fault) in waiting.filter_map(|run| Some((run, approvals::ungated_ahead(run, &fleet)?))) {
                 let message = format!("run {} is about to take its stages from this strategy, but {fault}. Keep an Approval task before them", quoted(&run.metadata.name));
                 out.add(Rule::RequiredGate, "spec.stages", message);
             }

@@ -88,43 +88,45 @@ impl Admission {
         if matches!(subject, Subject::Strategy(_)) && known.fleet.policies.iter().any(requires_approval) {
             known.busy_fleets = Box::pin(self.fleets_about_to_plan(subject.meta(), deadline)).await;
         }
-        let mut verdict = rules::judge(subject, self.context(request, &known));
         let is_stale = !known.fleet.key.name.is_empty() && !self.readiness.has(Component::Caches);
-        // A wrong yes here would get past a policy, so it is not given from the cache.
-        let is_guarded = match subject {
-            Subject::Run(change) => {
-                change.activated().is_some()
-                    && known.fleet.binding_policies().any(|(_, policy)| policy.requires_approval())
-            }
-            Subject::ApprovalStatus(_) => known.fleet.policies.iter().any(|policy| {
-                let may_bind = known.fleet.key.name.is_empty() || policy.spec.binds(&known.fleet.key);
-                may_bind && (policy.spec.freeze.is_some() || !policy.spec.approvals.is_empty())
-            }),
-            _ => false,
-        };
-        if verdict.needs_confirming(Basis::Fleet) || is_stale || is_guarded {
-            match timeout_at(deadline, Box::pin(self.live_fleet(subject, &known.fleet))).await {
-                Ok(Ok(fleet)) => known.fleet = fleet,
-                Ok(Err(error)) => tracing::warn!(%error, "judging from the cache alone"),
-                Err(_) => {
-                    tracing::warn!("judging from the cache alone: the API server did not answer in time")
+        let cached = (!is_stale && !is_guarded_by_policy(subject, &known.fleet))
+            .then(|| rules::judge(subject, self.context(request, &known)));
+        let verdict = match cached.filter(|verdict| !verdict.needs_confirming(Basis::Fleet)) {
+            Some(verdict) => verdict,
+            None => {
+                match timeout_at(deadline, Box::pin(self.live_fleet(subject, &known.fleet))).await {
+                    Ok(Ok(fleet)) => known.fleet = fleet,
+                    Ok(Err(error)) => tracing::warn!(%error, "judging from the cache alone"),
+                    Err(_) => {
+                        tracing::warn!("judging from the cache alone: the API server did not answer in time")
+                    }
                 }
+                rules::judge(subject, self.context(request, &known))
             }
-            verdict = rules::judge(subject, self.context(request, &known));
+        };
+        if !verdict.needs_confirming(Basis::Discovery) {
+            return verdict;
         }
-        let pauses = NEW_CRD_PAUSES.into_iter().filter(|_| !self.observe && selects_custom_kind(subject));
-        for pause in [Duration::ZERO].into_iter().chain(pauses) {
-            let is_worth_waiting = pause.is_zero()
-                || verdict.denials.iter().any(|finding| finding.rule == Rule::SelectorUnknownKind);
-            if !verdict.needs_confirming(Basis::Discovery) || !is_worth_waiting {
-                break;
+        Box::pin(self.judge_on_fresh_kinds(subject, request, known, deadline)).await
+    }
+
+    async fn judge_on_fresh_kinds(
+        &self,
+        subject: &Subject,
+        request: &Request<'_>,
+        mut known: Known,
+        deadline: Instant,
+    ) -> Verdict {
+        let mut pauses = NEW_CRD_PAUSES.into_iter().filter(|_| !self.observe && selects_custom_kind(subject));
+        loop {
+            known.catalog = timeout_at(deadline, self.discovery.refresh()).await.ok().and_then(Result::ok);
+            let verdict = rules::judge(subject, self.context(request, &known));
+            let is_unknown = verdict.denials.iter().any(|finding| finding.rule == Rule::SelectorUnknownKind);
+            match pauses.next().filter(|_| is_unknown && verdict.needs_confirming(Basis::Discovery)) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return verdict,
             }
-            tokio::time::sleep(pause).await;
-            known.catalog =
-                timeout_at(deadline, Box::pin(self.discovery.refresh())).await.ok().and_then(Result::ok);
-            verdict = rules::judge(subject, self.context(request, &known));
         }
-        verdict
     }
 
     /// The fleets with an active run that has yet to freeze this strategy. Runs are read live: one may just have been admitted.
@@ -160,6 +162,21 @@ impl Admission {
         let placement = self.hub.get::<Run>(&run).await?.and_then(|run| run.placement_key());
         live::fleet(&self.hub, &self.cache.fleet(placement.as_ref().unwrap_or(&cached.key)), Some(&run.name))
             .await
+    }
+}
+
+/// A wrong yes here would get past a policy, so it is not given from the cache.
+fn is_guarded_by_policy(subject: &Subject, fleet: &Fleet) -> bool {
+    match subject {
+        Subject::Run(change) => {
+            change.activated().is_some()
+                && fleet.binding_policies().any(|(_, policy)| policy.requires_approval())
+        }
+        Subject::ApprovalStatus(_) => fleet.policies.iter().any(|policy| {
+            let may_bind = fleet.key.name.is_empty() || policy.spec.binds(&fleet.key);
+            may_bind && (policy.spec.freeze.is_some() || !policy.spec.approvals.is_empty())
+        }),
+        _ => false,
     }
 }
 

@@ -11,7 +11,7 @@ use kube::{Api, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::hub::access::WEBHOOK_CONFIGURATION;
+use crate::hub::permissions::WEBHOOK_CONFIGURATION;
 use crate::hub::{Error, Hub, OrMissing};
 use crate::webhook::registration::Registration;
 

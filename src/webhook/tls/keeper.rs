@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use super::configurations::{self, Bundle, RACES};
 use super::{Files, Managed, Resolver};
-use crate::hub::access::{TLS_SECRET, WEBHOOK_CONFIGURATION};
+use crate::hub::permissions::{TLS_SECRET, WEBHOOK_CONFIGURATION};
 use crate::hub::{self, Hub};
 use crate::webhook::Metrics;
 use crate::webhook::readiness::{Component, Readiness};

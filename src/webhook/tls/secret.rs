@@ -7,7 +7,7 @@ use kube::Api;
 
 use super::configurations::RACES;
 use super::material::{Material, Policy};
-use crate::hub::access::TLS_SECRET;
+use crate::hub::permissions::TLS_SECRET;
 use crate::hub::{Hub, OrMissing, named};
 
 pub struct Managed {

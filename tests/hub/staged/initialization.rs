@@ -126,3 +126,31 @@ fn a_run_in_initialize_freezes_its_strategy_and_overrides_and_moves_nothing() {
         );
     }
 }
+
+/// Their live reads are shared, and each must get its own part of them.
+#[test]
+fn runs_that_start_together_each_plan_their_own_clusters() {
+    let scopes = [
+        Scope::Cluster,
+        Scope::Cluster,
+        Scope::Cluster,
+        Scope::Cluster,
+        Scope::Namespaced,
+        Scope::Namespaced,
+    ];
+    let worlds =
+        Vec::from_iter(scopes.into_iter().enumerate().map(|(number, scope)| {
+            World::staged(driven(), scope, &format!("together{number}"), &[("a", 1)])
+        }));
+    std::thread::scope(|threads| {
+        for world in &worlds {
+            threads.spawn(move || {
+                let status = world.succeeds(&world.start("one"));
+                let planned =
+                    items(&status["stagesStatus"][0]["clusters"]).iter().map(|it| &it["clusterName"]);
+                assert_eq!(Vec::from_iter(planned), [&json!(world.named("a-1"))]);
+                assert_eq!(world.on_snapshot(0), ["a-1"]);
+            });
+        }
+    });
+}

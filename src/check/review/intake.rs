@@ -1,0 +1,186 @@
+//! Takes a bundle in: each manifest is checked for its shape, mutated as admission would, and put into the world.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::Review;
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::api::policy::Policy;
+use crate::api::run::Link;
+use crate::api::text::quoted;
+use crate::check::bundle::{Bundle, Document};
+use crate::check::exports::{exported, exports_with_manifests};
+use crate::check::report::Report;
+use crate::check::schedule::Revision;
+use crate::check::shape::Shapes;
+use crate::check::world::{Inventory, World};
+use crate::check::write::{self, Mutated};
+use crate::check::{apply, kinds, order};
+use crate::rules::{Finding, Rule, Settings, Subject};
+
+/// Each active run is compared with the others on its placement. Past this many, more rivals prove nothing new.
+const MOST_RIVALS: usize = 8;
+/// For runs that follow or supersede another, and so need not conflict.
+const MOST_LINKED: usize = 100;
+
+impl<'a> Review<'a> {
+    /// With a hub's inventory, the manifests are changes to it.
+    pub fn new(bundle: &'a Bundle, settings: &'a Settings, hub: Option<&Inventory>, now: Timestamp) -> Self {
+        let catalog = hub.map_or_else(kinds::built_in, |hub| hub.catalog.clone());
+        let mut review = Self {
+            bundle,
+            settings,
+            is_live: hub.is_some(),
+            world: World::serving(catalog, &bundle.custom_kinds, now),
+            writes: Vec::new(),
+            active_runs: HashMap::new(),
+            rescheduled: HashMap::new(),
+            report: Report { unusable: bundle.unusable.clone(), is_live: hub.is_some(), ..Report::default() },
+        };
+        let summary = &mut review.report.summary;
+        (summary.files, summary.context, summary.skipped) = (bundle.files, bundle.crds, bundle.skipped);
+        review.add_strays();
+        let stored = hub.map_or_else(|| exports_with_manifests(bundle), |hub| review.take_in(hub));
+        let (mut shapes, mut first) = (Shapes::default(), HashMap::<_, &Document>::new());
+        for document in order::applied(&bundle.documents) {
+            let id = (document.identity.kind, document.key.clone());
+            let (old, mut faults, mut unknown) = (stored.get(&id), Vec::new(), Vec::new());
+            if hub.is_none() && old.is_some() && document.is_export() {
+                review.report.summary.context += 1;
+            } else if is_context(id.0) {
+                faults.extend(review.add_context(document).err());
+            } else {
+                match first.entry(id) {
+                    Entry::Occupied(first) if !document.key.name.is_empty() => {
+                        let Some(fault) = review.duplicate(document, first.get()) else { continue };
+                        faults.push(fault);
+                    }
+                    entry => drop(entry.or_insert(document)),
+                }
+                faults.extend(review.add_write(document, old, &mut shapes));
+                if let (None, Some(hub), Some(namespace)) = (old, hub, &document.key.namespace)
+                    && let Some(lookup) = hub.namespaces.get(namespace)
+                {
+                    faults.extend(lookup.fault(namespace));
+                    unknown.extend(lookup.doubt(namespace));
+                }
+            }
+            review.note(document, settings.verdict(faults), unknown);
+        }
+        review
+    }
+
+    fn add_strays(&mut self) {
+        let served: HashSet<_> =
+            self.world.catalog.kinds.iter().map(|served| (&served.group, &served.kind)).collect();
+        for (place, slip) in &self.bundle.strays {
+            if slip.unless_served.as_ref().is_some_and(|(group, kind)| served.contains(&(group, kind))) {
+                self.report.summary.skipped += 1;
+            } else {
+                self.report.summary.checked += 1;
+                self.report.add(self.settings.verdict([slip.finding.clone()]), None, |_| place.clone());
+            }
+        }
+    }
+
+    /// Returns the stored objects that the files change.
+    fn take_in(&mut self, hub: &Inventory) -> HashMap<(Kind, Key), Value> {
+        let changed: HashSet<_> =
+            self.bundle.documents.iter().map(|document| (document.identity.kind, &document.key)).collect();
+        let mut stored = HashMap::new();
+        for (kind, key, object) in hub.values() {
+            // As in the webhook's cache, an unreadable object is left out. `doctor` reports it.
+            let _ = self.world.add(kind, &key, &object);
+            if changed.contains(&(kind, &key)) {
+                stored.insert((kind, key), object);
+            }
+        }
+        stored
+    }
+
+    /// A hub has the real thing, so copies of what its controllers write count only offline.
+    fn add_context(&mut self, document: &Document) -> Result<(), Finding> {
+        if self.is_live {
+            self.report.summary.skipped += 1;
+            return Ok(());
+        }
+        self.report.summary.context += 1;
+        self.world.add(document.identity.kind, &document.key, &document.whole())
+    }
+
+    fn duplicate(&self, document: &Document, first: &Document) -> Option<Finding> {
+        (document.content() != first.content()).then(|| {
+            let other = quoted(&self.bundle.place(first, "metadata.name").to_string());
+            let message = format!("this object is also at {other}, with other content. Keep one");
+            Finding::new(Rule::ObjectDuplicate, "metadata.name", message)
+        })
+    }
+
+    fn add_write(
+        &mut self,
+        document: &'a Document,
+        stored: Option<&Value>,
+        shapes: &mut Shapes,
+    ) -> Vec<Finding> {
+        self.report.summary.checked += 1;
+        let kind = document.identity.kind;
+        let mut faults = match document.identity.legacy_fault() {
+            Some(legacy) => vec![legacy],
+            None => shapes.check(document, &self.bundle.sources[document.source].text),
+        };
+        let is_malformed = faults.iter().any(|fault| fault.rule == Rule::Undecodable && !fault.excused);
+        let (old, mut new) = match stored {
+            Some(stored) => (Some(stored.clone()), apply::onto(stored, &document.patch())),
+            None => match exported(document).filter(|_| !self.is_live) {
+                Some(export) => (Some(write::before_standing(kind, &export)), export),
+                None => (None, document.created()),
+            },
+        };
+        match write::mutated(kind, old.as_ref(), &mut new, &self.world, self.settings) {
+            Ok(Some(Mutated { subject, warning })) => {
+                faults.extend(warning);
+                if self.track(&subject) {
+                    faults.extend(self.world.add(kind, &document.key, &new).err());
+                }
+                self.writes.push((document, subject));
+            }
+            Err(fault) if !is_malformed => faults.push(fault),
+            _ => {}
+        }
+        faults
+    }
+
+    /// Returns whether the other manifests need to see this one.
+    fn track(&mut self, subject: &Subject) -> bool {
+        match (subject, subject.placement_key()) {
+            (Subject::Run(change), Some(placement)) if change.latest().is_active() => {
+                let count = self.active_runs.entry(placement).or_default();
+                *count += 1;
+                let is_linked =
+                    Link::BOTH.iter().any(|link| subject.meta().annotation(link.record()).is_some());
+                return *count <= if is_linked { MOST_LINKED } else { MOST_RIVALS };
+            }
+            (Subject::Placement(change), Some(placement)) => {
+                let policy = |policy: &Option<Policy>| policy.as_ref().map(Policy::canonical);
+                let revision = match change.old() {
+                    None => Revision::Unknown,
+                    Some(old) if policy(&old.spec.policy) == policy(&change.latest().spec.policy) => {
+                        return true;
+                    }
+                    Some(_) => Revision::Changed,
+                };
+                self.rescheduled.insert(placement, revision);
+            }
+            _ => {}
+        }
+        true
+    }
+}
+
+fn is_context(kind: Kind) -> bool {
+    matches!(kind, Kind::Binding | Kind::PolicySnapshot | Kind::ResourceSnapshot)
+}

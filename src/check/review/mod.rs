@@ -1,0 +1,183 @@
+//! Judges a bundle as a set: once every manifest is in the world, each is judged against it.
+
+mod intake;
+
+use std::collections::HashMap;
+
+use super::bundle::{Bundle, Document};
+use super::forecast;
+use super::offline::{self, Unknown};
+use super::preview::{self, Preview};
+use super::report::{Note, Outcome, Report};
+use super::schedule::{self, Revision};
+use super::world::World;
+use crate::api::keys::FREEZE_EXEMPTION;
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::api::run::Run;
+use crate::api::text::quoted;
+use crate::fleet::{Fleet, Named};
+use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, git, links};
+
+pub struct Review<'a> {
+    bundle: &'a Bundle,
+    settings: &'a Settings,
+    is_live: bool,
+    world: World,
+    writes: Vec<(&'a Document, Subject)>,
+    active_runs: HashMap<Key, usize>,
+    /// Placements that the files create, or give another policy.
+    rescheduled: HashMap<Key, Revision>,
+    report: Report,
+}
+
+impl Review<'_> {
+    fn note(&mut self, document: &Document, verdict: Verdict, unknown: Vec<Unknown>) {
+        let (title, place) = (document.title(), |field: &str| self.bundle.place(document, field));
+        self.report.add(verdict, Some(&title), place);
+        self.report.unchecked.extend(unknown.into_iter().map(|(field, message)| {
+            let note = Note::new(place(&field), message);
+            Note { object: Some(title.clone()), field: Some(field), ..note }
+        }));
+    }
+
+    /// `None` if `may_go_on`, which is asked before each manifest, said no.
+    pub fn finish_while(mut self, may_go_on: impl Fn(&Report) -> bool) -> Option<Report> {
+        let busy = if self.is_live { self.world.busy_fleets() } else { Vec::new() };
+        for (document, subject) in std::mem::take(&mut self.writes) {
+            may_go_on(&self.report).then(|| self.judge(document, &subject, &busy))?;
+        }
+        Some(self.report.concluded())
+    }
+
+    pub fn finish(self) -> Report {
+        self.finish_while(|_| true).unwrap_or_default()
+    }
+
+    /// The report on the manifests that cannot be judged, if there are any.
+    pub fn malformed(self) -> Option<Report> {
+        Some(self.report.concluded()).filter(|report| report.verdict != Outcome::Allowed)
+    }
+
+    /// The runs among the manifests that have no plan yet.
+    pub fn unplanned_runs(&self) -> impl Iterator<Item = &Key> {
+        self.writes.iter().filter_map(move |(document, subject)| {
+            matches!(subject, Subject::Run(change) if is_unplanned(change.latest())).then_some(&document.key)
+        })
+    }
+
+    /// What one run would do, and the report on it, on what it rests on, and on any malformed manifest.
+    pub fn preview(mut self, run: &Key) -> (Option<Preview>, Report) {
+        let writes = std::mem::take(&mut self.writes);
+        let chosen = writes.iter().find_map(|(document, subject)| match subject {
+            Subject::Run(change) if document.key == *run => Some((subject, change.latest())),
+            _ => None,
+        });
+        let Some((subject, planned)) = chosen else { return (None, self.report.concluded()) };
+        let (fleet, strategy) = (self.fleet_of(subject), run.sibling(&planned.spec.strategy_name));
+        let knows_content = self.is_live || !self.world.fleet_of(subject).bindings.is_empty();
+        let preview = preview::of(planned, &fleet, knows_content, self.world.now);
+        let busy = if self.is_live { self.world.busy_fleets() } else { Vec::new() };
+        for (document, subject) in &writes {
+            let bears_on_run = match document.identity.kind {
+                Kind::Run => document.key == *run,
+                Kind::Placement => document.key == fleet.key,
+                Kind::Strategy => document.key == strategy,
+                kind => kind == Kind::RolloutPolicy,
+            };
+            if bears_on_run {
+                self.judge(document, subject, &busy);
+            }
+        }
+        (preview, self.report.concluded())
+    }
+
+    fn revision(&self, placement: &Key) -> Revision {
+        self.rescheduled.get(placement).copied().unwrap_or(Revision::Same)
+    }
+
+    fn fleet_of(&self, subject: &Subject) -> Fleet {
+        let mut fleet = self.world.fleet_of(subject);
+        match subject {
+            Subject::Run(change) if !self.is_live => {
+                let revision = self.revision(&fleet.key);
+                offline::fleet_for(change.latest(), fleet, revision)
+            }
+            Subject::Run(change) if self.awaits_scheduler(change.latest(), &fleet) => {
+                fleet.policy_snapshots = Named::default();
+                forecast::from_policy(&fleet).unwrap_or(fleet)
+            }
+            // The rules take a create of a request that exists for a controller's retry.
+            Subject::Approval(Change::Create(_)) => {
+                fleet.approvals = Named::default();
+                fleet
+            }
+            _ => fleet,
+        }
+    }
+
+    fn awaits_scheduler(&self, run: &Run, fleet: &Fleet) -> bool {
+        self.rescheduled.contains_key(&fleet.key) && is_unplanned(run)
+    }
+
+    fn judge(&mut self, document: &Document, subject: &Subject, busy_fleets: &[Fleet]) {
+        let fleet = self.fleet_of(subject);
+        let (mut verdict, mut unknown) = if self.is_live {
+            let bound = self.world.bound_fleets(subject);
+            let busy_fleets = if matches!(subject, Subject::RolloutPolicy(_)) { &bound } else { busy_fleets };
+            let mut verdict =
+                rules::judge(subject, Context { busy_fleets, ..self.world.context(self.settings, &fleet) });
+            if matches!(subject, Subject::Run(change) if self.awaits_scheduler(change.latest(), &fleet)) {
+                self.warn_of_order(&fleet.key, &mut verdict);
+            }
+            (verdict, Vec::new())
+        } else {
+            offline::judge(subject, &fleet, &mut self.world, self.settings)
+        };
+        if let Subject::Run(change) = subject {
+            if !self.is_live && is_unplanned(change.latest()) {
+                let (given, revision) = (self.world.fleet(&fleet.key), self.revision(&fleet.key));
+                unknown.extend(schedule::doubts(&given, revision, &mut verdict));
+            }
+            unknown.extend(left_to_the_apply(change, &fleet));
+        }
+        git::add_fixes(&mut verdict.denials, subject.meta());
+        self.note(document, verdict, unknown);
+    }
+
+    /// Whether such a run is admitted depends on when it is applied.
+    fn warn_of_order(&self, placement: &Key, verdict: &mut Verdict) {
+        for findings in [&mut verdict.denials, &mut verdict.warnings] {
+            findings.retain(|finding| finding.rule != Rule::RunNotScheduled);
+        }
+        let then = if self.settings.staged_loop {
+            "The run waits for that"
+        } else {
+            "Apply the run only after that"
+        };
+        let message = format!(
+            "these manifests give placement {} a policy that the scheduler has yet to act on. {then}",
+            quoted(&placement.name)
+        );
+        let warning =
+            Finding { excused: true, ..Finding::new(Rule::RunNotScheduled, "spec.placementName", message) };
+        verdict.extend(self.settings.verdict([warning]));
+    }
+}
+
+/// What a freeze makes depend on when the manifests are applied, and by whom.
+fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
+    let (policy, _) = fleet.binding_policies().find(|(_, policy)| policy.freeze.is_some())?;
+    if change.latest().exemptions() != change.old().map(Run::exemptions).unwrap_or_default() {
+        return Some((
+            links::field(FREEZE_EXEMPTION),
+            "whether whoever applies this may exempt a run from a freeze".into(),
+        ));
+    }
+    change.activated()?;
+    Some(("spec.state".into(), format!("whether it is applied during a freeze of policy {}", quoted(policy))))
+}
+
+fn is_unplanned(run: &Run) -> bool {
+    run.is_open() && !run.is_initialized()
+}

@@ -1,0 +1,103 @@
+//! Objects of every kind, grouped so that one placement's fleet costs the same however many others there are.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Fleet, Named};
+use crate::api::approval::Approval;
+use crate::api::binding::Binding;
+use crate::api::cluster::MemberCluster;
+use crate::api::meta::{FleetObject, Key};
+use crate::api::placement::Placement;
+use crate::api::rollout_policy::RolloutPolicy;
+use crate::api::run::Run;
+use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
+use crate::api::strategy::Strategy;
+
+/// By placement; for kinds that belong to none, by namespace under an empty name.
+type Groups<T> = HashMap<Key, Named<T>>;
+
+pub trait Indexed: FleetObject {
+    fn groups(index: &Index) -> &Groups<Self>;
+    fn groups_mut(index: &mut Index) -> &mut Groups<Self>;
+}
+
+macro_rules! index {
+    ($($field:ident: $kind:ty,)+) => {
+        #[derive(Default)]
+        pub struct Index {
+            $($field: Groups<$kind>,)+
+        }
+
+        $(impl Indexed for $kind {
+            fn groups(index: &Index) -> &Groups<Self> {
+                &index.$field
+            }
+
+            fn groups_mut(index: &mut Index) -> &mut Groups<Self> {
+                &mut index.$field
+            }
+        })+
+    };
+}
+
+index! {
+    placements: Placement,
+    strategies: Strategy,
+    runs: Run,
+    approvals: Approval,
+    bindings: Binding,
+    policy_snapshots: PolicySnapshot,
+    resource_snapshots: ResourceSnapshot,
+    clusters: MemberCluster,
+    policies: RolloutPolicy,
+}
+
+fn group_of(object: &impl FleetObject) -> Key {
+    object.meta().key().sibling(object.placement_name().unwrap_or_default())
+}
+
+impl Index {
+    /// Replaces an object of the same name only within its group.
+    pub fn insert<T: Indexed>(&mut self, object: Arc<T>) {
+        T::groups_mut(self).entry(group_of(&*object)).or_default().insert(object);
+    }
+
+    pub fn extend<T: Indexed>(&mut self, objects: Vec<T>) {
+        objects.into_iter().for_each(|object| self.insert(Arc::new(object)));
+    }
+
+    pub fn remove<T: Indexed>(&mut self, object: &T) {
+        Named::take_out(T::groups_mut(self), &group_of(object), &object.meta().name);
+    }
+
+    pub fn all<T: Indexed>(&self) -> impl Iterator<Item = &T> {
+        T::groups(self).values().flat_map(Named::iter)
+    }
+
+    /// The placements that have an object of this kind which passes `filter`.
+    pub fn placements_with<T: Indexed>(&self, filter: impl Fn(&T) -> bool) -> Vec<Key> {
+        let groups = T::groups(self).iter().filter(|(_, members)| members.iter().any(&filter));
+        groups.map(|(key, _)| key.clone()).collect()
+    }
+
+    fn group<T: Indexed>(&self, key: &Key) -> Named<T> {
+        T::groups(self).get(key).cloned().unwrap_or_default()
+    }
+
+    pub fn fleet(&self, placement: &Key) -> Fleet {
+        let (namespace, hub) = (placement.sibling(""), Key::default());
+        Fleet {
+            key: placement.clone(),
+            runs: self.group(placement),
+            bindings: self.group(placement),
+            policy_snapshots: self.group(placement),
+            resource_snapshots: self.group(placement),
+            placements: self.group(&namespace),
+            strategies: self.group(&namespace),
+            approvals: self.group(&namespace),
+            clusters: self.group(&hub),
+            policies: self.group(&hub),
+        }
+    }
+}
