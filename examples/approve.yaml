@@ -1,5 +1,5 @@
 # A patch that approves a request. fleetgate fills in observedGeneration and records who approved.
-#   kubectl patch careq NAME --subresource=status --type=merge --patch-file=approve.yaml
+#   kubectl patch careq NAME --subresource=status --type=merge --patch-file=examples/approve.yaml
 status:
   conditions:
     - type: Approved
