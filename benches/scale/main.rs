@@ -3,6 +3,8 @@
 //! `cargo bench --bench scale -- NAME...` runs the named parts. docs/performance.md has the results.
 
 mod bare;
+mod check;
+mod load;
 mod measure;
 mod memory;
 mod reviews;
@@ -12,15 +14,18 @@ mod seed;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 11] = [
     ("reviews", reviews::small),
     ("large-review", reviews::large),
     ("verdict", reviews::verdict),
     ("start", runs::start),
     ("run", runs::alone),
+    ("next-cluster", runs::next_cluster),
     ("stock", runs::beside_stock),
     ("crowd", runs::crowd),
     ("memory", memory::cache),
+    ("abuse", memory::under_abuse),
+    ("check", check::growth),
 ];
 
 fn main() {

@@ -1,12 +1,14 @@
-//! What a replica holds for a large hub.
+//! What a replica holds for a large hub, and under hostile traffic.
 
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, kill_process};
+use serde_json::json;
 
-use crate::measure::{in_parallel, patiently, process_with, resident_mib};
+use crate::measure::{Caller, in_parallel, patiently, percentile, process_with, resident_mib, timed};
+use crate::reviews::review;
 use crate::seed::released_placements;
-use crate::support::{Gate, Hub, Scope, World, free_address, wait_until};
+use crate::support::{Gate, Hub, Scope, World, abuse, free_address, merged, wait_until};
 
 const IDLE: Duration = Duration::from_secs(20);
 
@@ -33,6 +35,7 @@ pub fn cache() {
         println!(
             "{bindings} bindings: ready in {ready:.1?}; {resident} MiB resident; {writes} writes of the loop in {IDLE:?} as leader"
         );
+        println!("a verdict that is confirmed on a live read: {}", confirmation(&world, &gate));
         if bindings == 100_000 {
             // Every watch is then taken for dead.
             let (server, down) = (process_with(&hub, "--etcd-servers=").0, Instant::now());
@@ -45,4 +48,24 @@ pub fn cache() {
             println!("peak, after a relist: {} MiB", resident_mib(gate.pid(), "VmHWM"));
         }
     }
+}
+
+/// The loop makes the same read to initialize, stop or end a run.
+fn confirmation(world: &World, gate: &Gate) -> String {
+    let run = merged(&world.run("one", "Run"), json!({"spec": {"placementName": "team-service-0001"}}));
+    let (caller, body) = (Caller::new(&gate.listen, "/validate"), review(&run, None));
+    let confirm = || assert!(caller.answer(&body).unwrap().to_string().contains("run-strategy-missing"));
+    let took = percentile(&[(); 3].map(|()| timed(confirm)), 50);
+    if gate.log().contains("judging from the cache alone") {
+        return format!("given up after {took:.1?}");
+    }
+    format!("{took:.1?}, the median of 3")
+}
+
+pub fn under_abuse() {
+    let hub = Hub::start();
+    let gate = Gate::start(&hub, &[]);
+    let idle = resident_mib(gate.pid(), "VmHWM");
+    abuse::while_writing(&hub, || (0..5).for_each(|_| abuse::everything(&hub, &gate)));
+    println!("peak: {idle} MiB at start, {} MiB after 5 rounds", resident_mib(gate.pid(), "VmHWM"));
 }

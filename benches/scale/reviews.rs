@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::measure::{Caller, cpu_time, in_parallel, percentile, process_with};
+use crate::load;
+use crate::measure::{Caller, cpu_time, percentile, process_with, timed};
 use crate::seed::{released_placements, settled_conditions, staged_world};
 use crate::support::{
     GROUP, Gate, Hub, Scope, World, descendants, eventually, free_address, merged, now, tethered,
 };
 
-const ROUNDS: usize = 5;
-const REVIEWS_A_ROUND: usize = 20_000;
+const ROUNDS: usize = 7;
+const REVIEWS_A_ROUND: usize = 30_000;
 const CONNECTIONS: usize = 16;
 
 pub fn review(object: &Value, old: Option<&Value>) -> String {
@@ -48,24 +50,23 @@ pub fn small() {
         .spawn()
         .unwrap();
     let body = review(&applied_placement(&World::empty(&hub, Scope::Cluster, "storefront")), None);
-    let floor = Caller::new(&bare_address, "/validate");
-    eventually("the bare server", || floor.answer(&body));
     let mut servers = vec![
-        ("bare server", descendants(bare.id())[0], floor),
-        ("fleetgate", gate.pid(), Caller::new(&gate.listen, "/validate")),
+        ("bare server", &*bare_address, "/validate".to_owned()),
+        ("fleetgate", &gate.listen, "/validate".to_owned()),
     ];
-    servers.extend(stock.map(|_| {
-        let caller =
-            Caller::new("127.0.0.1:9443", &format!("/validate-{GROUP}-v1beta1-clusterresourceplacement"));
-        eventually("KubeFleet's webhook", || caller.answer(&body));
-        ("KubeFleet", process_with(&hub, "--enable-webhook=").0, caller)
-    }));
+    let stock_path = format!("/validate-{GROUP}-v1beta1-clusterresourceplacement");
+    servers.extend(stock.as_ref().map(|_| ("KubeFleet", "127.0.0.1:9443", stock_path)));
+    for (name, address, path) in &servers {
+        eventually(name, || Caller::new(address, path).answer(&body));
+    }
+    let mut pids = vec![descendants(bare.id())[0], gate.pid()];
+    pids.extend(stock.map(|_| process_with(&hub, "--enable-webhook=").0));
     let mut samples = vec![(Vec::new(), Vec::new()); servers.len()];
     for _ in 0..ROUNDS {
-        for ((_, pid, caller), (costs, latencies)) in servers.iter().zip(&mut samples) {
-            let before = cpu_time(*pid);
-            latencies.extend(in_parallel(REVIEWS_A_ROUND, CONNECTIONS, |_| caller.allowed(&body)));
-            costs.push((cpu_time(*pid) - before) / u32::try_from(REVIEWS_A_ROUND).unwrap());
+        for (((_, address, path), &pid), (costs, latencies)) in servers.iter().zip(&pids).zip(&mut samples) {
+            let before = cpu_time(pid);
+            latencies.extend(load::allowed(address, path, &body, REVIEWS_A_ROUND, CONNECTIONS));
+            costs.push((cpu_time(pid) - before) / u32::try_from(REVIEWS_A_ROUND).unwrap());
         }
     }
     println!(
@@ -83,16 +84,19 @@ pub fn small() {
     bare.wait().unwrap();
 }
 
-/// The mean time from the last byte of the body to the answer, by fleetgate's own histogram.
+/// From a whole body to its answer, by fleetgate's own histogram: the median of the rounds' means.
 fn server_time(gate: &Gate, review: &str) -> Duration {
     let caller = Caller::new(&gate.listen, "/validate");
     eventually("the cache", || {
         caller.answer(review).ok().filter(|answer| answer["allowed"] == true).ok_or(())
     });
     let total = || gate.metric(&["fleetgate_review_duration_seconds_sum", "validate"]);
-    let before = total();
-    (0..300).for_each(|_| _ = caller.allowed(review));
-    Duration::from_secs_f64((total() - before) / 300.0)
+    let round = |()| {
+        let before = total();
+        (0..200).for_each(|_| _ = caller.allowed(review));
+        Duration::from_secs_f64((total() - before) / 200.0)
+    };
+    percentile(&[(); ROUNDS].map(round), 50)
 }
 
 pub fn large() {
@@ -109,13 +113,21 @@ pub fn large() {
     );
     let run = merged(
         &world.run("one", "Run"),
-        json!({"status": {"stagesStatus": [{"stageName": "a", "clusters": Vec::from_iter(clusters)}]}}),
+        json!({"status": {"conditions": [done("Initialized"), done("Progressing")], "stagesStatus": [{"stageName": "a", "clusters": Vec::from_iter(clusters)}]}}),
     );
     for (what, old, edit) in
         [("placement", placement, json!({"revisionHistoryLimit": 5})), ("run", run, json!({"state": "Stop"}))]
     {
         let body = review(&merged(&old, json!({"spec": edit})), Some(&old));
-        println!("an update of a {what}, {} bytes: {:.2?}", body.len(), server_time(&gate, &body));
+        let took = server_time(&gate, &body);
+        let floor = percentile(
+            &[(); 101].map(|()| timed(|| _ = serde_json::from_str::<IgnoredAny>(&body).unwrap())),
+            50,
+        );
+        println!(
+            "an update of a {what}, {} bytes: {took:.2?}; serde_json passes over it in {floor:.2?}",
+            body.len()
+        );
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::measure::{Caller, cpu_time, in_parallel, percentile, resident_mib, timed, with_cpu_shares};
 use crate::reviews::{applied_placement, review};
 use crate::seed::{settled_conditions, staged_world};
-use crate::support::{Gate, Hub, Scope, World, merged, name_of, reason};
+use crate::support::{Gate, Hub, Recorder, Scope, World, merged, name_of, reason};
 
 const HUNDRED: [(&str, usize); 3] = [("a", 33), ("b", 33), ("c", 34)];
 const THOUSAND: [(&str, usize); 3] = [("a", 333), ("b", 333), ("c", 334)];
@@ -141,6 +141,22 @@ pub fn alone() {
             finished.to_string().len()
         );
     }
+}
+
+/// One run takes 100 clusters one at a time, and a watch notes when each is `Available` and the next is bound.
+pub fn next_cluster() {
+    let hub = Hub::start();
+    let _gate = Gate::start(&hub, &["--loops=staged"]);
+    let world = World::staged(&hub, Scope::Cluster, "next", &[("a", 100)]);
+    world.set_stages(&[world.stage("a", json!({"sortingLabelKey": "order"}))]);
+    let recorder = Recorder::start(&world);
+    world.start("one");
+    // Polling the run's status would compete with the loop for the API server.
+    let spans = recorder.spans(&world, 0);
+    let span = |number: usize| &spans[&format!("a-{number}")];
+    let gaps = Vec::from_iter((1..100).map(|number| span(number + 1).bound.1 - span(number).done.1));
+    let [median, p90] = [50, 90].map(|percent| percentile(&gaps, percent));
+    println!("from Available to the next binding's write: median {median:.1?}, p90 {p90:.1?}");
 }
 
 pub fn beside_stock() {

@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(value_name = "PATH", required_unless_present_all = ["placement", "strategy"])]
     paths: Vec<PathBuf>,
     /// The run to plan, if the files have several
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["placement", "strategy", "index"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["placement", "strategy", "snapshot"])]
     run: Option<String>,
     /// Plan a new run of this placement
     #[arg(long, value_name = "NAME")]
@@ -39,8 +39,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     strategy: Option<String>,
     /// The resource snapshot that the new run releases [default: what is on the hub now]
-    #[arg(long, value_name = "N")]
-    index: Option<u64>,
+    #[arg(long, visible_alias = "index", value_name = "N")]
+    snapshot: Option<u64>,
     /// The form of the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -64,7 +64,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn plan(args: &Args) -> anyhow::Result<Outcome> {
     let hub = args.input.hub(&args.paths).await?;
     let (mut bundle, settings) = (args.input.bundle(&args.paths, hub.as_ref()), args.server.settings());
-    let is_described = args.placement.is_some() || args.strategy.is_some() || args.index.is_some();
+    let is_described = args.placement.is_some() || args.strategy.is_some() || args.snapshot.is_some();
     let is_proposed = is_described || (args.run.is_none() && bundle.keys(Kind::Run).next().is_none());
     let proposed = if is_proposed { propose(args, &mut bundle) } else { Ok(()) };
     let stored = input::inventory(hub.as_ref(), &bundle).await?;
@@ -121,7 +121,7 @@ fn propose(args: &Args, bundle: &mut Bundle) -> anyhow::Result<()> {
         "spec": {
             "placementName": placement.name,
             "stagedRolloutStrategyName": strategy.name,
-            "resourceSnapshotIndex": args.index.map(|index| index.to_string()),
+            "resourceSnapshotIndex": args.snapshot.map(|index| index.to_string()),
             "state": "Run",
         },
     });

@@ -16,6 +16,7 @@ use crate::api::strategy::{Side, TaskType};
 use crate::api::text::{counted, listed, quoted};
 use crate::fleet::Fleet;
 use crate::rollout::gates::progress;
+use crate::rollout::plan::stored_snapshots;
 use crate::rollout::rollback::last_good;
 use crate::rollout::staged::CLUSTERS_FAILED;
 
@@ -59,9 +60,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             let failed = run.status.conditions.get(CLUSTERS_FAILED).map(|failed| format!(" ({})", failed.message));
             (index, format!(", which run {} released{}", run.metadata.name, failed.unwrap_or_default()))
         }).with_context(|| {
-            let masters = fleet.snapshot_masters();
-            let stored = if masters.is_empty() { "none".into() } else { listed(masters.keys().rev()) };
-            format!("the stored runs of placement {} do not say which snapshot to go back to. Name one with --snapshot (it has {stored})", quoted(name))
+            format!("the stored runs of placement {} do not say which snapshot to go back to. Name one with --snapshot ({})", quoted(name), stored_snapshots(fleet))
         })?,
     };
     let last_used =

@@ -142,6 +142,9 @@ fn what_is_real(options: &Options) -> String {
     let mut real = vec!["etcd, kube-apiserver and kubectl".to_owned()];
     real.extend(options.fleetgate.map(|mode| match mode {
         Mode::Drive => "fleetgate's webhook and its loops for staged runs and rolling updates".to_owned(),
+        Mode::Guard if matches!(options.scheduler, Scheduler::Simulated) => {
+            "fleetgate's webhook, but no controller, so no run or rolling update moves".to_owned()
+        }
         Mode::Guard => "fleetgate's webhook".to_owned(),
     }));
     real.extend(matches!(options.scheduler, Scheduler::Real(_)).then(|| "KubeFleet's hub agent".to_owned()));

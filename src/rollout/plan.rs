@@ -151,15 +151,25 @@ fn usable_strategy<'a>(run: &Run, fleet: &'a Fleet) -> Result<&'a StrategySpec, 
         .collect())
 }
 
+/// Which snapshots a placement has, in words that no one takes for a count.
+pub fn stored_snapshots(fleet: &Fleet) -> String {
+    let masters = fleet.snapshot_masters();
+    match masters.len() {
+        0 => "it has none yet".into(),
+        1 => format!("it has index {}", listed(masters.keys())),
+        _ => format!("it has indexes {}", listed(masters.keys().rev())),
+    }
+}
+
 pub fn snapshot_obstacle(index: &str, fleet: &Fleet) -> Option<Obstacle> {
     let masters = fleet.snapshot_masters();
     let Some(master) = parse_index(index).and_then(|index| masters.get(&index)) else {
-        let existing = if masters.is_empty() { "none yet".to_owned() } else { listed(masters.keys().rev()) };
         return Some(Cause::SnapshotMissing.because(format!(
-            "placement {} has no resource snapshot {} (it has {existing}). \
+            "placement {} has no resource snapshot {} ({}). \
              Name one that exists, or leave the index out to release what is on the hub now",
             quoted(&fleet.key.name),
-            quoted(index)
+            quoted(index),
+            stored_snapshots(fleet)
         )));
     };
     let stored = fleet.resource_snapshots.iter().filter(|part| part.index() == master.index()).count();

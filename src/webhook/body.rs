@@ -144,6 +144,6 @@ fn is_too_dense(json: &[u8]) -> bool {
         byte == b',' && !in_string
     };
     // Counting all commas is much faster, and nearly always enough.
-    json.iter().filter(|&&byte| byte == b',').count() > MOST_VALUES
+    memchr::memchr_iter(b',', json).count() > MOST_VALUES
         && json.iter().filter(is_separator).count() > MOST_VALUES
 }

@@ -93,6 +93,14 @@ impl Slot {
         }
     }
 
+    /// Since its last answer; zero before the first, and during a request.
+    pub fn idle_for(&self) -> Duration {
+        match self.connections.table().open.get(&self.id) {
+            Some((Activity::Idle, since, _)) => since.elapsed(),
+            _ => Duration::ZERO,
+        }
+    }
+
     pub fn is_unused(&self) -> bool {
         self.connections.table().open.get(&self.id).is_none_or(|(activity, ..)| *activity == Activity::Unused)
     }
@@ -118,6 +126,18 @@ mod tests {
         slots.push(connections.admit());
         let displaced = slots.iter().enumerate().filter(|(_, slot)| slot.displaced.is_cancelled());
         assert_eq!(displaced.map(|(at, _)| at).collect::<Vec<_>>(), [2]);
+    }
+
+    #[test]
+    fn only_a_connection_between_requests_is_idle() {
+        let slot = Connections::up_to(1).admit();
+        let idleness =
+            [Activity::Unused, Activity::Idle, Activity::Receiving, Activity::Judging].map(|activity| {
+                slot.set(activity);
+                std::thread::sleep(Duration::from_millis(1));
+                !slot.idle_for().is_zero()
+            });
+        assert_eq!(idleness, [false, true, false, false]);
     }
 
     #[test]

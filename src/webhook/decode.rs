@@ -51,10 +51,15 @@ fn run_change(request: &Request) -> Result<Option<Change<Run>>, Finding> {
     };
     // Only a write to /status changes it, so the old one need not be parsed too.
     let sharing_status = || {
-        let new: Outline =
-            typed(request.object.filter(|_| keeps(request, Part::Status)), "object", request).ok()?;
-        let old: Outline = typed(request.old_object.map(Parts::without_status), "oldObject", request).ok()?;
-        Some(Change::Update { old: Object { status: new.status.clone(), ..old }, new })
+        let conditions = request.object.filter(|_| keeps(request, Part::Status))?.conditions()?;
+        let outline = |parts: Option<Parts>, name| {
+            let object: Outline = typed(parts.map(Parts::without_status), name, request).ok()?;
+            Some(Object { status: ConditionStatus { conditions: conditions.clone() }, ..object })
+        };
+        Some(Change::Update {
+            old: outline(request.old_object, "oldObject")?,
+            new: outline(request.object, "object")?,
+        })
     };
     let quick = (request.operation == Operation::Update).then(sharing_status).flatten();
     Ok(match if quick.is_some() { quick } else { change(request)? } {
@@ -107,8 +112,8 @@ pub fn part(object: Parts, part: Part) -> Option<Value> {
 fn typed<T: FleetObject>(parts: Option<Parts>, name: &str, request: &Request) -> Result<T, Finding> {
     let parts = parts.ok_or_else(|| Finding::new(Rule::Undecodable, name, "the review has none"))?;
     let is_status_read = matches!(T::KIND, Kind::Run | Kind::Approval | Kind::Binding);
-    let mut object: T =
-        decode::text(&if is_status_read { parts } else { parts.without_status() }.to_json(), name)?;
+    let parts = if is_status_read { parts } else { parts.without_status() };
+    let mut object: T = parts.decode().or_else(|_| decode::text(&parts.to_json(), name))?;
     if !request.namespace.is_empty() {
         object.meta_mut().namespace = Some(request.namespace.clone());
     }

@@ -2,6 +2,7 @@
 //!
 //! Objects stay unparsed in the envelope, so that a review whose object is bad still has a uid to answer with.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use base64::Engine;
@@ -18,8 +19,10 @@ const KIND: &str = "AdmissionReview";
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Incoming<'a> {
-    api_version: String,
-    kind: String,
+    #[serde(borrow)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
     #[serde(borrow)]
     request: Request<'a>,
 }
@@ -28,9 +31,11 @@ struct Incoming<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct Request<'a> {
     pub uid: String,
-    pub kind: GroupVersionKind,
+    #[serde(borrow)]
+    pub kind: GroupVersionKind<'a>,
     /// What the client sent, where the API server converted it for us.
-    pub request_kind: Option<GroupVersionKind>,
+    #[serde(borrow)]
+    pub request_kind: Option<GroupVersionKind<'a>>,
     #[serde(default)]
     pub sub_resource: String,
     #[serde(default)]
@@ -48,11 +53,13 @@ pub struct Request<'a> {
 }
 
 #[derive(Clone, Deserialize)]
-pub struct GroupVersionKind {
-    #[serde(default)]
-    pub group: String,
-    pub version: String,
-    pub kind: String,
+pub struct GroupVersionKind<'a> {
+    #[serde(borrow, default)]
+    pub group: Cow<'a, str>,
+    #[serde(borrow)]
+    pub version: Cow<'a, str>,
+    #[serde(borrow)]
+    pub kind: Cow<'a, str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

@@ -11,7 +11,7 @@ use axum::extract::{RawQuery, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::{HeaderValue, StatusCode, header};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
@@ -20,6 +20,7 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Admission;
 use super::body::{Bodies, Failure};
@@ -61,41 +62,49 @@ impl Server {
         while let Some((socket, slot)) =
             shared.0.closing.run_until_cancelled(connections.accept(&listener)).await
         {
-            tokio::spawn(converse(Arc::clone(&shared), router.clone(), socket, slot, graceful.watcher()));
+            tokio::spawn(supervise(Arc::clone(&shared), router.clone(), socket, slot, graceful.watcher()));
         }
         drop(listener);
         let _ = timeout(DRAIN_DEADLINE, graceful.shutdown()).await;
     }
 }
 
-async fn converse(shared: Shared, router: Router<Link>, socket: TcpStream, slot: Slot, graceful: Watcher) {
+/// Ends a connection that overstays. It is a task apart, so that no request pays for polling its timers.
+async fn supervise(shared: Shared, router: Router<Link>, socket: TcpStream, slot: Slot, graceful: Watcher) {
     let link = Arc::new((shared, slot));
-    let (server, slot) = (&link.0.0, &link.1);
-    let _counted = server.admission.metrics.count_connection();
-    let conversation = async {
-        let _ = socket.set_nodelay(true);
-        let Ok(stream) = server.tls.accept(socket).await else {
-            return server.admission.metrics.count_refusal("handshake");
-        };
-        let mut http = auto::Builder::new(TokioExecutor::new()).http1_only();
-        http.http1()
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_DEADLINE)
-            .max_buf_size(MOST_HEADER_BYTES);
-        let service = TowerToHyperService::new(router.with_state(Arc::clone(&link)));
-        let _ = graceful.watch(http.serve_connection(TokioIo::new(stream), service)).await;
-    };
+    let (metrics, slot) = (&link.0.0.admission.metrics, &link.1);
+    let _counted = metrics.count_connection();
+    let conversation =
+        AbortOnDropHandle::new(tokio::spawn(converse(Arc::clone(&link), router, socket, graceful)));
     let left_unused = async {
         sleep(FIRST_REQUEST_DEADLINE).await;
         if !slot.is_unused() {
             std::future::pending().await
         }
     };
+    let left_idle = async {
+        while let Some(rest) = IDLE_DEADLINE.checked_sub(slot.idle_for()) {
+            sleep(rest).await;
+        }
+    };
     tokio::select! {
-        () = conversation => {}
-        () = left_unused => server.admission.metrics.count_refusal("unused"),
-        () = slot.displaced.cancelled() => server.admission.metrics.count_refusal("displaced"),
+        _ = conversation => {}
+        () = left_idle => {}
+        () = left_unused => metrics.count_refusal("unused"),
+        () = slot.displaced.cancelled() => metrics.count_refusal("displaced"),
     }
+}
+
+async fn converse(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
+    let server = &link.0.0;
+    let _ = socket.set_nodelay(true);
+    let Ok(stream) = server.tls.accept(socket).await else {
+        return server.admission.metrics.count_refusal("handshake");
+    };
+    let mut http = auto::Builder::new(TokioExecutor::new()).http1_only();
+    http.http1().header_read_timeout(None).max_buf_size(MOST_HEADER_BYTES);
+    let service = TowerToHyperService::new(router.with_state(link));
+    let _ = graceful.watch(http.serve_connection(TokioIo::new(stream), service)).await;
 }
 
 #[derive(Clone, Copy)]

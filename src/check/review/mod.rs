@@ -139,7 +139,8 @@ impl Review<'_> {
                 let (given, revision) = (self.world.fleet(&fleet.key), self.revision(&fleet.key));
                 unknown.extend(schedule::doubts(&given, revision, &mut verdict));
             }
-            unknown.extend(left_to_the_apply(change, &fleet));
+            let is_frozen = verdict.denials.iter().any(|finding| finding.rule == Rule::Freeze);
+            unknown.extend(left_to_the_apply(change, &fleet).filter(|_| !is_frozen));
         }
         git::add_fixes(&mut verdict.denials, subject.meta());
         self.note(document, verdict, unknown);

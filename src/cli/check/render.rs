@@ -61,7 +61,7 @@ fn unchecked(report: &Report, screen: Screen) -> String {
         return String::new();
     }
     let heading =
-        if report.is_live { "Unchecked:" } else { "Unchecked without the hub (--live checks these):" };
+        if report.is_live { "Unchecked:" } else { "Unchecked (--live checks what a hub can tell):" };
     let mut out = screen.paint(Tone::Strong, heading) + "\n";
     for (message, notes) in places.iter().take(UNCHECKED_SHOWN) {
         let others = if notes.len() > 1 { format!(" and {} more", notes.len() - 1) } else { String::new() };

@@ -36,7 +36,7 @@ const TOPICS: [(Topic, &str); 8] = [
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits with 0 if there are at most warnings, 1 on an error, and 2 if the hub cannot be read."
+    after_help = "Exits with 0 if there are at most warnings, 1 on an error, and 2 if the hub or the namespace cannot be read."
 )]
 pub struct Args {
     /// The form of the report

@@ -42,7 +42,11 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
     let noun = if view.run.is_some() { "Run" } else { "Placement" };
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     let mut head = vec![labelled(noun, Tone::Plain, &format!("{name} ({facts})"))];
-    head.push(labelled("Status", tone_of(view.phase), &format!("{:?}: {}", view.phase, view.message)));
+    let status = match view.message.strip_prefix("waiting ").filter(|_| view.phase == Phase::Waiting) {
+        Some(what) => format!("Waiting {what}"),
+        None => format!("{:?}: {}", view.phase, view.message),
+    };
+    head.push(labelled("Status", tone_of(view.phase), &status));
     head.extend(view.run.iter().flat_map(|run| run_facts(run, view.created, now)));
     head.extend(
         (!view.policies.is_empty()).then(|| labelled("Policies", Tone::Plain, &listed(&view.policies))),

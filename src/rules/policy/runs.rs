@@ -34,7 +34,7 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     if !is_start {
         return;
     }
-    check_freeze(run, "no run starts", STATE, context, out);
+    check_freeze(run, change.old().is_some(), ("no run starts", STATE), context, out);
     let mut rules = approvals::rules(context.fleet);
     if let Some((policy, _)) =
         rules.find(|(_, rule)| !rule.allow_starter && run.metadata.annotation(STARTED_BY).is_none())
@@ -47,20 +47,23 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     }
 }
 
-fn check_freeze(run: &Run, effect: &str, field: &str, context: Context, out: &mut Findings) {
+fn check_freeze(
+    run: &Run,
+    is_stored: bool,
+    (effect, field): (&str, &str),
+    context: Context,
+    out: &mut Findings,
+) {
     let Some(frozen) = freeze::frozen(context.fleet, Some(run), context.now) else { return };
     let policy = context.fleet.policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
     let way_out = match policy.map(|freeze| &freeze.exempt_groups[..]) {
         None | Some([]) => "The policy lets nobody exempt a run".to_owned(),
         Some(groups) => {
-            let stored = context
-                .fleet
-                .runs
-                .get(&run.metadata.name)
-                .map(|run| commands::fleetgate("start", &run.metadata.key()));
-            let how = stored.map_or("add --exempt REASON to fleetgate start or rollback".into(), |start| {
-                start + " --exempt REASON"
-            });
+            let how = if is_stored {
+                commands::fleetgate("start", &run.metadata.key()) + " --exempt REASON"
+            } else {
+                "add --exempt REASON to fleetgate start or rollback".into()
+            };
             format!("A member of {} can exempt one run: {how}", listed_names(groups))
         }
     };
@@ -95,7 +98,7 @@ pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Fin
 pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) {
     let fleet = context.fleet;
     let Some(run) = fleet.runs.get(&request.spec.run) else { return };
-    check_freeze(run, "no approval is given", CONDITIONS, context, out);
+    check_freeze(run, true, ("no approval is given", CONDITIONS), context, out);
     let Some((gate, course)) = Gate::of(run, request).zip(Course::of(run, fleet)) else { return };
     let (user, stage) = (quoted(context.user), quoted(&request.spec.stage));
     let covering = approvals::covering(&course, fleet, gate.place());

@@ -138,7 +138,7 @@ fn a_run_is_denied_on_a_placement_that_cannot_take_one() {
         for index in [0, 2] {
             world.add_snapshot(index);
         }
-        assert_says(&try_run(&world, "1").denied("run-snapshot-missing", INDEX), &["(it has 2, 0)"]);
+        assert_says(&try_run(&world, "1").denied("run-snapshot-missing", INDEX), &["(it has indexes 2, 0)"]);
         try_run(&world, "2").clean();
 
         let unknown =

@@ -121,3 +121,22 @@ fn one_object_may_be_given_twice_only_with_the_same_content() {
     assert_eq!(found(&report, "error"), ["object-duplicate metadata.name"]);
     assert_says(messages(&report["findings"])[0], &["<stdin>:5"]);
 }
+
+#[test]
+fn a_new_run_in_a_freeze_is_denied_once_with_a_way_out_that_needs_no_stored_run() {
+    let policy = include_str!("../../../examples/policy.yaml");
+    let at = |time: &str| {
+        let files = joined(&[policy, PLACEMENT, STRATEGY, CLUSTERS, RUN]);
+        report_of(fed(offline(&["check", "-o", "json", "--at", time, "-"]), files))
+    };
+    let is_left_open =
+        |report: &Value| messages(&report["unchecked"]).iter().any(|note| note.contains("freeze"));
+    let (saturday, tuesday) = (at("2026-12-12T09:00:00Z"), at("2026-12-08T09:00:00Z"));
+    assert_eq!(found(&saturday, "error"), ["freeze spec.state"]);
+    assert!(
+        messages(&saturday["findings"])
+            .concat()
+            .contains("add --exempt REASON to fleetgate start or rollback")
+    );
+    assert_eq!((is_left_open(&saturday), is_left_open(&tuesday)), (false, true));
+}

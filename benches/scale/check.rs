@@ -4,10 +4,13 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use crate::measure::percentile;
+use crate::support::FLEETGATE;
+
 const RELEASE: [&str; 3] = [
-    include_str!("../examples/placement.yaml"),
-    include_str!("../examples/strategy.yaml"),
-    include_str!("../examples/run-v1.yaml"),
+    include_str!("../../examples/placement.yaml"),
+    include_str!("../../examples/strategy.yaml"),
+    include_str!("../../examples/run-v1.yaml"),
 ];
 
 fn separate_releases(at: usize) -> String {
@@ -22,7 +25,7 @@ fn rival_runs(at: usize) -> String {
 
 fn time(input: &str, expected_code: i32) -> Duration {
     let began = Instant::now();
-    let mut check = Command::new(env!("CARGO_BIN_EXE_fleetgate"));
+    let mut check = Command::new(FLEETGATE);
     let mut check = check.args(["check", "-"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
     check.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     assert_eq!(check.wait().unwrap().code(), Some(expected_code));
@@ -32,13 +35,12 @@ fn time(input: &str, expected_code: i32) -> Duration {
 fn measure(name: &str, document: fn(usize) -> String, expected_code: i32) {
     for count in [2_500, 5_000, 10_000, 20_000] {
         let input = Vec::from_iter((0..count).map(document)).join("---\n");
-        let mut times = [(); 3].map(|()| time(&input, expected_code));
-        times.sort();
-        println!("{name}: {count} documents in {:.2?} (median of 3)", times[1]);
+        let took = percentile(&[(); 3].map(|()| time(&input, expected_code)), 50);
+        println!("{name}: {count} documents in {took:.2?} (median of 3)");
     }
 }
 
-fn main() {
+pub fn growth() {
     measure("placements, strategies and runs", separate_releases, 0);
     measure("active runs of one placement", rival_runs, 1);
 }
