@@ -49,6 +49,16 @@ pub fn cpu_time(pid: Pid) -> Duration {
     )
 }
 
+/// Waits until the API server has digested what it was given.
+pub fn settle(hub: &Hub) {
+    let server = process_with(hub, "--etcd-servers=").0;
+    patiently("a quiet API server", || {
+        let before = cpu_time(server);
+        std::thread::sleep(Duration::from_secs(2));
+        cpu_time(server) - before < Duration::from_millis(200)
+    });
+}
+
 /// Also says how much CPU fleetgate and each busy process of the hub took meanwhile.
 pub fn with_cpu_shares<T>(hub: &Hub, gate: &Gate, work: impl FnOnce() -> T) -> (T, String) {
     let sandbox = Pid::from_raw(hub.pid().try_into().unwrap()).unwrap();

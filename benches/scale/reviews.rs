@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::load;
-use crate::measure::{Caller, cpu_time, percentile, process_with, timed};
+use crate::measure::{Caller, cpu_time, percentile, process_with, settle, timed};
 use crate::seed::{released_placements, settled_conditions, staged_world};
 use crate::support::{
     GROUP, Gate, Hub, Scope, World, descendants, eventually, free_address, merged, now, tethered,
@@ -141,9 +141,10 @@ pub fn verdict() {
     eventually("a whole plan", || {
         Some(answer()).filter(|answer| !answer.to_string().contains("run-not-scheduled")).ok_or(())
     });
+    settle(&hub);
     println!("starting a run over 1,000 clusters and 31 stages: {:.2?}", server_time(&gate, &body));
     released_placements(&hub, 0..200);
     hub.admin.list(&world.any_binding(), "none");
-    std::thread::sleep(Duration::from_secs(15));
+    settle(&hub);
     println!("with 200 other placements and their 20,000 bindings: {:.2?}", server_time(&gate, &body));
 }

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::measure::{Caller, cpu_time, in_parallel, percentile, resident_mib, timed, with_cpu_shares};
+use crate::measure::{
+    Caller, cpu_time, in_parallel, percentile, resident_mib, settle, timed, with_cpu_shares,
+};
 use crate::reviews::{applied_placement, review};
 use crate::seed::{settled_conditions, staged_world};
 use crate::support::{Gate, Hub, Recorder, Scope, World, merged, name_of, reason};
@@ -166,8 +168,7 @@ pub fn beside_stock() {
         let hub = Hub::start_with(|sandbox| _ = sandbox.args(["--hub-agent", &agent, &flag]));
         let gate = Gate::start(&hub, flags);
         let world = staged_world(&hub, "stock", &HUNDRED);
-        // The hub agent is still busy with the members that have just joined.
-        std::thread::sleep(Duration::from_secs(15));
+        settle(&hub);
         let (took, shares) =
             with_cpu_shares(&hub, &gate, || release(&world, &[world.run("one", "Run")])[0].0);
         println!(

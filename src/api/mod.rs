@@ -19,6 +19,7 @@ pub mod overrides;
 pub mod placement;
 pub mod policy;
 pub mod quantity;
+pub mod raw_json;
 pub mod rolling;
 pub mod rollout_policy;
 pub mod run;

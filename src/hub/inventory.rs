@@ -50,7 +50,8 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
         .chain(policies)
         .flat_map(|kind| extent.collections(kind).into_iter().map(move |each| (kind, each)));
     let lists = stream::iter(collections).map(|(kind, collection)| async move {
-        let objects: Vec<Box<RawValue>> = hub.list_whole(&collection, "").await?;
+        let mut objects: Vec<Box<RawValue>> = Vec::new();
+        hub.list_raw(&collection, "", |object| objects.push(object.to_owned())).await?;
         Ok::<_, Error>(Vec::from_iter(objects.into_iter().map(|object| (kind, object))))
     });
     Ok(Inventory {

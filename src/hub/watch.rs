@@ -125,11 +125,11 @@ impl Follower {
     async fn list<T: Cached>(&self, collection: &Collection) -> Result<Option<String>, Error> {
         let mut unlisted = self.cache.all::<T>();
         unlisted.retain(|namespace, _| namespace.is_some() == (self.scope == Scope::Namespaced));
-        let store = |object: Box<RawValue>| {
-            let key = self.store::<T>(&object, Source::List);
+        let store = |object: &RawValue| {
+            let key = self.store::<T>(object, Source::List);
             Named::take_out(&mut unlisted, &key.namespace, &key.name);
         };
-        let listed = self.hub.list_each(collection, "", store).await;
+        let listed = self.hub.list_raw(collection, "", store).await;
         let version = if WATCHED.contains(&T::KIND) { Some(listed?) } else { listed.or_missing()? };
         self.cache.note_watched::<T>(
             self.scope,

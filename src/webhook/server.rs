@@ -28,6 +28,7 @@ use super::connections::{Activity, Connections, Slot};
 use super::registration::{MUTATE_PATH, VALIDATE_PATH};
 use super::review::Request;
 use super::service::{CHECK_PATH, Service};
+use crate::api::raw_json::splittable;
 
 /// For the handshake and the headers of the first review together.
 const FIRST_REQUEST_DEADLINE: Duration = Duration::from_secs(5);
@@ -163,7 +164,8 @@ async fn review(
     deadline: Instant,
 ) -> Result<Vec<u8>, String> {
     let began = Instant::now();
-    let request = Request::parse(body)?;
+    let body = splittable(body);
+    let request = Request::parse(&body)?;
     let (label, response) = match hook {
         Hook::Validate => ("validate", admission.validate(&request, deadline).await),
         Hook::Mutate => ("mutate", admission.mutate(&request, deadline).await),

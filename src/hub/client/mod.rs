@@ -74,6 +74,15 @@ impl Hub {
 
     /// Decodes here and not in kube, which logs the whole body, Secrets and all, when decoding fails.
     async fn send<T: DeserializeOwned>(&self, action: String, request: Built) -> Result<T, Error> {
+        self.send_decoding(action, request, |body| serde_json::from_slice(body)).await
+    }
+
+    async fn send_decoding<T>(
+        &self,
+        action: String,
+        request: Built,
+        decode: impl FnOnce(&[u8]) -> serde_json::Result<T>,
+    ) -> Result<T, Error> {
         let exchange = async {
             let response =
                 self.client.send(request.map_err(kube::Error::BuildRequest)?.map(Into::into)).await?;
@@ -93,8 +102,7 @@ impl Hub {
             Err(kube::Error::Api(serde_json::from_slice(&body).unwrap_or_else(plain).boxed()))
         };
         let body = self.call(&action, exchange).await?;
-        serde_json::from_slice(&body)
-            .map_err(|error| Error { action, cause: Cause::Unreadable(error.into()) })
+        decode(&body).map_err(|error| Error { action, cause: Cause::Unreadable(error.into()) })
     }
 
     /// `body` is the object without `apiVersion`, `kind`, name and namespace.

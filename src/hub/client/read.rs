@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::AsyncBufRead;
 use kube::api::{GetParams, ListParams, WatchParams};
+use kube::core::ListMeta;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
@@ -12,6 +13,7 @@ use serde_json::value::RawValue;
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::{FleetObject, Key, Meta};
 use crate::api::names;
+use crate::api::raw_json::splittable;
 use crate::api::rollout_policy::RolloutPolicy;
 use crate::hub::error::{Error, OrMissing};
 
@@ -19,8 +21,15 @@ const PAGE_SIZE: u32 = 500;
 
 #[derive(Deserialize)]
 struct Page<T> {
-    metadata: kube::core::ListMeta,
+    metadata: ListMeta,
     items: Option<Vec<T>>,
+}
+
+impl<T> Page<T> {
+    fn hand_to(self, each: impl FnMut(T)) -> ListMeta {
+        self.items.into_iter().flatten().for_each(each);
+        self.metadata
+    }
 }
 
 #[derive(Deserialize)]
@@ -58,25 +67,37 @@ impl Hub {
         Ok(self.get_in::<MetadataOnly>(&collection, &key.name).await?.map(|object| object.metadata))
     }
 
-    /// Lists live, a page at a time, and fails if any object does not decode. Returns the list's resourceVersion.
-    pub async fn list_each<T: DeserializeOwned>(
+    /// Lists live, a page at a time. Returns the list's resourceVersion.
+    async fn list_pages(
         &self,
         collection: &Collection,
         labels: &str,
-        mut each: impl FnMut(T),
+        mut take: impl FnMut(&[u8]) -> serde_json::Result<ListMeta>,
     ) -> Result<String, Error> {
         let mut params = ListParams::default().labels(labels).limit(PAGE_SIZE);
         loop {
             let request = &collection.request;
             let built =
                 if collection.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
-            let page: Page<T> = self.send(format!("list {}", collection.label), built).await?;
-            page.items.into_iter().flatten().for_each(&mut each);
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let page = self.send_decoding(format!("list {}", collection.label), built, &mut take).await?;
+            params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(page.metadata.resource_version.unwrap_or_default());
+                return Ok(page.resource_version.unwrap_or_default());
             }
         }
+    }
+
+    /// Hands over each object unparsed, so that no one of them can fail the list. Returns the list's resourceVersion.
+    pub async fn list_raw(
+        &self,
+        collection: &Collection,
+        labels: &str,
+        mut each: impl FnMut(&RawValue),
+    ) -> Result<String, Error> {
+        let take = |body: &[u8]| {
+            Ok(serde_json::from_slice::<Page<&RawValue>>(&splittable(body))?.hand_to(&mut each))
+        };
+        self.list_pages(collection, labels, take).await
     }
 
     /// The resourceVersion from which a watch brings only what changes from now on.
@@ -86,13 +107,16 @@ impl Hub {
         Ok(page.metadata.resource_version.unwrap_or_default())
     }
 
+    /// Fails if any object does not decode.
     pub async fn list_whole<T: DeserializeOwned>(
         &self,
         collection: &Collection,
         labels: &str,
     ) -> Result<Vec<T>, Error> {
         let mut objects = Vec::new();
-        self.list_each(collection, labels, |object| objects.push(object)).await?;
+        let take =
+            |body: &[u8]| Ok(serde_json::from_slice::<Page<T>>(body)?.hand_to(|object| objects.push(object)));
+        self.list_pages(collection, labels, take).await?;
         Ok(objects)
     }
 
@@ -121,8 +145,7 @@ impl Hub {
         labels: &str,
     ) -> Result<Vec<T>, Error> {
         let mut objects = Vec::new();
-        let decode = |raw: Box<RawValue>| objects.extend(serde_json::from_str(raw.get()).ok());
-        self.list_each(collection, labels, decode).await?;
+        self.list_raw(collection, labels, |raw| objects.extend(serde_json::from_str(raw.get()).ok())).await?;
         Ok(objects)
     }
 

@@ -110,3 +110,19 @@ fn a_stored_object_that_does_not_parse_stops_neither_a_watch_nor_a_list() {
     world.alice.delete(&run).ok();
     assert_eq!(world.alice.get(&run), Value::Null);
 }
+
+#[test]
+fn a_stored_key_that_the_json_parser_reserves_stops_no_watch_list_or_repair() {
+    let world = World::staged(guarded(), Scope::Namespaced, "reserved-key", &[("a", 1)]);
+    let selector = json!({"labelSelector": {"matchLabels": {"$serde_json::private::RawValue": "1"}}});
+    let odd = merged(
+        &world.strategy(),
+        json!({"metadata": {"name": "odd"}, "spec": {"stages": [world.stage("a", selector)]}}),
+    );
+    world.alice.create(&odd).denied("label-selector", "spec.stages[0].labelSelector");
+    world.hub.break_glass().create(&odd).ok();
+
+    a_change_is_seen(&world);
+    Gate::spawn(world.hub, None, &[]).wait_until_ready();
+    world.alice.patch(&odd, json!({"spec": world.strategy()["spec"]})).ok();
+}

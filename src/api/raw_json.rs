@@ -1,0 +1,20 @@
+//! Makes the API server's JSON safe to split into `RawValue`s.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+/// An object that begins with the key that serde_json reserves for itself, as the API server would encode it.
+const RESERVED: &str = r#"{"$serde_json::private::RawValue""#;
+const RENAMED: &str = r#"{"$serde_json::private::RawValue ""#;
+
+/// serde_json refuses a whole text for that key, and anyone can store it in a selector. One object would then fail
+/// every list. No valid label or property has that name, so adding a space to it changes no verdict.
+pub fn splittable(json: &[u8]) -> Cow<'_, [u8]> {
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(RESERVED));
+    match FINDER.find(json).and_then(|_| str::from_utf8(json).ok()) {
+        Some(text) => text.replace(RESERVED, RENAMED).into_bytes().into(),
+        None => json.into(),
+    }
+}
