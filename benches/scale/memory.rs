@@ -3,35 +3,49 @@
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::measure::{Caller, in_parallel, patiently, percentile, process_with, resident_mib, timed};
+use crate::measure::{Caller, in_parallel, patiently, percentile, process_with, resident_mib, settle, timed};
 use crate::reviews::review;
 use crate::seed::released_placements;
 use crate::support::{Gate, Hub, Scope, World, abuse, free_address, merged, wait_until};
 
 const IDLE: Duration = Duration::from_secs(20);
+/// For each size of the hub, so that the idle loop has workers.
+const WAITING_RUNS: usize = 50;
+
+/// It waits for a strategy that does not exist.
+fn waiting_run(world: &World, placement: usize) -> Value {
+    let spec = json!({"placementName": format!("team-service-{placement:04}")});
+    merged(&world.run(&placement.to_string(), "Run"), json!({"spec": spec}))
+}
 
 pub fn cache() {
-    assert!(
-        std::env::var_os("KUBEFLEET_CRDS").is_some(),
-        "set KUBEFLEET_CRDS, so that the hub can run without the simulation"
-    );
+    if std::env::var_os("KUBEFLEET_CRDS").is_none() {
+        return println!("not run: set KUBEFLEET_CRDS, so that the hub can run without the simulation");
+    }
     let hub = Hub::start_with(|sandbox| _ = sandbox.arg("--no-scheduler"));
     let world = World::empty(&hub, Scope::Cluster, "member");
     in_parallel(1000, 8, |number| hub.admin.create(&world.cluster(&format!("prod-{number}"))).ok());
     let url = format!("https://{}", free_address());
     for placements in [0..100, 100..1000] {
         let bindings = placements.end * 100;
+        let waiting = placements.start..placements.start + WAITING_RUNS;
         released_placements(&hub, placements);
+        waiting.for_each(|number| drop(hub.break_glass().create(&waiting_run(&world, number)).ok()));
         let began = Instant::now();
         let gate = Gate::spawn(&hub, Some(&url), &["--loops=staged,rolling", "--lease-duration=5s"]);
         patiently("readiness", || gate.ops("/readyz").0 == 200);
         let ready = began.elapsed();
         wait_until("the lead", || gate.metric(&["fleetgate_leader"]), |&leads| leads == 1.0);
+        let written = || gate.metric(&["fleetgate_loop_writes_total"]);
+        wait_until("each new run's finalizer and status", written, |&writes| {
+            writes >= 2.0 * WAITING_RUNS as f64
+        });
+        settle(&hub);
+        let before = written();
         std::thread::sleep(IDLE);
-        let (writes, resident) =
-            (gate.metric(&["fleetgate_loop_writes_total"]), resident_mib(gate.pid(), "VmRSS"));
+        let (writes, resident) = (written() - before, resident_mib(gate.pid(), "VmRSS"));
         println!(
             "{bindings} bindings: ready in {ready:.1?}; {resident} MiB resident; {writes} writes of the loop in {IDLE:?} as leader"
         );
@@ -52,8 +66,7 @@ pub fn cache() {
 
 /// The loop makes the same read to initialize, stop or end a run.
 fn confirmation(world: &World, gate: &Gate) -> String {
-    let run = merged(&world.run("one", "Run"), json!({"spec": {"placementName": "team-service-0001"}}));
-    let (caller, body) = (Caller::new(&gate.listen, "/validate"), review(&run, None));
+    let (caller, body) = (Caller::new(&gate.listen, "/validate"), review(&waiting_run(world, 99), None));
     let confirm = || assert!(caller.answer(&body).unwrap().to_string().contains("run-strategy-missing"));
     let took = percentile(&[(); 3].map(|()| timed(confirm)), 50);
     if gate.log().contains("judging from the cache alone") {

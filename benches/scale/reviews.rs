@@ -115,19 +115,21 @@ pub fn large() {
         &world.run("one", "Run"),
         json!({"status": {"conditions": [done("Initialized"), done("Progressing")], "stagesStatus": [{"stageName": "a", "clusters": Vec::from_iter(clusters)}]}}),
     );
-    for (what, old, edit) in
-        [("placement", placement, json!({"revisionHistoryLimit": 5})), ("run", run, json!({"state": "Stop"}))]
-    {
-        let body = review(&merged(&old, json!({"spec": edit})), Some(&old));
+    let edited = |old: &Value, edit: Value| review(&merged(old, edit), Some(old));
+    let mut status_write: Value =
+        serde_json::from_str(&edited(&run, json!({"status": {"policyObservedClusterCount": 1500}}))).unwrap();
+    status_write["request"]["subResource"] = "status".into();
+    for (what, body) in [
+        ("an edit of a placement", edited(&placement, json!({"spec": {"revisionHistoryLimit": 5}}))),
+        ("stopping a run", edited(&run, json!({"spec": {"state": "Stop"}}))),
+        ("an untrusted write of a run's status", status_write.to_string()),
+    ] {
         let took = server_time(&gate, &body);
         let floor = percentile(
             &[(); 101].map(|()| timed(|| _ = serde_json::from_str::<IgnoredAny>(&body).unwrap())),
             50,
         );
-        println!(
-            "an update of a {what}, {} bytes: {took:.2?}; serde_json passes over it in {floor:.2?}",
-            body.len()
-        );
+        println!("{what}, {} bytes: {took:.2?}; serde_json passes over it in {floor:.2?}", body.len());
     }
 }
 

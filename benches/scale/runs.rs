@@ -1,7 +1,6 @@
 //! Starting runs, and taking them to their end.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -56,12 +55,20 @@ fn create(world: &World, run: &Value) {
     }
 }
 
-/// Creates the runs together, and returns how long each took to succeed, with its last form.
-fn release(world: &World, runs: &[Value]) -> Vec<(Duration, Value)> {
+struct Released {
+    /// How long each create took.
+    creates: Vec<Duration>,
+    /// How long each run took to succeed, with its last form.
+    ends: Vec<(Duration, Value)>,
+}
+
+/// Creates the runs together.
+fn release(world: &World, runs: &[Value]) -> Released {
     let events = world.hub.admin.watch(&runs[0], "");
     let (began, mut ended) = (Instant::now(), HashMap::new());
-    std::thread::scope(|scope| {
-        scope.spawn(|| in_parallel(runs.len(), PARALLEL_WRITES, |at| create(world, &runs[at])));
+    let creates = std::thread::scope(|scope| {
+        let creates =
+            scope.spawn(|| in_parallel(runs.len(), PARALLEL_WRITES, |at| timed(|| create(world, &runs[at]))));
         for mut event in events {
             let (run, end) = (event["object"].take(), began.elapsed());
             if !reason(&run["status"], "Succeeded").is_empty()
@@ -76,17 +83,17 @@ fn release(world: &World, runs: &[Value]) -> Vec<(Duration, Value)> {
                 ended.entry(name_of(&run).to_owned()).or_insert((end, run));
             }
             if ended.len() == runs.len() {
-                return;
+                return creates.join().unwrap();
             }
         }
         panic!("only {} of {} runs ended", ended.len(), runs.len());
     });
-    ended.into_values().collect()
+    Released { creates, ends: ended.into_values().collect() }
 }
 
 fn release_snapshot(world: &World, index: u32) -> (Duration, Value) {
     world.add_snapshot(index);
-    release(world, &[world.run_of(&format!("v{index}"), "Run", &index.to_string())]).remove(0)
+    release(world, &[world.run_of(&format!("v{index}"), "Run", &index.to_string())]).ends.remove(0)
 }
 
 /// What any controller must write: for each cluster its spec, `RolloutStarted` and the member's report, and the
@@ -162,7 +169,9 @@ pub fn next_cluster() {
 }
 
 pub fn beside_stock() {
-    let agent = std::env::var("KUBEFLEET_HUB_AGENT").expect("set KUBEFLEET_HUB_AGENT");
+    let Ok(agent) = std::env::var("KUBEFLEET_HUB_AGENT") else {
+        return println!("not run: set KUBEFLEET_HUB_AGENT");
+    };
     let [stock, ours] = [(true, &[][..]), (false, &["--loops=staged"])].map(|(is_stock, flags)| {
         let flag = format!("--hub-agent-flag=--enable-staged-update-run-apis={is_stock}");
         let hub = Hub::start_with(|sandbox| _ = sandbox.args(["--hub-agent", &agent, &flag]));
@@ -170,7 +179,7 @@ pub fn beside_stock() {
         let world = staged_world(&hub, "stock", &HUNDRED);
         settle(&hub);
         let (took, shares) =
-            with_cpu_shares(&hub, &gate, || release(&world, &[world.run("one", "Run")])[0].0);
+            with_cpu_shares(&hub, &gate, || release(&world, &[world.run("one", "Run")]).ends[0].0);
         println!(
             "{}: {took:.1?}; CPU: {shares}",
             if is_stock { "KubeFleet's controller" } else { "fleetgate's loop" }
@@ -195,24 +204,24 @@ pub fn crowd() {
         merged(&world.run_of("one", "Run", "0"), json!({"spec": {"stagedRolloutStrategyName": first.name}}))
     }));
     let probe = applied_placement(&World::empty(&hub, Scope::Cluster, "probe"));
-    let (caller, body, is_over) =
-        (Caller::new(&gate.listen, "/validate"), review(&probe, None), AtomicBool::new(false));
-    let (took, [direct, whole]) = std::thread::scope(|scope| {
-        let probes = scope.spawn(|| {
-            let (mut direct, mut whole) = (Vec::new(), Vec::new());
-            while !is_over.load(Ordering::Relaxed) {
-                direct.push(caller.allowed(&body));
-                whole.push(timed(|| drop(first.alice.dry_run().create(&probe).ok())));
-                std::thread::sleep(Duration::from_millis(50));
-            }
-            [direct, whole]
-        });
-        let (ended, shares) = with_cpu_shares(&hub, &gate, || release(&first, &runs));
-        println!("CPU: {shares}");
-        let took = Vec::from_iter(ended.into_iter().map(|(took, _)| took));
-        is_over.store(true, Ordering::Relaxed);
-        (took, probes.join().unwrap())
+    let (caller, body) = (Caller::new(&gate.listen, "/validate"), review(&probe, None));
+    let (mut direct, mut whole) = (Vec::new(), Vec::new());
+    let (Released { creates, ends }, shares) = std::thread::scope(|scope| {
+        let releasing = scope.spawn(|| with_cpu_shares(&hub, &gate, || release(&first, &runs)));
+        while !releasing.is_finished() {
+            direct.push(caller.allowed(&body));
+            whole.push(timed(|| drop(first.alice.dry_run().create(&probe).ok())));
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        releasing.join().unwrap()
     });
+    let took = Vec::from_iter(ends.into_iter().map(|(took, _)| took));
+    println!("CPU: {shares}");
+    println!(
+        "creating the runs, {PARALLEL_WRITES} at a time: median {:.1?}, p99 {:.1?}",
+        percentile(&creates, 50),
+        percentile(&creates, 99)
+    );
     let [soonest, p50, p90, last] = [0, 50, 90, 100].map(|percent| percentile(&took, percent));
     println!(
         "100 runs of 100 clusters at once: the first ends after {soonest:.1?}, median {p50:.1?}, p90 {p90:.1?}, the last {last:.1?}"

@@ -1,4 +1,4 @@
-//! Makes the API server's JSON safe to split into `RawValue`s.
+//! Makes the API server's JSON safe for serde_json.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -9,12 +9,17 @@ use memchr::memmem::Finder;
 const RESERVED: &str = r#"{"$serde_json::private::RawValue""#;
 const RENAMED: &str = r#"{"$serde_json::private::RawValue ""#;
 
-/// serde_json refuses a whole text for that key, and anyone can store it in a selector. One object would then fail
-/// every list. No valid label or property has that name, so adding a space to it changes no verdict.
-pub fn splittable(json: &[u8]) -> Cow<'_, [u8]> {
+/// serde_json refuses a whole text for that key, or replaces its object, and anyone can store it in a selector.
+/// No valid label or property has that name, so adding a space to it changes no verdict.
+pub fn parsable(json: &[u8]) -> Cow<'_, [u8]> {
     static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(RESERVED));
     match FINDER.find(json).and_then(|_| str::from_utf8(json).ok()) {
         Some(text) => text.replace(RESERVED, RENAMED).into_bytes().into(),
         None => json.into(),
     }
+}
+
+/// Whether `parsable` has changed what this was made from, so that it must not be copied anywhere.
+pub fn was_altered(json: &str) -> bool {
+    json.contains(&RENAMED[1..])
 }

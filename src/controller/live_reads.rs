@@ -4,9 +4,10 @@
 //! leave it no time for admission's own calls, and one after another they keep the last run waiting for minutes.
 //! A read serves only those who asked before it began, so each gets a fleet as fresh as a read of its own.
 
+use std::mem::discriminant;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::{Controller, Failure};
 use crate::api::kind::Scope;
@@ -18,19 +19,46 @@ use crate::hub::{self, live};
 const MOST_PLACEMENTS: usize = 100;
 /// Live objects are several times the size of cached ones.
 const MOST_BINDINGS: usize = 10_000;
+/// The lists of a namespace are short, and one that hangs must not hold up all others.
+const NAMESPACES_AT_ONCE: usize = 4;
 
-#[derive(Default)]
 pub struct LiveReads {
     waiting: Mutex<Vec<Request>>,
-    /// Apart, so that the short lists of a namespace do not wait for those of the whole hub.
-    cluster_turn: tokio::sync::Mutex<()>,
-    namespaced_turn: tokio::sync::Mutex<()>,
+    cluster_turn: Semaphore,
+    namespaced_turns: Semaphore,
+}
+
+/// What is read live. The rest of the fleet comes from the cache.
+#[derive(Clone)]
+pub enum Need {
+    Bindings,
+    /// With the name of a run, which is read even if the cache takes it for finished.
+    Fleet(String),
 }
 
 struct Request {
     placement: Key,
-    also_run: Option<String>,
+    need: Need,
     answer: oneshot::Sender<Result<Fleet, hub::Error>>,
+}
+
+impl Need {
+    fn run(&self) -> Option<&str> {
+        match self {
+            Self::Bindings => None,
+            Self::Fleet(run) => Some(run),
+        }
+    }
+}
+
+impl Default for LiveReads {
+    fn default() -> Self {
+        Self {
+            waiting: Mutex::default(),
+            cluster_turn: Semaphore::new(1),
+            namespaced_turns: Semaphore::new(NAMESPACES_AT_ONCE),
+        }
+    }
 }
 
 impl LiveReads {
@@ -38,38 +66,35 @@ impl LiveReads {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub async fn fleet(
-        &self,
-        controller: &Controller,
-        placement: &Key,
-        also_run: Option<&str>,
-    ) -> Result<Fleet, Failure> {
+    pub async fn read(&self, controller: &Controller, placement: &Key, need: Need) -> Result<Fleet, Failure> {
         let (answer, mut answered) = oneshot::channel();
-        self.waiting().push(Request {
-            placement: placement.clone(),
-            also_run: also_run.map(Into::into),
-            answer,
-        });
-        let turn = match placement.scope() {
+        self.waiting().push(Request { placement: placement.clone(), need: need.clone(), answer });
+        let turns = match placement.scope() {
             Scope::Cluster => &self.cluster_turn,
-            Scope::Namespaced => &self.namespaced_turn,
+            Scope::Namespaced => &self.namespaced_turns,
         };
+        let mut may_be_waiting = true;
         loop {
             tokio::select! {
                 biased;
                 // Whoever was reading for us is cancelled only when the term ends.
                 fleet = &mut answered => return Ok(fleet.map_err(|_| Failure::Overtaken)??),
-                _turn = turn.lock() => self.serve_oldest(controller, placement).await,
+                _turn = turns.acquire(), if may_be_waiting => {
+                    let (batch, cached) = self.take_oldest(controller, placement, &need);
+                    may_be_waiting = !batch.is_empty();
+                    serve(controller, batch, &cached).await;
+                }
             }
         }
     }
 
-    /// Reads for those who have waited longest in the scope and namespace of `near`.
-    async fn serve_oldest(&self, controller: &Controller, near: &Key) {
+    /// Those who have waited longest for the same kind of read in the same scope and namespace, and their cached fleets.
+    fn take_oldest(&self, controller: &Controller, near: &Key, need: &Need) -> (Vec<Request>, Vec<Fleet>) {
         let (mut cached, mut bindings) = (Vec::new(), 0);
         let joins = |request: &mut Request| {
-            let has_room = cached.len() < MOST_PLACEMENTS && bindings < MOST_BINDINGS;
-            let joins = has_room && request.placement.namespace == near.namespace;
+            let is_alike = request.placement.namespace == near.namespace
+                && discriminant(&request.need) == discriminant(need);
+            let joins = is_alike && cached.len() < MOST_PLACEMENTS && bindings < MOST_BINDINGS;
             if joins {
                 let fleet = controller.cache.fleet(&request.placement);
                 bindings += fleet.bindings.len();
@@ -77,17 +102,25 @@ impl LiveReads {
             }
             joins
         };
-        let batch = Vec::from_iter(self.waiting().extract_if(.., joins));
-        let wanted = Vec::from_iter(
-            cached.iter().zip(&batch).map(|(fleet, request)| (fleet, request.also_run.as_deref())),
-        );
-        let answers = match live::fleets(&controller.hub, &wanted).await {
-            Ok(fleets) => Vec::from_iter(fleets.into_iter().map(Ok)),
-            Err(error) => vec![Err(error); batch.len()],
-        };
-        for (request, answer) in batch.into_iter().zip(answers) {
-            // Sending fails only if that worker has ended.
-            let _ = request.answer.send(answer);
+        let batch = self.waiting().extract_if(.., joins).collect();
+        (batch, cached)
+    }
+}
+
+async fn serve(Controller { hub, .. }: &Controller, batch: Vec<Request>, cached: &[Fleet]) {
+    let answers = match batch.first().map(|request| &request.need) {
+        None => return,
+        Some(Need::Bindings) => {
+            live::bindings(hub, cached).await.map(|fleets| fleets.into_iter().map(Ok).collect())
         }
+        Some(Need::Fleet(_)) => {
+            let runs = batch.iter().map(|request| request.need.run());
+            live::fleets(hub, &Vec::from_iter(cached.iter().zip(runs))).await
+        }
+    };
+    let answers = answers.unwrap_or_else(|error| vec![Err(error); batch.len()]);
+    for (request, answer) in batch.into_iter().zip(answers) {
+        // Sending fails only if that worker has ended.
+        let _ = request.answer.send(answer);
     }
 }

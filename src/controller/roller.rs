@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
 
+use super::live_reads::Need;
 use super::metrics::Share;
 use super::retry::Retry;
 use super::source::Source;
@@ -96,7 +97,9 @@ impl Roller {
         let cache = &leader.controller.cache;
         if self.doubts_cache {
             let mut unlisted = uids(&cache.fleet(key));
-            for binding in leader.live_reads.fleet(&leader.controller, key, None).await?.bindings.iter() {
+            for binding in
+                leader.live_reads.read(&leader.controller, key, Need::Bindings).await?.bindings.iter()
+            {
                 unlisted.remove(&binding.metadata.uid);
                 cache.written(binding.clone());
             }

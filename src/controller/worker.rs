@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use super::live_reads::Need;
 use super::retry::Retry;
 use super::rivalry::Standing;
 use super::roller::Roller;
@@ -133,7 +134,8 @@ impl Worker {
             return Ok(Some(Instant::now()));
         }
         if step.needs_live_fleet {
-            fleet = leader.live_reads.fleet(controller, &self.placement, Some(&key.name)).await?;
+            fleet =
+                leader.live_reads.read(controller, &self.placement, Need::Fleet(key.name.clone())).await?;
             step = step_of(&fleet);
         }
         let Some(run) = fleet.runs.get(&key.name) else { return Ok(None) };

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::client::Collection;
 use super::{Error, Hub};
 use crate::api::meta::Key;
-use crate::api::raw_json::splittable;
+use crate::api::raw_json::parsable;
 
 /// The server is asked to end each watch after this long, which is also too short for a load balancer to drop it.
 const WATCH_FOR: Duration = Duration::from_secs(20);
@@ -76,7 +76,7 @@ pub(super) async fn watch_once(
     heard(None);
     while let Some(line) = timeout_at(began + WATCH_FOR + GRACE, lines.next()).await.map_err(dead)? {
         let line = line.map_err(|error| Error::broken("watch", &error))?;
-        let line = splittable(line.as_bytes());
+        let line = parsable(line.as_bytes());
         let event: Event = serde_json::from_slice(&line).map_err(|error| Error::broken("watch", &error))?;
         match event.change {
             Change::Bookmark => heard(None),

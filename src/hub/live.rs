@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
 use super::{Error, Hub};
 use crate::api::approval::Approval;
@@ -21,11 +21,15 @@ const PARALLEL_READS: usize = 8;
 
 /// Runs carry no label that finds them, so those re-read are the cached open ones and `also_run`.
 pub async fn fleet(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Fleet, Error> {
-    Ok(fleets(hub, &[(cached, also_run)]).await?.pop().unwrap_or_default())
+    fleets(hub, &[(cached, also_run)]).await?.pop().unwrap_or_else(|| Ok(cached.clone()))
 }
 
 /// The same for several placements of one scope and namespace, in their order, with one list of each kind.
-pub async fn fleets(hub: &Hub, wanted: &[(&Fleet, Option<&str>)]) -> Result<Vec<Fleet>, Error> {
+/// A list that fails, fails them all; a read of one placement's own objects, only that one.
+pub async fn fleets(
+    hub: &Hub,
+    wanted: &[(&Fleet, Option<&str>)],
+) -> Result<Vec<Result<Fleet, Error>>, Error> {
     let keys = Vec::from_iter(wanted.iter().map(|(cached, _)| &cached.key));
     let (Some(near), cluster_scope) = (keys.first(), Key::default()) else { return Ok(Vec::new()) };
     // The status of a run or a policy snapshot is written after the bindings that it speaks of.
@@ -52,11 +56,26 @@ pub async fn fleets(hub: &Hub, wanted: &[(&Fleet, Option<&str>)]) -> Result<Vec<
     index.extend(clusters);
     index.extend(policies);
     let parts = keys.into_iter().zip(runs).zip(placements);
-    Ok(parts.map(|((key, runs), placements)| Fleet { runs, placements, ..index.fleet(key) }).collect())
+    Ok(parts
+        .map(|((key, runs), placements)| {
+            Ok(Fleet { runs: runs?, placements: placements?, ..index.fleet(key) })
+        })
+        .collect())
 }
 
-async fn in_order<T>(reads: Vec<impl Future<Output = Result<T, Error>>>) -> Result<Vec<T>, Error> {
-    stream::iter(reads).buffered(PARALLEL_READS).try_collect().await
+/// The fleets, of one scope and namespace, with only their bindings read again.
+pub async fn bindings(hub: &Hub, cached: &[Fleet]) -> Result<Vec<Fleet>, Error> {
+    let (keys, mut index) = (Vec::from_iter(cached.iter().map(|fleet| &fleet.key)), Index::default());
+    index.extend(hub.list_labelled_any::<Binding>(&keys, PARENT_PLACEMENT).await?);
+    Ok(cached
+        .iter()
+        .map(|fleet| Fleet { bindings: index.fleet(&fleet.key).bindings, ..fleet.clone() })
+        .collect())
+}
+
+/// Never fails itself, so that it can be joined with lists that do.
+async fn in_order<T>(reads: Vec<impl Future<Output = T>>) -> Result<Vec<T>, Error> {
+    Ok(stream::iter(reads).buffered(PARALLEL_READS).collect().await)
 }
 
 async fn runs(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Named<Run>, Error> {

@@ -28,7 +28,7 @@ use super::connections::{Activity, Connections, Slot};
 use super::registration::{MUTATE_PATH, VALIDATE_PATH};
 use super::review::Request;
 use super::service::{CHECK_PATH, Service};
-use crate::api::raw_json::splittable;
+use crate::api::raw_json::parsable;
 
 /// For the handshake and the headers of the first review together.
 const FIRST_REQUEST_DEADLINE: Duration = Duration::from_secs(5);
@@ -164,7 +164,7 @@ async fn review(
     deadline: Instant,
 ) -> Result<Vec<u8>, String> {
     let began = Instant::now();
-    let body = splittable(body);
+    let body = parsable(body);
     let request = Request::parse(&body)?;
     let (label, response) = match hook {
         Hook::Validate => ("validate", admission.validate(&request, deadline).await),

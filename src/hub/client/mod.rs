@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 use crate::api::keys::FIELD_MANAGER;
 use crate::api::kind::Kind;
 use crate::api::meta::{FleetObject, Key, Meta};
+use crate::api::raw_json::parsable;
 use crate::hub::error::{Cause, Error};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
@@ -102,7 +103,7 @@ impl Hub {
             Err(kube::Error::Api(serde_json::from_slice(&body).unwrap_or_else(plain).boxed()))
         };
         let body = self.call(&action, exchange).await?;
-        decode(&body).map_err(|error| Error { action, cause: Cause::Unreadable(error.into()) })
+        decode(&parsable(&body)).map_err(|error| Error { action, cause: Cause::Unreadable(error.into()) })
     }
 
     /// `body` is the object without `apiVersion`, `kind`, name and namespace.

@@ -13,7 +13,6 @@ use serde_json::value::RawValue;
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::{FleetObject, Key, Meta};
 use crate::api::names;
-use crate::api::raw_json::splittable;
 use crate::api::rollout_policy::RolloutPolicy;
 use crate::hub::error::{Error, OrMissing};
 
@@ -94,9 +93,7 @@ impl Hub {
         labels: &str,
         mut each: impl FnMut(&RawValue),
     ) -> Result<String, Error> {
-        let take = |body: &[u8]| {
-            Ok(serde_json::from_slice::<Page<&RawValue>>(&splittable(body))?.hand_to(&mut each))
-        };
+        let take = |body: &[u8]| Ok(serde_json::from_slice::<Page<&RawValue>>(body)?.hand_to(&mut each));
         self.list_pages(collection, labels, take).await
     }
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::go_json;
 use crate::api::digest::sha256_hex;
 use crate::api::manifest::Manifest;
+use crate::api::raw_json::was_altered;
 use crate::api::text::quoted;
 use crate::rollout::plan::{Cause, Obstacle};
 
@@ -56,10 +57,19 @@ impl Content {
             let json = go_json::encode(&object.0);
             // KubeFleet counts a newline after each object.
             let size = json.len() + 1;
-            if size > MOST_BYTES {
-                let (kind, name) = (object.kind(), quoted(object.name()));
+            let fault = if size > MOST_BYTES {
+                Some(format!("is {size} bytes of JSON, and etcd stores at most {MOST_BYTES}"))
+            } else {
+                was_altered(&json).then(|| {
+                    "has the key $serde_json::private::RawValue, which fleetgate cannot copy. Rename it"
+                        .into()
+                })
+            };
+            if let Some(fault) = fault {
                 return Err(Cause::Selection.because(format!(
-                    "{kind} {name} is {size} bytes of JSON, and etcd stores at most {MOST_BYTES}"
+                    "{} {} {fault}",
+                    object.kind(),
+                    quoted(object.name())
                 )));
             }
             encoded.push(json);

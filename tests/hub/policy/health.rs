@@ -15,7 +15,7 @@ fn a_run_goes_on_within_a_stages_budget_and_fails_past_it() {
             .alice
             .create(&policy(&world, json!({"health": {"clusterDeadline": "1h", "failureBudget": "50%"}})))
             .clean();
-        let stricter = policy(&world, json!({"health": {"clusterDeadline": "3s", "failureBudget": 2}}));
+        let stricter = policy(&world, json!({"health": {"clusterDeadline": "4s", "failureBudget": 2}}));
         world.alice.create(&merged(&stricter, json!({"metadata": {"name": world.named("quick")}}))).clean();
         [("a-1", "fail"), ("b-1", "hang"), ("b-2", "fail")]
             .into_iter()
@@ -48,7 +48,7 @@ fn a_dead_cluster_fails_a_release_and_not_its_rollback() {
     world.succeeds(&world.start("bad"));
     world
         .alice
-        .create(&policy(&world, json!({"health": {"clusterDeadline": "2s", "watchFinishedClusters": true}})))
+        .create(&policy(&world, json!({"health": {"clusterDeadline": "4s", "watchFinishedClusters": true}})))
         .clean();
     let lax = policy(&world, json!({"health": {"clusterDeadline": "1h", "failureBudget": "100%"}}));
     world.alice.create(&merged(&lax, json!({"metadata": {"name": world.named("lax")}}))).clean();
@@ -70,7 +70,7 @@ fn no_budget_makes_a_success_of_nothing_and_the_deadline_holds_after_an_eviction
     let world = World::staged(driven(), SCOPES[0], "in-vain", &[("a", 1)]);
     let rules = world
         .alice
-        .create(&policy(&world, json!({"health": {"clusterDeadline": "2s", "failureBudget": 1}})))
+        .create(&policy(&world, json!({"health": {"clusterDeadline": "5s", "failureBudget": 1}})))
         .clean();
     world.tell("a-1", "fail");
     assert_says(

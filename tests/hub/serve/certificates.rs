@@ -24,7 +24,7 @@ fn a_rolling_restart_a_renewal_and_a_full_ca_rotation_fail_no_request() {
         Gate::spawn(
             &hub,
             Some(&balancer.url()),
-            &["--cert-lifetime=24s", "--shutdown-delay=3s", "--lease-duration=1h"],
+            &["--cert-lifetime=24s", "--shutdown-delay=5s", "--lease-duration=1h"],
         )
     };
     let route = |replicas: &[Gate]| {

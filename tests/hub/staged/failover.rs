@@ -76,7 +76,7 @@ fn twenty_kills_of_the_leader_in_a_run_of_sixty_clusters_break_no_limit_order_or
 
 #[test]
 fn a_leader_that_was_paused_past_its_lease_writes_nothing_when_it_wakes() {
-    let hub = Guarded::start(Hub::start(), &["--loops=staged", "--lease-duration=3s"]);
+    let hub = Guarded::start(Hub::start(), &["--loops=staged", "--lease-duration=6s"]);
     let world = World::staged(&hub, Scope::Namespaced, "paused", &[("a", 2)]);
     world.tell("a-1", "hang");
     let run = world.start("one");

@@ -220,3 +220,19 @@ fn an_object_too_large_to_store_fails_the_run_by_name_before_anything_is_written
         assert_eq!(snapshots(&world), Vec::<Value>::new());
     }
 }
+
+#[test]
+fn an_object_with_the_json_parsers_reserved_key_fails_the_run_by_name_and_is_not_altered() {
+    let world = World::staged(driven(), SCOPES[1], "reserved", &[("a", 1)]);
+    let data = json!({"$serde_json::private::RawValue": "1"});
+    let metadata = json!({"name": "odd", "namespace": world.name});
+    world.alice.create(&json!({"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata, "revision": 1, "data": data})).ok();
+    let selector = json!({"group": "apps", "version": "v1", "kind": "ControllerRevision"});
+    world.alice.patch(&world.placement(), json!({"spec": {"resourceSelectors": [selector]}})).ok();
+    let status = world.reaches(&world.start("one"), "Initialized", "UpdateRunInitializedFailed");
+    crate::admission::assert_says(
+        super::message(&status, "Initialized"),
+        &[r#"ControllerRevision "odd" has the key"#],
+    );
+    assert_eq!(snapshots(&world), Vec::<Value>::new());
+}
