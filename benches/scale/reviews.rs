@@ -87,8 +87,9 @@ pub fn small() {
 /// From a whole body to its answer, by fleetgate's own histogram: the median of the rounds' means.
 fn server_time(gate: &Gate, review: &str) -> Duration {
     let caller = Caller::new(&gate.listen, "/validate");
-    eventually("the cache", || {
-        caller.answer(review).ok().filter(|answer| answer["allowed"] == true).ok_or(())
+    eventually("an allowed review", || match caller.answer(review) {
+        Ok(answer) if answer["allowed"] == true => Ok(()),
+        other => Err(other),
     });
     let total = || gate.metric(&["fleetgate_review_duration_seconds_sum", "validate"]);
     let round = |()| {
@@ -116,8 +117,9 @@ pub fn large() {
         json!({"status": {"conditions": [done("Initialized"), done("Progressing")], "stagesStatus": [{"stageName": "a", "clusters": Vec::from_iter(clusters)}]}}),
     );
     let edited = |old: &Value, edit: Value| review(&merged(old, edit), Some(old));
+    let progress = [done("Initialized"), merged(&done("Progressing"), json!({"message": "in stage a"}))];
     let mut status_write: Value =
-        serde_json::from_str(&edited(&run, json!({"status": {"policyObservedClusterCount": 1500}}))).unwrap();
+        serde_json::from_str(&edited(&run, json!({"status": {"conditions": progress}}))).unwrap();
     status_write["request"]["subResource"] = "status".into();
     for (what, body) in [
         ("an edit of a placement", edited(&placement, json!({"spec": {"revisionHistoryLimit": 5}}))),
