@@ -74,7 +74,8 @@ impl Projector {
     }
 
     fn conditions(&mut self, Conditions(conditions): &mut Conditions) {
-        conditions.shrink_to_fit();
+        // A clone has no spare capacity. Shrinking in place leaves a hole behind each list, which the heap seldom reuses.
+        *conditions = conditions.clone();
         let texts = conditions
             .iter_mut()
             .flat_map(|condition| [&mut condition.name, &mut condition.reason, &mut condition.message]);
