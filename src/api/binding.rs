@@ -87,7 +87,7 @@ impl Binding {
         let failing = self
             .failing(OVERRIDDEN)
             .filter(|failing| failing.message.contains("resource snapshot is not found"))?;
-        Some(failing.last_transition_time)
+        Some(failing.last_transition_time())
     }
 }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::shared::Text;
 
@@ -14,6 +14,7 @@ pub enum Truth {
     Unknown,
 }
 
+/// Kept small, because a large hub's cache holds half a million.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
@@ -21,14 +22,48 @@ pub struct Condition {
     #[schemars(with = "String")]
     pub name: Text,
     pub status: Truth,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    #[serde(deserialize_with = "any_time")]
-    pub last_transition_time: Timestamp,
+    /// As in Kubernetes, zero and absent are the same.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub observed_generation: i64,
+    #[schemars(with = "Timestamp")]
+    last_transition_time: Second,
     #[schemars(with = "String")]
     pub reason: Text,
     #[schemars(with = "String")]
     pub message: Text,
+}
+
+impl Condition {
+    pub fn last_transition_time(&self) -> Timestamp {
+        self.last_transition_time.into()
+    }
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
+}
+
+/// A time as Kubernetes keeps it, in half the space of a `Timestamp`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Second(i64);
+
+impl From<Second> for Timestamp {
+    fn from(Second(second): Second) -> Self {
+        // It was a timestamp before, so it is in range.
+        Self::from_second(second).unwrap_or_default()
+    }
+}
+
+impl Serialize for Second {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Timestamp::from(*self).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Second {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        any_time(deserializer).map(|time| Self(time.as_second()))
+    }
 }
 
 /// The schema allows the last day of the year 9999, which jiff does not. An object must not be unreadable for that.
@@ -60,8 +95,8 @@ impl Stamp {
         Condition {
             name: name.into(),
             status,
-            observed_generation: Some(self.generation),
-            last_transition_time: self.time(),
+            observed_generation: self.generation,
+            last_transition_time: Second(self.now.as_second()),
             reason: reason.into(),
             message: message.into(),
         }
@@ -83,7 +118,7 @@ impl Conditions {
 
     /// The condition, if it speaks of this generation.
     pub fn fresh(&self, name: &str, generation: i64) -> Option<&Condition> {
-        self.get(name).filter(|condition| condition.observed_generation == Some(generation))
+        self.get(name).filter(|condition| condition.observed_generation == generation)
     }
 
     /// True or false once the condition says so; `None` while it is absent or unknown.
@@ -126,4 +161,26 @@ impl Conditions {
 pub struct ConditionStatus {
     #[serde(default)]
     pub conditions: Conditions,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_condition_is_written_back_as_kubernetes_would_write_it() {
+        let with = |time: &str| json!({"type": "A", "status": "True", "reason": "R", "message": "", "lastTransitionTime": time});
+        let times = [
+            ("2026-01-01T00:00:07Z", "2026-01-01T00:00:07Z"),
+            ("2026-01-01T02:00:07.9+02:00", "2026-01-01T00:00:07Z"),
+            ("0001-01-01T00:00:00Z", "0001-01-01T00:00:00Z"),
+            ("9999-12-31T23:59:59Z", "9999-12-30T22:00:00Z"),
+        ];
+        for (read, written) in times {
+            let condition: Condition = serde_json::from_value(with(read)).unwrap();
+            assert_eq!(json!(condition), with(written));
+        }
+    }
 }

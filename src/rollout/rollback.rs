@@ -14,7 +14,7 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     let mut good: Vec<(&Run, u64)> = indexed().filter(|(run, _)| run.has_succeeded()).collect();
     good.sort_by_key(|(run, index)| {
         (
-            run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time),
+            run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time()),
             run.metadata.creation_timestamp,
             *index,
         )

@@ -121,10 +121,15 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
 
 fn check_generation(request: &Approval, out: &mut Findings) {
     if request.status.conditions.is_true(APPROVED) && !request.is_approved() {
-        let written =
-            request.status.conditions.get(APPROVED).and_then(|condition| condition.observed_generation);
-        let written = written
-            .map_or("no observedGeneration".into(), |generation| format!("observedGeneration {generation}"));
+        let written = match request
+            .status
+            .conditions
+            .get(APPROVED)
+            .map_or(0, |approved| approved.observed_generation)
+        {
+            0 => "no observedGeneration".into(),
+            generation => format!("observedGeneration {generation}"),
+        };
         let message = format!(
             "KubeFleet silently ignores Approved with {written}. Set observedGeneration to {}",
             request.metadata.generation

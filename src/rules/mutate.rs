@@ -9,7 +9,7 @@ use super::policy::exemption;
 use super::{Change, Context, Subject, hold, links};
 use crate::api::approval::{ACCEPTED, APPROVED, APPROVED_BY, Approval};
 use crate::api::binding::Binding;
-use crate::api::condition::{Condition, Truth};
+use crate::api::condition::{Condition, Stamp, Truth};
 use crate::api::keys::{FREEZE_EXEMPTED, HOLD, STARTED_BY};
 use crate::api::placement::{ApplyType, Placement, PlacementSpec, RollingUpdate, ServerSideConfig};
 use crate::api::policy::{PlacementType, Policy};
@@ -193,10 +193,9 @@ fn record_starter(change: &Change<Run>, context: Context, raw: &mut Value) {
 fn complete_approval(old: &Approval, new: &Approval, context: Context, raw: &mut Value) {
     let mut request = new.clone();
     let conditions = &mut request.status.conditions;
-    if let Some(approved) =
-        conditions.0.iter_mut().find(|c| c.name == APPROVED && c.observed_generation.unwrap_or(0) == 0)
+    if let Some(approved) = conditions.0.iter_mut().find(|c| c.name == APPROVED && c.observed_generation == 0)
     {
-        approved.observed_generation = Some(new.metadata.generation);
+        approved.observed_generation = new.metadata.generation;
     }
     // A repeated approval by merge patch replaces the whole list.
     if request.is_approved() && new.status.conditions.get(ACCEPTED).is_none() {
@@ -219,11 +218,6 @@ fn complete_approval(old: &Approval, new: &Approval, context: Context, raw: &mut
 
 fn approver_condition(request: &Approval, approver: &str) -> Option<Condition> {
     let approved = request.status.conditions.get(APPROVED)?;
-    Some(Condition {
-        name: APPROVED_BY.into(),
-        status: Truth::True,
-        reason: "Recorded".into(),
-        message: approver.into(),
-        ..approved.clone()
-    })
+    let stamp = Stamp { generation: approved.observed_generation, now: approved.last_transition_time() };
+    Some(stamp.condition(APPROVED_BY, Truth::True, "Recorded", approver))
 }

@@ -138,7 +138,7 @@ pub struct ClusterStatus {
 
 impl ClusterStatus {
     pub fn finished_at(&self) -> Option<Timestamp> {
-        Some(self.conditions.get(SUCCEEDED)?.last_transition_time)
+        Some(self.conditions.get(SUCCEEDED)?.last_transition_time())
     }
 
     pub fn is_settled(&self) -> bool {

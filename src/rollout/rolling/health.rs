@@ -51,7 +51,7 @@ impl FirstSeen {
     fn times(&self, binding: &Binding) -> Times {
         let seen = self.0.get(&identity(binding)).copied().unwrap_or_default();
         let earliest = |condition: Option<&Condition>, seen: Option<Timestamp>| {
-            let time = condition?.last_transition_time;
+            let time = condition?.last_transition_time();
             Some(seen.map_or(time, |seen| seen.min(time)))
         };
         let untrackable = fresh(binding, AVAILABLE)
@@ -87,7 +87,7 @@ pub fn health(binding: &Binding, first: &FirstSeen, period: SignedDuration, now:
         first.times(binding).untrackable.and_then(within_period).unwrap_or(Health::Ready)
     } else if OUTCOMES.into_iter().any(is_false) {
         // A workload that is starting reports what a broken one does, so only time tells them apart.
-        let last_start = || Some(binding.status.conditions.get(ROLLOUT_STARTED)?.last_transition_time);
+        let last_start = || Some(binding.status.conditions.get(ROLLOUT_STARTED)?.last_transition_time());
         first.times(binding).started.or_else(last_start).and_then(within_period).unwrap_or(Health::Failed)
     } else {
         Health::Pending(None)

@@ -127,7 +127,7 @@ impl Draft<'_> {
         }
         self.keep_moving(binding);
         let since =
-            record.conditions.get(STARTED).map_or(self.stamp.now, |started| started.last_transition_time);
+            record.conditions.get(STARTED).map_or(self.stamp.now, |started| started.last_transition_time());
         Some(Underway { name: record.cluster_name.clone(), since, trouble, is_up_to_member: true })
     }
 
@@ -152,7 +152,7 @@ impl Draft<'_> {
         // Times have whole seconds, and a quick cluster can be scheduled, planned and finished within one.
         // A binding from that second is waited for as a replacement, unless it reports a failure.
         let planned_at =
-            self.run.status.conditions.get(INITIALIZED).map(|initialized| initialized.last_transition_time);
+            self.run.status.conditions.get(INITIALIZED).map(|initialized| initialized.last_transition_time());
         let own_stages = self.run.status.stages.iter().skip(line::stages_handed_on(self.run, self.fleet));
         for record in own_stages.flat_map(|stage| &stage.clusters).filter(|record| record.has_succeeded()) {
             let selected = clusters.selected.get(record.cluster_name.as_str());
@@ -168,7 +168,7 @@ impl Draft<'_> {
                         .status
                         .conditions
                         .get(ROLLOUT_STARTED)
-                        .map(|started| started.last_transition_time);
+                        .map(|started| started.last_transition_time());
                     restoring.extend(replaced.map(|_| Underway {
                         name: record.cluster_name.clone(),
                         since: started.unwrap_or(self.stamp.now),

@@ -112,5 +112,5 @@ pub fn restamp(status: &mut RunStatus, generation: i64) {
         clusters.chain(tasks).chain([&mut stage.conditions])
     });
     let conditions = stages.chain([&mut status.conditions]).flat_map(|conditions| &mut conditions.0);
-    conditions.for_each(|condition| condition.observed_generation = Some(generation));
+    conditions.for_each(|condition| condition.observed_generation = generation);
 }

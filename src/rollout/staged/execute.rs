@@ -118,7 +118,7 @@ impl<'a> Draft<'a> {
             .conditions
             .get(PROGRESSING)
             .filter(|condition| condition.status == Truth::True);
-        progressing.map_or(now, |condition| condition.last_transition_time)
+        progressing.map_or(now, |condition| condition.last_transition_time())
     }
 
     pub(super) fn mark_stage(&mut self, at: usize, mark: Mark, message: impl Into<Text>) {

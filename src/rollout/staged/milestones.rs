@@ -20,7 +20,7 @@ fn outline(status: &RunStatus) -> impl Iterator<Item = &Conditions> {
 
 /// Whether the two differ by more than messages and the progress of single clusters.
 pub fn differ(old: &RunStatus, new: &RunStatus) -> bool {
-    fn gist(status: &RunStatus) -> impl Iterator<Item = (&str, &str, Option<i64>)> {
+    fn gist(status: &RunStatus) -> impl Iterator<Item = (&str, &str, i64)> {
         outline(status)
             .flat_map(|conditions| &conditions.0)
             .map(|c| (c.name.as_str(), c.reason.as_str(), c.observed_generation))
@@ -91,7 +91,7 @@ pub enum Timing {
 }
 
 pub fn timings(old: &RunStatus, new: &RunStatus) -> Vec<Timing> {
-    let time = |conditions: &Conditions, name| Some(conditions.get(name)?.last_transition_time);
+    let time = |conditions: &Conditions, name| Some(conditions.get(name)?.last_transition_time());
     let mut timings = Vec::new();
     for (before, after) in old.stages.iter().zip(&new.stages) {
         timings.extend(Side::BOTH.into_iter().filter_map(|side| {

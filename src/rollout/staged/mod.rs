@@ -213,7 +213,7 @@ impl<'a> Draft<'a> {
         if let Some((Block::Scheduling, message)) = &block {
             let blocked = self.status.conditions.get(BLOCKED);
             let is_overdue = self.has_waited(
-                blocked.map_or(self.stamp.now, |blocked| blocked.last_transition_time),
+                blocked.map_or(self.stamp.now, |blocked| blocked.last_transition_time()),
                 self.stuck_after,
             );
             match churn.as_mut().filter(|_| is_overdue) {

@@ -103,7 +103,7 @@ fn at_work(binding: &Binding) -> Option<(Target, Value)> {
 fn status(binding: &Binding, outcome: Vec<Condition>, failures: Option<Value>) -> Option<(Target, Value)> {
     // The work generator leaves a bound binding alone until this condition is fresh, and serves a dropped one without.
     let started = binding.status.conditions.get(ROLLOUT_STARTED).filter(|started| {
-        let is_fresh = started.observed_generation == Some(binding.metadata.generation);
+        let is_fresh = started.observed_generation == binding.metadata.generation;
         let is_served = binding.is_unscheduled() || (binding.spec.state == BindingState::Bound && is_fresh);
         is_served && !binding.spec.resource_snapshot_name.is_empty() && !binding.metadata.is_deleting()
     })?;
