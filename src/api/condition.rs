@@ -39,13 +39,19 @@ impl Condition {
     }
 }
 
-fn is_zero(number: &i64) -> bool {
+pub(super) fn is_zero(number: &i64) -> bool {
     *number == 0
 }
 
 /// A time as Kubernetes keeps it, in half the space of a `Timestamp`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Second(i64);
+
+impl From<Timestamp> for Second {
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_second())
+    }
+}
 
 impl From<Second> for Timestamp {
     fn from(Second(second): Second) -> Self {
@@ -62,7 +68,7 @@ impl Serialize for Second {
 
 impl<'de> Deserialize<'de> for Second {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        any_time(deserializer).map(|time| Self(time.as_second()))
+        any_time(deserializer).map(Self::from)
     }
 }
 
@@ -88,7 +94,7 @@ pub struct Stamp {
 impl Stamp {
     /// Kubernetes stores times in whole seconds.
     pub fn time(self) -> Timestamp {
-        Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)
+        Second::from(self.now).into()
     }
 
     pub fn condition(self, name: &str, status: Truth, reason: &str, message: impl Into<Text>) -> Condition {
@@ -96,7 +102,7 @@ impl Stamp {
             name: name.into(),
             status,
             observed_generation: self.generation,
-            last_transition_time: Second(self.now.as_second()),
+            last_transition_time: self.now.into(),
             reason: reason.into(),
             message: message.into(),
         }

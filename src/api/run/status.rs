@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::binding::Overrides;
-use crate::api::condition::{Conditions, any_optional_time};
+use crate::api::condition::{Conditions, any_optional_time, is_zero};
 use crate::api::placement::ApplyStrategy;
 use crate::api::strategy::{Side, StrategySpec, TaskType};
 
@@ -38,10 +38,6 @@ pub struct RunStatus {
     #[serde(rename = "deletionStageStatus", skip_serializing_if = "Option::is_none")]
     pub delete_stage: Option<StageStatus>,
     pub conditions: Conditions,
-}
-
-fn is_zero(count: &i64) -> bool {
-    *count == 0
 }
 
 impl RunStatus {
