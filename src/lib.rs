@@ -3,6 +3,8 @@
 //! The library exists to serve the `fleetgate` binary, and [`run`] is all of its public API.
 //! Each module imports only those listed before it, and the first five have no I/O and no clock.
 
+mod text;
+
 mod api;
 
 mod fleet;

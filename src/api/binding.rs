@@ -12,7 +12,7 @@ use super::meta::{FleetObject, Object};
 use super::placement::ApplyStrategy;
 use super::shared::{Shared, Text};
 use super::snapshot::index_in_master_name;
-use super::text::one_line;
+use crate::text::one_line;
 
 pub const ROLLOUT_STARTED: &str = "RolloutStarted";
 pub const OVERRIDDEN: &str = "Overridden";
@@ -53,13 +53,14 @@ impl Binding {
         index_in_master_name(self.metadata.parent_placement(), &self.spec.resource_snapshot_name)
     }
 
-    pub fn holds(&self, condition: &str) -> bool {
+    /// Whether the condition is true of the current spec.
+    pub fn reports(&self, condition: &str) -> bool {
         self.status.conditions.is_fresh_and_true(condition, self.metadata.generation)
     }
 
     /// The member has reported success for the binding's current spec.
     pub fn is_done(&self) -> bool {
-        self.holds(AVAILABLE) || self.holds(DIFF_REPORTED)
+        self.reports(AVAILABLE) || self.reports(DIFF_REPORTED)
     }
 
     fn failing(&self, condition: &str) -> Option<&Condition> {

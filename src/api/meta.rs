@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::keys;
 use super::kind::{Kind, Scope};
 use super::shared::Shared;
-use super::text::shell_word;
+use crate::text::shell_word;
 
 pub type Labels = BTreeMap<String, String>;
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::meta::Object;
-use super::policy::ClusterSelector;
+use super::scheduling::ClusterSelector;
 
 /// The spec is kept whole, to tell whether a snapshot is of it.
 pub type Override = Object<Value>;

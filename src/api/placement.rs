@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::Kind;
 use super::meta::{FleetObject, Object};
-use super::policy::Policy;
+use super::scheduling::SchedulingPolicy;
 use super::selector::LabelSelector;
-use super::text::quoted;
+use crate::text::quoted;
 
 pub type Placement = Object<PlacementSpec>;
 
@@ -23,7 +23,7 @@ pub struct PlacementSpec {
     pub resource_selectors: Vec<ResourceSelector>,
     /// Absent schedules as `PickAll`, but hashes differently from any explicit policy.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub policy: Option<Policy>,
+    pub policy: Option<SchedulingPolicy>,
     #[serde(default)]
     pub strategy: RolloutStrategy,
     #[serde(default = "default_history_limit")]

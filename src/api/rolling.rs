@@ -4,8 +4,8 @@ use serde_json::{Map, Value};
 
 use super::keys;
 use super::placement::{IntOrPercent, Placement, PlacementSpec, RollingUpdate};
-use super::policy::PlacementType;
-use super::text::{did_you_mean, one_line, quoted};
+use super::scheduling::PlacementType;
+use crate::text::{did_you_mean, one_line, quoted};
 
 const FIELDS: [&str; 3] = ["maxUnavailable", "maxSurge", "unavailablePeriodSeconds"];
 

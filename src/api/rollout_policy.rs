@@ -8,8 +8,8 @@ use super::kind::Kind;
 use super::meta::{FleetObject, Key, Object};
 use super::placement::IntOrPercent;
 use super::selector::LabelSelector;
-use super::text::listed_names;
 use super::window::Window;
+use crate::text::listed_names;
 
 pub type RolloutPolicy = Object<RolloutPolicySpec>;
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::meta::Labels;
 use super::names::{self, QUALIFIED_SYNTAX, SEGMENT_SYNTAX};
-use super::text::quoted;
+use crate::text::quoted;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

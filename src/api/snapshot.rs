@@ -7,7 +7,7 @@ use super::condition::ConditionStatus;
 use super::keys;
 use super::kind::Kind;
 use super::meta::{FleetObject, HasMeta, Meta, Object};
-use super::policy::Policy;
+use super::scheduling::SchedulingPolicy;
 
 pub const SCHEDULED: &str = "Scheduled";
 
@@ -25,7 +25,7 @@ impl FleetObject for PolicySnapshot {
 #[serde(rename_all = "camelCase")]
 pub struct PolicySnapshotSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub policy: Option<Policy>,
+    pub policy: Option<SchedulingPolicy>,
     pub policy_hash: String,
 }
 

@@ -9,7 +9,7 @@ use jiff::{Timestamp, ToSpan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::text::{did_you_mean, quoted};
+use crate::text::{did_you_mean, quoted};
 
 /// The built-in rules and not the host's, so that every replica and `check` give the same answer.
 static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);

@@ -11,10 +11,10 @@ use crate::api::approval::{APPROVED, Approval};
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::run::Run;
-use crate::api::text::quoted;
 use crate::fleet::Fleet;
-use crate::rollout::line;
+use crate::rollout::succession;
 use crate::rules::{self, Change, Finding, Rule, Settings, Subject, commands};
+use crate::text::quoted;
 
 pub const ONE_CONTROLLER: &str =
     "Start the hub agent with --enable-staged-update-run-apis=false, or fleetgate without --loops staged.";
@@ -120,7 +120,7 @@ fn audit(
             // One conflict is reported once, on the run that came later.
             let mut earlier =
                 fleet.runs_by_age().into_iter().take_while(|other| other.metadata.name != key.name);
-            if !earlier.any(|other| other.is_active() && !line::may_run_beside(run, other, true)) {
+            if !earlier.any(|other| other.is_active() && !succession::may_run_beside(run, other, true)) {
                 findings.retain(|finding| finding.rule != Rule::RunConflict);
             }
             problems.extend(two_controllers(run));

@@ -14,7 +14,7 @@ use crate::api::catalog::ServedKind;
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::Key;
 use crate::api::names;
-use crate::api::text::one_line;
+use crate::text::one_line;
 
 /// Stands for a namespace that only the apply will choose. No real one can have this name.
 const UNKNOWN_NAMESPACE: &str = "NAMESPACE";

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::api::binding::{Binding, BindingState};
 use crate::api::condition::{Stamp, Truth};
 use crate::api::keys;
-use crate::api::policy::PlacementType;
+use crate::api::scheduling::PlacementType;
 use crate::api::snapshot::{PolicySnapshot, SCHEDULED};
 use crate::fleet::Fleet;
 

@@ -3,8 +3,8 @@
 use super::node::{Node, Origin};
 use crate::api::kind::{CLUSTER_GROUP, Kind, OWN_GROUP, PLACEMENT_GROUP, Scope};
 use crate::api::schema::served_versions;
-use crate::api::text::{nearest, quoted};
 use crate::rules::{Finding, Rule, decode};
+use crate::text::{nearest, quoted};
 
 const GROUPS: [&str; 3] = [PLACEMENT_GROUP, CLUSTER_GROUP, OWN_GROUP];
 const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];

@@ -9,7 +9,7 @@ use super::node::Node;
 use crate::api::catalog::{Catalog, ServedKind};
 use crate::api::kind::Scope;
 use crate::api::placement::ResourceSelector;
-use crate::api::text::nearest;
+use crate::text::nearest;
 
 /// For each group at v1, its cluster-scoped kinds and its namespaced ones.
 const BUILT_IN: &[(&str, &str, &str)] = &[

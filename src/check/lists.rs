@@ -2,7 +2,7 @@
 
 use super::identity::{self, Slip};
 use super::node::{Data, Entry, Node};
-use crate::api::text::{nearest, quoted};
+use crate::text::{nearest, quoted};
 
 /// `Ok(None)` is no list. Another project's kind may end in `List` and be none.
 pub fn items(node: &Node) -> Result<Option<Vec<Node>>, Slip> {

@@ -26,5 +26,5 @@ mod yaml;
 pub use bundle::Bundle;
 pub use namespaces::Lookup;
 pub use review::Review;
-pub use source::MOST_BYTES;
+pub use source::MAX_BYTES;
 pub use world::Inventory;

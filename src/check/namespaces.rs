@@ -1,8 +1,8 @@
 //! Whether the hub has the namespace that a new object would be created in.
 
 use super::offline::Unknown;
-use crate::api::text::quoted;
 use crate::rules::{Finding, Rule};
+use crate::text::quoted;
 
 const FIELD: &str = "metadata.namespace";
 

@@ -4,11 +4,11 @@ use super::schedule::{self, Revision};
 use super::world::World;
 use super::{forecast, kinds};
 use crate::api::run::Run;
-use crate::api::text::quoted;
 use crate::fleet::{Fleet, Named};
-use crate::rollout::plan::Cause;
+use crate::rollout::obstacle::Cause;
 use crate::rollout::stages;
 use crate::rules::{self, Basis, Context, Finding, Rule, Settings, Subject, Verdict};
+use crate::text::quoted;
 
 /// A field, and what is not known about it.
 pub type Unknown = (String, String);
@@ -88,7 +88,7 @@ fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
             fleet.runs.get(&change.latest().spec.run).is_some()
         }
         (Rule::RunPlacementMissing, _) => fleet.placement().is_some(),
-        (Rule::FreezeExemption, _) => fleet.binding_policies().any(|(_, policy)| policy.freeze.is_some()),
+        (Rule::FreezeExemption, _) => fleet.applicable_policies().any(|(_, policy)| policy.freeze.is_some()),
         _ => matches!(
             rule,
             Rule::RunPlacementType

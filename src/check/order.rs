@@ -6,7 +6,7 @@ use super::bundle::Document;
 use crate::api::kind::Kind;
 use crate::api::run::{Link, Run};
 use crate::fleet::Fleet;
-use crate::rollout::line;
+use crate::rollout::succession;
 
 /// Every document once: policies first, and each run after those that it follows or supersedes.
 pub fn applied(documents: &[Document]) -> Vec<&Document> {
@@ -34,7 +34,7 @@ pub fn applied(documents: &[Document]) -> Vec<&Document> {
 /// Leaves out the runs that supersede `run`, which a hub gets only after it.
 pub fn drop_successors(run: &Run, fleet: &mut Fleet) {
     if run.is_active() {
-        let successors = fleet.runs.iter().filter(|other| line::may_run_beside(other, run, false));
+        let successors = fleet.runs.iter().filter(|other| succession::may_run_beside(other, run, false));
         let names: Vec<_> = successors.map(|other| other.metadata.name.clone()).collect();
         names.iter().for_each(|name| fleet.runs.remove(name));
     }

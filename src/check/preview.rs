@@ -8,9 +8,9 @@ use serde::Serialize;
 use crate::api::run::Run;
 use crate::api::strategy::{Side, Task};
 use crate::fleet::Fleet;
-use crate::rollout::course::Course;
 use crate::rollout::plan;
 use crate::rollout::policy::{self, approvals, freeze};
+use crate::rollout::stage_plan::StagePlan;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -81,7 +81,7 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
         name: (*name).to_owned(),
         from: held.get(name).copied().map_or(otherwise, Content::Snapshot),
     };
-    let course = Course::planned(&plan);
+    let course = StagePlan::planned(&plan);
     let stages = course.stages.iter().enumerate().map(|(at, (stage, clusters))| {
         let [approvers_before, approvers_after] = Side::BOTH.map(|side| {
             if stage.has_approval(side) {
@@ -108,14 +108,17 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
         strategy: run.spec.strategy_name.clone(),
         snapshot: Some(index).filter(|index| !index.is_empty()),
         stages: stages.collect(),
-        policies: fleet.binding_policies().map(|(name, _)| policy_note(name, run, fleet, now)).collect(),
+        policies: fleet.applicable_policies().map(|(name, _)| policy_note(name, run, fleet, now)).collect(),
         emptied: plan.schedule.unscheduled.difference(&plan.schedule.selected).map(cluster).collect(),
     })
 }
 
 /// A setting is listed under the policy whose value wins.
 fn policy_note(name: &str, run: &Run, fleet: &Fleet, now: Timestamp) -> PolicyNote {
-    let alone = Fleet { policies: fleet.policies.get(name).cloned().into_iter().collect(), ..fleet.clone() };
+    let alone = Fleet {
+        rollout_policies: fleet.rollout_policies.get(name).cloned().into_iter().collect(),
+        ..fleet.clone()
+    };
     let freeze =
         freeze::next_start(&alone, Some(run), now).map(|start| format!("its next freeze begins {start:.0}"));
     let deadline = policy::cluster_deadline(fleet).filter(|(_, setter)| *setter == name);

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::forecast;
 use super::offline::Unknown;
-use crate::api::policy::PlacementType;
-use crate::api::text::{counted, listed_names};
+use crate::api::scheduling::PlacementType;
 use crate::fleet::Fleet;
 use crate::rules::{Rule, Verdict};
+use crate::text::{counted, listed_names};
 
 /// How the policy in the files relates to the one that the hub has.
 #[derive(Clone, Copy, PartialEq)]

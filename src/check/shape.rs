@@ -9,14 +9,14 @@ use super::node::{Data, Entry, Node, Origin};
 use crate::api::kind::{Kind, STORAGE_VERSION};
 use crate::api::names::{self, QUALIFIED_SYNTAX, SEGMENT_SYNTAX, SUBDOMAIN_SYNTAX};
 use crate::api::schema::schemas;
-use crate::api::text::{did_you_mean, nearest, one_line, quoted};
 use crate::rules::{Finding, Rule};
+use crate::text::{did_you_mean, nearest, one_line, quoted};
 
 /// For each rule, so that unknown fields cannot crowd out a wrong type.
-const MOST_FINDINGS: usize = 100;
+const MAX_FINDINGS: usize = 100;
 
 /// Keys and values together.
-const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Shapes(HashMap<(Kind, &'static str), [Value; 2]>);
@@ -78,7 +78,7 @@ impl Walk<'_> {
     fn push(&mut self, finding: Finding) {
         let count = self.counts.entry((finding.rule, finding.excused)).or_default();
         *count += 1;
-        self.found.extend((*count <= MOST_FINDINGS).then_some(finding));
+        self.found.extend((*count <= MAX_FINDINGS).then_some(finding));
     }
 
     fn refuse(&mut self, field: &str, message: impl Into<String>) {
@@ -195,8 +195,8 @@ impl Walk<'_> {
         let annotations = metadata("annotations").map_or(&[][..], Node::entries);
         let bytes: usize =
             annotations.iter().map(|entry| entry.key.len() + entry.value.text(&[]).len()).sum();
-        if bytes > MOST_ANNOTATION_BYTES {
-            let message = format!("these take {bytes} bytes, and the limit is {MOST_ANNOTATION_BYTES}");
+        if bytes > MAX_ANNOTATION_BYTES {
+            let message = format!("these take {bytes} bytes, and the limit is {MAX_ANNOTATION_BYTES}");
             self.refuse("metadata.annotations", message);
         }
         for part in ["labels", "annotations"] {

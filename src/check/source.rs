@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::report::{Excerpt, Place};
-use crate::api::text::steers_display;
+use crate::text::steers_display;
 
-pub const MOST_BYTES: usize = 64 << 20;
+pub const MAX_BYTES: usize = 64 << 20;
 /// The bytes between landmarks. Lines would not do, since a whole JSON export may be on one.
 const STRIDE: usize = 1024;
 /// In characters, on either side of the start of a span.
@@ -33,8 +33,8 @@ impl Landmark {
 
 impl Source {
     pub fn decode(name: &str, bytes: &[u8]) -> Result<Self, String> {
-        if bytes.len() > MOST_BYTES {
-            return Err(format!("it is over the limit of {} MiB. Split it", MOST_BYTES >> 20));
+        if bytes.len() > MAX_BYTES {
+            return Err(format!("it is over the limit of {} MiB. Split it", MAX_BYTES >> 20));
         }
         // Files that were joined with `cat` have a byte order mark each.
         let text = unicode(bytes)?.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");

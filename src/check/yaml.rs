@@ -11,11 +11,11 @@ use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, S
 
 use super::node::{Data, Entry, Node, Origin};
 use super::scalar;
-use crate::api::text::one_line;
+use crate::text::one_line;
 
-const MOST_DEPTH: usize = 100;
+const MAX_DEPTH: usize = 100;
 /// What the aliases of one document may expand to.
-const MOST_ALIASED: usize = 100_000;
+const MAX_ALIASED: usize = 100_000;
 /// A long string counts as several values, so that aliases cannot multiply it for free.
 const BYTES_PER_VALUE: usize = 256;
 
@@ -86,7 +86,7 @@ fn fault<T>(span: &Range<usize>, message: impl Into<String>) -> Result<T, Fault>
 }
 
 fn too_deep() -> String {
-    format!("this is nested deeper than the limit of {MOST_DEPTH} levels")
+    format!("this is nested deeper than the limit of {MAX_DEPTH} levels")
 }
 
 impl<'a> Reader<'a> {
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
 
     fn charge(&mut self, values: usize, depth: usize, span: &Range<usize>) -> Result<(), Fault> {
         self.budget.used += values;
-        if depth > MOST_DEPTH {
+        if depth > MAX_DEPTH {
             return fault(span, too_deep());
         }
         if self.budget.used > self.budget.limit {
@@ -167,10 +167,10 @@ impl<'a> Reader<'a> {
             return fault(span, "this alias is inside its own anchor");
         };
         self.aliased += values;
-        if self.aliased > MOST_ALIASED {
+        if self.aliased > MAX_ALIASED {
             return fault(
                 span,
-                format!("the document's aliases expand past the limit of {MOST_ALIASED} values"),
+                format!("the document's aliases expand past the limit of {MAX_ALIASED} values"),
             );
         }
         self.charge(values, depth + height, span)?;

@@ -12,9 +12,9 @@ use super::target::{self, Target};
 use crate::api::approval::{APPROVED, Approval};
 use crate::api::condition::{Stamp, Truth};
 use crate::api::kind::Kind;
-use crate::api::text::{listed, quoted, shell_word};
 use crate::hub;
 use crate::rollout::gates::{open_request, progress};
+use crate::text::{listed, quoted, shell_word};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -14,12 +14,12 @@ use crate::api::meta::{FleetObject, Key};
 use crate::api::run::{Link, Run, RunSpec, RunState, SUPERSEDED_HOLD};
 use crate::api::snapshot::parse_index;
 use crate::api::strategy::Strategy;
-use crate::api::text::{did_you_mean, listed_names, one_line, quoted};
 use crate::fleet::Fleet;
 use crate::hub::{self, Hub};
+use crate::text::{did_you_mean, listed_names, one_line, quoted};
 
 /// A busy run's status changes about once a second, so a second try nearly always wins.
-const MOST_TRIES: usize = 20;
+const MAX_TRIES: usize = 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
@@ -83,7 +83,7 @@ pub async fn change<T: FleetObject>(
     patch: impl Fn(&T) -> anyhow::Result<Value>,
 ) -> anyhow::Result<T> {
     let (key, uid) = (object.meta().key(), object.meta().uid.clone());
-    for _ in 0..MOST_TRIES {
+    for _ in 0..MAX_TRIES {
         match hub.patch(object.meta(), part, patch(&object)?).await {
             Err(error) if error.is_lost_race() => {}
             outcome => return outcome.map_err(explained),

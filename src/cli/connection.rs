@@ -43,7 +43,7 @@ impl Connection {
         let path = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
         let flags = [("kubeconfig", path.as_deref()), ("context", self.context.as_deref())];
         let given = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
-        given.map(|(flag, value)| format!(" --{flag} {}", crate::api::text::shell_word(value))).collect()
+        given.map(|(flag, value)| format!(" --{flag} {}", crate::text::shell_word(value))).collect()
     }
 }
 

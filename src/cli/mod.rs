@@ -11,6 +11,7 @@ mod rollback;
 #[cfg(feature = "sandbox")]
 mod sandbox;
 mod serve;
+mod settings;
 mod start;
 mod status;
 mod stop;
@@ -23,7 +24,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::api::text::one_line;
+use crate::text::one_line;
 
 /// Admission webhook and rollout controller for KubeFleet hubs.
 #[derive(Parser)]

@@ -13,10 +13,10 @@ use super::terminal::{self, Format, Screen, Tone};
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::strategy::{Task, TaskType};
-use crate::api::text::{counted, listed_names, quoted};
 use crate::check::preview::{Cluster, Content, Preview, Stage};
 use crate::check::report::{Outcome, Report};
 use crate::check::{Bundle, Review};
+use crate::text::{counted, listed_names, quoted};
 
 /// The name of the run that flags describe.
 const PROPOSED: &str = "fleetgate-plan";

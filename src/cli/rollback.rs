@@ -13,12 +13,12 @@ use super::terminal::{Format, Screen, Tone};
 use crate::api::keys::ROLLBACK;
 use crate::api::run::{Link, Run};
 use crate::api::strategy::{Side, TaskType};
-use crate::api::text::{counted, listed, quoted};
 use crate::fleet::Fleet;
 use crate::rollout::gates::progress;
 use crate::rollout::plan::stored_snapshots;
 use crate::rollout::rollback::last_good;
 use crate::rollout::staged::CLUSTERS_FAILED;
+use crate::text::{counted, listed, quoted};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,8 +8,8 @@ use anyhow::{Context, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::api::text::shell_word;
 use crate::sandbox::{self, HubAgent, Mode, Options, REAL_MEMBER, Sandbox, Scheduler, tour};
+use crate::text::shell_word;
 
 /// What a shell reports for a command ended by Ctrl-C.
 const INTERRUPTED: u8 = 130;

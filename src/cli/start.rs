@@ -11,9 +11,9 @@ use super::target::Target;
 use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
 use crate::api::kind::Kind;
 use crate::api::run::{Link, Run, RunState};
-use crate::api::text::{did_you_mean, quoted};
 use crate::fleet::Fleet;
 use crate::hub;
+use crate::text::{did_you_mean, quoted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,7 +76,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         for (link, name) in [(Link::Follows, follow), (Link::Supersedes, supersede)] {
             if let Some(earlier) = name.map(|name| earlier_run(fleet, &name)).transpose()?.flatten() {
                 new.link(link, earlier);
-                replaced.extend((link == Link::Supersedes && earlier.is_going()).then_some(earlier));
+                replaced.extend(
+                    (link == Link::Supersedes && earlier.is_active_or_policy_held()).then_some(earlier),
+                );
             }
         }
         new.exempt(args.exempt);

@@ -7,8 +7,8 @@ use anyhow::ensure;
 use super::changes::{self, Options};
 use super::connection::Connection;
 use super::target::{self, Target};
-use crate::api::text::{one_line, quoted};
 use crate::hub::access;
+use crate::text::{one_line, quoted};
 
 #[derive(clap::Args)]
 pub struct Args {

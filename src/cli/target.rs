@@ -7,10 +7,10 @@ use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::meta::{FleetObject, Key};
 use crate::api::placement::Placement;
 use crate::api::run::Run;
-use crate::api::text::{did_you_mean, quoted, shell_word};
 use crate::fleet::{Fleet, Named};
 use crate::hub::{self, Hub};
 use crate::rules::commands;
+use crate::text::{did_you_mean, quoted, shell_word};
 
 pub const HELP: &str = "A run or a placement; run/NAME or placement/NAME if a name is both";
 
@@ -95,7 +95,8 @@ impl Target {
 
     /// The run that was named, or every run of the placement that is active or waits out a freeze, oldest first.
     pub fn runs_meant(&self) -> Vec<&Run> {
-        let active = || self.fleet.runs_by_age().into_iter().filter(|run| run.is_going()).collect();
+        let active =
+            || self.fleet.runs_by_age().into_iter().filter(|run| run.is_active_or_policy_held()).collect();
         self.named_run().map_or_else(active, |run| vec![run])
     }
 
@@ -128,9 +129,9 @@ impl Target {
             hub.policies(),
         );
         let fleet = &mut self.fleet;
-        fleet.policies = named(policies)?;
+        fleet.rollout_policies = named(policies)?;
         // Who may approve depends on the clusters' labels.
-        if fleet.binding_policies().any(|(_, policy)| policy.requires_approval()) {
+        if fleet.applicable_policies().any(|(_, policy)| policy.requires_approval()) {
             fleet.clusters = named(hub.list_near(&Key::default()).await)?;
         }
         (fleet.bindings, fleet.resource_snapshots) = (named(bindings)?, named(snapshots)?);

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::api::text::{one_line, steers_display};
+use crate::text::{one_line, steers_display};
 
 const DEFAULT_WIDTH: usize = 110;
 

@@ -7,13 +7,13 @@ use super::metrics::Share;
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::placement::ApplyStrategy;
-use crate::api::text::counted;
 use crate::fleet::Fleet;
-use crate::hub::events::{Note, Severity};
+use crate::hub::events::{NewEvent, Severity};
 use crate::rollout::rolling::out_of_sync;
+use crate::text::counted;
 
 #[derive(Default)]
-pub struct Arrivals(HashMap<Key, Arrival>);
+pub struct ApplyStrategySync(HashMap<Key, Arrival>);
 
 struct Arrival {
     /// The last strategy that every binding had.
@@ -21,7 +21,7 @@ struct Arrival {
     _behind: Share,
 }
 
-impl Arrivals {
+impl ApplyStrategySync {
     pub fn placements(&self) -> impl Iterator<Item = Key> {
         self.0.keys().cloned()
     }
@@ -44,7 +44,7 @@ impl Arrivals {
         {
             let message =
                 format!("apply strategy {:?} has reached {}", wanted.apply_type, counted(reached, "binding"));
-            let note = Note::new(
+            let note = NewEvent::new(
                 Kind::Placement,
                 &placement.metadata,
                 Severity::Normal,

@@ -8,13 +8,13 @@ use super::worker::instant_of;
 use super::{Failure, Leader};
 use crate::api::kind::Kind;
 use crate::api::run::Run;
-use crate::api::text::one_line;
 use crate::fleet::Fleet;
 use crate::hub::Target;
-use crate::hub::events::{Note, Severity};
-use crate::rollout::line;
+use crate::hub::events::{NewEvent, Severity};
 use crate::rollout::policy::hold::{self, Decision};
+use crate::rollout::succession;
 use crate::rules::Rule;
+use crate::text::one_line;
 
 /// Refusals of a release that may not come again, if only because replicas' clocks differ.
 const PASSING: [Rule; 4] = [Rule::RunConflict, Rule::RunClaimUndecided, Rule::Freeze, Rule::RunNotScheduled];
@@ -22,8 +22,13 @@ const PASSING: [Rule; 4] = [Rule::RunConflict, Rule::RunClaimUndecided, Rule::Fr
 impl Leader {
     pub(super) async fn supersede(&self, old: &Run, new: &Run) -> Result<(), Failure> {
         let message = format!("run {} takes this run's place", new.metadata.name);
-        self.change_run(old, line::superseding_patch(old, new), (Severity::Normal, "Superseded"), &message)
-            .await
+        self.change_run(
+            old,
+            succession::superseding_patch(old, new),
+            (Severity::Normal, "Superseded"),
+            &message,
+        )
+        .await
     }
 
     /// Returns when to look again.
@@ -70,7 +75,7 @@ impl Leader {
     ) -> Result<(), Failure> {
         self.patch::<Run>(&run.metadata, Target::Object, patch).await?;
         tracing::info!(run = %run.metadata.key(), reason, detail = message);
-        self.controller.events.publish(Note::new(Kind::Run, &run.metadata, severity, reason, message));
+        self.controller.events.publish(NewEvent::new(Kind::Run, &run.metadata, severity, reason, message));
         Ok(())
     }
 }

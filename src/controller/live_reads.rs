@@ -16,9 +16,9 @@ use crate::fleet::Fleet;
 use crate::hub::{self, live};
 
 /// Their names must fit in a URL.
-const MOST_PLACEMENTS: usize = 100;
+const MAX_PLACEMENTS: usize = 100;
 /// Live objects are several times the size of cached ones.
-const MOST_BINDINGS: usize = 10_000;
+const MAX_BINDINGS: usize = 10_000;
 /// The lists of a namespace are short, and one that hangs must not hold up all others.
 const NAMESPACES_AT_ONCE: usize = 4;
 
@@ -94,7 +94,7 @@ impl LiveReads {
         let joins = |request: &mut Request| {
             let is_alike = request.placement.namespace == near.namespace
                 && discriminant(&request.need) == discriminant(need);
-            let joins = is_alike && cached.len() < MOST_PLACEMENTS && bindings < MOST_BINDINGS;
+            let joins = is_alike && cached.len() < MAX_PLACEMENTS && bindings < MAX_BINDINGS;
             if joins {
                 let fleet = controller.cache.fleet(&request.placement);
                 bindings += fleet.bindings.len();

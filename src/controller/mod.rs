@@ -31,14 +31,14 @@ use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
 use crate::hub::leader::Term;
-use crate::hub::notices::{self, Notice};
+use crate::hub::object_changes::{self, ObjectChange};
 use crate::hub::{self, Hub};
-use crate::rollout::line;
+use crate::rollout::mode::{Loops, Mode};
 use crate::rollout::policy::hold;
-use crate::rollout::rolling::Reach;
 use crate::rollout::snapshot::Filter;
 use crate::rollout::staged::{self, Clock};
-use arrival::Arrivals;
+use crate::rollout::succession;
+use arrival::ApplyStrategySync;
 use live_reads::LiveReads;
 use rivalry::Rivalry;
 use worker::Worker;
@@ -54,12 +54,7 @@ pub struct Controller {
     pub claims: Arc<Claims>,
     pub events: Arc<Events>,
     pub metrics: Metrics,
-    /// Stop runs on others' behalf, which only an enforcing webhook has authorized.
-    pub stops_runs: bool,
-    /// Drive staged update runs.
-    pub staged: bool,
-    /// Which placements to roll, if any.
-    pub rolling: Option<Reach>,
+    pub mode: Mode,
     /// How long changes to selected objects are gathered into one snapshot.
     pub snapshot_delay: Duration,
     pub stuck_after: SignedDuration,
@@ -73,7 +68,7 @@ struct Leader {
     permits: Semaphore,
     live_reads: LiveReads,
     rivalry: Rivalry,
-    notices: broadcast::Sender<Notice>,
+    object_changes: broadcast::Sender<ObjectChange>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -106,31 +101,35 @@ impl Controller {
             permits: Semaphore::new(WRITES_IN_FLIGHT),
             live_reads: LiveReads::default(),
             rivalry: Rivalry::from_now(&self.cache),
-            notices: broadcast::channel(1024).0,
+            object_changes: broadcast::channel(1024).0,
         });
         let sources = async {
-            if self.rolling.is_some() {
-                notices::send(&self.hub, || self.source_kinds(), &leader.notices).await;
+            if self.loops().rolling.is_some() {
+                object_changes::send(&self.hub, || self.source_kinds(), &leader.object_changes).await;
             }
         };
         tokio::join!(self.clean_up_claims(), dispatch(Arc::clone(&leader)), sources);
     }
 
+    fn loops(&self) -> Loops {
+        self.mode.running_loops().unwrap_or_default()
+    }
+
     fn due_runs(&self, fleet: &Fleet) -> Vec<Meta> {
         let is_due = |run: &&Run| {
-            (self.staged && staged::needs_attention(run))
-                || (self.stops_runs && line::successor(run, fleet).is_some())
+            (self.loops().staged && staged::needs_attention(run))
+                || (self.mode.running_loops().is_some() && succession::successor(run, fleet).is_some())
                 || self.holds_for_policy(run, fleet)
         };
         fleet.runs.iter().filter(is_due).map(|run| run.metadata.clone()).collect()
     }
 
     fn holds_for_policy(&self, run: &Run, fleet: &Fleet) -> bool {
-        self.stops_runs && hold::concerns(run, fleet, self.staged)
+        self.mode.running_loops().is_some() && hold::concerns(run, fleet, self.loops().staged)
     }
 
     fn rolls(&self, placement: &Placement) -> bool {
-        self.rolling.is_some_and(|reach| reach.takes(placement))
+        self.loops().rolls(placement)
     }
 
     /// With those that only a run names.
@@ -160,12 +159,12 @@ async fn dispatch(leader: Arc<Leader>) {
     let mut workers: HashMap<Key, (task::Id, Arc<Notify>)> = HashMap::new();
     let mut tasks = JoinSet::new();
     let (mut due, mut arrivals) =
-        (HashSet::<Key>::from_iter(controller.every_placement()), Arrivals::default());
+        (HashSet::<Key>::from_iter(controller.every_placement()), ApplyStrategySync::default());
     loop {
         for key in due.drain() {
             let fleet = cache.fleet(&key);
             arrivals.observe(controller, &fleet);
-            if controller.staged {
+            if controller.loops().staged {
                 metrics.show_runs(&fleet);
             }
             if let Some((_, wake)) = workers.get(&key) {

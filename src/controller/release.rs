@@ -9,8 +9,9 @@ use crate::api::run::Run;
 use crate::api::snapshot::parse_index;
 use crate::fleet::Fleet;
 use crate::hub::{selection, snapshots};
+use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::overrides;
-use crate::rollout::plan::{Cause, Obstacle, external_placement};
+use crate::rollout::plan::external_placement;
 use crate::rollout::snapshot::{self, Content, Selection, SnapshotWrite};
 use crate::rollout::staged::Release;
 

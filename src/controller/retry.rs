@@ -7,12 +7,12 @@ use tokio::time::Instant;
 use super::{Controller, Failure};
 use crate::api::kind::Kind;
 use crate::api::meta::Meta;
-use crate::hub::events::{Note, Severity};
+use crate::hub::events::{NewEvent, Severity};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// A change to the fleet may cure a failure, so it is acted on after this long at most.
-const LONGEST_DEAFNESS: Duration = Duration::from_secs(1);
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 const FAILURES_BEFORE_EVENT: u32 = 5;
 
 #[derive(Default)]
@@ -42,14 +42,14 @@ impl Retry {
             }
             Err(failure) => failure,
         };
-        let retry = Instant::now() + (FIRST_BACKOFF * (1 << self.failures.min(16))).min(LONGEST_BACKOFF);
+        let retry = Instant::now() + (FIRST_BACKOFF * (1 << self.failures.min(16))).min(MAX_BACKOFF);
         self.failures += 1;
         if !failure.is_lost_race() {
             let (key, message) = (object.key(), failure.to_string());
             tracing::warn!(kind = kind.name(key.scope()), object = %key, error = ?message, "will retry");
-            self.not_before = Some(retry.min(Instant::now() + LONGEST_DEAFNESS));
+            self.not_before = Some(retry.min(Instant::now() + MAX_RETRY_PAUSE));
             if self.failures > FAILURES_BEFORE_EVENT {
-                controller.events.publish_warning(Note::new(
+                controller.events.publish_warning(NewEvent::new(
                     kind,
                     object,
                     Severity::Warning,

@@ -9,17 +9,17 @@ use tokio::time::Instant;
 use super::Leader;
 use crate::api::kind::Kind;
 use crate::api::run::Run;
-use crate::api::text::quoted;
 use crate::fleet::Named;
 use crate::hub::cache::Cache;
-use crate::hub::events::{Note, Severity};
+use crate::hub::events::{NewEvent, Severity};
 use crate::rollout::staged::Step;
+use crate::text::quoted;
 
 /// When others last wrote each run before this term began. Such a run is being handed over, not fought over.
 pub struct Rivalry(HashMap<String, Timestamp>);
 
 #[derive(Default)]
-pub struct Standing {
+pub struct RivalState {
     /// The other controller's latest write that we know of.
     seen: Option<Timestamp>,
     is_down: bool,
@@ -41,13 +41,13 @@ impl Leader {
         &self,
         run: &Run,
         step: &Step,
-        standing: &mut Standing,
+        standing: &mut RivalState,
     ) -> Option<Option<Instant>> {
         let controller = &self.controller;
         let known = standing.seen.or_else(|| self.rivalry.0.get(&run.metadata.uid).copied());
         let tell = |severity, reason, message: String| {
             tracing::warn!(run = %run.metadata.key(), "{message}");
-            controller.events.publish(Note::new(Kind::Run, &run.metadata, severity, reason, &message));
+            controller.events.publish(NewEvent::new(Kind::Run, &run.metadata, severity, reason, &message));
         };
         if let Some((rival, time)) =
             run.last_rival_write().filter(|(_, time)| Some(*time) > known && run.is_open())
@@ -61,7 +61,7 @@ impl Leader {
                 );
                 tell(Severity::Warning, "AnotherController", message);
             }
-            *standing = Standing { seen: Some(time), is_down: true, neglected_since: None };
+            *standing = RivalState { seen: Some(time), is_down: true, neglected_since: None };
         }
         // Whoever gets there first may clean up after a deleted run.
         if !standing.is_down || !run.is_open() {

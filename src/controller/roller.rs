@@ -22,7 +22,7 @@ use crate::api::meta::{Key, Meta};
 use crate::api::placement::Placement;
 use crate::fleet::Fleet;
 use crate::hub::Target;
-use crate::hub::events::{Note, Severity};
+use crate::hub::events::{NewEvent, Severity};
 use crate::rollout::rolling::{self, FirstSeen, Reason, Stall, Write};
 
 /// A stall is not reported sooner, because the scheduler's writes pass through states that look like one.
@@ -137,7 +137,7 @@ impl Roller {
         if share.is_none() && due <= Instant::now() {
             *share = Some(controller.metrics.stalled(reason));
             tracing::warn!(placement = %placement.metadata.key(), ?reason, detail = ?message, "the rollout has stalled");
-            let note = Note::new(
+            let note = NewEvent::new(
                 Kind::Placement,
                 &placement.metadata,
                 Severity::Warning,

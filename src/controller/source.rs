@@ -12,17 +12,18 @@ use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::placement::{Placement, ResourceSelector};
 use crate::fleet::Fleet;
-use crate::hub::notices::Notice;
+use crate::hub::object_changes::ObjectChange;
 use crate::hub::snapshots;
+use crate::rollout::obstacle::Obstacle;
 use crate::rollout::overrides;
-use crate::rollout::plan::{Obstacle, snapshot_obstacle};
+use crate::rollout::plan::snapshot_obstacle;
 use crate::rollout::rolling::Release;
 use crate::rollout::snapshot::{Selection, may_select};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Source {
-    notices: broadcast::Receiver<Notice>,
+    object_changes: broadcast::Receiver<ObjectChange>,
     /// The selectors and the index of the snapshot that we last took.
     taken: Option<(Vec<ResourceSelector>, u64)>,
     snapshot_due: Option<Instant>,
@@ -51,7 +52,7 @@ fn is_override_snapshot(kind: &ServedKind) -> bool {
 impl Source {
     pub fn new(leader: &Leader) -> Self {
         Self {
-            notices: leader.notices.subscribe(),
+            object_changes: leader.object_changes.subscribe(),
             taken: None,
             snapshot_due: Some(Instant::now()),
             overrides_due: None,
@@ -74,18 +75,19 @@ impl Source {
         let before = self.due();
         while self.due() == before {
             // Whoever lags has missed changes of every kind.
-            let notice = self.notices.recv().await.ok();
+            let change = self.object_changes.recv().await.ok();
             let Some(placement) = controller.cache.get::<Placement>(key) else { return };
-            let overrides = |Notice { kind, object }: &Notice| {
+            let overrides = |ObjectChange { kind, object }: &ObjectChange| {
                 let namespace = object.as_ref().and_then(|object| object.namespace.as_ref());
                 is_override_snapshot(kind)
                     && namespace.zip(key.namespace.as_ref()).is_none_or(|(a, b)| a == b)
             };
-            if notice.as_ref().is_none_or(overrides) {
+            if change.as_ref().is_none_or(overrides) {
                 self.overrides_due = Some(Instant::now());
             }
-            let selected = |Notice { kind, object }: &Notice| may_select(&placement, kind, object.as_ref());
-            if placement.spec.is_external() && notice.as_ref().is_none_or(selected) {
+            let selected =
+                |ObjectChange { kind, object }: &ObjectChange| may_select(&placement, kind, object.as_ref());
+            if placement.spec.is_external() && change.as_ref().is_none_or(selected) {
                 self.snapshot_due.get_or_insert_with(|| Instant::now() + controller.snapshot_delay);
             }
         }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::live_reads::Need;
 use super::retry::Retry;
-use super::rivalry::Standing;
+use super::rivalry::RivalState;
 use super::roller::Roller;
 use super::{Failure, Leader};
 use crate::api::kind::Kind;
@@ -20,13 +20,13 @@ use crate::api::meta::{Key, Meta};
 use crate::api::placement::Placement;
 use crate::api::run::{Run, RunStatus};
 use crate::fleet::Fleet;
-use crate::rollout::line;
 use crate::rollout::staged::{self, Step, Write};
+use crate::rollout::succession;
 
 /// A status is dear to write, and bindings are the record of what is in flight.
 const STATUS_EVERY: Duration = Duration::from_secs(1);
 /// A timer is set again this often, because a long sleep drifts from the wall clock.
-const LONGEST_SLEEP: Duration = Duration::from_secs(600);
+const MAX_SLEEP: Duration = Duration::from_secs(600);
 
 pub struct Worker {
     leader: Arc<Leader>,
@@ -43,7 +43,7 @@ pub struct Worker {
 struct Pace {
     status_written: Option<Instant>,
     retry: Retry,
-    standing: Standing,
+    standing: RivalState,
 }
 
 impl Worker {
@@ -61,7 +61,7 @@ impl Worker {
                 return;
             }
             let mut paces = std::mem::take(&mut self.runs);
-            let mut alarm = Instant::now() + LONGEST_SLEEP;
+            let mut alarm = Instant::now() + MAX_SLEEP;
             for run in &due {
                 let mut pace = paces.remove(&run.uid).unwrap_or_default();
                 alarm = self.attend(run, &mut pace).await.map_or(alarm, |next| next.min(alarm));
@@ -100,7 +100,7 @@ impl Worker {
         let leader = Arc::clone(&self.leader);
         let fleet = leader.controller.cache.fleet(&self.placement);
         let Some(run) = fleet.runs.get(&key.name) else { return Ok(None) };
-        if let Some(new) = line::successor(run, &fleet) {
+        if let Some(new) = succession::successor(run, &fleet) {
             return leader.supersede(run, new).await.map(|()| Some(Instant::now()));
         }
         let hold = if leader.controller.holds_for_policy(run, &fleet) {
@@ -109,7 +109,7 @@ impl Worker {
             None
         };
         drop(fleet);
-        let step = if leader.controller.staged { self.take_step(key, pace).await? } else { None };
+        let step = if leader.controller.loops().staged { self.take_step(key, pace).await? } else { None };
         Ok(hold.into_iter().chain(step).min())
     }
 
@@ -190,5 +190,5 @@ impl Worker {
 
 pub(super) fn instant_of(time: Timestamp) -> Instant {
     Instant::now()
-        + Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP)
+        + Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default().min(MAX_SLEEP)
 }

@@ -17,7 +17,7 @@ use crate::api::run::{Run, RunStatus};
 use crate::api::strategy::Side;
 use crate::hub::Target;
 use crate::hub::cache::Cached;
-use crate::hub::events::{Note, Severity};
+use crate::hub::events::{NewEvent, Severity};
 use crate::rollout::staged::{Write, milestones, rollout_started};
 
 pub(super) const PARALLEL_WRITES: usize = 16;
@@ -155,7 +155,7 @@ impl Leader {
             let (condition, severity) =
                 (news.condition, if news.is_bad { Severity::Warning } else { Severity::Normal });
             tracing::info!(run = %run.metadata.key(), reason = &*condition.reason, detail = &*condition.message);
-            self.controller.events.publish(Note::new(
+            self.controller.events.publish(NewEvent::new(
                 Kind::Run,
                 &run.metadata,
                 severity,

@@ -50,7 +50,7 @@ index! {
     policy_snapshots: PolicySnapshot,
     resource_snapshots: ResourceSnapshot,
     clusters: MemberCluster,
-    policies: RolloutPolicy,
+    rollout_policies: RolloutPolicy,
 }
 
 fn group_of(object: &impl FleetObject) -> Key {
@@ -97,7 +97,7 @@ impl Index {
             strategies: self.group(&namespace),
             approvals: self.group(&namespace),
             clusters: self.group(&hub),
-            policies: self.group(&hub),
+            rollout_policies: self.group(&hub),
         }
     }
 }

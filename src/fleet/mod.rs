@@ -34,7 +34,7 @@ pub struct Fleet {
     /// Every member of the hub.
     pub clusters: Named<MemberCluster>,
     /// Every policy of the hub.
-    pub policies: Named<RolloutPolicy>,
+    pub rollout_policies: Named<RolloutPolicy>,
 }
 
 impl Fleet {
@@ -43,8 +43,8 @@ impl Fleet {
     }
 
     /// The policies that bind this placement, with their names.
-    pub fn binding_policies(&self) -> impl Iterator<Item = (&str, &RolloutPolicySpec)> {
-        let binding = self.policies.iter().filter(|policy| policy.spec.binds(&self.key));
+    pub fn applicable_policies(&self) -> impl Iterator<Item = (&str, &RolloutPolicySpec)> {
+        let binding = self.rollout_policies.iter().filter(|policy| policy.spec.binds(&self.key));
         binding.map(|policy| (policy.metadata.name.as_str(), &policy.spec))
     }
 
@@ -67,7 +67,7 @@ impl Fleet {
 
     /// The run that someone who names the placement means: the last active one, else the newest.
     pub fn current_run(&self) -> Option<&Run> {
-        self.runs_by_age().into_iter().max_by_key(|run| run.is_going())
+        self.runs_by_age().into_iter().max_by_key(|run| run.is_active_or_policy_held())
     }
 
     /// Open runs that have frozen a plan, which a change to the fleet can invalidate.
@@ -76,7 +76,7 @@ impl Fleet {
     }
 
     /// Active runs that have frozen a plan.
-    pub fn rolling_runs(&self) -> impl Iterator<Item = &Run> {
+    pub fn runs_under_way(&self) -> impl Iterator<Item = &Run> {
         self.planned_runs().filter(|run| run.is_active())
     }
 

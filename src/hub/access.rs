@@ -17,7 +17,7 @@ use super::watch::WATCHED;
 use super::{Error, Hub};
 use crate::api::kind::{Kind, STORAGE_VERSION};
 use crate::api::meta::Key;
-use crate::api::text::listed;
+use crate::text::listed;
 
 /// Returns the user name that fleetgate acts under. Each error says what to do.
 pub async fn preflight(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::core::Status;
 
-use crate::api::text::one_line;
+use crate::text::one_line;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {action}: {cause}")]

@@ -16,15 +16,15 @@ use super::{Error, Hub};
 use crate::api::keys::FIELD_MANAGER;
 use crate::api::kind::Kind;
 use crate::api::meta::{Key, Meta};
-use crate::api::text::one_line;
+use crate::text::one_line;
 
 const QUEUE: usize = 1024;
-const LONGEST_MESSAGE: usize = 1000;
+const MAX_MESSAGE: usize = 1000;
 
 /// One admission warning is repeated on one object at most this often,
 const REPEAT_AFTER: Duration = Duration::from_secs(600);
 /// and at most this many are published in that time.
-const MOST_WARNINGS: usize = 300;
+const MAX_WARNINGS: usize = 300;
 /// How long after our yes the API server is given to store the object.
 const STORE_DELAY: Duration = Duration::from_secs(1);
 
@@ -34,7 +34,7 @@ pub enum Severity {
     Warning,
 }
 
-pub struct Note {
+pub struct NewEvent {
     kind: Kind,
     object: Key,
     uid: String,
@@ -43,9 +43,9 @@ pub struct Note {
     message: String,
 }
 
-impl Note {
+impl NewEvent {
     pub fn new(kind: Kind, object: &Meta, severity: Severity, reason: &str, message: &str) -> Self {
-        let message = one_line(message, LONGEST_MESSAGE);
+        let message = one_line(message, MAX_MESSAGE);
         Self {
             kind,
             object: object.key(),
@@ -58,8 +58,8 @@ impl Note {
 }
 
 pub struct Events {
-    notes: mpsc::Sender<Note>,
-    warnings: mpsc::Sender<(Instant, Note)>,
+    notes: mpsc::Sender<NewEvent>,
+    warnings: mpsc::Sender<(Instant, NewEvent)>,
     recent: Mutex<HashMap<(String, String), Instant>>,
 }
 
@@ -67,7 +67,7 @@ impl Events {
     /// The writers end when this is dropped.
     pub fn start(hub: &Hub) -> Self {
         let (notes, mut queued_notes) = mpsc::channel(QUEUE);
-        let (warnings, mut queued_warnings) = mpsc::channel::<(Instant, Note)>(MOST_WARNINGS);
+        let (warnings, mut queued_warnings) = mpsc::channel::<(Instant, NewEvent)>(MAX_WARNINGS);
         let (writer, checker, confirmed) = (hub.clone(), hub.clone(), notes.clone());
         tokio::spawn(async move {
             while let Some(note) = queued_notes.recv().await {
@@ -91,23 +91,23 @@ impl Events {
         Self { notes, warnings, recent: Mutex::default() }
     }
 
-    pub fn publish(&self, note: Note) {
+    pub fn publish(&self, note: NewEvent) {
         let _ = self.notes.try_send(note);
     }
 
     /// Publishes an admission warning, if its object turns out to be stored and the rate limits allow.
-    pub fn publish_warning(&self, note: Note) {
+    pub fn publish_warning(&self, note: NewEvent) {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         recent.retain(|_, at| at.elapsed() < REPEAT_AFTER);
         let identity = (one_line(&note.uid, 64), note.message.clone());
-        if recent.len() < MOST_WARNINGS && !recent.contains_key(&identity) {
+        if recent.len() < MAX_WARNINGS && !recent.contains_key(&identity) {
             recent.insert(identity, Instant::now());
             let _ = self.warnings.try_send((Instant::now(), note));
         }
     }
 }
 
-async fn write(hub: &Hub, note: Note) -> Result<(), Error> {
+async fn write(hub: &Hub, note: NewEvent) -> Result<(), Error> {
     let now = Some(Time(Timestamp::now()));
     // Events about cluster-scoped objects live in the default namespace.
     let api = Api::<Event>::namespaced(hub.client(), note.object.namespace.as_deref().unwrap_or("default"));

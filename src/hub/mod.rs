@@ -11,7 +11,7 @@ pub mod events;
 pub mod inventory;
 pub mod leader;
 pub mod live;
-pub mod notices;
+pub mod object_changes;
 pub mod permissions;
 pub mod probe;
 mod projection;

@@ -2,6 +2,7 @@
 
 use super::watch::WATCHED;
 use crate::api::kind::Kind;
+use crate::rollout::mode::Loops;
 
 pub const TLS_SECRET: &str = "fleetgate-tls";
 pub const WEBHOOK_CONFIGURATION: &str = "fleetgate";
@@ -10,8 +11,7 @@ pub const WEBHOOK_CONFIGURATION: &str = "fleetgate";
 #[derive(Clone, Copy, Default)]
 pub struct Duties {
     pub registers: bool,
-    pub drives_runs: bool,
-    pub rolls: bool,
+    pub loops: Loops,
     pub keeps_secret: bool,
     pub publishes_ca: bool,
 }
@@ -111,14 +111,14 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
     if duties.registers {
         needed.push(configurations(&["create"]));
     }
-    if duties.drives_runs {
+    if duties.loops.staged {
         needed.extend([Kind::Run, Kind::Approval].map(Permission::on_status));
         needed.push(Permission::on_kind(Kind::Approval, &["create", "delete"]));
     }
-    if duties.rolls {
+    if duties.loops.rolling.is_some() {
         needed.push(Permission::on("*", &["*"], &["watch"]));
     }
-    if duties.drives_runs || duties.rolls {
+    if duties.loops.staged || duties.loops.rolling.is_some() {
         needed.extend([
             Permission::on_status(Kind::Binding),
             Permission::on_kind(Kind::Binding, &["patch", "delete"]),

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Error, Hub};
 use crate::api::kind::{Kind, Scope};
-use crate::api::text::one_line;
 use crate::rules::Rule;
+use crate::text::one_line;
 
 pub enum Probe {
     Answered,

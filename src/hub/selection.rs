@@ -8,7 +8,7 @@ use super::{Error, Hub};
 use crate::api::manifest::Manifest;
 use crate::api::names;
 use crate::api::placement::Placement;
-use crate::rollout::plan::{Cause, Obstacle};
+use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::snapshot::{Query, Selection};
 
 const PARALLEL_READS: usize = 8;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::plan::Obstacle;
+use super::obstacle::Obstacle;
 use super::schedule::Schedule;
 use super::{drift, policy};
 use crate::api::run::Run;

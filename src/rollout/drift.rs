@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::plan::{Cause, Obstacle, external_placement};
+use super::obstacle::{Cause, Obstacle};
+use super::plan::external_placement;
 use super::schedule::Schedule;
-use super::{line, stages};
+use super::{stages, succession};
 use crate::api::binding::{Binding, BindingState};
 use crate::api::run::{ClusterStatus, Run};
-use crate::api::text::{listed_names, quoted};
 use crate::fleet::Fleet;
+use crate::text::{listed_names, quoted};
 
 /// What keeps `run` from going on. A cause that does not pass aborts it.
 pub fn obstacle(run: &Run, fleet: &Fleet) -> Option<Obstacle> {
@@ -126,7 +127,7 @@ pub fn moved_clusters<'a>(run: &'a Run, fleet: &Fleet) -> Vec<&'a str> {
             && bindings.get(cluster.cluster_name.as_str()).is_some_and(|binding| {
                 binding.spec.state == BindingState::Bound
                     && !is_on_target(run, &snapshot, cluster, binding)
-                    && !line::is_handed_on(run, binding)
+                    && !succession::is_bound_by_follower(run, binding)
             })
     });
     moved.map(|cluster| cluster.cluster_name.as_str()).collect()

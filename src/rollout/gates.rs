@@ -9,8 +9,8 @@ use crate::api::run::{
     ClusterStatus, REQUEST_APPROVED, REQUEST_CREATED, Run, RunState, StageStatus, TaskStatus,
 };
 use crate::api::strategy::Side;
-use crate::api::text::{counted, one_line};
 use crate::fleet::Fleet;
+use crate::text::{counted, one_line};
 
 /// One approval task of a run.
 pub struct Gate<'a> {

@@ -1,10 +1,10 @@
 //! Pure rollout decisions, shared by admission and the loop, so that what is admitted is what can run.
 
 pub mod churn;
-pub mod course;
 pub mod drift;
 pub mod gates;
-pub mod line;
+pub mod mode;
+pub mod obstacle;
 pub mod overrides;
 pub mod plan;
 pub mod policy;
@@ -13,5 +13,7 @@ pub mod rolling;
 pub mod schedule;
 pub mod size;
 pub mod snapshot;
+pub mod stage_plan;
 pub mod staged;
 pub mod stages;
+pub mod succession;

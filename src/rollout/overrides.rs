@@ -5,15 +5,15 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::plan::{Cause, Obstacle};
+use super::obstacle::{Cause, Obstacle};
 use crate::api::binding::{NamespacedName, Overrides};
 use crate::api::keys::{OVERRIDE_INDEX, PARENT_OVERRIDE};
 use crate::api::manifest::Manifest;
 use crate::api::meta::{Key, Labels};
 use crate::api::overrides::{ObjectName, Override, OverrideSnapshot, PlacementScope};
-use crate::api::policy::ClusterTerm;
+use crate::api::scheduling::ClusterTerm;
 use crate::api::snapshot::parse_index;
-use crate::api::text::{listed_names, quoted};
+use crate::text::{listed_names, quoted};
 
 /// An override that the hub agent never snapshots, or spells otherwise, holds runs up no longer than this.
 const SNAPSHOT_PATIENCE: SignedDuration = SignedDuration::from_secs(60);

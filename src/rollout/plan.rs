@@ -1,5 +1,6 @@
 //! The plan that a new run would freeze, or everything that stands in its way.
 
+use super::obstacle::{Cause, Obstacle};
 use super::schedule::Schedule;
 use super::stages;
 use crate::api::keys::ROLLING_UPDATE;
@@ -7,8 +8,8 @@ use crate::api::placement::{ApplyStrategy, Placement};
 use crate::api::run::Run;
 use crate::api::snapshot::parse_index;
 use crate::api::strategy::StrategySpec;
-use crate::api::text::{did_you_mean, listed, quoted};
 use crate::fleet::Fleet;
+use crate::text::{did_you_mean, listed, quoted};
 
 pub struct Plan<'a> {
     pub schedule: Schedule<'a>,
@@ -16,57 +17,6 @@ pub struct Plan<'a> {
     pub strategy: &'a StrategySpec,
     /// For each stage of the strategy, its clusters in order.
     pub stages: Vec<Vec<&'a str>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Obstacle {
-    pub cause: Cause,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
-    PlacementMissing,
-    StrategyMissing,
-    NotScheduled,
-    /// The one passing state that KubeFleet's own controller also waits out.
-    Rescheduling,
-    SnapshotIncomplete,
-    /// A call for the run's snapshot or overrides failed, or the hub is not ready to give them.
-    HubUnavailable,
-    NotExternal,
-    PolicySnapshot,
-    Strategy,
-    StageOverlap,
-    Unstaged,
-    SortingLabel,
-    SnapshotMissing,
-    /// The selected objects or their overrides cannot be worked out.
-    Selection,
-    CannotFollow,
-    /// A gate that a policy requires is missing.
-    Ungated,
-    /// The fleet no longer matches a plan that is already frozen.
-    Outdated,
-}
-
-impl Cause {
-    pub fn because(self, message: String) -> Obstacle {
-        Obstacle { cause: self, message }
-    }
-
-    /// Whether a healthy hub passes through this state.
-    pub fn will_pass(self) -> bool {
-        matches!(
-            self,
-            Self::PlacementMissing
-                | Self::StrategyMissing
-                | Self::NotScheduled
-                | Self::Rescheduling
-                | Self::SnapshotIncomplete
-                | Self::HubUnavailable
-        )
-    }
 }
 
 pub fn plan<'a>(run: &Run, fleet: &'a Fleet) -> Result<Plan<'a>, Vec<Obstacle>> {

@@ -23,7 +23,8 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     let is_later_attempt = |run: &Run| {
         let was_tried =
             run.is_initialized() && run.spec.state != RunState::Initialize && !run.has_succeeded();
-        run.is_going() || (was_tried && run.metadata.creation_timestamp >= last.metadata.creation_timestamp)
+        run.is_active_or_policy_held()
+            || (was_tried && run.metadata.creation_timestamp >= last.metadata.creation_timestamp)
     };
     if let Some((attempt, older)) = indexed().rfind(|(run, older)| *older < index && is_later_attempt(run)) {
         return good.into_iter().rfind(|(_, released)| *released == older).or(Some((attempt, older)));
@@ -35,7 +36,9 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
         return None;
     }
     if bound().any(|at| at > index)
-        || runs.iter().any(|run| is_later_attempt(run) && (run.is_going() || !run.is_superseded()))
+        || runs
+            .iter()
+            .any(|run| is_later_attempt(run) && (run.is_active_or_policy_held() || !run.is_superseded()))
     {
         return Some((last, index));
     }

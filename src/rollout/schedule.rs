@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::plan::{Cause, Obstacle};
+use super::obstacle::{Cause, Obstacle};
 use crate::api::keys;
 use crate::api::placement::Placement;
-use crate::api::policy::{PlacementType, Policy};
+use crate::api::scheduling::{PlacementType, SchedulingPolicy};
 use crate::api::snapshot::{PolicySnapshot, SCHEDULED};
-use crate::api::text::{counted, listed_names, one_line, quoted};
 use crate::fleet::Fleet;
+use crate::text::{counted, listed_names, one_line, quoted};
 
 pub struct Schedule<'a> {
     snapshot: &'a PolicySnapshot,
@@ -33,12 +33,12 @@ impl<'a> Schedule<'a> {
         let policy_index = snapshot.metadata.label(keys::POLICY_INDEX).filter(|index| !index.is_empty());
         let policy_index = policy_index.ok_or_else(|| malformed("has no policy index"))?;
         let wanted = match &snapshot.spec.policy {
-            Some(Policy { placement_type: PlacementType::PickN, .. }) => {
+            Some(SchedulingPolicy { placement_type: PlacementType::PickN, .. }) => {
                 let count =
                     snapshot.metadata.annotation(keys::NUMBER_OF_CLUSTERS).and_then(|n| n.parse().ok());
                 Some(count.ok_or_else(|| malformed("has no valid number of clusters"))?)
             }
-            Some(policy @ Policy { placement_type: PlacementType::PickFixed, .. }) => {
+            Some(policy @ SchedulingPolicy { placement_type: PlacementType::PickFixed, .. }) => {
                 Some(policy.cluster_names().len())
             }
             _ => None,
@@ -89,7 +89,8 @@ impl<'a> Schedule<'a> {
         let seen =
             self.snapshot.metadata.annotation(keys::PLACEMENT_GENERATION).and_then(|g| g.parse::<i64>().ok());
         // The count is kept outside the snapshot's policy.
-        let uncounted = |policy: &Policy| Policy { number_of_clusters: None, ..policy.canonical() };
+        let uncounted =
+            |policy: &SchedulingPolicy| SchedulingPolicy { number_of_clusters: None, ..policy.canonical() };
         let policy = placement.spec.policy.as_ref();
         let count = policy.and_then(|policy| usize::try_from(policy.number_of_clusters?).ok());
         seen.is_some_and(|seen| seen < placement.metadata.generation)

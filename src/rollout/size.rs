@@ -4,13 +4,13 @@ use super::plan::Plan;
 use crate::api::run::RunStatus;
 
 /// etcd's default limit on a write.
-pub const MOST_BYTES: usize = 1536 << 10;
+pub const MAX_BYTES: usize = 1536 << 10;
 
 /// A finished cluster's entry without its name, with the messages of KubeFleet's controller, which are the longer.
 const BYTES_PER_CLUSTER: usize = 400;
 /// Metadata, the frozen strategy, 31 stages with their tasks, and the messages of troubled clusters.
 const BYTES_BESIDES: usize = 160 << 10;
-const MOST_MESSAGES: usize = 150;
+const MAX_MESSAGES: usize = 150;
 
 /// Override snapshots add their names, and are not known before the run is initialized.
 pub fn at_the_end(plan: &Plan) -> usize {
@@ -28,7 +28,7 @@ pub fn bound_messages(status: &mut RunStatus) {
     let conditions = clusters
         .flat_map(|cluster| &mut cluster.conditions.0)
         .filter(|condition| !condition.message.is_empty());
-    conditions.skip(MOST_MESSAGES).for_each(|condition| condition.message = Default::default());
+    conditions.skip(MAX_MESSAGES).for_each(|condition| condition.message = Default::default());
 }
 
 #[cfg(test)]
@@ -50,6 +50,6 @@ mod tests {
         let mut status = RunStatus { stages, ..RunStatus::default() };
         bound_messages(&mut status);
         assert!(serde_json::to_vec(&status).unwrap().len() < BYTES_BESIDES / 2 + 3000 * BYTES_PER_CLUSTER);
-        assert_eq!(status.clusters().filter_map(ClusterStatus::trouble).count(), MOST_MESSAGES / 2);
+        assert_eq!(status.clusters().filter_map(ClusterStatus::trouble).count(), MAX_MESSAGES / 2);
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::plan::{Cause, Obstacle};
+use super::obstacle::{Cause, Obstacle};
 use crate::api::cluster::MemberCluster;
 use crate::api::strategy::{Side, Stage, StrategySpec, TaskType};
-use crate::api::text::{counted, listed, listed_names, quoted};
 use crate::fleet::Named;
+use crate::text::{counted, listed, listed_names, quoted};
 
 /// A fault in one stage that no run survives.
 pub struct StageFault {

@@ -5,7 +5,7 @@ use super::{Change, Context, Rule};
 use crate::api::approval::{APPROVED_BY, Approval};
 use crate::api::keys::STARTED_BY;
 use crate::api::run::Run;
-use crate::api::text::quoted;
+use crate::text::quoted;
 
 /// One record, before and after a write.
 pub struct Record<'a> {

@@ -8,9 +8,9 @@ use crate::api::keys;
 use crate::api::kind::Kind;
 use crate::api::run::{Run, RunState};
 use crate::api::strategy::Side;
-use crate::api::text::quoted;
 use crate::fleet::Fleet;
 use crate::rollout::gates::{Gate, is_leftover, progress};
+use crate::text::quoted;
 
 const CONDITIONS: &str = "status.conditions";
 

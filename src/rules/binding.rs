@@ -10,9 +10,9 @@ use crate::api::binding::{Binding, BindingSpec, BindingState, Overrides};
 use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE};
 use crate::api::placement::Placement;
 use crate::api::snapshot::{index_in_master_name, index_in_policy_name};
-use crate::api::text::quoted;
 use crate::fleet::Fleet;
 use crate::rollout::gates::{progress, reached_cluster};
+use crate::text::quoted;
 
 const STATE: &str = "spec.state";
 const SNAPSHOT: &str = "spec.resourceSnapshotName";
@@ -204,7 +204,7 @@ fn check_stage_reached(spec: &BindingSpec, fleet: &Fleet, out: &mut Findings) {
         "placement {} is released by staged runs, and none is active. Create a run",
         quoted(&fleet.key.name)
     );
-    for run in fleet.rolling_runs() {
+    for run in fleet.runs_under_way() {
         let name = quoted(&run.metadata.name);
         fault = match reached_cluster(run, fleet, &spec.target_cluster) {
             Some(record)
@@ -237,7 +237,7 @@ fn check_apply_strategy(old: Option<&Binding>, new: &Binding, fleet: &Fleet, out
         None => return,
         Some(placement) if placement.is_staged() && old.is_some() => {
             let has_brought = |run| reached_cluster(run, fleet, &new.spec.target_cluster).is_some();
-            if fleet.rolling_runs().any(|run| run.status.applied_strategy == written && has_brought(run)) {
+            if fleet.runs_under_way().any(|run| run.status.applied_strategy == written && has_brought(run)) {
                 return;
             }
             "under External, an apply strategy reaches a cluster only with a run, in that cluster's stage"

@@ -4,20 +4,20 @@ use super::finding::Findings;
 use super::{Change, Context, Rule, check_no_dot};
 use crate::api::binding::{Binding, CLUSTER_NAME_PREFIX};
 use crate::api::cluster::{Eviction, MemberCluster};
-use crate::api::policy::{PlacementType, Policy};
 use crate::api::run::Run;
-use crate::api::text::quoted;
+use crate::api::scheduling::{PlacementType, SchedulingPolicy};
 use crate::fleet::Fleet;
 use crate::rollout::gates::progress;
-use crate::rollout::plan::Cause;
+use crate::rollout::obstacle::Cause;
 use crate::rollout::{drift, policy};
+use crate::text::quoted;
 
 pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut Findings) {
     if let Change::Create(new) = change {
         check_no_dot(&new.metadata.name, CLUSTER_NAME_PREFIX, "metadata.name", out);
     }
     for fleet in context.busy_fleets.iter().filter(|fleet| !is_tolerated(fleet, context)) {
-        for run in fleet.rolling_runs() {
+        for run in fleet.runs_under_way() {
             if let Some((field, effect)) = effect_on(run, fleet, change) {
                 let message =
                     format!("{effect} {}. Wait for it, or create a new run afterwards", describe(run));
@@ -28,7 +28,7 @@ pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut 
 }
 
 fn is_tolerated(fleet: &Fleet, context: Context) -> bool {
-    context.settings.staged_loop && policy::tolerates_fleet_changes(fleet)
+    context.settings.mode.drives_runs() && policy::tolerates_fleet_changes(fleet)
 }
 
 fn effect_on(
@@ -68,7 +68,7 @@ pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Fin
     // KubeFleet does not carry out evictions from a PickFixed placement.
     let policy = context.fleet.placement().and_then(|placement| placement.spec.policy.as_ref());
     if let Change::Create(eviction) = change
-        && !matches!(policy, Some(Policy { placement_type: PlacementType::PickFixed, .. }))
+        && !matches!(policy, Some(SchedulingPolicy { placement_type: PlacementType::PickFixed, .. }))
     {
         warn_of_lost_binding(&eviction.spec.cluster_name, "spec.clusterName", context, out);
     }
@@ -86,12 +86,12 @@ fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &mut 
     if is_tolerated(context.fleet, context) {
         return;
     }
-    let unless = if context.settings.staged_loop {
+    let unless = if context.settings.mode.drives_runs() {
         ", unless the scheduler picks the same cluster again"
     } else {
         ", or leaves the cluster empty while the run succeeds"
     };
-    for run in context.fleet.rolling_runs().filter(|run| run.status.updates_cluster(cluster)) {
+    for run in context.fleet.runs_under_way().filter(|run| run.status.updates_cluster(cluster)) {
         let message = format!(
             "taking the placement off cluster {} aborts {}{unless}. Wait for the run",
             quoted(cluster),

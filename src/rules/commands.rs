@@ -2,7 +2,7 @@
 
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
-use crate::api::text::shell_word;
+use crate::text::shell_word;
 
 /// A command of our own, such as `stop`, on a run or a placement.
 pub fn fleetgate(verb: &str, key: &Key) -> String {

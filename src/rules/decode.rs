@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Finding, Rule};
 use crate::api::kind::Kind;
-use crate::api::text::one_line;
+use crate::text::one_line;
 
 const LEGACY_VERSION: &str = "v1alpha1";
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::table::{Basis, Level, Rule};
+use crate::rollout::mode::Mode;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
@@ -43,13 +44,13 @@ pub struct Findings {
 }
 
 /// Bounds memory on a list of a million faults. It is for each rule, so that warnings cannot crowd out a denial.
-const MOST_PER_RULE: usize = 200;
+const MAX_PER_RULE: usize = 200;
 
 impl Findings {
     pub fn push(&mut self, finding: Finding) {
         let count = self.counts.entry((finding.rule, finding.excused)).or_default();
         *count += 1;
-        self.found.extend((*count <= MOST_PER_RULE).then_some(finding));
+        self.found.extend((*count <= MAX_PER_RULE).then_some(finding));
     }
 
     pub fn add(&mut self, rule: Rule, field: impl Into<String>, message: impl Into<String>) {
@@ -88,19 +89,14 @@ impl Findings {
 /// How the operator runs fleetgate, as far as verdicts depend on it.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// fleetgate's loop drives runs, in place of KubeFleet's.
-    pub staged_loop: bool,
-    pub rolling_loop: bool,
-    /// That loop also takes `RollingUpdate` placements.
-    pub rolls_all: bool,
-    /// Every run and binding that is created is taken to come from a backup.
-    pub restoring: bool,
+    pub mode: Mode,
     pub levels: HashMap<Rule, Level>,
 }
 
 impl Settings {
     pub fn level(&self, rule: Rule) -> Level {
-        let default = || if self.staged_loop { rule.level_with_staged_loop() } else { rule.entry().level };
+        let default =
+            || if self.mode.drives_runs() { rule.level_with_staged_loop() } else { rule.entry().level };
         self.levels.get(&rule).copied().unwrap_or_else(default)
     }
 

@@ -6,14 +6,15 @@ use super::{Change, Level, Rule, Settings, commands, links};
 use crate::api::keys::{HOLD, RUN_FINALIZER, VELERO_RESTORE};
 use crate::api::meta::Meta;
 use crate::api::run::{Run, RunState};
-use crate::api::text::quoted;
+use crate::rollout::mode::Mode;
+use crate::text::quoted;
 
 /// The reason of the hold that a restored run gets.
 pub const RESTORED: &str = "restored";
 
 /// For an object that is being created.
 pub fn comes_from_backup(meta: &Meta, settings: &Settings) -> bool {
-    settings.restoring || meta.label(VELERO_RESTORE).is_some()
+    matches!(settings.mode, Mode::Restore(_)) || meta.label(VELERO_RESTORE).is_some()
 }
 
 /// For a run that is being created. Only a controller adds the finalizer, so a run that has it was exported from a hub.

@@ -4,9 +4,9 @@ use super::finding::{Finding, Findings};
 use super::{Change, Context, Rule, hold};
 use crate::api::keys::{FOLLOWS, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
 use crate::api::run::{Link, Run};
-use crate::api::text::{did_you_mean, quoted};
 use crate::rollout::gates::progress;
-use crate::rollout::line;
+use crate::rollout::succession;
+use crate::text::{did_you_mean, quoted};
 
 pub fn field(annotation: &str) -> String {
     format!("metadata.annotations[{annotation}]")
@@ -22,7 +22,8 @@ pub fn named_run<'a>(run: &Run, link: Link, context: Context<'a>) -> Option<&'a 
 pub fn records(change: &Change<Run>, context: Context) -> [(&'static str, Option<String>); 3] {
     let stored = |key| change.old()?.metadata.annotation(key).map(str::to_owned);
     let [follows, supersedes] = Link::BOTH.map(|link| {
-        let fresh = || Some(line::record(link, named_run(change.latest(), link, context)?, context.fleet));
+        let fresh =
+            || Some(succession::record(link, named_run(change.latest(), link, context)?, context.fleet));
         (link.record(), if change.old().is_some() { stored(link.record()) } else { fresh() })
     });
     // The leader adds to this one, so it is only put back when a write drops it.
@@ -38,9 +39,10 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         None if hold::is_restored(new, context.settings) => check_unrecorded(new, out),
         None => Link::BOTH.into_iter().for_each(|link| check_new(new, link, context, out)),
     }
-    let has_to_wait = change.activated().is_some() && line::runs_ahead(new, context.fleet).next().is_some();
+    let has_to_wait =
+        change.activated().is_some() && succession::runs_ahead(new, context.fleet).next().is_some();
     let asks = change.old().is_none() && new.metadata.annotation(FOLLOWS).is_some() && new.hold().is_none();
-    if !context.settings.staged_loop && (asks || has_to_wait) {
+    if !context.settings.mode.drives_runs() && (asks || has_to_wait) {
         let message = format!(
             "KubeFleet's run controller drives runs on this hub, and would let this one overtake. Create it without the \
              annotation once the other has ended, use {SUPERSEDES}, or run fleetgate with --loops staged"
@@ -82,7 +84,7 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
         let further = |uid: &&str| {
             link == Link::Follows && named.metadata.annotation_list(link.record()).any(|known| known == *uid)
         };
-        let needed = line::record(link, named, fleet);
+        let needed = succession::record(link, named, fleet);
         recorded.first().copied() == needed.split(',').next()
             && recorded.iter().skip(1).all(further)
             && needed.split(',').all(|uid| recorded.contains(&uid))

@@ -28,7 +28,7 @@ pub use table::{Basis, Level, Rule};
 
 use crate::api::meta::Meta;
 use crate::api::names::LABEL_LENGTH;
-use crate::api::text::quoted;
+use crate::text::quoted;
 use finding::Findings;
 
 pub fn judge(subject: &Subject, context: Context) -> Verdict {

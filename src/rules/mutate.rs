@@ -12,8 +12,8 @@ use crate::api::binding::Binding;
 use crate::api::condition::{Condition, Stamp, Truth};
 use crate::api::keys::{FREEZE_EXEMPTED, HOLD, STARTED_BY};
 use crate::api::placement::{ApplyType, Placement, PlacementSpec, RollingUpdate, ServerSideConfig};
-use crate::api::policy::{PlacementType, Policy};
 use crate::api::run::{POLICY_HOLD, Run, RunState};
+use crate::api::scheduling::{PlacementType, SchedulingPolicy};
 
 /// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
 #[derive(Clone, Copy)]
@@ -100,7 +100,7 @@ fn default_placement(change: &Change<Placement>, unpruned: Option<&Placement>, r
     if old.is_none_or(|old| {
         old.policy.as_ref().is_some_and(|policy| policy.placement_type == PlacementType::PickAll)
     }) {
-        spec.policy.get_or_insert_with(Policy::default);
+        spec.policy.get_or_insert_with(SchedulingPolicy::default);
     }
     if !spec.is_external() {
         spec.strategy.rolling_update.get_or_insert_default();

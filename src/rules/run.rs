@@ -9,9 +9,9 @@ use super::{
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::run::{Link, Run, RunSpec, RunState};
 use crate::api::snapshot::parse_index;
-use crate::api::text::{quoted, shell_word};
 use crate::rollout::gates::progress;
-use crate::rollout::line;
+use crate::rollout::succession;
+use crate::text::{quoted, shell_word};
 
 pub const PLACEMENT: &str = "spec.placementName";
 pub const STRATEGY: &str = "spec.stagedRolloutStrategyName";
@@ -43,7 +43,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     if change.activated().is_some() {
         let rivals = context.fleet.active_runs().filter(|rival| {
             rival.metadata.name != new.metadata.name
-                && !line::may_run_beside(new, rival, context.settings.staged_loop)
+                && !succession::may_run_beside(new, rival, context.settings.mode.drives_runs())
         });
         rivals.for_each(|rival| out.push(active_rival(change, rival, context.settings)));
     }
@@ -65,8 +65,10 @@ pub fn active_rival(change: &Change<Run>, rival: &Run, settings: &Settings) -> F
         message += &format!("; superseding {} excuses no other run", quoted(other));
     }
     let can_add = |link: Link| change.old().is_none() && named(link).or(named(Link::Supersedes)).is_none();
-    let offers =
-        [(Link::Supersedes, true, "replace it"), (Link::Follows, settings.staged_loop, "go behind it")];
+    let offers = [
+        (Link::Supersedes, true, "replace it"),
+        (Link::Follows, settings.mode.drives_runs(), "go behind it"),
+    ];
     for (link, _, aim) in offers.into_iter().filter(|(link, is_served, _)| *is_served && can_add(*link)) {
         message += &format!(
             "; or to {aim}, add annotation {}: {}",

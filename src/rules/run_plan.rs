@@ -9,11 +9,12 @@ use crate::api::kind::Kind;
 use crate::api::run::{Run, RunState};
 use crate::api::snapshot::parse_index;
 use crate::api::strategy::Stage;
-use crate::api::text::{counted, listed_names, quoted};
 use crate::fleet::Fleet;
 use crate::rollout::gates::{Gate, is_leftover};
-use crate::rollout::plan::{self, Cause, Obstacle, Plan};
-use crate::rollout::{churn, drift, line, size};
+use crate::rollout::obstacle::{Cause, Obstacle};
+use crate::rollout::plan::{self, Plan};
+use crate::rollout::{churn, drift, size, succession};
+use crate::text::{counted, listed_names, quoted};
 
 pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     let found = Findings::of(|out| {
@@ -22,7 +23,7 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
         } else {
             check_new_plan(run, context, out);
         }
-        if context.settings.staged_loop {
+        if context.settings.mode.drives_runs() {
             check_line(run, context, out);
         }
         check_leftover_approvals(run, is_new, context, out);
@@ -38,14 +39,14 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
 }
 
 fn check_line(run: &Run, context: Context, out: &mut Findings) {
-    if let Some(obstacle) = line::obstacle(run, parse_index(run.snapshot_index()), context.fleet) {
+    if let Some(obstacle) = succession::obstacle(run, parse_index(run.snapshot_index()), context.fleet) {
         return report(obstacle, context, out);
     }
-    for ahead in line::runs_ahead(run, context.fleet).filter(|ahead| !ahead.is_active()) {
+    for ahead in succession::runs_ahead(run, context.fleet).filter(|ahead| !ahead.is_active()) {
         out.add(
             Rule::RunFollowsHalted,
             links::field(FOLLOWS),
-            format!("the run will be {}", line::wait_behind(ahead)),
+            format!("the run will be {}", succession::wait_behind(ahead)),
         );
     }
 }
@@ -93,13 +94,13 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
 
 fn check_size(plan: &Plan, out: &mut Findings) {
     let bytes = size::at_the_end(plan);
-    if bytes > size::MOST_BYTES {
+    if bytes > size::MAX_BYTES {
         let message = format!(
             "over {}, the run's status would grow to about {} KiB. etcd stores at most {} KiB in one object, so the run \
              would stall part way. Split the placement",
             counted(plan.schedule.selected.len() + plan.schedule.unscheduled.len(), "cluster"),
             bytes >> 10,
-            size::MOST_BYTES >> 10
+            size::MAX_BYTES >> 10
         );
         out.add(Rule::RunTooLarge, PLACEMENT, message);
     }
@@ -107,8 +108,11 @@ fn check_size(plan: &Plan, out: &mut Findings) {
 
 fn check_frozen_plan(run: &Run, context: Context, out: &mut Findings) {
     let (fleet, status) = (context.fleet, &run.status);
-    let obstacle =
-        if context.settings.staged_loop { churn::obstacle(run, fleet) } else { drift::obstacle(run, fleet) };
+    let obstacle = if context.settings.mode.drives_runs() {
+        churn::obstacle(run, fleet)
+    } else {
+        drift::obstacle(run, fleet)
+    };
     if let Some(obstacle) = obstacle {
         report(obstacle, context, out);
     }
@@ -169,7 +173,7 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
         Cause::SortingLabel => return out.add(Rule::RunSortingLabel, STRATEGY, message),
         Cause::SnapshotMissing => return out.add(Rule::RunSnapshotMissing, INDEX, message),
     };
-    let message = if context.settings.staged_loop {
+    let message = if context.settings.mode.drives_runs() {
         format!("{message}. The run waits until that changes")
     } else {
         format!("{message}. KubeFleet does not wait for that, and the run would never finish. {then}")
@@ -185,7 +189,7 @@ fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut
     };
     let requests = context.fleet.approvals.iter().filter(|request| request.spec.run == run.metadata.name);
     for request in requests.filter(is_unasked) {
-        let then = if context.settings.staged_loop {
+        let then = if context.settings.mode.drives_runs() {
             "It will not count: the run replaces it at that gate".to_owned()
         } else {
             format!(
@@ -203,8 +207,10 @@ fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut
 
 fn warn_of_rollback(run: &Run, fleet: &Fleet, out: &mut Findings) {
     let Some(index) = parse_index(run.snapshot_index()) else { return };
-    let bindings =
-        fleet.bindings.iter().filter(|binding| binding.is_selected() && !line::is_handed_on(run, binding));
+    let bindings = fleet
+        .bindings
+        .iter()
+        .filter(|binding| binding.is_selected() && !succession::is_bound_by_follower(run, binding));
     let newer: Vec<u64> =
         bindings.filter_map(|binding| binding.snapshot_index()).filter(|&current| current > index).collect();
     if let Some(newest) = newer.iter().max() {
@@ -219,7 +225,7 @@ fn warn_of_empty_gates<'a>(
     context: Context,
     out: &mut Findings,
 ) {
-    let effect = if context.settings.staged_loop {
+    let effect = if context.settings.mode.drives_runs() {
         "the run will wait there all the same"
     } else {
         "KubeFleet skips its approval and wait"

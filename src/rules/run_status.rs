@@ -4,9 +4,9 @@ use super::finding::Findings;
 use super::{Change, Rule, policy};
 use crate::api::run::{INITIALIZED, REQUEST_APPROVED, Run, SUCCEEDED, StageStatus, TaskStatus};
 use crate::api::strategy::Side;
-use crate::api::text::quoted;
 use crate::fleet::Fleet;
 use crate::rollout::gates::is_approved_for;
+use crate::text::quoted;
 
 pub fn check(change: &Change<Run>, fleet: &Fleet, out: &mut Findings) {
     let Change::Update { old, new } = change else { return };

@@ -7,10 +7,10 @@ use super::{Change, Context, Rule, policy};
 use crate::api::names::{self, LABEL_LENGTH, QUALIFIED_SYNTAX};
 use crate::api::placement::IntOrPercent;
 use crate::api::strategy::{Side, Stage, Strategy, TaskType};
-use crate::api::text::quoted;
 use crate::rollout::stages::{self, StagePart};
+use crate::text::quoted;
 
-const MOST_STAGES: usize = 31;
+const MAX_STAGES: usize = 31;
 
 pub fn check(change: &Change<Strategy>, context: Context, out: &mut Findings) {
     policy::check_strategy(change, context, out);
@@ -21,11 +21,11 @@ pub fn check(change: &Change<Strategy>, context: Context, out: &mut Findings) {
 
 fn check_stages(strategy: &Strategy, out: &mut Findings) {
     let stages = &strategy.spec.stages;
-    if !(1..=MOST_STAGES).contains(&stages.len()) {
+    if !(1..=MAX_STAGES).contains(&stages.len()) {
         return out.add(
             Rule::StageCount,
             "spec.stages",
-            format!("there are {} stages. List 1 to {MOST_STAGES}", stages.len()),
+            format!("there are {} stages. List 1 to {MAX_STAGES}", stages.len()),
         );
     }
     let mut seen = HashSet::new();

@@ -14,6 +14,7 @@ use super::process::Children;
 use crate::hub::discovery::Discovery;
 use crate::hub::permissions::{self, Duties};
 use crate::hub::{Hub, named};
+use crate::rollout::mode::{Loops, RollingScope};
 
 pub const FLEETGATE_NAMESPACE: &str = "fleet-gate";
 
@@ -80,7 +81,11 @@ async fn grant(admin: &Hub) -> anyhow::Result<()> {
         ("sandbox-fleetgate", permissions::rules(guard, None, false), fleetgate.clone()),
         (
             "sandbox-fleetgate-loop",
-            permissions::rules(Duties { drives_runs: true, rolls: true, ..guard }, Some(guard), false),
+            permissions::rules(
+                Duties { loops: Loops { staged: true, rolling: Some(RollingScope::All) }, ..guard },
+                Some(guard),
+                false,
+            ),
             subject("Group", DRIVERS),
         ),
         ("sandbox-hub-agent", vec![everything], subject("User", User::HubAgent.name())),

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, bail};
 
 use super::Sandbox;
-use crate::api::text::shell_word;
 use crate::rules::Rule;
+use crate::text::shell_word;
 
 macro_rules! examples {
     ($($name:literal),+ $(,)?) => {

@@ -8,13 +8,13 @@ use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// The API server takes writes of 3 MiB, and the review of an update carries two objects.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 /// An ordinary review fits in this, and so never competes with large ones for memory.
 const SMALL: usize = 32 << 10;
 /// What all larger bodies may hold together.
 const SHARED_BYTES: usize = 48 << 20;
 /// Decoded, a dense body takes many times its size. Two objects that etcd can store stay well below this.
-const MOST_VALUES: usize = 400_000;
+const MAX_VALUES: usize = 400_000;
 const LARGE_AT_ONCE: usize = 2;
 const DEADLINE: Duration = Duration::from_secs(5);
 
@@ -106,16 +106,16 @@ impl Bodies {
     /// Memory is charged as bytes arrive, not as they are announced, so that a slow sender holds little.
     async fn receive(&self, mut body: Body) -> Result<(Vec<u8>, Vec<SemaphorePermit<'_>>), Refusal> {
         let (mut bytes, mut permits, mut paid_for) = (Vec::new(), Vec::new(), SMALL);
-        let mut refusal = (body.size_hint().lower() > MOST_BYTES as u64).then_some(Refusal::TooLarge);
+        let mut refusal = (body.size_hint().lower() > MAX_BYTES as u64).then_some(Refusal::TooLarge);
         let mut received = 0;
         while let Some(frame) = body.frame().await {
             let data =
                 frame.map_err(|_| refusal.unwrap_or(Refusal::Truncated))?.into_data().unwrap_or_default();
             received += data.len();
-            if received > 2 * MOST_BYTES {
+            if received > 2 * MAX_BYTES {
                 break;
             }
-            refusal = refusal.or((received > MOST_BYTES).then_some(Refusal::TooLarge));
+            refusal = refusal.or((received > MAX_BYTES).then_some(Refusal::TooLarge));
             while refusal.is_none() && received > paid_for {
                 match u32::try_from(paid_for).ok().and_then(|more| self.bytes.try_acquire_many(more).ok()) {
                     Some(permit) => permits.push(permit),
@@ -144,6 +144,6 @@ fn is_too_dense(json: &[u8]) -> bool {
         byte == b',' && !in_string
     };
     // Counting all commas is much faster, and nearly always enough.
-    memchr::memchr_iter(b',', json).count() > MOST_VALUES
-        && json.iter().filter(is_separator).count() > MOST_VALUES
+    memchr::memchr_iter(b',', json).count() > MAX_VALUES
+        && json.iter().filter(is_separator).count() > MAX_VALUES
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::registration::Registration;
 use super::trust::Trust;
 use crate::hub::permissions::{self, Duties};
+use crate::rollout::mode::{Loops, RollingScope};
 
 fn assert_current(name: &str, content: Value) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart").join(name);
@@ -47,8 +48,8 @@ fn the_charts_rbac_rules_are_current() {
         "always": rules(base, None),
         "keepsSecret": rules(Duties { keeps_secret: true, ..base }, Some(base)),
         "publishesCA": rules(Duties { publishes_ca: true, ..base }, Some(base)),
-        "staged": rules(Duties { drives_runs: true, ..base }, Some(base)),
-        "rolling": rules(Duties { rolls: true, ..base }, Some(base)),
+        "staged": rules(Duties { loops: Loops { staged: true, rolling: None }, ..base }, Some(base)),
+        "rolling": rules(Duties { loops: Loops { staged: false, rolling: Some(RollingScope::All) }, ..base }, Some(base)),
     });
     assert_current("files/rbac.json", groups);
 }

@@ -12,7 +12,7 @@ use crate::rules::mutate::Part;
 use crate::rules::{Change, Finding, Rule, Subject, decode};
 
 /// Above the 256 KiB that annotations may have, and far above any placement that is meant seriously.
-const MOST_MUTATED_BYTES: usize = 512 << 10;
+const MAX_MUTATED_BYTES: usize = 512 << 10;
 
 /// `Ok(None)` is a write that fleetgate has no rules for.
 pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding> {
@@ -106,7 +106,7 @@ fn keeps(request: &Request, part: Part) -> bool {
 
 /// The part of an object that mutation works on. As a tree it takes many times its size, hence the limit.
 pub fn part(object: Parts, part: Part) -> Option<Value> {
-    serde_json::from_str(object.get(part).filter(|text| text.len() <= MOST_MUTATED_BYTES)?).ok()
+    serde_json::from_str(object.get(part).filter(|text| text.len() <= MAX_MUTATED_BYTES)?).ok()
 }
 
 fn typed<T: FleetObject>(parts: Option<Parts>, name: &str, request: &Request) -> Result<T, Finding> {

@@ -7,13 +7,13 @@ use super::metrics::{Metrics, Outcome};
 use super::review::{Operation, Request, Response};
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::Meta;
-use crate::api::text::{one_line, quoted};
-use crate::hub::events::{Events, Note, Severity};
+use crate::hub::events::{Events, NewEvent, Severity};
 use crate::rules::{Finding, Verdict};
+use crate::text::{one_line, quoted};
 
-const MOST_DENIALS: usize = 20;
+const MAX_DENIALS: usize = 20;
 /// The API server cuts every warning short once they add up to 4,096 characters.
-const MOST_WARNINGS: usize = 10;
+const MAX_WARNINGS: usize = 10;
 
 pub struct Report<'a> {
     pub kind: Kind,
@@ -47,7 +47,7 @@ impl Report<'_> {
             .filter(|_| self.observe)
             .map(|finding| format!("fleetgate would refuse this: {finding}"));
         let texts: Vec<String> = observed.chain(warnings.iter().map(Finding::to_string)).collect();
-        response.warnings = capped(texts, MOST_WARNINGS);
+        response.warnings = capped(texts, MAX_WARNINGS);
         if outcome == Outcome::Denied {
             return response.deny(self.refusal(name, denials));
         }
@@ -55,7 +55,13 @@ impl Report<'_> {
             let reason =
                 if outcome == Outcome::WouldDeny { "AdmissionWouldDeny" } else { "AdmissionWarning" };
             for text in &response.warnings {
-                self.events.publish_warning(Note::new(self.kind, object, Severity::Warning, reason, text));
+                self.events.publish_warning(NewEvent::new(
+                    self.kind,
+                    object,
+                    Severity::Warning,
+                    reason,
+                    text,
+                ));
             }
         }
         response
@@ -93,7 +99,7 @@ impl Report<'_> {
 
     fn record(&self, name: &str, findings: &[Finding], outcome: Outcome) {
         let request = self.request;
-        for finding in findings.iter().take(MOST_DENIALS) {
+        for finding in findings.iter().take(MAX_DENIALS) {
             self.metrics.count_finding(self.kind_name(), finding.rule, outcome);
             tracing::info!(
                 user = one_line(&request.user_info.username, 253),
@@ -121,9 +127,9 @@ impl Report<'_> {
             message,
         };
         let mut causes: Vec<_> =
-            denials.iter().take(MOST_DENIALS).map(|finding| cause(&finding.field, finding.cause())).collect();
-        if denials.len() > MOST_DENIALS {
-            causes.push(cause("spec", format!("and {} more findings", denials.len() - MOST_DENIALS)));
+            denials.iter().take(MAX_DENIALS).map(|finding| cause(&finding.field, finding.cause())).collect();
+        if denials.len() > MAX_DENIALS {
+            causes.push(cause("spec", format!("and {} more findings", denials.len() - MAX_DENIALS)));
         }
         let message = causes
             .iter()

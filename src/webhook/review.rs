@@ -11,7 +11,7 @@ use kube::core::Status;
 use serde::{Deserialize, Serialize};
 
 use super::parts::Parts;
-use crate::api::text::one_line;
+use crate::text::one_line;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";

@@ -34,8 +34,8 @@ use crate::api::raw_json::parsable;
 const FIRST_REQUEST_DEADLINE: Duration = Duration::from_secs(5);
 /// Until the next request's headers are in. The API server drops an idle connection after 90 s, and must be first.
 const IDLE_DEADLINE: Duration = Duration::from_secs(120);
-const MOST_CONNECTIONS: usize = 1024;
-const MOST_HEADER_BYTES: usize = 32 << 10;
+const MAX_CONNECTIONS: usize = 1024;
+const MAX_HEADER_BYTES: usize = 32 << 10;
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Server {
@@ -59,7 +59,7 @@ impl Server {
             .route(VALIDATE_PATH, post(|state, query, body| respond(Hook::Validate, state, query, body)))
             .route(MUTATE_PATH, post(|state, query, body| respond(Hook::Mutate, state, query, body)))
             .route(CHECK_PATH, post(check));
-        let (connections, graceful) = (Connections::up_to(MOST_CONNECTIONS), GracefulShutdown::new());
+        let (connections, graceful) = (Connections::up_to(MAX_CONNECTIONS), GracefulShutdown::new());
         while let Some((socket, slot)) =
             shared.0.closing.run_until_cancelled(connections.accept(&listener)).await
         {
@@ -103,7 +103,7 @@ async fn converse(link: Link, router: Router<Link>, socket: TcpStream, graceful:
         return server.admission.metrics.count_refusal("handshake");
     };
     let mut http = auto::Builder::new(TokioExecutor::new()).http1_only();
-    http.http1().header_read_timeout(None).max_buf_size(MOST_HEADER_BYTES);
+    http.http1().header_read_timeout(None).max_buf_size(MAX_HEADER_BYTES);
     let service = TowerToHyperService::new(router.with_state(link));
     let _ = graceful.watch(http.serve_connection(TokioIo::new(stream), service)).await;
 }

@@ -16,9 +16,9 @@ use crate::rules::Settings;
 pub const CHECK_PATH: &str = "/v1/check";
 
 const SHARED_BYTES: usize = 16 << 20;
-const MOST_VALUES: usize = 100_000;
+const MAX_VALUES: usize = 100_000;
 /// A report can be many times the size of its input.
-const MOST_NOTES: usize = 10_000;
+const MAX_NOTES: usize = 10_000;
 /// Once for a turn, and once for the work.
 const DEADLINE: Duration = Duration::from_secs(5);
 
@@ -57,9 +57,9 @@ impl Service {
 }
 
 fn report(bytes: &[u8], settings: &Settings) -> Option<Vec<u8>> {
-    let (began, mut bundle) = (Instant::now(), Bundle::new(None, MOST_VALUES));
+    let (began, mut bundle) = (Instant::now(), Bundle::new(None, MAX_VALUES));
     bundle.add_stream("body", bytes, "With curl, use --data-binary, since -d drops line ends");
     let review = Review::new(&bundle, settings, None, jiff::Timestamp::now());
-    let report = review.finish_while(|report| began.elapsed() < DEADLINE && report.notes() <= MOST_NOTES)?;
-    serde_json::to_vec(&report).ok().filter(|_| report.notes() <= MOST_NOTES)
+    let report = review.finish_while(|report| began.elapsed() < DEADLINE && report.notes() <= MAX_NOTES)?;
+    serde_json::to_vec(&report).ok().filter(|_| report.notes() <= MAX_NOTES)
 }

@@ -65,7 +65,7 @@ impl Run {
     }
 
     /// Active, or certain to become so again by itself.
-    pub fn is_going(&self) -> bool {
+    pub fn is_active_or_policy_held(&self) -> bool {
         self.is_active() || self.is_held_by_policy()
     }
 

@@ -9,9 +9,8 @@ use serde_json::Value;
 use super::Review;
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
-use crate::api::policy::Policy;
 use crate::api::run::Link;
-use crate::api::text::quoted;
+use crate::api::scheduling::SchedulingPolicy;
 use crate::check::bundle::{Bundle, Document};
 use crate::check::exports::{exported, exports_with_manifests};
 use crate::check::report::Report;
@@ -21,11 +20,12 @@ use crate::check::world::{Inventory, World};
 use crate::check::write::{self, Mutated};
 use crate::check::{apply, kinds, order};
 use crate::rules::{Finding, Rule, Settings, Subject};
+use crate::text::quoted;
 
 /// Each active run is compared with the others on its placement. Past this many, more rivals prove nothing new.
-const MOST_RIVALS: usize = 8;
+const MAX_RIVALS: usize = 8;
 /// For runs that follow or supersede another, and so need not conflict.
-const MOST_LINKED: usize = 100;
+const MAX_LINKED: usize = 100;
 
 impl<'a> Review<'a> {
     /// With a hub's inventory, the manifests are changes to it.
@@ -162,10 +162,11 @@ impl<'a> Review<'a> {
                 *count += 1;
                 let is_linked =
                     Link::BOTH.iter().any(|link| subject.meta().annotation(link.record()).is_some());
-                return *count <= if is_linked { MOST_LINKED } else { MOST_RIVALS };
+                return *count <= if is_linked { MAX_LINKED } else { MAX_RIVALS };
             }
             (Subject::Placement(change), Some(placement)) => {
-                let policy = |policy: &Option<Policy>| policy.as_ref().map(Policy::canonical);
+                let policy =
+                    |policy: &Option<SchedulingPolicy>| policy.as_ref().map(SchedulingPolicy::canonical);
                 let revision = match change.old() {
                     None => Revision::Unknown,
                     Some(old) if policy(&old.spec.policy) == policy(&change.latest().spec.policy) => {

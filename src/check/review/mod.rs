@@ -15,9 +15,9 @@ use crate::api::keys::FREEZE_EXEMPTION;
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::run::Run;
-use crate::api::text::quoted;
 use crate::fleet::{Fleet, Named};
 use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, git, links};
+use crate::text::quoted;
 
 pub struct Review<'a> {
     bundle: &'a Bundle,
@@ -151,7 +151,7 @@ impl Review<'_> {
         for findings in [&mut verdict.denials, &mut verdict.warnings] {
             findings.retain(|finding| finding.rule != Rule::RunNotScheduled);
         }
-        let then = if self.settings.staged_loop {
+        let then = if self.settings.mode.drives_runs() {
             "The run waits for that"
         } else {
             "Apply the run only after that"
@@ -168,7 +168,7 @@ impl Review<'_> {
 
 /// What a freeze makes depend on when the manifests are applied, and by whom.
 fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
-    let (policy, _) = fleet.binding_policies().find(|(_, policy)| policy.freeze.is_some())?;
+    let (policy, _) = fleet.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
     if change.latest().exemptions() != change.old().map(Run::exemptions).unwrap_or_default() {
         return Some((
             links::field(FREEZE_EXEMPTION),

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::api::kind::Kind;
-use crate::check::{Bundle, Inventory, MOST_BYTES};
+use crate::check::{Bundle, Inventory, MAX_BYTES};
 use crate::cli::connection::Connection;
 use crate::hub::Hub;
 use crate::hub::inventory::{self, Extent};
 
-const MOST_VALUES: usize = 10_000_000;
+const MAX_VALUES: usize = 10_000_000;
 const STANDARD_INPUT: &str = "<stdin>";
 const FAILED_FEED: &str = "Did the command that feeds it fail?";
 
@@ -41,7 +41,7 @@ impl Input {
 
     pub fn bundle(&self, paths: &[PathBuf], hub: Option<&Hub>) -> Bundle {
         let namespace = self.connection.namespace.as_deref().or(hub.map(Hub::default_namespace));
-        let (mut bundle, mut seen) = (Bundle::new(namespace, MOST_VALUES), HashSet::new());
+        let (mut bundle, mut seen) = (Bundle::new(namespace, MAX_VALUES), HashSet::new());
         for path in paths {
             for found in if path.is_dir() && path != "-" { walk(path) } else { vec![Ok(path.clone())] } {
                 match found {
@@ -89,7 +89,7 @@ fn add(bundle: &mut Bundle, path: &Path) {
 /// One byte past the limit is enough to be refused.
 fn bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    reader.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    reader.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -6,11 +6,11 @@ pub mod render;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::serve::{Loop, rule_level};
+use super::settings::SettingsFlags;
 use super::terminal::{self, Screen};
 use crate::check::Review;
 use crate::check::report::Outcome;
-use crate::rules::{Level, Rule, Settings};
+use crate::rules::Settings;
 use input::Input;
 
 #[derive(clap::Args)]
@@ -41,12 +41,8 @@ enum Format {
 /// What verdicts depend on besides the objects: the flags of `serve`, and its clock.
 #[derive(clap::Args)]
 pub struct Server {
-    /// Change a rule's level, as on the server (repeatable)
-    #[arg(long, env = "FLEETGATE_RULE", value_name = "ID=deny|warn|off", value_delimiter = ',', value_parser = rule_level)]
-    rule: Vec<(Rule, Level)>,
-    /// The loops that the server runs
-    #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',')]
-    loops: Vec<Loop>,
+    #[command(flatten)]
+    settings: SettingsFlags,
     /// Judge freeze windows as of this time, such as 2026-12-28T09:00:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<jiff::Timestamp>,
@@ -58,11 +54,7 @@ impl Server {
     }
 
     pub fn settings(&self) -> Settings {
-        let mut settings = Settings::default();
-        settings.levels.extend(self.rule.iter().copied());
-        settings.staged_loop = self.loops.contains(&Loop::Staged);
-        settings.rolling_loop = self.loops.contains(&Loop::Rolling);
-        settings
+        self.settings.settings()
     }
 }
 

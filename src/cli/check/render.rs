@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use crate::api::text::{counted, one_line};
 use crate::check::report::{Note, Outcome, Report, Severity};
 use crate::cli::terminal::{Screen, Tone};
+use crate::text::{counted, one_line};
 
 const UNCHECKED_SHOWN: usize = 10;
 

@@ -4,11 +4,11 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 
 use super::Examination;
-use crate::api::text::{listed_names, quoted, shell_word};
 use crate::check::audit::{ONE_CONTROLLER, Topic};
 use crate::check::report::Severity;
 use crate::hub::{Collection, Error, Hub};
 use crate::rules::Settings;
+use crate::text::{listed_names, quoted, shell_word};
 use crate::webhook::trust::Trust;
 
 struct Agent {
@@ -28,7 +28,7 @@ pub async fn examine(
         Ok(agents) => (agents, "no Deployment is labelled app.kubernetes.io/name=hub-agent".to_owned()),
         Err(error) => (Vec::new(), error.to_string()),
     };
-    if settings.staged_loop {
+    if settings.mode.drives_runs() {
         let message = "the hub agent's run controller is on, and so is fleetgate's";
         let rivals = agents.iter().filter(|agent| agent.drives_runs);
         found.problems.extend(

@@ -5,11 +5,11 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::Examination;
 use crate::api::meta::Key;
-use crate::api::text::listed;
 use crate::check::audit::{Problem, Topic};
 use crate::check::report::Severity;
 use crate::hub::probe::{self, Probe};
 use crate::hub::{Collection, Error, Hub};
+use crate::text::listed;
 use crate::webhook::inspect::{Installed, Validity, validities};
 
 pub const TOPICS: [Topic; 3] = [Topic::Registration, Topic::Reachability, Topic::Certificate];

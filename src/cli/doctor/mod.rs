@@ -12,12 +12,12 @@ use super::connection::Connection;
 use super::terminal::{self, Format, Screen, Tone};
 use crate::api::meta::Key;
 use crate::api::names;
-use crate::api::text::{counted, quoted};
 use crate::check::Lookup;
 use crate::check::audit::{self, Problem, Topic};
 use crate::check::report::{Outcome, Severity};
 use crate::hub::inventory::{self, Extent};
 use crate::hub::permissions::TLS_SECRET;
+use crate::text::{counted, quoted};
 use crate::webhook::inspect::Installed;
 use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
 

@@ -8,10 +8,11 @@ use clap::builder::BoolishValueParser;
 
 use super::logging;
 use crate::cli::connection::namespace;
+use crate::cli::settings::{LOOPS_HEADING, SettingsFlags};
 use crate::hub::permissions::Duties;
-use crate::rollout::rolling::Reach;
+use crate::rollout::mode::{Loops, Mode};
 use crate::rollout::snapshot::{ApiList, Filter};
-use crate::rules::{Level, Rule, Settings};
+use crate::rules::Settings;
 use crate::webhook::tls::{Files, Policy};
 use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
 
@@ -30,15 +31,12 @@ pub struct Args {
     /// Namespace of fleetgate's Secret and Leases
     #[arg(long, env = "FLEETGATE_NAMESPACE", value_name = "NS", default_value = "fleet-gate", value_parser = namespace)]
     pub namespace: String,
-    /// Change a rule's level (repeatable; `fleetgate explain` lists the rules)
-    #[arg(long, env = "FLEETGATE_RULE", value_name = "ID=deny|warn|off", value_delimiter = ',', value_parser = rule_level)]
-    rule: Vec<(Rule, Level)>,
     /// Deny nothing, change nothing, fail open, and report what would have been refused
-    #[arg(long, env = "FLEETGATE_OBSERVE", value_parser = BoolishValueParser::new())]
-    pub observe: bool,
+    #[arg(long, env = "FLEETGATE_OBSERVE", value_parser = BoolishValueParser::new(), conflicts_with = "loops")]
+    observe: bool,
     /// For while a hub is being restored: hold every new run, accept bound bindings, and pause the loops
     #[arg(long, env = "FLEETGATE_RESTORING", value_parser = BoolishValueParser::new(), conflicts_with = "observe")]
-    pub restoring: bool,
+    restoring: bool,
     /// A user whose writes are not validated, such as the hub agent (repeatable)
     #[arg(long, env = "FLEETGATE_TRUSTED_USER", value_name = "NAME", value_delimiter = ',')]
     trusted_user: Vec<String>,
@@ -66,30 +64,26 @@ pub struct Args {
     /// Accept only clients with a certificate from a CA in this PEM file
     #[arg(long, env = "FLEETGATE_CLIENT_CA", value_name = "FILE", help_heading = TLS)]
     pub client_ca: Option<PathBuf>,
-    /// Drive rollouts in place of KubeFleet's controller
-    #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',', conflicts_with = "observe", help_heading = LOOPS)]
-    loops: Vec<Loop>,
-    /// Which placements the rolling loop takes
-    #[arg(long, env = "FLEETGATE_ROLLING_SCOPE", value_name = "SCOPE", default_value = "annotated", help_heading = LOOPS)]
-    rolling_scope: Reach,
+    #[command(flatten)]
+    settings: SettingsFlags,
     /// How long the rolling loop gathers changes to selected objects before it takes a snapshot of them
-    #[arg(long, env = "FLEETGATE_SNAPSHOT_DELAY", value_name = "DURATION", default_value = "5s", value_parser = duration::<1>, help_heading = LOOPS)]
+    #[arg(long, env = "FLEETGATE_SNAPSHOT_DELAY", value_name = "DURATION", default_value = "5s", value_parser = duration::<1>, help_heading = LOOPS_HEADING)]
     pub snapshot_delay: Duration,
     /// How long a cluster may take before its rollout is stuck. Also how long a run waits for a deleted binding's
     /// replacement before it aborts, and for another controller before fleetgate takes the run back
-    #[arg(long, env = "FLEETGATE_STUCK_AFTER", value_name = "DURATION", default_value = "5m", value_parser = duration::<1>, help_heading = LOOPS)]
+    #[arg(long, env = "FLEETGATE_STUCK_AFTER", value_name = "DURATION", default_value = "5m", value_parser = duration::<1>, help_heading = LOOPS_HEADING)]
     pub stuck_after: Duration,
     /// The hub agent's flag of this name: APIs to leave out of snapshots
-    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_APIS", value_name = "APIS", help_heading = LOOPS)]
+    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_APIS", value_name = "APIS", help_heading = LOOPS_HEADING)]
     skipped_propagating_apis: Option<ApiList>,
     /// The hub agent's flag of this name: the only APIs to put into snapshots
-    #[arg(long, env = "FLEETGATE_ALLOWED_PROPAGATING_APIS", value_name = "APIS", conflicts_with = "skipped_propagating_apis", help_heading = LOOPS)]
+    #[arg(long, env = "FLEETGATE_ALLOWED_PROPAGATING_APIS", value_name = "APIS", conflicts_with = "skipped_propagating_apis", help_heading = LOOPS_HEADING)]
     allowed_propagating_apis: Option<ApiList>,
     /// The hub agent's flag of this name: more namespaces whose content cannot be placed
-    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_NAMESPACES", value_name = "NAMES", help_heading = LOOPS)]
+    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_NAMESPACES", value_name = "NAMES", help_heading = LOOPS_HEADING)]
     skipped_propagating_namespaces: Option<String>,
     /// The hub agent's flag of this name: leave PersistentVolumeClaims out of snapshots
-    #[arg(long, env = "FLEETGATE_ENABLE_WORKLOAD", value_parser = BoolishValueParser::new(), help_heading = LOOPS)]
+    #[arg(long, env = "FLEETGATE_ENABLE_WORKLOAD", value_parser = BoolishValueParser::new(), help_heading = LOOPS_HEADING)]
     enable_workload: bool,
     /// How long after the leader dies another replica takes over
     #[arg(long, env = "FLEETGATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = duration::<1>)]
@@ -97,15 +91,6 @@ pub struct Args {
 }
 
 const TLS: &str = "TLS";
-const LOOPS: &str = "Loops";
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Loop {
-    /// Staged update runs. Start the hub agent with --enable-staged-update-run-apis=false
-    Staged,
-    /// Rolling updates of the placements in --rolling-scope
-    Rolling,
-}
 
 #[derive(Clone)]
 pub struct WebhookUrl {
@@ -114,14 +99,6 @@ pub struct WebhookUrl {
 }
 
 impl Args {
-    pub fn drives_runs(&self) -> bool {
-        self.loops.contains(&Loop::Staged)
-    }
-
-    pub fn rolling(&self) -> Option<Reach> {
-        self.loops.contains(&Loop::Rolling).then_some(self.rolling_scope)
-    }
-
     pub fn filter(&self) -> Filter {
         let namespaces = self.skipped_propagating_namespaces.iter().flat_map(|names| names.split([';', ',']));
         Filter {
@@ -133,18 +110,18 @@ impl Args {
     }
 
     pub fn settings(&self) -> Settings {
-        Settings {
-            staged_loop: self.drives_runs(),
-            rolling_loop: self.rolling().is_some(),
-            rolls_all: self.rolling() == Some(Reach::All),
-            restoring: self.restoring,
-            levels: self.rule.iter().copied().collect(),
+        let mut settings = self.settings.settings();
+        if self.observe {
+            settings.mode = Mode::Observe;
+        } else if self.restoring {
+            settings.mode = Mode::Restore(settings.mode.loops());
         }
+        settings
     }
 
     pub fn trust(&self, own_user: String) -> Trust {
         let named = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect();
-        let own_user = (!self.loops.is_empty()).then_some(own_user);
+        let own_user = (self.settings().mode.loops() != Loops::default()).then_some(own_user);
         Trust { users: named(&self.trusted_user), groups: named(&self.trusted_group), own_user }
     }
 
@@ -152,8 +129,7 @@ impl Args {
         let files = self.tls_files();
         Duties {
             registers: self.register_url.is_some(),
-            drives_runs: self.drives_runs(),
-            rolls: self.rolling().is_some(),
+            loops: self.settings().mode.loops(),
             keeps_secret: files.is_none(),
             publishes_ca: files.is_none_or(|files| files.ca.is_some()),
         }
@@ -185,18 +161,11 @@ fn webhook_url(text: &str) -> Result<WebhookUrl, String> {
     Ok(WebhookUrl { base: text.trim_end_matches('/').to_owned(), host })
 }
 
-pub fn rule_level(text: &str) -> Result<(Rule, Level), String> {
-    let (id, level) = text.trim().split_once('=').unwrap_or((text, ""));
-    let rule = id.parse()?;
-    let level = [Level::Deny, Level::Warn, Level::Off].into_iter().find(|known| known.to_string() == level);
-    Ok((rule, level.ok_or_else(|| format!("write {id}=deny, {id}=warn or {id}=off"))?))
-}
-
-pub fn duration<const LEAST_SECONDS: u64>(text: &str) -> Result<Duration, String> {
+pub fn duration<const MIN_SECONDS: u64>(text: &str) -> Result<Duration, String> {
     let parsed =
         text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
-    let range = Duration::from_secs(LEAST_SECONDS)..=Duration::from_hours(8760);
+    let range = Duration::from_secs(MIN_SECONDS)..=Duration::from_hours(8760);
     parsed
         .filter(|duration| range.contains(duration))
-        .ok_or_else(|| format!("give a duration from {LEAST_SECONDS}s to 8760h, such as 90s or 5m"))
+        .ok_or_else(|| format!("give a duration from {MIN_SECONDS}s to 8760h, such as 90s or 5m"))
 }

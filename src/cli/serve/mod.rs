@@ -14,7 +14,7 @@ use anyhow::anyhow;
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
 
-pub use args::{Args, Loop, duration, rule_level};
+pub use args::{Args, duration};
 
 use crate::controller::{self, Controller};
 use crate::hub::Hub;
@@ -25,6 +25,7 @@ use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
 use crate::hub::leader::Election;
 use crate::hub::watch::{STALE_AFTER, Watches};
+use crate::rollout::mode::Mode;
 use crate::webhook::readiness::{Component, Readiness};
 use crate::webhook::registration::Registration;
 use crate::webhook::server::Server;
@@ -47,18 +48,19 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     let (admission, mut keeper, watches) = started?;
+    let mode = admission.settings.mode;
     let server = tokio::spawn(
         Server { admission: Arc::clone(&admission), tls, leaving, closing: closing.clone() }.serve(listener),
     );
     readiness.set(Component::Listener, Ok(()));
-    tracing::info!(listen = %args.listen, ops_listen = %args.ops_listen, observe = args.observe, restoring = args.restoring, "serving");
+    tracing::info!(listen = %args.listen, ops_listen = %args.ops_listen, observe = mode == Mode::Observe, restoring = matches!(mode, Mode::Restore(_)), "serving");
     // Only now, because a registered hook that nothing answers refuses writes.
     if let Some(url) = &args.register_url {
         keeper
             .register(&Registration {
                 url: url.base.clone(),
                 trust: admission.trust.clone(),
-                observe: args.observe,
+                observe: mode == Mode::Observe,
             })
             .await?;
     }
@@ -70,9 +72,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         claims: Arc::clone(&admission.claims),
         events: Arc::clone(&admission.events),
         metrics: loop_metrics,
-        stops_runs: !args.observe && !args.restoring,
-        staged: args.drives_runs() && !args.restoring,
-        rolling: args.rolling().filter(|_| !args.restoring),
+        mode,
         snapshot_delay: args.snapshot_delay,
         stuck_after: args.stuck_after.try_into()?,
         filter: args.filter(),
@@ -116,7 +116,6 @@ async fn start(
         settings: args.settings(),
         trust: args.trust(own_user.clone()),
         own_user,
-        observe: args.observe,
         readiness: Arc::clone(readiness),
         hub,
         cache,

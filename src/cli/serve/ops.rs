@@ -16,13 +16,13 @@ use tokio::net::TcpListener;
 use crate::webhook::connections::Connections;
 use crate::webhook::readiness::Readiness;
 
-const MOST_CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: usize = 64;
 /// Each connection carries one request.
 const DEADLINE: Duration = Duration::from_secs(10);
 
 pub async fn serve(listener: TcpListener, readiness: Arc<Readiness>, registry: Registry) {
     let (service, connections) =
-        (TowerToHyperService::new(router(readiness, registry)), Connections::up_to(MOST_CONNECTIONS));
+        (TowerToHyperService::new(router(readiness, registry)), Connections::up_to(MAX_CONNECTIONS));
     loop {
         let (socket, slot) = connections.accept(&listener).await;
         let service = service.clone();

@@ -63,7 +63,7 @@ pub async fn read(hub: &Hub, namespace: Option<&str>, commands: Commands<'_>) ->
         .into_iter()
         .for_each(|snapshot| of(&mut fleets, snapshot.placement_key()).resource_snapshots.insert(snapshot));
     let policies: Named<_> = readable(hub.policies().await)?.into_iter().collect();
-    fleets.values_mut().for_each(|fleet| fleet.policies = policies.clone());
+    fleets.values_mut().for_each(|fleet| fleet.rollout_policies = policies.clone());
     Ok(fleets.values().flat_map(|fleet| views(fleet, Timestamp::now(), commands)).collect())
 }
 

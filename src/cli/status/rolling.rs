@@ -8,9 +8,9 @@ use crate::api::binding::{Binding, ROLLOUT_STARTED};
 use crate::api::keys::ROLLING_UPDATE;
 use crate::api::kind::Kind;
 use crate::api::placement::Placement;
-use crate::api::text::counted;
 use crate::fleet::Fleet;
 use crate::rollout::rolling::{self, FirstSeen, Health};
+use crate::text::counted;
 
 pub fn view(placement: &Placement, fleet: &Fleet, now: Timestamp, commands: Commands) -> Rollout {
     let meta = &placement.metadata;

@@ -15,14 +15,14 @@ use crate::api::run::{
 };
 use crate::api::snapshot::parse_index;
 use crate::api::strategy::{Side, Stage, TaskType};
-use crate::api::text::{counted, shell_word};
 use crate::fleet::Fleet;
-use crate::rollout::course::Course;
 use crate::rollout::drift::is_on_target;
 use crate::rollout::gates::{Gate, is_approved_for, open_request, progress};
-use crate::rollout::line;
 use crate::rollout::policy::approvals;
+use crate::rollout::stage_plan::StagePlan;
 use crate::rollout::staged::{BLOCKED, FLEET_CHANGED};
+use crate::rollout::succession;
+use crate::text::{counted, shell_word};
 
 pub fn view(run: &Run, fleet: &Fleet, now: Timestamp, commands: Commands) -> Rollout {
     let mut view =
@@ -63,7 +63,7 @@ pub fn view(run: &Run, fleet: &Fleet, now: Timestamp, commands: Commands) -> Rol
 
 fn approvers(run: &Run, fleet: &Fleet) -> Option<Vec<String>> {
     let gate = Gate::of(run, open_request(run, fleet)?)?;
-    Some(approvals::approvers(&Course::of(run, fleet)?, fleet, gate.place()))
+    Some(approvals::approvers(&StagePlan::of(run, fleet)?, fleet, gate.place()))
 }
 
 fn phase(run: &Run) -> Phase {
@@ -173,7 +173,7 @@ fn message(run: &Run, fleet: &Fleet, view: &Rollout, stages: &[StageView]) -> St
             run.hold().unwrap_or_default().trim_start_matches(POLICY_HOLD).into()
         }
         Phase::Waiting => said(&[BLOCKED])
-            .or_else(|| line::holding_stage(run, fleet, at).map(line::wait_behind))
+            .or_else(|| succession::holding_stage(run, fleet, at).map(succession::wait_behind))
             .or_else(|| stages.get(at).and_then(waits_at))
             .or_else(|| said(&[PROGRESSING]))
             .unwrap_or_default(),
@@ -203,7 +203,7 @@ fn next(run: &Run, fleet: &Fleet, view: &Rollout, commands: Commands) -> Vec<Nex
     let go_back = has_moved.then(|| step("to go back", "rollback", placement));
     let current = fleet.current_run().filter(|current| current.metadata.name != *name);
     let halted =
-        line::holding_stage(run, fleet, run.status.current_stage()).filter(|ahead| !ahead.is_active());
+        succession::holding_stage(run, fleet, run.status.current_stage()).filter(|ahead| !ahead.is_active());
     match (view.phase, current, halted) {
         (Phase::Succeeded | Phase::Deleting, ..) => Vec::new(),
         (Phase::Failed | Phase::Superseded, Some(current), _) => {
@@ -214,7 +214,7 @@ fn next(run: &Run, fleet: &Fleet, view: &Rollout, commands: Commands) -> Vec<Nex
         }
         (Phase::NotStarted, ..) => vec![step("to start it", "start", name)],
         (Phase::Stopping | Phase::Stopped, Some(current), _)
-            if current.is_active() && !line::may_run_beside(run, current, true) =>
+            if current.is_active() && !succession::may_run_beside(run, current, true) =>
         {
             vec![step("for the current run", "status", &current.metadata.name)]
         }
@@ -224,7 +224,8 @@ fn next(run: &Run, fleet: &Fleet, view: &Rollout, commands: Commands) -> Vec<Nex
         }
         (_, _, Some(ahead)) => vec![step("for the run ahead", "status", &ahead.metadata.name)],
         _ => {
-            let gated = line::runs_ahead(run, fleet).chain([run]).find_map(|run| open_request(run, fleet));
+            let gated =
+                succession::runs_ahead(run, fleet).chain([run]).find_map(|run| open_request(run, fleet));
             let approve = gated.filter(|_| view.freeze.is_none()).map(|request| {
                 with(
                     step("to go on", "approve", &request.spec.run),

@@ -4,12 +4,12 @@ use jiff::Timestamp;
 
 use super::view::{Counts, GateState, GateView, Phase, RollingDetails, Rollout, RunDetails, Trouble};
 use crate::api::run::POLICY_HOLD;
-use crate::api::text::{counted, listed, one_line};
 use crate::cli::terminal::{Screen, Tone};
+use crate::text::{counted, listed, one_line};
 
 const BAR_WIDTH: usize = 20;
-const MOST_CAUSES: usize = 5;
-const LONGEST_TEXT: usize = 400;
+const MAX_CAUSES: usize = 5;
+const MAX_TEXT: usize = 400;
 
 type Row = Vec<(Tone, String)>;
 
@@ -24,7 +24,7 @@ fn tone_of(phase: Phase) -> Tone {
 }
 
 fn labelled(label: &str, tone: Tone, text: &str) -> Row {
-    vec![(Tone::Strong, label.into()), (tone, one_line(text, LONGEST_TEXT))]
+    vec![(Tone::Strong, label.into()), (tone, one_line(text, MAX_TEXT))]
 }
 
 pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
@@ -214,9 +214,9 @@ fn causes(failing: &[Trouble]) -> Vec<Row> {
     failing.iter().for_each(|trouble| groups.entry(&trouble.cause).or_default().push(&trouble.cluster));
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, clusters)| std::cmp::Reverse(clusters.len()));
-    let rest: usize = groups.iter().skip(MOST_CAUSES).map(|(_, clusters)| clusters.len()).sum();
+    let rest: usize = groups.iter().skip(MAX_CAUSES).map(|(_, clusters)| clusters.len()).sum();
     let lines =
-        groups.iter().take(MOST_CAUSES).map(|(cause, clusters)| format!("{}: {cause}", listed(clusters)));
+        groups.iter().take(MAX_CAUSES).map(|(cause, clusters)| format!("{}: {cause}", listed(clusters)));
     let lines =
         lines.chain((rest > 0).then(|| format!("{rest} more, with other causes; -o json has them all")));
     lines

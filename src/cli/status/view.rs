@@ -45,7 +45,7 @@ pub struct FreezeView {
 
 impl Rollout {
     pub fn note_policies(&mut self, fleet: &Fleet, run: Option<&Run>, now: Timestamp) {
-        self.policies = fleet.binding_policies().map(|(name, _)| name.into()).collect();
+        self.policies = fleet.applicable_policies().map(|(name, _)| name.into()).collect();
         self.freeze =
             freeze::frozen(fleet, run, now).filter(|_| run.is_none_or(Run::is_open)).map(|frozen| {
                 FreezeView {

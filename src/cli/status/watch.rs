@@ -10,7 +10,7 @@ use super::view::Phase;
 use super::{Commands, Picture, Subject};
 use crate::cli::terminal::{self, Format, Screen};
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// The pause is at least this many times what a look took, so that watching a large hub stays a small load on it.
 const PAUSE_PER_LOOK: u32 = 4;
 /// A pipeline should not fail because the API server restarted.
@@ -77,10 +77,8 @@ pub async fn until_the_end(
                 }
                 Err(error) => return Err(error.into()),
             }
-            tokio::time::sleep(
-                (began.elapsed() * PAUSE_PER_LOOK).clamp(SHORTEST_PAUSE, PATIENCE_WITH_ERRORS / 4),
-            )
-            .await;
+            tokio::time::sleep((began.elapsed() * PAUSE_PER_LOOK).clamp(MIN_PAUSE, PATIENCE_WITH_ERRORS / 4))
+                .await;
         }
     };
     match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), watching).await {

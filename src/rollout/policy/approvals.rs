@@ -4,16 +4,22 @@ use crate::api::rollout_policy::{ApprovalRule, matches};
 use crate::api::run::Run;
 use crate::api::selector::LabelSelector;
 use crate::api::strategy::Side;
-use crate::api::text::{counted, listed, listed_names, quoted};
 use crate::fleet::Fleet;
-use crate::rollout::course::Course;
+use crate::rollout::stage_plan::StagePlan;
+use crate::text::{counted, listed, listed_names, quoted};
 
 pub fn rules(fleet: &Fleet) -> impl Iterator<Item = (&str, &ApprovalRule)> {
-    fleet.binding_policies().flat_map(|(name, policy)| policy.approvals.iter().map(move |rule| (name, rule)))
+    fleet
+        .applicable_policies()
+        .flat_map(|(name, policy)| policy.approvals.iter().map(move |rule| (name, rule)))
 }
 
 /// The clusters that `selector` protects, by the position of their stage. The delete stage comes last.
-fn protected<'a>(course: &Course<'a>, selector: &LabelSelector, fleet: &Fleet) -> Vec<(usize, Vec<&'a str>)> {
+fn protected<'a>(
+    course: &StagePlan<'a>,
+    selector: &LabelSelector,
+    fleet: &Fleet,
+) -> Vec<(usize, Vec<&'a str>)> {
     let is_protected = |name: &&str| {
         fleet.clusters.get(name).is_some_and(|member| selector.matches(&member.metadata.labels))
     };
@@ -23,7 +29,7 @@ fn protected<'a>(course: &Course<'a>, selector: &LabelSelector, fleet: &Fleet) -
 }
 
 /// KubeFleet's controller skips the gates of a stage without clusters, so those do not count.
-fn last_gate_before(course: &Course, position: usize) -> Option<(usize, Side)> {
+fn last_gate_before(course: &StagePlan, position: usize) -> Option<(usize, Side)> {
     let stages = course.stages.iter().enumerate().filter(|(_, (_, clusters))| !clusters.is_empty());
     let gates = stages.flat_map(|(at, (stage, _))| {
         Side::BOTH.into_iter().filter(|&side| stage.has_approval(side)).map(move |side| (at, side))
@@ -38,7 +44,7 @@ pub struct Ungated {
     pub message: String,
 }
 
-pub fn ungated<'a>(course: &'a Course, fleet: &'a Fleet) -> impl Iterator<Item = Ungated> + 'a {
+pub fn ungated<'a>(course: &'a StagePlan, fleet: &'a Fleet) -> impl Iterator<Item = Ungated> + 'a {
     rules(fleet).filter_map(|(policy, rule)| {
         let protected = protected(course, rule.required_before.as_ref()?, fleet);
         let (first, clusters) = protected.first().filter(|(first, _)| last_gate_before(course, *first).is_none())?;
@@ -59,7 +65,7 @@ pub fn ungated<'a>(course: &'a Course, fleet: &'a Fleet) -> impl Iterator<Item =
 /// What is ungated at the stage that the run has reached, or later.
 pub fn ungated_ahead(run: &Run, fleet: &Fleet) -> Option<String> {
     // Planning a run is too dear to do for no rule.
-    let course = rules(fleet).next().and_then(|_| Course::of(run, fleet))?;
+    let course = rules(fleet).next().and_then(|_| StagePlan::of(run, fleet))?;
     let position = run.status.current_stage();
     let found = ungated(&course, fleet).find(|ungated| ungated.positions.last() >= Some(&position));
     found.map(|ungated| ungated.message)
@@ -67,7 +73,7 @@ pub fn ungated_ahead(run: &Run, fleet: &Fleet) -> Option<String> {
 
 /// The entries that an approver at this gate must meet, each with its policy.
 pub fn covering<'a>(
-    course: &Course,
+    course: &StagePlan,
     fleet: &'a Fleet,
     (position, side): (usize, Side),
 ) -> Vec<(&'a str, &'a ApprovalRule)> {
@@ -87,7 +93,7 @@ pub fn covering<'a>(
 }
 
 /// The same in words.
-pub fn approvers(course: &Course, fleet: &Fleet, gate: (usize, Side)) -> Vec<String> {
+pub fn approvers(course: &StagePlan, fleet: &Fleet, gate: (usize, Side)) -> Vec<String> {
     let describe = |(policy, rule): (&str, &ApprovalRule)| {
         let except = if rule.allow_starter { "" } else { ", but not the run's starter" };
         let first = rule

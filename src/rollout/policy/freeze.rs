@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::api::run::Run;
-use crate::api::text::quoted;
 use crate::api::window::time_zone;
 use crate::fleet::Fleet;
+use crate::text::quoted;
 
 /// Windows that touch are followed this far. Weekly ones can cover all time.
-const MOST_WINDOWS_IN_A_ROW: usize = 100;
+const MAX_WINDOWS_IN_A_ROW: usize = 100;
 
 pub struct Frozen<'a> {
     pub policy: &'a str,
@@ -45,7 +45,7 @@ fn spans<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a
     let exempt = run.map(Run::exemptions).unwrap_or_default();
     let mut spans = Vec::new();
     for (policy, spec) in
-        fleet.binding_policies().filter(|(name, _)| !exempt.iter().any(|exempt| exempt.policy == *name))
+        fleet.applicable_policies().filter(|(name, _)| !exempt.iter().any(|exempt| exempt.policy == *name))
     {
         let Some((freeze, Ok(zone))) =
             spec.freeze.as_ref().map(|freeze| (freeze, time_zone(&freeze.time_zone)))
@@ -69,12 +69,12 @@ pub fn frozen<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Option
     };
     let Span { policy, window, zone, time } = longest_at(now)?;
     let ends = std::iter::successors(Some(time.end), |&end| Some(longest_at(end)?.time.end));
-    let (count, last) = ends.take(MOST_WINDOWS_IN_A_ROW + 1).enumerate().last()?;
+    let (count, last) = ends.take(MAX_WINDOWS_IN_A_ROW + 1).enumerate().last()?;
     Some(Frozen {
         policy,
         window,
         zone,
-        until: (count < MOST_WINDOWS_IN_A_ROW).then_some(last),
+        until: (count < MAX_WINDOWS_IN_A_ROW).then_some(last),
         review_at: time.end,
     })
 }
@@ -94,8 +94,12 @@ mod tests {
             let freeze = json!({"timeZone": zone, "windows": [{"name": format!("w{at}"), "from": from, "until": until}]});
             serde_json::from_value(json!({"metadata": {"name": format!("p{at}")}, "spec": {"placements": [{}], "freeze": freeze}})).unwrap()
         });
-        frozen(&Fleet { policies: policies.collect(), ..Fleet::default() }, None, now.parse().unwrap())
-            .map(|frozen| frozen.to_string())
+        frozen(
+            &Fleet { rollout_policies: policies.collect(), ..Fleet::default() },
+            None,
+            now.parse().unwrap(),
+        )
+        .map(|frozen| frozen.to_string())
     }
 
     #[test]

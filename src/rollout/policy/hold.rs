@@ -19,8 +19,9 @@ pub enum Decision {
 
 /// Our own loop waits by itself, so with it only a hold from before is left to lift.
 pub fn concerns(run: &Run, fleet: &Fleet, has_own_loop: bool) -> bool {
-    let restrains =
-        || fleet.binding_policies().any(|(_, policy)| policy.freeze.is_some() || policy.requires_approval());
+    let restrains = || {
+        fleet.applicable_policies().any(|(_, policy)| policy.freeze.is_some() || policy.requires_approval())
+    };
     run.is_held_by_policy() || (!has_own_loop && run.is_active() && restrains())
 }
 

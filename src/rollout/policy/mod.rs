@@ -12,7 +12,7 @@ use crate::api::snapshot::parse_index;
 use crate::fleet::Fleet;
 
 fn health_rules(fleet: &Fleet) -> impl Iterator<Item = (&str, &HealthRules)> {
-    fleet.binding_policies().filter_map(|(name, policy)| Some((name, policy.health.as_ref()?)))
+    fleet.applicable_policies().filter_map(|(name, policy)| Some((name, policy.health.as_ref()?)))
 }
 
 /// With the policy that sets it.
@@ -24,7 +24,7 @@ pub fn cluster_deadline(fleet: &Fleet) -> Option<(SignedDuration, &str)> {
 
 /// For a stage of this many clusters. A policy that counts failures and sets no budget allows none.
 pub fn failure_budget(run: &Run, fleet: &Fleet, clusters: usize) -> usize {
-    if is_way_back(run, fleet) {
+    if is_rollback(run, fleet) {
         return clusters;
     }
     let budgets = health_rules(fleet).filter_map(|(_, health)| match &health.failure_budget {
@@ -36,7 +36,7 @@ pub fn failure_budget(run: &Run, fleet: &Fleet, clusters: usize) -> usize {
 
 /// One dead cluster must not keep a bad version on all the others. So a run has no budget to exceed if it
 /// goes back from a newer snapshot to one that has been released with success.
-fn is_way_back(run: &Run, fleet: &Fleet) -> bool {
+fn is_rollback(run: &Run, fleet: &Fleet) -> bool {
     let Some(index) = parse_index(&run.spec.resource_snapshot_index) else { return false };
     let others = || {
         fleet.runs.iter().filter(|other| other.is_initialized() && other.metadata.name != run.metadata.name)
@@ -51,6 +51,6 @@ pub fn watcher(fleet: &Fleet) -> Option<&str> {
 }
 
 pub fn tolerates_fleet_changes(fleet: &Fleet) -> bool {
-    fleet.binding_policies().filter_map(|(_, policy)| policy.fleet_changes).min()
+    fleet.applicable_policies().filter_map(|(_, policy)| policy.fleet_changes).min()
         == Some(FleetChanges::Tolerate)
 }

@@ -81,9 +81,9 @@ pub fn health(binding: &Binding, first: &FirstSeen, period: SignedDuration, now:
     let is_false = |name| {
         fresh(binding, name).is_some_and(|is| is.status == Truth::False && !NOT_YET.contains(&&*is.reason))
     };
-    if binding.holds(DIFF_REPORTED) {
+    if binding.reports(DIFF_REPORTED) {
         Health::DiffReported
-    } else if binding.holds(AVAILABLE) {
+    } else if binding.reports(AVAILABLE) {
         first.times(binding).untrackable.and_then(within_period).unwrap_or(Health::Ready)
     } else if OUTCOMES.into_iter().any(is_false) {
         // A workload that is starting reports what a broken one does, so only time tells them apart.

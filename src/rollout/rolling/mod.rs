@@ -21,26 +21,10 @@ use crate::api::meta::Meta;
 use crate::api::overrides::OverrideSnapshot;
 use crate::api::placement::{ApplyStrategy, Placement, RollingUpdate};
 use crate::api::snapshot::master_name;
-use crate::api::text::quoted;
 use crate::fleet::Fleet;
+use crate::text::quoted;
 use budget::Need;
-use survey::Seat;
-
-/// Which placements the loop rolls.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Reach {
-    /// External placements with the annotation fleetgate.dev/rolling-update
-    Annotated,
-    /// RollingUpdate placements too. Only for a hub where KubeFleet's rollout controller does not run
-    All,
-}
-
-impl Reach {
-    pub fn takes(self, placement: &Placement) -> bool {
-        !placement.metadata.is_deleting()
-            && (placement.is_rolled_by_annotation() || (self == Self::All && !placement.spec.is_external()))
-    }
-}
+use survey::SurveyedBinding;
 
 /// What every cluster should come to have.
 pub struct Release {
@@ -112,7 +96,7 @@ pub fn step<'a>(
             _ => step.tend(seat, release, hold_message(seat, limits, frozen.as_deref()), now),
         }
     }
-    let is_held = |seat: &Seat| seat.slot.need != Need::Nothing || seat.obstacle.is_some();
+    let is_held = |seat: &SurveyedBinding| seat.slot.need != Need::Nothing || seat.obstacle.is_some();
     if !granted.contains(&true) && seats.iter().any(is_held) {
         step.stall = Some(
             frozen.map_or_else(|| stall::diagnose(limits, &seats), |frozen| Reason::Frozen.because(frozen)),
@@ -127,7 +111,13 @@ impl<'a> Step<'a> {
     }
 
     /// Keeps a selected binding that does not move served: the work generator needs a fresh `RolloutStarted`.
-    fn tend(&mut self, seat: &Seat<'a>, release: Option<&Release>, held: Option<String>, now: Timestamp) {
+    fn tend(
+        &mut self,
+        seat: &SurveyedBinding<'a>,
+        release: Option<&Release>,
+        held: Option<String>,
+        now: Timestamp,
+    ) {
         let (binding, meta) = (seat.binding, &seat.binding.metadata);
         let is_fresh = binding.status.conditions.fresh(ROLLOUT_STARTED, meta.generation).is_some();
         let retry =
@@ -148,7 +138,7 @@ impl<'a> Step<'a> {
 }
 
 /// It has no count that changes as the rollout goes on, or every step would rewrite every held binding.
-fn hold_message(seat: &Seat, limits: Limits, frozen: Option<&str>) -> Option<String> {
+fn hold_message(seat: &SurveyedBinding, limits: Limits, frozen: Option<&str>) -> Option<String> {
     let cause = match seat.slot.need {
         Need::Bind | Need::Update if frozen.is_some() => frozen?.to_owned(),
         Need::Bind => format!("maxSurge allows the workload on at most {} clusters", limits.ceiling()),

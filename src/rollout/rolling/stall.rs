@@ -2,8 +2,8 @@
 
 use super::budget::{Limits, Need};
 use super::health::Health;
-use super::survey::Seat;
-use crate::api::text::{counted, listed_names, quoted};
+use super::survey::SurveyedBinding;
+use crate::text::{counted, listed_names, quoted};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stall {
@@ -31,9 +31,9 @@ impl Reason {
 }
 
 /// For a pass in which something is held back and nothing moves.
-pub(super) fn diagnose(limits: Limits, seats: &[Seat]) -> Stall {
-    let clusters = |wanted: fn(&Seat) -> bool| -> Vec<&str> {
-        seats.iter().filter(|seat| wanted(seat)).map(Seat::cluster).collect()
+pub(super) fn diagnose(limits: Limits, seats: &[SurveyedBinding]) -> Stall {
+    let clusters = |wanted: fn(&SurveyedBinding) -> bool| -> Vec<&str> {
+        seats.iter().filter(|seat| wanted(seat)).map(SurveyedBinding::cluster).collect()
     };
     let busy = clusters(|seat| seat.slot.is_deleting || matches!(seat.slot.health, Some(Health::Pending(_))));
     let failing =

@@ -10,7 +10,7 @@ use crate::api::snapshot::master_name;
 use crate::fleet::Fleet;
 use crate::rollout::overrides;
 
-pub(super) struct Seat<'a> {
+pub(super) struct SurveyedBinding<'a> {
     pub binding: &'a Binding,
     pub slot: Slot,
     pub overrides: Overrides,
@@ -18,7 +18,7 @@ pub(super) struct Seat<'a> {
     pub obstacle: Option<&'static str>,
 }
 
-impl<'a> Seat<'a> {
+impl<'a> SurveyedBinding<'a> {
     pub fn cluster(&self) -> &'a str {
         &self.binding.spec.target_cluster
     }
@@ -28,7 +28,7 @@ pub(super) fn survey<'a>(
     fleet: &'a Fleet,
     release: Option<&Release>,
     health: impl Fn(&Binding) -> Health,
-) -> Vec<Seat<'a>> {
+) -> Vec<SurveyedBinding<'a>> {
     let snapshot = release.map(|release| master_name(&fleet.key.name, release.index));
     let mut per_cluster: HashMap<&str, usize> = HashMap::new();
     fleet
@@ -66,7 +66,7 @@ pub(super) fn survey<'a>(
             health: has_workload.then(|| health(binding)),
             is_deleting,
         };
-        Seat { binding, slot, overrides, obstacle }
+        SurveyedBinding { binding, slot, overrides, obstacle }
     };
     fleet.bindings.iter().map(seat).collect()
 }

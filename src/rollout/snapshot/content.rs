@@ -6,13 +6,13 @@ use super::go_json;
 use crate::api::digest::sha256_hex;
 use crate::api::manifest::Manifest;
 use crate::api::raw_json::was_altered;
-use crate::api::text::quoted;
-use crate::rollout::plan::{Cause, Obstacle};
+use crate::rollout::obstacle::{Cause, Obstacle};
+use crate::text::quoted;
 
 /// What one object of a snapshot holds at most, leaving room under etcd's limit.
 const PART_BYTES: usize = 800 << 10;
 /// etcd's default limit on a request.
-const MOST_BYTES: usize = 1536 << 10;
+const MAX_BYTES: usize = 1536 << 10;
 
 /// The order in which members apply kinds. Others follow.
 const KIND_ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodDisruptionBudget \
@@ -57,8 +57,8 @@ impl Content {
             let json = go_json::encode(&object.0);
             // KubeFleet counts a newline after each object.
             let size = json.len() + 1;
-            let fault = if size > MOST_BYTES {
-                Some(format!("is {size} bytes of JSON, and etcd stores at most {MOST_BYTES}"))
+            let fault = if size > MAX_BYTES {
+                Some(format!("is {size} bytes of JSON, and etcd stores at most {MAX_BYTES}"))
             } else {
                 was_altered(&json).then(|| {
                     "has the key $serde_json::private::RawValue, which fleetgate cannot copy. Rename it"

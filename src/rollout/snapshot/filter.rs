@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use crate::api::catalog::{is_reserved_namespace, is_skipped_kind};
-use crate::api::text::quoted;
+use crate::text::quoted;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {

@@ -9,8 +9,8 @@ use crate::api::manifest::Manifest;
 use crate::api::meta::Key;
 use crate::api::placement::{Placement, ResourceSelector, SelectionScope};
 use crate::api::selector::LabelSelector;
-use crate::api::text::{listed, quoted};
-use crate::rollout::plan::{Cause, Obstacle};
+use crate::rollout::obstacle::{Cause, Obstacle};
+use crate::text::{listed, quoted};
 
 /// Objects of one kind to read.
 pub struct Query<'a> {

@@ -5,17 +5,17 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::conditions::Mark;
+use super::conditions::ConditionKind;
 use super::write::{rollout_message, rollout_started};
-use super::{Draft, Write};
+use super::{StepBuilder, Write};
 use crate::api::binding::{Binding, ROLLOUT_STARTED};
 use crate::api::keys::RUN_UID;
 use crate::api::run::{ClusterStatus, INITIALIZED, Run, STARTED};
 use crate::fleet::Fleet;
 use crate::rollout::drift::is_on_target;
-use crate::rollout::line;
 use crate::rollout::plan::snapshot_obstacle;
 use crate::rollout::snapshot::retry;
+use crate::rollout::succession;
 
 /// A placement's bindings, by cluster.
 pub struct Clusters<'a> {
@@ -51,7 +51,7 @@ pub struct Underway {
     pub since: Timestamp,
     pub trouble: Option<String>,
     /// False while it is our own write that is awaited.
-    pub is_up_to_member: bool,
+    pub waits_for_member: bool,
 }
 
 impl fmt::Display for Underway {
@@ -61,7 +61,7 @@ impl fmt::Display for Underway {
     }
 }
 
-impl Draft<'_> {
+impl StepBuilder<'_> {
     pub(super) fn update_clusters(&mut self, at: usize, clusters: &Clusters, mode: Mode) -> Vec<Underway> {
         let Some(stage) = self.status.stages.get_mut(at).filter(|stage| stage.start_time.is_some()) else {
             return Vec::new();
@@ -108,32 +108,36 @@ impl Draft<'_> {
         if let Some(old) = clusters.deleting.get(name) {
             let trouble = Some(format!("its old binding {} is still being deleted", old.metadata.name));
             let since = since.max(old.metadata.deletion_timestamp.unwrap_or(since));
-            return Underway { name: name.into(), since, trouble, is_up_to_member: true };
+            return Underway { name: name.into(), since, trouble, waits_for_member: true };
         }
         let binding = clusters.selected.get(name);
         self.step
             .writes
             .extend(binding.map(|binding| Write::Bind(binding.metadata.clone(), record.overrides.clone())));
-        Underway { name: name.into(), since, trouble: None, is_up_to_member: false }
+        Underway { name: name.into(), since, trouble: None, waits_for_member: false }
     }
 
     /// Records a cluster that is on target. Returns `None` once it has succeeded.
     fn watch(&mut self, record: &mut ClusterStatus, binding: &Binding) -> Option<Underway> {
         let trouble = binding.trouble();
-        Mark::CLUSTER_STARTED.set(&mut record.conditions, self.stamp, trouble.clone().unwrap_or_default());
+        ConditionKind::CLUSTER_STARTED.set(
+            &mut record.conditions,
+            self.stamp,
+            trouble.clone().unwrap_or_default(),
+        );
         if binding.is_done() {
-            Mark::CLUSTER_SUCCEEDED.set(&mut record.conditions, self.stamp, "");
+            ConditionKind::CLUSTER_SUCCEEDED.set(&mut record.conditions, self.stamp, "");
             return None;
         }
         self.keep_moving(binding);
         let since =
             record.conditions.get(STARTED).map_or(self.stamp.now, |started| started.last_transition_time());
-        Some(Underway { name: record.cluster_name.clone(), since, trouble, is_up_to_member: true })
+        Some(Underway { name: record.cluster_name.clone(), since, trouble, waits_for_member: true })
     }
 
     /// Gets the work generator to look at an on-target binding that it would otherwise leave alone.
     fn keep_moving(&mut self, binding: &Binding) {
-        if !binding.holds(ROLLOUT_STARTED) {
+        if !binding.reports(ROLLOUT_STARTED) {
             let conditions = rollout_started(self.run, binding, self.stamp.now);
             return self.step.writes.push(Write::SetBindingConditions(binding.metadata.clone(), conditions));
         }
@@ -153,7 +157,8 @@ impl Draft<'_> {
         // A binding from that second is waited for as a replacement, unless it reports a failure.
         let planned_at =
             self.run.status.conditions.get(INITIALIZED).map(|initialized| initialized.last_transition_time());
-        let own_stages = self.run.status.stages.iter().skip(line::stages_handed_on(self.run, self.fleet));
+        let own_stages =
+            self.run.status.stages.iter().skip(succession::stages_entered_by_followers(self.run, self.fleet));
         for record in own_stages.flat_map(|stage| &stage.clusters).filter(|record| record.has_succeeded()) {
             let selected = clusters.selected.get(record.cluster_name.as_str());
             match clusters.on_target(self.run, record) {
@@ -173,11 +178,12 @@ impl Draft<'_> {
                         name: record.cluster_name.clone(),
                         since: started.unwrap_or(self.stamp.now),
                         trouble: binding.trouble(),
-                        is_up_to_member: true,
+                        waits_for_member: true,
                     }));
                 }
                 None if may_bind
-                    && !selected.is_some_and(|binding| line::is_handed_on(self.run, binding)) =>
+                    && !selected
+                        .is_some_and(|binding| succession::is_bound_by_follower(self.run, binding)) =>
                 {
                     let since = selected.and_then(|binding| binding.metadata.creation_timestamp);
                     let writes = self.step.writes.len();

@@ -39,16 +39,16 @@ impl Block {
         }
     }
 
-    pub fn mark(self) -> Mark {
-        Mark(BLOCKED, True, self.reason())
+    pub fn mark(self) -> ConditionKind {
+        ConditionKind(BLOCKED, True, self.reason())
     }
 }
 
 /// A condition's type, status and reason.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Mark(&'static str, Truth, &'static str);
+pub struct ConditionKind(&'static str, Truth, &'static str);
 
-impl Mark {
+impl ConditionKind {
     pub const INITIALIZING: Self = Self(INITIALIZED, Unknown, "UpdateRunInitializing");
     pub const INITIALIZED: Self = Self(INITIALIZED, True, "UpdateRunInitializedSuccessfully");
     pub const NOT_INITIALIZED: Self = Self(INITIALIZED, False, "UpdateRunInitializedFailed");
@@ -100,7 +100,7 @@ impl Mark {
 }
 
 pub fn is_stop_reason(reason: &str) -> bool {
-    reason == Mark::RUN_STOPPING.2 || reason == Mark::RUN_STOPPED.2
+    reason == ConditionKind::RUN_STOPPING.2 || reason == ConditionKind::RUN_STOPPED.2
 }
 
 /// KubeFleet's controller and `kubectl wait` take a condition of an earlier generation as absent.

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use super::clusters::Underway;
-use super::conditions::Mark;
-use super::{Draft, Write};
+use super::conditions::ConditionKind;
+use super::{StepBuilder, Write};
 use crate::api::binding::Binding;
-use crate::api::text::counted;
+use crate::text::counted;
 
-impl Draft<'_> {
+impl StepBuilder<'_> {
     /// Returns whether the stage is finished.
     pub(super) fn execute_delete_stage(&mut self) -> bool {
         let at = self.status.stages.len();
@@ -22,16 +22,16 @@ impl Draft<'_> {
         }
         self.start_stage(at);
         let underway = if was_started { self.empty_clusters(true) } else { Vec::new() };
-        if !self.outlives_failures(at..=at, &underway) {
+        if !self.enforce_failure_budget(at..=at, &underway) {
             return false;
         }
         let stage = self.stage_mut(at);
         let (finished, size) = (stage.finished_clusters(), counted(stage.clusters.len(), "cluster"));
         if stage.is_settled() && underway.is_empty() {
-            self.end_stage(at, Mark::STAGE_SUCCEEDED, format!("the delete stage emptied {size}"));
+            self.end_stage(at, ConditionKind::STAGE_SUCCEEDED, format!("the delete stage emptied {size}"));
             return true;
         }
-        self.mark_stage(at, Mark::STAGE_STARTED, format!("the delete stage is emptying {size}"));
+        self.mark_stage(at, ConditionKind::STAGE_STARTED, format!("the delete stage is emptying {size}"));
         self.report_underway(&format!("delete stage, {finished} of {size}"), &underway);
         false
     }
@@ -53,16 +53,16 @@ impl Draft<'_> {
             let standing: Vec<_> =
                 bindings.iter().filter(|binding| !binding.metadata.is_deleting()).collect();
             if standing.is_empty() {
-                Mark::CLUSTER_STARTED.set(&mut record.conditions, self.stamp, "");
+                ConditionKind::CLUSTER_STARTED.set(&mut record.conditions, self.stamp, "");
             }
             if bindings.is_empty() {
-                Mark::CLUSTER_SUCCEEDED.set(&mut record.conditions, self.stamp, "");
+                ConditionKind::CLUSTER_SUCCEEDED.set(&mut record.conditions, self.stamp, "");
             } else if may_delete || deleting_since.is_some() {
                 underway.push(Underway {
                     name: record.cluster_name.clone(),
                     since: deleting_since.unwrap_or(began),
                     trouble: None,
-                    is_up_to_member: deleting_since.is_some(),
+                    waits_for_member: deleting_since.is_some(),
                 });
             }
             // The delete is conditional, so a binding that the scheduler has just picked again survives.

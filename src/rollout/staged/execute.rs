@@ -2,17 +2,17 @@
 
 use jiff::Timestamp;
 
-use super::Draft;
+use super::StepBuilder;
 use super::clusters::{Clusters, Mode, Underway};
-use super::conditions::Mark;
+use super::conditions::ConditionKind;
 use crate::api::condition::Truth;
 use crate::api::run::{ClusterStatus, PROGRESSING, StageStatus};
 use crate::api::shared::Text;
 use crate::api::strategy::{Side, Stage};
-use crate::api::text::{counted, listed, listed_names, quoted};
 use crate::rollout::drift;
+use crate::text::{counted, listed, listed_names, quoted};
 
-impl<'a> Draft<'a> {
+impl<'a> StepBuilder<'a> {
     pub(super) fn execute(&mut self) {
         let moved = drift::moved_clusters(self.run, self.fleet);
         if !moved.is_empty() {
@@ -23,8 +23,8 @@ impl<'a> Draft<'a> {
         if !restoring.is_empty() {
             let current = self.status.current_stage();
             let in_flight = self.update_clusters(current, &clusters, Mode::Watch);
-            if self.outlives_failures(0..=current, &restoring)
-                && self.outlives_failures(current..=current, &in_flight)
+            if self.enforce_failure_budget(0..=current, &restoring)
+                && self.enforce_failure_budget(current..=current, &in_flight)
             {
                 self.report_underway("restoring finished clusters whose binding was replaced", &restoring);
             }
@@ -52,8 +52,8 @@ impl<'a> Draft<'a> {
             ] {
                 message.extend((!names.is_empty()).then(|| format!("; {what}: {}", listed(names))));
             }
-            self.mark(Mark::RUN_ENDED, &message);
-            self.mark(Mark::RUN_SUCCEEDED, message);
+            self.mark(ConditionKind::RUN_ENDED, &message);
+            self.mark(ConditionKind::RUN_SUCCEEDED, message);
         }
     }
 
@@ -69,9 +69,9 @@ impl<'a> Draft<'a> {
             return false;
         }
         let (end, how) = if self.status.stages[at].clusters.is_empty() {
-            (Mark::STAGE_SKIPPED, "has no clusters")
+            (ConditionKind::STAGE_SKIPPED, "has no clusters")
         } else {
-            (Mark::STAGE_SUCCEEDED, "is done")
+            (ConditionKind::STAGE_SUCCEEDED, "is done")
         };
         self.end_stage(at, end, format!("stage {} {how}", stage.name));
         true
@@ -87,7 +87,7 @@ impl<'a> Draft<'a> {
         }
         let mode = if restraint.is_some() { Mode::Watch } else { Mode::Start(stage.concurrency(size)) };
         let underway = if was_started { self.update_clusters(at, clusters, mode) } else { Vec::new() };
-        if !self.outlives_failures(at..=at, &underway) {
+        if !self.enforce_failure_budget(at..=at, &underway) {
             return false;
         }
         let (record, size) = (&self.status.stages[at], counted(size, "cluster"));
@@ -98,7 +98,11 @@ impl<'a> Draft<'a> {
         if let Some((block, message)) = restraint {
             self.wait_at(at, Some(block), message);
         } else {
-            self.mark_stage(at, Mark::STAGE_STARTED, format!("stage {} is updating {size}", stage.name));
+            self.mark_stage(
+                at,
+                ConditionKind::STAGE_STARTED,
+                format!("stage {} is updating {size}", stage.name),
+            );
             self.report_underway(&progress, &underway);
         }
         false
@@ -121,12 +125,12 @@ impl<'a> Draft<'a> {
         progressing.map_or(now, |condition| condition.last_transition_time())
     }
 
-    pub(super) fn mark_stage(&mut self, at: usize, mark: Mark, message: impl Into<Text>) {
+    pub(super) fn mark_stage(&mut self, at: usize, mark: ConditionKind, message: impl Into<Text>) {
         let stamp = self.stamp;
         mark.set(&mut self.stage_mut(at).conditions, stamp, message);
     }
 
-    pub(super) fn end_stage(&mut self, at: usize, end: Mark, message: String) {
+    pub(super) fn end_stage(&mut self, at: usize, end: ConditionKind, message: String) {
         self.mark_stage(at, end.no_longer_progressing(), &message);
         self.mark_stage(at, end, message);
         self.stage_mut(at).end_time = Some(self.stamp.time());
@@ -140,14 +144,14 @@ impl<'a> Draft<'a> {
         let stuck = self.stuck(underway);
         if !stuck.is_empty() {
             return self.mark(
-                Mark::RUN_STUCK,
+                ConditionKind::RUN_STUCK,
                 format!("{progress}; unfinished after {:#}: {}", self.stuck_after, listed(stuck)),
             );
         }
         let troubled: Vec<_> = underway.iter().filter(|cluster| cluster.trouble.is_some()).collect();
         let troubles =
             if troubled.is_empty() { String::new() } else { format!("; held up: {}", listed(troubled)) };
-        self.mark(Mark::RUN_PROGRESSING, format!("{progress}{troubles}"));
+        self.mark(ConditionKind::RUN_PROGRESSING, format!("{progress}{troubles}"));
     }
 
     fn abort_on_moved(&mut self, moved: &[&str]) {
@@ -162,9 +166,9 @@ impl<'a> Draft<'a> {
             .iter_mut()
             .filter(|c| !c.has_succeeded() && moved.contains(&c.cluster_name.as_str()));
         in_flight.for_each(|cluster| {
-            Mark::CLUSTER_FAILED.set(&mut cluster.conditions, stamp, "its binding was moved")
+            ConditionKind::CLUSTER_FAILED.set(&mut cluster.conditions, stamp, "its binding was moved")
         });
-        self.end_stage(at, Mark::STAGE_FAILED, cause.clone());
+        self.end_stage(at, ConditionKind::STAGE_FAILED, cause.clone());
         self.abort(cause);
     }
 
@@ -179,7 +183,7 @@ impl<'a> Draft<'a> {
         });
         let stage = quoted(&self.stage_mut(at).stage_name);
         let (run_mark, stage_mark, message) = if underway.is_empty() {
-            (Mark::RUN_STOPPED, Mark::STAGE_STOPPED, format!("stopped at stage {stage}"))
+            (ConditionKind::RUN_STOPPED, ConditionKind::STAGE_STOPPED, format!("stopped at stage {stage}"))
         } else {
             let stuck = if self.stuck(&underway).is_empty() {
                 String::new()
@@ -187,13 +191,13 @@ impl<'a> Draft<'a> {
                 format!(", stuck for over {:#}", self.stuck_after)
             };
             (
-                Mark::RUN_STOPPING,
-                Mark::STAGE_STOPPING,
+                ConditionKind::RUN_STOPPING,
+                ConditionKind::STAGE_STOPPING,
                 format!("stopping at stage {stage}; still in flight{stuck}: {}", listed(&underway)),
             )
         };
         self.step.needs_live_fleet |=
-            underway.is_empty() && !Mark::RUN_STOPPED.is_in(&self.status.conditions);
+            underway.is_empty() && !ConditionKind::RUN_STOPPED.is_in(&self.status.conditions);
         self.mark_stage(at, stage_mark, &message);
         self.mark(run_mark, message);
     }

@@ -1,17 +1,18 @@
 //! Freezing a run's plan into its status.
 
-use super::conditions::Mark;
-use super::{Clock, Draft, Step};
+use super::conditions::ConditionKind;
+use super::{Clock, Step, StepBuilder};
 use crate::api::condition::Conditions;
 use crate::api::overrides::OverrideSnapshot;
 use crate::api::run::{ClusterStatus, Run, RunState, RunStatus, StageStatus, TaskStatus};
 use crate::api::strategy::{Side, Stage, TaskType};
-use crate::api::text::{counted, listed};
 use crate::fleet::Fleet;
-use crate::rollout::course::Course;
-use crate::rollout::plan::{self, Cause, Obstacle, Plan};
+use crate::rollout::obstacle::{Cause, Obstacle};
+use crate::rollout::plan::{self, Plan};
 use crate::rollout::policy::approvals;
-use crate::rollout::{line, overrides};
+use crate::rollout::stage_plan::StagePlan;
+use crate::rollout::{overrides, succession};
+use crate::text::{counted, listed};
 
 const DELETE_STAGE: &str = "kubernetes-fleet.io/deleteStage";
 
@@ -24,15 +25,15 @@ pub struct Release {
 
 /// The step that follows [`super::Write::Initialize`].
 pub fn initialize(run: &Run, fleet: &Fleet, release: Result<Release, Obstacle>, clock: Clock) -> Step {
-    let mut draft = Draft::new(run, fleet, clock);
+    let mut draft = StepBuilder::new(run, fleet, clock);
     draft.set_block(None);
     let planned = release.map_err(|obstacle| vec![obstacle]).and_then(|release| {
         let plan = plan::plan(run, fleet)?;
-        let ungated = approvals::ungated(&Course::planned(&plan), fleet)
+        let ungated = approvals::ungated(&StagePlan::planned(&plan), fleet)
             .next()
             .map(|ungated| ungated.message)
             .map(|message| Cause::Ungated.because(message));
-        line::obstacle(run, Some(release.index), fleet)
+        succession::obstacle(run, Some(release.index), fleet)
             .or(ungated)
             .map_or(Ok((plan, release)), |obstacle| Err(vec![obstacle]))
     });
@@ -42,7 +43,7 @@ pub fn initialize(run: &Run, fleet: &Fleet, release: Result<Release, Obstacle>, 
             let (clusters, stages) =
                 (counted(plan.schedule.selected.len(), "cluster"), counted(plan.stages.len(), "stage"));
             draft.mark(
-                Mark::INITIALIZED,
+                ConditionKind::INITIALIZED,
                 format!("the run releases resource snapshot {} to {clusters} in {stages}", release.index),
             );
         }
@@ -104,7 +105,7 @@ fn task_records(run: &Run, stage: &Stage, side: Side) -> Vec<TaskStatus> {
     stage.tasks(side).iter().map(|task| record(task.task_type)).collect()
 }
 
-impl Draft<'_> {
+impl StepBuilder<'_> {
     pub(super) fn cannot_initialize(&mut self, obstacles: &[Obstacle]) {
         let lasting: Vec<_> = obstacles
             .iter()
@@ -116,15 +117,17 @@ impl Draft<'_> {
         }
         self.step.needs_live_fleet = true;
         self.status.conditions = Conditions::default();
-        self.mark(Mark::NOT_INITIALIZED, listed(lasting));
+        self.mark(ConditionKind::NOT_INITIALIZED, listed(lasting));
     }
 
     pub(super) fn wait_to_initialize(&mut self, message: String) {
         match self.run.spec.state {
             RunState::Initialize => {}
-            RunState::Run => self.mark(Mark::RUN_WAITING, &message),
-            RunState::Stop => self.mark(Mark::RUN_STOPPED, "the run is stopped, and has moved no cluster"),
+            RunState::Run => self.mark(ConditionKind::RUN_WAITING, &message),
+            RunState::Stop => {
+                self.mark(ConditionKind::RUN_STOPPED, "the run is stopped, and has moved no cluster")
+            }
         }
-        self.mark(Mark::INITIALIZING, message);
+        self.mark(ConditionKind::INITIALIZING, message);
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::conditions::{BLOCKED, CLUSTERS_FAILED, FLEET_CHANGED, Mark};
+use super::conditions::{BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED};
 use crate::api::condition::{Condition, Conditions, Truth};
 use crate::api::run::{
     INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, RunStatus, SUCCEEDED, StageStatus,
@@ -61,7 +61,7 @@ pub fn news<'a>(old: &RunStatus, new: &'a RunStatus) -> Vec<News<'a>> {
         for condition in changed.filter(|condition| is_told(condition, before, after)) {
             let is_failure = condition.status == Truth::False
                 && [INITIALIZED, SUCCEEDED].contains(&condition.name.as_str());
-            let is_stuck = condition.name == PROGRESSING && Mark::RUN_STUCK.is_in(after);
+            let is_stuck = condition.name == PROGRESSING && ConditionKind::RUN_STUCK.is_in(after);
             news.push(News {
                 condition,
                 is_bad: is_failure
@@ -75,12 +75,25 @@ pub fn news<'a>(old: &RunStatus, new: &'a RunStatus) -> Vec<News<'a>> {
 
 /// Most changes of `Progressing` only echo another condition.
 fn is_told(condition: &Condition, before: &Conditions, after: &Conditions) -> bool {
-    let any = |marks: &[Mark], conditions| marks.iter().any(|mark| mark.is_in(conditions));
+    let any = |marks: &[ConditionKind], conditions| marks.iter().any(|mark| mark.is_in(conditions));
     condition.name != PROGRESSING
-        || any(&[Mark::STAGE_STARTED, Mark::RUN_STOPPING, Mark::RUN_STOPPED, Mark::RUN_STUCK], after)
-        || (Mark::RUN_WAITING.is_in(after) && after.is_true(INITIALIZED) && after.get(BLOCKED).is_none())
-        || (Mark::RUN_PROGRESSING.is_in(after)
-            && any(&[Mark::RUN_STOPPING, Mark::RUN_STOPPED, Mark::RUN_STUCK], before))
+        || any(
+            &[
+                ConditionKind::STAGE_STARTED,
+                ConditionKind::RUN_STOPPING,
+                ConditionKind::RUN_STOPPED,
+                ConditionKind::RUN_STUCK,
+            ],
+            after,
+        )
+        || (ConditionKind::RUN_WAITING.is_in(after)
+            && after.is_true(INITIALIZED)
+            && after.get(BLOCKED).is_none())
+        || (ConditionKind::RUN_PROGRESSING.is_in(after)
+            && any(
+                &[ConditionKind::RUN_STOPPING, ConditionKind::RUN_STOPPED, ConditionKind::RUN_STUCK],
+                before,
+            ))
 }
 
 pub enum Timing {
@@ -122,8 +135,12 @@ pub fn summary(status: &RunStatus) -> Option<(&Condition, &'static str)> {
     let condition =
         [SUCCEEDED, PROGRESSING, INITIALIZED].into_iter().find_map(|name| conditions.get(name))?;
     let failure = match () {
-        () if Mark::RUN_FAILED.is_in(conditions) || Mark::NOT_INITIALIZED.is_in(conditions) => "user_error",
-        () if Mark::RUN_STUCK.is_in(conditions) => "internal_error",
+        () if ConditionKind::RUN_FAILED.is_in(conditions)
+            || ConditionKind::NOT_INITIALIZED.is_in(conditions) =>
+        {
+            "user_error"
+        }
+        () if ConditionKind::RUN_STUCK.is_in(conditions) => "internal_error",
         () => "none",
     };
     Some((condition, failure))

@@ -8,11 +8,11 @@
 //! - only the first `maxConcurrency` unfinished clusters start, and stale data shows fewer finished, not more;
 //! - a step that freezes a plan, or says that a run has ended, stopped or is blocked, asks to be worked out again on a live fleet.
 
-mod casualties;
 mod clusters;
 mod conditions;
 mod delete_stage;
 mod execute;
+mod failure_budget;
 mod initialize;
 pub mod milestones;
 mod restraint;
@@ -28,14 +28,14 @@ pub use initialize::{Release, initialize};
 pub use write::{Write, rollout_started};
 
 use super::gates::progress;
-use super::{churn, line, plan, size};
+use super::{churn, plan, size, succession};
 use crate::api::condition::Stamp;
 use crate::api::keys::RUN_FINALIZER;
 use crate::api::run::{PROGRESSING, Run, RunState, RunStatus};
 use crate::api::shared::Text;
-use crate::api::text::quoted;
 use crate::fleet::Fleet;
-use conditions::{Block, Mark};
+use crate::text::quoted;
+use conditions::{Block, ConditionKind};
 
 #[derive(Clone, Copy)]
 pub struct Clock {
@@ -72,10 +72,10 @@ pub fn step(run: &Run, fleet: &Fleet, clock: Clock) -> Step {
         };
     }
     // A superseded run does nothing until the leader has stopped it.
-    if !run.is_open() || line::successor(run, fleet).is_some() {
+    if !run.is_open() || succession::successor(run, fleet).is_some() {
         return Step::default();
     }
-    let mut draft = Draft::new(run, fleet, clock);
+    let mut draft = StepBuilder::new(run, fleet, clock);
     let rival = rival_that_goes_first(run, fleet).map(|first| {
         let name = quoted(&first.metadata.name);
         (
@@ -105,12 +105,12 @@ fn rival_that_goes_first<'a>(run: &'a Run, fleet: &'a Fleet) -> Option<&'a Run> 
             && conditions.get(BLOCKED).is_none_or(|blocked| blocked.reason != Block::AnotherRun.reason())
     };
     let rank = |run: &'a Run| (!is_under_way(run), run.metadata.creation_timestamp, &run.metadata.name);
-    let rivals = fleet.active_runs().filter(|other| !line::may_run_beside(run, other, true));
+    let rivals = fleet.active_runs().filter(|other| !succession::may_run_beside(run, other, true));
     rivals.min_by_key(|other| rank(other)).filter(|first| run.is_active() && rank(first) < rank(run))
 }
 
 /// A step in the making.
-struct Draft<'a> {
+struct StepBuilder<'a> {
     run: &'a Run,
     fleet: &'a Fleet,
     stamp: Stamp,
@@ -121,7 +121,7 @@ struct Draft<'a> {
     step: Step,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> StepBuilder<'a> {
     fn new(run: &'a Run, fleet: &'a Fleet, clock: Clock) -> Self {
         let stamp = Stamp { generation: run.metadata.generation, now: clock.now };
         let mut status = run.status.clone();
@@ -139,7 +139,7 @@ impl<'a> Draft<'a> {
         step
     }
 
-    fn mark(&mut self, mark: Mark, message: impl Into<Text>) {
+    fn mark(&mut self, mark: ConditionKind, message: impl Into<Text>) {
         mark.set(&mut self.status.conditions, self.stamp, message);
     }
 
@@ -172,11 +172,11 @@ impl<'a> Draft<'a> {
 
     fn prepare(&mut self, rival: Option<(Block, String)>) {
         // The run ahead takes its snapshot first, so that this one's is not the older.
-        let unplanned = line::runs_ahead(self.run, self.fleet).find(|ahead| !ahead.is_initialized());
+        let unplanned = succession::runs_ahead(self.run, self.fleet).find(|ahead| !ahead.is_initialized());
         let block = rival.or_else(|| {
             unplanned
                 .filter(|ahead| !ahead.is_active())
-                .map(|ahead| (Block::RunAhead, line::wait_behind(ahead)))
+                .map(|ahead| (Block::RunAhead, succession::wait_behind(ahead)))
         });
         self.set_block(block.as_ref());
         // A restored run must not snapshot a hub that is only half restored.
@@ -185,7 +185,8 @@ impl<'a> Draft<'a> {
             .hold()
             .filter(|_| !self.run.is_active())
             .map(|hold| format!("the run is held: {}", quoted(hold)));
-        if let Some(message) = held.or(block.map(|(_, message)| message)).or(unplanned.map(line::wait_behind))
+        if let Some(message) =
+            held.or(block.map(|(_, message)| message)).or(unplanned.map(succession::wait_behind))
         {
             return self.wait_to_initialize(message);
         }
@@ -235,7 +236,7 @@ impl<'a> Draft<'a> {
         match (self.run.spec.state, &block) {
             (RunState::Initialize, _) => {}
             (RunState::Stop, _) => self.stop(),
-            (RunState::Run, Some((_, message))) => self.mark(Mark::RUN_WAITING, message),
+            (RunState::Run, Some((_, message))) => self.mark(ConditionKind::RUN_WAITING, message),
             (RunState::Run, None) => self.execute(),
         }
         if block.is_none() {
@@ -248,7 +249,7 @@ impl<'a> Draft<'a> {
         self.step = Step { needs_live_fleet: true, ..Step::default() };
         self.status.conditions.remove(BLOCKED);
         let message = format!("{cause}. Nothing is rolled back; create a new run");
-        self.mark(Mark::RUN_ABORTED, &message);
-        self.mark(Mark::RUN_FAILED, message);
+        self.mark(ConditionKind::RUN_ABORTED, &message);
+        self.mark(ConditionKind::RUN_FAILED, message);
     }
 }

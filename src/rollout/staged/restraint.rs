@@ -1,19 +1,19 @@
 //! What holds a run back from outside: the runs ahead of it, and its policies.
 
-use super::Draft;
+use super::StepBuilder;
 use super::clusters::Clusters;
-use super::conditions::{Block, Mark};
-use crate::api::text::{counted, listed, quoted};
-use crate::rollout::course::Course;
+use super::conditions::{Block, ConditionKind};
 use crate::rollout::policy::{approvals, freeze};
-use crate::rollout::{line, policy};
+use crate::rollout::stage_plan::StagePlan;
+use crate::rollout::{policy, succession};
+use crate::text::{counted, listed, quoted};
 
-impl Draft<'_> {
+impl StepBuilder<'_> {
     /// Whether the run may begin this stage, its gate included. If not, it says why it waits.
     pub(super) fn may_enter(&mut self, at: usize, clusters: &Clusters) -> bool {
-        if let Some(ahead) = line::holding_stage(self.run, self.fleet, at) {
+        if let Some(ahead) = succession::holding_stage(self.run, self.fleet, at) {
             // Waiting behind a run that is moving is the usual course, and no block.
-            self.wait_at(at, (!ahead.is_active()).then_some(Block::RunAhead), line::wait_behind(ahead));
+            self.wait_at(at, (!ahead.is_active()).then_some(Block::RunAhead), succession::wait_behind(ahead));
             return false;
         }
         let watcher = policy::watcher(self.fleet).filter(|_| self.stage_mut(at).start_time.is_none());
@@ -58,15 +58,15 @@ impl Draft<'_> {
             return Some((Block::Freeze, frozen.to_string()));
         }
         // The policy, or a cluster's label, is newer than the plan.
-        let course = approvals::rules(self.fleet).next().and_then(|_| Course::of(self.run, self.fleet))?;
+        let course = approvals::rules(self.fleet).next().and_then(|_| StagePlan::of(self.run, self.fleet))?;
         let ungated =
             approvals::ungated(&course, self.fleet).find(|ungated| ungated.positions.contains(&at))?;
         Some((Block::Ungated, format!("{}. Replace the run with one that has the gate", ungated.message)))
     }
 
     pub(super) fn wait_at(&mut self, at: usize, block: Option<Block>, message: String) {
-        self.mark_stage(at, Mark::STAGE_WAITING, &message);
-        self.mark(Mark::RUN_WAITING, &message);
+        self.mark_stage(at, ConditionKind::STAGE_WAITING, &message);
+        self.mark(ConditionKind::RUN_WAITING, &message);
         self.block = block.map(|block| (block, message));
     }
 

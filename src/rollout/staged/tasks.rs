@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::conditions::Mark;
-use super::{Draft, Write};
+use super::conditions::ConditionKind;
+use super::{StepBuilder, Write};
 use crate::api::approval::Approval;
 use crate::api::condition::Stamp;
 use crate::api::keys::RUN_UID;
 use crate::api::run::{REQUEST_APPROVED, REQUEST_CREATED, TaskStatus, WAIT_ELAPSED};
 use crate::api::strategy::{Side, Stage, Task, TaskType};
-use crate::api::text::quoted;
+use crate::text::quoted;
 
 enum Progress {
     Passed,
@@ -23,7 +23,7 @@ fn asked(request: &str) -> String {
     format!("fleetgate made approval request {request}")
 }
 
-impl Draft<'_> {
+impl StepBuilder<'_> {
     /// Returns whether every task at this end of the stage has passed. They run side by side.
     pub(super) fn pass_tasks(&mut self, at: usize, stage: &Stage, side: Side) -> bool {
         let mut records = self.status.stages[at].tasks(side).to_vec();
@@ -47,8 +47,8 @@ impl Draft<'_> {
         *self.status.stages[at].tasks_mut(side) = records;
         let message = format!("waiting {} stage {} for {}", side.word(), stage.name, waits.join(" and "));
         if !is_asking && !waits.is_empty() {
-            self.mark_stage(at, Mark::STAGE_WAITING, &message);
-            self.mark(Mark::RUN_WAITING, message);
+            self.mark_stage(at, ConditionKind::STAGE_WAITING, &message);
+            self.mark(ConditionKind::RUN_WAITING, message);
         }
         !is_asking && waits.is_empty()
     }
@@ -74,12 +74,12 @@ impl Draft<'_> {
             return Progress::Asking;
         }
         if !record.conditions.is_true(REQUEST_CREATED) {
-            Mark::REQUEST_CREATED.set(&mut record.conditions, self.stamp, asked(&name));
+            ConditionKind::REQUEST_CREATED.set(&mut record.conditions, self.stamp, asked(&name));
         }
         if request.is_accepted() {
             let by =
                 request.approver().map(|approver| format!(" by {}", quoted(approver))).unwrap_or_default();
-            Mark::REQUEST_APPROVED.set(
+            ConditionKind::REQUEST_APPROVED.set(
                 &mut record.conditions,
                 self.stamp,
                 format!("approval request {name} was approved{by}"),
@@ -89,7 +89,7 @@ impl Draft<'_> {
         if request.is_approved() {
             let mut conditions = request.status.conditions.clone();
             let stamp = Stamp { generation: request.metadata.generation, ..self.stamp };
-            Mark::APPROVAL_ACCEPTED.set(
+            ConditionKind::APPROVAL_ACCEPTED.set(
                 &mut conditions,
                 stamp,
                 "the run has gone on, so the approval cannot be withdrawn",
@@ -121,7 +121,7 @@ impl Draft<'_> {
         }
         let message =
             format!("the wait of {wait:#} after stage {} is over", self.status.stages[at].stage_name);
-        Mark::WAIT_ELAPSED.set(&mut record.conditions, self.stamp, message);
+        ConditionKind::WAIT_ELAPSED.set(&mut record.conditions, self.stamp, message);
         Progress::Passed
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::conditions::Mark;
+use super::conditions::ConditionKind;
 use crate::api::binding::{Binding, Overrides, ROLLOUT_STARTED};
 use crate::api::condition::{Conditions, Stamp};
 use crate::api::meta::Meta;
@@ -45,7 +45,7 @@ pub(super) fn rollout_message(run: &Run) -> String {
 pub fn rollout_started(run: &Run, binding: &Binding, now: Timestamp) -> Conditions {
     let mut conditions = binding.status.conditions.clone();
     conditions.remove(ROLLOUT_STARTED);
-    Mark::ROLLOUT_STARTED.set(
+    ConditionKind::ROLLOUT_STARTED.set(
         &mut conditions,
         Stamp { generation: binding.metadata.generation, now },
         rollout_message(run),

@@ -1,16 +1,16 @@
 //! Resource selectors against the kinds that the hub serves.
 
 use super::selector_field;
-use super::selectors::MOST_SELECTORS;
+use super::selectors::MAX_SELECTORS;
 use crate::api::catalog::{Catalog, ServedKind, is_skipped_kind};
 use crate::api::kind::Scope;
 use crate::api::placement::{Placement, ResourceSelector};
-use crate::api::text::{nearest, quoted};
 use crate::rules::Rule;
 use crate::rules::finding::Findings;
+use crate::text::{nearest, quoted};
 
 pub fn check(placement: &Placement, catalog: Option<&Catalog>, out: &mut Findings) {
-    for (at, selector) in placement.spec.resource_selectors.iter().enumerate().take(MOST_SELECTORS) {
+    for (at, selector) in placement.spec.resource_selectors.iter().enumerate().take(MAX_SELECTORS) {
         let field = selector_field(at);
         let Some(catalog) = catalog.filter(|catalog| !catalog.is_unavailable(selector)) else {
             let message =

@@ -1,11 +1,11 @@
 //! Placements.
 
 mod kinds;
-mod policy;
 mod properties;
 mod rolling;
 mod rollout;
 mod runs;
+mod scheduling;
 mod selectors;
 
 use super::finding::Findings;
@@ -23,14 +23,14 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
         check_name_length(&placement.metadata, out);
         check_no_dot(&placement.metadata.name, PLACEMENT_NAME_PREFIX, "metadata.name", out);
         check_selection(placement, context.catalog, out);
-        placement.spec.policy.iter().for_each(|policy| policy::check(policy, out));
+        placement.spec.policy.iter().for_each(|policy| scheduling::check(policy, out));
         rollout::check(placement, out);
         rolling::check(placement, out);
     });
     super::policy::check_placement(change, context, out);
     rolling::check_against_fleet(change.old(), new, context, out);
     if let Some(old) = change.old() {
-        policy::check_update(old.spec.policy.as_ref(), new.spec.policy.as_ref(), out);
+        scheduling::check_update(old.spec.policy.as_ref(), new.spec.policy.as_ref(), out);
         rollout::check_update(old, new, out);
         runs::check_update(old, new, context.fleet, out);
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use crate::api::names::{self, SEGMENT_SYNTAX};
-use crate::api::policy::{PropertyRequirement, PropertySelector};
 use crate::api::quantity::Quantity;
-use crate::api::text::{listed, quoted};
+use crate::api::scheduling::{PropertyRequirement, PropertySelector};
 use crate::rules::Rule;
 use crate::rules::finding::Findings;
+use crate::text::{listed, quoted};
 
 const RESOURCE_PREFIX: &str = "resources.kubernetes-fleet.io/";
 

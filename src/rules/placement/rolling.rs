@@ -2,10 +2,10 @@
 
 use crate::api::keys;
 use crate::api::placement::{IntOrPercent, Placement, RollingUpdate};
-use crate::api::text::{counted, quoted};
 use crate::rollout::gates::progress;
 use crate::rules::finding::Findings;
 use crate::rules::{Context, Rule, commands};
+use crate::text::{counted, quoted};
 
 const ANNOTATION: &str = "metadata.annotations[fleetgate.dev/rolling-update]";
 const ROLLING_UPDATE: &str = "spec.strategy.rollingUpdate";
@@ -55,7 +55,7 @@ pub fn check_against_fleet(old: Option<&Placement>, new: &Placement, context: Co
         );
         out.add(Rule::RollingDuringRun, ANNOTATION, message);
     }
-    if !context.settings.rolling_loop {
+    if context.settings.mode.loops().rolling.is_none() {
         let message = "nothing will roll this placement out until fleetgate runs with --loops rolling";
         out.add(Rule::RollingLoopOff, ANNOTATION, message);
     } else if old.is_some_and(Placement::is_staged) {

@@ -3,20 +3,20 @@
 use std::collections::HashSet;
 
 use crate::api::placement::Placement;
-use crate::api::policy::Policy;
-use crate::api::text::{counted, quoted};
+use crate::api::scheduling::SchedulingPolicy;
 use crate::fleet::Fleet;
 use crate::rollout::gates::progress;
 use crate::rules::finding::Findings;
 use crate::rules::{Rule, commands};
+use crate::text::{counted, quoted};
 
 const APPLY_STRATEGY: &str = "spec.strategy.applyStrategy";
 
 pub fn check_update(old: &Placement, new: &Placement, fleet: &Fleet, out: &mut Findings) {
     let (is_staged, old, new) = (new.is_staged(), &old.spec, &new.spec);
     let apply_changed = old.apply_strategy() != new.apply_strategy();
-    let policy_changed =
-        old.policy.as_ref().map(Policy::canonical) != new.policy.as_ref().map(Policy::canonical);
+    let policy_changed = old.policy.as_ref().map(SchedulingPolicy::canonical)
+        != new.policy.as_ref().map(SchedulingPolicy::canonical);
     let policy_change = match old.policy {
         None => "adding a policy (even the default one)",
         Some(_) => "changing the scheduling policy",

@@ -6,16 +6,16 @@ use crate::api::kind::Scope;
 use crate::api::names;
 use crate::api::placement::{Placement, ResourceSelector, SelectionScope};
 use crate::api::selector::LabelSelector;
-use crate::api::text::{listed, quoted};
 use crate::rules::Rule;
 use crate::rules::finding::Findings;
+use crate::text::{listed, quoted};
 
-pub const MOST_SELECTORS: usize = 100;
+pub const MAX_SELECTORS: usize = 100;
 
 pub fn check(placement: &Placement, out: &mut Findings) {
     let selectors = &placement.spec.resource_selectors;
-    if !(1..=MOST_SELECTORS).contains(&selectors.len()) {
-        let message = format!("there are {} selectors. List 1 to {MOST_SELECTORS}", selectors.len());
+    if !(1..=MAX_SELECTORS).contains(&selectors.len()) {
+        let message = format!("there are {} selectors. List 1 to {MAX_SELECTORS}", selectors.len());
         return out.add(Rule::SelectorCount, "spec.resourceSelectors", message);
     }
     let namespace_selectors = selectors.iter().filter(|selector| selector.is_namespace()).count();

@@ -3,13 +3,13 @@
 use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
 use crate::api::rollout_policy::{Exemption, Freeze};
 use crate::api::run::Run;
-use crate::api::text::{listed_names, one_line, quoted};
 use crate::rules::finding::Findings;
 use crate::rules::links::{field, misrecorded};
 use crate::rules::{Change, Context, Rule, hold};
+use crate::text::{listed_names, one_line, quoted};
 
 fn freezes<'a>(context: Context<'a>) -> impl Iterator<Item = (&'a str, &'a Freeze)> {
-    context.fleet.binding_policies().filter_map(|(name, policy)| Some((name, policy.freeze.as_ref()?)))
+    context.fleet.applicable_policies().filter_map(|(name, policy)| Some((name, policy.freeze.as_ref()?)))
 }
 
 /// The reason, if this write gives one. A restore only repeats what someone else once said.

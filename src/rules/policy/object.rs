@@ -9,15 +9,15 @@ use crate::api::placement::IntOrPercent;
 use crate::api::rollout_policy::{
     ApprovalRule, FleetChanges, Freeze, HealthRules, RolloutPolicy, RolloutPolicySpec,
 };
-use crate::api::text::{listed_names, quoted};
 use crate::api::window::{Moment, time_zone};
 use crate::fleet::Fleet;
 use crate::rollout::policy::approvals;
 use crate::rules::finding::Findings;
 use crate::rules::{Change, Context, Rule};
+use crate::text::{listed_names, quoted};
 
 /// Every step of every run that the policy binds goes through these lists.
-const MOST_ENTRIES: usize = 100;
+const MAX_ENTRIES: usize = 100;
 
 pub fn check(change: &Change<RolloutPolicy>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else { return };
@@ -36,11 +36,11 @@ fn check_fields(spec: &RolloutPolicySpec, now: Timestamp, out: &mut Findings) {
             .into_iter()
             .chain(windows)
     {
-        if !(least..=MOST_ENTRIES).contains(&count) {
+        if !(least..=MAX_ENTRIES).contains(&count) {
             return out.add(
                 Rule::RolloutPolicyField,
                 field,
-                format!("there are {count} entries. List {least} to {MOST_ENTRIES}"),
+                format!("there are {count} entries. List {least} to {MAX_ENTRIES}"),
             );
         }
     }
@@ -164,7 +164,7 @@ fn warn_of_idleness(spec: &RolloutPolicySpec, fleet: &Fleet, out: &mut Findings)
         );
     }
     for (at, rule) in
-        spec.approvals.iter().enumerate().take(MOST_ENTRIES).filter(|_| !fleet.clusters.is_empty())
+        spec.approvals.iter().enumerate().take(MAX_ENTRIES).filter(|_| !fleet.clusters.is_empty())
     {
         if rule.required_before.as_ref().is_some_and(|selector| {
             !fleet.clusters.iter().any(|member| selector.matches(&member.metadata.labels))
@@ -180,13 +180,16 @@ fn warn_of_mode(spec: &RolloutPolicySpec, context: Context, out: &mut Findings) 
         ("spec.health", spec.health.is_some()),
         ("spec.fleetChanges", spec.fleet_changes == Some(FleetChanges::Tolerate)),
     ];
-    for (field, _) in asked.into_iter().filter(|(_, is_asked)| *is_asked && !context.settings.staged_loop) {
+    for (field, _) in
+        asked.into_iter().filter(|(_, is_asked)| *is_asked && !context.settings.mode.drives_runs())
+    {
         out.add(Rule::RolloutPolicyNeedsLoop, field, "KubeFleet's run controller ignores this. It takes effect once fleetgate runs with --loops staged");
     }
 }
 
 fn warn_of_reach(policy: &RolloutPolicy, context: Context, out: &mut Findings) {
-    let alone = |fleet: &Fleet| Fleet { policies: [policy.clone()].into_iter().collect(), ..fleet.clone() };
+    let alone =
+        |fleet: &Fleet| Fleet { rollout_policies: [policy.clone()].into_iter().collect(), ..fleet.clone() };
     let fleets: Vec<Fleet> =
         context.busy_fleets.iter().filter(|fleet| policy.spec.binds(&fleet.key)).map(alone).collect();
     let mut warn = |field, what: &str, is_hit: &dyn Fn(&Fleet) -> bool| {

@@ -1,14 +1,15 @@
 //! Placements that roll out without runs, and so past a policy.
 
 use crate::api::placement::Placement;
-use crate::api::policy::{PlacementType, Policy};
 use crate::api::rollout_policy::ApprovalRule;
+use crate::api::scheduling::{PlacementType, SchedulingPolicy};
 use crate::api::selector::LabelSelector;
-use crate::api::text::{counted, listed_names, quoted};
 use crate::fleet::Fleet;
+use crate::rollout::mode::RollingScope;
 use crate::rollout::policy::{approvals, freeze};
 use crate::rules::finding::Findings;
 use crate::rules::{Change, Context, Rule, Settings};
+use crate::text::{counted, listed_names, quoted};
 
 pub enum Reach<'a> {
     Now(Vec<&'a str>),
@@ -39,7 +40,7 @@ pub fn ungated_reach<'a>(
     })
 }
 
-fn rules_out(policy: &Policy, protected: &LabelSelector) -> bool {
+fn rules_out(policy: &SchedulingPolicy, protected: &LabelSelector) -> bool {
     let terms = policy.required_terms();
     policy.placement_type == PlacementType::PickFixed
         || (!terms.is_empty()
@@ -50,8 +51,9 @@ fn rules_out(policy: &Policy, protected: &LabelSelector) -> bool {
 
 /// A policy whose freeze cannot hold the placement, because KubeFleet's rollout controller moves it.
 pub fn escapes_freeze<'a>(placement: &Placement, fleet: &'a Fleet, settings: &Settings) -> Option<&'a str> {
-    let (name, _) = fleet.binding_policies().find(|(_, policy)| policy.freeze.is_some())?;
-    (!placement.spec.is_external() && !settings.rolls_all).then_some(name)
+    let (name, _) = fleet.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
+    (!placement.spec.is_external() && settings.mode.loops().rolling != Some(RollingScope::All))
+        .then_some(name)
 }
 
 pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut Findings) {

@@ -6,14 +6,14 @@ use crate::api::keys::STARTED_BY;
 use crate::api::rollout_policy::ApprovalRule;
 use crate::api::run::Run;
 use crate::api::strategy::Strategy;
-use crate::api::text::{listed_names, quoted};
 use crate::fleet::Fleet;
-use crate::rollout::course::Course;
 use crate::rollout::gates::Gate;
 use crate::rollout::policy::{approvals, freeze};
+use crate::rollout::stage_plan::StagePlan;
 use crate::rules::finding::Findings;
 use crate::rules::run::{STATE, STRATEGY};
 use crate::rules::{Change, Context, Rule, commands};
+use crate::text::{listed_names, quoted};
 
 const CONDITIONS: &str = "status.conditions";
 
@@ -55,7 +55,8 @@ fn check_freeze(
     out: &mut Findings,
 ) {
     let Some(frozen) = freeze::frozen(context.fleet, Some(run), context.now) else { return };
-    let policy = context.fleet.policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
+    let policy =
+        context.fleet.rollout_policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
     let way_out = match policy.map(|freeze| &freeze.exempt_groups[..]) {
         None | Some([]) => "The policy lets nobody exempt a run".to_owned(),
         Some(groups) => {
@@ -99,7 +100,7 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
     let fleet = context.fleet;
     let Some(run) = fleet.runs.get(&request.spec.run) else { return };
     check_freeze(run, true, ("no approval is given", CONDITIONS), context, out);
-    let Some((gate, course)) = Gate::of(run, request).zip(Course::of(run, fleet)) else { return };
+    let Some((gate, course)) = Gate::of(run, request).zip(StagePlan::of(run, fleet)) else { return };
     let (user, stage) = (quoted(context.user), quoted(&request.spec.stage));
     let covering = approvals::covering(&course, fleet, gate.place());
     let naming = covering.iter().filter(|(_, rule)| rule.approvers().is_some()).count();

@@ -15,7 +15,7 @@ use crate::api::digest::sha256_hex;
 use crate::api::keys;
 use crate::api::meta::{FleetObject, Meta};
 use crate::api::placement::Placement;
-use crate::api::policy::{PlacementType, Policy};
+use crate::api::scheduling::{PlacementType, SchedulingPolicy};
 use crate::api::snapshot::{PolicySnapshot, SCHEDULED, parse_index};
 use crate::fleet::{Fleet, Named};
 use crate::hub::{Error, OrMissing, Target};
@@ -69,7 +69,7 @@ async fn latest_snapshot(
         .spec
         .policy
         .as_ref()
-        .map(|policy| Policy { number_of_clusters: None, ..policy.canonical() });
+        .map(|policy| SchedulingPolicy { number_of_clusters: None, ..policy.canonical() });
     let count = placement
         .spec
         .policy
@@ -115,7 +115,7 @@ async fn latest_snapshot(
 }
 
 /// The clusters to be on, and how many the policy asks for.
-fn pick<'a>(policy: &Policy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, Option<usize>) {
+fn pick<'a>(policy: &SchedulingPolicy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, Option<usize>) {
     let wanted = match policy.placement_type {
         PlacementType::PickAll => None,
         PlacementType::PickN => policy.number_of_clusters.and_then(|count| count.try_into().ok()),
@@ -125,7 +125,7 @@ fn pick<'a>(policy: &Policy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, Option<usi
     let latest = fleet.policy_snapshots.iter().find(|snapshot| snapshot.metadata.is_latest_snapshot());
     let same_policy = latest.filter(|latest| {
         latest.spec.policy.clone().unwrap_or_default()
-            == Policy { number_of_clusters: None, ..policy.canonical() }
+            == SchedulingPolicy { number_of_clusters: None, ..policy.canonical() }
     });
     let bindings = fleet.selected_bindings();
     let stays = |name: &str| {

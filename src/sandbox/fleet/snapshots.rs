@@ -7,7 +7,7 @@ use crate::api::placement::Placement;
 use crate::fleet::Fleet;
 use crate::hub::selection::selected_objects;
 use crate::hub::snapshots;
-use crate::rollout::plan::Obstacle;
+use crate::rollout::obstacle::Obstacle;
 use crate::rollout::snapshot::{Content, Filter, Selection, record};
 
 const EVERY: Duration = Duration::from_secs(2);

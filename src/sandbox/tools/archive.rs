@@ -14,7 +14,7 @@ use crate::sandbox::say;
 
 const VERSION: &str = "v1.34.1";
 const RELEASES: &str = "https://github.com/kubernetes-sigs/controller-tools/releases/download";
-const MOST_BYTES: u64 = 500 << 20;
+const MAX_BYTES: u64 = 500 << 20;
 const PROGRESS_EVERY: u64 = 10 << 20;
 
 pub struct Archive {
@@ -77,7 +77,7 @@ impl Archive {
             .timeout_global(Some(Duration::from_secs(1800)))
             .build()
             .new_agent();
-        let mut body = agent.get(&self.url).call()?.into_body().into_reader().take(MOST_BYTES);
+        let mut body = agent.get(&self.url).call()?.into_body().into_reader().take(MAX_BYTES);
         let (mut hash, mut total, mut chunk) = (digest::Context::new(&digest::SHA512), 0, Vec::new());
         loop {
             chunk.clear();

@@ -85,7 +85,9 @@ impl Admission {
     pub(super) async fn judge(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Verdict {
         let mut known = self.known(subject, deadline).await;
         let requires_approval = |policy: &RolloutPolicy| policy.spec.requires_approval();
-        if matches!(subject, Subject::Strategy(_)) && known.fleet.policies.iter().any(requires_approval) {
+        if matches!(subject, Subject::Strategy(_))
+            && known.fleet.rollout_policies.iter().any(requires_approval)
+        {
             known.busy_fleets = Box::pin(self.fleets_about_to_plan(subject.meta(), deadline)).await;
         }
         let is_stale = !known.fleet.key.name.is_empty() && !self.readiness.has(Component::Caches);
@@ -117,7 +119,8 @@ impl Admission {
         mut known: Known,
         deadline: Instant,
     ) -> Verdict {
-        let mut pauses = NEW_CRD_PAUSES.into_iter().filter(|_| !self.observe && selects_custom_kind(subject));
+        let mut pauses =
+            NEW_CRD_PAUSES.into_iter().filter(|_| !self.observes() && selects_custom_kind(subject));
         loop {
             known.catalog = timeout_at(deadline, self.discovery.refresh()).await.ok().and_then(Result::ok);
             let verdict = rules::judge(subject, self.context(request, &known));
@@ -170,9 +173,9 @@ fn is_guarded_by_policy(subject: &Subject, fleet: &Fleet) -> bool {
     match subject {
         Subject::Run(change) => {
             change.activated().is_some()
-                && fleet.binding_policies().any(|(_, policy)| policy.requires_approval())
+                && fleet.applicable_policies().any(|(_, policy)| policy.requires_approval())
         }
-        Subject::ApprovalStatus(_) => fleet.policies.iter().any(|policy| {
+        Subject::ApprovalStatus(_) => fleet.rollout_policies.iter().any(|policy| {
             let may_bind = fleet.key.name.is_empty() || policy.spec.binds(&fleet.key);
             may_bind && (policy.spec.freeze.is_some() || !policy.spec.approvals.is_empty())
         }),

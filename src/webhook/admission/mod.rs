@@ -14,6 +14,7 @@ use crate::hub::cache::Cache;
 use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
+use crate::rollout::mode::Mode;
 use crate::rules::{Settings, Subject, git};
 use crate::webhook::decode;
 use crate::webhook::metrics::Metrics;
@@ -33,19 +34,22 @@ pub struct Admission {
     pub settings: Settings,
     pub trust: Trust,
     pub own_user: String,
-    /// Deny nothing, change nothing, and report what would have been refused.
-    pub observe: bool,
 }
 
 impl Admission {
+    fn observes(&self) -> bool {
+        self.settings.mode == Mode::Observe
+    }
+
     fn report<'a>(&'a self, kind: Kind, request: &'a Request) -> Report<'a> {
-        Report { kind, request, observe: self.observe, metrics: &self.metrics, events: &self.events }
+        Report { kind, request, observe: self.observes(), metrics: &self.metrics, events: &self.events }
     }
 
     pub async fn validate(&self, request: &Request<'_>, deadline: Instant) -> Response {
         let Some(kind) = kind_of(request) else { return Response::allow(request) };
         // While observing, judge the object as mutation would have left it.
-        let mutated = if self.observe { Box::pin(self.mutated(kind, request, deadline)).await } else { None };
+        let mutated =
+            if self.observes() { Box::pin(self.mutated(kind, request, deadline)).await } else { None };
         let mutated = mutated.as_deref().and_then(|json| serde_json::from_str(json).ok());
         let observed = mutated.map(|object| Request { object: Some(object), ..request.clone() });
         let request = observed.as_ref().unwrap_or(request);

@@ -15,7 +15,7 @@ use crate::webhook::review::{Request, Response};
 
 impl Admission {
     pub async fn mutate(&self, request: &Request<'_>, deadline: Instant) -> Response {
-        let kind = kind_of(request).filter(|_| !self.observe);
+        let kind = kind_of(request).filter(|_| !self.observes());
         let Some((kind, subject)) = kind.and_then(|kind| Some((kind, decode::subject(kind, request).ok()??)))
         else {
             return Response::allow(request);

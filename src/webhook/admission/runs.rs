@@ -10,12 +10,12 @@ use tokio::time::{Instant, timeout_at};
 use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
 use crate::api::meta::FleetObject;
 use crate::api::run::Run;
-use crate::api::text::quoted;
 use crate::hub::access;
 use crate::hub::claims::Outcome;
-use crate::rollout::line;
+use crate::rollout::succession;
 use crate::rules::claim::Attempt;
 use crate::rules::{self, Change, Finding, Level, Rule, links};
+use crate::text::quoted;
 use crate::webhook::review::Request;
 
 const NO_ANSWER: &str = "the API server did not answer in time";
@@ -74,7 +74,7 @@ impl Admission {
     }
 
     fn takes_claims(&self, request: &Request) -> bool {
-        !request.is_dry_run() && !self.observe && self.settings.level(Rule::RunConflict) == Level::Deny
+        !request.is_dry_run() && !self.observes() && self.settings.level(Rule::RunConflict) == Level::Deny
     }
 
     async fn claim(&self, change: &Change<Run>, deadline: Instant) -> Option<Finding> {
@@ -86,8 +86,9 @@ impl Admission {
             base_version: change.old().map(|old| old.metadata.resource_version.clone()),
             time: Timestamp::now(),
         };
-        let is_excused =
-            |other: &Run| line::may_run_beside(change.latest(), other, self.settings.staged_loop);
+        let is_excused = |other: &Run| {
+            succession::may_run_beside(change.latest(), other, self.settings.mode.drives_runs())
+        };
         let outcome = timeout_at(deadline, self.claims.take(&placement, attempt, is_excused)).await;
         self.metrics.count_claim(match outcome {
             Ok(Ok(Outcome::Granted)) => "granted",

@@ -26,7 +26,7 @@ const CHECK_EVERY: Duration = Duration::from_secs(30);
 const READ_FILES_EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Something else that keeps rewriting the configurations is not answered in a tight loop.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const MIN_PAUSE: Duration = Duration::from_millis(100);
 
 pub enum Source {
     Managed(Box<Managed>),
@@ -169,7 +169,7 @@ impl Keeper {
             let pause = if outcome.is_ok() { pause } else { pause.min(RETRY_AFTER) };
             self.report(outcome);
             let (_, ()) =
-                tokio::join!(tokio::time::timeout(pause, changes.next()), tokio::time::sleep(SHORTEST_PAUSE));
+                tokio::join!(tokio::time::timeout(pause, changes.next()), tokio::time::sleep(MIN_PAUSE));
         }
     }
 

@@ -15,7 +15,7 @@ use super::pair::Pair;
 const CA_OUTLIVES: i32 = 10;
 /// Allows for an API server whose clock is behind ours.
 const BACKDATE: SignedDuration = SignedDuration::from_hours(1);
-const LONGEST_OVERLAP: SignedDuration = SignedDuration::from_mins(10);
+const MAX_OVERLAP: SignedDuration = SignedDuration::from_mins(10);
 const PREVIOUS_CA: &str = "previous-ca.crt";
 
 pub type SecretData = BTreeMap<String, ByteString>;
@@ -30,7 +30,7 @@ pub struct Policy {
 impl Policy {
     /// How long each step of a rotation is given to reach every API server and replica.
     pub fn overlap(&self) -> SignedDuration {
-        (self.lifetime / 5).min(LONGEST_OVERLAP)
+        (self.lifetime / 5).min(MAX_OVERLAP)
     }
 }
 

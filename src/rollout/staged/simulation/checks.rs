@@ -86,7 +86,9 @@ impl Hub {
     pub fn check_status(&mut self, old: &Run, new: &Run) {
         self.check_status_under_policy(old, new);
         let (run, conditions) = (number(new), &new.status.conditions);
-        if Mark::RUN_STOPPED.is_in(conditions) && !Mark::RUN_STOPPED.is_in(&old.status.conditions) {
+        if ConditionKind::RUN_STOPPED.is_in(conditions)
+            && !ConditionKind::RUN_STOPPED.is_in(&old.status.conditions)
+        {
             assert_eq!(self.in_flight(run), 0, "the run says that it has stopped");
         }
         if new.has_succeeded() {

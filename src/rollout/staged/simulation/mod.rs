@@ -81,7 +81,7 @@ impl Hub {
         let clock = Clock { now: self.now, stuck_after: SignedDuration::from_hours(100) };
         // With no run ahead to compare with, a plan made between an eviction and its replacement lacks that cluster.
         let plans_alone =
-            |run: &Run| !run.is_initialized() && line::runs_ahead(run, &self.fleet).next().is_none();
+            |run: &Run| !run.is_initialized() && succession::runs_ahead(run, &self.fleet).next().is_none();
         if self.fleet.runs.get(name).is_some_and(plans_alone) {
             while self.reschedule() {}
         }

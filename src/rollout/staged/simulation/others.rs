@@ -11,7 +11,8 @@ impl Hub {
         self.created += 1;
         let spec = json!({"placementName": "p", "stagedRolloutStrategyName": "s", "state": "Run"});
         let mut run: Run = object(&format!("r{}", self.created), json!({}), json!({"spec": spec}));
-        let line = self.fleet.runs.iter().last().map(|ahead| line::record(Link::Follows, ahead, &self.fleet));
+        let line =
+            self.fleet.runs.iter().last().map(|ahead| succession::record(Link::Follows, ahead, &self.fleet));
         run.metadata.annotations.extend(line.map(|line| (keys::FOLLOWS_UIDS.into(), line)));
         self.fleet.runs.insert(run);
     }
@@ -28,7 +29,7 @@ impl Hub {
         }
         let succeeds =
             succeeds && !self.ledger.terms.as_ref().is_some_and(|terms| terms.broken.contains(cluster));
-        if !binding.holds(ROLLOUT_STARTED) || binding.is_done() == succeeds {
+        if !binding.reports(ROLLOUT_STARTED) || binding.is_done() == succeeds {
             return false;
         }
         let available =

@@ -42,7 +42,8 @@ impl Hub {
             "health": {"clusterDeadline": "5m", "failureBudget": terms.budget, "watchFinishedClusters": terms.watches},
             "fleetChanges": "Tolerate",
         });
-        hub.fleet.policies = [object("rules", json!({}), json!({"spec": spec}))].into_iter().collect();
+        hub.fleet.rollout_policies =
+            [object("rules", json!({}), json!({"spec": spec}))].into_iter().collect();
         hub.ledger.terms = Some(terms);
         hub
     }

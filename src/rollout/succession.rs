@@ -5,16 +5,16 @@
 use serde_json::{Value, json};
 
 use super::churn;
-use super::course::Course;
 use super::gates::progress;
-use super::plan::{Cause, Obstacle};
+use super::obstacle::{Cause, Obstacle};
+use super::stage_plan::StagePlan;
 use crate::api::binding::Binding;
 use crate::api::keys::{FOLLOWS_UIDS, SUPERSEDED_BY, SUPERSEDES_UID};
 use crate::api::meta::Meta;
 use crate::api::run::{Link, Run, RunState, SUPERSEDED_HOLD};
 use crate::api::snapshot::parse_index;
-use crate::api::text::quoted;
 use crate::fleet::Fleet;
+use crate::text::quoted;
 
 /// What `link` should record for a new run that names `earlier`.
 ///
@@ -95,12 +95,12 @@ pub fn wait_behind(ahead: &Run) -> String {
 }
 
 /// Whether a run that follows `run` has bound this binding.
-pub fn is_handed_on(run: &Run, binding: &Binding) -> bool {
+pub fn is_bound_by_follower(run: &Run, binding: &Binding) -> bool {
     is_behind(&binding.metadata, run)
 }
 
 /// How many of the first stages a follower has entered. Their clusters are no longer `run`'s to restore.
-pub fn stages_handed_on(run: &Run, fleet: &Fleet) -> usize {
+pub fn stages_entered_by_followers(run: &Run, fleet: &Fleet) -> usize {
     let followers = fleet
         .runs
         .iter()
@@ -125,7 +125,7 @@ pub fn obstacle(run: &Run, index: Option<u64>, fleet: &Fleet) -> Option<Obstacle
             Some((ours, theirs)) => {
                 format!("that run releases snapshot {theirs}, and this one the older {ours}")
             }
-            None => Course::of(run, fleet)?.difference(&Course::of(ahead, fleet)?)?,
+            None => StagePlan::of(run, fleet)?.difference(&StagePlan::of(ahead, fleet)?)?,
         };
         let name = quoted(&ahead.metadata.name);
         Some(

@@ -5,19 +5,19 @@ use std::collections::HashSet;
 use super::properties;
 use crate::api::binding::CLUSTER_NAME_PREFIX;
 use crate::api::names::{self, LABEL_LENGTH, QUALIFIED_SYNTAX, SEGMENT_SYNTAX, SUBDOMAIN_SYNTAX};
-use crate::api::policy::{ClusterTerm, PlacementType, Policy, Toleration, TolerationOperator};
-use crate::api::text::{listed, quoted};
+use crate::api::scheduling::{ClusterTerm, PlacementType, SchedulingPolicy, Toleration, TolerationOperator};
 use crate::rules::finding::Findings;
 use crate::rules::{Rule, check_no_dot};
+use crate::text::{listed, quoted};
 
 const REQUIRED_TERMS: &str = "spec.policy.affinity.clusterAffinity.requiredDuringSchedulingIgnoredDuringExecution.clusterSelectorTerms";
 const PREFERENCES: &str =
     "spec.policy.affinity.clusterAffinity.preferredDuringSchedulingIgnoredDuringExecution";
 const TOLERATIONS: &str = "spec.policy.tolerations";
-const MOST_LISTED: usize = 100;
-const MOST_TERMS: usize = 10;
+const MAX_LISTED: usize = 100;
+const MAX_TERMS: usize = 10;
 
-pub fn check(policy: &Policy, out: &mut Findings) {
+pub fn check(policy: &SchedulingPolicy, out: &mut Findings) {
     check_shape(policy, out);
     check_cluster_names(policy.cluster_names(), out);
     check_required_terms(policy.required_terms(), out);
@@ -26,9 +26,9 @@ pub fn check(policy: &Policy, out: &mut Findings) {
     check_tolerations(policy.tolerations(), out);
 }
 
-pub fn check_update(old: Option<&Policy>, new: Option<&Policy>, out: &mut Findings) {
+pub fn check_update(old: Option<&SchedulingPolicy>, new: Option<&SchedulingPolicy>, out: &mut Findings) {
     let placement_type =
-        |policy: Option<&Policy>| policy.map(|policy| policy.placement_type).unwrap_or_default();
+        |policy: Option<&SchedulingPolicy>| policy.map(|policy| policy.placement_type).unwrap_or_default();
     let (was, is) = (placement_type(old), placement_type(new));
     if old.is_some() && new.is_none() {
         return out.add(
@@ -57,7 +57,7 @@ pub fn check_update(old: Option<&Policy>, new: Option<&Policy>, out: &mut Findin
     }
 }
 
-fn check_shape(policy: &Policy, out: &mut Findings) {
+fn check_shape(policy: &SchedulingPolicy, out: &mut Findings) {
     use PlacementType::{PickAll, PickFixed, PickN};
     let placement_type = policy.placement_type;
     let fields: [(&str, bool, &[PlacementType]); 5] = [
@@ -86,11 +86,9 @@ fn check_shape(policy: &Policy, out: &mut Findings) {
 }
 
 fn check_cluster_names(cluster_names: &[String], out: &mut Findings) {
-    if cluster_names.len() > MOST_LISTED {
-        let message = format!(
-            "{} names are more than {MOST_LISTED}. Select by label with PickAll",
-            cluster_names.len()
-        );
+    if cluster_names.len() > MAX_LISTED {
+        let message =
+            format!("{} names are more than {MAX_LISTED}. Select by label with PickAll", cluster_names.len());
         out.add(Rule::ClusterName, "spec.policy.clusterNames", message);
     }
     let mut seen = HashSet::new();
@@ -119,11 +117,11 @@ fn check_labels(term: &ClusterTerm, field: &str, out: &mut Findings) {
 }
 
 fn check_required_terms(terms: &[ClusterTerm], out: &mut Findings) {
-    if terms.len() > MOST_TERMS {
+    if terms.len() > MAX_TERMS {
         out.add(
             Rule::Affinity,
             REQUIRED_TERMS,
-            format!("{} terms are more than {MOST_TERMS}. Merge some", terms.len()),
+            format!("{} terms are more than {MAX_TERMS}. Merge some", terms.len()),
         );
     }
     for (at, term) in terms.iter().enumerate() {
@@ -140,7 +138,7 @@ fn check_required_terms(terms: &[ClusterTerm], out: &mut Findings) {
     }
 }
 
-fn check_preferences(policy: &Policy, out: &mut Findings) {
+fn check_preferences(policy: &SchedulingPolicy, out: &mut Findings) {
     if policy.placement_type == PlacementType::PickAll && !policy.preferences().is_empty() {
         let message = "PickAll takes every matching cluster, so there is nothing to prefer. Remove the preferences, or use PickN";
         out.add(Rule::Affinity, PREFERENCES, message);
@@ -162,7 +160,7 @@ fn check_preferences(policy: &Policy, out: &mut Findings) {
     }
 }
 
-fn check_spread(policy: &Policy, out: &mut Findings) {
+fn check_spread(policy: &SchedulingPolicy, out: &mut Findings) {
     for (at, constraint) in policy.spread_constraints().iter().enumerate() {
         let field = format!("spec.policy.topologySpreadConstraints[{at}]");
         if !(1..=i64::from(i32::MAX)).contains(&constraint.max_skew) {
@@ -183,11 +181,11 @@ fn check_spread(policy: &Policy, out: &mut Findings) {
 }
 
 fn check_tolerations(tolerations: &[Toleration], out: &mut Findings) {
-    if tolerations.len() > MOST_LISTED {
+    if tolerations.len() > MAX_LISTED {
         out.add(
             Rule::Toleration,
             TOLERATIONS,
-            format!("{} tolerations are more than {MOST_LISTED}", tolerations.len()),
+            format!("{} tolerations are more than {MAX_LISTED}", tolerations.len()),
         );
     }
     let mut seen = HashSet::new();

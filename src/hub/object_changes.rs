@@ -17,13 +17,17 @@ use crate::api::meta::Key;
 const REVIEW_KINDS_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub struct Notice {
+pub struct ObjectChange {
     pub kind: Arc<ServedKind>,
     /// `None` when a watch begins, since anything may have changed before it.
     pub object: Option<Key>,
 }
 
-pub async fn send(hub: &Hub, wanted: impl Fn() -> Vec<ServedKind>, notices: &broadcast::Sender<Notice>) {
+pub async fn send(
+    hub: &Hub,
+    wanted: impl Fn() -> Vec<ServedKind>,
+    notices: &broadcast::Sender<ObjectChange>,
+) {
     let (mut tasks, mut followed) = (JoinSet::new(), HashMap::<ServedKind, AbortHandle>::new());
     loop {
         let mut before = std::mem::take(&mut followed);
@@ -38,11 +42,11 @@ pub async fn send(hub: &Hub, wanted: impl Fn() -> Vec<ServedKind>, notices: &bro
     }
 }
 
-async fn follow(hub: Hub, kind: Arc<ServedKind>, notices: broadcast::Sender<Notice>) {
+async fn follow(hub: Hub, kind: Arc<ServedKind>, notices: broadcast::Sender<ObjectChange>) {
     let mut collection = Collection::new(&kind.group, &kind.version, &kind.plural, None);
     collection.metadata_only = true;
     // Sending fails only while nobody listens.
-    let tell = |object| _ = notices.send(Notice { kind: Arc::clone(&kind), object });
+    let tell = |object| _ = notices.send(ObjectChange { kind: Arc::clone(&kind), object });
     loop {
         let watch_from_now = async {
             let mut version = Some(hub.current_version(&collection).await?);

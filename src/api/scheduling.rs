@@ -10,7 +10,7 @@ use super::selector::LabelSelector;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Policy {
+pub struct SchedulingPolicy {
     pub placement_type: PlacementType,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_names: Option<Vec<String>>,
@@ -24,7 +24,7 @@ pub struct Policy {
     pub tolerations: Option<Vec<Toleration>>,
 }
 
-impl Policy {
+impl SchedulingPolicy {
     pub fn cluster_names(&self) -> &[String] {
         self.cluster_names.as_deref().unwrap_or_default()
     }

@@ -3,16 +3,16 @@
 use super::plan::{self, Plan};
 use crate::api::run::Run;
 use crate::api::strategy::Stage;
-use crate::api::text::quoted;
 use crate::fleet::Fleet;
+use crate::text::quoted;
 
-pub struct Course<'a> {
+pub struct StagePlan<'a> {
     policy_index: &'a str,
     pub stages: Vec<(&'a Stage, Vec<&'a str>)>,
     pub to_empty: Vec<&'a str>,
 }
 
-impl<'a> Course<'a> {
+impl<'a> StagePlan<'a> {
     pub fn of(run: &'a Run, fleet: &'a Fleet) -> Option<Self> {
         if !run.is_initialized() {
             return plan::plan(run, fleet).ok().filter(|_| run.is_open()).as_ref().map(Self::planned);

@@ -3,20 +3,24 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::Draft;
+use super::StepBuilder;
 use super::clusters::Underway;
-use super::conditions::{FLEET_CHANGED, Mark};
+use super::conditions::{ConditionKind, FLEET_CHANGED};
 use crate::api::run::ClusterStatus;
-use crate::api::text::{counted, listed, quoted};
 use crate::rollout::churn::Churn;
 use crate::rollout::policy;
+use crate::text::{counted, listed, quoted};
 
-impl Draft<'_> {
+impl StepBuilder<'_> {
     /// Fails the clusters of these stages that have missed their deadline. They keep their slots in this step, so that
     /// the next ones start only on a stored failure. Returns false, having failed the run, if a budget is exceeded.
-    pub(super) fn outlives_failures(&mut self, stages: RangeInclusive<usize>, underway: &[Underway]) -> bool {
+    pub(super) fn enforce_failure_budget(
+        &mut self,
+        stages: RangeInclusive<usize>,
+        underway: &[Underway],
+    ) -> bool {
         if let Some((deadline, policy)) = policy::cluster_deadline(self.fleet) {
-            for cluster in underway.iter().filter(|cluster| cluster.is_up_to_member) {
+            for cluster in underway.iter().filter(|cluster| cluster.waits_for_member) {
                 if self.has_waited(cluster.since, deadline) {
                     let cause = cluster.trouble.as_deref().unwrap_or("it has not reported");
                     let message = format!(
@@ -34,11 +38,11 @@ impl Draft<'_> {
             return true;
         }
         self.mark(
-            Mark::CLUSTERS_FAILED,
+            ConditionKind::CLUSTERS_FAILED,
             format!("{} failed: {}", counted(failed.len(), "cluster"), listed(failed)),
         );
         let Some(cause) = stages.clone().find_map(|at| self.excess(at)) else { return true };
-        self.end_stage(*stages.end(), Mark::STAGE_FAILED, cause.clone());
+        self.end_stage(*stages.end(), ConditionKind::STAGE_FAILED, cause.clone());
         self.abort(cause);
         false
     }
@@ -46,7 +50,7 @@ impl Draft<'_> {
     fn fail(&mut self, at: usize, cluster: &str, message: &str) {
         let stamp = self.stamp;
         let records = self.stage_mut(at).clusters.iter_mut().filter(|record| record.cluster_name == cluster);
-        records.for_each(|record| Mark::CLUSTER_FAILED.set(&mut record.conditions, stamp, message));
+        records.for_each(|record| ConditionKind::CLUSTER_FAILED.set(&mut record.conditions, stamp, message));
         self.step.needs_live_fleet = true;
     }
 
@@ -78,7 +82,7 @@ impl Draft<'_> {
     pub(super) fn skip(&mut self, clusters: &BTreeSet<&str>) {
         let records = self.status.stages.iter_mut().flat_map(|stage| &mut stage.clusters);
         for record in records.filter(|record| clusters.contains(&*record.cluster_name)) {
-            Mark::CLUSTER_SKIPPED.set(
+            ConditionKind::CLUSTER_SKIPPED.set(
                 &mut record.conditions,
                 self.stamp,
                 "it has left the fleet or the placement",
@@ -102,7 +106,7 @@ impl Draft<'_> {
         if parts.is_empty() {
             self.status.conditions.remove(FLEET_CHANGED);
         } else {
-            self.mark(Mark::FLEET_CHANGED, parts.join("; "));
+            self.mark(ConditionKind::FLEET_CHANGED, parts.join("; "));
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::fmt::{self, Display};
 
-const LONGEST_QUOTE: usize = 120;
+const MAX_QUOTE: usize = 120;
 const LISTED_ITEMS: usize = 5;
 
 /// `text` in double quotes, with control characters escaped and a long tail cut.
 pub fn quoted(text: &str) -> String {
-    format!("{:?}", cut(text, LONGEST_QUOTE))
+    format!("{:?}", cut(text, MAX_QUOTE))
 }
 
 /// `text` on one line, without control characters, and at most about `limit` characters long.
@@ -33,7 +33,7 @@ pub fn shell_word(text: &str) -> String {
     if !text.is_empty() && text.chars().all(plain) {
         return cut(text, 253);
     }
-    format!("'{}'", one_line(text, LONGEST_QUOTE).replace('\'', r"'\''"))
+    format!("'{}'", one_line(text, MAX_QUOTE).replace('\'', r"'\''"))
 }
 
 /// The first few items and a count of the rest.

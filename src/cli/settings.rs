@@ -1,0 +1,57 @@
+//! The flags that verdicts depend on, which `serve` shares with the commands that predict its verdicts.
+
+use crate::rollout::mode::{Loops, Mode, RollingScope};
+use crate::rules::{Level, Rule, Settings};
+
+pub const LOOPS_HEADING: &str = "Loops";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = None)]
+pub struct SettingsFlags {
+    /// Change a rule's level on the server (repeatable; `fleetgate explain` lists the rules)
+    #[arg(long, env = "FLEETGATE_RULE", value_name = "ID=deny|warn|off", value_delimiter = ',', value_parser = rule_level)]
+    rule: Vec<(Rule, Level)>,
+    /// The loops with which the server drives rollouts in place of KubeFleet's controllers
+    #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',', help_heading = LOOPS_HEADING)]
+    loops: Vec<LoopFlag>,
+    /// Which placements the rolling loop takes
+    #[arg(long, env = "FLEETGATE_ROLLING_SCOPE", value_name = "SCOPE", default_value = "annotated", help_heading = LOOPS_HEADING)]
+    rolling_scope: ScopeFlag,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum LoopFlag {
+    /// Staged update runs. Start the hub agent with --enable-staged-update-run-apis=false
+    Staged,
+    /// Rolling updates of the placements in --rolling-scope
+    Rolling,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ScopeFlag {
+    /// External placements with the annotation fleetgate.dev/rolling-update
+    Annotated,
+    /// RollingUpdate placements too. Only for a hub where KubeFleet's rollout controller does not run
+    All,
+}
+
+impl SettingsFlags {
+    pub fn settings(&self) -> Settings {
+        let scope = match self.rolling_scope {
+            ScopeFlag::Annotated => RollingScope::Annotated,
+            ScopeFlag::All => RollingScope::All,
+        };
+        let loops = Loops {
+            staged: self.loops.contains(&LoopFlag::Staged),
+            rolling: self.loops.contains(&LoopFlag::Rolling).then_some(scope),
+        };
+        Settings { mode: Mode::Enforce(loops), levels: self.rule.iter().copied().collect() }
+    }
+}
+
+fn rule_level(text: &str) -> Result<(Rule, Level), String> {
+    let (id, level) = text.trim().split_once('=').unwrap_or((text, ""));
+    let rule = id.parse()?;
+    let level = [Level::Deny, Level::Warn, Level::Off].into_iter().find(|known| known.to_string() == level);
+    Ok((rule, level.ok_or_else(|| format!("write {id}=deny, {id}=warn or {id}=off"))?))
+}

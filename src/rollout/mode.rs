@@ -1,0 +1,66 @@
+//! How the operator runs fleetgate.
+
+use crate::api::placement::Placement;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// Deny nothing, change nothing, and report what would have been refused.
+    Observe,
+    Enforce(Loops),
+    /// Every run and binding that is created is taken to come from a backup, and the loops are paused.
+    Restore(Loops),
+}
+
+/// What fleetgate drives in place of KubeFleet's controllers. With neither, this is guard mode.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Loops {
+    pub staged: bool,
+    pub rolling: Option<RollingScope>,
+}
+
+/// Which placements the rolling loop takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RollingScope {
+    Annotated,
+    All,
+}
+
+impl Default for Mode {
+    fn default() -> Self {
+        Self::Enforce(Loops::default())
+    }
+}
+
+impl Mode {
+    /// The loops that this hub relies on, even while they are paused.
+    pub fn loops(self) -> Loops {
+        match self {
+            Self::Observe => Loops::default(),
+            Self::Enforce(loops) | Self::Restore(loops) => loops,
+        }
+    }
+
+    /// The loops that the leader runs now. `None` while it may not change any run or binding.
+    pub fn running_loops(self) -> Option<Loops> {
+        match self {
+            Self::Enforce(loops) => Some(loops),
+            Self::Observe | Self::Restore(_) => None,
+        }
+    }
+
+    pub fn drives_runs(self) -> bool {
+        self.loops().staged
+    }
+}
+
+impl Loops {
+    /// Whether the rolling loop takes this placement.
+    pub fn rolls(self, placement: &Placement) -> bool {
+        let is_taken = match self.rolling {
+            None => false,
+            Some(RollingScope::Annotated) => placement.is_rolled_by_annotation(),
+            Some(RollingScope::All) => !placement.is_staged(),
+        };
+        is_taken && !placement.metadata.is_deleting()
+    }
+}

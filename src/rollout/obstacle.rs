@@ -1,0 +1,52 @@
+//! What keeps a run from being planned, or from going on with its plan.
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    pub cause: Cause,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    PlacementMissing,
+    StrategyMissing,
+    NotScheduled,
+    /// The one passing state that KubeFleet's own controller also waits out.
+    Rescheduling,
+    SnapshotIncomplete,
+    /// A call for the run's snapshot or overrides failed, or the hub is not ready to give them.
+    HubUnavailable,
+    NotExternal,
+    PolicySnapshot,
+    Strategy,
+    StageOverlap,
+    Unstaged,
+    SortingLabel,
+    SnapshotMissing,
+    /// The selected objects or their overrides cannot be worked out.
+    Selection,
+    CannotFollow,
+    /// A gate that a policy requires is missing.
+    Ungated,
+    /// The fleet no longer matches a plan that is already frozen.
+    Outdated,
+}
+
+impl Cause {
+    pub fn because(self, message: String) -> Obstacle {
+        Obstacle { cause: self, message }
+    }
+
+    /// Whether a healthy hub passes through this state.
+    pub fn will_pass(self) -> bool {
+        matches!(
+            self,
+            Self::PlacementMissing
+                | Self::StrategyMissing
+                | Self::NotScheduled
+                | Self::Rescheduling
+                | Self::SnapshotIncomplete
+                | Self::HubUnavailable
+        )
+    }
+}
