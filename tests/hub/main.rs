@@ -2,6 +2,7 @@
 
 mod admission;
 mod chart;
+mod gates;
 mod kubefleet;
 mod policy;
 mod release;

@@ -1,0 +1,1 @@
+//! Gates and holds that no user may get past.
