@@ -20,6 +20,8 @@ mod run_plan;
 mod run_status;
 mod strategy;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use finding::{Finding, Settings, Verdict};
 pub use request::{Change, Context, Subject};
