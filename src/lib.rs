@@ -1,7 +1,7 @@
 //! fleetgate: an admission webhook and rollout controller for KubeFleet hubs.
 //!
 //! The library exists to serve the `fleetgate` binary, and [`run`] is all of its public API.
-//! Each module imports only those listed before it, and the first five have no I/O and no clock.
+//! Each module imports only those listed before it, and those before `hub` have no I/O and no clock.
 
 mod text;
 
@@ -25,5 +25,8 @@ mod controller;
 mod sandbox;
 
 mod cli;
+
+#[cfg(test)]
+mod layers;
 
 pub use cli::run;

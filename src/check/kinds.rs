@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use kube::core::Version;
 use serde_json::Value;
 
 use super::node::Node;
@@ -54,8 +53,19 @@ pub fn defined_by(crd: &Node) -> Vec<ServedKind> {
         .filter(|version| version.get("served").map(Node::to_value) == Some(Value::Bool(true)))
         .map(|version| served(group, version.text(&["name"]), kind, scope))
         .collect();
-    kinds.sort_by_cached_key(|served| Reverse(Version::parse(&served.version).priority()));
+    kinds.sort_by_cached_key(|served| (Reverse(priority(&served.version)), served.version.clone()));
     kinds
+}
+
+/// Kubernetes prefers stable to beta to alpha, and then the higher number. Any other name comes last.
+fn priority(version: &str) -> Option<(u8, u32, u32)> {
+    let number = version.strip_prefix('v')?;
+    for (stability, word) in [(0, "alpha"), (1, "beta")] {
+        if let Some((major, minor)) = number.split_once(word) {
+            return Some((stability, major.parse().ok()?, minor.parse().ok()?));
+        }
+    }
+    Some((2, number.parse().ok()?, 0))
 }
 
 /// Whether `catalog` settles what a hub would say to this selector.
@@ -68,4 +78,14 @@ pub fn settles(catalog: &Catalog, selector: &ResourceSelector) -> bool {
         || (selector.version == "v1"
             && BUILT_IN.iter().any(is_closed)
             && nearest(&selector.kind, names).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn versions_are_preferred_as_kubernetes_prefers_them() {
+        let ascending =
+            ["foo", "v11alpha2", "v12alpha1", "v3beta1", "v3beta10", "v10beta3", "v1", "v2", "v10"];
+        assert!(ascending.map(super::priority).is_sorted_by(|a, b| a < b));
+    }
 }
