@@ -1,1 +1,54 @@
 //! Every rule with a case that breaks it and a near miss, against the pure function that decides it.
+//!
+//! A pair reads `t.denies(rule, field, part of the message).when(write).but_not(write)`. Both halves assert
+//! everything that is found. Each topic runs in both scopes, in guard mode and with the loops on.
+
+mod hub;
+mod objects;
+mod table;
+
+use super::Rule;
+use table::Table;
+
+macro_rules! topics {
+    ($($topic:ident),+) => {
+        $(#[test]
+        fn $topic() {
+            let failures: Vec<String> = Table::run($topic::pairs).flat_map(|table| table.failures).collect();
+            assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+        })+
+
+        const TOPICS: &[fn(&mut Table)] = &[$($topic::pairs),+];
+    };
+}
+
+mod approvals;
+mod bindings;
+mod clusters;
+mod files;
+mod links;
+mod placements;
+mod plans;
+mod rollout_policies;
+mod run_status;
+mod runs;
+mod scheduling;
+mod selectors;
+mod strategies;
+mod under_policy;
+
+topics! {
+    approvals, bindings, clusters, files, links, placements, plans, rollout_policies, run_status, runs,
+    scheduling, selectors, strategies, under_policy
+}
+
+/// This rule reports a failed call to the API server, so no pure function decides it.
+const NOT_PURE: Rule = Rule::RunClaimUndecided;
+
+#[test]
+fn every_rule_has_a_pair() {
+    let tables = TOPICS.iter().flat_map(|&pairs| Table::run(pairs));
+    let paired: Vec<Rule> = tables.flat_map(|table| table.paired).collect();
+    let unpaired: Vec<Rule> = Rule::ALL.iter().copied().filter(|rule| !paired.contains(rule)).collect();
+    assert_eq!(unpaired, [NOT_PURE]);
+}

@@ -1,0 +1,68 @@
+//! Untrusted writes to a run's status.
+
+use serde_json::{Value, json};
+
+use super::hub::*;
+use super::objects::Progress::*;
+use super::objects::*;
+use super::table::*;
+
+pub fn pairs(t: &mut Table) {
+    frozen(t);
+    gates(t);
+}
+
+fn frozen(t: &mut Table) {
+    let planned = first_run("Run", Planned);
+    t.denies("run-status-frozen", "status.conditions", "condition Succeeded is final")
+        .when(hub().update_status(&failed(&planned), planned.clone()))
+        .but_not(hub().update_status(&planned, failed(&planned)));
+    t.denies("run-status-frozen", "status.conditions", "condition Initialized is final")
+        .when(hub().update_status(&planned, planned.set("status.conditions.0.status", "Unknown")))
+        .but_not(hub().update_status(&planned, planned.set("status.conditions.0.message", "again")));
+
+    for (field, path, value) in [
+        ("policySnapshotIndexUsed", "", json!("1")),
+        ("policyObservedClusterCount", "", json!(3)),
+        ("resourceSnapshotIndexUsed", "", json!("2")),
+        ("appliedStrategy", ".type", json!("ReportDiff")),
+        ("stagedUpdateStrategySnapshot", ".stages.0.maxConcurrency", json!(2)),
+        ("stagesStatus", ".1.clusters.0.clusterName", json!("prod-2")),
+        ("stagesStatus", ".1.clusters.0.clusterResourceOverrideSnapshots", json!(["mine-0"])),
+        ("deletionStageStatus", ".clusters", json!([{"clusterName": "dev-1"}])),
+    ] {
+        t.denies("run-status-frozen", &format!("status.{field}"), "the plan was frozen")
+            .when(hub().update_status(&planned, planned.set(&format!("status.{field}{path}"), value)))
+            .but_not(hub().update_status(&planned, first_run("Run", InCanary)));
+    }
+}
+
+fn gates(t: &mut Table) {
+    let (field, waiting) = ("status.stagesStatus", first_run("Run", AtGate));
+    let says = r#"pass the gate after stage "canary", but "first-after-canary" is not approved"#;
+    let write =
+        |request, new: &Value| hub_with_run("Run", AtGate).with(request).update_status(&waiting, new.clone());
+    for (part, conditions) in [
+        ("0.afterStageTaskStatus.0", all_true(&["ApprovalRequestCreated", "ApprovalRequestApproved"])),
+        ("0", all_true(&["Succeeded"])),
+        ("1.clusters.0", all_true(&["Started"])),
+    ] {
+        let past_the_gate = waiting.set(&format!("{field}.{part}.conditions"), conditions);
+        t.denies("run-gate-forged", field, says)
+            .when(write(request(), &past_the_gate))
+            .but_not(write(approved_by("bob"), &past_the_gate));
+    }
+    t.denies("run-gate-forged", field, says)
+        .when(write(approved_by("bob").set("metadata.creationTimestamp", EARLIER), &first_run("Run", InProd)))
+        .but_not(write(approved_by("bob"), &first_run("Run", InProd)));
+
+    let gated = ungated_strategy().set("spec.stages.0.beforeStageTasks", json!([{"type": "Approval"}]));
+    let start_canary = |strategy: Value| {
+        let old = planned(&run("first", "Run"), &strategy);
+        let new = old.set("status.stagesStatus.0.clusters.0.conditions", all_true(&["Started"]));
+        hub().with(strategy).update_status(&old, new)
+    };
+    t.denies("run-gate-forged", field, r#"the gate before stage "canary""#)
+        .when(start_canary(gated))
+        .but_not(start_canary(strategy()));
+}

@@ -1,0 +1,157 @@
+//! What a stored RolloutPolicy asks of other writes.
+
+use serde_json::{Value, json};
+
+use super::hub::*;
+use super::objects::Progress::*;
+use super::objects::*;
+use super::table::*;
+use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION, STARTED_BY};
+
+const STATE: &str = "spec.state";
+const CONDITIONS: &str = "status.conditions";
+
+pub fn pairs(t: &mut Table) {
+    required_gates(t);
+    placements(t);
+    approvers(t);
+    freezes(t);
+    exemptions(t);
+}
+
+fn protect_prod() -> Value {
+    rollout_policy(json!({"approvals": [{"requiredBefore": env("prod")}]}))
+}
+
+/// It is now 12:00.
+fn freeze_until(time: &str) -> Value {
+    let window = json!({"name": "audit", "from": "Wed 08:00", "until": format!("Wed {time}")});
+    rollout_policy(json!({"freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"]}}))
+}
+
+fn required_gates(t: &mut Table) {
+    let (field, gated) = ("spec.stagedRolloutStrategyName", hub().with(protect_prod()));
+    let ungated = gated.with(ungated_strategy());
+    let says = r#"policy "rules" requires an approval before stage "prod" updates 1 cluster ("prod-1")"#;
+    let approval = json!([{"type": "Approval"}]);
+    let release = |strategy| gated.with(strategy).create(run("first", "Run"));
+    t.denies("required-gate", field, says).when(release(ungated_strategy())).but_not(release(strategy()));
+    t.denies("required-gate", field, says)
+        .when(release(ungated_strategy().set("spec.stages.1.afterStageTasks", &approval)))
+        .but_not(release(ungated_strategy().set("spec.stages.1.beforeStageTasks", &approval)));
+    t.denies("required-gate", field, says)
+        .when(ungated.start(&run("first", "Stop")))
+        .but(ungated.create(run("first", "Stop")), [warning("required-gate", field, says)]);
+
+    let remove_gate = |run| gated.with(run).update(&strategy(), ungated_strategy());
+    t.denies("required-gate", "spec.stages", r#"run "first" is about to take its stages"#)
+        .when(remove_gate(run("first", "Run")))
+        .but_not(remove_gate(first_run("Run", Planned)));
+
+    let initialize = |strategy: Value| {
+        let old = run("first", "Initialize");
+        gated.with(strategy.clone()).update_status(&old, planned(&old, &strategy))
+    };
+    t.denies("required-gate", "status.stagesStatus", says)
+        .when(initialize(ungated_strategy()))
+        .but_not(initialize(strategy()));
+}
+
+fn placements(t: &mut Table) {
+    let (field, protected) = ("spec.strategy.type", hub().with(protect_prod()));
+    t.denies("required-gate", field, r#"before 1 cluster ("prod-1"), and a rolling update has none"#)
+        .when(protected.create(rolling_placement()))
+        .but_not(protected.create(placement()));
+    let no_prod_yet = empty_hub().with_all([protect_prod(), member("canary-1")]);
+    let terms = "spec.policy.affinity.clusterAffinity.\
+                 requiredDuringSchedulingIgnoredDuringExecution.clusterSelectorTerms";
+    t.warns("rollout-policy-cannot-hold", field, r#"if a cluster that policy "rules" protects joins"#)
+        .when(no_prod_yet.create(rolling_placement()))
+        .but_not(
+            no_prod_yet.create(rolling_placement().set(terms, json!([{"labelSelector": env("canary")}]))),
+        );
+    t.warns("rollout-policy-cannot-hold", field, "also during the freezes")
+        .when(hub().with(freeze_until("09:00")).create(rolling_placement()))
+        .but_not(hub().with(freeze_until("09:00")).create(placement()));
+
+    let rule = "placement-delete-under-policy";
+    t.warns(rule, "metadata.name", r#"empties 2 clusters at once, although policy "rules" freezes"#)
+        .when(hub().with(freeze_until("12:01")).delete(placement()))
+        .but_not(hub().with(freeze_until("12:00")).delete(placement()));
+    t.warns(rule, "metadata.name", "requires an approval before some of them")
+        .when(protected.delete(placement()))
+        .but_not(protected.with(scheduled("prod-1")).delete(placement()));
+}
+
+/// An approval of the run that alice started.
+fn approve(policy: Value, user: &'static str) -> Write {
+    hub_with_run("Run", AtGate).with(policy).update_status(&request(), approved_by(user)).by(user)
+}
+
+fn approvers(t: &mut Table) {
+    let entry = |entry| rollout_policy(json!({"approvals": [entry]}));
+    let only_bob = |stage| entry(json!({"stage": stage, "users": ["bob"]}));
+    for allowed in [approve(only_bob("can*"), "bob"), approve(only_bob("prod"), "carol")] {
+        t.denies("approver", CONDITIONS, r#"lets only "bob" approve at stage "canary", and not "carol""#)
+            .when(approve(only_bob("can*"), "carol"))
+            .but_not(allowed);
+    }
+    let only_sre = || entry(json!({"requiredBefore": env("prod"), "groups": ["sre"]}));
+    t.denies("approver", CONDITIONS, r#"only members of "sre""#)
+        .when(approve(only_sre(), "bob").in_group("dev"))
+        .but_not(approve(only_sre(), "bob").in_group("sre"));
+
+    let starter = |is_allowed| entry(json!({"stage": "*", "allowStarter": is_allowed}));
+    for allowed in [approve(starter(true), "alice"), approve(starter(false), "bob")] {
+        t.denies("approver", CONDITIONS, r#""alice" started this run"#)
+            .when(approve(starter(false), "alice"))
+            .but_not(allowed);
+    }
+    let start_unrecorded = |policy| hub().with(policy).create(run("first", "Run").annotate(STARTED_BY, NULL));
+    let unrecorded = || warning("actor-unrecorded", &annotation(STARTED_BY), "did not run");
+    t.denies("approver", STATE, "needs to know who starts the run")
+        .and(unrecorded())
+        .when(start_unrecorded(starter(false)))
+        .but(start_unrecorded(starter(true)), [unrecorded()]);
+}
+
+fn freezes(t: &mut Table) {
+    let create = |until, state| hub().with(freeze_until(until)).create(run("first", state));
+    for allowed in [create("12:00", "Run"), create("12:01", "Stop")] {
+        t.denies("freeze", STATE, r#"("audit") until Wed 2026-03-04 12:01 UTC"#)
+            .when(create("12:01", "Run"))
+            .but_not(allowed);
+    }
+    let frozen = hub().with(freeze_until("12:01"));
+    t.denies("freeze", STATE, r#"A member of "sre" can exempt one run: fleetgate start first"#)
+        .when(frozen.start(&run("first", "Stop")))
+        .but_not(frozen.edit(&run("first", "Run"), STATE, "Stop"));
+    t.denies("freeze", CONDITIONS, "no approval is given before then")
+        .when(approve(freeze_until("12:01"), "bob"))
+        .but_not(approve(freeze_until("12:00"), "bob"));
+}
+
+fn exemptions(t: &mut Table) {
+    let frozen = hub().with(freeze_until("12:01"));
+    let exempted = |state, user, reason| {
+        let record = json!([{"policy": "rules", "user": user, "reason": reason}]);
+        run("first", state).annotate(FREEZE_EXEMPTION, reason).annotate(FREEZE_EXEMPTED, record.to_string())
+    };
+    let as_sre = |run| frozen.create(run).in_group("sre");
+    let granted = || as_sre(exempted("Run", "alice", "hotfix"));
+    let asking = run("first", "Stop").annotate(FREEZE_EXEMPTION, "hotfix");
+    let (reason, record) = (&annotation(FREEZE_EXEMPTION), &annotation(FREEZE_EXEMPTED));
+    t.denies("freeze", STATE, "no run starts").when(as_sre(run("first", "Run"))).but_not(granted());
+    t.denies("freeze-exemption", reason, "needs a reason")
+        .when(as_sre(exempted("Run", "alice", " ")))
+        .but_not(granted());
+    t.denies("freeze-exemption", reason, r#"only members of "sre" may exempt"#)
+        .when(frozen.create(asking.clone()).in_group("dev"))
+        .but_not(as_sre(exempted("Stop", "alice", "hotfix")));
+    t.warns("freeze-exemption", reason, "exempts the run from nothing")
+        .when(hub().create(asking))
+        .but_not(hub().create(run("first", "Stop")));
+    t.denies("freeze-exemption", record, "fleetgate's record")
+        .when(as_sre(exempted("Run", "bob", "hotfix")))
+        .but_not(granted());
+}
