@@ -1,7 +1,6 @@
 //! The kinds that a hub serves, and which of them KubeFleet places.
 
 use std::collections::HashSet;
-use std::fmt;
 
 use super::kind::{CLUSTER_GROUP, PLACEMENT_GROUP, Scope};
 use super::placement::ResourceSelector;
@@ -41,15 +40,7 @@ impl Catalog {
     }
 
     pub fn is_unavailable(&self, selector: &ResourceSelector) -> bool {
-        self.unavailable
-            .iter()
-            .any(|(group, version)| *group == selector.group && *version == selector.version)
-    }
-}
-
-impl fmt::Display for ServedKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "group {:?}, version {:?}, kind {:?}", self.group, self.version, self.kind)
+        self.unavailable.contains(&(selector.group.clone(), selector.version.clone()))
     }
 }
 

@@ -102,9 +102,9 @@ impl Meta {
         self.annotation(key).into_iter().flat_map(|list| list.split(',')).filter(|item| !item.is_empty())
     }
 
-    /// The same object, with no change to its spec in between.
+    /// Whether both are versions of one object, with no change to its spec between them.
     pub fn has_spec_of(&self, other: &Self) -> bool {
-        (&self.uid, self.generation) == (&other.uid, other.generation)
+        self.uid == other.uid && self.generation == other.generation
     }
 
     pub fn is_deleting(&self) -> bool {

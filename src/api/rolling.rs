@@ -21,9 +21,9 @@ impl Placement {
 
     /// The error completes a sentence about the annotation.
     pub fn rolling_update(&self) -> Result<RollingUpdate, String> {
-        let Some(text) = self.metadata.annotation(keys::ROLLING_UPDATE).filter(|_| self.spec.is_external())
-        else {
-            return Ok(self.spec.strategy.rolling_update.clone().unwrap_or_default());
+        let text = match self.metadata.annotation(keys::ROLLING_UPDATE) {
+            Some(text) if self.spec.is_external() => text,
+            _ => return Ok(self.spec.strategy.rolling_update.clone().unwrap_or_default()),
         };
         let fields: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
             format!("is no JSON object ({}). Write {{}} for the defaults", one_line(&error.to_string(), 200))

@@ -23,7 +23,8 @@ impl FleetObject for RolloutPolicy {
 pub struct RolloutPolicySpec {
     /// The policy binds every placement that matches one of these.
     pub placements: Vec<PlacementPattern>,
-    /// Who may approve, and where an approval is required. A gate takes one approval, from one person who meets every entry that covers it.
+    /// Who may approve, and where an approval is required. A gate takes one approval, from one person
+    /// who meets every entry that covers it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<ApprovalRule>,
     /// When no run starts, no approval is given, and no rollout moves a cluster.
@@ -32,7 +33,8 @@ pub struct RolloutPolicySpec {
     /// What a run does about clusters that fail. Needs fleetgate's staged loop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<HealthRules>,
-    /// What a run does when a cluster joins, leaves or is relabelled: Abort, or Tolerate. Tolerate needs fleetgate's staged loop.
+    /// What a run does when a cluster joins, leaves or is relabelled: Abort, or Tolerate.
+    /// Tolerate needs fleetgate's staged loop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fleet_changes: Option<FleetChanges>,
 }
@@ -42,7 +44,8 @@ pub struct PlacementPattern {
     /// A name, in which * stands for any text. Absent matches all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// A namespace, in which * stands for any text. Cluster-scoped placements have the empty one. Absent matches all.
+    /// A namespace, in which * stands for any text. Cluster-scoped placements have the empty one.
+    /// Absent matches all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
 }
@@ -50,7 +53,8 @@ pub struct PlacementPattern {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ApprovalRule {
-    /// Covers the gates of stages with this name, in which * stands for any text. Give this or requiredBefore.
+    /// Covers the gates of stages with this name, in which * stands for any text.
+    /// Give this or requiredBefore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
     /// Every run needs an approval before it touches member clusters with these labels. Covers the last gate
@@ -91,7 +95,7 @@ pub struct HealthRules {
     pub watch_finished_clusters: bool,
 }
 
-// The strictest comes first.
+// The variants are ordered from strict to lax, so that the minimum is the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 pub enum FleetChanges {
     Abort,
@@ -103,9 +107,7 @@ impl RolloutPolicySpec {
         let fits =
             |pattern: &Option<String>, text| pattern.as_ref().is_none_or(|pattern| matches(pattern, text));
         let namespace = placement.namespace.as_deref().unwrap_or_default();
-        self.placements
-            .iter()
-            .any(|pattern| fits(&pattern.name, &placement.name) && fits(&pattern.namespace, namespace))
+        self.placements.iter().any(|it| fits(&it.name, &placement.name) && fits(&it.namespace, namespace))
     }
 
     pub fn requires_approval(&self) -> bool {
@@ -114,11 +116,15 @@ impl RolloutPolicySpec {
 }
 
 impl ApprovalRule {
-    /// In words; `None` if anyone may approve.
+    /// Who may approve, as a phrase for a message. `None` if anyone may.
     pub fn approvers(&self) -> Option<String> {
-        let users = (!self.users.is_empty()).then(|| listed_names(&self.users));
-        let groups = (!self.groups.is_empty()).then(|| format!("members of {}", listed_names(&self.groups)));
-        users.into_iter().chain(groups).reduce(|users, groups| format!("{users} or {groups}"))
+        let (users, groups) = (listed_names(&self.users), listed_names(&self.groups));
+        match (self.users.is_empty(), self.groups.is_empty()) {
+            (true, true) => None,
+            (false, true) => Some(users),
+            (true, false) => Some(format!("members of {groups}")),
+            (false, false) => Some(format!("{users} or members of {groups}")),
+        }
     }
 }
 

@@ -29,10 +29,6 @@ impl SchedulingPolicy {
         self.cluster_names.as_deref().unwrap_or_default()
     }
 
-    pub fn spread_constraints(&self) -> &[SpreadConstraint] {
-        self.topology_spread_constraints.as_deref().unwrap_or_default()
-    }
-
     pub fn tolerations(&self) -> &[Toleration] {
         self.tolerations.as_deref().unwrap_or_default()
     }
@@ -42,9 +38,8 @@ impl SchedulingPolicy {
     }
 
     pub fn required_terms(&self) -> &[ClusterTerm] {
-        self.cluster_affinity()
-            .and_then(|affinity| affinity.required.as_ref())
-            .map_or(&[], |s| &s.cluster_selector_terms)
+        let required = self.cluster_affinity().and_then(|affinity| affinity.required.as_ref());
+        required.map_or(&[], |selector| &selector.cluster_selector_terms)
     }
 
     pub fn preferences(&self) -> &[Preference] {
@@ -91,10 +86,8 @@ pub struct Affinity {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct ClusterAffinity {
-    #[serde(
-        rename = "requiredDuringSchedulingIgnoredDuringExecution",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub required: Option<ClusterSelector>,
     #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

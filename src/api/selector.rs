@@ -69,10 +69,7 @@ impl Requirement {
 impl LabelSelector {
     pub fn matches(&self, labels: &Labels) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self
-                .match_expressions
-                .iter()
-                .all(|requirement| requirement.matches(labels.get(&requirement.key)))
+            && self.match_expressions.iter().all(|it| it.matches(labels.get(&it.key)))
     }
 
     /// Whether this selector is sure to match everything that `other` does.
@@ -103,10 +100,8 @@ impl LabelSelector {
         let bad_values = values
             .filter(|value| !names::is_label_value(value))
             .map(|value| format!("{} is not a label value. Use {SEGMENT_SYNTAX}", quoted(value)));
-        bad_keys
-            .chain(bad_values)
-            .chain(requirements.iter().filter_map(Requirement::operator_fault))
-            .collect()
+        let bad_operators = requirements.iter().filter_map(Requirement::operator_fault);
+        bad_keys.chain(bad_values).chain(bad_operators).collect()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use jiff::civil::{DateTime, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone, TimeZoneDatabase};
 use jiff::{Timestamp, ToSpan};
 use schemars::JsonSchema;
@@ -34,25 +34,28 @@ pub enum Moment {
 
 impl Moment {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let read = || {
-            let (day, time) =
-                text.split_once(' ').or_else(|| text.get(..10).zip(text.get(10..)?.strip_prefix('T')))?;
-            // An offset would be parsed and then ignored.
-            let is_plain = time.contains(':') && time.bytes().all(|b| b.is_ascii_digit() || b == b':');
-            let (day, time) = (day.to_lowercase(), time.parse::<Time>().ok().filter(|_| is_plain)?);
-            match (0..).zip(DAYS).find(|(_, name)| day == *name || day == name[..3]) {
-                Some((since_monday, _)) => Some(Self::Weekly(since_monday, time)),
-                None => {
-                    Some(Self::Once(jiff::civil::Date::strptime("%Y-%m-%d", &day).ok()?.to_datetime(time)))
-                }
-            }
-        };
-        read().ok_or_else(|| {
+        Self::read(text).ok_or_else(|| {
             format!(
-                "{} is no time. Write \"Fri 16:00\" for every week or \"2026-12-24 00:00\" for once, from 00:00 to 23:59 and without an offset",
+                "{} is no time. Write \"Fri 16:00\" for every week or \"2026-12-24 00:00\" for once, \
+                 from 00:00 to 23:59 and without an offset",
                 quoted(text)
             )
         })
+    }
+
+    fn read(text: &str) -> Option<Self> {
+        let (day, time) =
+            text.split_once(' ').or_else(|| text.split_once('T').filter(|it| it.0.len() == 10))?;
+        // An offset would be parsed and then ignored.
+        if !time.contains(':') || !time.bytes().all(|b| b.is_ascii_digit() || b == b':') {
+            return None;
+        }
+        let day = day.to_lowercase();
+        let time: Time = time.parse().ok()?;
+        match (0..).zip(DAYS).find(|(_, name)| day == *name || day == name[..3]) {
+            Some((since_monday, _)) => Some(Self::Weekly(since_monday, time)),
+            None => Some(Self::Once(Date::strptime("%Y-%m-%d", &day).ok()?.to_datetime(time))),
+        }
     }
 }
 
@@ -80,17 +83,16 @@ impl Window {
                 let last_day = last_day + if (last_day, until) < (first_day, from) { 7 } else { 0 };
                 let on =
                     |day: i64, time| Some(today.checked_add((monday + day).days()).ok()?.to_datetime(time));
-                Ok([-7, 0, 7]
-                    .into_iter()
-                    .filter_map(|week| span(on(week + first_day, from)?, on(week + last_day, until)?))
-                    .collect())
+                let shifted = |days: i64| span(on(days + first_day, from)?, on(days + last_day, until)?);
+                Ok([-7, 0, 7].into_iter().filter_map(shifted).collect())
             }
             _ => Err("has a weekday at one end and a date at the other".into()),
         }
     }
 }
 
-/// A time that the clocks skip is the moment that they jump. One that they repeat is taken so that the window is the longer.
+/// A time that the clocks skip becomes the moment of their jump. Of one that they repeat, this takes the
+/// reading that makes the window longer.
 fn instant(zone: &TimeZone, time: DateTime, is_end: bool) -> Option<Timestamp> {
     let ambiguous = zone.to_ambiguous_timestamp(time);
     match ambiguous.offset() {

@@ -32,16 +32,12 @@ impl<'a> Schedule<'a> {
         };
         let policy_index = snapshot.metadata.label(keys::POLICY_INDEX).filter(|index| !index.is_empty());
         let policy_index = policy_index.ok_or_else(|| malformed("has no policy index"))?;
-        let wanted = match &snapshot.spec.policy {
-            Some(SchedulingPolicy { placement_type: PlacementType::PickN, .. }) => {
-                let count =
-                    snapshot.metadata.annotation(keys::NUMBER_OF_CLUSTERS).and_then(|n| n.parse().ok());
-                Some(count.ok_or_else(|| malformed("has no valid number of clusters"))?)
-            }
-            Some(policy @ SchedulingPolicy { placement_type: PlacementType::PickFixed, .. }) => {
-                Some(policy.cluster_names().len())
-            }
-            _ => None,
+        let policy = snapshot.spec.policy.clone().unwrap_or_default();
+        let count = snapshot.metadata.annotation(keys::NUMBER_OF_CLUSTERS).and_then(|n| n.parse().ok());
+        let wanted = match policy.placement_type {
+            PlacementType::PickAll => None,
+            PlacementType::PickN => Some(count.ok_or_else(|| malformed("has no valid number of clusters"))?),
+            PlacementType::PickFixed => Some(policy.cluster_names().len()),
         };
         let [mut selected, mut unscheduled, mut undecided] = <[BTreeSet<&str>; 3]>::default();
         for binding in fleet.bindings.iter() {
@@ -60,18 +56,19 @@ impl<'a> Schedule<'a> {
     /// Why a run cannot yet freeze this schedule.
     pub fn unfinished(&self, placement: &Placement) -> Option<Obstacle> {
         let name = &placement.metadata.name;
-        let (conditions, generation) = (&self.snapshot.status.conditions, self.snapshot.metadata.generation);
+        let conditions = &self.snapshot.status.conditions;
+        let generation = self.snapshot.metadata.generation;
         let detail = if self.lags_behind(placement) {
             "the hub agent has not seen its latest policy".to_owned()
         } else if !conditions.is_fresh_and_true(SCHEDULED, generation) {
-            conditions
-                .fresh(SCHEDULED, generation)
-                .map_or("the scheduler has not reported".to_owned(), |condition| {
-                    format!("the scheduler says {}", quoted(&one_line(&condition.message, 200)))
-                })
+            match conditions.fresh(SCHEDULED, generation) {
+                Some(report) => format!("the scheduler says {}", quoted(&one_line(&report.message, 200))),
+                None => "the scheduler has not reported".to_owned(),
+            }
         } else if !self.undecided.is_empty() {
             return Some(Cause::Rescheduling.because(format!(
-                "the scheduler has yet to judge {} under the latest policy of placement {}; the run waits for that",
+                "the scheduler has yet to judge {} under the latest policy of placement {}; \
+                 the run waits for that",
                 listed_names(&self.undecided),
                 quoted(name)
             )));

@@ -1,11 +1,10 @@
 //! A strategy's stages: whether a run can follow them, and which clusters fall into each.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use super::obstacle::{Cause, Obstacle};
 use crate::api::cluster::MemberCluster;
-use crate::api::strategy::{Side, Stage, StrategySpec, TaskType};
+use crate::api::strategy::{Side, Stage, StrategySpec, Task, TaskType};
 use crate::fleet::Named;
 use crate::text::{counted, listed, listed_names, quoted};
 
@@ -27,47 +26,48 @@ pub enum StagePart {
 pub fn faults(stage: &Stage) -> Vec<StageFault> {
     let mut faults = Vec::new();
     let mut add = |part, field: String, message: &str| {
-        faults.push(StageFault {
-            part,
-            field,
-            message: format!("in stage {}, {message}", quoted(&stage.name)),
-        });
+        let message = format!("in stage {}, {message}", quoted(&stage.name));
+        faults.push(StageFault { part, field, message });
     };
     for fault in stage.label_selector.iter().flat_map(|selector| selector.faults()) {
         add(StagePart::Selector, "labelSelector".into(), &fault);
     }
     for side in Side::BOTH {
         let tasks = stage.tasks(side);
+        let end = side.word();
         for (at, task) in tasks.iter().enumerate() {
-            let field = format!("{}StageTasks[{at}]", side.word());
-            if tasks[..at].iter().any(|earlier| earlier.task_type == task.task_type) {
-                let message = format!(
-                    "there is a second {:?} task {} the stage. Keep one",
-                    task.task_type,
-                    side.word()
-                );
+            let field = format!("{end}StageTasks[{at}]");
+            let task_type = task.task_type;
+            if tasks[..at].iter().any(|earlier| earlier.task_type == task_type) {
+                let message = format!("there is a second {task_type:?} task {end} the stage. Keep one");
                 add(StagePart::Tasks, field, &message);
-            } else if task.task_type == TaskType::TimedWait && side == Side::Before {
+            } else if task_type == TaskType::TimedWait && side == Side::Before {
                 let message =
                     "only an Approval can come before a stage. Put the wait after the previous stage";
                 add(StagePart::Tasks, format!("{field}.type"), message);
-            } else if task.task_type == TaskType::TimedWait {
-                let fault = match task.wait_time.as_ref().map(|wait| (quoted(&wait.0), wait.parse())) {
-                    None => "the TimedWait has no waitTime. Give one, such as 30m".to_owned(),
-                    Some((text, Err(error))) => format!("{text} {error}"),
-                    // The hub agent writes a shorter wait back in milliseconds, which its own CRD refuses.
-                    Some((text, Ok(wait))) if wait < Duration::from_secs(1) => {
-                        format!(
-                            "no run can start with a wait of {text}. Wait at least 1s, or remove the task"
-                        )
-                    }
-                    Some(_) => continue,
-                };
+            } else if task_type == TaskType::TimedWait
+                && let Some(fault) = wait_fault(task)
+            {
                 add(StagePart::Wait, format!("{field}.waitTime"), &fault);
             }
         }
     }
     faults
+}
+
+fn wait_fault(task: &Task) -> Option<String> {
+    let Some(wait) = &task.wait_time else {
+        return Some("the TimedWait has no waitTime. Give one, such as 30m".into());
+    };
+    let text = quoted(&wait.0);
+    match wait.parse() {
+        Err(error) => Some(format!("{text} {error}")),
+        // The hub agent writes a shorter wait back in milliseconds, which its own CRD refuses.
+        Ok(wait) if wait.as_secs() == 0 => {
+            Some(format!("no run can start with a wait of {text}. Wait at least 1s, or remove the task"))
+        }
+        Ok(_) => None,
+    }
 }
 
 /// Why no run should follow this strategy, on any fleet.
@@ -79,9 +79,9 @@ pub fn strategy_faults(strategy: &StrategySpec) -> Vec<String> {
         for side in Side::BOTH.into_iter().filter(|&side| stage.has_approval(side)) {
             if !gates.insert((&stage.name, side.word())) {
                 let name = quoted(&stage.name);
-                messages.push(format!(
-                    "two stages are named {name}, so one approval would open both. Rename one"
-                ));
+                let message =
+                    format!("two stages are named {name}, so one approval would open both. Rename one");
+                messages.push(message);
             }
         }
     }
@@ -103,10 +103,8 @@ pub fn assign<'a>(
             continue;
         };
         let labels = &member.metadata.labels;
-        let mut matching = stages
-            .iter()
-            .enumerate()
-            .filter(|(_, stage)| stage.label_selector.as_ref().is_some_and(|s| s.matches(labels)));
+        let selects = |stage: &Stage| stage.label_selector.as_ref().is_some_and(|it| it.matches(labels));
+        let mut matching = stages.iter().enumerate().filter(|(_, stage)| selects(stage));
         let Some((at, stage)) = matching.next() else {
             misfits.unstaged.push(name);
             continue;
@@ -114,22 +112,22 @@ pub fn assign<'a>(
         if let Some((second, _)) = matching.next() {
             misfits.overlaps.entry((at, second)).or_default().push(name);
         }
-        match stage.sorting_label_key.as_ref().map(|key| labels.get(key)) {
-            None => ranked[at].push((0, name)),
-            Some(value) => match value.and_then(|value| value.parse().ok()) {
-                Some(rank) => ranked[at].push((rank, name)),
-                None => {
-                    let has = value.map_or("no such label".to_owned(), |value| quoted(value));
-                    misfits.unsortable.entry(at).or_default().push(format!("{} has {has}", quoted(name)));
-                }
-            },
+        let rank = stage.sorting_label_key.as_ref().map_or(Ok(0), |key| match labels.get(key) {
+            Some(value) => value.parse().map_err(|_| quoted(value)),
+            None => Err("no such label".into()),
+        });
+        match rank {
+            Ok(rank) => ranked[at].push((rank, name)),
+            Err(has) => misfits.unsortable.entry(at).or_default().push(format!("{} has {has}", quoted(name))),
         }
     }
     let obstacles = misfits.obstacles(stages);
     if !obstacles.is_empty() {
         return Err(obstacles);
     }
-    ranked.iter_mut().for_each(|clusters| clusters.sort_unstable());
+    for clusters in &mut ranked {
+        clusters.sort_unstable();
+    }
     Ok(ranked.into_iter().map(|clusters| clusters.into_iter().map(|(_, name)| name).collect()).collect())
 }
 
@@ -149,7 +147,8 @@ impl Misfits<'_> {
         for ((first, second), names) in &self.overlaps {
             let (first, second) = (quoted(&stages[*first].name), quoted(&stages[*second].name));
             obstacles.push(Cause::StageOverlap.because(format!(
-                "stages {first} and {second} both match {}. A cluster belongs to one stage: narrow a labelSelector",
+                "stages {first} and {second} both match {}. \
+                 A cluster belongs to one stage: narrow a labelSelector",
                 some(names)
             )));
         }

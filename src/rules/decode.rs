@@ -8,13 +8,15 @@ use crate::api::kind::Kind;
 use crate::text::one_line;
 
 const LEGACY_VERSION: &str = "v1alpha1";
+const REQUIRED: &str = "this field is required";
 
 pub fn refuse_legacy(kind: Kind, version: &str) -> Result<(), Finding> {
     let loss = match kind {
         _ if version != LEGACY_VERSION => return Ok(()),
         Kind::Run => "has no spec.state, so any write through it resets the run to Initialize",
         Kind::Strategy => {
-            "has no beforeStageTasks or maxConcurrency, so any write through it drops them, approval gates included"
+            "has no beforeStageTasks or maxConcurrency, so any write through it drops them, \
+             approval gates included"
         }
         _ => return Ok(()),
     };
@@ -39,12 +41,13 @@ fn undecodable(error: &serde_path_to_error::Error<serde_json::Error>, name: &str
     let text = error.inner().to_string();
     let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
     let missing = cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
-    let parent = (error.path().iter().next().is_some()).then(|| error.path().to_string());
-    let field = match (parent, missing) {
-        (Some(parent), Some(missing)) => format!("{parent}.{missing}"),
-        (None, Some(missing)) => missing.to_owned(),
-        (parent, None) => parent.unwrap_or_else(|| name.to_owned()),
+    let path = error.path().to_string();
+    let is_top_level = error.path().iter().next().is_none();
+    let (field, message) = match missing {
+        Some(missing) if is_top_level => (missing.to_owned(), REQUIRED),
+        Some(missing) => (format!("{path}.{missing}"), REQUIRED),
+        None if is_top_level => (name.to_owned(), cause),
+        None => (path, cause),
     };
-    let message = if missing.is_some() { "this field is required".to_owned() } else { one_line(cause, 300) };
-    Finding::new(Rule::Undecodable, one_line(&field, 300), message)
+    Finding::new(Rule::Undecodable, one_line(&field, 300), one_line(message, 300))
 }

@@ -10,7 +10,7 @@ use crate::rollout::mode::Mode;
 pub struct Finding {
     pub rule: Rule,
     pub field: String,
-    /// What is wrong and the way out. It names values, never list positions, so that it survives a reordering.
+    /// What is wrong and the way out. It names no list position, so it stays the same in a reordered list.
     pub message: String,
     /// This request is not to blame, so the finding is at most a warning.
     pub excused: bool,
@@ -43,14 +43,16 @@ pub struct Findings {
     counts: HashMap<(Rule, bool), usize>,
 }
 
-/// Bounds memory on a list of a million faults. It is for each rule, so that warnings cannot crowd out a denial.
+/// Bounds memory on a list of a million faults. Each rule has its own, so warnings crowd out no denial.
 const MAX_PER_RULE: usize = 200;
 
 impl Findings {
     pub fn push(&mut self, finding: Finding) {
         let count = self.counts.entry((finding.rule, finding.excused)).or_default();
         *count += 1;
-        self.found.extend((*count <= MAX_PER_RULE).then_some(finding));
+        if *count <= MAX_PER_RULE {
+            self.found.push(finding);
+        }
     }
 
     pub fn add(&mut self, rule: Rule, field: impl Into<String>, message: impl Into<String>) {
@@ -71,7 +73,9 @@ impl Findings {
     pub fn add_changed<T>(&mut self, old: Option<&T>, new: &T, check: impl Fn(&T, &mut Self)) {
         let found = Self::of(|out| check(new, out));
         let mut stored: HashMap<_, usize> = HashMap::new();
-        if let Some(old) = old.filter(|_| !found.is_empty()) {
+        if let Some(old) = old
+            && !found.is_empty()
+        {
             for finding in Self::of(|out| check(old, out)) {
                 *stored.entry(finding.identity()).or_default() += 1;
             }
@@ -96,8 +100,8 @@ pub struct Settings {
 impl Settings {
     pub fn level(&self, rule: Rule) -> Level {
         let default =
-            || if self.mode.drives_runs() { rule.level_with_staged_loop() } else { rule.entry().level };
-        self.levels.get(&rule).copied().unwrap_or_else(default)
+            if self.mode.drives_runs() { rule.level_with_staged_loop() } else { rule.entry().level };
+        self.levels.get(&rule).copied().unwrap_or(default)
     }
 
     pub fn verdict(&self, findings: impl IntoIterator<Item = Finding>) -> Verdict {
@@ -120,7 +124,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// Whether something serious was concluded from cached data of this kind.
+    /// Whether a denial, or a warning from a rule that can deny, rests on cached data of this kind.
     pub fn needs_confirming(&self, basis: Basis) -> bool {
         let softened = self.warnings.iter().filter(|finding| finding.rule.entry().level == Level::Deny);
         self.denials.iter().chain(softened).any(|finding| finding.rule.entry().basis == basis)

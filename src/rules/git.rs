@@ -1,4 +1,4 @@
-//! The way out of a denial for an object that is applied from Git, where a command typed at the hub fixes nothing.
+//! The way out of a denial for an object that is applied from Git, where a typed command fixes nothing.
 
 use super::{Finding, Rule};
 use crate::api::meta::Meta;
@@ -16,54 +16,54 @@ fn is_from_git(meta: &Meta) -> bool {
 
 /// Flux dry-runs a whole set against the hub as it is, applies runs before strategies, and prunes last.
 fn fix(rule: Rule) -> Option<&'static str> {
+    use Rule::*;
     Some(match rule {
-        Rule::RunConflict => {
-            "annotate the new run's manifest with the run that is active now, and add one run at a time. Any other \
-             active run needs state: Stop in an earlier commit, since a whole commit is dry-run first"
+        RunConflict => {
+            "annotate the new run's manifest with the run that is active now, and add one run at a time. Any \
+             other active run needs state: Stop in an earlier commit, since a whole commit is dry-run first"
         }
-        Rule::RunPlacementMissing
-        | Rule::RunStrategyMissing
-        | Rule::RunNotScheduled
-        | Rule::RunPlacementType => {
-            "keep runs in a Kustomization or sync wave of their own, after the one with the placement and strategy"
+        RunPlacementMissing | RunStrategyMissing | RunNotScheduled | RunPlacementType => {
+            "keep runs in a Kustomization or sync wave of their own, after the one with the placement and \
+             strategy"
         }
-        Rule::RunStageOverlap
-        | Rule::RunClusterUnstaged
-        | Rule::RunSortingLabel
-        | Rule::RunStrategyInvalid => {
-            "a run is judged by the stored strategy, so commit a change to that first, or keep runs in a later Kustomization"
+        RunStageOverlap | RunClusterUnstaged | RunSortingLabel | RunStrategyInvalid => {
+            "a run is judged by the stored strategy, so commit a change to that first, or keep runs in a \
+             later Kustomization"
         }
-        Rule::RunSpecChange | Rule::RunLinkChange | Rule::RunPlanOutdated | Rule::RunResumeMoved => {
+        RunSpecChange | RunLinkChange | RunPlanOutdated | RunResumeMoved => {
             "give the run a new metadata.name"
         }
-        Rule::RunStateChange => "write the run's state out as Run or Stop, or remove its manifest",
-        Rule::RunSnapshotMissing => "remove resourceSnapshotIndex, or the manifest of a run that has ended",
-        Rule::RunFollowsNeedsLoop => {
-            "remove the annotation, and the sync succeeds once the other run has ended"
-        }
-        Rule::RunCannotFollow => {
+        RunStateChange => "write the run's state out as Run or Stop, or remove its manifest",
+        RunSnapshotMissing => "remove resourceSnapshotIndex, or the manifest of a run that has ended",
+        RunFollowsNeedsLoop => "remove the annotation, and the sync succeeds once the other run has ended",
+        RunCannotFollow => {
             "remove the annotation to wait for the other run, or change it to fleetgate.dev/supersedes"
         }
-        Rule::EditDuringRun | Rule::RollingDuringRun => {
-            "the sync succeeds once the run has ended. To go sooner, set its state to Stop in a commit before this one"
+        EditDuringRun | RollingDuringRun => {
+            "the sync succeeds once the run has ended. To go sooner, set its state to Stop in a commit \
+             before this one"
         }
-        Rule::Freeze => {
-            "the sync succeeds once the freeze is over. For other changes to sync before then, commit the run in state Initialize"
+        Freeze => {
+            "the sync succeeds once the freeze is over. For other changes to sync before then, commit the \
+             run in state Initialize"
         }
-        Rule::FreezeExemption => {
+        FreezeExemption => {
             "remove the exemption from the manifest. A person has to give it, with fleetgate start --exempt"
         }
-        Rule::RequiredGate => {
+        RequiredGate => {
             "commit the strategy with its approval first, and give the run a new name if it exists"
         }
-        Rule::ActorForged => "remove fleetgate.dev/started-by from the manifest",
+        ActorForged => "remove fleetgate.dev/started-by from the manifest",
         _ => return None,
     })
 }
 
 pub fn add_fixes(denials: &mut [Finding], object: &Meta) {
+    if !is_from_git(object) {
+        return;
+    }
     for finding in denials {
-        if let Some(fix) = fix(finding.rule).filter(|_| is_from_git(object)) {
+        if let Some(fix) = fix(finding.rule) {
             finding.message += &format!(". In Git: {fix}");
         }
     }

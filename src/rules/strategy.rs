@@ -22,11 +22,8 @@ pub fn check(change: &Change<Strategy>, context: Context, out: &mut Findings) {
 fn check_stages(strategy: &Strategy, out: &mut Findings) {
     let stages = &strategy.spec.stages;
     if !(1..=MAX_STAGES).contains(&stages.len()) {
-        return out.add(
-            Rule::StageCount,
-            "spec.stages",
-            format!("there are {} stages. List 1 to {MAX_STAGES}", stages.len()),
-        );
+        let message = format!("there are {} stages. List 1 to {MAX_STAGES}", stages.len());
+        return out.add(Rule::StageCount, "spec.stages", message);
     }
     let mut seen = HashSet::new();
     for (at, stage) in stages.iter().enumerate() {
@@ -57,17 +54,13 @@ fn check_stage(stage: &Stage, field: &str, out: &mut Findings) {
         out.add(rule, format!("{field}.{part}"), format!("in stage {}, {message}", quoted(&stage.name)));
     };
     if stage.label_selector.is_none() {
-        add(
-            Rule::StageNoSelector,
-            "labelSelector",
-            "an absent selector matches no cluster. To match all, write labelSelector: {}",
-        );
+        let message = "an absent selector matches no cluster. To match all, write labelSelector: {}";
+        add(Rule::StageNoSelector, "labelSelector", message);
     }
     if let Some(key) = stage.sorting_label_key.as_ref().filter(|key| !names::is_qualified_name(key)) {
-        let message = format!(
-            "no cluster can have the label {}. Use {QUALIFIED_SYNTAX}, or remove the field",
-            quoted(key)
-        );
+        let key = quoted(key);
+        let message =
+            format!("no cluster can have the label {key}. Use {QUALIFIED_SYNTAX}, or remove the field");
         add(Rule::StageSortingKey, "sortingLabelKey", &message);
     }
     let concurrency = &stage.max_concurrency;

@@ -40,18 +40,16 @@ struct Span<'a> {
     time: Range<Timestamp>,
 }
 
-/// The windows near `now`, less those that `run` is exempt from. Admission keeps out windows that do not parse.
+/// The windows near `now`, except those that `run` is exempt from. Admission refuses unreadable ones.
 fn spans<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a>> {
     let exempt = run.map(Run::exemptions).unwrap_or_default();
     let mut spans = Vec::new();
-    for (policy, spec) in
-        fleet.applicable_policies().filter(|(name, _)| !exempt.iter().any(|exempt| exempt.policy == *name))
-    {
-        let Some((freeze, Ok(zone))) =
-            spec.freeze.as_ref().map(|freeze| (freeze, time_zone(&freeze.time_zone)))
-        else {
+    for (policy, spec) in fleet.applicable_policies() {
+        if exempt.iter().any(|exemption| exemption.policy == policy) {
             continue;
-        };
+        }
+        let Some(freeze) = &spec.freeze else { continue };
+        let Ok(zone) = time_zone(&freeze.time_zone) else { continue };
         for window in &freeze.windows {
             let times = window.spans(&zone, now).into_iter().flatten();
             spans.extend(times.map(|time| Span { policy, window: &window.name, zone: zone.clone(), time }));
@@ -62,21 +60,14 @@ fn spans<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a
 
 pub fn frozen<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Option<Frozen<'a>> {
     let longest_at = |time| {
-        spans(fleet, run, time)
-            .into_iter()
-            .filter(|span| span.time.contains(&time))
-            .max_by_key(|span| span.time.end)
+        let current = spans(fleet, run, time).into_iter().filter(|span| span.time.contains(&time));
+        current.max_by_key(|span| span.time.end)
     };
     let Span { policy, window, zone, time } = longest_at(now)?;
     let ends = std::iter::successors(Some(time.end), |&end| Some(longest_at(end)?.time.end));
     let (count, last) = ends.take(MAX_WINDOWS_IN_A_ROW + 1).enumerate().last()?;
-    Some(Frozen {
-        policy,
-        window,
-        zone,
-        until: (count < MAX_WINDOWS_IN_A_ROW).then_some(last),
-        review_at: time.end,
-    })
+    let until = (count < MAX_WINDOWS_IN_A_ROW).then_some(last);
+    Some(Frozen { policy, window, zone, until, review_at: time.end })
 }
 
 pub fn next_start(fleet: &Fleet, run: Option<&Run>, now: Timestamp) -> Option<Timestamp> {
@@ -91,8 +82,9 @@ mod tests {
 
     fn says(windows: &[(&str, &str, &str)], now: &str) -> Option<String> {
         let policies = windows.iter().enumerate().map(|(at, (zone, from, until))| {
-            let freeze = json!({"timeZone": zone, "windows": [{"name": format!("w{at}"), "from": from, "until": until}]});
-            serde_json::from_value(json!({"metadata": {"name": format!("p{at}")}, "spec": {"placements": [{}], "freeze": freeze}})).unwrap()
+            let window = json!({"name": format!("w{at}"), "from": from, "until": until});
+            let spec = json!({"placements": [{}], "freeze": {"timeZone": zone, "windows": [window]}});
+            serde_json::from_value(json!({"metadata": {"name": format!("p{at}")}, "spec": spec})).unwrap()
         });
         frozen(
             &Fleet { rollout_policies: policies.collect(), ..Fleet::default() },
@@ -109,7 +101,8 @@ mod tests {
         assert_eq!(says(&windows, "2026-12-23T22:59:59Z"), None);
         assert_eq!(
             says(&windows, "2026-12-23T23:00:00Z").unwrap(),
-            r#"policy "p0" freezes rollouts ("w0") until Mon 2026-12-28 09:00 Europe/Berlin (2026-12-28T08:00:00Z)"#
+            "policy \"p0\" freezes rollouts (\"w0\") until Mon 2026-12-28 09:00 Europe/Berlin \
+             (2026-12-28T08:00:00Z)"
         );
         assert_eq!(says(&windows, "2026-12-28T08:00:00Z"), None);
         let always = [("UTC", "Mon 00:00", "Fri 00:00"), ("UTC", "Fri 00:00", "Mon 00:00")];

@@ -15,11 +15,11 @@ const PART_BYTES: usize = 800 << 10;
 const MAX_BYTES: usize = 1536 << 10;
 
 /// The order in which members apply kinds. Others follow.
-const KIND_ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodDisruptionBudget \
-    ServiceAccount Secret ConfigMap StorageClass PersistentVolume PersistentVolumeClaim CustomResourceDefinition \
-    ClusterRole ClusterRoleBinding Role RoleBinding Service DaemonSet Pod ReplicationController ReplicaSet \
-    Deployment HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress APIService \
-    MutatingWebhookConfiguration ValidatingWebhookConfiguration";
+const KIND_ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange \
+    PodDisruptionBudget ServiceAccount Secret ConfigMap StorageClass PersistentVolume PersistentVolumeClaim \
+    CustomResourceDefinition ClusterRole ClusterRoleBinding Role RoleBinding Service DaemonSet Pod \
+    ReplicationController ReplicaSet Deployment HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass \
+    Ingress APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration";
 
 const HUB_METADATA: &[&str] = &[
     "resourceVersion",
@@ -37,7 +37,7 @@ const JOB_LABELS: &[&str] = &["controller-uid", "batch.kubernetes.io/controller-
 
 pub struct Content {
     pub hash: String,
-    /// The first is the master's. There is always one.
+    /// The objects, split over as many stored snapshots as they need. There is at least one part.
     pub parts: Vec<Vec<Manifest>>,
 }
 
@@ -45,53 +45,43 @@ impl Content {
     pub fn new(mut objects: Vec<Manifest>) -> Result<Self, Obstacle> {
         objects.sort_by_cached_key(position);
         if let Some([twice, _]) = objects.array_windows().find(|[a, b]| position(a) == position(b)) {
-            return Err(Cause::Selection.because(format!(
-                "{} {} is selected twice",
-                twice.kind(),
-                quoted(twice.name())
-            )));
+            return Err(unusable(twice, "is selected twice"));
         }
-        let (mut encoded, mut parts, mut filled) = (Vec::new(), Vec::<Vec<Manifest>>::new(), 0);
+        let mut encoded = Vec::new();
+        let mut parts: Vec<Vec<Manifest>> = Vec::new();
+        let mut filled = 0;
         for mut object in objects {
             strip(&mut object);
             let json = go_json::encode(&object.0);
             // KubeFleet counts a newline after each object.
             let size = json.len() + 1;
-            let fault = if size > MAX_BYTES {
-                Some(format!("is {size} bytes of JSON, and etcd stores at most {MAX_BYTES}"))
-            } else {
-                was_altered(&json).then(|| {
-                    "has the key $serde_json::private::RawValue, which fleetgate cannot copy. Rename it"
-                        .into()
-                })
-            };
-            if let Some(fault) = fault {
-                return Err(Cause::Selection.because(format!(
-                    "{} {} {fault}",
-                    object.kind(),
-                    quoted(object.name())
-                )));
+            if size > MAX_BYTES {
+                let fault = format!("is {size} bytes of JSON, and etcd stores at most {MAX_BYTES}");
+                return Err(unusable(&object, &fault));
+            }
+            if was_altered(&json) {
+                let fault =
+                    "has the key $serde_json::private::RawValue, which fleetgate cannot copy. Rename it";
+                return Err(unusable(&object, fault));
             }
             encoded.push(json);
             filled += size;
-            match parts.last_mut().filter(|_| filled <= PART_BYTES) {
-                Some(part) => part.push(object),
-                None => {
+            match parts.last_mut() {
+                Some(part) if filled <= PART_BYTES => part.push(object),
+                _ => {
                     parts.push(vec![object]);
                     filled = size;
                 }
             }
         }
         parts.resize_with(parts.len().max(1), Vec::new);
-        Ok(Self {
-            hash: sha256_hex(format!(r#"{{"selectedResources":[{}]}}"#, encoded.join(",")).as_bytes()),
-            parts,
-        })
+        let whole = format!(r#"{{"selectedResources":[{}]}}"#, encoded.join(","));
+        Ok(Self { hash: sha256_hex(whole.as_bytes()), parts })
     }
+}
 
-    pub fn objects(&self) -> impl Iterator<Item = &Manifest> {
-        self.parts.iter().flatten()
-    }
+fn unusable(object: &Manifest, fault: &str) -> Obstacle {
+    Cause::Selection.because(format!("{} {} {fault}", object.kind(), quoted(object.name())))
 }
 
 fn position(object: &Manifest) -> (usize, String, String) {
@@ -128,7 +118,9 @@ fn strip(manifest: &mut Manifest) {
         }
         remove(object, "/spec", &["healthCheckNodePort"]);
         let ports = object.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
-        ports.into_iter().flatten().for_each(|port| remove(port, "", &["nodePort"]));
+        for port in ports.into_iter().flatten() {
+            remove(port, "", &["nodePort"]);
+        }
     }
     if is_job && object["spec"]["manualSelector"] != true {
         remove(object, "/spec/selector/matchLabels", JOB_LABELS);

@@ -60,29 +60,34 @@ impl FromStr for ApiList {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let patterns = text.split(';').map(str::trim).filter(|entry| !entry.is_empty()).map(|entry| {
-            let mut items = entry.split(',');
-            let first: Vec<&str> = items.next().unwrap_or_default().split('/').collect();
-            let more: Vec<&str> = items.filter_map(|item| item.rsplit('/').next()).map(str::trim).collect();
-            let (group, version, kind) = match first[..] {
-                ["v1"] => ("", Some("v1"), None),
-                ["v1", kind] => ("", Some("v1"), Some(kind)),
-                [group] => (group, None, None),
-                [group, version] => (group, Some(version), None),
-                [group, version, kind] => (group, Some(version), Some(kind)),
-                _ => ("", None, Some("")),
-            };
-            let kinds: Vec<String> = kind.iter().chain(&more).map(|&kind| kind.to_owned()).collect();
-            if first.contains(&"") || kinds.contains(&String::new()) || (kind.is_none() && !more.is_empty()) {
-                return Err(format!(
-                    "{} is not group, group/version or group/version/Kind. Separate entries with ;",
-                    quoted(entry)
-                ));
-            }
-            Ok(ApiPattern { group: group.into(), version: version.map(Into::into), kinds })
-        });
-        patterns.collect::<Result<_, _>>().map(Self)
+        let mut patterns = Vec::new();
+        for entry in text.split(';').map(str::trim).filter(|entry| !entry.is_empty()) {
+            patterns.push(parse_pattern(entry).ok_or_else(|| {
+                let entry = quoted(entry);
+                format!("{entry} is not group, group/version or group/version/Kind. Separate entries with ;")
+            })?);
+        }
+        Ok(Self(patterns))
     }
+}
+
+fn parse_pattern(entry: &str) -> Option<ApiPattern> {
+    let mut items = entry.split(',');
+    let first: Vec<&str> = items.next()?.split('/').collect();
+    let (group, version, kind) = match first[..] {
+        ["v1"] => ("", Some("v1"), None),
+        ["v1", kind] => ("", Some("v1"), Some(kind)),
+        [group] => (group, None, None),
+        [group, version] => (group, Some(version), None),
+        [group, version, kind] => (group, Some(version), Some(kind)),
+        _ => return None,
+    };
+    let further_kinds = items.filter_map(|item| item.rsplit('/').next()).map(str::trim);
+    let kinds: Vec<String> = kind.into_iter().chain(further_kinds).map(Into::into).collect();
+    if first.contains(&"") || kinds.contains(&String::new()) || (kind.is_none() && !kinds.is_empty()) {
+        return None;
+    }
+    Some(ApiPattern { group: group.into(), version: version.map(Into::into), kinds })
 }
 
 #[cfg(test)]

@@ -3,61 +3,48 @@
 use serde_json::Value;
 
 pub fn encode(value: &Value) -> String {
-    let mut out = String::new();
-    write(value, &mut out);
-    out
-}
-
-fn write(value: &Value, out: &mut String) {
     match value {
-        Value::String(text) => write_string(text, out),
-        Value::Number(number) if number.is_f64() => write_float(number.as_f64().unwrap_or_default(), out),
-        Value::Array(items) => {
-            out.push('[');
-            for (at, item) in items.iter().enumerate() {
-                out.extend((at > 0).then_some(','));
-                write(item, out);
-            }
-            out.push(']');
-        }
+        Value::String(text) => encode_string(text),
+        Value::Number(number) if number.is_f64() => encode_float(number.as_f64().unwrap_or_default()),
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(encode)).join(",")),
         Value::Object(fields) => {
-            let mut fields: Vec<_> = fields.iter().collect();
+            let mut fields = Vec::from_iter(fields);
             fields.sort_unstable_by_key(|(key, _)| *key);
-            out.push('{');
-            for (at, (key, field)) in fields.into_iter().enumerate() {
-                out.extend((at > 0).then_some(','));
-                write_string(key, out);
-                out.push(':');
-                write(field, out);
-            }
-            out.push('}');
+            let fields =
+                fields.iter().map(|(key, field)| format!("{}:{}", encode_string(key), encode(field)));
+            format!("{{{}}}", Vec::from_iter(fields).join(","))
         }
-        other => out.push_str(&other.to_string()),
+        other => other.to_string(),
     }
 }
 
-fn write_string(text: &str, out: &mut String) {
+fn encode_string(text: &str) -> String {
+    let mut out = String::new();
     for c in Value::from(text).to_string().chars() {
         match c {
             '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => out.push_str(&format!("\\u{:04x}", u32::from(c))),
             _ => out.push(c),
         }
     }
+    out
 }
 
-fn write_float(number: f64, out: &mut String) {
-    out.push_str(&match number.abs() {
+fn encode_float(number: f64) -> String {
+    match number.abs() {
         size if size >= 1e21 => format!("{number:e}").replace('e', "e+"),
         size if size < 1e-6 && size != 0.0 => format!("{number:e}"),
         _ => number.to_string(),
-    });
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn text_and_numbers_are_spelled_as_go_spells_them() {
-        let go = r#"{"B":"\u003ca\u0026b\u003e\u2028é\n\u001b\"","a":[1,-2.5,0.000001,1e-7,100000000000000000000,1e+21,true,null],"b":{}}"#;
+        let go = concat!(
+            r#"{"B":"\u003ca\u0026b\u003e\u2028é\n\u001b\"","#,
+            r#""a":[1,-2.5,0.000001,1e-7,100000000000000000000,1e+21,true,null],"b":{}}"#
+        );
         assert_eq!(super::encode(&serde_json::from_str(go).unwrap()), go);
     }
 }

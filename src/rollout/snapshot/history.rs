@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::Content;
 use crate::api::keys;
 use crate::api::kind::Kind;
-use crate::api::manifest::Manifest;
 use crate::api::meta::Meta;
 use crate::api::placement::Placement;
 use crate::api::snapshot::{ResourceSnapshot, master_name, parse_index};
@@ -19,7 +18,7 @@ pub enum SnapshotWrite<'a> {
     Delete(&'a Meta),
 }
 
-/// Returns the index that holds `content`. The writes go in order, and may be cut short and worked out anew.
+/// Returns the index that holds `content`, and writes to make in order. After an interruption, call it again.
 pub fn record<'a>(
     content: &Content,
     placement: &Placement,
@@ -30,9 +29,8 @@ pub fn record<'a>(
     let reused =
         latest.or(masters.last_key_value()).filter(|(_, master)| master.hash() == Some(&content.hash));
     let mut groups: BTreeMap<u64, Vec<&ResourceSnapshot>> = BTreeMap::new();
-    for (index, snapshot) in
-        fleet.resource_snapshots.iter().filter_map(|snapshot| Some((snapshot.index()?, snapshot)))
-    {
+    for snapshot in fleet.resource_snapshots.iter() {
+        let Some(index) = snapshot.index() else { continue };
         groups.entry(index).or_default().push(snapshot);
     }
     // An index whose snapshot was deleted is not given to other content while anything still names it.
@@ -44,10 +42,12 @@ pub fn record<'a>(
         masters.iter().filter(|(at, master)| master.metadata.is_latest_snapshot() != (**at == index));
     let mut writes: Vec<_> =
         mislabelled.map(|(at, master)| SnapshotWrite::SetLatest(&master.metadata, *at == index)).collect();
-    let objects =
-        content.parts.iter().enumerate().map(|(at, part)| object(content, placement, index, at, part));
-    let missing = objects.filter(|(name, _)| fleet.resource_snapshots.get(name).is_none());
-    writes.extend(missing.map(|(name, body)| SnapshotWrite::Create { name, body }));
+    for at in 0..content.parts.len() {
+        let (name, body) = part_object(content, placement, index, at);
+        if fleet.resource_snapshots.get(&name).is_none() {
+            writes.push(SnapshotWrite::Create { name, body });
+        }
+    }
 
     groups.remove(&index);
     let limit = usize::try_from(placement.spec.revision_history_limit).unwrap_or(1).max(1);
@@ -62,20 +62,12 @@ pub fn record<'a>(
 
 fn indexes_in_use(fleet: &Fleet) -> BTreeSet<u64> {
     let bound = fleet.bindings.iter().filter_map(|binding| binding.snapshot_index());
-    bound
-        .chain(
-            fleet.runs.iter().filter(|run| run.is_open()).filter_map(|run| parse_index(run.snapshot_index())),
-        )
-        .collect()
+    let open = fleet.runs.iter().filter(|run| run.is_open());
+    bound.chain(open.filter_map(|run| parse_index(run.snapshot_index()))).collect()
 }
 
-fn object(
-    content: &Content,
-    placement: &Placement,
-    index: u64,
-    at: usize,
-    part: &[Manifest],
-) -> (String, Value) {
+/// The name and body of the object that stores part `at`. Part 0 is the master.
+fn part_object(content: &Content, placement: &Placement, index: u64, at: usize) -> (String, Value) {
     let Meta { name, uid, .. } = &placement.metadata;
     let owner = json!({
         "apiVersion": Kind::Placement.api_version(),
@@ -92,16 +84,15 @@ fn object(
         }
         None => {
             labels[keys::IS_LATEST_SNAPSHOT] = "true".into();
+            let envelopes = content.parts.iter().flatten().filter(|object| object.is_envelope()).count();
             let annotations = json!({
                 keys::RESOURCE_HASH: content.hash,
                 keys::NUMBER_OF_SNAPSHOTS: content.parts.len().to_string(),
-                keys::NUMBER_OF_ENVELOPES: content.objects().filter(|object| object.is_envelope()).count().to_string(),
+                keys::NUMBER_OF_ENVELOPES: envelopes.to_string(),
             });
             (master_name(name, index), annotations)
         }
     };
-    (
-        name,
-        json!({"metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]}, "spec": {"selectedResources": part}}),
-    )
+    let metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": [owner]});
+    (name, json!({"metadata": metadata, "spec": {"selectedResources": content.parts[at]}}))
 }

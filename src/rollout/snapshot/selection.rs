@@ -18,8 +18,8 @@ pub struct Query<'a> {
     pub namespace: Option<String>,
     pub name: Option<&'a str>,
     pub labels: Option<&'a LabelSelector>,
-    /// The Namespace selector that this query serves.
-    expands: Option<SelectionScope>,
+    /// For a query of Namespaces: how much of their content is selected with them.
+    namespace_scope: Option<SelectionScope>,
 }
 
 pub struct Selection<'a> {
@@ -31,27 +31,20 @@ fn fault(message: String) -> Obstacle {
     Cause::Selection.because(message)
 }
 
-/// Whether a change to this object, or to any of its kind, can change what is selected. Labels are not looked at.
+/// Whether the placement could select this object, or with `None` any of its kind. Labels are not looked at.
 pub fn may_select(placement: &Placement, kind: &ServedKind, object: Option<&Key>) -> bool {
-    let (name, namespace) = (object.map(|key| &key.name), object.and_then(|key| key.namespace.as_ref()));
-    let names = |selector: &ResourceSelector, name: Option<&String>| {
-        selector.name.is_empty() || name.is_none_or(|name| *name == selector.name)
-    };
-    let own = placement
-        .metadata
-        .namespace
-        .as_ref()
-        .or(placement.spec.selector_mode_namespace().map(|own| &own.name));
+    let name = object.map(|key| &key.name);
+    let namespace = object.and_then(|key| key.namespace.as_ref());
+    let chosen = placement.spec.selector_mode_namespace().map(|selector| &selector.name);
+    let own = placement.metadata.namespace.as_ref().or(chosen);
     placement.spec.resource_selectors.iter().any(|selector| {
+        let names =
+            |name: Option<&String>| selector.name.is_empty() || name.is_none_or(|it| *it == selector.name);
         if selector.group == kind.group && selector.kind == kind.kind {
-            names(selector, name) && namespace.is_none_or(|namespace| Some(namespace) == own)
-        } else {
-            let takes_content = selector.selection_scope == SelectionScope::NamespaceWithResources;
-            selector.is_namespace()
-                && takes_content
-                && kind.scope == Scope::Namespaced
-                && names(selector, namespace)
+            return names(name) && namespace.is_none_or(|namespace| Some(namespace) == own);
         }
+        let takes_content = selector.selection_scope == SelectionScope::NamespaceWithResources;
+        selector.is_namespace() && takes_content && kind.scope == Scope::Namespaced && names(namespace)
     })
 }
 
@@ -71,97 +64,73 @@ impl<'a> Selection<'a> {
         if self.catalog.is_unavailable(selector) {
             return Err(Cause::HubUnavailable.because(format!("the API that serves {name} is not answering")));
         }
-        let kind = self.catalog.find(selector).ok_or_else(|| {
-            fault(format!(
-                "the hub does not serve {name} in group {}, version {}",
-                quoted(&selector.group),
-                quoted(&selector.version)
-            ))
-        })?;
+        let Some(kind) = self.catalog.find(selector) else {
+            let (group, version) = (quoted(&selector.group), quoted(&selector.version));
+            return Err(fault(format!("the hub does not serve {name} in group {group}, version {version}")));
+        };
         if let Some(malformed) = selector.label_selector.iter().flat_map(LabelSelector::faults).next() {
             return Err(fault(malformed));
         }
-        let own = placement.metadata.key().namespace;
-        let namespace = match (kind.scope, own) {
-            (Scope::Cluster, None) => None,
-            (Scope::Namespaced, Some(own)) => Some(own),
-            (Scope::Cluster, Some(_)) => {
+        let chosen = placement.spec.selector_mode_namespace();
+        let namespace = match (kind.scope, placement.metadata.key().namespace, chosen) {
+            (Scope::Cluster, None, _) => None,
+            (Scope::Namespaced, Some(own), _) => Some(own),
+            (Scope::Namespaced, None, Some(chosen)) => Some(chosen.name.clone()),
+            (Scope::Cluster, ..) => {
                 return Err(fault(format!("{name} is cluster-scoped, and the placement is not")));
             }
-            (Scope::Namespaced, None) => {
-                let selected =
-                    placement.spec.selector_mode_namespace().map(|namespace| namespace.name.clone());
-                Some(
-                    selected
-                        .ok_or_else(|| fault(format!("{name} is namespaced, and the placement is not")))?,
-                )
+            (Scope::Namespaced, ..) => {
+                return Err(fault(format!("{name} is namespaced, and the placement is not")));
             }
         };
-        let by_name = Some(selector.name.as_str()).filter(|name| !name.is_empty());
-        Ok(kind.watchable.then(|| Query {
-            kind,
-            namespace,
-            name: by_name,
-            labels: selector.label_selector.as_ref().filter(|_| by_name.is_none()),
-            expands: selector.is_namespace().then_some(selector.selection_scope),
-        }))
+        let (name, labels) = match selector.name.as_str() {
+            "" => (None, selector.label_selector.as_ref()),
+            name => (Some(name), None),
+        };
+        let namespace_scope = selector.is_namespace().then_some(selector.selection_scope);
+        Ok(kind.watchable.then_some(Query { kind, namespace, name, labels, namespace_scope }))
     }
 
     /// Reduces the answer to `query` to what is placed, and returns the queries that follow from it.
     pub fn sift(&self, query: &Query<'a>, found: &mut Vec<Manifest>) -> Result<Vec<Query<'a>>, Obstacle> {
         found.retain(|object| query.labels.is_none_or(|selector| selector.matches(&object.labels())));
-        let scope = query.expands.filter(|&scope| scope != SelectionScope::NamespaceOnly);
-        if let Some(forbidden) =
-            found.iter().find(|namespace| scope.is_some() && self.filter.forbids_namespace(namespace.name()))
+        if query.namespace_scope.is_some_and(|scope| scope != SelectionScope::NamespaceOnly)
+            && let Some(reserved) = found.iter().find(|it| self.filter.forbids_namespace(it.name()))
         {
-            return Err(fault(format!(
-                "namespace {} is reserved, and its content cannot be placed",
-                quoted(forbidden.name())
-            )));
+            let name = quoted(reserved.name());
+            return Err(fault(format!("namespace {name} is reserved, and its content cannot be placed")));
         }
         found.retain(|object| !object.is_deleting() && !self.is_hub_made(object));
-        match scope {
+        match query.namespace_scope {
             Some(SelectionScope::NamespaceWithResourceSelectors) if found.is_empty() => {
                 Err(fault(format!("namespace {} does not exist", quoted(query.name.unwrap_or_default()))))
             }
-            Some(SelectionScope::NamespaceWithResources) if !found.is_empty() => {
-                let kinds = self.namespaced_kinds()?;
-                let within = |namespace: &Manifest| {
-                    let namespace = Some(namespace.name().to_owned());
-                    kinds.iter().map(move |kind| Query {
-                        kind,
-                        namespace: namespace.clone(),
-                        name: None,
-                        labels: None,
-                        expands: None,
-                    })
-                };
-                Ok(found.iter().flat_map(within).collect())
-            }
+            Some(SelectionScope::NamespaceWithResources) if !found.is_empty() => self.content_queries(found),
             _ => Ok(Vec::new()),
         }
     }
 
-    /// Each kind that a namespace can hold, at its preferred version.
-    fn namespaced_kinds(&self) -> Result<Vec<&'a ServedKind>, Obstacle> {
+    /// A query for each kind that these namespaces can hold, at its preferred version.
+    fn content_queries(&self, namespaces: &[Manifest]) -> Result<Vec<Query<'a>>, Obstacle> {
         // Going on without a group would release a snapshot that deletes its objects from every member.
-        let silent = self
-            .catalog
-            .unavailable
-            .iter()
-            .filter(|(group, version)| self.filter.places_from(group, version));
-        let silent: Vec<String> = silent.map(|(group, version)| format!("{group}/{version}")).collect();
-        if !silent.is_empty() {
+        let silent = self.catalog.unavailable.iter();
+        let needed = silent.filter(|(group, version)| self.filter.places_from(group, version));
+        let apis = listed(needed.map(|(group, version)| format!("{group}/{version}")));
+        if !apis.is_empty() {
             return Err(Cause::HubUnavailable.because(format!(
-                "API {} is not answering, so the namespace cannot be read whole. Repair it, or list it in --skipped-propagating-apis",
-                listed(silent)
+                "API {apis} is not answering, so the namespace cannot be read whole. \
+                 Repair it, or list it in --skipped-propagating-apis"
             )));
         }
-        Ok(self
-            .catalog
-            .preferred()
-            .filter(|kind| kind.scope == Scope::Namespaced && self.places(kind))
-            .collect())
+        let mut queries = Vec::new();
+        for namespace in namespaces {
+            for kind in self.catalog.preferred().filter(|it| it.scope == Scope::Namespaced && self.places(it))
+            {
+                let namespace = Some(namespace.name().to_owned());
+                queries.push(Query { kind, namespace, name: None, labels: None, namespace_scope: None });
+            }
+        }
+        Ok(queries)
     }
 
     pub fn places(&self, kind: &ServedKind) -> bool {

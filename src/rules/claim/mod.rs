@@ -18,7 +18,7 @@ use crate::api::run::Run;
 /// The API server gives up on a write after 34 s. The rest allows for clocks that differ between replicas.
 pub const PENDING_FOR: SignedDuration = SignedDuration::from_secs(60);
 
-/// A request that we admitted, and that would make a run active. This is stored.
+/// A request that we admitted, and that would make a run active. The Lease stores a list of these.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempt {
@@ -30,7 +30,7 @@ pub struct Attempt {
     pub time: Timestamp,
 }
 
-/// Without the uid, a stale write would recreate a deleted Lease.
+/// The precondition of a write. Without the uid, a stale write would recreate a deleted Lease.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Version {
     pub uid: String,
@@ -49,7 +49,7 @@ pub struct RunFacts {
     pub version: Version,
     /// Active on the claimed placement. A name may since have been reused for another.
     pub active: bool,
-    /// The run that asks follows or supersedes it, or is followed by it.
+    /// It may be active beside the run under review, because one follows or supersedes the other.
     pub excused: bool,
 }
 
@@ -82,7 +82,7 @@ pub enum Action {
     Nothing,
 }
 
-/// One pass over a claim: to add an attempt, or with none, to clean up.
+/// One pass over a claim. It adds `attempt`, or without one deletes a Lease that is no longer needed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pass {
     attempt: Option<Attempt>,
@@ -140,13 +140,14 @@ impl Pass {
                 stored.as_ref().is_some_and(|run| run.excused && (!pending || run.version.uid == entry.uid));
             let is_rival =
                 self.attempt.as_ref().is_some_and(|attempt| attempt.run != entry.run) && !is_excused;
-            match (is_rival, active, pending) {
-                (_, false, false) => {}
-                (true, true, _) => return Action::RefuseActive(entry.run.clone()),
-                (true, false, true) => {
-                    return Action::RefusePending(entry.run.clone(), pending_until(lease, &entry.run));
-                }
-                (false, ..) => kept.push(entry.clone()),
+            if is_rival && active {
+                return Action::RefuseActive(entry.run.clone());
+            }
+            if is_rival && pending {
+                return Action::RefusePending(entry.run.clone(), pending_until(lease, &entry.run));
+            }
+            if active || pending {
+                kept.push(entry.clone());
             }
         }
         match (&self.attempt, &lease.version) {
@@ -169,11 +170,7 @@ fn may_land(attempt: &Attempt, stored: Option<&RunFacts>) -> bool {
 }
 
 fn pending_until(lease: &LeaseRead, run: &str) -> Timestamp {
-    let last = lease
-        .attempts
-        .iter()
-        .filter(|(attempt, _)| attempt.run == run)
-        .map(|(attempt, _)| attempt.time)
-        .max();
+    let of_run = lease.attempts.iter().filter(|(attempt, _)| attempt.run == run);
+    let last = of_run.map(|(attempt, _)| attempt.time).max();
     last.and_then(|time| time.checked_add(PENDING_FOR).ok()).unwrap_or(Timestamp::MAX)
 }

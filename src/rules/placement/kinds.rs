@@ -12,41 +12,36 @@ use crate::text::{nearest, quoted};
 pub fn check(placement: &Placement, catalog: Option<&Catalog>, out: &mut Findings) {
     for (at, selector) in placement.spec.resource_selectors.iter().enumerate().take(MAX_SELECTORS) {
         let field = selector_field(at);
+        let described = || describe(&selector.group, &selector.version, &selector.kind);
         let Some(catalog) = catalog.filter(|catalog| !catalog.is_unavailable(selector)) else {
-            let message =
-                format!("discovery is not answering for {}, so it was not checked", describe(selector));
+            let message = format!("discovery is not answering for {}, so it was not checked", described());
             out.add(Rule::SelectorUnchecked, field, message);
             continue;
         };
         let Some(served) = catalog.find(selector) else {
             let remedy = match likely_meant(selector, catalog) {
-                Some(meant) => format!("Did you mean {meant}?"),
+                Some(it) => format!("Did you mean {}?", describe(&it.group, &it.version, &it.kind)),
                 None => "Fix the selector, or install the CRD on the hub first".into(),
             };
-            out.add(
-                Rule::SelectorUnknownKind,
-                field,
-                format!("the hub does not serve {}. {remedy}", describe(selector)),
-            );
+            let message = format!("the hub does not serve {}. {remedy}", described());
+            out.add(Rule::SelectorUnknownKind, field, message);
             continue;
         };
         check_scope(placement, served, &field, out);
         if is_skipped_kind(&served.group, &served.kind) {
             continue;
         }
+        let kind = quoted(&served.kind);
         if !served.watchable {
-            let message = format!(
-                "{} objects cannot be watched, so KubeFleet cannot place them. Remove it",
-                quoted(&served.kind)
-            );
+            let message =
+                format!("{kind} objects cannot be watched, so KubeFleet cannot place them. Remove it");
             out.add(Rule::SelectorSkippedKind, &field, message);
         }
-        if let Some(preferred) =
-            catalog.versions(&served.group, &served.kind).next().filter(|kind| *kind != served)
-        {
+        let preferred = catalog.versions(&served.group, &served.kind).next().unwrap_or(served);
+        if preferred != served {
             let message = format!(
-                "the hub agent watches {} only at its preferred version, so selecting {} may fail or miss changes. Use {}",
-                quoted(&served.kind),
+                "the hub agent watches {kind} only at its preferred version, so selecting {} may fail or \
+                 miss changes. Use {}",
                 quoted(&served.version),
                 quoted(&preferred.version)
             );
@@ -58,30 +53,25 @@ pub fn check(placement: &Placement, catalog: Option<&Catalog>, out: &mut Finding
 fn check_scope(placement: &Placement, served: &ServedKind, field: &str, out: &mut Findings) {
     let fault = match (placement.metadata.key().scope(), served.scope) {
         (Scope::Cluster, Scope::Namespaced) if placement.spec.selector_mode_namespace().is_none() => {
-            "is namespaced, and a ClusterResourcePlacement selects cluster-scoped objects. Select its whole Namespace, \
-             add a Namespace selector with selectionScope NamespaceWithResourceSelectors, or use a ResourcePlacement"
+            "is namespaced, and a ClusterResourcePlacement selects cluster-scoped objects. Select its whole \
+             Namespace, add a Namespace selector with selectionScope NamespaceWithResourceSelectors, or use \
+             a ResourcePlacement"
         }
         (Scope::Namespaced, Scope::Cluster) => {
-            "is cluster-scoped, and a ResourcePlacement selects only inside its namespace. Use a ClusterResourcePlacement"
+            "is cluster-scoped, and a ResourcePlacement selects only inside its namespace. \
+             Use a ClusterResourcePlacement"
         }
         _ => return,
     };
     out.add(Rule::SelectorScope, field, format!("{} {fault}", quoted(&served.kind)));
 }
 
-fn describe(selector: &ResourceSelector) -> String {
-    format!(
-        "group {}, version {}, kind {}",
-        quoted(&selector.group),
-        quoted(&selector.version),
-        quoted(&selector.kind)
-    )
+fn describe(group: &str, version: &str, kind: &str) -> String {
+    format!("group {}, version {}, kind {}", quoted(group), quoted(version), quoted(kind))
 }
 
 fn likely_meant<'a>(selector: &'a ResourceSelector, catalog: &'a Catalog) -> Option<&'a ServedKind> {
     let kind = nearest(&selector.kind, catalog.kinds.iter().map(|served| served.kind.as_str()))?;
-    catalog
-        .versions(&selector.group, kind)
-        .next()
-        .or_else(|| catalog.kinds.iter().find(|served| served.kind == kind))
+    let in_any_group = catalog.kinds.iter().filter(|served| served.kind == kind);
+    catalog.versions(&selector.group, kind).chain(in_any_group).next()
 }

@@ -23,7 +23,9 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
         check_name_length(&placement.metadata, out);
         check_no_dot(&placement.metadata.name, PLACEMENT_NAME_PREFIX, "metadata.name", out);
         check_selection(placement, context.catalog, out);
-        placement.spec.policy.iter().for_each(|policy| scheduling::check(policy, out));
+        if let Some(policy) = &placement.spec.policy {
+            scheduling::check(policy, out);
+        }
         rollout::check(placement, out);
         rolling::check(placement, out);
     });

@@ -1,5 +1,6 @@
 //! The limits of a rolling update, and the annotation that hands a placement to our rolling loop.
 
+use crate::api::cluster::MemberCluster;
 use crate::api::keys;
 use crate::api::placement::{IntOrPercent, Placement, RollingUpdate};
 use crate::rollout::gates::progress;
@@ -14,7 +15,8 @@ pub fn check(placement: &Placement, out: &mut Findings) {
     let spec = &placement.spec;
     match &spec.strategy.rolling_update {
         Some(_) if spec.is_external() => {
-            let message = "an External placement is rolled out by runs, which ignore these limits. Remove rollingUpdate";
+            let message = "an External placement is rolled out by runs, which ignore these limits. \
+                           Remove rollingUpdate";
             out.add(Rule::RollingUpdateUnused, ROLLING_UPDATE, message);
         }
         Some(limits) => check_limits(limits, ROLLING_UPDATE, out),
@@ -38,9 +40,8 @@ pub fn check_against_fleet(old: Option<&Placement>, new: &Placement, context: Co
     if new.is_staged() {
         return;
     }
-    if old
-        .is_none_or(|old| old.spec.policy != new.spec.policy || old.rolling_update() != new.rolling_update())
-    {
+    let has_same_limits = old.is_some_and(|old| old.rolling_update() == new.rolling_update());
+    if !has_same_limits || old.is_some_and(|old| old.spec.policy != new.spec.policy) {
         check_enough_clusters(new, context, out);
     }
     if !new.is_rolled_by_annotation() || old.is_some_and(Placement::is_rolled_by_annotation) {
@@ -48,7 +49,8 @@ pub fn check_against_fleet(old: Option<&Placement>, new: &Placement, context: Co
     }
     for run in context.fleet.active_runs() {
         let message = format!(
-            "run {} is releasing this placement ({}), which cannot be both staged and rolled. Wait for it, or stop it: {}",
+            "run {} is releasing this placement ({}), which cannot be both staged and rolled. \
+             Wait for it, or stop it: {}",
             quoted(&run.metadata.name),
             progress(run),
             commands::fleetgate("stop", &run.metadata.key())
@@ -59,28 +61,25 @@ pub fn check_against_fleet(old: Option<&Placement>, new: &Placement, context: Co
         let message = "nothing will roll this placement out until fleetgate runs with --loops rolling";
         out.add(Rule::RollingLoopOff, ANNOTATION, message);
     } else if old.is_some_and(Placement::is_staged) {
-        let message = "what is on the hub now starts rolling out to every cluster, without stages or approvals, \
-                       and no stopped run can be resumed";
+        let message = "what is on the hub now starts rolling out to every cluster, without stages or \
+                       approvals, and no stopped run can be resumed";
         out.add(Rule::RollingReplacesRuns, ANNOTATION, message);
     }
 }
 
 fn check_enough_clusters(placement: &Placement, context: Context, out: &mut Findings) {
-    let (Some(policy), Some(wanted), Ok(limits)) =
-        (&placement.spec.policy, placement.spec.wanted_clusters(), placement.rolling_update())
-    else {
-        return;
-    };
+    let Some(policy) = &placement.spec.policy else { return };
+    let Some(wanted) = placement.spec.wanted_clusters() else { return };
+    let Ok(limits) = placement.rolling_update() else { return };
     let floor = wanted.saturating_sub(limits.max_unavailable.of(wanted));
     let selected = context.fleet.selected_bindings();
-    let clusters = context.fleet.clusters.iter();
-    let eligible = clusters
-        .filter(|cluster| policy.admits(cluster) || selected.contains_key(&*cluster.metadata.name))
-        .count();
+    let can_pick = |it: &&MemberCluster| policy.admits(it) || selected.contains_key(&*it.metadata.name);
+    let eligible = context.fleet.clusters.iter().filter(can_pick).count();
     if eligible > 0 && eligible < wanted && eligible <= floor {
         let message = format!(
-            "the policy wants {} and at most {eligible} can be picked, while maxUnavailable requires {floor} to stay ready, \
-             so no healthy cluster will get a new version. Ask for fewer, or raise maxUnavailable",
+            "the policy wants {} and at most {eligible} can be picked, while maxUnavailable requires {floor} \
+             to stay ready, so no healthy cluster will get a new version. Ask for fewer, or raise \
+             maxUnavailable",
             counted(wanted, "cluster")
         );
         out.add(Rule::RollingTooFewClusters, "spec.policy", message);
@@ -109,8 +108,8 @@ fn check_limits(limits: &RollingUpdate, field: &str, out: &mut Findings) {
         out.add(Rule::RollingUpdateLimit, format!("{field}.unavailablePeriodSeconds"), message);
     }
     if limits.max_unavailable == IntOrPercent::Int(0) || limits.max_unavailable.percent() == Some(0) {
-        let message = "clusters are updated in place, so with 0 unavailable a healthy cluster never gets a new version, \
-                       whatever maxSurge is. Allow at least 1";
+        let message = "clusters are updated in place, so with 0 unavailable a healthy cluster never gets a \
+                       new version, whatever maxSurge is. Allow at least 1";
         out.add(Rule::RollingUpdateStalls, format!("{field}.maxUnavailable"), message);
     }
 }

@@ -10,7 +10,8 @@ use crate::rules::finding::Findings;
 use crate::rules::{Rule, check_no_dot};
 use crate::text::{listed, quoted};
 
-const REQUIRED_TERMS: &str = "spec.policy.affinity.clusterAffinity.requiredDuringSchedulingIgnoredDuringExecution.clusterSelectorTerms";
+const REQUIRED_TERMS: &str = "spec.policy.affinity.clusterAffinity.\
+                              requiredDuringSchedulingIgnoredDuringExecution.clusterSelectorTerms";
 const PREFERENCES: &str =
     "spec.policy.affinity.clusterAffinity.preferredDuringSchedulingIgnoredDuringExecution";
 const TOLERATIONS: &str = "spec.policy.tolerations";
@@ -31,11 +32,8 @@ pub fn check_update(old: Option<&SchedulingPolicy>, new: Option<&SchedulingPolic
         |policy: Option<&SchedulingPolicy>| policy.map(|policy| policy.placement_type).unwrap_or_default();
     let (was, is) = (placement_type(old), placement_type(new));
     if old.is_some() && new.is_none() {
-        return out.add(
-            Rule::PolicyTypeChange,
-            "spec.policy",
-            "a policy cannot be removed. Keep it, or create a new placement",
-        );
+        let message = "a policy cannot be removed. Keep it, or create a new placement";
+        return out.add(Rule::PolicyTypeChange, "spec.policy", message);
     }
     if was != is {
         let message = format!("the type cannot change from {was:?} to {is:?}. Create a new placement");
@@ -43,15 +41,12 @@ pub fn check_update(old: Option<&SchedulingPolicy>, new: Option<&SchedulingPolic
     }
     let kept: HashSet<&Toleration> = new.iter().flat_map(|policy| policy.tolerations()).collect();
     // Dropping a malformed toleration is a repair.
-    let lost = old
-        .iter()
-        .flat_map(|policy| policy.tolerations())
-        .filter(|t| !kept.contains(t) && toleration_faults(t).is_empty());
-    let lost: Vec<String> = lost.map(describe).collect();
+    let valid =
+        old.iter().flat_map(|policy| policy.tolerations()).filter(|it| toleration_faults(it).is_empty());
+    let lost = listed(valid.filter(|toleration| !kept.contains(toleration)).map(describe));
     if !lost.is_empty() {
         let message = format!(
-            "tolerations can be added but not removed or edited. Keep {}, or create a new placement",
-            listed(lost)
+            "tolerations can be added but not removed or edited. Keep {lost}, or create a new placement"
         );
         out.add(Rule::TolerationRemoved, TOLERATIONS, message);
     }
@@ -67,13 +62,12 @@ fn check_shape(policy: &SchedulingPolicy, out: &mut Findings) {
         ("topologySpreadConstraints", policy.topology_spread_constraints.is_some(), &[PickN]),
         ("tolerations", policy.tolerations.is_some(), &[PickAll, PickN]),
     ];
-    for (field, _, takers) in
-        fields.iter().filter(|(_, present, takers)| *present && !takers.contains(&placement_type))
-    {
-        let takers: Vec<String> = takers.iter().map(|taker| format!("{taker:?}")).collect();
-        let message =
-            format!("{placement_type:?} does not take {field}. Remove it, or use {}", takers.join(" or "));
-        out.add(Rule::PolicyShape, format!("spec.policy.{field}"), message);
+    for (field, is_present, takers) in fields {
+        if is_present && !takers.contains(&placement_type) {
+            let takers = Vec::from_iter(takers.iter().map(|taker| format!("{taker:?}"))).join(" or ");
+            let message = format!("{placement_type:?} does not take {field}. Remove it, or use {takers}");
+            out.add(Rule::PolicyShape, format!("spec.policy.{field}"), message);
+        }
     }
     let fault = match policy.number_of_clusters {
         None if placement_type == PickN => "PickN needs the number of clusters to pick".to_owned(),
@@ -99,11 +93,8 @@ fn check_cluster_names(cluster_names: &[String], out: &mut Findings) {
                 format!("{} is no cluster name. Use at most {LABEL_LENGTH} {SUBDOMAIN_SYNTAX}", quoted(name));
             out.add(Rule::ClusterName, field, message);
         } else if !seen.insert(name) {
-            out.add(
-                Rule::ClusterName,
-                field,
-                format!("cluster {} is listed twice. Remove one", quoted(name)),
-            );
+            let message = format!("cluster {} is listed twice. Remove one", quoted(name));
+            out.add(Rule::ClusterName, field, message);
         } else {
             check_no_dot(name, CLUSTER_NAME_PREFIX, &field, out);
         }
@@ -118,11 +109,8 @@ fn check_labels(term: &ClusterTerm, field: &str, out: &mut Findings) {
 
 fn check_required_terms(terms: &[ClusterTerm], out: &mut Findings) {
     if terms.len() > MAX_TERMS {
-        out.add(
-            Rule::Affinity,
-            REQUIRED_TERMS,
-            format!("{} terms are more than {MAX_TERMS}. Merge some", terms.len()),
-        );
+        let message = format!("{} terms are more than {MAX_TERMS}. Merge some", terms.len());
+        out.add(Rule::Affinity, REQUIRED_TERMS, message);
     }
     for (at, term) in terms.iter().enumerate() {
         let field = format!("{REQUIRED_TERMS}[{at}]");
@@ -140,7 +128,8 @@ fn check_required_terms(terms: &[ClusterTerm], out: &mut Findings) {
 
 fn check_preferences(policy: &SchedulingPolicy, out: &mut Findings) {
     if policy.placement_type == PlacementType::PickAll && !policy.preferences().is_empty() {
-        let message = "PickAll takes every matching cluster, so there is nothing to prefer. Remove the preferences, or use PickN";
+        let message = "PickAll takes every matching cluster, so there is nothing to prefer. \
+                       Remove the preferences, or use PickN";
         out.add(Rule::Affinity, PREFERENCES, message);
     }
     for (at, preference) in policy.preferences().iter().enumerate() {
@@ -151,7 +140,8 @@ fn check_preferences(policy: &SchedulingPolicy, out: &mut Findings) {
         let (term, field) = (&preference.preference, format!("{PREFERENCES}[{at}].preference"));
         check_labels(term, &field, out);
         if term.property_selector.is_some() {
-            let message = "a preference cannot filter by property. Use a propertySorter, or move this to a required term";
+            let message = "a preference cannot filter by property. \
+                           Use a propertySorter, or move this to a required term";
             out.add(Rule::Affinity, format!("{field}.propertySelector"), message);
         }
         if let Some(sorter) = &term.property_sorter {
@@ -161,14 +151,11 @@ fn check_preferences(policy: &SchedulingPolicy, out: &mut Findings) {
 }
 
 fn check_spread(policy: &SchedulingPolicy, out: &mut Findings) {
-    for (at, constraint) in policy.spread_constraints().iter().enumerate() {
+    for (at, constraint) in policy.topology_spread_constraints.iter().flatten().enumerate() {
         let field = format!("spec.policy.topologySpreadConstraints[{at}]");
         if !(1..=i64::from(i32::MAX)).contains(&constraint.max_skew) {
-            out.add(
-                Rule::TopologySkew,
-                format!("{field}.maxSkew"),
-                format!("{} is no skew. Use 1 or more", constraint.max_skew),
-            );
+            let message = format!("{} is no skew. Use 1 or more", constraint.max_skew);
+            out.add(Rule::TopologySkew, format!("{field}.maxSkew"), message);
         }
         if !names::is_qualified_name(&constraint.topology_key) {
             let key = quoted(&constraint.topology_key);
@@ -182,11 +169,8 @@ fn check_spread(policy: &SchedulingPolicy, out: &mut Findings) {
 
 fn check_tolerations(tolerations: &[Toleration], out: &mut Findings) {
     if tolerations.len() > MAX_LISTED {
-        out.add(
-            Rule::Toleration,
-            TOLERATIONS,
-            format!("{} tolerations are more than {MAX_LISTED}", tolerations.len()),
-        );
+        let message = format!("{} tolerations are more than {MAX_LISTED}", tolerations.len());
+        out.add(Rule::Toleration, TOLERATIONS, message);
     }
     let mut seen = HashSet::new();
     for (at, toleration) in tolerations.iter().enumerate() {
@@ -204,18 +188,14 @@ fn toleration_faults(toleration: &Toleration) -> Vec<(&'static str, String)> {
     let Toleration { key, value, operator, .. } = toleration;
     let mut faults = Vec::new();
     if key.is_empty() && *operator == TolerationOperator::Equal {
-        faults.push((
-            "key",
-            "operator Equal needs a key. Give one, or use Exists to tolerate every taint".into(),
-        ));
+        let fault = "operator Equal needs a key. Give one, or use Exists to tolerate every taint";
+        faults.push(("key", fault.into()));
     } else if !key.is_empty() && !names::is_qualified_name(key) {
         faults.push(("key", format!("{} is no taint key. Use {QUALIFIED_SYNTAX}", quoted(key))));
     }
     if *operator == TolerationOperator::Exists && !value.is_empty() {
-        faults.push((
-            "value",
-            format!("operator Exists takes no value. Remove {}, or use Equal", quoted(value)),
-        ));
+        let fault = format!("operator Exists takes no value. Remove {}, or use Equal", quoted(value));
+        faults.push(("value", fault));
     } else if !names::is_label_value(value) {
         faults.push(("value", format!("{} is no taint value. Use {SEGMENT_SYNTAX}", quoted(value))));
     }

@@ -35,6 +35,7 @@ pub fn check(placement: &Placement, out: &mut Findings) {
 
 fn check_one(selector: &ResourceSelector, field: &str, out: &mut Findings) {
     let name = &selector.name;
+    let kind = quoted(&selector.kind);
     if let Some(labels) = &selector.label_selector {
         if !name.is_empty() {
             let message =
@@ -47,25 +48,15 @@ fn check_one(selector: &ResourceSelector, field: &str, out: &mut Findings) {
     }
     let possible = if selector.is_namespace() { names::is_dns_label } else { names::is_path_segment };
     if !name.is_empty() && (!possible(name) || name.trim() != name || name == "*") {
-        let message = format!(
-            "no {} is named {}, so this selects nothing. Fix the name",
-            quoted(&selector.kind),
-            quoted(name)
-        );
+        let message = format!("no {kind} is named {}, so this selects nothing. Fix the name", quoted(name));
         out.add(Rule::SelectorNoEffect, format!("{field}.name"), message);
     }
     if !selector.is_namespace() && selector.selection_scope != SelectionScope::default() {
-        let message = format!(
-            "it applies to Namespace selectors only, and is ignored on {}. Remove it",
-            quoted(&selector.kind)
-        );
+        let message = format!("it applies to Namespace selectors only, and is ignored on {kind}. Remove it");
         out.add(Rule::SelectorNoEffect, format!("{field}.selectionScope"), message);
     }
     if is_skipped_kind(&selector.group, &selector.kind) {
-        let message = format!(
-            "KubeFleet never places {} objects, so this selects nothing. Remove it",
-            quoted(&selector.kind)
-        );
+        let message = format!("KubeFleet never places {kind} objects, so this selects nothing. Remove it");
         out.add(Rule::SelectorSkippedKind, field, message);
     }
 }
@@ -76,26 +67,26 @@ fn check_reserved(selector: &ResourceSelector, field: &str, out: &mut Findings) 
     }
     if is_reserved_namespace(&selector.name) {
         let message = format!(
-            "KubeFleet refuses to place the content of namespace {} (default, kube-* and fleet-* are reserved). \
-             Move the objects to another namespace",
+            "KubeFleet refuses to place the content of namespace {} (default, kube-* and fleet-* are \
+             reserved). Move the objects to another namespace",
             quoted(&selector.name)
         );
         out.add(Rule::SelectorReservedNamespace, format!("{field}.name"), message);
-    } else if matches!(Reach::of(selector), Reach::All) {
-        let message = "this selects every namespace, including reserved ones such as kube-system, which fails the placement. \
-                       Give a name or a labelSelector";
+    } else if matches!(Picked::of(selector), Picked::All) {
+        let message = "this selects every namespace, including reserved ones such as kube-system, which \
+                       fails the placement. Give a name or a labelSelector";
         out.add(Rule::SelectorReservedNamespace, field, message);
     }
 }
 
 /// Which objects of its kind a selector picks.
-enum Reach<'a> {
+enum Picked<'a> {
     All,
     Name(&'a str),
     Labels(&'a LabelSelector),
 }
 
-impl<'a> Reach<'a> {
+impl<'a> Picked<'a> {
     fn of(selector: &'a ResourceSelector) -> Self {
         match &selector.label_selector {
             _ if !selector.name.is_empty() => Self::Name(&selector.name),
@@ -131,27 +122,24 @@ fn check_overlap(selector: &ResourceSelector, earlier: &[ResourceSelector], fiel
     if is_skipped_kind(&selector.group, &selector.kind) {
         return;
     }
-    let reach = Reach::of(selector);
-    let overlaps = earlier
-        .iter()
-        .filter(|other| {
-            (&other.group, &other.version, &other.kind)
-                == (&selector.group, &selector.version, &selector.kind)
-        })
-        .map(Reach::of)
-        .filter_map(|other| Some((reach.overlap(&other)?, other)));
-    if let Some((rule, other)) = overlaps.min_by_key(|(rule, _)| *rule != Rule::SelectorOverlap) {
-        let mut pair = [reach.describe(), other.describe()];
-        pair.sort();
-        let (verb, remedy) = match rule {
-            Rule::SelectorOverlap => ("match", "Remove one"),
-            _ => ("could match", "Make sure that none does, or merge them"),
-        };
-        let message = format!(
-            "two {} selectors ({}) {verb} the same object, and KubeFleet fails a placement that selects one twice. {remedy}",
-            quoted(&selector.kind),
-            pair.join(" and ")
-        );
-        out.add(rule, field, message);
-    }
+    let picked = Picked::of(selector);
+    let same_kind = earlier.iter().filter(|other| {
+        other.kind == selector.kind && other.group == selector.group && other.version == selector.version
+    });
+    let overlaps = same_kind.map(Picked::of).filter_map(|other| Some((picked.overlap(&other)?, other)));
+    // A certain overlap is reported in preference to a possible one.
+    let Some((rule, other)) = overlaps.min_by_key(|(rule, _)| *rule != Rule::SelectorOverlap) else { return };
+    let mut pair = [picked.describe(), other.describe()];
+    pair.sort();
+    let (verb, remedy) = match rule {
+        Rule::SelectorOverlap => ("match", "Remove one"),
+        _ => ("could match", "Make sure that none does, or merge them"),
+    };
+    let message = format!(
+        "two {} selectors ({}) {verb} the same object, and KubeFleet fails a placement that selects one \
+         twice. {remedy}",
+        quoted(&selector.kind),
+        pair.join(" and ")
+    );
+    out.add(rule, field, message);
 }

@@ -85,6 +85,9 @@ impl Table {
     #[track_caller]
     fn compare(&mut self, case: impl Case, expected: &[Found]) {
         let actual = case.findings(self);
+        for Found { message, .. } in &actual {
+            assert!(!message.contains("is immutable"), "Flux would delete the object on reading: {message}");
+        }
         let mut unmatched: Vec<&Found> = actual.iter().collect();
         for finding in expected {
             if let Some(at) = unmatched.iter().position(|actual| finding.is_met_by(actual)) {
