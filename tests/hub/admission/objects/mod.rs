@@ -1,53 +1,31 @@
-//! Rules that need only the object. Each has a case that it catches and a near miss that it lets through.
+//! Rules that need only the object, through each hook and in each scope.
+//!
+//! Their permutations are in `src/rules/tests`. Here are those that depend on a real server: on its defaults
+//! and pruning, on its discovery, and on what the CRD lets through to the webhook.
 
+mod discovery;
 mod placements;
-mod policies;
 mod runs;
-mod selectors;
 mod strategies;
 
 use serde_json::{Value, json};
 
 use crate::support::Reply;
 
-#[derive(Clone, Copy)]
-enum Outcome {
-    Deny,
-    Warn,
-}
-use Outcome::{Deny, Warn};
-
-/// A rule, its outcome and field, and two patches: one that it catches, and one that it does not.
-struct Case(&'static str, Outcome, String, Value, Value);
-
-impl Case {
-    #[track_caller]
-    fn check(&self, write: impl Fn(&Value) -> Reply) {
-        let Self(rule, outcome, field, bad, good) = self;
-        match outcome {
-            Deny => write(bad).denied(rule, field),
-            Warn => write(bad).warned(rule, field),
-        };
-        write(good).passes(rule);
-    }
+/// `write` is denied with the first value, and passes with the second.
+#[track_caller]
+fn denies<T>(rule: &str, field: &str, write: impl Fn(T) -> Reply, [bad, good]: [T; 2]) {
+    write(bad).denied(rule, field);
+    write(good).passes(rule);
 }
 
-/// A case whose two patches differ in one value.
-fn case<T>(
-    rule: &'static str,
-    outcome: Outcome,
-    field: &str,
-    patch: impl Fn(T) -> Value,
-    bad: T,
-    good: T,
-) -> Case {
-    Case(rule, outcome, field.into(), patch(bad), patch(good))
+/// `write` gets a warning with the first value, and none of this rule with the second.
+#[track_caller]
+fn warns<T>(rule: &str, field: &str, write: impl Fn(T) -> Reply, [bad, good]: [T; 2]) {
+    write(bad).warned(rule, field);
+    write(good).passes(rule);
 }
 
 fn spec(spec: Value) -> Value {
     json!({"spec": spec})
-}
-
-fn name(name: String) -> Value {
-    json!({"metadata": {"name": name}})
 }

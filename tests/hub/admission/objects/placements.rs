@@ -2,93 +2,47 @@
 
 use serde_json::{Value, json};
 
-use super::policies::{pick_n, policy, policy_cases};
-use super::selectors::{kind, selector_cases, selectors};
-use super::{Case, Deny, Warn, case, name, spec};
+use super::{denies, spec, warns};
 use crate::admission::assert_says;
-use crate::support::{Reply, SCOPES, Scope, World, merged, on_generated_crds, wait_until};
+use crate::support::{SCOPES, Scope, World, merged, on_generated_crds};
 
-fn strategy(strategy: Value) -> Value {
-    spec(json!({"strategy": strategy}))
-}
-
-fn rolling(limits: Value) -> Value {
-    strategy(json!({"type": "RollingUpdate", "rollingUpdate": limits}))
-}
-
-fn rollout_cases() -> Vec<Case> {
-    let surge = "spec.strategy.rollingUpdate.maxSurge";
-    let server_side =
-        |apply| strategy(json!({"applyStrategy": {"type": apply, "serverSideApplyConfig": {}}}));
-    vec![
-        case("name-too-long", Deny, "metadata.name", |length| name("a".repeat(length)), 64, 63),
-        case("name-has-dot", Deny, "metadata.name", |at| name(format!("{}.b", "a".repeat(at))), 25, 26),
-        case(
-            "revision-history",
-            Deny,
-            "spec.revisionHistoryLimit",
-            |limit| spec(json!({"revisionHistoryLimit": limit})),
-            1001,
-            1000,
-        ),
-        case(
-            "report-back",
-            Deny,
-            "spec.strategy.reportBackStrategy.destination",
-            |t| strategy(json!({"reportBackStrategy": {"type": t}})),
-            "Mirror",
-            "Disabled",
-        ),
-        case(
-            "rolling-update-limit",
-            Deny,
-            surge,
-            |limit| rolling(json!({"maxSurge": limit})),
-            json!("2"),
-            json!(2),
-        ),
-        case(
-            "rolling-update-limit",
-            Deny,
-            surge,
-            |limit| rolling(json!({"maxSurge": limit})),
-            1_i64 << 31,
-            (1 << 31) - 1,
-        ),
-        case(
-            "rolling-update-stalls",
-            Warn,
-            "spec.strategy.rollingUpdate.maxUnavailable",
-            |u| rolling(json!({"maxUnavailable": u, "maxSurge": 0})),
-            "0%",
-            "1%",
-        ),
-        case(
-            "rolling-update-unused",
-            Deny,
-            "spec.strategy.rollingUpdate",
-            |t| strategy(json!({"type": t, "rollingUpdate": {}})),
-            "External",
-            "RollingUpdate",
-        ),
-        case(
-            "server-side-config",
-            Deny,
-            "spec.strategy.applyStrategy.serverSideApplyConfig",
-            server_side,
-            "ClientSideApply",
-            "ServerSideApply",
-        ),
-    ]
+/// Replaces the fixture's affinity too.
+fn policy(mut policy: Value) -> Value {
+    policy["affinity"] = Value::Null;
+    spec(json!({"policy": policy}))
 }
 
 #[test]
 fn new_placements() {
     for scope in SCOPES {
         let world = World::empty(on_generated_crds(), scope, "new-placements");
-        for case in [selector_cases(scope), policy_cases(), rollout_cases()].iter().flatten() {
-            case.check(|patch| world.alice.dry_run().create(&merged(&world.placement(), patch.clone())));
+        let create = |patch| world.alice.dry_run().create(&merged(&world.placement(), patch));
+        let named = |length| create(json!({"metadata": {"name": "a".repeat(length)}}));
+        denies("name-too-long", "metadata.name", named, [64, 63]);
+
+        // Mutation fills in both blocks, and must not hide one that the user wrote.
+        let strategy = |strategy| create(spec(json!({"strategy": strategy})));
+        let limited = |rollout| strategy(json!({"type": rollout, "rollingUpdate": {}}));
+        denies(
+            "rolling-update-unused",
+            "spec.strategy.rollingUpdate",
+            limited,
+            ["External", "RollingUpdate"],
+        );
+        let configured =
+            |apply| strategy(json!({"applyStrategy": {"type": apply, "serverSideApplyConfig": {}}}));
+        let field = "spec.strategy.applyStrategy.serverSideApplyConfig";
+        denies("server-side-config", field, configured, ["ClientSideApply", "ServerSideApply"]);
+
+        // The CRD takes any number or text here.
+        let rolling = |limits| strategy(json!({"type": "RollingUpdate", "rollingUpdate": limits}));
+        let surge = |limit| rolling(json!({"maxSurge": limit}));
+        for limits in [[json!("2"), json!(2)], [json!(1_i64 << 31), json!(i32::MAX)]] {
+            denies("rolling-update-limit", "spec.strategy.rollingUpdate.maxSurge", surge, limits);
         }
+        let unavailable = |limit| rolling(json!({"maxUnavailable": limit, "maxSurge": 0}));
+        let field = "spec.strategy.rollingUpdate.maxUnavailable";
+        warns("rolling-update-stalls", field, unavailable, ["0%", "1%"]);
     }
 }
 
@@ -97,43 +51,28 @@ fn changed_placements() {
     for scope in SCOPES {
         let world = World::empty(on_generated_crds(), scope, "changed-placements");
         let tolerations = |keys: &[&str]| {
-            spec(
-                json!({"policy": {"tolerations": Vec::from_iter(keys.iter().map(|key| json!({"key": key})))}}),
-            )
+            let list = Vec::from_iter(keys.iter().map(|key| json!({"key": key})));
+            spec(json!({"policy": {"tolerations": list}}))
         };
         let placement = merged(&world.placement(), tolerations(&["a"]));
         world.alice.create(&placement).clean();
-        let counted = |placement_type| {
-            spec(
-                json!({"policy": {"placementType": placement_type, "numberOfClusters": (placement_type == "PickN").then_some(1)}}),
-            )
-        };
-        let mut cases = vec![
-            case("policy-type-change", Deny, "spec.policy.placementType", counted, "PickN", "PickAll"),
-            case("toleration-removed", Deny, "spec.policy.tolerations", tolerations, &["b"], &["b", "a"]),
-            case(
-                "rollout-type-change",
-                Deny,
-                "spec.strategy.type",
-                strategy,
-                Value::Null,
-                json!({"applyStrategy": null}),
-            ),
-        ];
+        let edit = |patch| world.alice.dry_run().patch(&placement, patch);
+
+        // Each of these compares a stored default with what the write leaves out or spells out.
+        let tolerate = |keys: &[&str]| edit(tolerations(keys));
+        denies("toleration-removed", "spec.policy.tolerations", tolerate, [&["b"], &["b", "a"]]);
+        let strategy = |strategy| edit(spec(json!({"strategy": strategy})));
+        let removals = [Value::Null, json!({"applyStrategy": null})];
+        denies("rollout-type-change", "spec.strategy.type", strategy, removals);
+        let policy = |policy| edit(spec(json!({"policy": policy})));
+        let types =
+            [json!({"placementType": "PickN", "numberOfClusters": 1}), json!({"placementType": "PickAll"})];
+        denies("policy-type-change", "spec.policy.placementType", policy, types);
         if scope == Scope::Cluster {
-            let reporting = |scope| spec(json!({"statusReportingScope": scope}));
-            cases.push(case(
-                "reporting-scope",
-                Deny,
-                "spec.statusReportingScope",
-                reporting,
-                "NamespaceAccessible",
-                "ClusterScopeOnly",
-            ));
+            let reporting = |scope| edit(spec(json!({"statusReportingScope": scope})));
+            let scopes = ["NamespaceAccessible", "ClusterScopeOnly"];
+            denies("reporting-scope", "spec.statusReportingScope", reporting, scopes);
         }
-        cases
-            .iter()
-            .for_each(|case| case.check(|patch| world.alice.dry_run().patch(&placement, patch.clone())));
     }
 }
 
@@ -184,7 +123,8 @@ fn defaults_that_were_filled_in_do_not_block_a_change_of_type() {
 fn a_placement_stored_without_a_policy_is_not_given_one_and_stays_pick_all() {
     for scope in SCOPES {
         let world = World::empty(on_generated_crds(), scope, "no-policy");
-        let unscheduled = json!({"metadata": {"labels": {"sandbox.fleetgate.dev/simulate": "false"}}, "spec": {"policy": null}});
+        let labels = json!({"sandbox.fleetgate.dev/simulate": "false"});
+        let unscheduled = json!({"metadata": {"labels": labels}, "spec": {"policy": null}});
         let placement = merged(&world.placement(), unscheduled);
         world.hub.break_glass().create(&placement).ok();
         let stored = world.alice.patch(&placement, json!({"metadata": {"labels": {"a": "b"}}})).clean();
@@ -194,34 +134,7 @@ fn a_placement_stored_without_a_policy_is_not_given_one_and_stays_pick_all() {
         );
         world
             .alice
-            .patch(&placement, pick_n(json!({})))
+            .patch(&placement, policy(json!({"placementType": "PickN", "numberOfClusters": 1})))
             .denied("policy-type-change", "spec.policy.placementType");
     }
-}
-
-#[test]
-fn discovery_finds_a_crd_installed_a_moment_ago_and_does_not_guess_about_a_group_that_is_down() {
-    let world = World::empty(on_generated_crds(), Scope::Namespaced, "discovery");
-    let select = |group, name| {
-        world.alice.dry_run().create(&merged(&world.placement(), selectors(json!([kind(group, "v1", name)]))))
-    };
-    let at = "spec.resourceSelectors[0]";
-    assert_says(
-        &select("", "deployment").denied("selector-unknown-kind", at),
-        &[r#"Did you mean group "apps", version "v1", kind "Deployment"?"#],
-    );
-    select("new.example.com", "Widget").denied("selector-unknown-kind", at);
-
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
-    let definition = json!({"group": "new.example.com", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]});
-    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "widgets.new.example.com"}, "spec": definition});
-    world.hub.admin.create(&crd).ok();
-    select("new.example.com", "Widget").clean();
-
-    let absent = json!({"group": "down.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1, "service": {"namespace": "default", "name": "absent"}});
-    let service = json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.down.example.com"}, "spec": absent});
-    world.hub.admin.create(&service).ok();
-    wait_until("the group to be listed", || select("down.example.com", "Widget"), Reply::is_ok)
-        .warned("selector-unchecked", at);
-    world.hub.admin.delete(&service).ok();
 }
