@@ -21,6 +21,8 @@ mod webhook;
 
 mod controller;
 
+mod server;
+
 #[cfg(feature = "sandbox")]
 mod sandbox;
 

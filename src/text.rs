@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 
 const MAX_QUOTE: usize = 120;
+/// No Kubernetes name is longer.
+const MAX_NAME: usize = 253;
 const LISTED_ITEMS: usize = 5;
 
 /// `text` in double quotes, with control characters escaped and a long tail cut.
@@ -18,7 +20,8 @@ pub fn one_line(text: &str, limit: usize) -> String {
 /// Control characters, and the marks that reorder or break a line.
 pub fn steers_display(c: char) -> bool {
     c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}')
+        || matches!(c,  '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn cut(text: &str, limit: usize) -> String {
@@ -29,11 +32,8 @@ fn cut(text: &str, limit: usize) -> String {
 
 /// `text` as one word of a command that the user may paste into a shell.
 pub fn shell_word(text: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@=,".contains(c);
-    if !text.is_empty() && text.chars().all(plain) {
-        return cut(text, 253);
-    }
-    format!("'{}'", one_line(text, MAX_QUOTE).replace('\'', r"'\''"))
+    // Quoting fails only on a NUL, which `one_line` has removed.
+    shlex::try_quote(&one_line(text, MAX_NAME)).unwrap_or_default().into_owned()
 }
 
 /// The first few items and a count of the rest.
@@ -57,8 +57,8 @@ pub fn counted(count: usize, noun: &str) -> impl Display {
 
 /// The candidate that `name` is most likely a slip for.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Edit distance is quadratic, and no Kubernetes name is longer than this.
-    if name.len() > 253 {
+    // Edit distance takes quadratic time.
+    if name.len() > MAX_NAME {
         return None;
     }
     let name = name.to_lowercase();
@@ -90,7 +90,7 @@ mod tests {
     #[test]
     fn shell_words_cannot_run_anything() {
         assert_eq!(shell_word("web-v42"), "web-v42");
-        assert_eq!(shell_word("a'; $(id)"), r"'a'\''; $(id)'");
+        assert_eq!(shell_word("a'; $(id)"), r#""a'; "'$(id)'"#);
         assert_eq!(shell_word(""), "''");
     }
 

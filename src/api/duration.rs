@@ -1,4 +1,4 @@
-//! A stage's `waitTime`: the part of Go's duration syntax that the CRD allows.
+//! A stage's `waitTime` or a policy's `clusterDeadline`: the part of Go's durations that the CRDs allow.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ pub struct WaitTime(pub String);
 pub enum WaitTimeError {
     #[error("is not a duration. Write numbers with s, m or h, such as 90s or 1h30m")]
     Syntax,
-    #[error("is longer than the 292 years that the hub agent can read. Use a shorter wait")]
+    #[error("is longer than the limit of 292 years. Use a shorter time")]
     TooLong,
 }
 

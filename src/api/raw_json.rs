@@ -9,8 +9,8 @@ use memchr::memmem::Finder;
 const RESERVED: &str = r#"{"$serde_json::private::RawValue""#;
 const RENAMED: &str = r#"{"$serde_json::private::RawValue ""#;
 
-/// serde_json refuses a whole text for that key, or replaces its object, and anyone can store it in a selector.
-/// No valid label or property has that name, so adding a space to it changes no verdict.
+/// Adds a space to that key. Anyone can store it in a selector, and serde_json would then refuse the whole
+/// text or replace the object. No valid label or property has that name, so no verdict changes.
 pub fn parsable(json: &[u8]) -> Cow<'_, [u8]> {
     static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(RESERVED));
     match FINDER.find(json).and_then(|_| str::from_utf8(json).ok()) {

@@ -1,7 +1,8 @@
 //! The versions and structural schemas of the kinds, derived from our types.
 
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use super::approval::ApprovalSpec;
@@ -35,11 +36,9 @@ pub fn schemas(kind: Kind, version: &str) -> (Value, Value) {
         Kind::Run => (schema::<RunSpec>(), schema::<RunStatus>()),
         Kind::Approval => (schema::<ApprovalSpec>(), schema::<ConditionStatus>()),
         Kind::Binding => (schema::<BindingSpec>(), schema::<BindingStatus>()),
-        Kind::RolloutPolicy => (described::<RolloutPolicySpec>(true), anything()),
+        Kind::RolloutPolicy => (schema::<RolloutPolicySpec>(), anything()),
         Kind::Eviction => (schema::<EvictionSpec>(), anything()),
-        Kind::PolicySnapshot | Kind::ResourceSnapshot | Kind::OverrideSnapshot | Kind::MemberCluster => {
-            (anything(), anything())
-        }
+        _ => (anything(), anything()),
     };
     let (parent, lacking): (&str, &[&str]) = match (kind, version) {
         (Kind::Placement, "v1") => {
@@ -57,60 +56,28 @@ pub fn schemas(kind: Kind, version: &str) -> (Value, Value) {
     (spec, status)
 }
 
-/// The one CRD that is ours. Its bounds are admission's, which can say more than a schema.
-#[cfg(any(test, feature = "sandbox"))]
-pub fn policy_crd() -> Value {
-    let (kind, scope) = (Kind::RolloutPolicy, Scope::Cluster);
-    let object = json!({"type": "object", "required": ["spec"], "properties": {"spec": schemas(kind, kind.version()).0}});
-    let version = json!({"name": kind.version(), "served": true, "storage": true, "schema": {"openAPIV3Schema": object}});
-    crd(kind, scope, &[version])
-}
-
-#[cfg(any(test, feature = "sandbox"))]
-pub fn crd(kind: Kind, scope: Scope, versions: &[Value]) -> Value {
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{}.{}", kind.plural(scope), kind.group())},
-        "spec": {
-            "group": kind.group(),
-            "scope": format!("{scope:?}"),
-            "names": {"kind": kind.name(scope), "plural": kind.plural(scope)},
-            "versions": versions,
-        },
-    })
-}
-
+/// Without descriptions, since the comments on KubeFleet's types are not written for users.
 fn schema<T: JsonSchema>() -> Value {
-    described::<T>(false)
+    let undescribed = RecursiveTransform(|schema: &mut Schema| drop(schema.remove("description")));
+    schema_under::<T>(SchemaSettings::openapi3().with_transform(undescribed))
 }
 
-fn described<T: JsonSchema>(has_descriptions: bool) -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    make_structural(&mut schema, has_descriptions);
-    schema
+pub fn schema_under<T: JsonSchema>(mut settings: SchemaSettings) -> Value {
+    settings.inline_subschemas = true;
+    let generator = settings.with_transform(RecursiveTransform(tidy)).into_generator();
+    generator.into_root_schema_for::<T>().to_value()
 }
 
-/// CRDs take a subset of JSON Schema, and KubeFleet's default only scalars that say something.
-fn make_structural(schema: &mut Value, has_descriptions: bool) {
-    let Value::Object(schema) = schema else { return };
-    schema.retain(|keyword, value| match keyword.as_str() {
-        "$schema" | "title" => false,
-        "description" => has_descriptions,
-        "default" => value.is_number() || value.as_str().is_some_and(|text| !text.is_empty()),
-        _ => true,
-    });
-    for (keyword, value) in schema {
+/// As in KubeFleet's CRDs, a null is pruned and not stored, and only a number or a text has a default.
+fn tidy(schema: &mut Schema) {
+    schema.ensure_object().retain(|keyword, value| {
         match (keyword.as_str(), value) {
-            ("type", value @ Value::Array(_)) => *value = value[0].take(),
+            ("$schema" | "title" | "nullable", _) => return false,
+            ("default", value) => return value.is_number() || (value.is_string() && value != ""),
             ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
-            ("properties", Value::Object(properties)) => {
-                properties.values_mut().for_each(|inner| make_structural(inner, has_descriptions))
-            }
-            ("items" | "additionalProperties", value) => make_structural(value, has_descriptions),
             ("description", Value::String(text)) => *text = text.replace('\n', " "),
             _ => {}
         }
-    }
+        true
+    });
 }

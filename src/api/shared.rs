@@ -1,6 +1,6 @@
 //! Values that many objects have in common, kept once.
 //!
-//! A hub's bindings differ in little but their names and times. Sharing the rest is what lets 100,000 fit in memory.
+//! A hub's bindings differ in little but their names and times. Sharing the rest lets 100,000 fit in memory.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -98,7 +98,9 @@ mod tests {
     fn equal_values_become_one_and_unused_ones_go() {
         let (mut pool, mut kept) = (Pool::default(), Text::from("kept"));
         pool.share(&mut kept);
-        (0..10_000).for_each(|number| pool.share(&mut Text::from(number.to_string())));
+        for number in 0..10_000 {
+            pool.share(&mut Text::from(number.to_string()));
+        }
         let mut again = Text::from("kept");
         pool.share(&mut again);
         assert!(Text::ptr_eq(&kept, &again) && pool.values.len() <= SMALLEST_SWEEP);

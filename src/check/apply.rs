@@ -1,4 +1,4 @@
-//! What an apply makes of a stored object: it sets what the manifest has, and removes what the last apply set.
+//! What an apply makes of a stored object: it sets what the manifest has, and removes what has left it.
 
 use serde_json::{Value, json};
 

@@ -19,6 +19,17 @@ use crate::text::quoted;
 pub const ONE_CONTROLLER: &str =
     "Start the hub agent with --enable-staged-update-run-apis=false, or fleetgate without --loops staged.";
 
+/// Only the server knows which loops are on, and a release under way needs no advance notice.
+const NOT_AUDITED: [Rule; 7] = [
+    Rule::RollingLoopOff,
+    Rule::RunFollowsNeedsLoop,
+    Rule::RolloutPolicyNeedsLoop,
+    Rule::Freeze,
+    Rule::RunStaleContent,
+    Rule::RunRollback,
+    Rule::RunEmptiesClusters,
+];
+
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Topic {
@@ -44,38 +55,26 @@ pub struct Problem {
     pub fix: String,
 }
 
-impl Topic {
-    pub fn problem(
-        self,
-        severity: Severity,
-        object: &str,
-        message: impl Into<String>,
-        fix: impl Into<String>,
-    ) -> Problem {
-        Problem {
-            topic: self,
-            severity,
-            rule: None,
-            object: object.into(),
-            message: message.into(),
-            fix: fix.into(),
-        }
+impl Problem {
+    pub fn error(topic: Topic, object: &str, message: impl Into<String>, fix: &str) -> Self {
+        let (object, message, fix) = (object.into(), message.into(), fix.into());
+        Self { topic, severity: Severity::Error, rule: None, object, message, fix }
+    }
+
+    pub fn warning(topic: Topic, object: &str, message: impl Into<String>, fix: &str) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(topic, object, message, fix) }
     }
 }
 
 pub fn stored_objects(hub: &Inventory, settings: &Settings, now: Timestamp) -> Vec<Problem> {
     let (mut world, mut problems) = (World::serving(hub.catalog.clone(), &[], now), Vec::new());
     for (kind, key, object) in hub.values() {
-        problems.extend(
-            world
-                .add(kind, &key, &object)
-                .err()
-                .into_iter()
-                .flat_map(|fault| broken(kind, &key, [fault], settings)),
-        );
+        if let Err(fault) = world.add(kind, &key, &object) {
+            problems.extend(broken(kind, &key, vec![fault], settings));
+        }
     }
     for (kind, key, object) in hub.values() {
-        problems.extend(audit(kind, &key, object, &world, settings).into_iter().flatten());
+        problems.extend(audit(kind, &key, object, &world, settings).unwrap_or_default());
     }
     problems
 }
@@ -99,19 +98,7 @@ fn audit(
     let context = world.context(settings, &fleet);
     let subject = write::mutated(kind, old.as_ref(), &mut object, world, settings).ok()??.subject;
     let mut findings: Vec<_> = graded(rules::judge(&subject, context)).map(|(_, finding)| finding).collect();
-    // Which loops are on is the server's to know, and a release under way needs no advance notice.
-    findings.retain(|finding| {
-        !matches!(
-            finding.rule,
-            Rule::RollingLoopOff
-                | Rule::RunFollowsNeedsLoop
-                | Rule::RolloutPolicyNeedsLoop
-                | Rule::Freeze
-                | Rule::RunStaleContent
-                | Rule::RunRollback
-                | Rule::RunEmptiesClusters
-        )
-    });
+    findings.retain(|finding| !NOT_AUDITED.contains(&finding.rule));
     let mut problems = Vec::new();
     match stored {
         Subject::Run(change) if !change.latest().is_open() => return None,
@@ -131,7 +118,9 @@ fn audit(
             let unchanged =
                 Subject::ApprovalStatus(Change::Update { old: request.clone(), new: request.clone() });
             findings.extend(graded(rules::judge(&unchanged, context)).map(|(_, finding)| finding));
-            findings.retain(|_| !request.metadata.is_deleting());
+            if request.metadata.is_deleting() {
+                findings.clear();
+            }
         }
         _ => {}
     }
@@ -139,13 +128,8 @@ fn audit(
     Some(problems)
 }
 
-/// That a fault is already stored excuses a write, but not the object.
-fn broken(
-    kind: Kind,
-    key: &Key,
-    findings: impl IntoIterator<Item = Finding>,
-    settings: &Settings,
-) -> Vec<Problem> {
+/// Admission only warns of a fault that is already stored. Here it counts in full.
+fn broken(kind: Kind, key: &Key, findings: Vec<Finding>, settings: &Settings) -> Vec<Problem> {
     let unexcused =
         findings.into_iter().map(|finding| Finding { excused: finding.rule.is_not_there_yet(), ..finding });
     let problem = |(severity, finding): (Severity, Finding)| {
@@ -155,10 +139,8 @@ fn broken(
             _ => Topic::Objects,
         };
         let message = format!("{}: {}", finding.field, finding.message);
-        Problem {
-            rule: Some(finding.rule.id()),
-            ..topic.problem(severity, &title(kind, key), message, finding.rule.entry().remedy)
-        }
+        let problem = Problem::error(topic, &title(kind, key), message, finding.rule.entry().remedy);
+        Problem { rule: Some(finding.rule.id()), severity, ..problem }
     };
     graded(settings.verdict(unexcused)).map(problem).collect()
 }
@@ -172,12 +154,8 @@ fn orphaned(request: &Approval, fleet: &Fleet) -> Option<Problem> {
     };
     let key = request.metadata.key();
     let message = format!("the request is approved, but run {} {fate}", quoted(&request.spec.run));
-    Some(Topic::Approvals.problem(
-        Severity::Warning,
-        &title(Kind::Approval, &key),
-        message,
-        commands::delete(Kind::Approval, &key),
-    ))
+    let fix = commands::delete(Kind::Approval, &key);
+    Some(Problem::warning(Topic::Approvals, &title(Kind::Approval, &key), message, &fix))
 }
 
 /// A run that another controller wrote before fleetgate did was handed over, not fought over.
@@ -187,6 +165,6 @@ fn two_controllers(run: &Run) -> Option<Problem> {
         let message =
             format!("fleetgate wrote this run's status at {ours}, and {} at {theirs}", quoted(rival));
         let fix = format!("{ONE_CONTROLLER} If the run was handed over on purpose, nothing.");
-        Topic::Controllers.problem(Severity::Warning, &title(Kind::Run, &run.metadata.key()), message, fix)
+        Problem::warning(Topic::Controllers, &title(Kind::Run, &run.metadata.key()), message, &fix)
     })
 }

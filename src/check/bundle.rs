@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::identity::{self, Identity, Slip};
 use super::node::{Data, Node};
-use super::report::{Note, Place};
+use super::report::{Note, Place, Summary};
 use super::source::Source;
 use super::yaml::{self, Budget};
 use super::{kinds, lists};
@@ -19,6 +19,10 @@ use crate::text::one_line;
 /// Stands for a namespace that only the apply will choose. No real one can have this name.
 const UNKNOWN_NAMESPACE: &str = "NAMESPACE";
 
+const TEMPLATE_HINT: &str =
+    ". If this is a template, check its output: helm template CHART | fleetgate check -";
+
+#[derive(Default)]
 pub struct Bundle {
     namespace: String,
     budget: Budget,
@@ -30,9 +34,8 @@ pub struct Bundle {
     /// Documents that have a kind, whichever it is.
     objects: usize,
     pub(super) custom_kinds: Vec<ServedKind>,
-    pub(super) files: usize,
-    pub(super) crds: usize,
-    pub(super) skipped: usize,
+    /// The files, the CRDs (as context) and what is skipped.
+    pub(super) summary: Summary,
     pub(super) unusable: Vec<Note>,
 }
 
@@ -45,21 +48,9 @@ pub(super) struct Document {
 
 impl Bundle {
     /// `namespace` is for namespaced objects that name none.
-    pub fn new(namespace: Option<&str>, most_values: usize) -> Self {
-        Self {
-            namespace: namespace.unwrap_or(UNKNOWN_NAMESPACE).to_owned(),
-            budget: Budget { limit: most_values, used: 0 },
-            sources: Vec::new(),
-            documents: Vec::new(),
-            strays: Vec::new(),
-            created_namespaces: HashSet::new(),
-            objects: 0,
-            custom_kinds: Vec::new(),
-            files: 0,
-            crds: 0,
-            skipped: 0,
-            unusable: Vec::new(),
-        }
+    pub fn new(namespace: Option<&str>, max_values: usize) -> Self {
+        let namespace = namespace.unwrap_or(UNKNOWN_NAMESPACE).to_owned();
+        Self { namespace, budget: Budget { limit: max_values, used: 0 }, ..Self::default() }
     }
 
     pub fn add(&mut self, name: &str, bytes: &[u8]) {
@@ -67,41 +58,37 @@ impl Bundle {
             Ok(source) => source,
             Err(fault) => return self.add_unusable(name, fault),
         };
-        let mut budget = Budget { ..self.budget };
+        let mut budget = self.budget;
         if let Err(fault) = yaml::read(&source.text, &mut budget, |node| self.sort(node, &source)) {
-            let place = source.place(&fault.span);
-            let hint = hint(&source, &place, fault.span.start);
-            self.unusable.push(Note::new(place, fault.message + hint));
+            let mut note = Note::new(source.place(&fault.span), fault.message);
+            if note.place.excerpt.as_ref().is_some_and(|excerpt| excerpt.line().contains("{{")) {
+                note.message += TEMPLATE_HINT;
+            }
+            self.unusable.push(note);
         }
-        (self.budget, self.files) = (budget, self.files + 1);
+        self.budget = budget;
+        self.summary.files += 1;
         self.sources.push(source);
     }
 
-    /// For what another program produced. Without any object it is likelier that program's failure than a pass.
+    /// Adds the output of another program. If it holds no object, that program has probably failed.
     pub fn add_stream(&mut self, name: &str, bytes: &[u8], advice: &str) {
         let before = (self.objects, self.strays.len(), self.unusable.len());
         self.add(name, bytes);
         if before == (self.objects, self.strays.len(), self.unusable.len()) {
-            self.unusable
-                .push(Note::new(Place::whole(name), format!("it holds no Kubernetes object. {advice}")));
-        } else if let Some(fault) = self.unusable.get_mut(before.2)
-            && bytes.starts_with(b"apiVersion:")
-            && !bytes.contains(&b'\n')
-        {
-            fault.message += &format!(". It is all on one line. {advice}");
+            let message = format!("it holds no Kubernetes object. {advice}");
+            self.unusable.push(Note::new(Place::whole(name), message));
         }
     }
 
     pub fn add_unusable(&mut self, name: &str, fault: String) {
-        self.files += 1;
+        self.summary.files += 1;
         self.unusable.push(Note::new(Place::whole(name), fault));
     }
 
     pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
-        self.documents
-            .iter()
-            .filter(move |document| document.identity.kind == kind)
-            .map(|document| &document.key)
+        let of_kind = self.documents.iter().filter(move |document| document.identity.kind == kind);
+        of_kind.map(|document| &document.key)
     }
 
     /// What a manifest must say to land in the namespace of `key`.
@@ -154,12 +141,12 @@ impl Bundle {
             }
         } else if kind == "CustomResourceDefinition" {
             self.custom_kinds.extend(kinds::defined_by(node));
-            self.crds += 1;
+            self.summary.context += 1;
         } else {
             if kind == "Namespace" && node.text(&["apiVersion"]) == "v1" {
                 self.created_namespaces.insert(node.text(&["metadata", "name"]).into());
             }
-            self.skipped += usize::from(!node.is_null());
+            self.summary.skipped += usize::from(!node.is_null());
         }
         Ok(())
     }
@@ -168,31 +155,16 @@ impl Bundle {
     fn key_of(&self, node: &Node, scope: Scope) -> Key {
         let field = |name| Some(node.text(&["metadata", name])).filter(|text| !text.is_empty());
         let generated = |prefix: &str| format!("{prefix:.58}{:05x}", self.documents.len());
+        let namespace = field("namespace").unwrap_or(&self.namespace);
+        let name = field("name").map(Into::into).or_else(|| field("generateName").map(generated));
         Key {
-            namespace: (scope == Scope::Namespaced)
-                .then(|| field("namespace").unwrap_or(&self.namespace).into()),
-            name: field("name")
-                .map(Into::into)
-                .or_else(|| field("generateName").map(generated))
-                .unwrap_or_default(),
+            namespace: (scope == Scope::Namespaced).then(|| namespace.into()),
+            name: name.unwrap_or_default(),
         }
     }
 
     pub(super) fn place(&self, document: &Document, field: &str) -> Place {
         self.sources[document.source].place(&document.node.locate(field))
-    }
-}
-
-/// Causes of a syntax error that the parser's words do not give away.
-fn hint(source: &Source, place: &Place, offset: usize) -> &'static str {
-    // The parser may notice a line late.
-    let recent = source.text[..source.text.floor_char_boundary(offset)].rsplit('\n').take(2);
-    if place.excerpt.as_ref().is_some_and(|excerpt| excerpt.line().contains("{{")) {
-        ". If this is a template, check its output: helm template CHART | fleetgate check -"
-    } else if recent.into_iter().any(|line| line.contains('\u{a0}')) {
-        ". There is a no-break space on this line or the one before. Make it a plain space"
-    } else {
-        ""
     }
 }
 
@@ -205,28 +177,31 @@ impl Document {
         !self.node.text(&["metadata", "uid"]).is_empty()
     }
 
+    pub fn metadata(&self, field: &str) -> Option<&Node> {
+        self.node.get("metadata")?.get(field)
+    }
+
     /// The parts that an apply can change.
     pub fn content(&self) -> Value {
-        let metadata = |name| self.node.get("metadata")?.get(name).map(Node::to_value);
+        let or_empty = |node: Option<&Node>| node.map_or_else(|| json!({}), Node::to_value);
         json!({
             "metadata": {
                 "name": self.key.name,
                 "namespace": self.key.namespace,
-                "labels": metadata("labels").unwrap_or_else(|| json!({})),
-                "annotations": metadata("annotations").unwrap_or_else(|| json!({})),
+                "labels": or_empty(self.metadata("labels")),
+                "annotations": or_empty(self.metadata("annotations")),
             },
-            "spec": self.node.get("spec").map_or_else(|| json!({}), Node::to_value),
+            "spec": or_empty(self.node.get("spec")),
         })
     }
 
-    /// The content with its explicit nulls. kubectl writes an annotation of its own, so those are never null as a whole.
+    /// The content with its explicit nulls. Null annotations have no effect, since kubectl adds its own.
     pub fn patch(&self) -> Value {
         let mut patch = self.content();
-        let metadata = self.node.get("metadata");
-        if let Some(labels) = metadata.and_then(|metadata| metadata.entry("labels")) {
+        if let Some(labels) = self.node.get("metadata").and_then(|metadata| metadata.entry("labels")) {
             patch["metadata"]["labels"] = labels.value.to_patch();
         }
-        if let Some(annotations) = metadata.and_then(|metadata| metadata.get("annotations")) {
+        if let Some(annotations) = self.metadata("annotations") {
             patch["metadata"]["annotations"] = annotations.to_patch();
         }
         if let Some(spec) = self.node.get("spec") {
@@ -237,13 +212,10 @@ impl Document {
 
     /// As the API server would first store it. Runs refer to each other by uid.
     pub fn created(&self) -> Value {
-        let finalizers =
-            self.node.get("metadata").and_then(|metadata| metadata.get("finalizers")).map(Node::to_value);
+        let finalizers = self.metadata("finalizers").map(Node::to_value);
+        let assigned = json!({"metadata": {"uid": format!("new/{}", self.key), "finalizers": finalizers}});
         let mut created = self.content();
-        json_patch::merge(
-            &mut created,
-            &json!({"metadata": {"uid": format!("new/{}", self.key), "finalizers": finalizers}}),
-        );
+        json_patch::merge(&mut created, &assigned);
         created
     }
 

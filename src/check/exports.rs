@@ -13,14 +13,10 @@ use crate::rules::decode;
 /// An export that is given beside the same object's manifest is what that manifest changes.
 pub fn exports_with_manifests(bundle: &Bundle) -> HashMap<(Kind, Key), Value> {
     let id = |document: &Document| (document.identity.kind, document.key.clone());
-    let (exports, manifests): (Vec<_>, Vec<_>) =
-        bundle.documents.iter().partition(|document| document.is_export());
-    let changed: HashSet<_> = manifests.into_iter().map(id).collect();
-    exports
-        .into_iter()
-        .filter(|export| changed.contains(&id(export)))
-        .map(|export| (id(export), export.whole()))
-        .collect()
+    let documents = || bundle.documents.iter();
+    let changed: HashSet<_> = documents().filter(|document| !document.is_export()).map(id).collect();
+    let exports = documents().filter(|document| document.is_export() && changed.contains(&id(document)));
+    exports.map(|export| (id(export), export.whole())).collect()
 }
 
 /// The object with its status, if it is a record of what a hub already has.

@@ -50,14 +50,12 @@ fn scheduled(fleet: &Fleet, selected: &BTreeSet<&str>) -> Fleet {
         binding.spec.scheduling_policy_snapshot_name = snapshot.metadata.name.as_str().into();
         bindings.push(binding);
     }
-    bindings.extend(unbound.into_iter().map(|cluster| {
+    for cluster in unbound {
         let mut binding = Binding::default();
-        (binding.metadata.name, binding.spec.target_cluster) =
-            (format!("forecast/{cluster}"), cluster.into());
-        binding
-    }));
-    let mut scheduled = fleet.clone();
-    (scheduled.policy_snapshots, scheduled.bindings) =
-        ([snapshot].into_iter().collect(), bindings.into_iter().collect());
-    scheduled
+        binding.metadata.name = format!("forecast/{cluster}");
+        binding.spec.target_cluster = cluster.into();
+        bindings.push(binding);
+    }
+    let policy_snapshots = [snapshot].into_iter().collect();
+    Fleet { policy_snapshots, bindings: bindings.into_iter().collect(), ..fleet.clone() }
 }

@@ -3,7 +3,7 @@
 use super::node::{Node, Origin};
 use crate::api::kind::{CLUSTER_GROUP, Kind, OWN_GROUP, PLACEMENT_GROUP, Scope};
 use crate::api::schema::served_versions;
-use crate::rules::{Finding, Rule, decode};
+use crate::rules::{Finding, Rule};
 use crate::text::{nearest, quoted};
 
 const GROUPS: [&str; 3] = [PLACEMENT_GROUP, CLUSTER_GROUP, OWN_GROUP];
@@ -46,12 +46,8 @@ impl Slip {
 /// Two objects that have run together parse as the second, which may be of a kind that is skipped.
 pub fn refuse_joined(node: &Node) -> Result<(), Slip> {
     let is_repeated = |key: &&str| node.entry(key).is_some_and(|entry| entry.origin == Origin::Repeated);
-    TYPE_KEYS.into_iter().find(is_repeated).map_or(Ok(()), |key| {
-        Err(Slip::new(
-            key,
-            "this key is written twice, so one object hides another. Is a --- missing above it?",
-        ))
-    })
+    let Some(key) = TYPE_KEYS.into_iter().find(is_repeated) else { return Ok(()) };
+    Err(Slip::new(key, "this key is written twice, so one object hides another. Is a --- missing above it?"))
 }
 
 pub fn group_of(api_version: &str) -> &str {
@@ -71,7 +67,7 @@ fn judged() -> impl Iterator<Item = (Kind, Scope)> {
     kinds.flat_map(|kind| kind.scopes().iter().map(move |&scope| (kind, scope)))
 }
 
-/// `Ok(None)` is something else.
+/// `Ok(None)` for a document that no rule reads.
 pub fn of(node: &Node) -> Result<Option<Identity>, Slip> {
     let entries = TYPE_KEYS.map(|key| {
         node.entry(key).or_else(|| node.entries().iter().find(|entry| entry.key.eq_ignore_ascii_case(key)))
@@ -85,10 +81,8 @@ pub fn of(node: &Node) -> Result<Option<Identity>, Slip> {
     }
     for (entry, key) in entries.into_iter().zip(TYPE_KEYS) {
         if let Some(entry) = entry.filter(|entry| entry.key != key) {
-            return Err(Slip::new(
-                &entry.key,
-                format!("there is no field {}. Write {key}", quoted(&entry.key)),
-            ));
+            let message = format!("there is no field {}. Write {key}", quoted(&entry.key));
+            return Err(Slip::new(&entry.key, message));
         }
     }
     let unless_served = |slip| Slip { unless_served: Some((group.into(), name.into())), ..slip };
@@ -98,15 +92,12 @@ pub fn of(node: &Node) -> Result<Option<Identity>, Slip> {
     let served = served_versions(kind, scope);
     let version = api_version.split_once('/').map_or("", |(_, version)| version);
     let Some(version) = served.iter().find(|&&served| served == version && group == kind.group()) else {
-        let written = if api_version.is_empty() {
-            "without a version".into()
-        } else {
-            format!("as {}", quoted(api_version))
+        let written = match api_version {
+            "" => "without a version".into(),
+            _ => format!("as {}", quoted(api_version)),
         };
-        let slip = Slip::new(
-            "apiVersion",
-            format!("{name} is not served {written}. Use {}/{}", kind.group(), served[0]),
-        );
+        let message = format!("{name} is not served {written}. Use {}/{}", kind.group(), served[0]);
+        let slip = Slip::new("apiVersion", message);
         return Err(if group == kind.group() { slip } else { unless_served(slip) });
     };
     Ok(Some(Identity { kind, scope, version }))
@@ -128,10 +119,4 @@ fn unknown_kind(group: &str, name: &str) -> Option<Slip> {
         None => return None,
     };
     Some(Slip::new("kind", format!("there is no kind {}{advice}", quoted(name))))
-}
-
-impl Identity {
-    pub fn legacy_fault(&self) -> Option<Finding> {
-        decode::refuse_legacy(self.kind, self.version).err()
-    }
 }

@@ -4,7 +4,7 @@ use super::identity::{self, Slip};
 use super::node::{Data, Entry, Node};
 use crate::text::{nearest, quoted};
 
-/// `Ok(None)` is no list. Another project's kind may end in `List` and be none.
+/// `Ok(None)` if this is not a list, as another project's kind that ends in `List` need not be.
 pub fn items(node: &Node) -> Result<Option<Vec<Node>>, Slip> {
     let kind = node.text(&["kind"]);
     let Some(item_kind) = kind.strip_suffix("List") else { return Ok(None) };
@@ -17,10 +17,8 @@ pub fn items(node: &Node) -> Result<Option<Vec<Node>>, Slip> {
             && (items.is_none() || nearest(&entry.key, ["items"]).is_some())
     };
     if let Some(Entry { key, .. }) = node.entries().iter().find(is_misplaced) {
-        return Err(Slip::new(
-            key,
-            format!("a list has no field {}. Its objects go under \"items\"", quoted(key)),
-        ));
+        let message = format!("a list has no field {}. Its objects go under \"items\"", quoted(key));
+        return Err(Slip::new(key, message));
     }
     if items.is_some_and(|items| !matches!(items.data, Data::List(_))) {
         return Err(Slip::new("items", "this must be a list"));

@@ -1,6 +1,7 @@
 //! The rules and the planner, applied to manifests or to what a hub has stored. No I/O and no clock.
 
 mod apply;
+mod assumptions;
 pub mod audit;
 mod bundle;
 mod exports;
@@ -16,7 +17,6 @@ pub mod preview;
 pub mod report;
 mod review;
 mod scalar;
-mod schedule;
 mod shape;
 mod source;
 mod world;

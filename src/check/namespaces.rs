@@ -1,6 +1,6 @@
 //! Whether the hub has the namespace that a new object would be created in.
 
-use super::offline::Unknown;
+use super::report::Unknown;
 use crate::rules::{Finding, Rule};
 use crate::text::quoted;
 
@@ -16,13 +16,9 @@ pub enum Lookup {
 
 impl Lookup {
     pub(super) fn fault(self, namespace: &str) -> Option<Finding> {
-        (self == Self::Missing).then(|| {
-            let message = format!(
-                "the hub has no namespace {}. Create it, or give its manifest too",
-                quoted(namespace)
-            );
-            Finding::new(Rule::NamespaceMissing, FIELD, message)
-        })
+        let message =
+            format!("the hub has no namespace {}. Create it, or give its manifest too", quoted(namespace));
+        (self == Self::Missing).then(|| Finding::new(Rule::NamespaceMissing, FIELD, message))
     }
 
     pub(super) fn doubt(self, namespace: &str) -> Option<Unknown> {

@@ -108,12 +108,12 @@ impl Node {
     pub fn locate(&self, field: &str) -> Range<usize> {
         let (mut node, mut rest, mut span) = (self, field, self.head());
         while let Some((step, after)) = first_step(rest) {
-            (node, span) =
-                match (node.entry(step), step.parse().ok().and_then(|at: usize| node.items().get(at))) {
-                    (Some(entry), _) => (&entry.value, entry.span()),
-                    (_, Some(item)) => (item, item.head()),
-                    _ => break,
-                };
+            let item = step.parse().ok().and_then(|at: usize| node.items().get(at));
+            (node, span) = match (node.entry(step), item) {
+                (Some(entry), _) => (&entry.value, entry.span()),
+                (_, Some(item)) => (item, item.head()),
+                _ => break,
+            };
             rest = after;
         }
         span

@@ -1,6 +1,7 @@
 //! Judging without a hub. What is not among the files may be on the hub, so its absence proves nothing.
 
-use super::schedule::{self, Revision};
+use super::assumptions::{self, Revision};
+use super::report::Unknown;
 use super::world::World;
 use super::{forecast, kinds};
 use crate::api::run::Run;
@@ -9,9 +10,6 @@ use crate::rollout::obstacle::Cause;
 use crate::rollout::stages;
 use crate::rules::{self, Basis, Context, Finding, Rule, Settings, Subject, Verdict};
 use crate::text::quoted;
-
-/// A field, and what is not known about it.
-pub type Unknown = (String, String);
 
 /// What the files say of a run's fleet.
 pub fn fleet_for(run: &Run, mut fleet: Fleet, revision: Revision) -> Fleet {
@@ -23,7 +21,7 @@ pub fn fleet_for(run: &Run, mut fleet: Fleet, revision: Revision) -> Fleet {
         fleet.strategies = Named::default();
     }
     fleet.policy_snapshots = Named::default();
-    schedule::of(fleet, if run.is_initialized() { Revision::Same } else { revision })
+    assumptions::scheduled_fleet(fleet, if run.is_initialized() { Revision::Same } else { revision })
 }
 
 pub fn judge(
@@ -43,20 +41,15 @@ pub fn judge(
     let context = Context { busy_fleets: &bound, ..world.context(settings, fleet) };
     let (mut verdict, mut unknown) = (rules::judge(subject, context), Vec::new());
     for findings in [&mut verdict.denials, &mut verdict.warnings] {
-        findings.retain(|finding| {
-            let is_proven = is_proven(finding.rule, subject, fleet);
-            let doubt = (!is_proven).then(|| doubt(finding, subject, fleet)).flatten();
-            unknown.extend(doubt.map(|doubt| (finding.field.clone(), doubt)));
-            is_proven
-        });
+        for finding in findings.extract_if(.., |finding| !is_proven(finding.rule, subject, fleet)) {
+            unknown.extend(doubt(&finding, subject, fleet).map(|doubt| (finding.field, doubt)));
+        }
     }
     if let Subject::Run(change) = subject {
         let run = change.latest();
         if run.is_active() {
-            unknown.push((
-                "spec.state".into(),
-                "whether the hub has another active run on the placement".into(),
-            ));
+            let doubt = "whether the hub has another active run on the placement";
+            unknown.push(("spec.state".into(), doubt.into()));
         }
         if run.is_open() && run.is_initialized() {
             unknown.push(("status".into(), "whether the run's frozen plan still fits the fleet".into()));
@@ -67,7 +60,8 @@ pub fn judge(
     (verdict, unknown)
 }
 
-/// Whether a finding of this rule stands whatever else is on the hub. One that reads the fleet must be listed to count.
+/// Whether a finding of this rule stands whatever else is on the hub.
+/// A rule that reads the fleet proves nothing offline unless it is listed here.
 fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
     match (rule, subject) {
         (Rule::SelectorUnchecked, _) => false,
@@ -117,11 +111,8 @@ fn doubt(finding: &Finding, subject: &Subject, fleet: &Fleet) -> Option<String> 
             let at: usize = finding.field.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?;
             let selector = change.latest().spec.resource_selectors.get(at)?;
             let api_version = format!("{}/{}", selector.group, selector.version);
-            format!(
-                "whether the hub serves kind {} in {}",
-                quoted(&selector.kind),
-                quoted(api_version.trim_start_matches('/'))
-            )
+            let api_version = quoted(api_version.trim_start_matches('/'));
+            format!("whether the hub serves kind {} in {api_version}", quoted(&selector.kind))
         }
         (Rule::RunPlacementMissing, _) => absent("placement", &fleet.key.name),
         (Rule::RunStrategyMissing, Subject::Run(change)) => {
@@ -144,21 +135,17 @@ fn doubt(finding: &Finding, subject: &Subject, fleet: &Fleet) -> Option<String> 
 
 /// Without a schedule, an overlap on clusters that may be selected is worth a warning.
 fn possible_overlaps(run: &Run, fleet: &Fleet) -> Vec<Finding> {
-    let strategy = fleet.strategies.get(&run.spec.strategy_name);
-    let Some(strategy) =
-        strategy.filter(|_| fleet.policy_snapshots.is_empty() || fleet.placement().is_none())
-    else {
-        return Vec::new();
-    };
-    let obstacles = stages::assign(&strategy.spec, &forecast::eligible(fleet), &fleet.clusters).err();
-    let overlaps = obstacles.into_iter().flatten().filter(|obstacle| obstacle.cause == Cause::StageOverlap);
-    let warning = |message| Finding {
-        excused: true,
-        ..Finding::new(Rule::RunStageOverlap, "spec.stagedRolloutStrategyName", message)
-    };
-    overlaps
-        .map(|overlap| {
-            warning(format!("the run fails if the placement picks these clusters: {}", overlap.message))
-        })
-        .collect()
+    let is_scheduled = fleet.placement().is_some() && !fleet.policy_snapshots.is_empty();
+    let mut warnings = Vec::new();
+    if !is_scheduled
+        && let Some(strategy) = fleet.strategies.get(&run.spec.strategy_name)
+        && let Err(obstacles) = stages::assign(&strategy.spec, &forecast::eligible(fleet), &fleet.clusters)
+    {
+        for overlap in obstacles.iter().filter(|obstacle| obstacle.cause == Cause::StageOverlap) {
+            let message = format!("the run fails if the placement picks these clusters: {}", overlap.message);
+            let finding = Finding::new(Rule::RunStageOverlap, "spec.stagedRolloutStrategyName", message);
+            warnings.push(Finding { excused: true, ..finding });
+        }
+    }
+    warnings
 }

@@ -19,12 +19,14 @@ pub fn applied(documents: &[Document]) -> Vec<&Document> {
     let (mut ordered, mut seen) = (Vec::new(), HashSet::new());
     let policies = (0..documents.len()).filter(|&at| documents[at].identity.kind == Kind::RolloutPolicy);
     for start in policies.chain(0..documents.len()) {
-        let mut waiting = Vec::from_iter(seen.insert(start).then_some(start));
+        let mut waiting = if seen.insert(start) { vec![start] } else { continue };
         while let Some(document) = waiting.last().map(|&at| &documents[at]) {
-            match Link::BOTH.into_iter().filter_map(|link| named(document, link)).find(|&at| seen.insert(at))
-            {
-                Some(earlier) => waiting.push(earlier),
-                None => ordered.extend(waiting.pop().map(|_| document)),
+            let mut linked = Link::BOTH.into_iter().filter_map(|link| named(document, link));
+            if let Some(earlier) = linked.find(|&at| seen.insert(at)) {
+                waiting.push(earlier);
+            } else {
+                waiting.pop();
+                ordered.push(document);
             }
         }
     }
@@ -34,8 +36,9 @@ pub fn applied(documents: &[Document]) -> Vec<&Document> {
 /// Leaves out the runs that supersede `run`, which a hub gets only after it.
 pub fn drop_successors(run: &Run, fleet: &mut Fleet) {
     if run.is_active() {
-        let successors = fleet.runs.iter().filter(|other| succession::may_run_beside(other, run, false));
-        let names: Vec<_> = successors.map(|other| other.metadata.name.clone()).collect();
-        names.iter().for_each(|name| fleet.runs.remove(name));
+        let runs = fleet.runs.clone();
+        for successor in runs.iter().filter(|other| succession::may_run_beside(other, run, false)) {
+            fleet.runs.remove(&successor.metadata.name);
+        }
     }
 }

@@ -6,6 +6,9 @@ use serde::Serialize;
 
 use crate::rules::{Finding, Verdict};
 
+/// A field, and what is not known about it.
+pub type Unknown = (String, String);
+
 #[derive(Default, Serialize)]
 pub struct Report {
     pub verdict: Outcome,
@@ -28,7 +31,7 @@ pub enum Outcome {
     Unusable,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct Summary {
     pub files: usize,
     pub checked: usize,
@@ -45,7 +48,7 @@ pub enum Severity {
     Warning,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Note {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub severity: Option<Severity>,
@@ -60,7 +63,7 @@ pub struct Note {
     pub message: String,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Place {
     pub file: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,14 +96,16 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.file)?;
-        self.line.iter().try_for_each(|line| write!(f, ":{line}"))
+        match self.line {
+            Some(line) => write!(f, "{}:{line}", self.file),
+            None => f.write_str(&self.file),
+        }
     }
 }
 
 impl Note {
     pub fn new(place: Place, message: String) -> Self {
-        Self { severity: None, rule: None, place, object: None, field: None, message }
+        Self { place, message, ..Self::default() }
     }
 }
 

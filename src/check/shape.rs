@@ -18,6 +18,9 @@ const MAX_FINDINGS: usize = 100;
 /// Keys and values together.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
+const REPEATED: &str =
+    "this key is written twice. kubectl takes the last, and stricter tools refuse the file. Keep one";
+
 #[derive(Default)]
 pub struct Shapes(HashMap<(Kind, &'static str), [Value; 2]>);
 
@@ -25,10 +28,8 @@ impl Shapes {
     /// `text` is the source that the document was read from.
     pub fn check(&mut self, document: &Document, text: &str) -> Vec<Finding> {
         let (kind, version) = (document.identity.kind, document.identity.version);
-        let [schema, fullest] = self
-            .0
-            .entry((kind, version))
-            .or_insert_with(|| [version, STORAGE_VERSION].map(|v| object(kind, v)));
+        let both = || [object(kind, version), object(kind, STORAGE_VERSION)];
+        let [schema, fullest] = self.0.entry((kind, version)).or_insert_with(both);
         let mut walk = Walk { text, found: Vec::new(), counts: HashMap::new() };
         walk.node(&document.node, schema, fullest, "");
         walk.metadata(document);
@@ -50,10 +51,12 @@ fn object(kind: Kind, version: &str) -> Value {
         },
     });
     let metadata = json!({
-        "name": string, "generateName": string, "namespace": string, "labels": strings, "annotations": strings,
+        "name": string, "generateName": string, "namespace": string,
+        "labels": strings, "annotations": strings,
         "finalizers": {"type": "array", "items": string},
         "ownerReferences": {"type": "array", "items": owner},
-        "uid": string, "resourceVersion": string, "generation": integer, "selfLink": string, "managedFields": {},
+        "uid": string, "resourceVersion": string, "generation": integer, "selfLink": string,
+        "managedFields": {},
         "creationTimestamp": string, "deletionTimestamp": string, "deletionGracePeriodSeconds": integer,
     });
     json!({
@@ -78,7 +81,9 @@ impl Walk<'_> {
     fn push(&mut self, finding: Finding) {
         let count = self.counts.entry((finding.rule, finding.excused)).or_default();
         *count += 1;
-        self.found.extend((*count <= MAX_FINDINGS).then_some(finding));
+        if *count <= MAX_FINDINGS {
+            self.found.push(finding);
+        }
     }
 
     fn refuse(&mut self, field: &str, message: impl Into<String>) {
@@ -93,9 +98,10 @@ impl Walk<'_> {
             _ if is_count => "a whole number or a percentage",
             ("object", Data::Map(_)) => return self.map(node, schema, fullest, field),
             ("array", Data::List(items)) => {
-                return items.iter().enumerate().for_each(|(at, item)| {
-                    self.node(item, &schema["items"], &fullest["items"], &format!("{field}[{at}]"))
-                });
+                for (at, item) in items.iter().enumerate() {
+                    self.node(item, &schema["items"], &fullest["items"], &format!("{field}[{at}]"));
+                }
+                return;
             }
             ("string", Data::Scalar(Value::String(text))) => return self.choice(text, schema, field),
             ("integer", Data::Scalar(value)) if value.is_i64() => return,
@@ -116,11 +122,8 @@ impl Walk<'_> {
             Data::Scalar(Value::Null) => "empty".into(),
             Data::Scalar(Value::String(text)) => {
                 let is_typed = text.parse::<i64>().is_ok() || text.parse::<bool>().is_ok();
-                format!(
-                    "the text {}{}",
-                    quoted(text),
-                    if is_typed { ". Write it without quotes" } else { "" }
-                )
+                let fix = if is_typed { ". Write it without quotes" } else { "" };
+                format!("the text {}{fix}", quoted(text))
             }
             Data::Scalar(value) => {
                 let noun = if value.is_boolean() { "boolean" } else { "number" };
@@ -142,22 +145,17 @@ impl Walk<'_> {
 
     fn map(&mut self, node: &Node, schema: &Value, fullest: &Value, field: &str) {
         for Entry { key, value, origin, .. } in node.entries() {
+            let field = child(field, key);
             if *origin == Origin::Repeated {
-                let message = "this key is written twice. kubectl takes the last, and stricter tools refuse the file. Keep one";
-                self.push(Finding {
-                    excused: true,
-                    ..Finding::new(Rule::Undecodable, child(field, key), message)
-                });
+                self.push(Finding { excused: true, ..Finding::new(Rule::Undecodable, &field, REPEATED) });
             }
             match schema["properties"].get(key).or(schema.get("additionalProperties")) {
                 Some(inner) if !value.is_null() => {
-                    self.node(value, inner, &fullest["properties"][key], &child(field, key))
+                    self.node(value, inner, &fullest["properties"][key], &field)
                 }
-                None if schema["properties"].is_object() => self.push(Finding::new(
-                    Rule::FieldUnknown,
-                    child(field, key),
-                    unknown(key, schema, fullest),
-                )),
+                None if schema["properties"].is_object() => {
+                    self.push(Finding::new(Rule::FieldUnknown, field, unknown(key, schema, fullest)))
+                }
                 _ => {}
             }
         }
@@ -168,23 +166,19 @@ impl Walk<'_> {
 
     fn metadata(&mut self, document: &Document) {
         let (name, namespace) = (&document.key.name, document.node.text(&["metadata", "namespace"]));
-        let metadata = |name| document.node.get("metadata")?.get(name);
+
         if name.is_empty() && !self.found.iter().any(|finding| finding.field == "metadata.name") {
             self.refuse("metadata.name", "this field is required");
         } else if !name.is_empty() && !names::is_dns_subdomain(name) {
-            self.refuse(
-                "metadata.name",
-                format!("{} is no object name. Use {SUBDOMAIN_SYNTAX}", quoted(name)),
-            );
+            let message = format!("{} is no object name. Use {SUBDOMAIN_SYNTAX}", quoted(name));
+            self.refuse("metadata.name", message);
         }
         if document.key.namespace.is_some() && !namespace.is_empty() && !names::is_dns_label(namespace) {
-            let message = format!(
-                "{} is no namespace. Use at most 63 lower-case letters, digits and dashes",
-                quoted(namespace)
-            );
-            self.refuse("metadata.namespace", message);
+            let syntax = "at most 63 lower-case letters, digits and dashes";
+            self.refuse("metadata.namespace", format!("{} is no namespace. Use {syntax}", quoted(namespace)));
         }
-        for (at, finalizer) in metadata("finalizers").map_or(&[][..], Node::items).iter().enumerate() {
+        for (at, finalizer) in document.metadata("finalizers").map_or(&[][..], Node::items).iter().enumerate()
+        {
             if let Data::Scalar(Value::String(name)) = &finalizer.data
                 && !names::is_qualified_name(name)
             {
@@ -192,7 +186,7 @@ impl Walk<'_> {
                 self.refuse(&format!("metadata.finalizers[{at}]"), message);
             }
         }
-        let annotations = metadata("annotations").map_or(&[][..], Node::entries);
+        let annotations = document.metadata("annotations").map_or(&[][..], Node::entries);
         let bytes: usize =
             annotations.iter().map(|entry| entry.key.len() + entry.value.text(&[]).len()).sum();
         if bytes > MAX_ANNOTATION_BYTES {
@@ -200,15 +194,13 @@ impl Walk<'_> {
             self.refuse("metadata.annotations", message);
         }
         for part in ["labels", "annotations"] {
-            for Entry { key, value, .. } in metadata(part).map_or(&[][..], Node::entries) {
+            for Entry { key, value, .. } in document.metadata(part).map_or(&[][..], Node::entries) {
                 let (field, is_label) = (child(&format!("metadata.{part}"), key), part == "labels");
                 if !names::is_qualified_name(&if is_label { key.clone() } else { key.to_lowercase() }) {
                     self.refuse(&field, format!("{} is no key. Use {QUALIFIED_SYNTAX}", quoted(key)));
                 } else if is_label && !names::is_label_value(value.text(&[])) {
-                    self.refuse(
-                        &field,
-                        format!("{} is no label value. Use {SEGMENT_SYNTAX}", quoted(value.text(&[]))),
-                    );
+                    let value = quoted(value.text(&[]));
+                    self.refuse(&field, format!("{value} is no label value. Use {SEGMENT_SYNTAX}"));
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! One input as text, whatever encoding and line ends it was saved with, and positions in it.
+//! One input as text, decoded as kubectl decodes it, and positions in it.
 
 use std::ops::Range;
 
@@ -36,11 +36,13 @@ impl Source {
         if bytes.len() > MAX_BYTES {
             return Err(format!("it is over the limit of {} MiB. Split it", MAX_BYTES >> 20));
         }
-        // Files that were joined with `cat` have a byte order mark each.
-        let text = unicode(bytes)?.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
-        let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned();
-        if let Some((before, _)) = text.split_once('\0') {
-            return Err(not_text(before));
+        let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+        // Documents that were joined from several files may have a byte order mark each.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
+        let is_garbled = |c| c == '\0' || (has_errors && c == char::REPLACEMENT_CHARACTER);
+        if let Some(at) = text.split('\n').position(|line| line.contains(is_garbled)) {
+            let wanted = "text in UTF-8, or in UTF-16 with a byte order mark";
+            return Err(format!("line {} is not {wanted}. Save the file as UTF-8", at + 1));
         }
         Ok(Self { name: name.to_owned(), landmarks: landmarks(&text), text })
     }
@@ -72,34 +74,14 @@ fn visible(chars: impl Iterator<Item = char>) -> String {
     chars.map(shown).collect()
 }
 
-/// Without a byte order mark, the zero half of the first character gives UTF-16 away.
-fn unicode(bytes: &[u8]) -> Result<String, String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
-        _ => {
-            let valid = |error: std::str::Utf8Error| String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
-            return str::from_utf8(bytes).map(str::to_owned).map_err(|error| not_text(&valid(error)));
-        }
-    };
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| not_text(&text))?);
-    }
-    if odd.is_empty() { Ok(text) } else { Err(not_text(&text)) }
-}
-
-fn not_text(valid: &str) -> String {
-    format!("line {} is not text in UTF-8 or UTF-16. Save the file as UTF-8", valid.matches('\n').count() + 1)
-}
-
 fn landmarks(text: &str) -> Vec<Landmark> {
     let mut here = Landmark { offset: 0, line: 1, column: 1 };
     let mut marks = vec![here];
     for c in text.chars() {
         here = here.after(c);
-        marks.extend((here.offset >= marks.len() * STRIDE).then_some(here));
+        if here.offset >= marks.len() * STRIDE {
+            marks.push(here);
+        }
     }
     marks
 }
@@ -119,6 +101,9 @@ mod tests {
     #[test]
     fn another_encoding_is_refused_with_its_line() {
         let fault = Source::decode("f", b"a: 1\n# caf\xe9\n").err().unwrap();
-        assert_eq!(fault, "line 2 is not text in UTF-8 or UTF-16. Save the file as UTF-8");
+        assert!(
+            fault.starts_with("line 2 is not text in UTF-8, or in UTF-16 with a byte order mark"),
+            "{fault}"
+        );
     }
 }

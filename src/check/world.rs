@@ -1,4 +1,4 @@
-//! Every object that is known, from a hub or from files, indexed so that a placement's fleet is cheap to get.
+//! Every object that is known, from a hub or from files, indexed by placement.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -46,7 +46,7 @@ pub struct World {
     pub catalog: Catalog,
     index: Index,
     placement_of_run: HashMap<Key, Key>,
-    /// Who will apply the manifests is unknown, so they are taken to be in every group that may exempt a run.
+    /// Every group that may exempt a run. Whoever applies the manifests is given the benefit of the doubt.
     groups: Vec<String>,
     pub now: Timestamp,
 }
@@ -75,10 +75,8 @@ impl World {
             Kind::ResourceSnapshot => self.insert::<ResourceSnapshot>(object),
             Kind::MemberCluster => self.insert::<MemberCluster>(object),
             Kind::RolloutPolicy => {
-                self.groups.extend(
-                    decode::value::<Vec<String>>(&object["spec"]["freeze"]["exemptGroups"])
-                        .unwrap_or_default(),
-                );
+                let groups = decode::value::<Vec<String>>(&object["spec"]["freeze"]["exemptGroups"]);
+                self.groups.extend(groups.unwrap_or_default());
                 self.insert::<RolloutPolicy>(object)
             }
             Kind::OverrideSnapshot | Kind::Eviction => Ok(()),
@@ -118,7 +116,7 @@ impl World {
         busy.iter().map(|placement| self.fleet(placement)).collect()
     }
 
-    /// An ordinary user's write. It is no dry run, because every sibling that it could wait for is in the world.
+    /// An ordinary user's write. A dry run would excuse missing siblings, and here all of them are known.
     pub fn context<'a>(&'a self, settings: &'a Settings, fleet: &'a Fleet) -> Context<'a> {
         Context {
             user: "you",

@@ -63,7 +63,8 @@ fn change<T: FleetObject>(old: Option<&Value>, new: &Value) -> Result<Change<T>,
     })
 }
 
-/// The old object under which a stored one is judged as it stands. An active run is judged as if it were being resumed.
+/// The old object to use for judging a stored one as it stands.
+/// For an active run it is a stopped one, so that the rules on starting apply.
 pub fn before_standing(kind: Kind, stored: &Value) -> Value {
     let mut old = stored.clone();
     if kind == Kind::Run

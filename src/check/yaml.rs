@@ -19,6 +19,8 @@ const MAX_ALIASED: usize = 100_000;
 /// A long string counts as several values, so that aliases cannot multiply it for free.
 const BYTES_PER_VALUE: usize = 256;
 
+const NO_SUCH_NUMBER: &str = "JSON has no such number, so kubectl refuses it. Put it in quotes";
+
 #[derive(Debug)]
 pub struct Fault {
     pub span: Range<usize>,
@@ -26,6 +28,7 @@ pub struct Fault {
 }
 
 /// How many values all inputs together may hold.
+#[derive(Clone, Copy, Default)]
 pub struct Budget {
     pub limit: usize,
     pub used: usize,
@@ -45,7 +48,10 @@ pub fn read(text: &str, budget: &mut Budget, mut each: impl FnMut(Node)) -> Resu
         loop {
             match reader.next()? {
                 (Event::StreamEnd { .. }, _) => break,
-                (Event::DocumentStart { .. }, _) => (reader.anchors, reader.aliased) = (HashMap::new(), 0),
+                (Event::DocumentStart { .. }, _) => {
+                    reader.anchors.clear();
+                    reader.aliased = 0;
+                }
                 (event, span) if event.is_node() => each(reader.node(event, span, 0)?.0),
                 _ => {}
             }
@@ -113,10 +119,8 @@ impl<'a> Reader<'a> {
             return fault(span, too_deep());
         }
         if self.budget.used > self.budget.limit {
-            return fault(
-                span,
-                format!("the input is over the limit of {} values. Split it", self.budget.limit),
-            );
+            let limit = self.budget.limit;
+            return fault(span, format!("the input is over the limit of {limit} values. Split it"));
         }
         Ok(())
     }
@@ -128,9 +132,7 @@ impl<'a> Reader<'a> {
         let (data, height) = match event {
             Event::Scalar { value, style, tag, .. } => match typed(&value, style, tag.as_deref()) {
                 Some(value) => (Data::Scalar(value), 0),
-                None => {
-                    return fault(&span, "JSON has no such number, so kubectl refuses it. Put it in quotes");
-                }
+                None => return fault(&span, NO_SUCH_NUMBER),
             },
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, &span, depth)?,
             Event::SequenceStart { .. } => {
@@ -168,10 +170,8 @@ impl<'a> Reader<'a> {
         };
         self.aliased += values;
         if self.aliased > MAX_ALIASED {
-            return fault(
-                span,
-                format!("the document's aliases expand past the limit of {MAX_ALIASED} values"),
-            );
+            let message = format!("the document's aliases expand past the limit of {MAX_ALIASED} values");
+            return fault(span, message);
         }
         self.charge(values, depth + height, span)?;
         Ok((data, height))
@@ -247,13 +247,21 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: proptest::test_runner::RngSeed::Fixed(9), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 2000,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(9),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn every_document_and_fault_has_a_place_in_its_file(text in r#"([-:,\[\]{}"'#|>?!é\t\r\n ]|&a |\*a|<<: |a: |---\n){0,40}"#) {
+        fn every_document_and_fault_has_a_place_in_its_file(
+            text in r#"([-:,\[\]{}"'#|>?!é\t\r\n ]|&a |\*a|<<: |a: |---\n){0,40}"#,
+        ) {
             let source = Source::decode("f", text.as_bytes()).unwrap();
             let mut spans = Vec::new();
-            let fault = read(&source.text, &mut Budget { limit: 1000, used: 0 }, |node| spans.push(node.locate("a[0].a")));
+            let mut budget = Budget { limit: 1000, used: 0 };
+            let fault = read(&source.text, &mut budget, |node| spans.push(node.locate("a[0].a")));
             for span in spans.into_iter().chain(fault.err().map(|fault| fault.span)) {
                 prop_assert!(source.place(&span).line <= Some(source.text.split('\n').count()));
             }

@@ -1,6 +1,5 @@
 //! kubectl's flags for reaching a hub with the user's own credentials.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::terminal;
@@ -9,33 +8,40 @@ use crate::hub::Hub;
 
 const HEADING: &str = "Connection";
 
+// They are global, because kubectl takes them before its command too.
 #[derive(clap::Args)]
 pub struct Connection {
     /// The hub's kubeconfig [default: KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    #[arg(long, value_name = "FILE", global = true, help_heading = HEADING)]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context to use
-    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    #[arg(long, value_name = "NAME", global = true, help_heading = HEADING)]
     context: Option<String>,
     /// Work on the namespaced objects of this namespace
-    #[arg(short, long, value_name = "NS", value_parser = namespace, help_heading = HEADING)]
+    #[arg(short, long, value_name = "NS", value_parser = namespace, global = true, help_heading = HEADING)]
     pub namespace: Option<String>,
     /// Act as this user
-    #[arg(long = "as", value_name = "USER", help_heading = HEADING)]
+    #[arg(long = "as", value_name = "USER", global = true, help_heading = HEADING)]
     as_user: Option<String>,
     /// Act as a member of this group (repeatable)
-    #[arg(long, value_name = "GROUP", requires = "as_user", help_heading = HEADING)]
+    #[arg(long, value_name = "GROUP", global = true, help_heading = HEADING)]
     as_group: Vec<String>,
 }
 
 impl Connection {
-    pub async fn hub(&self) -> anyhow::Result<Hub> {
+    pub async fn config(&self) -> anyhow::Result<kube::Config> {
+        // clap's `requires` does not see across the command.
+        anyhow::ensure!(self.as_user.is_some() || self.as_group.is_empty(), "--as-group needs --as too");
         let mut config = Hub::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         if self.as_user.is_some() {
             config.auth_info.impersonate.clone_from(&self.as_user);
             config.auth_info.impersonate_groups = Some(self.as_group.clone());
         }
-        Ok(Hub::with_config(config)?.showing_warnings(terminal::warn))
+        Ok(config)
+    }
+
+    pub async fn hub(&self) -> anyhow::Result<Hub> {
+        Ok(Hub::with_config(self.config().await?)?.showing_warnings(terminal::warn))
     }
 
     /// The flags that a suggested command needs to reach the same hub.
@@ -51,19 +57,4 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
     names::is_dns_label(text)
         .then(|| text.to_owned())
         .ok_or("a namespace has at most 63 lower-case letters, digits and dashes")
-}
-
-/// kubectl takes these flags before the command too, so they are moved behind it.
-pub fn after_command(mut words: Vec<OsString>) -> Vec<OsString> {
-    const FLAGS: [&str; 6] = ["-n", "--namespace", "--kubeconfig", "--context", "--as", "--as-group"];
-    let mut command = 1;
-    while let Some(word) = words.get(command).and_then(|word| word.to_str()) {
-        match word.split_once('=') {
-            Some((flag, _)) if FLAGS.contains(&flag) => command += 1,
-            None if FLAGS.contains(&word) => command += 2,
-            _ => break,
-        }
-    }
-    words.get_mut(1..=command).into_iter().for_each(|leading| leading.rotate_right(1));
-    words
 }

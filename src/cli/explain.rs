@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use super::terminal;
 use crate::rules::Rule;
 
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ A level in parentheses applies under `--loops staged`. This page is the output o
 ";
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    super::print(&match args.rule {
+    terminal::print(&match args.rule {
         Some(rule) => one(rule),
         None if args.markdown => markdown(),
         None => list(),
@@ -36,25 +37,20 @@ fn level_with_loop(rule: Rule) -> Option<String> {
 }
 
 fn one(rule: Rule) -> String {
-    let entry = rule.entry();
+    let (entry, id) = (rule.entry(), rule.id());
     let with_loop =
         level_with_loop(rule).map(|level| format!("; {level} with --loops staged")).unwrap_or_default();
-    format!(
-        "{id} ({level}{with_loop})\n\n{fault}\n\nWay out: {remedy}\n\nTo change its level: fleetgate serve --rule {id}=deny|warn|off\n",
-        id = entry.id,
-        level = entry.level,
-        fault = entry.fault,
-        remedy = entry.remedy
-    )
+    let change = format!("To change its level: fleetgate serve --rule {id}=deny|warn|off");
+    format!("{id} ({}{with_loop})\n\n{}\n\nWay out: {}\n\n{change}\n", entry.level, entry.fault, entry.remedy)
 }
 
 fn by_section(heading: impl Fn(&str) -> String, line: impl Fn(Rule) -> String) -> String {
-    let sections = Rule::ALL.chunk_by(|a, b| a.entry().section == b.entry().section);
-    sections
-        .map(|rules| {
-            heading(rules[0].entry().section) + &rules.iter().map(|&rule| line(rule)).collect::<String>()
-        })
-        .collect()
+    let mut out = String::new();
+    for rules in Rule::ALL.chunk_by(|a, b| a.entry().section == b.entry().section) {
+        out += &heading(rules[0].entry().section);
+        out.extend(rules.iter().map(|&rule| line(rule)));
+    }
+    out
 }
 
 fn list() -> String {

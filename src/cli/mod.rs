@@ -18,13 +18,12 @@ mod stop;
 mod target;
 mod terminal;
 
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-
-use crate::text::one_line;
+use connection::Connection;
+use terminal::{complain, print};
 
 /// Admission webhook and rollout controller for KubeFleet hubs.
 #[derive(Parser)]
@@ -32,6 +31,8 @@ use crate::text::one_line;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 #[derive(Subcommand)]
@@ -70,9 +71,8 @@ enum Command {
 pub fn run() -> ExitCode {
     let is_plugin =
         std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("kubectl-fleetgate"));
-    let matches = Cli::command()
-        .bin_name(if is_plugin { "kubectl fleetgate" } else { "fleetgate" })
-        .get_matches_from(connection::after_command(std::env::args_os().collect()));
+    let name = if is_plugin { "kubectl fleetgate" } else { "fleetgate" };
+    let matches = Cli::command().bin_name(name).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // This fails only if a provider is already installed.
     let _ = crate::hub::crypto_provider().install_default();
@@ -83,10 +83,10 @@ pub fn run() -> ExitCode {
         Command::Approve(args) => block_on(approve::run(args)),
         Command::Rollback(args) => block_on(rollback::run(args)),
         Command::Completions { shell } => completions(shell),
-        Command::Serve(args) => block_on(serve::run(*args)),
-        Command::Check(args) => block_on(check::run(args)),
-        Command::Plan(args) => block_on(plan::run(args)),
-        Command::Doctor(args) => block_on(doctor::run(args)),
+        Command::Serve(args) => block_on(serve::run(*args, cli.connection)),
+        Command::Check(args) => block_on(check::exit_code(check::run(&args))),
+        Command::Plan(args) => block_on(check::exit_code(plan::run(&args))),
+        Command::Doctor(args) => block_on(check::exit_code(doctor::run(&args))),
         Command::Explain(args) => explain::run(&args),
         #[cfg(feature = "sandbox")]
         Command::Sandbox(args) => block_on(sandbox::run(args)),
@@ -106,23 +106,10 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     print(&String::from_utf8_lossy(&script))
 }
 
-fn complain(error: &anyhow::Error) {
-    let lines: Vec<_> = format!("{error:#}").split('\n').map(|line| one_line(line, usize::MAX)).collect();
-    let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));
-}
-
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command);
     // A blocking read or download must not keep the process alive.
     runtime.shutdown_background();
     outcome
-}
-
-/// Prints to standard output. A reader that has seen enough and closed the pipe is no error.
-fn print(text: &str) -> anyhow::Result<ExitCode> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
 }

@@ -1,14 +1,13 @@
 //! `fleetgate plan`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use serde::Serialize;
 use serde_json::json;
 
 use super::check::input::{self, Input};
-use super::check::{Server, exit_code, render};
+use super::check::{ServerFlags, render};
 use super::terminal::{self, Format, Screen, Tone};
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
@@ -20,10 +19,12 @@ use crate::text::{counted, listed_names, quoted};
 
 /// The name of the run that flags describe.
 const PROPOSED: &str = "fleetgate-plan";
+const TOO_LITTLE: &str = "there is too little to plan from";
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits with 0 if the run would be admitted, 1 if it, its placement, its strategy or a policy would be denied, and 2 if there is too little to plan from."
+    after_help = "Exits with 0 if the run would be admitted, 1 if it, its placement, its strategy or a \
+    policy would be denied, and 2 if there is too little to plan from."
 )]
 pub struct Args {
     /// Files with the run, or with a placement and a strategy. Without any, the hub is read
@@ -45,7 +46,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
-    server: Server,
+    server: ServerFlags,
     #[command(flatten)]
     input: Input,
 }
@@ -57,11 +58,7 @@ struct Answer {
     report: Report,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    Ok(exit_code(plan(&args).await))
-}
-
-async fn plan(args: &Args) -> anyhow::Result<Outcome> {
+pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
     let hub = args.input.hub(&args.paths).await?;
     let (mut bundle, settings) = (args.input.bundle(&args.paths, hub.as_ref()), args.server.settings());
     let is_described = args.placement.is_some() || args.strategy.is_some() || args.snapshot.is_some();
@@ -76,7 +73,7 @@ async fn plan(args: &Args) -> anyhow::Result<Outcome> {
         Err(error) => (None, review.malformed().ok_or(error)?),
     };
     let (outcome, is_planned) = (report.verdict, plan.is_some());
-    super::print(&match args.output {
+    terminal::print(&match args.output {
         Format::Json => terminal::json(&Answer { plan, report })?,
         Format::Text => {
             let screen = Screen::of_stdout();
@@ -86,13 +83,14 @@ async fn plan(args: &Args) -> anyhow::Result<Outcome> {
         }
     })?;
     if outcome == Outcome::Allowed && !is_planned {
-        let advice = match hub {
-            Some(_) => "Try again once the placement is scheduled and the strategy exists",
-            None => {
-                "Give the placement, the strategy and the MemberClusters (for PickN, the bindings too), or add --live"
-            }
-        };
-        bail!("there is too little to plan from. {advice}");
+        ensure!(
+            hub.is_none(),
+            "{TOO_LITTLE}. Try again once the placement is scheduled and the strategy exists"
+        );
+        bail!(
+            "{TOO_LITTLE}. Give the placement, the strategy and the MemberClusters (for PickN, the \
+            bindings too), or add --live"
+        );
     }
     Ok(outcome)
 }
@@ -131,34 +129,29 @@ fn propose(args: &Args, bundle: &mut Bundle) -> anyhow::Result<()> {
 
 fn choose(review: &Review, name: Option<&str>) -> anyhow::Result<Key> {
     let is_named = |run: &&Key| name.is_none_or(|name| run.name == name || run.to_string() == name);
-    match review.unplanned_runs().filter(is_named).collect::<Vec<_>>()[..] {
+    let runs: Vec<_> = review.unplanned_runs().filter(is_named).collect();
+    let names = listed_names(runs.iter().map(ToString::to_string));
+    match runs[..] {
         [run] => Ok(run.clone()),
         [] => bail!(
-            "the files have no run {}that is yet to be initialized. For a new run, give --placement and --strategy",
+            "the files have no run {}that is yet to be initialized. For a new run, give --placement and \
+             --strategy",
             name.map(|name| quoted(name) + " ").unwrap_or_default()
         ),
-        ref runs => {
-            bail!(
-                "the files have several runs ({}). Choose one with --run",
-                listed_names(runs.iter().map(ToString::to_string))
-            )
-        }
+        _ => bail!("the files have several runs ({names}). Choose one with --run"),
     }
 }
 
 fn text(plan: &Preview, screen: Screen) -> String {
     let target = plan.snapshot.as_deref().unwrap_or("new");
     let clusters: usize = plan.stages.iter().flat_map(|stage| &stage.waves).map(Vec::len).sum();
-    let content = plan
-        .snapshot
-        .as_ref()
-        .map_or("a new snapshot of what is on the hub".into(), |index| format!("snapshot {index}"));
-    let heading = format!(
-        "Placement {}, strategy {}: {content} to {}",
-        plan.placement,
-        plan.strategy,
-        counted(clusters, "cluster")
-    );
+    let content = match &plan.snapshot {
+        Some(index) => format!("snapshot {index}"),
+        None => "a new snapshot of what is on the hub".into(),
+    };
+    let clusters = counted(clusters, "cluster");
+    let heading =
+        format!("Placement {}, strategy {}: {content} to {clusters}", plan.placement, plan.strategy);
     let mut out = screen.paint(Tone::Strong, &heading) + "\n";
     for policy in &plan.policies {
         let terms =
@@ -172,11 +165,8 @@ fn text(plan: &Preview, screen: Screen) -> String {
             if size > 1 { format!(", {} at a time", stage.max_concurrency.min(size)) } else { String::new() };
         let budget = stage.failure_budget.map(|budget| format!(", {budget} may fail")).unwrap_or_default();
         let name = screen.paint(Tone::Strong, &format!("{number}. {}", stage.name));
-        out += &format!(
-            "{name}: {}{pace}{budget}\n{}\n",
-            counted(size, "cluster"),
-            screen.table("   ", &rows(stage, target))
-        );
+        let table = screen.table("   ", &rows(stage, target));
+        out += &format!("{name}: {}{pace}{budget}\n{table}\n", counted(size, "cluster"));
     }
     if !plan.emptied.is_empty() {
         let rows: Vec<_> =
@@ -193,17 +183,19 @@ fn rows(stage: &Stage, target: &str) -> Vec<Vec<(Tone, String)>> {
             (TaskType::TimedWait, Some(wait)) => format!("wait {}", wait.0),
             _ => "approval".into(),
         };
-        let by = (task.task_type == TaskType::Approval && !approvers.is_empty())
-            .then(|| (Tone::Plain, format!("by {}", approvers.join("; who is also "))));
-        [(Tone::Faint, side.to_owned()), (Tone::Attention, what)].into_iter().chain(by).collect()
+        let mut row = vec![(Tone::Faint, side.to_owned()), (Tone::Attention, what)];
+        if task.task_type == TaskType::Approval && !approvers.is_empty() {
+            row.push((Tone::Plain, format!("by {}", approvers.join("; who is also "))));
+        }
+        row
     };
     let mut rows: Vec<_> =
         stage.before.iter().map(|task| gate("before", task, &stage.approvers_before)).collect();
     for (number, wave) in (1..).zip(&stage.waves) {
-        let labels = [format!("wave {number}")].into_iter().chain(std::iter::repeat(String::new()));
-        rows.extend(labels.zip(wave).map(|(label, cluster)| {
-            [(Tone::Faint, label)].into_iter().chain(movement(cluster, Tone::Plain, target)).collect()
-        }));
+        for (at, cluster) in wave.iter().enumerate() {
+            let label = if at == 0 { format!("wave {number}") } else { String::new() };
+            rows.push([&[(Tone::Faint, label)][..], &movement(cluster, Tone::Plain, target)].concat());
+        }
     }
     rows.extend(stage.after.iter().map(|task| gate("after", task, &stage.approvers_after)));
     rows

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
+use super::terminal;
 use crate::sandbox::{self, HubAgent, Mode, Options, REAL_MEMBER, Sandbox, Scheduler, tour};
 use crate::text::shell_word;
 
@@ -21,7 +21,8 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["command", "clusters", "guard", "no_fleetgate"])]
     tour: bool,
     /// How many member clusters to simulate
-    #[arg(long, value_name = "N", default_value_t = 12, value_parser = clap::value_parser!(u16).range(..=5000))]
+    #[arg(long, value_name = "N", default_value_t = 12)]
+    #[arg(value_parser = clap::value_parser!(u16).range(..=5000))]
     clusters: u16,
     /// Run fleetgate without its loop
     #[arg(long, conflicts_with = "no_fleetgate")]
@@ -36,7 +37,8 @@ pub struct Args {
     #[arg(long, env = "KUBEFLEET_HUB_AGENT", value_name = "FILE", help_heading = KUBEFLEET)]
     hub_agent: Option<OsString>,
     /// One more flag for the hub agent (repeatable)
-    #[arg(long, value_name = "FLAG", allow_hyphen_values = true, requires = "hub_agent", help_heading = KUBEFLEET)]
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true, requires = "hub_agent")]
+    #[arg(help_heading = KUBEFLEET)]
     hub_agent_flag: Vec<OsString>,
     /// Turn on the hub agent's own webhooks and guard rail (needs a network namespace)
     #[arg(long, requires = "hub_agent", help_heading = KUBEFLEET)]
@@ -101,25 +103,18 @@ pub async fn tether(args: TetherArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let interrupt = on_termination()?;
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let mut terminations = signal(SignalKind::terminate())?;
+    let is_only_waiting = !args.tour && args.command.is_empty();
+    let when_signalled = if is_only_waiting { ExitCode::SUCCESS } else { INTERRUPTED.into() };
     let mut sandbox = Sandbox::new()?;
-    let outcome = interrupt.run_until_cancelled(visit(&mut sandbox, &args)).await;
+    let outcome = tokio::select! {
+        outcome = visit(&mut sandbox, &args) => outcome,
+        _ = interrupts.recv() => Ok(when_signalled),
+        _ = terminations.recv() => Ok(when_signalled),
+    };
     sandbox.stop().await;
-    let was_only_waiting = !args.tour && args.command.is_empty();
-    outcome.unwrap_or(Ok(if was_only_waiting { ExitCode::SUCCESS } else { INTERRUPTED.into() }))
-}
-
-/// A token that is cancelled by Ctrl-C or SIGTERM.
-fn on_termination() -> anyhow::Result<CancellationToken> {
-    let token = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signals, token) = (signal(kind)?, token.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            token.cancel();
-        });
-    }
-    Ok(token)
+    outcome
 }
 
 async fn visit(sandbox: &mut Sandbox, args: &Args) -> anyhow::Result<ExitCode> {
@@ -134,34 +129,34 @@ async fn visit(sandbox: &mut Sandbox, args: &Args) -> anyhow::Result<ExitCode> {
         let status = sandbox.command(program)?.args(arguments).status().await;
         return Ok(sandbox::exit_code(status.with_context(|| format!("cannot run {}", program.display()))?));
     }
-    super::print(&things_to_try(sandbox))?;
+    terminal::print(&things_to_try(sandbox))?;
     Err(sandbox.failure().await)
 }
 
 fn what_is_real(options: &Options) -> String {
-    let mut real = vec!["etcd, kube-apiserver and kubectl".to_owned()];
-    real.extend(options.fleetgate.map(|mode| match mode {
-        Mode::Drive => "fleetgate's webhook and its loops for staged runs and rolling updates".to_owned(),
-        Mode::Guard if matches!(options.scheduler, Scheduler::Simulated) => {
-            "fleetgate's webhook, but no controller, so no run or rolling update moves".to_owned()
+    let is_simulated = matches!(options.scheduler, Scheduler::Simulated);
+    let mut real = "etcd, kube-apiserver and kubectl".to_owned();
+    real += match options.fleetgate {
+        Some(Mode::Drive) => "; fleetgate's webhook and its loops for staged runs and rolling updates",
+        Some(_) if is_simulated => {
+            "; fleetgate's webhook, but no controller, so no run or rolling update moves"
         }
-        Mode::Guard => "fleetgate's webhook".to_owned(),
-    }));
-    real.extend(matches!(options.scheduler, Scheduler::Real(_)).then(|| "KubeFleet's hub agent".to_owned()));
-    real.extend(
-        options.member_agent.is_some().then(|| format!("member {REAL_MEMBER} (see member-kubeconfig)")),
-    );
-    let scheduler =
-        if let Scheduler::Simulated = options.scheduler { "KubeFleet's scheduler and " } else { "" };
-    let crds = options
-        .crds
-        .as_ref()
-        .map_or("generated from fleetgate's types".to_owned(), |folder| format!("from {}", folder.display()));
-    format!(
-        "\nReal:      {}.\nSimulated: {scheduler}{} member clusters, which apply nothing.\nCRDs:      {crds}.",
-        real.join("; "),
-        options.clusters
-    )
+        Some(_) => "; fleetgate's webhook",
+        None => "",
+    };
+    if let Scheduler::Real(_) = options.scheduler {
+        real += "; KubeFleet's hub agent";
+    }
+    if options.member_agent.is_some() {
+        real += &format!("; member {REAL_MEMBER} (see member-kubeconfig)");
+    }
+    let scheduler = if is_simulated { "KubeFleet's scheduler and " } else { "" };
+    let simulated = format!("{scheduler}{} member clusters, which apply nothing", options.clusters);
+    let crds = match &options.crds {
+        Some(folder) => format!("from {}", folder.display()),
+        None => "generated from fleetgate's types".into(),
+    };
+    format!("\nReal:      {real}.\nSimulated: {simulated}.\nCRDs:      {crds}.")
 }
 
 fn things_to_try(sandbox: &Sandbox) -> String {

@@ -9,13 +9,16 @@ pub const LOOPS_HEADING: &str = "Loops";
 #[command(next_help_heading = None)]
 pub struct SettingsFlags {
     /// Change a rule's level on the server (repeatable; `fleetgate explain` lists the rules)
-    #[arg(long, env = "FLEETGATE_RULE", value_name = "ID=deny|warn|off", value_delimiter = ',', value_parser = rule_level)]
+    #[arg(long, env = "FLEETGATE_RULE", value_name = "ID=deny|warn|off", value_delimiter = ',')]
+    #[arg(value_parser = rule_level)]
     rule: Vec<(Rule, Level)>,
     /// The loops with which the server drives rollouts in place of KubeFleet's controllers
-    #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',', help_heading = LOOPS_HEADING)]
+    #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',')]
+    #[arg(help_heading = LOOPS_HEADING)]
     loops: Vec<LoopFlag>,
     /// Which placements the rolling loop takes
-    #[arg(long, env = "FLEETGATE_ROLLING_SCOPE", value_name = "SCOPE", default_value = "annotated", help_heading = LOOPS_HEADING)]
+    #[arg(long, env = "FLEETGATE_ROLLING_SCOPE", value_name = "SCOPE", default_value = "annotated")]
+    #[arg(help_heading = LOOPS_HEADING)]
     rolling_scope: ScopeFlag,
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::broadcast;
 
 use super::projection::Projector;
-use super::store::{ByNamespace, Source, Store};
+use super::store::{Arrival, ByNamespace, Store};
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
 use crate::api::cluster::MemberCluster;
@@ -20,7 +20,7 @@ use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
 use crate::fleet::{Fleet, Index, Indexed, Named};
 
-/// Longer than a claim's attempt is pending.
+/// Longer than an attempt to claim a placement stays pending, so that one by a deleted run is recognized.
 const REMEMBER_DELETED: Duration = Duration::from_secs(180);
 
 pub struct Cache {
@@ -136,22 +136,24 @@ impl Cache {
 
     /// Takes in the answer to one of our own writes, so that we never act on a view that lacks it.
     pub fn written<T: Cached>(&self, object: T) {
-        self.put(object, Source::Write);
+        self.put(object, Arrival::Write);
     }
 
-    pub(super) fn put<T: Cached>(&self, mut object: T, source: Source) {
+    pub(super) fn put<T: Cached>(&self, mut object: T, arrival: Arrival) {
         self.projector.lock().unwrap_or_else(PoisonError::into_inner).project(&mut object);
         let mut stores = self.write();
         let store = T::store_mut(&mut stores);
         // A relist, and the watch's echo of our own write, bring what is already there.
-        if !store.accept(&object, source)
+        if !store.accept(&object, arrival)
             || store.get(&object.meta().key()).is_some_and(|cached| *cached == object)
         {
             return;
         }
         let new = Arc::new(object);
         let old = T::store_mut(&mut stores).insert(Arc::clone(&new));
-        old.iter().for_each(|old| stores.index.remove(&**old));
+        if let Some(old) = &old {
+            stores.index.remove(&**old);
+        }
         stores.index.insert(Arc::clone(&new));
         if let Some(old) = old {
             // Heartbeats and placement status change nothing that is cached, and wake nobody.
@@ -169,10 +171,13 @@ impl Cache {
     pub(super) fn remove<T: Cached>(&self, key: &Key, version: Option<u64>) {
         let mut stores = self.write();
         let store = T::store_mut(&mut stores);
-        version.into_iter().for_each(|version| store.note_watched(key.scope(), version));
-        if !version.is_some_and(|version| store.outlives(key, version))
-            && let Some(old) = store.remove(key)
-        {
+        if let Some(version) = version {
+            store.note_watched(key.scope(), version);
+            if store.outlives(key, version) {
+                return;
+            }
+        }
+        if let Some(old) = store.remove(key) {
             stores.index.remove(&*old);
             self.note_gone(&mut stores, &*old);
         }
@@ -213,8 +218,9 @@ mod tests {
         let cache = Cache::default();
         for placement in ["p", "q"] {
             let mut run = Run::default();
-            (run.metadata.name, run.spec.placement_name) = ("r".into(), placement.into());
-            cache.put(run, Source::List);
+            run.metadata.name = "r".into();
+            run.spec.placement_name = placement.into();
+            cache.put(run, Arrival::List);
         }
         assert_eq!(cache.placements_with(|_: &Run| true), [Key::parse("q")]);
         cache.remove::<Run>(&Key::parse("r"), None);

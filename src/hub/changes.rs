@@ -16,7 +16,7 @@ use super::{Error, Hub};
 use crate::api::meta::Key;
 use crate::api::raw_json::parsable;
 
-/// The server is asked to end each watch after this long, which is also too short for a load balancer to drop it.
+/// The server is asked to end each watch after this long, before a load balancer would drop it as idle.
 const WATCH_FOR: Duration = Duration::from_secs(20);
 /// A watch that outlasts its end by this much is dead.
 const GRACE: Duration = Duration::from_secs(5);

@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{ListParams, ObjectMeta};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
 
 use super::cache::Cache;
-use super::client::delete_params;
-use super::{Error, Hub, OrMissing};
+use super::{Collection, Error, Hub, named};
 use crate::api::digest::sha256_hex;
 use crate::api::meta::Key;
 use crate::api::run::Run;
@@ -27,11 +26,11 @@ const PENDING_RECHECKS: [Duration; 2] = [Duration::from_millis(50), Duration::fr
 pub struct Claims {
     hub: Hub,
     cache: Arc<Cache>,
-    leases: Api<Lease>,
+    leases: Collection,
     namespace: String,
 }
 
-pub enum Outcome {
+pub enum Claim {
     Granted,
     Active(Box<Run>),
     Pending { run: String, until: Timestamp },
@@ -52,7 +51,8 @@ fn lease_name(placement: &Key) -> String {
 
 impl Claims {
     pub fn new(hub: Hub, cache: Arc<Cache>, namespace: &str) -> Self {
-        Self { leases: Api::namespaced(hub.client(), namespace), hub, cache, namespace: namespace.to_owned() }
+        let leases = Collection::built_in::<Lease>(Some(namespace));
+        Self { leases, hub, cache, namespace: namespace.to_owned() }
     }
 
     /// Starts over on each conflict, so the caller sets the deadline.
@@ -61,10 +61,10 @@ impl Claims {
         placement: &Key,
         attempt: Attempt,
         is_excused: impl Fn(&Run) -> bool,
-    ) -> Result<Outcome, ClaimError> {
+    ) -> Result<Claim, ClaimError> {
         for pause in PENDING_RECHECKS {
             match self.drive(placement, Some(attempt.clone()), &is_excused).await? {
-                Outcome::Pending { .. } => tokio::time::sleep(pause).await,
+                Claim::Pending { .. } => tokio::time::sleep(pause).await,
                 decided => return Ok(decided),
             }
         }
@@ -73,12 +73,9 @@ impl Claims {
 
     /// Deletes the claims that no longer guard anything.
     pub async fn clean_up(&self) -> Result<(), Error> {
-        let claims = ListParams::default().labels(CLAIM_LABEL);
-        for lease in self.hub.call("list claims", self.leases.list(&claims)).await? {
-            let Some(placement) = lease.annotations().get(PLACEMENT_ANNOTATION).map(|text| Key::parse(text))
-            else {
-                continue;
-            };
+        for lease in self.hub.list_whole::<Lease>(&self.leases, CLAIM_LABEL).await? {
+            let Some(placement) = lease.annotations().get(PLACEMENT_ANNOTATION) else { continue };
+            let placement = Key::parse(placement);
             if self.cache.fleet(&placement).active_runs().next().is_none()
                 && let Err(error) = self.drive(&placement, None, |_| false).await
             {
@@ -93,40 +90,37 @@ impl Claims {
         placement: &Key,
         attempt: Option<Attempt>,
         is_excused: impl Fn(&Run) -> bool,
-    ) -> Result<Outcome, ClaimError> {
+    ) -> Result<Claim, ClaimError> {
         let name = lease_name(placement);
         let mut pass = Pass::new(attempt);
         let mut runs = HashMap::new();
         loop {
             let written = match pass.next() {
                 Action::ReadLease => {
-                    let lease = self.hub.call("read the claim", self.leases.get(&name)).await.or_missing()?;
+                    let lease = self.hub.get_in(&self.leases, &name).await?;
                     let lease = lease.map(|lease| self.decode(lease)).transpose()?;
                     pass.lease_read(lease, Timestamp::now(), |uid| self.cache.saw_run_deleted(uid));
                     continue;
                 }
                 Action::ReadRun(run_name) => {
                     let run = self.hub.get::<Run>(&placement.sibling(&run_name)).await?;
-                    pass.run_read(
-                        run_name.clone(),
-                        run.as_ref().map(|run| RunFacts::of(run, &placement.name, is_excused(run))),
-                    );
+                    let facts = run.as_ref().map(|run| RunFacts::of(run, &placement.name, is_excused(run)));
+                    pass.run_read(run_name.clone(), facts);
                     runs.extend(run.map(|run| (run_name, run)));
                     continue;
                 }
                 Action::Write { expected, attempts } => self.write(placement, expected, &attempts).await,
                 Action::Delete { expected } => {
-                    let params = delete_params(&expected.uid, &expected.resource_version);
-                    self.hub.call("delete the claim", self.leases.delete(&name, &params)).await.map(drop)
+                    self.hub.delete_in(&self.leases, &name, &expected.uid, &expected.resource_version).await
                 }
                 Action::RefuseActive(run) => {
-                    return Ok(Outcome::Active(Box::new(runs.remove(&run).unwrap_or_default())));
+                    return Ok(Claim::Active(Box::new(runs.remove(&run).unwrap_or_default())));
                 }
-                Action::RefusePending(run, until) => return Ok(Outcome::Pending { run, until }),
+                Action::RefusePending(run, until) => return Ok(Claim::Pending { run, until }),
                 Action::Nothing => Ok(()),
             };
             match written {
-                Ok(()) => return Ok(Outcome::Granted),
+                Ok(()) => return Ok(Claim::Granted),
                 Err(error) if error.is_lost_race() => {
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(1..20))).await;
                     pass.start_over();
@@ -143,10 +137,9 @@ impl Claims {
             lease: lease.name_any(),
             namespace: self.namespace.clone(),
         })?;
-        let version = Version {
-            uid: lease.uid().unwrap_or_default(),
-            resource_version: lease.resource_version().unwrap_or_default(),
-        };
+        let ObjectMeta { uid, resource_version, .. } = lease.metadata;
+        let version =
+            Version { uid: uid.unwrap_or_default(), resource_version: resource_version.unwrap_or_default() };
         Ok(StoredLease { version, attempts })
     }
 
@@ -162,14 +155,13 @@ impl Claims {
         ];
         let (uid, resource_version) = expected.map(|version| (version.uid, version.resource_version)).unzip();
         let metadata = ObjectMeta {
-            name: Some(lease_name(placement)),
             labels: Some(BTreeMap::from([(CLAIM_LABEL.to_owned(), "true".to_owned())])),
             annotations: Some(annotations.into()),
             uid,
             resource_version,
-            ..ObjectMeta::default()
+            ..named(Some(&self.namespace), &lease_name(placement))
         };
-        self.hub.save("write the claim", &self.leases, &Lease { metadata, spec: None }).await.map(drop)
+        self.hub.write("write the claim", &Lease { metadata, spec: None }).await.map(drop)
     }
 }
 
@@ -181,7 +173,10 @@ mod tests {
     #[test]
     fn the_stored_form_is_stable() {
         assert_eq!(lease_name(&Key::parse("team-a/web")), "fleetgate-claim-a6d6889313c233135d1bd20f566269e9");
-        let stored = r#"[{"run":"a","uid":"u","time":"2026-01-01T00:00:00Z"},{"run":"a","uid":"u","baseVersion":"7","time":"2026-01-01T00:00:01.5Z"}]"#;
+        let stored = concat!(
+            r#"[{"run":"a","uid":"u","time":"2026-01-01T00:00:00Z"},"#,
+            r#"{"run":"a","uid":"u","baseVersion":"7","time":"2026-01-01T00:00:01.5Z"}]"#
+        );
         let attempts: Vec<Attempt> = serde_json::from_str(stored).unwrap();
         assert_eq!(attempts[1].base_version.as_deref(), Some("7"));
         assert_eq!(serde_json::to_string(&attempts).unwrap(), stored);

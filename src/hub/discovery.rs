@@ -34,7 +34,9 @@ impl Discovery {
     pub async fn refresh(&self) -> Result<Arc<Catalog>, Error> {
         let asked = Instant::now();
         let mut read_at = self.read_at.lock().await;
-        if let Some(catalog) = self.cached().filter(|_| read_at.is_some_and(|at| at >= asked)) {
+        if let Some(catalog) = self.cached()
+            && read_at.is_some_and(|at| at >= asked)
+        {
             return Ok(catalog);
         }
         let (began, client) = (Instant::now(), self.hub.client());
@@ -43,7 +45,9 @@ impl Discovery {
         };
         let (core, groups) = self.hub.call("list the hub's APIs", both).await?;
         let mut catalog = Catalog::default();
-        core.items.into_iter().chain(groups.items).for_each(|group| add_group(&mut catalog, group));
+        for group in core.items.into_iter().chain(groups.items) {
+            add_group(&mut catalog, group);
+        }
         let catalog = Arc::new(catalog);
         self.catalog.store(Some(Arc::clone(&catalog)));
         *read_at = Some(began);

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 
 use super::discovery::Discovery;
 use super::watch::WATCHED;
@@ -24,13 +23,11 @@ pub enum Extent<'a> {
 impl Extent<'_> {
     fn collections(&self, kind: Kind) -> Vec<Collection> {
         match self {
-            Self::Only(namespaces) if kind.scopes().contains(&Scope::Namespaced) => namespaces
-                .iter()
-                .filter(|namespace| namespace.is_none_or(names::is_dns_label))
-                .map(|&namespace| {
-                    Collection::of(kind, namespace.map_or(Scope::Cluster, |_| Scope::Namespaced), namespace)
-                })
-                .collect(),
+            Self::Only(namespaces) if kind.scopes().contains(&Scope::Namespaced) => {
+                let valid = namespaces.iter().filter(|namespace| namespace.is_none_or(names::is_dns_label));
+                let scope = |namespace: Option<&str>| namespace.map_or(Scope::Cluster, |_| Scope::Namespaced);
+                valid.map(|&namespace| Collection::of(kind, scope(namespace), namespace)).collect()
+            }
             _ => kind.scopes().iter().map(|&scope| Collection::of(kind, scope, None)).collect(),
         }
     }
@@ -38,30 +35,23 @@ impl Extent<'_> {
 
 pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
     let catalog = Discovery::new(hub.clone()).refresh().await?;
-    anyhow::ensure!(
-        catalog.versions(Kind::Placement.group(), Kind::Placement.name(Scope::Cluster)).next().is_some(),
-        "the cluster at {} lacks KubeFleet's CRDs. Point KUBECONFIG at the hub",
-        hub.url
-    );
-    let policies = Some(Kind::RolloutPolicy)
-        .filter(|kind| catalog.versions(kind.group(), kind.name(Scope::Cluster)).next().is_some());
-    let collections = WATCHED
-        .into_iter()
-        .chain(policies)
-        .flat_map(|kind| extent.collections(kind).into_iter().map(move |each| (kind, each)));
-    let lists = stream::iter(collections).map(|(kind, collection)| async move {
-        let mut objects: Vec<Box<RawValue>> = Vec::new();
-        hub.list_raw(&collection, "", |object| objects.push(object.to_owned())).await?;
-        Ok::<_, Error>(Vec::from_iter(objects.into_iter().map(|object| (kind, object))))
-    });
-    Ok(Inventory {
-        objects: lists.buffered(LISTS_AT_ONCE).try_concat().await?,
-        catalog: (*catalog).clone(),
-        namespaces: HashMap::new(),
-    })
+    let is_served = |kind: Kind| catalog.versions(kind.group(), kind.name(Scope::Cluster)).next().is_some();
+    if !is_served(Kind::Placement) {
+        anyhow::bail!("the cluster at {} lacks KubeFleet's CRDs. Point KUBECONFIG at the hub", hub.url);
+    }
+    let mut lists = Vec::new();
+    for kind in WATCHED.into_iter().chain([Kind::RolloutPolicy].into_iter().filter(|&kind| is_served(kind))) {
+        lists.extend(extent.collections(kind).into_iter().map(|collection| async move {
+            let mut objects = Vec::new();
+            hub.list_raw(&collection, "", |object| objects.push((kind, object.to_owned()))).await?;
+            Ok::<_, Error>(objects)
+        }));
+    }
+    let objects = stream::iter(lists).buffered(LISTS_AT_ONCE).try_concat().await?;
+    Ok(Inventory { objects, catalog: (*catalog).clone(), namespaces: HashMap::new() })
 }
 
-/// A list in a namespace that does not exist is empty, and no error.
+/// Lists cannot tell, because one in a namespace that does not exist is simply empty.
 pub async fn look_up_namespace(hub: &Hub, name: &str) -> Result<Lookup, Error> {
     if !names::is_dns_label(name) {
         return Ok(Lookup::Missing);

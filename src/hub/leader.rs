@@ -10,18 +10,16 @@ use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::Api;
-use kube::api::ObjectMeta;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Hub, OrMissing};
+use super::{Error, Hub, named};
 
 const LEASE_NAME: &str = "fleetgate-leader";
 
 pub struct Election {
     hub: Hub,
-    leases: Api<Lease>,
+    namespace: String,
     identity: String,
     duration: Duration,
 }
@@ -45,7 +43,7 @@ impl Election {
     pub fn new(hub: Hub, namespace: &str, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "fleetgate".into());
         let identity = format!("{host}_{}_{:08x}", std::process::id(), fastrand::u32(..));
-        Self { leases: Api::namespaced(hub.client(), namespace), hub, identity, duration }
+        Self { hub, namespace: namespace.to_owned(), identity, duration }
     }
 
     /// Runs `work` whenever this replica leads, dropping it when the term ends. Hands over at `shutdown`.
@@ -54,11 +52,13 @@ impl Election {
             tracing::info!(identity = self.identity, "leading");
             tokio::select! {
                 () = work(term.clone()) => {}
-                () = self.keep(&mut lease, &term) => tracing::warn!("could not renew the leader Lease; no longer leading"),
+                () = self.renew(&mut lease, &term) => {
+                    tracing::warn!("could not renew the leader Lease; no longer leading");
+                }
                 () = shutdown.cancelled() => {}
             }
             term.0.store(Arc::new(Instant::now()));
-            if !matches!(timeout(self.pause(), self.release()).await, Ok(Ok(()))) {
+            if !matches!(timeout(self.pause(), self.hand_over()).await, Ok(Ok(()))) {
                 tracing::warn!("could not hand over the leader Lease; it will expire");
             }
         }
@@ -73,7 +73,7 @@ impl Election {
     }
 
     async fn read(&self) -> Result<Option<Lease>, Error> {
-        self.hub.call("read the leader Lease", self.leases.get(LEASE_NAME)).await.or_missing()
+        self.hub.read(Some(&self.namespace), LEASE_NAME).await
     }
 
     async fn campaign(&self) -> (Lease, Term) {
@@ -81,19 +81,18 @@ impl Election {
         loop {
             match self.read().await {
                 Ok(lease) => {
-                    // A Lease that vanishes under a leader counts as a change: that leader may still be writing.
+                    // A Lease that vanishes is not free at once: its holder may still be writing.
                     let never_held = seen.is_none() && lease.is_none();
-                    let since = seen
-                        .filter(|(before, _)| *before == lease)
-                        .map_or_else(Instant::now, |(_, since)| since);
+                    let since = match seen {
+                        Some((before, since)) if before == lease => since,
+                        _ => Instant::now(),
+                    };
                     seen = Some((lease.clone(), since));
                     let is_free = never_held
                         || lease.as_ref().is_some_and(|lease| holder(lease).is_none() || self.is_ours(lease));
-                    if is_free
-                        || since.elapsed()
-                            >= lease.as_ref().and_then(stated_duration).unwrap_or(self.duration)
-                    {
-                        match self.hold(lease).await {
+                    let duration = lease.as_ref().and_then(stated_duration).unwrap_or(self.duration);
+                    if is_free || since.elapsed() >= duration {
+                        match self.sign(lease).await {
                             Ok((lease, end)) => return (lease, Term(Arc::new(ArcSwap::from_pointee(end)))),
                             Err(error) if error.is_lost_race() => {}
                             Err(error) => tracing::warn!(%error, "cannot become the leader"),
@@ -107,14 +106,14 @@ impl Election {
     }
 
     /// Returns when the term is over.
-    async fn keep(&self, lease: &mut Lease, term: &Term) {
+    async fn renew(&self, lease: &mut Lease, term: &Term) {
         loop {
             let renewal = async {
                 sleep(self.pause()).await;
-                match self.hold(Some(lease.clone())).await {
+                match self.sign(Some(lease.clone())).await {
                     // An earlier renewal may have been stored without our hearing of it.
                     Err(error) if error.is_lost_race() => match self.read().await? {
-                        Some(stored) if self.is_ours(&stored) => self.hold(Some(stored)).await.map(Some),
+                        Some(stored) if self.is_ours(&stored) => self.sign(Some(stored)).await.map(Some),
                         _ => Ok(None),
                     },
                     other => other.map(Some),
@@ -132,31 +131,29 @@ impl Election {
     }
 
     /// Writes our name into the Lease as it was read, and returns when the right to write would end.
-    async fn hold(&self, read: Option<Lease>) -> Result<(Lease, Instant), Error> {
+    async fn sign(&self, read: Option<Lease>) -> Result<(Lease, Instant), Error> {
         let end = Instant::now() + self.duration * 2 / 3;
         let now = Some(MicroTime(Timestamp::now()));
         let is_renewal = read.as_ref().is_some_and(|lease| self.is_ours(lease));
-        let Lease { metadata, spec } = read.unwrap_or_default();
-        let old = spec.unwrap_or_default();
-        let spec = LeaseSpec {
+        let blank = || Lease { metadata: named(Some(&self.namespace), LEASE_NAME), spec: None };
+        let mut lease = read.unwrap_or_else(blank);
+        let old = lease.spec.unwrap_or_default();
+        let transitions = old.lease_transitions.unwrap_or(0).saturating_add(i32::from(!is_renewal));
+        lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: i32::try_from(self.duration.as_millis().div_ceil(1000)).ok(),
             acquire_time: if is_renewal { old.acquire_time } else { now.clone() },
             renew_time: now,
-            lease_transitions: Some(
-                old.lease_transitions.unwrap_or(0).saturating_add(i32::from(!is_renewal)),
-            ),
+            lease_transitions: Some(transitions),
             ..LeaseSpec::default()
-        };
-        let lease =
-            Lease { metadata: ObjectMeta { name: Some(LEASE_NAME.into()), ..metadata }, spec: Some(spec) };
-        Ok((self.hub.save("write the leader Lease", &self.leases, &lease).await?, end))
+        });
+        Ok((self.hub.write("write the leader Lease", &lease).await?, end))
     }
 
-    async fn release(&self) -> Result<(), Error> {
+    async fn hand_over(&self) -> Result<(), Error> {
         if let Some(mut lease) = self.read().await?.filter(|lease| self.is_ours(lease)) {
             lease.spec.get_or_insert_default().holder_identity = None;
-            self.hub.save("release the leader Lease", &self.leases, &lease).await?;
+            self.hub.write("hand over the leader Lease", &lease).await?;
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ pub async fn fleet(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<
 }
 
 /// The same for several placements of one scope and namespace, in their order, with one list of each kind.
-/// A list that fails, fails them all; a read of one placement's own objects, only that one.
+/// If a list fails, all of them fail. If the read of a run or placement fails, only its own fleet does.
 pub async fn fleets(
     hub: &Hub,
     wanted: &[(&Fleet, Option<&str>)],
@@ -38,7 +38,7 @@ pub async fn fleets(
         in_order(wanted.iter().map(|(cached, also_run)| runs(hub, cached, *also_run)).collect()),
         hub.list_labelled_any::<PolicySnapshot>(&keys, PARENT_PLACEMENT),
     )?;
-    let (placements, strategies, approvals, bindings, resource_snapshots, clusters, policies) = tokio::try_join!(
+    let (placements, strategies, approvals, bindings, snapshots, clusters, policies) = tokio::try_join!(
         in_order(wanted.iter().map(|(cached, _)| placements(hub, cached)).collect()),
         hub.list_near::<Strategy>(near),
         hub.list_near::<Approval>(near),
@@ -52,25 +52,22 @@ pub async fn fleets(
     index.extend(strategies);
     index.extend(approvals);
     index.extend(bindings);
-    index.extend(resource_snapshots);
+    index.extend(snapshots);
     index.extend(clusters);
     index.extend(policies);
-    let parts = keys.into_iter().zip(runs).zip(placements);
-    Ok(parts
-        .map(|((key, runs), placements)| {
-            Ok(Fleet { runs: runs?, placements: placements?, ..index.fleet(key) })
-        })
-        .collect())
+    let mut fleets = Vec::new();
+    for ((key, runs), placements) in keys.into_iter().zip(runs).zip(placements) {
+        fleets.push(runs.and_then(|runs| Ok(Fleet { runs, placements: placements?, ..index.fleet(key) })));
+    }
+    Ok(fleets)
 }
 
 /// The fleets, of one scope and namespace, with only their bindings read again.
 pub async fn bindings(hub: &Hub, cached: &[Fleet]) -> Result<Vec<Fleet>, Error> {
     let (keys, mut index) = (Vec::from_iter(cached.iter().map(|fleet| &fleet.key)), Index::default());
     index.extend(hub.list_labelled_any::<Binding>(&keys, PARENT_PLACEMENT).await?);
-    Ok(cached
-        .iter()
-        .map(|fleet| Fleet { bindings: index.fleet(&fleet.key).bindings, ..fleet.clone() })
-        .collect())
+    let renewed = |fleet: &Fleet| Fleet { bindings: index.fleet(&fleet.key).bindings, ..fleet.clone() };
+    Ok(cached.iter().map(renewed).collect())
 }
 
 /// Never fails itself, so that it can be joined with lists that do.
@@ -82,22 +79,22 @@ async fn runs(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Named
     let (key, mut runs) = (&cached.key, cached.runs.clone());
     let open = cached.runs.iter().filter(|run| run.is_open()).map(|run| run.metadata.name.as_str());
     let names: BTreeSet<&str> = open.chain(also_run).collect();
-    let stored =
-        try_join_all(names.iter().map(|name| async move { hub.get::<Run>(&key.sibling(name)).await }))
-            .await?;
-    names.iter().for_each(|name| runs.remove(name));
-    stored
-        .into_iter()
-        .flatten()
-        .filter(|run| run.spec.placement_name == key.name)
-        .for_each(|run| runs.insert(run));
+    let reads = names.iter().map(|name| async move { hub.get::<Run>(&key.sibling(name)).await });
+    for (name, stored) in names.iter().zip(try_join_all(reads).await?) {
+        match stored {
+            Some(run) if run.spec.placement_name == key.name => runs.insert(run),
+            _ => runs.remove(name),
+        }
+    }
     Ok(runs)
 }
 
 /// Only the fleet's own placement is read again.
 async fn placements(hub: &Hub, cached: &Fleet) -> Result<Named<Placement>, Error> {
-    let (stored, mut placements) = (hub.get::<Placement>(&cached.key).await?, cached.placements.clone());
-    placements.remove(&cached.key.name);
-    stored.into_iter().for_each(|placement| placements.insert(placement));
+    let mut placements = cached.placements.clone();
+    match hub.get::<Placement>(&cached.key).await? {
+        Some(placement) => placements.insert(placement),
+        None => placements.remove(&cached.key.name),
+    }
     Ok(placements)
 }

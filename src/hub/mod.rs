@@ -5,6 +5,8 @@ pub mod cache;
 mod changes;
 pub mod claims;
 mod client;
+#[cfg(any(test, feature = "sandbox"))]
+pub mod crd;
 pub mod discovery;
 mod error;
 pub mod events;
@@ -20,5 +22,5 @@ pub mod snapshots;
 mod store;
 pub mod watch;
 
-pub use client::{Collection, Hub, Target, crypto_provider, named};
+pub use client::{BuiltIn, Collection, Hub, Target, crypto_provider, named};
 pub use error::{Error, OrMissing};

@@ -36,7 +36,9 @@ pub async fn send(
             let task = before.remove(&kind).unwrap_or_else(start);
             followed.insert(kind, task);
         }
-        before.values().for_each(AbortHandle::abort);
+        for unwanted in before.values() {
+            unwanted.abort();
+        }
         while tasks.try_join_next().is_some() {}
         tokio::time::sleep(REVIEW_KINDS_EVERY).await;
     }
@@ -53,7 +55,9 @@ async fn follow(hub: Hub, kind: Arc<ServedKind>, notices: broadcast::Sender<Obje
             tell(None);
             while version.is_some() {
                 watch_once(&hub, &collection, &mut version, |change| {
-                    change.into_iter().for_each(|(_, object)| tell(Some(identity(object).0)));
+                    if let Some((_, object)) = change {
+                        tell(Some(identity(object).0));
+                    }
                 })
                 .await?;
             }

@@ -1,5 +1,8 @@
 //! The permissions that fleetgate needs. The chart's RBAC is generated from them.
 
+#[cfg(any(test, feature = "sandbox"))]
+use k8s_openapi::api::rbac::v1::PolicyRule;
+
 use super::watch::WATCHED;
 use crate::api::kind::Kind;
 use crate::rollout::mode::Loops;
@@ -29,13 +32,8 @@ pub(super) struct Permission {
 
 impl Permission {
     fn on(group: &'static str, resources: &[&str], verbs: &'static [&'static str]) -> Self {
-        Self {
-            group,
-            resources: resources.iter().map(|&name| name.to_owned()).collect(),
-            verbs,
-            name: None,
-            is_local: false,
-        }
+        let resources = resources.iter().map(|&name| name.to_owned()).collect();
+        Self { group, resources, verbs, name: None, is_local: false }
     }
 
     fn on_kind(kind: Kind, verbs: &'static [&'static str]) -> Self {
@@ -58,33 +56,24 @@ impl Permission {
 
 /// The rules, for a Role or a ClusterRole, that `duties` needs and `without` does not.
 #[cfg(any(test, feature = "sandbox"))]
-pub fn rules(
-    duties: Duties,
-    without: Option<Duties>,
-    is_local: bool,
-) -> Vec<k8s_openapi::api::rbac::v1::PolicyRule> {
+pub fn rules(duties: Duties, without: Option<Duties>, is_local: bool) -> Vec<PolicyRule> {
     let granted = without.map(permissions).unwrap_or_default();
-    let needed = permissions(duties)
-        .into_iter()
-        .filter(|needed| needed.is_local == is_local && !granted.contains(needed));
-    let rule = |needed: Permission| k8s_openapi::api::rbac::v1::PolicyRule {
+    let mut needed = permissions(duties);
+    needed.retain(|needed| needed.is_local == is_local && !granted.contains(needed));
+    let rule = |needed: Permission| PolicyRule {
         api_groups: Some(vec![needed.group.into()]),
         resources: Some(needed.resources),
         verbs: needed.verbs.iter().map(|&verb| verb.into()).collect(),
         resource_names: needed.name.map(|name| vec![name.into()]),
         non_resource_urls: None,
     };
-    needed.map(rule).collect()
+    needed.into_iter().map(rule).collect()
 }
 
 pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
-    let configurations = |verbs| {
-        Permission::on(
-            "admissionregistration.k8s.io",
-            &["validatingwebhookconfigurations", "mutatingwebhookconfigurations"],
-            verbs,
-        )
-    };
+    let both = ["validatingwebhookconfigurations", "mutatingwebhookconfigurations"];
+    let configurations = |verbs| Permission::on("admissionregistration.k8s.io", &both, verbs);
+    let secrets = |verbs| Permission::on("", &["secrets"], verbs).local();
     let mut needed: Vec<_> =
         WATCHED.into_iter().map(|kind| Permission::on_kind(kind, &["get", "list", "watch"])).collect();
     needed.extend([
@@ -99,11 +88,9 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
             .local(),
     ]);
     if duties.keeps_secret {
-        needed.push(
-            Permission::on("", &["secrets"], &["get", "list", "watch", "update"]).named(TLS_SECRET).local(),
-        );
+        needed.push(secrets(&["get", "list", "watch", "update"]).named(TLS_SECRET));
         // RBAC cannot limit a create by name.
-        needed.push(Permission::on("", &["secrets"], &["create"]).local());
+        needed.push(secrets(&["create"]));
     }
     if duties.publishes_ca {
         needed.push(configurations(&["update"]).named(WEBHOOK_CONFIGURATION));

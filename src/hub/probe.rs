@@ -19,11 +19,12 @@ pub enum Probe {
 
 pub async fn send(hub: &Hub) -> Result<Probe, Error> {
     let kind = Kind::Placement;
+    let reserved = json!({"group": "", "version": "v1", "kind": "Namespace", "name": "default"});
     let placement = json!({
         "apiVersion": kind.api_version(),
         "kind": kind.name(Scope::Cluster),
         "metadata": {"name": "fleetgate.doctor"},
-        "spec": {"resourceSelectors": [{"group": "", "version": "v1", "kind": "Namespace", "name": "default"}]},
+        "spec": {"resourceSelectors": [reserved]},
     });
     let exchange = async {
         let path = format!("/apis/{}/{}?dryRun=All", kind.api_version(), kind.plural(Scope::Cluster));

@@ -59,10 +59,8 @@ async fn read(hub: &Hub, query: &Query<'_>) -> Result<Vec<Manifest>, Error> {
     let api_version =
         if kind.group.is_empty() { kind.version.clone() } else { format!("{}/{}", kind.group, kind.version) };
     for object in &mut objects {
-        object.extend([
-            ("apiVersion".into(), api_version.clone().into()),
-            ("kind".into(), kind.kind.clone().into()),
-        ]);
+        object.insert("apiVersion".into(), api_version.clone().into());
+        object.insert("kind".into(), kind.kind.clone().into());
     }
     Ok(objects.into_iter().map(|object| Manifest(object.into())).collect())
 }

@@ -22,9 +22,9 @@ impl<T> Default for Store<T> {
     }
 }
 
-/// Where an object came from, which decides whether it may replace the cached one.
+/// How an object reached us, which decides whether it may replace the cached one.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Source {
+pub enum Arrival {
     /// Always wins, since versions go backwards when etcd is restored.
     List,
     Watch,
@@ -47,17 +47,17 @@ impl<T: FleetObject> Store<T> {
     }
 
     /// Whether `object` should replace what is cached.
-    pub fn accept(&mut self, object: &T, source: Source) -> bool {
+    pub fn accept(&mut self, object: &T, arrival: Arrival) -> bool {
         let key = object.meta().key();
-        if source == Source::Watch {
+        if arrival == Arrival::Watch {
             self.note_watched(key.scope(), version(object));
         }
         let cached = self.get(&key).map_or(0, |cached| version(&*cached));
-        match source {
-            Source::List => true,
-            Source::Watch => version(object) >= cached,
+        match arrival {
+            Arrival::List => true,
+            Arrival::Watch => version(object) >= cached,
             // Behind the watch, the object may already be deleted.
-            Source::Write => {
+            Arrival::Write => {
                 version(object) > cached.max(self.watched_to.get(&key.scope()).copied().unwrap_or(0))
             }
         }
@@ -94,20 +94,21 @@ mod tests {
 
     fn run(version: u64) -> Run {
         let mut run = Run::default();
-        (run.metadata.name, run.metadata.resource_version) = ("r".into(), version.to_string());
+        run.metadata.name = "r".into();
+        run.metadata.resource_version = version.to_string();
         run
     }
 
     #[test]
     fn our_own_write_survives_older_watch_events_and_cannot_revive_a_deleted_object() {
         let (mut store, key) = (Store::default(), Key::parse("r"));
-        assert!(store.accept(&run(5), Source::Write));
+        assert!(store.accept(&run(5), Arrival::Write));
         store.insert(run(5).into());
-        assert!(!store.accept(&run(4), Source::Watch) && store.outlives(&key, 4));
-        assert!(store.accept(&run(5), Source::Watch) && !store.outlives(&key, 5));
+        assert!(!store.accept(&run(4), Arrival::Watch) && store.outlives(&key, 4));
+        assert!(store.accept(&run(5), Arrival::Watch) && !store.outlives(&key, 5));
         store.note_watched(Scope::Cluster, 7);
         store.remove(&key);
-        assert!(!store.accept(&run(6), Source::Write) && store.accept(&run(8), Source::Write));
-        assert!(store.accept(&run(1), Source::List));
+        assert!(!store.accept(&run(6), Arrival::Write) && store.accept(&run(8), Arrival::Write));
+        assert!(store.accept(&run(1), Arrival::List));
     }
 }

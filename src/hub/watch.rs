@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::cache::{Cache, Cached};
 use super::changes::{Change, RETRY_DELAY, identity, watch_once};
 use super::client::Collection;
-use super::store::Source;
+use super::store::Arrival;
 use super::{Error, Hub, OrMissing};
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
@@ -68,9 +68,9 @@ impl Watches {
     fn add<T: Cached>(&mut self, hub: &Hub, cache: &Arc<Cache>) {
         for &scope in T::KIND.scopes() {
             self.heard.send_modify(|heard| heard.extend([((T::KIND, scope), None)]));
-            let follower =
-                Follower { hub: hub.clone(), cache: Arc::clone(cache), scope, heard: self.heard.clone() };
-            self.tasks.spawn(follower.follow::<T>());
+            let reflector =
+                Reflector { hub: hub.clone(), cache: Arc::clone(cache), scope, heard: self.heard.clone() };
+            self.tasks.spawn(reflector.run::<T>());
         }
     }
 
@@ -81,24 +81,21 @@ impl Watches {
 
     /// How long ago the stalest resource was known to be current.
     pub fn age(&self) -> Duration {
-        self.heard
-            .borrow()
-            .values()
-            .map(|heard| heard.map_or(Duration::MAX, |at| at.elapsed()))
-            .max()
-            .unwrap_or_default()
+        let age = |heard: &Option<Instant>| heard.map_or(Duration::MAX, |at| at.elapsed());
+        self.heard.borrow().values().map(age).max().unwrap_or_default()
     }
 }
 
-struct Follower {
+/// Keeps the cache equal to the hub for one kind in one scope.
+struct Reflector {
     hub: Hub,
     cache: Arc<Cache>,
     scope: Scope,
     heard: watch::Sender<Heard>,
 }
 
-impl Follower {
-    async fn follow<T: Cached>(self) {
+impl Reflector {
+    async fn run<T: Cached>(self) {
         let collection = Collection::of(T::KIND, self.scope, None);
         let mut version = None;
         loop {
@@ -108,7 +105,7 @@ impl Follower {
             };
             if let Err(error) = outcome {
                 tracing::warn!(resource = T::KIND.plural(self.scope), %error, "the watch will be restarted");
-                // The server that answers next may be too far ahead to resume from, or restored from a backup.
+                // The next server to answer may be too far ahead to resume from, or restored from a backup.
                 version = None;
                 tokio::time::sleep(RETRY_DELAY.mul_f64(0.5 + fastrand::f64())).await;
             }
@@ -126,19 +123,16 @@ impl Follower {
         let mut unlisted = self.cache.all::<T>();
         unlisted.retain(|namespace, _| namespace.is_some() == (self.scope == Scope::Namespaced));
         let store = |object: &RawValue| {
-            let key = self.store::<T>(object, Source::List);
+            let key = self.store::<T>(object, Arrival::List);
             Named::take_out(&mut unlisted, &key.namespace, &key.name);
         };
         let listed = self.hub.list_raw(collection, "", store).await;
         let version = if WATCHED.contains(&T::KIND) { Some(listed?) } else { listed.or_missing()? };
-        self.cache.note_watched::<T>(
-            self.scope,
-            version.as_ref().and_then(|version| version.parse().ok()).unwrap_or(0),
-        );
-        unlisted
-            .values()
-            .flat_map(Named::iter)
-            .for_each(|gone| self.cache.remove::<T>(&gone.meta().key(), None));
+        let watched_to = version.as_ref().and_then(|version| version.parse().ok());
+        self.cache.note_watched::<T>(self.scope, watched_to.unwrap_or(0));
+        for gone in unlisted.values().flat_map(Named::iter) {
+            self.cache.remove::<T>(&gone.meta().key(), None);
+        }
         self.hear(T::KIND);
         if version.is_none() {
             tokio::time::sleep(RETRY_DELAY).await;
@@ -157,7 +151,7 @@ impl Follower {
                     let (key, seen) = identity(object);
                     self.cache.remove::<T>(&key, seen.parse().ok());
                 }
-                Some((_, object)) => _ = self.store::<T>(object, Source::Watch),
+                Some((_, object)) => _ = self.store::<T>(object, Arrival::Watch),
                 None => {}
             }
             self.hear(T::KIND);
@@ -166,16 +160,17 @@ impl Follower {
     }
 
     /// An object that does not decode is left out of the cache, and stops nothing.
-    fn store<T: Cached>(&self, object: &RawValue, source: Source) -> Key {
+    fn store<T: Cached>(&self, object: &RawValue, arrival: Arrival) -> Key {
         match serde_json::from_str::<T>(object.get()) {
             Ok(decoded) => {
                 let stored = decoded.meta().key();
-                self.cache.put(decoded, source);
+                self.cache.put(decoded, arrival);
                 stored
             }
             Err(error) => {
                 let (key, _) = identity(object);
-                tracing::warn!(kind = T::KIND.name(self.scope), object = %key, error = ?error.to_string(), "ignoring an unreadable object");
+                let (kind, error) = (T::KIND.name(self.scope), error.to_string());
+                tracing::warn!(kind, object = %key, ?error, "ignoring an unreadable object");
                 self.cache.remove::<T>(&key, None);
                 key
             }

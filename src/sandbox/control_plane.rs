@@ -89,9 +89,8 @@ impl ControlPlane {
             &format!("--initial-cluster=default={peer_url}"),
         ]);
         children.spawn(&format!("{prefix}etcd"), &mut etcd)?;
-        children
-            .wait_for("etcd", async || Ok(tokio::net::TcpStream::connect(("127.0.0.1", etcd_port)).await?))
-            .await?;
+        let is_listening = async || Ok(tokio::net::TcpStream::connect(("127.0.0.1", etcd_port)).await?);
+        children.wait_for("etcd", is_listening).await?;
 
         let mut api_server = children.command(&tools.api_server);
         api_server.current_dir(dir).args([
@@ -129,17 +128,17 @@ impl ControlPlane {
         write("service-accounts.pub", &signing.public_key_pem())?;
 
         let authority = base64::engine::general_purpose::STANDARD.encode(serving.cert.pem());
+        let cluster = json!({"server": self.url, "certificate-authority-data": authority});
         let mut tokens = String::new();
         for user in User::ALL {
-            let token = hex(&ring::rand::generate::<[u8; 16]>(&SystemRandom::new())
-                .map_err(|_| anyhow!("no source of randomness"))?
-                .expose());
+            let random = ring::rand::generate::<[u8; 16]>(&SystemRandom::new());
+            let token = hex(&random.map_err(|_| anyhow!("no source of randomness"))?.expose());
             tokens += &format!("{token},{name},{name},\"{}\"\n", user.groups(), name = user.name());
             std::fs::write(self.token_file(user), &token)?;
             let kubeconfig = json!({
                 "apiVersion": "v1",
                 "kind": "Config",
-                "clusters": [{"name": "sandbox", "cluster": {"server": self.url, "certificate-authority-data": authority}}],
+                "clusters": [{"name": "sandbox", "cluster": cluster}],
                 "users": [{"name": "user", "user": {"token": token}}],
                 "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "user"}}],
                 "current-context": "sandbox",

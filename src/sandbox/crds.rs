@@ -10,62 +10,48 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
-use crate::api::schema::{crd, policy_crd, schemas, served_versions};
+use crate::api::schema::{schemas, served_versions};
+use crate::hub::crd::{crd, policy_crd};
 
 pub fn load(folder: Option<&Path>) -> anyhow::Result<Vec<CustomResourceDefinition>> {
-    Ok([of_kubefleet(folder)?, vec![serde_json::from_value(policy_crd())?]].concat())
-}
-
-fn of_kubefleet(folder: Option<&Path>) -> anyhow::Result<Vec<CustomResourceDefinition>> {
+    let mut crds = vec![serde_json::from_value(policy_crd())?];
     let Some(folder) = folder else {
-        let kinds = Kind::ALL
-            .into_iter()
-            .filter(|&kind| kind != Kind::RolloutPolicy)
-            .flat_map(|kind| kind.scopes().iter().map(move |&scope| generate(kind, scope)));
-        return Ok(kinds.map(serde_json::from_value).collect::<Result<_, _>>()?);
-    };
-    let mut crds = Vec::new();
-    for entry in
-        folder.read_dir().with_context(|| format!("cannot read KUBEFLEET_CRDS ({})", folder.display()))?
-    {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| {
-            ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-        }) {
-            let read = || {
-                anyhow::Ok(serde_saphyr::from_str_multiple::<Value, Vec<_>>(&std::fs::read_to_string(
-                    &path,
-                )?)?)
-            };
-            let documents = read().with_context(|| format!("cannot read {}", path.display()))?;
-            for document in
-                documents.into_iter().filter(|document| document["kind"] == "CustomResourceDefinition")
-            {
-                crds.push(
-                    serde_json::from_value(document)
-                        .with_context(|| format!("{} holds a malformed CRD", path.display()))?,
-                );
+        for kind in Kind::ALL.into_iter().filter(|&kind| kind != Kind::RolloutPolicy) {
+            for &scope in kind.scopes() {
+                crds.push(serde_json::from_value(generate(kind, scope))?);
             }
         }
+        return Ok(crds);
+    };
+    let variable = format!("KUBEFLEET_CRDS ({})", folder.display());
+    for entry in folder.read_dir().with_context(|| format!("cannot read {variable}"))? {
+        let path = entry?.path();
+        let extension = path.extension().unwrap_or_default();
+        if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            crds.extend(read(&path).with_context(|| format!("cannot read {}", path.display()))?);
+        }
     }
-    ensure!(
-        !crds.is_empty(),
-        "KUBEFLEET_CRDS ({}) holds no CRD. Point it at KubeFleet's config/crd/bases",
-        folder.display()
-    );
+    ensure!(crds.len() > 1, "{variable} holds no CRD. Point it at KubeFleet's config/crd/bases");
     Ok(crds)
+}
+
+fn read(path: &Path) -> anyhow::Result<Vec<CustomResourceDefinition>> {
+    let mut documents: Vec<Value> = serde_saphyr::from_str_multiple(&std::fs::read_to_string(path)?)?;
+    documents.retain(|document| document["kind"] == "CustomResourceDefinition");
+    serde_json::from_value(documents.into()).context("it holds a malformed CRD")
 }
 
 fn generate(kind: Kind, scope: Scope) -> Value {
     let versions = served_versions(kind, scope).iter().map(|&version| {
         let (spec, status) = schemas(kind, version);
+        let properties = json!({"spec": spec, "status": status});
         json!({
             "name": version,
             "served": true,
             "storage": version == STORAGE_VERSION,
             "subresources": {"status": {}},
             "additionalPrinterColumns": columns(kind),
-            "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}}},
+            "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": properties}},
         })
     });
     let mut generated = crd(kind, scope, &Vec::from_iter(versions));

@@ -3,21 +3,20 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
-use k8s_openapi::api::core::v1::{Service, ServiceSpec};
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::Api;
 use serde_json::json;
 
 use super::control_plane::{ControlPlane, User};
-use super::process::{Children, free_port};
+use super::process::{Children, free_port, say};
+use super::setup;
 use super::tools::Tools;
-use super::{say, setup};
 use crate::api::cluster::MemberCluster;
 use crate::api::condition::ConditionStatus;
-use crate::api::kind::{Kind, Scope};
+use crate::api::kind::{CLUSTER_GROUP, Kind, STORAGE_VERSION, Scope};
 use crate::api::meta::{Key, Object, Unread};
-use crate::hub::{Collection, Hub, named};
+use crate::hub::{Collection, Hub};
 
 /// The member cluster that the real member agent serves.
 pub const REAL_MEMBER: &str = "real-1";
@@ -40,8 +39,8 @@ impl HubAgent {
             || std::fs::read_to_string("/proc/net/route").ok().map(|table| table.lines().skip(1).count());
         ensure!(
             !self.webhooks || routes() == Some(0),
-            "the hub agent's webhooks listen on every interface, so they run only in a network namespace that has \
-             nothing but loopback: unshare -rn sh -c 'ip link set lo up && fleetgate sandbox ...'"
+            "the hub agent's webhooks listen on every interface, so they run only in a network namespace \
+             that has nothing but loopback: unshare -rn sh -c 'ip link set lo up && fleetgate sandbox ...'"
         );
         Ok(())
     }
@@ -54,35 +53,23 @@ impl HubAgent {
     ) -> anyhow::Result<()> {
         say("Starting KubeFleet's hub agent...");
         if self.webhooks {
-            let spec = ServiceSpec {
-                type_: Some("ExternalName".into()),
-                external_name: Some("localhost".into()),
-                ..ServiceSpec::default()
-            };
-            let (admin, service) = (
-                plane.connect(User::Admin).await?,
-                Service { metadata: named("fleetwebhook"), spec: Some(spec), status: None },
-            );
-            admin
-                .save(
-                    "create the hub agent's Service",
-                    &Api::namespaced(admin.client(), "fleet-system"),
-                    &service,
-                )
-                .await?;
+            let service = json!({
+                "metadata": {"name": "fleetwebhook", "namespace": "fleet-system"},
+                "spec": {"type": "ExternalName", "externalName": "localhost"},
+            });
+            setup::create::<Service>(&plane.connect(User::Admin).await?, service).await?;
         }
         let mut agent = children.command(&self.binary);
-        agent.env("KUBECONFIG", plane.kubeconfig(User::HubAgent)).env("POD_NAMESPACE", "fleet-system").args(
-            [
-                "--metrics-bind-address=0",
-                "--health-probe-bind-address=0",
-                "--enable-cluster-inventory-apis=false",
-                "--webhook-client-connection-type=service",
-                &format!("--enable-webhook={}", self.webhooks),
-                &format!("--enable-guard-rail={}", self.webhooks),
-                &format!("--enable-staged-update-run-apis={drives_runs}"),
-            ],
-        );
+        agent.env("KUBECONFIG", plane.kubeconfig(User::HubAgent)).env("POD_NAMESPACE", "fleet-system");
+        agent.args([
+            "--metrics-bind-address=0",
+            "--health-probe-bind-address=0",
+            "--enable-cluster-inventory-apis=false",
+            "--webhook-client-connection-type=service",
+            &format!("--enable-webhook={}", self.webhooks),
+            &format!("--enable-guard-rail={}", self.webhooks),
+            &format!("--enable-staged-update-run-apis={drives_runs}"),
+        ]);
         children.spawn("hub-agent", agent.args(&self.flags))
     }
 }
@@ -95,9 +82,8 @@ pub fn start_kube_controllers(
 ) -> anyhow::Result<()> {
     let binary = tools.api_server.with_file_name("kube-controller-manager");
     if !binary.is_file() {
-        say(
-            "There is no kube-controller-manager beside kube-apiserver, so namespaces and members will not finish deleting.",
-        );
+        say("There is no kube-controller-manager beside kube-apiserver, so namespaces and members will not \
+             finish deleting.");
         return Ok(());
     }
     let mut manager = children.command(&binary);
@@ -120,31 +106,27 @@ pub async fn start_member(
 ) -> anyhow::Result<()> {
     say("Starting a member cluster with KubeFleet's member agent...");
     let member = ControlPlane::start("member-", tools, children).await?;
-    let applied_work = crds
-        .iter()
-        .find(|crd| crd.spec.names.kind == "AppliedWork")
-        .context("KUBEFLEET_CRDS has no AppliedWork")?;
-    setup::install_crds(&member.connect(User::Admin).await?, std::slice::from_ref(applied_work), children)
-        .await?;
+    let applied_work = crds.iter().find(|crd| crd.spec.names.kind == "AppliedWork");
+    let applied_work = std::slice::from_ref(applied_work.context("KUBEFLEET_CRDS has no AppliedWork")?);
+    setup::install_crds(&member.connect(User::Admin).await?, applied_work, children).await?;
 
     let identity =
         json!({"kind": "User", "apiGroup": "rbac.authorization.k8s.io", "name": User::MemberAgent.name()});
-    let cluster = json!({"metadata": {"labels": {"env": "staging", "region": "east", "order": "0"}}, "spec": {"identity": identity, "heartbeatPeriodSeconds": 5}});
+    let cluster = json!({
+        "metadata": {"labels": {"env": "staging", "region": "east", "order": "0"}},
+        "spec": {"identity": identity, "heartbeatPeriodSeconds": 5},
+    });
     admin.create::<MemberCluster>(&Key::parse(REAL_MEMBER), cluster).await?;
     // The agent exits if it cannot read its namespace, which the hub agent has yet to grant.
     let as_member = hub.connect(User::MemberAgent).await?;
-    let path = format!(
-        "/apis/cluster.kubernetes-fleet.io/v1beta1/namespaces/fleet-member-{REAL_MEMBER}/internalmemberclusters"
-    );
-    let may_read =
-        async || Ok(as_member.client().request_text(http::Request::get(&path).body(Vec::new())?).await?);
+    let namespace = format!("fleet-member-{REAL_MEMBER}");
+    let own = Collection::new(CLUSTER_GROUP, STORAGE_VERSION, "internalmemberclusters", Some(&namespace));
+    let may_read = async || Ok(as_member.current_version(&own).await?);
     children.wait_for("the hub agent to admit the member", may_read).await?;
 
     let mut agent = children.command(binary);
-    agent
-        .env("KUBECONFIG", member.kubeconfig(User::Admin))
-        .env("MEMBER_CLUSTER_NAME", REAL_MEMBER)
-        .env("HUB_SERVER_URL", &hub.url);
+    agent.env("KUBECONFIG", member.kubeconfig(User::Admin));
+    agent.env("MEMBER_CLUSTER_NAME", REAL_MEMBER).env("HUB_SERVER_URL", &hub.url);
     agent.env("CONFIG_PATH", hub.token_file(User::MemberAgent)).env("CA_BUNDLE", hub.file("apiserver.crt"));
     for flag in ["metrics", "hub-metrics", "health-probe", "hub-health-probe"] {
         agent.arg(format!("--{flag}-bind-address=127.0.0.1:{}", free_port()?));
@@ -155,6 +137,8 @@ pub async fn start_member(
 pub async fn all_have_joined(admin: &Hub) -> anyhow::Result<()> {
     let members: Vec<Object<Unread, ConditionStatus>> =
         admin.list_whole(&Collection::of(Kind::MemberCluster, Scope::Cluster, None), "").await?;
-    let absent = members.iter().find(|member| !member.status.conditions.is_true("Joined"));
-    absent.map_or(Ok(()), |member| Err(anyhow!("{} has not joined; see hub-agent.log", member.metadata.name)))
+    for Object { metadata, status, .. } in members {
+        ensure!(status.conditions.is_true("Joined"), "{} has not joined; see hub-agent.log", metadata.name);
+    }
+    Ok(())
 }

@@ -10,15 +10,15 @@ mod setup;
 mod tools;
 pub mod tour;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
+pub use gate::Mode;
 pub use kubefleet::{HubAgent, REAL_MEMBER};
-pub use process::{TETHER_COMMAND, exit_code, tether};
+pub use process::{TETHER_COMMAND, exit_code, say, tether};
 
 use control_plane::{ControlPlane, User};
 use process::Children;
@@ -40,14 +40,6 @@ pub enum Scheduler {
     External,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    /// Admission only.
-    Guard,
-    /// fleetgate's loops drive runs and rolling updates.
-    Drive,
-}
-
 /// Owns every process, task and file of a sandbox, from before the first is started.
 pub struct Sandbox {
     children: Children,
@@ -55,18 +47,9 @@ pub struct Sandbox {
     dir: TempDir,
 }
 
-/// Progress goes to standard error, so that standard output belongs to the command that is run.
-pub fn say(line: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "{line}");
-}
-
 impl Sandbox {
     pub fn new() -> anyhow::Result<Self> {
-        let dir = tempfile::Builder::new()
-            .prefix("fleetgate-sandbox-")
-            .tempdir()
-            .context("cannot make a temporary directory")?;
+        let dir = TempDir::with_prefix("fleetgate-sandbox-").context("cannot make a temporary directory")?;
         Ok(Self { children: Children::new(dir.path())?, simulation: JoinSet::new(), dir })
     }
 
@@ -87,12 +70,12 @@ impl Sandbox {
         let (admin, hub_agent) = (plane.connect(User::Admin).await?, plane.connect(User::HubAgent).await?);
         setup::prepare(&admin, &crds, children).await?;
         fleet::join_clusters(&admin, options.clusters).await?;
+        let is_simulated = matches!(options.scheduler, Scheduler::Simulated);
         if let Some(mode) = options.fleetgate {
             say("Starting fleetgate...");
-            gate::start(mode, matches!(options.scheduler, Scheduler::Simulated), &plane, &admin, children)
-                .await?;
+            gate::start(mode, is_simulated, &plane, &admin, children).await?;
         }
-        if let Scheduler::Simulated = options.scheduler {
+        if is_simulated {
             self.simulation.spawn(fleet::simulate(hub_agent, options.fleetgate == Some(Mode::Drive)));
             return Ok(());
         }
@@ -103,9 +86,8 @@ impl Sandbox {
             if let Some(binary) = &options.member_agent {
                 kubefleet::start_member(binary, &plane, &admin, (&tools, &crds), children).await?;
             }
-            children
-                .wait_for("the members to join", async || kubefleet::all_have_joined(&admin).await)
-                .await?;
+            let have_joined = async || kubefleet::all_have_joined(&admin).await;
+            children.wait_for("the members to join", have_joined).await?;
         }
         Ok(())
     }
@@ -121,14 +103,10 @@ impl Sandbox {
     /// A command that finds this hub, and the sandbox's kubectl and fleetgate, through its environment.
     pub fn command(&self, program: &std::ffi::OsStr) -> anyhow::Result<tokio::process::Command> {
         let inherited = std::env::var_os("PATH").unwrap_or_default();
-        let path: OsString = std::env::join_paths(
-            [self.dir().join("bin")].into_iter().chain(std::env::split_paths(&inherited)),
-        )?;
+        let path = [self.dir().join("bin")].into_iter().chain(std::env::split_paths(&inherited));
         let mut command = tokio::process::Command::new(program);
-        command
-            .env("KUBECONFIG", self.kubeconfig())
-            .env("KUBECACHEDIR", self.dir().join("kubectl-cache"))
-            .env("PATH", path);
+        command.env("PATH", std::env::join_paths(path)?);
+        command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.dir().join("kubectl-cache"));
         command.kill_on_drop(true);
         Ok(command)
     }

@@ -5,12 +5,13 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,6 +22,11 @@ pub const TETHER_COMMAND: &str = "sandbox-tether";
 const POLL: Duration = Duration::from_millis(50);
 const START_DEADLINE: Duration = Duration::from_secs(120);
 const LOG_TAIL: usize = 12;
+
+/// Progress goes to standard error, so that standard output belongs to the command that is run.
+pub fn say(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
 
 pub struct Children {
     dir: PathBuf,
@@ -49,18 +55,11 @@ impl Children {
         &self.dir
     }
 
-    fn log_path(&self, name: &str) -> PathBuf {
-        self.dir.join(format!("{name}.log"))
-    }
-
     /// Starts a server, with its output in `<name>.log`.
     pub fn spawn(&mut self, name: &str, command: &mut Command) -> anyhow::Result<()> {
-        let log = File::create(self.log_path(name))?;
-        let child = command
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            .spawn()
-            .with_context(|| format!("cannot start {name}"))?;
+        let log = File::create(self.dir.join(format!("{name}.log")))?;
+        command.stdout(log.try_clone()?).stderr(log);
+        let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
         self.running.push((name.to_owned(), child));
         Ok(())
     }
@@ -70,27 +69,22 @@ impl Children {
         let mut child = command.stdout(std::io::stderr()).spawn()?;
         // Waiting would close the pipe, which tells the tether to kill.
         let _tether = child.stdin.take();
-        self.running.push((String::new(), child));
-        let status = match self.running.last_mut() {
-            Some((_, child)) => child.wait().await?,
-            None => bail!("the command was lost"),
-        };
+        let (_, child) = self.running.push_mut((String::new(), child));
+        let status = child.wait().await?;
         self.running.pop();
         Ok(status)
     }
 
     fn check(&mut self) -> anyhow::Result<()> {
-        let ended =
-            self.running.iter_mut().find_map(|(name, child)| child.try_wait().ok()?.map(|_| name.clone()));
-        ended.map_or(Ok(()), |name| {
-            Err(anyhow!("{name} stopped. The end of its log:\n{}", self.log_tail(&name)))
-        })
-    }
-
-    fn log_tail(&self, name: &str) -> String {
-        let log = std::fs::read_to_string(self.log_path(name)).unwrap_or_default();
-        let lines: Vec<&str> = log.lines().collect();
-        lines[lines.len().saturating_sub(LOG_TAIL)..].join("\n")
+        for (name, child) in &mut self.running {
+            if let Ok(Some(_)) = child.try_wait() {
+                let log = std::fs::read_to_string(self.dir.join(format!("{name}.log"))).unwrap_or_default();
+                let lines: Vec<&str> = log.lines().collect();
+                let tail = lines[lines.len().saturating_sub(LOG_TAIL)..].join("\n");
+                bail!("{name} stopped. The end of its log:\n{tail}");
+            }
+        }
+        Ok(())
     }
 
     pub async fn failure(&mut self) -> anyhow::Error {
@@ -131,11 +125,8 @@ impl Children {
 pub async fn tether(command: &[OsString], sweep: Option<&Path>) -> anyhow::Result<ExitCode> {
     let (program, arguments) = command.split_first().context("no command")?;
     let mut terminations = signal(SignalKind::terminate())?;
-    let mut child = Command::new(program)
-        .args(arguments)
-        .stdin(Stdio::null())
-        .spawn()
-        .with_context(|| format!("cannot run {}", program.display()))?;
+    let child = Command::new(program).args(arguments).stdin(Stdio::null()).spawn();
+    let mut child = child.with_context(|| format!("cannot run {}", program.display()))?;
     let mut cut = tokio::task::spawn_blocking(|| std::io::copy(&mut std::io::stdin(), &mut std::io::sink()));
     loop {
         tokio::select! {
@@ -160,9 +151,7 @@ pub fn exit_code(status: ExitStatus) -> ExitCode {
 
 /// Below the range of outgoing connections, which could otherwise take the port before its server binds it.
 pub fn free_port() -> anyhow::Result<u16> {
-    let candidates = std::iter::repeat_with(|| fastrand::u16(12_000..32_000));
-    candidates
-        .take(100)
-        .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
-        .context("no free port on loopback")
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).take(100);
+    let is_free = |&port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
+    candidates.find(is_free).context("no free port on loopback")
 }

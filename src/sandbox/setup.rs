@@ -3,17 +3,15 @@
 use anyhow::ensure;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::api::rbac::v1::{
-    ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
-};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::Api;
+use serde_json::{Value, json};
 
 use super::control_plane::{DRIVERS, User};
 use super::process::Children;
 use crate::hub::discovery::Discovery;
 use crate::hub::permissions::{self, Duties};
-use crate::hub::{Hub, named};
+use crate::hub::{BuiltIn, Hub};
 use crate::rollout::mode::{Loops, RollingScope};
 
 pub const FLEETGATE_NAMESPACE: &str = "fleet-gate";
@@ -24,13 +22,7 @@ pub async fn prepare(
     children: &mut Children,
 ) -> anyhow::Result<()> {
     for name in [FLEETGATE_NAMESPACE, "fleet-system"] {
-        admin
-            .save(
-                "create a namespace",
-                &Api::all(admin.client()),
-                &Namespace { metadata: named(name), ..Namespace::default() },
-            )
-            .await?;
+        create::<Namespace>(admin, json!({"metadata": {"name": name}})).await?;
     }
     grant(admin).await?;
     install_crds(admin, crds, children).await
@@ -41,17 +33,13 @@ pub async fn install_crds(
     crds: &[CustomResourceDefinition],
     children: &mut Children,
 ) -> anyhow::Result<()> {
-    let api = Api::all(admin.client());
-    try_join_all(crds.iter().map(|crd| admin.save("install a CRD", &api, crd))).await?;
+    try_join_all(crds.iter().map(|crd| admin.write("install a CRD", crd))).await?;
     let discovery = Discovery::new(admin.clone());
     let are_served = async || {
         let catalog = discovery.refresh().await?;
         for crd in crds {
-            ensure!(
-                catalog.versions(&crd.spec.group, &crd.spec.names.kind).next().is_some(),
-                "{} is not served",
-                crd.spec.names.kind
-            );
+            let kind = &crd.spec.names.kind;
+            ensure!(catalog.versions(&crd.spec.group, kind).next().is_some(), "{kind} is not served");
         }
         Ok(())
     };
@@ -61,56 +49,31 @@ pub async fn install_crds(
 /// fleetgate gets the rules that the chart gives it, from the same table, and the right to register itself.
 async fn grant(admin: &Hub) -> anyhow::Result<()> {
     let guard = Duties { registers: true, keeps_secret: true, publishes_ca: true, ..Duties::default() };
-    let role_ref = |kind: &str, name: &str| RoleRef {
-        api_group: "rbac.authorization.k8s.io".into(),
-        kind: kind.into(),
-        name: name.into(),
+    let drive = Duties { loops: Loops { staged: true, rolling: Some(RollingScope::All) }, ..guard };
+    let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let fleetgate = json!({"kind": "User", "name": User::Fleetgate.name()});
+    let drivers = json!({"kind": "Group", "name": DRIVERS});
+    let hub_agent = json!({"kind": "User", "name": User::HubAgent.name()});
+    let binding = |metadata: &Value, kind: &str, subject: &Value| {
+        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": metadata["name"]});
+        json!({"metadata": metadata, "roleRef": role, "subjects": [subject]})
     };
-    let subject = |kind: &str, name: &str| {
-        Some(vec![Subject { kind: kind.into(), name: name.into(), ..Subject::default() }])
-    };
-    let everything = PolicyRule {
-        api_groups: Some(vec!["*".into()]),
-        resources: Some(vec!["*".into()]),
-        verbs: vec!["*".into()],
-        ..PolicyRule::default()
-    };
-    let (client, action, fleetgate) =
-        (admin.client(), "set up RBAC", subject("User", User::Fleetgate.name()));
-    for (name, rules, subjects) in [
-        ("sandbox-fleetgate", permissions::rules(guard, None, false), fleetgate.clone()),
-        (
-            "sandbox-fleetgate-loop",
-            permissions::rules(
-                Duties { loops: Loops { staged: true, rolling: Some(RollingScope::All) }, ..guard },
-                Some(guard),
-                false,
-            ),
-            subject("Group", DRIVERS),
-        ),
-        ("sandbox-hub-agent", vec![everything], subject("User", User::HubAgent.name())),
+    for (name, rules, subject) in [
+        ("sandbox-fleetgate", json!(permissions::rules(guard, None, false)), &fleetgate),
+        ("sandbox-fleetgate-loop", json!(permissions::rules(drive, Some(guard), false)), &drivers),
+        ("sandbox-hub-agent", everything, &hub_agent),
     ] {
-        admin
-            .save(
-                action,
-                &Api::all(client.clone()),
-                &ClusterRole { metadata: named(name), rules: Some(rules), aggregation_rule: None },
-            )
-            .await?;
-        let binding =
-            ClusterRoleBinding { metadata: named(name), role_ref: role_ref("ClusterRole", name), subjects };
-        admin.save(action, &Api::all(client.clone()), &binding).await?;
+        let metadata = json!({"name": name});
+        create::<ClusterRole>(admin, json!({"metadata": metadata, "rules": rules})).await?;
+        create::<ClusterRoleBinding>(admin, binding(&metadata, "ClusterRole", subject)).await?;
     }
-    let (name, rules) = ("sandbox-fleetgate", Some(permissions::rules(guard, None, true)));
-    admin
-        .save(
-            action,
-            &Api::namespaced(client.clone(), FLEETGATE_NAMESPACE),
-            &Role { metadata: named(name), rules },
-        )
-        .await?;
-    let binding =
-        RoleBinding { metadata: named(name), role_ref: role_ref("Role", name), subjects: fleetgate };
-    admin.save(action, &Api::namespaced(client, FLEETGATE_NAMESPACE), &binding).await?;
+    let metadata = json!({"name": "sandbox-fleetgate", "namespace": FLEETGATE_NAMESPACE});
+    let rules = permissions::rules(guard, None, true);
+    create::<Role>(admin, json!({"metadata": metadata, "rules": rules})).await?;
+    create::<RoleBinding>(admin, binding(&metadata, "Role", &fleetgate)).await
+}
+
+pub async fn create<K: BuiltIn>(admin: &Hub, manifest: Value) -> anyhow::Result<()> {
+    admin.write::<K>(&format!("create a {}", K::kind(&())), &serde_json::from_value(manifest)?).await?;
     Ok(())
 }

@@ -3,11 +3,10 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 
 use super::Sandbox;
 use crate::rules::Rule;
-use crate::text::shell_word;
 
 macro_rules! examples {
     ($($name:literal),+ $(,)?) => {
@@ -31,25 +30,21 @@ examples![
     "refused/second-run.yaml"
 ];
 
-enum Expect {
-    Success,
-    Refusal(&'static [Rule]),
-}
-
 struct Step {
     /// Empty for a step that continues the previous one.
     story: &'static str,
-    /// kubectl's arguments, which hold no spaces.
+    /// kubectl's arguments, as typed into a shell.
     arguments: &'static str,
-    expect: Expect,
+    /// Empty for a command that must succeed.
+    refused_under: &'static [Rule],
 }
 
 const fn passes(story: &'static str, arguments: &'static str) -> Step {
-    Step { story, arguments, expect: Expect::Success }
+    refused(story, arguments, &[])
 }
 
-const fn refused(story: &'static str, arguments: &'static str, rules: &'static [Rule]) -> Step {
-    Step { story, arguments, expect: Expect::Refusal(rules) }
+const fn refused(story: &'static str, arguments: &'static str, refused_under: &'static [Rule]) -> Step {
+    Step { story, arguments, refused_under }
 }
 
 const STEPS: &[Step] = &[
@@ -92,7 +87,8 @@ const STEPS: &[Step] = &[
     ),
     refused(
         "This edit looks harmless, and would abort the run half way.",
-        r#"patch crp web --type=merge -p {"spec":{"strategy":{"applyStrategy":{"whenToTakeOver":"Never"}}}}"#,
+        "patch crp web --type=merge \
+         -p '{\"spec\":{\"strategy\":{\"applyStrategy\":{\"whenToTakeOver\":\"Never\"}}}}'",
         &[Rule::EditDuringRun],
     ),
     passes(
@@ -105,26 +101,29 @@ const STEPS: &[Step] = &[
     ),
     passes(
         "",
-        r#"wait csur/web-v1 --for=jsonpath={.status.stagesStatus[2].clusters[0].conditions[0].type}=Started"#,
+        "wait csur/web-v1 --for=jsonpath='{.status.stagesStatus[2].clusters[0].conditions[0].type}'=Started",
     ),
     passes(
         "Stop. Clusters in flight finish, and no other starts.",
-        r#"patch csur web-v1 --type=merge -p {"spec":{"state":"Stop"}}"#,
+        r#"patch csur web-v1 --type=merge -p '{"spec":{"state":"Stop"}}'"#,
     ),
     passes(
         "",
-        r#"wait csur/web-v1 --for=jsonpath={.status.conditions[?(@.type=="Progressing")].reason}=UpdateRunStopped"#,
+        "wait csur/web-v1 \
+         --for=jsonpath='{.status.conditions[?(@.type==\"Progressing\")].reason}'=UpdateRunStopped",
     ),
     refused(
         "The approval has been acted on, and cannot be taken back.",
-        r#"patch careq web-v1-before-prod --subresource=status --type=merge -p {"status":{"conditions":[]}}"#,
+        "patch careq web-v1-before-prod --subresource=status --type=merge \
+         -p '{\"status\":{\"conditions\":[]}}'",
         &[Rule::ApprovalWithdrawn],
     ),
-    passes("Resume, and let it finish.", r#"patch csur web-v1 --type=merge -p {"spec":{"state":"Run"}}"#),
+    passes("Resume, and let it finish.", r#"patch csur web-v1 --type=merge -p '{"spec":{"state":"Run"}}'"#),
     passes("", "wait csur/web-v1 --for=condition=Succeeded --timeout=2m"),
     passes(
         "",
-        "get events --field-selector=involvedObject.name=web-v1 -o custom-columns=REASON:.reason,MESSAGE:.message",
+        "get events --field-selector=involvedObject.name=web-v1 \
+         -o custom-columns=REASON:.reason,MESSAGE:.message",
     ),
 ];
 
@@ -139,33 +138,19 @@ pub async fn run(sandbox: &Sandbox) -> anyhow::Result<()> {
         if !step.story.is_empty() {
             writeln!(out, "\n# {}", step.story)?;
         }
-        let arguments: Vec<&str> = step.arguments.split(' ').collect();
-        writeln!(
-            out,
-            "$ kubectl {}",
-            arguments.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
-        )?;
+        writeln!(out, "$ kubectl {}", step.arguments)?;
         let mut kubectl = sandbox.command("kubectl".as_ref())?;
-        let output = kubectl
-            .args(arguments)
-            .current_dir(sandbox.dir())
-            .output()
-            .await
-            .context("cannot run kubectl")?;
+        kubectl.args(shlex::Shlex::new(step.arguments)).current_dir(sandbox.dir());
+        let output = kubectl.output().await.context("cannot run kubectl")?;
         let shown = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         write!(out, "{shown}")?;
-        match step.expect {
-            Expect::Success if !output.status.success() => bail!("the tour expected this command to succeed"),
-            Expect::Refusal(rules)
-                if output.status.success()
-                    || !rules.iter().all(|rule| shown.contains(&format!("[{}]", rule.id()))) =>
-            {
-                bail!(
-                    "the tour expected a refusal under {}",
-                    rules.iter().map(|rule| rule.id()).collect::<Vec<_>>().join(" and ")
-                )
-            }
-            _ => {}
+        let ids: Vec<_> = step.refused_under.iter().map(|rule| rule.id()).collect();
+        if ids.is_empty() {
+            ensure!(output.status.success(), "the tour expected this command to succeed");
+        } else {
+            let is_refused =
+                !output.status.success() && ids.iter().all(|id| shown.contains(&format!("[{id}]")));
+            ensure!(is_refused, "the tour expected a refusal under {}", ids.join(" and "));
         }
     }
     Ok(writeln!(out, "\nEvery verdict was as expected. To try things yourself: fleetgate sandbox")?)

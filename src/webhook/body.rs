@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use http::StatusCode;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 /// The API server takes writes of 3 MiB, and the review of an update carries two objects.
 const MAX_BYTES: usize = 8 << 20;
@@ -18,41 +19,27 @@ const MAX_VALUES: usize = 400_000;
 const LARGE_AT_ONCE: usize = 2;
 const DEADLINE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy)]
+/// Why a request gets an HTTP error in place of an answer.
+#[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    TooLarge,
-    TooDense,
-    Truncated,
+    #[error("{0}")]
+    TooLarge(&'static str),
+    #[error("{0}")]
+    Malformed(String),
+    #[error("the body did not arrive within 5 s")]
     TooSlow,
+    #[error("too many large requests are in flight. Try again")]
     Busy,
 }
 
-/// The code, the metric's label, and the explanation.
-pub type Failure = (StatusCode, &'static str, String);
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        let (code, label, explanation) = refusal.parts();
-        (code, label, explanation.to_owned())
-    }
-}
-
 impl Refusal {
-    fn parts(self) -> (StatusCode, &'static str, &'static str) {
+    /// The status code, and the reason under which it is counted.
+    pub fn code_and_label(&self) -> (StatusCode, &'static str) {
         match self {
-            Self::TooLarge => {
-                (StatusCode::PAYLOAD_TOO_LARGE, "too-large", "the body is over the limit of 8 MiB")
-            }
-            Self::TooDense => (
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "too-large",
-                "the body is over the limit of 400,000 JSON values",
-            ),
-            Self::Truncated => (StatusCode::BAD_REQUEST, "malformed", "the body ended early"),
-            Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too-slow", "the body did not arrive within 5 s"),
-            Self::Busy => {
-                (StatusCode::SERVICE_UNAVAILABLE, "busy", "too many large requests are in flight. Try again")
-            }
+            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
+            Self::Malformed(_) => (StatusCode::BAD_REQUEST, "malformed"),
+            Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too-slow"),
+            Self::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
         }
     }
 }
@@ -65,7 +52,7 @@ pub struct Bodies {
 /// A body, and its share of the limits for as long as it is held.
 pub struct Received<'a> {
     pub bytes: Vec<u8>,
-    _permits: Vec<SemaphorePermit<'a>>,
+    permits: Vec<SemaphorePermit<'a>>,
 }
 
 impl Received<'_> {
@@ -85,53 +72,51 @@ impl Bodies {
         Self { bytes: Semaphore::new(bytes), turns: Semaphore::new(LARGE_AT_ONCE) }
     }
 
-    pub async fn read(&self, body: Body) -> Result<Received<'_>, Refusal> {
-        let (bytes, mut permits) =
-            tokio::time::timeout(DEADLINE, self.receive(body)).await.map_err(|_| Refusal::TooSlow)??;
-        if bytes.len() > SMALL {
-            if is_too_dense(&bytes) {
-                return Err(Refusal::TooDense);
+    pub async fn read(&self, mut body: Body) -> Result<Received<'_>, Refusal> {
+        let receiving = async {
+            let received = self.receive(&mut body).await;
+            if received.is_err() {
+                // A client that is cut off while it is sending never sees the answer.
+                let mut rest = Limited::new(body, 2 * MAX_BYTES);
+                while let Some(Ok(_)) = rest.frame().await {}
             }
-            permits.push(
-                tokio::time::timeout(DEADLINE, self.turns.acquire())
-                    .await
-                    .ok()
-                    .and_then(Result::ok)
-                    .ok_or(Refusal::Busy)?,
-            );
+            received
+        };
+        let mut received = timeout(DEADLINE, receiving).await.map_err(|_| Refusal::TooSlow)??;
+        if received.is_large() {
+            if is_too_dense(&received.bytes) {
+                return Err(Refusal::TooLarge("the body is over the limit of 400,000 JSON values"));
+            }
+            let Ok(Ok(turn)) = timeout(DEADLINE, self.turns.acquire()).await else {
+                return Err(Refusal::Busy);
+            };
+            received.permits.push(turn);
         }
-        Ok(Received { bytes, _permits: permits })
+        Ok(received)
     }
 
     /// Memory is charged as bytes arrive, not as they are announced, so that a slow sender holds little.
-    async fn receive(&self, mut body: Body) -> Result<(Vec<u8>, Vec<SemaphorePermit<'_>>), Refusal> {
-        let (mut bytes, mut permits, mut paid_for) = (Vec::new(), Vec::new(), SMALL);
-        let mut refusal = (body.size_hint().lower() > MAX_BYTES as u64).then_some(Refusal::TooLarge);
-        let mut received = 0;
-        while let Some(frame) = body.frame().await {
-            let data =
-                frame.map_err(|_| refusal.unwrap_or(Refusal::Truncated))?.into_data().unwrap_or_default();
-            received += data.len();
-            if received > 2 * MAX_BYTES {
-                break;
-            }
-            refusal = refusal.or((received > MAX_BYTES).then_some(Refusal::TooLarge));
-            while refusal.is_none() && received > paid_for {
-                match u32::try_from(paid_for).ok().and_then(|more| self.bytes.try_acquire_many(more).ok()) {
-                    Some(permit) => permits.push(permit),
-                    None => refusal = Some(Refusal::Busy),
-                }
-                paid_for *= 2;
-            }
-            // A refused body is still read, within reason, because a client that is cut off mid-send never sees the answer.
-            match refusal {
-                None if received > SMALL => bytes.reserve_exact(paid_for - bytes.len()),
-                None => {}
-                Some(_) => (bytes, permits) = (Vec::new(), Vec::new()),
-            }
-            bytes.extend_from_slice(if refusal.is_none() { &data } else { &[] });
+    async fn receive(&self, body: &mut Body) -> Result<Received<'_>, Refusal> {
+        const TOO_LARGE: Refusal = Refusal::TooLarge("the body is over the limit of 8 MiB");
+        if body.size_hint().lower() > MAX_BYTES as u64 {
+            return Err(TOO_LARGE);
         }
-        refusal.map_or(Ok((bytes, permits)), Err)
+        let (mut bytes, mut permits, mut paid_for) = (Vec::new(), Vec::new(), SMALL);
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| Refusal::Malformed("the body ended early".into()))?;
+            let data = frame.into_data().unwrap_or_default();
+            if bytes.len() + data.len() > MAX_BYTES {
+                return Err(TOO_LARGE);
+            }
+            while bytes.len() + data.len() > paid_for {
+                let more = u32::try_from(paid_for).unwrap_or(u32::MAX);
+                permits.push(self.bytes.try_acquire_many(more).map_err(|_| Refusal::Busy)?);
+                paid_for *= 2;
+                bytes.reserve_exact(paid_for - bytes.len());
+            }
+            bytes.extend_from_slice(&data);
+        }
+        Ok(Received { bytes, permits })
     }
 }
 

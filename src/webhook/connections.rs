@@ -1,4 +1,6 @@
-//! Bounds the open connections. At the limit a new one displaces the least useful, so idle ones cannot lock the API server out.
+//! Bounds the open connections.
+//!
+//! At the limit a new one displaces the least useful, so that idle ones cannot lock the API server out.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -26,7 +28,13 @@ pub struct Connections(Arc<Mutex<Table>>);
 struct Table {
     limit: usize,
     next_id: u64,
-    open: HashMap<u64, (Activity, Instant, CancellationToken)>,
+    open: HashMap<u64, Entry>,
+}
+
+struct Entry {
+    activity: Activity,
+    since: Instant,
+    displaced: CancellationToken,
 }
 
 /// One connection's place in the table, until this is dropped.
@@ -66,22 +74,25 @@ impl Connections {
         }
         let (id, displaced) = (table.next_id, CancellationToken::new());
         table.next_id += 1;
-        table.open.insert(id, (Activity::Unused, Instant::now(), displaced.clone()));
+        table.open.insert(
+            id,
+            Entry { activity: Activity::Unused, since: Instant::now(), displaced: displaced.clone() },
+        );
         Slot { connections: self.clone(), id, displaced }
     }
 }
 
 impl Table {
     fn displace(&mut self) {
-        let is_new = |activity, since: Instant| activity < Activity::Idle && since.elapsed() < GRACE;
+        let is_new = |entry: &Entry| entry.activity < Activity::Idle && entry.since.elapsed() < GRACE;
         // In a flood of new connections, it is the established ones that need sparing.
-        let is_flooded = self.open.values().filter(|entry| is_new(entry.0, entry.1)).count() > self.limit / 2;
-        let worth = |&(activity, since, _): &(Activity, Instant, _)| {
-            (activity == Activity::Judging, is_new(activity, since) && !is_flooded, activity, since)
+        let is_flooded = self.open.values().filter(|entry| is_new(entry)).count() > self.limit / 2;
+        let worth = |entry: &Entry| {
+            (entry.activity == Activity::Judging, is_new(entry) && !is_flooded, entry.activity, entry.since)
         };
         let least_useful = self.open.iter().min_by_key(|(_, entry)| worth(entry)).map(|(id, _)| *id);
-        if let Some((.., displaced)) = least_useful.and_then(|id| self.open.remove(&id)) {
-            displaced.cancel();
+        if let Some(entry) = least_useful.and_then(|id| self.open.remove(&id)) {
+            entry.displaced.cancel();
         }
     }
 }
@@ -89,20 +100,21 @@ impl Table {
 impl Slot {
     pub fn set(&self, activity: Activity) {
         if let Some(entry) = self.connections.table().open.get_mut(&self.id) {
-            (entry.0, entry.1) = (activity, Instant::now());
+            entry.activity = activity;
+            entry.since = Instant::now();
         }
     }
 
     /// Since its last answer; zero before the first, and during a request.
     pub fn idle_for(&self) -> Duration {
         match self.connections.table().open.get(&self.id) {
-            Some((Activity::Idle, since, _)) => since.elapsed(),
+            Some(Entry { activity: Activity::Idle, since, .. }) => since.elapsed(),
             _ => Duration::ZERO,
         }
     }
 
     pub fn is_unused(&self) -> bool {
-        self.connections.table().open.get(&self.id).is_none_or(|(activity, ..)| *activity == Activity::Unused)
+        self.connections.table().open.get(&self.id).is_none_or(|entry| entry.activity == Activity::Unused)
     }
 }
 
@@ -122,7 +134,8 @@ mod tests {
         let mut slots: Vec<_> = (0..5).map(|_| connections.admit()).collect();
         slots[0].set(Activity::Idle);
         slots[1].set(Activity::Judging);
-        slots[3..].iter().for_each(|slot| slot.set(Activity::Receiving));
+        slots[3].set(Activity::Receiving);
+        slots[4].set(Activity::Receiving);
         slots.push(connections.admit());
         let displaced = slots.iter().enumerate().filter(|(_, slot)| slot.displaced.is_cancelled());
         assert_eq!(displaced.map(|(at, _)| at).collect::<Vec<_>>(), [2]);
@@ -144,7 +157,9 @@ mod tests {
     fn a_table_full_of_idle_connections_makes_room_for_a_burst_of_new_ones() {
         let connections = Connections::up_to(1024);
         let idle: Vec<_> = (0..1024).map(|_| connections.admit()).collect();
-        idle.iter().for_each(|slot| slot.set(Activity::Idle));
+        for slot in &idle {
+            slot.set(Activity::Idle);
+        }
         let burst: Vec<_> = (0..20).map(|_| connections.admit()).collect();
         let displaced = |slots: &[Slot]| slots.iter().filter(|slot| slot.displaced.is_cancelled()).count();
         assert_eq!((displaced(&idle), displaced(&burst)), (20, 0));

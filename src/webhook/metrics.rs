@@ -6,21 +6,21 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
 use crate::rules::Rule;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
+pub enum Ruling {
     Allowed,
     Warned,
     Denied,
     WouldDeny,
 }
 
-impl Outcome {
+impl Ruling {
     pub fn label(self) -> &'static str {
         match self {
             Self::Allowed => "allowed",
@@ -38,7 +38,6 @@ pub struct Metrics {
     claims: Family<Labels<1>, Counter>,
     refusals: Family<Labels<1>, Counter>,
     connections: Gauge,
-    cache_age: Gauge,
     certificate_expiry: Gauge,
 }
 
@@ -51,61 +50,38 @@ impl Drop for OpenConnection<'_> {
     }
 }
 
+/// Registers `fleetgate_<name>`.
+pub fn registered<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(format!("fleetgate_{name}"), help, metric.clone());
+    metric
+}
+
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
+        let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.000_1, 2.5, 13));
+        let durations = Family::new_with_constructor(histogram);
+        registry.register("fleetgate_review_duration_seconds", "Time to answer a review", durations.clone());
         let metrics = Self {
-            verdicts: Family::default(),
-            findings: Family::default(),
-            claims: Family::default(),
-            refusals: Family::default(),
-            connections: Gauge::default(),
-            cache_age: Gauge::default(),
-            certificate_expiry: Gauge::default(),
-            durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_1, 2.5, 13))),
+            durations,
+            verdicts: registered(registry, "verdicts", "Validated writes, by kind and outcome"),
+            findings: registered(registry, "findings", "Findings, by kind, rule and outcome"),
+            claims: registered(registry, "claims", "Claims on a placement, by outcome"),
+            refusals: registered(
+                registry,
+                "refused_requests",
+                "Requests and connections that never became a review",
+            ),
+            connections: registered(registry, "connections", "Open connections on the TLS port"),
+            certificate_expiry: registered(
+                registry,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+            ),
         };
-        registry.register(
-            "fleetgate_verdicts",
-            "Validated writes, by kind and outcome",
-            metrics.verdicts.clone(),
-        );
-        registry.register(
-            "fleetgate_findings",
-            "Findings, by kind, rule and outcome",
-            metrics.findings.clone(),
-        );
-        registry.register(
-            "fleetgate_review_duration_seconds",
-            "Time to answer a review",
-            metrics.durations.clone(),
-        );
-        registry.register("fleetgate_claims", "Claims on a placement, by outcome", metrics.claims.clone());
-        registry.register(
-            "fleetgate_refused_requests",
-            "Requests and connections that never became a review",
-            metrics.refusals.clone(),
-        );
-        registry.register(
-            "fleetgate_connections",
-            "Open connections on the TLS port",
-            metrics.connections.clone(),
-        );
-        registry.register(
-            "fleetgate_cache_age_seconds",
-            "Time since the stalest watch was known to be alive",
-            metrics.cache_age.clone(),
-        );
-        registry.register(
-            "fleetgate_certificate_expiry_timestamp_seconds",
-            "When the serving certificate expires",
-            metrics.certificate_expiry.clone(),
-        );
         // An alert on an increase would miss the first count of a series that did not exist before.
         metrics.claims.get_or_create(&[("outcome", "undecided")]).inc_by(0);
         metrics
-    }
-
-    pub fn show_cache_age(&self, age: Duration) {
-        self.cache_age.set(age.as_secs().try_into().unwrap_or(i64::MAX));
     }
 
     pub(super) fn show_certificate_expiry(&self, expires: jiff::Timestamp) {
@@ -125,14 +101,13 @@ impl Metrics {
         self.claims.get_or_create(&[("outcome", outcome)]).inc();
     }
 
-    pub(super) fn count_verdict(&self, kind: &'static str, outcome: Outcome) {
+    pub(super) fn count_verdict(&self, kind: &'static str, outcome: Ruling) {
         self.verdicts.get_or_create(&[("kind", kind), ("outcome", outcome.label())]).inc();
     }
 
-    pub(super) fn count_finding(&self, kind: &'static str, rule: Rule, outcome: Outcome) {
-        self.findings
-            .get_or_create(&[("kind", kind), ("rule", rule.id()), ("outcome", outcome.label())])
-            .inc();
+    pub(super) fn count_finding(&self, kind: &'static str, rule: Rule, outcome: Ruling) {
+        let labels = [("kind", kind), ("rule", rule.id()), ("outcome", outcome.label())];
+        self.findings.get_or_create(&labels).inc();
     }
 
     pub(super) fn time_review(&self, hook: &'static str, took: Duration) {

@@ -1,24 +1,21 @@
-//! AdmissionReview over TLS: the server, its certificate and its registration.
+//! AdmissionReview over TLS: the listener, its certificate and its registration.
 
 mod admission;
 mod body;
-#[cfg(test)]
-mod chart;
 pub mod connections;
 mod decode;
-pub mod inspect;
-#[cfg(test)]
-mod mangled;
+pub mod listener;
 mod metrics;
 mod parts;
 pub mod readiness;
 pub mod registration;
 mod report;
 mod review;
-pub mod server;
 mod service;
+#[cfg(test)]
+mod tests;
 pub mod tls;
 pub mod trust;
 
 pub use admission::Admission;
-pub use metrics::Metrics;
+pub use metrics::{Metrics, registered};

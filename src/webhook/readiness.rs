@@ -6,6 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+use super::metrics::registered;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Component {
     Caches,
@@ -23,11 +25,8 @@ pub struct Readiness {
 impl Readiness {
     pub fn register(registry: &mut Registry) -> Self {
         let all = [Component::Caches, Component::Certificate, Component::Listener, Component::Registration];
-        let faults =
-            Mutex::new(all.into_iter().map(|component| (component, "starting".to_owned())).collect());
-        let ready = Gauge::default();
-        registry.register("fleetgate_ready", "1 while /readyz answers 200", ready.clone());
-        Self { faults, ready }
+        let faults = Mutex::new(all.map(|component| (component, "starting".to_owned())).into());
+        Self { faults, ready: registered(registry, "ready", "1 while /readyz answers 200") }
     }
 
     fn faults(&self) -> MutexGuard<'_, BTreeMap<Component, String>> {

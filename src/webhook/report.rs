@@ -3,7 +3,7 @@
 use kube::core::Status;
 use kube::core::response::{StatusCause, StatusDetails};
 
-use super::metrics::{Metrics, Outcome};
+use super::metrics::{Metrics, Ruling};
 use super::review::{Operation, Request, Response};
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::Meta;
@@ -28,40 +28,40 @@ impl Report<'_> {
     pub fn answer(&self, object: Option<&Meta>, verdict: Verdict) -> Response {
         let name = one_line(object.map_or(&self.request.name, |meta| &meta.name), 253);
         let Verdict { denials, warnings } = &verdict;
-        let refusal = if self.observe { Outcome::WouldDeny } else { Outcome::Denied };
+        let refusal = if self.observe { Ruling::WouldDeny } else { Ruling::Denied };
         let outcome = match (denials.is_empty(), warnings.is_empty()) {
             (false, _) => refusal,
-            (true, false) => Outcome::Warned,
-            (true, true) => Outcome::Allowed,
+            (true, false) => Ruling::Warned,
+            (true, true) => Ruling::Allowed,
         };
         self.metrics.count_verdict(self.kind_name(), outcome);
         let mut response = Response::allow(self.request);
-        for (findings, outcome) in [(denials, refusal), (warnings, Outcome::Warned)] {
+        for (findings, outcome) in [(denials, refusal), (warnings, Ruling::Warned)] {
             if !findings.is_empty() {
                 self.record(&name, findings, outcome);
                 response.audit_annotations.insert(outcome.label(), rule_ids(findings));
             }
         }
-        let observed = denials
-            .iter()
-            .filter(|_| self.observe)
-            .map(|finding| format!("fleetgate would refuse this: {finding}"));
-        let texts: Vec<String> = observed.chain(warnings.iter().map(Finding::to_string)).collect();
-        response.warnings = capped(texts, MAX_WARNINGS);
-        if outcome == Outcome::Denied {
+        if self.observe {
+            response
+                .warnings
+                .extend(denials.iter().map(|denial| format!("fleetgate would refuse this: {denial}")));
+        }
+        response.warnings.extend(warnings.iter().map(Finding::to_string));
+        if response.warnings.len() > MAX_WARNINGS {
+            let rest = response.warnings.split_off(MAX_WARNINGS).len();
+            response.warnings.push(format!("and {rest} more warnings"));
+        }
+        if outcome == Ruling::Denied {
             return response.deny(self.refusal(name, denials));
         }
-        if let Some(object) = object.filter(|_| !self.request.is_dry_run()) {
-            let reason =
-                if outcome == Outcome::WouldDeny { "AdmissionWouldDeny" } else { "AdmissionWarning" };
+        if let Some(object) = object
+            && !self.request.is_dry_run()
+        {
+            let reason = if outcome == Ruling::WouldDeny { "AdmissionWouldDeny" } else { "AdmissionWarning" };
             for text in &response.warnings {
-                self.events.publish_warning(NewEvent::new(
-                    self.kind,
-                    object,
-                    Severity::Warning,
-                    reason,
-                    text,
-                ));
+                let event = NewEvent::new(self.kind, object, Severity::Warning, reason, text);
+                self.events.publish_warning(event);
             }
         }
         response
@@ -72,32 +72,22 @@ impl Report<'_> {
         if self.observe {
             return response;
         }
-        let message = format!(
-            "{}.{} {} already exists",
-            self.kind.plural(self.scope()),
-            self.kind.group(),
-            quoted(&object.name)
-        );
-        response.deny(
-            Status::failure(&message, "AlreadyExists")
-                .with_code(409)
-                .with_details(self.details(object.name.clone(), Vec::new())),
-        )
+        let (plural, group) = (self.kind.plural(self.scope()), self.kind.group());
+        let message = format!("{plural}.{group} {} already exists", quoted(&object.name));
+        let details = self.details(object.name.clone(), Vec::new());
+        response.deny(Status::failure(&message, "AlreadyExists").with_code(409).with_details(details))
     }
 
     fn scope(&self) -> Scope {
-        if self.request.kind.kind == self.kind.name(Scope::Cluster) {
-            Scope::Cluster
-        } else {
-            Scope::Namespaced
-        }
+        let is_cluster_scoped = self.request.kind.kind == self.kind.name(Scope::Cluster);
+        if is_cluster_scoped { Scope::Cluster } else { Scope::Namespaced }
     }
 
     fn kind_name(&self) -> &'static str {
         self.kind.name(self.scope())
     }
 
-    fn record(&self, name: &str, findings: &[Finding], outcome: Outcome) {
+    fn record(&self, name: &str, findings: &[Finding], outcome: Ruling) {
         let request = self.request;
         for finding in findings.iter().take(MAX_DENIALS) {
             self.metrics.count_finding(self.kind_name(), finding.rule, outcome);
@@ -118,7 +108,7 @@ impl Report<'_> {
     }
 
     fn refusal(&self, name: String, denials: &[Finding]) -> Status {
-        // `kubectl apply --force` and Flux answer 422 on an update by deleting the object and creating it again.
+        // After a 422 on an update, `kubectl apply --force` and Flux delete the object and create it again.
         let (code, reason) =
             if self.request.operation == Operation::Create { (422, "Invalid") } else { (403, "Forbidden") };
         let cause = |field: &str, message| StatusCause {
@@ -131,12 +121,9 @@ impl Report<'_> {
         if denials.len() > MAX_DENIALS {
             causes.push(cause("spec", format!("and {} more findings", denials.len() - MAX_DENIALS)));
         }
-        let message = causes
-            .iter()
-            .map(|cause| format!("{}: {}", cause.field, cause.message))
-            .collect::<Vec<_>>()
-            .join("\n");
-        Status::failure(&message, reason).with_code(code).with_details(self.details(name, causes))
+        let lines: Vec<_> =
+            causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
+        Status::failure(&lines.join("\n"), reason).with_code(code).with_details(self.details(name, causes))
     }
 
     fn details(&self, name: String, causes: Vec<StatusCause>) -> StatusDetails {
@@ -148,12 +135,4 @@ impl Report<'_> {
 fn rule_ids(findings: &[Finding]) -> String {
     let ids: std::collections::BTreeSet<_> = findings.iter().map(|finding| finding.rule.id()).collect();
     ids.into_iter().collect::<Vec<_>>().join(",")
-}
-
-fn capped(mut texts: Vec<String>, most: usize) -> Vec<String> {
-    if texts.len() > most {
-        let rest = texts.split_off(most).len();
-        texts.push(format!("and {rest} more warnings"));
-    }
-    texts
 }

@@ -1,6 +1,6 @@
 //! The AdmissionReview v1 wire format.
 //!
-//! Objects stay unparsed in the envelope, so that a review whose object is bad still has a uid to answer with.
+//! Objects stay unparsed in the envelope, so that a review with a bad object can still be answered.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -83,13 +83,8 @@ pub struct User {
 impl User {
     pub fn for_access_review(&self) -> SubjectAccessReviewSpec {
         let Self { username, groups, uid, extra } = self.clone();
-        SubjectAccessReviewSpec {
-            user: Some(username),
-            groups: Some(groups),
-            uid,
-            extra,
-            ..Default::default()
-        }
+        let (user, groups) = (Some(username), Some(groups));
+        SubjectAccessReviewSpec { user, groups, uid, extra, ..Default::default() }
     }
 }
 
@@ -162,12 +157,8 @@ impl Response {
             kind: &'static str,
             response: Response,
         }
-        let mut review = Vec::with_capacity(256);
-        // Writing to memory cannot fail.
-        let _ = serde_json::to_writer(
-            &mut review,
-            &Outgoing { api_version: API_VERSION, kind: KIND, response: self },
-        );
-        review
+        let review = Outgoing { api_version: API_VERSION, kind: KIND, response: self };
+        // Nothing in it can fail to serialize.
+        serde_json::to_vec(&review).unwrap_or_default()
     }
 }

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use http::StatusCode;
 use tokio::sync::Semaphore;
 
-use super::body::{Bodies, Failure, Refusal};
+use super::body::{Bodies, Refusal};
 use crate::check::{Bundle, Review};
 use crate::rules::Settings;
 
@@ -19,7 +18,7 @@ const SHARED_BYTES: usize = 16 << 20;
 const MAX_VALUES: usize = 100_000;
 /// A report can be many times the size of its input.
 const MAX_NOTES: usize = 10_000;
-/// Once for a turn, and once for the work.
+/// A check may wait this long for its turn, and then take this long to run.
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Service {
@@ -34,25 +33,22 @@ impl Default for Service {
 }
 
 impl Service {
-    pub async fn check(&self, body: Body, settings: &Settings) -> Result<Vec<u8>, Failure> {
+    pub async fn check(&self, body: Body, settings: &Settings) -> Result<Vec<u8>, Refusal> {
         let mut received = self.bodies.read(body).await?;
         if received.bytes.is_empty() {
-            return Err((
-                StatusCode::BAD_REQUEST,
-                "malformed",
-                "the body is empty. Post YAML or JSON".into(),
-            ));
+            return Err(Refusal::Malformed("the body is empty. Post YAML or JSON".into()));
         }
         let turn = tokio::time::timeout(DEADLINE, Arc::clone(&self.turn).acquire_owned()).await;
         let turn = turn.ok().and_then(Result::ok).ok_or(Refusal::Busy)?;
         let (bytes, settings) = (std::mem::take(&mut received.bytes), settings.clone());
-        // The turn goes with the work, which a client that hangs up does not end.
-        let work = tokio::task::spawn_blocking(move || (report(&bytes, &settings), turn).0);
-        work.await.ok().flatten().ok_or_else(|| {
-            let advice =
-                "the bundle takes over 5 s, or has over 10,000 findings. Split it, or use fleetgate check";
-            (StatusCode::PAYLOAD_TOO_LARGE, "too-large", advice.into())
-        })
+        // The work holds the turn, because it goes on even if the client hangs up.
+        let work = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            report(&bytes, &settings)
+        });
+        let advice =
+            "the bundle takes over 5 s, or has over 10,000 findings. Split it, or use fleetgate check";
+        work.await.ok().flatten().ok_or(Refusal::TooLarge(advice))
     }
 }
 
@@ -61,5 +57,5 @@ fn report(bytes: &[u8], settings: &Settings) -> Option<Vec<u8>> {
     bundle.add_stream("body", bytes, "With curl, use --data-binary, since -d drops line ends");
     let review = Review::new(&bundle, settings, None, jiff::Timestamp::now());
     let report = review.finish_while(|report| began.elapsed() < DEADLINE && report.notes() <= MAX_NOTES)?;
-    serde_json::to_vec(&report).ok().filter(|_| report.notes() <= MAX_NOTES)
+    if report.notes() > MAX_NOTES { None } else { serde_json::to_vec(&report).ok() }
 }

@@ -105,8 +105,8 @@ spec:
                           description: The first moment after the window, in the same form as from.
                           type: string
                       required:
-                      - name
                       - from
+                      - name
                       - until
                       type: object
                     type: array

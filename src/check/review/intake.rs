@@ -1,4 +1,4 @@
-//! Takes a bundle in: each manifest is checked for its shape, mutated as admission would, and put into the world.
+//! Takes a bundle in: each manifest has its shape checked, is mutated as on a hub, and joins the world.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -11,18 +11,18 @@ use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::run::Link;
 use crate::api::scheduling::SchedulingPolicy;
+use crate::check::assumptions::Revision;
 use crate::check::bundle::{Bundle, Document};
 use crate::check::exports::{exported, exports_with_manifests};
 use crate::check::report::Report;
-use crate::check::schedule::Revision;
 use crate::check::shape::Shapes;
 use crate::check::world::{Inventory, World};
 use crate::check::write::{self, Mutated};
 use crate::check::{apply, kinds, order};
-use crate::rules::{Finding, Rule, Settings, Subject};
+use crate::rules::{Finding, Rule, Settings, Subject, decode};
 use crate::text::quoted;
 
-/// Each active run is compared with the others on its placement. Past this many, more rivals prove nothing new.
+/// Each active run is compared with the others on its placement. More than this many prove nothing new.
 const MAX_RIVALS: usize = 8;
 /// For runs that follow or supersede another, and so need not conflict.
 const MAX_LINKED: usize = 100;
@@ -31,6 +31,7 @@ impl<'a> Review<'a> {
     /// With a hub's inventory, the manifests are changes to it.
     pub fn new(bundle: &'a Bundle, settings: &'a Settings, hub: Option<&Inventory>, now: Timestamp) -> Self {
         let catalog = hub.map_or_else(kinds::built_in, |hub| hub.catalog.clone());
+        let (summary, unusable) = (bundle.summary, bundle.unusable.clone());
         let mut review = Self {
             bundle,
             settings,
@@ -39,10 +40,9 @@ impl<'a> Review<'a> {
             writes: Vec::new(),
             active_runs: HashMap::new(),
             rescheduled: HashMap::new(),
-            report: Report { unusable: bundle.unusable.clone(), is_live: hub.is_some(), ..Report::default() },
+            report: Report { summary, unusable, is_live: hub.is_some(), ..Report::default() },
         };
-        let summary = &mut review.report.summary;
-        (summary.files, summary.context, summary.skipped) = (bundle.files, bundle.crds, bundle.skipped);
+
         review.add_strays();
         let stored = hub.map_or_else(|| exports_with_manifests(bundle), |hub| review.take_in(hub));
         let (mut shapes, mut first) = (Shapes::default(), HashMap::<_, &Document>::new());
@@ -56,8 +56,10 @@ impl<'a> Review<'a> {
             } else {
                 match first.entry(id) {
                     Entry::Occupied(first) if !document.key.name.is_empty() => {
-                        let Some(fault) = review.duplicate(document, first.get()) else { continue };
-                        faults.push(fault);
+                        if document.content() == first.get().content() {
+                            continue;
+                        }
+                        faults.push(review.duplicate(first.get()));
                     }
                     entry => drop(entry.or_insert(document)),
                 }
@@ -112,12 +114,10 @@ impl<'a> Review<'a> {
         self.world.add(document.identity.kind, &document.key, &document.whole())
     }
 
-    fn duplicate(&self, document: &Document, first: &Document) -> Option<Finding> {
-        (document.content() != first.content()).then(|| {
-            let other = quoted(&self.bundle.place(first, "metadata.name").to_string());
-            let message = format!("this object is also at {other}, with other content. Keep one");
-            Finding::new(Rule::ObjectDuplicate, "metadata.name", message)
-        })
+    fn duplicate(&self, first: &Document) -> Finding {
+        let other = quoted(&self.bundle.place(first, "metadata.name").to_string());
+        let message = format!("this object is also at {other}, with other content. Keep one");
+        Finding::new(Rule::ObjectDuplicate, "metadata.name", message)
     }
 
     fn add_write(
@@ -128,16 +128,16 @@ impl<'a> Review<'a> {
     ) -> Vec<Finding> {
         self.report.summary.checked += 1;
         let kind = document.identity.kind;
-        let mut faults = match document.identity.legacy_fault() {
-            Some(legacy) => vec![legacy],
-            None => shapes.check(document, &self.bundle.sources[document.source].text),
+        let mut faults = match decode::refuse_legacy(kind, document.identity.version) {
+            Err(legacy) => vec![legacy],
+            Ok(()) => shapes.check(document, &self.bundle.sources[document.source].text),
         };
         let is_malformed = faults.iter().any(|fault| fault.rule == Rule::Undecodable && !fault.excused);
         let (old, mut new) = match stored {
             Some(stored) => (Some(stored.clone()), apply::onto(stored, &document.patch())),
-            None => match exported(document).filter(|_| !self.is_live) {
-                Some(export) => (Some(write::before_standing(kind, &export)), export),
-                None => (None, document.created()),
+            None => match exported(document) {
+                Some(export) if !self.is_live => (Some(write::before_standing(kind, &export)), export),
+                _ => (None, document.created()),
             },
         };
         match write::mutated(kind, old.as_ref(), &mut new, &self.world, self.settings) {

@@ -4,13 +4,12 @@ mod intake;
 
 use std::collections::HashMap;
 
+use super::assumptions::{self, Revision};
 use super::bundle::{Bundle, Document};
-use super::forecast;
-use super::offline::{self, Unknown};
 use super::preview::{self, Preview};
-use super::report::{Note, Outcome, Report};
-use super::schedule::{self, Revision};
+use super::report::{Note, Outcome, Report, Unknown};
 use super::world::World;
+use super::{forecast, offline};
 use crate::api::keys::FREEZE_EXEMPTION;
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
@@ -45,7 +44,10 @@ impl Review<'_> {
     pub fn finish_while(mut self, may_go_on: impl Fn(&Report) -> bool) -> Option<Report> {
         let busy = if self.is_live { self.world.busy_fleets() } else { Vec::new() };
         for (document, subject) in std::mem::take(&mut self.writes) {
-            may_go_on(&self.report).then(|| self.judge(document, &subject, &busy))?;
+            if !may_go_on(&self.report) {
+                return None;
+            }
+            self.judge(document, &subject, &busy);
         }
         Some(self.report.concluded())
     }
@@ -137,28 +139,27 @@ impl Review<'_> {
         if let Subject::Run(change) = subject {
             if !self.is_live && is_unplanned(change.latest()) {
                 let (given, revision) = (self.world.fleet(&fleet.key), self.revision(&fleet.key));
-                unknown.extend(schedule::doubts(&given, revision, &mut verdict));
+                unknown.extend(assumptions::doubts(&given, revision, &mut verdict));
             }
             let is_frozen = verdict.denials.iter().any(|finding| finding.rule == Rule::Freeze);
-            unknown.extend(left_to_the_apply(change, &fleet).filter(|_| !is_frozen));
+            if !is_frozen {
+                unknown.extend(left_to_the_apply(change, &fleet));
+            }
         }
         git::add_fixes(&mut verdict.denials, subject.meta());
         self.note(document, verdict, unknown);
     }
 
-    /// Whether such a run is admitted depends on when it is applied.
+    /// A run whose placement is yet to be scheduled is admitted or not depending on when it is applied.
     fn warn_of_order(&self, placement: &Key, verdict: &mut Verdict) {
         for findings in [&mut verdict.denials, &mut verdict.warnings] {
             findings.retain(|finding| finding.rule != Rule::RunNotScheduled);
         }
-        let then = if self.settings.mode.drives_runs() {
-            "The run waits for that"
-        } else {
-            "Apply the run only after that"
-        };
+        let waits = self.settings.mode.drives_runs();
         let message = format!(
-            "these manifests give placement {} a policy that the scheduler has yet to act on. {then}",
-            quoted(&placement.name)
+            "these manifests give placement {} a policy that the scheduler has yet to act on. {}",
+            quoted(&placement.name),
+            if waits { "The run waits for that" } else { "Apply the run only after that" }
         );
         let warning =
             Finding { excused: true, ..Finding::new(Rule::RunNotScheduled, "spec.placementName", message) };
@@ -170,10 +171,8 @@ impl Review<'_> {
 fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
     let (policy, _) = fleet.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
     if change.latest().exemptions() != change.old().map(Run::exemptions).unwrap_or_default() {
-        return Some((
-            links::field(FREEZE_EXEMPTION),
-            "whether whoever applies this may exempt a run from a freeze".into(),
-        ));
+        let doubt = "whether whoever applies this may exempt a run from a freeze";
+        return Some((links::field(FREEZE_EXEMPTION), doubt.into()));
     }
     change.activated()?;
     Some(("spec.state".into(), format!("whether it is applied during a freeze of policy {}", quoted(policy))))

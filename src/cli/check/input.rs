@@ -102,21 +102,25 @@ fn is_manifest(path: &Path) -> bool {
 fn walk(folder: &Path) -> Vec<Result<PathBuf, (PathBuf, String)>> {
     let is_visible =
         |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let entries =
-        WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible);
-    let mut found: Vec<_> = entries
-        .filter_map(|entry| match entry {
-            Ok(entry) => {
-                (entry.file_type().is_file() && is_manifest(entry.path())).then(|| Ok(entry.into_path()))
+    let mut found = Vec::new();
+    for entry in
+        WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => {
+                found.push(Ok(entry.into_path()))
             }
+            Ok(_) => {}
             Err(error) => {
-                // A link to an ancestor holds nothing new, and a dangling one matters only if it names a manifest.
-                let (path, cause) = (error.path().unwrap_or(folder), error.io_error()?);
-                (cause.kind() != io::ErrorKind::NotFound || is_manifest(path))
-                    .then(|| Err((path.to_owned(), format!("it cannot be read: {cause}"))))
+                // A link to an ancestor, which has no I/O error, holds nothing new.
+                let Some(cause) = error.io_error() else { continue };
+                let path = error.path().unwrap_or(folder);
+                if cause.kind() != io::ErrorKind::NotFound || is_manifest(path) {
+                    found.push(Err((path.to_owned(), format!("it cannot be read: {cause}"))));
+                }
             }
-        })
-        .collect();
+        }
+    }
     if found.is_empty() {
         found.push(Err((folder.to_owned(), "this folder holds no .yaml, .yml or .json file".into())));
     }

@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
-    server: Server,
+    server: ServerFlags,
     #[command(flatten)]
     input: Input,
 }
@@ -40,7 +40,7 @@ enum Format {
 
 /// What verdicts depend on besides the objects: the flags of `serve`, and its clock.
 #[derive(clap::Args)]
-pub struct Server {
+pub struct ServerFlags {
     #[command(flatten)]
     settings: SettingsFlags,
     /// Judge freeze windows as of this time, such as 2026-12-28T09:00:00Z [default: now]
@@ -48,7 +48,7 @@ pub struct Server {
     at: Option<jiff::Timestamp>,
 }
 
-impl Server {
+impl ServerFlags {
     pub fn time(&self) -> jiff::Timestamp {
         self.at.unwrap_or_else(jiff::Timestamp::now)
     }
@@ -58,25 +58,21 @@ impl Server {
     }
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    Ok(exit_code(check(&args).await))
-}
-
 /// A failure to reach a verdict must not look like a denial.
-pub fn exit_code(outcome: anyhow::Result<Outcome>) -> ExitCode {
-    match outcome.inspect_err(super::complain) {
+pub async fn exit_code(command: impl Future<Output = anyhow::Result<Outcome>>) -> anyhow::Result<ExitCode> {
+    Ok(match command.await.inspect_err(terminal::complain) {
         Ok(Outcome::Allowed) => ExitCode::SUCCESS,
         Ok(Outcome::Denied) => ExitCode::FAILURE,
         Ok(Outcome::Unusable) | Err(_) => ExitCode::from(2),
-    }
+    })
 }
 
-async fn check(args: &Args) -> anyhow::Result<Outcome> {
+pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
     let hub = args.input.hub(&args.paths).await?;
     let (bundle, settings) = (args.input.bundle(&args.paths, hub.as_ref()), args.server.settings());
     let stored = input::inventory(hub.as_ref(), &bundle).await?;
     let report = Review::new(&bundle, &settings, stored.as_ref(), args.server.time()).finish();
-    super::print(&match args.output {
+    terminal::print(&match args.output {
         Format::Text => {
             let screen = Screen::of_stdout();
             render::text(&report, screen) + &render::summary(&report, screen)

@@ -45,18 +45,18 @@ fn group(note: &Note) -> Group<'_> {
         _ => (Some(Origin::path(file)), None),
     };
     let subject = note.object.as_ref().zip(note.field.as_ref());
-    Group::with_title(note.rule.into_iter().fold(title, |title, rule| title.id(rule)))
-        .elements(origin)
-        .elements(snippet)
-        .elements(
-            subject.map(|(object, field)| Level::NOTE.no_name().message(safe(&format!("{object}: {field}")))),
-        )
+    let subject =
+        subject.map(|(object, field)| Level::NOTE.no_name().message(safe(&format!("{object}: {field}"))));
+    let title = if let Some(rule) = note.rule { title.id(rule) } else { title };
+    Group::with_title(title).elements(origin).elements(snippet).elements(subject)
 }
 
 /// One row for each thing that is unknown, however many objects it concerns.
 fn unchecked(report: &Report, screen: Screen) -> String {
     let mut places: BTreeMap<&str, Vec<&Note>> = BTreeMap::new();
-    report.unchecked.iter().for_each(|note| places.entry(&note.message).or_default().push(note));
+    for note in &report.unchecked {
+        places.entry(&note.message).or_default().push(note);
+    }
     if places.is_empty() {
         return String::new();
     }
@@ -111,9 +111,6 @@ fn annotation(level: &str, title: &str, note: &Note) -> String {
         note.place.line.zip(note.place.column).map(|(line, column)| format!(",line={line},col={column}"));
     let parts: Vec<&str> =
         note.object.iter().chain(&note.field).chain([&note.message]).map(String::as_str).collect();
-    format!(
-        "::{level} file={file}{},title=fleetgate {title}::{}\n",
-        position.unwrap_or_default(),
-        data(&parts.join(": "))
-    )
+    let (position, message) = (position.unwrap_or_default(), data(&parts.join(": ")));
+    format!("::{level} file={file}{position},title=fleetgate {title}::{message}\n")
 }

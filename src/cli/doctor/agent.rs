@@ -3,9 +3,8 @@
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 
-use super::Examination;
+use super::examination::Examination;
 use crate::check::audit::{ONE_CONTROLLER, Topic};
-use crate::check::report::Severity;
 use crate::hub::{Collection, Error, Hub};
 use crate::rules::Settings;
 use crate::text::{listed_names, quoted, shell_word};
@@ -30,41 +29,29 @@ pub async fn examine(
     };
     if settings.mode.drives_runs() {
         let message = "the hub agent's run controller is on, and so is fleetgate's";
-        let rivals = agents.iter().filter(|agent| agent.drives_runs);
-        found.problems.extend(
-            rivals.map(|agent| {
-                Topic::Controllers.problem(Severity::Error, &agent.title, message, ONE_CONTROLLER)
-            }),
-        );
+
+        for agent in agents.iter().filter(|agent| agent.drives_runs) {
+            found.error(Topic::Controllers, &agent.title, message, ONE_CONTROLLER);
+        }
     }
-    let users = user.map_or_else(|| agents.iter().map(|agent| &*agent.user).collect(), |user| vec![user]);
     let Some(trust) = trust else {
-        return found.gaps.push((
-            Topic::HubAgent,
-            "the trusted list cannot be read from the webhook configuration".into(),
-        ));
+        let why = "the trusted list cannot be read from the webhook configuration";
+        return found.unchecked(Topic::HubAgent, why);
     };
+    let users = user.map_or_else(|| agents.iter().map(|agent| &*agent.user).collect(), |user| vec![user]);
     if users.is_empty() {
-        found
-            .gaps
-            .push((Topic::HubAgent, format!("{why_none}. Name the agent's user with --hub-agent-user")));
+        found.unchecked(Topic::HubAgent, format!("{why_none}. Name the agent's user with --hub-agent-user"));
     }
     for user in users.into_iter().filter(|user| !is_trusted(user, trust)) {
         let trusted: Vec<_> = trust.users.iter().chain(&trust.groups).collect();
         let message = format!(
-            "it is not among the trusted writers ({}), so while fleetgate is down its writes to bindings and runs are refused",
+            "it is not among the trusted writers ({}), so while fleetgate is down its writes to bindings \
+             and runs are refused",
             if trusted.is_empty() { "none".into() } else { listed_names(trusted) }
         );
-        let fix = format!(
-            "Start fleetgate with --trusted-user {}, or add that name to the chart's trustedUsers.",
-            shell_word(user)
-        );
-        found.problems.push(Topic::HubAgent.problem(
-            Severity::Error,
-            &format!("User {}", quoted(user)),
-            message,
-            fix,
-        ));
+        let flag = format!("--trusted-user {}", shell_word(user));
+        let fix = format!("Start fleetgate with {flag}, or add that name to the chart's trustedUsers.");
+        found.error(Topic::HubAgent, &format!("User {}", quoted(user)), &message, &fix);
     }
 }
 
@@ -79,22 +66,17 @@ fn is_trusted(user: &str, trust: &Trust) -> bool {
 }
 
 async fn find(hub: &Hub) -> Result<Vec<Agent>, Error> {
-    let everywhere = Collection::new("apps", "v1", "deployments", None);
+    let everywhere = Collection::built_in::<Deployment>(None);
     let deployments: Vec<Deployment> =
         hub.list_whole(&everywhere, "app.kubernetes.io/name=hub-agent").await?;
     let agent = |deployment: &Deployment| {
         let (namespace, pod) = (deployment.namespace()?, deployment.spec.as_ref()?.template.spec.as_ref()?);
-        let mut flags = pod
-            .containers
-            .iter()
-            .flat_map(|container| container.command.iter().chain(&container.args))
-            .flatten();
+        let mut flags =
+            pod.containers.iter().flat_map(|each| each.command.iter().chain(&each.args)).flatten();
+        let account = pod.service_account_name.as_deref().unwrap_or("default");
         Some(Agent {
             title: format!("Deployment {namespace}/{}", deployment.name_any()),
-            user: format!(
-                "system:serviceaccount:{namespace}:{}",
-                pod.service_account_name.as_deref().unwrap_or("default")
-            ),
+            user: format!("system:serviceaccount:{namespace}:{account}"),
             drives_runs: !flags.any(|flag| flag.ends_with("-enable-staged-update-run-apis=false")),
         })
     };

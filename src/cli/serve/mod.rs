@@ -1,149 +1,176 @@
-//! `fleetgate serve`: puts the parts together, and takes them down in order.
+//! `fleetgate serve`.
 
-mod args;
 mod logging;
-mod ops;
-mod shutdown;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
-use prometheus_client::registry::Registry;
-use tokio::net::{TcpListener, TcpSocket};
+use clap::builder::BoolishValueParser;
 
-pub use args::{Args, duration};
-
-use crate::controller::{self, Controller};
+use crate::cli::connection::{Connection, namespace};
+use crate::cli::settings::{LOOPS_HEADING, SettingsFlags};
 use crate::hub::Hub;
-use crate::hub::access;
-use crate::hub::cache::Cache;
-use crate::hub::claims::Claims;
-use crate::hub::discovery::Discovery;
-use crate::hub::events::Events;
-use crate::hub::leader::Election;
-use crate::hub::watch::{STALE_AFTER, Watches};
 use crate::rollout::mode::Mode;
-use crate::webhook::readiness::{Component, Readiness};
-use crate::webhook::registration::Registration;
-use crate::webhook::server::Server;
-use crate::webhook::tls::{self, Keeper, Managed, Resolver, Source};
-use crate::webhook::{self, Admission};
-use shutdown::Shutdown;
+use crate::rollout::snapshot::{ApiList, Filter};
+use crate::server::{self, Options};
+use crate::webhook::tls::{Files, Terms};
+use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+#[derive(clap::Args)]
+#[command(args_override_self = true)]
+pub struct Args {
+    /// Address for reviews, over TLS
+    #[arg(long, env = "FLEETGATE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9443")]
+    listen: SocketAddr,
+    /// Address for /healthz, /readyz and /metrics, in plain HTTP
+    #[arg(long, env = "FLEETGATE_OPS_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    ops_listen: SocketAddr,
+    /// Write both webhook configurations, pointing the API server at this https URL
+    #[arg(long, env = "FLEETGATE_REGISTER_URL", value_name = "URL", value_parser = webhook_url)]
+    register_url: Option<WebhookUrl>,
+    /// Namespace of fleetgate's Secret and Leases
+    #[arg(long, env = "FLEETGATE_NAMESPACE", value_name = "NS", default_value = "fleet-gate")]
+    #[arg(value_parser = namespace)]
+    namespace: String,
+    /// Deny nothing, change nothing, fail open, and report what would have been refused
+    #[arg(long, env = "FLEETGATE_OBSERVE", value_parser = BoolishValueParser::new())]
+    #[arg(conflicts_with = "loops")]
+    observe: bool,
+    /// For while a hub is being restored: hold every new run, accept bound bindings, and pause the loops
+    #[arg(long, env = "FLEETGATE_RESTORING", value_parser = BoolishValueParser::new())]
+    #[arg(conflicts_with = "observe")]
+    restoring: bool,
+    /// A user whose writes are not validated, such as the hub agent (repeatable)
+    #[arg(long, env = "FLEETGATE_TRUSTED_USER", value_name = "NAME", value_delimiter = ',')]
+    trusted_user: Vec<String>,
+    /// A group whose writes are not validated (repeatable; replaces the default; "" for none)
+    #[arg(long, env = "FLEETGATE_TRUSTED_GROUP", value_name = "NAME", value_delimiter = ',')]
+    #[arg(default_value = HUB_AGENT_GROUP)]
+    trusted_group: Vec<String>,
+    /// How long to go on serving after SIGTERM, while the Service stops sending here
+    #[arg(long, env = "FLEETGATE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "5s")]
+    #[arg(value_parser = duration::<0>)]
+    shutdown_delay: Duration,
+    /// The form of the log on standard error; RUST_LOG sets its level
+    #[arg(long, env = "FLEETGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: logging::Format,
+    /// Serve this PEM certificate, in place of a self-managed one. It is reloaded when it changes
+    #[arg(long, env = "FLEETGATE_TLS_CERT", value_name = "FILE", requires = "tls_key", help_heading = TLS)]
+    tls_cert: Option<PathBuf>,
+    /// The PEM key of --tls-cert
+    #[arg(long, env = "FLEETGATE_TLS_KEY", value_name = "FILE", requires = "tls_cert", help_heading = TLS)]
+    tls_key: Option<PathBuf>,
+    /// Publish this PEM file as the caBundle for --tls-cert [default with --register-url: --tls-cert itself]
+    #[arg(long, env = "FLEETGATE_TLS_CA", value_name = "FILE", requires = "tls_cert", help_heading = TLS)]
+    tls_ca: Option<PathBuf>,
+    /// How long a self-managed serving certificate lasts. Its CA lasts ten times as long
+    #[arg(long, env = "FLEETGATE_CERT_LIFETIME", value_name = "DURATION", default_value = "2160h")]
+    #[arg(value_parser = duration::<10>, help_heading = TLS)]
+    cert_lifetime: Duration,
+    /// Accept only clients with a certificate from a CA in this PEM file
+    #[arg(long, env = "FLEETGATE_CLIENT_CA", value_name = "FILE", help_heading = TLS)]
+    client_ca: Option<PathBuf>,
+    #[command(flatten)]
+    settings: SettingsFlags,
+    /// How long the rolling loop gathers changes to selected objects before it takes a snapshot of them
+    #[arg(long, env = "FLEETGATE_SNAPSHOT_DELAY", value_name = "DURATION", default_value = "5s")]
+    #[arg(value_parser = duration::<1>, help_heading = LOOPS_HEADING)]
+    snapshot_delay: Duration,
+    /// How long a cluster may take before its rollout is stuck. Also how long a run waits for a deleted
+    /// binding's replacement before it aborts, and for another controller before fleetgate takes the run back
+    #[arg(long, env = "FLEETGATE_STUCK_AFTER", value_name = "DURATION", default_value = "5m")]
+    #[arg(value_parser = duration::<1>, help_heading = LOOPS_HEADING)]
+    stuck_after: Duration,
+    /// The hub agent's flag of this name: APIs to leave out of snapshots
+    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_APIS", value_name = "APIS")]
+    #[arg(help_heading = LOOPS_HEADING)]
+    skipped_propagating_apis: Option<ApiList>,
+    /// The hub agent's flag of this name: the only APIs to put into snapshots
+    #[arg(long, env = "FLEETGATE_ALLOWED_PROPAGATING_APIS", value_name = "APIS")]
+    #[arg(conflicts_with = "skipped_propagating_apis", help_heading = LOOPS_HEADING)]
+    allowed_propagating_apis: Option<ApiList>,
+    /// The hub agent's flag of this name: more namespaces whose content cannot be placed
+    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_NAMESPACES", value_name = "NAMES")]
+    #[arg(help_heading = LOOPS_HEADING)]
+    skipped_propagating_namespaces: Option<String>,
+    /// The hub agent's flag of this name: leave PersistentVolumeClaims out of snapshots
+    #[arg(long, env = "FLEETGATE_ENABLE_WORKLOAD", value_parser = BoolishValueParser::new())]
+    #[arg(help_heading = LOOPS_HEADING)]
+    enable_workload: bool,
+    /// How long after the leader dies another replica takes over
+    #[arg(long, env = "FLEETGATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s")]
+    #[arg(value_parser = duration::<1>)]
+    lease_duration: Duration,
+}
+
+const TLS: &str = "TLS";
+
+#[derive(Clone)]
+struct WebhookUrl {
+    base: String,
+    host: String,
+}
+
+pub async fn run(args: Args, connection: Connection) -> anyhow::Result<ExitCode> {
     logging::start(args.log_format);
-    let mut registry = Registry::default();
-    let (readiness, resolver) = (Arc::new(Readiness::register(&mut registry)), Arc::new(Resolver::default()));
-    let Shutdown { leaving, closing } = Shutdown::on_signals(args.shutdown_delay, Arc::clone(&readiness))?;
-    let tls = tls::acceptor(Arc::clone(&resolver), args.client_ca.as_deref())?;
-    let (listener, ops_listener) = (bind(args.listen, "--listen")?, bind(args.ops_listen, "--ops-listen")?);
-    let (metrics, loop_metrics) =
-        (Arc::new(webhook::Metrics::register(&mut registry)), controller::Metrics::register(&mut registry));
-    tokio::spawn(ops::serve(ops_listener, Arc::clone(&readiness), registry));
-
-    let Some(started) = leaving.run_until_cancelled(start(&args, metrics, &readiness, resolver)).await else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    let (admission, mut keeper, watches) = started?;
-    let mode = admission.settings.mode;
-    let server = tokio::spawn(
-        Server { admission: Arc::clone(&admission), tls, leaving, closing: closing.clone() }.serve(listener),
-    );
-    readiness.set(Component::Listener, Ok(()));
-    tracing::info!(listen = %args.listen, ops_listen = %args.ops_listen, observe = mode == Mode::Observe, restoring = matches!(mode, Mode::Restore(_)), "serving");
-    // Only now, because a registered hook that nothing answers refuses writes.
-    if let Some(url) = &args.register_url {
-        keeper
-            .register(&Registration {
-                url: url.base.clone(),
-                trust: admission.trust.clone(),
-                observe: mode == Mode::Observe,
-            })
-            .await?;
-    }
-
-    let controller = Arc::new(Controller {
-        hub: admission.hub.clone(),
-        cache: Arc::clone(&admission.cache),
-        discovery: Arc::clone(&admission.discovery),
-        claims: Arc::clone(&admission.claims),
-        events: Arc::clone(&admission.events),
-        metrics: loop_metrics,
-        mode,
-        snapshot_delay: args.snapshot_delay,
-        stuck_after: args.stuck_after.try_into()?,
-        filter: args.filter(),
-    });
-    let election = Election::new(admission.hub.clone(), &args.namespace, args.lease_duration);
-    tokio::select! {
-        () = election.run(&closing, |term| Arc::clone(&controller).lead(term)) => {}
-        () = keeper.maintain() => {}
-        () = admission.discovery.keep_fresh() => {}
-        () = report_cache_age(&watches, &admission, &readiness) => {}
-    }
-    server.await?;
+    server::run(Hub::with_config(connection.config().await?)?, options(args)?).await?;
     Ok(ExitCode::SUCCESS)
 }
 
-async fn start(
-    args: &Args,
-    metrics: Arc<webhook::Metrics>,
-    readiness: &Arc<Readiness>,
-    resolver: Arc<Resolver>,
-) -> anyhow::Result<(Arc<Admission>, Keeper, Watches)> {
-    let hub = Hub::connect().await?;
-    let discovery = Arc::new(Discovery::new(hub.clone()));
-    let own_user = access::preflight(&hub, &discovery, &args.namespace, args.duties()).await?;
-
-    let source = match args.tls_files() {
-        Some(files) => Source::Files(files),
-        None => {
-            Source::Managed(Box::new(Managed::new(hub.clone(), &args.namespace, args.certificate_policy()?)))
-        }
-    };
-    let mut keeper = Keeper::new(hub.clone(), source, resolver, Arc::clone(readiness), Arc::clone(&metrics));
-    keeper.load().await?;
-    let cache = Arc::new(Cache::default());
-    let watches = Watches::start(&hub, &cache);
-    watches.synced().await;
-
-    let admission = Admission {
-        claims: Arc::new(Claims::new(hub.clone(), Arc::clone(&cache), &args.namespace)),
-        events: Arc::new(Events::start(&hub)),
-        settings: args.settings(),
-        trust: args.trust(own_user.clone()),
-        own_user,
-        readiness: Arc::clone(readiness),
-        hub,
-        cache,
-        discovery,
-        metrics,
-    };
-    Ok((Arc::new(admission), keeper, watches))
-}
-
-async fn report_cache_age(watches: &Watches, admission: &Admission, readiness: &Readiness) {
-    loop {
-        let age = watches.age();
-        admission.metrics.show_cache_age(age);
-        let stale = || format!("a watch has been down for over {STALE_AFTER:?}");
-        readiness.set(Component::Caches, if age > STALE_AFTER { Err(stale()) } else { Ok(()) });
-        tokio::time::sleep(Duration::from_secs(1)).await;
+fn options(args: Args) -> anyhow::Result<Options> {
+    let mut settings = args.settings.settings();
+    if args.observe {
+        settings.mode = Mode::Observe;
+    } else if args.restoring {
+        settings.mode = Mode::Restore(settings.mode.loops());
     }
+    let named = |names: Vec<String>| names.into_iter().filter(|name| !name.is_empty()).collect();
+    let service = format!("fleetgate.{}.svc", args.namespace);
+    let hosts = args.register_url.iter().map(|url| url.host.clone()).chain([service]).collect();
+    let ca = if args.register_url.is_some() { args.tls_ca.or(args.tls_cert.clone()) } else { args.tls_ca };
+    let namespaces = args.skipped_propagating_namespaces.iter().flat_map(|names| names.split([';', ',']));
+    Ok(Options {
+        listen: args.listen,
+        ops_listen: args.ops_listen,
+        register_url: args.register_url.map(|url| url.base),
+        namespace: args.namespace,
+        settings,
+        trust: Trust { users: named(args.trusted_user), groups: named(args.trusted_group), own_user: None },
+        tls_files: args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Files { certificate, key, ca }),
+        certificate_terms: Terms { hosts, lifetime: args.cert_lifetime.try_into()? },
+        client_ca: args.client_ca,
+        filter: Filter {
+            skipped_apis: args.skipped_propagating_apis.unwrap_or_default(),
+            allowed_apis: args.allowed_propagating_apis.unwrap_or_default(),
+            skipped_namespaces: namespaces.map(|name| name.trim().to_owned()).collect(),
+            hub_runs_workloads: args.enable_workload,
+        },
+        shutdown_delay: args.shutdown_delay,
+        snapshot_delay: args.snapshot_delay,
+        stuck_after: args.stuck_after,
+        lease_duration: args.lease_duration,
+    })
 }
 
-fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        // Room for a burst of connections, which the default of 128 would make the API server wait behind.
-        socket.listen(4096)
+fn webhook_url(text: &str) -> Result<WebhookUrl, String> {
+    let uri: http::Uri = text.parse().map_err(|error| format!("{error}"))?;
+    let is_bare = uri.scheme_str() == Some("https") && uri.path() == "/" && !text.contains(['?', '#', '@']);
+    let host = match uri.host() {
+        Some(host) if is_bare => host.trim_matches(['[', ']']),
+        _ => return Err("give an https URL without a path, such as https://127.0.0.1:9443".into()),
     };
-    listen().map_err(|error| {
-        anyhow!("cannot listen on {address}: {error}. Free the port, or choose another address with {flag}")
-    })
+    let host =
+        host.parse::<IpAddr>().map_or_else(|_| host.to_ascii_lowercase(), |address| address.to_string());
+    Ok(WebhookUrl { base: text.trim_end_matches('/').to_owned(), host })
+}
+
+pub fn duration<const MIN_SECONDS: u64>(text: &str) -> Result<Duration, String> {
+    let parsed =
+        text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    let range = Duration::from_secs(MIN_SECONDS)..=Duration::from_hours(8760);
+    parsed
+        .filter(|duration| range.contains(duration))
+        .ok_or_else(|| format!("give a duration from {MIN_SECONDS}s to 8760h, such as 90s or 5m"))
 }

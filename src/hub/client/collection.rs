@@ -1,5 +1,6 @@
 //! Where the objects of a kind are.
 
+use kube::Resource;
 use kube::core::Request;
 
 use crate::api::kind::{Kind, Scope};
@@ -16,11 +17,12 @@ impl Collection {
     pub fn new(group: &str, version: &str, plural: &str, namespace: Option<&str>) -> Self {
         let root = if group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") };
         let within = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-        Self {
-            request: Request::new(format!("{root}/{version}{within}/{plural}")),
-            label: plural.to_owned(),
-            metadata_only: false,
-        }
+        let request = Request::new(format!("{root}/{version}{within}/{plural}"));
+        Self { request, label: plural.to_owned(), metadata_only: false }
+    }
+
+    pub fn built_in<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Self {
+        Self::new(&K::group(&()), &K::version(&()), &K::plural(&()), namespace)
     }
 
     /// Without a namespace, a namespaced kind is listed across all of them.

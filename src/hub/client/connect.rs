@@ -1,18 +1,14 @@
 //! Finding the credentials, and making a client of them.
 
-use super::Hub;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-impl Hub {
-    /// Connects with the credentials in `KUBECONFIG`, `~/.kube/config` or the pod.
-    pub async fn connect() -> anyhow::Result<Self> {
-        Self::with_config(Self::config(None, None).await?)
-    }
+use super::Hub;
 
+impl Hub {
     /// As kubectl finds it, given its `--kubeconfig` and `--context`.
     pub async fn config(path: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube::Config> {
         let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
@@ -23,11 +19,14 @@ impl Hub {
         };
         // A choice that is made and wrong must not fall through to some other cluster.
         let is_chosen = path.is_some() || context.is_some() || std::env::var_os("KUBECONFIG").is_some();
-        found.or_else(|error| {
-            kube::Config::incluster().ok().filter(|_| !is_chosen).with_context(|| {
-                format!("no usable kubeconfig ({error}). Set KUBECONFIG to the hub's kubeconfig, or run fleetgate in a pod on the hub")
-            })
-        })
+        match found {
+            Ok(config) => Ok(config),
+            Err(_) if !is_chosen && let Ok(config) = kube::Config::incluster() => Ok(config),
+            Err(error) => bail!(
+                "no usable kubeconfig ({error}). Set KUBECONFIG to the hub's kubeconfig, or run fleetgate \
+                 in a pod on the hub"
+            ),
+        }
     }
 
     pub fn with_config(mut config: kube::Config) -> anyhow::Result<Self> {

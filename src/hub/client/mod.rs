@@ -1,16 +1,18 @@
 //! The connection to the hub. Every call has a deadline and is never retried behind the caller's back.
 
+mod built_in;
 mod collection;
 mod connect;
 mod read;
 
+pub use built_in::{BuiltIn, named};
 pub use collection::Collection;
 pub use connect::crypto_provider;
 
 use std::fmt::Debug;
 use std::time::Duration;
 
-use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Status;
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
@@ -62,7 +64,7 @@ impl Hub {
     }
 
     /// Replaces a built-in object if it is still as it was read, or creates it if it has no uid yet.
-    pub async fn save<K>(&self, action: &str, api: &Api<K>, object: &K) -> Result<K, Error>
+    pub(super) async fn save<K>(&self, action: &str, api: &Api<K>, object: &K) -> Result<K, Error>
     where
         K: Resource + Clone + Debug + Serialize + DeserializeOwned,
     {
@@ -87,12 +89,9 @@ impl Hub {
         let exchange = async {
             let response =
                 self.client.send(request.map_err(kube::Error::BuildRequest)?.map(Into::into)).await?;
-            response
-                .headers()
-                .get_all(http::header::WARNING)
-                .iter()
-                .filter_map(warning_text)
-                .for_each(|text| (self.on_warning)(&text));
+            for text in response.headers().get_all(http::header::WARNING).iter().filter_map(warning_text) {
+                (self.on_warning)(&text);
+            }
             let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
             if code.is_success() {
                 return Ok(body);
@@ -114,11 +113,10 @@ impl Hub {
             "metadata": {"name": key.name, "namespace": key.namespace},
         });
         json_patch::merge(&mut body, &identity);
-        let collection = Collection::around(T::KIND, key);
-        let built = collection
-            .request
-            .create(&PostParams { dry_run: self.dry_run, ..post_params() }, body.to_string().into_bytes());
-        self.send(format!("create {} {key}", collection.label), built).await
+        let Collection { request, label, .. } = Collection::around(T::KIND, key);
+        let params = PostParams { dry_run: self.dry_run, ..post_params() };
+        self.send(format!("create {label} {key}"), request.create(&params, body.to_string().into_bytes()))
+            .await
     }
 
     /// A merge patch that applies only if the object is still as it was read.
@@ -129,17 +127,11 @@ impl Hub {
         patch: impl Serialize,
     ) -> Result<T, Error> {
         let mut patch = json!(patch);
-        json_patch::merge(
-            &mut patch,
-            &json!({"metadata": {"uid": read.uid, "resourceVersion": read.resource_version}}),
-        );
+        let as_read = json!({"metadata": {"uid": read.uid, "resourceVersion": read.resource_version}});
+        json_patch::merge(&mut patch, &as_read);
         let (key, patch) = (read.key(), Patch::Merge(patch));
         let Collection { request, label, .. } = Collection::around(T::KIND, &key);
-        let params = PatchParams {
-            dry_run: self.dry_run,
-            field_manager: Some(FIELD_MANAGER.into()),
-            ..PatchParams::default()
-        };
+        let params = PatchParams { dry_run: self.dry_run, ..PatchParams::apply(FIELD_MANAGER) };
         let built = match target {
             Target::Object => request.patch(&key.name, &params, &patch),
             Target::Status => request.patch_subresource("status", &key.name, &params, &patch),
@@ -149,10 +141,20 @@ impl Hub {
 
     /// Deletes the object only if it is still as it was read.
     pub async fn delete(&self, kind: Kind, read: &Meta) -> Result<(), Error> {
-        let key = read.key();
-        let collection = Collection::around(kind, &key);
-        let built = collection.request.delete(&key.name, &delete_params(&read.uid, &read.resource_version));
-        self.send::<IgnoredAny>(format!("delete {} {key}", collection.label), built).await.map(drop)
+        let collection = Collection::around(kind, &read.key());
+        self.delete_in(&collection, &read.name, &read.uid, &read.resource_version).await
+    }
+
+    pub(super) async fn delete_in(
+        &self,
+        collection: &Collection,
+        name: &str,
+        uid: &str,
+        version: &str,
+    ) -> Result<(), Error> {
+        let as_read = Preconditions { uid: Some(uid.into()), resource_version: Some(version.into()) };
+        let built = collection.request.delete(name, &DeleteParams::default().preconditions(as_read));
+        self.send::<IgnoredAny>(format!("delete {} {name}", collection.label), built).await.map(drop)
     }
 }
 
@@ -161,16 +163,6 @@ fn warning_text(header: &http::HeaderValue) -> Option<String> {
     serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
 }
 
-pub fn named(name: &str) -> ObjectMeta {
-    ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }
-}
-
 fn post_params() -> PostParams {
     PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) }
-}
-
-pub fn delete_params(uid: &str, resource_version: &str) -> DeleteParams {
-    let preconditions =
-        Preconditions { uid: Some(uid.into()), resource_version: Some(resource_version.into()) };
-    DeleteParams::default().preconditions(preconditions)
 }

@@ -1,6 +1,5 @@
 //! Gets, lists and watches.
 
-use super::{Collection, Hub};
 use std::time::Duration;
 
 use futures::AsyncBufRead;
@@ -10,6 +9,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
+use super::{Collection, Hub};
 use crate::api::kind::{Kind, Scope};
 use crate::api::meta::{FleetObject, Key, Meta};
 use crate::api::names;
@@ -86,7 +86,7 @@ impl Hub {
         }
     }
 
-    /// Hands over each object unparsed, so that no one of them can fail the list. Returns the list's resourceVersion.
+    /// Hands over each object unparsed, so that none can fail the list. Returns the list's resourceVersion.
     pub async fn list_raw(
         &self,
         collection: &Collection,
@@ -124,8 +124,8 @@ impl Hub {
         version: &str,
         lasting: Duration,
     ) -> Result<impl AsyncBufRead + use<>, Error> {
-        let (request, params) =
-            (&collection.request, WatchParams::default().timeout(lasting.as_secs().try_into().unwrap_or(60)));
+        let request = &collection.request;
+        let params = WatchParams::default().timeout(lasting.as_secs().try_into().unwrap_or(60));
         let built = if collection.metadata_only {
             request.watch_metadata(&params, version)
         } else {

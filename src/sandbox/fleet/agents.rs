@@ -1,6 +1,7 @@
 //! Stand-ins for member agents, under a real hub agent: they join, and report on Work objects.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::behaviour::{Behaviour, FAILURE, Member};
-use super::{PARALLEL_WRITES, RETRY_AFTER};
+use super::simulation::{PARALLEL_WRITES, RETRY_AFTER};
 use crate::api::binding::APPLIED;
 use crate::api::condition::{Conditions, Stamp, Truth};
 use crate::api::kind::{CLUSTER_GROUP, PLACEMENT_GROUP, STORAGE_VERSION};
@@ -35,23 +36,16 @@ pub async fn stand_in_for_members(hub: Hub) {
     let [clusters, memberships, works] = resources.clone().map(|resource| {
         let writer = reflector::store::Writer::<DynamicObject>::new(resource.clone());
         let store = writer.as_reader();
-        changes.push(
-            watcher(Api::all_with(hub.client(), &resource), watcher::Config::default())
-                .default_backoff()
-                .reflect(writer)
-                .boxed(),
-        );
+        let events = watcher(Api::all_with(hub.client(), &resource), watcher::Config::default());
+        changes.push(events.default_backoff().reflect(writer).boxed());
         store
     });
     let mut changes = changes.ready_chunks(256);
     let mut first_seen: HashMap<(Option<String>, Option<i64>), Instant> = HashMap::new();
     let mut answered = HashSet::new();
     loop {
-        let mut writes: Vec<_> = memberships
-            .state()
-            .into_iter()
-            .filter_map(|joining| Some((&resources[1], heartbeat(&joining)?, joining)))
-            .collect();
+        let owed = |joining: Arc<DynamicObject>| Some((&resources[1], heartbeat(&joining)?, joining));
+        let mut writes: Vec<_> = memberships.state().into_iter().filter_map(owed).collect();
         let (mut pause, earlier) = (Duration::from_secs(10), std::mem::take(&mut first_seen));
         for work in works.state() {
             let cluster =
@@ -59,9 +53,8 @@ pub async fn stand_in_for_members(hub: Hub) {
             let member = Member::of(cluster.as_ref().map(|cluster| cluster.annotations()));
             let Some(status) = report(&work, member.behaviour) else { continue };
             let version = (work.uid(), work.metadata.generation);
-            let seen = *first_seen
-                .entry(version.clone())
-                .or_insert(earlier.get(&version).copied().unwrap_or_else(Instant::now));
+            let seen = earlier.get(&version).copied().unwrap_or_else(Instant::now);
+            first_seen.insert(version, seen);
             match member.time_left(seen) {
                 Some(left) => pause = pause.min(left),
                 None => writes.push((&resources[2], status, work)),
@@ -97,9 +90,8 @@ async fn write_status(
         Api::<DynamicObject>::namespaced_with(hub.client(), &read.namespace().unwrap_or_default(), resource);
     let patch =
         Patch::Merge(json!({"metadata": {"resourceVersion": read.resource_version()}, "status": status}));
-    hub.call("report as a member", api.patch_status(&read.name_any(), &PatchParams::default(), &patch))
-        .await
-        .map(drop)
+    let (name, params) = (read.name_any(), PatchParams::default());
+    hub.call("report as a member", api.patch_status(&name, &params, &patch)).await.map(drop)
 }
 
 fn cluster_of(object: &DynamicObject) -> String {
@@ -121,22 +113,24 @@ fn heartbeat(membership: &DynamicObject) -> Option<Value> {
     let joined = if membership.data["spec"]["state"] == "Join" { Truth::True } else { Truth::False };
     let conditions = [("Joined", joined), ("Healthy", Truth::True)]
         .map(|(name, status)| stamp.condition(name, status, "Simulated", ""));
-    Some(
-        json!({"agentStatus": [{"type": "MemberAgent", "conditions": conditions, "lastReceivedHeartbeat": stamp.time()}]}),
-    )
+    let agent =
+        json!({"type": "MemberAgent", "conditions": conditions, "lastReceivedHeartbeat": stamp.time()});
+    Some(json!({"agentStatus": [agent]}))
 }
 
 /// The status that a member owes on a Work, if any.
 fn report(work: &DynamicObject, behaviour: Behaviour) -> Option<Value> {
     let behaviour = behaviour.under(ApplyStrategy::deserialize(&work.data["spec"]["applyStrategy"]).ok());
-    let (stamp, stored) =
-        (stamp(work), Conditions::deserialize(&work.data["status"]["conditions"]).unwrap_or_default());
-    let conditions = behaviour.owed(&stored, stamp).filter(|_| work.metadata.deletion_timestamp.is_none())?;
+    if work.metadata.deletion_timestamp.is_some() {
+        return None;
+    }
+    let stamp = stamp(work);
+    let stored = Conditions::deserialize(&work.data["status"]["conditions"]).unwrap_or_default();
+    let conditions = behaviour.owed(&stored, stamp)?;
     let failure = json!([{
         "identifier": {"ordinal": 0, "version": "v1", "kind": "ConfigMap", "name": "simulated"},
         "conditions": [stamp.condition(APPLIED, Truth::False, "ManifestApplyFailed", FAILURE)],
     }]);
-    Some(
-        json!({"conditions": conditions, "manifestConditions": (behaviour == Behaviour::Fail).then_some(failure)}),
-    )
+    let failure = (behaviour == Behaviour::Fail).then_some(failure);
+    Some(json!({"conditions": conditions, "manifestConditions": failure}))
 }

@@ -68,14 +68,11 @@ impl Behaviour {
             ],
         };
         let is_stored = |wanted: &Condition| {
-            stored
-                .fresh(&wanted.name, stamp.generation)
-                .is_some_and(|stored| (stored.status, &stored.message) == (wanted.status, &wanted.message))
+            let stored = stored.fresh(&wanted.name, stamp.generation);
+            stored.is_some_and(|stored| stored.status == wanted.status && stored.message == wanted.message)
         };
-        let owed: Vec<_> = outcome
-            .iter()
-            .map(|(name, status, reason)| stamp.condition(name, *status, reason, "simulated"))
-            .collect();
+        let condition = |&(name, status, reason)| stamp.condition(name, status, reason, "simulated");
+        let owed: Vec<_> = outcome.iter().map(condition).collect();
         (!owed.iter().all(is_stored)).then_some(owed)
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::behaviour::{Behaviour, FAILURE, Member};
-use super::{PARALLEL_WRITES, Simulation};
+use super::simulation::{PARALLEL_WRITES, Simulation};
 use crate::api::binding::{APPLIED, Binding, BindingState, OVERRIDDEN, ROLLOUT_STARTED, WORK_SYNCHRONIZED};
 use crate::api::condition::{Condition, Stamp, Truth};
 use crate::api::meta::Key;
@@ -33,32 +33,29 @@ impl Members {
     pub async fn report(&mut self, sim: &Simulation, fleet: &Fleet) -> Result<Option<Duration>, Error> {
         let earlier = self.0.remove(&fleet.key).unwrap_or_default();
         let (mut writes, mut waits) = (Vec::new(), Vec::new());
+        let bad = fleet.placement().and_then(|placement| placement.metadata.annotation(BAD_SNAPSHOT));
         for binding in fleet.bindings.iter() {
-            let member = Member::of(
-                fleet
-                    .clusters
-                    .get(&binding.spec.target_cluster)
-                    .map(|cluster| &*cluster.metadata.annotations),
-            );
-            let bad = fleet.placement().and_then(|placement| placement.metadata.annotation(BAD_SNAPSHOT));
+            let cluster = fleet.clusters.get(&binding.spec.target_cluster);
+            let member = Member::of(cluster.map(|cluster| &*cluster.metadata.annotations));
             let is_bad = bad == Some(&binding.spec.resource_snapshot_name);
             let behaviour =
                 if is_bad { Behaviour::Fail } else { member.behaviour.under(binding.spec.apply_strategy) };
-            let Some(answer) = answer(binding, behaviour) else {
-                continue;
-            };
+            let Some(answer) = answer(binding, behaviour) else { continue };
             let work = (binding.metadata.uid.clone(), binding.metadata.generation);
             let seen = earlier.get(&work).copied().unwrap_or_else(Instant::now);
             self.0.entry(fleet.key.clone()).or_default().insert(work, seen);
             let left = member.time_left(seen);
-            let write = left.map_or(Some(answer), |left| at_work(binding).filter(|_| left > NOTICEABLE));
-            writes.extend(
-                write.map(|(target, patch)| sim.hub.patch::<Binding>(&binding.metadata, target, patch)),
-            );
+            let write = match left {
+                None => Some(answer),
+                Some(left) if left > NOTICEABLE => at_work(binding),
+                Some(_) => None,
+            };
+            writes
+                .extend(write.map(|(target, patch)| sim.patch::<Binding>(&binding.metadata, target, patch)));
             waits.extend(left);
         }
         for written in stream::iter(writes).buffer_unordered(PARALLEL_WRITES).collect::<Vec<_>>().await {
-            sim.cache.written(written?);
+            written?;
         }
         Ok(waits.into_iter().min())
     }
@@ -70,38 +67,30 @@ fn stamp(binding: &Binding) -> Stamp {
 
 /// The write that the member owes, if any.
 fn answer(binding: &Binding, behaviour: Behaviour) -> Option<(Target, Value)> {
+    if behaviour == Behaviour::Hang {
+        return None;
+    }
     if binding.metadata.is_deleting() {
-        return Some((
-            Target::Object,
-            binding
-                .metadata
-                .finalizer_patch(WORK_FINALIZER, false)
-                .filter(|_| behaviour != Behaviour::Hang)?,
-        ));
+        return Some((Target::Object, binding.metadata.finalizer_patch(WORK_FINALIZER, false)?));
     }
     let cause = stamp(binding).condition(APPLIED, Truth::False, "ManifestApplyFailed", FAILURE);
     let failures = json!([{"version": "v1", "kind": "ConfigMap", "name": "simulated", "condition": cause}]);
-    status(
-        binding,
-        behaviour.owed(&binding.status.conditions, stamp(binding))?,
-        (behaviour == Behaviour::Fail).then_some(failures),
-    )
+    let owed = behaviour.owed(&binding.status.conditions, stamp(binding))?;
+    status(binding, owed, (behaviour == Behaviour::Fail).then_some(failures))
 }
 
 /// KubeFleet reports work in progress with the same status and reason as a failure.
 fn at_work(binding: &Binding) -> Option<(Target, Value)> {
+    if binding.status.conditions.fresh(APPLIED, binding.metadata.generation).is_some() {
+        return None;
+    }
     let message = "Work object simulated has not yet completed the apply op";
-    let is_new = binding.status.conditions.fresh(APPLIED, binding.metadata.generation).is_none();
-    status(
-        binding,
-        vec![stamp(binding).condition(APPLIED, Truth::False, "NotAllWorkHaveBeenApplied", message)],
-        None,
-    )
-    .filter(|_| is_new)
+    let applying = stamp(binding).condition(APPLIED, Truth::False, "NotAllWorkHaveBeenApplied", message);
+    status(binding, vec![applying], None)
 }
 
 fn status(binding: &Binding, outcome: Vec<Condition>, failures: Option<Value>) -> Option<(Target, Value)> {
-    // The work generator leaves a bound binding alone until this condition is fresh, and serves a dropped one without.
+    // The work generator serves a bound binding once this condition is fresh, and an unscheduled one at once.
     let started = binding.status.conditions.get(ROLLOUT_STARTED).filter(|started| {
         let is_fresh = started.observed_generation == binding.metadata.generation;
         let is_served = binding.is_unscheduled() || (binding.spec.state == BindingState::Bound && is_fresh);

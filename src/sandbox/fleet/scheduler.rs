@@ -1,6 +1,6 @@
 //! A stand-in for KubeFleet's placement controller and scheduler: policy snapshots and bindings.
 //!
-//! It honours names, labels and taints. It ignores properties, preferences and spread, and takes clusters in name order.
+//! It takes clusters in name order. It honours names, labels and taints, and nothing else of a policy.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,8 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{PARALLEL_WRITES, Simulation};
+use super::members::WORK_FINALIZER;
+use super::simulation::{PARALLEL_WRITES, Simulation};
 use crate::api::binding::{Binding, CLUSTER_NAME_PREFIX, PLACEMENT_NAME_PREFIX};
 use crate::api::condition::{Stamp, Truth};
 use crate::api::digest::sha256_hex;
@@ -31,13 +32,9 @@ pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<(), Error> {
         delete_all(sim, &fleet.resource_snapshots).await?;
     }
     if let Some(patch) = meta.finalizer_patch(PLACEMENT_FINALIZER, !meta.is_deleting()) {
-        sim.cache.written(sim.hub.patch::<Placement>(meta, Target::Object, patch).await?);
-        return Ok(());
+        return sim.patch::<Placement>(meta, Target::Object, patch).await;
     }
-    if meta.is_deleting() {
-        return Ok(());
-    }
-    if fleet.policy_snapshots.is_empty() && !can_select(sim, placement).await {
+    if meta.is_deleting() || (fleet.policy_snapshots.is_empty() && !can_select(sim, placement).await) {
         return Ok(());
     }
     let snapshot = latest_snapshot(sim, fleet, placement).await?;
@@ -59,23 +56,19 @@ async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Res
     Ok(())
 }
 
+/// As in KubeFleet, the count is an annotation of the snapshot, so that scaling makes no new one.
+fn without_count(policy: &SchedulingPolicy) -> SchedulingPolicy {
+    SchedulingPolicy { number_of_clusters: None, ..policy.canonical() }
+}
+
 async fn latest_snapshot(
     sim: &Simulation,
     fleet: &Fleet,
     placement: &Placement,
 ) -> Result<PolicySnapshot, Error> {
-    // As in KubeFleet, the count is an annotation, so scaling makes no new snapshot.
-    let policy = placement
-        .spec
-        .policy
-        .as_ref()
-        .map(|policy| SchedulingPolicy { number_of_clusters: None, ..policy.canonical() });
-    let count = placement
-        .spec
-        .policy
-        .as_ref()
-        .and_then(|policy| policy.number_of_clusters)
-        .map(|count| count.to_string());
+    let policy = placement.spec.policy.as_ref();
+    let count = policy.and_then(|policy| policy.number_of_clusters).map(|count| count.to_string());
+    let policy = policy.map(without_count);
     let generation = placement.metadata.generation.to_string();
     let annotations = json!({keys::NUMBER_OF_CLUSTERS: count, keys::PLACEMENT_GENERATION: generation});
     let hash = sha256_hex(json!(policy).to_string().as_bytes());
@@ -88,25 +81,24 @@ async fn latest_snapshot(
             if newest.metadata.annotation(keys::PLACEMENT_GENERATION) == Some(&generation) {
                 return Ok(newest.clone());
             }
-            sim.hub
-                .patch(&newest.metadata, Target::Object, json!({"metadata": {"annotations": annotations}}))
-                .await?
+            let patch = json!({"metadata": {"annotations": annotations}});
+            sim.hub.patch(&newest.metadata, Target::Object, patch).await?
         }
         _ => {
             if let Some(old) = newest.filter(|old| old.metadata.is_latest_snapshot()) {
                 let retire = json!({"metadata": {"labels": {keys::IS_LATEST_SNAPSHOT: "false"}}});
-                sim.cache
-                    .written(sim.hub.patch::<PolicySnapshot>(&old.metadata, Target::Object, retire).await?);
+                sim.patch::<PolicySnapshot>(&old.metadata, Target::Object, retire).await?;
             }
             let (name, index) = (&fleet.key.name, newest.and_then(index_of).map_or(0, |index| index + 1));
-            let mut body = json!({
-                "metadata": {"labels": {keys::PARENT_PLACEMENT: name, keys::POLICY_INDEX: index.to_string(), keys::IS_LATEST_SNAPSHOT: "true"}},
-                "spec": {"policyHash": hash},
+            let labels = json!({
+                keys::PARENT_PLACEMENT: name,
+                keys::POLICY_INDEX: index.to_string(),
+                keys::IS_LATEST_SNAPSHOT: "true",
             });
-            json_patch::merge(
-                &mut body,
-                &json!({"metadata": {"annotations": annotations}, "spec": {"policy": policy}}),
-            );
+            // Merging leaves out the nulls.
+            let mut body = json!({"metadata": {"labels": labels}, "spec": {"policyHash": hash}});
+            let optional = json!({"metadata": {"annotations": annotations}, "spec": {"policy": policy}});
+            json_patch::merge(&mut body, &optional);
             sim.hub.create(&fleet.key.sibling(&format!("{name}-{index}")), body).await?
         }
     };
@@ -123,24 +115,20 @@ fn pick<'a>(policy: &SchedulingPolicy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, 
     };
     // Labels and taints are ignored once a cluster is picked, until the policy changes.
     let latest = fleet.policy_snapshots.iter().find(|snapshot| snapshot.metadata.is_latest_snapshot());
-    let same_policy = latest.filter(|latest| {
-        latest.spec.policy.clone().unwrap_or_default()
-            == SchedulingPolicy { number_of_clusters: None, ..policy.canonical() }
-    });
+    let same_policy =
+        latest.filter(|latest| latest.spec.policy.clone().unwrap_or_default() == without_count(policy));
     let bindings = fleet.selected_bindings();
     let stays = |name: &str| {
         bindings.get(name).zip(same_policy).is_some_and(|(binding, latest)| {
             binding.spec.scheduling_policy_snapshot_name == latest.metadata.name
         })
     };
-    let mut eligible: Vec<&str> = fleet
-        .clusters
-        .iter()
-        .filter(|cluster| {
-            !cluster.metadata.is_deleting() && (stays(&cluster.metadata.name) || policy.admits(cluster))
-        })
-        .map(|cluster| cluster.metadata.name.as_str())
-        .collect();
+    let mut eligible = Vec::new();
+    for cluster in fleet.clusters.iter().filter(|cluster| !cluster.metadata.is_deleting()) {
+        if stays(&cluster.metadata.name) || policy.admits(cluster) {
+            eligible.push(cluster.metadata.name.as_str());
+        }
+    }
     eligible.sort_by_key(|name| !bindings.contains_key(name));
     (eligible.into_iter().take(wanted.unwrap_or(usize::MAX)).collect(), wanted)
 }
@@ -163,30 +151,30 @@ async fn bind(sim: &Simulation, fleet: &Fleet, picked: &BTreeSet<&str>, snapshot
             (true, false) if binding.spec.scheduling_policy_snapshot_name != snapshot => {
                 json!({"spec": {"schedulingPolicySnapshotName": snapshot}})
             }
-            (false, false) => {
-                json!({"metadata": {"annotations": {keys::PREVIOUS_BINDING_STATE: binding.spec.state}}, "spec": {"state": "Unscheduled"}})
-            }
+            (false, false) => json!({
+                "metadata": {"annotations": {keys::PREVIOUS_BINDING_STATE: binding.spec.state}},
+                "spec": {"state": "Unscheduled"},
+            }),
             _ => continue,
         };
-        sim.cache.written(sim.hub.patch::<Binding>(&binding.metadata, Target::Object, patch).await?);
+        sim.patch::<Binding>(&binding.metadata, Target::Object, patch).await?;
     }
     Ok(())
 }
 
 async fn create_binding(sim: &Simulation, fleet: &Fleet, cluster: &str, snapshot: &str) -> Result<(), Error> {
     let placement = &fleet.key.name;
-    let name = format!(
-        "{placement:.PLACEMENT_NAME_PREFIX$}-{cluster:.CLUSTER_NAME_PREFIX$}-{:08x}",
-        fastrand::u32(..)
-    );
+    let prefix = format!("{placement:.PLACEMENT_NAME_PREFIX$}-{cluster:.CLUSTER_NAME_PREFIX$}");
+    let name = format!("{prefix}-{:08x}", fastrand::u32(..));
+    let reason = "picked by the simulated scheduler";
     let body = json!({
-        "metadata": {"labels": {keys::PARENT_PLACEMENT: placement}, "finalizers": [super::members::WORK_FINALIZER]},
+        "metadata": {"labels": {keys::PARENT_PLACEMENT: placement}, "finalizers": [WORK_FINALIZER]},
         "spec": {
             "state": "Scheduled",
             "targetCluster": cluster,
             "schedulingPolicySnapshotName": snapshot,
             "resourceSnapshotName": "",
-            "clusterDecision": {"clusterName": cluster, "selected": true, "reason": "picked by the simulated scheduler"},
+            "clusterDecision": {"clusterName": cluster, "selected": true, "reason": reason},
         },
     });
     sim.cache.written(sim.hub.create::<Binding>(&fleet.key.sibling(&name), body).await?);
@@ -207,16 +195,12 @@ async fn report(
     };
     let stamp = Stamp { generation: snapshot.metadata.generation, now: Timestamp::now() };
     let mut conditions = snapshot.status.conditions.clone();
-    conditions.set(stamp.condition(
-        SCHEDULED,
-        status,
-        reason,
-        format!("found {picked} of {wanted} clusters"),
-    ));
+    let message = format!("found {picked} of {wanted} clusters");
+    conditions.set(stamp.condition(SCHEDULED, status, reason, message));
     if conditions != snapshot.status.conditions {
         let patch =
             json!({"status": {"conditions": conditions, "observedCRPGeneration": placement.generation}});
-        sim.cache.written(sim.hub.patch::<PolicySnapshot>(&snapshot.metadata, Target::Status, patch).await?);
+        sim.patch::<PolicySnapshot>(&snapshot.metadata, Target::Status, patch).await?;
     }
     Ok(())
 }

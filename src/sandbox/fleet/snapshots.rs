@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Simulation;
+use super::simulation::{Simulation, is_simulated};
 use crate::api::placement::Placement;
 use crate::fleet::Fleet;
 use crate::hub::selection::selected_objects;
@@ -16,12 +16,8 @@ pub async fn keep_taking(sim: &Simulation) {
     loop {
         tokio::time::sleep(EVERY).await;
         for fleet in sim.every_placement().iter().map(|key| sim.cache.fleet(key)) {
-            let is_due = |placement: &&Placement| {
-                !placement.spec.is_external()
-                    && !placement.metadata.is_deleting()
-                    && super::is_simulated(placement)
-            };
-            if let Some(placement) = fleet.placement().filter(is_due) {
+            let Some(placement) = fleet.placement() else { continue };
+            if !placement.spec.is_external() && !placement.metadata.is_deleting() && is_simulated(placement) {
                 // Whatever fails is tried again in the next round.
                 let _ = take(sim, placement, &fleet).await;
             }

@@ -8,9 +8,8 @@ use anyhow::{Context, bail, ensure};
 use ring::digest;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::NAMES;
 use crate::api::digest::hex;
-use crate::sandbox::say;
+use crate::sandbox::process::say;
 
 const VERSION: &str = "v1.34.1";
 const RELEASES: &str = "https://github.com/kubernetes-sigs/controller-tools/releases/download";
@@ -44,14 +43,12 @@ impl Archive {
             ),
             (os, arch) => bail!("no envtest archive is known for {os} on {arch}"),
         };
-        Ok(Self {
-            url: format!("{RELEASES}/envtest-{VERSION}/envtest-{VERSION}-{platform}.tar.gz"),
-            sha512: sha512.into(),
-        })
+        let url = format!("{RELEASES}/envtest-{VERSION}/envtest-{VERSION}-{platform}.tar.gz");
+        Ok(Self { url, sha512: sha512.into() })
     }
 
     /// Nothing is unpacked until the whole download has matched its checksum.
-    pub fn install(&self, bin: &Path) -> anyhow::Result<()> {
+    pub fn install(&self, names: &[&str], bin: &Path) -> anyhow::Result<()> {
         let mut file = tempfile::tempfile()?;
         let sha512 = self.download(&mut file).with_context(|| format!("cannot download {}", self.url))?;
         ensure!(sha512 == self.sha512, "{} does not match its checksum, so it was not unpacked", self.url);
@@ -60,8 +57,8 @@ impl Archive {
         for entry in tar::Archive::new(flate2::read::GzDecoder::new(file)).entries()? {
             let mut entry = entry?;
             let path = entry.path()?.into_owned();
-            if let Some(name) =
-                NAMES.into_iter().find(|name| path.ends_with(name) && entry.header().entry_type().is_file())
+            if let Some(name) = names.iter().find(|name| path.ends_with(name))
+                && entry.header().entry_type().is_file()
             {
                 entry.unpack(bin.join(name))?;
             }
@@ -99,6 +96,7 @@ mod tests {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
+    use crate::sandbox::tools::NAMES;
 
     fn tarball() -> Vec<u8> {
         let mut tar =
@@ -133,7 +131,7 @@ mod tests {
     #[test]
     fn a_verified_archive_yields_the_three_programs_and_nothing_else() {
         let dir = tempfile::tempdir().unwrap();
-        served(tarball()).install(dir.path()).unwrap();
+        served(tarball()).install(&NAMES, dir.path()).unwrap();
         for name in NAMES {
             let path = dir.path().join(name);
             assert_eq!(std::fs::read_to_string(&path).unwrap(), name);
@@ -145,7 +143,7 @@ mod tests {
     #[test]
     fn an_altered_archive_is_not_unpacked() {
         let dir = tempfile::tempdir().unwrap();
-        let error = served([tarball(), vec![0]].concat()).install(dir.path()).unwrap_err();
+        let error = served([tarball(), vec![0]].concat()).install(&NAMES, dir.path()).unwrap_err();
         assert!(error.to_string().contains("does not match its checksum"), "{error:#}");
         assert_eq!(dir.path().read_dir().unwrap().count(), 0);
     }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::process::Children;
-use super::say;
+use super::process::{Children, say};
 
 const NAMES: [&str; 3] = ["etcd", "kube-apiserver", "kubectl"];
 const CONDA_PACKAGES: [&str; 3] = ["etcd", "kubernetes-server=1.34", "kubernetes-client=1.34"];
@@ -38,36 +37,30 @@ fn env_path(name: &str) -> Option<PathBuf> {
 
 pub async fn find_or_install(children: &mut Children) -> anyhow::Result<Tools> {
     if let Some(dir) = env_path("KUBEBUILDER_ASSETS") {
-        let lacks = || {
-            format!(
-                "KUBEBUILDER_ASSETS is {}, which lacks one of {}. Fix it, or unset it",
-                dir.display(),
-                NAMES.join(", ")
-            )
-        };
+        let (shown, names) = (dir.display(), NAMES.join(", "));
+        let lacks =
+            || format!("KUBEBUILDER_ASSETS is {shown}, which lacks one of {names}. Fix it, or unset it");
         return Tools::within(&dir).with_context(lacks);
     }
     if let Some(tools) = Tools::locate(|name| which::which(name).ok()) {
         return Ok(tools);
     }
     let cache = env_path("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    let cache = cache
-        .context("there is no home directory to cache kube-apiserver in. Set XDG_CACHE_HOME")?
-        .join("fleetgate");
+    let cache = cache.context("there is no home directory to cache kube-apiserver in. Set XDG_CACHE_HOME")?;
+    let cache = cache.join("fleetgate");
     std::fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
     let lock = File::create(cache.join("install.lock"))?;
     let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
 
     let prefix = cache.join("kubernetes-1.34");
-    let installed = || Tools::within(&prefix.join("bin")).filter(|_| prefix.join(COMPLETE).exists());
-    if installed().is_none() {
-        say(&format!("Installing {} into {} (first time only)...", NAMES.join(", "), prefix.display()));
+    let (bin, shown) = (prefix.join("bin"), prefix.display());
+    if !prefix.join(COMPLETE).exists() || Tools::within(&bin).is_none() {
+        say(&format!("Installing {} into {shown} (first time only)...", NAMES.join(", ")));
         install(&prefix, children).await?;
         File::create(prefix.join(COMPLETE))?;
     }
-    installed().with_context(|| {
-        format!("the install into {} is incomplete. Delete it and try again", prefix.display())
-    })
+    Tools::within(&bin)
+        .with_context(|| format!("the install into {shown} is incomplete. Delete it and try again"))
 }
 
 async fn install(prefix: &Path, children: &mut Children) -> anyhow::Result<()> {
@@ -80,22 +73,20 @@ async fn install(prefix: &Path, children: &mut Children) -> anyhow::Result<()> {
         }
     }
     let bin = prefix.join("bin");
-    tokio::task::spawn_blocking(move || archive::Archive::for_this_machine()?.install(&bin)).await?.context(
-        "cannot install kube-apiserver. Put etcd, kube-apiserver and kubectl on PATH or in KUBEBUILDER_ASSETS, or install micromamba",
+    let download = move || archive::Archive::for_this_machine()?.install(&NAMES, &bin);
+    tokio::task::spawn_blocking(download).await?.context(
+        "cannot install kube-apiserver. Put etcd, kube-apiserver and kubectl on PATH or in \
+         KUBEBUILDER_ASSETS, or install micromamba",
     )
 }
 
 async fn install_with_conda(conda: &Path, prefix: &Path, children: &mut Children) -> anyhow::Result<()> {
     let mut command = children.command(conda);
-    command
-        .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
-        .arg(prefix)
-        .args(CONDA_PACKAGES);
-    ensure!(children.run(&mut command).await?.success(), "{} failed", conda.display());
-    ensure!(
-        Tools::within(&prefix.join("bin")).is_some(),
-        "{} did not install every program",
-        conda.display()
-    );
+    command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+    command.arg(prefix).args(CONDA_PACKAGES);
+    let conda = conda.display();
+    ensure!(children.run(&mut command).await?.success(), "{conda} failed");
+    ensure!(Tools::within(&prefix.join("bin")).is_some(), "{conda} did not install every program");
+
     Ok(())
 }

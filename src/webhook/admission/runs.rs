@@ -11,7 +11,7 @@ use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
 use crate::api::meta::FleetObject;
 use crate::api::run::Run;
 use crate::hub::access;
-use crate::hub::claims::Outcome;
+use crate::hub::claims::Claim;
 use crate::rollout::succession;
 use crate::rules::claim::Attempt;
 use crate::rules::{self, Change, Finding, Level, Rule, links};
@@ -91,16 +91,16 @@ impl Admission {
         };
         let outcome = timeout_at(deadline, self.claims.take(&placement, attempt, is_excused)).await;
         self.metrics.count_claim(match outcome {
-            Ok(Ok(Outcome::Granted)) => "granted",
+            Ok(Ok(Claim::Granted)) => "granted",
             Ok(Ok(_)) => "refused",
             _ => "undecided",
         });
         let cause = match outcome {
-            Ok(Ok(Outcome::Granted)) => return None,
-            Ok(Ok(Outcome::Active(rival))) => {
+            Ok(Ok(Claim::Granted)) => return None,
+            Ok(Ok(Claim::Active(rival))) => {
                 return Some(rules::active_rival(change, &rival, &self.settings));
             }
-            Ok(Ok(Outcome::Pending { run, until })) => {
+            Ok(Ok(Claim::Pending { run, until })) => {
                 return Some(rules::pending_rival(
                     &run,
                     &placement.name,

@@ -1,26 +1,20 @@
 //! The two stored webhook configurations.
 
-use std::fmt::Debug;
-
-use anyhow::{Context, ensure};
+use anyhow::bail;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookClientConfig,
 };
-use kube::{Api, Resource};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
+use super::files::encode;
 use crate::hub::permissions::WEBHOOK_CONFIGURATION;
-use crate::hub::{Error, Hub, OrMissing};
+use crate::hub::{BuiltIn, Hub};
 use crate::webhook::registration::Registration;
 
 /// Replicas that start together race to write the same objects.
 pub const RACES: usize = 8;
 
-pub trait Configuration:
-    Resource<DynamicType = ()> + Clone + Debug + Default + PartialEq + Serialize + DeserializeOwned
-{
+pub trait Configuration: BuiltIn + Clone + Default + PartialEq {
     fn clients(&mut self) -> impl Iterator<Item = &mut WebhookClientConfig>;
     fn set_hooks(&mut self, registration: &Registration);
 }
@@ -45,12 +39,6 @@ impl Configuration for ValidatingWebhookConfiguration {
     }
 }
 
-pub async fn read<K: Configuration>(hub: &Hub) -> Result<Option<K>, Error> {
-    hub.call(&format!("read our {}", K::kind(&())), Api::<K>::all(hub.client()).get(WEBHOOK_CONFIGURATION))
-        .await
-        .or_missing()
-}
-
 pub fn carries<K: Configuration>(stored: Option<K>, bundle: Option<&str>) -> bool {
     let bundle = bundle.map(|bundle| ByteString(bundle.into()));
     stored.is_none_or(|mut stored| stored.clients().all(|client| client.ca_bundle == bundle))
@@ -58,7 +46,7 @@ pub fn carries<K: Configuration>(stored: Option<K>, bundle: Option<&str>) -> boo
 
 /// What to make of the `caBundle`.
 #[derive(Clone, Copy)]
-pub enum Bundle<'a> {
+pub enum CaBundle<'a> {
     /// Something else injects it.
     Theirs,
     Exactly(&'a str),
@@ -66,16 +54,18 @@ pub enum Bundle<'a> {
     AtLeast(&'a str),
 }
 
-impl Bundle<'_> {
+impl CaBundle<'_> {
     fn over(self, stored: Option<ByteString>) -> Option<ByteString> {
         match self {
             Self::Theirs => stored,
             Self::Exactly(ours) => Some(ByteString(ours.into())),
             Self::AtLeast(ours) => {
-                let stored = String::from_utf8(stored.unwrap_or_default().0).unwrap_or_default();
-                let certificates = ours.split_inclusive("-----END CERTIFICATE-----\n");
-                let missing: String = certificates.filter(|ours| !stored.contains(ours)).collect();
-                Some(ByteString((missing + &stored).into()))
+                let stored = stored.unwrap_or_default().0;
+                // If what is stored is not PEM, nothing in it is worth keeping.
+                let Ok(present) = pem::parse_many(&stored) else { return Some(ByteString(ours.into())) };
+                let mut missing = pem::parse_many(ours).unwrap_or_default();
+                missing.retain(|certificate| !present.contains(certificate));
+                Some(ByteString([encode(&missing).into_bytes(), stored].concat()))
             }
         }
     }
@@ -88,27 +78,27 @@ impl Bundle<'_> {
 pub async fn publish<K: Configuration>(
     hub: &Hub,
     stored: Option<K>,
-    bundle: Bundle<'_>,
+    bundle: CaBundle<'_>,
     registration: Option<&Registration>,
 ) -> anyhow::Result<()> {
     let kind = K::kind(&());
-    let mut wanted = stored.clone().or_else(|| registration.map(|_| K::default()));
-    let wanted = wanted.as_mut().with_context(|| {
-        format!(
-            "{kind} {WEBHOOK_CONFIGURATION} does not exist. Install the chart, or restart with --register-url"
-        )
-    })?;
-    wanted.meta_mut().name = Some(WEBHOOK_CONFIGURATION.into());
-    registration.into_iter().for_each(|registration| wanted.set_hooks(registration));
+    let name = WEBHOOK_CONFIGURATION;
+    if stored.is_none() && registration.is_none() {
+        bail!("{kind} {name} does not exist. Install the chart, or restart with --register-url");
+    }
+    let mut wanted = stored.clone().unwrap_or_default();
+    wanted.meta_mut().name = Some(name.into());
+    if let Some(registration) = registration {
+        wanted.set_hooks(registration);
+    }
     for client in wanted.clients() {
         client.ca_bundle = bundle.over(client.ca_bundle.take());
-        ensure!(
-            client.ca_bundle.is_some(),
-            "{kind} {WEBHOOK_CONFIGURATION} has no caBundle. Have cert-manager inject it, or pass --tls-ca"
-        );
+        if client.ca_bundle.is_none() {
+            bail!("{kind} {name} has no caBundle. Have cert-manager inject it, or pass --tls-ca");
+        }
     }
-    if stored.as_ref() != Some(&*wanted) {
-        hub.save(&format!("write our {kind}"), &Api::all(hub.client()), wanted).await?;
+    if stored.as_ref() != Some(&wanted) {
+        hub.write(&format!("write our {kind}"), &wanted).await?;
     }
     Ok(())
 }

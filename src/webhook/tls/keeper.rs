@@ -1,19 +1,16 @@
-//! Keeps the served certificate, its source and the `caBundle` of both webhook configurations in step.
+//! Keeps the served certificate, its Secret or files, and the `caBundle` of both configurations in step.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, StreamExt};
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+    MutatingWebhookConfiguration as Mutating, ValidatingWebhookConfiguration as Validating,
 };
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Resource};
-use serde::de::DeserializeOwned;
+use k8s_openapi::api::core::v1::Secret;
 
-use super::configurations::{self, Bundle, RACES};
+use super::configurations::{self, CaBundle, RACES};
 use super::{Files, Managed, Resolver};
 use crate::hub::permissions::{TLS_SECRET, WEBHOOK_CONFIGURATION};
 use crate::hub::{self, Hub};
@@ -28,14 +25,14 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Something else that keeps rewriting the configurations is not answered in a tight loop.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 
-pub enum Source {
+pub enum Issuance {
     Managed(Box<Managed>),
     Files(Files),
 }
 
 pub struct Keeper {
     hub: Hub,
-    source: Source,
+    issuance: Issuance,
     resolver: Arc<Resolver>,
     readiness: Arc<Readiness>,
     metrics: Arc<Metrics>,
@@ -50,14 +47,14 @@ pub struct Keeper {
 impl Keeper {
     pub fn new(
         hub: Hub,
-        source: Source,
+        issuance: Issuance,
         resolver: Arc<Resolver>,
         readiness: Arc<Readiness>,
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
             hub,
-            source,
+            issuance,
             resolver,
             readiness,
             metrics,
@@ -68,15 +65,15 @@ impl Keeper {
         }
     }
 
-    /// Starts serving the source's certificate. On failure the last good one stays.
+    /// Starts serving the current certificate. On failure the last good one stays.
     pub async fn load(&mut self) -> anyhow::Result<()> {
-        let (pair, bundle) = match &mut self.source {
-            Source::Files(files) => files.read()?,
-            Source::Managed(managed) => {
-                let has_settled = self
-                    .published
-                    .is_some_and(|since| since.elapsed() >= managed.policy.overlap().unsigned_abs());
-                let material = managed.refresh(self.bundle.as_deref().filter(|_| has_settled)).await?;
+        let (pair, bundle) = match &mut self.issuance {
+            Issuance::Files(files) => files.read()?,
+            Issuance::Managed(managed) => {
+                let overlap = managed.terms.overlap().unsigned_abs();
+                let has_settled = self.published.is_some_and(|since| since.elapsed() >= overlap);
+                let material =
+                    managed.refresh(if has_settled { self.bundle.as_deref() } else { None }).await?;
                 (material.serving.clone(), Some(material.bundle()))
             }
         };
@@ -84,7 +81,8 @@ impl Keeper {
         self.expires = Some(pair.expires);
         self.metrics.show_certificate_expiry(pair.expires);
         if bundle != self.bundle {
-            (self.bundle, self.published) = (bundle, None);
+            self.bundle = bundle;
+            self.published = None;
         }
         Ok(())
     }
@@ -103,10 +101,10 @@ impl Keeper {
     async fn synchronize(&mut self, registration: Option<&Registration>) -> anyhow::Result<()> {
         // Read before the Secret, so that a bundle older than the stored one fails the conditional write.
         let (mutating, validating) = tokio::try_join!(
-            configurations::read::<MutatingWebhookConfiguration>(&self.hub),
-            configurations::read::<ValidatingWebhookConfiguration>(&self.hub),
+            self.hub.read::<Mutating>(None, WEBHOOK_CONFIGURATION),
+            self.hub.read::<Validating>(None, WEBHOOK_CONFIGURATION),
         )?;
-        if let Source::Managed(_) = self.source {
+        if let Issuance::Managed(_) = self.issuance {
             // A rotation goes on only from what this read shows to be published.
             let bundle = self.bundle.as_deref();
             if !configurations::carries(mutating.clone(), bundle)
@@ -116,12 +114,12 @@ impl Keeper {
             }
             self.load().await?;
         }
-        let bundle = match (self.bundle.as_deref(), &self.source) {
-            (None, _) => Bundle::Theirs,
-            (Some(ours), Source::Files(_)) if self.published.is_some() => Bundle::AtLeast(ours),
-            (Some(ours), _) => Bundle::Exactly(ours),
+        let bundle = match (self.bundle.as_deref(), &self.issuance) {
+            (None, _) => CaBundle::Theirs,
+            (Some(ours), Issuance::Files(_)) if self.published.is_some() => CaBundle::AtLeast(ours),
+            (Some(ours), _) => CaBundle::Exactly(ours),
         };
-        // Mutating hooks fail open, so their absence is no reason to stop answering those that fail closed.
+        // Mutating hooks fail open, so their absence is no reason to stop answering the others.
         let lacks_mutating = mutating.is_none() && registration.is_none();
         if lacks_mutating && !self.lacks_mutating {
             tracing::warn!(
@@ -144,23 +142,22 @@ impl Keeper {
     }
 
     pub async fn maintain(&mut self) {
-        let client = self.hub.client();
         let mut changes = stream::select_all([
-            changes_to(Api::<MutatingWebhookConfiguration>::all(client.clone()), WEBHOOK_CONFIGURATION),
-            changes_to(Api::<ValidatingWebhookConfiguration>::all(client), WEBHOOK_CONFIGURATION),
+            self.hub.changes_to::<Mutating>(None, WEBHOOK_CONFIGURATION),
+            self.hub.changes_to::<Validating>(None, WEBHOOK_CONFIGURATION),
         ]);
-        let pause = match &self.source {
-            Source::Files(_) => READ_FILES_EVERY,
-            Source::Managed(managed) => {
-                changes.push(changes_to(managed.secrets(), TLS_SECRET));
-                CHECK_EVERY.min(managed.policy.overlap().unsigned_abs() / 3)
+        let pause = match &self.issuance {
+            Issuance::Files(_) => READ_FILES_EVERY,
+            Issuance::Managed(managed) => {
+                changes.push(self.hub.changes_to::<Secret>(Some(&managed.namespace), TLS_SECRET));
+                CHECK_EVERY.min(managed.terms.overlap().unsigned_abs() / 3)
             }
         };
         let mut last_file_fault = None;
         loop {
-            if let Source::Files(_) = self.source {
+            if let Issuance::Files(_) = self.issuance {
                 let fault = self.load().await.err().map(|error| format!("{error:#}"));
-                if let Some(fault) = fault.as_ref().filter(|_| fault != last_file_fault) {
+                if fault.is_some() && fault != last_file_fault {
                     tracing::warn!(fault, "keeping the last good certificate");
                 }
                 last_file_fault = fault;
@@ -175,12 +172,10 @@ impl Keeper {
 
     fn report(&self, outcome: anyhow::Result<()>) {
         let is_valid = self.expires.is_some_and(|expires| Timestamp::now() < expires);
-        self.readiness.set(
-            Component::Certificate,
-            if is_valid { Ok(()) } else { Err("the serving certificate has expired".into()) },
-        );
+        let state = if is_valid { Ok(()) } else { Err("the serving certificate has expired".into()) };
+        self.readiness.set(Component::Certificate, state);
         match outcome {
-            // Another replica got there first, or the API server is away: neither says that anything is wrong.
+            // Another replica got there first, or the API server is away. Neither means that we are broken.
             Err(error) if hub_error(&error).is_some_and(|error| error.code() != Some(403)) => {
                 tracing::info!(%error, "will again check our certificate and registration");
             }
@@ -193,16 +188,4 @@ impl Keeper {
 
 fn hub_error(error: &anyhow::Error) -> Option<&hub::Error> {
     error.downcast_ref()
-}
-
-fn changes_to<K>(api: Api<K>, name: &str) -> BoxStream<'static, ()>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(60);
-    watcher(api, config)
-        .default_backoff()
-        .touched_objects()
-        .filter_map(|event| async move { event.ok().map(drop) })
-        .boxed()
 }

@@ -20,14 +20,16 @@ const PREVIOUS_CA: &str = "previous-ca.crt";
 
 pub type SecretData = BTreeMap<String, ByteString>;
 
-pub struct Policy {
+/// What a self-managed certificate is issued for.
+#[derive(Clone)]
+pub struct Terms {
     /// The names that the API server may know fleetgate by.
     pub hosts: BTreeSet<String>,
     /// Of a serving certificate. Each certificate is replaced when a third of its lifetime is left.
     pub lifetime: SignedDuration,
 }
 
-impl Policy {
+impl Terms {
     /// How long each step of a rotation is given to reach every API server and replica.
     pub fn overlap(&self) -> SignedDuration {
         (self.lifetime / 5).min(MAX_OVERLAP)
@@ -52,27 +54,23 @@ enum Rotation {
 
 impl Material {
     /// What the Secret holds, with whatever is missing or broken in it made anew. `None` without a usable CA.
-    pub fn read(data: &SecretData, policy: &Policy, now: Timestamp) -> Option<Self> {
+    pub fn read(data: &SecretData, terms: &Terms, now: Timestamp) -> Option<Self> {
         let text = |name: &str| String::from_utf8(data.get(name)?.0.clone()).ok();
         let pair = |name: &str| {
-            Pair::new(text(&format!("{name}.crt"))?, text(&format!("{name}.key"))?)
-                .ok()
-                .filter(|pair| now < pair.expires)
+            let pair = Pair::new(text(&format!("{name}.crt"))?, text(&format!("{name}.key"))?).ok()?;
+            (now < pair.expires).then_some(pair)
         };
         let ca = pair("ca")?;
-        let serving = pair("tls").or_else(|| new_serving(&ca, policy.hosts.clone(), policy, now).ok())?;
+        let serving = pair("tls").or_else(|| new_serving(&ca, terms.hosts.clone(), terms, now).ok())?;
         let rotation =
             pair("next-ca").map(Rotation::TrustBoth).or_else(|| text(PREVIOUS_CA).map(Rotation::Switched));
         Some(Self { ca, serving, rotation: rotation.unwrap_or(Rotation::None) })
     }
 
-    pub fn new(policy: &Policy, now: Timestamp) -> anyhow::Result<Self> {
-        let ca = new_ca(policy, now)?;
-        Ok(Self {
-            serving: new_serving(&ca, policy.hosts.clone(), policy, now)?,
-            ca,
-            rotation: Rotation::None,
-        })
+    pub fn new(terms: &Terms, now: Timestamp) -> anyhow::Result<Self> {
+        let ca = new_ca(terms, now)?;
+        let serving = new_serving(&ca, terms.hosts.clone(), terms, now)?;
+        Ok(Self { ca, serving, rotation: Rotation::None })
     }
 
     pub fn write(&self, data: &mut SecretData) {
@@ -102,20 +100,20 @@ impl Material {
     }
 
     /// Begins a rotation to a key that has never been stored, in place of any that is under way.
-    pub fn retire_ca(&mut self, policy: &Policy, now: Timestamp) -> anyhow::Result<()> {
-        self.rotation = Rotation::TrustBoth(new_ca(policy, now)?);
+    pub fn retire_ca(&mut self, terms: &Terms, now: Timestamp) -> anyhow::Result<()> {
+        self.rotation = Rotation::TrustBoth(new_ca(terms, now)?);
         Ok(())
     }
 
     /// Takes the step that is due. `has_settled` says that the bundle has been published for a whole overlap.
-    pub fn advance(&mut self, has_settled: bool, policy: &Policy, now: Timestamp) -> anyhow::Result<()> {
+    pub fn advance(&mut self, has_settled: bool, terms: &Terms, now: Timestamp) -> anyhow::Result<()> {
         let is_ageing =
             |pair: &Pair, lifetime: SignedDuration| pair.expires.duration_since(now) < lifetime / 3;
         let mut renews =
-            is_ageing(&self.serving, policy.lifetime) || !self.serving.hosts.is_superset(&policy.hosts);
+            is_ageing(&self.serving, terms.lifetime) || !self.serving.hosts.is_superset(&terms.hosts);
         match self.rotation.clone() {
-            Rotation::None if is_ageing(&self.ca, policy.lifetime * CA_OUTLIVES) => {
-                self.retire_ca(policy, now)?
+            Rotation::None if is_ageing(&self.ca, terms.lifetime * CA_OUTLIVES) => {
+                self.retire_ca(terms, now)?
             }
             Rotation::TrustBoth(next) if has_settled => {
                 self.rotation = Rotation::Switched(std::mem::replace(&mut self.ca, next).certificate);
@@ -125,8 +123,8 @@ impl Material {
             _ => {}
         }
         if renews {
-            // Keeping the old names lets replicas that are reached under different ones share the certificate.
-            self.serving = new_serving(&self.ca, &self.serving.hosts | &policy.hosts, policy, now)?;
+            // The old names stay, because replicas that go by different names share the certificate.
+            self.serving = new_serving(&self.ca, &self.serving.hosts | &terms.hosts, terms, now)?;
         }
         Ok(())
     }
@@ -134,35 +132,29 @@ impl Material {
 
 fn params(
     name: &str,
-    hosts: BTreeSet<String>,
+    hosts: Vec<String>,
     now: Timestamp,
     lifetime: SignedDuration,
 ) -> anyhow::Result<CertificateParams> {
-    let mut params = CertificateParams::new(Vec::from_iter(hosts))
-        .context("the host name cannot go into a certificate")?;
-    let at = |offset: SignedDuration| {
-        time::OffsetDateTime::from_unix_timestamp(now.as_second() + offset.as_secs())
-    };
-    (params.not_before, params.not_after) = (at(-BACKDATE)?, at(lifetime)?);
+    let mut params = CertificateParams::new(hosts).context("the host name cannot go into a certificate")?;
+    let now = time::OffsetDateTime::from_unix_timestamp(now.as_second())?;
+    params.not_before = now - BACKDATE.unsigned_abs();
+    params.not_after = now + lifetime.unsigned_abs();
     params.distinguished_name.push(DnType::CommonName, name);
     Ok(params)
 }
 
-fn new_ca(policy: &Policy, now: Timestamp) -> anyhow::Result<Pair> {
-    let mut params = params(
-        &format!("fleetgate-ca@{}", now.as_millisecond()),
-        BTreeSet::new(),
-        now,
-        policy.lifetime * CA_OUTLIVES,
-    )?;
+fn new_ca(terms: &Terms, now: Timestamp) -> anyhow::Result<Pair> {
+    let name = format!("fleetgate-ca@{}", now.as_millisecond());
+    let mut params = params(&name, Vec::new(), now, terms.lifetime * CA_OUTLIVES)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     let key = KeyPair::generate()?;
     Pair::new(params.self_signed(&key)?.pem(), key.serialize_pem())
 }
 
-fn new_serving(ca: &Pair, hosts: BTreeSet<String>, policy: &Policy, now: Timestamp) -> anyhow::Result<Pair> {
-    let mut params = params("fleetgate", hosts, now, policy.lifetime)?;
+fn new_serving(ca: &Pair, hosts: BTreeSet<String>, terms: &Terms, now: Timestamp) -> anyhow::Result<Pair> {
+    let mut params = params("fleetgate", Vec::from_iter(hosts), now, terms.lifetime)?;
     params.use_authority_key_identifier_extension = true;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -185,8 +177,8 @@ mod tests {
     const DAY: SignedDuration = SignedDuration::from_hours(24);
     const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
-    fn policy(host: &str) -> Policy {
-        Policy { hosts: [host.to_owned()].into(), lifetime: DAY * 30 }
+    fn terms(host: &str) -> Terms {
+        Terms { hosts: [host.to_owned()].into(), lifetime: DAY * 30 }
     }
 
     fn is_trusted(serving: &Material, by: &Material, host: &'static str, now: Timestamp) -> bool {
@@ -209,22 +201,22 @@ mod tests {
     fn through_the_secret(
         material: &Material,
         data: &mut SecretData,
-        policy: &Policy,
+        terms: &Terms,
         now: Timestamp,
     ) -> Material {
         material.write(data);
-        Material::read(data, policy, now).unwrap()
+        Material::read(data, terms, now).unwrap()
     }
 
     #[test]
     fn over_two_rotations_a_replica_or_an_api_server_that_is_one_step_behind_still_connects() {
-        let (policy, mut data) = (policy("a.example"), SecretData::new());
-        let first = Material::new(&policy, START).unwrap();
+        let (terms, mut data) = (terms("a.example"), SecretData::new());
+        let first = Material::new(&terms, START).unwrap();
         let (mut material, mut rotations) = (first.clone(), 0);
         for day in 1..450 {
             let (before, now) = (material.clone(), START + DAY * day);
-            material.advance(day % 3 == 0, &policy, now).unwrap();
-            material = through_the_secret(&material, &mut data, &policy, now);
+            material.advance(day % 3 == 0, &terms, now).unwrap();
+            material = through_the_secret(&material, &mut data, &terms, now);
             for (serving, by) in [(&material, &material), (&material, &before), (&before, &material)] {
                 assert!(is_trusted(serving, by, "a.example", now), "day {day}");
             }
@@ -238,14 +230,18 @@ mod tests {
 
     #[test]
     fn retiring_the_ca_at_any_step_of_a_rotation_leaves_none_of_the_stored_keys_in_use() {
-        let policy = policy("a.example");
+        let terms = terms("a.example");
         for steps in 0..3 {
-            let (mut material, mut leaked) = (Material::new(&policy, START).unwrap(), SecretData::new());
-            material.retire_ca(&policy, START).unwrap();
-            (0..steps).for_each(|_| material.advance(true, &policy, START).unwrap());
+            let (mut material, mut leaked) = (Material::new(&terms, START).unwrap(), SecretData::new());
+            material.retire_ca(&terms, START).unwrap();
+            for _ in 0..steps {
+                material.advance(true, &terms, START).unwrap();
+            }
             material.write(&mut leaked);
-            material.retire_ca(&policy, START).unwrap();
-            (0..2).for_each(|_| material.advance(true, &policy, START).unwrap());
+            material.retire_ca(&terms, START).unwrap();
+            for _ in 0..2 {
+                material.advance(true, &terms, START).unwrap();
+            }
             let mut stored = SecretData::new();
             material.write(&mut stored);
             assert!(stored.values().all(|new| leaked.values().all(|old| old != new)), "after {steps} steps");
@@ -254,15 +250,15 @@ mod tests {
 
     #[test]
     fn a_new_host_or_a_broken_serving_key_is_mended_under_the_same_ca() {
-        let (first, mut data) = (Material::new(&policy("a.example"), START).unwrap(), SecretData::new());
+        let (first, mut data) = (Material::new(&terms("a.example"), START).unwrap(), SecretData::new());
         let mut wider = first.clone();
-        wider.advance(false, &policy("::1"), START).unwrap();
+        wider.advance(false, &terms("::1"), START).unwrap();
         assert!(is_trusted(&wider, &first, "a.example", START) && is_trusted(&wider, &first, "::1", START));
 
         first.write(&mut data);
         data.insert("tls.key".into(), data["ca.key"].clone());
-        let mended = Material::read(&data, &policy("a.example"), START).unwrap();
+        let mended = Material::read(&data, &terms("a.example"), START).unwrap();
         assert!(mended.serving.key != first.ca.key && is_trusted(&mended, &first, "a.example", START));
-        assert!(Material::read(&data, &policy("a.example"), START + DAY * 301).is_none());
+        assert!(Material::read(&data, &terms("a.example"), START + DAY * 301).is_none());
     }
 }

@@ -18,10 +18,31 @@ fn encodings_and_line_ends_change_nothing_in_the_report() {
         FAULTY.replace('\n', "\r").into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        FAULTY.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         format!("{FAULTY}---\n---\n# Source: empty.yaml\n...\n").into_bytes(),
     ];
-    variants.iter().for_each(|variant| assert_eq!(check(variant), clean));
+    for variant in variants {
+        assert_eq!(check(variant), clean);
+    }
+}
+
+#[test]
+fn a_later_document_may_have_its_own_byte_order_mark() {
+    let marked = check(joined(&[PLACEMENT, &format!("\u{feff}{FAULTY}")]));
+    assert_eq!(marked["summary"]["errors"], 2);
+    assert_eq!(marked, check(joined(&[PLACEMENT, FAULTY])));
+}
+
+#[test]
+fn what_kubectl_cannot_decode_is_refused() {
+    let unmarked = "line 1 is not text in UTF-8, or in UTF-16 with a byte order mark";
+    let cases: [(Vec<u8>, _); 3] = [
+        (STRATEGY.encode_utf16().flat_map(u16::to_le_bytes).collect(), unmarked),
+        (STRATEGY.encode_utf16().flat_map(u16::to_be_bytes).collect(), unmarked),
+        (format!("{STRATEGY}\u{1a}").into_bytes(), "this is not valid YAML"),
+    ];
+    for (input, words) in cases {
+        assert_says(messages(&check(input)["unusable"])[0], &[words]);
+    }
 }
 
 #[test]
@@ -77,7 +98,7 @@ fn unusable_input_is_refused_with_its_cause() {
         ("[".repeat(50_000), "nested deeper than the limit of 100 levels"),
         ("#".repeat((64 << 20) + 1), "over the limit of 64 MiB"),
         ("name: {{ .Values.name }}\n".into(), "helm template"),
-        ("a:\u{a0}1\nb: 2\n".into(), "no-break space"),
+        ("a:\u{a0}1\nb: 2\n".into(), "this is not valid YAML"),
         (String::new(), "it is empty"),
     ];
     for (input, words) in cases {
@@ -100,4 +121,19 @@ fn namespaces_that_tools_add_or_leave_out_are_no_fault() {
     assert_eq!(found(&check(&runs), "error"), NONE);
     let in_shop = report_of(fed(offline(&["check", "-o", "json", "-n", "shop", "-"]), &runs));
     assert_eq!(found(&in_shop, "error"), ["run-conflict spec.state"; 2]);
+    assert_eq!(report_of(fed(offline(&["-n", "shop", "check", "-o", "json", "-"]), &runs)), in_shop);
+}
+
+#[test]
+fn connection_flags_count_on_either_side_of_the_command() {
+    for command in ["doctor", "serve"] {
+        let ports = ["--listen=127.0.0.1:0", "--ops-listen=127.0.0.1:0"];
+        let run = |words: &[&str]| {
+            Printed::of(offline(words).args(if command == "serve" { &ports[..] } else { &[] })).err
+        };
+        assert_says(&run(&["--kubeconfig=/absent/a", command]), &["no usable kubeconfig", "/absent/a"]);
+        assert_says(&run(&[command, "--kubeconfig=/absent/b"]), &["no usable kubeconfig", "/absent/b"]);
+        assert_says(&run(&["--as=u", command, "--as-group=g"]), &["no usable kubeconfig"]);
+        assert_says(&run(&[command, "--as-group=g"]), &["--as-group needs --as too"]);
+    }
 }

@@ -80,8 +80,9 @@ fn a_stream_without_an_object_is_unusable() {
         );
     }
     let hub = guarded();
-    for body in [RUN, NAMESPACE] {
+    let commented = format!("# A comment\n{RUN}");
+    for (body, cause) in [(&*commented, "--data-binary"), (NAMESPACE, "this is not valid YAML")] {
         let (_, answer) = hub.replicas[0].post(hub, "/v1/check", body.replace('\n', "").as_bytes());
-        assert_says(&answer, &[r#""verdict":"unusable""#, "--data-binary"]);
+        assert_says(&answer, &[r#""verdict":"unusable""#, cause]);
     }
 }

@@ -7,10 +7,10 @@ use k8s_openapi::api::admissionregistration::v1::{
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::registration::Registration;
-use super::tls::read_configuration;
-use super::trust::Trust;
+use crate::hub::permissions::WEBHOOK_CONFIGURATION;
 use crate::hub::{Error, Hub};
+use crate::webhook::registration::Registration;
+use crate::webhook::trust::Trust;
 
 pub struct Installed {
     validating: Option<ValidatingWebhookConfiguration>,
@@ -26,7 +26,8 @@ pub struct Validity {
 impl Installed {
     /// `None` if neither configuration exists.
     pub async fn read(hub: &Hub) -> Result<Option<Self>, Error> {
-        let (validating, mutating) = tokio::try_join!(read_configuration(hub), read_configuration(hub))?;
+        let (validating, mutating) =
+            tokio::try_join!(hub.read(None, WEBHOOK_CONFIGURATION), hub.read(None, WEBHOOK_CONFIGURATION))?;
         let installed = Self { validating, mutating };
         Ok((installed.validating.is_some() || installed.mutating.is_some()).then_some(installed))
     }
@@ -54,7 +55,7 @@ impl Installed {
         self.hooks().any(|hook| hook.failure_policy.as_deref() == Some("Fail"))
     }
 
-    /// The two lists in the condition of the hook that only untrusted writers reach.
+    /// The trusted users and groups, read from the condition that keeps their writes from a hook.
     pub fn trust(&self) -> Option<Trust> {
         let hook = self.hooks().find(|hook| hook.name.starts_with("fleet-change."))?;
         let condition = &hook.match_conditions.as_ref()?.last()?.expression;
@@ -70,7 +71,7 @@ impl Installed {
         self.hooks().find_map(|hook| Some(hook.client_config.service.as_ref()?.namespace.as_str()))
     }
 
-    /// The CA that lasts longest, of the hook where that is shortest. `None` if some hook has no CA.
+    /// The CA whose expiry first leaves a hook without any. `None` if some hook has no CA now.
     pub fn authority(&self) -> Option<Validity> {
         let longest = |hook: &ValidatingWebhook| {
             validities(&hook.client_config.ca_bundle.as_ref()?.0).max_by_key(|validity| validity.until)

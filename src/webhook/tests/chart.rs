@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::registration::Registration;
-use super::trust::Trust;
 use crate::hub::permissions::{self, Duties};
 use crate::rollout::mode::{Loops, RollingScope};
+use crate::webhook::registration::Registration;
+use crate::webhook::trust::Trust;
 
 fn assert_current(name: &str, content: Value) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart").join(name);
@@ -43,18 +43,23 @@ fn the_charts_webhook_rules_are_current() {
 #[test]
 fn the_charts_rbac_rules_are_current() {
     let base = Duties::default();
-    let rules = |duties, without| json!({"ClusterRole": permissions::rules(duties, without, false), "Role": permissions::rules(duties, without, true)});
+    let rules = |duties, without| {
+        let [anywhere, local] = [false, true].map(|is_local| permissions::rules(duties, without, is_local));
+        json!({"ClusterRole": anywhere, "Role": local})
+    };
+    let staged = Loops { staged: true, rolling: None };
+    let rolling = Loops { staged: false, rolling: Some(RollingScope::All) };
     let groups = json!({
         "always": rules(base, None),
         "keepsSecret": rules(Duties { keeps_secret: true, ..base }, Some(base)),
         "publishesCA": rules(Duties { publishes_ca: true, ..base }, Some(base)),
-        "staged": rules(Duties { loops: Loops { staged: true, rolling: None }, ..base }, Some(base)),
-        "rolling": rules(Duties { loops: Loops { staged: false, rolling: Some(RollingScope::All) }, ..base }, Some(base)),
+        "staged": rules(Duties { loops: staged, ..base }, Some(base)),
+        "rolling": rules(Duties { loops: rolling, ..base }, Some(base)),
     });
     assert_current("files/rbac.json", groups);
 }
 
 #[test]
 fn the_charts_crd_is_current() {
-    assert_current("crds/rolloutpolicies.yaml", crate::api::schema::policy_crd());
+    assert_current("crds/rolloutpolicies.yaml", crate::hub::crd::policy_crd());
 }

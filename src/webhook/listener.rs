@@ -10,7 +10,7 @@ use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, header};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Admission;
-use super::body::{Bodies, Failure};
+use super::body::{Bodies, Refusal};
 use super::connections::{Activity, Connections, Slot};
 use super::registration::{MUTATE_PATH, VALIDATE_PATH};
 use super::review::Request;
@@ -32,13 +32,13 @@ use crate::api::raw_json::parsable;
 
 /// For the handshake and the headers of the first review together.
 const FIRST_REQUEST_DEADLINE: Duration = Duration::from_secs(5);
-/// Until the next request's headers are in. The API server drops an idle connection after 90 s, and must be first.
+/// Longer than the 90 s after which the API server drops an idle connection, so that it closes first.
 const IDLE_DEADLINE: Duration = Duration::from_secs(120);
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_HEADER_BYTES: usize = 32 << 10;
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
-pub struct Server {
+pub struct Listener {
     pub admission: Arc<Admission>,
     pub tls: TlsAcceptor,
     /// From here on each answer closes its connection, so that the API server moves to other replicas.
@@ -47,33 +47,44 @@ pub struct Server {
     pub closing: CancellationToken,
 }
 
-type Shared = Arc<(Server, Bodies, Service)>;
-/// What the requests of one connection have in common.
-type Link = Arc<(Shared, Slot)>;
+/// What all connections have in common.
+struct Shared {
+    listener: Listener,
+    bodies: Bodies,
+    service: Service,
+}
 
-impl Server {
+/// What the requests of one connection have in common.
+struct Connection {
+    shared: Arc<Shared>,
+    slot: Slot,
+}
+
+type Link = Arc<Connection>;
+
+impl Listener {
     /// Returns once the reviews in flight at closing are answered.
-    pub async fn serve(self, listener: TcpListener) {
-        let shared: Shared = Arc::new((self, Bodies::default(), Service::default()));
+    pub async fn serve(self, port: TcpListener) {
+        let closing = self.closing.clone();
+        let shared =
+            Arc::new(Shared { listener: self, bodies: Bodies::default(), service: Service::default() });
         let router = Router::new()
             .route(VALIDATE_PATH, post(|state, query, body| respond(Hook::Validate, state, query, body)))
             .route(MUTATE_PATH, post(|state, query, body| respond(Hook::Mutate, state, query, body)))
             .route(CHECK_PATH, post(check));
         let (connections, graceful) = (Connections::up_to(MAX_CONNECTIONS), GracefulShutdown::new());
-        while let Some((socket, slot)) =
-            shared.0.closing.run_until_cancelled(connections.accept(&listener)).await
-        {
-            tokio::spawn(supervise(Arc::clone(&shared), router.clone(), socket, slot, graceful.watcher()));
+        while let Some((socket, slot)) = closing.run_until_cancelled(connections.accept(&port)).await {
+            let link = Arc::new(Connection { shared: Arc::clone(&shared), slot });
+            tokio::spawn(supervise(link, router.clone(), socket, graceful.watcher()));
         }
-        drop(listener);
+        drop(port);
         let _ = timeout(DRAIN_DEADLINE, graceful.shutdown()).await;
     }
 }
 
 /// Ends a connection that overstays. It is a task apart, so that no request pays for polling its timers.
-async fn supervise(shared: Shared, router: Router<Link>, socket: TcpStream, slot: Slot, graceful: Watcher) {
-    let link = Arc::new((shared, slot));
-    let (metrics, slot) = (&link.0.0.admission.metrics, &link.1);
+async fn supervise(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
+    let (metrics, slot) = (&link.shared.listener.admission.metrics, &link.slot);
     let _counted = metrics.count_connection();
     let conversation =
         AbortOnDropHandle::new(tokio::spawn(converse(Arc::clone(&link), router, socket, graceful)));
@@ -97,10 +108,10 @@ async fn supervise(shared: Shared, router: Router<Link>, socket: TcpStream, slot
 }
 
 async fn converse(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
-    let server = &link.0.0;
+    let listener = &link.shared.listener;
     let _ = socket.set_nodelay(true);
-    let Ok(stream) = server.tls.accept(socket).await else {
-        return server.admission.metrics.count_refusal("handshake");
+    let Ok(stream) = listener.tls.accept(socket).await else {
+        return listener.admission.metrics.count_refusal("handshake");
     };
     let mut http = auto::Builder::new(TokioExecutor::new()).http1_only();
     http.http1().header_read_timeout(None).max_buf_size(MAX_HEADER_BYTES);
@@ -115,45 +126,45 @@ enum Hook {
 }
 
 async fn respond(hook: Hook, State(link): State<Link>, RawQuery(query): RawQuery, body: Body) -> Response {
-    let ((server, bodies, _), slot) = (&*link.0, &link.1);
     let deadline = Instant::now() + time_allowed(query.as_deref());
-    slot.set(Activity::Receiving);
-    let outcome = match bodies.read(body).await {
-        Ok(received) => {
-            slot.set(Activity::Judging);
-            let mut review = pin!(review(hook, &server.admission, &received.bytes, deadline));
-            let answer = if received.is_large() {
-                // There may be no more async threads than large reviews, and the small ones must not wait for them.
-                poll_fn(|context| block_in_place(|| review.as_mut().poll(context))).await
-            } else {
-                review.await
-            };
-            answer.map_err(|fault| (StatusCode::BAD_REQUEST, "malformed", fault))
-        }
-        Err(refusal) => Err(refusal.into()),
+    link.slot.set(Activity::Receiving);
+    let received = match link.shared.bodies.read(body).await {
+        Ok(received) => received,
+        Err(refusal) => return answer(&link, Err(refusal)),
     };
-    answer(server, slot, outcome)
+    link.slot.set(Activity::Judging);
+    let mut review = pin!(review(hook, &link.shared.listener.admission, &received.bytes, deadline));
+    let reviewed = if received.is_large() {
+        // Large reviews could otherwise occupy every async thread, and keep the small ones waiting.
+        poll_fn(|context| block_in_place(|| review.as_mut().poll(context))).await
+    } else {
+        review.await
+    };
+    answer(&link, reviewed.map_err(Refusal::Malformed))
 }
 
 async fn check(State(link): State<Link>, body: Body) -> Response {
-    let ((server, _, service), slot) = (&*link.0, &link.1);
-    slot.set(Activity::Receiving);
-    answer(server, slot, service.check(body, &server.admission.settings).await)
+    link.slot.set(Activity::Receiving);
+    answer(&link, link.shared.service.check(body, &link.shared.listener.admission.settings).await)
 }
 
-fn answer(server: &Server, slot: &Slot, outcome: Result<Vec<u8>, Failure>) -> Response {
-    slot.set(Activity::Idle);
-    let closes = outcome.is_err() || server.leaving.is_cancelled();
-    let mut response = match outcome {
+fn answer(link: &Connection, json: Result<Vec<u8>, Refusal>) -> Response {
+    link.slot.set(Activity::Idle);
+    let listener = &link.shared.listener;
+    let closes = json.is_err() || listener.leaving.is_cancelled();
+    let mut response = match json {
         Ok(json) => {
             ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response()
         }
-        Err((code, label, explanation)) => {
-            server.admission.metrics.count_refusal(label);
-            (code, explanation).into_response()
+        Err(refusal) => {
+            let (code, label) = refusal.code_and_label();
+            listener.admission.metrics.count_refusal(label);
+            (code, refusal.to_string()).into_response()
         }
     };
-    response.headers_mut().extend(closes.then_some((header::CONNECTION, HeaderValue::from_static("close"))));
+    if closes {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     response
 }
 

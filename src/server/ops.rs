@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::response::IntoResponse;
 use axum::routing::get;
 use http::{StatusCode, header};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -19,10 +18,11 @@ use crate::webhook::readiness::Readiness;
 const MAX_CONNECTIONS: usize = 64;
 /// Each connection carries one request.
 const DEADLINE: Duration = Duration::from_secs(10);
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub async fn serve(listener: TcpListener, readiness: Arc<Readiness>, registry: Registry) {
-    let (service, connections) =
-        (TowerToHyperService::new(router(readiness, registry)), Connections::up_to(MAX_CONNECTIONS));
+    let service = TowerToHyperService::new(router(readiness, registry));
+    let connections = Connections::up_to(MAX_CONNECTIONS);
     loop {
         let (socket, slot) = connections.accept(&listener).await;
         let service = service.clone();
@@ -39,20 +39,14 @@ pub async fn serve(listener: TcpListener, readiness: Arc<Readiness>, registry: R
 fn router(readiness: Arc<Readiness>, registry: Registry) -> Router {
     let registry = Arc::new(registry);
     let ready = move || async move {
-        match readiness.check() {
-            Ok(()) => "ok\n".into_response(),
-            Err(faults) => (StatusCode::SERVICE_UNAVAILABLE, faults).into_response(),
-        }
+        readiness.check().map(|()| "ok\n").map_err(|faults| (StatusCode::SERVICE_UNAVAILABLE, faults))
     };
     let metrics = move || async move {
         let mut text = String::new();
-        match prometheus_client::encoding::text::encode(&mut text, &registry) {
-            Ok(()) => {
-                ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
-                    .into_response()
-            }
-            Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-        }
+        let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
+        encoded
+            .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+            .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
     };
     Router::new()
         .route("/healthz", get(|| async { "ok\n" }))

@@ -1,9 +1,11 @@
-//! A run's clusters without a hub. Exported bindings may be older than the policy, and MemberClusters may be left out.
+//! What has to be assumed of a run's clusters without a hub.
+//!
+//! Exported bindings may be older than the policy, and MemberClusters may be left out of the files.
 
 use std::collections::BTreeSet;
 
 use super::forecast;
-use super::offline::Unknown;
+use super::report::Unknown;
 use crate::api::scheduling::PlacementType;
 use crate::fleet::Fleet;
 use crate::rules::{Rule, Verdict};
@@ -19,11 +21,11 @@ pub enum Revision {
 }
 
 /// The fleet as scheduled, or without a schedule if the files do not settle it.
-pub fn of(mut fleet: Fleet, revision: Revision) -> Fleet {
+pub fn scheduled_fleet(mut fleet: Fleet, revision: Revision) -> Fleet {
     let missing = missing_clusters(&fleet);
     let bindings = fleet.bindings.clone();
     let is_outdated = revision == Revision::Changed || contradicts_policy(&fleet);
-    // Nothing can be said of such a cluster, least of all that it is emptied.
+    // A cluster that the files leave out must not be reported as one that the run empties.
     for binding in bindings.iter().filter(|binding| missing.contains(binding.spec.target_cluster.as_str())) {
         fleet.bindings.remove(&binding.metadata.name);
     }
@@ -55,17 +57,16 @@ fn contradicts_policy(fleet: &Fleet) -> bool {
         || bound.keys().any(|name| fleet.clusters.get(name).is_some() && !eligible.contains(name))
 }
 
-/// What [`of`] had to assume of `fleet`. Findings that may be due to that alone leave the verdict.
+/// What [`scheduled_fleet`] had to assume of `fleet`. Drops findings that may rest on that alone.
 pub fn doubts(fleet: &Fleet, revision: Revision, verdict: &mut Verdict) -> Vec<Unknown> {
     let (missing, mut doubts) = (missing_clusters(fleet), Vec::new());
     if !missing.is_empty() {
         for findings in [&mut verdict.denials, &mut verdict.warnings] {
             findings.retain(|finding| finding.rule != Rule::RunEmptyGate);
         }
+        let (count, names) = (counted(missing.len(), "cluster"), listed_names(&missing));
         doubts.push(format!(
-            "what the run does to {} with no MemberCluster among the manifests ({})",
-            counted(missing.len(), "cluster"),
-            listed_names(&missing)
+            "what the run does to {count} with no MemberCluster among the manifests ({names})"
         ));
     }
     if revision == Revision::Unknown && !fleet.bindings.is_empty() {

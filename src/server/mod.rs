@@ -1,0 +1,172 @@
+//! The running process: puts the parts together, says when they are ready, and takes them down in order.
+
+mod ops;
+mod shutdown;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::controller::{self, Controller};
+use crate::hub::Hub;
+use crate::hub::access;
+use crate::hub::cache::Cache;
+use crate::hub::claims::Claims;
+use crate::hub::discovery::Discovery;
+use crate::hub::events::Events;
+use crate::hub::leader::Election;
+use crate::hub::permissions::Duties;
+use crate::hub::watch::{STALE_AFTER, Watches};
+use crate::rollout::mode::{Loops, Mode};
+use crate::rollout::snapshot::Filter;
+use crate::rules::Settings;
+use crate::webhook::listener::Listener;
+use crate::webhook::readiness::{Component, Readiness};
+use crate::webhook::registration::Registration;
+use crate::webhook::tls::{self, Files, Issuance, Keeper, Managed, Resolver, Terms};
+use crate::webhook::trust::Trust;
+use crate::webhook::{self, Admission, registered};
+use shutdown::Shutdown;
+
+pub struct Options {
+    pub listen: SocketAddr,
+    pub ops_listen: SocketAddr,
+    /// With this, the replica writes both webhook configurations itself.
+    pub register_url: Option<String>,
+    pub namespace: String,
+    pub settings: Settings,
+    pub trust: Trust,
+    /// Without these, the certificate is self-managed, under `certificate_terms`.
+    pub tls_files: Option<Files>,
+    pub certificate_terms: Terms,
+    pub client_ca: Option<PathBuf>,
+    pub filter: Filter,
+    pub shutdown_delay: Duration,
+    pub snapshot_delay: Duration,
+    pub stuck_after: Duration,
+    pub lease_duration: Duration,
+}
+
+/// Returns once a signal has ended the serving, and the reviews in flight are answered.
+pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
+    let Options { listen, ops_listen, ref namespace, .. } = options;
+    let mode = options.settings.mode;
+    let mut registry = Registry::default();
+    let readiness = Arc::new(Readiness::register(&mut registry));
+    let metrics = Arc::new(webhook::Metrics::register(&mut registry));
+    let loop_metrics = controller::Metrics::register(&mut registry);
+    let help = "Time since the stalest watch was known to be alive";
+    let cache_age = registered(&mut registry, "cache_age_seconds", help);
+    let Shutdown { leaving, closing } = Shutdown::on_signals(options.shutdown_delay, Arc::clone(&readiness))?;
+    let resolver = Arc::new(Resolver::default());
+    let tls = tls::acceptor(Arc::clone(&resolver), options.client_ca.as_deref())?;
+    let port = bind(listen, "--listen")?;
+    tokio::spawn(ops::serve(bind(ops_listen, "--ops-listen")?, Arc::clone(&readiness), registry));
+
+    let starting = start(hub, &options, metrics, &readiness, resolver);
+    let Some(started) = leaving.run_until_cancelled(starting).await else { return Ok(()) };
+    let (admission, mut keeper, watches) = started?;
+    let listener = Listener { admission: Arc::clone(&admission), tls, leaving, closing: closing.clone() };
+    let serving = tokio::spawn(listener.serve(port));
+    readiness.set(Component::Listener, Ok(()));
+    let observe = mode == Mode::Observe;
+    tracing::info!(%listen, %ops_listen, observe, restoring = matches!(mode, Mode::Restore(_)), "serving");
+    // Only now, because a registered hook that nothing answers refuses writes.
+    if let Some(url) = options.register_url {
+        keeper.register(&Registration { url, trust: admission.trust.clone(), observe }).await?;
+    }
+
+    let controller = Arc::new(Controller {
+        hub: admission.hub.clone(),
+        cache: Arc::clone(&admission.cache),
+        discovery: Arc::clone(&admission.discovery),
+        claims: Arc::clone(&admission.claims),
+        events: Arc::clone(&admission.events),
+        metrics: loop_metrics,
+        mode,
+        snapshot_delay: options.snapshot_delay,
+        stuck_after: options.stuck_after.try_into()?,
+        filter: options.filter,
+    });
+    let election = Election::new(admission.hub.clone(), namespace, options.lease_duration);
+    tokio::select! {
+        () = election.run(&closing, |term| Arc::clone(&controller).lead(term)) => {}
+        () = keeper.maintain() => {}
+        () = admission.discovery.keep_fresh() => {}
+        () = report_cache_age(&watches, &cache_age, &readiness) => {}
+    }
+    Ok(serving.await?)
+}
+
+async fn start(
+    hub: Hub,
+    options: &Options,
+    metrics: Arc<webhook::Metrics>,
+    readiness: &Arc<Readiness>,
+    resolver: Arc<Resolver>,
+) -> anyhow::Result<(Arc<Admission>, Keeper, Watches)> {
+    let Options { namespace, tls_files, certificate_terms, .. } = options;
+    let duties = Duties {
+        registers: options.register_url.is_some(),
+        loops: options.settings.mode.loops(),
+        keeps_secret: tls_files.is_none(),
+        publishes_ca: tls_files.as_ref().is_none_or(|files| files.ca.is_some()),
+    };
+    let discovery = Arc::new(Discovery::new(hub.clone()));
+    let own_user = access::preflight(&hub, &discovery, namespace, duties).await?;
+
+    let issuance = match tls_files {
+        Some(files) => Issuance::Files(files.clone()),
+        None => Issuance::Managed(Managed::new(hub.clone(), namespace, certificate_terms.clone()).into()),
+    };
+    let mut keeper =
+        Keeper::new(hub.clone(), issuance, resolver, Arc::clone(readiness), Arc::clone(&metrics));
+    keeper.load().await?;
+    let cache = Arc::new(Cache::default());
+    let watches = Watches::start(&hub, &cache);
+    watches.synced().await;
+
+    let has_loops = duties.loops != Loops::default();
+    let admission = Admission {
+        claims: Arc::new(Claims::new(hub.clone(), Arc::clone(&cache), namespace)),
+        events: Arc::new(Events::start(&hub)),
+        settings: options.settings.clone(),
+        trust: Trust { own_user: has_loops.then(|| own_user.clone()), ..options.trust.clone() },
+        own_user,
+        readiness: Arc::clone(readiness),
+        hub,
+        cache,
+        discovery,
+        metrics,
+    };
+    Ok((Arc::new(admission), keeper, watches))
+}
+
+async fn report_cache_age(watches: &Watches, seconds: &Gauge, readiness: &Readiness) {
+    loop {
+        let age = watches.age();
+        seconds.set(age.as_secs().try_into().unwrap_or(i64::MAX));
+        let stale = || format!("a watch has been down for over {STALE_AFTER:?}");
+        readiness.set(Component::Caches, if age > STALE_AFTER { Err(stale()) } else { Ok(()) });
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        // Room for a burst of connections, which the default of 128 would make the API server wait behind.
+        socket.listen(4096)
+    };
+    listen().map_err(|error| {
+        anyhow!("cannot listen on {address}: {error}. Free the port, or choose another address with {flag}")
+    })
+}
