@@ -59,7 +59,7 @@ fn deploy(hub: &Hub, service: &Balancer, values: &[&str]) -> Vec<Gate> {
     let _ = hub.admin.delete(&external);
     try_helm(
         Some(hub),
-        &[&["upgrade", "--install"], &RELEASE, &[&port, "--set=extraArgs={--lease-duration=2s}"], values],
+        &[&["upgrade", "--install"], &RELEASE, &[&port, "--set=extraArgs={--lease-duration=4s}"], values],
     )
     .unwrap();
     let to_loopback = json!({"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null});
@@ -183,7 +183,7 @@ fn it_observes_guards_and_drives_under_its_own_account_and_comes_and_goes_withou
                 "serve",
                 "--loops=staged",
                 "--namespace=elsewhere",
-                "--lease-duration=2s",
+                "--lease-duration=4s",
                 "--tls-cert",
                 hub.dir.join("apiserver.crt").to_str().unwrap(),
                 "--tls-key",

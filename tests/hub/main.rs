@@ -1,5 +1,6 @@
 //! fleetgate's binary against real API servers. They are all in one test binary so that they can share hubs.
 
+mod a_minute_or_more;
 mod admission;
 mod chart;
 mod gates;

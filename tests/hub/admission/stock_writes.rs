@@ -225,7 +225,9 @@ impl Replay<'_> {
             "",
             json!({"metadata": {"finalizers": [RUN_FINALIZER]}, "spec": {"resourceSnapshotIndex": ""}}),
         );
-        self.put(23, &run, "/status", json!({"status": world.initial_status(&run)}));
+        let mut plan = world.initial_status(&run);
+        plan["deletionStageStatus"]["clusters"] = json!([{"clusterName": world.named("gone-1")}]);
+        self.put(23, &run, "/status", json!({"status": plan}));
         let progress = |pointer: &str, value: Value| {
             self.passes(
                 23,

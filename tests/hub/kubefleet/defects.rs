@@ -5,18 +5,14 @@ use serde_json::{Value, json};
 use super::{evict, guard_mode, in_both_scopes, real_world, stock};
 use crate::admission::assert_says;
 use crate::staged::{approval, message, wait_for_bound};
-use crate::support::{Hub, Scope, World, find_condition, reason, wait_until};
+use crate::support::{Hub, Scope, World, eventually, find_condition, items, wait_until};
 
 /// A run whose first cluster is in flight, and stays so.
 fn in_flight<'h>(hub: &'h Hub, scope: Scope, test: &str) -> (World<'h>, Value) {
     let world = real_world(hub, scope, test, &[("a", 1)]);
     world.tell("a-1", "hang");
     let run = world.start("one");
-    wait_until(
-        "the cluster to start",
-        || world.alice.get(&run),
-        |run| !reason(&run["status"]["stagesStatus"][0]["clusters"][0], "Started").is_empty(),
-    );
+    world.starts_cluster(&run, "a-1");
     (world, run)
 }
 
@@ -84,8 +80,17 @@ fn alone_a_run_without_an_index_releases_old_content() {
         let world = real_world(stock(), scope, "stale", &[("a", 1)]);
         world.succeeds(&world.start("one"));
         world.edit_app("2");
-        // Long enough for the hub agent's informer, and far short of its 15 s delay.
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        // The hub agent takes a rolling placement's first snapshot at once, from the informer that runs use too.
+        let selectors = world.placement()["spec"]["resourceSelectors"].take();
+        let spec = json!({"resourceSelectors": selectors, "policy": {"placementType": "PickN", "numberOfClusters": 0}});
+        eventually("the hub agent to know of the edit", || {
+            let name = world.named(&format!("probe{:08x}", fastrand::u32(..)));
+            world.alice.create(&world.object("ResourcePlacement", &name, spec.clone())).ok();
+            let snapshot = world.object("ResourceSnapshot", &format!("{name}-0-snapshot"), json!({}));
+            let snapshot = wait_until("its snapshot", || world.alice.get(&snapshot), Value::is_object);
+            let mut objects = items(&snapshot["spec"]["selectedResources"]).iter();
+            if objects.any(|object| object["data"]["version"] == "2") { Ok(()) } else { Err(snapshot) }
+        });
         assert_eq!(world.succeeds(&world.start("two"))["resourceSnapshotIndexUsed"], "0");
     });
 }

@@ -12,9 +12,7 @@ use super::{
 use crate::admission::assert_says;
 use crate::staged::snapshots::store_awkward_app;
 use crate::staged::{approval, message, wait_for_bound, wait_for_event};
-use crate::support::{
-    Client, GROUP, Gate, Hub, SCOPES, Scope, World, items, merged, reason, tethered, wait_until,
-};
+use crate::support::{Client, GROUP, Gate, Hub, SCOPES, Scope, World, items, merged, tethered, wait_until};
 
 #[test]
 #[ignore = "needs KubeFleet's hub agent and member agent"]
@@ -162,9 +160,7 @@ fn the_same_scenario_gives_the_same_conditions_and_reasons_under_each_controller
         let request = world.asks(&run, "before", "b");
         seen.push(world.reaches(&run, "Progressing", "UpdateRunWaiting"));
         world.approve(&world.alice, &request).ok();
-        let has_started =
-            |status: &Value| !reason(&status["stagesStatus"][2]["clusters"][0], "Started").is_empty();
-        seen.push(wait_until("b-1 to start", || world.alice.get(&run)["status"].take(), has_started));
+        seen.push(world.starts_cluster(&run, "b-1"));
         world.set_state(&run, "Stop").ok();
         seen.push(world.reaches(&run, "Progressing", "UpdateRunStopping"));
         world.tell("b-1", "succeed");
@@ -207,11 +203,11 @@ impl Drop for OwnAgent {
 #[ignore = "needs KubeFleet's hub agent"]
 fn a_run_handed_over_half_way_finishes_in_either_direction() {
     let hub = Hub::start_with(|sandbox| _ = sandbox.arg("--no-scheduler"));
-    let theirs = || (Gate::start(&hub, &["--lease-duration=2s"]), OwnAgent::start(&hub, &[]));
+    let theirs = || (Gate::start(&hub, &["--lease-duration=4s"]), OwnAgent::start(&hub, &[]));
     let ours = || {
         (
             OwnAgent::start(&hub, &[NO_RUN_CONTROLLER]),
-            Gate::start(&hub, &["--loops=staged", "--lease-duration=2s"]),
+            Gate::start(&hub, &["--loops=staged", "--lease-duration=4s"]),
         )
     };
     // In each scope, one run has a cluster in flight at each hand-over, and the other an open request.

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 
 use serde_json::{Value, json};
 
-use crate::support::{Guarded, Hub, Reply, SCOPES, Scope, World, find_condition, wait_until};
+use crate::support::{Guarded, Hub, Reply, Scope, World, find_condition, in_both_scopes, wait_until};
 
 /// By default the hub agent lets 15 to 30 s pass before it makes a new resource snapshot.
 const NO_SNAPSHOT_DELAY: [&str; 2] =
@@ -54,20 +54,6 @@ fn drive_mode() -> &'static Guarded {
             with_hub_agent(&flags, with_member),
             &["--loops=staged,rolling", "--snapshot-delay=1s"],
         )
-    })
-}
-
-/// Side by side, because KubeFleet's run controller spends most of its time between polls.
-fn in_both_scopes<T: Send>(test: impl Fn(Scope) -> T + Sync) -> [T; 2] {
-    std::thread::scope(|threads| {
-        SCOPES
-            .map(|scope| {
-                threads.spawn({
-                    let test = &test;
-                    move || test(scope)
-                })
-            })
-            .map(|thread| thread.join().unwrap())
     })
 }
 

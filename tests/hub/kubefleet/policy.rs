@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::{drive_mode, guard_mode, in_both_scopes, real_world};
 use crate::policy::{freeze, health, policy};
-use crate::staged::wait_for_bound;
 
 #[test]
 #[ignore = "needs KubeFleet's hub agent"]
@@ -13,7 +12,7 @@ fn the_stock_controller_stands_still_for_a_freeze_and_then_finishes() {
         let world = real_world(guard_mode(), scope, "frozen", &[("a", 2)]);
         world.tell("a-1", "hang");
         let run = world.start("one");
-        wait_for_bound(&world, 0, &["a-1"]);
+        world.starts_cluster(&run, "a-1");
         let rules = world.alice.create(&policy(&world, freeze(0, 3600))).ok();
         world.reaches(&run, "Progressing", "UpdateRunStopping");
         world.tell("a-1", "succeed");

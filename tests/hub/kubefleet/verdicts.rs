@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{guard_mode, in_both_scopes, real_world};
 use crate::admission::soon_denied;
-use crate::support::{World, merged, name_of, wait_until};
+use crate::staged::message;
+use crate::support::{Client, World, eventually, merged, name_of, reason, wait_until};
 
 const PLACEMENT: &str = "spec.placementName";
 const STRATEGY: &str = "spec.stagedRolloutStrategyName";
@@ -21,8 +22,6 @@ impl Trial<'_> {
         let (world, suffix) = (self.world, self.runs.replace(self.runs.get() + 1).to_string());
         let strategy = world.object("StagedUpdateStrategy", &world.named(&suffix), json!({"stages": stages}));
         world.hub.break_glass().create(&strategy).ok();
-        // It fails a run for good if its own cache lacks the strategy, and nothing tells when that has caught up.
-        std::thread::sleep(std::time::Duration::from_millis(500));
         let own_strategy = merged(
             &world.run(&suffix, "Initialize"),
             json!({"spec": {"stagedRolloutStrategyName": name_of(&strategy)}}),
@@ -30,17 +29,35 @@ impl Trial<'_> {
         merged(&own_strategy, json!({"spec": spec}))
     }
 
+    /// KubeFleet fails a run for good if its cache still lacks the strategy, so such a run is made again.
+    #[track_caller]
+    fn submit(&self, client: &Client, run: &Value) -> Value {
+        let world = self.world;
+        let has_own_strategy = run["spec"]["stagedRolloutStrategyName"] == name_of(run);
+        eventually("the hub agent to know the strategy", || {
+            let stored = client.create(run).ok();
+            let has_verdict = |status: &Value| !reason(status, "Initialized").is_empty();
+            let status = wait_until("its verdict", || client.get(run)["status"].take(), has_verdict);
+            if !has_own_strategy || !message(&status, "Initialized").contains("updateStrategy not found") {
+                return Ok(stored);
+            }
+            world.alice.delete(run).ok();
+            wait_until("the run to go", || world.alice.get(run), Value::is_null);
+            Err(status)
+        })
+    }
+
     #[track_caller]
     fn doomed(&self, rule: &str, field: &str, spec: Value, stages: &[Value]) {
         let (world, run) = (self.world, self.run(&spec, stages));
         world.alice.create(&run).denied(rule, field);
-        world.hub.break_glass().create(&run).ok();
+        self.submit(&world.hub.break_glass(), &run);
         world.reaches(&run, "Initialized", "UpdateRunInitializedFailed");
     }
 
     #[track_caller]
     fn sound(&self, spec: Value, stages: &[Value]) -> Value {
-        let run = self.world.alice.create(&self.run(&spec, stages)).ok();
+        let run = self.submit(&self.world.alice, &self.run(&spec, stages));
         self.world.reaches(&run, "Initialized", "UpdateRunInitializedSuccessfully");
         run
     }

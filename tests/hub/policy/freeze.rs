@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::{freeze, is_blocked, member_of, policy, wait_for_state};
 use crate::admission::{assert_says, soon_denied};
-use crate::release::{annotated, annotation};
+use crate::release::{annotated, annotation, wait_for_the_leader_to_look};
 use crate::rolling::{rolled, rolling_world, settles};
-use crate::staged::{approval, wait_for_bound, wait_for_event};
+use crate::staged::{approval, wait_for_bound, wait_for_event, wait_for_event_saying};
 use crate::support::{Printed, SCOPES, World, driven, guarded, merged, name_of, text, wait_until};
 
 const EXEMPTION: &str = "metadata.annotations[fleetgate.dev/freeze-exemption]";
@@ -108,9 +108,13 @@ fn in_a_window_nothing_starts_or_is_approved_but_for_one_exempted_run() {
 fn in_guard_mode_the_leader_holds_a_run_for_a_window_and_releases_only_its_own_hold() {
     let worlds = SCOPES.map(|scope| World::staged(guarded(), scope, "thaw", &[("a", 1)]));
     let runs = worlds.each_ref().map(|world| world.start("one"));
-    let rules = worlds.each_ref().map(|world| world.alice.create(&policy(world, freeze(4, 3600))).ok());
+    // The window lies ahead, so that a timer brings the hold. That comes 2 s before it, and no sooner.
+    let earliest = Timestamp::now() + jiff::SignedDuration::from_secs(5);
+    let rules = worlds.each_ref().map(|world| world.alice.create(&policy(world, freeze(8, 3600))).ok());
     for (world, run) in worlds.iter().zip(&runs) {
         assert_says(text(annotation(&wait_for_state(world, run, "Stop"), "hold")), &["freezes rollouts"]);
+        assert!(Timestamp::now() >= earliest);
+        soon_denied("freeze", "spec.state", || world.alice.dry_run().create(&world.run("probe", "Run")));
         assert_says(&world.cli(&["status", &world.name]).ok(), &["Waiting: policy", &world.name]);
     }
     worlds[0].cli(&["stop", &worlds[0].name]).ok();
@@ -123,6 +127,7 @@ fn in_guard_mode_the_leader_holds_a_run_for_a_window_and_releases_only_its_own_h
         (&json!("alice"), &Value::Null)
     );
     wait_for_event(&worlds[1], &runs[1], "ReleasedByPolicy");
+    wait_for_the_leader_to_look(&worlds[0]);
     assert_eq!(worlds[0].alice.get(&runs[0])["spec"]["state"], "Stop");
 }
 
@@ -146,7 +151,7 @@ fn a_rolling_update_waits_out_a_window() {
         let world = rolling_world(rolled(), scope, "roll-frozen", 2, json!({}));
         let rules = world.alice.create(&policy(&world, freeze(-5, 3600))).clean();
         world.edit_app("2");
-        assert_says(&wait_for_event(&world, &world.placement(), "RolloutStalled"), &["freezes rollouts"]);
+        wait_for_event_saying(&world, &world.placement(), "RolloutStalled", &["freezes rollouts"]);
         assert_eq!(world.on_snapshot(0), ["a-1", "a-2"]);
         end_freeze_soon(&world, &rules);
         settles(&world, 2, 1, "Available");

@@ -5,17 +5,17 @@ use serde_json::{Value, json};
 use super::{is_blocked, policy};
 use crate::admission::assert_says;
 use crate::staged::{approval, message, wait_for_event};
-use crate::support::{SCOPES, World, driven, merged, reason, wait_until};
+use crate::support::{SCOPES, World, driven, in_both_scopes, merged, reason, wait_until};
 
 #[test]
 fn a_run_goes_on_within_a_stages_budget_and_fails_past_it() {
-    for scope in SCOPES {
+    in_both_scopes(|scope| {
         let world = World::staged(driven(), scope, "budget", &[("a", 2), ("b", 3), ("c", 1)]);
         world
             .alice
             .create(&policy(&world, json!({"health": {"clusterDeadline": "1h", "failureBudget": "50%"}})))
             .clean();
-        let stricter = policy(&world, json!({"health": {"clusterDeadline": "4s", "failureBudget": 2}}));
+        let stricter = policy(&world, json!({"health": {"clusterDeadline": "10s", "failureBudget": 2}}));
         world.alice.create(&merged(&stricter, json!({"metadata": {"name": world.named("quick")}}))).clean();
         [("a-1", "fail"), ("b-1", "hang"), ("b-2", "fail")]
             .into_iter()
@@ -37,7 +37,7 @@ fn a_run_goes_on_within_a_stages_budget_and_fails_past_it() {
         );
         wait_for_event(&world, &run, "ClusterDeadlineExceeded");
         assert_says(&world.cli(&["status", &world.name]).ok(), &["Succeeded", "1 failing", "told to fail"]);
-    }
+    });
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_dead_cluster_fails_a_release_and_not_its_rollback() {
     world.succeeds(&world.start("bad"));
     world
         .alice
-        .create(&policy(&world, json!({"health": {"clusterDeadline": "4s", "watchFinishedClusters": true}})))
+        .create(&policy(&world, json!({"health": {"clusterDeadline": "10s", "watchFinishedClusters": true}})))
         .clean();
     let lax = policy(&world, json!({"health": {"clusterDeadline": "1h", "failureBudget": "100%"}}));
     world.alice.create(&merged(&lax, json!({"metadata": {"name": world.named("lax")}}))).clean();
@@ -70,7 +70,7 @@ fn no_budget_makes_a_success_of_nothing_and_the_deadline_holds_after_an_eviction
     let world = World::staged(driven(), SCOPES[0], "in-vain", &[("a", 1)]);
     let rules = world
         .alice
-        .create(&policy(&world, json!({"health": {"clusterDeadline": "5s", "failureBudget": 1}})))
+        .create(&policy(&world, json!({"health": {"clusterDeadline": "10s", "failureBudget": 1}})))
         .clean();
     world.tell("a-1", "fail");
     assert_says(

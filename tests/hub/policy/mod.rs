@@ -29,7 +29,7 @@ pub fn freeze(from: i64, until: i64) -> Value {
     json!({"freeze": {"timeZone": "Asia/Kathmandu", "windows": [window], "exemptGroups": ["commanders"]}})
 }
 
-fn member_of(world: &World, user: &str, group: &str) -> Client {
+pub fn member_of(world: &World, user: &str, group: &str) -> Client {
     world.hub.admin.acting_as(user, &[group])
 }
 
@@ -41,6 +41,6 @@ fn is_blocked(world: &World, run: &Value, reason: &str) -> String {
 }
 
 #[track_caller]
-fn wait_for_state(world: &World, run: &Value, state: &str) -> Value {
+pub fn wait_for_state(world: &World, run: &Value, state: &str) -> Value {
     wait_until(state, || world.alice.get(run), |run| run["spec"]["state"] == state)
 }

@@ -32,7 +32,7 @@ fn reconcile(hub: &Hub, objects: &[Value]) -> Result<(), String> {
 fn the_example_layout_applies_in_both_modes_and_a_flat_one_is_told_the_fix() {
     let hub = Hub::start_with(|sandbox| _ = sandbox.arg("--clusters=6"));
     let (app, runs) = (build(&hub, "app"), build(&hub, "runs"));
-    let guard = Gate::start(&hub, &["--lease-duration=1s"]);
+    let guard = Gate::start(&hub, &["--lease-duration=4s"]);
     let flat = reconcile(&hub, &[&app[..], &runs[..1]].concat()).unwrap_err();
     assert_says(&flat, &["strategy \"shop\" does not exist", "In Git: keep runs in a Kustomization"]);
 
@@ -52,7 +52,7 @@ fn the_example_layout_applies_in_both_modes_and_a_flat_one_is_told_the_fix() {
     wait_until_held(&world, &runs[0]);
 
     drop(guard);
-    let _drive = Gate::start(&hub, &["--loops=staged", "--lease-duration=1s"]);
+    let _drive = Gate::start(&hub, &["--loops=staged", "--lease-duration=4s"]);
     world.asks(&runs[1], "before", "prod");
     [&app, &runs].into_iter().for_each(|set| reconcile(&hub, set).unwrap());
     world.cli(&["approve", "shop"]).ok();

@@ -8,7 +8,7 @@ use crate::staged::message;
 use crate::support::{Gate, Hub, SCOPES, World, driven, merged, wait_until};
 
 /// As Velero creates an object: without status and identity, with its finalizers, and labelled.
-fn from_backup(object: &Value) -> Value {
+pub fn from_backup(object: &Value) -> Value {
     let gone = json!({"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null, "managedFields": null, "ownerReferences": null});
     merged(
         &merged(object, json!({"status": null, "metadata": gone})),
@@ -88,7 +88,7 @@ fn restoring_five_finished_runs_and_one_from_mid_flight_moves_no_binding() {
 #[test]
 fn while_restoring_every_run_from_git_is_held_and_stays_so_afterwards() {
     let hub = Hub::start();
-    let restoring = Gate::start(&hub, &["--loops=staged", "--restoring", "--lease-duration=1s"]);
+    let restoring = Gate::start(&hub, &["--loops=staged", "--restoring", "--lease-duration=4s"]);
     let worlds = SCOPES.map(|scope| World::staged(&hub, scope, "rebuilt", &[("a", 1)]));
     let in_git =
         |world: &World| [world.run_of("v1", "Run", "7"), world.run("v2", "Run"), world.run("v3", "Run")];
@@ -100,7 +100,7 @@ fn while_restoring_every_run_from_git_is_held_and_stays_so_afterwards() {
     };
     sync_all("[run-restored]");
     drop(restoring);
-    let _gate = Gate::start(&hub, &["--loops=staged", "--lease-duration=1s"]);
+    let _gate = Gate::start(&hub, &["--loops=staged", "--lease-duration=4s"]);
     sync_all("[run-held]");
     for world in &worlds {
         in_git(world).iter().for_each(|run| drop(world.reaches(run, "Progressing", "UpdateRunStopped")));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{annotated, holds, rolled, rolling_world, settles};
 use crate::admission::assert_says;
-use crate::staged::{message, wait_for_event};
+use crate::staged::{message, wait_for_event_saying};
 use crate::support::{
     Gate, Hub, SCOPES, Scope, World, guarded, merged, name_of, reason, version_of, wait_until,
 };
@@ -75,8 +75,10 @@ fn forty_clusters_go_through_a_version_a_bad_one_its_fix_a_move_and_report_diff_
         settles(&world, 40, 1, "Available");
 
         world.edit_app("bad");
-        assert_says(
-            &wait_for_event(&world, &placement, "RolloutStalled"),
+        wait_for_event_saying(
+            &world,
+            &placement,
+            "RolloutStalled",
             &["4 clusters that failed", "told to fail"],
         );
         assert!(rolled().metric(&["fleetgate_rollouts_stalled", "FailingClusters"]) >= 1.0);
@@ -122,7 +124,7 @@ fn forty_clusters_go_through_a_version_a_bad_one_its_fix_a_move_and_report_diff_
 #[test]
 fn a_leader_that_is_killed_in_the_middle_is_followed_within_the_limit() {
     let hub = Hub::start();
-    let start = || Gate::start(&hub, &["--loops=rolling", "--snapshot-delay=1s", "--lease-duration=3s"]);
+    let start = || Gate::start(&hub, &["--loops=rolling", "--snapshot-delay=1s", "--lease-duration=4s"]);
     let mut gate = start();
     let world = rolling_world(&hub, Scope::Namespaced, "killed", 12, json!({"maxUnavailable": 2}));
     let extremes = watch_extremes(&world, 12);
@@ -151,7 +153,7 @@ fn limits_that_cannot_move_are_reported_and_an_edit_of_them_takes_effect() {
             .patch(&placement, annotated(json!({"maxUnavailable": 0})))
             .warned("rolling-update-stalls", field);
         world.edit_app("2");
-        assert_says(&wait_for_event(&world, &placement, "RolloutStalled"), &["maxUnavailable is 0"]);
+        wait_for_event_saying(&world, &placement, "RolloutStalled", &["maxUnavailable is 0"]);
         let stalled = || rolled().metric(&["fleetgate_rollouts_stalled", "ZeroUnavailable"]);
         assert_eq!((stalled(), world.on_snapshot(1).len()), (1.0, 0));
 
@@ -168,10 +170,7 @@ fn a_silent_cluster_is_named_a_departed_one_is_removed_and_scaling_to_zero_finis
         let placement = world.alice.get(&world.placement());
         world.tell("a-1", "hang");
         world.edit_app("2");
-        assert_says(
-            &wait_for_event(&world, &placement, "RolloutStalled"),
-            &["a report from", &world.named("a-1")],
-        );
+        wait_for_event_saying(&world, &placement, "RolloutStalled", &["a report from", &world.named("a-1")]);
         world.hub.admin.delete(&world.cluster("a-1")).ok();
         settles(&world, 2, 1, "Available");
 

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{annotated, rolled, rolling_world, settles};
-use crate::admission::assert_says;
-use crate::staged::wait_for_event;
-use crate::support::{GROUP, Gate, Hub, SCOPES, Scope, World, items, merged, sandbox, wait_until};
+use crate::staged::{assert_steps_write_nothing, wait_for_event_saying};
+use crate::support::{GROUP, Gate, Hub, Recorder, SCOPES, Scope, World, items, merged, sandbox, wait_until};
 
 fn add_latest_snapshot(world: &World, index: u32) {
     let latest = json!({"metadata": {"labels": {"kubernetes-fleet.io/is-latest-snapshot": "true"}}});
@@ -31,7 +30,7 @@ fn under_scope_all_a_rolling_update_placement_follows_its_latest_snapshot() {
 #[test]
 fn by_default_only_annotated_placements_are_rolled_changes_are_batched_and_an_idle_one_costs_no_write() {
     let hub = Hub::start();
-    let gate = Gate::start(&hub, &["--loops=staged,rolling", "--snapshot-delay=3s"]);
+    let gate = Gate::start(&hub, &["--loops=staged,rolling", "--snapshot-delay=6s"]);
     let stock = World::with_clusters(&hub, Scope::Cluster, "stock", &[("a", 1)]);
     stock_placement(&stock);
     add_latest_snapshot(&stock, 0);
@@ -43,18 +42,18 @@ fn by_default_only_annotated_placements_are_rolled_changes_are_batched_and_an_id
     world.edit_app("2");
     world.alice.patch(&world.placement(), annotated(json!({}))).warned("rolling-replaces-runs", field);
     settles(&world, 2, 1, "Available");
-    // By the end of this, the look that follows the start of each watch is over.
-    std::thread::sleep(std::time::Duration::from_secs(5));
-    let writes = gate.metric(&["fleetgate_loop_writes_total"]);
-    world.alice.patch(&world.placement(), json!({"metadata": {"labels": {"wakes": "the-loop"}}})).ok();
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    assert_eq!(gate.metric(&["fleetgate_loop_writes_total"]), writes);
-
-    ["3", "4", "5"].into_iter().for_each(|version| drop(world.edit_app(version)));
+    // Each watch begins with a look at the objects. Once this edit is out, those looks are over.
+    world.edit_app("3");
     settles(&world, 2, 2, "Available");
-    let snapshot = world.alice.get(&world.object("ResourceSnapshot", &world.snapshot_name(2), json!({})));
+    assert_steps_write_nothing(&world, std::slice::from_ref(&gate));
+
+    for version in ["4", "5", "6"] {
+        world.edit_app(version);
+    }
+    settles(&world, 2, 3, "Available");
+    let snapshot = world.alice.get(&world.object("ResourceSnapshot", &world.snapshot_name(3), json!({})));
     assert!(
-        items(&snapshot["spec"]["selectedResources"]).iter().any(|object| object["data"]["version"] == "5")
+        items(&snapshot["spec"]["selectedResources"]).iter().any(|object| object["data"]["version"] == "6")
     );
     assert_eq!(stock.binding("a-1")["spec"]["state"], "Scheduled");
 }
@@ -95,17 +94,23 @@ fn a_selection_that_cannot_be_snapshotted_is_reported_and_leaves_clusters_as_the
             world.hub.break_glass().patch(&placement, json!({"spec": {"resourceSelectors": selectors}})).ok()
         };
         select(json!([{"group": "example.com", "version": "v1", "kind": "Gizmo"}]));
-        assert_says(&wait_for_event(&world, &placement, "RolloutStalled"), &["cannot be released", "Gizmo"]);
+        wait_for_event_saying(&world, &placement, "RolloutStalled", &["cannot be released", "Gizmo"]);
         world.edit_app("2");
         settles(&world, 1, 0, "Available");
 
         // A cluster that joins now must not get what the placement no longer selects.
+        let recorder = Recorder::start(&world);
         world.hub.hub_agent().create(&world.cluster("a-2")).ok();
         world.wait_until_scheduled(2);
-        std::thread::sleep(std::time::Duration::from_millis(500));
-        assert_eq!(world.on_snapshot(0), ["a-1"]);
+        wait_until(
+            "the loop to see it",
+            || world.binding("a-2"),
+            |it| it["spec"]["applyStrategy"].is_object(),
+        );
         select(placement["spec"]["resourceSelectors"].clone());
         settles(&world, 2, 1, "Available");
+        wait_until("the watch", || recorder.ever_on_snapshot(&world, 1), |clusters| clusters.len() == 2);
+        assert_eq!(recorder.ever_on_snapshot(&world, 0), ["a-1"]);
     }
 }
 

@@ -1,95 +1,18 @@
-//! Certificates that change, and replicas that restart, under steady writes.
+//! Certificates from files, the published bundle, and clients' certificates.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use rustix::process::Signal;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::Value;
 
 use crate::support::abuse::{answer, connect, post, roots, tls_config, while_writing};
-use crate::support::{Balancer, Gate, Hub, Scope, World, certificates, free_address, text, wait_until};
+use crate::support::{Gate, Hub, Scope, World, certificates, free_address, text, wait_until};
 
 /// What a replica serves on a new connection. The published bundle must trust it.
-fn served(hub: &Hub, gate: &Gate) -> CertificateDer<'static> {
+pub fn served(hub: &Hub, gate: &Gate) -> CertificateDer<'static> {
     let config = Arc::new(tls_config().with_root_certificates(roots(hub)).with_no_client_auth());
     connect(gate, &config).unwrap().conn.peer_certificates().unwrap()[0].clone().into_owned()
-}
-
-#[test]
-fn a_rolling_restart_a_renewal_and_a_full_ca_rotation_fail_no_request() {
-    let (hub, balancer) = (Hub::start(), Balancer::start());
-    let spawn = || {
-        Gate::spawn(
-            &hub,
-            Some(&balancer.url()),
-            &["--cert-lifetime=24s", "--shutdown-delay=5s", "--lease-duration=1h"],
-        )
-    };
-    let route = |replicas: &[Gate]| {
-        balancer.route_to(&Vec::from_iter(replicas.iter().map(|replica| replica.listen.as_str())))
-    };
-    let mut replicas = vec![spawn(), spawn()];
-    replicas.iter().for_each(Gate::wait_until_ready);
-    route(&replicas);
-    hub.wait_until_consulted();
-    let (first_ca, first_served) = (certificates(&Gate::ca_bundle(&hub)), served(&hub, &replicas[0]));
-
-    while_writing(&hub, || {
-        for _ in 0..2 {
-            replicas.push(spawn());
-            replicas[2].wait_until_ready();
-            route(&replicas);
-            let mut old = replicas.remove(0);
-            old.signal(Signal::TERM);
-            wait_until(
-                "it to turn unready",
-                || old.ops("/readyz"),
-                |(_, said)| said.contains("shutting down"),
-            );
-            // A Service goes on sending to a pod for a moment after that.
-            std::thread::sleep(Duration::from_secs(1));
-            route(&replicas);
-            assert!(old.exits_cleanly());
-        }
-        let holder = || {
-            hub.admin
-                .send(
-                    "GET",
-                    "/apis/coordination.k8s.io/v1/namespaces/fleet-gate/leases/fleetgate-leader",
-                    None,
-                )
-                .ok()
-        };
-        wait_until("the Lease to be handed over, an hour before it would expire", holder, |lease| {
-            let holder = text(&lease["spec"]["holderIdentity"]);
-            holder.is_empty()
-                || replicas.iter().any(|replica| holder.contains(&format!("_{}_", replica.pid())))
-        });
-
-        // The API server keeps its connections, so new ones are made here too, all along.
-        let probe = || {
-            (
-                Vec::from_iter(replicas.iter().map(|replica| served(&hub, replica))),
-                certificates(&Gate::ca_bundle(&hub)),
-            )
-        };
-        assert_eq!(
-            wait_until("the renewal", probe, |(served, _)| !served.contains(&first_served)).1,
-            first_ca
-        );
-
-        hub.admin.delete(&Gate::secret()).ok();
-        let both = wait_until("both CAs to be trusted", probe, |(_, trusted)| trusted.len() == 2).1;
-        assert_eq!(both[0], first_ca[0]);
-        wait_until("the switch", probe, |(_, trusted)| trusted[..] == [both[1].clone(), both[0].clone()]);
-        wait_until("the old CA to be dropped", probe, |(_, trusted)| trusted[..] == both[1..]);
-    });
-    assert!(
-        replicas[0].metric(&["fleetgate_certificate_expiry_timestamp_seconds"])
-            > jiff::Timestamp::now().as_second() as f64
-    );
 }
 
 struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -144,27 +67,36 @@ fn certificate_files_are_reloaded_and_the_last_good_pair_is_kept() {
 #[test]
 fn replicas_whose_ca_files_differ_publish_both_and_then_stop_writing() {
     let (hub, url) = (Hub::start(), format!("https://{}", free_address()));
-    let replica = |name: &str| {
-        let authority = Authority::new();
-        let (certificate, key) = authority.issue();
+    let authorities = [Authority::new(), Authority::new()];
+    let write_files = |at: usize| {
+        let (certificate, key) = authorities[at].issue();
         let files = [
             ("tls-cert", certificate.pem()),
             ("tls-key", key.serialize_pem()),
-            ("tls-ca", authority.0.pem()),
+            ("tls-ca", authorities[at].0.pem()),
         ];
         let flags = files.map(|(flag, pem)| {
-            let path = hub.dir.join(format!("{name}-{flag}"));
-            std::fs::write(&path, pem).unwrap();
+            let (draft, path) = (hub.dir.join("draft"), hub.dir.join(format!("{at}-{flag}")));
+            std::fs::write(&draft, pem).unwrap();
+            std::fs::rename(&draft, &path).unwrap();
             format!("--{flag}={}", path.display())
         });
+        (certificate, flags)
+    };
+    let replicas = [0, 1].map(|at| {
+        let (_, flags) = write_files(at);
         let gate = Gate::spawn(&hub, Some(&url), &flags.each_ref().map(String::as_str));
         gate.wait_until_ready();
         gate
-    };
-    let replicas = [replica("old"), replica("new")];
+    });
     wait_until("both CAs", || certificates(&Gate::ca_bundle(&hub)), |trusted| trusted.len() == 2);
     let settled = hub.admin.get(&Gate::configuration("Validating"));
-    std::thread::sleep(Duration::from_secs(3));
+    // A replica checks the bundle after each reading of its files, so between two of them it has done so.
+    for _ in 0..2 {
+        for (replica, (certificate, _)) in replicas.iter().zip([0, 1].map(write_files)) {
+            wait_until("the new pair", || served(&hub, replica), |served| served == certificate.der());
+        }
+    }
     assert_eq!(hub.admin.get(&Gate::configuration("Validating")), settled);
     assert_ne!(served(&hub, &replicas[0]), served(&hub, &replicas[1]));
 }

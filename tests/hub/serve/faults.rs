@@ -1,23 +1,21 @@
-//! An API server that restarts, watches that die, and objects that do not parse.
+//! An API server that restarts, and objects that do not parse.
 
 use serde_json::{Value, json};
 
-use crate::admission::{assert_says, soon_denied};
-use crate::support::{
-    Balancer, Gate, Guarded, Hub, Scope, World, condition, free_address, guarded, merged, wait_until,
-};
+use crate::admission::soon_denied;
+use crate::support::{Gate, Guarded, Hub, Scope, World, condition, guarded, merged, wait_until};
 
 const STRATEGY: &str = "spec.stagedRolloutStrategyName";
 
 /// fleetgate allows from its cache, so this is denied only once a watch has brought the change.
-fn a_change_is_seen(world: &World) {
+pub fn a_change_is_seen(world: &World) {
     world.set_stages(&[world.stage("other", json!({}))]);
     soon_denied("run-cluster-unstaged", STRATEGY, || {
         world.alice.dry_run().create(&world.run("later", "Initialize"))
     });
 }
 
-fn active_runs(world: &World) -> usize {
+pub fn active_runs(world: &World) -> usize {
     world.hub.admin.list(&world.run("", "Run"), "").iter().filter(|run| run["spec"]["state"] == "Run").count()
 }
 
@@ -40,49 +38,6 @@ fn after_the_api_server_is_killed_and_restarted_verdicts_are_right_and_no_second
     assert_eq!(active_runs(&world), 1);
     hub.replicas.iter().for_each(Gate::wait_until_ready);
     api_server.wait().unwrap();
-}
-
-/// Takes over a minute: that is how long it takes to be sure that a watch is dead, and then that the cache is stale.
-#[test]
-fn a_dead_watch_is_restarted_a_stale_cache_shows_and_no_second_run_gets_in() {
-    let (hub, network, service) = (Hub::start(), Balancer::start(), Balancer::start());
-    let api_server = hub.admin.url.trim_start_matches("https://");
-    network.route_to(&[api_server]);
-    let healthy = Gate::spawn(&hub, Some(&service.url()), &[]);
-    let kubeconfig =
-        hub.edited_kubeconfig("fleetgate.kubeconfig", "/clusters/0/cluster/server", &network.url());
-    let cut_off = Gate::run(&kubeconfig, free_address(), &["serve", "--register-url", &service.url()]);
-    [&healthy, &cut_off].into_iter().for_each(Gate::wait_until_ready);
-    service.route_to(&[&healthy.listen]);
-    hub.wait_until_consulted();
-    let world = World::staged(&hub, Scope::Cluster, "dead-watch", &[("a", 1)]);
-
-    network.drop_connections_silently();
-    world.start("one");
-    service.route_to(&[&cut_off.listen]);
-    drop(healthy);
-    // Its cache lacks the first run, and its pooled connections are dead too.
-    let second = || {
-        let reply = world.alice.create(&world.run("two", "Run"));
-        assert!(!reply.is_ok());
-        reply
-    };
-    wait_until("the claim to be decided", second, |reply| reply.is_denied_by("run-conflict"))
-        .denied("run-conflict", "spec.state");
-    a_change_is_seen(&world);
-    assert_says(&cut_off.log(), &["the watch will be restarted"]);
-    assert_eq!(active_runs(&world), 1);
-
-    network.route_to(&[]);
-    network.drop_connections_silently();
-    wait_until(
-        "readiness to go",
-        || cut_off.ops("/readyz"),
-        |(code, said)| *code == 503 && said.contains("Caches"),
-    );
-    assert!(cut_off.metric(&["fleetgate_cache_age_seconds"]) >= 40.0);
-    network.route_to(&[api_server]);
-    cut_off.wait_until_ready();
 }
 
 #[test]

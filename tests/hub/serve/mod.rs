@@ -1,8 +1,8 @@
 //! `fleetgate serve` as an operator meets it.
 
 mod bad_input;
-mod certificates;
-mod faults;
+pub mod certificates;
+pub mod faults;
 mod modes;
 mod outage;
 mod start;

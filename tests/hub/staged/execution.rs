@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{approval, message, require_of_bindings, wait_for_bound, wait_for_event};
+use super::{approval, message, require_of_bindings, wait_for_bound, wait_for_event, wait_for_event_saying};
 use crate::admission::assert_says;
 use crate::support::{
     Recorder, SCOPES, World, condition, driven, find_condition, items, merged, name_of, reason, text,
@@ -77,7 +77,9 @@ fn a_release_follows_its_stages_order_concurrency_approvals_and_waits() {
             &wait_for_event(&world, &run, "StageTaskApprovalRequestApproved"),
             &[r#"approved by "bob""#],
         );
-        assert_says(&wait_for_event(&world, &run, "StageUpdatingStarted"), &["stage a ", "stage b "]);
+        for stage in ["stage a ", "stage b "] {
+            wait_for_event_saying(&world, &run, "StageUpdatingStarted", &[stage]);
+        }
         check_metrics_and_deletion(&world, &run);
     }
 }
@@ -117,12 +119,18 @@ fn a_failing_cluster_makes_the_run_stuck_in_the_members_words_until_it_recovers(
         world.tell("a-1", "diff");
         world.tell("a-2", "fail");
         let run = world.start("one");
-        let status = world.reaches(&run, "Progressing", "UpdateRunStuck");
         let cause = "ConfigMap simulated: the simulated member was told to fail";
+        // On a slow machine the run may be stuck on a-1 for a moment first.
+        let is_stuck_on_it = |status: &Value| {
+            reason(status, "Progressing") == "UpdateRunStuck"
+                && message(status, "Progressing").contains(cause)
+        };
+        let status =
+            wait_until("the run to be stuck", || world.alice.get(&run)["status"].take(), is_stuck_on_it);
         assert_says(message(&status, "Progressing"), &[&world.named("a-2"), "after 5s", cause]);
         assert_eq!(message(&status["stagesStatus"][0]["clusters"][1], "Started"), cause);
         assert_eq!(world.on_snapshot(0), ["a-1", "a-2"]);
-        assert_says(&wait_for_event(&world, &run, "UpdateRunStuck"), &[cause]);
+        wait_for_event_saying(&world, &run, "UpdateRunStuck", &[cause]);
         world.tell("a-2", "succeed");
         world.succeeds(&run);
     }

@@ -2,14 +2,14 @@
 
 mod changes;
 mod execution;
-mod failover;
+mod fencing;
 mod initialization;
 pub mod snapshots;
 mod stopping;
 
 use serde_json::{Value, json};
 
-use crate::support::{GROUP, World, find_condition, text, wait_until};
+use crate::support::{GROUP, Gate, World, find_condition, now, text, wait_until};
 
 pub fn approval() -> Value {
     json!([{"type": "Approval"}])
@@ -27,6 +27,37 @@ pub fn wait_for_bound(world: &World, index: u32, clusters: &[&str]) {
 #[track_caller]
 pub fn wait_for_event(world: &World, run: &Value, reason: &str) -> String {
     wait_until(reason, || world.alice.events(run, reason), |events| !events.is_empty()).join("\n")
+}
+
+/// Waits for one Event that holds all of `parts`. Others with the same reason may come before it.
+#[track_caller]
+pub fn wait_for_event_saying(world: &World, object: &Value, reason: &str, parts: &[&str]) {
+    let says_all = |event: &String| parts.iter().all(|part| event.contains(part));
+    let what = format!("{reason} with {parts:?}");
+    wait_until(&what, || world.alice.events(object, reason), |events| events.iter().any(says_all));
+}
+
+/// Makes the loop take steps on a placement that has nothing to do, and asserts that they write nothing.
+/// The replicas must have no other work.
+#[track_caller]
+pub fn assert_steps_write_nothing(world: &World, replicas: &[Gate]) {
+    let total = |name: &str| replicas.iter().map(|replica| replica.metric(&[name])).sum::<f64>();
+    // Each comes in a new second, because stored times count whole seconds, and status writes are paced by them.
+    let step = || {
+        let second = now();
+        let label = wait_until("a later second", now, |now| *now > second).replace(':', "-");
+        let steps = total("fleetgate_loop_steps_total");
+        world.alice.patch(&world.placement(), json!({"metadata": {"labels": {"woken": label}}})).ok();
+        wait_until("a step", || total("fleetgate_loop_steps_total"), |&taken| taken > steps);
+    };
+    // These two let through whatever the last real step still owed.
+    step();
+    step();
+    let writes = total("fleetgate_loop_writes_total");
+    for _ in 0..3 {
+        step();
+    }
+    assert_eq!(total("fleetgate_loop_writes_total"), writes);
 }
 
 /// Has the API server refuse writes to the world's bindings that fail a CEL expression. Returns the policy's binding.

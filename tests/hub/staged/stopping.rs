@@ -18,6 +18,7 @@ fn stop_lets_clusters_in_flight_finish_and_resume_goes_on_from_there() {
         ["a-2", "a-3"].into_iter().for_each(|short| world.tell(short, "hang"));
         let run = world.start("one");
         wait_for_bound(&world, 0, &["a-1", "a-2"]);
+        world.starts_cluster(&run, "a-2");
         world.set_state(&run, "Stop").clean();
         let status = world.reaches(&run, "Progressing", "UpdateRunStopping");
         assert_eq!(
@@ -38,12 +39,12 @@ fn stop_lets_clusters_in_flight_finish_and_resume_goes_on_from_there() {
         assert_eq!(world.on_snapshot(0), ["a-1", "a-2"]);
         wait_for_event(&world, &run, "UpdateRunStopped");
 
-        let generation = world.set_state(&run, "Run").clean()["metadata"]["generation"].take();
-        let status = world.reaches(&run, "Progressing", "UpdateRunProgressing");
+        let resumed = world.set_state(&run, "Run").clean();
+        let status = world.passes_through(&resumed, "Progressing", "UpdateRunProgressing");
         assert_eq!(stage_reasons(&status), ["StageUpdatingStarted", "", ""]);
         assert_eq!(
             find_condition(&status["stagesStatus"][0]["clusters"][0], "Succeeded")["observedGeneration"],
-            generation
+            resumed["metadata"]["generation"]
         );
         world.tell("a-3", "succeed");
         world.succeeds(&run);
@@ -170,12 +171,8 @@ fn stop_does_not_adopt_clusters_that_an_earlier_run_left_on_the_same_snapshot() 
         // A new policy raises every binding's generation, which leaves its conditions stale.
         world.alice.patch(&world.placement(), json!({"spec": {"policy": world.policy("other")}})).ok();
         let run = world.start("two");
-        world.reaches(&run, "Progressing", "UpdateRunProgressing");
-        wait_until(
-            "a-1 to start",
-            || world.alice.get(&run),
-            |run| !reason(&run["status"]["stagesStatus"][0]["clusters"][0], "Started").is_empty(),
-        );
+        world.passes_through(&run, "Progressing", "UpdateRunProgressing");
+        world.starts_cluster(&run, "a-1");
         world.set_state(&run, "Stop").clean();
         world.tell("a-1", "succeed");
         assert_eq!(

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use base64::Engine;
@@ -10,7 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::{Reply, eventually, items, name_of, text};
+use super::{Reply, eventually, items, name_of, text, version_of};
 
 #[derive(Clone)]
 pub struct Client {
@@ -169,10 +170,27 @@ impl Client {
 
     /// Watch events from now on, beginning with the objects that exist.
     pub fn watch(&self, like: &Value, labels: &str) -> impl Iterator<Item = Value> + Send + use<> {
-        let path = format!(
-            "{}?watch=true&resourceVersion=0&timeoutSeconds=3600&labelSelector={labels}",
-            collection_of(like)
-        );
+        self.watch_with(like, &format!("resourceVersion=0&timeoutSeconds=3600&labelSelector={labels}"))
+    }
+
+    /// Every version of an object that follows this stored one. Unlike polling, it misses no passing state.
+    pub fn versions_after(&self, stored: &Value) -> Receiver<Value> {
+        let (name, version) = (name_of(stored), version_of(stored));
+        let query = format!("resourceVersion={version}&fieldSelector=metadata.name={name}");
+        let events = self.watch_with(stored, &query);
+        let (sender, versions) = channel();
+        std::thread::spawn(move || {
+            for mut event in events {
+                if sender.send(event["object"].take()).is_err() {
+                    return;
+                }
+            }
+        });
+        versions
+    }
+
+    fn watch_with(&self, like: &Value, query: &str) -> impl Iterator<Item = Value> + Send + use<> {
+        let path = format!("{}?watch=true&{query}", collection_of(like));
         let response = self.agent.run(self.request("GET", &path).body(()).unwrap()).unwrap();
         let lines = BufReader::new(response.into_body().into_reader()).lines();
         lines.map_while(Result::ok).map(|line| serde_json::from_str(&line).unwrap())

@@ -46,8 +46,13 @@ impl Gate {
 
     /// Runs with exactly these credentials and arguments, but for the two addresses.
     pub fn run(kubeconfig: &Path, listen: String, arguments: &[&str]) -> Self {
+        Self::run_build(FLEETGATE, kubeconfig, listen, arguments)
+    }
+
+    /// As [`Self::run`], with another build of fleetgate.
+    pub fn run_build(binary: &str, kubeconfig: &Path, listen: String, arguments: &[&str]) -> Self {
         let (ops, log) = (free_address(), kubeconfig.with_file_name(format!("fleetgate-{listen}.log")));
-        let mut command = tethered(FLEETGATE);
+        let mut command = tethered(binary);
         command
             .args(arguments)
             .args(["--listen", &listen, "--ops-listen", &ops])
@@ -91,6 +96,10 @@ impl Gate {
             .lines()
             .filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
         samples.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+    }
+
+    pub fn leads(&self) -> bool {
+        self.metric(&["fleetgate_leader"]) == 1.0
     }
 
     pub fn log(&self) -> String {

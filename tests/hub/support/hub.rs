@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Condvar, Mutex, OnceLock};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -17,6 +17,29 @@ pub fn sandbox() -> Command {
     let mut command = Command::new(FLEETGATE);
     command.arg("sandbox").env_remove("KUBEFLEET_HUB_AGENT").env_remove("KUBEFLEET_MEMBER_AGENT");
     command
+}
+
+/// An API server takes several seconds of CPU to start. More at once would starve the tests under way.
+const MAX_STARTING: usize = 2;
+
+static STARTING: Mutex<usize> = Mutex::new(0);
+static HAS_STARTED: Condvar = Condvar::new();
+
+/// The right to start a hub, until this is dropped.
+struct Turn;
+
+impl Turn {
+    fn wait() -> Self {
+        *HAS_STARTED.wait_while(STARTING.lock().unwrap(), |starting| *starting >= MAX_STARTING).unwrap() += 1;
+        Self
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        *STARTING.lock().unwrap() -= 1;
+        HAS_STARTED.notify_one();
+    }
 }
 
 pub struct Hub {
@@ -39,6 +62,7 @@ impl Hub {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         configure(&mut command);
+        let _turn = Turn::wait();
         let mut sandbox = command.args(["--", "sh", "-c", "echo $KUBECONFIG; exec cat"]).spawn().unwrap();
         let stderr = sandbox.stderr.take().unwrap();
         let progress = std::thread::spawn(|| std::io::read_to_string(stderr).unwrap());

@@ -25,13 +25,13 @@ pub use hub::{Guarded, Hub, driven, guarded, on_generated_crds, sandbox};
 pub use process::{descendants, ps, tethered};
 pub use release::{Recorder, reason, version_of};
 pub use reply::Reply;
-pub use world::{SCOPES, Scope, World};
+pub use world::{SCOPES, Scope, World, in_both_scopes};
 
 pub const FLEETGATE: &str = env!("CARGO_BIN_EXE_fleetgate");
 pub const GROUP: &str = "placement.kubernetes-fleet.io";
 
 /// Generous, because it only bounds a failure: tests wait for states, never for time to pass.
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Polls until `probe` succeeds, and fails with its last error.
 #[track_caller]

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::{World, find_condition, items, text, wait_until};
+use super::{World, eventually, find_condition, items, text, wait_until};
 
 pub fn reason<'a>(holder: &'a Value, condition: &str) -> &'a str {
     text(&find_condition(holder, condition)["reason"])
@@ -23,6 +23,7 @@ impl World<'_> {
     }
 
     /// Waits until a condition of the run has this reason, and returns the run's status.
+    /// It polls, so the state must last until the test ends it. For any other, use [`Self::passes_through`].
     #[track_caller]
     pub fn reaches(&self, run: &Value, condition: &str, wanted: &str) -> Value {
         let is_final = |status: &Value| {
@@ -35,6 +36,34 @@ impl World<'_> {
         );
         assert_eq!(reason(&status, condition), wanted, "{:#}", status["conditions"]);
         status
+    }
+
+    /// The first status with this reason since `written`, which is the answer to a write of the run.
+    #[track_caller]
+    pub fn passes_through(&self, written: &Value, condition: &str, wanted: &str) -> Value {
+        let versions = self.alice.versions_after(written);
+        let mut seen = Vec::new();
+        eventually(wanted, || {
+            for mut run in versions.try_iter() {
+                if reason(&run["status"], condition) == wanted {
+                    return Ok(run["status"].take());
+                }
+                seen.push(reason(&run["status"], condition).to_owned());
+            }
+            Err(seen.clone())
+        })
+    }
+
+    /// Waits until the run's status records that it has started this cluster, and returns the status.
+    /// That comes after the bind, and KubeFleet's controller takes only such a cluster to be in flight.
+    #[track_caller]
+    pub fn starts_cluster(&self, run: &Value, short: &str) -> Value {
+        let has_started = |status: &Value| {
+            let mut clusters =
+                items(&status["stagesStatus"]).iter().flat_map(|stage| items(&stage["clusters"]));
+            clusters.any(|it| it["clusterName"] == self.named(short) && !reason(it, "Started").is_empty())
+        };
+        wait_until("the cluster to start", || self.alice.get(run)["status"].take(), has_started)
     }
 
     #[track_caller]
@@ -138,6 +167,17 @@ impl Recorder {
         let clusters: usize = world.stages.iter().map(|(_, size)| size).sum();
         let (bound, done) = wait_until("the watch to catch up", read, |(_, done)| done.len() == clusters);
         done.into_iter().map(|(name, done)| (name.clone(), Span { bound: bound[&name], done })).collect()
+    }
+
+    /// The clusters, by their short names, that have been seen bound to a snapshot at any time.
+    pub fn ever_on_snapshot(&self, world: &World, index: u32) -> Vec<String> {
+        let mut clusters = BTreeSet::new();
+        for (_, binding) in self.0.lock().unwrap().iter() {
+            if binding["spec"]["resourceSnapshotName"] == world.snapshot_name(index) {
+                clusters.insert(world.short_name(binding));
+            }
+        }
+        Vec::from_iter(clusters)
     }
 
     /// Asserts that the stages went in order, and returns the most clusters that each had in flight.

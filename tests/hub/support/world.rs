@@ -12,6 +12,14 @@ pub enum Scope {
 
 pub const SCOPES: [Scope; 2] = [Scope::Cluster, Scope::Namespaced];
 
+/// Side by side, for a test that spends most of its time waiting.
+pub fn in_both_scopes<T: Send>(test: impl Fn(Scope) -> T + Sync) -> [T; 2] {
+    let test = &test;
+    std::thread::scope(|threads| {
+        SCOPES.map(|scope| threads.spawn(move || test(scope))).map(|thread| thread.join().unwrap())
+    })
+}
+
 pub struct World<'h> {
     pub hub: &'h Hub,
     pub scope: Scope,

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use rustix::process::Signal;
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::approval;
-use crate::support::{Balancer, Gate, Guarded, Hub, Recorder, Scope, World, reason, version_of, wait_until};
+use crate::staged::{approval, assert_steps_write_nothing};
+use crate::support::{
+    Balancer, Gate, Hub, Recorder, Scope, World, find_condition, reason, text, version_of, wait_until,
+};
 
 #[test]
 fn twenty_kills_of_the_leader_in_a_run_of_sixty_clusters_break_no_limit_order_or_gate() {
     let (hub, balancer) = (Hub::start(), Balancer::start());
-    let spawn = || Gate::spawn(&hub, Some(&balancer.url()), &["--loops=staged", "--lease-duration=2s"]);
+    let spawn = || Gate::spawn(&hub, Some(&balancer.url()), &["--loops=staged", "--lease-duration=4s"]);
     let route = |replicas: &[Gate]| {
         replicas.iter().for_each(Gate::wait_until_ready);
         balancer.route_to(&Vec::from_iter(replicas.iter().map(|replica| replica.listen.as_str())));
@@ -44,11 +46,7 @@ fn twenty_kills_of_the_leader_in_a_run_of_sixty_clusters_break_no_limit_order_or
             world.approve(&world.alice, &world.asks(&run, "after", "b")).ok();
             approved_at = version_of(&world.approve(&world.alice, &world.asks(&run, "before", "c")).ok());
         }
-        let leader = wait_until(
-            "a leader",
-            || replicas.iter().position(|replica| replica.metric(&["fleetgate_leader"]) == 1.0),
-            Option::is_some,
-        );
+        let leader = wait_until("a leader", || replicas.iter().position(Gate::leads), Option::is_some);
         std::thread::sleep(Duration::from_millis(rng.u64(..500)));
         drop(replicas.remove(leader.unwrap()));
         assert_eq!(reason(&world.alice.get(&run)["status"], "Succeeded"), "");
@@ -62,39 +60,14 @@ fn twenty_kills_of_the_leader_in_a_run_of_sixty_clusters_break_no_limit_order_or
     assert!(peaks.iter().zip([1, 2, 3]).all(|(&peak, limit)| peak <= limit), "{peaks:?}");
     let spans = recorder.spans(&world, 0);
     assert!(spans.iter().all(|(name, span)| name.starts_with("c-") == (span.bound.0 > approved_at)));
-    assert!(spans["b-1"].bound.1 - spans["a-9"].done.1 >= Duration::from_secs(8));
+    let time = |short: &str, condition: &str| {
+        let status = world.binding(short)["status"].take();
+        text(&find_condition(&status, condition)["lastTransitionTime"]).parse::<Timestamp>().unwrap()
+    };
+    assert!(time("b-1", "RolloutStarted") >= time("a-9", "Available") + Duration::from_secs(8));
 
     // A run that waits at a gate, and one that is finished, cost no writes.
     world.set_stages(&[json!({"name": "all", "labelSelector": {}, "beforeStageTasks": approval()})]);
     world.asks(&world.start("two"), "before", "all");
-    let writes =
-        || replicas.iter().map(|replica| replica.metric(&["fleetgate_loop_writes_total"])).sum::<f64>();
-    let before = writes();
-    std::thread::sleep(Duration::from_secs(3));
-    assert_eq!(writes(), before);
-}
-
-#[test]
-fn a_leader_that_was_paused_past_its_lease_writes_nothing_when_it_wakes() {
-    let hub = Guarded::start(Hub::start(), &["--loops=staged", "--lease-duration=6s"]);
-    let world = World::staged(&hub, Scope::Namespaced, "paused", &[("a", 2)]);
-    world.tell("a-1", "hang");
-    let run = world.start("one");
-    super::wait_for_bound(&world, 0, &["a-1"]);
-    let leads = |replica: &Gate| replica.metric(&["fleetgate_leader"]) == 1.0;
-    let old = wait_until("a leader", || hub.replicas.iter().position(leads), Option::is_some).unwrap();
-    let (old, new) = (&hub.replicas[old], &hub.replicas[1 - old]);
-
-    old.signal(Signal::STOP);
-    wait_until("the other replica to lead", || leads(new), |&leads| leads);
-    let before = new.metric(&["fleetgate_loop_writes_total"]);
-    // The paused one wakes to a watch that tells it to bind a-2.
-    world.tell("a-1", "succeed");
-    world.succeeds(&run);
-    assert!(new.metric(&["fleetgate_loop_writes_total"]) > before);
-    let settled = (world.alice.get(&run), world.bindings());
-    old.signal(Signal::CONT);
-    wait_until("it to step down", || old.log(), |log| log.contains("no longer leading"));
-    assert!(leads(new) && !leads(old));
-    assert_eq!((world.alice.get(&run), world.bindings()), settled);
+    assert_steps_write_nothing(&world, &replicas);
 }

@@ -1,0 +1,48 @@
+//! A replica whose connections to the API server die without a word.
+
+use crate::admission::assert_says;
+use crate::serve::faults::{a_change_is_seen, active_runs};
+use crate::support::{Balancer, Gate, Hub, Scope, World, free_address, wait_until};
+
+/// Takes over a minute: that is how long it takes to be sure that a watch is dead, and then that the cache is stale.
+#[test]
+fn a_dead_watch_is_restarted_a_stale_cache_shows_and_no_second_run_gets_in() {
+    let (hub, network, service) = (Hub::start(), Balancer::start(), Balancer::start());
+    let api_server = hub.admin.url.trim_start_matches("https://");
+    network.route_to(&[api_server]);
+    let healthy = Gate::spawn(&hub, Some(&service.url()), &[]);
+    let kubeconfig =
+        hub.edited_kubeconfig("fleetgate.kubeconfig", "/clusters/0/cluster/server", &network.url());
+    let cut_off = Gate::run(&kubeconfig, free_address(), &["serve", "--register-url", &service.url()]);
+    [&healthy, &cut_off].into_iter().for_each(Gate::wait_until_ready);
+    service.route_to(&[&healthy.listen]);
+    hub.wait_until_consulted();
+    let world = World::staged(&hub, Scope::Cluster, "dead-watch", &[("a", 1)]);
+
+    network.drop_connections_silently();
+    world.start("one");
+    service.route_to(&[&cut_off.listen]);
+    drop(healthy);
+    // Its cache lacks the first run, and its pooled connections are dead too.
+    let second = || {
+        let reply = world.alice.create(&world.run("two", "Run"));
+        assert!(!reply.is_ok());
+        reply
+    };
+    wait_until("the claim to be decided", second, |reply| reply.is_denied_by("run-conflict"))
+        .denied("run-conflict", "spec.state");
+    a_change_is_seen(&world);
+    assert_says(&cut_off.log(), &["the watch will be restarted"]);
+    assert_eq!(active_runs(&world), 1);
+
+    network.route_to(&[]);
+    network.drop_connections_silently();
+    wait_until(
+        "readiness to go",
+        || cut_off.ops("/readyz"),
+        |(code, said)| *code == 503 && said.contains("Caches"),
+    );
+    assert!(cut_off.metric(&["fleetgate_cache_age_seconds"]) >= 40.0);
+    network.route_to(&[api_server]);
+    cut_off.wait_until_ready();
+}
