@@ -13,3 +13,4 @@ mod serve;
 mod service;
 mod staged;
 mod support;
+mod upgrade;
