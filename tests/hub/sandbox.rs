@@ -7,7 +7,7 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::admission::assert_says;
-use crate::support::{descendants, ps, sandbox, wait_until};
+use crate::support::{Turn, descendants, ps, sandbox, wait_until};
 
 fn is_running(pid: Pid) -> bool {
     ps(pid, "stat").chars().next().is_some_and(|state| state != 'Z')
@@ -16,6 +16,7 @@ fn is_running(pid: Pid) -> bool {
 #[test]
 fn it_leaves_nothing_behind_after_ctrl_c_or_even_sigkill() {
     for signal in [Signal::INT, Signal::KILL] {
+        let _turn = Turn::for_heavy_work();
         let mut sandbox = sandbox().stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let mut lines = BufReader::new(sandbox.stdout.take().unwrap()).lines().map(Result::unwrap);
         let kubeconfig =
@@ -37,6 +38,7 @@ fn it_leaves_nothing_behind_after_ctrl_c_or_even_sigkill() {
 #[test]
 fn a_command_runs_against_the_simulated_fleet_and_gives_its_exit_status() {
     let script = "kubectl get memberclusters -o name | wc -l; exit 7";
+    let _turn = Turn::for_heavy_work();
     let output = sandbox().args(["--", "sh", "-c", script]).output().unwrap();
     assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stdout).trim()), (Some(7), "12"));
     assert_says(
@@ -47,6 +49,7 @@ fn a_command_runs_against_the_simulated_fleet_and_gives_its_exit_status() {
 
 #[test]
 fn the_tour_fails_when_a_verdict_is_not_as_expected() {
+    let _turn = Turn::for_heavy_work();
     let output = sandbox().args(["--tour"]).env("FLEETGATE_RULE", "stage-wait=off").output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_says(

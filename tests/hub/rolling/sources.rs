@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::{annotated, rolled, rolling_world, settles};
 use crate::staged::{assert_steps_write_nothing, wait_for_event_saying};
-use crate::support::{GROUP, Gate, Hub, Recorder, SCOPES, Scope, World, items, merged, sandbox, wait_until};
+use crate::support::{
+    GROUP, Gate, Hub, Recorder, SCOPES, Scope, Turn, World, items, merged, sandbox, wait_until,
+};
 
 fn add_latest_snapshot(world: &World, index: u32) {
     let latest = json!({"metadata": {"labels": {"kubernetes-fleet.io/is-latest-snapshot": "true"}}});
@@ -127,6 +129,7 @@ END
             ready=$(kubectl get clusterresourcebindings -o json | grep -c AllWorkAreAvailable || true)
             [ "$ready" = 24 ] && exit; sleep 1
         done; exit 1"#;
+    let _turn = Turn::for_heavy_work();
     let output = sandbox().current_dir(examples).args(["--", "sh", "-c", script]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
 }

@@ -124,7 +124,7 @@ fn a_denial_is_logged_with_user_object_and_rule_and_users_text_stays_text() {
 
 #[test]
 fn hostile_requests_and_a_thousand_idle_connections_are_ended_while_good_requests_are_answered() {
-    let hub = Hub::start();
+    let hub = Hub::borrowed();
     let gate = Gate::start(&hub, &[]);
     abuse::while_writing(&hub, || abuse::everything(&hub, &gate));
     assert!(gate.metric(&["fleetgate_refused_requests_total", "too-slow"]) >= 1.0);

@@ -33,7 +33,7 @@ impl Authority {
 
 #[test]
 fn certificate_files_are_reloaded_and_the_last_good_pair_is_kept() {
-    let (hub, authority) = (Hub::start(), Authority::new());
+    let (hub, authority) = (Hub::borrowed(), Authority::new());
     let flag = |name: &str, pem: String| {
         std::fs::write(hub.dir.join(name), pem).unwrap();
         format!("--{name}={}", hub.dir.join(name).display())
@@ -66,7 +66,7 @@ fn certificate_files_are_reloaded_and_the_last_good_pair_is_kept() {
 
 #[test]
 fn replicas_whose_ca_files_differ_publish_both_and_then_stop_writing() {
-    let (hub, url) = (Hub::start(), format!("https://{}", free_address()));
+    let (hub, url) = (Hub::borrowed(), format!("https://{}", free_address()));
     let authorities = [Authority::new(), Authority::new()];
     let write_files = |at: usize| {
         let (certificate, key) = authorities[at].issue();
@@ -103,7 +103,7 @@ fn replicas_whose_ca_files_differ_publish_both_and_then_stop_writing() {
 
 #[test]
 fn without_the_mutating_configuration_it_stays_ready_and_still_repairs_the_other() {
-    let hub = Hub::start();
+    let hub = Hub::borrowed();
     let gate = Gate::start(&hub, &[]);
     hub.admin.delete(&Gate::configuration("Mutating")).ok();
     wait_until(
@@ -119,7 +119,7 @@ fn without_the_mutating_configuration_it_stays_ready_and_still_repairs_the_other
 
 #[test]
 fn with_a_client_ca_only_its_certificates_are_served() {
-    let (hub, ours, foreign, address) = (Hub::start(), Authority::new(), Authority::new(), free_address());
+    let (hub, ours, foreign, address) = (Hub::borrowed(), Authority::new(), Authority::new(), free_address());
     let path = hub.dir.join("client-ca.crt");
     std::fs::write(&path, ours.0.pem()).unwrap();
     let arguments =

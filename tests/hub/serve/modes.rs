@@ -11,7 +11,7 @@ use crate::support::{
 
 #[test]
 fn observing_reports_what_it_would_refuse_and_touches_nothing() {
-    let hub = Hub::start();
+    let hub = Hub::borrowed();
     let gate = Gate::start(&hub, &["--observe"]);
     let world = World::staged(&hub, Scope::Namespaced, "observe", &[("a", 1)]);
     assert_eq!(world.apply_strategy(), Value::Null);
@@ -40,7 +40,7 @@ fn observing_reports_what_it_would_refuse_and_touches_nothing() {
 
 #[test]
 fn operators_choose_each_rules_level_and_whom_to_trust() {
-    let hub = Hub::start();
+    let hub = Hub::borrowed();
     let odd_name = r#"o'brien"] || true"#;
     let rules = ["--rule=run-conflict=warn,stage-no-selector=deny", "--rule=run-not-started=off"];
     let _gate =
@@ -83,7 +83,7 @@ fn explain_lists_the_rules_and_explains_one() {
 
 #[test]
 fn logs_can_be_json_and_never_hold_a_secrets_content() {
-    let hub = Hub::start();
+    let hub = Hub::borrowed();
     let (address, kubeconfig) = (free_address(), hub.dir.join("fleetgate-drive.kubeconfig"));
     let log = hub.dir.join("json.log");
     let mut serve = tethered(FLEETGATE);

@@ -25,7 +25,7 @@ fn set_up<'a>(hub: &'a Hub, scope: Scope, test: &str) -> Stage<'a> {
 
 #[test]
 fn with_fleetgate_stopped_only_what_could_break_a_rollout_is_refused() {
-    let hub = Hub::start();
+    let hub = Hub::borrowed();
     let gate = Gate::start(&hub, &[]);
     let stages = SCOPES.map(|scope| set_up(&hub, scope, "down"));
     drop(gate);
@@ -92,7 +92,7 @@ fn with_fleetgate_stopped_only_what_could_break_a_rollout_is_refused() {
 #[test]
 fn with_the_mutator_down_nobody_can_act_in_anothers_name() {
     const STARTED_BY: &str = "metadata.annotations[fleetgate.dev/started-by]";
-    let hub = Hub::start();
+    let hub = Hub::borrowed();
     let _gate = Gate::start(&hub, &[]);
     let stages = SCOPES.map(|scope| set_up(&hub, scope, "no-mutator"));
     hub.admin.delete(&Gate::configuration("Mutating")).ok();

@@ -75,7 +75,7 @@ fn a_failure_at_start_is_one_message_with_the_remedy() {
 
 #[test]
 fn a_replica_is_ready_only_while_it_is_registered_and_restores_a_wiped_ca_bundle() {
-    let hub = Hub::start();
+    let hub = Hub::borrowed();
     let unregistered = Gate::spawn(&hub, None, &[]);
     let is_missing = |(code, said): &(u16, String)| *code == 503 && said.contains("--register-url");
     assert_eq!(wait_until("the reason", || unregistered.ops("/readyz"), is_missing).1.lines().count(), 1);

@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::json;
 
-use super::{GROUP, Gate, Hub, Scope, World, certificates, merged, wait_until};
+use super::{GROUP, Gate, Hub, Scope, Turn, World, certificates, merged, wait_until};
 
 /// Runs `disturbance` while two users keep making writes that need both hooks. Every one must succeed.
 pub fn while_writing(hub: &Hub, disturbance: impl FnOnce()) {
@@ -22,7 +22,7 @@ pub fn while_writing(hub: &Hub, disturbance: impl FnOnce()) {
     }
     let (is_over, writers) = (AtomicBool::new(false), AtomicUsize::new(0));
     let write = |user: &str| {
-        let world = World::empty(hub, Scope::Namespaced, user);
+        let world = World::empty(hub, Scope::Namespaced, &format!("{user}x{:08x}", fastrand::u32(..)));
         let placement = merged(
             &world.placement(),
             json!({"metadata": {"labels": {"sandbox.fleetgate.dev/simulate": "false"}}}),
@@ -116,6 +116,7 @@ pub fn everything(hub: &Hub, gate: &Gate) {
     setrlimit(Resource::Nofile, Rlimit { current: files.current.max(Some(4096)), ..files }).unwrap();
     let config = Arc::new(tls_config().with_root_certificates(roots(hub)).with_no_client_auth());
     let open = || connect(gate, &config).unwrap();
+    let turn = Turn::for_heavy_work();
     let (silent, idle): (Vec<_>, Vec<_>) = (0..500).map(|_| (open(), socket(gate))).unzip();
 
     let (mut slow_head, mut slow_body, mut truncated) = (open(), open(), open());
@@ -156,6 +157,7 @@ pub fn everything(hub: &Hub, gate: &Gate) {
         }
     });
 
+    drop(turn);
     assert_eq!((answer(slow_head), answer(slow_body)), (String::new(), "408".into()));
     assert!(
         silent.into_iter().map(answer).chain(idle.into_iter().map(answer)).all(|answer| answer.is_empty())

@@ -3,13 +3,14 @@
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Condvar, Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{
-    Balancer, Client, FLEETGATE, GROUP, Gate, descendants, merged, name_of, ps, tethered, wait_until,
+    Balancer, Client, FLEETGATE, GROUP, Gate, Reply, Turn, descendants, merged, name_of, ps, tethered,
+    wait_until,
 };
 
 /// `fleetgate sandbox` with the simulated scheduler, whatever the environment says.
@@ -17,29 +18,6 @@ pub fn sandbox() -> Command {
     let mut command = Command::new(FLEETGATE);
     command.arg("sandbox").env_remove("KUBEFLEET_HUB_AGENT").env_remove("KUBEFLEET_MEMBER_AGENT");
     command
-}
-
-/// An API server takes several seconds of CPU to start. More at once would starve the tests under way.
-const MAX_STARTING: usize = 2;
-
-static STARTING: Mutex<usize> = Mutex::new(0);
-static HAS_STARTED: Condvar = Condvar::new();
-
-/// The right to start a hub, until this is dropped.
-struct Turn;
-
-impl Turn {
-    fn wait() -> Self {
-        *HAS_STARTED.wait_while(STARTING.lock().unwrap(), |starting| *starting >= MAX_STARTING).unwrap() += 1;
-        Self
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        *STARTING.lock().unwrap() -= 1;
-        HAS_STARTED.notify_one();
-    }
 }
 
 pub struct Hub {
@@ -62,7 +40,7 @@ impl Hub {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         configure(&mut command);
-        let _turn = Turn::wait();
+        let _turn = Turn::for_heavy_work();
         let mut sandbox = command.args(["--", "sh", "-c", "echo $KUBECONFIG; exec cat"]).spawn().unwrap();
         let stderr = sandbox.stderr.take().unwrap();
         let progress = std::thread::spawn(|| std::io::read_to_string(stderr).unwrap());
@@ -156,14 +134,20 @@ impl Hub {
 
     /// The API server acts on a registration a moment after storing it.
     pub fn wait_until_consulted(&self) {
+        wait_until("the API server to call fleetgate", || self.probe(), |reply| !reply.warnings.is_empty())
+            .ok();
+    }
+
+    /// A dry run that fleetgate admits with a warning.
+    pub(super) fn probe(&self) -> Reply {
         let selectors = json!([{"group": "", "version": "v1", "kind": "Pod"}]);
-        let probe = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "ResourcePlacement", "metadata": {"name": "probe", "namespace": "default"}, "spec": {"resourceSelectors": selectors}});
-        wait_until(
-            "the API server to call fleetgate",
-            || self.admin.dry_run().create(&probe),
-            |reply| !reply.warnings.is_empty(),
-        )
-        .ok();
+        let metadata = json!({"name": "probe", "namespace": "default"});
+        self.admin.dry_run().create(&json!({
+            "apiVersion": format!("{GROUP}/v1"),
+            "kind": "ResourcePlacement",
+            "metadata": metadata,
+            "spec": {"resourceSelectors": selectors},
+        }))
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod abuse;
 mod balancer;
+mod borrowed;
 mod client;
 mod command;
 mod gate;
@@ -9,6 +10,7 @@ mod hub;
 mod process;
 mod release;
 mod reply;
+mod turn;
 mod world;
 
 use std::fmt::Debug;
@@ -25,6 +27,7 @@ pub use hub::{Guarded, Hub, driven, guarded, on_generated_crds, sandbox};
 pub use process::{descendants, ps, tethered};
 pub use release::{Recorder, reason, version_of};
 pub use reply::Reply;
+pub use turn::Turn;
 pub use world::{SCOPES, Scope, World, in_both_scopes};
 
 pub const FLEETGATE: &str = env!("CARGO_BIN_EXE_fleetgate");
@@ -43,7 +46,7 @@ pub fn eventually<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, 
             Err(error) => assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}: {error:?}"),
         }
         std::thread::sleep(
-            Duration::from_millis(10).max(began.elapsed() / 20).min(Duration::from_millis(250)),
+            Duration::from_millis(25).max(began.elapsed() / 8).min(Duration::from_millis(400)),
         );
     }
 }
