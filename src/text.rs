@@ -19,9 +19,8 @@ pub fn one_line(text: &str, limit: usize) -> String {
 
 /// Control characters, and the marks that reorder or break a line.
 pub fn steers_display(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}')
-        || matches!(c,  '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    let reorders = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || reorders || matches!(c, '\u{2028}'..='\u{202e}')
 }
 
 fn cut(text: &str, limit: usize) -> String {
@@ -63,13 +62,11 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     }
     let name = name.to_lowercase();
     let tolerance = (name.len() / 3).clamp(1, 3);
-    candidates
-        .into_iter()
-        .filter(|candidate| candidate.len().abs_diff(name.len()) <= tolerance)
-        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= tolerance)
-        .min()
-        .map(|(_, candidate)| candidate)
+    let similar =
+        candidates.into_iter().filter(|candidate| candidate.len().abs_diff(name.len()) <= tolerance);
+    let distance = |candidate: &str| strsim::osa_distance(&name, &candidate.to_lowercase());
+    let (distance, best) = similar.map(|candidate| (distance(candidate), candidate)).min()?;
+    (distance <= tolerance).then_some(best)
 }
 
 /// ` (did you mean "x"?)`, or nothing.

@@ -2,18 +2,17 @@
 //!
 //! A hub's bindings differ in little but their names and times. Sharing the rest lets 100,000 fit in memory.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::hash::Hash;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 pub use arcstr::ArcStr as Text;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Reads like a `T`, and is copied when it is changed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Shared<T>(Arc<T>);
 
@@ -37,16 +36,6 @@ impl<T: Clone> DerefMut for Shared<T> {
     }
 }
 
-impl<T: JsonSchema> JsonSchema for Shared<T> {
-    fn schema_name() -> Cow<'static, str> {
-        T::schema_name()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        T::json_schema(generator)
-    }
-}
-
 pub trait Counted: Clone + Eq + Hash {
     fn has_other_owners(&self) -> bool;
 }
@@ -64,18 +53,13 @@ impl<T: Clone + Eq + Hash> Counted for Shared<T> {
 }
 
 /// One copy of each value in use. Those that nothing uses any more go whenever the pool has doubled.
+#[derive(Default)]
 pub struct Pool<T> {
     values: HashSet<T>,
     sweep_at: usize,
 }
 
 const SMALLEST_SWEEP: usize = 256;
-
-impl<T> Default for Pool<T> {
-    fn default() -> Self {
-        Self { values: HashSet::new(), sweep_at: SMALLEST_SWEEP }
-    }
-}
 
 impl<T: Counted> Pool<T> {
     pub fn share(&mut self, value: &mut T) {

@@ -96,7 +96,7 @@ fn audit(
     let stored = write::subject(kind, Some(&object), &object).ok()??;
     let fleet = world.fleet_of(&stored);
     let context = world.context(settings, &fleet);
-    let subject = write::mutated(kind, old.as_ref(), &mut object, world, settings).ok()??.subject;
+    let (subject, _) = write::mutated(kind, old.as_ref(), &mut object, world, settings).ok()??;
     let mut findings: Vec<_> = graded(rules::judge(&subject, context)).map(|(_, finding)| finding).collect();
     findings.retain(|finding| !NOT_AUDITED.contains(&finding.rule));
     let mut problems = Vec::new();

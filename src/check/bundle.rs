@@ -59,7 +59,7 @@ impl Bundle {
             Err(fault) => return self.add_unusable(name, fault),
         };
         let mut budget = self.budget;
-        if let Err(fault) = yaml::read(&source.text, &mut budget, |node| self.sort(node, &source)) {
+        if let Err(fault) = yaml::read(&source.text, &mut budget, |node| self.sort(&node, &source)) {
             let mut note = Note::new(source.place(&fault.span), fault.message);
             if note.place.excerpt.as_ref().is_some_and(|excerpt| excerpt.line().contains("{{")) {
                 note.message += TEMPLATE_HINT;
@@ -77,13 +77,13 @@ impl Bundle {
         self.add(name, bytes);
         if before == (self.objects, self.strays.len(), self.unusable.len()) {
             let message = format!("it holds no Kubernetes object. {advice}");
-            self.unusable.push(Note::new(Place::whole(name), message));
+            self.unusable.push(Note::on_file(name, message));
         }
     }
 
     pub fn add_unusable(&mut self, name: &str, fault: String) {
         self.summary.files += 1;
-        self.unusable.push(Note::new(Place::whole(name), fault));
+        self.unusable.push(Note::on_file(name, fault));
     }
 
     pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
@@ -107,14 +107,10 @@ impl Bundle {
         self.namespaces().flatten().filter(is_needed).collect()
     }
 
-    fn sort(&mut self, node: Node, source: &Source) {
-        if let Err(slip) = self.take(&node, source) {
-            self.add_stray(&node, slip, source);
+    fn sort(&mut self, node: &Node, source: &Source) {
+        if let Err(slip) = self.take(node, source) {
+            self.strays.push((source.place(&node.locate(&slip.finding.field)), slip));
         }
-    }
-
-    fn add_stray(&mut self, node: &Node, slip: Slip, source: &Source) {
-        self.strays.push((source.place(&node.locate(&slip.finding.field)), slip));
     }
 
     fn take(&mut self, node: &Node, source: &Source) -> Result<(), Slip> {
@@ -124,9 +120,9 @@ impl Bundle {
         if let Some(items) = lists::items(node)? {
             for item in items {
                 if item.text(&["kind"]).is_empty() && !item.is_null() {
-                    self.add_stray(&item, Slip::new("kind", "this field is required"), source);
+                    self.strays.push((source.place(&item.locate("kind")), Slip::no_kind()));
                 } else {
-                    self.sort(item, source);
+                    self.sort(&item, source);
                 }
             }
             return Ok(());
@@ -137,7 +133,7 @@ impl Bundle {
         } else if let Data::List(items) = &node.get("items").unwrap_or(node).data {
             // For kubectl, whatever has items is a list.
             for item in items.iter() {
-                self.sort(lists::item_of(node, item), source);
+                self.sort(&lists::item_of(node, item), source);
             }
         } else if kind == "CustomResourceDefinition" {
             self.custom_kinds.extend(kinds::defined_by(node));

@@ -41,6 +41,10 @@ impl Slip {
     pub fn new(field: &str, message: impl Into<String>) -> Self {
         Self { finding: Finding::new(Rule::Undecodable, field, message), unless_served: None }
     }
+
+    pub fn no_kind() -> Self {
+        Self::new("kind", "this field is required")
+    }
 }
 
 /// Two objects that have run together parse as the second, which may be of a kind that is skipped.
@@ -105,7 +109,7 @@ pub fn of(node: &Node) -> Result<Option<Identity>, Slip> {
 
 fn unknown_kind(group: &str, name: &str) -> Option<Slip> {
     if name.is_empty() {
-        return Some(Slip::new("kind", "this field is required"));
+        return Some(Slip::no_kind());
     }
     if let Some((home, _)) = UNJUDGED.into_iter().find(|(_, kind)| *kind == name) {
         return (home != group).then(|| Slip::new("apiVersion", format!("{name} is in the group {home}")));

@@ -35,12 +35,13 @@ fn served(group: &str, version: &str, kind: &str, scope: Scope) -> ServedKind {
 }
 
 pub fn built_in() -> Catalog {
-    let kinds = BUILT_IN.iter().flat_map(|&(group, cluster, namespaced)| {
-        [(cluster, Scope::Cluster), (namespaced, Scope::Namespaced)].into_iter().flat_map(
-            move |(kinds, scope)| kinds.split_whitespace().map(move |kind| served(group, "v1", kind, scope)),
-        )
-    });
-    Catalog { kinds: kinds.collect(), unavailable: Vec::new() }
+    let mut catalog = Catalog::default();
+    for &(group, cluster, namespaced) in BUILT_IN {
+        for (kinds, scope) in [(cluster, Scope::Cluster), (namespaced, Scope::Namespaced)] {
+            catalog.kinds.extend(kinds.split_whitespace().map(|kind| served(group, "v1", kind, scope)));
+        }
+    }
+    catalog
 }
 
 /// The preferred version first.
@@ -48,13 +49,10 @@ pub fn defined_by(crd: &Node) -> Vec<ServedKind> {
     let (group, kind) = (crd.text(&["spec", "group"]), crd.text(&["spec", "names", "kind"]));
     let scope = if crd.text(&["spec", "scope"]) == "Cluster" { Scope::Cluster } else { Scope::Namespaced };
     let versions = crd.get("spec").and_then(|spec| spec.get("versions")).map_or(&[][..], Node::items);
-    let mut kinds: Vec<_> = versions
-        .iter()
-        .filter(|version| version.get("served").map(Node::to_value) == Some(Value::Bool(true)))
-        .map(|version| served(group, version.text(&["name"]), kind, scope))
-        .collect();
-    kinds.sort_by_cached_key(|served| (Reverse(priority(&served.version)), served.version.clone()));
-    kinds
+    let is_served = |version: &&Node| version.get("served").map(Node::to_value) == Some(Value::Bool(true));
+    let mut names: Vec<_> = versions.iter().filter(is_served).map(|served| served.text(&["name"])).collect();
+    names.sort_by_key(|&name| (Reverse(priority(name)), name));
+    names.into_iter().map(|version| served(group, version, kind, scope)).collect()
 }
 
 /// Kubernetes prefers stable to beta to alpha, and then the higher number. Any other name comes last.
@@ -74,10 +72,8 @@ pub fn settles(catalog: &Catalog, selector: &ResourceSelector) -> bool {
     let is_closed = |(group, ..): &(&str, &str, &str)| *group == selector.group && !group.contains('.');
     let names =
         BUILT_IN.iter().flat_map(|(_, cluster, namespaced)| cluster.split(' ').chain(namespaced.split(' ')));
-    catalog.find(selector).is_some()
-        || (selector.version == "v1"
-            && BUILT_IN.iter().any(is_closed)
-            && nearest(&selector.kind, names).is_some())
+    let is_in_closed_group = selector.version == "v1" && BUILT_IN.iter().any(is_closed);
+    catalog.find(selector).is_some() || (is_in_closed_group && nearest(&selector.kind, names).is_some())
 }
 
 #[cfg(test)]

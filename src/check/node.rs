@@ -96,12 +96,8 @@ impl Node {
 
     /// With null fields, by which an apply removes what is stored. A list is replaced whole.
     pub fn to_patch(&self) -> Value {
-        match &self.data {
-            Data::Map(entries) => {
-                entries.iter().map(|entry| (entry.key.clone(), entry.value.to_patch())).collect()
-            }
-            _ => self.to_value(),
-        }
+        let Data::Map(entries) = &self.data else { return self.to_value() };
+        entries.iter().map(|entry| (entry.key.clone(), entry.value.to_patch())).collect()
     }
 
     /// Where a finding's field is written, or the nearest parent that is.

@@ -12,7 +12,7 @@ use crate::rules::{self, Basis, Context, Finding, Rule, Settings, Subject, Verdi
 use crate::text::quoted;
 
 /// What the files say of a run's fleet.
-pub fn fleet_for(run: &Run, mut fleet: Fleet, revision: Revision) -> Fleet {
+pub fn fleet_for(run: &Run, revision: Revision, mut fleet: Fleet) -> Fleet {
     // A name that is missing gets no suggestion offline, and looking for one would take quadratic time.
     if fleet.placement().is_none() {
         fleet.placements = Named::default();

@@ -4,9 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::bundle::Document;
 use crate::api::kind::Kind;
-use crate::api::run::{Link, Run};
-use crate::fleet::Fleet;
-use crate::rollout::succession;
+use crate::api::run::Link;
 
 /// Every document once: policies first, and each run after those that it follows or supersedes.
 pub fn applied(documents: &[Document]) -> Vec<&Document> {
@@ -31,14 +29,4 @@ pub fn applied(documents: &[Document]) -> Vec<&Document> {
         }
     }
     ordered
-}
-
-/// Leaves out the runs that supersede `run`, which a hub gets only after it.
-pub fn drop_successors(run: &Run, fleet: &mut Fleet) {
-    if run.is_active() {
-        let runs = fleet.runs.clone();
-        for successor in runs.iter().filter(|other| succession::may_run_beside(other, run, false)) {
-            fleet.runs.remove(&successor.metadata.name);
-        }
-    }
 }

@@ -88,12 +88,6 @@ impl Excerpt {
     }
 }
 
-impl Place {
-    pub fn whole(file: &str) -> Self {
-        Self { file: file.to_owned(), line: None, column: None, excerpt: None }
-    }
-}
-
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
@@ -104,6 +98,10 @@ impl fmt::Display for Place {
 }
 
 impl Note {
+    pub fn on_file(file: &str, message: String) -> Self {
+        Self::new(Place { file: file.to_owned(), ..Place::default() }, message)
+    }
+
     pub fn new(place: Place, message: String) -> Self {
         Self { place, message, ..Self::default() }
     }

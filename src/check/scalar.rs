@@ -34,7 +34,10 @@ fn integer(text: &str) -> Option<Number> {
     let (digits, radix) = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)]
         .into_iter()
         .find_map(|(prefix, radix)| Some((unsigned(text).strip_prefix(prefix)?, radix)))?;
-    let size = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
+    if digits.starts_with('+') {
+        return None;
+    }
+    let size = i128::from(u64::from_str_radix(digits, radix).ok()?);
     Number::from_i128(if text.starts_with('-') { -size } else { size })
 }
 

@@ -166,7 +166,6 @@ impl Walk<'_> {
 
     fn metadata(&mut self, document: &Document) {
         let (name, namespace) = (&document.key.name, document.node.text(&["metadata", "namespace"]));
-
         if name.is_empty() && !self.found.iter().any(|finding| finding.field == "metadata.name") {
             self.refuse("metadata.name", "this field is required");
         } else if !name.is_empty() && !names::is_dns_subdomain(name) {

@@ -56,22 +56,14 @@ impl Source {
         let before: Vec<char> = head.chars().rev().take_while(in_line).take(SHOWN).collect();
         let after: String = tail.chars().take_while(in_line).take(SHOWN).collect();
         let (marked, rest) = after.split_at(after.floor_char_boundary(span.end.saturating_sub(start)));
-        let excerpt = Excerpt {
-            before: visible(before.into_iter().rev()),
-            marked: visible(marked.chars()),
-            after: visible(rest.chars()),
-        };
+        let before = String::from_iter(before.iter().rev());
+        let excerpt = Excerpt { before: visible(&before), marked: visible(marked), after: visible(rest) };
         Place { file: self.name.clone(), line: Some(line), column: Some(column), excerpt: Some(excerpt) }
     }
 }
 
-fn visible(chars: impl Iterator<Item = char>) -> String {
-    let shown = |c| match c {
-        '\t' => ' ',
-        _ if steers_display(c) => char::REPLACEMENT_CHARACTER,
-        _ => c,
-    };
-    chars.map(shown).collect()
+fn visible(text: &str) -> String {
+    text.replace('\t', " ").replace(steers_display, "\u{fffd}")
 }
 
 fn landmarks(text: &str) -> Vec<Landmark> {
@@ -101,9 +93,7 @@ mod tests {
     #[test]
     fn another_encoding_is_refused_with_its_line() {
         let fault = Source::decode("f", b"a: 1\n# caf\xe9\n").err().unwrap();
-        assert!(
-            fault.starts_with("line 2 is not text in UTF-8, or in UTF-16 with a byte order mark"),
-            "{fault}"
-        );
+        let wanted = "text in UTF-8, or in UTF-16 with a byte order mark";
+        assert_eq!(fault, format!("line 2 is not {wanted}. Save the file as UTF-8"));
     }
 }

@@ -7,7 +7,6 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::namespaces::Lookup;
-use super::order;
 use crate::api::approval::Approval;
 use crate::api::binding::Binding;
 use crate::api::catalog::{Catalog, ServedKind};
@@ -20,6 +19,7 @@ use crate::api::run::Run;
 use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
 use crate::api::strategy::Strategy;
 use crate::fleet::{Fleet, Index, Indexed};
+use crate::rollout::succession;
 use crate::rules::{Context, Finding, Settings, Subject, decode};
 
 /// What a hub has stored and serves.
@@ -97,8 +97,14 @@ impl World {
             _ => subject.placement_key(),
         };
         let mut fleet = self.fleet(&placement.unwrap_or_else(|| subject.meta().key().sibling("")));
-        if let Subject::Run(change) = subject {
-            order::drop_successors(change.latest(), &mut fleet);
+        if let Subject::Run(change) = subject
+            && change.latest().is_active()
+        {
+            // A hub would get the runs that follow or supersede this one only after it.
+            let is_later = |other: &&Run| succession::may_run_beside(other, change.latest(), false);
+            for later in fleet.runs.clone().iter().filter(is_later) {
+                fleet.runs.remove(&later.metadata.name);
+            }
         }
         fleet
     }

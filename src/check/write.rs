@@ -9,20 +9,15 @@ use crate::api::run::Run;
 use crate::rules::mutate::{self, Part};
 use crate::rules::{Change, Finding, Settings, Subject, decode, hold};
 
-/// A write as validation gets it.
-pub struct Mutated {
-    pub subject: Subject,
-    pub warning: Option<Finding>,
-}
-
-/// Mutates `new` in place. `Ok(None)` for a kind without rules.
+/// Mutates `new` in place, and returns what validation would get, with the warning of mutation if any.
+/// `Ok(None)` for a kind without rules.
 pub fn mutated(
     kind: Kind,
     old: Option<&Value>,
     new: &mut Value,
     world: &World,
     settings: &Settings,
-) -> Result<Option<Mutated>, Finding> {
+) -> Result<Option<(Subject, Option<Finding>)>, Finding> {
     let Some(sent) = subject(kind, old, new)? else { return Ok(None) };
     let fleet = world.fleet_of(&sent);
     let context = world.context(settings, &fleet);
@@ -37,7 +32,7 @@ pub fn mutated(
         }
         _ => Some(sent),
     };
-    Ok(subject.map(|subject| Mutated { subject, warning }))
+    Ok(subject.map(|subject| (subject, warning)))
 }
 
 pub fn subject(kind: Kind, old: Option<&Value>, new: &Value) -> Result<Option<Subject>, Finding> {

@@ -145,8 +145,8 @@ impl<'a> Reader<'a> {
             }
         };
         if let Some(anchor) = anchor {
-            self.anchors
-                .insert(anchor, Anchored { data: data.clone(), values: self.budget.used - used, height });
+            let values = self.budget.used - used;
+            self.anchors.insert(anchor, Anchored { data: data.clone(), values, height });
         }
         Ok((Node { span, data }, height))
     }

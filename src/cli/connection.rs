@@ -54,7 +54,6 @@ impl Connection {
 }
 
 pub fn namespace(text: &str) -> Result<String, &'static str> {
-    names::is_dns_label(text)
-        .then(|| text.to_owned())
-        .ok_or("a namespace has at most 63 lower-case letters, digits and dashes")
+    let syntax = "a namespace has at most 63 lower-case letters, digits and dashes";
+    if names::is_dns_label(text) { Ok(text.to_owned()) } else { Err(syntax) }
 }

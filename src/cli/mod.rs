@@ -91,7 +91,7 @@ pub fn run() -> ExitCode {
         #[cfg(feature = "sandbox")]
         Command::Sandbox(args) => block_on(sandbox::run(args)),
         #[cfg(feature = "sandbox")]
-        Command::Tether(args) => block_on(sandbox::tether(args)),
+        Command::Tether(args) => block_on(crate::sandbox::tether(&args.command, args.sweep.as_deref())),
     };
     outcome.unwrap_or_else(|error| {
         complain(&error);

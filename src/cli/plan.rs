@@ -59,8 +59,8 @@ struct Answer {
 }
 
 pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let hub = args.input.hub(&args.paths).await?;
-    let (mut bundle, settings) = (args.input.bundle(&args.paths, hub.as_ref()), args.server.settings());
+    let (mut bundle, hub) = args.input.gather(&args.paths).await?;
+    let settings = args.server.settings();
     let is_described = args.placement.is_some() || args.strategy.is_some() || args.snapshot.is_some();
     let is_proposed = is_described || (args.run.is_none() && bundle.keys(Kind::Run).next().is_none());
     let proposed = if is_proposed { propose(args, &mut bundle) } else { Ok(()) };
@@ -77,9 +77,8 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
         Format::Json => terminal::json(&Answer { plan, report })?,
         Format::Text => {
             let screen = Screen::of_stdout();
-            let parts =
-                [plan.map(|plan| text(&plan, screen)).unwrap_or_default(), render::text(&report, screen)];
-            parts.concat().trim_end().to_owned() + "\n"
+            let plan = plan.map(|plan| text(&plan, screen)).unwrap_or_default();
+            (plan + &render::text(&report, screen)).trim_end().to_owned() + "\n"
         }
     })?;
     if outcome == Outcome::Allowed && !is_planned {
@@ -154,9 +153,9 @@ fn text(plan: &Preview, screen: Screen) -> String {
         format!("Placement {}, strategy {}: {content} to {clusters}", plan.placement, plan.strategy);
     let mut out = screen.paint(Tone::Strong, &heading) + "\n";
     for policy in &plan.policies {
-        let terms =
-            if policy.terms.is_empty() { String::new() } else { format!(": {}", policy.terms.join("; ")) };
-        out += &(screen.paint(Tone::Plain, &format!("Policy {}{terms}", policy.name)) + "\n");
+        let colon = if policy.terms.is_empty() { "" } else { ": " };
+        let line = format!("Policy {}{colon}{}", policy.name, policy.terms.join("; "));
+        out += &(screen.paint(Tone::Plain, &line) + "\n");
     }
     out.push('\n');
     for (number, stage) in (1..).zip(&plan.stages) {

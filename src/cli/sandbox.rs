@@ -93,13 +93,9 @@ impl Args {
 #[derive(clap::Args)]
 pub struct TetherArgs {
     #[arg(long)]
-    sweep: Option<PathBuf>,
+    pub sweep: Option<PathBuf>,
     #[arg(last = true)]
-    command: Vec<OsString>,
-}
-
-pub async fn tether(args: TetherArgs) -> anyhow::Result<ExitCode> {
-    sandbox::tether(&args.command, args.sweep.as_deref()).await
+    pub command: Vec<OsString>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -130,7 +126,7 @@ async fn visit(sandbox: &mut Sandbox, args: &Args) -> anyhow::Result<ExitCode> {
         return Ok(sandbox::exit_code(status.with_context(|| format!("cannot run {}", program.display()))?));
     }
     terminal::print(&things_to_try(sandbox))?;
-    Err(sandbox.failure().await)
+    Err(sandbox.children.failure().await)
 }
 
 fn what_is_real(options: &Options) -> String {

@@ -117,7 +117,7 @@ impl Cache {
 
     /// Every object of a kind, as it is now.
     pub fn all<T: Cached>(&self) -> ByNamespace<T> {
-        T::store(&self.read()).objects().clone()
+        T::store(&self.read()).objects.clone()
     }
 
     pub fn keys<T: Cached>(&self) -> Vec<Key> {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use super::client::Collection;
+use super::client::{Collection, MetadataOnly};
 use super::{Error, Hub};
 use crate::api::meta::Key;
 use crate::api::raw_json::parsable;
@@ -50,12 +50,8 @@ struct Identity {
 }
 
 pub(super) fn identity(object: &RawValue) -> (Key, String) {
-    #[derive(Default, Deserialize)]
-    struct Header {
-        metadata: Identity,
-    }
     let Identity { name, namespace, resource_version } =
-        serde_json::from_str::<Header>(object.get()).unwrap_or_default().metadata;
+        serde_json::from_str::<MetadataOnly<_>>(object.get()).map(|it| it.metadata).unwrap_or_default();
     (Key { namespace, name }, resource_version)
 }
 
@@ -70,9 +66,8 @@ pub(super) async fn watch_once(
 ) -> Result<(), Error> {
     let (began, from) = (Instant::now(), version.clone().unwrap_or_default());
     let dead = |_| Error::silent("watch", GRACE);
-    let mut lines = pin!(
-        timeout_at(began + GRACE, hub.watch(collection, &from, WATCH_FOR)).await.map_err(dead)??.lines()
-    );
+    let opened = timeout_at(began + GRACE, hub.watch(collection, &from, WATCH_FOR)).await.map_err(dead)??;
+    let mut lines = pin!(opened.lines());
     heard(None);
     while let Some(line) = timeout_at(began + WATCH_FOR + GRACE, lines.next()).await.map_err(dead)? {
         let line = line.map_err(|error| Error::broken("watch", &error))?;

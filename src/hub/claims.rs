@@ -133,10 +133,12 @@ impl Claims {
     fn decode(&self, lease: Lease) -> Result<StoredLease, ClaimError> {
         let attempts =
             lease.annotations().get(ATTEMPTS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
-        let attempts = attempts.ok_or_else(|| ClaimError::Unreadable {
-            lease: lease.name_any(),
-            namespace: self.namespace.clone(),
-        })?;
+        let Some(attempts) = attempts else {
+            return Err(ClaimError::Unreadable {
+                lease: lease.name_any(),
+                namespace: self.namespace.clone(),
+            });
+        };
         let ObjectMeta { uid, resource_version, .. } = lease.metadata;
         let version =
             Version { uid: uid.unwrap_or_default(), resource_version: resource_version.unwrap_or_default() };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::de::IgnoredAny;
+use k8s_openapi::api::core::v1::Namespace;
 
 use super::discovery::Discovery;
 use super::watch::WATCHED;
@@ -56,7 +56,7 @@ pub async fn look_up_namespace(hub: &Hub, name: &str) -> Result<Lookup, Error> {
     if !names::is_dns_label(name) {
         return Ok(Lookup::Missing);
     }
-    match hub.get_in::<IgnoredAny>(&Collection::new("", "v1", "namespaces", None), name).await {
+    match hub.read::<Namespace>(None, name).await {
         Ok(Some(_)) => Ok(Lookup::Found),
         Ok(None) => Ok(Lookup::Missing),
         Err(error) if error.is_forbidden() => Ok(Lookup::Forbidden),

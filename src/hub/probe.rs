@@ -1,8 +1,10 @@
 //! Whether the API server gets an answer from fleetgate, found by a dry run that breaks two rules.
 
+use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use super::{Error, Hub};
+use super::client::warnings;
+use super::{Collection, Error, Hub};
 use crate::api::kind::{Kind, Scope};
 use crate::rules::Rule;
 use crate::text::one_line;
@@ -26,21 +28,14 @@ pub async fn send(hub: &Hub) -> Result<Probe, Error> {
         "metadata": {"name": "fleetgate.doctor"},
         "spec": {"resourceSelectors": [reserved]},
     });
-    let exchange = async {
-        let path = format!("/apis/{}/{}?dryRun=All", kind.api_version(), kind.plural(Scope::Cluster));
-        let request = http::Request::post(path).header(http::header::CONTENT_TYPE, "application/json");
-        let request =
-            request.body(placement.to_string().into_bytes().into()).map_err(kube::Error::HttpError)?;
-        let (head, body) = hub.client().send(request).await?.into_parts();
-        Ok((head, body.collect_bytes().await?))
-    };
-    let (head, body) = hub.call("try a placement in a dry run", exchange).await?;
+    let request = Collection::of(kind, Scope::Cluster, None).request;
+    let dry_run = PostParams { dry_run: true, field_manager: None };
+    let built = request.create(&dry_run, placement.to_string().into_bytes());
+    let (head, body) = hub.exchange("try a placement in a dry run", built).await?;
     let status: Value = serde_json::from_slice(&body).unwrap_or_default();
     let message = status["message"].as_str().unwrap_or_default();
     // A fleetgate that only observes answers with warnings.
-    let warnings =
-        head.headers.get_all(http::header::WARNING).iter().filter_map(|warning| warning.to_str().ok());
-    let said: String = warnings.chain([message]).collect();
+    let said: String = warnings(&head).chain([message.to_owned()]).collect();
     Ok(if [Rule::NameHasDot, Rule::SelectorReservedNamespace].iter().any(|rule| said.contains(rule.id())) {
         Probe::Answered
     } else if head.status.is_success() {
@@ -48,6 +43,9 @@ pub async fn send(hub: &Hub) -> Result<Probe, Error> {
     } else if message.contains("failed calling webhook") && message.contains(".fleetgate.dev") {
         Probe::CallFailed(one_line(message, 600))
     } else {
-        Probe::Inconclusive(one_line(message, 600))
+        Probe::Inconclusive(format!(
+            "the dry run did not get as far as fleetgate: {}",
+            one_line(message, 600)
+        ))
     })
 }

@@ -11,7 +11,7 @@ use crate::fleet::Named;
 pub type ByNamespace<T> = HashMap<Option<String>, Named<T>>;
 
 pub struct Store<T> {
-    objects: ByNamespace<T>,
+    pub objects: ByNamespace<T>,
     /// The newest resourceVersion that each scope's watch has delivered.
     watched_to: HashMap<Scope, u64>,
 }
@@ -42,10 +42,6 @@ impl<T: FleetObject> Store<T> {
         self.objects.get(&key.namespace)?.shared(&key.name).cloned()
     }
 
-    pub fn objects(&self) -> &ByNamespace<T> {
-        &self.objects
-    }
-
     /// Whether `object` should replace what is cached.
     pub fn accept(&mut self, object: &T, arrival: Arrival) -> bool {
         let key = object.meta().key();
@@ -53,13 +49,12 @@ impl<T: FleetObject> Store<T> {
             self.note_watched(key.scope(), version(object));
         }
         let cached = self.get(&key).map_or(0, |cached| version(&*cached));
+        let watched_to = self.watched_to.get(&key.scope()).copied().unwrap_or(0);
         match arrival {
             Arrival::List => true,
             Arrival::Watch => version(object) >= cached,
             // Behind the watch, the object may already be deleted.
-            Arrival::Write => {
-                version(object) > cached.max(self.watched_to.get(&key.scope()).copied().unwrap_or(0))
-            }
+            Arrival::Write => version(object) > cached.max(watched_to),
         }
     }
 

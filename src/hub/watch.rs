@@ -101,7 +101,7 @@ impl Reflector {
         loop {
             let outcome = match version {
                 None => self.list::<T>(&collection).await.map(|listed| version = listed),
-                Some(_) => self.watch::<T>(&collection, &mut version).await,
+                Some(_) => watch_once(&self.hub, &collection, &mut version, |it| self.take::<T>(it)).await,
             };
             if let Err(error) = outcome {
                 tracing::warn!(resource = T::KIND.plural(self.scope), %error, "the watch will be restarted");
@@ -140,23 +140,16 @@ impl Reflector {
         Ok(version)
     }
 
-    async fn watch<T: Cached>(
-        &self,
-        collection: &Collection,
-        version: &mut Option<String>,
-    ) -> Result<(), Error> {
-        watch_once(&self.hub, collection, version, |change| {
-            match change {
-                Some((Change::Deleted, object)) => {
-                    let (key, seen) = identity(object);
-                    self.cache.remove::<T>(&key, seen.parse().ok());
-                }
-                Some((_, object)) => _ = self.store::<T>(object, Arrival::Watch),
-                None => {}
+    fn take<T: Cached>(&self, change: Option<(Change, &RawValue)>) {
+        match change {
+            Some((Change::Deleted, object)) => {
+                let (key, seen) = identity(object);
+                self.cache.remove::<T>(&key, seen.parse().ok());
             }
-            self.hear(T::KIND);
-        })
-        .await
+            Some((_, object)) => _ = self.store::<T>(object, Arrival::Watch),
+            None => {}
+        }
+        self.hear(T::KIND);
     }
 
     /// An object that does not decode is left out of the cache, and stops nothing.

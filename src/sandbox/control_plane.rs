@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 use base64::Engine;
-use kube::config::Kubeconfig;
 use rcgen::KeyPair;
 use ring::rand::SystemRandom;
 use serde_json::json;
@@ -19,48 +18,31 @@ use crate::webhook::trust::HUB_AGENT_GROUP;
 pub const DRIVERS: &str = "sandbox:drivers";
 
 #[derive(Clone, Copy)]
-pub enum User {
-    Admin,
-    HubAgent,
-    Fleetgate,
-    /// The same service account, with the permissions of the loop too.
-    FleetgateDriving,
-    MemberAgent,
+pub struct User {
+    pub name: &'static str,
+    groups: &'static [&'static str],
+    pub kubeconfig: &'static str,
 }
 
-impl User {
-    const ALL: [Self; 5] =
-        [Self::Admin, Self::HubAgent, Self::Fleetgate, Self::FleetgateDriving, Self::MemberAgent];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Admin => "sandbox-admin",
-            Self::HubAgent => "system:serviceaccount:fleet-system:hub-agent-sa",
-            Self::Fleetgate | Self::FleetgateDriving => "system:serviceaccount:fleet-gate:fleetgate",
-            Self::MemberAgent => "member-agent",
-        }
-    }
-
-    fn groups(self) -> String {
-        match self {
-            Self::Admin => "system:masters".into(),
-            Self::HubAgent => format!("system:serviceaccounts,{HUB_AGENT_GROUP}"),
-            Self::Fleetgate => "system:serviceaccounts,system:serviceaccounts:fleet-gate".into(),
-            Self::FleetgateDriving => format!("{},{DRIVERS}", Self::Fleetgate.groups()),
-            Self::MemberAgent => "members".into(),
-        }
-    }
-
-    pub fn kubeconfig_name(self) -> &'static str {
-        match self {
-            Self::Admin => "kubeconfig",
-            Self::HubAgent => "hub-agent.kubeconfig",
-            Self::Fleetgate => "fleetgate.kubeconfig",
-            Self::FleetgateDriving => "fleetgate-drive.kubeconfig",
-            Self::MemberAgent => "member-agent.kubeconfig",
-        }
-    }
-}
+pub const ADMIN: User = User { name: "sandbox-admin", groups: &["system:masters"], kubeconfig: "kubeconfig" };
+pub const HUB_AGENT: User = User {
+    name: "system:serviceaccount:fleet-system:hub-agent-sa",
+    groups: &["system:serviceaccounts", HUB_AGENT_GROUP],
+    kubeconfig: "hub-agent.kubeconfig",
+};
+pub const GUARD: User = User {
+    name: "system:serviceaccount:fleet-gate:fleetgate",
+    groups: &["system:serviceaccounts", "system:serviceaccounts:fleet-gate"],
+    kubeconfig: "fleetgate.kubeconfig",
+};
+/// The same service account, with the permissions of the loops too.
+pub const DRIVER: User = User {
+    groups: &[GUARD.groups[0], GUARD.groups[1], DRIVERS],
+    kubeconfig: "fleetgate-drive.kubeconfig",
+    ..GUARD
+};
+pub const MEMBER_AGENT: User =
+    User { name: "member-agent", groups: &["members"], kubeconfig: "member-agent.kubeconfig" };
 
 pub struct ControlPlane {
     dir: PathBuf,
@@ -72,7 +54,7 @@ pub struct ControlPlane {
 impl ControlPlane {
     pub async fn start(prefix: &'static str, tools: &Tools, children: &mut Children) -> anyhow::Result<Self> {
         let (etcd_port, peer_port, port) = (free_port()?, free_port()?, free_port()?);
-        let plane = Self { dir: children.dir().to_owned(), prefix, url: format!("https://127.0.0.1:{port}") };
+        let plane = Self { dir: children.dir.clone(), prefix, url: format!("https://127.0.0.1:{port}") };
         let dir = &plane.dir;
         plane.write_credentials()?;
         let (etcd_url, peer_url) =
@@ -111,7 +93,7 @@ impl ControlPlane {
             "--disable-admission-plugins=ServiceAccount",
         ]);
         children.spawn(&format!("{prefix}kube-apiserver"), &mut api_server)?;
-        let client = plane.connect(User::Admin).await?.client();
+        let client = plane.connect(ADMIN).await?.client();
         let is_ready =
             async || Ok(client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?);
         children.wait_for("kube-apiserver", is_ready).await?;
@@ -130,10 +112,10 @@ impl ControlPlane {
         let authority = base64::engine::general_purpose::STANDARD.encode(serving.cert.pem());
         let cluster = json!({"server": self.url, "certificate-authority-data": authority});
         let mut tokens = String::new();
-        for user in User::ALL {
+        for user in [ADMIN, HUB_AGENT, GUARD, DRIVER, MEMBER_AGENT] {
             let random = ring::rand::generate::<[u8; 16]>(&SystemRandom::new());
             let token = hex(&random.map_err(|_| anyhow!("no source of randomness"))?.expose());
-            tokens += &format!("{token},{name},{name},\"{}\"\n", user.groups(), name = user.name());
+            tokens += &format!("{token},{name},{name},\"{}\"\n", user.groups.join(","), name = user.name);
             std::fs::write(self.token_file(user), &token)?;
             let kubeconfig = json!({
                 "apiVersion": "v1",
@@ -143,7 +125,7 @@ impl ControlPlane {
                 "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "user"}}],
                 "current-context": "sandbox",
             });
-            write(user.kubeconfig_name(), &kubeconfig.to_string())?;
+            write(user.kubeconfig, &kubeconfig.to_string())?;
         }
         Ok(write("tokens.csv", &tokens)?)
     }
@@ -153,7 +135,7 @@ impl ControlPlane {
     }
 
     pub fn kubeconfig(&self, user: User) -> PathBuf {
-        self.file(user.kubeconfig_name())
+        self.file(user.kubeconfig)
     }
 
     pub fn token_file(&self, user: User) -> PathBuf {
@@ -161,8 +143,7 @@ impl ControlPlane {
     }
 
     pub async fn connect(&self, user: User) -> anyhow::Result<Hub> {
-        let kubeconfig = Kubeconfig::read_from(self.kubeconfig(user))?;
-        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        let mut config = Hub::config(Some(&self.kubeconfig(user)), None).await?;
         // A proxy in the environment is for the outside world.
         config.proxy_url = None;
         Hub::with_config(config)

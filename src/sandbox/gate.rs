@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use serde_json::json;
 
-use super::control_plane::{ControlPlane, User};
+use super::control_plane::{ControlPlane, DRIVER, GUARD};
 use super::process::{Children, free_port};
 use super::setup::FLEETGATE_NAMESPACE;
 use crate::api::meta::Key;
@@ -27,7 +27,7 @@ pub async fn start(
 ) -> anyhow::Result<()> {
     let (listen, ops) = (format!("127.0.0.1:{}", free_port()?), format!("127.0.0.1:{}", free_port()?));
     let mut serve = children.command(&std::env::current_exe()?);
-    let user = if mode == Mode::Drive { User::FleetgateDriving } else { User::Fleetgate };
+    let user = if mode == Mode::Drive { DRIVER } else { GUARD };
     serve.env("KUBECONFIG", plane.kubeconfig(user)).env_remove("HTTPS_PROXY").env_remove("https_proxy");
     serve.args(["serve", "--listen", &listen, "--ops-listen", &ops, "--namespace", FLEETGATE_NAMESPACE]);
     serve.args(["--register-url", &format!("https://{listen}")]);

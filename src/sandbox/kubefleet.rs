@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::json;
 
-use super::control_plane::{ControlPlane, User};
+use super::control_plane::{ADMIN, ControlPlane, HUB_AGENT, MEMBER_AGENT};
 use super::process::{Children, free_port, say};
 use super::setup;
 use super::tools::Tools;
@@ -57,10 +57,10 @@ impl HubAgent {
                 "metadata": {"name": "fleetwebhook", "namespace": "fleet-system"},
                 "spec": {"type": "ExternalName", "externalName": "localhost"},
             });
-            setup::create::<Service>(&plane.connect(User::Admin).await?, service).await?;
+            setup::create::<Service>(&plane.connect(ADMIN).await?, service).await?;
         }
         let mut agent = children.command(&self.binary);
-        agent.env("KUBECONFIG", plane.kubeconfig(User::HubAgent)).env("POD_NAMESPACE", "fleet-system");
+        agent.env("KUBECONFIG", plane.kubeconfig(HUB_AGENT)).env("POD_NAMESPACE", "fleet-system");
         agent.args([
             "--metrics-bind-address=0",
             "--health-probe-bind-address=0",
@@ -87,7 +87,7 @@ pub fn start_kube_controllers(
         return Ok(());
     }
     let mut manager = children.command(&binary);
-    manager.arg("--kubeconfig").arg(plane.kubeconfig(User::Admin)).args([
+    manager.arg("--kubeconfig").arg(plane.kubeconfig(ADMIN)).args([
         "--controllers=namespace-controller,garbage-collector-controller",
         "--use-service-account-credentials",
         "--leader-elect=false",
@@ -108,26 +108,26 @@ pub async fn start_member(
     let member = ControlPlane::start("member-", tools, children).await?;
     let applied_work = crds.iter().find(|crd| crd.spec.names.kind == "AppliedWork");
     let applied_work = std::slice::from_ref(applied_work.context("KUBEFLEET_CRDS has no AppliedWork")?);
-    setup::install_crds(&member.connect(User::Admin).await?, applied_work, children).await?;
+    setup::install_crds(&member.connect(ADMIN).await?, applied_work, children).await?;
 
     let identity =
-        json!({"kind": "User", "apiGroup": "rbac.authorization.k8s.io", "name": User::MemberAgent.name()});
+        json!({"kind": "User", "apiGroup": "rbac.authorization.k8s.io", "name": MEMBER_AGENT.name});
     let cluster = json!({
         "metadata": {"labels": {"env": "staging", "region": "east", "order": "0"}},
         "spec": {"identity": identity, "heartbeatPeriodSeconds": 5},
     });
     admin.create::<MemberCluster>(&Key::parse(REAL_MEMBER), cluster).await?;
     // The agent exits if it cannot read its namespace, which the hub agent has yet to grant.
-    let as_member = hub.connect(User::MemberAgent).await?;
+    let as_member = hub.connect(MEMBER_AGENT).await?;
     let namespace = format!("fleet-member-{REAL_MEMBER}");
     let own = Collection::new(CLUSTER_GROUP, STORAGE_VERSION, "internalmemberclusters", Some(&namespace));
     let may_read = async || Ok(as_member.current_version(&own).await?);
     children.wait_for("the hub agent to admit the member", may_read).await?;
 
     let mut agent = children.command(binary);
-    agent.env("KUBECONFIG", member.kubeconfig(User::Admin));
+    agent.env("KUBECONFIG", member.kubeconfig(ADMIN));
     agent.env("MEMBER_CLUSTER_NAME", REAL_MEMBER).env("HUB_SERVER_URL", &hub.url);
-    agent.env("CONFIG_PATH", hub.token_file(User::MemberAgent)).env("CA_BUNDLE", hub.file("apiserver.crt"));
+    agent.env("CONFIG_PATH", hub.token_file(MEMBER_AGENT)).env("CA_BUNDLE", hub.file("apiserver.crt"));
     for flag in ["metrics", "hub-metrics", "health-probe", "hub-health-probe"] {
         agent.arg(format!("--{flag}-bind-address=127.0.0.1:{}", free_port()?));
     }

@@ -20,7 +20,7 @@ pub use gate::Mode;
 pub use kubefleet::{HubAgent, REAL_MEMBER};
 pub use process::{TETHER_COMMAND, exit_code, say, tether};
 
-use control_plane::{ControlPlane, User};
+use control_plane::{ADMIN, ControlPlane, HUB_AGENT};
 use process::Children;
 
 pub struct Options {
@@ -42,7 +42,7 @@ pub enum Scheduler {
 
 /// Owns every process, task and file of a sandbox, from before the first is started.
 pub struct Sandbox {
-    children: Children,
+    pub children: Children,
     simulation: JoinSet<()>,
     dir: TempDir,
 }
@@ -67,7 +67,7 @@ impl Sandbox {
         say("Starting etcd and kube-apiserver on loopback...");
         let children = &mut self.children;
         let plane = ControlPlane::start("", &tools, children).await?;
-        let (admin, hub_agent) = (plane.connect(User::Admin).await?, plane.connect(User::HubAgent).await?);
+        let (admin, hub_agent) = (plane.connect(ADMIN).await?, plane.connect(HUB_AGENT).await?);
         setup::prepare(&admin, &crds, children).await?;
         fleet::join_clusters(&admin, options.clusters).await?;
         let is_simulated = matches!(options.scheduler, Scheduler::Simulated);
@@ -97,7 +97,7 @@ impl Sandbox {
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
-        self.dir().join(User::Admin.kubeconfig_name())
+        self.dir().join(ADMIN.kubeconfig)
     }
 
     /// A command that finds this hub, and the sandbox's kubectl and fleetgate, through its environment.
@@ -109,11 +109,6 @@ impl Sandbox {
         command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.dir().join("kubectl-cache"));
         command.kill_on_drop(true);
         Ok(command)
-    }
-
-    /// Returns only if one of the sandbox's processes ends.
-    pub async fn failure(&mut self) -> anyhow::Error {
-        self.children.failure().await
     }
 
     pub async fn stop(mut self) {

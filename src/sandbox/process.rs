@@ -29,7 +29,7 @@ pub fn say(line: &str) {
 }
 
 pub struct Children {
-    dir: PathBuf,
+    pub dir: PathBuf,
     exe: PathBuf,
     running: Vec<(String, Child)>,
 }
@@ -49,10 +49,6 @@ impl Children {
         }
         command.arg("--").arg(program);
         command
-    }
-
-    pub fn dir(&self) -> &Path {
-        &self.dir
     }
 
     /// Starts a server, with its output in `<name>.log`.
@@ -87,6 +83,7 @@ impl Children {
         Ok(())
     }
 
+    /// Returns only if one of the processes ends.
     pub async fn failure(&mut self) -> anyhow::Error {
         loop {
             if let Err(error) = self.check() {

@@ -7,7 +7,7 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBind
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use super::control_plane::{DRIVERS, User};
+use super::control_plane::{DRIVERS, GUARD, HUB_AGENT};
 use super::process::Children;
 use crate::hub::discovery::Discovery;
 use crate::hub::permissions::{self, Duties};
@@ -51,9 +51,9 @@ async fn grant(admin: &Hub) -> anyhow::Result<()> {
     let guard = Duties { registers: true, keeps_secret: true, publishes_ca: true, ..Duties::default() };
     let drive = Duties { loops: Loops { staged: true, rolling: Some(RollingScope::All) }, ..guard };
     let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
-    let fleetgate = json!({"kind": "User", "name": User::Fleetgate.name()});
+    let fleetgate = json!({"kind": "User", "name": GUARD.name});
     let drivers = json!({"kind": "Group", "name": DRIVERS});
-    let hub_agent = json!({"kind": "User", "name": User::HubAgent.name()});
+    let hub_agent = json!({"kind": "User", "name": HUB_AGENT.name});
     let binding = |metadata: &Value, kind: &str, subject: &Value| {
         let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": metadata["name"]});
         json!({"metadata": metadata, "roleRef": role, "subjects": [subject]})

@@ -129,7 +129,10 @@ const STEPS: &[Step] = &[
 
 pub fn write_examples(dir: &Path) -> anyhow::Result<()> {
     std::fs::create_dir_all(dir.join("examples/refused"))?;
-    EXAMPLES.iter().try_for_each(|(name, text)| Ok(std::fs::write(dir.join("examples").join(name), text)?))
+    for (name, text) in EXAMPLES {
+        std::fs::write(dir.join("examples").join(name), text)?;
+    }
+    Ok(())
 }
 
 pub async fn run(sandbox: &Sandbox) -> anyhow::Result<()> {

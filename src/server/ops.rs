@@ -9,6 +9,7 @@ use http::{StatusCode, header};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
+use prometheus_client::encoding::text::encode;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
@@ -43,10 +44,8 @@ fn router(readiness: Arc<Readiness>, registry: Registry) -> Router {
     };
     let metrics = move || async move {
         let mut text = String::new();
-        let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
-        encoded
-            .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
-            .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
+        encode(&mut text, &registry).or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
+        Ok::<_, StatusCode>(([(header::CONTENT_TYPE, OPEN_METRICS)], text))
     };
     Router::new()
         .route("/healthz", get(|| async { "ok\n" }))

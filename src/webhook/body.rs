@@ -12,8 +12,6 @@ use tokio::time::timeout;
 const MAX_BYTES: usize = 8 << 20;
 /// An ordinary review fits in this, and so never competes with large ones for memory.
 const SMALL: usize = 32 << 10;
-/// What all larger bodies may hold together.
-const SHARED_BYTES: usize = 48 << 20;
 /// Decoded, a dense body takes many times its size. Two objects that etcd can store stay well below this.
 const MAX_VALUES: usize = 400_000;
 const LARGE_AT_ONCE: usize = 2;
@@ -61,13 +59,8 @@ impl Received<'_> {
     }
 }
 
-impl Default for Bodies {
-    fn default() -> Self {
-        Self::sharing(SHARED_BYTES)
-    }
-}
-
 impl Bodies {
+    /// `bytes` is what all bodies that are not small may hold together.
     pub fn sharing(bytes: usize) -> Self {
         Self { bytes: Semaphore::new(bytes), turns: Semaphore::new(LARGE_AT_ONCE) }
     }

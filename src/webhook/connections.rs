@@ -74,10 +74,8 @@ impl Connections {
         }
         let (id, displaced) = (table.next_id, CancellationToken::new());
         table.next_id += 1;
-        table.open.insert(
-            id,
-            Entry { activity: Activity::Unused, since: Instant::now(), displaced: displaced.clone() },
-        );
+        let entry = Entry { activity: Activity::Unused, since: Instant::now(), displaced: displaced.clone() };
+        table.open.insert(id, entry);
         Slot { connections: self.clone(), id, displaced }
     }
 }

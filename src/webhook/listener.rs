@@ -35,6 +35,8 @@ const FIRST_REQUEST_DEADLINE: Duration = Duration::from_secs(5);
 /// Longer than the 90 s after which the API server drops an idle connection, so that it closes first.
 const IDLE_DEADLINE: Duration = Duration::from_secs(120);
 const MAX_CONNECTIONS: usize = 1024;
+/// For all large reviews together.
+const BODY_BYTES: usize = 48 << 20;
 const MAX_HEADER_BYTES: usize = 32 << 10;
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -47,16 +49,11 @@ pub struct Listener {
     pub closing: CancellationToken,
 }
 
-/// What all connections have in common.
-struct Shared {
-    listener: Listener,
-    bodies: Bodies,
-    service: Service,
-}
-
-/// What the requests of one connection have in common.
+/// What the requests of one connection have in common. All connections share all of it but the slot.
 struct Connection {
-    shared: Arc<Shared>,
+    listener: Arc<Listener>,
+    bodies: Arc<Bodies>,
+    service: Arc<Service>,
     slot: Slot,
 }
 
@@ -65,16 +62,16 @@ type Link = Arc<Connection>;
 impl Listener {
     /// Returns once the reviews in flight at closing are answered.
     pub async fn serve(self, port: TcpListener) {
-        let closing = self.closing.clone();
-        let shared =
-            Arc::new(Shared { listener: self, bodies: Bodies::default(), service: Service::default() });
+        let (bodies, service) = (Arc::new(Bodies::sharing(BODY_BYTES)), Arc::new(Service::default()));
+        let (closing, listener) = (self.closing.clone(), Arc::new(self));
         let router = Router::new()
             .route(VALIDATE_PATH, post(|state, query, body| respond(Hook::Validate, state, query, body)))
             .route(MUTATE_PATH, post(|state, query, body| respond(Hook::Mutate, state, query, body)))
             .route(CHECK_PATH, post(check));
         let (connections, graceful) = (Connections::up_to(MAX_CONNECTIONS), GracefulShutdown::new());
         while let Some((socket, slot)) = closing.run_until_cancelled(connections.accept(&port)).await {
-            let link = Arc::new(Connection { shared: Arc::clone(&shared), slot });
+            let (listener, bodies, service) = (listener.clone(), bodies.clone(), service.clone());
+            let link = Arc::new(Connection { listener, bodies, service, slot });
             tokio::spawn(supervise(link, router.clone(), socket, graceful.watcher()));
         }
         drop(port);
@@ -84,8 +81,8 @@ impl Listener {
 
 /// Ends a connection that overstays. It is a task apart, so that no request pays for polling its timers.
 async fn supervise(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
-    let (metrics, slot) = (&link.shared.listener.admission.metrics, &link.slot);
-    let _counted = metrics.count_connection();
+    let (metrics, slot) = (&link.listener.admission.metrics, &link.slot);
+    metrics.connections.inc();
     let conversation =
         AbortOnDropHandle::new(tokio::spawn(converse(Arc::clone(&link), router, socket, graceful)));
     let left_unused = async {
@@ -100,18 +97,18 @@ async fn supervise(link: Link, router: Router<Link>, socket: TcpStream, graceful
         }
     };
     tokio::select! {
-        _ = conversation => {}
-        () = left_idle => {}
-        () = left_unused => metrics.count_refusal("unused"),
-        () = slot.displaced.cancelled() => metrics.count_refusal("displaced"),
+            _ = conversation => {}
+            () = left_idle => {}
+            () = left_unused => metrics.count_refusal("unused"),
+            () = slot.displaced.cancelled() => metrics.count_refusal("displaced"),
     }
+    metrics.connections.dec();
 }
 
 async fn converse(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
-    let listener = &link.shared.listener;
     let _ = socket.set_nodelay(true);
-    let Ok(stream) = listener.tls.accept(socket).await else {
-        return listener.admission.metrics.count_refusal("handshake");
+    let Ok(stream) = link.listener.tls.accept(socket).await else {
+        return link.listener.admission.metrics.count_refusal("handshake");
     };
     let mut http = auto::Builder::new(TokioExecutor::new()).http1_only();
     http.http1().header_read_timeout(None).max_buf_size(MAX_HEADER_BYTES);
@@ -128,12 +125,12 @@ enum Hook {
 async fn respond(hook: Hook, State(link): State<Link>, RawQuery(query): RawQuery, body: Body) -> Response {
     let deadline = Instant::now() + time_allowed(query.as_deref());
     link.slot.set(Activity::Receiving);
-    let received = match link.shared.bodies.read(body).await {
+    let received = match link.bodies.read(body).await {
         Ok(received) => received,
         Err(refusal) => return answer(&link, Err(refusal)),
     };
     link.slot.set(Activity::Judging);
-    let mut review = pin!(review(hook, &link.shared.listener.admission, &received.bytes, deadline));
+    let mut review = pin!(review(hook, &link.listener.admission, &received.bytes, deadline));
     let reviewed = if received.is_large() {
         // Large reviews could otherwise occupy every async thread, and keep the small ones waiting.
         poll_fn(|context| block_in_place(|| review.as_mut().poll(context))).await
@@ -145,20 +142,19 @@ async fn respond(hook: Hook, State(link): State<Link>, RawQuery(query): RawQuery
 
 async fn check(State(link): State<Link>, body: Body) -> Response {
     link.slot.set(Activity::Receiving);
-    answer(&link, link.shared.service.check(body, &link.shared.listener.admission.settings).await)
+    answer(&link, link.service.check(body, &link.listener.admission.settings).await)
 }
 
 fn answer(link: &Connection, json: Result<Vec<u8>, Refusal>) -> Response {
     link.slot.set(Activity::Idle);
-    let listener = &link.shared.listener;
-    let closes = json.is_err() || listener.leaving.is_cancelled();
+    let closes = json.is_err() || link.listener.leaving.is_cancelled();
     let mut response = match json {
         Ok(json) => {
             ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response()
         }
         Err(refusal) => {
             let (code, label) = refusal.code_and_label();
-            listener.admission.metrics.count_refusal(label);
+            link.listener.admission.metrics.count_refusal(label);
             (code, refusal.to_string()).into_response()
         }
     };

@@ -37,17 +37,9 @@ pub struct Metrics {
     durations: Family<Labels<1>, Histogram, fn() -> Histogram>,
     claims: Family<Labels<1>, Counter>,
     refusals: Family<Labels<1>, Counter>,
-    connections: Gauge,
-    certificate_expiry: Gauge,
-}
-
-/// Counts a connection until it is dropped.
-pub struct OpenConnection<'a>(&'a Gauge);
-
-impl Drop for OpenConnection<'_> {
-    fn drop(&mut self) {
-        self.0.dec();
-    }
+    pub(super) connections: Gauge,
+    /// In seconds since 1970.
+    pub(super) certificate_expiry: Gauge,
 }
 
 /// Registers `fleetgate_<name>`.
@@ -82,15 +74,6 @@ impl Metrics {
         // An alert on an increase would miss the first count of a series that did not exist before.
         metrics.claims.get_or_create(&[("outcome", "undecided")]).inc_by(0);
         metrics
-    }
-
-    pub(super) fn show_certificate_expiry(&self, expires: jiff::Timestamp) {
-        self.certificate_expiry.set(expires.as_second());
-    }
-
-    pub(super) fn count_connection(&self) -> OpenConnection<'_> {
-        self.connections.inc();
-        OpenConnection(&self.connections)
     }
 
     pub(super) fn count_refusal(&self, reason: &'static str) {

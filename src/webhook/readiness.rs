@@ -35,17 +35,12 @@ impl Readiness {
 
     pub fn set(&self, component: Component, state: Result<(), String>) {
         let mut faults = self.faults();
-        match state {
-            Ok(()) => {
-                if faults.remove(&component).is_some() && faults.is_empty() {
-                    tracing::info!("ready");
-                }
+        if let Err(fault) = state {
+            if faults.insert(component, fault.clone()).as_ref() != Some(&fault) {
+                tracing::warn!(?component, fault, "not ready");
             }
-            Err(fault) => {
-                if faults.insert(component, fault.clone()).as_ref() != Some(&fault) {
-                    tracing::warn!(?component, fault, "not ready");
-                }
-            }
+        } else if faults.remove(&component).is_some() && faults.is_empty() {
+            tracing::info!("ready");
         }
         self.ready.set(faults.is_empty().into());
     }

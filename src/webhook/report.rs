@@ -43,9 +43,8 @@ impl Report<'_> {
             }
         }
         if self.observe {
-            response
-                .warnings
-                .extend(denials.iter().map(|denial| format!("fleetgate would refuse this: {denial}")));
+            let observed = denials.iter().map(|denial| format!("fleetgate would refuse this: {denial}"));
+            response.warnings.extend(observed);
         }
         response.warnings.extend(warnings.iter().map(Finding::to_string));
         if response.warnings.len() > MAX_WARNINGS {

@@ -115,6 +115,14 @@ impl<'a> Request<'a> {
     }
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Outgoing {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response,
+}
+
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Response {
@@ -150,13 +158,6 @@ impl Response {
     }
 
     pub fn into_review(self) -> Vec<u8> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Outgoing {
-            api_version: &'static str,
-            kind: &'static str,
-            response: Response,
-        }
         let review = Outgoing { api_version: API_VERSION, kind: KIND, response: self };
         // Nothing in it can fail to serialize.
         serde_json::to_vec(&review).unwrap_or_default()

@@ -1,6 +1,5 @@
 //! Takes a bundle in: each manifest has its shape checked, is mutated as on a hub, and joins the world.
 
-use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
@@ -17,8 +16,7 @@ use crate::check::exports::{exported, exports_with_manifests};
 use crate::check::report::Report;
 use crate::check::shape::Shapes;
 use crate::check::world::{Inventory, World};
-use crate::check::write::{self, Mutated};
-use crate::check::{apply, kinds, order};
+use crate::check::{apply, kinds, order, write};
 use crate::rules::{Finding, Rule, Settings, Subject, decode};
 use crate::text::quoted;
 
@@ -35,14 +33,12 @@ impl<'a> Review<'a> {
         let mut review = Self {
             bundle,
             settings,
-            is_live: hub.is_some(),
             world: World::serving(catalog, &bundle.custom_kinds, now),
             writes: Vec::new(),
             active_runs: HashMap::new(),
             rescheduled: HashMap::new(),
             report: Report { summary, unusable, is_live: hub.is_some(), ..Report::default() },
         };
-
         review.add_strays();
         let stored = hub.map_or_else(|| exports_with_manifests(bundle), |hub| review.take_in(hub));
         let (mut shapes, mut first) = (Shapes::default(), HashMap::<_, &Document>::new());
@@ -54,14 +50,12 @@ impl<'a> Review<'a> {
             } else if is_context(id.0) {
                 faults.extend(review.add_context(document).err());
             } else {
-                match first.entry(id) {
-                    Entry::Occupied(first) if !document.key.name.is_empty() => {
-                        if document.content() == first.get().content() {
-                            continue;
-                        }
-                        faults.push(review.duplicate(first.get()));
+                let first = *first.entry(id).or_insert(document);
+                if !std::ptr::eq(first, document) && !document.key.name.is_empty() {
+                    if document.content() == first.content() {
+                        continue;
                     }
-                    entry => drop(entry.or_insert(document)),
+                    faults.push(review.duplicate(first));
                 }
                 faults.extend(review.add_write(document, old, &mut shapes));
                 if let (None, Some(hub), Some(namespace)) = (old, hub, &document.key.namespace)
@@ -106,7 +100,7 @@ impl<'a> Review<'a> {
 
     /// A hub has the real thing, so copies of what its controllers write count only offline.
     fn add_context(&mut self, document: &Document) -> Result<(), Finding> {
-        if self.is_live {
+        if self.report.is_live {
             self.report.summary.skipped += 1;
             return Ok(());
         }
@@ -136,12 +130,12 @@ impl<'a> Review<'a> {
         let (old, mut new) = match stored {
             Some(stored) => (Some(stored.clone()), apply::onto(stored, &document.patch())),
             None => match exported(document) {
-                Some(export) if !self.is_live => (Some(write::before_standing(kind, &export)), export),
+                Some(export) if !self.report.is_live => (Some(write::before_standing(kind, &export)), export),
                 _ => (None, document.created()),
             },
         };
         match write::mutated(kind, old.as_ref(), &mut new, &self.world, self.settings) {
-            Ok(Some(Mutated { subject, warning })) => {
+            Ok(Some((subject, warning))) => {
                 faults.extend(warning);
                 if self.track(&subject) {
                     faults.extend(self.world.add(kind, &document.key, &new).err());

@@ -21,7 +21,6 @@ use crate::text::quoted;
 pub struct Review<'a> {
     bundle: &'a Bundle,
     settings: &'a Settings,
-    is_live: bool,
     world: World,
     writes: Vec<(&'a Document, Subject)>,
     active_runs: HashMap<Key, usize>,
@@ -42,7 +41,7 @@ impl Review<'_> {
 
     /// `None` if `may_go_on`, which is asked before each manifest, said no.
     pub fn finish_while(mut self, may_go_on: impl Fn(&Report) -> bool) -> Option<Report> {
-        let busy = if self.is_live { self.world.busy_fleets() } else { Vec::new() };
+        let busy = if self.report.is_live { self.world.busy_fleets() } else { Vec::new() };
         for (document, subject) in std::mem::take(&mut self.writes) {
             if !may_go_on(&self.report) {
                 return None;
@@ -63,9 +62,7 @@ impl Review<'_> {
 
     /// The runs among the manifests that have no plan yet.
     pub fn unplanned_runs(&self) -> impl Iterator<Item = &Key> {
-        self.writes.iter().filter_map(move |(document, subject)| {
-            matches!(subject, Subject::Run(change) if is_unplanned(change.latest())).then_some(&document.key)
-        })
+        self.writes.iter().filter(|(_, subject)| is_unplanned_run(subject)).map(|(document, _)| &document.key)
     }
 
     /// What one run would do, and the report on it, on what it rests on, and on any malformed manifest.
@@ -77,9 +74,9 @@ impl Review<'_> {
         });
         let Some((subject, planned)) = chosen else { return (None, self.report.concluded()) };
         let (fleet, strategy) = (self.fleet_of(subject), run.sibling(&planned.spec.strategy_name));
-        let knows_content = self.is_live || !self.world.fleet_of(subject).bindings.is_empty();
+        let knows_content = self.report.is_live || !self.world.fleet_of(subject).bindings.is_empty();
         let preview = preview::of(planned, &fleet, knows_content, self.world.now);
-        let busy = if self.is_live { self.world.busy_fleets() } else { Vec::new() };
+        let busy = if self.report.is_live { self.world.busy_fleets() } else { Vec::new() };
         for (document, subject) in &writes {
             let bears_on_run = match document.identity.kind {
                 Kind::Run => document.key == *run,
@@ -101,11 +98,10 @@ impl Review<'_> {
     fn fleet_of(&self, subject: &Subject) -> Fleet {
         let mut fleet = self.world.fleet_of(subject);
         match subject {
-            Subject::Run(change) if !self.is_live => {
-                let revision = self.revision(&fleet.key);
-                offline::fleet_for(change.latest(), fleet, revision)
+            Subject::Run(change) if !self.report.is_live => {
+                offline::fleet_for(change.latest(), self.revision(&fleet.key), fleet)
             }
-            Subject::Run(change) if self.awaits_scheduler(change.latest(), &fleet) => {
+            _ if self.awaits_scheduler(subject, &fleet) => {
                 fleet.policy_snapshots = Named::default();
                 forecast::from_policy(&fleet).unwrap_or(fleet)
             }
@@ -118,18 +114,19 @@ impl Review<'_> {
         }
     }
 
-    fn awaits_scheduler(&self, run: &Run, fleet: &Fleet) -> bool {
-        self.rescheduled.contains_key(&fleet.key) && is_unplanned(run)
+    /// Whether this is a run whose placement the files give a policy that is yet to be scheduled.
+    fn awaits_scheduler(&self, subject: &Subject, fleet: &Fleet) -> bool {
+        self.rescheduled.contains_key(&fleet.key) && is_unplanned_run(subject)
     }
 
     fn judge(&mut self, document: &Document, subject: &Subject, busy_fleets: &[Fleet]) {
         let fleet = self.fleet_of(subject);
-        let (mut verdict, mut unknown) = if self.is_live {
+        let (mut verdict, mut unknown) = if self.report.is_live {
             let bound = self.world.bound_fleets(subject);
             let busy_fleets = if matches!(subject, Subject::RolloutPolicy(_)) { &bound } else { busy_fleets };
             let mut verdict =
                 rules::judge(subject, Context { busy_fleets, ..self.world.context(self.settings, &fleet) });
-            if matches!(subject, Subject::Run(change) if self.awaits_scheduler(change.latest(), &fleet)) {
+            if self.awaits_scheduler(subject, &fleet) {
                 self.warn_of_order(&fleet.key, &mut verdict);
             }
             (verdict, Vec::new())
@@ -137,7 +134,7 @@ impl Review<'_> {
             offline::judge(subject, &fleet, &mut self.world, self.settings)
         };
         if let Subject::Run(change) = subject {
-            if !self.is_live && is_unplanned(change.latest()) {
+            if !self.report.is_live && is_unplanned_run(subject) {
                 let (given, revision) = (self.world.fleet(&fleet.key), self.revision(&fleet.key));
                 unknown.extend(assumptions::doubts(&given, revision, &mut verdict));
             }
@@ -178,6 +175,6 @@ fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
     Some(("spec.state".into(), format!("whether it is applied during a freeze of policy {}", quoted(policy))))
 }
 
-fn is_unplanned(run: &Run) -> bool {
-    run.is_open() && !run.is_initialized()
+fn is_unplanned_run(subject: &Subject) -> bool {
+    matches!(subject, Subject::Run(change) if change.latest().is_open() && !change.latest().is_initialized())
 }

@@ -27,20 +27,13 @@ pub struct Input {
 }
 
 impl Input {
-    /// Without files, the hub is all there is to go by.
-    pub async fn hub(&self, paths: &[PathBuf]) -> anyhow::Result<Option<Hub>> {
-        if self.live || paths.is_empty() {
-            return self.connection.hub().await.map(Some);
+    /// The files, and the hub if it is to be read. Without files, it is all there is to go by.
+    pub async fn gather(&self, paths: &[PathBuf]) -> anyhow::Result<(Bundle, Option<Hub>)> {
+        let hub = if self.live || paths.is_empty() { Some(self.connection.hub().await?) } else { None };
+        if hub.is_none() && !self.connection.flags().is_empty() {
+            anyhow::bail!("--kubeconfig and --context have no effect on files alone. Add --live");
         }
-        anyhow::ensure!(
-            self.connection.flags().is_empty(),
-            "--kubeconfig and --context have no effect on files alone. Add --live"
-        );
-        Ok(None)
-    }
-
-    pub fn bundle(&self, paths: &[PathBuf], hub: Option<&Hub>) -> Bundle {
-        let namespace = self.connection.namespace.as_deref().or(hub.map(Hub::default_namespace));
+        let namespace = self.connection.namespace.as_deref().or(hub.as_ref().map(Hub::default_namespace));
         let (mut bundle, mut seen) = (Bundle::new(namespace, MAX_VALUES), HashSet::new());
         for path in paths {
             for found in if path.is_dir() && path != "-" { walk(path) } else { vec![Ok(path.clone())] } {
@@ -53,7 +46,7 @@ impl Input {
                 }
             }
         }
-        bundle
+        Ok((bundle, hub))
     }
 }
 

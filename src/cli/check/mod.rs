@@ -68,15 +68,12 @@ pub async fn exit_code(command: impl Future<Output = anyhow::Result<Outcome>>) -
 }
 
 pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let hub = args.input.hub(&args.paths).await?;
-    let (bundle, settings) = (args.input.bundle(&args.paths, hub.as_ref()), args.server.settings());
+    let (bundle, hub) = args.input.gather(&args.paths).await?;
     let stored = input::inventory(hub.as_ref(), &bundle).await?;
-    let report = Review::new(&bundle, &settings, stored.as_ref(), args.server.time()).finish();
+    let report = Review::new(&bundle, &args.server.settings(), stored.as_ref(), args.server.time()).finish();
+    let screen = Screen::of_stdout();
     terminal::print(&match args.output {
-        Format::Text => {
-            let screen = Screen::of_stdout();
-            render::text(&report, screen) + &render::summary(&report, screen)
-        }
+        Format::Text => render::text(&report, screen) + &render::summary(&report, screen),
         Format::Json => terminal::json(&report)?,
         Format::Github => render::github(&report),
     })?;

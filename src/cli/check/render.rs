@@ -14,10 +14,6 @@ fn safe(text: &str) -> String {
     one_line(text, usize::MAX)
 }
 
-fn is_warning(note: &Note) -> bool {
-    note.severity == Some(Severity::Warning)
-}
-
 pub fn text(report: &Report, screen: Screen) -> String {
     let renderer =
         if screen.has_colour { Renderer::styled() } else { Renderer::plain() }.term_width(screen.width);
@@ -27,8 +23,8 @@ pub fn text(report: &Report, screen: Screen) -> String {
 }
 
 fn group(note: &Note) -> Group<'_> {
-    let title =
-        if is_warning(note) { Level::WARNING } else { Level::ERROR }.primary_title(safe(&note.message));
+    let level = if note.severity == Some(Severity::Warning) { Level::WARNING } else { Level::ERROR };
+    let title = level.primary_title(safe(&note.message));
     let (place, file) = (&note.place, safe(&note.place.file));
     let (origin, snippet) = match (place.line, place.column, &place.excerpt) {
         (Some(line), Some(column), Some(excerpt)) => {
@@ -97,7 +93,8 @@ pub fn summary(report: &Report, screen: Screen) -> String {
 
 pub fn github(report: &Report) -> String {
     let judged = report.findings.iter().map(|note| {
-        annotation(if is_warning(note) { "warning" } else { "error" }, note.rule.unwrap_or_default(), note)
+        let level = if note.severity == Some(Severity::Warning) { "warning" } else { "error" };
+        annotation(level, note.rule.unwrap_or_default(), note)
     });
     let unusable = report.unusable.iter().map(|note| annotation("error", "unusable input", note));
     let unchecked = report.unchecked.iter().map(|note| annotation("notice", "unchecked", note));

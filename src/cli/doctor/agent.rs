@@ -58,11 +58,12 @@ pub async fn examine(
 /// Only a service account's groups follow from its name.
 fn is_trusted(user: &str, trust: &Trust) -> bool {
     let account = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-    let groups = account.into_iter().flat_map(|(namespace, _)| {
-        ["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")]
-    });
+    let mut groups = vec!["system:authenticated".to_owned()];
+    if let Some((namespace, _)) = account {
+        groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")]);
+    }
     trust.users.iter().any(|trusted| trusted == user)
-        || groups.chain(["system:authenticated".into()]).any(|group| trust.groups.contains(&group))
+        || groups.iter().any(|group| trust.groups.contains(group))
 }
 
 async fn find(hub: &Hub) -> Result<Vec<Agent>, Error> {

@@ -39,16 +39,12 @@ impl Installed {
     /// The hooks of this version that are missing, or that match other writes than they should.
     pub fn faulty_hooks(&self) -> Vec<String> {
         let wanted = Registration { url: String::new(), trust: Trust::default(), observe: false };
-        let mutating =
-            || self.mutating.iter().flat_map(|configuration| configuration.webhooks.iter().flatten());
-        let stored: Vec<_> = (self.hooks().map(|hook| (&hook.name, &hook.rules)))
-            .chain(mutating().map(|hook| (&hook.name, &hook.rules)))
-            .collect();
-        (wanted.validating().into_iter().map(|hook| (hook.name, hook.rules)))
-            .chain(wanted.mutating().into_iter().map(|hook| (hook.name, hook.rules)))
-            .filter(|(name, rules)| !stored.contains(&(name, rules)))
-            .map(|(name, _)| name)
-            .collect()
+        let mutating = self.mutating.iter().flat_map(|stored| stored.webhooks.iter().flatten());
+        let mut stored: Vec<_> = mutating.map(|hook| (&hook.name, &hook.rules)).collect();
+        stored.extend(self.hooks().map(|hook| (&hook.name, &hook.rules)));
+        let validating = wanted.validating().into_iter().map(|hook| (hook.name, hook.rules));
+        let hooks = validating.chain(wanted.mutating().into_iter().map(|hook| (hook.name, hook.rules)));
+        hooks.filter(|(name, rules)| !stored.contains(&(name, rules))).map(|(name, _)| name).collect()
     }
 
     pub fn fails_closed(&self) -> bool {

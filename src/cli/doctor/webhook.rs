@@ -17,12 +17,8 @@ const RENEW: &str =
     "Renewal is not happening. Read fleetgate's log, or that of whatever issues its certificate.";
 
 pub fn report_absent(found: &mut Examination) {
-    found.warning(
-        Registration,
-        CONFIGURATIONS,
-        "neither exists, so nothing on this hub is guarded",
-        REGISTER,
-    );
+    let message = "neither exists, so nothing on this hub is guarded";
+    found.warning(Registration, CONFIGURATIONS, message, REGISTER);
     found.unchecked(Reachability, "fleetgate is not installed");
     found.unchecked(Certificate, "fleetgate is not installed");
 }
@@ -65,10 +61,7 @@ async fn reachability(hub: &Hub, found: &mut Examination) {
         Ok(Probe::Answered) => return,
         Ok(Probe::CallFailed(cause)) => format!("new placements, strategies and runs are refused: {cause}"),
         Ok(Probe::Silent) => "it breaks two rules, and passed without a word from fleetgate".into(),
-        Ok(Probe::Inconclusive(cause)) => {
-            return found
-                .unchecked(Reachability, format!("the dry run did not get as far as fleetgate: {cause}"));
-        }
+        Ok(Probe::Inconclusive(why)) => return found.unchecked(Reachability, why),
         Err(error) => return found.unchecked(Reachability, error),
     };
     let fix = "Check that a replica is ready, that the caBundle is its CA, and that no NetworkPolicy or \

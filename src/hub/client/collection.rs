@@ -8,7 +8,7 @@ use crate::api::meta::Key;
 
 /// The URL of a list of objects.
 pub struct Collection {
-    pub(super) request: Request,
+    pub request: Request,
     pub(super) label: String,
     pub metadata_only: bool,
 }

@@ -12,10 +12,9 @@ impl Hub {
     /// As kubectl finds it, given its `--kubeconfig` and `--context`.
     pub async fn config(path: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube::Config> {
         let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
-        let found = match path.map(Kubeconfig::read_from) {
-            Some(Ok(file)) => kube::Config::from_custom_kubeconfig(file, &options).await,
-            Some(Err(error)) => Err(error),
-            None => kube::Config::from_kubeconfig(&options).await,
+        let found = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(file) => kube::Config::from_custom_kubeconfig(file, &options).await,
+            Err(error) => Err(error),
         };
         // A choice that is made and wrong must not fall through to some other cluster.
         let is_chosen = path.is_some() || context.is_some() || std::env::var_os("KUBECONFIG").is_some();

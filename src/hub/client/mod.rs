@@ -8,10 +8,13 @@ mod read;
 pub use built_in::{BuiltIn, named};
 pub use collection::Collection;
 pub use connect::crypto_provider;
+pub use read::MetadataOnly;
 
 use std::fmt::Debug;
 use std::time::Duration;
 
+use axum::body::Bytes;
+use http::response::Parts;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Status;
 use kube::{Api, Resource, ResourceExt};
@@ -86,23 +89,27 @@ impl Hub {
         request: Built,
         decode: impl FnOnce(&[u8]) -> serde_json::Result<T>,
     ) -> Result<T, Error> {
-        let exchange = async {
-            let response =
-                self.client.send(request.map_err(kube::Error::BuildRequest)?.map(Into::into)).await?;
-            for text in response.headers().get_all(http::header::WARNING).iter().filter_map(warning_text) {
-                (self.on_warning)(&text);
-            }
-            let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
-            if code.is_success() {
-                return Ok(body);
-            }
+        let (head, body) = self.exchange(&action, request).await?;
+        for warning in warnings(&head) {
+            (self.on_warning)(&warning);
+        }
+        if !head.status.is_success() {
             // A proxy, or a path that is not served, answers in plain text.
             let plain =
-                |_| Status::failure(String::from_utf8_lossy(&body).trim(), "").with_code(code.as_u16());
-            Err(kube::Error::Api(serde_json::from_slice(&body).unwrap_or_else(plain).boxed()))
-        };
-        let body = self.call(&action, exchange).await?;
+                Status::failure(String::from_utf8_lossy(&body).trim(), "").with_code(head.status.into());
+            let status = serde_json::from_slice(&body).unwrap_or(plain);
+            return Err(Error { action, cause: kube::Error::Api(status.boxed()).into() });
+        }
         decode(&parsable(&body)).map_err(|error| Error { action, cause: Cause::Unreadable(error.into()) })
+    }
+
+    pub(super) async fn exchange(&self, action: &str, request: Built) -> Result<(Parts, Bytes), Error> {
+        let exchange = async {
+            let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
+            let (head, body) = self.client.send(request).await?.into_parts();
+            Ok((head, body.collect_bytes().await?))
+        };
+        self.call(action, exchange).await
     }
 
     /// `body` is the object without `apiVersion`, `kind`, name and namespace.
@@ -115,8 +122,8 @@ impl Hub {
         json_patch::merge(&mut body, &identity);
         let Collection { request, label, .. } = Collection::around(T::KIND, key);
         let params = PostParams { dry_run: self.dry_run, ..post_params() };
-        self.send(format!("create {label} {key}"), request.create(&params, body.to_string().into_bytes()))
-            .await
+        let built = request.create(&params, body.to_string().into_bytes());
+        self.send(format!("create {label} {key}"), built).await
     }
 
     /// A merge patch that applies only if the object is still as it was read.
@@ -159,8 +166,9 @@ impl Hub {
 }
 
 /// A warning header is `299 - "text"`, with JSON's escapes for quotes and backslashes.
-fn warning_text(header: &http::HeaderValue) -> Option<String> {
-    serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
+pub fn warnings(head: &Parts) -> impl Iterator<Item = String> {
+    let headers = head.headers.get_all(http::header::WARNING).iter();
+    headers.filter_map(|header| serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok())
 }
 
 fn post_params() -> PostParams {

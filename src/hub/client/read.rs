@@ -24,16 +24,9 @@ struct Page<T> {
     items: Option<Vec<T>>,
 }
 
-impl<T> Page<T> {
-    fn hand_to(self, each: impl FnMut(T)) -> ListMeta {
-        self.items.into_iter().flatten().for_each(each);
-        self.metadata
-    }
-}
-
 #[derive(Deserialize)]
-struct MetadataOnly {
-    metadata: Meta,
+pub struct MetadataOnly<M> {
+    pub metadata: M,
 }
 
 impl Hub {
@@ -63,7 +56,7 @@ impl Hub {
             return Ok(None);
         }
         let collection = Collection { metadata_only: true, ..Collection::around(kind, key) };
-        Ok(self.get_in::<MetadataOnly>(&collection, &key.name).await?.map(|object| object.metadata))
+        Ok(self.get_in::<MetadataOnly<Meta>>(&collection, &key.name).await?.map(|object| object.metadata))
     }
 
     /// Lists live, a page at a time. Returns the list's resourceVersion.
@@ -93,7 +86,13 @@ impl Hub {
         labels: &str,
         mut each: impl FnMut(&RawValue),
     ) -> Result<String, Error> {
-        let take = |body: &[u8]| Ok(serde_json::from_slice::<Page<&RawValue>>(body)?.hand_to(&mut each));
+        let take = |body: &[u8]| {
+            let page: Page<&RawValue> = serde_json::from_slice(body)?;
+            for object in page.items.unwrap_or_default() {
+                each(object);
+            }
+            Ok(page.metadata)
+        };
         self.list_pages(collection, labels, take).await
     }
 
@@ -111,8 +110,11 @@ impl Hub {
         labels: &str,
     ) -> Result<Vec<T>, Error> {
         let mut objects = Vec::new();
-        let take =
-            |body: &[u8]| Ok(serde_json::from_slice::<Page<T>>(body)?.hand_to(|object| objects.push(object)));
+        let take = |body: &[u8]| {
+            let page: Page<T> = serde_json::from_slice(body)?;
+            objects.extend(page.items.unwrap_or_default());
+            Ok(page.metadata)
+        };
         self.list_pages(collection, labels, take).await?;
         Ok(objects)
     }

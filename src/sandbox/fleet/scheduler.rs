@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::members::WORK_FINALIZER;
 use super::simulation::{PARALLEL_WRITES, Simulation};
+use super::snapshots::content;
 use crate::api::binding::{Binding, CLUSTER_NAME_PREFIX, PLACEMENT_NAME_PREFIX};
 use crate::api::condition::{Stamp, Truth};
 use crate::api::digest::sha256_hex;
@@ -34,7 +35,9 @@ pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<(), Error> {
     if let Some(patch) = meta.finalizer_patch(PLACEMENT_FINALIZER, !meta.is_deleting()) {
         return sim.patch::<Placement>(meta, Target::Object, patch).await;
     }
-    if meta.is_deleting() || (fleet.policy_snapshots.is_empty() && !can_select(sim, placement).await) {
+    // KubeFleet does not begin to schedule a placement whose selectors it cannot resolve.
+    let is_unresolved = async || content(sim, placement).await.is_err_and(|why| !why.cause.will_pass());
+    if meta.is_deleting() || (fleet.policy_snapshots.is_empty() && is_unresolved().await) {
         return Ok(());
     }
     let snapshot = latest_snapshot(sim, fleet, placement).await?;
@@ -42,11 +45,6 @@ pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<(), Error> {
     let (picked, wanted) = pick(&policy, fleet);
     bind(sim, fleet, &picked, &snapshot.metadata.name).await?;
     report(sim, &snapshot, picked.len(), wanted.unwrap_or(picked.len()), meta).await
-}
-
-/// KubeFleet does not begin to schedule a placement whose selectors it cannot resolve.
-async fn can_select(sim: &Simulation, placement: &Placement) -> bool {
-    super::snapshots::content(sim, placement).await.err().is_none_or(|obstacle| obstacle.cause.will_pass())
 }
 
 async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Result<(), Error> {

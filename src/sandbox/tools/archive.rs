@@ -1,10 +1,11 @@
 //! The Kubernetes project's envtest archive, which holds all three programs.
 
+use std::env::consts::{ARCH, OS};
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use ring::digest;
 use ureq::tls::{RootCerts, TlsConfig};
 
@@ -13,6 +14,8 @@ use crate::sandbox::process::say;
 
 const VERSION: &str = "v1.34.1";
 const RELEASES: &str = "https://github.com/kubernetes-sigs/controller-tools/releases/download";
+/// The SHA-512 for each platform, as in controller-tools' `envtest-releases.yaml`.
+const CHECKSUMS: &str = include_str!("envtest-checksums.txt");
 const MAX_BYTES: u64 = 500 << 20;
 const PROGRESS_EVERY: u64 = 10 << 20;
 
@@ -22,27 +25,11 @@ pub struct Archive {
 }
 
 impl Archive {
-    /// The checksums are those in controller-tools' `envtest-releases.yaml`.
     pub fn for_this_machine() -> anyhow::Result<Self> {
-        let (platform, sha512) = match (std::env::consts::OS, std::env::consts::ARCH) {
-            ("linux", "x86_64") => (
-                "linux-amd64",
-                "c5e7c237ae18a8c65d0df1214b864ecd19aa9ff4f1383dbd477c202546d778c0f74efe15750ec38f57d8de26ba17cd62f404446cdd3c975399a5d4589de35cdd",
-            ),
-            ("linux", "aarch64") => (
-                "linux-arm64",
-                "bf13d2456183e66d084e28e1c9eed6a408fb77a06d8d1fd0461a7d9bc0c90b63d29ea67870b28f80d1f992acb026007d6f43987753c859c81d6a78bc1ca2c903",
-            ),
-            ("macos", "x86_64") => (
-                "darwin-amd64",
-                "d9e0464dc1708c36ab41147b5e364c8b8e201eafc14c299dcbe58ebeaa82c651b8e834647167a951ded8c6d08c616aadbae1673a54743f9c8fa15a278c78c0c0",
-            ),
-            ("macos", "aarch64") => (
-                "darwin-arm64",
-                "43d7c10b74100d20044df7c73be03e26f8243a9cb7c1d3035e581ee7bb0c7ffcaf759b9e182186b5bb2f47d1608835414ca443181a02d9ecb6c9cf04b43e3809",
-            ),
-            (os, arch) => bail!("no envtest archive is known for {os} on {arch}"),
-        };
+        let os = OS.replace("macos", "darwin");
+        let platform = format!("{os}-{}", ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"));
+        let sha512 = CHECKSUMS.lines().find_map(|line| line.strip_prefix(&platform)?.strip_prefix(' '));
+        let sha512 = sha512.with_context(|| format!("no envtest archive is known for {OS} on {ARCH}"))?;
         let url = format!("{RELEASES}/envtest-{VERSION}/envtest-{VERSION}-{platform}.tar.gz");
         Ok(Self { url, sha512: sha512.into() })
     }
@@ -138,6 +125,13 @@ mod tests {
             assert_eq!(path.metadata().unwrap().permissions().mode() & 0o100, 0o100);
         }
         assert_eq!(dir.path().read_dir().unwrap().count(), 3);
+    }
+
+    #[test]
+    fn this_machine_has_an_archive_with_a_whole_checksum() {
+        let archive = Archive::for_this_machine().unwrap();
+        assert!(archive.url.ends_with("64.tar.gz"), "{}", archive.url);
+        assert_eq!(archive.sha512.len(), 128);
     }
 
     #[test]

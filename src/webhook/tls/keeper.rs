@@ -10,7 +10,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::api::core::v1::Secret;
 
-use super::configurations::{self, CaBundle, RACES};
+use super::configurations::{CaBundle, RACES, carries, publish};
 use super::{Files, Managed, Resolver};
 use crate::hub::permissions::{TLS_SECRET, WEBHOOK_CONFIGURATION};
 use crate::hub::{self, Hub};
@@ -37,11 +37,16 @@ pub struct Keeper {
     readiness: Arc<Readiness>,
     metrics: Arc<Metrics>,
     expires: Option<Timestamp>,
-    /// What fleetgate publishes as the `caBundle`, if that is its job.
-    bundle: Option<String>,
-    /// Since when both configurations have been seen to carry it.
-    published: Option<Instant>,
     lacks_mutating: bool,
+    bundle: Publication,
+}
+
+#[derive(Default)]
+struct Publication {
+    /// The `caBundle`, if publishing it is fleetgate's job.
+    pem: Option<String>,
+    /// Since when both configurations have been seen to carry it.
+    since: Option<Instant>,
 }
 
 impl Keeper {
@@ -52,17 +57,8 @@ impl Keeper {
         readiness: Arc<Readiness>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        Self {
-            hub,
-            issuance,
-            resolver,
-            readiness,
-            metrics,
-            expires: None,
-            bundle: None,
-            published: None,
-            lacks_mutating: false,
-        }
+        let bundle = Publication::default();
+        Self { hub, issuance, resolver, readiness, metrics, expires: None, lacks_mutating: false, bundle }
     }
 
     /// Starts serving the current certificate. On failure the last good one stays.
@@ -71,18 +67,17 @@ impl Keeper {
             Issuance::Files(files) => files.read()?,
             Issuance::Managed(managed) => {
                 let overlap = managed.terms.overlap().unsigned_abs();
-                let has_settled = self.published.is_some_and(|since| since.elapsed() >= overlap);
-                let material =
-                    managed.refresh(if has_settled { self.bundle.as_deref() } else { None }).await?;
+                let has_settled = self.bundle.since.is_some_and(|since| since.elapsed() >= overlap);
+                let settled = if has_settled { self.bundle.pem.as_deref() } else { None };
+                let material = managed.refresh(settled).await?;
                 (material.serving.clone(), Some(material.bundle()))
             }
         };
         self.resolver.0.store(Some(pair.signer));
         self.expires = Some(pair.expires);
-        self.metrics.show_certificate_expiry(pair.expires);
-        if bundle != self.bundle {
-            self.bundle = bundle;
-            self.published = None;
+        self.metrics.certificate_expiry.set(pair.expires.as_second());
+        if bundle != self.bundle.pem {
+            self.bundle = Publication { pem: bundle, since: None };
         }
         Ok(())
     }
@@ -91,7 +86,7 @@ impl Keeper {
     pub async fn register(&mut self, registration: &Registration) -> anyhow::Result<()> {
         for _ in 1..RACES {
             match self.synchronize(Some(registration)).await {
-                Err(error) if hub_error(&error).is_some_and(hub::Error::is_lost_race) => {}
+                Err(error) if error.downcast_ref().is_some_and(hub::Error::is_lost_race) => {}
                 outcome => return outcome,
             }
         }
@@ -106,17 +101,15 @@ impl Keeper {
         )?;
         if let Issuance::Managed(_) = self.issuance {
             // A rotation goes on only from what this read shows to be published.
-            let bundle = self.bundle.as_deref();
-            if !configurations::carries(mutating.clone(), bundle)
-                || !configurations::carries(validating.clone(), bundle)
-            {
-                self.published = None;
+            let bundle = self.bundle.pem.as_deref();
+            if !carries(mutating.clone(), bundle) || !carries(validating.clone(), bundle) {
+                self.bundle.since = None;
             }
             self.load().await?;
         }
-        let bundle = match (self.bundle.as_deref(), &self.issuance) {
+        let bundle = match (self.bundle.pem.as_deref(), &self.issuance) {
             (None, _) => CaBundle::Theirs,
-            (Some(ours), Issuance::Files(_)) if self.published.is_some() => CaBundle::AtLeast(ours),
+            (Some(ours), Issuance::Files(_)) if self.bundle.since.is_some() => CaBundle::AtLeast(ours),
             (Some(ours), _) => CaBundle::Exactly(ours),
         };
         // Mutating hooks fail open, so their absence is no reason to stop answering the others.
@@ -128,16 +121,13 @@ impl Keeper {
         }
         self.lacks_mutating = lacks_mutating;
         // The mutating one goes first, so that no write is judged undefaulted.
-        let first = if lacks_mutating {
-            Ok(())
-        } else {
-            configurations::publish(&self.hub, mutating, bundle, registration).await
-        };
+        let first =
+            if lacks_mutating { Ok(()) } else { publish(&self.hub, mutating, bundle, registration).await };
         if first.is_ok() || registration.is_none() {
-            configurations::publish(&self.hub, validating, bundle, registration).await?;
+            publish(&self.hub, validating, bundle, registration).await?;
         }
         first?;
-        self.published.get_or_insert_with(Instant::now);
+        self.bundle.since.get_or_insert_with(Instant::now);
         Ok(())
     }
 
@@ -176,7 +166,7 @@ impl Keeper {
         self.readiness.set(Component::Certificate, state);
         match outcome {
             // Another replica got there first, or the API server is away. Neither means that we are broken.
-            Err(error) if hub_error(&error).is_some_and(|error| error.code() != Some(403)) => {
+            Err(error) if error.downcast_ref::<hub::Error>().is_some_and(|error| !error.is_forbidden()) => {
                 tracing::info!(%error, "will again check our certificate and registration");
             }
             outcome => {
@@ -184,8 +174,4 @@ impl Keeper {
             }
         }
     }
-}
-
-fn hub_error(error: &anyhow::Error) -> Option<&hub::Error> {
-    error.downcast_ref()
 }

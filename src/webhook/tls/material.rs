@@ -40,12 +40,11 @@ impl Terms {
 pub struct Material {
     ca: Pair,
     pub serving: Pair,
-    rotation: Rotation,
+    rotation: Option<Rotation>,
 }
 
 #[derive(Clone)]
 enum Rotation {
-    None,
     /// This CA is trusted too, and will sign next.
     TrustBoth(Pair),
     /// The new CA signs. This certificate, the old one's, is trusted until no replica serves what it signed.
@@ -64,44 +63,43 @@ impl Material {
         let serving = pair("tls").or_else(|| new_serving(&ca, terms.hosts.clone(), terms, now).ok())?;
         let rotation =
             pair("next-ca").map(Rotation::TrustBoth).or_else(|| text(PREVIOUS_CA).map(Rotation::Switched));
-        Some(Self { ca, serving, rotation: rotation.unwrap_or(Rotation::None) })
+        Some(Self { ca, serving, rotation })
     }
 
     pub fn new(terms: &Terms, now: Timestamp) -> anyhow::Result<Self> {
         let ca = new_ca(terms, now)?;
         let serving = new_serving(&ca, terms.hosts.clone(), terms, now)?;
-        Ok(Self { ca, serving, rotation: Rotation::None })
+        Ok(Self { ca, serving, rotation: None })
     }
 
     pub fn write(&self, data: &mut SecretData) {
         data.retain(|name, _| !name.starts_with("next-ca.") && name != PREVIOUS_CA);
+        let mut put = |name, pem: &str| _ = data.insert(name, ByteString(pem.into()));
         let mut pairs = vec![("ca", &self.ca), ("tls", &self.serving)];
         match &self.rotation {
-            Rotation::None => {}
-            Rotation::TrustBoth(next) => pairs.push(("next-ca", next)),
-            Rotation::Switched(previous) => {
-                data.extend([(PREVIOUS_CA.into(), ByteString(previous.clone().into()))])
-            }
+            None => {}
+            Some(Rotation::TrustBoth(next)) => pairs.push(("next-ca", next)),
+            Some(Rotation::Switched(previous)) => put(PREVIOUS_CA.into(), previous),
         }
         for (name, pair) in pairs {
-            data.insert(format!("{name}.crt"), ByteString(pair.certificate.clone().into()));
-            data.insert(format!("{name}.key"), ByteString(pair.key.clone().into()));
+            put(format!("{name}.crt"), &pair.certificate);
+            put(format!("{name}.key"), &pair.key);
         }
     }
 
     /// What the API server is to trust. It differs from one step of a rotation to the next.
     pub fn bundle(&self) -> String {
         let other = match &self.rotation {
-            Rotation::None => "",
-            Rotation::TrustBoth(next) => &next.certificate,
-            Rotation::Switched(previous) => previous,
+            None => "",
+            Some(Rotation::TrustBoth(next)) => &next.certificate,
+            Some(Rotation::Switched(previous)) => previous,
         };
         format!("{}{other}", self.ca.certificate)
     }
 
     /// Begins a rotation to a key that has never been stored, in place of any that is under way.
     pub fn retire_ca(&mut self, terms: &Terms, now: Timestamp) -> anyhow::Result<()> {
-        self.rotation = Rotation::TrustBoth(new_ca(terms, now)?);
+        self.rotation = Some(Rotation::TrustBoth(new_ca(terms, now)?));
         Ok(())
     }
 
@@ -112,14 +110,12 @@ impl Material {
         let mut renews =
             is_ageing(&self.serving, terms.lifetime) || !self.serving.hosts.is_superset(&terms.hosts);
         match self.rotation.clone() {
-            Rotation::None if is_ageing(&self.ca, terms.lifetime * CA_OUTLIVES) => {
-                self.retire_ca(terms, now)?
-            }
-            Rotation::TrustBoth(next) if has_settled => {
-                self.rotation = Rotation::Switched(std::mem::replace(&mut self.ca, next).certificate);
+            None if is_ageing(&self.ca, terms.lifetime * CA_OUTLIVES) => self.retire_ca(terms, now)?,
+            Some(Rotation::TrustBoth(next)) if has_settled => {
+                self.rotation = Some(Rotation::Switched(std::mem::replace(&mut self.ca, next).certificate));
                 renews = true;
             }
-            Rotation::Switched(_) if has_settled => self.rotation = Rotation::None,
+            Some(Rotation::Switched(_)) if has_settled => self.rotation = None,
             _ => {}
         }
         if renews {

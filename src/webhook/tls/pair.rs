@@ -29,9 +29,8 @@ pub struct Pair {
 impl Pair {
     /// Fails unless the key is the certificate's.
     pub fn new(certificate: String, key: String) -> anyhow::Result<Self> {
-        let chain: Vec<_> = CertificateDer::pem_slice_iter(certificate.as_bytes())
-            .collect::<Result<_, _>>()
-            .context("the certificate is not PEM")?;
+        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(certificate.as_bytes()).collect();
+        let chain = chain.context("the certificate is not PEM")?;
         let (_, parsed) =
             x509_parser::parse_x509_certificate(chain.first().context("there is no PEM certificate")?)?;
         let expires =

@@ -26,11 +26,9 @@ impl Managed {
     pub(super) async fn refresh(&mut self, settled: Option<&str>) -> anyhow::Result<&Material> {
         for _ in 0..RACES {
             let stored = self.hub.read::<Secret>(Some(&self.namespace), TLS_SECRET).await?;
-            let blank = || Secret {
-                metadata: named(Some(&self.namespace), TLS_SECRET),
-                type_: Some("kubernetes.io/tls".into()),
-                ..Secret::default()
-            };
+            let (metadata, type_) =
+                (named(Some(&self.namespace), TLS_SECRET), Some("kubernetes.io/tls".into()));
+            let blank = || Secret { metadata, type_, ..Secret::default() };
             let (mut secret, now) = (stored.clone().unwrap_or_else(blank), Timestamp::now());
             let data = secret.data.get_or_insert_default();
             let mut material = match Material::read(data, &self.terms, now) {
@@ -69,11 +67,10 @@ impl Managed {
     async fn create_namespace(&self) -> anyhow::Result<()> {
         let name = &self.namespace;
         let namespace = Namespace { metadata: named(None, name), ..Namespace::default() };
-        match self.hub.write("create our namespace", &namespace).await {
-            Err(error) if !error.is_lost_race() => {
-                bail!("namespace {name} does not exist. Create it, or name another with --namespace")
-            }
-            _ => Ok(()),
+        if self.hub.write("create our namespace", &namespace).await.is_err_and(|error| !error.is_lost_race())
+        {
+            bail!("namespace {name} does not exist. Create it, or name another with --namespace");
         }
+        Ok(())
     }
 }
