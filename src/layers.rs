@@ -241,7 +241,6 @@ fn the_pure_modules_have_no_io_and_no_clock() {
 }
 
 #[test]
-#[ignore = "some files still import each other"]
 fn no_files_import_each_other_in_a_circle() {
     assert_none(Crate::ours().circles());
 }

@@ -13,6 +13,8 @@ mod rollout;
 
 mod rules;
 
+mod view;
+
 mod check;
 
 mod hub;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::ConditionStatus;
 use super::kind::Kind;
-use super::meta::{FleetObject, Key, Object};
+use super::meta::{FleetObject, Key, Meta, Object};
 use super::strategy::Side;
 
 pub const APPROVED: &str = "Approved";
@@ -44,6 +44,11 @@ impl Approval {
     /// Whether a run controller would let its stage through.
     pub fn opens_gate(&self) -> bool {
         self.is_approved() || self.is_accepted()
+    }
+
+    /// Made for an earlier run of the same name.
+    pub fn predates(&self, run: &Meta) -> bool {
+        self.metadata.creation_timestamp < run.creation_timestamp
     }
 
     pub fn approver(&self) -> Option<&str> {

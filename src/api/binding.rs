@@ -75,12 +75,11 @@ impl Binding {
     /// Why the current spec has not succeeded, in the member's own words where it has given any.
     pub fn trouble(&self) -> Option<String> {
         let failing = OUTCOMES.into_iter().find_map(|name| self.failing(name))?;
-        let resource = self
-            .status
-            .failed_placements
-            .first()
-            .filter(|_| [APPLIED, AVAILABLE].contains(&failing.name.as_str()));
-        Some(one_line(&resource.map_or_else(|| failing.message.to_string(), FailedResource::to_string), 300))
+        let text = match self.status.failed_placements.first() {
+            Some(resource) if [APPLIED, AVAILABLE].contains(&&*failing.name) => resource.to_string(),
+            _ => failing.message.to_string(),
+        };
+        Some(one_line(&text, 300))
     }
 
     /// When the work generator gave up because it did not find the resource snapshot.
@@ -183,13 +182,13 @@ pub struct FailedResource {
     pub kind: String,
     pub namespace: String,
     pub name: String,
-    pub condition: FailureCause,
+    pub condition: ResourceCondition,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
-pub struct FailureCause {
+pub struct ResourceCondition {
     pub message: String,
 }
 

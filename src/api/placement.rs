@@ -149,7 +149,7 @@ impl IntOrPercent {
     pub fn percent(&self) -> Option<u8> {
         let Self::Text(text) = self else { return None };
         let digits = text.strip_suffix('%').filter(|digits| digits.len() <= 2 || *digits == "100")?;
-        digits.parse().ok().filter(|_| digits.bytes().all(|b| b.is_ascii_digit()))
+        if digits.starts_with('+') { None } else { digits.parse().ok() }
     }
 }
 

@@ -1,9 +1,16 @@
-//! Which controllers have written a run's status. The API server keeps, for each field manager, when it last did.
+//! Who has written an object, and when. The API server keeps, for each field manager, when it last did.
 
 use jiff::Timestamp;
 
 use super::keys::FIELD_MANAGER;
+use super::meta::Meta;
 use super::run::Run;
+
+impl Meta {
+    pub fn last_write(&self) -> Option<Timestamp> {
+        self.managed_fields.iter().filter_map(|writer| writer.time).chain(self.creation_timestamp).max()
+    }
+}
 
 impl Run {
     fn status_writes(&self) -> impl Iterator<Item = (&str, Timestamp)> {

@@ -12,8 +12,8 @@ use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::run::Run;
 use crate::fleet::Fleet;
-use crate::rollout::succession;
-use crate::rules::{self, Change, Finding, Rule, Settings, Subject, commands};
+use crate::rollout::{commands, succession};
+use crate::rules::{self, Change, Finding, Rule, Settings, Subject};
 use crate::text::quoted;
 
 pub const ONE_CONTROLLER: &str =

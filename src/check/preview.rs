@@ -10,7 +10,7 @@ use crate::api::strategy::{Side, Task};
 use crate::fleet::Fleet;
 use crate::rollout::plan;
 use crate::rollout::policy::{self, approvals, freeze};
-use crate::rollout::stage_plan::StagePlan;
+use crate::rollout::stage_plan::{PlannedStage, StagePlan};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -81,11 +81,11 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
         name: (*name).to_owned(),
         from: held.get(name).copied().map_or(otherwise, Content::Snapshot),
     };
-    let course = StagePlan::planned(&plan);
-    let stages = course.stages.iter().enumerate().map(|(at, (stage, clusters))| {
+    let stage_plan = StagePlan::planned(&plan);
+    let stages = stage_plan.updates().map(|(PlannedStage { id, clusters, .. }, stage)| {
         let [approvers_before, approvers_after] = Side::BOTH.map(|side| {
             if stage.has_approval(side) {
-                approvals::approvers(&course, fleet, (at, side))
+                approvals::approvers(&stage_plan, fleet, (*id, side))
             } else {
                 Vec::new()
             }

@@ -7,6 +7,7 @@ mod connection;
 mod doctor;
 mod explain;
 mod plan;
+mod reading;
 mod rollback;
 #[cfg(feature = "sandbox")]
 mod sandbox;

@@ -2,12 +2,13 @@
 
 use std::process::ExitCode;
 
-use anyhow::ensure;
-
 use super::changes::{self, Options};
 use super::connection::Connection;
+use super::reading::Depth;
 use super::target::{self, Target};
+use crate::api::run::Hold;
 use crate::hub::access;
+use crate::rollout::requests;
 use crate::text::{one_line, quoted};
 
 #[derive(clap::Args)]
@@ -24,13 +25,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let target = Target::find(&args.connection, &args.target).await?;
-    let (runs, placement) = (target.runs_meant(), &target.fleet.key.name);
-    ensure!(
-        !runs.is_empty() || target.fleet.placement().is_none_or(|placement| placement.is_staged()),
-        "placement {} has a rolling update, which cannot be stopped. Revert the change on the hub, and that rolls out in its place",
-        quoted(placement)
-    );
+    let target = Target::find(&args.connection, &args.target, Depth::Runs).await?;
+    let runs = requests::runs_to_stop(&target.fleet, target.named_run())
+        .map_err(|refusal| target.refused(refusal))?;
+    let placement = &target.fleet.key().name;
     if runs.is_empty() {
         return args.options.tell(&[], &format!("Placement {} has no active run.", quoted(placement)));
     }
@@ -41,13 +39,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let (hub, mut done) = (args.options.writer(&target.hub), Vec::new());
     for run in &runs {
-        ensure!(
-            run.is_open(),
-            "run {} has already ended. To undo it: {}",
-            quoted(&run.metadata.name),
-            target.command("rollback", placement)
-        );
-        done.push(changes::stop(&hub, run, &reason).await?);
+        done.push(changes::stop(&hub, run, Hold::Manual(&reason)).await?);
     }
     let resume =
         Vec::from_iter(runs.iter().map(|run| target.command("start", &run.metadata.name))).join(" && ");

@@ -4,31 +4,22 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::worker::instant_of;
-use super::{Failure, Leader};
+use super::leader::{Leader, StepError, instant_of};
 use crate::api::kind::Kind;
-use crate::api::run::Run;
+use crate::api::run::{Hold, Run};
 use crate::fleet::Fleet;
 use crate::hub::Target;
 use crate::hub::events::{NewEvent, Severity};
-use crate::rollout::policy::hold::{self, Decision};
-use crate::rollout::succession;
+use crate::rollout::policy::hold::{self, HoldDecision};
 use crate::rules::Rule;
 use crate::text::one_line;
 
-/// Refusals of a release that may not come again, if only because replicas' clocks differ.
+/// Refusals of a resumption that may not come again, if only because replicas' clocks differ.
 const PASSING: [Rule; 4] = [Rule::RunConflict, Rule::RunClaimUndecided, Rule::Freeze, Rule::RunNotScheduled];
 
 impl Leader {
-    pub(super) async fn supersede(&self, old: &Run, new: &Run) -> Result<(), Failure> {
-        let message = format!("run {} takes this run's place", new.metadata.name);
-        self.change_run(
-            old,
-            succession::superseding_patch(old, new),
-            (Severity::Normal, "Superseded"),
-            &message,
-        )
-        .await
+    pub(super) async fn patch_run(&self, run: &Run, patch: Value) -> Result<(), StepError> {
+        self.patch::<Run>(&run.metadata, Target::Object, patch).await.map(drop)
     }
 
     /// Returns when to look again.
@@ -36,46 +27,39 @@ impl Leader {
         &self,
         run: &Run,
         fleet: &Fleet,
-    ) -> Result<Option<Instant>, Failure> {
+    ) -> Result<Option<Instant>, StepError> {
         match hold::decide(run, fleet, Timestamp::now()) {
-            Decision::Wait(wake) => return Ok(wake.map(instant_of)),
-            Decision::Hold(hold) => {
-                self.change_run(run, run.stop_patch(&hold), (Severity::Normal, "HeldByPolicy"), &hold).await?
-            }
-            Decision::Release => self.release_hold(run).await?,
+            HoldDecision::LookAgain(wake) => return Ok(wake.map(instant_of)),
+            HoldDecision::Hold(patch) => self.patch_run(run, patch).await?,
+            HoldDecision::Lift => self.lift_hold(run).await?,
         }
         Ok(Some(Instant::now()))
     }
 
     /// A run that admission will not have back is left to a person, under a hold that says why.
-    async fn release_hold(&self, run: &Run) -> Result<(), Failure> {
-        let outcome = self
-            .change_run(
-                run,
-                Run::start_patch(),
-                (Severity::Normal, "ReleasedByPolicy"),
-                "no policy holds the run any longer",
-            )
-            .await;
-        let Err(Failure::Hub(error)) = &outcome else { return outcome };
-        let is_lasting = |cause: &String| {
-            cause.ends_with(']') && !PASSING.iter().any(|rule| cause.ends_with(&format!("[{}]", rule.id())))
+    async fn lift_hold(&self, run: &Run) -> Result<(), StepError> {
+        let error = match self.patch_run(run, Run::start_patch()).await {
+            Ok(()) => {
+                self.tell(run, Severity::Normal, "ReleasedByPolicy", "no policy holds the run any longer");
+                return Ok(());
+            }
+            Err(StepError::Hub(error)) => error,
+            Err(other) => return Err(other),
         };
-        let Some(cause) = error.causes().into_iter().find(is_lasting) else { return outcome };
-        let hold = one_line(&format!("not resumed: {cause}"), 500);
-        self.change_run(run, run.stop_patch(&hold), (Severity::Warning, "NotResumed"), &hold).await
+        let lasting =
+            error.denials().into_iter().find(|it| it.rule.is_some_and(|rule| !PASSING.contains(&rule)));
+        let reason = one_line(&format!("not resumed: {}", lasting.ok_or(error)?.text), 500);
+        self.patch_run(run, run.stop_patch(Hold::Manual(&reason))).await?;
+        self.tell(run, Severity::Warning, "NotResumed", &reason);
+        Ok(())
     }
 
-    async fn change_run(
-        &self,
-        run: &Run,
-        patch: Value,
-        (severity, reason): (Severity, &str),
-        message: &str,
-    ) -> Result<(), Failure> {
-        self.patch::<Run>(&run.metadata, Target::Object, patch).await?;
-        tracing::info!(run = %run.metadata.key(), reason, detail = message);
+    /// For what the leader does that the stored run does not show.
+    pub(super) fn tell(&self, run: &Run, severity: Severity, reason: &str, message: &str) {
+        match severity {
+            Severity::Normal => tracing::info!(run = %run.metadata.key(), reason, detail = message),
+            Severity::Warning => tracing::warn!(run = %run.metadata.key(), reason, detail = message),
+        }
         self.controller.events.publish(NewEvent::new(Kind::Run, &run.metadata, severity, reason, message));
-        Ok(())
     }
 }

@@ -9,11 +9,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Semaphore, oneshot};
 
-use super::{Controller, Failure};
 use crate::api::kind::Scope;
 use crate::api::meta::Key;
 use crate::fleet::Fleet;
-use crate::hub::{self, live};
+use crate::hub::cache::Cache;
+use crate::hub::{self, Hub, live};
 
 /// Their names must fit in a URL.
 const MAX_PLACEMENTS: usize = 100;
@@ -30,7 +30,7 @@ pub struct LiveReads {
 
 /// What is read live. The rest of the fleet comes from the cache.
 #[derive(Clone)]
-pub enum Need {
+pub enum Extent {
     Bindings,
     /// With the name of a run, which is read even if the cache takes it for finished.
     Fleet(String),
@@ -38,11 +38,11 @@ pub enum Need {
 
 struct Request {
     placement: Key,
-    need: Need,
+    extent: Extent,
     answer: oneshot::Sender<Result<Fleet, hub::Error>>,
 }
 
-impl Need {
+impl Extent {
     fn run(&self) -> Option<&str> {
         match self {
             Self::Bindings => None,
@@ -66,9 +66,16 @@ impl LiveReads {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub async fn read(&self, controller: &Controller, placement: &Key, need: Need) -> Result<Fleet, Failure> {
+    /// `None` if whoever was reading for us was cancelled.
+    pub async fn read(
+        &self,
+        hub: &Hub,
+        cache: &Cache,
+        placement: &Key,
+        extent: Extent,
+    ) -> Option<Result<Fleet, hub::Error>> {
         let (answer, mut answered) = oneshot::channel();
-        self.waiting().push(Request { placement: placement.clone(), need: need.clone(), answer });
+        self.waiting().push(Request { placement: placement.clone(), extent: extent.clone(), answer });
         let turns = match placement.scope() {
             Scope::Cluster => &self.cluster_turn,
             Scope::Namespaced => &self.namespaced_turns,
@@ -77,26 +84,25 @@ impl LiveReads {
         loop {
             tokio::select! {
                 biased;
-                // Whoever was reading for us is cancelled only when the term ends.
-                fleet = &mut answered => return Ok(fleet.map_err(|_| Failure::Overtaken)??),
+                fleet = &mut answered => return fleet.ok(),
                 _turn = turns.acquire(), if may_be_waiting => {
-                    let (batch, cached) = self.take_oldest(controller, placement, &need);
+                    let (batch, cached) = self.take_oldest(cache, placement, &extent);
                     may_be_waiting = !batch.is_empty();
-                    serve(controller, batch, &cached).await;
+                    serve(hub, batch, &cached).await;
                 }
             }
         }
     }
 
-    /// Those who have waited longest for the same kind of read in the same scope and namespace, and their cached fleets.
-    fn take_oldest(&self, controller: &Controller, near: &Key, need: &Need) -> (Vec<Request>, Vec<Fleet>) {
+    /// The oldest requests of this extent, scope and namespace, with their cached fleets.
+    fn take_oldest(&self, cache: &Cache, near: &Key, extent: &Extent) -> (Vec<Request>, Vec<Fleet>) {
         let (mut cached, mut bindings) = (Vec::new(), 0);
         let joins = |request: &mut Request| {
             let is_alike = request.placement.namespace == near.namespace
-                && discriminant(&request.need) == discriminant(need);
+                && discriminant(&request.extent) == discriminant(extent);
             let joins = is_alike && cached.len() < MAX_PLACEMENTS && bindings < MAX_BINDINGS;
             if joins {
-                let fleet = controller.cache.fleet(&request.placement);
+                let fleet = cache.fleet(&request.placement);
                 bindings += fleet.bindings.len();
                 cached.push(fleet);
             }
@@ -107,14 +113,14 @@ impl LiveReads {
     }
 }
 
-async fn serve(Controller { hub, .. }: &Controller, batch: Vec<Request>, cached: &[Fleet]) {
-    let answers = match batch.first().map(|request| &request.need) {
+async fn serve(hub: &Hub, batch: Vec<Request>, cached: &[Fleet]) {
+    let answers = match batch.first().map(|request| &request.extent) {
         None => return,
-        Some(Need::Bindings) => {
+        Some(Extent::Bindings) => {
             live::bindings(hub, cached).await.map(|fleets| fleets.into_iter().map(Ok).collect())
         }
-        Some(Need::Fleet(_)) => {
-            let runs = batch.iter().map(|request| request.need.run());
+        Some(Extent::Fleet(_)) => {
+            let runs = batch.iter().map(|request| request.extent.run());
             live::fleets(hub, &Vec::from_iter(cached.iter().zip(runs))).await
         }
     };

@@ -11,11 +11,13 @@ use prometheus_client::registry::Registry;
 
 use crate::api::meta::Key;
 use crate::api::names;
-use crate::api::run::Run;
-use crate::api::strategy::Side;
+use crate::api::run::{
+    ConditionKind, INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunStatus, SUCCEEDED,
+    StageStatus,
+};
+use crate::api::strategy::{Side, TaskType};
 use crate::fleet::Fleet;
-use crate::rollout::rolling::Reason;
-use crate::rollout::staged::milestones::{self, Timing};
+use crate::rollout::rolling::StallReason;
 
 type Labels = Vec<(&'static str, String)>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
@@ -140,7 +142,7 @@ impl Metrics {
         self.stand_downs.inc();
     }
 
-    pub(super) fn stalled(&self, reason: Reason) -> Share {
+    pub(super) fn stalled(&self, reason: StallReason) -> Share {
         Share::of(&self.stalled, ("reason", format!("{reason:?}")), 1)
     }
 
@@ -166,7 +168,9 @@ impl Metrics {
         {
             let old = before.remove(&key);
             if old.as_ref() != Some(&labels) {
-                old.map(|old| self.run_status.remove(&old));
+                if let Some(old) = old {
+                    self.run_status.remove(&old);
+                }
                 self.run_status.get_or_create(&labels).set(jiff::Timestamp::now().as_second());
             }
             shown.entry(fleet.key.clone()).or_default().insert(key, labels);
@@ -180,15 +184,28 @@ impl Metrics {
         }
     }
 
-    pub(super) fn observe(&self, run: &Key, timings: Vec<Timing>) {
-        for timing in timings {
-            match timing {
-                Timing::Approval(side, took) => {
-                    self.approval_latency.get_or_create(&task_labels(run, side)).observe(took.as_secs_f64())
+    /// Times the approvals and the stages that a status write completes.
+    pub(super) fn observe_timings(&self, run: &Run, new: &RunStatus) {
+        let key = run.metadata.key();
+        for (was, is) in run.status.stages.iter().zip(&new.stages) {
+            for side in Side::BOTH {
+                let time = |stage: &StageStatus, name| {
+                    Some(stage.task(side, TaskType::Approval)?.conditions.get(name)?.last_transition_time())
+                };
+                if let (None, Some(asked), Some(approved)) =
+                    (time(was, REQUEST_APPROVED), time(is, REQUEST_CREATED), time(is, REQUEST_APPROVED))
+                {
+                    let took = approved.duration_since(asked).as_secs_f64();
+                    self.approval_latency.get_or_create(&task_labels(&key, side)).observe(took);
                 }
-                Timing::Stage(took) => {
-                    self.stage_duration.get_or_create(&identity(run)).observe(took.as_secs_f64())
-                }
+            }
+            if !was.is_settled()
+                && is.is_settled()
+                && let Some((started, finished)) = is.start_time.zip(is.last_finish())
+            {
+                self.stage_duration
+                    .get_or_create(&identity(&key))
+                    .observe(finished.duration_since(started).as_secs_f64());
             }
         }
     }
@@ -203,7 +220,15 @@ fn task_labels(run: &Key, side: Side) -> Labels {
 }
 
 fn status_labels(run: &Run) -> Option<Labels> {
-    let (condition, failure) = milestones::summary(&run.status)?;
+    let conditions = &run.status.conditions;
+    let condition =
+        [SUCCEEDED, PROGRESSING, INITIALIZED].into_iter().find_map(|name| conditions.get(name))?;
+    // KubeFleet's names for whose fault it is.
+    let failure = match run.failure() {
+        Some(_) => "user_error",
+        None if ConditionKind::RUN_STUCK.is_in(conditions) => "internal_error",
+        None => "none",
+    };
     // Anyone who may write the status chooses the reason, and label values are not escaped on the way out.
     let reason = if names::is_segment(&condition.reason) { &condition.reason } else { "Other" };
     let status = vec![

@@ -1,62 +1,53 @@
-//! Finds or makes what a run releases: its resource snapshot, and the overrides that go with it.
+//! Finds or makes what either loop releases: a resource snapshot, and the overrides that go with it.
 
 use std::time::Duration;
 
-use super::Leader;
-use crate::api::keys::IS_LATEST_SNAPSHOT;
+use jiff::Timestamp;
+
+use super::leader::Leader;
+use crate::api::keys::PARENT_PLACEMENT;
+use crate::api::meta::Key;
 use crate::api::placement::Placement;
-use crate::api::run::Run;
-use crate::api::snapshot::parse_index;
-use crate::fleet::Fleet;
 use crate::hub::{selection, snapshots};
 use crate::rollout::obstacle::{Cause, Obstacle};
-use crate::rollout::overrides;
-use crate::rollout::plan::external_placement;
+use crate::rollout::release::Release;
 use crate::rollout::snapshot::{self, Content, Selection, SnapshotWrite};
-use crate::rollout::staged::Release;
 
 /// The work generator gives up on a binding whose snapshot its own cache lacks, so that cache gets a head start.
 const SNAPSHOT_HEAD_START: Duration = Duration::from_millis(250);
 
 impl Leader {
-    /// `fleet` must have been read live.
-    pub(super) async fn release(&self, run: &Run, fleet: &Fleet) -> Result<Release, Obstacle> {
-        let (hub, placement) = (&self.controller.hub, &fleet.key);
-        let (live, mut candidates) =
-            snapshots::overrides(hub, placement, &format!("{IS_LATEST_SNAPSHOT}=true")).await?;
-        overrides::check_snapshotted(&live, &candidates, jiff::Timestamp::now())?;
-        candidates.retain(|candidate| overrides::is_for(candidate, placement));
-        let (index, objects) = match parse_index(&run.spec.resource_snapshot_index) {
-            Some(index) if candidates.is_empty() => (index, Vec::new()),
-            Some(index) => (index, snapshots::content(hub, placement, index).await?),
-            None => {
-                let (index, content) = self.take_snapshot(external_placement(fleet)?, fleet).await?;
-                (index, content.parts.concat())
-            }
+    pub(super) async fn resolve_release(&self, placement: &Key, index: u64) -> Result<Release, Obstacle> {
+        let hub = &self.controller.hub;
+        let stored = snapshots::overrides(hub, placement).await?;
+        let content = if stored.may_concern(placement) {
+            snapshots::content(hub, placement, index).await?
+        } else {
+            Vec::new()
         };
-        Ok(Release { index, overrides: overrides::relevant(candidates, placement, objects.iter())? })
+        Release::resolve(placement, index, &content, stored, Timestamp::now())
     }
 
-    pub(super) async fn take_snapshot(
-        &self,
-        placement: &Placement,
-        fleet: &Fleet,
-    ) -> Result<(u64, Content), Obstacle> {
-        let controller = &self.controller;
+    /// Returns the index of the snapshot that holds what the placement selects now.
+    pub(super) async fn take_snapshot(&self, placement: &Placement) -> Result<u64, Obstacle> {
+        let (controller, key) = (&self.controller, placement.metadata.key());
         let catalog = controller.discovery.refresh().await?;
         let selection = Selection { catalog: &catalog, filter: &controller.filter };
         let content =
             Content::new(selection::selected_objects(&controller.hub, &selection, placement).await?)?;
-        let (index, writes) = snapshot::record(&content, placement, fleet);
+        let stored = controller.hub.list_labelled(&key, PARENT_PLACEMENT).await?;
+        let mut fleet = controller.cache.fleet(&key);
+        fleet.resource_snapshots = stored.into_iter().collect();
+        let (index, writes) = snapshot::record(&content, placement, &fleet);
         let is_new = writes.iter().any(|write| matches!(write, SnapshotWrite::Create { .. }));
         for write in writes {
             let _permit =
-                self.permit().await.map_err(|failure| Cause::HubUnavailable.because(failure.to_string()))?;
-            snapshots::write(&controller.hub, &controller.cache, &fleet.key, write).await?;
+                self.permit().await.map_err(|error| Cause::HubUnavailable.because(error.to_string()))?;
+            snapshots::write(&controller.hub, &controller.cache, &key, write).await?;
         }
         if is_new {
             tokio::time::sleep(SNAPSHOT_HEAD_START).await;
         }
-        Ok((index, content))
+        Ok(index)
     }
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Controller, Failure};
+use super::leader::{Controller, StepError};
 use crate::api::kind::Kind;
 use crate::api::meta::Meta;
 use crate::hub::events::{NewEvent, Severity};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// A change to the fleet may cure a failure, so it is acted on after this long at most.
+/// A change to the fleet may cure a error, so it is acted on after this long at most.
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 const FAILURES_BEFORE_EVENT: u32 = 5;
 
@@ -30,32 +30,27 @@ impl Retry {
     /// Turns the outcome of a step on `object` into when to look again.
     pub fn after(
         &mut self,
-        outcome: Result<Option<Instant>, Failure>,
+        outcome: Result<Option<Instant>, StepError>,
         controller: &Controller,
         (kind, object): (Kind, &Meta),
     ) -> Option<Instant> {
         controller.metrics.count_step(outcome.is_ok());
-        let failure = match outcome {
+        let error = match outcome {
             Ok(next) => {
                 *self = Self::default();
                 return next;
             }
-            Err(failure) => failure,
+            Err(error) => error,
         };
         let retry = Instant::now() + (FIRST_BACKOFF * (1 << self.failures.min(16))).min(MAX_BACKOFF);
         self.failures += 1;
-        if !failure.is_lost_race() {
-            let (key, message) = (object.key(), failure.to_string());
+        if !error.is_lost_race() {
+            let (key, message) = (object.key(), error.to_string());
             tracing::warn!(kind = kind.name(key.scope()), object = %key, error = ?message, "will retry");
             self.not_before = Some(retry.min(Instant::now() + MAX_RETRY_PAUSE));
             if self.failures > FAILURES_BEFORE_EVENT {
-                controller.events.publish_warning(NewEvent::new(
-                    kind,
-                    object,
-                    Severity::Warning,
-                    "StepFailed",
-                    &message,
-                ));
+                let event = NewEvent::new(kind, object, Severity::Warning, "StepFailed", &message);
+                controller.events.publish_warning(event);
             }
         }
         Some(retry)

@@ -8,13 +8,12 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::live_reads::Need;
+use super::leader::{Leader, StepError, instant_of};
+use super::live_reads::Extent;
 use super::metrics::Share;
+use super::release_tracker::ReleaseTracker;
 use super::retry::Retry;
-use super::source::Source;
-use super::worker::instant_of;
 use super::writes::{PARALLEL_WRITES, apply_strategy_spec, bound_spec};
-use super::{Failure, Leader};
 use crate::api::binding::Binding;
 use crate::api::keys;
 use crate::api::kind::Kind;
@@ -23,13 +22,13 @@ use crate::api::placement::Placement;
 use crate::fleet::Fleet;
 use crate::hub::Target;
 use crate::hub::events::{NewEvent, Severity};
-use crate::rollout::rolling::{self, FirstSeen, Reason, Stall, Write};
+use crate::rollout::rolling::{self, FirstSeen, Stall, StallReason, Write};
 
 /// A stall is not reported sooner, because the scheduler's writes pass through states that look like one.
 const STALL_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Roller {
-    pub source: Source,
+    pub tracker: ReleaseTracker,
     first_seen: FirstSeen,
     /// By uid, the bindings that we know to be deleted and that the cache may still show as they were.
     deleted: HashSet<String>,
@@ -37,13 +36,13 @@ pub struct Roller {
     doubts_cache: bool,
     retry: Retry,
     /// Why nothing moves and since when, and once that is reported, its share of the metric.
-    stalled: Option<(Reason, Instant, Option<Share>)>,
+    stalled: Option<(StallReason, Instant, Option<Share>)>,
 }
 
 impl Roller {
     pub fn new(leader: &Leader) -> Self {
         Self {
-            source: Source::new(leader),
+            tracker: ReleaseTracker::new(leader),
             first_seen: FirstSeen::default(),
             deleted: HashSet::new(),
             doubts_cache: true,
@@ -53,38 +52,44 @@ impl Roller {
     }
 
     /// Returns when to look again, if nothing changes before.
-    pub async fn attend(&mut self, leader: &Leader, placement: &Placement) -> Option<Instant> {
+    pub async fn reconcile_with_backoff(
+        &mut self,
+        leader: &Leader,
+        placement: &Placement,
+    ) -> Option<Instant> {
         if let Some(later) = self.retry.pause() {
             return Some(later);
         }
-        self.source.refresh(leader, placement).await;
+        self.tracker.refresh(leader, placement).await;
         let outcome = self.pass(leader, placement).await;
         let next = self.retry.after(outcome, &leader.controller, (Kind::Placement, &placement.metadata));
-        next.into_iter().chain(self.source.due()).min()
+        next.into_iter().chain(self.tracker.due()).min()
     }
 
-    async fn pass(&mut self, leader: &Leader, placement: &Placement) -> Result<Option<Instant>, Failure> {
+    async fn pass(&mut self, leader: &Leader, placement: &Placement) -> Result<Option<Instant>, StepError> {
         let fleet = self.fleet(leader, &placement.metadata.key()).await?;
         self.first_seen.observe(&fleet.bindings);
-        let release = self.source.release.as_ref();
-        let step = rolling::step(placement, &fleet, release, &self.first_seen, Timestamp::now());
-        let fault = self
-            .source
-            .fault()
-            .map(|fault| Reason::NoSnapshot.because(format!("changes cannot be released: {fault}")));
-        let report_due = self.note_stall(leader, placement, fault.or(step.stall));
+        let release = self.tracker.release.as_ref();
+        let mut step = rolling::step(placement, &fleet, release, &self.first_seen, Timestamp::now());
+        let fault = self.tracker.fault().map(|fault| format!("changes cannot be released: {fault}"));
+        let stall = fault.clone().map(|fault| StallReason::NoSnapshot.because(fault)).or(step.stall);
+        let report_due = self.note_stall(leader, placement, stall);
+        // A fault that passes at once is not worth a write.
+        if step.writes.is_empty() && (fault.is_none() || report_due.is_none()) {
+            step.writes.extend(rolling::store_fault(&fleet, fault.as_deref(), Timestamp::now()));
+        }
 
         // The watch on bindings may be ahead of the one that brings new selectors, limits or the annotation's removal.
         if step.writes.iter().any(|write| matches!(write, Write::Bind(..) | Write::Delete(_))) {
             let stored = leader.controller.hub.get_meta(Kind::Placement, &fleet.key).await?;
-            stored.filter(|stored| asks_the_same(stored, &placement.metadata)).ok_or(Failure::Overtaken)?;
+            stored.filter(|stored| asks_the_same(stored, &placement.metadata)).ok_or(StepError::Overtaken)?;
         }
         let attempts: Vec<_> = step.writes.iter().map(|write| perform(leader, write)).collect();
         let outcomes: Vec<_> = stream::iter(attempts).buffered(PARALLEL_WRITES).collect().await;
         for (write, outcome) in step.writes.iter().zip(&outcomes) {
             match (write, outcome) {
                 (Write::Delete(binding), Ok(())) => _ = self.deleted.insert(binding.uid.clone()),
-                (_, Err(failure)) => self.doubts_cache |= !failure.is_lost_race(),
+                (_, Err(error)) => self.doubts_cache |= !error.is_lost_race(),
                 _ => {}
             }
         }
@@ -93,13 +98,11 @@ impl Roller {
     }
 
     /// The cached fleet, with every write that has spent budget in it.
-    async fn fleet(&mut self, leader: &Leader, key: &Key) -> Result<Fleet, Failure> {
+    async fn fleet(&mut self, leader: &Leader, key: &Key) -> Result<Fleet, StepError> {
         let cache = &leader.controller.cache;
         if self.doubts_cache {
             let mut unlisted = uids(&cache.fleet(key));
-            for binding in
-                leader.live_reads.read(&leader.controller, key, Need::Bindings).await?.bindings.iter()
-            {
+            for binding in leader.read_live(key, Extent::Bindings).await?.bindings.iter() {
                 unlisted.remove(&binding.metadata.uid);
                 cache.written(binding.clone());
             }
@@ -132,19 +135,14 @@ impl Roller {
         let Stall { reason, message } = stall?;
         let same = earlier.filter(|(was, ..)| *was == reason);
         let (_, since, share) = self.stalled.insert(same.unwrap_or((reason, Instant::now(), None)));
-        let is_usual = reason == Reason::WaitingForClusters;
+        let is_usual = reason == StallReason::WaitingForClusters;
         let due = *since + if is_usual { controller.stuck_after.unsigned_abs() } else { STALL_AFTER };
         if share.is_none() && due <= Instant::now() {
             *share = Some(controller.metrics.stalled(reason));
-            tracing::warn!(placement = %placement.metadata.key(), ?reason, detail = ?message, "the rollout has stalled");
-            let note = NewEvent::new(
-                Kind::Placement,
-                &placement.metadata,
-                Severity::Warning,
-                "RolloutStalled",
-                &message,
-            );
-            controller.events.publish(note);
+            let meta = &placement.metadata;
+            tracing::warn!(placement = %meta.key(), ?reason, detail = ?message, "the rollout has stalled");
+            let event = NewEvent::new(Kind::Placement, meta, Severity::Warning, "RolloutStalled", &message);
+            controller.events.publish(event);
         }
         share.is_none().then_some(due)
     }
@@ -159,7 +157,7 @@ fn uids(fleet: &Fleet) -> HashSet<String> {
     fleet.bindings.iter().map(|binding| binding.metadata.uid.clone()).collect()
 }
 
-async fn perform(leader: &Leader, write: &Write<'_>) -> Result<(), Failure> {
+async fn perform(leader: &Leader, write: &Write<'_>) -> Result<(), StepError> {
     let (read, patch) = match write {
         Write::Delete(read) => return leader.delete(Kind::Binding, read).await,
         Write::SetConditions(read, conditions) => {

@@ -1,6 +1,7 @@
 //! Drives the runs or the rolling update of one placement. It sleeps until a watch or one of its own timers wakes it.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow::Break;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,185 +11,273 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::live_reads::Need;
+use super::leader::{Controller, Leader, MAX_SLEEP, StepError, instant_of};
+use super::live_reads::Extent;
 use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
-use super::{Failure, Leader};
 use crate::api::kind::Kind;
 use crate::api::meta::{Key, Meta};
 use crate::api::placement::Placement;
 use crate::api::run::{Run, RunStatus};
+use crate::api::snapshot::parse_index;
 use crate::fleet::Fleet;
-use crate::rollout::staged::{self, Step, Write};
+use crate::rollout::plan::external_placement;
+use crate::rollout::policy::hold;
+use crate::rollout::staged::{self, Clock, Need, Observations};
 use crate::rollout::succession;
 
 /// A status is dear to write, and bindings are the record of what is in flight.
 const STATUS_EVERY: Duration = Duration::from_secs(1);
-/// A timer is set again this often, because a long sleep drifts from the wall clock.
-const MAX_SLEEP: Duration = Duration::from_secs(600);
+
+/// The fleet to step on, and what has been observed with it.
+type Fetched = Result<(Fleet, Observations), StepError>;
 
 pub struct Worker {
     leader: Arc<Leader>,
     placement: Key,
     /// By run uid.
-    runs: HashMap<String, Pace>,
+    runs: HashMap<String, RunMemory>,
     /// With the uid of the placement that it is for.
     roller: Option<(String, Roller)>,
     /// At most one status write, which the next clusters do not wait for.
-    background: JoinSet<()>,
+    status_write: JoinSet<()>,
+    /// What steps need, with their run. It is fetched beside the worker, so it never holds up a stop.
+    fetches: JoinSet<(Meta, Fetched)>,
+    /// The run whose release is being resolved. Two at once could prune each other's snapshot.
+    resolving: Option<String>,
 }
 
 #[derive(Default)]
-struct Pace {
+struct RunMemory {
     status_written: Option<Instant>,
     retry: Retry,
-    standing: RivalState,
+    rival: RivalState,
+    is_fetching: bool,
+    /// Something happened during the fetch, which what is fetched may be too old to show.
+    missed_a_change: bool,
+}
+
+impl Controller {
+    pub(super) fn has_work(&self, fleet: &Fleet) -> bool {
+        !self.due_runs(fleet).is_empty()
+            || fleet.placement().is_some_and(|placement| self.loops().rolls(placement))
+    }
+
+    fn due_runs(&self, fleet: &Fleet) -> Vec<Meta> {
+        let Some(loops) = self.mode.running_loops() else { return Vec::new() };
+        let is_due = |run: &&Run| {
+            (loops.staged && staged::needs_attention(run))
+                || succession::successor(run, fleet).is_some()
+                || hold::concerns(run, fleet, loops.staged)
+        };
+        fleet.runs.iter().filter(is_due).map(|run| run.metadata.clone()).collect()
+    }
 }
 
 impl Worker {
     pub fn new(leader: Arc<Leader>, placement: Key) -> Self {
-        Self { leader, placement, runs: HashMap::new(), roller: None, background: JoinSet::new() }
+        let (status_write, fetches) = (JoinSet::new(), JoinSet::new());
+        Self { leader, placement, runs: HashMap::new(), roller: None, status_write, fetches, resolving: None }
     }
 
     pub async fn run(mut self, wake: Arc<Notify>) {
-        loop {
-            let leader = Arc::clone(&self.leader);
-            let due = leader.controller.due_runs(&leader.controller.cache.fleet(&self.placement));
-            let rolled = leader.controller.cache.get::<Placement>(&self.placement);
-            let rolled = rolled.filter(|placement| leader.controller.rolls(placement));
-            if due.is_empty() && rolled.is_none() {
-                return;
-            }
-            let mut paces = std::mem::take(&mut self.runs);
-            let mut alarm = Instant::now() + MAX_SLEEP;
-            for run in &due {
-                let mut pace = paces.remove(&run.uid).unwrap_or_default();
-                alarm = self.attend(run, &mut pace).await.map_or(alarm, |next| next.min(alarm));
-                self.runs.insert(run.uid.clone(), pace);
-            }
-            self.roller
-                .take_if(|(uid, _)| rolled.as_ref().is_none_or(|placement| placement.metadata.uid != *uid));
-            if let Some(placement) = rolled {
-                let (_, roller) =
-                    self.roller.get_or_insert_with(|| (placement.metadata.uid.clone(), Roller::new(&leader)));
-                alarm = roller.attend(&leader, &placement).await.map_or(alarm, |next| next.min(alarm));
-            }
-            let source_changed = self
-                .roller
-                .as_mut()
-                .map(|(_, roller)| roller.source.changed(&leader.controller, &self.placement));
-            tokio::select! {
-                Some(()) = OptionFuture::from(source_changed) => {}
-                () = wake.notified() => {}
-                () = sleep_until(alarm) => {}
-                Some(_) = self.background.join_next() => {}
-            }
-        }
-    }
-
-    /// Returns when to look at the run again, if nothing changes before.
-    async fn attend(&mut self, run: &Meta, pace: &mut Pace) -> Option<Instant> {
-        if let Some(later) = pace.retry.pause() {
-            return Some(later);
-        }
-        let outcome = self.tend(&run.key(), pace).await;
-        pace.retry.after(outcome, &self.leader.controller, (Kind::Run, run))
-    }
-
-    async fn tend(&mut self, key: &Key, pace: &mut Pace) -> Result<Option<Instant>, Failure> {
-        let leader = Arc::clone(&self.leader);
-        let fleet = leader.controller.cache.fleet(&self.placement);
-        let Some(run) = fleet.runs.get(&key.name) else { return Ok(None) };
-        if let Some(new) = succession::successor(run, &fleet) {
-            return leader.supersede(run, new).await.map(|()| Some(Instant::now()));
-        }
-        let hold = if leader.controller.holds_for_policy(run, &fleet) {
-            leader.apply_policy_hold(run, &fleet).await?
-        } else {
-            None
-        };
-        drop(fleet);
-        let step = if leader.controller.loops().staged { self.take_step(key, pace).await? } else { None };
-        Ok(hold.into_iter().chain(step).min())
-    }
-
-    async fn take_step(&mut self, key: &Key, pace: &mut Pace) -> Result<Option<Instant>, Failure> {
         let leader = Arc::clone(&self.leader);
         let controller = &leader.controller;
-        let mut fleet = controller.cache.fleet(&self.placement);
-        let step_of = |fleet: &Fleet| {
-            fleet
-                .runs
-                .get(&key.name)
-                .map(|run| staged::step(run, fleet, controller.clock()))
-                .unwrap_or_default()
-        };
-        let mut step = step_of(&fleet);
-        let Some(cached) = fleet.runs.get(&key.name) else { return Ok(None) };
-        if let Some(wait) = leader.stand_down(cached, &step, &mut pace.standing) {
-            return Ok(wait);
+        let mut alarm = Instant::now();
+        loop {
+            let changed =
+                self.roller.as_mut().map(|(_, roller)| roller.tracker.changed(controller, &self.placement));
+            let fetched = tokio::select! {
+                Some(()) = OptionFuture::from(changed) => None,
+                () = wake.notified() => None,
+                () = sleep_until(alarm) => None,
+                Some(_) = self.status_write.join_next() => None,
+                Some(ended) = self.fetches.join_next() => Some(ended),
+            };
+            let next = match fetched {
+                Some(Ok((run, fetched))) => self.resume(&run, fetched).await,
+                Some(Err(error)) => std::panic::resume_unwind(error.into_panic()),
+                None if self.fetches.is_empty()
+                    && !controller.has_work(&controller.cache.fleet(&self.placement)) =>
+                {
+                    return;
+                }
+                None => {
+                    alarm = Instant::now() + MAX_SLEEP;
+                    self.reconcile_all().await
+                }
+            };
+            alarm = alarm.min(next.unwrap_or(alarm));
         }
-        // A write that is still on its way would make this step's conditional status write fail.
-        if step.is_milestone && self.background.join_next().await.is_some() {
+    }
+
+    /// This and the functions below return when to look again, if nothing changes before.
+    async fn reconcile_all(&mut self) -> Option<Instant> {
+        let due = self.leader.controller.due_runs(&self.leader.controller.cache.fleet(&self.placement));
+        self.runs.retain(|uid, memory| memory.is_fetching || due.iter().any(|run| run.uid == *uid));
+        let mut times = Vec::new();
+        for run in &due {
+            times.extend(self.reconcile_with_backoff(run, None).await);
+        }
+        times.into_iter().chain(self.roll().await).min()
+    }
+
+    /// Takes up the step that waited for `fetched`.
+    async fn resume(&mut self, run: &Meta, fetched: Fetched) -> Option<Instant> {
+        let memory = self.runs.get_mut(&run.uid)?;
+        memory.is_fetching = false;
+        let missed_a_change = std::mem::take(&mut memory.missed_a_change);
+        let was_resolving = self.resolving.take_if(|uid| *uid == run.uid).is_some();
+        let mut next = self.reconcile_with_backoff(run, Some(fetched)).await;
+        if missed_a_change {
+            next = self.reconcile_with_backoff(run, None).await.into_iter().chain(next).min();
+        }
+        // Another run may be waiting for its turn to resolve.
+        if was_resolving { Some(Instant::now()) } else { next }
+    }
+
+    async fn roll(&mut self) -> Option<Instant> {
+        let controller = &self.leader.controller;
+        let placement =
+            controller.cache.get::<Placement>(&self.placement).filter(|it| controller.loops().rolls(it));
+        self.roller.take_if(|(uid, _)| placement.as_ref().is_none_or(|it| it.metadata.uid != *uid));
+        let placement = placement?;
+        let (_, roller) =
+            self.roller.get_or_insert_with(|| (placement.metadata.uid.clone(), Roller::new(&self.leader)));
+        roller.reconcile_with_backoff(&self.leader, &placement).await
+    }
+
+    async fn reconcile_with_backoff(&mut self, run: &Meta, fetched: Option<Fetched>) -> Option<Instant> {
+        let mut memory = self.runs.remove(&run.uid).unwrap_or_default();
+        memory.missed_a_change |= memory.is_fetching;
+        let next = match memory.retry.pause() {
+            Some(later) => Some(later),
+            None => match self.reconcile_run(&run.name, &mut memory, fetched).await {
+                // Whether this attempt succeeds is not known yet, so the backoff stays as it is.
+                Ok(next) if memory.is_fetching => next,
+                outcome => memory.retry.after(outcome, &self.leader.controller, (Kind::Run, run)),
+            },
+        };
+        self.runs.insert(run.uid.clone(), memory);
+        next
+    }
+
+    async fn reconcile_run(
+        &mut self,
+        name: &str,
+        memory: &mut RunMemory,
+        fetched: Option<Fetched>,
+    ) -> Result<Option<Instant>, StepError> {
+        let leader = Arc::clone(&self.leader);
+        let drives_runs = leader.controller.loops().staged;
+        let fleet = leader.controller.cache.fleet(&self.placement);
+        let Some(run) = fleet.runs.get(name) else { return Ok(None) };
+        if let Some(new) = succession::successor(run, &fleet) {
+            leader.patch_run(run, succession::superseding_patch(run, new)).await?;
             return Ok(Some(Instant::now()));
         }
-        if step.needs_live_fleet {
-            fleet =
-                leader.live_reads.read(controller, &self.placement, Need::Fleet(key.name.clone())).await?;
-            step = step_of(&fleet);
+        let mut next = None;
+        if hold::concerns(run, &fleet, drives_runs) {
+            next = leader.apply_policy_hold(run, &fleet).await?;
         }
-        let Some(run) = fleet.runs.get(&key.name) else { return Ok(None) };
-        let mut delay = None;
-        if step.writes == [Write::Initialize] {
-            let release = leader.release(run, &fleet).await;
-            delay = release
-                .as_ref()
-                .err()
-                .filter(|obstacle| obstacle.cause.will_pass())
-                .map(|obstacle| obstacle.message.clone());
-            step = staged::initialize(run, &fleet, release, controller.clock());
+        if !drives_runs || memory.is_fetching {
+            return Ok(next);
         }
-        let Step { writes, status, is_milestone, wake, .. } = step;
-        let written = leader.perform(run, &writes).await;
-        let status_due = match status {
-            Some(status) => self.write_status(run, status, is_milestone, pace).await?,
+        let (fleet, observed) = fetched.unwrap_or(Ok((fleet, Observations::default())))?;
+        Ok(self.run_staged_step(name, memory, &fleet, &observed).await?.into_iter().chain(next).min())
+    }
+
+    async fn run_staged_step(
+        &mut self,
+        name: &str,
+        memory: &mut RunMemory,
+        fleet: &Fleet,
+        observed: &Observations,
+    ) -> Result<Option<Instant>, StepError> {
+        let leader = Arc::clone(&self.leader);
+        let Some(run) = fleet.runs.get(name) else { return Ok(None) };
+        let clock = Clock { now: Timestamp::now(), stuck_after: leader.controller.stuck_after };
+        let step = staged::step(run, fleet, observed, clock);
+        if let Break(next) = memory.rival.yield_to_rival(&leader, run, &step) {
+            return Ok(next);
+        }
+        // A write that is still on its way would make this step's conditional status write fail.
+        if (step.is_milestone || step.need.is_some()) && self.status_write.join_next().await.is_some() {
+            return Ok(Some(Instant::now()));
+        }
+        if let Some(need) = step.need {
+            if need == Need::Release
+                && *self.resolving.get_or_insert(run.metadata.uid.clone()) != run.metadata.uid
+            {
+                return Ok(None);
+            }
+            memory.is_fetching = true;
+            let (run, fleet) = (run.clone(), fleet.clone());
+            self.fetches.spawn(async move { (run.metadata.clone(), leader.fetch(need, &run, fleet).await) });
+            return Ok(None);
+        }
+        let written = leader.perform(run, &step.writes).await;
+        let status_due = match step.status {
+            Some(status) => self.write_status(run, status, step.is_milestone, memory).await?,
             None => None,
         };
         written?;
-        match delay {
-            Some(message) => Err(Failure::NotYet(message)),
-            None => Ok(status_due.into_iter().chain(wake.map(instant_of)).min()),
+        match &observed.release {
+            // No watch tells us when this has passed.
+            Some(Err(obstacle)) if obstacle.cause.will_pass() => {
+                Err(StepError::NotYet(obstacle.message.clone()))
+            }
+            _ => Ok(status_due.into_iter().chain(step.wake.map(instant_of)).min()),
         }
     }
 
-    /// Returns when to try again, if it is too soon for a status that is no milestone.
     async fn write_status(
         &mut self,
         run: &Run,
         status: RunStatus,
         is_milestone: bool,
-        pace: &mut Pace,
-    ) -> Result<Option<Instant>, Failure> {
-        let allowed = pace.status_written.map_or_else(Instant::now, |at| at + STATUS_EVERY);
+        memory: &mut RunMemory,
+    ) -> Result<Option<Instant>, StepError> {
+        let allowed = memory.status_written.map_or_else(Instant::now, |at| at + STATUS_EVERY);
         if is_milestone {
             self.leader.write_status(run, status).await?;
-        } else if allowed > Instant::now() || !self.background.is_empty() {
-            return Ok(Some(allowed).filter(|_| self.background.is_empty()));
+        } else if !self.status_write.is_empty() {
+            return Ok(None);
+        } else if allowed > Instant::now() {
+            return Ok(Some(allowed));
         } else {
             let (leader, run) = (Arc::clone(&self.leader), run.clone());
-            self.background.spawn(async move {
+            self.status_write.spawn(async move {
                 if let Err(error) = leader.write_status(&run, status).await {
                     tracing::debug!(run = %run.metadata.key(), %error, "the status is left for the next step");
                 }
             });
         }
-        pace.status_written = Some(Instant::now());
+        memory.status_written = Some(Instant::now());
         Ok(None)
     }
 }
 
-pub(super) fn instant_of(time: Timestamp) -> Instant {
-    Instant::now()
-        + Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default().min(MAX_SLEEP)
+impl Leader {
+    /// A step asks for a release only on a live fleet, which is kept to go with it.
+    async fn fetch(&self, need: Need, run: &Run, fleet: Fleet) -> Fetched {
+        let (fleet, release) = match need {
+            Need::LiveFleet => {
+                (self.read_live(&fleet.key, Extent::Fleet(run.metadata.name.clone())).await?, None)
+            }
+            Need::Release => {
+                let resolve = async {
+                    let index = match parse_index(&run.spec.resource_snapshot_index) {
+                        Some(index) => index,
+                        None => self.take_snapshot(external_placement(&fleet)?).await?,
+                    };
+                    self.resolve_release(&fleet.key, index).await
+                };
+                let release = resolve.await;
+                (fleet, Some(release))
+            }
+        };
+        Ok((fleet, Observations { fleet_is_live: true, release }))
+    }
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
 
-use super::{Failure, Leader};
+use super::leader::{Leader, StepError};
 use crate::api::approval::{Approval, ApprovalSpec};
 use crate::api::binding::{Binding, BindingState, Overrides};
 use crate::api::condition::Conditions;
@@ -17,32 +17,29 @@ use crate::api::run::{Run, RunStatus};
 use crate::api::strategy::Side;
 use crate::hub::Target;
 use crate::hub::cache::Cached;
-use crate::hub::events::{NewEvent, Severity};
-use crate::rollout::staged::{Write, milestones, rollout_started};
+use crate::rollout::staged::{Write, rollout_started};
 
 pub(super) const PARALLEL_WRITES: usize = 16;
 
 impl Leader {
-    /// Tries every write, and returns the first failure.
-    pub(super) async fn perform(&self, run: &Run, writes: &[Write]) -> Result<(), Failure> {
+    /// Tries every write, and returns the first error.
+    pub(super) async fn perform(&self, run: &Run, writes: &[Write]) -> Result<(), StepError> {
         // A stop must hold even if the watch that would have told us of it is lagging or dead.
         if writes.iter().any(Write::moves_a_cluster) {
             let stored = self.controller.hub.get_meta(Kind::Run, &run.metadata.key()).await?;
-            stored.filter(|stored| stored.has_spec_of(&run.metadata)).ok_or(Failure::Overtaken)?;
+            stored.filter(|stored| stored.has_spec_of(&run.metadata)).ok_or(StepError::Overtaken)?;
         }
         let attempts: Vec<_> = writes.iter().map(|write| self.write(run, write)).collect();
-        stream::iter(attempts)
-            .buffer_unordered(PARALLEL_WRITES)
-            .collect::<Vec<_>>()
-            .await
-            .into_iter()
-            .collect()
+        let outcomes: Vec<_> = stream::iter(attempts).buffer_unordered(PARALLEL_WRITES).collect().await;
+        outcomes.into_iter().collect()
     }
 
     /// Waits for a turn to write.
-    pub(super) async fn permit(&self) -> Result<SemaphorePermit<'_>, Failure> {
-        let permit =
-            self.permits.acquire().await.ok().filter(|_| self.term.is_current()).ok_or(Failure::Overtaken)?;
+    pub(super) async fn permit(&self) -> Result<SemaphorePermit<'_>, StepError> {
+        let permit = self.permits.acquire().await.map_err(|_| StepError::Overtaken)?;
+        if !self.term.is_current() {
+            return Err(StepError::Overtaken);
+        }
         self.controller.metrics.count_write();
         Ok(permit)
     }
@@ -52,7 +49,7 @@ impl Leader {
         read: &Meta,
         target: Target,
         patch: Value,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, StepError> {
         let _permit = self.permit().await?;
         let stored: T = self.controller.hub.patch(read, target, patch).await?;
         self.controller.cache.written(stored.clone());
@@ -63,34 +60,29 @@ impl Leader {
         &self,
         read: &Meta,
         conditions: &Conditions,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), StepError> {
         self.patch::<T>(read, Target::Status, json!({"status": {"conditions": conditions}})).await.map(drop)
     }
 
-    pub(super) async fn delete(&self, kind: Kind, read: &Meta) -> Result<(), Failure> {
+    pub(super) async fn delete(&self, kind: Kind, read: &Meta) -> Result<(), StepError> {
         let _permit = self.permit().await?;
         Ok(self.controller.hub.delete(kind, read).await?)
     }
 
-    async fn write(&self, run: &Run, write: &Write) -> Result<(), Failure> {
+    async fn write(&self, run: &Run, write: &Write) -> Result<(), StepError> {
         // A wide stage is many writes, and a stop may come in between them.
         let cached = self.controller.cache.get::<Run>(&run.metadata.key());
         if write.moves_a_cluster()
             && cached.is_none_or(|cached| cached.metadata.generation > run.metadata.generation)
         {
-            return Err(Failure::Overtaken);
+            return Err(StepError::Overtaken);
         }
         match write {
             Write::AddFinalizer => self.set_finalizer(run, true).await,
-            Write::ReleaseRun => self.release_run(run).await,
-            Write::Initialize => Ok(()),
+            Write::CleanUp => self.clean_up(run).await,
             Write::Bind(binding, overrides) => {
-                self.start_binding(
-                    run,
-                    binding,
-                    bound_spec(&run.snapshot_name(), overrides, run.status.applied_strategy),
-                )
-                .await
+                let spec = bound_spec(&run.snapshot_name(), overrides, run.status.applied_strategy);
+                self.start_binding(run, binding, spec).await
             }
             Write::Reword(binding, reason) => {
                 self.start_binding(run, binding, json!({"clusterDecision": {"reason": reason}})).await
@@ -107,63 +99,49 @@ impl Leader {
         }
     }
 
-    async fn set_finalizer(&self, run: &Run, wanted: bool) -> Result<(), Failure> {
+    async fn set_finalizer(&self, run: &Run, wanted: bool) -> Result<(), StepError> {
         let Some(patch) = run.metadata.finalizer_patch(keys::RUN_FINALIZER, wanted) else { return Ok(()) };
-        self.patch::<Run>(&run.metadata, Target::Object, patch).await.map(drop)
+        self.patch_run(run, patch).await
     }
 
-    async fn release_run(&self, run: &Run) -> Result<(), Failure> {
+    async fn clean_up(&self, run: &Run) -> Result<(), StepError> {
         // Read live and deleted one by one, so that a late write cannot reach a new run of the same name.
         let (hub, key) = (&self.controller.hub, run.metadata.key());
         let requests: Vec<Approval> = hub.list_labelled(&key, keys::TARGET_RUN).await?;
-        hub.get_meta(Kind::Run, &key)
-            .await?
-            .filter(|stored| stored.uid == run.metadata.uid)
-            .ok_or(Failure::Overtaken)?;
+        let stored = hub.get_meta(Kind::Run, &key).await?;
+        stored.filter(|stored| stored.uid == run.metadata.uid).ok_or(StepError::Overtaken)?;
         for request in requests.iter().filter(|request| !request.metadata.is_deleting()) {
             self.delete(Kind::Approval, &request.metadata).await?;
         }
         self.set_finalizer(run, false).await
     }
 
-    async fn start_binding(&self, run: &Run, read: &Meta, spec: Value) -> Result<(), Failure> {
-        let annotations = json!({keys::RUN_UID: run.metadata.uid, keys::FOLLOWS_UIDS: run.metadata.annotation(keys::FOLLOWS_UIDS)});
+    async fn start_binding(&self, run: &Run, read: &Meta, spec: Value) -> Result<(), StepError> {
+        let ahead = run.metadata.annotation(keys::FOLLOWS_UIDS);
+        let annotations = json!({keys::RUN_UID: run.metadata.uid, keys::FOLLOWS_UIDS: ahead});
         let patch = json!({"metadata": {"annotations": annotations}, "spec": spec});
         let binding: Binding = self.patch(read, Target::Object, patch).await?;
         self.set_conditions::<Binding>(&binding.metadata, &rollout_started(run, &binding, Timestamp::now()))
             .await
     }
 
-    async fn create_request(&self, run: &Run, stage: &str, side: Side) -> Result<(), Failure> {
+    async fn create_request(&self, run: &Run, stage: &str, side: Side) -> Result<(), StepError> {
         let Meta { name, uid, .. } = &run.metadata;
-        let labels = json!({keys::TARGET_RUN: name, keys::TARGET_STAGE: stage, keys::TASK_TYPE: side.label(), keys::IS_LATEST_APPROVAL: "true"});
+        let labels = json!({
+            keys::TARGET_RUN: name, keys::TARGET_STAGE: stage,
+            keys::TASK_TYPE: side.label(), keys::IS_LATEST_APPROVAL: "true",
+        });
         let spec = ApprovalSpec { run: name.clone(), stage: stage.into() };
         let body = json!({"metadata": {"labels": labels, "annotations": {keys::RUN_UID: uid}}, "spec": spec});
         let _permit = self.permit().await?;
-        let request: Approval = self
-            .controller
-            .hub
-            .create(&run.metadata.key().sibling(&side.request_name(name, stage)), body)
-            .await?;
-        self.controller.cache.written(request);
+        let key = run.metadata.key().sibling(&side.request_name(name, stage));
+        self.controller.cache.written(self.controller.hub.create::<Approval>(&key, body).await?);
         Ok(())
     }
 
-    pub(super) async fn write_status(&self, run: &Run, status: RunStatus) -> Result<(), Failure> {
+    pub(super) async fn write_status(&self, run: &Run, status: RunStatus) -> Result<(), StepError> {
         self.patch::<Run>(&run.metadata, Target::Status, json!({"status": status})).await?;
-        for news in milestones::news(&run.status, &status) {
-            let (condition, severity) =
-                (news.condition, if news.is_bad { Severity::Warning } else { Severity::Normal });
-            tracing::info!(run = %run.metadata.key(), reason = &*condition.reason, detail = &*condition.message);
-            self.controller.events.publish(NewEvent::new(
-                Kind::Run,
-                &run.metadata,
-                severity,
-                &condition.reason,
-                &condition.message,
-            ));
-        }
-        self.controller.metrics.observe(&run.metadata.key(), milestones::timings(&run.status, &status));
+        self.controller.metrics.observe_timings(run, &status);
         Ok(())
     }
 }

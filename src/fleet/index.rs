@@ -64,7 +64,9 @@ impl Index {
     }
 
     pub fn extend<T: Indexed>(&mut self, objects: Vec<T>) {
-        objects.into_iter().for_each(|object| self.insert(Arc::new(object)));
+        for object in objects {
+            self.insert(Arc::new(object));
+        }
     }
 
     pub fn remove<T: Indexed>(&mut self, object: &T) {

@@ -114,7 +114,9 @@ impl<T: HasMeta> Named<T> {
 impl<T: HasMeta> FromIterator<T> for Named<T> {
     fn from_iter<I: IntoIterator<Item = T>>(objects: I) -> Self {
         let mut named = Self::default();
-        objects.into_iter().for_each(|object| named.insert(object));
+        for object in objects {
+            named.insert(object);
+        }
         named
     }
 }

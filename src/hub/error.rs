@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use kube::core::Status;
 
+use crate::rules::Rule;
 use crate::text::one_line;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -24,6 +25,12 @@ pub(super) enum Cause {
     Timeout(Duration),
     #[error("the stored object is unreadable: {}", one_line(&.0.to_string(), 300))]
     Unreadable(Arc<serde_json::Error>),
+}
+
+pub struct Denial {
+    /// `None` if the finding is not fleetgate's.
+    pub rule: Option<Rule>,
+    pub text: String,
 }
 
 impl From<kube::Error> for Cause {
@@ -53,11 +60,16 @@ impl Error {
         }
     }
 
-    /// The findings of a refusal, each with its field; empty for any other failure.
-    pub fn causes(&self) -> Vec<String> {
+    /// The findings of a refusal; empty for any other failure.
+    pub fn denials(&self) -> Vec<Denial> {
         let Cause::Refused(status) = &self.cause else { return Vec::new() };
         let causes = status.details.iter().flat_map(|details| &details.causes);
-        causes.map(|cause| one_line(&format!("{}: {}", cause.field, cause.message), 1000)).collect()
+        causes
+            .map(|cause| Denial {
+                rule: Rule::named_in(&cause.message),
+                text: one_line(&format!("{}: {}", cause.field, cause.message), 1000),
+            })
+            .collect()
     }
 
     pub fn is_forbidden(&self) -> bool {

@@ -13,12 +13,14 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::{Error, Hub};
+use crate::api::digest::sha256_hex;
 use crate::api::keys::FIELD_MANAGER;
 use crate::api::kind::Kind;
 use crate::api::meta::{Key, Meta};
 use crate::text::one_line;
 
-const QUEUE: usize = 1024;
+const QUEUE: usize = 16_384;
+const RETRY_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(5)];
 const MAX_MESSAGE: usize = 1000;
 
 /// One admission warning is repeated on one object at most this often,
@@ -34,6 +36,7 @@ pub enum Severity {
     Warning,
 }
 
+#[derive(Clone)]
 pub struct NewEvent {
     kind: Kind,
     object: Key,
@@ -41,12 +44,17 @@ pub struct NewEvent {
     severity: Severity,
     reason: String,
     message: String,
+    name: String,
+    time: Timestamp,
 }
 
 impl NewEvent {
     pub fn new(kind: Kind, object: &Meta, severity: Severity, reason: &str, message: &str) -> Self {
         let message = one_line(message, MAX_MESSAGE);
+        let time = Timestamp::now();
         Self {
+            name: format!("fleetgate.{:x}", time.as_nanosecond()),
+            time,
             kind,
             object: object.key(),
             uid: object.uid.clone(),
@@ -55,10 +63,15 @@ impl NewEvent {
             message,
         }
     }
+
+    /// Events with one `id` are stored once.
+    pub fn identified(self, id: &str, time: Timestamp) -> Self {
+        Self { name: format!("fleetgate.{}", &sha256_hex(id.as_bytes())[..24]), time, ..self }
+    }
 }
 
 pub struct Events {
-    notes: mpsc::Sender<NewEvent>,
+    queue: mpsc::Sender<NewEvent>,
     warnings: mpsc::Sender<(Instant, NewEvent)>,
     recent: Mutex<HashMap<(String, String), Instant>>,
 }
@@ -66,72 +79,77 @@ pub struct Events {
 impl Events {
     /// The writers end when this is dropped.
     pub fn start(hub: &Hub) -> Self {
-        let (notes, mut queued_notes) = mpsc::channel(QUEUE);
+        let (queue, mut queued) = mpsc::channel::<NewEvent>(QUEUE);
         let (warnings, mut queued_warnings) = mpsc::channel::<(Instant, NewEvent)>(MAX_WARNINGS);
-        let (writer, checker, confirmed) = (hub.clone(), hub.clone(), notes.clone());
+        let (writer, checker, confirmed) = (hub.clone(), hub.clone(), queue.clone());
         tokio::spawn(async move {
-            while let Some(note) = queued_notes.recv().await {
-                if let Err(error) = write(&writer, note).await {
-                    tracing::debug!(%error, "dropping an Event");
+            while let Some(event) = queued.recv().await {
+                for pause in RETRY_PAUSES {
+                    tokio::time::sleep(pause).await;
+                    match write(&writer, event.clone()).await {
+                        Err(error) if error.code().is_none_or(|code| code == 429 || code >= 500) => {
+                            tracing::warn!(%error, reason = event.reason, "an Event is not stored");
+                        }
+                        _ => break,
+                    }
                 }
             }
         });
         tokio::spawn(async move {
-            while let Some((admitted, note)) = queued_warnings.recv().await {
+            while let Some((admitted, event)) = queued_warnings.recv().await {
                 tokio::time::sleep_until(admitted + STORE_DELAY).await;
                 if checker
-                    .get_meta(note.kind, &note.object)
+                    .get_meta(event.kind, &event.object)
                     .await
-                    .is_ok_and(|meta| meta.is_some_and(|meta| meta.uid == note.uid))
+                    .is_ok_and(|meta| meta.is_some_and(|meta| meta.uid == event.uid))
                 {
-                    let _ = confirmed.try_send(note);
+                    let _ = confirmed.try_send(event);
                 }
             }
         });
-        Self { notes, warnings, recent: Mutex::default() }
+        Self { queue, warnings, recent: Mutex::default() }
     }
 
-    pub fn publish(&self, note: NewEvent) {
-        let _ = self.notes.try_send(note);
+    pub fn publish(&self, event: NewEvent) {
+        if self.queue.try_send(event).is_err() {
+            tracing::warn!("dropping an Event, because {QUEUE} are waiting to be written");
+        }
     }
 
     /// Publishes an admission warning, if its object turns out to be stored and the rate limits allow.
-    pub fn publish_warning(&self, note: NewEvent) {
+    pub fn publish_warning(&self, event: NewEvent) {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         recent.retain(|_, at| at.elapsed() < REPEAT_AFTER);
-        let identity = (one_line(&note.uid, 64), note.message.clone());
+        let identity = (one_line(&event.uid, 64), event.message.clone());
         if recent.len() < MAX_WARNINGS && !recent.contains_key(&identity) {
             recent.insert(identity, Instant::now());
-            let _ = self.warnings.try_send((Instant::now(), note));
+            let _ = self.warnings.try_send((Instant::now(), event));
         }
     }
 }
 
-async fn write(hub: &Hub, note: NewEvent) -> Result<(), Error> {
-    let now = Some(Time(Timestamp::now()));
+async fn write(hub: &Hub, event: NewEvent) -> Result<(), Error> {
+    let now = Some(Time(event.time));
     // Events about cluster-scoped objects live in the default namespace.
-    let api = Api::<Event>::namespaced(hub.client(), note.object.namespace.as_deref().unwrap_or("default"));
-    let event = Event {
-        metadata: ObjectMeta {
-            name: Some(format!("fleetgate.{:x}", Timestamp::now().as_nanosecond())),
-            ..ObjectMeta::default()
-        },
+    let api = Api::<Event>::namespaced(hub.client(), event.object.namespace.as_deref().unwrap_or("default"));
+    let stored = Event {
+        metadata: ObjectMeta { name: Some(event.name), ..ObjectMeta::default() },
         involved_object: ObjectReference {
-            api_version: Some(note.kind.api_version()),
-            kind: Some(note.kind.name(note.object.scope()).into()),
-            namespace: note.object.namespace,
-            name: Some(note.object.name),
-            uid: Some(note.uid),
+            api_version: Some(event.kind.api_version()),
+            kind: Some(event.kind.name(event.object.scope()).into()),
+            namespace: event.object.namespace,
+            name: Some(event.object.name),
+            uid: Some(event.uid),
             ..ObjectReference::default()
         },
-        type_: Some(format!("{:?}", note.severity)),
-        reason: Some(note.reason),
-        message: Some(note.message),
+        type_: Some(format!("{:?}", event.severity)),
+        reason: Some(event.reason),
+        message: Some(event.message),
         source: Some(EventSource { component: Some(FIELD_MANAGER.into()), host: None }),
         first_timestamp: now.clone(),
         last_timestamp: now,
         count: Some(1),
         ..Event::default()
     };
-    hub.save("write an Event", &api, &event).await.map(drop)
+    hub.save("write an Event", &api, &stored).await.map(drop)
 }

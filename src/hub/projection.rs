@@ -49,13 +49,14 @@ impl Projector {
             &mut spec.scheduling_policy_snapshot_name,
             &mut spec.resource_snapshot_name,
         ];
-        names
-            .into_iter()
-            .chain([&mut decision.cluster_name, &mut decision.reason])
-            .for_each(|text| self.texts.share(text));
-        decision.cluster_score.iter_mut().for_each(|score| self.scores.share(score));
+        for text in names.into_iter().chain([&mut decision.cluster_name, &mut decision.reason]) {
+            self.texts.share(text);
+        }
+        if let Some(score) = &mut decision.cluster_score {
+            self.scores.share(score);
+        }
         self.overrides.share(&mut spec.overrides);
-        // Of up to 100, messages name the first.
+        // A member reports up to 100 failed objects, and our messages name only the first.
         status.failed_placements.truncate(1);
         status.failed_placements.shrink_to_fit();
         self.failures.share(&mut status.failed_placements);
@@ -64,21 +65,24 @@ impl Projector {
 
     fn run(&mut self, run: &mut Run) {
         // Runs that have succeeded pile up, and nothing that we decide looks at their clusters.
-        let is_history = run.has_succeeded();
+        run.status.is_compacted = run.has_succeeded();
         for stage in &mut run.status.stages {
-            if is_history {
+            if run.status.is_compacted {
                 stage.clusters = Vec::new();
             }
-            stage.clusters.iter_mut().for_each(|cluster| self.conditions(&mut cluster.conditions));
+            for cluster in &mut stage.clusters {
+                self.conditions(&mut cluster.conditions);
+            }
         }
     }
 
     fn conditions(&mut self, Conditions(conditions): &mut Conditions) {
         // A clone has no spare capacity. Shrinking in place leaves a hole behind each list, which the heap seldom reuses.
         *conditions = conditions.clone();
-        let texts = conditions
-            .iter_mut()
-            .flat_map(|condition| [&mut condition.name, &mut condition.reason, &mut condition.message]);
-        texts.for_each(|text| self.texts.share(text));
+        for condition in conditions {
+            self.texts.share(&mut condition.name);
+            self.texts.share(&mut condition.reason);
+            self.texts.share(&mut condition.message);
+        }
     }
 }

@@ -10,8 +10,8 @@ use crate::api::keys;
 use crate::api::kind::{Kind, PLACEMENT_GROUP, STORAGE_VERSION};
 use crate::api::manifest::{Manifest, SnapshotContent};
 use crate::api::meta::{Key, Object};
-use crate::api::overrides::{Override, OverrideSnapshot};
 use crate::api::snapshot::ResourceSnapshot;
+use crate::rollout::release::StoredOverrides;
 use crate::rollout::snapshot::SnapshotWrite;
 
 pub async fn write(hub: &Hub, cache: &Cache, placement: &Key, write: SnapshotWrite<'_>) -> Result<(), Error> {
@@ -42,26 +42,23 @@ pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Vec<Manif
     Ok(parts.into_iter().flat_map(|part| part.spec.selected_resources).collect())
 }
 
-/// Every override that could reach into the placement's scope, and then their snapshots that have these labels.
-pub async fn overrides(
-    hub: &Hub,
-    placement: &Key,
-    labels: &str,
-) -> Result<(Vec<Override>, Vec<OverrideSnapshot>), Error> {
-    let overrides = in_both_scopes(hub, placement, "resourceoverrides", "").await?;
-    Ok((overrides, in_both_scopes(hub, placement, "resourceoverridesnapshots", labels).await?))
+/// The snapshots are read last, so they are at least as new as the overrides.
+pub async fn overrides(hub: &Hub, placement: &Key) -> Result<StoredOverrides, Error> {
+    let live = in_both_scopes(hub, placement, "resourceoverrides").await?;
+    Ok(StoredOverrides {
+        live,
+        snapshots: in_both_scopes(hub, placement, "resourceoverridesnapshots").await?,
+    })
 }
 
 async fn in_both_scopes<T: DeserializeOwned>(
     hub: &Hub,
     placement: &Key,
     plural: &str,
-    labels: &str,
 ) -> Result<Vec<T>, Error> {
     let cluster = Collection::new(PLACEMENT_GROUP, STORAGE_VERSION, &format!("cluster{plural}"), None);
     let namespaced =
         Collection::new(PLACEMENT_GROUP, STORAGE_VERSION, plural, placement.namespace.as_deref());
-    let (cluster, namespaced) =
-        tokio::join!(hub.list_whole(&cluster, labels), hub.list_whole(&namespaced, labels));
+    let (cluster, namespaced) = tokio::join!(hub.list_whole(&cluster, ""), hub.list_whole(&namespaced, ""));
     Ok([cluster.or_missing()?, namespaced.or_missing()?].into_iter().flatten().flatten().collect())
 }

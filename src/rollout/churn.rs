@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::obstacle::Obstacle;
+use super::run_stages::RunStages;
 use super::schedule::Schedule;
 use super::{drift, policy};
 use crate::api::run::Run;
@@ -19,51 +20,43 @@ pub struct Churn<'a> {
     pub relabelled: Vec<&'a str>,
 }
 
-/// What keeps our own loop from going on with `run`. A cause that does not pass aborts it.
-pub fn obstacle(run: &Run, fleet: &Fleet) -> Option<Obstacle> {
-    assess(run, fleet).0
-}
-
-/// The obstacle, and if a policy tolerates changes and the placement itself is unchanged, those changes.
-pub fn assess<'a>(run: &'a Run, fleet: &'a Fleet) -> (Option<Obstacle>, Option<Churn<'a>>) {
+/// What keeps our own loop from going on with `run`, and the changes that a policy lets it go on in spite of.
+pub fn assess<'a>(
+    run: &Run,
+    stages: &RunStages<'a>,
+    fleet: &'a Fleet,
+) -> (Option<Obstacle>, Option<Churn<'a>>) {
     if !policy::tolerates_fleet_changes(fleet) {
-        return (drift::obstacle(run, fleet), None);
+        return (drift::check(run, stages, fleet).err(), None);
     }
-    match drift::compare_placement(run, fleet).map(|schedule| survey(run, fleet, &schedule)) {
+    match drift::compare_placement(run, stages, fleet).map(|schedule| survey(stages, fleet, &schedule)) {
         Ok(churn) => (drift::unreplaced(&churn.unbound), Some(churn)),
         Err(obstacle) => (Some(obstacle), None),
     }
 }
 
-fn survey<'a>(run: &'a Run, fleet: &'a Fleet, schedule: &Schedule<'a>) -> Churn<'a> {
-    let (mut churn, status) = (Churn::default(), &run.status);
+fn survey<'a>(stages: &RunStages<'a>, fleet: &'a Fleet, schedule: &Schedule<'a>) -> Churn<'a> {
     // Once the scheduler has all the clusters that it wants, it replaces no binding.
     let is_full = schedule.wanted.is_some_and(|wanted| fleet.selected_bindings().len() >= wanted);
-    let mut joined = schedule.selected.clone();
-    let stages = status.frozen_strategy.iter().flat_map(|strategy| &strategy.stages);
-    for (stage, records) in stages.zip(&status.stages) {
-        for record in records.clusters.iter().filter(|record| !record.is_skipped()) {
+    let mut unplanned = schedule.selected.clone();
+    let mut churn = Churn::default();
+    for stage in &stages.updates {
+        let selector = stage.spec.and_then(|spec| spec.label_selector.as_ref());
+        for record in stage.record.clusters.iter().filter(|record| !record.is_skipped()) {
             let name = record.cluster_name.as_str();
-            let member = fleet.clusters.get(name).filter(|member| !member.metadata.is_deleting());
-            match (member, joined.remove(name)) {
-                (Some(member), true) => {
-                    let fits = stage
-                        .label_selector
-                        .as_ref()
-                        .is_some_and(|selector| selector.matches(&member.metadata.labels));
-                    churn.relabelled.extend((!fits).then_some(name));
+            let is_selected = unplanned.remove(name);
+            match fleet.member(name) {
+                Some(member) if is_selected => {
+                    if !selector.is_some_and(|selector| selector.matches(&member.metadata.labels)) {
+                        churn.relabelled.push(name);
+                    }
                 }
                 _ if record.has_failed() => {}
-                (Some(_), false) if !is_full && !schedule.unscheduled.contains(name) => {
-                    churn.unbound.push(name)
-                }
+                Some(_) if !is_full && !schedule.unscheduled.contains(name) => churn.unbound.push(name),
                 _ => _ = churn.left.insert(name),
             }
         }
     }
-    churn.joined = joined
-        .into_iter()
-        .filter(|name| fleet.clusters.get(name).is_some_and(|member| !member.metadata.is_deleting()))
-        .collect();
+    churn.joined = unplanned.into_iter().filter(|name| fleet.member(name).is_some()).collect();
     churn
 }

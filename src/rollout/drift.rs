@@ -4,16 +4,22 @@ use std::collections::BTreeSet;
 
 use super::obstacle::{Cause, Obstacle};
 use super::plan::external_placement;
+use super::run_stages::RunStages;
 use super::schedule::Schedule;
+use super::targets::Targets;
 use super::{stages, succession};
-use crate::api::binding::{Binding, BindingState};
+use crate::api::binding::BindingState;
 use crate::api::run::{ClusterStatus, Run};
 use crate::fleet::Fleet;
 use crate::text::{listed_names, quoted};
 
 /// What keeps `run` from going on. A cause that does not pass aborts it.
-pub fn obstacle(run: &Run, fleet: &Fleet) -> Option<Obstacle> {
-    compare(run, fleet).err()
+pub fn check(run: &Run, stages: &RunStages, fleet: &Fleet) -> Result<(), Obstacle> {
+    let schedule = compare_placement(run, stages, fleet)?;
+    let planned: BTreeSet<&str> = stages.clusters().map(|cluster| cluster.cluster_name.as_str()).collect();
+    compare_clusters(stages, fleet, &schedule, &planned)?;
+    compare_stages(run, stages, fleet, &planned)?;
+    unreplaced(&Vec::from_iter(planned.difference(&schedule.selected).copied())).map_or(Ok(()), Err)
 }
 
 fn outdated(message: String) -> Obstacle {
@@ -21,7 +27,11 @@ fn outdated(message: String) -> Obstacle {
 }
 
 /// The schedule, if the placement still asks for what it did when the run was initialized.
-pub(super) fn compare_placement<'a>(run: &Run, fleet: &'a Fleet) -> Result<Schedule<'a>, Obstacle> {
+pub(super) fn compare_placement<'a>(
+    run: &Run,
+    stages: &RunStages,
+    fleet: &'a Fleet,
+) -> Result<Schedule<'a>, Obstacle> {
     let status = &run.status;
     let placement = external_placement(fleet).map_err(|obstacle| outdated(obstacle.message))?;
     let changed = |what: &str| {
@@ -37,19 +47,10 @@ pub(super) fn compare_placement<'a>(run: &Run, fleet: &'a Fleet) -> Result<Sched
     if schedule.policy_index != status.policy_snapshot_index_used {
         return Err(changed("scheduling policy"));
     }
-    if schedule.wanted.is_some_and(|wanted| wanted != status.clusters().count()) {
+    if schedule.wanted.is_some_and(|wanted| wanted != stages.clusters().count()) {
         return Err(changed("number of clusters"));
     }
     Ok(schedule)
-}
-
-fn compare(run: &Run, fleet: &Fleet) -> Result<(), Obstacle> {
-    let schedule = compare_placement(run, fleet)?;
-    let planned: BTreeSet<&str> =
-        run.status.clusters().map(|cluster| cluster.cluster_name.as_str()).collect();
-    compare_clusters(run, fleet, &schedule, &planned)?;
-    compare_stages(run, fleet, &planned)?;
-    unreplaced(&Vec::from_iter(planned.difference(&schedule.selected).copied())).map_or(Ok(()), Err)
 }
 
 pub(super) fn unreplaced(clusters: &[&str]) -> Option<Obstacle> {
@@ -59,7 +60,7 @@ pub(super) fn unreplaced(clusters: &[&str]) -> Option<Obstacle> {
 }
 
 fn compare_clusters(
-    run: &Run,
+    stages: &RunStages,
     fleet: &Fleet,
     schedule: &Schedule,
     planned: &BTreeSet<&str>,
@@ -71,8 +72,7 @@ fn compare_clusters(
             listed_names(joined)
         )));
     }
-    let to_empty: BTreeSet<&str> =
-        run.status.delete_stage.iter().flat_map(|stage| stage.cluster_names()).collect();
+    let to_empty: BTreeSet<&str> = stages.delete.record.cluster_names().collect();
     let dropped: BTreeSet<&str> = fleet
         .bindings
         .iter()
@@ -86,49 +86,34 @@ fn compare_clusters(
     Err(outdated(format!("the placement no longer selects {}", listed_names(dropped))))
 }
 
-fn compare_stages(run: &Run, fleet: &Fleet, planned: &BTreeSet<&str>) -> Result<(), Obstacle> {
-    let status = &run.status;
-    let strategy =
-        status.frozen_strategy.as_ref().filter(|strategy| strategy.stages.len() == status.stages.len());
-    let strategy =
-        strategy.ok_or_else(|| outdated("the run's status does not match its frozen strategy".into()))?;
+fn compare_stages(
+    run: &Run,
+    frozen: &RunStages,
+    fleet: &Fleet,
+    planned: &BTreeSet<&str>,
+) -> Result<(), Obstacle> {
+    let Some(strategy) = &run.status.frozen_strategy else { return Ok(()) };
     let assigned = stages::assign(strategy, planned, &fleet.clusters).map_err(|obstacles| {
-        outdated(obstacles.into_iter().map(|obstacle| obstacle.message).collect::<Vec<_>>().join("; "))
+        outdated(Vec::from_iter(obstacles.into_iter().map(|obstacle| obstacle.message)).join("; "))
     })?;
-    match status
-        .stages
-        .iter()
-        .zip(assigned)
-        .find(|(stage, now)| !stage.cluster_names().eq(now.iter().copied()))
-    {
-        None => Ok(()),
-        Some((stage, _)) => Err(outdated(format!(
-            "cluster labels changed the members or the order of stage {}",
-            quoted(&stage.stage_name)
-        ))),
+    for (stage, clusters) in frozen.updates.iter().zip(assigned) {
+        if !stage.record.cluster_names().eq(clusters) {
+            let name = quoted(&stage.record.stage_name);
+            return Err(outdated(format!("cluster labels changed the members or the order of stage {name}")));
+        }
     }
-}
-
-/// Whether `binding` is bound to exactly what `run` releases to its cluster.
-pub fn is_on_target(run: &Run, snapshot: &str, cluster: &ClusterStatus, binding: &Binding) -> bool {
-    let spec = &binding.spec;
-    spec.state == BindingState::Bound
-        && spec.resource_snapshot_name == snapshot
-        && *spec.overrides == cluster.overrides
-        && spec.apply_strategy == run.status.applied_strategy
+    Ok(())
 }
 
 /// Clusters that `run` has started and that something other than a follower has since bound to other content.
-pub fn moved_clusters<'a>(run: &'a Run, fleet: &Fleet) -> Vec<&'a str> {
-    let (bindings, snapshot) = (fleet.selected_bindings(), run.snapshot_name());
-    let moved = run.status.clusters().filter(|cluster| {
+pub fn moved_clusters<'a>(run: &Run, stages: &RunStages<'a>, targets: &Targets) -> Vec<&'a str> {
+    let is_moved = |cluster: &&ClusterStatus| {
+        let Some(binding) = targets.selected(cluster) else { return false };
         cluster.has_started()
             && !cluster.is_skipped()
-            && bindings.get(cluster.cluster_name.as_str()).is_some_and(|binding| {
-                binding.spec.state == BindingState::Bound
-                    && !is_on_target(run, &snapshot, cluster, binding)
-                    && !succession::is_bound_by_follower(run, binding)
-            })
-    });
-    moved.map(|cluster| cluster.cluster_name.as_str()).collect()
+            && binding.spec.state == BindingState::Bound
+            && targets.on_target(cluster).is_none()
+            && !succession::is_bound_by_follower(run, binding)
+    };
+    stages.clusters().filter(is_moved).map(|cluster| cluster.cluster_name.as_str()).collect()
 }

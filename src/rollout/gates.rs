@@ -1,116 +1,252 @@
-//! How far a run has come, as far as stored objects show.
+//! The gates of a run, and the state of each as stored objects show it.
 //!
-//! A run controller acts first and writes the run's status afterwards, so each question here also
-//! accepts the evidence that the controller itself acted on.
+//! A run controller acts first and writes the run's status afterwards, so a gate also counts as reached
+//! on the evidence that the controller itself acted on.
 
-use super::drift::is_on_target;
+use std::cell::OnceCell;
+use std::ops::RangeBounds;
+
+use jiff::Timestamp;
+
+use super::policy::{self, approvals, freeze};
+use super::run_stages::{NoStages, RunStage, RunStages};
+use super::succession;
+use super::targets::Targets;
+use super::wait::{PolicyWait, Wait};
 use crate::api::approval::Approval;
-use crate::api::run::{
-    ClusterStatus, REQUEST_APPROVED, REQUEST_CREATED, Run, RunState, StageStatus, TaskStatus,
-};
-use crate::api::strategy::Side;
+use crate::api::binding::Binding;
+use crate::api::keys::RUN_UID;
+use crate::api::run::{ClusterStatus, FailureCause, Run, RunState, StageId, TaskStatus};
+use crate::api::strategy::{Side, Task, TaskType};
 use crate::fleet::Fleet;
-use crate::text::{counted, one_line};
+use crate::text::{counted, listed, quoted};
 
-/// One approval task of a run.
-pub struct Gate<'a> {
-    run: &'a Run,
-    position: usize,
-    stage: &'a StageStatus,
-    side: Side,
-    task: &'a TaskStatus,
+/// Something that a run must pass at a stage.
+#[derive(Clone, Copy)]
+pub enum Gate<'a> {
+    /// The runs that this one follows have passed the stage.
+    RunsAhead,
+    /// Earlier stages have no more unhealthy clusters than their budget.
+    EarlierHealth,
+    /// An approval or a timed wait from the strategy.
+    Task(Side, &'a Task),
+    /// No policy forbids moving the stage's clusters now.
+    Policies,
+    /// No more of the stage's clusters have failed than its budget.
+    FailureBudget,
 }
 
-impl<'a> Gate<'a> {
-    pub fn of(run: &'a Run, request: &Approval) -> Option<Self> {
-        let side = request.side()?;
-        run.status.stages.iter().enumerate().find_map(|(position, stage)| {
-            let task =
-                stage.approval(side).filter(|task| task.approval_request_name == request.metadata.name)?;
-            Some(Self { run, position, stage, side, task })
-        })
-    }
-
-    pub fn place(&self) -> (usize, Side) {
-        (self.position, self.side)
-    }
-
-    pub fn was_asked(&self) -> bool {
-        self.task.conditions.is_true(REQUEST_CREATED) || self.task.conditions.is_true(REQUEST_APPROVED)
-    }
-
-    fn is_in_current_stage(&self) -> bool {
-        self.run.spec.state == RunState::Run && self.run.status.current_stage() == self.position
-    }
-
-    /// Whether the controller may be about to ask.
-    pub fn is_near(&self) -> bool {
-        let started = || self.stage.clusters.iter().all(ClusterStatus::has_started);
-        self.was_asked() || (self.is_in_current_stage() && (self.side == Side::Before || started()))
-    }
-
-    /// Whether everything that the approver is to judge has happened.
-    pub fn is_reached(&self, fleet: &Fleet) -> bool {
-        self.was_asked() || (self.is_near() && (self.side == Side::Before || self.clusters_are_done(fleet)))
-    }
-
-    fn clusters_are_done(&self, fleet: &Fleet) -> bool {
-        let (bindings, snapshot) = (fleet.selected_bindings(), self.run.snapshot_name());
-        self.stage.clusters.iter().all(|cluster| {
-            let binding = bindings.get(cluster.cluster_name.as_str());
-            cluster.has_succeeded()
-                || binding.is_some_and(|binding| {
-                    is_on_target(self.run, &snapshot, cluster, binding) && binding.is_done()
-                })
-        })
-    }
+impl Gate<'_> {
+    /// Passed in this order, before the stage's first task.
+    pub const ENTRY: [Self; 2] = [Self::RunsAhead, Self::EarlierHealth];
 }
 
-/// Made for an earlier run of the same name.
-pub fn is_leftover(request: &Approval, run: &Run) -> bool {
-    request.metadata.creation_timestamp < run.metadata.creation_timestamp
+pub enum GateState<'a> {
+    /// The run has not come to it.
+    Ahead,
+    Waiting(Wait<'a>),
+    Passed,
+    /// The run cannot go on.
+    Failed(FailureCause, String),
 }
 
-/// The request that `run` has made at its current stage, while nobody has approved it.
-pub fn open_request<'a>(run: &Run, fleet: &'a Fleet) -> Option<&'a Approval> {
-    let stage = run.status.stages.get(run.status.current_stage()).filter(|_| run.is_open())?;
-    let tasks = Side::BOTH.into_iter().filter_map(|side| stage.approval(side));
-    tasks
-        .filter(|task| !task.conditions.is_true(REQUEST_APPROVED))
-        .filter_map(|task| fleet.approvals.get(&task.approval_request_name))
-        .find(|request| !request.opens_gate() && !is_leftover(request, run))
-}
-
-/// Whether a stored request opens this task's gate for this run.
-pub fn is_approved_for(run: &Run, fleet: &Fleet, task: &TaskStatus) -> bool {
-    let request = fleet.approvals.get(&task.approval_request_name);
-    request.is_some_and(|request| request.opens_gate() && !is_leftover(request, run))
-}
-
-/// The run's record of `cluster`, if earlier stages and the approval before its own are behind the run.
-pub fn reached_cluster<'a>(run: &'a Run, fleet: &Fleet, cluster: &str) -> Option<&'a ClusterStatus> {
-    run.status.stages.iter().take(run.status.current_stage() + 1).find_map(|stage| {
-        let record = stage.clusters.iter().find(|record| record.cluster_name == cluster)?;
-        let approved = stage.approval(Side::Before).is_none_or(|task| {
-            task.conditions.is_true(REQUEST_APPROVED) || is_approved_for(run, fleet, task)
-        });
-        approved.then_some(record)
-    })
-}
-
-/// Where a run stands, in a few words: "stage canary, 3 of 12 clusters".
-pub fn progress(run: &Run) -> String {
-    let status = &run.status;
-    match status.stages.get(status.current_stage()) {
-        _ if !run.is_initialized() => "not initialized yet".into(),
-        None => "delete stage".into(),
-        Some(stage) => {
-            let name = one_line(&stage.stage_name, 63);
-            format!(
-                "stage {name}, {} of {}",
-                stage.finished_clusters(),
-                counted(stage.clusters.len(), "cluster")
-            )
+impl<'a> GateState<'a> {
+    pub fn wait(self) -> Option<Wait<'a>> {
+        match self {
+            Self::Waiting(wait) => Some(wait),
+            Self::Ahead | Self::Passed | Self::Failed(..) => None,
         }
     }
+}
+
+pub struct Gates<'a> {
+    pub run: &'a Run,
+    pub stages: RunStages<'a>,
+    fleet: &'a Fleet,
+    now: Timestamp,
+    /// Made on first use, because the review of one binding must not cost as much as all of them.
+    targets: OnceCell<Targets<'a>>,
+}
+
+impl<'a> Gates<'a> {
+    pub fn of(run: &'a Run, fleet: &'a Fleet, now: Timestamp) -> Result<Self, NoStages> {
+        Ok(Self { run, stages: RunStages::of(run)?, fleet, now, targets: OnceCell::new() })
+    }
+
+    pub fn targets(&self) -> &Targets<'a> {
+        self.targets.get_or_init(|| Targets::of(self.run, self.fleet))
+    }
+
+    /// The step passes a `stage` whose record is newer than the stored one.
+    pub fn state(&self, stage: RunStage, gate: Gate) -> GateState<'a> {
+        let wait = match gate {
+            Gate::Task(side, task) => return self.task_state(stage, side, task),
+            Gate::FailureBudget => return self.budget_state(stage),
+            Gate::RunsAhead => succession::run_ahead_at(self.run, self.fleet, stage.id).map(Wait::RunAhead),
+            Gate::EarlierHealth => self.unhealthy_before(stage).map(Wait::UnhealthyClusters),
+            Gate::Policies => {
+                policy_wait(self.run, self.fleet, self.now, stage.id..=stage.id).map(Wait::Policy)
+            }
+        };
+        wait.map_or(GateState::Passed, GateState::Waiting)
+    }
+
+    fn task_state(&self, stage: RunStage, side: Side, task: &Task) -> GateState<'a> {
+        let Some(record) = stage.record.task(side, task.task_type) else { return GateState::Ahead };
+        if record.has_passed() {
+            return GateState::Passed;
+        }
+        match (task.task_type, stage.end_of_wait(task)) {
+            _ if !self.run.is_open() => GateState::Ahead,
+            (TaskType::Approval, _) if record.has_asked() || self.is_reached(stage, side) => {
+                GateState::Waiting(self.approval_wait(record))
+            }
+            (TaskType::TimedWait, Some(until)) => {
+                GateState::Waiting(Wait::Timer { duration: task.wait(), until })
+            }
+            _ => GateState::Ahead,
+        }
+    }
+
+    /// Whether the run's controller may be about to ask at this side of the stage.
+    pub fn is_near(&self, stage: RunStage, side: Side) -> bool {
+        let has_begun = |cluster: &ClusterStatus| cluster.has_started() || cluster.is_settled();
+        self.run.spec.state == RunState::Run
+            && self.stages.current().id == stage.id
+            && (side == Side::Before || stage.record.clusters.iter().all(has_begun))
+    }
+
+    /// Whether everything that an approver is to judge has happened.
+    fn is_reached(&self, stage: RunStage, side: Side) -> bool {
+        let is_done = |cluster: &ClusterStatus| {
+            cluster.is_settled() || self.targets().on_target(cluster).is_some_and(Binding::is_done)
+        };
+        self.is_near(stage, side) && (side == Side::Before || stage.record.clusters.iter().all(is_done))
+    }
+
+    fn approval_wait(&self, record: &TaskStatus) -> Wait<'a> {
+        let Some(request) = self.fleet.approvals.get(&record.approval_request_name) else {
+            return Wait::Request(None);
+        };
+        // KubeFleet's controller does not mark its requests, so its record of having asked stands in for the mark.
+        let is_own = match request.metadata.annotation(RUN_UID) {
+            Some(uid) => uid == self.run.metadata.uid,
+            None => record.has_asked() && !request.predates(&self.run.metadata),
+        };
+        if request.metadata.is_deleting() {
+            Wait::OldRequest(request)
+        } else if !is_own || request.side().is_none() {
+            Wait::Request(Some(request))
+        } else if request.opens_gate() {
+            Wait::Acceptance(request)
+        } else {
+            Wait::Approval(request)
+        }
+    }
+
+    fn budget_state(&self, stage: RunStage) -> GateState<'a> {
+        let failed = Vec::from_iter(stage.record.clusters.iter().filter(|cluster| cluster.has_failed()));
+        if failed.is_empty() {
+            return GateState::Passed;
+        }
+        let budget = policy::failure_budget(self.run, self.fleet, stage.record.clusters.len());
+        if failed.len() <= budget {
+            return GateState::Passed;
+        }
+        let causes =
+            failed.iter().map(|it| format!("{} ({})", it.cluster_name, it.trouble().unwrap_or_default()));
+        let (count, name) = (counted(failed.len(), "cluster"), &stage.record.stage_name);
+        let message =
+            format!("{count} of stage {name} failed, over its budget of {budget}: {}", listed(causes));
+        GateState::Failed(FailureCause::BudgetExceeded, message)
+    }
+
+    fn unhealthy_before(&self, stage: RunStage) -> Option<String> {
+        let watcher = policy::watcher(self.fleet)?;
+        if stage.record.start_time.is_some() {
+            return None;
+        }
+        for RunStage { record, .. } in self.stages.all().take_while(|earlier| earlier.id < stage.id) {
+            let kept = record.clusters.iter().filter(|cluster| !cluster.is_skipped());
+            let bindings = kept.filter_map(|cluster| self.targets().on_target(cluster));
+            let unhealthy = Vec::from_iter(bindings.filter(|binding| !binding.is_done()));
+            let budget = policy::failure_budget(self.run, self.fleet, record.clusters.len());
+            if unhealthy.len() > budget {
+                let causes = unhealthy.iter().map(|binding| {
+                    let trouble = binding.trouble().unwrap_or("it has not reported".into());
+                    format!("{} ({trouble})", binding.spec.target_cluster)
+                });
+                return Some(format!(
+                    "policy {} waits while stage {} has {}, over its budget of {budget}: {}",
+                    quoted(watcher),
+                    record.stage_name,
+                    counted(unhealthy.len(), "unhealthy cluster"),
+                    listed(causes)
+                ));
+            }
+        }
+        None
+    }
+
+    /// Every approval gate, with its record.
+    pub fn approvals(&self) -> impl Iterator<Item = ApprovalGate<'a>> {
+        let sides = self.stages.all().flat_map(|stage| Side::BOTH.map(|side| (stage, side)));
+        sides.filter_map(|(stage, side)| {
+            let (task, record) = stage.tasks(side).find(|(task, _)| task.task_type == TaskType::Approval)?;
+            Some(ApprovalGate { stage, side, record, gate: Gate::Task(side, task) })
+        })
+    }
+
+    pub fn gate_of(&self, request: &Approval) -> Option<ApprovalGate<'a>> {
+        let side = request.side()?;
+        self.approvals().find(|gate| gate.side == side && gate.stage.record.stage_name == request.spec.stage)
+    }
+
+    /// Whether a stored request lets the run's controller pass the gate.
+    pub fn has_approval(&self, gate: ApprovalGate) -> bool {
+        let request = self.fleet.approvals.get(&gate.record.approval_request_name);
+        request.is_some_and(|request| request.opens_gate() && !request.predates(&self.run.metadata))
+    }
+
+    /// The request that a person can approve now.
+    pub fn open_request(&self) -> Option<(ApprovalGate<'a>, &'a Approval)> {
+        self.approvals().find_map(|gate| match self.state(gate.stage, gate.gate).wait()? {
+            Wait::Approval(request) => Some((gate, request)),
+            // KubeFleet's controller has made it, and is about to record that.
+            Wait::Request(Some(it)) if !it.opens_gate() && !it.predates(&self.run.metadata) => {
+                Some((gate, it))
+            }
+            _ => None,
+        })
+    }
+
+    /// The run's record of `cluster`, if earlier stages and the approval before its own are behind the run.
+    pub fn reached_cluster(&self, cluster: &str) -> Option<&'a ClusterStatus> {
+        let current = self.stages.current().id;
+        let mut reached = self.stages.updates.iter().take_while(|stage| stage.id <= current);
+        let (id, record) = reached.find_map(|stage| {
+            Some((stage.id, stage.record.clusters.iter().find(|record| record.cluster_name == cluster)?))
+        })?;
+        let before = self.approvals().find(|gate| gate.stage.id == id && gate.side == Side::Before);
+        before.is_none_or(|gate| gate.record.has_passed() || self.has_approval(gate)).then_some(record)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct ApprovalGate<'a> {
+    pub stage: RunStage<'a>,
+    pub side: Side,
+    pub record: &'a TaskStatus,
+    pub gate: Gate<'a>,
+}
+
+/// Why a policy forbids moving the clusters of one of these stages. The run need not have frozen its plan.
+pub fn policy_wait<'a>(
+    run: &Run,
+    fleet: &'a Fleet,
+    now: Timestamp,
+    stages: impl RangeBounds<StageId>,
+) -> Option<PolicyWait<'a>> {
+    let frozen = freeze::frozen(fleet, Some(run), now).map(PolicyWait::Freeze);
+    frozen.or_else(|| approvals::ungated_run(run, fleet, stages).map(PolicyWait::Ungated))
 }

@@ -1,15 +1,18 @@
-//! Pure rollout decisions, shared by admission and the loop, so that what is admitted is what can run.
+//! Pure rollout decisions, shared by admission, the loops and the commands, so that they cannot disagree.
 
 pub mod churn;
+pub mod commands;
 pub mod drift;
 pub mod gates;
 pub mod mode;
 pub mod obstacle;
-pub mod overrides;
 pub mod plan;
 pub mod policy;
+pub mod release;
+pub mod requests;
 pub mod rollback;
 pub mod rolling;
+pub mod run_stages;
 pub mod schedule;
 pub mod size;
 pub mod snapshot;
@@ -17,3 +20,6 @@ pub mod stage_plan;
 pub mod staged;
 pub mod stages;
 pub mod succession;
+pub mod targets;
+pub mod transitions;
+pub mod wait;

@@ -5,9 +5,9 @@ use super::schedule::Schedule;
 use super::stages;
 use crate::api::keys::ROLLING_UPDATE;
 use crate::api::placement::{ApplyStrategy, Placement};
-use crate::api::run::Run;
+use crate::api::run::{ClusterStatus, Run, RunStatus, StageStatus, TaskStatus};
 use crate::api::snapshot::parse_index;
-use crate::api::strategy::StrategySpec;
+use crate::api::strategy::{Side, Stage, StrategySpec, TaskType};
 use crate::fleet::Fleet;
 use crate::text::{did_you_mean, listed, quoted};
 
@@ -19,35 +19,83 @@ pub struct Plan<'a> {
     pub stages: Vec<Vec<&'a str>>,
 }
 
+impl<'a> Plan<'a> {
+    pub fn new(
+        placement: &Placement,
+        schedule: Schedule<'a>,
+        strategy: &'a StrategySpec,
+        fleet: &Fleet,
+    ) -> Result<Self, Vec<Obstacle>> {
+        let stages = stages::assign(strategy, &schedule.selected, &fleet.clusters)?;
+        Ok(Self { schedule, apply_strategy: placement.spec.apply_strategy(), strategy, stages })
+    }
+
+    /// The status that freezes this plan, but for the snapshot and the overrides.
+    pub fn first_status(&self, run: &str) -> RunStatus {
+        let mut strategy = self.strategy.clone();
+        for stage in &mut strategy.stages {
+            let tasks = stage.before_stage_tasks.iter_mut().chain(&mut stage.after_stage_tasks);
+            for approval in tasks.filter(|task| task.task_type == TaskType::Approval) {
+                approval.wait_time = None;
+            }
+        }
+        let cluster =
+            |name: &&str| ClusterStatus { cluster_name: (*name).into(), ..ClusterStatus::default() };
+        let stages = strategy.stages.iter().zip(&self.stages).map(|(stage, clusters)| StageStatus {
+            stage_name: stage.name.clone(),
+            clusters: clusters.iter().map(cluster).collect(),
+            before_tasks: task_records(run, stage, Side::Before),
+            after_tasks: task_records(run, stage, Side::After),
+            ..StageStatus::default()
+        });
+        RunStatus {
+            policy_snapshot_index_used: self.schedule.policy_index.to_owned(),
+            policy_observed_cluster_count: self.schedule.selected.len().try_into().unwrap_or(i64::MAX),
+            applied_strategy: Some(self.apply_strategy),
+            stages: stages.collect(),
+            delete_stage: Some(StageStatus {
+                stage_name: "kubernetes-fleet.io/deleteStage".into(),
+                clusters: self.schedule.unscheduled.iter().map(cluster).collect(),
+                ..StageStatus::default()
+            }),
+            frozen_strategy: Some(strategy),
+            ..RunStatus::default()
+        }
+    }
+}
+
+fn task_records(run: &str, stage: &Stage, side: Side) -> Vec<TaskStatus> {
+    let record = |task_type| TaskStatus {
+        task_type,
+        approval_request_name: match task_type {
+            TaskType::Approval => side.request_name(run, &stage.name),
+            TaskType::TimedWait => String::new(),
+        },
+        conditions: Default::default(),
+    };
+    stage.tasks(side).iter().map(|task| record(task.task_type)).collect()
+}
+
 pub fn plan<'a>(run: &Run, fleet: &'a Fleet) -> Result<Plan<'a>, Vec<Obstacle>> {
     let scheduled = external_placement(fleet).and_then(|placement| {
         let schedule = Schedule::read(fleet)?;
         schedule.unfinished(placement).map_or(Ok((placement, schedule)), Err)
     });
-    let (plan, mut obstacles) = match (scheduled, usable_strategy(run, fleet)) {
-        (Ok((placement, schedule)), Ok(strategy)) => {
-            match stages::assign(strategy, &schedule.selected, &fleet.clusters) {
-                Ok(stages) => (
-                    Some(Plan {
-                        schedule,
-                        apply_strategy: placement.spec.apply_strategy(),
-                        strategy,
-                        stages,
-                    }),
-                    Vec::new(),
-                ),
-                Err(obstacles) => (None, obstacles),
-            }
-        }
+    let plan = match (scheduled, usable_strategy(run, fleet)) {
+        (Ok((placement, schedule)), Ok(strategy)) => Plan::new(placement, schedule, strategy, fleet),
         (scheduled, strategy) => {
-            (None, scheduled.err().into_iter().chain(strategy.err().into_iter().flatten()).collect())
+            Err(scheduled.err().into_iter().chain(strategy.err().unwrap_or_default()).collect())
         }
     };
     // Snapshots go with their placement, so without one there is nothing more to say.
-    if fleet.placement().is_some() && !run.spec.resource_snapshot_index.is_empty() {
-        obstacles.extend(snapshot_obstacle(&run.spec.resource_snapshot_index, fleet));
+    let index = &run.spec.resource_snapshot_index;
+    if fleet.placement().is_some()
+        && !index.is_empty()
+        && let Err(obstacle) = check_snapshot(index, fleet)
+    {
+        return Err(plan.err().into_iter().flatten().chain([obstacle]).collect());
     }
-    plan.filter(|_| obstacles.is_empty()).ok_or(obstacles)
+    plan
 }
 
 pub fn external_placement(fleet: &Fleet) -> Result<&Placement, Obstacle> {
@@ -111,10 +159,11 @@ pub fn stored_snapshots(fleet: &Fleet) -> String {
     }
 }
 
-pub fn snapshot_obstacle(index: &str, fleet: &Fleet) -> Option<Obstacle> {
+/// Whether the snapshot is stored whole.
+pub fn check_snapshot(index: &str, fleet: &Fleet) -> Result<(), Obstacle> {
     let masters = fleet.snapshot_masters();
     let Some(master) = parse_index(index).and_then(|index| masters.get(&index)) else {
-        return Some(Cause::SnapshotMissing.because(format!(
+        return Err(Cause::SnapshotMissing.because(format!(
             "placement {} has no resource snapshot {} ({}). \
              Name one that exists, or leave the index out to release what is on the hub now",
             quoted(&fleet.key.name),
@@ -123,9 +172,10 @@ pub fn snapshot_obstacle(index: &str, fleet: &Fleet) -> Option<Obstacle> {
         )));
     };
     let stored = fleet.resource_snapshots.iter().filter(|part| part.index() == master.index()).count();
-    (stored < master.part_count()).then(|| {
-        let parts = master.part_count();
-        Cause::SnapshotIncomplete
-            .because(format!("only {stored} of the {parts} parts of resource snapshot {index} are stored"))
-    })
+    let parts = master.part_count();
+    if stored < parts {
+        let message = format!("only {stored} of the {parts} parts of resource snapshot {index} are stored");
+        return Err(Cause::SnapshotIncomplete.because(message));
+    }
+    Ok(())
 }

@@ -45,6 +45,16 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     good.into_iter().rfind(|(_, earlier)| *earlier < index)
 }
 
+/// Whether `run` goes back from a newer snapshot to one that has been released with success.
+pub fn is_rollback(run: &Run, fleet: &Fleet) -> bool {
+    let Some(index) = parse_index(&run.spec.resource_snapshot_index) else { return false };
+    let others = || {
+        fleet.runs.iter().filter(|other| other.is_initialized() && other.metadata.name != run.metadata.name)
+    };
+    others().any(|other| other.has_succeeded() && parse_index(other.snapshot_index()) == Some(index))
+        && others().any(|other| parse_index(other.snapshot_index()) > Some(index))
+}
+
 #[cfg(test)]
 mod tests {
     use jiff::Timestamp;

@@ -28,7 +28,9 @@ pub fn bound_messages(status: &mut RunStatus) {
     let conditions = clusters
         .flat_map(|cluster| &mut cluster.conditions.0)
         .filter(|condition| !condition.message.is_empty());
-    conditions.skip(MAX_MESSAGES).for_each(|condition| condition.message = Default::default());
+    for condition in conditions.skip(MAX_MESSAGES) {
+        condition.message = Default::default();
+    }
 }
 
 #[cfg(test)]
@@ -50,6 +52,9 @@ mod tests {
         let mut status = RunStatus { stages, ..RunStatus::default() };
         bound_messages(&mut status);
         assert!(serde_json::to_vec(&status).unwrap().len() < BYTES_BESIDES / 2 + 3000 * BYTES_PER_CLUSTER);
-        assert_eq!(status.clusters().filter_map(ClusterStatus::trouble).count(), MAX_MESSAGES / 2);
+        assert_eq!(
+            status.stages[0].clusters.iter().filter_map(ClusterStatus::trouble).count(),
+            MAX_MESSAGES / 2
+        );
     }
 }

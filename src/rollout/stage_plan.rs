@@ -1,60 +1,106 @@
-//! A run's way through the fleet: frozen, or as it would be if frozen now.
+//! Which clusters a run takes in which stage: as it has frozen them, or as it would if it were initialized now.
 
+use super::obstacle::{Cause, Obstacle};
 use super::plan::{self, Plan};
-use crate::api::run::Run;
+use super::run_stages::RunStages;
+use super::{churn, succession};
+use crate::api::run::{Run, StageId};
+use crate::api::snapshot::parse_index;
 use crate::api::strategy::Stage;
 use crate::fleet::Fleet;
 use crate::text::quoted;
 
 pub struct StagePlan<'a> {
     policy_index: &'a str,
-    pub stages: Vec<(&'a Stage, Vec<&'a str>)>,
-    pub to_empty: Vec<&'a str>,
+    /// The delete stage is the last.
+    pub stages: Vec<PlannedStage<'a>>,
+}
+
+pub struct PlannedStage<'a> {
+    pub id: StageId,
+    /// The delete stage is in no strategy.
+    pub spec: Option<&'a Stage>,
+    pub clusters: Vec<&'a str>,
+}
+
+impl PlannedStage<'_> {
+    pub fn name(&self) -> &str {
+        self.spec.map_or("", |stage| &stage.name)
+    }
 }
 
 impl<'a> StagePlan<'a> {
     pub fn of(run: &'a Run, fleet: &'a Fleet) -> Option<Self> {
-        if !run.is_initialized() {
-            return plan::plan(run, fleet).ok().filter(|_| run.is_open()).as_ref().map(Self::planned);
+        if run.is_open() && !run.is_initialized() {
+            return Some(Self::planned(&plan::plan(run, fleet).ok()?));
         }
-        let status = &run.status;
-        let clusters = status.stages.iter().map(|stage| stage.cluster_names().collect());
-        Some(Self {
-            policy_index: &status.policy_snapshot_index_used,
-            stages: status
-                .frozen_strategy
-                .iter()
-                .flat_map(|strategy| &strategy.stages)
-                .zip(clusters)
-                .collect(),
-            to_empty: status.delete_stage.iter().flat_map(|stage| stage.cluster_names()).collect(),
-        })
+        let frozen = RunStages::of(run).ok()?;
+        let stages = frozen.all().map(|stage| PlannedStage {
+            id: stage.id,
+            spec: stage.spec,
+            clusters: stage.record.cluster_names().collect(),
+        });
+        Some(Self { policy_index: &run.status.policy_snapshot_index_used, stages: stages.collect() })
     }
 
     pub fn planned(plan: &Plan<'a>) -> Self {
-        Self {
-            policy_index: plan.schedule.policy_index,
-            stages: plan.strategy.stages.iter().zip(plan.stages.iter().cloned()).collect(),
-            to_empty: plan.schedule.unscheduled.iter().copied().collect(),
+        let mut stages = Vec::new();
+        for (at, (spec, clusters)) in plan.strategy.stages.iter().zip(&plan.stages).enumerate() {
+            stages.push(PlannedStage {
+                id: StageId::Update(at),
+                spec: Some(spec),
+                clusters: clusters.clone(),
+            });
         }
+        let clusters = plan.schedule.unscheduled.iter().copied().collect();
+        stages.push(PlannedStage { id: StageId::Delete, spec: None, clusters });
+        Self { policy_index: plan.schedule.policy_index, stages }
+    }
+
+    pub fn updates(&self) -> impl Iterator<Item = (&PlannedStage<'a>, &'a Stage)> {
+        self.stages.iter().filter_map(|stage| Some((stage, stage.spec?)))
     }
 
     /// The first way in which the other run's stages differ. Concurrency and gates do not count.
-    pub fn difference(&self, other: &Self) -> Option<String> {
-        let names =
-            |course: &Self| Vec::from_iter(course.stages.iter().map(|(stage, _)| &*stage.name)).join(", ");
+    fn difference(&self, other: &Self) -> Option<String> {
+        let names = |plan: &Self| Vec::from_iter(plan.updates().map(|(_, spec)| &*spec.name)).join(", ");
         if self.policy_index != other.policy_index {
-            Some("that run was planned on another scheduling result".into())
-        } else if names(self) != names(other) {
-            Some(format!(
-                "that run has the stages {}, and this one {}",
-                quoted(&names(other)),
-                quoted(&names(self))
-            ))
-        } else {
-            let ((stage, _), _) =
-                self.stages.iter().zip(&other.stages).find(|((_, ours), (_, theirs))| ours != theirs)?;
-            Some(format!("stage {} has other clusters, or another order, in that run", quoted(&stage.name)))
+            return Some("that run was planned on another scheduling result".into());
         }
+        let (ours, theirs) = (names(self), names(other));
+        if ours != theirs {
+            return Some(format!(
+                "that run has the stages {}, and this one {}",
+                quoted(&theirs),
+                quoted(&ours)
+            ));
+        }
+        let ((_, stage), _) =
+            self.updates().zip(&other.stages).find(|((a, _), b)| a.clusters != b.clusters)?;
+        Some(format!("stage {} has other clusters, or another order, in that run", quoted(&stage.name)))
     }
+}
+
+/// Why `run`, releasing the snapshot `index`, cannot go behind the runs that it follows.
+pub fn obstacle_to_following(run: &Run, index: Option<u64>, fleet: &Fleet) -> Option<Obstacle> {
+    succession::runs_ahead(run, fleet).find_map(|ahead| {
+        // While an evicted binding is being replaced, a new plan would lack its cluster.
+        if !run.is_initialized()
+            && ahead.is_open()
+            && let Ok(stages) = RunStages::of(ahead)
+            && let (Some(obstacle), _) = churn::assess(ahead, &stages, fleet)
+            && obstacle.cause.will_pass()
+        {
+            return Some(obstacle);
+        }
+        let fault = match (index, parse_index(ahead.snapshot_index())) {
+            (Some(ours), Some(theirs)) if ours < theirs => {
+                format!("that run releases snapshot {theirs}, and this one the older {ours}")
+            }
+            _ => StagePlan::of(run, fleet)?.difference(&StagePlan::of(ahead, fleet)?)?,
+        };
+        let name = quoted(&ahead.metadata.name);
+        let message = format!("this run cannot follow {name}: {fault}. Wait for it, or supersede it");
+        Some(Cause::CannotFollow.because(message))
+    })
 }

@@ -1,7 +1,7 @@
 //! Who started a run and who approved a request. The mutator writes these records; nothing here assumes that it ran.
 
 use super::finding::Findings;
-use super::{Change, Context, Rule};
+use super::{Change, Context, Rule, fields};
 use crate::api::approval::{APPROVED_BY, Approval};
 use crate::api::keys::STARTED_BY;
 use crate::api::run::Run;
@@ -20,50 +20,44 @@ impl<'a> Record<'a> {
     pub fn of_starter(change: &'a Change<Run>, context: Context<'a>) -> Self {
         let starter = |run: &'a Run| run.metadata.annotation(STARTED_BY);
         // When the leader lifts its own hold, the run is still that of whoever started it.
-        let is_release = context.is_own && change.old().is_some_and(Run::is_held_by_policy);
-        let is_act = change.activated().is_some() && !is_release;
+        let lifts_own_hold = context.is_own && change.old().is_some_and(Run::is_held_by_policy);
+        let is_act = change.activated().is_some() && !lifts_own_hold;
         let truth = if is_act { Some(context.user) } else { change.old().and_then(starter) };
         Self { written: starter(change.latest()), truth, is_act }
     }
 
     pub fn of_approver(old: &'a Approval, new: &'a Approval, user: &'a str) -> Self {
         let is_act = new.is_approved() && !old.opens_gate();
-        let truth = if is_act { Some(user) } else { old.approver().filter(|_| new.opens_gate()) };
+        let truth = match new.opens_gate() {
+            true if is_act => Some(user),
+            true => old.approver(),
+            false => None,
+        };
         Self { written: new.approver(), truth, is_act }
     }
 
     fn check(&self, field: String, name: &str, out: &mut Findings) {
-        let (rule, message) = match (self.written, self.truth) {
-            (written, truth) if written == truth => return,
-            (None, Some(user)) if self.is_act => (
-                Rule::ActorUnrecorded,
-                format!(
-                    "fleetgate's mutating webhook did not run, so {name} does not record {}",
-                    quoted(user)
-                ),
-            ),
-            (Some(written), Some(user)) if self.is_act => (
-                Rule::ActorForged,
-                format!(
-                    "{name} says {}, but this request is from {}. Set it to that name, or remove it",
-                    quoted(written),
-                    quoted(user)
-                ),
-            ),
-            (_, Some(stored)) => {
-                (Rule::ActorForged, format!("{name} is fleetgate's record. Leave it at {}", quoted(stored)))
+        let message = match (self.written.map(quoted), self.truth.map(quoted)) {
+            _ if self.written == self.truth => return,
+            (None, Some(user)) if self.is_act => {
+                let message =
+                    format!("fleetgate's mutating webhook did not run, so {name} does not record {user}");
+                return out.add(Rule::ActorUnrecorded, field, message);
             }
-            (_, None) => (
-                Rule::ActorForged,
-                format!("{name} is fleetgate's record, and there is nothing to record. Remove it"),
-            ),
+            (Some(written), Some(user)) if self.is_act => {
+                format!(
+                    "{name} says {written}, but this request is from {user}. Set it to that name, or remove it"
+                )
+            }
+            (_, Some(stored)) => format!("{name} is fleetgate's record. Leave it at {stored}"),
+            (_, None) => format!("{name} is fleetgate's record, and there is nothing to record. Remove it"),
         };
-        out.add(rule, field, message);
+        out.add(Rule::ActorForged, field, message);
     }
 }
 
 pub fn check_starter(change: &Change<Run>, context: Context, out: &mut Findings) {
-    Record::of_starter(change, context).check(format!("metadata.annotations[{STARTED_BY}]"), STARTED_BY, out);
+    Record::of_starter(change, context).check(fields::annotation(STARTED_BY), STARTED_BY, out);
 }
 
 pub fn check_approver(old: &Approval, new: &Approval, user: &str, out: &mut Findings) {

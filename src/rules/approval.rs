@@ -1,15 +1,16 @@
 //! Approval requests, and the `/status` write that approves one.
 
 use super::finding::Findings;
-use super::{Change, Context, Rule, actor, commands, policy};
+use super::{Change, Context, Rule, actor, policy};
 use crate::api::approval::{ACCEPTED, APPROVED, Approval};
 use crate::api::condition::Truth;
 use crate::api::keys;
 use crate::api::kind::Kind;
 use crate::api::run::{Run, RunState};
 use crate::api::strategy::Side;
-use crate::fleet::Fleet;
-use crate::rollout::gates::{Gate, is_leftover, progress};
+use crate::rollout::commands;
+use crate::rollout::gates::{ApprovalGate, GateState, Gates};
+use crate::rollout::run_stages::{NoStages, progress};
 use crate::text::quoted;
 
 const CONDITIONS: &str = "status.conditions";
@@ -30,7 +31,10 @@ pub fn check(change: &Change<Approval>, context: Context, out: &mut Findings) {
             );
         }
         None if new.side().is_some() => {
-            if let Err(fault) = gate_of(new, context.fleet, |gate| gate.is_near()) {
+            let is_near = |gates: &Gates, gate: ApprovalGate| {
+                gate.record.has_asked() || gates.is_near(gate.stage, gate.side)
+            };
+            if let Err(fault) = run_at_gate(new, context, is_near) {
                 out.add(
                     Rule::ApprovalEarly,
                     "spec.targetStage",
@@ -66,16 +70,20 @@ fn check_identity(request: &Approval, out: &mut Findings) {
 }
 
 /// The run that `request` belongs to, if its gate passes `is_due`.
-fn gate_of<'a>(
+fn run_at_gate<'a>(
     request: &Approval,
-    fleet: &'a Fleet,
-    is_due: impl Fn(&Gate) -> bool,
+    context: Context<'a>,
+    is_due: impl Fn(&Gates, ApprovalGate) -> bool,
 ) -> Result<&'a Run, String> {
     let (name, stage) = (quoted(&request.spec.run), quoted(&request.spec.stage));
-    let run = fleet.runs.get(&request.spec.run).ok_or_else(|| format!("run {name} does not exist"))?;
-    match Gate::of(run, request) {
-        Some(gate) if is_due(&gate) => Ok(run),
-        None if run.is_initialized() => Err(format!("run {name} has no such gate at stage {stage}")),
+    let run =
+        context.fleet.runs.get(&request.spec.run).ok_or_else(|| format!("run {name} does not exist"))?;
+    let gates = Gates::of(run, context.fleet, context.now);
+    match gates.map(|gates| gates.gate_of(request).map(|gate| is_due(&gates, gate))) {
+        Ok(Some(true)) => Ok(run),
+        Ok(None) => Err(format!("run {name} has no such gate at stage {stage}")),
+        Err(NoStages::Mismatch(_)) => Err(format!("run {name} cannot go on, because {}", progress(run))),
+        _ if !run.is_open() => Err(format!("run {name} has ended")),
         _ if run.spec.state != RunState::Run => {
             Err(format!("run {name} is in state {:?}, and has not asked", run.spec.state))
         }
@@ -107,11 +115,12 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
     };
     let is_acceptance = accepted_at(new).is_some() && accepted_at(new) != accepted_at(old);
     if is_acceptance && !(new.is_approved() && new.is_accepted()) {
-        let message = "ApprovalAccepted is the run controller's answer to Approved=True on the current generation. Set Approved only";
+        let message = "ApprovalAccepted is the run controller's answer to Approved=True on the current \
+                       generation. Set Approved only";
         out.add(Rule::ApprovalAcceptance, CONDITIONS, message);
     }
     if new.is_approved() && (is_acceptance || !old.opens_gate()) {
-        check_timing(new, context.fleet, out);
+        check_timing(new, context, out);
     }
     if new.is_approved() && !old.opens_gate() {
         policy::check_approval(new, context, out);
@@ -138,11 +147,14 @@ fn check_generation(request: &Approval, out: &mut Findings) {
     }
 }
 
-fn check_timing(request: &Approval, fleet: &Fleet, out: &mut Findings) {
-    let message = match gate_of(request, fleet, |gate| gate.is_reached(fleet)) {
+fn check_timing(request: &Approval, context: Context, out: &mut Findings) {
+    let is_reached =
+        |gates: &Gates, gate: ApprovalGate| !matches!(gates.state(gate.stage, gate.gate), GateState::Ahead);
+    let message = match run_at_gate(request, context, is_reached) {
         Err(fault) => format!("{fault}. An approval counts only once its stage asks for it"),
-        Ok(run) if is_leftover(request, run) => format!(
-            "this request was left by an earlier run of the same name. Delete it, and approve the one that the run then makes: {}",
+        Ok(run) if request.predates(&run.metadata) => format!(
+            "this request was left by an earlier run of the same name. Delete it, and \
+             approve the one that the run then makes: {}",
             commands::delete(Kind::Approval, &request.metadata.key())
         ),
         Ok(_) => return,

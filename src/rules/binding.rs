@@ -9,9 +9,11 @@ use super::{Change, Context, Rule, churn, hold};
 use crate::api::binding::{Binding, BindingSpec, BindingState, Overrides};
 use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE};
 use crate::api::placement::Placement;
+use crate::api::run::{ClusterStatus, Run};
 use crate::api::snapshot::{index_in_master_name, index_in_policy_name};
 use crate::fleet::Fleet;
-use crate::rollout::gates::{progress, reached_cluster};
+use crate::rollout::gates::Gates;
+use crate::rollout::run_stages::progress;
 use crate::text::quoted;
 
 const STATE: &str = "spec.state";
@@ -34,14 +36,14 @@ pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
                 return out.add(Rule::BindingRestored, STATE, message);
             }
             check_unbound(new, out);
-            check_apply_strategy(None, new, fleet, out);
+            check_apply_strategy(None, new, context, out);
         }
         Change::Update { old, new } => {
             out.add_changed(Some(old), new, check_fields);
             check_identity_kept(old, new, out);
             check_state_change(old, new, out);
-            check_content_change(old, new, fleet, out);
-            check_apply_strategy(Some(old), new, fleet, out);
+            check_content_change(old, new, context, out);
+            check_apply_strategy(Some(old), new, context, out);
         }
         Change::Delete(old) => churn::check_binding_delete(old, context, out),
     }
@@ -175,7 +177,7 @@ fn check_state_change(old: &Binding, new: &Binding, out: &mut Findings) {
     out.add(Rule::BindingState, STATE, fault);
 }
 
-fn check_content_change(old: &Binding, new: &Binding, fleet: &Fleet, out: &mut Findings) {
+fn check_content_change(old: &Binding, new: &Binding, context: Context, out: &mut Findings) {
     let (was, is) = (&old.spec, &new.spec);
     let moves = was.resource_snapshot_name != is.resource_snapshot_name || was.overrides != is.overrides;
     let reschedules = was.scheduling_policy_snapshot_name != is.scheduling_policy_snapshot_name
@@ -193,12 +195,17 @@ fn check_content_change(old: &Binding, new: &Binding, fleet: &Fleet, out: &mut F
             SNAPSHOT,
             "the snapshot and overrides change only on a selected binding, in a write that binds it",
         );
-    } else if (moves || binds) && fleet.placement().is_some_and(Placement::is_staged) {
-        check_stage_reached(is, fleet, out);
+    } else if (moves || binds) && context.fleet.placement().is_some_and(Placement::is_staged) {
+        check_stage_reached(is, context, out);
     }
 }
 
-fn check_stage_reached(spec: &BindingSpec, fleet: &Fleet, out: &mut Findings) {
+fn reached_cluster<'a>(run: &'a Run, cluster: &str, context: Context<'a>) -> Option<&'a ClusterStatus> {
+    Gates::of(run, context.fleet, context.now).ok()?.reached_cluster(cluster)
+}
+
+fn check_stage_reached(spec: &BindingSpec, context: Context, out: &mut Findings) {
+    let fleet = context.fleet;
     let cluster = quoted(&spec.target_cluster);
     let mut fault = format!(
         "placement {} is released by staged runs, and none is active. Create a run",
@@ -206,7 +213,7 @@ fn check_stage_reached(spec: &BindingSpec, fleet: &Fleet, out: &mut Findings) {
     );
     for run in fleet.runs_under_way() {
         let name = quoted(&run.metadata.name);
-        fault = match reached_cluster(run, fleet, &spec.target_cluster) {
+        fault = match reached_cluster(run, &spec.target_cluster, context) {
             Some(record)
                 if spec.resource_snapshot_name == run.snapshot_name()
                     && *spec.overrides == record.overrides =>
@@ -214,12 +221,13 @@ fn check_stage_reached(spec: &BindingSpec, fleet: &Fleet, out: &mut Findings) {
                 return;
             }
             Some(_) => format!(
-                "run {name} releases {} with its own overrides to cluster {cluster}. For other content, create a new run",
+                "run {name} releases {} with its own overrides to cluster {cluster}. \
+                 For other content, create a new run",
                 quoted(&run.snapshot_name())
             ),
             None => format!(
-                "run {name} has not reached cluster {cluster} (it is at: {}), so this would jump a stage or an approval. \
-                 Let the run move it",
+                "run {name} has not reached cluster {cluster} (it is at: {}), so this would jump \
+                 a stage or an approval. Let the run move it",
                 progress(run)
             ),
         };
@@ -227,8 +235,8 @@ fn check_stage_reached(spec: &BindingSpec, fleet: &Fleet, out: &mut Findings) {
     out.add(Rule::BindingStageJump, SNAPSHOT, fault);
 }
 
-fn check_apply_strategy(old: Option<&Binding>, new: &Binding, fleet: &Fleet, out: &mut Findings) {
-    let written = new.spec.apply_strategy;
+fn check_apply_strategy(old: Option<&Binding>, new: &Binding, context: Context, out: &mut Findings) {
+    let (fleet, written) = (context.fleet, new.spec.apply_strategy);
     if written == old.and_then(|old| old.spec.apply_strategy) {
         return;
     }
@@ -236,7 +244,7 @@ fn check_apply_strategy(old: Option<&Binding>, new: &Binding, fleet: &Fleet, out
         _ if written.is_none() => "the apply strategy cannot be removed from a binding",
         None => return,
         Some(placement) if placement.is_staged() && old.is_some() => {
-            let has_brought = |run| reached_cluster(run, fleet, &new.spec.target_cluster).is_some();
+            let has_brought = |run| reached_cluster(run, &new.spec.target_cluster, context).is_some();
             if fleet.runs_under_way().any(|run| run.status.applied_strategy == written && has_brought(run)) {
                 return;
             }

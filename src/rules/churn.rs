@@ -7,8 +7,8 @@ use crate::api::cluster::{Eviction, MemberCluster};
 use crate::api::run::Run;
 use crate::api::scheduling::{PlacementType, SchedulingPolicy};
 use crate::fleet::Fleet;
-use crate::rollout::gates::progress;
 use crate::rollout::obstacle::Cause;
+use crate::rollout::run_stages::{RunStages, progress, updates_cluster};
 use crate::rollout::{drift, policy};
 use crate::text::quoted;
 
@@ -40,14 +40,17 @@ fn effect_on(
     if cluster.metadata.is_deleting() {
         return None;
     }
-    if run.status.updates_cluster(&cluster.metadata.name) {
+    if updates_cluster(run, &cluster.metadata.name) {
         return match change {
             Change::Delete(_) => Some(("metadata.name", "removing this cluster aborts")),
             Change::Update { old, new } if old.metadata.labels != new.metadata.labels => {
                 let aborts = |member: &MemberCluster| {
                     let mut fleet = fleet.clone();
                     fleet.clusters.insert(member.clone());
-                    drift::obstacle(run, &fleet).is_some_and(|obstacle| obstacle.cause == Cause::Outdated)
+                    RunStages::of(run).is_ok_and(|stages| {
+                        drift::check(run, &stages, &fleet)
+                            .is_err_and(|obstacle| obstacle.cause == Cause::Outdated)
+                    })
                 };
                 (aborts(new) && !aborts(old))
                     .then_some(("metadata.labels", "these labels change the stages of, and so abort,"))
@@ -91,7 +94,7 @@ fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &mut 
     } else {
         ", or leaves the cluster empty while the run succeeds"
     };
-    for run in context.fleet.runs_under_way().filter(|run| run.status.updates_cluster(cluster)) {
+    for run in context.fleet.runs_under_way().filter(|run| updates_cluster(run, cluster)) {
         let message = format!(
             "taking the placement off cluster {} aborts {}{unless}. Wait for the run",
             quoted(cluster),

@@ -1,11 +1,12 @@
 //! The hold, which keeps a stop from being undone by a sync, and a restored run from releasing again.
 
+use super::fields::STATE;
 use super::finding::{Finding, Findings};
-use super::run::STATE;
-use super::{Change, Level, Rule, Settings, commands, links};
+use super::{Change, Context, Level, Rule, Settings, fields};
 use crate::api::keys::{HOLD, RUN_FINALIZER, VELERO_RESTORE};
 use crate::api::meta::Meta;
-use crate::api::run::{Run, RunState};
+use crate::api::run::{Hold, POLICY_HOLD_TAG, Run, RunState};
+use crate::rollout::commands;
 use crate::rollout::mode::Mode;
 use crate::text::quoted;
 
@@ -37,11 +38,15 @@ pub fn held_back(change: &Change<Run>, settings: &Settings) -> Option<(RunState,
         (
             Rule::RunRestored,
             format!(
-                "the run is being restored and may have ended long ago, so it is held in Stop. To release it again: {start}"
+                "the run is being restored and may have ended long ago, so it is held in Stop. \
+                 To release it again: {start}"
             ),
         )
     } else {
-        let hold = quoted(run.hold().filter(|_| settings.level(Rule::RunHeld) == Level::Deny)?);
+        let hold = quoted(&run.hold()?.to_string());
+        if settings.level(Rule::RunHeld) != Level::Deny {
+            return None;
+        }
         (
             Rule::RunHeld,
             format!("the run is held ({hold}), so it stays in {was:?}. To lift the hold: {start}"),
@@ -50,17 +55,30 @@ pub fn held_back(change: &Change<Run>, settings: &Settings) -> Option<(RunState,
     Some((was, Finding { excused: true, ..Finding::new(rule, STATE, message) }))
 }
 
+pub fn writes_policy_hold(change: &Change<Run>) -> bool {
+    let hold = change.written().and_then(Run::hold);
+    hold.is_some_and(Hold::is_for_policy) && hold != change.old().and_then(Run::hold)
+}
+
 /// Mutation is skipped when it times out, and the hold must hold all the same.
-pub fn check(change: &Change<Run>, settings: &Settings, out: &mut Findings) {
+pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     let (run, key) = (change.latest(), change.latest().metadata.key());
-    if change.activated().is_some() && is_restore(change, settings) {
+    if writes_policy_hold(change) && !context.is_own {
+        let message = format!(
+            "a hold that begins {} is fleetgate's own, and it would resume the run by itself. \
+             Word the hold in any other way",
+            quoted(POLICY_HOLD_TAG)
+        );
+        out.add(Rule::RunHoldForged, fields::annotation(HOLD), message);
+    }
+    if change.activated().is_some() && is_restore(change, context.settings) {
         let message =
             "a restored run in state Run would release an old version again. Create it in Stop, or try again";
         out.add(Rule::RunRestored, STATE, message);
     } else if let Some(hold) = change.activated().and_then(Run::hold) {
         let message = format!(
             "the run is held ({}). To lift the hold: {}",
-            quoted(hold),
+            quoted(&hold.to_string()),
             commands::fleetgate("start", &key)
         );
         out.add(Rule::RunHeld, STATE, message);
@@ -70,6 +88,6 @@ pub fn check(change: &Change<Run>, settings: &Settings, out: &mut Findings) {
             "a hold does not stop a run that is active. To stop it: {}",
             commands::fleetgate("stop", &key)
         );
-        out.add_excused(Rule::RunHeld, links::field(HOLD), message);
+        out.add_excused(Rule::RunHeld, fields::annotation(HOLD), message);
     }
 }

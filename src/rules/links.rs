@@ -1,21 +1,17 @@
 //! `fleetgate.dev/follows` and `fleetgate.dev/supersedes`, and the uids that are recorded for them.
 
 use super::finding::{Finding, Findings};
-use super::{Change, Context, Rule, hold};
+use super::{Change, Context, Rule, fields, hold};
 use crate::api::keys::{FOLLOWS, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
 use crate::api::run::{Link, Run};
-use crate::rollout::gates::progress;
+use crate::rollout::run_stages::progress;
 use crate::rollout::succession;
 use crate::text::{did_you_mean, quoted};
-
-pub fn field(annotation: &str) -> String {
-    format!("metadata.annotations[{annotation}]")
-}
 
 /// The stored run that a new run names. A restored run's links were to runs that are gone.
 pub fn named_run<'a>(run: &Run, link: Link, context: Context<'a>) -> Option<&'a Run> {
     let name = run.metadata.annotation(link.request()).filter(|name| *name != run.metadata.name)?;
-    context.fleet.runs.get(name).filter(|_| !hold::is_restored(run, context.settings))
+    if hold::is_restored(run, context.settings) { None } else { context.fleet.runs.get(name) }
 }
 
 /// What each of our records on a run should say after this write.
@@ -37,17 +33,21 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     match change.old() {
         Some(old) => check_kept(old, new, out),
         None if hold::is_restored(new, context.settings) => check_unrecorded(new, out),
-        None => Link::BOTH.into_iter().for_each(|link| check_new(new, link, context, out)),
+        None => {
+            check_new(new, Link::Follows, context, out);
+            check_new(new, Link::Supersedes, context, out);
+        }
     }
     let has_to_wait =
         change.activated().is_some() && succession::runs_ahead(new, context.fleet).next().is_some();
     let asks = change.old().is_none() && new.metadata.annotation(FOLLOWS).is_some() && new.hold().is_none();
     if !context.settings.mode.drives_runs() && (asks || has_to_wait) {
         let message = format!(
-            "KubeFleet's run controller drives runs on this hub, and would let this one overtake. Create it without the \
-             annotation once the other has ended, use {SUPERSEDES}, or run fleetgate with --loops staged"
+            "KubeFleet's run controller drives runs on this hub, and would let this one overtake. \
+             Create it without the annotation once the other has ended, use {SUPERSEDES}, \
+             or run fleetgate with --loops staged"
         );
-        out.add(Rule::RunFollowsNeedsLoop, field(FOLLOWS), message);
+        out.add(Rule::RunFollowsNeedsLoop, fields::annotation(FOLLOWS), message);
     }
 }
 
@@ -59,7 +59,7 @@ fn check_kept(old: &Run, new: &Run, out: &mut Findings) {
             let message = format!(
                 "this annotation is set when a run is created, and this one was created {had}. Create a new run"
             );
-            out.add(Rule::RunLinkChange, field(key), message);
+            out.add(Rule::RunLinkChange, fields::annotation(key), message);
         }
     }
 }
@@ -73,7 +73,7 @@ fn check_unrecorded(run: &Run, out: &mut Findings) {
 pub fn misrecorded(rule: Rule, key: &str) -> Finding {
     let message = "this is fleetgate's record, and it does not match what is stored. Leave it out, and try again. \
                    If that fails too, fleetgate's mutating webhook is not running";
-    Finding::new(rule, field(key), message)
+    Finding::new(rule, fields::annotation(key), message)
 }
 
 fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
@@ -93,15 +93,12 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
         out.push(misrecorded(Rule::RunLinkRecord, link.record()));
     }
     let Some(name) = meta.annotation(link.request()) else { return };
-    let field = field(link.request());
+    let field = fields::annotation(link.request());
     match named {
         _ if name == meta.name => out.add(Rule::RunLink, field, "the run names itself. Name an earlier run"),
         _ if link == Link::Follows && meta.annotation(SUPERSEDES) == Some(name) => {
-            out.add(
-                Rule::RunLink,
-                field,
-                format!("a run cannot both follow and supersede {}. Keep one", quoted(name)),
-            );
+            let message = format!("a run cannot both follow and supersede {}. Keep one", quoted(name));
+            out.add(Rule::RunLink, field, message);
         }
         None => {
             let (placement, hint) = (quoted(&fleet.key.name), did_you_mean(name, fleet.runs.names()));
@@ -125,13 +122,10 @@ fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Finding
     let was: Vec<&str> =
         change.old().iter().flat_map(|old| old.metadata.annotation_list(SUPERSEDED_BY)).collect();
     let is: Vec<&str> = new.annotation_list(SUPERSEDED_BY).collect();
-    let supersedes =
-        |uid: &&str| {
-            context.fleet.runs.iter().any(|run| {
-                run.metadata.uid == *uid && run.metadata.annotation(SUPERSEDES_UID) == Some(&new.uid)
-            })
-        };
-    if !is.strip_prefix(&was[..]).is_some_and(|added| added.iter().all(supersedes)) {
+    let successors =
+        context.fleet.runs.iter().filter(|run| run.metadata.annotation(SUPERSEDES_UID) == Some(&new.uid));
+    let successors = Vec::from_iter(successors.map(|run| run.metadata.uid.as_str()));
+    if !is.strip_prefix(&was[..]).is_some_and(|added| added.iter().all(|uid| successors.contains(uid))) {
         out.push(misrecorded(Rule::RunLinkRecord, SUPERSEDED_BY));
     }
 }
@@ -145,5 +139,5 @@ pub fn supersede_forbidden(user: &str, old: &str, cause: Option<String>) -> Find
         ),
         Some(cause) => format!("cannot tell whether user {user} may update run {old}: {cause}. Try again"),
     };
-    Finding::new(Rule::RunSupersedeForbidden, field(SUPERSEDES), message)
+    Finding::new(Rule::RunSupersedeForbidden, fields::annotation(SUPERSEDES), message)
 }

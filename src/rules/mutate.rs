@@ -12,7 +12,7 @@ use crate::api::binding::Binding;
 use crate::api::condition::{Condition, Stamp, Truth};
 use crate::api::keys::{FREEZE_EXEMPTED, HOLD, STARTED_BY};
 use crate::api::placement::{ApplyType, Placement, PlacementSpec, RollingUpdate, ServerSideConfig};
-use crate::api::run::{POLICY_HOLD, Run, RunState};
+use crate::api::run::{Hold, Run, RunState};
 use crate::api::scheduling::{PlacementType, SchedulingPolicy};
 
 /// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
@@ -59,10 +59,10 @@ pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, contex
     }
     let whole = |part_value| Value::Object(Map::from_iter([(part.key().to_owned(), part_value)]));
     let mut patch = json_patch::diff(&whole(raw), &whole(edited));
-    let spec = |state| json!({"spec": {"state": state}});
-    patch
-        .0
-        .extend(state.into_iter().flat_map(|state| json_patch::diff(&spec(RunState::Run), &spec(state)).0));
+    if let Some(state) = state {
+        let spec = |state| json!({"spec": {"state": state}});
+        patch.0.extend(json_patch::diff(&spec(RunState::Run), &spec(state)).0);
+    }
     patch
 }
 
@@ -79,7 +79,9 @@ fn fill(raw: &mut Value, complete: Value) {
             }
         }
         (Value::Array(raw), Value::Array(complete)) => {
-            raw.iter_mut().zip(complete).for_each(|(raw, value)| fill(raw, value))
+            for (raw, value) in raw.iter_mut().zip(complete) {
+                fill(raw, value);
+            }
         }
         (raw @ Value::Null, complete) => *raw = complete,
         _ => {}
@@ -160,9 +162,7 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
         );
     }
     // The leader would lift a hold that it had once set for a policy.
-    if hold::is_restore(change, context.settings)
-        && change.latest().hold().is_none_or(|hold| hold.starts_with(POLICY_HOLD))
-    {
+    if hold::is_restore(change, context.settings) && change.latest().hold().is_none_or(Hold::is_for_policy) {
         set_annotation(raw, HOLD, Some(hold::RESTORED));
     }
     let Some((state, _)) = hold::held_back(change, context.settings) else {
@@ -205,13 +205,15 @@ fn complete_approval(old: &Approval, new: &Approval, context: Context, raw: &mut
     // A forgery is left for the validator to refuse, unless the validator will not see it.
     let is_forged = record.written.is_some() && record.written != old.approver() && !context.is_trusted;
     if !is_forged && record.written != record.truth {
-        let kept = old.status.conditions.get(APPROVED_BY).filter(|_| old.opens_gate()).cloned();
+        let kept = if old.opens_gate() { old.status.conditions.get(APPROVED_BY).cloned() } else { None };
         let record =
             record.truth.and_then(|approver| kept.or_else(|| approver_condition(&request, approver)));
         request.status.conditions.remove(APPROVED_BY);
         request.status.conditions.0.extend(record);
     }
-    if let Some(raw) = raw.as_object_mut().filter(|_| request != *new) {
+    if request != *new
+        && let Some(raw) = raw.as_object_mut()
+    {
         raw.insert("conditions".into(), to_value(&request.status.conditions));
     }
 }

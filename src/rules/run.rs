@@ -2,28 +2,25 @@
 
 use jiff::SignedDuration;
 
+use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
 use super::finding::{Finding, Findings};
-use super::{
-    Change, Context, Rule, Settings, actor, check_name_length, commands, hold, links, policy, run_plan,
-};
+use super::{Change, Context, Rule, Settings, actor, check_name_length, hold, links, policy, run_plan};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::run::{Link, Run, RunSpec, RunState};
 use crate::api::snapshot::parse_index;
-use crate::rollout::gates::progress;
+use crate::rollout::commands;
+use crate::rollout::run_stages::progress;
 use crate::rollout::succession;
 use crate::text::{quoted, shell_word};
-
-pub const PLACEMENT: &str = "spec.placementName";
-pub const STRATEGY: &str = "spec.stagedRolloutStrategyName";
-pub const INDEX: &str = "spec.resourceSnapshotIndex";
-pub const STATE: &str = "spec.state";
 
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else { return };
     let own_faults = Findings::of(|out| out.add_changed(change.old(), new, check_fields));
     // A name that can refer to nothing needs no second finding saying that nothing has it.
     let can_be_planned = own_faults.iter().all(|fault| fault.excused || fault.rule == Rule::NameTooLong);
-    own_faults.into_iter().for_each(|fault| out.push(fault));
+    for fault in own_faults {
+        out.push(fault);
+    }
     match change.old() {
         Some(old) => check_update(old, new, out),
         None if new.spec.state == RunState::Initialize && new.hold().is_none() => {
@@ -37,7 +34,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         None => {}
     }
     actor::check_starter(change, context, out);
-    hold::check(change, context.settings, out);
+    hold::check(change, context, out);
     links::check(change, context, out);
     policy::check_run(change, context, out);
     if change.activated().is_some() {
@@ -45,7 +42,9 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
             rival.metadata.name != new.metadata.name
                 && !succession::may_run_beside(new, rival, context.settings.mode.drives_runs())
         });
-        rivals.for_each(|rival| out.push(active_rival(change, rival, context.settings)));
+        for rival in rivals {
+            out.push(active_rival(change, rival, context.settings));
+        }
     }
     if can_be_planned && (change.old().is_none() || change.activated().is_some()) {
         run_plan::check(new, change.old().is_none(), context, out);
@@ -87,6 +86,14 @@ pub fn pending_rival(rival: &str, placement: &str, time_left: SignedDuration) ->
         time_left.as_secs().saturating_add(1)
     );
     Finding::new(Rule::RunConflict, STATE, message)
+}
+
+/// `cause` is why the claim could not be read or written.
+pub fn claim_undecided(placement: &str, cause: &str) -> Finding {
+    let placement = quoted(placement);
+    let message =
+        format!("cannot tell whether another run is starting on placement {placement}: {cause}. Try again");
+    Finding::new(Rule::RunClaimUndecided, STATE, message)
 }
 
 fn check_fields(run: &Run, out: &mut Findings) {
@@ -133,7 +140,8 @@ fn check_update(old: &Run, new: &Run, out: &mut Findings) {
     match (old.spec.state, new.spec.state) {
         (was @ (RunState::Run | RunState::Stop), RunState::Initialize) => {
             let message = format!(
-                "a run cannot go from {was:?} back to Initialize, which is also what leaving the state out means. Use Run or Stop"
+                "a run cannot go from {was:?} back to Initialize, which is also what leaving the state out \
+                 means. Use Run or Stop"
             );
             out.add(Rule::RunStateChange, STATE, message);
         }

@@ -1,8 +1,8 @@
 //! Whether a run that is being created or started can succeed on this fleet, and what it will do.
 
+use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
 use super::finding::Findings;
-use super::run::{INDEX, PLACEMENT, STATE, STRATEGY};
-use super::{Context, Level, Rule, commands, links, placement};
+use super::{Context, Level, Rule, fields, placement};
 use crate::api::approval::Approval;
 use crate::api::keys::FOLLOWS;
 use crate::api::kind::Kind;
@@ -10,21 +10,26 @@ use crate::api::run::{Run, RunState};
 use crate::api::snapshot::parse_index;
 use crate::api::strategy::Stage;
 use crate::fleet::Fleet;
-use crate::rollout::gates::{Gate, is_leftover};
+use crate::rollout::commands;
+use crate::rollout::gates::Gates;
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::plan::{self, Plan};
+use crate::rollout::run_stages::{NoStages, RunStages};
+use crate::rollout::stage_plan::obstacle_to_following;
+use crate::rollout::targets::Targets;
+use crate::rollout::wait::Wait;
 use crate::rollout::{churn, drift, size, succession};
 use crate::text::{counted, listed_names, quoted};
 
 pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     let found = Findings::of(|out| {
-        if run.is_initialized() {
-            check_frozen_plan(run, context, out);
-        } else {
-            check_new_plan(run, context, out);
+        match RunStages::of(run) {
+            Ok(stages) => check_frozen_plan(run, &stages, context, out),
+            Err(NoStages::NotInitialized) => check_new_plan(run, context, out),
+            Err(mismatch) => report(Cause::Outdated.because(mismatch.to_string()), context, out),
         }
         if context.settings.mode.drives_runs() {
-            check_line(run, context, out);
+            check_following(run, context, out);
         }
         check_leftover_approvals(run, is_new, context, out);
         warn_of_rollback(run, context.fleet, out);
@@ -38,15 +43,15 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     }
 }
 
-fn check_line(run: &Run, context: Context, out: &mut Findings) {
-    if let Some(obstacle) = succession::obstacle(run, parse_index(run.snapshot_index()), context.fleet) {
+fn check_following(run: &Run, context: Context, out: &mut Findings) {
+    if let Some(obstacle) = obstacle_to_following(run, parse_index(run.snapshot_index()), context.fleet) {
         return report(obstacle, context, out);
     }
     for ahead in succession::runs_ahead(run, context.fleet).filter(|ahead| !ahead.is_active()) {
         out.add(
             Rule::RunFollowsHalted,
-            links::field(FOLLOWS),
-            format!("the run will be {}", succession::wait_behind(ahead)),
+            fields::annotation(FOLLOWS),
+            format!("the run will be {}", Wait::RunAhead(ahead)),
         );
     }
 }
@@ -63,7 +68,11 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
                 out,
             );
         }
-        Err(obstacles) => obstacles.into_iter().for_each(|obstacle| report(obstacle, context, out)),
+        Err(obstacles) => {
+            for obstacle in obstacles {
+                report(obstacle, context, out);
+            }
+        }
     }
     if !run.spec.resource_snapshot_index.is_empty() {
         return;
@@ -96,8 +105,8 @@ fn check_size(plan: &Plan, out: &mut Findings) {
     let bytes = size::at_the_end(plan);
     if bytes > size::MAX_BYTES {
         let message = format!(
-            "over {}, the run's status would grow to about {} KiB. etcd stores at most {} KiB in one object, so the run \
-             would stall part way. Split the placement",
+            "over {}, the run's status would grow to about {} KiB. etcd stores at most {} KiB in one \
+             object, so the run would stall part way. Split the placement",
             counted(plan.schedule.selected.len() + plan.schedule.unscheduled.len(), "cluster"),
             bytes >> 10,
             size::MAX_BYTES >> 10
@@ -106,23 +115,24 @@ fn check_size(plan: &Plan, out: &mut Findings) {
     }
 }
 
-fn check_frozen_plan(run: &Run, context: Context, out: &mut Findings) {
-    let (fleet, status) = (context.fleet, &run.status);
+fn check_frozen_plan(run: &Run, stages: &RunStages, context: Context, out: &mut Findings) {
+    let fleet = context.fleet;
     let obstacle = if context.settings.mode.drives_runs() {
-        churn::obstacle(run, fleet)
+        churn::assess(run, stages, fleet).0
     } else {
-        drift::obstacle(run, fleet)
+        drift::check(run, stages, fleet).err()
     };
     if let Some(obstacle) = obstacle {
         report(obstacle, context, out);
     }
     // KubeFleet prunes snapshots that runs still need.
-    if status.clusters().any(|cluster| !cluster.has_started()) && fleet.placement().is_some() {
-        plan::snapshot_obstacle(run.snapshot_index(), fleet)
-            .into_iter()
-            .for_each(|obstacle| report(obstacle, context, out));
+    if stages.clusters().any(|cluster| !cluster.has_started())
+        && fleet.placement().is_some()
+        && let Err(obstacle) = plan::check_snapshot(run.snapshot_index(), fleet)
+    {
+        report(obstacle, context, out);
     }
-    let moved = drift::moved_clusters(run, fleet);
+    let moved = drift::moved_clusters(run, stages, &Targets::of(run, fleet));
     if !moved.is_empty() {
         let message = format!(
             "since this run stopped, {} that it had started moved to other content ({}). \
@@ -132,11 +142,13 @@ fn check_frozen_plan(run: &Run, context: Context, out: &mut Findings) {
         );
         out.add(Rule::RunResumeMoved, STATE, message);
     }
-    let stages = status.frozen_strategy.iter().flat_map(|strategy| &strategy.stages);
-    let sized = stages.zip(status.stages.iter().map(|stage| stage.clusters.len()));
-    warn_of_empty_gates(sized.skip(status.current_stage()), context, out);
-    let to_empty =
-        status.delete_stage.iter().flat_map(|stage| &stage.clusters).filter(|cluster| !cluster.has_started());
+    let ahead = stages.all().filter(|stage| stage.id >= run.status.current_stage());
+    warn_of_empty_gates(
+        ahead.filter_map(|stage| Some((stage.spec?, stage.record.clusters.len()))),
+        context,
+        out,
+    );
+    let to_empty = stages.delete.record.clusters.iter().filter(|cluster| !cluster.has_started());
     warn_of_emptying(to_empty.map(|cluster| cluster.cluster_name.as_str()).collect(), out);
 }
 
@@ -163,7 +175,7 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
                 format!("the run would abort: {message}. Create a new run"),
             );
         }
-        Cause::CannotFollow => return out.add(Rule::RunCannotFollow, links::field(FOLLOWS), message),
+        Cause::CannotFollow => return out.add(Rule::RunCannotFollow, fields::annotation(FOLLOWS), message),
         Cause::Ungated => return out.add(Rule::RequiredGate, STRATEGY, message),
         Cause::NotExternal => return out.add(Rule::RunPlacementType, PLACEMENT, message),
         Cause::PolicySnapshot => return out.add(Rule::RunPolicySnapshot, PLACEMENT, message),
@@ -183,9 +195,10 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
 
 fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     let is_unasked = |request: &&Approval| {
+        let gate = || Gates::of(run, context.fleet, context.now).ok()?.gate_of(request);
         is_new
-            || is_leftover(request, run)
-            || (request.opens_gate() && !Gate::of(run, request).is_some_and(|gate| gate.was_asked()))
+            || request.predates(&run.metadata)
+            || (request.opens_gate() && !gate().is_some_and(|gate| gate.record.has_asked()))
     };
     let requests = context.fleet.approvals.iter().filter(|request| request.spec.run == run.metadata.name);
     for request in requests.filter(is_unasked) {

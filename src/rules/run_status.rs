@@ -1,86 +1,151 @@
-//! Untrusted writes to a run's `/status`. Reviving a dead run there would get past the claim.
+//! Untrusted writes to a run's `/status`, which run controllers believe.
 
 use super::finding::Findings;
-use super::{Change, Rule, policy};
-use crate::api::run::{INITIALIZED, REQUEST_APPROVED, Run, SUCCEEDED, StageStatus, TaskStatus};
-use crate::api::strategy::Side;
+use super::{Change, Context, Rule, policy};
+use crate::api::run::{INITIALIZED, Run, RunStatus, SUCCEEDED, StageStatus, TaskStatus};
+use crate::api::strategy::{Side, TaskType};
 use crate::fleet::Fleet;
-use crate::rollout::gates::is_approved_for;
-use crate::text::quoted;
+use crate::rollout::gates::Gates;
+use crate::rollout::plan::Plan;
+use crate::rollout::schedule::Schedule;
+use crate::text::{listed, quoted};
 
-pub fn check(change: &Change<Run>, fleet: &Fleet, out: &mut Findings) {
+pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     let Change::Update { old, new } = change else { return };
-    let (was, is) = (&old.status, &new.status);
+    // Reviving a run that has ended would get past the claim.
     for name in [INITIALIZED, SUCCEEDED] {
-        if was.conditions.verdict(name).is_some_and(|verdict| is.conditions.verdict(name) != Some(verdict)) {
+        let verdict = old.status.conditions.verdict(name);
+        if verdict.is_some() && verdict != new.status.conditions.verdict(name) {
             let message =
                 format!("condition {name} is final once it is True or False. To try again, create a new run");
             out.add(Rule::RunStatusFrozen, "status.conditions", message);
         }
     }
-    policy::check_initial_status(old, new, fleet, out);
-    check_gates(old, new, fleet, out);
-    if !old.is_initialized() {
-        return;
+    if old.is_initialized() {
+        for field in changed_plan_fields(&old.status, &new.status, has_same_plan) {
+            let message =
+                "the plan was frozen when the run was initialized. For another plan, create a new run";
+            out.add(Rule::RunStatusFrozen, field, message);
+        }
+    } else if new.is_initialized() {
+        check_first_status(new, context.fleet, out);
+        policy::check_initial_status(new, context.fleet, out);
     }
+    check_gates(old, new, context, out);
+}
+
+fn check_first_status(run: &Run, fleet: &Fleet, out: &mut Findings) {
+    let strategy = quoted(&run.spec.strategy_name);
+    let expected = match expected_first_status(run, fleet) {
+        Ok(expected) => expected,
+        Err(cause) => {
+            let message =
+                format!("the run has no plan to freeze: {cause}. Leave the status to the run controller");
+            return out.add(Rule::RunPlanForged, "status.conditions", message);
+        }
+    };
+    // KubeFleet lists a cluster to empty once for each of its bindings.
+    let mut written = run.status.clone();
+    if let Some(stage) = &mut written.delete_stage {
+        stage.clusters.dedup();
+    }
+    for field in changed_plan_fields(&expected, &written, StageStatus::eq) {
+        let message = format!(
+            "a run begins with the plan that strategy {strategy} gives on this fleet, and with no progress. \
+             Leave the status to the run controller"
+        );
+        out.add(Rule::RunPlanForged, field, message);
+    }
+}
+
+/// This asks less than `plan::plan`, so that whatever KubeFleet's controller initializes passes.
+fn expected_first_status(run: &Run, fleet: &Fleet) -> Result<RunStatus, String> {
+    let placement = fleet.placement().ok_or("its placement does not exist")?;
+    let strategy = fleet.strategies.get(&run.spec.strategy_name).ok_or("its strategy does not exist")?;
+    let schedule = Schedule::read(fleet).map_err(|obstacle| obstacle.message)?;
+    let plan = Plan::new(placement, schedule, &strategy.spec, fleet)
+        .map_err(|obstacles| listed(obstacles.iter().map(|obstacle| &obstacle.message)))?;
+    let (mut expected, written) = (plan.first_status(&run.metadata.name), &run.status);
+    expected.policy_observed_cluster_count = written.policy_observed_cluster_count;
+    // Admission reads neither the selected objects nor overrides, so the writer's word is taken for these.
+    expected.resource_snapshot_index_used = match run.spec.resource_snapshot_index.as_str() {
+        "" => written.resource_snapshot_index_used.clone(),
+        pinned => pinned.into(),
+    };
+    for (stage, written) in expected.stages.iter_mut().zip(&written.stages) {
+        for (cluster, written) in stage.clusters.iter_mut().zip(&written.clusters) {
+            cluster.overrides = written.overrides.clone();
+        }
+    }
+    Ok(expected)
+}
+
+fn changed_plan_fields(
+    was: &RunStatus,
+    is: &RunStatus,
+    is_same: fn(&StageStatus, &StageStatus) -> bool,
+) -> impl Iterator<Item = String> {
+    let applied = |status: &RunStatus| status.applied_strategy.map(|strategy| strategy.defaulted());
     let unchanged = [
         ("policySnapshotIndexUsed", was.policy_snapshot_index_used == is.policy_snapshot_index_used),
         ("policyObservedClusterCount", was.policy_observed_cluster_count == is.policy_observed_cluster_count),
         ("resourceSnapshotIndexUsed", was.resource_snapshot_index_used == is.resource_snapshot_index_used),
-        (
-            "appliedStrategy",
-            was.applied_strategy.map(|s| s.defaulted()) == is.applied_strategy.map(|s| s.defaulted()),
-        ),
+        ("appliedStrategy", applied(was) == applied(is)),
         ("stagedUpdateStrategySnapshot", was.frozen_strategy == is.frozen_strategy),
-        ("stagesStatus", same_plan(&was.stages, &is.stages)),
-        ("deletionStageStatus", same_plan(was.delete_stage.as_slice(), is.delete_stage.as_slice())),
+        ("stagesStatus", pairwise(&was.stages, &is.stages, is_same)),
+        ("deletionStageStatus", pairwise(was.delete_stage.as_slice(), is.delete_stage.as_slice(), is_same)),
     ];
-    for (field, _) in unchanged.iter().filter(|(_, same)| !same) {
-        let message = "the plan was frozen when the run was initialized. For another plan, create a new run";
-        out.add(Rule::RunStatusFrozen, format!("status.{field}"), message);
-    }
+    unchanged
+        .into_iter()
+        .filter(|(_, is_unchanged)| !is_unchanged)
+        .map(|(field, _)| format!("status.{field}"))
 }
 
-/// Run controllers believe the status, so marking a gate as passed there, or anything behind it as begun, would open it.
-fn check_gates(old: &Run, new: &Run, fleet: &Fleet, out: &mut Findings) {
-    let has_passed = |task: &TaskStatus| task.conditions.is_true(REQUEST_APPROVED);
+/// Marking a gate as passed, or anything behind it as begun, would open it.
+fn check_gates(old: &Run, new: &Run, context: Context, out: &mut Findings) {
+    // A status that cannot be joined is not the plan, and is refused for that.
+    let Ok(gates) = Gates::of(new, context.fleet, context.now) else { return };
+    let blank = StageStatus::default();
+    // What was stored before the run was initialized has not been checked.
+    let stored = |id| match old.status.records().find(|(stored, _)| *stored == id) {
+        Some((_, record)) if old.is_initialized() => record,
+        _ => &blank,
+    };
     let started = |stage: &StageStatus| stage.clusters.iter().filter(|cluster| cluster.has_started()).count();
-    let was_at = |at: usize| old.status.stages.get(at);
-    let stages = || new.status.stages.iter().enumerate();
-    let furthest = stages().rfind(|(at, is)| started(is) > was_at(*at).map_or(0, started)).map(|(at, _)| at);
-    for (at, is) in stages() {
-        let ends = is.has_succeeded() && !was_at(at).is_some_and(StageStatus::has_succeeded);
-        for (side, task) in Side::BOTH.into_iter().filter_map(|side| Some((side, is.approval(side)?))) {
-            let was_open = was_at(at).and_then(|was| was.approval(side)).is_some_and(has_passed);
-            let is_behind =
-                furthest.is_some_and(|furthest| furthest > at || (furthest, side) == (at, Side::Before));
-            // KubeFleet's controller skips an empty stage with its gates.
-            let is_passed = has_passed(task) || ((ends || is_behind) && !is.clusters.is_empty());
-            if is_passed && !was_open && !is_approved_for(old, fleet, task) {
-                let message = format!(
-                    "this would pass the gate {} stage {}, but {} is not approved. Approve the request",
-                    side.word(),
-                    quoted(&is.stage_name),
-                    quoted(&task.approval_request_name)
-                );
-                out.add(Rule::RunGateForged, "status.stagesStatus", message);
-            }
+    let advanced = gates.stages.all().filter(|stage| started(stage.record) > started(stored(stage.id)));
+    let furthest = advanced.last().map(|stage| stage.id);
+    for gate in gates.approvals() {
+        let (id, is, was) = (gate.stage.id, gate.stage.record, stored(gate.stage.id));
+        if gates.has_approval(gate)
+            || was.task(gate.side, TaskType::Approval).is_some_and(TaskStatus::has_passed)
+        {
+            continue;
+        }
+        let ends = is.has_succeeded() && !was.has_succeeded();
+        let is_left_behind = furthest > Some(id) || (furthest == Some(id) && gate.side == Side::Before);
+        // KubeFleet's controller skips an empty stage with its gates.
+        if gate.record.has_passed() || ((ends || is_left_behind) && !is.clusters.is_empty()) {
+            let message = format!(
+                "this would pass the gate {} stage {}, but {} is not approved. Approve the request",
+                gate.side.word(),
+                quoted(&is.stage_name),
+                quoted(&gate.record.approval_request_name)
+            );
+            out.add(Rule::RunGateForged, "status.stagesStatus", message);
         }
     }
 }
 
 /// Equal but for progress.
-fn same_plan(old: &[StageStatus], new: &[StageStatus]) -> bool {
+fn has_same_plan(a: &StageStatus, b: &StageStatus) -> bool {
     let same_task = |a: &TaskStatus, b: &TaskStatus| {
         a.task_type == b.task_type && a.approval_request_name == b.approval_request_name
     };
-    pairwise(old, new, |a, b| {
-        a.stage_name == b.stage_name
-            && pairwise(&a.clusters, &b.clusters, |a, b| {
-                a.cluster_name == b.cluster_name && a.overrides == b.overrides
-            })
-            && Side::BOTH.into_iter().all(|side| pairwise(a.tasks(side), b.tasks(side), same_task))
-    })
+    a.stage_name == b.stage_name
+        && pairwise(&a.clusters, &b.clusters, |a, b| {
+            a.cluster_name == b.cluster_name && a.overrides == b.overrides
+        })
+        && Side::BOTH.into_iter().all(|side| pairwise(a.tasks(side), b.tasks(side), same_task))
 }
 
 fn pairwise<T>(a: &[T], b: &[T], same: impl Fn(&T, &T) -> bool) -> bool {

@@ -322,6 +322,9 @@ rules! {
         RunStatusFrozen = "run-status-frozen", Deny, Object,
             "An untrusted write changes `Initialized`, `Succeeded` or the frozen plan once they are set.",
             "Create a new run.";
+        RunPlanForged = "run-plan-forged", Deny, Fleet,
+            "An untrusted write initializes a run with anything but the plan that its stored strategy gives, with no progress in it.",
+            "Leave the status to the run controller.";
         RunGateForged = "run-gate-forged", Deny, Fleet,
             "An untrusted write to a run's status marks an approval gate, or its stage, as passed while the request is not approved.",
             "Approve the request.";
@@ -375,6 +378,9 @@ rules! {
         RunHeld = "run-held", Deny, Object,
             "A run with `fleetgate.dev/hold` is set to `Run`. Mutation leaves its state as it was, with a warning; if mutation is skipped, the write is refused.",
             "Lift the hold with `fleetgate start`.";
+        RunHoldForged = "run-hold-forged", Deny, Object,
+            "Someone other than fleetgate writes a hold in the form that fleetgate keeps for its own, which it lifts again by itself.",
+            "Word the hold in any other way.";
         RunRestored = "run-restored", Deny, Object,
             "A run is created by a restore, with no record of how it ended. Mutation holds it in `Stop`, with a warning; if mutation is skipped, the write is refused.",
             "Leave it held. `fleetgate start` releases it again.";
@@ -464,6 +470,11 @@ rules! {
 impl Rule {
     pub fn id(self) -> &'static str {
         self.entry().id
+    }
+
+    /// The rule whose id ends a finding's text, as it is in a refusal.
+    pub fn named_in(finding: &str) -> Option<Self> {
+        finding.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
     }
 
     /// The referenced object may simply not have been applied yet.

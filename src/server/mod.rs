@@ -79,7 +79,8 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
     tracing::info!(%listen, %ops_listen, observe, restoring = matches!(mode, Mode::Restore(_)), "serving");
     // Only now, because a registered hook that nothing answers refuses writes.
     if let Some(url) = options.register_url {
-        keeper.register(&Registration { url, trust: admission.trust.clone(), observe }).await?;
+        let (trust, own_user) = (admission.trust.clone(), admission.own_user.clone());
+        keeper.register(&Registration { url, trust, own_user, observe }).await?;
     }
 
     let controller = Arc::new(Controller {

@@ -4,10 +4,9 @@ use serde_json::Value;
 
 use super::parts::Parts;
 use super::review::{Operation, Request};
-use crate::api::condition::ConditionStatus;
 use crate::api::kind::Kind;
-use crate::api::meta::{FleetObject, Object};
-use crate::api::run::{Run, RunSpec, RunStatus};
+use crate::api::meta::FleetObject;
+use crate::api::run::{Run, RunStatus};
 use crate::rules::mutate::Part;
 use crate::rules::{Change, Finding, Rule, Subject, decode};
 
@@ -35,45 +34,11 @@ pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding
     })
 }
 
-/// A run with no more of its status than its own conditions.
-type Outline = Object<RunSpec, ConditionStatus>;
-
-impl FleetObject for Outline {
-    const KIND: Kind = Kind::Run;
-}
-
-/// The clusters are most of a run, and only a write that starts it is judged by them.
 fn run_change(request: &Request) -> Result<Option<Change<Run>>, Finding> {
-    let run = |Object { metadata, spec, status }: Outline| Run {
-        metadata,
-        spec,
-        status: RunStatus { conditions: status.conditions, ..RunStatus::default() },
-    };
-    // Only a write to /status changes it, so the old one need not be parsed too.
-    let sharing_status = || {
-        let conditions = request.object.filter(|_| keeps(request, Part::Status))?.conditions()?;
-        let outline = |parts: Option<Parts>, name| {
-            let object: Outline = typed(parts.map(Parts::without_status), name, request).ok()?;
-            Some(Object { status: ConditionStatus { conditions: conditions.clone() }, ..object })
-        };
-        Some(Change::Update {
-            old: outline(request.old_object, "oldObject")?,
-            new: outline(request.object, "object")?,
-        })
-    };
-    let quick = (request.operation == Operation::Update).then(sharing_status).flatten();
-    Ok(match if quick.is_some() { quick } else { change(request)? } {
-        None => None,
+    Ok(match change(request)? {
         // The API server drops the status of a new object, but only after mutation.
-        Some(Change::Create(new)) => Some(Change::Create(Run { status: RunStatus::default(), ..run(new) })),
-        Some(Change::Delete(old)) => Some(Change::Delete(run(old))),
-        Some(Change::Update { old, new }) => {
-            let (old, mut new) = (run(old), run(new));
-            if new.is_active() && !old.is_active() {
-                new.status = typed::<Run>(request.object, "object", request)?.status;
-            }
-            Some(Change::Update { old, new })
-        }
+        Some(Change::Create(new)) => Some(Change::Create(Run { status: RunStatus::default(), ..new })),
+        other => other,
     })
 }
 
@@ -90,7 +55,7 @@ fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Findin
             (Err(_), Err(fault)) => {
                 Err(Finding { excused: keeps(request, Part::Spec) && keeps(request, Part::Status), ..fault })
             }
-            // So does its repair, unless that could start a run without a claim.
+            // An unreadable object may be repaired. A run may not: we cannot tell whether the repair starts it.
             (Err(fault), Ok(_)) => {
                 Err(Finding { excused: T::KIND != Kind::Run && request.old_object.is_some(), ..fault })
             }

@@ -9,6 +9,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use super::trust::{BREAK_GLASS_GROUP, Trust};
 use crate::api::keys::{GUARDED_ANNOTATIONS, HOLD};
 use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
+use crate::api::run::POLICY_HOLD_TAG;
 
 pub const VALIDATE_PATH: &str = "/validate";
 pub const MUTATE_PATH: &str = "/mutate";
@@ -28,10 +29,12 @@ const ACTIVATES: &str =
 const CHANGES_INDEX: &str =
     "object.spec.?resourceSnapshotIndex.orValue('') != oldObject.spec.?resourceSnapshotIndex.orValue('')";
 
+#[derive(Default)]
 pub struct Registration {
     /// Where the API server reaches fleetgate, without a path.
     pub url: String,
     pub trust: Trust,
+    pub own_user: String,
     /// Every hook fails open.
     pub observe: bool,
 }
@@ -89,7 +92,8 @@ fn legacy_rule(kind: Kind) -> RuleWithOperations {
 fn is_none_of(users: &[String], groups: &[String]) -> String {
     let (users, groups) = (serde_json::json!(users), serde_json::json!(groups));
     format!(
-        "!(request.userInfo.?username.orValue('') in {users}) && !request.userInfo.?groups.orValue([]).exists(g, g in {groups})"
+        "!(request.userInfo.?username.orValue('') in {users}) && \
+         !request.userInfo.?groups.orValue([]).exists(g, g in {groups})"
     )
 }
 
@@ -104,11 +108,21 @@ fn lifts_hold() -> String {
     format!("({} && !{})", is_held("oldObject"), is_held("object"))
 }
 
+/// Any other hold passes while fleetgate is down, and so does the leader's own while its webhook cannot be reached.
+fn forges_policy_hold(own_user: &str) -> String {
+    let hold = |object| format!("{object}.metadata.?annotations[?'{HOLD}'].orValue('')");
+    let (old, new, own_user) = (hold("oldObject"), hold("object"), serde_json::json!(own_user));
+    format!(
+        "({new}.startsWith('{POLICY_HOLD_TAG}') && {new} != {old} && \
+         request.userInfo.?username.orValue('') != {own_user})"
+    )
+}
+
 fn starts_or_relabels_run() -> String {
     format!("{IS_CREATE} || {ACTIVATES} || {}", changes_our_annotations())
 }
 
-fn validating_hooks(trust: &Trust) -> Vec<Hook> {
+fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
     let untrusted = is_none_of(&trust.users, &trust.groups);
     let with_us: Vec<String> = trust.users.iter().chain(&trust.own_user).cloned().collect();
     let stranger = is_none_of(&with_us, &trust.groups);
@@ -121,7 +135,12 @@ fn validating_hooks(trust: &Trust) -> Vec<Hook> {
             "run",
             Kind::Run,
             &untrusted,
-            format!("{} || {CHANGES_INDEX} || {}", starts_or_relabels_run(), lifts_hold()),
+            format!(
+                "{} || {CHANGES_INDEX} || {} || {}",
+                starts_or_relabels_run(),
+                lifts_hold(),
+                forges_policy_hold(own_user)
+            ),
         ),
         ("binding", Kind::Binding, &stranger, format!("{stranger} && ({IS_CREATE} || {CHANGES_SPEC})")),
     ];
@@ -167,7 +186,10 @@ fn mutating_hooks() -> Vec<Hook> {
 
 impl Registration {
     pub fn validating(&self) -> Vec<ValidatingWebhook> {
-        validating_hooks(&self.trust).into_iter().map(|hook| self.webhook(hook, VALIDATE_PATH)).collect()
+        validating_hooks(&self.trust, &self.own_user)
+            .into_iter()
+            .map(|hook| self.webhook(hook, VALIDATE_PATH))
+            .collect()
     }
 
     pub fn mutating(&self) -> Vec<MutatingWebhook> {

@@ -4,7 +4,7 @@
 use super::review::User;
 use crate::api::keys::GUARDED_ANNOTATIONS;
 use crate::api::meta::FleetObject;
-use crate::rules::{Change, Subject};
+use crate::rules::{Change, Subject, hold};
 
 pub const BREAK_GLASS_GROUP: &str = "fleetgate:break-glass";
 pub const HUB_AGENT_GROUP: &str = "system:serviceaccounts:fleet-system";
@@ -34,7 +34,8 @@ impl Trust {
             Subject::Run(change) => {
                 let keeps_index = change.old().map(|old| &old.spec.resource_snapshot_index)
                     == Some(&change.latest().spec.resource_snapshot_index);
-                trusted && !is_always_judged(change) && change.activated().is_none() && keeps_index
+                let could_start = change.activated().is_some() || hold::writes_policy_hold(change);
+                trusted && !is_always_judged(change) && !could_start && keeps_index
             }
             Subject::Binding(_)
             | Subject::RunStatus(_)

@@ -1,7 +1,8 @@
 {{- /* files/webhooks.json is generated from the code behind --register-url. No caBundle is rendered, so none drifts. */ -}}
+{{- $us := printf "system:serviceaccount:%s:fleetgate" .Release.Namespace }}
 {{- $withUs := .Values.trustedUsers }}
 {{- if .Values.loops }}
-{{- $withUs = append $withUs (printf "system:serviceaccount:%s:fleetgate" .Release.Namespace) }}
+{{- $withUs = append $withUs $us }}
 {{- end }}
 {{- $names := dict `["@USERS@","@SELF@"]` $withUs `["@USERS@"]` .Values.trustedUsers `["@GROUPS@"]` .Values.trustedGroups }}
 {{- range $kind, $hooks := .Files.Get "files/webhooks.json" | fromJson }}
@@ -15,6 +16,7 @@
 {{- range $placeholder, $list := $names }}
 {{- $_ = set $condition "expression" (replace $placeholder (toRawJson ($list | default list)) $condition.expression) }}
 {{- end }}
+{{- $_ = set $condition "expression" (replace "@SELF@" $us $condition.expression) }}
 {{- end }}
 {{- end }}
 ---

@@ -1,7 +1,11 @@
 //! `ClusterStagedUpdateRun` and `StagedUpdateRun`.
 
+mod conditions;
+mod hold;
 mod status;
 
+pub use conditions::{BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED, FailureCause};
+pub use hold::{Hold, POLICY_HOLD_TAG};
 pub use status::*;
 
 use schemars::JsonSchema;
@@ -12,12 +16,6 @@ use crate::api::keys;
 use crate::api::kind::Kind;
 use crate::api::meta::{FleetObject, Object};
 use crate::api::rollout_policy::Exemption;
-
-/// How the hold of a superseded run begins. The new run's name comes after it.
-pub const SUPERSEDED_HOLD: &str = "superseded by ";
-
-/// How a hold begins that the leader has set for a policy, and will lift again.
-pub const POLICY_HOLD: &str = "policy: ";
 
 pub type Run = Object<RunSpec, RunStatus>;
 
@@ -54,14 +52,16 @@ impl Run {
         self.status.conditions.is_true(SUCCEEDED)
     }
 
-    pub fn hold(&self) -> Option<&str> {
-        self.metadata.annotation(keys::HOLD)
+    pub fn failure(&self) -> Option<FailureCause> {
+        FailureCause::of(&self.status.conditions)
+    }
+
+    pub fn hold(&self) -> Option<Hold<'_>> {
+        self.metadata.annotation(keys::HOLD).map(Hold::parse)
     }
 
     pub fn is_held_by_policy(&self) -> bool {
-        self.spec.state == RunState::Stop
-            && self.is_open()
-            && self.hold().is_some_and(|hold| hold.starts_with(POLICY_HOLD))
+        self.spec.state == RunState::Stop && self.is_open() && self.hold().is_some_and(Hold::is_for_policy)
     }
 
     /// Active, or certain to become so again by itself.
@@ -80,14 +80,14 @@ impl Run {
     }
 
     pub fn is_superseded(&self) -> bool {
-        self.hold().is_some_and(|hold| hold.starts_with(SUPERSEDED_HOLD))
+        matches!(self.hold(), Some(Hold::Superseded(_)))
             || (self.is_finished() && self.metadata.annotation(keys::SUPERSEDED_BY).is_some())
     }
 
     /// The merge patch that stops and holds the run. The CRD lets no run go from `Initialize` to `Stop`.
-    pub fn stop_patch(&self, reason: &str) -> Value {
+    pub fn stop_patch(&self, hold: Hold) -> Value {
         let state = if self.spec.state == RunState::Run { RunState::Stop } else { self.spec.state };
-        json!({"metadata": {"annotations": {keys::HOLD: reason}}, "spec": {"state": state}})
+        json!({"metadata": {"annotations": {keys::HOLD: hold.to_string()}}, "spec": {"state": state}})
     }
 
     /// The index of the resource snapshot that this run releases; empty until that is known.

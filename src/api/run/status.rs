@@ -38,21 +38,58 @@ pub struct RunStatus {
     #[serde(rename = "deletionStageStatus", skip_serializing_if = "Option::is_none")]
     pub delete_stage: Option<StageStatus>,
     pub conditions: Conditions,
+    /// The cache has dropped the stages' clusters, so the lists say nothing of how many there were.
+    #[serde(skip)]
+    pub is_compacted: bool,
+}
+
+/// A stage of one run, ordered as the run passes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StageId {
+    /// By its position in the strategy.
+    Update(usize),
+    /// Empties the clusters that the placement no longer selects.
+    Delete,
 }
 
 impl RunStatus {
-    /// The position of the first unfinished stage; the number of stages once only the delete stage is left.
-    pub fn current_stage(&self) -> usize {
-        self.stages.iter().take_while(|stage| stage.has_succeeded()).count()
+    /// The records as they are stored. For a run's clusters and gates, join them with `RunStages`.
+    pub fn records(&self) -> impl Iterator<Item = (StageId, &StageStatus)> {
+        let updates = (0..).map(StageId::Update).zip(&self.stages);
+        updates.chain(self.delete_stage.iter().map(|stage| (StageId::Delete, stage)))
     }
 
-    /// Every cluster that the run updates.
-    pub fn clusters(&self) -> impl Iterator<Item = &ClusterStatus> {
-        self.stages.iter().flat_map(|stage| &stage.clusters)
+    pub fn records_mut(&mut self) -> impl Iterator<Item = &mut StageStatus> {
+        self.stages.iter_mut().chain(&mut self.delete_stage)
     }
 
-    pub fn updates_cluster(&self, name: &str) -> bool {
-        self.clusters().any(|cluster| cluster.cluster_name == name)
+    /// The first unfinished stage, which for a run without a plan is the first.
+    pub fn current_stage(&self) -> StageId {
+        match self.stages.iter().position(|stage| !stage.has_succeeded()) {
+            None if self.delete_stage.is_some() => StageId::Delete,
+            position => StageId::Update(position.unwrap_or(0)),
+        }
+    }
+
+    /// KubeFleet's controller and `kubectl wait` take a condition of an earlier generation as absent.
+    pub fn restamped(&self, generation: i64) -> Self {
+        let restamp = |conditions: &mut Conditions| {
+            for condition in &mut conditions.0 {
+                condition.observed_generation = generation;
+            }
+        };
+        let mut status = self.clone();
+        restamp(&mut status.conditions);
+        for stage in status.records_mut() {
+            restamp(&mut stage.conditions);
+            for cluster in &mut stage.clusters {
+                restamp(&mut cluster.conditions);
+            }
+            for task in stage.before_tasks.iter_mut().chain(&mut stage.after_tasks) {
+                restamp(&mut task.conditions);
+            }
+        }
+        status
     }
 }
 
@@ -94,8 +131,9 @@ impl StageStatus {
         }
     }
 
-    pub fn approval(&self, side: Side) -> Option<&TaskStatus> {
-        self.tasks(side).iter().find(|task| task.task_type == TaskType::Approval)
+    /// A side has at most one task of each type.
+    pub fn task(&self, side: Side, task_type: TaskType) -> Option<&TaskStatus> {
+        self.tasks(side).iter().find(|task| task.task_type == task_type)
     }
 
     pub fn cluster_names(&self) -> impl Iterator<Item = &str> {
@@ -145,8 +183,13 @@ impl ClusterStatus {
         self.conditions.get(SUCCEEDED).is_some_and(|end| end.reason == CLUSTER_SKIPPED)
     }
 
+    /// Failed or skipped.
+    pub fn is_given_up(&self) -> bool {
+        self.conditions.verdict(SUCCEEDED) == Some(false)
+    }
+
     pub fn has_failed(&self) -> bool {
-        self.conditions.verdict(SUCCEEDED) == Some(false) && !self.is_skipped()
+        self.is_given_up() && !self.is_skipped()
     }
 
     /// Why it failed, or what its member last said while it was unfinished.
@@ -155,7 +198,7 @@ impl ClusterStatus {
             Some(true) => None,
             Some(false) if self.is_skipped() => None,
             Some(false) => self.conditions.get(SUCCEEDED),
-            // KubeFleet's controller writes a fixed sentence here.
+            // KubeFleet's controller writes this for every cluster, where ours writes what the member said.
             None => self
                 .conditions
                 .get(STARTED)
@@ -182,4 +225,18 @@ pub struct TaskStatus {
     pub approval_request_name: String,
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
+}
+
+impl TaskStatus {
+    pub fn has_passed(&self) -> bool {
+        self.conditions.is_true(match self.task_type {
+            TaskType::Approval => REQUEST_APPROVED,
+            TaskType::TimedWait => WAIT_ELAPSED,
+        })
+    }
+
+    /// The run has made its approval request.
+    pub fn has_asked(&self) -> bool {
+        self.conditions.is_true(REQUEST_CREATED) || self.has_passed()
+    }
 }

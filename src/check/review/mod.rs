@@ -15,7 +15,7 @@ use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::run::Run;
 use crate::fleet::{Fleet, Named};
-use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, git, links};
+use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, fields, git};
 use crate::text::quoted;
 
 pub struct Review<'a> {
@@ -169,7 +169,7 @@ fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
     let (policy, _) = fleet.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
     if change.latest().exemptions() != change.old().map(Run::exemptions).unwrap_or_default() {
         let doubt = "whether whoever applies this may exempt a run from a freeze";
-        return Some((links::field(FREEZE_EXEMPTION), doubt.into()));
+        return Some((fields::annotation(FREEZE_EXEMPTION), doubt.into()));
     }
     change.activated()?;
     Some(("spec.state".into(), format!("whether it is applied during a freeze of policy {}", quoted(policy))))

@@ -38,7 +38,7 @@ impl Installed {
 
     /// The hooks of this version that are missing, or that match other writes than they should.
     pub fn faulty_hooks(&self) -> Vec<String> {
-        let wanted = Registration { url: String::new(), trust: Trust::default(), observe: false };
+        let wanted = Registration::default();
         let mutating = self.mutating.iter().flat_map(|stored| stored.webhooks.iter().flatten());
         let mut stored: Vec<_> = mutating.map(|hook| (&hook.name, &hook.rules)).collect();
         stored.extend(self.hooks().map(|hook| (&hook.name, &hook.rules)));

@@ -5,13 +5,16 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::subject::Picture;
 use super::*;
 use crate::api::binding::Binding;
 use crate::api::keys;
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
 use crate::api::run::{Run, RunState};
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, PartialFleet};
+use crate::view::{self, Phase, Rollout};
 
-const COMMANDS: Commands = Commands { flags: "" };
 const THEN: &str = "2026-03-02T09:00:00Z";
 
 fn now() -> Timestamp {
@@ -121,14 +124,17 @@ fn rolled() -> Fleet {
         .into_iter()
         .collect(),
         bindings: bindings.into_iter().collect(),
+        clusters: (1..=8).map(|n| object(&format!("edge-{n}"), json!({"spec": {}}))).collect(),
         ..Fleet::default()
     }
 }
 
+fn views(fleet: &Fleet) -> Vec<Rollout> {
+    view::rollouts(&PartialFleet::new(fleet.clone(), Kind::ALL.into()), now())
+}
+
 fn shown(fleet: &Fleet, format: Format, screen: Screen) -> String {
-    Picture::One(Box::new(overview::views(fleet, now(), COMMANDS).pop().unwrap()))
-        .render(format, now(), screen)
-        .unwrap()
+    Picture::One(Box::new(views(fleet).pop().unwrap())).render(format, now(), screen).unwrap()
 }
 
 fn plain(fleet: &Fleet) -> String {
@@ -175,7 +181,7 @@ fn a_rolling_placement() {
 fn every_rollout() {
     let fleets =
         [release(7, &[], "UpdateRunWaiting"), release(4, &["done", "no quota"], "UpdateRunStuck"), rolled()];
-    let views = fleets.iter().flat_map(|fleet| overview::views(fleet, now(), COMMANDS));
+    let views = fleets.iter().flat_map(views);
     assert_snapshot!(text::all(&views.collect::<Vec<_>>(), now(), Screen::PLAIN));
 }
 
@@ -195,13 +201,48 @@ fn text_from_objects_cannot_steer_the_terminal() {
         run.metadata
             .annotations
             .extend([keys::HOLD, keys::STARTED_BY, keys::FOLLOWS].map(|key| (key.into(), hostile.into())));
-        (run.spec.strategy_name, run.status.stages[1].stage_name) = (hostile.into(), hostile.into());
+        run.spec.strategy_name = hostile.into();
+        run.status.frozen_strategy.as_mut().unwrap().stages[1].name = hostile.into();
+        let stage = &mut run.status.stages[1];
+        stage.stage_name = hostile.into();
+        stage.before_tasks[0].approval_request_name = format!("web-v42-before-{hostile}");
     });
-    let table = text::all(&overview::views(&fleet, now(), COMMANDS), now(), Screen::PLAIN);
+    let table = text::all(&views(&fleet), now(), Screen::PLAIN);
     for output in [plain(&fleet), shown(&fleet, Format::Json, Screen::PLAIN), table] {
         assert!(output.contains("]0;title"), "{output}");
         assert!(!output.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}', '\r']), "{output:?}");
     }
     let coloured = shown(&fleet, Format::Text, Screen { has_colour: true, ..Screen::PLAIN });
     assert!(coloured.contains("\u{1b}[31m") && !coloured.contains("\u{1b}]"), "{coloured:?}");
+}
+
+#[test]
+fn a_run_that_is_cached_without_its_clusters_does_not_pass_for_an_empty_one() {
+    let fleet = edited(release(3, &["done"; 3], "UpdateRunSucceeded"), |run| {
+        let end =
+            condition("Succeeded", "True", "UpdateRunSucceeded", "resource snapshot 42 is on 5 clusters");
+        run.status.conditions.set(serde_json::from_value(end).unwrap());
+        run.status.is_compacted = true;
+        for stage in &mut run.status.stages {
+            stage.clusters.clear();
+        }
+    });
+    let view = views(&fleet).pop().unwrap();
+    assert_eq!((view.phase, &*view.message), (Phase::Succeeded, "resource snapshot 42 is on 5 clusters"));
+    assert_eq!(view.unread, ["the run's stages"]);
+}
+
+#[test]
+fn a_rolling_update_that_waits_for_a_silent_cluster_is_stuck_only_after_a_while() {
+    let mut fleet = rolled();
+    fleet.bindings.insert(binding("edge-4", 7, "busy"));
+    let phase_at = |time| view::rollouts(&PartialFleet::new(fleet.clone(), Kind::ALL.into()), time)[0].phase;
+    assert_eq!(phase_at(THEN.parse::<Timestamp>().unwrap() + SignedDuration::from_mins(4)), Phase::Running);
+    assert_eq!(phase_at(now()), Phase::Stuck);
+}
+
+#[test]
+fn a_span_has_its_two_largest_units() {
+    let spans = [-5, 0, 59, 61, 3600, 3661, 86_400, 90_061, 400 * 86_400].map(text::span);
+    assert_eq!(spans, ["0s", "0s", "59s", "1m1s", "1h", "1h1m", "1d", "1d1h", "400d"]);
 }

@@ -1,11 +1,11 @@
 //! A view as text. Its height depends on the stages, and not on the number of clusters.
 
-use jiff::Timestamp;
+use jiff::fmt::friendly::{Spacing, SpanPrinter};
+use jiff::{RoundMode, Span, SpanRound, Timestamp, Unit};
 
-use super::view::{Counts, GateState, GateView, Phase, RollingDetails, Rollout, RunDetails, Trouble};
-use crate::api::run::POLICY_HOLD;
 use crate::cli::terminal::{Screen, Tone};
 use crate::text::{counted, listed, one_line};
+use crate::view::{Counts, Phase, RollingDetails, Rollout, RunDetails, TaskState, TaskView, Trouble};
 
 const BAR_WIDTH: usize = 20;
 const MAX_CAUSES: usize = 5;
@@ -19,7 +19,7 @@ fn tone_of(phase: Phase) -> Tone {
         Phase::Running | Phase::Initializing => Tone::Busy,
         Phase::Waiting | Phase::Stopping | Phase::Stopped | Phase::NotStarted => Tone::Attention,
         Phase::Stuck | Phase::Failed => Tone::Bad,
-        Phase::Superseded | Phase::Deleting => Tone::Faint,
+        Phase::Superseded | Phase::Deleting | Phase::Unknown => Tone::Faint,
     }
 }
 
@@ -42,17 +42,23 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
     let noun = if view.run.is_some() { "Run" } else { "Placement" };
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     let mut head = vec![labelled(noun, Tone::Plain, &format!("{name} ({facts})"))];
-    let status = match view.message.strip_prefix("waiting ").filter(|_| view.phase == Phase::Waiting) {
-        Some(what) => format!("Waiting {what}"),
-        None => format!("{:?}: {}", view.phase, view.message),
+    let status = match view.message.strip_prefix("waiting ") {
+        Some(what) if view.phase == Phase::Waiting => format!("Waiting {what}"),
+        _ => format!("{:?}: {}", view.phase, view.message),
     };
     head.push(labelled("Status", tone_of(view.phase), &status));
     head.extend(view.run.iter().flat_map(|run| run_facts(run, view.created, now)));
-    head.extend(
-        (!view.policies.is_empty()).then(|| labelled("Policies", Tone::Plain, &listed(&view.policies))),
-    );
-    let unsaid_freeze = view.freeze.as_ref().filter(|freeze| !view.message.contains(&freeze.message));
-    head.extend(unsaid_freeze.map(|freeze| labelled("Freeze", Tone::Attention, &freeze.message)));
+    if !view.policies.is_empty() {
+        head.push(labelled("Policies", Tone::Plain, &listed(&view.policies)));
+    }
+    if let Some(freeze) = &view.freeze
+        && !view.message.contains(&freeze.message)
+    {
+        head.push(labelled("Freeze", Tone::Attention, &freeze.message));
+    }
+    if !view.unread.is_empty() {
+        head.push(labelled("Not read", Tone::Attention, &listed(&view.unread)));
+    }
     head.extend(view.rolling.iter().flat_map(budget));
     let bars = match (&view.run, &view.rolling) {
         (Some(run), _) => stages(run, now, screen),
@@ -60,9 +66,9 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
         (None, None) => String::new(),
     };
     let mut clusters = causes(&view.failing);
-    clusters.extend(
-        (!view.in_flight.is_empty()).then(|| labelled("In flight", Tone::Plain, &listed(&view.in_flight))),
-    );
+    if !view.in_flight.is_empty() {
+        clusters.push(labelled("In flight", Tone::Plain, &listed(&view.in_flight)));
+    }
     // A command is never wrapped, so that it can be pasted.
     let next = view.next.iter().map(|next| {
         format!(
@@ -84,7 +90,7 @@ fn run_facts(run: &RunDetails, created: Option<Timestamp>, now: Timestamp) -> Ve
     let exemptions =
         run.exemptions.iter().map(|it| format!("from {} by {}: {}", it.policy, it.user, it.reason));
     let facts = [
-        ("Hold", run.hold.clone().filter(|hold| !hold.starts_with(POLICY_HOLD))),
+        ("Hold", if run.held_by_policy { None } else { run.hold.clone() }),
         (
             "Created",
             created.map(|created| format!("{} ago{by}", span(now.duration_since(created).as_secs()))),
@@ -100,16 +106,8 @@ fn run_facts(run: &RunDetails, created: Option<Timestamp>, now: Timestamp) -> Ve
 }
 
 fn budget(rolling: &RollingDetails) -> Vec<Row> {
-    let RollingDetails {
-        max_unavailable,
-        max_surge,
-        ready,
-        must_stay_ready,
-        to_remove,
-        apply_strategy,
-        bindings,
-        bindings_out_of_sync,
-    } = rolling;
+    let RollingDetails { max_unavailable, max_surge, ready, must_stay_ready, .. } = rolling;
+    let RollingDetails { to_remove, apply_strategy, bindings, bindings_out_of_sync, .. } = rolling;
     let budget = format!(
         "{ready} ready, and {must_stay_ready} must stay so (maxUnavailable {max_unavailable}, maxSurge {max_surge})"
     );
@@ -122,10 +120,9 @@ fn budget(rolling: &RollingDetails) -> Vec<Row> {
         labelled("Budget", Tone::Plain, &budget),
         labelled("Apply", if *bindings_out_of_sync == 0 { Tone::Plain } else { Tone::Attention }, &sync),
     ];
-    rows.extend(
-        (*to_remove > 0)
-            .then(|| labelled("Removing", Tone::Plain, &counted(*to_remove, "cluster").to_string())),
-    );
+    if *to_remove > 0 {
+        rows.push(labelled("Removing", Tone::Plain, &counted(*to_remove, "cluster").to_string()));
+    }
     rows
 }
 
@@ -141,27 +138,28 @@ fn stages(run: &RunDetails, now: Timestamp, screen: Screen) -> String {
     bars(&stages.chain(emptying).collect::<Vec<_>>(), screen)
 }
 
-fn gate_note(side: &str, gate: &GateView, now: Timestamp) -> (Tone, String) {
+fn gate_note(side: &str, gate: &TaskView, now: Timestamp) -> (Tone, String) {
     match gate {
-        GateView::Approval { state: GateState::Ahead, .. } => (Tone::Faint, format!("approval {side}")),
-        GateView::Approval { state: GateState::Waiting, .. } => {
+        TaskView::Approval { state: TaskState::Ahead, .. } => (Tone::Faint, format!("approval {side}")),
+        TaskView::Approval { state: TaskState::Waiting, .. } => {
             (Tone::Attention, format!("needs approval {side}"))
         }
-        GateView::Approval { approved_by, .. } => (
+        TaskView::Approval { state: TaskState::Failed, .. } => (Tone::Bad, format!("not approved {side}")),
+        TaskView::Approval { approved_by, .. } => (
             Tone::Plain,
             format!(
                 "approved {side}{}",
                 approved_by.as_ref().map(|user| format!(" by {}", one_line(user, 80))).unwrap_or_default()
             ),
         ),
-        GateView::TimedWait { state: GateState::Waiting, seconds, until: Some(until) } => (
+        TaskView::TimedWait { state: TaskState::Waiting, seconds, until: Some(until) } => (
             Tone::Attention,
             format!("{} left of {}", span(until.duration_since(now).as_secs()), span(*seconds)),
         ),
-        GateView::TimedWait { state: GateState::Passed, seconds, .. } => {
+        TaskView::TimedWait { state: TaskState::Passed, seconds, .. } => {
             (Tone::Plain, format!("waited {}", span(*seconds)))
         }
-        GateView::TimedWait { seconds, .. } => (Tone::Faint, format!("wait {} after", span(*seconds))),
+        TaskView::TimedWait { seconds, .. } => (Tone::Faint, format!("wait {} after", span(*seconds))),
     }
 }
 
@@ -211,7 +209,9 @@ fn bar(counts: Counts, screen: Screen) -> String {
 /// Clusters are grouped by cause, the commonest first.
 fn causes(failing: &[Trouble]) -> Vec<Row> {
     let mut groups: std::collections::BTreeMap<&str, Vec<&str>> = Default::default();
-    failing.iter().for_each(|trouble| groups.entry(&trouble.cause).or_default().push(&trouble.cluster));
+    for trouble in failing {
+        groups.entry(&trouble.cause).or_default().push(&trouble.cluster);
+    }
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, clusters)| std::cmp::Reverse(clusters.len()));
     let rest: usize = groups.iter().skip(MAX_CAUSES).map(|(_, clusters)| clusters.len()).sum();
@@ -226,15 +226,16 @@ fn causes(failing: &[Trouble]) -> Vec<Row> {
 }
 
 /// The two largest units, as kubectl shows ages.
-fn span(seconds: i64) -> String {
-    let seconds = seconds.max(0);
-    let parts =
-        [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
-    let shown =
-        parts.into_iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
-    Some(shown.map(|(count, unit)| format!("{count}{unit}")).collect::<String>())
-        .filter(|text| !text.is_empty())
-        .unwrap_or("0s".into())
+pub fn span(seconds: i64) -> String {
+    let smallest = match seconds {
+        86_400.. => Unit::Hour,
+        3600.. => Unit::Minute,
+        _ => Unit::Second,
+    };
+    let rounding =
+        SpanRound::new().largest(Unit::Day).smallest(smallest).mode(RoundMode::Trunc).days_are_24_hours();
+    let span = Span::new().try_seconds(seconds.max(0)).and_then(|span| span.round(rounding));
+    SpanPrinter::new().spacing(Spacing::None).span_to_string(&span.unwrap_or_default())
 }
 
 pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
@@ -272,11 +273,13 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
     // One line to a rollout: the last column gets what room the others leave.
     let widest = |at: usize| rows.iter().map(|row| row[at].1.chars().count() + 2).max().unwrap_or(0);
     let room = screen.width.saturating_sub((0..head.len() - skipped - 1).map(widest).sum());
-    for row in rows.iter_mut().filter(|_| screen.is_terminal) {
-        let detail = row.pop().filter(|_| room >= 12);
-        row.extend(detail.map(|(tone, text)| {
-            (tone, if text.chars().count() > room { one_line(&text, room - 3) } else { text })
-        }));
+    for row in &mut rows {
+        match row.last_mut() {
+            _ if !screen.is_terminal => {}
+            _ if room < 12 => _ = row.pop(),
+            Some((_, detail)) if detail.chars().count() > room => *detail = one_line(detail, room - 3),
+            _ => {}
+        }
     }
     Screen { width: usize::MAX, ..screen }.table("", &rows)
 }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::view::Phase;
-use super::{Commands, Picture, Subject};
+use super::subject::{Picture, Subject};
 use crate::cli::terminal::{self, Format, Screen};
+use crate::view::Phase;
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// The pause is at least this many times what a look took, so that watching a large hub stays a small load on it.
@@ -25,7 +25,7 @@ fn result(picture: &Picture) -> Option<u8> {
     let Picture::One(view) = picture else { return None };
     match view.phase {
         Phase::Succeeded => Some(0),
-        Phase::Failed | Phase::Deleting => Some(FAILED),
+        Phase::Failed | Phase::Deleting | Phase::Unknown => Some(FAILED),
         // A run with a cluster that hangs is stopping for ever.
         Phase::Stopping | Phase::Stopped | Phase::Superseded => Some(HALTED),
         Phase::NotStarted | Phase::Initializing | Phase::Running | Phase::Waiting | Phase::Stuck => None,
@@ -33,8 +33,7 @@ fn result(picture: &Picture) -> Option<u8> {
 }
 
 pub async fn until_the_end(
-    mut subject: Subject,
-    commands: Commands<'_>,
+    subject: &Subject,
     format: Format,
     timeout: Option<Duration>,
 ) -> anyhow::Result<ExitCode> {
@@ -45,7 +44,7 @@ pub async fn until_the_end(
         let (mut shown, mut answered) = (String::new(), None::<Instant>);
         loop {
             let began = Instant::now();
-            match subject.look(commands).await {
+            match subject.look().await {
                 Ok(picture) => {
                     answered = Some(began);
                     // JSON has no ages in it, so a log gets a new entry only when something has happened.

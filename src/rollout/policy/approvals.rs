@@ -1,11 +1,15 @@
 //! Which gates a policy requires of a run, and which of its entries cover a gate.
 
+use std::fmt;
+use std::ops::RangeBounds;
+
 use crate::api::rollout_policy::{ApprovalRule, matches};
-use crate::api::run::Run;
+use crate::api::run::{Run, StageId};
 use crate::api::selector::LabelSelector;
 use crate::api::strategy::Side;
 use crate::fleet::Fleet;
-use crate::rollout::stage_plan::StagePlan;
+use crate::rollout::run_stages::{NoStages, RunStages};
+use crate::rollout::stage_plan::{PlannedStage, StagePlan};
 use crate::text::{counted, listed, listed_names, quoted};
 
 pub fn rules(fleet: &Fleet) -> impl Iterator<Item = (&str, &ApprovalRule)> {
@@ -14,76 +18,91 @@ pub fn rules(fleet: &Fleet) -> impl Iterator<Item = (&str, &ApprovalRule)> {
         .flat_map(|(name, policy)| policy.approvals.iter().map(move |rule| (name, rule)))
 }
 
-/// The clusters that `selector` protects, by the position of their stage. The delete stage comes last.
-fn protected<'a>(
-    course: &StagePlan<'a>,
-    selector: &LabelSelector,
-    fleet: &Fleet,
-) -> Vec<(usize, Vec<&'a str>)> {
+/// The stages that have clusters which `selector` protects, each with only those clusters.
+fn protected<'a>(plan: &StagePlan<'a>, selector: &LabelSelector, fleet: &Fleet) -> Vec<PlannedStage<'a>> {
     let is_protected = |name: &&str| {
         fleet.clusters.get(name).is_some_and(|member| selector.matches(&member.metadata.labels))
     };
-    let stages = course.stages.iter().map(|(_, clusters)| clusters).chain([&course.to_empty]);
-    let stages = stages.map(|clusters| clusters.iter().copied().filter(is_protected).collect::<Vec<_>>());
-    stages.enumerate().filter(|(_, clusters)| !clusters.is_empty()).collect()
+    let narrowed = plan.stages.iter().map(|stage| PlannedStage {
+        clusters: stage.clusters.iter().copied().filter(is_protected).collect(),
+        ..*stage
+    });
+    narrowed.filter(|stage| !stage.clusters.is_empty()).collect()
 }
 
 /// KubeFleet's controller skips the gates of a stage without clusters, so those do not count.
-fn last_gate_before(course: &StagePlan, position: usize) -> Option<(usize, Side)> {
-    let stages = course.stages.iter().enumerate().filter(|(_, (_, clusters))| !clusters.is_empty());
-    let gates = stages.flat_map(|(at, (stage, _))| {
-        Side::BOTH.into_iter().filter(|&side| stage.has_approval(side)).map(move |side| (at, side))
+fn last_gate_before(plan: &StagePlan, id: StageId) -> Option<(StageId, Side)> {
+    let stages = plan.stages.iter().filter(|stage| !stage.clusters.is_empty());
+    let gates = stages.flat_map(|stage| {
+        let sides = Side::BOTH.into_iter().filter(|&side| stage.spec.is_some_and(|it| it.has_approval(side)));
+        sides.map(|side| (stage.id, side))
     });
-    gates.take_while(|&(at, side)| at < position || (at, side) == (position, Side::Before)).last()
+    gates.take_while(|&gate| gate.0 < id || gate == (id, Side::Before)).last()
 }
 
-/// Protected clusters that a run would reach with no approval before them.
-pub struct Ungated {
-    /// The stages that have such clusters.
-    pub positions: Vec<usize>,
-    pub message: String,
+/// A run would reach protected clusters with no approval before them.
+pub struct Ungated<'a> {
+    pub policy: &'a str,
+    /// The rest of a sentence about the policy.
+    pub effect: String,
 }
 
-pub fn ungated<'a>(course: &'a StagePlan, fleet: &'a Fleet) -> impl Iterator<Item = Ungated> + 'a {
-    rules(fleet).filter_map(|(policy, rule)| {
-        let protected = protected(course, rule.required_before.as_ref()?, fleet);
-        let (first, clusters) = protected.first().filter(|(first, _)| last_gate_before(course, *first).is_none())?;
-        let place = match course.stages.get(*first) {
-            Some((stage, _)) => format!("stage {} updates", quoted(&stage.name)),
+impl fmt::Display for Ungated<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "policy {} {}", quoted(self.policy), self.effect)
+    }
+}
+
+/// The first policy that protects clusters in one of these stages, and whose gate the plan lacks.
+pub fn ungated<'a>(
+    plan: &StagePlan,
+    fleet: &'a Fleet,
+    stages: impl RangeBounds<StageId>,
+) -> Option<Ungated<'a>> {
+    rules(fleet).find_map(|(policy, rule)| {
+        let protected = protected(plan, rule.required_before.as_ref()?, fleet);
+        let first = protected.first()?;
+        if last_gate_before(plan, first.id).is_some() || !protected.iter().any(|it| stages.contains(&it.id)) {
+            return None;
+        }
+        let place = match first.spec {
+            Some(stage) => format!("stage {} updates", quoted(&stage.name)),
             None => "the delete stage empties".into(),
         };
-        let message = format!(
-            "policy {} requires an approval before {place} {} ({}), and the run has none on a stage with clusters",
-            quoted(policy),
-            counted(clusters.len(), "cluster"),
-            listed_names(clusters)
+        let effect = format!(
+            "requires an approval before {place} {} ({}), and the run has none on a stage with clusters",
+            counted(first.clusters.len(), "cluster"),
+            listed_names(&first.clusters)
         );
-        Some(Ungated { positions: protected.iter().map(|(at, _)| *at).collect(), message })
+        Some(Ungated { policy, effect })
     })
 }
 
-/// What is ungated at the stage that the run has reached, or later.
-pub fn ungated_ahead(run: &Run, fleet: &Fleet) -> Option<String> {
-    // Planning a run is too dear to do for no rule.
-    let course = rules(fleet).next().and_then(|_| StagePlan::of(run, fleet))?;
-    let position = run.status.current_stage();
-    let found = ungated(&course, fleet).find(|ungated| ungated.positions.last() >= Some(&position));
-    found.map(|ungated| ungated.message)
+/// [`ungated`] for a run's frozen plan, or else the one that it would freeze now.
+pub fn ungated_run<'a>(
+    run: &Run,
+    fleet: &'a Fleet,
+    stages: impl RangeBounds<StageId>,
+) -> Option<Ungated<'a>> {
+    // This also spares planning the run where no policy asks for a gate.
+    let (policy, _) = rules(fleet).find(|(_, rule)| rule.required_before.is_some())?;
+    if let Err(mismatch @ NoStages::Mismatch(_)) = RunStages::of(run) {
+        return Some(Ungated { policy, effect: format!("requires an approval, and {mismatch}") });
+    }
+    ungated(&StagePlan::of(run, fleet)?, fleet, stages)
 }
 
 /// The entries that an approver at this gate must meet, each with its policy.
 pub fn covering<'a>(
-    course: &StagePlan,
+    plan: &StagePlan,
     fleet: &'a Fleet,
-    (position, side): (usize, Side),
+    gate: (StageId, Side),
 ) -> Vec<(&'a str, &'a ApprovalRule)> {
-    let name = course.stages.get(position).map_or("", |(stage, _)| &stage.name);
+    let name = plan.stages.iter().find(|stage| stage.id == gate.0).map_or("", PlannedStage::name);
     let guards = |selector: &LabelSelector| {
-        let protected = protected(course, selector, fleet);
-        protected.iter().any(|(at, _)| *at == position)
-            || protected
-                .first()
-                .is_some_and(|(first, _)| last_gate_before(course, *first) == Some((position, side)))
+        let protected = protected(plan, selector, fleet);
+        protected.iter().any(|stage| stage.id == gate.0)
+            || protected.first().is_some_and(|first| last_gate_before(plan, first.id) == Some(gate))
     };
     let covers = |rule: &ApprovalRule| {
         rule.stage.as_ref().is_some_and(|pattern| matches(pattern, name))
@@ -92,19 +111,18 @@ pub fn covering<'a>(
     rules(fleet).filter(|(_, rule)| covers(rule)).collect()
 }
 
-/// The same in words.
-pub fn approvers(course: &StagePlan, fleet: &Fleet, gate: (usize, Side)) -> Vec<String> {
+/// Who may approve at this gate, in words, for each entry that covers it.
+pub fn approvers(plan: &StagePlan, fleet: &Fleet, gate: (StageId, Side)) -> Vec<String> {
     let describe = |(policy, rule): (&str, &ApprovalRule)| {
         let except = if rule.allow_starter { "" } else { ", but not the run's starter" };
-        let first = rule
-            .required_before
-            .as_ref()
-            .and_then(|selector| protected(course, selector, fleet).into_iter().next());
-        let later = first
-            .filter(|(at, _)| *at > gate.0)
-            .map(|(_, clusters)| format!(": this is the last gate before {}", listed(clusters)));
-        let later = later.unwrap_or_default();
+        let protected = rule.required_before.as_ref().map(|selector| protected(plan, selector, fleet));
+        let later = match protected.as_deref() {
+            Some([first, ..]) if first.id > gate.0 => {
+                format!(": this is the last gate before {}", listed(&first.clusters))
+            }
+            _ => String::new(),
+        };
         format!("{}{except} (policy {policy}{later})", rule.approvers().as_deref().unwrap_or("anyone"))
     };
-    covering(course, fleet, gate).into_iter().map(describe).collect()
+    covering(plan, fleet, gate).into_iter().map(describe).collect()
 }

@@ -24,12 +24,22 @@ pub struct Frozen<'a> {
     pub review_at: Timestamp,
 }
 
+impl Frozen<'_> {
+    /// The rest of a sentence about the policy.
+    pub fn effect(&self) -> String {
+        let end = self.until.map_or("with no end in sight".into(), |until| {
+            format!(
+                "until {} ({until:.0})",
+                until.to_zoned(self.zone.clone()).strftime("%a %Y-%m-%d %H:%M %Q")
+            )
+        });
+        format!("freezes rollouts ({}) {end}", quoted(self.window))
+    }
+}
+
 impl fmt::Display for Frozen<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "policy {} freezes rollouts ({}) ", quoted(self.policy), quoted(self.window))?;
-        let Some(until) = self.until else { return f.write_str("with no end in sight") };
-        let local = until.to_zoned(self.zone.clone());
-        write!(f, "until {} ({until:.0})", local.strftime("%a %Y-%m-%d %H:%M %Q"))
+        write!(f, "policy {} {}", quoted(self.policy), self.effect())
     }
 }
 

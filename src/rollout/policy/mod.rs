@@ -8,8 +8,8 @@ use jiff::SignedDuration;
 
 use crate::api::rollout_policy::{FleetChanges, HealthRules};
 use crate::api::run::Run;
-use crate::api::snapshot::parse_index;
 use crate::fleet::Fleet;
+use crate::rollout::rollback::is_rollback;
 
 fn health_rules(fleet: &Fleet) -> impl Iterator<Item = (&str, &HealthRules)> {
     fleet.applicable_policies().filter_map(|(name, policy)| Some((name, policy.health.as_ref()?)))
@@ -24,6 +24,7 @@ pub fn cluster_deadline(fleet: &Fleet) -> Option<(SignedDuration, &str)> {
 
 /// For a stage of this many clusters. A policy that counts failures and sets no budget allows none.
 pub fn failure_budget(run: &Run, fleet: &Fleet, clusters: usize) -> usize {
+    // One dead cluster must not keep a bad version on all the others.
     if is_rollback(run, fleet) {
         return clusters;
     }
@@ -32,17 +33,6 @@ pub fn failure_budget(run: &Run, fleet: &Fleet, clusters: usize) -> usize {
         None => (health.cluster_deadline.is_some() || health.watch_finished_clusters).then_some(0),
     });
     budgets.min().unwrap_or(0)
-}
-
-/// One dead cluster must not keep a bad version on all the others. So a run has no budget to exceed if it
-/// goes back from a newer snapshot to one that has been released with success.
-fn is_rollback(run: &Run, fleet: &Fleet) -> bool {
-    let Some(index) = parse_index(&run.spec.resource_snapshot_index) else { return false };
-    let others = || {
-        fleet.runs.iter().filter(|other| other.is_initialized() && other.metadata.name != run.metadata.name)
-    };
-    others().any(|other| other.has_succeeded() && parse_index(other.snapshot_index()) == Some(index))
-        && others().any(|other| parse_index(other.snapshot_index()) > Some(index))
 }
 
 /// A policy that has finished clusters watched.

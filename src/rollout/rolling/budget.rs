@@ -24,7 +24,7 @@ impl Limits {
 
 /// What a binding asks of the rollout.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Need {
+pub enum Move {
     Nothing,
     Bind,
     Update,
@@ -33,7 +33,7 @@ pub enum Need {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
-    pub need: Need,
+    pub need: Move,
     /// `None` where there is no workload: the binding was never bound, or its cluster has left.
     pub health: Option<Health>,
     pub is_deleting: bool,
@@ -54,17 +54,17 @@ pub fn grant(limits: Limits, slots: &[Slot]) -> Vec<bool> {
     let mut down = slots.iter().filter(|slot| slot.is_ready()).count().saturating_sub(limits.floor());
     let mut up = limits.ceiling().saturating_sub(slots.iter().filter(|slot| slot.occupies_surge()).count());
     let mut granted = vec![false; slots.len()];
-    for need in [Need::Remove, Need::Update, Need::Bind] {
+    for need in [Move::Remove, Move::Update, Move::Bind] {
         for (slot, granted) in slots.iter().zip(&mut granted).filter(|(slot, _)| slot.need == need) {
             let serves_nobody = matches!(slot.health, None | Some(Health::Failed));
             *granted = match need {
-                Need::Remove => serves_nobody || limits.target == 0 || spend(&mut down),
-                Need::Update => serves_nobody || spend(&mut down),
-                Need::Bind => spend(&mut up),
-                Need::Nothing => false,
+                Move::Remove => serves_nobody || limits.target == 0 || spend(&mut down),
+                Move::Update => serves_nobody || spend(&mut down),
+                Move::Bind => spend(&mut up),
+                Move::Nothing => false,
             };
             // An updated binding is pending again, and takes back the surge slot that it had given up.
-            if *granted && need == Need::Update && !slot.occupies_surge() {
+            if *granted && need == Move::Update && !slot.occupies_surge() {
                 spend(&mut up);
             }
         }

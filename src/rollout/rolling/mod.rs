@@ -11,26 +11,20 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use budget::Limits;
 pub use health::{FirstSeen, Health, health};
-pub use stall::{Reason, Stall};
+pub use stall::{Stall, StallReason, diagnose};
+pub use survey::{BindingFacts, SurveyedBinding, survey};
 
 use super::policy::freeze;
+use super::release::Release;
 use super::snapshot::retry;
 use crate::api::binding::{Binding, BindingState, Overrides, ROLLOUT_STARTED};
 use crate::api::condition::{Conditions, Stamp, Truth};
 use crate::api::meta::Meta;
-use crate::api::overrides::OverrideSnapshot;
 use crate::api::placement::{ApplyStrategy, Placement, RollingUpdate};
 use crate::api::snapshot::master_name;
 use crate::fleet::Fleet;
-use crate::text::quoted;
-use budget::Need;
-use survey::SurveyedBinding;
-
-/// What every cluster should come to have.
-pub struct Release {
-    pub index: u64,
-    pub overrides: Vec<OverrideSnapshot>,
-}
+use crate::text::{one_line, quoted};
+use budget::Move;
 
 #[derive(Debug)]
 pub enum Write<'a> {
@@ -72,35 +66,41 @@ pub fn step<'a>(
     }
 
     let period = SignedDuration::from_secs(settings.unavailable_period_seconds.max(0));
-    let seats = survey::survey(fleet, release, |binding| health(binding, first_seen, period, now));
+    let snapshot = release.map(|release| master_name(&fleet.key.name, release.index));
+    let member = |binding: &Binding| fleet.member(&binding.spec.target_cluster);
+    let overrides = |binding: &Binding| {
+        let both = release.zip(member(binding));
+        both.map(|(release, member)| release.overrides_for(&member.metadata.labels)).unwrap_or_default()
+    };
+    let surveyed = survey(fleet, |binding| BindingFacts {
+        is_member: member(binding).is_some(),
+        is_behind: snapshot.as_ref().is_some_and(|snapshot| {
+            binding.spec.resource_snapshot_name != *snapshot || *binding.spec.overrides != overrides(binding)
+        }),
+        health: health(binding, first_seen, period, now),
+    });
     let limits = limits(placement, &settings, fleet);
-    let mut granted = budget::grant(limits, &Vec::from_iter(seats.iter().map(|seat| seat.slot)));
-    let mut step = Step::default();
-    let frozen = freeze::frozen(fleet, None, now).map(|frozen| {
+    let frozen = freeze::frozen(fleet, None, now);
+    let mut step = Step { stall: diagnose(limits, &surveyed, frozen.as_ref()), ..Step::default() };
+    let mut granted = budget::grant(limits, &Vec::from_iter(surveyed.iter().map(|entry| entry.slot)));
+    if let Some(frozen) = &frozen {
         granted.fill(false);
         step.wake_at(frozen.review_at);
-        frozen.to_string()
-    });
-    for (seat, &is_granted) in seats.iter().zip(&granted) {
-        let (binding, meta) = (seat.binding, &seat.binding.metadata);
-        if let Some(Health::Pending(Some(until))) = seat.slot.health {
+    }
+    let frozen = frozen.map(|frozen| frozen.to_string());
+    for (entry, is_granted) in surveyed.iter().zip(granted) {
+        let (binding, meta) = (entry.binding, &entry.binding.metadata);
+        if let Some(Health::Pending(Some(until))) = entry.slot.health {
             step.wake_at(until);
         }
-        match (seat.slot.need, release) {
-            (Need::Remove, _) if is_granted => step.writes.push(Write::Delete(meta)),
-            (_, Some(release)) if is_granted => {
-                let snapshot = master_name(&fleet.key.name, release.index);
-                step.writes.push(Write::Bind(meta, snapshot, seat.overrides.clone(), strategy));
+        match (entry.slot.need, &snapshot) {
+            (Move::Remove, _) if is_granted => step.writes.push(Write::Delete(meta)),
+            (_, Some(snapshot)) if is_granted => {
+                step.writes.push(Write::Bind(meta, snapshot.clone(), overrides(binding), strategy));
             }
             _ if !binding.is_selected() => {}
-            _ => step.tend(seat, release, hold_message(seat, limits, frozen.as_deref()), now),
+            _ => step.keep_served(entry, release, held_back_message(entry, limits, frozen.as_deref()), now),
         }
-    }
-    let is_held = |seat: &SurveyedBinding| seat.slot.need != Need::Nothing || seat.obstacle.is_some();
-    if !granted.contains(&true) && seats.iter().any(is_held) {
-        step.stall = Some(
-            frozen.map_or_else(|| stall::diagnose(limits, &seats), |frozen| Reason::Frozen.because(frozen)),
-        );
     }
     step
 }
@@ -111,17 +111,16 @@ impl<'a> Step<'a> {
     }
 
     /// Keeps a selected binding that does not move served: the work generator needs a fresh `RolloutStarted`.
-    fn tend(
+    fn keep_served(
         &mut self,
-        seat: &SurveyedBinding<'a>,
+        entry: &SurveyedBinding<'a>,
         release: Option<&Release>,
         held: Option<String>,
         now: Timestamp,
     ) {
-        let (binding, meta) = (seat.binding, &seat.binding.metadata);
+        let (binding, meta) = (entry.binding, &entry.binding.metadata);
         let is_fresh = binding.status.conditions.fresh(ROLLOUT_STARTED, meta.generation).is_some();
-        let retry =
-            release.filter(|_| held.is_none()).and_then(|release| retry::after_miss(binding, release.index));
+        let retry = release.and_then(|release| retry::after_miss(binding, release.index));
         let conditions = match (held, retry) {
             (Some(message), _) => marked(binding, Truth::False, "RolloutNotStartedYet", message, now),
             (None, Some((due, reason))) if due <= now => {
@@ -138,14 +137,14 @@ impl<'a> Step<'a> {
 }
 
 /// It has no count that changes as the rollout goes on, or every step would rewrite every held binding.
-fn hold_message(seat: &SurveyedBinding, limits: Limits, frozen: Option<&str>) -> Option<String> {
-    let cause = match seat.slot.need {
-        Need::Bind | Need::Update if frozen.is_some() => frozen?.to_owned(),
-        Need::Bind => format!("maxSurge allows the workload on at most {} clusters", limits.ceiling()),
-        Need::Update => {
+fn held_back_message(entry: &SurveyedBinding, limits: Limits, frozen: Option<&str>) -> Option<String> {
+    let cause = match entry.slot.need {
+        Move::Bind | Move::Update if frozen.is_some() => frozen?.to_owned(),
+        Move::Bind => format!("maxSurge allows the workload on at most {} clusters", limits.ceiling()),
+        Move::Update => {
             format!("maxUnavailable requires {} of {} clusters to stay ready", limits.floor(), limits.target)
         }
-        Need::Nothing | Need::Remove => seat.obstacle?.to_owned(),
+        Move::Nothing | Move::Remove => entry.hindrance?.to_owned(),
     };
     Some(format!("Held back: {cause}"))
 }
@@ -165,6 +164,30 @@ fn marked(binding: &Binding, status: Truth, reason: &str, message: String, now: 
     conditions
 }
 
+/// Ours, on one of a placement's bindings, since only the leader can tell that no release can be made.
+const NO_RELEASE: &str = "fleetgate.dev/NoRelease";
+
+pub fn stored_fault(fleet: &Fleet) -> Option<Stall> {
+    let condition = fleet.bindings.iter().find_map(|binding| binding.status.conditions.get(NO_RELEASE))?;
+    Some(StallReason::NoSnapshot.because(condition.message.to_string()))
+}
+
+/// The write that makes [`stored_fault`] say this, or nothing.
+pub fn store_fault<'a>(fleet: &'a Fleet, fault: Option<&str>, now: Timestamp) -> Option<Write<'a>> {
+    let marked = fleet.bindings.iter().find(|binding| binding.status.conditions.get(NO_RELEASE).is_some());
+    let Binding { metadata, status, .. } =
+        marked.or_else(|| fleet.bindings.iter().find(|it| it.is_selected()))?;
+    let mut conditions = status.conditions.clone();
+    match fault {
+        Some(fault) => {
+            let stamp = Stamp { generation: metadata.generation, now };
+            conditions.set(stamp.condition(NO_RELEASE, Truth::True, "NoSnapshot", one_line(fault, 1000)));
+        }
+        None => conditions.remove(NO_RELEASE),
+    }
+    (conditions != status.conditions).then_some(Write::SetConditions(metadata, conditions))
+}
+
 /// The bindings that the placement's apply strategy has yet to reach.
 pub fn out_of_sync<'a>(placement: &Placement, fleet: &'a Fleet) -> impl Iterator<Item = &'a Binding> {
     let wanted = Some(placement.spec.apply_strategy());
@@ -174,15 +197,16 @@ pub fn out_of_sync<'a>(placement: &Placement, fleet: &'a Fleet) -> impl Iterator
         .filter(move |binding| !binding.metadata.is_deleting() && binding.spec.apply_strategy != wanted)
 }
 
-fn settings(placement: &Placement, fleet: &Fleet) -> Result<RollingUpdate, Stall> {
-    if let Some(run) = fleet.active_runs().next().filter(|_| placement.spec.is_external()) {
+pub fn settings(placement: &Placement, fleet: &Fleet) -> Result<RollingUpdate, Stall> {
+    if placement.spec.is_external()
+        && let Some(run) = fleet.active_runs().next()
+    {
         let name = quoted(&run.metadata.name);
-        return Err(
-            Reason::RunActive.because(format!("run {name} is active on this placement. Stop or delete it"))
-        );
+        return Err(StallReason::RunActive
+            .because(format!("run {name} is active on this placement. Stop or delete it")));
     }
     placement.rolling_update().map_err(|fault| {
-        Reason::InvalidLimits.because(format!("annotation {} {fault}", crate::api::keys::ROLLING_UPDATE))
+        StallReason::InvalidLimits.because(format!("annotation {} {fault}", crate::api::keys::ROLLING_UPDATE))
     })
 }
 

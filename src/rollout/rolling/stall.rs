@@ -1,18 +1,19 @@
 //! Why a rolling update is not moving.
 
-use super::budget::{Limits, Need};
+use super::budget::{Limits, Move, grant};
 use super::health::Health;
 use super::survey::SurveyedBinding;
+use crate::rollout::policy::freeze::Frozen;
 use crate::text::{counted, listed_names, quoted};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stall {
-    pub reason: Reason,
+    pub reason: StallReason,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reason {
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub enum StallReason {
     InvalidLimits,
     RunActive,
     Frozen,
@@ -24,49 +25,62 @@ pub enum Reason {
     WaitingForClusters,
 }
 
-impl Reason {
+impl StallReason {
     pub fn because(self, message: String) -> Stall {
         Stall { reason: self, message }
     }
 }
 
-/// For a pass in which something is held back and nothing moves.
-pub(super) fn diagnose(limits: Limits, seats: &[SurveyedBinding]) -> Stall {
+/// `None` if some binding may move now, or none has to.
+pub fn diagnose(limits: Limits, surveyed: &[SurveyedBinding], frozen: Option<&Frozen>) -> Option<Stall> {
+    if !surveyed.iter().any(|entry| entry.slot.need != Move::Nothing || entry.hindrance.is_some()) {
+        return None;
+    }
+    if let Some(frozen) = frozen {
+        return Some(StallReason::Frozen.because(frozen.to_string()));
+    }
+    let granted = grant(limits, &Vec::from_iter(surveyed.iter().map(|entry| entry.slot)));
+    (!granted.contains(&true)).then(|| why_nothing_moves(limits, surveyed))
+}
+
+fn why_nothing_moves(limits: Limits, surveyed: &[SurveyedBinding]) -> Stall {
     let clusters = |wanted: fn(&SurveyedBinding) -> bool| -> Vec<&str> {
-        seats.iter().filter(|seat| wanted(seat)).map(SurveyedBinding::cluster).collect()
+        surveyed.iter().filter(|entry| wanted(entry)).map(SurveyedBinding::cluster).collect()
     };
-    let busy = clusters(|seat| seat.slot.is_deleting || matches!(seat.slot.health, Some(Health::Pending(_))));
+    let busy =
+        clusters(|entry| entry.slot.is_deleting || matches!(entry.slot.health, Some(Health::Pending(_))));
     let failing =
-        seats.iter().filter(|seat| seat.slot.health == Some(Health::Failed) && !seat.slot.is_deleting);
-    let selected = clusters(|seat| seat.binding.is_selected()).len();
-    let takes_down = seats.iter().any(|seat| matches!(seat.slot.need, Need::Update | Need::Remove));
+        surveyed.iter().filter(|entry| entry.slot.health == Some(Health::Failed) && !entry.slot.is_deleting);
+    let selected = clusters(|entry| entry.binding.is_selected()).len();
+    let takes_down = surveyed.iter().any(|entry| matches!(entry.slot.need, Move::Update | Move::Remove));
     let has_too_few = selected < limits.target && selected <= limits.floor();
     // No report from any cluster would let these updates through.
     let is_hopeless = (has_too_few || limits.unavailable == 0)
-        && seats.iter().any(|seat| seat.slot.need == Need::Update && seat.slot.is_ready());
+        && surveyed.iter().any(|entry| entry.slot.need == Move::Update && entry.slot.is_ready());
     if !busy.is_empty() && !is_hopeless {
-        Reason::WaitingForClusters
+        StallReason::WaitingForClusters
             .because(format!("the rollout waits for a report from {}", listed_names(busy)))
-    } else if let Some(first) = failing.clone().next().filter(|_| !is_hopeless) {
-        Reason::FailingClusters.because(format!(
-            "the rollout waits for {} that failed. Release a fix, which reaches failed clusters outside maxUnavailable. Cluster {} says: {}",
+    } else if !is_hopeless && let Some(first) = failing.clone().next() {
+        StallReason::FailingClusters.because(format!(
+            "the rollout waits for {} that failed. Release a fix, which reaches failed clusters outside \
+             maxUnavailable. Cluster {} says: {}",
             counted(failing.count(), "cluster"),
             quoted(first.cluster()),
             first.binding.trouble().unwrap_or_else(|| "it has not finished applying".into()),
         ))
     } else if takes_down && has_too_few {
-        Reason::TooFewClusters.because(format!(
+        StallReason::TooFewClusters.because(format!(
             "the placement wants {} and has {selected}, and maxUnavailable requires {} to stay ready. \
              Ask for fewer clusters, or raise maxUnavailable",
             counted(limits.target, "cluster"),
             limits.floor()
         ))
     } else if takes_down && limits.unavailable == 0 {
-        Reason::ZeroUnavailable
+        StallReason::ZeroUnavailable
             .because("maxUnavailable is 0, so no ready cluster may be changed. Allow at least 1".into())
     } else {
-        let stuck = clusters(|seat| seat.obstacle.is_some());
-        Reason::WaitingForClusters
+        let stuck = clusters(|entry| entry.hindrance.is_some());
+        StallReason::WaitingForClusters
             .because(format!("the rollout waits for the scheduler to settle {}", listed_names(stuck)))
     }
 }

@@ -2,20 +2,24 @@
 
 use std::collections::HashMap;
 
-use super::Release;
-use super::budget::{Need, Slot};
+use super::budget::{Move, Slot};
 use super::health::Health;
-use crate::api::binding::{Binding, BindingState, Overrides};
-use crate::api::snapshot::master_name;
+use crate::api::binding::{Binding, BindingState};
 use crate::fleet::Fleet;
-use crate::rollout::overrides;
 
-pub(super) struct SurveyedBinding<'a> {
+pub struct SurveyedBinding<'a> {
     pub binding: &'a Binding,
     pub slot: Slot,
-    pub overrides: Overrides,
     /// Why the binding may not move whatever the budget.
-    pub obstacle: Option<&'static str>,
+    pub hindrance: Option<&'static str>,
+}
+
+/// What the loop and a person's view each find out in their own way.
+pub struct BindingFacts {
+    pub is_member: bool,
+    /// It lacks the latest snapshot, or the latest overrides.
+    pub is_behind: bool,
+    pub health: Health,
 }
 
 impl<'a> SurveyedBinding<'a> {
@@ -24,49 +28,37 @@ impl<'a> SurveyedBinding<'a> {
     }
 }
 
-pub(super) fn survey<'a>(
-    fleet: &'a Fleet,
-    release: Option<&Release>,
-    health: impl Fn(&Binding) -> Health,
-) -> Vec<SurveyedBinding<'a>> {
-    let snapshot = release.map(|release| master_name(&fleet.key.name, release.index));
+pub fn survey(fleet: &Fleet, facts_of: impl Fn(&Binding) -> BindingFacts) -> Vec<SurveyedBinding<'_>> {
     let mut per_cluster: HashMap<&str, usize> = HashMap::new();
-    fleet
-        .bindings
-        .iter()
-        .for_each(|binding| *per_cluster.entry(&binding.spec.target_cluster).or_default() += 1);
-    let seat = |binding: &'a Binding| {
+    for binding in fleet.bindings.iter() {
+        *per_cluster.entry(&binding.spec.target_cluster).or_default() += 1;
+    }
+    let mut surveyed = Vec::new();
+    for binding in fleet.bindings.iter() {
         let (spec, is_deleting) = (&binding.spec, binding.metadata.is_deleting());
-        let member = fleet.clusters.get(&spec.target_cluster).filter(|member| !member.metadata.is_deleting());
-        let overrides = release
-            .zip(member)
-            .map(|(release, member)| overrides::for_cluster(&release.overrides, &member.metadata.labels))
-            .unwrap_or_default();
-        let is_behind = snapshot
-            .as_ref()
-            .is_some_and(|snapshot| spec.resource_snapshot_name != *snapshot || *spec.overrides != overrides);
+        let BindingFacts { is_member, is_behind, health } = facts_of(binding);
         let need = match spec.state {
-            _ if is_deleting => Need::Nothing,
-            BindingState::Unscheduled => Need::Remove,
-            BindingState::Scheduled if is_behind => Need::Bind,
-            BindingState::Bound if is_behind => Need::Update,
-            _ => Need::Nothing,
+            _ if is_deleting => Move::Nothing,
+            BindingState::Unscheduled => Move::Remove,
+            BindingState::Scheduled if is_behind => Move::Bind,
+            BindingState::Bound if is_behind => Move::Update,
+            _ => Move::Nothing,
         };
-        let obstacle = match need {
-            Need::Nothing | Need::Remove => None,
-            _ if member.is_none() => Some("the cluster has left the fleet"),
+        let hindrance = match need {
+            Move::Nothing | Move::Remove => None,
+            _ if !is_member => Some("the cluster has left the fleet"),
             _ if per_cluster.get(&*spec.target_cluster) > Some(&1) => {
                 Some("another binding of this placement is still on the cluster")
             }
             _ => None,
         };
-        let has_workload = member.is_some() && !spec.resource_snapshot_name.is_empty();
+        let has_workload = is_member && !spec.resource_snapshot_name.is_empty();
         let slot = Slot {
-            need: if obstacle.is_some() { Need::Nothing } else { need },
-            health: has_workload.then(|| health(binding)),
+            need: if hindrance.is_some() { Move::Nothing } else { need },
+            health: has_workload.then_some(health),
             is_deleting,
         };
-        SurveyedBinding { binding, slot, overrides, obstacle }
-    };
-    fleet.bindings.iter().map(seat).collect()
+        surveyed.push(SurveyedBinding { binding, slot, hindrance });
+    }
+    surveyed
 }

@@ -147,7 +147,7 @@ impl Rollout {
     }
 
     /// Members turn healthy one by one, in any order, until nothing more happens.
-    fn settle(&mut self, random: &mut fastrand::Rng) -> Option<Reason> {
+    fn settle(&mut self, random: &mut fastrand::Rng) -> Option<StallReason> {
         for _ in 0..2000 {
             let writes = self.pass(random);
             let is_served = |binding: &Binding| {
@@ -237,14 +237,14 @@ fn any_mix_keeps_both_limits_and_finishes_or_says_why_it_never_can() {
         let (ending, limits) = (rollout.settle(random), rollout.limits());
         match ending {
             None => assert!(rollout.is_finished(), "seed {seed}"),
-            Some(Reason::ZeroUnavailable) => assert_eq!(limits.unavailable, 0, "seed {seed}"),
-            Some(Reason::TooFewClusters) => assert!(selected <= limits.floor(), "seed {seed}"),
+            Some(StallReason::ZeroUnavailable) => assert_eq!(limits.unavailable, 0, "seed {seed}"),
+            Some(StallReason::TooFewClusters) => assert!(selected <= limits.floor(), "seed {seed}"),
             Some(other) => panic!("seed {seed} stalls with {other:?}"),
         }
         endings.push(ending);
     }
     assert!(
-        [None, Some(Reason::ZeroUnavailable), Some(Reason::TooFewClusters)]
+        [None, Some(StallReason::ZeroUnavailable), Some(StallReason::TooFewClusters)]
             .iter()
             .all(|one| endings.contains(one))
     );
@@ -356,6 +356,6 @@ fn an_unhealthy_cluster_does_not_hide_limits_that_can_never_move() {
         let reason = |wanted, unavailable| {
             Rollout::new(Some(wanted), json!(unavailable), json!(1), &sketches).step().stall.unwrap().reason
         };
-        assert_eq!([reason(2, 0), reason(4, 1)], [Reason::ZeroUnavailable, Reason::TooFewClusters]);
+        assert_eq!([reason(2, 0), reason(4, 1)], [StallReason::ZeroUnavailable, StallReason::TooFewClusters]);
     }
 }

@@ -1,49 +1,20 @@
 //! The clusters of a stage: a sliding window over their bindings.
 
-use std::collections::HashMap;
 use std::fmt;
 
 use jiff::Timestamp;
 
-use super::conditions::ConditionKind;
-use super::write::{rollout_message, rollout_started};
-use super::{StepBuilder, Write};
+use super::builder::StepBuilder;
+use super::step::{Write, rollout_started};
 use crate::api::binding::{Binding, ROLLOUT_STARTED};
 use crate::api::keys::RUN_UID;
-use crate::api::run::{ClusterStatus, INITIALIZED, Run, STARTED};
-use crate::fleet::Fleet;
-use crate::rollout::drift::is_on_target;
-use crate::rollout::plan::snapshot_obstacle;
+use crate::api::run::{ClusterStatus, ConditionKind, INITIALIZED, STARTED};
+use crate::rollout::gates::Gates;
+use crate::rollout::plan::check_snapshot;
+use crate::rollout::run_stages::RunStage;
 use crate::rollout::snapshot::retry;
 use crate::rollout::succession;
-
-/// A placement's bindings, by cluster.
-pub struct Clusters<'a> {
-    snapshot: String,
-    selected: HashMap<&'a str, &'a Binding>,
-    deleting: HashMap<&'a str, &'a Binding>,
-}
-
-impl<'a> Clusters<'a> {
-    pub fn of(run: &Run, fleet: &'a Fleet) -> Self {
-        let deleting = fleet.bindings.iter().filter(|binding| binding.metadata.is_deleting());
-        let deleting = deleting.map(|binding| (binding.spec.target_cluster.as_str(), binding)).collect();
-        Self { snapshot: run.snapshot_name(), selected: fleet.selected_bindings(), deleting }
-    }
-
-    pub fn on_target(&self, run: &Run, cluster: &ClusterStatus) -> Option<&'a Binding> {
-        let binding = self.selected.get(cluster.cluster_name.as_str());
-        binding.copied().filter(|binding| is_on_target(run, &self.snapshot, cluster, binding))
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    /// Keep this many clusters in flight.
-    Start(usize),
-    /// Start none, and see those in flight to their end.
-    Watch,
-}
+use crate::rollout::targets::Targets;
 
 /// A cluster that the run is waiting for.
 pub struct Underway {
@@ -56,69 +27,74 @@ pub struct Underway {
 
 impl fmt::Display for Underway {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.name)?;
-        self.trouble.iter().try_for_each(|trouble| write!(f, " ({trouble})"))
+        match &self.trouble {
+            Some(trouble) => write!(f, "{} ({trouble})", self.name),
+            None => f.write_str(&self.name),
+        }
     }
 }
 
 impl StepBuilder<'_> {
-    pub(super) fn update_clusters(&mut self, at: usize, clusters: &Clusters, mode: Mode) -> Vec<Underway> {
-        let Some(stage) = self.status.stages.get_mut(at).filter(|stage| stage.start_time.is_some()) else {
+    /// Keeps `concurrency` clusters in flight. With 0 it starts none, and sees those in flight to their end.
+    pub(super) fn update_clusters(
+        &mut self,
+        gates: &Gates,
+        stage: RunStage,
+        concurrency: usize,
+    ) -> Vec<Underway> {
+        if stage.spec.is_none() || stage.record.start_time.is_none() {
             return Vec::new();
-        };
-        let mut records = std::mem::take(&mut stage.clusters);
-        let mut free_slots = if let Mode::Start(concurrency) = mode { concurrency } else { 0 };
-        let (mut underway, mut slot_since) = (Vec::new(), self.progressing_since(at));
-        for record in &mut records {
-            if record.is_settled() {
-                slot_since = slot_since.max(record.finished_at().unwrap_or(slot_since));
-                continue;
-            }
-            let on_target = clusters.on_target(self.run, record);
-            let unfinished = match on_target {
-                Some(binding)
-                    if free_slots > 0
-                        || record.has_started()
-                        || (mode == Mode::Watch && self.began(binding)) =>
-                {
-                    self.watch(record, binding)
-                }
-                None if free_slots > 0 => Some(self.bind(record, clusters, slot_since)),
-                _ => None,
-            };
-            slot_since = slot_since.max(record.finished_at().unwrap_or(slot_since));
-            free_slots = free_slots.saturating_sub(usize::from(unfinished.is_some()));
-            underway.extend(unfinished);
         }
-        self.status.stages[at].clusters = records;
+        let mut slot_since = self.progressing_since(stage);
+        let mut records = std::mem::take(&mut self.record_mut(stage).clusters);
+        let mut underway = Vec::new();
+        for record in &mut records {
+            let has_slot = underway.len() < concurrency;
+            match gates.targets().on_target(record) {
+                _ if record.is_settled() => {}
+                Some(binding)
+                    if has_slot || record.has_started() || (concurrency == 0 && self.has_bound(binding)) =>
+                {
+                    underway.extend(self.watch(record, binding));
+                }
+                None if has_slot => underway.push(self.bind(record, gates.targets(), slot_since)),
+                _ => {}
+            }
+            slot_since = slot_since.max(record.finished_at().unwrap_or(slot_since));
+        }
+        self.record_mut(stage).clusters = records;
         underway
     }
 
+    /// When the stage last started or resumed.
+    pub(super) fn progressing_since(&self, stage: RunStage) -> Timestamp {
+        let progressing = ConditionKind::STAGE_STARTED.find(&stage.record.conditions);
+        progressing.map_or(self.stamp.now, |condition| condition.last_transition_time())
+    }
+
     /// Whether this run, and not an earlier one of the same snapshot, put `binding` on target.
-    fn began(&self, binding: &Binding) -> bool {
-        let started = binding.status.conditions.fresh(ROLLOUT_STARTED, binding.metadata.generation);
+    fn has_bound(&self, binding: &Binding) -> bool {
         binding.metadata.annotation(RUN_UID) == Some(&self.run.metadata.uid)
-            || started.is_some_and(|started| started.message == rollout_message(self.run))
     }
 
     /// `since` is when the cluster's turn came, so that a bind which keeps being refused shows as stuck.
-    fn bind(&mut self, record: &ClusterStatus, clusters: &Clusters, since: Timestamp) -> Underway {
-        let name = record.cluster_name.as_str();
+    fn bind(&mut self, record: &ClusterStatus, targets: &Targets, since: Timestamp) -> Underway {
+        let name = record.cluster_name.clone();
         // The old binding's clean-up would delete the Works of the new one, which have the same names.
-        if let Some(old) = clusters.deleting.get(name) {
+        if let Some(old) = targets.deleting(record) {
             let trouble = Some(format!("its old binding {} is still being deleted", old.metadata.name));
             let since = since.max(old.metadata.deletion_timestamp.unwrap_or(since));
-            return Underway { name: name.into(), since, trouble, waits_for_member: true };
+            return Underway { name, since, trouble, waits_for_member: true };
         }
-        let binding = clusters.selected.get(name);
-        self.step
-            .writes
-            .extend(binding.map(|binding| Write::Bind(binding.metadata.clone(), record.overrides.clone())));
-        Underway { name: name.into(), since, trouble: None, waits_for_member: false }
+        if let Some(binding) = targets.selected(record) {
+            self.step.writes.push(Write::Bind(binding.metadata.clone(), record.overrides.clone()));
+        }
+        Underway { name, since, trouble: None, waits_for_member: false }
     }
 
     /// Records a cluster that is on target. Returns `None` once it has succeeded.
     fn watch(&mut self, record: &mut ClusterStatus, binding: &Binding) -> Option<Underway> {
+        let is_taken_over = !record.has_started() && !self.has_bound(binding);
         let trouble = binding.trouble();
         ConditionKind::CLUSTER_STARTED.set(
             &mut record.conditions,
@@ -129,71 +105,72 @@ impl StepBuilder<'_> {
             ConditionKind::CLUSTER_SUCCEEDED.set(&mut record.conditions, self.stamp, "");
             return None;
         }
-        self.keep_moving(binding);
-        let since =
-            record.conditions.get(STARTED).map_or(self.stamp.now, |started| started.last_transition_time());
+        if is_taken_over && !binding.reports(ROLLOUT_STARTED) {
+            // Binding it again leaves our mark, by which a stop knows that it is in flight even if this status is lost.
+            self.step.writes.push(Write::Bind(binding.metadata.clone(), record.overrides.clone()));
+        } else {
+            self.keep_moving(binding);
+        }
+        let since = record.conditions.get(STARTED).map_or(self.stamp.now, |it| it.last_transition_time());
         Some(Underway { name: record.cluster_name.clone(), since, trouble, waits_for_member: true })
     }
 
     /// Gets the work generator to look at an on-target binding that it would otherwise leave alone.
     fn keep_moving(&mut self, binding: &Binding) {
+        let index = self.run.snapshot_index();
         if !binding.reports(ROLLOUT_STARTED) {
             let conditions = rollout_started(self.run, binding, self.stamp.now);
-            return self.step.writes.push(Write::SetBindingConditions(binding.metadata.clone(), conditions));
-        }
-        if let Some((due, reason)) = retry::after_miss(binding, self.run.snapshot_index())
-            && snapshot_obstacle(self.run.snapshot_index(), self.fleet).is_none()
-            && self.has_reached(due)
+            self.step.writes.push(Write::SetBindingConditions(binding.metadata.clone(), conditions));
+        } else if let Some((due, reason)) = retry::after_miss(binding, index)
+            && check_snapshot(index, self.fleet).is_ok()
         {
-            self.step.writes.push(Write::Reword(binding.metadata.clone(), reason));
+            if due <= self.stamp.now {
+                self.step.writes.push(Write::Reword(binding.metadata.clone(), reason));
+            } else {
+                self.wake_at(due);
+            }
         }
     }
 
     /// An eviction leaves a finished cluster with a new, empty binding. It has passed its gates and runs
     /// nothing, so with `may_bind` it is bound at once, outside the window.
-    pub(super) fn restore_finished(&mut self, clusters: &Clusters, may_bind: bool) -> Vec<Underway> {
-        let mut restoring = Vec::new();
-        // Times have whole seconds, and a quick cluster can be scheduled, planned and finished within one.
-        // A binding from that second is waited for as a replacement, unless it reports a failure.
-        let planned_at =
-            self.run.status.conditions.get(INITIALIZED).map(|initialized| initialized.last_transition_time());
+    pub(super) fn restore_finished(&mut self, gates: &Gates, may_bind: bool) -> Vec<Underway> {
+        let (mut restoring, targets) = (Vec::new(), gates.targets());
         let own_stages =
-            self.run.status.stages.iter().skip(succession::stages_entered_by_followers(self.run, self.fleet));
-        for record in own_stages.flat_map(|stage| &stage.clusters).filter(|record| record.has_succeeded()) {
-            let selected = clusters.selected.get(record.cluster_name.as_str());
-            match clusters.on_target(self.run, record) {
+            gates.stages.updates.iter().skip(succession::stages_entered_by_followers(self.run, self.fleet));
+        for record in own_stages.flat_map(|stage| &stage.record.clusters).filter(|it| it.has_succeeded()) {
+            let selected = targets.selected(record);
+            match targets.on_target(record) {
                 Some(binding) if binding.is_done() => {}
                 Some(binding) => {
                     self.keep_moving(binding);
-                    let replaced = binding.metadata.creation_timestamp.filter(|created| {
-                        Some(*created) >= record.finished_at()
-                            && (Some(*created) > planned_at || binding.trouble().is_none())
-                    });
-                    let started = binding
-                        .status
-                        .conditions
-                        .get(ROLLOUT_STARTED)
-                        .map(|started| started.last_transition_time());
-                    restoring.extend(replaced.map(|_| Underway {
-                        name: record.cluster_name.clone(),
-                        since: started.unwrap_or(self.stamp.now),
-                        trouble: binding.trouble(),
-                        waits_for_member: true,
-                    }));
+                    if self.is_replacement(binding, record) {
+                        let started = binding.status.conditions.get(ROLLOUT_STARTED);
+                        restoring.push(Underway {
+                            name: record.cluster_name.clone(),
+                            since: started.map_or(self.stamp.now, |started| started.last_transition_time()),
+                            trouble: binding.trouble(),
+                            waits_for_member: true,
+                        });
+                    }
                 }
                 None if may_bind
-                    && !selected
-                        .is_some_and(|binding| succession::is_bound_by_follower(self.run, binding)) =>
+                    && !selected.is_some_and(|it| succession::is_bound_by_follower(self.run, it)) =>
                 {
                     let since = selected.and_then(|binding| binding.metadata.creation_timestamp);
-                    let writes = self.step.writes.len();
-                    restoring.push(self.bind(record, clusters, since.unwrap_or(self.stamp.now)));
-                    // A follower that the cache does not show may have given this cluster a newer version.
-                    self.step.needs_live_fleet |= self.step.writes.len() > writes;
+                    restoring.push(self.bind(record, targets, since.unwrap_or(self.stamp.now)));
                 }
                 None => {}
             }
         }
         restoring
+    }
+
+    /// Times have whole seconds, and a quick cluster can be scheduled, planned and finished within one.
+    /// A binding from that second counts as a replacement, unless it reports a failure.
+    fn is_replacement(&self, binding: &Binding, record: &ClusterStatus) -> bool {
+        let created = binding.metadata.creation_timestamp;
+        let planned = self.run.status.conditions.get(INITIALIZED).map(|it| it.last_transition_time());
+        created >= record.finished_at() && (created > planned || binding.trouble().is_none())
     }
 }

@@ -1,204 +1,237 @@
-//! Taking a run through its stages, and stopping it.
+//! Taking an initialized run through its stages, and stopping it.
 
-use jiff::Timestamp;
+use std::ops::ControlFlow::{Break, Continue};
 
-use super::StepBuilder;
-use super::clusters::{Clusters, Mode, Underway};
-use super::conditions::ConditionKind;
-use crate::api::condition::Truth;
-use crate::api::run::{ClusterStatus, PROGRESSING, StageStatus};
-use crate::api::shared::Text;
-use crate::api::strategy::{Side, Stage};
-use crate::rollout::drift;
+use super::builder::{Flow, StepBuilder};
+use super::clusters::Underway;
+use crate::api::run::{ClusterStatus, ConditionKind, FailureCause, RunState, StageId};
+use crate::api::strategy::Side;
+use crate::rollout::gates::{Gate, GateState, Gates};
+use crate::rollout::run_stages::RunStage;
+use crate::rollout::wait::Wait;
+use crate::rollout::{churn, drift};
 use crate::text::{counted, listed, listed_names, quoted};
 
 impl<'a> StepBuilder<'a> {
-    pub(super) fn execute(&mut self) {
-        let moved = drift::moved_clusters(self.run, self.fleet);
-        if !moved.is_empty() {
-            return self.abort_on_moved(&moved);
+    pub(super) fn advance(&mut self, gates: &Gates<'a>, rival: Option<Wait<'a>>) {
+        let (obstacle, mut churn) = churn::assess(self.run, &gates.stages, self.fleet);
+        if let Some(obstacle) = &obstacle
+            && !obstacle.cause.will_pass()
+        {
+            return self.fail(FailureCause::PlanOutdated, &obstacle.message);
         }
-        let clusters = Clusters::of(self.run, self.fleet);
-        let restoring = self.restore_finished(&clusters, true);
-        if !restoring.is_empty() {
-            let current = self.status.current_stage();
-            let in_flight = self.update_clusters(current, &clusters, Mode::Watch);
-            if self.enforce_failure_budget(0..=current, &restoring)
-                && self.enforce_failure_budget(current..=current, &in_flight)
-            {
-                self.report_underway("restoring finished clusters whose binding was replaced", &restoring);
-            }
-            return;
+        let wait = rival.or(obstacle.map(|obstacle| Wait::Scheduler(obstacle.message)));
+        if wait.is_some() {
+            self.set_blocked(wait.as_ref());
         }
-        let frozen = self.run.status.frozen_strategy.iter().flat_map(|strategy| &strategy.stages);
-        for (at, stage) in frozen.enumerate().skip(self.status.current_stage()) {
-            if !self.execute_stage(at, stage, &clusters) {
+        if let Some(Wait::Scheduler(cause)) = &wait
+            && let Some(blocked) = ConditionKind::BLOCKED_BY_SCHEDULER.find(&self.status.conditions)
+            && self.passed_or_wake(blocked.last_transition_time(), self.stuck_after)
+        {
+            let Some(churn) = &mut churn else {
+                let message = format!("{cause}, after waiting {:#}", self.stuck_after);
+                return self.fail(FailureCause::BindingNotReplaced, &message);
+            };
+            churn.left.extend(churn.unbound.drain(..));
+        }
+        if let Some(churn) = &churn {
+            self.record_churn(churn);
+            // The next step goes on from the stored skip.
+            if !churn.left.is_empty() {
                 return;
             }
         }
-        // However wide the budget, that is no release, and no cluster should be emptied for it.
-        if self.status.clusters().any(ClusterStatus::has_failed)
-            && !self.status.clusters().any(ClusterStatus::has_succeeded)
-        {
-            return self.abort("no cluster has succeeded".into());
-        }
-        if self.may_enter(self.status.stages.len(), &clusters) && self.execute_delete_stage() {
-            self.step.needs_live_fleet = true;
-            let released = counted(self.names_of(ClusterStatus::has_succeeded).len(), "cluster");
-            let mut message = format!("resource snapshot {} is on {released}", self.run.snapshot_index());
-            for (what, names) in [
-                ("failed", self.names_of(ClusterStatus::has_failed)),
-                ("skipped", self.names_of(ClusterStatus::is_skipped)),
-            ] {
-                message.extend((!names.is_empty()).then(|| format!("; {what}: {}", listed(names))));
+        let wait = match (self.run.spec.state, wait) {
+            (RunState::Run, None) => self.execute(gates).break_value().flatten(),
+            (RunState::Run, Some(wait)) => return self.set(ConditionKind::RUN_WAITING, wait.to_string()),
+            (RunState::Initialize, wait) => wait,
+            (RunState::Stop, wait) => {
+                self.stop(gates);
+                wait
             }
-            self.mark(ConditionKind::RUN_ENDED, &message);
-            self.mark(ConditionKind::RUN_SUCCEEDED, message);
-        }
-    }
-
-    /// Returns whether the stage is finished.
-    fn execute_stage(&mut self, at: usize, stage: &'a Stage, clusters: &Clusters) -> bool {
-        if !self.may_enter(at, clusters)
-            || !self.pass_tasks(at, stage, Side::Before)
-            || !self.update_stage(at, stage, clusters)
-        {
-            return false;
-        }
-        if !self.pass_tasks(at, stage, Side::After) {
-            return false;
-        }
-        let (end, how) = if self.status.stages[at].clusters.is_empty() {
-            (ConditionKind::STAGE_SKIPPED, "has no clusters")
-        } else {
-            (ConditionKind::STAGE_SUCCEEDED, "is done")
         };
-        self.end_stage(at, end, format!("stage {} {how}", stage.name));
-        true
+        self.set_blocked(wait.as_ref());
     }
 
-    /// Returns whether every cluster of the stage is settled.
-    fn update_stage(&mut self, at: usize, stage: &Stage, clusters: &Clusters) -> bool {
-        let (was_started, size) =
-            (self.run.status.stages[at].start_time.is_some(), self.status.stages[at].clusters.len());
-        let restraint = self.restraint(at).filter(|_| !self.status.stages[at].is_settled());
-        if restraint.is_none() {
-            self.start_stage(at);
+    fn execute(&mut self, gates: &Gates<'a>) -> Flow<'a> {
+        let current = gates.stages.current();
+        let moved = drift::moved_clusters(self.run, &gates.stages, gates.targets());
+        if !moved.is_empty() {
+            self.fail_on_moved(current, &moved);
+            return Break(None);
         }
-        let mode = if restraint.is_some() { Mode::Watch } else { Mode::Start(stage.concurrency(size)) };
-        let underway = if was_started { self.update_clusters(at, clusters, mode) } else { Vec::new() };
-        if !self.enforce_failure_budget(at..=at, &underway) {
-            return false;
+        let restoring = self.restore_finished(gates, true);
+        if !restoring.is_empty() {
+            let in_flight = self.update_clusters(gates, current, 0);
+            self.enforce_failure_budget(gates, StageId::Update(0), current, &restoring)?;
+            self.enforce_failure_budget(gates, current.id, current, &in_flight)?;
+            self.report_underway("restoring finished clusters whose binding was replaced", &restoring);
+            return Break(None);
         }
-        let (record, size) = (&self.status.stages[at], counted(size, "cluster"));
-        if record.is_settled() {
-            return true;
+        for &stage in gates.stages.updates.iter().filter(|stage| stage.id >= current.id) {
+            self.execute_stage(gates, stage)?;
         }
-        let progress = format!("stage {}, {} of {size}", stage.name, record.finished_clusters());
-        if let Some((block, message)) = restraint {
-            self.wait_at(at, Some(block), message);
-        } else {
-            self.mark_stage(
-                at,
-                ConditionKind::STAGE_STARTED,
-                format!("stage {} is updating {size}", stage.name),
-            );
-            self.report_underway(&progress, &underway);
+        let failed = self.names_of(ClusterStatus::has_failed);
+        let released = self.names_of(ClusterStatus::has_succeeded).len();
+        // However wide the budget, that is no release, and no cluster should be emptied for it.
+        if released == 0 && !failed.is_empty() {
+            self.fail(FailureCause::NoClusterSucceeded, "no cluster has succeeded");
+            return Break(None);
         }
-        false
+        self.execute_stage(gates, gates.stages.delete)?;
+        let released = counted(released, "cluster");
+        let mut message = format!("resource snapshot {} is on {released}", self.run.snapshot_index());
+        for (what, names) in [("failed", failed), ("skipped", self.names_of(ClusterStatus::is_skipped))] {
+            if !names.is_empty() {
+                message += &format!("; {what}: {}", listed(names));
+            }
+        }
+        self.set(ConditionKind::RUN_ENDED, &message);
+        self.set(ConditionKind::RUN_SUCCEEDED, message);
+        Continue(())
     }
 
-    /// One past the last stage is the delete stage.
-    pub(super) fn stage_mut(&mut self, at: usize) -> &mut StageStatus {
-        let status = &mut self.status;
-        status.stages.get_mut(at).unwrap_or_else(|| status.delete_stage.get_or_insert_default())
+    fn execute_stage(&mut self, gates: &Gates<'a>, stage: RunStage<'a>) -> Flow<'a> {
+        for gate in Gate::ENTRY {
+            self.obey(stage, gates.state(stage, gate))?;
+        }
+        if !self.pass_tasks(gates, stage, Side::Before) {
+            return Break(None);
+        }
+        self.move_clusters(gates, stage)?;
+        if !self.pass_tasks(gates, stage, Side::After) {
+            return Break(None);
+        }
+        let (name, size) = (&stage.record.stage_name, stage.record.clusters.len());
+        let (end, message) = match stage.id {
+            StageId::Delete => (
+                ConditionKind::STAGE_SUCCEEDED,
+                format!("the delete stage emptied {}", counted(size, "cluster")),
+            ),
+            StageId::Update(_) if size == 0 => {
+                (ConditionKind::STAGE_SKIPPED, format!("stage {name} has no clusters"))
+            }
+            StageId::Update(_) => (ConditionKind::STAGE_SUCCEEDED, format!("stage {name} is done")),
+        };
+        self.end_stage(stage, end, &message);
+        Continue(())
     }
 
-    /// When the stage last started or resumed.
-    pub(super) fn progressing_since(&mut self, at: usize) -> Timestamp {
-        let now = self.stamp.now;
-        let progressing = self
-            .stage_mut(at)
-            .conditions
-            .get(PROGRESSING)
-            .filter(|condition| condition.status == Truth::True);
-        progressing.map_or(now, |condition| condition.last_transition_time())
+    /// Goes on if the gate is passed, and otherwise says in the status why not.
+    pub(super) fn obey(&mut self, stage: RunStage, gate: GateState<'a>) -> Flow<'a> {
+        match gate {
+            GateState::Passed => Continue(()),
+            GateState::Ahead => Break(None),
+            GateState::Waiting(wait) => {
+                if let Wait::Policy(policy) = &wait
+                    && let Some(time) = policy.review_at()
+                {
+                    self.wake_at(time);
+                }
+                self.set_waiting(stage, wait.to_string());
+                Break(Some(wait))
+            }
+            GateState::Failed(cause, message) => {
+                self.end_stage(stage, ConditionKind::STAGE_FAILED, &message);
+                self.fail(cause, &message);
+                Break(None)
+            }
+        }
     }
 
-    pub(super) fn mark_stage(&mut self, at: usize, mark: ConditionKind, message: impl Into<Text>) {
-        let stamp = self.stamp;
-        mark.set(&mut self.stage_mut(at).conditions, stamp, message);
+    pub(super) fn set_waiting(&mut self, stage: RunStage, message: String) {
+        self.set_on_stage(stage, ConditionKind::STAGE_WAITING, &message);
+        self.set(ConditionKind::RUN_WAITING, message);
     }
 
-    pub(super) fn end_stage(&mut self, at: usize, end: ConditionKind, message: String) {
-        self.mark_stage(at, end.no_longer_progressing(), &message);
-        self.mark_stage(at, end, message);
-        self.stage_mut(at).end_time = Some(self.stamp.time());
+    /// Goes on once every cluster of the stage is settled.
+    fn move_clusters(&mut self, gates: &Gates<'a>, stage: RunStage<'a>) -> Flow<'a> {
+        // Clusters in flight are seen to their end whatever a policy says.
+        let has_work = match stage.id {
+            StageId::Update(_) => !stage.record.is_settled(),
+            StageId::Delete => stage.record.clusters.iter().any(|cluster| !cluster.has_started()),
+        };
+        let policies = if has_work { gates.state(stage, Gate::Policies) } else { GateState::Passed };
+        let may_start = matches!(policies, GateState::Passed);
+        let underway = self.underway(gates, stage, may_start);
+        if may_start {
+            let now = self.stamp.time();
+            self.record_mut(stage).start_time.get_or_insert(now);
+        }
+        self.enforce_failure_budget(gates, stage.id, stage, &underway)?;
+        // A cluster that was emptied may have a new binding to delete.
+        if self.latest(stage).record.is_settled() && (stage.id != StageId::Delete || underway.is_empty()) {
+            return Continue(());
+        }
+        self.obey(stage, policies)?;
+        let size = counted(stage.record.clusters.len(), "cluster");
+        let message = match stage.id {
+            StageId::Update(_) => format!("stage {} is updating {size}", stage.record.stage_name),
+            StageId::Delete => format!("the delete stage is emptying {size}"),
+        };
+        self.set_on_stage(stage, ConditionKind::STAGE_STARTED, message);
+        self.report_underway(&self.latest(stage).progress(), &underway);
+        Break(None)
+    }
+
+    /// Records what the stage's clusters have done, and with `may_start`, starts the next ones.
+    fn underway(&mut self, gates: &Gates<'a>, stage: RunStage<'a>, may_start: bool) -> Vec<Underway> {
+        match stage.spec {
+            None => self.empty_clusters(stage, may_start),
+            Some(spec) if may_start => {
+                self.update_clusters(gates, stage, spec.concurrency(stage.record.clusters.len()))
+            }
+            Some(_) => self.update_clusters(gates, stage, 0),
+        }
     }
 
     fn stuck<'u>(&mut self, underway: &'u [Underway]) -> Vec<&'u Underway> {
-        underway.iter().filter(|cluster| self.has_waited(cluster.since, self.stuck_after)).collect()
+        underway.iter().filter(|cluster| self.passed_or_wake(cluster.since, self.stuck_after)).collect()
     }
 
-    pub(super) fn report_underway(&mut self, progress: &str, underway: &[Underway]) {
+    fn report_underway(&mut self, progress: &str, underway: &[Underway]) {
         let stuck = self.stuck(underway);
+        let troubled = Vec::from_iter(underway.iter().filter(|cluster| cluster.trouble.is_some()));
         if !stuck.is_empty() {
-            return self.mark(
-                ConditionKind::RUN_STUCK,
-                format!("{progress}; unfinished after {:#}: {}", self.stuck_after, listed(stuck)),
-            );
+            let message = format!("{progress}; unfinished after {:#}: {}", self.stuck_after, listed(stuck));
+            self.set(ConditionKind::RUN_STUCK, message);
+        } else if !troubled.is_empty() {
+            self.set(ConditionKind::RUN_PROGRESSING, format!("{progress}; held up: {}", listed(troubled)));
+        } else {
+            self.set(ConditionKind::RUN_PROGRESSING, progress);
         }
-        let troubled: Vec<_> = underway.iter().filter(|cluster| cluster.trouble.is_some()).collect();
-        let troubles =
-            if troubled.is_empty() { String::new() } else { format!("; held up: {}", listed(troubled)) };
-        self.mark(ConditionKind::RUN_PROGRESSING, format!("{progress}{troubles}"));
     }
 
-    fn abort_on_moved(&mut self, moved: &[&str]) {
-        let cause = format!(
-            "something else has bound {} to other content since this run started on them",
-            listed_names(moved)
-        );
-        let (at, stamp) = (self.status.current_stage(), self.stamp);
-        let in_flight = self
-            .stage_mut(at)
-            .clusters
-            .iter_mut()
-            .filter(|c| !c.has_succeeded() && moved.contains(&c.cluster_name.as_str()));
-        in_flight.for_each(|cluster| {
-            ConditionKind::CLUSTER_FAILED.set(&mut cluster.conditions, stamp, "its binding was moved")
-        });
-        self.end_stage(at, ConditionKind::STAGE_FAILED, cause.clone());
-        self.abort(cause);
+    fn fail_on_moved(&mut self, stage: RunStage, moved: &[&str]) {
+        let stamp = self.stamp;
+        for cluster in &mut self.record_mut(stage).clusters {
+            if !cluster.has_succeeded() && moved.contains(&cluster.cluster_name.as_str()) {
+                ConditionKind::CLUSTER_FAILED.set(&mut cluster.conditions, stamp, "its binding was moved");
+            }
+        }
+        let names = listed_names(moved);
+        let message =
+            format!("something else has bound {names} to other content since this run started on them");
+        self.end_stage(stage, ConditionKind::STAGE_FAILED, &message);
+        self.fail(FailureCause::ClustersMoved, &message);
     }
 
-    pub(super) fn stop(&mut self) {
-        let at = self.status.current_stage();
-        let clusters = Clusters::of(self.run, self.fleet);
-        let mut underway = self.restore_finished(&clusters, false);
-        underway.extend(if at == self.status.stages.len() {
-            self.empty_clusters(false)
-        } else {
-            self.update_clusters(at, &clusters, Mode::Watch)
-        });
-        let stage = quoted(&self.stage_mut(at).stage_name);
-        let (run_mark, stage_mark, message) = if underway.is_empty() {
-            (ConditionKind::RUN_STOPPED, ConditionKind::STAGE_STOPPED, format!("stopped at stage {stage}"))
-        } else {
-            let stuck = if self.stuck(&underway).is_empty() {
-                String::new()
-            } else {
-                format!(", stuck for over {:#}", self.stuck_after)
-            };
-            (
-                ConditionKind::RUN_STOPPING,
-                ConditionKind::STAGE_STOPPING,
-                format!("stopping at stage {stage}; still in flight{stuck}: {}", listed(&underway)),
-            )
-        };
-        self.step.needs_live_fleet |=
-            underway.is_empty() && !ConditionKind::RUN_STOPPED.is_in(&self.status.conditions);
-        self.mark_stage(at, stage_mark, &message);
-        self.mark(run_mark, message);
+    fn stop(&mut self, gates: &Gates<'a>) {
+        let stage = gates.stages.current();
+        let mut underway = self.restore_finished(gates, false);
+        underway.extend(self.underway(gates, stage, false));
+        let name = quoted(&stage.record.stage_name);
+        if underway.is_empty() {
+            let message = format!("stopped at stage {name}");
+            self.set_on_stage(stage, ConditionKind::STAGE_STOPPED, &message);
+            return self.set(ConditionKind::RUN_STOPPED, message);
+        }
+        let mut message = format!("stopping at stage {name}; still in flight");
+        if !self.stuck(&underway).is_empty() {
+            message += &format!(", stuck for over {:#}", self.stuck_after);
+        }
+        message += &format!(": {}", listed(&underway));
+        self.set_on_stage(stage, ConditionKind::STAGE_STOPPING, &message);
+        self.set(ConditionKind::RUN_STOPPING, message);
     }
 }

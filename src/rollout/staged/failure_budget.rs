@@ -1,112 +1,89 @@
 //! Clusters that a run gives up on, by policy: those that miss their deadline, and those that leave.
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::collections::HashMap;
+use std::ops::ControlFlow::Continue;
 
-use super::StepBuilder;
+use super::builder::{Flow, StepBuilder};
 use super::clusters::Underway;
-use super::conditions::{ConditionKind, FLEET_CHANGED};
-use crate::api::run::ClusterStatus;
+use crate::api::run::{CLUSTERS_FAILED, ClusterStatus, ConditionKind, FLEET_CHANGED, StageId};
 use crate::rollout::churn::Churn;
+use crate::rollout::gates::{Gate, Gates};
 use crate::rollout::policy;
+use crate::rollout::run_stages::RunStage;
 use crate::text::{counted, listed, quoted};
 
-impl StepBuilder<'_> {
-    /// Fails the clusters of these stages that have missed their deadline. They keep their slots in this step, so that
-    /// the next ones start only on a stored failure. Returns false, having failed the run, if a budget is exceeded.
+impl<'a> StepBuilder<'a> {
+    /// Fails the clusters of the stages from `first` to `current` that have missed their deadline, and the run if that
+    /// exceeds a budget. They keep their slots in this step, so that the next ones start only on a stored failure.
     pub(super) fn enforce_failure_budget(
         &mut self,
-        stages: RangeInclusive<usize>,
+        gates: &Gates<'a>,
+        first: StageId,
+        current: RunStage,
         underway: &[Underway],
-    ) -> bool {
-        if let Some((deadline, policy)) = policy::cluster_deadline(self.fleet) {
-            for cluster in underway.iter().filter(|cluster| cluster.waits_for_member) {
-                if self.has_waited(cluster.since, deadline) {
-                    let cause = cluster.trouble.as_deref().unwrap_or("it has not reported");
-                    let message = format!(
-                        "unfinished after {deadline:#}, the deadline of policy {}: {cause}",
-                        quoted(policy)
-                    );
-                    stages.clone().for_each(|at| self.fail(at, &cluster.name, &message));
+    ) -> Flow<'a> {
+        let stages =
+            Vec::from_iter(gates.stages.all().filter(|stage| (first..=current.id).contains(&stage.id)));
+        let (overdue, stamp) = (self.overdue(underway), self.stamp);
+        for &stage in &stages {
+            for record in &mut self.record_mut(stage).clusters {
+                if let Some(message) = overdue.get(record.cluster_name.as_str()) {
+                    ConditionKind::CLUSTER_FAILED.set(&mut record.conditions, stamp, message);
                 }
             }
         }
-        let every_stage = self.status.stages.iter().chain(&self.status.delete_stage);
-        let failed = every_stage.flat_map(|stage| &stage.clusters).filter(|record| record.has_failed());
-        let failed: Vec<_> = failed.map(|record| &record.cluster_name).collect();
-        if failed.is_empty() {
-            return true;
+        let records = self.status.records().flat_map(|(_, stage)| &stage.clusters);
+        let failed = Vec::from_iter(records.filter(|it| it.has_failed()).map(|it| &it.cluster_name));
+        if !failed.is_empty() {
+            let names = format!("{} failed: {}", counted(failed.len(), "cluster"), listed(failed));
+            self.set_names(CLUSTERS_FAILED, ConditionKind::CLUSTERS_FAILED, names);
         }
-        self.mark(
-            ConditionKind::CLUSTERS_FAILED,
-            format!("{} failed: {}", counted(failed.len(), "cluster"), listed(failed)),
-        );
-        let Some(cause) = stages.clone().find_map(|at| self.excess(at)) else { return true };
-        self.end_stage(*stages.end(), ConditionKind::STAGE_FAILED, cause.clone());
-        self.abort(cause);
-        false
+        for stage in stages {
+            self.obey(current, gates.state(self.latest(stage), Gate::FailureBudget))?;
+        }
+        Continue(())
     }
 
-    fn fail(&mut self, at: usize, cluster: &str, message: &str) {
-        let stamp = self.stamp;
-        let records = self.stage_mut(at).clusters.iter_mut().filter(|record| record.cluster_name == cluster);
-        records.for_each(|record| ConditionKind::CLUSTER_FAILED.set(&mut record.conditions, stamp, message));
-        self.step.needs_live_fleet = true;
+    /// The clusters that have missed their deadline, each with its message.
+    fn overdue<'u>(&mut self, underway: &'u [Underway]) -> HashMap<&'u str, String> {
+        let mut overdue = HashMap::new();
+        let Some((deadline, policy)) = policy::cluster_deadline(self.fleet) else { return overdue };
+        for cluster in underway {
+            if cluster.waits_for_member && self.passed_or_wake(cluster.since, deadline) {
+                let (policy, cause) =
+                    (quoted(policy), cluster.trouble.as_deref().unwrap_or("it has not reported"));
+                let message =
+                    format!("unfinished after {deadline:#}, the deadline of policy {policy}: {cause}");
+                overdue.insert(cluster.name.as_str(), message);
+            }
+        }
+        overdue
     }
 
-    fn excess(&mut self, at: usize) -> Option<String> {
-        let (run, fleet, stage) = (self.run, self.fleet, self.stage_mut(at));
-        let failed: Vec<_> = stage.clusters.iter().filter(|record| record.has_failed()).collect();
-        let budget = policy::failure_budget(run, fleet, stage.clusters.len());
-        let causes = failed
-            .iter()
-            .map(|record| format!("{} ({})", record.cluster_name, record.trouble().unwrap_or_default()));
-        (failed.len() > budget).then(|| {
-            format!(
-                "{} of stage {} failed, over its budget of {budget}: {}",
-                counted(failed.len(), "cluster"),
-                stage.stage_name,
-                listed(causes)
-            )
-        })
-    }
-
+    /// Among the clusters that the run updates.
     pub(super) fn names_of(&self, wanted: fn(&ClusterStatus) -> bool) -> Vec<String> {
-        self.status
-            .clusters()
-            .filter(|record| wanted(record))
-            .map(|record| record.cluster_name.clone())
-            .collect()
+        let records = self.status.stages.iter().flat_map(|stage| &stage.clusters);
+        records.filter(|record| wanted(record)).map(|record| record.cluster_name.clone()).collect()
     }
 
-    pub(super) fn skip(&mut self, clusters: &BTreeSet<&str>) {
-        let records = self.status.stages.iter_mut().flat_map(|stage| &mut stage.clusters);
-        for record in records.filter(|record| clusters.contains(&*record.cluster_name)) {
-            ConditionKind::CLUSTER_SKIPPED.set(
-                &mut record.conditions,
-                self.stamp,
-                "it has left the fleet or the placement",
-            );
-            self.step.needs_live_fleet = true;
+    pub(super) fn record_churn(&mut self, churn: &Churn) {
+        for record in self.status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
+            if churn.left.contains(record.cluster_name.as_str()) {
+                let message = "it has left the fleet or the placement";
+                ConditionKind::CLUSTER_SKIPPED.set(&mut record.conditions, self.stamp, message);
+            }
         }
-    }
-
-    pub(super) fn report_churn(&mut self, churn: &Churn) {
-        let skipped = self.names_of(ClusterStatus::is_skipped);
-        let parts = [
-            ("left, and skipped", listed(skipped)),
+        let changes = [
+            ("left, and skipped", listed(self.names_of(ClusterStatus::is_skipped))),
             ("joined, and left for the next run", listed(&churn.joined)),
             ("relabelled, and kept in their stage", listed(&churn.relabelled)),
         ];
-        let parts: Vec<_> = parts
-            .iter()
-            .filter(|(_, names)| !names.is_empty())
-            .map(|(what, names)| format!("{what}: {names}"))
-            .collect();
-        if parts.is_empty() {
+        let changes = changes.iter().filter(|(_, names)| !names.is_empty());
+        let changes = Vec::from_iter(changes.map(|(what, names)| format!("{what}: {names}")));
+        if changes.is_empty() {
             self.status.conditions.remove(FLEET_CHANGED);
         } else {
-            self.mark(ConditionKind::FLEET_CHANGED, parts.join("; "));
+            self.set_names(FLEET_CHANGED, ConditionKind::FLEET_CHANGED, changes.join("; "));
         }
     }
 }

@@ -1,127 +1,93 @@
-//! The approvals and timed waits before and after a stage.
+//! What the step does at the approvals and timed waits of a stage.
 
-use jiff::Timestamp;
+use jiff::SignedDuration;
 
-use super::conditions::ConditionKind;
-use super::{StepBuilder, Write};
+use super::builder::StepBuilder;
+use super::step::Write;
 use crate::api::approval::Approval;
 use crate::api::condition::Stamp;
-use crate::api::keys::RUN_UID;
-use crate::api::run::{REQUEST_APPROVED, REQUEST_CREATED, TaskStatus, WAIT_ELAPSED};
-use crate::api::strategy::{Side, Stage, Task, TaskType};
+use crate::api::run::{ConditionKind, REQUEST_CREATED};
+use crate::api::strategy::{Side, TaskType};
+use crate::rollout::gates::{Gate, GateState, Gates};
+use crate::rollout::run_stages::RunStage;
+use crate::rollout::wait::{Wait, waiting_for_tasks};
 use crate::text::quoted;
 
-enum Progress {
-    Passed,
-    /// Waiting for this.
-    Waiting(String),
-    /// The request is being made. The run does not say that it waits until there is something to approve.
-    Asking,
-}
-
-fn asked(request: &str) -> String {
-    format!("fleetgate made approval request {request}")
-}
-
-impl StepBuilder<'_> {
+impl<'a> StepBuilder<'a> {
     /// Returns whether every task at this end of the stage has passed. They run side by side.
-    pub(super) fn pass_tasks(&mut self, at: usize, stage: &Stage, side: Side) -> bool {
-        let mut records = self.status.stages[at].tasks(side).to_vec();
-        records.resize_with(stage.tasks(side).len(), || TaskStatus {
-            task_type: TaskType::Approval,
-            approval_request_name: String::new(),
-            conditions: Default::default(),
-        });
-        let (mut waits, mut is_asking) = (Vec::new(), false);
-        for (task, record) in stage.tasks(side).iter().zip(&mut records) {
-            let progress = match task.task_type {
-                TaskType::Approval => self.approval(at, &stage.name, side, record),
-                TaskType::TimedWait => self.timed_wait(at, task, record),
-            };
-            match progress {
-                Progress::Passed => {}
-                Progress::Waiting(what) => waits.push(what),
-                Progress::Asking => is_asking = true,
+    pub(super) fn pass_tasks(&mut self, gates: &Gates<'a>, stage: RunStage<'a>, side: Side) -> bool {
+        let name = &stage.record.stage_name;
+        let mut waits = Vec::new();
+        // The run does not say that it waits until there is something to approve.
+        let mut is_asking = false;
+        for (task, _) in stage.tasks(side) {
+            match gates.state(self.latest(stage), Gate::Task(side, task)) {
+                GateState::Passed => {}
+                // The stored status has yet to show the run here, and admission lets nobody approve before it does.
+                GateState::Ahead | GateState::Failed(..) => is_asking = true,
+                GateState::Waiting(Wait::Request(found)) => {
+                    is_asking = true;
+                    self.step.writes.push(match found {
+                        Some(foreign) => Write::DeleteRequest(foreign.metadata.clone()),
+                        None => Write::CreateRequest { stage: name.clone(), side },
+                    });
+                }
+                GateState::Waiting(Wait::Timer { duration, until })
+                    if self.passed_or_wake(until, SignedDuration::ZERO) =>
+                {
+                    let message = format!("the wait of {duration:#} after stage {name} is over");
+                    self.set_on_task(stage, (side, task.task_type), ConditionKind::WAIT_ELAPSED, message);
+                }
+                GateState::Waiting(wait @ (Wait::Approval(request) | Wait::Acceptance(request))) => {
+                    self.follow_request(stage, side, request);
+                    if !request.is_accepted() {
+                        waits.push(wait);
+                    }
+                }
+                GateState::Waiting(wait) => waits.push(wait),
             }
         }
-        *self.status.stages[at].tasks_mut(side) = records;
-        let message = format!("waiting {} stage {} for {}", side.word(), stage.name, waits.join(" and "));
         if !is_asking && !waits.is_empty() {
-            self.mark_stage(at, ConditionKind::STAGE_WAITING, &message);
-            self.mark(ConditionKind::RUN_WAITING, message);
+            let mut message = waiting_for_tasks(name, side, &waits);
+            if let Some(request) = waits.iter().find_map(Wait::request) {
+                message += &format!(". The request is {}", request.metadata.name);
+            }
+            self.set_waiting(stage, message);
         }
         !is_asking && waits.is_empty()
     }
 
-    fn approval(&mut self, at: usize, stage: &str, side: Side, record: &mut TaskStatus) -> Progress {
-        if record.conditions.is_true(REQUEST_APPROVED) {
-            return Progress::Passed;
-        }
-        // Admission lets nobody approve a gate that the stored status has not come to.
-        if self.run.status.current_stage() < at {
-            return Progress::Asking;
-        }
-        let name = side.request_name(&self.run.metadata.name, stage);
-        let Some(request) = self.fleet.approvals.get(&name) else {
-            self.step.writes.push(Write::CreateRequest { stage: stage.into(), side });
-            return Progress::Asking;
-        };
-        if request.metadata.is_deleting() {
-            return Progress::Waiting(format!("the old approval request {name} to be deleted"));
-        }
-        if !self.asked_for(request, record) {
-            self.step.writes.push(Write::DeleteRequest(request.metadata.clone()));
-            return Progress::Asking;
-        }
-        if !record.conditions.is_true(REQUEST_CREATED) {
-            ConditionKind::REQUEST_CREATED.set(&mut record.conditions, self.stamp, asked(&name));
+    /// The gate is recorded as passed only once the stored request is accepted, and so can no longer be withdrawn.
+    fn follow_request(&mut self, stage: RunStage, side: Side, request: &Approval) {
+        let (name, task) = (&request.metadata.name, (side, TaskType::Approval));
+        if !stage
+            .record
+            .task(side, TaskType::Approval)
+            .is_some_and(|it| it.conditions.is_true(REQUEST_CREATED))
+        {
+            // Replicas of version 0.1 recognize their own record by these words.
+            let message = format!("fleetgate made approval request {name}");
+            self.set_on_task(stage, task, ConditionKind::REQUEST_CREATED, message);
         }
         if request.is_accepted() {
             let by =
                 request.approver().map(|approver| format!(" by {}", quoted(approver))).unwrap_or_default();
-            ConditionKind::REQUEST_APPROVED.set(
-                &mut record.conditions,
-                self.stamp,
-                format!("approval request {name} was approved{by}"),
-            );
-            return Progress::Passed;
-        }
-        if request.is_approved() {
+            let message = format!("approval request {name} was approved{by}");
+            self.set_on_task(stage, task, ConditionKind::REQUEST_APPROVED, message);
+        } else if request.is_approved() {
             let mut conditions = request.status.conditions.clone();
             let stamp = Stamp { generation: request.metadata.generation, ..self.stamp };
-            ConditionKind::APPROVAL_ACCEPTED.set(
-                &mut conditions,
-                stamp,
-                "the run has gone on, so the approval cannot be withdrawn",
-            );
+            let message = "the run has gone on, so the approval cannot be withdrawn";
+            ConditionKind::APPROVAL_ACCEPTED.set(&mut conditions, stamp, message);
             self.step.writes.push(Write::SetRequestConditions(request.metadata.clone(), conditions));
         }
-        Progress::Waiting(format!("approval of {name}"))
     }
 
-    /// A request that was there before the stage asked never counts. KubeFleet's controller does not mark
-    /// its requests, so after a hand-over its record of having asked stands in for the mark.
-    fn asked_for(&self, request: &Approval, record: &TaskStatus) -> bool {
-        let (run, meta) = (&self.run.metadata, &request.metadata);
-        let is_handed_over = || {
-            record.conditions.get(REQUEST_CREATED).is_some_and(|created| created.message != asked(&meta.name))
-                && meta.creation_timestamp >= run.creation_timestamp
-        };
-        request.side().is_some() && meta.annotation(RUN_UID).map_or_else(is_handed_over, |uid| uid == run.uid)
-    }
-
-    /// The wait counts from when the stage's last cluster finished, which a stop does not change.
-    fn timed_wait(&mut self, at: usize, task: &Task, record: &mut TaskStatus) -> Progress {
-        let (since, wait) = (self.status.stages[at].last_finish().unwrap_or(self.stamp.time()), task.wait());
-        if !record.conditions.is_true(WAIT_ELAPSED) && !self.has_waited(since, wait) {
-            return Progress::Waiting(format!(
-                "{wait:#} to pass, until {:.0}",
-                since.checked_add(wait).unwrap_or(Timestamp::MAX)
-            ));
+    fn set_on_task(&mut self, stage: RunStage, task: (Side, TaskType), kind: ConditionKind, message: String) {
+        let stamp = self.stamp;
+        let records = self.record_mut(stage).tasks_mut(task.0);
+        if let Some(record) = records.iter_mut().find(|record| record.task_type == task.1) {
+            kind.set(&mut record.conditions, stamp, message);
         }
-        let message =
-            format!("the wait of {wait:#} after stage {} is over", self.status.stages[at].stage_name);
-        ConditionKind::WAIT_ELAPSED.set(&mut record.conditions, self.stamp, message);
-        Progress::Passed
     }
 }

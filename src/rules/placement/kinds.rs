@@ -1,7 +1,6 @@
 //! Resource selectors against the kinds that the hub serves.
 
-use super::selector_field;
-use super::selectors::MAX_SELECTORS;
+use super::selectors::{MAX_SELECTORS, selector_field};
 use crate::api::catalog::{Catalog, ServedKind, is_skipped_kind};
 use crate::api::kind::Scope;
 use crate::api::placement::{Placement, ResourceSelector};

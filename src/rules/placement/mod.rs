@@ -43,7 +43,3 @@ pub fn check_selection(placement: &Placement, catalog: Option<&Catalog>, out: &m
     selectors::check(placement, out);
     kinds::check(placement, catalog, out);
 }
-
-fn selector_field(at: usize) -> String {
-    format!("spec.resourceSelectors[{at}]")
-}

@@ -3,9 +3,10 @@
 use crate::api::cluster::MemberCluster;
 use crate::api::keys;
 use crate::api::placement::{IntOrPercent, Placement, RollingUpdate};
-use crate::rollout::gates::progress;
+use crate::rollout::commands;
+use crate::rollout::run_stages::progress;
 use crate::rules::finding::Findings;
-use crate::rules::{Context, Rule, commands};
+use crate::rules::{Context, Rule};
 use crate::text::{counted, quoted};
 
 const ANNOTATION: &str = "metadata.annotations[fleetgate.dev/rolling-update]";

@@ -6,9 +6,10 @@ use crate::api::placement::Placement;
 use crate::api::run::Run;
 use crate::api::scheduling::SchedulingPolicy;
 use crate::fleet::Fleet;
-use crate::rollout::gates::progress;
+use crate::rollout::commands;
+use crate::rollout::run_stages::progress;
+use crate::rules::Rule;
 use crate::rules::finding::Findings;
-use crate::rules::{Rule, commands};
 use crate::text::{counted, quoted};
 
 const APPLY_STRATEGY: &str = "spec.strategy.applyStrategy";

@@ -1,6 +1,5 @@
 //! Resource selectors, as far as they can be judged without asking the hub.
 
-use super::selector_field;
 use crate::api::catalog::{is_reserved_namespace, is_skipped_kind};
 use crate::api::kind::Scope;
 use crate::api::names;
@@ -142,4 +141,8 @@ fn check_overlap(selector: &ResourceSelector, earlier: &[ResourceSelector], fiel
         pair.join(" and ")
     );
     out.add(rule, field, message);
+}
+
+pub fn selector_field(at: usize) -> String {
+    format!("spec.resourceSelectors[{at}]")
 }

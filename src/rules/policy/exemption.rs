@@ -4,47 +4,50 @@ use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
 use crate::api::rollout_policy::{Exemption, Freeze};
 use crate::api::run::Run;
 use crate::rules::finding::Findings;
-use crate::rules::links::{field, misrecorded};
-use crate::rules::{Change, Context, Rule, hold};
+use crate::rules::links::misrecorded;
+use crate::rules::{Change, Context, Rule, fields, hold};
 use crate::text::{listed_names, one_line, quoted};
 
 fn freezes<'a>(context: Context<'a>) -> impl Iterator<Item = (&'a str, &'a Freeze)> {
     context.fleet.applicable_policies().filter_map(|(name, policy)| Some((name, policy.freeze.as_ref()?)))
 }
 
+fn reason(run: &Run) -> Option<&str> {
+    run.metadata.annotation(FREEZE_EXEMPTION)
+}
+
 /// The reason, if this write gives one. A restore only repeats what someone else once said.
 fn new_reason<'a>(change: &'a Change<Run>, context: Context) -> Option<&'a str> {
-    let reason = change.latest().metadata.annotation(FREEZE_EXEMPTION);
-    reason.filter(|_| {
-        reason != change.old().and_then(|old| old.metadata.annotation(FREEZE_EXEMPTION))
-            && !hold::is_restore(change, context.settings)
-    })
+    let written = reason(change.latest());
+    let is_repeated = written == change.old().and_then(reason) || hold::is_restore(change, context.settings);
+    if is_repeated { None } else { written }
 }
 
 /// Exemptions stay for as long as the run has a reason.
 fn kept(change: &Change<Run>) -> Vec<Exemption> {
-    change
-        .old()
-        .filter(|_| change.latest().metadata.annotation(FREEZE_EXEMPTION).is_some())
-        .map(Run::exemptions)
-        .unwrap_or_default()
+    change.old().zip(reason(change.latest())).map(|(old, _)| old.exemptions()).unwrap_or_default()
 }
 
-/// With those that the requester may give. Each policy names its own groups, so it may take several people.
+/// The kept exemptions, and those that the requester may give. Each policy names its own groups, so
+/// exempting a run from all may take several people.
 fn extended(change: &Change<Run>, context: Context) -> Vec<Exemption> {
     let mut all = kept(change);
-    let Some(reason) = change.latest().metadata.annotation(FREEZE_EXEMPTION) else { return all };
-    for policy in letting(context).filter(|_| !hold::is_restore(change, context.settings)) {
-        all.retain(|earlier| earlier.policy != policy);
-        all.push(Exemption {
-            policy: policy.into(),
-            user: context.user.into(),
-            reason: one_line(reason, 500),
-        });
+    if let Some(reason) = reason(change.latest())
+        && !hold::is_restore(change, context.settings)
+    {
+        for policy in letting(context) {
+            all.retain(|earlier| earlier.policy != policy);
+            all.push(Exemption {
+                policy: policy.into(),
+                user: context.user.into(),
+                reason: one_line(reason, 500),
+            });
+        }
     }
     all
 }
 
+/// The policies that let the requester exempt a run.
 fn letting<'a>(context: Context<'a>) -> impl Iterator<Item = &'a str> {
     let lets = move |freeze: &Freeze| freeze.exempt_groups.iter().any(|group| context.groups.contains(group));
     freezes(context).filter(move |(_, freeze)| lets(freeze)).map(|(name, _)| name)
@@ -57,31 +60,25 @@ pub fn record(change: &Change<Run>, context: Context) -> Vec<Exemption> {
 }
 
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
-    let (written, reason_field) = (change.latest().exemptions(), field(FREEZE_EXEMPTION));
+    let (written, field) = (change.latest().exemptions(), fields::annotation(FREEZE_EXEMPTION));
     match new_reason(change, context) {
-        Some(reason) if reason.trim().is_empty() => out.add(
-            Rule::FreezeExemption,
-            reason_field,
-            "an exemption needs a reason. Say why this run cannot wait",
-        ),
-        Some(_) if freezes(context).next().is_none() => {
-            out.add_excused(
+        Some(reason) if reason.trim().is_empty() => {
+            out.add(
                 Rule::FreezeExemption,
-                reason_field,
-                "no policy freezes this placement, so this exempts the run from nothing",
+                field,
+                "an exemption needs a reason. Say why this run cannot wait",
             );
+        }
+        Some(_) if freezes(context).next().is_none() => {
+            let message = "no policy freezes this placement, so this exempts the run from nothing";
+            out.add_excused(Rule::FreezeExemption, field, message);
         }
         Some(_) if letting(context).next().is_none() => {
             let groups = listed_names(freezes(context).flat_map(|(_, freeze)| &freeze.exempt_groups));
             let who = if groups.is_empty() { "nobody".into() } else { format!("only members of {groups}") };
-            out.add(
-                Rule::FreezeExemption,
-                reason_field,
-                format!(
-                    "{who} may exempt a run from this placement's freezes, and not {}",
-                    quoted(context.user)
-                ),
-            );
+            let user = quoted(context.user);
+            let message = format!("{who} may exempt a run from this placement's freezes, and not {user}");
+            out.add(Rule::FreezeExemption, field, message);
         }
         _ => {}
     }

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::placements::{Reach, escapes_freeze, ungated_reach};
+use super::placements::{Exposure, escapes_freeze, ungated_exposure};
+use super::runs::ungated_ahead;
 use crate::api::placement::IntOrPercent;
 use crate::api::rollout_policy::{
     ApprovalRule, FleetChanges, Freeze, HealthRules, RolloutPolicy, RolloutPolicySpec,
 };
 use crate::api::window::{Moment, time_zone};
 use crate::fleet::Fleet;
-use crate::rollout::policy::approvals;
 use crate::rules::finding::Findings;
 use crate::rules::{Change, Context, Rule};
 use crate::text::{listed_names, quoted};
@@ -179,11 +179,14 @@ fn warn_of_rollouts(policy: &RolloutPolicy, context: Context, out: &mut Findings
             if escapes_freeze(placement, fleet, context.settings).is_some() {
                 unfrozen.push(fleet.key.to_string());
             }
-            if ungated_reach(placement, fleet).any(|(_, reach)| matches!(reach, Reach::Now(_))) {
+            if ungated_exposure(placement, fleet)
+                .into_iter()
+                .any(|(_, reach)| matches!(reach, Exposure::Now(_)))
+            {
                 unapproved.push(fleet.key.to_string());
             }
         }
-        if fleet.active_runs().any(|run| approvals::ungated_ahead(run, fleet).is_some()) {
+        if fleet.active_runs().any(|run| ungated_ahead(run, fleet).is_some()) {
             to_be_held.push(fleet.key.to_string());
         }
     }

@@ -1,7 +1,6 @@
 //! Placements that roll out without runs, and so past a policy.
 
 use crate::api::placement::Placement;
-use crate::api::rollout_policy::ApprovalRule;
 use crate::api::scheduling::{PlacementType, SchedulingPolicy};
 use crate::api::selector::LabelSelector;
 use crate::fleet::Fleet;
@@ -11,33 +10,29 @@ use crate::rules::finding::Findings;
 use crate::rules::{Change, Context, Rule, Settings};
 use crate::text::{counted, listed_names, quoted};
 
-pub enum Reach<'a> {
+pub enum Exposure<'a> {
     Now(Vec<&'a str>),
     /// Nothing keeps it from a protected cluster that joins.
     Later,
 }
 
 /// Each policy whose protected clusters a rolling placement could reach.
-pub fn ungated_reach<'a>(
-    placement: &'a Placement,
-    fleet: &'a Fleet,
-) -> impl Iterator<Item = (&'a str, Reach<'a>)> {
-    approvals::rules(fleet).filter(|_| !placement.is_staged()).filter_map(|(name, rule)| {
-        let (selector, policy, bound) = (
-            rule.required_before.as_ref()?,
-            placement.spec.policy.clone().unwrap_or_default(),
-            fleet.selected_bindings(),
-        );
+pub fn ungated_exposure<'a>(placement: &Placement, fleet: &'a Fleet) -> Vec<(&'a str, Exposure<'a>)> {
+    let mut found = Vec::new();
+    for (name, rule) in approvals::rules(fleet) {
+        let (Some(selector), false) = (&rule.required_before, placement.is_staged()) else { continue };
+        let (policy, bound) = (placement.spec.policy.clone().unwrap_or_default(), fleet.selected_bindings());
         let protected = fleet.clusters.iter().filter(|member| selector.matches(&member.metadata.labels));
         let reached =
             protected.filter(|member| policy.admits(member) || bound.contains_key(&*member.metadata.name));
-        let reached: Vec<&str> = reached.map(|member| member.metadata.name.as_str()).collect();
-        if reached.is_empty() {
-            (!rules_out(&policy, selector)).then_some((name, Reach::Later))
-        } else {
-            Some((name, Reach::Now(reached)))
+        let reached = Vec::from_iter(reached.map(|member| member.metadata.name.as_str()));
+        if !reached.is_empty() {
+            found.push((name, Exposure::Now(reached)));
+        } else if !rules_out(&policy, selector) {
+            found.push((name, Exposure::Later));
         }
-    })
+    }
+    found
 }
 
 fn rules_out(policy: &SchedulingPolicy, protected: &LabelSelector) -> bool {
@@ -64,25 +59,27 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
         } else {
             ("spec.strategy.type", "Set the type to External")
         };
-        for (policy, reach) in ungated_reach(placement, context.fleet) {
+        for (policy, exposure) in ungated_exposure(placement, context.fleet) {
             let policy = quoted(policy);
-            match reach {
-                Reach::Now(clusters) => {
-                    let message = format!(
-                        "policy {policy} requires an approval before {} ({}), and a rolling update has none. {fix} and release with runs, or keep the placement off those clusters",
-                        counted(clusters.len(), "cluster"),
-                        listed_names(&clusters)
-                    );
-                    out.add(Rule::RequiredGate, field, message);
-                }
-                Reach::Later => {
-                    let message = format!("if a cluster that policy {policy} protects joins, this rolls out to it with no approval. Rule such clusters out in spec.policy");
-                    out.add(Rule::RolloutPolicyCannotHold, field, message);
-                }
+            if let Exposure::Now(clusters) = exposure {
+                let (count, names) = (counted(clusters.len(), "cluster"), listed_names(&clusters));
+                let message = format!(
+                    "policy {policy} requires an approval before {count} ({names}), and a rolling update has \
+                     none. {fix} and release with runs, or keep the placement off those clusters"
+                );
+                out.add(Rule::RequiredGate, field, message);
+            } else {
+                let message = format!(
+                    "if a cluster that policy {policy} protects joins, this rolls out to it with no approval. \
+                     Rule such clusters out in spec.policy"
+                );
+                out.add(Rule::RolloutPolicyCannotHold, field, message);
             }
         }
-        if let Some(policy) = escapes_freeze(placement, context.fleet, context.settings) {
-            let message = format!("KubeFleet rolls this placement out itself, also during the freezes of policy {}. {fix}", quoted(policy));
+        if let Some(policy) = escapes_freeze(placement, context.fleet, context.settings).map(quoted) {
+            let message = format!(
+                "KubeFleet rolls this placement out itself, also during the freezes of policy {policy}. {fix}"
+            );
             out.add(Rule::RolloutPolicyCannotHold, field, message);
         }
     });
@@ -90,32 +87,20 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
 
 pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut Findings) {
     let fleet = context.fleet;
-    let bound = || {
-        fleet
-            .bindings
-            .iter()
-            .filter(|binding| binding.snapshot_index().is_some())
-            .filter_map(|binding| fleet.clusters.get(&binding.spec.target_cluster))
+    let bound = fleet.bindings.iter().filter(|binding| binding.snapshot_index().is_some());
+    let bound = Vec::from_iter(bound.filter_map(|binding| fleet.clusters.get(&binding.spec.target_cluster)));
+    let protects =
+        |selector: &LabelSelector| bound.iter().any(|member| selector.matches(&member.metadata.labels));
+    let protector =
+        approvals::rules(fleet).find(|(_, rule)| rule.required_before.as_ref().is_some_and(protects));
+    let objection = match (freeze::frozen(fleet, None, context.now), protector) {
+        _ if bound.is_empty() || placement.metadata.is_deleting() => return,
+        (Some(frozen), _) => frozen.to_string(),
+        (_, Some((policy, _))) => {
+            format!("policy {} requires an approval before some of them", quoted(policy))
+        }
+        (None, None) => return,
     };
-    let protects = |(_, rule): &(&str, &ApprovalRule)| {
-        rule.required_before
-            .as_ref()
-            .is_some_and(|selector| bound().any(|member| selector.matches(&member.metadata.labels)))
-    };
-    let protected = || {
-        approvals::rules(fleet)
-            .find(protects)
-            .map(|(policy, _)| format!("policy {} requires an approval before some of them", quoted(policy)))
-    };
-    let objection =
-        freeze::frozen(fleet, None, context.now).map(|frozen| frozen.to_string()).or_else(protected);
-    if let Some(objection) =
-        objection.filter(|_| !placement.metadata.is_deleting() && bound().next().is_some())
-    {
-        out.add(
-            Rule::DeleteUnderPolicy,
-            "metadata.name",
-            format!("this empties {} at once, although {objection}", counted(bound().count(), "cluster")),
-        );
-    }
+    let message = format!("this empties {} at once, although {objection}", counted(bound.len(), "cluster"));
+    out.add(Rule::DeleteUnderPolicy, "metadata.name", message);
 }

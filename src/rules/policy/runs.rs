@@ -7,21 +7,26 @@ use crate::api::rollout_policy::ApprovalRule;
 use crate::api::run::Run;
 use crate::api::strategy::Strategy;
 use crate::fleet::Fleet;
-use crate::rollout::gates::Gate;
+use crate::rollout::commands;
+use crate::rollout::gates::Gates;
 use crate::rollout::policy::{approvals, freeze};
 use crate::rollout::stage_plan::StagePlan;
+use crate::rules::fields::{STATE, STRATEGY};
 use crate::rules::finding::Findings;
-use crate::rules::run::{STATE, STRATEGY};
-use crate::rules::{Change, Context, Rule, commands};
+use crate::rules::{Change, Context, Rule};
 use crate::text::{listed_names, quoted};
 
 const CONDITIONS: &str = "status.conditions";
 
+pub fn ungated_ahead(run: &Run, fleet: &Fleet) -> Option<String> {
+    approvals::ungated_run(run, fleet, run.status.current_stage()..).map(|ungated| ungated.to_string())
+}
+
 pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     let (run, is_start) = (change.latest(), change.activated().is_some());
     exemption::check(change, context, out);
-    if let Some(fault) =
-        (is_start || change.old().is_none()).then(|| approvals::ungated_ahead(run, context.fleet)).flatten()
+    if (is_start || change.old().is_none())
+        && let Some(fault) = ungated_ahead(run, context.fleet)
     {
         let message = format!("{fault}. Use a strategy with an Approval task before them");
         // A run that is not active yet is judged again when it is started.
@@ -40,7 +45,8 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
         rules.find(|(_, rule)| !rule.allow_starter && run.metadata.annotation(STARTED_BY).is_none())
     {
         let message = format!(
-            "policy {} needs to know who starts the run, and fleetgate's mutating webhook did not record it. Try again",
+            "policy {} needs to know who starts the run, and fleetgate's mutating webhook did not \
+             record it. Try again",
             quoted(policy)
         );
         out.add(Rule::Approver, STATE, message);
@@ -71,13 +77,10 @@ fn check_freeze(
     out.add(Rule::Freeze, field, format!("{frozen}, and {effect} before then. {way_out}"));
 }
 
-/// An untrusted writer could otherwise give a new run a plan of their own.
-pub fn check_initial_status(old: &Run, new: &Run, fleet: &Fleet, out: &mut Findings) {
-    if let Some(fault) = (!old.is_initialized() && new.is_initialized())
-        .then(|| approvals::ungated_ahead(new, fleet))
-        .flatten()
-    {
-        out.add(Rule::RequiredGate, "status.stagesStatus", fault);
+/// The strategy may have lost its gate since the run was admitted.
+pub fn check_initial_status(new: &Run, fleet: &Fleet, out: &mut Findings) {
+    if let Some(fault) = approvals::ungated_run(new, fleet, ..) {
+        out.add(Rule::RequiredGate, "status.stagesStatus", fault.to_string());
     }
 }
 
@@ -87,9 +90,15 @@ pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Fin
     out.add_changed(change.old(), new, |strategy, out| {
         for mut fleet in context.busy_fleets.iter().cloned() {
             fleet.strategies.insert(strategy.clone());
-            let waiting = fleet.active_runs().filter(|run| !run.is_initialized() && run.spec.strategy_name == strategy.metadata.name);
-            for (run, fault) in waiting.filter_map(|run| Some((run, approvals::ungated_ahead(run, &fleet)?))) {
-                let message = format!("run {} is about to take its stages from this strategy, but {fault}. Keep an Approval task before them", quoted(&run.metadata.name));
+            let is_about_to_plan =
+                |run: &&Run| !run.is_initialized() && run.spec.strategy_name == strategy.metadata.name;
+            for run in fleet.active_runs().filter(is_about_to_plan) {
+                let Some(fault) = ungated_ahead(run, &fleet) else { continue };
+                let message = format!(
+                    "run {} is about to take its stages from this strategy, but {fault}. \
+                     Keep an Approval task before them",
+                    quoted(&run.metadata.name)
+                );
                 out.add(Rule::RequiredGate, "spec.stages", message);
             }
         }
@@ -100,9 +109,10 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
     let fleet = context.fleet;
     let Some(run) = fleet.runs.get(&request.spec.run) else { return };
     check_freeze(run, true, ("no approval is given", CONDITIONS), context, out);
-    let Some((gate, course)) = Gate::of(run, request).zip(StagePlan::of(run, fleet)) else { return };
+    let gate = Gates::of(run, fleet, context.now).ok().and_then(|gates| gates.gate_of(request));
+    let Some((gate, plan)) = gate.zip(StagePlan::of(run, fleet)) else { return };
     let (user, stage) = (quoted(context.user), quoted(&request.spec.stage));
-    let covering = approvals::covering(&course, fleet, gate.place());
+    let covering = approvals::covering(&plan, fleet, (gate.stage.id, gate.side));
     let naming = covering.iter().filter(|(_, rule)| rule.approvers().is_some()).count();
     let ask = if naming > 1 {
         "Other entries cover this gate too, and one person must meet them all: fleetgate status lists them"
@@ -117,7 +127,8 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
             ),
             _ if !rule.allow_starter && run.metadata.annotation(STARTED_BY) == Some(context.user) => {
                 format!(
-                    "{user} started this run, and policy {policy} wants a second person at stage {stage}. Ask someone else"
+                    "{user} started this run, and policy {policy} wants a second person at stage {stage}. \
+                     Ask someone else"
                 )
             }
             _ => continue,

@@ -8,8 +8,40 @@ use super::objects::*;
 use super::table::*;
 
 pub fn pairs(t: &mut Table) {
+    first_status(t);
     frozen(t);
     gates(t);
+}
+
+fn first_status(t: &mut Table) {
+    let (new, planned) = (run("first", "Stop"), first_run("Stop", Planned));
+    let canary = "stagesStatus.0";
+    for (field, path, value) in [
+        ("stagesStatus", ".0.afterStageTaskStatus", NULL),
+        ("stagesStatus", ".0.afterStageTaskStatus.0.approvalRequestName", json!("other-after-canary")),
+        ("stagesStatus", ".0.clusters", json!([])),
+        ("stagesStatus", ".0.clusters.0.conditions", all_true(&["Succeeded"])),
+        ("stagesStatus", ".1.startTime", json!(NOW)),
+        ("stagedUpdateStrategySnapshot", ".stages.0.afterStageTasks", NULL),
+        ("deletionStageStatus", ".clusters", json!([{"clusterName": "prod-1"}])),
+        ("appliedStrategy", ".type", json!("ReportDiff")),
+        ("policySnapshotIndexUsed", "", json!("1")),
+        ("resourceSnapshotIndexUsed", "", json!("2")),
+    ] {
+        t.denies("run-plan-forged", &format!("status.{field}"), r#"the plan that strategy "staged" gives"#)
+            .when(hub().update_status(&new, planned.set(&format!("status.{field}{path}"), value)))
+            .but_not(hub().update_status(&new, planned.clone()));
+    }
+    let past_the_gate = planned.set(&format!("status.{canary}.conditions"), all_true(&["Succeeded"]));
+    t.denies("run-plan-forged", "status.stagesStatus", "with no progress")
+        .and(denial("run-gate-forged", "status.stagesStatus", "is not approved"))
+        .when(hub().update_status(&past_the_gate.set("status.conditions", NULL), past_the_gate.clone()))
+        .but_not(hub().update_status(&new, planned.clone()));
+    let overridden =
+        planned.set(&format!("status.{canary}.clusters.0.clusterResourceOverrideSnapshots"), ["o-0"]);
+    t.denies("run-plan-forged", "status.conditions", "its strategy does not exist")
+        .when(hub().without(strategy()).update_status(&new, planned.clone()))
+        .but_not(hub().update_status(&new, overridden));
 }
 
 fn frozen(t: &mut Table) {
@@ -55,6 +87,12 @@ fn gates(t: &mut Table) {
     t.denies("run-gate-forged", field, says)
         .when(write(approved_by("bob").set("metadata.creationTimestamp", EARLIER), &first_run("Run", InProd)))
         .but_not(write(approved_by("bob"), &first_run("Run", InProd)));
+
+    let emptying = waiting.set("status.deletionStageStatus.clusters", json!([{"clusterName": "old-1"}]));
+    let emptied = emptying.set("status.deletionStageStatus.clusters.0.conditions", all_true(&["Started"]));
+    t.denies("run-gate-forged", field, says)
+        .when(hub().with(request()).update_status(&emptying, emptied.clone()))
+        .but_not(hub().with(approved_by("bob")).update_status(&emptying, emptied));
 
     let gated = ungated_strategy().set("spec.stages.0.beforeStageTasks", json!([{"type": "Approval"}]));
     let start_canary = |strategy: Value| {

@@ -151,6 +151,16 @@ fn holds(t: &mut Table) {
         .when(hub().update(&active, active.annotate(HOLD, "bad build")))
         .but_not(hub().update(&active, active.annotate(HOLD, "bad build").set(STATE, "Stop")));
 
+    let own = r#"policy: policy "rules" freezes rollouts ("audit") with no end in sight"#;
+    let held_as = |hold: &str| active.set(STATE, "Stop").annotate(HOLD, hold);
+    let forged = |t: &mut Table, forgery: Write, near_miss: Write| {
+        t.denies("run-hold-forged", &annotation(HOLD), "is fleetgate's own").when(forgery).but_not(near_miss);
+    };
+    forged(t, hub().update(&active, held_as(own)), hub().update(&active, held_as(own)).by(FLEETGATE));
+    forged(t, hub().create(held.annotate(HOLD, own)), hub().create(held.annotate(HOLD, "policy: not yet")));
+    forged(t, hub().update(&held_as("mine"), held_as(own)), hub().update(&held_as(own), held_as("mine")));
+    forged(t, hub().update(&active, held_as(own)), hub().update(&held_as(own), held_as(own).label("a", "b")));
+
     let restores: [fn(&str) -> Write; 3] = [
         |state| hub().create(run("new", state).label(VELERO_RESTORE, "nightly")),
         |state| hub().create(run("new", state).set("metadata.finalizers", [RUN_FINALIZER])),

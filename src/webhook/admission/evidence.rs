@@ -23,7 +23,6 @@ const NEW_CRD_PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(200), Duration::from_millis(400)];
 
 /// What is known around one write.
-#[derive(Default)]
 pub(super) struct Known {
     catalog: Option<Arc<Catalog>>,
     fleet: Fleet,
@@ -74,8 +73,11 @@ impl Admission {
                 timeout_at(deadline, Box::pin(self.hub.get::<Run>(&metadata.key().sibling(name)))).await
             {
                 known.fleet.runs.remove(name);
-                let stored = stored.filter(|run| run.spec.placement_name == spec.placement_name);
-                stored.into_iter().for_each(|run| known.fleet.runs.insert(run));
+                if let Some(run) = stored
+                    && run.spec.placement_name == spec.placement_name
+                {
+                    known.fleet.runs.insert(run);
+                }
             }
         }
         known
@@ -91,21 +93,21 @@ impl Admission {
             known.busy_fleets = Box::pin(self.fleets_about_to_plan(subject.meta(), deadline)).await;
         }
         let is_stale = !known.fleet.key.name.is_empty() && !self.readiness.has(Component::Caches);
-        let cached = (!is_stale && !is_guarded_by_policy(subject, &known.fleet))
-            .then(|| rules::judge(subject, self.context(request, &known)));
-        let verdict = match cached.filter(|verdict| !verdict.needs_confirming(Basis::Fleet)) {
-            Some(verdict) => verdict,
-            None => {
-                match timeout_at(deadline, Box::pin(self.live_fleet(subject, &known.fleet))).await {
-                    Ok(Ok(fleet)) => known.fleet = fleet,
-                    Ok(Err(error)) => tracing::warn!(%error, "judging from the cache alone"),
-                    Err(_) => {
-                        tracing::warn!("judging from the cache alone: the API server did not answer in time")
-                    }
+        let mut verdict = Verdict::default();
+        let trusts_cache = !is_stale && !is_guarded_by_policy(subject, &known.fleet);
+        if trusts_cache {
+            verdict = rules::judge(subject, self.context(request, &known));
+        }
+        if !trusts_cache || verdict.needs_confirming(Basis::Fleet) {
+            match timeout_at(deadline, Box::pin(self.live_fleet(subject, &known.fleet))).await {
+                Ok(Ok(fleet)) => known.fleet = fleet,
+                Ok(Err(error)) => tracing::warn!(%error, "judging from the cache alone"),
+                Err(_) => {
+                    tracing::warn!("judging from the cache alone: the API server did not answer in time")
                 }
-                rules::judge(subject, self.context(request, &known))
             }
-        };
+            verdict = rules::judge(subject, self.context(request, &known));
+        }
         if !verdict.needs_confirming(Basis::Discovery) {
             return verdict;
         }
@@ -119,20 +121,21 @@ impl Admission {
         mut known: Known,
         deadline: Instant,
     ) -> Verdict {
-        let mut pauses =
-            NEW_CRD_PAUSES.into_iter().filter(|_| !self.observes() && selects_custom_kind(subject));
+        let may_wait = !self.observes() && selects_custom_kind(subject);
+        let mut pauses = NEW_CRD_PAUSES.into_iter();
         loop {
             known.catalog = timeout_at(deadline, self.discovery.refresh()).await.ok().and_then(Result::ok);
             let verdict = rules::judge(subject, self.context(request, &known));
             let is_unknown = verdict.denials.iter().any(|finding| finding.rule == Rule::SelectorUnknownKind);
-            match pauses.next().filter(|_| is_unknown && verdict.needs_confirming(Basis::Discovery)) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return verdict,
+            match pauses.next() {
+                Some(pause) if may_wait && is_unknown => tokio::time::sleep(pause).await,
+                _ => return verdict,
             }
         }
     }
 
-    /// The fleets with an active run that has yet to freeze this strategy. Runs are read live: one may just have been admitted.
+    /// The fleets with an active run that has yet to freeze this strategy.
+    /// Runs are read live: one may just have been admitted.
     async fn fleets_about_to_plan(&self, strategy: &Meta, deadline: Instant) -> Vec<Fleet> {
         let is_waiting = |run: &Run| {
             run.is_active()
@@ -140,18 +143,12 @@ impl Admission {
                 && run.metadata.key().sibling(&run.spec.strategy_name) == strategy.key()
         };
         let Ok(Ok(runs)) = timeout_at(deadline, self.hub.list_near::<Run>(&strategy.key())).await else {
-            return self
-                .cache
-                .placements_with(is_waiting)
-                .iter()
-                .map(|placement| self.cache.fleet(placement))
-                .collect();
+            let placements = self.cache.placements_with(is_waiting);
+            return placements.iter().map(|placement| self.cache.fleet(placement)).collect();
         };
         let with_fleet = |run: Run| {
-            Some(Fleet {
-                runs: [run.clone()].into_iter().collect(),
-                ..self.cache.fleet(&run.placement_key()?)
-            })
+            let cached = self.cache.fleet(&run.placement_key()?);
+            Some(Fleet { runs: [run].into_iter().collect(), ..cached })
         };
         runs.into_iter().filter(is_waiting).filter_map(with_fleet).collect()
     }
@@ -171,10 +168,7 @@ impl Admission {
 /// A wrong yes here would get past a policy, so it is not given from the cache.
 fn is_guarded_by_policy(subject: &Subject, fleet: &Fleet) -> bool {
     match subject {
-        Subject::Run(change) => {
-            change.activated().is_some()
-                && fleet.applicable_policies().any(|(_, policy)| policy.requires_approval())
-        }
+        Subject::Run(change) => change.activated().is_some() && fleet.requires_approval(),
         Subject::ApprovalStatus(_) => fleet.rollout_policies.iter().any(|policy| {
             let may_bind = fleet.key.name.is_empty() || policy.spec.binds(&fleet.key);
             may_bind && (policy.spec.freeze.is_some() || !policy.spec.approvals.is_empty())
@@ -185,5 +179,6 @@ fn is_guarded_by_policy(subject: &Subject, fleet: &Fleet) -> bool {
 
 /// The group of a CRD always has a dot.
 fn selects_custom_kind(subject: &Subject) -> bool {
-    matches!(subject, Subject::Placement(change) if change.latest().spec.resource_selectors.iter().any(|s| s.group.contains('.')))
+    let Subject::Placement(change) = subject else { return false };
+    change.latest().spec.resource_selectors.iter().any(|selector| selector.group.contains('.'))
 }

@@ -75,5 +75,5 @@ impl Admission {
 
 /// The kind to act on; `None` for a request that fleetgate stays out of.
 fn kind_of(request: &Request) -> Option<Kind> {
-    Kind::parse(&request.kind.group, &request.kind.kind).filter(|_| !breaks_glass(&request.user_info))
+    if breaks_glass(&request.user_info) { None } else { Kind::parse(&request.kind.group, &request.kind.kind) }
 }

@@ -15,11 +15,10 @@ use crate::webhook::review::{Request, Response};
 
 impl Admission {
     pub async fn mutate(&self, request: &Request<'_>, deadline: Instant) -> Response {
-        let kind = kind_of(request).filter(|_| !self.observes());
-        let Some((kind, subject)) = kind.and_then(|kind| Some((kind, decode::subject(kind, request).ok()??)))
-        else {
+        let (Some(kind), false) = (kind_of(request), self.observes()) else {
             return Response::allow(request);
         };
+        let Ok(Some(subject)) = decode::subject(kind, request) else { return Response::allow(request) };
         let held = match &subject {
             Subject::Run(change) => hold::held_back(change, &self.settings),
             _ => None,
@@ -73,8 +72,8 @@ impl Admission {
         deadline: Instant,
     ) -> Option<String> {
         let patch = self.patch(&decode::subject(kind, request).ok()??, request, deadline).await;
-        let mut object: Value =
-            serde_json::from_str(&request.object.filter(|_| !patch.is_empty())?.to_json()).ok()?;
+        let json = if patch.is_empty() { return None } else { request.object?.to_json() };
+        let mut object: Value = serde_json::from_str(&json).ok()?;
         json_patch::patch(&mut object, &patch).ok()?;
         Some(object.to_string())
     }

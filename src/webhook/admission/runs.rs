@@ -15,13 +15,13 @@ use crate::hub::claims::Claim;
 use crate::rollout::succession;
 use crate::rules::claim::Attempt;
 use crate::rules::{self, Change, Finding, Level, Rule, links};
-use crate::text::quoted;
 use crate::webhook::review::Request;
 
 const NO_ANSWER: &str = "the API server did not answer in time";
 
 impl Admission {
-    /// `None` for a create of a name that exists. Webhooks run before that check, and any other answer would hide the real reason.
+    /// `None` for a create of a name that exists. Webhooks run before that check, and any other
+    /// answer would hide the real reason.
     pub(super) async fn judge_run(
         &self,
         subject: &Subject,
@@ -54,22 +54,18 @@ impl Admission {
     ) -> Option<Finding> {
         let old = run.metadata.annotation(SUPERSEDES_UID).and(run.metadata.annotation(SUPERSEDES))?;
         let (user, key) = (&request.user_info, run.metadata.key().sibling(old));
-        let cause =
-            match timeout_at(deadline, access::may_change_run(&self.hub, user.for_access_review(), &key))
-                .await
-            {
-                Ok(Ok(true)) => return None,
-                // Nothing is done to a run that has succeeded.
-                _ if self.cache.get::<Run>(&key).is_some_and(|old| {
-                    old.has_succeeded() && run.metadata.annotation(SUPERSEDES_UID) == Some(&old.metadata.uid)
-                }) =>
-                {
-                    return None;
-                }
-                Ok(Ok(false)) => None,
-                Ok(Err(error)) => Some(error.to_string()),
-                Err(_) => Some(NO_ANSWER.to_owned()),
-            };
+        let review = access::may_change_run(&self.hub, user.for_access_review(), &key);
+        // Nothing is done to a run that has succeeded.
+        let is_history = |old: &Run| {
+            old.has_succeeded() && run.metadata.annotation(SUPERSEDES_UID) == Some(&old.metadata.uid)
+        };
+        let cause = match timeout_at(deadline, review).await {
+            Ok(Ok(true)) => return None,
+            _ if self.cache.get::<Run>(&key).is_some_and(|old| is_history(&old)) => return None,
+            Ok(Ok(false)) => None,
+            Ok(Err(error)) => Some(error.to_string()),
+            Err(_) => Some(NO_ANSWER.to_owned()),
+        };
         Some(links::supersede_forbidden(&user.username, old, cause))
     }
 
@@ -110,10 +106,6 @@ impl Admission {
             Ok(Err(error)) => error.to_string(),
             Err(_) => NO_ANSWER.to_owned(),
         };
-        let message = format!(
-            "cannot tell whether another run is starting on placement {}: {cause}. Try again",
-            quoted(&placement.name)
-        );
-        Some(Finding::new(Rule::RunClaimUndecided, "spec.state", message))
+        Some(rules::claim_undecided(&placement.name, &cause))
     }
 }

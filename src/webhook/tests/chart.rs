@@ -33,7 +33,7 @@ fn the_charts_webhook_rules_are_current() {
         groups: vec!["@GROUPS@".into()],
         own_user: Some("@SELF@".into()),
     };
-    let registration = Registration { url: String::new(), trust, observe: false };
+    let registration = Registration { url: String::new(), trust, own_user: "@SELF@".into(), observe: false };
     assert_current(
         "files/webhooks.json",
         json!({"Mutating": registration.mutating(), "Validating": registration.validating()}),

@@ -225,6 +225,14 @@ impl Replay<'_> {
             "",
             json!({"metadata": {"finalizers": [RUN_FINALIZER]}, "spec": {"resourceSnapshotIndex": ""}}),
         );
+        let labels = json!({
+            "kubernetes-fleet.io/parent-CRP": world.name,
+            "kubernetes-fleet.io/policy-index": "0",
+            "kubernetes-fleet.io/is-latest-snapshot": "true",
+        });
+        let scheduled =
+            world.object("SchedulingPolicySnapshot", &world.named("0"), json!({"policyHash": "aGFzaA=="}));
+        agent.create(&merged(&scheduled, json!({"metadata": {"labels": labels}}))).ok();
         let mut plan = world.initial_status(&run);
         plan["deletionStageStatus"]["clusters"] = json!([{"clusterName": world.named("gone-1")}]);
         self.put(23, &run, "/status", json!({"status": plan}));

@@ -12,16 +12,19 @@ mod setup;
 use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::*;
 use crate::api::approval::{APPROVED, Approval};
 use crate::api::binding::{Binding, BindingState};
-use crate::api::condition::Truth;
+use crate::api::condition::{Stamp, Truth};
 use crate::api::keys;
 use crate::api::meta::{HasMeta, Meta};
+use crate::api::run::{ClusterStatus, RunState};
 use crate::api::strategy::{Side, Stage};
 use crate::fleet::Named;
+use crate::rollout::release::Release;
 use checks::Ledger;
 
 const HISTORIES: u64 = 1000;
@@ -44,6 +47,10 @@ struct Hub {
 
 fn number(run: &Run) -> u64 {
     run.metadata.name[1..].parse().unwrap()
+}
+
+fn clusters(run: &Run) -> impl Iterator<Item = &ClusterStatus> {
+    run.status.stages.iter().flat_map(|stage| &stage.clusters)
 }
 
 /// Changes a stored object, if it is still as it was read.
@@ -85,20 +92,23 @@ impl Hub {
         if self.fleet.runs.get(name).is_some_and(plans_alone) {
             while self.reschedule() {}
         }
-        let step_of =
-            |view: &Fleet| view.runs.get(name).map(|run| step(run, view, clock)).unwrap_or_default();
         let mut view = if is_faulty && self.rng.bool() { self.stale_fleet() } else { self.fleet.clone() };
-        let mut next = step_of(&view);
-        if next.needs_live_fleet {
-            view = self.fleet.clone();
-            next = step_of(&view);
-        }
-        let (Some(run), Some(stored)) = (view.runs.get(name), self.fleet.runs.get(name).cloned()) else {
-            return next;
+        let mut observed = Observations::default();
+        let (run, next) = loop {
+            let Some(run) = view.runs.get(name) else { return Step::default() };
+            let next = step(run, &view, &observed, clock);
+            match next.need {
+                None => break (run, next),
+                Some(Need::Release) => {
+                    observed.release = Some(Ok(Release { index: number(run), overrides: Vec::new() }))
+                }
+                Some(Need::LiveFleet) => {
+                    view = self.fleet.clone();
+                    observed.fleet_is_live = true;
+                }
+            }
         };
-        if next.writes == [Write::Initialize] {
-            next = initialize(run, &view, Ok(Release { index: number(run), overrides: Vec::new() }), clock);
-        }
+        let Some(stored) = self.fleet.runs.get(name).cloned() else { return next };
         let is_overtaken =
             next.writes.iter().any(Write::moves_a_cluster) && !stored.metadata.has_spec_of(&run.metadata);
         for write in next.writes.iter().filter(|_| !is_overtaken) {
@@ -181,7 +191,7 @@ impl Hub {
                 fleet.approvals.remove(&read.name);
             }
             Write::DeleteRequest(_) => {}
-            Write::ReleaseRun | Write::Initialize | Write::Reword(..) => {
+            Write::CleanUp | Write::Reword(..) => {
                 panic!("nothing here calls for {write:?}")
             }
         }

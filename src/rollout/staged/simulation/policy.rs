@@ -6,7 +6,7 @@ use super::checks::snapshot_of;
 use super::setup::object;
 use super::*;
 use crate::api::cluster::MemberCluster;
-use crate::api::run::{ClusterStatus, SUCCEEDED};
+use crate::api::run::SUCCEEDED;
 
 const DEADLINE: SignedDuration = SignedDuration::from_secs(300);
 
@@ -73,7 +73,7 @@ impl Hub {
 
     /// The run has stored that it goes on without this cluster.
     pub fn is_given_up(&self, cluster: &str) -> bool {
-        let mut records = self.fleet.runs.iter().flat_map(|run| run.status.clusters());
+        let mut records = self.fleet.runs.iter().flat_map(clusters);
         records.any(|record| record.cluster_name == cluster && record.is_settled() && !record.has_succeeded())
     }
 
@@ -103,7 +103,7 @@ impl Hub {
                 .get(&*record.cluster_name)
                 .is_some_and(|binding| snapshot_of(binding) == Some(1) && !binding.is_done())
         };
-        for (was, is) in old.status.clusters().zip(new.status.clusters()) {
+        for (was, is) in clusters(old).zip(clusters(new)) {
             let name = &is.cluster_name;
             assert!(!is.is_skipped() || terms.left.contains(name), "{name} is skipped, and has not left");
             // One that was never bound has been waiting for its old binding to go.
@@ -133,9 +133,9 @@ impl Hub {
                 stage.clusters.iter().filter(|record| record.has_failed()).count() > terms.budget
             });
         let has_failed = new.status.conditions.verdict(SUCCEEDED) == Some(false);
-        let is_in_vain = new.status.clusters().all(|record| record.is_settled() && !record.has_succeeded());
+        let is_in_vain = clusters(new).all(|record| record.is_settled() && !record.has_succeeded());
         assert!(has_failed == is_over_budget || (has_failed && is_in_vain), "{:#?}", new.status.conditions);
-        for record in new.status.clusters().filter(|record| new.has_succeeded() && !record.has_failed()) {
+        for record in clusters(new).filter(|record| new.has_succeeded() && !record.has_failed()) {
             let (name, snapshot) = (
                 &record.cluster_name,
                 bindings.get(&*record.cluster_name).and_then(|binding| snapshot_of(binding)),

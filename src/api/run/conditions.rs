@@ -1,13 +1,13 @@
 //! The conditions that a run writes. Types and reasons are KubeFleet's, so that its tools keep working.
 
+use serde::de::value::{Error, StrDeserializer};
+use serde::{Deserialize, Serialize};
+
+use super::status::*;
 use crate::api::approval::ACCEPTED;
 use crate::api::binding::ROLLOUT_STARTED;
 use crate::api::condition::Truth::{self, False, True, Unknown};
-use crate::api::condition::{Conditions, Stamp};
-use crate::api::run::{
-    CLUSTER_SKIPPED, INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, RunStatus, STARTED,
-    SUCCEEDED, WAIT_ELAPSED,
-};
+use crate::api::condition::{Condition, Conditions, Stamp};
 use crate::api::shared::Text;
 
 /// Ours. It is on a run only while something outside the run holds it up.
@@ -17,30 +17,41 @@ pub const BLOCKED: &str = "fleetgate.dev/Blocked";
 pub const CLUSTERS_FAILED: &str = "fleetgate.dev/ClustersFailed";
 pub const FLEET_CHANGED: &str = "fleetgate.dev/FleetChanged";
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Block {
-    AnotherRun,
-    RunAhead,
-    Scheduling,
-    Freeze,
-    Ungated,
-    Unhealthy,
+/// Ours. Its reason is a [`FailureCause`], since KubeFleet's `Succeeded` has one reason for every failure.
+const FAILURE: &str = "fleetgate.dev/Failure";
+
+/// Why a run has failed. The names are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum FailureCause {
+    NotInitialized,
+    /// The placement or its clusters changed after the plan was frozen.
+    PlanOutdated,
+    BindingNotReplaced,
+    ClustersMoved,
+    BudgetExceeded,
+    NoClusterSucceeded,
+    StatusMismatch,
+    /// Another controller, or another version of fleetgate, ended the run.
+    Unknown,
 }
 
-impl Block {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::AnotherRun => "AnotherRunActive",
-            Self::RunAhead => "RunAheadHalted",
-            Self::Freeze => "FreezeWindow",
-            Self::Ungated => "RequiredApprovalMissing",
-            Self::Unhealthy => "FinishedClustersUnhealthy",
-            Self::Scheduling => "WaitingForScheduler",
+impl FailureCause {
+    pub(super) fn of(conditions: &Conditions) -> Option<Self> {
+        if conditions.verdict(INITIALIZED) == Some(false) {
+            return Some(Self::NotInitialized);
         }
+        let reason = conditions.get(FAILURE).map_or("", |failure| &failure.reason);
+        let cause = Self::deserialize(StrDeserializer::<Error>::new(reason)).unwrap_or(Self::Unknown);
+        (conditions.verdict(SUCCEEDED) == Some(false)).then_some(cause)
     }
 
-    pub fn mark(self) -> ConditionKind {
-        ConditionKind(BLOCKED, True, self.reason())
+    /// Ends a run.
+    pub fn record(self, conditions: &mut Conditions, stamp: Stamp, cause: &str) {
+        let message = format!("{cause}. Nothing is rolled back; create a new run");
+        conditions.remove(BLOCKED);
+        ConditionKind::RUN_ABORTED.set(conditions, stamp, &message);
+        ConditionKind::RUN_FAILED.set(conditions, stamp, message);
+        conditions.set(stamp.condition(FAILURE, True, &format!("{self:?}"), ""));
     }
 }
 
@@ -62,6 +73,13 @@ impl ConditionKind {
     pub const RUN_ABORTED: Self = Self(PROGRESSING, False, "UpdateRunFailed");
     pub const RUN_SUCCEEDED: Self = Self(SUCCEEDED, True, "UpdateRunSucceeded");
     pub const RUN_FAILED: Self = Self(SUCCEEDED, False, "UpdateRunFailed");
+
+    pub const BLOCKED_BY_RIVAL: Self = Self(BLOCKED, True, "AnotherRunActive");
+    pub const BLOCKED_BY_RUN_AHEAD: Self = Self(BLOCKED, True, "RunAheadHalted");
+    pub const BLOCKED_BY_SCHEDULER: Self = Self(BLOCKED, True, "WaitingForScheduler");
+    pub const BLOCKED_BY_FREEZE: Self = Self(BLOCKED, True, "FreezeWindow");
+    pub const BLOCKED_BY_MISSING_GATE: Self = Self(BLOCKED, True, "RequiredApprovalMissing");
+    pub const BLOCKED_BY_HEALTH: Self = Self(BLOCKED, True, "FinishedClustersUnhealthy");
 
     pub const STAGE_STARTED: Self = Self(PROGRESSING, True, "StageUpdatingStarted");
     pub const STAGE_STOPPING: Self = Self(PROGRESSING, Unknown, "StageUpdatingStopping");
@@ -89,28 +107,20 @@ impl ConditionKind {
         conditions.set(stamp.condition(self.0, self.1, self.2, message));
     }
 
+    pub fn find(self, conditions: &Conditions) -> Option<&Condition> {
+        conditions.get(self.0).filter(|condition| condition.reason == self.2)
+    }
+
     pub fn is_in(self, conditions: &Conditions) -> bool {
-        conditions.get(self.0).is_some_and(|condition| condition.reason == self.2)
+        self.find(conditions).is_some()
+    }
+
+    pub fn reason(self) -> &'static str {
+        self.2
     }
 
     /// The `Progressing` condition that goes with a stage's end.
     pub fn no_longer_progressing(self) -> Self {
         Self(PROGRESSING, False, self.2)
     }
-}
-
-pub fn is_stop_reason(reason: &str) -> bool {
-    reason == ConditionKind::RUN_STOPPING.2 || reason == ConditionKind::RUN_STOPPED.2
-}
-
-/// KubeFleet's controller and `kubectl wait` take a condition of an earlier generation as absent.
-pub fn restamp(status: &mut RunStatus, generation: i64) {
-    let stages = status.stages.iter_mut().chain(&mut status.delete_stage).flat_map(|stage| {
-        let clusters = stage.clusters.iter_mut().map(|cluster| &mut cluster.conditions);
-        let tasks =
-            stage.before_tasks.iter_mut().chain(&mut stage.after_tasks).map(|task| &mut task.conditions);
-        clusters.chain(tasks).chain([&mut stage.conditions])
-    });
-    let conditions = stages.chain([&mut status.conditions]).flat_map(|conditions| &mut conditions.0);
-    conditions.for_each(|condition| condition.observed_generation = generation);
 }

@@ -1,4 +1,4 @@
-//! What `status` shows. These types are its JSON output, so fields are only ever added.
+//! These types are the JSON output of `status`, so fields are only ever added.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -6,11 +6,12 @@ use serde::Serialize;
 use crate::api::kind::Kind;
 use crate::api::meta::Meta;
 use crate::api::rollout_policy::Exemption;
-use crate::api::run::Run;
-use crate::fleet::Fleet;
+use crate::api::run::{FailureCause, Run};
+use crate::fleet::{PartialFleet, Unread};
 use crate::rollout::policy::freeze;
+use crate::rollout::rolling::StallReason;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
     pub kind: &'static str,
@@ -29,6 +30,8 @@ pub struct Rollout {
     /// The policies that bind the placement, as far as the user may read them.
     pub policies: Vec<String>,
     pub freeze: Option<FreezeView>,
+    /// What this view would have needed and could not read. It leaves out whatever rests on these.
+    pub unread: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<RunDetails>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,43 +47,38 @@ pub struct FreezeView {
 }
 
 impl Rollout {
-    pub fn note_policies(&mut self, fleet: &Fleet, run: Option<&Run>, now: Timestamp) {
-        self.policies = fleet.applicable_policies().map(|(name, _)| name.into()).collect();
-        self.freeze =
-            freeze::frozen(fleet, run, now).filter(|_| run.is_none_or(Run::is_open)).map(|frozen| {
-                FreezeView {
-                    policy: frozen.policy.into(),
-                    window: frozen.window.into(),
-                    until: frozen.until,
-                    message: frozen.to_string(),
-                }
-            });
-    }
-
-    pub fn new(kind: Kind, meta: &Meta, placement: &str, phase: Phase, message: String) -> Self {
-        let key = meta.key();
-        Self {
-            kind: kind.name(key.scope()),
+    /// Of a run, or with none, of the placement that `meta` belongs to.
+    pub(super) fn new(meta: &Meta, run: Option<&Run>, partial: &PartialFleet, now: Timestamp) -> Self {
+        let (fleet, key) = (partial.seen(), meta.key());
+        let frozen = if run.is_none_or(Run::is_open) { freeze::frozen(fleet, run, now) } else { None };
+        let mut view = Self {
+            kind: if run.is_some() { Kind::Run } else { Kind::Placement }.name(key.scope()),
             name: key.name,
             namespace: key.namespace,
-            placement: placement.into(),
+            placement: fleet.key.name.clone(),
             created: meta.creation_timestamp,
-            phase,
-            message,
-            snapshot: None,
-            clusters: Counts::default(),
-            in_flight: Vec::new(),
-            failing: Vec::new(),
-            next: Vec::new(),
-            policies: Vec::new(),
-            freeze: None,
-            run: None,
-            rolling: None,
-        }
+            policies: fleet.applicable_policies().map(|(name, _)| name.into()).collect(),
+            freeze: frozen.map(|frozen| FreezeView {
+                policy: frozen.policy.into(),
+                window: frozen.window.into(),
+                until: frozen.until,
+                message: frozen.to_string(),
+            }),
+            ..Self::default()
+        };
+        view.has_all(partial, Kind::RolloutPolicy);
+        view
+    }
+
+    /// Whether every object of the kind was read. If not, the view says so.
+    pub(super) fn has_all(&mut self, partial: &PartialFleet, kind: Kind) -> bool {
+        let Err(Unread(plural)) = partial.with_all(&[kind]) else { return true };
+        self.unread.push(plural);
+        false
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub enum Phase {
     NotStarted,
     Initializing,
@@ -93,6 +91,9 @@ pub enum Phase {
     Succeeded,
     Failed,
     Deleting,
+    /// What would tell could not be read.
+    #[default]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -128,12 +129,14 @@ pub struct Next {
     pub command: String,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunDetails {
     pub strategy: String,
     pub started_by: Option<String>,
     pub hold: Option<String>,
+    pub held_by_policy: bool,
+    pub failure: Option<FailureCause>,
     pub follows: Option<String>,
     pub supersedes: Option<String>,
     pub exemptions: Vec<Exemption>,
@@ -151,22 +154,23 @@ pub struct RunDetails {
 pub struct StageView {
     pub name: String,
     pub clusters: Counts,
-    pub before: Vec<GateView>,
-    pub after: Vec<GateView>,
+    pub before: Vec<TaskView>,
+    pub after: Vec<TaskView>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all_fields = "camelCase")]
-pub enum GateView {
-    Approval { state: GateState, request: String, approved_by: Option<String> },
-    TimedWait { state: GateState, seconds: i64, until: Option<Timestamp> },
+pub enum TaskView {
+    Approval { state: TaskState, request: String, approved_by: Option<String> },
+    TimedWait { state: TaskState, seconds: i64, until: Option<Timestamp> },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
-pub enum GateState {
+pub enum TaskState {
     Ahead,
     Waiting,
     Passed,
+    Failed,
 }
 
 #[derive(Serialize)]
@@ -180,4 +184,5 @@ pub struct RollingDetails {
     pub apply_strategy: String,
     pub bindings: usize,
     pub bindings_out_of_sync: usize,
+    pub stall: Option<StallReason>,
 }

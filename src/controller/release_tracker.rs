@@ -5,24 +5,19 @@ use std::time::Duration;
 use tokio::sync::broadcast;
 use tokio::time::Instant;
 
-use super::{Controller, Leader};
+use super::leader::{Controller, Leader};
 use crate::api::catalog::ServedKind;
-use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
 use crate::api::placement::{Placement, ResourceSelector};
-use crate::fleet::Fleet;
 use crate::hub::object_changes::ObjectChange;
-use crate::hub::snapshots;
-use crate::rollout::obstacle::Obstacle;
-use crate::rollout::overrides;
-use crate::rollout::plan::snapshot_obstacle;
-use crate::rollout::rolling::Release;
+use crate::rollout::plan::check_snapshot;
+use crate::rollout::release::Release;
 use crate::rollout::snapshot::{Selection, may_select};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-pub struct Source {
+pub struct ReleaseTracker {
     object_changes: broadcast::Receiver<ObjectChange>,
     /// The selectors and the index of the snapshot that we last took.
     taken: Option<(Vec<ResourceSelector>, u64)>,
@@ -49,7 +44,7 @@ fn is_override_snapshot(kind: &ServedKind) -> bool {
     Kind::parse(&kind.group, &kind.kind) == Some(Kind::OverrideSnapshot)
 }
 
-impl Source {
+impl ReleaseTracker {
     pub fn new(leader: &Leader) -> Self {
         Self {
             object_changes: leader.object_changes.subscribe(),
@@ -95,7 +90,7 @@ impl Source {
 
     pub async fn refresh(&mut self, leader: &Leader, placement: &Placement) {
         let (cache, key) = (&leader.controller.cache, placement.metadata.key());
-        let is_whole = |index: &u64| snapshot_obstacle(&index.to_string(), &cache.fleet(&key)).is_none();
+        let is_whole = |index: &u64| check_snapshot(&index.to_string(), &cache.fleet(&key)).is_ok();
         let index = if placement.spec.is_external() {
             // What other selectors took must reach no more clusters.
             let selectors = &placement.spec.resource_selectors;
@@ -104,7 +99,7 @@ impl Source {
                 self.snapshot_due.get_or_insert_with(|| Instant::now() + leader.controller.snapshot_delay);
             }
             if self.snapshot_due.take_if(|due| *due <= Instant::now()).is_some() {
-                let outcome = take_snapshot(leader, placement).await;
+                let outcome = leader.take_snapshot(placement).await;
                 if let Ok(index) = outcome {
                     self.taken = Some((selectors.clone(), index));
                 }
@@ -117,36 +112,17 @@ impl Source {
             cache.fleet(&key).latest_snapshot()
         };
         let Some(index) = index.filter(is_whole) else {
-            (self.release, self.overrides_due, self.overrides_fault) = (None, None, None);
+            self.release = None;
+            self.overrides_due = None;
+            self.overrides_fault = None;
             return;
         };
         let is_new = self.release.as_ref().is_none_or(|release| release.index != index);
         if self.overrides_due.map_or(is_new, |due| due <= Instant::now()) {
-            let outcome = release(leader, &key, index).await;
+            let outcome = leader.resolve_release(&key, index).await;
             self.overrides_fault = outcome.as_ref().err().map(|obstacle| obstacle.message.clone());
-            self.release = outcome.ok().flatten();
+            self.release = outcome.ok();
             self.overrides_due = self.release.is_none().then(|| Instant::now() + RETRY_AFTER);
         }
     }
-}
-
-async fn take_snapshot(leader: &Leader, placement: &Placement) -> Result<u64, Obstacle> {
-    let (controller, key) = (&leader.controller, placement.metadata.key());
-    let stored = controller.hub.list_labelled(&key, PARENT_PLACEMENT).await?;
-    let fleet = Fleet { resource_snapshots: stored.into_iter().collect(), ..controller.cache.fleet(&key) };
-    Ok(leader.take_snapshot(placement, &fleet).await?.0)
-}
-
-/// `None` while the hub agent has yet to snapshot an override that has just changed.
-async fn release(leader: &Leader, placement: &Key, index: u64) -> Result<Option<Release>, Obstacle> {
-    let hub = &leader.controller.hub;
-    let (live, history) = snapshots::overrides(hub, placement, "").await?;
-    let mut candidates = overrides::newest(&live, history);
-    if overrides::check_snapshotted(&live, &candidates, jiff::Timestamp::now()).is_err() {
-        return Ok(None);
-    }
-    candidates.retain(|candidate| overrides::is_for(candidate, placement));
-    let objects =
-        if candidates.is_empty() { Vec::new() } else { snapshots::content(hub, placement, index).await? };
-    Ok(Some(Release { index, overrides: overrides::relevant(candidates, placement, objects.iter())? }))
 }

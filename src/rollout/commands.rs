@@ -1,13 +1,18 @@
-//! Commands that findings offer as the way out.
+//! Commands that a message offers as the way out.
 
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
+use crate::api::run::Run;
 use crate::text::shell_word;
 
 /// A command of our own, such as `stop`, on a run or a placement.
 pub fn fleetgate(verb: &str, key: &Key) -> String {
     let namespace = key.namespace.as_deref().map(|namespace| format!(" -n {}", shell_word(namespace)));
     format!("fleetgate {verb} {}{}", shell_word(&key.name), namespace.unwrap_or_default())
+}
+
+pub fn approve(run: &Run, stage: &str) -> String {
+    format!("{} --stage {}", fleetgate("approve", &run.metadata.key()), shell_word(stage))
 }
 
 pub fn delete(kind: Kind, key: &Key) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Controller;
+use super::leader::Controller;
 use super::metrics::Share;
 use crate::api::kind::Kind;
 use crate::api::meta::Key;
@@ -13,9 +13,9 @@ use crate::rollout::rolling::out_of_sync;
 use crate::text::counted;
 
 #[derive(Default)]
-pub struct ApplyStrategySync(HashMap<Key, Arrival>);
+pub struct ApplyStrategySync(HashMap<Key, Progress>);
 
-struct Arrival {
+struct Progress {
     /// The last strategy that every binding had.
     arrived: Option<ApplyStrategy>,
     _behind: Share,
@@ -44,19 +44,19 @@ impl ApplyStrategySync {
         {
             let message =
                 format!("apply strategy {:?} has reached {}", wanted.apply_type, counted(reached, "binding"));
-            let note = NewEvent::new(
+            let (meta, reason) = (&placement.metadata, "ApplyStrategySynced");
+            controller.events.publish(NewEvent::new(
                 Kind::Placement,
-                &placement.metadata,
+                meta,
                 Severity::Normal,
-                "ApplyStrategySynced",
+                reason,
                 &message,
-            );
-            controller.events.publish(note);
+            ));
         }
         let arrived = if behind == 0 { Some(wanted) } else { earlier.and_then(|earlier| earlier.arrived) };
         self.0.insert(
             fleet.key.clone(),
-            Arrival { arrived, _behind: controller.metrics.out_of_sync(is_staged, behind) },
+            Progress { arrived, _behind: controller.metrics.out_of_sync(is_staged, behind) },
         );
     }
 }

@@ -1,0 +1,87 @@
+//! What `status` was asked about, and one look at it.
+
+use anyhow::bail;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::text;
+use crate::api::meta::{Key, Meta};
+use crate::cli::connection::Connection;
+use crate::cli::reading::{self, Depth};
+use crate::cli::target::Target;
+use crate::cli::terminal::{self, Format, Screen};
+use crate::hub::{self, Hub};
+use crate::view::{self, Rollout};
+
+pub struct Subject {
+    hub: Hub,
+    extent: Extent,
+    /// Suggested commands need these to reach the same hub.
+    flags: String,
+}
+
+enum Extent {
+    Namespace(Option<String>),
+    /// With the run to stay with, if the placement had one.
+    Placement(Key, Option<Box<Meta>>),
+}
+
+pub enum Picture {
+    One(Box<Rollout>),
+    All(Vec<Rollout>),
+    Gone,
+}
+
+impl Subject {
+    pub async fn find(connection: &Connection, name: Option<&str>) -> anyhow::Result<Self> {
+        let flags = connection.flags();
+        let Some(name) = name else {
+            let extent = Extent::Namespace(connection.namespace.clone());
+            return Ok(Self { hub: connection.hub().await?, extent, flags });
+        };
+        let target = Target::find(connection, name, Depth::Runs).await?;
+        let run = target.named_run().or(target.fleet.seen().current_release());
+        let extent =
+            Extent::Placement(target.fleet.key().clone(), run.map(|run| Box::new(run.metadata.clone())));
+        Ok(Self { hub: target.hub, extent, flags })
+    }
+
+    pub async fn look(&self) -> Result<Picture, hub::Error> {
+        let with_flags = |mut view: Rollout| {
+            for next in &mut view.next {
+                next.command += &self.flags;
+            }
+            view
+        };
+        let (key, run) = match &self.extent {
+            Extent::Placement(key, run) => (key, run),
+            Extent::Namespace(namespace) => {
+                let fleets = reading::all(&self.hub, namespace.as_deref()).await?;
+                let views = fleets.iter().flat_map(|fleet| view::rollouts(fleet, Timestamp::now()));
+                return Ok(Picture::All(views.map(with_flags).collect()));
+            }
+        };
+        let fleet =
+            reading::one(&self.hub, key, run.as_ref().map(|run| &*run.name), Depth::Everything).await?;
+        let view = match run {
+            None => view::rollouts(&fleet, Timestamp::now()).pop(),
+            Some(run) => {
+                let stored = fleet.seen().runs.get(&run.name).filter(|stored| stored.metadata.uid == run.uid);
+                stored.map(|stored| view::of_run(stored, &fleet, Timestamp::now()))
+            }
+        };
+        Ok(view.map_or(Picture::Gone, |view| Picture::One(Box::new(with_flags(view)))))
+    }
+}
+
+impl Picture {
+    pub fn render(&self, format: Format, now: Timestamp, screen: Screen) -> anyhow::Result<String> {
+        match (self, format) {
+            (Self::One(view), Format::Text) => Ok(text::one(view, now, screen)),
+            (Self::One(view), Format::Json) => terminal::json(view),
+            (Self::All(views), Format::Text) => Ok(text::all(views, now, screen)),
+            (Self::All(views), Format::Json) => terminal::json(&json!({"items": views})),
+            (Self::Gone, _) => bail!("it has been deleted"),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Publishes the transitions of runs as Events, whichever controller drives them.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::api::kind::Kind;
+use crate::api::meta::Key;
+use crate::fleet::Fleet;
+use crate::hub::events::{Events, NewEvent, Severity};
+use crate::rollout::transitions::transitions;
+
+/// An Event is named after its transition, so the API server refuses a second one while it keeps the first, which is
+/// for an hour by default. A new leader can therefore make up for this long without repeating anything.
+const MAX_AGE: SignedDuration = SignedDuration::from_mins(30);
+
+/// By placement, the ids of the recent transitions that this leader has published.
+#[derive(Default)]
+pub struct Announcer(HashMap<Key, HashSet<String>>);
+
+impl Announcer {
+    pub fn announce(&mut self, events: &Events, fleet: &Fleet) {
+        let now = Timestamp::now();
+        let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
+        let published = self.0.remove(&fleet.key).unwrap_or_default();
+        for run in fleet.runs.iter().filter(|run| run.metadata.last_write().is_some_and(is_recent)) {
+            for transition in transitions(run).into_iter().filter(|transition| is_recent(transition.time)) {
+                if !published.contains(&transition.id) {
+                    let (reason, message) = (&transition.reason, &transition.message);
+                    tracing::info!(run = %run.metadata.key(), reason, detail = message);
+                    let severity =
+                        if transition.kind.is_trouble() { Severity::Warning } else { Severity::Normal };
+                    let event = NewEvent::new(Kind::Run, &run.metadata, severity, reason, message);
+                    events.publish(event.identified(&transition.id, transition.time));
+                }
+                self.0.entry(fleet.key.clone()).or_default().insert(transition.id);
+            }
+        }
+    }
+}

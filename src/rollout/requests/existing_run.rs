@@ -1,0 +1,101 @@
+//! Stopping, resuming and approving.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::refusal::Refusal;
+use crate::api::approval::{APPROVED, Approval};
+use crate::api::condition::{Stamp, Truth};
+use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
+use crate::api::kind::Kind;
+use crate::api::run::Run;
+use crate::fleet::PartialFleet;
+use crate::rollout::commands;
+use crate::rollout::gates::Gates;
+use crate::rollout::run_stages::progress;
+use crate::text::{listed, quoted};
+
+/// The run that was named, or every run of the placement that is active or held by a policy, oldest first.
+pub fn runs_meant<'a>(fleet: &'a PartialFleet, named: Option<&'a Run>) -> Result<Vec<&'a Run>, Refusal> {
+    if let Some(run) = named {
+        return Ok(vec![run]);
+    }
+    let runs = fleet.with_all(&[Kind::Run])?.runs_by_age();
+    Ok(runs.into_iter().filter(|run| run.is_active_or_policy_held()).collect())
+}
+
+pub fn runs_to_stop<'a>(fleet: &'a PartialFleet, named: Option<&'a Run>) -> Result<Vec<&'a Run>, Refusal> {
+    let runs = runs_meant(fleet, named)?;
+    if let Some(ended) = runs.iter().find(|run| !run.is_open()) {
+        let message = format!("run {} has already ended. To undo it:", quoted(&ended.metadata.name));
+        return Err(Refusal::offering(message, commands::fleetgate("rollback", fleet.key())));
+    }
+    if runs.is_empty() && fleet.seen().placement().is_some_and(|placement| !placement.is_staged()) {
+        return Err(Refusal::from(format!(
+            "placement {} has a rolling update, which cannot be stopped. Revert the change on the hub, \
+             and that rolls out in its place",
+            quoted(&fleet.key().name)
+        )));
+    }
+    Ok(runs)
+}
+
+/// The merge patch that lifts the hold and makes the run active, exempt from freezes if there is a reason.
+pub fn resume_patch(run: &Run, exemption: Option<&str>) -> Result<Value, Refusal> {
+    if !run.is_open() {
+        let message = format!("run {} has already ended. To create a new one:", quoted(&run.metadata.name));
+        let placement = run.metadata.key().sibling(&run.spec.placement_name);
+        return Err(Refusal::offering(message, commands::fleetgate("start", &placement)));
+    }
+    let mut patch = Run::start_patch();
+    if let Some(reason) = exemption {
+        patch["metadata"]["annotations"][FREEZE_EXEMPTION] = json!(reason);
+        patch["metadata"]["annotations"][FREEZE_EXEMPTED] = Value::Null;
+    }
+    Ok(patch)
+}
+
+/// The one request at which a run waits, at `stage` if that is given.
+pub fn request_to_approve<'a>(
+    fleet: &'a PartialFleet,
+    named: Option<&'a Run>,
+    stage: Option<&str>,
+    now: Timestamp,
+) -> Result<(&'a Run, &'a Approval), Refusal> {
+    let runs = runs_meant(fleet, named)?;
+    let fleet = fleet.with_all(&[Kind::Approval])?;
+    let open = runs.iter().filter_map(|&run| Some((run, Gates::of(run, fleet, now).ok()?.open_request()?.1)));
+    let open =
+        Vec::from_iter(open.filter(|(_, request)| stage.is_none_or(|stage| stage == request.spec.stage)));
+    match open[..] {
+        [found] => Ok(found),
+        [] if runs.is_empty() => {
+            Err(format!("placement {} has no active run", quoted(&fleet.key.name)).into())
+        }
+        [] => {
+            let at = stage.map(|stage| format!(" at stage {}", quoted(stage))).unwrap_or_default();
+            let whereabouts = runs.iter().map(|run| {
+                let place = if run.is_open() {
+                    format!("has not asked ({})", progress(run))
+                } else {
+                    "has ended".into()
+                };
+                format!("run {} {place}", quoted(&run.metadata.name))
+            });
+            Err(format!("nothing waits for an approval{at}: {}", listed(whereabouts)).into())
+        }
+        _ => Err(Refusal {
+            message: "several runs wait for an approval. Choose one:".into(),
+            commands: open.iter().map(|(run, request)| commands::approve(run, &request.spec.stage)).collect(),
+        }),
+    }
+}
+
+pub fn approval_patch(request: &Approval, note: &str, now: Timestamp) -> Value {
+    // The reason that `kubectl fleet approve` writes.
+    let reason = format!("{}Approved", Kind::Approval.name(request.metadata.key().scope()));
+    let stamp = Stamp { generation: request.metadata.generation, now };
+    let mut conditions = request.status.conditions.clone();
+    conditions.set(stamp.condition(APPROVED, Truth::True, &reason, note));
+    json!({"status": {"conditions": conditions}})
+}

@@ -1,0 +1,9 @@
+//! What a person can ask of a placement's runs, worked out as the writes that it takes or the reason why not.
+
+mod existing_run;
+mod new_run;
+mod refusal;
+
+pub use existing_run::{approval_patch, request_to_approve, resume_patch, runs_to_stop};
+pub use new_run::{EarlierRun, NewRun, Rollback, RunOptions};
+pub use refusal::Refusal;

@@ -1,0 +1,245 @@
+//! What has happened to a run, read from the run as it is stored, and so the same under either controller.
+
+use jiff::Timestamp;
+
+use crate::api::condition::Condition;
+use crate::api::run::{
+    BLOCKED, ConditionKind, FailureCause, Hold, INITIALIZED, REQUEST_APPROVED, REQUEST_CREATED, Run,
+    SUCCEEDED, StageId, StageStatus, WAIT_ELAPSED,
+};
+use crate::api::strategy::Side;
+
+#[derive(Debug)]
+pub struct Transition {
+    /// The same on every replica and at every reading. No message goes into it.
+    pub id: String,
+    pub kind: TransitionKind,
+    pub time: Timestamp,
+    /// One word for programs, which is KubeFleet's where it has one.
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TransitionKind {
+    Initialized,
+    StageStarted(StageId),
+    ApprovalNeeded(StageId, Side),
+    TaskPassed(StageId, Side),
+    StageSucceeded(StageId),
+    StageFailed(StageId),
+    Progressing,
+    Waiting(StageId),
+    Blocked,
+    Stuck,
+    Stopping,
+    Stopped,
+    Held,
+    Superseded,
+    ClustersFailed,
+    FleetChanged,
+    Succeeded,
+    Failed(FailureCause),
+}
+
+impl TransitionKind {
+    pub fn is_trouble(self) -> bool {
+        use TransitionKind::*;
+        matches!(self, StageFailed(_) | Blocked | Stuck | ClustersFailed | FleetChanged | Failed(_))
+    }
+
+    fn place(self) -> String {
+        let stage = |id| match id {
+            StageId::Update(position) => position.to_string(),
+            StageId::Delete => "delete".into(),
+        };
+        match self {
+            Self::ApprovalNeeded(id, side) | Self::TaskPassed(id, side) => {
+                format!("{}-{}", side.word(), stage(id))
+            }
+            Self::StageStarted(id) | Self::StageSucceeded(id) | Self::StageFailed(id) | Self::Waiting(id) => {
+                stage(id)
+            }
+            _ => "run".into(),
+        }
+    }
+}
+
+/// Those that the run still shows, oldest first. Of its passing states, that is only the present one.
+pub fn transitions(run: &Run) -> Vec<Transition> {
+    let mut found = Found { run, transitions: Vec::new() };
+    let conditions = &run.status.conditions;
+    if let Some(initialized) = ConditionKind::INITIALIZED.find(conditions) {
+        found.once(TransitionKind::Initialized, initialized, None);
+    }
+    for (id, stage) in run.status.records() {
+        found.of_tasks(id, stage, Side::Before);
+        found.of_stage_start(id, stage);
+        found.of_tasks(id, stage, Side::After);
+        found.of_stage_end(id, stage);
+    }
+    found.of_hold();
+    found.of_present_state();
+    if let Some(end) = conditions.get(SUCCEEDED).or(conditions.get(INITIALIZED))
+        && run.is_finished()
+    {
+        found.once(run.failure().map_or(TransitionKind::Succeeded, TransitionKind::Failed), end, None);
+    }
+    found.transitions
+}
+
+struct Found<'a> {
+    run: &'a Run,
+    transitions: Vec<Transition>,
+}
+
+impl Found<'_> {
+    /// `occasion` tells apart the times that one thing happens to one run.
+    fn add(&mut self, kind: TransitionKind, reason: &str, occasion: &str, time: Timestamp, message: String) {
+        let id = format!("{}/{reason}/{}/{occasion}", self.run.metadata.uid, kind.place());
+        self.transitions.push(Transition { id, kind, time, reason: reason.into(), message });
+    }
+
+    /// KubeFleet's messages on stages and tasks do not say which they are about, so we give our own.
+    fn once(&mut self, kind: TransitionKind, condition: &Condition, message: Option<String>) {
+        let message = message.unwrap_or_else(|| condition.message.to_string());
+        self.add(kind, &condition.reason, "", condition.last_transition_time(), message);
+    }
+
+    fn of_stage_start(&mut self, id: StageId, stage: &StageStatus) {
+        if let (StageId::Update(_), Some(time)) = (id, stage.start_time) {
+            let message = format!("stage {} has started", stage.stage_name);
+            self.add(
+                TransitionKind::StageStarted(id),
+                ConditionKind::STAGE_STARTED.reason(),
+                "",
+                time,
+                message,
+            );
+        }
+    }
+
+    fn of_stage_end(&mut self, id: StageId, stage: &StageStatus) {
+        let Some(end) = stage.conditions.get(SUCCEEDED) else { return };
+        if stage.has_succeeded() {
+            self.once(
+                TransitionKind::StageSucceeded(id),
+                end,
+                Some(format!("stage {} is done", stage.stage_name)),
+            );
+        } else {
+            self.once(TransitionKind::StageFailed(id), end, None);
+        }
+    }
+
+    fn of_tasks(&mut self, id: StageId, stage: &StageStatus, side: Side) {
+        for task in stage.tasks(side) {
+            if let Some(asked) = task.conditions.get(REQUEST_CREATED) {
+                let (name, request) = (&stage.stage_name, &task.approval_request_name);
+                let message = format!("the run waits {} stage {name} for approval of {request}", side.word());
+                self.once(TransitionKind::ApprovalNeeded(id, side), asked, Some(message));
+            }
+            if let Some(passed) = task.conditions.get(REQUEST_APPROVED).or(task.conditions.get(WAIT_ELAPSED))
+            {
+                self.once(TransitionKind::TaskPassed(id, side), passed, None);
+            }
+        }
+    }
+
+    /// A state's condition keeps its time while only its reason changes, so the run's last write dates it.
+    fn last_write(&self) -> Timestamp {
+        self.run.metadata.last_write().unwrap_or_default()
+    }
+
+    fn of_hold(&mut self) {
+        let (kind, reason, message) = match self.run.hold() {
+            Some(hold @ Hold::Policy { .. }) => (TransitionKind::Held, "HeldByPolicy", hold.to_string()),
+            Some(Hold::Superseded(new)) => {
+                (TransitionKind::Superseded, "Superseded", format!("run {new} takes this run's place"))
+            }
+            _ if self.run.is_superseded() => {
+                (TransitionKind::Superseded, "Superseded", "a newer run takes this run's place".into())
+            }
+            _ => return,
+        };
+        self.add(kind, reason, &self.run.metadata.generation.to_string(), self.last_write(), message);
+    }
+
+    fn of_present_state(&mut self) {
+        let status = &self.run.status;
+        let find = |kind: ConditionKind| kind.find(&status.conditions);
+        let blocked = status.conditions.get(BLOCKED);
+        let mut states = vec![
+            (TransitionKind::ClustersFailed, find(ConditionKind::CLUSTERS_FAILED)),
+            (TransitionKind::FleetChanged, find(ConditionKind::FLEET_CHANGED)),
+            (TransitionKind::Blocked, blocked),
+            (TransitionKind::Progressing, find(ConditionKind::RUN_PROGRESSING)),
+            (TransitionKind::Stuck, find(ConditionKind::RUN_STUCK)),
+            (TransitionKind::Stopping, find(ConditionKind::RUN_STOPPING)),
+            (TransitionKind::Stopped, find(ConditionKind::RUN_STOPPED)),
+        ];
+        if self.run.is_initialized() && blocked.is_none() {
+            states.push((TransitionKind::Waiting(status.current_stage()), find(ConditionKind::RUN_WAITING)));
+        }
+        for (kind, condition) in states {
+            let Some(condition) = condition else { continue };
+            let occasion =
+                format!("{}-{}", condition.observed_generation, condition.last_transition_time().as_second());
+            self.add(kind, &condition.reason, &occasion, self.last_write(), condition.message.to_string());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::TransitionKind::*;
+    use super::*;
+
+    fn condition(name: &str, status: &str, reason: &str, message: &str) -> Value {
+        let time = "2026-03-02T09:00:00Z";
+        json!({"type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": time})
+    }
+
+    /// A run at the approval after its one stage, with one more condition of its own.
+    fn run(uid: &str, last: Value) -> Run {
+        let asked = condition(REQUEST_CREATED, "True", "StageTaskApprovalRequestCreated", "");
+        let task = json!({"type": "Approval", "approvalRequestName": "r-after-a", "conditions": [asked]});
+        let stage = json!({"stageName": "a", "clusters": [], "startTime": "2026-03-02T09:00:00Z", "afterStageTaskStatus": [task]});
+        let conditions = [condition(INITIALIZED, "True", "UpdateRunInitializedSuccessfully", ""), last];
+        let spec = json!({"placementName": "p", "stagedRolloutStrategyName": "s"});
+        let status = json!({"stagesStatus": [stage], "conditions": conditions});
+        serde_json::from_value(json!({"metadata": {"uid": uid}, "spec": spec, "status": status})).unwrap()
+    }
+
+    fn stuck(message: &str) -> Value {
+        condition("Progressing", "False", "UpdateRunStuck", message)
+    }
+
+    #[test]
+    fn a_run_shows_what_it_has_passed_and_its_present_state() {
+        let first = StageId::Update(0);
+        let kinds =
+            |last| Vec::from_iter(transitions(&run("u", last)).iter().map(|transition| transition.kind));
+        let so_far = [Initialized, StageStarted(first), ApprovalNeeded(first, Side::After)];
+        let failed = condition(SUCCEEDED, "False", "UpdateRunFailed", "");
+        assert_eq!(kinds(stuck("")), [&so_far[..], &[Stuck]].concat());
+        assert_eq!(kinds(failed), [&so_far[..], &[Failed(FailureCause::Unknown)]].concat());
+    }
+
+    #[test]
+    fn an_id_follows_the_run_and_the_occasion_and_never_a_message() {
+        let ids = |run: Run| Vec::from_iter(transitions(&run).into_iter().map(|transition| transition.id));
+        let first = ids(run("u", stuck("a-1")));
+        assert_eq!(first[2], "u/StageTaskApprovalRequestCreated/after-0/");
+        assert_eq!(ids(run("u", stuck("a-1 and a-2"))), first);
+        assert!(ids(run("v", stuck("a-1"))).iter().all(|id| !first.contains(id)));
+
+        let mut again = stuck("a-1");
+        again["lastTransitionTime"] = json!("2026-03-02T10:00:00Z");
+        let second = ids(run("u", again));
+        assert_eq!(second[..3], first[..3]);
+        assert_ne!(second[3], first[3]);
+    }
+}
