@@ -36,7 +36,6 @@ pub struct Screen {
     pub is_terminal: bool,
     pub has_colour: bool,
     /// Whether the cursor may be moved, to draw over earlier output.
-    #[allow(dead_code)]
     pub can_redraw: bool,
     pub width: usize,
 }

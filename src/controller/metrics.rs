@@ -18,6 +18,7 @@ use crate::api::run::{
 use crate::api::strategy::{Side, TaskType};
 use crate::fleet::Fleet;
 use crate::rollout::rolling::StallReason;
+use crate::webhook::registered;
 
 type Labels = Vec<(&'static str, String)>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
@@ -72,53 +73,35 @@ impl Drop for Leading<'_> {
 
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
-        let metrics = Self {
-            leader: Gauge::default(),
-            steps: Family::default(),
-            writes: Counter::default(),
-            stand_downs: Counter::default(),
-            stalled: Family::default(),
-            out_of_sync: Family::default(),
-            run_status: Family::default(),
-            approval_latency: Family::new_with_constructor(|| Histogram::new(APPROVAL_BUCKETS)),
-            stage_duration: Family::new_with_constructor(|| Histogram::new(STAGE_BUCKETS)),
-            shown: Mutex::default(),
-        };
-        registry.register("fleetgate_leader", "1 on the replica that leads", metrics.leader.clone());
-        registry.register("fleetgate_loop_steps", "Steps of the loop, by outcome", metrics.steps.clone());
-        registry.register("fleetgate_loop_writes", "Writes that the loop sent", metrics.writes.clone());
-        registry.register(
-            "fleetgate_loop_stand_downs",
-            "Times that a run was left to another controller",
-            metrics.stand_downs.clone(),
-        );
-        registry.register(
-            "fleetgate_rollouts_stalled",
-            "Rolling updates that cannot move, by reason",
-            metrics.stalled.clone(),
-        );
-        registry.register(
-            "fleetgate_bindings_out_of_sync",
-            "Bindings that lack their placement's apply strategy",
-            metrics.out_of_sync.clone(),
-        );
         let runs = registry.sub_registry_with_prefix("fleet_workload_update_run");
+        let run_status = Family::default();
         runs.register(
             "status_last_timestamp_seconds",
             "When the run came into this status",
-            metrics.run_status.clone(),
+            run_status.clone(),
         );
-        runs.register(
-            "approval_request_latency_seconds",
-            "Time from a request to its approval",
-            metrics.approval_latency.clone(),
-        );
-        runs.register(
-            "stage_cluster_updating_duration_seconds",
-            "Time that a stage's clusters took",
-            metrics.stage_duration.clone(),
-        );
-        metrics
+        let mut histograms = |name: &str, help: &str, new: fn() -> Histogram| {
+            let family = Family::new_with_constructor(new);
+            runs.register(format!("{name}_seconds"), help, family.clone());
+            family
+        };
+        let (approvals, stages) = (|| Histogram::new(APPROVAL_BUCKETS), || Histogram::new(STAGE_BUCKETS));
+        Self {
+            approval_latency: histograms(
+                "approval_request_latency",
+                "From a request to its approval",
+                approvals,
+            ),
+            stage_duration: histograms("stage_cluster_updating_duration", "Of a stage's clusters", stages),
+            run_status,
+            leader: registered(registry, "leader", "1 on the replica that leads"),
+            steps: registered(registry, "loop_steps", "Steps of the loop, by outcome"),
+            writes: registered(registry, "loop_writes", "Writes that the loop sent"),
+            stand_downs: registered(registry, "loop_stand_downs", "Runs left to another controller"),
+            stalled: registered(registry, "rollouts_stalled", "Rolling updates that cannot move, by reason"),
+            out_of_sync: registered(registry, "bindings_out_of_sync", "Bindings on another apply strategy"),
+            shown: Mutex::default(),
+        }
     }
 
     fn shown(&self) -> MutexGuard<'_, HashMap<Key, HashMap<Key, Labels>>> {
@@ -147,11 +130,8 @@ impl Metrics {
     }
 
     pub(super) fn out_of_sync(&self, is_staged: bool, bindings: usize) -> Share {
-        Share::of(
-            &self.out_of_sync,
-            ("rollout", if is_staged { "staged" } else { "rolling" }.into()),
-            bindings,
-        )
+        let rollout = if is_staged { "staged" } else { "rolling" };
+        Share::of(&self.out_of_sync, ("rollout", rollout.into()), bindings)
     }
 
     /// The placements that have series.

@@ -12,11 +12,11 @@ use crate::text::one_line;
 #[error("cannot {action}: {cause}")]
 pub struct Error {
     pub(super) action: String,
-    pub(super) cause: Cause,
+    pub(super) cause: CallFailure,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum Cause {
+pub(super) enum CallFailure {
     #[error("{}", one_line(&.0.message, 1000))]
     Refused(Box<Status>),
     #[error("{0}")]
@@ -33,7 +33,7 @@ pub struct Denial {
     pub text: String,
 }
 
-impl From<kube::Error> for Cause {
+impl From<kube::Error> for CallFailure {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
@@ -46,23 +46,23 @@ impl From<kube::Error> for Cause {
 
 impl Error {
     pub(super) fn silent(action: &str, waited: Duration) -> Self {
-        Self { action: action.to_owned(), cause: Cause::Timeout(waited) }
+        Self { action: action.to_owned(), cause: CallFailure::Timeout(waited) }
     }
 
     pub(super) fn broken(action: &str, cause: &dyn std::error::Error) -> Self {
-        Self { action: action.to_owned(), cause: Cause::Transport(cause.to_string()) }
+        Self { action: action.to_owned(), cause: CallFailure::Transport(cause.to_string()) }
     }
 
     pub fn code(&self) -> Option<u16> {
         match &self.cause {
-            Cause::Refused(status) => Some(status.code),
+            CallFailure::Refused(status) => Some(status.code),
             _ => None,
         }
     }
 
     /// The findings of a refusal; empty for any other failure.
     pub fn denials(&self) -> Vec<Denial> {
-        let Cause::Refused(status) = &self.cause else { return Vec::new() };
+        let CallFailure::Refused(status) = &self.cause else { return Vec::new() };
         let causes = status.details.iter().flat_map(|details| &details.causes);
         causes
             .map(|cause| Denial {

@@ -7,7 +7,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::Api;
 use kube::api::ObjectMeta;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -131,9 +130,9 @@ impl Events {
 async fn write(hub: &Hub, event: NewEvent) -> Result<(), Error> {
     let now = Some(Time(event.time));
     // Events about cluster-scoped objects live in the default namespace.
-    let api = Api::<Event>::namespaced(hub.client(), event.object.namespace.as_deref().unwrap_or("default"));
+    let namespace = event.object.namespace.clone().or(Some("default".into()));
     let stored = Event {
-        metadata: ObjectMeta { name: Some(event.name), ..ObjectMeta::default() },
+        metadata: ObjectMeta { name: Some(event.name), namespace, ..ObjectMeta::default() },
         involved_object: ObjectReference {
             api_version: Some(event.kind.api_version()),
             kind: Some(event.kind.name(event.object.scope()).into()),
@@ -151,5 +150,5 @@ async fn write(hub: &Hub, event: NewEvent) -> Result<(), Error> {
         count: Some(1),
         ..Event::default()
     };
-    hub.save("write an Event", &api, &stored).await.map(drop)
+    hub.write("write an Event", &stored).await.map(drop)
 }

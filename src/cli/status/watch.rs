@@ -37,9 +37,7 @@ pub async fn until_the_end(
     format: Format,
     timeout: Option<Duration>,
 ) -> anyhow::Result<ExitCode> {
-    let redraws = format == Format::Text
-        && Screen::of_stdout().is_terminal
-        && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+    let redraws = format == Format::Text && Screen::of_stdout().can_redraw;
     let watching = async {
         let (mut shown, mut answered) = (String::new(), None::<Instant>);
         loop {

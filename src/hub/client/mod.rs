@@ -26,7 +26,7 @@ use crate::api::keys::FIELD_MANAGER;
 use crate::api::kind::Kind;
 use crate::api::meta::{FleetObject, Key, Meta};
 use crate::api::raw_json::parsable;
-use crate::hub::error::{Cause, Error};
+use crate::hub::error::{CallFailure, Error};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -61,21 +61,9 @@ impl Hub {
         let cause = match tokio::time::timeout(CALL_DEADLINE, call).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(error)) => error.into(),
-            Err(_) => Cause::Timeout(CALL_DEADLINE),
+            Err(_) => CallFailure::Timeout(CALL_DEADLINE),
         };
         Err(Error { action: action.to_owned(), cause })
-    }
-
-    /// Replaces a built-in object if it is still as it was read, or creates it if it has no uid yet.
-    pub(super) async fn save<K>(&self, action: &str, api: &Api<K>, object: &K) -> Result<K, Error>
-    where
-        K: Resource + Clone + Debug + Serialize + DeserializeOwned,
-    {
-        let params = post_params();
-        match object.uid() {
-            Some(_) => self.call(action, api.replace(&object.name_any(), &params, object)).await,
-            None => self.call(action, api.create(&params, object)).await,
-        }
     }
 
     /// Decodes here and not in kube, which logs the whole body, Secrets and all, when decoding fails.
@@ -100,7 +88,8 @@ impl Hub {
             let status = serde_json::from_slice(&body).unwrap_or(plain);
             return Err(Error { action, cause: kube::Error::Api(status.boxed()).into() });
         }
-        decode(&parsable(&body)).map_err(|error| Error { action, cause: Cause::Unreadable(error.into()) })
+        decode(&parsable(&body))
+            .map_err(|error| Error { action, cause: CallFailure::Unreadable(error.into()) })
     }
 
     pub(super) async fn exchange(&self, action: &str, request: Built) -> Result<(Parts, Bytes), Error> {
