@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::forecast;
 use super::report::Unknown;
-use crate::api::scheduling::PlacementType;
+use crate::api::PlacementType;
 use crate::fleet::Fleet;
 use crate::rules::{Rule, Verdict};
 use crate::text::{counted, listed_names};

@@ -10,10 +10,7 @@ use super::report::{Note, Place, Summary};
 use super::source::Source;
 use super::yaml::{self, Budget};
 use super::{kinds, lists};
-use crate::api::catalog::ServedKind;
-use crate::api::kind::{Kind, Scope};
-use crate::api::meta::Key;
-use crate::api::names;
+use crate::api::{Key, Kind, Scope, ServedKind, names};
 use crate::text::one_line;
 
 /// Stands for a namespace that only the apply will choose. No real one can have this name.

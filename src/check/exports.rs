@@ -5,9 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::bundle::{Bundle, Document};
-use crate::api::kind::Kind;
-use crate::api::meta::Key;
-use crate::api::run::Run;
+use crate::api::{Key, Kind, Run};
 use crate::rules::decode;
 
 /// An export that is given beside the same object's manifest is what that manifest changes.

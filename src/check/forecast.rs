@@ -4,11 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::api::binding::{Binding, BindingState};
-use crate::api::condition::{Stamp, Truth};
-use crate::api::keys;
-use crate::api::scheduling::PlacementType;
-use crate::api::snapshot::{PolicySnapshot, SCHEDULED};
+use crate::api::{Binding, BindingState, PlacementType, PolicySnapshot, SCHEDULED, Stamp, Truth, keys};
 use crate::fleet::Fleet;
 
 /// The clusters that the placement's policy could select; all of them if the placement is unknown.

@@ -1,8 +1,8 @@
 //! Which of fleetgate's kinds a document is, if any. A slip in its kind or version must not get it skipped.
 
 use super::node::{Node, Origin};
-use crate::api::kind::{CLUSTER_GROUP, Kind, OWN_GROUP, PLACEMENT_GROUP, Scope};
 use crate::api::schema::served_versions;
+use crate::api::{CLUSTER_GROUP, Kind, OWN_GROUP, PLACEMENT_GROUP, Scope};
 use crate::rules::{Finding, Rule};
 use crate::text::{nearest, quoted};
 

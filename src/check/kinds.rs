@@ -5,9 +5,7 @@ use std::cmp::Reverse;
 use serde_json::Value;
 
 use super::node::Node;
-use crate::api::catalog::{Catalog, ServedKind};
-use crate::api::kind::Scope;
-use crate::api::placement::ResourceSelector;
+use crate::api::{Catalog, ResourceSelector, Scope, ServedKind};
 use crate::text::nearest;
 
 /// For each group at v1, its cluster-scoped kinds and its namespaced ones.

@@ -4,7 +4,7 @@ use super::assumptions::{self, Revision};
 use super::report::Unknown;
 use super::world::World;
 use super::{forecast, kinds};
-use crate::api::run::Run;
+use crate::api::Run;
 use crate::fleet::{Fleet, Named};
 use crate::rollout::obstacle::Cause;
 use crate::rollout::stages;

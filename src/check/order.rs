@@ -3,8 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::bundle::Document;
-use crate::api::kind::Kind;
-use crate::api::run::Link;
+use crate::api::{Kind, Link};
 
 /// Every document once: policies first, and each run after those that it follows or supersedes.
 pub fn applied(documents: &[Document]) -> Vec<&Document> {

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::run::Run;
-use crate::api::strategy::{Side, Task};
+use crate::api::{Run, Side, Task};
 use crate::fleet::Fleet;
 use crate::rollout::plan;
 use crate::rollout::policy::{self, approvals, freeze};

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::bundle::Document;
 use super::node::{Data, Entry, Node, Origin};
-use crate::api::kind::{Kind, STORAGE_VERSION};
 use crate::api::names::{self, QUALIFIED_SYNTAX, SEGMENT_SYNTAX, SUBDOMAIN_SYNTAX};
 use crate::api::schema::schemas;
+use crate::api::{Kind, STORAGE_VERSION};
 use crate::rules::{Finding, Rule};
 use crate::text::{did_you_mean, nearest, one_line, quoted};
 

@@ -7,17 +7,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::namespaces::Lookup;
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
-use crate::api::catalog::{Catalog, ServedKind};
-use crate::api::cluster::MemberCluster;
-use crate::api::kind::Kind;
-use crate::api::meta::Key;
-use crate::api::placement::Placement;
-use crate::api::rollout_policy::RolloutPolicy;
-use crate::api::run::Run;
-use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
-use crate::api::strategy::Strategy;
+use crate::api::{
+    Approval, Binding, Catalog, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
+    RolloutPolicy, Run, ServedKind, Strategy,
+};
 use crate::fleet::{Fleet, Index, Indexed};
 use crate::rollout::succession;
 use crate::rules::{Context, Finding, Settings, Subject, decode};

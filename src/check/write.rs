@@ -3,9 +3,7 @@
 use serde_json::Value;
 
 use super::world::World;
-use crate::api::kind::Kind;
-use crate::api::meta::FleetObject;
-use crate::api::run::Run;
+use crate::api::{FleetObject, Kind, Run};
 use crate::rules::mutate::{self, Part};
 use crate::rules::{Change, Finding, Settings, Subject, decode, hold};
 

@@ -8,8 +8,7 @@ use super::changes::{self, Done, Options};
 use super::connection::Connection;
 use super::reading::Depth;
 use super::target::{self, Target};
-use crate::api::approval::Approval;
-use crate::api::kind::Kind;
+use crate::api::{Approval, Kind};
 use crate::hub;
 use crate::rollout::requests;
 

@@ -8,10 +8,7 @@ use serde_json::{Value, json};
 
 use super::target::Target;
 use super::terminal::{self, Format};
-use crate::api::kind::Kind;
-use crate::api::meta::{FleetObject, Key};
-use crate::api::run::{Hold, Run, RunState};
-use crate::api::strategy::Strategy;
+use crate::api::{FleetObject, Hold, Key, Kind, Run, RunState, Strategy};
 use crate::hub::{self, Hub};
 use crate::rollout::requests::NewRun;
 use crate::rules::Rule;

@@ -1,15 +1,7 @@
 //! Reads fleets with the user's own rights. What they may not list is left unread, which is not the same as empty.
 
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
-use crate::api::cluster::MemberCluster;
 use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::kind::Scope;
-use crate::api::meta::Key;
-use crate::api::placement::Placement;
-use crate::api::run::Run;
-use crate::api::snapshot::ResourceSnapshot;
-use crate::api::strategy::Strategy;
+use crate::api::{Approval, Binding, Key, MemberCluster, Placement, ResourceSnapshot, Run, Scope, Strategy};
 use crate::fleet::{Indexed, PartialFleet, PartialIndex};
 use crate::hub::{Error, Hub};
 

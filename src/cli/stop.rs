@@ -6,7 +6,7 @@ use super::changes::{self, Options};
 use super::connection::Connection;
 use super::reading::Depth;
 use super::target::{self, Target};
-use crate::api::run::Hold;
+use crate::api::Hold;
 use crate::hub::access;
 use crate::rollout::requests;
 use crate::text::{one_line, quoted};

@@ -4,9 +4,7 @@ use anyhow::{anyhow, bail};
 
 use super::connection::Connection;
 use super::reading::{self, Depth, if_allowed};
-use crate::api::meta::Key;
-use crate::api::placement::Placement;
-use crate::api::run::Run;
+use crate::api::{Key, Placement, Run};
 use crate::fleet::PartialFleet;
 use crate::hub::Hub;
 use crate::rollout::commands;

@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::kind::Kind;
-use crate::api::meta::Key;
+use crate::api::{Key, Kind};
 use crate::fleet::Fleet;
 use crate::hub::events::{Events, NewEvent, Severity};
 use crate::rollout::transitions::transitions;

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use super::leader::Controller;
 use super::metrics::Share;
-use crate::api::kind::Kind;
-use crate::api::meta::Key;
-use crate::api::placement::ApplyStrategy;
+use crate::api::{ApplyStrategy, Key, Kind};
 use crate::fleet::Fleet;
 use crate::hub::events::{NewEvent, Severity};
 use crate::rollout::rolling::out_of_sync;

@@ -5,8 +5,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::leader::{Leader, StepError, instant_of};
-use crate::api::kind::Kind;
-use crate::api::run::{Hold, Run};
+use crate::api::{Hold, Kind, Run};
 use crate::fleet::Fleet;
 use crate::hub::Target;
 use crate::hub::events::{NewEvent, Severity};

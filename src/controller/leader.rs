@@ -10,8 +10,7 @@ use tokio::time::Instant;
 
 use super::live_reads::{Extent, LiveReads};
 use super::metrics::Metrics;
-use crate::api::meta::Key;
-use crate::api::run::Run;
+use crate::api::{Key, Run};
 use crate::fleet::{Fleet, Named};
 use crate::hub::cache::Cache;
 use crate::hub::claims::Claims;

@@ -9,8 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::api::kind::Scope;
-use crate::api::meta::Key;
+use crate::api::{Key, Scope};
 use crate::fleet::Fleet;
 use crate::hub::cache::Cache;
 use crate::hub::{self, Hub, live};

@@ -9,13 +9,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::api::meta::Key;
-use crate::api::names;
-use crate::api::run::{
-    ConditionKind, INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunStatus, SUCCEEDED,
-    StageStatus,
+use crate::api::{
+    ConditionKind, INITIALIZED, Key, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunStatus,
+    SUCCEEDED, Side, StageStatus, TaskType, names,
 };
-use crate::api::strategy::{Side, TaskType};
 use crate::fleet::Fleet;
 use crate::rollout::rolling::StallReason;
 use crate::webhook::registered;

@@ -26,9 +26,7 @@ use tokio::task::JoinSet;
 pub use leader::Controller;
 pub use metrics::Metrics;
 
-use crate::api::meta::Key;
-use crate::api::placement::Placement;
-use crate::api::run::Run;
+use crate::api::{Key, Placement, Run};
 use crate::hub::cache::Touched;
 use crate::hub::leader::Term;
 use crate::hub::object_changes;

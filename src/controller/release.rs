@@ -6,8 +6,7 @@ use jiff::Timestamp;
 
 use super::leader::Leader;
 use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::meta::Key;
-use crate::api::placement::Placement;
+use crate::api::{Key, Placement};
 use crate::hub::{selection, snapshots};
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::release::Release;

@@ -6,10 +6,7 @@ use tokio::sync::broadcast;
 use tokio::time::Instant;
 
 use super::leader::{Controller, Leader};
-use crate::api::catalog::ServedKind;
-use crate::api::kind::Kind;
-use crate::api::meta::Key;
-use crate::api::placement::{Placement, ResourceSelector};
+use crate::api::{Key, Kind, Placement, ResourceSelector, ServedKind};
 use crate::hub::object_changes::ObjectChange;
 use crate::rollout::plan::check_snapshot;
 use crate::rollout::release::Release;

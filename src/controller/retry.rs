@@ -5,8 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::leader::{Controller, StepError};
-use crate::api::kind::Kind;
-use crate::api::meta::Meta;
+use crate::api::{Kind, Meta};
 use crate::hub::events::{NewEvent, Severity};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::leader::Leader;
-use crate::api::run::Run;
+use crate::api::Run;
 use crate::hub::events::Severity;
 use crate::rollout::staged::Step;
 use crate::text::quoted;

@@ -6,15 +6,10 @@ use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
 
 use super::leader::{Leader, StepError};
-use crate::api::approval::{Approval, ApprovalSpec};
-use crate::api::binding::{Binding, BindingState, Overrides};
-use crate::api::condition::Conditions;
-use crate::api::keys;
-use crate::api::kind::Kind;
-use crate::api::meta::Meta;
-use crate::api::placement::ApplyStrategy;
-use crate::api::run::{Run, RunStatus};
-use crate::api::strategy::Side;
+use crate::api::{
+    ApplyStrategy, Approval, ApprovalSpec, Binding, BindingState, Conditions, Kind, Meta, Overrides, Run,
+    RunStatus, Side, keys,
+};
 use crate::hub::Target;
 use crate::hub::cache::Cached;
 use crate::rollout::staged::{Write, rollout_started};

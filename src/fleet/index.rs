@@ -4,15 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Fleet, Named};
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
-use crate::api::cluster::MemberCluster;
-use crate::api::meta::{FleetObject, Key};
-use crate::api::placement::Placement;
-use crate::api::rollout_policy::RolloutPolicy;
-use crate::api::run::Run;
-use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
-use crate::api::strategy::Strategy;
+use crate::api::{
+    Approval, Binding, FleetObject, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
+    RolloutPolicy, Run, Strategy,
+};
 
 /// By placement; for kinds that belong to none, by namespace under an empty name.
 type Groups<T> = HashMap<Key, Named<T>>;

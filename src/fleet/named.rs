@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use crate::api::meta::HasMeta;
+use crate::api::HasMeta;
 
 /// Cloning is cheap, a change never shows through an earlier clone, and an empty one allocates nothing.
 #[derive(Debug)]

@@ -3,16 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::named::Named;
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
-use crate::api::cluster::MemberCluster;
 use crate::api::keys::FOLLOWS_UIDS;
-use crate::api::meta::Key;
-use crate::api::placement::Placement;
-use crate::api::rollout_policy::{RolloutPolicy, RolloutPolicySpec};
-use crate::api::run::Run;
-use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
-use crate::api::strategy::Strategy;
+use crate::api::{
+    Approval, Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
+    RolloutPolicySpec, Run, Strategy,
+};
 
 /// Every kind is complete, so an empty one means that there is none. [`super::PartialFleet`] is for less.
 #[derive(Clone, Debug)]

@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 
 use super::index::{Index, Indexed};
 use super::objects::Fleet;
-use crate::api::kind::{Kind, Scope};
-use crate::api::meta::{FleetObject, Key};
-use crate::api::placement::Placement;
-use crate::api::run::Run;
+use crate::api::{FleetObject, Key, Kind, Placement, Run, Scope};
 
 /// A kind counts as unread until a list of it is added.
 #[derive(Default)]

@@ -13,8 +13,7 @@ use super::discovery::Discovery;
 use super::permissions::{Duties, permissions};
 use super::watch::WATCHED;
 use super::{Error, Hub};
-use crate::api::kind::{Kind, STORAGE_VERSION};
-use crate::api::meta::Key;
+use crate::api::{Key, Kind, STORAGE_VERSION};
 use crate::text::listed;
 
 /// Returns the user name that fleetgate acts under. Each error says what to do.

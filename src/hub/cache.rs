@@ -8,16 +8,10 @@ use tokio::sync::broadcast;
 
 use super::projection::Projector;
 use super::store::{Arrival, ByNamespace, Store};
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
-use crate::api::cluster::MemberCluster;
-use crate::api::kind::{Kind, Scope};
-use crate::api::meta::{FleetObject, Key};
-use crate::api::placement::Placement;
-use crate::api::rollout_policy::RolloutPolicy;
-use crate::api::run::Run;
-use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
-use crate::api::strategy::Strategy;
+use crate::api::{
+    Approval, Binding, FleetObject, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
+    RolloutPolicy, Run, Scope, Strategy,
+};
 use crate::fleet::{Fleet, Index, Indexed, Named};
 
 /// Longer than an attempt to claim a placement stays pending, so that one by a deleted run is recognized.

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::client::{Collection, MetadataOnly};
 use super::{Error, Hub};
-use crate::api::meta::Key;
+use crate::api::Key;
 use crate::api::raw_json::parsable;
 
 /// The server is asked to end each watch after this long, before a load balancer would drop it as idle.

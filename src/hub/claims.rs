@@ -12,8 +12,7 @@ use kube::api::ObjectMeta;
 use super::cache::Cache;
 use super::{Collection, Error, Hub, named};
 use crate::api::digest::sha256_hex;
-use crate::api::meta::Key;
-use crate::api::run::Run;
+use crate::api::{Key, Run};
 use crate::rules::claim::{Action, Attempt, Pass, RunFacts, StoredLease, Version};
 
 const CLAIM_LABEL: &str = "fleetgate.dev/claim";

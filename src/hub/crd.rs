@@ -5,9 +5,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::api::kind::{Kind, Scope};
-use crate::api::rollout_policy::RolloutPolicySpec;
 use crate::api::schema::schema_under;
+use crate::api::{Kind, RolloutPolicySpec, Scope};
 
 /// The one CRD that is ours. It sets no bounds, because admission can explain them better than a schema.
 pub fn policy_crd() -> Value {

@@ -8,8 +8,7 @@ use kube::core::discovery::v2::APIGroupDiscovery;
 use tokio::sync::Mutex;
 
 use super::{Error, Hub};
-use crate::api::catalog::{Catalog, ServedKind};
-use crate::api::kind::Scope;
+use crate::api::{Catalog, Scope, ServedKind};
 
 /// Bounds how long a removed CRD is still taken to exist. A new one is found by refreshing on a miss.
 const REFRESH_EVERY: Duration = Duration::from_secs(60);

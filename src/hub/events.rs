@@ -14,8 +14,7 @@ use tokio::time::Instant;
 use super::{Error, Hub};
 use crate::api::digest::sha256_hex;
 use crate::api::keys::FIELD_MANAGER;
-use crate::api::kind::Kind;
-use crate::api::meta::{Key, Meta};
+use crate::api::{Key, Kind, Meta};
 use crate::text::one_line;
 
 const QUEUE: usize = 16_384;

@@ -8,8 +8,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use super::discovery::Discovery;
 use super::watch::WATCHED;
 use super::{Collection, Error, Hub};
-use crate::api::kind::{Kind, Scope};
-use crate::api::names;
+use crate::api::{Kind, Scope, names};
 use crate::check::{Inventory, Lookup};
 
 const LISTS_AT_ONCE: usize = 8;

@@ -6,15 +6,10 @@ use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 
 use super::{Error, Hub};
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
-use crate::api::cluster::MemberCluster;
 use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::meta::Key;
-use crate::api::placement::Placement;
-use crate::api::run::Run;
-use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
-use crate::api::strategy::Strategy;
+use crate::api::{
+    Approval, Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Run, Strategy,
+};
 use crate::fleet::{Fleet, Index, Named};
 
 const PARALLEL_READS: usize = 8;

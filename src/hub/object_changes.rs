@@ -10,8 +10,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::changes::{RETRY_DELAY, identity, watch_once};
 use super::client::Collection;
 use super::{Error, Hub};
-use crate::api::catalog::ServedKind;
-use crate::api::meta::Key;
+use crate::api::{Key, ServedKind};
 
 /// How often the wanted kinds are worked out again, from memory.
 const REVIEW_KINDS_EVERY: Duration = Duration::from_secs(1);

@@ -4,7 +4,7 @@
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 use super::watch::WATCHED;
-use crate::api::kind::Kind;
+use crate::api::Kind;
 use crate::rollout::mode::Loops;
 
 pub const TLS_SECRET: &str = "fleetgate-tls";

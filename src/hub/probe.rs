@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::client::warnings;
 use super::{Collection, Error, Hub};
-use crate::api::kind::{Kind, Scope};
+use crate::api::{Kind, Scope};
 use crate::rules::Rule;
 use crate::text::one_line;
 

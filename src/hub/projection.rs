@@ -2,12 +2,10 @@
 
 use std::any::Any;
 
-use crate::api::binding::{Binding, ClusterScore, FailedResource, Overrides};
-use crate::api::condition::Conditions;
-use crate::api::kind::Kind;
-use crate::api::meta::{FleetObject, Labels, Writer};
-use crate::api::run::Run;
-use crate::api::shared::{Pool, Shared, Text};
+use crate::api::{
+    Binding, ClusterScore, Conditions, FailedResource, FleetObject, Kind, Labels, Overrides, Pool, Run,
+    Shared, Text, Writer,
+};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -5,9 +5,7 @@ use serde_json::Value;
 
 use super::client::Collection;
 use super::{Error, Hub};
-use crate::api::manifest::Manifest;
-use crate::api::names;
-use crate::api::placement::Placement;
+use crate::api::{Manifest, Placement, names};
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::snapshot::{Query, Selection};
 

@@ -6,11 +6,9 @@ use serde_json::json;
 use super::cache::Cache;
 use super::client::Collection;
 use super::{Error, Hub, OrMissing, Target};
-use crate::api::keys;
-use crate::api::kind::{Kind, PLACEMENT_GROUP, STORAGE_VERSION};
-use crate::api::manifest::{Manifest, SnapshotContent};
-use crate::api::meta::{Key, Object};
-use crate::api::snapshot::ResourceSnapshot;
+use crate::api::{
+    Key, Kind, Manifest, Object, PLACEMENT_GROUP, ResourceSnapshot, STORAGE_VERSION, SnapshotContent, keys,
+};
 use crate::rollout::release::StoredOverrides;
 use crate::rollout::snapshot::SnapshotWrite;
 

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::api::kind::Scope;
-use crate::api::meta::{FleetObject, Key};
+use crate::api::{FleetObject, Key, Scope};
 use crate::fleet::Named;
 
 /// Cluster-scoped objects are under `None`.
@@ -85,7 +84,7 @@ impl<T: FleetObject> Store<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::run::Run;
+    use crate::api::Run;
 
     fn run(version: u64) -> Run {
         let mut run = Run::default();

@@ -14,16 +14,10 @@ use super::changes::{Change, RETRY_DELAY, identity, watch_once};
 use super::client::Collection;
 use super::store::Arrival;
 use super::{Error, Hub, OrMissing};
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
-use crate::api::cluster::MemberCluster;
-use crate::api::kind::{Kind, Scope};
-use crate::api::meta::Key;
-use crate::api::placement::Placement;
-use crate::api::rollout_policy::RolloutPolicy;
-use crate::api::run::Run;
-use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
-use crate::api::strategy::Strategy;
+use crate::api::{
+    Approval, Binding, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
+    Run, Scope, Strategy,
+};
 use crate::fleet::Named;
 
 /// The kinds that a hub must have. Policies are watched too, once their CRD is installed.

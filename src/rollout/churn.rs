@@ -6,7 +6,7 @@ use super::obstacle::Obstacle;
 use super::run_stages::RunStages;
 use super::schedule::Schedule;
 use super::{drift, policy};
-use crate::api::run::Run;
+use crate::api::Run;
 use crate::fleet::Fleet;
 
 #[derive(Default)]

@@ -1,8 +1,6 @@
 //! Commands that a message offers as the way out.
 
-use crate::api::kind::Kind;
-use crate::api::meta::Key;
-use crate::api::run::Run;
+use crate::api::{Key, Kind, Run};
 use crate::text::shell_word;
 
 /// A command of our own, such as `stop`, on a run or a placement.

@@ -8,8 +8,7 @@ use super::run_stages::RunStages;
 use super::schedule::Schedule;
 use super::targets::Targets;
 use super::{stages, succession};
-use crate::api::binding::BindingState;
-use crate::api::run::{ClusterStatus, Run};
+use crate::api::{BindingState, ClusterStatus, Run};
 use crate::fleet::Fleet;
 use crate::text::{listed_names, quoted};
 

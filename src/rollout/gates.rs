@@ -13,11 +13,10 @@ use super::run_stages::{NoStages, RunStage, RunStages};
 use super::succession;
 use super::targets::Targets;
 use super::wait::{PolicyWait, Wait};
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
 use crate::api::keys::RUN_UID;
-use crate::api::run::{ClusterStatus, FailureCause, Run, RunState, StageId, TaskStatus};
-use crate::api::strategy::{Side, Task, TaskType};
+use crate::api::{
+    Approval, Binding, ClusterStatus, FailureCause, Run, RunState, Side, StageId, Task, TaskStatus, TaskType,
+};
 use crate::fleet::Fleet;
 use crate::text::{counted, listed, quoted};
 

@@ -1,6 +1,6 @@
 //! How the operator runs fleetgate.
 
-use crate::api::placement::Placement;
+use crate::api::Placement;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {

@@ -4,10 +4,10 @@ use super::obstacle::{Cause, Obstacle};
 use super::schedule::Schedule;
 use super::stages;
 use crate::api::keys::ROLLING_UPDATE;
-use crate::api::placement::{ApplyStrategy, Placement};
-use crate::api::run::{ClusterStatus, Run, RunStatus, StageStatus, TaskStatus};
-use crate::api::snapshot::parse_index;
-use crate::api::strategy::{Side, Stage, StrategySpec, TaskType};
+use crate::api::{
+    ApplyStrategy, ClusterStatus, Placement, Run, RunStatus, Side, Stage, StageStatus, StrategySpec,
+    TaskStatus, TaskType, parse_index,
+};
 use crate::fleet::Fleet;
 use crate::text::{did_you_mean, listed, quoted};
 

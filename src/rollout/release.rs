@@ -7,13 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::obstacle::{Cause, Obstacle};
-use crate::api::binding::{NamespacedName, Overrides};
 use crate::api::keys::{OVERRIDE_INDEX, PARENT_OVERRIDE};
-use crate::api::manifest::Manifest;
-use crate::api::meta::{Key, Labels, Meta};
-use crate::api::overrides::{ObjectName, Override, OverrideSnapshot, OverrideSpec, PlacementScope};
-use crate::api::scheduling::ClusterTerm;
-use crate::api::snapshot::parse_index;
+use crate::api::{
+    ClusterTerm, Key, Labels, Manifest, Meta, NamespacedName, ObjectName, Override, OverrideSnapshot,
+    OverrideSpec, Overrides, PlacementScope, parse_index,
+};
 use crate::text::{listed_names, quoted};
 
 /// An override that the hub agent never snapshots, or spells otherwise, holds a release up no longer than this.

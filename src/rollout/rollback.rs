@@ -1,8 +1,6 @@
 //! Which release a rollback goes back to.
 
-use crate::api::binding::Binding;
-use crate::api::run::{Run, RunState, SUCCEEDED};
-use crate::api::snapshot::parse_index;
+use crate::api::{Binding, Run, RunState, SUCCEEDED, parse_index};
 use crate::fleet::Fleet;
 
 /// The snapshot of the last run that succeeded, with that run. If nothing has been released since, that run is
@@ -60,8 +58,7 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::api::condition::{Stamp, Truth};
-    use crate::api::run::INITIALIZED;
+    use crate::api::{INITIALIZED, Stamp, Truth};
 
     /// Each run is its snapshot and how it ended, oldest first; `None` is stopped.
     fn target(history: &[(u64, Option<Truth>)]) -> Option<u64> {

@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::run::{ClusterStatus, Run, StageId, StageStatus, TaskStatus};
-use crate::api::strategy::{Side, Stage, Task, TaskType};
+use crate::api::{ClusterStatus, Run, Side, Stage, StageId, StageStatus, Task, TaskStatus, TaskType};
 use crate::text::{counted, one_line, quoted};
 
 pub struct RunStages<'a> {

@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::obstacle::{Cause, Obstacle};
-use crate::api::keys;
-use crate::api::placement::Placement;
-use crate::api::scheduling::{PlacementType, SchedulingPolicy};
-use crate::api::snapshot::{PolicySnapshot, SCHEDULED};
+use crate::api::{Placement, PlacementType, PolicySnapshot, SCHEDULED, SchedulingPolicy, keys};
 use crate::fleet::Fleet;
 use crate::text::{counted, listed_names, one_line, quoted};
 

@@ -1,7 +1,7 @@
 //! How large a run grows. Its status has an entry for every cluster, and all of it is one value in etcd.
 
 use super::plan::Plan;
-use crate::api::run::RunStatus;
+use crate::api::RunStatus;
 
 /// etcd's default limit on a write.
 pub const MAX_BYTES: usize = 1536 << 10;
@@ -38,8 +38,7 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::api::condition::{Conditions, Stamp, Truth};
-    use crate::api::run::{ClusterStatus, STARTED, SUCCEEDED, StageStatus};
+    use crate::api::{ClusterStatus, Conditions, STARTED, SUCCEEDED, StageStatus, Stamp, Truth};
 
     #[test]
     fn a_status_in_which_every_cluster_has_failed_stays_within_the_estimate() {

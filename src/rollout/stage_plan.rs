@@ -4,9 +4,7 @@ use super::obstacle::{Cause, Obstacle};
 use super::plan::{self, Plan};
 use super::run_stages::RunStages;
 use super::{churn, succession};
-use crate::api::run::{Run, StageId};
-use crate::api::snapshot::parse_index;
-use crate::api::strategy::Stage;
+use crate::api::{Run, Stage, StageId, parse_index};
 use crate::fleet::Fleet;
 use crate::text::quoted;
 

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::obstacle::{Cause, Obstacle};
-use crate::api::cluster::MemberCluster;
-use crate::api::strategy::{Side, Stage, StrategySpec, Task, TaskType};
+use crate::api::{MemberCluster, Side, Stage, StrategySpec, Task, TaskType};
 use crate::fleet::Named;
 use crate::text::{counted, listed, listed_names, quoted};
 

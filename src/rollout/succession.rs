@@ -4,10 +4,8 @@
 
 use serde_json::{Value, json};
 
-use crate::api::binding::Binding;
 use crate::api::keys::{FOLLOWS_UIDS, SUPERSEDED_BY, SUPERSEDES_UID};
-use crate::api::meta::Meta;
-use crate::api::run::{Hold, Link, Run, StageId};
+use crate::api::{Binding, Hold, Link, Meta, Run, StageId};
 use crate::fleet::Fleet;
 
 /// What `link` should record for a new run that names `earlier`.

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::api::binding::{Binding, BindingState};
-use crate::api::run::{ClusterStatus, Run};
+use crate::api::{Binding, BindingState, ClusterStatus, Run};
 use crate::fleet::Fleet;
 
 pub struct Targets<'a> {

@@ -2,12 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::api::condition::Condition;
-use crate::api::run::{
-    BLOCKED, ConditionKind, FailureCause, Hold, INITIALIZED, REQUEST_APPROVED, REQUEST_CREATED, Run,
-    SUCCEEDED, StageId, StageStatus, WAIT_ELAPSED,
+use crate::api::{
+    BLOCKED, Condition, ConditionKind, FailureCause, Hold, INITIALIZED, REQUEST_APPROVED, REQUEST_CREATED,
+    Run, SUCCEEDED, Side, StageId, StageStatus, WAIT_ELAPSED,
 };
-use crate::api::strategy::Side;
 
 #[derive(Debug)]
 pub struct Transition {

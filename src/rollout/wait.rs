@@ -7,9 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::policy::approvals::Ungated;
 use super::policy::freeze::Frozen;
 use super::run_stages::progress;
-use crate::api::approval::Approval;
-use crate::api::run::{ConditionKind, Run, RunState};
-use crate::api::strategy::Side;
+use crate::api::{Approval, ConditionKind, Run, RunState, Side};
 use crate::text::quoted;
 
 pub enum Wait<'a> {

@@ -2,9 +2,8 @@
 
 use super::finding::Findings;
 use super::{Change, Context, Rule, fields};
-use crate::api::approval::{APPROVED_BY, Approval};
 use crate::api::keys::STARTED_BY;
-use crate::api::run::Run;
+use crate::api::{APPROVED_BY, Approval, Run};
 use crate::text::quoted;
 
 /// One record, before and after a write.

@@ -2,12 +2,7 @@
 
 use super::finding::Findings;
 use super::{Change, Context, Rule, actor, policy};
-use crate::api::approval::{ACCEPTED, APPROVED, Approval};
-use crate::api::condition::Truth;
-use crate::api::keys;
-use crate::api::kind::Kind;
-use crate::api::run::{Run, RunState};
-use crate::api::strategy::Side;
+use crate::api::{ACCEPTED, APPROVED, Approval, Kind, Run, RunState, Side, Truth, keys};
 use crate::rollout::commands;
 use crate::rollout::gates::{ApprovalGate, GateState, Gates};
 use crate::rollout::run_stages::{NoStages, progress};

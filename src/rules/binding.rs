@@ -6,11 +6,11 @@
 
 use super::finding::Findings;
 use super::{Change, Context, Rule, churn, hold};
-use crate::api::binding::{Binding, BindingSpec, BindingState, Overrides};
 use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE};
-use crate::api::placement::Placement;
-use crate::api::run::{ClusterStatus, Run};
-use crate::api::snapshot::{index_in_master_name, index_in_policy_name};
+use crate::api::{
+    Binding, BindingSpec, BindingState, ClusterStatus, Overrides, Placement, Run, index_in_master_name,
+    index_in_policy_name,
+};
 use crate::fleet::Fleet;
 use crate::rollout::gates::Gates;
 use crate::rollout::run_stages::progress;

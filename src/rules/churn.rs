@@ -2,10 +2,9 @@
 
 use super::finding::Findings;
 use super::{Change, Context, Rule, check_no_dot};
-use crate::api::binding::{Binding, CLUSTER_NAME_PREFIX};
-use crate::api::cluster::{Eviction, MemberCluster};
-use crate::api::run::Run;
-use crate::api::scheduling::{PlacementType, SchedulingPolicy};
+use crate::api::{
+    Binding, CLUSTER_NAME_PREFIX, Eviction, MemberCluster, PlacementType, Run, SchedulingPolicy,
+};
 use crate::fleet::Fleet;
 use crate::rollout::obstacle::Cause;
 use crate::rollout::run_stages::{RunStages, progress, updates_cluster};

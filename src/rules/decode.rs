@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Finding, Rule};
-use crate::api::kind::Kind;
+use crate::api::Kind;
 use crate::text::one_line;
 
 const LEGACY_VERSION: &str = "v1alpha1";

@@ -1,7 +1,7 @@
 //! The way out of a denial for an object that is applied from Git, where a typed command fixes nothing.
 
 use super::{Finding, Rule};
-use crate::api::meta::Meta;
+use crate::api::Meta;
 
 const LABELS: [&str; 3] =
     ["kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "argocd.argoproj.io/instance"];

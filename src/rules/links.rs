@@ -3,7 +3,7 @@
 use super::finding::{Finding, Findings};
 use super::{Change, Context, Rule, fields, hold};
 use crate::api::keys::{FOLLOWS, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
-use crate::api::run::{Link, Run};
+use crate::api::{Link, Run};
 use crate::rollout::run_stages::progress;
 use crate::rollout::succession;
 use crate::text::{did_you_mean, quoted};

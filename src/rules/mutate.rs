@@ -7,13 +7,11 @@ use serde_json::{Map, Value, json};
 use super::actor::Record;
 use super::policy::exemption;
 use super::{Change, Context, Subject, hold, links};
-use crate::api::approval::{ACCEPTED, APPROVED, APPROVED_BY, Approval};
-use crate::api::binding::Binding;
-use crate::api::condition::{Condition, Stamp, Truth};
 use crate::api::keys::{FREEZE_EXEMPTED, HOLD, STARTED_BY};
-use crate::api::placement::{ApplyType, Placement, PlacementSpec, RollingUpdate, ServerSideConfig};
-use crate::api::run::{Hold, Run, RunState};
-use crate::api::scheduling::{PlacementType, SchedulingPolicy};
+use crate::api::{
+    ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Hold, Placement, PlacementSpec,
+    PlacementType, RollingUpdate, Run, RunState, SchedulingPolicy, ServerSideConfig, Stamp, Truth,
+};
 
 /// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use super::finding::Findings;
 use super::table::Rule;
-use crate::api::meta::Meta;
+use crate::api::Meta;
 use crate::api::names::LABEL_LENGTH;
 use crate::text::quoted;
 

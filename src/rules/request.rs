@@ -3,15 +3,10 @@
 use jiff::Timestamp;
 
 use super::finding::Settings;
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
-use crate::api::catalog::Catalog;
-use crate::api::cluster::{Eviction, MemberCluster};
-use crate::api::meta::{FleetObject, Key, Meta};
-use crate::api::placement::Placement;
-use crate::api::rollout_policy::RolloutPolicy;
-use crate::api::run::Run;
-use crate::api::strategy::Strategy;
+use crate::api::{
+    Approval, Binding, Catalog, Eviction, FleetObject, Key, MemberCluster, Meta, Placement, RolloutPolicy,
+    Run, Strategy,
+};
 use crate::fleet::Fleet;
 
 #[derive(Debug)]

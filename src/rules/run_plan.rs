@@ -3,12 +3,8 @@
 use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
 use super::finding::Findings;
 use super::{Context, Level, Rule, fields, placement};
-use crate::api::approval::Approval;
 use crate::api::keys::FOLLOWS;
-use crate::api::kind::Kind;
-use crate::api::run::{Run, RunState};
-use crate::api::snapshot::parse_index;
-use crate::api::strategy::Stage;
+use crate::api::{Approval, Kind, Run, RunState, Stage, parse_index};
 use crate::fleet::Fleet;
 use crate::rollout::commands;
 use crate::rollout::gates::Gates;

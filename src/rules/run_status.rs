@@ -2,8 +2,7 @@
 
 use super::finding::Findings;
 use super::{Change, Context, Rule, policy};
-use crate::api::run::{INITIALIZED, Run, RunStatus, SUCCEEDED, StageStatus, TaskStatus};
-use crate::api::strategy::{Side, TaskType};
+use crate::api::{INITIALIZED, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus, TaskType};
 use crate::fleet::Fleet;
 use crate::rollout::gates::Gates;
 use crate::rollout::plan::Plan;

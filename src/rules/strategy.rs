@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use super::finding::Findings;
 use super::{Change, Context, Rule, policy};
 use crate::api::names::{self, LABEL_LENGTH, QUALIFIED_SYNTAX};
-use crate::api::placement::IntOrPercent;
-use crate::api::strategy::{Side, Stage, Strategy, TaskType};
+use crate::api::{IntOrPercent, Side, Stage, Strategy, TaskType};
 use crate::rollout::stages::{self, StagePart};
 use crate::text::quoted;
 

@@ -9,8 +9,8 @@ use anyhow::{Context, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
 use crate::api::schema::{schemas, served_versions};
+use crate::api::{Kind, STORAGE_VERSION, Scope};
 use crate::hub::crd::{crd, policy_crd};
 
 pub fn load(folder: Option<&Path>) -> anyhow::Result<Vec<CustomResourceDefinition>> {

@@ -6,8 +6,7 @@ use serde_json::json;
 use super::control_plane::{ControlPlane, DRIVER, GUARD};
 use super::process::{Children, free_port};
 use super::setup::FLEETGATE_NAMESPACE;
-use crate::api::meta::Key;
-use crate::api::strategy::Strategy;
+use crate::api::{Key, Strategy};
 use crate::hub::Hub;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -12,10 +12,9 @@ use super::control_plane::{ADMIN, ControlPlane, HUB_AGENT, MEMBER_AGENT};
 use super::process::{Children, free_port, say};
 use super::setup;
 use super::tools::Tools;
-use crate::api::cluster::MemberCluster;
-use crate::api::condition::ConditionStatus;
-use crate::api::kind::{CLUSTER_GROUP, Kind, STORAGE_VERSION, Scope};
-use crate::api::meta::{Key, Object, Unread};
+use crate::api::{
+    CLUSTER_GROUP, ConditionStatus, Key, Kind, MemberCluster, Object, STORAGE_VERSION, Scope, Unread,
+};
 use crate::hub::{Collection, Hub};
 
 /// The member cluster that the real member agent serves.

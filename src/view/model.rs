@@ -3,10 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::kind::Kind;
-use crate::api::meta::Meta;
-use crate::api::rollout_policy::Exemption;
-use crate::api::run::{FailureCause, Run};
+use crate::api::{Exemption, FailureCause, Kind, Meta, Run};
 use crate::fleet::{PartialFleet, Unread};
 use crate::rollout::policy::freeze;
 use crate::rollout::rolling::StallReason;

@@ -3,9 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::model::{Next, Phase, RollingDetails, Rollout, Trouble};
-use crate::api::binding::{Binding, ROLLOUT_STARTED};
-use crate::api::kind::Kind;
-use crate::api::placement::{Placement, RollingUpdate};
+use crate::api::{Binding, Kind, Placement, ROLLOUT_STARTED, RollingUpdate};
 use crate::fleet::{Fleet, PartialFleet};
 use crate::rollout::commands;
 use crate::rollout::policy::freeze;

@@ -4,12 +4,10 @@ use jiff::Timestamp;
 
 use super::model::{Counts, Next, Phase, Rollout, RunDetails, StageView, TaskState, TaskView, Trouble};
 use crate::api::keys::{FOLLOWS, HOLD, STARTED_BY, SUPERSEDES};
-use crate::api::kind::Kind;
-use crate::api::run::{
-    BLOCKED, ConditionKind, FLEET_CHANGED, Hold, INITIALIZED, PROGRESSING, Run, RunState, SUCCEEDED, StageId,
+use crate::api::{
+    BLOCKED, ConditionKind, FLEET_CHANGED, Hold, INITIALIZED, Kind, PROGRESSING, Run, RunState, SUCCEEDED,
+    Side, StageId, TaskType, parse_index,
 };
-use crate::api::snapshot::parse_index;
-use crate::api::strategy::{Side, TaskType};
 use crate::fleet::{Fleet, PartialFleet};
 use crate::rollout::gates::{Gate, GateState, Gates};
 use crate::rollout::policy::approvals;

@@ -4,9 +4,7 @@ use serde_json::Value;
 
 use super::parts::Parts;
 use super::review::{Operation, Request};
-use crate::api::kind::Kind;
-use crate::api::meta::FleetObject;
-use crate::api::run::{Run, RunStatus};
+use crate::api::{FleetObject, Kind, Run, RunStatus};
 use crate::rules::mutate::Part;
 use crate::rules::{Change, Finding, Rule, Subject, decode};
 

@@ -8,8 +8,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 
 use super::trust::{BREAK_GLASS_GROUP, Trust};
 use crate::api::keys::{GUARDED_ANNOTATIONS, HOLD};
-use crate::api::kind::{Kind, STORAGE_VERSION, Scope};
-use crate::api::run::POLICY_HOLD_TAG;
+use crate::api::{Kind, POLICY_HOLD_TAG, STORAGE_VERSION, Scope};
 
 pub const VALIDATE_PATH: &str = "/validate";
 pub const MUTATE_PATH: &str = "/mutate";

@@ -5,8 +5,7 @@ use kube::core::response::{StatusCause, StatusDetails};
 
 use super::metrics::{Metrics, Ruling};
 use super::review::{Operation, Request, Response};
-use crate::api::kind::{Kind, Scope};
-use crate::api::meta::Meta;
+use crate::api::{Kind, Meta, Scope};
 use crate::hub::events::{Events, NewEvent, Severity};
 use crate::rules::{Finding, Verdict};
 use crate::text::{one_line, quoted};

@@ -2,8 +2,8 @@
 //! they also pass while fleetgate is down.
 
 use super::review::User;
+use crate::api::FleetObject;
 use crate::api::keys::GUARDED_ANNOTATIONS;
-use crate::api::meta::FleetObject;
 use crate::rules::{Change, Subject, hold};
 
 pub const BREAK_GLASS_GROUP: &str = "fleetgate:break-glass";

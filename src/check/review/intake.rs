@@ -6,10 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Review;
-use crate::api::kind::Kind;
-use crate::api::meta::Key;
-use crate::api::run::Link;
-use crate::api::scheduling::SchedulingPolicy;
+use crate::api::{Key, Kind, Link, SchedulingPolicy};
 use crate::check::assumptions::Revision;
 use crate::check::bundle::{Bundle, Document};
 use crate::check::exports::{exported, exports_with_manifests};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::api::kind::Kind;
+use crate::api::Kind;
 use crate::check::{Bundle, Inventory, MAX_BYTES};
 use crate::cli::connection::Connection;
 use crate::hub::Hub;

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::examination::Examination;
 use super::installed::{Installed, Validity, validities};
-use crate::api::meta::Key;
+use crate::api::Key;
 use crate::check::audit::Topic::{Certificate, Reachability, Registration};
 use crate::hub::probe::{self, Probe};
 use crate::hub::{Error, Hub};

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::text;
-use crate::api::meta::{Key, Meta};
+use crate::api::{Key, Meta};
 use crate::cli::connection::Connection;
 use crate::cli::reading::{self, Depth};
 use crate::cli::target::Target;

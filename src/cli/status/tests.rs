@@ -7,11 +7,7 @@ use serde_json::{Value, json};
 
 use super::subject::Picture;
 use super::*;
-use crate::api::binding::Binding;
-use crate::api::keys;
-use crate::api::kind::Kind;
-use crate::api::meta::Key;
-use crate::api::run::{Run, RunState};
+use crate::api::{Binding, Key, Kind, Run, RunState, keys};
 use crate::fleet::{Fleet, PartialFleet};
 use crate::view::{self, Phase, Rollout};
 

@@ -3,8 +3,7 @@
 use kube::Resource;
 use kube::core::Request;
 
-use crate::api::kind::{Kind, Scope};
-use crate::api::meta::Key;
+use crate::api::{Key, Kind, Scope};
 
 /// The URL of a list of objects.
 pub struct Collection {

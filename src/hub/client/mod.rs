@@ -17,15 +17,13 @@ use axum::body::Bytes;
 use http::response::Parts;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Status;
-use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::api::keys::FIELD_MANAGER;
-use crate::api::kind::Kind;
-use crate::api::meta::{FleetObject, Key, Meta};
 use crate::api::raw_json::parsable;
+use crate::api::{FleetObject, Key, Kind, Meta};
 use crate::hub::error::{CallFailure, Error};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);

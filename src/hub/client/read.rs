@@ -10,10 +10,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{Collection, Hub};
-use crate::api::kind::{Kind, Scope};
-use crate::api::meta::{FleetObject, Key, Meta};
-use crate::api::names;
-use crate::api::rollout_policy::RolloutPolicy;
+use crate::api::{FleetObject, Key, Kind, Meta, RolloutPolicy, Scope, names};
 use crate::hub::error::{Error, OrMissing};
 
 const PAGE_SIZE: u32 = 500;

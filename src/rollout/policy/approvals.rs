@@ -3,10 +3,7 @@
 use std::fmt;
 use std::ops::RangeBounds;
 
-use crate::api::rollout_policy::{ApprovalRule, matches};
-use crate::api::run::{Run, StageId};
-use crate::api::selector::LabelSelector;
-use crate::api::strategy::Side;
+use crate::api::{ApprovalRule, LabelSelector, Run, Side, StageId, matches};
 use crate::fleet::Fleet;
 use crate::rollout::run_stages::{NoStages, RunStages};
 use crate::rollout::stage_plan::{PlannedStage, StagePlan};

@@ -6,8 +6,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::api::run::Run;
-use crate::api::window::time_zone;
+use crate::api::{Run, time_zone};
 use crate::fleet::Fleet;
 use crate::text::quoted;
 

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::freeze;
-use crate::api::run::{Hold, Run};
+use crate::api::{Hold, Run};
 use crate::fleet::Fleet;
 use crate::rollout::gates::policy_wait;
 

@@ -6,8 +6,7 @@ pub mod hold;
 
 use jiff::SignedDuration;
 
-use crate::api::rollout_policy::{FleetChanges, HealthRules};
-use crate::api::run::Run;
+use crate::api::{FleetChanges, HealthRules, Run};
 use crate::fleet::Fleet;
 use crate::rollout::rollback::is_rollback;
 

@@ -4,11 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
-use crate::api::approval::{APPROVED, Approval};
-use crate::api::condition::{Stamp, Truth};
 use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
-use crate::api::kind::Kind;
-use crate::api::run::Run;
+use crate::api::{APPROVED, Approval, Kind, Run, Stamp, Truth};
 use crate::fleet::PartialFleet;
 use crate::rollout::commands;
 use crate::rollout::gates::Gates;

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::binding::{AVAILABLE, Binding, DIFF_REPORTED, OUTCOMES, ROLLOUT_STARTED};
-use crate::api::condition::{Condition, Truth};
+use crate::api::{AVAILABLE, Binding, Condition, DIFF_REPORTED, OUTCOMES, ROLLOUT_STARTED, Truth};
 use crate::fleet::Named;
 
 const UNTRACKABLE: [&str; 2] = ["NotAllWorkAreAvailabilityTrackable", "WorkNotTrackable"];

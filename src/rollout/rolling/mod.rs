@@ -17,11 +17,10 @@ pub use survey::{BindingFacts, SurveyedBinding, survey};
 use super::policy::freeze;
 use super::release::Release;
 use super::snapshot::retry;
-use crate::api::binding::{Binding, BindingState, Overrides, ROLLOUT_STARTED};
-use crate::api::condition::{Conditions, Stamp, Truth};
-use crate::api::meta::Meta;
-use crate::api::placement::{ApplyStrategy, Placement, RollingUpdate};
-use crate::api::snapshot::master_name;
+use crate::api::{
+    ApplyStrategy, Binding, BindingState, Conditions, Meta, Overrides, Placement, ROLLOUT_STARTED,
+    RollingUpdate, Stamp, Truth, master_name,
+};
 use crate::fleet::Fleet;
 use crate::text::{one_line, quoted};
 use budget::Move;

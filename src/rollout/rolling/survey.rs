@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::budget::{Move, Slot};
 use super::health::Health;
-use crate::api::binding::{Binding, BindingState};
+use crate::api::{Binding, BindingState};
 use crate::fleet::Fleet;
 
 pub struct SurveyedBinding<'a> {

@@ -4,9 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::cluster::MemberCluster;
-use crate::api::keys;
-use crate::api::meta::Key;
+use crate::api::{Key, MemberCluster, keys};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const RELEASE: Release = Release { index: 1, overrides: Vec::new() };

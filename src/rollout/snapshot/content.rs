@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::go_json;
+use crate::api::Manifest;
 use crate::api::digest::sha256_hex;
-use crate::api::manifest::Manifest;
 use crate::api::raw_json::was_altered;
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::text::quoted;

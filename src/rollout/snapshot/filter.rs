@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::api::catalog::{is_reserved_namespace, is_skipped_kind};
+use crate::api::{is_reserved_namespace, is_skipped_kind};
 use crate::text::quoted;
 
 #[derive(Clone, Debug, Default)]

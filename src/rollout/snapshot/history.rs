@@ -5,11 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::Content;
-use crate::api::keys;
-use crate::api::kind::Kind;
-use crate::api::meta::Meta;
-use crate::api::placement::Placement;
-use crate::api::snapshot::{ResourceSnapshot, master_name, parse_index};
+use crate::api::{Kind, Meta, Placement, ResourceSnapshot, keys, master_name, parse_index};
 use crate::fleet::Fleet;
 
 pub enum SnapshotWrite<'a> {

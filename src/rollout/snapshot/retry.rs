@@ -3,7 +3,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::binding::Binding;
+use crate::api::Binding;
 
 const NOTE: &str = "; fleetgate retry ";
 const MAX_RETRIES: u32 = 6;

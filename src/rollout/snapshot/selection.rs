@@ -3,12 +3,9 @@
 use serde_json::Value;
 
 use super::Filter;
-use crate::api::catalog::{Catalog, ServedKind};
-use crate::api::kind::Scope;
-use crate::api::manifest::Manifest;
-use crate::api::meta::Key;
-use crate::api::placement::{Placement, ResourceSelector, SelectionScope};
-use crate::api::selector::LabelSelector;
+use crate::api::{
+    Catalog, Key, LabelSelector, Manifest, Placement, ResourceSelector, Scope, SelectionScope, ServedKind,
+};
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::text::{listed, quoted};
 

@@ -5,9 +5,7 @@ use std::ops::ControlFlow;
 use jiff::{SignedDuration, Timestamp};
 
 use super::step::{Clock, Step};
-use crate::api::condition::Stamp;
-use crate::api::run::{BLOCKED, ConditionKind, FailureCause, Run, RunStatus, StageId, StageStatus};
-use crate::api::shared::Text;
+use crate::api::{BLOCKED, ConditionKind, FailureCause, Run, RunStatus, StageId, StageStatus, Stamp, Text};
 use crate::fleet::Fleet;
 use crate::rollout::run_stages::RunStage;
 use crate::rollout::wait::Wait;

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use super::step::{Step, Write};
-use crate::api::condition::Conditions;
-use crate::api::run::{ConditionKind, INITIALIZED, REQUEST_APPROVED, Run, RunStatus, SUCCEEDED};
+use crate::api::{ConditionKind, Conditions, INITIALIZED, REQUEST_APPROVED, Run, RunStatus, SUCCEEDED};
 use crate::fleet::Fleet;
 use crate::rollout::policy;
 use crate::rollout::run_stages::RunStages;

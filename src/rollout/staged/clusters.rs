@@ -6,9 +6,8 @@ use jiff::Timestamp;
 
 use super::builder::StepBuilder;
 use super::step::{Write, rollout_started};
-use crate::api::binding::{Binding, ROLLOUT_STARTED};
 use crate::api::keys::RUN_UID;
-use crate::api::run::{ClusterStatus, ConditionKind, INITIALIZED, STARTED};
+use crate::api::{Binding, ClusterStatus, ConditionKind, INITIALIZED, ROLLOUT_STARTED, STARTED};
 use crate::rollout::gates::Gates;
 use crate::rollout::plan::check_snapshot;
 use crate::rollout::run_stages::RunStage;

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use super::builder::StepBuilder;
 use super::clusters::Underway;
 use super::step::Write;
-use crate::api::meta::Meta;
-use crate::api::run::ConditionKind;
+use crate::api::{ConditionKind, Meta};
 use crate::rollout::run_stages::RunStage;
 
 impl StepBuilder<'_> {

@@ -4,8 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::builder::{Flow, StepBuilder};
 use super::clusters::Underway;
-use crate::api::run::{ClusterStatus, ConditionKind, FailureCause, RunState, StageId};
-use crate::api::strategy::Side;
+use crate::api::{ClusterStatus, ConditionKind, FailureCause, RunState, Side, StageId};
 use crate::rollout::gates::{Gate, GateState, Gates};
 use crate::rollout::run_stages::RunStage;
 use crate::rollout::wait::Wait;

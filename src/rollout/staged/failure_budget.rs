@@ -5,7 +5,7 @@ use std::ops::ControlFlow::Continue;
 
 use super::builder::{Flow, StepBuilder};
 use super::clusters::Underway;
-use crate::api::run::{CLUSTERS_FAILED, ClusterStatus, ConditionKind, FLEET_CHANGED, StageId};
+use crate::api::{CLUSTERS_FAILED, ClusterStatus, ConditionKind, FLEET_CHANGED, StageId};
 use crate::rollout::churn::Churn;
 use crate::rollout::gates::{Gate, Gates};
 use crate::rollout::policy;

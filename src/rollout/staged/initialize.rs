@@ -2,8 +2,7 @@
 
 use super::builder::StepBuilder;
 use super::step::Need;
-use crate::api::condition::Conditions;
-use crate::api::run::{ConditionKind, RunState};
+use crate::api::{ConditionKind, Conditions, RunState};
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::plan::{self, Plan};
 use crate::rollout::policy::approvals;

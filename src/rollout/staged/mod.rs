@@ -27,7 +27,7 @@ use super::run_stages::NoStages;
 use super::wait::Wait;
 use super::{size, succession};
 use crate::api::keys::RUN_FINALIZER;
-use crate::api::run::{ConditionKind, FailureCause, PROGRESSING, Run};
+use crate::api::{ConditionKind, FailureCause, PROGRESSING, Run};
 use crate::fleet::Fleet;
 use builder::StepBuilder;
 

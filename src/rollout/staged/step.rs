@@ -2,11 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::binding::{Binding, Overrides, ROLLOUT_STARTED};
-use crate::api::condition::{Conditions, Stamp};
-use crate::api::meta::Meta;
-use crate::api::run::{ConditionKind, Run, RunStatus};
-use crate::api::strategy::Side;
+use crate::api::{
+    Binding, ConditionKind, Conditions, Meta, Overrides, ROLLOUT_STARTED, Run, RunStatus, Side, Stamp,
+};
 use crate::rollout::obstacle::Obstacle;
 use crate::rollout::release::Release;
 

@@ -4,10 +4,7 @@ use jiff::SignedDuration;
 
 use super::builder::StepBuilder;
 use super::step::Write;
-use crate::api::approval::Approval;
-use crate::api::condition::Stamp;
-use crate::api::run::{ConditionKind, REQUEST_CREATED};
-use crate::api::strategy::{Side, TaskType};
+use crate::api::{Approval, ConditionKind, REQUEST_CREATED, Side, Stamp, TaskType};
 use crate::rollout::gates::{Gate, GateState, Gates};
 use crate::rollout::run_stages::RunStage;
 use crate::rollout::wait::{Wait, waiting_for_tasks};

@@ -12,8 +12,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::api::meta::FleetObject;
-use crate::api::run::Run;
+use crate::api::{FleetObject, Run};
 
 /// The API server gives up on a write after 34 s. The rest allows for clocks that differ between replicas.
 pub const PENDING_FOR: SignedDuration = SignedDuration::from_secs(60);

@@ -1,9 +1,7 @@
 //! Resource selectors against the kinds that the hub serves.
 
 use super::selectors::{MAX_SELECTORS, selector_field};
-use crate::api::catalog::{Catalog, ServedKind, is_skipped_kind};
-use crate::api::kind::Scope;
-use crate::api::placement::{Placement, ResourceSelector};
+use crate::api::{Catalog, Placement, ResourceSelector, Scope, ServedKind, is_skipped_kind};
 use crate::rules::Rule;
 use crate::rules::finding::Findings;
 use crate::text::{nearest, quoted};

@@ -10,9 +10,7 @@ mod selectors;
 
 use super::finding::Findings;
 use super::{Change, Context, check_name_length, check_no_dot};
-use crate::api::binding::PLACEMENT_NAME_PREFIX;
-use crate::api::catalog::Catalog;
-use crate::api::placement::Placement;
+use crate::api::{Catalog, PLACEMENT_NAME_PREFIX, Placement};
 
 pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::api::names::{self, SEGMENT_SYNTAX};
 use crate::api::quantity::Quantity;
-use crate::api::scheduling::{PropertyRequirement, PropertySelector};
+use crate::api::{PropertyRequirement, PropertySelector};
 use crate::rules::Rule;
 use crate::rules::finding::Findings;
 use crate::text::{listed, quoted};

@@ -1,8 +1,6 @@
 //! The limits of a rolling update, and the annotation that hands a placement to our rolling loop.
 
-use crate::api::cluster::MemberCluster;
-use crate::api::keys;
-use crate::api::placement::{IntOrPercent, Placement, RollingUpdate};
+use crate::api::{IntOrPercent, MemberCluster, Placement, RollingUpdate, keys};
 use crate::rollout::commands;
 use crate::rollout::run_stages::progress;
 use crate::rules::finding::Findings;

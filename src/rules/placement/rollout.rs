@@ -1,7 +1,6 @@
 //! How a placement is rolled out and reported on.
 
-use crate::api::kind::Scope;
-use crate::api::placement::{ApplyType, Placement, ReportBackType, ReportingScope};
+use crate::api::{ApplyType, Placement, ReportBackType, ReportingScope, Scope};
 use crate::rules::Rule;
 use crate::rules::finding::Findings;
 

@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::api::placement::Placement;
-use crate::api::run::Run;
-use crate::api::scheduling::SchedulingPolicy;
+use crate::api::{Placement, Run, SchedulingPolicy};
 use crate::fleet::Fleet;
 use crate::rollout::commands;
 use crate::rollout::run_stages::progress;

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::properties;
-use crate::api::binding::CLUSTER_NAME_PREFIX;
 use crate::api::names::{self, LABEL_LENGTH, QUALIFIED_SYNTAX, SEGMENT_SYNTAX, SUBDOMAIN_SYNTAX};
-use crate::api::scheduling::{ClusterTerm, PlacementType, SchedulingPolicy, Toleration, TolerationOperator};
+use crate::api::{
+    CLUSTER_NAME_PREFIX, ClusterTerm, PlacementType, SchedulingPolicy, Toleration, TolerationOperator,
+};
 use crate::rules::finding::Findings;
 use crate::rules::{Rule, check_no_dot};
 use crate::text::{listed, quoted};

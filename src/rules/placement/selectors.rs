@@ -1,10 +1,9 @@
 //! Resource selectors, as far as they can be judged without asking the hub.
 
-use crate::api::catalog::{is_reserved_namespace, is_skipped_kind};
-use crate::api::kind::Scope;
-use crate::api::names;
-use crate::api::placement::{Placement, ResourceSelector, SelectionScope};
-use crate::api::selector::LabelSelector;
+use crate::api::{
+    LabelSelector, Placement, ResourceSelector, Scope, SelectionScope, is_reserved_namespace,
+    is_skipped_kind, names,
+};
 use crate::rules::Rule;
 use crate::rules::finding::Findings;
 use crate::text::{listed, quoted};

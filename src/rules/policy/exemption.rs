@@ -1,8 +1,7 @@
 //! Exempting one run from a freeze. A user gives the reason; admission records who did, and which policies let them.
 
 use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
-use crate::api::rollout_policy::{Exemption, Freeze};
-use crate::api::run::Run;
+use crate::api::{Exemption, Freeze, Run};
 use crate::rules::finding::Findings;
 use crate::rules::links::misrecorded;
 use crate::rules::{Change, Context, Rule, fields, hold};

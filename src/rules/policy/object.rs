@@ -5,11 +5,10 @@ use jiff::tz::TimeZone;
 
 use super::placements::{Exposure, escapes_freeze, ungated_exposure};
 use super::runs::ungated_ahead;
-use crate::api::placement::IntOrPercent;
-use crate::api::rollout_policy::{
-    ApprovalRule, FleetChanges, Freeze, HealthRules, RolloutPolicy, RolloutPolicySpec,
+use crate::api::{
+    ApprovalRule, FleetChanges, Freeze, HealthRules, IntOrPercent, Moment, RolloutPolicy, RolloutPolicySpec,
+    time_zone,
 };
-use crate::api::window::{Moment, time_zone};
 use crate::fleet::Fleet;
 use crate::rules::finding::Findings;
 use crate::rules::{Change, Context, Rule};

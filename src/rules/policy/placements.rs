@@ -1,8 +1,6 @@
 //! Placements that roll out without runs, and so past a policy.
 
-use crate::api::placement::Placement;
-use crate::api::scheduling::{PlacementType, SchedulingPolicy};
-use crate::api::selector::LabelSelector;
+use crate::api::{LabelSelector, Placement, PlacementType, SchedulingPolicy};
 use crate::fleet::Fleet;
 use crate::rollout::mode::RollingScope;
 use crate::rollout::policy::{approvals, freeze};

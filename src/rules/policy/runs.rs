@@ -1,11 +1,8 @@
 //! Required gates, approvers and freezes, as they bear on runs, strategies and approvals.
 
 use super::exemption;
-use crate::api::approval::Approval;
 use crate::api::keys::STARTED_BY;
-use crate::api::rollout_policy::ApprovalRule;
-use crate::api::run::Run;
-use crate::api::strategy::Strategy;
+use crate::api::{Approval, ApprovalRule, Run, Strategy};
 use crate::fleet::Fleet;
 use crate::rollout::commands;
 use crate::rollout::gates::Gates;

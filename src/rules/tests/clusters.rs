@@ -6,7 +6,7 @@ use super::hub::*;
 use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
-use crate::api::kind::Scope;
+use crate::api::Scope;
 
 pub fn pairs(t: &mut Table) {
     members(t);

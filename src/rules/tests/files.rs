@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 
 use super::objects::*;
 use super::table::*;
-use crate::api::catalog::Catalog;
-use crate::api::kind::{Kind, Scope};
-use crate::api::run::Run;
+use crate::api::{Catalog, Kind, Run, Scope};
 use crate::check::report::{Report, Severity};
 use crate::check::{Bundle, Inventory, Lookup, Review};
 use crate::rules::{Level, Settings, decode};

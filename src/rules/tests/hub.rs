@@ -9,16 +9,10 @@ use serde_json::Value;
 
 use super::objects::*;
 use super::table::{Case, Found, Table};
-use crate::api::approval::Approval;
-use crate::api::binding::Binding;
-use crate::api::catalog::{Catalog, ServedKind};
-use crate::api::cluster::MemberCluster;
-use crate::api::kind::Scope;
-use crate::api::placement::Placement;
-use crate::api::rollout_policy::RolloutPolicy;
-use crate::api::run::Run;
-use crate::api::snapshot::{PolicySnapshot, ResourceSnapshot};
-use crate::api::strategy::Strategy;
+use crate::api::{
+    Approval, Binding, Catalog, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
+    Run, Scope, ServedKind, Strategy,
+};
 use crate::fleet::{Index, Indexed};
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rules::{Change, Context, Settings, Subject, judge};

@@ -6,8 +6,8 @@ use super::hub::*;
 use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
+use crate::api::Scope;
 use crate::api::keys::ROLLING_UPDATE;
-use crate::api::kind::Scope;
 
 const TYPE: &str = "spec.strategy.type";
 const LIMITS: &str = "spec.strategy.rollingUpdate";

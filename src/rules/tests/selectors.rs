@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::hub::*;
 use super::objects::*;
 use super::table::*;
-use crate::api::kind::Scope;
+use crate::api::Scope;
 
 const ALL: &str = "spec.resourceSelectors";
 const FIRST: &str = "spec.resourceSelectors[0]";

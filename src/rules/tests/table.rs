@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use crate::api::kind::Scope;
+use crate::api::Scope;
 use crate::rules::Level::{self, Deny, Warn};
 use crate::rules::{Finding, Rule, Settings, Verdict};
 

@@ -15,10 +15,9 @@ use tokio::time::Instant;
 
 use super::behaviour::{Behaviour, FAILURE, Member};
 use super::simulation::{PARALLEL_WRITES, RETRY_AFTER};
-use crate::api::binding::APPLIED;
-use crate::api::condition::{Conditions, Stamp, Truth};
-use crate::api::kind::{CLUSTER_GROUP, PLACEMENT_GROUP, STORAGE_VERSION};
-use crate::api::placement::ApplyStrategy;
+use crate::api::{
+    APPLIED, ApplyStrategy, CLUSTER_GROUP, Conditions, PLACEMENT_GROUP, STORAGE_VERSION, Stamp, Truth,
+};
 use crate::hub::{Error, Hub};
 use crate::sandbox::kubefleet::REAL_MEMBER;
 

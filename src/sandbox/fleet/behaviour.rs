@@ -5,10 +5,9 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use tokio::time::Instant;
 
-use crate::api::binding::{APPLIED, AVAILABLE, DIFF_REPORTED};
-use crate::api::condition::{Condition, Conditions, Stamp, Truth};
-use crate::api::meta::Labels;
-use crate::api::placement::{ApplyStrategy, ApplyType};
+use crate::api::{
+    APPLIED, AVAILABLE, ApplyStrategy, ApplyType, Condition, Conditions, DIFF_REPORTED, Labels, Stamp, Truth,
+};
 
 /// `fail`, `hang` or `diff`.
 const BEHAVIOUR: &str = "sandbox.fleetgate.dev/behaviour";

@@ -10,9 +10,10 @@ use tokio::time::Instant;
 
 use super::behaviour::{Behaviour, FAILURE, Member};
 use super::simulation::{PARALLEL_WRITES, Simulation};
-use crate::api::binding::{APPLIED, Binding, BindingState, OVERRIDDEN, ROLLOUT_STARTED, WORK_SYNCHRONIZED};
-use crate::api::condition::{Condition, Stamp, Truth};
-use crate::api::meta::Key;
+use crate::api::{
+    APPLIED, Binding, BindingState, Condition, Key, OVERRIDDEN, ROLLOUT_STARTED, Stamp, Truth,
+    WORK_SYNCHRONIZED,
+};
 use crate::fleet::Fleet;
 use crate::hub::{Error, Target};
 

@@ -20,8 +20,7 @@ use tokio::time::{Instant, timeout_at};
 
 pub use agents::stand_in_for_members;
 
-use crate::api::cluster::MemberCluster;
-use crate::api::meta::Key;
+use crate::api::{Key, MemberCluster};
 use crate::hub::cache::{Cache, Touched};
 use crate::hub::discovery::Discovery;
 use crate::hub::watch::Watches;

@@ -11,14 +11,11 @@ use serde_json::json;
 use super::members::WORK_FINALIZER;
 use super::simulation::{PARALLEL_WRITES, Simulation};
 use super::snapshots::content;
-use crate::api::binding::{Binding, CLUSTER_NAME_PREFIX, PLACEMENT_NAME_PREFIX};
-use crate::api::condition::{Stamp, Truth};
 use crate::api::digest::sha256_hex;
-use crate::api::keys;
-use crate::api::meta::{FleetObject, Meta};
-use crate::api::placement::Placement;
-use crate::api::scheduling::{PlacementType, SchedulingPolicy};
-use crate::api::snapshot::{PolicySnapshot, SCHEDULED, parse_index};
+use crate::api::{
+    Binding, CLUSTER_NAME_PREFIX, FleetObject, Meta, PLACEMENT_NAME_PREFIX, Placement, PlacementType,
+    PolicySnapshot, SCHEDULED, SchedulingPolicy, Stamp, Truth, keys, parse_index,
+};
 use crate::fleet::{Fleet, Named};
 use crate::hub::{Error, OrMissing, Target};
 

@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::binding::Binding;
-use crate::api::meta::{Key, Meta};
-use crate::api::placement::Placement;
+use crate::api::{Binding, Key, Meta, Placement};
 use crate::hub::cache::{Cache, Cached};
 use crate::hub::discovery::Discovery;
 use crate::hub::{Error, Hub, Target};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::simulation::{Simulation, is_simulated};
-use crate::api::placement::Placement;
+use crate::api::Placement;
 use crate::fleet::Fleet;
 use crate::hub::selection::selected_objects;
 use crate::hub::snapshots;

@@ -7,11 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
-use crate::api::catalog::Catalog;
-use crate::api::meta::{FleetObject, Meta};
-use crate::api::placement::Placement;
-use crate::api::rollout_policy::RolloutPolicy;
-use crate::api::run::{Link, Run};
+use crate::api::{Catalog, FleetObject, Link, Meta, Placement, RolloutPolicy, Run};
 use crate::fleet::Fleet;
 use crate::hub::{self, live};
 use crate::rules::{self, Basis, Change, Context, Rule, Subject, Verdict};

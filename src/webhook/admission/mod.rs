@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use crate::api::kind::Kind;
+use crate::api::Kind;
 use crate::hub::Hub;
 use crate::hub::cache::Cache;
 use crate::hub::claims::Claims;

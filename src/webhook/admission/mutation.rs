@@ -6,8 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use crate::api::kind::{Kind, STORAGE_VERSION};
-use crate::api::placement::Placement;
+use crate::api::{Kind, Placement, STORAGE_VERSION};
 use crate::rules::mutate::{self, Part};
 use crate::rules::{Change, Subject, hold};
 use crate::webhook::decode;

@@ -1,15 +1,13 @@
 //! What only the API server can decide about a run: the claim, and the right to supersede.
 
 use super::Admission;
-use crate::api::kind::Kind;
+use crate::api::{FleetObject, Kind, Run};
 use crate::rules::{Subject, Verdict};
 
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
-use crate::api::meta::FleetObject;
-use crate::api::run::Run;
 use crate::hub::access;
 use crate::hub::claims::Claim;
 use crate::rollout::succession;

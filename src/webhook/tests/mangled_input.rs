@@ -7,11 +7,8 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::api::catalog::Catalog;
-use crate::api::duration::WaitTime;
-use crate::api::kind::{Kind, PLACEMENT_GROUP};
 use crate::api::quantity::Quantity;
-use crate::api::selector::{LabelSelector, Requirement};
+use crate::api::{Catalog, Kind, LabelSelector, PLACEMENT_GROUP, Requirement, WaitTime};
 use crate::fleet::Fleet;
 use crate::rollout::snapshot::ApiList;
 use crate::rules::mutate::{self, Part};

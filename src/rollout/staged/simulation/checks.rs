@@ -1,7 +1,7 @@
 //! The invariants, checked against what has really happened and not against any run's status.
 
 use super::*;
-use crate::api::run::SUCCEEDED;
+use crate::api::SUCCEEDED;
 
 const WAIT: SignedDuration = SignedDuration::from_secs(30);
 
@@ -138,5 +138,5 @@ impl Hub {
 }
 
 pub fn snapshot_of(binding: &Binding) -> Option<u64> {
-    crate::api::snapshot::index_in_master_name("p", &binding.spec.resource_snapshot_name)
+    crate::api::index_in_master_name("p", &binding.spec.resource_snapshot_name)
 }

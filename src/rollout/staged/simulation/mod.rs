@@ -16,13 +16,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::*;
-use crate::api::approval::{APPROVED, Approval};
-use crate::api::binding::{Binding, BindingState};
-use crate::api::condition::{Stamp, Truth};
-use crate::api::keys;
-use crate::api::meta::{HasMeta, Meta};
-use crate::api::run::{ClusterStatus, RunState};
-use crate::api::strategy::{Side, Stage};
+use crate::api::{
+    APPROVED, Approval, Binding, BindingState, ClusterStatus, HasMeta, Meta, RunState, Side, Stage, Stamp,
+    Truth, keys,
+};
 use crate::fleet::Named;
 use crate::rollout::release::Release;
 use checks::Ledger;

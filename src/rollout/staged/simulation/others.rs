@@ -3,8 +3,7 @@
 use super::checks::snapshot_of;
 use super::setup::{binding, object};
 use super::*;
-use crate::api::binding::{AVAILABLE, ROLLOUT_STARTED};
-use crate::api::run::Link;
+use crate::api::{AVAILABLE, Link, ROLLOUT_STARTED};
 
 impl Hub {
     pub fn create_run(&mut self) {

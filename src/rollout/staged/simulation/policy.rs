@@ -5,8 +5,7 @@ use std::ops::Range;
 use super::checks::snapshot_of;
 use super::setup::object;
 use super::*;
-use crate::api::cluster::MemberCluster;
-use crate::api::run::SUCCEEDED;
+use crate::api::{MemberCluster, SUCCEEDED};
 
 const DEADLINE: SignedDuration = SignedDuration::from_secs(300);
 

@@ -4,8 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::*;
-use crate::api::cluster::MemberCluster;
-use crate::api::meta::Key;
+use crate::api::{Key, MemberCluster};
 
 pub fn object<T: DeserializeOwned>(name: &str, labels: Value, mut rest: Value) -> T {
     rest["metadata"] = json!({"name": name, "uid": name, "generation": 1, "labels": labels, "creationTimestamp": Timestamp::UNIX_EPOCH});
