@@ -107,8 +107,8 @@ spec:
                           description: The first moment after the window, in the same form as from.
                           type: string
                       required:
-                      - name
                       - from
+                      - name
                       - until
                       type: object
                     type: array
@@ -854,19 +854,22 @@ webhooks:
     matchConditions:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
-    - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
-        'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/follows']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exemption']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exemption'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exempted']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || object.spec.?resourceSnapshotIndex.orValue('')
-        != oldObject.spec.?resourceSnapshotIndex.orValue('') || (oldObject.metadata.?annotations[?'fleetgate.dev/hold'].hasValue()
-        && !object.metadata.?annotations[?'fleetgate.dev/hold'].hasValue())
+    - expression: 'request.operation == ''CREATE'' || (object.spec.?state.orValue('''')
+        == ''Run'' && oldObject.spec.?state.orValue('''') != ''Run'') || object.metadata.?annotations[?''fleetgate.dev/started-by'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/follows'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/follows''] || object.metadata.?annotations[?''fleetgate.dev/supersedes'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes''] || object.metadata.?annotations[?''fleetgate.dev/follows-uids'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/follows-uids''] || object.metadata.?annotations[?''fleetgate.dev/supersedes-uid'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes-uid''] || object.metadata.?annotations[?''fleetgate.dev/superseded-by'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/superseded-by''] || object.metadata.?annotations[?''fleetgate.dev/freeze-exemption'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exemption''] || object.metadata.?annotations[?''fleetgate.dev/freeze-exempted'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
+        && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
+        policy "'') && object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''') &&
+        request.userInfo.?username.orValue('''') != "system:serviceaccount:fleet-gate:fleetgate")'
       name: applies
     matchPolicy: Equivalent
     name: run.fleetgate.dev
@@ -910,7 +913,10 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exemption''] || object.metadata.?annotations[?''fleetgate.dev/freeze-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
-        && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()))'
+        && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
+        policy "'') && object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''') &&
+        request.userInfo.?username.orValue('''') != "system:serviceaccount:fleet-gate:fleetgate"))'
       name: applies
     matchPolicy: Equivalent
     name: run-edit.fleetgate.dev
