@@ -3,10 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::ConditionStatus;
-use super::kind::Kind;
-use super::meta::{FleetObject, Key, Meta, Object};
-use super::strategy::Side;
+use super::{ConditionStatus, FleetObject, Key, Kind, Meta, Object, Side};
 
 pub const APPROVED: &str = "Approved";
 pub const ACCEPTED: &str = "ApprovalAccepted";
@@ -57,8 +54,7 @@ impl Approval {
 
     /// The end of the stage that the name stands for, if the name agrees with the spec.
     pub fn side(&self) -> Option<Side> {
-        Side::BOTH
-            .into_iter()
-            .find(|side| side.request_name(&self.spec.run, &self.spec.stage) == self.metadata.name)
+        let ApprovalSpec { run, stage } = &self.spec;
+        Side::BOTH.into_iter().find(|side| side.request_name(run, stage) == self.metadata.name)
     }
 }

@@ -6,12 +6,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::{Condition, Conditions, Truth};
-use super::kind::Kind;
-use super::meta::{FleetObject, Object};
-use super::placement::ApplyStrategy;
-use super::shared::{Shared, Text};
-use super::snapshot::index_in_master_name;
+use super::{
+    ApplyStrategy, Condition, Conditions, FleetObject, Kind, Object, Shared, Text, Truth,
+    index_in_master_name,
+};
 use crate::text::one_line;
 
 pub const ROLLOUT_STARTED: &str = "RolloutStarted";
@@ -65,7 +63,7 @@ impl Binding {
 
     fn failing(&self, condition: &str) -> Option<&Condition> {
         let reported = self.status.conditions.fresh(condition, self.metadata.generation);
-        // KubeFleet gives work in progress the status and reason of a failure, so only the message tells them apart.
+        // KubeFleet gives work in progress a failure's status and reason; only the message tells them apart.
         let is_in_progress = |reported: &Condition| {
             reported.reason.ends_with("InProgress") || reported.message.contains("has not yet completed")
         };
@@ -84,10 +82,8 @@ impl Binding {
 
     /// When the work generator gave up because it did not find the resource snapshot.
     pub fn missed_snapshot(&self) -> Option<Timestamp> {
-        let failing = self
-            .failing(OVERRIDDEN)
-            .filter(|failing| failing.message.contains("resource snapshot is not found"))?;
-        Some(failing.last_transition_time())
+        let failing = self.failing(OVERRIDDEN)?;
+        failing.message.contains("resource snapshot is not found").then(|| failing.last_transition_time())
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::kind::{CLUSTER_GROUP, PLACEMENT_GROUP, Scope};
-use super::placement::ResourceSelector;
+use super::{CLUSTER_GROUP, PLACEMENT_GROUP, ResourceSelector, Scope};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {

@@ -3,8 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kind::Kind;
-use super::meta::{FleetObject, Object};
+use super::{FleetObject, Kind, Object};
 
 pub type MemberCluster = Object<MemberClusterSpec>;
 

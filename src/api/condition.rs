@@ -72,7 +72,7 @@ impl<'de> Deserialize<'de> for Second {
     }
 }
 
-/// The schema allows the last day of the year 9999, which jiff does not. An object must not be unreadable for that.
+/// The schema allows the last day of the year 9999, and jiff does not. Such an object must still be readable.
 fn any_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
     let text = Text::deserialize(deserializer)?;
     text.parse().or_else(|error| {

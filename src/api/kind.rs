@@ -44,9 +44,8 @@ impl Kind {
     ];
 
     pub fn parse(group: &str, name: &str) -> Option<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|kind| kind.group() == group && kind.scopes().iter().any(|&scope| kind.name(scope) == name))
+        let is_named = |kind: &Self| kind.scopes().iter().any(|&scope| kind.name(scope) == name);
+        Self::ALL.into_iter().find(|kind| kind.group() == group && is_named(kind))
     }
 
     pub fn group(self) -> &'static str {

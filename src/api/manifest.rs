@@ -3,9 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::catalog::is_envelope;
-use super::meta::Labels;
-use super::overrides::ObjectName;
+use super::{Labels, ObjectName, is_envelope};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Manifest(pub Value);
@@ -50,12 +48,8 @@ impl Manifest {
 
     pub fn object_name(&self) -> ObjectName {
         let (group, version) = self.group_and_version();
-        ObjectName {
-            group: group.into(),
-            version: version.into(),
-            kind: self.kind().into(),
-            name: self.name().into(),
-        }
+        let [group, version, kind, name] = [group, version, self.kind(), self.name()].map(str::to_owned);
+        ObjectName { group, version, kind, name }
     }
 }
 

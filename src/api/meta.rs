@@ -8,9 +8,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::keys;
-use super::kind::{Kind, Scope};
-use super::shared::Shared;
+use super::{Kind, Scope, Shared, keys};
 use crate::text::shell_word;
 
 pub type Labels = BTreeMap<String, String>;

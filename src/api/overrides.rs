@@ -3,8 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::meta::Object;
-use super::scheduling::ClusterSelector;
+use super::{ClusterSelector, Object};
 
 /// The spec is kept whole, to tell whether a snapshot is of it.
 pub type Override = Object<Value>;

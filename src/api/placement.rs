@@ -5,10 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kind::Kind;
-use super::meta::{FleetObject, Object};
-use super::scheduling::SchedulingPolicy;
-use super::selector::LabelSelector;
+use super::{FleetObject, Kind, LabelSelector, Object, SchedulingPolicy};
 use crate::text::quoted;
 
 pub type Placement = Object<PlacementSpec>;

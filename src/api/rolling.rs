@@ -2,9 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::keys;
-use super::placement::{IntOrPercent, Placement, PlacementSpec, RollingUpdate};
-use super::scheduling::PlacementType;
+use super::{IntOrPercent, Placement, PlacementSpec, PlacementType, RollingUpdate, keys};
 use crate::text::{did_you_mean, one_line, quoted};
 
 const FIELDS: [&str; 3] = ["maxUnavailable", "maxSurge", "unavailablePeriodSeconds"];

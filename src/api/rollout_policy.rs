@@ -4,11 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::duration::WaitTime;
-use super::kind::Kind;
-use super::meta::{FleetObject, Key, Object};
-use super::placement::IntOrPercent;
-use super::selector::LabelSelector;
-use super::window::Window;
+use super::{FleetObject, IntOrPercent, Key, Kind, LabelSelector, Object, Window};
 use crate::text::listed_names;
 
 pub type RolloutPolicy = Object<RolloutPolicySpec>;
@@ -132,10 +128,8 @@ impl ApprovalRule {
 pub fn matches(pattern: &str, text: &str) -> bool {
     let Some((head, pattern)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = pattern.rsplit_once('*').unwrap_or(("", pattern));
-    let inner = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
-    inner
-        .and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1)))
-        .is_some()
+    let Some(inner) = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail)) else { return false };
+    middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1)).is_some()
 }
 
 /// Who exempted a run from one policy's freezes, and why. A list of these is stored.

@@ -5,15 +5,10 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::approval::ApprovalSpec;
-use super::binding::{BindingSpec, BindingStatus};
-use super::cluster::EvictionSpec;
-use super::condition::ConditionStatus;
-use super::kind::{Kind, STORAGE_VERSION, Scope};
-use super::placement::PlacementSpec;
-use super::rollout_policy::RolloutPolicySpec;
-use super::run::{RunSpec, RunStatus};
-use super::strategy::StrategySpec;
+use super::{
+    ApprovalSpec, BindingSpec, BindingStatus, ConditionStatus, EvictionSpec, Kind, PlacementSpec,
+    RolloutPolicySpec, RunSpec, RunStatus, STORAGE_VERSION, Scope, StrategySpec,
+};
 
 pub fn served_versions(kind: Kind, scope: Scope) -> &'static [&'static str] {
     match (kind, scope) {

@@ -3,11 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::ConditionStatus;
-use super::keys;
-use super::kind::Kind;
-use super::meta::{FleetObject, HasMeta, Meta, Object};
-use super::scheduling::SchedulingPolicy;
+use super::{ConditionStatus, FleetObject, HasMeta, Kind, Meta, Object, SchedulingPolicy, keys};
 
 pub const SCHEDULED: &str = "Scheduled";
 

@@ -5,10 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::duration::WaitTime;
-use super::kind::Kind;
-use super::meta::{FleetObject, Object};
-use super::placement::IntOrPercent;
-use super::selector::LabelSelector;
+use super::{FleetObject, IntOrPercent, Kind, LabelSelector, Object};
 
 pub type Strategy = Object<StrategySpec>;
 

@@ -3,8 +3,7 @@
 use jiff::Timestamp;
 
 use super::keys::FIELD_MANAGER;
-use super::meta::Meta;
-use super::run::Run;
+use super::{Meta, Run};
 
 impl Meta {
     pub fn last_write(&self) -> Option<Timestamp> {

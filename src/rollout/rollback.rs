@@ -3,20 +3,15 @@
 use crate::api::{Binding, Run, RunState, SUCCEEDED, parse_index};
 use crate::fleet::Fleet;
 
-/// The snapshot of the last run that succeeded, with that run. If nothing has been released since, that run is
-/// the one to undo, and the answer is the last before it with an older snapshot. A rollback that is already
-/// under way keeps its target, so that a second one never returns to what the first was leaving.
+/// The snapshot of the last run that succeeded, with that run. If nothing has been released since, that run
+/// is the one to undo, and the answer is the last before it with an older snapshot. A rollback that is
+/// already under way keeps its target, so that a second one never returns to what the first was leaving.
 pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     let runs = fleet.runs_by_age();
     let indexed = || runs.iter().filter_map(|&run| Some((run, parse_index(run.snapshot_index())?)));
     let mut good: Vec<(&Run, u64)> = indexed().filter(|(run, _)| run.has_succeeded()).collect();
-    good.sort_by_key(|(run, index)| {
-        (
-            run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time()),
-            run.metadata.creation_timestamp,
-            *index,
-        )
-    });
+    let ended = |run: &Run| run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time());
+    good.sort_by_key(|(run, index)| (ended(run), run.metadata.creation_timestamp, *index));
     let &(last, index) = good.last()?;
     let is_later_attempt = |run: &Run| {
         let was_tried =
@@ -33,11 +28,8 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     if bound().any(|at| at < index) {
         return None;
     }
-    if bound().any(|at| at > index)
-        || runs
-            .iter()
-            .any(|run| is_later_attempt(run) && (run.is_active_or_policy_held() || !run.is_superseded()))
-    {
+    let still_counts = |run: &Run| run.is_active_or_policy_held() || !run.is_superseded();
+    if bound().any(|at| at > index) || runs.iter().any(|run| is_later_attempt(run) && still_counts(run)) {
         return Some((last, index));
     }
     good.into_iter().rfind(|(_, earlier)| *earlier < index)

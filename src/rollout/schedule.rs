@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::obstacle::{Cause, Obstacle};
-use crate::api::{Placement, PlacementType, PolicySnapshot, SCHEDULED, SchedulingPolicy, keys};
+use crate::api::{Placement, PlacementType, PolicySnapshot, SCHEDULED, SchedulingPolicy, Truth, keys};
 use crate::fleet::Fleet;
 use crate::text::{counted, listed_names, one_line, quoted};
 
@@ -53,15 +53,13 @@ impl<'a> Schedule<'a> {
     /// Why a run cannot yet freeze this schedule.
     pub fn unfinished(&self, placement: &Placement) -> Option<Obstacle> {
         let name = &placement.metadata.name;
-        let conditions = &self.snapshot.status.conditions;
-        let generation = self.snapshot.metadata.generation;
+        let report = self.snapshot.status.conditions.fresh(SCHEDULED, self.snapshot.metadata.generation);
         let detail = if self.lags_behind(placement) {
             "the hub agent has not seen its latest policy".to_owned()
-        } else if !conditions.is_fresh_and_true(SCHEDULED, generation) {
-            match conditions.fresh(SCHEDULED, generation) {
-                Some(report) => format!("the scheduler says {}", quoted(&one_line(&report.message, 200))),
-                None => "the scheduler has not reported".to_owned(),
-            }
+        } else if report.is_none() {
+            "the scheduler has not reported".to_owned()
+        } else if let Some(report) = report.filter(|report| report.status != Truth::True) {
+            format!("the scheduler says {}", quoted(&one_line(&report.message, 200)))
         } else if !self.undecided.is_empty() {
             return Some(Cause::Rescheduling.because(format!(
                 "the scheduler has yet to judge {} under the latest policy of placement {}; \
@@ -95,12 +93,10 @@ impl<'a> Schedule<'a> {
 
 fn latest_snapshot(fleet: &Fleet) -> Result<&PolicySnapshot, Obstacle> {
     let latest: Vec<_> = fleet.policy_snapshots.iter().filter(|s| s.metadata.is_latest_snapshot()).collect();
+    let none = "it has no policy snapshot (if that lasts, its own conditions say why)";
     match latest[..] {
         [snapshot] => Ok(snapshot),
-        [] => Err(not_scheduled(
-            &fleet.key.name,
-            "it has no policy snapshot (if that lasts, its own conditions say why)",
-        )),
+        [] => Err(not_scheduled(&fleet.key.name, none)),
         _ => Err(Cause::PolicySnapshot.because(format!(
             "policy snapshots {} are all labelled latest. Delete all but the newest",
             listed_names(latest.iter().map(|snapshot| &snapshot.metadata.name))

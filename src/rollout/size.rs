@@ -6,7 +6,7 @@ use crate::api::RunStatus;
 /// etcd's default limit on a write.
 pub const MAX_BYTES: usize = 1536 << 10;
 
-/// A finished cluster's entry without its name, with the messages of KubeFleet's controller, which are the longer.
+/// A finished cluster's entry without its name, with KubeFleet's messages, which are longer than ours.
 const BYTES_PER_CLUSTER: usize = 400;
 /// Metadata, the frozen strategy, 31 stages with their tasks, and the messages of troubled clusters.
 const BYTES_BESIDES: usize = 160 << 10;
@@ -20,15 +20,10 @@ pub fn at_the_end(plan: &Plan) -> usize {
 
 /// A bad release gives every cluster in flight a message, just when the status must still be writable.
 pub fn bound_messages(status: &mut RunStatus) {
-    let clusters = status
-        .stages
-        .iter_mut()
-        .flat_map(|stage| &mut stage.clusters)
-        .filter(|cluster| !cluster.has_succeeded());
-    let conditions = clusters
-        .flat_map(|cluster| &mut cluster.conditions.0)
-        .filter(|condition| !condition.message.is_empty());
-    for condition in conditions.skip(MAX_MESSAGES) {
+    let clusters = status.stages.iter_mut().flat_map(|stage| &mut stage.clusters);
+    let unfinished = clusters.filter(|cluster| !cluster.has_succeeded());
+    let conditions = unfinished.flat_map(|cluster| &mut cluster.conditions.0);
+    for condition in conditions.filter(|condition| !condition.message.is_empty()).skip(MAX_MESSAGES) {
         condition.message = Default::default();
     }
 }

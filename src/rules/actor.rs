@@ -1,7 +1,7 @@
-//! Who started a run and who approved a request. The mutator writes these records; nothing here assumes that it ran.
+//! Who started a run and who approved a request.
+//! The mutator writes these records; nothing here assumes that it ran.
 
-use super::finding::Findings;
-use super::{Change, Context, Rule, fields};
+use super::{Change, Context, Findings, Rule, fields};
 use crate::api::keys::STARTED_BY;
 use crate::api::{APPROVED_BY, Approval, Run};
 use crate::text::quoted;

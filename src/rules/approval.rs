@@ -1,7 +1,6 @@
 //! Approval requests, and the `/status` write that approves one.
 
-use super::finding::Findings;
-use super::{Change, Context, Rule, actor, policy};
+use super::{Change, Context, Findings, Rule, actor, policy};
 use crate::api::{ACCEPTED, APPROVED, Approval, Kind, Run, RunState, Side, Truth, keys};
 use crate::rollout::commands;
 use crate::rollout::gates::{ApprovalGate, GateState, Gates};
@@ -19,22 +18,16 @@ pub fn check(change: &Change<Approval>, context: Context, out: &mut Findings) {
     out.add_changed(change.old(), new, check_identity);
     match change.old() {
         Some(old) if old.spec != new.spec => {
-            out.add(
-                Rule::ApprovalIdentity,
-                "spec",
-                "a request stays with the run and stage that it was made for",
-            );
+            let message = "a request stays with the run and stage that it was made for";
+            out.add(Rule::ApprovalIdentity, "spec", message);
         }
         None if new.side().is_some() => {
             let is_near = |gates: &Gates, gate: ApprovalGate| {
                 gate.record.has_asked() || gates.is_near(gate.stage, gate.side)
             };
             if let Err(fault) = run_at_gate(new, context, is_near) {
-                out.add(
-                    Rule::ApprovalEarly,
-                    "spec.targetStage",
-                    format!("{fault}. The run creates its own requests; approve one then"),
-                );
+                let message = format!("{fault}. The run creates its own requests; approve one then");
+                out.add(Rule::ApprovalEarly, "spec.targetStage", message);
             }
         }
         _ => {}
@@ -101,12 +94,8 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
     out.add_changed(Some(old), new, check_generation);
     // One for a later generation would come true when the request is deleted, which raises the generation.
     let accepted_at = |request: &Approval| {
-        request
-            .status
-            .conditions
-            .get(ACCEPTED)
-            .filter(|c| c.status == Truth::True)
-            .map(|c| c.observed_generation)
+        let accepted = request.status.conditions.get(ACCEPTED)?;
+        (accepted.status == Truth::True).then_some(accepted.observed_generation)
     };
     let is_acceptance = accepted_at(new).is_some() && accepted_at(new) != accepted_at(old);
     if is_acceptance && !(new.is_approved() && new.is_accepted()) {
@@ -124,13 +113,9 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
 }
 
 fn check_generation(request: &Approval, out: &mut Findings) {
-    if request.status.conditions.is_true(APPROVED) && !request.is_approved() {
-        let written = match request
-            .status
-            .conditions
-            .get(APPROVED)
-            .map_or(0, |approved| approved.observed_generation)
-        {
+    let Some(approved) = request.status.conditions.get(APPROVED) else { return };
+    if approved.status == Truth::True && !request.is_approved() {
+        let written = match approved.observed_generation {
             0 => "no observedGeneration".into(),
             generation => format!("observedGeneration {generation}"),
         };

@@ -4,8 +4,7 @@
 //! trusted still works. That is why they do not ask that states only move forward, that referenced
 //! objects exist, or that a deleting binding stays as it is: the controllers break each of those.
 
-use super::finding::Findings;
-use super::{Change, Context, Rule, churn, hold};
+use super::{Change, Context, Findings, Rule, churn, hold};
 use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE};
 use crate::api::{
     Binding, BindingSpec, BindingState, ClusterStatus, Overrides, Placement, Run, index_in_master_name,
@@ -18,7 +17,6 @@ use crate::text::quoted;
 
 const STATE: &str = "spec.state";
 const SNAPSHOT: &str = "spec.resourceSnapshotName";
-const APPLY_STRATEGY: &str = "spec.applyStrategy";
 
 pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
     let fleet = context.fleet;
@@ -29,10 +27,8 @@ pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
             if new.spec.state != BindingState::Scheduled
                 && hold::comes_from_backup(&new.metadata, context.settings)
             {
-                let message = format!(
-                    "the binding is restored as {}, outside any run",
-                    quoted(new.spec.state.as_str())
-                );
+                let state = quoted(new.spec.state.as_str());
+                let message = format!("the binding is restored as {state}, outside any run");
                 return out.add(Rule::BindingRestored, STATE, message);
             }
             check_unbound(new, out);
@@ -52,17 +48,11 @@ pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
 fn check_fields(binding: &Binding, out: &mut Findings) {
     let (spec, placement) = (&binding.spec, binding.metadata.parent_placement());
     if placement.is_empty() {
-        out.add(
-            Rule::BindingIdentity,
-            "metadata.labels",
-            format!("label {PARENT_PLACEMENT} must name the placement"),
-        );
+        let message = format!("label {PARENT_PLACEMENT} must name the placement");
+        out.add(Rule::BindingIdentity, "metadata.labels", message);
     } else if index_in_policy_name(placement, &spec.scheduling_policy_snapshot_name).is_none() {
-        let message = format!(
-            "{} is no policy snapshot of placement {}",
-            quoted(&spec.scheduling_policy_snapshot_name),
-            quoted(placement)
-        );
+        let policy = quoted(&spec.scheduling_policy_snapshot_name);
+        let message = format!("{policy} is no policy snapshot of placement {}", quoted(placement));
         out.add(Rule::BindingIdentity, "spec.schedulingPolicySnapshotName", message);
     }
     if spec.target_cluster.is_empty() {
@@ -73,63 +63,44 @@ fn check_fields(binding: &Binding, out: &mut Findings) {
         out.add(Rule::BindingIdentity, "spec.clusterDecision", message);
     }
     let snapshot = &spec.resource_snapshot_name;
-    match &spec.state {
+    let fault = match &spec.state {
         BindingState::Other(state) => {
-            out.add(
-                Rule::BindingState,
-                STATE,
-                format!("{} is no state. Use Scheduled, Bound or Unscheduled", quoted(state)),
-            );
+            let message = format!("{} is no state. Use Scheduled, Bound or Unscheduled", quoted(state));
+            return out.add(Rule::BindingState, STATE, message);
         }
-        BindingState::Bound if snapshot.is_empty() => {
-            out.add(Rule::BindingSnapshot, SNAPSHOT, "a Bound binding must name a snapshot")
-        }
+        BindingState::Bound if snapshot.is_empty() => "a Bound binding must name a snapshot",
         BindingState::Scheduled if !snapshot.is_empty() => {
-            out.add(
-                Rule::BindingSnapshot,
-                SNAPSHOT,
-                "a Scheduled binding has no snapshot; the rollout sets one as it binds it",
-            );
+            "a Scheduled binding has no snapshot; the rollout sets one as it binds it"
         }
-        _ if !snapshot.is_empty() && index_in_master_name(placement, snapshot).is_none() => {
-            let message =
-                format!("{} is no resource snapshot of placement {}", quoted(snapshot), quoted(placement));
-            out.add(Rule::BindingSnapshot, SNAPSHOT, message);
-        }
-        _ => {}
-    }
+        _ if snapshot.is_empty() || index_in_master_name(placement, snapshot).is_some() => return,
+        _ => &format!("{} is no resource snapshot of placement {}", quoted(snapshot), quoted(placement)),
+    };
+    out.add(Rule::BindingSnapshot, SNAPSHOT, fault);
 }
 
 fn check_unbound(new: &Binding, out: &mut Findings) {
     if matches!(new.spec.state, BindingState::Bound | BindingState::Unscheduled) {
-        out.add(
-            Rule::BindingState,
-            STATE,
-            "a new binding starts as Scheduled, and a run or rolling update binds it",
-        );
+        let message = "a new binding starts as Scheduled, and a run or rolling update binds it";
+        out.add(Rule::BindingState, STATE, message);
     } else if *new.spec.overrides != Overrides::default() {
-        out.add(
-            Rule::BindingSnapshot,
-            "spec",
-            "a new binding has no override snapshots; the rollout sets them as it binds it",
-        );
+        let message = "a new binding has no override snapshots; the rollout sets them as it binds it";
+        out.add(Rule::BindingSnapshot, "spec", message);
     }
 }
 
 fn check_no_twin(new: &Binding, fleet: &Fleet, out: &mut Findings) {
-    let twin = fleet.bindings.iter().find(|other| {
+    let is_twin = |other: &&Binding| {
         other.spec.target_cluster == new.spec.target_cluster
             && other.metadata.name != new.metadata.name
             && !other.metadata.is_deleting()
-    });
-    if let Some(twin) = twin {
-        let message = format!(
-            "binding {} already puts this placement on cluster {}, and a second one would halt its rollout",
-            quoted(&twin.metadata.name),
-            quoted(&new.spec.target_cluster)
-        );
-        out.add(Rule::BindingDuplicate, "spec.targetCluster", message);
-    }
+    };
+    let Some(twin) = fleet.bindings.iter().find(is_twin) else { return };
+    let (twin, cluster) = (quoted(&twin.metadata.name), quoted(&new.spec.target_cluster));
+    let message = format!(
+        "binding {twin} already puts this placement on cluster {cluster}, \
+         and a second one would halt its rollout"
+    );
+    out.add(Rule::BindingDuplicate, "spec.targetCluster", message);
 }
 
 fn check_identity_kept(old: &Binding, new: &Binding, out: &mut Findings) {
@@ -137,41 +108,35 @@ fn check_identity_kept(old: &Binding, new: &Binding, out: &mut Findings) {
         ("metadata.labels", "placement", old.metadata.parent_placement(), new.metadata.parent_placement()),
         ("spec.targetCluster", "cluster", &old.spec.target_cluster, &new.spec.target_cluster),
     ];
-    for (field, noun, was, _) in identities.into_iter().filter(|(_, _, was, is)| !was.is_empty() && was != is)
-    {
-        let message = format!(
-            "a binding stays with its {noun}, {}. To move a workload, change the placement's policy",
-            quoted(was)
-        );
-        out.add(Rule::BindingIdentity, field, message);
+    for (field, noun, was, is) in identities {
+        if !was.is_empty() && was != is {
+            let fix = "To move a workload, change the placement's policy";
+            let message = format!("a binding stays with its {noun}, {}. {fix}", quoted(was));
+            out.add(Rule::BindingIdentity, field, message);
+        }
     }
 }
 
 fn check_state_change(old: &Binding, new: &Binding, out: &mut Findings) {
     use BindingState::{Bound, Scheduled, Unscheduled};
+    let previous = old.metadata.annotation(PREVIOUS_BINDING_STATE);
+    let changes_more = || old.spec != BindingSpec { state: old.spec.state.clone(), ..new.spec.clone() };
     let fault = match (&old.spec.state, &new.spec.state) {
         (Bound, Scheduled) => {
             "a Bound binding does not go back to Scheduled. To empty the cluster, evict the placement"
-                .to_owned()
         }
         (Scheduled | Bound, Unscheduled) if new.metadata.annotation(PREVIOUS_BINDING_STATE).is_none() => {
-            format!(
-                "without annotation {PREVIOUS_BINDING_STATE} the scheduler fails when it picks this cluster again. \
-             To drop a cluster, change the placement's policy"
+            &format!(
+                "without annotation {PREVIOUS_BINDING_STATE} the scheduler fails when it picks this cluster \
+                 again. To drop a cluster, change the placement's policy"
             )
         }
-        (Scheduled | Bound, Unscheduled)
-            if old.spec != BindingSpec { state: old.spec.state.clone(), ..new.spec.clone() } =>
-        {
-            "a write that unschedules a binding changes nothing else in its spec".to_owned()
+        (Scheduled | Bound, Unscheduled) if changes_more() => {
+            "a write that unschedules a binding changes nothing else in its spec"
         }
-        (Unscheduled, state @ (Scheduled | Bound))
-            if old.metadata.annotation(PREVIOUS_BINDING_STATE) != Some(state.as_str()) =>
-        {
-            format!(
-                "an Unscheduled binding returns only to the state in its annotation {PREVIOUS_BINDING_STATE}"
-            )
-        }
+        (Unscheduled, state @ (Scheduled | Bound)) if previous != Some(state.as_str()) => &format!(
+            "an Unscheduled binding returns only to the state in its annotation {PREVIOUS_BINDING_STATE}"
+        ),
         _ => return,
     };
     out.add(Rule::BindingState, STATE, fault);
@@ -190,11 +155,9 @@ fn check_content_change(old: &Binding, new: &Binding, context: Context, out: &mu
     let binds = is.state == BindingState::Bound
         && !matches!(was.state, BindingState::Bound | BindingState::Unscheduled);
     if moves && (old.is_unscheduled() || is.state != BindingState::Bound) {
-        out.add(
-            Rule::BindingSnapshot,
-            SNAPSHOT,
-            "the snapshot and overrides change only on a selected binding, in a write that binds it",
-        );
+        let message =
+            "the snapshot and overrides change only on a selected binding, in a write that binds it";
+        out.add(Rule::BindingSnapshot, SNAPSHOT, message);
     } else if (moves || binds) && context.fleet.placement().is_some_and(Placement::is_staged) {
         check_stage_reached(is, context, out);
     }
@@ -207,23 +170,22 @@ fn reached_cluster<'a>(run: &'a Run, cluster: &str, context: Context<'a>) -> Opt
 fn check_stage_reached(spec: &BindingSpec, context: Context, out: &mut Findings) {
     let fleet = context.fleet;
     let cluster = quoted(&spec.target_cluster);
-    let mut fault = format!(
-        "placement {} is released by staged runs, and none is active. Create a run",
-        quoted(&fleet.key.name)
-    );
+    let placement = quoted(&fleet.key.name);
+    let mut fault =
+        format!("placement {placement} is released by staged runs, and none is active. Create a run");
     for run in fleet.runs_under_way() {
         let name = quoted(&run.metadata.name);
+        let snapshot = run.snapshot_name();
         fault = match reached_cluster(run, &spec.target_cluster, context) {
             Some(record)
-                if spec.resource_snapshot_name == run.snapshot_name()
-                    && *spec.overrides == record.overrides =>
+                if spec.resource_snapshot_name == snapshot && *spec.overrides == record.overrides =>
             {
                 return;
             }
             Some(_) => format!(
                 "run {name} releases {} with its own overrides to cluster {cluster}. \
                  For other content, create a new run",
-                quoted(&run.snapshot_name())
+                quoted(&snapshot)
             ),
             None => format!(
                 "run {name} has not reached cluster {cluster} (it is at: {}), so this would jump \
@@ -253,9 +215,6 @@ fn check_apply_strategy(old: Option<&Binding>, new: &Binding, context: Context, 
         Some(placement) if written == Some(placement.spec.apply_strategy()) => return,
         Some(_) => "a binding has its placement's apply strategy, with every default filled in",
     };
-    out.add(
-        Rule::BindingApplyStrategy,
-        APPLY_STRATEGY,
-        format!("{fault}. Change it on placement {}", quoted(&fleet.key.name)),
-    );
+    let message = format!("{fault}. Change it on placement {}", quoted(&fleet.key.name));
+    out.add(Rule::BindingApplyStrategy, "spec.applyStrategy", message);
 }

@@ -1,10 +1,7 @@
 //! Changes to the fleet that pull the ground from under an active run.
 
-use super::finding::Findings;
-use super::{Change, Context, Rule, check_no_dot};
-use crate::api::{
-    Binding, CLUSTER_NAME_PREFIX, Eviction, MemberCluster, PlacementType, Run, SchedulingPolicy,
-};
+use super::{Change, Context, Findings, Rule, check_no_dot};
+use crate::api::{Binding, CLUSTER_NAME_PREFIX, Eviction, MemberCluster, PlacementType, Run};
 use crate::fleet::Fleet;
 use crate::rollout::obstacle::Cause;
 use crate::rollout::run_stages::{RunStages, progress, updates_cluster};
@@ -43,16 +40,8 @@ fn effect_on(
         return match change {
             Change::Delete(_) => Some(("metadata.name", "removing this cluster aborts")),
             Change::Update { old, new } if old.metadata.labels != new.metadata.labels => {
-                let aborts = |member: &MemberCluster| {
-                    let mut fleet = fleet.clone();
-                    fleet.clusters.insert(member.clone());
-                    RunStages::of(run).is_ok_and(|stages| {
-                        drift::check(run, &stages, &fleet)
-                            .is_err_and(|obstacle| obstacle.cause == Cause::Outdated)
-                    })
-                };
-                (aborts(new) && !aborts(old))
-                    .then_some(("metadata.labels", "these labels change the stages of, and so abort,"))
+                let effect = "these labels change the stages of, and so abort,";
+                (aborts(run, fleet, new) && !aborts(run, fleet, old)).then_some(("metadata.labels", effect))
             }
             _ => None,
         };
@@ -66,11 +55,18 @@ fn effect_on(
         .then_some((field, "once the scheduler picks this cluster, that aborts"))
 }
 
+fn aborts(run: &Run, fleet: &Fleet, member: &MemberCluster) -> bool {
+    let Ok(stages) = RunStages::of(run) else { return false };
+    let mut fleet = fleet.clone();
+    fleet.clusters.insert(member.clone());
+    drift::check(run, &stages, &fleet).is_err_and(|obstacle| obstacle.cause == Cause::Outdated)
+}
+
 pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Findings) {
     // KubeFleet does not carry out evictions from a PickFixed placement.
     let policy = context.fleet.placement().and_then(|placement| placement.spec.policy.as_ref());
     if let Change::Create(eviction) = change
-        && !matches!(policy, Some(SchedulingPolicy { placement_type: PlacementType::PickFixed, .. }))
+        && policy.is_none_or(|policy| policy.placement_type != PlacementType::PickFixed)
     {
         warn_of_lost_binding(&eviction.spec.cluster_name, "spec.clusterName", context, out);
     }
@@ -94,20 +90,14 @@ fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &mut 
         ", or leaves the cluster empty while the run succeeds"
     };
     for run in context.fleet.runs_under_way().filter(|run| updates_cluster(run, cluster)) {
-        let message = format!(
-            "taking the placement off cluster {} aborts {}{unless}. Wait for the run",
-            quoted(cluster),
-            describe(run)
-        );
+        let (cluster, run) = (quoted(cluster), describe(run));
+        let message =
+            format!("taking the placement off cluster {cluster} aborts {run}{unless}. Wait for the run");
         out.add(Rule::EvictionAbortsRun, field, message);
     }
 }
 
 fn describe(run: &Run) -> String {
-    format!(
-        "run {} of placement {} ({})",
-        quoted(&run.metadata.key().to_string()),
-        quoted(&run.spec.placement_name),
-        progress(run)
-    )
+    let name = quoted(&run.metadata.key().to_string());
+    format!("run {name} of placement {} ({})", quoted(&run.spec.placement_name), progress(run))
 }

@@ -1,7 +1,6 @@
 //! `fleetgate.dev/follows` and `fleetgate.dev/supersedes`, and the uids that are recorded for them.
 
-use super::finding::{Finding, Findings};
-use super::{Change, Context, Rule, fields, hold};
+use super::{Change, Context, Finding, Findings, Rule, fields, hold};
 use crate::api::keys::{FOLLOWS, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
 use crate::api::{Link, Run};
 use crate::rollout::run_stages::progress;
@@ -57,7 +56,8 @@ fn check_kept(old: &Run, new: &Run, out: &mut Findings) {
         if was != new.metadata.annotation(key) {
             let had = was.map_or("without it".to_owned(), |was| format!("with {}", quoted(was)));
             let message = format!(
-                "this annotation is set when a run is created, and this one was created {had}. Create a new run"
+                "this annotation is set when a run is created, and this one was created {had}. \
+                 Create a new run"
             );
             out.add(Rule::RunLinkChange, fields::annotation(key), message);
         }
@@ -71,15 +71,15 @@ fn check_unrecorded(run: &Run, out: &mut Findings) {
 }
 
 pub fn misrecorded(rule: Rule, key: &str) -> Finding {
-    let message = "this is fleetgate's record, and it does not match what is stored. Leave it out, and try again. \
-                   If that fails too, fleetgate's mutating webhook is not running";
+    let message = "this is fleetgate's record, and it does not match what is stored. Leave it out, and try \
+                   again. If that fails too, fleetgate's mutating webhook is not running";
     Finding::new(rule, fields::annotation(key), message)
 }
 
 fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
     let (meta, fleet, named) = (&run.metadata, context.fleet, named_run(run, link, context));
     let recorded: Vec<&str> = meta.annotation_list(link.record()).collect();
-    // A run further ahead may end between mutation and validation, so the record may list more than is needed.
+    // A run further ahead may end between mutation and validation, so the record may list more than it needs.
     let is_true = named.map_or(meta.annotation(link.record()).is_none(), |named| {
         let further = |uid: &&str| {
             link == Link::Follows && named.metadata.annotation_list(link.record()).any(|known| known == *uid)
@@ -102,10 +102,9 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
         }
         None => {
             let (placement, hint) = (quoted(&fleet.key.name), did_you_mean(name, fleet.runs.names()));
-            let message = format!(
-                "placement {placement} has no run {}{hint}, so the annotation has no effect",
-                quoted(name)
-            );
+            let name = quoted(name);
+            let message =
+                format!("placement {placement} has no run {name}{hint}, so the annotation has no effect");
             out.add(Rule::RunLinkMissing, field, message);
         }
         Some(old) if link == Link::Supersedes && old.is_active() => {

@@ -24,13 +24,12 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use finding::Findings;
 pub use finding::{Finding, Settings, Verdict};
 use names::{check_name_length, check_no_dot};
 pub use request::{Change, Context, Subject};
 pub use run::{active_rival, claim_undecided, pending_rival};
 pub use table::{Basis, Level, Rule};
-
-use finding::Findings;
 
 pub fn judge(subject: &Subject, context: Context) -> Verdict {
     context.settings.verdict(Findings::of(|out| match subject {

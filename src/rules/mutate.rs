@@ -1,4 +1,4 @@
-//! Mutation. It edits the raw object, so that fields which fleetgate does not know survive, and never denies.
+//! Mutation. It edits the raw object, so that fields unknown to fleetgate survive, and never denies.
 
 use json_patch::Patch;
 use serde::Serialize;
@@ -42,7 +42,7 @@ impl Part {
 
 /// The patch for an object whose [`Part`] is `raw`.
 ///
-/// `unpruned` is the stored placement, when the request came through a version that hides some of its fields.
+/// `unpruned` is the stored placement, when the request came through a version that hides some fields.
 pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, context: Context) -> Patch {
     let Some(part) = Part::of(subject) else { return Patch::default() };
     let (mut edited, mut state) = (raw.clone(), None);
@@ -96,10 +96,9 @@ fn default_placement(change: &Change<Placement>, unpruned: Option<&Placement>, r
     let Some(new) = change.written() else { return };
     let old = change.old().map(|old| &old.spec);
     let mut spec = new.spec.clone();
+    let picks_all = |policy: &SchedulingPolicy| policy.placement_type == PlacementType::PickAll;
     // Giving a stored placement its first policy would change the policy hash and abort its runs.
-    if old.is_none_or(|old| {
-        old.policy.as_ref().is_some_and(|policy| policy.placement_type == PlacementType::PickAll)
-    }) {
+    if old.is_none_or(|old| old.policy.as_ref().is_some_and(picks_all)) {
         spec.policy.get_or_insert_with(SchedulingPolicy::default);
     }
     if !spec.is_external() {
@@ -120,10 +119,8 @@ fn default_placement(change: &Change<Placement>, unpruned: Option<&Placement>, r
 /// A default that was filled in for one type is not in the user's manifest, so `kubectl apply` cannot
 /// remove it when the type changes.
 fn drop_outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec, raw: &mut Value) {
-    if !old.is_external()
-        && new.is_external()
-        && new.strategy.rolling_update == Some(RollingUpdate::default())
-    {
+    let has_default_limits = new.strategy.rolling_update == Some(RollingUpdate::default());
+    if !old.is_external() && new.is_external() && has_default_limits {
         remove(raw, "/strategy", "rollingUpdate");
     }
     let (was, is) = (old.strategy.apply_strategy, new.strategy.apply_strategy);
@@ -153,11 +150,8 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
     }
     let exemptions = exemption::record(change, context);
     if exemptions != change.latest().exemptions() {
-        set_annotation(
-            raw,
-            FREEZE_EXEMPTED,
-            (!exemptions.is_empty()).then(|| json!(exemptions).to_string()).as_deref(),
-        );
+        let record = (!exemptions.is_empty()).then(|| json!(exemptions).to_string());
+        set_annotation(raw, FREEZE_EXEMPTED, record.as_deref());
     }
     // The leader would lift a hold that it had once set for a policy.
     if hold::is_restore(change, context.settings) && change.latest().hold().is_none_or(Hold::is_for_policy) {
@@ -180,7 +174,7 @@ fn set_annotation(raw: &mut Value, key: &str, value: Option<&str>) {
 
 fn record_starter(change: &Change<Run>, context: Context, raw: &mut Value) {
     let record = Record::of_starter(change, context);
-    // An edit of the stored record is left for the validator to refuse, but must not stand in the way of a stop.
+    // An edit of the stored record is left for the validator to refuse, but must not block a stop.
     let is_edit = record.written.is_some()
         && change.old().is_some_and(|old| old.spec.state == change.latest().spec.state);
     if !is_edit && record.written != record.truth {

@@ -3,10 +3,12 @@
 use jiff::SignedDuration;
 
 use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
-use super::finding::{Finding, Findings};
-use super::{Change, Context, Rule, Settings, actor, check_name_length, hold, links, policy, run_plan};
+use super::{
+    Change, Context, Finding, Findings, Rule, Settings, actor, check_name_length, hold, links, policy,
+    run_plan,
+};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
-use crate::api::{Link, Run, RunSpec, RunState, parse_index};
+use crate::api::{Link, Run, RunState, parse_index};
 use crate::rollout::commands;
 use crate::rollout::run_stages::progress;
 use crate::rollout::succession;
@@ -24,11 +26,8 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         Some(old) => check_update(old, new, out),
         None if new.spec.state == RunState::Initialize && new.hold().is_none() => {
             let start = commands::fleetgate("start", &new.metadata.key());
-            out.add(
-                Rule::RunNotStarted,
-                STATE,
-                format!("in state Initialize the run moves nothing. Start it with: {start}"),
-            );
+            let message = format!("in state Initialize the run moves nothing. Start it with: {start}");
+            out.add(Rule::RunNotStarted, STATE, message);
         }
         None => {}
     }
@@ -67,19 +66,19 @@ pub fn active_rival(change: &Change<Run>, rival: &Run, settings: &Settings) -> F
         (Link::Supersedes, true, "replace it"),
         (Link::Follows, settings.mode.drives_runs(), "go behind it"),
     ];
-    for (link, _, aim) in offers.into_iter().filter(|(link, is_served, _)| *is_served && can_add(*link)) {
-        message += &format!(
-            "; or to {aim}, add annotation {}: {}",
-            link.request(),
-            shell_word(&rival.metadata.name)
-        );
+    for (link, is_served, aim) in offers {
+        if is_served && can_add(link) {
+            let rival = shell_word(&rival.metadata.name);
+            message += &format!("; or to {aim}, add annotation {}: {rival}", link.request());
+        }
     }
     Finding::new(Rule::RunConflict, STATE, message)
 }
 
 pub fn pending_rival(rival: &str, placement: &str, time_left: SignedDuration) -> Finding {
     let message = format!(
-        "run {} was admitted on placement {} a moment ago, and may still be stored. If it is not, try again in {} s",
+        "run {} was admitted on placement {} a moment ago, and may still be stored. \
+         If it is not, try again in {} s",
         quoted(rival),
         quoted(placement),
         time_left.as_secs().saturating_add(1)
@@ -119,20 +118,16 @@ fn check_fields(run: &Run, out: &mut Findings) {
 }
 
 fn check_update(old: &Run, new: &Run, out: &mut Findings) {
-    fn fixed(spec: &RunSpec) -> [(&'static str, &str); 3] {
-        [
-            (PLACEMENT, &spec.placement_name),
-            (STRATEGY, &spec.strategy_name),
-            (INDEX, &spec.resource_snapshot_index),
-        ]
-    }
-    for ((field, was), (_, is)) in fixed(&old.spec).into_iter().zip(fixed(&new.spec)) {
+    let fixed = [
+        (PLACEMENT, &old.spec.placement_name, &new.spec.placement_name),
+        (STRATEGY, &old.spec.strategy_name, &new.spec.strategy_name),
+        (INDEX, &old.spec.resource_snapshot_index, &new.spec.resource_snapshot_index),
+    ];
+    for (field, was, is) in fixed {
         if was != is {
-            let message = format!(
-                "a run keeps the value it was created with ({}). Create a new run for {}",
-                quoted(was),
-                quoted(is)
-            );
+            let (was, is) = (quoted(was), quoted(is));
+            let message =
+                format!("a run keeps the value it was created with ({was}). Create a new run for {is}");
             out.add(Rule::RunSpecChange, field, message);
         }
     }
@@ -145,18 +140,12 @@ fn check_update(old: &Run, new: &Run, out: &mut Findings) {
             out.add(Rule::RunStateChange, STATE, message);
         }
         (RunState::Initialize, RunState::Stop) => {
-            out.add(
-                Rule::RunStateChange,
-                STATE,
-                "the run has not started, so there is nothing to stop. Leave it, or delete it",
-            );
+            let message = "the run has not started, so there is nothing to stop. Leave it, or delete it";
+            out.add(Rule::RunStateChange, STATE, message);
         }
         (RunState::Initialize | RunState::Stop, RunState::Run) if new.is_finished() => {
-            out.add(
-                Rule::RunFinished,
-                STATE,
-                "the run has already ended, so this restarts nothing. Create a new run",
-            );
+            let message = "the run has already ended, so this restarts nothing. Create a new run";
+            out.add(Rule::RunFinished, STATE, message);
         }
         _ => {}
     }

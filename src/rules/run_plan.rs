@@ -1,10 +1,9 @@
 //! Whether a run that is being created or started can succeed on this fleet, and what it will do.
 
 use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
-use super::finding::Findings;
-use super::{Context, Level, Rule, fields, placement};
+use super::{Context, Finding, Findings, Level, Rule, fields, placement};
 use crate::api::keys::FOLLOWS;
-use crate::api::{Approval, Kind, Run, RunState, Stage, parse_index};
+use crate::api::{Approval, Binding, Kind, Run, RunState, Stage, parse_index};
 use crate::fleet::Fleet;
 use crate::rollout::commands;
 use crate::rollout::gates::Gates;
@@ -44,11 +43,8 @@ fn check_following(run: &Run, context: Context, out: &mut Findings) {
         return report(obstacle, context, out);
     }
     for ahead in succession::runs_ahead(run, context.fleet).filter(|ahead| !ahead.is_active()) {
-        out.add(
-            Rule::RunFollowsHalted,
-            fields::annotation(FOLLOWS),
-            format!("the run will be {}", Wait::RunAhead(ahead)),
-        );
+        let message = format!("the run will be {}", Wait::RunAhead(ahead));
+        out.add(Rule::RunFollowsHalted, fields::annotation(FOLLOWS), message);
     }
 }
 
@@ -59,10 +55,8 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
             check_size(&plan, out);
             let stages = plan.strategy.stages.iter().zip(plan.stages.iter().map(Vec::len));
             warn_of_empty_gates(stages, context, out);
-            warn_of_emptying(
-                plan.schedule.unscheduled.difference(&plan.schedule.selected).copied().collect(),
-                out,
-            );
+            let to_empty = plan.schedule.unscheduled.difference(&plan.schedule.selected);
+            warn_of_emptying(to_empty.copied().collect(), out);
         }
         Err(obstacles) => {
             for obstacle in obstacles {
@@ -75,23 +69,19 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
     }
     if let Some(placement) = fleet.placement() {
         let faults = Findings::of(|out| placement::check_selection(placement, context.catalog, out));
-        for fault in faults
-            .iter()
-            .filter(|f| f.rule.entry().level == Level::Deny && context.settings.level(f.rule) == Level::Deny)
-        {
-            let message = format!(
-                "no snapshot can be made of placement {}: {}: {}",
-                quoted(&fleet.key.name),
-                fault.field,
-                fault.message
-            );
+        let denies =
+            |rule: Rule| rule.entry().level == Level::Deny && context.settings.level(rule) == Level::Deny;
+        for Finding { field, message, .. } in faults.iter().filter(|fault| denies(fault.rule)) {
+            let placement = quoted(&fleet.key.name);
+            let message = format!("no snapshot can be made of placement {placement}: {field}: {message}");
             out.add(Rule::RunSelection, PLACEMENT, message);
         }
     }
     if let Some(newest) = fleet.snapshot_masters().keys().next_back() {
         let message = format!(
-            "KubeFleet's run controller delays new snapshots, so if the selected objects have changed it may release \
-             snapshot {newest} again. Check status.resourceSnapshotIndexUsed; a later run picks the change up"
+            "KubeFleet's run controller delays new snapshots, so if the selected objects have changed it may \
+             release snapshot {newest} again. Check status.resourceSnapshotIndexUsed; a later run picks the \
+             change up"
         );
         out.add(Rule::RunStaleContent, INDEX, message);
     }
@@ -139,54 +129,49 @@ fn check_frozen_plan(run: &Run, stages: &RunStages, context: Context, out: &mut 
         out.add(Rule::RunResumeMoved, STATE, message);
     }
     let ahead = stages.all().filter(|stage| stage.id >= run.status.current_stage());
-    warn_of_empty_gates(
-        ahead.filter_map(|stage| Some((stage.spec?, stage.record.clusters.len()))),
-        context,
-        out,
-    );
+    let sizes = ahead.filter_map(|stage| Some((stage.spec?, stage.record.clusters.len())));
+    warn_of_empty_gates(sizes, context, out);
     let to_empty = stages.delete.record.clusters.iter().filter(|cluster| !cluster.has_started());
     warn_of_emptying(to_empty.map(|cluster| cluster.cluster_name.as_str()).collect(), out);
 }
 
 fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Findings) {
-    let (rule, field, then) = match cause {
-        Cause::PlacementMissing => {
-            (Rule::RunPlacementMissing, PLACEMENT, "Apply the placement first, and let it be scheduled")
+    let awaited = |fix: &str| {
+        if context.settings.mode.drives_runs() {
+            format!("{message}. The run waits until that changes")
+        } else {
+            format!("{message}. KubeFleet does not wait for that, and the run would never finish. {fix}")
         }
-        Cause::StrategyMissing => (Rule::RunStrategyMissing, STRATEGY, "Apply the strategy first"),
-        Cause::NotScheduled => {
-            (Rule::RunNotScheduled, PLACEMENT, "Try again once it is scheduled, or fix its policy")
-        }
-        Cause::SnapshotIncomplete => {
-            (Rule::RunSnapshotIncomplete, INDEX, "Try again, or leave the index out")
-        }
-        Cause::Selection => return out.add(Rule::RunSelection, PLACEMENT, message),
-        Cause::Rescheduling | Cause::HubUnavailable => {
-            return out.add_excused(Rule::RunNotScheduled, PLACEMENT, message);
-        }
-        Cause::Outdated => {
-            return out.add(
-                Rule::RunPlanOutdated,
-                STATE,
-                format!("the run would abort: {message}. Create a new run"),
-            );
-        }
-        Cause::CannotFollow => return out.add(Rule::RunCannotFollow, fields::annotation(FOLLOWS), message),
-        Cause::Ungated => return out.add(Rule::RequiredGate, STRATEGY, message),
-        Cause::NotExternal => return out.add(Rule::RunPlacementType, PLACEMENT, message),
-        Cause::PolicySnapshot => return out.add(Rule::RunPolicySnapshot, PLACEMENT, message),
-        Cause::Strategy => return out.add(Rule::RunStrategyInvalid, STRATEGY, message),
-        Cause::StageOverlap => return out.add(Rule::RunStageOverlap, STRATEGY, message),
-        Cause::Unstaged => return out.add(Rule::RunClusterUnstaged, STRATEGY, message),
-        Cause::SortingLabel => return out.add(Rule::RunSortingLabel, STRATEGY, message),
-        Cause::SnapshotMissing => return out.add(Rule::RunSnapshotMissing, INDEX, message),
     };
-    let message = if context.settings.mode.drives_runs() {
-        format!("{message}. The run waits until that changes")
-    } else {
-        format!("{message}. KubeFleet does not wait for that, and the run would never finish. {then}")
+    let message = match cause {
+        Cause::PlacementMissing => awaited("Apply the placement first, and let it be scheduled"),
+        Cause::StrategyMissing => awaited("Apply the strategy first"),
+        Cause::NotScheduled => awaited("Try again once it is scheduled, or fix its policy"),
+        Cause::SnapshotIncomplete => awaited("Try again, or leave the index out"),
+        Cause::Outdated => format!("the run would abort: {message}. Create a new run"),
+        _ => message,
     };
-    out.add(rule, field, message);
+    let (rule, field) = match cause {
+        Cause::PlacementMissing => (Rule::RunPlacementMissing, PLACEMENT),
+        Cause::StrategyMissing => (Rule::RunStrategyMissing, STRATEGY),
+        Cause::NotScheduled | Cause::Rescheduling | Cause::HubUnavailable => {
+            (Rule::RunNotScheduled, PLACEMENT)
+        }
+        Cause::SnapshotIncomplete => (Rule::RunSnapshotIncomplete, INDEX),
+        Cause::Selection => (Rule::RunSelection, PLACEMENT),
+        Cause::Outdated => (Rule::RunPlanOutdated, STATE),
+        Cause::CannotFollow => (Rule::RunCannotFollow, &*fields::annotation(FOLLOWS)),
+        Cause::Ungated => (Rule::RequiredGate, STRATEGY),
+        Cause::NotExternal => (Rule::RunPlacementType, PLACEMENT),
+        Cause::PolicySnapshot => (Rule::RunPolicySnapshot, PLACEMENT),
+        Cause::Strategy => (Rule::RunStrategyInvalid, STRATEGY),
+        Cause::StageOverlap => (Rule::RunStageOverlap, STRATEGY),
+        Cause::Unstaged => (Rule::RunClusterUnstaged, STRATEGY),
+        Cause::SortingLabel => (Rule::RunSortingLabel, STRATEGY),
+        Cause::SnapshotMissing => (Rule::RunSnapshotMissing, INDEX),
+    };
+    let excused = matches!(cause, Cause::Rescheduling | Cause::HubUnavailable);
+    out.push(Finding { excused, ..Finding::new(rule, field, message) });
 }
 
 fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
@@ -201,27 +186,21 @@ fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut
         let then = if context.settings.mode.drives_runs() {
             "It will not count: the run replaces it at that gate".to_owned()
         } else {
-            format!(
-                "KubeFleet would honour it. Remove it: {}",
-                commands::delete(Kind::Approval, &request.metadata.key())
-            )
+            let delete = commands::delete(Kind::Approval, &request.metadata.key());
+            format!("KubeFleet would honour it. Remove it: {delete}")
         };
-        let message = format!(
-            "approval request {} exists, but this run did not ask for it. {then}",
-            quoted(&request.metadata.name)
-        );
+        let name = quoted(&request.metadata.name);
+        let message = format!("approval request {name} exists, but this run did not ask for it. {then}");
         out.add(Rule::RunLeftoverApproval, "metadata.name", message);
     }
 }
 
 fn warn_of_rollback(run: &Run, fleet: &Fleet, out: &mut Findings) {
     let Some(index) = parse_index(run.snapshot_index()) else { return };
-    let bindings = fleet
-        .bindings
-        .iter()
-        .filter(|binding| binding.is_selected() && !succession::is_bound_by_follower(run, binding));
+    let selected = fleet.bindings.iter().filter(|binding| binding.is_selected());
+    let own = selected.filter(|binding| !succession::is_bound_by_follower(run, binding));
     let newer: Vec<u64> =
-        bindings.filter_map(|binding| binding.snapshot_index()).filter(|&current| current > index).collect();
+        own.filter_map(Binding::snapshot_index).filter(|&current| current > index).collect();
     if let Some(newest) = newer.iter().max() {
         let message =
             format!("this rolls {} back from snapshot {newest} to {index}", counted(newer.len(), "cluster"));
@@ -240,20 +219,18 @@ fn warn_of_empty_gates<'a>(
         "KubeFleet skips its approval and wait"
     };
     for (stage, _) in stages.filter(|(stage, clusters)| *clusters == 0 && stage.has_tasks()) {
-        let message = format!(
-            "stage {} matches no cluster, and {effect}. Check its labelSelector",
-            quoted(&stage.name)
-        );
+        let name = quoted(&stage.name);
+        let message = format!("stage {name} matches no cluster, and {effect}. Check its labelSelector");
         out.add(Rule::RunEmptyGate, STRATEGY, message);
     }
 }
 
 fn warn_of_emptying(clusters: Vec<&str>, out: &mut Findings) {
     if !clusters.is_empty() {
+        let (count, names) = (counted(clusters.len(), "cluster"), listed_names(&clusters));
         let message = format!(
-            "after its last stage the run removes the placed objects from {} that the placement no longer selects ({})",
-            counted(clusters.len(), "cluster"),
-            listed_names(&clusters)
+            "after its last stage the run removes the placed objects from {count} that the placement no \
+             longer selects ({names})"
         );
         out.add(Rule::RunEmptiesClusters, PLACEMENT, message);
     }

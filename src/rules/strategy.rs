@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::finding::Findings;
-use super::{Change, Context, Rule, policy};
+use super::{Change, Context, Findings, Rule, policy};
 use crate::api::names::{self, LABEL_LENGTH, QUALIFIED_SYNTAX};
 use crate::api::{IntOrPercent, Side, Stage, Strategy, TaskType};
 use crate::rollout::stages::{self, StagePart};

@@ -1,8 +1,11 @@
 //! A view as text. Its height depends on the stages, and not on the number of clusters.
 
+use std::iter::zip;
+
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
 use jiff::{RoundMode, Span, SpanRound, Timestamp, Unit};
 
+use crate::api::Key;
 use crate::cli::terminal::{Screen, Tone};
 use crate::text::{counted, listed, one_line};
 use crate::view::{Counts, Phase, RollingDetails, Rollout, RunDetails, TaskState, TaskView, Trouble};
@@ -27,29 +30,29 @@ fn labelled(label: &str, tone: Tone, text: &str) -> Row {
     vec![(Tone::Strong, label.into()), (tone, one_line(text, MAX_TEXT))]
 }
 
-pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
-    let name =
-        view.namespace.as_ref().map_or(view.name.clone(), |namespace| format!("{namespace}/{}", view.name));
-    let snapshot = view.snapshot.map(|index| format!("snapshot {index}"));
-    let facts = match &view.run {
-        Some(run) => vec![
-            Some(format!("placement {}", view.placement)),
-            snapshot,
-            Some(format!("strategy {}", run.strategy)),
-        ],
-        None => vec![Some(if view.rolling.is_some() { "rolling update" } else { "staged" }.into()), snapshot],
+fn plain(label: &str, text: &str) -> Row {
+    labelled(label, Tone::Plain, text)
+}
+
+fn title(view: &Rollout) -> Row {
+    let name = Key { namespace: view.namespace.clone(), name: view.name.clone() };
+    let snapshot = view.snapshot.map(|index| format!(", snapshot {index}")).unwrap_or_default();
+    let Some(RunDetails { strategy, .. }) = &view.run else {
+        let mode = if view.rolling.is_some() { "rolling update" } else { "staged" };
+        return plain("Placement", &format!("{name} ({mode}{snapshot})"));
     };
-    let noun = if view.run.is_some() { "Run" } else { "Placement" };
-    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
-    let mut head = vec![labelled(noun, Tone::Plain, &format!("{name} ({facts})"))];
+    plain("Run", &format!("{name} (placement {}{snapshot}, strategy {strategy})", view.placement))
+}
+
+pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
     let status = match view.message.strip_prefix("waiting ") {
         Some(what) if view.phase == Phase::Waiting => format!("Waiting {what}"),
         _ => format!("{:?}: {}", view.phase, view.message),
     };
-    head.push(labelled("Status", tone_of(view.phase), &status));
+    let mut head = vec![title(view), labelled("Status", tone_of(view.phase), &status)];
     head.extend(view.run.iter().flat_map(|run| run_facts(run, view.created, now)));
     if !view.policies.is_empty() {
-        head.push(labelled("Policies", Tone::Plain, &listed(&view.policies)));
+        head.push(plain("Policies", &listed(&view.policies)));
     }
     if let Some(freeze) = &view.freeze
         && !view.message.contains(&freeze.message)
@@ -67,15 +70,12 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
     };
     let mut clusters = causes(&view.failing);
     if !view.in_flight.is_empty() {
-        clusters.push(labelled("In flight", Tone::Plain, &listed(&view.in_flight)));
+        clusters.push(plain("In flight", &listed(&view.in_flight)));
     }
     // A command is never wrapped, so that it can be pasted.
     let next = view.next.iter().map(|next| {
-        format!(
-            "{} {}\n",
-            screen.paint(Tone::Faint, &format!("{}:", capitalized(next.aim))),
-            screen.paint(Tone::Plain, &next.command)
-        )
+        let aim = screen.paint(Tone::Faint, &format!("{}:", capitalized(next.aim)));
+        format!("{aim} {}\n", screen.paint(Tone::Plain, &next.command))
     });
     let sections = [screen.table("", &head), bars, screen.table("", &clusters), next.collect()];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
@@ -91,10 +91,7 @@ fn run_facts(run: &RunDetails, created: Option<Timestamp>, now: Timestamp) -> Ve
         run.exemptions.iter().map(|it| format!("from {} by {}: {}", it.policy, it.user, it.reason));
     let facts = [
         ("Hold", if run.held_by_policy { None } else { run.hold.clone() }),
-        (
-            "Created",
-            created.map(|created| format!("{} ago{by}", span(now.duration_since(created).as_secs()))),
-        ),
+        ("Created", created.map(|created| format!("{} ago{by}", age(created, now)))),
         ("Exempt", Some(listed(exemptions)).filter(|all| !all.is_empty())),
         ("Approvers", (!run.approvers.is_empty()).then(|| run.approvers.join("; who is also "))),
         ("Fleet", run.fleet_changes.clone()),
@@ -102,64 +99,53 @@ fn run_facts(run: &RunDetails, created: Option<Timestamp>, now: Timestamp) -> Ve
         ("Replaces", run.supersedes.clone()),
         ("Beside", (!run.beside.is_empty()).then(|| listed(&run.beside))),
     ];
-    facts.into_iter().filter_map(|(label, text)| Some(labelled(label, Tone::Plain, &text?))).collect()
+    facts.into_iter().filter_map(|(label, text)| Some(plain(label, &text?))).collect()
 }
 
 fn budget(rolling: &RollingDetails) -> Vec<Row> {
     let RollingDetails { max_unavailable, max_surge, ready, must_stay_ready, .. } = rolling;
     let RollingDetails { to_remove, apply_strategy, bindings, bindings_out_of_sync, .. } = rolling;
     let budget = format!(
-        "{ready} ready, and {must_stay_ready} must stay so (maxUnavailable {max_unavailable}, maxSurge {max_surge})"
+        "{ready} ready, and {must_stay_ready} must stay so \
+         (maxUnavailable {max_unavailable}, maxSurge {max_surge})"
     );
-    let sync = format!(
-        "{apply_strategy}, on {} of {}",
-        bindings.saturating_sub(*bindings_out_of_sync),
-        counted(*bindings, "binding")
-    );
-    let mut rows = vec![
-        labelled("Budget", Tone::Plain, &budget),
-        labelled("Apply", if *bindings_out_of_sync == 0 { Tone::Plain } else { Tone::Attention }, &sync),
-    ];
+    let in_sync = bindings.saturating_sub(*bindings_out_of_sync);
+    let sync = format!("{apply_strategy}, on {in_sync} of {}", counted(*bindings, "binding"));
+    let tone = if *bindings_out_of_sync == 0 { Tone::Plain } else { Tone::Attention };
+    let mut rows = vec![plain("Budget", &budget), labelled("Apply", tone, &sync)];
     if *to_remove > 0 {
-        rows.push(labelled("Removing", Tone::Plain, &counted(*to_remove, "cluster").to_string()));
+        rows.push(plain("Removing", &counted(*to_remove, "cluster").to_string()));
     }
     rows
 }
 
 fn stages(run: &RunDetails, now: Timestamp, screen: Screen) -> String {
     let stages = run.stages.iter().map(|stage| {
-        let sides = [("before", &stage.before), ("after", &stage.after)];
-        let notes = sides
-            .into_iter()
-            .flat_map(|(side, gates)| gates.iter().map(move |gate| gate_note(side, gate, now)));
-        (stage.name.clone(), stage.clusters, notes.collect())
+        let before = stage.before.iter().map(|gate| gate_note("before", gate, now));
+        let after = stage.after.iter().map(|gate| gate_note("after", gate, now));
+        (stage.name.clone(), stage.clusters, before.chain(after).collect())
     });
     let emptying = (run.emptying.total > 0).then(|| ("(emptying)".into(), run.emptying, Vec::new()));
     bars(&stages.chain(emptying).collect::<Vec<_>>(), screen)
 }
 
 fn gate_note(side: &str, gate: &TaskView, now: Timestamp) -> (Tone, String) {
+    use TaskState::{Ahead, Failed, Passed, Waiting};
+    use TaskView::{Approval, TimedWait};
     match gate {
-        TaskView::Approval { state: TaskState::Ahead, .. } => (Tone::Faint, format!("approval {side}")),
-        TaskView::Approval { state: TaskState::Waiting, .. } => {
-            (Tone::Attention, format!("needs approval {side}"))
+        Approval { state: Ahead, .. } => (Tone::Faint, format!("approval {side}")),
+        Approval { state: Waiting, .. } => (Tone::Attention, format!("needs approval {side}")),
+        Approval { state: Failed, .. } => (Tone::Bad, format!("not approved {side}")),
+        Approval { approved_by: Some(user), .. } => {
+            (Tone::Plain, format!("approved {side} by {}", one_line(user, 80)))
         }
-        TaskView::Approval { state: TaskState::Failed, .. } => (Tone::Bad, format!("not approved {side}")),
-        TaskView::Approval { approved_by, .. } => (
-            Tone::Plain,
-            format!(
-                "approved {side}{}",
-                approved_by.as_ref().map(|user| format!(" by {}", one_line(user, 80))).unwrap_or_default()
-            ),
-        ),
-        TaskView::TimedWait { state: TaskState::Waiting, seconds, until: Some(until) } => (
+        Approval { .. } => (Tone::Plain, format!("approved {side}")),
+        TimedWait { state: Waiting, seconds, until: Some(until) } => (
             Tone::Attention,
             format!("{} left of {}", span(until.duration_since(now).as_secs()), span(*seconds)),
         ),
-        TaskView::TimedWait { state: TaskState::Passed, seconds, .. } => {
-            (Tone::Plain, format!("waited {}", span(*seconds)))
-        }
-        TaskView::TimedWait { seconds, .. } => (Tone::Faint, format!("wait {} after", span(*seconds))),
+        TimedWait { state: Passed, seconds, .. } => (Tone::Plain, format!("waited {}", span(*seconds))),
+        TimedWait { seconds, .. } => (Tone::Faint, format!("wait {} after", span(*seconds))),
     }
 }
 
@@ -172,20 +158,13 @@ fn bars(lines: &[(String, Counts, Row)], screen: Screen) -> String {
             (Tone::Busy, counts.in_flight, "in flight"),
             (Tone::Attention, counts.skipped, "skipped"),
         ];
-        let tallies = tallies
-            .into_iter()
-            .filter(|(_, count, _)| *count > 0)
-            .map(|(tone, count, what)| (tone, format!("{count} {what}")));
+        let tallies = tallies.into_iter().filter(|(_, count, _)| *count > 0);
+        let tallies = tallies.map(|(tone, count, what)| (tone, format!("{count} {what}")));
         let notes: Vec<_> =
             tallies.chain(notes.iter().cloned()).map(|(tone, note)| screen.paint(tone, &note)).collect();
         let name = screen.paint(Tone::Plain, &format!("{name:<names$}"));
-        let line = format!(
-            "  {name}  {}  {:>digits$}/{:<digits$}  {}",
-            bar(*counts, screen),
-            counts.done,
-            counts.total,
-            notes.join(", ")
-        );
+        let (bar, Counts { done, total, .. }) = (bar(*counts, screen), counts);
+        let line = format!("  {name}  {bar}  {done:>digits$}/{total:<digits$}  {}", notes.join(", "));
         format!("{}\n", line.trim_end())
     };
     lines.iter().map(line).collect()
@@ -199,11 +178,7 @@ fn bar(counts: Counts, screen: Screen) -> String {
     let (drawn, widest) = (cells.iter().sum::<usize>(), (0..4).max_by_key(|&at| cells[at]).unwrap_or(0));
     cells[widest] = cells[widest] + BAR_WIDTH - drawn;
     let looks = [(Tone::Good, "█"), (Tone::Bad, "×"), (Tone::Busy, "▒"), (Tone::Faint, "·")];
-    looks
-        .into_iter()
-        .zip(cells)
-        .map(|((tone, cell), count)| screen.paint(tone, &cell.repeat(count)))
-        .collect()
+    zip(looks, cells).map(|((tone, cell), count)| screen.paint(tone, &cell.repeat(count))).collect()
 }
 
 /// Clusters are grouped by cause, the commonest first.
@@ -215,14 +190,19 @@ fn causes(failing: &[Trouble]) -> Vec<Row> {
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, clusters)| std::cmp::Reverse(clusters.len()));
     let rest: usize = groups.iter().skip(MAX_CAUSES).map(|(_, clusters)| clusters.len()).sum();
-    let lines =
-        groups.iter().take(MAX_CAUSES).map(|(cause, clusters)| format!("{}: {cause}", listed(clusters)));
-    let lines =
-        lines.chain((rest > 0).then(|| format!("{rest} more, with other causes; -o json has them all")));
-    lines
-        .enumerate()
-        .map(|(at, line)| labelled(if at == 0 { "Failing" } else { "" }, Tone::Bad, &line))
-        .collect()
+    let mut rows = Vec::new();
+    for (cause, clusters) in groups.iter().take(MAX_CAUSES) {
+        let label = if rows.is_empty() { "Failing" } else { "" };
+        rows.push(labelled(label, Tone::Bad, &format!("{}: {cause}", listed(clusters))));
+    }
+    if rest > 0 {
+        rows.push(labelled("", Tone::Bad, &format!("{rest} more, with other causes; -o json has them all")));
+    }
+    rows
+}
+
+fn age(since: Timestamp, now: Timestamp) -> String {
+    span(now.duration_since(since).as_secs())
 }
 
 /// The two largest units, as kubectl shows ages.
@@ -246,12 +226,10 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
     let head = ["NAMESPACE", "PLACEMENT", "RUN", "SNAPSHOT", "STATUS", "CLUSTERS", "AGE", "DETAIL"];
     let row = |view: &Rollout| {
         let plain = |text: String| (Tone::Plain, text);
-        let run = if view.run.is_some() {
-            &view.name
-        } else if view.rolling.is_some() {
-            "(rolling)"
-        } else {
-            "-"
+        let run = match (&view.run, &view.rolling) {
+            (Some(_), _) => &view.name,
+            (None, Some(_)) => "(rolling)",
+            (None, None) => "-",
         };
         let failing =
             if view.failing.is_empty() { String::new() } else { format!("{} failing; ", view.failing.len()) };
@@ -262,14 +240,13 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
             plain(view.snapshot.map_or("-".into(), |index| index.to_string())),
             (tone_of(view.phase), format!("{:?}", view.phase)),
             plain(format!("{}/{}", view.clusters.done, view.clusters.total)),
-            plain(view.created.map_or("-".into(), |created| span(now.duration_since(created).as_secs()))),
+            plain(view.created.map_or("-".into(), |created| age(created, now))),
             plain(one_line(&(failing + &view.message), 80)),
         ]
     };
-    let rows = [head.map(|title| (Tone::Strong, title.to_owned())).to_vec()]
-        .into_iter()
-        .chain(views.iter().map(row));
-    let mut rows: Vec<Row> = rows.map(|row| row[skipped..].to_vec()).collect();
+    let mut rows: Vec<Row> =
+        vec![head[skipped..].iter().map(|&title| (Tone::Strong, title.into())).collect()];
+    rows.extend(views.iter().map(|view| row(view).split_off(skipped)));
     // One line to a rollout: the last column gets what room the others leave.
     let widest = |at: usize| rows.iter().map(|row| row[at].1.chars().count() + 2).max().unwrap_or(0);
     let room = screen.width.saturating_sub((0..head.len() - skipped - 1).map(widest).sum());

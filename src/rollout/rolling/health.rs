@@ -30,8 +30,8 @@ impl Health {
     }
 }
 
-/// The earliest times seen on each generation of each binding, since a condition's own time does not stand still:
-/// the work generator moves that of `Available` on every pass, and holding a binding back moves `RolloutStarted`'s.
+/// The earliest times seen on each generation of each binding. A condition's own time does not stand still:
+/// the work generator moves `Available`'s on every pass, and holding a binding back moves `RolloutStarted`'s.
 #[derive(Default)]
 pub struct FirstSeen(HashMap<(String, i64), Times>);
 

@@ -57,9 +57,8 @@ pub fn step<'a>(
     };
     // These writes make every report stale, so no budget can be worked out before they land.
     let strategy = placement.spec.apply_strategy();
-    let writes: Vec<_> = out_of_sync(placement, fleet)
-        .map(|binding| Write::SetApplyStrategy(&binding.metadata, strategy))
-        .collect();
+    let sync = |binding: &'a Binding| Write::SetApplyStrategy(&binding.metadata, strategy);
+    let writes: Vec<_> = out_of_sync(placement, fleet).map(sync).collect();
     if !writes.is_empty() {
         return Step { writes, ..Step::default() };
     }
@@ -190,10 +189,8 @@ pub fn store_fault<'a>(fleet: &'a Fleet, fault: Option<&str>, now: Timestamp) ->
 /// The bindings that the placement's apply strategy has yet to reach.
 pub fn out_of_sync<'a>(placement: &Placement, fleet: &'a Fleet) -> impl Iterator<Item = &'a Binding> {
     let wanted = Some(placement.spec.apply_strategy());
-    fleet
-        .bindings
-        .iter()
-        .filter(move |binding| !binding.metadata.is_deleting() && binding.spec.apply_strategy != wanted)
+    let kept = fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+    kept.filter(move |binding| binding.spec.apply_strategy != wanted)
 }
 
 pub fn settings(placement: &Placement, fleet: &Fleet) -> Result<RollingUpdate, Stall> {

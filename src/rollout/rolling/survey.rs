@@ -44,20 +44,16 @@ pub fn survey(fleet: &Fleet, facts_of: impl Fn(&Binding) -> BindingFacts) -> Vec
             BindingState::Bound if is_behind => Move::Update,
             _ => Move::Nothing,
         };
+        let is_shared = per_cluster.get(&*spec.target_cluster) > Some(&1);
         let hindrance = match need {
             Move::Nothing | Move::Remove => None,
             _ if !is_member => Some("the cluster has left the fleet"),
-            _ if per_cluster.get(&*spec.target_cluster) > Some(&1) => {
-                Some("another binding of this placement is still on the cluster")
-            }
+            _ if is_shared => Some("another binding of this placement is still on the cluster"),
             _ => None,
         };
         let has_workload = is_member && !spec.resource_snapshot_name.is_empty();
-        let slot = Slot {
-            need: if hindrance.is_some() { Move::Nothing } else { need },
-            health: has_workload.then_some(health),
-            is_deleting,
-        };
+        let need = if hindrance.is_some() { Move::Nothing } else { need };
+        let slot = Slot { need, health: has_workload.then_some(health), is_deleting };
         surveyed.push(SurveyedBinding { binding, slot, hindrance });
     }
     surveyed

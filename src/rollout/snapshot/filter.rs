@@ -60,14 +60,10 @@ impl FromStr for ApiList {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut patterns = Vec::new();
-        for entry in text.split(';').map(str::trim).filter(|entry| !entry.is_empty()) {
-            patterns.push(parse_pattern(entry).ok_or_else(|| {
-                let entry = quoted(entry);
-                format!("{entry} is not group, group/version or group/version/Kind. Separate entries with ;")
-            })?);
-        }
-        Ok(Self(patterns))
+        let syntax = "group, group/version or group/version/Kind. Separate entries with ;";
+        let parse = |entry| parse_pattern(entry).ok_or_else(|| format!("{} is not {syntax}", quoted(entry)));
+        let entries = text.split(';').map(str::trim).filter(|entry| !entry.is_empty());
+        entries.map(parse).collect::<Result<_, _>>().map(Self)
     }
 }
 

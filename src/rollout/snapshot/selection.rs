@@ -69,16 +69,12 @@ impl<'a> Selection<'a> {
             return Err(fault(malformed));
         }
         let chosen = placement.spec.selector_mode_namespace();
-        let namespace = match (kind.scope, placement.metadata.key().namespace, chosen) {
-            (Scope::Cluster, None, _) => None,
-            (Scope::Namespaced, Some(own), _) => Some(own),
-            (Scope::Namespaced, None, Some(chosen)) => Some(chosen.name.clone()),
-            (Scope::Cluster, ..) => {
-                return Err(fault(format!("{name} is cluster-scoped, and the placement is not")));
-            }
-            (Scope::Namespaced, ..) => {
-                return Err(fault(format!("{name} is namespaced, and the placement is not")));
-            }
+        let wrong_scope = |scope| fault(format!("{name} is {scope}, and the placement is not"));
+        let namespace = match (kind.scope, placement.metadata.key().namespace) {
+            (Scope::Cluster, None) => None,
+            (Scope::Cluster, Some(_)) => return Err(wrong_scope("cluster-scoped")),
+            (Scope::Namespaced, Some(own)) => Some(own),
+            (Scope::Namespaced, None) => Some(chosen.ok_or_else(|| wrong_scope("namespaced"))?.name.clone()),
         };
         let (name, labels) = match selector.name.as_str() {
             "" => (None, selector.label_selector.as_ref()),

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{FleetObject, Run};
+use crate::api::{FleetObject, Meta, Run};
 
 /// The API server gives up on a write after 34 s. The rest allows for clocks that differ between replicas.
 pub const PENDING_FOR: SignedDuration = SignedDuration::from_secs(60);
@@ -54,10 +54,8 @@ pub struct RunFacts {
 
 impl RunFacts {
     pub fn of(run: &Run, placement: &str, excused: bool) -> Self {
-        let version = Version {
-            uid: run.metadata.uid.clone(),
-            resource_version: run.metadata.resource_version.clone(),
-        };
+        let Meta { uid, resource_version, .. } = &run.metadata;
+        let version = Version { uid: uid.clone(), resource_version: resource_version.clone() };
         Self { version, excused, active: run.is_active() && run.placement_name() == Some(placement) }
     }
 }

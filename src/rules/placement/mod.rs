@@ -8,8 +8,7 @@ mod runs;
 mod scheduling;
 mod selectors;
 
-use super::finding::Findings;
-use super::{Change, Context, check_name_length, check_no_dot};
+use super::{Change, Context, Findings, check_name_length, check_no_dot};
 use crate::api::{Catalog, PLACEMENT_NAME_PREFIX, Placement};
 
 pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {

@@ -3,8 +3,7 @@
 use crate::api::{IntOrPercent, MemberCluster, Placement, RollingUpdate, keys};
 use crate::rollout::commands;
 use crate::rollout::run_stages::progress;
-use crate::rules::finding::Findings;
-use crate::rules::{Context, Rule};
+use crate::rules::{Context, Findings, Rule};
 use crate::text::{counted, quoted};
 
 const ANNOTATION: &str = "metadata.annotations[fleetgate.dev/rolling-update]";

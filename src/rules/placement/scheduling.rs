@@ -7,8 +7,7 @@ use crate::api::names::{self, LABEL_LENGTH, QUALIFIED_SYNTAX, SEGMENT_SYNTAX, SU
 use crate::api::{
     CLUSTER_NAME_PREFIX, ClusterTerm, PlacementType, SchedulingPolicy, Toleration, TolerationOperator,
 };
-use crate::rules::finding::Findings;
-use crate::rules::{Rule, check_no_dot};
+use crate::rules::{Findings, Rule, check_no_dot};
 use crate::text::{listed, quoted};
 
 const REQUIRED_TERMS: &str = "spec.policy.affinity.clusterAffinity.\

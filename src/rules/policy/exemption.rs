@@ -1,10 +1,9 @@
-//! Exempting one run from a freeze. A user gives the reason; admission records who did, and which policies let them.
+//! Exempting one run from a freeze. A user gives the reason; admission records who, and under which policies.
 
 use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
 use crate::api::{Exemption, Freeze, Run};
-use crate::rules::finding::Findings;
 use crate::rules::links::misrecorded;
-use crate::rules::{Change, Context, Rule, fields, hold};
+use crate::rules::{Change, Context, Findings, Rule, fields, hold};
 use crate::text::{listed_names, one_line, quoted};
 
 fn freezes<'a>(context: Context<'a>) -> impl Iterator<Item = (&'a str, &'a Freeze)> {
@@ -36,11 +35,8 @@ fn extended(change: &Change<Run>, context: Context) -> Vec<Exemption> {
     {
         for policy in letting(context) {
             all.retain(|earlier| earlier.policy != policy);
-            all.push(Exemption {
-                policy: policy.into(),
-                user: context.user.into(),
-                reason: one_line(reason, 500),
-            });
+            let (user, reason) = (context.user.into(), one_line(reason, 500));
+            all.push(Exemption { policy: policy.into(), user, reason });
         }
     }
     all
@@ -52,7 +48,7 @@ fn letting<'a>(context: Context<'a>) -> impl Iterator<Item = &'a str> {
     freezes(context).filter(move |(_, freeze)| lets(freeze)).map(|(name, _)| name)
 }
 
-/// What mutation records. Dropping the record asks for it anew, so that a second person can give the same reason.
+/// What mutation records. Dropping the record asks for it anew, so a second person can give the same reason.
 pub fn record(change: &Change<Run>, context: Context) -> Vec<Exemption> {
     let is_dropped = change.latest().exemptions().is_empty() && !kept(change).is_empty();
     if is_dropped || new_reason(change, context).is_some() { extended(change, context) } else { kept(change) }
@@ -60,13 +56,11 @@ pub fn record(change: &Change<Run>, context: Context) -> Vec<Exemption> {
 
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     let (written, field) = (change.latest().exemptions(), fields::annotation(FREEZE_EXEMPTION));
-    match new_reason(change, context) {
+    let given = new_reason(change, context);
+    match given {
         Some(reason) if reason.trim().is_empty() => {
-            out.add(
-                Rule::FreezeExemption,
-                field,
-                "an exemption needs a reason. Say why this run cannot wait",
-            );
+            let message = "an exemption needs a reason. Say why this run cannot wait";
+            out.add(Rule::FreezeExemption, field, message);
         }
         Some(_) if freezes(context).next().is_none() => {
             let message = "no policy freezes this placement, so this exempts the run from nothing";
@@ -81,9 +75,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         }
         _ => {}
     }
-    if written != extended(change, context)
-        && (written != kept(change) || new_reason(change, context).is_some())
-    {
+    if written != extended(change, context) && (written != kept(change) || given.is_some()) {
         out.push(misrecorded(Rule::FreezeExemption, FREEZE_EXEMPTED));
     }
 }

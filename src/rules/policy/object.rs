@@ -10,8 +10,7 @@ use crate::api::{
     time_zone,
 };
 use crate::fleet::Fleet;
-use crate::rules::finding::Findings;
-use crate::rules::{Change, Context, Rule};
+use crate::rules::{Change, Context, Findings, Rule};
 use crate::text::{listed_names, quoted};
 
 /// A policy's lists are read on every step of every run under it, so they must stay short.
@@ -178,10 +177,8 @@ fn warn_of_rollouts(policy: &RolloutPolicy, context: Context, out: &mut Findings
             if escapes_freeze(placement, fleet, context.settings).is_some() {
                 unfrozen.push(fleet.key.to_string());
             }
-            if ungated_exposure(placement, fleet)
-                .into_iter()
-                .any(|(_, reach)| matches!(reach, Exposure::Now(_)))
-            {
+            let exposure = ungated_exposure(placement, fleet);
+            if exposure.iter().any(|(_, reach)| matches!(reach, Exposure::Now(_))) {
                 unapproved.push(fleet.key.to_string());
             }
         }

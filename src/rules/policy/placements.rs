@@ -1,11 +1,10 @@
 //! Placements that roll out without runs, and so past a policy.
 
-use crate::api::{LabelSelector, Placement, PlacementType, SchedulingPolicy};
+use crate::api::{ClusterTerm, LabelSelector, Placement, PlacementType, SchedulingPolicy};
 use crate::fleet::Fleet;
 use crate::rollout::mode::RollingScope;
 use crate::rollout::policy::{approvals, freeze};
-use crate::rules::finding::Findings;
-use crate::rules::{Change, Context, Rule, Settings};
+use crate::rules::{Change, Context, Findings, Rule, Settings};
 use crate::text::{counted, listed_names, quoted};
 
 pub enum Exposure<'a> {
@@ -35,11 +34,8 @@ pub fn ungated_exposure<'a>(placement: &Placement, fleet: &'a Fleet) -> Vec<(&'a
 
 fn rules_out(policy: &SchedulingPolicy, protected: &LabelSelector) -> bool {
     let terms = policy.required_terms();
-    policy.placement_type == PlacementType::PickFixed
-        || (!terms.is_empty()
-            && terms.iter().all(|term| {
-                term.label_selector.as_ref().is_some_and(|selector| selector.excludes(protected))
-            }))
+    let excludes = |term: &ClusterTerm| term.label_selector.as_ref().is_some_and(|it| it.excludes(protected));
+    policy.placement_type == PlacementType::PickFixed || (!terms.is_empty() && terms.iter().all(excludes))
 }
 
 /// A policy whose freeze cannot hold the placement, because KubeFleet's rollout controller moves it.
@@ -68,8 +64,8 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
                 out.add(Rule::RequiredGate, field, message);
             } else {
                 let message = format!(
-                    "if a cluster that policy {policy} protects joins, this rolls out to it with no approval. \
-                     Rule such clusters out in spec.policy"
+                    "if a cluster that policy {policy} protects joins, this rolls out to it with no \
+                     approval. Rule such clusters out in spec.policy"
                 );
                 out.add(Rule::RolloutPolicyCannotHold, field, message);
             }

@@ -9,8 +9,7 @@ use crate::rollout::gates::Gates;
 use crate::rollout::policy::{approvals, freeze};
 use crate::rollout::stage_plan::StagePlan;
 use crate::rules::fields::{STATE, STRATEGY};
-use crate::rules::finding::Findings;
-use crate::rules::{Change, Context, Rule};
+use crate::rules::{Change, Context, Finding, Findings, Rule};
 use crate::text::{listed_names, quoted};
 
 const CONDITIONS: &str = "status.conditions";
@@ -27,19 +26,16 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     {
         let message = format!("{fault}. Use a strategy with an Approval task before them");
         // A run that is not active yet is judged again when it is started.
-        if is_start {
-            out.add(Rule::RequiredGate, STRATEGY, message)
-        } else {
-            out.add_excused(Rule::RequiredGate, STRATEGY, message)
-        }
+        out.push(Finding { excused: !is_start, ..Finding::new(Rule::RequiredGate, STRATEGY, message) });
     }
     if !is_start {
         return;
     }
-    check_freeze(run, change.old().is_some(), ("no run starts", STATE), context, out);
-    let mut rules = approvals::rules(context.fleet);
-    if let Some((policy, _)) =
-        rules.find(|(_, rule)| !rule.allow_starter && run.metadata.annotation(STARTED_BY).is_none())
+    if let Some(message) = freeze_denial(run, change.old().is_some(), "no run starts", context) {
+        out.add(Rule::Freeze, STATE, message);
+    }
+    if run.metadata.annotation(STARTED_BY).is_none()
+        && let Some((policy, _)) = approvals::rules(context.fleet).find(|(_, rule)| !rule.allow_starter)
     {
         let message = format!(
             "policy {} needs to know who starts the run, and fleetgate's mutating webhook did not \
@@ -50,14 +46,8 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     }
 }
 
-fn check_freeze(
-    run: &Run,
-    is_stored: bool,
-    (effect, field): (&str, &str),
-    context: Context,
-    out: &mut Findings,
-) {
-    let Some(frozen) = freeze::frozen(context.fleet, Some(run), context.now) else { return };
+fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> Option<String> {
+    let frozen = freeze::frozen(context.fleet, Some(run), context.now)?;
     let policy =
         context.fleet.rollout_policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
     let way_out = match policy.map(|freeze| &freeze.exempt_groups[..]) {
@@ -71,7 +61,7 @@ fn check_freeze(
             format!("A member of {} can exempt one run: {how}", listed_names(groups))
         }
     };
-    out.add(Rule::Freeze, field, format!("{frozen}, and {effect} before then. {way_out}"));
+    Some(format!("{frozen}, and {effect} before then. {way_out}"))
 }
 
 /// The strategy may have lost its gate since the run was admitted.
@@ -105,7 +95,9 @@ pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Fin
 pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) {
     let fleet = context.fleet;
     let Some(run) = fleet.runs.get(&request.spec.run) else { return };
-    check_freeze(run, true, ("no approval is given", CONDITIONS), context, out);
+    if let Some(message) = freeze_denial(run, true, "no approval is given", context) {
+        out.add(Rule::Freeze, CONDITIONS, message);
+    }
     let gate = Gates::of(run, fleet, context.now).ok().and_then(|gates| gates.gate_of(request));
     let Some((gate, plan)) = gate.zip(StagePlan::of(run, fleet)) else { return };
     let (user, stage) = (quoted(context.user), quoted(&request.spec.stage));
