@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::shared::Text;
 
@@ -44,7 +44,8 @@ pub(super) fn is_zero(number: &i64) -> bool {
 }
 
 /// A time as Kubernetes keeps it, in half the space of a `Timestamp`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(into = "Timestamp")]
 struct Second(i64);
 
 impl From<Timestamp> for Second {
@@ -57,12 +58,6 @@ impl From<Second> for Timestamp {
     fn from(Second(second): Second) -> Self {
         // It was a timestamp before, so it is in range.
         Self::from_second(second).unwrap_or_default()
-    }
-}
-
-impl Serialize for Second {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Timestamp::from(*self).serialize(serializer)
     }
 }
 

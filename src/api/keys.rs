@@ -36,7 +36,7 @@ pub const HOLD: &str = "fleetgate.dev/hold";
 pub const FOLLOWS: &str = "fleetgate.dev/follows";
 pub const SUPERSEDES: &str = "fleetgate.dev/supersedes";
 
-/// On a run, and on the bindings that it binds: the uid of the run that it follows, then of those ahead of that one.
+/// On a run, and on the bindings that it binds: the uid of the run followed, then of those ahead of it.
 pub const FOLLOWS_UIDS: &str = "fleetgate.dev/follows-uids";
 pub const SUPERSEDES_UID: &str = "fleetgate.dev/supersedes-uid";
 

@@ -38,6 +38,10 @@ impl PlacementSpec {
         self.strategy.rollout_type == RolloutType::External
     }
 
+    pub fn effective_policy(&self) -> SchedulingPolicy {
+        self.policy.clone().unwrap_or_default()
+    }
+
     /// The apply strategy as the hub agent's controllers compare it.
     pub fn apply_strategy(&self) -> ApplyStrategy {
         self.strategy.apply_strategy.defaulted()

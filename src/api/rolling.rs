@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{IntOrPercent, Placement, PlacementSpec, PlacementType, RollingUpdate, keys};
+use super::{IntOrPercent, Placement, PlacementSpec, RollingUpdate, keys};
 use crate::text::{did_you_mean, one_line, quoted};
 
 const FIELDS: [&str; 3] = ["maxUnavailable", "maxSurge", "unavailablePeriodSeconds"];
@@ -37,12 +37,7 @@ impl Placement {
 impl PlacementSpec {
     /// `None` for `PickAll`.
     pub fn wanted_clusters(&self) -> Option<usize> {
-        let policy = self.policy.as_ref()?;
-        match policy.placement_type {
-            PlacementType::PickAll => None,
-            PlacementType::PickN => policy.number_of_clusters.and_then(|count| count.try_into().ok()),
-            PlacementType::PickFixed => Some(policy.cluster_names().len()),
-        }
+        self.policy.as_ref()?.wanted_clusters()
     }
 }
 

@@ -54,6 +54,19 @@ impl SchedulingPolicy {
         policy
     }
 
+    /// As a policy snapshot holds it. The count is kept outside, in an annotation.
+    pub fn without_count(&self) -> Self {
+        Self { number_of_clusters: None, ..self.canonical() }
+    }
+
+    pub fn wanted_clusters(&self) -> Option<usize> {
+        match self.placement_type {
+            PlacementType::PickAll => None,
+            PlacementType::PickN => self.number_of_clusters?.try_into().ok(),
+            PlacementType::PickFixed => Some(self.cluster_names().len()),
+        }
+    }
+
     /// Whether labels, taints and names let the scheduler pick `cluster`. Properties are not looked at.
     pub fn admits(&self, cluster: &MemberCluster) -> bool {
         if self.placement_type == PlacementType::PickFixed {

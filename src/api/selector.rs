@@ -25,42 +25,24 @@ pub struct Requirement {
     pub values: Vec<String>,
 }
 
-#[derive(Clone, Copy)]
-enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-}
-
 impl Requirement {
-    fn operator(&self) -> Option<Operator> {
-        match self.operator.as_str() {
-            "In" => Some(Operator::In),
-            "NotIn" => Some(Operator::NotIn),
-            "Exists" => Some(Operator::Exists),
-            "DoesNotExist" => Some(Operator::DoesNotExist),
-            _ => None,
-        }
-    }
-
     fn matches(&self, value: Option<&String>) -> bool {
         let listed = value.is_some_and(|value| self.values.contains(value));
-        match self.operator() {
-            Some(Operator::In) => listed,
-            Some(Operator::NotIn) => !listed,
-            Some(Operator::Exists) => value.is_some(),
-            Some(Operator::DoesNotExist) => value.is_none(),
-            None => false,
+        match self.operator.as_str() {
+            "In" => listed,
+            "NotIn" => !listed,
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            _ => false,
         }
     }
 
     fn operator_fault(&self) -> Option<String> {
-        let fault = match (self.operator(), self.values.is_empty()) {
-            (None, _) => "is not an operator. Use In, NotIn, Exists or DoesNotExist",
-            (Some(Operator::In | Operator::NotIn), true) => "needs at least one value",
-            (Some(Operator::Exists | Operator::DoesNotExist), false) => "takes no values. Remove them",
-            _ => return None,
+        let fault = match self.operator.as_str() {
+            "In" | "NotIn" if self.values.is_empty() => "needs at least one value",
+            "Exists" | "DoesNotExist" if !self.values.is_empty() => "takes no values. Remove them",
+            "In" | "NotIn" | "Exists" | "DoesNotExist" => return None,
+            _ => "is not an operator. Use In, NotIn, Exists or DoesNotExist",
         };
         Some(format!("{} on label {} {fault}", quoted(&self.operator), quoted(&self.key)))
     }

@@ -70,11 +70,10 @@ pub fn doubts(fleet: &Fleet, revision: Revision, verdict: &mut Verdict) -> Vec<U
         ));
     }
     if revision == Revision::Unknown && !fleet.bindings.is_empty() {
+        let stay =
+            "whether this policy is new to the hub. If not, bound clusters that no longer match it stay";
         match (forecast::from_policy(fleet).is_some(), contradicts_policy(fleet)) {
-            (true, true) => doubts.push(
-                "whether this policy is new to the hub. If not, bound clusters that no longer match it stay"
-                    .into(),
-            ),
+            (true, true) => doubts.push(stay.into()),
             (false, false) => doubts.push("whether the bindings were made under this policy".into()),
             _ => {}
         }

@@ -127,8 +127,7 @@ fn audit(
 
 /// Admission only warns of a fault that is already stored. Here it counts in full.
 fn broken(kind: Kind, key: &Key, findings: Vec<Finding>, settings: &Settings) -> Vec<Problem> {
-    let unexcused =
-        findings.into_iter().map(|finding| Finding { excused: finding.rule.is_not_there_yet(), ..finding });
+    let unexcused = findings.into_iter().map(|it| Finding { excused: it.rule.is_not_there_yet(), ..it });
     let problem = |(severity, finding): (Severity, Finding)| {
         let topic = match finding.rule {
             Rule::RunConflict => Topic::Conflicts,

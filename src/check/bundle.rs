@@ -150,10 +150,8 @@ impl Bundle {
         let generated = |prefix: &str| format!("{prefix:.58}{:05x}", self.documents.len());
         let namespace = field("namespace").unwrap_or(&self.namespace);
         let name = field("name").map(Into::into).or_else(|| field("generateName").map(generated));
-        Key {
-            namespace: (scope == Scope::Namespaced).then(|| namespace.into()),
-            name: name.unwrap_or_default(),
-        }
+        let namespace = (scope == Scope::Namespaced).then(|| namespace.into());
+        Key { namespace, name: name.unwrap_or_default() }
     }
 
     pub(super) fn place(&self, document: &Document, field: &str) -> Place {

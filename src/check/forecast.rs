@@ -9,7 +9,7 @@ use crate::fleet::Fleet;
 
 /// The clusters that the placement's policy could select; all of them if the placement is unknown.
 pub fn eligible(fleet: &Fleet) -> BTreeSet<&str> {
-    let policy = fleet.placement().map(|placement| placement.spec.policy.clone().unwrap_or_default());
+    let policy = fleet.placement().map(|placement| placement.spec.effective_policy());
     let admitted = fleet.clusters.iter().filter(|cluster| {
         !cluster.metadata.is_deleting() && policy.as_ref().is_none_or(|policy| policy.admits(cluster))
     });
@@ -18,7 +18,7 @@ pub fn eligible(fleet: &Fleet) -> BTreeSet<&str> {
 
 /// The fleet once the policy is scheduled. `None` if that takes a choice, or properties that members report.
 pub fn from_policy(fleet: &Fleet) -> Option<Fleet> {
-    let policy = fleet.placement()?.spec.policy.clone().unwrap_or_default();
+    let policy = fleet.placement()?.spec.effective_policy();
     let reads_properties = policy.required_terms().iter().any(|term| term.property_selector.is_some());
     (policy.placement_type != PlacementType::PickN && !reads_properties)
         .then(|| scheduled(fleet, &eligible(fleet)))

@@ -144,7 +144,7 @@ fn possible_overlaps(run: &Run, fleet: &Fleet) -> Vec<Finding> {
         for overlap in obstacles.iter().filter(|obstacle| obstacle.cause == Cause::StageOverlap) {
             let message = format!("the run fails if the placement picks these clusters: {}", overlap.message);
             let finding = Finding::new(Rule::RunStageOverlap, "spec.stagedRolloutStrategyName", message);
-            warnings.push(Finding { excused: true, ..finding });
+            warnings.push(finding.excused_if(true));
         }
     }
     warnings

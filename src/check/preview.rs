@@ -69,12 +69,9 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
     let mut unpinned = run.clone();
     let index = std::mem::take(&mut unpinned.spec.resource_snapshot_index);
     let plan = plan::plan(&unpinned, fleet).ok()?;
-    let held: HashMap<&str, u64> = fleet
-        .bindings
-        .iter()
-        .filter(|binding| !binding.metadata.is_deleting())
-        .filter_map(|binding| Some((binding.spec.target_cluster.as_str(), binding.snapshot_index()?)))
-        .collect();
+    let kept = fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+    let held: HashMap<&str, u64> =
+        kept.filter_map(|binding| Some((&*binding.spec.target_cluster, binding.snapshot_index()?))).collect();
     let otherwise = if knows_content { Content::Nothing } else { Content::Unknown };
     let cluster = |name: &&str| Cluster {
         name: (*name).to_owned(),
@@ -114,10 +111,8 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
 
 /// A setting is listed under the policy whose value wins.
 fn policy_note(name: &str, run: &Run, fleet: &Fleet, now: Timestamp) -> PolicyNote {
-    let alone = Fleet {
-        rollout_policies: fleet.rollout_policies.get(name).cloned().into_iter().collect(),
-        ..fleet.clone()
-    };
+    let rollout_policies = fleet.rollout_policies.get(name).cloned().into_iter().collect();
+    let alone = Fleet { rollout_policies, ..fleet.clone() };
     let freeze =
         freeze::next_start(&alone, Some(run), now).map(|start| format!("its next freeze begins {start:.0}"));
     let deadline = policy::cluster_deadline(fleet).filter(|(_, setter)| *setter == name);

@@ -147,7 +147,7 @@ impl Walk<'_> {
         for Entry { key, value, origin, .. } in node.entries() {
             let field = child(field, key);
             if *origin == Origin::Repeated {
-                self.push(Finding { excused: true, ..Finding::new(Rule::Undecodable, &field, REPEATED) });
+                self.push(Finding::new(Rule::Undecodable, &field, REPEATED).excused_if(true));
             }
             match schema["properties"].get(key).or(schema.get("additionalProperties")) {
                 Some(inner) if !value.is_null() => {

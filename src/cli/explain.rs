@@ -19,8 +19,10 @@ const MARKDOWN_HEAD: &str = "\
 # Rules
 
 Each finding ends with its rule id in brackets. `--rule ID=deny|warn|off` changes a rule's level, and
-`fleetgate explain ID` prints its entry. [Admission](admission.md) says when a finding is softened to a warning.
-A level in parentheses applies under `--loops staged`. This page is the output of `fleetgate explain --markdown`.
+`fleetgate explain ID` prints its entry. [Admission](admission.md) says when a finding is softened \
+to a warning.
+A level in parentheses applies under `--loops staged`. This page is the output of \
+`fleetgate explain --markdown`.
 ";
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {

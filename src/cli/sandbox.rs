@@ -62,18 +62,14 @@ impl Args {
         let path =
             |given: &Option<OsString>| given.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
         let binary = |given, variable: &str| {
-            let found = path(given).map(|path| {
-                which::which(&path).with_context(|| format!("{variable} ({}) is no program", path.display()))
-            });
-            found.transpose()
+            let Some(path) = path(given) else { return Ok(None) };
+            let found = which::which(&path).map(Some);
+            found.with_context(|| format!("{variable} ({}) is no program", path.display()))
         };
+        let flags = self.hub_agent_flag.clone();
         let scheduler = match binary(&self.hub_agent, "KUBEFLEET_HUB_AGENT")? {
             _ if self.no_scheduler => Scheduler::External,
-            Some(binary) => Scheduler::Real(HubAgent {
-                binary,
-                flags: self.hub_agent_flag.clone(),
-                webhooks: self.hub_agent_webhooks,
-            }),
+            Some(binary) => Scheduler::Real(HubAgent { binary, flags, webhooks: self.hub_agent_webhooks }),
             None => Scheduler::Simulated,
         };
         let (crds, member_agent) = (path(&self.crds), binary(&self.member_agent, "KUBEFLEET_MEMBER_AGENT")?);

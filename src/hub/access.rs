@@ -12,7 +12,7 @@ use k8s_openapi::api::authorization::v1::{
 use super::discovery::Discovery;
 use super::permissions::{Duties, permissions};
 use super::watch::WATCHED;
-use super::{Error, Hub};
+use super::{Error, Hub, Result};
 use crate::api::{Key, Kind, STORAGE_VERSION};
 use crate::text::listed;
 
@@ -57,17 +57,13 @@ pub async fn preflight(
     Ok(user)
 }
 
-pub async fn who_am_i(hub: &Hub) -> Result<String, Error> {
+pub async fn who_am_i(hub: &Hub) -> Result<String> {
     let review = hub.write("ask who we are", &SelfSubjectReview::default()).await?;
     Ok(review.status.and_then(|status| status.user_info?.username).unwrap_or_default())
 }
 
 /// The verbs that are refused, by resource.
-async fn lacking(
-    hub: &Hub,
-    namespace: &str,
-    duties: Duties,
-) -> Result<BTreeMap<String, Vec<&'static str>>, Error> {
+async fn lacking(hub: &Hub, namespace: &str, duties: Duties) -> Result<BTreeMap<String, Vec<&'static str>>> {
     let mut questions = Vec::new();
     for permission in permissions(duties) {
         let namespace = permission.is_local.then_some(namespace);
@@ -110,14 +106,14 @@ fn attributes(
     }
 }
 
-async fn may(hub: &Hub, asked: ResourceAttributes) -> Result<bool, Error> {
+async fn may(hub: &Hub, asked: ResourceAttributes) -> Result<bool> {
     let mut review = SelfSubjectAccessReview::default();
     review.spec.resource_attributes = Some(asked);
     Ok(hub.write("check our permissions", &review).await?.status.is_some_and(|status| status.allowed))
 }
 
 /// Whether the user in `who` may update or patch a run.
-pub async fn may_change_run(hub: &Hub, who: SubjectAccessReviewSpec, run: &Key) -> Result<bool, Error> {
+pub async fn may_change_run(hub: &Hub, who: SubjectAccessReviewSpec, run: &Key) -> Result<bool> {
     let plural = Kind::Run.plural(run.scope());
     for verb in ["update", "patch"] {
         let asked = attributes(verb, Kind::Run.group(), &plural, run.namespace.as_deref(), Some(&run.name));

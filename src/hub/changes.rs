@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use super::client::{Collection, MetadataOnly};
-use super::{Error, Hub};
+use super::{Error, Hub, Result};
 use crate::api::Key;
 use crate::api::raw_json::parsable;
 
@@ -63,7 +63,7 @@ pub(super) async fn watch_once(
     collection: &Collection,
     version: &mut Option<String>,
     heard: impl Fn(Option<(Change, &RawValue)>),
-) -> Result<(), Error> {
+) -> Result<()> {
     let (began, from) = (Instant::now(), version.clone().unwrap_or_default());
     let dead = |_| Error::silent("watch", GRACE);
     let opened = timeout_at(began + GRACE, hub.watch(collection, &from, WATCH_FOR)).await.map_err(dead)??;

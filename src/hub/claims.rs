@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use super::cache::Cache;
-use super::{Collection, Error, Hub, named};
+use super::{Collection, Error, Hub, Result, named};
 use crate::api::digest::sha256_hex;
 use crate::api::{Key, Run};
 use crate::rules::claim::{Action, Attempt, Pass, RunFacts, StoredLease, Version};
@@ -71,7 +71,7 @@ impl Claims {
     }
 
     /// Deletes the claims that no longer guard anything.
-    pub async fn clean_up(&self) -> Result<(), Error> {
+    pub async fn clean_up(&self) -> Result<()> {
         for lease in self.hub.list_whole::<Lease>(&self.leases, CLAIM_LABEL).await? {
             let Some(placement) = lease.annotations().get(PLACEMENT_ANNOTATION) else { continue };
             let placement = Key::parse(placement);
@@ -133,10 +133,8 @@ impl Claims {
         let attempts =
             lease.annotations().get(ATTEMPTS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
         let Some(attempts) = attempts else {
-            return Err(ClaimError::Unreadable {
-                lease: lease.name_any(),
-                namespace: self.namespace.clone(),
-            });
+            let (lease, namespace) = (lease.name_any(), self.namespace.clone());
+            return Err(ClaimError::Unreadable { lease, namespace });
         };
         let ObjectMeta { uid, resource_version, .. } = lease.metadata;
         let version =
@@ -144,12 +142,7 @@ impl Claims {
         Ok(StoredLease { version, attempts })
     }
 
-    async fn write(
-        &self,
-        placement: &Key,
-        expected: Option<Version>,
-        attempts: &[Attempt],
-    ) -> Result<(), Error> {
+    async fn write(&self, placement: &Key, expected: Option<Version>, attempts: &[Attempt]) -> Result<()> {
         let annotations = [
             (PLACEMENT_ANNOTATION.to_owned(), placement.to_string()),
             (ATTEMPTS_ANNOTATION.to_owned(), serde_json::json!(attempts).to_string()),

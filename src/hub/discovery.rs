@@ -7,7 +7,7 @@ use arc_swap::ArcSwapOption;
 use kube::core::discovery::v2::APIGroupDiscovery;
 use tokio::sync::Mutex;
 
-use super::{Error, Hub};
+use super::{Hub, Result};
 use crate::api::{Catalog, Scope, ServedKind};
 
 /// Bounds how long a removed CRD is still taken to exist. A new one is found by refreshing on a miss.
@@ -30,7 +30,7 @@ impl Discovery {
     }
 
     /// A catalog read after this call began. Concurrent callers share one read.
-    pub async fn refresh(&self) -> Result<Arc<Catalog>, Error> {
+    pub async fn refresh(&self) -> Result<Arc<Catalog>> {
         let asked = Instant::now();
         let mut read_at = self.read_at.lock().await;
         if let Some(catalog) = self.cached()

@@ -4,9 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::core::Status;
+use kube::core::response::StatusCause;
 
 use crate::rules::Rule;
 use crate::text::one_line;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {action}: {cause}")]
@@ -64,12 +67,8 @@ impl Error {
     pub fn denials(&self) -> Vec<Denial> {
         let CallFailure::Refused(status) = &self.cause else { return Vec::new() };
         let causes = status.details.iter().flat_map(|details| &details.causes);
-        causes
-            .map(|cause| Denial {
-                rule: Rule::named_in(&cause.message),
-                text: one_line(&format!("{}: {}", cause.field, cause.message), 1000),
-            })
-            .collect()
+        let text = |cause: &StatusCause| one_line(&format!("{}: {}", cause.field, cause.message), 1000);
+        causes.map(|cause| Denial { rule: Rule::named_in(&cause.message), text: text(cause) }).collect()
     }
 
     pub fn is_forbidden(&self) -> bool {
@@ -88,11 +87,11 @@ impl Error {
 
 pub trait OrMissing<T> {
     /// Turns "not found" into `None`.
-    fn or_missing(self) -> Result<Option<T>, Error>;
+    fn or_missing(self) -> Result<Option<T>>;
 }
 
-impl<T> OrMissing<T> for Result<T, Error> {
-    fn or_missing(self) -> Result<Option<T>, Error> {
+impl<T> OrMissing<T> for Result<T> {
+    fn or_missing(self) -> Result<Option<T>> {
         match self {
             Err(error) if error.is_not_found() => Ok(None),
             other => other.map(Some),

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Namespace;
 
 use super::discovery::Discovery;
 use super::watch::WATCHED;
-use super::{Collection, Error, Hub};
+use super::{Collection, Error, Hub, Result};
 use crate::api::{Kind, Scope, names};
 use crate::check::{Inventory, Lookup};
 
@@ -51,7 +51,7 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
 }
 
 /// Lists cannot tell, because one in a namespace that does not exist is simply empty.
-pub async fn look_up_namespace(hub: &Hub, name: &str) -> Result<Lookup, Error> {
+pub async fn look_up_namespace(hub: &Hub, name: &str) -> Result<Lookup> {
     if !names::is_dns_label(name) {
         return Ok(Lookup::Missing);
     }
@@ -63,7 +63,7 @@ pub async fn look_up_namespace(hub: &Hub, name: &str) -> Result<Lookup, Error> {
     }
 }
 
-pub async fn look_up_namespaces(hub: &Hub, names: BTreeSet<&str>) -> Result<HashMap<String, Lookup>, Error> {
+pub async fn look_up_namespaces(hub: &Hub, names: BTreeSet<&str>) -> Result<HashMap<String, Lookup>> {
     let lookups = stream::iter(names)
         .map(|name| async move { Ok((name.to_owned(), look_up_namespace(hub, name).await?)) });
     lookups.buffered(LISTS_AT_ONCE).try_collect().await

@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Hub, named};
+use super::{Hub, Result, named};
 
 const LEASE_NAME: &str = "fleetgate-leader";
 
@@ -72,7 +72,7 @@ impl Election {
         holder(lease) == Some(&self.identity)
     }
 
-    async fn read(&self) -> Result<Option<Lease>, Error> {
+    async fn read(&self) -> Result<Option<Lease>> {
         self.hub.read(Some(&self.namespace), LEASE_NAME).await
     }
 
@@ -131,7 +131,7 @@ impl Election {
     }
 
     /// Writes our name into the Lease as it was read, and returns when the right to write would end.
-    async fn sign(&self, read: Option<Lease>) -> Result<(Lease, Instant), Error> {
+    async fn sign(&self, read: Option<Lease>) -> Result<(Lease, Instant)> {
         let end = Instant::now() + self.duration * 2 / 3;
         let now = Some(MicroTime(Timestamp::now()));
         let is_renewal = read.as_ref().is_some_and(|lease| self.is_ours(lease));
@@ -150,7 +150,7 @@ impl Election {
         Ok((self.hub.write("write the leader Lease", &lease).await?, end))
     }
 
-    async fn hand_over(&self) -> Result<(), Error> {
+    async fn hand_over(&self) -> Result<()> {
         if let Some(mut lease) = self.read().await?.filter(|lease| self.is_ours(lease)) {
             lease.spec.get_or_insert_default().holder_identity = None;
             self.hub.write("hand over the leader Lease", &lease).await?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 
-use super::{Error, Hub};
+use super::{Hub, Result};
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{
     Approval, Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Run, Strategy,
@@ -15,16 +15,13 @@ use crate::fleet::{Fleet, Index, Named};
 const PARALLEL_READS: usize = 8;
 
 /// Runs carry no label that finds them, so those re-read are the cached open ones and `also_run`.
-pub async fn fleet(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Fleet, Error> {
+pub async fn fleet(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Fleet> {
     fleets(hub, &[(cached, also_run)]).await?.pop().unwrap_or_else(|| Ok(cached.clone()))
 }
 
 /// The same for several placements of one scope and namespace, in their order, with one list of each kind.
 /// If a list fails, all of them fail. If the read of a run or placement fails, only its own fleet does.
-pub async fn fleets(
-    hub: &Hub,
-    wanted: &[(&Fleet, Option<&str>)],
-) -> Result<Vec<Result<Fleet, Error>>, Error> {
+pub async fn fleets(hub: &Hub, wanted: &[(&Fleet, Option<&str>)]) -> Result<Vec<Result<Fleet>>> {
     let keys = Vec::from_iter(wanted.iter().map(|(cached, _)| &cached.key));
     let (Some(near), cluster_scope) = (keys.first(), Key::default()) else { return Ok(Vec::new()) };
     // The status of a run or a policy snapshot is written after the bindings that it speaks of.
@@ -58,7 +55,7 @@ pub async fn fleets(
 }
 
 /// The fleets, of one scope and namespace, with only their bindings read again.
-pub async fn bindings(hub: &Hub, cached: &[Fleet]) -> Result<Vec<Fleet>, Error> {
+pub async fn bindings(hub: &Hub, cached: &[Fleet]) -> Result<Vec<Fleet>> {
     let (keys, mut index) = (Vec::from_iter(cached.iter().map(|fleet| &fleet.key)), Index::default());
     index.extend(hub.list_labelled_any::<Binding>(&keys, PARENT_PLACEMENT).await?);
     let renewed = |fleet: &Fleet| Fleet { bindings: index.fleet(&fleet.key).bindings, ..fleet.clone() };
@@ -66,11 +63,11 @@ pub async fn bindings(hub: &Hub, cached: &[Fleet]) -> Result<Vec<Fleet>, Error> 
 }
 
 /// Never fails itself, so that it can be joined with lists that do.
-async fn in_order<T>(reads: Vec<impl Future<Output = T>>) -> Result<Vec<T>, Error> {
+async fn in_order<T>(reads: Vec<impl Future<Output = T>>) -> Result<Vec<T>> {
     Ok(stream::iter(reads).buffered(PARALLEL_READS).collect().await)
 }
 
-async fn runs(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Named<Run>, Error> {
+async fn runs(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Named<Run>> {
     let (key, mut runs) = (&cached.key, cached.runs.clone());
     let open = cached.runs.iter().filter(|run| run.is_open()).map(|run| run.metadata.name.as_str());
     let names: BTreeSet<&str> = open.chain(also_run).collect();
@@ -85,7 +82,7 @@ async fn runs(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Named
 }
 
 /// Only the fleet's own placement is read again.
-async fn placements(hub: &Hub, cached: &Fleet) -> Result<Named<Placement>, Error> {
+async fn placements(hub: &Hub, cached: &Fleet) -> Result<Named<Placement>> {
     let mut placements = cached.placements.clone();
     match hub.get::<Placement>(&cached.key).await? {
         Some(placement) => placements.insert(placement),

@@ -23,4 +23,4 @@ mod store;
 pub mod watch;
 
 pub use client::{BuiltIn, Collection, Hub, Target, crypto_provider, named};
-pub use error::{Error, OrMissing};
+pub use error::{Error, OrMissing, Result};

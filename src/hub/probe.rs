@@ -4,7 +4,7 @@ use kube::api::PostParams;
 use serde_json::{Value, json};
 
 use super::client::warnings;
-use super::{Collection, Error, Hub};
+use super::{Collection, Hub, Result};
 use crate::api::{Kind, Scope};
 use crate::rules::Rule;
 use crate::text::one_line;
@@ -19,7 +19,7 @@ pub enum Probe {
     Inconclusive(String),
 }
 
-pub async fn send(hub: &Hub) -> Result<Probe, Error> {
+pub async fn send(hub: &Hub) -> Result<Probe> {
     let kind = Kind::Placement;
     let reserved = json!({"group": "", "version": "v1", "kind": "Namespace", "name": "default"});
     let placement = json!({
@@ -35,17 +35,15 @@ pub async fn send(hub: &Hub) -> Result<Probe, Error> {
     let status: Value = serde_json::from_slice(&body).unwrap_or_default();
     let message = status["message"].as_str().unwrap_or_default();
     // A fleetgate that only observes answers with warnings.
+    let shown = one_line(message, 600);
     let said: String = warnings(&head).chain([message.to_owned()]).collect();
     Ok(if [Rule::NameHasDot, Rule::SelectorReservedNamespace].iter().any(|rule| said.contains(rule.id())) {
         Probe::Answered
     } else if head.status.is_success() {
         Probe::Silent
     } else if message.contains("failed calling webhook") && message.contains(".fleetgate.dev") {
-        Probe::CallFailed(one_line(message, 600))
+        Probe::CallFailed(shown)
     } else {
-        Probe::Inconclusive(format!(
-            "the dry run did not get as far as fleetgate: {}",
-            one_line(message, 600)
-        ))
+        Probe::Inconclusive(format!("the dry run did not get as far as fleetgate: {shown}"))
     })
 }

@@ -1,4 +1,4 @@
-//! Makes an object small before it is cached: what nothing reads is dropped, and what others have too is shared.
+//! Makes an object small before it is cached: drops what nothing reads, and shares what others have too.
 
 use std::any::Any;
 
@@ -75,7 +75,7 @@ impl Projector {
     }
 
     fn conditions(&mut self, Conditions(conditions): &mut Conditions) {
-        // A clone has no spare capacity. Shrinking in place leaves a hole behind each list, which the heap seldom reuses.
+        // A clone has no spare capacity. Shrinking in place leaves holes, which the heap seldom reuses.
         *conditions = conditions.clone();
         for condition in conditions {
             self.texts.share(&mut condition.name);

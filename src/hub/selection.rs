@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::client::Collection;
-use super::{Error, Hub};
+use super::{Error, Hub, Result};
 use crate::api::{Manifest, Placement, names};
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::snapshot::{Query, Selection};
@@ -41,7 +41,7 @@ pub async fn selected_objects(
     Ok(placed)
 }
 
-async fn read(hub: &Hub, query: &Query<'_>) -> Result<Vec<Manifest>, Error> {
+async fn read(hub: &Hub, query: &Query<'_>) -> Result<Vec<Manifest>> {
     let kind = query.kind;
     if !query.namespace.as_deref().is_none_or(names::is_dns_label)
         || !query.name.is_none_or(names::is_path_segment)
@@ -64,7 +64,7 @@ async fn read(hub: &Hub, query: &Query<'_>) -> Result<Vec<Manifest>, Error> {
 }
 
 /// Each member makes its own Endpoints for a Service, whether or not the Service is placed.
-async fn mirrors_a_service(hub: &Hub, object: &Manifest) -> Result<bool, Error> {
+async fn mirrors_a_service(hub: &Hub, object: &Manifest) -> Result<bool> {
     if (object.api_version(), object.kind()) != ("v1", "Endpoints") {
         return Ok(false);
     }

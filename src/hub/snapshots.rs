@@ -5,23 +5,19 @@ use serde_json::json;
 
 use super::cache::Cache;
 use super::client::Collection;
-use super::{Error, Hub, OrMissing, Target};
+use super::{Hub, OrMissing, Result, Target};
 use crate::api::{
     Key, Kind, Manifest, Object, PLACEMENT_GROUP, ResourceSnapshot, STORAGE_VERSION, SnapshotContent, keys,
 };
 use crate::rollout::release::StoredOverrides;
 use crate::rollout::snapshot::SnapshotWrite;
 
-pub async fn write(hub: &Hub, cache: &Cache, placement: &Key, write: SnapshotWrite<'_>) -> Result<(), Error> {
+pub async fn write(hub: &Hub, cache: &Cache, placement: &Key, write: SnapshotWrite<'_>) -> Result<()> {
     let stored: ResourceSnapshot = match write {
         SnapshotWrite::Create { name, body } => hub.create(&placement.sibling(&name), body).await?,
         SnapshotWrite::SetLatest(meta, latest) => {
-            hub.patch(
-                meta,
-                Target::Object,
-                json!({"metadata": {"labels": {keys::IS_LATEST_SNAPSHOT: latest.to_string()}}}),
-            )
-            .await?
+            let patch = json!({"metadata": {"labels": {keys::IS_LATEST_SNAPSHOT: latest.to_string()}}});
+            hub.patch(meta, Target::Object, patch).await?
         }
         SnapshotWrite::Delete(meta) => {
             return hub.delete(Kind::ResourceSnapshot, meta).await.or_missing().map(drop);
@@ -32,7 +28,7 @@ pub async fn write(hub: &Hub, cache: &Cache, placement: &Key, write: SnapshotWri
 }
 
 /// The objects in every part of one snapshot.
-pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Vec<Manifest>, Error> {
+pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Vec<Manifest>> {
     let mut collection = Collection::around(Kind::ResourceSnapshot, placement);
     collection.metadata_only = false;
     let labels = format!("{}={},{}={index}", keys::PARENT_PLACEMENT, placement.name, keys::RESOURCE_INDEX);
@@ -41,19 +37,13 @@ pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Vec<Manif
 }
 
 /// The snapshots are read last, so they are at least as new as the overrides.
-pub async fn overrides(hub: &Hub, placement: &Key) -> Result<StoredOverrides, Error> {
+pub async fn overrides(hub: &Hub, placement: &Key) -> Result<StoredOverrides> {
     let live = in_both_scopes(hub, placement, "resourceoverrides").await?;
-    Ok(StoredOverrides {
-        live,
-        snapshots: in_both_scopes(hub, placement, "resourceoverridesnapshots").await?,
-    })
+    let snapshots = in_both_scopes(hub, placement, "resourceoverridesnapshots").await?;
+    Ok(StoredOverrides { live, snapshots })
 }
 
-async fn in_both_scopes<T: DeserializeOwned>(
-    hub: &Hub,
-    placement: &Key,
-    plural: &str,
-) -> Result<Vec<T>, Error> {
+async fn in_both_scopes<T: DeserializeOwned>(hub: &Hub, placement: &Key, plural: &str) -> Result<Vec<T>> {
     let cluster = Collection::new(PLACEMENT_GROUP, STORAGE_VERSION, &format!("cluster{plural}"), None);
     let namespaced =
         Collection::new(PLACEMENT_GROUP, STORAGE_VERSION, plural, placement.namespace.as_deref());

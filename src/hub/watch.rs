@@ -13,7 +13,7 @@ use super::cache::{Cache, Cached};
 use super::changes::{Change, RETRY_DELAY, identity, watch_once};
 use super::client::Collection;
 use super::store::Arrival;
-use super::{Error, Hub, OrMissing};
+use super::{Hub, OrMissing, Result};
 use crate::api::{
     Approval, Binding, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
     Run, Scope, Strategy,
@@ -113,7 +113,7 @@ impl Reflector {
 
     /// Updates objects in place and then sweeps, so that it never holds two copies. Returns the list's
     /// version, or after a pause, `None` if an optional kind is not installed.
-    async fn list<T: Cached>(&self, collection: &Collection) -> Result<Option<String>, Error> {
+    async fn list<T: Cached>(&self, collection: &Collection) -> Result<Option<String>> {
         let mut unlisted = self.cache.all::<T>();
         unlisted.retain(|namespace, _| namespace.is_some() == (self.scope == Scope::Namespaced));
         let store = |object: &RawValue| {

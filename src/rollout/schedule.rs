@@ -80,9 +80,7 @@ impl<'a> Schedule<'a> {
     fn lags_behind(&self, placement: &Placement) -> bool {
         let seen =
             self.snapshot.metadata.annotation(keys::PLACEMENT_GENERATION).and_then(|g| g.parse::<i64>().ok());
-        // The count is kept outside the snapshot's policy.
-        let uncounted =
-            |policy: &SchedulingPolicy| SchedulingPolicy { number_of_clusters: None, ..policy.canonical() };
+        let uncounted = SchedulingPolicy::without_count;
         let policy = placement.spec.policy.as_ref();
         let count = policy.and_then(|policy| usize::try_from(policy.number_of_clusters?).ok());
         seen.is_some_and(|seen| seen < placement.metadata.generation)

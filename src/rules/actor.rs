@@ -44,9 +44,8 @@ impl<'a> Record<'a> {
                 return out.add(Rule::ActorUnrecorded, field, message);
             }
             (Some(written), Some(user)) if self.is_act => {
-                format!(
-                    "{name} says {written}, but this request is from {user}. Set it to that name, or remove it"
-                )
+                let fix = "Set it to that name, or remove it";
+                format!("{name} says {written}, but this request is from {user}. {fix}")
             }
             (_, Some(stored)) => format!("{name} is fleetgate's record. Leave it at {stored}"),
             (_, None) => format!("{name} is fleetgate's record, and there is nothing to record. Remove it"),

@@ -47,7 +47,7 @@ fn effect_on(
         };
     }
     // Only PickAll takes on more clusters by itself.
-    let policy = fleet.placement()?.spec.policy.clone().unwrap_or_default();
+    let policy = fleet.placement()?.spec.effective_policy();
     let picks =
         |member: &MemberCluster| policy.placement_type == PlacementType::PickAll && policy.admits(member);
     let field = if change.old().is_some() { "metadata.labels" } else { "metadata.name" };

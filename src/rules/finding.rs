@@ -27,6 +27,10 @@ impl Finding {
         Self { rule, field: field.into(), message: message.into(), excused: false }
     }
 
+    pub fn excused_if(self, excused: bool) -> Self {
+        Self { excused, ..self }
+    }
+
     pub fn cause(&self) -> String {
         format!("{} [{}]", self.message, self.rule.id())
     }
@@ -60,7 +64,7 @@ impl Findings {
     }
 
     pub fn add_excused(&mut self, rule: Rule, field: impl Into<String>, message: impl Into<String>) {
-        self.push(Finding { excused: true, ..Finding::new(rule, field, message) });
+        self.push(Finding::new(rule, field, message).excused_if(true));
     }
 
     pub fn of(check: impl FnOnce(&mut Self)) -> Vec<Finding> {

@@ -170,8 +170,8 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
         Cause::SortingLabel => (Rule::RunSortingLabel, STRATEGY),
         Cause::SnapshotMissing => (Rule::RunSnapshotMissing, INDEX),
     };
-    let excused = matches!(cause, Cause::Rescheduling | Cause::HubUnavailable);
-    out.push(Finding { excused, ..Finding::new(rule, field, message) });
+    let is_momentary = matches!(cause, Cause::Rescheduling | Cause::HubUnavailable);
+    out.push(Finding::new(rule, field, message).excused_if(is_momentary));
 }
 
 fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut Findings) {

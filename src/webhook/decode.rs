@@ -51,11 +51,11 @@ fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Findin
             (Ok(old), Ok(new)) => Ok(Some(Change::Update { old, new })),
             // Labels and finalizers stay editable on an object that was stored unreadable.
             (Err(_), Err(fault)) => {
-                Err(Finding { excused: keeps(request, Part::Spec) && keeps(request, Part::Status), ..fault })
+                Err(fault.excused_if(keeps(request, Part::Spec) && keeps(request, Part::Status)))
             }
-            // An unreadable object may be repaired. A run may not: we cannot tell whether the repair starts it.
+            // An unreadable object may be repaired. A run may not: the repair might start it unseen.
             (Err(fault), Ok(_)) => {
-                Err(Finding { excused: T::KIND != Kind::Run && request.old_object.is_some(), ..fault })
+                Err(fault.excused_if(T::KIND != Kind::Run && request.old_object.is_some()))
             }
             (Ok(_), Err(fault)) => Err(fault),
         },

@@ -54,22 +54,16 @@ impl Metrics {
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.000_1, 2.5, 13));
         let durations = Family::new_with_constructor(histogram);
         registry.register("fleetgate_review_duration_seconds", "Time to answer a review", durations.clone());
+        let refused = "Requests and connections that never became a review";
+        let expiry = "When the serving certificate expires";
         let metrics = Self {
             durations,
             verdicts: registered(registry, "verdicts", "Validated writes, by kind and outcome"),
             findings: registered(registry, "findings", "Findings, by kind, rule and outcome"),
             claims: registered(registry, "claims", "Claims on a placement, by outcome"),
-            refusals: registered(
-                registry,
-                "refused_requests",
-                "Requests and connections that never became a review",
-            ),
+            refusals: registered(registry, "refused_requests", refused),
             connections: registered(registry, "connections", "Open connections on the TLS port"),
-            certificate_expiry: registered(
-                registry,
-                "certificate_expiry_timestamp_seconds",
-                "When the serving certificate expires",
-            ),
+            certificate_expiry: registered(registry, "certificate_expiry_timestamp_seconds", expiry),
         };
         // An alert on an increase would miss the first count of a series that did not exist before.
         metrics.claims.get_or_create(&[("outcome", "undecided")]).inc_by(0);

@@ -1,4 +1,4 @@
-//! A review's object, split and not yet parsed. A status can be a megabyte, and is best passed over only once.
+//! A review's object, split and not yet parsed. A status can be a megabyte, so it is passed over only once.
 
 use std::fmt;
 

@@ -109,15 +109,11 @@ impl Report<'_> {
         // After a 422 on an update, `kubectl apply --force` and Flux delete the object and create it again.
         let (code, reason) =
             if self.request.operation == Operation::Create { (422, "Invalid") } else { (403, "Forbidden") };
-        let cause = |field: &str, message| StatusCause {
-            reason: "FieldValueInvalid".into(),
-            field: field.into(),
-            message,
-        };
-        let mut causes: Vec<_> =
-            denials.iter().take(MAX_DENIALS).map(|finding| cause(&finding.field, finding.cause())).collect();
+        let cause = |field, message| StatusCause { reason: "FieldValueInvalid".into(), field, message };
+        let shown = denials.iter().take(MAX_DENIALS);
+        let mut causes: Vec<_> = shown.map(|finding| cause(finding.field.clone(), finding.cause())).collect();
         if denials.len() > MAX_DENIALS {
-            causes.push(cause("spec", format!("and {} more findings", denials.len() - MAX_DENIALS)));
+            causes.push(cause("spec".into(), format!("and {} more findings", denials.len() - MAX_DENIALS)));
         }
         let lines: Vec<_> =
             causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();

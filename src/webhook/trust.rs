@@ -48,9 +48,6 @@ impl Trust {
 }
 
 fn is_always_judged<T: FleetObject>(change: &Change<T>) -> bool {
-    change.old().is_none_or(|old| {
-        GUARDED_ANNOTATIONS
-            .iter()
-            .any(|key| old.meta().annotation(key) != change.latest().meta().annotation(key))
-    })
+    let Some(old) = change.old() else { return true };
+    GUARDED_ANNOTATIONS.iter().any(|key| old.meta().annotation(key) != change.latest().meta().annotation(key))
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Review;
-use crate::api::{Key, Kind, Link, SchedulingPolicy};
+use crate::api::{Key, Kind, Link, Placement, SchedulingPolicy};
 use crate::check::assumptions::Revision;
 use crate::check::bundle::{Bundle, Document};
 use crate::check::exports::{exported, exports_with_manifests};
@@ -156,13 +156,10 @@ impl<'a> Review<'a> {
                 return *count <= if is_linked { MAX_LINKED } else { MAX_RIVALS };
             }
             (Subject::Placement(change), Some(placement)) => {
-                let policy =
-                    |policy: &Option<SchedulingPolicy>| policy.as_ref().map(SchedulingPolicy::canonical);
+                let policy = |it: &Placement| it.spec.policy.as_ref().map(SchedulingPolicy::canonical);
                 let revision = match change.old() {
                     None => Revision::Unknown,
-                    Some(old) if policy(&old.spec.policy) == policy(&change.latest().spec.policy) => {
-                        return true;
-                    }
+                    Some(old) if policy(old) == policy(change.latest()) => return true,
                     Some(_) => Revision::Changed,
                 };
                 self.rescheduled.insert(placement, revision);

@@ -156,8 +156,7 @@ impl Review<'_> {
             quoted(&placement.name),
             if waits { "The run waits for that" } else { "Apply the run only after that" }
         );
-        let warning =
-            Finding { excused: true, ..Finding::new(Rule::RunNotScheduled, "spec.placementName", message) };
+        let warning = Finding::new(Rule::RunNotScheduled, fields::PLACEMENT, message).excused_if(true);
         verdict.extend(self.settings.verdict([warning]));
     }
 }

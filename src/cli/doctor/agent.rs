@@ -29,7 +29,6 @@ pub async fn examine(
     };
     if settings.mode.drives_runs() {
         let message = "the hub agent's run controller is on, and so is fleetgate's";
-
         for agent in agents.iter().filter(|agent| agent.drives_runs) {
             found.error(Topic::Controllers, &agent.title, message, ONE_CONTROLLER);
         }

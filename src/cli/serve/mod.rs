@@ -167,10 +167,9 @@ fn webhook_url(text: &str) -> Result<WebhookUrl, String> {
 }
 
 pub fn duration<const MIN_SECONDS: u64>(text: &str) -> Result<Duration, String> {
-    let parsed =
-        text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
     let range = Duration::from_secs(MIN_SECONDS)..=Duration::from_hours(8760);
-    parsed
-        .filter(|duration| range.contains(duration))
-        .ok_or_else(|| format!("give a duration from {MIN_SECONDS}s to 8760h, such as 90s or 5m"))
+    match text.parse::<jiff::SignedDuration>().map(Duration::try_from) {
+        Ok(Ok(duration)) if range.contains(&duration) => Ok(duration),
+        _ => Err(format!("give a duration from {MIN_SECONDS}s to 8760h, such as 90s or 5m")),
+    }
 }

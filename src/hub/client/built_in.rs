@@ -8,19 +8,19 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Collection, Hub, post_params};
-use crate::hub::Error;
+use crate::hub::Result;
 
 pub trait BuiltIn: Resource<DynamicType = ()> + Serialize + DeserializeOwned {}
 
 impl<K: Resource<DynamicType = ()> + Serialize + DeserializeOwned> BuiltIn for K {}
 
 impl Hub {
-    pub async fn read<K: BuiltIn>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>, Error> {
+    pub async fn read<K: BuiltIn>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>> {
         self.get_in(&Collection::built_in::<K>(namespace), name).await
     }
 
     /// Replaces the object if it is still as it was read, or creates it if it has no uid yet.
-    pub async fn write<K: BuiltIn>(&self, action: &str, object: &K) -> Result<K, Error> {
+    pub async fn write<K: BuiltIn>(&self, action: &str, object: &K) -> Result<K> {
         let request = Collection::built_in::<K>(object.meta().namespace.as_deref()).request;
         let body = serde_json::json!(object).to_string().into_bytes();
         let built = match object.uid() {

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use crate::api::keys::FIELD_MANAGER;
 use crate::api::raw_json::parsable;
 use crate::api::{FleetObject, Key, Kind, Meta};
-use crate::hub::error::{CallFailure, Error};
+use crate::hub::error::{CallFailure, Error, Result};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -51,11 +51,7 @@ impl Hub {
     }
 
     /// Runs one call of a typed `kube::Api` under the deadline.
-    pub async fn call<T>(
-        &self,
-        action: &str,
-        call: impl Future<Output = kube::Result<T>>,
-    ) -> Result<T, Error> {
+    pub async fn call<T>(&self, action: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T> {
         let cause = match tokio::time::timeout(CALL_DEADLINE, call).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(error)) => error.into(),
@@ -65,7 +61,7 @@ impl Hub {
     }
 
     /// Decodes here and not in kube, which logs the whole body, Secrets and all, when decoding fails.
-    async fn send<T: DeserializeOwned>(&self, action: String, request: Built) -> Result<T, Error> {
+    async fn send<T: DeserializeOwned>(&self, action: String, request: Built) -> Result<T> {
         self.send_decoding(action, request, |body| serde_json::from_slice(body)).await
     }
 
@@ -74,7 +70,7 @@ impl Hub {
         action: String,
         request: Built,
         decode: impl FnOnce(&[u8]) -> serde_json::Result<T>,
-    ) -> Result<T, Error> {
+    ) -> Result<T> {
         let (head, body) = self.exchange(&action, request).await?;
         for warning in warnings(&head) {
             (self.on_warning)(&warning);
@@ -90,7 +86,7 @@ impl Hub {
             .map_err(|error| Error { action, cause: CallFailure::Unreadable(error.into()) })
     }
 
-    pub(super) async fn exchange(&self, action: &str, request: Built) -> Result<(Parts, Bytes), Error> {
+    pub(super) async fn exchange(&self, action: &str, request: Built) -> Result<(Parts, Bytes)> {
         let exchange = async {
             let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
             let (head, body) = self.client.send(request).await?.into_parts();
@@ -100,7 +96,7 @@ impl Hub {
     }
 
     /// `body` is the object without `apiVersion`, `kind`, name and namespace.
-    pub async fn create<T: FleetObject>(&self, key: &Key, mut body: Value) -> Result<T, Error> {
+    pub async fn create<T: FleetObject>(&self, key: &Key, mut body: Value) -> Result<T> {
         let identity = json!({
             "apiVersion": T::KIND.api_version(),
             "kind": T::KIND.name(key.scope()),
@@ -119,7 +115,7 @@ impl Hub {
         read: &Meta,
         target: Target,
         patch: impl Serialize,
-    ) -> Result<T, Error> {
+    ) -> Result<T> {
         let mut patch = json!(patch);
         let as_read = json!({"metadata": {"uid": read.uid, "resourceVersion": read.resource_version}});
         json_patch::merge(&mut patch, &as_read);
@@ -134,7 +130,7 @@ impl Hub {
     }
 
     /// Deletes the object only if it is still as it was read.
-    pub async fn delete(&self, kind: Kind, read: &Meta) -> Result<(), Error> {
+    pub async fn delete(&self, kind: Kind, read: &Meta) -> Result<()> {
         let collection = Collection::around(kind, &read.key());
         self.delete_in(&collection, &read.name, &read.uid, &read.resource_version).await
     }
@@ -145,7 +141,7 @@ impl Hub {
         name: &str,
         uid: &str,
         version: &str,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let as_read = Preconditions { uid: Some(uid.into()), resource_version: Some(version.into()) };
         let built = collection.request.delete(name, &DeleteParams::default().preconditions(as_read));
         self.send::<IgnoredAny>(format!("delete {} {name}", collection.label), built).await.map(drop)

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use futures::AsyncBufRead;
 use kube::api::{GetParams, ListParams, WatchParams};
-use kube::core::ListMeta;
+use kube::core::{ListMeta, Request};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{Collection, Hub};
 use crate::api::{FleetObject, Key, Kind, Meta, RolloutPolicy, Scope, names};
-use crate::hub::error::{Error, OrMissing};
+use crate::hub::error::{OrMissing, Result};
 
 const PAGE_SIZE: u32 = 500;
 
@@ -31,24 +31,20 @@ impl Hub {
         &self,
         collection: &Collection,
         name: &str,
-    ) -> Result<Option<T>, Error> {
-        let (request, params) = (&collection.request, GetParams::default());
-        let built = if collection.metadata_only {
-            request.get_metadata(name, &params)
-        } else {
-            request.get(name, &params)
-        };
+    ) -> Result<Option<T>> {
+        let get = if collection.metadata_only { Request::get_metadata } else { Request::get };
+        let built = get(&collection.request, name, &GetParams::default());
         self.send(format!("read {} {name}", collection.label), built).await.or_missing()
     }
 
-    pub async fn get<T: FleetObject>(&self, key: &Key) -> Result<Option<T>, Error> {
+    pub async fn get<T: FleetObject>(&self, key: &Key) -> Result<Option<T>> {
         if !can_exist(key) {
             return Ok(None);
         }
         self.get_in(&Collection::around(T::KIND, key), &key.name).await
     }
 
-    pub async fn get_meta(&self, kind: Kind, key: &Key) -> Result<Option<Meta>, Error> {
+    pub async fn get_meta(&self, kind: Kind, key: &Key) -> Result<Option<Meta>> {
         if !can_exist(key) {
             return Ok(None);
         }
@@ -62,12 +58,11 @@ impl Hub {
         collection: &Collection,
         labels: &str,
         mut take: impl FnMut(&[u8]) -> serde_json::Result<ListMeta>,
-    ) -> Result<String, Error> {
+    ) -> Result<String> {
         let mut params = ListParams::default().labels(labels).limit(PAGE_SIZE);
         loop {
-            let request = &collection.request;
-            let built =
-                if collection.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
+            let list = if collection.metadata_only { Request::list_metadata } else { Request::list };
+            let built = list(&collection.request, &params);
             let page = self.send_decoding(format!("list {}", collection.label), built, &mut take).await?;
             params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -82,7 +77,7 @@ impl Hub {
         collection: &Collection,
         labels: &str,
         mut each: impl FnMut(&RawValue),
-    ) -> Result<String, Error> {
+    ) -> Result<String> {
         let take = |body: &[u8]| {
             let page: Page<&RawValue> = serde_json::from_slice(body)?;
             for object in page.items.unwrap_or_default() {
@@ -94,7 +89,7 @@ impl Hub {
     }
 
     /// The resourceVersion from which a watch brings only what changes from now on.
-    pub async fn current_version(&self, collection: &Collection) -> Result<String, Error> {
+    pub async fn current_version(&self, collection: &Collection) -> Result<String> {
         let built = collection.request.list_metadata(&ListParams::default().limit(1));
         let page: Page<IgnoredAny> = self.send(format!("list {}", collection.label), built).await?;
         Ok(page.metadata.resource_version.unwrap_or_default())
@@ -105,7 +100,7 @@ impl Hub {
         &self,
         collection: &Collection,
         labels: &str,
-    ) -> Result<Vec<T>, Error> {
+    ) -> Result<Vec<T>> {
         let mut objects = Vec::new();
         let take = |body: &[u8]| {
             let page: Page<T> = serde_json::from_slice(body)?;
@@ -122,45 +117,33 @@ impl Hub {
         collection: &Collection,
         version: &str,
         lasting: Duration,
-    ) -> Result<impl AsyncBufRead + use<>, Error> {
-        let request = &collection.request;
+    ) -> Result<impl AsyncBufRead + use<>> {
         let params = WatchParams::default().timeout(lasting.as_secs().try_into().unwrap_or(60));
-        let built = if collection.metadata_only {
-            request.watch_metadata(&params, version)
-        } else {
-            request.watch(&params, version)
-        };
+        let watch = if collection.metadata_only { Request::watch_metadata } else { Request::watch };
+        let built = watch(&collection.request, &params, version);
         let opened = async { self.client.request_stream(built.map_err(kube::Error::BuildRequest)?).await };
         self.call(&format!("watch {}", collection.label), opened).await
     }
 
     /// Leaves out objects that do not decode, as the cache does, so that one cannot hide the others.
-    async fn list_readable<T: FleetObject>(
-        &self,
-        collection: &Collection,
-        labels: &str,
-    ) -> Result<Vec<T>, Error> {
+    async fn list_readable<T: FleetObject>(&self, collection: &Collection, labels: &str) -> Result<Vec<T>> {
         let mut objects = Vec::new();
         self.list_raw(collection, labels, |raw| objects.extend(serde_json::from_str(raw.get()).ok())).await?;
         Ok(objects)
     }
 
     /// Every readable object of a kind in one scope. Without a namespace, that is across all of them.
-    pub async fn list_all<T: FleetObject>(
-        &self,
-        scope: Scope,
-        namespace: Option<&str>,
-    ) -> Result<Vec<T>, Error> {
+    pub async fn list_all<T: FleetObject>(&self, scope: Scope, namespace: Option<&str>) -> Result<Vec<T>> {
         self.list_readable(&Collection::of(T::KIND, scope, namespace), "").await
     }
 
     /// None if the CRD is not installed.
-    pub async fn policies(&self) -> Result<Vec<RolloutPolicy>, Error> {
+    pub async fn policies(&self) -> Result<Vec<RolloutPolicy>> {
         Ok(self.list_all(Scope::Cluster, None).await.or_missing()?.unwrap_or_default())
     }
 
     /// Every object of a kind in the scope and namespace of `near`.
-    pub async fn list_near<T: FleetObject>(&self, near: &Key) -> Result<Vec<T>, Error> {
+    pub async fn list_near<T: FleetObject>(&self, near: &Key) -> Result<Vec<T>> {
         if !has_valid_namespace(near) {
             return Ok(Vec::new());
         }
@@ -168,16 +151,12 @@ impl Hub {
     }
 
     /// The objects that name `owner` in this label.
-    pub async fn list_labelled<T: FleetObject>(&self, owner: &Key, label: &str) -> Result<Vec<T>, Error> {
+    pub async fn list_labelled<T: FleetObject>(&self, owner: &Key, label: &str) -> Result<Vec<T>> {
         self.list_labelled_any(&[owner], label).await
     }
 
     /// The objects that name any of `owners`, which share a scope and namespace, in this label.
-    pub async fn list_labelled_any<T: FleetObject>(
-        &self,
-        owners: &[&Key],
-        label: &str,
-    ) -> Result<Vec<T>, Error> {
+    pub async fn list_labelled_any<T: FleetObject>(&self, owners: &[&Key], label: &str) -> Result<Vec<T>> {
         let valid = owners.iter().filter(|owner| can_exist(owner) && names::is_label_value(&owner.name));
         let Some(first) = valid.clone().next() else { return Ok(Vec::new()) };
         let names = Vec::from_iter(valid.map(|owner| owner.name.as_str())).join(",");

@@ -28,9 +28,7 @@ pub fn check(policy: &SchedulingPolicy, out: &mut Findings) {
 }
 
 pub fn check_update(old: Option<&SchedulingPolicy>, new: Option<&SchedulingPolicy>, out: &mut Findings) {
-    let placement_type =
-        |policy: Option<&SchedulingPolicy>| policy.map(|policy| policy.placement_type).unwrap_or_default();
-    let (was, is) = (placement_type(old), placement_type(new));
+    let [was, is] = [old, new].map(|policy| policy.map(|it| it.placement_type).unwrap_or_default());
     if old.is_some() && new.is_none() {
         let message = "a policy cannot be removed. Keep it, or create a new placement";
         return out.add(Rule::PolicyTypeChange, "spec.policy", message);

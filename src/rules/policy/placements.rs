@@ -18,7 +18,7 @@ pub fn ungated_exposure<'a>(placement: &Placement, fleet: &'a Fleet) -> Vec<(&'a
     let mut found = Vec::new();
     for (name, rule) in approvals::rules(fleet) {
         let (Some(selector), false) = (&rule.required_before, placement.is_staged()) else { continue };
-        let (policy, bound) = (placement.spec.policy.clone().unwrap_or_default(), fleet.selected_bindings());
+        let (policy, bound) = (placement.spec.effective_policy(), fleet.selected_bindings());
         let protected = fleet.clusters.iter().filter(|member| selector.matches(&member.metadata.labels));
         let reached =
             protected.filter(|member| policy.admits(member) || bound.contains_key(&*member.metadata.name));

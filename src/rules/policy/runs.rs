@@ -26,7 +26,7 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     {
         let message = format!("{fault}. Use a strategy with an Approval task before them");
         // A run that is not active yet is judged again when it is started.
-        out.push(Finding { excused: !is_start, ..Finding::new(Rule::RequiredGate, STRATEGY, message) });
+        out.push(Finding::new(Rule::RequiredGate, STRATEGY, message).excused_if(!is_start));
     }
     if !is_start {
         return;

@@ -18,7 +18,7 @@ use super::simulation::{PARALLEL_WRITES, RETRY_AFTER};
 use crate::api::{
     APPLIED, ApplyStrategy, CLUSTER_GROUP, Conditions, PLACEMENT_GROUP, STORAGE_VERSION, Stamp, Truth,
 };
-use crate::hub::{Error, Hub};
+use crate::hub::{Hub, Result};
 use crate::sandbox::kubefleet::REAL_MEMBER;
 
 const HEARTBEAT_EVERY: SignedDuration = SignedDuration::from_secs(60);
@@ -79,12 +79,7 @@ pub async fn stand_in_for_members(hub: Hub) {
     }
 }
 
-async fn write_status(
-    hub: &Hub,
-    resource: &ApiResource,
-    read: &DynamicObject,
-    status: Value,
-) -> Result<(), Error> {
+async fn write_status(hub: &Hub, resource: &ApiResource, read: &DynamicObject, status: Value) -> Result<()> {
     let api =
         Api::<DynamicObject>::namespaced_with(hub.client(), &read.namespace().unwrap_or_default(), resource);
     let patch =

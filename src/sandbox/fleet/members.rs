@@ -15,7 +15,7 @@ use crate::api::{
     WORK_SYNCHRONIZED,
 };
 use crate::fleet::Fleet;
-use crate::hub::{Error, Target};
+use crate::hub::{Result, Target};
 
 pub const WORK_FINALIZER: &str = "kubernetes-fleet.io/work-cleanup";
 
@@ -31,7 +31,7 @@ pub struct Members(HashMap<Key, HashMap<(String, i64), Instant>>);
 
 impl Members {
     /// Returns how long until the next member answers.
-    pub async fn report(&mut self, sim: &Simulation, fleet: &Fleet) -> Result<Option<Duration>, Error> {
+    pub async fn report(&mut self, sim: &Simulation, fleet: &Fleet) -> Result<Option<Duration>> {
         let earlier = self.0.remove(&fleet.key).unwrap_or_default();
         let (mut writes, mut waits) = (Vec::new(), Vec::new());
         let bad = fleet.placement().and_then(|placement| placement.metadata.annotation(BAD_SNAPSHOT));

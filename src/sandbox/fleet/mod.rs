@@ -24,12 +24,12 @@ use crate::api::{Key, MemberCluster};
 use crate::hub::cache::{Cache, Touched};
 use crate::hub::discovery::Discovery;
 use crate::hub::watch::Watches;
-use crate::hub::{Error, Hub};
+use crate::hub::{Hub, Result};
 use members::Members;
 use simulation::{PARALLEL_WRITES, RETRY_AFTER, Simulation, is_simulated};
 
 /// A sixth of the clusters are `env=staging`, a quarter `env=canary`, and the rest `env=prod`.
-pub async fn join_clusters(admin: &Hub, count: usize) -> Result<(), Error> {
+pub async fn join_clusters(admin: &Hub, count: usize) -> Result<()> {
     let (staging, canary) = (count.div_ceil(6), count / 4);
     let sizes = [("staging", staging), ("canary", canary), ("prod", count - staging - canary)];
     let clusters = sizes.into_iter().flat_map(|(env, size)| (1..=size).map(move |number| (env, number)));
@@ -83,7 +83,7 @@ async fn respond(simulation: &Simulation, mut changes: Receiver<Touched>) {
 }
 
 /// Returns how long until there is more to do without any change.
-async fn step(sim: &Simulation, key: &Key, members: &mut Members) -> Result<Option<Duration>, Error> {
+async fn step(sim: &Simulation, key: &Key, members: &mut Members) -> Result<Option<Duration>> {
     let fleet = sim.cache.fleet(key);
     if !fleet.placement().is_none_or(is_simulated) {
         return Ok(None);

@@ -13,15 +13,15 @@ use super::simulation::{PARALLEL_WRITES, Simulation};
 use super::snapshots::content;
 use crate::api::digest::sha256_hex;
 use crate::api::{
-    Binding, CLUSTER_NAME_PREFIX, FleetObject, Meta, PLACEMENT_NAME_PREFIX, Placement, PlacementType,
-    PolicySnapshot, SCHEDULED, SchedulingPolicy, Stamp, Truth, keys, parse_index,
+    Binding, CLUSTER_NAME_PREFIX, FleetObject, Meta, PLACEMENT_NAME_PREFIX, Placement, PolicySnapshot,
+    SCHEDULED, SchedulingPolicy, Stamp, Truth, keys, parse_index,
 };
 use crate::fleet::{Fleet, Named};
-use crate::hub::{Error, OrMissing, Target};
+use crate::hub::{OrMissing, Result, Target};
 
 const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
 
-pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<(), Error> {
+pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<()> {
     let Some(placement) = fleet.placement() else { return Ok(()) };
     let meta = &placement.metadata;
     if meta.is_deleting() {
@@ -38,13 +38,13 @@ pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<(), Error> {
         return Ok(());
     }
     let snapshot = latest_snapshot(sim, fleet, placement).await?;
-    let policy = placement.spec.policy.clone().unwrap_or_default();
+    let policy = placement.spec.effective_policy();
     let (picked, wanted) = pick(&policy, fleet);
     bind(sim, fleet, &picked, &snapshot.metadata.name).await?;
     report(sim, &snapshot, picked.len(), wanted.unwrap_or(picked.len()), meta).await
 }
 
-async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Result<(), Error> {
+async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Result<()> {
     for object in objects.iter().filter(|object| !object.meta().is_deleting()) {
         sim.hub.delete(T::KIND, object.meta()).await.or_missing()?;
     }
@@ -52,18 +52,11 @@ async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Res
 }
 
 /// As in KubeFleet, the count is an annotation of the snapshot, so that scaling makes no new one.
-fn without_count(policy: &SchedulingPolicy) -> SchedulingPolicy {
-    SchedulingPolicy { number_of_clusters: None, ..policy.canonical() }
-}
 
-async fn latest_snapshot(
-    sim: &Simulation,
-    fleet: &Fleet,
-    placement: &Placement,
-) -> Result<PolicySnapshot, Error> {
+async fn latest_snapshot(sim: &Simulation, fleet: &Fleet, placement: &Placement) -> Result<PolicySnapshot> {
     let policy = placement.spec.policy.as_ref();
     let count = policy.and_then(|policy| policy.number_of_clusters).map(|count| count.to_string());
-    let policy = policy.map(without_count);
+    let policy = policy.map(SchedulingPolicy::without_count);
     let generation = placement.metadata.generation.to_string();
     let annotations = json!({keys::NUMBER_OF_CLUSTERS: count, keys::PLACEMENT_GENERATION: generation});
     let hash = sha256_hex(json!(policy).to_string().as_bytes());
@@ -103,15 +96,11 @@ async fn latest_snapshot(
 
 /// The clusters to be on, and how many the policy asks for.
 fn pick<'a>(policy: &SchedulingPolicy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, Option<usize>) {
-    let wanted = match policy.placement_type {
-        PlacementType::PickAll => None,
-        PlacementType::PickN => policy.number_of_clusters.and_then(|count| count.try_into().ok()),
-        PlacementType::PickFixed => Some(policy.cluster_names().len()),
-    };
+    let wanted = policy.wanted_clusters();
     // Labels and taints are ignored once a cluster is picked, until the policy changes.
     let latest = fleet.policy_snapshots.iter().find(|snapshot| snapshot.metadata.is_latest_snapshot());
     let same_policy =
-        latest.filter(|latest| latest.spec.policy.clone().unwrap_or_default() == without_count(policy));
+        latest.filter(|latest| latest.spec.policy.clone().unwrap_or_default() == policy.without_count());
     let bindings = fleet.selected_bindings();
     let stays = |name: &str| {
         bindings.get(name).zip(same_policy).is_some_and(|(binding, latest)| {
@@ -128,7 +117,7 @@ fn pick<'a>(policy: &SchedulingPolicy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, 
     (eligible.into_iter().take(wanted.unwrap_or(usize::MAX)).collect(), wanted)
 }
 
-async fn bind(sim: &Simulation, fleet: &Fleet, picked: &BTreeSet<&str>, snapshot: &str) -> Result<(), Error> {
+async fn bind(sim: &Simulation, fleet: &Fleet, picked: &BTreeSet<&str>, snapshot: &str) -> Result<()> {
     let live = || fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     // As in KubeFleet, new clusters come before old ones are dropped, so that the count wanted never dips.
     let bound: BTreeSet<&str> = live().map(|binding| binding.spec.target_cluster.as_str()).collect();
@@ -157,7 +146,7 @@ async fn bind(sim: &Simulation, fleet: &Fleet, picked: &BTreeSet<&str>, snapshot
     Ok(())
 }
 
-async fn create_binding(sim: &Simulation, fleet: &Fleet, cluster: &str, snapshot: &str) -> Result<(), Error> {
+async fn create_binding(sim: &Simulation, fleet: &Fleet, cluster: &str, snapshot: &str) -> Result<()> {
     let placement = &fleet.key.name;
     let prefix = format!("{placement:.PLACEMENT_NAME_PREFIX$}-{cluster:.CLUSTER_NAME_PREFIX$}");
     let name = format!("{prefix}-{:08x}", fastrand::u32(..));
@@ -182,7 +171,7 @@ async fn report(
     picked: usize,
     wanted: usize,
     placement: &Meta,
-) -> Result<(), Error> {
+) -> Result<()> {
     let (status, reason) = if picked == wanted {
         (Truth::True, "SchedulingPolicyFulfilled")
     } else {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::api::{Binding, Key, Meta, Placement};
 use crate::hub::cache::{Cache, Cached};
 use crate::hub::discovery::Discovery;
-use crate::hub::{Error, Hub, Target};
+use crate::hub::{Hub, Result, Target};
 
 /// A placement with this label set to "false" is left alone, for driving by hand.
 const SIMULATE: &str = "sandbox.fleetgate.dev/simulate";
@@ -32,7 +32,7 @@ impl Simulation {
     }
 
     /// Patches an object, and puts the answer into the cache.
-    pub async fn patch<T: Cached>(&self, read: &Meta, target: Target, patch: Value) -> Result<(), Error> {
+    pub async fn patch<T: Cached>(&self, read: &Meta, target: Target, patch: Value) -> Result<()> {
         self.hub.patch::<T>(read, target, patch).await.map(|written| self.cache.written(written))
     }
 }

@@ -60,7 +60,7 @@ impl Admission {
             Err(finding) => return report.answer(None, self.settings.verdict([finding])),
         };
         let mut verdict = match &subject {
-            // Boxed, like all that calls the API server, so that the usual review has a small future to move about.
+            // Boxed, like all that calls the API server, so that the usual review's future stays small.
             Subject::Run(change) => match Box::pin(self.judge_run(&subject, change, request, deadline)).await
             {
                 Some(verdict) => verdict,

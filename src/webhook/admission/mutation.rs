@@ -3,6 +3,7 @@
 use super::{Admission, kind_of};
 use std::sync::Arc;
 
+use json_patch::Patch;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
@@ -31,12 +32,9 @@ impl Admission {
         response.with_patch(&self.patch(&subject, request, deadline).await)
     }
 
-    async fn patch(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> json_patch::Patch {
-        let Some(raw) =
-            Part::of(subject).zip(request.object).and_then(|(part, object)| decode::part(object, part))
-        else {
-            return json_patch::Patch::default();
-        };
+    async fn patch(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Patch {
+        let raw = Part::of(subject).and_then(|part| decode::part(request.object?, part));
+        let Some(raw) = raw else { return Patch::default() };
         let unpruned = match subject {
             Subject::Placement(Change::Update { old, .. }) if request.client_version() != STORAGE_VERSION => {
                 Box::pin(self.unpruned(old, deadline)).await
@@ -52,10 +50,8 @@ impl Admission {
         let key = old.metadata.key();
         let cached =
             self.cache.get::<Placement>(&key).filter(|cached| cached.metadata.uid == old.metadata.uid);
-        if cached
-            .as_ref()
-            .is_some_and(|cached| cached.metadata.resource_version == old.metadata.resource_version)
-        {
+        let version = cached.as_ref().map(|cached| &cached.metadata.resource_version);
+        if version == Some(&old.metadata.resource_version) {
             return cached;
         }
         match timeout_at(deadline, self.hub.get::<Placement>(&key)).await {

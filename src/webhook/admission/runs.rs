@@ -43,7 +43,7 @@ impl Admission {
         Some(verdict)
     }
 
-    /// The leader stops the old run under its own identity, which must not lend the requester more than they have.
+    /// The leader stops the old run under its own identity, which must not lend the requester more rights.
     async fn authorize_superseding(
         &self,
         run: &Run,
@@ -89,21 +89,14 @@ impl Admission {
             Ok(Ok(_)) => "refused",
             _ => "undecided",
         });
-        let cause = match outcome {
+        Some(match outcome {
             Ok(Ok(Claim::Granted)) => return None,
-            Ok(Ok(Claim::Active(rival))) => {
-                return Some(rules::active_rival(change, &rival, &self.settings));
-            }
+            Ok(Ok(Claim::Active(rival))) => rules::active_rival(change, &rival, &self.settings),
             Ok(Ok(Claim::Pending { run, until })) => {
-                return Some(rules::pending_rival(
-                    &run,
-                    &placement.name,
-                    until.duration_since(Timestamp::now()),
-                ));
+                rules::pending_rival(&run, &placement.name, until.duration_since(Timestamp::now()))
             }
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => NO_ANSWER.to_owned(),
-        };
-        Some(rules::claim_undecided(&placement.name, &cause))
+            Ok(Err(error)) => rules::claim_undecided(&placement.name, &error.to_string()),
+            Err(_) => rules::claim_undecided(&placement.name, NO_ANSWER),
+        })
     }
 }
