@@ -172,7 +172,11 @@ mod tests {
 
     #[test]
     fn a_condition_is_written_back_as_kubernetes_would_write_it() {
-        let with = |time: &str| json!({"type": "A", "status": "True", "reason": "R", "message": "", "lastTransitionTime": time});
+        let with = |time: &str| {
+            json!({
+                "type": "A", "status": "True", "reason": "R", "message": "", "lastTransitionTime": time,
+            })
+        };
         let times = [
             ("2026-01-01T00:00:07Z", "2026-01-01T00:00:07Z"),
             ("2026-01-01T02:00:07.9+02:00", "2026-01-01T00:00:07Z"),

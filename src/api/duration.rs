@@ -35,9 +35,8 @@ impl WaitTime {
 }
 
 fn term_nanos(term: &str) -> Option<u128> {
-    let (number, seconds) = [('s', 1), ('m', 60), ('h', 3600)]
-        .into_iter()
-        .find_map(|(unit, seconds)| Some((term.strip_suffix(unit)?, seconds)))?;
+    let strip = |(unit, seconds)| Some((term.strip_suffix(unit)?, seconds));
+    let (number, seconds) = [('s', 1), ('m', 60), ('h', 3600)].into_iter().find_map(strip)?;
     let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
     let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
     if !is_digits(whole) || !is_digits(fraction) || (whole.len() > 1 && whole.starts_with('0')) {

@@ -14,6 +14,8 @@ pub const PARENT_OVERRIDE: &str = "kubernetes-fleet.io/parent-resource-override"
 pub const OVERRIDE_INDEX: &str = "kubernetes-fleet.io/override-index";
 pub const PREVIOUS_BINDING_STATE: &str = "kubernetes-fleet.io/previous-binding-state";
 
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 pub const TARGET_RUN: &str = "kubernetes-fleet.io/targetUpdateRun";
 pub const TARGET_STAGE: &str = "kubernetes-fleet.io/targetUpdatingStage";
 pub const TASK_TYPE: &str = "kubernetes-fleet.io/taskType";

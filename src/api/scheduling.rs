@@ -54,7 +54,7 @@ impl SchedulingPolicy {
         policy
     }
 
-    /// As a policy snapshot holds it. The count is kept outside, in an annotation.
+    /// As a policy snapshot holds it. The count is an annotation there, so that scaling makes no new one.
     pub fn without_count(&self) -> Self {
         Self { number_of_clusters: None, ..self.canonical() }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::api::keys::LAST_APPLIED;
 
 pub fn onto(stored: &Value, content: &Value) -> Value {
     let (metadata, mut applied) = (&stored["metadata"], stored.clone());

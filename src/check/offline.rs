@@ -63,72 +63,48 @@ pub fn judge(
 /// Whether a finding of this rule stands whatever else is on the hub.
 /// A rule that reads the fleet proves nothing offline unless it is listed here.
 fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
+    use Rule::*;
     match (rule, subject) {
-        (Rule::SelectorUnchecked, _) => false,
-        (
-            Rule::RunConflict
-            | Rule::RunSupersedes
-            | Rule::RollingDuringRun
-            | Rule::RollingTooFewClusters
-            | Rule::RequiredGate
-            | Rule::RolloutPolicyCannotHold
-            | Rule::Freeze
-            | Rule::EvictionAbortsRun,
-            _,
-        ) => true,
+        (SelectorUnchecked, _) => false,
+        (RunConflict | RunSupersedes | RollingDuringRun | RollingTooFewClusters | EvictionAbortsRun, _) => {
+            true
+        }
+        (RequiredGate | RolloutPolicyCannotHold | Freeze, _) => true,
         _ if rule.entry().basis != Basis::Fleet => true,
         (_, Subject::Run(change)) if change.latest().is_initialized() => false,
-        (Rule::ApprovalEarly, Subject::Approval(change)) => {
-            fleet.runs.get(&change.latest().spec.run).is_some()
-        }
-        (Rule::RunPlacementMissing, _) => fleet.placement().is_some(),
-        (Rule::FreezeExemption, _) => fleet.applicable_policies().any(|(_, policy)| policy.freeze.is_some()),
-        _ => matches!(
-            rule,
-            Rule::RunPlacementType
-                | Rule::RunStrategyInvalid
-                | Rule::RunStageOverlap
-                | Rule::RunClusterUnstaged
-                | Rule::RunSortingLabel
-                | Rule::RunSelection
-                | Rule::RunTooLarge
-                | Rule::RunLeftoverApproval
-                | Rule::RunRollback
-                | Rule::RunEmptyGate
-                | Rule::RunEmptiesClusters
-                | Rule::RunStaleContent
-        ),
+        (ApprovalEarly, Subject::Approval(change)) => fleet.runs.get(&change.latest().spec.run).is_some(),
+        (RunPlacementMissing, _) => fleet.placement().is_some(),
+        (FreezeExemption, _) => fleet.applicable_policies().any(|(_, policy)| policy.freeze.is_some()),
+        (RunPlacementType | RunSelection | RunTooLarge | RunLeftoverApproval, _) => true,
+        (RunStrategyInvalid | RunStageOverlap | RunClusterUnstaged | RunSortingLabel, _) => true,
+        (RunRollback | RunEmptyGate | RunEmptiesClusters | RunStaleContent, _) => true,
+        _ => false,
     }
 }
 
 /// What is unknown in place of a finding that is not proven.
 fn doubt(finding: &Finding, subject: &Subject, fleet: &Fleet) -> Option<String> {
+    use Rule::*;
     let absent =
         |noun: &str, name: &str| format!("{noun} {}, which is not among the usable manifests", quoted(name));
     Some(match (finding.rule, subject) {
         (_, Subject::Run(change)) if change.latest().is_initialized() => return None,
-        (Rule::SelectorUnchecked, Subject::Placement(change)) => {
+        (SelectorUnchecked, Subject::Placement(change)) => {
             let at: usize = finding.field.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?;
             let selector = change.latest().spec.resource_selectors.get(at)?;
             let api_version = format!("{}/{}", selector.group, selector.version);
             let api_version = quoted(api_version.trim_start_matches('/'));
             format!("whether the hub serves kind {} in {api_version}", quoted(&selector.kind))
         }
-        (Rule::RunPlacementMissing, _) => absent("placement", &fleet.key.name),
-        (Rule::RunStrategyMissing, Subject::Run(change)) => {
-            absent("strategy", &change.latest().spec.strategy_name)
-        }
-        (Rule::ApprovalEarly, Subject::Approval(change)) => absent("run", &change.latest().spec.run),
-        (Rule::RunLinkMissing, _) => "whether the hub has the run that this annotation names".into(),
-        (Rule::RunNotScheduled, _) if fleet.clusters.is_empty() => {
+        (RunPlacementMissing, _) => absent("placement", &fleet.key.name),
+        (RunStrategyMissing, Subject::Run(change)) => absent("strategy", &change.latest().spec.strategy_name),
+        (ApprovalEarly, Subject::Approval(change)) => absent("run", &change.latest().spec.run),
+        (RunLinkMissing, _) => "whether the hub has the run that this annotation names".into(),
+        (RunNotScheduled, _) if fleet.clusters.is_empty() => {
             "whether the stages fit the clusters, since no MemberCluster is among the manifests".into()
         }
-        (Rule::RunNotScheduled, _) => {
-            "which clusters the scheduler picks, and whether the stages fit them".into()
-        }
-        (Rule::RunSnapshotMissing | Rule::RunSnapshotIncomplete, _) => {
-            "whether the hub has this snapshot".into()
-        }
+        (RunNotScheduled, _) => "which clusters the scheduler picks, and whether the stages fit them".into(),
+        (RunSnapshotMissing | RunSnapshotIncomplete, _) => "whether the hub has this snapshot".into(),
         (rule, _) => format!("rule {}, which depends on what the hub has", rule.id()),
     })
 }

@@ -79,13 +79,9 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
     };
     let stage_plan = StagePlan::planned(&plan);
     let stages = stage_plan.updates().map(|(PlannedStage { id, clusters, .. }, stage)| {
-        let [approvers_before, approvers_after] = Side::BOTH.map(|side| {
-            if stage.has_approval(side) {
-                approvals::approvers(&stage_plan, fleet, (*id, side))
-            } else {
-                Vec::new()
-            }
-        });
+        let approvers = |side| approvals::approvers(&stage_plan, fleet, (*id, side));
+        let [approvers_before, approvers_after] =
+            Side::BOTH.map(|side| if stage.has_approval(side) { approvers(side) } else { Vec::new() });
         let max_concurrency = stage.concurrency(clusters.len());
         Stage {
             name: stage.name.clone(),

@@ -31,9 +31,9 @@ fn number(text: &str) -> Option<Number> {
 }
 
 fn integer(text: &str) -> Option<Number> {
-    let (digits, radix) = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)]
-        .into_iter()
-        .find_map(|(prefix, radix)| Some((unsigned(text).strip_prefix(prefix)?, radix)))?;
+    let strip = |(prefix, radix)| Some((unsigned(text).strip_prefix(prefix)?, radix));
+    let (digits, radix) =
+        [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)].into_iter().find_map(strip)?;
     if digits.starts_with('+') {
         return None;
     }

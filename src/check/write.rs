@@ -24,12 +24,8 @@ pub fn mutated(
         Subject::Run(change) => hold::held_back(change, settings).map(|(_, warning)| warning),
         _ => None,
     };
-    let subject = match patch {
-        Some(patch) if !patch.is_empty() && json_patch::patch(new, &patch).is_ok() => {
-            subject(kind, old, new)?
-        }
-        _ => Some(sent),
-    };
+    let is_patched = patch.is_some_and(|patch| !patch.is_empty() && json_patch::patch(new, &patch).is_ok());
+    let subject = if is_patched { subject(kind, old, new)? } else { Some(sent) };
     Ok(subject.map(|subject| (subject, warning)))
 }
 

@@ -2,12 +2,11 @@
 
 use std::any::Any;
 
+use crate::api::keys::LAST_APPLIED;
 use crate::api::{
     Binding, ClusterScore, Conditions, FailedResource, FleetObject, Kind, Labels, Overrides, Pool, Run,
     Shared, Text, Writer,
 };
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Default)]
 pub struct Projector {

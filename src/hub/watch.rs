@@ -107,8 +107,8 @@ impl Reflector {
     }
 
     fn hear(&self, kind: Kind) {
-        self.heard
-            .send_if_modified(|heard| heard.insert((kind, self.scope), Some(Instant::now())) == Some(None));
+        let watch = (kind, self.scope);
+        self.heard.send_if_modified(|heard| heard.insert(watch, Some(Instant::now())) == Some(None));
     }
 
     /// Updates objects in place and then sweeps, so that it never holds two copies. Returns the list's

@@ -80,11 +80,11 @@ impl<'a> Schedule<'a> {
     fn lags_behind(&self, placement: &Placement) -> bool {
         let seen =
             self.snapshot.metadata.annotation(keys::PLACEMENT_GENERATION).and_then(|g| g.parse::<i64>().ok());
-        let uncounted = SchedulingPolicy::without_count;
         let policy = placement.spec.policy.as_ref();
+        let frozen = self.snapshot.spec.policy.as_ref().map(SchedulingPolicy::without_count);
         let count = policy.and_then(|policy| usize::try_from(policy.number_of_clusters?).ok());
         seen.is_some_and(|seen| seen < placement.metadata.generation)
-            && (policy.map(uncounted) != self.snapshot.spec.policy.as_ref().map(uncounted)
+            && (policy.map(SchedulingPolicy::without_count) != frozen
                 || count.is_some_and(|count| Some(count) != self.wanted))
     }
 }

@@ -479,13 +479,8 @@ impl Rule {
 
     /// The referenced object may simply not have been applied yet.
     pub fn is_not_there_yet(self) -> bool {
-        matches!(
-            self,
-            Self::RunPlacementMissing
-                | Self::RunStrategyMissing
-                | Self::RunNotScheduled
-                | Self::RunSnapshotIncomplete
-        )
+        use Rule::*;
+        matches!(self, RunPlacementMissing | RunStrategyMissing | RunNotScheduled | RunSnapshotIncomplete)
     }
 
     /// The level when fleetgate's own loop drives runs, which survives some things that KubeFleet's does not.

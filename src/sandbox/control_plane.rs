@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 use base64::Engine;
 use rcgen::KeyPair;
 use ring::rand::SystemRandom;
@@ -52,7 +52,7 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub async fn start(prefix: &'static str, tools: &Tools, children: &mut Children) -> anyhow::Result<Self> {
+    pub async fn start(prefix: &'static str, tools: &Tools, children: &mut Children) -> Result<Self> {
         let (etcd_port, peer_port, port) = (free_port()?, free_port()?, free_port()?);
         let plane = Self { dir: children.dir.clone(), prefix, url: format!("https://127.0.0.1:{port}") };
         let dir = &plane.dir;
@@ -100,7 +100,7 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    fn write_credentials(&self) -> anyhow::Result<()> {
+    fn write_credentials(&self) -> Result<()> {
         let write = |name: &str, text: &str| std::fs::write(self.file(name), text);
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         write("apiserver.crt", &serving.cert.pem())?;
@@ -142,7 +142,7 @@ impl ControlPlane {
         self.kubeconfig(user).with_added_extension("token")
     }
 
-    pub async fn connect(&self, user: User) -> anyhow::Result<Hub> {
+    pub async fn connect(&self, user: User) -> Result<Hub> {
         let mut config = Hub::config(Some(&self.kubeconfig(user)), None).await?;
         // A proxy in the environment is for the outside world.
         config.proxy_url = None;

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::api::schema::{schemas, served_versions};
 use crate::api::{Kind, STORAGE_VERSION, Scope};
 use crate::hub::crd::{crd, policy_crd};
 
-pub fn load(folder: Option<&Path>) -> anyhow::Result<Vec<CustomResourceDefinition>> {
+pub fn load(folder: Option<&Path>) -> Result<Vec<CustomResourceDefinition>> {
     let mut crds = vec![serde_json::from_value(policy_crd())?];
     let Some(folder) = folder else {
         for kind in Kind::ALL.into_iter().filter(|&kind| kind != Kind::RolloutPolicy) {
@@ -35,7 +35,7 @@ pub fn load(folder: Option<&Path>) -> anyhow::Result<Vec<CustomResourceDefinitio
     Ok(crds)
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<CustomResourceDefinition>> {
+fn read(path: &Path) -> Result<Vec<CustomResourceDefinition>> {
     let mut documents: Vec<Value> = serde_saphyr::from_str_multiple(&std::fs::read_to_string(path)?)?;
     documents.retain(|document| document["kind"] == "CustomResourceDefinition");
     serde_json::from_value(documents.into()).context("it holds a malformed CRD")

@@ -1,6 +1,6 @@
 //! fleetgate itself, run as the sandbox's users would run it: `fleetgate serve`, under RBAC.
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::control_plane::{ControlPlane, DRIVER, GUARD};
@@ -23,7 +23,7 @@ pub async fn start(
     plane: &ControlPlane,
     admin: &Hub,
     children: &mut Children,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let (listen, ops) = (format!("127.0.0.1:{}", free_port()?), format!("127.0.0.1:{}", free_port()?));
     let mut serve = children.command(&std::env::current_exe()?);
     let user = if mode == Mode::Drive { DRIVER } else { GUARD };
@@ -38,7 +38,7 @@ pub async fn start(
 }
 
 /// Whether a dry run reaches fleetgate. The API server takes a moment to act on a new registration.
-async fn is_consulted(admin: &Hub, ops: &str) -> anyhow::Result<()> {
+async fn is_consulted(admin: &Hub, ops: &str) -> Result<()> {
     let probe = json!({"spec": {"stages": [{"name": "all", "labelSelector": {}}]}});
     admin.dry_run().create::<Strategy>(&Key::parse("probe"), probe).await?;
     let url = format!("http://{ops}/metrics");

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::json;
@@ -29,7 +29,7 @@ pub struct HubAgent {
 
 impl HubAgent {
     /// Its webhook server cannot be told where to listen, and takes port 9443 on every interface.
-    pub fn check_stays_on_loopback(&self) -> anyhow::Result<()> {
+    pub fn check_stays_on_loopback(&self) -> Result<()> {
         ensure!(
             !self.flags.iter().any(|flag| flag.to_string_lossy().contains("enable-webhook")),
             "use --hub-agent-webhooks to turn the hub agent's webhooks on"
@@ -49,7 +49,7 @@ impl HubAgent {
         drives_runs: bool,
         plane: &ControlPlane,
         children: &mut Children,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         say("Starting KubeFleet's hub agent...");
         if self.webhooks {
             let service = json!({
@@ -74,11 +74,7 @@ impl HubAgent {
 }
 
 /// Removing a member deletes a namespace, and removing a placement relies on the garbage collector.
-pub fn start_kube_controllers(
-    tools: &Tools,
-    plane: &ControlPlane,
-    children: &mut Children,
-) -> anyhow::Result<()> {
+pub fn start_kube_controllers(tools: &Tools, plane: &ControlPlane, children: &mut Children) -> Result<()> {
     let binary = tools.api_server.with_file_name("kube-controller-manager");
     if !binary.is_file() {
         say("There is no kube-controller-manager beside kube-apiserver, so namespaces and members will not \
@@ -102,7 +98,7 @@ pub async fn start_member(
     admin: &Hub,
     (tools, crds): (&Tools, &[CustomResourceDefinition]),
     children: &mut Children,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     say("Starting a member cluster with KubeFleet's member agent...");
     let member = ControlPlane::start("member-", tools, children).await?;
     let applied_work = crds.iter().find(|crd| crd.spec.names.kind == "AppliedWork");
@@ -133,7 +129,7 @@ pub async fn start_member(
     children.spawn("member-agent", &mut agent)
 }
 
-pub async fn all_have_joined(admin: &Hub) -> anyhow::Result<()> {
+pub async fn all_have_joined(admin: &Hub) -> Result<()> {
     let members: Vec<Object<Unread, ConditionStatus>> =
         admin.list_whole(&Collection::of(Kind::MemberCluster, Scope::Cluster, None), "").await?;
     for Object { metadata, status, .. } in members {

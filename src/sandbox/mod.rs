@@ -12,7 +12,7 @@ pub mod tour;
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
@@ -48,12 +48,12 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new() -> anyhow::Result<Self> {
+    pub fn new() -> Result<Self> {
         let dir = TempDir::with_prefix("fleetgate-sandbox-").context("cannot make a temporary directory")?;
         Ok(Self { children: Children::new(dir.path())?, simulation: JoinSet::new(), dir })
     }
 
-    pub async fn start(&mut self, options: &Options) -> anyhow::Result<()> {
+    pub async fn start(&mut self, options: &Options) -> Result<()> {
         if let Scheduler::Real(agent) = &options.scheduler {
             agent.check_stays_on_loopback()?;
         }
@@ -101,7 +101,7 @@ impl Sandbox {
     }
 
     /// A command that finds this hub, and the sandbox's kubectl and fleetgate, through its environment.
-    pub fn command(&self, program: &std::ffi::OsStr) -> anyhow::Result<tokio::process::Command> {
+    pub fn command(&self, program: &std::ffi::OsStr) -> Result<tokio::process::Command> {
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let path = [self.dir().join("bin")].into_iter().chain(std::env::split_paths(&inherited));
         let mut command = tokio::process::Command::new(program);

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
@@ -35,7 +35,7 @@ pub struct Children {
 }
 
 impl Children {
-    pub fn new(dir: &Path) -> anyhow::Result<Self> {
+    pub fn new(dir: &Path) -> Result<Self> {
         Ok(Self { dir: dir.to_owned(), exe: std::env::current_exe()?, running: Vec::new() })
     }
 
@@ -52,7 +52,7 @@ impl Children {
     }
 
     /// Starts a server, with its output in `<name>.log`.
-    pub fn spawn(&mut self, name: &str, command: &mut Command) -> anyhow::Result<()> {
+    pub fn spawn(&mut self, name: &str, command: &mut Command) -> Result<()> {
         let log = File::create(self.dir.join(format!("{name}.log")))?;
         command.stdout(log.try_clone()?).stderr(log);
         let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
@@ -61,7 +61,7 @@ impl Children {
     }
 
     /// Runs a command to its end, showing its output as progress.
-    pub async fn run(&mut self, command: &mut Command) -> anyhow::Result<ExitStatus> {
+    pub async fn run(&mut self, command: &mut Command) -> Result<ExitStatus> {
         let mut child = command.stdout(std::io::stderr()).spawn()?;
         // Waiting would close the pipe, which tells the tether to kill.
         let _tether = child.stdin.take();
@@ -71,7 +71,7 @@ impl Children {
         Ok(status)
     }
 
-    fn check(&mut self) -> anyhow::Result<()> {
+    fn check(&mut self) -> Result<()> {
         for (name, child) in &mut self.running {
             if let Ok(Some(_)) = child.try_wait() {
                 let log = std::fs::read_to_string(self.dir.join(format!("{name}.log"))).unwrap_or_default();
@@ -94,11 +94,7 @@ impl Children {
     }
 
     /// Retries `probe` until it succeeds, giving up at once if a child has ended.
-    pub async fn wait_for<T>(
-        &mut self,
-        what: &str,
-        probe: impl AsyncFn() -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
+    pub async fn wait_for<T>(&mut self, what: &str, probe: impl AsyncFn() -> Result<T>) -> Result<T> {
         let deadline = Instant::now() + START_DEADLINE;
         loop {
             self.check()?;
@@ -119,7 +115,7 @@ impl Children {
 }
 
 /// Runs `command` until it ends or our standard input closes. In the second case, `sweep` is removed too.
-pub async fn tether(command: &[OsString], sweep: Option<&Path>) -> anyhow::Result<ExitCode> {
+pub async fn tether(command: &[OsString], sweep: Option<&Path>) -> Result<ExitCode> {
     let (program, arguments) = command.split_first().context("no command")?;
     let mut terminations = signal(SignalKind::terminate())?;
     let child = Command::new(program).args(arguments).stdin(Stdio::null()).spawn();
@@ -147,7 +143,7 @@ pub fn exit_code(status: ExitStatus) -> ExitCode {
 }
 
 /// Below the range of outgoing connections, which could otherwise take the port before its server binds it.
-pub fn free_port() -> anyhow::Result<u16> {
+pub fn free_port() -> Result<u16> {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).take(100);
     let is_free = |&port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
     candidates.find(is_free).context("no free port on loopback")

@@ -1,6 +1,6 @@
 //! What an operator would have installed on the hub: CRDs, namespaces and RBAC.
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
@@ -16,11 +16,7 @@ use crate::rollout::mode::{Loops, RollingScope};
 
 pub const FLEETGATE_NAMESPACE: &str = "fleet-gate";
 
-pub async fn prepare(
-    admin: &Hub,
-    crds: &[CustomResourceDefinition],
-    children: &mut Children,
-) -> anyhow::Result<()> {
+pub async fn prepare(admin: &Hub, crds: &[CustomResourceDefinition], children: &mut Children) -> Result<()> {
     for name in [FLEETGATE_NAMESPACE, "fleet-system"] {
         create::<Namespace>(admin, json!({"metadata": {"name": name}})).await?;
     }
@@ -32,7 +28,7 @@ pub async fn install_crds(
     admin: &Hub,
     crds: &[CustomResourceDefinition],
     children: &mut Children,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     try_join_all(crds.iter().map(|crd| admin.write("install a CRD", crd))).await?;
     let discovery = Discovery::new(admin.clone());
     let are_served = async || {
@@ -47,7 +43,7 @@ pub async fn install_crds(
 }
 
 /// fleetgate gets the rules that the chart gives it, from the same table, and the right to register itself.
-async fn grant(admin: &Hub) -> anyhow::Result<()> {
+async fn grant(admin: &Hub) -> Result<()> {
     let guard = Duties { registers: true, keeps_secret: true, publishes_ca: true, ..Duties::default() };
     let drive = Duties { loops: Loops { staged: true, rolling: Some(RollingScope::All) }, ..guard };
     let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
@@ -73,7 +69,7 @@ async fn grant(admin: &Hub) -> anyhow::Result<()> {
     create::<RoleBinding>(admin, binding(&metadata, "Role", &fleetgate)).await
 }
 
-pub async fn create<K: BuiltIn>(admin: &Hub, manifest: Value) -> anyhow::Result<()> {
+pub async fn create<K: BuiltIn>(admin: &Hub, manifest: Value) -> Result<()> {
     admin.write::<K>(&format!("create a {}", K::kind(&())), &serde_json::from_value(manifest)?).await?;
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Sandbox;
 use crate::rules::Rule;
@@ -127,7 +127,7 @@ const STEPS: &[Step] = &[
     ),
 ];
 
-pub fn write_examples(dir: &Path) -> anyhow::Result<()> {
+pub fn write_examples(dir: &Path) -> Result<()> {
     std::fs::create_dir_all(dir.join("examples/refused"))?;
     for (name, text) in EXAMPLES {
         std::fs::write(dir.join("examples").join(name), text)?;
@@ -135,7 +135,7 @@ pub fn write_examples(dir: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub async fn run(sandbox: &Sandbox) -> anyhow::Result<()> {
+pub async fn run(sandbox: &Sandbox) -> Result<()> {
     let mut out = std::io::stdout();
     for step in STEPS {
         if !step.story.is_empty() {

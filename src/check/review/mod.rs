@@ -151,10 +151,10 @@ impl Review<'_> {
             findings.retain(|finding| finding.rule != Rule::RunNotScheduled);
         }
         let waits = self.settings.mode.drives_runs();
+        let advice = if waits { "The run waits for that" } else { "Apply the run only after that" };
+        let name = quoted(&placement.name);
         let message = format!(
-            "these manifests give placement {} a policy that the scheduler has yet to act on. {}",
-            quoted(&placement.name),
-            if waits { "The run waits for that" } else { "Apply the run only after that" }
+            "these manifests give placement {name} a policy that the scheduler has yet to act on. {advice}"
         );
         let warning = Finding::new(Rule::RunNotScheduled, fields::PLACEMENT, message).excused_if(true);
         verdict.extend(self.settings.verdict([warning]));

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::go_json;
-use crate::api::Manifest;
 use crate::api::digest::sha256_hex;
 use crate::api::raw_json::was_altered;
+use crate::api::{Manifest, keys};
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::text::quoted;
 
@@ -31,8 +31,7 @@ const HUB_METADATA: &[&str] = &[
     "managedFields",
     "ownerReferences",
 ];
-const HUB_ANNOTATIONS: &[&str] =
-    &["kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"];
+const HUB_ANNOTATIONS: &[&str] = &[keys::LAST_APPLIED, "deployment.kubernetes.io/revision"];
 const JOB_LABELS: &[&str] = &["controller-uid", "batch.kubernetes.io/controller-uid"];
 
 pub struct Content {

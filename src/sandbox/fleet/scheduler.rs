@@ -51,8 +51,6 @@ async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Res
     Ok(())
 }
 
-/// As in KubeFleet, the count is an annotation of the snapshot, so that scaling makes no new one.
-
 async fn latest_snapshot(sim: &Simulation, fleet: &Fleet, placement: &Placement) -> Result<PolicySnapshot> {
     let policy = placement.spec.policy.as_ref();
     let count = policy.and_then(|policy| policy.number_of_clusters).map(|count| count.to_string());

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use ring::digest;
 use ureq::tls::{RootCerts, TlsConfig};
 
@@ -25,7 +25,7 @@ pub struct Archive {
 }
 
 impl Archive {
-    pub fn for_this_machine() -> anyhow::Result<Self> {
+    pub fn for_this_machine() -> Result<Self> {
         let os = OS.replace("macos", "darwin");
         let platform = format!("{os}-{}", ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"));
         let sha512 = CHECKSUMS.lines().find_map(|line| line.strip_prefix(&platform)?.strip_prefix(' '));
@@ -35,7 +35,7 @@ impl Archive {
     }
 
     /// Nothing is unpacked until the whole download has matched its checksum.
-    pub fn install(&self, names: &[&str], bin: &Path) -> anyhow::Result<()> {
+    pub fn install(&self, names: &[&str], bin: &Path) -> Result<()> {
         let mut file = tempfile::tempfile()?;
         let sha512 = self.download(&mut file).with_context(|| format!("cannot download {}", self.url))?;
         ensure!(sha512 == self.sha512, "{} does not match its checksum, so it was not unpacked", self.url);
@@ -53,7 +53,7 @@ impl Archive {
         Ok(())
     }
 
-    fn download(&self, file: &mut impl Write) -> anyhow::Result<String> {
+    fn download(&self, file: &mut impl Write) -> Result<String> {
         say(&format!("Downloading {}", self.url));
         let agent = ureq::Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())

@@ -5,7 +5,7 @@ mod archive;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::process::{Children, say};
 
@@ -35,7 +35,7 @@ fn env_path(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
-pub async fn find_or_install(children: &mut Children) -> anyhow::Result<Tools> {
+pub async fn find_or_install(children: &mut Children) -> Result<Tools> {
     if let Some(dir) = env_path("KUBEBUILDER_ASSETS") {
         let (shown, names) = (dir.display(), NAMES.join(", "));
         let lacks =
@@ -63,7 +63,7 @@ pub async fn find_or_install(children: &mut Children) -> anyhow::Result<Tools> {
         .with_context(|| format!("the install into {shown} is incomplete. Delete it and try again"))
 }
 
-async fn install(prefix: &Path, children: &mut Children) -> anyhow::Result<()> {
+async fn install(prefix: &Path, children: &mut Children) -> Result<()> {
     let _ = std::fs::remove_dir_all(prefix);
     if let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok())
     {
@@ -80,7 +80,7 @@ async fn install(prefix: &Path, children: &mut Children) -> anyhow::Result<()> {
     )
 }
 
-async fn install_with_conda(conda: &Path, prefix: &Path, children: &mut Children) -> anyhow::Result<()> {
+async fn install_with_conda(conda: &Path, prefix: &Path, children: &mut Children) -> Result<()> {
     let mut command = children.command(conda);
     command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
     command.arg(prefix).args(CONDA_PACKAGES);

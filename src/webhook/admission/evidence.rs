@@ -1,12 +1,12 @@
 //! Gathers what the rules need, and confirms it before a denial.
 
-use super::Admission;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
+use super::Admission;
 use crate::api::{Catalog, FleetObject, Link, Meta, Placement, RolloutPolicy, Run};
 use crate::fleet::Fleet;
 use crate::hub::{self, live};
@@ -65,15 +65,13 @@ impl Admission {
         let mut known = self.cached(subject);
         let Subject::Run(Change::Create(Run { metadata, spec, .. })) = subject else { return known };
         for name in Link::BOTH.into_iter().filter_map(|link| metadata.annotation(link.request())) {
-            if let Ok(Ok(stored)) =
-                timeout_at(deadline, Box::pin(self.hub.get::<Run>(&metadata.key().sibling(name)))).await
-            {
-                known.fleet.runs.remove(name);
-                if let Some(run) = stored
-                    && run.spec.placement_name == spec.placement_name
-                {
-                    known.fleet.runs.insert(run);
-                }
+            let key = metadata.key().sibling(name);
+            let Ok(Ok(stored)) = timeout_at(deadline, Box::pin(self.hub.get::<Run>(&key))).await else {
+                continue;
+            };
+            match stored {
+                Some(run) if run.spec.placement_name == spec.placement_name => known.fleet.runs.insert(run),
+                _ => known.fleet.runs.remove(name),
             }
         }
         known

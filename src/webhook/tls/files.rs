@@ -35,10 +35,8 @@ impl Files {
         let pair = Pair::new(encode(&read_pem(&self.certificate)?), encode(&read_pem(&self.key)?));
         let pair = pair.with_context(unusable)?;
         let expires = pair.expires;
-        ensure!(
-            Timestamp::now() < expires,
-            "the certificate in {certificate} expired at {expires}. Renew it"
-        );
+        let is_valid = Timestamp::now() < expires;
+        ensure!(is_valid, "the certificate in {certificate} expired at {expires}. Renew it");
         Ok((pair, self.ca.as_deref().map(certificates_in).transpose()?.as_deref().map(encode)))
     }
 }
