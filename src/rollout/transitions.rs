@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::api::{
     BLOCKED, Condition, ConditionKind, FailureCause, Hold, INITIALIZED, REQUEST_APPROVED, REQUEST_CREATED,
-    Run, SUCCEEDED, Side, StageId, StageStatus, WAIT_ELAPSED,
+    Run, SUCCEEDED, Side, StageId, StageStatus, TaskStatus, WAIT_ELAPSED,
 };
 
 #[derive(Debug)]
@@ -68,7 +68,7 @@ pub fn transitions(run: &Run) -> Vec<Transition> {
     let mut found = Found { run, transitions: Vec::new() };
     let conditions = &run.status.conditions;
     if let Some(initialized) = ConditionKind::INITIALIZED.find(conditions) {
-        found.once(TransitionKind::Initialized, initialized, None);
+        found.once(TransitionKind::Initialized, initialized, initialized.message.to_string());
     }
     for (id, stage) in run.status.records() {
         found.of_tasks(id, stage, Side::Before);
@@ -81,7 +81,11 @@ pub fn transitions(run: &Run) -> Vec<Transition> {
     if let Some(end) = conditions.get(SUCCEEDED).or(conditions.get(INITIALIZED))
         && run.is_finished()
     {
-        found.once(run.failure().map_or(TransitionKind::Succeeded, TransitionKind::Failed), end, None);
+        found.once(
+            run.failure().map_or(TransitionKind::Succeeded, TransitionKind::Failed),
+            end,
+            end.message.to_string(),
+        );
     }
     found.transitions
 }
@@ -98,9 +102,7 @@ impl Found<'_> {
         self.transitions.push(Transition { id, kind, time, reason: reason.into(), message });
     }
 
-    /// KubeFleet's messages on stages and tasks do not say which they are about, so we give our own.
-    fn once(&mut self, kind: TransitionKind, condition: &Condition, message: Option<String>) {
-        let message = message.unwrap_or_else(|| condition.message.to_string());
+    fn once(&mut self, kind: TransitionKind, condition: &Condition, message: String) {
         self.add(kind, &condition.reason, "", condition.last_transition_time(), message);
     }
 
@@ -119,27 +121,33 @@ impl Found<'_> {
 
     fn of_stage_end(&mut self, id: StageId, stage: &StageStatus) {
         let Some(end) = stage.conditions.get(SUCCEEDED) else { return };
-        if stage.has_succeeded() {
-            self.once(
+        match (stage.has_succeeded(), id) {
+            (false, _) => self.once(TransitionKind::StageFailed(id), end, end.message.to_string()),
+            (true, StageId::Delete) => {
+                self.once(TransitionKind::StageSucceeded(id), end, "the delete stage is done".into())
+            }
+            (true, _) => self.once(
                 TransitionKind::StageSucceeded(id),
                 end,
-                Some(format!("stage {} is done", stage.stage_name)),
-            );
-        } else {
-            self.once(TransitionKind::StageFailed(id), end, None);
+                format!("stage {} is done", stage.stage_name),
+            ),
         }
     }
 
     fn of_tasks(&mut self, id: StageId, stage: &StageStatus, side: Side) {
-        for task in stage.tasks(side) {
-            if let Some(asked) = task.conditions.get(REQUEST_CREATED) {
-                let (name, request) = (&stage.stage_name, &task.approval_request_name);
-                let message = format!("the run waits {} stage {name} for approval of {request}", side.word());
-                self.once(TransitionKind::ApprovalNeeded(id, side), asked, Some(message));
+        // KubeFleet's messages on tasks do not say which they are about.
+        let place = format!("{} stage {}", side.word(), stage.stage_name);
+        for TaskStatus { conditions, approval_request_name, .. } in stage.tasks(side) {
+            if let Some(asked) = conditions.get(REQUEST_CREATED) {
+                let message = format!("the run waits {place} for approval of {approval_request_name}");
+                self.once(TransitionKind::ApprovalNeeded(id, side), asked, message);
             }
-            if let Some(passed) = task.conditions.get(REQUEST_APPROVED).or(task.conditions.get(WAIT_ELAPSED))
-            {
-                self.once(TransitionKind::TaskPassed(id, side), passed, None);
+            if let Some(passed) = conditions.get(REQUEST_APPROVED).or(conditions.get(WAIT_ELAPSED)) {
+                self.once(
+                    TransitionKind::TaskPassed(id, side),
+                    passed,
+                    format!("{place}: {}", passed.message),
+                );
             }
         }
     }
