@@ -78,7 +78,7 @@ fn describe(
     }
     release += &format!(", as run {}", new.key.name);
     let now = match partial.with_all(&[Kind::Binding]) {
-        Err(unread) => format!("not known: {unread}"),
+        Err(unread) => format!("not known, so only the stored runs count: {unread}"),
         Ok(fleet) => {
             let mut counts: BTreeMap<Option<u64>, usize> = BTreeMap::new();
             for binding in fleet.selected_bindings().values() {

@@ -6,9 +6,11 @@ use jiff::Timestamp;
 
 use super::leader::Leader;
 use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::{Key, Placement};
+use crate::api::{Key, Placement, Run, parse_index};
+use crate::fleet::Fleet;
 use crate::hub::{selection, snapshots};
 use crate::rollout::obstacle::{Cause, Obstacle};
+use crate::rollout::plan::external_placement;
 use crate::rollout::release::Release;
 use crate::rollout::snapshot::{self, Content, Selection, SnapshotWrite};
 
@@ -16,28 +18,55 @@ use crate::rollout::snapshot::{self, Content, Selection, SnapshotWrite};
 const SNAPSHOT_HEAD_START: Duration = Duration::from_millis(250);
 
 impl Leader {
-    pub(super) async fn resolve_release(&self, placement: &Key, index: u64) -> Result<Release, Obstacle> {
+    /// What `run` releases. `fleet` must have been read live.
+    pub(super) async fn release_for(&self, run: &Run, fleet: &Fleet) -> Result<Release, Obstacle> {
+        if let Some(index) = parse_index(&run.spec.resource_snapshot_index) {
+            return self.release_of_snapshot(&fleet.key, index).await;
+        }
+        let placement = external_placement(fleet)?;
+        let content = self.selected_content(placement).await?;
+        // A run that has to wait for an override must not push old snapshots out with one for each try.
+        let stored = snapshots::overrides(&self.controller.hub, &fleet.key).await?;
+        let overrides = stored.resolve(&fleet.key, &content.parts.concat(), Timestamp::now())?;
+        Ok(Release { index: self.store_snapshot(&content, placement, fleet.clone()).await?, overrides })
+    }
+
+    pub(super) async fn release_of_snapshot(&self, placement: &Key, index: u64) -> Result<Release, Obstacle> {
         let hub = &self.controller.hub;
         let stored = snapshots::overrides(hub, placement).await?;
-        let content = if stored.may_concern(placement) {
-            snapshots::content(hub, placement, index).await?
-        } else {
-            Vec::new()
-        };
-        Release::resolve(placement, index, &content, stored, Timestamp::now())
+        let mut content = Vec::new();
+        if stored.may_concern(placement) {
+            content = snapshots::content(hub, placement, index).await?;
+        }
+        Ok(Release { index, overrides: stored.resolve(placement, &content, Timestamp::now())? })
     }
 
     /// Returns the index of the snapshot that holds what the placement selects now.
     pub(super) async fn take_snapshot(&self, placement: &Placement) -> Result<u64, Obstacle> {
+        let content = self.selected_content(placement).await?;
+        self.store_snapshot(&content, placement, self.controller.cache.fleet(&placement.metadata.key())).await
+    }
+
+    async fn selected_content(&self, placement: &Placement) -> Result<Content, Obstacle> {
+        let catalog = self.controller.discovery.refresh().await?;
+        let selection = Selection { catalog: &catalog, filter: &self.controller.filter };
+        Content::new(selection::selected_objects(&self.controller.hub, &selection, placement).await?)
+    }
+
+    async fn store_snapshot(
+        &self,
+        content: &Content,
+        placement: &Placement,
+        mut fleet: Fleet,
+    ) -> Result<u64, Obstacle> {
         let (controller, key) = (&self.controller, placement.metadata.key());
-        let catalog = controller.discovery.refresh().await?;
-        let selection = Selection { catalog: &catalog, filter: &controller.filter };
-        let content =
-            Content::new(selection::selected_objects(&controller.hub, &selection, placement).await?)?;
-        let stored = controller.hub.list_labelled(&key, PARENT_PLACEMENT).await?;
-        let mut fleet = controller.cache.fleet(&key);
-        fleet.resource_snapshots = stored.into_iter().collect();
-        let (index, writes) = snapshot::record(&content, placement, &fleet);
+        // Another run may have made a snapshot, and frozen it into its plan, since `fleet` was read.
+        fleet.resource_snapshots =
+            controller.hub.list_labelled(&key, PARENT_PLACEMENT).await?.into_iter().collect();
+        for run in controller.cache.fleet(&key).planned_runs() {
+            fleet.runs.insert(run.clone());
+        }
+        let (index, writes) = snapshot::record(content, placement, &fleet);
         let is_new = writes.iter().any(|write| matches!(write, SnapshotWrite::Create { .. }));
         for write in writes {
             let _permit =

@@ -16,9 +16,8 @@ use super::live_reads::Extent;
 use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
-use crate::api::{Key, Kind, Meta, Placement, Run, RunStatus, parse_index};
+use crate::api::{Key, Kind, Meta, Placement, Run, RunStatus};
 use crate::fleet::Fleet;
-use crate::rollout::plan::external_placement;
 use crate::rollout::policy::hold;
 use crate::rollout::staged::{self, Clock, Need, Observations};
 use crate::rollout::succession;
@@ -42,6 +41,8 @@ pub struct Worker {
     fetches: JoinSet<(Meta, Fetched)>,
     /// The run whose release is being resolved. Two at once could prune each other's snapshot.
     resolving: Option<String>,
+    /// Another run waits for its turn to resolve.
+    has_turned_one_away: bool,
 }
 
 #[derive(Default)]
@@ -74,7 +75,16 @@ impl Controller {
 impl Worker {
     pub fn new(leader: Arc<Leader>, placement: Key) -> Self {
         let (status_write, fetches) = (JoinSet::new(), JoinSet::new());
-        Self { leader, placement, runs: HashMap::new(), roller: None, status_write, fetches, resolving: None }
+        Self {
+            leader,
+            placement,
+            runs: HashMap::new(),
+            roller: None,
+            status_write,
+            fetches,
+            resolving: None,
+            has_turned_one_away: false,
+        }
     }
 
     pub async fn run(mut self, wake: Arc<Notify>) {
@@ -129,8 +139,11 @@ impl Worker {
         if missed_a_change {
             next = self.reconcile_with_backoff(run, None).await.into_iter().chain(next).min();
         }
-        // Another run may be waiting for its turn to resolve.
-        if was_resolving { Some(Instant::now()) } else { next }
+        if was_resolving && std::mem::take(&mut self.has_turned_one_away) {
+            Some(Instant::now())
+        } else {
+            next
+        }
     }
 
     async fn roll(&mut self) -> Option<Instant> {
@@ -206,6 +219,7 @@ impl Worker {
             if need == Need::Release
                 && *self.resolving.get_or_insert(run.metadata.uid.clone()) != run.metadata.uid
             {
+                self.has_turned_one_away = true;
                 return Ok(None);
             }
             memory.is_fetching = true;
@@ -262,17 +276,7 @@ impl Leader {
             Need::LiveFleet => {
                 (self.read_live(&fleet.key, Extent::Fleet(run.metadata.name.clone())).await?, None)
             }
-            Need::Release => {
-                let resolve = async {
-                    let index = match parse_index(&run.spec.resource_snapshot_index) {
-                        Some(index) => index,
-                        None => self.take_snapshot(external_placement(&fleet)?).await?,
-                    };
-                    self.resolve_release(&fleet.key, index).await
-                };
-                let release = resolve.await;
-                (fleet, Some(release))
-            }
+            Need::Release => (fleet.clone(), Some(self.release_for(run, &fleet).await)),
         };
         Ok((fleet, Observations { fleet_is_live: true, release }))
     }

@@ -35,17 +35,15 @@ impl StoredOverrides {
         self.live.iter().any(|live| spec_of(live).is_none_or(|spec| is_for(&live.metadata, &spec, placement)))
             || self.snapshots.iter().any(|it| is_for(&it.metadata, &it.spec.override_spec, placement))
     }
-}
 
-impl Release {
+    /// The overrides of a release with this content.
     /// Fails, for a cause that will pass, while the hub agent has yet to snapshot an override that concerns it.
     pub fn resolve(
+        self,
         placement: &Key,
-        index: u64,
         content: &[Manifest],
-        stored: StoredOverrides,
         now: Timestamp,
-    ) -> Result<Self, Obstacle> {
+    ) -> Result<Vec<OverrideSnapshot>, Obstacle> {
         let mut targets = HashSet::new();
         for object in content {
             add_targets(object, &mut targets);
@@ -57,9 +55,9 @@ impl Release {
         };
         let is_relevant =
             |snapshot: &OverrideSnapshot| concerns(&snapshot.metadata, &snapshot.spec.override_spec);
-        let newest = newest_by_override(stored.snapshots);
+        let newest = newest_by_override(self.snapshots);
         let mut pending = Vec::new();
-        for live in stored.live.iter().filter(|live| !live.metadata.is_deleting()) {
+        for live in self.live.iter().filter(|live| !live.metadata.is_deleting()) {
             let snapshot = newest.get(&live.metadata.key());
             let will_concern = spec_of(live).is_none_or(|spec| concerns(&live.metadata, &spec));
             if (will_concern || snapshot.is_some_and(is_relevant)) && awaits_snapshot(live, snapshot, now) {
@@ -80,9 +78,11 @@ impl Release {
                 return Err(Cause::Selection.because(format!("in override snapshot {name}, {fault}")));
             }
         }
-        Ok(Self { index, overrides })
+        Ok(overrides)
     }
+}
 
+impl Release {
     /// The overrides for a cluster with these labels.
     pub fn overrides_for(&self, labels: &Labels) -> Overrides {
         let matches = |term: &ClusterTerm| term.label_selector.as_ref().is_some_and(|it| it.matches(labels));
@@ -211,8 +211,8 @@ mod tests {
         let stored = StoredOverrides { live: Vec::from_iter(live), snapshots: snapshots.collect() };
         let content =
             [Manifest(json!({"apiVersion": "v1", "kind": "ClusterRole", "metadata": {"name": "app"}}))];
-        let release = Release::resolve(&Key::parse("web"), 0, &content, stored, Timestamp::UNIX_EPOCH + age);
-        let overrides = release.map_err(|obstacle| obstacle.cause)?.overrides;
+        let release = stored.resolve(&Key::parse("web"), &content, Timestamp::UNIX_EPOCH + age);
+        let overrides = release.map_err(|obstacle| obstacle.cause)?;
         Ok(overrides.into_iter().map(|snapshot| snapshot.metadata.name).collect())
     }
 

@@ -6,6 +6,7 @@ use crate::api::{
     BLOCKED, Condition, ConditionKind, FailureCause, Hold, INITIALIZED, REQUEST_APPROVED, REQUEST_CREATED,
     Run, SUCCEEDED, Side, StageId, StageStatus, TaskStatus, WAIT_ELAPSED,
 };
+use crate::text::counted;
 
 #[derive(Debug)]
 pub struct Transition {
@@ -20,6 +21,7 @@ pub struct Transition {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TransitionKind {
+    Initializing,
     Initialized,
     StageStarted(StageId),
     ApprovalNeeded(StageId, Side),
@@ -107,31 +109,31 @@ impl Found<'_> {
     }
 
     fn of_stage_start(&mut self, id: StageId, stage: &StageStatus) {
-        if let (StageId::Update(_), Some(time)) = (id, stage.start_time) {
-            let message = format!("stage {} has started", stage.stage_name);
-            self.add(
-                TransitionKind::StageStarted(id),
-                ConditionKind::STAGE_STARTED.reason(),
-                "",
-                time,
-                message,
-            );
-        }
+        let Some(time) = stage.start_time else { return };
+        let size = counted(stage.clusters.len(), "cluster");
+        let message = match id {
+            StageId::Delete if stage.clusters.is_empty() => return,
+            StageId::Delete => format!("the delete stage is emptying {size}"),
+            StageId::Update(_) => format!("stage {} has started", stage.stage_name),
+        };
+        self.add(TransitionKind::StageStarted(id), ConditionKind::STAGE_STARTED.reason(), "", time, message);
     }
 
     fn of_stage_end(&mut self, id: StageId, stage: &StageStatus) {
         let Some(end) = stage.conditions.get(SUCCEEDED) else { return };
-        match (stage.has_succeeded(), id) {
-            (false, _) => self.once(TransitionKind::StageFailed(id), end, end.message.to_string()),
-            (true, StageId::Delete) => {
-                self.once(TransitionKind::StageSucceeded(id), end, "the delete stage is done".into())
+        let message = match id {
+            _ if !stage.has_succeeded() => {
+                return self.once(TransitionKind::StageFailed(id), end, end.message.to_string());
             }
-            (true, _) => self.once(
-                TransitionKind::StageSucceeded(id),
-                end,
-                format!("stage {} is done", stage.stage_name),
-            ),
-        }
+            StageId::Delete => {
+                format!("the delete stage emptied {}", counted(stage.finished_clusters(), "cluster"))
+            }
+            _ if ConditionKind::STAGE_SKIPPED.is_in(&stage.conditions) => {
+                format!("stage {} has no clusters", stage.stage_name)
+            }
+            _ => format!("stage {} is done", stage.stage_name),
+        };
+        self.once(TransitionKind::StageSucceeded(id), end, message);
     }
 
     fn of_tasks(&mut self, id: StageId, stage: &StageStatus, side: Side) {
@@ -178,6 +180,7 @@ impl Found<'_> {
         let mut states = vec![
             (TransitionKind::ClustersFailed, find(ConditionKind::CLUSTERS_FAILED)),
             (TransitionKind::FleetChanged, find(ConditionKind::FLEET_CHANGED)),
+            (TransitionKind::Initializing, find(ConditionKind::INITIALIZING)),
             (TransitionKind::Blocked, blocked),
             (TransitionKind::Progressing, find(ConditionKind::RUN_PROGRESSING)),
             (TransitionKind::Stuck, find(ConditionKind::RUN_STUCK)),

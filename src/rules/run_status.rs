@@ -2,7 +2,9 @@
 
 use super::finding::Findings;
 use super::{Change, Context, Rule, policy};
-use crate::api::{INITIALIZED, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus, TaskType};
+use crate::api::{
+    INITIALIZED, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus, TaskType, parse_index,
+};
 use crate::fleet::Fleet;
 use crate::rollout::gates::Gates;
 use crate::rollout::plan::Plan;
@@ -68,6 +70,9 @@ fn expected_first_status(run: &Run, fleet: &Fleet) -> Result<RunStatus, String> 
     expected.policy_observed_cluster_count = written.policy_observed_cluster_count;
     // Admission reads neither the selected objects nor overrides, so the writer's word is taken for these.
     expected.resource_snapshot_index_used = match run.spec.resource_snapshot_index.as_str() {
+        "" if parse_index(&written.resource_snapshot_index_used).is_none() => {
+            return Err("status.resourceSnapshotIndexUsed is no snapshot index".into());
+        }
         "" => written.resource_snapshot_index_used.clone(),
         pinned => pinned.into(),
     };
@@ -122,8 +127,9 @@ fn check_gates(old: &Run, new: &Run, context: Context, out: &mut Findings) {
         }
         let ends = is.has_succeeded() && !was.has_succeeded();
         let is_left_behind = furthest > Some(id) || (furthest == Some(id) && gate.side == Side::Before);
-        // KubeFleet's controller skips an empty stage with its gates.
-        if gate.record.has_passed() || ((ends || is_left_behind) && !is.clusters.is_empty()) {
+        // KubeFleet's controller skips an empty stage with its gates. Ours waits there.
+        let is_skipped = is.clusters.is_empty() && !context.settings.mode.drives_runs();
+        if gate.record.has_passed() || ((ends || is_left_behind) && !is_skipped) {
             let message = format!(
                 "this would pass the gate {} stage {}, but {} is not approved. Approve the request",
                 gate.side.word(),

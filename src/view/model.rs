@@ -21,6 +21,9 @@ pub struct Rollout {
     pub message: String,
     pub snapshot: Option<u64>,
     pub clusters: Counts,
+    /// If not, the counts are zero for want of data.
+    pub clusters_known: bool,
+    pub is_rolling: bool,
     pub in_flight: Vec<String>,
     pub failing: Vec<Trouble>,
     pub next: Vec<Next>,
@@ -61,6 +64,7 @@ impl Rollout {
                 until: frozen.until,
                 message: frozen.to_string(),
             }),
+            clusters_known: true,
             ..Self::default()
         };
         view.has_all(partial, Kind::RolloutPolicy);

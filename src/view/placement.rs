@@ -15,6 +15,8 @@ const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 pub fn of_placement(placement: &Placement, partial: &PartialFleet, now: Timestamp) -> Rollout {
     let mut view = Rollout::new(&placement.metadata, None, partial, now);
+    view.is_rolling = !placement.is_staged();
+    view.clusters_known = partial.has_all(Kind::Binding);
     let needed: &[Kind] =
         if placement.is_staged() { &[Kind::Run] } else { &[Kind::Binding, Kind::ResourceSnapshot] };
     let fleet = match partial.with_all(needed) {

@@ -71,7 +71,10 @@ pub fn of_run(run: &Run, partial: &PartialFleet, now: Timestamp) -> Rollout {
             }
         }
         Err(NoStages::NotInitialized) => {}
-        Err(NoStages::Compacted | NoStages::Mismatch(_)) => view.unread.push("the run's stages".into()),
+        Err(NoStages::Compacted | NoStages::Mismatch(_)) => {
+            view.unread.push("the run's stages".into());
+            view.clusters_known = false;
+        }
     }
     view.phase = phase(run);
     view.snapshot = parse_index(run.snapshot_index());

@@ -38,7 +38,7 @@ fn title(view: &Rollout) -> Row {
     let name = Key { namespace: view.namespace.clone(), name: view.name.clone() };
     let snapshot = view.snapshot.map(|index| format!(", snapshot {index}")).unwrap_or_default();
     let Some(RunDetails { strategy, .. }) = &view.run else {
-        let mode = if view.rolling.is_some() { "rolling update" } else { "staged" };
+        let mode = if view.is_rolling { "rolling update" } else { "staged" };
         return plain("Placement", &format!("{name} ({mode}{snapshot})"));
     };
     plain("Run", &format!("{name} (placement {}{snapshot}, strategy {strategy})", view.placement))
@@ -226,11 +226,12 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
     let head = ["NAMESPACE", "PLACEMENT", "RUN", "SNAPSHOT", "STATUS", "CLUSTERS", "AGE", "DETAIL"];
     let row = |view: &Rollout| {
         let plain = |text: String| (Tone::Plain, text);
-        let run = match (&view.run, &view.rolling) {
+        let run = match (&view.run, view.is_rolling) {
             (Some(_), _) => &view.name,
-            (None, Some(_)) => "(rolling)",
-            (None, None) => "-",
+            (None, true) => "(rolling)",
+            (None, false) => "-",
         };
+        let Counts { done, total, .. } = view.clusters;
         let failing =
             if view.failing.is_empty() { String::new() } else { format!("{} failing; ", view.failing.len()) };
         vec![
@@ -239,7 +240,7 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
             plain(run.into()),
             plain(view.snapshot.map_or("-".into(), |index| index.to_string())),
             (tone_of(view.phase), format!("{:?}", view.phase)),
-            plain(format!("{}/{}", view.clusters.done, view.clusters.total)),
+            plain(if view.clusters_known { format!("{done}/{total}") } else { "-".into() }),
             plain(view.created.map_or("-".into(), |created| age(created, now))),
             plain(one_line(&(failing + &view.message), 80)),
         ]

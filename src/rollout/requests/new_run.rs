@@ -85,9 +85,7 @@ impl<'a> NewRun<'a> {
         let (origin, index) = match options.snapshot {
             Some(index) => (None, index),
             None => {
-                let fleet = partial.with_all(&[Kind::Binding]).map_err(|unread| {
-                    format!("{unread}, which say what the clusters have. Name the snapshot with --snapshot")
-                })?;
+                // Bindings only refine the choice, and a rollback must not need more rights than to make its run.
                 let (run, index) = last_good(fleet).ok_or_else(|| {
                     let stored = partial.with_all(&[Kind::ResourceSnapshot]);
                     format!(

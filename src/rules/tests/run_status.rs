@@ -37,6 +37,13 @@ fn first_status(t: &mut Table) {
         .and(denial("run-gate-forged", "status.stagesStatus", "is not approved"))
         .when(hub().update_status(&past_the_gate.set("status.conditions", NULL), past_the_gate.clone()))
         .but_not(hub().update_status(&new, planned.clone()));
+    let unpinned = |run: &Value| run.set("spec.resourceSnapshotIndex", NULL);
+    let using = |index: &str| unpinned(&planned).set("status.resourceSnapshotIndexUsed", index);
+    for index in ["", "other-placement-0"] {
+        t.denies("run-plan-forged", "status.conditions", "is no snapshot index")
+            .when(hub().update_status(&unpinned(&new), using(index)))
+            .but_not(hub().update_status(&unpinned(&new), using("2")));
+    }
     let overridden =
         planned.set(&format!("status.{canary}.clusters.0.clusterResourceOverrideSnapshots"), ["o-0"]);
     t.denies("run-plan-forged", "status.conditions", "its strategy does not exist")
@@ -87,6 +94,16 @@ fn gates(t: &mut Table) {
     t.denies("run-gate-forged", field, says)
         .when(write(approved_by("bob").set("metadata.creationTimestamp", EARLIER), &first_run("Run", InProd)))
         .but_not(write(approved_by("bob"), &first_run("Run", InProd)));
+
+    let empty_stage = waiting.set("status.stagesStatus.0.clusters", json!([]));
+    let skipped = empty_stage.set("status.stagesStatus.0.conditions", all_true(&["Succeeded"]));
+    let skip = |request| hub().with(request).update_status(&empty_stage, skipped.clone());
+    if t.has_loops {
+        t.denies("run-gate-forged", field, says).when(skip(request())).but_not(skip(approved_by("bob")));
+    } else {
+        let finished = waiting.set("status.stagesStatus.0.conditions", all_true(&["Succeeded"]));
+        t.denies("run-gate-forged", field, says).when(write(request(), &finished)).but_not(skip(request()));
+    }
 
     let emptying = waiting.set("status.deletionStageStatus.clusters", json!([{"clusterName": "old-1"}]));
     let emptied = emptying.set("status.deletionStageStatus.clusters.0.conditions", all_true(&["Started"]));

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::admission::assert_says;
 use crate::release::{annotated, annotation};
-use crate::staged::message;
+use crate::staged::{message, wait_for_event};
 use crate::support::{GROUP, SCOPES, Scope, World, driven, merged, name_of, wait_until};
 
 /// An override of the world's ConfigMap, for the placement of that name.
@@ -48,6 +48,11 @@ fn a_run_waits_out_the_gap_between_two_snapshots_of_its_own_override_only() {
         let waiting = world.reaches(&first, "Initialized", "UpdateRunInitializing");
         assert_says(message(&waiting, "Initialized"), &[r#"yet to snapshot override "ours""#]);
         assert!(!message(&waiting, "Initialized").contains("theirs"));
+
+        assert_says(&wait_for_event(&world, &first, "UpdateRunInitializing"), &["yet to snapshot"]);
+        let snapshots =
+            world.alice.list(&world.object("ResourceSnapshot", "", json!({})), &world.parent_label());
+        assert_eq!(snapshots, [Value::Null; 0], "a run that waits has taken a snapshot");
 
         // The wait holds up no stop.
         let second =

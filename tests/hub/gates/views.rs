@@ -65,6 +65,9 @@ fn what_a_user_may_not_list_is_named_and_nothing_is_concluded_from_it() {
         (&view["phase"], &view["message"]),
         (&json!("Unknown"), &json!("you may not list resourcebindings"))
     );
+    assert_eq!(view["clustersKnown"], false);
+    let table = rolling.cli(&["status", "--as=partial"]).ok();
+    assert!(table.contains("(rolling)") && !table.contains("0/0"), "{table}");
     assert_eq!(rolling.cli(&["status", &rolling.name, "--as=partial", "--watch"]).code, Some(1));
 
     let staged = gated_world(driven(), Scope::Namespaced, "unread");
@@ -74,7 +77,12 @@ fn what_a_user_may_not_list_is_named_and_nothing_is_concluded_from_it() {
     let shown = staged.cli(&["status", name_of(&run), "--as=partial"]).ok();
     assert_says(&shown, &["needs approval after", "Not read", "resourcebindings", "approvalrequests"]);
     staged.cli(&["approve", name_of(&run), "--as=partial"]).fails_with(&["may not list approvalrequests"]);
-    staged
-        .cli(&["rollback", &staged.name, "--as=partial"])
-        .fails_with(&["may not list resourcebindings", "--snapshot"]);
+
+    staged.approve(&staged.alice, &staged.request(&run, "after", "canary")).ok();
+    staged.succeeds(&run);
+    staged.edit_app("2");
+    staged.asks(&staged.start("two"), "after", "canary");
+    let rollback = staged.cli(&["rollback", &staged.name, "--as=partial"]);
+    assert_says(&rollback.out, &["not known", "may not list resourcebindings", name_of(&run)]);
+    rollback.fails_with(&["cannot create"]);
 }
