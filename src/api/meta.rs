@@ -129,7 +129,7 @@ impl Meta {
 
 /// The usual shape of a KubeFleet object.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-pub struct Object<Spec, Status: Default = Unread> {
+pub struct Object<Spec, Status: Default = Skipped> {
     #[serde(default)]
     pub metadata: Meta,
     pub spec: Spec,
@@ -139,7 +139,7 @@ pub struct Object<Spec, Status: Default = Unread> {
 
 /// A part of an object that is skipped while decoding.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub struct Unread {}
+pub struct Skipped {}
 
 pub trait HasMeta {
     fn meta(&self) -> &Meta;

@@ -1,4 +1,5 @@
-//! Reads fleets with the user's own rights. What they may not list is left unread, which is not the same as empty.
+//! Reads fleets with the user's own rights. What they may not list is left unread, which is not the same as
+//! empty.
 
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{Approval, Binding, Key, MemberCluster, Placement, ResourceSnapshot, Run, Scope, Strategy};

@@ -15,7 +15,8 @@ use crate::text::quoted;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run to start or resume, or a placement to create a run for; run/NAME or placement/NAME if a name is both
+    /// A run to start or resume, or a placement to create a run for; run/NAME or placement/NAME if a name is
+    /// both
     #[arg(value_name = "RUN|PLACEMENT")]
     target: String,
     #[command(flatten)]

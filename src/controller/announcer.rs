@@ -9,8 +9,9 @@ use crate::fleet::Fleet;
 use crate::hub::events::{Events, NewEvent, Severity};
 use crate::rollout::transitions::transitions;
 
-/// An Event is named after its transition, so the API server refuses a second one while it keeps the first, which is
-/// for an hour by default. A new leader can therefore make up for this long without repeating anything.
+/// An Event is named after its transition, so the API server refuses a second one while it keeps the first,
+/// which is for an hour by default. A new leader can therefore make up for this long without repeating
+/// anything.
 const MAX_AGE: SignedDuration = SignedDuration::from_mins(30);
 
 /// By placement, the ids of the recent transitions that this leader has published.

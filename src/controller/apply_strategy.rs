@@ -11,9 +11,9 @@ use crate::rollout::rolling::out_of_sync;
 use crate::text::counted;
 
 #[derive(Default)]
-pub struct ApplyStrategySync(HashMap<Key, Progress>);
+pub struct ApplyStrategySync(HashMap<Key, SyncState>);
 
-struct Progress {
+struct SyncState {
     /// The last strategy that every binding had.
     arrived: Option<ApplyStrategy>,
     _behind: Share,
@@ -54,7 +54,7 @@ impl ApplyStrategySync {
         let arrived = if behind == 0 { Some(wanted) } else { earlier.and_then(|earlier| earlier.arrived) };
         self.0.insert(
             fleet.key.clone(),
-            Progress { arrived, _behind: controller.metrics.out_of_sync(is_staged, behind) },
+            SyncState { arrived, _behind: controller.metrics.out_of_sync(is_staged, behind) },
         );
     }
 }

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Semaphore, broadcast};
 use tokio::time::Instant;
 
-use super::live_reads::{Extent, LiveReads};
+use super::live_reads::{LiveRead, LiveReads};
 use super::metrics::Metrics;
 use crate::api::{Key, Run};
 use crate::fleet::{Fleet, Named};
@@ -72,9 +72,9 @@ impl Leader {
         }
     }
 
-    pub async fn read_live(&self, placement: &Key, extent: Extent) -> Result<Fleet, StepError> {
+    pub async fn read_live(&self, placement: &Key, wanted: LiveRead) -> Result<Fleet, StepError> {
         let Controller { hub, cache, .. } = &*self.controller;
-        Ok(self.live_reads.read(hub, cache, placement, extent).await.ok_or(StepError::Overtaken)??)
+        Ok(self.live_reads.read(hub, cache, placement, wanted).await.ok_or(StepError::Overtaken)??)
     }
 }
 

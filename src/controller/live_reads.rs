@@ -1,7 +1,8 @@
 //! Lets placements that need a live read at the same time share one.
 //!
 //! To list one placement's bindings, the API server goes through those of all. A hundred such lists at once
-//! leave it no time for admission's own calls, and one after another they keep the last run waiting for minutes.
+//! leave it no time for admission's own calls, and one after another they keep the last run waiting for
+//! minutes.
 //! A read serves only those who asked before it began, so each gets a fleet as fresh as a read of its own.
 
 use std::mem::discriminant;
@@ -29,7 +30,7 @@ pub struct LiveReads {
 
 /// What is read live. The rest of the fleet comes from the cache.
 #[derive(Clone)]
-pub enum Extent {
+pub enum LiveRead {
     Bindings,
     /// With the name of a run, which is read even if the cache takes it for finished.
     Fleet(String),
@@ -37,11 +38,11 @@ pub enum Extent {
 
 struct Request {
     placement: Key,
-    extent: Extent,
+    wanted: LiveRead,
     answer: oneshot::Sender<Result<Fleet, hub::Error>>,
 }
 
-impl Extent {
+impl LiveRead {
     fn run(&self) -> Option<&str> {
         match self {
             Self::Bindings => None,
@@ -71,10 +72,10 @@ impl LiveReads {
         hub: &Hub,
         cache: &Cache,
         placement: &Key,
-        extent: Extent,
+        wanted: LiveRead,
     ) -> Option<Result<Fleet, hub::Error>> {
         let (answer, mut answered) = oneshot::channel();
-        self.waiting().push(Request { placement: placement.clone(), extent: extent.clone(), answer });
+        self.waiting().push(Request { placement: placement.clone(), wanted: wanted.clone(), answer });
         let turns = match placement.scope() {
             Scope::Cluster => &self.cluster_turn,
             Scope::Namespaced => &self.namespaced_turns,
@@ -85,7 +86,7 @@ impl LiveReads {
                 biased;
                 fleet = &mut answered => return fleet.ok(),
                 _turn = turns.acquire(), if may_be_waiting => {
-                    let (batch, cached) = self.take_oldest(cache, placement, &extent);
+                    let (batch, cached) = self.take_oldest(cache, placement, &wanted);
                     may_be_waiting = !batch.is_empty();
                     serve(hub, batch, &cached).await;
                 }
@@ -93,12 +94,12 @@ impl LiveReads {
         }
     }
 
-    /// The oldest requests of this extent, scope and namespace, with their cached fleets.
-    fn take_oldest(&self, cache: &Cache, near: &Key, extent: &Extent) -> (Vec<Request>, Vec<Fleet>) {
+    /// The oldest requests of this wanted, scope and namespace, with their cached fleets.
+    fn take_oldest(&self, cache: &Cache, near: &Key, wanted: &LiveRead) -> (Vec<Request>, Vec<Fleet>) {
         let (mut cached, mut bindings) = (Vec::new(), 0);
         let joins = |request: &mut Request| {
             let is_alike = request.placement.namespace == near.namespace
-                && discriminant(&request.extent) == discriminant(extent);
+                && discriminant(&request.wanted) == discriminant(wanted);
             let joins = is_alike && cached.len() < MAX_PLACEMENTS && bindings < MAX_BINDINGS;
             if joins {
                 let fleet = cache.fleet(&request.placement);
@@ -113,13 +114,13 @@ impl LiveReads {
 }
 
 async fn serve(hub: &Hub, batch: Vec<Request>, cached: &[Fleet]) {
-    let answers = match batch.first().map(|request| &request.extent) {
+    let answers = match batch.first().map(|request| &request.wanted) {
         None => return,
-        Some(Extent::Bindings) => {
+        Some(LiveRead::Bindings) => {
             live::bindings(hub, cached).await.map(|fleets| fleets.into_iter().map(Ok).collect())
         }
-        Some(Extent::Fleet(_)) => {
-            let runs = batch.iter().map(|request| request.extent.run());
+        Some(LiveRead::Fleet(_)) => {
+            let runs = batch.iter().map(|request| request.wanted.run());
             live::fleets(hub, &Vec::from_iter(cached.iter().zip(runs))).await
         }
     };

@@ -1,4 +1,5 @@
-//! The leader's metrics. The three about runs have KubeFleet's names and labels, so that its dashboards keep working.
+//! The leader's metrics. The three about runs have KubeFleet's names and labels, so that its dashboards keep
+//! working.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -14,7 +14,8 @@ use crate::rollout::plan::external_placement;
 use crate::rollout::release::Release;
 use crate::rollout::snapshot::{self, Content, Selection, SnapshotWrite};
 
-/// The work generator gives up on a binding whose snapshot its own cache lacks, so that cache gets a head start.
+/// The work generator gives up on a binding whose snapshot its own cache lacks, so that cache gets a head
+/// start.
 const SNAPSHOT_HEAD_START: Duration = Duration::from_millis(250);
 
 impl Leader {

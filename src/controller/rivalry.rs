@@ -39,8 +39,9 @@ impl RivalState {
             if !self.stands_down {
                 leader.controller.metrics.count_stand_down();
                 let message = format!(
-                    "another controller ({}) is writing this run, so fleetgate stands down. Start the hub agent \
-                     with --enable-staged-update-run-apis=false, or fleetgate without --loops staged",
+                    "another controller ({}) is writing this run, so fleetgate stands down. \
+                     Start the hub agent with --enable-staged-update-run-apis=false, \
+                     or fleetgate without --loops staged",
                     quoted(rival)
                 );
                 leader.tell(run, Severity::Warning, "AnotherController", &message);

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::leader::{Leader, StepError, instant_of};
-use super::live_reads::Extent;
+use super::live_reads::LiveRead;
 use super::metrics::Share;
 use super::release_tracker::ReleaseTracker;
 use super::retry::Retry;
@@ -75,7 +75,8 @@ impl Roller {
             step.writes.extend(rolling::store_fault(&fleet, fault.as_deref(), Timestamp::now()));
         }
 
-        // The watch on bindings may be ahead of the one that brings new selectors, limits or the annotation's removal.
+        // The watch on bindings may be ahead of the one that brings new selectors, limits or the annotation's
+        // removal.
         if step.writes.iter().any(|write| matches!(write, Write::Bind(..) | Write::Delete(_))) {
             let stored = leader.controller.hub.get_meta(Kind::Placement, &fleet.key).await?;
             stored.filter(|stored| asks_the_same(stored, &placement.metadata)).ok_or(StepError::Overtaken)?;
@@ -98,7 +99,7 @@ impl Roller {
         let cache = &leader.controller.cache;
         if self.doubts_cache {
             let mut unlisted = uids(&cache.fleet(key));
-            for binding in leader.read_live(key, Extent::Bindings).await?.bindings.iter() {
+            for binding in leader.read_live(key, LiveRead::Bindings).await?.bindings.iter() {
                 unlisted.remove(&binding.metadata.uid);
                 cache.written(binding.clone());
             }
@@ -166,10 +167,8 @@ async fn perform(leader: &Leader, write: &Write<'_>) -> Result<(), StepError> {
         Write::Reword(read, reason) => (read, json!({"spec": {"clusterDecision": {"reason": reason}}})),
         Write::Bind(read, snapshot, overrides, strategy) => {
             let spec = bound_spec(snapshot, overrides, Some(*strategy));
-            (
-                read,
-                json!({"metadata": {"annotations": {keys::RUN_UID: null, keys::FOLLOWS_UIDS: null}}, "spec": spec}),
-            )
+            let annotations = json!({keys::RUN_UID: null, keys::FOLLOWS_UIDS: null});
+            (read, json!({"metadata": {"annotations": annotations}, "spec": spec}))
         }
     };
     let binding: Binding = leader.patch(read, Target::Object, patch).await?;

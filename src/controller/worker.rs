@@ -1,4 +1,5 @@
-//! Drives the runs or the rolling update of one placement. It sleeps until a watch or one of its own timers wakes it.
+//! Drives the runs or the rolling update of one placement. It sleeps until a watch or one of its own timers
+//! wakes it.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow::Break;
@@ -12,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::leader::{Controller, Leader, MAX_SLEEP, StepError, instant_of};
-use super::live_reads::Extent;
+use super::live_reads::LiveRead;
 use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
@@ -274,7 +275,7 @@ impl Leader {
     async fn fetch(&self, need: Need, run: &Run, fleet: Fleet) -> Fetched {
         let (fleet, release) = match need {
             Need::LiveFleet => {
-                (self.read_live(&fleet.key, Extent::Fleet(run.metadata.name.clone())).await?, None)
+                (self.read_live(&fleet.key, LiveRead::Fleet(run.metadata.name.clone())).await?, None)
             }
             Need::Release => (fleet.clone(), Some(self.release_for(run, &fleet).await)),
         };

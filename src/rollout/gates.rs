@@ -127,7 +127,8 @@ impl<'a> Gates<'a> {
         let Some(request) = self.fleet.approvals.get(&record.approval_request_name) else {
             return Wait::Request(None);
         };
-        // KubeFleet's controller does not mark its requests, so its record of having asked stands in for the mark.
+        // KubeFleet's controller does not mark its requests, so its record of having asked stands in for the
+        // mark.
         let is_own = match request.metadata.annotation(RUN_UID) {
             Some(uid) => uid == self.run.metadata.uid,
             None => record.has_asked() && !request.predates(&self.run.metadata),

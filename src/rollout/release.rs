@@ -1,4 +1,5 @@
-//! What a run or a rolling update brings to its clusters: a resource snapshot, and the overrides that go with it.
+//! What a run or a rolling update brings to its clusters: a resource snapshot, and the overrides that go with
+//! it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,7 +15,8 @@ use crate::api::{
 };
 use crate::text::{listed_names, quoted};
 
-/// An override that the hub agent never snapshots, or spells otherwise, holds a release up no longer than this.
+/// An override that the hub agent never snapshots, or spells otherwise, holds a release up no longer than
+/// this.
 const SNAPSHOT_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
 pub struct Release {
@@ -37,7 +39,8 @@ impl StoredOverrides {
     }
 
     /// The overrides of a release with this content.
-    /// Fails, for a cause that will pass, while the hub agent has yet to snapshot an override that concerns it.
+    /// Fails, for a cause that will pass, while the hub agent has yet to snapshot an override that concerns
+    /// it.
     pub fn resolve(
         self,
         placement: &Key,
@@ -110,8 +113,8 @@ fn newest_by_override(mut snapshots: Vec<OverrideSnapshot>) -> HashMap<Key, Over
     snapshots.into_iter().map(|snapshot| (parent(&snapshot.metadata), snapshot)).collect()
 }
 
-/// The hub agent takes the `latest` label off the old snapshot before it makes the new one. A release resolved in
-/// between would lack the override, so that gap is waited out however long it lasts.
+/// The hub agent takes the `latest` label off the old snapshot before it makes the new one. A release
+/// resolved in between would lack the override, so that gap is waited out however long it lasts.
 fn awaits_snapshot(live: &Override, newest: Option<&OverrideSnapshot>, now: Timestamp) -> bool {
     match newest {
         Some(snapshot) if !snapshot.metadata.is_latest_snapshot() => true,

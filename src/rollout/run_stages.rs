@@ -1,4 +1,5 @@
-//! A run's frozen strategy joined with its status. Whatever reads a run's clusters or gates goes through this.
+//! A run's frozen strategy joined with its status. Whatever reads a run's clusters or gates goes through
+//! this.
 
 use jiff::Timestamp;
 

@@ -1,4 +1,5 @@
-//! Which clusters a run takes in which stage: as it has frozen them, or as it would if it were initialized now.
+//! Which clusters a run takes in which stage: as it has frozen them, or as it would if it were initialized
+//! now.
 
 use super::obstacle::{Cause, Obstacle};
 use super::plan::{self, Plan};

@@ -17,7 +17,8 @@ pub fn comes_from_backup(meta: &Meta, settings: &Settings) -> bool {
     matches!(settings.mode, Mode::Restore(_)) || meta.label(VELERO_RESTORE).is_some()
 }
 
-/// For a run that is being created. Only a controller adds the finalizer, so a run that has it was exported from a hub.
+/// For a run that is being created. Only a controller adds the finalizer, so a run that has it was exported
+/// from a hub.
 pub fn is_restored(run: &Run, settings: &Settings) -> bool {
     let is_exported = run.metadata.finalizers.iter().any(|finalizer| finalizer == RUN_FINALIZER);
     settings.level(Rule::RunRestored) == Level::Deny

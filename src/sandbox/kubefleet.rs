@@ -13,7 +13,7 @@ use super::process::{Children, free_port, say};
 use super::setup;
 use super::tools::Tools;
 use crate::api::{
-    CLUSTER_GROUP, ConditionStatus, Key, Kind, MemberCluster, Object, STORAGE_VERSION, Scope, Unread,
+    CLUSTER_GROUP, ConditionStatus, Key, Kind, MemberCluster, Object, STORAGE_VERSION, Scope, Skipped,
 };
 use crate::hub::{Collection, Hub};
 
@@ -130,7 +130,7 @@ pub async fn start_member(
 }
 
 pub async fn all_have_joined(admin: &Hub) -> Result<()> {
-    let members: Vec<Object<Unread, ConditionStatus>> =
+    let members: Vec<Object<Skipped, ConditionStatus>> =
         admin.list_whole(&Collection::of(Kind::MemberCluster, Scope::Cluster, None), "").await?;
     for Object { metadata, status, .. } in members {
         ensure!(status.conditions.is_true("Joined"), "{} has not joined; see hub-agent.log", metadata.name);

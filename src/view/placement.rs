@@ -49,7 +49,8 @@ fn of_rolling_update(
     let fleet = partial.seen();
     let period = SignedDuration::from_secs(settings.unavailable_period_seconds.max(0));
     let latest = fleet.latest_snapshot();
-    // One that waits for a new override is on the right snapshot, and only this condition says that it is behind.
+    // One that waits for a new override is on the right snapshot, and only this condition says that it is
+    // behind.
     let is_behind = |binding: &Binding| {
         binding.snapshot_index() != latest
             || binding.status.conditions.verdict(ROLLOUT_STARTED) == Some(false)

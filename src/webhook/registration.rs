@@ -107,7 +107,8 @@ fn lifts_hold() -> String {
     format!("({} && !{})", is_held("oldObject"), is_held("object"))
 }
 
-/// Any other hold passes while fleetgate is down, and so does the leader's own while its webhook cannot be reached.
+/// Any other hold passes while fleetgate is down, and so does the leader's own while its webhook cannot be
+/// reached.
 fn forges_policy_hold(own_user: &str) -> String {
     let hold = |object| format!("{object}.metadata.?annotations[?'{HOLD}'].orValue('')");
     let (old, new, own_user) = (hold("oldObject"), hold("object"), serde_json::json!(own_user));

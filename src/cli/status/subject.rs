@@ -15,12 +15,12 @@ use crate::view::{self, Rollout};
 
 pub struct Subject {
     hub: Hub,
-    extent: Extent,
+    asked: Asked,
     /// Suggested commands need these to reach the same hub.
     flags: String,
 }
 
-enum Extent {
+enum Asked {
     Namespace(Option<String>),
     /// With the run to stay with, if the placement had one.
     Placement(Key, Option<Box<Meta>>),
@@ -36,14 +36,14 @@ impl Subject {
     pub async fn find(connection: &Connection, name: Option<&str>) -> anyhow::Result<Self> {
         let flags = connection.flags();
         let Some(name) = name else {
-            let extent = Extent::Namespace(connection.namespace.clone());
-            return Ok(Self { hub: connection.hub().await?, extent, flags });
+            let asked = Asked::Namespace(connection.namespace.clone());
+            return Ok(Self { hub: connection.hub().await?, asked, flags });
         };
         let target = Target::find(connection, name, Depth::Runs).await?;
         let run = target.named_run().or(target.fleet.seen().current_release());
-        let extent =
-            Extent::Placement(target.fleet.key().clone(), run.map(|run| Box::new(run.metadata.clone())));
-        Ok(Self { hub: target.hub, extent, flags })
+        let asked =
+            Asked::Placement(target.fleet.key().clone(), run.map(|run| Box::new(run.metadata.clone())));
+        Ok(Self { hub: target.hub, asked, flags })
     }
 
     pub async fn look(&self) -> Result<Picture, hub::Error> {
@@ -53,9 +53,9 @@ impl Subject {
             }
             view
         };
-        let (key, run) = match &self.extent {
-            Extent::Placement(key, run) => (key, run),
-            Extent::Namespace(namespace) => {
+        let (key, run) = match &self.asked {
+            Asked::Placement(key, run) => (key, run),
+            Asked::Namespace(namespace) => {
                 let fleets = reading::all(&self.hub, namespace.as_deref()).await?;
                 let views = fleets.iter().flat_map(|fleet| view::rollouts(fleet, Timestamp::now()));
                 return Ok(Picture::All(views.map(with_flags).collect()));

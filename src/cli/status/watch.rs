@@ -11,7 +11,8 @@ use crate::cli::terminal::{self, Format, Screen};
 use crate::view::Phase;
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
-/// The pause is at least this many times what a look took, so that watching a large hub stays a small load on it.
+/// The pause is at least this many times what a look took, so that watching a large hub stays a small load on
+/// it.
 const PAUSE_PER_LOOK: u32 = 4;
 /// A pipeline should not fail because the API server restarted.
 const PATIENCE_WITH_ERRORS: Duration = Duration::from_secs(60);

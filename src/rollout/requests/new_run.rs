@@ -85,7 +85,8 @@ impl<'a> NewRun<'a> {
         let (origin, index) = match options.snapshot {
             Some(index) => (None, index),
             None => {
-                // Bindings only refine the choice, and a rollback must not need more rights than to make its run.
+                // Bindings only refine the choice, and a rollback must not need more rights than to make its
+                // run.
                 let (run, index) = last_good(fleet).ok_or_else(|| {
                     let stored = partial.with_all(&[Kind::ResourceSnapshot]);
                     format!(
@@ -141,14 +142,16 @@ impl<'a> NewRun<'a> {
         json!({"metadata": {"annotations": self.annotations}, "spec": self.spec})
     }
 
-    /// How many runs admission finds in this one's way until `replaces` are stopped. It excuses the superseded one.
+    /// How many runs admission finds in this one's way until `replaces` are stopped. It excuses the
+    /// superseded one.
     pub fn conflicts_to_clear(&self) -> usize {
         let is_excused = |run: &Run| self.annotations.get(SUPERSEDES) == Some(&run.metadata.name);
         self.replaces.iter().filter(|run| run.is_active() && !is_excused(run)).count()
     }
 }
 
-/// With nothing unfinished there is no current run to follow or replace, so a pipeline can always ask for that.
+/// With nothing unfinished there is no current run to follow or replace, so a pipeline can always ask for
+/// that.
 fn earlier_run<'a>(fleet: &'a Fleet, which: Option<&EarlierRun>) -> Result<Option<&'a Run>, String> {
     match which {
         None => Ok(None),

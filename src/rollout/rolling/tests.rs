@@ -118,7 +118,8 @@ impl Rollout {
         limits(&self.placement, &self.placement.rolling_update().unwrap(), &self.fleet)
     }
 
-    /// Makes the writes of one pass, but for some that are lost, and checks both limits. Returns how many there were.
+    /// Makes the writes of one pass, but for some that are lost, and checks both limits. Returns how many
+    /// there were.
     fn pass(&mut self, random: &mut fastrand::Rng) -> usize {
         let before = Self { placement: self.placement.clone(), fleet: self.fleet.clone() };
         let (limits, writes, binds) = (before.limits(), before.step().writes, before.moves()[0]);

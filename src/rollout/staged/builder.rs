@@ -47,7 +47,8 @@ impl<'a> StepBuilder<'a> {
         kind.set(&mut self.status.conditions, self.stamp, message);
     }
 
-    /// For a condition that names clusters. Its time moves when they change, which makes that a new transition.
+    /// For a condition that names clusters. Its time moves when they change, which makes that a new
+    /// transition.
     pub fn set_names(&mut self, name: &str, kind: ConditionKind, names: String) {
         if self.status.conditions.get(name).is_some_and(|old| old.message != names) {
             self.status.conditions.remove(name);

@@ -48,7 +48,8 @@ pub fn needs_live_fleet(run: &Run, fleet: &Fleet, new: &RunStatus, step: &Step) 
         || begins(ConditionKind::RUN_STOPPED)
         || begins(ConditionKind::BLOCKED_BY_SCHEDULER)
         || given_up_clusters(old) != given_up_clusters(new)
-        // The cache may still show a request that was approved in advance, and that the run has since replaced.
+        // The cache may still show a request that was approved in advance, and that the run has since
+        // replaced.
         || approvals(old) != approvals(new)
         || (started_stages(old) != started_stages(new) && policy::watcher(fleet).is_some())
         || rebinds_finished_cluster(run, fleet, step)

@@ -105,7 +105,8 @@ impl StepBuilder<'_> {
             return None;
         }
         if is_taken_over && !binding.reports(ROLLOUT_STARTED) {
-            // Binding it again leaves our mark, by which a stop knows that it is in flight even if this status is lost.
+            // Binding it again leaves our mark, by which a stop knows that it is in flight even if this
+            // status is lost.
             self.step.writes.push(Write::Bind(binding.metadata.clone(), record.overrides.clone()));
         } else {
             self.keep_moving(binding);

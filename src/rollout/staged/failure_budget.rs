@@ -13,8 +13,9 @@ use crate::rollout::run_stages::RunStage;
 use crate::text::{counted, listed, quoted};
 
 impl<'a> StepBuilder<'a> {
-    /// Fails the clusters of the stages from `first` to `current` that have missed their deadline, and the run if that
-    /// exceeds a budget. They keep their slots in this step, so that the next ones start only on a stored failure.
+    /// Fails the clusters of the stages from `first` to `current` that have missed their deadline, and the
+    /// run if that exceeds a budget. They keep their slots in this step, so that the next ones start only on
+    /// a stored failure.
     pub(super) fn enforce_failure_budget(
         &mut self,
         gates: &Gates<'a>,

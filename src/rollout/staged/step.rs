@@ -50,7 +50,8 @@ pub enum Write {
     AddFinalizer,
     /// Delete the run's approval requests, then its finalizer.
     CleanUp,
-    /// Bind to the run's snapshot and apply strategy, note the run on the binding, then add [`rollout_started`].
+    /// Bind to the run's snapshot and apply strategy, note the run on the binding, then add
+    /// [`rollout_started`].
     Bind(Meta, Overrides),
     /// Raise the binding's generation by rewording its scheduling decision, then add [`rollout_started`].
     Reword(Meta, String),

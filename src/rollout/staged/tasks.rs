@@ -20,7 +20,8 @@ impl<'a> StepBuilder<'a> {
         for (task, _) in stage.tasks(side) {
             match gates.state(self.latest(stage), Gate::Task(side, task)) {
                 GateState::Passed => {}
-                // The stored status has yet to show the run here, and admission lets nobody approve before it does.
+                // The stored status has yet to show the run here, and admission lets nobody approve before it
+                // does.
                 GateState::Ahead | GateState::Failed(..) => is_asking = true,
                 GateState::Waiting(Wait::Request(found)) => {
                     is_asking = true;
@@ -54,7 +55,8 @@ impl<'a> StepBuilder<'a> {
         !is_asking && waits.is_empty()
     }
 
-    /// The gate is recorded as passed only once the stored request is accepted, and so can no longer be withdrawn.
+    /// The gate is recorded as passed only once the stored request is accepted, and so can no longer be
+    /// withdrawn.
     fn follow_request(&mut self, stage: RunStage, side: Side, request: &Approval) {
         let (name, task) = (&request.metadata.name, (side, TaskType::Approval));
         if !stage

@@ -1,6 +1,5 @@
 //! A replica whose connections to the API server die without a word.
 
-use crate::admission::assert_says;
 use crate::serve::faults::{a_change_is_seen, active_runs};
 use crate::support::{Balancer, Gate, Hub, Scope, World, free_address, wait_until};
 
@@ -31,8 +30,8 @@ fn a_dead_watch_is_restarted_a_stale_cache_shows_and_no_second_run_gets_in() {
     };
     wait_until("the claim to be decided", second, |reply| reply.is_denied_by("run-conflict"))
         .denied("run-conflict", "spec.state");
+    wait_until("the restart", || cut_off.log(), |log| log.contains("the watch will be restarted"));
     a_change_is_seen(&world);
-    assert_says(&cut_off.log(), &["the watch will be restarted"]);
     assert_eq!(active_runs(&world), 1);
 
     network.route_to(&[]);

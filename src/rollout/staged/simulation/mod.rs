@@ -1,8 +1,9 @@
 //! Seeded histories of [`step`] on a small hub in memory.
 //!
 //! The controller reads each kind from its own moment in the past, loses writes, has them land late, and
-//! crashes between them. Meanwhile users start followers, stop, resume, approve and evict, and members succeed
-//! and flap. The hub checks each write against what has really happened, and at the end every run must succeed.
+//! crashes between them. Meanwhile users start followers, stop, resume, approve and evict, and members
+//! succeed and flap. The hub checks each write against what has really happened, and at the end every run
+//! must succeed.
 
 mod checks;
 mod others;
@@ -83,7 +84,8 @@ impl Hub {
     /// One turn of the controller on one run, as `controller::worker` takes it. Returns its step.
     fn control(&mut self, name: &str, is_faulty: bool) -> Step {
         let clock = Clock { now: self.now, stuck_after: SignedDuration::from_hours(100) };
-        // With no run ahead to compare with, a plan made between an eviction and its replacement lacks that cluster.
+        // With no run ahead to compare with, a plan made between an eviction and its replacement lacks that
+        // cluster.
         let plans_alone =
             |run: &Run| !run.is_initialized() && succession::runs_ahead(run, &self.fleet).next().is_none();
         if self.fleet.runs.get(name).is_some_and(plans_alone) {
