@@ -94,7 +94,7 @@ impl LiveReads {
         }
     }
 
-    /// The oldest requests of this wanted, scope and namespace, with their cached fleets.
+    /// The oldest requests for this kind of read in this scope and namespace, with their cached fleets.
     fn take_oldest(&self, cache: &Cache, near: &Key, wanted: &LiveRead) -> (Vec<Request>, Vec<Fleet>) {
         let (mut cached, mut bindings) = (Vec::new(), 0);
         let joins = |request: &mut Request| {
