@@ -70,6 +70,9 @@ rules! {
         Undecodable = "object-undecodable", Deny, Object,
             "A field is missing, has the wrong type, or holds a value that this fleetgate does not know.",
             "Fix the field. If your KubeFleet is newer than fleetgate, upgrade fleetgate.";
+        HubUnreadable = "hub-unreadable", Deny, Object,
+            "A wrong yes could get past a safeguard, and fleetgate could not read the hub to make sure.",
+            "Try again. If it persists, check the API server's health and fleetgate's log.";
         LegacyVersion = "legacy-version", Deny, Object,
             "A run or strategy is written as v1alpha1. That version lacks fields, so any write through it drops approval gates and concurrency limits, or resets a run to `Initialize`.",
             "Use v1 or v1beta1.";

@@ -42,13 +42,13 @@ topics! {
     scheduling, selectors, strategies, under_policy
 }
 
-/// This rule reports a failed call to the API server, so no pure function decides it.
-const NOT_PURE: Rule = Rule::RunClaimUndecided;
+/// These rules report a failed call to the API server, so no pure function decides them.
+const NOT_PURE: [Rule; 2] = [Rule::HubUnreadable, Rule::RunClaimUndecided];
 
 #[test]
 fn every_rule_has_a_pair() {
     let tables = TOPICS.iter().flat_map(|&pairs| Table::run(pairs));
     let paired: Vec<Rule> = tables.flat_map(|table| table.paired).collect();
     let unpaired: Vec<Rule> = Rule::ALL.iter().copied().filter(|rule| !paired.contains(rule)).collect();
-    assert_eq!(unpaired, [NOT_PURE]);
+    assert_eq!(unpaired, NOT_PURE);
 }

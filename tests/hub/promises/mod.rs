@@ -1,0 +1,1 @@
+//! Promises of docs/security.md and docs/admission.md that no other test covers.
