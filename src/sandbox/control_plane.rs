@@ -143,9 +143,6 @@ impl ControlPlane {
     }
 
     pub async fn connect(&self, user: User) -> Result<Hub> {
-        let mut config = Hub::config(Some(&self.kubeconfig(user)), None).await?;
-        // A proxy in the environment is for the outside world.
-        config.proxy_url = None;
-        Hub::with_config(config)
+        Hub::with_config(Hub::config(Some(&self.kubeconfig(user)), None).await?)
     }
 }

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use http::Uri;
+use hyper_util::client::proxy::matcher::Matcher;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::Hub;
 
@@ -13,7 +15,7 @@ impl Hub {
     pub async fn config(path: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube::Config> {
         let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
         let found = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Ok(file) => kube::Config::from_custom_kubeconfig(file, &options).await,
+            Ok(file) => from_file(file, &options).await,
             Err(error) => Err(error),
         };
         // A choice that is made and wrong must not fall through to some other cluster.
@@ -21,6 +23,10 @@ impl Hub {
         match found {
             Ok(config) => Ok(config),
             Err(_) if !is_chosen && let Ok(config) = kube::Config::incluster() => Ok(config),
+            Err(KubeconfigError::ParseNoProxy(cause)) => bail!("NO_PROXY cannot be read: {cause}"),
+            Err(KubeconfigError::ParseProxyUrl(cause)) => {
+                bail!("the kubeconfig's proxy-url, or else HTTPS_PROXY, is not a URL: {cause}")
+            }
             Err(error) => bail!(
                 "no usable kubeconfig ({error}). Set KUBECONFIG to the hub's kubeconfig, or run fleetgate \
                  in a pod on the hub"
@@ -32,7 +38,13 @@ impl Hub {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         let url = config.cluster_url.to_string();
-        let client = kube::Client::try_from(config).context("the kubeconfig's credentials are unusable")?;
+        let client = match kube::Client::try_from(config) {
+            // kube's message shows the whole URL, which may hold a password.
+            Err(kube::Error::ProxyProtocolUnsupported { .. }) => {
+                bail!("the proxy's URL must begin with http://, https:// or socks5://")
+            }
+            other => other.context("the kubeconfig's credentials are unusable")?,
+        };
         Ok(Self { client, url, on_warning: |_| {}, dry_run: false })
     }
 
@@ -52,8 +64,58 @@ impl Hub {
     }
 }
 
+/// kube lets NO_PROXY override a `proxy-url`, and exempts fewer hosts than kubectl does.
+async fn from_file(file: Kubeconfig, options: &KubeConfigOptions) -> Result<kube::Config, KubeconfigError> {
+    let named = named_proxy(&file, options.context.as_ref()).map(str::parse::<Uri>);
+    let mut config = kube::Config::from_custom_kubeconfig(file, options).await?;
+    let no_proxy = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
+    if let Some(named) = named {
+        config.proxy_url = Some(named.map_err(KubeconfigError::ParseProxyUrl)?);
+    } else if is_reached_directly(&config.cluster_url, &no_proxy) {
+        config.proxy_url = None;
+    } else if let Some(bare) = config.proxy_url.take_if(|proxy| proxy.scheme().is_none()) {
+        config.proxy_url = Some(format!("http://{bare}").parse().map_err(KubeconfigError::ParseProxyUrl)?);
+    }
+    Ok(config)
+}
+
+fn named_proxy<'a>(file: &'a Kubeconfig, context: Option<&String>) -> Option<&'a str> {
+    let name = context.or(file.current_context.as_ref())?;
+    let context = file.contexts.iter().find(|context| context.name == *name)?.context.as_ref()?;
+    let cluster = file.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?;
+    cluster.proxy_url.as_deref().filter(|url| !url.is_empty())
+}
+
+fn is_reached_directly(hub: &Uri, no_proxy: &str) -> bool {
+    let exempt = format!("localhost,127.0.0.0/8,::1,{no_proxy}");
+    // Only whether some proxy would be used matters here, not which.
+    Matcher::builder().https("http://proxy").no(exempt).build().intercept(hub).is_none()
+}
+
 /// The one TLS implementation of the process. With a second one enabled, kube's client would panic.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is what kube builds with")]
 pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loopback_and_what_no_proxy_covers_are_reached_directly() {
+        for (hub, no_proxy, is_direct) in [
+            ("https://hub.example.com", "", false),
+            ("https://hub.example.com:6443", "other.example, example.com", true),
+            ("https://hub.example.com", "ample.com", false),
+            ("https://192.0.2.7", "192.0.2.0/24", true),
+            ("https://192.0.2.7", "example.com", false),
+            ("https://[2001:db8::7]:6443", "2001:db8::/32", true),
+            ("https://127.0.0.1:6443", "", true),
+            ("https://localhost:6443", "", true),
+            ("https://[::1]:6443", "", true),
+        ] {
+            assert_eq!(is_reached_directly(&hub.parse().unwrap(), no_proxy), is_direct, "{hub} {no_proxy}");
+        }
+    }
 }
