@@ -8,20 +8,22 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction};
 
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::settings::{LOOPS_HEADING, SettingsFlags};
 use crate::hub::Hub;
-use crate::rollout::mode::Mode;
+use crate::rollout::mode::{Loops, Mode};
 use crate::rollout::snapshot::{ApiList, Filter};
 use crate::server::{self, Options};
 use crate::webhook::tls::{Files, Terms};
 use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
 
 #[derive(clap::Args)]
-#[command(args_override_self = true)]
+#[command(args_override_self = true, mut_args = with_optional_value)]
 pub struct Args {
-    /// Address for reviews, over TLS
+    /// Address for reviews, over TLS. `[::]:PORT` is every IPv6 and IPv4 address
     #[arg(long, env = "FLEETGATE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9443")]
     listen: SocketAddr,
     /// Address for /healthz, /readyz and /metrics, in plain HTTP
@@ -35,12 +37,10 @@ pub struct Args {
     #[arg(value_parser = namespace)]
     namespace: String,
     /// Deny nothing, change nothing, fail open, and report what would have been refused
-    #[arg(long, env = "FLEETGATE_OBSERVE", value_parser = BoolishValueParser::new())]
-    #[arg(conflicts_with = "loops")]
+    #[arg(long, env = "FLEETGATE_OBSERVE")]
     observe: bool,
     /// For while a hub is being restored: hold every new run, accept bound bindings, and pause the loops
-    #[arg(long, env = "FLEETGATE_RESTORING", value_parser = BoolishValueParser::new())]
-    #[arg(conflicts_with = "observe")]
+    #[arg(long, env = "FLEETGATE_RESTORING")]
     restoring: bool,
     /// A user whose writes are not validated, such as the hub agent (repeatable)
     #[arg(long, env = "FLEETGATE_TRUSTED_USER", value_name = "NAME", value_delimiter = ',')]
@@ -96,13 +96,28 @@ pub struct Args {
     #[arg(help_heading = LOOPS_HEADING)]
     skipped_propagating_namespaces: Option<String>,
     /// The hub agent's flag of this name: leave PersistentVolumeClaims out of snapshots
-    #[arg(long, env = "FLEETGATE_ENABLE_WORKLOAD", value_parser = BoolishValueParser::new())]
-    #[arg(help_heading = LOOPS_HEADING)]
+    #[arg(long, env = "FLEETGATE_ENABLE_WORKLOAD", help_heading = LOOPS_HEADING)]
     enable_workload: bool,
     /// How long after the leader dies another replica takes over
     #[arg(long, env = "FLEETGATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s")]
     #[arg(value_parser = duration::<1>)]
     lease_duration: Duration,
+}
+
+/// Lets a switch be written `--name=true` or `--name=false` too, as charts write those of Go programs.
+fn with_optional_value(flag: Arg) -> Arg {
+    if !matches!(flag.get_action(), ArgAction::SetTrue) {
+        return flag;
+    }
+    flag.action(ArgAction::Set)
+        .value_parser(BoolishValueParser::new())
+        .value_name("BOOL")
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_value("false")
+        .default_missing_value("true")
+        .hide_default_value(true)
+        .hide_possible_values(true)
 }
 
 const TLS: &str = "TLS";
@@ -114,6 +129,11 @@ struct WebhookUrl {
 }
 
 pub async fn run(args: Args, connection: Connection) -> anyhow::Result<ExitCode> {
+    // clap's `conflicts_with` would refuse --observe=false too.
+    if args.observe && (args.restoring || args.settings.settings().mode.loops() != Loops::default()) {
+        let conflict = "--observe changes nothing, so it cannot be used with --loops or --restoring\n";
+        clap::Error::raw(ErrorKind::ArgumentConflict, conflict).exit();
+    }
     logging::start(args.log_format);
     server::run(Hub::with_config(connection.config().await?)?, options(args)?).await?;
     Ok(ExitCode::SUCCESS)
@@ -171,5 +191,32 @@ pub fn duration<const MIN_SECONDS: u64>(text: &str) -> Result<Duration, String> 
     match text.parse::<jiff::SignedDuration>().map(Duration::try_from) {
         Ok(Ok(duration)) if range.contains(&duration) => Ok(duration),
         _ => Err(format!("give a duration from {MIN_SECONDS}s to 8760h, such as 90s or 5m")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Serve {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    #[test]
+    fn a_switch_is_bare_or_has_a_value() {
+        let switches = |suffix: &str| {
+            let flags = ["observe", "restoring", "enable-workload"].map(|name| format!("--{name}{suffix}"));
+            let args = Serve::try_parse_from(["serve".to_owned()].iter().chain(&flags))?.args;
+            Ok([args.observe, args.restoring, args.enable_workload])
+        };
+        for (suffix, wanted) in [("", Ok(true)), ("=true", Ok(true)), ("=false", Ok(false))] {
+            assert_eq!(switches(suffix).map_err(|error: clap::Error| error.kind()), wanted.map(|on| [on; 3]));
+        }
+        assert_eq!(switches("=maybe").unwrap_err().kind(), ErrorKind::ValueValidation);
+        assert!(!Serve::parse_from(["serve"]).args.enable_workload);
     }
 }
