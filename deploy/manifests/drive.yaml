@@ -509,6 +509,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   replicas: 2
+  minReadySeconds: 30
   strategy:
     rollingUpdate:
       maxUnavailable: 0
@@ -552,8 +553,8 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - serve
-            - --listen=0.0.0.0:9443
-            - --ops-listen=0.0.0.0:8080
+            - "--listen=[::]:9443"
+            - "--ops-listen=[::]:8080"
             - --namespace=fleet-gate
             - --log-format=json
             - --shutdown-delay=10s
@@ -599,6 +600,8 @@ metadata:
   labels:
     app.kubernetes.io/name: fleetgate
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - admissionReviewVersions:
     - v1
@@ -626,7 +629,7 @@ webhooks:
       - clusterresourceplacements
       - resourceplacements
       scope: '*'
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 3
   - admissionReviewVersions:
     - v1
@@ -653,7 +656,7 @@ webhooks:
       - clusterresourcebindings
       - resourcebindings
       scope: '*'
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 3
   - admissionReviewVersions:
     - v1
@@ -693,7 +696,7 @@ webhooks:
       - clusterstagedupdateruns
       - stagedupdateruns
       scope: '*'
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 3
   - admissionReviewVersions:
     - v1
@@ -720,7 +723,7 @@ webhooks:
       - clusterapprovalrequests/status
       - approvalrequests/status
       scope: '*'
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 3
 ---
 # Source: fleetgate/templates/webhooks.yaml
@@ -731,6 +734,8 @@ metadata:
   labels:
     app.kubernetes.io/name: fleetgate
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - admissionReviewVersions:
     - v1
@@ -1300,3 +1305,29 @@ webhooks:
       scope: '*'
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
+
+---
+# Source: fleetgate/templates/flow-schema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 250
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: User
+          user:
+            name: system:serviceaccount:fleet-gate:fleetgate
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["fleet-gate"]
+          verbs: [get, create, update]

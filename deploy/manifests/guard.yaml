@@ -456,6 +456,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   replicas: 2
+  minReadySeconds: 30
   strategy:
     rollingUpdate:
       maxUnavailable: 0
@@ -499,8 +500,8 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - serve
-            - --listen=0.0.0.0:9443
-            - --ops-listen=0.0.0.0:8080
+            - "--listen=[::]:9443"
+            - "--ops-listen=[::]:8080"
             - --namespace=fleet-gate
             - --log-format=json
             - --shutdown-delay=10s
@@ -545,6 +546,8 @@ metadata:
   labels:
     app.kubernetes.io/name: fleetgate
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - admissionReviewVersions:
     - v1
@@ -572,7 +575,7 @@ webhooks:
       - clusterresourceplacements
       - resourceplacements
       scope: '*'
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 3
   - admissionReviewVersions:
     - v1
@@ -599,7 +602,7 @@ webhooks:
       - clusterresourcebindings
       - resourcebindings
       scope: '*'
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 3
   - admissionReviewVersions:
     - v1
@@ -639,7 +642,7 @@ webhooks:
       - clusterstagedupdateruns
       - stagedupdateruns
       scope: '*'
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 3
   - admissionReviewVersions:
     - v1
@@ -666,7 +669,7 @@ webhooks:
       - clusterapprovalrequests/status
       - approvalrequests/status
       scope: '*'
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 3
 ---
 # Source: fleetgate/templates/webhooks.yaml
@@ -677,6 +680,8 @@ metadata:
   labels:
     app.kubernetes.io/name: fleetgate
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - admissionReviewVersions:
     - v1
@@ -1245,3 +1250,29 @@ webhooks:
       scope: '*'
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
+
+---
+# Source: fleetgate/templates/flow-schema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: fleetgate
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 250
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: User
+          user:
+            name: system:serviceaccount:fleet-gate:fleetgate
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["fleet-gate"]
+          verbs: [get, create, update]

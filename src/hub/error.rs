@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::client::AuthError;
 use kube::core::Status;
-use kube::core::response::StatusCause;
+use kube::core::response::{StatusCause, StatusDetails};
 
 use crate::rules::Rule;
 use crate::text::one_line;
@@ -41,8 +42,14 @@ impl From<kube::Error> for CallFailure {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
             kube::Error::SerdeError(error) => Self::Unreadable(error.into()),
-            // The outer layers only name the crates that the error passed through.
-            other => Self::Transport(anyhow::Error::new(other).root_cause().to_string()),
+            other => {
+                let error = anyhow::Error::new(other);
+                match error.chain().find_map(|cause| cause.downcast_ref::<AuthError>()) {
+                    Some(credentials) => Self::Transport(credentials.to_string()),
+                    // The outer layers only name the crates that the error passed through.
+                    None => Self::Transport(error.root_cause().to_string()),
+                }
+            }
         }
     }
 }
@@ -56,6 +63,31 @@ impl Error {
         Self { action: action.to_owned(), cause: CallFailure::Transport(cause.to_string()) }
     }
 
+    pub(super) fn refused(action: &str, status: Status) -> Self {
+        Self { action: action.to_owned(), cause: CallFailure::Refused(status.boxed()) }
+    }
+
+    fn details(&self) -> Option<&StatusDetails> {
+        let CallFailure::Refused(status) = &self.cause else { return None };
+        status.details.as_ref()
+    }
+
+    /// How long the server asked us to stay away; zero if it did not.
+    pub(super) fn retry_after(&self) -> Duration {
+        Duration::from_secs(self.details().map_or(0, |details| details.retry_after_seconds).into())
+    }
+
+    /// The server no longer has the version that was asked for.
+    pub(super) fn is_expired(&self) -> bool {
+        self.code() == Some(410)
+    }
+
+    /// The server has yet to reach the version that was asked for.
+    pub(super) fn is_version_too_large(&self) -> bool {
+        let mut causes = self.details().into_iter().flat_map(|details| &details.causes);
+        causes.any(|cause| cause.reason == "ResourceVersionTooLarge")
+    }
+
     pub fn code(&self) -> Option<u16> {
         match &self.cause {
             CallFailure::Refused(status) => Some(status.code),
@@ -65,8 +97,7 @@ impl Error {
 
     /// The findings of a refusal; empty for any other failure.
     pub fn denials(&self) -> Vec<Denial> {
-        let CallFailure::Refused(status) = &self.cause else { return Vec::new() };
-        let causes = status.details.iter().flat_map(|details| &details.causes);
+        let causes = self.details().into_iter().flat_map(|details| &details.causes);
         let text = |cause: &StatusCause| one_line(&format!("{}: {}", cause.field, cause.message), 1000);
         causes.map(|cause| Denial { rule: Rule::named_in(&cause.message), text: text(cause) }).collect()
     }

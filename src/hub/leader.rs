@@ -13,6 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use super::watch::Watches;
 use super::{Hub, Result, named};
 
 const LEASE_NAME: &str = "fleetgate-leader";
@@ -47,14 +48,22 @@ impl Election {
     }
 
     /// Runs `work` whenever this replica leads, dropping it when the term ends. Hands over at `shutdown`.
-    pub async fn run<F: Future<Output = ()>>(&self, shutdown: &CancellationToken, work: impl Fn(Term) -> F) {
-        while let Some((mut lease, term)) = shutdown.run_until_cancelled(self.campaign()).await {
+    ///
+    /// The work acts on the cache, so a replica leads only while its `watches` are current.
+    pub async fn run<F: Future<Output = ()>>(
+        &self,
+        watches: &Watches,
+        shutdown: &CancellationToken,
+        work: impl Fn(Term) -> F,
+    ) {
+        while let Some((mut lease, term)) = shutdown.run_until_cancelled(self.campaign(watches)).await {
             tracing::info!(identity = self.identity, "leading");
             tokio::select! {
                 () = work(term.clone()) => {}
                 () = self.renew(&mut lease, &term) => {
                     tracing::warn!("could not renew the leader Lease; no longer leading");
                 }
+                () = watches.until_stale() => tracing::warn!("the cache is stale; no longer leading"),
                 () = shutdown.cancelled() => {}
             }
             term.0.store(Arc::new(Instant::now()));
@@ -76,9 +85,10 @@ impl Election {
         self.hub.read(Some(&self.namespace), LEASE_NAME).await
     }
 
-    async fn campaign(&self) -> (Lease, Term) {
+    async fn campaign(&self, watches: &Watches) -> (Lease, Term) {
         let mut seen: Option<(Option<Lease>, Instant)> = None;
         loop {
+            watches.until_current().await;
             match self.read().await {
                 Ok(lease) => {
                     // A Lease that vanishes is not free at once: its holder may still be writing.

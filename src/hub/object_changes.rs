@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::sync::broadcast;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::changes::{RETRY_DELAY, identity, watch_once};
+use super::Hub;
+use super::changes::{self, Backoff, News, identity};
 use super::client::Collection;
-use super::{Error, Hub};
 use crate::api::{Key, ServedKind};
 
 /// How often the wanted kinds are worked out again, from memory.
@@ -18,7 +18,7 @@ const REVIEW_KINDS_EVERY: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct ObjectChange {
     pub kind: Arc<ServedKind>,
-    /// `None` when a watch begins, since anything may have changed before it.
+    /// `None` when watching begins or has had a gap, since anything may have changed.
     pub object: Option<Key>,
 }
 
@@ -48,23 +48,23 @@ async fn follow(hub: Hub, kind: Arc<ServedKind>, notices: broadcast::Sender<Obje
     collection.metadata_only = true;
     // Sending fails only while nobody listens.
     let tell = |object| _ = notices.send(ObjectChange { kind: Arc::clone(&kind), object });
+    let take = |news: News| {
+        if let News::Stored(object) | News::Deleted(object) = news {
+            tell(Some(identity(object).0));
+        }
+    };
+    let mut backoff = Backoff::default();
     loop {
-        let watch_from_now = async {
-            let mut version = Some(hub.current_version(&collection).await?);
-            tell(None);
-            while version.is_some() {
-                watch_once(&hub, &collection, &mut version, |change| {
-                    if let Some((_, object)) = change {
-                        tell(Some(identity(object).0));
-                    }
-                })
-                .await?;
+        match hub.current_version(&collection).await {
+            Ok(version) => {
+                tell(None);
+                changes::follow(&hub, &collection, version, &mut backoff, take).await;
+                backoff.pause().await;
             }
-            Ok::<_, Error>(())
-        };
-        if let Err(error) = watch_from_now.await {
-            tracing::warn!(resource = kind.plural, %error, "the watch will be restarted");
-            tokio::time::sleep(RETRY_DELAY.mul_f64(5.0 + fastrand::f64())).await;
+            Err(error) => {
+                tracing::warn!(resource = kind.plural, %error, "the watch will be restarted");
+                backoff.pause_after(&error).await;
+            }
         }
     }
 }

@@ -27,7 +27,7 @@ pub async fn start(
     let (listen, ops) = (format!("127.0.0.1:{}", free_port()?), format!("127.0.0.1:{}", free_port()?));
     let mut serve = children.command(&std::env::current_exe()?);
     let user = if mode == Mode::Drive { DRIVER } else { GUARD };
-    serve.env("KUBECONFIG", plane.kubeconfig(user)).env_remove("HTTPS_PROXY").env_remove("https_proxy");
+    serve.env("KUBECONFIG", plane.kubeconfig(user));
     serve.args(["serve", "--listen", &listen, "--ops-listen", &ops, "--namespace", FLEETGATE_NAMESPACE]);
     serve.args(["--register-url", &format!("https://{listen}")]);
     serve.args((mode == Mode::Drive).then_some("--loops=staged,rolling"));
@@ -46,5 +46,6 @@ async fn is_consulted(admin: &Hub, ops: &str) -> Result<()> {
     let metrics =
         tokio::task::spawn_blocking(move || direct.get(url).call()?.into_body().read_to_string()).await??;
     ensure!(metrics.contains("hook=\"validate\""), "no review has arrived");
+    ensure!(metrics.contains("fleetgate_cache_current 1"), "its cache is still being filled");
     Ok(())
 }

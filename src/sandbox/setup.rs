@@ -47,6 +47,11 @@ async fn grant(admin: &Hub) -> Result<()> {
     let guard = Duties { registers: true, keeps_secret: true, publishes_ca: true, ..Duties::default() };
     let drive = Duties { loops: Loops { staged: true, rolling: Some(RollingScope::All) }, ..guard };
     let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let flow_schemas = json!([{
+        "apiGroups": ["flowcontrol.apiserver.k8s.io"],
+        "resources": ["flowschemas"],
+        "verbs": ["get", "create", "update"],
+    }]);
     let fleetgate = json!({"kind": "User", "name": GUARD.name});
     let drivers = json!({"kind": "Group", "name": DRIVERS});
     let hub_agent = json!({"kind": "User", "name": HUB_AGENT.name});
@@ -57,6 +62,7 @@ async fn grant(admin: &Hub) -> Result<()> {
     for (name, rules, subject) in [
         ("sandbox-fleetgate", json!(permissions::rules(guard, None, false)), &fleetgate),
         ("sandbox-fleetgate-loop", json!(permissions::rules(drive, Some(guard), false)), &drivers),
+        ("sandbox-fleetgate-flow-schema", flow_schemas, &fleetgate),
         ("sandbox-hub-agent", everything, &hub_agent),
     ] {
         let metadata = json!({"name": name});

@@ -1,17 +1,17 @@
 //! The running process: puts the parts together, says when they are ready, and takes them down in order.
 
 mod ops;
+mod register;
 mod shutdown;
+mod sockets;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use tokio::net::{TcpListener, TcpSocket};
 
 use crate::controller::{self, Controller};
 use crate::hub::Hub;
@@ -22,7 +22,7 @@ use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
 use crate::hub::leader::Election;
 use crate::hub::permissions::Duties;
-use crate::hub::watch::{STALE_AFTER, Watches};
+use crate::hub::watch::Watches;
 use crate::rollout::mode::{Loops, Mode};
 use crate::rollout::snapshot::Filter;
 use crate::rules::Settings;
@@ -32,7 +32,11 @@ use crate::webhook::registration::Registration;
 use crate::webhook::tls::{self, Files, Issuance, Keeper, Managed, Resolver, Terms};
 use crate::webhook::trust::Trust;
 use crate::webhook::{self, Admission, registered};
+use register::register;
 use shutdown::Shutdown;
+use sockets::{bind, raise_open_file_limit};
+
+const REPORT_CACHE_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Options {
     pub listen: SocketAddr,
@@ -57,11 +61,12 @@ pub struct Options {
 pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
     let Options { listen, ops_listen, ref namespace, .. } = options;
     let mode = options.settings.mode;
+    raise_open_file_limit();
     let mut registry = Registry::default();
     let readiness = Arc::new(Readiness::register(&mut registry));
     let metrics = Arc::new(webhook::Metrics::register(&mut registry));
     let loop_metrics = controller::Metrics::register(&mut registry);
-    let help = "Time since the stalest watch was known to be alive";
+    let help = "Time since the stalest watch was known to be current";
     let cache_age = registered(&mut registry, "cache_age_seconds", help);
     let Shutdown { leaving, closing } = Shutdown::on_signals(options.shutdown_delay, Arc::clone(&readiness))?;
     let resolver = Arc::new(Resolver::default());
@@ -80,7 +85,8 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
     // Only now, because a registered hook that nothing answers refuses writes.
     if let Some(url) = options.register_url {
         let (trust, own_user) = (admission.trust.clone(), admission.own_user.clone());
-        keeper.register(&Registration { url, trust, own_user, observe }).await?;
+        let registration = Registration { url, trust, own_user, observe };
+        register(&admission.hub, &mut keeper, &registration, namespace).await?;
     }
 
     let controller = Arc::new(Controller {
@@ -97,10 +103,10 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
     });
     let election = Election::new(admission.hub.clone(), namespace, options.lease_duration);
     tokio::select! {
-        () = election.run(&closing, |term| Arc::clone(&controller).lead(term)) => {}
+        () = election.run(&watches, &closing, |term| Arc::clone(&controller).lead(term)) => {}
         () = keeper.maintain() => {}
         () = admission.discovery.keep_fresh() => {}
-        () = report_cache_age(&watches, &cache_age, &readiness) => {}
+        () = report_cache(&watches, &cache_age, &readiness) => {}
     }
     Ok(serving.await?)
 }
@@ -131,7 +137,6 @@ async fn start(
     keeper.load().await?;
     let cache = Arc::new(Cache::default());
     let watches = Watches::start(&hub, &cache);
-    watches.synced().await;
 
     let has_loops = duties.loops != Loops::default();
     let admission = Admission {
@@ -149,25 +154,11 @@ async fn start(
     Ok((Arc::new(admission), keeper, watches))
 }
 
-async fn report_cache_age(watches: &Watches, seconds: &Gauge, readiness: &Readiness) {
+async fn report_cache(watches: &Watches, age: &Gauge, readiness: &Readiness) {
     loop {
-        let age = watches.age();
-        seconds.set(age.as_secs().try_into().unwrap_or(i64::MAX));
-        let stale = || format!("a watch has been down for over {STALE_AFTER:?}");
-        readiness.set(Component::Caches, if age > STALE_AFTER { Err(stale()) } else { Ok(()) });
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        age.set(watches.age().as_secs().try_into().unwrap_or(i64::MAX));
+        let state = if watches.is_current() { Ok(()) } else { Err("the cache is stale".into()) };
+        readiness.set(Component::Caches, state);
+        tokio::time::sleep(REPORT_CACHE_EVERY).await;
     }
-}
-
-fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        // Room for a burst of connections, which the default of 128 would make the API server wait behind.
-        socket.listen(4096)
-    };
-    listen().map_err(|error| {
-        anyhow!("cannot listen on {address}: {error}. Free the port, or choose another address with {flag}")
-    })
 }

@@ -203,7 +203,8 @@ impl Registration {
                 match_conditions: webhook.match_conditions,
                 match_policy: webhook.match_policy,
                 rules: webhook.rules,
-                side_effects: "None".into(),
+                // Holding a run back publishes an Event.
+                side_effects: webhook.side_effects,
                 timeout_seconds: webhook.timeout_seconds,
                 ..MutatingWebhook::default()
             })

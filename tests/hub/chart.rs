@@ -164,8 +164,12 @@ fn it_registers_the_same_rules_as_register_url() {
                 .unwrap();
             let defaulted =
                 hub.admin.dry_run().create(&merged(charts, json!({"metadata": {"name": "from-chart"}}))).ok();
-            assert_eq!(rules(defaulted), rules(hub.admin.get(&Gate::configuration(kind))));
+            let registered = hub.admin.get(&Gate::configuration(kind));
+            assert_eq!(defaulted["metadata"]["annotations"], registered["metadata"]["annotations"]);
+            assert_eq!(rules(defaulted), rules(registered));
         }
+        let charts = rendered.iter().find(|document| document["kind"] == "FlowSchema").unwrap();
+        assert_eq!(charts["spec"], hub.admin.get(&Gate::flow_schema())["spec"]);
     }
 }
 

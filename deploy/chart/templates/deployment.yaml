@@ -7,6 +7,8 @@ metadata:
   {{- include "fleetgate.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- /* A replica is ready before it can lead, so an upgrade gives its cache time to fill. */}}
+  minReadySeconds: 30
   strategy:
     rollingUpdate:
       maxUnavailable: 0
@@ -53,8 +55,8 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
-            - --listen=0.0.0.0:9443
-            - --ops-listen=0.0.0.0:8080
+            - "--listen=[::]:9443"
+            - "--ops-listen=[::]:8080"
             - --namespace={{ .Release.Namespace }}
             - --log-format={{ .Values.logFormat }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s

@@ -24,8 +24,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $kind }}WebhookConfiguration
 metadata:
   {{- include "fleetgate.clusterMetadata" $ | nindent 2 }}
-  {{- with $.Values.tls.certManagerCertificate }}
   annotations:
+    admissions.enforcer/disabled: "true"
+  {{- with $.Values.tls.certManagerCertificate }}
     cert-manager.io/inject-ca-from: {{ printf "%s/%s" $.Release.Namespace . | quote }}
   {{- end }}
 webhooks:

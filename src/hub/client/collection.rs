@@ -8,7 +8,7 @@ use crate::api::{Key, Kind, Scope};
 /// The URL of a list of objects.
 pub struct Collection {
     pub request: Request,
-    pub(super) label: String,
+    pub label: String,
     pub metadata_only: bool,
 }
 

@@ -8,7 +8,7 @@ mod read;
 pub use built_in::{BuiltIn, named};
 pub use collection::Collection;
 pub use connect::crypto_provider;
-pub use read::MetadataOnly;
+pub use read::{Listed, MetadataOnly};
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -17,6 +17,7 @@ use axum::body::Bytes;
 use http::response::Parts;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Status;
+use kube::core::response::StatusDetails;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -76,11 +77,7 @@ impl Hub {
             (self.on_warning)(&warning);
         }
         if !head.status.is_success() {
-            // A proxy, or a path that is not served, answers in plain text.
-            let plain =
-                Status::failure(String::from_utf8_lossy(&body).trim(), "").with_code(head.status.into());
-            let status = serde_json::from_slice(&body).unwrap_or(plain);
-            return Err(Error { action, cause: kube::Error::Api(status.boxed()).into() });
+            return Err(Error::refused(&action, refusal(&head, &body)));
         }
         decode(&parsable(&body))
             .map_err(|error| Error { action, cause: CallFailure::Unreadable(error.into()) })
@@ -146,6 +143,25 @@ impl Hub {
         let built = collection.request.delete(name, &DeleteParams::default().preconditions(as_read));
         self.send::<IgnoredAny>(format!("delete {} {name}", collection.label), built).await.map(drop)
     }
+}
+
+fn refusal(head: &Parts, body: &[u8]) -> Status {
+    // A proxy, a path that is not served, and a server that sheds load all answer in plain text.
+    let plain = || Status::failure(String::from_utf8_lossy(body).trim(), "");
+    let mut status = serde_json::from_slice(body).unwrap_or_else(|_| plain()).with_code(head.status.into());
+    let retry_after = head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+    if let Some(Ok(seconds)) = retry_after.map(str::parse) {
+        let details = status.details.get_or_insert_with(|| StatusDetails {
+            name: String::new(),
+            group: String::new(),
+            kind: String::new(),
+            uid: String::new(),
+            causes: Vec::new(),
+            retry_after_seconds: 0,
+        });
+        details.retry_after_seconds = seconds;
+    }
+    status
 }
 
 /// A warning header is `299 - "text"`, with JSON's escapes for quotes and backslashes.

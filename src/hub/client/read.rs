@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use futures::AsyncBufRead;
+use futures::{AsyncBufRead, TryStreamExt};
+use http_body_util::BodyExt;
 use kube::api::{GetParams, ListParams, WatchParams};
 use kube::core::{ListMeta, Request};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{Collection, Hub};
+use super::{Collection, Hub, refusal};
 use crate::api::{FleetObject, Key, Kind, Meta, RolloutPolicy, Scope, names};
 use crate::hub::error::{OrMissing, Result};
 
@@ -19,6 +20,19 @@ const PAGE_SIZE: u32 = 500;
 struct Page<T> {
     metadata: ListMeta,
     items: Option<Vec<T>>,
+}
+
+/// How far a list has got. The default is its beginning.
+#[derive(Default)]
+pub struct Listed {
+    pub version: String,
+    next_page: Option<String>,
+}
+
+impl Listed {
+    pub fn is_complete(&self) -> bool {
+        self.next_page.is_none()
+    }
 }
 
 #[derive(Deserialize)]
@@ -52,6 +66,22 @@ impl Hub {
         Ok(self.get_in::<MetadataOnly<Meta>>(&collection, &key.name).await?.map(|object| object.metadata))
     }
 
+    async fn page(
+        &self,
+        collection: &Collection,
+        labels: &str,
+        after: &Listed,
+        take: impl FnOnce(&[u8]) -> serde_json::Result<ListMeta>,
+    ) -> Result<Listed> {
+        let mut params = ListParams::default().labels(labels).limit(PAGE_SIZE);
+        params.continue_token.clone_from(&after.next_page);
+        let list = if collection.metadata_only { Request::list_metadata } else { Request::list };
+        let built = list(&collection.request, &params);
+        let page = self.send_decoding(format!("list {}", collection.label), built, take).await?;
+        let next_page = page.continue_.filter(|token| !token.is_empty());
+        Ok(Listed { version: page.resource_version.unwrap_or_default(), next_page })
+    }
+
     /// Lists live, a page at a time. Returns the list's resourceVersion.
     async fn list_pages(
         &self,
@@ -59,14 +89,11 @@ impl Hub {
         labels: &str,
         mut take: impl FnMut(&[u8]) -> serde_json::Result<ListMeta>,
     ) -> Result<String> {
-        let mut params = ListParams::default().labels(labels).limit(PAGE_SIZE);
+        let mut listed = Listed::default();
         loop {
-            let list = if collection.metadata_only { Request::list_metadata } else { Request::list };
-            let built = list(&collection.request, &params);
-            let page = self.send_decoding(format!("list {}", collection.label), built, &mut take).await?;
-            params.continue_token = page.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(page.resource_version.unwrap_or_default());
+            listed = self.page(collection, labels, &listed, &mut take).await?;
+            if listed.is_complete() {
+                return Ok(listed.version);
             }
         }
     }
@@ -78,14 +105,17 @@ impl Hub {
         labels: &str,
         mut each: impl FnMut(&RawValue),
     ) -> Result<String> {
-        let take = |body: &[u8]| {
-            let page: Page<&RawValue> = serde_json::from_slice(body)?;
-            for object in page.items.unwrap_or_default() {
-                each(object);
-            }
-            Ok(page.metadata)
-        };
-        self.list_pages(collection, labels, take).await
+        self.list_pages(collection, labels, |body| hand_over(body, &mut each)).await
+    }
+
+    /// One page of [`Self::list_raw`].
+    pub async fn list_page(
+        &self,
+        collection: &Collection,
+        after: &Listed,
+        each: impl FnMut(&RawValue),
+    ) -> Result<Listed> {
+        self.page(collection, "", after, |body| hand_over(body, each)).await
     }
 
     /// The resourceVersion from which a watch brings only what changes from now on.
@@ -121,8 +151,17 @@ impl Hub {
         let params = WatchParams::default().timeout(lasting.as_secs().try_into().unwrap_or(60));
         let watch = if collection.metadata_only { Request::watch_metadata } else { Request::watch };
         let built = watch(&collection.request, &params, version);
-        let opened = async { self.client.request_stream(built.map_err(kube::Error::BuildRequest)?).await };
-        self.call(&format!("watch {}", collection.label), opened).await
+        let action = format!("watch {}", collection.label);
+        // kube's own streaming call drops the headers of a refusal, and Retry-After with them.
+        let opened = async {
+            let request = built.map_err(kube::Error::BuildRequest)?.map(Into::into);
+            let (head, body) = self.client.send(request).await?.into_parts();
+            if !head.status.is_success() {
+                return Err(kube::Error::Api(refusal(&head, &body.collect_bytes().await?).boxed()));
+            }
+            Ok(body.into_data_stream().map_err(std::io::Error::other).into_async_read())
+        };
+        self.call(&action, opened).await
     }
 
     /// Leaves out objects that do not decode, as the cache does, so that one cannot hide the others.
@@ -162,6 +201,12 @@ impl Hub {
         let names = Vec::from_iter(valid.map(|owner| owner.name.as_str())).join(",");
         self.list_readable(&Collection::around(T::KIND, first), &format!("{label} in ({names})")).await
     }
+}
+
+fn hand_over(body: &[u8], each: impl FnMut(&RawValue)) -> serde_json::Result<ListMeta> {
+    let page: Page<&RawValue> = serde_json::from_slice(body)?;
+    page.items.into_iter().flatten().for_each(each);
+    Ok(page.metadata)
 }
 
 /// Names come from reviews, and must not be able to steer a URL.

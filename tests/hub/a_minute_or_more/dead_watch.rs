@@ -1,5 +1,7 @@
 //! A replica whose connections to the API server die without a word.
 
+use serde_json::{Value, json};
+
 use crate::serve::faults::{a_change_is_seen, active_runs};
 use crate::support::{Balancer, Gate, Hub, Scope, World, free_address, wait_until};
 
@@ -34,14 +36,23 @@ fn a_dead_watch_is_restarted_a_stale_cache_shows_and_no_second_run_gets_in() {
     a_change_is_seen(&world);
     assert_eq!(active_runs(&world), 1);
 
-    network.route_to(&[]);
-    network.drop_connections_silently();
-    wait_until(
-        "readiness to go",
-        || cut_off.ops("/readyz"),
-        |(code, said)| *code == 503 && said.contains("Caches"),
-    );
+    // Now only its watches fail.
+    wait_until("the lead", || cut_off.leads(), |&leads| leads);
+    let metadata = json!({"name": "sandbox-fleetgate"});
+    let role =
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata});
+    let rules = hub.admin.get(&role)["rules"].take();
+    let unwatching: Value = serde_json::from_str(&rules.to_string().replace("\"watch\"", "\"get\"")).unwrap();
+    hub.admin.patch(&role, json!({"rules": unwatching})).ok();
+    let gauges =
+        || ["ready", "cache_current", "leader"].map(|name| cut_off.metric(&[&format!("fleetgate_{name}")]));
+    wait_until("a stale cache", gauges, |gauges| *gauges == [1.0, 0.0, 0.0]);
     assert!(cut_off.metric(&["fleetgate_cache_age_seconds"]) >= 40.0);
-    network.route_to(&[api_server]);
-    cut_off.wait_until_ready();
+    // The cache still has the strategy that leaves a cluster out.
+    world.set_stages(&[world.stage("a", json!({}))]);
+    world.alice.dry_run().create(&world.run("later", "Initialize")).ok();
+    hub.admin.patch(&role, json!({"rules": rules})).ok();
+    wait_until("a current cache", gauges, |gauges| *gauges == [1.0; 3]);
+    a_change_is_seen(&world);
+    assert!(!cut_off.log().contains("listed again"), "every watch could have been resumed");
 }

@@ -1,5 +1,8 @@
 //! An API server that restarts, and objects that do not parse.
 
+use std::process::Command;
+
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::admission::soon_denied;
@@ -20,24 +23,54 @@ pub fn active_runs(world: &World) -> usize {
 }
 
 #[test]
-fn after_the_api_server_is_killed_and_restarted_verdicts_are_right_and_no_second_run_got_in() {
+fn through_a_restart_of_the_api_server_and_a_restore_of_etcd_replicas_stay_ready_and_verdicts_right() {
     let hub = Guarded::start(Hub::start(), &[]);
     let world = World::staged(&hub, Scope::Cluster, "restart", &[("a", 1)]);
     world.start("one");
-    let mut api_server = hub.kill_api_server().spawn().unwrap();
+    let mut restart = hub.kill_api_server();
+    // A backup, for later.
+    let mut etcd = hub.stop_server("etcd", Signal::TERM);
+    assert!(
+        Command::new("cp").args(["-R", "etcd", "backup"]).current_dir(&hub.dir).status().unwrap().success()
+    );
+    let servers = [etcd.spawn().unwrap(), restart.spawn().unwrap()];
 
     // From the first moment that the API server takes requests.
     let second = world.run("two", "Run");
-    let (created, said) = wait_until(
-        "a verdict",
-        || hub.kubectl(&["create", "-f", "-"], &second),
-        |(created, said)| *created || said.contains("[run-conflict]"),
-    );
-    assert!(!created, "{said}");
+    let second_run_is_refused = || {
+        let (created, said) = wait_until(
+            "a verdict",
+            || hub.kubectl(&["create", "-f", "-"], &second),
+            |(created, said)| *created || said.contains("[run-conflict]"),
+        );
+        assert!(!created, "{said}");
+    };
+    second_run_is_refused();
     a_change_is_seen(&world);
     assert_eq!(active_runs(&world), 1);
     hub.replicas.iter().for_each(Gate::wait_until_ready);
-    api_server.wait().unwrap();
+
+    // Far enough that the restored hub does not get there again during the test.
+    for count in 0..200 {
+        let note = json!({"metadata": {"annotations": {"count": count.to_string()}}});
+        hub.break_glass().patch(&world.strategy(), note).ok();
+    }
+    servers.into_iter().for_each(|mut server| _ = server.wait().unwrap());
+    std::fs::remove_dir_all(hub.dir.join("etcd")).unwrap();
+    std::fs::rename(hub.dir.join("backup"), hub.dir.join("etcd")).unwrap();
+    let servers = [etcd.spawn().unwrap(), restart.spawn().unwrap()];
+    second_run_is_refused();
+    for replica in &hub.replicas {
+        let is_relisted =
+            |line: &str| line.contains("clusterstagedupdatestrategies") && line.contains("Rewound");
+        wait_until("a new list", || replica.log(), |log| log.lines().any(is_relisted));
+        replica.wait_until_ready();
+        assert!(!replica.log().contains("not ready"), "{}", replica.log());
+    }
+    // Each change has a lower version than the strategy that was cached before the restore.
+    world.alice.dry_run().create(&world.run("later", "Initialize")).ok();
+    a_change_is_seen(&world);
+    servers.into_iter().for_each(|mut server| _ = server.wait().unwrap());
 }
 
 #[test]

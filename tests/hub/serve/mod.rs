@@ -2,6 +2,7 @@
 
 mod bad_input;
 pub mod certificates;
+mod connecting;
 pub mod faults;
 mod modes;
 mod outage;

@@ -1,13 +1,15 @@
 //! Starting up: failures, readiness, and the shared certificate.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::admission::assert_says;
-use crate::support::{FLEETGATE, GROUP, Gate, Hub, free_address, guarded, items, merged, wait_until};
+use crate::support::{
+    FLEETGATE, GROUP, Gate, Hub, Printed, free_address, guarded, items, merged, text, wait_until,
+};
 
 /// Returns all that a failed start printed.
 fn failure(kubeconfig: &Path, flags: &[&str]) -> String {
@@ -111,4 +113,48 @@ fn replicas_that_start_together_share_one_ca() {
         assert!(!bundles.is_empty() && bundles.iter().all(|bundle| **bundle == ca));
     }
     assert_eq!(hub.replicas.each_ref().map(|replica| replica.post(hub, "/validate", b"{}").0), [400, 400]);
+}
+
+#[test]
+fn observe_excludes_loops_and_restoring_only_while_it_is_on() {
+    for other in ["--loops=staged", "--restoring"] {
+        let serve = |observe| {
+            Printed::of(Command::new(FLEETGATE).args(["serve", observe, other, "--kubeconfig=absent"]))
+        };
+        let refused = serve("--observe");
+        assert!(refused.code == Some(2) && refused.err.contains("cannot be used with"), "{refused:?}");
+        serve("--observe=false").fails_with(&["no usable kubeconfig"]);
+    }
+}
+
+#[test]
+fn a_replica_listens_on_ipv6_and_raises_its_open_file_limit() {
+    let (hub, listen) = (guarded(), free_address().replace("127.0.0.1", "[::1]"));
+    let with_few_files = ["-c", r#"ulimit -Sn 128 && exec "$0" serve "$@""#, FLEETGATE];
+    let gate = Gate::run_build("sh", &hub.dir.join("fleetgate.kubeconfig"), listen, &with_few_files);
+    gate.wait_until_ready();
+    // Without enough files, each new connection would displace an older one.
+    let _open = Vec::from_iter((0..200).map(|_| TcpStream::connect(&gate.listen).unwrap()));
+    wait_until("all to be held", || gate.metric(&["fleetgate_connections "]), |&open| open == 200.0);
+}
+
+#[test]
+fn registration_opts_out_on_aks_admits_to_events_and_puts_our_leases_first() {
+    let hub = guarded();
+    for kind in ["Validating", "Mutating"] {
+        let is_opted_out =
+            |stored: &Value| stored["metadata"]["annotations"]["admissions.enforcer/disabled"] == "true";
+        let stored = wait_until("the annotation", || hub.admin.get(&Gate::configuration(kind)), is_opted_out);
+        assert!(items(&stored["webhooks"]).iter().all(|hook| hook["sideEffects"] == "NoneOnDryRun"));
+    }
+    let schema = wait_until("the FlowSchema", || hub.admin.get(&Gate::flow_schema()), Value::is_object);
+    // The API server names the FlowSchema that it applied in a header of each answer.
+    let own = hub.dir.join("fleetgate.kubeconfig");
+    let is_ours = |path| {
+        let get = ["get", "--raw", path, "-v=8", "--kubeconfig", own.to_str().unwrap()];
+        hub.kubectl(&get, &Value::Null).1.contains(text(&schema["metadata"]["uid"]))
+    };
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/fleet-gate/leases/fleetgate-leader";
+    wait_until("it to apply", || is_ours(lease), |&applies| applies);
+    assert!(!is_ours("/api/v1/namespaces/fleet-gate/secrets/fleetgate-tls"));
 }

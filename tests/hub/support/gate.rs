@@ -72,11 +72,13 @@ impl Gate {
         eventually("the replica to exit", || self.tether.try_wait().unwrap().ok_or(())).success()
     }
 
+    /// Ready, and with a current cache. The released build is ready only then, and has no such metric.
     pub fn wait_until_ready(&self) {
+        let is_filling = || self.ops("/metrics").1.contains("fleetgate_cache_current 0");
         wait_until(
             "fleetgate to be ready",
-            || (self.ops("/readyz"), self.log()),
-            |((code, _), _)| *code == 200,
+            || (self.ops("/readyz"), is_filling(), self.log()),
+            |((code, _), is_filling, _)| *code == 200 && !is_filling,
         );
     }
 
@@ -123,6 +125,11 @@ impl Gate {
 
     pub fn secret() -> Value {
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "fleetgate-tls", "namespace": "fleet-gate"}})
+    }
+
+    pub fn flow_schema() -> Value {
+        let metadata = json!({"name": "fleetgate"});
+        json!({"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": "FlowSchema", "metadata": metadata})
     }
 
     /// `kind` is "Validating" or "Mutating".

@@ -63,19 +63,24 @@ impl Hub {
 
     /// Kills the API server, and returns a command that starts it again.
     pub fn kill_api_server(&self) -> Command {
+        self.stop_server("kube-apiserver", Signal::KILL)
+    }
+
+    /// Ends one of the sandbox's servers, and returns a command that starts it again.
+    pub fn stop_server(&self, name: &str, signal: Signal) -> Command {
         let is_it = |(_, line): &(Pid, String)| {
-            line.split(' ').next().is_some_and(|program| program.ends_with("/kube-apiserver"))
+            line.split(' ').next().is_some_and(|program| program.ends_with(&format!("/{name}")))
         };
         let (pid, line) =
             descendants(self.pid()).into_iter().map(|pid| (pid, ps(pid, "args"))).find(is_it).unwrap();
-        kill_process(pid, Signal::KILL).unwrap();
-        let address = self.admin.url.trim_start_matches("https://");
-        super::eventually("its port to be free", || std::net::TcpListener::bind(address));
+        kill_process(pid, signal).unwrap();
+        wait_until("it to end", || ps(pid, "args"), String::is_empty);
         let (program, flags) = line.split_once(" --").unwrap();
         let mut again = tethered(program);
         again
             .args(flags.split(" --").map(|flag| format!("--{flag}")))
             .current_dir(&self.dir)
+            .env("ETCD_UNSUPPORTED_ARCH", "arm64")
             .stderr(Stdio::null());
         again
     }
