@@ -12,7 +12,9 @@ use super::terminal::{self, Format, Screen, Tone};
 use crate::api::{Key, Kind, Task, TaskType};
 use crate::check::preview::{Cluster, Content, Preview, Stage};
 use crate::check::report::{Outcome, Report};
-use crate::check::{Bundle, Review};
+use crate::check::{Bundle, Inventory, Review};
+use crate::hub::Hub;
+use crate::hub::inventory::{self, Extent};
 use crate::text::{counted, listed_names, quoted};
 
 /// The name of the run that flags describe.
@@ -61,11 +63,16 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
     let settings = args.server.settings();
     let is_described = args.placement.is_some() || args.strategy.is_some() || args.snapshot.is_some();
     let is_proposed = is_described || (args.run.is_none() && bundle.keys(Kind::Run).next().is_none());
-    let proposed = if is_proposed { propose(args, &mut bundle) } else { Ok(()) };
-    let stored = input::inventory(hub.as_ref(), &bundle).await?;
+    let proposed = is_proposed.then(|| propose(args, &mut bundle)).transpose();
+    let stored = match (&hub, &proposed) {
+        (Some(hub), Ok(Some(placement))) if args.paths.is_empty() => {
+            Some(inventory_for(placement, hub, &bundle).await?)
+        }
+        _ => input::inventory(hub.as_ref(), &bundle).await?,
+    };
     let review = Review::new(&bundle, &settings, stored.as_ref(), args.server.time());
     let name = if is_proposed { Some(PROPOSED) } else { args.run.as_deref() };
-    let (plan, report) = match proposed.and_then(|()| choose(&review, name)) {
+    let (plan, report) = match proposed.and_then(|_| choose(&review, name)) {
         Ok(run) => review.preview(&run),
         // A broken manifest is the likelier reason, and the more useful thing to show.
         Err(error) => (None, review.malformed().ok_or(error)?),
@@ -92,8 +99,16 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(outcome)
 }
 
-/// Adds the run that the flags describe. A flag may be left out if the files leave no choice.
-fn propose(args: &Args, bundle: &mut Bundle) -> anyhow::Result<()> {
+/// A run that only flags describe names no other run, so the hub's history does not bear on it.
+async fn inventory_for(placement: &Key, hub: &Hub, bundle: &Bundle) -> anyhow::Result<Inventory> {
+    let stored = inventory::read(hub, &Extent::NewRun(bundle.namespaces().collect(), placement)).await?;
+    let namespaces = inventory::look_up_namespaces(hub, bundle.needed_namespaces()).await?;
+    Ok(Inventory { namespaces, ..stored })
+}
+
+/// Adds the run that the flags describe, and returns its placement. A flag may be left out if the files leave
+/// no choice.
+fn propose(args: &Args, bundle: &mut Bundle) -> anyhow::Result<Key> {
     let namespace = &args.input.connection.namespace;
     let pick = |kind, flag: &str, given: &Option<String>| {
         let fits = |key: &&Key| {
@@ -121,7 +136,7 @@ fn propose(args: &Args, bundle: &mut Bundle) -> anyhow::Result<()> {
         },
     });
     bundle.add("<the proposed run>", format!("{run:#}").as_bytes());
-    Ok(())
+    Ok(placement)
 }
 
 fn choose(review: &Review, name: Option<&str>) -> anyhow::Result<Key> {

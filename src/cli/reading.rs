@@ -1,17 +1,30 @@
 //! Reads fleets with the user's own rights. What they may not list is left unread, which is not the same as
 //! empty.
 
-use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::{Approval, Binding, Key, MemberCluster, Placement, ResourceSnapshot, Run, Scope, Strategy};
-use crate::fleet::{Indexed, PartialFleet, PartialIndex};
-use crate::hub::{Error, Hub};
+use std::collections::{BTreeSet, HashSet};
 
-/// What is read besides the placement and its runs.
+use crate::api::keys::PARENT_PLACEMENT;
+use crate::api::{
+    Approval, Binding, Key, MemberCluster, Meta, Placement, ResourceSnapshot, Run, Scope, Strategy,
+};
+use crate::fleet::{Fleet, Index, Indexed, PartialFleet, PartialIndex, request_names};
+use crate::hub::summaries::{self, Area};
+use crate::hub::{Error, Hub};
+use crate::rollout::rollback::last_good;
+
+/// A rollback looks further back only if these do not say where to go.
+const RECENT_RELEASES: usize = 10;
+
+/// What is read besides the placement and its unfinished runs. Finished runs are mostly [summaries].
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
     Runs,
     Approvals,
+    /// With the strategy that each run went by.
     Strategies,
+    /// All that a view shows.
+    View,
+    /// That, and the releases that a rollback could go back to.
     Everything,
 }
 
@@ -30,67 +43,162 @@ fn add<T: Indexed>(index: &mut PartialIndex, near: &Key, list: Result<Vec<T>, Er
     Ok(())
 }
 
-/// Someone who names a run need not be allowed to list the others.
 pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Result<PartialFleet, Error> {
     let mut index = PartialIndex::default();
-    let (runs, placement) = tokio::join!(hub.list_near::<Run>(key), hub.get::<Placement>(key));
-    match (runs, run) {
-        (Err(error), Some(name)) if error.is_forbidden() => {
-            index.add_some(Vec::from_iter(hub.get::<Run>(&key.sibling(name)).await?));
-        }
-        (runs, _) => add(&mut index, key, Ok(runs?))?,
-    }
+    let (runs, placement) =
+        tokio::join!(add_runs(&mut index, hub, key, run, depth), hub.get::<Placement>(key));
+    runs?;
     add(&mut index, key, placement.map(Vec::from_iter))?;
-    if matches!(depth, Depth::Strategies | Depth::Everything) {
+    let is_whole = matches!(depth, Depth::View | Depth::Everything);
+    if is_whole || depth == Depth::Strategies {
         add(&mut index, key, hub.list_near::<Strategy>(key).await)?;
     }
-    if matches!(depth, Depth::Approvals | Depth::Everything) {
-        add(&mut index, key, hub.list_near::<Approval>(key).await)?;
+    if is_whole || depth == Depth::Approvals {
+        let requests = requests_in_play(index.fleet(key).seen(), run);
+        add(&mut index, key, summaries::requests_named(hub, requests).await)?;
     }
-    if depth == Depth::Everything {
-        let (bindings, snapshots) = tokio::join!(
+    if is_whole {
+        let (bindings, snapshots, policies) = tokio::join!(
             hub.list_labelled::<Binding>(key, PARENT_PLACEMENT),
             hub.list_labelled::<ResourceSnapshot>(key, PARENT_PLACEMENT),
+            hub.policies(),
         );
         add(&mut index, key, bindings)?;
         add(&mut index, key, snapshots)?;
-        add(&mut index, &Key::default(), hub.policies().await)?;
+        add(&mut index, &Key::default(), policies)?;
         let so_far = index.fleet(key);
         // Only a rolling update's stall and the approvers of a required gate depend on the members.
         if so_far.seen().requires_approval() || so_far.seen().placement().is_some_and(|it| !it.is_staged()) {
             add(&mut index, &Key::default(), hub.list_near::<MemberCluster>(&Key::default()).await)?;
         }
     }
+    let so_far = index.fleet(key);
+    if depth == Depth::Everything && last_good(so_far.seen()).is_none() {
+        let rest = so_far.seen().runs.iter().filter(|run| run.status.is_compacted);
+        index.add_some(summaries::whole::<Run>(hub, &Vec::from_iter(rest.map(|run| &run.metadata))).await?);
+    }
     Ok(index.fleet(key))
+}
+
+/// Someone who names a run need not be allowed to list the others, and only a view needs them.
+async fn add_runs(
+    index: &mut PartialIndex,
+    hub: &Hub,
+    key: &Key,
+    named: Option<&str>,
+    depth: Depth,
+) -> Result<(), Error> {
+    if named.is_none() || depth == Depth::View {
+        match summaries::runs(hub, Area::around(key)).await {
+            Err(error) if error.is_forbidden() && named.is_some() => {}
+            listed => {
+                let mut own = listed?;
+                own.retain(|run| run.spec.placement_name == key.name);
+                return add(index, key, Ok(read_further(hub, own, named, depth).await?));
+            }
+        }
+    }
+    let named = Vec::from_iter(named.map(|name| key.sibling(name)));
+    index.add_some(summaries::runs_named(hub, named).await?);
+    Ok(())
+}
+
+/// The runs, with those that the command needs in place of their summaries.
+async fn read_further(
+    hub: &Hub,
+    mut runs: Vec<Run>,
+    named: Option<&str>,
+    depth: Depth,
+) -> Result<Vec<Run>, Error> {
+    let mut index = Index::default();
+    index.extend(runs.clone());
+    let fleets = Vec::from_iter(index.placements_with(|_: &Run| true).iter().map(|key| index.fleet(key)));
+    let needed = fleets.iter().flat_map(|fleet| needed_runs(fleet, named, depth));
+    let needed: Vec<&Meta> = needed.map(|run| &run.metadata).collect();
+    let uids: HashSet<&str> = needed.iter().map(|run| run.uid.as_str()).collect();
+    runs.retain(|run| !uids.contains(&*run.metadata.uid));
+    runs.extend(summaries::whole::<Run>(hub, &needed).await?);
+    Ok(runs)
+}
+
+/// `listed` holds summaries, which do not tell an active run from a stopped one.
+fn needed_runs<'a>(listed: &'a Fleet, named: Option<&str>, depth: Depth) -> Vec<&'a Run> {
+    let unfinished = listed.runs.iter().filter(|run| !run.is_finished());
+    let mut names: BTreeSet<&str> = unfinished.map(|run| run.metadata.name.as_str()).chain(named).collect();
+    let mut more = Vec::new();
+    match depth {
+        Depth::Runs | Depth::Approvals => {}
+        Depth::Strategies => more.extend(listed.runs.iter().filter(|run| run.spec.strategy_name.is_empty())),
+        Depth::View | Depth::Everything => {
+            more.extend(listed.runs_in_play(&Vec::from_iter(names.iter().copied())));
+            more.extend(listed.runs_by_age().pop());
+        }
+    }
+    if depth == Depth::Everything {
+        more.extend(since_recent_releases(listed));
+    }
+    names.extend(more.into_iter().map(|run| run.metadata.name.as_str()));
+    names.into_iter().filter_map(|name| listed.runs.get(name)).collect()
+}
+
+/// An old run may have been resumed, so releases count as recent by their last write as well as by their age.
+fn since_recent_releases(listed: &Fleet) -> impl Iterator<Item = &Run> {
+    let mut releases = listed.runs_by_age();
+    releases.retain(|run| run.has_succeeded());
+    let oldest_of_last = |runs: &[&Run]| {
+        runs.iter().rev().take(RECENT_RELEASES).map(|run| run.metadata.creation_timestamp).min().flatten()
+    };
+    let by_age = oldest_of_last(&releases);
+    releases.sort_by_cached_key(|run| run.metadata.resource_version.parse::<u64>().ok());
+    let since = by_age.min(oldest_of_last(&releases));
+    listed.runs.iter().filter(move |run| run.metadata.creation_timestamp >= since)
+}
+
+fn requests_in_play(fleet: &Fleet, named: Option<&str>) -> Vec<Key> {
+    let shown = named.or(fleet.current_run().map(|run| run.metadata.name.as_str()));
+    let mut requests = Vec::new();
+    for run in fleet.runs_in_play(shown.as_slice()) {
+        let names = run.status.frozen_strategy.iter().flat_map(|strategy| request_names(run, strategy));
+        requests.extend(names.map(|name| fleet.key.sibling(&name)));
+    }
+    requests
 }
 
 /// Without a namespace: both scopes, and every namespace, or else the context's.
 pub async fn all(hub: &Hub, namespace: Option<&str>) -> Result<Vec<PartialFleet>, Error> {
     let mut index = PartialIndex::default();
-    add_all::<Placement>(&mut index, hub, namespace).await?;
-    add_all::<Run>(&mut index, hub, namespace).await?;
-    if_allowed(add_all::<Approval>(&mut index, hub, namespace).await)?;
-    if_allowed(add_all::<Binding>(&mut index, hub, namespace).await)?;
-    if_allowed(add_all::<ResourceSnapshot>(&mut index, hub, namespace).await)?;
+    let runs = async |hub: &Hub, scope, namespace: Option<&str>| {
+        read_further(hub, summaries::runs(hub, Area { scope, namespace }).await?, None, Depth::View).await
+    };
+    add_all(&mut index, hub, namespace, Hub::list_all::<Placement>).await?;
+    add_all(&mut index, hub, namespace, runs).await?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Approval>).await)?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Binding>).await)?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<ResourceSnapshot>).await)?;
     add(&mut index, &Key::default(), hub.policies().await)?;
     add(&mut index, &Key::default(), hub.list_near::<MemberCluster>(&Key::default()).await)?;
     Ok(index.placements().iter().map(|placement| index.fleet(placement)).collect())
 }
 
 /// Fails if the kind may be listed nowhere.
-async fn add_all<T: Indexed>(index: &mut PartialIndex, hub: &Hub, asked: Option<&str>) -> Result<(), Error> {
+async fn add_all<T: Indexed>(
+    index: &mut PartialIndex,
+    hub: &Hub,
+    asked: Option<&str>,
+    list_all: impl AsyncFn(&Hub, Scope, Option<&str>) -> Result<Vec<T>, Error>,
+) -> Result<(), Error> {
     let mut namespace = asked;
     let mut has_cluster_scope = false;
     if namespace.is_none()
-        && let Some(objects) = if_allowed(hub.list_all::<T>(Scope::Cluster, None).await)?
+        && let Some(objects) = if_allowed(list_all(hub, Scope::Cluster, None).await)?
     {
         index.add_list(Scope::Cluster, None, objects);
         has_cluster_scope = true;
     }
-    let mut list = hub.list_all::<T>(Scope::Namespaced, namespace).await;
+    let mut list = list_all(hub, Scope::Namespaced, namespace).await;
     if namespace.is_none() && list.as_ref().is_err_and(Error::is_forbidden) {
         namespace = Some(hub.default_namespace());
-        list = hub.list_all(Scope::Namespaced, namespace).await;
+        list = list_all(hub, Scope::Namespaced, namespace).await;
     }
     let list = if has_cluster_scope { if_allowed(list)? } else { Some(list?) };
     if let Some(objects) = list {

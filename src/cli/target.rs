@@ -4,9 +4,10 @@ use anyhow::{anyhow, bail};
 
 use super::connection::Connection;
 use super::reading::{self, Depth, if_allowed};
-use crate::api::{Key, Placement, Run};
+use crate::api::{Key, Kind, Placement, Run};
 use crate::fleet::PartialFleet;
 use crate::hub::Hub;
+use crate::hub::summaries::{self, Area};
 use crate::rollout::commands;
 use crate::rollout::requests::Refusal;
 use crate::text::{did_you_mean, quoted, shell_word};
@@ -88,9 +89,10 @@ impl Target {
 async fn not_found(hub: &Hub, keys: &[Key], noun: &str, refusal: Option<String>) -> anyhow::Error {
     let mut known = Vec::new();
     for key in keys {
-        let (runs, placements) = tokio::join!(hub.list_near::<Run>(key), hub.list_near::<Placement>(key));
-        known.extend(runs.into_iter().flatten().map(|run| run.metadata.name));
-        known.extend(placements.into_iter().flatten().map(|placement| placement.metadata.name));
+        for kind in [Kind::Run, Kind::Placement] {
+            let stored = summaries::keys(hub, kind, Area::around(key)).await;
+            known.extend(stored.into_iter().flatten().map(|stored| stored.name));
+        }
     }
     let name = keys.first().map_or("", |key| &key.name);
     let place = |key: &Key| {

@@ -13,10 +13,9 @@ use tokio::sync::{Semaphore, oneshot};
 use crate::api::{Key, Scope};
 use crate::fleet::Fleet;
 use crate::hub::cache::Cache;
-use crate::hub::{self, Hub, live};
+use crate::hub::live::{self, MAX_PLACEMENTS, Wanted};
+use crate::hub::{self, Hub};
 
-/// Their names must fit in a URL.
-const MAX_PLACEMENTS: usize = 100;
 /// Live objects are several times the size of cached ones.
 const MAX_BINDINGS: usize = 10_000;
 /// The lists of a namespace are short, and one that hangs must not hold up all others.
@@ -120,8 +119,9 @@ async fn serve(hub: &Hub, batch: Vec<Request>, cached: &[Fleet]) {
             live::bindings(hub, cached).await.map(|fleets| fleets.into_iter().map(Ok).collect())
         }
         Some(LiveRead::Fleet(_)) => {
-            let runs = batch.iter().map(|request| request.wanted.run());
-            live::fleets(hub, &Vec::from_iter(cached.iter().zip(runs))).await
+            let runs = batch.iter().map(|request| Vec::from_iter(request.wanted.run()));
+            let wanted = Vec::from_iter(cached.iter().zip(runs).map(|(known, runs)| Wanted { known, runs }));
+            live::fleets(hub, &wanted).await
         }
     };
     let answers = answers.unwrap_or_else(|error| vec![Err(error); batch.len()]);

@@ -7,5 +7,5 @@ mod partial;
 
 pub use index::{Index, Indexed};
 pub use named::Named;
-pub use objects::Fleet;
+pub use objects::{Fleet, request_names};
 pub use partial::{PartialFleet, PartialIndex, Unread};

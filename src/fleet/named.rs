@@ -80,6 +80,17 @@ impl<T: HasMeta> Named<T> {
         self.0.iter().flat_map(|set| set.iter()).map(|entry| &*entry.0)
     }
 
+    /// Whether this is a clone of `other`, and neither has changed since.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+
+    /// The objects that were added or replaced since `earlier` was cloned.
+    pub fn changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a T> {
+        let is_old = |new: &T| earlier.get(&new.meta().name).is_some_and(|old| std::ptr::eq(old, new));
+        self.iter().filter(move |object| !is_old(object))
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.iter().map(|object| object.meta().name.as_str())
     }

@@ -1,12 +1,12 @@
 //! The objects that bear on one placement.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::named::Named;
 use crate::api::keys::FOLLOWS_UIDS;
 use crate::api::{
-    Approval, Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
-    RolloutPolicySpec, Run, Strategy,
+    Approval, Binding, Key, Link, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
+    RolloutPolicySpec, Run, Side, Strategy, StrategySpec,
 };
 
 /// Every kind is complete, so an empty one means that there is none. [`super::PartialFleet`] is for less.
@@ -19,9 +19,10 @@ pub struct Fleet {
     pub bindings: Named<Binding>,
     pub policy_snapshots: Named<PolicySnapshot>,
     pub resource_snapshots: Named<ResourceSnapshot>,
-    /// These three hold everything of their kind in the placement's scope and namespace.
+    /// These two hold everything of their kind in the placement's scope and namespace.
     pub placements: Named<Placement>,
     pub strategies: Named<Strategy>,
+    /// At least the requests of the [runs in play](Self::runs_in_play).
     pub approvals: Named<Approval>,
     /// Every member of the hub.
     pub clusters: Named<MemberCluster>,
@@ -76,6 +77,22 @@ impl Fleet {
         if self.placement().is_none_or(Placement::is_staged) { self.current_run() } else { None }
     }
 
+    /// The runs that are going on, those of these names, and those linked to either that have not succeeded.
+    /// The rest is history: stopped or finished, and in nobody's way.
+    pub fn runs_in_play(&self, names: &[&str]) -> Vec<&Run> {
+        let names: HashSet<&str> = names.iter().copied().collect();
+        let is_central = |run: &Run| run.is_active_or_policy_held() || names.contains(&*run.metadata.name);
+        let (mut central, mut earlier) = (HashSet::new(), HashSet::new());
+        for run in self.runs.iter().filter(|run| is_central(run)) {
+            central.insert(run.metadata.uid.as_str());
+            earlier.extend(linked_uids(run));
+        }
+        let is_linked = |run: &Run| {
+            earlier.contains(&*run.metadata.uid) || linked_uids(run).any(|uid| central.contains(uid))
+        };
+        self.runs.iter().filter(|run| is_central(run) || (!run.has_succeeded() && is_linked(run))).collect()
+    }
+
     /// Open runs that have frozen a plan, which a change to the fleet can invalidate.
     pub fn planned_runs(&self) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(|run| run.is_open() && run.is_initialized())
@@ -103,4 +120,18 @@ impl Fleet {
         let masters = self.resource_snapshots.iter().filter(|snapshot| snapshot.hash().is_some());
         masters.filter_map(|master| Some((master.index()?, master))).collect()
     }
+}
+
+/// The runs that this one follows or supersedes. A follower's record may add a count after a slash.
+fn linked_uids(run: &Run) -> impl Iterator<Item = &str> {
+    let records = Link::BOTH.into_iter().flat_map(|link| run.metadata.annotation_list(link.record()));
+    records.map(|record| record.split_once('/').map_or(record, |(uid, _)| uid))
+}
+
+/// The names of the approval requests that a run makes on its way through these stages.
+pub fn request_names<'a>(run: &'a Run, strategy: &'a StrategySpec) -> impl Iterator<Item = String> {
+    strategy.stages.iter().flat_map(move |stage| {
+        let gated = Side::BOTH.into_iter().filter(move |&side| stage.has_approval(side));
+        gated.map(move |side| side.request_name(&run.metadata.name, &stage.name))
+    })
 }

@@ -6,9 +6,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::discovery::Discovery;
+use super::summaries::{self, Area};
 use super::watch::WATCHED;
 use super::{Collection, Error, Hub, Result};
-use crate::api::{Kind, Scope, names};
+use crate::api::{Key, Kind, Scope, names};
 use crate::check::{Inventory, Lookup};
 
 const LISTS_AT_ONCE: usize = 8;
@@ -17,12 +18,17 @@ pub enum Extent<'a> {
     Everything,
     /// The member clusters and policies, and what is in these namespaces. `None` is the cluster scope.
     Only(BTreeSet<Option<&'a str>>),
+    /// The same for a new run of one placement: of runs only its unfinished ones, and no approval request.
+    NewRun(BTreeSet<Option<&'a str>>, &'a Key),
 }
 
 impl Extent<'_> {
     fn collections(&self, kind: Kind) -> Vec<Collection> {
         match self {
-            Self::Only(namespaces) if kind.scopes().contains(&Scope::Namespaced) => {
+            Self::NewRun(..) if matches!(kind, Kind::Run | Kind::Approval) => Vec::new(),
+            Self::Only(namespaces) | Self::NewRun(namespaces, _)
+                if kind.scopes().contains(&Scope::Namespaced) =>
+            {
                 let valid = namespaces.iter().filter(|namespace| namespace.is_none_or(names::is_dns_label));
                 let scope = |namespace: Option<&str>| namespace.map_or(Scope::Cluster, |_| Scope::Namespaced);
                 valid.map(|&namespace| Collection::of(kind, scope(namespace), namespace)).collect()
@@ -46,7 +52,13 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
             Ok::<_, Error>(objects)
         }));
     }
-    let objects = stream::iter(lists).buffered(LISTS_AT_ONCE).try_concat().await?;
+    let mut objects = stream::iter(lists).buffered(LISTS_AT_ONCE).try_concat().await?;
+    if let Extent::NewRun(_, placement) = extent {
+        let mut runs = summaries::runs(hub, Area::around(placement)).await?;
+        runs.retain(|run| run.spec.placement_name == placement.name && !run.is_finished());
+        let runs = summaries::whole(hub, &Vec::from_iter(runs.iter().map(|run| &run.metadata))).await?;
+        objects.extend(runs.into_iter().map(|run| (Kind::Run, run)));
+    }
     Ok(Inventory { objects, catalog: (*catalog).clone(), namespaces: HashMap::new() })
 }
 

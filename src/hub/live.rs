@@ -2,38 +2,46 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 
-use super::{Hub, Result};
+use super::{Hub, Result, summaries};
 use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::{
-    Approval, Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Run, Strategy,
-};
-use crate::fleet::{Fleet, Index, Named};
+use crate::api::{Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Run, Strategy};
+use crate::fleet::{Fleet, Index, request_names};
 
 const PARALLEL_READS: usize = 8;
+/// For one read, since their names must fit in a URL.
+pub const MAX_PLACEMENTS: usize = 100;
+/// Of the runs that are not in play, so many of the last written are read too: one may just have been resumed.
+const LAST_STOPPED: usize = 2;
 
-/// Runs carry no label that finds them, so those re-read are the cached open ones and `also_run`.
-pub async fn fleet(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Fleet> {
-    fleets(hub, &[(cached, also_run)]).await?.pop().unwrap_or_else(|| Ok(cached.clone()))
+/// A placement to read. Runs and approval requests pile up, so only those in play are read again.
+pub struct Wanted<'a> {
+    /// Says which runs there are.
+    pub known: &'a Fleet,
+    /// Runs that are in play whatever `known` has of them.
+    pub runs: Vec<&'a str>,
+}
+
+pub async fn fleet(hub: &Hub, wanted: Wanted<'_>) -> Result<Fleet> {
+    let known = wanted.known;
+    fleets(hub, &[wanted]).await?.pop().unwrap_or_else(|| Ok(known.clone()))
 }
 
 /// The same for several placements of one scope and namespace, in their order, with one list of each kind.
-/// If a list fails, all of them fail. If the read of a run or placement fails, only its own fleet does.
-pub async fn fleets(hub: &Hub, wanted: &[(&Fleet, Option<&str>)]) -> Result<Vec<Result<Fleet>>> {
-    let keys = Vec::from_iter(wanted.iter().map(|(cached, _)| &cached.key));
+/// If a list fails, all of them fail. If the read of a single object fails, only its own fleet does.
+pub async fn fleets(hub: &Hub, wanted: &[Wanted<'_>]) -> Result<Vec<Result<Fleet>>> {
+    let keys = Vec::from_iter(wanted.iter().map(|wanted| &wanted.known.key));
     let (Some(near), cluster_scope) = (keys.first(), Key::default()) else { return Ok(Vec::new()) };
     // The status of a run or a policy snapshot is written after the bindings that it speaks of.
     // Reading those first means that the bindings are at least as new.
     let (runs, policy_snapshots) = tokio::try_join!(
-        in_order(wanted.iter().map(|(cached, also_run)| runs(hub, cached, *also_run)).collect()),
+        in_order(wanted.iter().map(|wanted| runs(hub, wanted)).collect()),
         hub.list_labelled_any::<PolicySnapshot>(&keys, PARENT_PLACEMENT),
     )?;
-    let (placements, strategies, approvals, bindings, snapshots, clusters, policies) = tokio::try_join!(
-        in_order(wanted.iter().map(|(cached, _)| placements(hub, cached)).collect()),
+    let (own, strategies, bindings, snapshots, clusters, policies) = tokio::try_join!(
+        in_order(runs.into_iter().map(|runs| with_placement_and_requests(hub, runs)).collect()),
         hub.list_near::<Strategy>(near),
-        hub.list_near::<Approval>(near),
         hub.list_labelled_any::<Binding>(&keys, PARENT_PLACEMENT),
         hub.list_labelled_any::<ResourceSnapshot>(&keys, PARENT_PLACEMENT),
         hub.list_near::<MemberCluster>(&cluster_scope),
@@ -42,16 +50,17 @@ pub async fn fleets(hub: &Hub, wanted: &[(&Fleet, Option<&str>)]) -> Result<Vec<
     let mut index = Index::default();
     index.extend(policy_snapshots);
     index.extend(strategies);
-    index.extend(approvals);
     index.extend(bindings);
     index.extend(snapshots);
     index.extend(clusters);
     index.extend(policies);
-    let mut fleets = Vec::new();
-    for ((key, runs), placements) in keys.into_iter().zip(runs).zip(placements) {
-        fleets.push(runs.and_then(|runs| Ok(Fleet { runs, placements: placements?, ..index.fleet(key) })));
-    }
-    Ok(fleets)
+    let complete = |Fleet { key, runs, placements, approvals, .. }| Fleet {
+        runs,
+        placements,
+        approvals,
+        ..index.fleet(&key)
+    };
+    Ok(own.into_iter().map(|fleet| fleet.map(complete)).collect())
 }
 
 /// The fleets, of one scope and namespace, with only their bindings read again.
@@ -67,26 +76,41 @@ async fn in_order<T>(reads: Vec<impl Future<Output = T>>) -> Result<Vec<T>> {
     Ok(stream::iter(reads).buffered(PARALLEL_READS).collect().await)
 }
 
-async fn runs(hub: &Hub, cached: &Fleet, also_run: Option<&str>) -> Result<Named<Run>> {
-    let (key, mut runs) = (&cached.key, cached.runs.clone());
-    let open = cached.runs.iter().filter(|run| run.is_open()).map(|run| run.metadata.name.as_str());
-    let names: BTreeSet<&str> = open.chain(also_run).collect();
-    let reads = names.iter().map(|name| async move { hub.get::<Run>(&key.sibling(name)).await });
-    for (name, stored) in names.iter().zip(try_join_all(reads).await?) {
-        match stored {
-            Some(run) if run.spec.placement_name == key.name => runs.insert(run),
-            _ => runs.remove(name),
+/// The known fleet with its runs read again, and the names of the requests that those in play could have.
+async fn runs(hub: &Hub, Wanted { known, runs }: &Wanted<'_>) -> Result<(Fleet, BTreeSet<String>)> {
+    let mut in_play = BTreeSet::from_iter(runs.iter().copied());
+    in_play.extend(known.runs_in_play(runs).into_iter().map(|run| run.metadata.name.as_str()));
+    let is_stopped = |run: &&Run| run.is_open() && !in_play.contains(&*run.metadata.name);
+    let mut stopped = Vec::from_iter(known.runs.iter().filter(is_stopped));
+    stopped.sort_by_cached_key(|run| run.metadata.resource_version.parse::<u64>().ok());
+    in_play.extend(stopped.iter().rev().take(LAST_STOPPED).map(|run| run.metadata.name.as_str()));
+
+    let mut fleet = (*known).clone();
+    // Requests are found by name, as a run controller finds them. Their labels can be edited.
+    let theirs = known.approvals.iter().filter(|request| in_play.contains(&*request.spec.run));
+    let mut requests = BTreeSet::from_iter(theirs.map(|request| request.metadata.name.clone()));
+    let keys = Vec::from_iter(in_play.iter().map(|name| known.key.sibling(name)));
+    for name in in_play {
+        fleet.runs.remove(name);
+    }
+    for run in summaries::runs_named(hub, keys).await? {
+        if run.spec.placement_name == known.key.name {
+            requests.extend(run.status.frozen_strategy.iter().flat_map(|it| request_names(&run, it)));
+            fleet.runs.insert(run);
         }
     }
-    Ok(runs)
+    Ok((fleet, requests))
 }
 
 /// Only the fleet's own placement is read again.
-async fn placements(hub: &Hub, cached: &Fleet) -> Result<Named<Placement>> {
-    let mut placements = cached.placements.clone();
-    match hub.get::<Placement>(&cached.key).await? {
-        Some(placement) => placements.insert(placement),
-        None => placements.remove(&cached.key.name),
+async fn with_placement_and_requests(hub: &Hub, runs: Result<(Fleet, BTreeSet<String>)>) -> Result<Fleet> {
+    let (mut fleet, requests) = runs?;
+    let requests = Vec::from_iter(requests.iter().map(|name| fleet.key.sibling(name)));
+    let (placement, requests) =
+        tokio::try_join!(hub.get::<Placement>(&fleet.key), summaries::requests_named(hub, requests))?;
+    match placement {
+        Some(placement) => fleet.placements.insert(placement),
+        None => fleet.placements.remove(&fleet.key.name),
     }
-    Ok(placements)
+    Ok(Fleet { approvals: requests.into_iter().collect(), ..fleet })
 }

@@ -20,6 +20,7 @@ mod projection;
 pub mod selection;
 pub mod snapshots;
 mod store;
+pub mod summaries;
 pub mod watch;
 
 pub use client::{BuiltIn, Collection, Hub, Target, crypto_provider, named};

@@ -38,9 +38,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let subject = Subject::find(&args.connection, args.target.as_deref()).await?;
+    let mut subject = Subject::find(&args.connection, args.target.as_deref()).await?;
     if args.watch {
-        return watch::until_the_end(&subject, args.output, args.timeout).await;
+        return watch::until_the_end(&mut subject, args.output, args.timeout).await;
     }
     super::print(&subject.look().await?.render(args.output, Timestamp::now(), Screen::of_stdout())?)
 }

@@ -10,6 +10,7 @@ use crate::cli::connection::Connection;
 use crate::cli::reading::{self, Depth};
 use crate::cli::target::Target;
 use crate::cli::terminal::{self, Format, Screen};
+use crate::fleet::PartialFleet;
 use crate::hub::{self, Hub};
 use crate::view::{self, Rollout};
 
@@ -18,6 +19,8 @@ pub struct Subject {
     asked: Asked,
     /// Suggested commands need these to reach the same hub.
     flags: String,
+    /// What finding the placement has read, which serves for the first look.
+    found: Option<PartialFleet>,
 }
 
 enum Asked {
@@ -37,16 +40,16 @@ impl Subject {
         let flags = connection.flags();
         let Some(name) = name else {
             let asked = Asked::Namespace(connection.namespace.clone());
-            return Ok(Self { hub: connection.hub().await?, asked, flags });
+            return Ok(Self { hub: connection.hub().await?, asked, flags, found: None });
         };
-        let target = Target::find(connection, name, Depth::Runs).await?;
+        let target = Target::find(connection, name, Depth::View).await?;
         let run = target.named_run().or(target.fleet.seen().current_release());
         let asked =
             Asked::Placement(target.fleet.key().clone(), run.map(|run| Box::new(run.metadata.clone())));
-        Ok(Self { hub: target.hub, asked, flags })
+        Ok(Self { hub: target.hub, asked, flags, found: Some(target.fleet) })
     }
 
-    pub async fn look(&self) -> Result<Picture, hub::Error> {
+    pub async fn look(&mut self) -> Result<Picture, hub::Error> {
         let with_flags = |mut view: Rollout| {
             for next in &mut view.next {
                 next.command += &self.flags;
@@ -61,8 +64,10 @@ impl Subject {
                 return Ok(Picture::All(views.map(with_flags).collect()));
             }
         };
-        let fleet =
-            reading::one(&self.hub, key, run.as_ref().map(|run| &*run.name), Depth::Everything).await?;
+        let fleet = match self.found.take() {
+            Some(fleet) => fleet,
+            None => reading::one(&self.hub, key, run.as_ref().map(|run| &*run.name), Depth::View).await?,
+        };
         let view = match run {
             None => view::rollouts(&fleet, Timestamp::now()).pop(),
             Some(run) => {

@@ -34,7 +34,7 @@ fn result(picture: &Picture) -> Option<u8> {
 }
 
 pub async fn until_the_end(
-    subject: &Subject,
+    subject: &mut Subject,
     format: Format,
     timeout: Option<Duration>,
 ) -> anyhow::Result<ExitCode> {

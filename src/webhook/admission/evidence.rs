@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::Admission;
-use crate::api::{Catalog, FleetObject, Link, Meta, Placement, RolloutPolicy, Run};
+use super::reading::{Reading, Unread};
+use super::stake::Stake;
+use crate::api::{Catalog, FleetObject, Link, Placement, Run};
 use crate::fleet::Fleet;
-use crate::hub::{self, live};
-use crate::rules::{self, Basis, Change, Context, Rule, Subject, Verdict};
+use crate::rules::{self, Basis, Change, Context, Finding, Rule, Subject, Verdict};
 use crate::webhook::readiness::Component;
 use crate::webhook::review::Request;
 
@@ -21,7 +22,7 @@ const NEW_CRD_PAUSES: [Duration; 3] =
 /// What is known around one write.
 pub(super) struct Known {
     catalog: Option<Arc<Catalog>>,
-    fleet: Fleet,
+    pub fleet: Fleet,
     busy_fleets: Vec<Fleet>,
 }
 
@@ -39,6 +40,11 @@ impl Admission {
             fleet: &known.fleet,
             busy_fleets: &known.busy_fleets,
         }
+    }
+
+    /// If not, the cache may be stale, half filled or empty. Ask before taking anything from it.
+    pub(super) fn has_current_cache(&self) -> bool {
+        self.readiness.has(Component::Caches)
     }
 
     fn cached(&self, subject: &Subject) -> Known {
@@ -77,35 +83,60 @@ impl Admission {
         known
     }
 
-    /// Allows from the cache, and re-reads what a denial rests on.
+    /// Allows from a current cache, and re-reads what a denial rests on.
     pub(super) async fn judge(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Verdict {
+        let is_current = self.has_current_cache();
         let mut known = self.known(subject, deadline).await;
-        let requires_approval = |policy: &RolloutPolicy| policy.spec.requires_approval();
-        if matches!(subject, Subject::Strategy(_))
-            && known.fleet.rollout_policies.iter().any(requires_approval)
-        {
-            known.busy_fleets = Box::pin(self.fleets_about_to_plan(subject.meta(), deadline)).await;
-        }
-        let is_stale = !known.fleet.key.name.is_empty() && !self.readiness.has(Component::Caches);
+        let stake = if is_current {
+            Stake::under_policy(subject, &known.fleet)
+        } else {
+            Stake::without_cache(subject, request.user_info.username == self.own_user)
+        };
         let mut verdict = Verdict::default();
-        let trusts_cache = !is_stale && !is_guarded_by_policy(subject, &known.fleet);
-        if trusts_cache {
+        if stake == Stake::Nothing {
             verdict = rules::judge(subject, self.context(request, &known));
         }
-        if !trusts_cache || verdict.needs_confirming(Basis::Fleet) {
-            match timeout_at(deadline, Box::pin(self.live_fleet(subject, &known.fleet))).await {
-                Ok(Ok(fleet)) => known.fleet = fleet,
-                Ok(Err(error)) => tracing::warn!(%error, "judging from the cache alone"),
-                Err(_) => {
-                    tracing::warn!("judging from the cache alone: the API server did not answer in time")
-                }
+        let mut failure = None;
+        if stake != Stake::Nothing || verdict.needs_confirming(Basis::Fleet) {
+            let reading = Reading { hub: &self.hub, cache: &self.cache, is_current };
+            match timeout_at(deadline, Box::pin(reading.around(subject, &known.fleet))).await {
+                Ok(Ok(live)) => (known.fleet, known.busy_fleets) = live,
+                Ok(Err(cause)) => failure = Some(cause),
+                Err(_) => failure = Some(Unread::TimedOut),
             }
             verdict = rules::judge(subject, self.context(request, &known));
         }
-        if !verdict.needs_confirming(Basis::Discovery) {
-            return verdict;
+        if verdict.needs_confirming(Basis::Discovery) {
+            verdict = Box::pin(self.judge_on_fresh_kinds(subject, request, known, deadline)).await;
         }
-        Box::pin(self.judge_on_fresh_kinds(subject, request, known, deadline)).await
+        if let Some(cause) = failure {
+            tracing::warn!(%cause, "cannot confirm a verdict on the hub");
+            self.own_up(&mut verdict, stake, &cause, is_current);
+        }
+        verdict
+    }
+
+    /// Says that the live read failed, in place of findings that only the cache speaks for.
+    fn own_up(&self, verdict: &mut Verdict, stake: Stake, cause: &Unread, is_current: bool) {
+        let finding = |message: String| Finding::new(Rule::HubUnreadable, "metadata.name", message);
+        let admitted = self.settings.verdict(match stake {
+            Stake::Nothing => None,
+            Stake::Advice => {
+                let message = format!("what this does to rollouts was not checked: {cause}");
+                Some(finding(message).excused_if(true))
+            }
+            Stake::Safeguard => {
+                Some(finding(format!("fleetgate cannot tell whether this is safe: {cause}. Try again")))
+            }
+        });
+        // If the operator has turned the refusal off, the cache is the only safeguard left.
+        let keeps_cached = if stake == Stake::Safeguard { admitted.denials.is_empty() } else { is_current };
+        if !keeps_cached {
+            for findings in [&mut verdict.denials, &mut verdict.warnings] {
+                findings.retain(|finding| finding.rule.entry().basis != Basis::Fleet);
+            }
+        }
+        verdict.extend(admitted);
     }
 
     async fn judge_on_fresh_kinds(
@@ -126,48 +157,6 @@ impl Admission {
                 _ => return verdict,
             }
         }
-    }
-
-    /// The fleets with an active run that has yet to freeze this strategy.
-    /// Runs are read live: one may just have been admitted.
-    async fn fleets_about_to_plan(&self, strategy: &Meta, deadline: Instant) -> Vec<Fleet> {
-        let is_waiting = |run: &Run| {
-            run.is_active()
-                && !run.is_initialized()
-                && run.metadata.key().sibling(&run.spec.strategy_name) == strategy.key()
-        };
-        let Ok(Ok(runs)) = timeout_at(deadline, self.hub.list_near::<Run>(&strategy.key())).await else {
-            let placements = self.cache.placements_with(is_waiting);
-            return placements.iter().map(|placement| self.cache.fleet(placement)).collect();
-        };
-        let with_fleet = |run: Run| {
-            let cached = self.cache.fleet(&run.placement_key()?);
-            Some(Fleet { runs: [run].into_iter().collect(), ..cached })
-        };
-        runs.into_iter().filter(is_waiting).filter_map(with_fleet).collect()
-    }
-
-    async fn live_fleet(&self, subject: &Subject, cached: &Fleet) -> Result<Fleet, hub::Error> {
-        let (Subject::Approval(change) | Subject::ApprovalStatus(change)) = subject else {
-            return live::fleet(&self.hub, cached, None).await;
-        };
-        // A request names only its run, which the cache may not have yet.
-        let run = change.latest().run_key();
-        let placement = self.hub.get::<Run>(&run).await?.and_then(|run| run.placement_key());
-        live::fleet(&self.hub, &self.cache.fleet(placement.as_ref().unwrap_or(&cached.key)), Some(&run.name))
-            .await
-    }
-}
-
-/// A wrong yes here would get past a policy, so it is not given from the cache.
-fn is_guarded_by_policy(subject: &Subject, fleet: &Fleet) -> bool {
-    match subject {
-        Subject::Run(change) => change.activated().is_some() && fleet.requires_approval(),
-        Subject::ApprovalStatus(_) => fleet.rollout_policies.iter().any(|policy| {
-            let may_bind = fleet.key.name.is_empty() || policy.spec.binds(&fleet.key);
-            may_bind && (policy.spec.freeze.is_some() || !policy.spec.approvals.is_empty())
-        }),
-        _ => false,
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod evidence;
 mod mutation;
+mod reading;
 mod runs;
+mod stake;
 
 use std::sync::Arc;
 

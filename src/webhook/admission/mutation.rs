@@ -1,13 +1,15 @@
 //! The patch for one review.
 
-use super::{Admission, kind_of};
 use std::sync::Arc;
 
 use json_patch::Patch;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
+use super::reading::Reading;
+use super::{Admission, kind_of};
 use crate::api::{Kind, Placement, STORAGE_VERSION};
+use crate::fleet::Named;
 use crate::rules::mutate::{self, Part};
 use crate::rules::{Change, Subject, hold};
 use crate::webhook::decode;
@@ -41,7 +43,16 @@ impl Admission {
             }
             _ => None,
         };
-        let known = self.known(subject, deadline).await;
+        let is_current = self.has_current_cache();
+        let mut known = self.known(subject, deadline).await;
+        if !is_current {
+            let reading = Reading { hub: &self.hub, cache: &self.cache, is_current };
+            // Mutation never denies. The validator refuses a record that is wrong for want of this read.
+            match timeout_at(deadline, Box::pin(reading.for_mutation(subject, &known.fleet))).await {
+                Ok(Ok(fleet)) => known.fleet = fleet,
+                _ => known.fleet.placements = Named::default(),
+            }
+        }
         mutate::patch(subject, raw, unpruned.as_deref(), self.context(request, &known))
     }
 

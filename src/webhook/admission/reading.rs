@@ -1,0 +1,233 @@
+//! Reads live what one write needs, and takes from the cache only what it is known to have right.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use serde_json::json;
+
+use crate::api::keys::{FOLLOWS, FREEZE_EXEMPTION};
+use crate::api::{FleetObject, Key, Kind, Link, MemberCluster, Placement, RolloutPolicy, Run};
+use crate::fleet::{Fleet, Index, request_names};
+use crate::hub::cache::Cache;
+use crate::hub::live::{self, MAX_PLACEMENTS, Wanted};
+use crate::hub::summaries::{self, Area, FEW_RUNS};
+use crate::hub::{self, Hub};
+use crate::rules::{Change, Subject};
+
+/// For a policy or a member cluster, which may bear on every placement of the hub.
+const MAX_FLEETS: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unread {
+    #[error(transparent)]
+    Hub(#[from] hub::Error),
+    #[error("the API server did not answer in time")]
+    TimedOut,
+    #[error("it bears on {0} placements, and without its cache fleetgate reads at most {MAX_FLEETS}")]
+    TooMany(usize),
+}
+
+pub struct Reading<'a> {
+    pub hub: &'a Hub,
+    pub cache: &'a Cache,
+    pub is_current: bool,
+}
+
+impl Reading<'_> {
+    /// The subject's own fleet, and the others that it bears on. `known` is its fleet from the cache.
+    pub async fn around(&self, subject: &Subject, known: &Fleet) -> Result<(Fleet, Vec<Fleet>), Unread> {
+        Ok(match subject {
+            Subject::Strategy(change) => {
+                (known.clone(), self.about_to_plan(&change.latest().metadata.key(), known).await?)
+            }
+            Subject::MemberCluster(_) => (known.clone(), self.with_active_runs().await?),
+            Subject::RolloutPolicy(change) => {
+                let bound = self.bound_by(change.latest()).await?;
+                let clusters = self.hub.list_near::<MemberCluster>(&Key::default()).await?;
+                (Fleet { clusters: clusters.into_iter().collect(), ..known.clone() }, bound)
+            }
+            _ => (self.own_fleet(subject, known.clone()).await?, Vec::new()),
+        })
+    }
+
+    /// `known` with only what [`crate::rules::mutate`] looks at read again.
+    pub async fn for_mutation(&self, subject: &Subject, known: &Fleet) -> hub::Result<Fleet> {
+        let mut fleet = known.clone();
+        match subject {
+            Subject::Binding(change) if change.latest().spec.apply_strategy.is_none() => {
+                fleet.placements = self.hub.get::<Placement>(&fleet.key).await?.into_iter().collect();
+            }
+            Subject::Run(change) => {
+                let meta = &change.latest().metadata;
+                if change.old().is_none() && meta.annotation(FOLLOWS).is_some() {
+                    // The line ahead is in the runs' metadata.
+                    let runs = self.stored_runs(&[Area::around(&fleet.key)], |_| false).await?;
+                    fleet.runs = runs.fleet(&fleet.key).runs;
+                }
+                if meta.annotation(FREEZE_EXEMPTION).is_some() {
+                    fleet.rollout_policies = self.hub.policies().await?.into_iter().collect();
+                }
+            }
+            _ => {}
+        }
+        Ok(fleet)
+    }
+
+    async fn own_fleet(&self, subject: &Subject, mut known: Fleet) -> hub::Result<Fleet> {
+        let mut runs = Vec::new();
+        match subject {
+            Subject::Run(change) | Subject::RunStatus(change) => {
+                let meta = &change.latest().metadata;
+                runs.push(meta.name.as_str());
+                if change.old().is_none() {
+                    runs.extend(Link::BOTH.into_iter().filter_map(|link| meta.annotation(link.request())));
+                }
+            }
+            Subject::Approval(change) | Subject::ApprovalStatus(change) => {
+                // A request names only its run, which the cache may not have yet.
+                runs.push(&change.latest().spec.run);
+                if let Some(run) = self.hub.get::<Run>(&change.latest().run_key()).await? {
+                    known = self.cache.fleet(&known.key.sibling(&run.spec.placement_name));
+                    known.runs.insert(run);
+                }
+            }
+            _ => {}
+        }
+        if !self.is_current {
+            let is_needed = |run: &Run| run.spec.placement_name == known.key.name && !run.is_finished();
+            let stored = self.stored_runs(&[Area::around(&known.key)], is_needed).await?;
+            known.runs = stored.fleet(&known.key).runs;
+        }
+        let mut fleet = live::fleet(self.hub, Wanted { known: &known, runs }).await?;
+        self.add_early_requests(subject, &mut fleet).await?;
+        if !self.is_current && matches!(subject, Subject::Run(_)) && fleet.placement().is_none() {
+            // Their names are offered in place of a misspelt one.
+            let siblings = summaries::keys(self.hub, Kind::Placement, Area::around(&known.key)).await?;
+            fleet.placements =
+                siblings.into_iter().filter(|key| *key != known.key).filter_map(named_only).collect();
+        }
+        Ok(fleet)
+    }
+
+    /// The requests that no stored run's plan leads to: the subject, or those that its run will ask for.
+    async fn add_early_requests(&self, subject: &Subject, fleet: &mut Fleet) -> hub::Result<()> {
+        let mut names = Vec::new();
+        match subject {
+            Subject::Approval(Change::Create(request)) => names.push(request.metadata.name.clone()),
+            Subject::Run(change) if !change.latest().is_initialized() => {
+                if let Some(strategy) = fleet.strategies.get(&change.latest().spec.strategy_name) {
+                    names.extend(request_names(change.latest(), &strategy.spec));
+                }
+            }
+            _ => {}
+        }
+        let keys = Vec::from_iter(names.iter().map(|name| fleet.key.sibling(name)));
+        for request in summaries::requests_named(self.hub, keys).await? {
+            fleet.approvals.insert(request);
+        }
+        Ok(())
+    }
+
+    /// The fleets under a required approval in which an active run has yet to freeze this strategy.
+    async fn about_to_plan(&self, strategy: &Key, known: &Fleet) -> hub::Result<Vec<Fleet>> {
+        let policies = if self.is_current {
+            known.rollout_policies.clone()
+        } else {
+            self.hub.policies().await?.into_iter().collect()
+        };
+        let requiring = Vec::from_iter(policies.iter().filter(|policy| policy.spec.requires_approval()));
+        if requiring.is_empty() {
+            return Ok(Vec::new());
+        }
+        let may_plan = |run: &Run| {
+            // A summary may lack the strategy.
+            [&*strategy.name, ""].contains(&&*run.spec.strategy_name)
+                && !run.is_initialized()
+                && run.is_open()
+                && run.placement_key().is_some_and(|key| requiring.iter().any(|it| it.spec.binds(&key)))
+        };
+        let runs = self.runs_near(strategy, may_plan).await?;
+        let is_waiting = |run: &Run| may_plan(run) && run.is_active();
+        self.fleets(runs.placements_with(is_waiting), Some(&runs)).await
+    }
+
+    /// At least the runs that pass `is_needed`, one of which may just have been admitted. No run has to be
+    /// listed while the cache holds as many as etcd does.
+    async fn runs_near(&self, near: &Key, is_needed: impl Fn(&Run) -> bool) -> hub::Result<Index> {
+        let (area, cached) = (Area::around(near), self.cache.all::<Run>().remove(&near.namespace));
+        let cached = cached.unwrap_or_default();
+        let needed = Vec::from_iter(cached.iter().filter(|run| is_needed(run)).map(|run| &run.metadata));
+        let is_enough = self.is_current
+            && needed.len() <= FEW_RUNS
+            && summaries::count(self.hub, Kind::Run, area).await? == cached.len();
+        if !is_enough {
+            return self.stored_runs(&[area], is_needed).await;
+        }
+        let mut index = Index::default();
+        index.extend(summaries::whole::<Run>(self.hub, &needed).await?);
+        Ok(index)
+    }
+
+    async fn with_active_runs(&self) -> Result<Vec<Fleet>, Unread> {
+        if self.is_current {
+            return Ok(self.fleets(few(self.cache.placements_with(Run::is_active))?, None).await?);
+        }
+        let runs = self.stored_runs(&Area::WHOLE_HUB, |run| run.is_open() && run.is_initialized()).await?;
+        Ok(self.fleets(few(runs.placements_with(Run::is_active))?, Some(&runs)).await?)
+    }
+
+    async fn bound_by(&self, policy: &RolloutPolicy) -> Result<Vec<Fleet>, Unread> {
+        let mut bound = Vec::new();
+        for area in Area::WHOLE_HUB {
+            let keys = summaries::keys(self.hub, Kind::Placement, area).await?;
+            bound.extend(keys.into_iter().filter(|key| policy.spec.binds(key)));
+        }
+        let bound = few(bound)?;
+        let is_needed =
+            |run: &Run| run.is_open() && run.placement_key().is_some_and(|it| bound.contains(&it));
+        let runs = self.stored_runs(&Area::WHOLE_HUB, is_needed).await?;
+        Ok(self.fleets(bound, Some(&runs)).await?)
+    }
+
+    /// Every run. One that does not pass `is_needed` may be a [summary](summaries::runs).
+    async fn stored_runs(&self, areas: &[Area<'_>], is_needed: impl Fn(&Run) -> bool) -> hub::Result<Index> {
+        let (mut index, mut to_read) = (Index::default(), Vec::new());
+        for &area in areas {
+            for summary in summaries::runs(self.hub, area).await? {
+                let cached = self.cache.get::<Run>(&summary.metadata.key());
+                match cached.filter(|it| it.metadata.resource_version == summary.metadata.resource_version) {
+                    Some(cached) => index.insert(cached),
+                    None if is_needed(&summary) => to_read.push(summary.metadata),
+                    None => index.insert(summary.into()),
+                }
+            }
+        }
+        index.extend(summaries::whole::<Run>(self.hub, &Vec::from_iter(&to_read)).await?);
+        Ok(index)
+    }
+
+    /// `runs` stands in for the cached ones.
+    async fn fleets(&self, placements: Vec<Key>, runs: Option<&Index>) -> hub::Result<Vec<Fleet>> {
+        let known = Vec::from_iter(BTreeSet::from_iter(placements).iter().map(|key| {
+            let cached = self.cache.fleet(key);
+            Fleet { runs: runs.map_or(cached.runs.clone(), |runs| runs.fleet(key).runs), ..cached }
+        }));
+        let wanted = Vec::from_iter(known.iter().map(|known| Wanted { known, runs: Vec::new() }));
+        let mut reads = Vec::new();
+        for neighbours in wanted.chunk_by(|a, b| a.known.key.namespace == b.known.key.namespace) {
+            for batch in neighbours.chunks(MAX_PLACEMENTS) {
+                reads.push(live::fleets(self.hub, batch));
+            }
+        }
+        try_join_all(reads).await?.into_iter().flatten().collect()
+    }
+}
+
+fn few(placements: Vec<Key>) -> Result<Vec<Key>, Unread> {
+    if placements.len() > MAX_FLEETS { Err(Unread::TooMany(placements.len())) } else { Ok(placements) }
+}
+
+fn named_only(Key { namespace, name }: Key) -> Option<Placement> {
+    let metadata = json!({"namespace": namespace, "name": name});
+    serde_json::from_value(json!({"metadata": metadata, "spec": {"resourceSelectors": []}})).ok()
+}
