@@ -1,11 +1,11 @@
 //! Publishes the transitions of runs as Events, whichever controller drives them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::{Key, Kind};
-use crate::fleet::Fleet;
+use crate::api::{Key, Kind, Run};
+use crate::fleet::{Fleet, Named};
 use crate::hub::events::{Events, NewEvent, Severity};
 use crate::rollout::transitions::transitions;
 
@@ -14,18 +14,21 @@ use crate::rollout::transitions::transitions;
 /// anything.
 const MAX_AGE: SignedDuration = SignedDuration::from_mins(30);
 
-/// By placement, the ids of the recent transitions that this leader has published.
+/// By placement, the ids and times of the recent transitions that this leader has published.
 #[derive(Default)]
-pub struct Announcer(HashMap<Key, HashSet<String>>);
+pub struct Announcer(HashMap<Key, HashMap<String, Timestamp>>);
 
 impl Announcer {
-    pub fn announce(&mut self, events: &Events, fleet: &Fleet) {
+    /// `earlier` is the placement's runs at the last call.
+    pub fn announce(&mut self, events: &Events, fleet: &Fleet, earlier: &Named<Run>) {
         let now = Timestamp::now();
         let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
-        let published = self.0.remove(&fleet.key).unwrap_or_default();
-        for run in fleet.runs.iter().filter(|run| run.metadata.last_write().is_some_and(is_recent)) {
+        let mut published = self.0.remove(&fleet.key).unwrap_or_default();
+        published.retain(|_, time| is_recent(*time));
+        let changed = fleet.runs.changed_since(earlier);
+        for run in changed.filter(|run| run.metadata.last_write().is_some_and(is_recent)) {
             for transition in transitions(run).into_iter().filter(|transition| is_recent(transition.time)) {
-                if !published.contains(&transition.id) {
+                if published.insert(transition.id.clone(), transition.time).is_none() {
                     let (reason, message) = (&transition.reason, &transition.message);
                     tracing::info!(run = %run.metadata.key(), reason, detail = message);
                     let severity =
@@ -33,8 +36,10 @@ impl Announcer {
                     let event = NewEvent::new(Kind::Run, &run.metadata, severity, reason, message);
                     events.publish(event.identified(&transition.id, transition.time));
                 }
-                self.0.entry(fleet.key.clone()).or_default().insert(transition.id);
             }
+        }
+        if !published.is_empty() && !fleet.runs.is_empty() {
+            self.0.insert(fleet.key.clone(), published);
         }
     }
 }

@@ -27,6 +27,7 @@ pub use leader::Controller;
 pub use metrics::Metrics;
 
 use crate::api::{Key, Placement, Run};
+use crate::fleet::Named;
 use crate::hub::cache::Touched;
 use crate::hub::leader::Term;
 use crate::hub::object_changes;
@@ -76,15 +77,23 @@ async fn dispatch(leader: Arc<Leader>) {
     let mut due = HashSet::<Key>::from_iter(controller.every_placement());
     let mut apply_strategies = ApplyStrategySync::default();
     let mut announcer = Announcer::default();
+    let mut runs_seen: HashMap<Key, Named<Run>> = HashMap::new();
     loop {
         for key in due.drain() {
             let fleet = cache.fleet(&key);
             apply_strategies.observe(controller, &fleet);
-            if controller.mode.running_loops().is_some() {
-                announcer.announce(&controller.events, &fleet);
+            // Most changes are to bindings, and a placement may have thousands of runs.
+            let earlier = runs_seen.remove(&key).unwrap_or_default();
+            if !fleet.runs.is_same(&earlier) {
+                if controller.mode.running_loops().is_some() {
+                    announcer.announce(&controller.events, &fleet, &earlier);
+                }
+                if controller.loops().staged {
+                    metrics.show_runs(&fleet);
+                }
             }
-            if controller.loops().staged {
-                metrics.show_runs(&fleet);
+            if !fleet.runs.is_empty() {
+                runs_seen.insert(key.clone(), fleet.runs.clone());
             }
             if let Some(wake) = workers.get(&key) {
                 wake.notify_one();
@@ -112,6 +121,7 @@ async fn dispatch(leader: Arc<Leader>) {
                 if wakes_all {
                     due.extend(controller.every_placement());
                     due.extend(metrics.placements().into_iter().chain(apply_strategies.placements()));
+                    due.extend(runs_seen.keys().cloned());
                 }
             }
             // A change may have come in as the worker was leaving.
