@@ -1,15 +1,19 @@
-//! What a replica holds for a large hub, and under hostile traffic.
+//! What a replica holds for a large hub, how it starts there and gets through a restart of the API server,
+//! and what it holds under hostile traffic.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::measure::{Caller, in_parallel, patiently, percentile, process_with, resident_mib, settle, timed};
+use crate::measure::{Caller, in_parallel, patiently, percentile, resident_mib, settle, timed};
 use crate::reviews::review;
 use crate::seed::released_placements;
 use crate::support::{Gate, Hub, Scope, World, abuse, free_address, merged, wait_until};
 
+const FLAGS: [&str; 2] = ["--loops=staged,rolling", "--lease-duration=5s"];
+const SAMPLE_EVERY: Duration = Duration::from_millis(250);
+const REVIEW_EVERY: Duration = Duration::from_secs(2);
 const IDLE: Duration = Duration::from_secs(20);
 /// For each size of the hub, so that the idle loop has workers.
 const WAITING_RUNS: usize = 50;
@@ -33,10 +37,18 @@ pub fn cache() {
         let waiting = placements.start..placements.start + WAITING_RUNS;
         released_placements(&hub, placements);
         waiting.for_each(|number| drop(hub.break_glass().create(&waiting_run(&world, number)).ok()));
+        settle(&hub);
         let began = Instant::now();
-        let gate = Gate::spawn(&hub, Some(&url), &["--loops=staged,rolling", "--lease-duration=5s"]);
+        let gate = Gate::spawn(&hub, Some(&url), &FLAGS);
         patiently("readiness", || gate.ops("/readyz").0 == 200);
         let ready = began.elapsed();
+        patiently("a verdict", || answers_rightly(&world, &gate));
+        let answered = began.elapsed();
+        patiently("a current cache", || is_current(&gate));
+        println!(
+            "{bindings} bindings: ready in {ready:.1?}, two reviews answered rightly by {answered:.1?}, the cache current in {:.1?}",
+            began.elapsed()
+        );
         wait_until("the lead", || gate.metric(&["fleetgate_leader"]), |&leads| leads == 1.0);
         let written = || gate.metric(&["fleetgate_loop_writes_total"]);
         wait_until("each new run's finalizer and status", written, |&writes| {
@@ -46,30 +58,114 @@ pub fn cache() {
         let before = written();
         std::thread::sleep(IDLE);
         let (writes, resident) = (written() - before, resident_mib(gate.pid(), "VmRSS"));
-        println!(
-            "{bindings} bindings: ready in {ready:.1?}; {resident} MiB resident; {writes} writes of the loop in {IDLE:?} as leader"
-        );
+        println!("{resident} MiB resident; {writes} writes of the loop in {IDLE:?} as leader");
         println!("a verdict that is confirmed on a live read: {}", confirmation(&world, &gate));
         if bindings == 100_000 {
-            // Every watch is then taken for dead.
-            let (server, down) = (process_with(&hub, "--etcd-servers=").0, Instant::now());
-            kill_process(server, Signal::STOP).unwrap();
-            std::thread::sleep(Duration::from_secs(28));
-            kill_process(server, Signal::CONT).unwrap();
-            patiently("the relist", || {
-                gate.metric(&["fleetgate_cache_age_seconds"]) + 1.0 < down.elapsed().as_secs_f64()
-            });
-            println!("peak, after a relist: {} MiB", resident_mib(gate.pid(), "VmHWM"));
+            let second = Gate::spawn(&hub, Some(&url), &FLAGS);
+            patiently("the second replica", || second.ops("/readyz").0 == 200 && is_current(&second));
+            restart(&world, [&gate, &second]);
         }
     }
+}
+
+fn is_current(gate: &Gate) -> bool {
+    gate.metric(&["fleetgate_cache_current"]) == 1.0
+}
+
+/// Starts a run on a placement that has an active one, and on one that has none. `false` if the replica
+/// says to retry. A wrong verdict ends the benchmark.
+fn answers_rightly(world: &World, gate: &Gate) -> bool {
+    let caller = Caller::new(&gate.listen, "/validate");
+    [(0, true), (99, false)].into_iter().all(|(placement, is_busy)| {
+        let run = merged(&waiting_run(world, placement), json!({"metadata": {"name": "another"}}));
+        let answer = caller.answer(&review(&run, None)).unwrap();
+        let cites = |rule: &str| answer.to_string().contains(&format!("[{rule}]"));
+        if cites("hub-unreadable") || cites("run-claim-undecided") {
+            return false;
+        }
+        assert!(answer["allowed"] == !is_busy && cites("run-conflict") == is_busy, "{answer}");
+        assert!(!cites("run-placement-missing"), "{answer}");
+        true
+    })
+}
+
+/// Kills the API server and starts it again, under a trickle of reviews.
+fn restart(world: &World, gates: [&Gate; 2]) {
+    let is_over = AtomicBool::new(false);
+    let sample = || {
+        let (mut unready, mut stale, mut last) = (Duration::ZERO, Duration::ZERO, Instant::now());
+        while !is_over.load(Ordering::Relaxed) {
+            std::thread::sleep(SAMPLE_EVERY);
+            let passed = std::mem::replace(&mut last, Instant::now()).elapsed();
+            if gates.iter().any(|gate| gate.ops("/readyz").0 != 200) {
+                unready += passed;
+            }
+            if !gates.into_iter().all(is_current) {
+                stale += passed;
+            }
+        }
+        (unready, stale)
+    };
+    let lists = |gate: &Gate| {
+        Vec::from_iter(gate.log().lines().filter(|line| line.contains("listed again")).map(str::to_owned))
+    };
+    let bindings_list =
+        |gate: &Gate| lists(gate).into_iter().find(|line| line.contains("\"clusterresourcebindings\""));
+    let has_recovered = |gate: &Gate| bindings_list(gate).is_some() && is_current(gate);
+    let mut api_server = world.hub.kill_api_server().spawn().unwrap();
+    let began = Instant::now();
+    let (mut verdicts, mut last_retry) = (Vec::new(), Duration::ZERO);
+    let (unready, stale) = std::thread::scope(|scope| {
+        let sampler = scope.spawn(sample);
+        let reviewer = scope.spawn(|| {
+            loop {
+                assert!(began.elapsed() < Duration::from_secs(900), "the caches did not recover");
+                for gate in gates {
+                    verdicts.push(answers_rightly(world, gate));
+                    if verdicts.last() == Some(&false) {
+                        last_retry = began.elapsed();
+                    }
+                }
+                std::thread::sleep(REVIEW_EVERY);
+                if gates.into_iter().all(has_recovered) {
+                    return;
+                }
+            }
+        });
+        let reviewed = reviewer.join();
+        is_over.store(true, Ordering::Relaxed);
+        reviewed.unwrap();
+        sampler.join().unwrap()
+    });
+    let right = verdicts.iter().filter(|&&is_right| is_right).count();
+    println!("restart of the API server: both caches current after {:.1?}", began.elapsed());
+    println!("  a replica unready for {unready:.1?}, and on live reads for {stale:.1?}");
+    println!(
+        "  meanwhile {right} pairs of reviews answered rightly, none wrongly, and {} told to retry, the last at {last_retry:.1?}",
+        verdicts.len() - right
+    );
+    for gate in gates {
+        let right = (0..10).filter(|_| answers_rightly(world, gate)).count();
+        let (lists, peak) = (lists(gate).len(), resident_mib(gate.pid(), "VmHWM"));
+        println!(
+            "  replica: {lists} resources listed again; then {right} of 10 pairs right; peak {peak} MiB"
+        );
+        println!("    {}", bindings_list(gate).unwrap());
+        if let Some(line) = gate.log().lines().find(|line| line.contains("not ready")) {
+            println!("    {line}");
+        }
+    }
+    api_server.wait().unwrap();
 }
 
 /// The loop makes the same read to initialize, stop or end a run.
 fn confirmation(world: &World, gate: &Gate) -> String {
     let (caller, body) = (Caller::new(&gate.listen, "/validate"), review(&waiting_run(world, 99), None));
     let confirm = || assert!(caller.answer(&body).unwrap().to_string().contains("run-strategy-missing"));
+    let failures = || gate.log().matches("cannot confirm a verdict").count();
+    let before = failures();
     let took = percentile(&[(); 3].map(|()| timed(confirm)), 50);
-    if gate.log().contains("judging from the cache alone") {
+    if failures() > before {
         return format!("given up after {took:.1?}");
     }
     format!("{took:.1?}, the median of 3")

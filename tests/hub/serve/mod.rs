@@ -7,3 +7,4 @@ pub mod faults;
 mod modes;
 mod outage;
 mod start;
+mod unsynced;
