@@ -4,7 +4,8 @@ use std::fmt;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 
 use super::{
     ApplyStrategy, Condition, Conditions, FleetObject, Kind, Object, Shared, Text, Truth,
@@ -101,8 +102,14 @@ pub struct BindingSpec {
     pub resource_snapshot_name: Text,
     #[serde(flatten)]
     pub overrides: Shared<Overrides>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "if_known", skip_serializing_if = "Option::is_none")]
     pub apply_strategy: Option<ApplyStrategy>,
+}
+
+/// A strategy from a newer KubeFleet only makes the binding out of sync. If it hid the binding, a run would
+/// be planned, and succeed, without that cluster.
+fn if_known<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ApplyStrategy>, D::Error> {
+    Ok(serde_json::from_str(Box::<RawValue>::deserialize(deserializer)?.get()).ok())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

@@ -10,6 +10,7 @@ mod cluster;
 mod condition;
 pub mod digest;
 mod duration;
+mod fault;
 pub mod keys;
 mod kind;
 mod manifest;
@@ -38,6 +39,7 @@ pub use cluster::*;
 pub use condition::*;
 #[cfg(test)]
 pub use duration::WaitTime;
+pub use fault::*;
 pub use kind::*;
 pub use manifest::*;
 pub use meta::*;

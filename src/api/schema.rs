@@ -68,6 +68,7 @@ fn tidy(schema: &mut Schema) {
     schema.ensure_object().retain(|keyword, value| {
         match (keyword.as_str(), value) {
             ("$schema" | "title" | "nullable", _) => return false,
+            ("additionalProperties", Value::Bool(false)) => return false,
             ("default", value) => return value.is_number() || (value.is_string() && value != ""),
             ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
             ("description", Value::String(text)) => *text = text.replace('\n', " "),

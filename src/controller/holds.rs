@@ -14,11 +14,34 @@ use crate::rules::Rule;
 use crate::text::one_line;
 
 /// Refusals of a resumption that may not come again, if only because replicas' clocks differ.
-const PASSING: [Rule; 4] = [Rule::RunConflict, Rule::RunClaimUndecided, Rule::Freeze, Rule::RunNotScheduled];
+const PASSING: [Rule; 6] = [
+    Rule::RunConflict,
+    Rule::RunClaimUndecided,
+    Rule::HubUnreadable,
+    Rule::Freeze,
+    Rule::RolloutPolicyUnreadable,
+    Rule::RunNotScheduled,
+];
 
 impl Leader {
     pub(super) async fn patch_run(&self, run: &Run, patch: Value) -> Result<(), StepError> {
         self.patch::<Run>(&run.metadata, Target::Object, patch).await.map(drop)
+    }
+
+    /// `patch` stops the run and records why. If the hub will not store the record, the run stops without it.
+    pub(super) async fn stop_run(&self, run: &Run, patch: Value) -> Result<(), StepError> {
+        let bare = match (self.patch_run(run, patch.clone()).await, run.stop_patch_without_hold()) {
+            (Err(error), Some(bare)) if !error.is_lost_race() => bare,
+            (outcome, _) => return outcome,
+        };
+        let stopped: Run = self.patch(&run.metadata, Target::Object, bare).await?;
+        // The first failure may have been a passing one.
+        if let Err(error) = self.patch_run(&stopped, patch).await {
+            let message =
+                format!("the run is stopped, but has no hold, so only a person resumes it: {error}");
+            self.tell(run, Severity::Warning, "StoppedWithoutHold", &message);
+        }
+        Ok(())
     }
 
     /// Returns when to look again.
@@ -29,7 +52,7 @@ impl Leader {
     ) -> Result<Option<Instant>, StepError> {
         match hold::decide(run, fleet, Timestamp::now()) {
             HoldDecision::LookAgain(wake) => return Ok(wake.map(instant_of)),
-            HoldDecision::Hold(patch) => self.patch_run(run, patch).await?,
+            HoldDecision::Hold(patch) => self.stop_run(run, patch).await?,
             HoldDecision::Lift => self.lift_hold(run).await?,
         }
         Ok(Some(Instant::now()))

@@ -20,6 +20,7 @@ use super::roller::Roller;
 use crate::api::{Key, Kind, Meta, Placement, Run, RunStatus};
 use crate::fleet::Fleet;
 use crate::rollout::policy::hold;
+use crate::rollout::run_stages::NoStages;
 use crate::rollout::staged::{self, Clock, Need, Observations};
 use crate::rollout::succession;
 
@@ -184,7 +185,7 @@ impl Worker {
         let fleet = leader.controller.cache.fleet(&self.placement);
         let Some(run) = fleet.runs.get(name) else { return Ok(None) };
         if let Some(new) = succession::successor(run, &fleet) {
-            leader.patch_run(run, succession::superseding_patch(run, new)).await?;
+            leader.stop_run(run, succession::superseding_patch(run, new)).await?;
             return Ok(Some(Instant::now()));
         }
         let mut next = None;
@@ -207,6 +208,9 @@ impl Worker {
     ) -> Result<Option<Instant>, StepError> {
         let leader = Arc::clone(&self.leader);
         let Some(run) = fleet.runs.get(name) else { return Ok(None) };
+        if let Some(fault) = run.fault().filter(|_| run.is_open()) {
+            return Err(StepError::NotYet(NoStages::Unreadable(fault.clone()).to_string()));
+        }
         let clock = Clock { now: Timestamp::now(), stuck_after: leader.controller.stuck_after };
         let step = staged::step(run, fleet, observed, clock);
         if let Break(next) = memory.rival.yield_to_rival(&leader, run, &step) {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jiff::SignedDuration;
+
 use super::obstacle::{Cause, Obstacle};
 use super::plan::external_placement;
 use super::run_stages::RunStages;
@@ -11,6 +13,9 @@ use super::{stages, succession};
 use crate::api::{BindingState, ClusterStatus, Run};
 use crate::fleet::Fleet;
 use crate::text::{listed_names, quoted};
+
+/// Between the API servers of one hub.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
 
 /// What keeps `run` from going on. A cause that does not pass aborts it.
 pub fn check(run: &Run, stages: &RunStages, fleet: &Fleet) -> Result<(), Obstacle> {
@@ -33,6 +38,12 @@ pub(super) fn compare_placement<'a>(
 ) -> Result<Schedule<'a>, Obstacle> {
     let status = &run.status;
     let placement = external_placement(fleet).map_err(|obstacle| outdated(obstacle.message))?;
+    // A new placement numbers its snapshots anew, so the run would release content that nobody approved.
+    if let Some((created, written)) = placement.metadata.creation_timestamp.zip(run.last_status_write())
+        && created.duration_since(written) > CLOCK_SKEW
+    {
+        return Err(outdated(format!("placement {} was deleted and created again", quoted(&fleet.key.name))));
+    }
     let changed = |what: &str| {
         outdated(format!(
             "the {what} of placement {} changed after the run was initialized",

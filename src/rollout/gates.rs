@@ -8,7 +8,7 @@ use std::ops::RangeBounds;
 
 use jiff::Timestamp;
 
-use super::policy::{self, approvals, freeze};
+use super::policy::{self, approvals};
 use super::run_stages::{NoStages, RunStage, RunStages};
 use super::succession;
 use super::targets::Targets;
@@ -247,6 +247,6 @@ pub fn policy_wait<'a>(
     now: Timestamp,
     stages: impl RangeBounds<StageId>,
 ) -> Option<PolicyWait<'a>> {
-    let frozen = freeze::frozen(fleet, Some(run), now).map(PolicyWait::Freeze);
-    frozen.or_else(|| approvals::ungated_run(run, fleet, stages).map(PolicyWait::Ungated))
+    PolicyWait::of_all_clusters(fleet, Some(run), now)
+        .or_else(|| approvals::ungated_run(run, fleet, stages).map(PolicyWait::Ungated))
 }

@@ -35,14 +35,30 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     good.into_iter().rfind(|(_, earlier)| *earlier < index)
 }
 
-/// Whether `run` goes back from a newer snapshot to one that has been released with success.
+/// Whether `run` goes back to a snapshot that has been released with success, from a newer one that no run
+/// has yet taken the placement off.
 pub fn is_rollback(run: &Run, fleet: &Fleet) -> bool {
     let Some(index) = parse_index(&run.spec.resource_snapshot_index) else { return false };
-    let others = || {
-        fleet.runs.iter().filter(|other| other.is_initialized() && other.metadata.name != run.metadata.name)
-    };
-    others().any(|other| other.has_succeeded() && parse_index(other.snapshot_index()) == Some(index))
-        && others().any(|other| parse_index(other.snapshot_index()) > Some(index))
+    let (mut was_released, mut last_left, mut last_restored) = (false, None, None);
+    for other in fleet.runs.iter().filter(|other| other.metadata.name != run.metadata.name) {
+        let (Some(theirs), created) =
+            (parse_index(other.snapshot_index()), other.metadata.creation_timestamp)
+        else {
+            continue;
+        };
+        let has_moved =
+            other.has_succeeded() || other.status.stages.iter().any(|stage| stage.start_time.is_some());
+        if theirs <= index && other.has_succeeded() {
+            was_released |= theirs == index;
+            last_restored = last_restored.max(created);
+        } else if theirs > index
+            && has_moved
+            && run.metadata.creation_timestamp.is_none_or(|ours| created <= Some(ours))
+        {
+            last_left = last_left.max(created);
+        }
+    }
+    was_released && last_left.is_some() && last_left >= last_restored
 }
 
 #[cfg(test)]
@@ -50,27 +66,48 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::api::{INITIALIZED, Stamp, Truth};
+    use crate::api::{INITIALIZED, StageStatus, Stamp, Truth};
 
     /// Each run is its snapshot and how it ended, oldest first; `None` is stopped.
-    fn target(history: &[(u64, Option<Truth>)]) -> Option<u64> {
+    fn runs(history: &[(u64, Option<Truth>)]) -> Fleet {
         let runs = (0..).zip(history).map(|(second, &(index, end))| {
             let (mut run, now) = (Run::default(), Timestamp::from_second(second).unwrap());
+            let stamp = Stamp { generation: 1, now };
             (run.metadata.name, run.metadata.creation_timestamp) = (format!("r{second}"), Some(now));
             (run.spec.resource_snapshot_index, run.spec.state) = (index.to_string(), RunState::Stop);
-            run.status
-                .conditions
-                .0
-                .extend(end.map(|end| Stamp { generation: 1, now }.condition(SUCCEEDED, end, "", "")));
-            run.status.conditions.set(Stamp { generation: 1, now }.condition(
-                INITIALIZED,
-                Truth::True,
-                "",
-                "",
-            ));
+            run.status.stages = vec![StageStatus { start_time: Some(now), ..StageStatus::default() }];
+            run.status.conditions.0.extend(end.map(|end| stamp.condition(SUCCEEDED, end, "", "")));
+            run.status.conditions.set(stamp.condition(INITIALIZED, Truth::True, "", ""));
             run
         });
-        last_good(&Fleet { runs: runs.collect(), ..Fleet::default() }).map(|(_, index)| index)
+        Fleet { runs: runs.collect(), ..Fleet::default() }
+    }
+
+    fn target(history: &[(u64, Option<Truth>)]) -> Option<u64> {
+        last_good(&runs(history)).map(|(_, index)| index)
+    }
+
+    #[test]
+    fn only_a_run_that_still_has_something_to_undo_is_a_rollback() {
+        let (good, failed) = (Some(Truth::True), Some(Truth::False));
+        let goes_back = |history: &[_], name| {
+            let fleet = runs(history);
+            is_rollback(fleet.runs.get(name).unwrap(), &fleet)
+        };
+        assert!(goes_back(&[(1, good), (2, failed), (1, None)], "r2"));
+        assert!(goes_back(&[(1, good), (2, good), (1, failed), (1, None)], "r3"));
+        assert!(goes_back(&[(1, good), (2, good), (1, good), (3, None), (1, None)], "r4"));
+        assert!(!goes_back(&[(1, good), (2, good), (1, good), (1, None)], "r3"));
+        assert!(!goes_back(&[(1, good), (2, good), (3, good), (1, good), (2, None)], "r4"));
+        assert!(!goes_back(&[(1, good), (1, None), (2, None)], "r1"));
+        assert!(!goes_back(&[(1, failed), (2, good), (1, None)], "r2"));
+
+        // A run that was only initialized, as to take a snapshot, has left nothing to undo.
+        let mut fleet = runs(&[(1, good), (2, None), (1, None)]);
+        let mut unstarted = fleet.runs.get("r1").unwrap().clone();
+        unstarted.status.stages[0].start_time = None;
+        fleet.runs.insert(unstarted);
+        assert!(!is_rollback(fleet.runs.get("r2").unwrap(), &fleet));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::{ClusterStatus, Run, Side, Stage, StageId, StageStatus, Task, TaskStatus, TaskType};
+use crate::api::{ClusterStatus, Fault, Run, Side, Stage, StageId, StageStatus, Task, TaskStatus, TaskType};
 use crate::text::{counted, one_line, quoted};
 
 pub struct RunStages<'a> {
@@ -27,11 +27,16 @@ pub enum NoStages {
     Compacted,
     #[error("the run's status does not match its frozen strategy: {0}")]
     Mismatch(String),
+    #[error("this fleetgate cannot read the run ({0})")]
+    Unreadable(Fault),
 }
 
 impl<'a> RunStages<'a> {
     pub fn of(run: &'a Run) -> Result<Self, NoStages> {
         let status = &run.status;
+        if let Some(fault) = run.fault() {
+            return Err(NoStages::Unreadable(fault.clone()));
+        }
         if !run.is_initialized() {
             return Err(NoStages::NotInitialized);
         }

@@ -81,10 +81,7 @@ pub fn is_bound_by_follower(run: &Run, binding: &Binding) -> bool {
 
 /// How many of the first stages a follower has entered. Their clusters are no longer `run`'s to restore.
 pub fn stages_entered_by_followers(run: &Run, fleet: &Fleet) -> usize {
-    let followers = fleet
-        .runs
-        .iter()
-        .filter(|behind| behind.is_open() && !behind.is_superseded() && follows(behind, run));
+    let followers = fleet.runs.iter().filter(|behind| behind.is_in_play() && follows(behind, run));
     let entered =
         |behind: &Run| behind.status.stages.iter().take_while(|stage| stage.start_time.is_some()).count();
     followers.map(entered).max().unwrap_or(0)

@@ -5,9 +5,11 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::policy::approvals::Ungated;
-use super::policy::freeze::Frozen;
+use super::policy::freeze::{Frozen, frozen};
+use super::policy::unreadable::{Unreadable, unreadable};
 use super::run_stages::progress;
 use crate::api::{Approval, ConditionKind, Run, RunState, Side};
+use crate::fleet::Fleet;
 use crate::text::quoted;
 
 pub enum Wait<'a> {
@@ -34,14 +36,21 @@ pub enum Wait<'a> {
 
 /// A wait that binds KubeFleet's controller too: in guard mode the leader holds the run for it.
 pub enum PolicyWait<'a> {
+    Unreadable(Unreadable<'a>),
     Freeze(Frozen<'a>),
     Ungated(Ungated<'a>),
 }
 
-impl PolicyWait<'_> {
+impl<'a> PolicyWait<'a> {
+    /// Why no cluster of the placement may move at all, under `run` or in a rolling update.
+    pub fn of_all_clusters(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Option<Self> {
+        unreadable(fleet).map(Self::Unreadable).or_else(|| frozen(fleet, run, now).map(Self::Freeze))
+    }
+
     /// The policy, and the rest of a sentence about it.
     pub fn cause(&self) -> (&str, String) {
         match self {
+            Self::Unreadable(unreadable) => (unreadable.policy, unreadable.effect()),
             Self::Freeze(frozen) => (frozen.policy, frozen.effect()),
             Self::Ungated(ungated) => (ungated.policy, ungated.effect.clone()),
         }
@@ -51,7 +60,21 @@ impl PolicyWait<'_> {
     pub fn review_at(&self) -> Option<Timestamp> {
         match self {
             Self::Freeze(frozen) => Some(frozen.review_at),
-            Self::Ungated(_) => None,
+            Self::Unreadable(_) | Self::Ungated(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for PolicyWait<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (policy, effect) = self.cause();
+        write!(f, "policy {} {effect}", quoted(policy))?;
+        match self {
+            Self::Unreadable(unreadable) => {
+                write!(f, ", so nothing moves under it. {}", unreadable.way_out())
+            }
+            Self::Freeze(_) => Ok(()),
+            Self::Ungated(_) => f.write_str(". Replace the run with one that has the gate"),
         }
     }
 }
@@ -75,6 +98,7 @@ impl<'a> Wait<'a> {
             Self::Rival(_) => Some(ConditionKind::BLOCKED_BY_RIVAL),
             Self::Scheduler(_) => Some(ConditionKind::BLOCKED_BY_SCHEDULER),
             Self::UnhealthyClusters(_) => Some(ConditionKind::BLOCKED_BY_HEALTH),
+            Self::Policy(PolicyWait::Unreadable(_)) => Some(ConditionKind::BLOCKED_BY_UNREADABLE_POLICY),
             Self::Policy(PolicyWait::Freeze(_)) => Some(ConditionKind::BLOCKED_BY_FREEZE),
             Self::Policy(PolicyWait::Ungated(_)) => Some(ConditionKind::BLOCKED_BY_MISSING_GATE),
         }
@@ -98,10 +122,7 @@ impl fmt::Display for Wait<'_> {
                 progress(first)
             ),
             Self::Scheduler(cause) | Self::UnhealthyClusters(cause) => f.write_str(cause),
-            Self::Policy(PolicyWait::Freeze(frozen)) => frozen.fmt(f),
-            Self::Policy(PolicyWait::Ungated(ungated)) => {
-                write!(f, "{ungated}. Replace the run with one that has the gate")
-            }
+            Self::Policy(wait) => wait.fmt(f),
         }
     }
 }

@@ -70,7 +70,9 @@ fn run_at_gate<'a>(
     match gates.map(|gates| gates.gate_of(request).map(|gate| is_due(&gates, gate))) {
         Ok(Some(true)) => Ok(run),
         Ok(None) => Err(format!("run {name} has no such gate at stage {stage}")),
-        Err(NoStages::Mismatch(_)) => Err(format!("run {name} cannot go on, because {}", progress(run))),
+        Err(NoStages::Mismatch(_) | NoStages::Unreadable(_)) => {
+            Err(format!("run {name} cannot go on, because {}", progress(run)))
+        }
         _ if !run.is_open() => Err(format!("run {name} has ended")),
         _ if run.spec.state != RunState::Run => {
             Err(format!("run {name} is in state {:?}, and has not asked", run.spec.state))

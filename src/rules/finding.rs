@@ -59,6 +59,12 @@ impl Findings {
         }
     }
 
+    pub fn extend(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            self.push(finding);
+        }
+    }
+
     pub fn add(&mut self, rule: Rule, field: impl Into<String>, message: impl Into<String>) {
         self.push(Finding::new(rule, field, message));
     }

@@ -47,6 +47,9 @@ fn fix(rule: Rule) -> Option<&'static str> {
             "the sync succeeds once the freeze is over. For other changes to sync before then, commit the \
              run in state Initialize"
         }
+        RolloutPolicyUnreadable => {
+            "repair the policy in a commit of its own, since a whole commit is dry-run first"
+        }
         FreezeExemption => {
             "remove the exemption from the manifest. A person has to give it, with fleetgate start --exempt"
         }

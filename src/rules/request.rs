@@ -41,7 +41,11 @@ impl<T> Change<T> {
 impl Change<Run> {
     /// The run, if this write makes it active.
     pub fn activated(&self) -> Option<&Run> {
-        self.written().filter(|new| new.is_active() && !self.old().is_some_and(Run::is_active))
+        let new = self.written().filter(|new| new.is_active())?;
+        // An unknown state counts as active, but may not have been.
+        let was_active =
+            |old: &Run| old.is_active() && (old.spec.fault.is_none() || new.spec.fault.is_some());
+        (!self.old().is_some_and(was_active)).then_some(new)
     }
 }
 

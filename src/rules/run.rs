@@ -4,8 +4,8 @@ use jiff::SignedDuration;
 
 use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
 use super::{
-    Change, Context, Finding, Findings, Rule, Settings, actor, check_name_length, hold, links, policy,
-    run_plan,
+    Change, Context, Finding, Findings, Rule, Settings, actor, check_name_length, decode, hold, links,
+    policy, run_plan,
 };
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::{Link, Run, RunState, parse_index};
@@ -16,12 +16,20 @@ use crate::text::{quoted, shell_word};
 
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else { return };
+    if let Some(fault) = new.fault() {
+        // A run that is stored like this can be stopped and relabelled, but not started.
+        let is_stored =
+            change.old().is_some_and(|old| old.spec.fault == new.spec.fault || new.spec.fault.is_none());
+        let is_excused = is_stored && change.activated().is_none();
+        out.push(decode::undecodable(fault).excused_if(is_excused));
+        if !is_excused {
+            return;
+        }
+    }
     let own_faults = Findings::of(|out| out.add_changed(change.old(), new, check_fields));
     // A name that can refer to nothing needs no second finding saying that nothing has it.
     let can_be_planned = own_faults.iter().all(|fault| fault.excused || fault.rule == Rule::NameTooLong);
-    for fault in own_faults {
-        out.push(fault);
-    }
+    out.extend(own_faults);
     match change.old() {
         Some(old) => check_update(old, new, out),
         None if new.spec.state == RunState::Initialize && new.hold().is_none() => {

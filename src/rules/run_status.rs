@@ -1,7 +1,7 @@
 //! Untrusted writes to a run's `/status`, which run controllers believe.
 
 use super::finding::Findings;
-use super::{Change, Context, Rule, policy};
+use super::{Change, Context, Rule, decode, policy};
 use crate::api::{
     INITIALIZED, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus, TaskType, parse_index,
 };
@@ -13,6 +13,9 @@ use crate::text::{listed, quoted};
 
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     let Change::Update { old, new } = change else { return };
+    if let Some(fault) = new.fault().or(old.fault()) {
+        return out.push(decode::undecodable(fault));
+    }
     // Reviving a run that has ended would get past the claim.
     for name in [INITIALIZED, SUCCEEDED] {
         let verdict = old.status.conditions.verdict(name);

@@ -435,6 +435,9 @@ rules! {
         RolloutPolicyField = "rollout-policy-field", Deny, Object,
             "A RolloutPolicy has a malformed pattern, approver, time zone, window, deadline or budget, or over 100 entries in a list.",
             "Fix the field.";
+        RolloutPolicyUnreadable = "rollout-policy-unreadable", Deny, Fleet,
+            "A run is started, an approval given or a placement left to KubeFleet to roll out, under a stored policy that this fleetgate cannot understand.",
+            "Repair or delete the policy. If it was written for a newer fleetgate, finish the upgrade.";
         RolloutPolicyIdle = "rollout-policy-idle", Warn, Object,
             "A RolloutPolicy asks nothing, protects no cluster, or has a window that is over or a budget that nothing counts against.",
             "Correct or remove it.";

@@ -17,7 +17,7 @@ pub fn rollouts(partial: &PartialFleet, now: Timestamp) -> Vec<Rollout> {
     let current = fleet.current_release().map(|run| &run.metadata.name);
     let mut rollouts = Vec::new();
     for run in fleet.runs_by_age() {
-        if (run.is_open() && !run.is_superseded()) || current == Some(&run.metadata.name) {
+        if run.is_in_play() || current == Some(&run.metadata.name) {
             rollouts.push(of_run(run, partial, now));
         }
     }

@@ -6,7 +6,9 @@ use serde::Serialize;
 use crate::api::{Exemption, FailureCause, Kind, Meta, Run};
 use crate::fleet::{PartialFleet, Unread};
 use crate::rollout::policy::freeze;
+use crate::rollout::policy::unreadable::unreadable;
 use crate::rollout::rolling::StallReason;
+use crate::rollout::wait::PolicyWait;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +32,9 @@ pub struct Rollout {
     /// The policies that bind the placement, as far as the user may read them.
     pub policies: Vec<String>,
     pub freeze: Option<FreezeView>,
+    /// Why a policy that may bind the placement cannot be understood.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy_fault: Option<String>,
     /// What this view would have needed and could not read. It leaves out whatever rests on these.
     pub unread: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,6 +69,7 @@ impl Rollout {
                 until: frozen.until,
                 message: frozen.to_string(),
             }),
+            policy_fault: unreadable(fleet).map(|it| PolicyWait::Unreadable(it).to_string()),
             clusters_known: true,
             ..Self::default()
         };

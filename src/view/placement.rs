@@ -6,8 +6,8 @@ use super::model::{Next, Phase, RollingDetails, Rollout, Trouble};
 use crate::api::{Binding, Kind, Placement, ROLLOUT_STARTED, RollingUpdate};
 use crate::fleet::{Fleet, PartialFleet};
 use crate::rollout::commands;
-use crate::rollout::policy::freeze;
 use crate::rollout::rolling::{self, BindingFacts, FirstSeen, Stall, StallReason};
+use crate::rollout::wait::PolicyWait;
 use crate::text::counted;
 
 /// The default of `--stuck-after`, which the hub does not record.
@@ -70,14 +70,15 @@ fn of_rolling_update(
     view.clusters.failing = view.failing.len();
 
     let limits = rolling::limits(placement, settings, fleet);
-    let surveyed = rolling::survey(fleet, |binding| BindingFacts {
+    let surveyed = rolling::survey(placement, fleet, |binding| BindingFacts {
         // Teams may seldom list member clusters, and the scheduler soon drops one that has left.
         is_member: !partial.has_all(Kind::MemberCluster)
             || fleet.member(&binding.spec.target_cluster).is_some(),
         is_behind: is_behind(binding),
         health: health(binding),
     });
-    let diagnosed = || rolling::diagnose(limits, &surveyed, freeze::frozen(fleet, None, now).as_ref());
+    let diagnosed =
+        || rolling::diagnose(limits, &surveyed, PolicyWait::of_all_clusters(fleet, None, now).as_ref());
     let stall = rolling::stored_fault(fleet).or_else(diagnosed).filter(|stall| has_lasted(stall, fleet, now));
     let standing = || fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     let details = RollingDetails {

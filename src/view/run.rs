@@ -24,8 +24,7 @@ pub fn of_run(run: &Run, partial: &PartialFleet, now: Timestamp) -> Rollout {
         view.has_all(partial, kind);
     }
     let annotation = |key| run.metadata.annotation(key).map(str::to_owned);
-    let is_beside =
-        |other: &&Run| other.is_open() && !other.is_superseded() && other.metadata.name != run.metadata.name;
+    let is_beside = |other: &&Run| other.is_in_play() && other.metadata.name != run.metadata.name;
     let mut details = RunDetails {
         strategy: run.spec.strategy_name.clone(),
         started_by: annotation(STARTED_BY),
@@ -71,7 +70,7 @@ pub fn of_run(run: &Run, partial: &PartialFleet, now: Timestamp) -> Rollout {
             }
         }
         Err(NoStages::NotInitialized) => {}
-        Err(NoStages::Compacted | NoStages::Mismatch(_)) => {
+        Err(NoStages::Compacted | NoStages::Mismatch(_) | NoStages::Unreadable(_)) => {
             view.unread.push("the run's stages".into());
             view.clusters_known = false;
         }
@@ -92,6 +91,7 @@ fn phase(run: &Run) -> Phase {
         _ if run.has_succeeded() => Phase::Succeeded,
         _ if run.is_finished() => Phase::Failed,
         _ if run.metadata.is_deleting() => Phase::Deleting,
+        RunState::Run if run.fault().is_some() => Phase::Unknown,
         RunState::Stop | RunState::Initialize if run.is_superseded() => Phase::Superseded,
         _ if run.is_held_by_policy() => Phase::Waiting,
         RunState::Initialize => Phase::NotStarted,
@@ -177,7 +177,7 @@ fn message(run: &Run, gates: Option<&Gates>, view: &Rollout) -> String {
         (Phase::Stopped | Phase::Superseded, _) if !run.is_initialized() => {
             Some("it has moved no cluster".into())
         }
-        (Phase::Stopping, _) => Some(format!(
+        (Phase::Stopping, _) if gates.is_some() => Some(format!(
             "{}; {} still in flight",
             progress(run),
             view.clusters.in_flight + view.clusters.failing
@@ -237,7 +237,11 @@ fn next(run: &Run, gates: Option<&Gates>, fleet: &Fleet, view: &Rollout, now: Ti
                 let (_, request) = Gates::of(run, fleet, now).ok()?.open_request()?;
                 Some(Next { aim: "to go on", command: commands::approve(run, &request.spec.stage) })
             });
-            let mut next = if view.freeze.is_none() { Vec::from_iter(approve) } else { Vec::new() };
+            let mut next = if view.freeze.is_none() && view.policy_fault.is_none() {
+                Vec::from_iter(approve)
+            } else {
+                Vec::new()
+            };
             next.push(step("to stop", "stop", name));
             if view.phase != Phase::Stuck && view.failing.is_empty() {
                 return next;

@@ -53,7 +53,7 @@ fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Findin
             (Err(_), Err(fault)) => {
                 Err(fault.excused_if(keeps(request, Part::Spec) && keeps(request, Part::Status)))
             }
-            // An unreadable object may be repaired. A run may not: the repair might start it unseen.
+            // An unreadable object may be repaired. A run's repair might start it unseen.
             (Err(fault), Ok(_)) => {
                 Err(fault.excused_if(T::KIND != Kind::Run && request.old_object.is_some()))
             }

@@ -77,6 +77,7 @@ impl ConditionKind {
     pub const BLOCKED_BY_RIVAL: Self = Self(BLOCKED, True, "AnotherRunActive");
     pub const BLOCKED_BY_RUN_AHEAD: Self = Self(BLOCKED, True, "RunAheadHalted");
     pub const BLOCKED_BY_SCHEDULER: Self = Self(BLOCKED, True, "WaitingForScheduler");
+    pub const BLOCKED_BY_UNREADABLE_POLICY: Self = Self(BLOCKED, True, "PolicyUnreadable");
     pub const BLOCKED_BY_FREEZE: Self = Self(BLOCKED, True, "FreezeWindow");
     pub const BLOCKED_BY_MISSING_GATE: Self = Self(BLOCKED, True, "RequiredApprovalMissing");
     pub const BLOCKED_BY_HEALTH: Self = Self(BLOCKED, True, "FinishedClustersUnhealthy");

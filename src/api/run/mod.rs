@@ -2,22 +2,43 @@
 
 mod conditions;
 mod hold;
+mod reading;
+mod spec;
 mod status;
 
 pub use conditions::{BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED, FailureCause};
 pub use hold::{Hold, POLICY_HOLD_TAG};
+pub use spec::{RunSpec, RunState};
 pub use status::*;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::api::fault::Fault;
 use crate::api::keys;
 use crate::api::kind::Kind;
-use crate::api::meta::{FleetObject, Object};
+use crate::api::meta::{FleetObject, HasMeta, Meta};
 use crate::api::rollout_policy::Exemption;
 
-pub type Run = Object<RunSpec, RunStatus>;
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Run {
+    #[serde(default)]
+    pub metadata: Meta,
+    #[serde(deserialize_with = "reading::spec")]
+    pub spec: RunSpec,
+    #[serde(default, deserialize_with = "reading::status")]
+    pub status: RunStatus,
+}
+
+impl HasMeta for Run {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.metadata
+    }
+}
 
 impl FleetObject for Run {
     const KIND: Kind = Kind::Run;
@@ -29,6 +50,12 @@ impl FleetObject for Run {
 
 // A run's own conditions are read at any generation: a change of `state` revives nothing.
 impl Run {
+    /// What this version cannot understand of the run. It counts and can be stopped, but nothing is written
+    /// into its status.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.spec.fault.as_deref().or(self.status.fault.as_deref())
+    }
+
     pub fn is_initialized(&self) -> bool {
         self.status.conditions.is_true(INITIALIZED)
     }
@@ -79,6 +106,11 @@ impl Run {
         json!({"metadata": {"annotations": {keys::HOLD: null}}, "spec": {"state": RunState::Run}})
     }
 
+    /// Open, and not replaced by another run.
+    pub fn is_in_play(&self) -> bool {
+        self.is_open() && !self.is_superseded()
+    }
+
     pub fn is_superseded(&self) -> bool {
         matches!(self.hold(), Some(Hold::Superseded(_)))
             || (self.is_finished() && self.metadata.annotation(keys::SUPERSEDED_BY).is_some())
@@ -88,6 +120,12 @@ impl Run {
     pub fn stop_patch(&self, hold: Hold) -> Value {
         let state = if self.spec.state == RunState::Run { RunState::Stop } else { self.spec.state };
         json!({"metadata": {"annotations": {keys::HOLD: hold.to_string()}}, "spec": {"state": state}})
+    }
+
+    /// For when [`Self::stop_patch`] is refused: a run with 256 KiB of annotations has no room for a hold.
+    /// `None` if there is nothing to stop.
+    pub fn stop_patch_without_hold(&self) -> Option<Value> {
+        (self.spec.state == RunState::Run).then(|| json!({"spec": {"state": RunState::Stop}}))
     }
 
     /// The index of the resource snapshot that this run releases; empty until that is known.
@@ -128,25 +166,4 @@ impl Link {
             Self::Supersedes => keys::SUPERSEDES_UID,
         }
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RunSpec {
-    pub placement_name: String,
-    #[serde(rename = "stagedRolloutStrategyName")]
-    pub strategy_name: String,
-    /// Absent and empty are the same: the hub agent writes the one as the other.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub resource_snapshot_index: String,
-    #[serde(default)]
-    pub state: RunState,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-pub enum RunState {
-    #[default]
-    Initialize,
-    Run,
-    Stop,
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::binding::Overrides;
 use crate::api::condition::{Conditions, any_optional_time, is_zero};
+use crate::api::fault::Fault;
 use crate::api::placement::ApplyStrategy;
 use crate::api::strategy::{Side, StrategySpec, TaskType};
 
@@ -41,6 +42,9 @@ pub struct RunStatus {
     /// The cache has dropped the stages' clusters, so the lists say nothing of how many there were.
     #[serde(skip)]
     pub is_compacted: bool,
+    /// With this, only the conditions and the snapshot index are known.
+    #[serde(skip)]
+    pub fault: Option<Box<Fault>>,
 }
 
 /// A stage of one run, ordered as the run passes them.

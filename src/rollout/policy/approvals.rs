@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeBounds;
 
-use crate::api::{ApprovalRule, LabelSelector, Run, Side, StageId, matches};
+use crate::api::{ApprovalRule, LabelSelector, MemberCluster, Run, Side, StageId, matches};
 use crate::fleet::Fleet;
 use crate::rollout::run_stages::{NoStages, RunStages};
 use crate::rollout::stage_plan::{PlannedStage, StagePlan};
@@ -13,6 +13,14 @@ pub fn rules(fleet: &Fleet) -> impl Iterator<Item = (&str, &ApprovalRule)> {
     fleet
         .applicable_policies()
         .flat_map(|(name, policy)| policy.approvals.iter().map(move |rule| (name, rule)))
+}
+
+/// A policy that requires an approval before this cluster.
+pub fn protector<'a>(member: &MemberCluster, fleet: &'a Fleet) -> Option<&'a str> {
+    let protects = |selector: &LabelSelector| selector.matches(&member.metadata.labels);
+    rules(fleet)
+        .find(|(_, rule)| rule.required_before.as_ref().is_some_and(protects))
+        .map(|(policy, _)| policy)
 }
 
 /// The stages that have clusters which `selector` protects, each with only those clusters.
@@ -83,8 +91,8 @@ pub fn ungated_run<'a>(
 ) -> Option<Ungated<'a>> {
     // This also spares planning the run where no policy asks for a gate.
     let (policy, _) = rules(fleet).find(|(_, rule)| rule.required_before.is_some())?;
-    if let Err(mismatch @ NoStages::Mismatch(_)) = RunStages::of(run) {
-        return Some(Ungated { policy, effect: format!("requires an approval, and {mismatch}") });
+    if let Err(fault @ (NoStages::Mismatch(_) | NoStages::Unreadable(_))) = RunStages::of(run) {
+        return Some(Ungated { policy, effect: format!("requires an approval, and {fault}") });
     }
     ungated(&StagePlan::of(run, fleet)?, fleet, stages)
 }

@@ -49,7 +49,7 @@ struct Span<'a> {
     time: Range<Timestamp>,
 }
 
-/// The windows near `now`, except those that `run` is exempt from. Admission refuses unreadable ones.
+/// The windows near `now`, except those that `run` is exempt from.
 fn spans<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a>> {
     let exempt = run.map(Run::exemptions).unwrap_or_default();
     let mut spans = Vec::new();

@@ -3,6 +3,7 @@
 pub mod approvals;
 pub mod freeze;
 pub mod hold;
+pub mod unreadable;
 
 use jiff::SignedDuration;
 

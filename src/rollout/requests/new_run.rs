@@ -132,6 +132,7 @@ impl<'a> NewRun<'a> {
                 strategy_name,
                 resource_snapshot_index: options.snapshot.map(|index| index.to_string()).unwrap_or_default(),
                 state: RunState::Run,
+                fault: None,
             },
             annotations: options.exemption.map(|reason| (FREEZE_EXEMPTION, reason)).into_iter().collect(),
             replaces: Vec::new(),

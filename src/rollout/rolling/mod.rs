@@ -14,9 +14,9 @@ pub use health::{FirstSeen, Health, health};
 pub use stall::{Stall, StallReason, diagnose};
 pub use survey::{BindingFacts, SurveyedBinding, survey};
 
-use super::policy::freeze;
 use super::release::Release;
 use super::snapshot::retry;
+use super::wait::PolicyWait;
 use crate::api::{
     ApplyStrategy, Binding, BindingState, Conditions, Meta, Overrides, Placement, ROLLOUT_STARTED,
     RollingUpdate, Stamp, Truth, master_name,
@@ -55,14 +55,7 @@ pub fn step<'a>(
         Ok(settings) => settings,
         Err(stall) => return Step { stall: Some(stall), ..Step::default() },
     };
-    // These writes make every report stale, so no budget can be worked out before they land.
     let strategy = placement.spec.apply_strategy();
-    let sync = |binding: &'a Binding| Write::SetApplyStrategy(&binding.metadata, strategy);
-    let writes: Vec<_> = out_of_sync(placement, fleet).map(sync).collect();
-    if !writes.is_empty() {
-        return Step { writes, ..Step::default() };
-    }
-
     let period = SignedDuration::from_secs(settings.unavailable_period_seconds.max(0));
     let snapshot = release.map(|release| master_name(&fleet.key.name, release.index));
     let member = |binding: &Binding| fleet.member(&binding.spec.target_cluster);
@@ -70,22 +63,30 @@ pub fn step<'a>(
         let both = release.zip(member(binding));
         both.map(|(release, member)| release.overrides_for(&member.metadata.labels)).unwrap_or_default()
     };
-    let surveyed = survey(fleet, |binding| BindingFacts {
+    let surveyed = survey(placement, fleet, |binding| BindingFacts {
         is_member: member(binding).is_some(),
         is_behind: snapshot.as_ref().is_some_and(|snapshot| {
             binding.spec.resource_snapshot_name != *snapshot || *binding.spec.overrides != overrides(binding)
         }),
         health: health(binding, first_seen, period, now),
     });
-    let limits = limits(placement, &settings, fleet);
-    let frozen = freeze::frozen(fleet, None, now);
-    let mut step = Step { stall: diagnose(limits, &surveyed, frozen.as_ref()), ..Step::default() };
-    let mut granted = budget::grant(limits, &Vec::from_iter(surveyed.iter().map(|entry| entry.slot)));
-    if let Some(frozen) = &frozen {
-        granted.fill(false);
-        step.wake_at(frozen.review_at);
+    let halt = PolicyWait::of_all_clusters(fleet, None, now);
+    // These writes make every report stale, so no budget can be worked out before they land.
+    let is_due = |entry: &&SurveyedBinding| entry.lacks_apply_strategy && entry.protector().is_none();
+    let sync = |entry: &SurveyedBinding<'a>| Write::SetApplyStrategy(&entry.binding.metadata, strategy);
+    let writes: Vec<_> = surveyed.iter().filter(is_due).map(sync).collect();
+    if halt.is_none() && !writes.is_empty() {
+        return Step { writes, ..Step::default() };
     }
-    let frozen = frozen.map(|frozen| frozen.to_string());
+
+    let limits = limits(placement, &settings, fleet);
+    let wake = halt.as_ref().and_then(PolicyWait::review_at);
+    let mut step = Step { stall: diagnose(limits, &surveyed, halt.as_ref()), wake, writes: Vec::new() };
+    let mut granted = budget::grant(limits, &Vec::from_iter(surveyed.iter().map(|entry| entry.slot)));
+    if halt.is_some() {
+        granted.fill(false);
+    }
+    let halt = halt.map(|halt| halt.to_string());
     for (entry, is_granted) in surveyed.iter().zip(granted) {
         let (binding, meta) = (entry.binding, &entry.binding.metadata);
         if let Some(Health::Pending(Some(until))) = entry.slot.health {
@@ -97,7 +98,7 @@ pub fn step<'a>(
                 step.writes.push(Write::Bind(meta, snapshot.clone(), overrides(binding), strategy));
             }
             _ if !binding.is_selected() => {}
-            _ => step.keep_served(entry, release, held_back_message(entry, limits, frozen.as_deref()), now),
+            _ => step.keep_served(entry, release, held_back_message(entry, limits, halt.as_deref()), now),
         }
     }
     step
@@ -135,14 +136,14 @@ impl<'a> Step<'a> {
 }
 
 /// It has no count that changes as the rollout goes on, or every step would rewrite every held binding.
-fn held_back_message(entry: &SurveyedBinding, limits: Limits, frozen: Option<&str>) -> Option<String> {
+fn held_back_message(entry: &SurveyedBinding, limits: Limits, halt: Option<&str>) -> Option<String> {
     let cause = match entry.slot.need {
-        Move::Bind | Move::Update if frozen.is_some() => frozen?.to_owned(),
+        Move::Bind | Move::Update if halt.is_some() => halt?.to_owned(),
         Move::Bind => format!("maxSurge allows the workload on at most {} clusters", limits.ceiling()),
         Move::Update => {
             format!("maxUnavailable requires {} of {} clusters to stay ready", limits.floor(), limits.target)
         }
-        Move::Nothing | Move::Remove => entry.hindrance?.to_owned(),
+        Move::Nothing | Move::Remove => entry.hindrance?.to_string(),
     };
     Some(format!("Held back: {cause}"))
 }

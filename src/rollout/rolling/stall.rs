@@ -3,7 +3,8 @@
 use super::budget::{Limits, Move, grant};
 use super::health::Health;
 use super::survey::SurveyedBinding;
-use crate::rollout::policy::freeze::Frozen;
+use crate::api::keys::ROLLING_UPDATE;
+use crate::rollout::wait::PolicyWait;
 use crate::text::{counted, listed_names, quoted};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +18,8 @@ pub enum StallReason {
     InvalidLimits,
     RunActive,
     Frozen,
+    PolicyUnreadable,
+    NeedsApproval,
     NoSnapshot,
     ZeroUnavailable,
     TooFewClusters,
@@ -32,12 +35,19 @@ impl StallReason {
 }
 
 /// `None` if some binding may move now, or none has to.
-pub fn diagnose(limits: Limits, surveyed: &[SurveyedBinding], frozen: Option<&Frozen>) -> Option<Stall> {
-    if !surveyed.iter().any(|entry| entry.slot.need != Move::Nothing || entry.hindrance.is_some()) {
-        return None;
+pub fn diagnose(limits: Limits, surveyed: &[SurveyedBinding], halt: Option<&PolicyWait>) -> Option<Stall> {
+    let has_to_move = |entry: &SurveyedBinding| entry.slot.need != Move::Nothing || entry.hindrance.is_some();
+    if let Some(halt) = halt
+        && surveyed.iter().any(|entry| has_to_move(entry) || entry.lacks_apply_strategy)
+    {
+        let is_freeze = matches!(halt, PolicyWait::Freeze(_));
+        return Some(
+            if is_freeze { StallReason::Frozen } else { StallReason::PolicyUnreadable }
+                .because(halt.to_string()),
+        );
     }
-    if let Some(frozen) = frozen {
-        return Some(StallReason::Frozen.because(frozen.to_string()));
+    if !surveyed.iter().any(has_to_move) {
+        return None;
     }
     let granted = grant(limits, &Vec::from_iter(surveyed.iter().map(|entry| entry.slot)));
     (!granted.contains(&true)).then(|| why_nothing_moves(limits, surveyed))
@@ -57,7 +67,16 @@ fn why_nothing_moves(limits: Limits, surveyed: &[SurveyedBinding]) -> Stall {
     // No report from any cluster would let these updates through.
     let is_hopeless = (has_too_few || limits.unavailable == 0)
         && surveyed.iter().any(|entry| entry.slot.need == Move::Update && entry.slot.is_ready());
-    if !busy.is_empty() && !is_hopeless {
+    if busy.is_empty()
+        && let Some(policy) = surveyed.iter().find_map(SurveyedBinding::protector)
+    {
+        StallReason::NeedsApproval.because(format!(
+            "policy {} requires an approval before {}, and a rolling update has none. Make the placement \
+             External without annotation {ROLLING_UPDATE}, and release it with a run",
+            quoted(policy),
+            listed_names(clusters(|entry| entry.protector().is_some()))
+        ))
+    } else if !busy.is_empty() && !is_hopeless {
         StallReason::WaitingForClusters
             .because(format!("the rollout waits for a report from {}", listed_names(busy)))
     } else if !is_hopeless && let Some(first) = failing.clone().next() {

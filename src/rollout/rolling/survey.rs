@@ -1,17 +1,41 @@
 //! What each binding of a placement needs, and what besides the budget keeps it from that.
 
 use std::collections::HashMap;
+use std::fmt;
 
 use super::budget::{Move, Slot};
 use super::health::Health;
-use crate::api::{Binding, BindingState};
+use crate::api::{Binding, BindingState, Placement};
 use crate::fleet::Fleet;
+use crate::rollout::policy::approvals;
+use crate::text::quoted;
 
 pub struct SurveyedBinding<'a> {
     pub binding: &'a Binding,
     pub slot: Slot,
     /// Why the binding may not move whatever the budget.
-    pub hindrance: Option<&'static str>,
+    pub hindrance: Option<Hindrance<'a>>,
+    pub lacks_apply_strategy: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Hindrance<'a> {
+    Left,
+    Shared,
+    /// With the policy that requires an approval before the cluster.
+    Protected(&'a str),
+}
+
+impl fmt::Display for Hindrance<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Left => f.write_str("the cluster has left the fleet"),
+            Self::Shared => f.write_str("another binding of this placement is still on the cluster"),
+            Self::Protected(policy) => {
+                write!(f, "policy {} requires an approval before the cluster", quoted(policy))
+            }
+        }
+    }
 }
 
 /// What the loop and a person's view each find out in their own way.
@@ -26,9 +50,17 @@ impl<'a> SurveyedBinding<'a> {
     pub fn cluster(&self) -> &'a str {
         &self.binding.spec.target_cluster
     }
+
+    pub fn protector(&self) -> Option<&'a str> {
+        if let Some(Hindrance::Protected(policy)) = self.hindrance { Some(policy) } else { None }
+    }
 }
 
-pub fn survey(fleet: &Fleet, facts_of: impl Fn(&Binding) -> BindingFacts) -> Vec<SurveyedBinding<'_>> {
+pub fn survey<'a>(
+    placement: &Placement,
+    fleet: &'a Fleet,
+    facts_of: impl Fn(&Binding) -> BindingFacts,
+) -> Vec<SurveyedBinding<'a>> {
     let mut per_cluster: HashMap<&str, usize> = HashMap::new();
     for binding in fleet.bindings.iter() {
         *per_cluster.entry(&binding.spec.target_cluster).or_default() += 1;
@@ -45,16 +77,22 @@ pub fn survey(fleet: &Fleet, facts_of: impl Fn(&Binding) -> BindingFacts) -> Vec
             _ => Move::Nothing,
         };
         let is_shared = per_cluster.get(&*spec.target_cluster) > Some(&1);
+        let has_workload = is_member && !spec.resource_snapshot_name.is_empty();
+        let lacks_apply_strategy =
+            !is_deleting && spec.apply_strategy != Some(placement.spec.apply_strategy());
+        let would_touch =
+            need == Move::Bind || (has_workload && (need != Move::Nothing || lacks_apply_strategy));
+        let protector = || approvals::protector(fleet.member(&spec.target_cluster)?, fleet);
         let hindrance = match need {
+            _ if would_touch && let Some(policy) = protector() => Some(Hindrance::Protected(policy)),
             Move::Nothing | Move::Remove => None,
-            _ if !is_member => Some("the cluster has left the fleet"),
-            _ if is_shared => Some("another binding of this placement is still on the cluster"),
+            _ if !is_member => Some(Hindrance::Left),
+            _ if is_shared => Some(Hindrance::Shared),
             _ => None,
         };
-        let has_workload = is_member && !spec.resource_snapshot_name.is_empty();
         let need = if hindrance.is_some() { Move::Nothing } else { need };
         let slot = Slot { need, health: has_workload.then_some(health), is_deleting };
-        surveyed.push(SurveyedBinding { binding, slot, hindrance });
+        surveyed.push(SurveyedBinding { binding, slot, hindrance, lacks_apply_strategy });
     }
     surveyed
 }

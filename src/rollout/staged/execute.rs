@@ -6,13 +6,17 @@ use super::builder::{Flow, StepBuilder};
 use super::clusters::Underway;
 use crate::api::{ClusterStatus, ConditionKind, FailureCause, RunState, Side, StageId};
 use crate::rollout::gates::{Gate, GateState, Gates};
+use crate::rollout::policy::unreadable::unreadable;
 use crate::rollout::run_stages::RunStage;
-use crate::rollout::wait::Wait;
+use crate::rollout::wait::{PolicyWait, Wait};
 use crate::rollout::{churn, drift};
 use crate::text::{counted, listed, listed_names, quoted};
 
 impl<'a> StepBuilder<'a> {
     pub(super) fn advance(&mut self, gates: &Gates<'a>, rival: Option<Wait<'a>>) {
+        if let Some(unreadable) = unreadable(self.fleet) {
+            return self.stand_still(gates, Wait::Policy(PolicyWait::Unreadable(unreadable)));
+        }
         let (obstacle, mut churn) = churn::assess(self.run, &gates.stages, self.fleet);
         if let Some(obstacle) = &obstacle
             && !obstacle.cause.will_pass()
@@ -50,6 +54,19 @@ impl<'a> StepBuilder<'a> {
             }
         };
         self.set_blocked(wait.as_ref());
+    }
+
+    /// The run does not fail either, because the policy may have the budget or the tolerance that it needs.
+    fn stand_still(&mut self, gates: &Gates<'a>, wait: Wait<'a>) {
+        self.set_blocked(Some(&wait));
+        match self.run.spec.state {
+            RunState::Run => {
+                self.underway(gates, gates.stages.current(), false);
+                self.set(ConditionKind::RUN_WAITING, wait.to_string());
+            }
+            RunState::Stop => self.stop(gates),
+            RunState::Initialize => {}
+        }
     }
 
     fn execute(&mut self, gates: &Gates<'a>) -> Flow<'a> {

@@ -51,6 +51,7 @@ pub fn step(run: &Run, fleet: &Fleet, observed: &Observations, clock: Clock) -> 
     match Gates::of(run, fleet, clock.now) {
         Ok(gates) => builder.advance(&gates, rival),
         Err(NoStages::NotInitialized) => builder.initialize(rival, observed.release.as_ref()),
+        Err(NoStages::Unreadable(_)) => return Step::default(),
         Err(mismatch) => builder.fail(FailureCause::StatusMismatch, &mismatch.to_string()),
     }
     let StepBuilder { mut status, mut step, .. } = builder;

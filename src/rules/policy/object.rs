@@ -1,16 +1,15 @@
 //! Whether a policy is well formed, and whether this hub can enforce it.
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
-use super::placements::{Exposure, escapes_freeze, ungated_exposure};
+use super::placements::{Exposure, escapes_freeze, is_rolled_by_kubefleet, ungated_exposure};
 use super::runs::ungated_ahead;
 use crate::api::{
-    ApprovalRule, FleetChanges, Freeze, HealthRules, IntOrPercent, Moment, RolloutPolicy, RolloutPolicySpec,
-    time_zone,
+    FaultKind, FleetChanges, Freeze, HealthRules, IntOrPercent, PolicyFault, RolloutPolicy,
+    RolloutPolicySpec, time_zone,
 };
 use crate::fleet::Fleet;
-use crate::rules::{Change, Context, Findings, Rule};
+use crate::rules::{Change, Context, Finding, Findings, Rule};
 use crate::text::{listed_names, quoted};
 
 /// A policy's lists are read on every step of every run under it, so they must stay short.
@@ -18,8 +17,20 @@ const MAX_ENTRIES: usize = 100;
 
 pub fn check(change: &Change<RolloutPolicy>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else { return };
-    out.add_changed(change.old(), new, |policy, out| check_fields(&policy.spec, context.now, out));
-    if change.old().is_none_or(|old| old.spec != new.spec) {
+    // A policy that is not understood already holds its placements, and may take several edits to repair.
+    let is_repair = change.old().is_some_and(|old| !old.spec.faults.is_empty());
+    for PolicyFault { kind, fault } in &new.spec.faults {
+        let rule = match kind {
+            FaultKind::Undecodable => Rule::Undecodable,
+            FaultKind::Selector => Rule::LabelSelector,
+            FaultKind::Malformed => Rule::RolloutPolicyField,
+        };
+        out.push(Finding::new(rule, &fault.field, &fault.message).excused_if(is_repair));
+    }
+    // Of an undecodable policy we know too little to tell which of these faults it already had.
+    let stored = if is_repair { Some(new) } else { change.old() };
+    out.add_changed(stored, new, |policy, out| check_fields(&policy.spec, context.now, out));
+    if new.spec.faults.is_empty() && change.old().is_none_or(|old| old.spec != new.spec) {
         if !context.settings.mode.drives_runs() {
             warn_of_guard_mode(&new.spec, out);
         }
@@ -28,6 +39,7 @@ pub fn check(change: &Change<RolloutPolicy>, context: Context, out: &mut Finding
     }
 }
 
+/// What can be understood, and is wrong all the same.
 fn check_fields(spec: &RolloutPolicySpec, now: Timestamp, out: &mut Findings) {
     let lists = [
         ("spec.placements", spec.placements.len(), 1),
@@ -40,13 +52,17 @@ fn check_fields(spec: &RolloutPolicySpec, now: Timestamp, out: &mut Findings) {
             return out.add(Rule::RolloutPolicyField, field, message);
         }
     }
-    for (at, pattern) in spec.placements.iter().enumerate() {
-        let namespace = pattern.namespace.as_deref().filter(|namespace| !namespace.is_empty());
-        check_pattern(pattern.name.as_deref(), "-.", &format!("spec.placements[{at}].name"), out);
-        check_pattern(namespace, "-", &format!("spec.placements[{at}].namespace"), out);
-    }
     for (at, rule) in spec.approvals.iter().enumerate() {
-        check_approval_rule(rule, &format!("spec.approvals[{at}]"), out);
+        let field = format!("spec.approvals[{at}]");
+        if rule.stage.is_some() && rule.required_before.is_some() {
+            out.add(
+                Rule::RolloutPolicyField,
+                &field,
+                "give either stage or requiredBefore. For both, write two entries",
+            );
+        }
+        check_names(&rule.users, &format!("{field}.users"), out);
+        check_names(&rule.groups, &format!("{field}.groups"), out);
     }
     if let Some(freeze) = &spec.freeze {
         check_freeze(freeze, now, out);
@@ -54,33 +70,6 @@ fn check_fields(spec: &RolloutPolicySpec, now: Timestamp, out: &mut Findings) {
     if let Some(health) = &spec.health {
         check_health(health, out);
     }
-}
-
-fn check_pattern(pattern: Option<&str>, punctuation: &str, field: &str, out: &mut Findings) {
-    let Some(pattern) = pattern else { return };
-    let fits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '*' || punctuation.contains(c);
-    if pattern.is_empty() || pattern.len() > 253 || !pattern.chars().all(fits) || pattern.contains(".*") {
-        let message = format!(
-            "{} would not match what you mean. Write a name, in which * stands for any text; \
-             it is no regular expression",
-            quoted(pattern)
-        );
-        out.add(Rule::RolloutPolicyField, field, message);
-    }
-}
-
-fn check_approval_rule(rule: &ApprovalRule, field: &str, out: &mut Findings) {
-    if rule.stage.is_some() == rule.required_before.is_some() {
-        let message =
-            "give either stage, to say who approves there, or requiredBefore, to require an approval";
-        out.add(Rule::RolloutPolicyField, field, message);
-    }
-    check_pattern(rule.stage.as_deref(), "", &format!("{field}.stage"), out);
-    for fault in rule.required_before.iter().flat_map(|selector| selector.faults()) {
-        out.add(Rule::LabelSelector, format!("{field}.requiredBefore"), fault);
-    }
-    check_names(&rule.users, &format!("{field}.users"), out);
-    check_names(&rule.groups, &format!("{field}.groups"), out);
 }
 
 fn check_names(names: &[String], field: &str, out: &mut Findings) {
@@ -92,43 +81,21 @@ fn check_names(names: &[String], field: &str, out: &mut Findings) {
 
 fn check_freeze(freeze: &Freeze, now: Timestamp, out: &mut Findings) {
     check_names(&freeze.exempt_groups, "spec.freeze.exemptGroups", out);
-    let zone = time_zone(&freeze.time_zone).unwrap_or_else(|fault| {
-        out.add(Rule::RolloutPolicyField, "spec.freeze.timeZone", fault);
-        TimeZone::UTC
-    });
+    let Ok(zone) = time_zone(&freeze.time_zone) else { return };
     for (at, window) in freeze.windows.iter().enumerate() {
-        let (field, name) = (format!("spec.freeze.windows[{at}]"), quoted(&window.name));
-        let mut is_readable = true;
-        for (end, text) in [("from", &window.from), ("until", &window.until)] {
-            if let Err(fault) = Moment::parse(text) {
-                out.add(Rule::RolloutPolicyField, format!("{field}.{end}"), fault);
-                is_readable = false;
-            }
-        }
-        match window.spans(&zone, now) {
-            Ok(spans) if spans.iter().all(|span| span.end <= now) => {
-                let message = format!("window {name} is over. Check its year, or remove it");
-                out.add(Rule::RolloutPolicyIdle, field, message);
-            }
-            Err(fault) if is_readable => {
-                out.add(Rule::RolloutPolicyField, field, format!("window {name} {fault}"))
-            }
-            _ => {}
+        if window.spans(&zone, now).is_ok_and(|spans| spans.iter().all(|span| span.end <= now)) {
+            let message = format!("window {} is over. Check its year, or remove it", quoted(&window.name));
+            out.add(Rule::RolloutPolicyIdle, format!("spec.freeze.windows[{at}]"), message);
         }
     }
 }
 
 fn check_health(health: &HealthRules, out: &mut Findings) {
-    if let Some(deadline) = &health.cluster_deadline {
-        let mut refuse = |fault: &str| {
-            let message = format!("{} {fault}", quoted(&deadline.0));
-            out.add(Rule::RolloutPolicyField, "spec.health.clusterDeadline", message);
-        };
-        match deadline.parse() {
-            Err(error) => refuse(&error.to_string()),
-            Ok(time) if time.as_secs() == 0 => refuse("would fail every cluster. Allow at least 1s"),
-            Ok(_) => {}
-        }
+    if let Some(deadline) = &health.cluster_deadline
+        && deadline.parse().is_ok_and(|time| time.as_secs() == 0)
+    {
+        let message = format!("{} would fail every cluster. Allow at least 1s", quoted(&deadline.0));
+        out.add(Rule::RolloutPolicyField, "spec.health.clusterDeadline", message);
     }
     let Some(budget) = &health.failure_budget else { return };
     if !matches!(budget, IntOrPercent::Int(0..)) && budget.percent().is_none() {
@@ -170,7 +137,7 @@ fn warn_of_guard_mode(spec: &RolloutPolicySpec, out: &mut Findings) {
 
 /// Names the placements whose rollouts this policy, taken alone, cannot govern as it asks.
 fn warn_of_rollouts(policy: &RolloutPolicy, context: Context, out: &mut Findings) {
-    let [mut unfrozen, mut unapproved, mut to_be_held] = <[Vec<String>; 3]>::default();
+    let [mut unfrozen, mut unapproved, mut to_stall, mut to_be_held] = <[Vec<String>; 4]>::default();
     for fleet in context.busy_fleets.iter().filter(|fleet| policy.spec.binds(&fleet.key)) {
         let fleet = &Fleet { rollout_policies: [policy.clone()].into_iter().collect(), ..fleet.clone() };
         if let Some(placement) = fleet.placement() {
@@ -179,7 +146,8 @@ fn warn_of_rollouts(policy: &RolloutPolicy, context: Context, out: &mut Findings
             }
             let exposure = ungated_exposure(placement, fleet);
             if exposure.iter().any(|(_, reach)| matches!(reach, Exposure::Now(_))) {
-                unapproved.push(fleet.key.to_string());
+                let is_ours = !is_rolled_by_kubefleet(placement, context.settings);
+                if is_ours { &mut to_stall } else { &mut unapproved }.push(fleet.key.to_string());
             }
         }
         if fleet.active_runs().any(|run| ungated_ahead(run, fleet).is_some()) {
@@ -196,6 +164,9 @@ fn warn_of_rollouts(policy: &RolloutPolicy, context: Context, out: &mut Findings
     let what = "these placements roll out with no approval, and go on doing so. \
                 Make them External and release them with runs";
     warn("spec.approvals", unapproved, what);
+    let what = "the rolling updates of these placements have no approval, and will leave those clusters as \
+                they are. Release them with runs";
+    warn("spec.approvals", to_stall, what);
     let what =
         "the active runs of these placements lack the approval, and will be held short of those clusters";
     warn("spec.approvals", to_be_held, what);

@@ -1,9 +1,13 @@
 //! Placements that roll out without runs, and so past a policy.
 
-use crate::api::{ClusterTerm, LabelSelector, Placement, PlacementType, SchedulingPolicy};
+use std::collections::HashSet;
+
+use super::runs::unreadable_denial;
+use crate::api::{Binding, ClusterTerm, LabelSelector, Placement, PlacementType, SchedulingPolicy};
 use crate::fleet::Fleet;
 use crate::rollout::mode::RollingScope;
-use crate::rollout::policy::{approvals, freeze};
+use crate::rollout::policy::approvals;
+use crate::rollout::wait::PolicyWait;
 use crate::rules::{Change, Context, Findings, Rule, Settings};
 use crate::text::{counted, listed_names, quoted};
 
@@ -18,35 +22,58 @@ pub fn ungated_exposure<'a>(placement: &Placement, fleet: &'a Fleet) -> Vec<(&'a
     let mut found = Vec::new();
     for (name, rule) in approvals::rules(fleet) {
         let (Some(selector), false) = (&rule.required_before, placement.is_staged()) else { continue };
-        let (policy, bound) = (placement.spec.effective_policy(), fleet.selected_bindings());
+        let (policy, occupied) = (placement.spec.effective_policy(), occupied_clusters(fleet));
         let protected = fleet.clusters.iter().filter(|member| selector.matches(&member.metadata.labels));
         let reached =
-            protected.filter(|member| policy.admits(member) || bound.contains_key(&*member.metadata.name));
+            protected.filter(|member| policy.admits(member) || occupied.contains(&*member.metadata.name));
         let reached = Vec::from_iter(reached.map(|member| member.metadata.name.as_str()));
         if !reached.is_empty() {
             found.push((name, Exposure::Now(reached)));
-        } else if !rules_out(&policy, selector) {
+        } else if !rules_out(&policy, selector, fleet) {
             found.push((name, Exposure::Later));
         }
     }
     found
 }
 
-fn rules_out(policy: &SchedulingPolicy, protected: &LabelSelector) -> bool {
-    let terms = policy.required_terms();
-    let excludes = |term: &ClusterTerm| term.label_selector.as_ref().is_some_and(|it| it.excludes(protected));
-    policy.placement_type == PlacementType::PickFixed || (!terms.is_empty() && terms.iter().all(excludes))
+/// A rolling update updates those that are selected, and empties those that no longer are.
+fn occupied_clusters(fleet: &Fleet) -> HashSet<&str> {
+    let is_occupying = |binding: &&Binding| {
+        binding.is_selected() || (binding.snapshot_index().is_some() && !binding.metadata.is_deleting())
+    };
+    fleet.bindings.iter().filter(is_occupying).map(|binding| binding.spec.target_cluster.as_str()).collect()
 }
 
-/// A policy whose freeze cannot hold the placement, because KubeFleet's rollout controller moves it.
+fn rules_out(policy: &SchedulingPolicy, protected: &LabelSelector, fleet: &Fleet) -> bool {
+    if policy.placement_type == PlacementType::PickFixed {
+        return policy.cluster_names().iter().all(|name| fleet.clusters.get(name).is_some());
+    }
+    let terms = policy.required_terms();
+    let excludes = |term: &ClusterTerm| term.label_selector.as_ref().is_some_and(|it| it.excludes(protected));
+    !terms.is_empty() && terms.iter().all(excludes)
+}
+
+/// KubeFleet's rollout controller knows no policy, and cannot be held.
+pub fn is_rolled_by_kubefleet(placement: &Placement, settings: &Settings) -> bool {
+    !placement.spec.is_external() && settings.mode.loops().rolling != Some(RollingScope::All)
+}
+
+/// A policy whose freeze cannot hold the placement.
 pub fn escapes_freeze<'a>(placement: &Placement, fleet: &'a Fleet, settings: &Settings) -> Option<&'a str> {
     let (name, _) = fleet.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
-    (!placement.spec.is_external() && settings.mode.loops().rolling != Some(RollingScope::All))
-        .then_some(name)
+    is_rolled_by_kubefleet(placement, settings).then_some(name)
 }
 
 pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut Findings) {
     let Some(new) = change.written().filter(|new| !new.metadata.is_deleting()) else { return };
+    if is_rolled_by_kubefleet(new, context.settings)
+        && change.old().is_none_or(|old| {
+            old.spec.effective_policy().canonical() != new.spec.effective_policy().canonical()
+        })
+    {
+        let effect = "KubeFleet is given no clusters to roll out to";
+        out.extend(unreadable_denial("spec.policy", effect, context.fleet));
+    }
     out.add_changed(change.old(), new, |placement, out| {
         let (field, fix) = if placement.spec.is_external() {
             ("metadata.annotations[fleetgate.dev/rolling-update]", "Remove the annotation")
@@ -62,7 +89,7 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
                      none. {fix} and release with runs, or keep the placement off those clusters"
                 );
                 out.add(Rule::RequiredGate, field, message);
-            } else {
+            } else if is_rolled_by_kubefleet(placement, context.settings) {
                 let message = format!(
                     "if a cluster that policy {policy} protects joins, this rolls out to it with no \
                      approval. Rule such clusters out in spec.policy"
@@ -83,14 +110,14 @@ pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut
     let fleet = context.fleet;
     let bound = fleet.bindings.iter().filter(|binding| binding.snapshot_index().is_some());
     let bound = Vec::from_iter(bound.filter_map(|binding| fleet.clusters.get(&binding.spec.target_cluster)));
-    let protects =
-        |selector: &LabelSelector| bound.iter().any(|member| selector.matches(&member.metadata.labels));
-    let protector =
-        approvals::rules(fleet).find(|(_, rule)| rule.required_before.as_ref().is_some_and(protects));
-    let objection = match (freeze::frozen(fleet, None, context.now), protector) {
+    let protector = bound.iter().find_map(|member| approvals::protector(member, fleet));
+    let objection = match (PolicyWait::of_all_clusters(fleet, None, context.now), protector) {
         _ if bound.is_empty() || placement.metadata.is_deleting() => return,
-        (Some(frozen), _) => frozen.to_string(),
-        (_, Some((policy, _))) => {
+        (Some(wait), _) => {
+            let (policy, effect) = wait.cause();
+            format!("policy {} {effect}", quoted(policy))
+        }
+        (_, Some(policy)) => {
             format!("policy {} requires an approval before some of them", quoted(policy))
         }
         (None, None) => return,

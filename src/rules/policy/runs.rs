@@ -6,6 +6,7 @@ use crate::api::{Approval, ApprovalRule, Run, Strategy};
 use crate::fleet::Fleet;
 use crate::rollout::commands;
 use crate::rollout::gates::Gates;
+use crate::rollout::policy::unreadable::unreadable;
 use crate::rollout::policy::{approvals, freeze};
 use crate::rollout::stage_plan::StagePlan;
 use crate::rules::fields::{STATE, STRATEGY};
@@ -31,6 +32,7 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     if !is_start {
         return;
     }
+    out.extend(unreadable_denial(STATE, "no run starts", context.fleet));
     if let Some(message) = freeze_denial(run, change.old().is_some(), "no run starts", context) {
         out.add(Rule::Freeze, STATE, message);
     }
@@ -44,6 +46,13 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
         );
         out.add(Rule::Approver, STATE, message);
     }
+}
+
+pub fn unreadable_denial(field: &str, effect: &str, fleet: &Fleet) -> Option<Finding> {
+    let it = unreadable(fleet)?;
+    let message =
+        format!("policy {} {}, so {effect} under it. {}", quoted(it.policy), it.effect(), it.way_out());
+    Some(Finding::new(Rule::RolloutPolicyUnreadable, field, message))
 }
 
 fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> Option<String> {
@@ -95,6 +104,7 @@ pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Fin
 pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) {
     let fleet = context.fleet;
     let Some(run) = fleet.runs.get(&request.spec.run) else { return };
+    out.extend(unreadable_denial(CONDITIONS, "no approval is given", fleet));
     if let Some(message) = freeze_denial(run, true, "no approval is given", context) {
         out.add(Rule::Freeze, CONDITIONS, message);
     }
@@ -108,13 +118,23 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
     } else {
         "Ask one of them"
     };
+    let starter = run.metadata.annotation(STARTED_BY);
     for (policy, rule) in covering {
         let policy = quoted(policy);
         let message = match rule.approvers() {
             Some(approvers) if !is_approver(rule, context) => format!(
                 "policy {policy} lets only {approvers} approve at stage {stage}, and not {user}. {ask}"
             ),
-            _ if !rule.allow_starter && run.metadata.annotation(STARTED_BY) == Some(context.user) => {
+            _ if rule.allow_starter => continue,
+            _ if starter.is_none() => {
+                let [stop, start] =
+                    ["stop", "start"].map(|verb| commands::fleetgate(verb, &run.metadata.key()));
+                format!(
+                    "policy {policy} wants a second person at stage {stage}, and nobody is recorded as having \
+                     started this run. Have its owner start it again, and then approve: {stop} && {start}"
+                )
+            }
+            _ if starter == Some(context.user) => {
                 format!(
                     "{user} started this run, and policy {policy} wants a second person at stage {stage}. \
                      Ask someone else"

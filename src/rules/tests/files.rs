@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::hub::hub;
 use super::objects::*;
 use super::table::*;
 use crate::api::{Catalog, Kind, Run, Scope};
@@ -17,15 +18,17 @@ pub fn pairs(t: &mut Table) {
 }
 
 fn decoding(t: &mut Table) {
-    let with = |path, value| decode::value::<Run>(&run("new", "Run").set(path, value)).err();
+    let with = |path, value| hub().create(run("new", "Stop").set(path, value));
     for (field, says, bad, good) in [
-        ("spec.placementName", "this field is required", NULL, json!("")),
+        ("spec.placementName", "this field is required", NULL, json!("web")),
         ("spec.resourceSnapshotIndex", "expected a string", json!(1), json!("1")),
         ("spec.state", "unknown variant `Pause`", json!("Pause"), json!("Stop")),
-        ("spec", "this field is required", NULL, run("new", "Run")["spec"].clone()),
     ] {
         t.denies("object-undecodable", field, says).when(with(field, bad)).but_not(with(field, good));
     }
+    t.denies("object-undecodable", "spec", "this field is required")
+        .when(decode::value::<Run>(&run("new", "Run").set("spec", NULL)).err())
+        .but_not(decode::value::<Run>(&run("new", "Run")).err());
     t.denies("object-undecodable", "object", "invalid type")
         .when(decode::value::<Run>(&json!("new")).err())
         .but_not(decode::value::<Run>(&run("new", "Run")).err());

@@ -36,10 +36,11 @@ mod scheduling;
 mod selectors;
 mod strategies;
 mod under_policy;
+mod unreadable;
 
 topics! {
     approvals, bindings, clusters, files, links, placements, plans, rollout_policies, run_status, runs,
-    scheduling, selectors, strategies, under_policy
+    scheduling, selectors, strategies, under_policy, unreadable
 }
 
 /// These rules report a failed call to the API server, so no pure function decides them.

@@ -6,7 +6,7 @@ use super::hub::*;
 use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
-use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION, STARTED_BY};
+use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION, ROLLING_UPDATE, STARTED_BY};
 
 const STATE: &str = "spec.state";
 const CONDITIONS: &str = "status.conditions";
@@ -70,6 +70,24 @@ fn placements(t: &mut Table) {
         .but_not(
             no_prod_yet.create(rolling_placement().set(terms, json!([{"labelSelector": env("canary")}]))),
         );
+    let naming = |cluster| {
+        let fixed = json!({"placementType": "PickFixed", "clusterNames": [cluster]});
+        no_prod_yet.create(rolling_placement().set("spec.policy", fixed))
+    };
+    t.warns("rollout-policy-cannot-hold", field, r#"if a cluster that policy "rules" protects joins"#)
+        .when(naming("prod-1"))
+        .but_not(naming("canary-1"));
+
+    let narrowed = placement().set(terms, json!([{"labelSelector": env("canary")}]));
+    let rolled = narrowed.annotate(ROLLING_UPDATE, "{}");
+    let annotate = |hub: Hub| hub.update(&narrowed, rolled.clone());
+    let handover = if t.has_loops { "rolling-replaces-runs" } else { "rolling-loop-off" };
+    let handover = || warning(handover, &annotation(ROLLING_UPDATE), "");
+    t.denies("required-gate", &annotation(ROLLING_UPDATE), r#"before 1 cluster ("prod-1")"#)
+        .and(handover())
+        .when(annotate(protected.with(unscheduled("prod-1"))))
+        .but(annotate(protected.without(scheduled("prod-1"))), [handover()]);
+
     t.warns("rollout-policy-cannot-hold", field, "also during the freezes")
         .when(hub().with(freeze_until("09:00")).create(rolling_placement()))
         .but_not(hub().with(freeze_until("09:00")).create(placement()));
@@ -107,6 +125,16 @@ fn approvers(t: &mut Table) {
             .when(approve(starter(false), "alice"))
             .but_not(allowed);
     }
+    let approve_unrecorded = |policy| {
+        let unrecorded = first_run("Run", AtGate).annotate(STARTED_BY, NULL);
+        hub_with_run("Run", AtGate)
+            .with_all([unrecorded, policy])
+            .update_status(&request(), approved_by("alice"))
+    };
+    t.denies("approver", CONDITIONS, "nobody is recorded as having started this run")
+        .when(approve_unrecorded(starter(false)))
+        .but_not(approve_unrecorded(starter(true)));
+
     let start_unrecorded = |policy| hub().with(policy).create(run("first", "Run").annotate(STARTED_BY, NULL));
     let unrecorded = || warning("actor-unrecorded", &annotation(STARTED_BY), "did not run");
     t.denies("approver", STATE, "needs to know who starts the run")

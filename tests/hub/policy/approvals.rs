@@ -1,5 +1,6 @@
 //! Named approvers and required gates.
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{is_blocked, member_of, policy, wait_for_state};
@@ -7,7 +8,9 @@ use crate::admission::{assert_says, soon_denied};
 use crate::release::annotation;
 use crate::rolling::annotated;
 use crate::staged::{approval, message, wait_for_bound};
-use crate::support::{SCOPES, World, condition, driven, guarded, merged, name_of, text};
+use crate::support::{
+    SCOPES, World, condition, driven, guarded, in_both_scopes, merged, name_of, text, wait_until,
+};
 
 const CONDITIONS: &str = "status.conditions";
 const STRATEGY: &str = "spec.stagedRolloutStrategyName";
@@ -143,4 +146,43 @@ fn in_guard_mode_the_leader_holds_such_a_run() {
     assert_says(text(annotation(&wait_for_state(&world, &run, "Stop"), "hold")), &["requires an approval"]);
     world.alice.delete(&rules).ok();
     wait_for_state(&world, &run, "Run");
+}
+
+#[test]
+fn a_run_whose_starter_is_not_recorded_is_approved_only_after_someone_has_started_it_again() {
+    in_both_scopes(|scope| {
+        let world = World::staged(driven(), scope, "unrecorded", &[("a", 1)]);
+        world.set_stages(&[world.stage("a", json!({"beforeStageTasks": approval()}))]);
+        world.alice.create(&policy(&world, json!({"approvals": [{"stage": "a"}]}))).ok();
+        let run = world.hub.break_glass().create(&world.run("one", "Run")).ok();
+        let request = world.asks(&run, "before", "a");
+        let refusal = world.approve(&world.alice, &request).denied("approver", "status.conditions");
+        assert_says(&refusal, &["nobody is recorded", "fleetgate stop", "&& fleetgate start"]);
+
+        world.set_state(&run, "Stop").ok();
+        world.set_state(&run, "Run").ok();
+        let refusal = world.approve(&world.alice, &request).denied("approver", "status.conditions");
+        assert_says(&refusal, &["\"alice\" started this run"]);
+        world.approve(&world.hub.user("bob"), &request).ok();
+        world.succeeds(&run);
+    });
+}
+
+#[test]
+fn a_stopped_run_does_not_carry_its_approvals_over_to_a_new_placement_of_the_same_name() {
+    in_both_scopes(|scope| {
+        let world = World::staged(guarded(), scope, "replaced", &[("a", 1)]);
+        world.add_snapshot(0);
+        let run = world.initialized_run("one", "Run", "0");
+        world.set_state(&run, "Stop").ok();
+        world.alice.dry_run().patch(&run, json!({"spec": {"state": "Run"}})).ok();
+        // The clocks of two API servers may differ by 2 s, and stored times are cut to the second.
+        let distinct = Timestamp::now() + SignedDuration::from_secs(4);
+        world.alice.delete(&world.placement()).ok();
+        wait_until("the bindings to go", || world.bindings(), Vec::is_empty);
+        wait_until("a later time", Timestamp::now, |now| *now > distinct);
+        world.alice.create(&world.placement()).ok();
+        let resume = || world.alice.dry_run().patch(&run, json!({"spec": {"state": "Run"}}));
+        assert_says(&soon_denied("run-plan-outdated", "spec.state", resume), &["deleted and created again"]);
+    });
 }

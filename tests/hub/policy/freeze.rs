@@ -150,8 +150,12 @@ fn a_rolling_update_waits_out_a_window() {
     for scope in SCOPES {
         let world = rolling_world(rolled(), scope, "roll-frozen", 2, json!({}));
         let rules = world.alice.create(&policy(&world, freeze(-5, 3600))).clean();
+        let before = world.binding("a-1")["spec"].take();
+        let other_strategy = json!({"spec": {"strategy": {"applyStrategy": {"allowCoOwnership": true}}}});
+        world.alice.patch(&world.placement(), other_strategy).ok();
         world.edit_app("2");
         wait_for_event_saying(&world, &world.placement(), "RolloutStalled", &["freezes rollouts"]);
+        assert_eq!(world.binding("a-1")["spec"], before);
         assert_eq!(world.on_snapshot(0), ["a-1", "a-2"]);
         end_freeze_soon(&world, &rules);
         settles(&world, 2, 1, "Available");

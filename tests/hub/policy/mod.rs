@@ -4,6 +4,9 @@ mod approvals;
 mod freeze;
 pub mod health;
 mod object;
+mod rolling;
+mod stopping;
+mod unreadable;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};

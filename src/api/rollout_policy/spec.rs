@@ -1,21 +1,17 @@
-//! `RolloutPolicy`, our own kind. The comments on its fields become the CRD's descriptions.
+//! What a policy asks. The comments on its fields become the CRD's descriptions.
+//!
+//! No type here ignores a field, because a field from a later version may be a safeguard.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::duration::WaitTime;
-use super::{FleetObject, IntOrPercent, Key, Kind, LabelSelector, Object, Window};
+use crate::api::duration::WaitTime;
+use crate::api::{Fault, IntOrPercent, Key, LabelSelector, Window};
 use crate::text::listed_names;
-
-pub type RolloutPolicy = Object<RolloutPolicySpec>;
-
-impl FleetObject for RolloutPolicy {
-    const KIND: Kind = Kind::RolloutPolicy;
-}
 
 /// Rules for the rollouts of some placements. Where several policies match, the strictest setting wins.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RolloutPolicySpec {
     /// The policy binds every placement that matches one of these.
     pub placements: Vec<PlacementPattern>,
@@ -33,9 +29,13 @@ pub struct RolloutPolicySpec {
     /// Tolerate needs fleetgate's staged loop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fleet_changes: Option<FleetChanges>,
+    /// What keeps the policy from being understood. With any, the other fields are not all that it asks.
+    #[serde(skip)]
+    pub faults: Vec<PolicyFault>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct PlacementPattern {
     /// A name, in which * stands for any text. Absent matches all.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,7 +47,7 @@ pub struct PlacementPattern {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct ApprovalRule {
     /// Covers the gates of stages with this name, in which * stands for any text.
     /// Give this or requiredBefore.
@@ -68,7 +68,7 @@ pub struct ApprovalRule {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Freeze {
     /// The IANA zone in which the windows are read, such as Europe/Berlin or UTC.
     pub time_zone: String,
@@ -79,7 +79,7 @@ pub struct Freeze {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct HealthRules {
     /// A cluster that has not succeeded this long after it was started has failed. A duration such as 15m.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,7 +98,22 @@ pub enum FleetChanges {
     Tolerate,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyFault {
+    pub kind: FaultKind,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FaultKind {
+    /// A field, a type or a value that this version does not know. Only `placements` is read then.
+    Undecodable,
+    Selector,
+    Malformed,
+}
+
 impl RolloutPolicySpec {
+    /// A pattern that is not understood matches everything.
     pub fn binds(&self, placement: &Key) -> bool {
         let fits =
             |pattern: &Option<String>, text| pattern.as_ref().is_none_or(|pattern| matches(pattern, text));
@@ -106,8 +121,9 @@ impl RolloutPolicySpec {
         self.placements.iter().any(|it| fits(&it.name, &placement.name) && fits(&it.namespace, namespace))
     }
 
+    /// One that is not understood may.
     pub fn requires_approval(&self) -> bool {
-        self.approvals.iter().any(|rule| rule.required_before.is_some())
+        !self.faults.is_empty() || self.approvals.iter().any(|rule| rule.required_before.is_some())
     }
 }
 

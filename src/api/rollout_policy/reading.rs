@@ -1,0 +1,165 @@
+//! Reads a stored policy whatever it holds, and notes everything that would make a safeguard vanish.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::spec::{FaultKind, Freeze, PlacementPattern, PolicyFault, RolloutPolicySpec};
+use crate::api::fault::{Fault, decode_part};
+use crate::api::window::{Moment, time_zone};
+use crate::text::quoted;
+
+/// Bounds memory on a policy with a million faults.
+const MAX_FAULTS: usize = 200;
+
+pub(super) fn spec<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RolloutPolicySpec, D::Error> {
+    let raw = Box::<RawValue>::deserialize(deserializer)?;
+    let mut spec = decode_part(raw.get(), "spec").unwrap_or_else(|fault| RolloutPolicySpec {
+        placements: readable_patterns(raw.get()),
+        faults: vec![PolicyFault { kind: FaultKind::Undecodable, fault }],
+        ..RolloutPolicySpec::default()
+    });
+    let mut faults = Faults(std::mem::take(&mut spec.faults));
+    for (at, PlacementPattern { name, namespace }) in spec.placements.iter_mut().enumerate() {
+        name.take_if(|name| faults.in_pattern(name, "-.", &format!("spec.placements[{at}].name")));
+        let field = format!("spec.placements[{at}].namespace");
+        namespace.take_if(|namespace| !namespace.is_empty() && faults.in_pattern(namespace, "-", &field));
+    }
+    faults.in_safeguards(&spec);
+    Ok(RolloutPolicySpec { faults: faults.0, ..spec })
+}
+
+/// What cannot be read becomes the pattern that matches everything.
+fn readable_patterns(spec: &str) -> Vec<PlacementPattern> {
+    let spec: Value = serde_json::from_str(spec).unwrap_or_default();
+    let Some(patterns) = spec["placements"].as_array() else { return vec![PlacementPattern::default()] };
+    patterns.iter().map(|pattern| PlacementPattern::deserialize(pattern).unwrap_or_default()).collect()
+}
+
+struct Faults(Vec<PolicyFault>);
+
+impl Faults {
+    fn add(&mut self, kind: FaultKind, field: &str, message: String) {
+        if self.0.len() < MAX_FAULTS {
+            self.0.push(PolicyFault { kind, fault: Fault { field: field.into(), message } });
+        }
+    }
+
+    /// Returns whether the pattern has a fault.
+    fn in_pattern(&mut self, pattern: &str, punctuation: &str, field: &str) -> bool {
+        let fits =
+            |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '*' || punctuation.contains(c);
+        let is_faulty =
+            pattern.is_empty() || pattern.len() > 253 || !pattern.chars().all(fits) || pattern.contains(".*");
+        if is_faulty {
+            let message = format!(
+                "{} would not match what you mean. Write a name, in which * stands for any text; \
+                 it is no regular expression",
+                quoted(pattern)
+            );
+            self.add(FaultKind::Malformed, field, message);
+        }
+        is_faulty
+    }
+
+    fn in_safeguards(&mut self, spec: &RolloutPolicySpec) {
+        for (at, rule) in spec.approvals.iter().enumerate() {
+            let field = format!("spec.approvals[{at}]");
+            if let Some(stage) = &rule.stage {
+                self.in_pattern(stage, "", &format!("{field}.stage"));
+            } else if rule.required_before.is_none() {
+                let message =
+                    "give either stage, to say who approves there, or requiredBefore, to require an approval";
+                self.add(FaultKind::Malformed, &field, message.into());
+            }
+            for fault in rule.required_before.iter().flat_map(|selector| selector.faults()) {
+                self.add(FaultKind::Selector, &format!("{field}.requiredBefore"), fault);
+            }
+        }
+        if let Some(freeze) = &spec.freeze {
+            self.in_freeze(freeze);
+        }
+        if let Some(deadline) = spec.health.as_ref().and_then(|health| health.cluster_deadline.as_ref())
+            && let Err(error) = deadline.parse()
+        {
+            let message = format!("{} {error}", quoted(&deadline.0));
+            self.add(FaultKind::Malformed, "spec.health.clusterDeadline", message);
+        }
+    }
+
+    fn in_freeze(&mut self, freeze: &Freeze) {
+        if let Err(fault) = time_zone(&freeze.time_zone) {
+            self.add(FaultKind::Malformed, "spec.freeze.timeZone", fault);
+        }
+        for (at, window) in freeze.windows.iter().enumerate() {
+            let field = format!("spec.freeze.windows[{at}]");
+            let mut has_both_ends = true;
+            for (end, text) in [("from", &window.from), ("until", &window.until)] {
+                if let Err(fault) = Moment::parse(text) {
+                    self.add(FaultKind::Malformed, &format!("{field}.{end}"), fault);
+                    has_both_ends = false;
+                }
+            }
+            // Whether the ends fit together depends on neither the zone nor the time.
+            if has_both_ends && let Err(fault) = window.spans(&TimeZone::UTC, Timestamp::UNIX_EPOCH) {
+                self.add(FaultKind::Malformed, &field, format!("window {} {fault}", quoted(&window.name)));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::{Key, RolloutPolicy};
+
+    #[test]
+    fn no_type_of_a_policy_ignores_a_field() {
+        let schema = schemars::schema_for!(RolloutPolicySpec).to_value();
+        let types = schema["$defs"].as_object().unwrap().iter().map(|(name, schema)| (name.as_str(), schema));
+        let mut lenient = Vec::new();
+        for (name, schema) in types.chain([("RolloutPolicySpec", &schema)]) {
+            if schema["properties"].is_object() && schema["additionalProperties"] != false {
+                lenient.push(name);
+            }
+        }
+        // These two are Kubernetes' own, and no version of fleetgate adds to them.
+        assert_eq!(lenient, ["LabelSelector", "Requirement"]);
+    }
+
+    #[test]
+    fn a_policy_that_is_not_understood_binds_whatever_its_readable_patterns_leave_open() {
+        let placements = ["web", "shop/web", "shop/db", "bank/db"];
+        let shop = json!([{"namespace": "shop"}]);
+        for (spec, field, bound) in [
+            (json!({"placements": shop, "checks": []}), "spec.checks", &placements[1..3]),
+            (json!({"placements": shop, "fleetChanges": "Pause"}), "spec.fleetChanges", &placements[1..3]),
+            (
+                json!({"placements": [{"name": "d.*", "namespace": "shop"}]}),
+                "spec.placements[0].name",
+                &placements[1..3],
+            ),
+            (
+                json!({"placements": [{"name": "db", "namespace": "Shop"}]}),
+                "spec.placements[0].namespace",
+                &placements[2..],
+            ),
+            (
+                json!({"placements": [{"name": "db", "team": "a"}]}),
+                "spec.placements[0].team",
+                &placements[..],
+            ),
+            (json!({"placements": "db"}), "spec.placements", &placements[..]),
+            (json!([]), "spec", &placements[..]),
+        ] {
+            let RolloutPolicy { spec, .. } = serde_json::from_value(json!({"spec": spec})).unwrap();
+            assert_eq!(Vec::from_iter(spec.faults.iter().map(|it| &it.fault.field)), [field]);
+            let binds = placements.into_iter().filter(|placement| spec.binds(&Key::parse(placement)));
+            assert_eq!(Vec::from_iter(binds), bound, "{field}");
+        }
+    }
+}
