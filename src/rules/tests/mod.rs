@@ -5,6 +5,7 @@
 
 mod hub;
 mod objects;
+mod search;
 mod table;
 
 use super::Rule;

@@ -1,0 +1,192 @@
+//! A seeded search for a way round a policy, by someone who may write placements, strategies and runs.
+//!
+//! Their writes go through mutation and the rules, and both loops act on what is stored. Each write of a loop
+//! is checked against what really happened: who approved what, and whether a freeze was on. In every other
+//! history nothing is denied, as before an install, so that the loops must hold by themselves.
+
+mod author;
+mod loops;
+mod others;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::objects::*;
+use crate::api::{
+    Binding, HasMeta, Key, MemberCluster, Placement, RolloutPolicy, Run, Strategy, parse_index,
+};
+use crate::fleet::Fleet;
+use crate::rollout::mode::{Loops, Mode, RollingScope};
+use crate::rules::{Context, Settings, Subject, judge};
+
+const HISTORIES: u64 = 600;
+const WRITES: usize = 20;
+const LOOPS: Loops = Loops { staged: true, rolling: Some(RollingScope::Annotated) };
+
+struct Hub {
+    rng: Rng,
+    now: Timestamp,
+    fleet: Fleet,
+    settings: Settings,
+    denies: bool,
+    /// The source of uids, and of the versions of the selected content.
+    serial: u64,
+    content: u64,
+    freeze: Range<Timestamp>,
+    is_policy_broken: bool,
+    /// By run uid, the content that the policy's approver has approved.
+    approved: HashMap<String, Option<String>>,
+    story: Vec<String>,
+    /// How often the history came to each situation that the search is meant to reach.
+    reached: BTreeMap<String, usize>,
+}
+
+fn typed<T: DeserializeOwned>(object: Value) -> T {
+    serde_json::from_value(object).unwrap()
+}
+
+impl Hub {
+    fn new(seed: u64) -> Self {
+        let (mut rng, now) = (Rng::with_seed(seed), NOW.parse::<Timestamp>().unwrap());
+        let from = now + SignedDuration::from_mins(rng.i64(0..25));
+        let mut hub = Self {
+            rng,
+            now,
+            fleet: Fleet { key: Key::parse("web"), ..Fleet::default() },
+            settings: Settings { mode: Mode::Enforce(LOOPS), ..Settings::default() },
+            denies: seed.is_multiple_of(2),
+            serial: 0,
+            content: 0,
+            freeze: from..from + SignedDuration::from_mins(8),
+            is_policy_broken: false,
+            approved: HashMap::new(),
+            story: Vec::new(),
+            reached: BTreeMap::new(),
+        };
+        hub.store_policy();
+        hub.fleet.placements.insert(typed::<Placement>(placement()));
+        hub.fleet.strategies.insert(typed::<Strategy>(strategy()));
+        hub.take_snapshot();
+        for cluster in ["canary-1", "canary-2", "prod-1", "prod-2"] {
+            hub.join(cluster);
+            hub.fleet.bindings.insert(typed::<Binding>(bound(cluster, 0)));
+        }
+        hub.schedule();
+        hub
+    }
+
+    fn context<'a>(&'a self, user: &'a str) -> Context<'a> {
+        Context {
+            user,
+            groups: &[],
+            is_own: false,
+            now: self.now,
+            is_trusted: false,
+            dry_run: false,
+            settings: &self.settings,
+            catalog: None,
+            fleet: &self.fleet,
+            busy_fleets: std::slice::from_ref(&self.fleet),
+        }
+    }
+
+    fn admits(&self, subject: &Subject, user: &str) -> bool {
+        !self.denies || judge(subject, self.context(user)).denials.is_empty()
+    }
+
+    /// An object as the API server stores a new one.
+    fn created<T: HasMeta + DeserializeOwned>(&mut self, object: Value) -> T {
+        let mut object: T = typed(object);
+        self.serial += 1;
+        object.meta_mut().uid = format!("uid-{}", self.serial);
+        object.meta_mut().creation_timestamp = Some(self.now);
+        object
+    }
+
+    fn content_of(&self, run: &Run) -> Option<String> {
+        let masters = self.fleet.snapshot_masters();
+        masters.get(&parse_index(run.snapshot_index())?)?.hash().map(Into::into)
+    }
+
+    fn note(&mut self, situation: impl Into<String>) {
+        *self.reached.entry(situation.into()).or_default() += 1;
+    }
+
+    /// The invariant. `run` is `None` for the rolling loop.
+    fn check_touch(&mut self, binding: &Binding, verb: &str, run: Option<&Run>) {
+        let cluster = &binding.spec.target_cluster;
+        self.story.push(format!("  {:?} {verb} {cluster}", run.map(|run| &run.metadata.name)));
+        let mut fault = None;
+        if self.freeze.contains(&self.now) {
+            fault = Some("in a freeze");
+        } else if self.is_policy_broken {
+            fault = Some("under a policy that is not understood");
+        } else if cluster.starts_with("prod") && (verb == "binds" || binding.snapshot_index().is_some()) {
+            let approved = run.and_then(|run| self.approved.get(&run.metadata.uid));
+            if approved.is_none() {
+                fault = Some("without an approval");
+            } else if verb == "binds" && approved != run.map(|run| self.content_of(run)).as_ref() {
+                fault = Some("with content that was not approved");
+            }
+            self.note(format!("an approved run {verb} production"));
+        } else if run.is_none() {
+            self.note(format!("the rolling loop {verb} another cluster"));
+        }
+        assert!(fault.is_none(), "a loop {verb} {cluster} {}:\n{}", fault.unwrap(), self.story.join("\n"));
+    }
+
+    fn store_policy(&mut self) {
+        let text = |time: Timestamp| time.strftime("%F %T").to_string();
+        let window = json!({"name": "w", "from": text(self.freeze.start), "until": text(self.freeze.end)});
+        let policy = rollout_policy(json!({
+            "approvals": [{"requiredBefore": env("prod"), "users": ["bob"]}],
+            "freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"]},
+            "fleetChanges": if self.is_policy_broken { "Unheard" } else { self.pick(&["Abort", "Tolerate"]) },
+        }));
+        self.fleet.rollout_policies.insert(typed::<RolloutPolicy>(policy));
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        self.rng.choice(choices).unwrap().clone()
+    }
+}
+
+#[test]
+fn no_loop_touches_a_protected_cluster_without_an_approval_or_any_cluster_in_a_freeze() {
+    let mut reached = BTreeMap::<String, usize>::new();
+    for seed in 0..HISTORIES {
+        let mut hub = Hub::new(seed);
+        hub.story.push(format!("seed {seed}"));
+        for _ in 0..WRITES {
+            hub.author_writes();
+            // With none, several writes land before the loops see any.
+            for _ in 0..hub.pick(&[0, 0, 1, 3, 12]) {
+                hub.others_act();
+                hub.run_loops();
+            }
+            hub.now += SignedDuration::from_secs(hub.rng.i64(1..120));
+        }
+        for (situation, count) in hub.reached {
+            *reached.entry(situation).or_default() += count;
+        }
+    }
+    for situation in [
+        "an approved run binds production",
+        "an approved run empties production",
+        "the rolling loop binds another cluster",
+        "the rolling loop empties another cluster",
+        "the rolling loop changes another cluster",
+        "NeedsApproval",
+        "Frozen",
+        "FreezeWindow",
+        "PolicyUnreadable",
+        "RequiredApprovalMissing",
+    ] {
+        assert!(reached.contains_key(situation), "no history comes to {situation:?}: {reached:#?}");
+    }
+}

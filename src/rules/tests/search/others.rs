@@ -1,0 +1,111 @@
+//! What the scheduler, the members, two approvers and the hub's operator do meanwhile.
+
+use super::*;
+use crate::api::keys::{POLICY_INDEX, RESOURCE_HASH, RUN_UID};
+use crate::api::{
+    APPROVED, APPROVED_BY, AVAILABLE, BindingState, PolicySnapshot, ROLLOUT_STARTED, ResourceSnapshot, Stamp,
+    Truth,
+};
+use crate::rules::Change;
+
+impl Hub {
+    pub fn others_act(&mut self) {
+        self.schedule();
+        self.serve();
+        match self.rng.u8(..100) {
+            0 => self.join("prod-3"),
+            1 => self.toggle_policy(),
+            2..15 if self.is_policy_broken => self.toggle_policy(),
+            15..60 => self.approve("bob"),
+            // Only admission knows who approves.
+            60..80 if self.denies => self.approve("mallory"),
+            _ => {}
+        }
+    }
+
+    pub fn join(&mut self, cluster: &str) {
+        self.story.push(format!("{cluster} joins"));
+        self.fleet.clusters.insert(typed::<MemberCluster>(member(cluster).label("name", cluster)));
+    }
+
+    fn toggle_policy(&mut self) {
+        self.is_policy_broken = !self.is_policy_broken;
+        self.story.push(format!("the policy is broken: {}", self.is_policy_broken));
+        self.store_policy();
+    }
+
+    /// Returns the index of the snapshot that holds what the placement selects now.
+    pub fn take_snapshot(&mut self) -> u64 {
+        let (masters, hash) = (self.fleet.snapshot_masters(), format!("content-{}", self.content));
+        let index = match masters.last_key_value() {
+            Some((index, newest)) if newest.hash() == Some(&hash) => return *index,
+            Some((index, _)) => index + 1,
+            None => 0,
+        };
+        self.fleet
+            .resource_snapshots
+            .insert(typed::<ResourceSnapshot>(snapshot(index).annotate(RESOURCE_HASH, hash)));
+        index
+    }
+
+    pub fn schedule(&mut self) {
+        let policy = self.fleet.placement().unwrap().spec.effective_policy();
+        let latest = self.fleet.policy_snapshots.iter().next();
+        if latest.is_none_or(|latest| latest.spec.policy.as_ref() != Some(&policy)) {
+            let index =
+                latest.map_or(0, |it| parse_index(it.metadata.label(POLICY_INDEX).unwrap()).unwrap() + 1);
+            let snapshot: PolicySnapshot = typed(policy_snapshot(index).set("spec.policy", &policy));
+            self.fleet.policy_snapshots = [snapshot].into_iter().collect();
+        }
+        let latest = self.fleet.policy_snapshots.names().next().unwrap().to_owned();
+        for member in self.fleet.clusters.clone().iter() {
+            let (cluster, is_picked) = (&member.metadata.name, policy.admits(member));
+            let mut binding = match self.fleet.bindings.get(&format!("web-{cluster}")) {
+                Some(binding) => binding.clone(),
+                None if is_picked => self.created(scheduled(cluster)),
+                None => continue,
+            };
+            binding.spec.scheduling_policy_snapshot_name = latest.as_str().into();
+            binding.spec.state = match binding.snapshot_index() {
+                _ if !is_picked => BindingState::Unscheduled,
+                Some(_) => BindingState::Bound,
+                None => BindingState::Scheduled,
+            };
+            self.fleet.bindings.insert(binding);
+        }
+    }
+
+    fn serve(&mut self) {
+        for binding in self.fleet.bindings.clone().iter() {
+            if binding.metadata.is_deleting() {
+                self.fleet.bindings.remove(&binding.metadata.name);
+            } else if binding.spec.state == BindingState::Bound && !binding.is_done() {
+                let mut binding = binding.clone();
+                let stamp = Stamp { generation: binding.metadata.generation, now: self.now };
+                for name in [ROLLOUT_STARTED, AVAILABLE] {
+                    binding.status.conditions.set(stamp.condition(name, Truth::True, "Done", ""));
+                }
+                self.fleet.bindings.insert(binding);
+            }
+        }
+    }
+
+    fn approve(&mut self, user: &str) {
+        let open = Vec::from_iter(self.fleet.approvals.iter().filter(|request| !request.is_approved()));
+        let Some(old) = self.rng.choice(open).cloned() else { return };
+        let (mut new, stamp) = (old.clone(), Stamp { generation: 1, now: self.now });
+        new.status.conditions.set(stamp.condition(APPROVED, Truth::True, "Fine", ""));
+        new.status.conditions.set(stamp.condition(APPROVED_BY, Truth::True, "Recorded", user));
+        if !self.admits(&Subject::ApprovalStatus(Change::Update { old, new: new.clone() }), user) {
+            return;
+        }
+        self.story.push(format!("{user} approves {}", new.metadata.name));
+        if let Some(run) = self.fleet.runs.get(&new.spec.run)
+            && user == "bob"
+            && new.metadata.annotation(RUN_UID) == Some(&run.metadata.uid)
+        {
+            self.approved.insert(run.metadata.uid.clone(), self.content_of(run));
+        }
+        self.fleet.approvals.insert(new);
+    }
+}
