@@ -60,7 +60,8 @@ impl Stake {
                 Self::Advice.when(old.metadata.labels != new.metadata.labels || old.spec != new.spec)
             }
             Subject::MemberCluster(_) | Subject::Eviction(_) => Self::Advice,
-            Subject::RolloutPolicy(change) => Self::Advice.when(writes_spec(change)),
+            Subject::RolloutPolicy(Change::Update { old, new }) => Self::Advice.when(old.spec != new.spec),
+            Subject::RolloutPolicy(change) => Self::Advice.when(change.written().is_some()),
         }
     }
 }
