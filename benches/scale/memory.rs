@@ -46,7 +46,8 @@ pub fn cache() {
         let answered = began.elapsed();
         patiently("a current cache", || is_current(&gate));
         println!(
-            "{bindings} bindings: ready in {ready:.1?}, two reviews answered rightly by {answered:.1?}, the cache current in {:.1?}",
+            "{bindings} bindings: ready in {ready:.1?}, two reviews answered rightly by {answered:.1?}, \
+             the cache current in {:.1?}",
             began.elapsed()
         );
         wait_until("the lead", || gate.metric(&["fleetgate_leader"]), |&leads| leads == 1.0);
@@ -141,7 +142,8 @@ fn restart(world: &World, gates: [&Gate; 2]) {
     println!("restart of the API server: both caches current after {:.1?}", began.elapsed());
     println!("  a replica unready for {unready:.1?}, and on live reads for {stale:.1?}");
     println!(
-        "  meanwhile {right} pairs of reviews answered rightly, none wrongly, and {} told to retry, the last at {last_retry:.1?}",
+        "  meanwhile {right} pairs of reviews answered rightly, none wrongly, \
+         and {} told to retry, the last at {last_retry:.1?}",
         verdicts.len() - right
     );
     for gate in gates {
