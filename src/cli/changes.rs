@@ -1,6 +1,7 @@
 //! The writes that several commands share, and how their outcome is told.
 
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use serde::Serialize;
@@ -8,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::target::Target;
 use super::terminal::{self, Format};
+use crate::api::keys::SUPERSEDES;
 use crate::api::{FleetObject, Hold, Key, Kind, Run, RunState, Strategy};
 use crate::hub::{self, Hub};
 use crate::rollout::requests::NewRun;
@@ -16,6 +18,8 @@ use crate::text::{did_you_mean, listed_names, one_line, quoted};
 
 /// A busy run's status changes about once a second, so a second try nearly always wins.
 const MAX_TRIES: usize = 20;
+/// A write is pending for 60 s by the clock of the replica that admitted it, which may be ahead.
+const LONGEST_WAIT: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
@@ -82,7 +86,8 @@ pub async fn change<T: FleetObject>(
 ) -> anyhow::Result<T> {
     let (key, uid) = (object.meta().key(), object.meta().uid.clone());
     for _ in 0..MAX_TRIES {
-        match hub.patch(object.meta(), part, patch(&object)?).await {
+        let patch = patch(&object)?;
+        match outwait(hub, "", async |hub| hub.patch(object.meta(), part, &patch).await).await {
             Err(error) if error.is_lost_race() => {}
             outcome => return outcome.map_err(explained),
         }
@@ -119,35 +124,116 @@ pub async fn check_strategy(target: &Target, new: &NewRun<'_>) -> anyhow::Result
     Ok(())
 }
 
-/// A dry run comes before any stop, so that nothing is stopped for a run that would be refused.
+/// Creates the run, and stops those that it replaces.
+///
+/// The first of those goes on until the new run is stored, and is the one that it supersedes. So whatever
+/// refuses or interrupts this, either that run is still going, or the new one is and the leader stops the old.
 pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> anyhow::Result<Vec<Done>> {
     let hub = options.writer(&target.hub);
-    if !new.replaces.is_empty() {
-        let rehearsal = if options.dry_run { hub.clone() } else { hub.dry_run().showing_warnings(|_| {}) };
-        if let Err(error) = rehearsal.create::<Run>(&new.key, new.body()).await {
-            let denials = error.denials();
-            let are_conflicts = denials.iter().all(|denial| denial.rule == Some(Rule::RunConflict));
-            if !are_conflicts || !(1..=new.conflicts_to_clear()).contains(&denials.len()) {
-                return Err(explained(error));
+    let (mut body, hold) = (new.body(), Hold::Superseded(&new.key.name));
+    let Some(&first) = new.replaces.iter().find(|run| run.is_active()).or(new.replaces.first()) else {
+        let stored = outwait(&hub, "", async |hub| hub.create::<Run>(&new.key, body.clone()).await).await;
+        let action = if stored.map_err(explained)?.hold().is_some() { "created and held" } else { "started" };
+        return Ok(vec![Done::new(Kind::Run, new.key.clone(), action)]);
+    };
+    let old = &first.metadata.name;
+    body["metadata"]["annotations"][SUPERSEDES] = json!(old);
+    let mut done =
+        rehearse(&if options.dry_run { hub.clone() } else { silent(&hub.dry_run()) }, new, &body).await?;
+    if options.dry_run {
+        return Ok(done);
+    }
+
+    done.clear();
+    let behind = Vec::from_iter(new.replaces.iter().filter(|run| run.metadata.name != *old));
+    for run in behind.iter().rev() {
+        done.push(stop(&hub, run, hold).await?);
+    }
+    let meanwhile =
+        format!("Run {} goes on meanwhile. To stop it now: {}", quoted(old), target.command("stop", old));
+    if let Err(error) =
+        outwait(&hub, &meanwhile, async |hub| hub.create::<Run>(&new.key, body.clone()).await).await
+    {
+        let mut outcome = format!("run {} was not stopped", quoted(old));
+        if !behind.is_empty() {
+            outcome += &format!(", only {}", listed_names(behind.iter().map(|run| &run.metadata.name)));
+        }
+        return Err(explained(error).context(outcome));
+    }
+    let unstopped = || {
+        format!(
+            "run {} is started, but make sure that the old one stops: {}",
+            quoted(&new.key.name),
+            target.command("stop", old)
+        )
+    };
+    // It may have succeeded or gone during a wait.
+    let stored = hub.get::<Run>(&first.metadata.key()).await.with_context(unstopped)?;
+    if let Some(run) = stored.filter(|run| run.metadata.uid == first.metadata.uid && !run.has_succeeded()) {
+        done.push(stop(&hub, &run, hold).await.with_context(unstopped)?);
+    }
+    done.push(Done::new(Kind::Run, new.key.clone(), "started"));
+    Ok(done)
+}
+
+/// Has the hub judge every write of a replacement, so that none is made if one would be refused.
+async fn rehearse(dry_run: &Hub, new: &NewRun<'_>, body: &Value) -> anyhow::Result<Vec<Done>> {
+    match dry_run.create::<Run>(&new.key, body.clone()).await {
+        Ok(run) => {
+            if let Some(hold) = run.hold() {
+                bail!(
+                    "the hub would hold the new run ({}) and stop the old one, so nothing was changed. \
+                     Stop the placement first, and start the new run by name once it is created",
+                    quoted(&hold.to_string())
+                );
             }
         }
+        Err(error) if is_conflict(&error) && error.denials().len() <= new.conflicts_to_clear() => {}
+        Err(error) => return Err(explained(error)),
     }
     let mut done = Vec::new();
     for run in new.replaces.iter().rev() {
-        done.push(stop(&hub, run, Hold::Superseded(&new.key.name)).await?);
+        done.push(stop(dry_run, run, Hold::Superseded(&new.key.name)).await?);
     }
-    let mut action = "started";
-    if !options.dry_run || new.replaces.is_empty() {
-        match hub.create::<Run>(&new.key, new.body()).await.map_err(explained) {
-            Ok(stored) if stored.hold().is_some() => action = "created and held",
-            Ok(_) => {}
-            Err(error) if new.replaces.is_empty() => return Err(error),
-            Err(error) => {
-                let stopped = listed_names(new.replaces.iter().map(|run| &run.metadata.name));
-                return Err(error.context(format!("{stopped} is stopped, but no new run was started")));
-            }
-        }
-    }
-    done.push(Done::new(Kind::Run, new.key.clone(), action));
+    done.push(Done::new(Kind::Run, new.key.clone(), "started"));
     Ok(done)
+}
+
+/// Repeats a write for as long as nothing is in its way but another run's write that may still land.
+async fn outwait<T>(
+    hub: &Hub,
+    meanwhile: &str,
+    write: impl AsyncFn(&Hub) -> hub::Result<T>,
+) -> hub::Result<T> {
+    let give_up = Instant::now() + LONGEST_WAIT;
+    let (mut outcome, mut has_told) = (write(hub).await, false);
+    while let Err(error) = &outcome
+        && is_conflict(error)
+        && Instant::now() < give_up
+    {
+        // A dry run takes no claim, so only a stored run can be in its way.
+        write(&silent(&hub.dry_run())).await?;
+        if !has_told {
+            for denial in error.denials() {
+                terminal::warn(&denial.text);
+            }
+            let notice =
+                format!("waiting for that, and trying again for up to {LONGEST_WAIT:?}. {meanwhile}");
+            terminal::warn(notice.trim_end());
+            has_told = true;
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        outcome = write(&silent(hub)).await;
+    }
+    outcome
+}
+
+fn is_conflict(error: &hub::Error) -> bool {
+    let denials = error.denials();
+    !denials.is_empty() && denials.iter().all(|denial| denial.rule == Some(Rule::RunConflict))
+}
+
+/// For a write whose warnings are shown another time.
+fn silent(hub: &Hub) -> Hub {
+    hub.clone().showing_warnings(|_| {})
 }

@@ -1,26 +1,28 @@
 //! Carries out the claim protocol of `rules::claim` on Leases.
 
 use std::collections::{BTreeMap, HashMap};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
-use kube::api::ObjectMeta;
+use kube::api::{ObjectMeta, PartialObjectMeta, WatchEvent, WatchParams};
 
 use super::cache::Cache;
 use super::{Collection, Error, Hub, Result, named};
 use crate::api::digest::sha256_hex;
-use crate::api::{Key, Run};
+use crate::api::{Key, Kind, Run};
 use crate::rules::claim::{Action, Attempt, Pass, RunFacts, StoredLease, Version};
 
 const CLAIM_LABEL: &str = "fleetgate.dev/claim";
 const PLACEMENT_ANNOTATION: &str = "fleetgate.dev/placement";
 const ATTEMPTS_ANNOTATION: &str = "fleetgate.dev/attempts";
 
-/// A rival's write usually lands within milliseconds, and the refusal can then say more.
-const PENDING_RECHECKS: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(200)];
+/// A write that is going to land nearly always does so within milliseconds.
+const WATCH_FOR: Duration = Duration::from_secs(2);
 
 pub struct Claims {
     hub: Hub,
@@ -33,6 +35,7 @@ pub enum Claim {
     Granted,
     Active(Box<Run>),
     Pending { run: String, until: Timestamp },
+    AlreadyExists,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,13 +64,7 @@ impl Claims {
         attempt: Attempt,
         is_excused: impl Fn(&Run) -> bool,
     ) -> Result<Claim, ClaimError> {
-        for pause in PENDING_RECHECKS {
-            match self.drive(placement, Some(attempt.clone()), &is_excused).await? {
-                Claim::Pending { .. } => tokio::time::sleep(pause).await,
-                decided => return Ok(decided),
-            }
-        }
-        self.drive(placement, Some(attempt), &is_excused).await
+        self.drive(placement, Some(attempt), is_excused).await
     }
 
     /// Deletes the claims that no longer guard anything.
@@ -94,7 +91,7 @@ impl Claims {
         let mut pass = Pass::new(attempt);
         let mut runs = HashMap::new();
         loop {
-            let written = match pass.next() {
+            let written = match pass.next_watching() {
                 Action::ReadLease => {
                     let lease = self.hub.get_in(&self.leases, &name).await?;
                     let lease = lease.map(|lease| self.decode(lease)).transpose()?;
@@ -108,6 +105,11 @@ impl Claims {
                     runs.extend(run.map(|run| (run_name, run)));
                     continue;
                 }
+                Action::WatchRun { name, since } => {
+                    let uid = self.watch_run(&placement.sibling(&name), &since).await;
+                    pass.run_watched(name, uid);
+                    continue;
+                }
                 Action::Write { expected, attempts } => self.write(placement, expected, &attempts).await,
                 Action::Delete { expected } => {
                     self.hub.delete_in(&self.leases, &name, &expected.uid, &expected.resource_version).await
@@ -116,6 +118,7 @@ impl Claims {
                     return Ok(Claim::Active(Box::new(runs.remove(&run).unwrap_or_default())));
                 }
                 Action::RefusePending(run, until) => return Ok(Claim::Pending { run, until }),
+                Action::RefuseExisting => return Ok(Claim::AlreadyExists),
                 Action::Nothing => Ok(()),
             };
             match written {
@@ -125,6 +128,35 @@ impl Claims {
                     pass.start_over();
                 }
                 Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// The uid in the first change to `run` after the Lease was written. The API server keeps 75 s of changes.
+    ///
+    /// A Lease's version means something for runs only because one etcd usually numbers both. Where it does
+    /// not, or the API server has lost its history, the watch shows nothing and the attempt stays pending.
+    async fn watch_run(&self, run: &Key, lease: &Version) -> Option<String> {
+        // The key comes from a review, so it stays out of the URL's path.
+        let mut fields = format!("metadata.name={}", run.name);
+        if let Some(namespace) = &run.namespace {
+            fields += &format!(",metadata.namespace={namespace}");
+        }
+        let params = WatchParams::default().fields(&fields).disable_bookmarks();
+        let runs = Collection::of(Kind::Run, run.scope(), None);
+        let request = runs.request.watch_metadata(&params, &lease.resource_version).ok()?;
+        let client = self.hub.client();
+        let first_change = async {
+            let changes = client.request_events::<PartialObjectMeta>(request).await?;
+            pin!(changes).next().await.transpose()
+        };
+        match tokio::time::timeout(WATCH_FOR, first_change).await.ok()? {
+            Ok(Some(WatchEvent::Added(run) | WatchEvent::Modified(run) | WatchEvent::Deleted(run))) => {
+                run.metadata.uid
+            }
+            other => {
+                tracing::info!(run = ?run.to_string(), answer = ?other, "cannot watch a pending run");
+                None
             }
         }
     }

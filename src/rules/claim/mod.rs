@@ -7,7 +7,7 @@
 #[cfg(test)]
 mod model;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,12 @@ pub struct Attempt {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_version: Option<String>,
     pub time: Timestamp,
+}
+
+impl Attempt {
+    fn is_create(&self) -> bool {
+        self.base_version.is_none()
+    }
 }
 
 /// The precondition of a write. Without the uid, a stale write would recreate a deleted Lease.
@@ -64,6 +70,11 @@ impl RunFacts {
 pub enum Action {
     ReadLease,
     ReadRun(String),
+    /// Wait a moment for the first change to a run of this name since the Lease was written, past or to come.
+    WatchRun {
+        name: String,
+        since: Version,
+    },
     /// Create the Lease (`expected` is `None`) or replace it. On a conflict, start over.
     Write {
         expected: Option<Version>,
@@ -76,6 +87,8 @@ pub enum Action {
     RefuseActive(String),
     /// Another run's write may still land, until the given time.
     RefusePending(String, Timestamp),
+    /// The run to be created has been stored by another request.
+    RefuseExisting,
     Nothing,
 }
 
@@ -85,6 +98,8 @@ pub struct Pass {
     attempt: Option<Attempt>,
     lease: Option<LeaseRead>,
     runs: BTreeMap<String, Option<RunFacts>>,
+    /// Each name that has been watched, with the uid that the watch showed.
+    watched: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -96,21 +111,22 @@ struct LeaseRead {
 
 impl Pass {
     pub fn new(attempt: Option<Attempt>) -> Self {
-        Self { attempt, lease: None, runs: BTreeMap::new() }
+        Self { attempt, lease: None, runs: BTreeMap::new(), watched: BTreeMap::new() }
     }
 
-    /// `now` and `was_watched` are sampled here, before any run is read. The other way round, a run could
+    /// `now` and `was_stored` are sampled here, before any run is read. The other way round, a run could
     /// land between a read that missed it and the evidence that its write is over.
     pub fn lease_read(
         &mut self,
         lease: Option<StoredLease>,
         now: Timestamp,
-        was_watched: impl Fn(&str) -> bool,
+        was_stored: impl Fn(&str) -> bool,
     ) {
         let (version, attempts) = lease.map(|lease| (lease.version, lease.attempts)).unzip();
+        let shown: BTreeSet<&String> = self.watched.values().flatten().collect();
         let attempts = attempts.into_iter().flatten().map(|attempt| {
             let over = now.duration_since(attempt.time) >= PENDING_FOR
-                || (attempt.base_version.is_none() && was_watched(&attempt.uid));
+                || (attempt.is_create() && (shown.contains(&attempt.uid) || was_stored(&attempt.uid)));
             (attempt, over)
         });
         self.lease = Some(LeaseRead { version, attempts: attempts.collect() });
@@ -121,10 +137,47 @@ impl Pass {
         self.runs.insert(name, facts);
     }
 
-    pub fn start_over(&mut self) {
-        *self = Self::new(self.attempt.take());
+    /// Everything is read again, since the run that the watch showed may have landed after it was read.
+    pub fn run_watched(&mut self, name: String, uid: Option<String>) {
+        self.watched.insert(name, uid);
+        self.start_over();
     }
 
+    pub fn start_over(&mut self) {
+        self.lease = None;
+        self.runs.clear();
+    }
+
+    /// As [`Self::next`], but it does not let a write that can never land hold the placement, if it can help it.
+    ///
+    /// A rival's create that looks pending may have landed and been deleted, which only a watch shows.
+    /// A second create of one name would lose to the first, and still be pending: it lands if the first is
+    /// deleted in time. So it is admitted only once the first has had its chance and is not there.
+    pub fn next_watching(&self) -> Action {
+        let action = self.next();
+        let create = self.attempt.as_ref().filter(|attempt| attempt.is_create());
+        let in_doubt = match (&action, create) {
+            (Action::RefusePending(rival, _), _) => rival,
+            (Action::Write { attempts, .. }, Some(create)) => {
+                if let Some(Some(_)) = self.runs.get(&create.run) {
+                    return Action::RefuseExisting;
+                }
+                if !attempts.iter().any(|other| other.run == create.run && other.uid != create.uid) {
+                    return action;
+                }
+                &create.run
+            }
+            _ => return action,
+        };
+        match self.lease.as_ref().and_then(|lease| lease.version.clone()) {
+            Some(since) if !self.watched.contains_key(in_doubt) => {
+                Action::WatchRun { name: in_doubt.clone(), since }
+            }
+            _ => action,
+        }
+    }
+
+    /// What the reads so far call for.
     pub fn next(&self) -> Action {
         let Some(lease) = &self.lease else { return Action::ReadLease };
         let mut kept = Vec::new();

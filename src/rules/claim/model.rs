@@ -3,7 +3,8 @@
 //! The model is an API server with one Lease and two run names, and a few requests and clean-ups that
 //! each drive a real `Pass` one read or write at a time. Any step may be delayed for ever, which is what a
 //! crash looks like to the others; an admitted write may land late, or never; watches show a run at any
-//! time after it is stored; and the clock may jump past the time for which an attempt is pending.
+//! time after it is stored, or never; and the clock may jump past the time for which an attempt is pending.
+//! A request may also reach a replica of a release that does not watch.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,12 +17,20 @@ enum Flaw {
     None,
     UnconditionalWrite,
     UnconditionalDelete,
+    /// A create counts as over once another has taken its name.
+    LoserIsOver,
+    /// What was read before a watch is trusted after it.
+    NoReadAfterWatch,
 }
 
 struct Claims {
     flaw: Flaw,
     /// Every request follows or supersedes the run that was stored at the start.
     excuses_old: bool,
+    /// These actors' replicas decide by [`Pass::next`] alone.
+    unwatching: Vec<usize>,
+    /// Costs a whole pass in each state.
+    looks_for_ghosts: bool,
     /// The run that each request tries to make active, or `None` for a clean-up.
     actors: Vec<Option<&'static str>>,
 }
@@ -41,6 +50,8 @@ struct Hub {
     lease: Option<StoredLease>,
     runs: BTreeMap<String, RunFacts>,
     ever_stored: BTreeSet<String>,
+    /// For each name, the uid in its first change since the Lease was written.
+    first_changes: BTreeMap<String, String>,
     activations: u8,
     actors: Vec<Actor>,
 }
@@ -87,17 +98,72 @@ impl Hub {
             self.runs.insert(attempt.run.clone(), RunFacts { version, active: true, excused: false });
             self.ever_stored.insert(attempt.uid.clone());
             self.activations += 1;
+            self.note_change(&attempt.run);
         }
+    }
+
+    fn note_change(&mut self, name: &str) {
+        self.first_changes.entry(name.into()).or_insert(self.runs[name].version.uid.clone());
+    }
+
+    /// No run is active, no write can land, and the hub's history shows how each create in the Lease ended.
+    /// It does not for one that was never stored, or was deleted while another request rewrote the Lease.
+    fn is_free(&self) -> bool {
+        let attempts = self.lease.iter().flat_map(|lease| &lease.attempts);
+        let is_shown = |create: &Attempt| {
+            self.runs.get(&create.run).is_some_and(|run| run.version.uid == create.uid)
+                || self.first_changes.get(&create.run) == Some(&create.uid)
+        };
+        attempts.filter(|attempt| attempt.is_create()).all(is_shown)
+            && !self.runs.values().any(|run| run.active)
+            && !self.actors.iter().any(|actor| matches!(actor, Actor::Admitted(_)))
     }
 }
 
 impl Claims {
+    fn new(flaw: Flaw, actors: &[Option<&'static str>]) -> Self {
+        Self {
+            flaw,
+            excuses_old: false,
+            unwatching: Vec::new(),
+            looks_for_ghosts: false,
+            actors: actors.to_vec(),
+        }
+    }
+
+    fn next(&self, actor: usize, pass: &Pass) -> Action {
+        if self.unwatching.contains(&actor) { pass.next() } else { pass.next_watching() }
+    }
+
+    /// Whether a new run gets in through a replica that has just started, and so has an empty cache.
+    fn admits_newcomer(&self, hub: &Hub) -> bool {
+        let (mut hub, actor) = (hub.clone(), self.actors.len());
+        let mut state = hub.begin(actor, Some("newcomer"));
+        while let Some(Actor::Reviewing(pass)) = state {
+            let watch_is_current = pass.next() != Action::ReadLease;
+            state = Some(self.review(&mut hub, actor, pass, watch_is_current));
+        }
+        matches!(state, Some(Actor::Admitted(_)))
+    }
+
     fn review(&self, hub: &mut Hub, actor: usize, mut pass: Pass, watch_is_current: bool) -> Actor {
         let current = hub.lease.as_ref().map(|lease| lease.version.clone());
-        match pass.next() {
+        match self.next(actor, &pass) {
             Action::ReadLease => pass.lease_read(hub.lease.clone(), hub.now(), |uid| {
-                watch_is_current && hub.ever_stored.contains(uid)
+                let mut attempts = hub.lease.iter().flat_map(|lease| &lease.attempts);
+                (watch_is_current && hub.ever_stored.contains(uid))
+                    || (self.flaw == Flaw::LoserIsOver
+                        && attempts.any(|attempt| attempt.uid == uid && hub.runs.contains_key(&attempt.run)))
             }),
+            Action::WatchRun { name, .. } => {
+                let uid = hub.first_changes.get(&name).filter(|_| watch_is_current).cloned();
+                let earlier_reads = pass.runs.clone();
+                pass.run_watched(name, uid);
+                if self.flaw == Flaw::NoReadAfterWatch {
+                    pass.lease_read(hub.lease.clone(), hub.now(), |_| false);
+                    pass.runs = earlier_reads;
+                }
+            }
             Action::ReadRun(name) => {
                 let seen = hub.runs.get(&name).cloned();
                 let excusing =
@@ -111,6 +177,7 @@ impl Claims {
                         version: Version { uid, resource_version: format!("by{actor}") },
                         attempts,
                     });
+                    hub.first_changes.clear();
                     return pass.attempt.map_or(Actor::Done, Actor::Admitted);
                 }
                 pass.start_over();
@@ -121,7 +188,10 @@ impl Claims {
                 }
                 return Actor::Done;
             }
-            Action::RefuseActive(_) | Action::RefusePending(..) | Action::Nothing => return Actor::Done,
+            Action::RefuseActive(_)
+            | Action::RefusePending(..)
+            | Action::RefuseExisting
+            | Action::Nothing => return Actor::Done,
         }
         Actor::Reviewing(pass)
     }
@@ -144,7 +214,9 @@ impl Model for Claims {
     fn actions(&self, hub: &Hub, events: &mut Vec<Event>) {
         for (actor, state) in hub.actors.iter().enumerate().filter(|(_, state)| **state != Actor::Done) {
             events.push(Event::Step { actor, watch_is_current: true });
-            if matches!(state, Actor::Reviewing(pass) if pass.next() == Action::ReadLease) {
+            if let Actor::Reviewing(pass) = state
+                && matches!(self.next(actor, pass), Action::ReadLease | Action::WatchRun { .. })
+            {
                 events.push(Event::Step { actor, watch_is_current: false });
             }
         }
@@ -170,18 +242,26 @@ impl Model for Claims {
                 };
             }
             Event::Stop(name) => {
+                hub.note_change(&name);
                 let run = hub.runs.get_mut(&name)?;
                 run.active = false;
                 run.version.resource_version.push('+');
             }
-            Event::Delete(name) => drop(hub.runs.remove(&name)),
+            Event::Delete(name) => {
+                hub.note_change(&name);
+                hub.runs.remove(&name);
+            }
             Event::ClockJumps => hub.clock_jumped = true,
+        }
+        // States that differ only in a history that nobody reads are one.
+        if self.unwatching.len() == self.actors.len() && !self.looks_for_ghosts {
+            hub.first_changes.clear();
         }
         Some(hub)
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        vec![
+        let mut properties = vec![
             Property::always(ONE_ACTIVE, |model: &Self, hub: &Hub| {
                 let counts = |run: &&RunFacts| run.active && !(model.excuses_old && run.version.uid == OLD);
                 hub.runs.values().filter(counts).count() <= 1
@@ -189,23 +269,34 @@ impl Model for Claims {
             Property::sometimes("every request wins in turn", |model: &Self, hub: &Hub| {
                 !hub.clock_jumped && usize::from(hub.activations) == model.actors.iter().flatten().count()
             }),
-        ]
+        ];
+        if self.looks_for_ghosts {
+            let holds = |model: &Self, hub: &Hub| !hub.is_free() || model.admits_newcomer(hub);
+            properties.push(Property::always(NO_GHOST, holds));
+        }
+        properties
     }
 }
 
 const ONE_ACTIVE: &str = "at most one run is active";
+const NO_GHOST: &str = "a placement on which no write can land admits a run at once";
 const OLD: &str = "old";
 const A: Option<&str> = Some("a");
 const B: Option<&str> = Some("b");
 const CLEAN_UP: Option<&str> = None;
 
-fn check(flaw: Flaw, actors: &[Option<&'static str>]) -> impl Checker<Claims> + use<> {
-    Claims { flaw, excuses_old: false, actors: actors.to_vec() }.checker().spawn_dfs().join()
+fn check(model: Claims) -> impl Checker<Claims> {
+    model.checker().spawn_dfs().join()
+}
+
+/// With watches, four actors have too many states for a test.
+fn four_unwatching(flaw: Flaw) -> Claims {
+    Claims { unwatching: vec![0, 1, 2, 3], ..Claims::new(flaw, &[A, A, B, CLEAN_UP]) }
 }
 
 #[test]
 fn no_interleaving_of_rivals_a_retry_and_a_clean_up_lets_two_runs_in() {
-    let checker = check(Flaw::None, &[A, A, B, CLEAN_UP]);
+    let checker = check(four_unwatching(Flaw::None));
     checker.assert_properties();
     assert!(
         checker.unique_state_count() > 10_000,
@@ -217,12 +308,35 @@ fn no_interleaving_of_rivals_a_retry_and_a_clean_up_lets_two_runs_in() {
 #[test]
 fn the_model_finds_two_active_runs_when_a_condition_is_taken_out() {
     for flaw in [Flaw::UnconditionalWrite, Flaw::UnconditionalDelete] {
-        check(flaw, &[A, A, B, CLEAN_UP]).assert_any_discovery(ONE_ACTIVE);
+        check(four_unwatching(flaw)).assert_any_discovery(ONE_ACTIVE);
     }
 }
 
 #[test]
 fn an_excuse_for_one_run_lets_no_other_in_not_even_under_its_name() {
-    let model = Claims { flaw: Flaw::None, excuses_old: true, actors: vec![A, A, B] };
-    model.checker().spawn_dfs().join().assert_properties();
+    let model = Claims { excuses_old: true, ..Claims::new(Flaw::None, &[A, A, B]) };
+    check(model).assert_properties();
+}
+
+#[test]
+fn the_model_finds_two_active_runs_when_a_placement_is_freed_too_soon() {
+    for flaw in [Flaw::LoserIsOver, Flaw::NoReadAfterWatch] {
+        check(Claims::new(flaw, &[A, A, B])).assert_any_discovery(ONE_ACTIVE);
+    }
+}
+
+#[test]
+fn a_replica_that_does_not_watch_lets_no_second_run_in() {
+    check(Claims { unwatching: vec![0], ..Claims::new(Flaw::None, &[A, A, B]) }).assert_properties();
+}
+
+#[test]
+fn a_replica_that_knows_nothing_admits_a_run_as_soon_as_no_write_can_land_but_only_by_watching() {
+    let looking = |actors: &[_]| Claims { looks_for_ghosts: true, ..Claims::new(Flaw::None, actors) };
+    for actors in [[A, A, B], [A, B, CLEAN_UP]] {
+        check(looking(&actors)).assert_properties();
+    }
+    // The newcomer is the actor after the last.
+    let unwatching = Claims { unwatching: vec![1], ..looking(&[A]) };
+    check(unwatching).assert_any_discovery(NO_GHOST);
 }

@@ -1,7 +1,7 @@
 //! What only the API server can decide about a run: the claim, and the right to supersede.
 
 use super::Admission;
-use crate::api::{FleetObject, Kind, Run};
+use crate::api::{Kind, Run};
 use crate::rules::{Subject, Verdict};
 
 use jiff::Timestamp;
@@ -38,7 +38,7 @@ impl Admission {
             verdict.extend(self.settings.verdict(self.authorize_superseding(run, request, deadline).await));
         }
         if change.activated().is_some() && verdict.denials.is_empty() && self.takes_claims(request) {
-            verdict.extend(self.settings.verdict(self.claim(change, deadline).await));
+            verdict.extend(self.claim(change, deadline).await?);
         }
         Some(verdict)
     }
@@ -71,9 +71,10 @@ impl Admission {
         !request.is_dry_run() && !self.observes() && self.settings.level(Rule::RunConflict) == Level::Deny
     }
 
-    async fn claim(&self, change: &Change<Run>, deadline: Instant) -> Option<Finding> {
+    /// `None` if another request has just created a run of this name.
+    async fn claim(&self, change: &Change<Run>, deadline: Instant) -> Option<Verdict> {
         let meta = &change.latest().metadata;
-        let placement = change.latest().placement_key()?;
+        let placement = meta.key().sibling(&change.latest().spec.placement_name);
         let attempt = Attempt {
             run: meta.name.clone(),
             uid: change.old().map_or(meta, |old| &old.metadata).uid.clone(),
@@ -89,14 +90,16 @@ impl Admission {
             Ok(Ok(_)) => "refused",
             _ => "undecided",
         });
-        Some(match outcome {
-            Ok(Ok(Claim::Granted)) => return None,
+        let finding = match outcome {
+            Ok(Ok(Claim::Granted)) => return Some(Verdict::default()),
+            Ok(Ok(Claim::AlreadyExists)) => return None,
             Ok(Ok(Claim::Active(rival))) => rules::active_rival(change, &rival, &self.settings),
             Ok(Ok(Claim::Pending { run, until })) => {
                 rules::pending_rival(&run, &placement.name, until.duration_since(Timestamp::now()))
             }
             Ok(Err(error)) => rules::claim_undecided(&placement.name, &error.to_string()),
             Err(_) => rules::claim_undecided(&placement.name, NO_ANSWER),
-        })
+        };
+        Some(self.settings.verdict([finding]))
     }
 }

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::assert_says;
 use crate::support::{
-    Reply, SCOPES, Scope, World, condition, free_address, guarded, items, merged, name_of, text, wait_until,
+    Balancer, Reply, SCOPES, Scope, World, condition, guarded, items, merged, name_of, text, wait_until,
 };
 
 /// Sends one request for each item at the same moment.
-fn all_at_once<T: Sync>(items: &[T], request: impl Fn(&T) -> Reply + Sync) -> Vec<Reply> {
+pub fn all_at_once<T: Sync>(items: &[T], request: impl Fn(&T) -> Reply + Sync) -> Vec<Reply> {
     let start = Barrier::new(items.len());
     std::thread::scope(|threads| {
         let sent = items.iter().map(|item| {
@@ -25,7 +25,7 @@ fn all_at_once<T: Sync>(items: &[T], request: impl Fn(&T) -> Reply + Sync) -> Ve
     })
 }
 
-fn claim_of(world: &World) -> Option<Value> {
+pub fn claim_of(world: &World) -> Option<Value> {
     let key = if world.scope == Scope::Cluster { world.name.clone() } else { format!("{0}/{0}", world.name) };
     let leases = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "fleet-gate"}});
     world
@@ -198,7 +198,7 @@ fn a_run_that_a_later_webhook_refuses_blocks_others_for_a_minute_and_never_its_o
         "name": "veto.example.com",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
-        "clientConfig": {"url": format!("https://{}", free_address())},
+        "clientConfig": {"url": Balancer::start().url()},
         "objectSelector": {"matchLabels": {"veto": "true"}},
         "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["CREATE"]}],
     });

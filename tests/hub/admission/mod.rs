@@ -6,7 +6,7 @@
 mod approvals;
 mod bindings;
 pub mod cases;
-mod claim;
+pub mod claim;
 mod during_run;
 mod objects;
 mod runs;

@@ -2,6 +2,7 @@
 
 pub mod commands;
 mod follows;
+mod ghosts;
 mod gitops;
 pub mod restore;
 mod supersedes;
