@@ -1,0 +1,102 @@
+//! What the chart grants and who it lets in. `src/webhook/tests/chart.rs` keeps its rules equal to the code's.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Printed, items, text};
+
+/// `verb resource[/name]` for everything in these groups of the chart's rules. Cluster-scoped twins are left out.
+fn granted(groups: &[&str], verbs: &[&str]) -> BTreeSet<String> {
+    let rbac: Value = serde_json::from_str(include_str!("../../../deploy/chart/files/rbac.json")).unwrap();
+    let roles = groups.iter().flat_map(|group| ["ClusterRole", "Role"].map(|role| &rbac[group][role]));
+    let mut granted = BTreeSet::new();
+    for rule in roles.flat_map(items) {
+        let name = items(&rule["resourceNames"]).iter().map(|name| format!("/{}", text(name)));
+        let name = String::from_iter(name);
+        for verb in items(&rule["verbs"]).iter().map(text).filter(|verb| verbs.contains(verb)) {
+            let resources = items(&rule["resources"]).iter().map(|it| text(it).trim_start_matches("cluster"));
+            granted.extend(resources.map(|resource| format!("{verb} {resource}{name}")));
+        }
+    }
+    granted
+}
+
+const READS: [&str; 4] = ["get", "list", "watch", "*"];
+const WRITES: [&str; 6] = ["create", "update", "patch", "delete", "deletecollection", "*"];
+
+fn beyond_rollouts(reads: BTreeSet<String>) -> Vec<String> {
+    Vec::from_iter(reads.into_iter().filter(|read| read.contains("secrets") || read.contains('*')))
+}
+
+#[test]
+fn guard_mode_may_write_only_runs_and_its_own_objects_and_read_no_secret_but_its_own() {
+    let with_cert_manager = [
+        "create events",
+        "create leases",
+        "create subjectaccessreviews",
+        "delete leases",
+        "patch stagedupdateruns",
+        "update leases",
+    ];
+    assert_eq!(Vec::from_iter(granted(&["always"], &WRITES)), with_cert_manager);
+    assert_eq!(beyond_rollouts(granted(&["always"], &READS)), [""; 0]);
+
+    let own_certificates = ["keepsSecret", "publishesCA"];
+    let writes = [
+        "create secrets",
+        "update mutatingwebhookconfigurations/fleetgate",
+        "update secrets/fleetgate-tls",
+        "update validatingwebhookconfigurations/fleetgate",
+    ];
+    assert_eq!(Vec::from_iter(granted(&own_certificates, &WRITES)), writes);
+    let reads = ["get", "list", "watch"].map(|verb| format!("{verb} secrets/fleetgate-tls"));
+    assert_eq!(beyond_rollouts(granted(&own_certificates, &READS)), reads);
+}
+
+#[test]
+fn drive_mode_may_read_everything_and_write_only_what_its_loops_do() {
+    let loops = ["staged", "rolling"];
+    let written = granted(&loops, &WRITES);
+    let resources = BTreeSet::from_iter(written.iter().filter_map(|write| write.split(' ').nth(1)));
+    let expected = [
+        "approvalrequests",
+        "approvalrequests/status",
+        "resourcebindings",
+        "resourcebindings/status",
+        "resourcesnapshots",
+        "stagedupdateruns/status",
+    ];
+    assert_eq!(Vec::from_iter(resources), expected);
+    assert_eq!(beyond_rollouts(granted(&loops, &READS)), ["get *", "list *", "watch *"]);
+}
+
+fn render(values: Value) -> Vec<Value> {
+    let mut helm = Command::new("helm");
+    helm.current_dir(env!("CARGO_MANIFEST_DIR")).env("KUBECONFIG", "/dev/null");
+    helm.args(["template", "fleetgate", "deploy/chart", "--kube-version=1.34.0"]);
+    serde_saphyr::from_str_multiple(&Printed::of(helm.arg(format!("--set-json={values}"))).ok()).unwrap()
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn each_port_lets_in_only_its_peers_and_with_cert_manager_no_configuration_can_be_written() {
+    let peers = |cidr| json!([{"ipBlock": {"cidr": cidr}}]);
+    let (api_servers, scrapers) = (peers("192.0.2.0/24"), peers("198.51.100.0/24"));
+    let rendered = render(json!({
+        "networkPolicy": {"webhookFrom": api_servers, "metricsFrom": scrapers},
+        "tls": {"secretName": "s", "certManagerCertificate": "c"},
+    }));
+    let policy = rendered.iter().find(|document| document["kind"] == "NetworkPolicy").unwrap();
+    let ingress =
+        items(&policy["spec"]["ingress"]).iter().map(|rule| (text(&rule["ports"][0]["port"]), &rule["from"]));
+    assert_eq!(Vec::from_iter(ingress), [("ops", &scrapers), ("webhook", &api_servers)]);
+
+    let rules = rendered.iter().flat_map(|document| items(&document["rules"]));
+    let on_configurations = rules.filter(|rule| rule["apiGroups"][0] == "admissionregistration.k8s.io");
+    assert_eq!(
+        Vec::from_iter(on_configurations.map(|rule| &rule["verbs"])),
+        [&json!(["get", "list", "watch"])]
+    );
+}
