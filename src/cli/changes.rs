@@ -40,11 +40,14 @@ pub struct Done {
     name: String,
     namespace: Option<String>,
     action: &'static str,
+    /// What fell short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
 }
 
 impl Done {
     pub fn new(kind: Kind, key: Key, action: &'static str) -> Self {
-        Self { kind: kind.name(key.scope()), name: key.name, namespace: key.namespace, action }
+        Self { kind: kind.name(key.scope()), name: key.name, namespace: key.namespace, action, warning: None }
     }
 }
 
@@ -55,6 +58,9 @@ impl Options {
 
     /// `next` is a line for people, on what to do now.
     pub fn tell(&self, done: &[Done], next: &str) -> anyhow::Result<ExitCode> {
+        for warning in done.iter().filter_map(|done| done.warning.as_ref()) {
+            terminal::warn(warning);
+        }
         if self.output == Format::Json {
             return super::print(&terminal::json(&json!({"dryRun": self.dry_run, "items": done}))?);
         }
@@ -97,10 +103,35 @@ pub async fn change<T: FleetObject>(
     Err(anyhow!("{} keeps changing. Try again", quoted(&key.name)))
 }
 
+/// If the hub will not store the hold, as when the run's annotations are full, the run stops all the same.
 pub async fn stop(hub: &Hub, run: &Run, hold: Hold<'_>) -> anyhow::Result<Done> {
-    let stored = change(hub, run.clone(), hub::Target::Object, |run| Ok(run.stop_patch(hold))).await?;
-    let action = if stored.spec.state == RunState::Stop { "stopped and held" } else { "held" };
-    Ok(Done::new(Kind::Run, run.metadata.key(), action))
+    let write = async |patch: &dyn Fn(&Run) -> Value| {
+        change(hub, run.clone(), hub::Target::Object, |run| Ok(patch(run))).await
+    };
+    let done = |action, warning| Done { warning, ..Done::new(Kind::Run, run.metadata.key(), action) };
+    let held = |run: Run| if run.spec.state == RunState::Stop { "stopped and held" } else { "held" };
+    let refusal = match write(&|run| run.stop_patch(hold)).await {
+        Ok(stored) => return Ok(done(held(stored), None)),
+        Err(refusal) => refusal,
+    };
+    let name = quoted(&run.metadata.name);
+    // This always fits in the place of a policy's hold, which the leader would lift.
+    if let Ok(stored) = write(&|run| run.stop_patch(Hold::Manual("stopped"))).await {
+        let warning = format!("run {name} is held, but the reason could not be recorded: {refusal}");
+        return Ok(done(held(stored), Some(warning)));
+    }
+    match write(&|run| run.stop_patch_without_hold().unwrap_or(json!({}))).await {
+        Ok(stored) if !stored.is_held_by_policy() => {
+            let warning = format!(
+                "no hold could be recorded on run {name}, so a sync that sets its state to Run would start it \
+                 again: {refusal}"
+            );
+            let action =
+                if stored.spec.state == RunState::Stop { "stopped but not held" } else { "not held" };
+            Ok(done(action, Some(warning)))
+        }
+        _ => Err(refusal),
+    }
 }
 
 #[derive(clap::Args)]

@@ -38,12 +38,11 @@ pub fn padded(size: usize) -> Vec<u8> {
 #[test]
 fn headers_over_32_kib_get_431() {
     let (hub, gate) = (guarded(), &guarded().replicas[0]);
-    let codes = [30 << 10, 33 << 10].map(|size| {
-        let mut connection = connect(hub, gate);
-        send(&mut connection, "/validate", &format!("Padding: {}\r\n", "a".repeat(size)), 0, b"");
-        abuse::answer(connection)
-    });
-    assert_eq!(codes, ["400", "431"]);
+    let (mut within, mut endless) = (connect(hub, gate), connect(hub, gate));
+    send(&mut within, "/validate", &format!("Padding: {}\r\n", "a".repeat(31 << 10)), 0, b"");
+    write!(endless, "POST /validate HTTP/1.1\r\nPadding: {}", "a".repeat(32 << 10)).unwrap();
+    endless.flush().unwrap();
+    assert_eq!([within, endless].map(abuse::answer), ["400", "431"]);
 }
 
 #[test]

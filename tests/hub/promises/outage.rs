@@ -1,7 +1,7 @@
 //! The rows of "While fleetgate is down" that `serve::outage` leaves out.
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::policy::{freeze, policy};
 use crate::release::annotated;
@@ -54,7 +54,9 @@ fn binding_status_is_never_sent_a_hang_delays_a_stop_little_and_an_outage_loosen
         for client in [&alice, &agent] {
             client.create(&merged(&rules, json!({"metadata": {"name": "another"}}))).unreachable();
             client.patch(&rules, json!({"spec": {"freeze": null}})).unreachable();
-            client.patch(&held, annotated(&json!({}), "hold", Value::Null)).unreachable();
+            client
+                .patch(&held, json!({"metadata": {"annotations": {"fleetgate.dev/hold": null}}}))
+                .unreachable();
             for key in ANNOTATIONS {
                 client.patch(&held, annotated(&json!({}), key, "x")).unreachable();
             }

@@ -51,7 +51,10 @@ fn a_yes_may_come_from_a_stale_cache_but_not_a_no_nor_a_yes_under_a_policy_nor_a
         ungated.set_stages(&[ungated.stage("a", json!({}))]);
         start(ungated).denied("required-gate", STRATEGY);
         hub.admin
-            .patch(&policy(asking, json!({})), json!({"spec": {"approvals": [{"users": ["carol"]}]}}))
+            .patch(
+                &policy(asking, json!({})),
+                json!({"spec": {"approvals": [{"stage": "a", "users": ["carol"]}]}}),
+            )
             .ok();
         asking.approve(&hub.user("bob"), request).denied("approver", "status.conditions");
     }

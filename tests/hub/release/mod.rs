@@ -2,6 +2,7 @@
 
 pub mod commands;
 mod follows;
+mod full_annotations;
 mod ghosts;
 mod gitops;
 pub mod restore;
