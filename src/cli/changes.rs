@@ -123,8 +123,8 @@ pub async fn stop(hub: &Hub, run: &Run, hold: Hold<'_>) -> anyhow::Result<Done> 
     match write(&|run| run.stop_patch_without_hold().unwrap_or(json!({}))).await {
         Ok(stored) if !stored.is_held_by_policy() => {
             let warning = format!(
-                "no hold could be recorded on run {name}, so a sync that sets its state to Run would start it \
-                 again: {refusal}"
+                "no hold could be recorded on run {name}, so a sync that sets its state to Run would \
+                 start it again: {refusal}"
             );
             let action =
                 if stored.spec.state == RunState::Stop { "stopped but not held" } else { "not held" };
@@ -158,7 +158,8 @@ pub async fn check_strategy(target: &Target, new: &NewRun<'_>) -> anyhow::Result
 /// Creates the run, and stops those that it replaces.
 ///
 /// The first of those goes on until the new run is stored, and is the one that it supersedes. So whatever
-/// refuses or interrupts this, either that run is still going, or the new one is and the leader stops the old.
+/// refuses or interrupts this, either that run is still going, or the new one is and the leader stops the
+/// old. They overlap for the one write, as they do when Git supersedes a run.
 pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> anyhow::Result<Vec<Done>> {
     let hub = options.writer(&target.hub);
     let (mut body, hold) = (new.body(), Hold::Superseded(&new.key.name));

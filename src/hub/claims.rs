@@ -132,7 +132,7 @@ impl Claims {
         }
     }
 
-    /// The uid in the first change to `run` after the Lease was written. The API server keeps 75 s of changes.
+    /// The uid in the first change to `run` since the Lease was written. The API server keeps 75 s of those.
     ///
     /// A Lease's version means something for runs only because one etcd usually numbers both. Where it does
     /// not, or the API server has lost its history, the watch shows nothing and the attempt stays pending.

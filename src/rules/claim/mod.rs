@@ -148,7 +148,7 @@ impl Pass {
         self.runs.clear();
     }
 
-    /// As [`Self::next`], but it does not let a write that can never land hold the placement, if it can help it.
+    /// As [`Self::next`], but it tries to keep a write that will never land from holding the placement.
     ///
     /// A rival's create that looks pending may have landed and been deleted, which only a watch shows.
     /// A second create of one name would lose to the first, and still be pending: it lands if the first is

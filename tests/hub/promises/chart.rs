@@ -1,4 +1,4 @@
-//! What the chart grants and who it lets in. `src/webhook/tests/chart.rs` keeps its rules equal to the code's.
+//! What the chart grants and whom it lets in. A unit test keeps its rules equal to the code's.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Printed, items, text};
 
-/// `verb resource[/name]` for everything in these groups of the chart's rules. Cluster-scoped twins are left out.
+/// `verb resource[/name]` for all in these groups of the chart's rules, with both scopes of a kind as one.
 fn granted(groups: &[&str], verbs: &[&str]) -> BTreeSet<String> {
     let rbac: Value = serde_json::from_str(include_str!("../../../deploy/chart/files/rbac.json")).unwrap();
     let roles = groups.iter().flat_map(|group| ["ClusterRole", "Role"].map(|role| &rbac[group][role]));

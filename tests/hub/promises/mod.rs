@@ -26,7 +26,8 @@ fn review(object: &Value, changes: Value) -> Value {
         "userInfo": {"username": "alice"},
         "object": object,
     });
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": merged(&request, changes)})
+    let request = merged(&request, changes);
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
 }
 
 /// Posts a review straight to a replica, and returns its response.
