@@ -3,18 +3,15 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::target::Target;
 use super::terminal::{self, Format};
-use crate::api::keys::SUPERSEDES;
-use crate::api::{FleetObject, Hold, Key, Kind, Run, RunState, Strategy};
+use crate::api::{FleetObject, Hold, Key, Kind, Run, RunState};
 use crate::hub::{self, Hub};
-use crate::rollout::requests::NewRun;
 use crate::rules::Rule;
-use crate::text::{did_you_mean, listed_names, one_line, quoted};
+use crate::text::{one_line, quoted};
 
 /// A busy run's status changes about once a second, so a second try nearly always wins.
 const MAX_TRIES: usize = 20;
@@ -74,7 +71,7 @@ impl Options {
 }
 
 /// A refusal, with one finding to a line.
-fn explained(error: hub::Error) -> anyhow::Error {
+pub fn explained(error: hub::Error) -> anyhow::Error {
     let denials = Vec::from_iter(error.denials().into_iter().map(|denial| denial.text));
     if denials.is_empty() {
         error.into()
@@ -134,105 +131,8 @@ pub async fn stop(hub: &Hub, run: &Run, hold: Hold<'_>) -> anyhow::Result<Done> 
     }
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = None)]
-pub struct Exempt {
-    /// Exempt this run from freezes, for this reason. A policy names the groups that may
-    #[arg(long = "exempt", value_name = "REASON")]
-    pub reason: Option<String>,
-}
-
-/// Our loop would wait for a misspelt strategy for ever, with the old run already stopped.
-pub async fn check_strategy(target: &Target, new: &NewRun<'_>) -> anyhow::Result<()> {
-    let name = &new.spec.strategy_name;
-    if let Ok(None) = target.hub.get::<Strategy>(&new.key.sibling(name)).await {
-        bail!(
-            "strategy {} does not exist{}",
-            quoted(name),
-            did_you_mean(name, target.fleet.seen().strategies.names())
-        );
-    }
-    Ok(())
-}
-
-/// Creates the run, and stops those that it replaces.
-///
-/// The first of those goes on until the new run is stored, and is the one that it supersedes. So whatever
-/// refuses or interrupts this, either that run is still going, or the new one is and the leader stops the
-/// old. They overlap for the one write, as they do when Git supersedes a run.
-pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> anyhow::Result<Vec<Done>> {
-    let hub = options.writer(&target.hub);
-    let (mut body, hold) = (new.body(), Hold::Superseded(&new.key.name));
-    let Some(&first) = new.replaces.iter().find(|run| run.is_active()).or(new.replaces.first()) else {
-        let stored = outwait(&hub, "", async |hub| hub.create::<Run>(&new.key, body.clone()).await).await;
-        let action = if stored.map_err(explained)?.hold().is_some() { "created and held" } else { "started" };
-        return Ok(vec![Done::new(Kind::Run, new.key.clone(), action)]);
-    };
-    let old = &first.metadata.name;
-    body["metadata"]["annotations"][SUPERSEDES] = json!(old);
-    let mut done =
-        rehearse(&if options.dry_run { hub.clone() } else { silent(&hub.dry_run()) }, new, &body).await?;
-    if options.dry_run {
-        return Ok(done);
-    }
-
-    done.clear();
-    let behind = Vec::from_iter(new.replaces.iter().filter(|run| run.metadata.name != *old));
-    for run in behind.iter().rev() {
-        done.push(stop(&hub, run, hold).await?);
-    }
-    let meanwhile =
-        format!("Run {} goes on meanwhile. To stop it now: {}", quoted(old), target.command("stop", old));
-    if let Err(error) =
-        outwait(&hub, &meanwhile, async |hub| hub.create::<Run>(&new.key, body.clone()).await).await
-    {
-        let mut outcome = format!("run {} was not stopped", quoted(old));
-        if !behind.is_empty() {
-            outcome += &format!(", only {}", listed_names(behind.iter().map(|run| &run.metadata.name)));
-        }
-        return Err(explained(error).context(outcome));
-    }
-    let unstopped = || {
-        format!(
-            "run {} is started, but make sure that the old one stops: {}",
-            quoted(&new.key.name),
-            target.command("stop", old)
-        )
-    };
-    // It may have succeeded or gone during a wait.
-    let stored = hub.get::<Run>(&first.metadata.key()).await.with_context(unstopped)?;
-    if let Some(run) = stored.filter(|run| run.metadata.uid == first.metadata.uid && !run.has_succeeded()) {
-        done.push(stop(&hub, &run, hold).await.with_context(unstopped)?);
-    }
-    done.push(Done::new(Kind::Run, new.key.clone(), "started"));
-    Ok(done)
-}
-
-/// Has the hub judge every write of a replacement, so that none is made if one would be refused.
-async fn rehearse(dry_run: &Hub, new: &NewRun<'_>, body: &Value) -> anyhow::Result<Vec<Done>> {
-    match dry_run.create::<Run>(&new.key, body.clone()).await {
-        Ok(run) => {
-            if let Some(hold) = run.hold() {
-                bail!(
-                    "the hub would hold the new run ({}) and stop the old one, so nothing was changed. \
-                     Stop the placement first, and start the new run by name once it is created",
-                    quoted(&hold.to_string())
-                );
-            }
-        }
-        Err(error) if is_conflict(&error) && error.denials().len() <= new.conflicts_to_clear() => {}
-        Err(error) => return Err(explained(error)),
-    }
-    let mut done = Vec::new();
-    for run in new.replaces.iter().rev() {
-        done.push(stop(dry_run, run, Hold::Superseded(&new.key.name)).await?);
-    }
-    done.push(Done::new(Kind::Run, new.key.clone(), "started"));
-    Ok(done)
-}
-
 /// Repeats a write for as long as nothing is in its way but another run's write that may still land.
-async fn outwait<T>(
+pub async fn outwait<T>(
     hub: &Hub,
     meanwhile: &str,
     write: impl AsyncFn(&Hub) -> hub::Result<T>,
@@ -260,12 +160,12 @@ async fn outwait<T>(
     outcome
 }
 
-fn is_conflict(error: &hub::Error) -> bool {
+pub fn is_conflict(error: &hub::Error) -> bool {
     let denials = error.denials();
     !denials.is_empty() && denials.iter().all(|denial| denial.rule == Some(Rule::RunConflict))
 }
 
 /// For a write whose warnings are shown another time.
-fn silent(hub: &Hub) -> Hub {
+pub fn silent(hub: &Hub) -> Hub {
     hub.clone().showing_warnings(|_| {})
 }

@@ -6,6 +6,7 @@ mod check;
 mod connection;
 mod doctor;
 mod explain;
+mod new_run;
 mod plan;
 mod reading;
 mod rollback;

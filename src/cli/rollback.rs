@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use super::changes::{self, Exempt, Options};
+use super::changes::Options;
 use super::connection::Connection;
+use super::new_run::{self, Exempt};
 use super::reading::Depth;
 use super::target::Target;
 use super::terminal::{Format, Screen, Tone};
@@ -52,7 +53,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let rollback = NewRun::rollback(&target.fleet, options).map_err(|refusal| target.refused(refusal))?;
     let new = &rollback.run;
-    changes::check_strategy(&target, new).await?;
+    new_run::check_strategy(&target, new).await?;
     let plan = describe(&target.fleet, &rollback);
     match args.options.output {
         Format::Text => _ = super::print(&(Screen::of_stdout().table("", &plan) + "\n"))?,
@@ -61,7 +62,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.yes && !args.options.dry_run && std::io::stdin().is_terminal() {
         confirm()?;
     }
-    let done = changes::create(&target, new, &args.options).await?;
+    let done = new_run::create(&target, new, &args.options).await?;
     args.options.tell(&done, &format!("To watch it: {} --watch", target.command("status", &new.key.name)))
 }
 

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 
-use super::changes::{self, Done, Exempt, Options};
+use super::changes::{self, Done, Options};
 use super::connection::Connection;
+use super::new_run::{self, Exempt};
 use super::reading::Depth;
 use super::target::Target;
 use crate::api::{Kind, Run, RunState};
@@ -67,8 +68,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let earlier = |name: String| if name.is_empty() { EarlierRun::Current } else { EarlierRun::Named(name) };
     let new = NewRun::start(&target.fleet, options, follow.map(earlier), supersede.map(earlier));
     let new = new.map_err(|refusal| target.refused(refusal))?;
-    changes::check_strategy(&target, &new).await?;
-    let done = changes::create(&target, &new, &args.options).await?;
+    new_run::check_strategy(&target, &new).await?;
+    let done = new_run::create(&target, &new, &args.options).await?;
     args.options
         .tell(&done, &format!("It goes by strategy {}. {}", new.spec.strategy_name, watch(&new.key.name)))
 }

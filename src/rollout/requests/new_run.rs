@@ -33,7 +33,7 @@ pub struct NewRun<'a> {
     pub key: Key,
     pub spec: RunSpec,
     annotations: BTreeMap<&'static str, String>,
-    /// To be stopped first, since KubeFleet's controller would abort one of two active runs.
+    /// The runs to stop, oldest first.
     pub replaces: Vec<&'a Run>,
 }
 
@@ -139,15 +139,23 @@ impl<'a> NewRun<'a> {
         })
     }
 
+    /// The run at the head of the line. It goes on until this one is stored, which therefore supersedes it.
+    pub fn last_to_stop(&self) -> Option<&'a Run> {
+        self.replaces.iter().find(|run| run.is_active()).or(self.replaces.first()).copied()
+    }
+
     pub fn body(&self) -> Value {
-        json!({"metadata": {"annotations": self.annotations}, "spec": self.spec})
+        let mut annotations = self.annotations.clone();
+        if let Some(old) = self.last_to_stop() {
+            annotations.insert(SUPERSEDES, old.metadata.name.clone());
+        }
+        json!({"metadata": {"annotations": annotations}, "spec": self.spec})
     }
 
     /// How many runs admission finds in this one's way until `replaces` are stopped. It excuses the
     /// superseded one.
     pub fn conflicts_to_clear(&self) -> usize {
-        let is_excused = |run: &Run| self.annotations.get(SUPERSEDES) == Some(&run.metadata.name);
-        self.replaces.iter().filter(|run| run.is_active() && !is_excused(run)).count()
+        self.replaces.iter().filter(|run| run.is_active()).count().saturating_sub(1)
     }
 }
 
