@@ -8,7 +8,7 @@ use crate::api::{
     Approval, Binding, Key, MemberCluster, Meta, Placement, ResourceSnapshot, Run, Scope, Strategy,
 };
 use crate::fleet::{Fleet, Index, Indexed, PartialFleet, PartialIndex, request_names};
-use crate::hub::summaries::{self, Area};
+use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::hub::{Error, Hub};
 use crate::rollout::rollback::last_good;
 
@@ -54,7 +54,7 @@ pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Resul
         add(&mut index, key, hub.list_near::<Strategy>(key).await)?;
     }
     if is_whole || depth == Depth::Approvals {
-        let requests = requests_in_play(index.fleet(key).seen(), run);
+        let requests = relevant_requests(index.fleet(key).seen(), run);
         add(&mut index, key, summaries::requests_named(hub, requests).await)?;
     }
     if is_whole {
@@ -89,18 +89,33 @@ async fn add_runs(
     depth: Depth,
 ) -> Result<(), Error> {
     if named.is_none() || depth == Depth::View {
-        match summaries::runs(hub, Area::around(key)).await {
+        match runs_of(hub, key, named, depth).await {
             Err(error) if error.is_forbidden() && named.is_some() => {}
-            listed => {
-                let mut own = listed?;
-                own.retain(|run| run.spec.placement_name == key.name);
-                return add(index, key, Ok(read_further(hub, own, named, depth).await?));
-            }
+            runs => return add(index, key, Ok(runs?)),
         }
     }
     let named = Vec::from_iter(named.map(|name| key.sibling(name)));
     index.add_some(summaries::runs_named(hub, named).await?);
     Ok(())
+}
+
+async fn runs_of(hub: &Hub, key: &Key, named: Option<&str>, depth: Depth) -> Result<Vec<Run>, Error> {
+    let is_own = |run: &Run| run.spec.placement_name == key.name;
+    if matches!(depth, Depth::Runs | Depth::Approvals | Depth::View) {
+        // Metadata serves to choose among many runs. A few are sooner read.
+        let mut listed = summaries::bare_runs(hub, key).await?;
+        listed.retain(is_own);
+        let (needed, mut rest): (Vec<_>, Vec<_>) =
+            listed.into_iter().partition(|run| depth == Depth::View || !run.is_finished());
+        if needed.len() <= FEW_RUNS {
+            let keys = needed.iter().map(|run| run.metadata.key()).collect();
+            rest.extend(summaries::runs_named(hub, keys).await?);
+            return Ok(rest);
+        }
+    }
+    let mut listed = summaries::runs(hub, Area::around(key)).await?;
+    listed.retain(is_own);
+    read_further(hub, listed, named, depth).await
 }
 
 /// The runs, with those that the command needs in place of their summaries.
@@ -130,7 +145,7 @@ fn needed_runs<'a>(listed: &'a Fleet, named: Option<&str>, depth: Depth) -> Vec<
         Depth::Runs | Depth::Approvals => {}
         Depth::Strategies => more.extend(listed.runs.iter().filter(|run| run.spec.strategy_name.is_empty())),
         Depth::View | Depth::Everything => {
-            more.extend(listed.runs_in_play(&Vec::from_iter(names.iter().copied())));
+            more.extend(listed.relevant_runs(&Vec::from_iter(names.iter().copied())));
             more.extend(listed.runs_by_age().pop());
         }
     }
@@ -154,10 +169,10 @@ fn since_recent_releases(listed: &Fleet) -> impl Iterator<Item = &Run> {
     listed.runs.iter().filter(move |run| run.metadata.creation_timestamp >= since)
 }
 
-fn requests_in_play(fleet: &Fleet, named: Option<&str>) -> Vec<Key> {
+fn relevant_requests(fleet: &Fleet, named: Option<&str>) -> Vec<Key> {
     let shown = named.or(fleet.current_run().map(|run| run.metadata.name.as_str()));
     let mut requests = Vec::new();
-    for run in fleet.runs_in_play(shown.as_slice()) {
+    for run in fleet.relevant_runs(shown.as_slice()) {
         let names = run.status.frozen_strategy.iter().flat_map(|strategy| request_names(run, strategy));
         requests.extend(names.map(|name| fleet.key.sibling(&name)));
     }

@@ -22,7 +22,7 @@ pub struct Fleet {
     /// These two hold everything of their kind in the placement's scope and namespace.
     pub placements: Named<Placement>,
     pub strategies: Named<Strategy>,
-    /// At least the requests of the [runs in play](Self::runs_in_play).
+    /// At least the requests of the [relevant runs](Self::relevant_runs).
     pub approvals: Named<Approval>,
     /// Every member of the hub.
     pub clusters: Named<MemberCluster>,
@@ -79,7 +79,7 @@ impl Fleet {
 
     /// The runs that are going on, those of these names, and those linked to either that have not succeeded.
     /// The rest is history: stopped or finished, and in nobody's way.
-    pub fn runs_in_play(&self, names: &[&str]) -> Vec<&Run> {
+    pub fn relevant_runs(&self, names: &[&str]) -> Vec<&Run> {
         let names: HashSet<&str> = names.iter().copied().collect();
         let is_central = |run: &Run| run.is_active_or_policy_held() || names.contains(&*run.metadata.name);
         let (mut central, mut earlier) = (HashSet::new(), HashSet::new());
@@ -134,4 +134,34 @@ pub fn request_names<'a>(run: &'a Run, strategy: &'a StrategySpec) -> impl Itera
         let gated = Side::BOTH.into_iter().filter(move |&side| stage.has_approval(side));
         gated.map(move |side| side.request_name(&run.metadata.name, &stage.name))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::keys::SUPERSEDES_UID;
+    use crate::api::{Labels, RunState};
+
+    fn run(name: &str, state: RunState, link: Option<(&str, &str)>) -> Run {
+        let mut run = Run::default();
+        (run.metadata.name, run.metadata.uid, run.spec.state) = (name.into(), format!("uid-{name}"), state);
+        run.metadata.annotations =
+            Labels::from_iter(link.map(|(key, uids)| (key.into(), uids.into()))).into();
+        run
+    }
+
+    #[test]
+    fn a_stopped_run_is_relevant_only_if_it_is_named_or_linked_to_a_named_or_active_one() {
+        let runs = [
+            run("active", RunState::Run, Some((FOLLOWS_UIDS, "uid-ahead/1,uid-gone"))),
+            run("ahead", RunState::Stop, Some((SUPERSEDES_UID, "uid-old"))),
+            run("behind", RunState::Stop, Some((FOLLOWS_UIDS, "uid-active"))),
+            run("old", RunState::Stop, None),
+            run("stranger", RunState::Stop, None),
+        ];
+        let fleet = Fleet { runs: runs.into_iter().collect(), ..Fleet::default() };
+        let relevant = |names| Vec::from_iter(fleet.relevant_runs(names).iter().map(|it| &*it.metadata.name));
+        assert_eq!(relevant(&[]), ["active", "ahead", "behind"]);
+        assert_eq!(relevant(&["ahead"]), ["active", "ahead", "behind", "old"]);
+    }
 }

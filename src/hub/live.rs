@@ -12,14 +12,14 @@ use crate::fleet::{Fleet, Index, request_names};
 const PARALLEL_READS: usize = 8;
 /// For one read, since their names must fit in a URL.
 pub const MAX_PLACEMENTS: usize = 100;
-/// Of the runs that are not in play, so many of the last written are read too: one may just have been resumed.
+/// Of the other open runs, so many of the last written are read too: one may just have been resumed.
 const LAST_STOPPED: usize = 2;
 
-/// A placement to read. Runs and approval requests pile up, so only those in play are read again.
+/// A placement to read. Runs and approval requests pile up, so only the relevant ones are read again.
 pub struct Wanted<'a> {
     /// Says which runs there are.
     pub known: &'a Fleet,
-    /// Runs that are in play whatever `known` has of them.
+    /// Runs that are relevant whatever `known` has of them.
     pub runs: Vec<&'a str>,
 }
 
@@ -76,21 +76,21 @@ async fn in_order<T>(reads: Vec<impl Future<Output = T>>) -> Result<Vec<T>> {
     Ok(stream::iter(reads).buffered(PARALLEL_READS).collect().await)
 }
 
-/// The known fleet with its runs read again, and the names of the requests that those in play could have.
+/// The known fleet with its runs read again, and the names of the requests that those could have.
 async fn runs(hub: &Hub, Wanted { known, runs }: &Wanted<'_>) -> Result<(Fleet, BTreeSet<String>)> {
-    let mut in_play = BTreeSet::from_iter(runs.iter().copied());
-    in_play.extend(known.runs_in_play(runs).into_iter().map(|run| run.metadata.name.as_str()));
-    let is_stopped = |run: &&Run| run.is_open() && !in_play.contains(&*run.metadata.name);
+    let mut names = BTreeSet::from_iter(runs.iter().copied());
+    names.extend(known.relevant_runs(runs).into_iter().map(|run| run.metadata.name.as_str()));
+    let is_stopped = |run: &&Run| run.is_open() && !names.contains(&*run.metadata.name);
     let mut stopped = Vec::from_iter(known.runs.iter().filter(is_stopped));
     stopped.sort_by_cached_key(|run| run.metadata.resource_version.parse::<u64>().ok());
-    in_play.extend(stopped.iter().rev().take(LAST_STOPPED).map(|run| run.metadata.name.as_str()));
+    names.extend(stopped.iter().rev().take(LAST_STOPPED).map(|run| run.metadata.name.as_str()));
 
     let mut fleet = (*known).clone();
     // Requests are found by name, as a run controller finds them. Their labels can be edited.
-    let theirs = known.approvals.iter().filter(|request| in_play.contains(&*request.spec.run));
+    let theirs = known.approvals.iter().filter(|request| names.contains(&*request.spec.run));
     let mut requests = BTreeSet::from_iter(theirs.map(|request| request.metadata.name.clone()));
-    let keys = Vec::from_iter(in_play.iter().map(|name| known.key.sibling(name)));
-    for name in in_play {
+    let keys = Vec::from_iter(names.iter().map(|name| known.key.sibling(name)));
+    for name in names {
         fleet.runs.remove(name);
     }
     for run in summaries::runs_named(hub, keys).await? {

@@ -23,7 +23,9 @@ use crate::api::{Approval, INITIALIZED, Key, Kind, Meta, Run, SUCCEEDED, Scope, 
 
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 const JSON: &str = "application/json";
-const PAGE: &str = "includeObject=Metadata&limit=500";
+const WITH_METADATA: &str = "includeObject=Metadata";
+const CELLS_ONLY: &str = "includeObject=None";
+const PAGE_SIZE: usize = 500;
 /// Before each new try at a list whose length was wrong. After the last, the list is read from etcd.
 const PAUSES: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(100)];
 const PARALLEL_READS: usize = 16;
@@ -50,7 +52,18 @@ struct Column {
 #[derive(Deserialize)]
 struct Row {
     cells: Vec<Value>,
-    object: MetadataOnly<Meta>,
+    object: Option<MetadataOnly<Meta>>,
+}
+
+impl Row {
+    /// Without metadata, the first cell still has the name.
+    fn meta(&mut self, area: Area) -> Meta {
+        if let Some(object) = self.object.take() {
+            return object.metadata;
+        }
+        let name = self.cells.first().and_then(Value::as_str).unwrap_or_default();
+        Meta { name: name.into(), namespace: area.namespace.map(Into::into), ..Meta::default() }
+    }
 }
 
 #[derive(Deserialize)]
@@ -92,16 +105,26 @@ impl<'a> Area<'a> {
 /// Every run, as its metadata, its placement, whether it is initialized, how it ended, and its strategy if
 /// the CRD prints that. A summary's state says nothing, so an unfinished run has to be read with [`whole`].
 pub async fn runs(hub: &Hub, area: Area<'_>) -> Result<Vec<Run>> {
-    let table = table(hub, Kind::Run, area).await?;
+    summarize(hub, area, WITH_METADATA).await
+}
+
+/// The same with no metadata but the name, which takes the API server a fraction of the time.
+pub async fn bare_runs(hub: &Hub, near: &Key) -> Result<Vec<Run>> {
+    summarize(hub, Area::around(near), CELLS_ONLY).await
+}
+
+async fn summarize(hub: &Hub, area: Area<'_>, detail: &str) -> Result<Vec<Run>> {
+    let table = table(hub, Kind::Run, area, detail).await?;
     let [placement, strategy, initialized, succeeded] =
         [PLACEMENT_COLUMN, STRATEGY_COLUMN, INITIALIZED, SUCCEEDED].map(|name| table.column(name));
     if table.len() > 0 && [placement, initialized, succeeded].contains(&None) {
         // Another KubeFleet may print other columns, and that must hide no run.
         return hub.list_all(area.scope, area.namespace).await;
     }
-    let summary = |Row { cells, object }: Row| {
-        let cell = |column: Option<usize>| column.and_then(|at| cells.get(at)?.as_str()).unwrap_or_default();
-        let mut run = Run { metadata: object.metadata, ..Run::default() };
+    let summary = |mut row: Row| {
+        let mut run = Run { metadata: row.meta(area), ..Run::default() };
+        let cell =
+            |column: Option<usize>| column.and_then(|at| row.cells.get(at)?.as_str()).unwrap_or_default();
         run.spec.placement_name = cell(placement).into();
         run.spec.strategy_name = cell(strategy).into();
         run.status.is_compacted = true;
@@ -120,13 +143,13 @@ pub async fn runs(hub: &Hub, area: Area<'_>) -> Result<Vec<Run>> {
 }
 
 pub async fn keys(hub: &Hub, kind: Kind, area: Area<'_>) -> Result<Vec<Key>> {
-    let rows = table(hub, kind, area).await?.rows;
-    Ok(rows.into_iter().flatten().map(|row| row.object.metadata.key()).collect())
+    let rows = table(hub, kind, area, WITH_METADATA).await?.rows;
+    Ok(rows.into_iter().flatten().map(|mut row| row.meta(area).key()).collect())
 }
 
 /// How many objects etcd holds.
 pub async fn count(hub: &Hub, kind: Kind, area: Area<'_>) -> Result<usize> {
-    let first = page(hub, kind, area, "includeObject=Metadata&limit=1").await?;
+    let first = page(hub, kind, area, &format!("{CELLS_ONLY}&limit=1")).await?;
     let remaining = first.metadata.remaining_item_count.unwrap_or(0);
     Ok(first.len() + usize::try_from(remaining).unwrap_or(0))
 }
@@ -184,23 +207,24 @@ async fn one<T: DeserializeOwned>(
     Ok(fetch::<List<T>>(hub, format!("list {plural}"), url, JSON).await?.items.pop())
 }
 
-async fn table(hub: &Hub, kind: Kind, area: Area<'_>) -> Result<Table> {
+async fn table(hub: &Hub, kind: Kind, area: Area<'_>, detail: &str) -> Result<Table> {
+    let query = format!("{detail}&limit={PAGE_SIZE}");
     for pause in PAUSES {
         let (cached, stored) =
-            tokio::try_join!(pages(hub, kind, area, "&resourceVersion=0"), count(hub, kind, area))?;
+            tokio::try_join!(pages(hub, kind, area, &query, "&resourceVersion=0"), count(hub, kind, area))?;
         if cached.len() == stored {
             return Ok(cached);
         }
         tokio::time::sleep(pause).await;
     }
-    pages(hub, kind, area, "").await
+    pages(hub, kind, area, &query, "").await
 }
 
 /// An API server answers from its cache in one page, and from etcd while that cache is still loading.
-async fn pages(hub: &Hub, kind: Kind, area: Area<'_>, version: &str) -> Result<Table> {
-    let mut table = page(hub, kind, area, &format!("{PAGE}{version}")).await?;
+async fn pages(hub: &Hub, kind: Kind, area: Area<'_>, query: &str, version: &str) -> Result<Table> {
+    let mut table = page(hub, kind, area, &format!("{query}{version}")).await?;
     while let Some(token) = table.metadata.continue_.take().filter(|token| !token.is_empty()) {
-        let next = page(hub, kind, area, &format!("{PAGE}&continue={token}")).await?;
+        let next = page(hub, kind, area, &format!("{query}&continue={token}")).await?;
         table.rows.get_or_insert_default().extend(next.rows.into_iter().flatten());
         table.metadata = next.metadata;
     }
