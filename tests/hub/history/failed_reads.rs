@@ -1,0 +1,76 @@
+//! The cache is current, and live reads fail.
+
+use serde_json::json;
+
+use super::relay::{Answer, Relay};
+use super::{clear, gated_world, requiring_approval, store_run, without_gate};
+use crate::admission::{assert_says, soon_denied};
+use crate::policy::{freeze, policy};
+use crate::support::{Hub, Reply, SCOPES, merged};
+
+const DAY: i64 = 24 * 60 * 60;
+
+pub fn is_live_read(path: &str) -> bool {
+    path.contains(".kubernetes-fleet.io/") && !path.contains("watch=true")
+}
+
+#[track_caller]
+pub fn assert_unreadable(reply: &Reply) {
+    assert_says(&reply.denied("hub-unreadable", "metadata.name"), &["etcd is away", "Try again"]);
+    assert_eq!(reply.causes().len(), 1, "{reply:#?}");
+}
+
+#[test]
+fn what_a_policy_guards_is_refused_and_the_ways_out_stay_open() {
+    let hub = Hub::borrowed();
+    let worlds = SCOPES.map(|scope| gated_world(&hub, scope, "blind"));
+    let (frozen, free) =
+        (gated_world(&hub, SCOPES[1], "blind-freeze"), gated_world(&hub, SCOPES[0], "blind-free"));
+    frozen.alice.create(&policy(&frozen, freeze(DAY, 2 * DAY))).ok();
+    let active = worlds.each_ref().map(|world| {
+        world.alice.create(&requiring_approval(world)).ok();
+        store_run(world, &world.run_of("stopped", "Stop", "0"), None);
+        store_run(world, &world.run_of("active", "Run", "0"), None)
+    });
+    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
+    let gate = relay.serve(&hub, &[]);
+    gate.wait_until_ready();
+    let (alice, agent) = (hub.user("alice").dry_run(), hub.hub_agent().dry_run());
+
+    relay.refuse(is_live_read);
+    assert_unreadable(&alice.create(&frozen.run("new", "Run")));
+    alice.create(&free.run("new", "Run")).ok();
+    for (world, active) in worlds.iter().zip(&active) {
+        let request = world.request(active, "before", "a");
+        assert_unreadable(&alice.create(&world.run("new", "Run")));
+        assert_unreadable(&alice.patch(&world.run("stopped", "Stop"), json!({"spec": {"state": "Run"}})));
+        assert_unreadable(&world.approve(&alice, &request));
+        assert_unreadable(&alice.patch(&world.strategy(), without_gate(world)));
+
+        let hold = json!({"metadata": {"annotations": {"fleetgate.dev/hold": "mine"}}});
+        alice.patch(active, merged(&hold, json!({"spec": {"state": "Stop"}}))).ok();
+        for object in [active, &world.strategy(), &request] {
+            alice.patch(object, json!({"metadata": {"labels": {"a": "b"}, "finalizers": null}})).ok();
+        }
+        alice.patch(&requiring_approval(world), json!({"spec": freeze(DAY, 2 * DAY)})).ok();
+        alice.delete(&requiring_approval(world)).ok();
+        world.approve(&agent, &request).ok();
+    }
+
+    let request = worlds[0].request(&active[0], "before", "a");
+    relay.answer(|path| path.contains("/memberclusters?").then_some(Answer::Never));
+    let said = worlds[0].approve(&alice, &request).denied("hub-unreadable", "metadata.name");
+    assert_says(&said, &["did not answer in time", "Try again"]);
+    relay.answer(|_| None);
+    worlds[0].approve(&alice, &request).ok();
+
+    // With the refusal turned down, the cache judges.
+    drop(gate);
+    let gate = relay.serve(&hub, &["--rule=hub-unreadable=warn"]);
+    gate.wait_until_ready();
+    relay.refuse(is_live_read);
+    soon_denied("run-conflict", "spec.state", || alice.create(&worlds[0].run("new", "Run")));
+    worlds[0].approve(&alice, &request).warned("hub-unreadable", "metadata.name");
+    drop(gate);
+    worlds.iter().chain([&frozen]).for_each(clear);
+}
