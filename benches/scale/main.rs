@@ -4,6 +4,7 @@
 
 mod bare;
 mod check;
+mod history;
 mod load;
 mod measure;
 mod memory;
@@ -14,7 +15,7 @@ mod seed;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
 
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 12] = [
     ("reviews", reviews::small),
     ("large-review", reviews::large),
     ("verdict", reviews::verdict),
@@ -23,6 +24,7 @@ const PARTS: [(&str, fn()); 11] = [
     ("next-cluster", runs::next_cluster),
     ("stock", runs::beside_stock),
     ("crowd", runs::crowd),
+    ("history", history::growth),
     ("memory", memory::cache),
     ("abuse", memory::under_abuse),
     ("check", check::growth),
