@@ -1,7 +1,7 @@
 //! Drives the runs or the rolling update of one placement. It sleeps until a watch or one of its own timers
 //! wakes it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow::Break;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use super::live_reads::LiveRead;
 use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
-use crate::api::{Key, Kind, Meta, Placement, Run, RunStatus};
+use crate::api::{ConditionKind, Key, Kind, Meta, Placement, Run, RunState, RunStatus};
 use crate::fleet::Fleet;
 use crate::rollout::policy::hold;
 use crate::rollout::run_stages::NoStages;
@@ -26,6 +26,9 @@ use crate::rollout::succession;
 
 /// A status is dear to write, and bindings are the record of what is in flight.
 const STATUS_EVERY: Duration = Duration::from_secs(1);
+/// Stopped runs pile up. After a pass over them the next waits this many times as long as that one took.
+const REST_PER_PASS: u32 = 20;
+const MAX_REST: Duration = Duration::from_secs(30);
 
 /// The fleet to step on, and what has been observed with it.
 type Fetched = Result<(Fleet, Observations), StepError>;
@@ -45,6 +48,8 @@ pub struct Worker {
     resolving: Option<String>,
     /// Another run waits for its turn to resolve.
     has_turned_one_away: bool,
+    /// No run that is at rest is stepped before this.
+    rest_until: Instant,
 }
 
 #[derive(Default)]
@@ -63,15 +68,26 @@ impl Controller {
             || fleet.placement().is_some_and(|placement| self.loops().rolls(placement))
     }
 
-    fn due_runs(&self, fleet: &Fleet) -> Vec<Meta> {
+    /// Each with whether it is at rest: a step can only find that its plan no longer holds.
+    fn due_runs<'a>(&self, fleet: &'a Fleet) -> Vec<(&'a Meta, bool)> {
         let Some(loops) = self.mode.running_loops() else { return Vec::new() };
-        let is_due = |run: &&Run| {
-            (loops.staged && staged::needs_attention(run))
-                || succession::successor(run, fleet).is_some()
-                || hold::concerns(run, fleet, loops.staged)
-        };
-        fleet.runs.iter().filter(is_due).map(|run| run.metadata.clone()).collect()
+        let (superseded, mut due) = (succession::with_successor(fleet), Vec::new());
+        for run in fleet.runs.iter() {
+            if superseded.contains(&*run.metadata.uid) || hold::concerns(run, fleet, loops.staged) {
+                due.push((&run.metadata, false));
+            } else if loops.staged && staged::needs_attention(run) {
+                due.push((&run.metadata, has_come_to_a_stop(run)));
+            }
+        }
+        due
     }
+}
+
+fn has_come_to_a_stop(run: &Run) -> bool {
+    let stopped = ConditionKind::RUN_STOPPED.find(&run.status.conditions);
+    run.spec.state == RunState::Stop
+        && run.is_open()
+        && stopped.is_some_and(|stopped| stopped.observed_generation == run.metadata.generation)
 }
 
 impl Worker {
@@ -86,6 +102,7 @@ impl Worker {
             fetches,
             resolving: None,
             has_turned_one_away: false,
+            rest_until: Instant::now(),
         }
     }
 
@@ -122,11 +139,23 @@ impl Worker {
 
     /// This and the functions below return when to look again, if nothing changes before.
     async fn reconcile_all(&mut self) -> Option<Instant> {
-        let due = self.leader.controller.due_runs(&self.leader.controller.cache.fleet(&self.placement));
-        self.runs.retain(|uid, memory| memory.is_fetching || due.iter().any(|run| run.uid == *uid));
+        let fleet = self.leader.controller.cache.fleet(&self.placement);
+        let due = self.leader.controller.due_runs(&fleet);
+        let uids: HashSet<&str> = due.iter().map(|(run, _)| run.uid.as_str()).collect();
+        self.runs.retain(|uid, memory| memory.is_fetching || uids.contains(uid.as_str()));
+        let (resting, moving): (Vec<_>, Vec<_>) = due.into_iter().partition(|(_, is_at_rest)| *is_at_rest);
         let mut times = Vec::new();
-        for run in &due {
+        for (run, _) in moving {
             times.extend(self.reconcile_with_backoff(run, None).await);
+        }
+        let began = Instant::now();
+        if began >= self.rest_until {
+            for (run, _) in resting {
+                times.extend(self.reconcile_with_backoff(run, None).await);
+            }
+            self.rest_until = Instant::now() + (began.elapsed() * REST_PER_PASS).min(MAX_REST);
+        } else if !resting.is_empty() {
+            times.push(self.rest_until);
         }
         times.into_iter().chain(self.roll().await).min()
     }

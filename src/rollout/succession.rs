@@ -2,6 +2,8 @@
 //!
 //! Everything here goes by the uids that admission recorded, so a later run of the same name is a stranger.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::{Value, json};
 
 use crate::api::keys::{FOLLOWS_UIDS, SUPERSEDED_BY, SUPERSEDES_UID};
@@ -55,8 +57,20 @@ fn is_yet_to_supersede(new: &Run, old: &Run) -> bool {
 
 /// The stored run for which `old` has yet to be stopped.
 pub fn successor<'a>(old: &Run, fleet: &'a Fleet) -> Option<&'a Run> {
-    let has_ended = old.has_succeeded() || old.metadata.is_deleting();
-    fleet.runs.iter().find(|new| !has_ended && is_yet_to_supersede(new, old))
+    fleet.runs.iter().find(|new| is_yet_to_supersede(new, old)).filter(|_| can_be_superseded(old))
+}
+
+/// The uids of the runs that have a [`successor`], found in one pass.
+pub fn with_successor(fleet: &Fleet) -> HashSet<&str> {
+    let candidates = fleet.runs.iter().filter(|run| can_be_superseded(run));
+    let by_uid: HashMap<&str, &Run> = candidates.map(|run| (&*run.metadata.uid, run)).collect();
+    let is_awaited = |new: &Run, uid: &str| by_uid.get(uid).is_some_and(|old| is_yet_to_supersede(new, old));
+    let named = fleet.runs.iter().filter_map(|new| Some((new, new.metadata.annotation(SUPERSEDES_UID)?)));
+    named.filter(|(new, uid)| is_awaited(new, uid)).map(|(_, uid)| uid).collect()
+}
+
+fn can_be_superseded(run: &Run) -> bool {
+    !run.has_succeeded() && !run.metadata.is_deleting()
 }
 
 /// One write stops the old run and notes that this was done, so that it is done once.
