@@ -1,6 +1,7 @@
 //! The running process: puts the parts together, says when they are ready, and takes them down in order.
 
 mod ops;
+mod policies;
 mod register;
 mod shutdown;
 mod sockets;
@@ -32,6 +33,7 @@ use crate::webhook::registration::Registration;
 use crate::webhook::tls::{self, Files, Issuance, Keeper, Managed, Resolver, Terms};
 use crate::webhook::trust::Trust;
 use crate::webhook::{self, Admission, registered};
+use policies::UnreadablePolicies;
 use register::register;
 use shutdown::Shutdown;
 use sockets::{bind, raise_open_file_limit};
@@ -66,6 +68,7 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
     let readiness = Arc::new(Readiness::register(&mut registry));
     let metrics = Arc::new(webhook::Metrics::register(&mut registry));
     let loop_metrics = controller::Metrics::register(&mut registry);
+    let unreadable_policies = UnreadablePolicies::register(&mut registry);
     let help = "Time since the stalest watch was known to be current";
     let cache_age = registered(&mut registry, "cache_age_seconds", help);
     let Shutdown { leaving, closing } = Shutdown::on_signals(options.shutdown_delay, Arc::clone(&readiness))?;
@@ -106,6 +109,7 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
         () = election.run(&watches, &closing, |term| Arc::clone(&controller).lead(term)) => {}
         () = keeper.maintain() => {}
         () = admission.discovery.keep_fresh() => {}
+        () = unreadable_policies.report(&admission.cache) => {}
         () = report_cache(&watches, &cache_age, &readiness) => {}
     }
     Ok(serving.await?)

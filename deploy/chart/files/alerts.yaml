@@ -30,6 +30,18 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A rolling update cannot move. Its placement's RolloutStalled Event says why.
+      - alert: FleetgatePolicyUnreadable
+        expr: max by (policy) (fleetgate_policy_unreadable) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: A RolloutPolicy cannot be understood, so its placements stand still. fleetgate doctor says why.
+      - alert: FleetgateCacheStale
+        expr: fleetgate_cache_age_seconds > 40
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A replica has long been without its cache. It judges on live reads, which load the API server.
       - alert: FleetgateTwoControllers
         expr: increase(fleetgate_loop_stand_downs_total[15m]) > 0
         labels: { severity: warning }

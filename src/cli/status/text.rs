@@ -59,6 +59,11 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
     {
         head.push(labelled("Freeze", Tone::Attention, &freeze.message));
     }
+    if let Some(fault) = &view.policy_fault
+        && view.message != *fault
+    {
+        head.push(labelled("Blocked", Tone::Bad, fault));
+    }
     if !view.unread.is_empty() {
         head.push(labelled("Not read", Tone::Attention, &listed(&view.unread)));
     }

@@ -116,10 +116,10 @@ fn what_a_later_version_stored_still_protects_counts_shows_and_stops() {
     {
         crds.push(loosen(&hub, &format!("{plural}.{GROUP}")));
     }
-    let _gate = Gate::start(&hub, &["--loops=staged"]);
+    let gate = Gate::start(&hub, &["--loops=staged"]);
     for scope in SCOPES {
         let world = World::staged(&hub, scope, "later", &[("a", 2)]);
-        later_policies_protect(&world);
+        later_policies_protect(&world, &gate);
         a_later_binding_is_not_left_out(&world);
         later_runs_count(&world);
     }
@@ -128,7 +128,8 @@ fn what_a_later_version_stored_still_protects_counts_shows_and_stops() {
     }
 }
 
-fn later_policies_protect(world: &World) {
+fn later_policies_protect(world: &World, gate: &Gate) {
+    let alarm = || gate.metric(&["fleetgate_policy_unreadable", &world.name]);
     for (spec, field) in [
         (json!({"fleetChanges": "Pause"}), "spec.fleetChanges"),
         (json!({"health": {"onFailure": "Hold"}}), "spec.health.onFailure"),
@@ -138,7 +139,9 @@ fn later_policies_protect(world: &World) {
         world.hub.break_glass().create(&rules).ok();
         let start = || world.alice.dry_run().create(&world.run("one", "Run"));
         assert_says(&soon_denied(RULE, "spec.state", start), &[field, "Upgrade fleetgate"]);
+        wait_until("the metric", alarm, |&count| count == 1.0);
         world.alice.delete(&rules).ok();
+        wait_until("the metric to go", alarm, |&count| count == 0.0);
     }
 }
 
