@@ -84,6 +84,7 @@ fn columns(kind: Kind) -> Vec<Value> {
             condition("Initialized"),
             condition("Progressing"),
             condition("Succeeded"),
+            field("Strategy", ".spec.stagedRolloutStrategyName"),
         ],
         Kind::Approval => vec![
             field("Update-Run", ".spec.parentStageRollout"),

@@ -59,7 +59,11 @@ impl Admission {
         };
         let cause = match timeout_at(deadline, review).await {
             Ok(Ok(true)) => return None,
-            _ if self.cache.get::<Run>(&key).is_some_and(|old| is_history(&old)) => return None,
+            _ if let Ok(Ok(Some(old))) = timeout_at(deadline, self.hub.get::<Run>(&key)).await
+                && is_history(&old) =>
+            {
+                return None;
+            }
             Ok(Ok(false)) => None,
             Ok(Err(error)) => Some(error.to_string()),
             Err(_) => Some(NO_ANSWER.to_owned()),
