@@ -9,6 +9,8 @@ mod api;
 
 mod fleet;
 
+mod content;
+
 mod rollout;
 
 mod rules;

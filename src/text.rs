@@ -54,6 +54,11 @@ pub fn counted(count: usize, noun: &str) -> impl Display {
     fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
 }
 
+/// `2 clusters ("a", "b")`.
+pub fn counted_names(names: &[impl AsRef<str>], noun: &str) -> String {
+    format!("{} ({})", counted(names.len(), noun), listed_names(names))
+}
+
 /// The candidate that `name` is most likely a slip for.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Edit distance takes quadratic time.

@@ -23,6 +23,14 @@ fn rival_runs(at: usize) -> String {
     RELEASE[2].replace("web-v1", &format!("web-v{at}"))
 }
 
+fn cluster(at: usize) -> String {
+    let env = ["staging", "canary", "prod"][(at % 10).min(2)];
+    format!(
+        "apiVersion: cluster.kubernetes-fleet.io/v1\nkind: MemberCluster\n\
+metadata: {{name: member-{at}, labels: {{env: {env}, order: '{at}'}}}}\n"
+    )
+}
+
 fn time(input: &str, expected_code: i32) -> Duration {
     let began = Instant::now();
     let mut check = Command::new(FLEETGATE);
@@ -43,4 +51,10 @@ fn measure(name: &str, document: fn(usize) -> String, expected_code: i32) {
 pub fn growth() {
     measure("placements, strategies and runs", separate_releases, 0);
     measure("active runs of one placement", rival_runs, 1);
+    let releases = (0..3000).map(separate_releases);
+    let input = Vec::from_iter((0..1000).map(cluster).chain(releases)).join("---\n");
+    let took = percentile(&[(); 3].map(|()| time(&input, 0)), 50);
+    println!(
+        "1,000 placements, strategies and runs, each over all of 1,000 clusters: {took:.2?} (median of 3)"
+    );
 }

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use base64::Engine;
 use serde_json::{Value, json};
 
-use crate::measure::{cpu_time, in_parallel, patiently, percentile, process_with, settle, timed};
-use crate::seed::staged_world;
-use crate::support::{GROUP, Gate, Hub, Printed, World, items, merged, name_of, reason, text};
+use crate::measure::{cpu_time, in_parallel, patiently, percentile, settle, timed};
+use crate::seed::{Etcd, staged_world};
+use crate::support::{Gate, Hub, Printed, World, items, merged, name_of, reason, text};
 
 const SUCCEEDED: usize = 2000;
 const STOPPED: usize = 500;
@@ -144,11 +143,9 @@ impl Bench<'_> {
     fn store_copies(&self, model: &Value, purpose: &str, count: usize) {
         let world = &self.own;
         let request = world.alice.get(&world.request(model, "before", "c"));
-        let (_, etcd) = process_with(world.hub, "--etcd-servers=");
-        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-        let encoded = |text: String| base64::engine::general_purpose::STANDARD.encode(text);
+        let etcd = Etcd::of(world.hub);
         let today = jiff::Timestamp::now().strftime("%FT").to_string();
-        let put = |object: &Value, number: usize| {
+        let copy = |object: &Value, number: usize| {
             let created = jiff::Timestamp::from_second(1_700_000_000 + 60 * i64::try_from(number).unwrap());
             let metadata = json!({"creationTimestamp": created.unwrap(), "resourceVersion": null});
             let (name, uid) = (world.named(&format!("{purpose}-{number}")), text(&model["metadata"]["uid"]));
@@ -156,16 +153,10 @@ impl Bench<'_> {
                 merged(object, json!({"metadata": metadata})).to_string().replace(&today, "2024-01-01T");
             let value =
                 value.replace(name_of(model), &name).replace(uid, &format!("{number:08}{}", &uid[8..]));
-            let plural = text(&object["kind"]).to_lowercase() + "s";
-            let key =
-                format!("/registry/{GROUP}/{plural}/{}", name_of(object).replace(name_of(model), &name));
-            json!({"requestPut": {"key": encoded(key), "value": encoded(value)}})
+            serde_json::from_str(&value).unwrap()
         };
         // Runs of one transaction would share a version, and a watch that resumes from it would miss some.
-        in_parallel(count, 2, |number| {
-            let puts = [put(model, number), put(&request, number)];
-            agent.post(format!("{etcd}/v3/kv/txn")).send(json!({"success": puts}).to_string()).unwrap();
-        });
+        in_parallel(count, 2, |number| etcd.put([copy(model, number), copy(&request, number)]));
         let label = format!("name=\"{}-", world.named(purpose));
         patiently("the leader to see the runs", || {
             self.gate.ops("/metrics").1.matches(&label).count() >= count

@@ -4,6 +4,7 @@
 
 mod bare;
 mod check;
+mod content;
 mod history;
 mod load;
 mod measure;
@@ -15,10 +16,11 @@ mod seed;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 13] = [
     ("reviews", reviews::small),
     ("large-review", reviews::large),
     ("verdict", reviews::verdict),
+    ("content", content::wide),
     ("start", runs::start),
     ("run", runs::alone),
     ("next-cluster", runs::next_cluster),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::measure::{Caller, in_parallel, patiently, percentile, resident_mib, settle, timed};
 use crate::reviews::review;
-use crate::seed::released_placements;
+use crate::seed::{past_snapshots, released_placements};
 use crate::support::{Gate, Hub, Scope, World, abuse, free_address, merged, wait_until};
 
 const FLAGS: [&str; 2] = ["--loops=staged,rolling", "--lease-duration=5s"];
@@ -35,7 +35,8 @@ pub fn cache() {
     for placements in [0..100, 100..1000] {
         let bindings = placements.end * 100;
         let waiting = placements.start..placements.start + WAITING_RUNS;
-        released_placements(&hub, placements);
+        released_placements(&hub, placements.clone());
+        past_snapshots(&hub, placements);
         waiting.for_each(|number| drop(hub.break_glass().create(&waiting_run(&world, number)).ok()));
         settle(&hub);
         let began = Instant::now();

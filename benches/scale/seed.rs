@@ -4,7 +4,7 @@ use base64::Engine;
 use serde_json::{Value, json};
 
 use crate::measure::{in_parallel, process_with};
-use crate::support::{GROUP, Hub, Scope, World, merged, now};
+use crate::support::{GROUP, Hub, Scope, World, merged, name_of, now, text};
 
 /// Its members answer at once, and half of each stage may be in flight.
 pub fn staged_world<'h>(hub: &'h Hub, test: &str, stages: &[(&'static str, usize)]) -> World<'h> {
@@ -58,9 +58,7 @@ pub fn released_placements(hub: &Hub, numbers: std::ops::Range<usize>) {
     writer.create(&model).ok();
     let model = writer.patch_status(&model, json!({"conditions": settled_conditions(&json!(1), "run")})).ok();
     writer.delete(&model).ok();
-    let (_, etcd) = process_with(hub, "--etcd-servers=");
-    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-    let encoded = |text: String| base64::engine::general_purpose::STANDARD.encode(text);
+    let etcd = Etcd::of(hub);
     in_parallel(numbers.len(), 2, |at| {
         let (number, name) = (numbers.start + at, format!("team-service-{:04}", numbers.start + at));
         writer
@@ -69,7 +67,7 @@ pub fn released_placements(hub: &Hub, numbers: std::ops::Range<usize>) {
                 json!({"metadata": {"name": name, "labels": {"sandbox.fleetgate.dev/simulate": "false"}}}),
             ))
             .ok();
-        let puts = (0..100).map(|member| {
+        let bindings = (0..100).map(|member| {
             let cluster = format!("member-cluster-{:04}", (number * 7 + member * 10) % 1000);
             let binding = format!("{name}-{cluster}-{:08x}", fastrand::u32(..));
             let metadata = json!({
@@ -81,12 +79,50 @@ pub fn released_placements(hub: &Hub, numbers: std::ops::Range<usize>) {
                 "targetCluster": cluster, "schedulingPolicySnapshotName": format!("{name}-0"), "resourceSnapshotName": format!("{name}-0-snapshot"),
                 "clusterDecision": {"clusterName": cluster, "reason": reason, "clusterScore": {"affinityScore": 0, "priorityScore": 0}},
             });
-            let stored = merged(&model, json!({"metadata": metadata, "spec": spec, "status": {"conditions": settled_conditions(&json!(1), &name)}}));
-            json!({"requestPut": {"key": encoded(format!("/registry/{GROUP}/clusterresourcebindings/{binding}")), "value": encoded(stored.to_string())}})
-        });
-        agent
-            .post(format!("{etcd}/v3/kv/txn"))
-            .send(json!({"success": Vec::from_iter(puts)}).to_string())
-            .unwrap();
+            merged(&model, json!({"metadata": metadata, "spec": spec, "status": {"conditions": settled_conditions(&json!(1), &name)}}))
+});
+        etcd.put(bindings);
     });
+}
+
+/// Ten snapshots of 100 KB for each of those placements.
+pub fn past_snapshots(hub: &Hub, numbers: std::ops::Range<usize>) {
+    let world = World::empty(hub, Scope::Cluster, &format!("snapshots{}", numbers.start));
+    let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"text": "x".repeat(100_000)}});
+    let (model, etcd) = (world.add_snapshot_of(0, &[settings]), Etcd::of(hub));
+    in_parallel(numbers.len() * 10, 2, |at| {
+        let (name, index) = (format!("team-service-{:04}", numbers.start + at / 10), at % 10);
+        let metadata = json!({
+        "name": format!("{name}-{index}-snapshot"),
+        "uid": format!("{:08x}-0000-4000-8000-{at:012x}", numbers.start),
+        "resourceVersion": null,
+        "labels": {"kubernetes-fleet.io/parent-CRP": name, "kubernetes-fleet.io/resource-index": index.to_string()},
+        });
+        etcd.put([merged(&model, json!({"metadata": metadata}))]);
+    });
+}
+
+/// A way round the API server, for cluster-scoped objects of KubeFleet.
+pub struct Etcd {
+    agent: ureq::Agent,
+    url: String,
+}
+
+impl Etcd {
+    pub fn of(hub: &Hub) -> Self {
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        Self { agent, url: process_with(hub, "--etcd-servers=").1 + "/v3/kv/txn" }
+    }
+
+    /// In one transaction.
+    pub fn put(&self, objects: impl IntoIterator<Item = Value>) {
+        let encoded = |text: String| base64::engine::general_purpose::STANDARD.encode(text);
+        let put = |object: Value| {
+            let key =
+                format!("/registry/{GROUP}/{}s/{}", text(&object["kind"]).to_lowercase(), name_of(&object));
+            json!({"requestPut": {"key": encoded(key), "value": encoded(object.to_string())}})
+        };
+        let puts = Value::from_iter(objects.into_iter().map(put));
+        self.agent.post(&self.url).send(json!({"success": puts}).to_string()).unwrap();
+    }
 }

@@ -147,6 +147,11 @@ spec:
                       type: string
                   type: object
                 type: array
+              protectDeletion:
+                description: >-
+                  Refuses to delete a placement that is on protected clusters, or during a
+                  freeze, unless it has the annotation fleetgate.dev/confirm-removal.
+                type: boolean
             required:
             - placements
             type: object
@@ -310,6 +315,27 @@ rules:
     - clusterresourceplacementevictions
     verbs:
     - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverrides
+    - resourceoverrides
+    verbs:
+    - list
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverridesnapshots
+    - resourceoverridesnapshots
+    verbs:
+    - list
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
@@ -1179,6 +1205,59 @@ webhooks:
       - CREATE
       resources:
       - clusterresourceplacementevictions
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: request.operation == 'CREATE' || (!(request.userInfo.?username.orValue('')
+        in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
+        && (object.?spec != oldObject.?spec || object.?data != oldObject.?data))
+      name: applies
+    matchPolicy: Equivalent
+    name: content.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterresourceoverrides
+      - resourceoverrides
+      scope: '*'
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterresourceenvelopes
+      - resourceenvelopes
+      scope: '*'
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterresourceplacementdisruptionbudgets
       scope: '*'
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3

@@ -11,6 +11,7 @@ use super::{
     ApplyStrategy, Condition, Conditions, FleetObject, Kind, Object, Shared, Text, Truth,
     index_in_master_name,
 };
+use super::{Key, Meta};
 use crate::text::one_line;
 
 pub const ROLLOUT_STARTED: &str = "RolloutStarted";
@@ -162,6 +163,23 @@ pub struct Overrides {
     pub cluster: Vec<String>,
     #[serde(default, rename = "resourceOverrideSnapshots", skip_serializing_if = "Vec::is_empty")]
     pub namespaced: Vec<NamespacedName>,
+}
+
+impl Overrides {
+    pub fn has(&self, snapshot: &Meta) -> bool {
+        match &snapshot.namespace {
+            Some(namespace) => {
+                self.namespaced.iter().any(|it| it.name == snapshot.name && it.namespace == *namespace)
+            }
+            None => self.cluster.contains(&snapshot.name),
+        }
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        let cluster = self.cluster.iter().map(|name| Key { namespace: None, name: name.clone() });
+        let key = |it: &NamespacedName| Key { namespace: Some(it.namespace.clone()), name: it.name.clone() };
+        cluster.chain(self.namespaced.iter().map(key))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]

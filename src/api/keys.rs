@@ -53,6 +53,9 @@ pub const FREEZE_EXEMPTION: &str = "fleetgate.dev/freeze-exemption";
 /// On a run: admission's record, as a JSON list, of who has exempted it from which policy, and why.
 pub const FREEZE_EXEMPTED: &str = "fleetgate.dev/freeze-exempted";
 
+/// On a placement or a run: why it may take everything off its clusters.
+pub const CONFIRM_REMOVAL: &str = "fleetgate.dev/confirm-removal";
+
 /// Our annotations on users' objects. A change to one is reviewed whoever asks. [`HOLD`] is not among
 /// them, because a stop must pass while fleetgate is down.
 pub const GUARDED_ANNOTATIONS: &[&str] = &[

@@ -22,14 +22,17 @@ pub enum Kind {
     Binding,
     PolicySnapshot,
     ResourceSnapshot,
+    Override,
     OverrideSnapshot,
+    Envelope,
+    Budget,
     Eviction,
     MemberCluster,
     RolloutPolicy,
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 14] = [
         Self::Placement,
         Self::Strategy,
         Self::Run,
@@ -37,7 +40,10 @@ impl Kind {
         Self::Binding,
         Self::PolicySnapshot,
         Self::ResourceSnapshot,
+        Self::Override,
         Self::OverrideSnapshot,
+        Self::Envelope,
+        Self::Budget,
         Self::Eviction,
         Self::MemberCluster,
         Self::RolloutPolicy,
@@ -67,7 +73,7 @@ impl Kind {
 
     pub fn scopes(self) -> &'static [Scope] {
         match self {
-            Self::Eviction | Self::MemberCluster | Self::RolloutPolicy => &[Scope::Cluster],
+            Self::Budget | Self::Eviction | Self::MemberCluster | Self::RolloutPolicy => &[Scope::Cluster],
             _ => &[Scope::Cluster, Scope::Namespaced],
         }
     }
@@ -81,7 +87,10 @@ impl Kind {
             Self::Binding => "ClusterResourceBinding",
             Self::PolicySnapshot => "ClusterSchedulingPolicySnapshot",
             Self::ResourceSnapshot => "ClusterResourceSnapshot",
+            Self::Override => "ClusterResourceOverride",
             Self::OverrideSnapshot => "ClusterResourceOverrideSnapshot",
+            Self::Envelope => "ClusterResourceEnvelope",
+            Self::Budget => "ClusterResourcePlacementDisruptionBudget",
             Self::Eviction => "ClusterResourcePlacementEviction",
             Self::MemberCluster => "MemberCluster",
             Self::RolloutPolicy => "RolloutPolicy",
@@ -90,6 +99,11 @@ impl Kind {
             Scope::Cluster => cluster_name,
             Scope::Namespaced => cluster_name.trim_start_matches("Cluster"),
         }
+    }
+
+    /// The field that holds what users write.
+    pub fn body(self) -> &'static str {
+        if self == Self::Envelope { "data" } else { "spec" }
     }
 
     pub fn singular(self, scope: Scope) -> String {

@@ -3,18 +3,19 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Labels, ObjectName, is_envelope};
+use super::{Labels, is_envelope};
+use crate::text::one_line;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Manifest(pub Value);
 
-impl Manifest {
-    fn text(&self, pointer: &str) -> &str {
-        self.0.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-    }
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
 
+impl Manifest {
     pub fn api_version(&self) -> &str {
-        self.text("/apiVersion")
+        text(&self.0["apiVersion"])
     }
 
     pub fn group_and_version(&self) -> (&str, &str) {
@@ -22,16 +23,16 @@ impl Manifest {
     }
 
     pub fn kind(&self) -> &str {
-        self.text("/kind")
+        text(&self.0["kind"])
     }
 
     pub fn name(&self) -> &str {
-        self.text("/metadata/name")
+        text(&self.0["metadata"]["name"])
     }
 
     /// Empty for a cluster-scoped object.
     pub fn namespace(&self) -> &str {
-        self.text("/metadata/namespace")
+        text(&self.0["metadata"]["namespace"])
     }
 
     pub fn labels(&self) -> Labels {
@@ -39,17 +40,22 @@ impl Manifest {
     }
 
     pub fn is_deleting(&self) -> bool {
-        !self.text("/metadata/deletionTimestamp").is_empty()
+        !text(&self.0["metadata"]["deletionTimestamp"]).is_empty()
     }
 
     pub fn is_envelope(&self) -> bool {
         is_envelope(self.group_and_version().0, self.kind())
     }
 
-    pub fn object_name(&self) -> ObjectName {
-        let (group, version) = self.group_and_version();
-        let [group, version, kind, name] = [group, version, self.kind(), self.name()].map(str::to_owned);
-        ObjectName { group, version, kind, name }
+    /// Group, kind, namespace and name: the same for one object in any version.
+    pub fn identity(&self) -> [&str; 4] {
+        [self.group_and_version().0, self.kind(), self.namespace(), self.name()]
+    }
+
+    /// Such as `Deployment shop/web`, for a message.
+    pub fn title(&self) -> String {
+        let slash = if self.namespace().is_empty() { "" } else { "/" };
+        one_line(&format!("{} {}{slash}{}", self.kind(), self.namespace(), self.name()), 360)
     }
 }
 

@@ -105,6 +105,11 @@ impl Meta {
         self.uid == other.uid && self.generation == other.generation
     }
 
+    /// The reason that someone has given for emptying clusters.
+    pub fn removal_confirmation(&self) -> Option<&str> {
+        self.annotation(keys::CONFIRM_REMOVAL).filter(|reason| !reason.trim().is_empty())
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }

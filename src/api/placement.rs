@@ -5,13 +5,29 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Labels;
 use super::{FleetObject, Kind, LabelSelector, Object, SchedulingPolicy};
+use super::{Key, Meta, Skipped};
 use crate::text::quoted;
 
 pub type Placement = Object<PlacementSpec>;
 
 impl FleetObject for Placement {
     const KIND: Kind = Kind::Placement;
+}
+
+impl Placement {
+    /// One with these selectors, and the defaults for the rest.
+    pub fn selecting(Key { namespace, name }: Key, resource_selectors: Vec<ResourceSelector>) -> Self {
+        let spec = PlacementSpec {
+            resource_selectors,
+            policy: None,
+            strategy: RolloutStrategy::default(),
+            revision_history_limit: default_history_limit(),
+            status_reporting_scope: ReportingScope::default(),
+        };
+        Self { metadata: Meta { namespace, name, ..Meta::default() }, spec, status: Skipped {} }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -60,7 +76,7 @@ pub enum ReportingScope {
     NamespaceAccessible,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceSelector {
     pub group: String,
@@ -79,12 +95,20 @@ impl ResourceSelector {
         self.group.is_empty() && self.version == "v1" && self.kind == "Namespace"
     }
 
+    /// Whether it takes an object of its kind that has this name and these labels.
+    pub fn takes(&self, name: &str, labels: &Labels) -> bool {
+        match self.name.as_str() {
+            "" => self.label_selector.as_ref().is_none_or(|selector| selector.matches(labels)),
+            own => own == name,
+        }
+    }
+
     pub fn is_selector_mode(&self) -> bool {
         self.is_namespace() && self.selection_scope == SelectionScope::NamespaceWithResourceSelectors
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[expect(clippy::enum_variant_names, reason = "these are the names on the wire")]
 pub enum SelectionScope {
     NamespaceOnly,

@@ -67,6 +67,11 @@ impl SchedulingPolicy {
         }
     }
 
+    /// Whether it filters by what members report, which only the scheduler looks at.
+    pub fn reads_properties(&self) -> bool {
+        self.required_terms().iter().any(|term| term.property_selector.is_some())
+    }
+
     /// Whether labels, taints and names let the scheduler pick `cluster`. Properties are not looked at.
     pub fn admits(&self, cluster: &MemberCluster) -> bool {
         if self.placement_type == PlacementType::PickFixed {

@@ -9,6 +9,7 @@ use super::{
     ApprovalSpec, BindingSpec, BindingStatus, ConditionStatus, EvictionSpec, Kind, PlacementSpec,
     RolloutPolicySpec, RunSpec, RunStatus, STORAGE_VERSION, Scope, StrategySpec,
 };
+use super::{BudgetSpec, OverrideSpec, ResourceSelector};
 
 pub fn served_versions(kind: Kind, scope: Scope) -> &'static [&'static str] {
     match (kind, scope) {
@@ -16,14 +17,16 @@ pub fn served_versions(kind: Kind, scope: Scope) -> &'static [&'static str] {
         (Kind::Binding | Kind::PolicySnapshot | Kind::ResourceSnapshot, Scope::Namespaced) => {
             &[STORAGE_VERSION]
         }
-        (Kind::Eviction, _) => &[STORAGE_VERSION, "v1alpha1"],
+        (Kind::Override | Kind::OverrideSnapshot, _) => &["v1", STORAGE_VERSION, "v1alpha1"],
+        (Kind::Envelope, _) => &[STORAGE_VERSION],
+        (Kind::Budget | Kind::Eviction, _) => &[STORAGE_VERSION, "v1alpha1"],
         (Kind::RolloutPolicy, _) => &["v1alpha1"],
         _ => &["v1", STORAGE_VERSION],
     }
 }
 
-/// Of the spec and the status. Older versions lack fields, and the API server prunes those on a write.
-pub fn schemas(kind: Kind, version: &str) -> (Value, Value) {
+/// Of the body and the status. Older versions lack fields, and the API server prunes those on a write.
+pub fn schemas(kind: Kind, scope: Scope, version: &str) -> (Value, Value) {
     let anything = || json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let (mut spec, status) = match kind {
         Kind::Placement => (schema::<PlacementSpec>(), anything()),
@@ -33,6 +36,9 @@ pub fn schemas(kind: Kind, version: &str) -> (Value, Value) {
         Kind::Binding => (schema::<BindingSpec>(), schema::<BindingStatus>()),
         Kind::RolloutPolicy => (schema::<RolloutPolicySpec>(), anything()),
         Kind::Eviction => (schema::<EvictionSpec>(), anything()),
+        Kind::Budget => (schema::<BudgetSpec>(), anything()),
+        Kind::Override => (override_schema(scope), anything()),
+        Kind::Envelope => (json!({"type": "object", "additionalProperties": anything()}), anything()),
         _ => (anything(), anything()),
     };
     let (parent, lacking): (&str, &[&str]) = match (kind, version) {
@@ -49,6 +55,23 @@ pub fn schemas(kind: Kind, version: &str) -> (Value, Value) {
         properties.retain(|name, _| !lacking.contains(&name.as_str()));
     }
     (spec, status)
+}
+
+/// The two scopes name and shape their selectors differently.
+fn override_schema(scope: Scope) -> Value {
+    let selectors = match scope {
+        Scope::Cluster => {
+            json!({"resourceSelectors": null, "clusterResourceSelectors": schema::<Vec<ResourceSelector>>()})
+        }
+        Scope::Namespaced => {
+            json!({"resourceSelectors": {"items": {"required": ["group", "version", "kind", "name"]}}})
+        }
+    };
+    let required =
+        ["policy", if scope == Scope::Cluster { "clusterResourceSelectors" } else { "resourceSelectors" }];
+    let mut spec = schema::<OverrideSpec>();
+    json_patch::merge(&mut spec, &json!({"properties": selectors, "required": required}));
+    spec
 }
 
 /// Without descriptions, since the comments on KubeFleet's types are not written for users.

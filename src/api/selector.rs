@@ -7,7 +7,7 @@ use super::meta::Labels;
 use super::names::{self, QUALIFIED_SYNTAX, SEGMENT_SYNTAX};
 use crate::text::quoted;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LabelSelector {
     #[serde(skip_serializing_if = "Labels::is_empty")]
@@ -16,7 +16,7 @@ pub struct LabelSelector {
     pub match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 pub struct Requirement {
     pub key: String,
     /// The CRDs have no enum here, so a stored object may hold anything.

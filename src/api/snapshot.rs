@@ -1,8 +1,11 @@
 //! Policy snapshots and resource snapshots.
 
+use std::sync::LazyLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::digest::sha256_hex;
 use super::{ConditionStatus, FleetObject, HasMeta, Kind, Meta, Object, SchedulingPolicy, keys};
 
 pub const SCHEDULED: &str = "Scheduled";
@@ -59,6 +62,12 @@ impl ResourceSnapshot {
         self.metadata.annotation(keys::RESOURCE_HASH).filter(|hash| !hash.is_empty())
     }
 
+    /// Whether the master's hash is that of no object.
+    pub fn is_empty(&self) -> bool {
+        static NOTHING: LazyLock<String> = LazyLock::new(|| sha256_hex(br#"{"selectedResources":[]}"#));
+        self.hash() == Some(&NOTHING)
+    }
+
     /// How many objects the snapshot is split into, the master included.
     pub fn part_count(&self) -> usize {
         self.metadata.annotation(keys::NUMBER_OF_SNAPSHOTS).and_then(|count| count.parse().ok()).unwrap_or(1)
@@ -73,6 +82,12 @@ pub fn parse_index(text: &str) -> Option<u64> {
 
 pub fn master_name(placement: &str, index: impl std::fmt::Display) -> String {
     format!("{placement}-{index}-snapshot")
+}
+
+/// Part 0 is the master.
+pub fn part_name(placement: &str, index: u64, part: usize) -> String {
+    part.checked_sub(1)
+        .map_or_else(|| master_name(placement, index), |subindex| format!("{placement}-{index}-{subindex}"))
 }
 
 /// The index in `<placement>-<index>-snapshot`.

@@ -24,10 +24,6 @@ impl Run {
             .max_by_key(|(_, time)| *time)
     }
 
-    pub fn last_status_write(&self) -> Option<Timestamp> {
-        self.status_writes().map(|(_, time)| time).max()
-    }
-
     pub fn last_own_write(&self) -> Option<Timestamp> {
         self.status_writes().filter(|(manager, _)| *manager == FIELD_MANAGER).map(|(_, time)| time).max()
     }

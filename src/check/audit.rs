@@ -8,6 +8,7 @@ use super::report::{Severity, graded};
 use super::world::{Inventory, World};
 use super::write;
 use crate::api::{APPROVED, Approval, Key, Kind, Run};
+use crate::content::Shelf;
 use crate::fleet::Fleet;
 use crate::rollout::{commands, succession};
 use crate::rules::{self, Change, Finding, Rule, Settings, Subject};
@@ -92,7 +93,9 @@ fn audit(
         .then(|| write::before_standing(kind, &object));
     let stored = write::subject(kind, Some(&object), &object).ok()??;
     let fleet = world.fleet_of(&stored);
-    let context = world.context(settings, &fleet);
+    // Nothing is put on it: content is for `diff` to look at.
+    let shelf = Shelf::default();
+    let context = world.context(settings, &fleet, &shelf);
     let (subject, _) = write::mutated(kind, old.as_ref(), &mut object, world, settings).ok()??;
     let mut findings: Vec<_> = graded(rules::judge(&subject, context)).map(|(_, finding)| finding).collect();
     findings.retain(|finding| !NOT_AUDITED.contains(&finding.rule));

@@ -21,7 +21,7 @@ const TEMPLATE_HINT: &str =
 
 #[derive(Default)]
 pub struct Bundle {
-    namespace: String,
+    pub(super) namespace: String,
     budget: Budget,
     pub(super) sources: Vec<Source>,
     pub(super) documents: Vec<Document>,
@@ -34,6 +34,11 @@ pub struct Bundle {
     /// The files, the CRDs (as context) and what is skipped.
     pub(super) summary: Summary,
     pub(super) unusable: Vec<Note>,
+    /// Every document that a placement could select.
+    pub(super) workloads: Vec<Node>,
+    pub(super) left_out: Vec<Note>,
+    /// Patches were left out, so the workloads are not yet what a hub would get.
+    pub(super) is_kustomized: bool,
 }
 
 pub(super) struct Document {
@@ -83,9 +88,21 @@ impl Bundle {
         self.unusable.push(Note::on_file(name, fault));
     }
 
+    /// `source` is the chart or the kustomization that the files belong to.
+    pub fn leave_out(&mut self, source: &str, message: String, are_patches: bool) {
+        self.is_kustomized |= are_patches;
+        self.left_out.push(Note::on_file(source, message));
+    }
+
     pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
         let of_kind = self.documents.iter().filter(move |document| document.identity.kind == kind);
         of_kind.map(|document| &document.key)
+    }
+
+    /// The placement that the first such run among the files names.
+    pub fn placement_of_run(&self, is_meant: impl Fn(&&Key) -> bool) -> Option<Key> {
+        let run = self.documents.iter().find(|it| it.identity.kind == Kind::Run && is_meant(&&it.key))?;
+        Some(run.key.sibling(run.node.text(&["spec", "placementName"])))
     }
 
     /// What a manifest must say to land in the namespace of `key`.
@@ -124,7 +141,12 @@ impl Bundle {
             }
             return Ok(());
         }
-        if let Some(identity) = identity::of(node)? {
+        let identity = identity::of(node)?;
+        let is_placed = identity.as_ref().is_none_or(|identity| identity.kind == Kind::Envelope);
+        if is_placed && !kind.is_empty() && !node.text(&["metadata", "name"]).is_empty() {
+            self.workloads.push(node.clone());
+        }
+        if let Some(identity) = identity {
             let key = self.key_of(node, identity.scope);
             self.documents.push(Document { source: self.sources.len(), node: node.clone(), identity, key });
         } else if let Data::List(items) = &node.get("items").unwrap_or(node).data {
@@ -182,7 +204,7 @@ impl Document {
                 "labels": or_empty(self.metadata("labels")),
                 "annotations": or_empty(self.metadata("annotations")),
             },
-            "spec": or_empty(self.node.get("spec")),
+            self.identity.kind.body(): or_empty(self.node.get(self.identity.kind.body())),
         })
     }
 
@@ -195,8 +217,8 @@ impl Document {
         if let Some(annotations) = self.metadata("annotations") {
             patch["metadata"]["annotations"] = annotations.to_patch();
         }
-        if let Some(spec) = self.node.get("spec") {
-            patch["spec"] = spec.to_patch();
+        if let Some(body) = self.node.get(self.identity.kind.body()) {
+            patch[self.identity.kind.body()] = body.to_patch();
         }
         patch
     }

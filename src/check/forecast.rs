@@ -19,8 +19,8 @@ pub fn eligible(fleet: &Fleet) -> BTreeSet<&str> {
 /// The fleet once the policy is scheduled. `None` if that takes a choice, or properties that members report.
 pub fn from_policy(fleet: &Fleet) -> Option<Fleet> {
     let policy = fleet.placement()?.spec.effective_policy();
-    let reads_properties = policy.required_terms().iter().any(|term| term.property_selector.is_some());
-    (policy.placement_type != PlacementType::PickN && !reads_properties)
+
+    (policy.placement_type != PlacementType::PickN && !policy.reads_properties())
         .then(|| scheduled(fleet, &eligible(fleet)))
 }
 

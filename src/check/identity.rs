@@ -10,19 +10,16 @@ const GROUPS: [&str; 3] = [PLACEMENT_GROUP, CLUSTER_GROUP, OWN_GROUP];
 const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];
 
 /// KubeFleet's kinds that no rule reads.
-const UNJUDGED: [(&str, &str); 11] = [
+const UNJUDGED: [(&str, &str); 6] = [
     (CLUSTER_GROUP, "InternalMemberCluster"),
     (PLACEMENT_GROUP, "AppliedWork"),
-    (PLACEMENT_GROUP, "ClusterResourceEnvelope"),
-    (PLACEMENT_GROUP, "ClusterResourceOverride"),
     (PLACEMENT_GROUP, "ClusterResourceOverrideSnapshot"),
-    (PLACEMENT_GROUP, "ClusterResourcePlacementDisruptionBudget"),
     (PLACEMENT_GROUP, "ClusterResourcePlacementStatus"),
-    (PLACEMENT_GROUP, "ResourceEnvelope"),
-    (PLACEMENT_GROUP, "ResourceOverride"),
     (PLACEMENT_GROUP, "ResourceOverrideSnapshot"),
     (PLACEMENT_GROUP, "Work"),
 ];
+/// Placements and member clusters were once served here. Other kinds still are.
+const RETIRED_GROUP: &str = "fleet.azure.com";
 
 pub struct Identity {
     pub kind: Kind,
@@ -80,7 +77,7 @@ pub fn of(node: &Node) -> Result<Option<Identity>, Slip> {
     let group = group_of(api_version);
     let known = judged().find(|(kind, scope)| kind.name(*scope) == name);
     // Another project may have a kind of the same name, in a group of its own.
-    if !looks_like_fleet(group) && (known.is_none() || group.contains('.')) {
+    if !looks_like_fleet(group) && (known.is_none() || (group.contains('.') && group != RETIRED_GROUP)) {
         return Ok(None);
     }
     for (entry, key) in entries.into_iter().zip(TYPE_KEYS) {

@@ -4,6 +4,7 @@ mod apply;
 mod assumptions;
 pub mod audit;
 mod bundle;
+mod content;
 mod exports;
 mod forecast;
 mod identity;
@@ -25,6 +26,6 @@ mod yaml;
 
 pub use bundle::Bundle;
 pub use namespaces::Lookup;
-pub use review::Review;
+pub use review::{Review, Setting};
 pub use source::MAX_BYTES;
 pub use world::Inventory;

@@ -2,13 +2,14 @@
 
 use super::assumptions::{self, Revision};
 use super::report::Unknown;
-use super::world::World;
+
 use super::{forecast, kinds};
 use crate::api::Run;
+use crate::api::{Catalog, PlacementType};
 use crate::fleet::{Fleet, Named};
 use crate::rollout::obstacle::Cause;
 use crate::rollout::stages;
-use crate::rules::{self, Basis, Context, Finding, Rule, Settings, Subject, Verdict};
+use crate::rules::{Basis, Finding, Rule, Settings, Subject, Verdict};
 use crate::text::quoted;
 
 /// What the files say of a run's fleet.
@@ -24,27 +25,29 @@ pub fn fleet_for(run: &Run, revision: Revision, mut fleet: Fleet) -> Fleet {
     assumptions::scheduled_fleet(fleet, if run.is_initialized() { Revision::Same } else { revision })
 }
 
-pub fn judge(
-    subject: &Subject,
-    fleet: &Fleet,
-    world: &mut World,
-    settings: &Settings,
-) -> (Verdict, Vec<Unknown>) {
+/// The groups and versions of selected kinds that a hub may or may not serve.
+pub fn open_groups(subject: &Subject, fleet: &Fleet, catalog: &Catalog) -> Vec<(String, String)> {
     let placement =
         if let Subject::Placement(change) = subject { Some(change.latest()) } else { fleet.placement() };
-    let selectors = placement.iter().flat_map(|placement| &placement.spec.resource_selectors).enumerate();
-    let open: Vec<_> = selectors.filter(|(_, selector)| !kinds::settles(&world.catalog, selector)).collect();
-    world.catalog.unavailable =
-        open.iter().map(|(_, selector)| (selector.group.clone(), selector.version.clone())).collect();
+    let selectors = placement.iter().flat_map(|placement| &placement.spec.resource_selectors);
+    let open = selectors.filter(|selector| !kinds::settles(catalog, selector));
+    open.map(|selector| (selector.group.clone(), selector.version.clone())).collect()
+}
 
-    let bound = world.bound_fleets(subject);
-    let context = Context { busy_fleets: &bound, ..world.context(settings, fleet) };
-    let (mut verdict, mut unknown) = (rules::judge(subject, context), Vec::new());
+/// Leaves in the verdict what the files prove, and returns what is unknown.
+pub fn set_aside_doubts(
+    verdict: &mut Verdict,
+    subject: &Subject,
+    fleet: &Fleet,
+    settings: &Settings,
+) -> Vec<Unknown> {
+    let mut unknown = Vec::new();
     for findings in [&mut verdict.denials, &mut verdict.warnings] {
         for finding in findings.extract_if(.., |finding| !is_proven(finding.rule, subject, fleet)) {
             unknown.extend(doubt(&finding, subject, fleet).map(|doubt| (finding.field, doubt)));
         }
     }
+    allow_for_more_clusters(verdict);
     if let Subject::Run(change) = subject {
         let run = change.latest();
         if run.is_active() {
@@ -57,7 +60,19 @@ pub fn judge(
             verdict.extend(settings.verdict(possible_overlaps(run, fleet)));
         }
     }
-    (verdict, unknown)
+    unknown
+}
+
+/// The hub may have more clusters than the files, and a stage that gets one no longer has its gate skipped.
+fn allow_for_more_clusters(verdict: &mut Verdict) {
+    if verdict.warnings.iter().any(|finding| finding.rule == Rule::RunEmptyGate) {
+        verdict.warnings.extend(verdict.denials.extract_if(.., |finding| finding.rule == Rule::RequiredGate));
+    }
+    for finding in &mut verdict.warnings {
+        if matches!(finding.rule, Rule::RunEmptyGate | Rule::RollingTooFewClusters) {
+            finding.message.insert_str(0, "among the files, ");
+        }
+    }
 }
 
 /// Whether a finding of this rule stands whatever else is on the hub.
@@ -70,6 +85,18 @@ fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
             true
         }
         (RequiredGate | RolloutPolicyCannotHold | Freeze, _) => true,
+        (
+            OverrideMisaimed
+            | OverrideFails
+            | OverrideOverwrites
+            | PlacementSharesObject
+            | BudgetBlocksEvictions,
+            _,
+        ) => true,
+        (EvictionInvalid, _) => fleet
+            .placement()
+            .is_some_and(|it| it.spec.effective_policy().placement_type == PlacementType::PickFixed),
+        (PlacementRemoves, _) => true,
         _ if rule.entry().basis != Basis::Fleet => true,
         (_, Subject::Run(change)) if change.latest().is_initialized() => false,
         (ApprovalEarly, Subject::Approval(change)) => fleet.runs.get(&change.latest().spec.run).is_some(),
@@ -77,6 +104,7 @@ fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
         (FreezeExemption, _) => fleet.applicable_policies().any(|(_, policy)| policy.freeze.is_some()),
         (RunPlacementType | RunSelection | RunTooLarge | RunLeftoverApproval, _) => true,
         (RunStrategyInvalid | RunStageOverlap | RunClusterUnstaged | RunSortingLabel, _) => true,
+        (RunRenderFails | RunOverrideUntried, _) => true,
         (RunRollback | RunEmptyGate | RunEmptiesClusters | RunStaleContent, _) => true,
         _ => false,
     }
@@ -105,6 +133,13 @@ fn doubt(finding: &Finding, subject: &Subject, fleet: &Fleet) -> Option<String> 
         }
         (RunNotScheduled, _) => "which clusters the scheduler picks, and whether the stages fit them".into(),
         (RunSnapshotMissing | RunSnapshotIncomplete, _) => "whether the hub has this snapshot".into(),
+        (BudgetIdle | EvictionInvalid, _) if fleet.placement().is_none() => {
+            absent("placement", &fleet.key.name)
+        }
+        (ClusterUnknown, _) if fleet.clusters.is_empty() => return None,
+        (OverrideIgnored | ClusterUnknown | PlacementSelectsNothing | PlacementLeavesNothing, _) => {
+            format!("whether it also holds on the hub that {}", finding.message)
+        }
         (rule, _) => format!("rule {}, which depends on what the hub has", rule.id()),
     })
 }

@@ -18,6 +18,9 @@ pub struct Preview {
     pub strategy: String,
     /// `None` is a new snapshot of what is on the hub when the run is initialized.
     pub snapshot: Option<String>,
+    /// What changes on the clusters, in one line. Only a hub can tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<String>,
     pub stages: Vec<Stage>,
     /// After the last stage.
     pub emptied: Vec<Cluster>,
@@ -98,6 +101,7 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
     Some(Preview {
         placement: fleet.key.to_string(),
         strategy: run.spec.strategy_name.clone(),
+        changes: None,
         snapshot: Some(index).filter(|index| !index.is_empty()),
         stages: stages.collect(),
         policies: fleet.applicable_policies().map(|(name, _)| policy_note(name, run, fleet, now)).collect(),

@@ -18,6 +18,9 @@ pub struct Report {
     pub unchecked: Vec<Note>,
     /// Input that could not be read.
     pub unusable: Vec<Note>,
+    /// Templates and patches, which are no manifests as they stand.
+    #[serde(rename = "leftOut", skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<Note>,
     #[serde(skip)]
     pub is_live: bool,
 }

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::bundle::Document;
+use super::identity::Identity;
 use super::node::{Data, Entry, Node, Origin};
+use crate::api::Scope;
 use crate::api::names::{self, QUALIFIED_SYNTAX, SEGMENT_SYNTAX, SUBDOMAIN_SYNTAX};
 use crate::api::schema::schemas;
 use crate::api::{Kind, STORAGE_VERSION};
@@ -22,14 +24,14 @@ const REPEATED: &str =
     "this key is written twice. kubectl takes the last, and stricter tools refuse the file. Keep one";
 
 #[derive(Default)]
-pub struct Shapes(HashMap<(Kind, &'static str), [Value; 2]>);
+pub struct Shapes(HashMap<(Kind, Scope, &'static str), [Value; 2]>);
 
 impl Shapes {
     /// `text` is the source that the document was read from.
     pub fn check(&mut self, document: &Document, text: &str) -> Vec<Finding> {
-        let (kind, version) = (document.identity.kind, document.identity.version);
-        let both = || [object(kind, version), object(kind, STORAGE_VERSION)];
-        let [schema, fullest] = self.0.entry((kind, version)).or_insert_with(both);
+        let Identity { kind, scope, version } = document.identity;
+        let both = || [object(kind, scope, version), object(kind, scope, STORAGE_VERSION)];
+        let [schema, fullest] = self.0.entry((kind, scope, version)).or_insert_with(both);
         let mut walk = Walk { text, found: Vec::new(), counts: HashMap::new() };
         walk.node(&document.node, schema, fullest, "");
         walk.metadata(document);
@@ -38,7 +40,7 @@ impl Shapes {
 }
 
 /// The status is not looked at, because an apply does not write it.
-fn object(kind: Kind, version: &str) -> Value {
+fn object(kind: Kind, scope: Scope, version: &str) -> Value {
     let (string, strings) =
         (json!({"type": "string"}), json!({"type": "object", "additionalProperties": {"type": "string"}}));
     let (integer, boolean) = (json!({"type": "integer"}), json!({"type": "boolean"}));
@@ -62,11 +64,11 @@ fn object(kind: Kind, version: &str) -> Value {
     json!({
         "type": "object",
         // A name and labels are all that planning needs of a member cluster.
-        "required": if kind == Kind::MemberCluster { &[][..] } else { &["spec"] },
+        "required": if kind == Kind::MemberCluster { vec![] } else { vec![kind.body()] },
         "properties": {
             "apiVersion": {}, "kind": {}, "status": {},
             "metadata": {"type": "object", "properties": metadata},
-            "spec": schemas(kind, version).0,
+            kind.body(): schemas(kind, scope, version).0,
         },
     })
 }

@@ -1,16 +1,20 @@
 //! Every object that is known, from a hub or from files, indexed by placement.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::namespaces::Lookup;
+use crate::api::Override;
 use crate::api::{
     Approval, Binding, Catalog, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
     RolloutPolicy, Run, ServedKind, Strategy,
 };
+use crate::content::Shelf;
+use crate::fleet::Named;
 use crate::fleet::{Fleet, Index, Indexed};
 use crate::rollout::succession;
 use crate::rules::{Context, Finding, Settings, Subject, decode};
@@ -38,6 +42,8 @@ impl Inventory {
 pub struct World {
     pub catalog: Catalog,
     index: Index,
+    /// Those of the files, by namespace.
+    pub overrides: HashMap<Option<String>, Named<Override>>,
     placement_of_run: HashMap<Key, Key>,
     /// Every group that may exempt a run. Whoever applies the manifests is given the benefit of the doubt.
     groups: Vec<String>,
@@ -72,7 +78,9 @@ impl World {
                 self.groups.extend(groups.unwrap_or_default());
                 self.insert::<RolloutPolicy>(object)
             }
-            Kind::OverrideSnapshot | Kind::Eviction => Ok(()),
+            Kind::Override => decode::value(object)
+                .map(|it| self.overrides.entry(key.namespace.clone()).or_default().insert(Arc::new(it))),
+            Kind::OverrideSnapshot | Kind::Envelope | Kind::Budget | Kind::Eviction => Ok(()),
         }
     }
 
@@ -116,7 +124,7 @@ impl World {
     }
 
     /// An ordinary user's write. A dry run would excuse missing siblings, and here all of them are known.
-    pub fn context<'a>(&'a self, settings: &'a Settings, fleet: &'a Fleet) -> Context<'a> {
+    pub fn context<'a>(&'a self, settings: &'a Settings, fleet: &'a Fleet, shelf: &'a Shelf) -> Context<'a> {
         Context {
             user: "you",
             groups: &self.groups,
@@ -128,6 +136,7 @@ impl World {
             catalog: Some(&self.catalog),
             fleet,
             busy_fleets: &[],
+            shelf,
         }
     }
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::world::World;
 use crate::api::{FleetObject, Kind, Run};
+use crate::content::Shelf;
 use crate::rules::mutate::{self, Part};
 use crate::rules::{Change, Finding, Settings, Subject, decode, hold};
 
@@ -18,7 +19,8 @@ pub fn mutated(
 ) -> Result<Option<(Subject, Option<Finding>)>, Finding> {
     let Some(sent) = subject(kind, old, new)? else { return Ok(None) };
     let fleet = world.fleet_of(&sent);
-    let context = world.context(settings, &fleet);
+    let shelf = Shelf::default();
+    let context = world.context(settings, &fleet, &shelf);
     let patch = Part::of(&sent).map(|part| mutate::patch(&sent, new[part.key()].clone(), None, context));
     let warning = match &sent {
         Subject::Run(change) => hold::held_back(change, settings).map(|(_, warning)| warning),
@@ -38,6 +40,9 @@ pub fn subject(kind: Kind, old: Option<&Value>, new: &Value) -> Result<Option<Su
         Kind::Binding => Subject::Binding(change(old, new)?),
         Kind::MemberCluster => Subject::MemberCluster(change(old, new)?),
         Kind::Eviction => Subject::Eviction(change(old, new)?),
+        Kind::Budget => Subject::Budget(change(old, new)?),
+        Kind::Override => Subject::Override(change(old, new)?),
+        Kind::Envelope => Subject::Envelope(change(old, new)?),
         Kind::RolloutPolicy => Subject::RolloutPolicy(change(old, new)?),
         Kind::PolicySnapshot | Kind::ResourceSnapshot | Kind::OverrideSnapshot => return Ok(None),
     }))

@@ -6,11 +6,14 @@ use jiff::Timestamp;
 
 use super::changes::{self, Done, Options};
 use super::connection::Connection;
+use super::content::ContentFlags;
+use super::impact;
 use super::reading::Depth;
 use super::target::{self, Target};
 use crate::api::{Approval, Kind};
 use crate::hub;
 use crate::rollout::requests;
+use crate::view;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +28,8 @@ pub struct Args {
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
+    content: ContentFlags,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -37,6 +42,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Timestamp::now(),
     );
     let (run, request) = found.map_err(|refusal| target.refused(refusal))?;
+    let version = args.content.envelopes();
+    let changes =
+        impact::aside(&target.hub, target.fleet.key(), &run.metadata.name, &args.content, |fleet, shelf| {
+            view::impact_of(Some(run), fleet, shelf, version)
+        });
+    let changes = impact::line(changes.await);
     let patch = |request: &Approval| Ok(requests::approval_patch(request, &args.message, Timestamp::now()));
     changes::change(&args.options.writer(&target.hub), request.clone(), hub::Target::Status, patch).await?;
     let next = if run.is_active() {
@@ -44,5 +55,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         format!("The run is stopped. To resume it: {}", target.command("start", &request.spec.run))
     };
-    args.options.tell(&[Done::new(Kind::Approval, request.metadata.key(), "approved")], &next)
+    args.options.tell_with(
+        Some(&changes),
+        &[Done::new(Kind::Approval, request.metadata.key(), "approved")],
+        &next,
+    )
 }

@@ -55,17 +55,26 @@ impl Options {
 
     /// `next` is a line for people, on what to do now.
     pub fn tell(&self, done: &[Done], next: &str) -> anyhow::Result<ExitCode> {
+        self.tell_with(None, done, next)
+    }
+
+    /// `changes` is a line on what the run does to its clusters.
+    pub fn tell_with(&self, changes: Option<&str>, done: &[Done], next: &str) -> anyhow::Result<ExitCode> {
         for warning in done.iter().filter_map(|done| done.warning.as_ref()) {
             terminal::warn(warning);
         }
         if self.output == Format::Json {
-            return super::print(&terminal::json(&json!({"dryRun": self.dry_run, "items": done}))?);
+            let mut told = json!({"dryRun": self.dry_run, "items": done});
+            json_patch::merge(&mut told, &json!({"changes": changes}));
+            return super::print(&terminal::json(&told)?);
         }
         let suffix = if self.dry_run { " (dry run)" } else { "" };
         let lines = done
             .iter()
             .map(|done| format!("{}/{} {}{suffix}", done.kind.to_lowercase(), done.name, done.action));
-        let lines = lines.chain((!self.dry_run).then(|| next.to_owned()));
+        let lines = lines
+            .chain(changes.map(|changes| format!("Changes: {changes}")))
+            .chain((!self.dry_run).then(|| next.to_owned()));
         super::print(&lines.map(|line| one_line(&line, usize::MAX) + "\n").collect::<String>())
     }
 }

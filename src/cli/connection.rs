@@ -1,6 +1,8 @@
 //! kubectl's flags for reaching a hub with the user's own credentials.
 
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 
 use super::terminal;
 use crate::api::names;
@@ -56,4 +58,21 @@ impl Connection {
 pub fn namespace(text: &str) -> Result<String, &'static str> {
     let syntax = "a namespace has at most 63 lower-case letters, digits and dashes";
     if names::is_dns_label(text) { Ok(text.to_owned()) } else { Err(syntax) }
+}
+
+/// kube refuses an empty entry in NO_PROXY, which `NO_PROXY=$NO_PROXY,host` makes and kubectl ignores. A
+/// process cannot safely change its own environment, so this one starts again with a tidy one.
+pub fn drop_empty_proxy_exemptions() {
+    let tidied = Vec::from_iter(["NO_PROXY", "no_proxy"].into_iter().filter_map(|name| {
+        let list = std::env::var(name).ok()?;
+        let tidy = Vec::from_iter(list.split(',').filter(|entry| !entry.trim().is_empty())).join(",");
+        (tidy != list).then_some((name, tidy))
+    }));
+    let mut arguments = std::env::args_os();
+    if !tidied.is_empty()
+        && let (Ok(program), Some(name)) = (std::env::current_exe(), arguments.next())
+    {
+        // If this fails, kube's error names the variable.
+        let _ = Command::new(program).arg0(name).args(arguments).envs(tidied).exec();
+    }
 }

@@ -4,11 +4,15 @@ mod approve;
 mod changes;
 mod check;
 mod connection;
+mod content;
+mod diff;
 mod doctor;
 mod explain;
+mod impact;
 mod new_run;
 mod plan;
 mod reading;
+mod render;
 mod rollback;
 #[cfg(feature = "sandbox")]
 mod sandbox;
@@ -55,6 +59,10 @@ enum Command {
     Check(check::Args),
     /// Show what a run would do, before it starts
     Plan(plan::Args),
+    /// Show what a release would change on each cluster, grouped by outcome
+    Diff(diff::Args),
+    /// Print the manifests that one cluster would get
+    Render(render::Args),
     /// Audit a hub, read-only
     Doctor(doctor::Args),
     /// List the rules, or explain one
@@ -71,6 +79,7 @@ enum Command {
 
 /// Runs the `fleetgate` command line with the process's arguments.
 pub fn run() -> ExitCode {
+    connection::drop_empty_proxy_exemptions();
     let is_plugin =
         std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("kubectl-fleetgate"));
     let name = if is_plugin { "kubectl fleetgate" } else { "fleetgate" };
@@ -88,6 +97,8 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => block_on(serve::run(*args, cli.connection)),
         Command::Check(args) => block_on(check::exit_code(check::run(&args))),
         Command::Plan(args) => block_on(check::exit_code(plan::run(&args))),
+        Command::Diff(args) => block_on(diff::run(&args)),
+        Command::Render(args) => block_on(render::run(&args)),
         Command::Doctor(args) => block_on(check::exit_code(doctor::run(&args))),
         Command::Explain(args) => explain::run(&args),
         #[cfg(feature = "sandbox")]

@@ -7,14 +7,24 @@ use super::target::Target;
 use crate::api::{Hold, Kind, Run, Strategy};
 use crate::hub::Hub;
 use crate::rollout::requests::NewRun;
+use crate::rollout::requests::Reasons;
 use crate::text::{did_you_mean, listed_names, quoted};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
-pub struct Exempt {
+pub struct ReasonFlags {
     /// Exempt this run from freezes, for this reason. A policy names the groups that may
-    #[arg(long = "exempt", value_name = "REASON")]
-    pub reason: Option<String>,
+    #[arg(long, value_name = "REASON")]
+    exempt: Option<String>,
+    /// Let this run remove every object from its clusters, for this reason
+    #[arg(long, value_name = "REASON")]
+    confirm_removal: Option<String>,
+}
+
+impl From<ReasonFlags> for Reasons {
+    fn from(flags: ReasonFlags) -> Self {
+        Self { exemption: flags.exempt, removal: flags.confirm_removal }
+    }
 }
 
 /// Our loop would wait for a misspelt strategy for ever, with the old run already stopped.

@@ -60,7 +60,7 @@ struct Answer {
 
 pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (mut bundle, hub) = args.input.gather(&args.paths).await?;
-    let settings = args.server.settings();
+
     let is_described = args.placement.is_some() || args.strategy.is_some() || args.snapshot.is_some();
     let is_proposed = is_described || (args.run.is_none() && bundle.keys(Kind::Run).next().is_none());
     let proposed = is_proposed.then(|| propose(args, &mut bundle)).transpose();
@@ -70,13 +70,17 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
         }
         _ => input::inventory(hub.as_ref(), &bundle).await?,
     };
-    let review = Review::new(&bundle, &settings, stored.as_ref(), args.server.time());
     let name = if is_proposed { Some(PROPOSED) } else { args.run.as_deref() };
-    let (plan, report) = match proposed.and_then(|_| choose(&review, name)) {
-        Ok(run) => review.preview(&run),
+    let preview = |review: Review| match proposed
+        .as_ref()
+        .map_err(|error| anyhow!("{error}"))
+        .and_then(|_| choose(&review, name))
+    {
+        Ok(run) => Ok(review.preview(&run)),
         // A broken manifest is the likelier reason, and the more useful thing to show.
-        Err(error) => (None, review.malformed().ok_or(error)?),
+        Err(error) => review.malformed().map(|report| (None, report)).ok_or(error),
     };
+    let (plan, report) = args.server.review(&bundle, hub.as_ref().zip(stored.as_ref()), preview).await?;
     let (outcome, is_planned) = (report.verdict, plan.is_some());
     terminal::print(&match args.output {
         Format::Json => terminal::json(&Answer { plan, report })?,
@@ -165,6 +169,9 @@ fn text(plan: &Preview, screen: Screen) -> String {
     let heading =
         format!("Placement {}, strategy {}: {content} to {clusters}", plan.placement, plan.strategy);
     let mut out = screen.paint(Tone::Strong, &heading) + "\n";
+    if let Some(changes) = &plan.changes {
+        out += &(screen.paint(Tone::Plain, &format!("Changes: {changes}")) + "\n");
+    }
     for policy in &plan.policies {
         let colon = if policy.terms.is_empty() { "" } else { ": " };
         let line = format!("Policy {}{colon}{}", policy.name, policy.terms.join("; "));

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use crate::api::PolicySnapshot;
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{
     Approval, Binding, Key, MemberCluster, Meta, Placement, ResourceSnapshot, Run, Scope, Strategy,
@@ -24,7 +25,9 @@ pub enum Depth {
     Strategies,
     /// All that a view shows.
     View,
-    /// That, and the releases that a rollback could go back to.
+    /// That, and all that planning a run takes.
+    Content,
+    /// A view, and the releases that a rollback could go back to.
     Everything,
 }
 
@@ -48,8 +51,12 @@ pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Resul
     let (runs, placement) =
         tokio::join!(add_runs(&mut index, hub, key, run, depth), hub.get::<Placement>(key));
     runs?;
-    add(&mut index, key, placement.map(Vec::from_iter))?;
-    let is_whole = matches!(depth, Depth::View | Depth::Everything);
+    match placement {
+        // Its runs must still show and stop.
+        Err(error) if error.is_undecodable() && !index.fleet(key).seen().runs.is_empty() => {}
+        placement => add(&mut index, key, placement.map(Vec::from_iter))?,
+    }
+    let is_whole = matches!(depth, Depth::View | Depth::Content | Depth::Everything);
     if is_whole || depth == Depth::Strategies {
         add(&mut index, key, hub.list_near::<Strategy>(key).await)?;
     }
@@ -67,10 +74,16 @@ pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Resul
         add(&mut index, key, snapshots)?;
         add(&mut index, &Key::default(), policies)?;
         let so_far = index.fleet(key);
-        // Only a rolling update's stall and the approvers of a required gate depend on the members.
-        if so_far.seen().requires_approval() || so_far.seen().placement().is_some_and(|it| !it.is_staged()) {
+        // In a view, only a rolling update's stall and the approvers of a required gate depend on the members.
+        if depth == Depth::Content
+            || so_far.seen().requires_approval()
+            || so_far.seen().placement().is_some_and(|it| !it.is_staged())
+        {
             add(&mut index, &Key::default(), hub.list_near::<MemberCluster>(&Key::default()).await)?;
         }
+    }
+    if depth == Depth::Content {
+        add(&mut index, key, hub.list_labelled::<PolicySnapshot>(key, PARENT_PLACEMENT).await)?;
     }
     let so_far = index.fleet(key);
     if depth == Depth::Everything && last_good(so_far.seen()).is_none() {
@@ -143,7 +156,9 @@ fn needed_runs<'a>(listed: &'a Fleet, named: Option<&str>, depth: Depth) -> Vec<
     let mut more = Vec::new();
     match depth {
         Depth::Runs | Depth::Approvals => {}
-        Depth::Strategies => more.extend(listed.runs.iter().filter(|run| run.spec.strategy_name.is_empty())),
+        Depth::Strategies | Depth::Content => {
+            more.extend(listed.runs.iter().filter(|run| run.spec.strategy_name.is_empty()))
+        }
         Depth::View | Depth::Everything => {
             more.extend(listed.relevant_runs(&Vec::from_iter(names.iter().copied())));
             more.extend(listed.runs_by_age().pop());

@@ -8,7 +8,7 @@ use anyhow::bail;
 
 use super::changes::Options;
 use super::connection::Connection;
-use super::new_run::{self, Exempt};
+use super::new_run::{self, ReasonFlags};
 use super::reading::Depth;
 use super::target::Target;
 use super::terminal::{Format, Screen, Tone};
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    exempt: Exempt,
+    reasons: ReasonFlags,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -49,7 +49,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         name: args.name,
         strategy: args.strategy,
         snapshot: args.snapshot,
-        exemption: args.exempt.reason,
+        reasons: args.reasons.into(),
     };
     let rollback = NewRun::rollback(&target.fleet, options).map_err(|refusal| target.refused(refusal))?;
     let new = &rollback.run;

@@ -1,5 +1,6 @@
 //! The flags that verdicts depend on, which `serve` shares with the commands that predict its verdicts.
 
+use super::content::ContentFlags;
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rules::{Level, Rule, Settings};
 
@@ -20,6 +21,8 @@ pub struct SettingsFlags {
     #[arg(long, env = "FLEETGATE_ROLLING_SCOPE", value_name = "SCOPE", default_value = "annotated")]
     #[arg(help_heading = LOOPS_HEADING)]
     rolling_scope: ScopeFlag,
+    #[command(flatten)]
+    pub content: ContentFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -48,7 +51,11 @@ impl SettingsFlags {
             staged: self.loops.contains(&LoopFlag::Staged),
             rolling: self.loops.contains(&LoopFlag::Rolling).then_some(scope),
         };
-        Settings { mode: Mode::Enforce(loops), levels: self.rule.iter().copied().collect() }
+        Settings {
+            mode: Mode::Enforce(loops),
+            levels: self.rule.iter().copied().collect(),
+            envelopes: self.content.envelopes(),
+        }
     }
 }
 

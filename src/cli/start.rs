@@ -2,17 +2,25 @@
 
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
 use super::changes::{self, Done, Options};
 use super::connection::Connection;
-use super::new_run::{self, Exempt};
+use super::content::ContentFlags;
+use super::impact;
+use super::new_run::{self, ReasonFlags};
 use super::reading::Depth;
 use super::target::Target;
 use crate::api::{Kind, Run, RunState};
+use crate::content::Shelf;
+use crate::fleet::Fleet;
 use crate::hub;
+use crate::rollout::requests::Reasons;
 use crate::rollout::requests::{self, EarlierRun, NewRun, RunOptions};
+use crate::rollout::shipment::Shipment;
+use crate::rules::{Settings, release};
 use crate::text::quoted;
+use crate::view;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,9 +31,11 @@ pub struct Args {
     #[command(flatten)]
     new: New,
     #[command(flatten)]
-    exempt: Exempt,
+    reasons: ReasonFlags,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    content: ContentFlags,
     #[command(flatten)]
     connection: Connection,
 }
@@ -53,6 +63,7 @@ struct New {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = Target::find(&args.connection, &args.target, Depth::Strategies).await?;
     let watch = |run: &str| format!("To watch it: {} --watch", target.command("status", run));
+    let (reasons, version) = (Reasons::from(args.reasons), args.content.envelopes());
     if let Some(run) = target.named_run() {
         ensure!(
             args.new == New::default(),
@@ -60,33 +71,53 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             quoted(&run.metadata.name),
             target.command("start", &run.spec.placement_name)
         );
-        let done = resume(&target, run, args.exempt.reason.as_deref(), &args.options).await?;
-        return args.options.tell(&[done], &watch(&run.metadata.name));
+        let changes = impact::aside(
+            &target.hub,
+            target.fleet.key(),
+            &run.metadata.name,
+            &args.content,
+            |fleet, shelf| view::impact_of(Some(run), fleet, shelf, version),
+        );
+        let changes = impact::line(changes.await);
+        let done = resume(&target, run, &reasons, &args.options).await?;
+        return args.options.tell_with(Some(&changes), &[done], &watch(&run.metadata.name));
     }
     let New { name, strategy, snapshot, follow, supersede } = args.new;
-    let options = RunOptions { name, strategy, snapshot, exemption: args.exempt.reason };
+    let options = RunOptions { name, strategy, snapshot, reasons };
     let earlier = |name: String| if name.is_empty() { EarlierRun::Current } else { EarlierRun::Named(name) };
     let new = NewRun::start(&target.fleet, options, follow.map(earlier), supersede.map(earlier));
     let new = new.map_err(|refusal| target.refused(refusal))?;
     new_run::check_strategy(&target, &new).await?;
+    let changes = preview(&target, &new.run(), &args.content).await?;
     let done = new_run::create(&target, &new, &args.options).await?;
-    args.options
-        .tell(&done, &format!("It goes by strategy {}. {}", new.spec.strategy_name, watch(&new.key.name)))
+    let next = format!("It goes by strategy {}. {}", new.spec.strategy_name, watch(&new.key.name));
+    args.options.tell_with(Some(&changes), &done, &next)
 }
 
-async fn resume(
-    target: &Target,
-    run: &Run,
-    exemption: Option<&str>,
-    options: &Options,
-) -> anyhow::Result<Done> {
+/// What the run changes. In guard mode the server cannot see the objects of a run without an index until it
+/// has started, so such a run is refused here.
+async fn preview(target: &Target, run: &Run, flags: &ContentFlags) -> anyhow::Result<String> {
+    let settings = Settings { envelopes: flags.envelopes(), ..Settings::default() };
+    let judge = |fleet: &Fleet, shelf: &Shelf| {
+        let shipment = Shipment::of_run(run, fleet, shelf).ok().filter(|_| run.snapshot_index().is_empty());
+        let refusal = shipment.and_then(|shipment| release::refusal(&shipment, Some(run), fleet, &settings));
+        (view::impact_of(Some(run), fleet, shelf, settings.envelopes), refusal)
+    };
+    match impact::aside(&target.hub, target.fleet.key(), &run.metadata.name, flags, judge).await {
+        // An override that could not be read may mend what another lacks.
+        Ok(((_, Some(refusal)), unread)) if unread.is_empty() => bail!("no run was created: {refusal}"),
+        outcome => Ok(impact::line(outcome.map(|((impact, _), unread)| (impact, unread)))),
+    }
+}
+
+async fn resume(target: &Target, run: &Run, reasons: &Reasons, options: &Options) -> anyhow::Result<Done> {
     let action = match run.spec.state {
         RunState::Initialize => "started",
         RunState::Stop => "resumed",
-        RunState::Run if exemption.is_some() => "exempted",
+        RunState::Run if reasons.exemption.is_some() => "exempted",
         RunState::Run => "is already running",
     };
-    let patch = |run: &Run| requests::resume_patch(run, exemption).map_err(|refusal| target.refused(refusal));
+    let patch = |run: &Run| requests::resume_patch(run, reasons).map_err(|refusal| target.refused(refusal));
     changes::change(&options.writer(&target.hub), run.clone(), hub::Target::Object, patch).await?;
     Ok(Done::new(Kind::Run, run.metadata.key(), action))
 }

@@ -4,7 +4,7 @@ use anyhow::{anyhow, bail};
 
 use super::connection::Connection;
 use super::reading::{self, Depth, if_allowed};
-use crate::api::{Key, Kind, Placement, Run};
+use crate::api::{Key, Kind, Run};
 use crate::fleet::PartialFleet;
 use crate::hub::Hub;
 use crate::hub::summaries::{self, Area};
@@ -42,7 +42,7 @@ impl Target {
             namespaces.into_iter().map(|namespace| Key { namespace, name: name.into() }).collect();
         let mut refusal = None;
         for key in &keys {
-            let (run, placement) = tokio::join!(hub.get::<Run>(key), hub.get::<Placement>(key));
+            let (run, placement) = tokio::join!(hub.get::<Run>(key), hub.get_meta(Kind::Placement, key));
             refusal =
                 refusal.or(run.as_ref().err().filter(|error| error.is_forbidden()).map(ToString::to_string));
             let (run, placement) = (if_allowed(run)?.flatten(), if_allowed(placement)?.flatten());

@@ -19,8 +19,9 @@ use crate::hub::events::Events;
 use crate::hub::leader::Term;
 use crate::hub::object_changes::ObjectChange;
 use crate::hub::{self, Hub};
-use crate::rollout::mode::{Loops, Mode};
+use crate::rollout::mode::Loops;
 use crate::rollout::snapshot::Filter;
+use crate::rules::Settings;
 
 /// Across all placements. Permits are handed out in order, so a large run cannot starve a small one.
 const WRITES_IN_FLIGHT: usize = 32;
@@ -34,7 +35,7 @@ pub struct Controller {
     pub claims: Arc<Claims>,
     pub events: Arc<Events>,
     pub metrics: Metrics,
-    pub mode: Mode,
+    pub settings: Settings,
     /// How long changes to selected objects are gathered into one snapshot.
     pub snapshot_delay: Duration,
     pub stuck_after: SignedDuration,
@@ -43,7 +44,7 @@ pub struct Controller {
 
 impl Controller {
     pub(super) fn loops(&self) -> Loops {
-        self.mode.running_loops().unwrap_or_default()
+        self.settings.mode.running_loops().unwrap_or_default()
     }
 }
 

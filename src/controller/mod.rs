@@ -2,6 +2,7 @@
 
 mod announcer;
 mod apply_strategy;
+mod content_hold;
 mod holds;
 mod leader;
 mod live_reads;
@@ -26,7 +27,7 @@ use tokio::task::JoinSet;
 pub use leader::Controller;
 pub use metrics::Metrics;
 
-use crate::api::{Key, Placement, Run};
+use crate::api::{Key, Kind, Placement, Run};
 use crate::fleet::Named;
 use crate::hub::cache::Touched;
 use crate::hub::leader::Term;
@@ -50,6 +51,14 @@ impl Controller {
             }
         };
         tokio::join!(self.clean_up_claims(), dispatch(Arc::clone(&leader)), sources);
+    }
+
+    /// The kinds that a replica can lead without. KubeFleet's runs go on while a long list is read, so their
+    /// holds must too. Our own staged loop stands still meanwhile, and is better left to another replica.
+    pub fn kinds_spared(&self) -> &'static [Kind] {
+        const NOT_FOR_HOLDS: [Kind; 4] =
+            [Kind::Binding, Kind::Approval, Kind::PolicySnapshot, Kind::ResourceSnapshot];
+        if self.loops().staged { &[] } else { &NOT_FOR_HOLDS }
     }
 
     /// The stored placements, and those that a run names although they do not exist.
@@ -81,11 +90,13 @@ async fn dispatch(leader: Arc<Leader>) {
     loop {
         for key in due.drain() {
             let fleet = cache.fleet(&key);
-            apply_strategies.observe(controller, &fleet);
+            if cache.freshness.is_current() {
+                apply_strategies.observe(controller, &fleet);
+            }
             // Most changes are to bindings, and a placement may have thousands of runs.
             let earlier = runs_seen.remove(&key).unwrap_or_default();
             if !fleet.runs.is_same(&earlier) {
-                if controller.mode.running_loops().is_some() {
+                if controller.settings.mode.running_loops().is_some() {
                     announcer.announce(&controller.events, &fleet, &earlier);
                 }
                 if controller.loops().staged {

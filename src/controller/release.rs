@@ -5,14 +5,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::leader::Leader;
+use crate::api::Override;
 use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::{Key, Placement, Run, parse_index};
+use crate::api::{Placement, Run, parse_index};
+use crate::content::Objects;
 use crate::fleet::Fleet;
 use crate::hub::{selection, snapshots};
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::plan::external_placement;
-use crate::rollout::release::Release;
+use crate::rollout::release::{Release, resolve};
+use crate::rollout::shipment::Shipment;
 use crate::rollout::snapshot::{self, Content, Selection, SnapshotWrite};
+use crate::rules::release::refusal;
 
 /// The work generator gives up on a binding whose snapshot its own cache lacks, so that cache gets a head
 /// start.
@@ -22,24 +26,43 @@ impl Leader {
     /// What `run` releases. `fleet` must have been read live.
     pub(super) async fn release_for(&self, run: &Run, fleet: &Fleet) -> Result<Release, Obstacle> {
         if let Some(index) = parse_index(&run.spec.resource_snapshot_index) {
-            return self.release_of_snapshot(&fleet.key, index).await;
+            return self.release_of_snapshot(Some(run), fleet, index).await;
         }
         let placement = external_placement(fleet)?;
         let content = self.selected_content(placement).await?;
-        // A run that has to wait for an override must not push old snapshots out with one for each try.
-        let stored = snapshots::overrides(&self.controller.hub, &fleet.key).await?;
-        let overrides = stored.resolve(&fleet.key, &content.parts.concat(), Timestamp::now())?;
+        // A run that has to wait for an override, or is refused, must not push old snapshots out.
+        let overrides = self.overrides_for(&content.objects(), Some(run), fleet).await?;
         Ok(Release { index: self.store_snapshot(&content, placement, fleet.clone()).await?, overrides })
     }
 
-    pub(super) async fn release_of_snapshot(&self, placement: &Key, index: u64) -> Result<Release, Obstacle> {
-        let hub = &self.controller.hub;
-        let stored = snapshots::overrides(hub, placement).await?;
-        let mut content = Vec::new();
-        if stored.may_concern(placement) {
-            content = snapshots::content(hub, placement, index).await?;
+    /// Without a run, for a rolling update.
+    pub(super) async fn release_of_snapshot(
+        &self,
+        run: Option<&Run>,
+        fleet: &Fleet,
+        index: u64,
+    ) -> Result<Release, Obstacle> {
+        let objects = snapshots::content(&self.controller.hub, &fleet.key, index).await?;
+        let objects = objects.ok_or_else(|| {
+            Cause::HubUnavailable.because(format!("resource snapshot {index} is not stored whole"))
+        })?;
+        Ok(Release { index, overrides: self.overrides_for(&objects, run, fleet).await? })
+    }
+
+    /// Fails if admission would refuse to release the objects under them.
+    async fn overrides_for(
+        &self,
+        objects: &Objects,
+        run: Option<&Run>,
+        fleet: &Fleet,
+    ) -> Result<Vec<Override>, Obstacle> {
+        let stored = snapshots::overrides(&self.controller.hub, &fleet.key).await?;
+        let overrides = resolve(&stored, &fleet.key, objects, Timestamp::now())?;
+        let shipment = Shipment { objects, overrides: overrides.iter().collect() };
+        match refusal(&shipment, run, fleet, &self.controller.settings) {
+            Some(cause) => Err(Cause::Content.because(cause)),
+            None => Ok(overrides),
         }
-        Ok(Release { index, overrides: stored.resolve(placement, &content, Timestamp::now())? })
     }
 
     /// Returns the index of the snapshot that holds what the placement selects now.

@@ -116,7 +116,7 @@ impl ReleaseTracker {
         };
         let is_new = self.release.as_ref().is_none_or(|release| release.index != index);
         if self.overrides_due.map_or(is_new, |due| due <= Instant::now()) {
-            let outcome = leader.release_of_snapshot(&key, index).await;
+            let outcome = leader.release_of_snapshot(None, &cache.fleet(&key), index).await;
             self.overrides_fault = outcome.as_ref().err().map(|obstacle| obstacle.message.clone());
             self.release = outcome.ok();
             self.overrides_due = self.release.is_none().then(|| Instant::now() + RETRY_AFTER);

@@ -29,6 +29,8 @@ const STATUS_EVERY: Duration = Duration::from_secs(1);
 /// Stopped runs pile up. After a pass over them the next waits this many times as long as that one took.
 const REST_PER_PASS: u32 = 20;
 const MAX_REST: Duration = Duration::from_secs(30);
+/// Nothing tells a worker when the cache has become current.
+const STALE_PAUSE: Duration = Duration::from_secs(1);
 
 /// The fleet to step on, and what has been observed with it.
 type Fetched = Result<(Fleet, Observations), StepError>;
@@ -60,6 +62,8 @@ struct RunMemory {
     is_fetching: bool,
     /// Something happened during the fetch, which what is fetched may be too old to show.
     missed_a_change: bool,
+    /// In guard mode: what the run releases has been judged, or is being judged.
+    is_judged: bool,
 }
 
 impl Controller {
@@ -70,10 +74,13 @@ impl Controller {
 
     /// Each with whether it is at rest: a step can only find that its plan no longer holds.
     fn due_runs<'a>(&self, fleet: &'a Fleet) -> Vec<(&'a Meta, bool)> {
-        let Some(loops) = self.mode.running_loops() else { return Vec::new() };
+        let Some(loops) = self.settings.mode.running_loops() else { return Vec::new() };
         let (superseded, mut due) = (succession::with_successor(fleet), Vec::new());
         for run in fleet.runs.iter() {
-            if superseded.contains(&*run.metadata.uid) || hold::concerns(run, fleet, loops.staged) {
+            if superseded.contains(&*run.metadata.uid)
+                || hold::concerns(run, fleet, loops.staged)
+                || (!loops.staged && is_under_way(run))
+            {
                 due.push((&run.metadata, false));
             } else if loops.staged && staged::needs_attention(run) {
                 due.push((&run.metadata, has_come_to_a_stop(run)));
@@ -81,6 +88,10 @@ impl Controller {
         }
         due
     }
+}
+
+fn is_under_way(run: &Run) -> bool {
+    run.is_active() && run.is_initialized() && run.fault().is_none()
 }
 
 fn has_come_to_a_stop(run: &Run) -> bool {
@@ -183,6 +194,9 @@ impl Worker {
             controller.cache.get::<Placement>(&self.placement).filter(|it| controller.loops().rolls(it));
         self.roller.take_if(|(uid, _)| placement.as_ref().is_none_or(|it| it.metadata.uid != *uid));
         let placement = placement?;
+        if !controller.cache.freshness.is_current() {
+            return Some(Instant::now() + STALE_PAUSE);
+        }
         let (_, roller) =
             self.roller.get_or_insert_with(|| (placement.metadata.uid.clone(), Roller::new(&self.leader)));
         roller.reconcile_with_backoff(&self.leader, &placement).await
@@ -213,15 +227,33 @@ impl Worker {
         let drives_runs = leader.controller.loops().staged;
         let fleet = leader.controller.cache.fleet(&self.placement);
         let Some(run) = fleet.runs.get(name) else { return Ok(None) };
-        if let Some(new) = succession::successor(run, &fleet) {
-            leader.stop_run(run, succession::superseding_patch(run, new)).await?;
-            return Ok(Some(Instant::now()));
-        }
         let mut next = None;
-        if hold::concerns(run, &fleet, drives_runs) {
+        if let Some(new) = succession::successor(run, &fleet) {
+            match leader.stop_run(run, succession::superseding_patch(run, new)).await {
+                // With no room for the record, it still has to come to a stop.
+                Err(error) if drives_runs && run.spec.state == RunState::Stop && !error.is_lost_race() => {
+                    next = Some(Instant::now() + MAX_REST);
+                }
+                outcome => return outcome.map(|()| Some(Instant::now())),
+            }
+        } else if hold::concerns(run, &fleet, drives_runs) {
             next = leader.apply_policy_hold(run, &fleet).await?;
         }
-        if !drives_runs || memory.is_fetching {
+        if memory.is_fetching {
+            return Ok(next);
+        }
+        if !drives_runs {
+            if !leader.controller.cache.freshness.is_current() {
+                return Ok(next.into_iter().chain([Instant::now() + STALE_PAUSE]).min());
+            }
+            if is_under_way(run) && !std::mem::replace(&mut memory.is_judged, true) {
+                memory.is_fetching = true;
+                let (run, fleet) = (run.clone(), fleet.clone());
+                self.fetches.spawn(async move {
+                    leader.hold_if_harmful(&run).await;
+                    (run.metadata, Ok((fleet, Observations::default())))
+                });
+            }
             return Ok(next);
         }
         let (fleet, observed) = fetched.unwrap_or(Ok((fleet, Observations::default())))?;

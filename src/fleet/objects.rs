@@ -109,6 +109,16 @@ impl Fleet {
         selected.map(|binding| (binding.spec.target_cluster.as_str(), binding)).collect()
     }
 
+    /// The bindings that have brought some object to their cluster. A snapshot that is gone is taken to have had one.
+    pub fn occupying_bindings(&self) -> impl Iterator<Item = &Binding> {
+        self.bindings.iter().filter(|binding| {
+            let snapshot = &binding.spec.resource_snapshot_name;
+            !snapshot.is_empty()
+                && !binding.metadata.is_deleting()
+                && !self.resource_snapshots.get(snapshot).is_some_and(ResourceSnapshot::is_empty)
+        })
+    }
+
     /// The snapshot that a rolling update brings to every cluster.
     pub fn latest_snapshot(&self) -> Option<u64> {
         let mut masters = self.snapshot_masters().into_iter();

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::broadcast;
 
+use super::freshness::Freshness;
 use super::projection::Projector;
 use super::store::{Arrival, ByNamespace, Store};
 use crate::api::{
@@ -21,6 +22,7 @@ pub struct Cache {
     stores: RwLock<Stores>,
     projector: Mutex<Projector>,
     changes: broadcast::Sender<Touched>,
+    pub freshness: Arc<Freshness>,
 }
 
 /// Whose fleet a change belongs to.
@@ -83,7 +85,12 @@ stores! {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { stores: RwLock::default(), projector: Mutex::default(), changes: broadcast::channel(4096).0 }
+        Self {
+            stores: RwLock::default(),
+            projector: Mutex::default(),
+            changes: broadcast::channel(4096).0,
+            freshness: Arc::default(),
+        }
     }
 }
 

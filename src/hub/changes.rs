@@ -67,6 +67,8 @@ pub(super) enum News<'a> {
     Deleted(&'a RawValue),
     /// Every change up to now has been told.
     Current,
+    /// Until the next `Current`, changes may be told late.
+    Interrupted,
 }
 
 /// Why changes cannot be followed any further.
@@ -109,7 +111,11 @@ pub(super) async fn follow(
 ) -> Gap {
     let mut position = Position { hub, collection, version, has_caught_up: false };
     loop {
-        match position.watch_once(&tell).await {
+        let end = position.watch_once(&tell).await;
+        if !matches!(end, Ok(End::OnTime)) {
+            tell(News::Interrupted);
+        }
+        match end {
             Ok(End::OnTime) => {
                 *backoff = Backoff::default();
                 continue;

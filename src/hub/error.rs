@@ -106,6 +106,10 @@ impl Error {
         self.code() == Some(403)
     }
 
+    pub fn is_undecodable(&self) -> bool {
+        matches!(self.cause, CallFailure::Unreadable(_))
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }

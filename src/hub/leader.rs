@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::watch::Watches;
 use super::{Hub, Result, named};
+use crate::api::Kind;
 
 const LEASE_NAME: &str = "fleetgate-leader";
 
@@ -49,21 +50,24 @@ impl Election {
 
     /// Runs `work` whenever this replica leads, dropping it when the term ends. Hands over at `shutdown`.
     ///
-    /// The work acts on the cache, so a replica leads only while its `watches` are current.
+    /// The work acts on the cache, so a replica leads only while its `watches` are current, but for
+    /// those of the `spared` kinds.
     pub async fn run<F: Future<Output = ()>>(
         &self,
         watches: &Watches,
+        spared: &[Kind],
         shutdown: &CancellationToken,
         work: impl Fn(Term) -> F,
     ) {
-        while let Some((mut lease, term)) = shutdown.run_until_cancelled(self.campaign(watches)).await {
+        while let Some((mut lease, term)) = shutdown.run_until_cancelled(self.campaign(watches, spared)).await
+        {
             tracing::info!(identity = self.identity, "leading");
             tokio::select! {
                 () = work(term.clone()) => {}
                 () = self.renew(&mut lease, &term) => {
                     tracing::warn!("could not renew the leader Lease; no longer leading");
                 }
-                () = watches.until_stale() => tracing::warn!("the cache is stale; no longer leading"),
+                () = watches.until_stale(spared) => tracing::warn!("the cache is stale; no longer leading"),
                 () = shutdown.cancelled() => {}
             }
             term.0.store(Arc::new(Instant::now()));
@@ -85,10 +89,10 @@ impl Election {
         self.hub.read(Some(&self.namespace), LEASE_NAME).await
     }
 
-    async fn campaign(&self, watches: &Watches) -> (Lease, Term) {
+    async fn campaign(&self, watches: &Watches, spared: &[Kind]) -> (Lease, Term) {
         let mut seen: Option<(Option<Lease>, Instant)> = None;
         loop {
-            watches.until_current().await;
+            watches.until_current(spared).await;
             match self.read().await {
                 Ok(lease) => {
                     // A Lease that vanishes is not free at once: its holder may still be writing.

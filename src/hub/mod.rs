@@ -5,11 +5,13 @@ pub mod cache;
 mod changes;
 pub mod claims;
 mod client;
+pub mod content;
 #[cfg(any(test, feature = "sandbox"))]
 pub mod crd;
 pub mod discovery;
 mod error;
 pub mod events;
+pub mod freshness;
 pub mod inventory;
 pub mod leader;
 pub mod live;

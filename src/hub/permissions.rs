@@ -28,12 +28,14 @@ pub(super) struct Permission {
     pub name: Option<&'static str>,
     /// Needed only in fleetgate's own namespace.
     pub is_local: bool,
+    /// Without it fleetgate still serves, and leaves some rule unchecked. An upgrade may come before its RBAC.
+    pub is_optional: bool,
 }
 
 impl Permission {
     fn on(group: &'static str, resources: &[&str], verbs: &'static [&'static str]) -> Self {
         let resources = resources.iter().map(|&name| name.to_owned()).collect();
-        Self { group, resources, verbs, name: None, is_local: false }
+        Self { group, resources, verbs, name: None, is_local: false, is_optional: false }
     }
 
     fn on_kind(kind: Kind, verbs: &'static [&'static str]) -> Self {
@@ -43,6 +45,10 @@ impl Permission {
     fn on_status(kind: Kind) -> Self {
         let resources = kind.plurals().into_iter().map(|plural| plural + "/status").collect();
         Self { resources, ..Self::on_kind(kind, &["patch"]) }
+    }
+
+    fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 
     fn local(self) -> Self {
@@ -79,6 +85,9 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
     needed.extend([
         Permission::on_kind(Kind::RolloutPolicy, &["get", "list", "watch"]),
         Permission::on_kind(Kind::Eviction, &["get"]),
+        Permission::on_kind(Kind::Override, &["list"]).optional(),
+        Permission::on_kind(Kind::OverrideSnapshot, &["list"]).optional(),
+        Permission::on("", &["namespaces"], &["get", "list"]).optional(),
         // To stop a superseded run, once its successor's author is known to be allowed to.
         Permission::on_kind(Kind::Run, &["patch"]),
         Permission::on("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),

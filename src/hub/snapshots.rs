@@ -1,15 +1,15 @@
 //! Stores and reads resource snapshots, and reads override snapshots.
 
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::cache::Cache;
 use super::client::Collection;
 use super::{Hub, OrMissing, Result, Target};
 use crate::api::{
-    Key, Kind, Manifest, Object, PLACEMENT_GROUP, ResourceSnapshot, STORAGE_VERSION, SnapshotContent, keys,
+    Key, Kind, Object, Override, OverrideSnapshotSpec, ResourceSnapshot, Scope, SnapshotContent, keys,
+    part_name,
 };
-use crate::rollout::release::StoredOverrides;
+use crate::content::{Objects, StoredOverrides};
 use crate::rollout::snapshot::SnapshotWrite;
 
 pub async fn write(hub: &Hub, cache: &Cache, placement: &Key, write: SnapshotWrite<'_>) -> Result<()> {
@@ -27,26 +27,51 @@ pub async fn write(hub: &Hub, cache: &Cache, placement: &Key, write: SnapshotWri
     Ok(())
 }
 
-/// The objects in every part of one snapshot.
-pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Vec<Manifest>> {
-    let mut collection = Collection::around(Kind::ResourceSnapshot, placement);
-    collection.metadata_only = false;
-    let labels = format!("{}={},{}={index}", keys::PARENT_PLACEMENT, placement.name, keys::RESOURCE_INDEX);
-    let parts: Vec<Object<SnapshotContent>> = hub.list_whole(&collection, &labels).await?;
-    Ok(parts.into_iter().flat_map(|part| part.spec.selected_resources).collect())
+/// The objects in every part of one snapshot. They are read by name, because a list decodes every snapshot.
+pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Option<Objects>> {
+    let collection =
+        Collection { metadata_only: false, ..Collection::around(Kind::ResourceSnapshot, placement) };
+    let (mut objects, mut parts, mut read) = (Vec::new(), 1, 0);
+    while read < parts {
+        let name = part_name(&placement.name, index, read);
+        let Some(part) = hub.get_in::<Object<SnapshotContent>>(&collection, &name).await? else {
+            return Ok(None);
+        };
+        objects.extend(part.spec.selected_resources);
+        parts = parts.max(ResourceSnapshot { metadata: part.metadata }.part_count());
+        read += 1;
+    }
+    Ok(Some(objects.into_iter().collect()))
+}
+
+/// Those that could reach into a placement's scope.
+pub async fn overrides(hub: &Hub, placement: &Key) -> Result<StoredOverrides> {
+    let (mut all, namespaced) = tokio::try_join!(
+        overrides_in(hub, Scope::Cluster, None),
+        overrides_in(hub, Scope::Namespaced, placement.namespace.as_deref()),
+    )?;
+    all.live.extend(namespaced.live);
+    all.snapshots.extend(namespaced.snapshots);
+    Ok(all)
 }
 
 /// The snapshots are read last, so they are at least as new as the overrides.
-pub async fn overrides(hub: &Hub, placement: &Key) -> Result<StoredOverrides> {
-    let live = in_both_scopes(hub, placement, "resourceoverrides").await?;
-    let snapshots = in_both_scopes(hub, placement, "resourceoverridesnapshots").await?;
-    Ok(StoredOverrides { live, snapshots })
+pub async fn overrides_in(hub: &Hub, scope: Scope, namespace: Option<&str>) -> Result<StoredOverrides> {
+    let live = live_overrides(hub, scope, namespace).await?;
+    let collection = Collection::of(Kind::OverrideSnapshot, scope, namespace);
+    let stored = hub.list_whole::<Object<OverrideSnapshotSpec>>(&collection, "").await.or_missing()?;
+    let snapshots = stored.into_iter().flatten().map(|Object { metadata, spec, status }| Object {
+        metadata,
+        spec: spec.override_spec,
+        status,
+    });
+    Ok(StoredOverrides { live, snapshots: snapshots.collect() })
 }
 
-async fn in_both_scopes<T: DeserializeOwned>(hub: &Hub, placement: &Key, plural: &str) -> Result<Vec<T>> {
-    let cluster = Collection::new(PLACEMENT_GROUP, STORAGE_VERSION, &format!("cluster{plural}"), None);
-    let namespaced =
-        Collection::new(PLACEMENT_GROUP, STORAGE_VERSION, plural, placement.namespace.as_deref());
-    let (cluster, namespaced) = tokio::join!(hub.list_whole(&cluster, ""), hub.list_whole(&namespaced, ""));
-    Ok([cluster.or_missing()?, namespaced.or_missing()?].into_iter().flatten().flatten().collect())
+pub async fn live_overrides(hub: &Hub, scope: Scope, namespace: Option<&str>) -> Result<Vec<Override>> {
+    Ok(hub
+        .list_whole(&Collection::of(Kind::Override, scope, namespace), "")
+        .await
+        .or_missing()?
+        .unwrap_or_default())
 }

@@ -10,7 +10,7 @@ use super::run_stages::RunStages;
 use super::schedule::Schedule;
 use super::targets::Targets;
 use super::{stages, succession};
-use crate::api::{BindingState, ClusterStatus, Run};
+use crate::api::{BindingState, ClusterStatus, INITIALIZED, Run};
 use crate::fleet::Fleet;
 use crate::text::{listed_names, quoted};
 
@@ -39,8 +39,11 @@ pub(super) fn compare_placement<'a>(
     let status = &run.status;
     let placement = external_placement(fleet).map_err(|obstacle| outdated(obstacle.message))?;
     // A new placement numbers its snapshots anew, so the run would release content that nobody approved.
-    if let Some((created, written)) = placement.metadata.creation_timestamp.zip(run.last_status_write())
-        && created.duration_since(written) > CLOCK_SKEW
+    // A restore creates both again, and the run last.
+    let initialized = status.conditions.get(INITIALIZED).map(|it| it.last_transition_time());
+    if let Some((created, planned)) =
+        placement.metadata.creation_timestamp.zip(run.metadata.creation_timestamp.max(initialized))
+        && created.duration_since(planned) > CLOCK_SKEW
     {
         return Err(outdated(format!("placement {} was deleted and created again", quoted(&fleet.key.name))));
     }

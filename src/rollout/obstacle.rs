@@ -1,5 +1,7 @@
 //! What keeps a run from being planned, or from going on with its plan.
 
+use crate::content::Gap;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
     pub cause: Cause,
@@ -25,6 +27,8 @@ pub enum Cause {
     SnapshotMissing,
     /// The selected objects or their overrides cannot be worked out.
     Selection,
+    /// A cluster cannot be rendered, or the release would empty them all.
+    Content,
     CannotFollow,
     /// A gate that a policy requires is missing.
     Ungated,
@@ -48,5 +52,11 @@ impl Cause {
                 | Self::SnapshotIncomplete
                 | Self::HubUnavailable
         )
+    }
+}
+
+impl From<Obstacle> for Gap {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Because(obstacle.message)
     }
 }

@@ -1,6 +1,8 @@
 //! Which release a rollback goes back to.
 
-use crate::api::{Binding, Run, RunState, SUCCEEDED, parse_index};
+use jiff::Timestamp;
+
+use crate::api::{Binding, Run, RunState, STARTED, SUCCEEDED, parse_index};
 use crate::fleet::Fleet;
 
 /// The snapshot of the last run that succeeded, with that run. If nothing has been released since, that run
@@ -50,20 +52,27 @@ pub fn is_rollback(run: &Run, fleet: &Fleet) -> bool {
             other.has_succeeded() || other.status.stages.iter().any(|stage| stage.start_time.is_some());
         if theirs <= index && other.has_succeeded() {
             was_released |= theirs == index;
-            last_restored = last_restored.max(created);
+            last_restored = last_restored.max(last_move(other));
         } else if theirs > index
             && has_moved
             && run.metadata.creation_timestamp.is_none_or(|ours| created <= Some(ours))
         {
-            last_left = last_left.max(created);
+            last_left = last_left.max(last_move(other));
         }
     }
     was_released && last_left.is_some() && last_left >= last_restored
 }
 
+/// An old run may have been resumed, so its age does not say when it last changed a cluster.
+fn last_move(run: &Run) -> Option<Timestamp> {
+    let clusters = run.status.stages.iter().flat_map(|stage| &stage.clusters);
+    let starts = clusters.filter_map(|cluster| cluster.conditions.get(STARTED));
+    let success = run.status.conditions.get(SUCCEEDED).filter(|_| run.has_succeeded());
+    starts.chain(success).map(|it| it.last_transition_time()).chain(run.metadata.creation_timestamp).max()
+}
+
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
 
     use super::*;
     use crate::api::{INITIALIZED, StageStatus, Stamp, Truth};
@@ -101,6 +110,14 @@ mod tests {
         assert!(!goes_back(&[(1, good), (2, good), (3, good), (1, good), (2, None)], "r4"));
         assert!(!goes_back(&[(1, good), (1, None), (2, None)], "r1"));
         assert!(!goes_back(&[(1, failed), (2, good), (1, None)], "r2"));
+
+        // The bad run was resumed after its rollback, and finished.
+        let mut fleet = runs(&[(1, good), (2, None), (1, good), (1, None)]);
+        let mut resumed = fleet.runs.get("r1").unwrap().clone();
+        let stamp = Stamp { generation: 2, now: Timestamp::from_second(3).unwrap() };
+        resumed.status.conditions.set(stamp.condition(SUCCEEDED, Truth::True, "", ""));
+        fleet.runs.insert(resumed);
+        assert!(is_rollback(fleet.runs.get("r3").unwrap(), &fleet));
 
         // A run that was only initialized, as to take a snapshot, has left nothing to undo.
         let mut fleet = runs(&[(1, good), (2, None), (1, None)]);

@@ -1,7 +1,7 @@
 //! Changes to the fleet that pull the ground from under an active run.
 
 use super::{Change, Context, Findings, Rule, check_no_dot};
-use crate::api::{Binding, CLUSTER_NAME_PREFIX, Eviction, MemberCluster, PlacementType, Run};
+use crate::api::{Binding, CLUSTER_NAME_PREFIX, MemberCluster, PlacementType, Run};
 use crate::fleet::Fleet;
 use crate::rollout::obstacle::Cause;
 use crate::rollout::run_stages::{RunStages, progress, updates_cluster};
@@ -62,16 +62,6 @@ fn aborts(run: &Run, fleet: &Fleet, member: &MemberCluster) -> bool {
     drift::check(run, &stages, &fleet).is_err_and(|obstacle| obstacle.cause == Cause::Outdated)
 }
 
-pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Findings) {
-    // KubeFleet does not carry out evictions from a PickFixed placement.
-    let policy = context.fleet.placement().and_then(|placement| placement.spec.policy.as_ref());
-    if let Change::Create(eviction) = change
-        && policy.is_none_or(|policy| policy.placement_type != PlacementType::PickFixed)
-    {
-        warn_of_lost_binding(&eviction.spec.cluster_name, "spec.clusterName", context, out);
-    }
-}
-
 pub fn check_binding_delete(binding: &Binding, context: Context, out: &mut Findings) {
     if binding.is_selected()
         && context.fleet.placement().is_some_and(|placement| !placement.metadata.is_deleting())
@@ -80,7 +70,7 @@ pub fn check_binding_delete(binding: &Binding, context: Context, out: &mut Findi
     }
 }
 
-fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &mut Findings) {
+pub fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &mut Findings) {
     if is_tolerated(context.fleet, context) {
         return;
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::table::{Basis, Level, Rule};
+use crate::content::{Envelopes, Gap};
 use crate::rollout::mode::Mode;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,6 +74,18 @@ impl Findings {
         self.push(Finding::new(rule, field, message).excused_if(true));
     }
 
+    /// What the shelf gave. If a person can do something about its absence, they are told that `what` was not checked.
+    pub fn read<T>(&mut self, field: &str, what: &str, answer: Result<T, Gap>) -> Option<T> {
+        if let Err(Gap::Because(cause)) = &answer {
+            let finding =
+                Finding::new(Rule::ContentUnchecked, field, format!("{what} was not checked: {cause}"));
+            if !self.found.contains(&finding) {
+                self.push(finding);
+            }
+        }
+        answer.ok()
+    }
+
     pub fn of(check: impl FnOnce(&mut Self)) -> Vec<Finding> {
         let mut findings = Self::default();
         check(&mut findings);
@@ -105,6 +118,8 @@ impl Findings {
 pub struct Settings {
     pub mode: Mode,
     pub levels: HashMap<Rule, Level>,
+    /// `None` unless the operator has said which.
+    pub envelopes: Option<Envelopes>,
 }
 
 impl Settings {

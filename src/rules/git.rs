@@ -56,6 +56,11 @@ fn fix(rule: Rule) -> Option<&'static str> {
         RequiredGate => {
             "commit the strategy with its approval first, and give the run a new name if it exists"
         }
+        PlacementLeavesNothing => "if the namespace or the objects are new too, commit those first",
+        RunRenderFails => {
+            "a run is judged by the stored overrides and objects, so commit a fix to those first, or keep runs in a \
+ later Kustomization"
+        }
         ActorForged => "remove fleetgate.dev/started-by from the manifest",
         _ => return None,
     })

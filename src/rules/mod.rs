@@ -6,6 +6,8 @@ mod binding;
 mod churn;
 pub mod claim;
 pub mod decode;
+mod disruption;
+mod envelope;
 pub mod fields;
 mod finding;
 pub mod git;
@@ -13,8 +15,11 @@ pub mod hold;
 pub mod links;
 pub mod mutate;
 mod names;
+mod overrides;
 mod placement;
 mod policy;
+pub mod release;
+mod removal;
 mod request;
 mod run;
 mod run_plan;
@@ -41,7 +46,13 @@ pub fn judge(subject: &Subject, context: Context) -> Verdict {
         Subject::Approval(change) => approval::check(change, context, out),
         Subject::ApprovalStatus(change) => approval::check_status(change, context, out),
         Subject::Binding(change) => binding::check(change, context, out),
-        Subject::MemberCluster(change) => churn::check_member(change, context, out),
-        Subject::Eviction(change) => churn::check_eviction(change, context, out),
+        Subject::MemberCluster(change) => {
+            churn::check_member(change, context, out);
+            overrides::check_member(change, context, out);
+        }
+        Subject::Eviction(change) => disruption::check_eviction(change, context, out),
+        Subject::Budget(change) => disruption::check_budget(change, context, out),
+        Subject::Override(change) => overrides::check(change, context, out),
+        Subject::Envelope(change) => envelope::check(change, context, out),
     }))
 }

@@ -7,6 +7,8 @@ use crate::api::{
     Approval, Binding, Catalog, Eviction, FleetObject, Key, MemberCluster, Meta, Placement, RolloutPolicy,
     Run, Strategy,
 };
+use crate::api::{Budget, Envelope, Override};
+use crate::content::Shelf;
 use crate::fleet::Fleet;
 
 #[derive(Debug)]
@@ -60,6 +62,9 @@ pub enum Subject {
     Binding(Change<Binding>),
     MemberCluster(Change<MemberCluster>),
     Eviction(Change<Eviction>),
+    Budget(Change<Budget>),
+    Override(Change<Override>),
+    Envelope(Change<Envelope>),
     RolloutPolicy(Change<RolloutPolicy>),
 }
 
@@ -73,6 +78,10 @@ impl Subject {
             Self::Binding(change) => &change.latest().metadata,
             Self::MemberCluster(change) => &change.latest().metadata,
             Self::Eviction(change) => &change.latest().metadata,
+            Self::Budget(change) => &change.latest().metadata,
+            Self::Override(change) => &change.latest().metadata,
+            Self::Envelope(change) => &change.latest().metadata,
+
             Self::RolloutPolicy(change) => &change.latest().metadata,
         }
     }
@@ -84,10 +93,13 @@ impl Subject {
             Self::Run(change) | Self::RunStatus(change) => change.latest().placement_key(),
             Self::Binding(change) => change.latest().placement_key(),
             Self::Eviction(change) => change.latest().placement_key(),
+            Self::Budget(change) => change.latest().placement_key(),
             Self::Strategy(_)
             | Self::Approval(_)
             | Self::ApprovalStatus(_)
             | Self::MemberCluster(_)
+            | Self::Override(_)
+            | Self::Envelope(_)
             | Self::RolloutPolicy(_) => None,
         }
     }
@@ -109,4 +121,5 @@ pub struct Context<'a> {
     pub fleet: &'a Fleet,
     /// For a subject that belongs to no one placement: the fleets that it bears on.
     pub busy_fleets: &'a [Fleet],
+    pub shelf: &'a Shelf,
 }

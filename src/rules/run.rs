@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 
 use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
+use super::release;
 use super::{
     Change, Context, Finding, Findings, Rule, Settings, actor, check_name_length, decode, hold, links,
     policy, run_plan,
@@ -54,6 +55,11 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     }
     if can_be_planned && (change.old().is_none() || change.activated().is_some()) {
         run_plan::check(new, change.old().is_none(), context, out);
+        if new.is_open()
+            && (new.is_active() || (new.spec.state == RunState::Initialize && new.hold().is_none()))
+        {
+            release::check(new, context, out);
+        }
     }
 }
 

@@ -159,6 +159,7 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
         }
         Cause::SnapshotIncomplete => (Rule::RunSnapshotIncomplete, INDEX),
         Cause::Selection => (Rule::RunSelection, PLACEMENT),
+        Cause::Content => (Rule::RunRenderFails, PLACEMENT),
         Cause::Outdated => (Rule::RunPlanOutdated, STATE),
         Cause::CannotFollow => (Rule::RunCannotFollow, &*fields::annotation(FOLLOWS)),
         Cause::Ungated => (Rule::RequiredGate, STRATEGY),
@@ -181,7 +182,9 @@ fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut
             || request.predates(&run.metadata)
             || (request.opens_gate() && !gate().is_some_and(|gate| gate.record.has_asked()))
     };
-    let requests = context.fleet.approvals.iter().filter(|request| request.spec.run == run.metadata.name);
+    // A run never sees a request under another name than its own.
+    let is_seen = |request: &&Approval| request.spec.run == run.metadata.name && request.side().is_some();
+    let requests = context.fleet.approvals.iter().filter(is_seen);
     for request in requests.filter(is_unasked) {
         let then = if context.settings.mode.drives_runs() {
             "It will not count: the run replaces it at that gate".to_owned()

@@ -77,7 +77,8 @@ rules! {
             "A run or strategy is written as v1alpha1. That version lacks fields, so any write through it drops approval gates and concurrency limits, or resets a run to `Initialize`.",
             "Use v1 or v1beta1.";
         NameTooLong = "name-too-long", Deny, Object,
-            "The name of a placement or run is longer than the 63 characters that fit in a label.",
+            "The name of a placement, run, override or envelope is longer than the 63 characters that fit in a \
+             label.",
             "Shorten the name.";
         NameHasDot = "name-has-dot", Deny, Object,
             "A dot in the first 26 characters of a placement's name, or the first 27 of a cluster's, makes binding names invalid, so scheduling fails.",
@@ -140,6 +141,27 @@ rules! {
         SelectorNoEffect = "selector-no-effect", Warn, Object,
             "A selector has a name that no object can have, or a `selectionScope` on a kind other than Namespace.",
             "Fix or remove the field.";
+    }
+    "Placements: what they reach and remove" {
+        SelectorNamespaceMissing = "selector-namespace-missing", Warn, Object,
+            "A selector names a namespace that the hub does not have.",
+            "Fix the name, or create the Namespace.";
+        ClusterUnknown = "cluster-unknown", Warn, Fleet,
+            "`clusterNames` has a name that no MemberCluster has.",
+            "Fix the name, or let the cluster join.";
+        PlacementSelectsNothing = "placement-selects-nothing", Warn, Fleet,
+            "A placement that has placed nothing yet selects no object, or no cluster.",
+            "Check its selectors and its policy.";
+        PlacementSharesObject = "placement-shares-object", Warn, Fleet,
+            "Two placements put one object on one cluster, and do not both allow co-ownership. The second fails \
+             to apply it.",
+            "Narrow one of them, or set `allowCoOwnership` on both.";
+        PlacementRemoves = "placement-removes", Warn, Fleet,
+            "An edit takes objects or clusters away from a placement.",
+            "Nothing, if that is meant.";
+        PlacementLeavesNothing = "placement-leaves-nothing", Deny, Fleet,
+            "An edit leaves no object, or no cluster, to a placement that has some.",
+            "Fix the edit. If it is meant, set `fleetgate.dev/confirm-removal` to a new reason in the same write.";
     }
     "Placements: scheduling policy" {
         PolicyShape = "policy-shape", Deny, Object,
@@ -350,6 +372,83 @@ rules! {
             "The run has no index. KubeFleet's controller delays new snapshots, and may release the previous one in place of what is on the hub now.",
             "Check `status.resourceSnapshotIndexUsed` before starting the run.";
     }
+    "What a run releases" {
+        RunRenderFails = "run-render-fails", Deny, Fleet,
+            "An override or an envelope fails on one of the run's clusters. KubeFleet finds that out only when \
+             the run gets there.",
+            "Fix the override, the envelope or the cluster's labels, and create a new run.";
+        RunRemovesEverything = "run-removes-everything", Deny, Fleet,
+            "The run would leave no object on any cluster, and some have one now.",
+            "Fix the placement. If it is meant, give the run `fleetgate.dev/confirm-removal` with a reason.";
+        RunRemovesObjects = "run-removes-objects", Warn, Fleet,
+            "The run's snapshot lacks objects that its clusters have, so members delete them.",
+            "Nothing, if that is meant.";
+        RunOverrideUntried = "run-override-untried", Warn, Fleet,
+            "A new or changed override first takes effect after the run's first stage, so no canary tries it.",
+            "Let a rule match a cluster of the first stage, or read `fleetgate diff` before approving.";
+        ContentUnchecked = "content-unchecked", Warn, Object,
+            "Content that a rule needs could not be read, or is over a size limit.",
+            "Grant the permission that the message names, or look with `fleetgate diff`.";
+    }
+    "Overrides and envelopes" {
+        OverrideShape = "override-shape", Deny, Object,
+            "An override has a list outside 1 to 20 entries, a selector twice or by labels, a cluster term \
+             without labels, or patches that do not suit its rule's type.",
+            "Fix the field.";
+        OverridePlacementChange = "override-placement-change", Deny, Object,
+            "An update changes, adds or removes an override's `placement`.",
+            "Create a new override.";
+        OverridePath = "override-path", Deny, Object,
+            "A patch's path is malformed, leads into the kind, the status or metadata other than labels and \
+             annotations, or has an unescaped `/` in a key.",
+            "Fix the path. Write `~1` for a `/` in a key.";
+        OverrideValue = "override-value", Deny, Object,
+            "A patch gives a label or an annotation something other than text, has a malformed label \
+             variable, or is a `remove` with a value.",
+            "Fix the value.";
+        OverrideSuspect = "override-suspect", Warn, Object,
+            "A rule has no `clusterSelector` and so matches nothing, a patch has no value and so writes null, \
+             or a variable is misspelt and so is shipped as text.",
+            "Add the field, or fix the spelling.";
+        OverrideConflict = "override-conflict", Deny, Object,
+            "Another override selects the same object, or there are 100 in this scope already. KubeFleet \
+             supports neither.",
+            "Add the rules to the override that exists.";
+        OverrideMisaimed = "override-misaimed", Warn, Fleet,
+            "An override names its placement in the wrong scope, or selects a kind of the wrong scope, another \
+             version than the placed one, or the side of an envelope that this KubeFleet does not patch.",
+            "Correct the field. KubeFleet ignores the override until then.";
+        OverrideIgnored = "override-ignored", Warn, Fleet,
+            "An override's placement, kind or object does not exist, or a rule matches no cluster.",
+            "Correct it, or apply what it is for.";
+        OverrideFails = "override-fails", Warn, Fleet,
+            "A patch does not fit an object as it is now, gives a field the wrong type, or needs a label that \
+             a cluster lacks or loses. Runs are refused until that is mended.",
+            "Fix the override, the object or the label.";
+        OverrideOverwrites = "override-overwrites", Warn, Fleet,
+            "An `add` replaces a whole mapping that has other entries, or two overrides write one path.",
+            "Add single keys, and write each path once.";
+        EnvelopeEntry = "envelope-entry", Deny, Object,
+            "An envelope has no entry or more than 50, or one without a kind or a name, twice, of the wrong \
+             scope or in another namespace. That fails every cluster.",
+            "Fix the entry.";
+    }
+    "Disruption budgets and evictions" {
+        BudgetField = "budget-field", Deny, Object,
+            "A budget has both limits, or one that is negative or no percentage.",
+            "Give one of `minAvailable` and `maxUnavailable`.";
+        BudgetBlocksEvictions = "budget-blocks-evictions", Deny, Fleet,
+            "The budget of a `PickAll` placement has `maxUnavailable` or a percentage, under which KubeFleet \
+             carries out no eviction.",
+            "Give `minAvailable` as a number.";
+        BudgetIdle = "budget-idle", Warn, Fleet,
+            "No ClusterResourcePlacement has the budget's name, so it protects nothing.",
+            "Name the budget after its placement.";
+        EvictionInvalid = "eviction-invalid", Deny, Fleet,
+            "An eviction's placement does not exist, is `PickFixed`, or is not on that cluster. KubeFleet would \
+             mark it invalid and do nothing.",
+            "Fix the names. To leave a `PickFixed` cluster, edit `clusterNames`.";
+    }
     "Runs together, holds and restores" {
         RunLink = "run-link", Deny, Object,
             "A run follows or supersedes itself, or does both to one run.",
@@ -449,7 +548,11 @@ rules! {
             "Make the placement `External`, and release it with runs that have the gate.";
         DeleteUnderPolicy = "placement-delete-under-policy", Warn, Fleet,
             "A placement is deleted during a freeze, or while it is on protected clusters. That empties them at once.",
-            "Nothing, if that is meant. At `deny`, this rule also holds up the deletion of the placement's namespace.";
+            "Nothing, if that is meant. A policy's `protectDeletion` refuses it.";
+        DeleteProtected = "placement-delete-protected", Deny, Fleet,
+            "Under `protectDeletion`, a placement is deleted during a freeze, or while it is on protected \
+             clusters.",
+            "If it is meant, annotate the placement with `fleetgate.dev/confirm-removal` and a reason first.";
         RequiredGate = "required-gate", Deny, Fleet,
             "A run, an edit of its strategy or a rolling placement would reach protected clusters with no approval before them.",
             "Release with a strategy that has an `Approval` before those clusters.";

@@ -43,15 +43,15 @@ fn read(path: &Path) -> Result<Vec<CustomResourceDefinition>> {
 
 fn generate(kind: Kind, scope: Scope) -> Value {
     let versions = served_versions(kind, scope).iter().map(|&version| {
-        let (spec, status) = schemas(kind, version);
-        let properties = json!({"spec": spec, "status": status});
+        let (spec, status) = schemas(kind, scope, version);
+        let properties = json!({kind.body(): spec, "status": status});
         json!({
             "name": version,
             "served": true,
             "storage": version == STORAGE_VERSION,
             "subresources": {"status": {}},
             "additionalPrinterColumns": columns(kind),
-            "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": properties}},
+            "schema": {"openAPIV3Schema": {"type": "object", "required": [kind.body()], "properties": properties}},
         })
     });
     let mut generated = crd(kind, scope, &Vec::from_iter(versions));
@@ -70,7 +70,8 @@ fn short_name(kind: Kind, scope: Scope) -> Option<String> {
         Kind::ResourceSnapshot => "rs",
         Kind::Eviction => "rpe",
         Kind::MemberCluster => "luster",
-        Kind::OverrideSnapshot | Kind::RolloutPolicy => return None,
+        Kind::Budget => "rpdb",
+        Kind::Override | Kind::OverrideSnapshot | Kind::Envelope | Kind::RolloutPolicy => return None,
     };
     Some(if scope == Scope::Cluster { format!("c{stem}") } else { stem.to_owned() })
 }

@@ -27,16 +27,20 @@ examples![
     "refused/strategy.yaml",
     "refused/run-index.yaml",
     "refused/run-overlap.yaml",
-    "refused/second-run.yaml"
+    "refused/second-run.yaml",
+    "refused/typo.yaml",
+    "next.yaml"
 ];
 
 struct Step {
     /// Empty for a step that continues the previous one.
     story: &'static str,
-    /// kubectl's arguments, as typed into a shell.
+    /// As typed into a shell. They are kubectl's, unless they begin with `fleetgate`.
     arguments: &'static str,
     /// Empty for a command that must succeed.
     refused_under: &'static [Rule],
+    /// For `diff`, which exits with 1 if something changes.
+    summary: Option<&'static str>,
 }
 
 const fn passes(story: &'static str, arguments: &'static str) -> Step {
@@ -44,7 +48,7 @@ const fn passes(story: &'static str, arguments: &'static str) -> Step {
 }
 
 const fn refused(story: &'static str, arguments: &'static str, refused_under: &'static [Rule]) -> Step {
-    Step { story, arguments, refused_under }
+    Step { story, arguments, refused_under, summary: None }
 }
 
 const STEPS: &[Step] = &[
@@ -125,6 +129,18 @@ const STEPS: &[Step] = &[
         "get events --field-selector=involvedObject.name=web-v1 \
          -o custom-columns=REASON:.reason,MESSAGE:.message",
     ),
+    refused(
+        "One mistyped letter would take the application off every cluster.",
+        "apply -f examples/refused/typo.yaml",
+        &[Rule::PlacementLeavesNothing],
+    ),
+    Step {
+        summary: Some("7 clusters: replicas and version; 5: version"),
+        ..passes(
+            "See what the next release would do to each cluster, before it is applied.",
+            "fleetgate diff web -f examples/next.yaml",
+        )
+    },
 ];
 
 pub fn write_examples(dir: &Path) -> Result<()> {
@@ -141,14 +157,23 @@ pub async fn run(sandbox: &Sandbox) -> Result<()> {
         if !step.story.is_empty() {
             writeln!(out, "\n# {}", step.story)?;
         }
-        writeln!(out, "$ kubectl {}", step.arguments)?;
-        let mut kubectl = sandbox.command("kubectl".as_ref())?;
-        kubectl.args(shlex::Shlex::new(step.arguments)).current_dir(sandbox.dir());
-        let output = kubectl.output().await.context("cannot run kubectl")?;
+        let (program, arguments) = step
+            .arguments
+            .strip_prefix("fleetgate ")
+            .map_or(("kubectl", step.arguments), |rest| ("fleetgate", rest));
+        writeln!(out, "$ {program} {arguments}")?;
+        let mut command = sandbox.command(program.as_ref())?;
+        command.args(shlex::Shlex::new(arguments)).current_dir(sandbox.dir());
+        let output = command.output().await.with_context(|| format!("cannot run {program}"))?;
         let shown = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         write!(out, "{shown}")?;
         let ids: Vec<_> = step.refused_under.iter().map(|rule| rule.id()).collect();
-        if ids.is_empty() {
+        if let Some(summary) = step.summary {
+            ensure!(
+                output.status.code() == Some(1) && shown.contains(summary),
+                "the tour expected {summary}"
+            );
+        } else if ids.is_empty() {
             ensure!(output.status.success(), "the tour expected this command to succeed");
         } else {
             let is_refused =

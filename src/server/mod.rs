@@ -99,14 +99,14 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
         claims: Arc::clone(&admission.claims),
         events: Arc::clone(&admission.events),
         metrics: loop_metrics,
-        mode,
+        settings: options.settings,
         snapshot_delay: options.snapshot_delay,
         stuck_after: options.stuck_after.try_into()?,
         filter: options.filter,
     });
     let election = Election::new(admission.hub.clone(), namespace, options.lease_duration);
     tokio::select! {
-        () = election.run(&watches, &closing, |term| Arc::clone(&controller).lead(term)) => {}
+        () = election.run(&watches, controller.kinds_spared(), &closing, |term| Arc::clone(&controller).lead(term)) => {}
         () = keeper.maintain() => {}
         () = admission.discovery.keep_fresh() => {}
         () = unreadable_policies.report(&admission.cache) => {}
@@ -147,6 +147,7 @@ async fn start(
         claims: Arc::new(Claims::new(hub.clone(), Arc::clone(&cache), namespace)),
         events: Arc::new(Events::start(&hub)),
         settings: options.settings.clone(),
+        content: webhook::ContentReads::new(options.filter.clone()),
         trust: Trust { own_user: has_loops.then(|| own_user.clone()), ..options.trust.clone() },
         own_user,
         readiness: Arc::clone(readiness),

@@ -1,11 +1,13 @@
 //! What a person is shown of a rollout: one model for every form of output.
 
+mod impact;
 mod model;
 mod placement;
 mod run;
 
 use jiff::Timestamp;
 
+pub use impact::{Impact, OutcomeKind, OutcomeView, impact_of, unreleased, yaml};
 pub use model::*;
 pub use run::of_run;
 

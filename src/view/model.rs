@@ -35,6 +35,9 @@ pub struct Rollout {
     /// Why a policy that may bind the placement cannot be understood.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy_fault: Option<String>,
+    /// What the hub has that no run has released. Only `status` of one staged placement or run looks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreleased: Option<String>,
     /// What this view would have needed and could not read. It leaves out whatever rests on these.
     pub unread: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

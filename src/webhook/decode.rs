@@ -27,6 +27,10 @@ pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding
         (Kind::Binding, "") => change(request)?.map(Subject::Binding),
         (Kind::MemberCluster, "") => change(request)?.map(Subject::MemberCluster),
         (Kind::Eviction, "") => change(request)?.map(Subject::Eviction),
+        (Kind::Budget, "") => change(request)?.map(Subject::Budget),
+        (Kind::Override, "") => change(request)?.map(Subject::Override),
+        (Kind::Envelope, "") => change(request)?.map(Subject::Envelope),
+
         (Kind::RolloutPolicy, "") => change(request)?.map(Subject::RolloutPolicy),
         _ => None,
     })
@@ -53,7 +57,13 @@ fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Findin
             (Err(_), Err(fault)) => {
                 Err(fault.excused_if(keeps(request, Part::Spec) && keeps(request, Part::Status)))
             }
-            // An unreadable object may be repaired. A run's repair might start it unseen.
+            // A repair must not be a way round the rules.
+            (Err(_), Ok(new))
+                if matches!(T::KIND, Kind::Placement | Kind::Strategy) && request.old_object.is_some() =>
+            {
+                Ok(Some(Change::Create(new)))
+            }
+            // Any other object may be repaired too. A run's repair might start it unseen.
             (Err(fault), Ok(_)) => {
                 Err(fault.excused_if(T::KIND != Kind::Run && request.old_object.is_some()))
             }

@@ -17,5 +17,5 @@ mod tests;
 pub mod tls;
 pub mod trust;
 
-pub use admission::Admission;
+pub use admission::{Admission, ContentReads};
 pub use metrics::{Metrics, registered};

@@ -17,6 +17,9 @@ pub struct Parts<'a> {
     spec: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<&'a RawValue>,
+    /// An envelope has this in place of a spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<&'a RawValue>,
 }
 
 impl<'a> Parts<'a> {
@@ -39,7 +42,8 @@ impl<'a> Parts<'a> {
 
     /// Decodes straight from the parts. The error does not name the field.
     pub fn decode<T: DeserializeOwned>(self) -> serde_json::Result<T> {
-        let parts = [("metadata", self.metadata), ("spec", self.spec), ("status", self.status)];
+        let parts =
+            [("metadata", self.metadata), ("spec", self.spec), ("status", self.status), ("data", self.data)];
         T::deserialize(MapDeserializer::new(parts.into_iter().filter_map(|(name, raw)| Some((name, raw?)))))
     }
 

@@ -150,6 +150,9 @@ fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
         hooks.push(Hook::closed(name, vec![rule(kind, &[CREATE, UPDATE])], Some(condition)));
         hooks.push(Hook::open(&format!("{name}-edit"), vec![rule(kind, &[UPDATE])], Some(otherwise)));
     }
+    let edits_content =
+        format!("{IS_CREATE} || ({untrusted} && ({CHANGES_SPEC} || object.?data != oldObject.?data))");
+    let content = [Kind::Override, Kind::Envelope, Kind::Budget].map(|kind| rule(kind, &[CREATE, UPDATE]));
     let fleet_changes = vec![
         rule(Kind::Placement, &[DELETE]),
         rule(Kind::MemberCluster, &[CREATE, UPDATE, DELETE]),
@@ -165,6 +168,7 @@ fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
         Hook::open("approval-edit", vec![rule(Kind::Approval, &[UPDATE])], Some(stranger.clone())),
         Hook::open("binding-delete", vec![rule(Kind::Binding, &[DELETE])], Some(stranger)),
         Hook::open("fleet-change", fleet_changes, Some(untrusted)),
+        Hook::open("content", content.into(), Some(edits_content)),
         Hook::closed(
             "rollout-policy",
             vec![rule(Kind::RolloutPolicy, &[CREATE, UPDATE])],

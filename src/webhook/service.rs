@@ -9,6 +9,7 @@ use axum::body::Body;
 use tokio::sync::Semaphore;
 
 use super::body::{Bodies, Refusal};
+use crate::check::Setting;
 use crate::check::{Bundle, Review};
 use crate::rules::Settings;
 
@@ -55,7 +56,10 @@ impl Service {
 fn report(bytes: &[u8], settings: &Settings) -> Option<Vec<u8>> {
     let (began, mut bundle) = (Instant::now(), Bundle::new(None, MAX_VALUES));
     bundle.add_stream("body", bytes, "With curl, use --data-binary, since -d drops line ends");
-    let review = Review::new(&bundle, settings, None, jiff::Timestamp::now());
+    let review = Review::new(
+        &bundle,
+        Setting { settings, hub: None, now: jiff::Timestamp::now(), is_time_of_apply: false },
+    );
     let report = review.finish_while(|report| began.elapsed() < DEADLINE && report.notes() <= MAX_NOTES)?;
     if report.notes() > MAX_NOTES { None } else { serde_json::to_vec(&report).ok() }
 }

@@ -31,6 +31,9 @@ impl Trust {
         match subject {
             Subject::Placement(change) => trusted && !is_always_judged(change),
             Subject::Strategy(change) => trusted && !is_always_judged(change),
+            Subject::Budget(change) => trusted && !is_always_judged(change),
+            Subject::Override(change) => trusted && !is_always_judged(change),
+            Subject::Envelope(change) => trusted && !is_always_judged(change),
             Subject::Run(change) => {
                 let keeps_index = change.old().map(|old| &old.spec.resource_snapshot_index)
                     == Some(&change.latest().spec.resource_snapshot_index);

@@ -3,6 +3,7 @@
 mod a_minute_or_more;
 mod admission;
 mod chart;
+mod content;
 mod gates;
 mod history;
 mod kubefleet;

@@ -145,6 +145,11 @@ spec:
                       type: string
                   type: object
                 type: array
+              protectDeletion:
+                description: >-
+                  Refuses to delete a placement that is on protected clusters, or during a
+                  freeze, unless it has the annotation fleetgate.dev/confirm-removal.
+                type: boolean
             required:
             - placements
             type: object

@@ -12,7 +12,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: No replica leads. In drive mode, runs do not advance.
+          summary: No replica leads. KubeFleet's runs are not held for freezes, and ours do not advance.
       - alert: FleetgateCertificateExpiring
         expr: fleetgate_certificate_expiry_timestamp_seconds > 0 < time() + 7 * 86400
         for: 1h

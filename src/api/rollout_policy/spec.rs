@@ -29,6 +29,10 @@ pub struct RolloutPolicySpec {
     /// Tolerate needs fleetgate's staged loop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fleet_changes: Option<FleetChanges>,
+    /// Refuses to delete a placement that is on protected clusters, or during a freeze, unless it has the
+    /// annotation fleetgate.dev/confirm-removal.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub protect_deletion: bool,
     /// What keeps the policy from being understood. With any, the other fields are not all that it asks.
     #[serde(skip)]
     pub faults: Vec<PolicyFault>,

@@ -2,19 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Review;
+use super::Setting;
 use crate::api::{Key, Kind, Link, Placement, SchedulingPolicy};
 use crate::check::assumptions::Revision;
 use crate::check::bundle::{Bundle, Document};
+use crate::check::content::Files;
 use crate::check::exports::{exported, exports_with_manifests};
 use crate::check::report::Report;
 use crate::check::shape::Shapes;
 use crate::check::world::{Inventory, World};
 use crate::check::{apply, kinds, order, write};
-use crate::rules::{Finding, Rule, Settings, Subject, decode};
+use crate::content::Shelf;
+use crate::rules::{Finding, Rule, Subject, decode};
 use crate::text::quoted;
 
 /// Each active run is compared with the others on its placement. More than this many prove nothing new.
@@ -23,18 +25,23 @@ const MAX_RIVALS: usize = 8;
 const MAX_LINKED: usize = 100;
 
 impl<'a> Review<'a> {
-    /// With a hub's inventory, the manifests are changes to it.
-    pub fn new(bundle: &'a Bundle, settings: &'a Settings, hub: Option<&Inventory>, now: Timestamp) -> Self {
+    pub fn new(bundle: &'a Bundle, setting: Setting<'a>) -> Self {
+        let (settings, hub) = (setting.settings, setting.hub.map(|(inventory, _)| inventory));
         let catalog = hub.map_or_else(kinds::built_in, |hub| hub.catalog.clone());
-        let (summary, unusable) = (bundle.summary, bundle.unusable.clone());
+        let (summary, unusable, left_out) =
+            (bundle.summary, bundle.unusable.clone(), bundle.left_out.clone());
+        let world = World::serving(catalog, &bundle.custom_kinds, setting.now);
         let mut review = Self {
             bundle,
             settings,
-            world: World::serving(catalog, &bundle.custom_kinds, now),
+            knows_time: hub.is_some() || setting.is_time_of_apply,
+            files: Files::new(bundle, &world.catalog, setting.hub.map(|(_, shelf)| shelf)),
+            shelf: Shelf::default(),
+            world,
             writes: Vec::new(),
             active_runs: HashMap::new(),
             rescheduled: HashMap::new(),
-            report: Report { summary, unusable, is_live: hub.is_some(), ..Report::default() },
+            report: Report { summary, unusable, left_out, is_live: hub.is_some(), ..Report::default() },
         };
         review.add_strays();
         let stored = hub.map_or_else(|| exports_with_manifests(bundle), |hub| review.take_in(hub));
@@ -132,6 +139,10 @@ impl<'a> Review<'a> {
             },
         };
         match write::mutated(kind, old.as_ref(), &mut new, &self.world, self.settings) {
+            // These decode whatever they hold, and the rules would tell the same fault again.
+            Ok(Some((Subject::Run(change), _))) if is_malformed && change.latest().fault().is_some() => {}
+            Ok(Some((Subject::RolloutPolicy(change), _)))
+                if is_malformed && !change.latest().spec.faults.is_empty() => {}
             Ok(Some((subject, warning))) => {
                 faults.extend(warning);
                 if self.track(&subject) {

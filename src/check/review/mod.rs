@@ -4,22 +4,42 @@ mod intake;
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
+
 use super::assumptions::{self, Revision};
 use super::bundle::{Bundle, Document};
+use super::content::Files;
 use super::preview::{self, Preview};
 use super::report::{Note, Outcome, Report, Unknown};
+use super::world::Inventory;
 use super::world::World;
 use super::{forecast, offline};
 use crate::api::keys::FREEZE_EXEMPTION;
 use crate::api::{Key, Kind, Run};
+use crate::content::Shelf;
 use crate::fleet::{Fleet, Named};
 use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, fields, git};
 use crate::text::quoted;
+use crate::view;
+
+/// What the files are judged by.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub settings: &'a Settings,
+    /// With this, the manifests are changes to the hub. The shelf is asked for its content.
+    pub hub: Option<(&'a Inventory, &'a Shelf)>,
+    pub now: Timestamp,
+    /// If not, and without a hub, the files may be applied at any time, or have been long ago.
+    pub is_time_of_apply: bool,
+}
 
 pub struct Review<'a> {
     bundle: &'a Bundle,
     settings: &'a Settings,
     world: World,
+    files: Files<'a>,
+    shelf: Shelf,
+    knows_time: bool,
     writes: Vec<(&'a Document, Subject)>,
     active_runs: HashMap<Key, usize>,
     /// Placements that the files create, or give another policy.
@@ -28,7 +48,21 @@ pub struct Review<'a> {
 }
 
 impl Review<'_> {
-    fn note(&mut self, document: &Document, verdict: Verdict, unknown: Vec<Unknown>) {
+    /// What `decide` makes of the content, once it has all that it asks for.
+    fn with_content<T>(&mut self, decide: impl Fn(&World, &Shelf) -> T) -> T {
+        self.shelf.settle(|need| self.files.answer(need, &self.world), |shelf| decide(&self.world, shelf))
+    }
+
+    /// The same for the fleet of one placement, as it will be scheduled if that is certain.
+    pub fn with_fleet<T>(mut self, placement: &Key, decide: impl Fn(&Fleet, &Shelf) -> T) -> T {
+        let fleet = self.world.fleet(placement);
+        let forecast = self.rescheduled.get(placement).and_then(|_| forecast::from_policy(&fleet));
+        self.with_content(|_, shelf| decide(forecast.as_ref().unwrap_or(&fleet), shelf))
+    }
+
+    fn note(&mut self, document: &Document, mut verdict: Verdict, mut unknown: Vec<Unknown>) {
+        let unread = verdict.warnings.extract_if(.., |finding| finding.rule == Rule::ContentUnchecked);
+        unknown.extend(unread.map(|finding| (finding.field, finding.message)));
         let (title, place) = (document.title(), |field: &str| self.bundle.place(document, field));
         self.report.add(verdict, Some(&title), place);
         self.report.unchecked.extend(unknown.into_iter().map(|(field, message)| {
@@ -73,14 +107,20 @@ impl Review<'_> {
         let Some((subject, planned)) = chosen else { return (None, self.report.concluded()) };
         let (fleet, strategy) = (self.fleet_of(subject), run.sibling(&planned.spec.strategy_name));
         let knows_content = self.report.is_live || !self.world.fleet_of(subject).bindings.is_empty();
-        let preview = preview::of(planned, &fleet, knows_content, self.world.now);
+        let mut preview = preview::of(planned, &fleet, knows_content, self.world.now);
+        if let Some(preview) = preview.as_mut().filter(|_| self.report.is_live) {
+            let version = self.settings.envelopes;
+            preview.changes = Some(
+                self.with_content(|_, shelf| view::impact_of(Some(planned), &fleet, shelf, version).summary),
+            );
+        }
         let busy = if self.report.is_live { self.world.busy_fleets() } else { Vec::new() };
         for (document, subject) in &writes {
             let bears_on_run = match document.identity.kind {
                 Kind::Run => document.key == *run,
                 Kind::Placement => document.key == fleet.key,
                 Kind::Strategy => document.key == strategy,
-                kind => kind == Kind::RolloutPolicy,
+                kind => matches!(kind, Kind::RolloutPolicy | Kind::Override | Kind::Envelope),
             };
             if bears_on_run {
                 self.judge(document, subject, &busy);
@@ -119,18 +159,25 @@ impl Review<'_> {
 
     fn judge(&mut self, document: &Document, subject: &Subject, busy_fleets: &[Fleet]) {
         let fleet = self.fleet_of(subject);
-        let (mut verdict, mut unknown) = if self.report.is_live {
-            let bound = self.world.bound_fleets(subject);
-            let busy_fleets = if matches!(subject, Subject::RolloutPolicy(_)) { &bound } else { busy_fleets };
-            let mut verdict =
-                rules::judge(subject, Context { busy_fleets, ..self.world.context(self.settings, &fleet) });
-            if self.awaits_scheduler(subject, &fleet) {
-                self.warn_of_order(&fleet.key, &mut verdict);
+        if !self.report.is_live {
+            self.world.catalog.unavailable = offline::open_groups(subject, &fleet, &self.world.catalog);
+        }
+        let (settings, bound) = (self.settings, self.world.bound_fleets(subject));
+        let busy_fleets = if matches!(subject, Subject::RolloutPolicy(_)) { &bound } else { busy_fleets };
+        let mut verdict = self.with_content(|world, shelf| {
+            rules::judge(subject, Context { busy_fleets, ..world.context(settings, &fleet, shelf) })
+        });
+        if !self.knows_time {
+            for findings in [&mut verdict.denials, &mut verdict.warnings] {
+                findings.retain(|finding| finding.rule != Rule::Freeze);
             }
-            (verdict, Vec::new())
-        } else {
-            offline::judge(subject, &fleet, &mut self.world, self.settings)
-        };
+        }
+        let mut unknown = Vec::new();
+        if !self.report.is_live {
+            unknown = offline::set_aside_doubts(&mut verdict, subject, &fleet, settings);
+        } else if self.awaits_scheduler(subject, &fleet) {
+            self.warn_of_order(&fleet.key, &mut verdict);
+        }
         if let Subject::Run(change) = subject {
             if !self.report.is_live && is_unplanned_run(subject) {
                 let (given, revision) = (self.world.fleet(&fleet.key), self.revision(&fleet.key));

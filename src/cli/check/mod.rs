@@ -1,15 +1,21 @@
 //! `fleetgate check`.
 
+pub mod files;
 pub mod input;
 pub mod render;
+mod templates;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::content::HubContent;
 use super::settings::SettingsFlags;
 use super::terminal::{self, Screen};
 use crate::check::Review;
 use crate::check::report::Outcome;
+use crate::check::{Bundle, Inventory, Setting};
+use crate::hub::Hub;
+
 use crate::rules::Settings;
 use input::Input;
 
@@ -43,18 +49,30 @@ enum Format {
 pub struct ServerFlags {
     #[command(flatten)]
     settings: SettingsFlags,
-    /// Judge freeze windows as of this time, such as 2026-12-28T09:00:00Z [default: now]
+    /// When the files are applied, such as 2026-12-28T09:00:00Z, for freezes [default: with --live, now]
     #[arg(long, value_name = "TIME")]
     at: Option<jiff::Timestamp>,
 }
 
 impl ServerFlags {
-    pub fn time(&self) -> jiff::Timestamp {
-        self.at.unwrap_or_else(jiff::Timestamp::now)
-    }
-
     pub fn settings(&self) -> Settings {
         self.settings.settings()
+    }
+
+    /// What `work` makes of the review of the files, once that has the content that it asks the hub for.
+    pub async fn review<T>(
+        &self,
+        bundle: &Bundle,
+        hub: Option<(&Hub, &Inventory)>,
+        work: impl Fn(Review) -> T,
+    ) -> T {
+        let (settings, now) = (&self.settings.settings(), self.at.unwrap_or_else(jiff::Timestamp::now));
+        let setting = Setting { settings, hub: None, now, is_time_of_apply: self.at.is_some() };
+        let Some((hub, inventory)) = hub else { return work(Review::new(bundle, setting)) };
+        let mut content = HubContent::new(hub, &self.settings.content);
+        content
+            .settle(|shelf| work(Review::new(bundle, Setting { hub: Some((inventory, shelf)), ..setting })))
+            .await
     }
 }
 
@@ -70,7 +88,8 @@ pub async fn exit_code(command: impl Future<Output = anyhow::Result<Outcome>>) -
 pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (bundle, hub) = args.input.gather(&args.paths).await?;
     let stored = input::inventory(hub.as_ref(), &bundle).await?;
-    let report = Review::new(&bundle, &args.server.settings(), stored.as_ref(), args.server.time()).finish();
+    let report =
+        args.server.review(&bundle, hub.as_ref().zip(stored.as_ref()), |review| review.finish()).await;
     let screen = Screen::of_stdout();
     terminal::print(&match args.output {
         Format::Text => render::text(&report, screen) + &render::summary(&report, screen),

@@ -20,6 +20,16 @@ pub fn text(report: &Report, screen: Screen) -> String {
     let notes = report.findings.iter().chain(&report.unusable);
     notes.map(|note| renderer.render(&[group(note)]) + "\n\n").collect::<String>()
         + &unchecked(report, screen)
+        + &left_out(report, screen)
+}
+
+fn left_out(report: &Report, screen: Screen) -> String {
+    if report.left_out.is_empty() {
+        return String::new();
+    }
+    let lines =
+        report.left_out.iter().map(|note| safe(&format!("  {}: {}", note.place, note.message)) + "\n");
+    format!("{}\n{}\n", screen.paint(Tone::Strong, "Skipped:"), String::from_iter(lines))
 }
 
 fn group(note: &Note) -> Group<'_> {
@@ -98,7 +108,9 @@ pub fn github(report: &Report) -> String {
     });
     let unusable = report.unusable.iter().map(|note| annotation("error", "unusable input", note));
     let unchecked = report.unchecked.iter().map(|note| annotation("notice", "unchecked", note));
-    judged.chain(unusable).chain(unchecked).collect::<String>() + &summary(report, Screen::PLAIN)
+    let left_out = report.left_out.iter().map(|note| annotation("notice", "skipped", note));
+    judged.chain(unusable).chain(unchecked).chain(left_out).collect::<String>()
+        + &summary(report, Screen::PLAIN)
 }
 
 fn annotation(level: &str, title: &str, note: &Note) -> String {

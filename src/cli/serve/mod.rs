@@ -15,7 +15,6 @@ use crate::cli::connection::{Connection, namespace};
 use crate::cli::settings::{LOOPS_HEADING, SettingsFlags};
 use crate::hub::Hub;
 use crate::rollout::mode::{Loops, Mode};
-use crate::rollout::snapshot::{ApiList, Filter};
 use crate::server::{self, Options};
 use crate::webhook::tls::{Files, Terms};
 use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
@@ -83,21 +82,6 @@ pub struct Args {
     #[arg(long, env = "FLEETGATE_STUCK_AFTER", value_name = "DURATION", default_value = "5m")]
     #[arg(value_parser = duration::<1>, help_heading = LOOPS_HEADING)]
     stuck_after: Duration,
-    /// The hub agent's flag of this name: APIs to leave out of snapshots
-    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_APIS", value_name = "APIS")]
-    #[arg(help_heading = LOOPS_HEADING)]
-    skipped_propagating_apis: Option<ApiList>,
-    /// The hub agent's flag of this name: the only APIs to put into snapshots
-    #[arg(long, env = "FLEETGATE_ALLOWED_PROPAGATING_APIS", value_name = "APIS")]
-    #[arg(conflicts_with = "skipped_propagating_apis", help_heading = LOOPS_HEADING)]
-    allowed_propagating_apis: Option<ApiList>,
-    /// The hub agent's flag of this name: more namespaces whose content cannot be placed
-    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_NAMESPACES", value_name = "NAMES")]
-    #[arg(help_heading = LOOPS_HEADING)]
-    skipped_propagating_namespaces: Option<String>,
-    /// The hub agent's flag of this name: leave PersistentVolumeClaims out of snapshots
-    #[arg(long, env = "FLEETGATE_ENABLE_WORKLOAD", help_heading = LOOPS_HEADING)]
-    enable_workload: bool,
     /// How long after the leader dies another replica takes over
     #[arg(long, env = "FLEETGATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s")]
     #[arg(value_parser = duration::<1>)]
@@ -150,7 +134,6 @@ fn options(args: Args) -> anyhow::Result<Options> {
     let service = format!("fleetgate.{}.svc", args.namespace);
     let hosts = args.register_url.iter().map(|url| url.host.clone()).chain([service]).collect();
     let ca = if args.register_url.is_some() { args.tls_ca.or(args.tls_cert.clone()) } else { args.tls_ca };
-    let namespaces = args.skipped_propagating_namespaces.iter().flat_map(|names| names.split([';', ',']));
     Ok(Options {
         listen: args.listen,
         ops_listen: args.ops_listen,
@@ -161,12 +144,7 @@ fn options(args: Args) -> anyhow::Result<Options> {
         tls_files: args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Files { certificate, key, ca }),
         certificate_terms: Terms { hosts, lifetime: args.cert_lifetime.try_into()? },
         client_ca: args.client_ca,
-        filter: Filter {
-            skipped_apis: args.skipped_propagating_apis.unwrap_or_default(),
-            allowed_apis: args.allowed_propagating_apis.unwrap_or_default(),
-            skipped_namespaces: namespaces.map(|name| name.trim().to_owned()).collect(),
-            hub_runs_workloads: args.enable_workload,
-        },
+        filter: args.settings.content.filter(),
         shutdown_delay: args.shutdown_delay,
         snapshot_delay: args.snapshot_delay,
         stuck_after: args.stuck_after,
@@ -211,12 +189,12 @@ mod tests {
         let switches = |suffix: &str| {
             let flags = ["observe", "restoring", "enable-workload"].map(|name| format!("--{name}{suffix}"));
             let args = Serve::try_parse_from(["serve".to_owned()].iter().chain(&flags))?.args;
-            Ok([args.observe, args.restoring, args.enable_workload])
+            Ok([args.observe, args.restoring, args.settings.content.filter().hub_runs_workloads])
         };
         for (suffix, wanted) in [("", Ok(true)), ("=true", Ok(true)), ("=false", Ok(false))] {
             assert_eq!(switches(suffix).map_err(|error: clap::Error| error.kind()), wanted.map(|on| [on; 3]));
         }
         assert_eq!(switches("=maybe").unwrap_err().kind(), ErrorKind::ValueValidation);
-        assert!(!Serve::parse_from(["serve"]).args.enable_workload);
+        assert!(!Serve::parse_from(["serve"]).args.settings.content.filter().hub_runs_workloads);
     }
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::connection::Connection;
+use super::content::ContentFlags;
 use super::target;
 use super::terminal::{Format, Screen};
 use subject::Subject;
@@ -34,6 +35,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
+    content: ContentFlags,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -42,5 +45,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.watch {
         return watch::until_the_end(&mut subject, args.output, args.timeout).await;
     }
-    super::print(&subject.look().await?.render(args.output, Timestamp::now(), Screen::of_stdout())?)
+    let mut picture = subject.look().await?;
+    subject.add_unreleased(&mut picture, &args.content).await;
+    super::print(&picture.render(args.output, Timestamp::now(), Screen::of_stdout())?)
 }

@@ -7,12 +7,18 @@ use serde_json::json;
 use super::text;
 use crate::api::{Key, Meta};
 use crate::cli::connection::Connection;
+use crate::cli::content::ContentFlags;
+use crate::cli::impact;
 use crate::cli::reading::{self, Depth};
 use crate::cli::target::Target;
 use crate::cli::terminal::{self, Format, Screen};
+use crate::content::Shelf;
+use crate::fleet::Fleet;
 use crate::fleet::PartialFleet;
 use crate::hub::{self, Hub};
+use crate::rollout::commands;
 use crate::view::{self, Rollout};
+use crate::view::{Next, OutcomeKind, Phase};
 
 pub struct Subject {
     hub: Hub,
@@ -21,6 +27,8 @@ pub struct Subject {
     flags: String,
     /// What finding the placement has read, which serves for the first look.
     found: Option<PartialFleet>,
+    /// The placement's current run, which need not be the one asked about.
+    release: Option<String>,
 }
 
 enum Asked {
@@ -40,13 +48,34 @@ impl Subject {
         let flags = connection.flags();
         let Some(name) = name else {
             let asked = Asked::Namespace(connection.namespace.clone());
-            return Ok(Self { hub: connection.hub().await?, asked, flags, found: None });
+            return Ok(Self { hub: connection.hub().await?, asked, flags, found: None, release: None });
         };
         let target = Target::find(connection, name, Depth::View).await?;
         let run = target.named_run().or(target.fleet.seen().current_release());
         let asked =
             Asked::Placement(target.fleet.key().clone(), run.map(|run| Box::new(run.metadata.clone())));
-        Ok(Self { hub: target.hub, asked, flags, found: Some(target.fleet) })
+        let release = target.fleet.seen().current_release().map(|run| run.metadata.name.clone());
+        Ok(Self { hub: target.hub, asked, flags, found: Some(target.fleet), release })
+    }
+
+    /// It reads every selected object, which is too much for each look of a watch, or for all placements.
+    pub async fn add_unreleased(&self, picture: &mut Picture, flags: &ContentFlags) {
+        let (Asked::Placement(key, _), Some(run), Picture::One(view)) = (&self.asked, &self.release, picture)
+        else {
+            return;
+        };
+        let look = |fleet: &Fleet, shelf: &Shelf| view::unreleased(fleet, shelf, flags.envelopes());
+        match impact::aside(&self.hub, key, run, flags, look).await {
+            // Until a run has its plan, it is about to release what the hub has.
+            _ if matches!(view.phase, Phase::Initializing | Phase::NotStarted) => {}
+            Ok((impact, unread)) if impact.has(OutcomeKind::Changed) || impact.has(OutcomeKind::Fails) => {
+                view.unreleased = Some(impact::line(Ok((impact, unread))));
+                let command = commands::fleetgate("diff", key) + &self.flags;
+                view.next.push(Next { aim: "to see what is unreleased", command });
+            }
+            Ok((impact, unread)) if impact.has(OutcomeKind::Unchanged) && unread.is_empty() => {}
+            _ => view.unread.push("unreleased changes".into()),
+        }
     }
 
     pub async fn look(&mut self) -> Result<Picture, hub::Error> {

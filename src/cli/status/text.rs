@@ -64,6 +64,9 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
     {
         head.push(labelled("Blocked", Tone::Bad, fault));
     }
+    if let Some(changes) = &view.unreleased {
+        head.push(labelled("Unreleased", Tone::Attention, changes));
+    }
     if !view.unread.is_empty() {
         head.push(labelled("Not read", Tone::Attention, &listed(&view.unread)));
     }

@@ -1,6 +1,5 @@
 //! The watches that feed the cache.
 
-mod freshness;
 mod reflector;
 #[cfg(test)]
 mod tests;
@@ -13,11 +12,12 @@ use tokio::task::JoinSet;
 
 use super::Hub;
 use super::cache::{Cache, Cached};
+use super::freshness::Freshness;
 use crate::api::{
     Approval, Binding, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy, Run,
     Strategy,
 };
-use freshness::Freshness;
+
 use reflector::Reflector;
 
 /// The kinds that a hub must have. Policies are watched too, once their CRD is installed.
@@ -43,7 +43,7 @@ pub struct Watches {
 
 impl Watches {
     pub fn start(hub: &Hub, cache: &Arc<Cache>) -> Self {
-        let mut watches = Self::default();
+        let mut watches = Self { tasks: JoinSet::new(), freshness: Arc::clone(&cache.freshness) };
         watches.add::<Placement>(hub, cache);
         watches.add::<Strategy>(hub, cache);
         watches.add::<Run>(hub, cache);
@@ -76,14 +76,15 @@ impl Watches {
         self.freshness.is_current()
     }
 
-    pub async fn until_current(&self) {
-        while !self.is_current() {
+    /// The `spared` kinds may be stale.
+    pub async fn until_current(&self, spared: &[Kind]) {
+        while !self.freshness.is_current_but_for(spared) {
             tokio::time::sleep(POLL).await;
         }
     }
 
-    pub async fn until_stale(&self) {
-        while self.is_current() {
+    pub async fn until_stale(&self, spared: &[Kind]) {
+        while self.freshness.is_current_but_for(spared) {
             tokio::time::sleep(POLL).await;
         }
     }

@@ -8,12 +8,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::freshness::Freshness;
 use crate::api::{Key, Scope};
 use crate::fleet::Named;
 use crate::hub::cache::{Cache, Cached};
 use crate::hub::changes::{Backoff, Gap, News, follow, identity};
 use crate::hub::client::{Collection, Listed};
+use crate::hub::freshness::Freshness;
 use crate::hub::store::{Arrival, ByNamespace};
 use crate::hub::{Hub, Result};
 
@@ -185,6 +185,7 @@ impl<T: Cached> Reflector<T> {
                 self.cache.remove::<T>(&key, seen.parse().ok());
             }
             News::Current => self.was_current(Instant::now()),
+            News::Interrupted => self.freshness.fell_behind((T::KIND, self.scope)),
         }
     }
 

@@ -1,9 +1,12 @@
 //! Stopping, resuming and approving.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
+use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
 use crate::api::{APPROVED, Approval, Kind, Run, Stamp, Truth};
 use crate::fleet::PartialFleet;
@@ -37,16 +40,32 @@ pub fn runs_to_stop<'a>(fleet: &'a PartialFleet, named: Option<&'a Run>) -> Resu
     Ok(runs)
 }
 
-/// The merge patch that lifts the hold and makes the run active, exempt from freezes if there is a reason.
-pub fn resume_patch(run: &Run, exemption: Option<&str>) -> Result<Value, Refusal> {
+/// What a person gives with a start, for what would otherwise be refused.
+#[derive(Default)]
+pub struct Reasons {
+    pub exemption: Option<String>,
+    pub removal: Option<String>,
+}
+
+impl Reasons {
+    pub fn annotations(&self) -> BTreeMap<&'static str, String> {
+        let given = [(FREEZE_EXEMPTION, &self.exemption), (CONFIRM_REMOVAL, &self.removal)];
+        given.into_iter().filter_map(|(key, reason)| Some((key, reason.clone()?))).collect()
+    }
+}
+
+/// The merge patch that lifts the hold and makes the run active.
+pub fn resume_patch(run: &Run, reasons: &Reasons) -> Result<Value, Refusal> {
     if !run.is_open() {
         let message = format!("run {} has already ended. To create a new one:", quoted(&run.metadata.name));
         let placement = run.metadata.key().sibling(&run.spec.placement_name);
         return Err(Refusal::offering(message, commands::fleetgate("start", &placement)));
     }
     let mut patch = Run::start_patch();
-    if let Some(reason) = exemption {
-        patch["metadata"]["annotations"][FREEZE_EXEMPTION] = json!(reason);
+    for (key, reason) in reasons.annotations() {
+        patch["metadata"]["annotations"][key] = json!(reason);
+    }
+    if reasons.exemption.is_some() {
         patch["metadata"]["annotations"][FREEZE_EXEMPTED] = Value::Null;
     }
     Ok(patch)

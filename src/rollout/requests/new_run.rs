@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::existing_run::runs_meant;
+use super::existing_run::{Reasons, runs_meant};
 use super::refusal::Refusal;
-use crate::api::keys::{FOLLOWS, FREEZE_EXEMPTION, ROLLBACK, SUPERSEDES};
+use crate::api::keys::{FOLLOWS, ROLLBACK, SUPERSEDES};
 use crate::api::{Key, Kind, Run, RunSpec, RunState, parse_index};
+use crate::api::{Labels, Meta};
 use crate::fleet::{Fleet, PartialFleet};
 use crate::rollout::plan::stored_snapshots;
 use crate::rollout::rollback::last_good;
@@ -18,8 +19,7 @@ pub struct RunOptions {
     pub name: Option<String>,
     pub strategy: Option<String>,
     pub snapshot: Option<u64>,
-    /// Why the run is exempt from freezes.
-    pub exemption: Option<String>,
+    pub reasons: Reasons,
 }
 
 #[derive(Clone, PartialEq)]
@@ -52,14 +52,7 @@ impl<'a> NewRun<'a> {
         supersede: Option<EarlierRun>,
     ) -> Result<Self, Refusal> {
         let fleet = partial.with_all(&[Kind::Run])?;
-        let mut usual = released_strategies(fleet);
-        if usual.is_empty() {
-            usual = fleet.strategies.names().collect();
-        }
-        usual.dedup();
-        if let [only] = usual[..] {
-            options.strategy.get_or_insert(only.into());
-        }
+        options.strategy = options.strategy.or(usual_strategy(fleet).map(Into::into));
         let mut new = Self::new(partial, "run", options)?;
         if let Some(ahead) = earlier_run(fleet, follow.as_ref())? {
             new.annotations.insert(FOLLOWS, ahead.metadata.name.clone());
@@ -134,7 +127,7 @@ impl<'a> NewRun<'a> {
                 state: RunState::Run,
                 fault: None,
             },
-            annotations: options.exemption.map(|reason| (FREEZE_EXEMPTION, reason)).into_iter().collect(),
+            annotations: options.reasons.annotations(),
             replaces: Vec::new(),
         })
     }
@@ -142,6 +135,15 @@ impl<'a> NewRun<'a> {
     /// The run at the head of the line. It goes on until this one is stored, which therefore supersedes it.
     pub fn last_to_stop(&self) -> Option<&'a Run> {
         self.replaces.iter().find(|run| run.is_active()).or(self.replaces.first()).copied()
+    }
+
+    /// As it would first be stored.
+    pub fn run(&self) -> Run {
+        let annotations =
+            Labels::from_iter(self.annotations.iter().map(|(key, text)| ((*key).to_owned(), text.clone())));
+        let Key { namespace, name } = self.key.clone();
+        let metadata = Meta { namespace, name, annotations: annotations.into(), ..Meta::default() };
+        Run { metadata, spec: self.spec.clone(), ..Run::default() }
     }
 
     pub fn body(&self) -> Value {
@@ -170,6 +172,16 @@ fn earlier_run<'a>(fleet: &'a Fleet, which: Option<&EarlierRun>) -> Result<Optio
             format!("placement {} has no run {}{hint}", quoted(&fleet.key.name), quoted(name))
         }),
     }
+}
+
+/// The one that all the placement's releases have gone by, or before the first, the only one that there is.
+pub fn usual_strategy(fleet: &Fleet) -> Option<&str> {
+    let mut usual = released_strategies(fleet);
+    if usual.is_empty() {
+        usual = fleet.strategies.names().collect();
+    }
+    usual.dedup();
+    if let [only] = usual[..] { Some(only) } else { None }
 }
 
 /// The strategies that the placement's releases have gone by, oldest first. A rollback's may be a shortcut.

@@ -6,6 +6,7 @@ use super::go_json;
 use crate::api::digest::sha256_hex;
 use crate::api::raw_json::was_altered;
 use crate::api::{Manifest, keys};
+use crate::content::Objects;
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::text::quoted;
 
@@ -41,6 +42,10 @@ pub struct Content {
 }
 
 impl Content {
+    pub fn objects(&self) -> Objects {
+        self.parts.iter().flatten().cloned().collect()
+    }
+
     pub fn new(mut objects: Vec<Manifest>) -> Result<Self, Obstacle> {
         objects.sort_by_cached_key(position);
         if let Some([twice, _]) = objects.array_windows().find(|[a, b]| position(a) == position(b)) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::Content;
-use crate::api::{Kind, Meta, Placement, ResourceSnapshot, keys, master_name, parse_index};
+use crate::api::{Kind, Meta, Placement, ResourceSnapshot, keys, parse_index, part_name};
 use crate::fleet::Fleet;
 
 pub enum SnapshotWrite<'a> {
@@ -74,21 +74,20 @@ fn part_object(content: &Content, placement: &Placement, index: u64, at: usize) 
         "blockOwnerDeletion": true,
     });
     let mut labels = json!({keys::PARENT_PLACEMENT: name, keys::RESOURCE_INDEX: index.to_string()});
-    let (name, annotations) = match at.checked_sub(1) {
-        Some(subindex) => {
-            (format!("{name}-{index}-{subindex}"), json!({keys::SUBINDEX: subindex.to_string()}))
-        }
+    let annotations = match at.checked_sub(1) {
+        Some(subindex) => json!({keys::SUBINDEX: subindex.to_string()}),
         None => {
             labels[keys::IS_LATEST_SNAPSHOT] = "true".into();
             let envelopes = content.parts.iter().flatten().filter(|object| object.is_envelope()).count();
-            let annotations = json!({
-                keys::RESOURCE_HASH: content.hash,
+            json!({ keys::RESOURCE_HASH: content.hash,
                 keys::NUMBER_OF_SNAPSHOTS: content.parts.len().to_string(),
                 keys::NUMBER_OF_ENVELOPES: envelopes.to_string(),
-            });
-            (master_name(name, index), annotations)
+            })
         }
     };
     let metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": [owner]});
-    (name, json!({"metadata": metadata, "spec": {"selectedResources": content.parts[at]}}))
+    (
+        part_name(name, index, at),
+        json!({"metadata": metadata, "spec": {"selectedResources": content.parts[at]}}),
+    )
 }

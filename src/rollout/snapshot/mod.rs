@@ -12,4 +12,4 @@ mod selection;
 pub use content::Content;
 pub use filter::{ApiList, Filter};
 pub use history::{SnapshotWrite, record};
-pub use selection::{Query, Selection, may_select};
+pub use selection::{Query, Selection, may_select, picks};

@@ -1,5 +1,7 @@
 //! Which objects a placement selects: what to read from the hub, and what of that to keep.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::Filter;
@@ -43,6 +45,35 @@ pub fn may_select(placement: &Placement, kind: &ServedKind, object: Option<&Key>
         let takes_content = selector.selection_scope == SelectionScope::NamespaceWithResources;
         selector.is_namespace() && takes_content && kind.scope == Scope::Namespaced && names(namespace)
     })
+}
+
+/// Those of `objects` that the placement selects. A namespace that it names need not be among them.
+pub fn picks<'a>(placement: &Placement, objects: &[&'a Manifest]) -> Vec<&'a Manifest> {
+    let selectors = &placement.spec.resource_selectors;
+    let chosen = placement.spec.selector_mode_namespace().map(|selector| &selector.name);
+    let own = placement.metadata.namespace.as_ref().or(chosen).map_or("", String::as_str);
+    let takes = |selector: &ResourceSelector, object: &Manifest| {
+        let [group, kind, namespace, name] = object.identity();
+        let is_within = namespace == own || (namespace.is_empty() && placement.metadata.namespace.is_none());
+        selector.kind == kind
+            && selector.group == group
+            && is_within
+            && selector.takes(name, &object.labels())
+    };
+
+    let mut whole = HashSet::new();
+    for selector in selectors
+        .iter()
+        .filter(|it| it.is_namespace() && it.selection_scope == SelectionScope::NamespaceWithResources)
+    {
+        whole.insert(selector.name.as_str());
+        whole.extend(objects.iter().filter(|object| takes(selector, object)).map(|object| object.name()));
+    }
+    whole.remove("");
+    let is_picked = |object: &&Manifest| {
+        whole.contains(object.namespace()) || selectors.iter().any(|it| takes(it, object))
+    };
+    objects.iter().copied().filter(is_picked).collect()
 }
 
 impl<'a> Selection<'a> {

@@ -27,7 +27,7 @@ use super::run_stages::NoStages;
 use super::wait::Wait;
 use super::{size, succession};
 use crate::api::keys::RUN_FINALIZER;
-use crate::api::{ConditionKind, FailureCause, PROGRESSING, Run};
+use crate::api::{ConditionKind, FailureCause, PROGRESSING, Run, RunState};
 use crate::fleet::Fleet;
 use builder::StepBuilder;
 
@@ -43,7 +43,7 @@ pub fn step(run: &Run, fleet: &Fleet, observed: &Observations, clock: Clock) -> 
         return Step { writes: vec![write], ..Step::default() };
     }
     // A superseded run does nothing until the leader has stopped it.
-    if !run.is_open() || succession::successor(run, fleet).is_some() {
+    if !run.is_open() || (run.spec.state != RunState::Stop && succession::successor(run, fleet).is_some()) {
         return Step::default();
     }
     let rival = rival_that_goes_first(run, fleet).map(Wait::Rival);

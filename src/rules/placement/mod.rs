@@ -2,12 +2,16 @@
 
 mod kinds;
 mod properties;
+mod reach;
+mod removal;
 mod rolling;
 mod rollout;
 mod runs;
 mod scheduling;
 mod selectors;
+mod sharing;
 
+use super::Level;
 use super::{Change, Context, Findings, check_name_length, check_no_dot};
 use crate::api::{Catalog, PLACEMENT_NAME_PREFIX, Placement};
 
@@ -16,16 +20,30 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
         super::policy::check_placement_delete(change.latest(), context, out);
         return runs::check_delete(change.latest(), context.fleet, out);
     };
-    out.add_changed(change.old(), new, |placement, out| {
-        check_name_length(&placement.metadata, out);
-        check_no_dot(&placement.metadata.name, PLACEMENT_NAME_PREFIX, "metadata.name", out);
-        check_selection(placement, context.catalog, out);
-        if let Some(policy) = &placement.spec.policy {
-            scheduling::check(policy, out);
-        }
-        rollout::check(placement, out);
-        rolling::check(placement, out);
+    let own_faults = Findings::of(|out| {
+        out.add_changed(change.old(), new, |placement, out| {
+            check_name_length(&placement.metadata, out);
+            check_no_dot(&placement.metadata.name, PLACEMENT_NAME_PREFIX, "metadata.name", out);
+            check_selection(placement, context.catalog, out);
+            if let Some(policy) = &placement.spec.policy {
+                scheduling::check(policy, out);
+            }
+            rollout::check(placement, out);
+            rolling::check(placement, out);
+        })
     });
+    // What a malformed selector or policy would reach needs no second finding.
+    let is_sound =
+        own_faults.iter().all(|fault| fault.excused || context.settings.level(fault.rule) != Level::Deny);
+    out.extend(own_faults);
+    if is_sound && !new.metadata.is_deleting() {
+        reach::check(change.old(), new, context, out);
+        sharing::check(change.old(), new, context, out);
+        if let Some(old) = change.old() {
+            removal::check(old, new, context, out);
+        }
+    }
+
     super::policy::check_placement(change, context, out);
     rolling::check_against_fleet(change.old(), new, context, out);
     if let Some(old) = change.old() {

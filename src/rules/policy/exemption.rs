@@ -75,7 +75,12 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         }
         _ => {}
     }
-    if written != extended(change, context) && (written != kept(change) || given.is_some()) {
+    // A record that was stored without its reason must not keep the run from being stopped.
+    let is_untouched = change.activated().is_none()
+        && change
+            .old()
+            .is_some_and(|old| old.exemptions() == written && reason(old) == reason(change.latest()));
+    if !is_untouched && written != extended(change, context) && (written != kept(change) || given.is_some()) {
         out.push(misrecorded(Rule::FreezeExemption, FREEZE_EXEMPTED));
     }
 }

@@ -110,7 +110,8 @@ fn check_health(health: &HealthRules, out: &mut Findings) {
 
 fn warn_of_idleness(spec: &RolloutPolicySpec, fleet: &Fleet, out: &mut Findings) {
     if *spec == (RolloutPolicySpec { placements: spec.placements.clone(), ..RolloutPolicySpec::default() }) {
-        let message = "the policy asks nothing. Add approvals, freeze, health or fleetChanges";
+        let message =
+            "the policy asks nothing. Add approvals, freeze, health, fleetChanges or protectDeletion";
         out.add(Rule::RolloutPolicyIdle, "spec", message);
     }
     for (at, rule) in spec.approvals.iter().enumerate().take(MAX_ENTRIES) {

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 
 use super::runs::unreadable_denial;
+use crate::api::Kind;
+use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::{Binding, ClusterTerm, LabelSelector, Placement, PlacementType, SchedulingPolicy};
 use crate::fleet::Fleet;
 use crate::rollout::mode::RollingScope;
@@ -122,6 +124,19 @@ pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut
         }
         (None, None) => return,
     };
-    let message = format!("this empties {} at once, although {objection}", counted(bound.len(), "cluster"));
-    out.add(Rule::DeleteUnderPolicy, "metadata.name", message);
+    let effect = format!("this empties {} at once, although {objection}", counted(bound.len(), "cluster"));
+    // What a policy asks may be lost with its faults.
+    let guardian =
+        fleet.applicable_policies().find(|(_, policy)| policy.protect_deletion || !policy.faults.is_empty());
+    match guardian.filter(|_| placement.metadata.removal_confirmation().is_none()) {
+        None => out.add(Rule::DeleteUnderPolicy, "metadata.name", effect),
+        Some((policy, _)) => {
+            let annotate = placement.metadata.key().kubectl_args(Kind::Placement);
+            let message = format!(
+                "{effect}. If that is meant, policy {} wants a reason first: kubectl annotate {annotate} {CONFIRM_REMOVAL}=REASON",
+                quoted(policy)
+            );
+            out.add(Rule::DeleteProtected, "metadata.name", message);
+        }
+    }
 }

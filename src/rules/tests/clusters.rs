@@ -53,10 +53,13 @@ fn evictions(t: &mut Table) {
         .but_not(active.delete(unscheduled("prod-1")));
     if t.scope == Scope::Cluster {
         let fixed = active.with(placement().set("spec.policy.placementType", "PickFixed"));
-        for harmless in [active.create(eviction("prod-2")), fixed.create(eviction("prod-1"))] {
+        for (invalid, field, says) in [
+            (active.create(eviction("prod-2")), "spec.clusterName", "is not on cluster"),
+            (fixed.create(eviction("prod-1")), "spec.placementName", "is PickFixed"),
+        ] {
             t.warns(rule, "spec.clusterName", r#"off cluster "prod-1" aborts run "first""#)
                 .when(active.create(eviction("prod-1")))
-                .but_not(harmless);
+                .but(invalid, [denial("eviction-invalid", field, says)]);
         }
     }
 }

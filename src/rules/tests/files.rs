@@ -9,7 +9,8 @@ use super::objects::*;
 use super::table::*;
 use crate::api::{Catalog, Kind, Run, Scope};
 use crate::check::report::{Report, Severity};
-use crate::check::{Bundle, Inventory, Lookup, Review};
+use crate::check::{Bundle, Inventory, Lookup, Review, Setting};
+use crate::content::Shelf;
 use crate::rules::{Level, Settings, decode};
 
 pub fn pairs(t: &mut Table) {
@@ -58,7 +59,10 @@ fn check(manifests: &[&Value], hub: Option<&Inventory>) -> Report {
     for (at, manifest) in manifests.iter().enumerate() {
         bundle.add(&format!("{at}.json"), manifest.to_string().as_bytes());
     }
-    Review::new(&bundle, &Settings::default(), hub, NOW.parse().unwrap()).finish()
+    let (settings, shelf) = (&Settings::default(), &Shelf::default());
+    let hub = hub.map(|hub| (hub, shelf));
+    Review::new(&bundle, Setting { settings, hub, now: NOW.parse().unwrap(), is_time_of_apply: true })
+        .finish()
 }
 
 fn manifests(t: &mut Table) {

@@ -10,11 +10,13 @@ use serde_json::Value;
 use super::objects::*;
 use super::table::{Case, Found, Table};
 use crate::api::{
-    Approval, Binding, Catalog, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
-    Run, Scope, ServedKind, Strategy,
+    Approval, Binding, Catalog, Key, Manifest, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
+    RolloutPolicy, Run, Scope, ServedKind, Strategy,
 };
+use crate::content::{Answer, Gap, Need, Shelf, StoredOverrides};
 use crate::fleet::{Index, Indexed};
 use crate::rollout::mode::{Loops, Mode, RollingScope};
+use crate::rollout::snapshot::picks;
 use crate::rules::{Change, Context, Settings, Subject, judge};
 
 /// Objects by kind and name.
@@ -125,18 +127,70 @@ impl Hub {
                 "ResourceSnapshot" => insert::<ResourceSnapshot>,
                 "MemberCluster" => insert::<MemberCluster>,
                 "RolloutPolicy" => insert::<RolloutPolicy>,
+                "ResourceOverride" | "ResourceEnvelope" | "Namespace" | "Widget" | BUDGET => continue,
                 other => panic!("no fleet holds a {other}"),
             };
             insert(&mut index, object, scope);
         }
         index
     }
+
+    fn all(&self, wanted: &str) -> Vec<&Value> {
+        self.0.values().map(|object| &**object).filter(|object| kind(object) == wanted).collect()
+    }
+
+    /// A test that stores no namespace, no widget, or nothing in a snapshot, is not about those.
+    fn answer(&self, need: &Need, index: &Index, table: &Table) -> Result<Answer, Gap> {
+        let some = |kind| Some(self.all(kind)).filter(|found| !found.is_empty()).ok_or(Gap::Withheld);
+        let overrides = |is_near: bool| {
+            let live = self
+                .all("ResourceOverride")
+                .into_iter()
+                .filter(|_| is_near)
+                .map(|it| decode(it, table.scope));
+            Answer::Overrides(StoredOverrides { live: live.collect(), snapshots: Vec::new() })
+        };
+        Ok(match need {
+            Need::Namespace(name) => Answer::Exists(some("Namespace")?.iter().any(|it| id(it).1 == *name)),
+            Need::Namespaces => Answer::Namespaces(
+                some("Namespace")?
+                    .iter()
+                    .map(|it| serde_json::from_value(it["metadata"].clone()).unwrap())
+                    .collect(),
+            ),
+            Need::Overrides(namespace) => {
+                overrides(namespace.is_some() == (table.scope == Scope::Namespaced))
+            }
+            Need::AllOverrides => overrides(true),
+            Need::Snapshot(_, at) => {
+                let spec = &self.0.get(&id(&snapshot(*at))).ok_or(Gap::Withheld)?["spec"];
+                if let Some(cause) = spec["unreadable"].as_str() {
+                    return Err(Gap::Because(cause.into()));
+                }
+                let objects = spec["selectedResources"].as_array().ok_or(Gap::Withheld)?;
+                Answer::Objects(objects.iter().map(|it| decode(it, table.scope)).collect())
+            }
+            Need::Selected(key, selectors) if table.has_loops => {
+                let stored: Vec<Manifest> =
+                    some("Widget")?.iter().map(|it| decode(it, table.scope)).collect();
+                let placement = Placement::selecting(key.clone(), selectors.clone());
+                Answer::Objects(picks(&placement, &Vec::from_iter(&stored)).into_iter().cloned().collect())
+            }
+            Need::Placements(namespace) => Answer::Placements(
+                index.fleet(&Key { namespace: namespace.clone(), name: String::new() }).placements,
+            ),
+            Need::Fleet(key) => Answer::Fleet(index.fleet(key)),
+            Need::Selected(..) | Need::Stored(_) => return Err(Gap::Withheld),
+        })
+    }
 }
 
 fn decode<T: DeserializeOwned>(object: &Value, scope: Scope) -> T {
     let mut object = object.clone();
-    let has_one_scope =
-        matches!(kind(&object), "MemberCluster" | "RolloutPolicy" | "ClusterResourcePlacementEviction");
+    let has_one_scope = matches!(
+        kind(&object),
+        "MemberCluster" | "RolloutPolicy" | "ClusterResourcePlacementEviction" | BUDGET
+    );
     if scope == Scope::Namespaced && !has_one_scope {
         object["metadata"]["namespace"] = "shop".into();
     }
@@ -226,6 +280,9 @@ impl Write {
             "MemberCluster" => Subject::MemberCluster(self.decoded(scope)),
             "ClusterResourcePlacementEviction" => Subject::Eviction(self.decoded(scope)),
             "RolloutPolicy" => Subject::RolloutPolicy(self.decoded(scope)),
+            BUDGET => Subject::Budget(self.decoded(scope)),
+            "ResourceOverride" => Subject::Override(self.decoded(scope)),
+            "ResourceEnvelope" => Subject::Envelope(self.decoded(scope)),
             other => panic!("no write of a {other} is judged"),
         }
     }
@@ -262,7 +319,9 @@ impl Case for Write {
             catalog: self.has_discovery.then_some(&catalog),
             fleet: &index.fleet(&own_placement.unwrap_or_else(|| subject.meta().key().sibling(""))),
             busy_fleets: &busy_fleets,
+            shelf: &Shelf::default(),
         };
-        Found::all_in(judge(&subject, context))
+        let answer = |need: &Need| self.hub.answer(need, &index, table);
+        Found::all_in(Shelf::default().settle(answer, |shelf| judge(&subject, Context { shelf, ..context })))
     }
 }

@@ -26,10 +26,13 @@ macro_rules! topics {
 mod approvals;
 mod bindings;
 mod clusters;
+mod content;
 mod files;
 mod links;
+mod overrides;
 mod placements;
 mod plans;
+mod removal;
 mod rollout_policies;
 mod run_status;
 mod runs;
@@ -40,7 +43,7 @@ mod under_policy;
 mod unreadable;
 
 topics! {
-    approvals, bindings, clusters, files, links, placements, plans, rollout_policies, run_status, runs,
+    approvals, bindings, clusters, content, files, links, overrides, removal, placements, plans, rollout_policies, run_status, runs,
     scheduling, selectors, strategies, under_policy, unreadable
 }
 

@@ -13,6 +13,7 @@ pub const NOW: &str = "2026-03-04T12:00:00Z";
 pub const CREATED: &str = "2026-03-04T11:00:00Z";
 pub const EARLIER: &str = "2026-03-04T10:59:59Z";
 pub const NULL: Value = Value::Null;
+pub const BUDGET: &str = "ClusterResourcePlacementDisruptionBudget";
 
 pub trait Edit {
     /// Sets the field at a path such as `spec.stages.0.name`. Null removes it.
@@ -167,6 +168,32 @@ pub fn unscheduled(cluster: &str) -> Value {
 pub fn eviction(cluster: &str) -> Value {
     let spec = json!({"placementName": "web", "clusterName": cluster});
     object("ClusterResourcePlacementEviction", "evict", spec)
+}
+
+pub fn budget(spec: Value) -> Value {
+    object(BUDGET, "web", spec)
+}
+
+pub fn namespace(name: &str) -> Value {
+    object("Namespace", name, json!({}))
+}
+
+pub fn widget(name: &str) -> Value {
+    let spec = json!({"size": 1, "paint": {"colour": "red"}});
+    json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn snapshot_of(index: u64, objects: &[Value]) -> Value {
+    snapshot(index).set("spec.selectedResources", objects)
+}
+
+/// Override `tune`, of widget `a`, with one patch for the clusters of that environment.
+pub fn tuning(cluster_env: &str, op: &str, path: &str, value: impl Serialize) -> Value {
+    let clusters = json!({"clusterSelectorTerms": [{"labelSelector": env(cluster_env)}]});
+    let rule = json!({"clusterSelector": clusters, "jsonPatchOverrides": [{"op": op, "path": path, "value": value}]});
+    let spec =
+        json!({"resourceSelectors": [widgets().set("name", "a")], "policy": {"overrideRules": [rule]}});
+    without_nulls(object("ResourceOverride", "tune", spec))
 }
 
 /// Policy `rules`, which applies to every placement.

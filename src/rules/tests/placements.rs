@@ -26,7 +26,7 @@ fn with(path: &str, value: Value) -> Write {
 }
 
 fn fields(t: &mut Table) {
-    let named = |name: String| with("metadata.name", name.into());
+    let named = |name: String| empty_hub().create(placement().set("metadata.name", name));
     t.denies("name-too-long", "metadata.name", "has 64 characters")
         .when(named("a".repeat(64)))
         .but_not(named("a".repeat(63)));

@@ -67,20 +67,22 @@ fn shapes(t: &mut Table) {
 
 fn cluster_names(t: &mut Table) {
     let (first, second) = (&format!("{NAMES}[0]"), &format!("{NAMES}[1]"));
-    let fixed = |names: &[&str]| create(pick_fixed(names));
+    let joined = |names: &[&str]| empty_hub().with_all(names.iter().map(|name| member(name)));
+    let fixed = |names: &[&str]| joined(names).create(pick_fixed(names));
     t.denies("cluster-name", second, r#""a" is listed twice"#)
         .when(fixed(&["a", "a"]))
         .but_not(fixed(&["a", "b"]));
     t.denies("cluster-name", first, "is no cluster name")
         .when(fixed(&[&"a".repeat(64)]))
         .but_not(fixed(&[&"a".repeat(63)]));
-    let many = |n| create(pick_fixed(&[]).set(NAMES, Value::from_iter((0..n).map(|n| format!("c{n}")))));
+    let numbered = Vec::from_iter((0..101).map(|n| format!("c{n}")));
+    let many = |n| fixed(&Vec::from_iter(numbered.iter().take(n).map(String::as_str)));
     t.denies("cluster-name", NAMES, "101 names are more than 100").when(many(101)).but_not(many(100));
     let dot_at = |at| fixed(&[&format!("{}.b", "a".repeat(at))]);
     t.denies("name-has-dot", first, "binding names invalid").when(dot_at(26)).but_not(dot_at(27));
 
     // A fault that is already stored only warns, wherever it moves to in its list.
-    let from_bad = |names: &[&str]| empty_hub().update(&pick_fixed(&["Bad"]), pick_fixed(names));
+    let from_bad = |names: &[&str]| joined(names).update(&pick_fixed(&["Bad"]), pick_fixed(names));
     let stored = |field| warning("cluster-name", field, r#""Bad" is no cluster name"#);
     t.denies("cluster-name", second, r#""Bad" is no"#)
         .and(stored(first))

@@ -75,6 +75,7 @@ fn placements(t: &mut Table) {
         no_prod_yet.create(rolling_placement().set("spec.policy", fixed))
     };
     t.warns("rollout-policy-cannot-hold", field, r#"if a cluster that policy "rules" protects joins"#)
+        .and(warning("cluster-unknown", "spec.policy.clusterNames[0]", "prod-1"))
         .when(naming("prod-1"))
         .but_not(naming("canary-1"));
 

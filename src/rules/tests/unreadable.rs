@@ -56,7 +56,7 @@ fn policies(t: &mut Table) {
 
     let unknown = hub().with(rollout_policy(json!({"fleetChanges": "Pause"})));
     let record = json!([{"policy": "rules", "user": "carol", "reason": "outage"}]).to_string();
-    let exempt = run("first", "Stop").annotate(FREEZE_EXEMPTION, "outage").annotate(FREEZE_EXEMPTED, record);
+    let exempt = run("first", "Stop").annotate(FREEZE_EXEMPTION, "outage").annotate(FREEZE_EXEMPTED, &record);
     t.denies(
         RULE,
         STATE,
@@ -64,6 +64,10 @@ fn policies(t: &mut Table) {
     )
     .when(unknown.start(&exempt))
     .but_not(hub().start(&exempt));
+    let orphaned = |state| run("first", state).annotate(FREEZE_EXEMPTED, &record);
+    t.denies("freeze-exemption", &annotation(FREEZE_EXEMPTED), "")
+        .when(hub().start(&orphaned("Stop")))
+        .but_not(hub().edit(&orphaned("Run"), STATE, "Stop"));
     t.denies(RULE, "spec.policy", "KubeFleet is given no clusters")
         .when(unknown.create(rolling_placement()))
         .but_not(unknown.edit(&rolling_placement(), "spec.revisionHistoryLimit", 5));

@@ -49,7 +49,7 @@ pub async fn simulate(hub: Hub, takes_snapshots: bool) {
     let cache = Arc::new(Cache::default());
     let changes = cache.subscribe();
     let watches = Watches::start(&hub, &cache);
-    watches.until_current().await;
+    watches.until_current(&[]).await;
     let simulation = Simulation { discovery: Discovery::new(hub.clone()), hub, cache };
     if takes_snapshots {
         tokio::join!(respond(&simulation, changes), snapshots::keep_taking(&simulation));

@@ -9,8 +9,10 @@ use tokio::time::{Instant, timeout_at};
 use super::Admission;
 use super::reading::{Reading, Unread};
 use super::stake::Stake;
-use crate::api::{Catalog, FleetObject, Link, Placement, Run};
+use crate::api::{Catalog, FleetObject, Kind, Link, Placement, Run, Scope};
+use crate::content::Shelf;
 use crate::fleet::Fleet;
+use crate::hub::content;
 use crate::rules::{self, Basis, Change, Context, Finding, Rule, Subject, Verdict};
 use crate::webhook::readiness::Component;
 use crate::webhook::review::Request;
@@ -24,6 +26,7 @@ pub(super) struct Known {
     catalog: Option<Arc<Catalog>>,
     pub fleet: Fleet,
     busy_fleets: Vec<Fleet>,
+    shelf: Shelf,
 }
 
 impl Admission {
@@ -39,6 +42,7 @@ impl Admission {
             catalog: known.catalog.as_deref(),
             fleet: &known.fleet,
             busy_fleets: &known.busy_fleets,
+            shelf: &known.shelf,
         }
     }
 
@@ -63,6 +67,7 @@ impl Admission {
             catalog: self.discovery.cached(),
             fleet: self.cache.fleet(&placement.unwrap_or_else(|| subject.meta().key().sibling(""))),
             busy_fleets: busy.iter().map(|placement| self.cache.fleet(placement)).collect(),
+            shelf: Shelf::default(),
         }
     }
 
@@ -88,13 +93,14 @@ impl Admission {
         let is_current = self.has_current_cache();
         let mut known = self.known(subject, deadline).await;
         let stake = if is_current {
-            Stake::under_policy(subject, &known.fleet)
+            let is_behind = self.cache.freshness.is_behind((Kind::RolloutPolicy, Scope::Cluster));
+            Stake::under_policy(subject, &known.fleet, is_behind)
         } else {
             Stake::without_cache(subject, request.user_info.username == self.own_user)
         };
         let mut verdict = Verdict::default();
         if stake == Stake::Nothing {
-            verdict = rules::judge(subject, self.context(request, &known));
+            verdict = self.decide(subject, request, &mut known, deadline).await;
         }
         let mut failure = None;
         if stake != Stake::Nothing || verdict.needs_confirming(Basis::Fleet) {
@@ -104,7 +110,7 @@ impl Admission {
                 Ok(Err(cause)) => failure = Some(cause),
                 Err(_) => failure = Some(Unread::TimedOut),
             }
-            verdict = rules::judge(subject, self.context(request, &known));
+            verdict = self.decide(subject, request, &mut known, deadline).await;
         }
         if verdict.needs_confirming(Basis::Discovery) {
             verdict = Box::pin(self.judge_on_fresh_kinds(subject, request, known, deadline)).await;
@@ -112,6 +118,26 @@ impl Admission {
         if let Some(cause) = failure {
             tracing::warn!(%cause, "cannot confirm a verdict on the hub");
             self.own_up(&mut verdict, stake, &cause, is_current);
+        }
+        verdict
+    }
+
+    /// Judges, and reads the content that the rules ask for. A write that is refused without it costs no read.
+    async fn decide(
+        &self,
+        subject: &Subject,
+        request: &Request<'_>,
+        known: &mut Known,
+        deadline: Instant,
+    ) -> Verdict {
+        let mut verdict = rules::judge(subject, self.context(request, known));
+        if !verdict.denials.is_empty() && !self.observes() {
+            return verdict;
+        }
+        // The rest of the time is for confirming a denial, and for a run's claim.
+        let deadline = Instant::now() + deadline.duration_since(Instant::now()) / 2;
+        while content::stock(&mut known.shelf, |need| self.fetch(need, deadline)).await {
+            verdict = rules::judge(subject, self.context(request, known));
         }
         verdict
     }
@@ -150,7 +176,7 @@ impl Admission {
         let mut pauses = NEW_CRD_PAUSES.into_iter();
         loop {
             known.catalog = timeout_at(deadline, self.discovery.refresh()).await.ok().and_then(Result::ok);
-            let verdict = rules::judge(subject, self.context(request, &known));
+            let verdict = self.decide(subject, request, &mut known, deadline).await;
             let is_unknown = verdict.denials.iter().any(|finding| finding.rule == Rule::SelectorUnknownKind);
             match pauses.next() {
                 Some(pause) if may_wait && is_unknown => tokio::time::sleep(pause).await,

@@ -1,13 +1,16 @@
 //! Answers one review.
 
+mod content;
 mod evidence;
 mod mutation;
 mod reading;
 mod runs;
 mod stake;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::api::Kind;
@@ -17,6 +20,7 @@ use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
 use crate::rollout::mode::Mode;
+use crate::rollout::snapshot::Filter;
 use crate::rules::{Settings, Subject, git};
 use crate::webhook::decode;
 use crate::webhook::metrics::Metrics;
@@ -24,6 +28,21 @@ use crate::webhook::readiness::Readiness;
 use crate::webhook::report::Report;
 use crate::webhook::review::{Request, Response};
 use crate::webhook::trust::{Trust, breaks_glass};
+
+/// What reviews share when they read content.
+pub struct ContentReads {
+    filter: Filter,
+    /// Snapshots are large, so few are read at once.
+    turns: Semaphore,
+    /// When each was last seen to exist.
+    namespaces: Mutex<HashMap<String, Instant>>,
+}
+
+impl ContentReads {
+    pub fn new(filter: Filter) -> Self {
+        Self { filter, turns: Semaphore::new(4), namespaces: Mutex::default() }
+    }
+}
 
 pub struct Admission {
     pub hub: Hub,
@@ -36,6 +55,7 @@ pub struct Admission {
     pub settings: Settings,
     pub trust: Trust,
     pub own_user: String,
+    pub content: ContentReads,
 }
 
 impl Admission {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use serde_json::json;
 
 use crate::api::keys::{FOLLOWS, FREEZE_EXEMPTION};
 use crate::api::{FleetObject, Key, Kind, Link, MemberCluster, Placement, RolloutPolicy, Run};
@@ -103,8 +102,11 @@ impl Reading<'_> {
         if !self.is_current && matches!(subject, Subject::Run(_)) && fleet.placement().is_none() {
             // Their names are offered in place of a misspelt one.
             let siblings = summaries::keys(self.hub, Kind::Placement, Area::around(&known.key)).await?;
-            fleet.placements =
-                siblings.into_iter().filter(|key| *key != known.key).filter_map(named_only).collect();
+            fleet.placements = siblings
+                .into_iter()
+                .filter(|key| *key != known.key)
+                .map(|key| Placement::selecting(key, Vec::new()))
+                .collect();
         }
         Ok(fleet)
     }
@@ -225,9 +227,4 @@ impl Reading<'_> {
 
 fn few(placements: Vec<Key>) -> Result<Vec<Key>, Unread> {
     if placements.len() > MAX_FLEETS { Err(Unread::TooMany(placements.len())) } else { Ok(placements) }
-}
-
-fn named_only(Key { namespace, name }: Key) -> Option<Placement> {
-    let metadata = json!({"namespace": namespace, "name": name});
-    serde_json::from_value(json!({"metadata": metadata, "spec": {"resourceSelectors": []}})).ok()
 }

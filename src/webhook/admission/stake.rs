@@ -21,13 +21,18 @@ impl Stake {
     }
 
     /// Even a current cache lags a little, and a wrong yes to these would get past a policy.
-    pub fn under_policy(subject: &Subject, fleet: &Fleet) -> Self {
+    /// `is_behind` says that the cache may lack a policy.
+    pub fn under_policy(subject: &Subject, fleet: &Fleet, is_behind: bool) -> Self {
+        // A budget often comes just after its placement, which the cache may not have yet.
+        if matches!(subject, Subject::Budget(_)) {
+            return Self::Advice;
+        }
         let mut policies = fleet.rollout_policies.iter();
         // The cache may not have a request's run yet, and then its placement is unknown.
         let may_bind = |policy: &RolloutPolicy| fleet.key.name.is_empty() || policy.spec.binds(&fleet.key);
         Self::Safeguard.when(match subject {
-            Subject::Run(change) => change.activated().is_some() && policies.any(may_bind),
-            Subject::ApprovalStatus(change) => approves(change) && policies.any(may_bind),
+            Subject::Run(change) => change.activated().is_some() && (is_behind || policies.any(may_bind)),
+            Subject::ApprovalStatus(change) => approves(change) && (is_behind || policies.any(may_bind)),
             Subject::Strategy(change) => {
                 writes_spec(change) && policies.any(|policy| policy.spec.requires_approval())
             }
@@ -59,7 +64,10 @@ impl Stake {
             Subject::MemberCluster(Change::Update { old, new }) => {
                 Self::Advice.when(old.metadata.labels != new.metadata.labels || old.spec != new.spec)
             }
-            Subject::MemberCluster(_) | Subject::Eviction(_) => Self::Advice,
+            Subject::MemberCluster(_) | Subject::Eviction(_) | Subject::Budget(_) | Subject::Override(_) => {
+                Self::Advice
+            }
+            Subject::Envelope(_) => Self::Nothing,
             Subject::RolloutPolicy(Change::Update { old, new }) => Self::Advice.when(old.spec != new.spec),
             Subject::RolloutPolicy(change) => Self::Advice.when(change.written().is_some()),
         }

@@ -152,6 +152,7 @@ fn review(
         catalog: Some(&catalog),
         fleet: &fleet,
         busy_fleets: &[],
+        shelf: &crate::content::Shelf::default(),
     };
     let verdict = rules::judge(&subject, context);
     for finding in verdict.denials.iter().chain(&verdict.warnings) {

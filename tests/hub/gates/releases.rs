@@ -20,7 +20,8 @@ fn override_for(world: &World, name: &str, placement: &str) -> Value {
     let metadata = json!({"name": name, "namespace": world.name});
     let object =
         json!({"apiVersion": format!("{GROUP}/v1beta1"), "kind": "ResourceOverride", "metadata": metadata});
-    world.alice.create(&merged(&object, json!({"spec": spec}))).ok()
+    // Admission refuses a second override of one object.
+    world.hub.break_glass().create(&merged(&object, json!({"spec": spec}))).ok()
 }
 
 fn snapshot(world: &World, live: &Value, index: u32, is_latest: bool) {

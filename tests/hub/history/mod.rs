@@ -4,6 +4,7 @@ mod commands;
 mod failed_reads;
 mod relay;
 mod serving;
+mod stale_watches;
 mod without_cache;
 
 use serde_json::{Value, json};

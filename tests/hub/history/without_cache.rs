@@ -13,7 +13,9 @@ use crate::support::{Client, Hub, SCOPES, Scope, World, condition, merged, name_
 fn fills_cache(path: &str) -> bool {
     let is_watch = path.contains("watch=true") && !path.contains(".k8s.io/") && !path.starts_with("/api/");
     let kinds = ["placements?", "runs?", "requests?", "bindings?", "snapshots?"];
-    let is_narrow = path.contains("labelSelector=kubernetes") || path.contains("includeObject");
+    let is_narrow = path.contains("override")
+        || path.contains("labelSelector=kubernetes")
+        || path.contains("includeObject");
     is_watch || (kinds.iter().any(|kind| path.contains(kind)) && !is_narrow)
 }
 

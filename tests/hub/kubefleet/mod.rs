@@ -4,6 +4,7 @@ mod defects;
 mod drive;
 mod guard;
 mod policy;
+mod rendering;
 mod rolling;
 mod verdicts;
 

@@ -6,7 +6,7 @@ use super::{freeze, policy, wait_for_state};
 use crate::admission::assert_says;
 use crate::release::{annotated, annotation};
 use crate::staged::wait_for_event;
-use crate::support::{World, driven, guarded, in_both_scopes, name_of, text, wait_until};
+use crate::support::{World, driven, guarded, in_both_scopes, name_of, reason, text, wait_until};
 
 /// An active run whose annotations are exactly as large as Kubernetes allows.
 fn full_run(world: &World) -> Value {
@@ -37,7 +37,7 @@ fn a_freeze_stops_it_and_it_cannot_be_started_inside_the_window() {
 
 #[test]
 fn a_successor_stops_it_and_the_record_follows_once_there_is_room() {
-    for hub in [guarded(), driven()] {
+    for (hub, drives) in [(guarded(), false), (driven(), true)] {
         in_both_scopes(|scope| {
             let world = World::staged(hub, scope, "full-old", &[("a", 1)]);
             world.tell("a-1", "hang");
@@ -45,6 +45,11 @@ fn a_successor_stops_it_and_the_record_follows_once_there_is_room() {
             let new =
                 world.alice.create(&annotated(&world.run("new", "Run"), "supersedes", name_of(&run))).ok();
             is_stopped_whole(&world, &run);
+            if drives {
+                let is_stopping =
+                    |run: &Value| reason(&run["status"], "Progressing").starts_with("UpdateRunStop");
+                wait_until("the loop to stop it", || world.alice.get(&run), is_stopping);
+            }
             world.set_state(&run, "Run").denied("run-conflict", "spec.state");
 
             world.alice.patch(&run, json!({"metadata": {"annotations": {"notes": null}}})).ok();

@@ -111,9 +111,14 @@ fn loosen(hub: &Hub, name: &str) -> Value {
 fn what_a_later_version_stored_still_protects_counts_shows_and_stops() {
     let hub = Hub::borrowed();
     let mut crds = vec![loosen(&hub, "rolloutpolicies.fleetgate.dev")];
-    for plural in
-        ["clusterstagedupdateruns", "stagedupdateruns", "clusterresourcebindings", "resourcebindings"]
-    {
+    for plural in [
+        "clusterstagedupdateruns",
+        "stagedupdateruns",
+        "clusterresourcebindings",
+        "resourcebindings",
+        "clusterresourceplacements",
+        "resourceplacements",
+    ] {
         crds.push(loosen(&hub, &format!("{plural}.{GROUP}")));
     }
     let gate = Gate::start(&hub, &["--loops=staged"]);
@@ -166,7 +171,17 @@ fn later_runs_count(world: &World) {
         &[name_of(&run), "cannot read the run", "Teleport"],
     );
     wait_for_event_saying(world, &run, "StepFailed", &["status.appliedStrategy.type"]);
+    let retype = |name| {
+        world
+            .hub
+            .break_glass()
+            .patch(&world.placement(), json!({"spec": {"strategy": {"applyStrategy": {"type": name}}}}))
+            .ok()
+    };
+    retype("Teleport");
+    assert_says(&world.cli(&["status", &world.name]).ok(), &[name_of(&run)]);
     assert_says(&world.cli(&["stop", &world.name]).ok(), &["stopped and held"]);
+    retype("ClientSideApply");
     let stopped = wait_for_state(world, &run, "Stop");
     assert_eq!(stopped["status"], later["status"]);
     world.cli(&["start", name_of(&run)]).fails_with(&["object-undecodable", "Teleport"]);

@@ -11,6 +11,7 @@ use crate::support::{GROUP, SCOPES, World, driven, guarded, items, name_of};
 fn a_superseding_run_does_not_wait_for_one_whose_cluster_hangs() {
     for scope in SCOPES {
         let world = World::staged(driven(), scope, "replace", &[("a", 2)]);
+        world.edit_app("good");
         world.succeeds(&world.start("one"));
         world.edit_app("bad");
         world.tell("a-2", "hang");

@@ -64,6 +64,7 @@ fn a_placement_is_not_both_rolled_and_staged() {
 fn wanting_more_clusters_than_can_stay_ready_is_warned_of() {
     for scope in SCOPES {
         let world = World::with_clusters(rolled(), scope, "too-few", &[("a", 3)]);
+        world.edit_app("1");
         let create = |kind: &Value, count: u32| {
             let policy = json!({"spec": {"policy": {"placementType": "PickN", "numberOfClusters": count}}});
             world.alice.dry_run().create(&merged(&merged(&world.placement(), kind.clone()), policy))

@@ -177,7 +177,8 @@ fn a_silent_cluster_is_named_a_departed_one_is_removed_and_scaling_to_zero_finis
         let nowhere =
             json!({"clusterSelectorTerms": [{"labelSelector": {"matchLabels": {"world": "none"}}}]});
         let policy = json!({"affinity": {"clusterAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": nowhere}}});
-        world.alice.patch(&placement, json!({"spec": {"policy": policy}})).ok();
+        let metadata = json!({"annotations": {"fleetgate.dev/confirm-removal": "retired"}});
+        world.alice.patch(&placement, json!({"metadata": metadata, "spec": {"policy": policy}})).ok();
         settles(&world, 0, 1, "Available");
     }
 }

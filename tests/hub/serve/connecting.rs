@@ -122,12 +122,11 @@ fn the_proxy_is_the_one_that_kubectl_would_choose() {
         let requests = proxy.take_requests();
         assert!(requests.iter().any(|request| request.contains(asked)), "{variables:?}: {requests:?}");
     }
-    for no_proxy in ["127.0.0.1", ""] {
+    for no_proxy in ["127.0.0.1", "", ",a,,127.0.0.1,"] {
         run(&json!({}), &[("HTTPS_PROXY", &dead), ("NO_PROXY", no_proxy)]).ok();
     }
     run(&behind(&dead.replace("http", "ftp")), &[]).fails_with(&["must begin with http://"]);
     run(&behind("not a url"), &[]).fails_with(&["proxy-url", "is not a URL"]);
-    run(&json!({}), &[("HTTPS_PROXY", &dead), ("NO_PROXY", "a,,b")]).fails_with(&["NO_PROXY", "empty"]);
 
     let own = kubeconfig(world.hub, "fleetgate.kubeconfig", behind(&socks), json!({}));
     Gate::run(&own, free_address(), &["serve"]).wait_until_ready();

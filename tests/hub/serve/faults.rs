@@ -76,11 +76,12 @@ fn through_a_restart_of_the_api_server_and_a_restore_of_etcd_replicas_stay_ready
 #[test]
 fn a_stored_object_that_does_not_parse_stops_neither_a_watch_nor_a_list() {
     let world = World::staged(guarded(), Scope::Namespaced, "unparsable", &[("a", 1)]);
-    let run = world.alice.create(&world.run("odd", "Initialize")).ok();
+    let request =
+        world.hub.break_glass().create(&world.request(&world.run("odd", "Run"), "before", "a")).ok();
     // The schema takes any two digits as an offset.
     let odd =
         merged(&condition("Odd", "True", 1), json!({"lastTransitionTime": "2026-01-01T00:00:00+99:00"}));
-    world.hub.break_glass().patch_status(&run, json!({"conditions": [odd]})).ok();
+    world.hub.break_glass().patch_status(&request, json!({"conditions": [odd]})).ok();
     let is_logged = |gate: &Gate| {
         wait_until(
             "the warning",
@@ -95,8 +96,8 @@ fn a_stored_object_that_does_not_parse_stops_neither_a_watch_nor_a_list() {
     is_logged(&newcomer);
     world.hub.break_glass().create(&world.run("unclaimed", "Run")).ok();
     soon_denied("run-conflict", "spec.state", || world.alice.dry_run().create(&world.run("next", "Run")));
-    world.alice.delete(&run).ok();
-    assert_eq!(world.alice.get(&run), Value::Null);
+    world.alice.delete(&request).ok();
+    assert_eq!(world.alice.get(&request), Value::Null);
 }
 
 #[test]

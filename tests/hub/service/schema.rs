@@ -21,6 +21,11 @@ fn a_malformed_field_is_named_with_its_fix() {
             "object-undecodable spec.revisionHistoryLimit",
             "without quotes",
         ),
+        (
+            include_str!("../../../examples/policy.yaml").replace("Tolerate", "tolerate"),
+            "object-undecodable spec.fleetChanges",
+            r#"did you mean "Tolerate"?"#,
+        ),
         (RUN.replace("state: Run", "state: run"), "object-undecodable spec.state", r#"did you mean "Run"?"#),
         (RUN.replace("  placementName: web\n", ""), "object-undecodable spec.placementName", "required"),
         (RUN.replace("web-v1", "Web_1"), "object-undecodable metadata.name", "no object name"),
@@ -76,6 +81,7 @@ fn filled(schema: &Value, choice: usize) -> Value {
         (_, Value::Object(fields)) => {
             fields.iter().map(|(name, field)| (name, filled(field, choice))).collect()
         }
+        ("object", _) if schema["additionalProperties"]["type"] == "object" => json!({"a": {}}),
         ("object", _) => json!({"a": "b"}),
         ("array", _) => json!([filled(&schema["items"], choice)]),
         ("string", _) => json!("a"),
@@ -96,9 +102,10 @@ fn no_field_or_enum_value_of_the_hubs_crds_is_refused() {
             let (api_version, schema) =
                 (format!("{}/{}", text(&crd["group"]), text(&version["name"])), &version["schema"]);
             for choice in 0..4 {
-                let spec = filled(&schema["openAPIV3Schema"]["properties"]["spec"], choice);
+                let fields = &schema["openAPIV3Schema"]["properties"];
+                let body = if fields["data"].is_object() { "data" } else { "spec" };
                 let metadata = json!({"name": format!("n{}", objects.len())});
-                objects.push(json!({"apiVersion": api_version, "kind": crd["names"]["kind"], "metadata": metadata, "spec": spec}));
+                objects.push(json!({"apiVersion": api_version, "kind": crd["names"]["kind"], "metadata": metadata, body: filled(&fields[body], choice)}));
             }
         }
     }

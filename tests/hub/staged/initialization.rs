@@ -110,7 +110,7 @@ fn a_run_in_initialize_freezes_its_strategy_and_overrides_and_moves_nothing() {
 
         world.alice.delete(&world.strategy()).ok();
         world.hub.admin.delete(&everywhere).ok();
-        world.set_state(&runs[0], "Run").clean();
+        world.set_state(&runs[0], "Run").warned("content-unchecked", "spec.placementName");
         world.succeeds(&runs[0]);
         assert_eq!(
             world.binding("b-1")["spec"]["clusterResourceOverrideSnapshots"],

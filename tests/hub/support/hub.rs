@@ -34,12 +34,17 @@ impl Hub {
 
     pub fn start_with(configure: impl FnOnce(&mut Command)) -> Self {
         let mut command = sandbox();
-        command
-            .args(["--no-fleetgate", "--clusters=0"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        configure(&mut command);
+        configure(command.args(["--no-fleetgate", "--clusters=0"]));
+        Self::of(command)
+    }
+
+    /// The sandbox as a user gets it, with twelve clusters and its own fleetgate in drive mode.
+    pub fn as_shipped() -> Self {
+        Self::of(sandbox())
+    }
+
+    fn of(mut command: Command) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let _turn = Turn::for_heavy_work();
         let mut sandbox = command.args(["--", "sh", "-c", "echo $KUBECONFIG; exec cat"]).spawn().unwrap();
         let stderr = sandbox.stderr.take().unwrap();

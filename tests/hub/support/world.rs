@@ -190,8 +190,16 @@ impl<'h> World<'h> {
     }
 
     pub fn add_snapshot(&self, index: u32) -> Value {
-        let snapshot =
-            self.object("ResourceSnapshot", &self.snapshot_name(index), json!({"selectedResources": []}));
+        let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "namespace": self.name}});
+        self.add_snapshot_of(index, &[settings])
+    }
+
+    pub fn add_snapshot_of(&self, index: u32, objects: &[Value]) -> Value {
+        let snapshot = self.object(
+            "ResourceSnapshot",
+            &self.snapshot_name(index),
+            json!({"selectedResources": objects}),
+        );
         let metadata = json!({
             "labels": {"kubernetes-fleet.io/parent-CRP": self.name, "kubernetes-fleet.io/resource-index": index.to_string()},
             "annotations": {"kubernetes-fleet.io/resource-hash": format!("hash{index}"), "kubernetes-fleet.io/number-of-resource-snapshots": "1"},

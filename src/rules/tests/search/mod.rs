@@ -92,6 +92,7 @@ impl Hub {
             catalog: None,
             fleet: &self.fleet,
             busy_fleets: std::slice::from_ref(&self.fleet),
+            shelf: &NOTHING_READ,
         }
     }
 
@@ -190,3 +191,5 @@ fn no_loop_touches_a_protected_cluster_without_an_approval_or_any_cluster_in_a_f
         assert!(reached.contains_key(situation), "no history comes to {situation:?}: {reached:#?}");
     }
 }
+
+static NOTHING_READ: std::sync::LazyLock<crate::content::Shelf> = std::sync::LazyLock::new(Default::default);

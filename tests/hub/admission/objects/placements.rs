@@ -89,7 +89,7 @@ fn a_stored_fault_is_a_warning_until_a_write_adds_another() {
         edit(names(&["new", "Bad"])).warned("cluster-name", "spec.policy.clusterNames[1]");
         edit(names(&["Bad", "Bad"])).denied("cluster-name", "spec.policy.clusterNames[1]");
         edit(names(&["Worse"])).denied("cluster-name", "spec.policy.clusterNames[0]");
-        edit(names(&["good"])).clean();
+        edit(names(&["good"])).passes("cluster-name");
     }
 }
 

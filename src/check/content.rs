@@ -1,0 +1,175 @@
+//! Answers the rules' questions about content from the files, laid over a hub's answers if there is a hub.
+
+use std::collections::{HashMap, HashSet};
+
+use base64::Engine;
+use serde_json::Value;
+
+use super::world::World;
+use super::{Bundle, apply};
+use crate::api::{Catalog, Key, Manifest, Meta, Placement, Scope, is_skipped_kind};
+use crate::content::{Answer, Gap, Need, Objects, Shelf, StoredOverrides};
+use crate::rollout::snapshot::{Content, picks};
+
+pub struct Files<'a> {
+    hub: Option<&'a Shelf>,
+    /// By namespace, with the empty one for the cluster scope.
+    workloads: HashMap<String, Vec<Manifest>>,
+    /// The scopes of the fleet objects among the files. The world has all that the hub has in these.
+    scopes: HashSet<Option<&'a str>>,
+    is_kustomized: bool,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(bundle: &'a Bundle, catalog: &Catalog, hub: Option<&'a Shelf>) -> Self {
+        let mut workloads: HashMap<_, Vec<_>> = HashMap::new();
+        for object in bundle
+            .workloads
+            .iter()
+            .map(|node| as_stored(Manifest(node.to_value()), &bundle.namespace, catalog))
+        {
+            if !is_skipped_kind(object.group_and_version().0, object.kind()) {
+                workloads.entry(object.namespace().to_owned()).or_default().push(object);
+            }
+        }
+        Self { hub, workloads, scopes: bundle.namespaces().collect(), is_kustomized: bundle.is_kustomized }
+    }
+
+    pub fn answer(&self, need: &Need, world: &World) -> Result<Answer, Gap> {
+        let hub = self.hub.ok_or(Gap::Withheld);
+        let knows =
+            |namespace: &Option<String>| self.hub.is_none() || self.scopes.contains(&namespace.as_deref());
+        Ok(match need {
+            Need::Namespace(name) if self.namespaces().any(|it| it.name() == name) => Answer::Exists(true),
+            Need::Namespaces => {
+                let meta = |it: &Manifest| Meta {
+                    name: it.name().into(),
+                    labels: it.labels().into(),
+                    ..Meta::default()
+                };
+                Answer::Namespaces(
+                    self.namespaces().map(meta).chain(hub?.namespaces()?.iter().cloned()).collect(),
+                )
+            }
+            Need::Overrides(namespace) => {
+                let stored = self.hub.map(|hub| hub.overrides(namespace.as_deref())).transpose()?;
+                Answer::Overrides(with_files(stored.cloned().unwrap_or_default(), world, |it| {
+                    it == namespace
+                }))
+            }
+            Need::AllOverrides => {
+                let live = self.hub.map(Shelf::all_overrides).transpose()?.unwrap_or_default().to_vec();
+                Answer::Overrides(with_files(StoredOverrides { live, snapshots: Vec::new() }, world, |_| {
+                    true
+                }))
+            }
+            Need::Selected(key, selectors) => {
+                Answer::Objects(self.selected(&Placement::selecting(key.clone(), selectors.clone()))?)
+            }
+            Need::Placements(namespace) if knows(namespace) => Answer::Placements(
+                world.fleet(&Key { namespace: namespace.clone(), name: String::new() }).placements,
+            ),
+            Need::Fleet(key) if knows(&key.namespace) => Answer::Fleet(world.fleet(key)),
+            _ => hub?.get(need.clone())?.clone(),
+        })
+    }
+
+    fn namespaces(&self) -> impl Iterator<Item = &Manifest> {
+        self.workloads.get("").into_iter().flatten().filter(|object| object.kind() == "Namespace")
+    }
+
+    /// Those that the placement could select.
+    fn near(&self, placement: &Placement) -> Vec<&Manifest> {
+        let opened = Vec::from_iter(placement.spec.resource_selectors.iter().filter(|it| it.is_namespace()));
+        if opened.iter().any(|selector| selector.name.is_empty()) {
+            return self.workloads.values().flatten().collect();
+        }
+        let own = placement.metadata.namespace.as_deref().unwrap_or_default();
+        let namespaces = HashSet::<&str>::from_iter(opened.iter().map(|it| it.name.as_str()).chain([own]));
+        namespaces.into_iter().filter_map(|namespace| self.workloads.get(namespace)).flatten().collect()
+    }
+
+    fn selected(&self, placement: &Placement) -> Result<Objects, Gap> {
+        let stored = self.hub.map(|hub| hub.selected(placement)).transpose()?.cloned().unwrap_or_default();
+        let near = self.near(placement);
+        let in_files = HashSet::<[&str; 4]>::from_iter(near.iter().map(|object| object.identity()));
+        let others =
+            Vec::from_iter(stored.all.iter().map(|it| &**it).filter(|it| !in_files.contains(&it.identity())));
+
+        // A namespace on the hub may be what selects an object in the files.
+        let mut written = picks(placement, &[&near[..], &others].concat());
+        written.retain(|object| in_files.contains(&object.identity()));
+        if written.is_empty() && self.hub.is_none() {
+            return Err(Gap::Withheld);
+        }
+        if !written.is_empty() && self.is_kustomized {
+            return Err(Gap::Because(
+                "kustomize patches the files, so only its output shows the objects".into(),
+            ));
+        }
+
+        let mut by_name: HashMap<_, &Manifest> = HashMap::new();
+        for &object in &written {
+            if by_name.insert(object.identity(), object).is_some_and(|other| other != object) {
+                return Err(Gap::Because(format!(
+                    "{} is among the files twice, with other content",
+                    object.title()
+                )));
+            }
+        }
+        let applied = |object: &Manifest| match self.hub.map(|hub| hub.stored(object)).transpose()?.flatten()
+        {
+            Some(stored) => Ok(Manifest(apply::onto_workload(&stored.0, &object.0))),
+            None => Ok::<_, Gap>(object.clone()),
+        };
+        // Asking for all before looking at any gets them read together.
+        let applied = Vec::from_iter(by_name.into_values().map(applied));
+        let all = applied.into_iter().chain(others.into_iter().cloned().map(Ok)).collect::<Result<_, _>>()?;
+        let from_files = written.iter().map(|object| object.title()).collect();
+        Ok(Objects { from_files, is_partial: self.hub.is_none(), ..Content::new(all)?.objects() })
+    }
+}
+
+fn with_files(
+    mut stored: StoredOverrides,
+    world: &World,
+    is_wanted: impl Fn(&Option<String>) -> bool,
+) -> StoredOverrides {
+    for written in
+        world.overrides.iter().filter(|(namespace, _)| is_wanted(namespace)).flat_map(|(_, all)| all.iter())
+    {
+        stored.live.retain(|live| live.metadata.key() != written.metadata.key());
+        stored.live.push(written.clone());
+    }
+    stored
+}
+
+/// In the namespace that an apply would put it into, and with a Secret's text where the hub keeps it.
+fn as_stored(mut object: Manifest, namespace: &str, catalog: &Catalog) -> Manifest {
+    let [group, kind, own, _] = object.identity().map(str::to_owned);
+    let scope = catalog.versions(&group, &kind).next().map(|served| served.scope);
+    let scope = scope.or(object
+        .is_envelope()
+        .then(|| if kind.starts_with("Cluster") { Scope::Cluster } else { Scope::Namespaced }));
+    if let Some(Value::Object(metadata)) = object.0.get_mut("metadata") {
+        match scope {
+            Some(Scope::Cluster) => _ = metadata.remove("namespace"),
+            Some(Scope::Namespaced) if own.is_empty() => {
+                _ = metadata.insert("namespace".into(), namespace.into())
+            }
+            _ => {}
+        }
+    }
+    if group.is_empty()
+        && kind == "Secret"
+        && let Some(Value::Object(texts)) =
+            object.0.as_object_mut().and_then(|fields| fields.remove("stringData"))
+    {
+        let encoded = |text: &Value| {
+            base64::engine::general_purpose::STANDARD.encode(text.as_str().unwrap_or_default())
+        };
+        let data: Value = texts.iter().map(|(key, text)| (key, encoded(text))).collect();
+        json_patch::merge(&mut object.0, &serde_json::json!({"data": data}));
+    }
+    object
+}

@@ -1,0 +1,104 @@
+//! How the commands read content: the flags that say what the hub agent does, and the user's own rights.
+
+use crate::content::{Answer, Envelopes, Gap, Need, Shelf, StoredOverrides};
+use crate::hub::Hub;
+use crate::hub::content::{self, Reader};
+use crate::hub::discovery::Discovery;
+use crate::rollout::snapshot::{ApiList, Filter};
+
+const HEADING: &str = "The hub agent";
+
+#[derive(clap::Args)]
+pub struct ContentFlags {
+    /// What its overrides patch when objects come in an envelope [default: not known]
+    #[arg(long, env = "FLEETGATE_ENVELOPE_OVERRIDES", value_name = "WHAT", help_heading = HEADING)]
+    envelope_overrides: Option<EnvelopeFlag>,
+    /// Its flag of this name: APIs to leave out of snapshots
+    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_APIS", value_name = "APIS")]
+    #[arg(help_heading = HEADING)]
+    skipped_propagating_apis: Option<ApiList>,
+    /// Its flag of this name: the only APIs to put into snapshots
+    #[arg(long, env = "FLEETGATE_ALLOWED_PROPAGATING_APIS", value_name = "APIS")]
+    #[arg(conflicts_with = "skipped_propagating_apis", help_heading = HEADING)]
+    allowed_propagating_apis: Option<ApiList>,
+    /// Its flag of this name: more namespaces whose content cannot be placed
+    #[arg(long, env = "FLEETGATE_SKIPPED_PROPAGATING_NAMESPACES", value_name = "NAMES")]
+    #[arg(help_heading = HEADING)]
+    skipped_propagating_namespaces: Option<String>,
+    /// Its flag of this name: leave PersistentVolumeClaims out of snapshots
+    #[arg(long, env = "FLEETGATE_ENABLE_WORKLOAD", help_heading = HEADING)]
+    enable_workload: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum EnvelopeFlag {
+    /// The envelope, as up to KubeFleet v0.3.1
+    Wrapper,
+    /// The objects inside, as after v0.3.1
+    Contents,
+}
+
+impl ContentFlags {
+    pub fn envelopes(&self) -> Option<Envelopes> {
+        Some(match self.envelope_overrides? {
+            EnvelopeFlag::Wrapper => Envelopes::Wrapper,
+            EnvelopeFlag::Contents => Envelopes::Contents,
+        })
+    }
+
+    pub fn filter(&self) -> Filter {
+        let namespaces = self.skipped_propagating_namespaces.iter().flat_map(|names| names.split([';', ',']));
+        Filter {
+            skipped_apis: self.skipped_propagating_apis.clone().unwrap_or_default(),
+            allowed_apis: self.allowed_propagating_apis.clone().unwrap_or_default(),
+            skipped_namespaces: namespaces.map(|name| name.trim().to_owned()).collect(),
+            hub_runs_workloads: self.enable_workload,
+        }
+    }
+}
+
+/// A hub's content, as far as it has been asked for.
+pub struct HubContent {
+    hub: Hub,
+    discovery: Discovery,
+    filter: Filter,
+    shelf: Shelf,
+    /// With this, overrides that cannot be read are taken to be none, and the cause is added here.
+    pub unread_overrides: Option<Vec<String>>,
+}
+
+impl HubContent {
+    pub fn new(hub: &Hub, flags: &ContentFlags) -> Self {
+        // Listing every kind would repeat the hub's warnings about those that are deprecated.
+        let hub = hub.clone().showing_warnings(|_| {});
+        Self {
+            discovery: Discovery::new(hub.clone()),
+            hub,
+            filter: flags.filter(),
+            shelf: Shelf::default(),
+            unread_overrides: None,
+        }
+    }
+
+    /// What `decide` makes of the content, once it has all that it asks for.
+    pub async fn settle<T>(&mut self, decide: impl Fn(&Shelf) -> T) -> T {
+        let reader = Reader { hub: &self.hub, discovery: &self.discovery, filter: Some(&self.filter) };
+        let unread = std::cell::RefCell::new(&mut self.unread_overrides);
+        let fetch = async |need: Need| {
+            let is_of_overrides = matches!(need, Need::Overrides(_));
+            match (reader.fetch(need).await, unread.borrow_mut().as_mut()) {
+                (Err(Gap::Because(cause)), Some(unread)) if is_of_overrides => {
+                    unread.push(cause);
+                    Ok(Answer::Overrides(StoredOverrides::default()))
+                }
+                (answer, _) => answer,
+            }
+        };
+        loop {
+            let decision = decide(&self.shelf);
+            if !content::stock(&mut self.shelf, &fetch).await {
+                return decision;
+            }
+        }
+    }
+}

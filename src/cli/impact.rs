@@ -1,0 +1,150 @@
+//! One placement's fleet and content, for the commands that show what a release changes.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, bail};
+
+use super::check::{files, render};
+use super::connection::Connection;
+use super::content::{ContentFlags, HubContent};
+use super::reading::{self, Depth};
+use super::target::Target;
+use super::terminal::Screen;
+use crate::api::{Key, Kind, Run};
+use crate::check::{Review, Setting};
+use crate::content::{Gap, Shelf};
+use crate::fleet::{Fleet, PartialFleet};
+use crate::hub::Hub;
+use crate::hub::inventory::{self, Extent};
+use crate::rules::Settings;
+use crate::text::quoted;
+use crate::view;
+
+/// What `diff` and `render` share.
+#[derive(clap::Args)]
+#[command(next_help_heading = None)]
+pub struct Sources {
+    /// Take these files or folders as changes to the hub, which is only read (repeatable; - is standard input)
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub content: ContentFlags,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+/// What a decision is made from.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub fleet: &'a Fleet,
+    /// The run, if one was named.
+    pub run: Option<&'a Run>,
+    pub shelf: &'a Shelf,
+}
+
+impl Sources {
+    /// What `decide` makes of the named placement or run, and what that could not take into account.
+    pub async fn decide<T>(
+        &self,
+        name: &str,
+        decide: impl Fn(Known) -> T,
+    ) -> anyhow::Result<(T, Vec<String>)> {
+        if !self.paths.is_empty() {
+            return self.decide_with_files(name, decide).await;
+        }
+        let target = Target::find(&self.connection, name, Depth::Content).await?;
+        let run = target.named_run();
+        Ok(on_hub(&target.hub, &target.fleet, &self.content, |fleet, shelf| {
+            decide(Known { fleet, run, shelf })
+        })
+        .await?)
+    }
+
+    async fn decide_with_files<T>(
+        &self,
+        name: &str,
+        decide: impl Fn(Known) -> T,
+    ) -> anyhow::Result<(T, Vec<String>)> {
+        let hub = self.connection.hub().await?;
+        let namespace = self.connection.namespace.as_deref();
+        let bundle = files::read(&self.paths, &[], namespace.or(Some(hub.default_namespace())));
+
+        let bare = name.strip_prefix("placement/").or(name.strip_prefix("run/")).unwrap_or(name);
+        let is_meant =
+            |key: &&Key| key.name == bare && (namespace.is_none() || key.namespace.as_deref() == namespace);
+        let (placement, run) =
+            match (bundle.keys(Kind::Placement).find(is_meant), bundle.placement_of_run(is_meant)) {
+                (Some(placement), _) if !name.starts_with("run/") => (placement.clone(), None),
+                (_, Some(placement)) if !name.starts_with("placement/") => (placement, Some(bare)),
+                _ => {
+                    let target = Target::find(&self.connection, name, Depth::Runs).await?;
+                    (target.fleet.key().clone(), target.named_run().map(|_| bare))
+                }
+            };
+
+        let scopes = bundle.namespaces().chain([placement.namespace.as_deref()]).collect();
+        let stored = inventory::read(&hub, &Extent::NewRun(scopes, &placement)).await?;
+        let (settings, now) = (&Settings::default(), jiff::Timestamp::now());
+        let setting = Setting { settings, hub: None, now, is_time_of_apply: false };
+        if let Some(report) =
+            Review::new(&bundle, Setting { hub: Some((&stored, &Shelf::default())), ..setting }).malformed()
+        {
+            bail!("the files cannot be applied\n{}", render::text(&report, Screen::PLAIN).trim_end());
+        }
+
+        let mut content = HubContent::new(&hub, &self.content);
+        content.unread_overrides = Some(Vec::new());
+        let decided = content.settle(|shelf| {
+            let review = Review::new(&bundle, Setting { hub: Some((&stored, shelf)), ..setting });
+            review.with_fleet(&placement, |fleet, shelf| {
+                let named = run.map(|name| {
+                    fleet
+                        .runs
+                        .get(name)
+                        .with_context(|| format!("run {} has ended. Name its placement", quoted(name)))
+                });
+                Ok::<_, anyhow::Error>(decide(Known { fleet, run: named.transpose()?, shelf }))
+            })
+        });
+        Ok((decided.await?, content.unread_overrides.unwrap_or_default()))
+    }
+}
+
+/// `partial` must have been read at [`Depth::Content`].
+async fn on_hub<T>(
+    hub: &Hub,
+    partial: &PartialFleet,
+    flags: &ContentFlags,
+    decide: impl Fn(&Fleet, &Shelf) -> T,
+) -> Result<(T, Vec<String>), Gap> {
+    let needed = [Kind::Placement, Kind::Binding, Kind::MemberCluster];
+    let fleet = partial.with_all(&needed).map_err(|unread| Gap::Because(unread.to_string()))?;
+    let mut content = HubContent::new(hub, flags);
+    content.unread_overrides = Some(Vec::new());
+    let decided = content.settle(|shelf| decide(fleet, shelf)).await;
+    Ok((decided, content.unread_overrides.unwrap_or_default()))
+}
+
+/// For a command that has other work, which a failure to read must not keep it from. Only `run` is read of
+/// the runs, which may be many.
+pub async fn aside<T>(
+    hub: &Hub,
+    placement: &Key,
+    run: &str,
+    flags: &ContentFlags,
+    decide: impl Fn(&Fleet, &Shelf) -> T,
+) -> Result<(T, Vec<String>), Gap> {
+    let partial = reading::one(hub, placement, Some(run), Depth::Content).await?;
+    on_hub(hub, &partial, flags, decide).await
+}
+
+/// The line that `start` and `approve` show.
+pub fn line(outcome: Result<(view::Impact, Vec<String>), Gap>) -> String {
+    match outcome {
+        Ok((impact, unread)) => match unread.first() {
+            Some(cause) => format!("{}. That leaves out overrides: {cause}", impact.summary),
+            None => impact.summary,
+        },
+        Err(gap) => format!("not known: {gap}"),
+    }
+}

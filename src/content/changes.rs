@@ -1,0 +1,142 @@
+//! What differs between two renderings.
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::patch;
+use crate::api::keys::LAST_APPLIED;
+use crate::api::{Manifest, Shared, is_skipped_kind};
+use crate::text::{counted, listed, one_line};
+
+/// One object that is added, removed or changed.
+pub struct ObjectChange {
+    pub before: Option<Shared<Manifest>>,
+    pub after: Option<Shared<Manifest>>,
+    /// Of the fields that change in an object that stays.
+    pub paths: Vec<String>,
+}
+
+/// Gives equal changes one number, also where the objects differ in what does not change.
+#[derive(Default)]
+pub struct Changes {
+    pub all: Vec<Rc<ObjectChange>>,
+    by_content: HashMap<String, usize>,
+    /// The objects are kept, so that no other can come to have their addresses.
+    by_address: HashMap<[Option<*const Manifest>; 2], (Pair, Option<usize>)>,
+}
+
+type Pair = [Option<Shared<Manifest>>; 2];
+
+impl Changes {
+    pub fn between(&mut self, before: &[Shared<Manifest>], after: &[Shared<Manifest>]) -> Vec<usize> {
+        let mut old: HashMap<_, _> = before.iter().map(|object| (object.identity(), object)).collect();
+        let mut found = Vec::new();
+        for object in after {
+            found.extend(self.number([old.remove(&object.identity()), Some(object)]));
+        }
+        for object in before.iter().filter(|object| old.contains_key(&object.identity())) {
+            found.extend(self.number([Some(object), None]));
+        }
+        found
+    }
+
+    fn number(&mut self, pair: [Option<&Shared<Manifest>>; 2]) -> Option<usize> {
+        let addresses = pair.map(|object| object.map(|object| std::ptr::from_ref(&**object)));
+        if let Some((_, known)) = self.by_address.get(&addresses) {
+            return *known;
+        }
+        let pair = pair.map(|object| object.cloned());
+        let number = self.compare(&pair);
+        self.by_address.insert(addresses, (pair, number));
+        number
+    }
+
+    fn compare(&mut self, [before, after]: &Pair) -> Option<usize> {
+        let object = after.as_ref().or(before.as_ref()).filter(|object| !is_bookkeeping(object))?;
+        let (mut content, mut paths) = (format!("{:?}", object.identity()), Vec::new());
+        match (before, after) {
+            _ if before == after => return None,
+            (Some(before), Some(after)) => {
+                let forward = json_patch::diff(&before.0, &after.0);
+                paths.extend(forward.iter().map(|operation| operation.path().to_string()));
+                content += &format!("{forward}{}", json_patch::diff(&after.0, &before.0));
+            }
+            (None, Some(added)) => content += &added.0.to_string(),
+            _ => {}
+        }
+        Some(*self.by_content.entry(content).or_insert_with(|| {
+            self.all.push(Rc::new(ObjectChange { before: before.clone(), after: after.clone(), paths }));
+            self.all.len() - 1
+        }))
+    }
+}
+
+/// KubeFleet v0.3.1 places a namespace's runs, strategies and approval requests with it. They are no part
+/// of what anyone means to release.
+pub fn is_bookkeeping(object: &Manifest) -> bool {
+    let [group, kind, ..] = object.identity();
+    group == crate::api::PLACEMENT_GROUP && is_skipped_kind(group, kind)
+}
+
+impl ObjectChange {
+    pub fn title(&self) -> String {
+        self.after.iter().chain(&self.before).next().map(|object| object.title()).unwrap_or_default()
+    }
+
+    /// Both sides, with a Secret's values replaced by marks that still show which of them change.
+    pub fn masked(&self) -> [Option<Manifest>; 2] {
+        let (before, after) = (self.before.as_deref(), self.after.as_deref());
+        [before.map(|it| masked(it, after, " (before)")), after.map(|it| masked(it, before, " (after)"))]
+    }
+}
+
+/// A value that differs in `other` gets the mark.
+pub fn masked(object: &Manifest, other: Option<&Manifest>, mark: &str) -> Manifest {
+    let mut shown = object.clone();
+    if object.identity()[..2] != ["", "Secret"] {
+        return shown;
+    }
+    let mut hide = |path: String| {
+        let Some(value) = shown.0.pointer_mut(&path) else { return };
+        let differs = other.and_then(|other| other.0.pointer(&path)).is_some_and(|theirs| theirs != value);
+        *value = format!("***{}", if differs { mark } else { "" }).into();
+    };
+    let escaped = |key: &str| key.replace('~', "~0").replace('/', "~1");
+    for part in ["data", "stringData"] {
+        match &object.0[part] {
+            Value::Object(values) => values.keys().for_each(|key| hide(format!("/{part}/{}", escaped(key)))),
+            _ => hide(format!("/{part}")),
+        }
+    }
+    hide(format!("/metadata/annotations/{}", escaped(LAST_APPLIED)));
+    shown
+}
+
+/// A few words, such as "image and replicas" or "adds 2 objects".
+pub fn summary(changes: &[Rc<ObjectChange>]) -> String {
+    let fields: BTreeSet<String> =
+        changes.iter().flat_map(|change| &change.paths).map(|it| field(it)).collect();
+    let mut parts = Vec::from_iter((!fields.is_empty()).then(|| listed(&fields)));
+    let added = Vec::from_iter(changes.iter().filter(|change| change.before.is_none()));
+    let removed = Vec::from_iter(changes.iter().filter(|change| change.after.is_none()));
+    for (verb, objects) in [("adds", added), ("removes", removed)] {
+        match objects[..] {
+            [] => {}
+            [only] => parts.push(format!("{verb} {}", only.title())),
+            _ => parts.push(format!("{verb} {}", counted(objects.len(), "object"))),
+        }
+    }
+    match parts.join(", ") {
+        text if text.is_empty() => "no change".into(),
+        text if text.contains(" and ") => text,
+        text => text.rsplit_once(", ").map_or(text.clone(), |(head, last)| format!("{head} and {last}")),
+    }
+}
+
+/// The last step of a path that says something.
+fn field(path: &str) -> String {
+    let is_telling = |step: &String| step.parse::<usize>().is_err() && !["name", "value"].contains(&&**step);
+    one_line(&patch::steps(path).into_iter().rfind(is_telling).unwrap_or_default(), 63)
+}

@@ -1,0 +1,118 @@
+//! Reads what decisions have asked of a [`Shelf`].
+
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Namespace;
+
+use super::client::MetadataOnly;
+use super::discovery::Discovery;
+use super::live::{self, Wanted};
+use super::{Collection, Error, Hub, selection, snapshots};
+use crate::api::{Key, Manifest, Meta, Placement, Scope, names};
+use crate::content::{Answer, Gap, Need, Objects, Shelf, StoredOverrides};
+use crate::fleet::Index;
+use crate::rollout::snapshot::{Content, Filter, Selection};
+
+const PARALLEL_READS: usize = 8;
+
+pub struct Reader<'a> {
+    pub hub: &'a Hub,
+    pub discovery: &'a Discovery,
+    /// `None` for a reader that may not read the selected objects themselves.
+    pub filter: Option<&'a Filter>,
+}
+
+impl From<Error> for Gap {
+    fn from(error: Error) -> Self {
+        Self::Because(error.to_string())
+    }
+}
+
+/// Answers what has been asked of the shelf. Returns whether there was anything.
+pub async fn stock<F: Future<Output = Result<Answer, Gap>>>(
+    shelf: &mut Shelf,
+    fetch: impl Fn(Need) -> F,
+) -> bool {
+    let needs = shelf.take_needs();
+    let reads = Vec::from_iter(needs.iter().cloned().map(fetch));
+    let answers: Vec<_> = stream::iter(reads).buffered(PARALLEL_READS).collect().await;
+    let has_asked = !needs.is_empty();
+    for (need, answer) in needs.into_iter().zip(answers) {
+        shelf.put(need, answer);
+    }
+    has_asked
+}
+
+impl Reader<'_> {
+    pub async fn fetch(&self, need: Need) -> Result<Answer, Gap> {
+        let hub = self.hub;
+        let namespaces = Collection { metadata_only: true, ..Collection::built_in::<Namespace>(None) };
+        Ok(match need {
+            Need::Namespace(name) => {
+                let stored = if names::is_dns_label(&name) {
+                    hub.get_in::<MetadataOnly<Meta>>(&namespaces, &name).await?
+                } else {
+                    None
+                };
+                Answer::Exists(stored.is_some_and(|namespace| !namespace.metadata.is_deleting()))
+            }
+            Need::Namespaces => {
+                let all = hub.list_whole::<MetadataOnly<Meta>>(&namespaces, "").await?;
+                Answer::Namespaces(
+                    all.into_iter().map(|it| it.metadata).filter(|it| !it.is_deleting()).collect(),
+                )
+            }
+            Need::Overrides(None) => {
+                Answer::Overrides(snapshots::overrides_in(hub, Scope::Cluster, None).await?)
+            }
+            Need::Overrides(Some(name)) if names::is_dns_label(&name) => {
+                Answer::Overrides(snapshots::overrides_in(hub, Scope::Namespaced, Some(&name)).await?)
+            }
+            Need::Overrides(Some(_)) => Answer::Overrides(StoredOverrides::default()),
+            Need::AllOverrides => {
+                let mut live = snapshots::live_overrides(hub, Scope::Cluster, None).await?;
+                live.extend(snapshots::live_overrides(hub, Scope::Namespaced, None).await?);
+                Answer::Overrides(StoredOverrides { live, snapshots: Vec::new() })
+            }
+            Need::Snapshot(placement, index) => {
+                let objects = snapshots::content(hub, &placement, index).await?;
+                Answer::Objects(
+                    objects
+                        .ok_or_else(|| Gap::Because(format!("resource snapshot {index} is not stored")))?,
+                )
+            }
+            Need::Selected(key, selectors) => {
+                Answer::Objects(self.selected(&Placement::selecting(key, selectors)).await?)
+            }
+            Need::Stored(name) => Answer::Objects(self.stored(name).await?.into_iter().collect()),
+            Need::Placements(namespace) => {
+                let near = Key { namespace, name: String::new() };
+                Answer::Placements(hub.list_near::<Placement>(&near).await?.into_iter().collect())
+            }
+            Need::Fleet(key) => Answer::Fleet(
+                live::fleet(hub, Wanted { known: &Index::default().fleet(&key), runs: Vec::new() }).await?,
+            ),
+        })
+    }
+
+    async fn selected(&self, placement: &Placement) -> Result<Objects, Gap> {
+        let filter = self.filter.ok_or(Gap::Withheld)?;
+        let selection = Selection { catalog: &*self.discovery.refresh().await?, filter };
+        Ok(Content::new(selection::selected_objects(self.hub, &selection, placement).await?)?.objects())
+    }
+
+    async fn stored(
+        &self,
+        [api_version, kind, namespace, name]: [String; 4],
+    ) -> Result<Option<Manifest>, Gap> {
+        let catalog = match self.discovery.cached() {
+            Some(catalog) => catalog,
+            None => self.discovery.refresh().await?,
+        };
+        let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
+        let served = catalog.versions(group, &kind).find(|served| served.version == version);
+        let namespace = Some(namespace.as_str()).filter(|namespace| !namespace.is_empty());
+        let can_exist = names::is_path_segment(&name) && namespace.is_none_or(names::is_dns_label);
+        let Some(served) = served.filter(|_| can_exist) else { return Ok(None) };
+        Ok(self.hub.get_in(&Collection::new(group, version, &served.plural, namespace), &name).await?)
+    }
+}

@@ -1,0 +1,197 @@
+//! Everything that decides what each cluster gets from a release, and a trial of it.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use super::run_stages::RunStages;
+use super::stage_plan::StagePlan;
+use crate::api::{Key, MemberCluster, Override, Overrides, PlacementType, Run, parse_index};
+use crate::content::{Envelopes, Failure, Gap, Member, Objects, Overwrite, Renderer, Shelf};
+use crate::fleet::Fleet;
+use crate::text::quoted;
+
+pub struct Shipment<'a> {
+    pub objects: &'a Objects,
+    /// Those that reach one of the objects, in the order in which they are applied.
+    pub overrides: Vec<&'a Override>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    pub member: Member<'a>,
+    pub stage: Option<&'a str>,
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(cluster: &'a MemberCluster, stage: Option<&'a str>, pinned: Option<&'a Overrides>) -> Self {
+        Self {
+            member: Member { name: &cluster.metadata.name, labels: &cluster.metadata.labels, pinned },
+            stage,
+        }
+    }
+
+    /// In the order of the run's stages. If those cannot be planned yet, the placement's.
+    pub fn of_run(run: &'a Run, fleet: &'a Fleet) -> Vec<Self> {
+        let mut found = Vec::new();
+        let mut add = |name: &str, stage, pinned| {
+            found.extend(fleet.clusters.get(name).map(|cluster| Self::new(cluster, Some(stage), pinned)));
+        };
+        if let Ok(stages) = RunStages::of(run) {
+            for record in stages.updates.iter().map(|stage| stage.record) {
+                for cluster in record.clusters.iter().filter(|cluster| !cluster.is_skipped()) {
+                    add(&cluster.cluster_name, &*record.stage_name, Some(&cluster.overrides));
+                }
+            }
+        } else if let Some(plan) = StagePlan::of(run, fleet) {
+            for (stage, spec) in plan.updates() {
+                stage.clusters.iter().for_each(|cluster| add(cluster, &spec.name, None));
+            }
+        } else {
+            return Self::of_placement(fleet);
+        }
+        found
+    }
+
+    /// The clusters that the scheduler has picked, or before it has, those that it is sure to pick.
+    pub fn of_placement(fleet: &'a Fleet) -> Vec<Self> {
+        let policy = fleet.placement().map(|placement| placement.spec.effective_policy());
+        let sure = policy
+            .filter(|policy| policy.placement_type != PlacementType::PickN && !policy.reads_properties());
+        let selected = fleet.selected_bindings();
+        let is_picked = |cluster: &&MemberCluster| match &sure {
+            Some(policy) if fleet.bindings.is_empty() => {
+                policy.admits(cluster) && !cluster.metadata.is_deleting()
+            }
+            _ => selected.contains_key(&*cluster.metadata.name),
+        };
+        fleet.clusters.iter().filter(is_picked).map(|cluster| Self::new(cluster, None, None)).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Trial<'a> {
+    /// Each with the clusters on which it happens.
+    pub failures: Vec<(Rc<Failure>, Vec<&'a str>)>,
+    /// Set if they happen only under this version, and it is not known which the hub has.
+    pub only_under: Option<Envelopes>,
+    pub overwrites: BTreeSet<Overwrite>,
+    /// Every cluster renders, and to no object.
+    pub ships_nothing: bool,
+}
+
+impl<'a> Shipment<'a> {
+    /// These objects under the overrides as they are now, and with `written` stored.
+    pub fn upcoming(
+        objects: &'a Objects,
+        placement: &Key,
+        written: Option<&'a Override>,
+        shelf: &'a Shelf,
+    ) -> Result<Self, Gap> {
+        let selectable = objects.selectable();
+        let within = selectable.iter().map(|object| Some(object.namespace()).filter(|it| !it.is_empty()));
+        let namespaces = BTreeSet::from_iter(within.chain([None]).filter(|_| !selectable.is_empty()));
+        // Asking for all before looking at any gets them read together.
+        let stored =
+            Vec::from_iter(namespaces.into_iter().map(|namespace| (namespace, shelf.overrides(namespace))));
+
+        let mut overrides = Vec::new();
+        for (namespace, stored) in stored {
+            overrides
+                .extend(stored?.upcoming(written.filter(|it| it.metadata.namespace.as_deref() == namespace)));
+        }
+        overrides.retain(|it| it.is_for(placement) && selectable.iter().any(|object| it.reaches(object)));
+        Ok(Self { objects, overrides })
+    }
+
+    /// A stored snapshot, under the override snapshots that bindings or a run name.
+    pub fn pinned<'p>(
+        placement: &Key,
+        index: u64,
+        named: impl IntoIterator<Item = &'p Overrides>,
+        shelf: &'a Shelf,
+    ) -> Result<Self, Gap> {
+        let keys: BTreeSet<Key> =
+            HashSet::<&Overrides>::from_iter(named).into_iter().flat_map(Overrides::keys).collect();
+        let find = |key: Key| {
+            let stored = shelf.overrides(key.namespace.as_deref())?;
+            let gone =
+                || Gap::Because(format!("override snapshot {} cannot be found", quoted(&key.to_string())));
+            stored.snapshots.iter().find(|it| it.metadata.name == key.name).ok_or_else(gone)
+        };
+        let (objects, overrides) =
+            (shelf.snapshot(placement, index), Vec::from_iter(keys.into_iter().map(find)));
+        Ok(Self { objects: objects?, overrides: overrides.into_iter().collect::<Result<_, _>>()? })
+    }
+
+    /// A snapshot, or without an index what the placement selects now, under the overrides as they are now.
+    pub fn next(fleet: &Fleet, index: Option<u64>, shelf: &'a Shelf) -> Result<Self, Gap> {
+        let objects = match index {
+            Some(index) => shelf.snapshot(&fleet.key, index)?,
+            None => shelf.selected(fleet.placement().ok_or(Gap::Withheld)?)?,
+        };
+        Self::upcoming(objects, &fleet.key, None, shelf)
+    }
+
+    pub fn of_run(run: &Run, fleet: &Fleet, shelf: &'a Shelf) -> Result<Self, Gap> {
+        match (parse_index(run.snapshot_index()), RunStages::of(run)) {
+            (Some(index), Ok(stages)) => {
+                Self::pinned(&fleet.key, index, stages.clusters().map(|it| &it.overrides), shelf)
+            }
+            (index, _) => Self::next(fleet, index, shelf),
+        }
+    }
+
+    /// Whether every cluster gets the objects as they are.
+    pub fn is_plain(&self) -> bool {
+        self.overrides.is_empty() && self.objects.envelopes().next().is_none()
+    }
+
+    /// For showing one outcome: the version to go by, and the doubt to tell if that is a guess which matters.
+    pub fn assumed_version(&self, known: Option<Envelopes>) -> (Envelopes, Option<String>) {
+        let newest_release = Envelopes::Wrapper;
+        let doubt = format!("this is for {}, but {}", newest_release.kubefleet(), Envelopes::CANNOT_TELL);
+        (known.unwrap_or(newest_release), (known.is_none() && self.depends_on_version()).then_some(doubt))
+    }
+
+    fn depends_on_version(&self) -> bool {
+        self.objects.has_overridden_envelope(&self.overrides)
+    }
+
+    pub fn renderer(&self, version: Envelopes) -> Renderer<'a> {
+        Renderer::new(self.objects, &self.overrides, version)
+    }
+
+    /// Without a version, what holds under both.
+    pub fn trial<'d>(&self, destinations: &[Destination<'d>], version: Option<Envelopes>) -> Trial<'d> {
+        let first = self.trial_under(destinations, version.unwrap_or(Envelopes::Wrapper));
+        if version.is_some() || !self.depends_on_version() {
+            return first;
+        }
+        let second = self.trial_under(destinations, Envelopes::Contents);
+        let fails = |trial: &Trial| trial.failures.iter().any(|(failure, _)| failure.is_proven());
+        match (fails(&first), fails(&second)) {
+            (true, false) => Trial { only_under: Some(Envelopes::Wrapper), ..first },
+            (false, true) => Trial { only_under: Some(Envelopes::Contents), ..second },
+            _ => Trial { ships_nothing: first.ships_nothing && second.ships_nothing, ..first },
+        }
+    }
+
+    fn trial_under<'d>(&self, destinations: &[Destination<'d>], version: Envelopes) -> Trial<'d> {
+        // A name can be too long for the label that it is put into, and in no other way wrong.
+        let stand_in = "x".repeat(destinations.iter().map(|it| it.member.name.len()).max().unwrap_or(1));
+        let mut renderer = self.renderer(version).for_trial();
+        let mut trial = Trial { ships_nothing: !destinations.is_empty(), ..Trial::default() };
+        let mut positions = HashMap::new();
+        for Destination { member, .. } in destinations {
+            let rendering = renderer.render_as(*member, &stand_in);
+            trial.ships_nothing &= rendering.as_ref().is_ok_and(|objects| objects.is_empty());
+            let Err(failure) = rendering else { continue };
+            let at = *positions.entry(Rc::clone(&failure)).or_insert_with(|| {
+                trial.failures.push((failure, Vec::new()));
+                trial.failures.len() - 1
+            });
+            trial.failures[at].1.push(member.name);
+        }
+        Trial { overwrites: renderer.overwrites, ..trial }
+    }
+}

@@ -1,0 +1,229 @@
+//! What an override does to the objects and clusters that there are now. These only warn, because an
+//! override and what it is for often arrive together.
+
+use std::collections::BTreeMap;
+
+use super::aim::describe;
+use super::shape::{RULES, selectors_field};
+use crate::api::{Key, Labels, Manifest, MemberCluster, Override, OverrideRule, OverrideSelector};
+use crate::content::{Envelopes, Flaw, Gap, Member, Objects, Overwrite, variables};
+use crate::fleet::Fleet;
+use crate::rollout::shipment::{Destination, Shipment};
+use crate::rules::finding::Findings;
+use crate::rules::{Change, Context, Rule, release};
+use crate::text::{counted_names, did_you_mean, quoted};
+
+/// Each costs a read of its content.
+const MAX_PLACEMENTS: usize = 3;
+const WHAT: &str = "whether the patches fit";
+
+pub fn check(it: &Override, placements: Option<&[Key]>, context: Context, out: &mut Findings) {
+    let keys = placements.unwrap_or_default();
+    let fleets = Vec::from_iter(
+        keys.iter().take(MAX_PLACEMENTS).filter_map(|key| out.read(RULES, WHAT, context.shelf.fleet(key))),
+    );
+    let is_all = placements.is_some() && fleets.len() == keys.len();
+    let mut clusters = Vec::from_iter(context.fleet.clusters.iter());
+    if is_all && !fleets.is_empty() {
+        let policies = Vec::from_iter(fleets.iter().filter_map(|fleet| {
+            Some((fleet.placement()?.spec.effective_policy(), fleet.selected_bindings()))
+        }));
+        clusters.retain(|it| {
+            policies.iter().any(|(policy, bound)| policy.admits(it) || bound.contains_key(&*it.metadata.name))
+        });
+    }
+    check_clusters(it, &clusters, out);
+
+    let mut all_objects = Vec::new();
+    for fleet in &fleets {
+        let Some(objects) = out.read(RULES, WHAT, objects_of(fleet, context)) else { continue };
+        check_patches(it, objects, fleet, context, out);
+        all_objects.push(objects);
+    }
+    if is_all && all_objects.len() == fleets.len() {
+        check_objects(it, &all_objects, context, out);
+    } else if keys.len() > MAX_PLACEMENTS {
+        let message = format!(
+            "{WHAT} was checked for only {MAX_PLACEMENTS} of the {} placements that may have these objects",
+            keys.len()
+        );
+        out.add(Rule::ContentUnchecked, RULES, message);
+    }
+}
+
+/// Guard mode may not read the objects themselves, and goes by their last snapshot.
+fn objects_of<'a>(fleet: &Fleet, context: Context<'a>) -> Result<&'a Objects, Gap> {
+    match context.shelf.selected(fleet.placement().ok_or(Gap::Withheld)?) {
+        Err(Gap::Withheld) => {
+            context.shelf.snapshot(&fleet.key, fleet.latest_snapshot().ok_or(Gap::Withheld)?)
+        }
+        selected => selected,
+    }
+}
+
+/// The keys of the labels that the rule needs of a cluster that it matches, and that this one lacks.
+fn lacking(rule: &OverrideRule, cluster: &MemberCluster) -> Option<String> {
+    let (name, labels) = (&cluster.metadata.name, &cluster.metadata.labels);
+    let patches = rule.patches.iter().filter(|_| rule.matches(labels));
+    patches.map(|patch| variables::fill(&patch.value.to_string(), name, labels)).find_map(|filled| {
+        match filled {
+            Err(variables::Unfilled::NoLabel(key)) => Some(key),
+            _ => None,
+        }
+    })
+}
+
+fn reads_labels(rule: &OverrideRule) -> bool {
+    rule.patches.iter().any(|patch| patch.value.to_string().contains(variables::LABEL))
+}
+
+fn check_clusters(it: &Override, clusters: &[&MemberCluster], out: &mut Findings) {
+    for (at, rule) in it.rules().iter().enumerate().filter(|(_, rule)| rule.cluster_selector.is_some()) {
+        let field = format!("{RULES}[{at}]");
+        if !clusters.is_empty() && !clusters.iter().any(|cluster| rule.matches(&cluster.metadata.labels)) {
+            let message = "the rule matches no cluster that its objects can go to. Check its labels";
+            out.add(Rule::OverrideIgnored, format!("{field}.clusterSelector"), message);
+        }
+        let mut by_label: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for cluster in if reads_labels(rule) { clusters } else { &[] } {
+            if let Some(key) = lacking(rule, cluster) {
+                by_label.entry(key).or_default().push(&cluster.metadata.name);
+            }
+        }
+        for (key, names) in by_label {
+            let (clusters, key) = (counted_names(&names, "cluster"), quoted(&key));
+            let message = format!(
+                "the rule fails on {clusters}, for want of label {key}. Set the label, or narrow the rule"
+            );
+            out.add(Rule::OverrideFails, &field, message);
+        }
+    }
+}
+
+pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut Findings) {
+    let Some(new) = change.written() else { return };
+    if change.old().is_some_and(|old| old.metadata.labels == new.metadata.labels) {
+        return;
+    }
+    let overrides =
+        out.read("metadata.labels", "whether overrides need other labels", context.shelf.all_overrides());
+    for it in overrides.unwrap_or_default() {
+        let newly_lacking =
+            |rule| lacking(rule, new).filter(|_| change.old().is_none_or(|old| lacking(rule, old).is_none()));
+        if let Some(key) = it.rules().iter().find_map(newly_lacking) {
+            let message = format!(
+                "override {} matches this cluster and needs its label {}, so its objects cannot be placed here. Set the label",
+                quoted(&it.metadata.key().to_string()),
+                quoted(&key)
+            );
+            out.add(Rule::OverrideFails, "metadata.labels", message);
+        }
+    }
+}
+
+fn check_patches(it: &Override, objects: &Objects, fleet: &Fleet, context: Context, out: &mut Findings) {
+    let Some(shipment) =
+        out.read(RULES, WHAT, Shipment::upcoming(objects, &fleet.key, Some(it), context.shelf))
+    else {
+        return;
+    };
+    let mut destinations = Destination::of_placement(fleet);
+    let imagined = if destinations.is_empty() { imagined_clusters(it) } else { Vec::new() };
+    destinations.extend(
+        imagined
+            .iter()
+            .map(|(name, labels)| Destination { member: Member { name, labels, pinned: None }, stage: None }),
+    );
+
+    let (own, mut trial) =
+        (Some(it.metadata.key()), shipment.trial(&destinations, context.settings.envelopes));
+    // A label that is lacking has been told already.
+    trial
+        .failures
+        .retain(|(failure, _)| failure.source == own && !matches!(failure.flaw, Flaw::Variable(..)));
+    out.extend(release::failures(&trial, Rule::OverrideFails, RULES));
+
+    let is_own = |found: &&Overwrite| own.as_ref() == Some(&found.source) || own == found.loser;
+    for Overwrite { source, object, path, loser } in
+        trial.overwrites.iter().filter(is_own).take(MAX_PLACEMENTS)
+    {
+        let (path, name) = (quoted(path), |key: &Key| quoted(&key.to_string()));
+        let message = match loser {
+            Some(loser) => format!(
+                "overrides {} and {} both write {path} in {object}, and the second wins",
+                name(loser),
+                name(source)
+            ),
+            None => format!(
+                "an add of {path} replaces the whole mapping, and {object} loses its other entries. Add each key by itself"
+            ),
+        };
+        out.add(Rule::OverrideOverwrites, RULES, message);
+    }
+}
+
+/// Before any cluster is known: for each rule, one with just the labels that it asks for.
+fn imagined_clusters(it: &Override) -> Vec<(String, Labels)> {
+    let first_selector = |rule: &OverrideRule| rule.terms().first()?.label_selector.clone();
+    let labels = it.rules().iter().map(|rule| first_selector(rule).unwrap_or_default().match_labels);
+    let named = labels.map(|labels| {
+        (Vec::from_iter(["any"].into_iter().chain(labels.values().map(String::as_str))).join("-"), labels)
+    });
+    BTreeMap::from_iter(named).into_iter().collect()
+}
+
+fn check_objects(it: &Override, placed: &[&Objects], context: Context, out: &mut Findings) {
+    let plain = Vec::from_iter(placed.iter().flat_map(|objects| objects.all.iter().cloned()));
+    let wrapped = Vec::from_iter(placed.iter().flat_map(|objects| objects.wrapped()));
+    for (at, selector) in it.spec.resource_selectors.iter().enumerate() {
+        let field = format!("{}[{at}]", selectors_field(it));
+        let needed = match plain.iter().find(|object| it.takes(selector, object)) {
+            Some(object) if object.is_envelope() && !selector.is_namespace() => Envelopes::Wrapper,
+            Some(_) => continue,
+            None if wrapped.iter().any(|object| it.takes(selector, object)) => Envelopes::Contents,
+            None => {
+                report_absent(selector, &field, plain.iter().chain(&wrapped).map(|object| &**object), out);
+                continue;
+            }
+        };
+        let hub = match context.settings.envelopes {
+            Some(version) if version == needed => continue,
+            Some(_) => "this hub's does not",
+            None => Envelopes::CANNOT_TELL,
+        };
+        out.add(
+            Rule::OverrideMisaimed,
+            field,
+            format!("only {}, applies this, and {hub}", needed.kubefleet()),
+        );
+    }
+}
+
+fn report_absent<'a>(
+    selector: &OverrideSelector,
+    field: &str,
+    placed: impl Iterator<Item = &'a Manifest>,
+    out: &mut Findings,
+) {
+    let of_kind =
+        Vec::from_iter(placed.filter(|object| object.identity()[..2] == [&*selector.group, &*selector.kind]));
+    let object = describe(selector);
+    let other_version =
+        |it: &&&Manifest| it.name() == selector.name && it.group_and_version().1 != selector.version;
+    if let Some(namesake) = of_kind.iter().find(other_version) {
+        let version = quoted(namesake.group_and_version().1);
+        let message = format!(
+            "{object} is placed in version {version}, so KubeFleet ignores this. Select that version"
+        );
+        return out.add(Rule::OverrideMisaimed, format!("{field}.version"), message);
+    }
+    let hint = did_you_mean(
+        &selector.name,
+        of_kind.iter().map(|it| it.name()).filter(|name| *name != selector.name),
+    );
+    out.add(
+        Rule::OverrideIgnored,
+        field,
+        format!("{object} is not among the placed objects{hint}, so KubeFleet ignores this until it is"),
+    );
+}

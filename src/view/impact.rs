@@ -1,0 +1,189 @@
+//! What a release changes, as a person is shown it. These types are the JSON output of `diff`.
+
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use crate::api::{Manifest, Run};
+use crate::content::changes::{self, ObjectChange};
+use crate::content::{Envelopes, Flaw, Gap, Shelf};
+use crate::fleet::Fleet;
+use crate::rollout::impact::{self, Group, Holdings, Outcome};
+use crate::rollout::shipment::{Destination, Shipment};
+use crate::text::counted;
+
+/// A line has room for these.
+const SUMMARIES_SHOWN: usize = 4;
+
+#[derive(Default, Serialize)]
+pub struct Impact {
+    pub placement: String,
+    /// One line, such as "187 clusters: image; 12: image and replicas".
+    pub summary: String,
+    pub groups: Vec<OutcomeView>,
+    /// What the outcomes rest on, and is not known.
+    pub unchecked: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct OutcomeView {
+    pub outcome: OutcomeKind,
+    pub summary: String,
+    pub clusters: Vec<String>,
+    pub stages: Vec<String>,
+    /// Why it fails, or is unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    #[serde(serialize_with = "as_diffs")]
+    objects: Vec<Rc<ObjectChange>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub enum OutcomeKind {
+    Unchanged,
+    Changed,
+    Fails,
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub struct ObjectDiff<'a> {
+    pub object: String,
+    pub action: &'static str,
+    pub paths: &'a [String],
+    /// Unified, of the object's YAML, with a Secret's values masked.
+    pub diff: String,
+}
+
+/// Of a run, stored or proposed, or with none of what the hub has now.
+pub fn impact_of(run: Option<&Run>, fleet: &Fleet, shelf: &Shelf, version: Option<Envelopes>) -> Impact {
+    let (shipment, destinations) = match run {
+        Some(run) => (Shipment::of_run(run, fleet, shelf), Destination::of_run(run, fleet)),
+        None => (Shipment::next(fleet, None, shelf), Destination::of_placement(fleet)),
+    };
+    Impact::new(shipment, &destinations, &Holdings::of_bindings(fleet), (fleet, shelf), version)
+}
+
+/// How the hub differs from what the clusters have, or will have once the run that is going on has ended.
+pub fn unreleased(fleet: &Fleet, shelf: &Shelf, version: Option<Envelopes>) -> Impact {
+    let going_on = fleet.current_release().filter(|run| run.is_open()).and_then(Holdings::after_run);
+    let holdings = going_on.unwrap_or_else(|| Holdings::of_bindings(fleet));
+    Impact::new(
+        Shipment::next(fleet, None, shelf),
+        &Destination::of_placement(fleet),
+        &holdings,
+        (fleet, shelf),
+        version,
+    )
+}
+
+impl Impact {
+    fn new<'a>(
+        shipment: Result<Shipment<'a>, Gap>,
+        destinations: &[Destination<'a>],
+        holdings: &Holdings<'a>,
+        (fleet, shelf): (&'a Fleet, &'a Shelf),
+        version: Option<Envelopes>,
+    ) -> Self {
+        let mut view = Self { placement: fleet.key.to_string(), ..Self::default() };
+        let shipment = match shipment {
+            Ok(shipment) => shipment,
+            Err(gap) => {
+                return Self {
+                    summary: format!("not known: {gap}"),
+                    unchecked: vec![gap.to_string()],
+                    ..view
+                };
+            }
+        };
+        let (assumed, doubt) = shipment.assumed_version(version);
+        view.unchecked.extend(doubt);
+        let groups = impact::groups(&shipment, destinations, holdings, (fleet, shelf), assumed);
+        view.groups = groups.into_iter().map(OutcomeView::of).collect();
+        Self { summary: summary(&view.groups), ..view }
+    }
+
+    pub fn has(&self, kind: OutcomeKind) -> bool {
+        self.groups.iter().any(|group| group.outcome == kind)
+    }
+}
+
+/// Failures come before whatever is cut.
+fn summary(groups: &[OutcomeView]) -> String {
+    let mut tallies: Vec<(&OutcomeView, usize)> = Vec::new();
+    for group in groups {
+        match tallies.iter_mut().find(|(first, _)| first.summary == group.summary) {
+            Some((_, count)) => *count += group.clusters.len(),
+            None => tallies.push((group, group.clusters.len())),
+        }
+    }
+    tallies.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+
+    let (mut parts, mut rest) = (Vec::new(), 0);
+    for (group, count) in tallies {
+        match parts.len() {
+            0 => parts.push(format!("{}: {}", counted(count, "cluster"), group.summary)),
+            SUMMARIES_SHOWN.. if group.outcome != OutcomeKind::Fails => rest += count,
+            _ => parts.push(format!("{count}: {}", group.summary)),
+        }
+    }
+    parts.extend((rest > 0).then(|| format!("{rest}: other outcomes")));
+    if parts.is_empty() { "no cluster is selected".into() } else { parts.join("; ") }
+}
+
+impl OutcomeView {
+    fn of(Group { outcome, clusters }: Group) -> Self {
+        let mut stages = Vec::from_iter(clusters.iter().filter_map(|(_, stage)| Some((*stage)?.to_owned())));
+        stages.dedup();
+        let (outcome, summary, cause, objects) = match outcome {
+            Outcome::Changes(objects) => {
+                let kind = if objects.is_empty() { OutcomeKind::Unchanged } else { OutcomeKind::Changed };
+                (kind, changes::summary(&objects), None, objects)
+            }
+            Outcome::Fails(failure) => {
+                let what = if matches!(failure.flaw, Flaw::Envelope(_)) { "envelope" } else { "patch" };
+                (OutcomeKind::Fails, format!("the {what} fails"), Some(failure.to_string()), Vec::new())
+            }
+            Outcome::Unknown(cause) => (OutcomeKind::Unknown, "not known".into(), Some(cause), Vec::new()),
+        };
+        Self {
+            outcome,
+            summary,
+            clusters: clusters.iter().map(|(name, _)| (*name).into()).collect(),
+            stages,
+            cause,
+            objects,
+        }
+    }
+
+    /// Made only when they are shown, since a summary is wanted far more often.
+    pub fn diffs(&self) -> impl Iterator<Item = ObjectDiff<'_>> {
+        self.objects.iter().map(|change| ObjectDiff::of(change))
+    }
+}
+
+fn as_diffs<S: serde::Serializer>(objects: &[Rc<ObjectChange>], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(objects.iter().map(|change| ObjectDiff::of(change)))
+}
+
+impl<'a> ObjectDiff<'a> {
+    fn of(change: &'a ObjectChange) -> Self {
+        let action = match (&change.before, &change.after) {
+            (None, _) => "add",
+            (_, None) => "remove",
+            _ => "change",
+        };
+        let [before, after] = change.masked().map(|side| side.as_ref().map(yaml).unwrap_or_default());
+        let object = change.title();
+        let diff = similar::TextDiff::from_lines(&before, &after)
+            .unified_diff()
+            .header(&object, &object)
+            .to_string();
+        Self { object, action, paths: &change.paths, diff }
+    }
+}
+
+pub fn yaml(object: &Manifest) -> String {
+    // Any JSON value has a form in YAML.
+    serde_saphyr::to_string(object).unwrap_or_default()
+}

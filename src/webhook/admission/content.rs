@@ -1,0 +1,82 @@
+//! Reads the content that the rules ask for, within limits that keep a review short and small.
+
+use std::collections::HashMap;
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::{Admission, ContentReads};
+use crate::api::Key;
+use crate::content::{Answer, Gap, Need};
+use crate::hub::content::Reader;
+
+/// KubeFleet splits a snapshot into parts of 800 KiB.
+const MAX_PARTS: usize = 5;
+/// Placements are written far more often than namespaces are deleted.
+const TRUST_NAMESPACE: Duration = Duration::from_secs(10);
+
+impl ContentReads {
+    fn with_namespaces<T>(&self, work: impl FnOnce(&mut HashMap<String, Instant>) -> T) -> T {
+        work(&mut self.namespaces.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Admission {
+    pub(super) async fn fetch(&self, need: Need, deadline: Instant) -> Result<Answer, Gap> {
+        let is_recent = |seen: &Instant| seen.elapsed() < TRUST_NAMESPACE;
+        match &need {
+            Need::Namespace(name)
+                if self.content.with_namespaces(|seen| seen.get(name).is_some_and(is_recent)) =>
+            {
+                return Ok(Answer::Exists(true));
+            }
+            Need::Placements(namespace) if self.has_current_cache() => {
+                let near = Key { namespace: namespace.clone(), name: String::new() };
+                return Ok(Answer::Placements(self.cache.fleet(&near).placements));
+            }
+            Need::Fleet(key) if self.has_current_cache() => return Ok(Answer::Fleet(self.cache.fleet(key))),
+            Need::Selected(..) if !self.reads_objects() => return Err(Gap::Withheld),
+            Need::Selected(placement, _) => self.check_size(placement, None)?,
+            Need::Snapshot(placement, index) => self.check_size(placement, Some(*index))?,
+            _ => {}
+        }
+
+        let reading = timeout_at(deadline, Box::pin(self.read(need.clone())));
+        let answer = reading.await.map_err(|_| Gap::Because("the hub did not answer in time".into()))??;
+        if let (Need::Namespace(name), Answer::Exists(true)) = (need, &answer) {
+            self.content.with_namespaces(|seen| {
+                seen.retain(|_, seen| is_recent(seen));
+                seen.insert(name, Instant::now());
+            });
+        }
+        Ok(answer)
+    }
+
+    /// Only the loops' permissions cover them.
+    fn reads_objects(&self) -> bool {
+        self.settings.mode.loops() != Default::default()
+    }
+
+    /// Without an index, the newest snapshot says how large the next will be.
+    fn check_size(&self, placement: &Key, index: Option<u64>) -> Result<(), Gap> {
+        let fleet = self.cache.fleet(placement);
+        let masters = fleet.snapshot_masters();
+        let master = index.map_or(masters.values().next_back(), |index| masters.get(&index));
+        match master.map_or(1, |master| master.part_count()) {
+            ..=MAX_PARTS => Ok(()),
+            parts => Err(Gap::Because(format!(
+                "the placement's snapshot has {parts} parts, and admission reads at most {MAX_PARTS}, or about 4 MiB. \
+                 fleetgate diff reads any"
+            ))),
+        }
+    }
+
+    async fn read(&self, need: Need) -> Result<Answer, Gap> {
+        let is_large = matches!(need, Need::Selected(..) | Need::Snapshot(..));
+        let _turn = if is_large { self.content.turns.acquire().await.ok() } else { None };
+        Reader { hub: &self.hub, discovery: &self.discovery, filter: Some(&self.content.filter) }
+            .fetch(need)
+            .await
+    }
+}

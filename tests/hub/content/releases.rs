@@ -1,0 +1,157 @@
+//! Harmful content is refused at admission, by the loops, and under KubeFleet's controller by a hold.
+
+use serde_json::{Value, json};
+
+use super::{misfit, store_with_snapshot, typo};
+use crate::admission::{assert_says, soon_denied, soon_warned};
+use crate::policy::{policy, wait_for_state};
+use crate::staged::{message, wait_for_event};
+use crate::support::{
+    Gate, Hub, SCOPES, World, driven, free_address, guarded, in_both_scopes, items, merged, text,
+};
+
+const STAGES: [(&str, usize); 2] = [("a", 1), ("b", 2)];
+const PLACEMENT: &str = "spec.placementName";
+
+fn confirmed(object: &Value) -> Value {
+    merged(object, json!({"metadata": {"annotations": {"fleetgate.dev/confirm-removal": "retired"}}}))
+}
+
+#[test]
+fn a_patch_that_does_not_fit_warns_on_the_override_and_no_run_of_it_starts() {
+    in_both_scopes(|scope| {
+        let world = World::staged(driven(), scope, "misfit", &STAGES);
+        world.edit_app("1");
+        let said = soon_warned("override-fails", "spec.policy.overrideRules", || {
+            world.alice.dry_run().create(&misfit(&world))
+        });
+        store_with_snapshot(&world, &misfit(&world));
+        let denial = world.alice.create(&world.run("one", "Run")).denied("run-render-fails", PLACEMENT);
+        let run = world.hub.break_glass().create(&world.run("two", "Run")).ok();
+        let status = world.reaches(&run, "Initialized", "UpdateRunInitializedFailed");
+        for told in [&said, &denial, message(&status, "Initialized")] {
+            assert_says(
+                told,
+                &["/tune", "/settings", "/metadata/labels/zone", "2 clusters", &world.named("b-2")],
+            );
+            assert!(!told.contains("hunter2"), "{told}");
+        }
+        assert_eq!(world.on_snapshot(0), [""; 0]);
+    });
+}
+
+#[test]
+fn emptying_every_cluster_takes_a_reason_on_the_edit_and_another_on_the_run() {
+    in_both_scopes(|scope| {
+        let world = World::staged(driven(), scope, "emptying", &STAGES);
+        world.edit_app("1");
+        world.succeeds(&world.start("one"));
+        let said = world
+            .alice
+            .patch(&world.placement(), typo(&world))
+            .denied("placement-leaves-nothing", "spec.resourceSelectors");
+        assert_says(&said, &["/settings", "3 clusters", "fleetgate.dev/confirm-removal"]);
+        world
+            .alice
+            .patch(&world.placement(), confirmed(&typo(&world)))
+            .warned("placement-removes", "spec.resourceSelectors");
+
+        world.cli(&["start", &world.name]).fails_with(&["remove every object from 3 clusters"]);
+        soon_denied("run-removes-everything", PLACEMENT, || {
+            world.alice.dry_run().create(&world.run("two", "Run"))
+        });
+        let run = world.hub.break_glass().create(&world.run("two", "Run")).ok();
+        world.reaches(&run, "Initialized", "UpdateRunInitializedFailed");
+        assert_eq!(world.on_snapshot(0).len(), 3);
+
+        world.cli(&["start", &world.name, "--confirm-removal=retired", "--name", &world.named("three")]).ok();
+        world.succeeds(&world.run("three", "Run"));
+        assert_eq!(world.on_snapshot(1).len(), 3);
+    });
+}
+
+#[test]
+fn in_guard_mode_a_run_without_an_index_is_held_once_its_content_is_known() {
+    for scope in SCOPES {
+        let world = World::staged(guarded(), scope, "content-hold", &STAGES);
+        let agent = world.hub.hub_agent();
+        for binding in world.bindings() {
+            agent.patch(&binding, world.binding_to(0)).ok();
+        }
+        let run = world.start("one");
+        world.add_snapshot(0);
+        world.add_snapshot_of(1, &[]);
+        agent
+            .patch_status(
+                &run,
+                merged(&world.initial_status(&run), json!({"resourceSnapshotIndexUsed": "1"})),
+            )
+            .ok();
+        let held = wait_for_state(&world, &run, "Stop");
+        assert_says(
+            text(&held["metadata"]["annotations"]["fleetgate.dev/hold"]),
+            &["remove every object from 3 clusters"],
+        );
+        assert_says(&wait_for_event(&world, &run, "HeldForContent"), &["it releases no object"]);
+        world.cli(&["start", &world.named("one")]).fails_with(&["run-removes-everything"]);
+        world.cli(&["start", &world.named("one"), "--confirm-removal=retired"]).ok();
+    }
+}
+
+#[test]
+fn a_protected_placement_is_deleted_only_with_a_reason() {
+    for scope in SCOPES {
+        let world = World::staged(guarded(), scope, "keep", &STAGES);
+        for binding in world.bindings() {
+            world.hub.hub_agent().patch(&binding, world.binding_to(0)).ok();
+        }
+        let approvals = json!([{"requiredBefore": {"matchLabels": {"stage": "b"}}}]);
+        world.alice.create(&policy(&world, json!({"protectDeletion": true, "approvals": approvals}))).ok();
+        let said = soon_denied("placement-delete-protected", "metadata.name", || {
+            world.alice.dry_run().delete(&world.placement())
+        });
+        assert_says(&said, &["kubectl annotate", "fleetgate.dev/confirm-removal=REASON"]);
+        world.alice.patch(&world.placement(), confirmed(&json!({}))).ok();
+        world.alice.delete(&world.placement()).ok();
+    }
+}
+
+#[test]
+fn a_server_that_lacks_a_new_permission_says_which_and_goes_on() {
+    let hub = Hub::start();
+    let roles = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {}});
+    let is_new = |rule: &Value| {
+        items(&rule["resources"]).iter().any(|it| text(it).contains("override") || it == "namespaces")
+    };
+    for role in hub
+        .admin
+        .list(&roles, "")
+        .iter()
+        .filter(|role| text(&role["metadata"]["name"]).starts_with("sandbox-fleetgate"))
+    {
+        let kept = Vec::from_iter(items(&role["rules"]).iter().filter(|rule| !is_new(rule)));
+        hub.admin
+            .patch(
+                &merged(&roles, json!({"metadata": {"name": role["metadata"]["name"]}})),
+                json!({"rules": kept}),
+            )
+            .ok();
+    }
+    let listen = free_address();
+    let gate = Gate::run(
+        &hub.dir.join("fleetgate.kubeconfig"),
+        listen.clone(),
+        &["serve", "--register-url", &format!("https://{listen}")],
+    );
+    gate.wait_until_ready();
+    hub.wait_until_consulted();
+    assert_says(&gate.log(), &["resourceoverrides", "namespaces"]);
+
+    let world = World::staged(&hub, SCOPES[1], "unpermitted", &STAGES);
+    world.add_snapshot(0);
+    store_with_snapshot(&world, &misfit(&world));
+    let said = soon_warned("content-unchecked", PLACEMENT, || {
+        world.alice.dry_run().create(&world.run_of("one", "Run", "0"))
+    });
+    assert_says(&said, &["cannot list", "resourceoverrides"]);
+}
