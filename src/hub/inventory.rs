@@ -18,7 +18,8 @@ pub enum Extent<'a> {
     Everything,
     /// The member clusters and policies, and what is in these namespaces. `None` is the cluster scope.
     Only(BTreeSet<Option<&'a str>>),
-    /// The same for a new run of one placement: of runs only its unfinished ones, and no approval request.
+    /// The same for a new run of one placement: of runs only its unfinished ones and its last release, and
+    /// no approval request.
     NewRun(BTreeSet<Option<&'a str>>, &'a Key),
 }
 
@@ -55,7 +56,14 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
     let mut objects = stream::iter(lists).buffered(LISTS_AT_ONCE).try_concat().await?;
     if let Extent::NewRun(_, placement) = extent {
         let mut runs = summaries::runs(hub, Area::around(placement)).await?;
-        runs.retain(|run| run.spec.placement_name == placement.name && !run.is_finished());
+        runs.retain(|run| run.spec.placement_name == placement.name);
+        // The last release says which strategy is the usual one.
+        let last = runs
+            .iter()
+            .filter(|run| run.has_succeeded())
+            .max_by_key(|run| run.metadata.creation_timestamp)
+            .map(|run| run.metadata.name.clone());
+        runs.retain(|run| !run.is_finished() || last.as_ref() == Some(&run.metadata.name));
         let runs = summaries::whole(hub, &Vec::from_iter(runs.iter().map(|run| &run.metadata))).await?;
         objects.extend(runs.into_iter().map(|run| (Kind::Run, run)));
     }

@@ -84,6 +84,7 @@ fn files_are_compared_as_if_applied_and_a_secret_shows_only_that_it_changes() {
     assert_eq!(shown["summary"], "2 clusters: key; 1: the patch fails");
     assert_says(text(&shown["groups"][0]["objects"][0]["diff"]), &["*** (before)", "*** (after)"]);
     assert_says(text(&shown["groups"][1]["cause"]), &["/data/colour"]);
+    assert_eq!(shown["groups"][1]["stages"], json!(["b"]));
 
     let render = |flags: &[&str]| {
         world.cli(&[&["render", &world.name, "--cluster", &world.named("a-1")], flags].concat()).ok()

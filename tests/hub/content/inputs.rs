@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::admission::assert_says;
-use crate::support::{
-    FLEETGATE, Hub, Printed, Scope, World, find_condition, items, merged, text, wait_until,
-};
+use crate::support::{FLEETGATE, Hub, Printed, Scope, World, find_condition, items, text, wait_until};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/inputs");
 
@@ -51,11 +49,6 @@ fn each_has_its_outcome_on_a_hub_in_drive_mode() {
 /// On a hub with the sandbox's twelve clusters.
 pub fn apply_all(hub: &Hub, reads_objects: bool) {
     let world = World::empty(hub, Scope::Cluster, "inputs");
-    let real = merged(
-        &world.cluster("real-1"),
-        json!({"metadata": {"name": "real-1", "labels": {"env": "staging", "region": "west"}}}),
-    );
-    hub.admin.create(&real).ok();
     let path = |name: &str| format!("{FOLDER}/{name}.yaml");
     // kubectl goes on after a refusal, and prints each finding with its rule in brackets.
     let apply = |name: &str, is_admitted: bool, rules: &[&str], says: &[&str]| {
@@ -91,15 +84,15 @@ pub fn apply_all(hub: &Hub, reads_objects: bool) {
 
     settled("afftypo", 4, "Available");
     apply("affinity-typo-edit", false, &["placement-leaves-nothing"], &[r#"did you mean "east"?"#]);
-    settled("seltypo", 13, "Available");
+    settled("seltypo", 12, "Available");
     apply(
         "selector-typo-edit",
         false,
         &["placement-leaves-nothing"],
-        &[r#"did you mean "seltypo"?"#, "13 clusters"],
+        &[r#"did you mean "seltypo"?"#, "12 clusters"],
     );
 
-    settled("runtypo", 13, "");
+    settled("runtypo", 12, "");
     wait_until(
         "a start",
         || fleetgate(&["start", "runtypo", "--strategy=runtypo"]),
@@ -113,7 +106,7 @@ pub fn apply_all(hub: &Hub, reads_objects: bool) {
         hub.kubectl(&[&["apply", "-f", &path("empty-run-edit")], &past_admission[..]].concat(), &Value::Null)
             .0
     );
-    fleetgate(&["start", "runtypo"]).fails_with(&["remove every object from 13 clusters"]);
+    fleetgate(&["start", "runtypo"]).fails_with(&["remove every object from 12 clusters"]);
 
     let file = path("override-missing-path");
     let (manifests, run) = std::fs::read_to_string(&file)
@@ -127,7 +120,7 @@ pub fn apply_all(hub: &Hub, reads_objects: bool) {
         hub.kubectl(&["apply", "-f", part.to_str().unwrap()], &Value::Null)
     };
     assert!(apply_text(&manifests).0);
-    settled("ovpath", 13, "");
+    settled("ovpath", 12, "");
     let (is_admitted, said) = wait_until(
         "the schedule",
         || apply_text(&run),

@@ -247,6 +247,15 @@ fn placed(world: &World, cluster: &str) -> Result<Value, String> {
     Ok(by_name(works.iter().flat_map(|work| items(&work["spec"]["workload"]["manifests"]))))
 }
 
+/// KubeFleet names the override's snapshot only after v0.3.1.
+fn is_same_fault(theirs: &str, ours: &str) -> bool {
+    let Some((_, named)) = ours.split_once(", override \"") else { return false };
+    let name = named.split('"').next().unwrap().rsplit('/').next().unwrap();
+    let reason = if ours.contains("Kubernetes refuses") { "" } else { "\"Overridden\"=False" };
+    theirs.starts_with(reason)
+        && (!theirs.contains("failed to apply on") || theirs.contains(&format!("\\\"{name}-0\\\"")))
+}
+
 /// For each cluster, whether it has manifests, or how fleetgate and KubeFleet differ.
 fn compare(hub: &Hub, fleet: &World, seed: u64) -> [Result<bool, String>; 2] {
     let mut rng = Rng::with_seed(seed);
@@ -274,9 +283,7 @@ fn compare(hub: &Hub, fleet: &World, seed: u64) -> [Result<bool, String>; 2] {
         match (theirs, serde_json::from_str::<Value>(&printed.out).map(|list| by_name(items(&list["items"]))))
         {
             (Ok(theirs), Ok(ours)) if theirs == ours => Ok(true),
-            (Err(_), Err(_)) if printed.err.contains(&format!("on cluster {cluster:?}, override")) => {
-                Ok(false)
-            }
+            (Err(theirs), Err(_)) if is_same_fault(&theirs, &printed.err) => Ok(false),
             (Ok(theirs), Ok(ours)) => Err(format!(
                 "seed {seed} on {short}, from theirs to ours: {}",
                 json_patch::diff(&theirs, &ours)
