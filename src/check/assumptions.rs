@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::forecast;
+use super::forecast::{self, Forecasts};
 use super::report::Unknown;
 use crate::api::PlacementType;
 use crate::fleet::Fleet;
@@ -21,7 +21,7 @@ pub enum Revision {
 }
 
 /// The fleet as scheduled, or without a schedule if the files do not settle it.
-pub fn scheduled_fleet(mut fleet: Fleet, revision: Revision) -> Fleet {
+pub fn scheduled_fleet(mut fleet: Fleet, revision: Revision, forecasts: &Forecasts) -> Fleet {
     let missing = missing_clusters(&fleet);
     let bindings = fleet.bindings.clone();
     let is_outdated = revision == Revision::Changed || contradicts_policy(&fleet);
@@ -32,7 +32,7 @@ pub fn scheduled_fleet(mut fleet: Fleet, revision: Revision) -> Fleet {
     if revision == Revision::Same && !bindings.is_empty() {
         return forecast::from_bindings(&fleet);
     }
-    match forecast::from_policy(&fleet) {
+    match forecasts.of_policy(&fleet) {
         Some(scheduled) => scheduled,
         None if bindings.is_empty() || is_outdated => fleet,
         None => forecast::from_bindings(&fleet),
@@ -51,6 +51,9 @@ fn missing_clusters(fleet: &Fleet) -> BTreeSet<String> {
 
 /// Whether the bindings hold a cluster that the policy would not pick now, or too many.
 fn contradicts_policy(fleet: &Fleet) -> bool {
+    if fleet.bindings.is_empty() {
+        return false;
+    }
     let (bound, eligible) = (fleet.selected_bindings(), forecast::eligible(fleet));
     let wanted = fleet.placement().and_then(|placement| placement.spec.policy.as_ref()?.number_of_clusters);
     wanted.is_some_and(|wanted| usize::try_from(wanted).is_ok_and(|wanted| wanted < bound.len()))
@@ -72,7 +75,7 @@ pub fn doubts(fleet: &Fleet, revision: Revision, verdict: &mut Verdict) -> Vec<U
     if revision == Revision::Unknown && !fleet.bindings.is_empty() {
         let stay =
             "whether this policy is new to the hub. If not, bound clusters that no longer match it stay";
-        match (forecast::from_policy(fleet).is_some(), contradicts_policy(fleet)) {
+        match (forecast::follows_from_policy(fleet), contradicts_policy(fleet)) {
             (true, true) => doubts.push(stay.into()),
             (false, false) => doubts.push("whether the bindings were made under this policy".into()),
             _ => {}

@@ -14,7 +14,7 @@ use crate::api::{Key, Kind, Scope, ServedKind, names};
 use crate::text::one_line;
 
 /// Stands for a namespace that only the apply will choose. No real one can have this name.
-const UNKNOWN_NAMESPACE: &str = "NAMESPACE";
+pub const UNKNOWN_NAMESPACE: &str = "NAMESPACE";
 
 const TEMPLATE_HINT: &str =
     ". If this is a template, check its output: helm template CHART | fleetgate check -";

@@ -126,7 +126,7 @@ impl<'a> Files<'a> {
         let applied = Vec::from_iter(by_name.into_values().map(applied));
         let all = applied.into_iter().chain(others.into_iter().cloned().map(Ok)).collect::<Result<_, _>>()?;
         let from_files = written.iter().map(|object| object.title()).collect();
-        Ok(Objects { from_files, is_partial: self.hub.is_none(), ..Content::new(all)?.objects() })
+        Ok(Objects { from_files, is_partial: self.hub.is_none(), ..Content::preview(all)? })
     }
 }
 

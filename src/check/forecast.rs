@@ -1,10 +1,13 @@
 //! The schedule of a placement that the scheduler has not seen, where it follows from the clusters alone.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, VecDeque};
 
 use jiff::Timestamp;
 
-use crate::api::{Binding, BindingState, PlacementType, PolicySnapshot, SCHEDULED, Stamp, Truth, keys};
+use crate::api::{
+    Binding, BindingState, PlacementType, PolicySnapshot, SCHEDULED, SchedulingPolicy, Stamp, Truth, keys,
+};
 use crate::fleet::Fleet;
 
 /// The clusters that the placement's policy could select; all of them if the placement is unknown.
@@ -16,12 +19,37 @@ pub fn eligible(fleet: &Fleet) -> BTreeSet<&str> {
     admitted.map(|cluster| cluster.metadata.name.as_str()).collect()
 }
 
-/// The fleet once the policy is scheduled. `None` if that takes a choice, or properties that members report.
-pub fn from_policy(fleet: &Fleet) -> Option<Fleet> {
-    let policy = fleet.placement()?.spec.effective_policy();
+/// It does not if that takes a choice, or properties that members report.
+pub fn follows_from_policy(fleet: &Fleet) -> bool {
+    let policy = fleet.placement().map(|placement| placement.spec.effective_policy());
+    policy.is_some_and(|policy| policy.placement_type != PlacementType::PickN && !policy.reads_properties())
+}
 
-    (policy.placement_type != PlacementType::PickN && !policy.reads_properties())
-        .then(|| scheduled(fleet, &eligible(fleet)))
+/// Recent forecasts for placements without bindings. Many share a policy, and each takes a binding per cluster.
+#[derive(Default)]
+pub struct Forecasts(RefCell<VecDeque<(SchedulingPolicy, Fleet)>>);
+
+const FORECASTS_KEPT: usize = 32;
+
+impl Forecasts {
+    /// The fleet once its policy is scheduled.
+    pub fn of_policy(&self, fleet: &Fleet) -> Option<Fleet> {
+        let policy = fleet.placement().filter(|_| follows_from_policy(fleet))?.spec.effective_policy();
+        if !fleet.bindings.is_empty() {
+            return Some(scheduled(fleet, &eligible(fleet)));
+        }
+        let mut kept = self.0.borrow_mut();
+        if let Some((_, like)) =
+            kept.iter().find(|(its, like)| *its == policy && like.clusters.is_same(&fleet.clusters))
+        {
+            let Fleet { policy_snapshots, bindings, .. } = like.clone();
+            return Some(Fleet { policy_snapshots, bindings, ..fleet.clone() });
+        }
+        let forecast = scheduled(fleet, &eligible(fleet));
+        kept.push_front((policy, forecast.clone()));
+        kept.truncate(FORECASTS_KEPT);
+        Some(forecast)
+    }
 }
 
 /// The fleet as its bindings show it, as far as their clusters are known.

@@ -1,6 +1,8 @@
 //! Judging without a hub. What is not among the files may be on the hub, so its absence proves nothing.
 
 use super::assumptions::{self, Revision};
+use super::bundle::UNKNOWN_NAMESPACE;
+use super::forecast::Forecasts;
 use super::report::Unknown;
 
 use super::{forecast, kinds};
@@ -13,7 +15,7 @@ use crate::rules::{Basis, Finding, Rule, Settings, Subject, Verdict};
 use crate::text::quoted;
 
 /// What the files say of a run's fleet.
-pub fn fleet_for(run: &Run, revision: Revision, mut fleet: Fleet) -> Fleet {
+pub fn fleet_for(run: &Run, revision: Revision, mut fleet: Fleet, forecasts: &Forecasts) -> Fleet {
     // A name that is missing gets no suggestion offline, and looking for one would take quadratic time.
     if fleet.placement().is_none() {
         fleet.placements = Named::default();
@@ -22,7 +24,11 @@ pub fn fleet_for(run: &Run, revision: Revision, mut fleet: Fleet) -> Fleet {
         fleet.strategies = Named::default();
     }
     fleet.policy_snapshots = Named::default();
-    assumptions::scheduled_fleet(fleet, if run.is_initialized() { Revision::Same } else { revision })
+    assumptions::scheduled_fleet(
+        fleet,
+        if run.is_initialized() { Revision::Same } else { revision },
+        forecasts,
+    )
 }
 
 /// The groups and versions of selected kinds that a hub may or may not serve.
@@ -43,7 +49,9 @@ pub fn set_aside_doubts(
 ) -> Vec<Unknown> {
     let mut unknown = Vec::new();
     for findings in [&mut verdict.denials, &mut verdict.warnings] {
-        for finding in findings.extract_if(.., |finding| !is_proven(finding.rule, subject, fleet)) {
+        for finding in findings
+            .extract_if(.., |finding| !is_proven(finding.rule, subject, fleet) || rests_on_namespace(finding))
+        {
             unknown.extend(doubt(&finding, subject, fleet).map(|doubt| (finding.field, doubt)));
         }
     }
@@ -73,6 +81,11 @@ fn allow_for_more_clusters(verdict: &mut Verdict) {
             finding.message.insert_str(0, "among the files, ");
         }
     }
+}
+
+/// An envelope that names no namespace may yet be applied in that of its entries.
+fn rests_on_namespace(finding: &Finding) -> bool {
+    finding.message.contains(&format!("envelope is in namespace {}", quoted(UNKNOWN_NAMESPACE)))
 }
 
 /// Whether a finding of this rule stands whatever else is on the hub.
@@ -117,6 +130,9 @@ fn doubt(finding: &Finding, subject: &Subject, fleet: &Fleet) -> Option<String> 
         |noun: &str, name: &str| format!("{noun} {}, which is not among the usable manifests", quoted(name));
     Some(match (finding.rule, subject) {
         (_, Subject::Run(change)) if change.latest().is_initialized() => return None,
+        _ if rests_on_namespace(finding) => {
+            "whether the envelope is applied in the namespace of its entries".into()
+        }
         (SelectorUnchecked, Subject::Placement(change)) => {
             let at: usize = finding.field.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?;
             let selector = change.latest().spec.resource_selectors.get(at)?;

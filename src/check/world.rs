@@ -44,6 +44,8 @@ pub struct World {
     index: Index,
     /// Those of the files, by namespace.
     pub overrides: HashMap<Option<String>, Named<Override>>,
+    /// The names of placements, by each name that they select and their own namespace. No name is the empty one.
+    selecting: HashMap<Key, Vec<String>>,
     placement_of_run: HashMap<Key, Key>,
     /// Every group that may exempt a run. Whoever applies the manifests is given the benefit of the doubt.
     groups: Vec<String>,
@@ -61,7 +63,13 @@ impl World {
 
     pub fn add(&mut self, kind: Kind, key: &Key, object: &Value) -> Result<(), Finding> {
         match kind {
-            Kind::Placement => self.insert::<Placement>(object),
+            Kind::Placement => {
+                for selector in object["spec"]["resourceSelectors"].as_array().into_iter().flatten() {
+                    let name = selector["name"].as_str().unwrap_or_default();
+                    self.selecting.entry(key.sibling(name)).or_default().push(key.name.clone());
+                }
+                self.insert::<Placement>(object)
+            }
             Kind::Strategy => self.insert::<Strategy>(object),
             Kind::Run => {
                 let placement = object["spec"]["placementName"].as_str().unwrap_or_default();
@@ -108,6 +116,21 @@ impl World {
             }
         }
         fleet
+    }
+
+    /// Those of its neighbours that may select one of its objects, and the placement itself.
+    pub fn possible_rivals(&self, placement: &Placement, neighbours: &Named<Placement>) -> Named<Placement> {
+        let (key, selectors) = (placement.metadata.key(), &placement.spec.resource_selectors);
+        if selectors.iter().any(|selector| selector.name.is_empty()) {
+            return neighbours.clone();
+        }
+        let selected = selectors.iter().map(|selector| selector.name.as_str()).chain([""]);
+        let names = selected.filter_map(|name| self.selecting.get(&key.sibling(name))).flatten();
+        let mut rivals = Named::default();
+        for rival in names.chain([&key.name]).filter_map(|name| neighbours.shared(name)) {
+            rivals.insert(Arc::clone(rival));
+        }
+        rivals
     }
 
     /// The fleets of the placements that a policy binds; none for any other subject.

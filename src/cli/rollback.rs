@@ -8,6 +8,8 @@ use anyhow::bail;
 
 use super::changes::Options;
 use super::connection::Connection;
+use super::content::ContentFlags;
+use super::impact;
 use super::new_run::{self, ReasonFlags};
 use super::reading::Depth;
 use super::target::Target;
@@ -17,6 +19,7 @@ use crate::fleet::PartialFleet;
 use crate::rollout::requests::{NewRun, Rollback, RunOptions};
 use crate::rollout::run_stages::progress;
 use crate::text::{counted, listed};
+use crate::view;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +40,8 @@ pub struct Args {
     #[command(flatten)]
     reasons: ReasonFlags,
     #[command(flatten)]
+    content: ContentFlags,
+    #[command(flatten)]
     options: Options,
     #[command(flatten)]
     connection: Connection,
@@ -54,7 +59,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let rollback = NewRun::rollback(&target.fleet, options).map_err(|refusal| target.refused(refusal))?;
     let new = &rollback.run;
     new_run::check_strategy(&target, new).await?;
-    let plan = describe(&target.fleet, &rollback);
+    let (run, version) = (new.run(), args.content.envelopes());
+    let changes =
+        impact::aside(&target.hub, target.fleet.key(), &new.key.name, &args.content, |fleet, shelf| {
+            view::impact_of(Some(&run), fleet, shelf, version)
+        });
+    let plan = describe(&target.fleet, &rollback, impact::line(changes.await));
     match args.options.output {
         Format::Text => _ = super::print(&(Screen::of_stdout().table("", &plan) + "\n"))?,
         Format::Json => _ = write!(std::io::stderr(), "{}", Screen::PLAIN.table("", &plan)),
@@ -69,6 +79,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn describe(
     partial: &PartialFleet,
     Rollback { run: new, index, origin }: &Rollback,
+    changes: String,
 ) -> Vec<Vec<(Tone, String)>> {
     let mut release = format!("snapshot {index}");
     if let Some(origin) = origin {
@@ -110,7 +121,7 @@ fn describe(
     rows.extend(
         new.replaces.iter().map(|run| ("Stop", format!("run {} ({})", run.metadata.name, progress(run)))),
     );
-    rows.extend([("Release", release), ("Strategy", strategy)]);
+    rows.extend([("Release", release), ("Changes", changes), ("Strategy", strategy)]);
     rows.retain(|(_, text)| !text.is_empty());
     rows.into_iter().map(|(label, text)| vec![(Tone::Strong, label.into()), (Tone::Plain, text)]).collect()
 }

@@ -117,7 +117,7 @@ pub fn masked(object: &Manifest, other: Option<&Manifest>, mark: &str) -> Manife
 /// A few words, such as "image and replicas" or "adds 2 objects".
 pub fn summary(changes: &[Rc<ObjectChange>]) -> String {
     let fields: BTreeSet<String> =
-        changes.iter().flat_map(|change| &change.paths).map(|it| field(it)).collect();
+        changes.iter().flat_map(|change| change.paths.iter().map(|path| field(change, path))).collect();
     let mut parts = Vec::from_iter((!fields.is_empty()).then(|| listed(&fields)));
     let added = Vec::from_iter(changes.iter().filter(|change| change.before.is_none()));
     let removed = Vec::from_iter(changes.iter().filter(|change| change.after.is_none()));
@@ -135,8 +135,15 @@ pub fn summary(changes: &[Rc<ObjectChange>]) -> String {
     }
 }
 
-/// The last step of a path that says something.
-fn field(path: &str) -> String {
+/// The last step of a path that says something. A key of the user's own says little without its place.
+fn field(change: &ObjectChange, path: &str) -> String {
+    let (steps, name) = (patch::steps(path), change.after.as_ref().map_or("", |object| object.name()));
     let is_telling = |step: &String| step.parse::<usize>().is_err() && !["name", "value"].contains(&&**step);
-    one_line(&patch::steps(path).into_iter().rfind(is_telling).unwrap_or_default(), 63)
+    let word = match &steps[..] {
+        [data, key] if data == "data" => format!("{name}.{key}"),
+        [.., map, key] if map == "labels" => format!("label {key}"),
+        [.., map, key] if map == "annotations" => format!("annotation {key}"),
+        _ => steps.into_iter().rfind(is_telling).unwrap_or_default(),
+    };
+    one_line(&word, 80)
 }

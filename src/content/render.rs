@@ -111,7 +111,7 @@ impl<'a> Renderer<'a> {
         Self {
             objects,
             overrides: overrides.iter().map(source).collect(),
-            broken: broken.or_else(|| malformed_selector(&items, overrides)).map(Rc::new),
+            broken: broken.or_else(|| malformed_selector(&items, overrides).map(Rc::new)),
             items,
             effects: Vec::new(),
             cases: HashMap::new(),
@@ -157,7 +157,7 @@ impl<'a> Renderer<'a> {
                 continue;
             }
             if !item.outcomes.contains_key(&applied) {
-                let outcome = self.patched(item, &applied).map(Rc::from).map_err(Rc::new);
+                let outcome = self.patched(item, &applied).map(Rc::from);
                 item.outcomes.insert(applied.clone(), outcome);
             }
             rendered.extend_from_slice(&item.outcomes[&applied].clone()?);
@@ -189,8 +189,12 @@ impl<'a> Renderer<'a> {
     }
 
     /// `applied` holds the position and the effect of each override.
-    fn patched(&mut self, item: &Item, applied: &[(usize, usize)]) -> Result<Vec<Shared<Manifest>>, Failure> {
-        let fail = |source, flaw| Failure { source, object: item.object.title(), flaw };
+    fn patched(
+        &mut self,
+        item: &Item,
+        applied: &[(usize, usize)],
+    ) -> Result<Vec<Shared<Manifest>>, Rc<Failure>> {
+        let fail = |source, flaw| Rc::new(Failure { source, object: item.object.title(), flaw });
         let left = self.values_left.checked_sub(weight(&item.object.0));
         self.values_left = left.ok_or_else(|| fail(None, Flaw::TooLarge))?;
 
@@ -236,8 +240,9 @@ impl<'a> Renderer<'a> {
 
         let Some(mut object) = object else { return Ok(Vec::new()) };
         if item.is_wrapper {
-            return open(&object)
-                .map_err(|failure| Failure { source: written.pop().map(|it| it.0), ..failure });
+            return open(&object).map_err(|failure| {
+                Rc::new(Failure { source: written.pop().map(|it| it.0), ..Rc::unwrap_or_clone(failure) })
+            });
         }
         let refused = field_types::settle_metadata(&mut object).err();
         let mistyped =
@@ -265,8 +270,9 @@ fn steps<'a>(rule: &'a OverrideRule, member: Member) -> Vec<Step<'a>> {
     }
 }
 
-fn open(envelope: &Manifest) -> Result<Vec<Shared<Manifest>>, Failure> {
-    let fail = |fault| Failure { source: None, object: envelope.title(), flaw: Flaw::Envelope(fault) };
+fn open(envelope: &Manifest) -> Result<Vec<Shared<Manifest>>, Rc<Failure>> {
+    let fail =
+        |fault| Rc::new(Failure { source: None, object: envelope.title(), flaw: Flaw::Envelope(fault) });
     if envelope.name().len() > LABEL_LENGTH {
         return Err(fail(format!("the name must fit a label of {LABEL_LENGTH} characters. Shorten it")));
     }

@@ -3,7 +3,7 @@
 //! A decision that asks for something unread gets [`Gap::Pending`]. Its caller then fetches what was asked
 //! for, and decides again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use super::{Objects, StoredOverrides};
@@ -16,6 +16,8 @@ use crate::fleet::{Fleet, Named};
 pub enum Need {
     Namespace(String),
     Namespaces,
+    /// The names of those that any member cluster reports.
+    Properties,
     Overrides(Option<String>),
     /// In every namespace, and without their snapshots.
     AllOverrides,
@@ -32,6 +34,7 @@ pub enum Need {
 pub enum Answer {
     Exists(bool),
     Namespaces(Vec<Meta>),
+    Properties(BTreeSet<String>),
     Overrides(StoredOverrides),
     Objects(Objects),
     Placements(Named<Placement>),
@@ -105,6 +108,10 @@ impl Shelf {
 
     pub fn namespaces(&self) -> Result<&Vec<Meta>, Gap> {
         answer!(self, Need::Namespaces, Namespaces)
+    }
+
+    pub fn properties(&self) -> Result<&BTreeSet<String>, Gap> {
+        answer!(self, Need::Properties, Properties)
     }
 
     pub fn overrides(&self, namespace: Option<&str>) -> Result<&StoredOverrides, Gap> {

@@ -157,7 +157,7 @@ fn a_change_to_a_secret_shows_without_its_values() {
     let rendering = |all: &[Value]| Vec::from_iter(all.iter().cloned().map(Manifest).map(Shared::from));
     let mut changes = Changes::default();
     changes.between(&rendering(&[secret("b2xk"), settings()]), &rendering(&[secret("bmV3")]));
-    assert_eq!(summary(&changes.all), "key and removes ConfigMap shop/settings");
+    assert_eq!(summary(&changes.all), "login.key and removes ConfigMap shop/settings");
     let shown = changes.all[0].masked().map(|side| side.unwrap().0["data"].take());
     assert_eq!(
         shown,

@@ -124,10 +124,7 @@ impl<T: HasMeta> Named<T> {
 
 impl<T: HasMeta> FromIterator<T> for Named<T> {
     fn from_iter<I: IntoIterator<Item = T>>(objects: I) -> Self {
-        let mut named = Self::default();
-        for object in objects {
-            named.insert(object);
-        }
-        named
+        let all = BTreeSet::from_iter(objects.into_iter().map(|object| ByName(object.into())));
+        Self((!all.is_empty()).then(|| all.into()))
     }
 }

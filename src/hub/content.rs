@@ -7,7 +7,7 @@ use super::client::MetadataOnly;
 use super::discovery::Discovery;
 use super::live::{self, Wanted};
 use super::{Collection, Error, Hub, selection, snapshots};
-use crate::api::{Key, Manifest, Meta, Placement, Scope, names};
+use crate::api::{Key, Kind, Manifest, Meta, Placement, Scope, names};
 use crate::content::{Answer, Gap, Need, Objects, Shelf, StoredOverrides};
 use crate::fleet::Index;
 use crate::rollout::snapshot::{Content, Filter, Selection};
@@ -61,6 +61,14 @@ impl Reader<'_> {
                     all.into_iter().map(|it| it.metadata).filter(|it| !it.is_deleting()).collect(),
                 )
             }
+            Need::Properties => {
+                let members = hub
+                    .list_whole::<Manifest>(&Collection::of(Kind::MemberCluster, Scope::Cluster, None), "")
+                    .await?;
+                let reported =
+                    members.iter().filter_map(|member| member.0["status"]["properties"].as_object());
+                Answer::Properties(reported.flat_map(|properties| properties.keys().cloned()).collect())
+            }
             Need::Overrides(None) => {
                 Answer::Overrides(snapshots::overrides_in(hub, Scope::Cluster, None).await?)
             }
@@ -97,7 +105,7 @@ impl Reader<'_> {
     async fn selected(&self, placement: &Placement) -> Result<Objects, Gap> {
         let filter = self.filter.ok_or(Gap::Withheld)?;
         let selection = Selection { catalog: &*self.discovery.refresh().await?, filter };
-        Ok(Content::new(selection::selected_objects(self.hub, &selection, placement).await?)?.objects())
+        Ok(Content::preview(selection::selected_objects(self.hub, &selection, placement).await?)?)
     }
 
     async fn stored(

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::run_stages::RunStages;
 use super::shipment::{Destination, Shipment};
-use crate::api::{Manifest, Overrides, Run, Shared, parse_index};
+use crate::api::{Key, Manifest, Overrides, Run, Shared, parse_index};
 use crate::content::changes::{Changes, ObjectChange};
 use crate::content::{Envelopes, Failure, Gap, Member, Renderer, Rendering, Shelf};
 use crate::fleet::Fleet;
@@ -35,8 +35,8 @@ impl<'a> Holdings<'a> {
 }
 
 pub enum Outcome {
-    /// Empty if nothing changes.
-    Changes(Vec<Rc<ObjectChange>>),
+    /// With the override snapshots that the clusters have and the hub has lost. What they did is undone too.
+    Changes(Vec<Rc<ObjectChange>>, Vec<Key>),
     Fails(Rc<Failure>),
     /// With the cause.
     Unknown(String),
@@ -50,7 +50,7 @@ pub struct Group<'a> {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum OutcomeKey {
-    Changes(Vec<usize>),
+    Changes(Vec<usize>, Vec<Key>),
     Fails(Rc<Failure>),
     Unknown(String),
 }
@@ -93,8 +93,9 @@ pub fn groups<'a>(
     for (key, cluster) in outcomes {
         let at = *positions.entry(key).or_insert_with_key(|key| {
             let outcome = match key.clone() {
-                OutcomeKey::Changes(numbers) => Outcome::Changes(
+                OutcomeKey::Changes(numbers, gone) => Outcome::Changes(
                     numbers.iter().map(|&at| Rc::clone(&comparison.changes.all[at])).collect(),
+                    gone,
                 ),
                 OutcomeKey::Fails(failure) => Outcome::Fails(failure),
                 OutcomeKey::Unknown(cause) => Outcome::Unknown(cause),
@@ -116,6 +117,7 @@ struct Comparison<'a, 'h> {
     fleet: &'a Fleet,
     /// By snapshot index.
     renderers: HashMap<u64, Result<Renderer<'a>, Gap>>,
+    gone: HashSet<Key>,
     changes: Changes,
     /// By the addresses of two renderings, which their renderers keep.
     compared: HashMap<[*const Shared<Manifest>; 2], Vec<usize>>,
@@ -128,14 +130,19 @@ impl<'a, 'h> Comparison<'a, 'h> {
         for &(index, overrides) in holdings.0.values() {
             named.entry(index).or_default().push(overrides);
         }
-        let renderer = |(index, named)| {
-            (index, Shipment::pinned(&fleet.key, index, named, shelf).map(|it| it.renderer(version)))
-        };
-        let renderers = named.into_iter().map(renderer).collect();
+        let (mut renderers, mut gone) = (HashMap::new(), HashSet::new());
+        for (index, named) in named {
+            let renderer = Shipment::pinned(&fleet.key, index, named, shelf).map(|(shipment, lost)| {
+                gone.extend(lost);
+                shipment.renderer(version)
+            });
+            renderers.insert(index, renderer);
+        }
         Self {
             holdings,
             fleet,
             renderers,
+            gone,
             changes: Changes::default(),
             compared: HashMap::new(),
             nothing: Rc::new([]),
@@ -157,7 +164,10 @@ impl<'a, 'h> Comparison<'a, 'h> {
             .entry([before.as_ptr(), after.as_ptr()])
             .or_insert_with(|| changes.between(&before, &after));
         let is_real = |&at: &usize| !only_spells_out(&changes.all[at], cluster);
-        OutcomeKey::Changes(numbers.iter().copied().filter(is_real).collect())
+        let held = self.holdings.0.get(cluster).filter(|_| !self.gone.is_empty() && !after.is_empty());
+        let gone =
+            held.into_iter().flat_map(|(_, pinned)| pinned.keys()).filter(|key| self.gone.contains(key));
+        OutcomeKey::Changes(numbers.iter().copied().filter(is_real).collect(), gone.collect())
     }
 
     fn held(&mut self, cluster: &'a str) -> Result<Rendered, String> {

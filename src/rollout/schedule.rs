@@ -36,17 +36,18 @@ impl<'a> Schedule<'a> {
             PlacementType::PickN => Some(count.ok_or_else(|| malformed("has no valid number of clusters"))?),
             PlacementType::PickFixed => Some(policy.cluster_names().len()),
         };
-        let [mut selected, mut unscheduled, mut undecided] = <[BTreeSet<&str>; 3]>::default();
+        let [mut selected, mut unscheduled, mut undecided] = <[Vec<&str>; 3]>::default();
         for binding in fleet.bindings.iter() {
-            let set = if binding.is_unscheduled() {
+            let list = if binding.is_unscheduled() {
                 &mut unscheduled
             } else if binding.spec.scheduling_policy_snapshot_name == snapshot.metadata.name {
                 &mut selected
             } else {
                 &mut undecided
             };
-            set.insert(&binding.spec.target_cluster);
+            list.push(&binding.spec.target_cluster);
         }
+        let [selected, unscheduled, undecided] = [selected, unscheduled, undecided].map(BTreeSet::from_iter);
         Ok(Self { snapshot, policy_index, wanted, selected, unscheduled, undecided })
     }
 

@@ -103,24 +103,25 @@ impl<'a> Shipment<'a> {
         Ok(Self { objects, overrides })
     }
 
-    /// A stored snapshot, under the override snapshots that bindings or a run name.
+    /// A stored snapshot, under the override snapshots that bindings or a run name. Those that are gone, as
+    /// with a deleted override, are left out and returned.
     pub fn pinned<'p>(
         placement: &Key,
         index: u64,
         named: impl IntoIterator<Item = &'p Overrides>,
         shelf: &'a Shelf,
-    ) -> Result<Self, Gap> {
+    ) -> Result<(Self, Vec<Key>), Gap> {
         let keys: BTreeSet<Key> =
             HashSet::<&Overrides>::from_iter(named).into_iter().flat_map(Overrides::keys).collect();
-        let find = |key: Key| {
-            let stored = shelf.overrides(key.namespace.as_deref())?;
-            let gone =
-                || Gap::Because(format!("override snapshot {} cannot be found", quoted(&key.to_string())));
-            stored.snapshots.iter().find(|it| it.metadata.name == key.name).ok_or_else(gone)
-        };
-        let (objects, overrides) =
-            (shelf.snapshot(placement, index), Vec::from_iter(keys.into_iter().map(find)));
-        Ok(Self { objects: objects?, overrides: overrides.into_iter().collect::<Result<_, _>>()? })
+        let lists = Vec::from_iter(keys.iter().map(|key| shelf.overrides(key.namespace.as_deref())));
+        let (objects, mut overrides, mut gone) = (shelf.snapshot(placement, index)?, Vec::new(), Vec::new());
+        for (key, stored) in keys.into_iter().zip(lists) {
+            match stored?.snapshots.iter().find(|it| it.metadata.name == key.name) {
+                Some(snapshot) => overrides.push(snapshot),
+                None => gone.push(key),
+            }
+        }
+        Ok((Self { objects, overrides }, gone))
     }
 
     /// A snapshot, or without an index what the placement selects now, under the overrides as they are now.
@@ -135,7 +136,15 @@ impl<'a> Shipment<'a> {
     pub fn of_run(run: &Run, fleet: &Fleet, shelf: &'a Shelf) -> Result<Self, Gap> {
         match (parse_index(run.snapshot_index()), RunStages::of(run)) {
             (Some(index), Ok(stages)) => {
-                Self::pinned(&fleet.key, index, stages.clusters().map(|it| &it.overrides), shelf)
+                let (shipment, gone) =
+                    Self::pinned(&fleet.key, index, stages.clusters().map(|it| &it.overrides), shelf)?;
+                match gone.first() {
+                    Some(key) => Err(Gap::Because(format!(
+                        "override snapshot {} cannot be found",
+                        quoted(&key.to_string())
+                    ))),
+                    None => Ok(shipment),
+                }
             }
             (index, _) => Self::next(fleet, index, shelf),
         }

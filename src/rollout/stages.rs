@@ -96,8 +96,14 @@ pub fn assign<'a>(
     let stages = &strategy.stages;
     let mut ranked: Vec<Vec<(i64, &str)>> = vec![Vec::new(); stages.len()];
     let mut misfits = Misfits::default();
+    // Both are in name order, so one pass finds them all.
+    let mut members = members.iter();
+    let mut next = members.next();
     for &name in selected {
-        let Some(member) = members.get(name) else {
+        while next.is_some_and(|member| *member.metadata.name < *name) {
+            next = members.next();
+        }
+        let Some(member) = next.filter(|member| member.metadata.name == name) else {
             misfits.departed.push(name);
             continue;
         };
@@ -125,7 +131,7 @@ pub fn assign<'a>(
         return Err(obstacles);
     }
     for clusters in &mut ranked {
-        clusters.sort_unstable();
+        clusters.sort_by_key(|(rank, _)| *rank);
     }
     Ok(ranked.into_iter().map(|clusters| clusters.into_iter().map(|(_, name)| name).collect()).collect())
 }

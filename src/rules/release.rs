@@ -33,6 +33,12 @@ fn objections(shipment: &Shipment, run: Option<&Run>, fleet: &Fleet, settings: &
     }
 
     let mut found = failures(&trial, Rule::RunRenderFails, PLACEMENT);
+    let index = run.filter(|run| !run.is_initialized()).and_then(|run| parse_index(run.snapshot_index()));
+    if index.is_some_and(|index| fleet.snapshot_masters().keys().any(|&newer| newer > index)) {
+        for finding in &mut found {
+            finding.message += ". An older snapshot gets the overrides as they are now, so to roll back, revert the override first";
+        }
+    }
     let objects = shipment.objects;
     let cause = if objects.all.iter().all(|object| is_bookkeeping(object)) {
         Some("it releases no object. Check the placement's resourceSelectors")
@@ -129,12 +135,21 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
     let Some(shipment) = out.read(PLACEMENT, CONTENT, shipment) else { return };
 
     let found = objections(&shipment, Some(run), fleet, settings);
-    if !found.iter().any(|it| matches!(it.rule, Rule::RunRemovesEverything | Rule::RunRemovesObjects)) {
+    let removes_all =
+        found.iter().any(|it| matches!(it.rule, Rule::RunRemovesEverything | Rule::RunRemovesObjects));
+    if !removes_all {
         warn_of_lost_objects(&shipment, parse_index(index), context, out);
     }
     out.extend(found);
     if !shipment.overrides.is_empty() {
-        warn_of_untried_overrides(&shipment, &Destination::of_run(run, fleet), fleet, out);
+        let destinations = Destination::of_run(run, fleet);
+        if !removes_all
+            && let Some(deleted) =
+                removal::by_overrides(&shipment, &shipment.overrides, &destinations, fleet, context)
+        {
+            out.add(Rule::RunRemovesObjects, PLACEMENT, format!("the run's overrides delete {deleted}"));
+        }
+        warn_of_untried_overrides(&shipment, &destinations, fleet, out);
     }
 }
 

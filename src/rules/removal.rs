@@ -1,13 +1,17 @@
-//! What placements and runs have in common when they take something off clusters.
+//! What placements, overrides and runs have in common when they take something off clusters.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::api::{Manifest, Placement, Shared};
+use super::{Context, Finding, Rule};
+use crate::api::keys::CONFIRM_REMOVAL;
+use crate::api::{Manifest, Meta, Override, OverrideRule, OverrideType, Placement, Shared};
 use crate::content::changes::is_bookkeeping;
 use crate::content::{Gap, Objects, Shelf};
 use crate::fleet::Fleet;
+use crate::rollout::impact::{self, Holdings, Outcome};
 use crate::rollout::plan::check_snapshot;
-use crate::text::{counted, listed};
+use crate::rollout::shipment::{Destination, Shipment};
+use crate::text::{counted, counted_names, listed, quoted};
 
 /// The clusters that have some object of the placement.
 pub fn occupied(fleet: &Fleet) -> Vec<&str> {
@@ -51,4 +55,53 @@ pub fn selects_nothing(placement: &Placement, shelf: &Shelf) -> Result<bool, Gap
         }
     }
     Ok(true)
+}
+
+/// What the Delete rules of `suspects` take off clusters that have it, as "1 object (...) from 2 clusters (...)".
+pub fn by_overrides(
+    shipment: &Shipment,
+    suspects: &[&Override],
+    destinations: &[Destination],
+    fleet: &Fleet,
+    context: Context,
+) -> Option<String> {
+    let deletes = |rule: &&OverrideRule| rule.override_type == OverrideType::Delete;
+    let suspects = Vec::from_iter(suspects.iter().filter(|it| it.rules().iter().any(|rule| deletes(&rule))));
+    suspects.first()?;
+    let version = shipment.assumed_version(context.settings.envelopes).0;
+    let (mut objects, mut clusters) = (BTreeSet::new(), BTreeSet::new());
+    let reached: HashSet<&str> = destinations.iter().map(|it| it.member.name).collect();
+    for group in
+        impact::groups(shipment, destinations, &Holdings::of_bindings(fleet), (fleet, context.shelf), version)
+    {
+        let Outcome::Changes(changes, _) = group.outcome else { continue };
+        let gone = changes.iter().filter(|change| change.after.is_none()).flat_map(|change| &change.before);
+        let gone = Vec::from_iter(gone.filter(|object| suspects.iter().any(|it| it.reaches(object))));
+        let names = Vec::from_iter(
+            group.clusters.iter().map(|(name, _)| *name).filter(|name| reached.contains(name)),
+        );
+        if !gone.is_empty() && !names.is_empty() {
+            objects.extend(gone.iter().map(|object| object.title()));
+            clusters.extend(names);
+        }
+    }
+    let clusters = counted_names(&Vec::from_iter(clusters), "cluster");
+    (!objects.is_empty())
+        .then(|| format!("{} ({}) from {clusters}", counted(objects.len(), "object"), listed(&objects)))
+}
+
+/// For a write that leaves a placement nothing. A reason that was stored before was given for another write.
+pub fn leaves_nothing(old: Option<&Meta>, new: &Meta, field: &str, effect: &str) -> Finding {
+    let (was, is) = (old.and_then(Meta::removal_confirmation), new.removal_confirmation());
+    if let Some(reason) = is.filter(|_| is != was) {
+        return Finding::new(
+            Rule::PlacementRemoves,
+            field,
+            format!("{effect}, as confirmed: {}", quoted(reason)),
+        );
+    }
+    let reason = if is.is_some() { "a new reason" } else { "the reason" };
+    let message =
+        format!("{effect}. If that is meant, set annotation {CONFIRM_REMOVAL} to {reason} in the same write");
+    Finding::new(Rule::PlacementLeavesNothing, field, message)
 }

@@ -157,10 +157,10 @@ rules! {
              to apply it.",
             "Narrow one of them, or set `allowCoOwnership` on both.";
         PlacementRemoves = "placement-removes", Warn, Fleet,
-            "An edit takes objects or clusters away from a placement.",
+            "An edit, or an override, takes objects or clusters away from a placement.",
             "Nothing, if that is meant.";
         PlacementLeavesNothing = "placement-leaves-nothing", Deny, Fleet,
-            "An edit leaves no object, or no cluster, to a placement that has some.",
+            "An edit, or an override, leaves no object, or no cluster, to a placement that has some.",
             "Fix the edit. If it is meant, set `fleetgate.dev/confirm-removal` to a new reason in the same write.";
     }
     "Placements: scheduling policy" {

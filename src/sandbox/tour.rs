@@ -135,7 +135,7 @@ const STEPS: &[Step] = &[
         &[Rule::PlacementLeavesNothing],
     ),
     Step {
-        summary: Some("7 clusters: replicas and version; 5: version"),
+        summary: Some("7 clusters: settings.replicas and settings.version; 5: settings.version"),
         ..passes(
             "See what the next release would do to each cluster, before it is applied.",
             "fleetgate diff web -f examples/next.yaml",

@@ -10,7 +10,7 @@ use crate::content::{Envelopes, Flaw, Gap, Shelf};
 use crate::fleet::Fleet;
 use crate::rollout::impact::{self, Group, Holdings, Outcome};
 use crate::rollout::shipment::{Destination, Shipment};
-use crate::text::counted;
+use crate::text::{counted, listed};
 
 /// A line has room for these.
 const SUMMARIES_SHOWN: usize = 4;
@@ -31,7 +31,7 @@ pub struct OutcomeView {
     pub summary: String,
     pub clusters: Vec<String>,
     pub stages: Vec<String>,
-    /// Why it fails, or is unknown.
+    /// Why it fails, or is not known in full.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
     #[serde(serialize_with = "as_diffs")]
@@ -136,7 +136,16 @@ impl OutcomeView {
         let mut stages = Vec::from_iter(clusters.iter().filter_map(|(_, stage)| Some((*stage)?.to_owned())));
         stages.dedup();
         let (outcome, summary, cause, objects) = match outcome {
-            Outcome::Changes(objects) => {
+            Outcome::Changes(objects, gone) if !gone.is_empty() => {
+                let names = listed(gone.iter().map(ToString::to_string));
+                let rest =
+                    if objects.is_empty() { String::new() } else { changes::summary(&objects) + ", and " };
+                let cause = format!(
+                    "the hub no longer has override snapshot {names}, so what that had changed is not shown"
+                );
+                (OutcomeKind::Changed, format!("{rest}undoes override {names}"), Some(cause), objects)
+            }
+            Outcome::Changes(objects, _) => {
                 let kind = if objects.is_empty() { OutcomeKind::Unchanged } else { OutcomeKind::Changed };
                 (kind, changes::summary(&objects), None, objects)
             }

@@ -36,6 +36,7 @@ impl<'a> Review<'a> {
             settings,
             knows_time: hub.is_some() || setting.is_time_of_apply,
             files: Files::new(bundle, &world.catalog, setting.hub.map(|(_, shelf)| shelf)),
+            forecasts: Default::default(),
             shelf: Shelf::default(),
             world,
             writes: Vec::new(),

@@ -9,11 +9,12 @@ use jiff::Timestamp;
 use super::assumptions::{self, Revision};
 use super::bundle::{Bundle, Document};
 use super::content::Files;
+use super::forecast::Forecasts;
+use super::offline;
 use super::preview::{self, Preview};
 use super::report::{Note, Outcome, Report, Unknown};
 use super::world::Inventory;
 use super::world::World;
-use super::{forecast, offline};
 use crate::api::keys::FREEZE_EXEMPTION;
 use crate::api::{Key, Kind, Run};
 use crate::content::Shelf;
@@ -39,6 +40,7 @@ pub struct Review<'a> {
     world: World,
     files: Files<'a>,
     shelf: Shelf,
+    forecasts: Forecasts,
     knows_time: bool,
     writes: Vec<(&'a Document, Subject)>,
     active_runs: HashMap<Key, usize>,
@@ -56,7 +58,7 @@ impl Review<'_> {
     /// The same for the fleet of one placement, as it will be scheduled if that is certain.
     pub fn with_fleet<T>(mut self, placement: &Key, decide: impl Fn(&Fleet, &Shelf) -> T) -> T {
         let fleet = self.world.fleet(placement);
-        let forecast = self.rescheduled.get(placement).and_then(|_| forecast::from_policy(&fleet));
+        let forecast = self.rescheduled.get(placement).and_then(|_| self.forecasts.of_policy(&fleet));
         self.with_content(|_, shelf| decide(forecast.as_ref().unwrap_or(&fleet), shelf))
     }
 
@@ -137,11 +139,15 @@ impl Review<'_> {
         let mut fleet = self.world.fleet_of(subject);
         match subject {
             Subject::Run(change) if !self.report.is_live => {
-                offline::fleet_for(change.latest(), self.revision(&fleet.key), fleet)
+                offline::fleet_for(change.latest(), self.revision(&fleet.key), fleet, &self.forecasts)
             }
             _ if self.awaits_scheduler(subject, &fleet) => {
                 fleet.policy_snapshots = Named::default();
-                forecast::from_policy(&fleet).unwrap_or(fleet)
+                self.forecasts.of_policy(&fleet).unwrap_or(fleet)
+            }
+            // Comparing each placement with every other would take quadratic time.
+            Subject::Placement(change) => {
+                Fleet { placements: self.world.possible_rivals(change.latest(), &fleet.placements), ..fleet }
             }
             // The rules take a create of a request that exists for a controller's retry.
             Subject::Approval(Change::Create(_)) => {

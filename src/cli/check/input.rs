@@ -15,7 +15,7 @@ pub struct Input {
     live: bool,
     /// Leave out the files and folders whose name or path matches, such as vendor or '**/*-values.yaml'
     /// (repeatable)
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", value_parser = pattern)]
     exclude: Vec<glob::Pattern>,
     #[command(flatten)]
     pub connection: Connection,
@@ -43,4 +43,9 @@ pub async fn inventory(hub: Option<&Hub>, bundle: &Bundle) -> anyhow::Result<Opt
     let stored = inventory::read(hub, &extent).await?;
     let namespaces = inventory::look_up_namespaces(hub, bundle.needed_namespaces()).await?;
     Ok(Some(Inventory { namespaces, ..stored }))
+}
+
+/// A shell completes a folder's name as `./name/`.
+fn pattern(text: &str) -> Result<glob::Pattern, glob::PatternError> {
+    glob::Pattern::new(text.trim_start_matches("./").trim_end_matches('/'))
 }

@@ -46,16 +46,16 @@ impl Content {
         self.parts.iter().flatten().cloned().collect()
     }
 
-    pub fn new(mut objects: Vec<Manifest>) -> Result<Self, Obstacle> {
-        objects.sort_by_cached_key(position);
-        if let Some([twice, _]) = objects.array_windows().find(|[a, b]| position(a) == position(b)) {
-            return Err(unusable(twice, "is selected twice"));
-        }
+    /// The same objects as `new` would hold, for a reader that stores no snapshot.
+    pub fn preview(objects: Vec<Manifest>) -> Result<Objects, Obstacle> {
+        Ok(prepared(objects)?.into_iter().collect())
+    }
+
+    pub fn new(objects: Vec<Manifest>) -> Result<Self, Obstacle> {
         let mut encoded = Vec::new();
         let mut parts: Vec<Vec<Manifest>> = Vec::new();
         let mut filled = 0;
-        for mut object in objects {
-            strip(&mut object);
+        for object in prepared(objects)? {
             let json = go_json::encode(&object.0);
             // KubeFleet counts a newline after each object.
             let size = json.len() + 1;
@@ -82,6 +82,15 @@ impl Content {
         let whole = format!(r#"{{"selectedResources":[{}]}}"#, encoded.join(","));
         Ok(Self { hash: sha256_hex(whole.as_bytes()), parts })
     }
+}
+
+fn prepared(mut objects: Vec<Manifest>) -> Result<Vec<Manifest>, Obstacle> {
+    objects.sort_by_cached_key(position);
+    if let Some([twice, _]) = objects.array_windows().find(|[a, b]| position(a) == position(b)) {
+        return Err(unusable(twice, "is selected twice"));
+    }
+    objects.iter_mut().for_each(strip);
+    Ok(objects)
 }
 
 fn unusable(object: &Manifest, fault: &str) -> Obstacle {

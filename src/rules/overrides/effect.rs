@@ -1,5 +1,5 @@
-//! What an override does to the objects and clusters that there are now. These only warn, because an
-//! override and what it is for often arrive together.
+//! What an override does to the objects and clusters that there are now. Unless it empties a placement
+//! these only warn, because an override and what it is for often arrive together.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +10,20 @@ use crate::content::{Envelopes, Flaw, Gap, Member, Objects, Overwrite, variables
 use crate::fleet::Fleet;
 use crate::rollout::shipment::{Destination, Shipment};
 use crate::rules::finding::Findings;
-use crate::rules::{Change, Context, Rule, release};
-use crate::text::{counted_names, did_you_mean, quoted};
+use crate::rules::{Change, Context, Rule, release, removal};
+use crate::text::{counted_names, did_you_mean, listed, one_line, quoted};
 
 /// Each costs a read of its content.
 const MAX_PLACEMENTS: usize = 3;
 const WHAT: &str = "whether the patches fit";
 
-pub fn check(it: &Override, placements: Option<&[Key]>, context: Context, out: &mut Findings) {
+pub fn check(
+    old: Option<&Override>,
+    it: &Override,
+    placements: Option<&[Key]>,
+    context: Context,
+    out: &mut Findings,
+) {
     let keys = placements.unwrap_or_default();
     let fleets = Vec::from_iter(
         keys.iter().take(MAX_PLACEMENTS).filter_map(|key| out.read(RULES, WHAT, context.shelf.fleet(key))),
@@ -37,7 +43,7 @@ pub fn check(it: &Override, placements: Option<&[Key]>, context: Context, out: &
     let mut all_objects = Vec::new();
     for fleet in &fleets {
         let Some(objects) = out.read(RULES, WHAT, objects_of(fleet, context)) else { continue };
-        check_patches(it, objects, fleet, context, out);
+        check_patches(old, it, objects, fleet, context, out);
         all_objects.push(objects);
     }
     if is_all && all_objects.len() == fleets.len() {
@@ -121,7 +127,14 @@ pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut 
     }
 }
 
-fn check_patches(it: &Override, objects: &Objects, fleet: &Fleet, context: Context, out: &mut Findings) {
+fn check_patches(
+    old: Option<&Override>,
+    it: &Override,
+    objects: &Objects,
+    fleet: &Fleet,
+    context: Context,
+    out: &mut Findings,
+) {
     let Some(shipment) =
         out.read(RULES, WHAT, Shipment::upcoming(objects, &fleet.key, Some(it), context.shelf))
     else {
@@ -142,6 +155,20 @@ fn check_patches(it: &Override, objects: &Objects, fleet: &Fleet, context: Conte
         .failures
         .retain(|(failure, _)| failure.source == own && !matches!(failure.flaw, Flaw::Variable(..)));
     out.extend(release::failures(&trial, Rule::OverrideFails, RULES));
+    if let Some(deleted) = removal::by_overrides(&shipment, &[it], &destinations, fleet, context) {
+        let effect =
+            format!("the next release of placement {} deletes {deleted}", quoted(&fleet.key.to_string()));
+        if trial.ships_nothing && !objects.is_partial {
+            out.push(removal::leaves_nothing(
+                old.map(|old| &old.metadata),
+                &it.metadata,
+                RULES,
+                &format!("{effect}, which is all that it has"),
+            ));
+        } else {
+            out.add(Rule::PlacementRemoves, RULES, effect);
+        }
+    }
 
     let is_own = |found: &&Overwrite| own.as_ref() == Some(&found.source) || own == found.loser;
     for Overwrite { source, object, path, loser } in
@@ -167,7 +194,8 @@ fn imagined_clusters(it: &Override) -> Vec<(String, Labels)> {
     let first_selector = |rule: &OverrideRule| rule.terms().first()?.label_selector.clone();
     let labels = it.rules().iter().map(|rule| first_selector(rule).unwrap_or_default().match_labels);
     let named = labels.map(|labels| {
-        (Vec::from_iter(["any"].into_iter().chain(labels.values().map(String::as_str))).join("-"), labels)
+        let asked = listed(labels.iter().map(|(key, value)| format!("{key}={value}")));
+        (if labels.is_empty() { "any".into() } else { one_line(&format!("any with {asked}"), 30) }, labels)
     });
     BTreeMap::from_iter(named).into_iter().collect()
 }
@@ -224,6 +252,6 @@ fn report_absent<'a>(
     out.add(
         Rule::OverrideIgnored,
         field,
-        format!("{object} is not among the placed objects{hint}, so KubeFleet ignores this until it is"),
+        format!("no placement has {object} yet{hint}, so KubeFleet ignores this until one does"),
     );
 }

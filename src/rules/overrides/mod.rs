@@ -23,6 +23,6 @@ pub fn check(change: &Change<Override>, context: Context, out: &mut Findings) {
         aim::check_against_others(change.old(), new, context, out);
         let has_kinds = aim::check_kinds(new, context, out);
         let placements = aim::placements(new, context, out).filter(|_| has_kinds);
-        effect::check(new, placements.as_deref(), context, out);
+        effect::check(change.old(), new, placements.as_deref(), context, out);
     }
 }

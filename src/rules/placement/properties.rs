@@ -11,7 +11,7 @@ use crate::rules::Rule;
 use crate::rules::finding::Findings;
 use crate::text::{listed, quoted};
 
-const RESOURCE_PREFIX: &str = "resources.kubernetes-fleet.io/";
+pub const RESOURCE_PREFIX: &str = "resources.kubernetes-fleet.io/";
 
 pub fn check_name(name: &str, field: String, out: &mut Findings) {
     if let Some(remedy) = name_fault(name) {

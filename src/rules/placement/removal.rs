@@ -1,13 +1,13 @@
 //! Edits that take objects or clusters away from a placement.
 
+use super::properties::RESOURCE_PREFIX;
 use super::reach::near_miss;
-use crate::api::keys::CONFIRM_REMOVAL;
-use crate::api::{Placement, PlacementType};
+use crate::api::{ClusterTerm, Placement, PlacementType};
 use crate::content::{Gap, Objects};
 use crate::rollout::snapshot::picks;
 use crate::rules::finding::Findings;
 use crate::rules::{Context, Rule, removal};
-use crate::text::{counted, counted_names, quoted};
+use crate::text::{counted, counted_names, did_you_mean, quoted};
 
 const SELECTORS: &str = "spec.resourceSelectors";
 const POLICY: &str = "spec.policy";
@@ -29,7 +29,7 @@ pub fn check(old: &Placement, new: &Placement, context: Context, out: &mut Findi
     if selects_others && !edit.occupied.is_empty() {
         edit.check_objects(out);
     }
-    if picks_others && !edit.occupied.is_empty() {
+    if picks_others && !edit.occupied.is_empty() && !edit.check_properties(out) {
         edit.check_clusters(out);
     }
 }
@@ -45,19 +45,29 @@ impl Edit<'_> {
         let before = removal::prevailing_snapshot(fleet)
             .ok_or(Gap::Withheld)
             .and_then(|index| shelf.snapshot(&fleet.key, index));
+        let mut keeps_none = false;
         let lost = out.read(SELECTORS, what, before).and_then(|before| {
             let all = Vec::from_iter(before.all.iter().map(|object| &**object));
             // What an earlier edit has left out is not this one's doing.
             let [had, kept] =
                 [self.old, self.new].map(|it| Objects::from_iter(picks(it, &all).into_iter().cloned()));
+            keeps_none = kept.all.is_empty();
             removal::lost_objects(&had, &kept)
         });
 
         let clusters = counted_names(&self.occupied, "cluster");
-        if out.read(SELECTORS, what, removal::selects_nothing(self.new, shelf)) == Some(true) {
+        let finds_nothing = out.read(SELECTORS, what, removal::selects_nothing(self.new, shelf));
+        if finds_nothing == Some(true) {
             let effect =
                 format!("{} {} from {clusters}", self.when(), lost.as_deref().unwrap_or("every object"));
             self.leaves_nothing(SELECTORS, &format!("no object on the hub matches, so {effect}"), out);
+        } else if let Some(lost) = lost.as_ref().filter(|_| keeps_none && finds_nothing.is_none()) {
+            // Guard mode cannot see whether other objects take their place.
+            let effect = format!(
+                "the selectors keep none of the placed objects, so {} {lost} from {clusters}",
+                self.when()
+            );
+            self.leaves_nothing(SELECTORS, &effect, out);
         } else if let Some(lost) = lost {
             out.add(Rule::PlacementRemoves, SELECTORS, format!("{} {lost} from {clusters}", self.when()));
         }
@@ -100,20 +110,40 @@ impl Edit<'_> {
         }
     }
 
-    /// A reason that was stored before was given for another edit.
-    fn leaves_nothing(&self, field: &str, effect: &str, out: &mut Findings) {
-        let (was, is) = (self.old.metadata.removal_confirmation(), self.new.metadata.removal_confirmation());
-        if let Some(reason) = is.filter(|_| is != was) {
-            return out.add(
-                Rule::PlacementRemoves,
-                field,
-                format!("{effect}, as confirmed: {}", quoted(reason)),
-            );
+    /// Returns whether a property that no member reports leaves the placement no cluster.
+    fn check_properties(&self, out: &mut Findings) -> bool {
+        let (old, new) = (self.old.spec.effective_policy(), self.new.spec.effective_policy());
+        if !new.reads_properties() || old.required_terms() == new.required_terms() {
+            return false;
         }
-        let reason = if is.is_some() { "a new reason" } else { "the reason" };
-        let message = format!(
-            "{effect}. If that is meant, set annotation {CONFIRM_REMOVAL} to {reason} in the same write"
+        let what = "which clusters the property selectors leave out";
+        let Some(reported) = out.read(POLICY, what, self.context.shelf.properties()) else { return false };
+        // Those of resources come from a member's usage, and are not among its properties.
+        let unreported = |term: &'_ ClusterTerm| {
+            let mut names =
+                term.property_selector.iter().flat_map(|it| &it.match_expressions).map(|it| &it.name);
+            names.find(|name| !name.starts_with(RESOURCE_PREFIX) && !reported.contains(*name)).cloned()
+        };
+        let Some(names) = new.required_terms().iter().map(unreported).collect::<Option<Vec<_>>>() else {
+            out.add(
+                Rule::ContentUnchecked,
+                POLICY,
+                format!("{what} was not checked: only the scheduler compares their values"),
+            );
+            return false;
+        };
+        let hint = did_you_mean(&names[0], reported.iter().map(String::as_str));
+        let effect = format!(
+            "no member cluster reports property {}{hint}, so {} the placed objects from {}",
+            quoted(&names[0]),
+            self.when(),
+            counted_names(&self.occupied, "cluster")
         );
-        out.add(Rule::PlacementLeavesNothing, field, message);
+        self.leaves_nothing(POLICY, &effect, out);
+        true
+    }
+
+    fn leaves_nothing(&self, field: &str, effect: &str, out: &mut Findings) {
+        out.push(removal::leaves_nothing(Some(&self.old.metadata), &self.new.metadata, field, effect));
     }
 }

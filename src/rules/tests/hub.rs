@@ -161,6 +161,7 @@ impl Hub {
             Need::Overrides(namespace) => {
                 overrides(namespace.is_some() == (table.scope == Scope::Namespaced))
             }
+            Need::Properties => Answer::Properties(["example.com/nodes".into()].into()),
             Need::AllOverrides => overrides(true),
             Need::Snapshot(_, at) => {
                 let spec = &self.0.get(&id(&snapshot(*at))).ok_or(Gap::Withheld)?["spec"];

@@ -86,7 +86,10 @@ fn shape(t: &mut Table) {
     let deleting = sound().set(&format!("{RULE}.overrideType"), "Delete");
     t.denies("override-shape", &format!("{RULES}[0].jsonPatchOverrides"), "takes no patches")
         .when(stocked().create(deleting.clone()))
-        .but_not(stocked().create(deleting.set(&format!("{RULE}.jsonPatchOverrides"), NULL)));
+        .but(
+            stocked().create(deleting.set(&format!("{RULE}.jsonPatchOverrides"), NULL)),
+            [warning("placement-removes", RULES, "deletes 1 object")],
+        );
 }
 
 fn aim(t: &mut Table) {
@@ -108,7 +111,7 @@ fn aim(t: &mut Table) {
     for (rule, field, path, wrong, says) in [
         ("override-misaimed", first, "kind", "Gadget", "so KubeFleet ignores this. Use a"),
         ("override-ignored", first, "kind", "Widgit", r#"did you mean "Widget"?"#),
-        ("override-ignored", first, "name", "b", "is not among the placed objects"),
+        ("override-ignored", first, "name", "b", r#"no placement has "Widget b" yet"#),
         ("override-misaimed", &format!("{first}.version"), "version", "v1beta1", r#"in version "v1""#),
     ] {
         t.warns(rule, field, says)

@@ -71,13 +71,25 @@ fn objects(t: &mut Table) {
         .when(narrow("a"))
         .but_not(both.update(&placement().set("spec.resourceSelectors.0.name", "a"), placement()));
     // Only the loops may read the objects themselves, so guard mode cannot know that there is no "c".
-    let says = "2 objects";
-    let expected = if t.has_loops {
-        t.denies("placement-leaves-nothing", SELECTORS, says)
-    } else {
-        t.warns("placement-removes", SELECTORS, says)
-    };
-    expected.when(narrow("c")).but(narrow("b"), [warning("placement-removes", SELECTORS, "1 object")]);
+    let says = if t.has_loops { "no object on the hub matches" } else { "keep none of the placed objects" };
+    t.denies("placement-leaves-nothing", SELECTORS, says)
+        .when(narrow("c"))
+        .but(narrow("b"), [warning("placement-removes", SELECTORS, "1 object")]);
+
+    let (rules, some) = ("spec.policy.overrideRules", r#"a) from 1 cluster ("canary-1")"#);
+    t.denies("placement-leaves-nothing", rules, "which is all that it has")
+        .when(stocked().create(deleting(None)))
+        .but(stocked().create(deleting(Some("canary"))), [warning("placement-removes", rules, some)]);
+    t.warns("placement-removes", rules, "as confirmed")
+        .when(stocked().create(deleting(None).annotate(CONFIRM_REMOVAL, "retired")))
+        .but_not(stocked().with(scheduled("canary-1")).create(deleting(Some("canary"))));
+}
+
+/// An override that deletes widget `a` in one environment, or everywhere.
+fn deleting(only: Option<&str>) -> Value {
+    let terms = Value::from_iter(only.map(|name| json!({"labelSelector": env(name)})));
+    let rule = json!({"overrideType": "Delete", "clusterSelector": {"clusterSelectorTerms": terms}});
+    tuning("", "add", "", 0).set("spec.policy.overrideRules.0", rule)
 }
 
 fn namespaces(t: &mut Table) {
@@ -113,13 +125,10 @@ fn runs(t: &mut Table) {
             .with_all([scheduled("canary-1"), scheduled("prod-1"), snapshot_of(0, &[])])
             .create(new.clone()),
     );
-    let deleting = |terms: Value| {
-        let rule = json!({"overrideType": "Delete", "clusterSelector": {"clusterSelectorTerms": terms}});
-        stocked().with(tuning("", "add", "", 0).set("spec.policy.overrideRules.0", rule)).create(new.clone())
-    };
+    let under = |only| stocked().with(deleting(only)).create(new.clone());
     t.denies(rule, PLACEMENT, "its overrides delete every object")
-        .when(deleting(json!([])))
-        .but_not(deleting(json!([{"labelSelector": env("canary")}])));
+        .when(under(None))
+        .but(under(Some("canary")), [warning("run-removes-objects", PLACEMENT, "overrides delete 1 object")]);
     let after = |held: &[Value]| stocked().with(snapshot_of(0, held)).create(new.clone());
     t.warns("run-removes-objects", PLACEMENT, "removes 1 object (Widget")
         .when(after(&[widget("a"), widget("b")]))

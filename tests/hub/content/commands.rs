@@ -28,7 +28,7 @@ fn a_change_is_shown_grouped_by_outcome_from_the_edit_to_the_approval() {
             &world,
             &tuning(&world, &[rule("c", "add", "/data/home", json!("${MEMBER-CLUSTER-NAME}"))]),
         );
-        let summary = "4 clusters: version; 2: home and version";
+        let summary = "4 clusters: settings.version; 2: settings.home and settings.version";
         assert_says(
             &exits(world.cli(&["diff", name]), 1),
             &[summary, "Stages    a, b", "-  version: \"1\"", "+  version: \"2\""],
@@ -81,7 +81,7 @@ fn files_are_compared_as_if_applied_and_a_secret_shows_only_that_it_changes() {
     );
     assert!(!shown.contains("LWtleQ") && !shown.contains("c2hvcA"), "{shown}");
     let shown: Value = serde_json::from_str(&shown).unwrap();
-    assert_eq!(shown["summary"], "2 clusters: key; 1: the patch fails");
+    assert_eq!(shown["summary"], "2 clusters: login.key; 1: the patch fails");
     assert_says(text(&shown["groups"][0]["objects"][0]["diff"]), &["*** (before)", "*** (after)"]);
     assert_says(text(&shown["groups"][1]["cause"]), &["/data/colour"]);
     assert_eq!(shown["groups"][1]["stages"], json!(["b"]));
@@ -90,4 +90,26 @@ fn files_are_compared_as_if_applied_and_a_secret_shows_only_that_it_changes() {
         world.cli(&[&["render", &world.name, "--cluster", &world.named("a-1")], flags].concat()).ok()
     };
     assert!(!render(&[]).contains("b2xkLWtleQ") && render(&["--show-secrets"]).contains("b2xkLWtleQ"));
+}
+
+#[test]
+fn deleting_an_override_shows_as_a_change_and_hides_no_other() {
+    let world = World::staged(driven(), Scope::Namespaced, "undone", &[("a", 2), ("b", 1)]);
+    world.edit_app("1");
+    let it = tuning(&world, &[rule("b", "add", "/data/colour", json!("red"))]);
+    let snapshot = store_with_snapshot(&world, &it);
+    world.succeeds(&world.start("one"));
+    for object in [&it, &snapshot] {
+        world.hub.admin.delete(object).ok();
+    }
+    let undoes = format!("undoes override {}/tune-0", world.name);
+    assert_says(
+        &world.cli(&["status", &world.name]).ok(),
+        &["Unreleased", &format!("2 clusters: no change; 1: {undoes}")],
+    );
+    world.edit_app("2");
+    assert_says(
+        &exits(world.cli(&["diff", &world.name]), 1),
+        &[&format!("1: settings.version, and {undoes}"), "is not shown"],
+    );
 }

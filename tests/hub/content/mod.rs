@@ -29,7 +29,7 @@ pub fn tuning(world: &World, rules: &[Value]) -> Value {
 }
 
 /// Stores the override, and its snapshot as the hub agent would.
-fn store_with_snapshot(world: &World, it: &Value) {
+fn store_with_snapshot(world: &World, it: &Value) -> Value {
     let stored = world.hub.break_glass().create(it).ok();
     let labels = json!({
     "kubernetes-fleet.io/parent-resource-override": "tune",
@@ -41,7 +41,7 @@ fn store_with_snapshot(world: &World, it: &Value) {
         .hub
         .admin
         .create(&in_namespace(world, &format!("{GROUP}/v1beta1"), "ResourceOverrideSnapshot", "tune-0", rest))
-        .ok();
+        .ok()
 }
 
 /// It fails on stage `b`, since the ConfigMap has no labels.

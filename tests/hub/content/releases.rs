@@ -7,7 +7,7 @@ use crate::admission::{assert_says, soon_denied, soon_warned};
 use crate::policy::{policy, wait_for_state};
 use crate::staged::{message, wait_for_event};
 use crate::support::{
-    Gate, Hub, SCOPES, World, driven, free_address, guarded, in_both_scopes, items, merged, text,
+    Gate, Hub, SCOPES, World, driven, free_address, guarded, in_both_scopes, items, merged, text, wait_until,
 };
 
 const STAGES: [(&str, usize); 2] = [("a", 1), ("b", 2)];
@@ -37,6 +37,13 @@ fn a_patch_that_does_not_fit_warns_on_the_override_and_no_run_of_it_starts() {
             assert!(!told.contains("hunter2"), "{told}");
         }
         assert_eq!(world.on_snapshot(0), [""; 0]);
+        (0..2).for_each(|index| drop(world.add_snapshot(index)));
+        let back = || world.alice.dry_run().create(&world.run_of("back", "Run", "0"));
+        wait_until(
+            "the advice",
+            || soon_denied("run-render-fails", PLACEMENT, back),
+            |said| said.contains("revert the override first"),
+        );
     });
 }
 
@@ -154,4 +161,23 @@ fn a_server_that_lacks_a_new_permission_says_which_and_goes_on() {
         world.alice.dry_run().create(&world.run_of("one", "Run", "0"))
     });
     assert_says(&said, &["cannot list", "resourceoverrides"]);
+}
+
+#[test]
+fn a_property_that_no_member_reports_would_empty_the_fleet() {
+    let world = World::staged(guarded(), SCOPES[1], "property", &STAGES);
+    let agent = world.hub.hub_agent();
+    for binding in world.bindings() {
+        agent.patch(&binding, world.binding_to(0)).ok();
+    }
+    let properties = json!({"example.com/nodes": {"value": "3", "observationTime": "2026-01-01T00:00:00Z"}});
+    agent.patch_status(&world.cluster("a-1"), json!({"properties": properties})).ok();
+    let require = |name: &str| {
+        let terms = json!([{"propertySelector": {"matchExpressions": [{"name": name, "operator": "Ge", "values": ["1"]}]}}]);
+        let affinity = json!({"clusterAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"clusterSelectorTerms": terms}}});
+        world.alice.dry_run().patch(&world.placement(), json!({"spec": {"policy": {"affinity": affinity}}}))
+    };
+    let said = soon_denied("placement-leaves-nothing", "spec.policy", || require("example.com/nodse"));
+    assert_says(&said, &[r#"did you mean "example.com/nodes"?"#, "3 clusters"]);
+    require("example.com/nodes").warned("content-unchecked", "spec.policy");
 }

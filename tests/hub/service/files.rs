@@ -87,6 +87,49 @@ fn a_folder_is_walked_and_a_broken_file_does_not_hide_the_others() {
 }
 
 #[test]
+fn folders_that_link_to_one_another_are_read_once_and_an_excluded_one_never() {
+    let root = tempfile::tempdir().unwrap();
+    for own in 0..12 {
+        let folder = root.path().join(format!("team{own}"));
+        std::fs::create_dir(&folder).unwrap();
+        std::fs::write(folder.join("placement.yaml"), PLACEMENT.replace("web", &format!("web{own}")))
+            .unwrap();
+        for other in 0..12 {
+            std::os::unix::fs::symlink(format!("../team{other}"), folder.join(format!("to{other}"))).unwrap();
+        }
+    }
+    std::fs::create_dir(root.path().join("vendor")).unwrap();
+    std::fs::write(root.path().join("vendor/broken.yaml"), "{{").unwrap();
+    let report = |flags: &[&str]| {
+        report_of(Printed::of(offline(&["check", "-o", "json", "."]).args(flags).current_dir(&root)))
+    };
+    assert_eq!(report(&[])["unusable"][0]["file"], "vendor/broken.yaml");
+    for pattern in ["vendor", "./vendor/", "vendor/*.yaml", "broken.*"] {
+        let report = report(&["--exclude", pattern]);
+        assert_eq!(
+            (&report["verdict"], &report["summary"]["files"]),
+            (&json!("allowed"), &json!(12)),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn an_envelope_without_a_namespace_may_be_applied_in_that_of_its_entries() {
+    let entry =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": "shop"}});
+    let envelope = json!({"apiVersion": "placement.kubernetes-fleet.io/v1beta1", "kind": "ResourceEnvelope", "metadata": {"name": "box"}, "data": {"a": entry}}).to_string();
+    let report = check(&envelope);
+    assert_eq!(
+        (&report["verdict"], messages(&report["unchecked"]).len()),
+        (&json!("allowed"), 1),
+        "{report}"
+    );
+    let elsewhere = report_of(fed(offline(&["check", "-o", "json", "-n", "other", "-"]), &envelope));
+    assert_eq!(found(&elsewhere, "error"), ["envelope-entry data[a]"]);
+}
+
+#[test]
 fn unusable_input_is_refused_with_its_cause() {
     let levels = (1..30).map(|at| format!("a{at}: &a{at} [{}]\n", format!("*a{},", at - 1).repeat(9)));
     let cases = [

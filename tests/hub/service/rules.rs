@@ -139,4 +139,8 @@ fn a_new_run_in_a_freeze_is_denied_once_with_a_way_out_that_needs_no_stored_run(
             .contains("add --exempt REASON to fleetgate start or rollback")
     );
     assert_eq!((is_left_open(&saturday), is_left_open(&tuesday)), (false, true));
+
+    let always = policy.replace("from: 2036-12-23", "from: 2000-01-01");
+    let unknown = check(joined(&[&always, PLACEMENT, STRATEGY, CLUSTERS, RUN]));
+    assert_eq!((found(&unknown, "error").len(), is_left_open(&unknown)), (0, true));
 }
