@@ -30,8 +30,31 @@ pub struct PolicySnapshotSpec {
 
 /// A resource snapshot without its content, which is large and may hold Secrets.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Stored")]
 pub struct ResourceSnapshot {
+    /// Without the two entries below, so that the cache can share its labels and annotations with others.
     pub metadata: Meta,
+    placement: String,
+    hash: String,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    metadata: Meta,
+}
+
+impl From<Stored> for ResourceSnapshot {
+    fn from(Stored { metadata }: Stored) -> Self {
+        metadata.into()
+    }
+}
+
+impl From<Meta> for ResourceSnapshot {
+    fn from(mut metadata: Meta) -> Self {
+        let placement = metadata.labels.remove(keys::PARENT_PLACEMENT).unwrap_or_default();
+        let hash = metadata.annotations.remove(keys::RESOURCE_HASH).unwrap_or_default();
+        Self { metadata, placement, hash }
+    }
 }
 
 impl HasMeta for ResourceSnapshot {
@@ -48,7 +71,7 @@ impl FleetObject for ResourceSnapshot {
     const KIND: Kind = Kind::ResourceSnapshot;
 
     fn placement_name(&self) -> Option<&str> {
-        Some(self.metadata.parent_placement())
+        Some(&self.placement)
     }
 }
 
@@ -59,7 +82,7 @@ impl ResourceSnapshot {
 
     /// Only the master of a split snapshot has the hash.
     pub fn hash(&self) -> Option<&str> {
-        self.metadata.annotation(keys::RESOURCE_HASH).filter(|hash| !hash.is_empty())
+        Some(self.hash.as_str()).filter(|hash| !hash.is_empty())
     }
 
     /// Whether the master's hash is that of no object.

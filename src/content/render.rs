@@ -57,8 +57,24 @@ pub struct Renderer<'a> {
 
 struct Source<'a> {
     whole: &'a Override,
-    /// For each rule, the JSON of its values, joined.
-    values: Vec<String>,
+    /// For each rule.
+    reads: Vec<Reads>,
+}
+
+/// What the variables in a rule's values take from a cluster.
+struct Reads {
+    name: bool,
+    labels: Vec<String>,
+}
+
+impl Reads {
+    fn of(rule: &OverrideRule) -> Self {
+        let json: String = rule.patches.iter().map(|it| it.value.to_string()).collect();
+        Self {
+            name: json.contains(variables::NAME),
+            labels: variables::label_keys(&json).flatten().map(str::to_owned).collect(),
+        }
+    }
 }
 
 /// All that an override's effect depends on: its position, the rules that match, and their variables' values.
@@ -104,10 +120,8 @@ impl<'a> Renderer<'a> {
             }
         }
 
-        let source = |&whole: &&'a Override| {
-            let joined = |rule: &OverrideRule| rule.patches.iter().map(|it| it.value.to_string()).collect();
-            Source { whole, values: whole.rules().iter().map(joined).collect() }
-        };
+        let source =
+            |&whole: &&'a Override| Source { whole, reads: whole.rules().iter().map(Reads::of).collect() };
         Self {
             objects,
             overrides: overrides.iter().map(source).collect(),
@@ -167,7 +181,7 @@ impl<'a> Renderer<'a> {
 
     /// `None` if the override does nothing on this cluster.
     fn effect(&mut self, at: usize, member: Member<'a>) -> Option<usize> {
-        let Source { whole, values } = &self.overrides[at];
+        let Source { whole, reads } = &self.overrides[at];
         if member.pinned.is_some_and(|pinned| !pinned.has(&whole.metadata)) {
             return None;
         }
@@ -175,9 +189,9 @@ impl<'a> Renderer<'a> {
         let matching: Vec<usize> =
             (0..rules.len()).filter(|&rule| rules[rule].matches(member.labels)).collect();
         let mut read = Vec::new();
-        for json in matching.iter().map(|&rule| &values[rule]).filter(|json| json.contains('$')) {
-            read.push(json.contains(variables::NAME).then_some(member.name));
-            read.extend(variables::label_keys(json).map(|key| Some(member.labels.get(key?)?.as_str())));
+        for Reads { name, labels } in matching.iter().map(|&rule| &reads[rule]) {
+            read.push(name.then_some(member.name));
+            read.extend(labels.iter().map(|key| member.labels.get(key).map(String::as_str)));
         }
         matching.first()?;
 

@@ -1,7 +1,11 @@
 //! Reads what a placement selects, live, so that a run releases what is on the hub now.
 
+use std::collections::BTreeMap;
+
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::client::Collection;
 use super::{Error, Hub, Result};
@@ -41,6 +45,28 @@ pub async fn selected_objects(
     Ok(placed)
 }
 
+/// An object without the fields that no snapshot holds. They are most of its values, so they are not parsed.
+#[derive(Deserialize)]
+#[serde(try_from = "Fields")]
+struct Selected(Map<String, Value>);
+
+type Fields = BTreeMap<String, Box<RawValue>>;
+
+impl TryFrom<Fields> for Selected {
+    type Error = serde_json::Error;
+
+    fn try_from(mut fields: Fields) -> serde_json::Result<Self> {
+        fields.remove("status");
+        if let Some(metadata) = fields.get_mut("metadata") {
+            let mut kept: BTreeMap<String, &RawValue> = serde_json::from_str(metadata.get())?;
+            kept.remove("managedFields");
+            *metadata = serde_json::value::to_raw_value(&kept)?;
+        }
+        let parsed = fields.into_iter().map(|(name, raw)| Ok((name, serde_json::from_str(raw.get())?)));
+        parsed.collect::<serde_json::Result<_>>().map(Self)
+    }
+}
+
 async fn read(hub: &Hub, query: &Query<'_>) -> Result<Vec<Manifest>> {
     let kind = query.kind;
     if !query.namespace.as_deref().is_none_or(names::is_dns_label)
@@ -49,18 +75,18 @@ async fn read(hub: &Hub, query: &Query<'_>) -> Result<Vec<Manifest>> {
         return Ok(Vec::new());
     }
     let collection = Collection::new(&kind.group, &kind.version, &kind.plural, query.namespace.as_deref());
-    let mut objects: Vec<serde_json::Map<String, Value>> = match query.name {
+    let mut objects: Vec<Selected> = match query.name {
         Some(name) => hub.get_in(&collection, name).await?.into_iter().collect(),
         None => hub.list_whole(&collection, "").await?,
     };
     // The items of a list of a built-in kind do not say what they are.
     let api_version =
         if kind.group.is_empty() { kind.version.clone() } else { format!("{}/{}", kind.group, kind.version) };
-    for object in &mut objects {
+    for Selected(object) in &mut objects {
         object.insert("apiVersion".into(), api_version.clone().into());
         object.insert("kind".into(), kind.kind.clone().into());
     }
-    Ok(objects.into_iter().map(|object| Manifest(object.into())).collect())
+    Ok(objects.into_iter().map(|object| Manifest(object.0.into())).collect())
 }
 
 /// Each member makes its own Endpoints for a Service, whether or not the Service is placed.

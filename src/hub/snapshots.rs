@@ -38,7 +38,7 @@ pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Option<Ob
             return Ok(None);
         };
         objects.extend(part.spec.selected_resources);
-        parts = parts.max(ResourceSnapshot { metadata: part.metadata }.part_count());
+        parts = parts.max(ResourceSnapshot::from(part.metadata).part_count());
         read += 1;
     }
     Ok(Some(objects.into_iter().collect()))
