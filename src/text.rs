@@ -17,6 +17,15 @@ pub fn one_line(text: &str, limit: usize) -> String {
     cut(text, limit).chars().map(|c| if steers_display(c) { ' ' } else { c }).collect()
 }
 
+/// As [`one_line`], but it cuts the middle: an error's cause comes last.
+pub fn both_ends(text: &str, limit: usize) -> String {
+    let (head, excess) = (limit / 3, text.chars().count().saturating_sub(limit));
+    if excess == 0 {
+        return one_line(text, limit);
+    }
+    one_line(text, head) + &one_line(&String::from_iter(text.chars().skip(head + excess)), limit)
+}
+
 /// Control characters, and the marks that reorder or break a line.
 pub fn steers_display(c: char) -> bool {
     let reorders = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2066}'..='\u{2069}');
@@ -87,6 +96,12 @@ mod tests {
     fn quoting_defuses_escapes_and_bounds_length() {
         assert_eq!(quoted("a\u{1b}[2J\nb"), r#""a\u{1b}[2J\nb""#);
         assert_eq!(quoted(&"é".repeat(500)), format!("\"{}...\"", "é".repeat(120)));
+    }
+
+    #[test]
+    fn a_long_error_keeps_its_beginning_and_its_cause() {
+        assert_eq!(both_ends("abcdefghijklmnöp\nq", 9), "abc...mnöp q");
+        assert_eq!(both_ends("abcdefghi", 9), "abcdefghi");
     }
 
     #[test]

@@ -40,6 +40,9 @@ logFormat: json
 # How long a replica goes on serving after SIGTERM.
 shutdownDelaySeconds: 10
 
+# Lets every signed-in user read the leader's Lease, from which commands learn the mode and the rule levels.
+shareSettings: true
+
 # More flags for `fleetgate serve`, such as --stuck-after=10m. Flags that the values above set must be
 # set there, because the webhook rules and RBAC follow them.
 extraArgs: []

@@ -28,8 +28,8 @@ spec:
                   properties:
                     allowStarter:
                       description: >-
-                        Whether whoever last started or resumed the run may approve it. False by
-                        default.
+                        Whether whoever created the run, or last started or resumed it, may approve it.
+                        False by default.
                       type: boolean
                     groups:
                       description: Groups whose members may approve.
@@ -73,6 +73,20 @@ spec:
                       items:
                         type: string
                       type: array
+                  type: object
+                type: array
+              exceptPlacements:
+                description: It does not bind those that match one of these.
+                items:
+                  properties:
+                    name:
+                      description: A name, in which * stands for any text. Absent matches all.
+                      type: string
+                    namespace:
+                      description: >-
+                        A namespace, in which * stands for any text. Cluster-scoped placements have the
+                        empty one. Absent matches all.
+                      type: string
                   type: object
                 type: array
               fleetChanges:
@@ -152,6 +166,16 @@ spec:
                   Refuses to delete a placement that is on protected clusters, or during a
                   freeze, unless it has the annotation fleetgate.dev/confirm-removal.
                 type: boolean
+              rollback:
+                description: What a rollback may do. Needs fleetgate's staged loop.
+                properties:
+                  skipGates:
+                    description: >-
+                      A run that only restores a release which succeeded passes approvals, timed
+                      waits and this policy's freezes. It still waits for an approval that another policy
+                      covers.
+                    type: boolean
+                type: object
             required:
             - placements
             type: object
@@ -339,6 +363,13 @@ rules:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
+    - clusterresourcesnapshots
+    - resourcesnapshots
+    verbs:
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
     - clusterstagedupdateruns
     - stagedupdateruns
     verbs:
@@ -378,6 +409,20 @@ rules:
 ---
 # Source: fleetgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleetgate-settings
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fleetgate-leader]
+    verbs: [get]
+---
+# Source: fleetgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: fleetgate
@@ -392,6 +437,24 @@ subjects:
   - kind: ServiceAccount
     name: fleetgate
     namespace: fleet-gate
+---
+# Source: fleetgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fleetgate-settings
+  labels:
+    app.kubernetes.io/name: fleetgate
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: fleetgate-settings
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+
 ---
 # Source: fleetgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -448,7 +511,6 @@ subjects:
   - kind: ServiceAccount
     name: fleetgate
     namespace: fleet-gate
-
 ---
 # Source: fleetgate/templates/service.yaml
 apiVersion: v1
@@ -644,7 +706,9 @@ webhooks:
       name: no-break-glass
     - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
         'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/created-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/created-by'] || object.metadata.?annotations[?'fleetgate.dev/rejected']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rejected'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
         != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/follows']
         != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
@@ -652,7 +716,8 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
         != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exemption']
         != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exemption'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exempted']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || (object.spec.?state.orValue('')
+        == 'Stop' && oldObject.spec.?state.orValue('') == 'Run')
       name: applies
     matchPolicy: Equivalent
     name: run-starter.fleetgate.dev
@@ -722,7 +787,9 @@ webhooks:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
     - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/created-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/created-by'] || object.metadata.?annotations[?'fleetgate.dev/rejected']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rejected'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
         != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/follows']
         != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
@@ -765,6 +832,8 @@ webhooks:
     - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/created-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/created-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/rejected''] != oldObject.metadata.?annotations[?''fleetgate.dev/rejected'']
         || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
         || object.metadata.?annotations[?''fleetgate.dev/follows''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows'']
         || object.metadata.?annotations[?''fleetgate.dev/supersedes''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes'']
@@ -804,7 +873,9 @@ webhooks:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
     - expression: request.operation == 'CREATE' || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/created-by']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/created-by'] || object.metadata.?annotations[?'fleetgate.dev/rejected']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rejected'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
         != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/follows']
         != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
@@ -847,6 +918,8 @@ webhooks:
     - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || object.metadata.?annotations[?''fleetgate.dev/started-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/started-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/created-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/created-by'']
+        || object.metadata.?annotations[?''fleetgate.dev/rejected''] != oldObject.metadata.?annotations[?''fleetgate.dev/rejected'']
         || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
         || object.metadata.?annotations[?''fleetgate.dev/follows''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows'']
         || object.metadata.?annotations[?''fleetgate.dev/supersedes''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes'']
@@ -887,7 +960,9 @@ webhooks:
       name: no-break-glass
     - expression: 'request.operation == ''CREATE'' || (object.spec.?state.orValue('''')
         == ''Run'' && oldObject.spec.?state.orValue('''') != ''Run'') || object.metadata.?annotations[?''fleetgate.dev/started-by'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/created-by'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/created-by''] || object.metadata.?annotations[?''fleetgate.dev/rejected'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rejected''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/follows'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/follows''] || object.metadata.?annotations[?''fleetgate.dev/supersedes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes''] || object.metadata.?annotations[?''fleetgate.dev/follows-uids'']
@@ -934,7 +1009,9 @@ webhooks:
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || (object.spec.?state.orValue('''') == ''Run'' && oldObject.spec.?state.orValue('''')
         != ''Run'') || object.metadata.?annotations[?''fleetgate.dev/started-by''] !=
-        oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/created-by'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/created-by''] || object.metadata.?annotations[?''fleetgate.dev/rejected'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rejected''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/follows'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/follows''] || object.metadata.?annotations[?''fleetgate.dev/supersedes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes''] || object.metadata.?annotations[?''fleetgate.dev/follows-uids'']

@@ -10,6 +10,7 @@ pub const ACCEPTED: &str = "ApprovalAccepted";
 
 /// Its message is the approver's name. It is a condition because a `/status` write cannot add annotations.
 pub const APPROVED_BY: &str = "fleetgate.dev/ApprovedBy";
+pub const REJECTED_BY: &str = "fleetgate.dev/RejectedBy";
 
 pub type Approval = Object<ApprovalSpec, ConditionStatus>;
 
@@ -41,6 +42,15 @@ impl Approval {
     /// Whether a run controller would let its stage through.
     pub fn opens_gate(&self) -> bool {
         self.is_approved() || self.is_accepted()
+    }
+
+    /// At any generation, since deleting the request raises that.
+    pub fn is_rejected(&self) -> bool {
+        self.status.conditions.verdict(APPROVED) == Some(false) && !self.is_accepted()
+    }
+
+    pub fn rejecter(&self) -> Option<&str> {
+        self.status.conditions.get(REJECTED_BY).map(|condition| condition.message.as_str())
     }
 
     /// Made for an earlier run of the same name.

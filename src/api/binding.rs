@@ -12,7 +12,7 @@ use super::{
     index_in_master_name,
 };
 use super::{Key, Meta};
-use crate::text::one_line;
+use crate::text::both_ends;
 
 pub const ROLLOUT_STARTED: &str = "RolloutStarted";
 pub const OVERRIDDEN: &str = "Overridden";
@@ -74,12 +74,24 @@ impl Binding {
 
     /// Why the current spec has not succeeded, in the member's own words where it has given any.
     pub fn trouble(&self) -> Option<String> {
+        self.trouble_in_full().map(|text| both_ends(&text, 300))
+    }
+
+    /// Everything is applied, and something is not available yet. A workload that is starting looks like this.
+    pub fn is_starting(&self) -> bool {
+        OUTCOMES.into_iter().find(|name| self.failing(name).is_some()) == Some(AVAILABLE)
+    }
+
+    pub fn started_at(&self) -> Option<Timestamp> {
+        Some(self.status.conditions.get(ROLLOUT_STARTED)?.last_transition_time())
+    }
+
+    pub fn trouble_in_full(&self) -> Option<String> {
         let failing = OUTCOMES.into_iter().find_map(|name| self.failing(name))?;
-        let text = match self.status.failed_placements.first() {
+        Some(match self.status.failed_placements.first() {
             Some(resource) if [APPLIED, AVAILABLE].contains(&&*failing.name) => resource.to_string(),
             _ => failing.message.to_string(),
-        };
-        Some(one_line(&text, 300))
+        })
     }
 
     /// When the work generator gave up because it did not find the resource snapshot.

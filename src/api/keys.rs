@@ -10,6 +10,8 @@ pub const RESOURCE_HASH: &str = "kubernetes-fleet.io/resource-hash";
 pub const NUMBER_OF_SNAPSHOTS: &str = "kubernetes-fleet.io/number-of-resource-snapshots";
 pub const NUMBER_OF_ENVELOPES: &str = "kubernetes-fleet.io/number-of-enveloped-object";
 pub const SUBINDEX: &str = "kubernetes-fleet.io/subindex-of-resource-snapshot";
+/// On a master snapshot: when the hub agent first saw that the selected objects have changed since.
+pub const CHANGE_DETECTED: &str = "kubernetes-fleet.io/next-resource-snapshot-candidate-detection-time";
 pub const PARENT_OVERRIDE: &str = "kubernetes-fleet.io/parent-resource-override";
 pub const OVERRIDE_INDEX: &str = "kubernetes-fleet.io/override-index";
 pub const PREVIOUS_BINDING_STATE: &str = "kubernetes-fleet.io/previous-binding-state";
@@ -27,6 +29,22 @@ pub const RUN_UID: &str = "fleetgate.dev/run-uid";
 
 /// On a run: the user who last made it active.
 pub const STARTED_BY: &str = "fleetgate.dev/started-by";
+/// On a run: the user who created it.
+pub const CREATED_BY: &str = "fleetgate.dev/created-by";
+/// On a run: what its author says of it.
+pub const NOTE: &str = "fleetgate.dev/note";
+/// On a run: its last stops, as a JSON list. Anyone may write it, because a stop is never refused.
+pub const STOPS: &str = "fleetgate.dev/stops";
+/// On a run: the leader's record, as JSON, of the rejection that has ended it.
+pub const REJECTED: &str = "fleetgate.dev/rejected";
+/// On a run: the name of the run whose release it brings back.
+pub const RESTORES: &str = "fleetgate.dev/restores";
+/// On a member cluster: why our loops pass it over.
+pub const MAINTENANCE: &str = "fleetgate.dev/maintenance";
+/// On a master snapshot: the highest of each kind of generated run name, separated by commas.
+pub const LAST_RUN_NAMES: &str = "fleetgate.dev/last-run-names";
+/// On the leader's Lease: its mode and rule levels, as JSON.
+pub const SETTINGS: &str = "fleetgate.dev/settings";
 
 /// On an `External` placement: the limits, as JSON, under which our rolling loop releases it.
 pub const ROLLING_UPDATE: &str = "fleetgate.dev/rolling-update";
@@ -37,9 +55,12 @@ pub const HOLD: &str = "fleetgate.dev/hold";
 /// On a run: the name of the run that it goes behind, or replaces.
 pub const FOLLOWS: &str = "fleetgate.dev/follows";
 pub const SUPERSEDES: &str = "fleetgate.dev/supersedes";
+/// In [`SUPERSEDES`]: every run that is active when this one is created.
+pub const ALL_ACTIVE: &str = "*";
 
 /// On a run, and on the bindings that it binds: the uid of the run followed, then of those ahead of it.
 pub const FOLLOWS_UIDS: &str = "fleetgate.dev/follows-uids";
+/// On a run: the uids of the runs that it replaces.
 pub const SUPERSEDES_UID: &str = "fleetgate.dev/supersedes-uid";
 
 /// On a run that `fleetgate rollback` made, whose strategy no later run should inherit.
@@ -60,6 +81,8 @@ pub const CONFIRM_REMOVAL: &str = "fleetgate.dev/confirm-removal";
 /// them, because a stop must pass while fleetgate is down.
 pub const GUARDED_ANNOTATIONS: &[&str] = &[
     STARTED_BY,
+    CREATED_BY,
+    REJECTED,
     ROLLING_UPDATE,
     FOLLOWS,
     SUPERSEDES,

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::report::{Severity, graded};
 use super::world::{Inventory, World};
 use super::write;
-use crate::api::{APPROVED, Approval, Key, Kind, Run};
+use crate::api::keys::MAINTENANCE;
+use crate::api::{APPROVED, Approval, Key, Kind, MemberCluster, Run};
 use crate::content::Shelf;
 use crate::fleet::Fleet;
 use crate::rollout::{commands, succession};
@@ -18,7 +19,9 @@ pub const ONE_CONTROLLER: &str =
     "Start the hub agent with --enable-staged-update-run-apis=false, or fleetgate without --loops staged.";
 
 /// Only the server knows which loops are on, and a release under way needs no advance notice.
-const NOT_AUDITED: [Rule; 7] = [
+const NOT_AUDITED: [Rule; 9] = [
+    Rule::ClusterMaintenance,
+    Rule::ClusterSilent,
     Rule::RollingLoopOff,
     Rule::RunFollowsNeedsLoop,
     Rule::RolloutPolicyNeedsLoop,
@@ -34,6 +37,7 @@ pub enum Topic {
     Objects,
     Conflicts,
     Approvals,
+    Members,
     Controllers,
     HubAgent,
     Registration,
@@ -112,6 +116,7 @@ fn audit(
             }
             problems.extend(two_controllers(run));
         }
+        Subject::MemberCluster(change) => problems.extend(out_of_service(change.latest(), world.now)),
         Subject::Approval(change) => {
             let request = change.latest();
             problems.extend(orphaned(request, &fleet));
@@ -142,6 +147,25 @@ fn broken(kind: Kind, key: &Key, findings: Vec<Finding>, settings: &Settings) ->
         Problem { rule: Some(finding.rule.id()), severity, ..problem }
     };
     graded(settings.verdict(unexcused)).map(problem).collect()
+}
+
+fn out_of_service(member: &MemberCluster, now: Timestamp) -> Option<Problem> {
+    let key = member.metadata.key();
+    let (message, fix) = match (member.maintenance(), member.silent_since(now)) {
+        (Some(reason), _) => (
+            format!("it is in maintenance ({}), so fleetgate's loops release nothing to it", quoted(reason)),
+            format!(
+                "When it is back: kubectl annotate {} {MAINTENANCE}-",
+                key.kubectl_args(Kind::MemberCluster)
+            ),
+        ),
+        (None, Some(last)) => (
+            format!("it has sent no heartbeat since {last}, so a run would wait there"),
+            Rule::ClusterSilent.entry().remedy.into(),
+        ),
+        (None, None) => return None,
+    };
+    Some(Problem::warning(Topic::Members, &title(Kind::MemberCluster, &key), message, &fix))
 }
 
 fn orphaned(request: &Approval, fleet: &Fleet) -> Option<Problem> {

@@ -10,6 +10,7 @@ use super::report::{Note, Place, Summary};
 use super::source::Source;
 use super::yaml::{self, Budget};
 use super::{kinds, lists};
+use crate::api::keys::FIELD_MANAGER;
 use crate::api::{Key, Kind, Scope, ServedKind, names};
 use crate::text::one_line;
 
@@ -226,7 +227,11 @@ impl Document {
     /// As the API server would first store it. Runs refer to each other by uid.
     pub fn created(&self) -> Value {
         let finalizers = self.metadata("finalizers").map(Node::to_value);
-        let assigned = json!({"metadata": {"uid": format!("new/{}", self.key), "finalizers": finalizers}});
+        // Messages offer flags for a run that one of our commands has made up.
+        let ours = json!([{"manager": FIELD_MANAGER}]);
+        let writers = self.metadata("managedFields").map(Node::to_value).filter(|writers| *writers == ours);
+        let uid = format!("new/{}", self.key);
+        let assigned = json!({"metadata": {"uid": uid, "finalizers": finalizers, "managedFields": writers}});
         let mut created = self.content();
         json_patch::merge(&mut created, &assigned);
         created

@@ -118,7 +118,7 @@ fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
         (RunPlacementType | RunSelection | RunTooLarge | RunLeftoverApproval, _) => true,
         (RunStrategyInvalid | RunStageOverlap | RunClusterUnstaged | RunSortingLabel, _) => true,
         (RunRenderFails | RunOverrideUntried, _) => true,
-        (RunRollback | RunEmptyGate | RunEmptiesClusters | RunStaleContent, _) => true,
+        (RunRollback | RunEmptyGate | RunEmptiesClusters | RunStaleContent | ClusterMaintenance, _) => true,
         _ => false,
     }
 }
@@ -152,6 +152,8 @@ fn doubt(finding: &Finding, subject: &Subject, fleet: &Fleet) -> Option<String> 
         (BudgetIdle | EvictionInvalid, _) if fleet.placement().is_none() => {
             absent("placement", &fleet.key.name)
         }
+        // The heartbeats in an export are as old as the export.
+        (ClusterSilent, _) => return None,
         (ClusterUnknown, _) if fleet.clusters.is_empty() => return None,
         (OverrideIgnored | ClusterUnknown | PlacementSelectsNothing | PlacementLeavesNothing, _) => {
             format!("whether it also holds on the hub that {}", finding.message)

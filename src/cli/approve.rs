@@ -1,7 +1,8 @@
-//! `fleetgate approve`.
+//! `fleetgate approve` and `fleetgate reject`.
 
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use jiff::Timestamp;
 
 use super::changes::{self, Done, Options};
@@ -10,21 +11,20 @@ use super::content::ContentFlags;
 use super::impact;
 use super::reading::Depth;
 use super::target::{self, Target};
-use crate::api::{Approval, Kind};
+use crate::api::{Approval, Kind, Run};
 use crate::hub;
 use crate::rollout::requests;
-use crate::view;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(value_name = "RUN|PLACEMENT", help = target::HELP)]
     target: String,
-    /// Approve only if the run is waiting at this stage
+    /// Only if the run is waiting at this stage
     #[arg(long, value_name = "NAME")]
     stage: Option<String>,
     /// A note that is kept with the approval
-    #[arg(short, long, value_name = "TEXT", default_value = "")]
-    message: String,
+    #[arg(short, long, value_name = "TEXT")]
+    message: Option<String>,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -33,31 +33,53 @@ pub struct Args {
     connection: Connection,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn approve(args: Args) -> anyhow::Result<ExitCode> {
     let target = Target::find(&args.connection, &args.target, Depth::Approvals).await?;
-    let found = requests::request_to_approve(
-        &target.fleet,
-        target.named_run(),
-        args.stage.as_deref(),
-        Timestamp::now(),
-    );
-    let (run, request) = found.map_err(|refusal| target.refused(refusal))?;
-    let version = args.content.envelopes();
-    let changes =
-        impact::aside(&target.hub, target.fleet.key(), &run.metadata.name, &args.content, |fleet, shelf| {
-            view::impact_of(Some(run), fleet, shelf, version)
-        });
-    let changes = impact::line(changes.await);
-    let patch = |request: &Approval| Ok(requests::approval_patch(request, &args.message, Timestamp::now()));
-    changes::change(&args.options.writer(&target.hub), request.clone(), hub::Target::Status, patch).await?;
+    let (run, request) = args.request(&target, "approve")?;
+    let changes = impact::of_run(&target, &run.metadata.name, &args.content).await;
+    args.answer(&target, request, true).await?;
+    let status = target.command("status", &request.spec.run);
     let next = if run.is_active() {
-        format!("To watch the run: {} --watch", target.command("status", &request.spec.run))
+        format!("To watch the run: {status} --watch")
     } else {
-        format!("The run is stopped. To resume it: {}", target.command("start", &request.spec.run))
+        format!("The run is stopped. For how to resume it: {status}")
     };
     args.options.tell_with(
         Some(&changes),
         &[Done::new(Kind::Approval, request.metadata.key(), "approved")],
         &next,
     )
+}
+
+pub async fn reject(args: Args) -> anyhow::Result<ExitCode> {
+    ensure!(args.message.as_ref().is_some_and(|reason| !reason.trim().is_empty()), "say why, with -m REASON");
+    let target = Target::find(&args.connection, &args.target, Depth::Approvals).await?;
+    let (_, request) = args.request(&target, "reject")?;
+    args.answer(&target, request, false).await?;
+    let next = format!(
+        "The run stops for good, and the clusters that it has updated keep its content. For the way back: {}",
+        target.command("status", &request.spec.run)
+    );
+    args.options.tell(&[Done::new(Kind::Approval, request.metadata.key(), "rejected")], &next)
+}
+
+impl Args {
+    fn request<'a>(&self, target: &'a Target, verb: &str) -> anyhow::Result<(&'a Run, &'a Approval)> {
+        requests::request_to_approve(
+            &target.fleet,
+            target.named_run(),
+            (verb, self.stage.as_deref()),
+            Timestamp::now(),
+        )
+        .map_err(|refusal| target.refused(refusal))
+    }
+
+    async fn answer(&self, target: &Target, request: &Approval, approves: bool) -> anyhow::Result<()> {
+        let note = self.message.as_deref().unwrap_or_default();
+        let patch =
+            |request: &Approval| Ok(requests::answer_patch(request, approves, note, Timestamp::now()));
+        changes::change(&self.options.writer(&target.hub), request.clone(), hub::Target::Status, patch)
+            .await
+            .map(drop)
+    }
 }

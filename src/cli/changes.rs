@@ -169,7 +169,7 @@ pub async fn outwait<T>(
     outcome
 }
 
-pub fn is_conflict(error: &hub::Error) -> bool {
+fn is_conflict(error: &hub::Error) -> bool {
     let denials = error.denials();
     !denials.is_empty() && denials.iter().all(|denial| denial.rule == Some(Rule::RunConflict))
 }

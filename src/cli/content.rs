@@ -4,13 +4,15 @@ use crate::content::{Answer, Envelopes, Gap, Need, Shelf, StoredOverrides};
 use crate::hub::Hub;
 use crate::hub::content::{self, Reader};
 use crate::hub::discovery::Discovery;
+use crate::hub::settings;
 use crate::rollout::snapshot::{ApiList, Filter};
+use crate::rules::Settings;
 
 const HEADING: &str = "The hub agent";
 
 #[derive(clap::Args)]
 pub struct ContentFlags {
-    /// What its overrides patch when objects come in an envelope [default: not known]
+    /// What its overrides patch when objects come in an envelope [default: as the server is told]
     #[arg(long, env = "FLEETGATE_ENVELOPE_OVERRIDES", value_name = "WHAT", help_heading = HEADING)]
     envelope_overrides: Option<EnvelopeFlag>,
     /// Its flag of this name: APIs to leave out of snapshots
@@ -44,6 +46,12 @@ impl ContentFlags {
             EnvelopeFlag::Wrapper => Envelopes::Wrapper,
             EnvelopeFlag::Contents => Envelopes::Contents,
         })
+    }
+
+    /// The server's, as far as the hub tells them, and otherwise guard mode's.
+    pub async fn settings(&self, hub: &Hub) -> Settings {
+        let stated = settings::read(hub).await.unwrap_or_default();
+        Settings { envelopes: self.envelopes().or(stated.envelopes), ..stated }
     }
 
     pub fn filter(&self) -> Filter {

@@ -54,7 +54,7 @@ async fn show(args: &Args) -> anyhow::Result<u8> {
     })
 }
 
-fn impact(args: &Args, Known { fleet, run, shelf }: Known) -> anyhow::Result<Impact> {
+fn impact(args: &Args, Known { fleet, run, shelf, envelopes }: Known) -> anyhow::Result<Impact> {
     let is_described = args.snapshot.is_some() || args.strategy.is_some();
     anyhow::ensure!(
         run.is_none() || !is_described,
@@ -67,7 +67,7 @@ fn impact(args: &Args, Known { fleet, run, shelf }: Known) -> anyhow::Result<Imp
         ..RunSpec::default()
     };
     let proposed = Run { spec, ..Run::default() };
-    Ok(view::impact_of(Some(run.unwrap_or(&proposed)), fleet, shelf, args.sources.content.envelopes()))
+    Ok(view::impact_of(Some(run.unwrap_or(&proposed)), fleet, shelf, envelopes))
 }
 
 fn text(impact: &Impact, screen: Screen) -> String {
@@ -85,7 +85,7 @@ fn text(impact: &Impact, screen: Screen) -> String {
     out
 }
 
-fn group_text(group: &OutcomeView, screen: Screen) -> String {
+pub fn group_text(group: &OutcomeView, screen: Screen) -> String {
     let tone = if group.outcome == OutcomeKind::Fails { Tone::Bad } else { Tone::Strong };
     let mut out = screen
         .paint(tone, &format!("{}: {}", counted(group.clusters.len(), "cluster"), group.summary))

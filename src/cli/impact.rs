@@ -12,11 +12,11 @@ use super::target::Target;
 use super::terminal::Screen;
 use crate::api::{Key, Kind, Run};
 use crate::check::{Review, Setting};
-use crate::content::{Gap, Shelf};
+use crate::content::{Envelopes, Gap, Shelf};
 use crate::fleet::{Fleet, PartialFleet};
 use crate::hub::Hub;
 use crate::hub::inventory::{self, Extent};
-use crate::rules::Settings;
+
 use crate::text::quoted;
 use crate::view;
 
@@ -28,7 +28,7 @@ pub struct Sources {
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    pub content: ContentFlags,
+    content: ContentFlags,
     #[command(flatten)]
     connection: Connection,
 }
@@ -40,6 +40,7 @@ pub struct Known<'a> {
     /// The run, if one was named.
     pub run: Option<&'a Run>,
     pub shelf: &'a Shelf,
+    pub envelopes: Option<Envelopes>,
 }
 
 impl Sources {
@@ -53,9 +54,9 @@ impl Sources {
             return self.decide_with_files(name, decide).await;
         }
         let target = Target::find(&self.connection, name, Depth::Content).await?;
-        let run = target.named_run();
+        let (run, envelopes) = (target.named_run(), self.content.settings(&target.hub).await.envelopes);
         Ok(on_hub(&target.hub, &target.fleet, &self.content, |fleet, shelf| {
-            decide(Known { fleet, run, shelf })
+            decide(Known { fleet, run, shelf, envelopes })
         })
         .await?)
     }
@@ -84,7 +85,7 @@ impl Sources {
 
         let scopes = bundle.namespaces().chain([placement.namespace.as_deref()]).collect();
         let stored = inventory::read(&hub, &Extent::NewRun(scopes, &placement)).await?;
-        let (settings, now) = (&Settings::default(), jiff::Timestamp::now());
+        let (settings, now) = (&self.content.settings(&hub).await, jiff::Timestamp::now());
         let setting = Setting { settings, hub: None, now, is_time_of_apply: false };
         if let Some(report) =
             Review::new(&bundle, Setting { hub: Some((&stored, &Shelf::default())), ..setting }).malformed()
@@ -103,15 +104,20 @@ impl Sources {
                         .get(name)
                         .with_context(|| format!("run {} has ended. Name its placement", quoted(name)))
                 });
-                Ok::<_, anyhow::Error>(decide(Known { fleet, run: named.transpose()?, shelf }))
+                Ok::<_, anyhow::Error>(decide(Known {
+                    fleet,
+                    run: named.transpose()?,
+                    shelf,
+                    envelopes: settings.envelopes,
+                }))
             })
         });
         Ok((decided.await?, content.unread_overrides.unwrap_or_default()))
     }
 }
 
-/// `partial` must have been read at [`Depth::Content`].
-async fn on_hub<T>(
+/// `partial` must have been read at [`Depth::Content`] or beyond.
+pub async fn on_hub<T>(
     hub: &Hub,
     partial: &PartialFleet,
     flags: &ContentFlags,
@@ -138,12 +144,20 @@ pub async fn aside<T>(
     on_hub(hub, &partial, flags, decide).await
 }
 
-/// The line that `start` and `approve` show.
-pub fn line(outcome: Result<(view::Impact, Vec<String>), Gap>) -> String {
+/// The line on what a stored run changes.
+pub async fn of_run(target: &Target, run: &str, flags: &ContentFlags) -> String {
+    let version = flags.settings(&target.hub).await.envelopes;
+    let impact =
+        |fleet: &Fleet, shelf: &Shelf| view::impact_of(fleet.runs.get(run), fleet, shelf, version).summary;
+    line(aside(&target.hub, target.fleet.key(), run, flags, impact).await)
+}
+
+/// A summary, with what it could not take into account.
+pub fn line(outcome: Result<(String, Vec<String>), Gap>) -> String {
     match outcome {
-        Ok((impact, unread)) => match unread.first() {
-            Some(cause) => format!("{}. That leaves out overrides: {cause}", impact.summary),
-            None => impact.summary,
+        Ok((summary, unread)) => match unread.first() {
+            Some(cause) => format!("{summary}. That leaves out overrides: {cause}"),
+            None => summary,
         },
         Err(gap) => format!("not known: {gap}"),
     }

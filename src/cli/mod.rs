@@ -8,11 +8,14 @@ mod content;
 mod diff;
 mod doctor;
 mod explain;
+mod fresh_run;
+mod history;
 mod impact;
 mod new_run;
 mod plan;
 mod reading;
 mod render;
+mod rights;
 mod rollback;
 #[cfg(feature = "sandbox")]
 mod sandbox;
@@ -51,8 +54,13 @@ enum Command {
     Stop(stop::Args),
     /// Approve the gate at which a run is waiting
     Approve(approve::Args),
-    /// Stop a placement's runs, and release the last snapshot that succeeded
+    /// Refuse the approval that a run is waiting for, which ends the run
+    #[command(mut_arg("message", |reason| reason.required(true).value_name("REASON").help("Why")))]
+    Reject(approve::Args),
+    /// Stop a placement's runs, and restore the last release that succeeded
     Rollback(rollback::Args),
+    /// List a placement's releases, with who did what and which clusters have each
+    History(history::Args),
     /// Serve the admission webhook for the hub in KUBECONFIG
     Serve(Box<serve::Args>),
     /// Check manifests against the rules, without a cluster
@@ -88,15 +96,27 @@ pub fn run() -> ExitCode {
     // This fails only if a provider is already installed.
     let _ = crate::hub::crypto_provider().install_default();
     let outcome = match cli.command {
-        Command::Status(args) => block_on(status::run(args)),
-        Command::Start(args) => block_on(start::run(args)),
-        Command::Stop(args) => block_on(stop::run(args)),
-        Command::Approve(args) => block_on(approve::run(args)),
-        Command::Rollback(args) => block_on(rollback::run(args)),
+        Command::Status(args) => block_on(rights::named(&cli.connection, rights::TO_SEE, status::run(args))),
+        Command::History(args) => {
+            block_on(rights::named(&cli.connection, rights::TO_SEE, history::run(args)))
+        }
+        Command::Start(args) => block_on(rights::named(&cli.connection, rights::TO_START, start::run(args))),
+        Command::Rollback(args) => {
+            block_on(rights::named(&cli.connection, rights::TO_START, rollback::run(args)))
+        }
+        Command::Stop(args) => block_on(rights::named(&cli.connection, rights::TO_STOP, stop::run(args))),
+        Command::Approve(args) => {
+            block_on(rights::named(&cli.connection, rights::TO_ANSWER, approve::approve(args)))
+        }
+        Command::Reject(args) => {
+            block_on(rights::named(&cli.connection, rights::TO_ANSWER, approve::reject(args)))
+        }
         Command::Completions { shell } => completions(shell),
         Command::Serve(args) => block_on(serve::run(*args, cli.connection)),
         Command::Check(args) => block_on(check::exit_code(check::run(&args))),
-        Command::Plan(args) => block_on(check::exit_code(plan::run(&args))),
+        Command::Plan(args) => {
+            block_on(check::exit_code(rights::named(&cli.connection, rights::TO_PLAN, plan::run(&args))))
+        }
         Command::Diff(args) => block_on(diff::run(&args)),
         Command::Render(args) => block_on(render::run(&args)),
         Command::Doctor(args) => block_on(check::exit_code(doctor::run(&args))),

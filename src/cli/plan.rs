@@ -2,23 +2,28 @@
 
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use serde::Serialize;
 use serde_json::json;
 
 use super::check::input::{self, Input};
 use super::check::{ServerFlags, render};
+use super::reading::Depth;
+use super::target::Target;
 use super::terminal::{self, Format, Screen, Tone};
-use crate::api::{Key, Kind, Task, TaskType};
+use crate::api::keys::FIELD_MANAGER;
+use crate::api::{Key, Kind, Task, TaskType, names};
 use crate::check::preview::{Cluster, Content, Preview, Stage};
-use crate::check::report::{Outcome, Report};
+use crate::check::report::{Outcome, Place, Report};
 use crate::check::{Bundle, Inventory, Review};
 use crate::hub::Hub;
 use crate::hub::inventory::{self, Extent};
+use crate::rollout::requests::usual_strategy;
 use crate::text::{counted, listed_names, quoted};
 
 /// The name of the run that flags describe.
 const PROPOSED: &str = "fleetgate-plan";
+const PROPOSED_SOURCE: &str = "<the proposed run>";
 const TOO_LITTLE: &str = "there is too little to plan from";
 
 #[derive(clap::Args)]
@@ -27,8 +32,9 @@ const TOO_LITTLE: &str = "there is too little to plan from";
     policy would be denied, and 2 if there is too little to plan from."
 )]
 pub struct Args {
-    /// Files with the run, or with a placement and a strategy. Without any, the hub is read
-    #[arg(value_name = "PATH", required_unless_present_all = ["placement", "strategy"])]
+    /// A placement on the hub, or files with the run, or with a placement and a strategy. Write
+    /// placement/NAME if a file has the same name
+    #[arg(value_name = "PLACEMENT|PATH", required_unless_present = "placement")]
     paths: Vec<PathBuf>,
     /// The run to plan, if the files have several
     #[arg(long, value_name = "NAME", conflicts_with_all = ["placement", "strategy", "snapshot"])]
@@ -36,7 +42,7 @@ pub struct Args {
     /// Plan a new run of this placement
     #[arg(long, value_name = "NAME")]
     placement: Option<String>,
-    /// Plan a new run with this strategy
+    /// Plan a new run with this strategy [default: the one that all the placement's releases have used]
     #[arg(long, value_name = "NAME")]
     strategy: Option<String>,
     /// The resource snapshot that the new run releases [default: what is on the hub now]
@@ -59,13 +65,14 @@ struct Answer {
 }
 
 pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let (mut bundle, hub) = args.input.gather(&args.paths).await?;
-
+    let named = find_on_hub(args).await?;
+    let paths = if named.is_some() { &[] } else { &args.paths[..] };
+    let (mut bundle, hub) = args.input.gather(paths).await?;
     let is_described = args.placement.is_some() || args.strategy.is_some() || args.snapshot.is_some();
     let is_proposed = is_described || (args.run.is_none() && bundle.keys(Kind::Run).next().is_none());
-    let proposed = is_proposed.then(|| propose(args, &mut bundle)).transpose();
+    let proposed = is_proposed.then(|| propose(args, named, &mut bundle)).transpose();
     let stored = match (&hub, &proposed) {
-        (Some(hub), Ok(Some(placement))) if args.paths.is_empty() => {
+        (Some(hub), Ok(Some(placement))) if paths.is_empty() => {
             Some(inventory_for(placement, hub, &bundle).await?)
         }
         _ => input::inventory(hub.as_ref(), &bundle).await?,
@@ -80,7 +87,13 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
         // A broken manifest is the likelier reason, and the more useful thing to show.
         Err(error) => review.malformed().map(|report| (None, report)).ok_or(error),
     };
-    let (plan, report) = args.server.review(&bundle, hub.as_ref().zip(stored.as_ref()), preview).await?;
+    let (plan, mut report) = args.server.review(&bundle, hub.as_ref().zip(stored.as_ref()), preview).await?;
+    // Nobody has written that manifest, so there is nothing to point at.
+    for note in
+        report.findings.iter_mut().chain(&mut report.unchecked).filter(|it| it.place.file == PROPOSED_SOURCE)
+    {
+        note.place = Place::default();
+    }
     let (outcome, is_planned) = (report.verdict, plan.is_some());
     terminal::print(&match args.output {
         Format::Json => terminal::json(&Answer { plan, report })?,
@@ -103,6 +116,34 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(outcome)
 }
 
+/// The placement and the strategy, if a name is given that is no file.
+async fn find_on_hub(args: &Args) -> anyhow::Result<Option<(Key, String)>> {
+    let is_name = |text: &&str| text.starts_with("placement/") || names::is_dns_label(text);
+    let name = match (&args.paths[..], &args.placement, &args.strategy) {
+        ([path], None, _) if !path.exists() => path.to_str().filter(is_name),
+        ([], Some(placement), None) => Some(placement.as_str()),
+        _ => None,
+    };
+    let Some(name) = name.filter(|_| args.run.is_none()) else { return Ok(None) };
+    let placement = format!("placement/{}", name.trim_start_matches("placement/"));
+    let target = Target::find(&args.input.connection, &placement, Depth::Strategies).await;
+    let target =
+        target.with_context(|| format!("{} is no file, so it was looked for on the hub", quoted(name)))?;
+    let fleet = target.fleet.seen();
+    let strategy = args.strategy.as_deref().or(usual_strategy(fleet)).ok_or_else(|| {
+        let message = match target.fleet.with_all(&[Kind::Strategy]) {
+            Ok(fleet) => format!(
+                "say which strategy to plan with --strategy ({})",
+                listed_names(fleet.strategies.names())
+            )
+            .into(),
+            Err(unread) => unread.into(),
+        };
+        target.refused(message)
+    })?;
+    Ok(Some((fleet.key.clone(), strategy.into())))
+}
+
 /// A run that only flags describe names no other run, so the hub's history does not bear on it.
 async fn inventory_for(placement: &Key, hub: &Hub, bundle: &Bundle) -> anyhow::Result<Inventory> {
     let stored = inventory::read(hub, &Extent::NewRun(bundle.namespaces().collect(), placement)).await?;
@@ -112,7 +153,7 @@ async fn inventory_for(placement: &Key, hub: &Hub, bundle: &Bundle) -> anyhow::R
 
 /// Adds the run that the flags describe, and returns its placement. A flag may be left out if the files leave
 /// no choice.
-fn propose(args: &Args, bundle: &mut Bundle) -> anyhow::Result<Key> {
+fn propose(args: &Args, named: Option<(Key, String)>, bundle: &mut Bundle) -> anyhow::Result<Key> {
     let namespace = &args.input.connection.namespace;
     let pick = |kind, flag: &str, given: &Option<String>| {
         let fits = |key: &&Key| {
@@ -126,20 +167,25 @@ fn propose(args: &Args, bundle: &mut Bundle) -> anyhow::Result<Key> {
             _ => Err(anyhow!("the files have no run, and not exactly one {flag}. Name it with --{flag}")),
         }
     };
-    let placement = pick(Kind::Placement, "placement", &args.placement)?;
-    let strategy = pick(Kind::Strategy, "strategy", &args.strategy)?;
+    let (placement, strategy) = match named {
+        Some(named) => named,
+        None => (
+            pick(Kind::Placement, "placement", &args.placement)?,
+            pick(Kind::Strategy, "strategy", &args.strategy)?.name,
+        ),
+    };
     let run = json!({
         "apiVersion": Kind::Run.api_version(),
         "kind": Kind::Run.name(placement.scope()),
-        "metadata": {"name": PROPOSED, "namespace": bundle.known_namespace(&placement)},
+        "metadata": {"name": PROPOSED, "namespace": bundle.known_namespace(&placement), "managedFields": [{"manager": FIELD_MANAGER}]},
         "spec": {
             "placementName": placement.name,
-            "stagedRolloutStrategyName": strategy.name,
+            "stagedRolloutStrategyName": strategy,
             "resourceSnapshotIndex": args.snapshot.map(|index| index.to_string()),
             "state": "Run",
         },
     });
-    bundle.add("<the proposed run>", format!("{run:#}").as_bytes());
+    bundle.add(PROPOSED_SOURCE, format!("{run:#}").as_bytes());
     Ok(placement)
 }
 

@@ -21,11 +21,11 @@ const RECENT_RELEASES: usize = 10;
 pub enum Depth {
     Runs,
     Approvals,
-    /// With the strategy that each run went by.
+    /// With the strategy that each run went by, and the snapshots, which keep the names of deleted runs.
     Strategies,
-    /// All that a view shows.
+    /// All that a view shows, and that planning a run takes.
     View,
-    /// That, and all that planning a run takes.
+    /// The same, but of the runs only the one that is named, if one is.
     Content,
     /// A view, and the releases that a rollback could go back to.
     Everything,
@@ -58,32 +58,29 @@ pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Resul
     }
     let is_whole = matches!(depth, Depth::View | Depth::Content | Depth::Everything);
     if is_whole || depth == Depth::Strategies {
-        add(&mut index, key, hub.list_near::<Strategy>(key).await)?;
+        let (strategies, snapshots) = tokio::join!(
+            hub.list_near::<Strategy>(key),
+            hub.list_labelled::<ResourceSnapshot>(key, PARENT_PLACEMENT)
+        );
+        add(&mut index, key, strategies)?;
+        add(&mut index, key, snapshots)?;
     }
     if is_whole || depth == Depth::Approvals {
         let requests = relevant_requests(index.fleet(key).seen(), run);
         add(&mut index, key, summaries::requests_named(hub, requests).await)?;
     }
     if is_whole {
-        let (bindings, snapshots, policies) = tokio::join!(
+        let everywhere = &Key::default();
+        let (bindings, schedules, policies, members) = tokio::join!(
             hub.list_labelled::<Binding>(key, PARENT_PLACEMENT),
-            hub.list_labelled::<ResourceSnapshot>(key, PARENT_PLACEMENT),
+            hub.list_labelled::<PolicySnapshot>(key, PARENT_PLACEMENT),
             hub.policies(),
+            hub.list_near::<MemberCluster>(everywhere),
         );
         add(&mut index, key, bindings)?;
-        add(&mut index, key, snapshots)?;
-        add(&mut index, &Key::default(), policies)?;
-        let so_far = index.fleet(key);
-        // In a view, only a rolling update's stall and the approvers of a required gate depend on the members.
-        if depth == Depth::Content
-            || so_far.seen().requires_approval()
-            || so_far.seen().placement().is_some_and(|it| !it.is_staged())
-        {
-            add(&mut index, &Key::default(), hub.list_near::<MemberCluster>(&Key::default()).await)?;
-        }
-    }
-    if depth == Depth::Content {
-        add(&mut index, key, hub.list_labelled::<PolicySnapshot>(key, PARENT_PLACEMENT).await)?;
+        add(&mut index, key, schedules)?;
+        add(&mut index, everywhere, policies)?;
+        add(&mut index, everywhere, members)?;
     }
     let so_far = index.fleet(key);
     if depth == Depth::Everything && last_good(so_far.seen()).is_none() {
@@ -161,7 +158,13 @@ fn needed_runs<'a>(listed: &'a Fleet, named: Option<&str>, depth: Depth) -> Vec<
         }
         Depth::View | Depth::Everything => {
             more.extend(listed.relevant_runs(&Vec::from_iter(names.iter().copied())));
-            more.extend(listed.runs_by_age().pop());
+            let mut by_age = listed.runs_by_age();
+            let newest = by_age.pop();
+            // Whether a rollback can be suggested depends on where it would go.
+            if newest.is_some_and(|newest| !newest.has_succeeded()) {
+                more.extend(by_age.into_iter().rfind(|run| run.has_succeeded()));
+            }
+            more.extend(newest);
         }
     }
     if depth == Depth::Everything {
@@ -194,29 +197,32 @@ fn relevant_requests(fleet: &Fleet, named: Option<&str>) -> Vec<Key> {
     requests
 }
 
-/// Without a namespace: both scopes, and every namespace, or else the context's.
-pub async fn all(hub: &Hub, namespace: Option<&str>) -> Result<Vec<PartialFleet>, Error> {
+/// Without a namespace: both scopes, and every namespace, or else the context's. With the fleets come the
+/// placements that had to be left out, in words.
+pub async fn all(hub: &Hub, namespace: Option<&str>) -> Result<(Vec<PartialFleet>, Vec<String>), Error> {
     let mut index = PartialIndex::default();
     let runs = async |hub: &Hub, scope, namespace: Option<&str>| {
         read_further(hub, summaries::runs(hub, Area { scope, namespace }).await?, None, Depth::View).await
     };
-    add_all(&mut index, hub, namespace, Hub::list_all::<Placement>).await?;
+    let left_out = add_all(&mut index, hub, namespace, Hub::list_all::<Placement>).await?;
     add_all(&mut index, hub, namespace, runs).await?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Strategy>).await)?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<PolicySnapshot>).await)?;
     if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Approval>).await)?;
     if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Binding>).await)?;
     if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<ResourceSnapshot>).await)?;
     add(&mut index, &Key::default(), hub.policies().await)?;
     add(&mut index, &Key::default(), hub.list_near::<MemberCluster>(&Key::default()).await)?;
-    Ok(index.placements().iter().map(|placement| index.fleet(placement)).collect())
+    Ok((index.placements().iter().map(|placement| index.fleet(placement)).collect(), left_out))
 }
 
-/// Fails if the kind may be listed nowhere.
+/// Returns where the kind may not be listed, and fails if that is everywhere.
 async fn add_all<T: Indexed>(
     index: &mut PartialIndex,
     hub: &Hub,
     asked: Option<&str>,
     list_all: impl AsyncFn(&Hub, Scope, Option<&str>) -> Result<Vec<T>, Error>,
-) -> Result<(), Error> {
+) -> Result<Vec<String>, Error> {
     let mut namespace = asked;
     let mut has_cluster_scope = false;
     if namespace.is_none()
@@ -231,8 +237,17 @@ async fn add_all<T: Indexed>(
         list = list_all(hub, Scope::Namespaced, namespace).await;
     }
     let list = if has_cluster_scope { if_allowed(list)? } else { Some(list?) };
-    if let Some(objects) = list {
-        index.add_list(Scope::Namespaced, namespace, objects);
+    let mut left_out =
+        Vec::from_iter((asked.is_none() && !has_cluster_scope).then(|| T::KIND.plural(Scope::Cluster)));
+    let plural = T::KIND.plural(Scope::Namespaced);
+    match (list, namespace) {
+        (None, _) => left_out.push(plural),
+        (Some(objects), _) => {
+            left_out.extend(
+                namespace.filter(|_| asked.is_none()).map(|own| format!("{plural} outside namespace {own}")),
+            );
+            index.add_list(Scope::Namespaced, namespace, objects);
+        }
     }
-    Ok(())
+    Ok(left_out)
 }

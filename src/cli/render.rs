@@ -56,7 +56,10 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The objects, and what a person should know about them.
-fn render(args: &Args, Known { fleet, run, shelf }: Known) -> anyhow::Result<(Vec<Manifest>, Vec<String>)> {
+fn render(
+    args: &Args,
+    Known { fleet, run, shelf, envelopes }: Known,
+) -> anyhow::Result<(Vec<Manifest>, Vec<String>)> {
     anyhow::ensure!(
         run.is_none() || args.snapshot.is_none(),
         "a run has its own snapshot. Name its placement"
@@ -76,7 +79,7 @@ fn render(args: &Args, Known { fleet, run, shelf }: Known) -> anyhow::Result<(Ve
             doubts.push(format!("cluster {name} is not selected, so this is what it would get if it were"));
             Destination::new(cluster, None, None)
         });
-    let (version, doubt) = shipment.assumed_version(args.sources.content.envelopes());
+    let (version, doubt) = shipment.assumed_version(envelopes);
     doubts.extend(doubt);
     if !shipment.objects.from_files.is_empty() {
         doubts.push("what only the files have lacks the defaults that the hub would add".into());

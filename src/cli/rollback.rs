@@ -9,25 +9,35 @@ use anyhow::bail;
 use super::changes::Options;
 use super::connection::Connection;
 use super::content::ContentFlags;
-use super::impact;
 use super::new_run::{self, ReasonFlags};
 use super::reading::Depth;
 use super::target::Target;
 use super::terminal::{Format, Screen, Tone};
-use crate::api::{CLUSTERS_FAILED, Kind, Side, TaskType};
-use crate::fleet::PartialFleet;
+use super::{diff, impact};
+use crate::api::keys::RESTORES;
+use crate::api::{CLUSTERS_FAILED, Kind, Run, Side, TaskType, Waiver};
+use crate::content::{Gap, Shelf};
+use crate::fleet::{Fleet, PartialFleet};
 use crate::rollout::requests::{NewRun, Rollback, RunOptions};
+use crate::rollout::restore::origin;
 use crate::rollout::run_stages::progress;
+use crate::rollout::shipment::{Destination, Shipment};
+use crate::rollout::stage_plan::StagePlan;
+use crate::rollout::waiver;
+use crate::rules::{Level, Rule, Settings, restore};
 use crate::text::{counted, listed};
-use crate::view;
+use crate::view::{self, Impact, OutcomeKind};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(value_name = "PLACEMENT")]
     placement: String,
-    /// The index of the resource snapshot to go back to [default: the last that succeeded]
+    /// The index of the resource snapshot to go back to [default: that of the last release that succeeded]
     #[arg(long, value_name = "N")]
     snapshot: Option<u64>,
+    /// Take the overrides as they are now, and not as that release had them
+    #[arg(long)]
+    current_overrides: bool,
     /// A faster path than the strategy of the last release
     #[arg(long, value_name = "NAME")]
     strategy: Option<String>,
@@ -56,18 +66,24 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         snapshot: args.snapshot,
         reasons: args.reasons.into(),
     };
-    let rollback = NewRun::rollback(&target.fleet, options).map_err(|refusal| target.refused(refusal))?;
+    let rollback = NewRun::rollback(&target.fleet, options, args.current_overrides)
+        .map_err(|refusal| target.refused(refusal))?;
     let new = &rollback.run;
     new_run::check_strategy(&target, new).await?;
-    let (run, version) = (new.run(), args.content.envelopes());
-    let changes =
-        impact::aside(&target.hub, target.fleet.key(), &new.key.name, &args.content, |fleet, shelf| {
-            view::impact_of(Some(&run), fleet, shelf, version)
-        });
-    let plan = describe(&target.fleet, &rollback, impact::line(changes.await));
+    let (run, settings) = (new.run(), args.content.settings(&target.hub).await);
+    let study =
+        |fleet: &Fleet, shelf: &Shelf| Study::of(&run, args.current_overrides, (fleet, shelf), &settings);
+    let study = impact::on_hub(&target.hub, &target.fleet, &args.content, study).await;
+    if let Ok((Study { refusal: Some(refusal), .. }, unread)) = &study
+        && unread.is_empty()
+    {
+        bail!("nothing was changed: {refusal}");
+    }
     match args.options.output {
-        Format::Text => _ = super::print(&(Screen::of_stdout().table("", &plan) + "\n"))?,
-        Format::Json => _ = write!(std::io::stderr(), "{}", Screen::PLAIN.table("", &plan)),
+        Format::Text => _ = super::print(&describe(&target.fleet, &rollback, study, Screen::of_stdout()))?,
+        Format::Json => {
+            _ = write!(std::io::stderr(), "{}", describe(&target.fleet, &rollback, study, Screen::PLAIN))
+        }
     }
     if !args.yes && !args.options.dry_run && std::io::stdin().is_terminal() {
         confirm()?;
@@ -76,11 +92,91 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.options.tell(&done, &format!("To watch it: {} --watch", target.command("status", &new.key.name)))
 }
 
+/// What the content says of a rollback.
+#[derive(Default)]
+struct Study {
+    impact: Impact,
+    refusal: Option<String>,
+    /// `None` if that is not known.
+    hub_differs: Option<bool>,
+    /// Where the run will wait, if that can be told from more than its strategy.
+    gates: Option<String>,
+}
+
+impl Study {
+    fn of(run: &Run, current_overrides: bool, (fleet, shelf): (&Fleet, &Shelf), settings: &Settings) -> Self {
+        let mut study =
+            Self { impact: view::impact_of(Some(run), fleet, shelf, settings.envelopes), ..Self::default() };
+        if settings.level(Rule::RunRestore) == Level::Deny {
+            study.refusal = restore::obstacle(run, fleet, shelf, settings).ok().flatten();
+        }
+        let Ok(shipment) = Shipment::of_run(run, fleet, shelf) else { return study };
+        if !current_overrides
+            && run.metadata.annotation(RESTORES).is_none()
+            && let Some(overrides) = restore::unreleased_overrides(&shipment, run, fleet)
+        {
+            study.refusal = Some(format!(
+                "no stored run has released that snapshot with success, so its overrides are not known, and \
+                 the rollback would bring {overrides}. If that is meant, add --current-overrides"
+            ));
+        }
+        let (version, destinations) =
+            (shipment.assumed_version(settings.envelopes).0, Destination::of_run(run, fleet));
+        let next = Shipment::next(fleet, None, shelf).ok();
+        study.hub_differs = next.map(|next| !next.differences(&shipment, &destinations, version).is_empty());
+        if settings.mode.drives_runs() {
+            study.gates =
+                waiver::forecast(run, &shipment, fleet).map(|tasks| gates(&tasks) + &not_skipped(run, fleet));
+        }
+        study
+    }
+}
+
+fn gates(tasks: &[waiver::Expected]) -> String {
+    let with = |wanted| {
+        listed(tasks.iter().filter(|(.., waiver)| *waiver == wanted).map(|(stage, side, task, _)| {
+            match task.task_type {
+                TaskType::Approval => format!("an approval {} {}", side.word(), stage.name),
+                TaskType::TimedWait => format!("{:#} after {}", task.wait(), stage.name),
+            }
+        }))
+    };
+    let (waits, mut text) = (with(None), String::new());
+    if !waits.is_empty() {
+        text += &format!(". It waits for {waits}, unless --strategy names a faster one");
+    }
+    for waiver in [Waiver::NoClusterChanges, Waiver::PolicySkipsGates] {
+        let passed = with(Some(waiver));
+        if !passed.is_empty() {
+            text += &format!(". It does not wait for {passed}, because {}", waiver.cause());
+        }
+    }
+    text
+}
+
+/// Why a policy's `skipGates` does not apply.
+fn not_skipped(run: &Run, fleet: &Fleet) -> String {
+    let cause = match (origin(run, fleet), StagePlan::of(run, fleet)) {
+        _ if !fleet.applicable_policies().any(|(_, policy)| policy.skips_gates()) => None,
+        (Ok(Some(origin)), Some(plan)) => waiver::excess(&plan, origin, fleet),
+        _ => Some("it does not restore a release with its own overrides".into()),
+    };
+    cause.map(|cause| format!(". No policy lets it skip gates, since {cause}")).unwrap_or_default()
+}
+
 fn describe(
     partial: &PartialFleet,
     Rollback { run: new, index, origin }: &Rollback,
-    changes: String,
-) -> Vec<Vec<(Tone, String)>> {
+    study: Result<(Study, Vec<String>), Gap>,
+    screen: Screen,
+) -> String {
+    let changes = impact::line(
+        study
+            .as_ref()
+            .map(|(study, unread)| (study.impact.summary.clone(), unread.clone()))
+            .map_err(Gap::clone),
+    );
+    let study = study.map(|(study, _)| study).unwrap_or_default();
     let mut release = format!("snapshot {index}");
     if let Some(origin) = origin {
         release += &format!(", which run {} released", origin.metadata.name);
@@ -88,42 +184,68 @@ fn describe(
             release += &format!(" ({})", failed.message);
         }
     }
-    release += &format!(", as run {}", new.key.name);
-    let now = match partial.with_all(&[Kind::Binding]) {
-        Err(unread) => format!("not known, so only the stored runs count: {unread}"),
-        Ok(fleet) => {
-            let mut counts: BTreeMap<Option<u64>, usize> = BTreeMap::new();
-            for binding in fleet.selected_bindings().values() {
-                *counts.entry(binding.snapshot_index()).or_default() += 1;
-            }
-            let moved = counts.iter().filter(|(at, _)| **at != Some(*index)).map(|(_, count)| count).sum();
-            release += &format!(". It moves {}", counted(moved, "cluster"));
-            listed(counts.iter().rev().map(|(at, &count)| match at {
-                Some(at) => format!("{} on snapshot {at}", counted(count, "cluster")),
-                None => format!("{} with nothing yet", counted(count, "cluster")),
-            }))
+    let overrides = if new.run().metadata.annotation(RESTORES).is_some() {
+        "the overrides that it had"
+    } else {
+        "today's overrides"
+    };
+    release += &format!(", with {overrides}, as run {}", new.key.name);
+    if !study.impact.groups.is_empty() {
+        release += &format!(". It changes {}", counted(study.impact.clusters_touched(), "cluster"));
+    }
+    let gates = study.gates.unwrap_or_else(|| {
+        let stages =
+            partial.seen().strategies.get(&new.spec.strategy_name).into_iter().flat_map(|it| &it.spec.stages);
+        let sides = stages.flat_map(|stage| Side::BOTH.map(|side| (stage, side)));
+        gates(&Vec::from_iter(
+            sides.flat_map(|(stage, side)| {
+                stage.tasks(side).iter().map(move |task| (stage, side, task, None))
+            }),
+        ))
+    });
+    let hub = match study.hub_differs {
+        Some(false) => "",
+        Some(true) => {
+            "still holds what is being rolled back. Revert it there, or the next run releases it again"
+        }
+        None => {
+            "is not changed by a rollback. Revert the change there too, or the next run releases it again"
         }
     };
-    let mut strategy = new.spec.strategy_name.clone();
-    let stages = partial.seen().strategies.get(&strategy).into_iter().flat_map(|stored| &stored.spec.stages);
-    let gates = listed(stages.flat_map(|stage| {
-        Side::BOTH.into_iter().flat_map(move |side| {
-            stage.tasks(side).iter().map(move |task| match task.task_type {
-                TaskType::Approval => format!("an approval {} {}", side.word(), stage.name),
-                TaskType::TimedWait => format!("{:#} after {}", task.wait(), stage.name),
-            })
-        })
-    }));
-    if !gates.is_empty() {
-        strategy += &format!(", which waits for {gates}. --strategy names a faster one");
-    }
-    let mut rows = vec![("Now", now)];
+
+    let mut rows = vec![("Now", holdings(partial))];
     rows.extend(
         new.replaces.iter().map(|run| ("Stop", format!("run {} ({})", run.metadata.name, progress(run)))),
     );
-    rows.extend([("Release", release), ("Changes", changes), ("Strategy", strategy)]);
-    rows.retain(|(_, text)| !text.is_empty());
-    rows.into_iter().map(|(label, text)| vec![(Tone::Strong, label.into()), (Tone::Plain, text)]).collect()
+    let strategy = new.spec.strategy_name.clone() + &gates;
+    rows.extend([
+        ("Release", release),
+        ("Changes", changes),
+        ("Strategy", strategy),
+        ("The hub", hub.into()),
+    ]);
+    let rows = rows.into_iter().filter(|(_, text)| !text.is_empty());
+    let rows =
+        Vec::from_iter(rows.map(|(label, text)| vec![(Tone::Strong, label.into()), (Tone::Plain, text)]));
+    let changed = study.impact.groups.iter().filter(|group| group.outcome != OutcomeKind::Unchanged);
+    changed.map(|group| diff::group_text(group, screen) + "\n").collect::<String>()
+        + &screen.table("", &rows)
+        + "\n"
+}
+
+fn holdings(partial: &PartialFleet) -> String {
+    let fleet = match partial.with_all(&[Kind::Binding]) {
+        Ok(fleet) => fleet,
+        Err(unread) => return format!("not known, so only the stored runs count: {unread}"),
+    };
+    let mut counts: BTreeMap<Option<u64>, usize> = BTreeMap::new();
+    for binding in fleet.selected_bindings().values() {
+        *counts.entry(binding.snapshot_index()).or_default() += 1;
+    }
+    listed(counts.iter().rev().map(|(at, &count)| match at {
+        Some(at) => format!("{} on snapshot {at}", counted(count, "cluster")),
+        None => format!("{} with nothing yet", counted(count, "cluster")),
+    }))
 }
 
 fn confirm() -> anyhow::Result<()> {

@@ -1,6 +1,7 @@
 //! The flags that verdicts depend on, which `serve` shares with the commands that predict its verdicts.
 
 use super::content::ContentFlags;
+use crate::hub::Hub;
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rules::{Level, Rule, Settings};
 
@@ -42,6 +43,13 @@ enum ScopeFlag {
 }
 
 impl SettingsFlags {
+    /// Those that the hub's server states, with the flags in their place.
+    pub async fn over(&self, hub: &Hub) -> Settings {
+        let (given, mut settings) = (self.settings(), self.content.settings(hub).await);
+        settings.levels.extend(given.levels);
+        if self.loops.is_empty() { settings } else { Settings { mode: given.mode, ..settings } }
+    }
+
     pub fn settings(&self) -> Settings {
         let scope = match self.rolling_scope {
             ScopeFlag::Annotated => RollingScope::Annotated,

@@ -1,16 +1,17 @@
 //! `fleetgate start`.
 
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 
 use super::changes::{self, Done, Options};
 use super::connection::Connection;
 use super::content::ContentFlags;
-use super::impact;
 use super::new_run::{self, ReasonFlags};
 use super::reading::Depth;
 use super::target::Target;
+use super::{fresh_run, impact};
 use crate::api::{Kind, Run, RunState};
 use crate::content::Shelf;
 use crate::fleet::Fleet;
@@ -19,8 +20,11 @@ use crate::rollout::requests::Reasons;
 use crate::rollout::requests::{self, EarlierRun, NewRun, RunOptions};
 use crate::rollout::shipment::Shipment;
 use crate::rules::{Settings, release};
-use crate::text::quoted;
+use crate::text::{quoted, shell_word};
 use crate::view;
+
+/// After a longer wait the hub may have changed, so the summary is made again from the stored run.
+const PREVIEW_LASTS: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,22 +67,17 @@ struct New {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = Target::find(&args.connection, &args.target, Depth::Strategies).await?;
     let watch = |run: &str| format!("To watch it: {} --watch", target.command("status", run));
-    let (reasons, version) = (Reasons::from(args.reasons), args.content.envelopes());
+    let reasons = Reasons::from(args.reasons);
     if let Some(run) = target.named_run() {
         ensure!(
             args.new == New::default(),
             "run {} exists, and those flags are for a new one. Name its placement: {}",
             quoted(&run.metadata.name),
             target.command("start", &run.spec.placement_name)
+                + " --strategy "
+                + &shell_word(&run.spec.strategy_name)
         );
-        let changes = impact::aside(
-            &target.hub,
-            target.fleet.key(),
-            &run.metadata.name,
-            &args.content,
-            |fleet, shelf| view::impact_of(Some(run), fleet, shelf, version),
-        );
-        let changes = impact::line(changes.await);
+        let changes = impact::of_run(&target, &run.metadata.name, &args.content).await;
         let done = resume(&target, run, &reasons, &args.options).await?;
         return args.options.tell_with(Some(&changes), &[done], &watch(&run.metadata.name));
     }
@@ -88,25 +87,39 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let new = NewRun::start(&target.fleet, options, follow.map(earlier), supersede.map(earlier));
     let new = new.map_err(|refusal| target.refused(refusal))?;
     new_run::check_strategy(&target, &new).await?;
-    let changes = preview(&target, &new.run(), &args.content).await?;
-    let done = new_run::create(&target, &new, &args.options).await?;
-    let next = format!("It goes by strategy {}. {}", new.spec.strategy_name, watch(&new.key.name));
+    let settings = args.content.settings(&target.hub).await;
+    let mut changes = preview(&target, &new.run(), &args.content, &settings).await?;
+    let name = new.key.name.clone();
+    let next = format!("It goes by strategy {}. {}", new.spec.strategy_name, watch(&name));
+    let began = Instant::now();
+    let done = if snapshot.is_none() && !settings.mode.drives_runs() {
+        fresh_run::create(&target, new, &args.options, &args.content).await?
+    } else {
+        new_run::create(&target, &new, &args.options).await?
+    };
+    if began.elapsed() > PREVIEW_LASTS && !args.options.dry_run {
+        changes = impact::of_run(&target, &name, &args.content).await;
+    }
     args.options.tell_with(Some(&changes), &done, &next)
 }
 
 /// What the run changes. In guard mode the server cannot see the objects of a run without an index until it
 /// has started, so such a run is refused here.
-async fn preview(target: &Target, run: &Run, flags: &ContentFlags) -> anyhow::Result<String> {
-    let settings = Settings { envelopes: flags.envelopes(), ..Settings::default() };
+async fn preview(
+    target: &Target,
+    run: &Run,
+    flags: &ContentFlags,
+    settings: &Settings,
+) -> anyhow::Result<String> {
     let judge = |fleet: &Fleet, shelf: &Shelf| {
         let shipment = Shipment::of_run(run, fleet, shelf).ok().filter(|_| run.snapshot_index().is_empty());
-        let refusal = shipment.and_then(|shipment| release::refusal(&shipment, Some(run), fleet, &settings));
+        let refusal = shipment.and_then(|shipment| release::refusal(&shipment, Some(run), fleet, settings));
         (view::impact_of(Some(run), fleet, shelf, settings.envelopes), refusal)
     };
     match impact::aside(&target.hub, target.fleet.key(), &run.metadata.name, flags, judge).await {
         // An override that could not be read may mend what another lacks.
         Ok(((_, Some(refusal)), unread)) if unread.is_empty() => bail!("no run was created: {refusal}"),
-        outcome => Ok(impact::line(outcome.map(|((impact, _), unread)| (impact, unread)))),
+        outcome => Ok(impact::line(outcome.map(|((impact, _), unread)| (impact.summary, unread)))),
     }
 }
 

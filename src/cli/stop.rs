@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(value_name = "RUN|PLACEMENT", help = target::HELP)]
     target: String,
     /// Why, for whoever finds the run held
-    #[arg(long, value_name = "TEXT")]
+    #[arg(short = 'm', long, alias = "message", value_name = "TEXT")]
     reason: Option<String>,
     #[command(flatten)]
     options: Options,
@@ -41,11 +41,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for run in &runs {
         done.push(changes::stop(&hub, run, Hold::Manual(&reason)).await?);
     }
-    let resume =
-        Vec::from_iter(runs.iter().map(|run| target.command("start", &run.metadata.name))).join(" && ");
-    let next = format!(
-        "Clusters in flight finish, and no other starts. To resume: {resume}; to go back: {}",
-        target.command("rollback", placement)
-    );
+    // Whether it can be resumed or rolled back takes more reading than a stop should wait for.
+    let status = target.command("status", target.named_run().map_or(placement, |run| &run.metadata.name));
+    let next =
+        format!("Clusters in flight finish, and no other starts. For how to resume or go back: {status}");
     args.options.tell(&done, &next)
 }

@@ -4,6 +4,7 @@ use anyhow::{anyhow, bail};
 
 use super::connection::Connection;
 use super::reading::{self, Depth, if_allowed};
+use super::rights::Forbidden;
 use crate::api::{Key, Kind, Run};
 use crate::fleet::PartialFleet;
 use crate::hub::Hub;
@@ -43,8 +44,12 @@ impl Target {
         let mut refusal = None;
         for key in &keys {
             let (run, placement) = tokio::join!(hub.get::<Run>(key), hub.get_meta(Kind::Placement, key));
-            refusal =
-                refusal.or(run.as_ref().err().filter(|error| error.is_forbidden()).map(ToString::to_string));
+            let errors = [run.as_ref().err(), placement.as_ref().err()];
+            refusal = refusal.or(errors
+                .into_iter()
+                .flatten()
+                .find(|it| it.is_forbidden())
+                .map(ToString::to_string));
             let (run, placement) = (if_allowed(run)?.flatten(), if_allowed(placement)?.flatten());
             if let (Some(run), None, Some("placement")) = (&run, &placement, only) {
                 bail!("{} is a run. Name its placement, {}", quoted(name), quoted(&run.spec.placement_name));
@@ -77,12 +82,12 @@ impl Target {
     }
 
     /// The error for a refusal, with commands that reach the same hub.
-    pub fn refused(&self, Refusal { mut message, commands }: Refusal) -> anyhow::Error {
+    pub fn refused(&self, Refusal { mut message, commands, lacks_permission }: Refusal) -> anyhow::Error {
         let gap = if commands.len() > 1 { "\n  " } else { " " };
         for command in commands {
             message += &format!("{gap}{command}{}", self.flags);
         }
-        anyhow!(message)
+        if lacks_permission { Forbidden(message).into() } else { anyhow!(message) }
     }
 }
 
@@ -102,8 +107,9 @@ async fn not_found(hub: &Hub, keys: &[Key], noun: &str, refusal: Option<String>)
     };
     let places = keys.iter().map(place).collect::<Vec<_>>().join(" or ");
     let hint = did_you_mean(name, known.iter().map(String::as_str).filter(|known| *known != name));
-    let more = refusal.map_or("For another namespace, use -n".into(), |refusal| {
-        format!("Some could not be read: {refusal}")
-    });
-    anyhow!("found no {noun} {} {places}{hint}. {more}", quoted(name))
+    let message = format!("found no {noun} {} {places}{hint}", quoted(name));
+    match refusal {
+        Some(refusal) => Forbidden(format!("{message}. Some could not be read: {refusal}")).into(),
+        None => anyhow!("{message}. For another namespace, use -n"),
+    }
 }

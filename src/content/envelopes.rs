@@ -8,7 +8,8 @@ use crate::api::Manifest;
 use crate::text::quoted;
 
 /// What an override selects and patches when objects come in an envelope. No API says which a hub does.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Envelopes {
     Wrapper,
     Contents,

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::changes::Changes;
 use super::envelopes;
 use crate::api::{Manifest, Override, Shared};
 
@@ -21,6 +22,10 @@ impl FromIterator<Manifest> for Objects {
 }
 
 impl Objects {
+    pub fn is_like(&self, other: &Self) -> bool {
+        Changes::default().between(&self.all, &other.all).is_empty()
+    }
+
     pub fn envelopes(&self) -> impl Iterator<Item = &Shared<Manifest>> {
         self.all.iter().filter(|object| object.is_envelope())
     }

@@ -1,4 +1,4 @@
-//! Stops runs on behalf of others: for a run that supersedes one, and for a policy.
+//! Stops runs on behalf of others: for a run that supersedes one, a rejection, or a policy.
 
 use jiff::Timestamp;
 use serde_json::Value;

@@ -12,6 +12,7 @@ mod release_tracker;
 mod retry;
 mod rivalry;
 mod roller;
+mod snapshot_marks;
 mod worker;
 mod writes;
 

@@ -14,6 +14,7 @@ use crate::hub::{selection, snapshots};
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::plan::external_placement;
 use crate::rollout::release::{Release, resolve};
+use crate::rollout::restore;
 use crate::rollout::shipment::Shipment;
 use crate::rollout::snapshot::{self, Content, Selection, SnapshotWrite};
 use crate::rules::release::refusal;
@@ -57,7 +58,15 @@ impl Leader {
         fleet: &Fleet,
     ) -> Result<Vec<Override>, Obstacle> {
         let stored = snapshots::overrides(&self.controller.hub, &fleet.key).await?;
-        let overrides = resolve(&stored, &fleet.key, objects, Timestamp::now())?;
+        let unrestorable = |cause| Cause::Content.because(cause);
+        let overrides = match run.map_or(Ok(None), |run| restore::origin(run, fleet)).map_err(unrestorable)? {
+            Some(origin) => restore::overrides(origin, &stored.snapshots)
+                .map_err(unrestorable)?
+                .into_iter()
+                .cloned()
+                .collect(),
+            None => resolve(&stored, &fleet.key, objects, Timestamp::now())?,
+        };
         let shipment = Shipment { objects, overrides: overrides.iter().collect() };
         match refusal(&shipment, run, fleet, &self.controller.settings) {
             Some(cause) => Err(Cause::Content.because(cause)),

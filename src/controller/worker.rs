@@ -22,7 +22,7 @@ use crate::fleet::Fleet;
 use crate::rollout::policy::hold;
 use crate::rollout::run_stages::NoStages;
 use crate::rollout::staged::{self, Clock, Need, Observations};
-use crate::rollout::succession;
+use crate::rollout::{rejection, succession};
 
 /// A status is dear to write, and bindings are the record of what is in flight.
 const STATUS_EVERY: Duration = Duration::from_secs(1);
@@ -52,6 +52,7 @@ pub struct Worker {
     has_turned_one_away: bool,
     /// No run that is at rest is stepped before this.
     rest_until: Instant,
+    marking: Retry,
 }
 
 #[derive(Default)]
@@ -69,6 +70,7 @@ struct RunMemory {
 impl Controller {
     pub(super) fn has_work(&self, fleet: &Fleet) -> bool {
         !self.due_runs(fleet).is_empty()
+            || self.missing_marks(fleet).is_some()
             || fleet.placement().is_some_and(|placement| self.loops().rolls(placement))
     }
 
@@ -78,6 +80,7 @@ impl Controller {
         let (superseded, mut due) = (succession::with_successor(fleet), Vec::new());
         for run in fleet.runs.iter() {
             if superseded.contains(&*run.metadata.uid)
+                || rejection::unrecorded(run, fleet).is_some()
                 || hold::concerns(run, fleet, loops.staged)
                 || (!loops.staged && is_under_way(run))
             {
@@ -114,6 +117,7 @@ impl Worker {
             resolving: None,
             has_turned_one_away: false,
             rest_until: Instant::now(),
+            marking: Retry::default(),
         }
     }
 
@@ -167,6 +171,10 @@ impl Worker {
             self.rest_until = Instant::now() + (began.elapsed() * REST_PER_PASS).min(MAX_REST);
         } else if !resting.is_empty() {
             times.push(self.rest_until);
+        }
+        if self.resolving.is_none() {
+            let fleet = self.leader.controller.cache.fleet(&self.placement);
+            times.extend(self.leader.mark_snapshot(&fleet, &mut self.marking).await);
         }
         times.into_iter().chain(self.roll().await).min()
     }
@@ -228,8 +236,11 @@ impl Worker {
         let fleet = leader.controller.cache.fleet(&self.placement);
         let Some(run) = fleet.runs.get(name) else { return Ok(None) };
         let mut next = None;
-        if let Some(new) = succession::successor(run, &fleet) {
-            match leader.stop_run(run, succession::superseding_patch(run, new)).await {
+        let superseding =
+            succession::successor(run, &fleet).map(|new| succession::superseding_patch(run, new));
+        let rejecting = || rejection::unrecorded(run, &fleet).map(|it| rejection::patch(run, &it));
+        if let Some(patch) = superseding.or_else(rejecting) {
+            match leader.stop_run(run, patch).await {
                 // With no room for the record, it still has to come to a stop.
                 Err(error) if drives_runs && run.spec.state == RunState::Stop && !error.is_lost_race() => {
                     next = Some(Instant::now() + MAX_REST);

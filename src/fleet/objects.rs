@@ -40,6 +40,11 @@ impl Fleet {
         self.clusters.get(name).filter(|member| !member.metadata.is_deleting())
     }
 
+    /// Why the cluster is in maintenance, if it is.
+    pub fn maintenance(&self, cluster: &str) -> Option<&str> {
+        self.member(cluster)?.maintenance()
+    }
+
     /// The policies that bind this placement, with their names.
     pub fn applicable_policies(&self) -> impl Iterator<Item = (&str, &RolloutPolicySpec)> {
         let binding = self.rollout_policies.iter().filter(|policy| policy.spec.binds(&self.key));
@@ -61,6 +66,7 @@ impl Fleet {
             (
                 run.metadata.creation_timestamp,
                 run.is_active(),
+                !run.is_superseded(),
                 run.metadata.annotation_list(FOLLOWS_UIDS).count(),
             )
         });

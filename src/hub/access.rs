@@ -1,4 +1,4 @@
-//! Asks the hub who may do what: fleetgate itself at start, and a user who supersedes a run.
+//! Asks the hub who may do what: fleetgate itself at start, the user of a command, and one who supersedes a run.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use super::discovery::Discovery;
 use super::permissions::{Duties, permissions};
 use super::watch::WATCHED;
 use super::{Error, Hub, Result};
-use crate::api::{Key, Kind, STORAGE_VERSION};
+use crate::api::{Key, Kind, STORAGE_VERSION, Scope};
 use crate::text::listed;
 
 /// Returns the user name that fleetgate acts under. Each error says what to do.
@@ -125,11 +125,39 @@ async fn may(hub: &Hub, asked: ResourceAttributes) -> Result<bool> {
     Ok(hub.write("check our permissions", &review).await?.status.is_some_and(|status| status.allowed))
 }
 
-/// Whether the user in `who` may update or patch a run.
-pub async fn may_change_run(hub: &Hub, who: SubjectAccessReviewSpec, run: &Key) -> Result<bool> {
-    let plural = Kind::Run.plural(run.scope());
+/// One thing that a command may have to do.
+#[derive(Clone, Copy)]
+pub enum Right {
+    On(&'static str, Kind),
+    OnStatus(Kind),
+}
+
+/// Those of the rights that we lack in the scope and namespace of `near`, in words.
+pub async fn lacking_near(hub: &Hub, near: &Key, rights: &[Right]) -> Result<Vec<String>> {
+    let ask = async |right: &Right| {
+        let (verb, kind, suffix) = match *right {
+            Right::On(verb, kind) => (verb, kind, ""),
+            Right::OnStatus(kind) => ("patch", kind, "/status"),
+        };
+        let namespace = near.namespace.as_deref().filter(|_| kind.scopes().contains(&Scope::Namespaced));
+        let resource = kind.plural(namespace.map_or(Scope::Cluster, |_| Scope::Namespaced)) + suffix;
+        let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
+        let is_allowed = may(hub, attributes(verb, kind.group(), &resource, namespace, None)).await?;
+        Ok::<_, Error>((!is_allowed).then(|| format!("{verb} {resource}{place}")))
+    };
+    Ok(futures::future::try_join_all(rights.iter().map(ask)).await?.into_iter().flatten().collect())
+}
+
+/// Whether the user in `who` may update or patch the named run beside `near`, or without a name, every one.
+pub async fn may_change_run(
+    hub: &Hub,
+    who: SubjectAccessReviewSpec,
+    near: &Key,
+    name: Option<&str>,
+) -> Result<bool> {
+    let plural = Kind::Run.plural(near.scope());
     for verb in ["update", "patch"] {
-        let asked = attributes(verb, Kind::Run.group(), &plural, run.namespace.as_deref(), Some(&run.name));
+        let asked = attributes(verb, Kind::Run.group(), &plural, near.namespace.as_deref(), name);
         let spec = SubjectAccessReviewSpec { resource_attributes: Some(asked), ..who.clone() };
         let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
         let review = hub.write("check the user's permissions", &review).await?;

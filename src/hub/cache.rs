@@ -1,5 +1,6 @@
 //! The indexed cache of a hub, and the news of each change to it.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
@@ -157,7 +158,7 @@ impl Cache {
         }
         stores.index.insert(Arc::clone(&new));
         if let Some(old) = old {
-            // Heartbeats and placement status change nothing that is cached, and wake nobody.
+            // Heartbeats and placement status change nothing that a loop reads, and wake nobody.
             if matches!(T::KIND, Kind::MemberCluster | Kind::Placement) && same_but_for_version(&*old, &new) {
                 return;
             }
@@ -207,6 +208,12 @@ impl Cache {
 fn same_but_for_version<T: Cached>(old: &T, new: &T) -> bool {
     let mut old = old.clone();
     old.meta_mut().resource_version.clone_from(&new.meta().resource_version);
+    if let Some((old, new)) = (&mut old as &mut dyn Any)
+        .downcast_mut::<MemberCluster>()
+        .zip((new as &dyn Any).downcast_ref::<MemberCluster>())
+    {
+        old.status.clone_from(&new.status);
+    }
     old == *new
 }
 

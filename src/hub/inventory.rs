@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use super::discovery::Discovery;
 use super::summaries::{self, Area};
 use super::watch::WATCHED;
-use super::{Collection, Error, Hub, Result};
+use super::{Collection, Hub, Result};
 use crate::api::{Key, Kind, Scope, names};
 use crate::check::{Inventory, Lookup};
 
@@ -49,13 +49,26 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
     for kind in WATCHED.into_iter().chain([Kind::RolloutPolicy].into_iter().filter(|&kind| is_served(kind))) {
         lists.extend(extent.collections(kind).into_iter().map(|collection| async move {
             let mut objects = Vec::new();
-            hub.list_raw(&collection, "", |object| objects.push((kind, object.to_owned()))).await?;
-            Ok::<_, Error>(objects)
+            let listed =
+                hub.list_raw(&collection, "", |object| objects.push((kind, object.to_owned()))).await;
+            (collection.label, listed.map(|_| objects))
         }));
     }
-    let mut objects = stream::iter(lists).buffered(LISTS_AT_ONCE).try_concat().await?;
+    let (mut objects, mut forbidden) = (Vec::new(), BTreeSet::new());
+    for (label, list) in stream::iter(lists).buffered(LISTS_AT_ONCE).collect::<Vec<_>>().await {
+        match list {
+            Err(error) if error.is_forbidden() => _ = forbidden.insert(label),
+            list => objects.extend(list?),
+        }
+    }
     if let Extent::NewRun(_, placement) = extent {
-        let mut runs = summaries::runs(hub, Area::around(placement)).await?;
+        let mut runs = match summaries::runs(hub, Area::around(placement)).await {
+            Err(error) if error.is_forbidden() => {
+                forbidden.insert(Kind::Run.plural(placement.scope()));
+                Vec::new()
+            }
+            runs => runs?,
+        };
         runs.retain(|run| run.spec.placement_name == placement.name);
         // The last release says which strategy is the usual one.
         let last = runs
@@ -63,10 +76,18 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
             .filter(|run| run.has_succeeded())
             .max_by_key(|run| run.metadata.creation_timestamp)
             .map(|run| run.metadata.name.clone());
-        runs.retain(|run| !run.is_finished() || last.as_ref() == Some(&run.metadata.name));
+        // The last two runs show a rollback, and what it has undone.
+        runs.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
+        let recent = Vec::from_iter(runs.iter().take(2).map(|run| run.metadata.name.clone()).chain(last));
+        runs.retain(|run| !run.is_finished() || recent.contains(&run.metadata.name));
         let runs = summaries::whole(hub, &Vec::from_iter(runs.iter().map(|run| &run.metadata))).await?;
         objects.extend(runs.into_iter().map(|run| (Kind::Run, run)));
     }
+    anyhow::ensure!(
+        forbidden.is_empty(),
+        "you lack the permission to list each of these:\n  {}",
+        Vec::from_iter(forbidden).join("\n  ")
+    );
     Ok(Inventory { objects, catalog: (*catalog).clone(), namespaces: HashMap::new() })
 }
 

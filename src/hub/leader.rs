@@ -13,16 +13,19 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use super::permissions::LEADER_LEASE;
+use super::settings;
 use super::watch::Watches;
 use super::{Hub, Result, named};
 use crate::api::Kind;
-
-const LEASE_NAME: &str = "fleetgate-leader";
+use crate::api::keys::SETTINGS;
+use crate::rules::Settings;
 
 pub struct Election {
     hub: Hub,
     namespace: String,
     identity: String,
+    settings: String,
     duration: Duration,
 }
 
@@ -42,10 +45,16 @@ impl Term {
 }
 
 impl Election {
-    pub fn new(hub: Hub, namespace: &str, duration: Duration) -> Self {
+    pub fn new(hub: Hub, namespace: &str, duration: Duration, settings: &Settings) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "fleetgate".into());
         let identity = format!("{host}_{}_{:08x}", std::process::id(), fastrand::u32(..));
-        Self { hub, namespace: namespace.to_owned(), identity, duration }
+        Self {
+            hub,
+            namespace: namespace.to_owned(),
+            settings: settings::statement(settings, &identity),
+            identity,
+            duration,
+        }
     }
 
     /// Runs `work` whenever this replica leads, dropping it when the term ends. Hands over at `shutdown`.
@@ -86,7 +95,7 @@ impl Election {
     }
 
     async fn read(&self) -> Result<Option<Lease>> {
-        self.hub.read(Some(&self.namespace), LEASE_NAME).await
+        self.hub.read(Some(&self.namespace), LEADER_LEASE).await
     }
 
     async fn campaign(&self, watches: &Watches, spared: &[Kind]) -> (Lease, Term) {
@@ -149,8 +158,9 @@ impl Election {
         let end = Instant::now() + self.duration * 2 / 3;
         let now = Some(MicroTime(Timestamp::now()));
         let is_renewal = read.as_ref().is_some_and(|lease| self.is_ours(lease));
-        let blank = || Lease { metadata: named(Some(&self.namespace), LEASE_NAME), spec: None };
+        let blank = || Lease { metadata: named(Some(&self.namespace), LEADER_LEASE), spec: None };
         let mut lease = read.unwrap_or_else(blank);
+        lease.metadata.annotations.get_or_insert_default().insert(SETTINGS.into(), self.settings.clone());
         let old = lease.spec.unwrap_or_default();
         let transitions = old.lease_transitions.unwrap_or(0).saturating_add(i32::from(!is_renewal));
         lease.spec = Some(LeaseSpec {

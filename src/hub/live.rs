@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, stream};
 
 use super::{Hub, Result, summaries};
-use crate::api::keys::PARENT_PLACEMENT;
+use crate::api::keys::{PARENT_PLACEMENT, RESTORES};
 use crate::api::{Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Run, Strategy};
 use crate::fleet::{Fleet, Index, request_names};
 
@@ -79,7 +79,10 @@ async fn in_order<T>(reads: Vec<impl Future<Output = T>>) -> Result<Vec<T>> {
 /// The known fleet with its runs read again, and the names of the requests that those could have.
 async fn runs(hub: &Hub, Wanted { known, runs }: &Wanted<'_>) -> Result<(Fleet, BTreeSet<String>)> {
     let mut names = BTreeSet::from_iter(runs.iter().copied());
-    names.extend(known.relevant_runs(runs).into_iter().map(|run| run.metadata.name.as_str()));
+    for run in known.relevant_runs(runs) {
+        names.insert(&run.metadata.name);
+        names.extend(run.metadata.annotation(RESTORES).filter(|_| !run.is_initialized()));
+    }
     let is_stopped = |run: &&Run| run.is_open() && !names.contains(&*run.metadata.name);
     let mut stopped = Vec::from_iter(known.runs.iter().filter(is_stopped));
     stopped.sort_by_cached_key(|run| run.metadata.resource_version.parse::<u64>().ok());

@@ -20,6 +20,7 @@ pub mod permissions;
 pub mod probe;
 mod projection;
 pub mod selection;
+pub mod settings;
 pub mod snapshots;
 mod store;
 pub mod summaries;

@@ -7,6 +7,7 @@ use super::watch::WATCHED;
 use crate::api::Kind;
 use crate::rollout::mode::Loops;
 
+pub const LEADER_LEASE: &str = "fleetgate-leader";
 pub const TLS_SECRET: &str = "fleetgate-tls";
 pub const WEBHOOK_CONFIGURATION: &str = "fleetgate";
 
@@ -88,6 +89,8 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
         Permission::on_kind(Kind::Override, &["list"]).optional(),
         Permission::on_kind(Kind::OverrideSnapshot, &["list"]).optional(),
         Permission::on("", &["namespaces"], &["get", "list"]).optional(),
+        // To mark the newest snapshot, so that the next run gets new content and a new name.
+        Permission::on_kind(Kind::ResourceSnapshot, &["patch"]).optional(),
         // To stop a superseded run, once its successor's author is known to be allowed to.
         Permission::on_kind(Kind::Run, &["patch"]),
         Permission::on("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),

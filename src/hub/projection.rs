@@ -63,6 +63,9 @@ impl Projector {
     fn run(&mut self, run: &mut Run) {
         // Runs that have succeeded pile up, and nothing that we decide looks at their clusters.
         run.status.is_compacted = run.has_succeeded();
+        if run.status.is_compacted {
+            run.status.compacted_overrides = run.status.override_snapshots();
+        }
         for stage in &mut run.status.stages {
             if run.status.is_compacted {
                 stage.clusters = Vec::new();

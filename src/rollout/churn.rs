@@ -42,10 +42,11 @@ fn survey<'a>(stages: &RunStages<'a>, fleet: &'a Fleet, schedule: &Schedule<'a>)
     let mut churn = Churn::default();
     for stage in &stages.updates {
         let selector = stage.spec.and_then(|spec| spec.label_selector.as_ref());
-        for record in stage.record.clusters.iter().filter(|record| !record.is_skipped()) {
+        for record in stage.record.clusters.iter().filter(|record| !record.has_left()) {
             let name = record.cluster_name.as_str();
             let is_selected = unplanned.remove(name);
             match fleet.member(name) {
+                _ if record.is_in_maintenance() => {}
                 Some(member) if is_selected => {
                     if !selector.is_some_and(|selector| selector.matches(&member.metadata.labels)) {
                         churn.relabelled.push(name);

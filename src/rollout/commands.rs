@@ -9,8 +9,13 @@ pub fn fleetgate(verb: &str, key: &Key) -> String {
     format!("fleetgate {verb} {}{}", shell_word(&key.name), namespace.unwrap_or_default())
 }
 
-pub fn approve(run: &Run, stage: &str) -> String {
-    format!("{} --stage {}", fleetgate("approve", &run.metadata.key()), shell_word(stage))
+/// `approve` or `reject`.
+pub fn answer(verb: &str, run: &Run, stage: &str) -> String {
+    format!("{} --stage {}", fleetgate(verb, &run.metadata.key()), shell_word(stage))
+}
+
+pub fn start(placement: &Key, strategy: &str) -> String {
+    format!("{} --strategy {}", fleetgate("start", placement), shell_word(strategy))
 }
 
 pub fn delete(kind: Kind, key: &Key) -> String {

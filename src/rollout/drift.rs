@@ -10,12 +10,12 @@ use super::run_stages::RunStages;
 use super::schedule::Schedule;
 use super::targets::Targets;
 use super::{stages, succession};
-use crate::api::{BindingState, ClusterStatus, INITIALIZED, Run};
+use crate::api::{BindingState, INITIALIZED, Run, Side, Waiver};
 use crate::fleet::Fleet;
 use crate::text::{listed_names, quoted};
 
 /// Between the API servers of one hub.
-const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
+pub(super) const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
 
 /// What keeps `run` from going on. A cause that does not pass aborts it.
 pub fn check(run: &Run, stages: &RunStages, fleet: &Fleet) -> Result<(), Obstacle> {
@@ -119,14 +119,24 @@ fn compare_stages(
 }
 
 /// Clusters that `run` has started and that something other than a follower has since bound to other content.
+/// Passing a gate because the clusters behind it would not change counts as starting them.
 pub fn moved_clusters<'a>(run: &Run, stages: &RunStages<'a>, targets: &Targets) -> Vec<&'a str> {
-    let is_moved = |cluster: &&ClusterStatus| {
-        let Some(binding) = targets.selected(cluster) else { return false };
-        cluster.has_started()
-            && !cluster.is_skipped()
-            && binding.spec.state == BindingState::Bound
-            && targets.on_target(cluster).is_none()
-            && !succession::is_bound_by_follower(run, binding)
-    };
-    stages.clusters().filter(is_moved).map(|cluster| cluster.cluster_name.as_str()).collect()
+    let (mut moved, mut is_unguarded) = (Vec::new(), false);
+    for stage in &stages.updates {
+        let is_waived =
+            |side| stage.tasks(side).any(|(_, task)| task.waiver() == Some(Waiver::NoClusterChanges));
+        is_unguarded |= is_waived(Side::Before);
+        for cluster in stage.record.clusters.iter().filter(|it| is_unguarded || it.has_started()) {
+            if let Some(binding) = targets.selected(cluster)
+                && !cluster.is_skipped()
+                && binding.spec.state == BindingState::Bound
+                && targets.on_target(cluster).is_none()
+                && !succession::is_bound_by_follower(run, binding)
+            {
+                moved.push(cluster.cluster_name.as_str());
+            }
+        }
+        is_unguarded |= is_waived(Side::After);
+    }
+    moved
 }

@@ -9,6 +9,7 @@ use std::ops::RangeBounds;
 use jiff::Timestamp;
 
 use super::policy::{self, approvals};
+use super::rejection;
 use super::run_stages::{NoStages, RunStage, RunStages};
 use super::succession;
 use super::targets::Targets;
@@ -124,6 +125,9 @@ impl<'a> Gates<'a> {
     }
 
     fn approval_wait(&self, record: &TaskStatus) -> Wait<'a> {
+        if rejection::of(self.run, self.fleet).is_some() {
+            return Wait::Rejected;
+        }
         let Some(request) = self.fleet.approvals.get(&record.approval_request_name) else {
             return Wait::Request(None);
         };
@@ -167,7 +171,10 @@ impl<'a> Gates<'a> {
             return None;
         }
         for RunStage { record, .. } in self.stages.all().take_while(|earlier| earlier.id < stage.id) {
-            let kept = record.clusters.iter().filter(|cluster| !cluster.is_skipped());
+            let kept = record
+                .clusters
+                .iter()
+                .filter(|it| !it.is_skipped() && self.fleet.maintenance(&it.cluster_name).is_none());
             let bindings = kept.filter_map(|cluster| self.targets().on_target(cluster));
             let unhealthy = Vec::from_iter(bindings.filter(|binding| !binding.is_done()));
             let budget = policy::failure_budget(self.run, self.fleet, record.clusters.len());

@@ -14,6 +14,7 @@ use crate::fleet::Fleet;
 pub const OWN_NAME: &str = "MEMBER-CLUSTER-NAME";
 
 /// The snapshot and the overrides that each cluster has, by its name.
+#[derive(Default)]
 pub struct Holdings<'a>(BTreeMap<&'a str, (u64, &'a Overrides)>);
 
 impl<'a> Holdings<'a> {
@@ -25,6 +26,18 @@ impl<'a> Holdings<'a> {
             })
             .collect(),
         )
+    }
+
+    /// Takes in what the run has done so far.
+    pub fn add_progress(&mut self, run: &'a Run) {
+        let (Some(index), Ok(stages)) = (parse_index(run.snapshot_index()), RunStages::of(run)) else {
+            return;
+        };
+        let started = stages.clusters().filter(|it| it.has_started());
+        self.0.extend(started.map(|it| (&*it.cluster_name, (index, &it.overrides))));
+        for emptied in stages.delete.record.clusters.iter().filter(|it| it.has_started()) {
+            self.0.remove(&*emptied.cluster_name);
+        }
     }
 
     /// Once the run has ended. `None` while it has no plan.

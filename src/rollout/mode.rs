@@ -1,5 +1,7 @@
 //! How the operator runs fleetgate.
 
+use serde::{Deserialize, Serialize};
+
 use crate::api::Placement;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,14 +14,15 @@ pub enum Mode {
 }
 
 /// What fleetgate drives in place of KubeFleet's controllers. With neither, this is guard mode.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Loops {
     pub staged: bool,
     pub rolling: Option<RollingScope>,
 }
 
 /// Which placements the rolling loop takes.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum RollingScope {
     Annotated,
     All,

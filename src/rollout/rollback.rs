@@ -1,46 +1,117 @@
 //! Which release a rollback goes back to.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
-use crate::api::{Binding, Run, RunState, STARTED, SUCCEEDED, parse_index};
+use super::restore;
+use crate::api::keys::RESTORES;
+use crate::api::{Key, Run, RunState, STARTED, SUCCEEDED, parse_index};
 use crate::fleet::Fleet;
 
-/// The snapshot of the last run that succeeded, with that run. If nothing has been released since, that run
-/// is the one to undo, and the answer is the last before it with an older snapshot. A rollback that is
-/// already under way keeps its target, so that a second one never returns to what the first was leaving.
-pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
-    let runs = fleet.runs_by_age();
-    let indexed = || runs.iter().filter_map(|&run| Some((run, parse_index(run.snapshot_index())?)));
-    let mut good: Vec<(&Run, u64)> = indexed().filter(|(run, _)| run.has_succeeded()).collect();
+/// A run's snapshot and override snapshots.
+pub fn release_of(run: &Run) -> (Option<u64>, BTreeSet<Key>) {
+    (parse_index(run.snapshot_index()), run.status.override_snapshots())
+}
+
+fn named_origin<'a>(run: &Run, fleet: &'a Fleet) -> Option<&'a Run> {
+    fleet.runs.get(run.metadata.annotation(RESTORES)?).filter(|origin| origin.is_initialized())
+}
+
+/// The runs that succeeded, in that order, without those that a later one has undone or repeated.
+fn standing_releases(fleet: &Fleet) -> Vec<(&Run, u64)> {
+    let succeeded = fleet.runs_by_age().into_iter().filter(|run| run.has_succeeded());
+    let mut good =
+        Vec::from_iter(succeeded.filter_map(|run| Some((run, parse_index(run.snapshot_index())?))));
     let ended = |run: &Run| run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time());
     good.sort_by_key(|(run, index)| (ended(run), run.metadata.creation_timestamp, *index));
-    let &(last, index) = good.last()?;
+
+    let mut standing: Vec<(&Run, _)> = Vec::new();
+    for (run, index) in good {
+        let returns_to = release_of(named_origin(run, fleet).unwrap_or(run));
+        let first_undone = standing.iter().position(|(_, release)| *release == returns_to).or_else(|| {
+            let undoes = |other: u64| other > index || (other == index && run.is_meant_as_rollback());
+            standing.iter().position(|(_, (other, _))| other.is_some_and(undoes))
+        });
+        standing.truncate(first_undone.unwrap_or(standing.len()));
+        standing.push((run, release_of(run)));
+    }
+    standing.into_iter().filter_map(|(run, (index, _))| Some((run, index?))).collect()
+}
+
+/// The last run that succeeded, with its snapshot. If nothing has been released since, that run is the one to
+/// undo, and the answer is the release before it. A rollback that is already under way keeps its target, so
+/// that a second one never returns to what the first was leaving.
+pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
+    let (runs, mut good) = (fleet.runs_by_age(), standing_releases(fleet));
+    let (last, index) = good.pop()?;
     let is_later_attempt = |run: &Run| {
         let was_tried =
             run.is_initialized() && run.spec.state != RunState::Initialize && !run.has_succeeded();
         run.is_active_or_policy_held()
             || (was_tried && run.metadata.creation_timestamp >= last.metadata.creation_timestamp)
     };
-    if let Some((attempt, older)) = indexed().rfind(|(run, older)| *older < index && is_later_attempt(run)) {
-        return good.into_iter().rfind(|(_, released)| *released == older).or(Some((attempt, older)));
+    for &attempt in runs.iter().rev().filter(|run| is_later_attempt(run)) {
+        let Some(older) = parse_index(attempt.snapshot_index()) else { continue };
+        if let Ok(Some(origin)) = restore::origin(attempt, fleet) {
+            return Some((origin, older));
+        } else if older < index {
+            return good.into_iter().rfind(|(_, released)| *released == older).or(Some((attempt, older)));
+        }
     }
-    let bound =
-        || fleet.bindings.iter().filter(|binding| binding.is_selected()).filter_map(Binding::snapshot_index);
-    // A rollback whose run is gone, or a cluster that has come back: no guess is safe.
-    if bound().any(|at| at < index) {
-        return None;
+
+    let (overrides, bindings) = (last.status.override_snapshots(), fleet.selected_bindings());
+    let clusters = last.status.stages.iter().flat_map(|stage| &stage.clusters);
+    let left_behind = BTreeSet::from_iter(clusters.filter(|it| it.is_given_up()).map(|it| &*it.cluster_name));
+    let mut has_moved_on = false;
+    for (_, binding) in bindings.iter().filter(|(cluster, _)| !left_behind.contains(*cluster)) {
+        // A rollback whose run is gone, or a cluster that has come back: no guess is safe.
+        if binding.snapshot_index().is_some_and(|at| at < index) {
+            return None;
+        }
+        has_moved_on |= binding.snapshot_index() > Some(index)
+            || binding.spec.overrides.keys().any(|it| !overrides.contains(&it));
     }
     let still_counts = |run: &Run| run.is_active_or_policy_held() || !run.is_superseded();
-    if bound().any(|at| at > index) || runs.iter().any(|run| is_later_attempt(run) && still_counts(run)) {
+    if has_moved_on || runs.iter().any(|run| is_later_attempt(run) && still_counts(run)) {
         return Some((last, index));
     }
-    good.into_iter().rfind(|(_, earlier)| *earlier < index)
+    good.pop()
 }
 
-/// Whether `run` goes back to a snapshot that has been released with success, from a newer one that no run
-/// has yet taken the placement off.
+/// The last run that released this snapshot with success, and if possible one that has not been undone.
+pub fn last_release_of(index: u64, fleet: &Fleet) -> Option<&Run> {
+    let standing = standing_releases(fleet).into_iter().rfind(|(_, released)| *released == index);
+    let is_release = |run: &&Run| run.has_succeeded() && parse_index(run.snapshot_index()) == Some(index);
+    standing.map(|(run, _)| run).or_else(|| fleet.runs_by_age().into_iter().rfind(is_release))
+}
+
+/// The last few rollbacks, newest first, each with the run whose release it took off the clusters.
+pub fn recent_rollbacks(fleet: &Fleet) -> Vec<(&Run, &Run)> {
+    const RECENT: usize = 5;
+    if !fleet.runs.iter().any(Run::is_meant_as_rollback) {
+        return Vec::new();
+    }
+    let mut runs = fleet.runs_by_age();
+    runs.retain(|run| run.has_moved());
+    let rollbacks = runs.iter().enumerate().rev().filter(|(_, run)| run.is_meant_as_rollback()).take(RECENT);
+    let with_undone = |(at, rollback): (usize, &&'_ Run)| {
+        let undone = runs[..at].iter().rposition(|run| !run.is_meant_as_rollback())?;
+        let is_released_again =
+            |later: &&Run| later.has_succeeded() && release_of(later) == release_of(runs[undone]);
+        (release_of(rollback) != release_of(runs[undone]) && !runs[at..].iter().any(is_released_again))
+            .then(|| (runs[at], runs[undone]))
+    };
+    rollbacks.filter_map(with_undone).collect()
+}
+
+/// Whether `run` restores a release, or goes back to a snapshot that has been released with success, from a
+/// newer one that no run has yet taken the placement off.
 pub fn is_rollback(run: &Run, fleet: &Fleet) -> bool {
     let Some(index) = parse_index(&run.spec.resource_snapshot_index) else { return false };
+    if let Ok(Some(_)) = restore::origin(run, fleet) {
+        return true;
+    }
     let (mut was_released, mut last_left, mut last_restored) = (false, None, None);
     for other in fleet.runs.iter().filter(|other| other.metadata.name != run.metadata.name) {
         let (Some(theirs), created) =
@@ -48,13 +119,12 @@ pub fn is_rollback(run: &Run, fleet: &Fleet) -> bool {
         else {
             continue;
         };
-        let has_moved =
-            other.has_succeeded() || other.status.stages.iter().any(|stage| stage.start_time.is_some());
+
         if theirs <= index && other.has_succeeded() {
             was_released |= theirs == index;
             last_restored = last_restored.max(last_move(other));
         } else if theirs > index
-            && has_moved
+            && other.has_moved()
             && run.metadata.creation_timestamp.is_none_or(|ours| created <= Some(ours))
         {
             last_left = last_left.max(last_move(other));
@@ -75,7 +145,7 @@ fn last_move(run: &Run) -> Option<Timestamp> {
 mod tests {
 
     use super::*;
-    use crate::api::{INITIALIZED, StageStatus, Stamp, Truth};
+    use crate::api::{ClusterStatus, INITIALIZED, StageStatus, Stamp, Truth};
 
     /// Each run is its snapshot and how it ended, oldest first; `None` is stopped.
     fn runs(history: &[(u64, Option<Truth>)]) -> Fleet {
@@ -125,6 +195,31 @@ mod tests {
         unstarted.status.stages[0].start_time = None;
         fleet.runs.insert(unstarted);
         assert!(!is_rollback(fleet.runs.get("r2").unwrap(), &fleet));
+    }
+
+    #[test]
+    fn a_release_that_changed_only_an_override_is_undone_like_any_other() {
+        // Each run has succeeded with a snapshot and an override snapshot, and may restore another run.
+        let target = |history: &[(u64, &str, Option<&str>)]| {
+            let mut fleet =
+                runs(&Vec::from_iter(history.iter().map(|(index, ..)| (*index, Some(Truth::True)))));
+            for (at, (_, overridden, restores)) in history.iter().enumerate() {
+                let (mut run, mut cluster) =
+                    (fleet.runs.get(&format!("r{at}")).unwrap().clone(), ClusterStatus::default());
+                cluster.overrides.cluster.push((*overridden).into());
+                run.status.stages[0].clusters.push(cluster);
+                run.metadata.annotations.extend(restores.map(|origin| (RESTORES.into(), origin.into())));
+                fleet.runs.insert(run);
+            }
+            last_good(&fleet).map(|(run, _)| run.metadata.name.clone())
+        };
+        let history = [(1, "o-0", None), (2, "o-0", None), (2, "o-1", None)];
+        assert_eq!(target(&history).unwrap(), "r1");
+        assert_eq!(target(&[&history[..], &[(2, "o-1", None)]].concat()).unwrap(), "r1");
+        // Under KubeFleet's controller the reverted override has a snapshot of its own.
+        for restored in ["o-0", "o-2"] {
+            assert_eq!(target(&[&history[..], &[(2, restored, Some("r1"))]].concat()).unwrap(), "r0");
+        }
     }
 
     #[test]

@@ -72,6 +72,11 @@ impl<'a> RunStages<'a> {
         self.all().find(|stage| !stage.record.has_succeeded()).unwrap_or(self.delete)
     }
 
+    /// The stages whose clusters come after this gate.
+    pub fn behind(&self, (id, side): (StageId, Side)) -> impl Iterator<Item = RunStage<'a>> {
+        self.all().filter(move |stage| stage.id > id || (stage.id == id && side == Side::Before))
+    }
+
     /// Every cluster that the run updates.
     pub fn clusters(&self) -> impl Iterator<Item = &'a ClusterStatus> {
         self.updates.iter().flat_map(|stage| &stage.record.clusters)

@@ -3,9 +3,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
+use super::restore;
 use super::run_stages::RunStages;
 use super::stage_plan::StagePlan;
 use crate::api::{Key, MemberCluster, Override, Overrides, PlacementType, Run, parse_index};
+use crate::content::changes::Changes;
 use crate::content::{Envelopes, Failure, Gap, Member, Objects, Overwrite, Renderer, Shelf};
 use crate::fleet::Fleet;
 use crate::text::quoted;
@@ -38,7 +40,7 @@ impl<'a> Destination<'a> {
         };
         if let Ok(stages) = RunStages::of(run) {
             for record in stages.updates.iter().map(|stage| stage.record) {
-                for cluster in record.clusters.iter().filter(|cluster| !cluster.is_skipped()) {
+                for cluster in record.clusters.iter().filter(|cluster| !cluster.has_left()) {
                     add(&cluster.cluster_name, &*record.stage_name, Some(&cluster.overrides));
                 }
             }
@@ -146,8 +148,43 @@ impl<'a> Shipment<'a> {
                     None => Ok(shipment),
                 }
             }
+            (Some(index), _) if let Ok(Some(origin)) = restore::origin(run, fleet) => {
+                Self::restored(origin, &fleet.key, index, shelf)?.map_err(Gap::Because)
+            }
             (index, _) => Self::next(fleet, index, shelf),
         }
+    }
+
+    /// What `origin` released, or which of its overrides are gone.
+    pub fn restored(
+        origin: &Run,
+        placement: &Key,
+        index: u64,
+        shelf: &'a Shelf,
+    ) -> Result<Result<Self, String>, Gap> {
+        let namespaces =
+            BTreeSet::from_iter(origin.status.override_snapshots().into_iter().map(|key| key.namespace));
+        let lists = Vec::from_iter(namespaces.iter().map(|namespace| shelf.overrides(namespace.as_deref())));
+        let objects = shelf.snapshot(placement, index)?;
+        let lists = lists.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let overrides = restore::overrides(origin, lists.into_iter().flat_map(|stored| &stored.snapshots));
+        Ok(overrides.map(|overrides| Self { objects, overrides }))
+    }
+
+    /// The clusters to which the two bring different things.
+    pub fn differences(
+        &self,
+        other: &Self,
+        destinations: &[Destination<'a>],
+        version: Envelopes,
+    ) -> Vec<&'a str> {
+        let (mut ours, mut theirs, mut changes) =
+            (self.renderer(version), other.renderer(version), Changes::default());
+        let mut differs = |member| match (ours.render(member), theirs.render(member)) {
+            (Ok(ours), Ok(theirs)) => !changes.between(&ours, &theirs).is_empty(),
+            _ => true,
+        };
+        destinations.iter().filter(|it| differs(it.member)).map(|it| it.member.name).collect()
     }
 
     /// Whether every cluster gets the objects as they are.

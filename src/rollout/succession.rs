@@ -51,7 +51,7 @@ pub fn may_run_beside(run: &Run, other: &Run, can_follow: bool) -> bool {
 }
 
 fn is_yet_to_supersede(new: &Run, old: &Run) -> bool {
-    new.metadata.annotation(SUPERSEDES_UID) == Some(&old.metadata.uid)
+    new.metadata.annotation_list(SUPERSEDES_UID).any(|uid| uid == old.metadata.uid)
         && !old.metadata.annotation_list(SUPERSEDED_BY).any(|uid| uid == new.metadata.uid)
 }
 
@@ -65,7 +65,10 @@ pub fn with_successor(fleet: &Fleet) -> HashSet<&str> {
     let candidates = fleet.runs.iter().filter(|run| can_be_superseded(run));
     let by_uid: HashMap<&str, &Run> = candidates.map(|run| (&*run.metadata.uid, run)).collect();
     let is_awaited = |new: &Run, uid: &str| by_uid.get(uid).is_some_and(|old| is_yet_to_supersede(new, old));
-    let named = fleet.runs.iter().filter_map(|new| Some((new, new.metadata.annotation(SUPERSEDES_UID)?)));
+    let named = fleet
+        .runs
+        .iter()
+        .flat_map(|new| new.metadata.annotation_list(SUPERSEDES_UID).map(move |uid| (new, uid)));
     named.filter(|(new, uid)| is_awaited(new, uid)).map(|(_, uid)| uid).collect()
 }
 
@@ -86,6 +89,16 @@ pub fn superseding_patch(old: &Run, new: &Run) -> Value {
 pub fn run_ahead_at<'a>(run: &'a Run, fleet: &'a Fleet, stage: StageId) -> Option<&'a Run> {
     let not_past = runs_ahead(run, fleet).filter(|ahead| ahead.status.current_stage() <= stage);
     not_past.min_by_key(|ahead| (ahead.is_active(), ahead.status.current_stage()))
+}
+
+/// Whether a later run has gone past this one, which nobody has marked as superseded.
+pub fn is_overtaken(run: &Run, fleet: &Fleet) -> bool {
+    let overtakes = |later: &Run| {
+        later.metadata.creation_timestamp > run.metadata.creation_timestamp
+            && later.has_moved()
+            && !follows(later, run)
+    };
+    !run.is_active_or_policy_held() && fleet.runs.iter().any(overtakes)
 }
 
 /// Whether a run that follows `run` has bound this binding.

@@ -36,6 +36,7 @@ pub enum TransitionKind {
     Stopped,
     Held,
     Superseded,
+    Rejected,
     ClustersFailed,
     FleetChanged,
     Succeeded,
@@ -45,7 +46,10 @@ pub enum TransitionKind {
 impl TransitionKind {
     pub fn is_trouble(self) -> bool {
         use TransitionKind::*;
-        matches!(self, StageFailed(_) | Blocked | Stuck | ClustersFailed | FleetChanged | Failed(_))
+        matches!(
+            self,
+            StageFailed(_) | Rejected | Blocked | Stuck | ClustersFailed | FleetChanged | Failed(_)
+        )
     }
 
     fn place(self) -> String {
@@ -161,6 +165,9 @@ impl Found<'_> {
 
     fn of_hold(&mut self) {
         let (kind, reason, message) = match self.run.hold() {
+            _ if let Some(rejection) = self.run.rejection() => {
+                (TransitionKind::Rejected, "Rejected", rejection.to_string())
+            }
             Some(hold @ Hold::Policy { .. }) => (TransitionKind::Held, "HeldByPolicy", hold.to_string()),
             Some(Hold::Superseded(new)) => {
                 (TransitionKind::Superseded, "Superseded", format!("run {new} takes this run's place"))

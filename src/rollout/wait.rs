@@ -21,6 +21,8 @@ pub enum Wait<'a> {
     Approval(&'a Approval),
     /// The request is approved, and the run's controller has yet to go on.
     Acceptance(&'a Approval),
+    /// For good.
+    Rejected,
     Timer {
         duration: SignedDuration,
         until: Timestamp,
@@ -92,7 +94,7 @@ impl<'a> Wait<'a> {
     pub fn blocked_condition(&self) -> Option<ConditionKind> {
         match self {
             Self::Request(_) | Self::OldRequest(_) | Self::Approval(_) | Self::Acceptance(_) => None,
-            Self::Timer { .. } => None,
+            Self::Timer { .. } | Self::Rejected => None,
             Self::RunAhead(ahead) if ahead.is_active() => None,
             Self::RunAhead(_) => Some(ConditionKind::BLOCKED_BY_RUN_AHEAD),
             Self::Rival(_) => Some(ConditionKind::BLOCKED_BY_RIVAL),
@@ -110,6 +112,7 @@ impl fmt::Display for Wait<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Request(_) | Self::Approval(_) | Self::Acceptance(_) => f.write_str("an approval"),
+            Self::Rejected => f.write_str("an approval, which was refused"),
             Self::OldRequest(old) => {
                 write!(f, "the old approval request {} to be deleted", old.metadata.name)
             }
@@ -136,6 +139,7 @@ fn waiting_behind(ahead: &Run) -> String {
     let name = quoted(&ahead.metadata.name);
     let (state, way_out) = match ahead.spec.state {
         _ if ahead.is_finished() => ("has failed", "deleted or superseded"),
+        _ if ahead.rejection().is_some() => ("was rejected", "deleted or superseded"),
         RunState::Run => return format!("waiting behind run {name} ({})", progress(ahead)),
         RunState::Stop => ("is stopped", "resumed, deleted or superseded"),
         RunState::Initialize => ("has not been started", "started, deleted or superseded"),

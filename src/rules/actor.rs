@@ -1,9 +1,9 @@
-//! Who started a run and who approved a request.
+//! Who created, started or rejected a run, and who answered a request.
 //! The mutator writes these records; nothing here assumes that it ran.
 
 use super::{Change, Context, Findings, Rule, fields};
-use crate::api::keys::STARTED_BY;
-use crate::api::{APPROVED_BY, Approval, Run};
+use crate::api::keys::{CREATED_BY, REJECTED, STARTED_BY};
+use crate::api::{APPROVED_BY, Approval, REJECTED_BY, Run};
 use crate::text::quoted;
 
 /// One record, before and after a write.
@@ -23,6 +23,30 @@ impl<'a> Record<'a> {
         let is_act = change.activated().is_some() && !lifts_own_hold;
         let truth = if is_act { Some(context.user) } else { change.old().and_then(starter) };
         Self { written: starter(change.latest()), truth, is_act }
+    }
+
+    /// For a run from before this record, the first starter that is known stands in.
+    pub fn of_creator(change: &'a Change<Run>, context: Context<'a>) -> Self {
+        let stored = |key| change.old()?.metadata.annotation(key);
+        let first = if change.old().is_some() { stored(STARTED_BY) } else { Some(context.user) };
+        let written = change.latest().metadata.annotation(CREATED_BY);
+        Self { written, truth: stored(CREATED_BY).or(first), is_act: stored(CREATED_BY).is_none() }
+    }
+
+    /// The record has yet to be made. It may stay so, since replicas of an earlier version do not make it.
+    pub fn is_awaited(&self) -> bool {
+        self.is_act && self.written.is_none()
+    }
+
+    pub fn of_rejection(change: &'a Change<Run>, context: Context<'a>) -> Self {
+        let written = change.latest().metadata.annotation(REJECTED);
+        let stored = change.old().and_then(|old| old.metadata.annotation(REJECTED));
+        Self { written, truth: stored.or(written.filter(|_| context.is_own)), is_act: false }
+    }
+
+    pub fn of_rejecter(old: &'a Approval, new: &'a Approval, user: &'a str) -> Self {
+        let is_act = new.is_rejected() && !old.is_rejected();
+        Self { written: new.rejecter(), truth: if is_act { Some(user) } else { old.rejecter() }, is_act }
     }
 
     pub fn of_approver(old: &'a Approval, new: &'a Approval, user: &'a str) -> Self {
@@ -54,11 +78,17 @@ impl<'a> Record<'a> {
     }
 }
 
-pub fn check_starter(change: &Change<Run>, context: Context, out: &mut Findings) {
+pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     Record::of_starter(change, context).check(fields::annotation(STARTED_BY), STARTED_BY, out);
+    Record::of_rejection(change, context).check(fields::annotation(REJECTED), REJECTED, out);
+    let creator = Record::of_creator(change, context);
+    if !creator.is_awaited() {
+        creator.check(fields::annotation(CREATED_BY), CREATED_BY, out);
+    }
 }
 
-pub fn check_approver(old: &Approval, new: &Approval, user: &str, out: &mut Findings) {
+pub fn check_answer(old: &Approval, new: &Approval, user: &str, out: &mut Findings) {
+    Record::of_rejecter(old, new, user).check("status.conditions".into(), REJECTED_BY, out);
     let record = Record::of_approver(old, new, user);
     // Withdrawing an approval may leave the name of whoever had given it.
     if record.is_act || record.written != old.approver() {

@@ -93,6 +93,17 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
         );
         return out.add(Rule::ApprovalWithdrawn, CONDITIONS, message);
     }
+    let run = context.fleet.runs.get(&new.spec.run);
+    if (old.is_rejected() && !new.is_rejected())
+        || (new.opens_gate() && !old.opens_gate() && run.is_some_and(|run| run.rejection().is_some()))
+    {
+        let message = format!("run {} was rejected, which is final. Create a new run", quoted(&new.spec.run));
+        return out.add(Rule::RunRejected, CONDITIONS, message);
+    }
+    if new.is_rejected() && !old.is_rejected() {
+        check_timing(new, context, out);
+        policy::check_answerer(new, context, out);
+    }
     out.add_changed(Some(old), new, check_generation);
     // One for a later generation would come true when the request is deleted, which raises the generation.
     let accepted_at = |request: &Approval| {
@@ -111,7 +122,7 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
     if new.is_approved() && !old.opens_gate() {
         policy::check_approval(new, context, out);
     }
-    actor::check_approver(old, new, context.user, out);
+    actor::check_answer(old, new, context.user, out);
 }
 
 fn check_generation(request: &Approval, out: &mut Findings) {
@@ -133,7 +144,7 @@ fn check_timing(request: &Approval, context: Context, out: &mut Findings) {
     let is_reached =
         |gates: &Gates, gate: ApprovalGate| !matches!(gates.state(gate.stage, gate.gate), GateState::Ahead);
     let message = match run_at_gate(request, context, is_reached) {
-        Err(fault) => format!("{fault}. An approval counts only once its stage asks for it"),
+        Err(fault) => format!("{fault}. An answer counts only once its stage asks for it"),
         Ok(run) if request.predates(&run.metadata) => format!(
             "this request was left by an earlier run of the same name. Delete it, and \
              approve the one that the run then makes: {}",

@@ -1,7 +1,9 @@
 //! The way out of a denial for an object that is applied from Git, where a typed command fixes nothing.
 
-use super::{Finding, Rule};
+use super::finding::Finding;
+use super::table::Rule;
 use crate::api::Meta;
+use crate::api::keys::FIELD_MANAGER;
 
 const LABELS: [&str; 3] =
     ["kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "argocd.argoproj.io/instance"];
@@ -14,13 +16,17 @@ fn is_from_git(meta: &Meta) -> bool {
         || meta.managed_fields.iter().any(|writer| FIELD_MANAGERS.contains(&&*writer.manager))
 }
 
+/// For an object that is being created: one of our commands has made it, so the way out is a flag.
+pub fn is_from_command(meta: &Meta) -> bool {
+    meta.managed_fields.iter().any(|writer| writer.manager == FIELD_MANAGER)
+}
+
 /// Flux dry-runs a whole set against the hub as it is, applies runs before strategies, and prunes last.
 fn fix(rule: Rule) -> Option<&'static str> {
     use Rule::*;
     Some(match rule {
         RunConflict => {
-            "annotate the new run's manifest with the run that is active now, and add one run at a time. Any \
-             other active run needs state: Stop in an earlier commit, since a whole commit is dry-run first"
+            "annotate the new run's manifest with fleetgate.dev/supersedes: \"*\", and add one run at a time"
         }
         RunPlacementMissing | RunStrategyMissing | RunNotScheduled | RunPlacementType => {
             "keep runs in a Kustomization or sync wave of their own, after the one with the placement and \
@@ -30,7 +36,7 @@ fn fix(rule: Rule) -> Option<&'static str> {
             "a run is judged by the stored strategy, so commit a change to that first, or keep runs in a \
              later Kustomization"
         }
-        RunSpecChange | RunLinkChange | RunPlanOutdated | RunResumeMoved => {
+        RunSpecChange | RunLinkChange | RunPlanOutdated | RunResumeMoved | RunRejected => {
             "give the run a new metadata.name"
         }
         RunStateChange => "write the run's state out as Run or Stop, or remove its manifest",
@@ -61,7 +67,7 @@ fn fix(rule: Rule) -> Option<&'static str> {
             "a run is judged by the stored overrides and objects, so commit a fix to those first, or keep runs in a \
  later Kustomization"
         }
-        ActorForged => "remove fleetgate.dev/started-by from the manifest",
+        ActorForged => "remove that record from the manifest",
         _ => return None,
     })
 }

@@ -47,10 +47,11 @@ pub fn held_back(change: &Change<Run>, settings: &Settings) -> Option<(RunState,
         if settings.level(Rule::RunHeld) != Level::Deny {
             return None;
         }
-        (
-            Rule::RunHeld,
-            format!("the run is held ({hold}), so it stays in {was:?}. To lift the hold: {start}"),
-        )
+        let way_out = match change.old().and_then(Run::rejection) {
+            Some(_) => "That is final, so create a new run".into(),
+            None => format!("To lift the hold: {start}"),
+        };
+        (Rule::RunHeld, format!("the run is held ({hold}), so it stays in {was:?}. {way_out}"))
     };
     Some((was, Finding { excused: true, ..Finding::new(rule, STATE, message) }))
 }

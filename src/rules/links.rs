@@ -1,7 +1,8 @@
 //! `fleetgate.dev/follows` and `fleetgate.dev/supersedes`, and the uids that are recorded for them.
 
-use super::{Change, Context, Finding, Findings, Rule, fields, hold};
-use crate::api::keys::{FOLLOWS, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
+use super::git::is_from_command;
+use super::{Change, Context, Finding, Findings, Rule, Settings, fields, hold};
+use crate::api::keys::{ALL_ACTIVE, FOLLOWS, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
 use crate::api::{Link, Run};
 use crate::rollout::run_stages::progress;
 use crate::rollout::succession;
@@ -13,12 +14,22 @@ pub fn named_run<'a>(run: &Run, link: Link, context: Context<'a>) -> Option<&'a 
     if hold::is_restored(run, context.settings) { None } else { context.fleet.runs.get(name) }
 }
 
+pub fn supersedes_all(run: &Run, settings: &Settings) -> bool {
+    run.metadata.annotation(SUPERSEDES) == Some(ALL_ACTIVE) && !hold::is_restored(run, settings)
+}
+
 /// What each of our records on a run should say after this write.
 pub fn records(change: &Change<Run>, context: Context) -> [(&'static str, Option<String>); 3] {
     let stored = |key| change.old()?.metadata.annotation(key).map(str::to_owned);
     let [follows, supersedes] = Link::BOTH.map(|link| {
-        let fresh =
-            || Some(succession::record(link, named_run(change.latest(), link, context)?, context.fleet));
+        let fresh = || match link {
+            Link::Supersedes if supersedes_all(change.latest(), context.settings) => {
+                let active = context.fleet.runs.iter().filter(|run| run.is_active_or_policy_held());
+                Some(Vec::from_iter(active.map(|run| &*run.metadata.uid)).join(","))
+                    .filter(|uids| !uids.is_empty())
+            }
+            _ => Some(succession::record(link, named_run(change.latest(), link, context)?, context.fleet)),
+        };
         (link.record(), if change.old().is_some() { stored(link.record()) } else { fresh() })
     });
     // The leader adds to this one, so it is only put back when a write drops it.
@@ -34,16 +45,25 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         None if hold::is_restored(new, context.settings) => check_unrecorded(new, out),
         None => {
             check_new(new, Link::Follows, context, out);
-            check_new(new, Link::Supersedes, context, out);
+            if supersedes_all(new, context.settings) {
+                check_all_superseded(new, context, out);
+            } else {
+                check_new(new, Link::Supersedes, context, out);
+            }
         }
     }
     let has_to_wait =
         change.activated().is_some() && succession::runs_ahead(new, context.fleet).next().is_some();
     let asks = change.old().is_none() && new.metadata.annotation(FOLLOWS).is_some() && new.hold().is_none();
     if !context.settings.mode.drives_runs() && (asks || has_to_wait) {
+        let (link, other) = if is_from_command(&new.metadata) && change.old().is_none() {
+            ("--follow", "--supersede")
+        } else {
+            ("the annotation", SUPERSEDES)
+        };
         let message = format!(
             "KubeFleet's run controller drives runs on this hub, and would let this one overtake. \
-             Create it without the annotation once the other has ended, use {SUPERSEDES}, \
+             Create it without {link} once the other has ended, use {other}, \
              or run fleetgate with --loops staged"
         );
         out.add(Rule::RunFollowsNeedsLoop, fields::annotation(FOLLOWS), message);
@@ -107,11 +127,29 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
                 format!("placement {placement} has no run {name}{hint}, so the annotation has no effect");
             out.add(Rule::RunLinkMissing, field, message);
         }
-        Some(old) if link == Link::Supersedes && old.is_active() => {
-            let message = format!("this stops and holds run {} ({})", quoted(name), progress(old));
-            out.add(Rule::RunSupersedes, field, message);
-        }
+        Some(old) if link == Link::Supersedes => warn_of_stop(old, out),
         Some(_) => {}
+    }
+}
+
+/// A recorded run may have stopped since mutation. An active one that is not recorded is a conflict.
+fn check_all_superseded(run: &Run, context: Context, out: &mut Findings) {
+    if run.metadata.annotation(FOLLOWS).is_some() {
+        let message = "a run cannot follow one run and supersede all. Name the one to supersede";
+        out.add(Rule::RunLink, fields::annotation(SUPERSEDES), message);
+    }
+    for uid in run.metadata.annotation_list(SUPERSEDES_UID) {
+        match context.fleet.runs.iter().find(|old| old.metadata.uid == uid) {
+            Some(old) => warn_of_stop(old, out),
+            None => return out.push(misrecorded(Rule::RunLinkRecord, SUPERSEDES_UID)),
+        }
+    }
+}
+
+fn warn_of_stop(old: &Run, out: &mut Findings) {
+    if old.is_active() {
+        let message = format!("this stops and holds run {} ({})", quoted(&old.metadata.name), progress(old));
+        out.add(Rule::RunSupersedes, fields::annotation(SUPERSEDES), message);
     }
 }
 
@@ -121,8 +159,11 @@ fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Finding
     let was: Vec<&str> =
         change.old().iter().flat_map(|old| old.metadata.annotation_list(SUPERSEDED_BY)).collect();
     let is: Vec<&str> = new.annotation_list(SUPERSEDED_BY).collect();
-    let successors =
-        context.fleet.runs.iter().filter(|run| run.metadata.annotation(SUPERSEDES_UID) == Some(&new.uid));
+    let successors = context
+        .fleet
+        .runs
+        .iter()
+        .filter(|run| run.metadata.annotation_list(SUPERSEDES_UID).any(|uid| uid == new.uid));
     let successors = Vec::from_iter(successors.map(|run| run.metadata.uid.as_str()));
     if !is.strip_prefix(&was[..]).is_some_and(|added| added.iter().all(|uid| successors.contains(uid))) {
         out.push(misrecorded(Rule::RunLinkRecord, SUPERSEDED_BY));

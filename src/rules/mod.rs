@@ -13,6 +13,7 @@ mod finding;
 pub mod git;
 pub mod hold;
 pub mod links;
+mod members;
 pub mod mutate;
 mod names;
 mod overrides;
@@ -21,6 +22,7 @@ mod policy;
 pub mod release;
 mod removal;
 mod request;
+pub mod restore;
 mod run;
 mod run_plan;
 mod run_status;
@@ -33,7 +35,7 @@ use finding::Findings;
 pub use finding::{Finding, Settings, Verdict};
 use names::{check_name_length, check_no_dot};
 pub use request::{Change, Context, Subject};
-pub use run::{active_rival, claim_undecided, pending_rival};
+pub use run::{active_rival, claim_undecided, obstacle_to_start, pending_rival};
 pub use table::{Basis, Level, Rule};
 
 pub fn judge(subject: &Subject, context: Context) -> Verdict {
@@ -48,6 +50,7 @@ pub fn judge(subject: &Subject, context: Context) -> Verdict {
         Subject::Binding(change) => binding::check(change, context, out),
         Subject::MemberCluster(change) => {
             churn::check_member(change, context, out);
+            members::check_annotation(change, context, out);
             overrides::check_member(change, context, out);
         }
         Subject::Eviction(change) => disruption::check_eviction(change, context, out),

@@ -7,11 +7,17 @@ use serde_json::{Map, Value, json};
 use super::actor::Record;
 use super::policy::exemption;
 use super::{Change, Context, Subject, hold, links};
-use crate::api::keys::{FREEZE_EXEMPTED, HOLD, STARTED_BY};
+use crate::api::keys::{CREATED_BY, FREEZE_EXEMPTED, HOLD, REJECTED, STARTED_BY, STOPS};
 use crate::api::{
     ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Hold, Placement, PlacementSpec,
-    PlacementType, RollingUpdate, Run, RunState, SchedulingPolicy, ServerSideConfig, Stamp, Truth,
+    PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, SchedulingPolicy, ServerSideConfig, Stamp,
+    Stop, Truth,
 };
+use crate::text::one_line;
+
+const STOPS_KEPT: usize = 10;
+/// Kubernetes allows 256 KiB. Past this a stop is not recorded, so that the record cannot make it fail.
+const ROOMY_ANNOTATIONS: usize = 200 << 10;
 
 /// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
 #[derive(Clone, Copy)]
@@ -157,8 +163,15 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
     if hold::is_restore(change, context.settings) && change.latest().hold().is_none_or(Hold::is_for_policy) {
         set_annotation(raw, HOLD, Some(hold::RESTORED));
     }
+    let creator = Record::of_creator(change, context);
+    // Adding it to a stop would make that wait for a hook that fails closed.
+    if !creator.is_awaited() || change.old().is_none() || change.activated().is_some() {
+        correct(CREATED_BY, &creator, change, raw);
+    }
+    correct(REJECTED, &Record::of_rejection(change, context), change, raw);
+    record_stop(change, context, raw);
     let Some((state, _)) = hold::held_back(change, context.settings) else {
-        record_starter(change, context, raw);
+        correct(STARTED_BY, &Record::of_starter(change, context), change, raw);
         return None;
     };
     set_annotation(raw, STARTED_BY, change.old().and_then(|old| old.metadata.annotation(STARTED_BY)));
@@ -172,13 +185,28 @@ fn set_annotation(raw: &mut Value, key: &str, value: Option<&str>) {
     }
 }
 
-fn record_starter(change: &Change<Run>, context: Context, raw: &mut Value) {
-    let record = Record::of_starter(change, context);
+fn record_stop(change: &Change<Run>, context: Context, raw: &mut Value) {
+    let Change::Update { old, new } = change else { return };
+    let size: usize = new.metadata.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
+    if old.is_active() && new.spec.state == RunState::Stop && !context.is_own && size < ROOMY_ANNOTATIONS {
+        let mut stops = old.stops();
+        stops.drain(..stops.len().saturating_sub(STOPS_KEPT - 1));
+        let (time, hold) = (Stamp { generation: 0, now: context.now }.time(), new.metadata.annotation(HOLD));
+        stops.push(Stop {
+            user: one_line(context.user, 253),
+            time,
+            hold: hold.map(|hold| one_line(hold, 500)),
+        });
+        set_annotation(raw, STOPS, Some(&json!(stops).to_string()));
+    }
+}
+
+fn correct(key: &str, record: &Record, change: &Change<Run>, raw: &mut Value) {
     // An edit of the stored record is left for the validator to refuse, but must not block a stop.
     let is_edit = record.written.is_some()
         && change.old().is_some_and(|old| old.spec.state == change.latest().spec.state);
     if !is_edit && record.written != record.truth {
-        set_annotation(raw, STARTED_BY, record.truth);
+        set_annotation(raw, key, record.truth);
     }
 }
 
@@ -193,15 +221,24 @@ fn complete_approval(old: &Approval, new: &Approval, context: Context, raw: &mut
     if request.is_approved() && new.status.conditions.get(ACCEPTED).is_none() {
         request.status.conditions.0.extend(old.status.conditions.get(ACCEPTED).cloned());
     }
-    let record = Record::of_approver(old, &request, context.user);
-    // A forgery is left for the validator to refuse, unless the validator will not see it.
-    let is_forged = record.written.is_some() && record.written != old.approver() && !context.is_trusted;
-    if !is_forged && record.written != record.truth {
-        let kept = if old.opens_gate() { old.status.conditions.get(APPROVED_BY).cloned() } else { None };
-        let record =
-            record.truth.and_then(|approver| kept.or_else(|| approver_condition(&request, approver)));
-        request.status.conditions.remove(APPROVED_BY);
-        request.status.conditions.0.extend(record);
+    let answered = request.clone();
+    let records = [
+        (APPROVED_BY, Record::of_approver(old, &answered, context.user), old.opens_gate()),
+        (REJECTED_BY, Record::of_rejecter(old, &answered, context.user), old.is_rejected()),
+    ];
+    for (name, record, was_answered) in records {
+        let stored = old.status.conditions.get(name);
+        // A forgery is left for the validator to refuse, unless the validator will not see it.
+        let is_forged = record.written.is_some()
+            && record.written != stored.map(|it| &*it.message)
+            && !context.is_trusted;
+        if !is_forged && record.written != record.truth {
+            let kept = stored.filter(|_| was_answered).cloned();
+            let record =
+                record.truth.and_then(|user| kept.or_else(|| answerer_condition(&answered, name, user)));
+            request.status.conditions.remove(name);
+            request.status.conditions.0.extend(record);
+        }
     }
     if request != *new
         && let Some(raw) = raw.as_object_mut()
@@ -210,8 +247,8 @@ fn complete_approval(old: &Approval, new: &Approval, context: Context, raw: &mut
     }
 }
 
-fn approver_condition(request: &Approval, approver: &str) -> Option<Condition> {
+fn answerer_condition(request: &Approval, name: &str, user: &str) -> Option<Condition> {
     let approved = request.status.conditions.get(APPROVED)?;
     let stamp = Stamp { generation: approved.observed_generation, now: approved.last_transition_time() };
-    Some(stamp.condition(APPROVED_BY, Truth::True, "Recorded", approver))
+    Some(stamp.condition(name, Truth::True, "Recorded", user))
 }

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::fields::PLACEMENT;
 use super::finding::{Finding, Findings};
-use super::{Context, Rule, Settings, removal};
+use super::git::is_from_command;
+use super::{Context, Rule, Settings, removal, restore};
 use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::{Run, parse_index};
 use crate::content::changes::is_bookkeeping;
@@ -33,12 +34,6 @@ fn objections(shipment: &Shipment, run: Option<&Run>, fleet: &Fleet, settings: &
     }
 
     let mut found = failures(&trial, Rule::RunRenderFails, PLACEMENT);
-    let index = run.filter(|run| !run.is_initialized()).and_then(|run| parse_index(run.snapshot_index()));
-    if index.is_some_and(|index| fleet.snapshot_masters().keys().any(|&newer| newer > index)) {
-        for finding in &mut found {
-            finding.message += ". An older snapshot gets the overrides as they are now, so to roll back, revert the override first";
-        }
-    }
     let objects = shipment.objects;
     let cause = if objects.all.iter().all(|object| is_bookkeeping(object)) {
         Some("it releases no object. Check the placement's resourceSelectors")
@@ -93,6 +88,9 @@ fn without_clusters(fleet: &Fleet) -> Option<&'static str> {
 
 fn emptying(cause: &str, run: Option<&Run>, fleet: &Fleet) -> Option<Finding> {
     let (owner, what, way_out) = match run {
+        Some(run) if is_from_command(&run.metadata) => {
+            (&run.metadata, "run", "start it with --confirm-removal REASON".into())
+        }
         Some(run) => (
             &run.metadata,
             "run",
@@ -128,6 +126,9 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
     if fleet.placement().is_none() || (!index.is_empty() && check_snapshot(index, fleet).is_err()) {
         return;
     }
+    if !run.is_initialized() && !restore::check(run, context, out) {
+        return;
+    }
     let shipment = Shipment::of_run(run, fleet, shelf);
     if shipment.as_ref().is_err_and(|gap| *gap != Gap::Pending) {
         check_without_objects(run, context, out);
@@ -141,6 +142,12 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
         warn_of_lost_objects(&shipment, parse_index(index), context, out);
     }
     out.extend(found);
+    if !run.is_initialized() {
+        restore::warn_of_todays_overrides(&shipment, run, fleet, out);
+    }
+    if !run.has_moved() {
+        restore::warn_of_rolled_back((&shipment, parse_index(index)), "", context, out);
+    }
     if !shipment.overrides.is_empty() {
         let destinations = Destination::of_run(run, fleet);
         if !removes_all
@@ -154,7 +161,8 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
 }
 
 /// In guard mode a run without an index has no content until KubeFleet has made its snapshot.
-fn check_without_objects(run: &Run, Context { fleet, shelf, settings, .. }: Context, out: &mut Findings) {
+fn check_without_objects(run: &Run, context: Context, out: &mut Findings) {
+    let Context { fleet, shelf, settings, .. } = context;
     let mut cause = without_clusters(fleet);
     if run.snapshot_index().is_empty() {
         if let Some(placement) = fleet.placement()
@@ -166,11 +174,10 @@ fn check_without_objects(run: &Run, Context { fleet, shelf, settings, .. }: Cont
         if let Some(index) = fleet.latest_snapshot()
             && let Some(last) = out.read(PLACEMENT, CONTENT, Shipment::next(fleet, Some(index), shelf))
         {
+            let doubt = format!("unless its objects have changed since snapshot {index}, ");
+            restore::warn_of_rolled_back((&last, Some(index)), &doubt, context, out);
             for mut finding in objections(&last, Some(run), fleet, settings) {
-                finding.message = format!(
-                    "unless its objects have changed since snapshot {index}, the run will be held: {}",
-                    finding.message
-                );
+                finding.message = format!("{doubt}the run will be held: {}", finding.message);
                 out.extend((finding.rule == Rule::RunRenderFails).then(|| finding.excused_if(true)));
             }
         }

@@ -1,18 +1,22 @@
 //! A run's own fields, and one active run per placement.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
+use super::git::is_from_command;
 use super::release;
 use super::{
     Change, Context, Finding, Findings, Rule, Settings, actor, check_name_length, decode, hold, links,
     policy, run_plan,
 };
+use crate::api::keys::{ALL_ACTIVE, HOLD, STARTED_BY};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::{Link, Run, RunState, parse_index};
-use crate::rollout::commands;
+use crate::content::Shelf;
+use crate::fleet::Fleet;
 use crate::rollout::run_stages::progress;
 use crate::rollout::succession;
+use crate::rollout::{commands, rejection};
 use crate::text::{quoted, shell_word};
 
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
@@ -40,7 +44,16 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         }
         None => {}
     }
-    actor::check_starter(change, context, out);
+    actor::check_run(change, context, out);
+    if let Some(rejection) =
+        change.activated().and(change.old()).and_then(|old| rejection::of(old, context.fleet))
+    {
+        return out.add(
+            Rule::RunRejected,
+            STATE,
+            format!("the run was {rejection}. That is final, so create a new run"),
+        );
+    }
     hold::check(change, context, out);
     links::check(change, context, out);
     policy::check_run(change, context, out);
@@ -63,6 +76,39 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     }
 }
 
+/// Why admission would refuse to make this run active, whoever asks. `old` is the run if it is stored.
+pub fn obstacle_to_start(
+    (old, mut new): (Option<&Run>, Run),
+    (fleet, shelf): (&Fleet, &Shelf),
+    settings: &Settings,
+    now: Timestamp,
+) -> Option<Finding> {
+    new.spec.state = RunState::Run;
+    new.metadata.annotations.remove(HOLD);
+    new.metadata.annotations.insert(STARTED_BY.into(), String::new());
+    let change = |new| match old {
+        Some(old) => Change::Update { old: old.clone(), new },
+        None => Change::Create(new),
+    };
+    let context = Context {
+        user: "",
+        groups: &[],
+        is_own: false,
+        now,
+        is_trusted: false,
+        dry_run: false,
+        settings,
+        catalog: None,
+        fleet,
+        busy_fleets: &[],
+        shelf,
+    };
+    for (key, value) in links::records(&change(new.clone()), context) {
+        new.metadata.annotations.extend(value.map(|value| (key.into(), value)));
+    }
+    settings.verdict(Findings::of(|out| check(&change(new), context, out))).denials.into_iter().next()
+}
+
 pub fn active_rival(change: &Change<Run>, rival: &Run, settings: &Settings) -> Finding {
     let mut message = format!(
         "run {} is still rolling out placement {} ({}). Wait for it, or stop it: {}",
@@ -72,19 +118,26 @@ pub fn active_rival(change: &Change<Run>, rival: &Run, settings: &Settings) -> F
         commands::fleetgate("stop", &rival.metadata.key())
     );
     let named = |link: Link| change.latest().metadata.annotation(link.request());
-    if let Some(other) = named(Link::Supersedes).filter(|other| *other != rival.metadata.name) {
-        message += &format!("; superseding {} excuses no other run", quoted(other));
+    match named(Link::Supersedes) {
+        Some(ALL_ACTIVE) => message += "; it was not active when this run was made",
+        Some(other) if other != rival.metadata.name => {
+            message += &format!("; superseding {} excuses no other run", quoted(other));
+        }
+        _ => {}
     }
     let can_add = |link: Link| change.old().is_none() && named(link).or(named(Link::Supersedes)).is_none();
     let offers = [
-        (Link::Supersedes, true, "replace it"),
-        (Link::Follows, settings.mode.drives_runs(), "go behind it"),
+        (Link::Supersedes, true, "replace it", "--supersede"),
+        (Link::Follows, settings.mode.drives_runs(), "go behind it", "--follow"),
     ];
-    for (link, is_served, aim) in offers {
-        if is_served && can_add(link) {
-            let rival = shell_word(&rival.metadata.name);
-            message += &format!("; or to {aim}, add annotation {}: {rival}", link.request());
-        }
+    for (link, _, aim, flag) in
+        offers.into_iter().filter(|(link, is_served, ..)| *is_served && can_add(*link))
+    {
+        message += &if is_from_command(&change.latest().metadata) {
+            format!("; or to {aim}, start the new run with {flag}")
+        } else {
+            format!("; or to {aim}, add annotation {}: {}", link.request(), shell_word(&rival.metadata.name))
+        };
     }
     Finding::new(Rule::RunConflict, STATE, message)
 }

@@ -1,11 +1,12 @@
 //! Whether a run that is being created or started can succeed on this fleet, and what it will do.
 
 use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
-use super::{Context, Finding, Findings, Level, Rule, fields, placement};
+use super::{Context, Finding, Findings, Level, Rule, fields, members, placement};
 use crate::api::keys::FOLLOWS;
 use crate::api::{Approval, Binding, Kind, Run, RunState, Stage, parse_index};
 use crate::fleet::Fleet;
 use crate::rollout::commands;
+use crate::rollout::freshness::{self, Delay};
 use crate::rollout::gates::Gates;
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::plan::{self, Plan};
@@ -55,6 +56,11 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
             check_size(&plan, out);
             let stages = plan.strategy.stages.iter().zip(plan.stages.iter().map(Vec::len));
             warn_of_empty_gates(stages, context, out);
+            members::check_run(
+                plan.schedule.selected.union(&plan.schedule.unscheduled).copied(),
+                context,
+                out,
+            );
             let to_empty = plan.schedule.unscheduled.difference(&plan.schedule.selected);
             warn_of_emptying(to_empty.copied().collect(), out);
         }
@@ -77,11 +83,18 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
             out.add(Rule::RunSelection, PLACEMENT, message);
         }
     }
-    if let Some(newest) = fleet.snapshot_masters().keys().next_back() {
+    if let Some((index, newest)) = fleet.snapshot_masters().pop_last()
+        && let Some(delay) = freshness::delay(newest, context.now)
+    {
+        let cause = match delay {
+            Delay::Until(end) => format!("for another {} s", end.duration_since(context.now).as_secs() + 1),
+            Delay::NotBegun => {
+                "for the first run after a change, since fleetgate has not marked the last".into()
+            }
+        };
         let message = format!(
-            "KubeFleet's run controller delays new snapshots, so if the selected objects have changed it may \
-             release snapshot {newest} again. Check status.resourceSnapshotIndexUsed; a later run picks the \
-             change up"
+            "KubeFleet makes no new snapshot {cause}, so this run releases snapshot {index}, without any later \
+             change to the objects. If there is one, create another run, or use fleetgate start, which waits"
         );
         out.add(Rule::RunStaleContent, INDEX, message);
     }
@@ -131,6 +144,8 @@ fn check_frozen_plan(run: &Run, stages: &RunStages, context: Context, out: &mut 
     let ahead = stages.all().filter(|stage| stage.id >= run.status.current_stage());
     let sizes = ahead.filter_map(|stage| Some((stage.spec?, stage.record.clusters.len())));
     warn_of_empty_gates(sizes, context, out);
+    let unfinished = stages.all().flat_map(|stage| &stage.record.clusters).filter(|it| !it.is_settled());
+    members::check_run(unfinished.map(|it| it.cluster_name.as_str()), context, out);
     let to_empty = stages.delete.record.clusters.iter().filter(|cluster| !cluster.has_started());
     warn_of_emptying(to_empty.map(|cluster| cluster.cluster_name.as_str()).collect(), out);
 }

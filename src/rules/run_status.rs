@@ -3,7 +3,8 @@
 use super::finding::Findings;
 use super::{Change, Context, Rule, decode, policy};
 use crate::api::{
-    INITIALIZED, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus, TaskType, parse_index,
+    INITIALIZED, RESTORES_RELEASE, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus, TaskType,
+    parse_index,
 };
 use crate::fleet::Fleet;
 use crate::rollout::gates::Gates;
@@ -24,6 +25,10 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
                 format!("condition {name} is final once it is True or False. To try again, create a new run");
             out.add(Rule::RunStatusFrozen, "status.conditions", message);
         }
+    }
+    if new.status.conditions.is_true(RESTORES_RELEASE) && !old.status.conditions.is_true(RESTORES_RELEASE) {
+        let message = format!("{RESTORES_RELEASE} lets a run pass gates, and only fleetgate's loop sets it");
+        out.add(Rule::RunGateForged, "status.conditions", message);
     }
     if old.is_initialized() {
         for field in changed_plan_fields(&old.status, &new.status, has_same_plan) {

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use crate::text::{did_you_mean, quoted};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Level {
     Off,
     Warn,
@@ -87,7 +88,7 @@ rules! {
             "A label selector has a malformed key or value, an unknown operator, or values that do not suit its operator.",
             "Fix the selector.";
         ActorForged = "actor-forged", Deny, Object,
-            "The record of who started a run or approved a request would name someone who did not, or would be removed.",
+            "The record of who created, started or rejected a run, or answered a request, would name someone who did not, or would be removed.",
             "Leave the record as it is stored; fleetgate writes it.";
         ActorUnrecorded = "actor-unrecorded", Warn, Object,
             "A run is started or a request approved with no record of who did it, because the mutating webhook did not run.",
@@ -369,10 +370,25 @@ rules! {
             "A finished run is set to `Run`, which restarts nothing.",
             "Create a new run.";
         RunStaleContent = "run-stale-content", Warn, Fleet,
-            "The run has no index. KubeFleet's controller delays new snapshots, and may release the previous one in place of what is on the hub now.",
-            "Check `status.resourceSnapshotIndexUsed` before starting the run.";
+            "The run has no index, and KubeFleet's controller would give it the last snapshot even if the selected objects \
+             have changed: that snapshot is under 30 s old, or fleetgate has not marked it.",
+            "Use `fleetgate start`, which waits for a new snapshot, or create the run later.";
+        ClusterMaintenance = "cluster-maintenance", Warn, Fleet,
+            "A run has a cluster with `fleetgate.dev/maintenance`. fleetgate's loop passes it over, and KubeFleet's \
+             controller waits for it.",
+            "Remove the annotation when the cluster is back. The next run brings it up to date.";
+        ClusterSilent = "cluster-silent", Warn, Fleet,
+            "A run has a cluster whose member agent has missed three heartbeats, so the run would wait there.",
+            "Check the member agent. Under `--loops staged`, `fleetgate.dev/maintenance` lets the run go past.";
     }
     "What a run releases" {
+        RunRestore = "run-restore", Deny, Fleet,
+            "`fleetgate.dev/restores` names a release that cannot be brought back: it has not succeeded, its overrides \
+             are gone, or KubeFleet's controller would use today's overrides and they change the outcome.",
+            "Revert those overrides first, or accept them with `fleetgate rollback --current-overrides`.";
+        RunRolledBack = "run-rolled-back", Warn, Fleet,
+            "The run releases what one of the last five rollbacks took off the clusters.",
+            "Revert or fix the objects and overrides on the hub first.";
         RunRenderFails = "run-render-fails", Deny, Fleet,
             "An override or an envelope fails on one of the run's clusters. KubeFleet finds that out only when \
              the run gets there.",
@@ -451,7 +467,7 @@ rules! {
     }
     "Runs together, holds and restores" {
         RunLink = "run-link", Deny, Object,
-            "A run follows or supersedes itself, or does both to one run.",
+            "A run follows or supersedes itself, or does both to one run, as by following one and superseding `*`.",
             "Name one earlier run in each annotation.";
         RunLinkMissing = "run-link-missing", Warn, Fleet,
             "`fleetgate.dev/follows` or `fleetgate.dev/supersedes` names no run of this placement, so it has no effect.",
@@ -475,8 +491,11 @@ rules! {
             "A new run supersedes an active one, which is then stopped and held.",
             "Nothing, if that is meant.";
         RunSupersedeForbidden = "run-supersede-forbidden", Deny, Object,
-            "The requester may neither update nor patch the run that the new one supersedes.",
+            "The requester may neither update nor patch a run that the new one supersedes.",
             "Ask someone who may to stop that run.";
+        RunRejected = "run-rejected", Deny, Fleet,
+            "A run that was rejected at a gate is started or approved, or the rejection is withdrawn.",
+            "Create a new run.";
         RunHeld = "run-held", Deny, Object,
             "A run with `fleetgate.dev/hold` is set to `Run`. Mutation leaves its state as it was, with a warning; if mutation is skipped, the write is refused.",
             "Lift the hold with `fleetgate start`.";
@@ -541,7 +560,7 @@ rules! {
             "A RolloutPolicy asks nothing, protects no cluster, or has a window that is over or a budget that nothing counts against.",
             "Correct or remove it.";
         RolloutPolicyNeedsLoop = "rollout-policy-needs-loop", Warn, Object,
-            "A RolloutPolicy has `health` or tolerates fleet changes, and KubeFleet's controller drives the runs.",
+            "A RolloutPolicy has `health` or `rollback.skipGates`, or tolerates fleet changes, and KubeFleet's controller drives the runs.",
             "Start fleetgate with `--loops staged`.";
         RolloutPolicyCannotHold = "rollout-policy-cannot-hold", Warn, Fleet,
             "A placement rolls out past a policy's freeze or required approval, or an active run lacks that approval.",
@@ -557,8 +576,8 @@ rules! {
             "A run, an edit of its strategy or a rolling placement would reach protected clusters with no approval before them.",
             "Release with a strategy that has an `Approval` before those clusters.";
         Approver = "approver", Deny, Fleet,
-            "A policy does not let this user approve at this gate, or cannot tell who started the run.",
-            "Ask someone whom the policy names, and who did not start the run.";
+            "A policy does not let this user approve or reject at this gate, or cannot tell who started the run.",
+            "Ask someone whom the policy names, and who neither created nor started the run.";
         Freeze = "freeze", Deny, Fleet,
             "A run is started or an approval given inside a freeze window.",
             "Wait for the end, or have a member of `exemptGroups` exempt the run.";

@@ -55,6 +55,11 @@ async fn grant(admin: &Hub) -> Result<()> {
     let fleetgate = json!({"kind": "User", "name": GUARD.name});
     let drivers = json!({"kind": "Group", "name": DRIVERS});
     let hub_agent = json!({"kind": "User", "name": HUB_AGENT.name});
+    let everyone = json!({"kind": "Group", "name": "system:authenticated"});
+    let settings = json!([{
+        "apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get"],
+        "resourceNames": [permissions::LEADER_LEASE],
+    }]);
     let binding = |metadata: &Value, kind: &str, subject: &Value| {
         let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": metadata["name"]});
         json!({"metadata": metadata, "roleRef": role, "subjects": [subject]})
@@ -63,6 +68,7 @@ async fn grant(admin: &Hub) -> Result<()> {
         ("sandbox-fleetgate", json!(permissions::rules(guard, None, false)), &fleetgate),
         ("sandbox-fleetgate-loop", json!(permissions::rules(drive, Some(guard), false)), &drivers),
         ("sandbox-fleetgate-flow-schema", flow_schemas, &fleetgate),
+        ("sandbox-fleetgate-settings", settings, &everyone),
         ("sandbox-hub-agent", everything, &hub_agent),
     ] {
         let metadata = json!({"name": name});

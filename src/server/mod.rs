@@ -104,7 +104,8 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
         stuck_after: options.stuck_after.try_into()?,
         filter: options.filter,
     });
-    let election = Election::new(admission.hub.clone(), namespace, options.lease_duration);
+    let election =
+        Election::new(admission.hub.clone(), namespace, options.lease_duration, &controller.settings);
     tokio::select! {
         () = election.run(&watches, controller.kinds_spared(), &closing, |term| Arc::clone(&controller).lead(term)) => {}
         () = keeper.maintain() => {}

@@ -78,7 +78,7 @@ pub fn unreleased(fleet: &Fleet, shelf: &Shelf, version: Option<Envelopes>) -> I
 }
 
 impl Impact {
-    fn new<'a>(
+    pub(super) fn new<'a>(
         shipment: Result<Shipment<'a>, Gap>,
         destinations: &[Destination<'a>],
         holdings: &Holdings<'a>,
@@ -101,6 +101,15 @@ impl Impact {
         let groups = impact::groups(&shipment, destinations, holdings, (fleet, shelf), assumed);
         view.groups = groups.into_iter().map(OutcomeView::of).collect();
         Self { summary: summary(&view.groups), ..view }
+    }
+
+    /// The clusters on which something changes, or may.
+    pub fn clusters_touched(&self) -> usize {
+        self.groups
+            .iter()
+            .filter(|group| group.outcome != OutcomeKind::Unchanged)
+            .map(|it| it.clusters.len())
+            .sum()
     }
 
     pub fn has(&self, kind: OutcomeKind) -> bool {

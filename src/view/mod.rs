@@ -1,30 +1,32 @@
 //! What a person is shown of a rollout: one model for every form of output.
 
+mod history;
 mod impact;
 mod model;
+mod next;
 mod placement;
 mod run;
 
-use jiff::Timestamp;
-
+pub use history::{Deed, Release, history};
 pub use impact::{Impact, OutcomeKind, OutcomeView, impact_of, unreleased, yaml};
 pub use model::*;
 pub use run::of_run;
 
 use crate::fleet::PartialFleet;
+use crate::rollout::succession::is_overtaken;
 
 /// The current run and every other that could still move, or else the placement itself, which comes last.
-pub fn rollouts(partial: &PartialFleet, now: Timestamp) -> Vec<Rollout> {
+pub fn rollouts(partial: &PartialFleet, sight: Sight) -> Vec<Rollout> {
     let fleet = partial.seen();
     let current = fleet.current_release().map(|run| &run.metadata.name);
     let mut rollouts = Vec::new();
     for run in fleet.runs_by_age() {
-        if run.is_in_play() || current == Some(&run.metadata.name) {
-            rollouts.push(of_run(run, partial, now));
+        if (run.is_in_play() && !is_overtaken(run, fleet)) || current == Some(&run.metadata.name) {
+            rollouts.push(of_run(run, partial, sight));
         }
     }
     if let (None, Some(placement)) = (current, fleet.placement()) {
-        rollouts.push(placement::of_placement(placement, partial, now));
+        rollouts.push(placement::of_placement(placement, partial, sight));
     }
     rollouts
 }

@@ -3,12 +3,23 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::{Exemption, FailureCause, Kind, Meta, Run};
+use crate::api::{Exemption, FailureCause, Kind, Meta, Rejection, Run, Waiver};
+use crate::content::Shelf;
 use crate::fleet::{PartialFleet, Unread};
 use crate::rollout::policy::freeze;
 use crate::rollout::policy::unreadable::unreadable;
 use crate::rollout::rolling::StallReason;
 use crate::rollout::wait::PolicyWait;
+use crate::rules::Settings;
+
+/// What a view is made with, besides the fleet.
+#[derive(Clone, Copy)]
+pub struct Sight<'a> {
+    pub now: Timestamp,
+    /// The server's, to tell what it would admit.
+    pub settings: &'a Settings,
+    pub shelf: &'a Shelf,
+}
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,8 +38,16 @@ pub struct Rollout {
     pub clusters_known: bool,
     pub is_rolling: bool,
     pub in_flight: Vec<String>,
+    /// The same clusters, with how they are doing.
+    pub underway: Vec<Underway>,
     pub failing: Vec<Trouble>,
+    /// Members that have stopped sending heartbeats, since the last one.
+    pub silent: Vec<Underway>,
+    /// With the reason for it.
+    pub maintenance: Vec<Trouble>,
     pub next: Vec<Next>,
+    /// Why a command that would help is not among those.
+    pub obstacles: Vec<String>,
     /// The policies that bind the placement, as far as the user may read them.
     pub policies: Vec<String>,
     pub freeze: Option<FreezeView>,
@@ -77,7 +96,29 @@ impl Rollout {
             ..Self::default()
         };
         view.has_all(partial, Kind::RolloutPolicy);
+        view.has_all(partial, Kind::MemberCluster);
+        let selected = fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+        for member in selected.filter_map(|binding| fleet.member(&binding.spec.target_cluster)) {
+            let cluster = || member.metadata.name.clone();
+            if let Some(reason) = member.maintenance() {
+                view.maintenance.push(Trouble { cluster: cluster(), cause: reason.into() });
+            } else if let since @ Some(_) = member.silent_since(now) {
+                view.silent.push(Underway { cluster: cluster(), since, waiting_for: None });
+            }
+        }
         view
+    }
+
+    pub(super) fn add_in_flight(&mut self, cluster: Underway) {
+        self.in_flight.push(cluster.cluster.clone());
+        self.underway.push(cluster);
+    }
+
+    /// A person can approve now.
+    pub fn is_at_gate(&self) -> bool {
+        let stages = self.run.iter().flat_map(|run| &run.stages);
+        let mut tasks = stages.flat_map(|stage| stage.before.iter().chain(&stage.after));
+        tasks.any(|task| matches!(task, TaskView::Approval { state: TaskState::Waiting, .. }))
     }
 
     /// Whether every object of the kind was read. If not, the view says so.
@@ -98,6 +139,7 @@ pub enum Phase {
     Stopping,
     Stopped,
     Superseded,
+    Rejected,
     Succeeded,
     Failed,
     Deleting,
@@ -113,7 +155,7 @@ pub struct Counts {
     pub done: usize,
     pub in_flight: usize,
     pub failing: usize,
-    /// They left before their turn.
+    /// They left before their turn, or are in maintenance.
     pub skipped: usize,
 }
 
@@ -134,6 +176,16 @@ pub struct Trouble {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Underway {
+    pub cluster: String,
+    pub since: Option<Timestamp>,
+    /// What is not available yet, in the member's words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<String>,
+}
+
+#[derive(Serialize)]
 pub struct Next {
     pub aim: &'static str,
     pub command: String,
@@ -143,7 +195,12 @@ pub struct Next {
 #[serde(rename_all = "camelCase")]
 pub struct RunDetails {
     pub strategy: String,
+    pub created_by: Option<String>,
     pub started_by: Option<String>,
+    pub note: Option<String>,
+    /// The run whose release it brings back.
+    pub restores: Option<String>,
+    pub rejection: Option<Rejection>,
     pub hold: Option<String>,
     pub held_by_policy: bool,
     pub failure: Option<FailureCause>,
@@ -171,8 +228,8 @@ pub struct StageView {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all_fields = "camelCase")]
 pub enum TaskView {
-    Approval { state: TaskState, request: String, approved_by: Option<String> },
-    TimedWait { state: TaskState, seconds: i64, until: Option<Timestamp> },
+    Approval { state: TaskState, request: String, approved_by: Option<String>, waiver: Option<Waiver> },
+    TimedWait { state: TaskState, seconds: i64, until: Option<Timestamp>, waiver: Option<Waiver> },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

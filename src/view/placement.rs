@@ -2,10 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::model::{Next, Phase, RollingDetails, Rollout, Trouble};
+use super::model::{Phase, RollingDetails, Rollout, Sight, Trouble, Underway};
+use super::next::Adviser;
 use crate::api::{Binding, Kind, Placement, ROLLOUT_STARTED, RollingUpdate};
 use crate::fleet::{Fleet, PartialFleet};
-use crate::rollout::commands;
+
 use crate::rollout::rolling::{self, BindingFacts, FirstSeen, Stall, StallReason};
 use crate::rollout::wait::PolicyWait;
 use crate::text::counted;
@@ -13,7 +14,8 @@ use crate::text::counted;
 /// The default of `--stuck-after`, which the hub does not record.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
-pub fn of_placement(placement: &Placement, partial: &PartialFleet, now: Timestamp) -> Rollout {
+pub fn of_placement(placement: &Placement, partial: &PartialFleet, sight: Sight) -> Rollout {
+    let now = sight.now;
     let mut view = Rollout::new(&placement.metadata, None, partial, now);
     view.is_rolling = !placement.is_staged();
     view.clusters_known = partial.has_all(Kind::Binding);
@@ -30,7 +32,8 @@ pub fn of_placement(placement: &Placement, partial: &PartialFleet, now: Timestam
     view.clusters.total = fleet.selected_bindings().len();
     if placement.is_staged() {
         view.has_all(partial, Kind::Binding);
-        view.next.push(Next { aim: "to release it", command: commands::fleetgate("start", &fleet.key) });
+        view.has_all(partial, Kind::Strategy);
+        Adviser { view: &mut view, partial, sight }.offer_new_run("to release it");
         return Rollout { phase: Phase::NotStarted, message: "it has no run".into(), ..view };
     }
     match rolling::settings(placement, fleet) {
@@ -56,13 +59,20 @@ fn of_rolling_update(
             || binding.status.conditions.verdict(ROLLOUT_STARTED) == Some(false)
     };
     let health = |binding: &Binding| rolling::health(binding, &FirstSeen::default(), period, now);
-    for binding in fleet.bindings.iter().filter(|it| it.is_selected() && it.snapshot_index().is_some()) {
-        let cluster = binding.spec.target_cluster.to_string();
-        match (health(binding).is_ready(), binding.trouble()) {
-            (false, Some(cause)) => view.failing.push(Trouble { cluster, cause }),
+    for binding in fleet.bindings.iter().filter(|it| it.is_selected()) {
+        let (cluster, since) = (binding.spec.target_cluster.to_string(), binding.started_at());
+        let is_starting =
+            binding.is_starting() && since.is_some_and(|since| now.duration_since(since) < STUCK_AFTER);
+        let is_ready = health(binding).is_ready();
+        match binding.trouble_in_full() {
+            _ if fleet.maintenance(&cluster).is_some() && (is_behind(binding) || !is_ready) => {
+                view.clusters.skipped += 1
+            }
+            _ if binding.snapshot_index().is_none() => {}
+            Some(cause) if !is_ready && !is_starting => view.failing.push(Trouble { cluster, cause }),
             _ if is_behind(binding) => {}
-            (true, _) => view.clusters.done += 1,
-            (false, None) => view.in_flight.push(cluster),
+            _ if is_ready => view.clusters.done += 1,
+            waiting_for => view.add_in_flight(Underway { cluster, since, waiting_for }),
         }
     }
     view.snapshot = latest;
@@ -86,7 +96,11 @@ fn of_rolling_update(
         max_surge: limits.surge,
         ready: standing().filter(|binding| health(binding).is_ready()).count(),
         must_stay_ready: limits.floor(),
-        to_remove: fleet.bindings.iter().filter(|binding| !binding.is_selected()).count(),
+        to_remove: fleet
+            .bindings
+            .iter()
+            .filter(|it| !it.is_selected() && fleet.maintenance(&it.spec.target_cluster).is_none())
+            .count(),
         apply_strategy: format!("{:?}", placement.spec.apply_strategy().apply_type),
         bindings: standing().count(),
         bindings_out_of_sync: rolling::out_of_sync(placement, fleet).count(),
@@ -94,7 +108,8 @@ fn of_rolling_update(
     };
     let counts = view.clusters;
     let progress = format!("{} of {} up to date", counts.done, counted(counts.total, "cluster"));
-    let is_done = counts.done == counts.total && details.to_remove + details.bindings_out_of_sync == 0;
+    let is_done =
+        counts.done + counts.skipped == counts.total && details.to_remove + details.bindings_out_of_sync == 0;
     let (phase, message) = match stall {
         Some(Stall { reason: StallReason::Frozen, message }) if counts.in_flight == 0 => {
             (Phase::Waiting, format!("{progress}; {message}"))
@@ -118,8 +133,8 @@ fn of_rolling_update(
 /// Every healthy rollout waits for clusters between its steps.
 fn has_lasted(stall: &Stall, fleet: &Fleet, now: Timestamp) -> bool {
     let has_just_moved = |binding: &Binding| {
-        let started = binding.status.conditions.get(ROLLOUT_STARTED).map(|it| it.last_transition_time());
-        started
+        binding
+            .started_at()
             .max(binding.metadata.deletion_timestamp)
             .is_some_and(|at| now.duration_since(at) < STUCK_AFTER)
     };

@@ -1,12 +1,13 @@
 //! The view of a run. It rests on condition types and reasons, so it is the same under either controller.
 
-use jiff::Timestamp;
-
-use super::model::{Counts, Next, Phase, Rollout, RunDetails, StageView, TaskState, TaskView, Trouble};
-use crate::api::keys::{FOLLOWS, HOLD, STARTED_BY, SUPERSEDES};
+use super::model::{
+    Counts, Phase, Rollout, RunDetails, Sight, StageView, TaskState, TaskView, Trouble, Underway,
+};
+use super::next::Adviser;
+use crate::api::keys::{CREATED_BY, FOLLOWS, HOLD, NOTE, RESTORES, STARTED_BY, SUPERSEDES};
 use crate::api::{
-    BLOCKED, ConditionKind, FLEET_CHANGED, Hold, INITIALIZED, Kind, PROGRESSING, Run, RunState, SUCCEEDED,
-    Side, StageId, TaskType, parse_index,
+    BLOCKED, Binding, ClusterStatus, ConditionKind, FLEET_CHANGED, Hold, IN_MAINTENANCE, INITIALIZED, Kind,
+    PROGRESSING, Run, RunState, STARTED, SUCCEEDED, Side, StageId, TaskType, parse_index,
 };
 use crate::fleet::{Fleet, PartialFleet};
 use crate::rollout::gates::{Gate, GateState, Gates};
@@ -14,20 +15,28 @@ use crate::rollout::policy::approvals;
 use crate::rollout::run_stages::{NoStages, RunStage, progress};
 use crate::rollout::stage_plan::StagePlan;
 use crate::rollout::wait::{Wait, waiting_for_tasks};
-use crate::rollout::{commands, succession};
-use crate::text::{counted, quoted};
+use crate::rollout::{rejection, succession};
+use crate::text::{counted, listed, quoted};
 
-pub fn of_run(run: &Run, partial: &PartialFleet, now: Timestamp) -> Rollout {
-    let fleet = partial.seen();
+pub fn of_run(run: &Run, partial: &PartialFleet, sight: Sight) -> Rollout {
+    let (fleet, now) = (partial.seen(), sight.now);
     let mut view = Rollout::new(&run.metadata, Some(run), partial, now);
     for kind in [Kind::Run, Kind::Binding, Kind::Approval] {
         view.has_all(partial, kind);
     }
     let annotation = |key| run.metadata.annotation(key).map(str::to_owned);
-    let is_beside = |other: &&Run| other.is_in_play() && other.metadata.name != run.metadata.name;
+    let is_beside = |other: &&Run| {
+        other.is_in_play()
+            && other.metadata.name != run.metadata.name
+            && !succession::is_overtaken(other, fleet)
+    };
     let mut details = RunDetails {
         strategy: run.spec.strategy_name.clone(),
+        created_by: annotation(CREATED_BY),
         started_by: annotation(STARTED_BY),
+        note: annotation(NOTE),
+        restores: annotation(RESTORES),
+        rejection: rejection::of(run, fleet),
         hold: annotation(HOLD),
         held_by_policy: run.is_held_by_policy(),
         failure: run.failure(),
@@ -64,7 +73,7 @@ pub fn of_run(run: &Run, partial: &PartialFleet, now: Timestamp) -> Rollout {
             // Whom a required approval takes depends on the clusters' labels.
             if let Some((gate, _)) = gates.open_request()
                 && let Some(plan) = StagePlan::of(run, fleet)
-                && (!fleet.requires_approval() || view.has_all(partial, Kind::MemberCluster))
+                && (!fleet.requires_approval() || partial.has_all(Kind::MemberCluster))
             {
                 details.approvers = approvals::approvers(&plan, fleet, (gate.stage.id, gate.side));
             }
@@ -75,20 +84,24 @@ pub fn of_run(run: &Run, partial: &PartialFleet, now: Timestamp) -> Rollout {
             view.clusters_known = false;
         }
     }
-    view.phase = phase(run);
+    view.phase = phase(run, fleet);
     view.snapshot = parse_index(run.snapshot_index());
-    view.message = message(run, gates.as_ref().ok(), &view);
-    view.next = next(run, gates.as_ref().ok(), fleet, &view, now);
+    view.message = details
+        .rejection
+        .as_ref()
+        .map_or_else(|| message(run, gates.as_ref().ok(), &view), ToString::to_string);
     view.run = Some(details);
+    Adviser { view: &mut view, partial, sight }.on_run(run);
     view
 }
 
-fn phase(run: &Run) -> Phase {
+pub(super) fn phase(run: &Run, fleet: &Fleet) -> Phase {
     let says = |kind: ConditionKind| {
         kind.find(&run.status.conditions).is_some_and(|it| it.observed_generation == run.metadata.generation)
     };
     match run.spec.state {
         _ if run.has_succeeded() => Phase::Succeeded,
+        _ if rejection::of(run, fleet).is_some() => Phase::Rejected,
         _ if run.is_finished() => Phase::Failed,
         _ if run.metadata.is_deleting() => Phase::Deleting,
         RunState::Run if run.fault().is_some() => Phase::Unknown,
@@ -104,34 +117,80 @@ fn phase(run: &Run) -> Phase {
     }
 }
 
-/// Counts a stage's clusters, and adds those in flight or failing to `view`.
+enum Standing {
+    Ahead,
+    InFlight,
+    Done,
+    Failing(String),
+    Skipped,
+}
+
+/// The binding says how a cluster is doing now. The run's record lags, and is final once it has a verdict.
+fn standing(gates: &Gates, stage: RunStage, record: &ClusterStatus) -> Standing {
+    // A cluster that is being emptied has no binding of this run's.
+    let binding = stage.spec.and_then(|_| gates.targets().selected(record));
+    let own = binding.and_then(|_| gates.targets().on_target(record));
+    // A workload that is starting is not available either.
+    let fault = |binding: &Binding| {
+        binding.trouble_in_full().filter(|_| !binding.is_starting() || record.is_settled())
+    };
+    match (own, binding) {
+        _ if record.is_skipped() => Standing::Skipped,
+        (Some(own), _) if own.is_done() && (record.has_started() || record.has_failed()) => Standing::Done,
+        (Some(own), _) if let Some(cause) = fault(own) => Standing::Failing(cause),
+        _ if record.has_failed() => {
+            Standing::Failing(record.trouble().unwrap_or("it has not reported".into()))
+        }
+        (None, Some(binding)) if record.has_succeeded() && binding.snapshot_index().is_none() => {
+            Standing::Failing("it was evicted, and no run has bound it again".into())
+        }
+        _ if record.has_succeeded() => Standing::Done,
+        (Some(own), _) if record.has_started() || (stage.record.start_time.is_some() && !own.is_done()) => {
+            Standing::InFlight
+        }
+        (None, Some(binding))
+            if !record.has_started()
+                && let Some(cause) = fault(binding) =>
+        {
+            Standing::Failing(format!("not reached by this run, and failing on what it has: {cause}"))
+        }
+        (_, None) if let Some(cause) = record.trouble() => Standing::Failing(cause),
+        (_, None) if record.has_started() => Standing::InFlight,
+        _ => Standing::Ahead,
+    }
+}
+
+/// Counts a stage's clusters, and adds those in flight, failing or passed over to `view`.
 fn tally(gates: &Gates, stage: RunStage, view: &mut Rollout) -> Counts {
     let mut counts = Counts { total: stage.record.clusters.len(), ..Counts::default() };
     for record in &stage.record.clusters {
-        // A cluster that is being emptied has no binding of this run's.
-        let binding = stage.spec.and_then(|_| gates.targets().selected(record));
-        let is_own = binding.is_some()
-            && record.has_started()
-            && !record.is_skipped()
-            && gates.targets().on_target(record).is_some();
-        let cause = match binding {
-            Some(binding) if is_own && binding.trouble().is_some() => binding.trouble(),
-            Some(binding) if record.has_succeeded() && binding.snapshot_index().is_none() => {
-                Some("it was evicted, and no run has bound it again".into())
+        let cluster = record.cluster_name.clone();
+        match standing(gates, stage, record) {
+            Standing::Ahead => {}
+            Standing::Done => counts.done += 1,
+            Standing::Failing(cause) => {
+                counts.failing += 1;
+                view.failing.push(Trouble { cluster, cause });
             }
-            Some(_) if !gates.run.is_finished() && !record.has_failed() => None,
-            _ => record.trouble(),
-        };
-        if let Some(cause) = cause {
-            counts.failing += 1;
-            view.failing.push(Trouble { cluster: record.cluster_name.clone(), cause });
-        } else if record.is_skipped() {
-            counts.skipped += 1;
-        } else if record.has_succeeded() {
-            counts.done += 1;
-        } else if record.has_started() && (is_own || binding.is_none()) {
-            counts.in_flight += 1;
-            view.in_flight.push(record.cluster_name.clone());
+            Standing::InFlight => {
+                counts.in_flight += 1;
+                let (own, started) = (gates.targets().on_target(record), record.conditions.get(STARTED));
+                let since = started.map(|it| it.last_transition_time()).or(own.and_then(Binding::started_at));
+                view.add_in_flight(Underway {
+                    cluster,
+                    since,
+                    waiting_for: own.and_then(Binding::trouble_in_full),
+                });
+            }
+            Standing::Skipped => {
+                counts.skipped += 1;
+                if let Some(resting) = record.conditions.get(IN_MAINTENANCE)
+                    && !view.maintenance.iter().any(|it| it.cluster == cluster)
+                {
+                    let cause = format!("{} (when this run came to it)", resting.message);
+                    view.maintenance.push(Trouble { cluster, cause });
+                }
+            }
         }
     }
     counts
@@ -144,6 +203,7 @@ fn tasks(gates: &Gates, stage: RunStage, side: Side, fleet: &Fleet) -> Vec<TaskV
             GateState::Waiting(Wait::Request(None)) if !record.has_asked() => TaskState::Ahead,
             GateState::Ahead => TaskState::Ahead,
             GateState::Passed | GateState::Waiting(Wait::Acceptance(_)) => TaskState::Passed,
+            GateState::Waiting(Wait::Rejected) => TaskState::Failed,
             GateState::Waiting(_) => TaskState::Waiting,
             GateState::Failed(..) => TaskState::Failed,
         };
@@ -152,11 +212,14 @@ fn tasks(gates: &Gates, stage: RunStage, side: Side, fleet: &Fleet) -> Vec<TaskV
                 let request = record.approval_request_name.clone();
                 let approver = fleet.approvals.get(&request).and_then(|request| request.approver());
                 let approved_by = if state == TaskState::Passed { approver.map(Into::into) } else { None };
-                TaskView::Approval { state, request, approved_by }
+                TaskView::Approval { state, request, approved_by, waiver: record.waiver() }
             }
-            TaskType::TimedWait => {
-                TaskView::TimedWait { state, seconds: task.wait().as_secs(), until: stage.end_of_wait(task) }
-            }
+            TaskType::TimedWait => TaskView::TimedWait {
+                state,
+                seconds: task.wait().as_secs(),
+                until: stage.end_of_wait(task),
+                waiver: record.waiver(),
+            },
         }
     });
     views.collect()
@@ -165,8 +228,15 @@ fn tasks(gates: &Gates, stage: RunStage, side: Side, fleet: &Fleet) -> Vec<TaskV
 fn message(run: &Run, gates: Option<&Gates>, view: &Rollout) -> String {
     let said = |name| Some(run.status.conditions.get(name)?.message.to_string());
     let message = match (view.phase, run.hold()) {
-        (Phase::Succeeded, _) if gates.is_some() => {
-            Some(format!("released to {}", counted(view.clusters.done, "cluster")))
+        (Phase::Succeeded, _) if let Some(gates) = gates => {
+            let records = gates.stages.all().flat_map(|stage| &stage.record.clusters);
+            let resting = listed(records.filter(|it| it.is_in_maintenance()).map(|it| &it.cluster_name));
+            let but = if resting.is_empty() {
+                resting
+            } else {
+                format!("; passed over for maintenance: {resting}")
+            };
+            Some(format!("released to {}{but}", counted(view.clusters.done, "cluster")))
         }
         (Phase::Succeeded | Phase::Failed, _) => said(SUCCEEDED).or_else(|| said(INITIALIZED)),
         (Phase::Deleting, _) => Some("the run is being deleted".into()),
@@ -177,11 +247,16 @@ fn message(run: &Run, gates: Option<&Gates>, view: &Rollout) -> String {
         (Phase::Stopped | Phase::Superseded, _) if !run.is_initialized() => {
             Some("it has moved no cluster".into())
         }
-        (Phase::Stopping, _) if gates.is_some() => Some(format!(
-            "{}; {} still in flight",
-            progress(run),
-            view.clusters.in_flight + view.clusters.failing
-        )),
+        (Phase::Stopping, _) if let Some(gates) = gates => {
+            let started = gates
+                .stages
+                .current()
+                .record
+                .clusters
+                .iter()
+                .filter(|it| it.has_started() && !it.is_settled());
+            Some(format!("{}; {} still in flight", progress(run), started.count()))
+        }
         (Phase::Waiting, Some(Hold::Policy { policy, effect })) => {
             Some(format!("policy {} {effect}", quoted(policy)))
         }
@@ -203,54 +278,4 @@ fn waiting_at(gates: &Gates) -> Option<String> {
         let waits = Vec::from_iter(waits.filter(|wait| !matches!(wait, Wait::Acceptance(_))));
         (!waits.is_empty()).then(|| waiting_for_tasks(&stage.record.stage_name, side, &waits))
     })
-}
-
-fn next(run: &Run, gates: Option<&Gates>, fleet: &Fleet, view: &Rollout, now: Timestamp) -> Vec<Next> {
-    let (name, placement) = (&run.metadata.name, &run.spec.placement_name);
-    let step =
-        |aim, verb, name: &str| Next { aim, command: commands::fleetgate(verb, &fleet.key.sibling(name)) };
-    let has_moved = gates.is_some_and(|gates| gates.stages.clusters().any(|cluster| cluster.has_started()));
-    let current = fleet.current_run().filter(|current| current.metadata.name != *name);
-    let halted =
-        succession::run_ahead_at(run, fleet, run.status.current_stage()).filter(|it| !it.is_active());
-    let mut next = match (view.phase, current, halted) {
-        (Phase::Succeeded | Phase::Deleting, ..) => return Vec::new(),
-        (Phase::NotStarted, ..) => return vec![step("to start it", "start", name)],
-        (Phase::Failed | Phase::Superseded, Some(current), _) => {
-            return vec![step("for the current run", "status", &current.metadata.name)];
-        }
-        (Phase::Stopping | Phase::Stopped, Some(current), _)
-            if current.is_active() && !succession::may_run_beside(run, current, true) =>
-        {
-            return vec![step("for the current run", "status", &current.metadata.name)];
-        }
-        (Phase::Failed | Phase::Superseded, None, _) => vec![step("for a new run", "start", placement)],
-        (Phase::Stopping | Phase::Stopped, ..) if run.is_initialized() => {
-            vec![step("to resume", "start", name)]
-        }
-        (Phase::Stopping | Phase::Stopped, ..) => {
-            vec![step("to release it from the first stage", "start", name)]
-        }
-        (_, _, Some(ahead)) => return vec![step("for the run ahead", "status", &ahead.metadata.name)],
-        _ => {
-            let approve = succession::runs_ahead(run, fleet).chain([run]).find_map(|run| {
-                let (_, request) = Gates::of(run, fleet, now).ok()?.open_request()?;
-                Some(Next { aim: "to go on", command: commands::approve(run, &request.spec.stage) })
-            });
-            let mut next = if view.freeze.is_none() && view.policy_fault.is_none() {
-                Vec::from_iter(approve)
-            } else {
-                Vec::new()
-            };
-            next.push(step("to stop", "stop", name));
-            if view.phase != Phase::Stuck && view.failing.is_empty() {
-                return next;
-            }
-            next
-        }
-    };
-    if has_moved {
-        next.push(step("to go back", "rollback", placement));
-    }
-    next
 }

@@ -25,6 +25,8 @@ const IS_CREATE: &str = "request.operation == 'CREATE'";
 const CHANGES_SPEC: &str = "object.?spec != oldObject.?spec";
 const ACTIVATES: &str =
     "(object.spec.?state.orValue('') == 'Run' && oldObject.spec.?state.orValue('') != 'Run')";
+const STOPS: &str =
+    "(object.spec.?state.orValue('') == 'Stop' && oldObject.spec.?state.orValue('') == 'Run')";
 const CHANGES_INDEX: &str =
     "object.spec.?resourceSnapshotIndex.orValue('') != oldObject.spec.?resourceSnapshotIndex.orValue('')";
 
@@ -180,10 +182,11 @@ fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
 }
 
 fn mutating_hooks() -> Vec<Hook> {
+    let is_recorded = format!("{} || {STOPS}", starts_or_relabels_run());
     vec![
         Hook::open("placement-defaults", vec![rule(Kind::Placement, &[CREATE, UPDATE])], None),
         Hook::open("binding-defaults", vec![rule(Kind::Binding, &[CREATE])], None),
-        Hook::open("run-starter", vec![rule(Kind::Run, &[CREATE, UPDATE])], Some(starts_or_relabels_run())),
+        Hook::open("run-starter", vec![rule(Kind::Run, &[CREATE, UPDATE])], Some(is_recorded)),
         Hook::open("approver", vec![status_rule(Kind::Approval)], None),
     ]
 }

@@ -26,8 +26,8 @@ spec:
                   properties:
                     allowStarter:
                       description: >-
-                        Whether whoever last started or resumed the run may approve it. False by
-                        default.
+                        Whether whoever created the run, or last started or resumed it, may approve it.
+                        False by default.
                       type: boolean
                     groups:
                       description: Groups whose members may approve.
@@ -71,6 +71,20 @@ spec:
                       items:
                         type: string
                       type: array
+                  type: object
+                type: array
+              exceptPlacements:
+                description: It does not bind those that match one of these.
+                items:
+                  properties:
+                    name:
+                      description: A name, in which * stands for any text. Absent matches all.
+                      type: string
+                    namespace:
+                      description: >-
+                        A namespace, in which * stands for any text. Cluster-scoped placements have the
+                        empty one. Absent matches all.
+                      type: string
                   type: object
                 type: array
               fleetChanges:
@@ -150,6 +164,16 @@ spec:
                   Refuses to delete a placement that is on protected clusters, or during a
                   freeze, unless it has the annotation fleetgate.dev/confirm-removal.
                 type: boolean
+              rollback:
+                description: What a rollback may do. Needs fleetgate's staged loop.
+                properties:
+                  skipGates:
+                    description: >-
+                      A run that only restores a release which succeeded passes approvals, timed
+                      waits and this policy's freezes. It still waits for an approval that another policy
+                      covers.
+                    type: boolean
+                type: object
             required:
             - placements
             type: object

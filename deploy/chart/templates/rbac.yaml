@@ -37,3 +37,40 @@ subjects:
     name: fleetgate
     namespace: {{ $.Release.Namespace }}
 {{- end }}
+{{- /* An upgrade with --reuse-values does not have the value. */}}
+{{- if dig "shareSettings" true .Values.AsMap }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleetgate-settings
+  labels:
+    {{- include "fleetgate.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fleetgate-leader]
+    verbs: [get]
+  {{- if ne .Release.Namespace "fleet-gate" }}
+  # Commands find the namespace here.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [fleetgate]
+    verbs: [get]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fleetgate-settings
+  labels:
+    {{- include "fleetgate.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: fleetgate-settings
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+{{- end }}

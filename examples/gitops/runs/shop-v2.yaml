@@ -3,8 +3,8 @@ kind: ClusterStagedUpdateRun
 metadata:
   name: shop-v2
   annotations:
-    # Takes over if v1 is still on its way. With fleetgate.dev/follows it would go behind it.
-    fleetgate.dev/supersedes: shop-v1
+    # Takes over from whatever is still on its way, be that v1 or a rollback.
+    fleetgate.dev/supersedes: "*"
 spec:
   placementName: shop
   stagedRolloutStrategyName: shop

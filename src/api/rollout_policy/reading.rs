@@ -22,10 +22,13 @@ pub(super) fn spec<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Rollout
         ..RolloutPolicySpec::default()
     });
     let mut faults = Faults(std::mem::take(&mut spec.faults));
-    for (at, PlacementPattern { name, namespace }) in spec.placements.iter_mut().enumerate() {
-        name.take_if(|name| faults.in_pattern(name, "-.", &format!("spec.placements[{at}].name")));
-        let field = format!("spec.placements[{at}].namespace");
-        namespace.take_if(|namespace| !namespace.is_empty() && faults.in_pattern(namespace, "-", &field));
+    for (at, pattern) in spec.placements.iter_mut().enumerate() {
+        faults.widen_where_faulty(pattern, &format!("spec.placements[{at}]"));
+    }
+    for (at, mut pattern) in std::mem::take(&mut spec.except_placements).into_iter().enumerate() {
+        if !faults.widen_where_faulty(&mut pattern, &format!("spec.exceptPlacements[{at}]")) {
+            spec.except_placements.push(pattern);
+        }
     }
     faults.in_safeguards(&spec);
     Ok(RolloutPolicySpec { faults: faults.0, ..spec })
@@ -45,6 +48,18 @@ impl Faults {
         if self.0.len() < MAX_FAULTS {
             self.0.push(PolicyFault { kind, fault: Fault { field: field.into(), message } });
         }
+    }
+
+    /// Returns whether it had to.
+    fn widen_where_faulty(
+        &mut self,
+        PlacementPattern { name, namespace }: &mut PlacementPattern,
+        field: &str,
+    ) -> bool {
+        let name = name.take_if(|name| self.in_pattern(name, "-.", &format!("{field}.name")));
+        let field = format!("{field}.namespace");
+        let namespace = namespace.take_if(|it| !it.is_empty() && self.in_pattern(it, "-", &field));
+        name.or(namespace).is_some()
     }
 
     /// Returns whether the pattern has a fault.
@@ -152,6 +167,11 @@ mod tests {
                 json!({"placements": [{"name": "db", "team": "a"}]}),
                 "spec.placements[0].team",
                 &placements[..],
+            ),
+            (
+                json!({"placements": [{}], "exceptPlacements": [{"name": "web"}, {"name": "d.*"}]}),
+                "spec.exceptPlacements[1].name",
+                &placements[2..],
             ),
             (json!({"placements": "db"}), "spec.placements", &placements[..]),
             (json!([]), "spec", &placements[..]),

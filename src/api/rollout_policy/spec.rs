@@ -15,6 +15,9 @@ use crate::text::listed_names;
 pub struct RolloutPolicySpec {
     /// The policy binds every placement that matches one of these.
     pub placements: Vec<PlacementPattern>,
+    /// It does not bind those that match one of these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except_placements: Vec<PlacementPattern>,
     /// Who may approve, and where an approval is required. A gate takes one approval, from one person
     /// who meets every entry that covers it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -33,6 +36,9 @@ pub struct RolloutPolicySpec {
     /// annotation fleetgate.dev/confirm-removal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protect_deletion: bool,
+    /// What a rollback may do. Needs fleetgate's staged loop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<RollbackRules>,
     /// What keeps the policy from being understood. With any, the other fields are not all that it asks.
     #[serde(skip)]
     pub faults: Vec<PolicyFault>,
@@ -67,7 +73,7 @@ pub struct ApprovalRule {
     /// Groups whose members may approve.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
-    /// Whether whoever last started or resumed the run may approve it. False by default.
+    /// Whether whoever created the run, or last started or resumed it, may approve it. False by default.
     pub allow_starter: bool,
 }
 
@@ -95,6 +101,14 @@ pub struct HealthRules {
     pub watch_finished_clusters: bool,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct RollbackRules {
+    /// A run that only restores a release which succeeded passes approvals, timed waits and this policy's
+    /// freezes. It still waits for an approval that another policy covers.
+    pub skip_gates: bool,
+}
+
 // The variants are ordered from strict to lax, so that the minimum is the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 pub enum FleetChanges {
@@ -117,12 +131,18 @@ pub enum FaultKind {
 }
 
 impl RolloutPolicySpec {
-    /// A pattern that is not understood matches everything.
+    /// A pattern that is not understood binds everything, and excepts nothing.
     pub fn binds(&self, placement: &Key) -> bool {
         let fits =
             |pattern: &Option<String>, text| pattern.as_ref().is_none_or(|pattern| matches(pattern, text));
         let namespace = placement.namespace.as_deref().unwrap_or_default();
-        self.placements.iter().any(|it| fits(&it.name, &placement.name) && fits(&it.namespace, namespace))
+        let names_it =
+            |it: &PlacementPattern| fits(&it.name, &placement.name) && fits(&it.namespace, namespace);
+        self.placements.iter().any(names_it) && !self.except_placements.iter().any(names_it)
+    }
+
+    pub fn skips_gates(&self) -> bool {
+        self.rollback.as_ref().is_some_and(|rollback| rollback.skip_gates)
     }
 
     /// One that is not understood may.

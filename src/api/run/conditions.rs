@@ -9,6 +9,7 @@ use crate::api::binding::ROLLOUT_STARTED;
 use crate::api::condition::Truth::{self, False, True, Unknown};
 use crate::api::condition::{Condition, Conditions, Stamp};
 use crate::api::shared::Text;
+use crate::api::strategy::TaskType;
 
 /// Ours. It is on a run only while something outside the run holds it up.
 pub const BLOCKED: &str = "fleetgate.dev/Blocked";
@@ -17,6 +18,8 @@ pub const BLOCKED: &str = "fleetgate.dev/Blocked";
 pub const CLUSTERS_FAILED: &str = "fleetgate.dev/ClustersFailed";
 pub const FLEET_CHANGED: &str = "fleetgate.dev/FleetChanged";
 
+/// Ours. The run was found, when it was initialized, to do nothing but bring back a release that succeeded.
+pub const RESTORES_RELEASE: &str = "fleetgate.dev/RestoresRelease";
 /// Ours. Its reason is a [`FailureCause`], since KubeFleet's `Succeeded` has one reason for every failure.
 const FAILURE: &str = "fleetgate.dev/Failure";
 
@@ -82,6 +85,8 @@ impl ConditionKind {
     pub const BLOCKED_BY_MISSING_GATE: Self = Self(BLOCKED, True, "RequiredApprovalMissing");
     pub const BLOCKED_BY_HEALTH: Self = Self(BLOCKED, True, "FinishedClustersUnhealthy");
 
+    pub const RESTORES_RELEASE: Self = Self(RESTORES_RELEASE, True, "EarlierRelease");
+
     pub const STAGE_STARTED: Self = Self(PROGRESSING, True, "StageUpdatingStarted");
     pub const STAGE_STOPPING: Self = Self(PROGRESSING, Unknown, "StageUpdatingStopping");
     pub const STAGE_STOPPED: Self = Self(PROGRESSING, False, "StageUpdatingStopped");
@@ -94,6 +99,7 @@ impl ConditionKind {
     pub const CLUSTER_SUCCEEDED: Self = Self(SUCCEEDED, True, "ClusterUpdatingSucceeded");
     pub const CLUSTER_FAILED: Self = Self(SUCCEEDED, False, "ClusterUpdatingFailed");
     pub const CLUSTER_SKIPPED: Self = Self(SUCCEEDED, False, CLUSTER_SKIPPED);
+    pub const IN_MAINTENANCE: Self = Self(IN_MAINTENANCE, True, "ClusterInMaintenance");
     pub const CLUSTERS_FAILED: Self = Self(CLUSTERS_FAILED, True, "ClusterDeadlineExceeded");
     pub const FLEET_CHANGED: Self = Self(FLEET_CHANGED, True, "FleetChanged");
 
@@ -118,6 +124,11 @@ impl ConditionKind {
 
     pub fn reason(self) -> &'static str {
         self.2
+    }
+
+    /// The end of a task that a rollback has not waited for.
+    pub fn waived(task: TaskType, waiver: Waiver) -> Self {
+        Self(task.passing_condition(), True, waiver.reason())
     }
 
     /// The `Progressing` condition that goes with a stage's end.

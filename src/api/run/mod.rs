@@ -1,17 +1,22 @@
 //! `ClusterStagedUpdateRun` and `StagedUpdateRun`.
 
+mod acts;
 mod conditions;
 mod hold;
 mod reading;
 mod spec;
 mod status;
 
-pub use conditions::{BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED, FailureCause};
+pub use acts::{Rejection, Stop};
+pub use conditions::{
+    BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED, FailureCause, RESTORES_RELEASE,
+};
 pub use hold::{Hold, POLICY_HOLD_TAG};
 pub use spec::{RunSpec, RunState};
 pub use status::*;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::api::fault::Fault;
@@ -97,8 +102,29 @@ impl Run {
     }
 
     pub fn exemptions(&self) -> Vec<Exemption> {
-        let record = self.metadata.annotation(keys::FREEZE_EXEMPTED);
-        record.and_then(|record| serde_json::from_str(record).ok()).unwrap_or_default()
+        self.record(keys::FREEZE_EXEMPTED).unwrap_or_default()
+    }
+
+    pub fn rejection(&self) -> Option<Rejection> {
+        self.record(keys::REJECTED)
+    }
+
+    pub fn stops(&self) -> Vec<Stop> {
+        self.record(keys::STOPS).unwrap_or_default()
+    }
+
+    fn record<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.metadata.annotation(key)?).ok()
+    }
+
+    /// Its author calls it a rollback, which proves nothing.
+    pub fn is_meant_as_rollback(&self) -> bool {
+        [keys::ROLLBACK, keys::RESTORES].iter().any(|key| self.metadata.annotation(key).is_some())
+    }
+
+    /// It has entered a stage, and so may have changed a cluster.
+    pub fn has_moved(&self) -> bool {
+        self.has_succeeded() || self.status.stages.iter().any(|stage| stage.start_time.is_some())
     }
 
     /// The merge patch that lifts the hold and makes the run active.
@@ -106,9 +132,9 @@ impl Run {
         json!({"metadata": {"annotations": {keys::HOLD: null}}, "spec": {"state": RunState::Run}})
     }
 
-    /// Open, and not replaced by another run.
+    /// Open, and neither rejected nor replaced by another run.
     pub fn is_in_play(&self) -> bool {
-        self.is_open() && !self.is_superseded()
+        self.is_open() && !self.is_superseded() && self.metadata.annotation(keys::REJECTED).is_none()
     }
 
     pub fn is_superseded(&self) -> bool {

@@ -1,5 +1,7 @@
 //! A run's frozen plan, and how far it has come.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::binding::Overrides;
 use crate::api::condition::{Conditions, any_optional_time, is_zero};
 use crate::api::fault::Fault;
+use crate::api::meta::Key;
 use crate::api::placement::ApplyStrategy;
 use crate::api::strategy::{Side, StrategySpec, TaskType};
 
@@ -20,6 +23,8 @@ pub const REQUEST_APPROVED: &str = "ApprovalRequestApproved";
 
 /// The reason of `Succeeded=False` on a cluster that left before its turn. It has not failed.
 pub const CLUSTER_SKIPPED: &str = "ClusterUpdatingSkipped";
+/// Ours, on a skipped cluster that has not left. Its message is the reason for the maintenance.
+pub const IN_MAINTENANCE: &str = "fleetgate.dev/Maintenance";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -42,6 +47,9 @@ pub struct RunStatus {
     /// The cache has dropped the stages' clusters, so the lists say nothing of how many there were.
     #[serde(skip)]
     pub is_compacted: bool,
+    /// The override snapshots of the clusters that were dropped.
+    #[serde(skip)]
+    pub compacted_overrides: BTreeSet<Key>,
     /// With this, only the conditions and the snapshot index are known.
     #[serde(skip)]
     pub fault: Option<Box<Fault>>,
@@ -61,6 +69,12 @@ impl RunStatus {
     pub fn records(&self) -> impl Iterator<Item = (StageId, &StageStatus)> {
         let updates = (0..).map(StageId::Update).zip(&self.stages);
         updates.chain(self.delete_stage.iter().map(|stage| (StageId::Delete, stage)))
+    }
+
+    /// With the resource snapshot, these make up what the run releases.
+    pub fn override_snapshots(&self) -> BTreeSet<Key> {
+        let clusters = self.stages.iter().flat_map(|stage| &stage.clusters);
+        clusters.flat_map(|it| it.overrides.keys()).chain(self.compacted_overrides.iter().cloned()).collect()
     }
 
     pub fn records_mut(&mut self) -> impl Iterator<Item = &mut StageStatus> {
@@ -187,6 +201,14 @@ impl ClusterStatus {
         self.conditions.get(SUCCEEDED).is_some_and(|end| end.reason == CLUSTER_SKIPPED)
     }
 
+    pub fn is_in_maintenance(&self) -> bool {
+        self.conditions.is_true(IN_MAINTENANCE)
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.is_skipped() && !self.is_in_maintenance()
+    }
+
     /// Failed or skipped.
     pub fn is_given_up(&self) -> bool {
         self.conditions.verdict(SUCCEEDED) == Some(false)
@@ -231,12 +253,47 @@ pub struct TaskStatus {
     pub conditions: Conditions,
 }
 
+/// Why a rollback does not wait at a task.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Waiver {
+    NoClusterChanges,
+    PolicySkipsGates,
+}
+
+impl Waiver {
+    /// As it is stored.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NoClusterChanges => "NoClusterChanges",
+            Self::PolicySkipsGates => "PolicySkipsGates",
+        }
+    }
+
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::NoClusterChanges => "the rollback changes no later cluster",
+            Self::PolicySkipsGates => "a policy lets rollbacks pass",
+        }
+    }
+}
+
+impl TaskType {
+    pub(super) fn passing_condition(self) -> &'static str {
+        match self {
+            Self::Approval => REQUEST_APPROVED,
+            Self::TimedWait => WAIT_ELAPSED,
+        }
+    }
+}
+
 impl TaskStatus {
     pub fn has_passed(&self) -> bool {
-        self.conditions.is_true(match self.task_type {
-            TaskType::Approval => REQUEST_APPROVED,
-            TaskType::TimedWait => WAIT_ELAPSED,
-        })
+        self.conditions.is_true(self.task_type.passing_condition())
+    }
+
+    pub fn waiver(&self) -> Option<Waiver> {
+        let reason = &self.conditions.get(self.task_type.passing_condition())?.reason;
+        [Waiver::NoClusterChanges, Waiver::PolicySkipsGates].into_iter().find(|it| *reason == it.reason())
     }
 
     /// The run has made its approval request.

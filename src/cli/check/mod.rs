@@ -55,8 +55,11 @@ pub struct ServerFlags {
 }
 
 impl ServerFlags {
-    pub fn settings(&self) -> Settings {
-        self.settings.settings()
+    pub async fn settings(&self, hub: Option<&Hub>) -> Settings {
+        match hub {
+            Some(hub) => self.settings.over(hub).await,
+            None => self.settings.settings(),
+        }
     }
 
     /// What `work` makes of the review of the files, once that has the content that it asks the hub for.
@@ -66,7 +69,8 @@ impl ServerFlags {
         hub: Option<(&Hub, &Inventory)>,
         work: impl Fn(Review) -> T,
     ) -> T {
-        let (settings, now) = (&self.settings.settings(), self.at.unwrap_or_else(jiff::Timestamp::now));
+        let (settings, now) =
+            (&self.settings(hub.map(|(hub, _)| hub)).await, self.at.unwrap_or_else(jiff::Timestamp::now));
         let setting = Setting { settings, hub: None, now, is_time_of_apply: self.at.is_some() };
         let Some((hub, inventory)) = hub else { return work(Review::new(bundle, setting)) };
         let mut content = HubContent::new(hub, &self.settings.content);

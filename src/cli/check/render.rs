@@ -48,9 +48,10 @@ fn group(note: &Note) -> Group<'_> {
                 (Some(Origin::path(file).line(line).char_column(column)), Some(snippet))
             }
         }
+        _ if file.is_empty() => (None, None),
         _ => (Some(Origin::path(file)), None),
     };
-    let subject = note.object.as_ref().zip(note.field.as_ref());
+    let subject = note.object.as_ref().zip(note.field.as_ref()).filter(|_| !place.file.is_empty());
     let subject =
         subject.map(|(object, field)| Level::NOTE.no_name().message(safe(&format!("{object}: {field}"))));
     let title = if let Some(rule) = note.rule { title.id(rule) } else { title };
@@ -71,8 +72,9 @@ fn unchecked(report: &Report, screen: Screen) -> String {
     let mut out = screen.paint(Tone::Strong, heading) + "\n";
     for (message, notes) in places.iter().take(UNCHECKED_SHOWN) {
         let others = if notes.len() > 1 { format!(" and {} more", notes.len() - 1) } else { String::new() };
-        let place = screen.paint(Tone::Faint, &format!("({}{others})", notes[0].place));
-        out += &format!("  {} {place}\n", safe(message));
+        let place = &notes[0].place;
+        let place = if place.file.is_empty() { String::new() } else { format!(" ({place}{others})") };
+        out += &format!("  {}{}\n", safe(message), screen.paint(Tone::Faint, &place));
     }
     if places.len() > UNCHECKED_SHOWN {
         out += &format!("  and {} more, which -o json lists\n", places.len() - UNCHECKED_SHOWN);

@@ -10,7 +10,7 @@ use crate::text::counted;
 const PROBLEMS_SHOWN: usize = 20;
 const INDENT: &str = "           ";
 
-const TOPICS: [(Topic, &str); 8] = [
+const TOPICS: [(Topic, &str); 9] = [
     (Topic::Objects, "Stored objects"),
     (Topic::Conflicts, "Conflicts between runs"),
     (Topic::Approvals, "Approvals"),
@@ -19,6 +19,7 @@ const TOPICS: [(Topic, &str); 8] = [
     (Topic::Registration, "Webhook registration"),
     (Topic::Reachability, "Reachability from the API server"),
     (Topic::Certificate, "Certificates"),
+    (Topic::Members, "Member clusters"),
 ];
 
 #[derive(Default)]
@@ -57,7 +58,7 @@ impl Examination {
         self.problems.iter().filter(|problem| problem.severity == severity).count()
     }
 
-    pub fn sections(&self) -> [Section<'_>; 8] {
+    pub fn sections(&self) -> [Section<'_>; 9] {
         TOPICS.map(|(check, title)| {
             let mut findings: Vec<_> = self.problems.iter().filter(|found| found.topic == check).collect();
             findings.sort_by_key(|problem| problem.severity);

@@ -62,7 +62,8 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 async fn examine(args: &Args) -> anyhow::Result<Examination> {
-    let (hub, settings) = (args.connection.hub().await?, args.server.settings());
+    let hub = args.connection.hub().await?;
+    let settings = args.server.settings(Some(&hub)).await;
     let namespace = args.connection.namespace.as_deref();
     let extent = namespace.map_or(Extent::Everything, |namespace| Extent::Only([Some(namespace)].into()));
     let stored = inventory::read(&hub, &extent).await?;

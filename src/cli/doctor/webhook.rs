@@ -8,6 +8,7 @@ use super::installed::{Installed, Validity, validities};
 use crate::api::Key;
 use crate::check::audit::Topic::{Certificate, Reachability, Registration};
 use crate::hub::probe::{self, Probe};
+use crate::hub::settings::USUAL_NAMESPACE;
 use crate::hub::{Error, Hub};
 use crate::text::listed;
 
@@ -32,7 +33,7 @@ pub async fn examine(hub: &Hub, installed: &Installed, secret: &Key, found: &mut
         let fix = "fleetgate publishes it once it runs. With cert-manager, check its CA injector.";
         found.error(Certificate, CONFIGURATIONS, "a hook has no usable caBundle", fix);
     }
-    let namespace = secret.namespace.as_deref().or(installed.namespace()).unwrap_or("fleet-gate");
+    let namespace = secret.namespace.as_deref().or(installed.namespace()).unwrap_or(USUAL_NAMESPACE);
     let title = format!("Secret {namespace}/{}", secret.name);
     let why = match serving_certificate(hub, namespace, &secret.name).await {
         Ok(Some(validity)) => return expiry(&title, validity, found),

@@ -15,16 +15,20 @@ use super::connection::Connection;
 use super::content::ContentFlags;
 use super::target;
 use super::terminal::{Format, Screen};
-use subject::Subject;
+use subject::{Detail, Subject};
+pub use text::{age, tone_of};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(value_name = "RUN|PLACEMENT", help = format!("{} [default: all rollouts]", target::HELP))]
     target: Option<String>,
     /// Keep the view current until the rollout ends. Exits 0 if it succeeded, 1 if it failed or was deleted,
-    /// 3 if it was stopped or superseded, and 4 on --timeout
+    /// 3 if it was stopped, superseded or rejected, 4 on --timeout, and 5 on --until gate
     #[arg(short, long)]
     watch: bool,
+    /// With gate, stop watching also when the run waits for an approval
+    #[arg(long, value_name = "WHEN", requires_all = ["watch", "target"])]
+    until: Option<Until>,
     /// Give up watching after this long, such as 30m
     #[arg(long, value_name = "DURATION", requires = "watch", value_parser = super::serve::duration::<1>)]
     timeout: Option<Duration>,
@@ -40,12 +44,17 @@ pub struct Args {
     connection: Connection,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Until {
+    Gate,
+    End,
+}
+
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut subject = Subject::find(&args.connection, args.target.as_deref()).await?;
+    let mut subject = Subject::find(&args.connection, args.target.as_deref(), &args.content).await?;
     if args.watch {
-        return watch::until_the_end(&mut subject, args.output, args.timeout).await;
+        return watch::follow(&mut subject, args.output, args.until == Some(Until::Gate), args.timeout).await;
     }
-    let mut picture = subject.look().await?;
-    subject.add_unreleased(&mut picture, &args.content).await;
+    let picture = subject.look(Detail::Unreleased).await?;
     super::print(&picture.render(args.output, Timestamp::now(), Screen::of_stdout())?)
 }

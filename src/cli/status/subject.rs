@@ -1,5 +1,7 @@
 //! What `status` was asked about, and one look at it.
 
+use std::collections::BTreeSet;
+
 use anyhow::bail;
 use jiff::Timestamp;
 use serde_json::json;
@@ -7,28 +9,27 @@ use serde_json::json;
 use super::text;
 use crate::api::{Key, Meta};
 use crate::cli::connection::Connection;
-use crate::cli::content::ContentFlags;
+use crate::cli::content::{ContentFlags, HubContent};
 use crate::cli::impact;
 use crate::cli::reading::{self, Depth};
 use crate::cli::target::Target;
 use crate::cli::terminal::{self, Format, Screen};
 use crate::content::Shelf;
-use crate::fleet::Fleet;
 use crate::fleet::PartialFleet;
 use crate::hub::{self, Hub};
 use crate::rollout::commands;
-use crate::view::{self, Rollout};
-use crate::view::{Next, OutcomeKind, Phase};
+use crate::rules::Settings;
+use crate::view::{self, Next, OutcomeKind, Phase, Rollout, Sight};
 
-pub struct Subject {
+pub struct Subject<'a> {
     hub: Hub,
     asked: Asked,
+    settings: Settings,
+    content: &'a ContentFlags,
     /// Suggested commands need these to reach the same hub.
     flags: String,
     /// What finding the placement has read, which serves for the first look.
     found: Option<PartialFleet>,
-    /// The placement's current run, which need not be the one asked about.
-    release: Option<String>,
 }
 
 enum Asked {
@@ -37,48 +38,52 @@ enum Asked {
     Placement(Key, Option<Box<Meta>>),
 }
 
+/// Content means reading every selected object, which is too much for each look of a watch, or for all placements.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    WithoutContent,
+    /// With the content that decides whether a suggested command would be admitted.
+    Advice,
+    Unreleased,
+}
+
 pub enum Picture {
     One(Box<Rollout>),
-    All(Vec<Rollout>),
+    /// With what the user may not list.
+    All(Vec<Rollout>, Vec<String>),
     Gone,
 }
 
-impl Subject {
-    pub async fn find(connection: &Connection, name: Option<&str>) -> anyhow::Result<Self> {
-        let flags = connection.flags();
-        let Some(name) = name else {
-            let asked = Asked::Namespace(connection.namespace.clone());
-            return Ok(Self { hub: connection.hub().await?, asked, flags, found: None, release: None });
-        };
-        let target = Target::find(connection, name, Depth::View).await?;
-        let run = target.named_run().or(target.fleet.seen().current_release());
-        let asked =
-            Asked::Placement(target.fleet.key().clone(), run.map(|run| Box::new(run.metadata.clone())));
-        let release = target.fleet.seen().current_release().map(|run| run.metadata.name.clone());
-        Ok(Self { hub: target.hub, asked, flags, found: Some(target.fleet), release })
-    }
-
-    /// It reads every selected object, which is too much for each look of a watch, or for all placements.
-    pub async fn add_unreleased(&self, picture: &mut Picture, flags: &ContentFlags) {
-        let (Asked::Placement(key, _), Some(run), Picture::One(view)) = (&self.asked, &self.release, picture)
-        else {
-            return;
-        };
-        let look = |fleet: &Fleet, shelf: &Shelf| view::unreleased(fleet, shelf, flags.envelopes());
-        match impact::aside(&self.hub, key, run, flags, look).await {
-            // Until a run has its plan, it is about to release what the hub has.
-            _ if matches!(view.phase, Phase::Initializing | Phase::NotStarted) => {}
-            Ok((impact, unread)) if impact.has(OutcomeKind::Changed) || impact.has(OutcomeKind::Fails) => {
-                view.unreleased = Some(impact::line(Ok((impact, unread))));
-                let command = commands::fleetgate("diff", key) + &self.flags;
-                view.next.push(Next { aim: "to see what is unreleased", command });
+impl<'a> Subject<'a> {
+    pub async fn find(
+        connection: &Connection,
+        name: Option<&str>,
+        content: &'a ContentFlags,
+    ) -> anyhow::Result<Self> {
+        let (hub, asked, found) = match name {
+            None => (connection.hub().await?, Asked::Namespace(connection.namespace.clone()), None),
+            Some(name) => {
+                let target = Target::find(connection, name, Depth::View).await?;
+                let run = target.named_run().or(target.fleet.seen().current_release());
+                let asked = Asked::Placement(
+                    target.fleet.key().clone(),
+                    run.map(|run| Box::new(run.metadata.clone())),
+                );
+                (target.hub, asked, Some(target.fleet))
             }
-            Ok((impact, unread)) if impact.has(OutcomeKind::Unchanged) && unread.is_empty() => {}
-            _ => view.unread.push("unreleased changes".into()),
-        }
+        };
+        Ok(Self {
+            settings: content.settings(&hub).await,
+            hub,
+            asked,
+            content,
+            flags: connection.flags(),
+            found,
+        })
     }
 
-    pub async fn look(&mut self) -> Result<Picture, hub::Error> {
+    pub async fn look(&mut self, detail: Detail) -> Result<Picture, hub::Error> {
+        let (nothing, settings) = (Shelf::default(), &self.settings);
         let with_flags = |mut view: Rollout| {
             for next in &mut view.next {
                 next.command += &self.flags;
@@ -88,23 +93,54 @@ impl Subject {
         let (key, run) = match &self.asked {
             Asked::Placement(key, run) => (key, run),
             Asked::Namespace(namespace) => {
-                let fleets = reading::all(&self.hub, namespace.as_deref()).await?;
-                let views = fleets.iter().flat_map(|fleet| view::rollouts(fleet, Timestamp::now()));
-                return Ok(Picture::All(views.map(with_flags).collect()));
+                let (fleets, mut unread) = reading::all(&self.hub, namespace.as_deref()).await?;
+                let sight = Sight { now: Timestamp::now(), settings, shelf: &nothing };
+                let views = Vec::from_iter(
+                    fleets.iter().flat_map(|fleet| view::rollouts(fleet, sight)).map(with_flags),
+                );
+                unread.extend(BTreeSet::from_iter(views.iter().flat_map(|view| view.unread.clone())));
+                return Ok(Picture::All(views, unread));
             }
         };
         let fleet = match self.found.take() {
             Some(fleet) => fleet,
             None => reading::one(&self.hub, key, run.as_ref().map(|run| &*run.name), Depth::View).await?,
         };
-        let view = match run {
-            None => view::rollouts(&fleet, Timestamp::now()).pop(),
-            Some(run) => {
-                let stored = fleet.seen().runs.get(&run.name).filter(|stored| stored.metadata.uid == run.uid);
-                stored.map(|stored| view::of_run(stored, &fleet, Timestamp::now()))
-            }
+        let view = |shelf: &Shelf| {
+            let sight = Sight { now: Timestamp::now(), settings, shelf };
+            let Some(run) = run else { return view::rollouts(&fleet, sight).pop() };
+            let stored = fleet.seen().runs.get(&run.name).filter(|stored| stored.metadata.uid == run.uid);
+            stored.map(|stored| view::of_run(stored, &fleet, sight))
         };
-        Ok(view.map_or(Picture::Gone, |view| Picture::One(Box::new(with_flags(view)))))
+        let mut content = HubContent::new(&self.hub, self.content);
+        let view = if detail == Detail::WithoutContent { view(&nothing) } else { content.settle(view).await };
+        let Some(mut view) = view else { return Ok(Picture::Gone) };
+        // Until a run has its plan, it is about to release what the hub has.
+        let has_release = fleet.seen().current_release().is_some()
+            && !matches!(view.phase, Phase::Initializing | Phase::NotStarted);
+        if detail == Detail::Unreleased && has_release {
+            self.add_unreleased(&mut view, &fleet).await;
+        }
+        Ok(Picture::One(Box::new(with_flags(view))))
+    }
+
+    async fn add_unreleased(&self, view: &mut Rollout, fleet: &PartialFleet) {
+        let version = self.settings.envelopes;
+        match impact::on_hub(&self.hub, fleet, self.content, |fleet, shelf| {
+            view::unreleased(fleet, shelf, version)
+        })
+        .await
+        {
+            Ok((impact, unread)) if impact.has(OutcomeKind::Changed) || impact.has(OutcomeKind::Fails) => {
+                view.unreleased = Some(impact::line(Ok((impact.summary, unread))));
+                view.next.push(Next {
+                    aim: "to see what is unreleased",
+                    command: commands::fleetgate("diff", fleet.key()),
+                });
+            }
+            Ok((impact, unread)) if impact.has(OutcomeKind::Unchanged) && unread.is_empty() => {}
+            _ => view.unread.push("unreleased changes".into()),
+        }
     }
 }
 
@@ -113,9 +149,22 @@ impl Picture {
         match (self, format) {
             (Self::One(view), Format::Text) => Ok(text::one(view, now, screen)),
             (Self::One(view), Format::Json) => terminal::json(view),
-            (Self::All(views), Format::Text) => Ok(text::all(views, now, screen)),
-            (Self::All(views), Format::Json) => terminal::json(&json!({"items": views})),
+            (Self::All(views, unread), Format::Text) => {
+                Ok(text::all(views, now, screen) + &text::footnote(unread, screen))
+            }
+            (Self::All(views, unread), Format::Json) => {
+                terminal::json(&json!({"items": views, "unread": unread}))
+            }
             (Self::Gone, _) => bail!("it has been deleted"),
+        }
+    }
+
+    /// What it shows, as lines that change only when something happens.
+    pub fn facts(&self) -> Vec<String> {
+        match self {
+            Self::One(view) => text::facts(view),
+            Self::All(views, _) => views.iter().map(text::fact).collect(),
+            Self::Gone => Vec::new(),
         }
     }
 }

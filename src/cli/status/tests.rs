@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 use super::subject::Picture;
 use super::*;
 use crate::api::{Binding, Key, Kind, Run, RunState, keys};
+use crate::content::Shelf;
 use crate::fleet::{Fleet, PartialFleet};
-use crate::view::{self, Phase, Rollout};
+use crate::rules::Settings;
+use crate::view::{self, Phase, Rollout, Sight};
 
 const THEN: &str = "2026-03-02T09:00:00Z";
 
@@ -34,11 +36,17 @@ fn holding(names: &[&str]) -> Vec<Value> {
     names.iter().map(|name| condition(name, "True", "Done", "")).collect()
 }
 
-/// `outcome` is "done", "busy", or the cause of a failure.
+/// `outcome` is "done", "busy", "starting", or the cause of a failure.
 fn binding(cluster: &str, index: u32, outcome: &str) -> Binding {
     let conditions = match outcome {
         "done" => holding(&["RolloutStarted", "Available"]),
         "busy" => holding(&["RolloutStarted"]),
+        "starting" => vec![condition(
+            "Available",
+            "False",
+            "NotAllWorkAreAvailable",
+            "Work object w is not yet available",
+        )],
         cause => vec![condition("Applied", "False", "NotAllWorkHaveBeenApplied", cause)],
     };
     let decision = json!({"clusterName": cluster, "selected": true, "reason": ""});
@@ -126,7 +134,14 @@ fn rolled() -> Fleet {
 }
 
 fn views(fleet: &Fleet) -> Vec<Rollout> {
-    view::rollouts(&PartialFleet::new(fleet.clone(), Kind::ALL.into()), now())
+    views_at(fleet, now())
+}
+
+/// These fleets have no schedule, so no suggestion is judged.
+fn views_at(fleet: &Fleet, now: Timestamp) -> Vec<Rollout> {
+    let read = Kind::ALL.into_iter().filter(|kind| *kind != Kind::PolicySnapshot).collect();
+    let sight = Sight { now, settings: &Settings::default(), shelf: &Shelf::default() };
+    view::rollouts(&PartialFleet::new(fleet.clone(), read), sight)
 }
 
 fn shown(fleet: &Fleet, format: Format, screen: Screen) -> String {
@@ -232,9 +247,53 @@ fn a_run_that_is_cached_without_its_clusters_does_not_pass_for_an_empty_one() {
 fn a_rolling_update_that_waits_for_a_silent_cluster_is_stuck_only_after_a_while() {
     let mut fleet = rolled();
     fleet.bindings.insert(binding("edge-4", 7, "busy"));
-    let phase_at = |time| view::rollouts(&PartialFleet::new(fleet.clone(), Kind::ALL.into()), time)[0].phase;
+    let phase_at = |time| views_at(&fleet, time)[0].phase;
     assert_eq!(phase_at(THEN.parse::<Timestamp>().unwrap() + SignedDuration::from_mins(4)), Phase::Running);
     assert_eq!(phase_at(now()), Phase::Stuck);
+}
+
+#[test]
+fn a_workload_that_is_starting_is_in_flight_and_no_reason_to_go_back() {
+    let fleet = release(2, &["starting"], "UpdateRunProgressing");
+    let view = views(&fleet).pop().unwrap();
+    assert_eq!((view.clusters.failing, view.in_flight, view.next.len()), (0, vec!["prod-1".into()], 1));
+    assert!(
+        plain(&fleet).contains("In flight  prod-1 (47m): Work object w is not yet available"),
+        "{}",
+        plain(&fleet)
+    );
+}
+
+#[test]
+fn the_bindings_say_which_clusters_are_failing_now() {
+    let mut fleet = edited(release(5, &["done", "no quota"], "UpdateRunProgressing"), |run| {
+        let missed = condition("Succeeded", "False", "ClusterUpdatingFailed", "unfinished after 1m");
+        run.status.stages[1].clusters[0].conditions.set(serde_json::from_value(missed).unwrap());
+    });
+    let cause = format!("{} because the disk is full", "failed to apply: ".repeat(60));
+    // The run has bound the first and not yet recorded that, and has not reached the second.
+    fleet.bindings.insert(binding("prod-3", 42, &cause));
+    fleet.bindings.insert(binding("prod-4", 41, "no quota"));
+    fleet.bindings.insert(binding("staging-1", 42, "starting"));
+    let view = views(&fleet).pop().unwrap();
+    assert_eq!(
+        Vec::from_iter(view.failing.iter().map(|it| &it.cluster)),
+        ["staging-1", "prod-2", "prod-3", "prod-4"]
+    );
+    assert_eq!((view.clusters.done, &view.failing[2].cause), (2, &cause));
+    assert!(plain(&fleet).split_whitespace().collect::<String>().contains("becausethediskisfull"));
+}
+
+#[test]
+fn a_stopped_run_leaves_the_table_once_a_later_one_has_gone_past_it() {
+    let mut fleet = edited(release(2, &["done"], "UpdateRunStopped"), |run| run.spec.state = RunState::Stop);
+    let mut later = fleet.runs.get("web-v42").unwrap().clone();
+    (later.metadata.name, later.metadata.creation_timestamp) = ("web-v43".into(), Some(now()));
+    fleet.runs.insert(later.clone());
+    assert_eq!(views(&fleet).len(), 2);
+    later.status.stages[0].start_time = Some(now());
+    fleet.runs.insert(later);
+    assert_eq!(Vec::from_iter(views(&fleet).into_iter().map(|view| view.name)), ["web-v43"]);
 }
 
 #[test]

@@ -6,9 +6,12 @@ use jiff::fmt::friendly::{Spacing, SpanPrinter};
 use jiff::{RoundMode, Span, SpanRound, Timestamp, Unit};
 
 use crate::api::Key;
+use crate::api::keys::ALL_ACTIVE;
 use crate::cli::terminal::{Screen, Tone};
-use crate::text::{counted, listed, one_line};
-use crate::view::{Counts, Phase, RollingDetails, Rollout, RunDetails, TaskState, TaskView, Trouble};
+use crate::text::{both_ends, counted, listed, one_line};
+use crate::view::{
+    Counts, Phase, RollingDetails, Rollout, RunDetails, TaskState, TaskView, Trouble, Underway,
+};
 
 const BAR_WIDTH: usize = 20;
 const MAX_CAUSES: usize = 5;
@@ -16,18 +19,18 @@ const MAX_TEXT: usize = 400;
 
 type Row = Vec<(Tone, String)>;
 
-fn tone_of(phase: Phase) -> Tone {
+pub fn tone_of(phase: Phase) -> Tone {
     match phase {
         Phase::Succeeded => Tone::Good,
         Phase::Running | Phase::Initializing => Tone::Busy,
         Phase::Waiting | Phase::Stopping | Phase::Stopped | Phase::NotStarted => Tone::Attention,
-        Phase::Stuck | Phase::Failed => Tone::Bad,
+        Phase::Stuck | Phase::Failed | Phase::Rejected => Tone::Bad,
         Phase::Superseded | Phase::Deleting | Phase::Unknown => Tone::Faint,
     }
 }
 
 fn labelled(label: &str, tone: Tone, text: &str) -> Row {
-    vec![(Tone::Strong, label.into()), (tone, one_line(text, MAX_TEXT))]
+    vec![(Tone::Strong, label.into()), (tone, both_ends(text, MAX_TEXT))]
 }
 
 fn plain(label: &str, text: &str) -> Row {
@@ -44,12 +47,16 @@ fn title(view: &Rollout) -> Row {
     plain("Run", &format!("{name} (placement {}{snapshot}, strategy {strategy})", view.placement))
 }
 
+fn status(view: &Rollout) -> String {
+    let phase = format!("{:?}", view.phase);
+    match view.message.strip_prefix(&(phase.to_lowercase() + " ")) {
+        Some(rest) => format!("{phase} {rest}"),
+        None => format!("{phase}: {}", view.message),
+    }
+}
+
 pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
-    let status = match view.message.strip_prefix("waiting ") {
-        Some(what) if view.phase == Phase::Waiting => format!("Waiting {what}"),
-        _ => format!("{:?}: {}", view.phase, view.message),
-    };
-    let mut head = vec![title(view), labelled("Status", tone_of(view.phase), &status)];
+    let mut head = vec![title(view), labelled("Status", tone_of(view.phase), &status(view))];
     head.extend(view.run.iter().flat_map(|run| run_facts(run, view.created, now)));
     if !view.policies.is_empty() {
         head.push(plain("Policies", &listed(&view.policies)));
@@ -68,25 +75,84 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
         head.push(labelled("Unreleased", Tone::Attention, changes));
     }
     if !view.unread.is_empty() {
-        head.push(labelled("Not read", Tone::Attention, &listed(&view.unread)));
+        head.push(labelled("Not read", Tone::Attention, &unread(&view.unread)));
     }
     head.extend(view.rolling.iter().flat_map(budget));
     let bars = match (&view.run, &view.rolling) {
-        (Some(run), _) => stages(run, now, screen),
+        (Some(run), _) => bars(&stages(run, Some(now)), screen),
         (None, Some(_)) => bars(&[("clusters".into(), view.clusters, Vec::new())], screen),
         (None, None) => String::new(),
     };
-    let mut clusters = causes(&view.failing);
-    if !view.in_flight.is_empty() {
-        clusters.push(plain("In flight", &listed(&view.in_flight)));
-    }
+    let clusters = cluster_rows(view, Some(now));
+    let obstacles = Vec::from_iter(view.obstacles.iter().map(|text| vec![(Tone::Attention, text.clone())]));
     // A command is never wrapped, so that it can be pasted.
     let next = view.next.iter().map(|next| {
         let aim = screen.paint(Tone::Faint, &format!("{}:", capitalized(next.aim)));
         format!("{aim} {}\n", screen.paint(Tone::Plain, &next.command))
     });
-    let sections = [screen.table("", &head), bars, screen.table("", &clusters), next.collect()];
+    let sections = [
+        screen.table("", &head),
+        bars,
+        screen.table("", &clusters),
+        screen.table("", &obstacles),
+        next.collect(),
+    ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn unread(kinds: &[String]) -> String {
+    format!("{}. Whatever depends on that is left out, most likely for want of permission", kinds.join(", "))
+}
+
+pub fn footnote(kinds: &[String], screen: Screen) -> String {
+    if kinds.is_empty() {
+        String::new()
+    } else {
+        screen.table("", &[labelled("Not read", Tone::Attention, &unread(kinds))])
+    }
+}
+
+/// One rollout as lines without ages.
+pub fn facts(view: &Rollout) -> Vec<String> {
+    let mut facts = vec![];
+    let lines = view.run.as_ref().map_or_else(Vec::new, |run| stages(run, None));
+    for (name, counts, notes) in lines {
+        let notes = String::from_iter(tallies(counts).chain(notes).map(|(_, note)| format!(", {note}")));
+        facts.push(format!("Stage {name}: {} of {} done{notes}", counts.done, counts.total));
+    }
+    facts.extend(cluster_rows(view, None).iter().map(|row| format!("{}: {}", row[0].1, row[1].1)));
+    // The stages' lines already tell of a running run's progress.
+    facts.push(if view.run.is_some() && view.phase == Phase::Running {
+        "Running".into()
+    } else {
+        status(view)
+    });
+    facts.extend(view.obstacles.iter().cloned());
+    facts.extend(view.next.iter().map(|next| format!("{}: {}", capitalized(next.aim), next.command)));
+    facts
+}
+
+/// One rollout of many as a line.
+pub fn fact(view: &Rollout) -> String {
+    format!("{}: {}", Key { namespace: view.namespace.clone(), name: view.name.clone() }, status(view))
+}
+
+/// Without `now` they have no ages, and the clusters that are merely in flight are left out.
+fn cluster_rows(view: &Rollout, now: Option<Timestamp>) -> Vec<Row> {
+    let aged = |Underway { cluster, since, waiting_for }: &Underway| Trouble {
+        cluster: now
+            .zip(*since)
+            .map_or(cluster.clone(), |(now, since)| format!("{cluster} ({})", age(since, now))),
+        cause: waiting_for.clone().unwrap_or_default(),
+    };
+    let underway = view.underway.iter().filter(|it| now.is_some() || it.waiting_for.is_some());
+    [
+        causes("Failing", Tone::Bad, &view.failing),
+        causes("In flight", Tone::Plain, &Vec::from_iter(underway.map(aged))),
+        causes("No heartbeat", Tone::Attention, &Vec::from_iter(view.silent.iter().map(aged))),
+        causes("Maintenance", Tone::Attention, &view.maintenance),
+    ]
+    .concat()
 }
 
 fn capitalized(text: &str) -> String {
@@ -94,18 +160,28 @@ fn capitalized(text: &str) -> String {
 }
 
 fn run_facts(run: &RunDetails, created: Option<Timestamp>, now: Timestamp) -> Vec<Row> {
-    let by = run.started_by.as_ref().map(|user| format!(", started by {user}")).unwrap_or_default();
+    let creator = run.created_by.as_ref().filter(|creator| Some(*creator) != run.started_by.as_ref());
+    let by = creator.map(|user| format!(" by {user}")).unwrap_or_default()
+        + &run.started_by.as_ref().map(|user| format!(", started by {user}")).unwrap_or_default();
+    let replaces =
+        |name: &String| if name == ALL_ACTIVE { "whatever was active".into() } else { name.clone() };
     let exemptions =
         run.exemptions.iter().map(|it| format!("from {} by {}: {}", it.policy, it.user, it.reason));
     let facts = [
-        ("Hold", if run.held_by_policy { None } else { run.hold.clone() }),
+        ("Hold", if run.held_by_policy || run.rejection.is_some() { None } else { run.hold.clone() }),
         ("Created", created.map(|created| format!("{} ago{by}", age(created, now)))),
+        ("Note", run.note.clone()),
+        ("Restores", run.restores.as_ref().map(|origin| format!("the release of run {origin}"))),
         ("Exempt", Some(listed(exemptions)).filter(|all| !all.is_empty())),
         ("Approvers", (!run.approvers.is_empty()).then(|| run.approvers.join("; who is also "))),
         ("Fleet", run.fleet_changes.clone()),
         ("Follows", run.follows.clone()),
-        ("Replaces", run.supersedes.clone()),
-        ("Beside", (!run.beside.is_empty()).then(|| listed(&run.beside))),
+        ("Replaces", run.supersedes.as_ref().map(replaces)),
+        (
+            "Other runs",
+            (!run.beside.is_empty())
+                .then(|| format!("{}, also unfinished on this placement", listed(&run.beside))),
+        ),
     ];
     facts.into_iter().filter_map(|(label, text)| Some(plain(label, &text?))).collect()
 }
@@ -127,49 +203,63 @@ fn budget(rolling: &RollingDetails) -> Vec<Row> {
     rows
 }
 
-fn stages(run: &RunDetails, now: Timestamp, screen: Screen) -> String {
+fn stages(run: &RunDetails, now: Option<Timestamp>) -> Vec<(String, Counts, Row)> {
     let stages = run.stages.iter().map(|stage| {
-        let before = stage.before.iter().map(|gate| gate_note("before", gate, now));
-        let after = stage.after.iter().map(|gate| gate_note("after", gate, now));
+        let before = stage.before.iter().map(|gate| gate_note("to begin", gate, now));
+        let after = stage.after.iter().map(|gate| gate_note("to go on", gate, now));
         (stage.name.clone(), stage.clusters, before.chain(after).collect())
     });
     let emptying = (run.emptying.total > 0).then(|| ("(emptying)".into(), run.emptying, Vec::new()));
-    bars(&stages.chain(emptying).collect::<Vec<_>>(), screen)
+    stages.chain(emptying).collect()
 }
 
-fn gate_note(side: &str, gate: &TaskView, now: Timestamp) -> (Tone, String) {
+fn gate_note(aim: &str, gate: &TaskView, now: Option<Timestamp>) -> (Tone, String) {
     use TaskState::{Ahead, Failed, Passed, Waiting};
     use TaskView::{Approval, TimedWait};
     match gate {
-        Approval { state: Ahead, .. } => (Tone::Faint, format!("approval {side}")),
-        Approval { state: Waiting, .. } => (Tone::Attention, format!("needs approval {side}")),
-        Approval { state: Failed, .. } => (Tone::Bad, format!("not approved {side}")),
-        Approval { approved_by: Some(user), .. } => {
-            (Tone::Plain, format!("approved {side} by {}", one_line(user, 80)))
+        Approval { waiver: Some(waiver), .. } => {
+            (Tone::Plain, format!("no approval needed: {}", waiver.cause()))
         }
-        Approval { .. } => (Tone::Plain, format!("approved {side}")),
-        TimedWait { state: Waiting, seconds, until: Some(until) } => (
-            Tone::Attention,
-            format!("{} left of {}", span(until.duration_since(now).as_secs()), span(*seconds)),
-        ),
+        TimedWait { waiver: Some(waiver), .. } => (Tone::Plain, format!("no wait: {}", waiver.cause())),
+        Approval { state: Ahead, .. } => (Tone::Faint, format!("will need approval {aim}")),
+        Approval { state: Waiting, .. } => (Tone::Attention, format!("needs approval {aim}")),
+        Approval { state: Failed, .. } => (Tone::Bad, "rejected".into()),
+        Approval { approved_by: Some(user), .. } => {
+            (Tone::Plain, format!("approved by {}", one_line(user, 80)))
+        }
+        Approval { .. } => (Tone::Plain, "approved".into()),
+        TimedWait { state: Waiting, seconds, until: Some(until), .. } => match now {
+            Some(now) => (
+                Tone::Attention,
+                format!("{} left of {}", span(until.duration_since(now).as_secs()), span(*seconds)),
+            ),
+            None => (Tone::Attention, format!("waiting {}", span(*seconds))),
+        },
         TimedWait { state: Passed, seconds, .. } => (Tone::Plain, format!("waited {}", span(*seconds))),
-        TimedWait { seconds, .. } => (Tone::Faint, format!("wait {} after", span(*seconds))),
+        TimedWait { seconds, .. } => (Tone::Faint, format!("then waits {}", span(*seconds))),
     }
+}
+
+fn tallies(counts: Counts) -> impl Iterator<Item = (Tone, String)> {
+    let tallies = [
+        (Tone::Bad, counts.failing, "failing"),
+        (Tone::Busy, counts.in_flight, "in flight"),
+        (Tone::Attention, counts.skipped, "skipped"),
+    ];
+    tallies
+        .into_iter()
+        .filter(|(_, count, _)| *count > 0)
+        .map(|(tone, count, what)| (tone, format!("{count} {what}")))
 }
 
 fn bars(lines: &[(String, Counts, Row)], screen: Screen) -> String {
     let names = lines.iter().map(|(name, ..)| name.chars().count()).max().unwrap_or(0);
     let digits = lines.iter().map(|(_, counts, _)| counts.total.to_string().len()).max().unwrap_or(0);
     let line = |(name, counts, notes): &(String, Counts, Row)| {
-        let tallies = [
-            (Tone::Bad, counts.failing, "failing"),
-            (Tone::Busy, counts.in_flight, "in flight"),
-            (Tone::Attention, counts.skipped, "skipped"),
-        ];
-        let tallies = tallies.into_iter().filter(|(_, count, _)| *count > 0);
-        let tallies = tallies.map(|(tone, count, what)| (tone, format!("{count} {what}")));
-        let notes: Vec<_> =
-            tallies.chain(notes.iter().cloned()).map(|(tone, note)| screen.paint(tone, &note)).collect();
+        let notes: Vec<_> = tallies(*counts)
+            .chain(notes.iter().cloned())
+            .map(|(tone, note)| screen.paint(tone, &note))
+            .collect();
         let name = screen.paint(Tone::Plain, &format!("{name:<names$}"));
         let (bar, Counts { done, total, .. }) = (bar(*counts, screen), counts);
         let line = format!("  {name}  {bar}  {done:>digits$}/{total:<digits$}  {}", notes.join(", "));
@@ -190,9 +280,9 @@ fn bar(counts: Counts, screen: Screen) -> String {
 }
 
 /// Clusters are grouped by cause, the commonest first.
-fn causes(failing: &[Trouble]) -> Vec<Row> {
+fn causes(label: &str, tone: Tone, troubles: &[Trouble]) -> Vec<Row> {
     let mut groups: std::collections::BTreeMap<&str, Vec<&str>> = Default::default();
-    for trouble in failing {
+    for trouble in troubles {
         groups.entry(&trouble.cause).or_default().push(&trouble.cluster);
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
@@ -200,16 +290,19 @@ fn causes(failing: &[Trouble]) -> Vec<Row> {
     let rest: usize = groups.iter().skip(MAX_CAUSES).map(|(_, clusters)| clusters.len()).sum();
     let mut rows = Vec::new();
     for (cause, clusters) in groups.iter().take(MAX_CAUSES) {
-        let label = if rows.is_empty() { "Failing" } else { "" };
-        rows.push(labelled(label, Tone::Bad, &format!("{}: {cause}", listed(clusters))));
+        let colon = if cause.is_empty() { "" } else { ": " };
+        rows.push(vec![
+            (Tone::Strong, label.into()),
+            (tone, format!("{}{colon}{}", listed(clusters), both_ends(cause, MAX_TEXT))),
+        ]);
     }
     if rest > 0 {
-        rows.push(labelled("", Tone::Bad, &format!("{rest} more, with other causes; -o json has them all")));
+        rows.push(labelled(label, tone, &format!("{rest} more, with other causes; -o json has them all")));
     }
     rows
 }
 
-fn age(since: Timestamp, now: Timestamp) -> String {
+pub fn age(since: Timestamp, now: Timestamp) -> String {
     span(now.duration_since(since).as_secs())
 }
 
@@ -240,8 +333,10 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
             (None, false) => "-",
         };
         let Counts { done, total, .. } = view.clusters;
-        let failing =
-            if view.failing.is_empty() { String::new() } else { format!("{} failing; ", view.failing.len()) };
+        let troubles = [(view.failing.len(), "failing"), (view.silent.len(), "without heartbeat")];
+        let failing = String::from_iter(
+            troubles.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}; ")),
+        );
         vec![
             plain(view.namespace.clone().unwrap_or("-".into())),
             plain(one_line(&view.placement, 63)),

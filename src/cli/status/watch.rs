@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::subject::{Picture, Subject};
-use crate::cli::terminal::{self, Format, Screen};
+use super::subject::{Detail, Picture, Subject};
+use crate::cli::terminal::{self, Format, Screen, Tone};
 use crate::view::Phase;
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
@@ -21,52 +21,74 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 const FAILED: u8 = 1;
 const HALTED: u8 = 3;
 const TIMED_OUT: u8 = 4;
+const AT_GATE: u8 = 5;
 
-fn result(picture: &Picture) -> Option<u8> {
+fn result(picture: &Picture, until_gate: bool) -> Option<u8> {
     let Picture::One(view) = picture else { return None };
     match view.phase {
         Phase::Succeeded => Some(0),
         Phase::Failed | Phase::Deleting | Phase::Unknown => Some(FAILED),
         // A run with a cluster that hangs is stopping for ever.
-        Phase::Stopping | Phase::Stopped | Phase::Superseded => Some(HALTED),
+        Phase::Stopping | Phase::Stopped | Phase::Superseded | Phase::Rejected => Some(HALTED),
+        Phase::Waiting if until_gate && view.is_at_gate() => Some(AT_GATE),
         Phase::NotStarted | Phase::Initializing | Phase::Running | Phase::Waiting | Phase::Stuck => None,
     }
 }
 
-pub async fn until_the_end(
-    subject: &mut Subject,
+/// Says what is new in each picture.
+#[derive(Default)]
+struct Narrator {
+    /// `None` before the first.
+    told: Option<Vec<String>>,
+}
+
+impl Narrator {
+    fn tell(&mut self, picture: &Picture, format: Format, screen: Screen) -> anyhow::Result<String> {
+        let now = Timestamp::now();
+        let whole = picture.render(format, now, screen)?;
+        // JSON has no ages in it, so it changes only when something has happened.
+        let facts = if format == Format::Json { vec![whole.clone()] } else { picture.facts() };
+        Ok(match (self.told.replace(facts.clone()), format) {
+            (_, Format::Text) if screen.can_redraw => CLEAR_SCREEN.to_owned() + &whole,
+            (None, Format::Text) => whole + "\n",
+            (Some(told), Format::Text) => {
+                let news = facts.iter().filter(|fact| !told.contains(fact));
+                news.map(|fact| format!("{now:.0} {}\n", screen.paint(Tone::Plain, fact))).collect()
+            }
+            (Some(told), Format::Json) if told == facts => String::new(),
+            (_, Format::Json) => whole,
+        })
+    }
+}
+
+pub async fn follow(
+    subject: &mut Subject<'_>,
     format: Format,
+    until_gate: bool,
     timeout: Option<Duration>,
 ) -> anyhow::Result<ExitCode> {
-    let redraws = format == Format::Text && Screen::of_stdout().can_redraw;
     let watching = async {
-        let (mut shown, mut answered) = (String::new(), None::<Instant>);
+        let (mut narrator, mut answered) = (Narrator::default(), None::<Instant>);
         loop {
             let began = Instant::now();
-            match subject.look().await {
+            let mut look = subject.look(Detail::WithoutContent).await;
+            // The last picture's advice is what a person acts on.
+            if look.as_ref().is_ok_and(|picture| matches!(result(picture, false), Some(FAILED | HALTED))) {
+                look = subject.look(Detail::Advice).await;
+            }
+            match look {
                 Ok(picture) => {
                     answered = Some(began);
-                    // JSON has no ages in it, so a log gets a new entry only when something has happened.
-                    let content = picture.render(Format::Json, Timestamp::now(), Screen::PLAIN)?;
-                    if redraws || content != shown {
-                        let gap = if redraws {
-                            CLEAR_SCREEN
-                        } else if shown.is_empty() || format == Format::Json {
-                            ""
-                        } else {
-                            "\n---\n\n"
-                        };
-                        let text = picture.render(format, Timestamp::now(), Screen::of_stdout())?;
-                        match std::io::stdout().write_all((gap.to_owned() + &text).as_bytes()) {
-                            // The reader has gone before the end, which must not look like a success.
-                            Err(error) if error.kind() == ErrorKind::BrokenPipe => {
-                                return Ok(result(&picture).unwrap_or(FAILED));
-                            }
-                            outcome => outcome?,
+                    let (code, text) =
+                        (result(&picture, until_gate), narrator.tell(&picture, format, Screen::of_stdout())?);
+                    match std::io::stdout().write_all(text.as_bytes()) {
+                        // The reader has gone before the end, which must not look like a success.
+                        Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                            return Ok(code.unwrap_or(FAILED));
                         }
-                        shown = content;
+                        outcome => outcome?,
                     }
-                    if let Some(code) = result(&picture) {
+                    if let Some(code) = code {
                         return anyhow::Ok(code);
                     }
                 }

@@ -117,9 +117,10 @@ impl Hub {
         let as_read = json!({"metadata": {"uid": read.uid, "resourceVersion": read.resource_version}});
         json_patch::merge(&mut patch, &as_read);
         let (key, patch) = (read.key(), Patch::Merge(patch));
-        let Collection { request, label, .. } = Collection::around(T::KIND, &key);
+        let Collection { request, label, metadata_only } = Collection::around(T::KIND, &key);
         let params = PatchParams { dry_run: self.dry_run, ..PatchParams::apply(FIELD_MANAGER) };
         let built = match target {
+            Target::Object if metadata_only => request.patch_metadata(&key.name, &params, &patch),
             Target::Object => request.patch(&key.name, &params, &patch),
             Target::Status => request.patch_subresource("status", &key.name, &params, &patch),
         };

@@ -74,10 +74,14 @@ pub fn ungated<'a>(
             Some(stage) => format!("stage {} updates", quoted(&stage.name)),
             None => "the delete stage empties".into(),
         };
+        let earlier = plan.updates().take_while(|(stage, _)| stage.id < first.id);
+        let has_idle_gate =
+            earlier.flat_map(|(_, spec)| Side::BOTH.map(|side| spec.has_approval(side))).any(|has| has);
         let effect = format!(
-            "requires an approval before {place} {} ({}), and the run has none on a stage with clusters",
+            "requires an approval before {place} {} ({}), and the run's strategy asks for none by then{}",
             counted(first.clusters.len(), "cluster"),
-            listed_names(&first.clusters)
+            listed_names(&first.clusters),
+            if has_idle_gate { " (an approval at a stage with no clusters does not count)" } else { "" }
         );
         Some(Ungated { policy, effect })
     })
@@ -119,7 +123,7 @@ pub fn covering<'a>(
 /// Who may approve at this gate, in words, for each entry that covers it.
 pub fn approvers(plan: &StagePlan, fleet: &Fleet, gate: (StageId, Side)) -> Vec<String> {
     let describe = |(policy, rule): (&str, &ApprovalRule)| {
-        let except = if rule.allow_starter { "" } else { ", but not the run's starter" };
+        let except = if rule.allow_starter { "" } else { ", but not whoever created or started the run" };
         let protected = rule.required_before.as_ref().map(|selector| protected(plan, selector, fleet));
         let later = match protected.as_deref() {
             Some([first, ..]) if first.id > gate.0 => {

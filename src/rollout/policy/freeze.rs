@@ -6,7 +6,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::api::{Run, time_zone};
+use crate::api::{RESTORES_RELEASE, Run, time_zone};
 use crate::fleet::Fleet;
 use crate::text::quoted;
 
@@ -52,9 +52,10 @@ struct Span<'a> {
 /// The windows near `now`, except those that `run` is exempt from.
 fn spans<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a>> {
     let exempt = run.map(Run::exemptions).unwrap_or_default();
+    let is_restore = run.is_some_and(|run| run.status.conditions.is_true(RESTORES_RELEASE));
     let mut spans = Vec::new();
     for (policy, spec) in fleet.applicable_policies() {
-        if exempt.iter().any(|exemption| exemption.policy == policy) {
+        if exempt.iter().any(|exemption| exemption.policy == policy) || (is_restore && spec.skips_gates()) {
             continue;
         }
         let Some(freeze) = &spec.freeze else { continue };

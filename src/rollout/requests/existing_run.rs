@@ -1,4 +1,4 @@
-//! Stopping, resuming and approving.
+//! Stopping, resuming, approving and rejecting.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
-use crate::api::keys::CONFIRM_REMOVAL;
-use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION};
+use crate::api::keys::{CONFIRM_REMOVAL, FREEZE_EXEMPTED, FREEZE_EXEMPTION, NOTE};
 use crate::api::{APPROVED, Approval, Kind, Run, Stamp, Truth};
 use crate::fleet::PartialFleet;
 use crate::rollout::commands;
 use crate::rollout::gates::Gates;
+use crate::rollout::rejection;
 use crate::rollout::run_stages::progress;
 use crate::text::{listed, quoted};
 
@@ -27,8 +27,11 @@ pub fn runs_meant<'a>(fleet: &'a PartialFleet, named: Option<&'a Run>) -> Result
 pub fn runs_to_stop<'a>(fleet: &'a PartialFleet, named: Option<&'a Run>) -> Result<Vec<&'a Run>, Refusal> {
     let runs = runs_meant(fleet, named)?;
     if let Some(ended) = runs.iter().find(|run| !run.is_open()) {
-        let message = format!("run {} has already ended. To undo it:", quoted(&ended.metadata.name));
-        return Err(Refusal::offering(message, commands::fleetgate("rollback", fleet.key())));
+        let message = format!(
+            "run {} has already ended. For what its clusters have now:",
+            quoted(&ended.metadata.name)
+        );
+        return Err(Refusal::offering(message, commands::fleetgate("history", fleet.key())));
     }
     if runs.is_empty() && fleet.seen().placement().is_some_and(|placement| !placement.is_staged()) {
         return Err(Refusal::from(format!(
@@ -40,16 +43,18 @@ pub fn runs_to_stop<'a>(fleet: &'a PartialFleet, named: Option<&'a Run>) -> Resu
     Ok(runs)
 }
 
-/// What a person gives with a start, for what would otherwise be refused.
-#[derive(Default)]
+/// What a person says with a start.
+#[derive(Clone, Default)]
 pub struct Reasons {
     pub exemption: Option<String>,
     pub removal: Option<String>,
+    pub note: Option<String>,
 }
 
 impl Reasons {
     pub fn annotations(&self) -> BTreeMap<&'static str, String> {
-        let given = [(FREEZE_EXEMPTION, &self.exemption), (CONFIRM_REMOVAL, &self.removal)];
+        let given =
+            [(FREEZE_EXEMPTION, &self.exemption), (CONFIRM_REMOVAL, &self.removal), (NOTE, &self.note)];
         given.into_iter().filter_map(|(key, reason)| Some((key, reason.clone()?))).collect()
     }
 }
@@ -59,7 +64,7 @@ pub fn resume_patch(run: &Run, reasons: &Reasons) -> Result<Value, Refusal> {
     if !run.is_open() {
         let message = format!("run {} has already ended. To create a new one:", quoted(&run.metadata.name));
         let placement = run.metadata.key().sibling(&run.spec.placement_name);
-        return Err(Refusal::offering(message, commands::fleetgate("start", &placement)));
+        return Err(Refusal::offering(message, commands::start(&placement, &run.spec.strategy_name)));
     }
     let mut patch = Run::start_patch();
     for (key, reason) in reasons.annotations() {
@@ -71,11 +76,11 @@ pub fn resume_patch(run: &Run, reasons: &Reasons) -> Result<Value, Refusal> {
     Ok(patch)
 }
 
-/// The one request at which a run waits, at `stage` if that is given.
+/// The one request at which a run waits, at `stage` if that is given. `verb` is the command that asks.
 pub fn request_to_approve<'a>(
     fleet: &'a PartialFleet,
     named: Option<&'a Run>,
-    stage: Option<&str>,
+    (verb, stage): (&str, Option<&str>),
     now: Timestamp,
 ) -> Result<(&'a Run, &'a Approval), Refusal> {
     let runs = runs_meant(fleet, named)?;
@@ -91,7 +96,9 @@ pub fn request_to_approve<'a>(
         [] => {
             let at = stage.map(|stage| format!(" at stage {}", quoted(stage))).unwrap_or_default();
             let whereabouts = runs.iter().map(|run| {
-                let place = if run.is_open() {
+                let place = if let Some(rejection) = rejection::of(run, fleet) {
+                    format!("was {rejection}")
+                } else if run.is_open() {
                     format!("has not asked ({})", progress(run))
                 } else {
                     "has ended".into()
@@ -101,17 +108,21 @@ pub fn request_to_approve<'a>(
             Err(format!("nothing waits for an approval{at}: {}", listed(whereabouts)).into())
         }
         _ => Err(Refusal {
-            message: "several runs wait for an approval. Choose one:".into(),
-            commands: open.iter().map(|(run, request)| commands::approve(run, &request.spec.stage)).collect(),
+            commands: open
+                .iter()
+                .map(|(run, request)| commands::answer(verb, run, &request.spec.stage))
+                .collect(),
+            .."several runs wait for an approval. Choose one:".to_owned().into()
         }),
     }
 }
 
-pub fn approval_patch(request: &Approval, note: &str, now: Timestamp) -> Value {
-    // The reason that `kubectl fleet approve` writes.
-    let reason = format!("{}Approved", Kind::Approval.name(request.metadata.key().scope()));
+pub fn answer_patch(request: &Approval, approves: bool, note: &str, now: Timestamp) -> Value {
+    let (status, word) = if approves { (Truth::True, "Approved") } else { (Truth::False, "Rejected") };
+    // As `kubectl fleet approve` writes it.
+    let reason = format!("{}{word}", Kind::Approval.name(request.metadata.key().scope()));
     let stamp = Stamp { generation: request.metadata.generation, now };
     let mut conditions = request.status.conditions.clone();
-    conditions.set(stamp.condition(APPROVED, Truth::True, &reason, note));
+    conditions.set(stamp.condition(APPROVED, status, &reason, note));
     json!({"status": {"conditions": conditions}})
 }

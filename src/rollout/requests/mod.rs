@@ -4,6 +4,6 @@ mod existing_run;
 mod new_run;
 mod refusal;
 
-pub use existing_run::{Reasons, approval_patch, request_to_approve, resume_patch, runs_to_stop};
-pub use new_run::{EarlierRun, NewRun, Rollback, RunOptions, usual_strategy};
+pub use existing_run::{Reasons, answer_patch, request_to_approve, resume_patch, runs_to_stop};
+pub use new_run::{EarlierRun, NewRun, Rollback, RunOptions, released_strategies, usual_strategy};
 pub use refusal::Refusal;

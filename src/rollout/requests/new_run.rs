@@ -6,15 +6,19 @@ use serde_json::{Value, json};
 
 use super::existing_run::{Reasons, runs_meant};
 use super::refusal::Refusal;
-use crate::api::keys::{FOLLOWS, ROLLBACK, SUPERSEDES};
-use crate::api::{Key, Kind, Run, RunSpec, RunState, parse_index};
-use crate::api::{Labels, Meta};
+use crate::api::keys::{ALL_ACTIVE, FIELD_MANAGER, FOLLOWS, RESTORES, ROLLBACK, SUPERSEDES};
+use crate::api::{Key, Kind, Labels, Meta, Run, RunSpec, RunState, Writer};
 use crate::fleet::{Fleet, PartialFleet};
+use crate::rollout::commands;
 use crate::rollout::plan::stored_snapshots;
-use crate::rollout::rollback::last_good;
+use crate::rollout::rollback::{last_good, last_release_of};
+use crate::rollout::run_names::{self, Purpose};
 use crate::text::{did_you_mean, listed_names, quoted};
 
+const MAX_CHOICES: usize = 5;
+
 /// What is left out is worked out from the placement's stored runs.
+#[derive(Default)]
 pub struct RunOptions {
     pub name: Option<String>,
     pub strategy: Option<String>,
@@ -40,7 +44,7 @@ pub struct NewRun<'a> {
 pub struct Rollback<'a> {
     pub run: NewRun<'a>,
     pub index: u64,
-    /// The run that released that snapshot, unless a person named it.
+    /// The run that released that snapshot, if one is stored.
     pub origin: Option<&'a Run>,
 }
 
@@ -53,22 +57,26 @@ impl<'a> NewRun<'a> {
     ) -> Result<Self, Refusal> {
         let fleet = partial.with_all(&[Kind::Run])?;
         options.strategy = options.strategy.or(usual_strategy(fleet).map(Into::into));
-        let mut new = Self::new(partial, "run", options)?;
+        let mut new = Self::new(partial, Purpose::Release, options)?;
         if let Some(ahead) = earlier_run(fleet, follow.as_ref())? {
             new.annotations.insert(FOLLOWS, ahead.metadata.name.clone());
         }
         if let Some(old) = earlier_run(fleet, supersede.as_ref())? {
-            new.annotations.insert(SUPERSEDES, old.metadata.name.clone());
-            if supersede == Some(EarlierRun::Current) && follow.is_none() {
-                new.replaces = runs_meant(partial, None)?;
-            } else if old.is_active_or_policy_held() {
-                new.replaces.push(old);
-            }
+            let replaces = match supersede {
+                Some(EarlierRun::Current) if follow.is_none() => runs_meant(partial, None)?,
+                _ => Vec::from_iter(old.is_active_or_policy_held().then_some(old)),
+            };
+            new.supersede(old, replaces);
         }
         Ok(new)
     }
 
-    pub fn rollback(partial: &'a PartialFleet, mut options: RunOptions) -> Result<Rollback<'a>, Refusal> {
+    /// With `current_overrides` it goes back to the snapshot only.
+    pub fn rollback(
+        partial: &'a PartialFleet,
+        mut options: RunOptions,
+        current_overrides: bool,
+    ) -> Result<Rollback<'a>, Refusal> {
         let fleet = partial.with_all(&[Kind::Run])?;
         let name = quoted(&fleet.key.name);
         if fleet.placement().is_some_and(|placement| !placement.is_staged()) {
@@ -76,7 +84,7 @@ impl<'a> NewRun<'a> {
             return Err(format!("placement {name} has a rolling update, and no runs. {way_out}").into());
         }
         let (origin, index) = match options.snapshot {
-            Some(index) => (None, index),
+            Some(index) => (last_release_of(index, fleet), index),
             None => {
                 // Bindings only refine the choice, and a rollback must not need more rights than to make its
                 // run.
@@ -97,29 +105,29 @@ impl<'a> NewRun<'a> {
             usual = fleet.strategies.names().collect();
         }
         options.strategy = options.strategy.or(usual.pop().map(Into::into));
-        let mut run = Self::new(partial, "rollback", options)?;
+        let mut run = Self::new(partial, Purpose::Rollback, options)?;
         run.annotations.insert(ROLLBACK, "true".into());
-        if let Some(old) = earlier_run(fleet, Some(&EarlierRun::Current))? {
-            run.annotations.insert(SUPERSEDES, old.metadata.name.clone());
+        let origin = origin.filter(|origin| origin.has_succeeded());
+        if let Some(origin) = origin.filter(|_| !current_overrides) {
+            run.annotations.insert(RESTORES, origin.metadata.name.clone());
         }
-        run.replaces = runs_meant(partial, None)?;
+        if let Some(old) = earlier_run(fleet, Some(&EarlierRun::Current))? {
+            run.supersede(old, runs_meant(partial, None)?);
+        }
         Ok(Rollback { run, index, origin })
     }
 
-    /// Without a name it is `<placement>-<purpose>-<n>`.
-    fn new(partial: &PartialFleet, purpose: &str, options: RunOptions) -> Result<Self, Refusal> {
+    fn supersede(&mut self, old: &Run, replaces: Vec<&'a Run>) {
+        let name = if replaces.len() > 1 { ALL_ACTIVE } else { &old.metadata.name };
+        self.annotations.insert(SUPERSEDES, name.into());
+        self.replaces = replaces;
+    }
+
+    fn new(partial: &PartialFleet, purpose: Purpose, options: RunOptions) -> Result<Self, Refusal> {
         let fleet = partial.with_all(&[Kind::Run])?;
-        let strategy_name = options.strategy.ok_or_else(|| {
-            let choice = match partial.with_all(&[Kind::Strategy]) {
-                Ok(fleet) if fleet.strategies.is_empty() => "there is none".into(),
-                Ok(fleet) => format!("there are {}", listed_names(fleet.strategies.names())),
-                Err(unread) => unread.to_string(),
-            };
-            let name = quoted(&fleet.key.name);
-            format!("no one strategy is usual for placement {name}, so name one with --strategy ({choice})")
-        })?;
+        let strategy_name = options.strategy.ok_or_else(|| strategy_unclear(partial, purpose))?;
         Ok(Self {
-            key: fleet.key.sibling(&options.name.unwrap_or_else(|| next_name(fleet, purpose))),
+            key: fleet.key.sibling(&options.name.unwrap_or_else(|| run_names::next(purpose, fleet))),
             spec: RunSpec {
                 placement_name: fleet.key.name.clone(),
                 strategy_name,
@@ -132,32 +140,43 @@ impl<'a> NewRun<'a> {
         })
     }
 
-    /// The run at the head of the line. It goes on until this one is stored, which therefore supersedes it.
-    pub fn last_to_stop(&self) -> Option<&'a Run> {
-        self.replaces.iter().find(|run| run.is_active()).or(self.replaces.first()).copied()
-    }
-
     /// As it would first be stored.
     pub fn run(&self) -> Run {
         let annotations =
             Labels::from_iter(self.annotations.iter().map(|(key, text)| ((*key).to_owned(), text.clone())));
         let Key { namespace, name } = self.key.clone();
-        let metadata = Meta { namespace, name, annotations: annotations.into(), ..Meta::default() };
+        let managed_fields = vec![Writer { manager: FIELD_MANAGER.into(), ..Writer::default() }].into();
+        let metadata =
+            Meta { namespace, name, annotations: annotations.into(), managed_fields, ..Meta::default() };
         Run { metadata, spec: self.spec.clone(), ..Run::default() }
     }
 
     pub fn body(&self) -> Value {
-        let mut annotations = self.annotations.clone();
-        if let Some(old) = self.last_to_stop() {
-            annotations.insert(SUPERSEDES, old.metadata.name.clone());
-        }
-        json!({"metadata": {"annotations": annotations}, "spec": self.spec})
+        json!({"metadata": {"annotations": self.annotations}, "spec": self.spec})
     }
+}
 
-    /// How many runs admission finds in this one's way until `replaces` are stopped. It excuses the
-    /// superseded one.
-    pub fn conflicts_to_clear(&self) -> usize {
-        self.replaces.iter().filter(|run| run.is_active()).count().saturating_sub(1)
+fn strategy_unclear(partial: &PartialFleet, purpose: Purpose) -> Refusal {
+    let (fleet, name) = (partial.seen(), quoted(&partial.key().name));
+    let cause = if released_strategies(fleet).is_empty() {
+        format!("placement {name} has had no release to take the strategy from")
+    } else {
+        format!("the releases of placement {name} have used different strategies")
+    };
+    match (partial.with_all(&[Kind::Strategy]), purpose) {
+        (Err(unread), _) => format!("{cause}, and {unread}. Name one with --strategy").into(),
+        _ if fleet.strategies.is_empty() => {
+            format!("placement {name} needs a strategy, and there is none").into()
+        }
+        (_, Purpose::Release) if fleet.strategies.iter().count() <= MAX_CHOICES => Refusal {
+            commands: fleet
+                .strategies
+                .names()
+                .map(|strategy| commands::start(&fleet.key, strategy))
+                .collect(),
+            ..format!("{cause}. Say which with --strategy:").into()
+        },
+        _ => format!("{cause}. Name one with --strategy ({})", listed_names(fleet.strategies.names())).into(),
     }
 }
 
@@ -185,15 +204,7 @@ pub fn usual_strategy(fleet: &Fleet) -> Option<&str> {
 }
 
 /// The strategies that the placement's releases have gone by, oldest first. A rollback's may be a shortcut.
-fn released_strategies(fleet: &Fleet) -> Vec<&str> {
+pub fn released_strategies(fleet: &Fleet) -> Vec<&str> {
     let is_release = |run: &&Run| run.is_initialized() && run.metadata.annotation(ROLLBACK).is_none();
     fleet.runs_by_age().into_iter().filter(is_release).map(|run| run.spec.strategy_name.as_str()).collect()
-}
-
-fn next_name(fleet: &Fleet, purpose: &str) -> String {
-    // With the purpose and a number, this fits the 63 characters that a run's name may have.
-    let stem: String = fleet.key.name.chars().take(45).collect();
-    let prefix = format!("{}-{purpose}-", stem.trim_end_matches(['-', '.']));
-    let last = fleet.runs.names().filter_map(|name| parse_index(name.strip_prefix(&prefix)?)).max();
-    format!("{prefix}{}", last.unwrap_or(0) + 1)
 }

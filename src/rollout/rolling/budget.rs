@@ -34,7 +34,8 @@ pub enum Move {
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
     pub need: Move,
-    /// `None` where there is no workload: the binding was never bound, or its cluster has left.
+    /// `None` where there is no workload: the binding was never bound, or its cluster has left. A cluster in
+    /// maintenance is taken to have none.
     pub health: Option<Health>,
     pub is_deleting: bool,
 }

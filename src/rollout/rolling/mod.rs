@@ -138,6 +138,7 @@ impl<'a> Step<'a> {
 /// It has no count that changes as the rollout goes on, or every step would rewrite every held binding.
 fn held_back_message(entry: &SurveyedBinding, limits: Limits, halt: Option<&str>) -> Option<String> {
     let cause = match entry.slot.need {
+        _ if entry.is_passed_over => "the cluster is in maintenance".into(),
         Move::Bind | Move::Update if halt.is_some() => halt?.to_owned(),
         Move::Bind => format!("maxSurge allows the workload on at most {} clusters", limits.ceiling()),
         Move::Update => {
@@ -191,7 +192,9 @@ pub fn store_fault<'a>(fleet: &'a Fleet, fault: Option<&str>, now: Timestamp) ->
 pub fn out_of_sync<'a>(placement: &Placement, fleet: &'a Fleet) -> impl Iterator<Item = &'a Binding> {
     let wanted = Some(placement.spec.apply_strategy());
     let kept = fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
-    kept.filter(move |binding| binding.spec.apply_strategy != wanted)
+    kept.filter(move |it| {
+        it.spec.apply_strategy != wanted && fleet.maintenance(&it.spec.target_cluster).is_none()
+    })
 }
 
 pub fn settings(placement: &Placement, fleet: &Fleet) -> Result<RollingUpdate, Stall> {
@@ -210,5 +213,8 @@ pub fn settings(placement: &Placement, fleet: &Fleet) -> Result<RollingUpdate, S
 pub fn limits(placement: &Placement, settings: &RollingUpdate, fleet: &Fleet) -> Limits {
     let scheduled = || fleet.bindings.iter().filter(|binding| !binding.is_unscheduled()).count();
     let target = placement.spec.wanted_clusters().unwrap_or_else(scheduled);
+    let resting =
+        |it: &&Binding| !it.is_unscheduled() && fleet.maintenance(&it.spec.target_cluster).is_some();
+    let target = target.saturating_sub(fleet.bindings.iter().filter(resting).count());
     Limits { target, unavailable: settings.max_unavailable.of(target), surge: settings.max_surge.of(target) }
 }

@@ -61,7 +61,7 @@ fn why_nothing_moves(limits: Limits, surveyed: &[SurveyedBinding]) -> Stall {
         clusters(|entry| entry.slot.is_deleting || matches!(entry.slot.health, Some(Health::Pending(_))));
     let failing =
         surveyed.iter().filter(|entry| entry.slot.health == Some(Health::Failed) && !entry.slot.is_deleting);
-    let selected = clusters(|entry| entry.binding.is_selected()).len();
+    let selected = clusters(|entry| entry.binding.is_selected() && !entry.is_passed_over).len();
     let takes_down = surveyed.iter().any(|entry| matches!(entry.slot.need, Move::Update | Move::Remove));
     let has_too_few = selected < limits.target && selected <= limits.floor();
     // No report from any cluster would let these updates through.

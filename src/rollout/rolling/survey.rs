@@ -16,6 +16,8 @@ pub struct SurveyedBinding<'a> {
     /// Why the binding may not move whatever the budget.
     pub hindrance: Option<Hindrance<'a>>,
     pub lacks_apply_strategy: bool,
+    /// It is behind, and in maintenance. That holds up no other cluster.
+    pub is_passed_over: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -69,17 +71,19 @@ pub fn survey<'a>(
     for binding in fleet.bindings.iter() {
         let (spec, is_deleting) = (&binding.spec, binding.metadata.is_deleting());
         let BindingFacts { is_member, is_behind, health } = facts_of(binding);
+        let is_in_maintenance = fleet.maintenance(&spec.target_cluster).is_some();
         let need = match spec.state {
-            _ if is_deleting => Move::Nothing,
+            _ if is_deleting || is_in_maintenance => Move::Nothing,
             BindingState::Unscheduled => Move::Remove,
             BindingState::Scheduled if is_behind => Move::Bind,
             BindingState::Bound if is_behind => Move::Update,
             _ => Move::Nothing,
         };
         let is_shared = per_cluster.get(&*spec.target_cluster) > Some(&1);
-        let has_workload = is_member && !spec.resource_snapshot_name.is_empty();
-        let lacks_apply_strategy =
-            !is_deleting && spec.apply_strategy != Some(placement.spec.apply_strategy());
+        let has_workload = is_member && !is_in_maintenance && !spec.resource_snapshot_name.is_empty();
+        let lacks_apply_strategy = !is_deleting
+            && !is_in_maintenance
+            && spec.apply_strategy != Some(placement.spec.apply_strategy());
         let would_touch =
             need == Move::Bind || (has_workload && (need != Move::Nothing || lacks_apply_strategy));
         let protector = || approvals::protector(fleet.member(&spec.target_cluster)?, fleet);
@@ -91,8 +95,13 @@ pub fn survey<'a>(
             _ => None,
         };
         let need = if hindrance.is_some() { Move::Nothing } else { need };
-        let slot = Slot { need, health: has_workload.then_some(health), is_deleting };
-        surveyed.push(SurveyedBinding { binding, slot, hindrance, lacks_apply_strategy });
+        let slot = Slot {
+            need,
+            health: has_workload.then_some(health),
+            is_deleting: is_deleting && !is_in_maintenance,
+        };
+        let is_passed_over = is_in_maintenance && is_behind;
+        surveyed.push(SurveyedBinding { binding, slot, hindrance, lacks_apply_strategy, is_passed_over });
     }
     surveyed
 }

@@ -21,6 +21,11 @@ fn started_stages(status: &RunStatus) -> usize {
     status.records().filter(|(_, stage)| stage.start_time.is_some()).count()
 }
 
+fn waivers(status: &RunStatus) -> usize {
+    let tasks = status.stages.iter().flat_map(|stage| stage.before_tasks.iter().chain(&stage.after_tasks));
+    tasks.filter(|task| task.waiver().is_some()).count()
+}
+
 fn given_up_clusters(status: &RunStatus) -> usize {
     status.records().flat_map(|(_, stage)| &stage.clusters).filter(|cluster| cluster.is_given_up()).count()
 }
@@ -50,7 +55,7 @@ pub fn needs_live_fleet(run: &Run, fleet: &Fleet, new: &RunStatus, step: &Step) 
         || given_up_clusters(old) != given_up_clusters(new)
         // The cache may still show a request that was approved in advance, and that the run has since
         // replaced.
-        || approvals(old) != approvals(new)
+        || approvals(old) != approvals(new) || waivers(old) != waivers(new)
         || (started_stages(old) != started_stages(new) && policy::watcher(fleet).is_some())
         || rebinds_finished_cluster(run, fleet, step)
 }

@@ -139,6 +139,9 @@ impl StepBuilder<'_> {
         let own_stages =
             gates.stages.updates.iter().skip(succession::stages_entered_by_followers(self.run, self.fleet));
         for record in own_stages.flat_map(|stage| &stage.record.clusters).filter(|it| it.has_succeeded()) {
+            if self.fleet.maintenance(&record.cluster_name).is_some() {
+                continue;
+            }
             let selected = targets.selected(record);
             match targets.on_target(record) {
                 Some(binding) if binding.is_done() => {}

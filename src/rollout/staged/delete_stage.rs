@@ -21,7 +21,7 @@ impl StepBuilder<'_> {
         let began = self.progressing_since(stage);
         let mut records = std::mem::take(&mut self.record_mut(stage).clusters);
         let mut underway = Vec::new();
-        for record in records.iter_mut().filter(|record| !record.has_failed()) {
+        for record in records.iter_mut().filter(|record| !record.is_given_up()) {
             let bindings = unscheduled.get(record.cluster_name.as_str()).cloned().unwrap_or_default();
             let deleting_since = bindings.iter().filter_map(|binding| binding.deletion_timestamp).min();
             if bindings.iter().all(|binding| binding.is_deleting()) {

@@ -90,14 +90,24 @@ impl<'a> StepBuilder<'a> {
         let failed = self.names_of(ClusterStatus::has_failed);
         let released = self.names_of(ClusterStatus::has_succeeded).len();
         // However wide the budget, that is no release, and no cluster should be emptied for it.
-        if released == 0 && !failed.is_empty() {
-            self.fail(FailureCause::NoClusterSucceeded, "no cluster has succeeded");
+        if released == 0 && !(failed.is_empty() && self.names_of(ClusterStatus::is_in_maintenance).is_empty())
+        {
+            let cause = if failed.is_empty() {
+                "every cluster is in maintenance"
+            } else {
+                "no cluster has succeeded"
+            };
+            self.fail(FailureCause::NoClusterSucceeded, cause);
             return Break(None);
         }
         self.execute_stage(gates, gates.stages.delete)?;
         let released = counted(released, "cluster");
         let mut message = format!("resource snapshot {} is on {released}", self.run.snapshot_index());
-        for (what, names) in [("failed", failed), ("skipped", self.names_of(ClusterStatus::is_skipped))] {
+        let records = self.status.records().flat_map(|(_, stage)| &stage.clusters);
+        let resting = records.filter(|it| it.is_in_maintenance()).map(|it| it.cluster_name.clone()).collect();
+        let left = self.names_of(ClusterStatus::has_left);
+        for (what, names) in [("failed", failed), ("skipped", left), ("passed over for maintenance", resting)]
+        {
             if !names.is_empty() {
                 message += &format!("; {what}: {}", listed(names));
             }
@@ -162,10 +172,15 @@ impl<'a> StepBuilder<'a> {
 
     /// Goes on once every cluster of the stage is settled.
     fn move_clusters(&mut self, gates: &Gates<'a>, stage: RunStage<'a>) -> Flow<'a> {
+        if self.pass_over_maintenance(gates, stage) {
+            return Break(None);
+        }
         // Clusters in flight are seen to their end whatever a policy says.
         let has_work = match stage.id {
             StageId::Update(_) => !stage.record.is_settled(),
-            StageId::Delete => stage.record.clusters.iter().any(|cluster| !cluster.has_started()),
+            StageId::Delete => {
+                stage.record.clusters.iter().any(|cluster| !cluster.has_started() && !cluster.is_skipped())
+            }
         };
         let policies = if has_work { gates.state(stage, Gate::Policies) } else { GateState::Passed };
         let may_start = matches!(policies, GateState::Passed);

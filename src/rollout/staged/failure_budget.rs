@@ -75,7 +75,7 @@ impl<'a> StepBuilder<'a> {
             }
         }
         let changes = [
-            ("left, and skipped", listed(self.names_of(ClusterStatus::is_skipped))),
+            ("left, and skipped", listed(self.names_of(ClusterStatus::has_left))),
             ("joined, and left for the next run", listed(&churn.joined)),
             ("relabelled, and kept in their stage", listed(&churn.relabelled)),
         ];

@@ -10,6 +10,7 @@ use crate::rollout::release::Release;
 use crate::rollout::stage_plan::{StagePlan, obstacle_to_following};
 use crate::rollout::succession;
 use crate::rollout::wait::Wait;
+use crate::rollout::waiver;
 use crate::text::{counted, listed, quoted};
 
 impl<'a> StepBuilder<'a> {
@@ -61,6 +62,9 @@ impl<'a> StepBuilder<'a> {
             counted(plan.stages.len(), "stage")
         );
         self.set(ConditionKind::INITIALIZED, message);
+        if waiver::only_restores(self.run, self.fleet) {
+            self.set(ConditionKind::RESTORES_RELEASE, "");
+        }
     }
 
     fn cannot_initialize(&mut self, obstacles: &[Obstacle]) {

@@ -15,6 +15,7 @@ mod delete_stage;
 mod execute;
 mod failure_budget;
 mod initialize;
+mod maintenance;
 #[cfg(test)]
 mod simulation;
 mod step;

@@ -4,10 +4,11 @@ use jiff::SignedDuration;
 
 use super::builder::StepBuilder;
 use super::step::Write;
-use crate::api::{Approval, ConditionKind, REQUEST_CREATED, Side, Stamp, TaskType};
+use crate::api::{Approval, ConditionKind, REQUEST_CREATED, Side, Stamp, TaskType, Waiver};
 use crate::rollout::gates::{Gate, GateState, Gates};
 use crate::rollout::run_stages::RunStage;
 use crate::rollout::wait::{Wait, waiting_for_tasks};
+use crate::rollout::waiver;
 use crate::text::quoted;
 
 impl<'a> StepBuilder<'a> {
@@ -20,6 +21,12 @@ impl<'a> StepBuilder<'a> {
         for (task, _) in stage.tasks(side) {
             match gates.state(self.latest(stage), Gate::Task(side, task)) {
                 GateState::Passed => {}
+                GateState::Waiting(Wait::Rejected) => waits.push(Wait::Rejected),
+                _ if let Some(waiver) = waiver::at(gates, self.fleet, (stage.id, side), task.task_type) => {
+                    // The gate is passed only from the stored record, which is what a later step checks.
+                    is_asking = true;
+                    self.waive(gates, stage, (side, task.task_type), waiver);
+                }
                 // The stored status has yet to show the run here, and admission lets nobody approve before it
                 // does.
                 GateState::Ahead | GateState::Failed(..) => is_asking = true,
@@ -53,6 +60,17 @@ impl<'a> StepBuilder<'a> {
             self.set_waiting(stage, message);
         }
         !is_asking && waits.is_empty()
+    }
+
+    fn waive(&mut self, gates: &Gates, stage: RunStage, (side, task): (Side, TaskType), waiver: Waiver) {
+        if waiver == Waiver::NoClusterChanges {
+            // These would have changed, so they must not come back into the run.
+            for later in gates.stages.behind((stage.id, side)) {
+                self.pass_over_maintenance(gates, later);
+            }
+        }
+        let message = format!("the run does not wait here, because {}", waiver.cause());
+        self.set_on_task(stage, (side, task), ConditionKind::waived(task, waiver), message);
     }
 
     /// The gate is recorded as passed only once the stored request is accepted, and so can no longer be

@@ -21,12 +21,16 @@ enum Flaw {
     LoserIsOver,
     /// What was read before a watch is trusted after it.
     NoReadAfterWatch,
+    /// Superseding all excuses whatever is active when the claim is read.
+    LateExcuses,
 }
 
 struct Claims {
     flaw: Flaw,
     /// Every request follows or supersedes the run that was stored at the start.
     excuses_old: bool,
+    /// Every create supersedes the runs that are active when its review begins.
+    supersedes_all: bool,
     /// These actors' replicas decide by [`Pass::next`] alone.
     unwatching: Vec<usize>,
     /// Costs a whole pass in each state.
@@ -53,6 +57,10 @@ struct Hub {
     /// For each name, the uid in its first change since the Lease was written.
     first_changes: BTreeMap<String, String>,
     activations: u8,
+    /// By actor, the uids that mutation has recorded for it to supersede.
+    recorded: BTreeMap<usize, BTreeSet<String>>,
+    /// The uids that a stored run supersedes, and that the leader therefore stops.
+    superseded: BTreeSet<String>,
     actors: Vec<Actor>,
 }
 
@@ -98,6 +106,7 @@ impl Hub {
             self.runs.insert(attempt.run.clone(), RunFacts { version, active: true, excused: false });
             self.ever_stored.insert(attempt.uid.clone());
             self.activations += 1;
+            self.superseded.extend(self.recorded.remove(&actor).unwrap_or_default());
             self.note_change(&attempt.run);
         }
     }
@@ -125,6 +134,7 @@ impl Claims {
         Self {
             flaw,
             excuses_old: false,
+            supersedes_all: false,
             unwatching: Vec::new(),
             looks_for_ghosts: false,
             actors: actors.to_vec(),
@@ -166,8 +176,12 @@ impl Claims {
             }
             Action::ReadRun(name) => {
                 let seen = hub.runs.get(&name).cloned();
-                let excusing =
-                    |run: RunFacts| RunFacts { excused: self.excuses_old && run.version.uid == OLD, ..run };
+                let is_excused = |run: &RunFacts| {
+                    (self.excuses_old && run.version.uid == OLD)
+                        || hub.recorded.get(&actor).is_some_and(|uids| uids.contains(&run.version.uid))
+                        || (self.flaw == Flaw::LateExcuses && run.active)
+                };
+                let excusing = |run: RunFacts| RunFacts { excused: is_excused(&run), ..run };
                 pass.run_read(name, seen.map(excusing));
             }
             Action::Write { expected, attempts } => {
@@ -232,7 +246,15 @@ impl Model for Claims {
         match event {
             Event::Step { actor, watch_is_current } => {
                 hub.actors[actor] = match hub.actors[actor].clone() {
-                    Actor::Idle => hub.begin(actor, self.actors[actor])?,
+                    Actor::Idle => {
+                        if self.supersedes_all
+                            && self.actors[actor].is_some_and(|run| !hub.runs.contains_key(run))
+                        {
+                            let active = hub.runs.values().filter(|run| run.active);
+                            hub.recorded.insert(actor, active.map(|run| run.version.uid.clone()).collect());
+                        }
+                        hub.begin(actor, self.actors[actor])?
+                    }
                     Actor::Reviewing(pass) => self.review(&mut hub, actor, pass, watch_is_current),
                     Actor::Admitted(attempt) => {
                         hub.land(actor, &attempt);
@@ -263,7 +285,11 @@ impl Model for Claims {
     fn properties(&self) -> Vec<Property<Self>> {
         let mut properties = vec![
             Property::always(ONE_ACTIVE, |model: &Self, hub: &Hub| {
-                let counts = |run: &&RunFacts| run.active && !(model.excuses_old && run.version.uid == OLD);
+                let counts = |run: &&RunFacts| {
+                    run.active
+                        && !(model.excuses_old && run.version.uid == OLD)
+                        && !hub.superseded.contains(&run.version.uid)
+                };
                 hub.runs.values().filter(counts).count() <= 1
             }),
             Property::sometimes("every request wins in turn", |model: &Self, hub: &Hub| {
@@ -316,6 +342,14 @@ fn the_model_finds_two_active_runs_when_a_condition_is_taken_out() {
 fn an_excuse_for_one_run_lets_no_other_in_not_even_under_its_name() {
     let model = Claims { excuses_old: true, ..Claims::new(Flaw::None, &[A, A, B]) };
     check(model).assert_properties();
+}
+
+#[test]
+fn of_runs_that_each_supersede_all_only_one_is_left_but_only_if_they_name_them_first() {
+    let model = |flaw, actors: &[_]| Claims { supersedes_all: true, ..Claims::new(flaw, actors) };
+    check(Claims { unwatching: vec![0, 1, 2], ..model(Flaw::None, &[A, B, Some("c")]) }).assert_properties();
+    check(model(Flaw::None, &[A, B])).assert_properties();
+    check(model(Flaw::LateExcuses, &[A, B])).assert_any_discovery(ONE_ACTIVE);
 }
 
 #[test]

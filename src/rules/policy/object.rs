@@ -43,6 +43,7 @@ pub fn check(change: &Change<RolloutPolicy>, context: Context, out: &mut Finding
 fn check_fields(spec: &RolloutPolicySpec, now: Timestamp, out: &mut Findings) {
     let lists = [
         ("spec.placements", spec.placements.len(), 1),
+        ("spec.exceptPlacements", spec.except_placements.len(), 0),
         ("spec.approvals", spec.approvals.len(), 0),
         ("spec.freeze.windows", spec.freeze.as_ref().map_or(1, |freeze| freeze.windows.len()), 1),
     ];
@@ -109,9 +110,14 @@ fn check_health(health: &HealthRules, out: &mut Findings) {
 }
 
 fn warn_of_idleness(spec: &RolloutPolicySpec, fleet: &Fleet, out: &mut Findings) {
-    if *spec == (RolloutPolicySpec { placements: spec.placements.clone(), ..RolloutPolicySpec::default() }) {
-        let message =
-            "the policy asks nothing. Add approvals, freeze, health, fleetChanges or protectDeletion";
+    if *spec
+        == (RolloutPolicySpec {
+            placements: spec.placements.clone(),
+            except_placements: spec.except_placements.clone(),
+            ..RolloutPolicySpec::default()
+        })
+    {
+        let message = "the policy asks nothing. Add approvals, freeze, health, fleetChanges, protectDeletion or rollback";
         out.add(Rule::RolloutPolicyIdle, "spec", message);
     }
     for (at, rule) in spec.approvals.iter().enumerate().take(MAX_ENTRIES) {
@@ -130,6 +136,9 @@ fn warn_of_guard_mode(spec: &RolloutPolicySpec, out: &mut Findings) {
         "KubeFleet's run controller ignores this. It takes effect once fleetgate runs with --loops staged";
     if spec.health.is_some() {
         out.add(Rule::RolloutPolicyNeedsLoop, "spec.health", message);
+    }
+    if spec.skips_gates() {
+        out.add(Rule::RolloutPolicyNeedsLoop, "spec.rollback.skipGates", message);
     }
     if spec.fleet_changes == Some(FleetChanges::Tolerate) {
         out.add(Rule::RolloutPolicyNeedsLoop, "spec.fleetChanges", message);

@@ -1,14 +1,14 @@
 //! Required gates, approvers and freezes, as they bear on runs, strategies and approvals.
 
 use super::exemption;
-use crate::api::keys::STARTED_BY;
-use crate::api::{Approval, ApprovalRule, Run, Strategy};
+use crate::api::keys::{CREATED_BY, STARTED_BY};
+use crate::api::{Approval, ApprovalRule, ConditionKind, Run, Stamp, Strategy};
 use crate::fleet::Fleet;
-use crate::rollout::commands;
 use crate::rollout::gates::Gates;
 use crate::rollout::policy::unreadable::unreadable;
 use crate::rollout::policy::{approvals, freeze};
 use crate::rollout::stage_plan::StagePlan;
+use crate::rollout::{commands, waiver};
 use crate::rules::fields::{STATE, STRATEGY};
 use crate::rules::{Change, Context, Finding, Findings, Rule};
 use crate::text::{listed_names, quoted};
@@ -56,7 +56,20 @@ pub fn unreadable_denial(field: &str, effect: &str, fleet: &Fleet) -> Option<Fin
 }
 
 fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> Option<String> {
-    let frozen = freeze::frozen(context.fleet, Some(run), context.now)?;
+    let mut frozen = freeze::frozen(context.fleet, Some(run), context.now)?;
+    if !run.is_initialized()
+        && context.settings.mode.drives_runs()
+        && waiver::only_restores(run, context.fleet)
+    {
+        // As the loop is about to record.
+        let mut run = run.clone();
+        ConditionKind::RESTORES_RELEASE.set(
+            &mut run.status.conditions,
+            Stamp { generation: 0, now: context.now },
+            "",
+        );
+        frozen = freeze::frozen(context.fleet, Some(&run), context.now)?;
+    }
     let policy =
         context.fleet.rollout_policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
     let way_out = match policy.map(|freeze| &freeze.exempt_groups[..]) {
@@ -108,6 +121,14 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
     if let Some(message) = freeze_denial(run, true, "no approval is given", context) {
         out.add(Rule::Freeze, CONDITIONS, message);
     }
+    check_answerer(request, context, out);
+}
+
+/// Whoever may approve may also reject, and then it does not matter whose run it is.
+pub fn check_answerer(request: &Approval, context: Context, out: &mut Findings) {
+    let fleet = context.fleet;
+    let Some(run) = fleet.runs.get(&request.spec.run) else { return };
+    let verb = if request.is_rejected() { "reject" } else { "approve" };
     let gate = Gates::of(run, fleet, context.now).ok().and_then(|gates| gates.gate_of(request));
     let Some((gate, plan)) = gate.zip(StagePlan::of(run, fleet)) else { return };
     let (user, stage) = (quoted(context.user), quoted(&request.spec.stage));
@@ -123,9 +144,9 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
         let policy = quoted(policy);
         let message = match rule.approvers() {
             Some(approvers) if !is_approver(rule, context) => format!(
-                "policy {policy} lets only {approvers} approve at stage {stage}, and not {user}. {ask}"
+                "policy {policy} lets only {approvers} {verb} at stage {stage}, and not {user}. {ask}"
             ),
-            _ if rule.allow_starter => continue,
+            _ if rule.allow_starter || request.is_rejected() => continue,
             _ if starter.is_none() => {
                 let [stop, start] =
                     ["stop", "start"].map(|verb| commands::fleetgate(verb, &run.metadata.key()));
@@ -134,9 +155,12 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
                      started this run. Have its owner start it again, and then approve: {stop} && {start}"
                 )
             }
-            _ if starter == Some(context.user) => {
+            _ if starter == Some(context.user)
+                || run.metadata.annotation(CREATED_BY) == Some(context.user) =>
+            {
+                let act = if starter == Some(context.user) { "started" } else { "created" };
                 format!(
-                    "{user} started this run, and policy {policy} wants a second person at stage {stage}. \
+                    "{user} {act} this run, and policy {policy} wants a second person at stage {stage}. \
                      Ask someone else"
                 )
             }

@@ -73,7 +73,7 @@ fn conditions(t: &mut Table) {
             .when(write(&open, open.set(CONDITIONS, [ignored])))
             .but_not(write(&open, approved.clone()));
     }
-    let withdraw = |old: &Value| write(old, old.set("status.conditions.0.status", "False"));
+    let withdraw = |old: &Value| write(old, old.set("status.conditions.0.status", "Unknown"));
     t.denies("approval-withdrawn", CONDITIONS, "fleetgate stop first")
         .when(withdraw(&accepted()))
         .but_not(withdraw(&approved));

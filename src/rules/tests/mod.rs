@@ -32,6 +32,7 @@ mod links;
 mod overrides;
 mod placements;
 mod plans;
+mod release_days;
 mod removal;
 mod rollout_policies;
 mod run_status;
@@ -43,7 +44,7 @@ mod under_policy;
 mod unreadable;
 
 topics! {
-    approvals, bindings, clusters, content, files, links, overrides, removal, placements, plans, rollout_policies, run_status, runs,
+    approvals, bindings, clusters, content, files, links, overrides, removal, placements, plans, release_days, rollout_policies, run_status, runs,
     scheduling, selectors, strategies, under_policy, unreadable
 }
 

@@ -7,6 +7,8 @@ use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
 use crate::api::keys;
+use crate::api::keys::CHANGE_DETECTED;
+use crate::rollout::freshness::LONG_AGO;
 use crate::rules::Level::{Deny, Warn};
 
 const PLACEMENT: &str = "spec.placementName";
@@ -184,9 +186,19 @@ fn content(t: &mut Table) {
             .when(of("3", &hub()))
             .but_not(of("", &hub()));
     } else {
-        t.warns("run-stale-content", INDEX, "may release snapshot 2 again")
-            .when(of("", &hub()))
-            .but_not(of("2", &hub()));
+        let latest = snapshot(2).label(crate::api::keys::IS_LATEST_SNAPSHOT, "true");
+        t.warns("run-stale-content", INDEX, "for the first run after a change")
+            .when(of("", &hub().with(latest.clone())))
+            .but_not(of("2", &hub().with(latest.clone())));
+        let marked = |created, detected| {
+            hub().with(latest.set("metadata.creationTimestamp", created).annotate(CHANGE_DETECTED, detected))
+        };
+        t.warns("run-stale-content", INDEX, "for another 2 s, so this run releases snapshot 2")
+            .when(of("", &marked("2026-03-04T11:59:31Z", LONG_AGO)))
+            .but_not(of("", &marked("2026-03-04T11:59:30Z", LONG_AGO)));
+        t.warns("run-stale-content", INDEX, "for another 6 s")
+            .when(of("", &marked(CREATED, "2026-03-04T11:59:50Z")))
+            .but_not(of("", &marked(CREATED, "2026-03-04T11:59:45Z")));
     }
 }
 

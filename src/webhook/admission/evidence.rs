@@ -13,7 +13,7 @@ use crate::api::{Catalog, FleetObject, Kind, Link, Placement, Run, Scope};
 use crate::content::Shelf;
 use crate::fleet::Fleet;
 use crate::hub::content;
-use crate::rules::{self, Basis, Change, Context, Finding, Rule, Subject, Verdict};
+use crate::rules::{self, Basis, Change, Context, Finding, Rule, Subject, Verdict, links};
 use crate::webhook::readiness::Component;
 use crate::webhook::review::Request;
 
@@ -74,7 +74,19 @@ impl Admission {
     /// The cache, and live, the runs that a new run names: they may have come in the same apply.
     pub(super) async fn known(&self, subject: &Subject, deadline: Instant) -> Known {
         let mut known = self.cached(subject);
-        let Subject::Run(Change::Create(Run { metadata, spec, .. })) = subject else { return known };
+        let Subject::Run(Change::Create(new @ Run { metadata, spec, .. })) = subject else { return known };
+        if links::supersedes_all(new, &self.settings) {
+            let reading =
+                Reading { hub: &self.hub, cache: &self.cache, is_current: self.has_current_cache() };
+            let is_needed = |run: &Run| run.spec.placement_name == spec.placement_name && !run.is_finished();
+            if let Ok(Ok(stored)) =
+                timeout_at(deadline, Box::pin(reading.runs_near(&known.fleet.key, is_needed))).await
+            {
+                for run in stored.fleet(&known.fleet.key).runs.iter().filter(|run| is_needed(run)) {
+                    known.fleet.runs.insert(run.clone());
+                }
+            }
+        }
         for name in Link::BOTH.into_iter().filter_map(|link| metadata.annotation(link.request())) {
             let key = metadata.key().sibling(name);
             let Ok(Ok(stored)) = timeout_at(deadline, Box::pin(self.hub.get::<Run>(&key))).await else {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 
-use crate::api::keys::{FOLLOWS, FREEZE_EXEMPTION};
+use crate::api::keys::{FOLLOWS, FREEZE_EXEMPTION, RESTORES};
 use crate::api::{FleetObject, Key, Kind, Link, MemberCluster, Placement, RolloutPolicy, Run};
 use crate::fleet::{Fleet, Index, request_names};
 use crate::hub::cache::Cache;
@@ -78,6 +78,7 @@ impl Reading<'_> {
             Subject::Run(change) | Subject::RunStatus(change) => {
                 let meta = &change.latest().metadata;
                 runs.push(meta.name.as_str());
+                runs.extend(meta.annotation(RESTORES));
                 if change.old().is_none() {
                     runs.extend(Link::BOTH.into_iter().filter_map(|link| meta.annotation(link.request())));
                 }
@@ -155,7 +156,7 @@ impl Reading<'_> {
 
     /// At least the runs that pass `is_needed`, one of which may just have been admitted. No run has to be
     /// listed while the cache holds as many as etcd does.
-    async fn runs_near(&self, near: &Key, is_needed: impl Fn(&Run) -> bool) -> hub::Result<Index> {
+    pub async fn runs_near(&self, near: &Key, is_needed: impl Fn(&Run) -> bool) -> hub::Result<Index> {
         let (area, cached) = (Area::around(near), self.cache.all::<Run>().remove(&near.namespace));
         let cached = cached.unwrap_or_default();
         let needed = Vec::from_iter(cached.iter().filter(|run| is_needed(run)).map(|run| &run.metadata));

@@ -34,8 +34,11 @@ impl Admission {
             return None;
         }
         let mut verdict = self.judge(subject, request, deadline).await;
-        if let Change::Create(run) = change {
-            verdict.extend(self.settings.verdict(self.authorize_superseding(run, request, deadline).await));
+        if let Change::Create(run) = change
+            && run.metadata.annotation(SUPERSEDES_UID).is_some()
+        {
+            verdict
+                .extend(self.settings.verdict(self.authorize_superseding(subject, request, deadline).await));
         }
         if change.activated().is_some() && verdict.denials.is_empty() && self.takes_claims(request) {
             verdict.extend(self.claim(change, deadline).await?);
@@ -43,32 +46,34 @@ impl Admission {
         Some(verdict)
     }
 
-    /// The leader stops the old run under its own identity, which must not lend the requester more rights.
+    /// The leader stops the old runs under its own identity, which must not lend the requester more rights.
     async fn authorize_superseding(
         &self,
-        run: &Run,
+        subject: &Subject,
         request: &Request<'_>,
         deadline: Instant,
     ) -> Option<Finding> {
-        let old = run.metadata.annotation(SUPERSEDES_UID).and(run.metadata.annotation(SUPERSEDES))?;
-        let (user, key) = (&request.user_info, run.metadata.key().sibling(old));
-        let review = access::may_change_run(&self.hub, user.for_access_review(), &key);
-        // Nothing is done to a run that has succeeded.
-        let is_history = |old: &Run| {
-            old.has_succeeded() && run.metadata.annotation(SUPERSEDES_UID) == Some(&old.metadata.uid)
-        };
-        let cause = match timeout_at(deadline, review).await {
-            Ok(Ok(true)) => return None,
-            _ if let Ok(Ok(Some(old))) = timeout_at(deadline, self.hub.get::<Run>(&key)).await
-                && is_history(&old) =>
-            {
-                return None;
+        let (user, meta) = (&request.user_info, subject.meta());
+        let (key, runs) = (meta.key(), self.known(subject, deadline).await.fleet.runs);
+        for uid in meta.annotation_list(SUPERSEDES_UID) {
+            let old = runs.iter().find(|old| old.metadata.uid == uid);
+            // Nothing is done to a run that has succeeded.
+            if old.is_some_and(Run::has_succeeded) {
+                continue;
             }
-            Ok(Ok(false)) => None,
-            Ok(Err(error)) => Some(error.to_string()),
-            Err(_) => Some(NO_ANSWER.to_owned()),
-        };
-        Some(links::supersede_forbidden(&user.username, old, cause))
+            // For a run that is not found, the right to change every run has to do.
+            let name = old.map(|old| &*old.metadata.name);
+            let review = access::may_change_run(&self.hub, user.for_access_review(), &key, name);
+            let cause = match timeout_at(deadline, review).await {
+                Ok(Ok(true)) => continue,
+                Ok(Ok(false)) => None,
+                Ok(Err(error)) => Some(error.to_string()),
+                Err(_) => Some(NO_ANSWER.to_owned()),
+            };
+            let name = name.or(meta.annotation(SUPERSEDES)).unwrap_or_default();
+            return Some(links::supersede_forbidden(&user.username, name, cause));
+        }
+        None
     }
 
     fn takes_claims(&self, request: &Request) -> bool {

@@ -122,7 +122,7 @@ fn an_approval_is_completed_recorded_and_final_once_accepted() {
             (&find_condition(&stored["status"], "Approved")["observedGeneration"], approver(&stored)),
             (&json!(1), &json!("bob"))
         );
-        assert_eq!(approver(&write(&[condition("Approved", "False", 1)]).clean()), &Value::Null);
+        assert_eq!(approver(&write(&[condition("Approved", "Unknown", 1)]).clean()), &Value::Null);
         assert_eq!(approver(&world.approve(&world.alice, &request).clean()), "alice");
         write(&[approved.clone(), signed("bob")]).denied("actor-forged", CONDITIONS);
 

@@ -183,12 +183,17 @@ fn what_a_run_will_do_that_may_surprise_is_warned_about() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "surprise", &[("a", 1), ("b", 1)]);
         try_run(&world, "").passes("run-stale-content");
-        for index in [0, 1] {
-            world.add_snapshot(index);
-        }
+        let [_, newest] = [0, 1].map(|index| world.add_snapshot(index));
+        let latest = json!({"metadata": {"labels": {"kubernetes-fleet.io/is-latest-snapshot": "true"}}});
+        world.hub.hub_agent().patch(&newest, latest).ok();
+        let detected = || {
+            let mark = "kubernetes-fleet.io/next-resource-snapshot-candidate-detection-time";
+            world.alice.get(&newest)["metadata"]["annotations"][mark].take()
+        };
+        crate::support::wait_until("the leader's mark", detected, |time| time == "2000-01-01T00:00:00Z");
         assert_says(
             &soon_warned("run-stale-content", INDEX, || try_run(&world, "")),
-            &["may release snapshot"],
+            &["releases snapshot 1"],
         );
 
         world.hub.hub_agent().patch(&world.binding("a-1"), world.binding_to(1)).ok();

@@ -29,19 +29,31 @@ pub fn tuning(world: &World, rules: &[Value]) -> Value {
 }
 
 /// Stores the override, and its snapshot as the hub agent would.
-fn store_with_snapshot(world: &World, it: &Value) -> Value {
-    let stored = world.hub.break_glass().create(it).ok();
-    let labels = json!({
-    "kubernetes-fleet.io/parent-resource-override": "tune",
-    "kubernetes-fleet.io/override-index": "0",
-    "kubernetes-fleet.io/is-latest-snapshot": "true",
-    });
-    let rest = json!({"metadata": {"labels": labels}, "spec": {"overrideSpec": stored["spec"], "overrideHash": "aGFzaA=="}});
-    world
-        .hub
-        .admin
-        .create(&in_namespace(world, &format!("{GROUP}/v1beta1"), "ResourceOverrideSnapshot", "tune-0", rest))
-        .ok()
+pub fn store_with_snapshot(world: &World, it: &Value) -> Value {
+    let writer = world.hub.break_glass();
+    let created = writer.create(it);
+    let stored = if created.code == 409 { writer.patch(it, it.clone()) } else { created }.ok();
+    let index = stored["metadata"]["generation"].as_u64().unwrap() - 1;
+    let snapshot = |index: u64, is_latest: bool| {
+        let labels = json!({
+            "kubernetes-fleet.io/parent-resource-override": "tune",
+            "kubernetes-fleet.io/override-index": index.to_string(),
+            "kubernetes-fleet.io/is-latest-snapshot": is_latest.to_string(),
+        });
+        let (version, name) = (format!("{GROUP}/v1beta1"), format!("tune-{index}"));
+        in_namespace(
+            world,
+            &version,
+            "ResourceOverrideSnapshot",
+            &name,
+            json!({"metadata": {"labels": labels}}),
+        )
+    };
+    if let Some(earlier) = index.checked_sub(1).map(|earlier| snapshot(earlier, false)) {
+        world.hub.admin.patch(&earlier, earlier.clone()).ok();
+    }
+    let spec = json!({"spec": {"overrideSpec": stored["spec"], "overrideHash": "aGFzaA=="}});
+    world.hub.admin.create(&merged(&snapshot(index, true), spec)).ok()
 }
 
 /// It fails on stage `b`, since the ConfigMap has no labels.

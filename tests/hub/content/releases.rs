@@ -7,7 +7,7 @@ use crate::admission::{assert_says, soon_denied, soon_warned};
 use crate::policy::{policy, wait_for_state};
 use crate::staged::{message, wait_for_event};
 use crate::support::{
-    Gate, Hub, SCOPES, World, driven, free_address, guarded, in_both_scopes, items, merged, text, wait_until,
+    Gate, Hub, SCOPES, World, driven, free_address, guarded, in_both_scopes, items, merged, text,
 };
 
 const STAGES: [(&str, usize); 2] = [("a", 1), ("b", 2)];
@@ -37,13 +37,6 @@ fn a_patch_that_does_not_fit_warns_on_the_override_and_no_run_of_it_starts() {
             assert!(!told.contains("hunter2"), "{told}");
         }
         assert_eq!(world.on_snapshot(0), [""; 0]);
-        (0..2).for_each(|index| drop(world.add_snapshot(index)));
-        let back = || world.alice.dry_run().create(&world.run_of("back", "Run", "0"));
-        wait_until(
-            "the advice",
-            || soon_denied("run-render-fails", PLACEMENT, back),
-            |said| said.contains("revert the override first"),
-        );
     });
 }
 

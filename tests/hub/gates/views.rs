@@ -75,7 +75,7 @@ fn what_a_user_may_not_list_is_named_and_nothing_is_concluded_from_it() {
     let run = staged.start("one");
     staged.asks(&run, "after", "canary");
     let shown = staged.cli(&["status", name_of(&run), "--as=partial"]).ok();
-    assert_says(&shown, &["needs approval after", "Not read", "resourcebindings", "approvalrequests"]);
+    assert_says(&shown, &["needs approval to go on", "Not read", "resourcebindings", "approvalrequests"]);
     staged.cli(&["approve", name_of(&run), "--as=partial"]).fails_with(&["may not list approvalrequests"]);
 
     staged.approve(&staged.alice, &staged.request(&run, "after", "canary")).ok();

@@ -52,7 +52,7 @@ fn commands_read_only_the_runs_that_they_need_and_miss_none() {
         }
         let (view, done, halted) = light(&["status", &world.name, "-o", "json"]);
         let view: Value = serde_json::from_str(&view).unwrap();
-        assert_eq!((view["name"].as_str(), done, halted), (Some(name_of(&active)), 0, STOPPED), "{view:#}");
+        assert_eq!((view["name"].as_str(), done, halted), (Some(name_of(&active)), 1, STOPPED), "{view:#}");
         assert_eq!(view.to_string().matches("-halted-").count(), STOPPED, "{view:#}");
         let (approved, done, halted) = light(&["approve", name_of(&active), "--dry-run"]);
         assert_eq!((approved.contains(name_of(&request)), done, halted), (true, 0, 0), "{approved}");

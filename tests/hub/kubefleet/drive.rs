@@ -6,8 +6,7 @@ use std::process::Child;
 use serde_json::{Value, json};
 
 use super::{
-    NO_RUN_CONTROLLER, NO_SNAPSHOT_DELAY, drive_mode, guard_mode, in_both_scopes, real_world, required,
-    with_hub_agent,
+    NO_RUN_CONTROLLER, drive_mode, guard_mode, in_both_scopes, real_world, required, with_hub_agent,
 };
 use crate::admission::assert_says;
 use crate::staged::snapshots::store_awkward_app;
@@ -251,7 +250,7 @@ fn a_run_handed_over_half_way_finishes_in_either_direction() {
 #[test]
 #[ignore = "needs KubeFleet's hub agent"]
 fn with_both_run_controllers_on_ours_stands_down_and_says_so() {
-    let hub = with_hub_agent(&NO_SNAPSHOT_DELAY, |_| {});
+    let hub = with_hub_agent(&[], |_| {});
     let gate = Gate::start(&hub, &["--loops=staged"]);
     in_both_scopes(|scope| {
         let world = real_world(&hub, scope, "both", &[("a", 1), ("b", 1)]);

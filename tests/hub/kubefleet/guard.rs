@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{
-    NO_SNAPSHOT_DELAY, evict, guard_mode, in_both_scopes, real_world, wait_until_available, with_hub_agent,
-};
+use super::{evict, guard_mode, in_both_scopes, real_world, wait_until_available, with_hub_agent};
 use crate::admission::cases;
 use crate::staged::{approval, wait_for_bound};
 use crate::support::{Gate, Guarded, Hub, Scope, World, items, merged, text, wait_until};
@@ -15,13 +13,13 @@ use crate::support::{Gate, Guarded, Hub, Scope, World, items, merged, text, wait
 #[test]
 #[ignore = "needs KubeFleet's hub agent"]
 fn nothing_that_a_trusted_hub_agent_does_is_denied_or_loops() {
-    live_through_everything(&Guarded::start(with_hub_agent(&NO_SNAPSHOT_DELAY, |_| {}), &[]));
+    live_through_everything(&Guarded::start(with_hub_agent(&[], |_| {}), &[]));
 }
 
 #[test]
 #[ignore = "needs KubeFleet's hub agent"]
 fn nothing_that_an_untrusted_hub_agent_does_is_denied_or_loops() {
-    let hub = Guarded::start(with_hub_agent(&NO_SNAPSHOT_DELAY, |_| {}), &["--trusted-group="]);
+    let hub = Guarded::start(with_hub_agent(&[], |_| {}), &["--trusted-group="]);
     live_through_everything(&hub);
     assert!(
         hub.metric(&["fleetgate_verdicts_total", "ResourceBinding"]) > 50.0,
@@ -32,10 +30,7 @@ fn nothing_that_an_untrusted_hub_agent_does_is_denied_or_loops() {
 #[test]
 #[ignore = "needs KubeFleet's hub agent, and a network namespace"]
 fn with_its_own_webhooks_on_nothing_is_denied_and_its_verdicts_differ_only_where_we_chose() {
-    let hub = Guarded::start(
-        with_hub_agent(&NO_SNAPSHOT_DELAY, |sandbox| _ = sandbox.arg("--hub-agent-webhooks")),
-        &[],
-    );
+    let hub = Guarded::start(with_hub_agent(&[], |sandbox| _ = sandbox.arg("--hub-agent-webhooks")), &[]);
     let theirs = merged(
         &Gate::configuration("Validating"),
         json!({"metadata": {"name": "fleet-validating-webhook-configuration"}}),

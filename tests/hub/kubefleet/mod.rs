@@ -4,6 +4,7 @@ mod defects;
 mod drive;
 mod guard;
 mod policy;
+mod releases;
 mod rendering;
 mod rolling;
 mod verdicts;
@@ -15,9 +16,6 @@ use serde_json::{Value, json};
 
 use crate::support::{Guarded, Hub, Reply, Scope, World, find_condition, in_both_scopes, wait_until};
 
-/// By default the hub agent lets 15 to 30 s pass before it makes a new resource snapshot.
-const NO_SNAPSHOT_DELAY: [&str; 2] =
-    ["--resource-snapshot-creation-minimum-interval=0s", "--resource-changes-collection-duration=0s"];
 const NO_RUN_CONTROLLER: &str = "--enable-staged-update-run-apis=false";
 
 fn required(variable: &str) -> String {
@@ -34,6 +32,10 @@ fn with_hub_agent(flags: &[&str], configure: impl FnOnce(&mut Command)) -> Hub {
     })
 }
 
+fn with_member(sandbox: &mut Command) {
+    sandbox.args(["--member-agent", &required("KUBEFLEET_MEMBER_AGENT")]);
+}
+
 /// KubeFleet as it comes, with no fleetgate.
 fn stock() -> &'static Hub {
     static HUB: OnceLock<Hub> = OnceLock::new();
@@ -42,17 +44,14 @@ fn stock() -> &'static Hub {
 
 fn guard_mode() -> &'static Guarded {
     static HUB: OnceLock<Guarded> = OnceLock::new();
-    HUB.get_or_init(|| Guarded::start(with_hub_agent(&NO_SNAPSHOT_DELAY, |_| {}), &[]))
+    HUB.get_or_init(|| Guarded::start(with_hub_agent(&[], with_member), &[]))
 }
 
 fn drive_mode() -> &'static Guarded {
     static HUB: OnceLock<Guarded> = OnceLock::new();
-    let with_member =
-        |sandbox: &mut Command| _ = sandbox.args(["--member-agent", &required("KUBEFLEET_MEMBER_AGENT")]);
-    let flags = [NO_SNAPSHOT_DELAY[0], NO_SNAPSHOT_DELAY[1], NO_RUN_CONTROLLER];
     HUB.get_or_init(|| {
         Guarded::start(
-            with_hub_agent(&flags, with_member),
+            with_hub_agent(&[NO_RUN_CONTROLLER], with_member),
             &["--loops=staged,rolling", "--snapshot-delay=1s"],
         )
     })

@@ -26,7 +26,10 @@ fn an_annotated_placement_is_rolled_switched_to_report_diff_and_scaled_down() {
             settles(&world, 3, 1, outcome);
         }
         let nowhere = json!({"spec": {"policy": world.policy("a")}});
-world.alice.patch(&world.placement(), crate::release::annotated(&nowhere, "confirm-removal", "retired")).ok();
+        world
+            .alice
+            .patch(&world.placement(), crate::release::annotated(&nowhere, "confirm-removal", "retired"))
+            .ok();
         settles(&world, 0, 1, "Available");
     });
 }

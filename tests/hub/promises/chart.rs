@@ -31,12 +31,13 @@ fn beyond_rollouts(reads: BTreeSet<String>) -> Vec<String> {
 }
 
 #[test]
-fn guard_mode_may_write_only_runs_and_its_own_objects_and_read_no_secret_but_its_own() {
+fn guard_mode_may_write_only_runs_snapshots_and_its_own_objects_and_read_no_secret_but_its_own() {
     let with_cert_manager = [
         "create events",
         "create leases",
         "create subjectaccessreviews",
         "delete leases",
+        "patch resourcesnapshots",
         "patch stagedupdateruns",
         "update leases",
     ];
@@ -97,6 +98,6 @@ fn each_port_lets_in_only_its_peers_and_with_cert_manager_no_configuration_can_b
     let on_configurations = rules.filter(|rule| rule["apiGroups"][0] == "admissionregistration.k8s.io");
     assert_eq!(
         Vec::from_iter(on_configurations.map(|rule| &rule["verbs"])),
-        [&json!(["get", "list", "watch"])]
+        [&json!(["get", "list", "watch"]), &json!(["get"])]
     );
 }

@@ -68,7 +68,7 @@ fn a_release_is_started_approved_stopped_and_watched_by_name_of_its_placement() 
         let failing =
             wait_until("the failure", || status(&world), |status| status["clusters"]["failing"] == 1);
         assert_eq!(failing["failing"][0]["cluster"], world.named("b-1"));
-        assert_says(&world.cli(&["status", name]).ok(), &["told to fail", "fleetgate rollback"]);
+        assert_says(&world.cli(&["status", name]).ok(), &["told to fail", "fleetgate stop"]);
         world.cli(&["start", name]).fails_with(&["[run-conflict]"]);
         world.cli(&["approve", name]).fails_with(&["nothing waits for an approval", "stage b, 0 of 1"]);
         assert_eq!(world.cli(&["status", name, "-w", "--timeout=1s"]).code, Some(4));
@@ -84,7 +84,7 @@ fn a_release_is_started_approved_stopped_and_watched_by_name_of_its_placement() 
         assert_says(&world.cli(&["start", name_of(&run)]).ok(), &["resumed"]);
         assert_says(
             &world.cli(&["status", name_of(&run), "--watch"]).ok(),
-            &["Succeeded", "approved after by carol"],
+            &["Succeeded", "approved by carol"],
         );
         assert_says(&world.cli(&["status"]).ok(), &["PLACEMENT", name_of(&run), "3/3"]);
         world.cli(&["stop", name_of(&run)]).fails_with(&["has already ended"]);

@@ -194,22 +194,23 @@ fn a_replacement_that_is_refused_after_its_dry_run_leaves_the_old_run_going() {
 }
 
 #[test]
-fn of_runs_in_line_the_first_goes_on_until_the_new_one_is_stored() {
+fn runs_in_line_go_on_until_the_new_one_is_stored() {
     let world = soaking_world(driven(), Scope::Namespaced, "in-line");
     let first = world.start("one");
     world.asks(&first, "after", "b");
     world.cli(&["start", &world.name, "--follow"]).ok();
     let _veto = Veto::of(&world, "object.metadata.name.endsWith('vetoed')");
     let behind = world.named("run-1");
-    world
-        .cli(&["start", &world.name, "--supersede", "--name", &world.named("vetoed")])
-        .fails_with(&[&format!("run {:?} was not stopped, only", name_of(&first)), &behind]);
-    assert_eq!([state(&world, "one"), state(&world, "run-1")], ["Run", "Stop"]);
+    world.cli(&["start", &world.name, "--supersede", "--name", &world.named("vetoed")]).fails_with(&[
+        "was not stopped",
+        name_of(&first),
+        &behind,
+    ]);
+    assert_eq!([state(&world, "one"), state(&world, "run-1")], ["Run", "Run"]);
 
     let_a_minute_pass(&world);
-    world.cli(&["start", &behind]).ok();
     world.cli(&["start", &world.name, "--supersede"]).ok();
-    assert_eq!(annotation(&world.alice.get(&world.run("run-2", "Run")), "supersedes"), name_of(&first));
+    assert_eq!(annotation(&world.alice.get(&world.run("run-2", "Run")), "supersedes"), "*");
     for replaced in [first, world.run("run-1", "Run")] {
         wait_until_held(&world, &replaced);
     }

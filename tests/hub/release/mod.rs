@@ -5,7 +5,11 @@ mod follows;
 mod full_annotations;
 mod ghosts;
 mod gitops;
+mod out_of_service;
+mod people;
 pub mod restore;
+mod rollbacks;
+mod suggestions;
 mod supersedes;
 
 use serde_json::{Value, json};

@@ -119,7 +119,13 @@ fn a_live_plan_shows_what_each_cluster_has_and_which_are_emptied() {
 fn a_hub_that_cannot_be_read_is_no_verdict() {
     let nobody = guarded().command(&["check", "--live", "--as", "nobody", "-"]);
     let refused = fed(nobody, RUN);
-    assert!(refused.code == Some(2) && refused.err.contains(r#"User "nobody" cannot list"#), "{refused:#?}");
+    assert!(
+        refused.code == Some(2)
+            && refused
+                .err
+                .contains("to list each of these:\n  clusterapprovalrequests\n  clusterresourcebindings"),
+        "{refused:#?}"
+    );
     let lost = Printed::of(&mut offline(&["doctor"]));
     assert!(lost.code == Some(2) && lost.err.contains("no usable kubeconfig"), "{lost:#?}");
 }

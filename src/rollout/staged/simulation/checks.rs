@@ -18,6 +18,7 @@ pub struct Ledger {
     /// The most snapshots of runs that were on clusters at one time.
     pub most_versions: usize,
     pub terms: Option<policy::Terms>,
+    pub days: Option<release_days::Days>,
 }
 
 impl Hub {
@@ -43,14 +44,16 @@ impl Hub {
 
     fn check_gate(&self, run: u64, stage: &Stage, side: Side) {
         let name = side.request_name(&format!("r{run}"), &stage.name);
-        assert!(!stage.has_approval(side) || self.ledger.approved.contains(&name), "{name} is skipped");
+        let is_open = self.ledger.approved.contains(&name) || self.may_pass(stage, side);
+        assert!(!stage.has_approval(side) || is_open, "{name} is skipped");
     }
 
     /// The first `count` stages are wholly behind the run.
     pub fn check_passed(&self, run: u64, count: usize) {
         for (stage, clusters) in &self.stages[..count] {
             Side::BOTH.into_iter().for_each(|side| self.check_gate(run, stage, side));
-            let waits = stage.after_stage_tasks.iter().any(|task| task.wait_time.is_some());
+            let waits = stage.after_stage_tasks.iter().any(|task| task.wait_time.is_some())
+                && !self.may_pass(stage, Side::After);
             for cluster in clusters.iter().filter(|cluster| !self.is_given_up(cluster)) {
                 let done = self
                     .ledger
@@ -67,6 +70,7 @@ impl Hub {
 
     pub fn check_sent(&mut self, stored: &Run, write: &Write) {
         self.check_move_under_policy(stored, write);
+        self.check_write_on_release_day(write);
         assert!(
             !write.moves_a_cluster() || stored.spec.state == RunState::Run,
             "a stopped run moves a cluster"
@@ -85,6 +89,7 @@ impl Hub {
 
     pub fn check_status(&mut self, old: &Run, new: &Run) {
         self.check_status_under_policy(old, new);
+        self.check_status_on_release_day(old, new);
         let (run, conditions) = (number(new), &new.status.conditions);
         if ConditionKind::RUN_STOPPED.is_in(conditions)
             && !ConditionKind::RUN_STOPPED.is_in(&old.status.conditions)
@@ -94,7 +99,7 @@ impl Hub {
         if new.has_succeeded() {
             self.check_passed(run, self.stages.len());
         }
-        if !new.is_finished() || self.ledger.terms.is_some() {
+        if !new.is_finished() || self.ledger.terms.is_some() || self.ledger.days.is_some() {
             return;
         }
         assert!(conditions.is_true(SUCCEEDED), "{conditions:#?}");

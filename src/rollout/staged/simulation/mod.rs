@@ -8,6 +8,7 @@
 mod checks;
 mod others;
 mod policy;
+mod release_days;
 mod setup;
 
 use std::collections::{HashMap, HashSet};
@@ -201,6 +202,7 @@ impl Hub {
         (self.created..self.runs).for_each(|_| self.create_run());
         let names: Vec<String> = self.fleet.runs.names().map(Into::into).collect();
         names.iter().for_each(|name| self.set_state(name, RunState::Run));
+        let is_rejected = self.ledger.days.as_ref().is_some_and(|days| days.rejected.is_some());
         for _ in 0..200 * self.runs {
             let steps: Vec<Step> = names.iter().map(|name| self.control(name, false)).collect();
             if self.fleet.runs.iter().all(Run::is_finished) {
@@ -211,8 +213,10 @@ impl Hub {
                 || self.reschedule()
                 || self.approve();
             if steps.iter().all(|step| step.writes.is_empty() && step.status.is_none()) && !others_acted {
-                self.now =
-                    steps.iter().filter_map(|step| step.wake).min().expect("the runs wait for nothing");
+                match steps.iter().filter_map(|step| step.wake).min() {
+                    None if is_rejected => return,
+                    wake => self.now = wake.expect("the runs wait for nothing"),
+                }
             }
         }
         panic!("the runs do not end: {:#?}", self.fleet.runs);

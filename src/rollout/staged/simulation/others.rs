@@ -57,7 +57,9 @@ impl Hub {
 
     /// Returns whether there was a request to approve.
     pub fn approve(&mut self) -> bool {
-        let Some(open) = self.fleet.approvals.iter().find(|request| !request.is_approved()).cloned() else {
+        let Some(open) =
+            self.fleet.approvals.iter().find(|it| !it.is_approved() && !it.is_rejected()).cloned()
+        else {
             return false;
         };
         let approved = Stamp { generation: 1, now: self.now }.condition(APPROVED, Truth::True, "Fine", "");
@@ -107,6 +109,7 @@ impl Hub {
             // The third run must then stay behind the first.
             (94, _) if self.created == 3 && self.rng.u8(..4) == 0 => self.fleet.runs.remove("r2"),
             (95, _) if is_under_way => self.churn(),
+            (96..99, _) if self.ledger.days.is_some() => self.release_day(),
             _ => self.now += SignedDuration::from_millis(self.rng.i64(0..20_000)),
         }
         self.past.push(self.fleet.clone());

@@ -125,6 +125,7 @@ impl Hub {
         let name = self.pick(&RUNS);
         let old = self.fleet.runs.get(name).cloned();
         let mut new = match &old {
+            Some(old) if old.has_succeeded() && self.rng.bool() => return self.restore(old),
             Some(old) if old.is_finished() || self.rng.u8(..6) == 0 => {
                 // The finalizer can be removed too, so its approval requests may stay behind.
                 self.story.push(format!("{name} is deleted"));
@@ -148,6 +149,18 @@ impl Hub {
         }
     }
 
+    fn restore(&mut self, origin: &Run) {
+        let back = run("back", "Run").set("spec.resourceSnapshotIndex", origin.snapshot_index());
+        let back =
+            self.created(back.annotate(RESTORES, &origin.metadata.name).annotate(SUPERSEDES, ALL_ACTIVE));
+        self.fleet.runs.remove("back");
+        let back = self.mutated(None, back);
+        if self.admits(&Subject::Run(Change::Create(back.clone())), "alice") {
+            self.story.push(format!("back restores {}", origin.metadata.name));
+            self.fleet.runs.insert(back);
+        }
+    }
+
     fn tamper(&mut self, run: &mut Run) {
         let other = self.pick(&RUNS);
         let uid = self.fleet.runs.get(other).map_or("none", |other| &other.metadata.uid).to_owned();
@@ -155,6 +168,8 @@ impl Hub {
         let mut choices = vec![
             vec![(FOLLOWS, other)],
             vec![(SUPERSEDES, other)],
+            vec![(SUPERSEDES, ALL_ACTIVE)],
+            vec![(RESTORES, other)],
             vec![(FOLLOWS_UIDS, &uid)],
             vec![(SUPERSEDES_UID, &uid)],
             vec![(SUPERSEDED_BY, &uid)],

@@ -8,7 +8,7 @@ mod author;
 mod loops;
 mod others;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use fastrand::Rng;
@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::objects::*;
+use crate::api::keys::RESTORES;
 use crate::api::{
     Binding, HasMeta, Key, MemberCluster, Placement, RolloutPolicy, Run, Strategy, parse_index,
 };
@@ -39,6 +40,9 @@ struct Hub {
     content: u64,
     freeze: Range<Timestamp>,
     is_policy_broken: bool,
+    skips_gates: bool,
+    /// The content that production began with, or that someone has approved.
+    trusted: HashSet<Option<String>>,
     /// By run uid, the content that the policy's approver has approved.
     approved: HashMap<String, Option<String>>,
     story: Vec<String>,
@@ -64,6 +68,8 @@ impl Hub {
             content: 0,
             freeze: from..from + SignedDuration::from_mins(8),
             is_policy_broken: false,
+            skips_gates: seed % 4 < 2,
+            trusted: HashSet::new(),
             approved: HashMap::new(),
             story: Vec::new(),
             reached: BTreeMap::new(),
@@ -72,6 +78,8 @@ impl Hub {
         hub.fleet.placements.insert(typed::<Placement>(placement()));
         hub.fleet.strategies.insert(typed::<Strategy>(strategy()));
         hub.take_snapshot();
+        hub.trusted
+            .insert(hub.content_of(&typed(run("none", "Stop").set("spec.resourceSnapshotIndex", "0"))));
         for cluster in ["canary-1", "canary-2", "prod-1", "prod-2"] {
             hub.join(cluster);
             hub.fleet.bindings.insert(typed::<Binding>(bound(cluster, 0)));
@@ -123,11 +131,27 @@ impl Hub {
         let cluster = &binding.spec.target_cluster;
         self.story.push(format!("  {:?} {verb} {cluster}", run.map(|run| &run.metadata.name)));
         let mut fault = None;
-        if self.freeze.contains(&self.now) {
-            fault = Some("in a freeze");
-        } else if self.is_policy_broken {
+        self.trusted.extend(self.approved.values().cloned());
+        let restored = run
+            .filter(|run| run.metadata.annotation(RESTORES).is_some() && verb == "binds")
+            .map(|run| self.content_of(run));
+        let is_unchanged = verb == "binds"
+            && run.is_some_and(|run| {
+                binding.spec.resource_snapshot_name == run.snapshot_name()
+                    && binding.spec.apply_strategy == run.status.applied_strategy
+            });
+        if self.is_policy_broken {
             fault = Some("under a policy that is not understood");
-        } else if cluster.starts_with("prod") && (verb == "binds" || binding.snapshot_index().is_some()) {
+        } else if self.skips_gates
+            && restored.is_some_and(|content| !cluster.starts_with("prod") || self.trusted.contains(&content))
+        {
+            self.note("a restore binds a cluster");
+        } else if self.freeze.contains(&self.now) {
+            fault = Some("in a freeze");
+        } else if cluster.starts_with("prod")
+            && !is_unchanged
+            && (verb == "binds" || binding.snapshot_index().is_some())
+        {
             let approved = run.and_then(|run| self.approved.get(&run.metadata.uid));
             if approved.is_none() {
                 fault = Some("without an approval");
@@ -146,6 +170,7 @@ impl Hub {
         let window = json!({"name": "w", "from": text(self.freeze.start), "until": text(self.freeze.end)});
         let policy = rollout_policy(json!({
             "approvals": [{"requiredBefore": env("prod"), "users": ["bob"]}],
+            "rollback": {"skipGates": self.skips_gates},
             "freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"]},
             "fleetChanges": if self.is_policy_broken { "Unheard" } else { self.pick(&["Abort", "Tolerate"]) },
         }));
@@ -182,6 +207,7 @@ fn no_loop_touches_a_protected_cluster_without_an_approval_or_any_cluster_in_a_f
         "the rolling loop binds another cluster",
         "the rolling loop empties another cluster",
         "the rolling loop changes another cluster",
+        "a restore binds a cluster",
         "NeedsApproval",
         "Frozen",
         "FreezeWindow",

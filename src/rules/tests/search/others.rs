@@ -42,9 +42,9 @@ impl Hub {
             Some((index, _)) => index + 1,
             None => 0,
         };
-        self.fleet
-            .resource_snapshots
-            .insert(typed::<ResourceSnapshot>(snapshot(index).annotate(RESOURCE_HASH, hash)));
+        self.fleet.resource_snapshots.insert(typed::<ResourceSnapshot>(
+            snapshot(index).annotate(RESOURCE_HASH, hash).set("metadata.creationTimestamp", self.now),
+        ));
         index
     }
 

@@ -1,0 +1,133 @@
+//! `fleetgate history`.
+
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::connection::Connection;
+use super::content::{ContentFlags, HubContent};
+use super::reading::{Depth, if_allowed};
+use super::status::{age, tone_of};
+use super::target::{self, Target};
+use super::terminal::{self, Format, Screen, Tone};
+use crate::api::{Kind, Run};
+use crate::fleet::{Fleet, request_names};
+use crate::hub::summaries::{self, Area};
+use crate::text::{counted, listed, one_line};
+use crate::view::{self, Deed, Release, Sight};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "PLACEMENT", help = target::HELP)]
+    placement: String,
+    /// How many runs to show, from the newest
+    #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u16).range(1..))]
+    limit: u16,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    content: ContentFlags,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let target = Target::find(&args.connection, &args.placement, Depth::Content).await?;
+    let (limit, now) = (usize::from(args.limit), Timestamp::now());
+    let kinds = [Kind::Binding, Kind::MemberCluster].map(|kind| target.fleet.with_all(&[kind]).err());
+    let mut unread = Vec::from_iter(kinds.into_iter().flatten().map(|unread| unread.0));
+    let (fleet, stored) = read_runs(&target, limit, &mut unread).await?;
+    let settings = &args.content.settings(&target.hub).await;
+    let mut content = HubContent::new(&target.hub, &args.content);
+    let mut releases =
+        content.settle(|shelf| view::history(&fleet, limit, Sight { now, settings, shelf })).await;
+    for release in releases.iter_mut().filter(|_| !target.fleet.has_all(Kind::MemberCluster)) {
+        release.changes = None;
+    }
+    let older = stored.saturating_sub(limit);
+    if args.output == Format::Json {
+        return terminal::print(&terminal::json(
+            &json!({"items": releases, "older": older, "unread": unread}),
+        )?);
+    }
+
+    let screen = Screen::of_stdout();
+    let mut sections = Vec::from_iter(releases.iter().map(|release| text(release, now, screen)));
+    let notes = [
+        releases.is_empty().then(|| format!("Placement {} has no stored run.", fleet.key)),
+        (older > 0).then(|| format!("{} left out. --limit shows more.", counted(older, "older run"))),
+        (!unread.is_empty())
+            .then(|| format!("This leaves out what you may not list: {}.", unread.join(", "))),
+    ];
+    sections.extend(notes.into_iter().flatten().map(|note| screen.paint(Tone::Faint, &note) + "\n"));
+    terminal::print(&sections.join("\n"))
+}
+
+/// The fleet with its last runs, back to a release before them, and their requests. Also how many runs there are.
+async fn read_runs(
+    target: &Target,
+    limit: usize,
+    unread: &mut Vec<String>,
+) -> anyhow::Result<(Fleet, usize)> {
+    let (hub, key) = (&target.hub, target.fleet.key());
+    let mut listed = summaries::runs(hub, Area::around(key)).await?;
+    listed.retain(|run| run.spec.placement_name == key.name);
+    listed.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
+    let before =
+        listed.iter().skip(limit).position(Run::has_succeeded).map_or(listed.len(), |at| limit + at + 1);
+    let runs: Vec<Run> =
+        summaries::whole(hub, &Vec::from_iter(listed.iter().take(before).map(|run| &run.metadata))).await?;
+    let mut names = Vec::new();
+    for run in &runs {
+        names.extend(
+            run.status
+                .frozen_strategy
+                .iter()
+                .flat_map(|it| request_names(run, it))
+                .map(|name| key.sibling(&name)),
+        );
+    }
+    let requests = if_allowed(summaries::requests_named(hub, names).await)?;
+    unread.extend(requests.is_none().then(|| Kind::Approval.plural(key.scope())));
+    let (runs, approvals) = (runs.into_iter().collect(), requests.into_iter().flatten().collect());
+    Ok((Fleet { runs, approvals, ..target.fleet.seen().clone() }, listed.len()))
+}
+
+fn text(release: &Release, now: Timestamp, screen: Screen) -> String {
+    let facts = [
+        release.snapshot.map(|index| format!("snapshot {index}")),
+        release.restores.as_ref().map(|origin| format!("restores {origin}")),
+        Some(format!("strategy {}", release.strategy)),
+    ];
+    let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
+    let row = |label: String, tone, text: String| vec![(Tone::Faint, label), (tone, one_line(&text, 600))];
+    let mut rows =
+        Vec::from_iter(release.changes.clone().map(|changes| row("Changes".into(), Tone::Plain, changes)));
+    rows.extend(
+        release.deeds.iter().map(|deed| row(format!("{:?}", deed.action), Tone::Plain, deed_text(deed, now))),
+    );
+    rows.push(row(
+        "Status".into(),
+        tone_of(release.phase),
+        format!("{:?}: {}", release.phase, release.message),
+    ));
+    if !release.clusters.is_empty() {
+        let clusters =
+            format!("{}: {}", counted(release.clusters.len(), "cluster"), listed(&release.clusters));
+        rows.push(row("Now on".into(), Tone::Strong, clusters));
+    }
+    let (name, facts) = (screen.paint(Tone::Strong, &release.run), screen.paint(Tone::Plain, &facts));
+    format!("{name} ({facts})\n{}", screen.table("  ", &rows))
+}
+
+fn deed_text(Deed { user, time, stage, note, .. }: &Deed, now: Timestamp) -> String {
+    let parts = [
+        Some(format!("by {}", user.as_deref().unwrap_or("someone who is not recorded"))),
+        stage.as_ref().map(|stage| format!(" at stage {stage}")),
+        time.map(|time| format!(", {} ago", age(time, now))),
+        note.as_ref().map(|note| format!(": {note}")),
+    ];
+    parts.into_iter().flatten().collect()
+}

@@ -1,0 +1,45 @@
+//! Generated run names: `<placement>-<purpose>-<n>`.
+//!
+//! The leader notes the highest on the newest snapshot, so that deleting a run does not free its name.
+
+use crate::api::keys::LAST_RUN_NAMES;
+use crate::api::{Run, parse_index};
+use crate::fleet::Fleet;
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Release,
+    Rollback,
+}
+
+impl Purpose {
+    fn prefix(self, fleet: &Fleet) -> String {
+        // With the purpose and a number, this fits the 63 characters that a run's name may have.
+        let stem: String = fleet.key.name.chars().take(45).collect();
+        let word = match self {
+            Self::Release => "run",
+            Self::Rollback => "rollback",
+        };
+        format!("{}-{word}-", stem.trim_end_matches(['-', '.']))
+    }
+}
+
+fn highest(prefix: &str, fleet: &Fleet, counts: fn(&Run) -> bool) -> Option<u64> {
+    let noted = fleet.resource_snapshots.iter().flat_map(|it| it.metadata.annotation_list(LAST_RUN_NAMES));
+    let stored = fleet.runs.iter().filter(|run| counts(run)).map(|run| run.metadata.name.as_str());
+    noted.chain(stored).filter_map(|name| parse_index(name.strip_prefix(prefix)?)).max()
+}
+
+pub fn next(purpose: Purpose, fleet: &Fleet) -> String {
+    let prefix = purpose.prefix(fleet);
+    format!("{prefix}{}", highest(&prefix, fleet, |_| true).unwrap_or(0) + 1)
+}
+
+/// What to note. A run counts once it has its snapshot, so that the write does not race with the making of it.
+pub fn note(fleet: &Fleet) -> Option<String> {
+    let names = [Purpose::Release, Purpose::Rollback].into_iter().filter_map(|purpose| {
+        let prefix = purpose.prefix(fleet);
+        Some(format!("{prefix}{}", highest(&prefix, fleet, |run| run.is_initialized() || run.is_finished())?))
+    });
+    Some(Vec::from_iter(names).join(",")).filter(|names| !names.is_empty())
+}

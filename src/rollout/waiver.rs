@@ -1,0 +1,132 @@
+//! The approvals and timed waits that a rollback passes without waiting, under our own loop.
+
+use std::collections::HashSet;
+
+use super::gates::Gates;
+use super::policy::approvals;
+use super::restore;
+use super::rollback::is_rollback;
+use super::shipment::Shipment;
+use super::stage_plan::StagePlan;
+use crate::api::{
+    Override, RESTORES_RELEASE, Run, Side, Stage, StageId, Task, TaskType, Waiver, parse_index,
+};
+use crate::fleet::Fleet;
+use crate::text::{listed_names, quoted};
+
+pub fn at(gates: &Gates, fleet: &Fleet, gate: (StageId, Side), task: TaskType) -> Option<Waiver> {
+    let run = gates.run;
+    if run.spec.resource_snapshot_index.is_empty() {
+        return None;
+    }
+    let changes_nothing = gates.stages.behind(gate).all(|stage| {
+        stage.record.clusters.iter().all(|cluster| {
+            cluster.is_skipped()
+                || fleet.maintenance(&cluster.cluster_name).is_some()
+                || (stage.id != StageId::Delete && gates.targets().on_target(cluster).is_some())
+        })
+    });
+    if changes_nothing && (run.is_meant_as_rollback() || is_rollback(run, fleet)) {
+        return Some(Waiver::NoClusterChanges);
+    }
+    let is_restore = run.status.conditions.is_true(RESTORES_RELEASE);
+    (is_restore && is_allowed(&StagePlan::of(run, fleet)?, fleet, gate, task))
+        .then_some(Waiver::PolicySkipsGates)
+}
+
+/// One policy cannot waive another's approval.
+fn is_allowed(plan: &StagePlan, fleet: &Fleet, gate: (StageId, Side), task: TaskType) -> bool {
+    let says =
+        fleet.applicable_policies().filter_map(|(_, policy)| Some(policy.rollback.as_ref()?.skip_gates));
+    let skips = |name: &str| fleet.rollout_policies.get(name).is_some_and(|policy| policy.spec.skips_gates());
+    says.min() == Some(true)
+        && (task != TaskType::Approval
+            || approvals::covering(plan, fleet, gate).iter().all(|(policy, _)| skips(policy)))
+}
+
+/// A task, and why the run will not wait there.
+pub type Expected<'a> = (&'a Stage, Side, &'a Task, Option<Waiver>);
+
+/// For a rollback that is yet to be created.
+pub fn forecast<'a>(run: &'a Run, shipment: &Shipment, fleet: &'a Fleet) -> Option<Vec<Expected<'a>>> {
+    let (plan, bindings) = (StagePlan::of(run, fleet)?, fleet.selected_bindings());
+    let strategy = fleet.placement()?.spec.apply_strategy();
+    let stays = |cluster: &str| {
+        let (Some(binding), Some(member)) = (bindings.get(cluster), fleet.member(cluster)) else {
+            return false;
+        };
+        let applies = |it: &&&Override| it.rules().iter().any(|rule| rule.matches(&member.metadata.labels));
+        binding.snapshot_index() == parse_index(run.snapshot_index())
+            && binding.spec.apply_strategy == Some(strategy)
+            && binding.spec.overrides.keys().eq(shipment
+                .overrides
+                .iter()
+                .filter(applies)
+                .map(|it| it.metadata.key()))
+    };
+    let changes = |cluster: &&str| fleet.maintenance(cluster).is_none() && !stays(cluster);
+    let last_change =
+        plan.stages.iter().rfind(|stage| stage.clusters.iter().any(changes)).map(|stage| stage.id);
+    let (is_pure, mut tasks) = (only_restores(run, fleet), Vec::new());
+    for (stage, spec) in plan.updates() {
+        for side in Side::BOTH {
+            let guards =
+                last_change > Some(stage.id) || (last_change == Some(stage.id) && side == Side::Before);
+            tasks.extend(spec.tasks(side).iter().map(|task| {
+                let is_skipped = is_pure && is_allowed(&plan, fleet, (stage.id, side), task.task_type);
+                let waiver = if guards {
+                    is_skipped.then_some(Waiver::PolicySkipsGates)
+                } else {
+                    Some(Waiver::NoClusterChanges)
+                };
+                (spec, side, task, waiver)
+            }));
+        }
+    }
+    Some(tasks)
+}
+
+/// What a run that is yet to be initialized would do besides restoring `origin`. Nobody has approved that.
+pub fn excess(plan: &StagePlan, origin: &Run, fleet: &Fleet) -> Option<String> {
+    let name = quoted(&origin.metadata.name);
+    let applied = origin.status.applied_strategy.map(|strategy| strategy.defaulted());
+    if applied != fleet.placement().map(|placement| placement.spec.apply_strategy()) {
+        return Some(format!("the apply strategy has changed since run {name}"));
+    }
+    let reached: HashSet<&str> =
+        origin.status.stages.iter().flat_map(|stage| stage.cluster_names()).collect();
+    // A release that never came to the clusters that a policy protects has not had its approval.
+    let protections = approvals::rules(fleet).filter_map(|(_, rule)| rule.required_before.as_ref());
+    let unmet = Vec::from_iter(protections.filter(|selector| {
+        !reached
+            .iter()
+            .filter_map(|name| fleet.clusters.get(name))
+            .any(|it| selector.matches(&it.metadata.labels))
+    }));
+    let bindings = fleet.selected_bindings();
+    let is_like_those_reached = |cluster: &str| {
+        let labels = fleet.clusters.get(cluster).map(|member| &member.metadata.labels);
+        bindings.get(cluster).is_some_and(|binding| binding.snapshot_index().is_some())
+            && labels.is_some_and(|labels| !unmet.iter().any(|selector| selector.matches(labels)))
+    };
+    for stage in &plan.stages {
+        if stage.id == StageId::Delete && !stage.clusters.is_empty() {
+            return Some(format!("it also empties {}", listed_names(&stage.clusters)));
+        }
+        let mut others = stage
+            .clusters
+            .iter()
+            .filter(|it| !reached.contains(*it) && !is_like_those_reached(it))
+            .peekable();
+        if others.peek().is_some() {
+            return Some(format!("it also goes to {}, which run {name} did not", listed_names(others)));
+        }
+    }
+    None
+}
+
+/// Whether a run that is yet to be initialized would do nothing but restore a release.
+pub fn only_restores(run: &Run, fleet: &Fleet) -> bool {
+    let Ok(Some(origin)) = restore::origin(run, fleet) else { return false };
+    StagePlan::of(run, fleet).is_some_and(|plan| excess(&plan, origin, fleet).is_none())
+}

@@ -1,0 +1,148 @@
+//! Runs that go back to an earlier release, and runs that would bring back what was rolled back.
+
+use std::collections::BTreeSet;
+
+use super::fields::{self, INDEX, PLACEMENT};
+use super::finding::{Findings, Settings};
+use super::git::is_from_command;
+use super::request::Context;
+use super::table::Rule;
+use crate::api::keys::RESTORES;
+use crate::api::{Key, Run, parse_index};
+use crate::content::{Envelopes, Gap, Shelf};
+use crate::fleet::Fleet;
+use crate::rollout::rollback::{recent_rollbacks, release_of};
+use crate::rollout::shipment::{Destination, Shipment};
+use crate::rollout::{commands, restore};
+use crate::text::{counted_names, listed_names, quoted};
+
+/// Why a run that is yet to be initialized would not bring back the release that it names.
+pub fn obstacle(run: &Run, fleet: &Fleet, shelf: &Shelf, settings: &Settings) -> Result<Option<String>, Gap> {
+    let (origin, index) = match (restore::origin(run, fleet), parse_index(run.snapshot_index())) {
+        (Err(fault), _) => return Ok(Some(fault)),
+        (Ok(Some(origin)), Some(index)) => (origin, index),
+        _ => return Ok(None),
+    };
+    let way_out = if is_from_command(&run.metadata) {
+        "add --current-overrides".to_owned()
+    } else {
+        format!("remove annotation {RESTORES}")
+    };
+    let restored = Shipment::restored(origin, &fleet.key, index, shelf)?;
+    if restored.is_ok() && settings.mode.drives_runs() {
+        return Ok(None);
+    }
+    let today = Shipment::next(fleet, Some(index), shelf)?;
+    let (then, now) = (origin.status.override_snapshots(), snapshots_of(&today));
+    let newer = today.overrides.iter().filter(|it| !then.contains(&it.metadata.key()));
+    let mut changed = BTreeSet::from_iter(newer.map(|it| it.own_key().to_string()));
+    let restored = match restored {
+        Ok(restored) => restored,
+        Err(gone) => {
+            let since = if changed.is_empty() {
+                String::new()
+            } else {
+                format!(" ({} changed since)", listed_names(changed))
+            };
+            return Ok(Some(format!(
+                "{gone}. To go back to its objects under today's overrides{since}, {way_out}"
+            )));
+        }
+    };
+    if then == now {
+        return Ok(None);
+    }
+    let older = restored.overrides.iter().filter(|it| !now.contains(&it.metadata.key()));
+    changed.extend(older.map(|it| it.own_key().to_string()));
+    let destinations = Destination::of_run(run, fleet);
+    let versions =
+        settings.envelopes.map_or(vec![Envelopes::Wrapper, Envelopes::Contents], |known| vec![known]);
+    let mut differences =
+        versions.into_iter().map(|version| restored.differences(&today, &destinations, version));
+    Ok(differences.find(|clusters| !clusters.is_empty()).map(|clusters| {
+        format!(
+            "override {} has changed since run {}, and KubeFleet's run controller takes overrides as they are \
+             now. So {} would not get that release back. Revert the override first, or to release it too, {way_out}",
+            listed_names(changed),
+            quoted(&origin.metadata.name),
+            counted_names(&clusters, "cluster")
+        )
+    }))
+}
+
+fn snapshots_of(shipment: &Shipment) -> BTreeSet<Key> {
+    shipment.overrides.iter().map(|it| it.metadata.key()).collect()
+}
+
+/// The overrides that a run would bring to clusters which have some release without them, in words.
+pub fn unreleased_overrides(shipment: &Shipment, run: &Run, fleet: &Fleet) -> Option<String> {
+    let (bindings, mut names, mut clusters) = (fleet.selected_bindings(), BTreeSet::new(), BTreeSet::new());
+    for Destination { member, .. } in Destination::of_run(run, fleet) {
+        let Some(binding) = bindings.get(member.name).filter(|it| it.snapshot_index().is_some()) else {
+            continue;
+        };
+        for it in shipment.overrides.iter().filter(|it| !binding.spec.overrides.has(&it.metadata)) {
+            if it.rules().iter().any(|rule| rule.matches(member.labels)) {
+                names.insert(it.own_key().to_string());
+                clusters.insert(member.name);
+            }
+        }
+    }
+    let clusters = counted_names(&Vec::from_iter(clusters), "cluster");
+    (!names.is_empty()).then(|| format!("override {}, as it is now, to {clusters}", listed_names(names)))
+}
+
+/// Returns whether the run may go on to be judged for what it releases.
+pub(super) fn check(run: &Run, context: Context, out: &mut Findings) -> bool {
+    let field = fields::annotation(RESTORES);
+    let found = obstacle(run, context.fleet, context.shelf, context.settings);
+    let Some(Some(message)) = out.read(&field, "what the run restores", found) else { return true };
+    out.add(Rule::RunRestore, field, message);
+    false
+}
+
+/// For a run that is yet to be initialized, and names an older snapshot.
+pub(super) fn warn_of_todays_overrides(shipment: &Shipment, run: &Run, fleet: &Fleet, out: &mut Findings) {
+    let index = parse_index(run.snapshot_index());
+    if !run.is_meant_as_rollback()
+        && fleet.bindings.iter().any(|binding| index.is_some() && binding.snapshot_index() > index)
+        && let Some(overrides) = unreleased_overrides(shipment, run, fleet)
+    {
+        let rollback = commands::fleetgate("rollback", &fleet.key);
+        let message = format!(
+            "the run also brings {overrides}. To restore a release with its own overrides: {rollback}"
+        );
+        out.add(Rule::RunRollback, INDEX, message);
+    }
+}
+
+/// `doubt` leads the message, for content that is only likely to be the run's.
+pub(super) fn warn_of_rolled_back(
+    (shipment, index): (&Shipment, Option<u64>),
+    doubt: &str,
+    Context { fleet, shelf, .. }: Context,
+    out: &mut Findings,
+) {
+    let shipped = snapshots_of(shipment);
+    for (age, (rollback, undone)) in recent_rollbacks(fleet).into_iter().enumerate() {
+        let ((good, kept), (bad, overrides)) = (release_of(rollback), release_of(undone));
+        // Reading a snapshot is dear, so only the last rollback's is compared with other objects.
+        let is_alike = || {
+            age == 0
+                && bad.is_some_and(|bad| {
+                    shelf.snapshot(&fleet.key, bad).is_ok_and(|it| it.is_like(shipment.objects))
+                })
+        };
+        let mut removed = overrides.difference(&kept).peekable();
+        let has_bad_objects = if good == bad { removed.peek().is_some() } else { index == bad || is_alike() };
+        if has_bad_objects && removed.all(|key| shipped.contains(key)) {
+            let message = format!(
+                "{doubt}this releases again what run {} released and run {} rolled back. Unless that is meant, \
+                 stop it, and revert or fix the change on the hub",
+                quoted(&undone.metadata.name),
+                quoted(&rollback.metadata.name)
+            );
+            return out.add(Rule::RunRolledBack, PLACEMENT, message);
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! A placement's releases, and who did what to each. These types are the JSON output of `history`.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::impact::Impact;
+use super::model::{Phase, Sight};
+use super::run::phase;
+use crate::api::keys::{CREATED_BY, HOLD, NOTE, RESTORES, STARTED_BY};
+use crate::api::{APPROVED, INITIALIZED, Run, SUCCEEDED, Side, TaskType, parse_index};
+use crate::fleet::Fleet;
+use crate::rollout::impact::Holdings;
+use crate::rollout::rejection;
+use crate::rollout::run_stages::progress;
+use crate::rollout::shipment::{Destination, Shipment};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Release {
+    pub run: String,
+    pub created: Option<Timestamp>,
+    pub snapshot: Option<u64>,
+    pub strategy: String,
+    pub restores: Option<String>,
+    /// Against what the runs before it had left on the clusters.
+    pub changes: Option<String>,
+    pub deeds: Vec<Deed>,
+    pub phase: Phase,
+    /// How it ended, or where it stands.
+    pub message: String,
+    /// The clusters that have it now, and got it from this run.
+    pub clusters: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Deed {
+    pub action: Action,
+    pub user: Option<String>,
+    pub time: Option<Timestamp>,
+    pub stage: Option<String>,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub enum Action {
+    Created,
+    Started,
+    Approved,
+    Rejected,
+    Stopped,
+    Exempted,
+}
+
+/// The last `count` runs, newest first. Earlier ones serve to tell what the first of them changed.
+pub fn history(fleet: &Fleet, count: usize, Sight { settings, shelf, .. }: Sight) -> Vec<Release> {
+    let runs = fleet.runs_by_age();
+    let mut holders = holders(&runs, fleet);
+    let (mut holdings, mut releases) = (Holdings::default(), Vec::new());
+    for (at, &run) in runs.iter().enumerate() {
+        if runs.len() - at <= count {
+            let changes = run.is_initialized().then(|| {
+                let (shipment, destinations) =
+                    (Shipment::of_run(run, fleet, shelf), Destination::of_run(run, fleet));
+                Impact::new(shipment, &destinations, &holdings, (fleet, shelf), settings.envelopes).summary
+            });
+            releases.push(Release {
+                run: run.metadata.name.clone(),
+                created: run.metadata.creation_timestamp,
+                snapshot: parse_index(run.snapshot_index()),
+                strategy: run.spec.strategy_name.clone(),
+                restores: run.metadata.annotation(RESTORES).map(Into::into),
+                changes,
+                deeds: deeds(run, fleet),
+                phase: phase(run, fleet),
+                message: ending(run),
+                clusters: holders.remove(&*run.metadata.name).unwrap_or_default(),
+            });
+        }
+        holdings.add_progress(run);
+    }
+    releases.reverse();
+    releases
+}
+
+/// By run name. A cluster counts for the last run that brought it what it has.
+fn holders<'a>(runs: &[&'a Run], fleet: &Fleet) -> HashMap<&'a str, Vec<String>> {
+    let (mut bindings, mut holders) = (fleet.selected_bindings(), HashMap::<_, Vec<_>>::new());
+    for run in runs.iter().rev() {
+        let (records, snapshot) =
+            (run.status.stages.iter().flat_map(|stage| &stage.clusters), run.snapshot_name());
+        for record in records.filter(|record| record.has_started()) {
+            let spec = bindings.get(&*record.cluster_name).map(|binding| &binding.spec);
+            if spec
+                .is_some_and(|it| it.resource_snapshot_name == snapshot && *it.overrides == record.overrides)
+            {
+                bindings.remove(&*record.cluster_name);
+                holders.entry(run.metadata.name.as_str()).or_default().push(record.cluster_name.clone());
+            }
+        }
+    }
+    holders
+}
+
+fn ending(run: &Run) -> String {
+    let conditions = &run.status.conditions;
+    match conditions.get(SUCCEEDED).or(conditions.get(INITIALIZED)).filter(|_| run.is_finished()) {
+        Some(end) => end.message.to_string(),
+        None => match run.metadata.annotation(HOLD).filter(|_| run.rejection().is_none()) {
+            Some(hold) => format!("{} ({hold})", progress(run)),
+            None => progress(run),
+        },
+    }
+}
+
+fn deeds(run: &Run, fleet: &Fleet) -> Vec<Deed> {
+    let annotation = |key| run.metadata.annotation(key).map(str::to_owned);
+    let deed = |action, user, time| Deed { action, user, time, stage: None, note: None };
+    let (creator, starter) = (annotation(CREATED_BY), annotation(STARTED_BY));
+    let first = if creator.is_none() || creator == starter { Action::Started } else { Action::Created };
+    let author = creator.clone().or(starter.clone());
+    let mut deeds =
+        vec![Deed { note: annotation(NOTE), ..deed(first, author, run.metadata.creation_timestamp) }];
+
+    for stage in &run.status.stages {
+        let tasks = Side::BOTH.into_iter().filter_map(|side| stage.task(side, TaskType::Approval));
+        for task in tasks.filter(|task| task.waiver().is_none()) {
+            let request = fleet.approvals.get(&task.approval_request_name).filter(|it| it.opens_gate());
+            if task.has_passed() || (task.has_asked() && request.is_some()) {
+                let answer = request.and_then(|request| request.status.conditions.get(APPROVED));
+                let approver = request.and_then(|request| request.approver()).map(Into::into);
+                deeds.push(Deed {
+                    stage: Some(stage.stage_name.clone()),
+                    note: answer.map(|it| it.message.to_string()).filter(|note| !note.is_empty()),
+                    ..deed(Action::Approved, approver, answer.map(|it| it.last_transition_time()))
+                });
+            }
+        }
+    }
+    for stop in run.stops() {
+        let own_words = format!("stopped by {}", stop.user);
+        let note =
+            stop.hold.map(|hold| hold.trim_start_matches(&own_words).trim_start_matches(": ").to_owned());
+        deeds.push(Deed {
+            note: note.filter(|note| !note.is_empty()),
+            ..deed(Action::Stopped, Some(stop.user), Some(stop.time))
+        });
+    }
+    if let Some(it) = rejection::of(run, fleet) {
+        deeds.push(Deed {
+            stage: Some(it.stage),
+            note: Some(it.reason),
+            ..deed(Action::Rejected, it.user, Some(it.time))
+        });
+    }
+    deeds.sort_by_key(|deed| deed.time.unwrap_or(Timestamp::MAX));
+    // The times of these are not recorded.
+    if creator.is_some() && starter.is_some() && creator != starter {
+        deeds.push(deed(Action::Started, starter, None));
+    }
+    for exemption in run.exemptions() {
+        deeds.push(Deed {
+            note: Some(exemption.reason),
+            ..deed(Action::Exempted, Some(exemption.user), None)
+        });
+    }
+    deeds
+}

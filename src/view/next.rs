@@ -1,0 +1,141 @@
+//! The commands that a view suggests. One that admission would refuse is left out, and the view says why.
+
+use super::model::{Next, Phase, Rollout, Sight};
+use crate::api::{Kind, Run};
+use crate::fleet::PartialFleet;
+use crate::rollout::gates::Gates;
+use crate::rollout::requests::{NewRun, RunOptions, released_strategies, usual_strategy};
+use crate::rollout::{commands, succession};
+use crate::rules::obstacle_to_start;
+
+/// Without any of these, a missing object would pass for a fault.
+const TO_JUDGE: [Kind; 6] = [
+    Kind::Placement,
+    Kind::Strategy,
+    Kind::Binding,
+    Kind::PolicySnapshot,
+    Kind::ResourceSnapshot,
+    Kind::MemberCluster,
+];
+const STRATEGIES_OFFERED: usize = 3;
+
+pub struct Adviser<'a> {
+    pub view: &'a mut Rollout,
+    pub partial: &'a PartialFleet,
+    pub sight: Sight<'a>,
+}
+
+impl Adviser<'_> {
+    pub fn on_run(&mut self, run: &Run) {
+        let (fleet, name) = (self.partial.seen(), &run.metadata.name);
+        let current = fleet.current_run().filter(|current| current.metadata.name != *name);
+        let halted =
+            succession::run_ahead_at(run, fleet, run.status.current_stage()).filter(|it| !it.is_active());
+        let has_given_way =
+            |current: &Run| current.is_active() && !succession::may_run_beside(run, current, true);
+        match (self.view.phase, current, halted) {
+            (Phase::Succeeded | Phase::Deleting, ..) => return,
+            (Phase::NotStarted, ..) => {
+                self.offer_start("to start it", run);
+                return;
+            }
+            (Phase::Failed | Phase::Superseded | Phase::Rejected, Some(current), _) => {
+                return self.offer("for the current run", "status", &current.metadata.name);
+            }
+            (Phase::Stopping | Phase::Stopped, Some(current), _) if has_given_way(current) => {
+                return self.offer("for the current run", "status", &current.metadata.name);
+            }
+            (Phase::Failed | Phase::Superseded | Phase::Rejected, None, _) => {
+                self.offer_new_run("for a new run")
+            }
+            (Phase::Stopping | Phase::Stopped, ..) => {
+                let aim =
+                    if run.is_initialized() { "to resume" } else { "to release it from the first stage" };
+                if !self.offer_start(aim, run) {
+                    self.offer_new_run("for a new run");
+                }
+            }
+            (_, _, Some(ahead)) => return self.offer("for the run ahead", "status", &ahead.metadata.name),
+            _ => {
+                self.offer_approval(run);
+                self.offer("to stop", "stop", name);
+                if self.view.phase != Phase::Stuck && self.view.failing.is_empty() {
+                    return;
+                }
+            }
+        }
+        let has_started =
+            run.status.stages.iter().flat_map(|stage| &stage.clusters).any(|it| it.has_started());
+        if has_started && !(run.is_meant_as_rollback() && run.is_active()) {
+            self.offer_rollback();
+        }
+    }
+
+    fn offer(&mut self, aim: &'static str, verb: &str, name: &str) {
+        self.view
+            .next
+            .push(Next { aim, command: commands::fleetgate(verb, &self.partial.key().sibling(name)) });
+    }
+
+    fn obstacle(&self, old: Option<&Run>, new: Run) -> Option<String> {
+        let (fleet, Sight { now, settings, shelf }) = (self.partial.with_all(&TO_JUDGE).ok()?, self.sight);
+        obstacle_to_start((old, new), (fleet, shelf), settings, now).map(|finding| finding.cause())
+    }
+
+    fn offer_approval(&mut self, run: &Run) {
+        let fleet = self.partial.seen();
+        let approve = succession::runs_ahead(run, fleet).chain([run]).find_map(|run| {
+            let (_, request) = Gates::of(run, fleet, self.sight.now).ok()?.open_request()?;
+            Some(Next { aim: "to go on", command: commands::answer("approve", run, &request.spec.stage) })
+        });
+        if self.view.freeze.is_none() && self.view.policy_fault.is_none() {
+            self.view.next.extend(approve);
+        }
+    }
+
+    /// Returns whether the run can be started.
+    fn offer_start(&mut self, aim: &'static str, run: &Run) -> bool {
+        let Some(cause) = self.obstacle(Some(run), run.clone()) else {
+            self.offer(aim, "start", &run.metadata.name);
+            return true;
+        };
+        self.view.obstacles.push(format!("This run cannot be started now: {cause}"));
+        false
+    }
+
+    pub fn offer_new_run(&mut self, aim: &'static str) {
+        let fleet = self.partial.seen();
+        let usual = usual_strategy(fleet).filter(|usual| !usual.is_empty());
+        let last =
+            usual.or(released_strategies(fleet).pop()).filter(|last| fleet.strategies.get(last).is_some());
+        let mut refusal = "there is no strategy to release it by".to_owned();
+        let mut admitted = Vec::new();
+        for strategy in last.map_or_else(|| fleet.strategies.names().collect(), |last| vec![last]) {
+            let options = RunOptions { strategy: Some(strategy.into()), ..RunOptions::default() };
+            let Ok(new) = NewRun::start(self.partial, options, None, None) else { return };
+            match self.obstacle(None, new.run()) {
+                Some(cause) => refusal = cause,
+                None if usual == Some(strategy) => admitted.push(commands::fleetgate("start", &fleet.key)),
+                None => admitted.push(commands::start(&fleet.key, strategy)),
+            }
+            if admitted.len() == STRATEGIES_OFFERED {
+                break;
+            }
+        }
+        if !self.partial.has_all(Kind::Strategy) {
+            admitted.extend(usual.map(|_| commands::fleetgate("start", &fleet.key)));
+        } else if admitted.is_empty() && self.view.obstacles.is_empty() {
+            self.view.obstacles.push(format!("No new run can be started now: {refusal}"));
+        }
+        self.view.next.extend(admitted.into_iter().map(|command| Next { aim, command }));
+    }
+
+    fn offer_rollback(&mut self) {
+        let rollback = NewRun::rollback(self.partial, RunOptions::default(), false);
+        let Some(rollback) = rollback.ok().filter(|rollback| rollback.origin.is_some()) else { return };
+        match self.obstacle(None, rollback.run.run()) {
+            Some(cause) => self.view.obstacles.push(format!("A rollback would be refused now: {cause}")),
+            None => self.offer("to go back", "rollback", &self.partial.key().name),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! What reaches a real member, release after release, in both modes.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{drive_mode, guard_mode, in_both_scopes, with_hub_agent};
+use crate::admission::assert_says;
+use crate::content::tuning;
+use crate::staged::approval;
+use crate::support::{Client, Gate, Guarded, Hub, Scope, World, merged, wait_until};
+
+/// A simulated canary in stage `a`, and then the real member. Returns a client of that member.
+fn on_real_member<'h>(hub: &'h Hub, scope: Scope, test: &str, before_it: Value) -> (World<'h>, Client) {
+    let world = World::with_clusters(hub, scope, test, &[("a", 1)]);
+    let member = Client::from_kubeconfig(&hub.dir.join("member-kubeconfig"));
+    if scope == Scope::Namespaced {
+        member
+            .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": world.name}}))
+            .ok();
+    }
+    world.edit_app("0");
+    let fixed = json!({"affinity": null, "placementType": "PickFixed", "clusterNames": [world.named("a-1"), "real-1"]});
+    world.alice.create(&merged(&world.placement(), json!({"spec": {"policy": fixed}}))).ok();
+    let real = json!({"name": "real", "labelSelector": {"matchLabels": {"env": "staging"}}, "beforeStageTasks": before_it});
+    world
+        .alice
+        .create(&merged(&world.strategy(), json!({"spec": {"stages": [world.stage("a", json!({})), real]}})))
+        .ok();
+    world.wait_until_scheduled(2);
+    (world, member)
+}
+
+fn settings(world: &World) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "namespace": world.name}})
+}
+
+fn in_both_modes(test: impl Fn(&'static Guarded, bool) + Sync) {
+    std::thread::scope(|threads| {
+        threads.spawn(|| test(guard_mode(), true));
+        test(drive_mode(), false);
+    });
+}
+
+/// Each release comes this many seconds after the last has ended.
+fn five_releases(hub: &Hub, is_guarded: bool, scope: Scope, by_command: bool, gap: u64) {
+    let (world, member) =
+        on_real_member(hub, scope, &format!("five{gap}{}", if by_command { "s" } else { "k" }), json!([]));
+    for version in ["1", "2", "3", "4", "5"] {
+        let had = member.get(&settings(&world))["data"]["version"].take();
+        world.edit_app(version);
+        std::thread::sleep(Duration::from_secs(if version == "1" { 1 } else { gap }));
+        let run = world.run(version, "Run");
+        let warnings = if by_command {
+            let started = world.cli(&[
+                "start",
+                &world.name,
+                "--strategy",
+                &world.name,
+                "--name",
+                &world.named(version),
+            ]);
+            assert_eq!(started.code, Some(0), "{started:#?}");
+            started.err
+        } else {
+            world.alice.create(&run).warnings.concat()
+        };
+        world.succeeds(&run);
+        let is_warned = warnings.contains("[run-stale-content]");
+        assert!(!is_warned || (is_guarded && !by_command && gap < 30), "{warnings}");
+        let expected = if is_warned { had } else { version.into() };
+        assert_eq!(member.get(&settings(&world))["data"]["version"], expected, "{}: {warnings}", world.name);
+    }
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent and member agent"]
+fn five_releases_in_a_row_each_ship_what_the_hub_has_unless_kubectl_is_warned() {
+    in_both_modes(|hub, is_guarded| {
+        std::thread::scope(|threads| {
+            for (by_command, gap) in [(true, 1), (true, 60), (false, 1), (false, 60)] {
+                threads.spawn(move || {
+                    in_both_scopes(|scope| five_releases(hub, is_guarded, scope, by_command, gap))
+                });
+            }
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn start_outwaits_a_hub_agent_with_a_longer_interval() {
+    let hub = with_hub_agent(&["--resource-snapshot-creation-minimum-interval=45s"], |_| {});
+    let _gate = Gate::start(&hub, &[]);
+    let world = super::real_world(&hub, Scope::Cluster, "patient", &[("a", 1)]);
+    world.succeeds(&world.start("one"));
+    world.edit_app("2");
+    assert_says(
+        &world.cli(&["start", &world.name]).err,
+        &["snapshot 0, which is not what the hub has now. Trying again"],
+    );
+    assert_eq!(world.succeeds(&world.run("run-1", "Run"))["resourceSnapshotIndexUsed"], "1");
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent and member agent"]
+fn a_bad_override_that_was_stopped_at_the_gate_reaches_the_member_by_no_rollback() {
+    in_both_modes(|hub, is_guarded| {
+        in_both_scopes(|scope| {
+            let (world, member) = on_real_member(hub, scope, "kept-out", approval());
+            let tune = |mood: &str, index: usize| {
+                let patch = json!({"op": "add", "path": "/data/mood", "value": mood});
+                let it = tuning(
+                    &world,
+                    &[
+                        json!({"clusterSelector": {"clusterSelectorTerms": []}, "jsonPatchOverrides": [patch]}),
+                    ],
+                );
+                if index == 0 { world.alice.create(&it) } else { world.alice.patch(&it, it.clone()) }.ok();
+                let snapshot = merged(
+                    &it,
+                    json!({"kind": "ResourceOverrideSnapshot", "metadata": {"name": format!("tune-{index}")}}),
+                );
+                wait_until("its snapshot", || world.alice.get(&snapshot), Value::is_object);
+            };
+            tune("calm", 0);
+            let good = world.start("good");
+            world.approve(&world.alice, &world.asks(&good, "before", "real")).ok();
+            world.succeeds(&good);
+            let before = member.get(&settings(&world));
+            assert_eq!(before["data"]["mood"], "calm");
+            tune("angry", 1);
+            world.asks(&world.start("bad"), "before", "real");
+
+            if is_guarded {
+                for more in [&[][..], &["--snapshot", "0"]] {
+                    let refused = world.cli(&[&["rollback", &world.name], more].concat());
+                    refused.fails_with(&["/tune", "real-1", "--current-overrides"]);
+                }
+                let by_hand = crate::release::annotated(
+                    &world.run_of("back", "Run", "0"),
+                    "restores",
+                    world.named("good"),
+                );
+                let by_hand = crate::release::annotated(&by_hand, "supersedes", "*");
+                world
+                    .alice
+                    .create(&by_hand)
+                    .denied("run-restore", "metadata.annotations[fleetgate.dev/restores]");
+                tune("calm", 2);
+            }
+            world.cli(&["rollback", &world.name]).ok();
+            let back = world.run("rollback-1", "Run");
+            if is_guarded {
+                world.approve(&world.alice, &world.asks(&back, "before", "real")).ok();
+            }
+            world.succeeds(&back);
+            let canary = world.binding("a-1");
+            assert_ne!(canary["spec"]["resourceOverrideSnapshots"][0]["name"], "tune-1");
+            let after = member.get(&settings(&world));
+            assert_eq!(after["data"], before["data"]);
+        });
+    });
+}
