@@ -77,7 +77,8 @@ impl Binding {
         self.trouble_in_full().map(|text| both_ends(&text, 300))
     }
 
-    /// Everything is applied, and something is not available yet. A workload that is starting looks like this.
+    /// Everything is applied, and something is not available yet. A workload that is starting looks like
+    /// this.
     pub fn is_starting(&self) -> bool {
         OUTCOMES.into_iter().find(|name| self.failing(name).is_some()) == Some(AVAILABLE)
     }

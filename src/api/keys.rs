@@ -84,6 +84,7 @@ pub const GUARDED_ANNOTATIONS: &[&str] = &[
     CREATED_BY,
     REJECTED,
     ROLLING_UPDATE,
+    RESTORES,
     FOLLOWS,
     SUPERSEDES,
     FOLLOWS_UIDS,

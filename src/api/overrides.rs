@@ -39,6 +39,11 @@ impl Override {
         })
     }
 
+    /// KubeFleet's run controller looks for overrides by the placement's bare name, and so misses these.
+    pub fn is_missed_by_kubefleets_runs(&self) -> bool {
+        self.named_placement().is_some_and(|named| named.namespace.is_some())
+    }
+
     pub fn is_for(&self, placement: &Key) -> bool {
         self.named_placement().is_none_or(|named| named == *placement)
     }

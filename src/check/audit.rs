@@ -153,7 +153,10 @@ fn out_of_service(member: &MemberCluster, now: Timestamp) -> Option<Problem> {
     let key = member.metadata.key();
     let (message, fix) = match (member.maintenance(), member.silent_since(now)) {
         (Some(reason), _) => (
-            format!("it is in maintenance ({}), so fleetgate's loops release nothing to it", quoted(reason)),
+            format!(
+                "it is in maintenance ({}). fleetgate's loops pass it over, and KubeFleet's do not",
+                quoted(reason)
+            ),
             format!(
                 "When it is back: kubectl annotate {} {MAINTENANCE}-",
                 key.kubectl_args(Kind::MemberCluster)

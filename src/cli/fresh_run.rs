@@ -21,6 +21,7 @@ use crate::hub::access::{Right, lacking_near};
 use crate::hub::{self, Hub};
 use crate::rollout::freshness::{self, Delay, MINIMUM_INTERVAL};
 use crate::rollout::requests::NewRun;
+use crate::rules::Rule;
 use crate::text::quoted;
 
 /// For a hub agent whose delays are longer than its defaults.
@@ -66,12 +67,18 @@ pub async fn create(
     flags: &ContentFlags,
 ) -> anyhow::Result<Vec<Done>> {
     let mut newest = match Newest::read(target, flags).await? {
-        Some(newest) if newest.is_current == Some(true) || options.dry_run => {
+        Some(newest) if newest.is_current == Some(true) => {
             // Naming it spares the run a warning that does not apply.
-            if newest.is_current == Some(true) && newest.delay(Timestamp::now()).is_some() {
+            if newest.delay(Timestamp::now()).is_some() {
                 new.spec.resource_snapshot_index = newest.index.to_string();
             }
             return new_run::create(target, &new, options).await;
+        }
+        Some(_) if options.dry_run => {
+            let hub = target.hub.dry_run().showing_warnings(warn_unless_of_last_snapshot);
+            new_run::rehearse(&hub, &new).await?;
+            let stopped = new_run::stop_replaced(target, &hub, &new).await?;
+            return Ok(stopped.into_iter().chain([Done::new(Kind::Run, new.key, "started")]).collect());
         }
         Some(newest) => newest,
         None => {
@@ -125,6 +132,13 @@ pub async fn create(
         }
         terminal::warn(&format!("{stale}. Trying again"));
         sleep(PAUSE_BETWEEN_RUNS).await;
+    }
+}
+
+/// The server has only the last snapshot to go by, and a real start would not release that.
+fn warn_unless_of_last_snapshot(text: &str) {
+    if !matches!(Rule::named_in(text), Some(Rule::RunStaleContent | Rule::RunRolledBack)) {
+        terminal::warn(text);
     }
 }
 

@@ -11,9 +11,9 @@ use super::reading::{Depth, if_allowed};
 use super::status::{age, tone_of};
 use super::target::{self, Target};
 use super::terminal::{self, Format, Screen, Tone};
-use crate::api::{Kind, Run};
+use crate::api::{ClusterStatus, Kind, Run};
 use crate::fleet::{Fleet, request_names};
-use crate::hub::summaries::{self, Area};
+use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::text::{counted, listed, one_line};
 use crate::view::{self, Deed, Release, Sight};
 
@@ -65,7 +65,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     terminal::print(&sections.join("\n"))
 }
 
-/// The fleet with its last runs, back to a release before them, and their requests. Also how many runs there are.
+/// The fleet with its last runs, back to an earlier one that reached every cluster, and their requests. Also how many runs there
+/// are.
 async fn read_runs(
     target: &Target,
     limit: usize,
@@ -75,12 +76,19 @@ async fn read_runs(
     let mut listed = summaries::runs(hub, Area::around(key)).await?;
     listed.retain(|run| run.spec.placement_name == key.name);
     listed.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
-    let before =
-        listed.iter().skip(limit).position(Run::has_succeeded).map_or(listed.len(), |at| limit + at + 1);
-    let runs: Vec<Run> =
-        summaries::whole(hub, &Vec::from_iter(listed.iter().take(before).map(|run| &run.metadata))).await?;
+    let (listed, mut runs) = (Vec::from_iter(listed.iter().map(|run| &run.metadata)), Vec::new());
+    let reached_all = |run: &Run| {
+        run.has_succeeded()
+            && !run.status.records().any(|(_, stage)| stage.clusters.iter().any(ClusterStatus::is_given_up))
+    };
+    for batch in listed.chunks(FEW_RUNS) {
+        runs.extend(summaries::whole::<Run>(hub, batch).await?);
+        if runs.iter().skip(limit).any(reached_all) {
+            break;
+        }
+    }
     let mut names = Vec::new();
-    for run in &runs {
+    for run in runs.iter().take(limit) {
         names.extend(
             run.status
                 .frozen_strategy

@@ -24,7 +24,8 @@ use crate::view;
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
 pub struct Sources {
-    /// Take these files or folders as changes to the hub, which is only read (repeatable; - is standard input)
+    /// Take these files or folders as changes to the hub, which is only read (repeatable; - is standard
+    /// input)
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]

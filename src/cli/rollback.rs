@@ -92,13 +92,24 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.options.tell(&done, &format!("To watch it: {} --watch", target.command("status", &new.key.name)))
 }
 
+/// What a new run would release.
+#[derive(Default)]
+enum OnHub {
+    TheRestored,
+    TheUndone,
+    /// Or it is not known.
+    #[default]
+    Other,
+}
+
 /// What the content says of a rollback.
 #[derive(Default)]
 struct Study {
     impact: Impact,
     refusal: Option<String>,
-    /// `None` if that is not known.
-    hub_differs: Option<bool>,
+    hub: OnHub,
+    /// Clusters that would change, but for maintenance.
+    passed_over: usize,
     /// Where the run will wait, if that can be told from more than its strategy.
     gates: Option<String>,
 }
@@ -122,9 +133,20 @@ impl Study {
         }
         let (version, destinations) =
             (shipment.assumed_version(settings.envelopes).0, Destination::of_run(run, fleet));
+        let undone = fleet.runs_by_age().into_iter().rfind(|it| it.has_moved() && !it.is_meant_as_rollback());
+        let undone = undone.and_then(|run| Shipment::of_run(run, fleet, shelf).ok());
         let next = Shipment::next(fleet, None, shelf).ok();
-        study.hub_differs = next.map(|next| !next.differences(&shipment, &destinations, version).is_empty());
+        let is_next = |other| {
+            next.as_ref().is_some_and(|next| next.differences(other, &destinations, version).is_empty())
+        };
+        if is_next(&shipment) {
+            study.hub = OnHub::TheRestored;
+        } else if undone.as_ref().is_some_and(is_next) {
+            study.hub = OnHub::TheUndone;
+        }
         if settings.mode.drives_runs() {
+            study.passed_over =
+                study.impact.clusters_touched().filter(|it| fleet.maintenance(it).is_some()).count();
             study.gates =
                 waiver::forecast(run, &shipment, fleet).map(|tasks| gates(&tasks) + &not_skipped(run, fleet));
         }
@@ -143,7 +165,8 @@ fn gates(tasks: &[waiver::Expected]) -> String {
     };
     let (waits, mut text) = (with(None), String::new());
     if !waits.is_empty() {
-        text += &format!(". It waits for {waits}, unless --strategy names a faster one");
+        text +=
+            &format!(". It waits for {waits}, unless --strategy names a faster one that the policies allow");
     }
     for waiver in [Waiver::NoClusterChanges, Waiver::PolicySkipsGates] {
         let passed = with(Some(waiver));
@@ -191,7 +214,8 @@ fn describe(
     };
     release += &format!(", with {overrides}, as run {}", new.key.name);
     if !study.impact.groups.is_empty() {
-        release += &format!(". It changes {}", counted(study.impact.clusters_touched(), "cluster"));
+        let changed = study.impact.clusters_touched().count() - study.passed_over;
+        release += &format!(". It changes {}", counted(changed, "cluster"));
     }
     let gates = study.gates.unwrap_or_else(|| {
         let stages =
@@ -203,14 +227,12 @@ fn describe(
             }),
         ))
     });
-    let hub = match study.hub_differs {
-        Some(false) => "",
-        Some(true) => {
+    let hub = match study.hub {
+        OnHub::TheRestored => "",
+        OnHub::TheUndone => {
             "still holds what is being rolled back. Revert it there, or the next run releases it again"
         }
-        None => {
-            "is not changed by a rollback. Revert the change there too, or the next run releases it again"
-        }
+        OnHub::Other => "is not changed by a rollback. See that it has a fix before the next run",
     };
 
     let mut rows = vec![("Now", holdings(partial))];

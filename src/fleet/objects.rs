@@ -115,7 +115,8 @@ impl Fleet {
         selected.map(|binding| (binding.spec.target_cluster.as_str(), binding)).collect()
     }
 
-    /// The bindings that have brought some object to their cluster. A snapshot that is gone is taken to have had one.
+    /// The bindings that have brought some object to their cluster. A snapshot that is gone is taken to have
+    /// had one.
     pub fn occupying_bindings(&self) -> impl Iterator<Item = &Binding> {
         self.bindings.iter().filter(|binding| {
             let snapshot = &binding.spec.resource_snapshot_name;

@@ -1,4 +1,5 @@
-//! Asks the hub who may do what: fleetgate itself at start, the user of a command, and one who supersedes a run.
+//! Asks the hub who may do what: fleetgate itself at start, the user of a command, and one who supersedes a
+//! run.
 
 use std::collections::BTreeMap;
 

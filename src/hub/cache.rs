@@ -222,6 +222,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_heartbeat_is_kept_and_wakes_nobody() {
+        let (cache, now) = (Cache::default(), "2026-03-04T12:00:00Z".parse().unwrap());
+        let beat = |time: &str| {
+            let status =
+                serde_json::json!({"agentStatus": [{"type": "MemberAgent", "lastReceivedHeartbeat": time}]});
+            let member = serde_json::json!({"metadata": {"name": "m"}, "spec": {}, "status": status});
+            cache.put(serde_json::from_value::<MemberCluster>(member).unwrap(), Arrival::List);
+            cache.get::<MemberCluster>(&Key::parse("m")).unwrap().silent_since(now).is_some()
+        };
+        assert!(beat("2026-03-04T11:00:00Z"));
+        let changes = cache.subscribe();
+        assert!(!beat("2026-03-04T12:00:00Z") && changes.is_empty());
+    }
+
+    #[test]
     fn an_object_that_changes_placement_leaves_its_old_fleet() {
         let cache = Cache::default();
         for placement in ["p", "q"] {

@@ -29,7 +29,8 @@ pub(super) struct Permission {
     pub name: Option<&'static str>,
     /// Needed only in fleetgate's own namespace.
     pub is_local: bool,
-    /// Without it fleetgate still serves, and leaves some rule unchecked. An upgrade may come before its RBAC.
+    /// Without it fleetgate still serves, and leaves some rule unchecked. An upgrade may come before its
+    /// RBAC.
     pub is_optional: bool,
 }
 

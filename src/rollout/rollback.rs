@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::restore;
-use crate::api::keys::RESTORES;
-use crate::api::{Key, Run, RunState, STARTED, SUCCEEDED, parse_index};
+use super::targets::Targets;
+use crate::api::keys::{REJECTED, RESTORES};
+use crate::api::{ClusterStatus, Key, Run, RunState, STARTED, SUCCEEDED, parse_index};
 use crate::fleet::Fleet;
 
 /// A run's snapshot and override snapshots.
@@ -40,8 +41,8 @@ fn standing_releases(fleet: &Fleet) -> Vec<(&Run, u64)> {
 }
 
 /// The last run that succeeded, with its snapshot. If nothing has been released since, that run is the one to
-/// undo, and the answer is the release before it. A rollback that is already under way keeps its target, so
-/// that a second one never returns to what the first was leaving.
+/// undo, and the answer is the release before it. A rollback that is under way, or has left a cluster behind,
+/// keeps its target, so that a second one never returns to what the first was leaving.
 pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     let (runs, mut good) = (fleet.runs_by_age(), standing_releases(fleet));
     let (last, index) = good.pop()?;
@@ -63,6 +64,9 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     let (overrides, bindings) = (last.status.override_snapshots(), fleet.selected_bindings());
     let clusters = last.status.stages.iter().flat_map(|stage| &stage.clusters);
     let left_behind = BTreeSet::from_iter(clusters.filter(|it| it.is_given_up()).map(|it| &*it.cluster_name));
+    if last.is_meant_as_rollback() && !left_to_catch_up(last, fleet).is_empty() {
+        return Some((restore::origin(last, fleet).ok().flatten().unwrap_or(last), index));
+    }
     let mut has_moved_on = false;
     for (_, binding) in bindings.iter().filter(|(cluster, _)| !left_behind.contains(*cluster)) {
         // A rollback whose run is gone, or a cluster that has come back: no guess is safe.
@@ -79,6 +83,16 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     good.pop()
 }
 
+/// The clusters that a run passed over for maintenance, and that are back without its release.
+pub fn left_to_catch_up<'a>(run: &'a Run, fleet: &'a Fleet) -> Vec<&'a str> {
+    let (targets, clusters) =
+        (Targets::of(run, fleet), run.status.stages.iter().flat_map(|stage| &stage.clusters));
+    let is_back =
+        |it: &&ClusterStatus| it.is_in_maintenance() && fleet.maintenance(&it.cluster_name).is_none();
+    let is_behind = |it: &&ClusterStatus| targets.selected(it).is_some() && targets.on_target(it).is_none();
+    clusters.filter(is_back).filter(is_behind).map(|it| it.cluster_name.as_str()).collect()
+}
+
 /// The last run that released this snapshot with success, and if possible one that has not been undone.
 pub fn last_release_of(index: u64, fleet: &Fleet) -> Option<&Run> {
     let standing = standing_releases(fleet).into_iter().rfind(|(_, released)| *released == index);
@@ -86,23 +100,38 @@ pub fn last_release_of(index: u64, fleet: &Fleet) -> Option<&Run> {
     standing.map(|(run, _)| run).or_else(|| fleet.runs_by_age().into_iter().rfind(is_release))
 }
 
-/// The last few rollbacks, newest first, each with the run whose release it took off the clusters.
-pub fn recent_rollbacks(fleet: &Fleet) -> Vec<(&Run, &Run)> {
+/// A release that someone has decided against.
+pub struct Withdrawn<'a> {
+    pub run: &'a Run,
+    /// The rollback that undid it, or for a rejected run, the last success before it.
+    pub instead: Option<&'a Run>,
+    pub was_rejected: bool,
+}
+
+/// The last few that no run has since released with success, newest first.
+pub fn recently_withdrawn(fleet: &Fleet) -> Vec<Withdrawn<'_>> {
     const RECENT: usize = 5;
-    if !fleet.runs.iter().any(Run::is_meant_as_rollback) {
+    let is_rejected = |run: &Run| run.metadata.annotation(REJECTED).is_some();
+    let withdraws = |run: &Run| is_rejected(run) != (run.is_meant_as_rollback() && run.has_moved());
+    if !fleet.runs.iter().any(withdraws) {
         return Vec::new();
     }
-    let mut runs = fleet.runs_by_age();
-    runs.retain(|run| run.has_moved());
-    let rollbacks = runs.iter().enumerate().rev().filter(|(_, run)| run.is_meant_as_rollback()).take(RECENT);
-    let with_undone = |(at, rollback): (usize, &&'_ Run)| {
-        let undone = runs[..at].iter().rposition(|run| !run.is_meant_as_rollback())?;
-        let is_released_again =
-            |later: &&Run| later.has_succeeded() && release_of(later) == release_of(runs[undone]);
-        (release_of(rollback) != release_of(runs[undone]) && !runs[at..].iter().any(is_released_again))
-            .then(|| (runs[at], runs[undone]))
-    };
-    rollbacks.filter_map(with_undone).collect()
+    let (runs, mut found) = (fleet.runs_by_age(), Vec::new());
+    for (at, &run) in runs.iter().enumerate().rev().filter(|(_, run)| withdraws(run)).take(RECENT) {
+        let mut earlier = runs[..at].iter().copied();
+        let withdrawn = if is_rejected(run) {
+            Withdrawn { run, instead: earlier.rfind(|it| it.has_succeeded()), was_rejected: true }
+        } else if let Some(undone) = earlier.rfind(|it| it.has_moved() && !it.is_meant_as_rollback()) {
+            Withdrawn { run: undone, instead: Some(run), was_rejected: false }
+        } else {
+            continue;
+        };
+        let release = release_of(withdrawn.run);
+        if !runs[at..].iter().any(|later| later.has_succeeded() && release_of(later) == release) {
+            found.push(withdrawn);
+        }
+    }
+    found
 }
 
 /// Whether `run` restores a release, or goes back to a snapshot that has been released with success, from a
@@ -145,7 +174,7 @@ fn last_move(run: &Run) -> Option<Timestamp> {
 mod tests {
 
     use super::*;
-    use crate::api::{ClusterStatus, INITIALIZED, StageStatus, Stamp, Truth};
+    use crate::api::{INITIALIZED, StageStatus, Stamp, Truth};
 
     /// Each run is its snapshot and how it ended, oldest first; `None` is stopped.
     fn runs(history: &[(u64, Option<Truth>)]) -> Fleet {

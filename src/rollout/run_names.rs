@@ -35,7 +35,8 @@ pub fn next(purpose: Purpose, fleet: &Fleet) -> String {
     format!("{prefix}{}", highest(&prefix, fleet, |_| true).unwrap_or(0) + 1)
 }
 
-/// What to note. A run counts once it has its snapshot, so that the write does not race with the making of it.
+/// What to note. A run counts once it has its snapshot, so that the write does not race with the making of
+/// it.
 pub fn note(fleet: &Fleet) -> Option<String> {
     let names = [Purpose::Release, Purpose::Rollback].into_iter().filter_map(|purpose| {
         let prefix = purpose.prefix(fleet);

@@ -9,7 +9,7 @@ use super::rollback::is_rollback;
 use super::shipment::Shipment;
 use super::stage_plan::StagePlan;
 use crate::api::{
-    Override, RESTORES_RELEASE, Run, Side, Stage, StageId, Task, TaskType, Waiver, parse_index,
+    LabelSelector, Override, RESTORES_RELEASE, Run, Side, Stage, StageId, Task, TaskType, Waiver, parse_index,
 };
 use crate::fleet::Fleet;
 use crate::text::{listed_names, quoted};
@@ -26,7 +26,7 @@ pub fn at(gates: &Gates, fleet: &Fleet, gate: (StageId, Side), task: TaskType) -
                 || (stage.id != StageId::Delete && gates.targets().on_target(cluster).is_some())
         })
     });
-    if changes_nothing && (run.is_meant_as_rollback() || is_rollback(run, fleet)) {
+    if changes_nothing && is_rollback(run, fleet) {
         return Some(Waiver::NoClusterChanges);
     }
     let is_restore = run.status.conditions.is_true(RESTORES_RELEASE);
@@ -67,14 +67,14 @@ pub fn forecast<'a>(run: &'a Run, shipment: &Shipment, fleet: &'a Fleet) -> Opti
     let changes = |cluster: &&str| fleet.maintenance(cluster).is_none() && !stays(cluster);
     let last_change =
         plan.stages.iter().rfind(|stage| stage.clusters.iter().any(changes)).map(|stage| stage.id);
-    let (is_pure, mut tasks) = (only_restores(run, fleet), Vec::new());
+    let (goes_back, is_pure, mut tasks) = (is_rollback(run, fleet), only_restores(run, fleet), Vec::new());
     for (stage, spec) in plan.updates() {
         for side in Side::BOTH {
             let guards =
                 last_change > Some(stage.id) || (last_change == Some(stage.id) && side == Side::Before);
             tasks.extend(spec.tasks(side).iter().map(|task| {
                 let is_skipped = is_pure && is_allowed(&plan, fleet, (stage.id, side), task.task_type);
-                let waiver = if guards {
+                let waiver = if guards || !goes_back {
                     is_skipped.then_some(Waiver::PolicySkipsGates)
                 } else {
                     Some(Waiver::NoClusterChanges)
@@ -93,16 +93,19 @@ pub fn excess(plan: &StagePlan, origin: &Run, fleet: &Fleet) -> Option<String> {
     if applied != fleet.placement().map(|placement| placement.spec.apply_strategy()) {
         return Some(format!("the apply strategy has changed since run {name}"));
     }
-    let reached: HashSet<&str> =
-        origin.status.stages.iter().flat_map(|stage| stage.cluster_names()).collect();
-    // A release that never came to the clusters that a policy protects has not had its approval.
+    let stages = &origin.status.stages;
+    let started = stages.iter().flat_map(|stage| &stage.clusters).filter(|cluster| cluster.has_started());
+    let reached: HashSet<&str> = started.map(|cluster| cluster.cluster_name.as_str()).collect();
+    // A release has had a policy's approval only if it came to clusters that the policy protects, and not
+    // because it left them as they were.
+    let mut tasks = stages.iter().flat_map(|stage| stage.before_tasks.iter().chain(&stage.after_tasks));
+    let was_asked = !tasks.any(|task| task.waiver() == Some(Waiver::NoClusterChanges));
+    let is_met = |selector: &LabelSelector| {
+        let mut members = reached.iter().filter_map(|name| fleet.clusters.get(name));
+        was_asked && members.any(|member| selector.matches(&member.metadata.labels))
+    };
     let protections = approvals::rules(fleet).filter_map(|(_, rule)| rule.required_before.as_ref());
-    let unmet = Vec::from_iter(protections.filter(|selector| {
-        !reached
-            .iter()
-            .filter_map(|name| fleet.clusters.get(name))
-            .any(|it| selector.matches(&it.metadata.labels))
-    }));
+    let unmet = Vec::from_iter(protections.filter(|selector| !is_met(selector)));
     let bindings = fleet.selected_bindings();
     let is_like_those_reached = |cluster: &str| {
         let labels = fleet.clusters.get(cluster).map(|member| &member.metadata.labels);

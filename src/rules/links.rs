@@ -2,7 +2,7 @@
 
 use super::git::is_from_command;
 use super::{Change, Context, Finding, Findings, Rule, Settings, fields, hold};
-use crate::api::keys::{ALL_ACTIVE, FOLLOWS, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
+use crate::api::keys::{ALL_ACTIVE, FOLLOWS, RESTORES, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
 use crate::api::{Link, Run};
 use crate::rollout::run_stages::progress;
 use crate::rollout::succession;
@@ -71,7 +71,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
 }
 
 fn check_kept(old: &Run, new: &Run, out: &mut Findings) {
-    for key in Link::BOTH.into_iter().flat_map(|link| [link.request(), link.record()]) {
+    for key in Link::BOTH.into_iter().flat_map(|link| [link.request(), link.record()]).chain([RESTORES]) {
         let was = old.metadata.annotation(key);
         if was != new.metadata.annotation(key) {
             let had = was.map_or("without it".to_owned(), |was| format!("with {}", quoted(was)));

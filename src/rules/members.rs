@@ -25,7 +25,7 @@ pub fn check_run<'a>(clusters: impl Iterator<Item = &'a str>, context: Context, 
     if !resting.is_empty() {
         let resting = counted_names(&resting, "cluster");
         let message = if has_own_loop {
-            format!("the run passes over {resting} in maintenance, and leaves that to the next release")
+            format!("the run passes over {resting} in maintenance, so another run will be needed there")
         } else {
             format!("{NOT_PASSED_OVER}, so the run will update {resting} in maintenance, and wait there")
         };

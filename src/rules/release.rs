@@ -126,6 +126,9 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
     if fleet.placement().is_none() || (!index.is_empty() && check_snapshot(index, fleet).is_err()) {
         return;
     }
+    if !run.is_initialized() && !settings.mode.drives_runs() && fleet.key.namespace.is_some() {
+        check_dropped_overrides(run, context, out);
+    }
     if !run.is_initialized() && !restore::check(run, context, out) {
         return;
     }
@@ -157,6 +160,32 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
             out.add(Rule::RunRemovesObjects, PLACEMENT, format!("the run's overrides delete {deleted}"));
         }
         warn_of_untried_overrides(&shipment, &destinations, fleet, out);
+    }
+}
+
+fn check_dropped_overrides(run: &Run, Context { fleet, shelf, .. }: Context, out: &mut Findings) {
+    let Some(stored) = out.read(PLACEMENT, CONTENT, shelf.overrides(fleet.key.namespace.as_deref())) else {
+        return;
+    };
+    let named = stored.live.iter().filter(|it| it.is_missed_by_kubefleets_runs() && it.is_for(&fleet.key));
+    for it in named.filter(|it| !it.metadata.is_deleting()) {
+        let applies = |to: &Destination| it.rules().iter().any(|rule| rule.matches(to.member.labels));
+        let clusters = Vec::from_iter(
+            Destination::of_run(run, fleet).into_iter().filter(applies).map(|to| to.member.name),
+        );
+        if !clusters.is_empty() {
+            let message = format!(
+                "KubeFleet's run controller would leave override {} out on {}, as it does every override that \
+                 names a ResourcePlacement. Create the override anew without spec.placement",
+                quoted(&it.metadata.name),
+                counted_names(&clusters, "cluster")
+            );
+            // The release that a rollback goes back to did not have it either.
+            out.push(
+                Finding::new(Rule::RunOverrideDropped, PLACEMENT, message)
+                    .excused_if(run.is_meant_as_rollback()),
+            );
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::api::keys::RESTORES;
 use crate::api::{Key, Run, parse_index};
 use crate::content::{Envelopes, Gap, Shelf};
 use crate::fleet::Fleet;
-use crate::rollout::rollback::{recent_rollbacks, release_of};
+use crate::rollout::rollback::{Withdrawn, recently_withdrawn, release_of};
 use crate::rollout::shipment::{Destination, Shipment};
 use crate::rollout::{commands, restore};
 use crate::text::{counted_names, listed_names, quoted};
@@ -32,7 +32,8 @@ pub fn obstacle(run: &Run, fleet: &Fleet, shelf: &Shelf, settings: &Settings) ->
     if restored.is_ok() && settings.mode.drives_runs() {
         return Ok(None);
     }
-    let today = Shipment::next(fleet, Some(index), shelf)?;
+    let mut today = Shipment::next(fleet, Some(index), shelf)?;
+    today.overrides.retain(|it| settings.mode.drives_runs() || !it.is_missed_by_kubefleets_runs());
     let (then, now) = (origin.status.override_snapshots(), snapshots_of(&today));
     let newer = today.overrides.iter().filter(|it| !then.contains(&it.metadata.key()));
     let mut changed = BTreeSet::from_iter(newer.map(|it| it.own_key().to_string()));
@@ -124,9 +125,9 @@ pub(super) fn warn_of_rolled_back(
     out: &mut Findings,
 ) {
     let shipped = snapshots_of(shipment);
-    for (age, (rollback, undone)) in recent_rollbacks(fleet).into_iter().enumerate() {
-        let ((good, kept), (bad, overrides)) = (release_of(rollback), release_of(undone));
-        // Reading a snapshot is dear, so only the last rollback's is compared with other objects.
+    for (age, Withdrawn { run, instead, was_rejected }) in recently_withdrawn(fleet).into_iter().enumerate() {
+        let ((good, kept), (bad, overrides)) = (instead.map(release_of).unwrap_or_default(), release_of(run));
+        // Reading a snapshot is dear, so only the last one is compared with other objects.
         let is_alike = || {
             age == 0
                 && bad.is_some_and(|bad| {
@@ -136,11 +137,17 @@ pub(super) fn warn_of_rolled_back(
         let mut removed = overrides.difference(&kept).peekable();
         let has_bad_objects = if good == bad { removed.peek().is_some() } else { index == bad || is_alike() };
         if has_bad_objects && removed.all(|key| shipped.contains(key)) {
+            let fate = match instead.filter(|_| !was_rejected) {
+                Some(rollback) => format!("released and run {} rolled back", quoted(&rollback.metadata.name)),
+                None => format!(
+                    "was releasing when it was {}",
+                    run.rejection().map_or("rejected".into(), |it| it.to_string())
+                ),
+            };
             let message = format!(
-                "{doubt}this releases again what run {} released and run {} rolled back. Unless that is meant, \
-                 stop it, and revert or fix the change on the hub",
-                quoted(&undone.metadata.name),
-                quoted(&rollback.metadata.name)
+                "{doubt}this releases again what run {} {fate}. Unless that is meant, stop it, and revert or \
+                 fix the change on the hub",
+                quoted(&run.metadata.name)
             );
             return out.add(Rule::RunRolledBack, PLACEMENT, message);
         }

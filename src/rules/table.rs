@@ -386,8 +386,12 @@ rules! {
             "`fleetgate.dev/restores` names a release that cannot be brought back: it has not succeeded, its overrides \
              are gone, or KubeFleet's controller would use today's overrides and they change the outcome.",
             "Revert those overrides first, or accept them with `fleetgate rollback --current-overrides`.";
+        RunOverrideDropped = "run-override-dropped", Deny, Fleet,
+            "An override names the run's ResourcePlacement, and KubeFleet's run controller leaves every such \
+             override out of a run, which then succeeds without it.",
+            "Create the override anew without `spec.placement`, or start fleetgate with `--loops staged`.";
         RunRolledBack = "run-rolled-back", Warn, Fleet,
-            "The run releases what one of the last five rollbacks took off the clusters.",
+            "The run releases what one of the last five rollbacks or rejections was against.",
             "Revert or fix the objects and overrides on the hub first.";
         RunRenderFails = "run-render-fails", Deny, Fleet,
             "An override or an envelope fails on one of the run's clusters. KubeFleet finds that out only when \

@@ -9,7 +9,7 @@ use super::impact::Impact;
 use super::model::{Phase, Sight};
 use super::run::phase;
 use crate::api::keys::{CREATED_BY, HOLD, NOTE, RESTORES, STARTED_BY};
-use crate::api::{APPROVED, INITIALIZED, Run, SUCCEEDED, Side, TaskType, parse_index};
+use crate::api::{APPROVED, INITIALIZED, Run, RunState, SUCCEEDED, Side, TaskType, parse_index};
 use crate::fleet::Fleet;
 use crate::rollout::impact::Holdings;
 use crate::rollout::rejection;
@@ -157,7 +157,11 @@ fn deeds(run: &Run, fleet: &Fleet) -> Vec<Deed> {
     deeds.sort_by_key(|deed| deed.time.unwrap_or(Timestamp::MAX));
     // The times of these are not recorded.
     if creator.is_some() && starter.is_some() && creator != starter {
-        deeds.push(deed(Action::Started, starter, None));
+        // It came after the last stop, unless the run has stayed stopped.
+        let mut stops = deeds.iter().enumerate().filter(|(_, it)| matches!(it.action, Action::Stopped)).rev();
+        let stayed = run.spec.state == RunState::Stop && run.rejection().is_none();
+        let at = stops.nth(usize::from(stayed)).map_or(0, |(at, _)| at) + 1;
+        deeds.insert(at, deed(Action::Started, starter, None));
     }
     for exemption in run.exemptions() {
         deeds.push(Deed {

@@ -104,12 +104,8 @@ impl Impact {
     }
 
     /// The clusters on which something changes, or may.
-    pub fn clusters_touched(&self) -> usize {
-        self.groups
-            .iter()
-            .filter(|group| group.outcome != OutcomeKind::Unchanged)
-            .map(|it| it.clusters.len())
-            .sum()
+    pub fn clusters_touched(&self) -> impl Iterator<Item = &String> {
+        self.groups.iter().filter(|group| group.outcome != OutcomeKind::Unchanged).flat_map(|it| &it.clusters)
     }
 
     pub fn has(&self, kind: OutcomeKind) -> bool {

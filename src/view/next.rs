@@ -1,10 +1,12 @@
 //! The commands that a view suggests. One that admission would refuse is left out, and the view says why.
 
 use super::model::{Next, Phase, Rollout, Sight};
-use crate::api::{Kind, Run};
+use crate::api::keys::MAINTENANCE;
+use crate::api::{Key, Kind, Run};
 use crate::fleet::PartialFleet;
 use crate::rollout::gates::Gates;
 use crate::rollout::requests::{NewRun, RunOptions, released_strategies, usual_strategy};
+use crate::rollout::rollback::left_to_catch_up;
 use crate::rollout::{commands, succession};
 use crate::rules::obstacle_to_start;
 
@@ -34,6 +36,14 @@ impl Adviser<'_> {
         let has_given_way =
             |current: &Run| current.is_active() && !succession::may_run_beside(run, current, true);
         match (self.view.phase, current, halted) {
+            (Phase::Succeeded, None, _) if !left_to_catch_up(run, fleet).is_empty() => {
+                let aim = "for the clusters that it passed over";
+                return if run.is_meant_as_rollback() {
+                    self.offer_rollback(aim)
+                } else {
+                    self.offer_new_run(aim)
+                };
+            }
             (Phase::Succeeded | Phase::Deleting, ..) => return,
             (Phase::NotStarted, ..) => {
                 self.offer_start("to start it", run);
@@ -45,9 +55,8 @@ impl Adviser<'_> {
             (Phase::Stopping | Phase::Stopped, Some(current), _) if has_given_way(current) => {
                 return self.offer("for the current run", "status", &current.metadata.name);
             }
-            (Phase::Failed | Phase::Superseded | Phase::Rejected, None, _) => {
-                self.offer_new_run("for a new run")
-            }
+            (Phase::Rejected, None, _) => self.offer_new_run("for a new run, once the hub has a fix"),
+            (Phase::Failed | Phase::Superseded, None, _) => self.offer_new_run("for a new run"),
             (Phase::Stopping | Phase::Stopped, ..) => {
                 let aim =
                     if run.is_initialized() { "to resume" } else { "to release it from the first stage" };
@@ -59,6 +68,7 @@ impl Adviser<'_> {
             _ => {
                 self.offer_approval(run);
                 self.offer("to stop", "stop", name);
+                self.offer_maintenance();
                 if self.view.phase != Phase::Stuck && self.view.failing.is_empty() {
                     return;
                 }
@@ -67,7 +77,7 @@ impl Adviser<'_> {
         let has_started =
             run.status.stages.iter().flat_map(|stage| &stage.clusters).any(|it| it.has_started());
         if has_started && !(run.is_meant_as_rollback() && run.is_active()) {
-            self.offer_rollback();
+            self.offer_rollback("to go back");
         }
     }
 
@@ -90,6 +100,15 @@ impl Adviser<'_> {
         });
         if self.view.freeze.is_none() && self.view.policy_fault.is_none() {
             self.view.next.extend(approve);
+        }
+    }
+
+    fn offer_maintenance(&mut self) {
+        let awaited = self.view.silent.iter().find(|it| self.view.in_flight.contains(&it.cluster));
+        if let Some(silent) = awaited.filter(|_| self.sight.settings.mode.drives_runs()) {
+            let member = Key::parse(&silent.cluster).kubectl_args(Kind::MemberCluster);
+            let command = format!("kubectl annotate {member} {MAINTENANCE}='no heartbeat'");
+            self.view.next.push(Next { aim: "to go past the cluster without heartbeat", command });
         }
     }
 
@@ -130,12 +149,12 @@ impl Adviser<'_> {
         self.view.next.extend(admitted.into_iter().map(|command| Next { aim, command }));
     }
 
-    fn offer_rollback(&mut self) {
+    fn offer_rollback(&mut self, aim: &'static str) {
         let rollback = NewRun::rollback(self.partial, RunOptions::default(), false);
         let Some(rollback) = rollback.ok().filter(|rollback| rollback.origin.is_some()) else { return };
         match self.obstacle(None, rollback.run.run()) {
             Some(cause) => self.view.obstacles.push(format!("A rollback would be refused now: {cause}")),
-            None => self.offer("to go back", "rollback", &self.partial.key().name),
+            None => self.offer(aim, "rollback", &self.partial.key().name),
         }
     }
 }

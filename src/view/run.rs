@@ -15,7 +15,7 @@ use crate::rollout::policy::approvals;
 use crate::rollout::run_stages::{NoStages, RunStage, progress};
 use crate::rollout::stage_plan::StagePlan;
 use crate::rollout::wait::{Wait, waiting_for_tasks};
-use crate::rollout::{rejection, succession};
+use crate::rollout::{rejection, succession, waiver};
 use crate::text::{counted, listed, quoted};
 
 pub fn of_run(run: &Run, partial: &PartialFleet, sight: Sight) -> Rollout {
@@ -62,7 +62,7 @@ pub fn of_run(run: &Run, partial: &PartialFleet, sight: Sight) -> Rollout {
                     continue;
                 }
                 view.clusters += clusters;
-                let [before, after] = Side::BOTH.map(|side| tasks(gates, stage, side, fleet));
+                let [before, after] = Side::BOTH.map(|side| tasks(gates, (stage, side), fleet, sight));
                 details.stages.push(StageView {
                     name: stage.record.stage_name.clone(),
                     clusters,
@@ -187,7 +187,7 @@ fn tally(gates: &Gates, stage: RunStage, view: &mut Rollout) -> Counts {
                 if let Some(resting) = record.conditions.get(IN_MAINTENANCE)
                     && !view.maintenance.iter().any(|it| it.cluster == cluster)
                 {
-                    let cause = format!("{} (when this run came to it)", resting.message);
+                    let cause = format!("{} (when this run came to it)", resting.message).trim_start().into();
                     view.maintenance.push(Trouble { cluster, cause });
                 }
             }
@@ -196,7 +196,7 @@ fn tally(gates: &Gates, stage: RunStage, view: &mut Rollout) -> Counts {
     counts
 }
 
-fn tasks(gates: &Gates, stage: RunStage, side: Side, fleet: &Fleet) -> Vec<TaskView> {
+fn tasks(gates: &Gates, (stage, side): (RunStage, Side), fleet: &Fleet, sight: Sight) -> Vec<TaskView> {
     let views = stage.tasks(side).map(|(task, record)| {
         let state = match gates.state(stage, Gate::Task(side, task)) {
             // Nobody can approve before the run has made its request.
@@ -207,18 +207,25 @@ fn tasks(gates: &Gates, stage: RunStage, side: Side, fleet: &Fleet) -> Vec<TaskV
             GateState::Waiting(_) => TaskState::Waiting,
             GateState::Failed(..) => TaskState::Failed,
         };
+        let is_to_come =
+            state == TaskState::Ahead && gates.run.is_in_play() && sight.settings.mode.drives_runs();
+        let waiver = if is_to_come {
+            waiver::at(gates, fleet, (stage.id, side), task.task_type)
+        } else {
+            record.waiver()
+        };
         match task.task_type {
             TaskType::Approval => {
                 let request = record.approval_request_name.clone();
                 let approver = fleet.approvals.get(&request).and_then(|request| request.approver());
                 let approved_by = if state == TaskState::Passed { approver.map(Into::into) } else { None };
-                TaskView::Approval { state, request, approved_by, waiver: record.waiver() }
+                TaskView::Approval { state, request, approved_by, waiver }
             }
             TaskType::TimedWait => TaskView::TimedWait {
                 state,
                 seconds: task.wait().as_secs(),
                 until: stage.end_of_wait(task),
-                waiver: record.waiver(),
+                waiver,
             },
         }
     });

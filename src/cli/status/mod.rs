@@ -1,6 +1,7 @@
 //! `fleetgate status`.
 
 mod subject;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;

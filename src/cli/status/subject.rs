@@ -6,7 +6,7 @@ use anyhow::bail;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::text;
+use super::{table, text};
 use crate::api::{Key, Meta};
 use crate::cli::connection::Connection;
 use crate::cli::content::{ContentFlags, HubContent};
@@ -38,7 +38,8 @@ enum Asked {
     Placement(Key, Option<Box<Meta>>),
 }
 
-/// Content means reading every selected object, which is too much for each look of a watch, or for all placements.
+/// Content means reading every selected object, which is too much for each look of a watch, or for all
+/// placements.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     WithoutContent,
@@ -150,7 +151,7 @@ impl Picture {
             (Self::One(view), Format::Text) => Ok(text::one(view, now, screen)),
             (Self::One(view), Format::Json) => terminal::json(view),
             (Self::All(views, unread), Format::Text) => {
-                Ok(text::all(views, now, screen) + &text::footnote(unread, screen))
+                Ok(table::all(views, now, screen) + &text::footnote(unread, screen))
             }
             (Self::All(views, unread), Format::Json) => {
                 terminal::json(&json!({"items": views, "unread": unread}))

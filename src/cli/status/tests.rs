@@ -193,7 +193,7 @@ fn every_rollout() {
     let fleets =
         [release(7, &[], "UpdateRunWaiting"), release(4, &["done", "no quota"], "UpdateRunStuck"), rolled()];
     let views = fleets.iter().flat_map(views);
-    assert_snapshot!(text::all(&views.collect::<Vec<_>>(), now(), Screen::PLAIN));
+    assert_snapshot!(table::all(&views.collect::<Vec<_>>(), now(), Screen::PLAIN));
 }
 
 #[test]
@@ -218,7 +218,7 @@ fn text_from_objects_cannot_steer_the_terminal() {
         stage.stage_name = hostile.into();
         stage.before_tasks[0].approval_request_name = format!("web-v42-before-{hostile}");
     });
-    let table = text::all(&views(&fleet), now(), Screen::PLAIN);
+    let table = table::all(&views(&fleet), now(), Screen::PLAIN);
     for output in [plain(&fleet), shown(&fleet, Format::Json, Screen::PLAIN), table] {
         assert!(output.contains("]0;title"), "{output}");
         assert!(!output.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}', '\r']), "{output:?}");

@@ -17,7 +17,7 @@ const BAR_WIDTH: usize = 20;
 const MAX_CAUSES: usize = 5;
 const MAX_TEXT: usize = 400;
 
-type Row = Vec<(Tone, String)>;
+pub type Row = Vec<(Tone, String)>;
 
 pub fn tone_of(phase: Phase) -> Tone {
     match phase {
@@ -317,50 +317,4 @@ pub fn span(seconds: i64) -> String {
         SpanRound::new().largest(Unit::Day).smallest(smallest).mode(RoundMode::Trunc).days_are_24_hours();
     let span = Span::new().try_seconds(seconds.max(0)).and_then(|span| span.round(rounding));
     SpanPrinter::new().spacing(Spacing::None).span_to_string(&span.unwrap_or_default())
-}
-
-pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
-    if views.is_empty() {
-        return "No placements or runs found.\n".into();
-    }
-    let skipped = usize::from(views.iter().all(|view| view.namespace.is_none()));
-    let head = ["NAMESPACE", "PLACEMENT", "RUN", "SNAPSHOT", "STATUS", "CLUSTERS", "AGE", "DETAIL"];
-    let row = |view: &Rollout| {
-        let plain = |text: String| (Tone::Plain, text);
-        let run = match (&view.run, view.is_rolling) {
-            (Some(_), _) => &view.name,
-            (None, true) => "(rolling)",
-            (None, false) => "-",
-        };
-        let Counts { done, total, .. } = view.clusters;
-        let troubles = [(view.failing.len(), "failing"), (view.silent.len(), "without heartbeat")];
-        let failing = String::from_iter(
-            troubles.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}; ")),
-        );
-        vec![
-            plain(view.namespace.clone().unwrap_or("-".into())),
-            plain(one_line(&view.placement, 63)),
-            plain(run.into()),
-            plain(view.snapshot.map_or("-".into(), |index| index.to_string())),
-            (tone_of(view.phase), format!("{:?}", view.phase)),
-            plain(if view.clusters_known { format!("{done}/{total}") } else { "-".into() }),
-            plain(view.created.map_or("-".into(), |created| age(created, now))),
-            plain(one_line(&(failing + &view.message), 80)),
-        ]
-    };
-    let mut rows: Vec<Row> =
-        vec![head[skipped..].iter().map(|&title| (Tone::Strong, title.into())).collect()];
-    rows.extend(views.iter().map(|view| row(view).split_off(skipped)));
-    // One line to a rollout: the last column gets what room the others leave.
-    let widest = |at: usize| rows.iter().map(|row| row[at].1.chars().count() + 2).max().unwrap_or(0);
-    let room = screen.width.saturating_sub((0..head.len() - skipped - 1).map(widest).sum());
-    for row in &mut rows {
-        match row.last_mut() {
-            _ if !screen.is_terminal => {}
-            _ if room < 12 => _ = row.pop(),
-            Some((_, detail)) if detail.chars().count() > room => *detail = one_line(detail, room - 3),
-            _ => {}
-        }
-    }
-    Screen { width: usize::MAX, ..screen }.table("", &rows)
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::refusal::Refusal;
 use crate::api::keys::{CONFIRM_REMOVAL, FREEZE_EXEMPTED, FREEZE_EXEMPTION, NOTE};
 use crate::api::{APPROVED, Approval, Kind, Run, Stamp, Truth};
-use crate::fleet::PartialFleet;
+use crate::fleet::{PartialFleet, Unread};
 use crate::rollout::commands;
 use crate::rollout::gates::Gates;
 use crate::rollout::rejection;
@@ -84,7 +84,11 @@ pub fn request_to_approve<'a>(
     now: Timestamp,
 ) -> Result<(&'a Run, &'a Approval), Refusal> {
     let runs = runs_meant(fleet, named)?;
-    let fleet = fleet.with_all(&[Kind::Approval])?;
+    let unread = |Unread(requests)| Refusal {
+        lacks_permission: true,
+        ..format!("you may not read {requests}").into()
+    };
+    let fleet = fleet.with_all(&[Kind::Approval]).map_err(unread)?;
     let open = runs.iter().filter_map(|&run| Some((run, Gates::of(run, fleet, now).ok()?.open_request()?.1)));
     let open =
         Vec::from_iter(open.filter(|(_, request)| stage.is_none_or(|stage| stage == request.spec.stage)));

@@ -99,6 +99,10 @@ impl<'a> NewRun<'a> {
                 (Some(run), index)
             }
         };
+        if partial.has_all(Kind::ResourceSnapshot) && !fleet.snapshot_masters().contains_key(&index) {
+            let stored = stored_snapshots(fleet);
+            return Err(format!("placement {name} has no snapshot {index} to go back to ({stored})").into());
+        }
         options.snapshot = Some(index);
         let mut usual = released_strategies(fleet);
         if usual.is_empty() && fleet.runs.iter().any(Run::is_initialized) {

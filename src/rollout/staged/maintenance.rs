@@ -8,7 +8,8 @@ use crate::text::one_line;
 
 impl StepBuilder<'_> {
     /// Skips the stage's unfinished ones, in flight or not. Returns whether there were any: the run must then
-    /// go on from the stored skip, or a lost status would leave it with more clusters in flight than it may have.
+    /// go on from the stored skip, or a lost status would leave it with more clusters in flight than it may
+    /// have.
     pub(super) fn pass_over_maintenance(&mut self, gates: &Gates, stage: RunStage) -> bool {
         let (fleet, stamp, mut has_skipped) = (self.fleet, self.stamp, false);
         for record in self.record_mut(stage).clusters.iter_mut().filter(|record| !record.is_settled()) {

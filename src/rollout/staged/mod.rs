@@ -5,7 +5,8 @@
 //! it safe on a stale fleet:
 //!
 //! - a stage's bindings are written only once the stored status says that the stage has started;
-//! - only the first `maxConcurrency` unfinished clusters start, and stale data shows fewer finished, not more;
+//! - only the first `maxConcurrency` unfinished clusters start, and stale data shows fewer finished, not
+//!   more;
 //! - a step that cannot be taken back is given out only for a fleet that was read live.
 
 mod builder;

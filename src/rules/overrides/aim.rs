@@ -102,6 +102,23 @@ pub fn placements(it: &Override, context: Context, out: &mut Findings) -> Option
             all().filter(|placement| may_reach(it, placement)).map(|found| found.metadata.key()).collect(),
         );
     };
+    let is_run_by_kubefleet = |placement: &Placement| {
+        let key = placement.metadata.key();
+        key.namespace.is_some()
+            && key == own.sibling(&named.name)
+            && placement.is_staged()
+            && !context.settings.mode.drives_runs()
+    };
+    let means_cluster_scope = named.namespace.is_none() && all().any(|it| it.metadata.key() == named);
+    if all().any(is_run_by_kubefleet) && !means_cluster_scope {
+        let message = format!(
+            "{} is a staged ResourcePlacement, and KubeFleet's run controller does not go by an override's \
+             scope for those. Create the override anew without spec.placement",
+            quoted(&named.name)
+        );
+        out.add(Rule::OverrideMisaimed, "spec.placement.scope", message);
+        return named.namespace.is_some().then(|| vec![named]);
+    }
     if all().any(|placement| placement.metadata.key() == named) {
         return Some(vec![named]);
     }

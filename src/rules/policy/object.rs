@@ -117,7 +117,8 @@ fn warn_of_idleness(spec: &RolloutPolicySpec, fleet: &Fleet, out: &mut Findings)
             ..RolloutPolicySpec::default()
         })
     {
-        let message = "the policy asks nothing. Add approvals, freeze, health, fleetChanges, protectDeletion or rollback";
+        let message = "the policy asks nothing. Add approvals, freeze, health, fleetChanges, \
+                       protectDeletion or rollback";
         out.add(Rule::RolloutPolicyIdle, "spec", message);
     }
     for (at, rule) in spec.approvals.iter().enumerate().take(MAX_ENTRIES) {

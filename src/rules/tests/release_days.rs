@@ -6,6 +6,7 @@ use super::hub::*;
 use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
+use crate::api::Scope;
 use crate::api::keys::*;
 
 const PLACEMENT: &str = "spec.placementName";
@@ -14,6 +15,7 @@ const CONDITIONS: &str = "status.conditions";
 
 pub fn pairs(t: &mut Table) {
     restoring(t);
+    dropped_overrides(t);
     rolled_back(t);
     rejections(t);
     creators(t);
@@ -44,6 +46,9 @@ fn restoring(t: &mut Table) {
     ] {
         t.denies("run-restore", field, says).when(hub.create(run)).but_not(released().create(back()));
     }
+    t.denies("run-link-change", field, "created without it")
+        .when(released().update(&run("back", "Run"), back()))
+        .but_not(released().update(&back(), back().label("a", "b")));
     let under = |size| released().with(tuning("canary", "replace", "/spec/size", size)).create(back());
     if !t.has_loops {
         t.denies("run-restore", field, r#"So 1 cluster ("canary-1") would not get that release back"#)
@@ -62,6 +67,18 @@ fn restoring(t: &mut Table) {
         .set("metadata.name", "other");
     let widened = frozen(true).with_all([member("prod-2"), scheduled("prod-2")]);
     let other_way = placement().set("spec.strategy.applyStrategy.type", "ReportDiff");
+    let protecting = json!({
+        "approvals": [{"requiredBefore": env("prod")}],
+        "freeze": {"timeZone": "UTC", "windows": [window]},
+        "rollback": {"skipGates": true},
+    });
+    let (protected, skipped) =
+        (released().with(rollout_policy(protecting)), [condition("Succeeded", "False")]);
+    let never_in_prod =
+        first_run("Run", Succeeded).set("status.stagesStatus.1.clusters.0.conditions", skipped);
+    t.denies("freeze", STATE, "audit")
+        .when(protected.with(never_in_prod).create(back()))
+        .but_not(protected.create(back()));
     for refused in [
         frozen(false).create(back()),
         frozen(true).create(run("back", "Run").annotate(ROLLBACK, "true")),
@@ -78,6 +95,24 @@ fn restoring(t: &mut Table) {
         .but_not(hub().update_status(&plain, plain.clone()));
 }
 
+fn dropped_overrides(t: &mut Table) {
+    if t.has_loops || t.scope == Scope::Cluster {
+        return;
+    }
+    let unnamed = tuning("canary", "replace", "/spec/size", 7);
+    let named = unnamed.set("spec.placement", json!({"name": "web", "scope": "Namespaced"}));
+    let (rule, says) = ("run-override-dropped", r#"leave override "tune" out on 1 cluster ("canary-1")"#);
+    t.denies(rule, PLACEMENT, says)
+        .when(released().with(named.clone()).create(run("new", "Run")))
+        .but_not(released().with(unnamed.clone()).create(run("new", "Run")));
+    t.warns(rule, PLACEMENT, says)
+        .when(released().with(named.clone()).create(back()))
+        .but_not(released().create(back()));
+    t.warns("override-misaimed", "spec.placement.scope", "anew without spec.placement")
+        .when(released().create(named))
+        .but_not(released().create(unnamed));
+}
+
 fn rolled_back(t: &mut Table) {
     let later = |name: &str, index: &str, time: &str| {
         let run =
@@ -91,6 +126,12 @@ fn rolled_back(t: &mut Table) {
     let of = |hub: &Hub, index| hub.create(run("again", "Run").set("spec.resourceSnapshotIndex", index));
     let says = r#"what run "bad" released and run "back" rolled back"#;
     t.warns("run-rolled-back", PLACEMENT, says).when(of(&undone, "2")).but_not(of(&undone, "1"));
+    let record = json!({"user": "bob", "stage": "canary", "reason": "slow", "time": NOW}).to_string();
+    let refused =
+        later("bad", "2", NOW).set(CONDITIONS, all_true(&["Initialized"])).set("spec.state", "Stop");
+    t.warns("run-rolled-back", PLACEMENT, r#"when it was rejected by "bob""#)
+        .when(of(&released().with(refused.annotate(REJECTED, record)), "2"))
+        .but_not(of(&released().with(refused), "2"));
     let with_third = |size| undone.with(snapshot_of(3, &[widget("a").set("spec.size", size)]));
     t.warns("run-rolled-back", PLACEMENT, says)
         .when(of(&with_third(2), "3"))

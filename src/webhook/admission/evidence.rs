@@ -134,7 +134,8 @@ impl Admission {
         verdict
     }
 
-    /// Judges, and reads the content that the rules ask for. A write that is refused without it costs no read.
+    /// Judges, and reads the content that the rules ask for. A write that is refused without it costs no
+    /// read.
     async fn decide(
         &self,
         subject: &Subject,

@@ -7,7 +7,8 @@ use crate::admission::assert_says;
 use crate::rolling::{annotated, rolled, rolling_world, settles};
 use crate::support::{GROUP, SCOPES, Scope, World, driven, items, name_of, wait_until};
 
-/// Waits until `status` with the placement's name passes `wanted`, and equals its row in `status` without one.
+/// Waits until `status` with the placement's name passes `wanted`, and equals its row in `status` without
+/// one.
 #[track_caller]
 fn agreed_status(world: &World, wanted: impl Fn(&Value) -> bool) -> Value {
     let both = || {
@@ -76,7 +77,9 @@ fn what_a_user_may_not_list_is_named_and_nothing_is_concluded_from_it() {
     staged.asks(&run, "after", "canary");
     let shown = staged.cli(&["status", name_of(&run), "--as=partial"]).ok();
     assert_says(&shown, &["needs approval to go on", "Not read", "resourcebindings", "approvalrequests"]);
-    staged.cli(&["approve", name_of(&run), "--as=partial"]).fails_with(&["may not list approvalrequests"]);
+    staged
+        .cli(&["approve", name_of(&run), "--as=partial"])
+        .fails_with(&["may not read approvalrequests", "patch approvalrequests/status"]);
 
     staged.approve(&staged.alice, &staged.request(&run, "after", "canary")).ok();
     staged.succeeds(&run);

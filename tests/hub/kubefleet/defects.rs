@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::{evict, guard_mode, in_both_scopes, real_world, stock};
 use crate::admission::assert_says;
+use crate::content::{rule, tuning};
 use crate::staged::{approval, message, wait_for_bound};
-use crate::support::{Hub, Scope, World, eventually, find_condition, items, wait_until};
+use crate::support::{Hub, Scope, World, eventually, find_condition, items, merged, wait_until};
 
 /// A run whose first cluster is in flight, and stays so.
 fn in_flight<'h>(hub: &'h Hub, scope: Scope, test: &str) -> (World<'h>, Value) {
@@ -149,4 +150,22 @@ fn alone_an_approval_given_in_advance_counts_and_an_empty_stage_loses_its_gate()
             "True"
         );
     });
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn alone_a_namespaced_run_succeeds_without_the_override_that_names_its_placement() {
+    let with_override = |hub| {
+        let world = real_world(hub, Scope::Namespaced, "dropped", &[("a", 1)]);
+        let it = world.alice.create(&tuning(&world, &[rule("a", "add", "/data/mood", json!("calm"))])).ok();
+        let snapshot =
+            merged(&it, json!({"kind": "ResourceOverrideSnapshot", "metadata": {"name": "tune-0"}}));
+        wait_until("its snapshot", || world.alice.get(&snapshot), Value::is_object);
+        world
+    };
+    let world = with_override(stock());
+    world.succeeds(&world.start("one"));
+    assert_eq!(world.binding("a-1")["spec"]["resourceOverrideSnapshots"], Value::Null);
+    let world = with_override(guard_mode());
+    world.alice.create(&world.run("one", "Run")).denied("run-override-dropped", "spec.placementName");
 }

@@ -116,6 +116,7 @@ fn a_bad_override_that_was_stopped_at_the_gate_reaches_the_member_by_no_rollback
                         json!({"clusterSelector": {"clusterSelectorTerms": []}, "jsonPatchOverrides": [patch]}),
                     ],
                 );
+                let it = merged(&it, json!({"spec": {"placement": null}}));
                 if index == 0 { world.alice.create(&it) } else { world.alice.patch(&it, it.clone()) }.ok();
                 let snapshot = merged(
                     &it,

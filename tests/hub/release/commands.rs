@@ -22,7 +22,7 @@ pub fn roll_back_past_a_hung_cluster(world: &World) {
     let broken = world.alice.create(&world.run_of("bad", "Run", "1")).ok();
     wait_for_bound(world, 1, &["a-1", "a-2"]);
 
-    world.cli(&["rollback", &world.name, "--snapshot", "9"]).fails_with(&["[run-snapshot-missing]"]);
+    world.cli(&["rollback", &world.name, "--snapshot", "9"]).fails_with(&["has no snapshot 9 to go back to"]);
     world
         .cli(&["rollback", &world.name, "--strategy", "fsat"])
         .fails_with(&["strategy \"fsat\" does not exist"]);

@@ -52,8 +52,8 @@ pub fn wait_until_held(world: &World, run: &Value) -> Value {
     stored
 }
 
-/// Gives the leader a job on the placement, and waits until it is done. The leader takes a placement's runs in
-/// the order of their names, so by then it has done whatever it would do to the others.
+/// Gives the leader a job on the placement, and waits until it is done. The leader takes a placement's runs
+/// in the order of their names, so by then it has done whatever it would do to the others.
 #[track_caller]
 pub fn wait_for_the_leader_to_look(world: &World) {
     // Admission may refuse these for the very policy that a test is about.

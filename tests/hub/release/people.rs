@@ -6,8 +6,8 @@ use super::{annotation, soaking_world, sync, wait_until_held};
 use crate::admission::{assert_says, soon_denied};
 use crate::policy::{freeze, policy};
 use crate::support::{
-    GROUP, Printed, Scope, World, condition, driven, guarded, in_both_scopes, items, merged, name_of, text,
-    wait_until,
+    GROUP, Gate, Hub, Printed, Scope, World, condition, driven, guarded, in_both_scopes, items, merged,
+    name_of, text, wait_until,
 };
 
 fn by(world: &World, user: &str, arguments: &[&str]) -> Printed {
@@ -101,6 +101,44 @@ fn the_creator_stays_on_record_and_history_tells_who_did_what() {
         wait_until("the run to go", || world.alice.get(&second), Value::is_null);
         assert_says(&world.cli(&["start", name]).ok(), &["run-3 started"]);
     });
+}
+
+#[test]
+fn a_run_from_before_creators_were_recorded_keeps_its_first_starter_in_that_place() {
+    in_both_scopes(|scope| {
+        let world = World::staged(guarded(), scope, "first-known", &[("a", 1)]);
+        let run = world
+            .hub
+            .break_glass()
+            .create(&super::annotated(&world.run("one", "Run"), "started-by", "alice"))
+            .ok();
+        for verb in ["stop", "start"] {
+            by(&world, "bob", &[verb, name_of(&run)]).ok();
+        }
+        let run = world.alice.get(&run);
+        assert_eq!([annotation(&run, "created-by"), annotation(&run, "started-by")], ["alice", "bob"]);
+    });
+}
+
+#[test]
+fn plan_goes_by_the_rule_levels_of_the_leader_that_stated_them() {
+    let hub = Hub::borrowed();
+    let world = World::staged(&hub, Scope::Cluster, "stated", &[("a", 1)]);
+    world.set_stages(&[
+        world.stage("none", json!({"afterStageTasks": [{"type": "Approval"}]})),
+        world.stage("a", json!({})),
+    ]);
+    let plan =
+        |more: &[&str]| world.cli(&[&["plan", &world.name, "--strategy", &world.name], more].concat()).code;
+    let gate = Gate::start(&hub, &["--rule=run-empty-gate=deny", "--lease-duration=4s"]);
+    wait_until("a leader", || gate.leads(), |&leads| leads);
+    assert_eq!([plan(&[]), plan(&["--rule=run-empty-gate=warn"])], [Some(1), Some(0)]);
+
+    drop(gate);
+    let metadata = json!({"name": "fleetgate-leader", "namespace": "fleet-gate"});
+    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
+    hub.admin.patch(&lease, json!({"spec": {"holderIdentity": "an earlier version"}})).ok();
+    assert_eq!(plan(&[]), Some(0));
 }
 
 #[test]

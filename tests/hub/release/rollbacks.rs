@@ -9,7 +9,8 @@ use crate::policy::{freeze, policy};
 use crate::staged::approval;
 use crate::support::{Hub, Scope, World, driven, in_both_scopes, merged, name_of, wait_until};
 
-/// Stage `a`, then an approval, then stage `prod`. Run `good` has released version 1 with override snapshot 0.
+/// Stage `a`, then an approval, then stage `prod`. Run `good` has released version 1 with override snapshot
+/// 0.
 fn released<'h>(hub: &'h Hub, scope: Scope, test: &str) -> World<'h> {
     let world = World::staged(hub, scope, test, &[("a", 1), ("prod", 1)]);
     world.set_stages(&[
@@ -121,6 +122,44 @@ fn skip_gates_takes_a_restore_through_an_approval_and_a_freeze_and_nothing_else(
             &world.cli(&["status", &world.name]).ok(),
             &["no approval needed: a policy lets rollbacks pass"],
         );
+    });
+}
+
+#[test]
+fn a_cluster_in_maintenance_lets_nothing_past_its_approval_and_is_caught_up_by_the_same_rollback() {
+    in_both_scopes(|scope| {
+        let world = released(driven(), scope, "unrested");
+        let maintain = |reason: Value| {
+            let patch = json!({"metadata": {"annotations": {"fleetgate.dev/maintenance": reason}}});
+            world.alice.patch(&world.cluster("prod-1"), patch).ok();
+        };
+        world.edit_app("2");
+        release(&world, "bad");
+        world.edit_app("unapproved");
+        let probe = world.alice.create(&world.run("probe", "Initialize")).ok();
+        world.reaches(&probe, "Initialized", "UpdateRunInitializedSuccessfully");
+        maintain("new disks".into());
+        let claimed =
+            world.alice.create(&annotated(&world.run_of("claimed", "Run", "2"), "rollback", "true")).ok();
+        world.asks(&claimed, "before", "prod");
+
+        let shown = world.cli(&["rollback", &world.name, "--snapshot", "0"]).ok();
+        assert_says(
+            &shown.split_whitespace().collect::<Vec<_>>().join(" "),
+            &["It changes 1 cluster", "has a fix before"],
+        );
+        world.succeeds(&world.run("rollback-1", "Run"));
+        assert_eq!(world.on_snapshot(1), ["prod-1"]);
+        maintain(Value::Null);
+        assert_says(
+            &world.cli(&["status", &world.named("rollback-1")]).ok(),
+            &["that it passed over: fleetgate rollback"],
+        );
+        world.cli(&["rollback", &world.name]).ok();
+        let again = world.run("rollback-2", "Run");
+        world.approve(&world.alice, &world.asks(&again, "before", "prod")).ok();
+        world.succeeds(&again);
+        assert_eq!(world.on_snapshot(0), ["a-1", "prod-1"]);
     });
 }
 

@@ -83,7 +83,10 @@ fn each_suggestion_is_admitted_and_one_that_would_not_be_is_explained() {
         world.asks(&fifth, "after", "b");
         world.cli(&["reject", name, "-m", "no"]).ok();
         wait_until_held(&world, &fifth);
-        assert_eq!(aims(name_of(&fifth), "Rejected"), ["for a new run", "to go back"]);
+        assert_eq!(
+            aims(name_of(&fifth), "Rejected"),
+            ["for a new run, once the hub has a fix", "to go back"]
+        );
 
         let last = world.start("six");
         world.asks(&last, "after", "b");

@@ -1,7 +1,7 @@
 //! What the scheduler, the members, two approvers and the hub's operator do meanwhile.
 
 use super::*;
-use crate::api::keys::{POLICY_INDEX, RESOURCE_HASH, RUN_UID};
+use crate::api::keys::{MAINTENANCE, POLICY_INDEX, RESOURCE_HASH, RUN_UID};
 use crate::api::{
     APPROVED, APPROVED_BY, AVAILABLE, BindingState, PolicySnapshot, ROLLOUT_STARTED, ResourceSnapshot, Stamp,
     Truth,
@@ -19,6 +19,7 @@ impl Hub {
             15..60 => self.approve("bob"),
             // Only admission knows who approves.
             60..80 if self.denies => self.approve("mallory"),
+            80..83 => self.toggle_maintenance(),
             _ => {}
         }
     }
@@ -26,6 +27,15 @@ impl Hub {
     pub fn join(&mut self, cluster: &str) {
         self.story.push(format!("{cluster} joins"));
         self.fleet.clusters.insert(typed::<MemberCluster>(member(cluster).label("name", cluster)));
+    }
+
+    fn toggle_maintenance(&mut self) {
+        let begins = self.fleet.maintenance("prod-1").is_none();
+        self.story.push(format!("production is in maintenance: {begins}"));
+        for name in ["prod-1", "prod-2"] {
+            let member = member(name).label("name", name).annotate(MAINTENANCE, begins.then_some("disks"));
+            self.fleet.clusters.insert(typed::<MemberCluster>(member));
+        }
     }
 
     fn toggle_policy(&mut self) {

@@ -1,0 +1,54 @@
+//! Every rollout, one to a line.
+
+use jiff::Timestamp;
+
+use super::text::{Row, age, tone_of};
+use crate::cli::terminal::{Screen, Tone};
+use crate::text::one_line;
+use crate::view::{Counts, Rollout};
+
+pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
+    if views.is_empty() {
+        return "No placements or runs found.\n".into();
+    }
+    let skipped = usize::from(views.iter().all(|view| view.namespace.is_none()));
+    let head = ["NAMESPACE", "PLACEMENT", "RUN", "SNAPSHOT", "STATUS", "CLUSTERS", "AGE", "DETAIL"];
+    let row = |view: &Rollout| {
+        let plain = |text: String| (Tone::Plain, text);
+        let run = match (&view.run, view.is_rolling) {
+            (Some(_), _) => &view.name,
+            (None, true) => "(rolling)",
+            (None, false) => "-",
+        };
+        let Counts { done, total, .. } = view.clusters;
+        let troubles = [(view.failing.len(), "failing"), (view.silent.len(), "without heartbeat")];
+        let failing = String::from_iter(
+            troubles.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}; ")),
+        );
+        vec![
+            plain(view.namespace.clone().unwrap_or("-".into())),
+            plain(one_line(&view.placement, 63)),
+            plain(run.into()),
+            plain(view.snapshot.map_or("-".into(), |index| index.to_string())),
+            (tone_of(view.phase), format!("{:?}", view.phase)),
+            plain(if view.clusters_known { format!("{done}/{total}") } else { "-".into() }),
+            plain(view.created.map_or("-".into(), |created| age(created, now))),
+            plain(one_line(&(failing + &view.message), 80)),
+        ]
+    };
+    let mut rows: Vec<Row> =
+        vec![head[skipped..].iter().map(|&title| (Tone::Strong, title.into())).collect()];
+    rows.extend(views.iter().map(|view| row(view).split_off(skipped)));
+    // One line to a rollout: the last column gets what room the others leave.
+    let widest = |at: usize| rows.iter().map(|row| row[at].1.chars().count() + 2).max().unwrap_or(0);
+    let room = screen.width.saturating_sub((0..head.len() - skipped - 1).map(widest).sum());
+    for row in &mut rows {
+        match row.last_mut() {
+            _ if !screen.is_terminal => {}
+            _ if room < 12 => _ = row.pop(),
+            Some((_, detail)) if detail.chars().count() > room => *detail = one_line(detail, room - 3),
+            _ => {}
+        }
+    }
+    Screen { width: usize::MAX, ..screen }.table("", &rows)
+}
