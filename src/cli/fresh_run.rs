@@ -58,6 +58,15 @@ impl Newest {
     fn delay(&self, at: Timestamp) -> Option<Delay> {
         freshness::delay(&self.snapshot, at)
     }
+
+    /// Whether an initialized run has this snapshot, and that is no older than what the hub had at its creation.
+    fn is_what_was_meant(&self, run: &Run) -> bool {
+        let created = run.metadata.creation_timestamp.unwrap_or_default();
+        let was_made_since = self.snapshot.metadata.creation_timestamp.is_some_and(|made| made >= created);
+        let was_delayed = matches!(self.delay(created), Some(Delay::Until(_)));
+        parse_index(run.snapshot_index()) == Some(self.index)
+            && (was_made_since || self.is_current.unwrap_or(!was_delayed))
+    }
 }
 
 pub async fn create(
@@ -105,29 +114,21 @@ pub async fn create(
             return new_run::create(target, &new, options).await;
         }
         let run = initialize(target, &new).await?;
-        // Any other index is that of a snapshot which was made for this run.
-        if parse_index(run.snapshot_index()) != Some(newest.index) {
-            return start(target, &new, run).await;
-        }
         newest = Newest::read(target, flags).await?.context("the placement's snapshots are gone")?;
-        let was_delayed = matches!(
-            newest.delay(run.metadata.creation_timestamp.unwrap_or_default()),
-            Some(Delay::Until(_))
-        );
-        if newest.is_current.unwrap_or(!was_delayed) {
+        if newest.is_what_was_meant(&run) {
             return start(target, &new, run).await;
         }
         let stale = format!(
             "KubeFleet gave run {} snapshot {}, which is not what the hub has now",
             quoted(&new.key.name),
-            newest.index
+            run.snapshot_index()
         );
         discard(&target.hub, &new.key).await.with_context(|| format!("{stale}. It was not started"))?;
         if Instant::now() > give_up {
             bail!(
                 "{stale}, and has made no other in {LONGEST_WAIT:?}. No run was started. If the hub agent has flags \
                  that leave objects out, give them here too. To release that snapshot, add --snapshot {}",
-                newest.index
+                run.snapshot_index()
             );
         }
         terminal::warn(&format!("{stale}. Trying again"));

@@ -93,6 +93,8 @@ fn shape(t: &mut Table) {
 }
 
 fn aim(t: &mut Table) {
+    // Naming a staged ResourcePlacement has a warning of its own in guard mode.
+    let stocked = || stocked().with(rolling_placement());
     let (list, scope) = (selectors(t), format!("{:?}", t.scope));
     let edited = |path: &str, value: Value| stocked().create(sound().set(path, value));
     let naming = |name| sound().set("spec.placement", json!({"name": name, "scope": scope}));

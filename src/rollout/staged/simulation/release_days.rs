@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::checks::snapshot_of;
 use super::setup::object;
 use super::*;
-use crate::api::{AVAILABLE, INITIALIZED, ROLLOUT_STARTED, SUCCEEDED, Waiver};
+use crate::api::{AVAILABLE, INITIALIZED, ROLLOUT_STARTED, STARTED, SUCCEEDED, Waiver};
 use crate::rollout::{plan, rejection};
 
 #[derive(Default)]
@@ -60,6 +60,10 @@ impl Hub {
         (origin.metadata.name, origin.metadata.uid) = ("r0".into(), "r0".into());
         origin.status.conditions.0 =
             [INITIALIZED, SUCCEEDED].map(|name| stamp.condition(name, Truth::True, "", "")).into();
+        for cluster in origin.status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
+            cluster.conditions.0 =
+                [STARTED, SUCCEEDED].map(|name| stamp.condition(name, Truth::True, "", "")).into();
+        }
         run.metadata.annotations.insert(keys::RESTORES.into(), "r0".into());
         fleet.runs = [origin, run].into_iter().collect();
 
