@@ -91,6 +91,7 @@ fn commands_read_only_the_runs_that_they_need_and_miss_none() {
 fn a_rollback_reads_old_releases_only_if_recent_ones_do_not_say_where_to_go_and_a_stop_reads_none() {
     let hub = Hub::borrowed();
     let (relay, world) = (Relay::start(&hub, "kubeconfig"), gated_world(&hub, SCOPES[1], "far-back"));
+    world.add_snapshot(1);
     let release =
         |name: &str, index: &str| store_run(&world, &world.run_of(name, "Run", index), Some("True"));
     let first = release("ancient", "0");

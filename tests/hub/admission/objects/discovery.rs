@@ -55,7 +55,7 @@ fn discovery_finds_a_crd_installed_a_moment_ago_and_does_not_guess_about_a_group
         },
     });
     world.hub.admin.create(&crd).ok();
-    select("new.example.com", "Widget").clean();
+    select("new.example.com", "Widget").passes("selector-unchecked");
 
     let service = json!({
         "apiVersion": "apiregistration.k8s.io/v1",

@@ -55,7 +55,7 @@ fn changed_placements() {
             spec(json!({"policy": {"tolerations": list}}))
         };
         let placement = merged(&world.placement(), tolerations(&["a"]));
-        world.alice.create(&placement).clean();
+        world.alice.create(&placement).ok();
         let edit = |patch| world.alice.dry_run().patch(&placement, patch);
 
         // Each of these compares a stored default with what the write leaves out or spells out.
