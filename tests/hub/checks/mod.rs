@@ -24,7 +24,7 @@ pub fn canary_world<'h>(hub: &'h Hub, scope: Scope, test: &str) -> World<'h> {
     world
 }
 
-fn check(more: Value) -> Value {
+pub fn check(more: Value) -> Value {
     let check = json!({
         "name": "errors", "requiredBefore": {"matchLabels": {"stage": "prod"}}, "source": "metrics",
         "query": r#"sandbox_error_rate{namespace="$namespace", placement=~"$placement"}"#,
@@ -41,7 +41,7 @@ fn set_policy(world: &World, spec: Value) {
 }
 
 /// Null gives the cluster its usual rate again.
-fn set_error_rate(world: &World, short: &str, rate: impl Into<Value>) {
+pub fn set_error_rate(world: &World, short: &str, rate: impl Into<Value>) {
     let patch = json!({"metadata": {"annotations": {"sandbox.fleetgate.dev/error-rate": rate.into()}}});
     world.hub.hub_agent().patch(&world.cluster(short), patch).ok();
 }
@@ -58,7 +58,7 @@ fn wait_for_verdict(world: &World, request: &Value, verdict: &str, part: &str) -
 
 /// Waits until the run has this annotation, and returns it.
 #[track_caller]
-fn wait_for_annotation(world: &World, run: &Value, key: &str, beginning: &str) -> String {
+pub fn wait_for_annotation(world: &World, run: &Value, key: &str, beginning: &str) -> String {
     let read = || text(&world.alice.get(run)["metadata"]["annotations"][key]).to_owned();
     wait_until(key, read, |text| !text.is_empty() && text.starts_with(beginning))
 }

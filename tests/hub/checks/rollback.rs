@@ -19,7 +19,7 @@ fn released_world<'h>(hub: &'h Hub, scope: Scope, test: &str) -> World<'h> {
     world
 }
 
-fn spoil(world: &World, how: &str, index: u32) {
+pub fn spoil(world: &World, how: &str, index: u32) {
     let key = format!("sandbox.fleetgate.dev/{how}-snapshot");
     let patch = json!({"metadata": {"annotations": {key: world.snapshot_name(index)}}});
     world.alice.patch(&world.placement(), patch).ok();

@@ -5,7 +5,7 @@ mod follows;
 mod full_annotations;
 mod ghosts;
 mod gitops;
-mod out_of_service;
+pub mod out_of_service;
 mod people;
 pub mod restore;
 mod rollbacks;

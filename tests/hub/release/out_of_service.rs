@@ -8,7 +8,7 @@ use crate::rolling::{rolled, rolling_world, settles};
 use crate::staged::{message, wait_for_bound};
 use crate::support::{Printed, World, driven, in_both_scopes, items};
 
-fn maintain(world: &World, cluster: &str, reason: Value) {
+pub fn maintain(world: &World, cluster: &str, reason: Value) {
     world
         .alice
         .patch(

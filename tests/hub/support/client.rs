@@ -45,14 +45,19 @@ pub fn agent_trusting(ca: &Value) -> ureq::Agent {
         .new_agent()
 }
 
-fn collection_of(object: &Value) -> String {
-    let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
-    let plural = match kind.strip_suffix('y') {
+pub fn plural_of(object: &Value) -> String {
+    let kind = text(&object["kind"]).to_lowercase();
+    match kind.strip_suffix('y') {
         Some(stem) => format!("{stem}ies"),
         None if kind == "endpoints" => kind,
         None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),
-    };
+    }
+}
+
+fn collection_of(object: &Value) -> String {
+    let version = text(&object["apiVersion"]);
+    let plural = plural_of(object);
     let within = object["metadata"]["namespace"]
         .as_str()
         .map(|namespace| format!("/namespaces/{namespace}"))

@@ -79,13 +79,17 @@ impl Hub {
         self.stop_server("kube-apiserver", Signal::KILL)
     }
 
-    /// Ends one of the sandbox's servers, and returns a command that starts it again.
-    pub fn stop_server(&self, name: &str, signal: Signal) -> Command {
+    /// The process and the command line of one of the sandbox's servers.
+    pub(super) fn server(&self, name: &str) -> (Pid, String) {
         let is_it = |(_, line): &(Pid, String)| {
             line.split(' ').next().is_some_and(|program| program.ends_with(&format!("/{name}")))
         };
-        let (pid, line) =
-            descendants(self.pid()).into_iter().map(|pid| (pid, ps(pid, "args"))).find(is_it).unwrap();
+        descendants(self.pid()).into_iter().map(|pid| (pid, ps(pid, "args"))).find(is_it).unwrap()
+    }
+
+    /// Ends one of the sandbox's servers, and returns a command that starts it again.
+    pub fn stop_server(&self, name: &str, signal: Signal) -> Command {
+        let (pid, line) = self.server(name);
         kill_process(pid, signal).unwrap();
         wait_until("it to end", || ps(pid, "args"), String::is_empty);
         let (program, flags) = line.split_once(" --").unwrap();

@@ -3,11 +3,14 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::Mode;
-use super::load::Upgraded;
+use super::load::{Upgraded, create_anew, is_leaders_lease, recorded};
+use super::{Build, Mode};
 use crate::admission::assert_says;
 use crate::serve::certificates::served;
-use crate::support::{Gate, SCOPES, Scope, World, certificates, merged, name_of, text, wait_until};
+use crate::staged::approval;
+use crate::support::{
+    Gate, Hub, Printed, Scope, World, certificates, items, merged, name_of, text, wait_until,
+};
 
 const ATTEMPTS: &str = "fleetgate.dev/attempts";
 
@@ -42,7 +45,7 @@ fn the_stored_ca_is_published_and_signs_a_new_serving_certificate_until_it_is_du
 fn the_lease_of_a_leader_that_died_is_taken_over() {
     for mode in Mode::BOTH {
         let upgraded = mode.upgraded();
-        let old = upgraded.before(|object| name_of(object) == "fleetgate-leader");
+        let old = upgraded.before(is_leaders_lease);
         assert!(old["spec"]["holderIdentity"].is_string());
         wait_until("this build to lead", || upgraded.gate.leads(), |&leads| leads);
         let new = upgraded.hub.admin.get(old);
@@ -55,8 +58,7 @@ fn the_lease_of_a_leader_that_died_is_taken_over() {
 #[test]
 fn a_stored_claim_keeps_other_runs_out_while_it_is_new_and_then_gives_way() {
     let upgraded = Mode::Guard.upgraded();
-    for scope in SCOPES {
-        let world = upgraded.world(scope, "claimed");
+    for world in Mode::Guard.worlds("claimed") {
         let (admin, claim) = (&world.hub.admin, claim_before(upgraded, &world));
         // As if a released replica had admitted its run at that time. The leader may clean up an old claim.
         let store_dated = |time: Timestamp| {
@@ -78,4 +80,31 @@ fn a_stored_claim_keeps_other_runs_out_while_it_is_new_and_then_gives_way() {
         world.alice.create(&run).ok();
         assert_says(text(&admin.get(claim)["metadata"]["annotations"][ATTEMPTS]), &[name_of(&run)]);
     }
+}
+
+/// People upgrade the command before the server. This build's leader would replace the settings, so none runs.
+#[test]
+fn commands_go_by_the_settings_that_a_released_leader_has_stated() {
+    let hub = Hub::borrowed();
+    let world = World::staged(&hub, Scope::Cluster, "stated-earlier", &[("a", 1)]);
+    world.set_stages(&[
+        world.stage("none", json!({"afterStageTasks": approval()})),
+        world.stage("a", json!({})),
+    ]);
+    let plan = || world.cli(&["plan", &world.name, "--strategy", &world.name]);
+    let only_in_drive_mode = "the run will wait there all the same";
+    let by_default = plan().ok();
+    assert!(!by_default.contains(only_in_drive_mode), "{by_default}");
+
+    let lease = recorded(Build::AtFb976e1, Mode::Drive).into_iter().find(is_leaders_lease).unwrap();
+    create_anew(&hub, &lease);
+    // That leader ran with --rule=run-empty-gate=deny.
+    let as_stated = plan();
+    assert_eq!(as_stated.code, Some(1), "{as_stated:#?}");
+    assert_says(&as_stated.out, &["run-empty-gate", only_in_drive_mode]);
+    // Without the leader's report of its sources and sinks, this would be "unchecked".
+    let doctor = Printed::of(&mut hub.command(&["doctor", "-o", "json"]));
+    let doctor: Value = serde_json::from_str(&doctor.out).unwrap();
+    let endpoints = items(&doctor["checks"]).iter().find(|check| check["check"] == "endpoints").unwrap();
+    assert_eq!(endpoints["status"], "ok", "{endpoints:#}");
 }

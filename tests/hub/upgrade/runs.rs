@@ -7,7 +7,7 @@ use crate::admission::assert_says;
 use crate::policy::member_of;
 use crate::release::{annotation, wait_for_the_leader_to_look};
 use crate::staged::message;
-use crate::support::{SCOPES, World, name_of};
+use crate::support::{World, name_of};
 
 fn request_uids(world: &World, run: &Value) -> Vec<Value> {
     let label = format!("kubernetes-fleet.io/targetUpdateRun={}", name_of(run));
@@ -18,8 +18,8 @@ fn request_uids(world: &World, run: &Value) -> Vec<Value> {
 #[test]
 fn a_run_at_a_gate_is_approved_under_its_policy_and_finishes_without_asking_again() {
     for mode in Mode::BOTH {
-        for scope in SCOPES {
-            let (upgraded, world) = (mode.upgraded(), mode.upgraded().world(scope, "gate"));
+        let upgraded = mode.upgraded();
+        for world in mode.worlds("gate") {
             let run = world.run("one", "Run");
             let request = upgraded.before_named(&world.request(&run, "before", "prod"));
             wait_for_the_leader_to_look(&world);
@@ -48,8 +48,7 @@ fn a_run_at_a_gate_is_approved_under_its_policy_and_finishes_without_asking_agai
 
 #[test]
 fn a_follower_stays_in_line_and_both_runs_finish() {
-    for scope in SCOPES {
-        let world = Mode::Drive.upgraded().world(scope, "line");
+    for world in Mode::Drive.worlds("line") {
         let (first, second) = (world.run("one", "Run"), world.run("two", "Run"));
         wait_for_the_leader_to_look(&world);
         let behind = format!("waiting behind run {:?}", name_of(&first));
@@ -69,8 +68,7 @@ fn a_follower_stays_in_line_and_both_runs_finish() {
 #[test]
 fn an_exempted_run_goes_on_in_a_freeze_that_refuses_any_other() {
     for mode in Mode::BOTH {
-        for scope in SCOPES {
-            let world = mode.upgraded().world(scope, "exempt");
+        for world in mode.worlds("exempt") {
             let run = world.run("one", "Run");
             wait_for_the_leader_to_look(&world);
             let stored = world.alice.get(&run);
