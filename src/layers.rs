@@ -100,7 +100,8 @@ impl Visit<'_> for File {
 
     /// The arguments of macros and attributes, which syn leaves unparsed.
     fn visit_token_stream(&mut self, tokens: &TokenStream) {
-        let (mut paths, mut colons) = (Vec::<Path>::new(), 0);
+        let mut paths = Vec::<Path>::new();
+        let mut colons = 0;
         for token in tokens.clone() {
             match (&token, paths.last_mut()) {
                 (TokenTree::Ident(name), Some(path)) if colons == 2 => path.push(name.to_string()),
@@ -120,7 +121,8 @@ struct Crate(BTreeMap<Path, File>);
 impl Crate {
     /// `source` gets a module as `hub/cache`, and the root as the empty text.
     fn parse(source: impl Fn(&str) -> String) -> Self {
-        let (mut files, mut unread) = (BTreeMap::new(), vec![Path::new()]);
+        let mut files = BTreeMap::new();
+        let mut unread = vec![Path::new()];
         while let Some(module) = unread.pop() {
             let mut file = File::default();
             file.visit_file(&syn::parse_file(&source(&module.join("/"))).unwrap());
@@ -206,9 +208,11 @@ impl Crate {
 
     /// The shortest circle through each file that is on one.
     fn circles(&self) -> Vec<String> {
-        let (imports, mut found) = (self.imports(), BTreeMap::new());
+        let imports = self.imports();
+        let mut found = BTreeMap::new();
         for &start in imports.keys() {
-            let (mut trails, mut seen) = (VecDeque::from([vec![start]]), BTreeSet::new());
+            let mut trails = VecDeque::from([vec![start]]);
+            let mut seen = BTreeSet::new();
             while let Some(trail) = trails.pop_front() {
                 let next = &imports[trail[trail.len() - 1]];
                 if next.contains(start) {

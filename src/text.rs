@@ -19,7 +19,8 @@ pub fn one_line(text: &str, limit: usize) -> String {
 
 /// As [`one_line`], but it cuts the middle: an error's cause comes last.
 pub fn both_ends(text: &str, limit: usize) -> String {
-    let (head, excess) = (limit / 3, text.chars().count().saturating_sub(limit));
+    let head = limit / 3;
+    let excess = text.chars().count().saturating_sub(limit);
     if excess == 0 {
         return one_line(text, limit);
     }

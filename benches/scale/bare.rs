@@ -70,14 +70,13 @@ pub async fn serve(address: &str) {
         .with_no_client_auth()
         .with_single_cert(vec![pair.cert.der().clone()], pair.signing_key.serialize_der().try_into().unwrap())
         .unwrap();
-    let (tls, listener) = (
-        tokio_rustls::TlsAcceptor::from(Arc::new(config)),
-        tokio::net::TcpListener::bind(address).await.unwrap(),
-    );
+    let tls = tokio_rustls::TlsAcceptor::from(Arc::new(config));
+    let listener = tokio::net::TcpListener::bind(address).await.unwrap();
     let service =
         TowerToHyperService::new(axum::Router::new().route("/validate", axum::routing::post(allow)));
     while let Ok((socket, _)) = listener.accept().await {
-        let (tls, service) = (tls.clone(), service.clone());
+        let tls = tls.clone();
+        let service = service.clone();
         tokio::spawn(async move {
             socket.set_nodelay(true).unwrap();
             if let Ok(stream) = tls.accept(socket).await {

@@ -72,7 +72,8 @@ fn hold_latency(Monitored { hub, .. }: &Monitored) {
 }
 
 fn beside_waiting_runs(monitored: &Monitored) {
-    let (hub, source) = (&monitored.hub, Endpoint::start(Answer::Relay(monitored.prometheus.clone())));
+    let hub = &monitored.hub;
+    let source = Endpoint::start(Answer::Relay(monitored.prometheus.clone()));
     monitored.add("sources", "relayed", json!({"url": source.url, "interval": "5s"}));
     let worlds = in_parallel(WAITING_RUNS, 4, |number| {
         let world = World::staged(hub, Scope::Cluster, &format!("waits{number}"), &[("a", 1), ("b", 1)]);
@@ -81,7 +82,8 @@ fn beside_waiting_runs(monitored: &Monitored) {
         let request = world.asks(&run, "after", "a");
         (world, run, request)
     });
-    let (mover, mut snapshot) = (staged_world(hub, "mover", &[("a", 50)]), 0..);
+    let mover = staged_world(hub, "mover", &[("a", 50)]);
+    let mut snapshot = 0..;
     let mut report = |what: &str| {
         settle(hub);
         let next = percentile(&times_to_next_cluster(&mover, snapshot.next().unwrap()), 50);
@@ -109,7 +111,8 @@ fn beside_waiting_runs(monitored: &Monitored) {
     report("each with a check every 5 s");
     let writes = || monitored.gate.metric(&["fleetgate_loop_writes_total"]);
     std::thread::sleep(Duration::from_secs(5));
-    let (before, queries) = (writes(), source.posts().len());
+    let before = writes();
+    let queries = source.posts().len();
     std::thread::sleep(Duration::from_secs(60));
     println!(
         "in a minute without change: {} queries, {} writes",
@@ -130,9 +133,12 @@ fn wide_verdict(Monitored { hub, gate, .. }: &Monitored) {
     hub.admin.create(&policy("wide", &world.name, json!({"for": "20s"}))).ok();
     wait_for_evidence(&world, &request, "1000 of 1000 in bounds for 20 seconds");
     let count = || gate.metric(&["fleetgate_endpoint_calls_total", r#"name="metrics""#]);
-    let (began, queries, cpu) = (Instant::now(), count(), cpu_time(gate.pid()));
+    let began = Instant::now();
+    let queries = count();
+    let cpu = cpu_time(gate.pid());
     std::thread::sleep(Duration::from_secs(30));
-    let (cpu, queries) = (cpu_time(gate.pid()) - cpu, count() - queries);
+    let cpu = cpu_time(gate.pid()) - cpu;
+    let queries = count() - queries;
     println!(
         "a verdict over 1,000 clusters and 21 samples each: {:.1?} of CPU, with all else that the replica did \
          ({queries} verdicts in {:.0?})",

@@ -63,8 +63,8 @@ pub fn wide() {
         for (content, index) in [("a snapshot", json!("0")), ("the hub's objects", Value::Null)] {
             let run =
                 |state| merged(&world.run("next", state), json!({"spec": {"resourceSnapshotIndex": index}}));
-            let (caller, body) =
-                (Caller::new(&gate.listen, "/validate"), review(&run("Run"), Some(&run("Initialize"))));
+            let caller = Caller::new(&gate.listen, "/validate");
+            let body = review(&run("Run"), Some(&run("Initialize")));
             let answer = || caller.answer(&body).unwrap().to_string();
             eventually("a judged run", || {
                 Some(answer()).filter(|it| !it.contains("content-unchecked")).ok_or_else(answer)

@@ -27,7 +27,8 @@ struct Bench<'h> {
 pub fn growth() {
     let hub = Hub::start();
     let gate = Gate::start(&hub, &["--loops=staged"]);
-    let (own, other) = (gated_world(&hub, "own", &STAGES), gated_world(&hub, "other", &[("c", 3)]));
+    let own = gated_world(&hub, "own", &STAGES);
+    let other = gated_world(&hub, "other", &[("c", 3)]);
     other.asks(&other.start("waiting"), "before", "c");
     let mut bench = Bench { gate, own, other, releases: 0 };
 
@@ -82,7 +83,8 @@ impl Bench<'_> {
 
     /// Takes a new run to its end, and returns it. `at_gate` is called before the approval is given.
     fn release(&mut self, at_gate: impl FnOnce()) -> Value {
-        let (run, mut at_gate) = (self.next_run(), Some(at_gate));
+        let run = self.next_run();
+        let mut at_gate = Some(at_gate);
         let world = &self.own;
         let versions = world.alice.versions_after(&world.alice.create(&run).ok());
         loop {
@@ -102,7 +104,8 @@ impl Bench<'_> {
 
     /// A run that was stopped at its gate.
     fn stopped_run(&mut self) -> Value {
-        let (run, world) = (self.next_run(), &self.own);
+        let run = self.next_run();
+        let world = &self.own;
         world.alice.create(&run).ok();
         world.asks(&run, "before", "c");
         world.cli(&["stop", name_of(&run)]).ok();
@@ -112,7 +115,8 @@ impl Bench<'_> {
 
     fn figures(&mut self) -> Figures {
         settle(self.own.hub);
-        let (own, alice) = (&self.own, self.own.alice.dry_run());
+        let own = &self.own;
+        let alice = self.own.alice.dry_run();
         let ungated =
             json!({"spec": {"stages": [own.stage("all", json!({"labelSelector": {"matchLabels": null}}))]}});
         let proposed = own.run("proposed", "Run");
@@ -124,7 +128,8 @@ impl Bench<'_> {
         figures.push(("a run of 100 clusters", median(3, || drop(self.release(|| {})))));
         figures.push(("fleetgate's CPU for it, mean", (cpu_time(self.gate.pid()) - before) / 3));
 
-        let (hub, names) = (self.own.hub, [self.other.name.clone(), self.own.name.clone()]);
+        let hub = self.own.hub;
+        let names = [self.other.name.clone(), self.own.name.clone()];
         let command = |arguments: &[&str]| median(3, || drop(Printed::of(&mut hub.command(arguments)).ok()));
         self.release(|| {
             let [other, own] = names.each_ref().map(String::as_str);
@@ -148,7 +153,8 @@ impl Bench<'_> {
         let copy = |object: &Value, number: usize| {
             let created = jiff::Timestamp::from_second(1_700_000_000 + 60 * i64::try_from(number).unwrap());
             let metadata = json!({"creationTimestamp": created.unwrap(), "resourceVersion": null});
-            let (name, uid) = (world.named(&format!("{purpose}-{number}")), text(&model["metadata"]["uid"]));
+            let name = world.named(&format!("{purpose}-{number}"));
+            let uid = text(&model["metadata"]["uid"]);
             let value =
                 merged(object, json!({"metadata": metadata})).to_string().replace(&today, "2024-01-01T");
             let value =

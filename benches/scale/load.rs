@@ -31,12 +31,14 @@ pub async fn allowed(
         review.len()
     );
     let config = tls_config().dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate));
-    let (tls, left) = (TlsConnector::from(Arc::new(config.with_no_client_auth())), Cell::new(count));
+    let tls = TlsConnector::from(Arc::new(config.with_no_client_auth()));
+    let left = Cell::new(count);
     let converse = async |_| {
         let socket = TcpStream::connect(address).await.unwrap();
         socket.set_nodelay(true).unwrap();
         let mut stream = tls.connect("localhost".try_into().unwrap(), socket).await.unwrap();
-        let (mut latencies, mut text) = (Vec::new(), Vec::new());
+        let mut latencies = Vec::new();
+        let mut text = Vec::new();
         while let Some(rest) = left.get().checked_sub(1) {
             left.set(rest);
             let began = Instant::now();

@@ -59,7 +59,8 @@ pub fn cache() {
         settle(&hub);
         let before = written();
         std::thread::sleep(IDLE);
-        let (writes, resident) = (written() - before, resident_mib(gate.pid(), "VmRSS"));
+        let writes = written() - before;
+        let resident = resident_mib(gate.pid(), "VmRSS");
         println!("{resident} MiB resident; {writes} writes of the loop in {IDLE:?} as leader");
         println!("a verdict that is confirmed on a live read: {}", confirmation(&world, &gate));
         if bindings == 100_000 {
@@ -95,7 +96,9 @@ fn answers_rightly(world: &World, gate: &Gate) -> bool {
 fn restart(world: &World, gates: [&Gate; 2]) {
     let is_over = AtomicBool::new(false);
     let sample = || {
-        let (mut unready, mut stale, mut last) = (Duration::ZERO, Duration::ZERO, Instant::now());
+        let mut unready = Duration::ZERO;
+        let mut stale = Duration::ZERO;
+        let mut last = Instant::now();
         while !is_over.load(Ordering::Relaxed) {
             std::thread::sleep(SAMPLE_EVERY);
             let passed = std::mem::replace(&mut last, Instant::now()).elapsed();
@@ -116,7 +119,8 @@ fn restart(world: &World, gates: [&Gate; 2]) {
     let has_recovered = |gate: &Gate| bindings_list(gate).is_some() && is_current(gate);
     let mut api_server = world.hub.kill_api_server().spawn().unwrap();
     let began = Instant::now();
-    let (mut verdicts, mut last_retry) = (Vec::new(), Duration::ZERO);
+    let mut verdicts = Vec::new();
+    let mut last_retry = Duration::ZERO;
     let (unready, stale) = std::thread::scope(|scope| {
         let sampler = scope.spawn(sample);
         let reviewer = scope.spawn(|| {
@@ -149,7 +153,8 @@ fn restart(world: &World, gates: [&Gate; 2]) {
     );
     for gate in gates {
         let right = (0..10).filter(|_| answers_rightly(world, gate)).count();
-        let (lists, peak) = (lists(gate).len(), resident_mib(gate.pid(), "VmHWM"));
+        let lists = lists(gate).len();
+        let peak = resident_mib(gate.pid(), "VmHWM");
         println!(
             "  replica: {lists} resources listed again; then {right} of 10 pairs right; peak {peak} MiB"
         );
@@ -163,7 +168,8 @@ fn restart(world: &World, gates: [&Gate; 2]) {
 
 /// The loop makes the same read to initialize, stop or end a run.
 fn confirmation(world: &World, gate: &Gate) -> String {
-    let (caller, body) = (Caller::new(&gate.listen, "/validate"), review(&waiting_run(world, 99), None));
+    let caller = Caller::new(&gate.listen, "/validate");
+    let body = review(&waiting_run(world, 99), None);
     let confirm = || assert!(caller.answer(&body).unwrap().to_string().contains("run-strategy-missing"));
     let failures = || gate.log().matches("cannot confirm a verdict").count();
     let before = failures();

@@ -28,7 +28,8 @@ pub fn cost() {
 fn report(what: &str, ui: &Served, path: &str) {
     let mut html = String::new();
     let took = Vec::from_iter((0..REQUESTS).map(|_| timed(|| html = ui.get(path).1)));
-    let (median, p95) = (percentile(&took, 50), percentile(&took, 95));
+    let median = percentile(&took, 50);
+    let p95 = percentile(&took, 95);
     println!("{what}: {median:.1?} (median of {REQUESTS}; p95 {p95:.1?}), {} KB", html.len() / 1000);
 }
 
@@ -48,7 +49,8 @@ fn of_a_run() {
     }
     let run = world.start("one");
     let request = world.asks(&run, "before", "c");
-    let (ui, path) = (Served::start(&hub.dir.join("kubeconfig"), &[]), format!("runs/{}", name_of(&run)));
+    let ui = Served::start(&hub.dir.join("kubeconfig"), &[]);
+    let path = format!("runs/{}", name_of(&run));
     ui.shows(&path, 200, &["900 clusters: adds"]);
     settle(&hub);
     report("a run of 1,000 clusters at its gate", &ui, &path);
@@ -75,7 +77,8 @@ fn of_the_overview(clusters: usize) {
     copy_release(&world, &run);
     settle(&hub);
 
-    let (began, ui) = (Instant::now(), Served::start(&hub.dir.join("kubeconfig"), &[]));
+    let began = Instant::now();
+    let ui = Served::start(&hub.dir.join("kubeconfig"), &[]);
     patiently("the hub to be read", || ui.get("").0 == 200);
     let reading = began.elapsed();
     let done = format!("{clusters} of {clusters} done");
@@ -88,7 +91,8 @@ fn of_the_overview(clusters: usize) {
 
 /// Puts copies of the placement, with its run and bindings, straight into etcd.
 fn copy_release(world: &World, run: &Value) {
-    let (admin, etcd) = (&world.hub.admin, Etcd::of(world.hub));
+    let admin = &world.hub.admin;
+    let etcd = Etcd::of(world.hub);
     let left_alone = json!({"metadata": {"labels": {"sandbox.fleetgate.dev/simulate": "false"}}});
     let mut objects = vec![merged(&admin.get(&world.placement()), left_alone), admin.get(run)];
     objects.extend(world.bindings());

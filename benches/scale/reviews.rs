@@ -44,7 +44,8 @@ pub fn small() {
     let hub = Hub::start_with(|sandbox| {
         stock.iter().for_each(|agent| _ = sandbox.arg("--hub-agent").arg(agent).arg("--hub-agent-webhooks"))
     });
-    let (gate, bare_address) = (Gate::start(&hub, &[]), free_address());
+    let gate = Gate::start(&hub, &[]);
+    let bare_address = free_address();
     let mut bare = tethered(std::env::current_exe().unwrap().to_str().unwrap())
         .args([crate::bare::ROLE, &bare_address])
         .spawn()
@@ -102,7 +103,8 @@ fn server_time(gate: &Gate, review: &str) -> Duration {
 
 pub fn large() {
     let hub = Hub::start();
-    let (gate, world) = (Gate::start(&hub, &[]), World::empty(&hub, Scope::Cluster, "large"));
+    let gate = Gate::start(&hub, &[]);
+    let world = World::empty(&hub, Scope::Cluster, "large");
     let members = (0..520).map(
         |n| json!({"clusterName": format!("member-{n}"), "conditions": settled_conditions(&json!(1), "run")}),
     );

@@ -22,7 +22,8 @@ pub fn start() {
     let world = staged_world(&hub, "start", &HUNDRED);
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "direct", "namespace": "fleet-gate"}});
     hub.admin.create(&lease).ok();
-    let (mut guarded, mut direct) = (Vec::new(), Vec::new());
+    let mut guarded = Vec::new();
+    let mut direct = Vec::new();
     for round in 0..300 {
         let measure = |samples: &mut Vec<Duration>, name: &str, start: &dyn Fn(&Value)| {
             let run = world.run(&format!("{name}{round}"), "Run");
@@ -39,7 +40,8 @@ pub fn start() {
             hub.break_glass().create(run).ok();
         });
     }
-    let (guarded, direct) = (percentile(&guarded, 50), percentile(&direct, 50));
+    let guarded = percentile(&guarded, 50);
+    let direct = percentile(&direct, 50);
     println!(
         "median of 300: {guarded:.2?}; a bare create and the claim's three calls {direct:.2?}; {:.2} times",
         guarded.div_duration_f64(direct)
@@ -65,12 +67,14 @@ struct Released {
 /// Creates the runs together.
 fn release(world: &World, runs: &[Value]) -> Released {
     let events = world.hub.admin.watch(&runs[0], "");
-    let (began, mut ended) = (Instant::now(), HashMap::new());
+    let began = Instant::now();
+    let mut ended = HashMap::new();
     let creates = std::thread::scope(|scope| {
         let creates =
             scope.spawn(|| in_parallel(runs.len(), PARALLEL_WRITES, |at| timed(|| create(world, &runs[at]))));
         for mut event in events {
-            let (run, end) = (event["object"].take(), began.elapsed());
+            let run = event["object"].take();
+            let end = began.elapsed();
             if !reason(&run["status"], "Succeeded").is_empty()
                 && runs.iter().any(|ours| name_of(ours) == name_of(&run))
             {
@@ -99,7 +103,9 @@ fn release_snapshot(world: &World, index: u32) -> (Duration, Value) {
 /// What any controller must write: for each cluster its spec, `RolloutStarted` and the member's report, and the
 /// run with its status at the start, at each stage and at the end. Nothing is read or waited for.
 fn bare_writes(world: &World, index: u32, finished: &Value) -> Duration {
-    let (writer, bindings, spec) = (world.hub.break_glass(), world.bindings(), world.binding_to(index));
+    let writer = world.hub.break_glass();
+    let bindings = world.bindings();
+    let spec = world.binding_to(index);
     let run = merged(&world.run(&format!("bare{index}"), "Stop"), json!({"spec": {"placementName": "none"}}));
     let status = |step: usize| {
         drop(
@@ -211,8 +217,10 @@ pub fn crowd() {
         merged(&world.run_of("one", "Run", "0"), json!({"spec": {"stagedRolloutStrategyName": first.name}}))
     }));
     let probe = applied_placement(&World::empty(&hub, Scope::Cluster, "probe"));
-    let (caller, body) = (Caller::new(&gate.listen, "/validate"), review(&probe, None));
-    let (mut direct, mut whole) = (Vec::new(), Vec::new());
+    let caller = Caller::new(&gate.listen, "/validate");
+    let body = review(&probe, None);
+    let mut direct = Vec::new();
+    let mut whole = Vec::new();
     let (Released { creates, ends }, shares) = std::thread::scope(|scope| {
         let releasing = scope.spawn(|| with_cpu_shares(&hub, &gate, || release(&first, &runs)));
         while !releasing.is_finished() {

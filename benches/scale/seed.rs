@@ -52,7 +52,8 @@ pub fn settled_conditions(generation: &Value, run: &str) -> Value {
 /// One binding goes through the API server, and the rest are copies of it that are put straight into the
 /// hub's etcd. That takes seconds, where 200,000 writes would take many minutes.
 pub fn released_placements(hub: &Hub, numbers: std::ops::Range<usize>) {
-    let (world, writer) = (World::empty(hub, Scope::Cluster, "seed"), hub.break_glass());
+    let world = World::empty(hub, Scope::Cluster, "seed");
+    let writer = hub.break_glass();
     let model =
         merged(&world.new_binding("prod-1"), json!({"spec": {"state": "Bound", "applyStrategy": {}}}));
     let finalizers = ["kubernetes-fleet.io/scheduler-crb-cleanup", "kubernetes-fleet.io/work-cleanup"];
@@ -61,7 +62,8 @@ pub fn released_placements(hub: &Hub, numbers: std::ops::Range<usize>) {
     writer.delete(&model).ok();
     let etcd = Etcd::of(hub);
     in_parallel(numbers.len(), 2, |at| {
-        let (number, name) = (numbers.start + at, format!("team-service-{:04}", numbers.start + at));
+        let number = numbers.start + at;
+        let name = format!("team-service-{:04}", numbers.start + at);
         writer
             .create(&merged(
                 &world.placement(),
@@ -90,9 +92,11 @@ pub fn released_placements(hub: &Hub, numbers: std::ops::Range<usize>) {
 pub fn past_snapshots(hub: &Hub, numbers: std::ops::Range<usize>) {
     let world = World::empty(hub, Scope::Cluster, &format!("snapshots{}", numbers.start));
     let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"text": "x".repeat(100_000)}});
-    let (model, etcd) = (world.add_snapshot_of(0, &[settings]), Etcd::of(hub));
+    let model = world.add_snapshot_of(0, &[settings]);
+    let etcd = Etcd::of(hub);
     in_parallel(numbers.len() * 10, 2, |at| {
-        let (name, index) = (format!("team-service-{:04}", numbers.start + at / 10), at % 10);
+        let name = format!("team-service-{:04}", numbers.start + at / 10);
+        let index = at % 10;
         let metadata = json!({
         "name": format!("{name}-{index}-snapshot"),
         "uid": format!("{:08x}-0000-4000-8000-{at:012x}", numbers.start),

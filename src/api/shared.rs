@@ -80,7 +80,8 @@ mod tests {
 
     #[test]
     fn equal_values_become_one_and_unused_ones_go() {
-        let (mut pool, mut kept) = (Pool::default(), Text::from("kept"));
+        let mut pool = Pool::default();
+        let mut kept = Text::from("kept");
         pool.share(&mut kept);
         for number in 0..10_000 {
             pool.share(&mut Text::from(number.to_string()));

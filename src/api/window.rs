@@ -109,8 +109,8 @@ mod tests {
 
     /// The span that holds `now` or comes next, in UTC.
     fn span(zone: &str, from: &str, until: &str, now: &str) -> String {
-        let (window, now) =
-            (Window { name: String::new(), from: from.into(), until: until.into() }, now.parse().unwrap());
+        let window = Window { name: String::new(), from: from.into(), until: until.into() };
+        let now = now.parse().unwrap();
         match window.spans(&time_zone(zone).unwrap(), now) {
             Ok(spans) => {
                 spans.iter().find(|span| now < span.end).map(|span| format!("{span:?}")).unwrap_or_default()

@@ -54,7 +54,8 @@ fn contradicts_policy(fleet: &Fleet) -> bool {
     if fleet.bindings.is_empty() {
         return false;
     }
-    let (bound, eligible) = (fleet.selected_bindings(), forecast::eligible(fleet));
+    let bound = fleet.selected_bindings();
+    let eligible = forecast::eligible(fleet);
     let wanted = fleet.placement().and_then(|placement| placement.spec.policy.as_ref()?.number_of_clusters);
     wanted.is_some_and(|wanted| usize::try_from(wanted).is_ok_and(|wanted| wanted < bound.len()))
         || bound.keys().any(|name| fleet.clusters.get(name).is_some() && !eligible.contains(name))
@@ -62,12 +63,14 @@ fn contradicts_policy(fleet: &Fleet) -> bool {
 
 /// What [`scheduled_fleet`] had to assume of `fleet`. Drops findings that may rest on that alone.
 pub fn doubts(fleet: &Fleet, revision: Revision, verdict: &mut Verdict) -> Vec<Unknown> {
-    let (missing, mut doubts) = (missing_clusters(fleet), Vec::new());
+    let missing = missing_clusters(fleet);
+    let mut doubts = Vec::new();
     if !missing.is_empty() {
         for findings in [&mut verdict.denials, &mut verdict.warnings] {
             findings.retain(|finding| finding.rule != Rule::RunEmptyGate);
         }
-        let (count, names) = (counted(missing.len(), "cluster"), listed_names(&missing));
+        let count = counted(missing.len(), "cluster");
+        let names = listed_names(&missing);
         doubts.push(format!(
             "what the run does to {count} with no MemberCluster among the manifests ({names})"
         ));

@@ -61,7 +61,9 @@ pub struct Problem {
 
 impl Problem {
     pub fn error(topic: Topic, object: &str, message: impl Into<String>, fix: &str) -> Self {
-        let (object, message, fix) = (object.into(), message.into(), fix.into());
+        let object = object.into();
+        let message = message.into();
+        let fix = fix.into();
         Self { topic, severity: Severity::Error, rule: None, object, message, fix }
     }
 
@@ -71,7 +73,8 @@ impl Problem {
 }
 
 pub fn stored_objects(hub: &Inventory, settings: &Settings, now: Timestamp) -> Vec<Problem> {
-    let (mut world, mut problems) = (World::serving(hub.catalog.clone(), &[], now), Vec::new());
+    let mut world = World::serving(hub.catalog.clone(), &[], now);
+    let mut problems = Vec::new();
     for (kind, key, object) in hub.values() {
         if let Err(fault) = world.add(kind, &key, &object) {
             problems.extend(broken(kind, &key, vec![fault], settings));

@@ -67,7 +67,8 @@ fn scheduled(fleet: &Fleet, selected: &BTreeSet<&str>) -> Fleet {
     let stamp = Stamp { generation: 0, now: Timestamp::UNIX_EPOCH };
     snapshot.status.conditions.set(stamp.condition(SCHEDULED, Truth::True, "Forecast", ""));
 
-    let (mut bindings, mut unbound) = (Vec::new(), selected.clone());
+    let mut bindings = Vec::new();
+    let mut unbound = selected.clone();
     for mut binding in fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting()).cloned() {
         let is_kept = unbound.remove(binding.spec.target_cluster.as_str());
         binding.spec.state = if is_kept { BindingState::Bound } else { BindingState::Unscheduled };

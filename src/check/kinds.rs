@@ -44,7 +44,8 @@ pub fn built_in() -> Catalog {
 
 /// The preferred version first.
 pub fn defined_by(crd: &Node) -> Vec<ServedKind> {
-    let (group, kind) = (crd.text(&["spec", "group"]), crd.text(&["spec", "names", "kind"]));
+    let group = crd.text(&["spec", "group"]);
+    let kind = crd.text(&["spec", "names", "kind"]);
     let scope = if crd.text(&["spec", "scope"]) == "Cluster" { Scope::Cluster } else { Scope::Namespaced };
     let versions = crd.get("spec").and_then(|spec| spec.get("versions")).map_or(&[][..], Node::items);
     let is_served = |version: &&Node| version.get("served").map(Node::to_value) == Some(Value::Bool(true));

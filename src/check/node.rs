@@ -102,7 +102,9 @@ impl Node {
 
     /// Where a finding's field is written, or the nearest parent that is.
     pub fn locate(&self, field: &str) -> Range<usize> {
-        let (mut node, mut rest, mut span) = (self, field, self.head());
+        let mut node = self;
+        let mut rest = field;
+        let mut span = self.head();
         while let Some((step, after)) = first_step(rest) {
             let item = step.parse().ok().and_then(|at: usize| node.items().get(at));
             (node, span) = match (node.entry(step), item) {

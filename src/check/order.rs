@@ -13,7 +13,8 @@ pub fn applied(documents: &[Document]) -> Vec<&Document> {
         let name = document.node.text(&["metadata", "annotations", link.request()]);
         runs.get(&document.key.sibling(name)).copied()
     };
-    let (mut ordered, mut seen) = (Vec::new(), HashSet::new());
+    let mut ordered = Vec::new();
+    let mut seen = HashSet::new();
     let policies = (0..documents.len()).filter(|&at| documents[at].identity.kind == Kind::RolloutPolicy);
     for start in policies.chain(0..documents.len()) {
         let mut waiting = if seen.insert(start) { vec![start] } else { continue };

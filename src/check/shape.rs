@@ -41,9 +41,10 @@ impl Shapes {
 
 /// The status is not looked at, because an apply does not write it.
 fn object(kind: Kind, scope: Scope, version: &str) -> Value {
-    let (string, strings) =
-        (json!({"type": "string"}), json!({"type": "object", "additionalProperties": {"type": "string"}}));
-    let (integer, boolean) = (json!({"type": "integer"}), json!({"type": "boolean"}));
+    let string = json!({"type": "string"});
+    let strings = json!({"type": "object", "additionalProperties": {"type": "string"}});
+    let integer = json!({"type": "integer"});
+    let boolean = json!({"type": "boolean"});
     let owner = json!({
         "type": "object",
         "required": ["apiVersion", "kind", "name", "uid"],
@@ -169,7 +170,8 @@ impl Walk<'_> {
     }
 
     fn metadata(&mut self, document: &Document) {
-        let (name, namespace) = (&document.key.name, document.node.text(&["metadata", "namespace"]));
+        let name = &document.key.name;
+        let namespace = document.node.text(&["metadata", "namespace"]);
         if name.is_empty() && !self.found.iter().any(|finding| finding.field == "metadata.name") {
             self.refuse("metadata.name", "this field is required");
         } else if !name.is_empty() && !names::is_dns_subdomain(name) {
@@ -198,7 +200,8 @@ impl Walk<'_> {
         }
         for part in ["labels", "annotations"] {
             for Entry { key, value, .. } in document.metadata(part).map_or(&[][..], Node::entries) {
-                let (field, is_label) = (child(&format!("metadata.{part}"), key), part == "labels");
+                let field = child(&format!("metadata.{part}"), key);
+                let is_label = part == "labels";
                 if !names::is_qualified_name(&if is_label { key.clone() } else { key.to_lowercase() }) {
                     self.refuse(&field, format!("{} is no key. Use {QUALIFIED_SYNTAX}", quoted(key)));
                 } else if is_label && !names::is_label_value(value.text(&[])) {

@@ -124,7 +124,8 @@ impl World {
 
     /// Those of its neighbours that may select one of its objects, and the placement itself.
     pub fn possible_rivals(&self, placement: &Placement, neighbours: &Named<Placement>) -> Named<Placement> {
-        let (key, selectors) = (placement.metadata.key(), &placement.spec.resource_selectors);
+        let key = placement.metadata.key();
+        let selectors = &placement.spec.resource_selectors;
         if selectors.iter().any(|selector| selector.name.is_empty()) {
             return neighbours.clone();
         }

@@ -63,7 +63,8 @@ pub fn read(text: &str, budget: &mut Budget, mut each: impl FnMut(Node)) -> Resu
 /// kubectl takes JSON objects one after another, as jq prints them, which is not YAML.
 fn json_stream(text: &str) -> Option<Vec<Range<usize>>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let (mut parts, mut rest) = (Vec::new(), text.trim_start());
+    let mut parts = Vec::new();
+    let mut rest = text.trim_start();
     while rest.starts_with(['{', '[']) {
         stream.next()?.ok()?;
         parts.push(text.len() - rest.len()..stream.byte_offset());
@@ -127,7 +128,8 @@ impl<'a> Reader<'a> {
 
     /// The node that `event` begins, and its height.
     fn node(&mut self, event: Event, span: Range<usize>, depth: usize) -> Result<(Node, usize), Fault> {
-        let (anchor, used) = (event.anchor_id(), self.budget.used);
+        let anchor = event.anchor_id();
+        let used = self.budget.used;
         self.charge(1 + event.scalar().map_or(0, |(text, _)| text.len() / BYTES_PER_VALUE), depth, &span)?;
         let (data, height) = match event {
             Event::Scalar { value, style, tag, .. } => match typed(&value, style, tag.as_deref()) {
@@ -152,7 +154,8 @@ impl<'a> Reader<'a> {
     }
 
     fn children(&mut self, depth: usize) -> Result<(Vec<Node>, usize), Fault> {
-        let (mut children, mut height) = (Vec::new(), 0);
+        let mut children = Vec::new();
+        let mut height = 0;
         loop {
             let (event, span) = self.next()?;
             if !event.is_node() {
@@ -188,7 +191,8 @@ fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Value> {
 
 /// kubectl applies a merge key where it stands, so it overrides the keys above it.
 fn map(children: Vec<Node>) -> Result<Data, Fault> {
-    let (mut entries, mut children) = (Vec::new(), children.into_iter());
+    let mut entries = Vec::new();
+    let mut children = children.into_iter();
     while let (Some(Node { span: key_span, data }), Some(value)) = (children.next(), children.next()) {
         let key = match data {
             Data::Scalar(Value::String(key)) => key,

@@ -96,7 +96,8 @@ pub async fn change<T: FleetObject>(
     part: hub::Target,
     patch: impl Fn(&T) -> anyhow::Result<Value>,
 ) -> anyhow::Result<T> {
-    let (key, uid) = (object.meta().key(), object.meta().uid.clone());
+    let key = object.meta().key();
+    let uid = object.meta().uid.clone();
     for _ in 0..MAX_TRIES {
         let patch = patch(&object)?;
         match outwait(hub, "", async |hub| hub.patch(object.meta(), part, &patch).await).await {
@@ -147,7 +148,8 @@ pub async fn outwait<T>(
     write: impl AsyncFn(&Hub) -> hub::Result<T>,
 ) -> hub::Result<T> {
     let give_up = Instant::now() + LONGEST_WAIT;
-    let (mut outcome, mut has_told) = (write(hub).await, false);
+    let mut outcome = write(hub).await;
+    let mut has_told = false;
     while let Err(error) = &outcome
         && is_conflict(error)
         && Instant::now() < give_up

@@ -39,7 +39,8 @@ fn level_with_loop(rule: Rule) -> Option<String> {
 }
 
 fn one(rule: Rule) -> String {
-    let (entry, id) = (rule.entry(), rule.id());
+    let entry = rule.entry();
+    let id = rule.id();
     let with_loop =
         level_with_loop(rule).map(|level| format!("; {level} with --loops staged")).unwrap_or_default();
     let change = format!("To change its level: fleetgate serve --rule {id}=deny|warn|off");

@@ -45,7 +45,8 @@ impl Newest {
         let newest = masters.filter_map(|it| Some((it.index()?, it))).max_by_key(|(index, _)| *index);
         let Some((index, snapshot)) = newest else { return Ok(None) };
         let compare = |shelf: &Shelf| {
-            let (stored, selected) = (shelf.snapshot(&fleet.key, index), shelf.selected(fleet.placement()?));
+            let stored = shelf.snapshot(&fleet.key, index);
+            let selected = shelf.selected(fleet.placement()?);
             Some(stored.ok()?.is_like(selected.ok()?))
         };
         Ok(Some(Self {
@@ -162,7 +163,8 @@ async fn initialize(target: &Target, new: &NewRun<'_>) -> anyhow::Result<Run> {
         .create::<Run>(&new.key, body)
         .await
         .map_err(|error| new_run::not_created(new, error))?;
-    let (name, status) = (quoted(&new.key.name), target.command("status", &new.key.name));
+    let name = quoted(&new.key.name);
+    let status = target.command("status", &new.key.name);
     let run =
         poll(&target.hub, &new.key, |run| run.is_none_or(|run| run.is_initialized() || run.is_finished()))
             .await;

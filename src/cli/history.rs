@@ -35,7 +35,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = Target::find(&args.connection, &args.placement, Depth::Content).await?;
-    let (limit, now) = (usize::from(args.limit), Timestamp::now());
+    let limit = usize::from(args.limit);
+    let now = Timestamp::now();
     let kinds = [Kind::Binding, Kind::MemberCluster].map(|kind| target.fleet.with_all(&[kind]).err());
     let mut unread = Vec::from_iter(kinds.into_iter().flatten().map(|unread| unread.0));
     let (fleet, stored) = read_runs(&target, limit, &mut unread).await?;
@@ -72,11 +73,13 @@ async fn read_runs(
     limit: usize,
     unread: &mut Vec<String>,
 ) -> anyhow::Result<(Fleet, usize)> {
-    let (hub, key) = (&target.hub, target.fleet.key());
+    let hub = &target.hub;
+    let key = target.fleet.key();
     let mut listed = summaries::runs(hub, Area::around(key)).await?;
     listed.retain(|run| run.spec.placement_name == key.name);
     listed.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
-    let (listed, mut runs) = (Vec::from_iter(listed.iter().map(|run| &run.metadata)), Vec::new());
+    let listed = Vec::from_iter(listed.iter().map(|run| &run.metadata));
+    let mut runs = Vec::new();
     let reached_all = |run: &Run| {
         run.has_succeeded()
             && !run.status.records().any(|(_, stage)| stage.clusters.iter().any(ClusterStatus::is_given_up))
@@ -99,7 +102,8 @@ async fn read_runs(
     }
     let requests = if_allowed(summaries::requests_named(hub, names).await)?;
     unread.extend(requests.is_none().then(|| Kind::Approval.plural(key.scope())));
-    let (runs, approvals) = (runs.into_iter().collect(), requests.into_iter().flatten().collect());
+    let runs = runs.into_iter().collect();
+    let approvals = requests.into_iter().flatten().collect();
     Ok((Fleet { runs, approvals, ..target.fleet.seen().clone() }, listed.len()))
 }
 
@@ -126,7 +130,8 @@ fn text(release: &Release, now: Timestamp, screen: Screen) -> String {
             format!("{}: {}", counted(release.clusters.len(), "cluster"), listed(&release.clusters));
         rows.push(row("Now on".into(), Tone::Strong, clusters));
     }
-    let (name, facts) = (screen.paint(Tone::Strong, &release.run), screen.paint(Tone::Plain, &facts));
+    let name = screen.paint(Tone::Strong, &release.run);
+    let facts = screen.paint(Tone::Plain, &facts);
     format!("{name} ({facts})\n{}", screen.table("  ", &rows))
 }
 

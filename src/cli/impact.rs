@@ -55,7 +55,8 @@ impl Sources {
             return self.decide_with_files(name, decide).await;
         }
         let target = Target::find(&self.connection, name, Depth::Content).await?;
-        let (run, envelopes) = (target.named_run(), self.content.settings(&target.hub).await.envelopes);
+        let run = target.named_run();
+        let envelopes = self.content.settings(&target.hub).await.envelopes;
         Ok(on_hub(&target.hub, &target.fleet, &self.content, |fleet, shelf| {
             decide(Known { fleet, run, shelf, envelopes })
         })
@@ -86,7 +87,8 @@ impl Sources {
 
         let scopes = bundle.namespaces().chain([placement.namespace.as_deref()]).collect();
         let stored = inventory::read(&hub, &Extent::NewRun(scopes, &placement)).await?;
-        let (settings, now) = (&self.content.settings(&hub).await, jiff::Timestamp::now());
+        let settings = &self.content.settings(&hub).await;
+        let now = jiff::Timestamp::now();
         let setting = Setting { settings, hub: None, now, is_time_of_apply: false };
         if let Some(report) =
             Review::new(&bundle, Setting { hub: Some((&stored, &Shelf::default())), ..setting }).malformed()

@@ -70,7 +70,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .map_err(|refusal| target.refused(refusal))?;
     let new = &rollback.run;
     new_run::check_strategy(&target, new).await?;
-    let (run, settings) = (new.run(), args.content.settings(&target.hub).await);
+    let run = new.run();
+    let settings = args.content.settings(&target.hub).await;
     let study =
         |fleet: &Fleet, shelf: &Shelf| Study::of(&run, args.current_overrides, (fleet, shelf), &settings);
     let study = impact::on_hub(&target.hub, &target.fleet, &args.content, study).await;
@@ -131,8 +132,8 @@ impl Study {
                  the rollback would bring {overrides}. If that is meant, add --current-overrides"
             ));
         }
-        let (version, destinations) =
-            (shipment.assumed_version(settings.envelopes).0, Destination::of_run(run, fleet));
+        let version = shipment.assumed_version(settings.envelopes).0;
+        let destinations = Destination::of_run(run, fleet);
         let undone = fleet.runs_by_age().into_iter().rfind(|it| it.has_moved() && !it.is_meant_as_rollback());
         let undone = undone.and_then(|run| Shipment::of_run(run, fleet, shelf).ok());
         let next = Shipment::next(fleet, None, shelf).ok();
@@ -163,7 +164,8 @@ fn gates(tasks: &[waiver::Expected]) -> String {
             }
         }))
     };
-    let (waits, mut text) = (with(None), String::new());
+    let waits = with(None);
+    let mut text = String::new();
     if !waits.is_empty() {
         text +=
             &format!(". It waits for {waits}, unless --strategy names a faster one that the policies allow");

@@ -75,7 +75,8 @@ impl Args {
             Some(binary) => Scheduler::Real(HubAgent { binary, flags, webhooks: self.hub_agent_webhooks }),
             None => Scheduler::Simulated,
         };
-        let (crds, member_agent) = (path(&self.crds), binary(&self.member_agent, "KUBEFLEET_MEMBER_AGENT")?);
+        let crds = path(&self.crds);
+        let member_agent = binary(&self.member_agent, "KUBEFLEET_MEMBER_AGENT")?;
         ensure!(
             crds.is_some() || matches!(scheduler, Scheduler::Simulated),
             "a real hub agent needs KubeFleet's own CRDs. Set KUBEFLEET_CRDS"

@@ -51,7 +51,8 @@ enum ScopeFlag {
 impl SettingsFlags {
     /// Those that the hub's server states, with the flags in their place.
     pub async fn over(&self, hub: &Hub) -> Settings {
-        let (given, mut settings) = (self.settings(), self.content.settings(hub).await);
+        let given = self.settings();
+        let mut settings = self.content.settings(hub).await;
         settings.levels.extend(given.levels);
         settings.endpoints = given.endpoints.or(settings.endpoints);
         if self.loops.is_empty() { settings } else { Settings { mode: given.mode, ..settings } }

@@ -37,7 +37,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         &format!("stopped{by}{}", args.reason.map(|reason| format!(": {reason}")).unwrap_or_default()),
         500,
     );
-    let (hub, mut done) = (args.options.writer(&target.hub), Vec::new());
+    let hub = args.options.writer(&target.hub);
+    let mut done = Vec::new();
     for run in &runs {
         done.push(changes::stop(&hub, run, Hold::Manual(&reason)).await?);
     }

@@ -50,7 +50,8 @@ impl Target {
                 .flatten()
                 .find(|it| it.is_forbidden())
                 .map(ToString::to_string));
-            let (run, placement) = (if_allowed(run)?.flatten(), if_allowed(placement)?.flatten());
+            let run = if_allowed(run)?.flatten();
+            let placement = if_allowed(placement)?.flatten();
             if let (Some(run), None, Some("placement")) = (&run, &placement, only) {
                 bail!("{} is a run. Name its placement, {}", quoted(name), quoted(&run.spec.placement_name));
             }

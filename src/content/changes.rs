@@ -55,7 +55,8 @@ impl Changes {
 
     fn compare(&mut self, [before, after]: &Pair) -> Option<usize> {
         let object = after.as_ref().or(before.as_ref()).filter(|object| !is_bookkeeping(object))?;
-        let (mut content, mut paths) = (format!("{:?}", object.identity()), Vec::new());
+        let mut content = format!("{:?}", object.identity());
+        let mut paths = Vec::new();
         match (before, after) {
             _ if before == after => return None,
             (Some(before), Some(after)) => {
@@ -87,7 +88,8 @@ impl ObjectChange {
 
     /// Both sides, with a Secret's values replaced by marks that still show which of them change.
     pub fn masked(&self) -> [Option<Manifest>; 2] {
-        let (before, after) = (self.before.as_deref(), self.after.as_deref());
+        let before = self.before.as_deref();
+        let after = self.after.as_deref();
         [before.map(|it| masked(it, after, " (before)")), after.map(|it| masked(it, before, " (after)"))]
     }
 }
@@ -137,7 +139,8 @@ pub fn summary(changes: &[Rc<ObjectChange>]) -> String {
 
 /// The last step of a path that says something. A key of the user's own says little without its place.
 fn field(change: &ObjectChange, path: &str) -> String {
-    let (steps, name) = (patch::steps(path), change.after.as_ref().map_or("", |object| object.name()));
+    let steps = patch::steps(path);
+    let name = change.after.as_ref().map_or("", |object| object.name());
     let is_telling = |step: &String| step.parse::<usize>().is_err() && !["name", "value"].contains(&&**step);
     let word = match &steps[..] {
         [data, key] if data == "data" => format!("{name}.{key}"),

@@ -20,7 +20,8 @@ const DEFAULTED: &str = "apiGroup apiVersion allocateLoadBalancerNodePorts clust
 
 pub fn could_supply(object: &Manifest, miss: &Miss) -> bool {
     let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
-    let (steps, group) = (steps(&miss.path), object.group_and_version().0);
+    let steps = steps(&miss.path);
+    let group = object.group_and_version().0;
     let is_known = is_in(KNOWN, object.kind()) && ["", "apps", "rbac.authorization.k8s.io"].contains(&group);
     match &Vec::from_iter(steps.iter().map(String::as_str))[..] {
         _ if !matches!(miss.kind, MissKind::Parent | MissKind::Target) => false,

@@ -33,7 +33,8 @@ pub fn entries(envelope: &Manifest) -> impl Iterator<Item = Manifest> {
 
 /// Each faulty entry's key, and the rest of a sentence about it. A cluster envelope has the empty namespace.
 pub fn faults<'a>(namespace: &str, data: &'a Map<String, Value>) -> Vec<(&'a str, String)> {
-    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
     for (key, entry) in data {
         let head = ["apiVersion", "kind", "metadata"].map(|field| (field, entry[field].clone()));
         let object = Manifest(head.into_iter().collect());
@@ -49,12 +50,14 @@ pub fn faults<'a>(namespace: &str, data: &'a Map<String, Value>) -> Vec<(&'a str
         } else if namespace.is_empty() {
             format!("holds {}, which has a namespace. Use a ResourceEnvelope there", object.title())
         } else if object.namespace().is_empty() {
-            let (title, namespace) = (object.title(), quoted(namespace));
+            let title = object.title();
+            let namespace = quoted(namespace);
             format!(
                 "holds {title}, which has no namespace. Give it {namespace}, or use a ClusterResourceEnvelope"
             )
         } else {
-            let (title, namespace) = (object.title(), quoted(namespace));
+            let title = object.title();
+            let namespace = quoted(namespace);
             format!("holds {title}, and the envelope is in namespace {namespace}. Put both in one")
         };
         found.push((key.as_str(), fault));

@@ -100,7 +100,8 @@ struct Item {
 impl<'a> Renderer<'a> {
     /// `overrides` are in the order in which they are applied.
     pub fn new(objects: &'a Objects, overrides: &[&'a Override], version: Envelopes) -> Self {
-        let (mut items, mut broken) = (Vec::new(), None);
+        let mut items = Vec::new();
+        let mut broken = None;
         let mut add = |object: Shared<Manifest>, is_wrapper| {
             let mut reached_by = Vec::new();
             for (at, it) in overrides.iter().enumerate() {
@@ -237,7 +238,8 @@ impl<'a> Renderer<'a> {
                             let loser =
                                 written.iter().find(|(by, at)| *by != source && patch::covers(path, at));
                             if loser.is_some() || (*op == PatchOp::Add && loses_entries(&lost, value)) {
-                                let (source, loser) = (source.clone(), loser.map(|(by, _)| by.clone()));
+                                let source = source.clone();
+                                let loser = loser.map(|(by, _)| by.clone());
                                 self.overwrites.insert(Overwrite {
                                     source,
                                     object: object.title(),

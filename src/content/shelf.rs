@@ -84,7 +84,8 @@ impl Shelf {
         decide: impl Fn(&Self) -> T,
     ) -> T {
         loop {
-            let (decision, needs) = (decide(self), self.take_needs());
+            let decision = decide(self);
+            let needs = self.take_needs();
             if needs.is_empty() {
                 return decision;
             }

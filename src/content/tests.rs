@@ -50,7 +50,8 @@ fn zone(name: &str) -> Labels {
 }
 
 fn data(all: &[Value], it: &Override, version: Envelopes) -> Vec<Value> {
-    let (objects, labels) = (objects(all), zone("east"));
+    let objects = objects(all);
+    let labels = zone("east");
     let rendered = Renderer::new(&objects, &[it], version).render(member("one", &labels)).unwrap();
     rendered.iter().map(|object| object.0["data"].clone()).collect()
 }
@@ -142,9 +143,10 @@ fn a_path_that_a_default_could_supply_is_not_proven_missing_in_a_file() {
 
 #[test]
 fn clusters_with_the_same_rules_and_values_share_one_rendering() {
-    let (objects, it) =
-        (objects(&[settings()]), adding(&settings(), "/data/a", json!("${MEMBER-CLUSTER-LABEL-KEY-zone}")));
-    let (east, west) = (zone("east"), zone("west"));
+    let objects = objects(&[settings()]);
+    let it = adding(&settings(), "/data/a", json!("${MEMBER-CLUSTER-LABEL-KEY-zone}"));
+    let east = zone("east");
+    let west = zone("west");
     let mut renderer = Renderer::new(&objects, &[&it], Envelopes::Contents);
     let [a, b, c] = [("a", &east), ("b", &east), ("c", &west)]
         .map(|(name, labels)| renderer.render(member(name, labels)).unwrap());

@@ -29,7 +29,8 @@ impl Announcer {
         for run in changed.filter(|run| run.metadata.last_write().is_some_and(is_recent)) {
             for transition in transitions(run).into_iter().filter(|transition| is_recent(transition.time)) {
                 if published.insert(transition.id.clone(), transition.time).is_none() {
-                    let (reason, message) = (&transition.reason, &transition.message);
+                    let reason = &transition.reason;
+                    let message = &transition.message;
                     tracing::info!(run = %run.metadata.key(), reason, detail = message);
                     let severity =
                         if transition.kind.is_trouble() { Severity::Warning } else { Severity::Normal };

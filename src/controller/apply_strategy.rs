@@ -29,7 +29,8 @@ impl ApplyStrategySync {
         let Some(placement) = fleet.placement().filter(|placement| !placement.metadata.is_deleting()) else {
             return;
         };
-        let (wanted, is_staged) = (placement.spec.apply_strategy(), placement.is_staged());
+        let wanted = placement.spec.apply_strategy();
+        let is_staged = placement.is_staged();
         // A binding that no run has reached yet applies nothing, and has nothing to catch up with.
         let behind = out_of_sync(placement, fleet)
             .filter(|binding| !is_staged || !binding.spec.resource_snapshot_name.is_empty())
@@ -42,7 +43,8 @@ impl ApplyStrategySync {
         {
             let message =
                 format!("apply strategy {:?} has reached {}", wanted.apply_type, counted(reached, "binding"));
-            let (meta, reason) = (&placement.metadata, "ApplyStrategySynced");
+            let meta = &placement.metadata;
+            let reason = "ApplyStrategySynced";
             controller.events.publish(NewEvent::new(
                 Kind::Placement,
                 meta,

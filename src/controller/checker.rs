@@ -33,7 +33,8 @@ pub struct GateId {
 
 impl GateId {
     pub fn of(run: &Run, gate: &OpenGate) -> Self {
-        let (run_uid, request_uid) = (run.metadata.uid.clone(), gate.request.metadata.uid.clone());
+        let run_uid = run.metadata.uid.clone();
+        let request_uid = gate.request.metadata.uid.clone();
         Self {
             run_uid,
             request_uid,
@@ -66,7 +67,8 @@ impl Leader {
         };
         let mut readings =
             FuturesUnordered::from_iter((0..id.checks).map(|position| read_at(position, Instant::now())));
-        let (mut latest, mut gist) = (vec![None; id.checks], String::new());
+        let mut latest = vec![None; id.checks];
+        let mut gist = String::new();
         while let Some(Some((position, assessment, next))) = readings.next().await {
             // A new leader waits for every check before it speaks, but a failure waits for no slow source.
             let has_failed = assessment.verdict == Verdict::Failed;

@@ -32,7 +32,8 @@ impl Leader {
 
     async fn try_to_hold(&self, run: &Run) -> Result<(), StepError> {
         let Controller { hub, cache, discovery, settings, .. } = &*self.controller;
-        let (reader, mut shelf) = (Reader { hub, discovery, filter: None }, Shelf::default());
+        let reader = Reader { hub, discovery, filter: None };
+        let mut shelf = Shelf::default();
         let key = run.metadata.key();
         let fleet = cache.fleet(&key.sibling(&run.spec.placement_name));
         let cause = loop {

@@ -61,7 +61,8 @@ impl Leader {
             )
             .await;
         }
-        let (mut notice, mut backoff) = (self.compose(letter).await, FIRST_BACKOFF);
+        let mut notice = self.compose(letter).await;
+        let mut backoff = FIRST_BACKOFF;
         while Timestamp::now().duration_since(letter.event.time) < MAX_AGE {
             let pause = match endpoints.send(sink, &notice).await {
                 Ok(()) => return Ok(()),
@@ -107,7 +108,8 @@ impl Leader {
 
     async fn changes(&self, run: &Run, fleet: &Fleet) -> String {
         let Controller { hub, discovery, settings, .. } = &*self.controller;
-        let (reader, mut shelf) = (Reader { hub, discovery, filter: None }, Shelf::default());
+        let reader = Reader { hub, discovery, filter: None };
+        let mut shelf = Shelf::default();
         loop {
             let summary = view::impact_of(Some(run), fleet, &shelf, settings.envelopes).summary;
             if !content::stock(&mut shelf, |need| reader.fetch(need)).await {

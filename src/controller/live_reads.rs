@@ -95,7 +95,8 @@ impl LiveReads {
 
     /// The oldest requests for this kind of read in this scope and namespace, with their cached fleets.
     fn take_oldest(&self, cache: &Cache, near: &Key, wanted: &LiveRead) -> (Vec<Request>, Vec<Fleet>) {
-        let (mut cached, mut bindings) = (Vec::new(), 0);
+        let mut cached = Vec::new();
+        let mut bindings = 0;
         let joins = |request: &mut Request| {
             let is_alike = request.placement.namespace == near.namespace
                 && discriminant(&request.wanted) == discriminant(wanted);

@@ -96,7 +96,8 @@ impl Metrics {
             runs.register(format!("{name}_seconds"), help, family.clone());
             family
         };
-        let (approvals, stages) = (|| Histogram::new(APPROVAL_BUCKETS), || Histogram::new(STAGE_BUCKETS));
+        let approvals = || Histogram::new(APPROVAL_BUCKETS);
+        let stages = || Histogram::new(STAGE_BUCKETS);
         Self {
             approval_latency: histograms(
                 "approval_request_latency",

@@ -101,7 +101,8 @@ async fn dispatch(leader: Arc<Leader>) {
     let mut apply_strategies = ApplyStrategySync::default();
     let mut announcer = Announcer::default();
     let mut runs_seen: HashMap<Key, (Named<Run>, Vec<Series>)> = HashMap::new();
-    let (mut side_jobs, mut notifier) = (SideJobs::default(), Notifier::default());
+    let mut side_jobs = SideJobs::default();
+    let mut notifier = Notifier::default();
     let mut queues_may_have_room = tokio::time::interval(RETRY_FULL_QUEUES_EVERY);
     queues_may_have_room.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let is_enforcing = controller.settings.mode.running_loops().is_some();
@@ -141,7 +142,8 @@ async fn dispatch(leader: Arc<Leader>) {
             touched = changes.recv() => {
                 // A burst of changes comes to one look at each placement. `None` is missed changes.
                 let queued = (0..changes.len()).map(|_| changes.try_recv().ok());
-                let (mut wakes_workers, mut wakes_all) = (false, false);
+                let mut wakes_workers = false;
+                let mut wakes_all = false;
                 for touched in [touched.ok()].into_iter().chain(queued) {
                     match touched {
                         Some(Touched::Placement(key)) => _ = due.insert(key),

@@ -34,7 +34,8 @@ impl Notifier {
         let now = Timestamp::now();
         for run in fleet.runs.iter() {
             for (sink, event) in notices::owed(run, fleet, now) {
-                let (mark, time) = (event.mark(sink), event.time);
+                let mark = event.mark(sink);
+                let time = event.time;
                 if self.queued.contains_key(&mark) {
                     continue;
                 }

@@ -92,7 +92,8 @@ impl Leader {
         placement: &Placement,
         mut fleet: Fleet,
     ) -> Result<u64, Obstacle> {
-        let (controller, key) = (&self.controller, placement.metadata.key());
+        let controller = &self.controller;
+        let key = placement.metadata.key();
         // Another run may have made a snapshot, and frozen it into its plan, since `fleet` was read.
         fleet.resource_snapshots =
             controller.hub.list_labelled(&key, PARENT_PLACEMENT).await?.into_iter().collect();

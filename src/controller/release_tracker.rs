@@ -86,7 +86,8 @@ impl ReleaseTracker {
     }
 
     pub async fn refresh(&mut self, leader: &Leader, placement: &Placement) {
-        let (cache, key) = (&leader.controller.cache, placement.metadata.key());
+        let cache = &leader.controller.cache;
+        let key = placement.metadata.key();
         let is_whole = |index: &u64| check_snapshot(&index.to_string(), &cache.fleet(&key)).is_ok();
         let index = if placement.spec.is_external() {
             // What other selectors took must reach no more clusters.

@@ -44,7 +44,8 @@ impl Retry {
         let retry = Instant::now() + (FIRST_BACKOFF * (1 << self.failures.min(16))).min(MAX_BACKOFF);
         self.failures += 1;
         if !error.is_lost_race() {
-            let (key, message) = (object.key(), error.to_string());
+            let key = object.key();
+            let message = error.to_string();
             tracing::warn!(kind = kind.name(key.scope()), object = %key, error = ?message, "will retry");
             self.not_before = Some(retry.min(Instant::now() + MAX_RETRY_PAUSE));
             if self.failures > FAILURES_BEFORE_EVENT {

@@ -128,7 +128,8 @@ impl Roller {
         placement: &Placement,
         stall: Option<Stall>,
     ) -> Option<Instant> {
-        let (controller, earlier) = (&leader.controller, self.stalled.take());
+        let controller = &leader.controller;
+        let earlier = self.stalled.take();
         let Stall { reason, message } = stall?;
         let same = earlier.filter(|(was, ..)| *was == reason);
         let (_, since, share) = self.stalled.insert(same.unwrap_or((reason, Instant::now(), None)));

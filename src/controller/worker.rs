@@ -77,7 +77,8 @@ impl Controller {
     /// Each with whether it is at rest: a step can only find that its plan no longer holds.
     fn due_runs<'a>(&self, fleet: &'a Fleet) -> Vec<(&'a Meta, bool)> {
         let Some(loops) = self.settings.mode.running_loops() else { return Vec::new() };
-        let (superseded, mut due) = (succession::with_successor(fleet), Vec::new());
+        let superseded = succession::with_successor(fleet);
+        let mut due = Vec::new();
         for run in fleet.runs.iter() {
             if superseded.contains(&*run.metadata.uid)
                 || rejection::unrecorded(run, fleet).is_some()
@@ -106,7 +107,8 @@ fn has_come_to_a_stop(run: &Run) -> bool {
 
 impl Worker {
     pub fn new(leader: Arc<Leader>, placement: Key) -> Self {
-        let (status_write, fetches) = (JoinSet::new(), JoinSet::new());
+        let status_write = JoinSet::new();
+        let fetches = JoinSet::new();
         Self {
             leader,
             placement,
@@ -259,7 +261,8 @@ impl Worker {
             }
             if is_under_way(run) && !std::mem::replace(&mut memory.is_judged, true) {
                 memory.is_fetching = true;
-                let (run, fleet) = (run.clone(), fleet.clone());
+                let run = run.clone();
+                let fleet = fleet.clone();
                 self.fetches.spawn(async move {
                     leader.hold_if_harmful(&run).await;
                     (run.metadata, Ok((fleet, Observations::default())))
@@ -300,7 +303,8 @@ impl Worker {
                 return Ok(None);
             }
             memory.is_fetching = true;
-            let (run, fleet) = (run.clone(), fleet.clone());
+            let run = run.clone();
+            let fleet = fleet.clone();
             self.fetches.spawn(async move { (run.metadata.clone(), leader.fetch(need, &run, fleet).await) });
             return Ok(None);
         }
@@ -334,7 +338,8 @@ impl Worker {
         } else if allowed > Instant::now() {
             return Ok(Some(allowed));
         } else {
-            let (leader, run) = (Arc::clone(&self.leader), run.clone());
+            let leader = Arc::clone(&self.leader);
+            let run = run.clone();
             self.status_write.spawn(async move {
                 if let Err(error) = leader.write_status(&run, status).await {
                     tracing::debug!(run = %run.metadata.key(), %error, "the status is left for the next step");

@@ -101,7 +101,8 @@ impl Leader {
 
     async fn clean_up(&self, run: &Run) -> Result<(), StepError> {
         // Read live and deleted one by one, so that a late write cannot reach a new run of the same name.
-        let (hub, key) = (&self.controller.hub, run.metadata.key());
+        let hub = &self.controller.hub;
+        let key = run.metadata.key();
         let requests: Vec<Approval> = hub.list_labelled(&key, keys::TARGET_RUN).await?;
         let stored = hub.get_meta(Kind::Run, &key).await?;
         stored.filter(|stored| stored.uid == run.metadata.uid).ok_or(StepError::Overtaken)?;

@@ -83,7 +83,8 @@ impl Index {
     }
 
     pub fn fleet(&self, placement: &Key) -> Fleet {
-        let (namespace, hub) = (placement.sibling(""), Key::default());
+        let namespace = placement.sibling("");
+        let hub = Key::default();
         Fleet {
             key: placement.clone(),
             runs: self.group(placement),

@@ -88,7 +88,8 @@ impl Fleet {
     pub fn relevant_runs(&self, names: &[&str]) -> Vec<&Run> {
         let names: HashSet<&str> = names.iter().copied().collect();
         let is_central = |run: &Run| run.is_active_or_policy_held() || names.contains(&*run.metadata.name);
-        let (mut central, mut earlier) = (HashSet::new(), HashSet::new());
+        let mut central = HashSet::new();
+        let mut earlier = HashSet::new();
         for run in self.runs.iter().filter(|run| is_central(run)) {
             central.insert(run.metadata.uid.as_str());
             earlier.extend(linked_uids(run));
@@ -161,7 +162,9 @@ mod tests {
 
     fn run(name: &str, state: RunState, link: Option<(&str, &str)>) -> Run {
         let mut run = Run::default();
-        (run.metadata.name, run.metadata.uid, run.spec.state) = (name.into(), format!("uid-{name}"), state);
+        run.metadata.name = name.into();
+        run.metadata.uid = format!("uid-{name}");
+        run.spec.state = state;
         run.metadata.annotations =
             Labels::from_iter(link.map(|(key, uids)| (key.into(), uids.into()))).into();
         run

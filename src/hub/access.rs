@@ -93,7 +93,8 @@ async fn lacking(
             }
         }
     }
-    let (mut answers, mut lacking) = (stream::iter(questions).buffered(8), BTreeMap::<_, Vec<_>>::new());
+    let mut answers = stream::iter(questions).buffered(8);
+    let mut lacking = BTreeMap::<_, Vec<_>>::new();
     while let Some((resource, verb, is_allowed)) = answers.try_next().await? {
         if !is_allowed {
             lacking.entry(resource).or_default().push(verb);

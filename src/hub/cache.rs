@@ -234,7 +234,8 @@ mod tests {
 
     #[test]
     fn a_heartbeat_is_kept_and_wakes_nobody() {
-        let (cache, now) = (Cache::default(), "2026-03-04T12:00:00Z".parse().unwrap());
+        let cache = Cache::default();
+        let now = "2026-03-04T12:00:00Z".parse().unwrap();
         let beat = |time: &str| {
             let status =
                 serde_json::json!({"agentStatus": [{"type": "MemberAgent", "lastReceivedHeartbeat": time}]});

@@ -156,11 +156,13 @@ impl Position<'_> {
 
     async fn watch_once(&mut self, tell: &impl Fn(News)) -> Result<End> {
         let dead = |_| Error::silent("watch", GRACE);
-        let (mut newest, mut lasting) = (String::new(), WATCH_FOR);
+        let mut newest = String::new();
+        let mut lasting = WATCH_FOR;
         if !self.has_caught_up {
             // The server accepts a watch from a version that it has yet to reach, and stays silent.
             let asked = timeout_at(Instant::now() + GRACE, self.hub.current_version(self.collection));
-            (newest, lasting) = (asked.await.map_err(dead)??, CATCH_UP_FOR);
+            newest = asked.await.map_err(dead)??;
+            lasting = CATCH_UP_FOR;
             if self.compared_to(&newest).is_some_and(|order| order.is_gt()) {
                 return Ok(End::Rewound);
             }
@@ -168,7 +170,8 @@ impl Position<'_> {
         let began = Instant::now();
         let opening = self.hub.watch(self.collection, &self.version, lasting);
         let mut lines = pin!(timeout_at(began + GRACE, opening).await.map_err(dead)??.lines());
-        let (end, mut was_quiet) = (began + lasting, true);
+        let end = began + lasting;
+        let mut was_quiet = true;
         while let Some(line) = timeout_at(end + GRACE, lines.next()).await.map_err(dead)? {
             self.take(&line.map_err(|error| Error::broken("watch", &error))?, tell)?;
             was_quiet = false;

@@ -165,7 +165,8 @@ impl Claims {
         let attempts =
             lease.annotations().get(ATTEMPTS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
         let Some(attempts) = attempts else {
-            let (lease, namespace) = (lease.name_any(), self.namespace.clone());
+            let lease = lease.name_any();
+            let namespace = self.namespace.clone();
             return Err(ClaimError::Unreadable { lease, namespace });
         };
         let ObjectMeta { uid, resource_version, .. } = lease.metadata;

@@ -38,7 +38,8 @@ impl Discovery {
         {
             return Ok(catalog);
         }
-        let (began, client) = (Instant::now(), self.hub.client());
+        let began = Instant::now();
+        let client = self.hub.client();
         let both = async {
             tokio::try_join!(client.list_core_api_versions_aggregated(), client.list_api_groups_aggregated())
         };

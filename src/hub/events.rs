@@ -79,7 +79,9 @@ impl Events {
     pub fn start(hub: &Hub) -> Self {
         let (queue, mut queued) = mpsc::channel::<NewEvent>(QUEUE);
         let (warnings, mut queued_warnings) = mpsc::channel::<(Instant, NewEvent)>(MAX_WARNINGS);
-        let (writer, checker, confirmed) = (hub.clone(), hub.clone(), queue.clone());
+        let writer = hub.clone();
+        let checker = hub.clone();
+        let confirmed = queue.clone();
         tokio::spawn(async move {
             while let Some(event) = queued.recv().await {
                 for pause in RETRY_PAUSES {

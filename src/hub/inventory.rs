@@ -54,7 +54,8 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
             (collection.label, listed.map(|_| objects))
         }));
     }
-    let (mut objects, mut forbidden) = (Vec::new(), BTreeSet::new());
+    let mut objects = Vec::new();
+    let mut forbidden = BTreeSet::new();
     for (label, list) in stream::iter(lists).buffered(LISTS_AT_ONCE).collect::<Vec<_>>().await {
         match list {
             Err(error) if error.is_forbidden() => _ = forbidden.insert(label),

@@ -65,7 +65,8 @@ pub async fn fleets(hub: &Hub, wanted: &[Wanted<'_>]) -> Result<Vec<Result<Fleet
 
 /// The fleets, of one scope and namespace, with only their bindings read again.
 pub async fn bindings(hub: &Hub, cached: &[Fleet]) -> Result<Vec<Fleet>> {
-    let (keys, mut index) = (Vec::from_iter(cached.iter().map(|fleet| &fleet.key)), Index::default());
+    let keys = Vec::from_iter(cached.iter().map(|fleet| &fleet.key));
+    let mut index = Index::default();
     index.extend(hub.list_labelled_any::<Binding>(&keys, PARENT_PLACEMENT).await?);
     let renewed = |fleet: &Fleet| Fleet { bindings: index.fleet(&fleet.key).bindings, ..fleet.clone() };
     Ok(cached.iter().map(renewed).collect())

@@ -27,7 +27,8 @@ pub async fn send(
     wanted: impl Fn() -> Vec<ServedKind>,
     notices: &broadcast::Sender<ObjectChange>,
 ) {
-    let (mut tasks, mut followed) = (JoinSet::new(), HashMap::<ServedKind, AbortHandle>::new());
+    let mut tasks = JoinSet::new();
+    let mut followed = HashMap::<ServedKind, AbortHandle>::new();
     loop {
         let mut before = std::mem::take(&mut followed);
         for kind in wanted() {

@@ -27,7 +27,8 @@ pub async fn selected_objects(
     selection: &Selection<'_>,
     placement: &Placement,
 ) -> Result<Vec<Manifest>, Obstacle> {
-    let (mut selected, mut queries) = (Vec::new(), selection.queries(placement)?);
+    let mut selected = Vec::new();
+    let mut queries = selection.queries(placement)?;
     while !queries.is_empty() {
         let reads: Vec<_> = queries.iter().map(|query| read(hub, query)).collect();
         let answers: Vec<Vec<Manifest>> = stream::iter(reads).buffered(PARALLEL_READS).try_collect().await?;

@@ -46,7 +46,9 @@ pub enum Health {
 
 pub fn statement(settings: &Settings, endpoints: EndpointReport, holder: &str) -> String {
     let rules = settings.levels.iter().map(|(rule, level)| (rule.id().to_owned(), *level)).collect();
-    let (loops, envelope_overrides, endpoints) = (settings.mode.loops(), settings.envelopes, Some(endpoints));
+    let loops = settings.mode.loops();
+    let envelope_overrides = settings.envelopes;
+    let endpoints = Some(endpoints);
     serde_json::json!(Stated { holder: holder.into(), loops, rules, envelope_overrides, endpoints })
         .to_string()
 }

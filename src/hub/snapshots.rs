@@ -31,7 +31,9 @@ pub async fn write(hub: &Hub, cache: &Cache, placement: &Key, write: SnapshotWri
 pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Option<Objects>> {
     let collection =
         Collection { metadata_only: false, ..Collection::around(Kind::ResourceSnapshot, placement) };
-    let (mut objects, mut parts, mut read) = (Vec::new(), 1, 0);
+    let mut objects = Vec::new();
+    let mut parts = 1;
+    let mut read = 0;
     while read < parts {
         let name = part_name(&placement.name, index, read);
         let Some(part) = hub.get_in::<Object<SnapshotContent>>(&collection, &name).await? else {

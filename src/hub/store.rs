@@ -95,7 +95,8 @@ mod tests {
 
     #[test]
     fn our_own_write_survives_older_watch_events_and_cannot_revive_a_deleted_object() {
-        let (mut store, key) = (Store::default(), Key::parse("r"));
+        let mut store = Store::default();
+        let key = Key::parse("r");
         assert!(store.accept(&run(5), Arrival::Write));
         store.insert(run(5).into());
         assert!(!store.accept(&run(4), Arrival::Watch) && store.outlives(&key, 4));

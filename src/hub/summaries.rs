@@ -191,8 +191,10 @@ async fn one<T: DeserializeOwned>(
     if !names::is_dns_subdomain(&key.name) || !Area::around(&key).can_exist() {
         return Ok(None);
     }
-    let (collection, plural) = (Collection::around(kind, &key), kind.plural(key.scope()));
-    let (path, name) = (&collection.request.url_path, &key.name);
+    let collection = Collection::around(kind, &key);
+    let plural = kind.plural(key.scope());
+    let path = &collection.request.url_path;
+    let name = &key.name;
     let read = match not_older_than {
         Some(version) => {
             let url = format!("{path}/{name}?resourceVersion={version}");

@@ -57,7 +57,8 @@ struct LastCall {
 
 impl Contents {
     fn read(path: &Path) -> Result<Self, String> {
-        let (file, mut authorities) = (EndpointsFile::read(path)?, BTreeMap::new());
+        let file = EndpointsFile::read(path)?;
+        let mut authorities = BTreeMap::new();
         let of_sources = file.sources.values().flat_map(|source| &source.ca_file);
         for ca_file in of_sources.chain(file.sinks.values().flat_map(|sink| &sink.ca_file)) {
             let pem = read_text(ca_file)
@@ -73,7 +74,8 @@ impl Contents {
             call::client(pem.map(String::as_str))
                 .map_err(|fault| format!("{kind} {name} cannot be used: {fault}"))
         };
-        let (mut sources, mut sinks) = (BTreeMap::new(), BTreeMap::new());
+        let mut sources = BTreeMap::new();
+        let mut sinks = BTreeMap::new();
         for (name, spec) in &self.file.sources {
             sources.insert(name.clone(), Source::new(spec.clone(), client(SOURCE, name, &spec.ca_file)?));
         }
@@ -176,7 +178,8 @@ impl Endpoints {
             let sinks = sinks.map(|(name, sink)| async move {
                 self.note((SINK, name), sink.probe().await.err().as_ref(), true)
             });
-            let (sources, sinks) = (Vec::from_iter(sources), Vec::from_iter(sinks));
+            let sources = Vec::from_iter(sources);
+            let sinks = Vec::from_iter(sinks);
             tokio::join!(join_all(sources), join_all(sinks), tokio::time::sleep(READ_EVERY));
         }
     }
@@ -215,7 +218,8 @@ impl Endpoints {
     }
 
     pub fn report(&self) -> EndpointReport {
-        let (names, last_calls) = (self.names(), self.last_calls());
+        let names = self.names();
+        let last_calls = self.last_calls();
         let with_health = |kind, names: Vec<String>| {
             let health =
                 |name: &String| last_calls.get(&(kind, name.clone())).map(|last| last.health.clone());

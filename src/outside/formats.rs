@@ -30,7 +30,8 @@ pub fn slack(notice: &Notice) -> Value {
 /// An Adaptive Card. A TextBlock would read Markdown, and a TextRun does not. A mention needs an entity.
 pub fn teams(notice: &Notice) -> Value {
     let line = |text: String, mut run: Value| {
-        (run["type"], run["text"]) = ("TextRun".into(), text.into());
+        run["type"] = "TextRun".into();
+        run["text"] = text.into();
         json!({"type": "RichTextBlock", "inlines": [run]})
     };
     let mut body = vec![line(notice.title(), json!({"weight": "Bolder", "size": "Medium"}))];

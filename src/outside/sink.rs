@@ -38,7 +38,8 @@ impl Sink {
                 (formats::cloud_event(notice), "application/cloudevents+json; charset=utf-8")
             }
         };
-        let (body, second) = (body.to_string(), Timestamp::now().as_second());
+        let body = body.to_string();
+        let second = Timestamp::now().as_second();
         let mut request = self.client.post(self.url()?).header(CONTENT_TYPE, content_type);
         request = request.header("webhook-id", &notice.id).header("webhook-timestamp", second);
         if let Some(key) = self.signing_key()? {

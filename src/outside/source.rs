@@ -63,7 +63,8 @@ impl Source {
     ) -> Result<Samples, Fault> {
         call::within(TIME_LIMIT, async {
             let _turn = self.turns.acquire().await;
-            let (body, label) = (self.fetch(query, window).await?, self.spec.cluster_label.clone());
+            let body = self.fetch(query, window).await?;
+            let label = self.spec.cluster_label.clone();
             // Megabytes of JSON must not hold up a thread that also answers reviews.
             let decoding = move || decode(&body, &label, window, |cluster| members.get(cluster).is_some());
             tokio::task::spawn_blocking(decoding).await.unwrap_or(Err(Fault::Unreadable))

@@ -64,7 +64,8 @@ pub fn due(fleet: &Fleet, now: Timestamp) -> Option<Failure<'_>> {
 impl<'a> Failure<'a> {
     /// The run to create, or why there is none.
     pub fn rollback(&self, partial: &'a PartialFleet, loops: Loops) -> Result<NewRun<'a>, String> {
-        let (run, fleet) = (self.run, partial.seen());
+        let run = self.run;
+        let fleet = partial.seen();
         let is_in_the_way = |other: &&Run| {
             let is_later = other.metadata.creation_timestamp > run.metadata.creation_timestamp;
             other.metadata.uid != run.metadata.uid && (other.is_active_or_policy_held() || is_later)

@@ -121,7 +121,8 @@ fn compare_stages(
 /// Clusters that `run` has started and that something other than a follower has since bound to other content.
 /// Passing a gate because the clusters behind it would not change counts as starting them.
 pub fn moved_clusters<'a>(run: &Run, stages: &RunStages<'a>, targets: &Targets) -> Vec<&'a str> {
-    let (mut moved, mut is_unguarded) = (Vec::new(), false);
+    let mut moved = Vec::new();
+    let mut is_unguarded = false;
     for stage in &stages.updates {
         let is_waived =
             |side| stage.tasks(side).any(|(_, task)| task.waiver() == Some(Waiver::NoClusterChanges));

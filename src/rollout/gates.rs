@@ -167,7 +167,8 @@ impl<'a> Gates<'a> {
         }
         let causes =
             failed.iter().map(|it| format!("{} ({})", it.cluster_name, it.trouble().unwrap_or_default()));
-        let (count, name) = (counted(failed.len(), "cluster"), &stage.record.stage_name);
+        let count = counted(failed.len(), "cluster");
+        let name = &stage.record.stage_name;
         let message =
             format!("{count} of stage {name} failed, over its budget of {budget}: {}", listed(causes));
         GateState::Failed(FailureCause::BudgetExceeded, message)

@@ -42,7 +42,8 @@ impl<'a> Holdings<'a> {
 
     /// Once the run has ended. `None` while it has no plan.
     pub fn after_run(run: &'a Run) -> Option<Self> {
-        let (index, stages) = (parse_index(run.snapshot_index())?, RunStages::of(run).ok()?);
+        let index = parse_index(run.snapshot_index())?;
+        let stages = RunStages::of(run).ok()?;
         Some(Self(stages.clusters().map(|it| (&*it.cluster_name, (index, &it.overrides))).collect()))
     }
 }
@@ -96,13 +97,14 @@ pub fn groups<'a>(
         let after = failing.remove(member.name).map_or_else(|| renderer.render_as(member, OWN_NAME), Err);
         outcomes.push((comparison.outcome(member.name, after), (member.name, stage)));
     }
-    let (reached, nothing): (HashSet<&str>, Rc<[_]>) =
-        (destinations.iter().map(|it| it.member.name).collect(), Rc::new([]));
+    let reached: HashSet<&str> = destinations.iter().map(|it| it.member.name).collect();
+    let nothing: Rc<[_]> = Rc::new([]);
     for &name in holdings.0.keys().filter(|name| !reached.contains(*name) && fleet.member(name).is_some()) {
         outcomes.push((comparison.outcome(name, Ok(Rc::clone(&nothing))), (name, None)));
     }
 
-    let (mut groups, mut positions) = (Vec::new(), HashMap::new());
+    let mut groups = Vec::new();
+    let mut positions = HashMap::new();
     for (key, cluster) in outcomes {
         let at = *positions.entry(key).or_insert_with_key(|key| {
             let outcome = match key.clone() {
@@ -143,7 +145,8 @@ impl<'a, 'h> Comparison<'a, 'h> {
         for &(index, overrides) in holdings.0.values() {
             named.entry(index).or_default().push(overrides);
         }
-        let (mut renderers, mut gone) = (HashMap::new(), HashSet::new());
+        let mut renderers = HashMap::new();
+        let mut gone = HashSet::new();
         for (index, named) in named {
             let renderer = Shipment::pinned(&fleet.key, index, named, shelf).map(|(shipment, lost)| {
                 gone.extend(lost);

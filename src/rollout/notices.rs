@@ -65,7 +65,8 @@ pub fn owed<'a>(run: &Run, fleet: &'a Fleet, now: Timestamp) -> Vec<(&'a str, Ru
 
 /// The run's record with one more mark. Marks of events that the run no longer shows are dropped.
 pub fn record(run: &Run, fleet: &Fleet, mark: &str) -> String {
-    let (events, mut possible) = (events(run, fleet), BTreeSet::new());
+    let events = events(run, fleet);
+    let mut possible = BTreeSet::new();
     for subscription in fleet.applicable_policies().flat_map(|(_, policy)| &policy.notify) {
         possible.extend(events.iter().map(|event| event.mark(&subscription.to)));
     }
@@ -136,7 +137,9 @@ fn approvable_since(run: &Run, fleet: &Fleet, gate: (StageId, Side)) -> Option<T
 
 /// The stops by people and by checks, and what has come of a rollback that was asked for.
 fn of_holds(run: &Run) -> Vec<RunEvent> {
-    let (uid, generation, stops) = (&run.metadata.uid, run.metadata.generation, run.stops());
+    let uid = &run.metadata.uid;
+    let generation = run.metadata.generation;
+    let stops = run.stops();
     let held = |occasion: String, time, reason| {
         RunEvent::new(NoticeKind::Held, &format!("{uid}/{occasion}"), time, reason)
     };

@@ -136,7 +136,8 @@ mod tests {
 
     #[test]
     fn a_release_waits_a_while_for_the_snapshot_of_a_changed_override() {
-        let (old, new) = (spec("web", "app", "1"), spec("web", "app", "2"));
+        let old = spec("web", "app", "1");
+        let new = spec("web", "app", "2");
         let stale = [(old.clone(), true)];
         assert_eq!(resolve(Some(old.clone()), &stale, AT_ONCE), Ok(vec!["o-9".into()]));
         assert_eq!(resolve(Some(new.clone()), &stale, AT_ONCE), Err(Cause::HubUnavailable));

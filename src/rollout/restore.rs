@@ -22,7 +22,8 @@ pub fn origin<'a>(run: &Run, fleet: &'a Fleet) -> Result<Option<&'a Run>, String
             quoted(name)
         ));
     };
-    let (name, index) = (quoted(name), origin.snapshot_index());
+    let name = quoted(name);
+    let index = origin.snapshot_index();
     if !origin.has_succeeded() {
         Err(format!("run {name} has not succeeded, so it has no release to restore"))
     } else if run.spec.resource_snapshot_index != index {

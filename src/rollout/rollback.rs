@@ -44,7 +44,8 @@ fn standing_releases(fleet: &Fleet) -> Vec<(&Run, u64)> {
 /// undo, and the answer is the release before it. A rollback that is under way, or has left a cluster behind,
 /// keeps its target, so that a second one never returns to what the first was leaving.
 pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
-    let (runs, mut good) = (fleet.runs_by_age(), standing_releases(fleet));
+    let runs = fleet.runs_by_age();
+    let mut good = standing_releases(fleet);
     let (last, index) = good.pop()?;
     let is_later_attempt = |run: &Run| {
         let was_tried =
@@ -61,7 +62,8 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
         }
     }
 
-    let (overrides, bindings) = (last.status.override_snapshots(), fleet.selected_bindings());
+    let overrides = last.status.override_snapshots();
+    let bindings = fleet.selected_bindings();
     let clusters = last.status.stages.iter().flat_map(|stage| &stage.clusters);
     let left_behind = BTreeSet::from_iter(clusters.filter(|it| it.is_given_up()).map(|it| &*it.cluster_name));
     if last.is_meant_as_rollback() && !left_to_catch_up(last, fleet).is_empty() {
@@ -85,8 +87,8 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
 
 /// The clusters that a run passed over for maintenance, and that are back without its release.
 pub fn left_to_catch_up<'a>(run: &'a Run, fleet: &'a Fleet) -> Vec<&'a str> {
-    let (targets, clusters) =
-        (Targets::of(run, fleet), run.status.stages.iter().flat_map(|stage| &stage.clusters));
+    let targets = Targets::of(run, fleet);
+    let clusters = run.status.stages.iter().flat_map(|stage| &stage.clusters);
     let is_back =
         |it: &&ClusterStatus| it.is_in_maintenance() && fleet.maintenance(&it.cluster_name).is_none();
     let is_behind = |it: &&ClusterStatus| targets.selected(it).is_some() && targets.on_target(it).is_none();
@@ -116,7 +118,8 @@ pub fn recently_withdrawn(fleet: &Fleet) -> Vec<Withdrawn<'_>> {
     if !fleet.runs.iter().any(withdraws) {
         return Vec::new();
     }
-    let (runs, mut found) = (fleet.runs_by_age(), Vec::new());
+    let runs = fleet.runs_by_age();
+    let mut found = Vec::new();
     for (at, &run) in runs.iter().enumerate().rev().filter(|(_, run)| withdraws(run)).take(RECENT) {
         let mut earlier = runs[..at].iter().copied();
         let withdrawn = if is_rejected(run) {
@@ -141,7 +144,9 @@ pub fn is_rollback(run: &Run, fleet: &Fleet) -> bool {
     if let Ok(Some(_)) = restore::origin(run, fleet) {
         return true;
     }
-    let (mut was_released, mut last_left, mut last_restored) = (false, None, None);
+    let mut was_released = false;
+    let mut last_left = None;
+    let mut last_restored = None;
     for other in fleet.runs.iter().filter(|other| other.metadata.name != run.metadata.name) {
         let (Some(theirs), created) =
             (parse_index(other.snapshot_index()), other.metadata.creation_timestamp)
@@ -179,10 +184,13 @@ mod tests {
     /// Each run is its snapshot and how it ended, oldest first; `None` is stopped.
     fn runs(history: &[(u64, Option<Truth>)]) -> Fleet {
         let runs = (0..).zip(history).map(|(second, &(index, end))| {
-            let (mut run, now) = (Run::default(), Timestamp::from_second(second).unwrap());
+            let mut run = Run::default();
+            let now = Timestamp::from_second(second).unwrap();
             let stamp = Stamp { generation: 1, now };
-            (run.metadata.name, run.metadata.creation_timestamp) = (format!("r{second}"), Some(now));
-            (run.spec.resource_snapshot_index, run.spec.state) = (index.to_string(), RunState::Stop);
+            run.metadata.name = format!("r{second}");
+            run.metadata.creation_timestamp = Some(now);
+            run.spec.resource_snapshot_index = index.to_string();
+            run.spec.state = RunState::Stop;
             run.status.stages = vec![StageStatus { start_time: Some(now), ..StageStatus::default() }];
             run.status.conditions.0.extend(end.map(|end| stamp.condition(SUCCEEDED, end, "", "")));
             run.status.conditions.set(stamp.condition(INITIALIZED, Truth::True, "", ""));
@@ -197,7 +205,8 @@ mod tests {
 
     #[test]
     fn only_a_run_that_still_has_something_to_undo_is_a_rollback() {
-        let (good, failed) = (Some(Truth::True), Some(Truth::False));
+        let good = Some(Truth::True);
+        let failed = Some(Truth::False);
         let goes_back = |history: &[_], name| {
             let fleet = runs(history);
             is_rollback(fleet.runs.get(name).unwrap(), &fleet)
@@ -233,8 +242,8 @@ mod tests {
             let mut fleet =
                 runs(&Vec::from_iter(history.iter().map(|(index, ..)| (*index, Some(Truth::True)))));
             for (at, (_, overridden, restores)) in history.iter().enumerate() {
-                let (mut run, mut cluster) =
-                    (fleet.runs.get(&format!("r{at}")).unwrap().clone(), ClusterStatus::default());
+                let mut run = fleet.runs.get(&format!("r{at}")).unwrap().clone();
+                let mut cluster = ClusterStatus::default();
                 cluster.overrides.cluster.push((*overridden).into());
                 run.status.stages[0].clusters.push(cluster);
                 run.metadata.annotations.extend(restores.map(|origin| (RESTORES.into(), origin.into())));
@@ -253,7 +262,8 @@ mod tests {
 
     #[test]
     fn a_rollback_undoes_the_last_attempt_and_never_returns_to_what_was_rolled_back() {
-        let (good, failed) = (Some(Truth::True), Some(Truth::False));
+        let good = Some(Truth::True);
+        let failed = Some(Truth::False);
         assert_eq!(target(&[(1, good), (2, good), (3, None)]), Some(2));
         assert_eq!(target(&[(1, good), (2, good), (3, failed)]), Some(2));
         assert_eq!(target(&[(1, good), (2, failed), (3, good)]), Some(1));

@@ -116,7 +116,9 @@ impl<'a> Shipment<'a> {
         let keys: BTreeSet<Key> =
             HashSet::<&Overrides>::from_iter(named).into_iter().flat_map(Overrides::keys).collect();
         let lists = Vec::from_iter(keys.iter().map(|key| shelf.overrides(key.namespace.as_deref())));
-        let (objects, mut overrides, mut gone) = (shelf.snapshot(placement, index)?, Vec::new(), Vec::new());
+        let objects = shelf.snapshot(placement, index)?;
+        let mut overrides = Vec::new();
+        let mut gone = Vec::new();
         for (key, stored) in keys.into_iter().zip(lists) {
             match stored?.snapshots.iter().find(|it| it.metadata.name == key.name) {
                 Some(snapshot) => overrides.push(snapshot),
@@ -178,8 +180,9 @@ impl<'a> Shipment<'a> {
         destinations: &[Destination<'a>],
         version: Envelopes,
     ) -> Vec<&'a str> {
-        let (mut ours, mut theirs, mut changes) =
-            (self.renderer(version), other.renderer(version), Changes::default());
+        let mut ours = self.renderer(version);
+        let mut theirs = other.renderer(version);
+        let mut changes = Changes::default();
         let mut differs = |member| match (ours.render(member), theirs.render(member)) {
             (Ok(ours), Ok(theirs)) => !changes.between(&ours, &theirs).is_empty(),
             _ => true,

@@ -66,7 +66,8 @@ impl<'a> StagePlan<'a> {
         if self.policy_index != other.policy_index {
             return Some("that run was planned on another scheduling result".into());
         }
-        let (ours, theirs) = (names(self), names(other));
+        let ours = names(self);
+        let theirs = names(other);
         if ours != theirs {
             return Some(format!(
                 "that run has the stages {}, and this one {}",

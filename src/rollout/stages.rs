@@ -150,7 +150,8 @@ impl Misfits<'_> {
         let some = |names: &[&str]| format!("{} ({})", counted(names.len(), "cluster"), listed_names(names));
         let mut obstacles = Vec::new();
         for ((first, second), names) in &self.overlaps {
-            let (first, second) = (quoted(&stages[*first].name), quoted(&stages[*second].name));
+            let first = quoted(&stages[*first].name);
+            let second = quoted(&stages[*second].name);
             obstacles.push(Cause::StageOverlap.because(format!(
                 "stages {first} and {second} both match {}. \
                  A cluster belongs to one stage: narrow a labelSelector",

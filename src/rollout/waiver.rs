@@ -56,8 +56,8 @@ pub fn clusters_to_change<'a>(
     overrides: &[&Override],
     fleet: &Fleet,
 ) -> Vec<(StageId, &'a str)> {
-    let (bindings, strategy) =
-        (fleet.selected_bindings(), fleet.placement().map(|it| it.spec.apply_strategy()));
+    let bindings = fleet.selected_bindings();
+    let strategy = fleet.placement().map(|it| it.spec.apply_strategy());
     let stays = |cluster: &str| {
         let (Some(binding), Some(member)) = (bindings.get(cluster), fleet.member(cluster)) else {
             return false;
@@ -80,7 +80,9 @@ pub fn forecast<'a>(run: &'a Run, shipment: &Shipment, fleet: &'a Fleet) -> Opti
     let plan = StagePlan::of(run, fleet)?;
     let last_change =
         clusters_to_change(run, &plan, &shipment.overrides, fleet).pop().map(|(stage, _)| stage);
-    let (goes_back, is_pure, mut tasks) = (is_rollback(run, fleet), only_restores(run, fleet), Vec::new());
+    let goes_back = is_rollback(run, fleet);
+    let is_pure = only_restores(run, fleet);
+    let mut tasks = Vec::new();
     for (stage, spec) in plan.updates() {
         for side in Side::BOTH {
             let guards =

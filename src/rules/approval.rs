@@ -36,7 +36,8 @@ pub fn check(change: &Change<Approval>, context: Context, out: &mut Findings) {
 
 fn check_identity(request: &Approval, out: &mut Findings) {
     let Some(side) = request.side() else {
-        let (run, stage) = (&request.spec.run, &request.spec.stage);
+        let run = &request.spec.run;
+        let stage = &request.spec.stage;
         let names = Side::BOTH.map(|side| quoted(&side.request_name(run, stage)));
         let message = format!(
             "a run looks only for {}, so it would never see this request. Let it create its own",
@@ -63,7 +64,8 @@ fn run_at_gate<'a>(
     context: Context<'a>,
     is_due: impl Fn(&Gates, ApprovalGate) -> bool,
 ) -> Result<&'a Run, String> {
-    let (name, stage) = (quoted(&request.spec.run), quoted(&request.spec.stage));
+    let name = quoted(&request.spec.run);
+    let stage = quoted(&request.spec.stage);
     let run =
         context.fleet.runs.get(&request.spec.run).ok_or_else(|| format!("run {name} does not exist"))?;
     let gates = Gates::of(run, context.fleet, context.now);

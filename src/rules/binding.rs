@@ -46,7 +46,8 @@ pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
 }
 
 fn check_fields(binding: &Binding, out: &mut Findings) {
-    let (spec, placement) = (&binding.spec, binding.metadata.parent_placement());
+    let spec = &binding.spec;
+    let placement = binding.metadata.parent_placement();
     if placement.is_empty() {
         let message = format!("label {PARENT_PLACEMENT} must name the placement");
         out.add(Rule::BindingIdentity, "metadata.labels", message);
@@ -95,7 +96,8 @@ fn check_no_twin(new: &Binding, fleet: &Fleet, out: &mut Findings) {
             && !other.metadata.is_deleting()
     };
     let Some(twin) = fleet.bindings.iter().find(is_twin) else { return };
-    let (twin, cluster) = (quoted(&twin.metadata.name), quoted(&new.spec.target_cluster));
+    let twin = quoted(&twin.metadata.name);
+    let cluster = quoted(&new.spec.target_cluster);
     let message = format!(
         "binding {twin} already puts this placement on cluster {cluster}, \
          and a second one would halt its rollout"
@@ -143,7 +145,8 @@ fn check_state_change(old: &Binding, new: &Binding, out: &mut Findings) {
 }
 
 fn check_content_change(old: &Binding, new: &Binding, context: Context, out: &mut Findings) {
-    let (was, is) = (&old.spec, &new.spec);
+    let was = &old.spec;
+    let is = &new.spec;
     let moves = was.resource_snapshot_name != is.resource_snapshot_name || was.overrides != is.overrides;
     let reschedules = was.scheduling_policy_snapshot_name != is.scheduling_policy_snapshot_name
         || was.cluster_decision != is.cluster_decision;
@@ -198,7 +201,8 @@ fn check_stage_reached(spec: &BindingSpec, context: Context, out: &mut Findings)
 }
 
 fn check_apply_strategy(old: Option<&Binding>, new: &Binding, context: Context, out: &mut Findings) {
-    let (fleet, written) = (context.fleet, new.spec.apply_strategy);
+    let fleet = context.fleet;
+    let written = new.spec.apply_strategy;
     if written == old.and_then(|old| old.spec.apply_strategy) {
         return;
     }

@@ -80,7 +80,8 @@ pub fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &
         ", or leaves the cluster empty while the run succeeds"
     };
     for run in context.fleet.runs_under_way().filter(|run| updates_cluster(run, cluster)) {
-        let (cluster, run) = (quoted(cluster), describe(run));
+        let cluster = quoted(cluster);
+        let run = describe(run);
         let message =
             format!("taking the placement off cluster {cluster} aborts {run}{unless}. Wait for the run");
         out.add(Rule::EvictionAbortsRun, field, message);

@@ -50,7 +50,8 @@ fn check_limits(BudgetSpec { max_unavailable, min_available }: &BudgetSpec, out:
 
 pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Findings) {
     let Change::Create(eviction) = change else { return };
-    let (fleet, cluster) = (context.fleet, &eviction.spec.cluster_name);
+    let fleet = context.fleet;
+    let cluster = &eviction.spec.cluster_name;
     // In a dry run of several objects, the placement may be among the others.
     let mut refuse = |field, fault: String, may_come| {
         let message = format!("{fault}. KubeFleet would mark the eviction invalid, and do nothing");

@@ -63,7 +63,8 @@ pub fn writes_policy_hold(change: &Change<Run>) -> bool {
 
 /// Mutation is skipped when it times out, and the hold must hold all the same.
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
-    let (run, key) = (change.latest(), change.latest().metadata.key());
+    let run = change.latest();
+    let key = change.latest().metadata.key();
     if writes_policy_hold(change) && !context.is_own {
         let message = format!(
             "a hold that begins {} is fleetgate's own, and it would resume the run by itself. \

@@ -97,7 +97,9 @@ pub fn misrecorded(rule: Rule, key: &str) -> Finding {
 }
 
 fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
-    let (meta, fleet, named) = (&run.metadata, context.fleet, named_run(run, link, context));
+    let meta = &run.metadata;
+    let fleet = context.fleet;
+    let named = named_run(run, link, context);
     let recorded: Vec<&str> = meta.annotation_list(link.record()).collect();
     // A run further ahead may end between mutation and validation, so the record may list more than it needs.
     let is_true = named.map_or(meta.annotation(link.record()).is_none(), |named| {
@@ -121,7 +123,8 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
             out.add(Rule::RunLink, field, message);
         }
         None => {
-            let (placement, hint) = (quoted(&fleet.key.name), did_you_mean(name, fleet.runs.names()));
+            let placement = quoted(&fleet.key.name);
+            let hint = did_you_mean(name, fleet.runs.names());
             let name = quoted(name);
             let message =
                 format!("placement {placement} has no run {name}{hint}, so the annotation has no effect");
@@ -172,7 +175,8 @@ fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Finding
 
 /// `cause` is why the API server could not be asked.
 pub fn supersede_forbidden(user: &str, old: &str, cause: Option<String>) -> Finding {
-    let (user, old) = (quoted(user), quoted(old));
+    let user = quoted(user);
+    let old = quoted(old);
     let message = match cause {
         None => format!(
             "superseding stops run {old}, which user {user} may not update. Ask someone who may to stop it"

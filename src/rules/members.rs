@@ -13,7 +13,8 @@ const NOT_PASSED_OVER: &str = "KubeFleet's run controller passes no cluster over
 
 /// `clusters` are those that a run has yet to finish.
 pub fn check_run<'a>(clusters: impl Iterator<Item = &'a str>, context: Context, out: &mut Findings) {
-    let (mut resting, mut silent) = (Vec::new(), Vec::new());
+    let mut resting = Vec::new();
+    let mut silent = Vec::new();
     for member in clusters.filter_map(|name| context.fleet.member(name)) {
         if member.maintenance().is_some() {
             resting.push(&member.metadata.name);

@@ -51,7 +51,8 @@ impl Part {
 /// `unpruned` is the stored placement, when the request came through a version that hides some fields.
 pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, context: Context) -> Patch {
     let Some(part) = Part::of(subject) else { return Patch::default() };
-    let (mut edited, mut state) = (raw.clone(), None);
+    let mut edited = raw.clone();
+    let mut state = None;
     match subject {
         Subject::Placement(change) => default_placement(change, unpruned, &mut edited),
         Subject::Binding(Change::Create(binding)) => fill_apply_strategy(binding, context, &mut edited),
@@ -129,7 +130,8 @@ fn drop_outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec, raw: &mut Va
     if !old.is_external() && new.is_external() && has_default_limits {
         remove(raw, "/strategy", "rollingUpdate");
     }
-    let (was, is) = (old.strategy.apply_strategy, new.strategy.apply_strategy);
+    let was = old.strategy.apply_strategy;
+    let is = new.strategy.apply_strategy;
     if was.apply_type == ApplyType::ServerSideApply
         && is.apply_type != ApplyType::ServerSideApply
         && is.server_side_apply_config == Some(ServerSideConfig::default())

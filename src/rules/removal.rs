@@ -31,7 +31,8 @@ pub fn prevailing_snapshot(fleet: &Fleet) -> Option<u64> {
 
 /// Such as "2 objects (ConfigMap shop/a, Secret shop/b)". `None` if all of `before` are kept.
 pub fn lost_objects(before: &Objects, kept: &Objects) -> Option<String> {
-    let (before, kept) = (before.unwrapped(), kept.unwrapped());
+    let before = before.unwrapped();
+    let kept = kept.unwrapped();
     let kept: HashSet<_> = kept.iter().map(|object| object.identity()).collect();
     let is_lost = |object: &&Shared<Manifest>| !kept.contains(&object.identity()) && !is_bookkeeping(object);
     let lost = Vec::from_iter(before.iter().filter(is_lost));
@@ -69,7 +70,8 @@ pub fn by_overrides(
     let suspects = Vec::from_iter(suspects.iter().filter(|it| it.rules().iter().any(|rule| deletes(&rule))));
     suspects.first()?;
     let version = shipment.assumed_version(context.settings.envelopes).0;
-    let (mut objects, mut clusters) = (BTreeSet::new(), BTreeSet::new());
+    let mut objects = BTreeSet::new();
+    let mut clusters = BTreeSet::new();
     let reached: HashSet<&str> = destinations.iter().map(|it| it.member.name).collect();
     for group in
         impact::groups(shipment, destinations, &Holdings::of_bindings(fleet), (fleet, context.shelf), version)
@@ -92,7 +94,8 @@ pub fn by_overrides(
 
 /// For a write that leaves a placement nothing. A reason that was stored before was given for another write.
 pub fn leaves_nothing(old: Option<&Meta>, new: &Meta, field: &str, effect: &str) -> Finding {
-    let (was, is) = (old.and_then(Meta::removal_confirmation), new.removal_confirmation());
+    let was = old.and_then(Meta::removal_confirmation);
+    let is = new.removal_confirmation();
     if let Some(reason) = is.filter(|_| is != was) {
         return Finding::new(
             Rule::PlacementRemoves,

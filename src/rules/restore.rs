@@ -34,7 +34,8 @@ pub fn obstacle(run: &Run, fleet: &Fleet, shelf: &Shelf, settings: &Settings) ->
     }
     let mut today = Shipment::next(fleet, Some(index), shelf)?;
     today.overrides.retain(|it| settings.mode.drives_runs() || !it.is_missed_by_kubefleets_runs());
-    let (then, now) = (origin.status.override_snapshots(), snapshots_of(&today));
+    let then = origin.status.override_snapshots();
+    let now = snapshots_of(&today);
     let newer = today.overrides.iter().filter(|it| !then.contains(&it.metadata.key()));
     let mut changed = BTreeSet::from_iter(newer.map(|it| it.own_key().to_string()));
     let restored = match restored {
@@ -77,7 +78,9 @@ fn snapshots_of(shipment: &Shipment) -> BTreeSet<Key> {
 
 /// The overrides that a run would bring to clusters which have some release without them, in words.
 pub fn unreleased_overrides(shipment: &Shipment, run: &Run, fleet: &Fleet) -> Option<String> {
-    let (bindings, mut names, mut clusters) = (fleet.selected_bindings(), BTreeSet::new(), BTreeSet::new());
+    let bindings = fleet.selected_bindings();
+    let mut names = BTreeSet::new();
+    let mut clusters = BTreeSet::new();
     for Destination { member, .. } in Destination::of_run(run, fleet) {
         let Some(binding) = bindings.get(member.name).filter(|it| it.snapshot_index().is_some()) else {
             continue;
@@ -126,7 +129,8 @@ pub(super) fn warn_of_rolled_back(
 ) {
     let shipped = snapshots_of(shipment);
     for (age, Withdrawn { run, instead, was_rejected }) in recently_withdrawn(fleet).into_iter().enumerate() {
-        let ((good, kept), (bad, overrides)) = (instead.map(release_of).unwrap_or_default(), release_of(run));
+        let (good, kept) = instead.map(release_of).unwrap_or_default();
+        let (bad, overrides) = release_of(run);
         // Reading a snapshot is dear, so only the last one is compared with other objects.
         let is_alike = || {
             age == 0

@@ -192,7 +192,8 @@ fn check_update(old: &Run, new: &Run, out: &mut Findings) {
     ];
     for (field, was, is) in fixed {
         if was != is {
-            let (was, is) = (quoted(was), quoted(is));
+            let was = quoted(was);
+            let is = quoted(is);
             let message =
                 format!("a run keeps the value it was created with ({was}). Create a new run for {is}");
             out.add(Rule::RunSpecChange, field, message);

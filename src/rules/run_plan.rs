@@ -245,7 +245,8 @@ fn warn_of_empty_gates<'a>(
 
 fn warn_of_emptying(clusters: Vec<&str>, out: &mut Findings) {
     if !clusters.is_empty() {
-        let (count, names) = (counted(clusters.len(), "cluster"), listed_names(&clusters));
+        let count = counted(clusters.len(), "cluster");
+        let names = listed_names(&clusters);
         let message = format!(
             "after its last stage the run removes the placed objects from {count} that the placement no \
              longer selects ({names})"

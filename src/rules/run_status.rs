@@ -74,7 +74,8 @@ fn expected_first_status(run: &Run, fleet: &Fleet) -> Result<RunStatus, String> 
     let schedule = Schedule::read(fleet).map_err(|obstacle| obstacle.message)?;
     let plan = Plan::new(placement, schedule, &strategy.spec, fleet)
         .map_err(|obstacles| listed(obstacles.iter().map(|obstacle| &obstacle.message)))?;
-    let (mut expected, written) = (plan.first_status(&run.metadata.name), &run.status);
+    let mut expected = plan.first_status(&run.metadata.name);
+    let written = &run.status;
     expected.policy_observed_cluster_count = written.policy_observed_cluster_count;
     // Admission reads neither the selected objects nor overrides, so the writer's word is taken for these.
     expected.resource_snapshot_index_used = match run.spec.resource_snapshot_index.as_str() {
@@ -127,7 +128,9 @@ fn check_gates(old: &Run, new: &Run, context: Context, out: &mut Findings) {
     let advanced = gates.stages.all().filter(|stage| started(stage.record) > started(stored(stage.id)));
     let furthest = advanced.last().map(|stage| stage.id);
     for gate in gates.approvals() {
-        let (id, is, was) = (gate.stage.id, gate.stage.record, stored(gate.stage.id));
+        let id = gate.stage.id;
+        let is = gate.stage.record;
+        let was = stored(gate.stage.id);
         if gates.has_approval(gate)
             || was.task(gate.side, TaskType::Approval).is_some_and(TaskStatus::has_passed)
         {

@@ -25,7 +25,8 @@ fn check_stages(strategy: &Strategy, out: &mut Findings) {
     }
     let mut seen = HashSet::new();
     for (at, stage) in stages.iter().enumerate() {
-        let (field, name) = (format!("spec.stages[{at}]"), quoted(&stage.name));
+        let field = format!("spec.stages[{at}]");
+        let name = quoted(&stage.name);
         if !names::is_dns_label(&stage.name) || stage.name.contains('-') {
             let message =
                 format!("{name} is no stage name. Use 1 to {LABEL_LENGTH} lower-case letters and digits");

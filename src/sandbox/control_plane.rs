@@ -53,12 +53,14 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub async fn start(prefix: &'static str, tools: &Tools, children: &mut Children) -> Result<Self> {
-        let (etcd_port, peer_port, port) = (free_port()?, free_port()?, free_port()?);
+        let etcd_port = free_port()?;
+        let peer_port = free_port()?;
+        let port = free_port()?;
         let plane = Self { dir: children.dir.clone(), prefix, url: format!("https://127.0.0.1:{port}") };
         let dir = &plane.dir;
         plane.write_credentials()?;
-        let (etcd_url, peer_url) =
-            (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{peer_port}"));
+        let etcd_url = format!("http://127.0.0.1:{etcd_port}");
+        let peer_url = format!("http://127.0.0.1:{peer_port}");
 
         let mut etcd = children.command(&tools.etcd);
         etcd.current_dir(dir).env("ETCD_UNSUPPORTED_ARCH", "arm64").args([

@@ -27,7 +27,8 @@ pub async fn start(
     admin: &Hub,
     children: &mut Children,
 ) -> Result<()> {
-    let (listen, ops) = (format!("127.0.0.1:{}", free_port()?), format!("127.0.0.1:{}", free_port()?));
+    let listen = format!("127.0.0.1:{}", free_port()?);
+    let ops = format!("127.0.0.1:{}", free_port()?);
     let mut serve = children.command(&std::env::current_exe()?);
     let user = if mode == Mode::Drive { DRIVER } else { GUARD };
     serve.env("KUBECONFIG", plane.kubeconfig(user));

@@ -72,7 +72,8 @@ impl Sandbox {
         say("Starting etcd and kube-apiserver on loopback...");
         let children = &mut self.children;
         let plane = ControlPlane::start("", &tools, children).await?;
-        let (admin, hub_agent) = (plane.connect(ADMIN).await?, plane.connect(HUB_AGENT).await?);
+        let admin = plane.connect(ADMIN).await?;
+        let hub_agent = plane.connect(HUB_AGENT).await?;
         setup::prepare(&admin, &crds, children).await?;
         fleet::join_clusters(&admin, options.clusters).await?;
         let is_simulated = matches!(options.scheduler, Scheduler::Simulated);

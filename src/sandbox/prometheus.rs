@@ -10,7 +10,8 @@ use super::tools;
 
 /// `stand_in` is where the members' metrics and the sink are served. Returns the path of the endpoints file.
 pub async fn start(stand_in: SocketAddr, children: &mut Children) -> Result<PathBuf> {
-    let (program, address) = (tools::prometheus(children).await?, format!("127.0.0.1:{}", free_port()?));
+    let program = tools::prometheus(children).await?;
+    let address = format!("127.0.0.1:{}", free_port()?);
     let [config, data, endpoints] =
         ["prometheus.yaml", "prometheus-data", "endpoints.yaml"].map(|it| children.dir.join(it));
     let scraping = format!(

@@ -92,7 +92,8 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
     tracing::info!(%listen, %ops_listen, observe, restoring = matches!(mode, Mode::Restore(_)), "serving");
     // Only now, because a registered hook that nothing answers refuses writes.
     if let Some(url) = options.register_url {
-        let (trust, own_user) = (admission.trust.clone(), admission.own_user.clone());
+        let trust = admission.trust.clone();
+        let own_user = admission.own_user.clone();
         let registration = Registration { url, trust, own_user, observe };
         register(&admission.hub, &mut keeper, &registration, namespace).await?;
     }

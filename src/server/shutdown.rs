@@ -18,8 +18,8 @@ pub struct Shutdown {
 impl Shutdown {
     /// SIGTERM leaves `delay` between the two. Ctrl-C leaves none.
     pub fn on_signals(delay: Duration, readiness: Arc<Readiness>) -> std::io::Result<Self> {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let closing = CancellationToken::new();
         let shutdown = Self { leaving: closing.child_token(), closing: closing.clone() };
         let leaving = shutdown.leaving.clone();

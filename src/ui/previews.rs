@@ -72,8 +72,9 @@ impl Previews {
     pub fn latest(self: &Arc<Self>, subject: &Subject) -> Arc<Preview> {
         let mut open = self.open();
         let open = open.entry(subject.clone()).or_insert_with(|| {
-            let (previews, subject, runtime) =
-                (Arc::clone(self), subject.clone(), tokio::runtime::Handle::current());
+            let previews = Arc::clone(self);
+            let subject = subject.clone();
+            let runtime = tokio::runtime::Handle::current();
             // Comparing is heavy, and what it makes cannot move between threads.
             tokio::task::spawn_blocking(move || runtime.block_on(previews.work(&subject)));
             Open { asked: Instant::now(), preview: Arc::default() }
@@ -83,11 +84,14 @@ impl Previews {
     }
 
     async fn work(&self, subject: &Subject) {
-        let (mut content, mut read_at) = (self.unread_content(), Instant::now());
+        let mut content = self.unread_content();
+        let mut read_at = Instant::now();
         let mut compared: Option<Fleet> = None;
         while self.keep_open(subject) {
             if read_at.elapsed() > READ_AGAIN_AFTER {
-                (content, read_at, compared) = (self.unread_content(), Instant::now(), None);
+                content = self.unread_content();
+                read_at = Instant::now();
+                compared = None;
             }
             let began = Instant::now();
             if !self.mirror.contact().is_behind
@@ -117,7 +121,8 @@ impl Previews {
     }
 
     async fn preview(&self, subject: &Subject, partial: &PartialFleet, content: &mut HubContent) -> Preview {
-        let (settings, fleet) = (&*self.settings.load_full(), partial.seen());
+        let settings = &*self.settings.load_full();
+        let fleet = partial.seen();
         let version = settings.envelopes;
         let run = match subject {
             Subject::Run(key) => fleet.runs.get(&key.name),

@@ -145,7 +145,8 @@ impl Site {
             }
         };
         let Some(partial) = self.previews.fleet_of(subject) else { return missing() };
-        let (preview, settings) = (self.previews.latest(subject), self.settings.load());
+        let preview = self.previews.latest(subject);
+        let settings = self.settings.load();
         let sight = Sight { now: context.now, settings: &settings, shelf: &preview.shelf };
         let page = match subject {
             Subject::Run(key) => {

@@ -31,7 +31,8 @@ pub fn of_gates(gates: &Gates, fleet: &Fleet) -> Vec<ChecksView> {
     let open = OpenGate::of(gates.run, fleet);
     let views = gates.approvals().filter_map(|gate| {
         let request = fleet.approvals.get(&gate.record.approval_request_name)?;
-        let (stored, open) = (request.judgement(), open.as_ref().filter(|open| open.request == request));
+        let stored = request.judgement();
+        let open = open.as_ref().filter(|open| open.request == request);
         let (verdict, evidence) = match open {
             Some(open) if open.checks.fresh_judgement(request, gates.now).is_none() => {
                 let lines = open.checks.0.iter().map(|it| format!("{}: no recent verdict", it.check.name));

@@ -37,7 +37,8 @@ impl ClusterView {
         fleet: &Fleet,
         now: Timestamp,
     ) -> Self {
-        let (member, is_in_flight) = (fleet.member(name), matches!(standing, Standing::InFlight));
+        let member = fleet.member(name);
+        let is_in_flight = matches!(standing, Standing::InFlight);
         Self {
             name: name.into(),
             standing,

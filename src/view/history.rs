@@ -91,11 +91,12 @@ pub fn impacts_in_turn(
     shelf: &Shelf,
     version: Option<Envelopes>,
 ) -> HashMap<String, Impact> {
-    let (mut holdings, mut impacts) = (Holdings::default(), HashMap::new());
+    let mut holdings = Holdings::default();
+    let mut impacts = HashMap::new();
     for run in fleet.runs_by_age() {
         if run.is_initialized() && names.contains(&*run.metadata.name) {
-            let (shipment, destinations) =
-                (Shipment::of_run(run, fleet, shelf), Destination::of_run(run, fleet));
+            let shipment = Shipment::of_run(run, fleet, shelf);
+            let destinations = Destination::of_run(run, fleet);
             let impact = Impact::new(shipment, &destinations, &holdings, (fleet, shelf), version);
             impacts.insert(run.metadata.name.clone(), impact);
         }
@@ -106,10 +107,11 @@ pub fn impacts_in_turn(
 
 /// By run name. A cluster counts for the last run that brought it what it has.
 pub(super) fn holders<'a>(runs: &[&'a Run], fleet: &Fleet) -> HashMap<&'a str, Vec<String>> {
-    let (mut bindings, mut holders) = (fleet.selected_bindings(), HashMap::<_, Vec<_>>::new());
+    let mut bindings = fleet.selected_bindings();
+    let mut holders = HashMap::<_, Vec<_>>::new();
     for run in runs.iter().rev() {
-        let (records, snapshot) =
-            (run.status.stages.iter().flat_map(|stage| &stage.clusters), run.snapshot_name());
+        let records = run.status.stages.iter().flat_map(|stage| &stage.clusters);
+        let snapshot = run.snapshot_name();
         for record in records.filter(|record| record.has_started()) {
             let spec = bindings.get(&*record.cluster_name).map(|binding| &binding.spec);
             if spec
@@ -137,7 +139,8 @@ fn ending(run: &Run) -> String {
 pub fn deeds(run: &Run, fleet: &Fleet) -> Vec<Deed> {
     let annotation = |key| run.metadata.annotation(key).map(str::to_owned);
     let deed = |action, user, time| Deed { action, user, time, stage: None, note: None };
-    let (creator, starter) = (annotation(CREATED_BY), annotation(STARTED_BY));
+    let creator = annotation(CREATED_BY);
+    let starter = annotation(STARTED_BY);
     let first = if creator.is_none() || creator == starter { Action::Started } else { Action::Created };
     let author = creator.clone().or(starter.clone());
     let mut deeds =

@@ -124,7 +124,8 @@ fn summary(groups: &[OutcomeView]) -> String {
     }
     tallies.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
 
-    let (mut parts, mut rest) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut rest = 0;
     for (group, count) in tallies {
         match parts.len() {
             0 => parts.push(format!("{}: {}", counted(count, "cluster"), group.summary)),

@@ -77,7 +77,8 @@ pub struct FreezeView {
 impl Rollout {
     /// Of a run, or with none, of the placement that `meta` belongs to.
     pub(super) fn new(meta: &Meta, run: Option<&Run>, partial: &PartialFleet, now: Timestamp) -> Self {
-        let (fleet, key) = (partial.seen(), meta.key());
+        let fleet = partial.seen();
+        let key = meta.key();
         let frozen = if run.is_none_or(Run::is_open) { freeze::frozen(fleet, run, now) } else { None };
         let mut view = Self {
             kind: if run.is_some() { Kind::Run } else { Kind::Placement }.name(key.scope()),

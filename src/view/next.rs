@@ -31,7 +31,8 @@ pub struct Adviser<'a> {
 
 impl Adviser<'_> {
     pub fn on_run(&mut self, run: &Run) {
-        let (fleet, name) = (self.partial.seen(), &run.metadata.name);
+        let fleet = self.partial.seen();
+        let name = &run.metadata.name;
         if let Some(cause) = run.metadata.annotation(NOT_ROLLED_BACK)
             && matches!(self.view.phase, Phase::Failed | Phase::Stopping | Phase::Stopped)
         {
@@ -110,7 +111,8 @@ impl Adviser<'_> {
     }
 
     fn obstacle(&self, old: Option<&Run>, new: Run) -> Option<String> {
-        let (fleet, Sight { now, settings, shelf }) = (self.partial.with_all(&TO_JUDGE).ok()?, self.sight);
+        let fleet = self.partial.with_all(&TO_JUDGE).ok()?;
+        let Sight { now, settings, shelf } = self.sight;
         obstacle_to_start((old, new), (fleet, shelf), settings, now).map(|finding| finding.cause())
     }
 

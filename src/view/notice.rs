@@ -41,8 +41,10 @@ pub struct Notice {
 impl Notice {
     /// `run` is as it is now, or as it last was.
     pub fn new(event: &RunEvent, run: &Run, partial: &PartialFleet, sight: Sight) -> Self {
-        let (view, key) = (of_run(run, partial, sight), run.metadata.key());
-        let (details, mut next) = (view.run.unwrap_or_default(), view.next);
+        let view = of_run(run, partial, sight);
+        let key = run.metadata.key();
+        let details = view.run.unwrap_or_default();
+        let mut next = view.next;
         let open_checks = details.checks.into_iter().filter(|checks| !checks.is_past);
         let mut checks = Vec::from_iter(open_checks.flat_map(|checks| checks.evidence));
         checks.retain(|line| !event.reason.contains(line));

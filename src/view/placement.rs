@@ -79,7 +79,8 @@ impl Target {
     }
 
     fn standing(&self, binding: &Binding, fleet: &Fleet) -> Standing {
-        let (is_behind, is_ready) = (self.is_behind(binding), self.health(binding).is_ready());
+        let is_behind = self.is_behind(binding);
+        let is_ready = self.health(binding).is_ready();
         if (is_behind || !is_ready) && fleet.maintenance(&binding.spec.target_cluster).is_some() {
             return Standing::Skipped;
         }

@@ -28,7 +28,8 @@ pub fn of_run(run: &Run, partial: &PartialFleet, sight: Sight) -> Rollout {
 }
 
 pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) -> Rollout {
-    let (fleet, now) = (partial.seen(), sight.now);
+    let fleet = partial.seen();
+    let now = sight.now;
     let mut view = Rollout::new(&run.metadata, Some(run), partial, now);
     for kind in [Kind::Run, Kind::Binding, Kind::Approval] {
         view.has_all(partial, kind);
@@ -176,7 +177,8 @@ fn started_at(gates: &Gates, record: &ClusterStatus) -> Option<Timestamp> {
 pub fn clusters_of_run(run: &Run, fleet: &Fleet, now: Timestamp) -> Vec<Vec<ClusterView>> {
     let Ok(gates) = Gates::of(run, fleet, now) else { return Vec::new() };
     let view = |stage: RunStage, record: &ClusterStatus| {
-        let (standing, binding) = (standing(&gates, stage, record), gates.targets().selected(record));
+        let standing = standing(&gates, stage, record);
+        let binding = gates.targets().selected(record);
         let view = ClusterView::new(&record.cluster_name, standing, binding, fleet, now);
         let passed_over = record.conditions.get(IN_MAINTENANCE).map(|resting| resting.message.to_string());
         ClusterView {

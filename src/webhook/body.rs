@@ -94,7 +94,9 @@ impl Bodies {
         if body.size_hint().lower() > MAX_BYTES as u64 {
             return Err(TOO_LARGE);
         }
-        let (mut bytes, mut permits, mut paid_for) = (Vec::new(), Vec::new(), SMALL);
+        let mut bytes = Vec::new();
+        let mut permits = Vec::new();
+        let mut paid_for = SMALL;
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|_| Refusal::Malformed("the body ended early".into()))?;
             let data = frame.into_data().unwrap_or_default();
@@ -115,7 +117,8 @@ impl Bodies {
 
 /// Counts the commas outside strings.
 fn is_too_dense(json: &[u8]) -> bool {
-    let (mut in_string, mut escaped) = (false, false);
+    let mut in_string = false;
+    let mut escaped = false;
     let is_separator = |&&byte: &&u8| {
         in_string ^= byte == b'"' && !escaped;
         escaped = byte == b'\\' && !escaped;

@@ -72,7 +72,8 @@ impl Connections {
         if table.open.len() >= table.limit {
             table.displace();
         }
-        let (id, displaced) = (table.next_id, CancellationToken::new());
+        let id = table.next_id;
+        let displaced = CancellationToken::new();
         table.next_id += 1;
         let entry = Entry { activity: Activity::Unused, since: Instant::now(), displaced: displaced.clone() };
         table.open.insert(id, entry);

@@ -46,7 +46,8 @@ fn run_change(request: &Request) -> Result<Option<Change<Run>>, Finding> {
 
 fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Finding> {
     let decode = |parts, name| typed::<T>(parts, name, request);
-    let (new, old) = (|| decode(request.object, "object"), || decode(request.old_object, "oldObject"));
+    let new = || decode(request.object, "object");
+    let old = || decode(request.old_object, "oldObject");
     match request.operation {
         Operation::Connect => Ok(None),
         Operation::Create => Ok(Some(Change::Create(new()?))),

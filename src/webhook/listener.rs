@@ -62,15 +62,20 @@ type Link = Arc<Connection>;
 impl Listener {
     /// Returns once the reviews in flight at closing are answered.
     pub async fn serve(self, port: TcpListener) {
-        let (bodies, service) = (Arc::new(Bodies::sharing(BODY_BYTES)), Arc::new(Service::default()));
-        let (closing, listener) = (self.closing.clone(), Arc::new(self));
+        let bodies = Arc::new(Bodies::sharing(BODY_BYTES));
+        let service = Arc::new(Service::default());
+        let closing = self.closing.clone();
+        let listener = Arc::new(self);
         let router = Router::new()
             .route(VALIDATE_PATH, post(|state, query, body| respond(Hook::Validate, state, query, body)))
             .route(MUTATE_PATH, post(|state, query, body| respond(Hook::Mutate, state, query, body)))
             .route(CHECK_PATH, post(check));
-        let (connections, graceful) = (Connections::up_to(MAX_CONNECTIONS), GracefulShutdown::new());
+        let connections = Connections::up_to(MAX_CONNECTIONS);
+        let graceful = GracefulShutdown::new();
         while let Some((socket, slot)) = closing.run_until_cancelled(connections.accept(&port)).await {
-            let (listener, bodies, service) = (listener.clone(), bodies.clone(), service.clone());
+            let listener = listener.clone();
+            let bodies = bodies.clone();
+            let service = service.clone();
             let link = Arc::new(Connection { listener, bodies, service, slot });
             tokio::spawn(supervise(link, router.clone(), socket, graceful.watcher()));
         }
@@ -81,7 +86,8 @@ impl Listener {
 
 /// Ends a connection that overstays. It is a task apart, so that no request pays for polling its timers.
 async fn supervise(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
-    let (metrics, slot) = (&link.listener.admission.metrics, &link.slot);
+    let metrics = &link.listener.admission.metrics;
+    let slot = &link.slot;
     metrics.connections.inc();
     let conversation =
         AbortOnDropHandle::new(tokio::spawn(converse(Arc::clone(&link), router, socket, graceful)));

@@ -107,8 +107,8 @@ mod tests {
 
     #[test]
     fn neither_a_stale_cache_nor_a_passing_refusal_takes_a_replica_out() {
-        let (readiness, refused) =
-            (Readiness::register(&mut Registry::default()), Err("forbidden".to_owned()));
+        let readiness = Readiness::register(&mut Registry::default());
+        let refused = Err("forbidden".to_owned());
         readiness.set(Component::Certificate, Ok(()));
         readiness.set(Component::Listener, Ok(()));
         readiness.set(Component::Registration, refused.clone());

@@ -91,7 +91,8 @@ fn legacy_rule(kind: Kind) -> RuleWithOperations {
 
 /// JSON's syntax for a list of strings is also CEL's, so no name can break out of its quotes.
 fn is_none_of(users: &[String], groups: &[String]) -> String {
-    let (users, groups) = (serde_json::json!(users), serde_json::json!(groups));
+    let users = serde_json::json!(users);
+    let groups = serde_json::json!(groups);
     format!(
         "!(request.userInfo.?username.orValue('') in {users}) && \
          !request.userInfo.?groups.orValue([]).exists(g, g in {groups})"
@@ -113,7 +114,9 @@ fn lifts_hold() -> String {
 /// reached.
 fn forges_policy_hold(own_user: &str) -> String {
     let hold = |object| format!("{object}.metadata.?annotations[?'{HOLD}'].orValue('')");
-    let (old, new, own_user) = (hold("oldObject"), hold("object"), serde_json::json!(own_user));
+    let old = hold("oldObject");
+    let new = hold("object");
+    let own_user = serde_json::json!(own_user);
     format!(
         "({new}.startsWith('{POLICY_HOLD_TAG}') && {new} != {old} && \
          request.userInfo.?username.orValue('') != {own_user})"

@@ -70,7 +70,8 @@ impl Report<'_> {
         if self.observe {
             return response;
         }
-        let (plural, group) = (self.kind.plural(self.scope()), self.kind.group());
+        let plural = self.kind.plural(self.scope());
+        let group = self.kind.group();
         let message = format!("{plural}.{group} {} already exists", quoted(&object.name));
         let details = self.details(object.name.clone(), Vec::new());
         response.deny(Status::failure(&message, "AlreadyExists").with_code(409).with_details(details))
@@ -121,7 +122,8 @@ impl Report<'_> {
     }
 
     fn details(&self, name: String, causes: Vec<StatusCause>) -> StatusDetails {
-        let (group, kind) = (self.kind.group().into(), self.kind_name().into());
+        let group = self.kind.group().into();
+        let kind = self.kind_name().into();
         StatusDetails { name, group, kind, uid: String::new(), causes, retry_after_seconds: 0 }
     }
 }

@@ -83,7 +83,8 @@ pub struct User {
 impl User {
     pub fn for_access_review(&self) -> SubjectAccessReviewSpec {
         let Self { username, groups, uid, extra } = self.clone();
-        let (user, groups) = (Some(username), Some(groups));
+        let user = Some(username);
+        let groups = Some(groups);
         SubjectAccessReviewSpec { user, groups, uid, extra, ..Default::default() }
     }
 }

@@ -41,7 +41,8 @@ impl Service {
         }
         let turn = tokio::time::timeout(DEADLINE, Arc::clone(&self.turn).acquire_owned()).await;
         let turn = turn.ok().and_then(Result::ok).ok_or(Refusal::Busy)?;
-        let (bytes, settings) = (std::mem::take(&mut received.bytes), settings.clone());
+        let bytes = std::mem::take(&mut received.bytes);
+        let settings = settings.clone();
         // The work holds the turn, because it goes on even if the client hangs up.
         let work = tokio::task::spawn_blocking(move || {
             let _turn = turn;
@@ -54,7 +55,8 @@ impl Service {
 }
 
 fn report(bytes: &[u8], settings: &Settings) -> Option<Vec<u8>> {
-    let (began, mut bundle) = (Instant::now(), Bundle::new(None, MAX_VALUES));
+    let began = Instant::now();
+    let mut bundle = Bundle::new(None, MAX_VALUES);
     bundle.add_stream("body", bytes, "With curl, use --data-binary, since -d drops line ends");
     let review = Review::new(
         &bundle,

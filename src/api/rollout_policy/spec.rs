@@ -170,7 +170,8 @@ impl RolloutPolicySpec {
 impl ApprovalRule {
     /// Who may approve, as a phrase for a message. `None` if anyone may.
     pub fn approvers(&self) -> Option<String> {
-        let (users, groups) = (listed_names(&self.users), listed_names(&self.groups));
+        let users = listed_names(&self.users);
+        let groups = listed_names(&self.groups);
         match (self.users.is_empty(), self.groups.is_empty()) {
             (true, true) => None,
             (false, true) => Some(users),

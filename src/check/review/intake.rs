@@ -26,10 +26,12 @@ const MAX_LINKED: usize = 100;
 
 impl<'a> Review<'a> {
     pub fn new(bundle: &'a Bundle, setting: Setting<'a>) -> Self {
-        let (settings, hub) = (setting.settings, setting.hub.map(|(inventory, _)| inventory));
+        let settings = setting.settings;
+        let hub = setting.hub.map(|(inventory, _)| inventory);
         let catalog = hub.map_or_else(kinds::built_in, |hub| hub.catalog.clone());
-        let (summary, unusable, left_out) =
-            (bundle.summary, bundle.unusable.clone(), bundle.left_out.clone());
+        let summary = bundle.summary;
+        let unusable = bundle.unusable.clone();
+        let left_out = bundle.left_out.clone();
         let world = World::serving(catalog, &bundle.custom_kinds, setting.now);
         let mut review = Self {
             bundle,
@@ -46,10 +48,13 @@ impl<'a> Review<'a> {
         };
         review.add_strays();
         let stored = hub.map_or_else(|| exports_with_manifests(bundle), |hub| review.take_in(hub));
-        let (mut shapes, mut first) = (Shapes::default(), HashMap::<_, &Document>::new());
+        let mut shapes = Shapes::default();
+        let mut first = HashMap::<_, &Document>::new();
         for document in order::applied(&bundle.documents) {
             let id = (document.identity.kind, document.key.clone());
-            let (old, mut faults, mut unknown) = (stored.get(&id), Vec::new(), Vec::new());
+            let old = stored.get(&id);
+            let mut faults = Vec::new();
+            let mut unknown = Vec::new();
             if hub.is_none() && old.is_some() && document.is_export() {
                 review.report.summary.context += 1;
             } else if is_context(id.0) {

@@ -65,7 +65,8 @@ impl Review<'_> {
     fn note(&mut self, document: &Document, mut verdict: Verdict, mut unknown: Vec<Unknown>) {
         let unread = verdict.warnings.extract_if(.., |finding| finding.rule == Rule::ContentUnchecked);
         unknown.extend(unread.map(|finding| (finding.field, finding.message)));
-        let (title, place) = (document.title(), |field: &str| self.bundle.place(document, field));
+        let title = document.title();
+        let place = |field: &str| self.bundle.place(document, field);
         self.report.add(verdict, Some(&title), place);
         self.report.unchecked.extend(unknown.into_iter().map(|(field, message)| {
             let note = Note::new(place(&field), message);
@@ -107,7 +108,8 @@ impl Review<'_> {
             _ => None,
         });
         let Some((subject, planned)) = chosen else { return (None, self.report.concluded()) };
-        let (fleet, strategy) = (self.fleet_of(subject), run.sibling(&planned.spec.strategy_name));
+        let fleet = self.fleet_of(subject);
+        let strategy = run.sibling(&planned.spec.strategy_name);
         let knows_content = self.report.is_live || !self.world.fleet_of(subject).bindings.is_empty();
         let mut preview = preview::of(planned, &fleet, knows_content, self.world.now);
         if let Some(preview) = preview.as_mut().filter(|_| self.report.is_live) {
@@ -168,7 +170,8 @@ impl Review<'_> {
         if !self.report.is_live {
             self.world.catalog.unavailable = offline::open_groups(subject, &fleet, &self.world.catalog);
         }
-        let (settings, bound) = (self.settings, self.world.bound_fleets(subject));
+        let settings = self.settings;
+        let bound = self.world.bound_fleets(subject);
         let busy_fleets = if matches!(subject, Subject::RolloutPolicy(_)) { &bound } else { busy_fleets };
         let mut verdict = self.with_content(|world, shelf| {
             rules::judge(subject, Context { busy_fleets, ..world.context(settings, &fleet, shelf) })
@@ -186,7 +189,8 @@ impl Review<'_> {
         }
         if let Subject::Run(change) = subject {
             if !self.report.is_live && is_unplanned_run(subject) {
-                let (given, revision) = (self.world.fleet(&fleet.key), self.revision(&fleet.key));
+                let given = self.world.fleet(&fleet.key);
+                let revision = self.revision(&fleet.key);
                 unknown.extend(assumptions::doubts(&given, revision, &mut verdict));
             }
             let is_frozen = verdict.denials.iter().any(|finding| finding.rule == Rule::Freeze);

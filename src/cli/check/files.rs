@@ -17,7 +17,9 @@ const FAILED_FEED: &str = "Did the command that feeds it fail?";
 
 /// `namespace` is for namespaced objects that name none.
 pub fn read(paths: &[PathBuf], exclude: &[Pattern], namespace: Option<&str>) -> Bundle {
-    let (mut bundle, mut seen, mut files) = (Bundle::new(namespace, MAX_VALUES), HashSet::new(), Vec::new());
+    let mut bundle = Bundle::new(namespace, MAX_VALUES);
+    let mut seen = HashSet::new();
+    let mut files = Vec::new();
     for path in paths.iter().filter(|path| !is_excluded(path, exclude)) {
         for found in if path.is_dir() && path != "-" { walk(path, exclude) } else { vec![Ok(path.clone())] } {
             match found {

@@ -69,8 +69,8 @@ impl ServerFlags {
         hub: Option<(&Hub, &Inventory)>,
         work: impl Fn(Review) -> T,
     ) -> T {
-        let (settings, now) =
-            (&self.settings(hub.map(|(hub, _)| hub)).await, self.at.unwrap_or_else(jiff::Timestamp::now));
+        let settings = &self.settings(hub.map(|(hub, _)| hub)).await;
+        let now = self.at.unwrap_or_else(jiff::Timestamp::now);
         let setting = Setting { settings, hub: None, now, is_time_of_apply: self.at.is_some() };
         let Some((hub, inventory)) = hub else { return work(Review::new(bundle, setting)) };
         let mut content = HubContent::new(hub, &self.settings.content);

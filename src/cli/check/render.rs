@@ -35,7 +35,8 @@ fn left_out(report: &Report, screen: Screen) -> String {
 fn group(note: &Note) -> Group<'_> {
     let level = if note.severity == Some(Severity::Warning) { Level::WARNING } else { Level::ERROR };
     let title = level.primary_title(safe(&note.message));
-    let (place, file) = (&note.place, safe(&note.place.file));
+    let place = &note.place;
+    let file = safe(&note.place.file);
     let (origin, snippet) = match (place.line, place.column, &place.excerpt) {
         (Some(line), Some(column), Some(excerpt)) => {
             let marked = AnnotationKind::Primary
@@ -122,6 +123,7 @@ fn annotation(level: &str, title: &str, note: &Note) -> String {
         note.place.line.zip(note.place.column).map(|(line, column)| format!(",line={line},col={column}"));
     let parts: Vec<&str> =
         note.object.iter().chain(&note.field).chain([&note.message]).map(String::as_str).collect();
-    let (position, message) = (position.unwrap_or_default(), data(&parts.join(": ")));
+    let position = position.unwrap_or_default();
+    let message = data(&parts.join(": "));
     format!("::{level} file={file}{position},title=fleetgate {title}::{message}\n")
 }

@@ -87,7 +87,8 @@ impl Templates {
                 Tool::Helm => ("Helm template", "helm template"),
                 Tool::Kustomize => ("kustomize patch file", "kubectl kustomize"),
             };
-            let (files, folder) = (counted(count, noun), shell_word(&name));
+            let files = counted(count, noun);
+            let folder = shell_word(&name);
             let message = format!("{files}. To check the output: {command} {folder} | fleetgate check -");
             bundle.leave_out(&name, message, tool == Tool::Kustomize);
         }

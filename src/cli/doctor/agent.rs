@@ -71,7 +71,8 @@ pub async fn find(hub: &Hub) -> Result<Vec<Agent>, Error> {
     let deployments: Vec<Deployment> =
         hub.list_whole(&everywhere, "app.kubernetes.io/name=hub-agent").await?;
     let agent = |deployment: &Deployment| {
-        let (namespace, pod) = (deployment.namespace()?, deployment.spec.as_ref()?.template.spec.as_ref()?);
+        let namespace = deployment.namespace()?;
+        let pod = deployment.spec.as_ref()?.template.spec.as_ref()?;
         let mut flags =
             pod.containers.iter().flat_map(|each| each.command.iter().chain(&each.args)).flatten();
         let account = pod.service_account_name.as_deref().unwrap_or("default");

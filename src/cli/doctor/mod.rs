@@ -86,7 +86,8 @@ async fn examine(args: &Args) -> anyhow::Result<Examination> {
         }
         Ok(None) => {
             webhook::report_absent(&mut found);
-            let (users, groups) = (args.trusted_user.clone(), args.trusted_group.clone());
+            let users = args.trusted_user.clone();
+            let groups = args.trusted_group.clone();
             Some(Trust { users, groups, own_user: None })
         }
         Err(error) => {

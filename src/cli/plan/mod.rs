@@ -96,7 +96,8 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
     {
         note.place = Place::default();
     }
-    let (outcome, is_planned) = (report.verdict, plan.is_some());
+    let outcome = report.verdict;
+    let is_planned = plan.is_some();
     terminal::print(&match args.output {
         Format::Json => terminal::json(&Answer { plan, report })?,
         Format::Text => {

@@ -84,7 +84,8 @@ impl<'a> Subject<'a> {
     }
 
     pub async fn look(&mut self, detail: Detail) -> Result<Picture, hub::Error> {
-        let (nothing, settings) = (Shelf::default(), &self.settings);
+        let nothing = Shelf::default();
+        let settings = &self.settings;
         let with_flags = |mut view: Rollout| {
             for next in &mut view.next {
                 next.command += &self.flags;

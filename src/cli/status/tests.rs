@@ -60,7 +60,8 @@ fn release(production: usize, outcomes: &[&str], reason: &str) -> Fleet {
     let mut fleet = Fleet { key: Key::parse("web"), ..Fleet::default() };
     let mut clusters = |stage: &str, size: usize, outcomes: &[&str]| -> Vec<Value> {
         let cluster = |at: usize| {
-            let (name, outcome) = (format!("{stage}-{}", at + 1), outcomes.get(at));
+            let name = format!("{stage}-{}", at + 1);
+            let outcome = outcomes.get(at);
             fleet.bindings.insert(binding(
                 &name,
                 if outcome.is_some() { 42 } else { 41 },
@@ -288,7 +289,8 @@ fn the_bindings_say_which_clusters_are_failing_now() {
 fn a_stopped_run_leaves_the_table_once_a_later_one_has_gone_past_it() {
     let mut fleet = edited(release(2, &["done"], "UpdateRunStopped"), |run| run.spec.state = RunState::Stop);
     let mut later = fleet.runs.get("web-v42").unwrap().clone();
-    (later.metadata.name, later.metadata.creation_timestamp) = ("web-v43".into(), Some(now()));
+    later.metadata.name = "web-v43".into();
+    later.metadata.creation_timestamp = Some(now());
     fleet.runs.insert(later.clone());
     assert_eq!(views(&fleet).len(), 2);
     later.status.stages[0].start_time = Some(now());

@@ -288,7 +288,8 @@ fn bars(lines: &[(String, Counts, Row)], screen: Screen) -> String {
             .map(|(tone, note)| screen.paint(tone, &note))
             .collect();
         let name = screen.paint(Tone::Plain, &format!("{name:<names$}"));
-        let (bar, Counts { done, total, .. }) = (bar(*counts, screen), counts);
+        let bar = bar(*counts, screen);
+        let Counts { done, total, .. } = counts;
         let line = format!("  {name}  {bar}  {done:>digits$}/{total:<digits$}  {}", notes.join(", "));
         format!("{}\n", line.trim_end())
     };
@@ -300,7 +301,8 @@ fn bar(counts: Counts, screen: Screen) -> String {
     let waiting = counts.total.saturating_sub(counts.done + counts.failing + counts.in_flight);
     let mut cells = [counts.done, counts.failing, counts.in_flight, waiting]
         .map(|count| (count * BAR_WIDTH / counts.total.max(1)).max(count.min(1)));
-    let (drawn, widest) = (cells.iter().sum::<usize>(), (0..4).max_by_key(|&at| cells[at]).unwrap_or(0));
+    let drawn = cells.iter().sum::<usize>();
+    let widest = (0..4).max_by_key(|&at| cells[at]).unwrap_or(0);
     cells[widest] = cells[widest] + BAR_WIDTH - drawn;
     let looks = [(Tone::Good, "█"), (Tone::Bad, "×"), (Tone::Busy, "▒"), (Tone::Faint, "·")];
     zip(looks, cells).map(|((tone, cell), count)| screen.paint(tone, &cell.repeat(count))).collect()

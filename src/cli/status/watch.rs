@@ -68,7 +68,8 @@ pub async fn follow(
     timeout: Option<Duration>,
 ) -> anyhow::Result<ExitCode> {
     let watching = async {
-        let (mut narrator, mut answered) = (Narrator::default(), None::<Instant>);
+        let mut narrator = Narrator::default();
+        let mut answered = None::<Instant>;
         loop {
             let began = Instant::now();
             let mut look = subject.look(Detail::WithoutContent).await;
@@ -79,8 +80,8 @@ pub async fn follow(
             match look {
                 Ok(picture) => {
                     answered = Some(began);
-                    let (code, text) =
-                        (result(&picture, until_gate), narrator.tell(&picture, format, Screen::of_stdout())?);
+                    let code = result(&picture, until_gate);
+                    let text = narrator.tell(&picture, format, Screen::of_stdout())?;
                     match std::io::stdout().write_all(text.as_bytes()) {
                         // The reader has gone before the end, which must not look like a success.
                         Err(error) if error.kind() == ErrorKind::BrokenPipe => {

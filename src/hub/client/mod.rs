@@ -116,7 +116,8 @@ impl Hub {
         let mut patch = json!(patch);
         let as_read = json!({"metadata": {"uid": read.uid, "resourceVersion": read.resource_version}});
         json_patch::merge(&mut patch, &as_read);
-        let (key, patch) = (read.key(), Patch::Merge(patch));
+        let key = read.key();
+        let patch = Patch::Merge(patch);
         let Collection { request, label, metadata_only } = Collection::around(T::KIND, &key);
         let params = PatchParams { dry_run: self.dry_run, ..PatchParams::apply(FIELD_MANAGER) };
         let built = match target {

@@ -38,7 +38,9 @@ pub struct Reflector<T> {
 
 impl<T: Cached> Reflector<T> {
     pub async fn run(self) {
-        let (collection, mut backoff, mut gap) = (self.collection(), Backoff::default(), None);
+        let collection = self.collection();
+        let mut backoff = Backoff::default();
+        let mut gap = None;
         let resource = &collection.label;
         loop {
             let began = Instant::now();
@@ -99,7 +101,9 @@ impl<T: Cached> Reflector<T> {
 
     /// Updates objects in place and then sweeps, so that it never holds two copies.
     async fn list(&self) -> Result<String> {
-        let (collection, mut unlisted, mut listed) = (self.collection(), self.cached(), Listed::default());
+        let collection = self.collection();
+        let mut unlisted = self.cached();
+        let mut listed = Listed::default();
         loop {
             let store = |object: &RawValue| {
                 let key = self.store(object, Arrival::List);
@@ -116,13 +120,15 @@ impl<T: Cached> Reflector<T> {
     /// Lists only metadata, which costs the API server a third as much, and reads the objects that differ.
     /// `None` if so many do that a whole list is cheaper.
     async fn read_differences(&self) -> Result<Option<String>> {
-        let (collection, mut unlisted) = (self.collection(), self.cached());
+        let collection = self.collection();
+        let mut unlisted = self.cached();
         let max_reads = unlisted.values().map(Named::len).sum::<usize>() / LISTED_PER_READ;
         if max_reads == 0 || collection.metadata_only {
             return Ok(None);
         }
         let metadata = Collection { metadata_only: true, ..self.collection() };
-        let (mut differing, mut listed) = (Vec::new(), Listed::default());
+        let mut differing = Vec::new();
+        let mut listed = Listed::default();
         loop {
             let compare = |object: &RawValue| {
                 let (key, version) = identity(object);
@@ -204,7 +210,8 @@ impl<T: Cached> Reflector<T> {
             }
             Err(error) => {
                 let (key, _) = identity(object);
-                let (kind, error) = (T::KIND.name(self.scope), error.to_string());
+                let kind = T::KIND.name(self.scope);
+                let error = error.to_string();
                 tracing::warn!(kind, object = %key, ?error, "ignoring an unreadable object");
                 self.cache.remove::<T>(&key, None);
                 key

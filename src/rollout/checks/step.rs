@@ -39,8 +39,9 @@ pub fn open_gates(fleet: &Fleet) -> Vec<(&Run, OpenGate<'_>)> {
 }
 
 pub fn subjects<'a>(run: &'a Run, fleet: &Fleet) -> Subjects<'a> {
-    let (bindings, snapshot, mut subjects) =
-        (fleet.selected_bindings(), run.snapshot_name(), Subjects::default());
+    let bindings = fleet.selected_bindings();
+    let snapshot = run.snapshot_name();
+    let mut subjects = Subjects::default();
     for cluster in run.status.stages.iter().flat_map(|stage| &stage.clusters).filter(|it| !it.is_skipped()) {
         let name = cluster.cluster_name.as_str();
         let Some(binding) = bindings.get(name).filter(|_| fleet.maintenance(name).is_none()) else {
@@ -74,7 +75,8 @@ pub fn step(
     let lines = Vec::from_iter(judged.iter().take(MAX_LINES).map(|(check, found)| line(check, found)));
     let gist = String::from_iter(judged.iter().map(|(_, found)| format!("{}\n", found.gist)));
 
-    let (request, basis) = (gate.request, gate.checks.basis());
+    let request = gate.request;
+    let basis = gate.checks.basis();
     let is_stored = request.judgement().is_some_and(|stored| {
         (stored.verdict, stored.consequence, stored.basis) == (verdict, consequence, &basis)
             && gist == last_gist
@@ -82,7 +84,8 @@ pub fn step(
     });
     let approves = verdict == Verdict::Passed && may_approve(run, gate, fleet, now);
     let conditions = (approves || !is_stored).then(|| {
-        let (mut conditions, generation) = (request.status.conditions.clone(), request.metadata.generation);
+        let mut conditions = request.status.conditions.clone();
+        let generation = request.metadata.generation;
         let evidence = &lines.join("\n");
         let judgement = Judgement { verdict, consequence, evidence, basis: &basis, since: now, time: now };
         judgement.write_into(&mut conditions, generation);

@@ -103,7 +103,8 @@ pub fn ungated<'a>(
             Some(stage) => format!("stage {} updates", quoted(&stage.name)),
             None => "the delete stage empties".into(),
         };
-        let (count, names) = (counted(first.clusters.len(), "cluster"), listed_names(&first.clusters));
+        let count = counted(first.clusters.len(), "cluster");
+        let names = listed_names(&first.clusters);
         if let Some(check) = check {
             let effect = format!(
                 "requires check {} to pass before {place} {count} ({names}). That takes an earlier stage with \

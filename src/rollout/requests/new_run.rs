@@ -161,7 +161,8 @@ impl<'a> NewRun<'a> {
 }
 
 fn strategy_unclear(partial: &PartialFleet, purpose: Purpose) -> Refusal {
-    let (fleet, name) = (partial.seen(), quoted(&partial.key().name));
+    let fleet = partial.seen();
+    let name = quoted(&partial.key().name);
     let cause = if released_strategies(fleet).is_empty() {
         format!("placement {name} has had no release to take the strategy from")
     } else {

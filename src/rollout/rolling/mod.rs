@@ -88,7 +88,8 @@ pub fn step<'a>(
     }
     let halt = halt.map(|halt| halt.to_string());
     for (entry, is_granted) in surveyed.iter().zip(granted) {
-        let (binding, meta) = (entry.binding, &entry.binding.metadata);
+        let binding = entry.binding;
+        let meta = &entry.binding.metadata;
         if let Some(Health::Pending(Some(until))) = entry.slot.health {
             step.wake_at(until);
         }
@@ -117,7 +118,8 @@ impl<'a> Step<'a> {
         held: Option<String>,
         now: Timestamp,
     ) {
-        let (binding, meta) = (entry.binding, &entry.binding.metadata);
+        let binding = entry.binding;
+        let meta = &entry.binding.metadata;
         let is_fresh = binding.status.conditions.fresh(ROLLOUT_STARTED, meta.generation).is_some();
         let retry = release.and_then(|release| retry::after_miss(binding, release.index));
         let conditions = match (held, retry) {
@@ -155,7 +157,8 @@ pub fn started(binding: &Binding, now: Timestamp) -> Conditions {
 }
 
 fn marked(binding: &Binding, status: Truth, reason: &str, message: String, now: Timestamp) -> Conditions {
-    let (mut conditions, generation) = (binding.status.conditions.clone(), binding.metadata.generation);
+    let mut conditions = binding.status.conditions.clone();
+    let generation = binding.metadata.generation;
     // A new generation starts anew, and its time to come up counts from now.
     if conditions.fresh(ROLLOUT_STARTED, generation).is_none() {
         conditions.remove(ROLLOUT_STARTED);

@@ -69,7 +69,8 @@ pub fn survey<'a>(
     }
     let mut surveyed = Vec::new();
     for binding in fleet.bindings.iter() {
-        let (spec, is_deleting) = (&binding.spec, binding.metadata.is_deleting());
+        let spec = &binding.spec;
+        let is_deleting = binding.metadata.is_deleting();
         let BindingFacts { is_member, is_behind, health } = facts_of(binding);
         let is_in_maintenance = fleet.maintenance(&spec.target_cluster).is_some();
         let need = match spec.state {

@@ -59,13 +59,15 @@ impl Rollout {
         });
         let mut fleet = Fleet { key: Key::parse("p"), ..Fleet::default() };
         for (at, sketch) in sketches.iter().enumerate() {
-            let (mut cluster, mut binding) = (MemberCluster::default(), Binding::default());
-            (cluster.metadata.name, binding.spec.target_cluster) =
-                (format!("c{at:02}"), format!("c{at:02}").into());
-            (binding.metadata.name, binding.metadata.uid) = (format!("b{at:02}"), at.to_string());
+            let mut cluster = MemberCluster::default();
+            let mut binding = Binding::default();
+            cluster.metadata.name = format!("c{at:02}");
+            binding.spec.target_cluster = format!("c{at:02}").into();
+            binding.metadata.name = format!("b{at:02}");
+            binding.metadata.uid = at.to_string();
             binding.metadata.deletion_timestamp = sketch.deleting.then_some(NOW);
-            (binding.spec.state, binding.spec.apply_strategy) =
-                (sketch.state.clone(), Some(ApplyStrategy::default()));
+            binding.spec.state = sketch.state.clone();
+            binding.spec.apply_strategy = Some(ApplyStrategy::default());
             if sketch.state != BindingState::Scheduled {
                 binding.spec.resource_snapshot_name = master_name("p", u8::from(sketch.current)).into();
                 report(&mut binding, &sketch.health);
@@ -122,12 +124,14 @@ impl Rollout {
     /// there were.
     fn pass(&mut self, random: &mut fastrand::Rng) -> usize {
         let before = Self { placement: self.placement.clone(), fleet: self.fleet.clone() };
-        let (limits, writes, binds) = (before.limits(), before.step().writes, before.moves()[0]);
+        let limits = before.limits();
+        let writes = before.step().writes;
+        let binds = before.moves()[0];
         for write in writes.iter().filter(|_| random.u8(..5) > 0) {
             match write {
                 Write::Bind(meta, snapshot, ..) => self.edit(&meta.name, |binding| {
-                    (binding.spec.state, binding.spec.resource_snapshot_name) =
-                        (BindingState::Bound, snapshot.into());
+                    binding.spec.state = BindingState::Bound;
+                    binding.spec.resource_snapshot_name = snapshot.into();
                     binding.metadata.generation += 1;
                 }),
                 Write::Delete(meta) => {
@@ -233,7 +237,8 @@ fn any_mix_keeps_both_limits_and_finishes_or_says_why_it_never_can() {
         let mut limit =
             || if random.bool() { json!(random.u8(..5)) } else { json!(format!("{}%", random.u8(..=100))) };
         let mut rollout = Rollout::new(wanted, limit(), limit(), &sketches);
-        let (ending, limits) = (rollout.settle(random), rollout.limits());
+        let ending = rollout.settle(random);
+        let limits = rollout.limits();
         match ending {
             None => assert!(rollout.is_finished(), "seed {seed}"),
             Some(StallReason::ZeroUnavailable) => assert_eq!(limits.unavailable, 0, "seed {seed}"),
@@ -295,10 +300,8 @@ fn removing_what_serves_nobody_needs_no_budget() {
 
 #[test]
 fn a_deleting_binding_holds_up_only_its_own_cluster_and_no_sync() {
-    let (new, old) = (
-        sketch(BindingState::Scheduled, ""),
-        Sketch { deleting: true, ..sketch(BindingState::Bound, "ready") },
-    );
+    let new = sketch(BindingState::Scheduled, "");
+    let old = Sketch { deleting: true, ..sketch(BindingState::Bound, "ready") };
     let mut rollout = Rollout::new(
         Some(2),
         json!(0),

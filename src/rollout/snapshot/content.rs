@@ -117,7 +117,8 @@ fn remove(object: &mut Value, parent: &str, keys: &[&str]) {
 /// Removes what the hub filled in, and a member must fill in for itself.
 fn strip(manifest: &mut Manifest) {
     let is = |api_version, kind| manifest.api_version() == api_version && manifest.kind() == kind;
-    let (is_service, is_job) = (is("v1", "Service"), is("batch/v1", "Job"));
+    let is_service = is("v1", "Service");
+    let is_job = is("batch/v1", "Job");
     let object = &mut manifest.0;
     remove(object, "", &["status"]);
     remove(object, "/metadata", HUB_METADATA);

@@ -93,7 +93,8 @@ impl<'a> Selection<'a> {
             return Err(Cause::HubUnavailable.because(format!("the API that serves {name} is not answering")));
         }
         let Some(kind) = self.catalog.find(selector) else {
-            let (group, version) = (quoted(&selector.group), quoted(&selector.version));
+            let group = quoted(&selector.group);
+            let version = quoted(&selector.version);
             return Err(fault(format!("the hub does not serve {name} in group {group}, version {version}")));
         };
         if let Some(malformed) = selector.label_selector.iter().flat_map(LabelSelector::faults).next() {

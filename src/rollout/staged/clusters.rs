@@ -135,7 +135,8 @@ impl StepBuilder<'_> {
     /// An eviction leaves a finished cluster with a new, empty binding. It has passed its gates and runs
     /// nothing, so with `may_bind` it is bound at once, outside the window.
     pub(super) fn restore_finished(&mut self, gates: &Gates, may_bind: bool) -> Vec<Underway> {
-        let (mut restoring, targets) = (Vec::new(), gates.targets());
+        let mut restoring = Vec::new();
+        let targets = gates.targets();
         let own_stages =
             gates.stages.updates.iter().skip(succession::stages_entered_by_followers(self.run, self.fleet));
         for record in own_stages.flat_map(|stage| &stage.record.clusters).filter(|it| it.has_succeeded()) {

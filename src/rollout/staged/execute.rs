@@ -128,7 +128,8 @@ impl<'a> StepBuilder<'a> {
         if !self.pass_tasks(gates, stage, Side::After) {
             return Break(None);
         }
-        let (name, size) = (&stage.record.stage_name, stage.record.clusters.len());
+        let name = &stage.record.stage_name;
+        let size = stage.record.clusters.len();
         let (end, message) = match stage.id {
             StageId::Delete => (
                 ConditionKind::STAGE_SUCCEEDED,

@@ -25,7 +25,8 @@ impl<'a> StepBuilder<'a> {
     ) -> Flow<'a> {
         let stages =
             Vec::from_iter(gates.stages.all().filter(|stage| (first..=current.id).contains(&stage.id)));
-        let (overdue, stamp) = (self.overdue(underway), self.stamp);
+        let overdue = self.overdue(underway);
+        let stamp = self.stamp;
         for &stage in &stages {
             for record in &mut self.record_mut(stage).clusters {
                 if let Some(message) = overdue.get(record.cluster_name.as_str()) {
@@ -51,8 +52,8 @@ impl<'a> StepBuilder<'a> {
         let Some((deadline, policy)) = policy::cluster_deadline(self.fleet) else { return overdue };
         for cluster in underway {
             if cluster.waits_for_member && self.passed_or_wake(cluster.since, deadline) {
-                let (policy, cause) =
-                    (quoted(policy), cluster.trouble.as_deref().unwrap_or("it has not reported"));
+                let policy = quoted(policy);
+                let cause = cluster.trouble.as_deref().unwrap_or("it has not reported");
                 let message =
                     format!("unfinished after {deadline:#}, the deadline of policy {policy}: {cause}");
                 overdue.insert(cluster.name.as_str(), message);

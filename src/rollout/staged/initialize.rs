@@ -19,7 +19,8 @@ impl<'a> StepBuilder<'a> {
         rival: Option<Wait<'a>>,
         release: Option<&Result<Release, Obstacle>>,
     ) {
-        let (run, fleet) = (self.run, self.fleet);
+        let run = self.run;
+        let fleet = self.fleet;
         // The run ahead takes its snapshot first, so that this one's is not the older.
         let unplanned = succession::runs_ahead(run, fleet).find(|ahead| !ahead.is_initialized());
         let wait = rival.or(unplanned.map(Wait::RunAhead));

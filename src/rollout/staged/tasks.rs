@@ -76,7 +76,8 @@ impl<'a> StepBuilder<'a> {
     /// The gate is recorded as passed only once the stored request is accepted, and so can no longer be
     /// withdrawn.
     fn follow_request(&mut self, stage: RunStage, side: Side, request: &Approval) {
-        let (name, task) = (&request.metadata.name, (side, TaskType::Approval));
+        let name = &request.metadata.name;
+        let task = (side, TaskType::Approval);
         if !stage
             .record
             .task(side, TaskType::Approval)

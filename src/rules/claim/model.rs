@@ -147,7 +147,8 @@ impl Claims {
 
     /// Whether a new run gets in through a replica that has just started, and so has an empty cache.
     fn admits_newcomer(&self, hub: &Hub) -> bool {
-        let (mut hub, actor) = (hub.clone(), self.actors.len());
+        let mut hub = hub.clone();
+        let actor = self.actors.len();
         let mut state = hub.begin(actor, Some("newcomer"));
         while let Some(Actor::Reviewing(pass)) = state {
             let watch_is_current = pass.next() != Action::ReadLease;

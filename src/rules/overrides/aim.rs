@@ -14,7 +14,8 @@ const MAX_OVERRIDES: usize = 100;
 const IGNORED: &str = "so KubeFleet ignores";
 
 pub fn check_against_others(old: Option<&Override>, new: &Override, context: Context, out: &mut Findings) {
-    let (key, list) = (new.metadata.key(), selectors_field(new));
+    let key = new.metadata.key();
+    let list = selectors_field(new);
     let stored = context.shelf.overrides(key.namespace.as_deref());
     let Some(stored) = out.read(list, "whether another override has these objects", stored) else { return };
     let others = Vec::from_iter(
@@ -122,7 +123,8 @@ pub fn placements(it: &Override, context: Context, out: &mut Findings) -> Option
     if all().any(|placement| placement.metadata.key() == named) {
         return Some(vec![named]);
     }
-    let (name, kind) = (quoted(&named.name), Kind::Placement.name(named.scope()));
+    let name = quoted(&named.name);
+    let kind = Kind::Placement.name(named.scope());
     let other = if named.scope() == Scope::Cluster { Scope::Namespaced } else { Scope::Cluster };
     if own.scope() == Scope::Namespaced && all().any(|placement| placement.metadata.name == named.name) {
         let message = format!(

@@ -69,7 +69,8 @@ fn objects_of<'a>(fleet: &Fleet, context: Context<'a>) -> Result<&'a Objects, Ga
 
 /// The keys of the labels that the rule needs of a cluster that it matches, and that this one lacks.
 fn lacking(rule: &OverrideRule, cluster: &MemberCluster) -> Option<String> {
-    let (name, labels) = (&cluster.metadata.name, &cluster.metadata.labels);
+    let name = &cluster.metadata.name;
+    let labels = &cluster.metadata.labels;
     let patches = rule.patches.iter().filter(|_| rule.matches(labels));
     patches.map(|patch| variables::fill(&patch.value.to_string(), name, labels)).find_map(|filled| {
         match filled {
@@ -97,7 +98,8 @@ fn check_clusters(it: &Override, clusters: &[&MemberCluster], out: &mut Findings
             }
         }
         for (key, names) in by_label {
-            let (clusters, key) = (counted_names(&names, "cluster"), quoted(&key));
+            let clusters = counted_names(&names, "cluster");
+            let key = quoted(&key);
             let message = format!(
                 "the rule fails on {clusters}, for want of label {key}. Set the label, or narrow the rule"
             );
@@ -148,8 +150,8 @@ fn check_patches(
             .map(|(name, labels)| Destination { member: Member { name, labels, pinned: None }, stage: None }),
     );
 
-    let (own, mut trial) =
-        (Some(it.metadata.key()), shipment.trial(&destinations, context.settings.envelopes));
+    let own = Some(it.metadata.key());
+    let mut trial = shipment.trial(&destinations, context.settings.envelopes);
     // A label that is lacking has been told already.
     trial
         .failures
@@ -174,7 +176,8 @@ fn check_patches(
     for Overwrite { source, object, path, loser } in
         trial.overwrites.iter().filter(is_own).take(MAX_PLACEMENTS)
     {
-        let (path, name) = (quoted(path), |key: &Key| quoted(&key.to_string()));
+        let path = quoted(path);
+        let name = |key: &Key| quoted(&key.to_string());
         let message = match loser {
             Some(loser) => format!(
                 "overrides {} and {} both write {path} in {object}, and the second wins",

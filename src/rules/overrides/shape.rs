@@ -29,7 +29,8 @@ pub fn check(it: &Override, out: &mut Findings) {
         out.add(Rule::OverrideShape, "spec.placement.scope", message);
     }
 
-    let (selectors, list) = (&it.spec.resource_selectors, selectors_field(it));
+    let selectors = &it.spec.resource_selectors;
+    let list = selectors_field(it);
     for (at, selector) in within_limit(selectors, list, out) {
         let fault = match selector.name.as_str() {
             name if name.is_empty() || selector.label_selector.is_some() => {
@@ -105,7 +106,8 @@ fn check_patch(JsonPatch { op, path, value }: &JsonPatch, field: &str, out: &mut
         return out.add(Rule::OverridePath, format!("{field}.path"), format!("{} {fault}", quoted(path)));
     }
 
-    let (json, path) = (value.to_string(), quoted(path));
+    let json = value.to_string();
+    let path = quoted(path);
     let mut add =
         |rule, fault: &str| out.add(rule, format!("{field}.value"), format!("the patch of {path} {fault}"));
     let is_text = match within_text_map(&steps) {

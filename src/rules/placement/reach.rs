@@ -19,7 +19,8 @@ pub fn check(old: Option<&Placement>, new: &Placement, context: Context, out: &m
         }
     }
 
-    let (clusters, policy) = (&context.fleet.clusters, new.spec.effective_policy());
+    let clusters = &context.fleet.clusters;
+    let policy = new.spec.effective_policy();
     let old_policy = old.map(|old| old.spec.effective_policy());
     for (at, name) in policy.cluster_names().iter().enumerate() {
         if clusters.get(name).is_none()
@@ -59,7 +60,8 @@ fn check_namespaces(old: Option<&Placement>, new: &Placement, context: Context, 
         {
             let known =
                 context.shelf.namespaces().into_iter().flatten().map(|namespace| namespace.name.as_str());
-            let (name, hint) = (quoted(&selector.name), did_you_mean(&selector.name, known));
+            let name = quoted(&selector.name);
+            let hint = did_you_mean(&selector.name, known);
             let message = format!("the hub has no namespace {name}{hint}, so this selects nothing");
             out.add(Rule::SelectorNamespaceMissing, field, message);
         }

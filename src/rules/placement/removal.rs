@@ -75,7 +75,8 @@ impl Edit<'_> {
 
     /// A new policy is applied to the clusters that were picked already too.
     fn check_clusters(&self, out: &mut Findings) {
-        let (fleet, policy) = (self.context.fleet, self.new.spec.effective_policy());
+        let fleet = self.context.fleet;
+        let policy = self.new.spec.effective_policy();
         let selected = fleet.selected_bindings();
         let held = Vec::from_iter(
             self.occupied
@@ -112,7 +113,8 @@ impl Edit<'_> {
 
     /// Returns whether a property that no member reports leaves the placement no cluster.
     fn check_properties(&self, out: &mut Findings) -> bool {
-        let (old, new) = (self.old.spec.effective_policy(), self.new.spec.effective_policy());
+        let old = self.old.spec.effective_policy();
+        let new = self.new.spec.effective_policy();
         if !new.reads_properties() || old.required_terms() == new.required_terms() {
             return false;
         }

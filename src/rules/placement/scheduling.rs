@@ -135,7 +135,8 @@ fn check_preferences(policy: &SchedulingPolicy, out: &mut Findings) {
             let message = format!("{} is out of range. Use a weight from -100 to 100", preference.weight);
             out.add(Rule::Affinity, format!("{PREFERENCES}[{at}].weight"), message);
         }
-        let (term, field) = (&preference.preference, format!("{PREFERENCES}[{at}].preference"));
+        let term = &preference.preference;
+        let field = format!("{PREFERENCES}[{at}].preference");
         check_labels(term, &field, out);
         if term.property_selector.is_some() {
             let message = "a preference cannot filter by property. \

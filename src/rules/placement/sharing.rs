@@ -90,7 +90,8 @@ fn shared_object(wide: &Placement, narrow: &Placement) -> Option<String> {
 }
 
 fn shared_clusters(a: &Placement, b: &Placement, fleet: &Fleet) -> Vec<String> {
-    let (a, b) = (a.spec.effective_policy(), b.spec.effective_policy());
+    let a = a.spec.effective_policy();
+    let b = b.spec.effective_policy();
     let members = fleet.clusters.iter().filter(|it| a.admits(it) && b.admits(it)).map(|it| &it.metadata.name);
     let to_join = a
         .cluster_names()

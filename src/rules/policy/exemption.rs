@@ -77,7 +77,8 @@ impl<'a> Exempting<'a> {
         let Some(reason) = self.written_reason() else { return all };
         for Exemptable { policy, check, .. } in self.permitted() {
             all.retain(|earlier| (&*earlier.policy, earlier.check.as_deref()) != (policy, check));
-            let (user, reason) = (self.context.user.into(), one_line(reason, 500));
+            let user = self.context.user.into();
+            let reason = one_line(reason, 500);
             all.push(Exemption { policy: policy.into(), check: check.map(Into::into), user, reason });
         }
         all
@@ -95,8 +96,9 @@ impl<'a> Exempting<'a> {
             Safeguard::Freeze => (Rule::FreezeExemption, "freezes"),
             Safeguard::Check => (Rule::CheckExemption, "checks"),
         };
-        let (written, field, given) =
-            (self.written(), fields::annotation(self.safeguard.request()), self.new_reason());
+        let written = self.written();
+        let field = fields::annotation(self.safeguard.request());
+        let given = self.new_reason();
         match given {
             Some(reason) if reason.trim().is_empty() => {
                 out.add(rule, field, "an exemption needs a reason. Say why this run cannot wait");

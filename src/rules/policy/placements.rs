@@ -24,7 +24,8 @@ pub fn ungated_exposure<'a>(placement: &Placement, fleet: &'a Fleet) -> Vec<(Pro
     let mut found = Vec::new();
     for protection in approvals::protections(fleet).filter(|_| !placement.is_staged()) {
         let selector = protection.selector;
-        let (policy, occupied) = (placement.spec.effective_policy(), occupied_clusters(fleet));
+        let policy = placement.spec.effective_policy();
+        let occupied = occupied_clusters(fleet);
         let protected = fleet.clusters.iter().filter(|member| selector.matches(&member.metadata.labels));
         let reached =
             protected.filter(|member| policy.admits(member) || occupied.contains(&*member.metadata.name));
@@ -83,9 +84,11 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
             ("spec.strategy.type", "Set the type to External")
         };
         for (protection, exposure) in ungated_exposure(placement, context.fleet) {
-            let (policy, demand) = (quoted(protection.policy), protection.demand());
+            let policy = quoted(protection.policy);
+            let demand = protection.demand();
             if let Exposure::Now(clusters) = exposure {
-                let (count, names) = (counted(clusters.len(), "cluster"), listed_names(&clusters));
+                let count = counted(clusters.len(), "cluster");
+                let names = listed_names(&clusters);
                 let message = format!(
                     "policy {policy} requires {demand} before {count} ({names}), and a rolling update has \
                      none. {fix} and release with runs, or keep the placement off those clusters"

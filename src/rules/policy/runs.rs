@@ -21,7 +21,8 @@ pub fn ungated_ahead(run: &Run, fleet: &Fleet) -> Option<String> {
 }
 
 pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
-    let (run, is_start) = (change.latest(), change.activated().is_some());
+    let run = change.latest();
+    let is_start = change.activated().is_some();
     for safeguard in Safeguard::BOTH {
         Exempting { safeguard, change, context }.check(out);
     }
@@ -140,7 +141,8 @@ pub fn check_answerer(request: &Approval, context: Context, out: &mut Findings) 
     let verb = if request.is_rejected() { "reject" } else { "approve" };
     let gate = Gates::of(run, fleet, context.now).ok().and_then(|gates| gates.gate_of(request));
     let Some((gate, plan)) = gate.zip(StagePlan::of(run, fleet)) else { return };
-    let (user, stage) = (quoted(context.user), quoted(&request.spec.stage));
+    let user = quoted(context.user);
+    let stage = quoted(&request.spec.stage);
     let covering = approvals::covering(&plan, fleet, (gate.stage.id, gate.side));
     let naming = covering.iter().filter(|(_, rule)| rule.approvers().is_some()).count();
     let ask = if naming > 1 {

@@ -66,7 +66,8 @@ fn timing(t: &mut Table) {
 
 fn conditions(t: &mut Table) {
     let write = |old: &Value, new| hub_with_run("Run", AtGate).update_status(old, new);
-    let (open, approved) = (request(), approved_by("alice"));
+    let open = request();
+    let approved = approved_by("alice");
     for (generation, says) in [(None, "with no observedGeneration"), (Some(2), "with observedGeneration 2")] {
         let ignored = condition("Approved", "True").set("observedGeneration", generation);
         t.denies("approval-generation", CONDITIONS, says)

@@ -51,7 +51,9 @@ fn new_bindings(t: &mut Table) {
 
 fn changes(t: &mut Table) {
     let rolling = hub().with(rolling_placement());
-    let (old, moved, dropped) = (bound("prod-1", 0), bound("prod-1", 1), unscheduled("prod-1"));
+    let old = bound("prod-1", 0);
+    let moved = bound("prod-1", 1);
+    let dropped = unscheduled("prod-1");
     let to = |new: &Value| rolling.update(&old, new.clone());
     t.denies("binding-identity", "spec.targetCluster", r#"stays with its cluster, "prod-1""#)
         .when(to(&old.set("spec", &bound("prod-2", 0)["spec"])))

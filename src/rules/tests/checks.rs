@@ -119,7 +119,8 @@ fn judged(request: Value, check: &Value, verdict: Verdict, minutes: i64) -> Valu
     let time = NOW.parse::<Timestamp>().unwrap() - SignedDuration::from_mins(minutes);
     let mut conditions: Conditions =
         serde_json::from_value(request["status"]["conditions"].clone()).unwrap_or_default();
-    let (consequence, evidence) = (Consequence::Nothing, "errors: 0 of 1 in bounds");
+    let consequence = Consequence::Nothing;
+    let evidence = "errors: 0 of 1 in bounds";
     Judgement { verdict, consequence, evidence, basis, since: time, time }.write_into(&mut conditions, 1);
     request.set(CONDITIONS, conditions)
 }

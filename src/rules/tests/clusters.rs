@@ -17,8 +17,10 @@ fn members(t: &mut Table) {
     let dot_at = |at| hub().create(member(&format!("{}.b", "a".repeat(at))));
     t.denies("name-has-dot", "metadata.name", "Use a dash").when(dot_at(26)).but_not(dot_at(27));
 
-    let (rule, active) = ("cluster-change-aborts-run", hub_with_run("Run", InCanary));
-    let (newcomer, planned) = (member("prod-2"), member("prod-1"));
+    let rule = "cluster-change-aborts-run";
+    let active = hub_with_run("Run", InCanary);
+    let newcomer = member("prod-2");
+    let planned = member("prod-1");
     let tainted = newcomer.set("spec.taints", json!([{"key": "new"}]));
     for harmless in [active.create(tainted), hub_with_run("Stop", InCanary).create(newcomer.clone())] {
         t.warns(rule, "metadata.name", "once the scheduler picks this cluster, that aborts run")
@@ -46,7 +48,8 @@ fn members(t: &mut Table) {
 }
 
 fn evictions(t: &mut Table) {
-    let (rule, active) = ("eviction-aborts-run", hub_with_run("Run", InCanary));
+    let rule = "eviction-aborts-run";
+    let active = hub_with_run("Run", InCanary);
     let unless = if t.has_loops { "unless the scheduler picks" } else { "or leaves the cluster empty" };
     t.warns(rule, "spec.targetCluster", unless)
         .when(active.delete(bound("prod-1", 0)))

@@ -72,7 +72,8 @@ fn budgets(t: &mut Table) {
         .when(hub().create(budget(json!({"minAvailable": 1})).set("metadata.name", "wep")))
         .but_not(by_number());
 
-    let (rule, evict) = ("eviction-invalid", eviction("prod-1"));
+    let rule = "eviction-invalid";
+    let evict = eviction("prod-1");
     t.denies(rule, "spec.clusterName", r#"did you mean "prod-1"?"#)
         .when(hub().create(eviction("prod1")))
         .but_not(hub().create(evict.clone()));

@@ -59,7 +59,8 @@ fn check(manifests: &[&Value], hub: Option<&Inventory>) -> Report {
     for (at, manifest) in manifests.iter().enumerate() {
         bundle.add(&format!("{at}.json"), manifest.to_string().as_bytes());
     }
-    let (settings, shelf) = (&Settings::default(), &Shelf::default());
+    let settings = &Settings::default();
+    let shelf = &Shelf::default();
     let hub = hub.map(|hub| (hub, shelf));
     Review::new(&bundle, Setting { settings, hub, now: NOW.parse().unwrap(), is_time_of_apply: true })
         .finish()

@@ -37,7 +37,8 @@ fn successor() -> Value {
 
 fn superseding(t: &mut Table) {
     let field = &annotation(SUPERSEDES);
-    let (active, stopped) = (hub_with_run("Run", InCanary), hub_with_run("Stop", InCanary));
+    let active = hub_with_run("Run", InCanary);
+    let stopped = hub_with_run("Stop", InCanary);
     let stops_first = || warning("run-supersedes", field, r#"stops and holds run "first""#);
     t.finds(stops_first()).when(active.create(successor())).but_not(stopped.create(successor()));
     t.denies("run-conflict", "spec.state", r#"superseding "first" excuses no other run"#)
@@ -85,7 +86,8 @@ fn records(t: &mut Table) {
 }
 
 fn following(t: &mut Table) {
-    let (field, active) = (&annotation(FOLLOWS), hub_with_run("Run", Planned));
+    let field = &annotation(FOLLOWS);
+    let active = hub_with_run("Run", Planned);
     t.denies("run-conflict", "spec.state", "or to go behind it")
         .when(active.create(run("new", "Run")))
         .but_not(active.create(follower()));

@@ -251,7 +251,8 @@ pub enum Progress {
 /// `run` with the status that KubeFleet writes when it initializes it. Stage `x` has the cluster `x-1`.
 pub fn planned(run: &Value, strategy: &Value) -> Value {
     let record = |stage: &Value| {
-        let (run, name) = (run["metadata"]["name"].as_str().unwrap(), stage["name"].as_str().unwrap());
+        let run = run["metadata"]["name"].as_str().unwrap();
+        let name = stage["name"].as_str().unwrap();
         let mut record = json!({"stageName": name, "clusters": [{"clusterName": format!("{name}-1")}]});
         for side in ["before", "after"] {
             let Some(tasks) = stage[format!("{side}StageTasks")].as_array() else { continue };

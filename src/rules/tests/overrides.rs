@@ -74,7 +74,8 @@ fn shape(t: &mut Table) {
         .when(edited(clusters, NULL))
         .but_not(edited(clusters, json!({"clusterSelectorTerms": []})));
 
-    let (a, list) = (widgets().set("name", "a"), selectors(t));
+    let a = widgets().set("name", "a");
+    let list = selectors(t);
     t.denies("override-shape", &format!("{list}[1]"), "selected twice")
         .when(edited("spec.resourceSelectors", json!([a, a])))
         .but_not(edited("spec.resourceSelectors", json!([a])));
@@ -95,7 +96,8 @@ fn shape(t: &mut Table) {
 fn aim(t: &mut Table) {
     // Naming a staged ResourcePlacement has a warning of its own in guard mode.
     let stocked = || stocked().with(rolling_placement());
-    let (list, scope) = (selectors(t), format!("{:?}", t.scope));
+    let list = selectors(t);
+    let scope = format!("{:?}", t.scope);
     let edited = |path: &str, value: Value| stocked().create(sound().set(path, value));
     let naming = |name| sound().set("spec.placement", json!({"name": name, "scope": scope}));
     t.denies("override-placement-change", "spec.placement", "Create a new one")

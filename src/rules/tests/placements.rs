@@ -148,7 +148,8 @@ fn changes(t: &mut Table) {
 }
 
 fn during_a_run(t: &mut Table) {
-    let (active, stopped) = (hub_with_run("Run", InCanary), hub_with_run("Stop", InCanary));
+    let active = hub_with_run("Run", InCanary);
+    let stopped = hub_with_run("Stop", InCanary);
     let diff_only = placement().set(APPLY, json!({"type": "ReportDiff"}));
     let apply = |hub: &Hub| hub.update(&placement(), diff_only.clone());
     t.denies("placement-edit-during-run", APPLY, r#"would abort run "first" (stage canary, 0 of 1 cluster)"#)

@@ -72,8 +72,8 @@ fn restoring(t: &mut Table) {
         "freeze": {"timeZone": "UTC", "windows": [window]},
         "rollback": {"skipGates": true},
     });
-    let (protected, skipped) =
-        (released().with(rollout_policy(protecting)), [condition("Succeeded", "False")]);
+    let protected = released().with(rollout_policy(protecting));
+    let skipped = [condition("Succeeded", "False")];
     let never_in_prod =
         first_run("Run", Succeeded).set("status.stagesStatus.1.clusters.0.conditions", skipped);
     t.denies("freeze", STATE, "audit")
@@ -88,8 +88,8 @@ fn restoring(t: &mut Table) {
     ] {
         t.denies("freeze", STATE, "audit").when(refused).but_not(frozen(true).create(back()));
     }
-    let (plain, claim) =
-        (first_run("Run", Planned), all_true(&["Initialized", "fleetgate.dev/RestoresRelease"]));
+    let plain = first_run("Run", Planned);
+    let claim = all_true(&["Initialized", "fleetgate.dev/RestoresRelease"]);
     t.denies("run-gate-forged", CONDITIONS, "only fleetgate's loop sets it")
         .when(hub().update_status(&plain, plain.set(CONDITIONS, claim)))
         .but_not(hub().update_status(&plain, plain.clone()));
@@ -101,7 +101,8 @@ fn dropped_overrides(t: &mut Table) {
     }
     let unnamed = tuning("canary", "replace", "/spec/size", 7);
     let named = unnamed.set("spec.placement", json!({"name": "web", "scope": "Namespaced"}));
-    let (rule, says) = ("run-override-dropped", r#"leave override "tune" out on 1 cluster ("canary-1")"#);
+    let rule = "run-override-dropped";
+    let says = r#"leave override "tune" out on 1 cluster ("canary-1")"#;
     t.denies(rule, PLACEMENT, says)
         .when(released().with(named.clone()).create(run("new", "Run")))
         .but_not(released().with(unnamed.clone()).create(run("new", "Run")));
@@ -144,7 +145,8 @@ fn rejected_by(user: &str) -> Value {
 }
 
 fn rejections(t: &mut Table) {
-    let (at_gate, rejected) = (hub_with_run("Run", AtGate), rejected_by("alice"));
+    let at_gate = hub_with_run("Run", AtGate);
+    let rejected = rejected_by("alice");
     let reject = |hub: &Hub| hub.update_status(&request(), rejected_by("alice"));
     t.denies("approval-early", CONDITIONS, "has not reached")
         .when(reject(&hub_with_run("Run", InCanary)))
@@ -158,7 +160,8 @@ fn rejections(t: &mut Table) {
         .but_not(reject(&only("alice")));
 
     let record = json!({"user": "alice", "stage": "canary", "reason": "slow", "time": NOW}).to_string();
-    let (stopped, ended) = (first_run("Stop", AtGate), first_run("Stop", AtGate).annotate(REJECTED, record));
+    let stopped = first_run("Stop", AtGate);
+    let ended = first_run("Stop", AtGate).annotate(REJECTED, record);
     let approve = |hub: &Hub, old: &Value| hub.update_status(old, approved_by("alice"));
     for refused in [approve(&at_gate, &rejected), approve(&at_gate.with(ended.clone()), &request())] {
         t.denies("run-rejected", CONDITIONS, "which is final")
@@ -196,7 +199,8 @@ fn creators(t: &mut Table) {
 }
 
 fn superseding_all(t: &mut Table) {
-    let (field, two) = (&annotation(SUPERSEDES), hub_with_run("Run", InCanary).with(run("other", "Run")));
+    let field = &annotation(SUPERSEDES);
+    let two = hub_with_run("Run", InCanary).with(run("other", "Run"));
     let recording =
         |uids: Option<&str>| run("new", "Run").annotate(SUPERSEDES, "*").annotate(SUPERSEDES_UID, uids);
     let stops = |name: &str| warning("run-supersedes", field, &format!("stops and holds run \"{name}\""));

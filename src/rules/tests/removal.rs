@@ -30,7 +30,8 @@ fn in_env(name: &str) -> Value {
 }
 
 fn clusters(t: &mut Table) {
-    let (rule, edit) = ("placement-leaves-nothing", |new| hub().update(&placement(), new));
+    let rule = "placement-leaves-nothing";
+    let edit = |new| hub().update(&placement(), new);
     t.denies(rule, "spec.policy", r#"label "env=Prod" (did you mean "prod"?)"#)
         .when(edit(in_env("Prod")))
         .but(
@@ -76,7 +77,8 @@ fn objects(t: &mut Table) {
         .when(narrow("c"))
         .but(narrow("b"), [warning("placement-removes", SELECTORS, "1 object")]);
 
-    let (rules, some) = ("spec.policy.overrideRules", r#"a) from 1 cluster ("canary-1")"#);
+    let rules = "spec.policy.overrideRules";
+    let some = r#"a) from 1 cluster ("canary-1")"#;
     t.denies("placement-leaves-nothing", rules, "which is all that it has")
         .when(stocked().create(deleting(None)))
         .but(stocked().create(deleting(Some("canary"))), [warning("placement-removes", rules, some)]);
@@ -99,7 +101,8 @@ fn namespaces(t: &mut Table) {
             json!({"group": "", "version": "v1", "kind": "Namespace", "name": name}),
         )
     };
-    let (field, says) = ("spec.resourceSelectors[0].name", r#"no namespace "shpo" (did you mean "shop"?)"#);
+    let field = "spec.resourceSelectors[0].name";
+    let says = r#"no namespace "shpo" (did you mean "shop"?)"#;
     let bare = empty_hub().with(namespace("shop"));
     t.warns("selector-namespace-missing", field, says)
         .when(bare.create(of("shpo")))
@@ -112,7 +115,8 @@ fn namespaces(t: &mut Table) {
 }
 
 fn runs(t: &mut Table) {
-    let (rule, new) = ("run-removes-everything", run("first", "Run"));
+    let rule = "run-removes-everything";
+    let new = run("first", "Run");
     let emptied = stocked().with(snapshot_of(1, &[]));
     t.denies(rule, PLACEMENT, r#"from 2 clusters ("canary-1", "prod-1"), because it releases no object"#)
         .when(emptied.create(new.clone()))
@@ -138,7 +142,8 @@ fn runs(t: &mut Table) {
 fn deletion(t: &mut Table) {
     let under = |spec: Value| hub().with(rollout_policy(json!({"protectDeletion": true}).merge(spec)));
     let requiring = |name| under(json!({"approvals": [{"requiredBefore": env(name)}]}));
-    let (rule, field) = ("placement-delete-protected", "metadata.name");
+    let rule = "placement-delete-protected";
+    let field = "metadata.name";
     let protected = || requiring("prod").delete(placement());
     t.denies(rule, field, "empties 2 clusters")
         .when(protected())

@@ -131,7 +131,8 @@ fn health(t: &mut Table) {
 }
 
 fn reach(t: &mut Table) {
-    let (rule, rolling) = ("rollout-policy-cannot-hold", hub().with(rolling_placement()));
+    let rule = "rollout-policy-cannot-hold";
+    let rolling = hub().with(rolling_placement());
     let freezing = rollout_policy(json!({"freeze": freeze()}));
     let for_others = freezing.set("spec.placements.0.name", "db");
     for holds in [hub().create(freezing.clone()), rolling.create(for_others)] {

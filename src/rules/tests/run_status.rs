@@ -14,7 +14,8 @@ pub fn pairs(t: &mut Table) {
 }
 
 fn first_status(t: &mut Table) {
-    let (new, planned) = (run("first", "Stop"), first_run("Stop", Planned));
+    let new = run("first", "Stop");
+    let planned = first_run("Stop", Planned);
     let canary = "stagesStatus.0";
     for (field, path, value) in [
         ("stagesStatus", ".0.afterStageTaskStatus", NULL),
@@ -77,7 +78,8 @@ fn frozen(t: &mut Table) {
 }
 
 fn gates(t: &mut Table) {
-    let (field, waiting) = ("status.stagesStatus", first_run("Run", AtGate));
+    let field = "status.stagesStatus";
+    let waiting = first_run("Run", AtGate);
     let says = r#"pass the gate after stage "canary", but "first-after-canary" is not approved"#;
     let write =
         |request, new: &Value| hub_with_run("Run", AtGate).with(request).update_status(&waiting, new.clone());

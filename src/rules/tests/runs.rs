@@ -50,7 +50,8 @@ fn fields(t: &mut Table) {
 }
 
 fn changes(t: &mut Table) {
-    let (bare, stopped) = (&run("new", "Initialize").set(INDEX, NULL), &run("new", "Stop"));
+    let bare = &run("new", "Initialize").set(INDEX, NULL);
+    let stopped = &run("new", "Stop");
     t.denies("run-spec-change", INDEX, r#"created with (""). Create a new run for "1""#)
         .when(hub().edit(bare, INDEX, "1"))
         .but_not(hub().edit(bare, INDEX, ""));
@@ -120,7 +121,8 @@ fn claim_after(seconds: i64) -> Option<Finding> {
 }
 
 fn starter(t: &mut Table) {
-    let (field, active) = (&annotation(STARTED_BY), run("new", "Run"));
+    let field = &annotation(STARTED_BY);
+    let active = run("new", "Run");
     t.denies("actor-forged", field, r#"says "alice", but this request is from "bob""#)
         .when(hub().create(active.clone()).by("bob"))
         .but_not(hub().create(active.annotate(STARTED_BY, "bob")).by("bob"));
@@ -143,7 +145,8 @@ fn starter(t: &mut Table) {
 }
 
 fn holds(t: &mut Table) {
-    let (active, held) = (run("new", "Run"), run("new", "Stop").annotate(HOLD, "bad build"));
+    let active = run("new", "Run");
+    let held = run("new", "Stop").annotate(HOLD, "bad build");
     t.denies("run-held", STATE, r#"the run is held ("bad build"). To lift the hold: fleetgate start new"#)
         .when(hub().start(&held))
         .but_not(hub().update(&held, active.clone()));

@@ -66,7 +66,8 @@ fn shapes(t: &mut Table) {
 }
 
 fn cluster_names(t: &mut Table) {
-    let (first, second) = (&format!("{NAMES}[0]"), &format!("{NAMES}[1]"));
+    let first = &format!("{NAMES}[0]");
+    let second = &format!("{NAMES}[1]");
     let joined = |names: &[&str]| empty_hub().with_all(names.iter().map(|name| member(name)));
     let fixed = |names: &[&str]| joined(names).create(pick_fixed(names));
     t.denies("cluster-name", second, r#""a" is listed twice"#)
@@ -178,7 +179,8 @@ fn tolerations(t: &mut Table) {
     let one = |key, operator, value| {
         create(placement().set(TOLERATIONS, json!([{"key": key, "operator": operator, "value": value}])))
     };
-    let (key, value) = (&format!("{TOLERATIONS}[0].key"), &format!("{TOLERATIONS}[0].value"));
+    let key = &format!("{TOLERATIONS}[0].key");
+    let value = &format!("{TOLERATIONS}[0].value");
     t.denies("toleration", value, "Exists takes no value")
         .when(one("k", "Exists", "v"))
         .but_not(one("k", "Equal", "v"));

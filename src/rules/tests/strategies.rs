@@ -56,7 +56,8 @@ fn stages(t: &mut Table) {
 }
 
 fn tasks(t: &mut Table) {
-    let (approval, soak) = (json!({"type": "Approval"}), json!({"type": "TimedWait", "waitTime": "1h"}));
+    let approval = json!({"type": "Approval"});
+    let soak = json!({"type": "TimedWait", "waitTime": "1h"});
     t.denies("stage-tasks", "spec.stages[0].afterStageTasks[1]", "a second Approval task after the stage")
         .when(stage("afterStageTasks", json!([approval, approval])))
         .but_not(stage("afterStageTasks", json!([approval, soak])));

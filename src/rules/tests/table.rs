@@ -95,7 +95,9 @@ impl Table {
             }
         }
         if !unmatched.is_empty() || actual.len() != expected.len() {
-            let (line, scope, has_loops) = (Location::caller(), self.scope, self.has_loops);
+            let line = Location::caller();
+            let scope = self.scope;
+            let has_loops = self.has_loops;
             self.failures.push(format!(
                 "{line} ({scope:?}, loops: {has_loops})\n  expected {expected:?}\n  found    {actual:?}"
             ));

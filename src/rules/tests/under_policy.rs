@@ -30,7 +30,8 @@ fn freeze_until(time: &str) -> Value {
 }
 
 fn required_gates(t: &mut Table) {
-    let (field, gated) = ("spec.stagedRolloutStrategyName", hub().with(protect_prod()));
+    let field = "spec.stagedRolloutStrategyName";
+    let gated = hub().with(protect_prod());
     let ungated = gated.with(ungated_strategy());
     let says = r#"policy "rules" requires an approval before stage "prod" updates 1 cluster ("prod-1")"#;
     let approval = json!([{"type": "Approval"}]);
@@ -58,7 +59,8 @@ fn required_gates(t: &mut Table) {
 }
 
 fn placements(t: &mut Table) {
-    let (field, protected) = ("spec.strategy.type", hub().with(protect_prod()));
+    let field = "spec.strategy.type";
+    let protected = hub().with(protect_prod());
     t.denies("required-gate", field, r#"before 1 cluster ("prod-1"), and a rolling update has none"#)
         .when(protected.create(rolling_placement()))
         .but_not(protected.create(placement()));
@@ -169,7 +171,8 @@ fn exemptions(t: &mut Table) {
     let as_sre = |run| frozen.create(run).in_group("sre");
     let granted = || as_sre(exempted("Run", "alice", "hotfix"));
     let asking = run("first", "Stop").annotate(FREEZE_EXEMPTION, "hotfix");
-    let (reason, record) = (&annotation(FREEZE_EXEMPTION), &annotation(FREEZE_EXEMPTED));
+    let reason = &annotation(FREEZE_EXEMPTION);
+    let record = &annotation(FREEZE_EXEMPTED);
     t.denies("freeze", STATE, "no run starts").when(as_sre(run("first", "Run"))).but_not(granted());
     t.denies("freeze-exemption", reason, "needs a reason")
         .when(as_sre(exempted("Run", "alice", " ")))

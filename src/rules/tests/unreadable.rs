@@ -76,7 +76,9 @@ fn policies(t: &mut Table) {
 fn repairs(t: &mut Table) {
     let twice_faulty = rollout_policy(json!({"fleetChanges": "Pause", "protectEverything": true}));
     let half_repaired = twice_faulty.set("spec.fleetChanges", NULL);
-    let (rule, field, says) = ("object-undecodable", "spec.protectEverything", "unknown field");
+    let rule = "object-undecodable";
+    let field = "spec.protectEverything";
+    let says = "unknown field";
     let sound = rollout_policy(json!({"fleetChanges": "Abort"}));
     t.denies(rule, field, says)
         .when(hub().update(&sound, half_repaired.clone()))
@@ -85,7 +87,8 @@ fn repairs(t: &mut Table) {
 }
 
 fn runs(t: &mut Table) {
-    let (rule, field) = ("object-undecodable", "status.appliedStrategy.type");
+    let rule = "object-undecodable";
+    let field = "status.appliedStrategy.type";
     let unknown = |state| first_run(state, AtGate).set(field, "Teleport");
     let paused = first_run("Run", AtGate).set(STATE, "Pause");
     for active in [unknown("Run"), paused.clone()] {

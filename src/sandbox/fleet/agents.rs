@@ -45,7 +45,8 @@ pub async fn stand_in_for_members(hub: Hub) {
     loop {
         let owed = |joining: Arc<DynamicObject>| Some((&resources[1], heartbeat(&joining)?, joining));
         let mut writes: Vec<_> = memberships.state().into_iter().filter_map(owed).collect();
-        let (mut pause, earlier) = (Duration::from_secs(10), std::mem::take(&mut first_seen));
+        let mut pause = Duration::from_secs(10);
+        let earlier = std::mem::take(&mut first_seen);
         for work in works.state() {
             let cluster =
                 clusters.get(&reflector::ObjectRef::new_with(&cluster_of(&work), resources[0].clone()));
@@ -63,7 +64,8 @@ pub async fn stand_in_for_members(hub: Hub) {
         // The watch may not have brought the last round's writes yet, and each would only conflict.
         let unseen = std::mem::take(&mut answered);
         let reports = writes.into_iter().map(|(resource, status, object)| {
-            let (hub, version) = (&hub, (object.uid(), object.resource_version()));
+            let hub = &hub;
+            let version = (object.uid(), object.resource_version());
             let is_answered = unseen.contains(&version);
             async move {
                 (is_answered || write_status(hub, resource, &object, status).await.is_ok()).then_some(version)
@@ -84,7 +86,8 @@ async fn write_status(hub: &Hub, resource: &ApiResource, read: &DynamicObject, s
         Api::<DynamicObject>::namespaced_with(hub.client(), &read.namespace().unwrap_or_default(), resource);
     let patch =
         Patch::Merge(json!({"metadata": {"resourceVersion": read.resource_version()}, "status": status}));
-    let (name, params) = (read.name_any(), PatchParams::default());
+    let name = read.name_any();
+    let params = PatchParams::default();
     hub.call("report as a member", api.patch_status(&name, &params, &patch)).await.map(drop)
 }
 
@@ -98,7 +101,8 @@ fn stamp(object: &DynamicObject) -> Stamp {
 
 /// The status that a member owes on its InternalMemberCluster, if any.
 fn heartbeat(membership: &DynamicObject) -> Option<Value> {
-    let (stamp, reported) = (stamp(membership), &membership.data["status"]["agentStatus"][0]);
+    let stamp = stamp(membership);
+    let reported = &membership.data["status"]["agentStatus"][0];
     let last = Timestamp::deserialize(&reported["lastReceivedHeartbeat"]).ok();
     let is_current = reported["conditions"][0]["observedGeneration"] == stamp.generation;
     if is_current && last.is_some_and(|last| stamp.now.duration_since(last) < HEARTBEAT_EVERY) {

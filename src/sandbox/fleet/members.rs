@@ -33,7 +33,8 @@ impl Members {
     /// Returns how long until the next member answers.
     pub async fn report(&mut self, sim: &Simulation, fleet: &Fleet) -> Result<Option<Duration>> {
         let earlier = self.0.remove(&fleet.key).unwrap_or_default();
-        let (mut writes, mut waits) = (Vec::new(), Vec::new());
+        let mut writes = Vec::new();
+        let mut waits = Vec::new();
         let bad = fleet.placement().and_then(|placement| placement.metadata.annotation(BAD_SNAPSHOT));
         for binding in fleet.bindings.iter() {
             let cluster = fleet.clusters.get(&binding.spec.target_cluster);

@@ -31,7 +31,8 @@ use simulation::{PARALLEL_WRITES, RETRY_AFTER, Simulation, is_simulated};
 
 /// A sixth of the clusters are `env=staging`, a quarter `env=canary`, and the rest `env=prod`.
 pub async fn join_clusters(admin: &Hub, count: usize) -> Result<()> {
-    let (staging, canary) = (count.div_ceil(6), count / 4);
+    let staging = count.div_ceil(6);
+    let canary = count / 4;
     let sizes = [("staging", staging), ("canary", canary), ("prod", count - staging - canary)];
     let clusters = sizes.into_iter().flat_map(|(env, size)| (1..=size).map(move |number| (env, number)));
     let joins = stream::iter(clusters).map(|(env, number)| async move {

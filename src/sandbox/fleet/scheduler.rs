@@ -75,7 +75,8 @@ async fn latest_snapshot(sim: &Simulation, fleet: &Fleet, placement: &Placement)
                 let retire = json!({"metadata": {"labels": {keys::IS_LATEST_SNAPSHOT: "false"}}});
                 sim.patch::<PolicySnapshot>(&old.metadata, Target::Object, retire).await?;
             }
-            let (name, index) = (&fleet.key.name, newest.and_then(index_of).map_or(0, |index| index + 1));
+            let name = &fleet.key.name;
+            let index = newest.and_then(index_of).map_or(0, |index| index + 1);
             let labels = json!({
                 keys::PARENT_PLACEMENT: name,
                 keys::POLICY_INDEX: index.to_string(),

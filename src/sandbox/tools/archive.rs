@@ -62,7 +62,9 @@ impl Archive {
             .build()
             .new_agent();
         let mut body = agent.get(&self.url).call()?.into_body().into_reader().take(MAX_BYTES);
-        let (mut hash, mut total, mut chunk) = (digest::Context::new(&digest::SHA512), 0, Vec::new());
+        let mut hash = digest::Context::new(&digest::SHA512);
+        let mut total = 0;
+        let mut chunk = Vec::new();
         loop {
             chunk.clear();
             total += body.by_ref().take(PROGRESS_EVERY).read_to_end(&mut chunk)?;

@@ -37,7 +37,8 @@ fn env_path(name: &str) -> Option<PathBuf> {
 
 pub async fn find_or_install(children: &mut Children) -> Result<Tools> {
     if let Some(dir) = env_path("KUBEBUILDER_ASSETS") {
-        let (shown, names) = (dir.display(), NAMES.join(", "));
+        let shown = dir.display();
+        let names = NAMES.join(", ");
         let lacks =
             || format!("KUBEBUILDER_ASSETS is {shown}, which lacks one of {names}. Fix it, or unset it");
         return Tools::within(&dir).with_context(lacks);
@@ -47,7 +48,8 @@ pub async fn find_or_install(children: &mut Children) -> Result<Tools> {
     }
     let (cache, _lock) = locked_cache().await?;
     let prefix = cache.join("kubernetes-1.34");
-    let (bin, shown) = (prefix.join("bin"), prefix.display());
+    let bin = prefix.join("bin");
+    let shown = prefix.display();
     if !prefix.join(COMPLETE).exists() || Tools::within(&bin).is_none() {
         say(&format!("Installing {} into {shown} (first time only)...", NAMES.join(", ")));
         install(&prefix, children).await?;

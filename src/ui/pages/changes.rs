@@ -118,7 +118,8 @@ fn outcome(group: &OutcomeView, room: usize) -> Markup {
 fn diffs(group: &OutcomeView, mut room: usize) -> (Vec<Markup>, usize) {
     let mut shown = Vec::new();
     for object in group.diffs() {
-        let (mut rest, mut lines) = (object.diff.lines().skip(DIFF_HEADER), Vec::new());
+        let mut rest = object.diff.lines().skip(DIFF_HEADER);
+        let mut lines = Vec::new();
         while room > 0
             && let Some(text) = rest.next()
         {

@@ -97,7 +97,8 @@ pub fn progress(counts: Counts) -> Markup {
         (Tone::Busy, counts.in_flight, "in flight"),
         (Tone::Skipped, counts.skipped, "skipped"),
     ];
-    let (mut bars, mut end) = (Vec::new(), 0);
+    let mut bars = Vec::new();
+    let mut end = 0;
     for (tone, count, _) in
         [(Tone::Good, counts.done, "")].into_iter().chain(troubles).filter(|(_, count, _)| *count > 0)
     {

@@ -18,12 +18,14 @@ pub const RELEASES_SHOWN: usize = 10;
 
 /// None if there is neither a placement nor a run of it.
 pub fn page(partial: &PartialFleet, preview: &Preview, sight: Sight, context: &Context) -> Option<Page> {
-    let (key, fleet) = (partial.key(), partial.seen());
+    let key = partial.key();
+    let fleet = partial.seen();
     let view = match fleet.current_release() {
         Some(run) => view::of_run(run, partial, sight),
         None => view::rollouts(partial, sight).pop()?,
     };
-    let (badge, holdings) = (Badge::of(&view), view::holdings(fleet, sight.now));
+    let badge = Badge::of(&view);
+    let holdings = view::holdings(fleet, sight.now);
     let body = html! {
         header.title {
             nav aria-label="Breadcrumbs" {
@@ -112,7 +114,8 @@ fn what_clusters_have(holdings: &[Holding], partial: &PartialFleet, context: &Co
 }
 
 fn history(fleet: &Fleet, preview: &Preview, context: &Context) -> Markup {
-    let (stored, command) = (fleet.runs.len(), commands::fleetgate("history", &fleet.key));
+    let stored = fleet.runs.len();
+    let command = commands::fleetgate("history", &fleet.key);
     html! {
         @for release in view::releases(fleet, RELEASES_SHOWN) {
             @let origin = release.restores.as_ref().map(|origin| context.run_link(&fleet.key, origin));

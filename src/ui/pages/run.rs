@@ -15,7 +15,8 @@ use crate::ui::address::Subject;
 use crate::view::{self, ClusterView, Counts, Rollout, RunDetails, Sight, capitalized};
 
 pub fn page(run: &Run, partial: &PartialFleet, preview: &Preview, sight: Sight, context: &Context) -> Page {
-    let (key, fleet) = (run.metadata.key(), partial.seen());
+    let key = run.metadata.key();
+    let fleet = partial.seen();
     let view = view::of_run(run, partial, sight);
     let badge = Badge::of(&view);
     let body = html! {

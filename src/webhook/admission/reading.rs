@@ -158,7 +158,8 @@ impl Reading<'_> {
     /// At least the runs that pass `is_needed`, one of which may just have been admitted. No run has to be
     /// listed while the cache holds as many as etcd does.
     pub async fn runs_near(&self, near: &Key, is_needed: impl Fn(&Run) -> bool) -> hub::Result<Index> {
-        let (area, cached) = (Area::around(near), self.cache.all::<Run>().remove(&near.namespace));
+        let area = Area::around(near);
+        let cached = self.cache.all::<Run>().remove(&near.namespace);
         let cached = cached.unwrap_or_default();
         let needed = Vec::from_iter(cached.iter().filter(|run| is_needed(run)).map(|run| &run.metadata));
         let is_enough = self.is_current
@@ -195,7 +196,8 @@ impl Reading<'_> {
 
     /// Every run. One that does not pass `is_needed` may be a [summary](summaries::runs).
     async fn stored_runs(&self, areas: &[Area<'_>], is_needed: impl Fn(&Run) -> bool) -> hub::Result<Index> {
-        let (mut index, mut to_read) = (Index::default(), Vec::new());
+        let mut index = Index::default();
+        let mut to_read = Vec::new();
         for &area in areas {
             for summary in summaries::runs(self.hub, area).await? {
                 let cached = self.cache.get::<Run>(&summary.metadata.key());

@@ -53,8 +53,10 @@ impl Admission {
         request: &Request<'_>,
         deadline: Instant,
     ) -> Option<Finding> {
-        let (user, meta) = (&request.user_info, subject.meta());
-        let (key, runs) = (meta.key(), self.known(subject, deadline).await.fleet.runs);
+        let user = &request.user_info;
+        let meta = subject.meta();
+        let key = meta.key();
+        let runs = self.known(subject, deadline).await.fleet.runs;
         for uid in meta.annotation_list(SUPERSEDES_UID) {
             let old = runs.iter().find(|old| old.metadata.uid == uid);
             // Nothing is done to a run that has succeeded.

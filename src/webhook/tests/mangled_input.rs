@@ -113,7 +113,8 @@ fn junk() -> impl Strategy<Value = Value> {
         json!(i64::MIN),
         json!(u64::MAX),
     ];
-    let (text, number) = (any::<String>().prop_map(Value::from), any::<i64>().prop_map(Value::from));
+    let text = any::<String>().prop_map(Value::from);
+    let number = any::<i64>().prop_map(Value::from);
     prop_oneof![3 => select(odd.to_vec()), 1 => text, 1 => number]
 }
 
@@ -140,7 +141,9 @@ fn review(
     let kind =
         Kind::parse(PLACEMENT_GROUP, &request.kind.kind).ok_or(TestCaseError::fail("an unknown kind"))?;
     let Ok(Some(subject)) = decode::subject(kind, &request) else { return Ok(Default::default()) };
-    let (settings, catalog, fleet) = (Settings::default(), Catalog::default(), Fleet::default());
+    let settings = Settings::default();
+    let catalog = Catalog::default();
+    let fleet = Fleet::default();
     let context = Context {
         groups: &[],
         is_own: false,
@@ -185,7 +188,8 @@ proptest! {
                 *place = junk;
             }
         }
-        let (old, mut mangled) = (both[0].take(), both[1].take());
+        let old = both[0].take();
+        let mut mangled = both[1].take();
         let patch = review(&old, &mangled, &new["kind"], subresource)?;
         prop_assert!(json_patch::patch(&mut mangled, &patch).is_ok(), "{patch}");
         prop_assert_eq!(review(&old, &mangled, &new["kind"], subresource)?, json_patch::Patch::default());

@@ -30,7 +30,8 @@ pub(super) fn encode(sections: &[Pem]) -> String {
 impl Files {
     /// Contents are polled, because the kubelet swaps a symlink and the two files need not change together.
     pub(super) fn read(&self) -> anyhow::Result<(Pair, Option<String>)> {
-        let (certificate, key) = (self.certificate.display(), self.key.display());
+        let certificate = self.certificate.display();
+        let key = self.key.display();
         let unusable = || format!("--tls-cert ({certificate}) and --tls-key ({key}) are not a usable pair");
         let pair = Pair::new(encode(&read_pem(&self.certificate)?), encode(&read_pem(&self.key)?));
         let pair = pair.with_context(unusable)?;

@@ -206,11 +206,14 @@ mod tests {
 
     #[test]
     fn over_two_rotations_a_replica_or_an_api_server_that_is_one_step_behind_still_connects() {
-        let (terms, mut data) = (terms("a.example"), SecretData::new());
+        let terms = terms("a.example");
+        let mut data = SecretData::new();
         let first = Material::new(&terms, START).unwrap();
-        let (mut material, mut rotations) = (first.clone(), 0);
+        let mut material = first.clone();
+        let mut rotations = 0;
         for day in 1..450 {
-            let (before, now) = (material.clone(), START + DAY * day);
+            let before = material.clone();
+            let now = START + DAY * day;
             material.advance(day % 3 == 0, &terms, now).unwrap();
             material = through_the_secret(&material, &mut data, &terms, now);
             for (serving, by) in [(&material, &material), (&material, &before), (&before, &material)] {
@@ -228,7 +231,8 @@ mod tests {
     fn retiring_the_ca_at_any_step_of_a_rotation_leaves_none_of_the_stored_keys_in_use() {
         let terms = terms("a.example");
         for steps in 0..3 {
-            let (mut material, mut leaked) = (Material::new(&terms, START).unwrap(), SecretData::new());
+            let mut material = Material::new(&terms, START).unwrap();
+            let mut leaked = SecretData::new();
             material.retire_ca(&terms, START).unwrap();
             for _ in 0..steps {
                 material.advance(true, &terms, START).unwrap();
@@ -246,7 +250,8 @@ mod tests {
 
     #[test]
     fn a_new_host_or_a_broken_serving_key_is_mended_under_the_same_ca() {
-        let (first, mut data) = (Material::new(&terms("a.example"), START).unwrap(), SecretData::new());
+        let first = Material::new(&terms("a.example"), START).unwrap();
+        let mut data = SecretData::new();
         let mut wider = first.clone();
         wider.advance(false, &terms("::1"), START).unwrap();
         assert!(is_trusted(&wider, &first, "a.example", START) && is_trusted(&wider, &first, "::1", START));

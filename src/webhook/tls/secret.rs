@@ -26,10 +26,11 @@ impl Managed {
     pub(super) async fn refresh(&mut self, settled: Option<&str>) -> anyhow::Result<&Material> {
         for _ in 0..RACES {
             let stored = self.hub.read::<Secret>(Some(&self.namespace), TLS_SECRET).await?;
-            let (metadata, type_) =
-                (named(Some(&self.namespace), TLS_SECRET), Some("kubernetes.io/tls".into()));
+            let metadata = named(Some(&self.namespace), TLS_SECRET);
+            let type_ = Some("kubernetes.io/tls".into());
             let blank = || Secret { metadata, type_, ..Secret::default() };
-            let (mut secret, now) = (stored.clone().unwrap_or_else(blank), Timestamp::now());
+            let mut secret = stored.clone().unwrap_or_else(blank);
+            let now = Timestamp::now();
             let data = secret.data.get_or_insert_default();
             let mut material = match Material::read(data, &self.terms, now) {
                 Some(material) => material,

@@ -152,7 +152,8 @@ async fn after_a_gap_only_the_objects_that_differ_are_read() {
     assert_eq!(["s0", "s1", "new"].map(|name| scene.version(name)), [None, Some(5), Some(31)]);
 
     call.answer(410, json!({}));
-    (stored[0], stored[1]) = (object("new", 31), object("s1", 35));
+    stored[0] = object("new", 31);
+    stored[1] = object("s1", 35);
     scene.server.expect(&compare).await.answer(200, page(40, &stored, ""));
     scene.server.expect(&["/s1"]).await.answer(404, json!({}));
     scene.resumes(40, 41).await;
@@ -200,7 +201,8 @@ async fn object_changes_say_that_anything_may_have_changed_only_after_a_gap() {
         scope: Scope::Cluster,
         watchable: true,
     };
-    let (hub, (sender, mut notices)) = (scene.server.hub.clone(), tokio::sync::broadcast::channel(8));
+    let hub = scene.server.hub.clone();
+    let (sender, mut notices) = tokio::sync::broadcast::channel(8);
     tokio::spawn(async move { crate::hub::object_changes::send(&hub, || vec![kind.clone()], &sender).await });
     scene.say_version(10).await;
     scene.resumes(10, 10).await.throttle(0);

@@ -168,14 +168,15 @@ impl<'a> Tally<'a> {
 }
 
 pub fn assess(check: &Check, subjects: &Subjects, samples: &Samples) -> Assessment {
-    let (window, total) = (samples.window, subjects.updated.len());
+    let window = samples.window;
+    let total = subjects.updated.len();
     if total == 0 {
         return Assessment::waiting("no cluster has this run's release, so there is nothing to judge".into());
     }
     let mut tally = Tally::of(check, &subjects.updated, samples);
     let budget = check.failure_budget.as_ref().map_or(0, |budget| budget.at_most_of(total));
-    let (to_pass, to_fail) =
-        (window.samples_over(check.pass_after()), window.samples_over(check.fail_after()));
+    let to_pass = window.samples_over(check.pass_after());
+    let to_fail = window.samples_over(check.fail_after());
     let passing = tally.in_bounds.iter().filter(|&&count| count >= to_pass).count();
     let failing = tally.out_of_bounds.iter().filter(|(.., count)| *count >= to_fail).count();
     let needed = seconds(check.pass_after());

@@ -21,7 +21,8 @@ type Row<'a> = (&'a str, Option<i64>, &'a [f64]);
 fn judge(check: &Check, rows: &[Row]) -> Assessment {
     let at = |second| Timestamp::from_second(second).unwrap();
     let window = Window::of(check, SignedDuration::from_mins(1), at(END));
-    let (mut subjects, mut series) = (Subjects::default(), HashMap::new());
+    let mut subjects = Subjects::default();
+    let mut series = HashMap::new();
     for &(cluster, age, values) in rows {
         match age {
             Some(minutes) => subjects.updated.push((cluster, at(END - 60 * minutes))),
@@ -45,7 +46,8 @@ fn assert_says(check: &Check, rows: &[Row], verdict: Verdict, evidence: &str) {
 
 #[test]
 fn a_pass_takes_the_whole_time_in_bounds_after_the_warm_up() {
-    let (plain, warming) = (check(json!({})), check(json!({"warmUp": "2m"})));
+    let plain = check(json!({}));
+    let warming = check(json!({"warmUp": "2m"}));
     assert_says(&plain, &[("a", Some(10), &[0.01])], Verdict::Passed, "1 of 1 in bounds for 10 minutes");
     assert_says(&plain, &[("a", Some(9), &[0.0])], Verdict::Waiting, "1 of 1 in bounds for 9 of 10 minutes");
     assert_says(
@@ -68,7 +70,8 @@ fn a_pass_takes_the_whole_time_in_bounds_after_the_warm_up() {
 
 #[test]
 fn a_failure_takes_the_whole_time_out_of_bounds_since_the_update() {
-    let (check, evidence) = (check(json!({"min": 0})), "0 of 1 in bounds; a at 0.04 (max 0.01)");
+    let check = check(json!({"min": 0}));
+    let evidence = "0 of 1 in bounds; a at 0.04 (max 0.01)";
     assert_says(&check, &[("a", Some(60), &[0.04, 1.0, 1.0, 0.0])], Verdict::Failed, evidence);
     assert_says(&check, &[("a", Some(60), &[0.04, 1.0, 0.0])], Verdict::Waiting, evidence);
     assert_says(&check, &[("a", Some(60), &[0.04, NAN, 1.0])], Verdict::Waiting, evidence);
@@ -106,7 +109,8 @@ fn the_budget_is_for_bad_and_silent_clusters_and_not_for_those_that_have_had_no_
         let good = names.iter().map(|name| (name.as_str(), Some(age), &[0.0][..]));
         Vec::from_iter(good.chain([("eu-7", Some(age), &[0.04][..]), ("ap-2", Some(age), &[][..])]))
     };
-    let (one, two) = (check(json!({"failureBudget": 1})), check(json!({"failureBudget": "1%"})));
+    let one = check(json!({"failureBudget": 1}));
+    let two = check(json!({"failureBudget": "1%"}));
     let evidence =
         |time| format!("198 of 200 in bounds for {time} minutes; eu-7 at 0.04 (max 0.01); ap-2 silent");
     assert_says(&two, &fleet(6), Verdict::Waiting, &evidence("6 of 10"));

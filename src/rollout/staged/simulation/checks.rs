@@ -91,7 +91,8 @@ impl Hub {
     pub fn check_status(&mut self, old: &Run, new: &Run) {
         self.check_status_under_policy(old, new);
         self.check_status_on_release_day(old, new);
-        let (run, conditions) = (number(new), &new.status.conditions);
+        let run = number(new);
+        let conditions = &new.status.conditions;
         if ConditionKind::RUN_STOPPED.is_in(conditions)
             && !ConditionKind::RUN_STOPPED.is_in(&old.status.conditions)
             && self.ledger.metrics.is_none()

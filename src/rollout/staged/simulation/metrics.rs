@@ -40,7 +40,8 @@ impl Hub {
     /// Every cluster has `r0`'s release. `None` if the seed's fleet has nothing to protect.
     fn under_check(seed: u64) -> Option<Self> {
         let mut hub = Self::new(seed, 1);
-        let (rng, fleet) = (&mut hub.rng, &mut hub.fleet);
+        let rng = &mut hub.rng;
+        let fleet = &mut hub.fleet;
         let (protected, _) = hub.stages[1..].iter_mut().rfind(|(_, clusters)| !clusters.is_empty())?;
         protected.before_stage_tasks = serde_json::from_value(json!([{"type": "Approval"}])).unwrap();
         let protected_stage = protected.name.clone();
@@ -52,8 +53,8 @@ impl Hub {
         ));
         fleet.approvals = Named::default();
 
-        let (stamp, has_stray_cluster) =
-            (Stamp { generation: 1, now: Timestamp::UNIX_EPOCH }, rng.u8(..6) == 0);
+        let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
+        let has_stray_cluster = rng.u8(..6) == 0;
         let apply_strategy = Some(fleet.placement().unwrap().spec.apply_strategy());
         let bound = fleet.clusters.names().map(|cluster| {
             let mut binding = setup::binding(cluster, cluster, "Bound");
@@ -90,7 +91,8 @@ impl Hub {
     }
 
     fn samples(&mut self, window: Window, is_faulty: bool) -> Samples {
-        let (world, mut series) = (self.metrics().world, HashMap::new());
+        let world = self.metrics().world;
+        let mut series = HashMap::new();
         for (cluster, binding) in self.fleet.selected_bindings() {
             let is_bad =
                 world == World::Outage || (world == World::BadVersion && snapshot_of(binding) == Some(1));
@@ -108,7 +110,8 @@ impl Hub {
     fn patch_run(&mut self, read: &Meta, mut patch: serde_json::Value) {
         update(&mut self.fleet.runs, &mut self.version, read, |run| {
             if let Ok(state) = serde_json::from_value(patch["spec"]["state"].take()) {
-                (run.spec.state, run.metadata.generation) = (state, read.generation + 1);
+                run.spec.state = state;
+                run.metadata.generation = read.generation + 1;
             }
             let mut annotations = json!(*run.metadata.annotations);
             json_patch::merge(&mut annotations, &patch["metadata"]["annotations"]);
@@ -134,7 +137,8 @@ impl Hub {
             if is_faulty && self.rng.u8(..5) == 0 {
                 continue;
             }
-            let (request, conditions) = (&gate.request.metadata, step.conditions.unwrap());
+            let request = &gate.request.metadata;
+            let conditions = step.conditions.unwrap();
             let write = |stored: &mut Approval| stored.status.conditions = conditions;
             let Some(stored) = update(&mut self.fleet.approvals, &mut self.version, request, write) else {
                 continue;
@@ -158,7 +162,8 @@ impl Hub {
         let new = failure.rollback(&live, Loops { staged: true, rolling: None }).map(|new| new.run());
         match new.and_then(|new| failure.excess(&new, &[], live.seen()).map_or(Ok(new), Err)) {
             Ok(mut new) => {
-                (new.metadata.uid, new.metadata.generation) = (format!("undo{}", self.version), 1);
+                new.metadata.uid = format!("undo{}", self.version);
+                new.metadata.generation = 1;
                 new.metadata.creation_timestamp = Some(Stamp { generation: 1, now: self.now }.time());
                 new.metadata
                     .annotations
@@ -204,7 +209,8 @@ impl Hub {
 
     fn turn_under_check(&mut self, is_faulty: bool) {
         let names: Vec<String> = self.fleet.runs.names().map(Into::into).collect();
-        let (name, run) = (self.rng.choice(names).unwrap(), self.fleet.runs.get("r1").unwrap().clone());
+        let name = self.rng.choice(names).unwrap();
+        let run = self.fleet.runs.get("r1").unwrap().clone();
         let binding = self.rng.choice(Vec::from_iter(self.fleet.bindings.iter().cloned())).unwrap();
         match self.rng.u8(..100) {
             ..35 => drop(self.control(&name, is_faulty)),

@@ -131,7 +131,9 @@ impl Hub {
     }
 
     fn apply(&mut self, run: &Run, write: &Write, may_crash: bool) {
-        let (fleet, version, now) = (&mut self.fleet, &mut self.version, self.now);
+        let fleet = &mut self.fleet;
+        let version = &mut self.version;
+        let now = self.now;
         match write {
             Write::AddFinalizer => drop(update(&mut fleet.runs, version, &run.metadata, |run| {
                 *run.metadata.finalizers = vec![RUN_FINALIZER.into()]
@@ -139,8 +141,8 @@ impl Hub {
             Write::Bind(read, _) => {
                 let bind = |binding: &mut Binding| {
                     binding.spec.state = BindingState::Bound;
-                    (binding.spec.resource_snapshot_name, binding.spec.apply_strategy) =
-                        (run.snapshot_name().into(), run.status.applied_strategy);
+                    binding.spec.resource_snapshot_name = run.snapshot_name().into();
+                    binding.spec.apply_strategy = run.status.applied_strategy;
                     binding.metadata.generation += 1;
                     let line = run.metadata.annotation(keys::FOLLOWS_UIDS).unwrap_or_default();
                     let notes = [(keys::RUN_UID, &*run.metadata.uid), (keys::FOLLOWS_UIDS, line)];

@@ -18,10 +18,8 @@ impl Hub {
 
     /// Members and the scheduler act on one binding. Returns whether they had anything to do.
     pub fn serve(&mut self, binding: &Binding, succeeds: bool) -> bool {
-        let (cluster, stamp) = (
-            &binding.spec.target_cluster.to_string(),
-            Stamp { generation: binding.metadata.generation, now: self.now },
-        );
+        let cluster = &binding.spec.target_cluster.to_string();
+        let stamp = Stamp { generation: binding.metadata.generation, now: self.now };
         if binding.metadata.is_deleting() {
             self.fleet.bindings.remove(&binding.metadata.name);
             return true;
@@ -78,7 +76,8 @@ impl Hub {
 
     pub fn chaotic_turn(&mut self) {
         let bindings: Vec<Binding> = self.fleet.bindings.iter().cloned().collect();
-        let (some, now) = (self.rng.choice(&bindings), self.now);
+        let some = self.rng.choice(&bindings);
+        let now = self.now;
         let runs: Vec<Run> = self.fleet.runs.iter().cloned().collect();
         let name = &self.rng.choice(&runs).unwrap().metadata.name;
         let is_under_way = runs.iter().any(|run| run.is_initialized() && run.is_open());

@@ -25,7 +25,8 @@ pub struct Terms {
 impl Hub {
     fn with_policy(seed: u64) -> Self {
         let mut hub = Self::new(seed, 1);
-        let (rng, at) = (&mut hub.rng, |second| Timestamp::from_second(second).unwrap());
+        let rng = &mut hub.rng;
+        let at = |second| Timestamp::from_second(second).unwrap();
         let windows: Vec<_> = (0..2).map(|_| rng.i64(0..200)).map(|from| at(from)..at(from + 45)).collect();
         let broken = hub.fleet.clusters.names().filter(|_| rng.u8(..6) == 0).map(Into::into).collect();
         let terms =
@@ -135,10 +136,8 @@ impl Hub {
         let is_in_vain = clusters(new).all(|record| record.is_settled() && !record.has_succeeded());
         assert!(has_failed == is_over_budget || (has_failed && is_in_vain), "{:#?}", new.status.conditions);
         for record in clusters(new).filter(|record| new.has_succeeded() && !record.has_failed()) {
-            let (name, snapshot) = (
-                &record.cluster_name,
-                bindings.get(&*record.cluster_name).and_then(|binding| snapshot_of(binding)),
-            );
+            let name = &record.cluster_name;
+            let snapshot = bindings.get(&*record.cluster_name).and_then(|binding| snapshot_of(binding));
             assert!(
                 if terms.left.contains(name) {
                     record.is_skipped()

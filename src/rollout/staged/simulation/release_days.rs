@@ -32,14 +32,15 @@ impl Hub {
     fn rolling_back(seed: u64) -> Self {
         let mut hub =
             Self::with_days(seed, Days { has_maintenance: seed.is_multiple_of(3), ..Days::default() });
-        let (fleet, stamp) = (&mut hub.fleet, Stamp { generation: 1, now: Timestamp::UNIX_EPOCH });
+        let fleet = &mut hub.fleet;
+        let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
         let clusters = Vec::from_iter(hub.stages.iter().flat_map(|(_, clusters)| clusters));
         let unchanged =
             HashSet::from_iter(clusters[hub.rng.usize(..=clusters.len())..].iter().map(|it| (*it).clone()));
         for cluster in &unchanged {
             let mut binding = fleet.bindings.get(cluster).unwrap().clone();
-            (binding.spec.state, binding.spec.resource_snapshot_name) =
-                (BindingState::Bound, "p-1-snapshot".into());
+            binding.spec.state = BindingState::Bound;
+            binding.spec.resource_snapshot_name = "p-1-snapshot".into();
             binding.spec.apply_strategy = Some(fleet.placement().unwrap().spec.apply_strategy());
             binding.status.conditions.0 =
                 [ROLLOUT_STARTED, AVAILABLE].map(|name| stamp.condition(name, Truth::True, "", "")).into();
@@ -56,8 +57,8 @@ impl Hub {
         let policy = json!({"spec": {"placements": [{}], "rollback": {"skipGates": allows}}});
         fleet.rollout_policies = [object("rules", json!({}), policy)].into_iter().collect();
         let days = hub.ledger.days.as_mut().unwrap();
-        (days.unchanged, days.skips_gates) =
-            (Some(unchanged), allows && !fleet.bindings.iter().any(Binding::is_unscheduled));
+        days.unchanged = Some(unchanged);
+        days.skips_gates = allows && !fleet.bindings.iter().any(Binding::is_unscheduled);
         hub.past = vec![hub.fleet.clone()];
         hub
     }

@@ -29,7 +29,8 @@ pub fn request(run: &str, stage: &str, side: Side) -> Approval {
 
 /// Run `r0`, which has released this snapshot with success by the plan of `r1`.
 pub fn add_past_release(fleet: &mut Fleet, index: u64) {
-    let (labels, name) = (json!({keys::RESOURCE_INDEX: index.to_string()}), format!("p-{index}-snapshot"));
+    let labels = json!({keys::RESOURCE_INDEX: index.to_string()});
+    let name = format!("p-{index}-snapshot");
     let metadata = json!({"name": name, "labels": labels, "annotations": {keys::RESOURCE_HASH: "h"}});
     fleet
         .resource_snapshots
@@ -38,7 +39,8 @@ pub fn add_past_release(fleet: &mut Fleet, index: u64) {
     let mut origin = fleet.runs.get("r1").unwrap().clone();
     origin.spec.resource_snapshot_index = index.to_string();
     origin.status = plan::plan(&origin, fleet).ok().unwrap().first_status("r0");
-    (origin.metadata.name, origin.metadata.uid) = ("r0".into(), "r0".into());
+    origin.metadata.name = "r0".into();
+    origin.metadata.uid = "r0".into();
     let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
     let all_true = |names: [&str; 2]| names.map(|name| stamp.condition(name, Truth::True, "", "")).into();
     origin.status.conditions.0 = all_true([INITIALIZED, SUCCEEDED]);

@@ -24,7 +24,8 @@ impl Hub {
     fn supersede(&mut self, old: &Run, patch: &Value) {
         let mut raw = json!({"metadata": {"annotations": old.metadata.annotations}, "spec": old.spec});
         json_patch::merge(&mut raw, patch);
-        let (patched, mut run) = (typed::<Run>(raw), old.clone());
+        let patched = typed::<Run>(raw);
+        let mut run = old.clone();
         run.metadata.annotations = patched.metadata.annotations;
         run.spec = patched.spec;
         self.fleet.runs.insert(run);

@@ -56,7 +56,8 @@ fn typed<T: DeserializeOwned>(object: Value) -> T {
 
 impl Hub {
     fn new(seed: u64) -> Self {
-        let (mut rng, now) = (Rng::with_seed(seed), NOW.parse::<Timestamp>().unwrap());
+        let mut rng = Rng::with_seed(seed);
+        let now = NOW.parse::<Timestamp>().unwrap();
         let from = now + SignedDuration::from_mins(rng.i64(0..25));
         let mut hub = Self {
             rng,

@@ -46,7 +46,8 @@ impl Hub {
 
     /// Returns the index of the snapshot that holds what the placement selects now.
     pub fn take_snapshot(&mut self) -> u64 {
-        let (masters, hash) = (self.fleet.snapshot_masters(), format!("content-{}", self.content));
+        let masters = self.fleet.snapshot_masters();
+        let hash = format!("content-{}", self.content);
         let index = match masters.last_key_value() {
             Some((index, newest)) if newest.hash() == Some(&hash) => return *index,
             Some((index, _)) => index + 1,
@@ -69,7 +70,8 @@ impl Hub {
         }
         let latest = self.fleet.policy_snapshots.names().next().unwrap().to_owned();
         for member in self.fleet.clusters.clone().iter() {
-            let (cluster, is_picked) = (&member.metadata.name, policy.admits(member));
+            let cluster = &member.metadata.name;
+            let is_picked = policy.admits(member);
             let mut binding = match self.fleet.bindings.get(&format!("web-{cluster}")) {
                 Some(binding) => binding.clone(),
                 None if is_picked => self.created(scheduled(cluster)),
@@ -103,7 +105,8 @@ impl Hub {
     fn approve(&mut self, user: &str) {
         let open = Vec::from_iter(self.fleet.approvals.iter().filter(|request| !request.is_approved()));
         let Some(old) = self.rng.choice(open).cloned() else { return };
-        let (mut new, stamp) = (old.clone(), Stamp { generation: 1, now: self.now });
+        let mut new = old.clone();
+        let stamp = Stamp { generation: 1, now: self.now };
         new.status.conditions.set(stamp.condition(APPROVED, Truth::True, "Fine", ""));
         new.status.conditions.set(stamp.condition(APPROVED_BY, Truth::True, "Recorded", user));
         if !self.admits(&Subject::ApprovalStatus(Change::Update { old, new: new.clone() }), user) {
