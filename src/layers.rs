@@ -194,7 +194,7 @@ impl Crate {
         for module in self.0.keys().filter(|module| module.first().is_some_and(|top| PURE.contains(&&**top)))
         {
             for (_, path) in self.resolved_mentions(module) {
-                let impurity = match &Vec::from_iter(path.iter().map(String::as_str))[..] {
+                let impurity = match &path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
                     [name, _, ..] if IMPURE_CRATES.contains(name) => name.to_string(),
                     ["std", name, ..] if IMPURE_STD.contains(name) => format!("std::{name}"),
                     [.., clock, "now"] if CLOCKS.contains(clock) => "the clock".into(),
@@ -216,8 +216,8 @@ impl Crate {
             while let Some(trail) = trails.pop_front() {
                 let next = &imports[trail[trail.len() - 1]];
                 if next.contains(start) {
-                    let names = Vec::from_iter(trail.iter().chain([&start]).map(|module| module.join("/")));
-                    found.entry(BTreeSet::from_iter(trail)).or_insert(names.join(" -> "));
+                    let names: Vec<_> = trail.iter().chain([&start]).map(|module| module.join("/")).collect();
+                    found.entry(trail.into_iter().collect::<BTreeSet<_>>()).or_insert(names.join(" -> "));
                     break;
                 }
                 for module in next.iter().filter(|&module| seen.insert(module)) {

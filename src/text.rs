@@ -24,7 +24,7 @@ pub fn both_ends(text: &str, limit: usize) -> String {
     if excess == 0 {
         return one_line(text, limit);
     }
-    one_line(text, head) + &one_line(&String::from_iter(text.chars().skip(head + excess)), limit)
+    one_line(text, head) + &one_line(&text.chars().skip(head + excess).collect::<String>(), limit)
 }
 
 /// Control characters, and the marks that reorder or break a line.

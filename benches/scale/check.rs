@@ -42,7 +42,7 @@ fn time(input: &str, expected_code: i32) -> Duration {
 
 fn measure(name: &str, document: fn(usize) -> String, expected_code: i32) {
     for count in [2_500, 5_000, 10_000, 20_000] {
-        let input = Vec::from_iter((0..count).map(document)).join("---\n");
+        let input = (0..count).map(document).collect::<Vec<_>>().join("---\n");
         let took = percentile(&[(); 3].map(|()| time(&input, expected_code)), 50);
         println!("{name}: {count} documents in {took:.2?} (median of 3)");
     }
@@ -52,7 +52,7 @@ pub fn growth() {
     measure("placements, strategies and runs", separate_releases, 0);
     measure("active runs of one placement", rival_runs, 1);
     let releases = (0..3000).map(separate_releases);
-    let input = Vec::from_iter((0..1000).map(cluster).chain(releases)).join("---\n");
+    let input = (0..1000).map(cluster).chain(releases).collect::<Vec<_>>().join("---\n");
     let took = percentile(&[(); 3].map(|()| time(&input, 0)), 50);
     println!(
         "1,000 placements, strategies and runs, each over all of 1,000 clusters: {took:.2?} (median of 3)"

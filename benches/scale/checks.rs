@@ -48,22 +48,25 @@ fn hold_latency(Monitored { hub, .. }: &Monitored) {
     gate_first_stage(&world);
     let run = world.start("one");
     world.asks(&run, "after", "a");
-    let delays = Vec::from_iter((0..10).map(|round| {
-        let turn = jiff::Timestamp::now().as_second() + 3;
-        let query =
-            format!(r#"label_replace(vector(time() >= bool {turn}), "cluster", "$placement-a-1", "", "")"#);
-        let rules =
-            policy(&format!("latency-{round}"), &world.name, json!({"query": query, "failAfter": "0s"}));
-        // So that the readings fall at different points of a second.
-        std::thread::sleep(Duration::from_millis(100 * round));
-        hub.admin.create(&rules).ok();
-        let versions = world.alice.versions_after(&world.alice.get(&run));
-        versions.iter().find(|stored| stored["spec"]["state"] == "Stop").unwrap();
-        let delay = jiff::Timestamp::now().duration_since(jiff::Timestamp::from_second(turn).unwrap());
-        hub.admin.delete(&rules).ok();
-        world.cli(&["start", name_of(&run)]).ok();
-        delay.unsigned_abs()
-    }));
+    let delays: Vec<_> = (0..10)
+        .map(|round| {
+            let turn = jiff::Timestamp::now().as_second() + 3;
+            let query = format!(
+                r#"label_replace(vector(time() >= bool {turn}), "cluster", "$placement-a-1", "", "")"#
+            );
+            let rules =
+                policy(&format!("latency-{round}"), &world.name, json!({"query": query, "failAfter": "0s"}));
+            // So that the readings fall at different points of a second.
+            std::thread::sleep(Duration::from_millis(100 * round));
+            hub.admin.create(&rules).ok();
+            let versions = world.alice.versions_after(&world.alice.get(&run));
+            versions.iter().find(|stored| stored["spec"]["state"] == "Stop").unwrap();
+            let delay = jiff::Timestamp::now().duration_since(jiff::Timestamp::from_second(turn).unwrap());
+            hub.admin.delete(&rules).ok();
+            world.cli(&["start", name_of(&run)]).ok();
+            delay.unsigned_abs()
+        })
+        .collect();
     println!(
         "from a failure to the hold, at an interval of 1 s: median {:.2?}, longest {:.2?} of 10",
         percentile(&delays, 50),
@@ -100,7 +103,7 @@ fn beside_waiting_runs(monitored: &Monitored) {
         });
         println!(
             "{what}: the next cluster after {next:.1?}, a stop in {:.1?} (medians)",
-            percentile(&Vec::from_iter(stops), 50)
+            percentile(&stops.into_iter().collect::<Vec<_>>(), 50)
         );
     };
     report("100 runs at a gate without checks");

@@ -70,7 +70,7 @@ pub fn wide() {
                 Some(answer()).filter(|it| !it.contains("content-unchecked")).ok_or_else(answer)
             });
             let before = cpu_time(gate.pid());
-            let took = percentile(&Vec::from_iter((0..REVIEWS).map(|_| caller.allowed(&body))), 50);
+            let took = percentile(&(0..REVIEWS).map(|_| caller.allowed(&body)).collect::<Vec<_>>(), 50);
             let cpu = (cpu_time(gate.pid()) - before) / REVIEWS;
             println!("  the verdict on a run of {content}: {cpu:.1?} of CPU, answered in {took:.1?}");
         }

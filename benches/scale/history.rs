@@ -71,7 +71,7 @@ fn gated_world<'h>(hub: &'h Hub, name: &str, stages: &[(&'static str, usize)]) -
 }
 
 fn median(rounds: usize, mut work: impl FnMut()) -> Duration {
-    percentile(&Vec::from_iter((0..rounds).map(|_| timed(&mut work))), 50)
+    percentile(&(0..rounds).map(|_| timed(&mut work)).collect::<Vec<_>>(), 50)
 }
 
 impl Bench<'_> {

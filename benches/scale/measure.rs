@@ -33,9 +33,9 @@ pub fn in_parallel<T: Send>(count: usize, threads: usize, work: impl Fn(usize) -
     let next = AtomicUsize::new(0);
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&number| number < count);
     std::thread::scope(|scope| {
-        let workers = Vec::from_iter(
-            (0..threads).map(|_| scope.spawn(|| Vec::from_iter(std::iter::from_fn(take).map(&work)))),
-        );
+        let workers: Vec<_> = (0..threads)
+            .map(|_| scope.spawn(|| std::iter::from_fn(take).map(&work).collect::<Vec<_>>()))
+            .collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     })
 }
@@ -64,11 +64,11 @@ pub fn with_cpu_shares<T>(hub: &Hub, gate: &Gate, work: impl FnOnce() -> T) -> (
     let sandbox = Pid::from_raw(hub.pid().try_into().unwrap()).unwrap();
     let mut processes = vec![("fleetgate".to_owned(), gate.pid()), ("simulation".to_owned(), sandbox)];
     processes.extend(descendants(hub.pid()).into_iter().map(|pid| (ps(pid, "comm").trim().to_owned(), pid)));
-    let before = Vec::from_iter(processes.iter().map(|(_, pid)| cpu_time(*pid)));
+    let before: Vec<_> = processes.iter().map(|(_, pid)| cpu_time(*pid)).collect();
     let outcome = work();
     let spent = processes.iter().zip(before).map(|((name, pid), before)| (name, cpu_time(*pid) - before));
     let busy = spent.filter(|(_, spent)| *spent >= Duration::from_millis(50));
-    (outcome, Vec::from_iter(busy.map(|(name, spent)| format!("{name} {spent:.1?}"))).join(", "))
+    (outcome, busy.map(|(name, spent)| format!("{name} {spent:.1?}")).collect::<Vec<_>>().join(", "))
 }
 
 /// `line` is `VmRSS` for now, or `VmHWM` for the peak.

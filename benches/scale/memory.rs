@@ -112,7 +112,7 @@ fn restart(world: &World, gates: [&Gate; 2]) {
         (unready, stale)
     };
     let lists = |gate: &Gate| {
-        Vec::from_iter(gate.log().lines().filter(|line| line.contains("listed again")).map(str::to_owned))
+        gate.log().lines().filter(|line| line.contains("listed again")).map(str::to_owned).collect::<Vec<_>>()
     };
     let bindings_list =
         |gate: &Gate| lists(gate).into_iter().find(|line| line.contains("\"clusterresourcebindings\""));

@@ -27,7 +27,7 @@ pub fn cost() {
 
 fn report(what: &str, ui: &Served, path: &str) {
     let mut html = String::new();
-    let took = Vec::from_iter((0..REQUESTS).map(|_| timed(|| html = ui.get(path).1)));
+    let took: Vec<_> = (0..REQUESTS).map(|_| timed(|| html = ui.get(path).1)).collect();
     let median = percentile(&took, 50);
     let p95 = percentile(&took, 95);
     println!("{what}: {median:.1?} (median of {REQUESTS}; p95 {p95:.1?}), {} KB", html.len() / 1000);

@@ -108,15 +108,17 @@ pub fn large() {
     let members = (0..520).map(
         |n| json!({"clusterName": format!("member-{n}"), "conditions": settled_conditions(&json!(1), "run")}),
     );
-    let placement =
-        merged(&applied_placement(&world), json!({"status": {"placementStatuses": Vec::from_iter(members)}}));
+    let placement = merged(
+        &applied_placement(&world),
+        json!({"status": {"placementStatuses": members.into_iter().collect::<Vec<_>>()}}),
+    );
     let done = |name| json!({"type": name, "status": "True", "reason": "ClusterUpdatingSucceeded", "message": "", "observedGeneration": 1, "lastTransitionTime": now()});
     let clusters = (0..1500).map(
         |n| json!({"clusterName": format!("member-{n}"), "conditions": [done("Started"), done("Succeeded")]}),
     );
     let run = merged(
         &world.run("one", "Run"),
-        json!({"status": {"conditions": [done("Initialized"), done("Progressing")], "stagesStatus": [{"stageName": "a", "clusters": Vec::from_iter(clusters)}]}}),
+        json!({"status": {"conditions": [done("Initialized"), done("Progressing")], "stagesStatus": [{"stageName": "a", "clusters": clusters.into_iter().collect::<Vec<_>>()}]}}),
     );
     let edited = |old: &Value, edit: Value| review(&merged(old, edit), Some(old));
     let progress = [done("Initialized"), merged(&done("Progressing"), json!({"message": "in stage a"}))];
@@ -140,7 +142,8 @@ pub fn large() {
 pub fn verdict() {
     let hub = Hub::start();
     let gate = Gate::start(&hub, &["--loops=staged"]);
-    let stages = Vec::from_iter((0..31).map(|at| (&*format!("s{at}").leak(), if at == 0 { 40 } else { 32 })));
+    let stages: Vec<_> =
+        (0..31).map(|at| (&*format!("s{at}").leak(), if at == 0 { 40 } else { 32 })).collect();
     let world = staged_world(&hub, "wide", &stages);
     let body = review(&world.run("one", "Run"), Some(&world.run("one", "Initialize")));
     let answer = || Caller::new(&gate.listen, "/validate").answer(&body).unwrap();

@@ -139,15 +139,15 @@ pub fn alone() {
         let clusters = u32::try_from(stages.iter().map(|(_, size)| size).sum::<usize>()).unwrap();
         let world = staged_world(&hub, &format!("run{clusters}"), &stages);
         let before = cpu_time(gate.pid());
-        let runs = Vec::from_iter((0..rounds).map(|index| release_snapshot(&world, index)));
+        let runs: Vec<_> = (0..rounds).map(|index| release_snapshot(&world, index)).collect();
         let cpu = (cpu_time(gate.pid()) - before) / (rounds * clusters);
         world.stop_simulating();
         let finished = &runs[0].1;
         let bare = percentile(
-            &Vec::from_iter((rounds..2 * rounds).map(|index| bare_writes(&world, index, finished))),
+            &(rounds..2 * rounds).map(|index| bare_writes(&world, index, finished)).collect::<Vec<_>>(),
             50,
         );
-        let took = percentile(&Vec::from_iter(runs.iter().map(|(took, _)| *took)), 50);
+        let took = percentile(&runs.iter().map(|(took, _)| *took).collect::<Vec<_>>(), 50);
         println!(
             "{clusters} clusters, median of {rounds}: {took:.2?}, or {:.1?} and {cpu:.1?} of fleetgate's CPU a cluster; \
              the bare writes {bare:.2?}; {:.2} times; the run is {} bytes",
@@ -206,16 +206,21 @@ pub fn crowd() {
     let hub = Hub::start();
     let gate = Gate::start(&hub, &["--loops=staged"]);
     let first = staged_world(&hub, "crowd", &HUNDRED);
-    let runs = Vec::from_iter((0..100).map(|number| {
-        let world = World::empty(&hub, Scope::Cluster, &format!("crowd{number}"));
-        world
-            .alice
-            .create(&merged(&world.placement(), json!({"spec": {"policy": first.policy("none")}})))
-            .ok();
-        world.wait_until_scheduled(100);
-        world.add_snapshot(0);
-        merged(&world.run_of("one", "Run", "0"), json!({"spec": {"stagedRolloutStrategyName": first.name}}))
-    }));
+    let runs: Vec<_> = (0..100)
+        .map(|number| {
+            let world = World::empty(&hub, Scope::Cluster, &format!("crowd{number}"));
+            world
+                .alice
+                .create(&merged(&world.placement(), json!({"spec": {"policy": first.policy("none")}})))
+                .ok();
+            world.wait_until_scheduled(100);
+            world.add_snapshot(0);
+            merged(
+                &world.run_of("one", "Run", "0"),
+                json!({"spec": {"stagedRolloutStrategyName": first.name}}),
+            )
+        })
+        .collect();
     let probe = applied_placement(&World::empty(&hub, Scope::Cluster, "probe"));
     let caller = Caller::new(&gate.listen, "/validate");
     let body = review(&probe, None);
@@ -230,7 +235,7 @@ pub fn crowd() {
         }
         releasing.join().unwrap()
     });
-    let took = Vec::from_iter(ends.into_iter().map(|(took, _)| took));
+    let took: Vec<_> = ends.into_iter().map(|(took, _)| took).collect();
     println!("CPU: {shares}");
     println!(
         "creating the runs, {PARALLEL_WRITES} at a time: median {:.1?}, p99 {:.1?}",

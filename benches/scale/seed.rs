@@ -10,15 +10,16 @@ use crate::support::{GROUP, Hub, Scope, World, merged, name_of, now, text};
 pub fn staged_world<'h>(hub: &'h Hub, test: &str, stages: &[(&'static str, usize)]) -> World<'h> {
     let mut world = World::empty(hub, Scope::Cluster, test);
     world.stages = stages.to_vec();
-    let names = Vec::from_iter(
-        stages.iter().flat_map(|(stage, size)| (1..=*size).map(move |number| format!("{stage}-{number}"))),
-    );
+    let names: Vec<_> = stages
+        .iter()
+        .flat_map(|(stage, size)| (1..=*size).map(move |number| format!("{stage}-{number}")))
+        .collect();
     let prompt = json!({"metadata": {"annotations": {"sandbox.fleetgate.dev/delay": "0s"}}});
     in_parallel(names.len(), 8, |at| {
         hub.hub_agent().create(&merged(&world.cluster(&names[at]), prompt.clone())).ok()
     });
-    let stages =
-        Vec::from_iter(stages.iter().map(|(name, _)| world.stage(name, json!({"maxConcurrency": "50%"}))));
+    let stages: Vec<_> =
+        stages.iter().map(|(name, _)| world.stage(name, json!({"maxConcurrency": "50%"}))).collect();
     world.alice.create(&merged(&world.strategy(), json!({"spec": {"stages": stages}}))).ok();
     world.edit_app("1");
     world.alice.create(&world.placement()).ok();

@@ -13,7 +13,7 @@ pub fn fill(query: &str, placement: &Key) -> Result<String, String> {
         match (c, open) {
             ('$', _) if chars.peek().is_some_and(|&next| next.is_ascii_alphabetic() || next == '_') => {
                 let is_word = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
-                let name = String::from_iter(std::iter::from_fn(|| chars.next_if(is_word)));
+                let name: String = std::iter::from_fn(|| chars.next_if(is_word)).collect();
                 filled += &value_of(&name, placement, open)?;
                 continue;
             }

@@ -77,7 +77,9 @@ impl Window {
         match (Moment::parse(&self.from)?, Moment::parse(&self.until)?) {
             (from, until) if from == until => Err("ends when it begins".into()),
             (Moment::Once(from), Moment::Once(until)) if until < from => Err("ends before it begins".into()),
-            (Moment::Once(from), Moment::Once(until)) => Ok(Vec::from_iter(span(from, until))),
+            (Moment::Once(from), Moment::Once(until)) => {
+                Ok(span(from, until).into_iter().collect::<Vec<_>>())
+            }
             (Moment::Weekly(first_day, from), Moment::Weekly(last_day, until)) => {
                 let today = zone.to_datetime(now).date();
                 let monday = -i64::from(today.weekday().to_monday_zero_offset());

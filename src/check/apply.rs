@@ -22,7 +22,7 @@ pub fn onto(stored: &Value, content: &Value) -> Value {
 
 /// The same for an object of any kind. The items of a list keep the defaults that the hub gave them.
 pub fn onto_workload(stored: &Value, manifest: &Value) -> Value {
-    merged(stored, &Vec::from_iter(&earlier_applies(stored)), manifest, false)
+    merged(stored, &earlier_applies(stored).iter().collect::<Vec<_>>(), manifest, false)
 }
 
 fn earlier_applies(stored: &Value) -> Vec<Value> {
@@ -41,7 +41,7 @@ fn merged(stored: &Value, earlier: &[&Value], written: &Value, is_quantity: bool
             let mut all = stored.clone();
             all.retain(|key, _| earlier.iter().all(|was| was.get(key).is_none()));
             for (key, value) in written {
-                let earlier = Vec::from_iter(earlier.iter().filter_map(|was| was.get(key)));
+                let earlier: Vec<_> = earlier.iter().filter_map(|was| was.get(key)).collect();
                 let is_quantity = is_quantity || ["limits", "requests", "hard"].contains(&key.as_str());
                 all.insert(
                     key.clone(),
@@ -52,7 +52,7 @@ fn merged(stored: &Value, earlier: &[&Value], written: &Value, is_quantity: bool
         }
         (Value::Array(_), Value::Array(items)) => {
             let merged_item = |(at, item)| {
-                let earlier = Vec::from_iter(earlier.iter().filter_map(|was| counterpart(was, at, item)));
+                let earlier: Vec<_> = earlier.iter().filter_map(|was| counterpart(was, at, item)).collect();
                 merged(counterpart(stored, at, item).unwrap_or(&Value::Null), &earlier, item, false)
             };
             items.iter().enumerate().map(merged_item).collect()

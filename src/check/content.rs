@@ -80,21 +80,22 @@ impl<'a> Files<'a> {
 
     /// Those that the placement could select.
     fn near(&self, placement: &Placement) -> Vec<&Manifest> {
-        let opened = Vec::from_iter(placement.spec.resource_selectors.iter().filter(|it| it.is_namespace()));
+        let opened: Vec<_> =
+            placement.spec.resource_selectors.iter().filter(|it| it.is_namespace()).collect();
         if opened.iter().any(|selector| selector.name.is_empty()) {
             return self.workloads.values().flatten().collect();
         }
         let own = placement.metadata.namespace.as_deref().unwrap_or_default();
-        let namespaces = HashSet::<&str>::from_iter(opened.iter().map(|it| it.name.as_str()).chain([own]));
+        let namespaces: HashSet<&str> = opened.iter().map(|it| it.name.as_str()).chain([own]).collect();
         namespaces.into_iter().filter_map(|namespace| self.workloads.get(namespace)).flatten().collect()
     }
 
     fn selected(&self, placement: &Placement) -> Result<Objects, Gap> {
         let stored = self.hub.map(|hub| hub.selected(placement)).transpose()?.cloned().unwrap_or_default();
         let near = self.near(placement);
-        let in_files = HashSet::<[&str; 4]>::from_iter(near.iter().map(|object| object.identity()));
-        let others =
-            Vec::from_iter(stored.all.iter().map(|it| &**it).filter(|it| !in_files.contains(&it.identity())));
+        let in_files: HashSet<[&str; 4]> = near.iter().map(|object| object.identity()).collect();
+        let others: Vec<_> =
+            stored.all.iter().map(|it| &**it).filter(|it| !in_files.contains(&it.identity())).collect();
 
         // A namespace on the hub may be what selects an object in the files.
         let mut written = picks(placement, &[&near[..], &others].concat());
@@ -123,7 +124,7 @@ impl<'a> Files<'a> {
             None => Ok::<_, Gap>(object.clone()),
         };
         // Asking for all before looking at any gets them read together.
-        let applied = Vec::from_iter(by_name.into_values().map(applied));
+        let applied: Vec<_> = by_name.into_values().map(applied).collect();
         let all = applied.into_iter().chain(others.into_iter().cloned().map(Ok)).collect::<Result<_, _>>()?;
         let from_files = written.iter().map(|object| object.title()).collect();
         Ok(Objects { from_files, is_partial: self.hub.is_none(), ..Content::preview(all)? })

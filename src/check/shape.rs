@@ -234,7 +234,7 @@ fn unknown(key: &str, schema: &Value, fullest: &Value) -> String {
         _ if fullest["properties"].get(key).is_some() => format!("Only apiVersion {STORAGE_VERSION} has it"),
         (Some(near), _) => format!("Did you mean {}?", quoted(near)),
         (None, Some((holder, _))) => format!("Indent it under {}", quoted(holder)),
-        (None, None) => format!("The fields here are {}", Vec::from_iter(names()).join(", ")),
+        (None, None) => format!("The fields here are {}", names().collect::<Vec<_>>().join(", ")),
     };
     format!("there is no field {}. {advice}", quoted(key))
 }

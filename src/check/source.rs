@@ -56,7 +56,7 @@ impl Source {
         let before: Vec<char> = head.chars().rev().take_while(in_line).take(SHOWN).collect();
         let after: String = tail.chars().take_while(in_line).take(SHOWN).collect();
         let (marked, rest) = after.split_at(after.floor_char_boundary(span.end.saturating_sub(start)));
-        let before = String::from_iter(before.iter().rev());
+        let before: String = before.iter().rev().collect();
         let excerpt = Excerpt { before: visible(&before), marked: visible(marked), after: visible(rest) };
         Place { file: self.name.clone(), line: Some(line), column: Some(column), excerpt: Some(excerpt) }
     }

@@ -147,7 +147,7 @@ impl World {
     }
 
     pub fn busy_fleets(&self) -> Vec<Fleet> {
-        let busy = BTreeSet::from_iter(self.index.placements_with(Run::is_active));
+        let busy: BTreeSet<_> = self.index.placements_with(Run::is_active).into_iter().collect();
         busy.iter().map(|placement| self.fleet(placement)).collect()
     }
 

@@ -36,7 +36,7 @@ pub struct Budget {
 
 /// Hands over each document up to the first fault.
 pub fn read(text: &str, budget: &mut Budget, mut each: impl FnMut(Node)) -> Result<(), Fault> {
-    for part in json_stream(text).unwrap_or_else(|| Vec::from_iter(Some(0..text.len()))) {
+    for part in json_stream(text).unwrap_or_else(|| Some(0..text.len()).into_iter().collect::<Vec<_>>()) {
         let options = granit_parser::options! { emit_comments: false };
         let mut reader = Reader {
             base: part.start,

@@ -81,7 +81,7 @@ impl Options {
 
 /// A refusal, with one finding to a line.
 pub fn explained(error: hub::Error) -> anyhow::Error {
-    let denials = Vec::from_iter(error.denials().into_iter().map(|denial| denial.text));
+    let denials: Vec<_> = error.denials().into_iter().map(|denial| denial.text).collect();
     if denials.is_empty() {
         error.into()
     } else {

@@ -63,11 +63,14 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
 /// kube refuses an empty entry in NO_PROXY, which `NO_PROXY=$NO_PROXY,host` makes and kubectl ignores. A
 /// process cannot safely change its own environment, so this one starts again with a tidy one.
 pub fn drop_empty_proxy_exemptions() {
-    let tidied = Vec::from_iter(["NO_PROXY", "no_proxy"].into_iter().filter_map(|name| {
-        let list = std::env::var(name).ok()?;
-        let tidy = Vec::from_iter(list.split(',').filter(|entry| !entry.trim().is_empty())).join(",");
-        (tidy != list).then_some((name, tidy))
-    }));
+    let tidied: Vec<_> = ["NO_PROXY", "no_proxy"]
+        .into_iter()
+        .filter_map(|name| {
+            let list = std::env::var(name).ok()?;
+            let tidy = list.split(',').filter(|entry| !entry.trim().is_empty()).collect::<Vec<_>>().join(",");
+            (tidy != list).then_some((name, tidy))
+        })
+        .collect();
     let mut arguments = std::env::args_os();
     if !tidied.is_empty()
         && let (Ok(program), Some(name)) = (std::env::current_exe(), arguments.next())

@@ -98,7 +98,7 @@ pub fn group_text(group: &OutcomeView, screen: Screen) -> String {
     let rows = facts.into_iter().filter(|(_, text)| !text.is_empty());
     out += &screen.table(
         "  ",
-        &Vec::from_iter(rows.map(|(label, text)| vec![(Tone::Faint, label.into()), (Tone::Plain, text)])),
+        &rows.map(|(label, text)| vec![(Tone::Faint, label.into()), (Tone::Plain, text)]).collect::<Vec<_>>(),
     );
 
     for object in group.diffs() {

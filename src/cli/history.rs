@@ -38,7 +38,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let limit = usize::from(args.limit);
     let now = Timestamp::now();
     let kinds = [Kind::Binding, Kind::MemberCluster].map(|kind| target.fleet.with_all(&[kind]).err());
-    let mut unread = Vec::from_iter(kinds.into_iter().flatten().map(|unread| unread.0));
+    let mut unread: Vec<_> = kinds.into_iter().flatten().map(|unread| unread.0).collect();
     let (fleet, stored) = read_runs(&target, limit, &mut unread).await?;
     let settings = &args.content.settings(&target.hub).await;
     let mut content = HubContent::new(&target.hub, &args.content);
@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 
     let screen = Screen::of_stdout();
-    let mut sections = Vec::from_iter(releases.iter().map(|release| text(release, now, screen)));
+    let mut sections: Vec<_> = releases.iter().map(|release| text(release, now, screen)).collect();
     let notes = [
         releases.is_empty().then(|| format!("Placement {} has no stored run.", fleet.key)),
         (older > 0).then(|| format!("{} left out. --limit shows more.", counted(older, "older run"))),
@@ -78,7 +78,7 @@ async fn read_runs(
     let mut listed = summaries::runs(hub, Area::around(key)).await?;
     listed.retain(|run| run.spec.placement_name == key.name);
     listed.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
-    let listed = Vec::from_iter(listed.iter().map(|run| &run.metadata));
+    let listed: Vec<_> = listed.iter().map(|run| &run.metadata).collect();
     let mut runs = Vec::new();
     let reached_all = |run: &Run| {
         run.has_succeeded()
@@ -113,10 +113,14 @@ fn text(release: &Release, now: Timestamp, screen: Screen) -> String {
         release.restores.as_ref().map(|origin| format!("restores {origin}")),
         Some(format!("strategy {}", release.strategy)),
     ];
-    let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     let row = |label: String, tone, text: String| vec![(Tone::Faint, label), (tone, one_line(&text, 600))];
-    let mut rows =
-        Vec::from_iter(release.changes.clone().map(|changes| row("Changes".into(), Tone::Plain, changes)));
+    let mut rows: Vec<_> = release
+        .changes
+        .clone()
+        .map(|changes| row("Changes".into(), Tone::Plain, changes))
+        .into_iter()
+        .collect();
     rows.extend(
         release.deeds.iter().map(|deed| row(format!("{:?}", deed.action), Tone::Plain, deed_text(deed, now))),
     );

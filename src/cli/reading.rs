@@ -85,7 +85,9 @@ pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Resul
     let so_far = index.fleet(key);
     if depth == Depth::Everything && last_good(so_far.seen()).is_none() {
         let rest = so_far.seen().runs.iter().filter(|run| run.status.is_compacted);
-        index.add_some(summaries::whole::<Run>(hub, &Vec::from_iter(rest.map(|run| &run.metadata))).await?);
+        index.add_some(
+            summaries::whole::<Run>(hub, &rest.map(|run| &run.metadata).collect::<Vec<_>>()).await?,
+        );
     }
     Ok(index.fleet(key))
 }
@@ -104,7 +106,7 @@ async fn add_runs(
             runs => return add(index, key, Ok(runs?)),
         }
     }
-    let named = Vec::from_iter(named.map(|name| key.sibling(name)));
+    let named: Vec<_> = named.map(|name| key.sibling(name)).into_iter().collect();
     index.add_some(summaries::runs_named(hub, named).await?);
     Ok(())
 }
@@ -137,7 +139,7 @@ async fn read_further(
 ) -> Result<Vec<Run>, Error> {
     let mut index = Index::default();
     index.extend(runs.clone());
-    let fleets = Vec::from_iter(index.placements_with(|_: &Run| true).iter().map(|key| index.fleet(key)));
+    let fleets: Vec<_> = index.placements_with(|_: &Run| true).iter().map(|key| index.fleet(key)).collect();
     let needed = fleets.iter().flat_map(|fleet| needed_runs(fleet, named, depth));
     let needed: Vec<&Meta> = needed.map(|run| &run.metadata).collect();
     let uids: HashSet<&str> = needed.iter().map(|run| run.uid.as_str()).collect();
@@ -157,7 +159,7 @@ fn needed_runs<'a>(listed: &'a Fleet, named: Option<&str>, depth: Depth) -> Vec<
             more.extend(listed.runs.iter().filter(|run| run.spec.strategy_name.is_empty()))
         }
         Depth::View | Depth::Everything => {
-            more.extend(listed.relevant_runs(&Vec::from_iter(names.iter().copied())));
+            more.extend(listed.relevant_runs(&names.iter().copied().collect::<Vec<_>>()));
             let mut by_age = listed.runs_by_age();
             let newest = by_age.pop();
             // Whether a rollback can be suggested depends on where it would go.
@@ -237,8 +239,8 @@ async fn add_all<T: Indexed>(
         list = list_all(hub, Scope::Namespaced, namespace).await;
     }
     let list = if has_cluster_scope { if_allowed(list)? } else { Some(list?) };
-    let mut left_out =
-        Vec::from_iter((asked.is_none() && !has_cluster_scope).then(|| T::KIND.plural(Scope::Cluster)));
+    let mut left_out: Vec<_> =
+        (asked.is_none() && !has_cluster_scope).then(|| T::KIND.plural(Scope::Cluster)).into_iter().collect();
     let plural = T::KIND.plural(Scope::Namespaced);
     match (list, namespace) {
         (None, _) => left_out.push(plural),

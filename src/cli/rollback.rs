@@ -223,11 +223,11 @@ fn describe(
         let stages =
             partial.seen().strategies.get(&new.spec.strategy_name).into_iter().flat_map(|it| &it.spec.stages);
         let sides = stages.flat_map(|stage| Side::BOTH.map(|side| (stage, side)));
-        gates(&Vec::from_iter(
-            sides.flat_map(|(stage, side)| {
-                stage.tasks(side).iter().map(move |task| (stage, side, task, None))
-            }),
-        ))
+        gates(
+            &sides
+                .flat_map(|(stage, side)| stage.tasks(side).iter().map(move |task| (stage, side, task, None)))
+                .collect::<Vec<_>>(),
+        )
     });
     let hub = match study.hub {
         OnHub::TheRestored => "",
@@ -249,8 +249,8 @@ fn describe(
         ("The hub", hub.into()),
     ]);
     let rows = rows.into_iter().filter(|(_, text)| !text.is_empty());
-    let rows =
-        Vec::from_iter(rows.map(|(label, text)| vec![(Tone::Strong, label.into()), (Tone::Plain, text)]));
+    let rows: Vec<_> =
+        rows.map(|(label, text)| vec![(Tone::Strong, label.into()), (Tone::Plain, text)]).collect();
     let changed = study.impact.groups.iter().filter(|group| group.outcome != OutcomeKind::Unchanged);
     changed.map(|group| diff::group_text(group, screen) + "\n").collect::<String>()
         + &screen.table("", &rows)

@@ -120,9 +120,9 @@ pub fn masked(object: &Manifest, other: Option<&Manifest>, mark: &str) -> Manife
 pub fn summary(changes: &[Rc<ObjectChange>]) -> String {
     let fields: BTreeSet<String> =
         changes.iter().flat_map(|change| change.paths.iter().map(|path| field(change, path))).collect();
-    let mut parts = Vec::from_iter((!fields.is_empty()).then(|| listed(&fields)));
-    let added = Vec::from_iter(changes.iter().filter(|change| change.before.is_none()));
-    let removed = Vec::from_iter(changes.iter().filter(|change| change.after.is_none()));
+    let mut parts: Vec<_> = (!fields.is_empty()).then(|| listed(&fields)).into_iter().collect();
+    let added: Vec<_> = changes.iter().filter(|change| change.before.is_none()).collect();
+    let removed: Vec<_> = changes.iter().filter(|change| change.after.is_none()).collect();
     for (verb, objects) in [("adds", added), ("removes", removed)] {
         match objects[..] {
             [] => {}

@@ -23,7 +23,7 @@ pub fn could_supply(object: &Manifest, miss: &Miss) -> bool {
     let steps = steps(&miss.path);
     let group = object.group_and_version().0;
     let is_known = is_in(KNOWN, object.kind()) && ["", "apps", "rbac.authorization.k8s.io"].contains(&group);
-    match &Vec::from_iter(steps.iter().map(String::as_str))[..] {
+    match &steps.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         _ if !matches!(miss.kind, MissKind::Parent | MissKind::Target) => false,
         ["metadata", "labels", ..] => is_in("Namespace Job ReplicationController", object.kind()),
         ["metadata", "annotations", ..] => object.kind() == "DaemonSet",

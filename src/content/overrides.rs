@@ -19,7 +19,7 @@ fn index(snapshot: &Override) -> Option<u64> {
 impl StoredOverrides {
     /// By the key of the override.
     pub fn newest_snapshots(&self) -> HashMap<Key, &Override> {
-        let mut snapshots = Vec::from_iter(&self.snapshots);
+        let mut snapshots: Vec<_> = self.snapshots.iter().collect();
         snapshots.sort_by_key(|snapshot| index(snapshot));
         snapshots.into_iter().map(|snapshot| (snapshot.own_key(), snapshot)).collect()
     }

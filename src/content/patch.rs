@@ -34,7 +34,8 @@ pub fn covers(outer: &str, inner: &str) -> bool {
 /// Returns the value that was replaced or removed.
 pub fn apply(object: &mut Value, op: PatchOp, path: &str, value: &Value) -> Result<Option<Value>, Miss> {
     let steps = steps(path);
-    let miss = |at: usize, kind| Miss { path: Vec::from_iter(path.split('/').take(at + 2)).join("/"), kind };
+    let miss =
+        |at: usize, kind| Miss { path: path.split('/').take(at + 2).collect::<Vec<_>>().join("/"), kind };
     let Some((last, parents)) = steps.split_last() else { return Err(miss(0, MissKind::Target)) };
 
     let mut parent = object;

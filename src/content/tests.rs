@@ -156,7 +156,7 @@ fn clusters_with_the_same_rules_and_values_share_one_rendering() {
 #[test]
 fn a_change_to_a_secret_shows_without_its_values() {
     let secret = |key| object("Secret", "login", json!({"data": {"user": "dXNlcg==", "key": key}}));
-    let rendering = |all: &[Value]| Vec::from_iter(all.iter().cloned().map(Manifest).map(Shared::from));
+    let rendering = |all: &[Value]| all.iter().cloned().map(Manifest).map(Shared::from).collect::<Vec<_>>();
     let mut changes = Changes::default();
     changes.between(&rendering(&[secret("b2xk"), settings()]), &rendering(&[secret("bmV3")]));
     assert_eq!(summary(&changes.all), "login.key and removes ConfigMap shop/settings");

@@ -65,8 +65,8 @@ impl Leader {
             let (assessment, interval) = self.read_check(placement, id, position).await?;
             Some((position, assessment, began + interval))
         };
-        let mut readings =
-            FuturesUnordered::from_iter((0..id.checks).map(|position| read_at(position, Instant::now())));
+        let mut readings: FuturesUnordered<_> =
+            (0..id.checks).map(|position| read_at(position, Instant::now())).collect();
         let mut latest = vec![None; id.checks];
         let mut gist = String::new();
         while let Some(Some((position, assessment, next))) = readings.next().await {
@@ -75,7 +75,7 @@ impl Leader {
             latest[position] = Some(assessment);
             if has_failed || latest.iter().all(Option::is_some) {
                 let unread = || Assessment::waiting("its source has yet to answer".into());
-                let assessments = Vec::from_iter(latest.iter().map(|it| it.clone().unwrap_or_else(unread)));
+                let assessments: Vec<_> = latest.iter().map(|it| it.clone().unwrap_or_else(unread)).collect();
                 self.act_with_retries(placement, id, &assessments, &mut gist).await;
             }
             readings.push(read_at(position, next));

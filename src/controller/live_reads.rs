@@ -120,8 +120,9 @@ async fn serve(hub: &Hub, batch: Vec<Request>, cached: &[Fleet]) {
             live::bindings(hub, cached).await.map(|fleets| fleets.into_iter().map(Ok).collect())
         }
         Some(LiveRead::Fleet(_)) => {
-            let runs = batch.iter().map(|request| Vec::from_iter(request.wanted.run()));
-            let wanted = Vec::from_iter(cached.iter().zip(runs).map(|(known, runs)| Wanted { known, runs }));
+            let runs = batch.iter().map(|request| request.wanted.run().into_iter().collect::<Vec<_>>());
+            let wanted: Vec<_> =
+                cached.iter().zip(runs).map(|(known, runs)| Wanted { known, runs }).collect();
             live::fleets(hub, &wanted).await
         }
     };

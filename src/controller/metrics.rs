@@ -162,7 +162,7 @@ impl Metrics {
         let labels = |(run, state): (&Run, _)| {
             [identity(&run.metadata.key()), vec![("state", format!("{state:?}"))]].concat()
         };
-        let mut wanted = Vec::from_iter(attention::needed(fleet).into_iter().map(labels));
+        let mut wanted: Vec<_> = attention::needed(fleet).into_iter().map(labels).collect();
         shown.retain(|Series(_, labels)| wanted.extract_if(.., |it| it == labels).count() > 0);
         for labels in wanted {
             self.attention.get_or_create(&labels).set(1);

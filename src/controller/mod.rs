@@ -97,7 +97,7 @@ async fn dispatch(leader: Arc<Leader>) {
     let mut changes = cache.subscribe();
     let mut workers: HashMap<Key, Arc<Notify>> = HashMap::new();
     let mut tasks = JoinSet::new();
-    let mut due = HashSet::<Key>::from_iter(controller.every_placement());
+    let mut due: HashSet<Key> = controller.every_placement().into_iter().collect();
     let mut apply_strategies = ApplyStrategySync::default();
     let mut announcer = Announcer::default();
     let mut runs_seen: HashMap<Key, (Named<Run>, Vec<Series>)> = HashMap::new();

@@ -124,7 +124,7 @@ impl<T: HasMeta> Named<T> {
 
 impl<T: HasMeta> FromIterator<T> for Named<T> {
     fn from_iter<I: IntoIterator<Item = T>>(objects: I) -> Self {
-        let all = BTreeSet::from_iter(objects.into_iter().map(|object| ByName(object.into())));
+        let all: BTreeSet<_> = objects.into_iter().map(|object| ByName(object.into())).collect();
         Self((!all.is_empty()).then(|| all.into()))
     }
 }

@@ -166,7 +166,7 @@ mod tests {
         run.metadata.uid = format!("uid-{name}");
         run.spec.state = state;
         run.metadata.annotations =
-            Labels::from_iter(link.map(|(key, uids)| (key.into(), uids.into()))).into();
+            link.map(|(key, uids)| (key.into(), uids.into())).into_iter().collect::<Labels>().into();
         run
     }
 
@@ -180,7 +180,8 @@ mod tests {
             run("stranger", RunState::Stop, None),
         ];
         let fleet = Fleet { runs: runs.into_iter().collect(), ..Fleet::default() };
-        let relevant = |names| Vec::from_iter(fleet.relevant_runs(names).iter().map(|it| &*it.metadata.name));
+        let relevant =
+            |names| fleet.relevant_runs(names).iter().map(|it| &*it.metadata.name).collect::<Vec<_>>();
         assert_eq!(relevant(&[]), ["active", "ahead", "behind"]);
         assert_eq!(relevant(&["ahead"]), ["active", "ahead", "behind", "old"]);
     }

@@ -36,7 +36,7 @@ pub async fn stock<F: Future<Output = Result<Answer, Gap>>>(
     if needs.is_empty() {
         return false;
     }
-    let reads = Vec::from_iter(needs.iter().cloned().map(fetch));
+    let reads: Vec<_> = needs.iter().cloned().map(fetch).collect();
     let answers: Vec<_> = stream::iter(reads).buffered(PARALLEL_READS).collect().await;
 
     for (need, answer) in needs.into_iter().zip(answers) {

@@ -79,15 +79,15 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
             .map(|run| run.metadata.name.clone());
         // The last two runs show a rollback, and what it has undone.
         runs.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
-        let recent = Vec::from_iter(runs.iter().take(2).map(|run| run.metadata.name.clone()).chain(last));
+        let recent: Vec<_> = runs.iter().take(2).map(|run| run.metadata.name.clone()).chain(last).collect();
         runs.retain(|run| !run.is_finished() || recent.contains(&run.metadata.name));
-        let runs = summaries::whole(hub, &Vec::from_iter(runs.iter().map(|run| &run.metadata))).await?;
+        let runs = summaries::whole(hub, &runs.iter().map(|run| &run.metadata).collect::<Vec<_>>()).await?;
         objects.extend(runs.into_iter().map(|run| (Kind::Run, run)));
     }
     anyhow::ensure!(
         forbidden.is_empty(),
         "you lack the permission to list each of these:\n  {}",
-        Vec::from_iter(forbidden).join("\n  ")
+        forbidden.into_iter().collect::<Vec<_>>().join("\n  ")
     );
     Ok(Inventory { objects, catalog: (*catalog).clone(), namespaces: HashMap::new() })
 }

@@ -31,7 +31,7 @@ pub async fn fleet(hub: &Hub, wanted: Wanted<'_>) -> Result<Fleet> {
 /// The same for several placements of one scope and namespace, in their order, with one list of each kind.
 /// If a list fails, all of them fail. If the read of a single object fails, only its own fleet does.
 pub async fn fleets(hub: &Hub, wanted: &[Wanted<'_>]) -> Result<Vec<Result<Fleet>>> {
-    let keys = Vec::from_iter(wanted.iter().map(|wanted| &wanted.known.key));
+    let keys: Vec<_> = wanted.iter().map(|wanted| &wanted.known.key).collect();
     let (Some(near), cluster_scope) = (keys.first(), Key::default()) else { return Ok(Vec::new()) };
     // The status of a run or a policy snapshot is written after the bindings that it speaks of.
     // Reading those first means that the bindings are at least as new.
@@ -65,7 +65,7 @@ pub async fn fleets(hub: &Hub, wanted: &[Wanted<'_>]) -> Result<Vec<Result<Fleet
 
 /// The fleets, of one scope and namespace, with only their bindings read again.
 pub async fn bindings(hub: &Hub, cached: &[Fleet]) -> Result<Vec<Fleet>> {
-    let keys = Vec::from_iter(cached.iter().map(|fleet| &fleet.key));
+    let keys: Vec<_> = cached.iter().map(|fleet| &fleet.key).collect();
     let mut index = Index::default();
     index.extend(hub.list_labelled_any::<Binding>(&keys, PARENT_PLACEMENT).await?);
     let renewed = |fleet: &Fleet| Fleet { bindings: index.fleet(&fleet.key).bindings, ..fleet.clone() };
@@ -79,21 +79,21 @@ async fn in_order<T>(reads: Vec<impl Future<Output = T>>) -> Result<Vec<T>> {
 
 /// The known fleet with its runs read again, and the names of the requests that those could have.
 async fn runs(hub: &Hub, Wanted { known, runs }: &Wanted<'_>) -> Result<(Fleet, BTreeSet<String>)> {
-    let mut names = BTreeSet::from_iter(runs.iter().copied());
+    let mut names: BTreeSet<_> = runs.iter().copied().collect();
     for run in known.relevant_runs(runs) {
         names.insert(&run.metadata.name);
         names.extend(run.metadata.annotation(RESTORES).filter(|_| !run.is_initialized()));
     }
     let is_stopped = |run: &&Run| run.is_open() && !names.contains(&*run.metadata.name);
-    let mut stopped = Vec::from_iter(known.runs.iter().filter(is_stopped));
+    let mut stopped: Vec<_> = known.runs.iter().filter(is_stopped).collect();
     stopped.sort_by_cached_key(|run| run.metadata.resource_version.parse::<u64>().ok());
     names.extend(stopped.iter().rev().take(LAST_STOPPED).map(|run| run.metadata.name.as_str()));
 
     let mut fleet = (*known).clone();
     // Requests are found by name, as a run controller finds them. Their labels can be edited.
     let theirs = known.approvals.iter().filter(|request| names.contains(&*request.spec.run));
-    let mut requests = BTreeSet::from_iter(theirs.map(|request| request.metadata.name.clone()));
-    let keys = Vec::from_iter(names.iter().map(|name| known.key.sibling(name)));
+    let mut requests: BTreeSet<_> = theirs.map(|request| request.metadata.name.clone()).collect();
+    let keys: Vec<_> = names.iter().map(|name| known.key.sibling(name)).collect();
     for name in names {
         fleet.runs.remove(name);
     }
@@ -109,7 +109,7 @@ async fn runs(hub: &Hub, Wanted { known, runs }: &Wanted<'_>) -> Result<(Fleet, 
 /// Only the fleet's own placement is read again.
 async fn with_placement_and_requests(hub: &Hub, runs: Result<(Fleet, BTreeSet<String>)>) -> Result<Fleet> {
     let (mut fleet, requests) = runs?;
-    let requests = Vec::from_iter(requests.iter().map(|name| fleet.key.sibling(name)));
+    let requests: Vec<_> = requests.iter().map(|name| fleet.key.sibling(name)).collect();
     let (placement, requests) =
         tokio::try_join!(hub.get::<Placement>(&fleet.key), summaries::requests_named(hub, requests))?;
     match placement {

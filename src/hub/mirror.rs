@@ -177,8 +177,8 @@ fn left_out(lists: &[Coverage], only: Option<&str>) -> Vec<String> {
     let mut left_out = Vec::new();
     for scope in [Scope::Cluster, Scope::Namespaced] {
         let plural = Kind::Placement.plural(scope);
-        let own =
-            Vec::from_iter(lists.iter().filter(|list| list.kind == Kind::Placement && list.scope == scope));
+        let own: Vec<_> =
+            lists.iter().filter(|list| list.kind == Kind::Placement && list.scope == scope).collect();
         let namespaces = listed(own.iter().filter_map(|list| list.namespace.as_ref()));
         if own.is_empty() && (only.is_none() || scope == Scope::Namespaced) {
             left_out.push(plural);

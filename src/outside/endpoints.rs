@@ -178,8 +178,8 @@ impl Endpoints {
             let sinks = sinks.map(|(name, sink)| async move {
                 self.note((SINK, name), sink.probe().await.err().as_ref(), true)
             });
-            let sources = Vec::from_iter(sources);
-            let sinks = Vec::from_iter(sinks);
+            let sources: Vec<_> = sources.into_iter().collect();
+            let sinks: Vec<_> = sinks.into_iter().collect();
             tokio::join!(join_all(sources), join_all(sinks), tokio::time::sleep(READ_EVERY));
         }
     }

@@ -155,7 +155,7 @@ impl EndpointsFile {
 /// serde quotes a value of the wrong type, and an unknown key. Either may be an address in the wrong place.
 fn without_values(message: &str) -> String {
     let words = message.split(' ').map(|word| if word.contains(['/', '"']) { "..." } else { word });
-    one_line(&Vec::from_iter(words).join(" "), 300)
+    one_line(&words.into_iter().collect::<Vec<_>>().join(" "), 300)
 }
 
 #[cfg(test)]

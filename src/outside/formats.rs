@@ -21,7 +21,7 @@ pub fn slack(notice: &Notice) -> Value {
     let mut blocks = vec![json!({"type": "rich_text", "elements": [title]})];
     blocks.extend(notice.facts().into_iter().map(plain));
     if !notice.next.is_empty() {
-        blocks.push(json!({"type": "rich_text", "elements": Vec::from_iter(commands)}));
+        blocks.push(json!({"type": "rich_text", "elements": commands.into_iter().collect::<Vec<_>>()}));
     }
     let fallback = notice.title().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     json!({"text": fallback, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false, "blocks": blocks})
@@ -99,7 +99,7 @@ mod tests {
             changes: Some(long.clone()),
             checks: vec![long.clone(); 9],
             approvers: vec![long; 9],
-            next: Vec::from_iter(std::iter::repeat_with(next).take(5)),
+            next: std::iter::repeat_with(next).take(5).collect::<Vec<_>>(),
         }
     }
 

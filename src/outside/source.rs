@@ -139,10 +139,14 @@ mod tests {
     fn decoded(answer: Value) -> Result<Vec<String>, Fault> {
         let window = Window { end: 100, step: 10, steps: 2 };
         let samples = decode(answer.to_string().as_bytes(), "cluster", window, |name| name != "stranger")?;
-        let mut lines = Vec::from_iter(samples.series.iter().map(|(name, series)| match series {
-            Series::One(values) => format!("{name} {values:?}"),
-            Series::Several => format!("{name} several"),
-        }));
+        let mut lines: Vec<_> = samples
+            .series
+            .iter()
+            .map(|(name, series)| match series {
+                Series::One(values) => format!("{name} {values:?}"),
+                Series::Several => format!("{name} several"),
+            })
+            .collect();
         lines.sort();
         Ok(lines)
     }

@@ -16,7 +16,7 @@ pub enum Attention {
 
 /// Of the runs that are going on, or else of the newest. So a later run settles an earlier one's failure.
 pub fn needed(fleet: &Fleet) -> Vec<(&Run, Attention)> {
-    let mut runs = Vec::from_iter(fleet.runs.iter().filter(|run| run.is_active_or_policy_held()));
+    let mut runs: Vec<_> = fleet.runs.iter().filter(|run| run.is_active_or_policy_held()).collect();
     if runs.is_empty() {
         runs.extend(fleet.current_release());
     }

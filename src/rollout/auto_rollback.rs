@@ -100,9 +100,10 @@ impl<'a> Failure<'a> {
                 .get(cluster)
                 .is_some_and(|it| it.metadata.annotation(RUN_UID) == Some(&self.run.metadata.uid))
         };
-        let changed = waiver::clusters_to_change(rollback, &plan, &Vec::from_iter(overrides), fleet);
-        let others =
-            Vec::from_iter(changed.into_iter().map(|(_, cluster)| cluster).filter(|it| !was_changed(it)));
+        let changed =
+            waiver::clusters_to_change(rollback, &plan, &overrides.iter().collect::<Vec<_>>(), fleet);
+        let others: Vec<_> =
+            changed.into_iter().map(|(_, cluster)| cluster).filter(|it| !was_changed(it)).collect();
         (!others.is_empty()).then(|| {
             format!("that would also change {}, which the run did not", counted_names(&others, "cluster"))
         })

@@ -23,7 +23,7 @@ pub fn check(run: &Run, stages: &RunStages, fleet: &Fleet) -> Result<(), Obstacl
     let planned: BTreeSet<&str> = stages.clusters().map(|cluster| cluster.cluster_name.as_str()).collect();
     compare_clusters(stages, fleet, &schedule, &planned)?;
     compare_stages(run, stages, fleet, &planned)?;
-    unreplaced(&Vec::from_iter(planned.difference(&schedule.selected).copied())).map_or(Ok(()), Err)
+    unreplaced(&planned.difference(&schedule.selected).copied().collect::<Vec<_>>()).map_or(Ok(()), Err)
 }
 
 fn outdated(message: String) -> Obstacle {
@@ -107,7 +107,7 @@ fn compare_stages(
 ) -> Result<(), Obstacle> {
     let Some(strategy) = &run.status.frozen_strategy else { return Ok(()) };
     let assigned = stages::assign(strategy, planned, &fleet.clusters).map_err(|obstacles| {
-        outdated(Vec::from_iter(obstacles.into_iter().map(|obstacle| obstacle.message)).join("; "))
+        outdated(obstacles.into_iter().map(|obstacle| obstacle.message).collect::<Vec<_>>().join("; "))
     })?;
     for (stage, clusters) in frozen.updates.iter().zip(assigned) {
         if !stage.record.cluster_names().eq(clusters) {

@@ -157,7 +157,7 @@ impl<'a> Gates<'a> {
     }
 
     fn budget_state(&self, stage: RunStage) -> GateState<'a> {
-        let failed = Vec::from_iter(stage.record.clusters.iter().filter(|cluster| cluster.has_failed()));
+        let failed: Vec<_> = stage.record.clusters.iter().filter(|cluster| cluster.has_failed()).collect();
         if failed.is_empty() {
             return GateState::Passed;
         }
@@ -185,7 +185,7 @@ impl<'a> Gates<'a> {
                 .iter()
                 .filter(|it| !it.is_skipped() && self.fleet.maintenance(&it.cluster_name).is_none());
             let bindings = kept.filter_map(|cluster| self.targets().on_target(cluster));
-            let unhealthy = Vec::from_iter(bindings.filter(|binding| !binding.is_done()));
+            let unhealthy: Vec<_> = bindings.filter(|binding| !binding.is_done()).collect();
             let budget = policy::failure_budget(self.run, self.fleet, record.clusters.len());
             if unhealthy.len() > budget {
                 let causes = unhealthy.iter().map(|binding| {

@@ -46,7 +46,7 @@ pub fn owed<'a>(run: &Run, fleet: &'a Fleet, now: Timestamp) -> Vec<(&'a str, Ru
     if !run.is_active_or_policy_held() && !run.metadata.last_write().is_some_and(is_recent) {
         return Vec::new();
     }
-    let sent = BTreeSet::from_iter(run.metadata.annotation_list(NOTIFIED));
+    let sent: BTreeSet<_> = run.metadata.annotation_list(NOTIFIED).collect();
     let mut owed = Vec::new();
     for event in events(run, fleet).into_iter().filter(|event| is_recent(event.time)) {
         let mut sinks = BTreeSet::new();
@@ -71,12 +71,12 @@ pub fn record(run: &Run, fleet: &Fleet, mark: &str) -> String {
         possible.extend(events.iter().map(|event| event.mark(&subscription.to)));
     }
     let kept = run.metadata.annotation_list(NOTIFIED).filter(|it| possible.contains(*it) && *it != mark);
-    Vec::from_iter(kept.chain([mark])).join(",")
+    kept.chain([mark]).collect::<Vec<_>>().join(",")
 }
 
 fn events(run: &Run, fleet: &Fleet) -> Vec<RunEvent> {
-    let mut events =
-        Vec::from_iter(transitions(run).into_iter().filter_map(|it| of_transition(it, run, fleet)));
+    let mut events: Vec<_> =
+        transitions(run).into_iter().filter_map(|it| of_transition(it, run, fleet)).collect();
     events.extend(of_holds(run));
     events.extend(of_overdue_check(run, fleet));
     events.sort_by_key(|event| event.time);

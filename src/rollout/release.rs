@@ -46,7 +46,7 @@ pub fn resolve(
     }
 
     let latest = newest.into_values().filter(|it| it.metadata.is_latest_snapshot() && concerns(it));
-    let mut overrides = Vec::from_iter(latest.cloned());
+    let mut overrides: Vec<_> = latest.cloned().collect();
     overrides.sort_by_cached_key(|snapshot| snapshot.metadata.key());
     for snapshot in &overrides {
         if let Some(fault) = snapshot.rules().iter().flat_map(OverrideRule::selector_faults).next() {
@@ -121,13 +121,14 @@ mod tests {
             let metadata = json!({"name": format!("o-{index}"), "labels": labels});
             serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
         });
-        let stored = StoredOverrides { live: Vec::from_iter(live), snapshots: snapshots.collect() };
+        let stored =
+            StoredOverrides { live: live.into_iter().collect::<Vec<_>>(), snapshots: snapshots.collect() };
         let content =
             [Manifest(json!({"apiVersion": "v1", "kind": "ClusterRole", "metadata": {"name": "app"}}))];
         let release = super::resolve(
             &stored,
             &Key::parse("web"),
-            &Objects::from_iter(content),
+            &content.into_iter().collect::<Objects>(),
             Timestamp::UNIX_EPOCH + age,
         );
         let overrides = release.map_err(|obstacle| obstacle.cause)?;

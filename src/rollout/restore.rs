@@ -53,7 +53,7 @@ pub fn overrides<'a>(
 ) -> Result<Vec<&'a Override>, String> {
     let mut wanted: BTreeSet<Key> = origin.status.override_snapshots();
     let kept = stored.into_iter().filter(|it| !is_newer(&it.metadata, origin));
-    let mut found = Vec::from_iter(kept.filter(|it| wanted.remove(&it.metadata.key())));
+    let mut found: Vec<_> = kept.filter(|it| wanted.remove(&it.metadata.key())).collect();
     found.sort_by_cached_key(|it| it.metadata.key());
     if wanted.is_empty() {
         return Ok(found);

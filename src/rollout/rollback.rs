@@ -22,8 +22,8 @@ fn named_origin<'a>(run: &Run, fleet: &'a Fleet) -> Option<&'a Run> {
 /// The runs that succeeded, in that order, without those that a later one has undone or repeated.
 fn standing_releases(fleet: &Fleet) -> Vec<(&Run, u64)> {
     let succeeded = fleet.runs_by_age().into_iter().filter(|run| run.has_succeeded());
-    let mut good =
-        Vec::from_iter(succeeded.filter_map(|run| Some((run, parse_index(run.snapshot_index())?))));
+    let mut good: Vec<_> =
+        succeeded.filter_map(|run| Some((run, parse_index(run.snapshot_index())?))).collect();
     let ended = |run: &Run| run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time());
     good.sort_by_key(|(run, index)| (ended(run), run.metadata.creation_timestamp, *index));
 
@@ -65,7 +65,8 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     let overrides = last.status.override_snapshots();
     let bindings = fleet.selected_bindings();
     let clusters = last.status.stages.iter().flat_map(|stage| &stage.clusters);
-    let left_behind = BTreeSet::from_iter(clusters.filter(|it| it.is_given_up()).map(|it| &*it.cluster_name));
+    let left_behind: BTreeSet<_> =
+        clusters.filter(|it| it.is_given_up()).map(|it| &*it.cluster_name).collect();
     if last.is_meant_as_rollback() && !left_to_catch_up(last, fleet).is_empty() {
         return Some((restore::origin(last, fleet).ok().flatten().unwrap_or(last), index));
     }
@@ -240,7 +241,7 @@ mod tests {
         // Each run has succeeded with a snapshot and an override snapshot, and may restore another run.
         let target = |history: &[(u64, &str, Option<&str>)]| {
             let mut fleet =
-                runs(&Vec::from_iter(history.iter().map(|(index, ..)| (*index, Some(Truth::True)))));
+                runs(&history.iter().map(|(index, ..)| (*index, Some(Truth::True))).collect::<Vec<_>>());
             for (at, (_, overridden, restores)) in history.iter().enumerate() {
                 let mut run = fleet.runs.get(&format!("r{at}")).unwrap().clone();
                 let mut cluster = ClusterStatus::default();

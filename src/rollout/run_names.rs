@@ -24,12 +24,12 @@ impl Purpose {
 
 /// With the purpose and a number, this fits the 63 characters that a run's name may have.
 fn stem(fleet: &Fleet) -> String {
-    String::from_iter(fleet.key.name.chars().take(45)).trim_end_matches(['-', '.']).into()
+    fleet.key.name.chars().take(45).collect::<String>().trim_end_matches(['-', '.']).into()
 }
 
 /// Of the automatic rollback of `failed`. Every leader comes to the same name, so a crash cannot make two.
 pub fn undoing(failed: &Run, fleet: &Fleet) -> String {
-    format!("{}-undo-{}", stem(fleet), String::from_iter(failed.metadata.uid.chars().take(8)))
+    format!("{}-undo-{}", stem(fleet), failed.metadata.uid.chars().take(8).collect::<String>())
 }
 
 fn highest(prefix: &str, fleet: &Fleet, counts: fn(&Run) -> bool) -> Option<u64> {
@@ -50,5 +50,5 @@ pub fn note(fleet: &Fleet) -> Option<String> {
         let prefix = purpose.prefix(fleet);
         Some(format!("{prefix}{}", highest(&prefix, fleet, |run| run.is_initialized() || run.is_finished())?))
     });
-    Some(Vec::from_iter(names).join(",")).filter(|names| !names.is_empty())
+    Some(names.into_iter().collect::<Vec<_>>().join(",")).filter(|names| !names.is_empty())
 }

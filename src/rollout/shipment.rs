@@ -91,10 +91,10 @@ impl<'a> Shipment<'a> {
     ) -> Result<Self, Gap> {
         let selectable = objects.selectable();
         let within = selectable.iter().map(|object| Some(object.namespace()).filter(|it| !it.is_empty()));
-        let namespaces = BTreeSet::from_iter(within.chain([None]).filter(|_| !selectable.is_empty()));
+        let namespaces: BTreeSet<_> = within.chain([None]).filter(|_| !selectable.is_empty()).collect();
         // Asking for all before looking at any gets them read together.
-        let stored =
-            Vec::from_iter(namespaces.into_iter().map(|namespace| (namespace, shelf.overrides(namespace))));
+        let stored: Vec<_> =
+            namespaces.into_iter().map(|namespace| (namespace, shelf.overrides(namespace))).collect();
 
         let mut overrides = Vec::new();
         for (namespace, stored) in stored {
@@ -113,9 +113,13 @@ impl<'a> Shipment<'a> {
         named: impl IntoIterator<Item = &'p Overrides>,
         shelf: &'a Shelf,
     ) -> Result<(Self, Vec<Key>), Gap> {
-        let keys: BTreeSet<Key> =
-            HashSet::<&Overrides>::from_iter(named).into_iter().flat_map(Overrides::keys).collect();
-        let lists = Vec::from_iter(keys.iter().map(|key| shelf.overrides(key.namespace.as_deref())));
+        let keys: BTreeSet<Key> = named
+            .into_iter()
+            .collect::<HashSet<&Overrides>>()
+            .into_iter()
+            .flat_map(Overrides::keys)
+            .collect();
+        let lists: Vec<_> = keys.iter().map(|key| shelf.overrides(key.namespace.as_deref())).collect();
         let objects = shelf.snapshot(placement, index)?;
         let mut overrides = Vec::new();
         let mut gone = Vec::new();
@@ -164,9 +168,10 @@ impl<'a> Shipment<'a> {
         index: u64,
         shelf: &'a Shelf,
     ) -> Result<Result<Self, String>, Gap> {
-        let namespaces =
-            BTreeSet::from_iter(origin.status.override_snapshots().into_iter().map(|key| key.namespace));
-        let lists = Vec::from_iter(namespaces.iter().map(|namespace| shelf.overrides(namespace.as_deref())));
+        let namespaces: BTreeSet<_> =
+            origin.status.override_snapshots().into_iter().map(|key| key.namespace).collect();
+        let lists: Vec<_> =
+            namespaces.iter().map(|namespace| shelf.overrides(namespace.as_deref())).collect();
         let objects = shelf.snapshot(placement, index)?;
         let lists = lists.into_iter().collect::<Result<Vec<_>, _>>()?;
         let overrides = restore::overrides(origin, lists.into_iter().flat_map(|stored| &stored.snapshots));

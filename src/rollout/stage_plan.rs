@@ -62,7 +62,7 @@ impl<'a> StagePlan<'a> {
 
     /// The first way in which the other run's stages differ. Concurrency and gates do not count.
     fn difference(&self, other: &Self) -> Option<String> {
-        let names = |plan: &Self| Vec::from_iter(plan.updates().map(|(_, spec)| &*spec.name)).join(", ");
+        let names = |plan: &Self| plan.updates().map(|(_, spec)| &*spec.name).collect::<Vec<_>>().join(", ");
         if self.policy_index != other.policy_index {
             return Some("that run was planned on another scheduling result".into());
         }

@@ -237,7 +237,7 @@ mod tests {
     fn a_run_shows_what_it_has_passed_and_its_present_state() {
         let first = StageId::Update(0);
         let kinds =
-            |last| Vec::from_iter(transitions(&run("u", last)).iter().map(|transition| transition.kind));
+            |last| transitions(&run("u", last)).iter().map(|transition| transition.kind).collect::<Vec<_>>();
         let so_far = [Initialized, StageStarted(first), ApprovalNeeded(first, Side::After)];
         let failed = condition(SUCCEEDED, "False", "UpdateRunFailed", "");
         assert_eq!(kinds(stuck("")), [&so_far[..], &[Stuck]].concat());
@@ -246,7 +246,8 @@ mod tests {
 
     #[test]
     fn an_id_follows_the_run_and_the_occasion_and_never_a_message() {
-        let ids = |run: Run| Vec::from_iter(transitions(&run).into_iter().map(|transition| transition.id));
+        let ids =
+            |run: Run| transitions(&run).into_iter().map(|transition| transition.id).collect::<Vec<_>>();
         let first = ids(run("u", stuck("a-1")));
         assert_eq!(first[2], "u/StageTaskApprovalRequestCreated/after-0/");
         assert_eq!(ids(run("u", stuck("a-1 and a-2"))), first);

@@ -136,7 +136,7 @@ impl fmt::Display for Wait<'_> {
 }
 
 pub fn waiting_for_tasks(stage: &str, side: Side, waits: &[Wait]) -> String {
-    let waits = Vec::from_iter(waits.iter().map(Wait::to_string));
+    let waits: Vec<_> = waits.iter().map(Wait::to_string).collect();
     format!("waiting {} stage {stage} for {}", side.word(), waits.join(" and "))
 }
 

@@ -37,8 +37,8 @@ pub fn at(gates: &Gates, fleet: &Fleet, gate: (StageId, Side), task: TaskType) -
 
 /// Some policy must say so and none may say otherwise. One policy cannot waive another's approval or check.
 fn is_allowed(run: &Run, plan: &StagePlan, fleet: &Fleet, gate: (StageId, Side), task: TaskType) -> bool {
-    let with_a_say =
-        Vec::from_iter(fleet.applicable_policies().filter(|(_, policy)| policy.rollback.is_some()));
+    let with_a_say: Vec<_> =
+        fleet.applicable_policies().filter(|(_, policy)| policy.rollback.is_some()).collect();
     let skips = |name: &str| with_a_say.iter().any(|(skipping, _)| *skipping == name);
     let is_waivable = || {
         approvals::covering(plan, fleet, gate).iter().all(|(policy, _)| skips(policy))
@@ -120,7 +120,7 @@ pub fn excess(plan: &StagePlan, origin: &Run, fleet: &Fleet) -> Option<String> {
         was_asked && members.any(|member| selector.matches(&member.metadata.labels))
     };
     let protections = approvals::protections(fleet).map(|protection| protection.selector);
-    let unmet = Vec::from_iter(protections.filter(|selector| !is_met(selector)));
+    let unmet: Vec<_> = protections.filter(|selector| !is_met(selector)).collect();
     let bindings = fleet.selected_bindings();
     let is_like_those_reached = |cluster: &str| {
         let labels = fleet.clusters.get(cluster).map(|member| &member.metadata.labels);

@@ -25,7 +25,7 @@ pub fn records(change: &Change<Run>, context: Context) -> [(&'static str, Option
         let fresh = || match link {
             Link::Supersedes if supersedes_all(change.latest(), context.settings) => {
                 let active = context.fleet.runs.iter().filter(|run| run.is_active_or_policy_held());
-                Some(Vec::from_iter(active.map(|run| &*run.metadata.uid)).join(","))
+                Some(active.map(|run| &*run.metadata.uid).collect::<Vec<_>>().join(","))
                     .filter(|uids| !uids.is_empty())
             }
             _ => Some(succession::record(link, named_run(change.latest(), link, context)?, context.fleet)),
@@ -167,7 +167,7 @@ fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Finding
         .runs
         .iter()
         .filter(|run| run.metadata.annotation_list(SUPERSEDES_UID).any(|uid| uid == new.uid));
-    let successors = Vec::from_iter(successors.map(|run| run.metadata.uid.as_str()));
+    let successors: Vec<_> = successors.map(|run| run.metadata.uid.as_str()).collect();
     if !is.strip_prefix(&was[..]).is_some_and(|added| added.iter().all(|uid| successors.contains(uid))) {
         out.push(misrecorded(Rule::RunLinkRecord, SUPERSEDED_BY));
     }

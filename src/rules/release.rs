@@ -51,12 +51,12 @@ fn objections(shipment: &Shipment, run: Option<&Run>, fleet: &Fleet, settings: &
 /// ask this.
 pub fn refusal(shipment: &Shipment, run: Option<&Run>, fleet: &Fleet, settings: &Settings) -> Option<String> {
     let denials = settings.verdict(objections(shipment, run, fleet, settings)).denials;
-    (!denials.is_empty()).then(|| Vec::from_iter(denials.iter().map(Finding::cause)).join("; "))
+    (!denials.is_empty()).then(|| denials.iter().map(Finding::cause).collect::<Vec<_>>().join("; "))
 }
 
 /// A failure that is not proven is told as something unchecked.
 pub(super) fn failures(trial: &Trial, rule: Rule, field: &str) -> Vec<Finding> {
-    let mut failing = Vec::from_iter(trial.failures.iter().filter(|(_, clusters)| !clusters.is_empty()));
+    let mut failing: Vec<_> = trial.failures.iter().filter(|(_, clusters)| !clusters.is_empty()).collect();
     failing.sort_by_key(|(failure, _)| !failure.is_proven());
     let mut found = Vec::new();
     for (failure, clusters) in failing.into_iter().take(MAX_FAILURES) {
@@ -170,9 +170,8 @@ fn check_dropped_overrides(run: &Run, Context { fleet, shelf, .. }: Context, out
     let named = stored.live.iter().filter(|it| it.is_missed_by_kubefleets_runs() && it.is_for(&fleet.key));
     for it in named.filter(|it| !it.metadata.is_deleting()) {
         let applies = |to: &Destination| it.rules().iter().any(|rule| rule.matches(to.member.labels));
-        let clusters = Vec::from_iter(
-            Destination::of_run(run, fleet).into_iter().filter(applies).map(|to| to.member.name),
-        );
+        let clusters: Vec<_> =
+            Destination::of_run(run, fleet).into_iter().filter(applies).map(|to| to.member.name).collect();
         if !clusters.is_empty() {
             let message = format!(
                 "KubeFleet's run controller would leave override {} out on {}, as it does every override that \

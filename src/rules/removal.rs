@@ -16,7 +16,7 @@ use crate::text::{counted, counted_names, listed, quoted};
 /// The clusters that have some object of the placement.
 pub fn occupied(fleet: &Fleet) -> Vec<&str> {
     let clusters = fleet.occupying_bindings().map(|binding| binding.spec.target_cluster.as_str());
-    Vec::from_iter(BTreeSet::from_iter(clusters))
+    clusters.into_iter().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
 }
 
 /// The stored snapshot that most clusters have.
@@ -35,7 +35,7 @@ pub fn lost_objects(before: &Objects, kept: &Objects) -> Option<String> {
     let kept = kept.unwrapped();
     let kept: HashSet<_> = kept.iter().map(|object| object.identity()).collect();
     let is_lost = |object: &&Shared<Manifest>| !kept.contains(&object.identity()) && !is_bookkeeping(object);
-    let lost = Vec::from_iter(before.iter().filter(is_lost));
+    let lost: Vec<_> = before.iter().filter(is_lost).collect();
     let titles = listed(lost.iter().map(|object| object.title()));
     (!lost.is_empty()).then(|| format!("{} ({titles})", counted(lost.len(), "object")))
 }
@@ -67,7 +67,8 @@ pub fn by_overrides(
     context: Context,
 ) -> Option<String> {
     let deletes = |rule: &&OverrideRule| rule.override_type == OverrideType::Delete;
-    let suspects = Vec::from_iter(suspects.iter().filter(|it| it.rules().iter().any(|rule| deletes(&rule))));
+    let suspects: Vec<_> =
+        suspects.iter().filter(|it| it.rules().iter().any(|rule| deletes(&rule))).collect();
     suspects.first()?;
     let version = shipment.assumed_version(context.settings.envelopes).0;
     let mut objects = BTreeSet::new();
@@ -78,16 +79,15 @@ pub fn by_overrides(
     {
         let Outcome::Changes(changes, _) = group.outcome else { continue };
         let gone = changes.iter().filter(|change| change.after.is_none()).flat_map(|change| &change.before);
-        let gone = Vec::from_iter(gone.filter(|object| suspects.iter().any(|it| it.reaches(object))));
-        let names = Vec::from_iter(
-            group.clusters.iter().map(|(name, _)| *name).filter(|name| reached.contains(name)),
-        );
+        let gone: Vec<_> = gone.filter(|object| suspects.iter().any(|it| it.reaches(object))).collect();
+        let names: Vec<_> =
+            group.clusters.iter().map(|(name, _)| *name).filter(|name| reached.contains(name)).collect();
         if !gone.is_empty() && !names.is_empty() {
             objects.extend(gone.iter().map(|object| object.title()));
             clusters.extend(names);
         }
     }
-    let clusters = counted_names(&Vec::from_iter(clusters), "cluster");
+    let clusters = counted_names(&clusters.into_iter().collect::<Vec<_>>(), "cluster");
     (!objects.is_empty())
         .then(|| format!("{} ({}) from {clusters}", counted(objects.len(), "object"), listed(&objects)))
 }

@@ -37,7 +37,7 @@ pub fn obstacle(run: &Run, fleet: &Fleet, shelf: &Shelf, settings: &Settings) ->
     let then = origin.status.override_snapshots();
     let now = snapshots_of(&today);
     let newer = today.overrides.iter().filter(|it| !then.contains(&it.metadata.key()));
-    let mut changed = BTreeSet::from_iter(newer.map(|it| it.own_key().to_string()));
+    let mut changed: BTreeSet<_> = newer.map(|it| it.own_key().to_string()).collect();
     let restored = match restored {
         Ok(restored) => restored,
         Err(gone) => {
@@ -92,7 +92,7 @@ pub fn unreleased_overrides(shipment: &Shipment, run: &Run, fleet: &Fleet) -> Op
             }
         }
     }
-    let clusters = counted_names(&Vec::from_iter(clusters), "cluster");
+    let clusters = counted_names(&clusters.into_iter().collect::<Vec<_>>(), "cluster");
     (!names.is_empty()).then(|| format!("override {}, as it is now, to {clusters}", listed_names(names)))
 }
 

@@ -54,7 +54,7 @@ fn generate(kind: Kind, scope: Scope) -> Value {
             "schema": {"openAPIV3Schema": {"type": "object", "required": [kind.body()], "properties": properties}},
         })
     });
-    let mut generated = crd(kind, scope, &Vec::from_iter(versions));
+    let mut generated = crd(kind, scope, &versions.into_iter().collect::<Vec<_>>());
     generated["spec"]["names"]["shortNames"] = json!(short_name(kind, scope).as_slice());
     generated
 }

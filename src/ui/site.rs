@@ -133,7 +133,7 @@ impl Site {
         let placements = self.mirror.placements();
         let views =
             placements.iter().flat_map(|key| view::rollouts_without_advice(&self.mirror.fleet(key), sight));
-        pages::overview::page(&Vec::from_iter(views), &self.mirror.left_out, context)
+        pages::overview::page(&views.into_iter().collect::<Vec<_>>(), &self.mirror.left_out, context)
     }
 
     fn page_of(&self, subject: &Subject, context: &Context) -> Page {

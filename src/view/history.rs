@@ -57,7 +57,7 @@ pub enum Action {
 /// The last `count` runs, newest first.
 pub fn history(fleet: &Fleet, count: usize, Sight { settings, shelf, .. }: Sight) -> Vec<Release> {
     let mut releases = releases(fleet, count);
-    let names = HashSet::from_iter(releases.iter().map(|release| release.run.as_str()));
+    let names: HashSet<_> = releases.iter().map(|release| release.run.as_str()).collect();
     let mut impacts = impacts_in_turn(&names, fleet, shelf, settings.envelopes);
     for release in &mut releases {
         release.changes = impacts.remove(&release.run).map(|impact| impact.summary);

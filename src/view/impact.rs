@@ -139,7 +139,8 @@ fn summary(groups: &[OutcomeView]) -> String {
 
 impl OutcomeView {
     fn of(Group { outcome, clusters }: Group) -> Self {
-        let mut stages = Vec::from_iter(clusters.iter().filter_map(|(_, stage)| Some((*stage)?.to_owned())));
+        let mut stages: Vec<_> =
+            clusters.iter().filter_map(|(_, stage)| Some((*stage)?.to_owned())).collect();
         stages.dedup();
         let (outcome, summary, cause, objects) = match outcome {
             Outcome::Changes(objects, gone) if !gone.is_empty() => {

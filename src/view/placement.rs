@@ -123,7 +123,7 @@ pub fn holdings(fleet: &Fleet, now: Timestamp) -> Vec<Holding> {
         runs.extend(clusters.iter().map(|cluster| (cluster.as_str(), run)));
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (name, binding) in BTreeMap::from_iter(fleet.selected_bindings()) {
+    for (name, binding) in fleet.selected_bindings().into_iter().collect::<BTreeMap<_, _>>() {
         let standing = match &target {
             Some(target) => target.standing(binding, fleet),
             None => own_standing(binding, binding.is_done(), now),

@@ -312,7 +312,7 @@ fn waiting_at(gates: &Gates) -> Option<String> {
     Side::BOTH.into_iter().find_map(|side| {
         let waits =
             stage.tasks(side).filter_map(|(task, _)| gates.state(stage, Gate::Task(side, task)).wait());
-        let waits = Vec::from_iter(waits.filter(|wait| !matches!(wait, Wait::Acceptance(_))));
+        let waits: Vec<_> = waits.filter(|wait| !matches!(wait, Wait::Acceptance(_))).collect();
         (!waits.is_empty()).then(|| waiting_for_tasks(&stage.record.stage_name, side, &waits))
     })
 }

@@ -13,7 +13,7 @@ pub fn by_cause(troubles: &[Trouble]) -> Vec<(&str, Vec<&str>)> {
     for trouble in troubles {
         groups.entry(&trouble.cause).or_default().push(&trouble.cluster);
     }
-    let mut groups = Vec::from_iter(groups);
+    let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, clusters)| std::cmp::Reverse(clusters.len()));
     groups
 }

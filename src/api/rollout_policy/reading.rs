@@ -213,9 +213,9 @@ mod tests {
             (json!([]), "spec", &placements[..]),
         ] {
             let RolloutPolicy { spec, .. } = serde_json::from_value(json!({"spec": spec})).unwrap();
-            assert_eq!(Vec::from_iter(spec.faults.iter().map(|it| &it.fault.field)), [field]);
+            assert_eq!(spec.faults.iter().map(|it| &it.fault.field).collect::<Vec<_>>(), [field]);
             let binds = placements.into_iter().filter(|placement| spec.binds(&Key::parse(placement)));
-            assert_eq!(Vec::from_iter(binds), bound, "{field}");
+            assert_eq!(binds.into_iter().collect::<Vec<_>>(), bound, "{field}");
         }
     }
 }

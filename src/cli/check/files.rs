@@ -74,7 +74,7 @@ fn is_manifest(path: &Path) -> bool {
 /// A pattern may match any run of the path's parts, so that a folder's name excludes all that is in it.
 fn is_excluded(path: &Path, exclude: &[Pattern]) -> bool {
     exclude.iter().any(|pattern| {
-        let parts = Vec::from_iter(path.components());
+        let parts: Vec<_> = path.components().collect();
         let mut runs = (1..=parts.len()).flat_map(|length| parts.windows(length));
         runs.any(|run| pattern.matches_path(&PathBuf::from_iter(run)))
     })

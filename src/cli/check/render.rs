@@ -29,7 +29,7 @@ fn left_out(report: &Report, screen: Screen) -> String {
     }
     let lines =
         report.left_out.iter().map(|note| safe(&format!("  {}: {}", note.place, note.message)) + "\n");
-    format!("{}\n{}\n", screen.paint(Tone::Strong, "Skipped:"), String::from_iter(lines))
+    format!("{}\n{}\n", screen.paint(Tone::Strong, "Skipped:"), lines.into_iter().collect::<String>())
 }
 
 fn group(note: &Note) -> Group<'_> {

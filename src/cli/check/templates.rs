@@ -46,7 +46,7 @@ impl Templates {
     /// Looks in the folders above the files too, since a hook may be given only the files that have changed.
     pub fn around(files: &[PathBuf]) -> Self {
         let mut templates = Self::default();
-        for folder in BTreeSet::from_iter(files.iter().flat_map(|file| file.ancestors().skip(1))) {
+        for folder in files.iter().flat_map(|file| file.ancestors().skip(1)).collect::<BTreeSet<_>>() {
             let text = KUSTOMIZATIONS.iter().find_map(|name| std::fs::read(folder.join(name)).ok());
             // One that is malformed is reported when it is read as a file.
             let Some(Ok(read)) = text.map(|text| serde_saphyr::from_slice::<Kustomization>(&text)) else {

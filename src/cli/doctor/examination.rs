@@ -73,9 +73,11 @@ impl Examination {
             let mut findings: Vec<_> = self.problems.iter().filter(|found| found.topic == check).collect();
             findings.sort_by_key(|problem| problem.severity);
             let [unchecked, notes] = [&self.unchecked, &self.notes].map(|lines| {
-                Vec::from_iter(
-                    lines.iter().filter(|(topic, _)| *topic == check).map(|(_, line)| line.as_str()),
-                )
+                lines
+                    .iter()
+                    .filter(|(topic, _)| *topic == check)
+                    .map(|(_, line)| line.as_str())
+                    .collect::<Vec<_>>()
             });
             let (status, tone) = match findings.first().map(|problem| problem.severity) {
                 Some(Severity::Error) => ("error", Tone::Bad),

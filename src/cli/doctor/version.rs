@@ -16,9 +16,8 @@ pub async fn examine(hub: &Hub, agents: &[Agent], found: &mut Examination) {
         Ok(catalog) => examine_apis(&catalog, found),
         Err(error) => found.unchecked(Topic::Version, error),
     }
-    let tagged = Vec::from_iter(
-        agents.iter().filter_map(|agent| Some((agent, tagged_version(agent.image.as_deref()?)?))),
-    );
+    let tagged: Vec<_> =
+        agents.iter().filter_map(|agent| Some((agent, tagged_version(agent.image.as_deref()?)?))).collect();
     if tagged.is_empty() {
         let why = "no hub agent's image with a version for its tag was found, and its CRDs do not tell v0.3.0 from v0.3.1";
         found.unchecked(Topic::Version, why);

@@ -17,7 +17,7 @@ pub fn start(format: Format) {
     let wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| "warn,fleetgate=info".into());
     let is_muted = |directive: &str| MUTED.iter().any(|target| directive.trim_start().starts_with(target));
     let directives = wanted.split(',').filter(|directive| !is_muted(directive)).map(str::to_owned);
-    let directives = Vec::from_iter(directives.chain(MUTED.map(|target| format!("{target}=off"))));
+    let directives: Vec<_> = directives.chain(MUTED.map(|target| format!("{target}=off"))).collect();
     let filter = EnvFilter::new(directives.join(","));
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);

@@ -97,10 +97,9 @@ impl<'a> Subject<'a> {
             Asked::Namespace(namespace) => {
                 let (fleets, mut unread) = reading::all(&self.hub, namespace.as_deref()).await?;
                 let sight = Sight { now: Timestamp::now(), settings, shelf: &nothing };
-                let views = Vec::from_iter(
-                    fleets.iter().flat_map(|fleet| view::rollouts(fleet, sight)).map(with_flags),
-                );
-                unread.extend(BTreeSet::from_iter(views.iter().flat_map(|view| view.unread.clone())));
+                let views: Vec<_> =
+                    fleets.iter().flat_map(|fleet| view::rollouts(fleet, sight)).map(with_flags).collect();
+                unread.extend(views.iter().flat_map(|view| view.unread.clone()).collect::<BTreeSet<_>>());
                 return Ok(Picture::All(views, unread));
             }
         };

@@ -22,9 +22,11 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
         };
         let Counts { done, total, .. } = view.clusters;
         let troubles = [(view.failing.len(), "failing"), (view.silent.len(), "without heartbeat")];
-        let failing = String::from_iter(
-            troubles.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}; ")),
-        );
+        let failing: String = troubles
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{count} {what}; "))
+            .collect();
         vec![
             plain(view.namespace.clone().unwrap_or("-".into())),
             plain(one_line(&view.placement, 63)),

@@ -109,9 +109,11 @@ fn edited(mut fleet: Fleet, edit: impl FnOnce(&mut Run)) -> Fleet {
 }
 
 fn rolled() -> Fleet {
-    let mut bindings = Vec::from_iter((1..=8).map(|n| {
-        binding(&format!("edge-{n}"), if n <= 5 { 7 } else { 6 }, ["done", "busy"][usize::from(n == 5)])
-    }));
+    let mut bindings: Vec<_> = (1..=8)
+        .map(|n| {
+            binding(&format!("edge-{n}"), if n <= 5 { 7 } else { 6 }, ["done", "busy"][usize::from(n == 5)])
+        })
+        .collect();
     bindings[7].spec.apply_strategy = None;
     let labels = json!({keys::RESOURCE_INDEX: "7", keys::IS_LATEST_SNAPSHOT: "true"});
     Fleet {
@@ -278,7 +280,7 @@ fn the_bindings_say_which_clusters_are_failing_now() {
     fleet.bindings.insert(binding("staging-1", 42, "starting"));
     let view = views(&fleet).pop().unwrap();
     assert_eq!(
-        Vec::from_iter(view.failing.iter().map(|it| &it.cluster)),
+        view.failing.iter().map(|it| &it.cluster).collect::<Vec<_>>(),
         ["staging-1", "prod-2", "prod-3", "prod-4"]
     );
     assert_eq!((view.clusters.done, &view.failing[2].cause), (2, &cause));
@@ -295,7 +297,7 @@ fn a_stopped_run_leaves_the_table_once_a_later_one_has_gone_past_it() {
     assert_eq!(views(&fleet).len(), 2);
     later.status.stages[0].start_time = Some(now());
     fleet.runs.insert(later);
-    assert_eq!(Vec::from_iter(views(&fleet).into_iter().map(|view| view.name)), ["web-v43"]);
+    assert_eq!(views(&fleet).into_iter().map(|view| view.name).collect::<Vec<_>>(), ["web-v43"]);
 }
 
 #[test]

@@ -85,7 +85,7 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
         (None, None) => String::new(),
     };
     let clusters = cluster_rows(view, Some(now));
-    let obstacles = Vec::from_iter(view.obstacles.iter().map(|text| vec![(Tone::Attention, text.clone())]));
+    let obstacles: Vec<_> = view.obstacles.iter().map(|text| vec![(Tone::Attention, text.clone())]).collect();
     // A command is never wrapped, so that it can be pasted.
     let next = view.next.iter().map(|next| {
         let aim = screen.paint(Tone::Faint, &format!("{}:", capitalized(next.aim)));
@@ -118,7 +118,7 @@ pub fn facts(view: &Rollout) -> Vec<String> {
     let mut facts = vec![];
     let lines = view.run.as_ref().map_or_else(Vec::new, |run| stages(run, None));
     for (name, counts, notes) in lines {
-        let notes = String::from_iter(tallies(counts).chain(notes).map(|(_, note)| format!(", {note}")));
+        let notes: String = tallies(counts).chain(notes).map(|(_, note)| format!(", {note}")).collect();
         facts.push(format!("Stage {name}: {} of {} done{notes}", counts.done, counts.total));
     }
     facts.extend(
@@ -154,8 +154,8 @@ fn cluster_rows(view: &Rollout, now: Option<Timestamp>) -> Vec<Row> {
     let underway = view.underway.iter().filter(|it| now.is_some() || it.waiting_for.is_some());
     [
         causes("Failing", Tone::Bad, &view.failing),
-        causes("In flight", Tone::Plain, &Vec::from_iter(underway.map(aged))),
-        causes("No heartbeat", Tone::Attention, &Vec::from_iter(view.silent.iter().map(aged))),
+        causes("In flight", Tone::Plain, &underway.map(aged).collect::<Vec<_>>()),
+        causes("No heartbeat", Tone::Attention, &view.silent.iter().map(aged).collect::<Vec<_>>()),
         causes("Maintenance", Tone::Attention, &view.maintenance),
     ]
     .concat()

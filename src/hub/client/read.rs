@@ -198,7 +198,7 @@ impl Hub {
     pub async fn list_labelled_any<T: FleetObject>(&self, owners: &[&Key], label: &str) -> Result<Vec<T>> {
         let valid = owners.iter().filter(|owner| can_exist(owner) && names::is_label_value(&owner.name));
         let Some(first) = valid.clone().next() else { return Ok(Vec::new()) };
-        let names = Vec::from_iter(valid.map(|owner| owner.name.as_str())).join(",");
+        let names = valid.map(|owner| owner.name.as_str()).collect::<Vec<_>>().join(",");
         self.list_readable(&Collection::around(T::KIND, first), &format!("{label} in ({names})")).await
     }
 }

@@ -53,7 +53,7 @@ impl<'a> Checks<'a> {
 
     /// Stored with a verdict, so that none outlives an edit of the checks.
     pub fn basis(&self) -> String {
-        let checks = Vec::from_iter(self.0.iter().map(|it| (it.policy, it.check, it.is_exempt)));
+        let checks: Vec<_> = self.0.iter().map(|it| (it.policy, it.check, it.is_exempt)).collect();
         sha256_hex(json!(checks).to_string().as_bytes())[..16].into()
     }
 

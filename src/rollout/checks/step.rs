@@ -66,14 +66,14 @@ pub fn step(
     last_gist: &str,
     now: Timestamp,
 ) -> CheckStep {
-    let mut judged = Vec::from_iter(gate.checks.0.iter().zip(assessments));
+    let mut judged: Vec<_> = gate.checks.0.iter().zip(assessments).collect();
     judged.sort_by_key(|(check, found)| std::cmp::Reverse((check.binds(), found.verdict)));
     // So the checks that have no effect decide the verdict only where there are no others.
     let verdict = judged.first().map_or(Verdict::Waiting, |(_, found)| found.verdict);
     let consequence =
         judged.iter().map(|(check, found)| consequence(check, found)).max().unwrap_or(Consequence::Nothing);
-    let lines = Vec::from_iter(judged.iter().take(MAX_LINES).map(|(check, found)| line(check, found)));
-    let gist = String::from_iter(judged.iter().map(|(_, found)| format!("{}\n", found.gist)));
+    let lines: Vec<_> = judged.iter().take(MAX_LINES).map(|(check, found)| line(check, found)).collect();
+    let gist: String = judged.iter().map(|(_, found)| format!("{}\n", found.gist)).collect();
 
     let request = gate.request;
     let basis = gate.checks.basis();

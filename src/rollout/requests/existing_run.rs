@@ -96,8 +96,8 @@ pub fn request_to_approve<'a>(
     };
     let fleet = fleet.with_all(&[Kind::Approval]).map_err(unread)?;
     let open = runs.iter().filter_map(|&run| Some((run, Gates::of(run, fleet, now).ok()?.open_request()?.1)));
-    let open =
-        Vec::from_iter(open.filter(|(_, request)| stage.is_none_or(|stage| stage == request.spec.stage)));
+    let open: Vec<_> =
+        open.filter(|(_, request)| stage.is_none_or(|stage| stage == request.spec.stage)).collect();
     match open[..] {
         [found] => Ok(found),
         [] if runs.is_empty() => {

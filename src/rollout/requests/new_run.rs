@@ -64,7 +64,7 @@ impl<'a> NewRun<'a> {
         if let Some(old) = earlier_run(fleet, supersede.as_ref())? {
             let replaces = match supersede {
                 Some(EarlierRun::Current) if follow.is_none() => runs_meant(partial, None)?,
-                _ => Vec::from_iter(old.is_active_or_policy_held().then_some(old)),
+                _ => old.is_active_or_policy_held().then_some(old).into_iter().collect::<Vec<_>>(),
             };
             new.supersede(old, replaces);
         }
@@ -146,8 +146,8 @@ impl<'a> NewRun<'a> {
 
     /// As it would first be stored.
     pub fn run(&self) -> Run {
-        let annotations =
-            Labels::from_iter(self.annotations.iter().map(|(key, text)| ((*key).to_owned(), text.clone())));
+        let annotations: Labels =
+            self.annotations.iter().map(|(key, text)| ((*key).to_owned(), text.clone())).collect();
         let Key { namespace, name } = self.key.clone();
         let managed_fields = vec![Writer { manager: FIELD_MANAGER.into(), ..Writer::default() }].into();
         let metadata =

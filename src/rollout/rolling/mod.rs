@@ -82,7 +82,7 @@ pub fn step<'a>(
     let limits = limits(placement, &settings, fleet);
     let wake = halt.as_ref().and_then(PolicyWait::review_at);
     let mut step = Step { stall: diagnose(limits, &surveyed, halt.as_ref()), wake, writes: Vec::new() };
-    let mut granted = budget::grant(limits, &Vec::from_iter(surveyed.iter().map(|entry| entry.slot)));
+    let mut granted = budget::grant(limits, &surveyed.iter().map(|entry| entry.slot).collect::<Vec<_>>());
     if halt.is_some() {
         granted.fill(false);
     }

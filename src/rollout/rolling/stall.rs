@@ -49,7 +49,7 @@ pub fn diagnose(limits: Limits, surveyed: &[SurveyedBinding], halt: Option<&Poli
     if !surveyed.iter().any(has_to_move) {
         return None;
     }
-    let granted = grant(limits, &Vec::from_iter(surveyed.iter().map(|entry| entry.slot)));
+    let granted = grant(limits, &surveyed.iter().map(|entry| entry.slot).collect::<Vec<_>>());
     (!granted.contains(&true)).then(|| why_nothing_moves(limits, surveyed))
 }
 

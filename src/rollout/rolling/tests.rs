@@ -167,7 +167,7 @@ impl Rollout {
                         && is_served(binding)
                         && !is_healthy(binding))
             });
-            match random.choice(Vec::from_iter(owing.map(|binding| binding.metadata.clone()))) {
+            match random.choice(owing.map(|binding| binding.metadata.clone()).collect::<Vec<_>>()) {
                 Some(meta) if meta.is_deleting() => self.fleet.bindings.remove(&meta.name),
                 Some(meta) => self.edit(&meta.name, |binding| report(binding, "ready")),
                 None if writes == 0 => return self.step().stall.map(|stall| stall.reason),
@@ -197,7 +197,7 @@ fn the_planner_vectors() {
         let mut rollout =
             Rollout::new(wanted, vector["maxUnavailable"].clone(), vector["maxSurge"].clone(), &sketches);
         if vector["placementType"] == "PickFixed" {
-            let policy = json!({"placementType": "PickFixed", "clusterNames": Vec::from_iter(rollout.fleet.clusters.names().take(wanted.unwrap()))});
+            let policy = json!({"placementType": "PickFixed", "clusterNames": rollout.fleet.clusters.names().take(wanted.unwrap()).collect::<Vec<_>>()});
             rollout.placement.spec.policy = serde_json::from_value(policy).unwrap();
         }
         let [bind, update, remove] = rollout.moves();
@@ -226,11 +226,13 @@ fn any_mix_keeps_both_limits_and_finishes_or_says_why_it_never_can() {
     for seed in 0..1000 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let states = [BindingState::Scheduled, BindingState::Bound, BindingState::Unscheduled];
-        let sketches = Vec::from_iter((0..random.usize(..14)).map(|_| Sketch {
-            current: random.bool(),
-            deleting: random.u8(..6) == 0,
-            ..sketch(random.choice(&states).unwrap().clone(), random.choice(HEALTHS).unwrap())
-        }));
+        let sketches: Vec<_> = (0..random.usize(..14))
+            .map(|_| Sketch {
+                current: random.bool(),
+                deleting: random.u8(..6) == 0,
+                ..sketch(random.choice(&states).unwrap().clone(), random.choice(HEALTHS).unwrap())
+            })
+            .collect();
         let selected =
             sketches.iter().filter(|one| one.state != BindingState::Unscheduled && !one.deleting).count();
         let wanted = random.bool().then(|| selected + random.usize(..3));
@@ -320,7 +322,7 @@ fn a_deleting_binding_holds_up_only_its_own_cluster_and_no_sync() {
         Write::SetApplyStrategy(meta, strategy) if strategy.allow_co_ownership => &meta.name,
         other => panic!("{other:?}"),
     });
-    assert_eq!(Vec::from_iter(synced), ["b00", "b01", "b03"]);
+    assert_eq!(synced.into_iter().collect::<Vec<_>>(), ["b00", "b01", "b03"]);
 }
 
 #[test]

@@ -6,13 +6,13 @@ pub fn encode(value: &Value) -> String {
     match value {
         Value::String(text) => encode_string(text),
         Value::Number(number) if number.is_f64() => encode_float(number.as_f64().unwrap_or_default()),
-        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(encode)).join(",")),
+        Value::Array(items) => format!("[{}]", items.iter().map(encode).collect::<Vec<_>>().join(",")),
         Value::Object(fields) => {
-            let mut fields = Vec::from_iter(fields);
+            let mut fields: Vec<_> = fields.into_iter().collect();
             fields.sort_unstable_by_key(|(key, _)| *key);
             let fields =
                 fields.iter().map(|(key, field)| format!("{}:{}", encode_string(key), encode(field)));
-            format!("{{{}}}", Vec::from_iter(fields).join(","))
+            format!("{{{}}}", fields.into_iter().collect::<Vec<_>>().join(","))
         }
         other => other.to_string(),
     }

@@ -223,7 +223,7 @@ impl<'a> StepBuilder<'a> {
 
     fn report_underway(&mut self, progress: &str, underway: &[Underway]) {
         let stuck = self.stuck(underway);
-        let troubled = Vec::from_iter(underway.iter().filter(|cluster| cluster.trouble.is_some()));
+        let troubled: Vec<_> = underway.iter().filter(|cluster| cluster.trouble.is_some()).collect();
         if !stuck.is_empty() {
             let message = format!("{progress}; unfinished after {:#}: {}", self.stuck_after, listed(stuck));
             self.set(ConditionKind::RUN_STUCK, message);

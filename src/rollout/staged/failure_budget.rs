@@ -23,8 +23,8 @@ impl<'a> StepBuilder<'a> {
         current: RunStage,
         underway: &[Underway],
     ) -> Flow<'a> {
-        let stages =
-            Vec::from_iter(gates.stages.all().filter(|stage| (first..=current.id).contains(&stage.id)));
+        let stages: Vec<_> =
+            gates.stages.all().filter(|stage| (first..=current.id).contains(&stage.id)).collect();
         let overdue = self.overdue(underway);
         let stamp = self.stamp;
         for &stage in &stages {
@@ -35,7 +35,7 @@ impl<'a> StepBuilder<'a> {
             }
         }
         let records = self.status.records().flat_map(|(_, stage)| &stage.clusters);
-        let failed = Vec::from_iter(records.filter(|it| it.has_failed()).map(|it| &it.cluster_name));
+        let failed: Vec<_> = records.filter(|it| it.has_failed()).map(|it| &it.cluster_name).collect();
         if !failed.is_empty() {
             let names = format!("{} failed: {}", counted(failed.len(), "cluster"), listed(failed));
             self.set_names(CLUSTERS_FAILED, ConditionKind::CLUSTERS_FAILED, names);
@@ -81,7 +81,7 @@ impl<'a> StepBuilder<'a> {
             ("relabelled, and kept in their stage", listed(&churn.relabelled)),
         ];
         let changes = changes.iter().filter(|(_, names)| !names.is_empty());
-        let changes = Vec::from_iter(changes.map(|(what, names)| format!("{what}: {names}")));
+        let changes: Vec<_> = changes.map(|(what, names)| format!("{what}: {names}")).collect();
         if changes.is_empty() {
             self.status.conditions.remove(FLEET_CHANGED);
         } else {

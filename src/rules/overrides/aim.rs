@@ -18,9 +18,8 @@ pub fn check_against_others(old: Option<&Override>, new: &Override, context: Con
     let list = selectors_field(new);
     let stored = context.shelf.overrides(key.namespace.as_deref());
     let Some(stored) = out.read(list, "whether another override has these objects", stored) else { return };
-    let others = Vec::from_iter(
-        stored.live.iter().filter(|it| it.metadata.name != key.name && !it.metadata.is_deleting()),
-    );
+    let others: Vec<_> =
+        stored.live.iter().filter(|it| it.metadata.name != key.name && !it.metadata.is_deleting()).collect();
 
     if old.is_none() && others.len() >= MAX_OVERRIDES {
         let message = format!(
@@ -90,7 +89,8 @@ pub fn placements(it: &Override, context: Context, out: &mut Findings) -> Option
     let opened = it.spec.resource_selectors.iter().filter(|selector| selector.is_namespace());
     let namespaces =
         own.namespace.iter().chain(opened.map(|selector| &selector.name)).map(|name| Some(name.as_str()));
-    let lists = Vec::from_iter(namespaces.chain([None]).map(|namespace| context.shelf.placements(namespace)));
+    let lists: Vec<_> =
+        namespaces.chain([None]).map(|namespace| context.shelf.placements(namespace)).collect();
     let lists = out.read(
         "spec.placement",
         "the override's placement",

@@ -25,15 +25,18 @@ pub fn check(
     out: &mut Findings,
 ) {
     let keys = placements.unwrap_or_default();
-    let fleets = Vec::from_iter(
-        keys.iter().take(MAX_PLACEMENTS).filter_map(|key| out.read(RULES, WHAT, context.shelf.fleet(key))),
-    );
+    let fleets: Vec<_> = keys
+        .iter()
+        .take(MAX_PLACEMENTS)
+        .filter_map(|key| out.read(RULES, WHAT, context.shelf.fleet(key)))
+        .collect();
     let is_all = placements.is_some() && fleets.len() == keys.len();
-    let mut clusters = Vec::from_iter(context.fleet.clusters.iter());
+    let mut clusters: Vec<_> = context.fleet.clusters.iter().collect();
     if is_all && !fleets.is_empty() {
-        let policies = Vec::from_iter(fleets.iter().filter_map(|fleet| {
-            Some((fleet.placement()?.spec.effective_policy(), fleet.selected_bindings()))
-        }));
+        let policies: Vec<_> = fleets
+            .iter()
+            .filter_map(|fleet| Some((fleet.placement()?.spec.effective_policy(), fleet.selected_bindings())))
+            .collect();
         clusters.retain(|it| {
             policies.iter().any(|(policy, bound)| policy.admits(it) || bound.contains_key(&*it.metadata.name))
         });
@@ -200,12 +203,12 @@ fn imagined_clusters(it: &Override) -> Vec<(String, Labels)> {
         let asked = listed(labels.iter().map(|(key, value)| format!("{key}={value}")));
         (if labels.is_empty() { "any".into() } else { one_line(&format!("any with {asked}"), 30) }, labels)
     });
-    BTreeMap::from_iter(named).into_iter().collect()
+    named.into_iter().collect::<BTreeMap<_, _>>().into_iter().collect()
 }
 
 fn check_objects(it: &Override, placed: &[&Objects], context: Context, out: &mut Findings) {
-    let plain = Vec::from_iter(placed.iter().flat_map(|objects| objects.all.iter().cloned()));
-    let wrapped = Vec::from_iter(placed.iter().flat_map(|objects| objects.wrapped()));
+    let plain: Vec<_> = placed.iter().flat_map(|objects| objects.all.iter().cloned()).collect();
+    let wrapped: Vec<_> = placed.iter().flat_map(|objects| objects.wrapped()).collect();
     for (at, selector) in it.spec.resource_selectors.iter().enumerate() {
         let field = format!("{}[{at}]", selectors_field(it));
         let needed = match plain.iter().find(|object| it.takes(selector, object)) {
@@ -236,8 +239,8 @@ fn report_absent<'a>(
     placed: impl Iterator<Item = &'a Manifest>,
     out: &mut Findings,
 ) {
-    let of_kind =
-        Vec::from_iter(placed.filter(|object| object.identity()[..2] == [&*selector.group, &*selector.kind]));
+    let of_kind: Vec<_> =
+        placed.filter(|object| object.identity()[..2] == [&*selector.group, &*selector.kind]).collect();
     let object = describe(selector);
     let other_version =
         |it: &&&Manifest| it.name() == selector.name && it.group_and_version().1 != selector.version;

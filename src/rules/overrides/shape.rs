@@ -101,7 +101,7 @@ fn check_rule(rule: &OverrideRule, field: &str, out: &mut Findings) {
 
 fn check_patch(JsonPatch { op, path, value }: &JsonPatch, field: &str, out: &mut Findings) {
     let steps = patch::steps(path);
-    let steps = Vec::from_iter(steps.iter().map(String::as_str));
+    let steps: Vec<_> = steps.iter().map(String::as_str).collect();
     if let Some(fault) = path_fault(path, &steps) {
         return out.add(Rule::OverridePath, format!("{field}.path"), format!("{} {fault}", quoted(path)));
     }

@@ -47,10 +47,10 @@ impl Edit<'_> {
             .and_then(|index| shelf.snapshot(&fleet.key, index));
         let mut keeps_none = false;
         let lost = out.read(SELECTORS, what, before).and_then(|before| {
-            let all = Vec::from_iter(before.all.iter().map(|object| &**object));
+            let all: Vec<_> = before.all.iter().map(|object| &**object).collect();
             // What an earlier edit has left out is not this one's doing.
             let [had, kept] =
-                [self.old, self.new].map(|it| Objects::from_iter(picks(it, &all).into_iter().cloned()));
+                [self.old, self.new].map(|it| picks(it, &all).into_iter().cloned().collect::<Objects>());
             keeps_none = kept.all.is_empty();
             removal::lost_objects(&had, &kept)
         });
@@ -78,14 +78,14 @@ impl Edit<'_> {
         let fleet = self.context.fleet;
         let policy = self.new.spec.effective_policy();
         let selected = fleet.selected_bindings();
-        let held = Vec::from_iter(
-            self.occupied
-                .iter()
-                .filter(|name| selected.contains_key(**name))
-                .filter_map(|name| fleet.member(name)),
-        );
-        let lost =
-            Vec::from_iter(held.iter().filter(|cluster| !policy.admits(cluster)).map(|it| &it.metadata.name));
+        let held: Vec<_> = self
+            .occupied
+            .iter()
+            .filter(|name| selected.contains_key(**name))
+            .filter_map(|name| fleet.member(name))
+            .collect();
+        let lost: Vec<_> =
+            held.iter().filter(|cluster| !policy.admits(cluster)).map(|it| &it.metadata.name).collect();
         let count = policy.wanted_clusters().filter(|_| policy.placement_type == PlacementType::PickN);
         let surplus = count.map_or(0, |count| (held.len() - lost.len()).saturating_sub(count));
 

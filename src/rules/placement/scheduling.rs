@@ -62,7 +62,7 @@ fn check_shape(policy: &SchedulingPolicy, out: &mut Findings) {
     ];
     for (field, is_present, takers) in fields {
         if is_present && !takers.contains(&placement_type) {
-            let takers = Vec::from_iter(takers.iter().map(|taker| format!("{taker:?}"))).join(" or ");
+            let takers = takers.iter().map(|taker| format!("{taker:?}")).collect::<Vec<_>>().join(" or ");
             let message = format!("{placement_type:?} does not take {field}. Remove it, or use {takers}");
             out.add(Rule::PolicyShape, format!("spec.policy.{field}"), message);
         }

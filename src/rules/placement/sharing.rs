@@ -26,7 +26,8 @@ pub fn check(old: Option<&Placement>, new: &Placement, context: Context, out: &m
         Some(_) => vec![None],
         None => opened.filter(|it| !it.name.is_empty()).map(|it| Some(it.name.as_str())).collect(),
     };
-    let further = Vec::from_iter(other_scopes.into_iter().filter_map(|it| context.shelf.placements(it).ok()));
+    let further: Vec<_> =
+        other_scopes.into_iter().filter_map(|it| context.shelf.placements(it).ok()).collect();
     let others =
         further.into_iter().chain([&context.fleet.placements]).flat_map(|placements| placements.iter());
 

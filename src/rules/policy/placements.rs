@@ -29,7 +29,7 @@ pub fn ungated_exposure<'a>(placement: &Placement, fleet: &'a Fleet) -> Vec<(Pro
         let protected = fleet.clusters.iter().filter(|member| selector.matches(&member.metadata.labels));
         let reached =
             protected.filter(|member| policy.admits(member) || occupied.contains(&*member.metadata.name));
-        let reached = Vec::from_iter(reached.map(|member| member.metadata.name.as_str()));
+        let reached: Vec<_> = reached.map(|member| member.metadata.name.as_str()).collect();
         if !reached.is_empty() {
             found.push((protection, Exposure::Now(reached)));
         } else if !rules_out(policy, selector, fleet) {
@@ -114,7 +114,8 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
 pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut Findings) {
     let fleet = context.fleet;
     let bound = fleet.bindings.iter().filter(|binding| binding.snapshot_index().is_some());
-    let bound = Vec::from_iter(bound.filter_map(|binding| fleet.clusters.get(&binding.spec.target_cluster)));
+    let bound: Vec<_> =
+        bound.filter_map(|binding| fleet.clusters.get(&binding.spec.target_cluster)).collect();
     let protector = bound.iter().find_map(|member| approvals::protector(member, fleet));
     let objection = match (PolicyWait::of_all_clusters(fleet, None, context.now), protector) {
         _ if bound.is_empty() || placement.metadata.is_deleting() => return,

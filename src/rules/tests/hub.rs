@@ -175,7 +175,9 @@ impl Hub {
                 let stored: Vec<Manifest> =
                     some("Widget")?.iter().map(|it| decode(it, table.scope)).collect();
                 let placement = Placement::selecting(key.clone(), selectors.clone());
-                Answer::Objects(picks(&placement, &Vec::from_iter(&stored)).into_iter().cloned().collect())
+                Answer::Objects(
+                    picks(&placement, &stored.iter().collect::<Vec<_>>()).into_iter().cloned().collect(),
+                )
             }
             Need::Placements(namespace) => Answer::Placements(
                 index.fleet(&Key { namespace: namespace.clone(), name: String::new() }).placements,

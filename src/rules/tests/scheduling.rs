@@ -76,8 +76,8 @@ fn cluster_names(t: &mut Table) {
     t.denies("cluster-name", first, "is no cluster name")
         .when(fixed(&[&"a".repeat(64)]))
         .but_not(fixed(&[&"a".repeat(63)]));
-    let numbered = Vec::from_iter((0..101).map(|n| format!("c{n}")));
-    let many = |n| fixed(&Vec::from_iter(numbered.iter().take(n).map(String::as_str)));
+    let numbered: Vec<_> = (0..101).map(|n| format!("c{n}")).collect();
+    let many = |n| fixed(&numbered.iter().take(n).map(String::as_str).collect::<Vec<_>>());
     t.denies("cluster-name", NAMES, "101 names are more than 100").when(many(101)).but_not(many(100));
     let dot_at = |at| fixed(&[&format!("{}.b", "a".repeat(at))]);
     t.denies("name-has-dot", first, "binding names invalid").when(dot_at(26)).but_not(dot_at(27));

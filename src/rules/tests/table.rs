@@ -141,7 +141,7 @@ impl NearMiss<'_> {
     /// Exactly `expected` is found in `case`.
     #[track_caller]
     pub fn but(self, case: impl Case, expected: impl IntoIterator<Item = Found>) {
-        self.table.compare(case, &Vec::from_iter(expected));
+        self.table.compare(case, &expected.into_iter().collect::<Vec<_>>());
         self.table.paired.push(self.rule);
     }
 }

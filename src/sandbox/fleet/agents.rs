@@ -71,8 +71,10 @@ pub async fn stand_in_for_members(hub: Hub) {
                 (is_answered || write_status(hub, resource, &object, status).await.is_ok()).then_some(version)
             }
         });
-        let outcomes: Vec<_> =
-            stream::iter(Vec::from_iter(reports)).buffer_unordered(PARALLEL_WRITES).collect().await;
+        let outcomes: Vec<_> = stream::iter(reports.into_iter().collect::<Vec<_>>())
+            .buffer_unordered(PARALLEL_WRITES)
+            .collect()
+            .await;
         if outcomes.contains(&None) {
             pause = pause.min(RETRY_AFTER);
         }

@@ -63,7 +63,7 @@ pub async fn simulate(hub: Hub, takes_snapshots: bool) {
 async fn respond(simulation: &Simulation, mut changes: Receiver<Touched>) {
     let mut members = Members::default();
     let mut alarms: HashMap<Key, Instant> = HashMap::new();
-    let mut due = BTreeSet::from_iter(simulation.every_placement());
+    let mut due: BTreeSet<_> = simulation.every_placement().into_iter().collect();
     loop {
         for key in std::mem::take(&mut due) {
             let wait = step(simulation, &key, &mut members).await.unwrap_or(Some(RETRY_AFTER));

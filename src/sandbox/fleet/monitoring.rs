@@ -60,5 +60,5 @@ fn print_notice(message: &str) {
     let message: Value = serde_json::from_str(message).unwrap_or_default();
     let elements = message["attachments"][0]["content"]["body"].as_array().into_iter().flatten();
     let lines = elements.filter_map(|element| element["inlines"][0]["text"].as_str());
-    say(&format!("\nNotice: {}", Vec::from_iter(lines.map(|line| one_line(line, 1000))).join("\n  ")));
+    say(&format!("\nNotice: {}", lines.map(|line| one_line(line, 1000)).collect::<Vec<_>>().join("\n  ")));
 }

@@ -65,7 +65,7 @@ pub fn unknown(gap: &Gap) -> Markup {
 
 /// `unread` has the causes of the overrides that were left out.
 pub fn of(impact: &Impact, basis: Basis, unread: &[String]) -> Markup {
-    let mut groups = Vec::from_iter(&impact.groups);
+    let mut groups: Vec<_> = impact.groups.iter().collect();
     groups
         .sort_by_key(|group| (group.outcome != OutcomeKind::Fails, group.outcome == OutcomeKind::Unchanged));
     let left_out = groups.len().saturating_sub(MAX_GROUPS);

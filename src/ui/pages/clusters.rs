@@ -99,8 +99,8 @@ pub fn lesser_troubles(view: &Rollout) -> Markup {
         .filter_map(|it| Some(Trouble { cluster: it.cluster.clone(), cause: it.waiting_for.clone()? }));
     let silent = view.silent.iter().map(|it| Trouble { cluster: it.cluster.clone(), cause: String::new() });
     html! {
-        (causes("starting", "Not available yet", &Vec::from_iter(starting)))
-        (causes("silent", "No heartbeat", &Vec::from_iter(silent)))
+        (causes("starting", "Not available yet", &starting.into_iter().collect::<Vec<_>>()))
+        (causes("silent", "No heartbeat", &silent.into_iter().collect::<Vec<_>>()))
         (causes("maintenance", "In maintenance", &view.maintenance))
     }
 }

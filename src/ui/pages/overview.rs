@@ -17,14 +17,14 @@ const MAX_MESSAGE: usize = 200;
 
 pub fn page(views: &[Rollout], left_out: &[String], context: &Context) -> Page {
     let words = context.query.text.to_lowercase();
-    let mut found = Vec::from_iter(views.iter().filter(|view| mentions(view, &words)));
+    let mut found: Vec<_> = views.iter().filter(|view| mentions(view, &words)).collect();
     let filters = filters(&found, context);
     found.retain(|view| context.query.state.is_empty() || Badge::of(view).1 == context.query.state);
     found.sort_by_cached_key(|view| (view.concern(), view.phase == Phase::Succeeded));
     let (pressing, others): (Vec<_>, Vec<_>) = found.iter().partition(|view| view.concern().is_some());
 
     let mut not_read = left_out.to_vec();
-    not_read.extend(BTreeSet::from_iter(views.iter().flat_map(|view| &view.unread)).into_iter().cloned());
+    not_read.extend(views.iter().flat_map(|view| &view.unread).collect::<BTreeSet<_>>().into_iter().cloned());
     let waiting = views.iter().filter(|view| view.concern().is_some()).count();
     let body = html! {
         header.title {
@@ -90,7 +90,7 @@ fn nothing(left_out: &[String]) -> Markup {
 fn filters(found: &[&Rollout], context: &Context) -> Markup {
     let chosen = context.query.state.as_str();
     // The chosen state stays on offer when its last rollout leaves it.
-    let mut states = BTreeMap::from_iter((!chosen.is_empty()).then_some((chosen, 0)));
+    let mut states: BTreeMap<_, _> = (!chosen.is_empty()).then_some((chosen, 0)).into_iter().collect();
     for view in found {
         *states.entry(Badge::of(view).1).or_default() += 1;
     }

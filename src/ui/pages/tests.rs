@@ -87,7 +87,7 @@ fn the_overview_puts_what_needs_a_person_first_and_the_worst_of_that_on_top() {
     ];
     let page = overview::page(&views, &[], &context());
     let names = |html: &str| {
-        Vec::from_iter(html.split("/t/runs/").skip(1).filter_map(|rest| rest.split('"').next())).join(" ")
+        html.split("/t/runs/").skip(1).filter_map(|rest| rest.split('"').next()).collect::<Vec<_>>().join(" ")
     };
     let (pressing, others) = page.body.0.split_once("Other rollouts").unwrap();
     assert_eq!(

@@ -125,7 +125,7 @@ impl Reading<'_> {
             }
             _ => {}
         }
-        let keys = Vec::from_iter(names.iter().map(|name| fleet.key.sibling(name)));
+        let keys: Vec<_> = names.iter().map(|name| fleet.key.sibling(name)).collect();
         for request in summaries::requests_named(self.hub, keys).await? {
             fleet.approvals.insert(request);
         }
@@ -139,7 +139,7 @@ impl Reading<'_> {
         } else {
             self.hub.policies().await?.into_iter().collect()
         };
-        let requiring = Vec::from_iter(policies.iter().filter(|policy| policy.spec.requires_approval()));
+        let requiring: Vec<_> = policies.iter().filter(|policy| policy.spec.requires_approval()).collect();
         if requiring.is_empty() {
             return Ok(Vec::new());
         }
@@ -161,7 +161,7 @@ impl Reading<'_> {
         let area = Area::around(near);
         let cached = self.cache.all::<Run>().remove(&near.namespace);
         let cached = cached.unwrap_or_default();
-        let needed = Vec::from_iter(cached.iter().filter(|run| is_needed(run)).map(|run| &run.metadata));
+        let needed: Vec<_> = cached.iter().filter(|run| is_needed(run)).map(|run| &run.metadata).collect();
         let is_enough = self.is_current
             && needed.len() <= FEW_RUNS
             && summaries::count(self.hub, Kind::Run, area).await? == cached.len();
@@ -208,17 +208,22 @@ impl Reading<'_> {
                 }
             }
         }
-        index.extend(summaries::whole::<Run>(self.hub, &Vec::from_iter(&to_read)).await?);
+        index.extend(summaries::whole::<Run>(self.hub, &to_read.iter().collect::<Vec<_>>()).await?);
         Ok(index)
     }
 
     /// `runs` stands in for the cached ones.
     async fn fleets(&self, placements: Vec<Key>, runs: Option<&Index>) -> hub::Result<Vec<Fleet>> {
-        let known = Vec::from_iter(BTreeSet::from_iter(placements).iter().map(|key| {
-            let cached = self.cache.fleet(key);
-            Fleet { runs: runs.map_or(cached.runs.clone(), |runs| runs.fleet(key).runs), ..cached }
-        }));
-        let wanted = Vec::from_iter(known.iter().map(|known| Wanted { known, runs: Vec::new() }));
+        let known: Vec<_> = placements
+            .into_iter()
+            .collect::<BTreeSet<_>>()
+            .iter()
+            .map(|key| {
+                let cached = self.cache.fleet(key);
+                Fleet { runs: runs.map_or(cached.runs.clone(), |runs| runs.fleet(key).runs), ..cached }
+            })
+            .collect();
+        let wanted: Vec<_> = known.iter().map(|known| Wanted { known, runs: Vec::new() }).collect();
         let mut reads = Vec::new();
         for neighbours in wanted.chunk_by(|a, b| a.known.key.namespace == b.known.key.namespace) {
             for batch in neighbours.chunks(MAX_PLACEMENTS) {

@@ -150,7 +150,7 @@ fn new_ca(terms: &Terms, now: Timestamp) -> anyhow::Result<Pair> {
 }
 
 fn new_serving(ca: &Pair, hosts: BTreeSet<String>, terms: &Terms, now: Timestamp) -> anyhow::Result<Pair> {
-    let mut params = params("fleetgate", Vec::from_iter(hosts), now, terms.lifetime)?;
+    let mut params = params("fleetgate", hosts.into_iter().collect::<Vec<_>>(), now, terms.lifetime)?;
     params.use_authority_key_identifier_extension = true;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -224,7 +224,7 @@ mod tests {
             rotations += i32::from(has_switched);
         }
         assert_eq!((rotations, material.bundle().contains(&first.bundle())), (2, false));
-        assert_eq!(Vec::from_iter(data.keys()), ["ca.crt", "ca.key", "tls.crt", "tls.key"]);
+        assert_eq!(data.keys().collect::<Vec<_>>(), ["ca.crt", "ca.key", "tls.crt", "tls.key"]);
     }
 
     #[test]

@@ -210,6 +210,6 @@ async fn object_changes_say_that_anything_may_have_changed_only_after_a_gap() {
     scene.resumes(10, 11).await.stream(&events, AT_ONCE);
     scene.say_version(20).await;
     scene.resumes(20, 20).await;
-    let told = Vec::from_iter(std::iter::from_fn(|| notices.try_recv().ok()).map(|notice| notice.object));
+    let told: Vec<_> = std::iter::from_fn(|| notices.try_recv().ok()).map(|notice| notice.object).collect();
     assert_eq!(told, [None, Some(Key::parse("a")), None]);
 }

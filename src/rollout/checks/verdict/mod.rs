@@ -222,7 +222,7 @@ fn are_as_bad(check: &Check, others: &[&str], samples: &Samples, (failing, total
         Series::One(values) => values.first().copied().filter(|value| value.is_finite()),
         Series::Several => None,
     });
-    let newest = Vec::from_iter(newest);
+    let newest: Vec<_> = newest.into_iter().collect();
     let bad = newest.iter().filter(|value| Breach::of(**value, check).is_some()).count();
     bad > 0 && 2 * bad * total >= failing * newest.len()
 }

@@ -104,10 +104,10 @@ fn no_evidence_neither_passes_nor_fails_whatever_the_budget() {
 
 #[test]
 fn the_budget_is_for_bad_and_silent_clusters_and_not_for_those_that_have_had_no_time() {
-    let names = Vec::from_iter((0..198).map(|number| format!("c-{number}")));
+    let names: Vec<_> = (0..198).map(|number| format!("c-{number}")).collect();
     let fleet = |age| {
         let good = names.iter().map(|name| (name.as_str(), Some(age), &[0.0][..]));
-        Vec::from_iter(good.chain([("eu-7", Some(age), &[0.04][..]), ("ap-2", Some(age), &[][..])]))
+        good.chain([("eu-7", Some(age), &[0.04][..]), ("ap-2", Some(age), &[][..])]).collect::<Vec<_>>()
     };
     let one = check(json!({"failureBudget": 1}));
     let two = check(json!({"failureBudget": "1%"}));
@@ -124,7 +124,7 @@ fn the_budget_is_for_bad_and_silent_clusters_and_not_for_those_that_have_had_no_
 fn others_are_as_bad_in_an_outage_and_not_for_one_bad_cluster_among_many() {
     let as_bad = |others: &[&'static [f64]]| {
         let others = std::iter::zip(["x", "y", "z"], others).map(|(name, values)| (name, None, *values));
-        let rows = Vec::from_iter([("a", Some(60), &[0.5][..])].into_iter().chain(others));
+        let rows: Vec<_> = [("a", Some(60), &[0.5][..])].into_iter().chain(others).collect();
         judge(&check(json!({})), &rows).others_are_as_bad
     };
     assert!(as_bad(&[&[0.5, 0.0], &[0.5], &[0.0]]) && as_bad(&[&[0.5], &[], &[NAN]]));

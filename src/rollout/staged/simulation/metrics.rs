@@ -45,7 +45,7 @@ impl Hub {
         let (protected, _) = hub.stages[1..].iter_mut().rfind(|(_, clusters)| !clusters.is_empty())?;
         protected.before_stage_tasks = serde_json::from_value(json!([{"type": "Approval"}])).unwrap();
         let protected_stage = protected.name.clone();
-        let stages = Vec::from_iter(hub.stages.iter().map(|(stage, _)| stage));
+        let stages: Vec<_> = hub.stages.iter().map(|(stage, _)| stage).collect();
         fleet.strategies.insert(object::<crate::api::Strategy>(
             "s",
             json!({}),
@@ -211,7 +211,7 @@ impl Hub {
         let names: Vec<String> = self.fleet.runs.names().map(Into::into).collect();
         let name = self.rng.choice(names).unwrap();
         let run = self.fleet.runs.get("r1").unwrap().clone();
-        let binding = self.rng.choice(Vec::from_iter(self.fleet.bindings.iter().cloned())).unwrap();
+        let binding = self.rng.choice(self.fleet.bindings.iter().cloned().collect::<Vec<_>>()).unwrap();
         match self.rng.u8(..100) {
             ..35 => drop(self.control(&name, is_faulty)),
             35..60 => _ = self.serve(&binding, true),
@@ -250,24 +250,23 @@ fn no_protected_cluster_moves_without_a_pass_and_one_rollback_undoes_only_what_t
             !hub.has_come_to_rest()
         });
         assert!(turns.count() < 5000, "the runs do not come to rest: {:#?}", hub.fleet.runs);
-        let snapshots = BTreeSet::from_iter(hub.fleet.bindings.iter().filter_map(snapshot_of));
+        let snapshots: BTreeSet<_> = hub.fleet.bindings.iter().filter_map(snapshot_of).collect();
         let mut metrics = hub.ledger.metrics?;
         let (end, expected) = match metrics.world {
             World::Sound => ("released", &[1][..]),
             World::BadVersion if !metrics.has_stray_cluster => ("rolled back", &[0][..]),
             World::BadVersion | World::Outage => ("held", &[0, 1][..]),
         };
-        let runs = Vec::from_iter(
-            hub.fleet.runs.iter().map(|run| (&run.metadata.annotations, &run.status.conditions)),
-        );
-        assert_eq!(Vec::from_iter(snapshots), expected, "{end}: {runs:?}");
+        let runs: Vec<_> =
+            hub.fleet.runs.iter().map(|run| (&run.metadata.annotations, &run.status.conditions)).collect();
+        assert_eq!(snapshots.into_iter().collect::<Vec<_>>(), expected, "{end}: {runs:?}");
         metrics.seen.insert(end);
         Some(metrics.seen)
     };
     let outcomes = (0..HISTORIES / 4).map(|seed| {
         std::panic::catch_unwind(|| history(seed)).unwrap_or_else(|_| panic!("seed {seed} fails"))
     });
-    let seen = Vec::from_iter(BTreeSet::from_iter(outcomes.flatten().flatten()));
+    let seen: Vec<_> = outcomes.flatten().flatten().collect::<BTreeSet<_>>().into_iter().collect();
     assert_eq!(
         seen,
         ["approved by the check", "as bad", "held", "released", "rolled back", "would also change"]

@@ -38,7 +38,7 @@ impl Hub {
             .map(|window| json!({"name": "w", "from": text(window.start), "until": text(window.end)}));
         let spec = json!({
             "placements": [{}],
-            "freeze": {"timeZone": "UTC", "windows": Vec::from_iter(windows)},
+            "freeze": {"timeZone": "UTC", "windows": windows.into_iter().collect::<Vec<_>>()},
             "health": {"clusterDeadline": "5m", "failureBudget": terms.budget, "watchFinishedClusters": terms.watches},
             "fleetChanges": "Tolerate",
         });

@@ -34,9 +34,9 @@ impl Hub {
             Self::with_days(seed, Days { has_maintenance: seed.is_multiple_of(3), ..Days::default() });
         let fleet = &mut hub.fleet;
         let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
-        let clusters = Vec::from_iter(hub.stages.iter().flat_map(|(_, clusters)| clusters));
-        let unchanged =
-            HashSet::from_iter(clusters[hub.rng.usize(..=clusters.len())..].iter().map(|it| (*it).clone()));
+        let clusters: Vec<_> = hub.stages.iter().flat_map(|(_, clusters)| clusters).collect();
+        let unchanged: HashSet<_> =
+            clusters[hub.rng.usize(..=clusters.len())..].iter().map(|it| (*it).clone()).collect();
         for cluster in &unchanged {
             let mut binding = fleet.bindings.get(cluster).unwrap().clone();
             binding.spec.state = BindingState::Bound;
@@ -66,7 +66,7 @@ impl Hub {
     /// Someone begins or ends a maintenance, or rejects a request. The leader records a rejection.
     pub fn release_day(&mut self) {
         let Some(days) = &mut self.ledger.days else { return };
-        let mut member = self.rng.choice(Vec::from_iter(self.fleet.clusters.iter())).unwrap().clone();
+        let mut member = self.rng.choice(self.fleet.clusters.iter().collect::<Vec<_>>()).unwrap().clone();
         if days.has_maintenance && member.metadata.annotations.remove(keys::MAINTENANCE).is_none() {
             member.metadata.annotations.insert(keys::MAINTENANCE.into(), "new disks".into());
         }
@@ -154,7 +154,7 @@ impl Hub {
 
 fn seen(start: fn(u64) -> Hub) -> Vec<&'static str> {
     let days = histories(HISTORIES / 3, start).into_iter().flat_map(|ledger| ledger.days);
-    Vec::from_iter(BTreeSet::from_iter(days.flat_map(|days| days.seen)))
+    days.flat_map(|days| days.seen).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
 }
 
 #[test]

@@ -62,7 +62,7 @@ impl Hub {
                 "labelSelector": {"matchLabels": {"stage": name}},
                 "maxConcurrency": rng.choice([json!(1), json!(2), json!("50%")]),
                 "beforeStageTasks": tasks[..rng.usize(..2)],
-                "afterStageTasks": Vec::from_iter(tasks.iter().filter(|_| rng.bool())),
+                "afterStageTasks": tasks.iter().filter(|_| rng.bool()).collect::<Vec<_>>(),
             }))
             .unwrap();
             let clusters: Vec<String> =
@@ -93,7 +93,7 @@ impl Hub {
                 .into();
             fleet.approvals.insert(planted);
         }
-        let strategy = Vec::from_iter(stages.iter().map(|(stage, _)| stage));
+        let strategy: Vec<_> = stages.iter().map(|(stage, _)| stage).collect();
         let latest = json!({keys::IS_LATEST_SNAPSHOT: "true", keys::POLICY_INDEX: "0"});
         let scheduled = json!({"spec": {"policyHash": ""}, "status": {"conditions": [stamp.condition("Scheduled", Truth::True, "Done", "")]}});
         fleet.strategies =

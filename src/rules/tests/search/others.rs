@@ -103,7 +103,7 @@ impl Hub {
     }
 
     fn approve(&mut self, user: &str) {
-        let open = Vec::from_iter(self.fleet.approvals.iter().filter(|request| !request.is_approved()));
+        let open: Vec<_> = self.fleet.approvals.iter().filter(|request| !request.is_approved()).collect();
         let Some(old) = self.rng.choice(open).cloned() else { return };
         let mut new = old.clone();
         let stamp = Stamp { generation: 1, now: self.now };
