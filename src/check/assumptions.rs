@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::forecast::{self, Forecasts};
 use super::report::Unknown;
 use crate::api::PlacementType;
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rules::{Rule, Verdict};
 use crate::text::{counted, listed_names};
 
@@ -21,49 +21,53 @@ pub enum Revision {
 }
 
 /// The fleet as scheduled, or without a schedule if the files do not settle it.
-pub fn scheduled_fleet(mut fleet: Fleet, revision: Revision, forecasts: &Forecasts) -> Fleet {
-    let missing = missing_clusters(&fleet);
-    let bindings = fleet.bindings.clone();
-    let is_outdated = revision == Revision::Changed || contradicts_policy(&fleet);
+pub fn scheduled_model(
+    mut model: PlacementModel,
+    revision: Revision,
+    forecasts: &Forecasts,
+) -> PlacementModel {
+    let missing = missing_clusters(&model);
+    let bindings = model.bindings.clone();
+    let is_outdated = revision == Revision::Changed || contradicts_policy(&model);
     // A cluster that the files leave out must not be reported as one that the run empties.
     for binding in bindings.iter().filter(|binding| missing.contains(binding.spec.target_cluster.as_str())) {
-        fleet.bindings.remove(&binding.metadata.name);
+        model.bindings.remove(&binding.metadata.name);
     }
     if revision == Revision::Same && !bindings.is_empty() {
-        return forecast::from_bindings(&fleet);
+        return forecast::from_bindings(&model);
     }
-    match forecasts.of_policy(&fleet) {
+    match forecasts.of_policy(&model) {
         Some(scheduled) => scheduled,
-        None if bindings.is_empty() || is_outdated => fleet,
-        None => forecast::from_bindings(&fleet),
+        None if bindings.is_empty() || is_outdated => model,
+        None => forecast::from_bindings(&model),
     }
 }
 
 /// Clusters that the placement may select, and that have no MemberCluster among the files.
-fn missing_clusters(fleet: &Fleet) -> BTreeSet<String> {
-    let policy = fleet.placement().and_then(|placement| placement.spec.policy.as_ref());
+fn missing_clusters(model: &PlacementModel) -> BTreeSet<String> {
+    let policy = model.placement().and_then(|placement| placement.spec.policy.as_ref());
     let names: Vec<&str> = match policy.filter(|policy| policy.placement_type == PlacementType::PickFixed) {
         Some(policy) => policy.cluster_names().iter().map(String::as_str).collect(),
-        None => fleet.selected_bindings().into_keys().collect(),
+        None => model.selected_bindings().into_keys().collect(),
     };
-    names.into_iter().filter(|name| fleet.clusters.get(name).is_none()).map(str::to_owned).collect()
+    names.into_iter().filter(|name| model.clusters.get(name).is_none()).map(str::to_owned).collect()
 }
 
 /// Whether the bindings hold a cluster that the policy would not pick now, or too many.
-fn contradicts_policy(fleet: &Fleet) -> bool {
-    if fleet.bindings.is_empty() {
+fn contradicts_policy(model: &PlacementModel) -> bool {
+    if model.bindings.is_empty() {
         return false;
     }
-    let bound = fleet.selected_bindings();
-    let eligible = forecast::eligible(fleet);
-    let wanted = fleet.placement().and_then(|placement| placement.spec.policy.as_ref()?.number_of_clusters);
+    let bound = model.selected_bindings();
+    let eligible = forecast::eligible(model);
+    let wanted = model.placement().and_then(|placement| placement.spec.policy.as_ref()?.number_of_clusters);
     wanted.is_some_and(|wanted| usize::try_from(wanted).is_ok_and(|wanted| wanted < bound.len()))
-        || bound.keys().any(|name| fleet.clusters.get(name).is_some() && !eligible.contains(name))
+        || bound.keys().any(|name| model.clusters.get(name).is_some() && !eligible.contains(name))
 }
 
-/// What [`scheduled_fleet`] had to assume of `fleet`. Drops findings that may rest on that alone.
-pub fn doubts(fleet: &Fleet, revision: Revision, verdict: &mut Verdict) -> Vec<Unknown> {
-    let missing = missing_clusters(fleet);
+/// What [`scheduled_model`] had to assume of `fleet`. Drops findings that may rest on that alone.
+pub fn doubts(model: &PlacementModel, revision: Revision, verdict: &mut Verdict) -> Vec<Unknown> {
+    let missing = missing_clusters(model);
     let mut doubts = Vec::new();
     if !missing.is_empty() {
         for findings in [&mut verdict.denials, &mut verdict.warnings] {
@@ -75,10 +79,10 @@ pub fn doubts(fleet: &Fleet, revision: Revision, verdict: &mut Verdict) -> Vec<U
             "what the run does to {count} with no MemberCluster among the manifests ({names})"
         ));
     }
-    if revision == Revision::Unknown && !fleet.bindings.is_empty() {
+    if revision == Revision::Unknown && !model.bindings.is_empty() {
         let stay =
             "whether this policy is new to the hub. If not, bound clusters that no longer match it stay";
-        match (forecast::follows_from_policy(fleet), contradicts_policy(fleet)) {
+        match (forecast::follows_from_policy(model), contradicts_policy(model)) {
             (true, true) => doubts.push(stay.into()),
             (false, false) => doubts.push("whether the bindings were made under this policy".into()),
             _ => {}

@@ -9,8 +9,8 @@ use super::world::{Inventory, World};
 use super::write;
 use crate::api::keys::MAINTENANCE;
 use crate::api::{APPROVED, Approval, Key, Kind, MemberCluster, Run};
-use crate::content::Shelf;
-use crate::fleet::Fleet;
+use crate::content::ContentCache;
+use crate::fleet::PlacementModel;
 use crate::rollout::{commands, succession};
 use crate::rules::{self, Change, Finding, Rule, Settings, Subject};
 use crate::text::quoted;
@@ -101,10 +101,10 @@ fn audit(
     let old = (!matches!(kind, Kind::Placement | Kind::MemberCluster | Kind::RolloutPolicy))
         .then(|| write::before_standing(kind, &object));
     let stored = write::subject(kind, Some(&object), &object).ok()??;
-    let fleet = world.fleet_of(&stored);
+    let model = world.model_of(&stored);
     // Nothing is put on it: content is for `diff` to look at.
-    let shelf = Shelf::default();
-    let context = world.context(settings, &fleet, &shelf);
+    let content = ContentCache::default();
+    let context = world.context(settings, &model, &content);
     let (subject, _) = write::mutated(kind, old.as_ref(), &mut object, world, settings).ok()??;
     let mut findings: Vec<_> = graded(rules::judge(&subject, context)).map(|(_, finding)| finding).collect();
     findings.retain(|finding| !NOT_AUDITED.contains(&finding.rule));
@@ -115,7 +115,7 @@ fn audit(
             let run = change.latest();
             // One conflict is reported once, on the run that came later.
             let mut earlier =
-                fleet.runs_by_age().into_iter().take_while(|other| other.metadata.name != key.name);
+                model.runs_by_age().into_iter().take_while(|other| other.metadata.name != key.name);
             if !earlier.any(|other| other.is_active() && !succession::may_run_beside(run, other, true)) {
                 findings.retain(|finding| finding.rule != Rule::RunConflict);
             }
@@ -124,7 +124,7 @@ fn audit(
         Subject::MemberCluster(change) => problems.extend(out_of_service(change.latest(), world.now)),
         Subject::Approval(change) => {
             let request = change.latest();
-            problems.extend(orphaned(request, &fleet));
+            problems.extend(orphaned(request, &model));
             let unchanged =
                 Subject::ApprovalStatus(Change::Update { old: request.clone(), new: request.clone() });
             findings.extend(graded(rules::judge(&unchanged, context)).map(|(_, finding)| finding));
@@ -176,8 +176,8 @@ fn out_of_service(member: &MemberCluster, now: Timestamp) -> Option<Problem> {
     Some(Problem::warning(Topic::Members, &title(Kind::MemberCluster, &key), message, &fix))
 }
 
-fn orphaned(request: &Approval, fleet: &Fleet) -> Option<Problem> {
-    let fate = match fleet.runs.get(&request.spec.run) {
+fn orphaned(request: &Approval, model: &PlacementModel) -> Option<Problem> {
+    let fate = match model.runs.get(&request.spec.run) {
         _ if !request.status.conditions.is_true(APPROVED) || request.metadata.is_deleting() => return None,
         None => "does not exist, and a new run of that name would pass this gate unasked",
         Some(run) if run.is_finished() && !request.is_accepted() => "has ended without accepting it",

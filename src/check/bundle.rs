@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
-use super::identity::{self, Identity, Slip};
+use super::identity::{self, Identity, Misidentified};
 use super::node::{Data, Node};
 use super::report::{Note, Place, Summary};
 use super::source::Source;
@@ -27,7 +27,7 @@ pub struct Bundle {
     pub(super) sources: Vec<Source>,
     pub(super) documents: Vec<Document>,
     /// Documents that were meant to be fleet objects, and are not.
-    pub(super) strays: Vec<(Place, Slip)>,
+    pub(super) strays: Vec<(Place, Misidentified)>,
     created_namespaces: HashSet<String>,
     /// Documents that have a kind, whichever it is.
     objects: usize,
@@ -128,14 +128,14 @@ impl Bundle {
         }
     }
 
-    fn take(&mut self, node: &Node, source: &Source) -> Result<(), Slip> {
+    fn take(&mut self, node: &Node, source: &Source) -> Result<(), Misidentified> {
         let kind = node.text(&["kind"]);
         self.objects += usize::from(!kind.is_empty());
         identity::refuse_joined(node)?;
         if let Some(items) = lists::items(node)? {
             for item in items {
                 if item.text(&["kind"]).is_empty() && !item.is_null() {
-                    self.strays.push((source.place(&item.locate("kind")), Slip::no_kind()));
+                    self.strays.push((source.place(&item.locate("kind")), Misidentified::no_kind()));
                 } else {
                     self.sort(&item, source);
                 }

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::world::World;
 use super::{Bundle, apply};
 use crate::api::{Catalog, Key, Manifest, Meta, Placement, Scope, is_skipped_kind};
-use crate::content::{Answer, Gap, Need, Objects, Shelf, StoredOverrides};
+use crate::content::{Answer, ContentCache, Need, Objects, StoredOverrides, Unavailable};
 use crate::rollout::snapshot::{Content, picks};
 
 pub struct Files<'a> {
-    hub: Option<&'a Shelf>,
+    hub: Option<&'a ContentCache>,
     /// By namespace, with the empty one for the cluster scope.
     workloads: HashMap<String, Vec<Manifest>>,
     /// The scopes of the fleet objects among the files. The world has all that the hub has in these.
@@ -21,7 +21,7 @@ pub struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    pub fn new(bundle: &'a Bundle, catalog: &Catalog, hub: Option<&'a Shelf>) -> Self {
+    pub fn new(bundle: &'a Bundle, catalog: &Catalog, hub: Option<&'a ContentCache>) -> Self {
         let mut workloads: HashMap<_, Vec<_>> = HashMap::new();
         for object in bundle
             .workloads
@@ -35,8 +35,8 @@ impl<'a> Files<'a> {
         Self { hub, workloads, scopes: bundle.namespaces().collect(), is_kustomized: bundle.is_kustomized }
     }
 
-    pub fn answer(&self, need: &Need, world: &World) -> Result<Answer, Gap> {
-        let hub = self.hub.ok_or(Gap::Withheld);
+    pub fn answer(&self, need: &Need, world: &World) -> Result<Answer, Unavailable> {
+        let hub = self.hub.ok_or(Unavailable::Withheld);
         let knows =
             |namespace: &Option<String>| self.hub.is_none() || self.scopes.contains(&namespace.as_deref());
         Ok(match need {
@@ -58,7 +58,8 @@ impl<'a> Files<'a> {
                 }))
             }
             Need::AllOverrides => {
-                let live = self.hub.map(Shelf::all_overrides).transpose()?.unwrap_or_default().to_vec();
+                let live =
+                    self.hub.map(ContentCache::all_overrides).transpose()?.unwrap_or_default().to_vec();
                 Answer::Overrides(with_files(StoredOverrides { live, snapshots: Vec::new() }, world, |_| {
                     true
                 }))
@@ -67,9 +68,9 @@ impl<'a> Files<'a> {
                 Answer::Objects(self.selected(&Placement::selecting(key.clone(), selectors.clone()))?)
             }
             Need::Placements(namespace) if knows(namespace) => Answer::Placements(
-                world.fleet(&Key { namespace: namespace.clone(), name: String::new() }).placements,
+                world.model(&Key { namespace: namespace.clone(), name: String::new() }).placements,
             ),
-            Need::Fleet(key) if knows(&key.namespace) => Answer::Fleet(world.fleet(key)),
+            Need::Model(key) if knows(&key.namespace) => Answer::Model(world.model(key)),
             _ => hub?.get(need.clone())?.clone(),
         })
     }
@@ -90,7 +91,7 @@ impl<'a> Files<'a> {
         namespaces.into_iter().filter_map(|namespace| self.workloads.get(namespace)).flatten().collect()
     }
 
-    fn selected(&self, placement: &Placement) -> Result<Objects, Gap> {
+    fn selected(&self, placement: &Placement) -> Result<Objects, Unavailable> {
         let stored = self.hub.map(|hub| hub.selected(placement)).transpose()?.cloned().unwrap_or_default();
         let near = self.near(placement);
         let in_files: HashSet<[&str; 4]> = near.iter().map(|object| object.identity()).collect();
@@ -101,10 +102,10 @@ impl<'a> Files<'a> {
         let mut written = picks(placement, &[&near[..], &others].concat());
         written.retain(|object| in_files.contains(&object.identity()));
         if written.is_empty() && self.hub.is_none() {
-            return Err(Gap::Withheld);
+            return Err(Unavailable::Withheld);
         }
         if !written.is_empty() && self.is_kustomized {
-            return Err(Gap::Because(
+            return Err(Unavailable::Because(
                 "kustomize patches the files, so only its output shows the objects".into(),
             ));
         }
@@ -112,7 +113,7 @@ impl<'a> Files<'a> {
         let mut by_name: HashMap<_, &Manifest> = HashMap::new();
         for &object in &written {
             if by_name.insert(object.identity(), object).is_some_and(|other| other != object) {
-                return Err(Gap::Because(format!(
+                return Err(Unavailable::Because(format!(
                     "{} is among the files twice, with other content",
                     object.title()
                 )));
@@ -121,7 +122,7 @@ impl<'a> Files<'a> {
         let applied = |object: &Manifest| match self.hub.map(|hub| hub.stored(object)).transpose()?.flatten()
         {
             Some(stored) => Ok(Manifest(apply::onto_workload(&stored.0, &object.0))),
-            None => Ok::<_, Gap>(object.clone()),
+            None => Ok::<_, Unavailable>(object.clone()),
         };
         // Asking for all before looking at any gets them read together.
         let applied: Vec<_> = by_name.into_values().map(applied).collect();

@@ -8,44 +8,44 @@ use jiff::Timestamp;
 use crate::api::{
     Binding, BindingState, PlacementType, PolicySnapshot, SCHEDULED, SchedulingPolicy, Stamp, Truth, keys,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 
 /// The clusters that the placement's policy could select; all of them if the placement is unknown.
-pub fn eligible(fleet: &Fleet) -> BTreeSet<&str> {
-    let policy = fleet.placement().map(|placement| placement.spec.effective_policy());
-    let admitted = fleet.clusters.iter().filter(|cluster| {
+pub fn eligible(model: &PlacementModel) -> BTreeSet<&str> {
+    let policy = model.placement().map(|placement| placement.spec.effective_policy());
+    let admitted = model.clusters.iter().filter(|cluster| {
         !cluster.metadata.is_deleting() && policy.as_ref().is_none_or(|policy| policy.admits(cluster))
     });
     admitted.map(|cluster| cluster.metadata.name.as_str()).collect()
 }
 
 /// It does not if that takes a choice, or properties that members report.
-pub fn follows_from_policy(fleet: &Fleet) -> bool {
-    let policy = fleet.placement().map(|placement| placement.spec.effective_policy());
+pub fn follows_from_policy(model: &PlacementModel) -> bool {
+    let policy = model.placement().map(|placement| placement.spec.effective_policy());
     policy.is_some_and(|policy| policy.placement_type != PlacementType::PickN && !policy.reads_properties())
 }
 
 /// Recent forecasts for placements without bindings. Many share a policy, and each takes a binding per cluster.
 #[derive(Default)]
-pub struct Forecasts(RefCell<VecDeque<(SchedulingPolicy, Fleet)>>);
+pub struct Forecasts(RefCell<VecDeque<(SchedulingPolicy, PlacementModel)>>);
 
 const FORECASTS_KEPT: usize = 32;
 
 impl Forecasts {
     /// The fleet once its policy is scheduled.
-    pub fn of_policy(&self, fleet: &Fleet) -> Option<Fleet> {
-        let policy = fleet.placement().filter(|_| follows_from_policy(fleet))?.spec.effective_policy();
-        if !fleet.bindings.is_empty() {
-            return Some(scheduled(fleet, &eligible(fleet)));
+    pub fn of_policy(&self, model: &PlacementModel) -> Option<PlacementModel> {
+        let policy = model.placement().filter(|_| follows_from_policy(model))?.spec.effective_policy();
+        if !model.bindings.is_empty() {
+            return Some(scheduled(model, &eligible(model)));
         }
         let mut kept = self.0.borrow_mut();
         if let Some((_, like)) =
-            kept.iter().find(|(its, like)| its == policy && like.clusters.is_same(&fleet.clusters))
+            kept.iter().find(|(its, like)| its == policy && like.clusters.is_same(&model.clusters))
         {
-            let Fleet { policy_snapshots, bindings, .. } = like.clone();
-            return Some(Fleet { policy_snapshots, bindings, ..fleet.clone() });
+            let PlacementModel { policy_snapshots, bindings, .. } = like.clone();
+            return Some(PlacementModel { policy_snapshots, bindings, ..model.clone() });
         }
-        let forecast = scheduled(fleet, &eligible(fleet));
+        let forecast = scheduled(model, &eligible(model));
         kept.push_front((policy.clone(), forecast.clone()));
         kept.truncate(FORECASTS_KEPT);
         Some(forecast)
@@ -53,13 +53,13 @@ impl Forecasts {
 }
 
 /// The fleet as its bindings show it, as far as their clusters are known.
-pub fn from_bindings(fleet: &Fleet) -> Fleet {
-    let selected = fleet.selected_bindings().into_keys().filter(|name| fleet.clusters.get(name).is_some());
-    scheduled(fleet, &selected.collect())
+pub fn from_bindings(model: &PlacementModel) -> PlacementModel {
+    let selected = model.selected_bindings().into_keys().filter(|name| model.clusters.get(name).is_some());
+    scheduled(model, &selected.collect())
 }
 
 /// Writes what the scheduler would, so that the planner needs no second way in.
-fn scheduled(fleet: &Fleet, selected: &BTreeSet<&str>) -> Fleet {
+fn scheduled(model: &PlacementModel, selected: &BTreeSet<&str>) -> PlacementModel {
     let mut snapshot = PolicySnapshot::default();
     *snapshot.metadata.labels = [(keys::IS_LATEST_SNAPSHOT, "true"), (keys::POLICY_INDEX, "0")]
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
@@ -69,7 +69,7 @@ fn scheduled(fleet: &Fleet, selected: &BTreeSet<&str>) -> Fleet {
 
     let mut bindings = Vec::new();
     let mut unbound = selected.clone();
-    for mut binding in fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting()).cloned() {
+    for mut binding in model.bindings.iter().filter(|binding| !binding.metadata.is_deleting()).cloned() {
         let is_kept = unbound.remove(binding.spec.target_cluster.as_str());
         binding.spec.state = if is_kept { BindingState::Bound } else { BindingState::Unscheduled };
         binding.spec.scheduling_policy_snapshot_name = snapshot.metadata.name.as_str().into();
@@ -82,5 +82,5 @@ fn scheduled(fleet: &Fleet, selected: &BTreeSet<&str>) -> Fleet {
         bindings.push(binding);
     }
     let policy_snapshots = [snapshot].into_iter().collect();
-    Fleet { policy_snapshots, bindings: bindings.into_iter().collect(), ..fleet.clone() }
+    PlacementModel { policy_snapshots, bindings: bindings.into_iter().collect(), ..model.clone() }
 }

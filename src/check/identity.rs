@@ -28,13 +28,13 @@ pub struct Identity {
 }
 
 /// Why a document that was meant to be a fleet object is none.
-pub struct Slip {
+pub struct Misidentified {
     pub finding: Finding,
     /// The group and kind whose CRD would show that it is no slip.
     pub unless_served: Option<(String, String)>,
 }
 
-impl Slip {
+impl Misidentified {
     pub fn new(field: &str, message: impl Into<String>) -> Self {
         Self { finding: Finding::new(Rule::Undecodable, field, message), unless_served: None }
     }
@@ -45,10 +45,13 @@ impl Slip {
 }
 
 /// Two objects that have run together parse as the second, which may be of a kind that is skipped.
-pub fn refuse_joined(node: &Node) -> Result<(), Slip> {
+pub fn refuse_joined(node: &Node) -> Result<(), Misidentified> {
     let is_repeated = |key: &&str| node.entry(key).is_some_and(|entry| entry.origin == Origin::Repeated);
     let Some(key) = TYPE_KEYS.into_iter().find(is_repeated) else { return Ok(()) };
-    Err(Slip::new(key, "this key is written twice, so one object hides another. Is a --- missing above it?"))
+    Err(Misidentified::new(
+        key,
+        "this key is written twice, so one object hides another. Is a --- missing above it?",
+    ))
 }
 
 pub fn group_of(api_version: &str) -> &str {
@@ -56,9 +59,9 @@ pub fn group_of(api_version: &str) -> &str {
 }
 
 pub fn looks_like_fleet(group: &str) -> bool {
-    let letters = group.to_lowercase().replace(['-', '_', '.'], "");
+    let receiver = group.to_lowercase().replace(['-', '_', '.'], "");
     let domain = group.split_once('.').map_or("", |(_, domain)| domain);
-    ["kubernetesfleet", "kubefleet", "k8sfleet", "fleetgate"].iter().any(|name| letters.contains(name))
+    ["kubernetesfleet", "kubefleet", "k8sfleet", "fleetgate"].iter().any(|name| receiver.contains(name))
         || nearest(group, GROUPS).is_some()
         || nearest(domain, ["kubernetes-fleet.io"]).is_some()
 }
@@ -69,7 +72,7 @@ fn judged() -> impl Iterator<Item = (Kind, Scope)> {
 }
 
 /// `Ok(None)` for a document that no rule reads.
-pub fn of(node: &Node) -> Result<Option<Identity>, Slip> {
+pub fn of(node: &Node) -> Result<Option<Identity>, Misidentified> {
     let entries = TYPE_KEYS.map(|key| {
         node.entry(key).or_else(|| node.entries().iter().find(|entry| entry.key.eq_ignore_ascii_case(key)))
     });
@@ -83,10 +86,10 @@ pub fn of(node: &Node) -> Result<Option<Identity>, Slip> {
     for (entry, key) in entries.into_iter().zip(TYPE_KEYS) {
         if let Some(entry) = entry.filter(|entry| entry.key != key) {
             let message = format!("there is no field {}. Write {key}", quoted(&entry.key));
-            return Err(Slip::new(&entry.key, message));
+            return Err(Misidentified::new(&entry.key, message));
         }
     }
-    let unless_served = |slip| Slip { unless_served: Some((group.into(), name.into())), ..slip };
+    let unless_served = |slip| Misidentified { unless_served: Some((group.into(), name.into())), ..slip };
     let Some((kind, scope)) = known else {
         return unknown_kind(group, name).map_or(Ok(None), |slip| Err(unless_served(slip)));
     };
@@ -98,18 +101,19 @@ pub fn of(node: &Node) -> Result<Option<Identity>, Slip> {
             _ => format!("as {}", quoted(api_version)),
         };
         let message = format!("{name} is not served {written}. Use {}/{}", kind.group(), served[0]);
-        let slip = Slip::new("apiVersion", message);
+        let slip = Misidentified::new("apiVersion", message);
         return Err(if group == kind.group() { slip } else { unless_served(slip) });
     };
     Ok(Some(Identity { kind, scope, version }))
 }
 
-fn unknown_kind(group: &str, name: &str) -> Option<Slip> {
+fn unknown_kind(group: &str, name: &str) -> Option<Misidentified> {
     if name.is_empty() {
-        return Some(Slip::no_kind());
+        return Some(Misidentified::no_kind());
     }
     if let Some((home, _)) = UNJUDGED.into_iter().find(|(_, kind)| *kind == name) {
-        return (home != group).then(|| Slip::new("apiVersion", format!("{name} is in the group {home}")));
+        return (home != group)
+            .then(|| Misidentified::new("apiVersion", format!("{name} is in the group {home}")));
     }
     let names = judged().map(|(kind, scope)| kind.name(scope)).chain(UNJUDGED.map(|(_, kind)| kind));
     let advice = match nearest(name, names) {
@@ -119,5 +123,5 @@ fn unknown_kind(group: &str, name: &str) -> Option<Slip> {
         }
         None => return None,
     };
-    Some(Slip::new("kind", format!("there is no kind {}{advice}", quoted(name))))
+    Some(Misidentified::new("kind", format!("there is no kind {}{advice}", quoted(name))))
 }

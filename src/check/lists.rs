@@ -1,11 +1,11 @@
 //! Takes a `List`, or a typed list such as `ClusterResourcePlacementList`, apart without losing an object.
 
-use super::identity::{self, Slip};
+use super::identity::{self, Misidentified};
 use super::node::{Data, Entry, Node};
 use crate::text::{nearest, quoted};
 
 /// `Ok(None)` if this is not a list, as another project's kind that ends in `List` need not be.
-pub fn items(node: &Node) -> Result<Option<Vec<Node>>, Slip> {
+pub fn items(node: &Node) -> Result<Option<Vec<Node>>, Misidentified> {
     let kind = node.text(&["kind"]);
     let Some(item_kind) = kind.strip_suffix("List") else { return Ok(None) };
     if !item_kind.is_empty() && !identity::looks_like_fleet(identity::group_of(node.text(&["apiVersion"]))) {
@@ -18,10 +18,10 @@ pub fn items(node: &Node) -> Result<Option<Vec<Node>>, Slip> {
     };
     if let Some(Entry { key, .. }) = node.entries().iter().find(is_misplaced) {
         let message = format!("a list has no field {}. Its objects go under \"items\"", quoted(key));
-        return Err(Slip::new(key, message));
+        return Err(Misidentified::new(key, message));
     }
     if items.is_some_and(|items| !matches!(items.data, Data::List(_))) {
-        return Err(Slip::new("items", "this must be a list"));
+        return Err(Misidentified::new("items", "this must be a list"));
     }
     Ok(Some(items.map_or(&[][..], Node::items).iter().map(|item| item_of(node, item)).collect()))
 }

@@ -8,33 +8,38 @@ use super::report::Unknown;
 use super::{forecast, kinds};
 use crate::api::Run;
 use crate::api::{Catalog, PlacementType};
-use crate::fleet::{Fleet, Named};
+use crate::fleet::{Named, PlacementModel};
 use crate::rollout::obstacle::Cause;
 use crate::rollout::stages;
 use crate::rules::{Basis, Finding, Rule, Settings, Subject, Verdict};
 use crate::text::quoted;
 
 /// What the files say of a run's fleet.
-pub fn fleet_for(run: &Run, revision: Revision, mut fleet: Fleet, forecasts: &Forecasts) -> Fleet {
+pub fn model_for(
+    run: &Run,
+    revision: Revision,
+    mut model: PlacementModel,
+    forecasts: &Forecasts,
+) -> PlacementModel {
     // A name that is missing gets no suggestion offline, and looking for one would take quadratic time.
-    if fleet.placement().is_none() {
-        fleet.placements = Named::default();
+    if model.placement().is_none() {
+        model.placements = Named::default();
     }
-    if fleet.strategies.get(&run.spec.strategy_name).is_none() {
-        fleet.strategies = Named::default();
+    if model.strategies.get(&run.spec.strategy_name).is_none() {
+        model.strategies = Named::default();
     }
-    fleet.policy_snapshots = Named::default();
-    assumptions::scheduled_fleet(
-        fleet,
+    model.policy_snapshots = Named::default();
+    assumptions::scheduled_model(
+        model,
         if run.is_initialized() { Revision::Same } else { revision },
         forecasts,
     )
 }
 
 /// The groups and versions of selected kinds that a hub may or may not serve.
-pub fn open_groups(subject: &Subject, fleet: &Fleet, catalog: &Catalog) -> Vec<(String, String)> {
+pub fn open_groups(subject: &Subject, model: &PlacementModel, catalog: &Catalog) -> Vec<(String, String)> {
     let placement =
-        if let Subject::Placement(change) = subject { Some(change.latest()) } else { fleet.placement() };
+        if let Subject::Placement(change) = subject { Some(change.latest()) } else { model.placement() };
     let selectors = placement.iter().flat_map(|placement| &placement.spec.resource_selectors);
     let open = selectors.filter(|selector| !kinds::settles(catalog, selector));
     open.map(|selector| (selector.group.clone(), selector.version.clone())).collect()
@@ -44,15 +49,15 @@ pub fn open_groups(subject: &Subject, fleet: &Fleet, catalog: &Catalog) -> Vec<(
 pub fn set_aside_doubts(
     verdict: &mut Verdict,
     subject: &Subject,
-    fleet: &Fleet,
+    model: &PlacementModel,
     settings: &Settings,
 ) -> Vec<Unknown> {
     let mut unknown = Vec::new();
     for findings in [&mut verdict.denials, &mut verdict.warnings] {
         for finding in findings
-            .extract_if(.., |finding| !is_proven(finding.rule, subject, fleet) || rests_on_namespace(finding))
+            .extract_if(.., |finding| !is_proven(finding.rule, subject, model) || rests_on_namespace(finding))
         {
-            unknown.extend(doubt(&finding, subject, fleet).map(|doubt| (finding.field, doubt)));
+            unknown.extend(doubt(&finding, subject, model).map(|doubt| (finding.field, doubt)));
         }
     }
     allow_for_more_clusters(verdict);
@@ -65,7 +70,7 @@ pub fn set_aside_doubts(
         if run.is_open() && run.is_initialized() {
             unknown.push(("status".into(), "whether the run's frozen plan still fits the fleet".into()));
         } else if run.is_open() {
-            verdict.extend(settings.verdict(possible_overlaps(run, fleet)));
+            verdict.extend(settings.verdict(possible_overlaps(run, model)));
         }
     }
     unknown
@@ -90,7 +95,7 @@ fn rests_on_namespace(finding: &Finding) -> bool {
 
 /// Whether a finding of this rule stands whatever else is on the hub.
 /// A rule that reads the fleet proves nothing offline unless it is listed here.
-fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
+fn is_proven(rule: Rule, subject: &Subject, model: &PlacementModel) -> bool {
     use Rule::*;
     match (rule, subject) {
         (SelectorUnchecked, _) => false,
@@ -106,16 +111,16 @@ fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
             | BudgetBlocksEvictions,
             _,
         ) => true,
-        (EvictionInvalid, _) => fleet
+        (EvictionInvalid, _) => model
             .placement()
             .is_some_and(|it| it.spec.effective_policy().placement_type == PlacementType::PickFixed),
         (PlacementRemoves, _) => true,
         _ if rule.entry().basis != Basis::Fleet => true,
         (_, Subject::Run(change)) if change.latest().is_initialized() => false,
-        (ApprovalEarly, Subject::Approval(change)) => fleet.runs.get(&change.latest().spec.run).is_some(),
-        (RunPlacementMissing, _) => fleet.placement().is_some(),
-        (FreezeExemption, _) => fleet.applicable_policies().any(|(_, policy)| policy.freeze.is_some()),
-        (CheckExemption, _) => fleet.applicable_policies().any(|(_, policy)| !policy.checks.is_empty()),
+        (ApprovalEarly, Subject::Approval(change)) => model.runs.get(&change.latest().spec.run).is_some(),
+        (RunPlacementMissing, _) => model.placement().is_some(),
+        (FreezeExemption, _) => model.applicable_policies().any(|(_, policy)| policy.freeze.is_some()),
+        (CheckExemption, _) => model.applicable_policies().any(|(_, policy)| !policy.checks.is_empty()),
         (RunPlacementType | RunSelection | RunTooLarge | RunLeftoverApproval, _) => true,
         (RunStrategyInvalid | RunStageOverlap | RunClusterUnstaged | RunSortingLabel, _) => true,
         (RunRenderFails | RunOverrideUntried, _) => true,
@@ -125,7 +130,7 @@ fn is_proven(rule: Rule, subject: &Subject, fleet: &Fleet) -> bool {
 }
 
 /// What is unknown in place of a finding that is not proven.
-fn doubt(finding: &Finding, subject: &Subject, fleet: &Fleet) -> Option<String> {
+fn doubt(finding: &Finding, subject: &Subject, model: &PlacementModel) -> Option<String> {
     use Rule::*;
     let absent =
         |noun: &str, name: &str| format!("{noun} {}, which is not among the usable manifests", quoted(name));
@@ -141,21 +146,21 @@ fn doubt(finding: &Finding, subject: &Subject, fleet: &Fleet) -> Option<String> 
             let api_version = quoted(api_version.trim_start_matches('/'));
             format!("whether the hub serves kind {} in {api_version}", quoted(&selector.kind))
         }
-        (RunPlacementMissing, _) => absent("placement", &fleet.key.name),
+        (RunPlacementMissing, _) => absent("placement", &model.key.name),
         (RunStrategyMissing, Subject::Run(change)) => absent("strategy", &change.latest().spec.strategy_name),
         (ApprovalEarly, Subject::Approval(change)) => absent("run", &change.latest().spec.run),
         (RunLinkMissing, _) => "whether the hub has the run that this annotation names".into(),
-        (RunNotScheduled, _) if fleet.clusters.is_empty() => {
+        (RunNotScheduled, _) if model.clusters.is_empty() => {
             "whether the stages fit the clusters, since no MemberCluster is among the manifests".into()
         }
         (RunNotScheduled, _) => "which clusters the scheduler picks, and whether the stages fit them".into(),
         (RunSnapshotMissing | RunSnapshotIncomplete, _) => "whether the hub has this snapshot".into(),
-        (BudgetIdle | EvictionInvalid, _) if fleet.placement().is_none() => {
-            absent("placement", &fleet.key.name)
+        (BudgetIdle | EvictionInvalid, _) if model.placement().is_none() => {
+            absent("placement", &model.key.name)
         }
         // The heartbeats in an export are as old as the export.
         (ClusterSilent, _) => return None,
-        (ClusterUnknown, _) if fleet.clusters.is_empty() => return None,
+        (ClusterUnknown, _) if model.clusters.is_empty() => return None,
         (OverrideIgnored | ClusterUnknown | PlacementSelectsNothing | PlacementLeavesNothing, _) => {
             format!("whether it also holds on the hub that {}", finding.message)
         }
@@ -164,12 +169,12 @@ fn doubt(finding: &Finding, subject: &Subject, fleet: &Fleet) -> Option<String> 
 }
 
 /// Without a schedule, an overlap on clusters that may be selected is worth a warning.
-fn possible_overlaps(run: &Run, fleet: &Fleet) -> Vec<Finding> {
-    let is_scheduled = fleet.placement().is_some() && !fleet.policy_snapshots.is_empty();
+fn possible_overlaps(run: &Run, model: &PlacementModel) -> Vec<Finding> {
+    let is_scheduled = model.placement().is_some() && !model.policy_snapshots.is_empty();
     let mut warnings = Vec::new();
     if !is_scheduled
-        && let Some(strategy) = fleet.strategies.get(&run.spec.strategy_name)
-        && let Err(obstacles) = stages::assign(&strategy.spec, &forecast::eligible(fleet), &fleet.clusters)
+        && let Some(strategy) = model.strategies.get(&run.spec.strategy_name)
+        && let Err(obstacles) = stages::assign(&strategy.spec, &forecast::eligible(model), &model.clusters)
     {
         for overlap in obstacles.iter().filter(|obstacle| obstacle.cause == Cause::StageOverlap) {
             let message = format!("the run fails if the placement picks these clusters: {}", overlap.message);

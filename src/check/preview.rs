@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::{Run, Side, Task};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::plan;
 use crate::rollout::policy::{self, approvals, freeze};
 use crate::rollout::stage_plan::{PlannedStage, StagePlan};
@@ -68,12 +68,12 @@ pub enum Content {
 }
 
 /// `None` if the run can have no plan, for reasons that the rules give.
-pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) -> Option<Preview> {
+pub(super) fn of(run: &Run, model: &PlacementModel, knows_content: bool, now: Timestamp) -> Option<Preview> {
     // Whether the snapshot exists is for the rules to say; the stages do not depend on it.
     let mut unpinned = run.clone();
     let index = std::mem::take(&mut unpinned.spec.resource_snapshot_index);
-    let plan = plan::plan(&unpinned, fleet).ok()?;
-    let kept = fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+    let plan = plan::plan(&unpinned, model).ok()?;
+    let kept = model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     let held: HashMap<&str, u64> =
         kept.filter_map(|binding| Some((&*binding.spec.target_cluster, binding.snapshot_index()?))).collect();
     let otherwise = if knows_content { Content::Nothing } else { Content::Unknown };
@@ -83,7 +83,7 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
     };
     let stage_plan = StagePlan::planned(&plan);
     let stages = stage_plan.updates().map(|(PlannedStage { id, clusters, .. }, stage)| {
-        let approvers = |side| approvals::approvers(&stage_plan, fleet, (*id, side));
+        let approvers = |side| approvals::approvers(&stage_plan, model, (*id, side));
         let [approvers_before, approvers_after] =
             Side::BOTH.map(|side| if stage.has_approval(side) { approvers(side) } else { Vec::new() });
         let max_concurrency = stage.concurrency(clusters.len());
@@ -92,32 +92,32 @@ pub(super) fn of(run: &Run, fleet: &Fleet, knows_content: bool, now: Timestamp) 
             max_concurrency,
             approvers_before,
             approvers_after,
-            failure_budget: policy::cluster_deadline(fleet)
-                .map(|_| policy::failure_budget(run, fleet, clusters.len())),
+            failure_budget: policy::cluster_deadline(model)
+                .map(|_| policy::failure_budget(run, model, clusters.len())),
             before: stage.tasks(Side::Before).to_vec(),
             waves: clusters.chunks(max_concurrency).map(|wave| wave.iter().map(cluster).collect()).collect(),
             after: stage.tasks(Side::After).to_vec(),
         }
     });
     Some(Preview {
-        placement: fleet.key.to_string(),
+        placement: model.key.to_string(),
         strategy: run.spec.strategy_name.clone(),
         changes: None,
         snapshot: Some(index).filter(|index| !index.is_empty()),
         stages: stages.collect(),
-        policies: fleet.applicable_policies().map(|(name, _)| policy_note(name, run, fleet, now)).collect(),
+        policies: model.applicable_policies().map(|(name, _)| policy_note(name, run, model, now)).collect(),
         emptied: plan.schedule.unscheduled.difference(&plan.schedule.selected).map(cluster).collect(),
     })
 }
 
 /// A setting is listed under the policy whose value wins.
-fn policy_note(name: &str, run: &Run, fleet: &Fleet, now: Timestamp) -> PolicyNote {
-    let rollout_policies = fleet.rollout_policies.get(name).cloned().into_iter().collect();
-    let alone = Fleet { rollout_policies, ..fleet.clone() };
+fn policy_note(name: &str, run: &Run, model: &PlacementModel, now: Timestamp) -> PolicyNote {
+    let rollout_policies = model.rollout_policies.get(name).cloned().into_iter().collect();
+    let alone = PlacementModel { rollout_policies, ..model.clone() };
     let freeze =
         freeze::next_start(&alone, Some(run), now).map(|start| format!("its next freeze begins {start:.0}"));
-    let deadline = policy::cluster_deadline(fleet).filter(|(_, setter)| *setter == name);
-    let tolerates = policy::tolerates_fleet_changes(fleet) && policy::tolerates_fleet_changes(&alone);
+    let deadline = policy::cluster_deadline(model).filter(|(_, setter)| *setter == name);
+    let tolerates = policy::tolerates_fleet_changes(model) && policy::tolerates_fleet_changes(&alone);
     let checks =
         listed(alone.applicable_policies().flat_map(|(_, policy)| &policy.checks).map(|check| &check.name));
     let terms = [

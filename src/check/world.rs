@@ -13,9 +13,9 @@ use crate::api::{
     Approval, Binding, Catalog, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
     RolloutPolicy, Run, ServedKind, Strategy,
 };
-use crate::content::Shelf;
+use crate::content::ContentCache;
 use crate::fleet::Named;
-use crate::fleet::{Fleet, Index, Indexed};
+use crate::fleet::{Index, Indexed, PlacementModel};
 use crate::rollout::succession;
 use crate::rules::{Context, Finding, Settings, Subject, decode};
 
@@ -100,26 +100,26 @@ impl World {
         decode::value::<T>(object).map(|object| self.index.insert(object.into()))
     }
 
-    pub fn fleet(&self, placement: &Key) -> Fleet {
-        self.index.fleet(placement)
+    pub fn model(&self, placement: &Key) -> PlacementModel {
+        self.index.model(placement)
     }
 
-    pub fn fleet_of(&self, subject: &Subject) -> Fleet {
+    pub fn model_of(&self, subject: &Subject) -> PlacementModel {
         let placement = match subject {
             Subject::Approval(change) => self.placement_of_run.get(&change.latest().run_key()).cloned(),
             _ => subject.placement_key(),
         };
-        let mut fleet = self.fleet(&placement.unwrap_or_else(|| subject.meta().key().sibling("")));
+        let mut model = self.model(&placement.unwrap_or_else(|| subject.meta().key().sibling("")));
         if let Subject::Run(change) = subject
             && change.latest().is_active()
         {
             // A hub would get the runs that follow or supersede this one only after it.
             let is_later = |other: &&Run| succession::may_run_beside(other, change.latest(), false);
-            for later in fleet.runs.clone().iter().filter(is_later) {
-                fleet.runs.remove(&later.metadata.name);
+            for later in model.runs.clone().iter().filter(is_later) {
+                model.runs.remove(&later.metadata.name);
             }
         }
-        fleet
+        model
     }
 
     /// Those of its neighbours that may select one of its objects, and the placement itself.
@@ -139,20 +139,25 @@ impl World {
     }
 
     /// The fleets of the placements that a policy binds; none for any other subject.
-    pub fn bound_fleets(&self, subject: &Subject) -> Vec<Fleet> {
+    pub fn bound_models(&self, subject: &Subject) -> Vec<PlacementModel> {
         let Subject::RolloutPolicy(change) = subject else { return Vec::new() };
         let keys = self.index.all::<Placement>().map(|placement| placement.metadata.key());
         let bound: BTreeSet<Key> = keys.filter(|key| change.latest().spec.binds(key)).collect();
-        bound.iter().map(|key| self.fleet(key)).collect()
+        bound.iter().map(|key| self.model(key)).collect()
     }
 
-    pub fn busy_fleets(&self) -> Vec<Fleet> {
+    pub fn other_placements(&self) -> Vec<PlacementModel> {
         let busy: BTreeSet<_> = self.index.placements_with(Run::is_active).into_iter().collect();
-        busy.iter().map(|placement| self.fleet(placement)).collect()
+        busy.iter().map(|placement| self.model(placement)).collect()
     }
 
     /// An ordinary user's write. A dry run would excuse missing siblings, and here all of them are known.
-    pub fn context<'a>(&'a self, settings: &'a Settings, fleet: &'a Fleet, shelf: &'a Shelf) -> Context<'a> {
+    pub fn context<'a>(
+        &'a self,
+        settings: &'a Settings,
+        model: &'a PlacementModel,
+        content: &'a ContentCache,
+    ) -> Context<'a> {
         Context {
             user: "you",
             groups: &self.groups,
@@ -162,9 +167,9 @@ impl World {
             dry_run: false,
             settings,
             catalog: Some(&self.catalog),
-            fleet,
-            busy_fleets: &[],
-            shelf,
+            model,
+            other_placements: &[],
+            content,
         }
     }
 }

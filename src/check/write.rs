@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::world::World;
 use crate::api::{FleetObject, Kind, Run};
-use crate::content::Shelf;
+use crate::content::ContentCache;
 use crate::rules::mutate::{self, Part};
 use crate::rules::{Change, Finding, Settings, Subject, decode, hold};
 
@@ -18,9 +18,9 @@ pub fn mutated(
     settings: &Settings,
 ) -> Result<Option<(Subject, Option<Finding>)>, Finding> {
     let Some(sent) = subject(kind, old, new)? else { return Ok(None) };
-    let fleet = world.fleet_of(&sent);
-    let shelf = Shelf::default();
-    let context = world.context(settings, &fleet, &shelf);
+    let model = world.model_of(&sent);
+    let content = ContentCache::default();
+    let context = world.context(settings, &model, &content);
     let patch = Part::of(&sent).map(|part| mutate::patch(&sent, new[part.key()].clone(), None, context));
     let warning = match &sent {
         Subject::Run(change) => hold::held_back(change, settings).map(|(_, warning)| warning),

@@ -44,7 +44,7 @@ pub async fn approve(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         format!("The run is stopped. For how to resume it: {status}")
     };
-    args.options.tell_with(
+    args.options.print_with_changes(
         Some(&changes),
         &[Done::new(Kind::Approval, request.metadata.key(), "approved")],
         &next,
@@ -60,13 +60,13 @@ pub async fn reject(args: Args) -> anyhow::Result<ExitCode> {
         "The run stops for good, and the clusters that it has updated keep its content. For the way back: {}",
         target.command("status", &request.spec.run)
     );
-    args.options.tell(&[Done::new(Kind::Approval, request.metadata.key(), "rejected")], &next)
+    args.options.print(&[Done::new(Kind::Approval, request.metadata.key(), "rejected")], &next)
 }
 
 impl Args {
     fn request<'a>(&self, target: &'a Target, verb: &str) -> anyhow::Result<(&'a Run, &'a Approval)> {
         requests::request_to_approve(
-            &target.fleet,
+            &target.model,
             target.named_run(),
             (verb, self.stage.as_deref()),
             Timestamp::now(),

@@ -54,12 +54,17 @@ impl Options {
     }
 
     /// `next` is a line for people, on what to do now.
-    pub fn tell(&self, done: &[Done], next: &str) -> anyhow::Result<ExitCode> {
-        self.tell_with(None, done, next)
+    pub fn print(&self, done: &[Done], next: &str) -> anyhow::Result<ExitCode> {
+        self.print_with_changes(None, done, next)
     }
 
     /// `changes` is a line on what the run does to its clusters.
-    pub fn tell_with(&self, changes: Option<&str>, done: &[Done], next: &str) -> anyhow::Result<ExitCode> {
+    pub fn print_with_changes(
+        &self,
+        changes: Option<&str>,
+        done: &[Done],
+        next: &str,
+    ) -> anyhow::Result<ExitCode> {
         for warning in done.iter().filter_map(|done| done.warning.as_ref()) {
             terminal::warn(warning);
         }
@@ -100,7 +105,7 @@ pub async fn change<T: FleetObject>(
     let uid = object.meta().uid.clone();
     for _ in 0..MAX_TRIES {
         let patch = patch(&object)?;
-        match outwait(hub, "", async |hub| hub.patch(object.meta(), part, &patch).await).await {
+        match retry_on_run_conflict(hub, "", async |hub| hub.patch(object.meta(), part, &patch).await).await {
             Err(error) if error.is_lost_race() => {}
             outcome => return outcome.map_err(explained),
         }
@@ -142,7 +147,7 @@ pub async fn stop(hub: &Hub, run: &Run, hold: Hold<'_>) -> anyhow::Result<Done> 
 }
 
 /// Repeats a write for as long as nothing is in its way but another run's write that may still land.
-pub async fn outwait<T>(
+pub async fn retry_on_run_conflict<T>(
     hub: &Hub,
     meanwhile: &str,
     write: impl AsyncFn(&Hub) -> hub::Result<T>,

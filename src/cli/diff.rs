@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::impact::{Known, Sources};
+use super::impact::{Inputs, Sources};
 use super::target;
 use super::terminal::{self, Format, Screen, Tone};
 use crate::api::{Run, RunSpec};
@@ -54,20 +54,20 @@ async fn show(args: &Args) -> anyhow::Result<u8> {
     })
 }
 
-fn impact(args: &Args, Known { fleet, run, shelf, envelopes }: Known) -> anyhow::Result<Impact> {
+fn impact(args: &Args, Inputs { model, run, content, envelopes }: Inputs) -> anyhow::Result<Impact> {
     let is_described = args.snapshot.is_some() || args.strategy.is_some();
     anyhow::ensure!(
         run.is_none() || !is_described,
         "a run has its own snapshot and strategy. Name its placement"
     );
     let spec = RunSpec {
-        placement_name: fleet.key.name.clone(),
-        strategy_name: args.strategy.as_deref().or(usual_strategy(fleet)).unwrap_or_default().into(),
+        placement_name: model.key.name.clone(),
+        strategy_name: args.strategy.as_deref().or(usual_strategy(model)).unwrap_or_default().into(),
         resource_snapshot_index: args.snapshot.map(|index| index.to_string()).unwrap_or_default(),
         ..RunSpec::default()
     };
     let proposed = Run { spec, ..Run::default() };
-    Ok(view::impact_of(Some(run.unwrap_or(&proposed)), fleet, shelf, envelopes))
+    Ok(view::impact_of(Some(run.unwrap_or(&proposed)), model, content, envelopes))
 }
 
 fn text(impact: &Impact, screen: Screen) -> String {

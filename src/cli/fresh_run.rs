@@ -16,7 +16,7 @@ use super::target::Target;
 use super::terminal;
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{INITIALIZED, Key, Kind, ResourceSnapshot, Run, RunState, parse_index};
-use crate::content::Shelf;
+use crate::content::ContentCache;
 use crate::hub::access::{Right, lacking_near};
 use crate::hub::{self, Hub};
 use crate::rollout::freshness::{self, Delay, MINIMUM_INTERVAL};
@@ -38,21 +38,21 @@ struct Newest {
 
 impl Newest {
     async fn read(target: &Target, flags: &ContentFlags) -> anyhow::Result<Option<Self>> {
-        let fleet = target.fleet.seen();
+        let model = target.model.seen();
         let stored =
-            if_allowed(target.hub.list_labelled::<ResourceSnapshot>(&fleet.key, PARENT_PLACEMENT).await)?;
+            if_allowed(target.hub.list_labelled::<ResourceSnapshot>(&model.key, PARENT_PLACEMENT).await)?;
         let masters = stored.into_iter().flatten().filter(|it| it.hash().is_some());
         let newest = masters.filter_map(|it| Some((it.index()?, it))).max_by_key(|(index, _)| *index);
         let Some((index, snapshot)) = newest else { return Ok(None) };
-        let compare = |shelf: &Shelf| {
-            let stored = shelf.snapshot(&fleet.key, index);
-            let selected = shelf.selected(fleet.placement()?);
+        let compare = |content: &ContentCache| {
+            let stored = content.snapshot(&model.key, index);
+            let selected = content.selected(model.placement()?);
             Some(stored.ok()?.is_like(selected.ok()?))
         };
         Ok(Some(Self {
             index,
             snapshot,
-            is_current: HubContent::new(&target.hub, flags).settle(compare).await,
+            is_current: HubContent::new(&target.hub, flags).resolve(compare).await,
         }))
     }
 
@@ -86,7 +86,7 @@ pub async fn create(
         }
         Some(_) if options.dry_run => {
             let hub = target.hub.dry_run().showing_warnings(warn_unless_of_last_snapshot);
-            new_run::rehearse(&hub, &new).await?;
+            new_run::create_dry_run(&hub, &new).await?;
             let stopped = new_run::stop_replaced(target, &hub, &new).await?;
             return Ok(stopped.into_iter().chain([Done::new(Kind::Run, new.key, "started")]).collect());
         }
@@ -94,16 +94,16 @@ pub async fn create(
         None => {
             // For a user who may not list snapshots: only a run makes one.
             let last =
-                target.fleet.seen().runs.iter().filter_map(|run| run.metadata.creation_timestamp).max();
+                target.model.seen().runs.iter().filter_map(|run| run.metadata.creation_timestamp).max();
             if let Some(last) =
-                last.filter(|_| !target.fleet.has_all(Kind::ResourceSnapshot) && !options.dry_run)
+                last.filter(|_| !target.model.has_all(Kind::ResourceSnapshot) && !options.dry_run)
             {
                 wait_until(last + MINIMUM_INTERVAL + Duration::from_secs(2)).await;
             }
             return new_run::create(target, &new, options).await;
         }
     };
-    let would_be_held = new_run::rehearse(&silent(&target.hub.dry_run()), &new).await?.hold().is_some();
+    let would_be_held = new_run::create_dry_run(&silent(&target.hub.dry_run()), &new).await?.hold().is_some();
     let may_start_later =
         lacking_near(&target.hub, &new.key, &[Right::On("patch", Kind::Run)]).await?.is_empty();
     let give_up = Instant::now() + LONGEST_WAIT;

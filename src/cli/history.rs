@@ -12,10 +12,10 @@ use super::status::tone_of;
 use super::target::{self, Target};
 use super::terminal::{self, Format, Screen, Tone};
 use crate::api::{ClusterStatus, Kind, Run};
-use crate::fleet::{Fleet, request_names};
+use crate::fleet::{PlacementModel, request_names};
 use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::text::{counted, listed, one_line};
-use crate::view::{self, Deed, Release, Sight, age};
+use crate::view::{self, AuditEntry, Release, ViewContext, age};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,14 +37,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = Target::find(&args.connection, &args.placement, Depth::Content).await?;
     let limit = usize::from(args.limit);
     let now = Timestamp::now();
-    let kinds = [Kind::Binding, Kind::MemberCluster].map(|kind| target.fleet.with_all(&[kind]).err());
+    let kinds = [Kind::Binding, Kind::MemberCluster].map(|kind| target.model.with_all(&[kind]).err());
     let mut unread: Vec<_> = kinds.into_iter().flatten().map(|unread| unread.0).collect();
-    let (fleet, stored) = read_runs(&target, limit, &mut unread).await?;
+    let (model, stored) = read_runs(&target, limit, &mut unread).await?;
     let settings = &args.content.settings(&target.hub).await;
     let mut content = HubContent::new(&target.hub, &args.content);
     let mut releases =
-        content.settle(|shelf| view::history(&fleet, limit, Sight { now, settings, shelf })).await;
-    for release in releases.iter_mut().filter(|_| !target.fleet.has_all(Kind::MemberCluster)) {
+        content.resolve(|content| view::history(&model, limit, ViewContext { now, settings, content })).await;
+    for release in releases.iter_mut().filter(|_| !target.model.has_all(Kind::MemberCluster)) {
         release.changes = None;
     }
     let older = stored.saturating_sub(limit);
@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let screen = Screen::of_stdout();
     let mut sections: Vec<_> = releases.iter().map(|release| text(release, now, screen)).collect();
     let notes = [
-        releases.is_empty().then(|| format!("Placement {} has no stored run.", fleet.key)),
+        releases.is_empty().then(|| format!("Placement {} has no stored run.", model.key)),
         (older > 0).then(|| format!("{} left out. --limit shows more.", counted(older, "older run"))),
         (!unread.is_empty())
             .then(|| format!("This leaves out what you may not list: {}.", unread.join(", "))),
@@ -72,9 +72,9 @@ async fn read_runs(
     target: &Target,
     limit: usize,
     unread: &mut Vec<String>,
-) -> anyhow::Result<(Fleet, usize)> {
+) -> anyhow::Result<(PlacementModel, usize)> {
     let hub = &target.hub;
-    let key = target.fleet.key();
+    let key = target.model.key();
     let mut listed = summaries::runs(hub, Area::around(key)).await?;
     listed.retain(|run| run.spec.placement_name == key.name);
     listed.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
@@ -104,7 +104,7 @@ async fn read_runs(
     unread.extend(requests.is_none().then(|| Kind::Approval.plural(key.scope())));
     let runs = runs.into_iter().collect();
     let approvals = requests.into_iter().flatten().collect();
-    Ok((Fleet { runs, approvals, ..target.fleet.seen().clone() }, listed.len()))
+    Ok((PlacementModel { runs, approvals, ..target.model.seen().clone() }, listed.len()))
 }
 
 fn text(release: &Release, now: Timestamp, screen: Screen) -> String {
@@ -122,7 +122,10 @@ fn text(release: &Release, now: Timestamp, screen: Screen) -> String {
         .into_iter()
         .collect();
     rows.extend(
-        release.deeds.iter().map(|deed| row(format!("{:?}", deed.action), Tone::Plain, deed_text(deed, now))),
+        release
+            .audit_trail
+            .iter()
+            .map(|entry| row(format!("{:?}", entry.action), Tone::Plain, entry_text(entry, now))),
     );
     rows.push(row(
         "Status".into(),
@@ -139,7 +142,7 @@ fn text(release: &Release, now: Timestamp, screen: Screen) -> String {
     format!("{name} ({facts})\n{}", screen.table("  ", &rows))
 }
 
-fn deed_text(Deed { user, time, stage, note, .. }: &Deed, now: Timestamp) -> String {
+fn entry_text(AuditEntry { user, time, stage, note, .. }: &AuditEntry, now: Timestamp) -> String {
     let parts = [
         Some(format!("by {}", user.as_deref().unwrap_or("someone who is not recorded"))),
         stage.as_ref().map(|stage| format!(" at stage {stage}")),

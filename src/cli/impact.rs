@@ -12,8 +12,8 @@ use super::target::Target;
 use super::terminal::Screen;
 use crate::api::{Key, Kind, Run};
 use crate::check::{Review, Setting};
-use crate::content::{Envelopes, Gap, Shelf};
-use crate::fleet::{Fleet, PartialFleet};
+use crate::content::{ContentCache, Envelopes, Unavailable};
+use crate::fleet::{PartialModel, PlacementModel};
 use crate::hub::Hub;
 use crate::hub::inventory::{self, Extent};
 
@@ -36,11 +36,11 @@ pub struct Sources {
 
 /// What a decision is made from.
 #[derive(Clone, Copy)]
-pub struct Known<'a> {
-    pub fleet: &'a Fleet,
+pub struct Inputs<'a> {
+    pub model: &'a PlacementModel,
     /// The run, if one was named.
     pub run: Option<&'a Run>,
-    pub shelf: &'a Shelf,
+    pub content: &'a ContentCache,
     pub envelopes: Option<Envelopes>,
 }
 
@@ -49,7 +49,7 @@ impl Sources {
     pub async fn decide<T>(
         &self,
         name: &str,
-        decide: impl Fn(Known) -> T,
+        decide: impl Fn(Inputs) -> T,
     ) -> anyhow::Result<(T, Vec<String>)> {
         if !self.paths.is_empty() {
             return self.decide_with_files(name, decide).await;
@@ -57,8 +57,8 @@ impl Sources {
         let target = Target::find(&self.connection, name, Depth::Content).await?;
         let run = target.named_run();
         let envelopes = self.content.settings(&target.hub).await.envelopes;
-        Ok(on_hub(&target.hub, &target.fleet, &self.content, |fleet, shelf| {
-            decide(Known { fleet, run, shelf, envelopes })
+        Ok(on_hub(&target.hub, &target.model, &self.content, |model, content| {
+            decide(Inputs { model, run, content, envelopes })
         })
         .await?)
     }
@@ -66,7 +66,7 @@ impl Sources {
     async fn decide_with_files<T>(
         &self,
         name: &str,
-        decide: impl Fn(Known) -> T,
+        decide: impl Fn(Inputs) -> T,
     ) -> anyhow::Result<(T, Vec<String>)> {
         let hub = self.connection.hub().await?;
         let namespace = self.connection.namespace.as_deref();
@@ -81,7 +81,7 @@ impl Sources {
                 (_, Some(placement)) if !name.starts_with("placement/") => (placement, Some(bare)),
                 _ => {
                     let target = Target::find(&self.connection, name, Depth::Runs).await?;
-                    (target.fleet.key().clone(), target.named_run().map(|_| bare))
+                    (target.model.key().clone(), target.named_run().map(|_| bare))
                 }
             };
 
@@ -91,26 +91,27 @@ impl Sources {
         let now = jiff::Timestamp::now();
         let setting = Setting { settings, hub: None, now, is_time_of_apply: false };
         if let Some(report) =
-            Review::new(&bundle, Setting { hub: Some((&stored, &Shelf::default())), ..setting }).malformed()
+            Review::new(&bundle, Setting { hub: Some((&stored, &ContentCache::default())), ..setting })
+                .malformed()
         {
             bail!("the files cannot be applied\n{}", render::text(&report, Screen::PLAIN).trim_end());
         }
 
         let mut content = HubContent::new(&hub, &self.content);
         content.unread_overrides = Some(Vec::new());
-        let decided = content.settle(|shelf| {
-            let review = Review::new(&bundle, Setting { hub: Some((&stored, shelf)), ..setting });
-            review.with_fleet(&placement, |fleet, shelf| {
+        let decided = content.resolve(|content| {
+            let review = Review::new(&bundle, Setting { hub: Some((&stored, content)), ..setting });
+            review.with_model(&placement, |model, content| {
                 let named = run.map(|name| {
-                    fleet
+                    model
                         .runs
                         .get(name)
                         .with_context(|| format!("run {} has ended. Name its placement", quoted(name)))
                 });
-                Ok::<_, anyhow::Error>(decide(Known {
-                    fleet,
+                Ok::<_, anyhow::Error>(decide(Inputs {
+                    model,
                     run: named.transpose()?,
-                    shelf,
+                    content,
                     envelopes: settings.envelopes,
                 }))
             })
@@ -122,22 +123,22 @@ impl Sources {
 /// `partial` must have been read at [`Depth::Content`] or beyond.
 pub async fn on_hub<T>(
     hub: &Hub,
-    partial: &PartialFleet,
+    partial: &PartialModel,
     flags: &ContentFlags,
-    decide: impl Fn(&Fleet, &Shelf) -> T,
-) -> Result<(T, Vec<String>), Gap> {
+    decide: impl Fn(&PlacementModel, &ContentCache) -> T,
+) -> Result<(T, Vec<String>), Unavailable> {
     HubContent::new(hub, flags).per_cluster(partial, decide).await
 }
 
 /// For a command that has other work, which a failure to read must not keep it from. Only `run` is read of
 /// the runs, which may be many.
-pub async fn aside<T>(
+pub async fn on_fresh_read<T>(
     hub: &Hub,
     placement: &Key,
     run: &str,
     flags: &ContentFlags,
-    decide: impl Fn(&Fleet, &Shelf) -> T,
-) -> Result<(T, Vec<String>), Gap> {
+    decide: impl Fn(&PlacementModel, &ContentCache) -> T,
+) -> Result<(T, Vec<String>), Unavailable> {
     let partial = reading::one(hub, placement, Some(run), Depth::Content).await?;
     on_hub(hub, &partial, flags, decide).await
 }
@@ -145,18 +146,19 @@ pub async fn aside<T>(
 /// The line on what a stored run changes.
 pub async fn of_run(target: &Target, run: &str, flags: &ContentFlags) -> String {
     let version = flags.settings(&target.hub).await.envelopes;
-    let impact =
-        |fleet: &Fleet, shelf: &Shelf| view::impact_of(fleet.runs.get(run), fleet, shelf, version).summary;
-    line(aside(&target.hub, target.fleet.key(), run, flags, impact).await)
+    let impact = |model: &PlacementModel, content: &ContentCache| {
+        view::impact_of(model.runs.get(run), model, content, version).summary
+    };
+    line(on_fresh_read(&target.hub, target.model.key(), run, flags, impact).await)
 }
 
 /// A summary, with what it could not take into account.
-pub fn line(outcome: Result<(String, Vec<String>), Gap>) -> String {
+pub fn line(outcome: Result<(String, Vec<String>), Unavailable>) -> String {
     match outcome {
         Ok((summary, unread)) => match unread.first() {
             Some(cause) => format!("{summary}. That leaves out overrides: {cause}"),
             None => summary,
         },
-        Err(gap) => format!("not known: {gap}"),
+        Err(cause) => format!("not known: {cause}"),
     }
 }

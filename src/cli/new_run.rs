@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail};
 
-use super::changes::{Done, Options, explained, outwait, silent, stop};
+use super::changes::{Done, Options, explained, retry_on_run_conflict, silent, stop};
 use super::target::Target;
 use crate::api::{Hold, Kind, Run, Strategy};
 use crate::hub::{self, Hub};
@@ -45,7 +45,7 @@ pub async fn check_strategy(target: &Target, new: &NewRun<'_>) -> anyhow::Result
         bail!(
             "strategy {} does not exist{}",
             quoted(name),
-            did_you_mean(name, target.fleet.seen().strategies.names())
+            did_you_mean(name, target.model.seen().strategies.names())
         );
     }
     Ok(())
@@ -59,17 +59,17 @@ pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> any
     let hub = options.writer(&target.hub);
     let create = async |hub: &Hub| hub.create::<Run>(&new.key, new.body()).await;
     if new.replaces.is_empty() {
-        let stored = outwait(&hub, "", create).await.map_err(explained)?;
+        let stored = retry_on_run_conflict(&hub, "", create).await.map_err(explained)?;
         return Ok(vec![created(&stored)]);
     }
     if options.dry_run {
-        rehearse(&hub, new).await?;
+        create_dry_run(&hub, new).await?;
     } else {
-        rehearse(&silent(&hub.dry_run()), new).await?;
-        let name = if let [only] = new.replaces[..] { &only.metadata.name } else { &target.fleet.key().name };
+        create_dry_run(&silent(&hub.dry_run()), new).await?;
+        let name = if let [only] = new.replaces[..] { &only.metadata.name } else { &target.model.key().name };
         let meanwhile =
             format!("Meanwhile {} goes on. To stop it now: {}", replaced(new), target.command("stop", name));
-        outwait(&hub, &meanwhile, create).await.map_err(|error| not_created(new, error))?;
+        retry_on_run_conflict(&hub, &meanwhile, create).await.map_err(|error| not_created(new, error))?;
     }
     let mut done = stop_replaced(target, &hub, new).await?;
     done.push(Done::new(Kind::Run, new.key.clone(), "started"));
@@ -104,7 +104,7 @@ pub async fn stop_replaced(target: &Target, hub: &Hub, new: &NewRun<'_>) -> anyh
 }
 
 /// Has the hub judge the new run, before anything is stopped for it.
-pub async fn rehearse(dry_run: &Hub, new: &NewRun<'_>) -> anyhow::Result<Run> {
+pub async fn create_dry_run(dry_run: &Hub, new: &NewRun<'_>) -> anyhow::Result<Run> {
     let run = dry_run.create::<Run>(&new.key, new.body()).await.map_err(|error| not_created(new, error))?;
     if let Some(hold) = run.hold().filter(|_| !new.replaces.is_empty()) {
         bail!(

@@ -8,7 +8,7 @@ use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{
     Approval, Binding, Key, MemberCluster, Meta, Placement, ResourceSnapshot, Run, Scope, Strategy,
 };
-use crate::fleet::{Fleet, Index, Indexed, PartialFleet, PartialIndex, request_names};
+use crate::fleet::{Index, Indexed, PartialIndex, PartialModel, PlacementModel, request_names};
 use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::hub::{Error, Hub};
 use crate::rollout::rollback::last_good;
@@ -46,14 +46,14 @@ fn add<T: Indexed>(index: &mut PartialIndex, near: &Key, list: Result<Vec<T>, Er
     Ok(())
 }
 
-pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Result<PartialFleet, Error> {
+pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Result<PartialModel, Error> {
     let mut index = PartialIndex::default();
     let (runs, placement) =
         tokio::join!(add_runs(&mut index, hub, key, run, depth), hub.get::<Placement>(key));
     runs?;
     match placement {
         // Its runs must still show and stop.
-        Err(error) if error.is_undecodable() && !index.fleet(key).seen().runs.is_empty() => {}
+        Err(error) if error.is_undecodable() && !index.model(key).seen().runs.is_empty() => {}
         placement => add(&mut index, key, placement.map(Vec::from_iter))?,
     }
     let is_whole = matches!(depth, Depth::View | Depth::Content | Depth::Everything);
@@ -66,7 +66,7 @@ pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Resul
         add(&mut index, key, snapshots)?;
     }
     if is_whole || depth == Depth::Approvals {
-        let requests = relevant_requests(index.fleet(key).seen(), run);
+        let requests = relevant_requests(index.model(key).seen(), run);
         add(&mut index, key, summaries::requests_named(hub, requests).await)?;
     }
     if is_whole {
@@ -82,14 +82,14 @@ pub async fn one(hub: &Hub, key: &Key, run: Option<&str>, depth: Depth) -> Resul
         add(&mut index, everywhere, policies)?;
         add(&mut index, everywhere, members)?;
     }
-    let so_far = index.fleet(key);
+    let so_far = index.model(key);
     if depth == Depth::Everything && last_good(so_far.seen()).is_none() {
         let rest = so_far.seen().runs.iter().filter(|run| run.status.is_compacted);
         index.add_some(
             summaries::whole::<Run>(hub, &rest.map(|run| &run.metadata).collect::<Vec<_>>()).await?,
         );
     }
-    Ok(index.fleet(key))
+    Ok(index.model(key))
 }
 
 /// Someone who names a run need not be allowed to list the others, and only a view needs them.
@@ -139,8 +139,8 @@ async fn read_further(
 ) -> Result<Vec<Run>, Error> {
     let mut index = Index::default();
     index.extend(runs.clone());
-    let fleets: Vec<_> = index.placements_with(|_: &Run| true).iter().map(|key| index.fleet(key)).collect();
-    let needed = fleets.iter().flat_map(|fleet| needed_runs(fleet, named, depth));
+    let models: Vec<_> = index.placements_with(|_: &Run| true).iter().map(|key| index.model(key)).collect();
+    let needed = models.iter().flat_map(|model| needed_runs(model, named, depth));
     let needed: Vec<&Meta> = needed.map(|run| &run.metadata).collect();
     let uids: HashSet<&str> = needed.iter().map(|run| run.uid.as_str()).collect();
     runs.retain(|run| !uids.contains(&*run.metadata.uid));
@@ -149,7 +149,7 @@ async fn read_further(
 }
 
 /// `listed` holds summaries, which do not tell an active run from a stopped one.
-fn needed_runs<'a>(listed: &'a Fleet, named: Option<&str>, depth: Depth) -> Vec<&'a Run> {
+fn needed_runs<'a>(listed: &'a PlacementModel, named: Option<&str>, depth: Depth) -> Vec<&'a Run> {
     let unfinished = listed.runs.iter().filter(|run| !run.is_finished());
     let mut names: BTreeSet<&str> = unfinished.map(|run| run.metadata.name.as_str()).chain(named).collect();
     let mut more = Vec::new();
@@ -177,7 +177,7 @@ fn needed_runs<'a>(listed: &'a Fleet, named: Option<&str>, depth: Depth) -> Vec<
 }
 
 /// An old run may have been resumed, so releases count as recent by their last write as well as by their age.
-fn since_recent_releases(listed: &Fleet) -> impl Iterator<Item = &Run> {
+fn since_recent_releases(listed: &PlacementModel) -> impl Iterator<Item = &Run> {
     let mut releases = listed.runs_by_age();
     releases.retain(|run| run.has_succeeded());
     let oldest_of_last = |runs: &[&Run]| {
@@ -189,19 +189,19 @@ fn since_recent_releases(listed: &Fleet) -> impl Iterator<Item = &Run> {
     listed.runs.iter().filter(move |run| run.metadata.creation_timestamp >= since)
 }
 
-fn relevant_requests(fleet: &Fleet, named: Option<&str>) -> Vec<Key> {
-    let shown = named.or(fleet.current_run().map(|run| run.metadata.name.as_str()));
+fn relevant_requests(model: &PlacementModel, named: Option<&str>) -> Vec<Key> {
+    let shown = named.or(model.current_run().map(|run| run.metadata.name.as_str()));
     let mut requests = Vec::new();
-    for run in fleet.relevant_runs(shown.as_slice()) {
+    for run in model.relevant_runs(shown.as_slice()) {
         let names = run.status.frozen_strategy.iter().flat_map(|strategy| request_names(run, strategy));
-        requests.extend(names.map(|name| fleet.key.sibling(&name)));
+        requests.extend(names.map(|name| model.key.sibling(&name)));
     }
     requests
 }
 
 /// Without a namespace: both scopes, and every namespace, or else the context's. With the fleets come the
 /// placements that had to be left out, in words.
-pub async fn all(hub: &Hub, namespace: Option<&str>) -> Result<(Vec<PartialFleet>, Vec<String>), Error> {
+pub async fn all(hub: &Hub, namespace: Option<&str>) -> Result<(Vec<PartialModel>, Vec<String>), Error> {
     let mut index = PartialIndex::default();
     let runs = async |hub: &Hub, scope, namespace: Option<&str>| {
         read_further(hub, summaries::runs(hub, Area { scope, namespace }).await?, None, Depth::View).await
@@ -215,7 +215,7 @@ pub async fn all(hub: &Hub, namespace: Option<&str>) -> Result<(Vec<PartialFleet
     if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<ResourceSnapshot>).await)?;
     add(&mut index, &Key::default(), hub.policies().await)?;
     add(&mut index, &Key::default(), hub.list_near::<MemberCluster>(&Key::default()).await)?;
-    Ok((index.placements().iter().map(|placement| index.fleet(placement)).collect(), left_out))
+    Ok((index.placements().iter().map(|placement| index.model(placement)).collect(), left_out))
 }
 
 /// Returns where the kind may not be listed, and fails if that is everywhere.

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use anyhow::{Context as _, anyhow};
 use serde_json::json;
 
-use super::impact::{Known, Sources};
+use super::impact::{Inputs, Sources};
 use super::{target, terminal};
 use crate::api::Manifest;
 
 use crate::content::changes::masked;
-use crate::rollout::shipment::{Destination, Shipment};
+use crate::rollout::shipment::{Destination, ReleaseContent};
 use crate::text::{did_you_mean, quoted};
 use crate::view;
 
@@ -58,19 +58,19 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
 /// The objects, and what a person should know about them.
 fn render(
     args: &Args,
-    Known { fleet, run, shelf, envelopes }: Known,
+    Inputs { model, run, content, envelopes }: Inputs,
 ) -> anyhow::Result<(Vec<Manifest>, Vec<String>)> {
     anyhow::ensure!(
         run.is_none() || args.snapshot.is_none(),
         "a run has its own snapshot. Name its placement"
     );
     let name = quoted(&args.cluster);
-    let cluster = fleet.clusters.get(&args.cluster).with_context(|| {
-        format!("there is no member cluster {name}{}", did_you_mean(&args.cluster, fleet.clusters.names()))
+    let cluster = model.clusters.get(&args.cluster).with_context(|| {
+        format!("there is no member cluster {name}{}", did_you_mean(&args.cluster, model.clusters.names()))
     })?;
-    let (shipment, destinations) = match run {
-        Some(run) => (Shipment::of_run(run, fleet, shelf)?, Destination::of_run(run, fleet)),
-        None => (Shipment::next(fleet, args.snapshot, shelf)?, Destination::of_placement(fleet)),
+    let (release, destinations) = match run {
+        Some(run) => (ReleaseContent::of_run(run, model, content)?, Destination::of_run(run, model)),
+        None => (ReleaseContent::next(model, args.snapshot, content)?, Destination::of_placement(model)),
     };
 
     let mut doubts = Vec::new();
@@ -79,13 +79,13 @@ fn render(
             doubts.push(format!("cluster {name} is not selected, so this is what it would get if it were"));
             Destination::new(cluster, None, None)
         });
-    let (version, doubt) = shipment.assumed_version(envelopes);
+    let (version, doubt) = release.assumed_version(envelopes);
     doubts.extend(doubt);
-    if !shipment.objects.from_files.is_empty() {
+    if !release.objects.from_files.is_empty() {
         doubts.push("what only the files have lacks the defaults that the hub would add".into());
     }
 
-    let objects = shipment
+    let objects = release
         .renderer(version)
         .render(destination.member)
         .map_err(|failure| anyhow!("on cluster {name}, {failure}"))?;

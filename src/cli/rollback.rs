@@ -16,12 +16,12 @@ use super::terminal::{Format, Screen, Tone};
 use super::{diff, impact};
 use crate::api::keys::RESTORES;
 use crate::api::{CLUSTERS_FAILED, Kind, Run, Side, TaskType, Waiver};
-use crate::content::{Gap, Shelf};
-use crate::fleet::{Fleet, PartialFleet};
+use crate::content::{ContentCache, Unavailable};
+use crate::fleet::{PartialModel, PlacementModel};
 use crate::rollout::requests::{NewRun, Rollback, RunOptions};
 use crate::rollout::restore::origin;
 use crate::rollout::run_stages::progress;
-use crate::rollout::shipment::{Destination, Shipment};
+use crate::rollout::shipment::{Destination, ReleaseContent};
 use crate::rollout::stage_plan::StagePlan;
 use crate::rollout::waiver;
 use crate::rules::{Level, Rule, Settings, restore};
@@ -66,31 +66,32 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         snapshot: args.snapshot,
         reasons: args.reasons.into(),
     };
-    let rollback = NewRun::rollback(&target.fleet, options, args.current_overrides)
+    let rollback = NewRun::rollback(&target.model, options, args.current_overrides)
         .map_err(|refusal| target.refused(refusal))?;
     let new = &rollback.run;
     new_run::check_strategy(&target, new).await?;
     let run = new.run();
     let settings = args.content.settings(&target.hub).await;
-    let study =
-        |fleet: &Fleet, shelf: &Shelf| Study::of(&run, args.current_overrides, (fleet, shelf), &settings);
-    let study = impact::on_hub(&target.hub, &target.fleet, &args.content, study).await;
-    if let Ok((Study { refusal: Some(refusal), .. }, unread)) = &study
+    let preview = |model: &PlacementModel, content: &ContentCache| {
+        RollbackPreview::of(&run, args.current_overrides, (model, content), &settings)
+    };
+    let preview = impact::on_hub(&target.hub, &target.model, &args.content, preview).await;
+    if let Ok((RollbackPreview { refusal: Some(refusal), .. }, unread)) = &preview
         && unread.is_empty()
     {
         bail!("nothing was changed: {refusal}");
     }
     match args.options.output {
-        Format::Text => _ = super::print(&describe(&target.fleet, &rollback, study, Screen::of_stdout()))?,
+        Format::Text => _ = super::print(&describe(&target.model, &rollback, preview, Screen::of_stdout()))?,
         Format::Json => {
-            _ = write!(std::io::stderr(), "{}", describe(&target.fleet, &rollback, study, Screen::PLAIN))
+            _ = write!(std::io::stderr(), "{}", describe(&target.model, &rollback, preview, Screen::PLAIN))
         }
     }
     if !args.yes && !args.options.dry_run && std::io::stdin().is_terminal() {
         confirm()?;
     }
     let done = new_run::create(&target, new, &args.options).await?;
-    args.options.tell(&done, &format!("To watch it: {} --watch", target.command("status", &new.key.name)))
+    args.options.print(&done, &format!("To watch it: {} --watch", target.command("status", &new.key.name)))
 }
 
 /// What a new run would release.
@@ -105,7 +106,7 @@ enum OnHub {
 
 /// What the content says of a rollback.
 #[derive(Default)]
-struct Study {
+struct RollbackPreview {
     impact: Impact,
     refusal: Option<String>,
     hub: OnHub,
@@ -115,43 +116,50 @@ struct Study {
     gates: Option<String>,
 }
 
-impl Study {
-    fn of(run: &Run, current_overrides: bool, (fleet, shelf): (&Fleet, &Shelf), settings: &Settings) -> Self {
-        let mut study =
-            Self { impact: view::impact_of(Some(run), fleet, shelf, settings.envelopes), ..Self::default() };
+impl RollbackPreview {
+    fn of(
+        run: &Run,
+        current_overrides: bool,
+        (model, content): (&PlacementModel, &ContentCache),
+        settings: &Settings,
+    ) -> Self {
+        let mut preview = Self {
+            impact: view::impact_of(Some(run), model, content, settings.envelopes),
+            ..Self::default()
+        };
         if settings.level(Rule::RunRestore) == Level::Deny {
-            study.refusal = restore::obstacle(run, fleet, shelf, settings).ok().flatten();
+            preview.refusal = restore::obstacle(run, model, content, settings).ok().flatten();
         }
-        let Ok(shipment) = Shipment::of_run(run, fleet, shelf) else { return study };
+        let Ok(release) = ReleaseContent::of_run(run, model, content) else { return preview };
         if !current_overrides
             && run.metadata.annotation(RESTORES).is_none()
-            && let Some(overrides) = restore::unreleased_overrides(&shipment, run, fleet)
+            && let Some(overrides) = restore::unreleased_overrides(&release, run, model)
         {
-            study.refusal = Some(format!(
+            preview.refusal = Some(format!(
                 "no stored run has released that snapshot with success, so its overrides are not known, and \
                  the rollback would bring {overrides}. If that is meant, add --current-overrides"
             ));
         }
-        let version = shipment.assumed_version(settings.envelopes).0;
-        let destinations = Destination::of_run(run, fleet);
-        let undone = fleet.runs_by_age().into_iter().rfind(|it| it.has_moved() && !it.is_meant_as_rollback());
-        let undone = undone.and_then(|run| Shipment::of_run(run, fleet, shelf).ok());
-        let next = Shipment::next(fleet, None, shelf).ok();
+        let version = release.assumed_version(settings.envelopes).0;
+        let destinations = Destination::of_run(run, model);
+        let undone = model.runs_by_age().into_iter().rfind(|it| it.has_moved() && !it.claims_rollback());
+        let undone = undone.and_then(|run| ReleaseContent::of_run(run, model, content).ok());
+        let next = ReleaseContent::next(model, None, content).ok();
         let is_next = |other| {
             next.as_ref().is_some_and(|next| next.differences(other, &destinations, version).is_empty())
         };
-        if is_next(&shipment) {
-            study.hub = OnHub::TheRestored;
+        if is_next(&release) {
+            preview.hub = OnHub::TheRestored;
         } else if undone.as_ref().is_some_and(is_next) {
-            study.hub = OnHub::TheUndone;
+            preview.hub = OnHub::TheUndone;
         }
         if settings.mode.drives_runs() {
-            study.passed_over =
-                study.impact.clusters_touched().filter(|it| fleet.maintenance(it).is_some()).count();
-            study.gates =
-                waiver::forecast(run, &shipment, fleet).map(|tasks| gates(&tasks) + &not_skipped(run, fleet));
+            preview.passed_over =
+                preview.impact.clusters_touched().filter(|it| model.maintenance(it).is_some()).count();
+            preview.gates =
+                waiver::forecast(run, &release, model).map(|tasks| gates(&tasks) + &not_skipped(run, model));
         }
-        study
+        preview
     }
 }
 
@@ -180,28 +188,28 @@ fn gates(tasks: &[waiver::Expected]) -> String {
 }
 
 /// Why a policy's `skipGates` does not apply.
-fn not_skipped(run: &Run, fleet: &Fleet) -> String {
-    let cause = match (origin(run, fleet), StagePlan::of(run, fleet)) {
-        _ if !fleet.applicable_policies().any(|(_, policy)| policy.skips_gates()) => None,
-        (Ok(Some(origin)), Some(plan)) => waiver::excess(&plan, origin, fleet),
+fn not_skipped(run: &Run, model: &PlacementModel) -> String {
+    let cause = match (origin(run, model), StagePlan::of(run, model)) {
+        _ if !model.applicable_policies().any(|(_, policy)| policy.skips_gates()) => None,
+        (Ok(Some(origin)), Some(plan)) => waiver::excess(&plan, origin, model),
         _ => Some("it does not restore a release with its own overrides".into()),
     };
     cause.map(|cause| format!(". No policy lets it skip gates, since {cause}")).unwrap_or_default()
 }
 
 fn describe(
-    partial: &PartialFleet,
+    partial: &PartialModel,
     Rollback { run: new, index, origin }: &Rollback,
-    study: Result<(Study, Vec<String>), Gap>,
+    preview: Result<(RollbackPreview, Vec<String>), Unavailable>,
     screen: Screen,
 ) -> String {
     let changes = impact::line(
-        study
+        preview
             .as_ref()
-            .map(|(study, unread)| (study.impact.summary.clone(), unread.clone()))
-            .map_err(Gap::clone),
+            .map(|(preview, unread)| (preview.impact.summary.clone(), unread.clone()))
+            .map_err(Unavailable::clone),
     );
-    let study = study.map(|(study, _)| study).unwrap_or_default();
+    let preview = preview.map(|(preview, _)| preview).unwrap_or_default();
     let mut release = format!("snapshot {index}");
     if let Some(origin) = origin {
         release += &format!(", which run {} released", origin.metadata.name);
@@ -215,11 +223,11 @@ fn describe(
         "today's overrides"
     };
     release += &format!(", with {overrides}, as run {}", new.key.name);
-    if !study.impact.groups.is_empty() {
-        let changed = study.impact.clusters_touched().count() - study.passed_over;
+    if !preview.impact.groups.is_empty() {
+        let changed = preview.impact.clusters_touched().count() - preview.passed_over;
         release += &format!(". It changes {}", counted(changed, "cluster"));
     }
-    let gates = study.gates.unwrap_or_else(|| {
+    let gates = preview.gates.unwrap_or_else(|| {
         let stages =
             partial.seen().strategies.get(&new.spec.strategy_name).into_iter().flat_map(|it| &it.spec.stages);
         let sides = stages.flat_map(|stage| Side::BOTH.map(|side| (stage, side)));
@@ -229,7 +237,7 @@ fn describe(
                 .collect::<Vec<_>>(),
         )
     });
-    let hub = match study.hub {
+    let hub = match preview.hub {
         OnHub::TheRestored => "",
         OnHub::TheUndone => {
             "still holds what is being rolled back. Revert it there, or the next run releases it again"
@@ -251,19 +259,19 @@ fn describe(
     let rows = rows.into_iter().filter(|(_, text)| !text.is_empty());
     let rows: Vec<_> =
         rows.map(|(label, text)| vec![(Tone::Strong, label.into()), (Tone::Plain, text)]).collect();
-    let changed = study.impact.groups.iter().filter(|group| group.outcome != OutcomeKind::Unchanged);
+    let changed = preview.impact.groups.iter().filter(|group| group.outcome != OutcomeKind::Unchanged);
     changed.map(|group| diff::group_text(group, screen) + "\n").collect::<String>()
         + &screen.table("", &rows)
         + "\n"
 }
 
-fn holdings(partial: &PartialFleet) -> String {
-    let fleet = match partial.with_all(&[Kind::Binding]) {
-        Ok(fleet) => fleet,
+fn holdings(partial: &PartialModel) -> String {
+    let model = match partial.with_all(&[Kind::Binding]) {
+        Ok(model) => model,
         Err(unread) => return format!("not known, so only the stored runs count: {unread}"),
     };
     let mut counts: BTreeMap<Option<u64>, usize> = BTreeMap::new();
-    for binding in fleet.selected_bindings().values() {
+    for binding in model.selected_bindings().values() {
         *counts.entry(binding.snapshot_index()).or_default() += 1;
     }
     listed(counts.iter().rev().map(|(at, &count)| match at {

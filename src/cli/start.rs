@@ -13,12 +13,12 @@ use super::reading::Depth;
 use super::target::Target;
 use super::{fresh_run, impact};
 use crate::api::{Kind, Run, RunState};
-use crate::content::Shelf;
-use crate::fleet::Fleet;
+use crate::content::ContentCache;
+use crate::fleet::PlacementModel;
 use crate::hub;
 use crate::rollout::requests::Reasons;
 use crate::rollout::requests::{self, EarlierRun, NewRun, RunOptions};
-use crate::rollout::shipment::Shipment;
+use crate::rollout::shipment::ReleaseContent;
 use crate::rules::{Settings, release};
 use crate::text::{quoted, shell_word};
 use crate::view;
@@ -79,12 +79,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         );
         let changes = impact::of_run(&target, &run.metadata.name, &args.content).await;
         let done = resume(&target, run, &reasons, &args.options).await?;
-        return args.options.tell_with(Some(&changes), &[done], &watch(&run.metadata.name));
+        return args.options.print_with_changes(Some(&changes), &[done], &watch(&run.metadata.name));
     }
     let New { name, strategy, snapshot, follow, supersede } = args.new;
     let options = RunOptions { name, strategy, snapshot, reasons };
     let earlier = |name: String| if name.is_empty() { EarlierRun::Current } else { EarlierRun::Named(name) };
-    let new = NewRun::start(&target.fleet, options, follow.map(earlier), supersede.map(earlier));
+    let new = NewRun::start(&target.model, options, follow.map(earlier), supersede.map(earlier));
     let new = new.map_err(|refusal| target.refused(refusal))?;
     new_run::check_strategy(&target, &new).await?;
     let settings = args.content.settings(&target.hub).await;
@@ -100,7 +100,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if began.elapsed() > PREVIEW_LASTS && !args.options.dry_run {
         changes = impact::of_run(&target, &name, &args.content).await;
     }
-    args.options.tell_with(Some(&changes), &done, &next)
+    args.options.print_with_changes(Some(&changes), &done, &next)
 }
 
 /// What the run changes. In guard mode the server cannot see the objects of a run without an index until it
@@ -111,12 +111,13 @@ async fn preview(
     flags: &ContentFlags,
     settings: &Settings,
 ) -> anyhow::Result<String> {
-    let judge = |fleet: &Fleet, shelf: &Shelf| {
-        let shipment = Shipment::of_run(run, fleet, shelf).ok().filter(|_| run.snapshot_index().is_empty());
-        let refusal = shipment.and_then(|shipment| release::refusal(&shipment, Some(run), fleet, settings));
-        (view::impact_of(Some(run), fleet, shelf, settings.envelopes), refusal)
+    let judge = |model: &PlacementModel, content: &ContentCache| {
+        let release =
+            ReleaseContent::of_run(run, model, content).ok().filter(|_| run.snapshot_index().is_empty());
+        let refusal = release.and_then(|release| release::refusal(&release, Some(run), model, settings));
+        (view::impact_of(Some(run), model, content, settings.envelopes), refusal)
     };
-    match impact::aside(&target.hub, target.fleet.key(), &run.metadata.name, flags, judge).await {
+    match impact::on_fresh_read(&target.hub, target.model.key(), &run.metadata.name, flags, judge).await {
         // An override that could not be read may mend what another lacks.
         Ok(((_, Some(refusal)), unread)) if unread.is_empty() => bail!("no run was created: {refusal}"),
         outcome => Ok(impact::line(outcome.map(|((impact, _), unread)| (impact.summary, unread)))),

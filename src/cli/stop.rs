@@ -26,11 +26,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = Target::find(&args.connection, &args.target, Depth::Runs).await?;
-    let runs = requests::runs_to_stop(&target.fleet, target.named_run())
+    let runs = requests::runs_to_stop(&target.model, target.named_run())
         .map_err(|refusal| target.refused(refusal))?;
-    let placement = &target.fleet.key().name;
+    let placement = &target.model.key().name;
     if runs.is_empty() {
-        return args.options.tell(&[], &format!("Placement {} has no active run.", quoted(placement)));
+        return args.options.print(&[], &format!("Placement {} has no active run.", quoted(placement)));
     }
     let by = access::who_am_i(&target.hub).await.map(|user| format!(" by {user}")).unwrap_or_default();
     let reason = one_line(
@@ -46,5 +46,5 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let status = target.command("status", target.named_run().map_or(placement, |run| &run.metadata.name));
     let next =
         format!("Clusters in flight finish, and no other starts. For how to resume or go back: {status}");
-    args.options.tell(&done, &next)
+    args.options.print(&done, &next)
 }

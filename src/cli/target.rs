@@ -6,7 +6,7 @@ use super::connection::Connection;
 use super::reading::{self, Depth, if_allowed};
 use super::rights::Forbidden;
 use crate::api::{Key, Kind, Run};
-use crate::fleet::PartialFleet;
+use crate::fleet::PartialModel;
 use crate::hub::Hub;
 use crate::hub::summaries::{self, Area};
 use crate::rollout::commands;
@@ -17,7 +17,7 @@ pub const HELP: &str = "A run or a placement; run/NAME or placement/NAME if a na
 
 pub struct Target {
     pub hub: Hub,
-    pub fleet: PartialFleet,
+    pub model: PartialModel,
     /// Set if a run was named, and not its placement.
     run: Option<String>,
     flags: String,
@@ -67,19 +67,19 @@ impl Target {
                 (_, Some(_), None | Some("placement")) => (key.clone(), None),
                 _ => continue,
             };
-            let fleet = reading::one(&hub, &placement, run.as_deref(), depth).await?;
-            return Ok(Self { hub, fleet, run, flags: connection.flags() });
+            let model = reading::one(&hub, &placement, run.as_deref(), depth).await?;
+            return Ok(Self { hub, model, run, flags: connection.flags() });
         }
         Err(not_found(&hub, &keys, only.unwrap_or("run or placement"), refusal).await)
     }
 
     pub fn named_run(&self) -> Option<&Run> {
-        self.fleet.seen().runs.get(self.run.as_ref()?)
+        self.model.seen().runs.get(self.run.as_ref()?)
     }
 
     /// A command to suggest, on an object of this scope and namespace.
     pub fn command(&self, verb: &str, name: &str) -> String {
-        commands::fleetgate(verb, &self.fleet.key().sibling(name)) + &self.flags
+        commands::fleetgate(verb, &self.model.key().sibling(name)) + &self.flags
     }
 
     /// The error for a refusal, with commands that reach the same hub.

@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use super::connection::Connection;
 use super::content::ContentFlags;
 use super::terminal;
-use crate::ui::{Door, Options, Site};
+use crate::ui::{AccessGuard, Options, Site};
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
@@ -46,9 +46,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         envelopes: args.content.envelopes(),
     };
     let hub = args.connection.hub().await?;
-    let door = Door::new(listener.local_addr()?)?;
-    let address = door.address();
-    let site = Site::start(&hub, door, options)
+    let guard = AccessGuard::new(listener.local_addr()?)?;
+    let address = guard.address();
+    let site = Site::start(&hub, guard, options)
         .await
         .with_context(|| format!("cannot read the hub at {}", hub.url))?;
     terminal::print(&format!(

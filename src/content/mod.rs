@@ -20,4 +20,4 @@ pub use failure::{Failure, Flaw};
 pub use objects::Objects;
 pub use overrides::StoredOverrides;
 pub use render::{Member, Overwrite, Renderer, Rendering};
-pub use shelf::{Answer, Gap, Need, Shelf};
+pub use shelf::{Answer, ContentCache, Need, Unavailable};

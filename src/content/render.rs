@@ -138,7 +138,7 @@ impl<'a> Renderer<'a> {
     }
 
     /// Also looks for what members would refuse. To save memory, it gives the objects as they were unpatched.
-    pub fn for_trial(self) -> Self {
+    pub fn for_check(self) -> Self {
         Self { is_trial: true, values_left: TRIAL_VALUES, ..self }
     }
 

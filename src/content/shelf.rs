@@ -1,6 +1,6 @@
 //! Content is too large to cache, so decisions ask for what they need.
 //!
-//! A decision that asks for something unread gets [`Gap::Pending`]. Its caller then fetches what was asked
+//! A decision that asks for something unread gets [`Unavailable::Pending`]. Its caller then fetches what was asked
 //! for, and decides again.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use super::{Objects, StoredOverrides};
 use crate::api::Manifest;
 use crate::api::{Key, Meta, Override, Placement, ResourceSelector};
-use crate::fleet::{Fleet, Named};
+use crate::fleet::{Named, PlacementModel};
 
 /// No namespace is the cluster scope.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ pub enum Need {
     /// One object as it is stored, or none: its apiVersion, kind, namespace and name.
     Stored([String; 4]),
     Placements(Option<String>),
-    Fleet(Key),
+    Model(Key),
 }
 
 #[derive(Clone)]
@@ -38,11 +38,11 @@ pub enum Answer {
     Overrides(StoredOverrides),
     Objects(Objects),
     Placements(Named<Placement>),
-    Fleet(Fleet),
+    Model(PlacementModel),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Gap {
+pub enum Unavailable {
     #[error("it has not been read")]
     Pending,
     /// The reader is not meant to have it, so nobody need be told.
@@ -53,34 +53,34 @@ pub enum Gap {
 }
 
 #[derive(Default)]
-pub struct Shelf {
-    answers: HashMap<Need, Result<Answer, Gap>>,
+pub struct ContentCache {
+    answers: HashMap<Need, Result<Answer, Unavailable>>,
     asked: Mutex<HashSet<Need>>,
 }
 
 macro_rules! answer {
-    ($shelf:ident, $need:expr, $variant:ident) => {
-        match $shelf.get($need)? {
+    ($content:ident, $need:expr, $variant:ident) => {
+        match $content.get($need)? {
             Answer::$variant(answer) => Ok(answer),
-            _ => Err(Gap::Withheld),
+            _ => Err(Unavailable::Withheld),
         }
     };
 }
 
-impl Shelf {
+impl ContentCache {
     /// What has been asked for since the last call, and has no answer.
     pub fn take_needs(&mut self) -> Vec<Need> {
         self.asked.get_mut().unwrap_or_else(PoisonError::into_inner).drain().collect()
     }
 
-    pub fn put(&mut self, need: Need, answer: Result<Answer, Gap>) {
+    pub fn put(&mut self, need: Need, answer: Result<Answer, Unavailable>) {
         self.answers.insert(need, answer);
     }
 
     /// Decides again until nothing more is asked for.
-    pub fn settle<T>(
+    pub fn resolve<T>(
         &mut self,
-        answer: impl Fn(&Need) -> Result<Answer, Gap>,
+        answer: impl Fn(&Need) -> Result<Answer, Unavailable>,
         decide: impl Fn(&Self) -> T,
     ) -> T {
         loop {
@@ -95,39 +95,39 @@ impl Shelf {
         }
     }
 
-    pub fn get(&self, need: Need) -> Result<&Answer, Gap> {
+    pub fn get(&self, need: Need) -> Result<&Answer, Unavailable> {
         let Some(answer) = self.answers.get(&need) else {
             self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(need);
-            return Err(Gap::Pending);
+            return Err(Unavailable::Pending);
         };
-        answer.as_ref().map_err(Gap::clone)
+        answer.as_ref().map_err(Unavailable::clone)
     }
 
-    pub fn has_namespace(&self, name: &str) -> Result<bool, Gap> {
+    pub fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
         answer!(self, Need::Namespace(name.into()), Exists).copied()
     }
 
-    pub fn namespaces(&self) -> Result<&Vec<Meta>, Gap> {
+    pub fn namespaces(&self) -> Result<&Vec<Meta>, Unavailable> {
         answer!(self, Need::Namespaces, Namespaces)
     }
 
-    pub fn properties(&self) -> Result<&BTreeSet<String>, Gap> {
+    pub fn properties(&self) -> Result<&BTreeSet<String>, Unavailable> {
         answer!(self, Need::Properties, Properties)
     }
 
-    pub fn overrides(&self, namespace: Option<&str>) -> Result<&StoredOverrides, Gap> {
+    pub fn overrides(&self, namespace: Option<&str>) -> Result<&StoredOverrides, Unavailable> {
         answer!(self, Need::Overrides(namespace.map(Into::into)), Overrides)
     }
 
-    pub fn all_overrides(&self) -> Result<&[Override], Gap> {
+    pub fn all_overrides(&self) -> Result<&[Override], Unavailable> {
         answer!(self, Need::AllOverrides, Overrides).map(|stored| &stored.live[..])
     }
 
-    pub fn snapshot(&self, placement: &Key, index: u64) -> Result<&Objects, Gap> {
+    pub fn snapshot(&self, placement: &Key, index: u64) -> Result<&Objects, Unavailable> {
         answer!(self, Need::Snapshot(placement.clone(), index), Objects)
     }
 
-    pub fn selected(&self, placement: &Placement) -> Result<&Objects, Gap> {
+    pub fn selected(&self, placement: &Placement) -> Result<&Objects, Unavailable> {
         answer!(
             self,
             Need::Selected(placement.metadata.key(), placement.spec.resource_selectors.clone()),
@@ -136,16 +136,16 @@ impl Shelf {
     }
 
     /// The stored object of the same name.
-    pub fn stored(&self, like: &Manifest) -> Result<Option<&Manifest>, Gap> {
+    pub fn stored(&self, like: &Manifest) -> Result<Option<&Manifest>, Unavailable> {
         let name = [like.api_version(), like.kind(), like.namespace(), like.name()].map(str::to_owned);
         answer!(self, Need::Stored(name), Objects).map(|found| found.all.first().map(|object| &**object))
     }
 
-    pub fn placements(&self, namespace: Option<&str>) -> Result<&Named<Placement>, Gap> {
+    pub fn placements(&self, namespace: Option<&str>) -> Result<&Named<Placement>, Unavailable> {
         answer!(self, Need::Placements(namespace.map(Into::into)), Placements)
     }
 
-    pub fn fleet(&self, placement: &Key) -> Result<&Fleet, Gap> {
-        answer!(self, Need::Fleet(placement.clone()), Fleet)
+    pub fn model(&self, placement: &Key) -> Result<&PlacementModel, Unavailable> {
+        answer!(self, Need::Model(placement.clone()), Model)
     }
 }

@@ -56,10 +56,10 @@ fn data(all: &[Value], it: &Override, version: Envelopes) -> Vec<Value> {
     rendered.iter().map(|object| object.0["data"].clone()).collect()
 }
 
-fn trial_failure(objects: &Objects, it: &Override) -> Option<Failure> {
+fn render_failure(objects: &Objects, it: &Override) -> Option<Failure> {
     let labels = zone("east");
     let rendering =
-        Renderer::new(objects, &[it], Envelopes::Contents).for_trial().render(member("one", &labels));
+        Renderer::new(objects, &[it], Envelopes::Contents).for_check().render(member("one", &labels));
     rendering.err().map(|failure| (*failure).clone())
 }
 
@@ -92,7 +92,7 @@ fn variables_are_filled_in_and_a_missing_label_fails_the_cluster() {
     let with = |value| adding(&settings(), "/data/a", json!(value));
     let both = with("${MEMBER-CLUSTER-NAME}.${MEMBER-CLUSTER-LABEL-KEY-zone}");
     assert_eq!(data(&[settings()], &both, Envelopes::Contents), [json!({"a": "one.east"})]);
-    let failure = trial_failure(&objects(&[settings()]), &with("hunter2 ${MEMBER-CLUSTER-LABEL-KEY-rack}"));
+    let failure = render_failure(&objects(&[settings()]), &with("hunter2 ${MEMBER-CLUSTER-LABEL-KEY-rack}"));
     let message = failure.unwrap().to_string();
     assert!(message.contains(r#"label "rack" for "/data/a" in ConfigMap shop/settings"#), "{message}");
     assert!(!message.contains("hunter2"), "{message}");
@@ -124,7 +124,7 @@ fn each_version_patches_either_the_envelope_or_what_is_in_it() {
 #[test]
 fn a_value_of_the_wrong_type_fails_a_trial() {
     let flaw = |value| {
-        trial_failure(&objects(&[settings()]), &adding(&settings(), "/data/a", value)).map(|it| it.flaw)
+        render_failure(&objects(&[settings()]), &adding(&settings(), "/data/a", value)).map(|it| it.flaw)
     };
     assert_eq!((flaw(json!(3)), flaw(json!("3"))), (Some(Flaw::Field("data.a".into())), None));
 }
@@ -135,7 +135,7 @@ fn a_path_that_a_default_could_supply_is_not_proven_missing_in_a_file() {
     let stored = objects(std::slice::from_ref(&deployment));
     let file = Objects { from_files: [stored.all[0].title()].into(), ..stored.clone() };
     let is_proven = |objects, path| {
-        trial_failure(objects, &adding(&deployment, path, json!("Recreate"))).unwrap().is_proven()
+        render_failure(objects, &adding(&deployment, path, json!("Recreate"))).unwrap().is_proven()
     };
     assert!(!is_proven(&file, "/spec/strategy/type"));
     assert!(is_proven(&file, "/spec/stratgy/type") && is_proven(&stored, "/spec/strategy/type"));

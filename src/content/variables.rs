@@ -38,8 +38,8 @@ pub fn fill(json: &str, name: &str, labels: &Labels) -> Result<String, Unfilled>
 pub fn has_misspelt(json: &str) -> bool {
     let rest = json.replace(NAME, "").replace(LABEL, "");
     rest.split('$').skip(1).any(|after| {
-        let letters: String = after.chars().take(24).filter(char::is_ascii_alphabetic).take(13).collect();
+        let receiver: String = after.chars().take(24).filter(char::is_ascii_alphabetic).take(13).collect();
         after.starts_with(['{', '(', 'M'])
-            && strsim::osa_distance(&letters.to_lowercase(), "membercluster") <= 2
+            && strsim::osa_distance(&receiver.to_lowercase(), "membercluster") <= 2
     })
 }

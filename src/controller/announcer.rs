@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{Key, Kind, Run};
-use crate::fleet::{Fleet, Named};
+use crate::fleet::{Named, PlacementModel};
 use crate::hub::events::{Events, NewEvent, Severity};
 use crate::rollout::transitions::transitions;
 
@@ -20,12 +20,12 @@ pub struct Announcer(HashMap<Key, HashMap<String, Timestamp>>);
 
 impl Announcer {
     /// `earlier` is the placement's runs at the last call.
-    pub fn announce(&mut self, events: &Events, fleet: &Fleet, earlier: &Named<Run>) {
+    pub fn announce(&mut self, events: &Events, model: &PlacementModel, earlier: &Named<Run>) {
         let now = Timestamp::now();
         let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
-        let mut published = self.0.remove(&fleet.key).unwrap_or_default();
+        let mut published = self.0.remove(&model.key).unwrap_or_default();
         published.retain(|_, time| is_recent(*time));
-        let changed = fleet.runs.changed_since(earlier);
+        let changed = model.runs.changed_since(earlier);
         for run in changed.filter(|run| run.metadata.last_write().is_some_and(is_recent)) {
             for transition in transitions(run).into_iter().filter(|transition| is_recent(transition.time)) {
                 if published.insert(transition.id.clone(), transition.time).is_none() {
@@ -39,8 +39,8 @@ impl Announcer {
                 }
             }
         }
-        if !published.is_empty() && !fleet.runs.is_empty() {
-            self.0.insert(fleet.key.clone(), published);
+        if !published.is_empty() && !model.runs.is_empty() {
+            self.0.insert(model.key.clone(), published);
         }
     }
 }

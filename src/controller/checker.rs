@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::leader::{Leader, StepError};
 use super::retry::Retry;
 use crate::api::{Approval, Key, Kind, Run, Side, StageId, Verdict, query};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::hub::events::Severity;
 use crate::rollout::checks::gate::OpenGate;
 use crate::rollout::checks::step::{self, open_gates};
@@ -44,13 +44,13 @@ impl GateId {
         }
     }
 
-    fn find<'a>(&self, fleet: &'a Fleet) -> Option<(&'a Run, OpenGate<'a>)> {
-        open_gates(fleet).into_iter().find(|(run, gate)| Self::of(run, gate) == *self)
+    fn find<'a>(&self, model: &'a PlacementModel) -> Option<(&'a Run, OpenGate<'a>)> {
+        open_gates(model).into_iter().find(|(run, gate)| Self::of(run, gate) == *self)
     }
 
-    fn find_even_if_passed<'a>(&self, fleet: &'a Fleet) -> Option<(&'a Run, OpenGate<'a>)> {
-        let run = fleet.runs.iter().find(|run| run.metadata.uid == self.run_uid && run.is_open())?;
-        OpenGate::at(run, fleet, self.place)
+    fn find_even_if_passed<'a>(&self, model: &'a PlacementModel) -> Option<(&'a Run, OpenGate<'a>)> {
+        let run = model.runs.iter().find(|run| run.metadata.uid == self.run_uid && run.is_open())?;
+        OpenGate::at(run, model, self.place)
             .filter(|gate| Self::of(run, gate) == *self)
             .map(|gate| (run, gate))
     }
@@ -94,21 +94,21 @@ impl Leader {
         while !controller.cache.freshness.is_current() {
             sleep(STALE_PAUSE).await;
         }
-        let fleet = controller.cache.fleet(placement);
-        let (run, gate) = id.find(&fleet)?;
+        let model = controller.cache.model(placement);
+        let (run, gate) = id.find(&model)?;
         let check = gate.checks.0.get(position)?.check;
         let interval = controller.endpoints.interval(&check.source);
         let window = Window::of(check, interval, Timestamp::now());
         let samples = match query::fill(&check.query, placement) {
             Ok(query) => {
                 let answer =
-                    controller.endpoints.query(&check.source, &query, window, fleet.clusters.clone()).await;
+                    controller.endpoints.query(&check.source, &query, window, model.clusters.clone()).await;
                 answer.map_err(|fault| format!("source {} {fault}", quoted(&check.source)))
             }
             Err(fault) => Err(fault),
         };
         let assessment = match samples {
-            Ok(samples) => assess(check, &step::subjects(run, &fleet), &samples),
+            Ok(samples) => assess(check, &step::subjects(run, &model), &samples),
             Err(cause) => Assessment::waiting(cause),
         };
         Some((assessment, interval.unsigned_abs()))
@@ -124,11 +124,11 @@ impl Leader {
         let has_failed = assessments.iter().any(|assessment| assessment.verdict == Verdict::Failed);
         let mut retry = Retry::default();
         for _ in 0..TRIES {
-            let fleet = self.controller.cache.fleet(placement);
+            let model = self.controller.cache.model(placement);
             // A run that has slipped through while the failure was being found is stopped all the same.
-            let found = if has_failed { id.find_even_if_passed(&fleet) } else { id.find(&fleet) };
+            let found = if has_failed { id.find_even_if_passed(&model) } else { id.find(&model) };
             let Some((run, gate)) = found else { return };
-            let Err(error) = self.act((run, &gate), &fleet, assessments, gist).await else { return };
+            let Err(error) = self.act((run, &gate), &model, assessments, gist).await else { return };
             if let Some(later) = retry.after(Err(error), &self.controller, (Kind::Run, &run.metadata)) {
                 sleep_until(later).await;
             }
@@ -138,16 +138,16 @@ impl Leader {
     async fn act(
         &self,
         (run, gate): (&Run, &OpenGate<'_>),
-        fleet: &Fleet,
+        model: &PlacementModel,
         assessments: &[Assessment],
         gist: &mut String,
     ) -> Result<(), StepError> {
-        let step = step::step((run, gate), fleet, assessments, gist, Timestamp::now());
+        let step = step::step((run, gate), model, assessments, gist, Timestamp::now());
         let mut holding = Ok(());
         if let Some((patch, reason)) = step.hold {
             holding = self.stop_run(run, patch).await;
             if holding.is_ok() {
-                self.tell(run, Severity::Warning, "HeldByCheck", &reason);
+                self.record_event(run, Severity::Warning, "HeldByCheck", &reason);
             }
         }
         if let Some(conditions) = &step.conditions {

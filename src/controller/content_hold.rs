@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::leader::{Controller, Leader, StepError};
 use crate::api::{Hold, Run};
-use crate::content::Shelf;
+use crate::content::ContentCache;
 use crate::hub::content::{self, Reader};
 use crate::hub::events::Severity;
-use crate::rollout::shipment::Shipment;
+use crate::rollout::shipment::ReleaseContent;
 use crate::rules::release::refusal;
 use crate::text::one_line;
 
@@ -23,7 +23,7 @@ impl Leader {
                 Ok(()) => return,
                 Err(error) if tried == TRIES => {
                     let message = format!("the run goes on, and what it releases was not checked: {error}");
-                    self.tell(run, Severity::Warning, "ContentUnchecked", &message);
+                    self.record_event(run, Severity::Warning, "ContentUnchecked", &message);
                 }
                 Err(_) => tokio::time::sleep(FIRST_PAUSE * 2u32.pow(tried)).await,
             }
@@ -33,13 +33,13 @@ impl Leader {
     async fn try_to_hold(&self, run: &Run) -> Result<(), StepError> {
         let Controller { hub, cache, discovery, settings, .. } = &*self.controller;
         let reader = Reader { hub, discovery, filter: None };
-        let mut shelf = Shelf::default();
+        let mut content = ContentCache::default();
         let key = run.metadata.key();
-        let fleet = cache.fleet(&key.sibling(&run.spec.placement_name));
+        let model = cache.model(&key.sibling(&run.spec.placement_name));
         let cause = loop {
-            let cause =
-                Shipment::of_run(run, &fleet, &shelf).map(|it| refusal(&it, Some(run), &fleet, settings));
-            if !content::stock(&mut shelf, |need| reader.fetch(need)).await {
+            let cause = ReleaseContent::of_run(run, &model, &content)
+                .map(|it| refusal(&it, Some(run), &model, settings));
+            if !content::fetch_pending(&mut content, |need| reader.fetch(need)).await {
                 break cause.map_err(|gap| StepError::NotYet(gap.to_string()))?;
             }
         };
@@ -50,7 +50,7 @@ impl Leader {
         if let Some(stored) = stored.filter(|it| it.metadata.uid == run.metadata.uid && it.is_active()) {
             let reason = one_line(&cause, 1000);
             self.stop_run(&stored, stored.stop_patch(Hold::Manual(&reason))).await?;
-            self.tell(run, Severity::Warning, "HeldForContent", &reason);
+            self.record_event(run, Severity::Warning, "HeldForContent", &reason);
         }
         Ok(())
     }

@@ -12,13 +12,13 @@ use super::leader::{Controller, Leader, instant_of};
 use super::metrics::Share;
 use crate::api::keys::NOTIFIED;
 use crate::api::{Kind, NoticeKind, Run};
-use crate::content::Shelf;
-use crate::fleet::{Fleet, PartialFleet};
+use crate::content::ContentCache;
+use crate::fleet::{PartialModel, PlacementModel};
 use crate::hub::content::{self, Reader};
 use crate::outside::Fault;
 use crate::rollout::notices::{self, MAX_AGE, RunEvent};
 use crate::view::notice::Notice;
-use crate::view::{self, Sight};
+use crate::view::{self, ViewContext};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(15);
@@ -29,7 +29,7 @@ const CONTENT_PATIENCE: Duration = Duration::from_secs(5);
 const RECORD_TRIES: u32 = 10;
 const RECORD_PAUSE: Duration = Duration::from_millis(20);
 
-pub struct Letter {
+pub struct QueuedNotice {
     pub event: RunEvent,
     /// Without its status, for if it is deleted before its turn.
     pub run: Run,
@@ -37,33 +37,37 @@ pub struct Letter {
 }
 
 impl Leader {
-    pub(super) async fn deliver_all(self: Arc<Self>, sink: String, mut letters: mpsc::Receiver<Letter>) {
-        while let Some(letter) = letters.recv().await {
-            let outcome = self.deliver(&sink, &letter).await;
+    pub(super) async fn deliver_all(
+        self: Arc<Self>,
+        sink: String,
+        mut receiver: mpsc::Receiver<QueuedNotice>,
+    ) {
+        while let Some(queued) = receiver.recv().await {
+            let outcome = self.deliver(&sink, &queued).await;
             self.controller.metrics.count_notice(&sink, outcome.err().unwrap_or("sent"));
             if let Err(outcome) = outcome {
-                tracing::warn!(sink, run = %letter.run.metadata.key(), outcome, "gave up on a notice");
+                tracing::warn!(sink, run = %queued.run.metadata.key(), outcome, "gave up on a notice");
             }
             // What was given up is recorded too, or adding a sink to the file would replay it.
             let pace = self.controller.endpoints.pace(&sink).unwrap_or_default();
-            tokio::join!(self.record(&letter.run, letter.event.mark(&sink)), sleep(pace));
+            tokio::join!(self.record(&queued.run, queued.event.mark(&sink)), sleep(pace));
         }
     }
 
     /// The error is the outcome as the metric has it.
-    async fn deliver(&self, sink: &str, letter: &Letter) -> Result<(), &'static str> {
+    async fn deliver(&self, sink: &str, queued: &QueuedNotice) -> Result<(), &'static str> {
         let endpoints = &self.controller.endpoints;
         endpoints.pace(sink).ok_or("no-sink")?;
-        if matches!(letter.event.kind, NoticeKind::Held | NoticeKind::Failed) {
+        if matches!(queued.event.kind, NoticeKind::Held | NoticeKind::Failed) {
             sleep_until(
-                instant_of(letter.event.time.checked_add(SETTLING).unwrap_or_default())
+                instant_of(queued.event.time.checked_add(SETTLING).unwrap_or_default())
                     .min(Instant::now() + SETTLING),
             )
             .await;
         }
-        let mut notice = self.compose(letter).await;
+        let mut notice = self.compose(queued).await;
         let mut backoff = FIRST_BACKOFF;
-        while Timestamp::now().duration_since(letter.event.time) < MAX_AGE {
+        while Timestamp::now().duration_since(queued.event.time) < MAX_AGE {
             let pause = match endpoints.send(sink, &notice).await {
                 Ok(()) => return Ok(()),
                 Err(Fault::Missing) => return Err("no-sink"),
@@ -76,43 +80,48 @@ impl Leader {
             sleep(pause).await;
             backoff = (backoff * 2).min(MAX_BACKOFF);
             // The commands that it offers may have gone out of date.
-            notice = Notice { changes: notice.changes, ..self.outline(letter, &self.fleet_of(&letter.run)) };
+            notice = Notice { changes: notice.changes, ..self.outline(queued, &self.model_of(&queued.run)) };
         }
         Err("expired")
     }
 
-    fn fleet_of(&self, run: &Run) -> PartialFleet {
-        let fleet = self.controller.cache.fleet(&run.metadata.key().sibling(&run.spec.placement_name));
-        PartialFleet::new(fleet, Kind::ALL.into())
+    fn model_of(&self, run: &Run) -> PartialModel {
+        let model = self.controller.cache.model(&run.metadata.key().sibling(&run.spec.placement_name));
+        PartialModel::new(model, Kind::ALL.into())
     }
 
-    fn outline(&self, letter: &Letter, partial: &PartialFleet) -> Notice {
-        let sight =
-            Sight { now: Timestamp::now(), settings: &self.controller.settings, shelf: &Shelf::default() };
-        match stored(&letter.run, partial.seen()) {
-            Some(run) => Notice::new(&letter.event, run, partial, sight),
-            None => Notice { next: Vec::new(), ..Notice::new(&letter.event, &letter.run, partial, sight) },
+    fn outline(&self, queued: &QueuedNotice, partial: &PartialModel) -> Notice {
+        let view_context = ViewContext {
+            now: Timestamp::now(),
+            settings: &self.controller.settings,
+            content: &ContentCache::default(),
+        };
+        match stored(&queued.run, partial.seen()) {
+            Some(run) => Notice::new(&queued.event, run, partial, view_context),
+            None => {
+                Notice { next: Vec::new(), ..Notice::new(&queued.event, &queued.run, partial, view_context) }
+            }
         }
     }
 
-    async fn compose(&self, letter: &Letter) -> Notice {
-        let partial = self.fleet_of(&letter.run);
-        let is_over = matches!(letter.event.kind, NoticeKind::Succeeded | NoticeKind::RolledBack);
-        let changes = match stored(&letter.run, partial.seen()).filter(|run| run.is_initialized() && !is_over)
+    async fn compose(&self, queued: &QueuedNotice) -> Notice {
+        let partial = self.model_of(&queued.run);
+        let is_over = matches!(queued.event.kind, NoticeKind::Succeeded | NoticeKind::RolledBack);
+        let changes = match stored(&queued.run, partial.seen()).filter(|run| run.is_initialized() && !is_over)
         {
             Some(run) => timeout(CONTENT_PATIENCE, self.changes(run, partial.seen())).await.ok(),
             None => None,
         };
-        Notice { changes, ..self.outline(letter, &self.fleet_of(&letter.run)) }
+        Notice { changes, ..self.outline(queued, &self.model_of(&queued.run)) }
     }
 
-    async fn changes(&self, run: &Run, fleet: &Fleet) -> String {
+    async fn changes(&self, run: &Run, model: &PlacementModel) -> String {
         let Controller { hub, discovery, settings, .. } = &*self.controller;
         let reader = Reader { hub, discovery, filter: None };
-        let mut shelf = Shelf::default();
+        let mut content = ContentCache::default();
         loop {
-            let summary = view::impact_of(Some(run), fleet, &shelf, settings.envelopes).summary;
-            if !content::stock(&mut shelf, |need| reader.fetch(need)).await {
+            let summary = view::impact_of(Some(run), model, &content, settings.envelopes).summary;
+            if !content::fetch_pending(&mut content, |need| reader.fetch(need)).await {
                 return summary;
             }
         }
@@ -120,7 +129,7 @@ impl Leader {
 
     async fn record(&self, run: &Run, mark: String) {
         for tried in 1..=RECORD_TRIES {
-            let partial = self.fleet_of(run);
+            let partial = self.model_of(run);
             let Some(stored) = stored(run, partial.seen()) else { return };
             let marks = notices::record(stored, partial.seen(), &mark);
             match self.patch_run(stored, json!({"metadata": {"annotations": {NOTIFIED: marks}}})).await {
@@ -134,6 +143,6 @@ impl Leader {
     }
 }
 
-fn stored<'a>(run: &Run, fleet: &'a Fleet) -> Option<&'a Run> {
-    fleet.runs.get(&run.metadata.name).filter(|stored| stored.metadata.uid == run.metadata.uid)
+fn stored<'a>(run: &Run, model: &'a PlacementModel) -> Option<&'a Run> {
+    model.runs.get(&run.metadata.name).filter(|stored| stored.metadata.uid == run.metadata.uid)
 }

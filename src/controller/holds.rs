@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::leader::{Leader, StepError, instant_of};
 use crate::api::{Hold, Kind, Run};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::hub::Target;
 use crate::hub::events::{NewEvent, Severity};
 use crate::rollout::policy::hold::{self, HoldDecision};
@@ -40,7 +40,7 @@ impl Leader {
         if let Err(error) = self.patch_run(&stopped, patch).await {
             let message =
                 format!("the run is stopped, but has no hold, so only a person resumes it: {error}");
-            self.tell(run, Severity::Warning, "StoppedWithoutHold", &message);
+            self.record_event(run, Severity::Warning, "StoppedWithoutHold", &message);
         }
         Ok(())
     }
@@ -49,9 +49,9 @@ impl Leader {
     pub(super) async fn apply_policy_hold(
         &self,
         run: &Run,
-        fleet: &Fleet,
+        model: &PlacementModel,
     ) -> Result<Option<Instant>, StepError> {
-        match hold::decide(run, fleet, Timestamp::now()) {
+        match hold::decide(run, model, Timestamp::now()) {
             HoldDecision::LookAgain(wake) => return Ok(wake.map(instant_of)),
             HoldDecision::Hold(patch) => self.stop_run(run, patch).await?,
             HoldDecision::Lift => self.lift_hold(run).await?,
@@ -63,7 +63,12 @@ impl Leader {
     async fn lift_hold(&self, run: &Run) -> Result<(), StepError> {
         let error = match self.patch_run(run, Run::start_patch()).await {
             Ok(()) => {
-                self.tell(run, Severity::Normal, "ReleasedByPolicy", "no policy holds the run any longer");
+                self.record_event(
+                    run,
+                    Severity::Normal,
+                    "ReleasedByPolicy",
+                    "no policy holds the run any longer",
+                );
                 return Ok(());
             }
             Err(StepError::Hub(error)) => error,
@@ -73,12 +78,12 @@ impl Leader {
             error.denials().into_iter().find(|it| it.rule.is_some_and(|rule| !PASSING.contains(&rule)));
         let reason = one_line(&format!("not resumed: {}", lasting.ok_or(error)?.text), 500);
         self.patch_run(run, run.stop_patch(Hold::Manual(&reason))).await?;
-        self.tell(run, Severity::Warning, "NotResumed", &reason);
+        self.record_event(run, Severity::Warning, "NotResumed", &reason);
         Ok(())
     }
 
     /// For what the leader does that the stored run does not show.
-    pub(super) fn tell(&self, run: &Run, severity: Severity, reason: &str, message: &str) {
+    pub(super) fn record_event(&self, run: &Run, severity: Severity, reason: &str, message: &str) {
         match severity {
             Severity::Normal => tracing::info!(run = %run.metadata.key(), reason, detail = message),
             Severity::Warning => tracing::warn!(run = %run.metadata.key(), reason, detail = message),

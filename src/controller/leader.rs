@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::live_reads::{LiveRead, LiveReads};
 use super::metrics::Metrics;
 use crate::api::{Key, Run};
-use crate::fleet::{Fleet, Named};
+use crate::fleet::{Named, PlacementModel};
 use crate::hub::cache::Cache;
 use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
@@ -78,7 +78,7 @@ impl Leader {
         }
     }
 
-    pub async fn read_live(&self, placement: &Key, wanted: LiveRead) -> Result<Fleet, StepError> {
+    pub async fn read_live(&self, placement: &Key, wanted: LiveRead) -> Result<PlacementModel, StepError> {
         let Controller { hub, cache, .. } = &*self.controller;
         Ok(self.live_reads.read(hub, cache, placement, wanted).await.ok_or(StepError::Overtaken)??)
     }

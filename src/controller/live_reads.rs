@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::api::{Key, Scope};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::hub::cache::Cache;
 use crate::hub::live::{self, MAX_PLACEMENTS, Wanted};
 use crate::hub::{self, Hub};
@@ -32,20 +32,20 @@ pub struct LiveReads {
 pub enum LiveRead {
     Bindings,
     /// With the name of a run, which is read even if the cache takes it for finished.
-    Fleet(String),
+    Model(String),
 }
 
 struct Request {
     placement: Key,
     wanted: LiveRead,
-    answer: oneshot::Sender<Result<Fleet, hub::Error>>,
+    answer: oneshot::Sender<Result<PlacementModel, hub::Error>>,
 }
 
 impl LiveRead {
     fn run(&self) -> Option<&str> {
         match self {
             Self::Bindings => None,
-            Self::Fleet(run) => Some(run),
+            Self::Model(run) => Some(run),
         }
     }
 }
@@ -72,7 +72,7 @@ impl LiveReads {
         cache: &Cache,
         placement: &Key,
         wanted: LiveRead,
-    ) -> Option<Result<Fleet, hub::Error>> {
+    ) -> Option<Result<PlacementModel, hub::Error>> {
         let (answer, mut answered) = oneshot::channel();
         self.waiting().push(Request { placement: placement.clone(), wanted: wanted.clone(), answer });
         let turns = match placement.scope() {
@@ -83,7 +83,7 @@ impl LiveReads {
         loop {
             tokio::select! {
                 biased;
-                fleet = &mut answered => return fleet.ok(),
+                model = &mut answered => return model.ok(),
                 _turn = turns.acquire(), if may_be_waiting => {
                     let (batch, cached) = self.take_oldest(cache, placement, &wanted);
                     may_be_waiting = !batch.is_empty();
@@ -94,7 +94,12 @@ impl LiveReads {
     }
 
     /// The oldest requests for this kind of read in this scope and namespace, with their cached fleets.
-    fn take_oldest(&self, cache: &Cache, near: &Key, wanted: &LiveRead) -> (Vec<Request>, Vec<Fleet>) {
+    fn take_oldest(
+        &self,
+        cache: &Cache,
+        near: &Key,
+        wanted: &LiveRead,
+    ) -> (Vec<Request>, Vec<PlacementModel>) {
         let mut cached = Vec::new();
         let mut bindings = 0;
         let joins = |request: &mut Request| {
@@ -102,9 +107,9 @@ impl LiveReads {
                 && discriminant(&request.wanted) == discriminant(wanted);
             let joins = is_alike && cached.len() < MAX_PLACEMENTS && bindings < MAX_BINDINGS;
             if joins {
-                let fleet = cache.fleet(&request.placement);
-                bindings += fleet.bindings.len();
-                cached.push(fleet);
+                let model = cache.model(&request.placement);
+                bindings += model.bindings.len();
+                cached.push(model);
             }
             joins
         };
@@ -113,17 +118,17 @@ impl LiveReads {
     }
 }
 
-async fn serve(hub: &Hub, batch: Vec<Request>, cached: &[Fleet]) {
+async fn serve(hub: &Hub, batch: Vec<Request>, cached: &[PlacementModel]) {
     let answers = match batch.first().map(|request| &request.wanted) {
         None => return,
         Some(LiveRead::Bindings) => {
-            live::bindings(hub, cached).await.map(|fleets| fleets.into_iter().map(Ok).collect())
+            live::bindings(hub, cached).await.map(|models| models.into_iter().map(Ok).collect())
         }
-        Some(LiveRead::Fleet(_)) => {
+        Some(LiveRead::Model(_)) => {
             let runs = batch.iter().map(|request| request.wanted.run().into_iter().collect::<Vec<_>>());
             let wanted: Vec<_> =
                 cached.iter().zip(runs).map(|(known, runs)| Wanted { known, runs }).collect();
-            live::fleets(hub, &wanted).await
+            live::models(hub, &wanted).await
         }
     };
     let answers = answers.unwrap_or_else(|error| vec![Err(error); batch.len()]);

@@ -14,7 +14,7 @@ use crate::api::{
     ConditionKind, INITIALIZED, Key, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunStatus,
     SUCCEEDED, Side, StageStatus, TaskType, names,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::attention;
 use crate::rollout::rolling::StallReason;
 use crate::webhook::registered;
@@ -158,11 +158,11 @@ impl Metrics {
     }
 
     /// Brings `shown` into line with the placement's runs. A series that stays has no gap.
-    pub(super) fn show_attention(&self, fleet: &Fleet, shown: &mut Vec<Series>) {
+    pub(super) fn show_attention(&self, model: &PlacementModel, shown: &mut Vec<Series>) {
         let labels = |(run, state): (&Run, _)| {
             [identity(&run.metadata.key()), vec![("state", format!("{state:?}"))]].concat()
         };
-        let mut wanted: Vec<_> = attention::needed(fleet).into_iter().map(labels).collect();
+        let mut wanted: Vec<_> = attention::needed(model).into_iter().map(labels).collect();
         shown.retain(|Series(_, labels)| wanted.extract_if(.., |it| it == labels).count() > 0);
         for labels in wanted {
             self.attention.get_or_create(&labels).set(1);
@@ -176,11 +176,11 @@ impl Metrics {
     }
 
     /// Gives each run of the placement one status series, and removes all series of runs that are gone.
-    pub(super) fn show_runs(&self, fleet: &Fleet) {
+    pub(super) fn show_runs(&self, model: &PlacementModel) {
         let mut shown = self.shown();
-        let mut before = shown.remove(&fleet.key).unwrap_or_default();
+        let mut before = shown.remove(&model.key).unwrap_or_default();
         for (key, labels) in
-            fleet.runs.iter().filter_map(|run| Some((run.metadata.key(), status_labels(run)?)))
+            model.runs.iter().filter_map(|run| Some((run.metadata.key(), status_labels(run)?)))
         {
             let old = before.remove(&key);
             if old.as_ref() != Some(&labels) {
@@ -189,7 +189,7 @@ impl Metrics {
                 }
                 self.run_status.get_or_create(&labels).set(jiff::Timestamp::now().as_second());
             }
-            shown.entry(fleet.key.clone()).or_default().insert(key, labels);
+            shown.entry(model.key.clone()).or_default().insert(key, labels);
         }
         for (gone, labels) in before {
             self.run_status.remove(&labels);

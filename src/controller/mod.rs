@@ -108,31 +108,31 @@ async fn dispatch(leader: Arc<Leader>) {
     let is_enforcing = controller.settings.mode.running_loops().is_some();
     loop {
         for key in due.drain() {
-            let fleet = cache.fleet(&key);
+            let model = cache.model(&key);
             if cache.freshness.is_current() {
-                apply_strategies.observe(controller, &fleet);
+                apply_strategies.observe(controller, &model);
             }
             // Most changes are to bindings, and a placement may have thousands of runs.
             let (earlier, mut attention) = runs_seen.remove(&key).unwrap_or_default();
-            if !fleet.runs.is_same(&earlier) {
-                metrics.show_attention(&fleet, &mut attention);
+            if !model.runs.is_same(&earlier) {
+                metrics.show_attention(&model, &mut attention);
                 if is_enforcing {
-                    announcer.announce(&controller.events, &fleet, &earlier);
+                    announcer.announce(&controller.events, &model, &earlier);
                 }
                 if controller.loops().staged {
-                    metrics.show_runs(&fleet);
+                    metrics.show_runs(&model);
                 }
             }
-            if !fleet.runs.is_empty() {
-                runs_seen.insert(key.clone(), (fleet.runs.clone(), attention));
+            if !model.runs.is_empty() {
+                runs_seen.insert(key.clone(), (model.runs.clone(), attention));
             }
             if is_enforcing {
-                side_jobs.start_for(&leader, &fleet);
-                notifier.observe(&leader, &fleet);
+                side_jobs.start_for(&leader, &model);
+                notifier.observe(&leader, &model);
             }
             if let Some(wake) = workers.get(&key) {
                 wake.notify_one();
-            } else if controller.has_work(&fleet) {
+            } else if controller.has_work(&model) {
                 let wake = Arc::new(Notify::new());
                 tasks.spawn(supervise(Arc::clone(&leader), key.clone(), Arc::clone(&wake)));
                 workers.insert(key, wake);

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::delivery::Letter;
+use super::delivery::QueuedNotice;
 use super::leader::Leader;
 use crate::api::{Key, Run};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::notices::{self, MAX_AGE};
 
 const QUEUE_LENGTH: usize = 1000;
@@ -18,7 +18,7 @@ const QUEUE_LENGTH: usize = 1000;
 #[derive(Default)]
 pub struct Notifier {
     /// By sink.
-    queues: HashMap<String, mpsc::Sender<Letter>>,
+    queues: HashMap<String, mpsc::Sender<QueuedNotice>>,
     senders: JoinSet<()>,
     /// The marks of what this leader has queued, with the times of the events.
     queued: HashMap<String, Timestamp>,
@@ -27,36 +27,37 @@ pub struct Notifier {
 }
 
 impl Notifier {
-    pub fn observe(&mut self, leader: &Arc<Leader>, fleet: &Fleet) {
-        if fleet.applicable_policies().all(|(_, policy)| policy.notify.is_empty()) {
+    pub fn observe(&mut self, leader: &Arc<Leader>, model: &PlacementModel) {
+        if model.applicable_policies().all(|(_, policy)| policy.notify.is_empty()) {
             return;
         }
         let now = Timestamp::now();
-        for run in fleet.runs.iter() {
-            for (sink, event) in notices::owed(run, fleet, now) {
+        for run in model.runs.iter() {
+            for (sink, event) in notices::owed(run, model, now) {
                 let mark = event.mark(sink);
                 let time = event.time;
                 if self.queued.contains_key(&mark) {
                     continue;
                 }
                 let run = Run { metadata: run.metadata.clone(), spec: run.spec.clone(), ..Run::default() };
-                let letter = Letter { event, run, _waiting: leader.controller.metrics.queued_notice(sink) };
-                if self.queue(leader, sink).try_send(letter).is_ok() {
+                let queued =
+                    QueuedNotice { event, run, _waiting: leader.controller.metrics.queued_notice(sink) };
+                if self.queue(leader, sink).try_send(queued).is_ok() {
                     self.queued.retain(|_, time| now.duration_since(*time) < MAX_AGE);
                     self.queued.insert(mark, time);
                 } else {
-                    self.turned_away.insert(fleet.key.clone());
+                    self.turned_away.insert(model.key.clone());
                 }
             }
         }
     }
 
-    fn queue(&mut self, leader: &Arc<Leader>, sink: &str) -> &mpsc::Sender<Letter> {
+    fn queue(&mut self, leader: &Arc<Leader>, sink: &str) -> &mpsc::Sender<QueuedNotice> {
         // A queue is closed only if its sender has panicked.
         self.queues.retain(|_, queue| !queue.is_closed());
         self.queues.entry(sink.into()).or_insert_with(|| {
-            let (queue, letters) = mpsc::channel(QUEUE_LENGTH);
-            self.senders.spawn(Arc::clone(leader).deliver_all(sink.into(), letters));
+            let (queue, receiver) = mpsc::channel(QUEUE_LENGTH);
+            self.senders.spawn(Arc::clone(leader).deliver_all(sink.into(), receiver));
             queue
         })
     }

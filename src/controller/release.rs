@@ -9,13 +9,13 @@ use crate::api::Override;
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{Placement, Run, parse_index};
 use crate::content::Objects;
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::hub::{selection, snapshots};
 use crate::rollout::obstacle::{Cause, Obstacle};
 use crate::rollout::plan::external_placement;
 use crate::rollout::release::{Release, resolve};
 use crate::rollout::restore;
-use crate::rollout::shipment::Shipment;
+use crate::rollout::shipment::ReleaseContent;
 use crate::rollout::snapshot::{self, Content, Selection, SnapshotWrite};
 use crate::rules::release::refusal;
 
@@ -25,29 +25,29 @@ const SNAPSHOT_HEAD_START: Duration = Duration::from_millis(250);
 
 impl Leader {
     /// What `run` releases. `fleet` must have been read live.
-    pub(super) async fn release_for(&self, run: &Run, fleet: &Fleet) -> Result<Release, Obstacle> {
+    pub(super) async fn release_for(&self, run: &Run, model: &PlacementModel) -> Result<Release, Obstacle> {
         if let Some(index) = parse_index(&run.spec.resource_snapshot_index) {
-            return self.release_of_snapshot(Some(run), fleet, index).await;
+            return self.release_of_snapshot(Some(run), model, index).await;
         }
-        let placement = external_placement(fleet)?;
+        let placement = external_placement(model)?;
         let content = self.selected_content(placement).await?;
         // A run that has to wait for an override, or is refused, must not push old snapshots out.
-        let overrides = self.overrides_for(&content.objects(), Some(run), fleet).await?;
-        Ok(Release { index: self.store_snapshot(&content, placement, fleet.clone()).await?, overrides })
+        let overrides = self.overrides_for(&content.objects(), Some(run), model).await?;
+        Ok(Release { index: self.store_snapshot(&content, placement, model.clone()).await?, overrides })
     }
 
     /// Without a run, for a rolling update.
     pub(super) async fn release_of_snapshot(
         &self,
         run: Option<&Run>,
-        fleet: &Fleet,
+        model: &PlacementModel,
         index: u64,
     ) -> Result<Release, Obstacle> {
-        let objects = snapshots::content(&self.controller.hub, &fleet.key, index).await?;
+        let objects = snapshots::content(&self.controller.hub, &model.key, index).await?;
         let objects = objects.ok_or_else(|| {
             Cause::HubUnavailable.because(format!("resource snapshot {index} is not stored whole"))
         })?;
-        Ok(Release { index, overrides: self.overrides_for(&objects, run, fleet).await? })
+        Ok(Release { index, overrides: self.overrides_for(&objects, run, model).await? })
     }
 
     /// Fails if admission would refuse to release the objects under them.
@@ -55,20 +55,20 @@ impl Leader {
         &self,
         objects: &Objects,
         run: Option<&Run>,
-        fleet: &Fleet,
+        model: &PlacementModel,
     ) -> Result<Vec<Override>, Obstacle> {
-        let stored = snapshots::overrides(&self.controller.hub, &fleet.key).await?;
+        let stored = snapshots::overrides(&self.controller.hub, &model.key).await?;
         let unrestorable = |cause| Cause::Content.because(cause);
-        let overrides = match run.map_or(Ok(None), |run| restore::origin(run, fleet)).map_err(unrestorable)? {
+        let overrides = match run.map_or(Ok(None), |run| restore::origin(run, model)).map_err(unrestorable)? {
             Some(origin) => restore::overrides(origin, &stored.snapshots)
                 .map_err(unrestorable)?
                 .into_iter()
                 .cloned()
                 .collect(),
-            None => resolve(&stored, &fleet.key, objects, Timestamp::now())?,
+            None => resolve(&stored, &model.key, objects, Timestamp::now())?,
         };
-        let shipment = Shipment { objects, overrides: overrides.iter().collect() };
-        match refusal(&shipment, run, fleet, &self.controller.settings) {
+        let release = ReleaseContent { objects, overrides: overrides.iter().collect() };
+        match refusal(&release, run, model, &self.controller.settings) {
             Some(cause) => Err(Cause::Content.because(cause)),
             None => Ok(overrides),
         }
@@ -77,7 +77,7 @@ impl Leader {
     /// Returns the index of the snapshot that holds what the placement selects now.
     pub(super) async fn take_snapshot(&self, placement: &Placement) -> Result<u64, Obstacle> {
         let content = self.selected_content(placement).await?;
-        self.store_snapshot(&content, placement, self.controller.cache.fleet(&placement.metadata.key())).await
+        self.store_snapshot(&content, placement, self.controller.cache.model(&placement.metadata.key())).await
     }
 
     async fn selected_content(&self, placement: &Placement) -> Result<Content, Obstacle> {
@@ -90,17 +90,17 @@ impl Leader {
         &self,
         content: &Content,
         placement: &Placement,
-        mut fleet: Fleet,
+        mut model: PlacementModel,
     ) -> Result<u64, Obstacle> {
         let controller = &self.controller;
         let key = placement.metadata.key();
         // Another run may have made a snapshot, and frozen it into its plan, since `fleet` was read.
-        fleet.resource_snapshots =
+        model.resource_snapshots =
             controller.hub.list_labelled(&key, PARENT_PLACEMENT).await?.into_iter().collect();
-        for run in controller.cache.fleet(&key).planned_runs() {
-            fleet.runs.insert(run.clone());
+        for run in controller.cache.model(&key).planned_runs() {
+            model.runs.insert(run.clone());
         }
-        let (index, writes) = snapshot::record(content, placement, &fleet);
+        let (index, writes) = snapshot::record(content, placement, &model);
         let is_new = writes.iter().any(|write| matches!(write, SnapshotWrite::Create { .. }));
         for write in writes {
             let _permit =

@@ -88,7 +88,7 @@ impl ReleaseTracker {
     pub async fn refresh(&mut self, leader: &Leader, placement: &Placement) {
         let cache = &leader.controller.cache;
         let key = placement.metadata.key();
-        let is_whole = |index: &u64| check_snapshot(&index.to_string(), &cache.fleet(&key)).is_ok();
+        let is_whole = |index: &u64| check_snapshot(&index.to_string(), &cache.model(&key)).is_ok();
         let index = if placement.spec.is_external() {
             // What other selectors took must reach no more clusters.
             let selectors = &placement.spec.resource_selectors;
@@ -107,7 +107,7 @@ impl ReleaseTracker {
             self.taken.as_ref().map(|(_, index)| *index)
         } else {
             self.snapshot_due = None;
-            cache.fleet(&key).latest_snapshot()
+            cache.model(&key).latest_snapshot()
         };
         let Some(index) = index.filter(is_whole) else {
             self.release = None;
@@ -117,7 +117,7 @@ impl ReleaseTracker {
         };
         let is_new = self.release.as_ref().is_none_or(|release| release.index != index);
         if self.overrides_due.map_or(is_new, |due| due <= Instant::now()) {
-            let outcome = leader.release_of_snapshot(None, &cache.fleet(&key), index).await;
+            let outcome = leader.release_of_snapshot(None, &cache.model(&key), index).await;
             self.overrides_fault = outcome.as_ref().err().map(|obstacle| obstacle.message.clone());
             self.release = outcome.ok();
             self.overrides_due = self.release.is_none().then(|| Instant::now() + RETRY_AFTER);

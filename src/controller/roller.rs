@@ -15,7 +15,7 @@ use super::release_tracker::ReleaseTracker;
 use super::retry::Retry;
 use super::writes::{PARALLEL_WRITES, apply_strategy_spec, bound_spec};
 use crate::api::{Binding, Key, Kind, Meta, Placement, keys};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::hub::Target;
 use crate::hub::events::{NewEvent, Severity};
 use crate::rollout::rolling::{self, FirstSeen, Stall, StallReason, Write};
@@ -63,22 +63,22 @@ impl Roller {
     }
 
     async fn pass(&mut self, leader: &Leader, placement: &Placement) -> Result<Option<Instant>, StepError> {
-        let fleet = self.fleet(leader, &placement.metadata.key()).await?;
-        self.first_seen.observe(&fleet.bindings);
+        let model = self.model(leader, &placement.metadata.key()).await?;
+        self.first_seen.observe(&model.bindings);
         let release = self.tracker.release.as_ref();
-        let mut step = rolling::step(placement, &fleet, release, &self.first_seen, Timestamp::now());
+        let mut step = rolling::step(placement, &model, release, &self.first_seen, Timestamp::now());
         let fault = self.tracker.fault().map(|fault| format!("changes cannot be released: {fault}"));
         let stall = fault.clone().map(|fault| StallReason::NoSnapshot.because(fault)).or(step.stall);
         let report_due = self.note_stall(leader, placement, stall);
         // A fault that passes at once is not worth a write.
         if step.writes.is_empty() && (fault.is_none() || report_due.is_none()) {
-            step.writes.extend(rolling::store_fault(&fleet, fault.as_deref(), Timestamp::now()));
+            step.writes.extend(rolling::store_fault(&model, fault.as_deref(), Timestamp::now()));
         }
 
         // The watch on bindings may be ahead of the one that brings new selectors, limits or the annotation's
         // removal.
         if step.writes.iter().any(|write| matches!(write, Write::Bind(..) | Write::Delete(_))) {
-            let stored = leader.controller.hub.get_meta(Kind::Placement, &fleet.key).await?;
+            let stored = leader.controller.hub.get_meta(Kind::Placement, &model.key).await?;
             stored.filter(|stored| asks_the_same(stored, &placement.metadata)).ok_or(StepError::Overtaken)?;
         }
         let attempts: Vec<_> = step.writes.iter().map(|write| perform(leader, write)).collect();
@@ -95,10 +95,10 @@ impl Roller {
     }
 
     /// The cached fleet, with every write that has spent budget in it.
-    async fn fleet(&mut self, leader: &Leader, key: &Key) -> Result<Fleet, StepError> {
+    async fn model(&mut self, leader: &Leader, key: &Key) -> Result<PlacementModel, StepError> {
         let cache = &leader.controller.cache;
         if self.doubts_cache {
-            let mut unlisted = uids(&cache.fleet(key));
+            let mut unlisted = uids(&cache.model(key));
             for binding in leader.read_live(key, LiveRead::Bindings).await?.bindings.iter() {
                 unlisted.remove(&binding.metadata.uid);
                 cache.written(binding.clone());
@@ -106,19 +106,19 @@ impl Roller {
             self.deleted.extend(unlisted);
             self.doubts_cache = false;
         }
-        let mut fleet = cache.fleet(key);
+        let mut model = cache.model(key);
         if !self.deleted.is_empty() {
             let lagging = |binding: &&Binding| {
                 self.deleted.contains(&binding.metadata.uid) && !binding.metadata.is_deleting()
             };
-            let lagging: Vec<_> = fleet.bindings.iter().filter(lagging).cloned().collect();
+            let lagging: Vec<_> = model.bindings.iter().filter(lagging).cloned().collect();
             self.deleted = lagging.iter().map(|binding| binding.metadata.uid.clone()).collect();
             for mut binding in lagging {
                 binding.metadata.deletion_timestamp = Some(Timestamp::now());
-                fleet.bindings.insert(binding);
+                model.bindings.insert(binding);
             }
         }
-        Ok(fleet)
+        Ok(model)
     }
 
     /// Returns when a stall that is not yet reported will have lasted long enough.
@@ -151,8 +151,8 @@ fn asks_the_same(stored: &Meta, read: &Meta) -> bool {
         && stored.annotation(keys::ROLLING_UPDATE) == read.annotation(keys::ROLLING_UPDATE)
 }
 
-fn uids(fleet: &Fleet) -> HashSet<String> {
-    fleet.bindings.iter().map(|binding| binding.metadata.uid.clone()).collect()
+fn uids(model: &PlacementModel) -> HashSet<String> {
+    model.bindings.iter().map(|binding| binding.metadata.uid.clone()).collect()
 }
 
 async fn perform(leader: &Leader, write: &Write<'_>) -> Result<(), StepError> {

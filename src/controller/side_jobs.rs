@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::checker::GateId;
 use super::leader::{Leader, PAUSE_AFTER_PANIC};
 use crate::api::Key;
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::auto_rollback;
 use crate::rollout::checks::step::open_gates;
 
@@ -29,16 +29,16 @@ pub struct SideJobs {
 }
 
 impl SideJobs {
-    pub fn start_for(&mut self, leader: &Arc<Leader>, fleet: &Fleet) {
+    pub fn start_for(&mut self, leader: &Arc<Leader>, model: &PlacementModel) {
         // Otherwise it has no right to write a verdict, and the lack of one keeps the gate shut.
         let may_judge = leader.controller.endpoints.has_file() || leader.controller.loops().staged;
-        let judging = open_gates(fleet)
+        let judging = open_gates(model)
             .into_iter()
             .filter(|_| may_judge)
             .map(|(run, gate)| Job::Judge(GateId::of(run, &gate)));
-        for job in judging.chain(auto_rollback::due(fleet, Timestamp::now()).map(|_| Job::RollBack)) {
-            if self.running.insert((fleet.key.clone(), job.clone())) {
-                self.tasks.spawn(perform(Arc::clone(leader), fleet.key.clone(), job));
+        for job in judging.chain(auto_rollback::due(model, Timestamp::now()).map(|_| Job::RollBack)) {
+            if self.running.insert((model.key.clone(), job.clone())) {
+                self.tasks.spawn(perform(Arc::clone(leader), model.key.clone(), job));
             }
         }
     }

@@ -9,19 +9,19 @@ use super::leader::{Controller, Leader};
 use super::retry::Retry;
 use crate::api::keys::{CHANGE_DETECTED, LAST_RUN_NAMES};
 use crate::api::{Kind, Meta, Placement, ResourceSnapshot};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::hub::Target;
 use crate::rollout::{freshness, run_names};
 
 impl Controller {
     /// The snapshot, and the merge patch with the marks that it lacks.
-    pub(super) fn missing_marks<'a>(&self, fleet: &'a Fleet) -> Option<(&'a Meta, Value)> {
+    pub(super) fn missing_marks<'a>(&self, model: &'a PlacementModel) -> Option<(&'a Meta, Value)> {
         let loops = self.settings.mode.running_loops()?;
-        fleet.placement().filter(|it| Placement::is_staged(it) && !it.metadata.is_deleting())?;
-        let newest = &fleet.snapshot_masters().pop_last()?.1.metadata;
+        model.placement().filter(|it| Placement::is_staged(it) && !it.metadata.is_deleting())?;
+        let newest = &model.snapshot_masters().pop_last()?.1.metadata;
         let mut marks = BTreeMap::new();
         marks.extend((!loops.staged).then(|| (CHANGE_DETECTED, freshness::LONG_AGO.to_owned())));
-        marks.extend(run_names::note(fleet).map(|names| (LAST_RUN_NAMES, names)));
+        marks.extend(run_names::note(model).map(|names| (LAST_RUN_NAMES, names)));
         marks.retain(|key, value| newest.annotation(key) != Some(value));
         (!marks.is_empty()).then(|| (newest, json!({"metadata": {"annotations": marks}})))
     }
@@ -29,8 +29,8 @@ impl Controller {
 
 impl Leader {
     /// Returns when to look again.
-    pub(super) async fn mark_snapshot(&self, fleet: &Fleet, retry: &mut Retry) -> Option<Instant> {
-        let (snapshot, patch) = self.controller.missing_marks(fleet)?;
+    pub(super) async fn mark_snapshot(&self, model: &PlacementModel, retry: &mut Retry) -> Option<Instant> {
+        let (snapshot, patch) = self.controller.missing_marks(model)?;
         if let Some(later) = retry.pause() {
             return Some(later);
         }

@@ -18,7 +18,7 @@ use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
 use crate::api::{ConditionKind, Key, Kind, Meta, Placement, Run, RunState, RunStatus};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::policy::hold;
 use crate::rollout::run_stages::NoStages;
 use crate::rollout::staged::{self, Clock, Need, Observations};
@@ -33,7 +33,7 @@ const MAX_REST: Duration = Duration::from_secs(30);
 const STALE_PAUSE: Duration = Duration::from_secs(1);
 
 /// The fleet to step on, and what has been observed with it.
-type Fetched = Result<(Fleet, Observations), StepError>;
+type Fetched = Result<(PlacementModel, Observations), StepError>;
 
 pub struct Worker {
     leader: Arc<Leader>,
@@ -68,21 +68,21 @@ struct RunMemory {
 }
 
 impl Controller {
-    pub(super) fn has_work(&self, fleet: &Fleet) -> bool {
-        !self.due_runs(fleet).is_empty()
-            || self.missing_marks(fleet).is_some()
-            || fleet.placement().is_some_and(|placement| self.loops().rolls(placement))
+    pub(super) fn has_work(&self, model: &PlacementModel) -> bool {
+        !self.due_runs(model).is_empty()
+            || self.missing_marks(model).is_some()
+            || model.placement().is_some_and(|placement| self.loops().rolls(placement))
     }
 
     /// Each with whether it is at rest: a step can only find that its plan no longer holds.
-    fn due_runs<'a>(&self, fleet: &'a Fleet) -> Vec<(&'a Meta, bool)> {
+    fn due_runs<'a>(&self, model: &'a PlacementModel) -> Vec<(&'a Meta, bool)> {
         let Some(loops) = self.settings.mode.running_loops() else { return Vec::new() };
-        let superseded = succession::with_successor(fleet);
+        let superseded = succession::with_successor(model);
         let mut due = Vec::new();
-        for run in fleet.runs.iter() {
+        for run in model.runs.iter() {
             if superseded.contains(&*run.metadata.uid)
-                || rejection::unrecorded(run, fleet).is_some()
-                || hold::concerns(run, fleet, loops.staged)
+                || rejection::unrecorded(run, model).is_some()
+                || hold::concerns(run, model, loops.staged)
                 || (!loops.staged && is_under_way(run))
             {
                 due.push((&run.metadata, false));
@@ -141,7 +141,7 @@ impl Worker {
                 Some(Ok((run, fetched))) => self.resume(&run, fetched).await,
                 Some(Err(error)) => std::panic::resume_unwind(error.into_panic()),
                 None if self.fetches.is_empty()
-                    && !controller.has_work(&controller.cache.fleet(&self.placement)) =>
+                    && !controller.has_work(&controller.cache.model(&self.placement)) =>
                 {
                     return;
                 }
@@ -156,8 +156,8 @@ impl Worker {
 
     /// This and the functions below return when to look again, if nothing changes before.
     async fn reconcile_all(&mut self) -> Option<Instant> {
-        let fleet = self.leader.controller.cache.fleet(&self.placement);
-        let due = self.leader.controller.due_runs(&fleet);
+        let model = self.leader.controller.cache.model(&self.placement);
+        let due = self.leader.controller.due_runs(&model);
         let uids: HashSet<&str> = due.iter().map(|(run, _)| run.uid.as_str()).collect();
         self.runs.retain(|uid, memory| memory.is_fetching || uids.contains(uid.as_str()));
         let (resting, moving): (Vec<_>, Vec<_>) = due.into_iter().partition(|(_, is_at_rest)| *is_at_rest);
@@ -175,8 +175,8 @@ impl Worker {
             times.push(self.rest_until);
         }
         if self.resolving.is_none() {
-            let fleet = self.leader.controller.cache.fleet(&self.placement);
-            times.extend(self.leader.mark_snapshot(&fleet, &mut self.marking).await);
+            let model = self.leader.controller.cache.model(&self.placement);
+            times.extend(self.leader.mark_snapshot(&model, &mut self.marking).await);
         }
         times.into_iter().chain(self.roll().await).min()
     }
@@ -235,12 +235,12 @@ impl Worker {
     ) -> Result<Option<Instant>, StepError> {
         let leader = Arc::clone(&self.leader);
         let drives_runs = leader.controller.loops().staged;
-        let fleet = leader.controller.cache.fleet(&self.placement);
-        let Some(run) = fleet.runs.get(name) else { return Ok(None) };
+        let model = leader.controller.cache.model(&self.placement);
+        let Some(run) = model.runs.get(name) else { return Ok(None) };
         let mut next = None;
         let superseding =
-            succession::successor(run, &fleet).map(|new| succession::superseding_patch(run, new));
-        let rejecting = || rejection::unrecorded(run, &fleet).map(|it| rejection::patch(run, &it));
+            succession::successor(run, &model).map(|new| succession::superseding_patch(run, new));
+        let rejecting = || rejection::unrecorded(run, &model).map(|it| rejection::patch(run, &it));
         if let Some(patch) = superseding.or_else(rejecting) {
             match leader.stop_run(run, patch).await {
                 // With no room for the record, it still has to come to a stop.
@@ -249,8 +249,8 @@ impl Worker {
                 }
                 outcome => return outcome.map(|()| Some(Instant::now())),
             }
-        } else if hold::concerns(run, &fleet, drives_runs) {
-            next = leader.apply_policy_hold(run, &fleet).await?;
+        } else if hold::concerns(run, &model, drives_runs) {
+            next = leader.apply_policy_hold(run, &model).await?;
         }
         if memory.is_fetching {
             return Ok(next);
@@ -262,32 +262,32 @@ impl Worker {
             if is_under_way(run) && !std::mem::replace(&mut memory.is_judged, true) {
                 memory.is_fetching = true;
                 let run = run.clone();
-                let fleet = fleet.clone();
+                let model = model.clone();
                 self.fetches.spawn(async move {
                     leader.hold_if_harmful(&run).await;
-                    (run.metadata, Ok((fleet, Observations::default())))
+                    (run.metadata, Ok((model, Observations::default())))
                 });
             }
             return Ok(next);
         }
-        let (fleet, observed) = fetched.unwrap_or(Ok((fleet, Observations::default())))?;
-        Ok(self.run_staged_step(name, memory, &fleet, &observed).await?.into_iter().chain(next).min())
+        let (model, observed) = fetched.unwrap_or(Ok((model, Observations::default())))?;
+        Ok(self.run_staged_step(name, memory, &model, &observed).await?.into_iter().chain(next).min())
     }
 
     async fn run_staged_step(
         &mut self,
         name: &str,
         memory: &mut RunMemory,
-        fleet: &Fleet,
+        model: &PlacementModel,
         observed: &Observations,
     ) -> Result<Option<Instant>, StepError> {
         let leader = Arc::clone(&self.leader);
-        let Some(run) = fleet.runs.get(name) else { return Ok(None) };
+        let Some(run) = model.runs.get(name) else { return Ok(None) };
         if let Some(fault) = run.fault().filter(|_| run.is_open()) {
             return Err(StepError::NotYet(NoStages::Unreadable(fault.clone()).to_string()));
         }
         let clock = Clock { now: Timestamp::now(), stuck_after: leader.controller.stuck_after };
-        let step = staged::step(run, fleet, observed, clock);
+        let step = staged::step(run, model, observed, clock);
         if let Break(next) = memory.rival.yield_to_rival(&leader, run, &step) {
             return Ok(next);
         }
@@ -304,8 +304,8 @@ impl Worker {
             }
             memory.is_fetching = true;
             let run = run.clone();
-            let fleet = fleet.clone();
-            self.fetches.spawn(async move { (run.metadata.clone(), leader.fetch(need, &run, fleet).await) });
+            let model = model.clone();
+            self.fetches.spawn(async move { (run.metadata.clone(), leader.fetch(need, &run, model).await) });
             return Ok(None);
         }
         let written = leader.perform(run, &step.writes).await;
@@ -353,13 +353,13 @@ impl Worker {
 
 impl Leader {
     /// A step asks for a release only on a live fleet, which is kept to go with it.
-    async fn fetch(&self, need: Need, run: &Run, fleet: Fleet) -> Fetched {
-        let (fleet, release) = match need {
-            Need::LiveFleet => {
-                (self.read_live(&fleet.key, LiveRead::Fleet(run.metadata.name.clone())).await?, None)
+    async fn fetch(&self, need: Need, run: &Run, model: PlacementModel) -> Fetched {
+        let (model, release) = match need {
+            Need::LiveRead => {
+                (self.read_live(&model.key, LiveRead::Model(run.metadata.name.clone())).await?, None)
             }
-            Need::Release => (fleet.clone(), Some(self.release_for(run, &fleet).await)),
+            Need::Release => (model.clone(), Some(self.release_for(run, &model).await)),
         };
-        Ok((fleet, Observations { fleet_is_live: true, release }))
+        Ok((model, Observations { is_live: true, release }))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Fleet, Named};
+use super::{Named, PlacementModel};
 use crate::api::{
     Approval, Binding, FleetObject, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
     RolloutPolicy, Run, Strategy,
@@ -82,10 +82,10 @@ impl Index {
         T::groups(self).get(key).cloned().unwrap_or_default()
     }
 
-    pub fn fleet(&self, placement: &Key) -> Fleet {
+    pub fn model(&self, placement: &Key) -> PlacementModel {
         let namespace = placement.sibling("");
         let hub = Key::default();
-        Fleet {
+        PlacementModel {
             key: placement.clone(),
             runs: self.group(placement),
             bindings: self.group(placement),

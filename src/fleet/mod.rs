@@ -7,5 +7,5 @@ mod partial;
 
 pub use index::{Index, Indexed};
 pub use named::Named;
-pub use objects::{Fleet, request_names};
-pub use partial::{Coverage, PartialFleet, PartialIndex, Unread};
+pub use objects::{PlacementModel, request_names};
+pub use partial::{Coverage, PartialIndex, PartialModel, Unread};

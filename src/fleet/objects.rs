@@ -9,10 +9,10 @@ use crate::api::{
     RolloutPolicySpec, Run, Side, Strategy, StrategySpec,
 };
 
-/// Every kind is complete, so an empty one means that there is none. [`super::PartialFleet`] is for less.
+/// Every kind is complete, so an empty one means that there is none. [`super::PartialModel`] is for less.
 #[derive(Clone, Debug)]
 #[cfg_attr(test, derive(Default))]
-pub struct Fleet {
+pub struct PlacementModel {
     /// The placement, which need not exist.
     pub key: Key,
     pub runs: Named<Run>,
@@ -30,7 +30,7 @@ pub struct Fleet {
     pub rollout_policies: Named<RolloutPolicy>,
 }
 
-impl Fleet {
+impl PlacementModel {
     pub fn placement(&self) -> Option<&Placement> {
         self.placements.get(&self.key.name)
     }
@@ -179,9 +179,9 @@ mod tests {
             run("old", RunState::Stop, None),
             run("stranger", RunState::Stop, None),
         ];
-        let fleet = Fleet { runs: runs.into_iter().collect(), ..Fleet::default() };
+        let model = PlacementModel { runs: runs.into_iter().collect(), ..PlacementModel::default() };
         let relevant =
-            |names| fleet.relevant_runs(names).iter().map(|it| &*it.metadata.name).collect::<Vec<_>>();
+            |names| model.relevant_runs(names).iter().map(|it| &*it.metadata.name).collect::<Vec<_>>();
         assert_eq!(relevant(&[]), ["active", "ahead", "behind"]);
         assert_eq!(relevant(&["ahead"]), ["active", "ahead", "behind", "old"]);
     }

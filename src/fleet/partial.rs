@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::index::{Index, Indexed};
-use super::objects::Fleet;
+use super::objects::PlacementModel;
 use crate::api::{FleetObject, Key, Kind, Placement, Run, Scope};
 
 /// What one list or watch brings.
@@ -47,13 +47,13 @@ impl PartialIndex {
         stored.chain(self.index.all::<Run>().filter_map(Run::placement_key)).collect()
     }
 
-    pub fn fleet(&self, placement: &Key) -> PartialFleet {
-        PartialFleet::covered_by(self.index.fleet(placement), &self.lists)
+    pub fn model(&self, placement: &Key) -> PartialModel {
+        PartialModel::covered_by(self.index.model(placement), &self.lists)
     }
 }
 
-pub struct PartialFleet {
-    fleet: Fleet,
+pub struct PartialModel {
+    model: PlacementModel,
     read: Vec<Kind>,
 }
 
@@ -61,25 +61,25 @@ pub struct PartialFleet {
 #[error("you may not list {0}")]
 pub struct Unread(pub String);
 
-impl PartialFleet {
-    pub fn new(fleet: Fleet, read: Vec<Kind>) -> Self {
-        Self { fleet, read }
+impl PartialModel {
+    pub fn new(model: PlacementModel, read: Vec<Kind>) -> Self {
+        Self { model, read }
     }
 
-    pub fn covered_by(fleet: Fleet, lists: &[Coverage]) -> Self {
-        let read = lists.iter().filter(|list| list.includes(&fleet.key)).map(|list| list.kind).collect();
-        Self::new(fleet, read)
+    pub fn covered_by(model: PlacementModel, lists: &[Coverage]) -> Self {
+        let read = lists.iter().filter(|list| list.includes(&model.key)).map(|list| list.kind).collect();
+        Self::new(model, read)
     }
 
     pub fn key(&self) -> &Key {
-        &self.fleet.key
+        &self.model.key
     }
 
     /// The fleet, for a conclusion that needs every object of these kinds.
-    pub fn with_all(&self, kinds: &[Kind]) -> Result<&Fleet, Unread> {
+    pub fn with_all(&self, kinds: &[Kind]) -> Result<&PlacementModel, Unread> {
         match kinds.iter().find(|kind| !self.has_all(**kind)) {
             Some(kind) => Err(Unread(kind.plural(self.key().scope()))),
-            None => Ok(&self.fleet),
+            None => Ok(&self.model),
         }
     }
 
@@ -88,7 +88,7 @@ impl PartialFleet {
     }
 
     /// The objects that were read. One that is not among them may exist all the same.
-    pub fn seen(&self) -> &Fleet {
-        &self.fleet
+    pub fn seen(&self) -> &PlacementModel {
+        &self.model
     }
 }

@@ -14,7 +14,7 @@ use crate::api::{
     Approval, Binding, FleetObject, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
     RolloutPolicy, Run, Scope, Strategy,
 };
-use crate::fleet::{Fleet, Index, Indexed, Named};
+use crate::fleet::{Index, Indexed, Named, PlacementModel};
 
 /// Longer than an attempt to claim a placement stays pending, so that one by a deleted run is recognized.
 const REMEMBER_DELETED: Duration = Duration::from_secs(180);
@@ -115,8 +115,8 @@ impl Cache {
         T::store(&self.read()).get(key)
     }
 
-    pub fn fleet(&self, placement: &Key) -> Fleet {
-        self.read().index.fleet(placement)
+    pub fn model(&self, placement: &Key) -> PlacementModel {
+        self.read().index.model(placement)
     }
 
     pub fn placements_in(&self, namespace: Option<String>) -> Named<Placement> {

@@ -107,13 +107,13 @@ pub(super) async fn follow(
     collection: &Collection,
     version: String,
     backoff: &mut Backoff,
-    tell: impl Fn(News),
+    notify: impl Fn(News),
 ) -> Gap {
     let mut position = Position { hub, collection, version, has_caught_up: false };
     loop {
-        let end = position.watch_once(&tell).await;
+        let end = position.watch_once(&notify).await;
         if !matches!(end, Ok(End::OnTime)) {
-            tell(News::Interrupted);
+            notify(News::Interrupted);
         }
         match end {
             Ok(End::OnTime) => {
@@ -154,7 +154,7 @@ impl Position<'_> {
         Some(self.version.parse::<u64>().ok()?.cmp(&version.parse().ok()?))
     }
 
-    async fn watch_once(&mut self, tell: &impl Fn(News)) -> Result<End> {
+    async fn watch_once(&mut self, notify: &impl Fn(News)) -> Result<End> {
         let dead = |_| Error::silent("watch", GRACE);
         let mut newest = String::new();
         let mut lasting = WATCH_FOR;
@@ -173,11 +173,11 @@ impl Position<'_> {
         let end = began + lasting;
         let mut was_quiet = true;
         while let Some(line) = timeout_at(end + GRACE, lines.next()).await.map_err(dead)? {
-            self.take(&line.map_err(|error| Error::broken("watch", &error))?, tell)?;
+            self.take(&line.map_err(|error| Error::broken("watch", &error))?, notify)?;
             was_quiet = false;
             self.has_caught_up |= self.compared_to(&newest).is_some_and(|order| order.is_ge());
             if self.has_caught_up {
-                tell(News::Current);
+                notify(News::Current);
             }
         }
         if !(end - CLOCK_SLACK..end + GRACE).contains(&Instant::now()) {
@@ -185,18 +185,18 @@ impl Position<'_> {
         }
         self.has_caught_up |= was_quiet;
         if self.has_caught_up {
-            tell(News::Current);
+            notify(News::Current);
         }
         Ok(End::OnTime)
     }
 
-    fn take(&mut self, line: &str, tell: &impl Fn(News)) -> Result<()> {
+    fn take(&mut self, line: &str, notify: &impl Fn(News)) -> Result<()> {
         let line = parsable(line.as_bytes());
         let broken = |error| Error::broken("watch", &error);
         let Event { change, object } = serde_json::from_slice(&line).map_err(broken)?;
         match change {
-            Change::Added | Change::Modified => tell(News::Stored(object)),
-            Change::Deleted => tell(News::Deleted(object)),
+            Change::Added | Change::Modified => notify(News::Stored(object)),
+            Change::Deleted => notify(News::Deleted(object)),
             // It is queued behind every change that came before it.
             Change::Bookmark => self.has_caught_up = true,
             Change::Error => {

@@ -72,7 +72,7 @@ impl Claims {
         for lease in self.hub.list_whole::<Lease>(&self.leases, CLAIM_LABEL).await? {
             let Some(placement) = lease.annotations().get(PLACEMENT_ANNOTATION) else { continue };
             let placement = Key::parse(placement);
-            if self.cache.fleet(&placement).active_runs().next().is_none()
+            if self.cache.model(&placement).active_runs().next().is_none()
                 && let Err(error) = self.drive(&placement, None, |_| false).await
             {
                 tracing::warn!(placement = ?placement.to_string(), %error, "cannot clean up a claim");

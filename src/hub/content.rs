@@ -1,4 +1,4 @@
-//! Reads what decisions have asked of a [`Shelf`].
+//! Reads what decisions have asked of a [`ContentCache`].
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
@@ -8,7 +8,7 @@ use super::discovery::Discovery;
 use super::live::{self, Wanted};
 use super::{Collection, Error, Hub, selection, snapshots};
 use crate::api::{Key, Kind, Manifest, Meta, Placement, Scope, names};
-use crate::content::{Answer, Gap, Need, Objects, Shelf, StoredOverrides};
+use crate::content::{Answer, ContentCache, Need, Objects, StoredOverrides, Unavailable};
 use crate::fleet::Index;
 use crate::rollout::snapshot::{Content, Filter, Selection};
 
@@ -21,18 +21,18 @@ pub struct Reader<'a> {
     pub filter: Option<&'a Filter>,
 }
 
-impl From<Error> for Gap {
+impl From<Error> for Unavailable {
     fn from(error: Error) -> Self {
         Self::Because(error.to_string())
     }
 }
 
 /// Answers what has been asked of the shelf. Returns whether there was anything.
-pub async fn stock<F: Future<Output = Result<Answer, Gap>>>(
-    shelf: &mut Shelf,
+pub async fn fetch_pending<F: Future<Output = Result<Answer, Unavailable>>>(
+    content: &mut ContentCache,
     fetch: impl Fn(Need) -> F,
 ) -> bool {
-    let needs = shelf.take_needs();
+    let needs = content.take_needs();
     if needs.is_empty() {
         return false;
     }
@@ -40,13 +40,13 @@ pub async fn stock<F: Future<Output = Result<Answer, Gap>>>(
     let answers: Vec<_> = stream::iter(reads).buffered(PARALLEL_READS).collect().await;
 
     for (need, answer) in needs.into_iter().zip(answers) {
-        shelf.put(need, answer);
+        content.put(need, answer);
     }
     true
 }
 
 impl Reader<'_> {
-    pub async fn fetch(&self, need: Need) -> Result<Answer, Gap> {
+    pub async fn fetch(&self, need: Need) -> Result<Answer, Unavailable> {
         let hub = self.hub;
         let namespaces = Collection { metadata_only: true, ..Collection::built_in::<Namespace>(None) };
         Ok(match need {
@@ -86,10 +86,9 @@ impl Reader<'_> {
             }
             Need::Snapshot(placement, index) => {
                 let objects = snapshots::content(hub, &placement, index).await?;
-                Answer::Objects(
-                    objects
-                        .ok_or_else(|| Gap::Because(format!("resource snapshot {index} is not stored")))?,
-                )
+                Answer::Objects(objects.ok_or_else(|| {
+                    Unavailable::Because(format!("resource snapshot {index} is not stored"))
+                })?)
             }
             Need::Selected(key, selectors) => {
                 Answer::Objects(self.selected(&Placement::selecting(key, selectors)).await?)
@@ -99,14 +98,14 @@ impl Reader<'_> {
                 let near = Key { namespace, name: String::new() };
                 Answer::Placements(hub.list_near::<Placement>(&near).await?.into_iter().collect())
             }
-            Need::Fleet(key) => Answer::Fleet(
-                live::fleet(hub, Wanted { known: &Index::default().fleet(&key), runs: Vec::new() }).await?,
+            Need::Model(key) => Answer::Model(
+                live::model(hub, Wanted { known: &Index::default().model(&key), runs: Vec::new() }).await?,
             ),
         })
     }
 
-    async fn selected(&self, placement: &Placement) -> Result<Objects, Gap> {
-        let filter = self.filter.ok_or(Gap::Withheld)?;
+    async fn selected(&self, placement: &Placement) -> Result<Objects, Unavailable> {
+        let filter = self.filter.ok_or(Unavailable::Withheld)?;
         let selection = Selection { catalog: &*self.discovery.refresh().await?, filter };
         Ok(Content::preview(selection::selected_objects(self.hub, &selection, placement).await?)?)
     }
@@ -114,7 +113,7 @@ impl Reader<'_> {
     async fn stored(
         &self,
         [api_version, kind, namespace, name]: [String; 4],
-    ) -> Result<Option<Manifest>, Gap> {
+    ) -> Result<Option<Manifest>, Unavailable> {
         let catalog = match self.discovery.cached() {
             Some(catalog) => catalog,
             None => self.discovery.refresh().await?,

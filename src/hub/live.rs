@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::{Hub, Result, summaries};
 use crate::api::keys::{PARENT_PLACEMENT, RESTORES};
 use crate::api::{Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Run, Strategy};
-use crate::fleet::{Fleet, Index, request_names};
+use crate::fleet::{Index, PlacementModel, request_names};
 
 const PARALLEL_READS: usize = 8;
 /// For one read, since their names must fit in a URL.
@@ -18,19 +18,19 @@ const LAST_STOPPED: usize = 2;
 /// A placement to read. Runs and approval requests pile up, so only the relevant ones are read again.
 pub struct Wanted<'a> {
     /// Says which runs there are.
-    pub known: &'a Fleet,
+    pub known: &'a PlacementModel,
     /// Runs that are relevant whatever `known` has of them.
     pub runs: Vec<&'a str>,
 }
 
-pub async fn fleet(hub: &Hub, wanted: Wanted<'_>) -> Result<Fleet> {
+pub async fn model(hub: &Hub, wanted: Wanted<'_>) -> Result<PlacementModel> {
     let known = wanted.known;
-    fleets(hub, &[wanted]).await?.pop().unwrap_or_else(|| Ok(known.clone()))
+    models(hub, &[wanted]).await?.pop().unwrap_or_else(|| Ok(known.clone()))
 }
 
 /// The same for several placements of one scope and namespace, in their order, with one list of each kind.
 /// If a list fails, all of them fail. If the read of a single object fails, only its own fleet does.
-pub async fn fleets(hub: &Hub, wanted: &[Wanted<'_>]) -> Result<Vec<Result<Fleet>>> {
+pub async fn models(hub: &Hub, wanted: &[Wanted<'_>]) -> Result<Vec<Result<PlacementModel>>> {
     let keys: Vec<_> = wanted.iter().map(|wanted| &wanted.known.key).collect();
     let (Some(near), cluster_scope) = (keys.first(), Key::default()) else { return Ok(Vec::new()) };
     // The status of a run or a policy snapshot is written after the bindings that it speaks of.
@@ -54,21 +54,24 @@ pub async fn fleets(hub: &Hub, wanted: &[Wanted<'_>]) -> Result<Vec<Result<Fleet
     index.extend(snapshots);
     index.extend(clusters);
     index.extend(policies);
-    let complete = |Fleet { key, runs, placements, approvals, .. }| Fleet {
+    let complete = |PlacementModel { key, runs, placements, approvals, .. }| PlacementModel {
         runs,
         placements,
         approvals,
-        ..index.fleet(&key)
+        ..index.model(&key)
     };
-    Ok(own.into_iter().map(|fleet| fleet.map(complete)).collect())
+    Ok(own.into_iter().map(|model| model.map(complete)).collect())
 }
 
 /// The fleets, of one scope and namespace, with only their bindings read again.
-pub async fn bindings(hub: &Hub, cached: &[Fleet]) -> Result<Vec<Fleet>> {
-    let keys: Vec<_> = cached.iter().map(|fleet| &fleet.key).collect();
+pub async fn bindings(hub: &Hub, cached: &[PlacementModel]) -> Result<Vec<PlacementModel>> {
+    let keys: Vec<_> = cached.iter().map(|model| &model.key).collect();
     let mut index = Index::default();
     index.extend(hub.list_labelled_any::<Binding>(&keys, PARENT_PLACEMENT).await?);
-    let renewed = |fleet: &Fleet| Fleet { bindings: index.fleet(&fleet.key).bindings, ..fleet.clone() };
+    let renewed = |model: &PlacementModel| PlacementModel {
+        bindings: index.model(&model.key).bindings,
+        ..model.clone()
+    };
     Ok(cached.iter().map(renewed).collect())
 }
 
@@ -78,7 +81,7 @@ async fn in_order<T>(reads: Vec<impl Future<Output = T>>) -> Result<Vec<T>> {
 }
 
 /// The known fleet with its runs read again, and the names of the requests that those could have.
-async fn runs(hub: &Hub, Wanted { known, runs }: &Wanted<'_>) -> Result<(Fleet, BTreeSet<String>)> {
+async fn runs(hub: &Hub, Wanted { known, runs }: &Wanted<'_>) -> Result<(PlacementModel, BTreeSet<String>)> {
     let mut names: BTreeSet<_> = runs.iter().copied().collect();
     for run in known.relevant_runs(runs) {
         names.insert(&run.metadata.name);
@@ -89,32 +92,35 @@ async fn runs(hub: &Hub, Wanted { known, runs }: &Wanted<'_>) -> Result<(Fleet, 
     stopped.sort_by_cached_key(|run| run.metadata.resource_version.parse::<u64>().ok());
     names.extend(stopped.iter().rev().take(LAST_STOPPED).map(|run| run.metadata.name.as_str()));
 
-    let mut fleet = (*known).clone();
+    let mut model = (*known).clone();
     // Requests are found by name, as a run controller finds them. Their labels can be edited.
     let theirs = known.approvals.iter().filter(|request| names.contains(&*request.spec.run));
     let mut requests: BTreeSet<_> = theirs.map(|request| request.metadata.name.clone()).collect();
     let keys: Vec<_> = names.iter().map(|name| known.key.sibling(name)).collect();
     for name in names {
-        fleet.runs.remove(name);
+        model.runs.remove(name);
     }
     for run in summaries::runs_named(hub, keys).await? {
         if run.spec.placement_name == known.key.name {
             requests.extend(run.status.frozen_strategy.iter().flat_map(|it| request_names(&run, it)));
-            fleet.runs.insert(run);
+            model.runs.insert(run);
         }
     }
-    Ok((fleet, requests))
+    Ok((model, requests))
 }
 
 /// Only the fleet's own placement is read again.
-async fn with_placement_and_requests(hub: &Hub, runs: Result<(Fleet, BTreeSet<String>)>) -> Result<Fleet> {
-    let (mut fleet, requests) = runs?;
-    let requests: Vec<_> = requests.iter().map(|name| fleet.key.sibling(name)).collect();
+async fn with_placement_and_requests(
+    hub: &Hub,
+    runs: Result<(PlacementModel, BTreeSet<String>)>,
+) -> Result<PlacementModel> {
+    let (mut model, requests) = runs?;
+    let requests: Vec<_> = requests.iter().map(|name| model.key.sibling(name)).collect();
     let (placement, requests) =
-        tokio::try_join!(hub.get::<Placement>(&fleet.key), summaries::requests_named(hub, requests))?;
+        tokio::try_join!(hub.get::<Placement>(&model.key), summaries::requests_named(hub, requests))?;
     match placement {
-        Some(placement) => fleet.placements.insert(placement),
-        None => fleet.placements.remove(&fleet.key.name),
+        Some(placement) => model.placements.insert(placement),
+        None => model.placements.remove(&model.key.name),
     }
-    Ok(Fleet { approvals: requests.into_iter().collect(), ..fleet })
+    Ok(PlacementModel { approvals: requests.into_iter().collect(), ..model })
 }

@@ -14,7 +14,7 @@ use super::client::MetadataOnly;
 use super::watch::{self, WATCHED, Watches};
 use super::{Collection, Error, Hub, OrMissing, Result};
 use crate::api::{FleetObject, Key, Kind, Meta, Placement, Run, Scope};
-use crate::fleet::{Coverage, PartialFleet};
+use crate::fleet::{Coverage, PartialModel};
 use crate::text::listed;
 
 /// Each namespace that is watched by itself takes seven watches.
@@ -67,8 +67,8 @@ impl Mirror {
         self.cache.keys::<Placement>().into_iter().chain(named).collect()
     }
 
-    pub fn fleet(&self, placement: &Key) -> PartialFleet {
-        PartialFleet::covered_by(self.cache.fleet(placement), &self.lists)
+    pub fn model(&self, placement: &Key) -> PartialModel {
+        PartialModel::covered_by(self.cache.model(placement), &self.lists)
     }
 
     pub fn placement_of(&self, run: &Key) -> Option<Key> {

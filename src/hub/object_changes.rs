@@ -48,17 +48,17 @@ async fn follow(hub: Hub, kind: Arc<ServedKind>, notices: broadcast::Sender<Obje
     let mut collection = Collection::new(&kind.group, &kind.version, &kind.plural, None);
     collection.metadata_only = true;
     // Sending fails only while nobody listens.
-    let tell = |object| _ = notices.send(ObjectChange { kind: Arc::clone(&kind), object });
+    let notify = |object| _ = notices.send(ObjectChange { kind: Arc::clone(&kind), object });
     let take = |news: News| {
         if let News::Stored(object) | News::Deleted(object) = news {
-            tell(Some(identity(object).0));
+            notify(Some(identity(object).0));
         }
     };
     let mut backoff = Backoff::default();
     loop {
         match hub.current_version(&collection).await {
             Ok(version) => {
-                tell(None);
+                notify(None);
                 changes::follow(&hub, &collection, version, &mut backoff, take).await;
                 backoff.pause().await;
             }

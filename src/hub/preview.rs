@@ -4,8 +4,8 @@ use super::Hub;
 use super::content::{self, Reader};
 use super::discovery::Discovery;
 use crate::api::Kind;
-use crate::content::{Answer, Gap, Need, Shelf, StoredOverrides};
-use crate::fleet::{Fleet, PartialFleet};
+use crate::content::{Answer, ContentCache, Need, StoredOverrides, Unavailable};
+use crate::fleet::{PartialModel, PlacementModel};
 use crate::rollout::snapshot::Filter;
 
 /// A hub's content, as far as it has been asked for.
@@ -13,7 +13,7 @@ pub struct HubContent {
     hub: Hub,
     discovery: Discovery,
     filter: Filter,
-    shelf: Shelf,
+    content: ContentCache,
     /// With this, overrides that cannot be read are taken to be none, and the cause is added here.
     pub unread_overrides: Option<Vec<String>>,
 }
@@ -26,37 +26,37 @@ impl HubContent {
             discovery: Discovery::new(hub.clone()),
             hub,
             filter: filter.into(),
-            shelf: Shelf::default(),
+            content: ContentCache::default(),
             unread_overrides: None,
         }
     }
 
     /// What has been read so far.
-    pub fn into_shelf(self) -> Shelf {
-        self.shelf
+    pub fn into_cache(self) -> ContentCache {
+        self.content
     }
 
     /// For a decision on what each cluster gets. With it come the causes of any overrides that were left out.
     pub async fn per_cluster<T>(
         &mut self,
-        partial: &PartialFleet,
-        decide: impl Fn(&Fleet, &Shelf) -> T,
-    ) -> Result<(T, Vec<String>), Gap> {
+        partial: &PartialModel,
+        decide: impl Fn(&PlacementModel, &ContentCache) -> T,
+    ) -> Result<(T, Vec<String>), Unavailable> {
         let needed = [Kind::Placement, Kind::Binding, Kind::MemberCluster];
-        let fleet = partial.with_all(&needed).map_err(|unread| Gap::Because(unread.to_string()))?;
+        let model = partial.with_all(&needed).map_err(|unread| Unavailable::Because(unread.to_string()))?;
         self.unread_overrides.get_or_insert_default();
-        let decided = self.settle(|shelf| decide(fleet, shelf)).await;
+        let decided = self.resolve(|content| decide(model, content)).await;
         Ok((decided, self.unread_overrides.clone().unwrap_or_default()))
     }
 
     /// What `decide` makes of the content, once it has all that it asks for.
-    pub async fn settle<T>(&mut self, decide: impl Fn(&Shelf) -> T) -> T {
+    pub async fn resolve<T>(&mut self, decide: impl Fn(&ContentCache) -> T) -> T {
         let reader = Reader { hub: &self.hub, discovery: &self.discovery, filter: Some(&self.filter) };
         let unread = std::cell::RefCell::new(&mut self.unread_overrides);
         let fetch = async |need: Need| {
             let is_of_overrides = matches!(need, Need::Overrides(_));
             match (reader.fetch(need).await, unread.borrow_mut().as_mut()) {
-                (Err(Gap::Because(cause)), Some(unread)) if is_of_overrides => {
+                (Err(Unavailable::Because(cause)), Some(unread)) if is_of_overrides => {
                     unread.push(cause);
                     Ok(Answer::Overrides(StoredOverrides::default()))
                 }
@@ -64,8 +64,8 @@ impl HubContent {
             }
         };
         loop {
-            let decision = decide(&self.shelf);
-            if !content::stock(&mut self.shelf, &fetch).await {
+            let decision = decide(&self.content);
+            if !content::fetch_pending(&mut self.content, &fetch).await {
                 return decision;
             }
         }

@@ -2,7 +2,7 @@
 
 use super::run_stages::RunStages;
 use crate::api::{BLOCKED, ConditionKind, Hold, Run, Side, TaskType};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 
 /// The names are values of a metric's label.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,10 +15,10 @@ pub enum Attention {
 }
 
 /// Of the runs that are going on, or else of the newest. So a later run settles an earlier one's failure.
-pub fn needed(fleet: &Fleet) -> Vec<(&Run, Attention)> {
-    let mut runs: Vec<_> = fleet.runs.iter().filter(|run| run.is_active_or_policy_held()).collect();
+pub fn needed(model: &PlacementModel) -> Vec<(&Run, Attention)> {
+    let mut runs: Vec<_> = model.runs.iter().filter(|run| run.is_active_or_policy_held()).collect();
     if runs.is_empty() {
-        runs.extend(fleet.current_release());
+        runs.extend(model.current_release());
     }
     runs.into_iter().filter_map(|run| Some((run, of_run(run)?))).collect()
 }

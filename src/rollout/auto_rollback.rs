@@ -9,7 +9,7 @@ use super::stage_plan::StagePlan;
 use super::{policy, run_names, waiver};
 use crate::api::keys::{NOT_ROLLED_BACK, RUN_UID, SUPERSEDED_BY};
 use crate::api::{Consequence, Hold, Override, Run, SUCCEEDED};
-use crate::fleet::{Fleet, PartialFleet};
+use crate::fleet::{PartialModel, PlacementModel};
 use crate::text::{counted_names, one_line, quoted};
 
 /// After this long, people may have begun to deal with the failure in their own way.
@@ -24,18 +24,18 @@ pub struct Failure<'a> {
     doubt: Option<&'static str>,
 }
 
-pub fn due(fleet: &Fleet, now: Timestamp) -> Option<Failure<'_>> {
+pub fn due(model: &PlacementModel, now: Timestamp) -> Option<Failure<'_>> {
     let is_unanswered = |run: &Run| {
         [NOT_ROLLED_BACK, SUPERSEDED_BY].iter().all(|key| run.metadata.annotation(key).is_none())
             && !run.metadata.is_deleting()
-            && fleet.runs.get(&run_names::undoing(run, fleet)).is_none()
+            && model.runs.get(&run_names::undoing(run, model)).is_none()
     };
-    let covers_failed_runs = policy::rolls_back_failed_runs(fleet);
-    if !covers_failed_runs && !has_checks(fleet) {
+    let covers_failed_runs = policy::rolls_back_failed_runs(model);
+    if !covers_failed_runs && !has_checks(model) {
         return None;
     }
     let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
-    let mut failures = fleet.runs.iter().filter_map(|run| match (run.failure(), run.hold()) {
+    let mut failures = model.runs.iter().filter_map(|run| match (run.failure(), run.hold()) {
         (Some(cause), _) if covers_failed_runs && run.has_moved() => {
             let end =
                 run.status.conditions.get(SUCCEEDED).filter(|end| is_recent(end.last_transition_time()))?;
@@ -48,7 +48,7 @@ pub fn due(fleet: &Fleet, now: Timestamp) -> Option<Failure<'_>> {
         }
         (None, Some(hold @ Hold::FailedCheck(_))) if !run.is_active() => {
             let judgement =
-                last_judgement(run, fleet).filter(|it| now < it.expiry() && is_recent(it.since))?;
+                last_judgement(run, model).filter(|it| now < it.expiry() && is_recent(it.since))?;
             let doubt = match judgement.consequence {
                 Consequence::Nothing | Consequence::Hold => return None,
                 Consequence::HoldAsOthersAreBad => Some("clusters that it has not reached are as bad"),
@@ -63,25 +63,25 @@ pub fn due(fleet: &Fleet, now: Timestamp) -> Option<Failure<'_>> {
 
 impl<'a> Failure<'a> {
     /// The run to create, or why there is none.
-    pub fn rollback(&self, partial: &'a PartialFleet, loops: Loops) -> Result<NewRun<'a>, String> {
+    pub fn rollback(&self, partial: &'a PartialModel, loops: Loops) -> Result<NewRun<'a>, String> {
         let run = self.run;
-        let fleet = partial.seen();
+        let model = partial.seen();
         let is_in_the_way = |other: &&Run| {
             let is_later = other.metadata.creation_timestamp > run.metadata.creation_timestamp;
             other.metadata.uid != run.metadata.uid && (other.is_active_or_policy_held() || is_later)
         };
         if !loops.staged {
             return Err("KubeFleet's controller drives the runs, and this needs --loops staged".into());
-        } else if run.is_meant_as_rollback() || super::rollback::is_rollback(run, fleet) {
+        } else if run.claims_rollback() || super::rollback::is_rollback(run, model) {
             return Err("it is a rollback itself".into());
         } else if let Some(doubt) = self.doubt {
             return Err(doubt.into());
-        } else if let Some(other) = fleet.runs.iter().find(is_in_the_way) {
+        } else if let Some(other) = model.runs.iter().find(is_in_the_way) {
             return Err(format!("run {} is on the same placement", quoted(&other.metadata.name)));
         }
         let note = one_line(&format!("automatic rollback of run {}: {}", run.metadata.name, self.cause), 800);
         let options = RunOptions {
-            name: Some(run_names::undoing(run, fleet)),
+            name: Some(run_names::undoing(run, model)),
             reasons: Reasons { note: Some(note), ..Reasons::default() },
             ..RunOptions::default()
         };
@@ -90,18 +90,18 @@ impl<'a> Failure<'a> {
     }
 
     /// Why `rollback`, with these overrides, would do more than undo the failed run.
-    pub fn excess(&self, rollback: &Run, overrides: &[Override], fleet: &Fleet) -> Option<String> {
-        let Some(plan) = StagePlan::of(rollback, fleet) else {
+    pub fn excess(&self, rollback: &Run, overrides: &[Override], model: &PlacementModel) -> Option<String> {
+        let Some(plan) = StagePlan::of(rollback, model) else {
             return Some("the stages of a rollback cannot be planned".into());
         };
-        let bindings = fleet.selected_bindings();
+        let bindings = model.selected_bindings();
         let was_changed = |cluster: &str| {
             bindings
                 .get(cluster)
                 .is_some_and(|it| it.metadata.annotation(RUN_UID) == Some(&self.run.metadata.uid))
         };
         let changed =
-            waiver::clusters_to_change(rollback, &plan, &overrides.iter().collect::<Vec<_>>(), fleet);
+            waiver::clusters_to_change(rollback, &plan, &overrides.iter().collect::<Vec<_>>(), model);
         let others: Vec<_> =
             changed.into_iter().map(|(_, cluster)| cluster).filter(|it| !was_changed(it)).collect();
         (!others.is_empty()).then(|| {

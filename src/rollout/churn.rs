@@ -7,7 +7,7 @@ use super::run_stages::RunStages;
 use super::schedule::Schedule;
 use super::{drift, policy};
 use crate::api::Run;
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 
 #[derive(Default)]
 pub struct Churn<'a> {
@@ -24,20 +24,20 @@ pub struct Churn<'a> {
 pub fn assess<'a>(
     run: &Run,
     stages: &RunStages<'a>,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
 ) -> (Option<Obstacle>, Option<Churn<'a>>) {
-    if !policy::tolerates_fleet_changes(fleet) {
-        return (drift::check(run, stages, fleet).err(), None);
+    if !policy::tolerates_fleet_changes(model) {
+        return (drift::check(run, stages, model).err(), None);
     }
-    match drift::compare_placement(run, stages, fleet).map(|schedule| survey(stages, fleet, &schedule)) {
+    match drift::compare_placement(run, stages, model).map(|schedule| survey(stages, model, &schedule)) {
         Ok(churn) => (drift::unreplaced(&churn.unbound), Some(churn)),
         Err(obstacle) => (Some(obstacle), None),
     }
 }
 
-fn survey<'a>(stages: &RunStages<'a>, fleet: &'a Fleet, schedule: &Schedule<'a>) -> Churn<'a> {
+fn survey<'a>(stages: &RunStages<'a>, model: &'a PlacementModel, schedule: &Schedule<'a>) -> Churn<'a> {
     // Once the scheduler has all the clusters that it wants, it replaces no binding.
-    let is_full = schedule.wanted.is_some_and(|wanted| fleet.selected_bindings().len() >= wanted);
+    let is_full = schedule.wanted.is_some_and(|wanted| model.selected_bindings().len() >= wanted);
     let mut unplanned = schedule.selected.clone();
     let mut churn = Churn::default();
     for stage in &stages.updates {
@@ -45,7 +45,7 @@ fn survey<'a>(stages: &RunStages<'a>, fleet: &'a Fleet, schedule: &Schedule<'a>)
         for record in stage.record.clusters.iter().filter(|record| !record.has_left()) {
             let name = record.cluster_name.as_str();
             let is_selected = unplanned.remove(name);
-            match fleet.member(name) {
+            match model.member(name) {
                 _ if record.is_in_maintenance() => {}
                 Some(member) if is_selected => {
                     if !selector.is_some_and(|selector| selector.matches(&member.metadata.labels)) {
@@ -58,6 +58,6 @@ fn survey<'a>(stages: &RunStages<'a>, fleet: &'a Fleet, schedule: &Schedule<'a>)
             }
         }
     }
-    churn.joined = unplanned.into_iter().filter(|name| fleet.member(name).is_some()).collect();
+    churn.joined = unplanned.into_iter().filter(|name| model.member(name).is_some()).collect();
     churn
 }

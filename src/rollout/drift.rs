@@ -11,18 +11,18 @@ use super::schedule::Schedule;
 use super::targets::Targets;
 use super::{stages, succession};
 use crate::api::{BindingState, INITIALIZED, Run, Side, Waiver};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::{listed_names, quoted};
 
 /// Between the API servers of one hub.
 pub(super) const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
 
 /// What keeps `run` from going on. A cause that does not pass aborts it.
-pub fn check(run: &Run, stages: &RunStages, fleet: &Fleet) -> Result<(), Obstacle> {
-    let schedule = compare_placement(run, stages, fleet)?;
+pub fn check(run: &Run, stages: &RunStages, model: &PlacementModel) -> Result<(), Obstacle> {
+    let schedule = compare_placement(run, stages, model)?;
     let planned: BTreeSet<&str> = stages.clusters().map(|cluster| cluster.cluster_name.as_str()).collect();
-    compare_clusters(stages, fleet, &schedule, &planned)?;
-    compare_stages(run, stages, fleet, &planned)?;
+    compare_clusters(stages, model, &schedule, &planned)?;
+    compare_stages(run, stages, model, &planned)?;
     unreplaced(&planned.difference(&schedule.selected).copied().collect::<Vec<_>>()).map_or(Ok(()), Err)
 }
 
@@ -34,10 +34,10 @@ fn outdated(message: String) -> Obstacle {
 pub(super) fn compare_placement<'a>(
     run: &Run,
     stages: &RunStages,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
 ) -> Result<Schedule<'a>, Obstacle> {
     let status = &run.status;
-    let placement = external_placement(fleet).map_err(|obstacle| outdated(obstacle.message))?;
+    let placement = external_placement(model).map_err(|obstacle| outdated(obstacle.message))?;
     // A new placement numbers its snapshots anew, so the run would release content that nobody approved.
     // A restore creates both again, and the run last.
     let initialized = status.conditions.get(INITIALIZED).map(|it| it.last_transition_time());
@@ -45,18 +45,18 @@ pub(super) fn compare_placement<'a>(
         placement.metadata.creation_timestamp.zip(run.metadata.creation_timestamp.max(initialized))
         && created.duration_since(planned) > CLOCK_SKEW
     {
-        return Err(outdated(format!("placement {} was deleted and created again", quoted(&fleet.key.name))));
+        return Err(outdated(format!("placement {} was deleted and created again", quoted(&model.key.name))));
     }
     let changed = |what: &str| {
         outdated(format!(
             "the {what} of placement {} changed after the run was initialized",
-            quoted(&fleet.key.name)
+            quoted(&model.key.name)
         ))
     };
     if status.applied_strategy.map(|strategy| strategy.defaulted()) != Some(placement.spec.apply_strategy()) {
         return Err(changed("apply strategy"));
     }
-    let schedule = Schedule::read(fleet)?;
+    let schedule = Schedule::read(model)?;
     if schedule.policy_index != status.policy_snapshot_index_used {
         return Err(changed("scheduling policy"));
     }
@@ -74,7 +74,7 @@ pub(super) fn unreplaced(clusters: &[&str]) -> Option<Obstacle> {
 
 fn compare_clusters(
     stages: &RunStages,
-    fleet: &Fleet,
+    model: &PlacementModel,
     schedule: &Schedule,
     planned: &BTreeSet<&str>,
 ) -> Result<(), Obstacle> {
@@ -86,7 +86,7 @@ fn compare_clusters(
         )));
     }
     let to_empty: BTreeSet<&str> = stages.delete.record.cluster_names().collect();
-    let dropped: BTreeSet<&str> = fleet
+    let dropped: BTreeSet<&str> = model
         .bindings
         .iter()
         .filter(|binding| binding.is_unscheduled() && !binding.metadata.is_deleting())
@@ -102,11 +102,11 @@ fn compare_clusters(
 fn compare_stages(
     run: &Run,
     frozen: &RunStages,
-    fleet: &Fleet,
+    model: &PlacementModel,
     planned: &BTreeSet<&str>,
 ) -> Result<(), Obstacle> {
     let Some(strategy) = &run.status.frozen_strategy else { return Ok(()) };
-    let assigned = stages::assign(strategy, planned, &fleet.clusters).map_err(|obstacles| {
+    let assigned = stages::assign(strategy, planned, &model.clusters).map_err(|obstacles| {
         outdated(obstacles.into_iter().map(|obstacle| obstacle.message).collect::<Vec<_>>().join("; "))
     })?;
     for (stage, clusters) in frozen.updates.iter().zip(assigned) {

@@ -19,7 +19,7 @@ use crate::api::keys::RUN_UID;
 use crate::api::{
     Approval, Binding, ClusterStatus, FailureCause, Run, RunState, Side, StageId, Task, TaskStatus, TaskType,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::{counted, listed, quoted};
 
 /// Something that a run must pass at a stage.
@@ -63,19 +63,19 @@ impl<'a> GateState<'a> {
 pub struct Gates<'a> {
     pub run: &'a Run,
     pub stages: RunStages<'a>,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
     pub now: Timestamp,
     /// Made on first use, because the review of one binding must not cost as much as all of them.
     targets: OnceCell<Targets<'a>>,
 }
 
 impl<'a> Gates<'a> {
-    pub fn of(run: &'a Run, fleet: &'a Fleet, now: Timestamp) -> Result<Self, NoStages> {
-        Ok(Self { run, stages: RunStages::of(run)?, fleet, now, targets: OnceCell::new() })
+    pub fn of(run: &'a Run, model: &'a PlacementModel, now: Timestamp) -> Result<Self, NoStages> {
+        Ok(Self { run, stages: RunStages::of(run)?, model, now, targets: OnceCell::new() })
     }
 
     pub fn targets(&self) -> &Targets<'a> {
-        self.targets.get_or_init(|| Targets::of(self.run, self.fleet))
+        self.targets.get_or_init(|| Targets::of(self.run, self.model))
     }
 
     /// The step passes a `stage` whose record is newer than the stored one.
@@ -86,7 +86,7 @@ impl<'a> Gates<'a> {
             Gate::RunsAhead => self.run_ahead_at(stage).map(Wait::RunAhead),
             Gate::EarlierHealth => self.unhealthy_before(stage).map(Wait::UnhealthyClusters),
             Gate::Policies => {
-                policy_wait(self.run, self.fleet, self.now, stage.id..=stage.id).map(Wait::Policy)
+                policy_wait(self.run, self.model, self.now, stage.id..=stage.id).map(Wait::Policy)
             }
         };
         wait.map_or(GateState::Passed, GateState::Waiting)
@@ -94,9 +94,9 @@ impl<'a> Gates<'a> {
 
     fn run_ahead_at(&self, stage: RunStage) -> Option<&'a Run> {
         let is_being_judged =
-            |ahead: &&Run| stage.record.start_time.is_none() && has_check_to_pass(ahead, self.fleet);
-        succession::run_ahead_at(self.run, self.fleet, stage.id)
-            .or_else(|| succession::runs_ahead(self.run, self.fleet).find(is_being_judged))
+            |ahead: &&Run| stage.record.start_time.is_none() && has_check_to_pass(ahead, self.model);
+        succession::run_ahead_at(self.run, self.model, stage.id)
+            .or_else(|| succession::runs_ahead(self.run, self.model).find(is_being_judged))
     }
 
     fn task_state(&self, stage: RunStage, side: Side, task: &Task) -> GateState<'a> {
@@ -133,10 +133,10 @@ impl<'a> Gates<'a> {
     }
 
     fn approval_wait(&self, record: &TaskStatus) -> Wait<'a> {
-        if rejection::of(self.run, self.fleet).is_some() {
+        if rejection::of(self.run, self.model).is_some() {
             return Wait::Rejected;
         }
-        let Some(request) = self.fleet.approvals.get(&record.approval_request_name) else {
+        let Some(request) = self.model.approvals.get(&record.approval_request_name) else {
             return Wait::Request(None);
         };
         // KubeFleet's controller does not mark its requests, so its record of having asked stands in for the
@@ -161,7 +161,7 @@ impl<'a> Gates<'a> {
         if failed.is_empty() {
             return GateState::Passed;
         }
-        let budget = policy::failure_budget(self.run, self.fleet, stage.record.clusters.len());
+        let budget = policy::failure_budget(self.run, self.model, stage.record.clusters.len());
         if failed.len() <= budget {
             return GateState::Passed;
         }
@@ -175,7 +175,7 @@ impl<'a> Gates<'a> {
     }
 
     fn unhealthy_before(&self, stage: RunStage) -> Option<String> {
-        let watcher = policy::watcher(self.fleet)?;
+        let watcher = policy::watcher(self.model)?;
         if stage.record.start_time.is_some() {
             return None;
         }
@@ -183,10 +183,10 @@ impl<'a> Gates<'a> {
             let kept = record
                 .clusters
                 .iter()
-                .filter(|it| !it.is_skipped() && self.fleet.maintenance(&it.cluster_name).is_none());
+                .filter(|it| !it.is_skipped() && self.model.maintenance(&it.cluster_name).is_none());
             let bindings = kept.filter_map(|cluster| self.targets().on_target(cluster));
             let unhealthy: Vec<_> = bindings.filter(|binding| !binding.is_done()).collect();
-            let budget = policy::failure_budget(self.run, self.fleet, record.clusters.len());
+            let budget = policy::failure_budget(self.run, self.model, record.clusters.len());
             if unhealthy.len() > budget {
                 let causes = unhealthy.iter().map(|binding| {
                     let trouble = binding.trouble().unwrap_or("it has not reported".into());
@@ -220,7 +220,7 @@ impl<'a> Gates<'a> {
 
     /// Whether a stored request lets the run's controller pass the gate.
     pub fn has_approval(&self, gate: ApprovalGate) -> bool {
-        let request = self.fleet.approvals.get(&gate.record.approval_request_name);
+        let request = self.model.approvals.get(&gate.record.approval_request_name);
         request.is_some_and(|request| request.opens_gate() && !request.predates(&self.run.metadata))
     }
 
@@ -259,11 +259,11 @@ pub struct ApprovalGate<'a> {
 /// Why a policy forbids moving the clusters of one of these stages. The run need not have frozen its plan.
 pub fn policy_wait<'a>(
     run: &Run,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
     now: Timestamp,
     stages: impl RangeBounds<StageId>,
 ) -> Option<PolicyWait<'a>> {
-    PolicyWait::of_all_clusters(fleet, Some(run), now)
-        .or_else(|| approvals::ungated_run(run, fleet, stages).map(PolicyWait::Ungated))
-        .or_else(|| lapsed_pass(run, fleet, now).map(PolicyWait::Check))
+    PolicyWait::of_all_clusters(model, Some(run), now)
+        .or_else(|| approvals::ungated_run(run, model, stages).map(PolicyWait::Ungated))
+        .or_else(|| lapsed_pass(run, model, now).map(PolicyWait::Check))
 }

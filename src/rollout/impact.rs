@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use super::run_stages::RunStages;
-use super::shipment::{Destination, Shipment};
+use super::shipment::{Destination, ReleaseContent};
 use crate::api::{Key, Manifest, Overrides, Run, Shared, parse_index};
 use crate::content::changes::{Changes, ObjectChange};
-use crate::content::{Envelopes, Failure, Gap, Member, Renderer, Rendering, Shelf};
-use crate::fleet::Fleet;
+use crate::content::{ContentCache, Envelopes, Failure, Member, Renderer, Rendering, Unavailable};
+use crate::fleet::PlacementModel;
 
 /// Stands for the cluster's name, so that clusters which differ in nothing else share an outcome.
 pub const OWN_NAME: &str = "MEMBER-CLUSTER-NAME";
@@ -18,8 +18,8 @@ pub const OWN_NAME: &str = "MEMBER-CLUSTER-NAME";
 pub struct Holdings<'a>(BTreeMap<&'a str, (u64, &'a Overrides)>);
 
 impl<'a> Holdings<'a> {
-    pub fn of_bindings(fleet: &'a Fleet) -> Self {
-        let kept = fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+    pub fn of_bindings(model: &'a PlacementModel) -> Self {
+        let kept = model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
         Self(
             kept.filter_map(|it| {
                 Some((&*it.spec.target_cluster, (it.snapshot_index()?, &*it.spec.overrides)))
@@ -77,16 +77,16 @@ impl From<Rc<Failure>> for OutcomeKey {
 
 /// The largest group first. A cluster that has something and is no destination is emptied.
 pub fn groups<'a>(
-    shipment: &Shipment<'a>,
+    release: &ReleaseContent<'a>,
     destinations: &[Destination<'a>],
     holdings: &Holdings<'a>,
-    (fleet, shelf): (&'a Fleet, &'a Shelf),
+    (model, content): (&'a PlacementModel, &'a ContentCache),
     version: Envelopes,
 ) -> Vec<Group<'a>> {
-    let mut comparison = Comparison::new(holdings, fleet, shelf, version);
-    let mut renderer = shipment.renderer(version);
+    let mut comparison = Comparison::new(holdings, model, content, version);
+    let mut renderer = release.renderer(version);
     let mut failing = HashMap::new();
-    for (failure, clusters) in shipment.trial(destinations, Some(version)).failures {
+    for (failure, clusters) in release.check_rendering(destinations, Some(version)).failures {
         failing.extend(
             clusters.into_iter().filter(|_| failure.is_proven()).map(|name| (name, Rc::clone(&failure))),
         );
@@ -99,7 +99,7 @@ pub fn groups<'a>(
     }
     let reached: HashSet<&str> = destinations.iter().map(|it| it.member.name).collect();
     let nothing: Rc<[_]> = Rc::new([]);
-    for &name in holdings.0.keys().filter(|name| !reached.contains(*name) && fleet.member(name).is_some()) {
+    for &name in holdings.0.keys().filter(|name| !reached.contains(*name) && model.member(name).is_some()) {
         outcomes.push((comparison.outcome(name, Ok(Rc::clone(&nothing))), (name, None)));
     }
 
@@ -129,9 +129,9 @@ type Rendered = Rc<[Shared<Manifest>]>;
 /// Compares renderings with what the clusters have.
 struct Comparison<'a, 'h> {
     holdings: &'h Holdings<'a>,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
     /// By snapshot index.
-    renderers: HashMap<u64, Result<Renderer<'a>, Gap>>,
+    renderers: HashMap<u64, Result<Renderer<'a>, Unavailable>>,
     gone: HashSet<Key>,
     changes: Changes,
     /// By the addresses of two renderings, which their renderers keep.
@@ -140,7 +140,12 @@ struct Comparison<'a, 'h> {
 }
 
 impl<'a, 'h> Comparison<'a, 'h> {
-    fn new(holdings: &'h Holdings<'a>, fleet: &'a Fleet, shelf: &'a Shelf, version: Envelopes) -> Self {
+    fn new(
+        holdings: &'h Holdings<'a>,
+        model: &'a PlacementModel,
+        content: &'a ContentCache,
+        version: Envelopes,
+    ) -> Self {
         let mut named: HashMap<u64, Vec<&Overrides>> = HashMap::new();
         for &(index, overrides) in holdings.0.values() {
             named.entry(index).or_default().push(overrides);
@@ -148,15 +153,16 @@ impl<'a, 'h> Comparison<'a, 'h> {
         let mut renderers = HashMap::new();
         let mut gone = HashSet::new();
         for (index, named) in named {
-            let renderer = Shipment::pinned(&fleet.key, index, named, shelf).map(|(shipment, lost)| {
-                gone.extend(lost);
-                shipment.renderer(version)
-            });
+            let renderer =
+                ReleaseContent::pinned(&model.key, index, named, content).map(|(release, lost)| {
+                    gone.extend(lost);
+                    release.renderer(version)
+                });
             renderers.insert(index, renderer);
         }
         Self {
             holdings,
-            fleet,
+            model,
             renderers,
             gone,
             changes: Changes::default(),
@@ -187,14 +193,14 @@ impl<'a, 'h> Comparison<'a, 'h> {
     }
 
     fn held(&mut self, cluster: &'a str) -> Result<Rendered, String> {
-        let held = self.holdings.0.get(cluster).zip(self.fleet.clusters.get(cluster));
+        let held = self.holdings.0.get(cluster).zip(self.model.clusters.get(cluster));
         let Some((&(index, pinned), stored)) = held else { return Ok(Rc::clone(&self.nothing)) };
         let renderer = self
             .renderers
             .get_mut(&index)
             .ok_or_else(String::new)?
             .as_mut()
-            .map_err(|gap| gap.to_string())?;
+            .map_err(|cause| cause.to_string())?;
         let member = Member { name: cluster, labels: &stored.metadata.labels, pinned: Some(pinned) };
         renderer
             .render_as(member, OWN_NAME)

@@ -14,7 +14,7 @@ use crate::api::{
     Approval, ConditionKind, Hold, NoticeKind, PROGRESSING, Run, SUCCEEDED, Side, StageId, Stop, TaskType,
     Verdict,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 
 /// A notice that has not been delivered this long after its event is given up.
 pub const MAX_AGE: SignedDuration = SignedDuration::from_hours(1);
@@ -40,7 +40,7 @@ impl RunEvent {
 }
 
 /// The events that a sink is subscribed to and has not had, oldest first.
-pub fn owed<'a>(run: &Run, fleet: &'a Fleet, now: Timestamp) -> Vec<(&'a str, RunEvent)> {
+pub fn owed<'a>(run: &Run, model: &'a PlacementModel, now: Timestamp) -> Vec<(&'a str, RunEvent)> {
     let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
     // A verdict is not written to the run, so one that is going on may have news at any time.
     if !run.is_active_or_policy_held() && !run.metadata.last_write().is_some_and(is_recent) {
@@ -48,9 +48,9 @@ pub fn owed<'a>(run: &Run, fleet: &'a Fleet, now: Timestamp) -> Vec<(&'a str, Ru
     }
     let sent: BTreeSet<_> = run.metadata.annotation_list(NOTIFIED).collect();
     let mut owed = Vec::new();
-    for event in events(run, fleet).into_iter().filter(|event| is_recent(event.time)) {
+    for event in events(run, model).into_iter().filter(|event| is_recent(event.time)) {
         let mut sinks = BTreeSet::new();
-        for policy in fleet.rollout_policies.iter().filter(|policy| policy.spec.binds(&fleet.key)) {
+        for policy in model.rollout_policies.iter().filter(|policy| policy.spec.binds(&model.key)) {
             // What happened before the policy was last written is history to its subscribers.
             if policy.metadata.last_write() <= Some(event.time) {
                 sinks
@@ -64,31 +64,31 @@ pub fn owed<'a>(run: &Run, fleet: &'a Fleet, now: Timestamp) -> Vec<(&'a str, Ru
 }
 
 /// The run's record with one more mark. Marks of events that the run no longer shows are dropped.
-pub fn record(run: &Run, fleet: &Fleet, mark: &str) -> String {
-    let events = events(run, fleet);
+pub fn record(run: &Run, model: &PlacementModel, mark: &str) -> String {
+    let events = events(run, model);
     let mut possible = BTreeSet::new();
-    for subscription in fleet.applicable_policies().flat_map(|(_, policy)| &policy.notify) {
+    for subscription in model.applicable_policies().flat_map(|(_, policy)| &policy.notify) {
         possible.extend(events.iter().map(|event| event.mark(&subscription.to)));
     }
     let kept = run.metadata.annotation_list(NOTIFIED).filter(|it| possible.contains(*it) && *it != mark);
     kept.chain([mark]).collect::<Vec<_>>().join(",")
 }
 
-fn events(run: &Run, fleet: &Fleet) -> Vec<RunEvent> {
+fn events(run: &Run, model: &PlacementModel) -> Vec<RunEvent> {
     let mut events: Vec<_> =
-        transitions(run).into_iter().filter_map(|it| of_transition(it, run, fleet)).collect();
+        transitions(run).into_iter().filter_map(|it| of_transition(it, run, model)).collect();
     events.extend(of_holds(run));
-    events.extend(of_overdue_check(run, fleet));
+    events.extend(of_overdue_check(run, model));
     events.sort_by_key(|event| event.time);
     events
 }
 
-fn of_transition(transition: Transition, run: &Run, fleet: &Fleet) -> Option<RunEvent> {
+fn of_transition(transition: Transition, run: &Run, model: &PlacementModel) -> Option<RunEvent> {
     let Transition { id, kind, mut time, mut message, .. } = transition;
     let conditions = &run.status.conditions;
     let kind = match kind {
         TransitionKind::ApprovalNeeded(stage, side) => {
-            time = time.max(approvable_since(run, fleet, (stage, side))?);
+            time = time.max(approvable_since(run, model, (stage, side))?);
             NoticeKind::ApprovalNeeded
         }
         // The scheduler is seldom waited for longer than a moment.
@@ -99,7 +99,7 @@ fn of_transition(transition: Transition, run: &Run, fleet: &Fleet) -> Option<Run
             NoticeKind::Stuck
         }
         TransitionKind::Failed(_) => NoticeKind::Failed,
-        TransitionKind::Succeeded if run.is_meant_as_rollback() => {
+        TransitionKind::Succeeded if run.claims_rollback() => {
             message.extend(run.metadata.annotation(NOTE).map(|note| format!(" ({note})")));
             NoticeKind::RolledBack
         }
@@ -110,29 +110,29 @@ fn of_transition(transition: Transition, run: &Run, fleet: &Fleet) -> Option<Run
 }
 
 /// A person is needed at a gate once its checks have passed, and not at all if they give the approval.
-fn approvable_since(run: &Run, fleet: &Fleet, gate: (StageId, Side)) -> Option<Timestamp> {
+fn approvable_since(run: &Run, model: &PlacementModel, gate: (StageId, Side)) -> Option<Timestamp> {
     let (_, stage) = run.status.records().find(|(id, _)| *id == gate.0)?;
-    let request = fleet.approvals.get(&stage.task(gate.1, TaskType::Approval)?.approval_request_name);
+    let request = model.approvals.get(&stage.task(gate.1, TaskType::Approval)?.approval_request_name);
     if request.is_some_and(|request| request.is_approved_by_checks()) {
         return None;
     }
-    let is_checked = |plan: StagePlan| Checks::at(run, &plan, fleet, gate).binding().next().is_some();
+    let is_checked = |plan: StagePlan| Checks::at(run, &plan, model, gate).binding().next().is_some();
     if request.is_some_and(|it| it.opens_gate()) {
         return Some(Timestamp::MIN);
     }
-    if !StagePlan::of(run, fleet).is_some_and(is_checked) {
+    if !StagePlan::of(run, model).is_some_and(is_checked) {
         // Where there is a verdict, a check may have kept the gate shut until an edit or an exemption.
-        let edits = fleet
+        let edits = model
             .rollout_policies
             .iter()
-            .filter(|it| it.spec.binds(&fleet.key))
+            .filter(|it| it.spec.binds(&model.key))
             .map(|it| it.metadata.last_write());
         let freed =
             request.and_then(Approval::judgement).and_then(|it| edits.chain([Some(it.time)]).max()?);
         return Some(freed.filter(|_| run.is_in_play()).unwrap_or(Timestamp::MIN));
     }
     let pass = request?.judgement().filter(|judgement| judgement.verdict == Verdict::Passed)?;
-    (!OpenGate::of(run, fleet)?.approves_itself(run, fleet)).then_some(pass.since)
+    (!OpenGate::of(run, model)?.approves_itself(run, model)).then_some(pass.since)
 }
 
 /// The stops by people and by checks, and what has come of a rollback that was asked for.
@@ -179,8 +179,8 @@ fn of_holds(run: &Run) -> Vec<RunEvent> {
 }
 
 /// The renewal of the verdict is what brings this about.
-fn of_overdue_check(run: &Run, fleet: &Fleet) -> Option<RunEvent> {
-    let gate = OpenGate::of(run, fleet).filter(|_| run.is_active_or_policy_held())?;
+fn of_overdue_check(run: &Run, model: &PlacementModel) -> Option<RunEvent> {
+    let gate = OpenGate::of(run, model).filter(|_| run.is_active_or_policy_held())?;
     let waiting = gate.request.judgement().filter(|judgement| judgement.verdict == Verdict::Waiting)?;
     let due = gate.overdue_at(waiting.since).filter(|due| *due <= waiting.time)?;
     let occasion =

@@ -1,6 +1,6 @@
 //! What keeps a run from being planned, or from going on with its plan.
 
-use crate::content::Gap;
+use crate::content::Unavailable;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
@@ -55,7 +55,7 @@ impl Cause {
     }
 }
 
-impl From<Obstacle> for Gap {
+impl From<Obstacle> for Unavailable {
     fn from(obstacle: Obstacle) -> Self {
         Self::Because(obstacle.message)
     }

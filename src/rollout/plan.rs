@@ -8,7 +8,7 @@ use crate::api::{
     ApplyStrategy, ClusterStatus, Placement, Run, RunStatus, Side, Stage, StageStatus, StrategySpec,
     TaskStatus, TaskType, parse_index,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::{did_you_mean, listed, quoted};
 
 pub struct Plan<'a> {
@@ -24,9 +24,9 @@ impl<'a> Plan<'a> {
         placement: &Placement,
         schedule: Schedule<'a>,
         strategy: &'a StrategySpec,
-        fleet: &Fleet,
+        model: &PlacementModel,
     ) -> Result<Self, Vec<Obstacle>> {
-        let stages = stages::assign(strategy, &schedule.selected, &fleet.clusters)?;
+        let stages = stages::assign(strategy, &schedule.selected, &model.clusters)?;
         Ok(Self { schedule, apply_strategy: placement.spec.apply_strategy(), strategy, stages })
     }
 
@@ -76,35 +76,35 @@ fn task_records(run: &str, stage: &Stage, side: Side) -> Vec<TaskStatus> {
     stage.tasks(side).iter().map(|task| record(task.task_type)).collect()
 }
 
-pub fn plan<'a>(run: &Run, fleet: &'a Fleet) -> Result<Plan<'a>, Vec<Obstacle>> {
-    let scheduled = external_placement(fleet).and_then(|placement| {
-        let schedule = Schedule::read(fleet)?;
+pub fn plan<'a>(run: &Run, model: &'a PlacementModel) -> Result<Plan<'a>, Vec<Obstacle>> {
+    let scheduled = external_placement(model).and_then(|placement| {
+        let schedule = Schedule::read(model)?;
         schedule.unfinished(placement).map_or(Ok((placement, schedule)), Err)
     });
-    let plan = match (scheduled, usable_strategy(run, fleet)) {
-        (Ok((placement, schedule)), Ok(strategy)) => Plan::new(placement, schedule, strategy, fleet),
+    let plan = match (scheduled, usable_strategy(run, model)) {
+        (Ok((placement, schedule)), Ok(strategy)) => Plan::new(placement, schedule, strategy, model),
         (scheduled, strategy) => {
             Err(scheduled.err().into_iter().chain(strategy.err().unwrap_or_default()).collect())
         }
     };
     // Snapshots go with their placement, so without one there is nothing more to say.
     let index = &run.spec.resource_snapshot_index;
-    if fleet.placement().is_some()
+    if model.placement().is_some()
         && !index.is_empty()
-        && let Err(obstacle) = check_snapshot(index, fleet)
+        && let Err(obstacle) = check_snapshot(index, model)
     {
         return Err(plan.err().into_iter().flatten().chain([obstacle]).collect());
     }
     plan
 }
 
-pub fn external_placement(fleet: &Fleet) -> Result<&Placement, Obstacle> {
-    let name = quoted(&fleet.key.name);
-    match fleet.placement() {
+pub fn external_placement(model: &PlacementModel) -> Result<&Placement, Obstacle> {
+    let name = quoted(&model.key.name);
+    match model.placement() {
         None => {
-            let hint = did_you_mean(&fleet.key.name, fleet.placements.names());
+            let hint = did_you_mean(&model.key.name, model.placements.names());
             Err(Cause::PlacementMissing
-                .because(format!("placement {name} does not exist{}{hint}", whereabouts(fleet))))
+                .because(format!("placement {name} does not exist{}{hint}", whereabouts(model))))
         }
         Some(placement) if placement.metadata.is_deleting() => {
             Err(Cause::PlacementMissing.because(format!("placement {name} is being deleted")))
@@ -121,8 +121,8 @@ pub fn external_placement(fleet: &Fleet) -> Result<&Placement, Obstacle> {
     }
 }
 
-fn whereabouts(fleet: &Fleet) -> String {
-    fleet
+fn whereabouts(model: &PlacementModel) -> String {
+    model
         .key
         .namespace
         .as_ref()
@@ -130,13 +130,13 @@ fn whereabouts(fleet: &Fleet) -> String {
         .unwrap_or_default()
 }
 
-fn usable_strategy<'a>(run: &Run, fleet: &'a Fleet) -> Result<&'a StrategySpec, Vec<Obstacle>> {
+fn usable_strategy<'a>(run: &Run, model: &'a PlacementModel) -> Result<&'a StrategySpec, Vec<Obstacle>> {
     let name = quoted(&run.spec.strategy_name);
-    let Some(strategy) = fleet.strategies.get(&run.spec.strategy_name) else {
-        let hint = did_you_mean(&run.spec.strategy_name, fleet.strategies.names());
+    let Some(strategy) = model.strategies.get(&run.spec.strategy_name) else {
+        let hint = did_you_mean(&run.spec.strategy_name, model.strategies.names());
         return Err(vec![
             Cause::StrategyMissing
-                .because(format!("strategy {name} does not exist{}{hint}", whereabouts(fleet))),
+                .because(format!("strategy {name} does not exist{}{hint}", whereabouts(model))),
         ]);
     };
     let faults = stages::strategy_faults(&strategy.spec);
@@ -150,8 +150,8 @@ fn usable_strategy<'a>(run: &Run, fleet: &'a Fleet) -> Result<&'a StrategySpec, 
 }
 
 /// Which snapshots a placement has, in words that no one takes for a count.
-pub fn stored_snapshots(fleet: &Fleet) -> String {
-    let masters = fleet.snapshot_masters();
+pub fn stored_snapshots(model: &PlacementModel) -> String {
+    let masters = model.snapshot_masters();
     match masters.len() {
         0 => "it has none yet".into(),
         1 => format!("it has index {}", listed(masters.keys())),
@@ -160,18 +160,18 @@ pub fn stored_snapshots(fleet: &Fleet) -> String {
 }
 
 /// Whether the snapshot is stored whole.
-pub fn check_snapshot(index: &str, fleet: &Fleet) -> Result<(), Obstacle> {
-    let masters = fleet.snapshot_masters();
+pub fn check_snapshot(index: &str, model: &PlacementModel) -> Result<(), Obstacle> {
+    let masters = model.snapshot_masters();
     let Some(master) = parse_index(index).and_then(|index| masters.get(&index)) else {
         return Err(Cause::SnapshotMissing.because(format!(
             "placement {} has no resource snapshot {} ({}). \
              Name one that exists, or leave the index out to release what is on the hub now",
-            quoted(&fleet.key.name),
+            quoted(&model.key.name),
             quoted(index),
-            stored_snapshots(fleet)
+            stored_snapshots(model)
         )));
     };
-    let stored = fleet.resource_snapshots.iter().filter(|part| part.index() == master.index()).count();
+    let stored = model.resource_snapshots.iter().filter(|part| part.index() == master.index()).count();
     let parts = master.part_count();
     if stored < parts {
         let message = format!("only {stored} of the {parts} parts of resource snapshot {index} are stored");

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use crate::api::keys::{REJECTED, RUN_UID};
 use crate::api::{APPROVED, Approval, Hold, Rejection, Run, Side, TaskType};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::one_line;
 
-pub fn of(run: &Run, fleet: &Fleet) -> Option<Rejection> {
-    run.rejection().or_else(|| unrecorded(run, fleet))
+pub fn of(run: &Run, model: &PlacementModel) -> Option<Rejection> {
+    run.rejection().or_else(|| unrecorded(run, model))
 }
 
-pub fn unrecorded(run: &Run, fleet: &Fleet) -> Option<Rejection> {
+pub fn unrecorded(run: &Run, model: &PlacementModel) -> Option<Rejection> {
     if !run.is_open() || run.metadata.annotation(REJECTED).is_some() {
         return None;
     }
@@ -20,7 +20,7 @@ pub fn unrecorded(run: &Run, fleet: &Fleet) -> Option<Rejection> {
     let tasks = Side::BOTH.into_iter().filter_map(|side| stage.task(side, TaskType::Approval));
     let mut requests = tasks
         .filter(|task| !task.has_passed())
-        .filter_map(|task| fleet.approvals.get(&task.approval_request_name));
+        .filter_map(|task| model.approvals.get(&task.approval_request_name));
     let is_own = |request: &Approval| {
         !request.predates(&run.metadata)
             && request.metadata.annotation(RUN_UID).is_none_or(|uid| uid == run.metadata.uid)

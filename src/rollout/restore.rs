@@ -8,17 +8,17 @@ use super::drift::CLOCK_SKEW;
 
 use crate::api::keys::RESTORES;
 use crate::api::{INITIALIZED, Key, Meta, Override, Run, SUCCEEDED};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::{did_you_mean, listed_names, quoted};
 
 /// The run that `run` says it restores, or why that cannot be.
-pub fn origin<'a>(run: &Run, fleet: &'a Fleet) -> Result<Option<&'a Run>, String> {
+pub fn origin<'a>(run: &Run, model: &'a PlacementModel) -> Result<Option<&'a Run>, String> {
     let Some(name) = run.metadata.annotation(RESTORES) else { return Ok(None) };
-    let Some(origin) = fleet.runs.get(name) else {
-        let hint = did_you_mean(name, fleet.runs.names());
+    let Some(origin) = model.runs.get(name) else {
+        let hint = did_you_mean(name, model.runs.names());
         return Err(format!(
             "placement {} has no run {}{hint} to restore",
-            quoted(&fleet.key.name),
+            quoted(&model.key.name),
             quoted(name)
         ));
     };
@@ -28,7 +28,7 @@ pub fn origin<'a>(run: &Run, fleet: &'a Fleet) -> Result<Option<&'a Run>, String
         Err(format!("run {name} has not succeeded, so it has no release to restore"))
     } else if run.spec.resource_snapshot_index != index {
         Err(format!("run {name} released snapshot {index}. Set resourceSnapshotIndex to {}", quoted(index)))
-    } else if fleet
+    } else if model
         .resource_snapshots
         .get(&origin.snapshot_name())
         .is_some_and(|it| is_newer(&it.metadata, origin))

@@ -8,20 +8,20 @@ use super::restore;
 use super::targets::Targets;
 use crate::api::keys::{REJECTED, RESTORES};
 use crate::api::{ClusterStatus, Key, Run, RunState, STARTED, SUCCEEDED, parse_index};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 
 /// A run's snapshot and override snapshots.
 pub fn release_of(run: &Run) -> (Option<u64>, BTreeSet<Key>) {
     (parse_index(run.snapshot_index()), run.status.override_snapshots())
 }
 
-fn named_origin<'a>(run: &Run, fleet: &'a Fleet) -> Option<&'a Run> {
-    fleet.runs.get(run.metadata.annotation(RESTORES)?).filter(|origin| origin.is_initialized())
+fn named_origin<'a>(run: &Run, model: &'a PlacementModel) -> Option<&'a Run> {
+    model.runs.get(run.metadata.annotation(RESTORES)?).filter(|origin| origin.is_initialized())
 }
 
 /// The runs that succeeded, in that order, without those that a later one has undone or repeated.
-fn standing_releases(fleet: &Fleet) -> Vec<(&Run, u64)> {
-    let succeeded = fleet.runs_by_age().into_iter().filter(|run| run.has_succeeded());
+fn standing_releases(model: &PlacementModel) -> Vec<(&Run, u64)> {
+    let succeeded = model.runs_by_age().into_iter().filter(|run| run.has_succeeded());
     let mut good: Vec<_> =
         succeeded.filter_map(|run| Some((run, parse_index(run.snapshot_index())?))).collect();
     let ended = |run: &Run| run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time());
@@ -29,9 +29,9 @@ fn standing_releases(fleet: &Fleet) -> Vec<(&Run, u64)> {
 
     let mut standing: Vec<(&Run, _)> = Vec::new();
     for (run, index) in good {
-        let returns_to = release_of(named_origin(run, fleet).unwrap_or(run));
+        let returns_to = release_of(named_origin(run, model).unwrap_or(run));
         let first_undone = standing.iter().position(|(_, release)| *release == returns_to).or_else(|| {
-            let undoes = |other: u64| other > index || (other == index && run.is_meant_as_rollback());
+            let undoes = |other: u64| other > index || (other == index && run.claims_rollback());
             standing.iter().position(|(_, (other, _))| other.is_some_and(undoes))
         });
         standing.truncate(first_undone.unwrap_or(standing.len()));
@@ -43,9 +43,9 @@ fn standing_releases(fleet: &Fleet) -> Vec<(&Run, u64)> {
 /// The last run that succeeded, with its snapshot. If nothing has been released since, that run is the one to
 /// undo, and the answer is the release before it. A rollback that is under way, or has left a cluster behind,
 /// keeps its target, so that a second one never returns to what the first was leaving.
-pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
-    let runs = fleet.runs_by_age();
-    let mut good = standing_releases(fleet);
+pub fn last_good(model: &PlacementModel) -> Option<(&Run, u64)> {
+    let runs = model.runs_by_age();
+    let mut good = standing_releases(model);
     let (last, index) = good.pop()?;
     let is_later_attempt = |run: &Run| {
         let was_tried =
@@ -55,7 +55,7 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     };
     for &attempt in runs.iter().rev().filter(|run| is_later_attempt(run)) {
         let Some(older) = parse_index(attempt.snapshot_index()) else { continue };
-        if let Ok(Some(origin)) = restore::origin(attempt, fleet) {
+        if let Ok(Some(origin)) = restore::origin(attempt, model) {
             return Some((origin, older));
         } else if older < index {
             return good.into_iter().rfind(|(_, released)| *released == older).or(Some((attempt, older)));
@@ -63,12 +63,12 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
     }
 
     let overrides = last.status.override_snapshots();
-    let bindings = fleet.selected_bindings();
+    let bindings = model.selected_bindings();
     let clusters = last.status.stages.iter().flat_map(|stage| &stage.clusters);
     let left_behind: BTreeSet<_> =
         clusters.filter(|it| it.is_given_up()).map(|it| &*it.cluster_name).collect();
-    if last.is_meant_as_rollback() && !left_to_catch_up(last, fleet).is_empty() {
-        return Some((restore::origin(last, fleet).ok().flatten().unwrap_or(last), index));
+    if last.claims_rollback() && !left_to_catch_up(last, model).is_empty() {
+        return Some((restore::origin(last, model).ok().flatten().unwrap_or(last), index));
     }
     let mut has_moved_on = false;
     for (_, binding) in bindings.iter().filter(|(cluster, _)| !left_behind.contains(*cluster)) {
@@ -87,20 +87,20 @@ pub fn last_good(fleet: &Fleet) -> Option<(&Run, u64)> {
 }
 
 /// The clusters that a run passed over for maintenance, and that are back without its release.
-pub fn left_to_catch_up<'a>(run: &'a Run, fleet: &'a Fleet) -> Vec<&'a str> {
-    let targets = Targets::of(run, fleet);
+pub fn left_to_catch_up<'a>(run: &'a Run, model: &'a PlacementModel) -> Vec<&'a str> {
+    let targets = Targets::of(run, model);
     let clusters = run.status.stages.iter().flat_map(|stage| &stage.clusters);
     let is_back =
-        |it: &&ClusterStatus| it.is_in_maintenance() && fleet.maintenance(&it.cluster_name).is_none();
+        |it: &&ClusterStatus| it.is_in_maintenance() && model.maintenance(&it.cluster_name).is_none();
     let is_behind = |it: &&ClusterStatus| targets.selected(it).is_some() && targets.on_target(it).is_none();
     clusters.filter(is_back).filter(is_behind).map(|it| it.cluster_name.as_str()).collect()
 }
 
 /// The last run that released this snapshot with success, and if possible one that has not been undone.
-pub fn last_release_of(index: u64, fleet: &Fleet) -> Option<&Run> {
-    let standing = standing_releases(fleet).into_iter().rfind(|(_, released)| *released == index);
+pub fn last_release_of(index: u64, model: &PlacementModel) -> Option<&Run> {
+    let standing = standing_releases(model).into_iter().rfind(|(_, released)| *released == index);
     let is_release = |run: &&Run| run.has_succeeded() && parse_index(run.snapshot_index()) == Some(index);
-    standing.map(|(run, _)| run).or_else(|| fleet.runs_by_age().into_iter().rfind(is_release))
+    standing.map(|(run, _)| run).or_else(|| model.runs_by_age().into_iter().rfind(is_release))
 }
 
 /// A release that someone has decided against.
@@ -112,20 +112,20 @@ pub struct Withdrawn<'a> {
 }
 
 /// The last few that no run has since released with success, newest first.
-pub fn recently_withdrawn(fleet: &Fleet) -> Vec<Withdrawn<'_>> {
+pub fn recently_withdrawn(model: &PlacementModel) -> Vec<Withdrawn<'_>> {
     const RECENT: usize = 5;
     let is_rejected = |run: &Run| run.metadata.annotation(REJECTED).is_some();
-    let withdraws = |run: &Run| is_rejected(run) != (run.is_meant_as_rollback() && run.has_moved());
-    if !fleet.runs.iter().any(withdraws) {
+    let withdraws = |run: &Run| is_rejected(run) != (run.claims_rollback() && run.has_moved());
+    if !model.runs.iter().any(withdraws) {
         return Vec::new();
     }
-    let runs = fleet.runs_by_age();
+    let runs = model.runs_by_age();
     let mut found = Vec::new();
     for (at, &run) in runs.iter().enumerate().rev().filter(|(_, run)| withdraws(run)).take(RECENT) {
         let mut earlier = runs[..at].iter().copied();
         let withdrawn = if is_rejected(run) {
             Withdrawn { run, instead: earlier.rfind(|it| it.has_succeeded()), was_rejected: true }
-        } else if let Some(undone) = earlier.rfind(|it| it.has_moved() && !it.is_meant_as_rollback()) {
+        } else if let Some(undone) = earlier.rfind(|it| it.has_moved() && !it.claims_rollback()) {
             Withdrawn { run: undone, instead: Some(run), was_rejected: false }
         } else {
             continue;
@@ -140,15 +140,15 @@ pub fn recently_withdrawn(fleet: &Fleet) -> Vec<Withdrawn<'_>> {
 
 /// Whether `run` restores a release, or goes back to a snapshot that has been released with success, from a
 /// newer one that no run has yet taken the placement off.
-pub fn is_rollback(run: &Run, fleet: &Fleet) -> bool {
+pub fn is_rollback(run: &Run, model: &PlacementModel) -> bool {
     let Some(index) = parse_index(&run.spec.resource_snapshot_index) else { return false };
-    if let Ok(Some(_)) = restore::origin(run, fleet) {
+    if let Ok(Some(_)) = restore::origin(run, model) {
         return true;
     }
     let mut was_released = false;
     let mut last_left = None;
     let mut last_restored = None;
-    for other in fleet.runs.iter().filter(|other| other.metadata.name != run.metadata.name) {
+    for other in model.runs.iter().filter(|other| other.metadata.name != run.metadata.name) {
         let (Some(theirs), created) =
             (parse_index(other.snapshot_index()), other.metadata.creation_timestamp)
         else {
@@ -183,7 +183,7 @@ mod tests {
     use crate::api::{INITIALIZED, StageStatus, Stamp, Truth};
 
     /// Each run is its snapshot and how it ended, oldest first; `None` is stopped.
-    fn runs(history: &[(u64, Option<Truth>)]) -> Fleet {
+    fn runs(history: &[(u64, Option<Truth>)]) -> PlacementModel {
         let runs = (0..).zip(history).map(|(second, &(index, end))| {
             let mut run = Run::default();
             let now = Timestamp::from_second(second).unwrap();
@@ -197,7 +197,7 @@ mod tests {
             run.status.conditions.set(stamp.condition(INITIALIZED, Truth::True, "", ""));
             run
         });
-        Fleet { runs: runs.collect(), ..Fleet::default() }
+        PlacementModel { runs: runs.collect(), ..PlacementModel::default() }
     }
 
     fn target(history: &[(u64, Option<Truth>)]) -> Option<u64> {
@@ -209,8 +209,8 @@ mod tests {
         let good = Some(Truth::True);
         let failed = Some(Truth::False);
         let goes_back = |history: &[_], name| {
-            let fleet = runs(history);
-            is_rollback(fleet.runs.get(name).unwrap(), &fleet)
+            let model = runs(history);
+            is_rollback(model.runs.get(name).unwrap(), &model)
         };
         assert!(goes_back(&[(1, good), (2, failed), (1, None)], "r2"));
         assert!(goes_back(&[(1, good), (2, good), (1, failed), (1, None)], "r3"));
@@ -221,36 +221,36 @@ mod tests {
         assert!(!goes_back(&[(1, failed), (2, good), (1, None)], "r2"));
 
         // The bad run was resumed after its rollback, and finished.
-        let mut fleet = runs(&[(1, good), (2, None), (1, good), (1, None)]);
-        let mut resumed = fleet.runs.get("r1").unwrap().clone();
+        let mut model = runs(&[(1, good), (2, None), (1, good), (1, None)]);
+        let mut resumed = model.runs.get("r1").unwrap().clone();
         let stamp = Stamp { generation: 2, now: Timestamp::from_second(3).unwrap() };
         resumed.status.conditions.set(stamp.condition(SUCCEEDED, Truth::True, "", ""));
-        fleet.runs.insert(resumed);
-        assert!(is_rollback(fleet.runs.get("r3").unwrap(), &fleet));
+        model.runs.insert(resumed);
+        assert!(is_rollback(model.runs.get("r3").unwrap(), &model));
 
         // A run that was only initialized, as to take a snapshot, has left nothing to undo.
-        let mut fleet = runs(&[(1, good), (2, None), (1, None)]);
-        let mut unstarted = fleet.runs.get("r1").unwrap().clone();
+        let mut model = runs(&[(1, good), (2, None), (1, None)]);
+        let mut unstarted = model.runs.get("r1").unwrap().clone();
         unstarted.status.stages[0].start_time = None;
-        fleet.runs.insert(unstarted);
-        assert!(!is_rollback(fleet.runs.get("r2").unwrap(), &fleet));
+        model.runs.insert(unstarted);
+        assert!(!is_rollback(model.runs.get("r2").unwrap(), &model));
     }
 
     #[test]
     fn a_release_that_changed_only_an_override_is_undone_like_any_other() {
         // Each run has succeeded with a snapshot and an override snapshot, and may restore another run.
         let target = |history: &[(u64, &str, Option<&str>)]| {
-            let mut fleet =
+            let mut model =
                 runs(&history.iter().map(|(index, ..)| (*index, Some(Truth::True))).collect::<Vec<_>>());
             for (at, (_, overridden, restores)) in history.iter().enumerate() {
-                let mut run = fleet.runs.get(&format!("r{at}")).unwrap().clone();
+                let mut run = model.runs.get(&format!("r{at}")).unwrap().clone();
                 let mut cluster = ClusterStatus::default();
                 cluster.overrides.cluster.push((*overridden).into());
                 run.status.stages[0].clusters.push(cluster);
                 run.metadata.annotations.extend(restores.map(|origin| (RESTORES.into(), origin.into())));
-                fleet.runs.insert(run);
+                model.runs.insert(run);
             }
-            last_good(&fleet).map(|(run, _)| run.metadata.name.clone())
+            last_good(&model).map(|(run, _)| run.metadata.name.clone())
         };
         let history = [(1, "o-0", None), (2, "o-0", None), (2, "o-1", None)];
         assert_eq!(target(&history).unwrap(), "r1");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::obstacle::{Cause, Obstacle};
 use crate::api::{Placement, PlacementType, PolicySnapshot, SCHEDULED, SchedulingPolicy, Truth, keys};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::{counted, listed_names, one_line, quoted};
 
 pub struct Schedule<'a> {
@@ -20,8 +20,8 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn read(fleet: &'a Fleet) -> Result<Self, Obstacle> {
-        let snapshot = latest_snapshot(fleet)?;
+    pub fn read(model: &'a PlacementModel) -> Result<Self, Obstacle> {
+        let snapshot = latest_snapshot(model)?;
         let malformed = |fault: &str| {
             let name = quoted(&snapshot.metadata.name);
             Cause::PolicySnapshot
@@ -37,7 +37,7 @@ impl<'a> Schedule<'a> {
             PlacementType::PickFixed => Some(policy.cluster_names().len()),
         };
         let [mut selected, mut unscheduled, mut undecided] = <[Vec<&str>; 3]>::default();
-        for binding in fleet.bindings.iter() {
+        for binding in model.bindings.iter() {
             let list = if binding.is_unscheduled() {
                 &mut unscheduled
             } else if binding.spec.scheduling_policy_snapshot_name == snapshot.metadata.name {
@@ -90,12 +90,12 @@ impl<'a> Schedule<'a> {
     }
 }
 
-fn latest_snapshot(fleet: &Fleet) -> Result<&PolicySnapshot, Obstacle> {
-    let latest: Vec<_> = fleet.policy_snapshots.iter().filter(|s| s.metadata.is_latest_snapshot()).collect();
+fn latest_snapshot(model: &PlacementModel) -> Result<&PolicySnapshot, Obstacle> {
+    let latest: Vec<_> = model.policy_snapshots.iter().filter(|s| s.metadata.is_latest_snapshot()).collect();
     let none = "it has no policy snapshot (if that lasts, its own conditions say why)";
     match latest[..] {
         [snapshot] => Ok(snapshot),
-        [] => Err(not_scheduled(&fleet.key.name, none)),
+        [] => Err(not_scheduled(&model.key.name, none)),
         _ => Err(Cause::PolicySnapshot.because(format!(
             "policy snapshots {} are all labelled latest. Delete all but the newest",
             listed_names(latest.iter().map(|snapshot| &snapshot.metadata.name))

@@ -8,11 +8,11 @@ use super::run_stages::RunStages;
 use super::stage_plan::StagePlan;
 use crate::api::{Key, MemberCluster, Override, Overrides, PlacementType, Run, parse_index};
 use crate::content::changes::Changes;
-use crate::content::{Envelopes, Failure, Gap, Member, Objects, Overwrite, Renderer, Shelf};
-use crate::fleet::Fleet;
+use crate::content::{ContentCache, Envelopes, Failure, Member, Objects, Overwrite, Renderer, Unavailable};
+use crate::fleet::PlacementModel;
 use crate::text::quoted;
 
-pub struct Shipment<'a> {
+pub struct ReleaseContent<'a> {
     pub objects: &'a Objects,
     /// Those that reach one of the objects, in the order in which they are applied.
     pub overrides: Vec<&'a Override>,
@@ -33,10 +33,10 @@ impl<'a> Destination<'a> {
     }
 
     /// In the order of the run's stages. If those cannot be planned yet, the placement's.
-    pub fn of_run(run: &'a Run, fleet: &'a Fleet) -> Vec<Self> {
+    pub fn of_run(run: &'a Run, model: &'a PlacementModel) -> Vec<Self> {
         let mut found = Vec::new();
         let mut add = |name: &str, stage, pinned| {
-            found.extend(fleet.clusters.get(name).map(|cluster| Self::new(cluster, Some(stage), pinned)));
+            found.extend(model.clusters.get(name).map(|cluster| Self::new(cluster, Some(stage), pinned)));
         };
         if let Ok(stages) = RunStages::of(run) {
             for record in stages.updates.iter().map(|stage| stage.record) {
@@ -44,34 +44,34 @@ impl<'a> Destination<'a> {
                     add(&cluster.cluster_name, &*record.stage_name, Some(&cluster.overrides));
                 }
             }
-        } else if let Some(plan) = StagePlan::of(run, fleet) {
+        } else if let Some(plan) = StagePlan::of(run, model) {
             for (stage, spec) in plan.updates() {
                 stage.clusters.iter().for_each(|cluster| add(cluster, &spec.name, None));
             }
         } else {
-            return Self::of_placement(fleet);
+            return Self::of_placement(model);
         }
         found
     }
 
     /// The clusters that the scheduler has picked, or before it has, those that it is sure to pick.
-    pub fn of_placement(fleet: &'a Fleet) -> Vec<Self> {
-        let policy = fleet.placement().map(|placement| placement.spec.effective_policy());
+    pub fn of_placement(model: &'a PlacementModel) -> Vec<Self> {
+        let policy = model.placement().map(|placement| placement.spec.effective_policy());
         let sure = policy
             .filter(|policy| policy.placement_type != PlacementType::PickN && !policy.reads_properties());
-        let selected = fleet.selected_bindings();
+        let selected = model.selected_bindings();
         let is_picked = |cluster: &&MemberCluster| match &sure {
-            Some(policy) if fleet.bindings.is_empty() => {
+            Some(policy) if model.bindings.is_empty() => {
                 policy.admits(cluster) && !cluster.metadata.is_deleting()
             }
             _ => selected.contains_key(&*cluster.metadata.name),
         };
-        fleet.clusters.iter().filter(is_picked).map(|cluster| Self::new(cluster, None, None)).collect()
+        model.clusters.iter().filter(is_picked).map(|cluster| Self::new(cluster, None, None)).collect()
     }
 }
 
 #[derive(Default)]
-pub struct Trial<'a> {
+pub struct RenderCheck<'a> {
     /// Each with the clusters on which it happens.
     pub failures: Vec<(Rc<Failure>, Vec<&'a str>)>,
     /// Set if they happen only under this version, and it is not known which the hub has.
@@ -81,20 +81,20 @@ pub struct Trial<'a> {
     pub ships_nothing: bool,
 }
 
-impl<'a> Shipment<'a> {
+impl<'a> ReleaseContent<'a> {
     /// These objects under the overrides as they are now, and with `written` stored.
     pub fn upcoming(
         objects: &'a Objects,
         placement: &Key,
         written: Option<&'a Override>,
-        shelf: &'a Shelf,
-    ) -> Result<Self, Gap> {
+        content: &'a ContentCache,
+    ) -> Result<Self, Unavailable> {
         let selectable = objects.selectable();
         let within = selectable.iter().map(|object| Some(object.namespace()).filter(|it| !it.is_empty()));
         let namespaces: BTreeSet<_> = within.chain([None]).filter(|_| !selectable.is_empty()).collect();
         // Asking for all before looking at any gets them read together.
         let stored: Vec<_> =
-            namespaces.into_iter().map(|namespace| (namespace, shelf.overrides(namespace))).collect();
+            namespaces.into_iter().map(|namespace| (namespace, content.overrides(namespace))).collect();
 
         let mut overrides = Vec::new();
         for (namespace, stored) in stored {
@@ -111,16 +111,16 @@ impl<'a> Shipment<'a> {
         placement: &Key,
         index: u64,
         named: impl IntoIterator<Item = &'p Overrides>,
-        shelf: &'a Shelf,
-    ) -> Result<(Self, Vec<Key>), Gap> {
+        content: &'a ContentCache,
+    ) -> Result<(Self, Vec<Key>), Unavailable> {
         let keys: BTreeSet<Key> = named
             .into_iter()
             .collect::<HashSet<&Overrides>>()
             .into_iter()
             .flat_map(Overrides::keys)
             .collect();
-        let lists: Vec<_> = keys.iter().map(|key| shelf.overrides(key.namespace.as_deref())).collect();
-        let objects = shelf.snapshot(placement, index)?;
+        let lists: Vec<_> = keys.iter().map(|key| content.overrides(key.namespace.as_deref())).collect();
+        let objects = content.snapshot(placement, index)?;
         let mut overrides = Vec::new();
         let mut gone = Vec::new();
         for (key, stored) in keys.into_iter().zip(lists) {
@@ -133,31 +133,35 @@ impl<'a> Shipment<'a> {
     }
 
     /// A snapshot, or without an index what the placement selects now, under the overrides as they are now.
-    pub fn next(fleet: &Fleet, index: Option<u64>, shelf: &'a Shelf) -> Result<Self, Gap> {
+    pub fn next(
+        model: &PlacementModel,
+        index: Option<u64>,
+        content: &'a ContentCache,
+    ) -> Result<Self, Unavailable> {
         let objects = match index {
-            Some(index) => shelf.snapshot(&fleet.key, index)?,
-            None => shelf.selected(fleet.placement().ok_or(Gap::Withheld)?)?,
+            Some(index) => content.snapshot(&model.key, index)?,
+            None => content.selected(model.placement().ok_or(Unavailable::Withheld)?)?,
         };
-        Self::upcoming(objects, &fleet.key, None, shelf)
+        Self::upcoming(objects, &model.key, None, content)
     }
 
-    pub fn of_run(run: &Run, fleet: &Fleet, shelf: &'a Shelf) -> Result<Self, Gap> {
+    pub fn of_run(run: &Run, model: &PlacementModel, content: &'a ContentCache) -> Result<Self, Unavailable> {
         match (parse_index(run.snapshot_index()), RunStages::of(run)) {
             (Some(index), Ok(stages)) => {
-                let (shipment, gone) =
-                    Self::pinned(&fleet.key, index, stages.clusters().map(|it| &it.overrides), shelf)?;
+                let (release, gone) =
+                    Self::pinned(&model.key, index, stages.clusters().map(|it| &it.overrides), content)?;
                 match gone.first() {
-                    Some(key) => Err(Gap::Because(format!(
+                    Some(key) => Err(Unavailable::Because(format!(
                         "override snapshot {} cannot be found",
                         quoted(&key.to_string())
                     ))),
-                    None => Ok(shipment),
+                    None => Ok(release),
                 }
             }
-            (Some(index), _) if let Ok(Some(origin)) = restore::origin(run, fleet) => {
-                Self::restored(origin, &fleet.key, index, shelf)?.map_err(Gap::Because)
+            (Some(index), _) if let Ok(Some(origin)) = restore::origin(run, model) => {
+                Self::restored(origin, &model.key, index, content)?.map_err(Unavailable::Because)
             }
-            (index, _) => Self::next(fleet, index, shelf),
+            (index, _) => Self::next(model, index, content),
         }
     }
 
@@ -166,13 +170,13 @@ impl<'a> Shipment<'a> {
         origin: &Run,
         placement: &Key,
         index: u64,
-        shelf: &'a Shelf,
-    ) -> Result<Result<Self, String>, Gap> {
+        content: &'a ContentCache,
+    ) -> Result<Result<Self, String>, Unavailable> {
         let namespaces: BTreeSet<_> =
             origin.status.override_snapshots().into_iter().map(|key| key.namespace).collect();
         let lists: Vec<_> =
-            namespaces.iter().map(|namespace| shelf.overrides(namespace.as_deref())).collect();
-        let objects = shelf.snapshot(placement, index)?;
+            namespaces.iter().map(|namespace| content.overrides(namespace.as_deref())).collect();
+        let objects = content.snapshot(placement, index)?;
         let lists = lists.into_iter().collect::<Result<Vec<_>, _>>()?;
         let overrides = restore::overrides(origin, lists.into_iter().flat_map(|stored| &stored.snapshots));
         Ok(overrides.map(|overrides| Self { objects, overrides }))
@@ -216,36 +220,46 @@ impl<'a> Shipment<'a> {
     }
 
     /// Without a version, what holds under both.
-    pub fn trial<'d>(&self, destinations: &[Destination<'d>], version: Option<Envelopes>) -> Trial<'d> {
-        let first = self.trial_under(destinations, version.unwrap_or(Envelopes::Wrapper));
+    pub fn check_rendering<'d>(
+        &self,
+        destinations: &[Destination<'d>],
+        version: Option<Envelopes>,
+    ) -> RenderCheck<'d> {
+        let first = self.check_rendering_under(destinations, version.unwrap_or(Envelopes::Wrapper));
         if version.is_some() || !self.depends_on_version() {
             return first;
         }
-        let second = self.trial_under(destinations, Envelopes::Contents);
-        let fails = |trial: &Trial| trial.failures.iter().any(|(failure, _)| failure.is_proven());
+        let second = self.check_rendering_under(destinations, Envelopes::Contents);
+        let fails =
+            |render_check: &RenderCheck| render_check.failures.iter().any(|(failure, _)| failure.is_proven());
         match (fails(&first), fails(&second)) {
-            (true, false) => Trial { only_under: Some(Envelopes::Wrapper), ..first },
-            (false, true) => Trial { only_under: Some(Envelopes::Contents), ..second },
-            _ => Trial { ships_nothing: first.ships_nothing && second.ships_nothing, ..first },
+            (true, false) => RenderCheck { only_under: Some(Envelopes::Wrapper), ..first },
+            (false, true) => RenderCheck { only_under: Some(Envelopes::Contents), ..second },
+            _ => RenderCheck { ships_nothing: first.ships_nothing && second.ships_nothing, ..first },
         }
     }
 
-    fn trial_under<'d>(&self, destinations: &[Destination<'d>], version: Envelopes) -> Trial<'d> {
+    fn check_rendering_under<'d>(
+        &self,
+        destinations: &[Destination<'d>],
+        version: Envelopes,
+    ) -> RenderCheck<'d> {
         // A name can be too long for the label that it is put into, and in no other way wrong.
         let stand_in = "x".repeat(destinations.iter().map(|it| it.member.name.len()).max().unwrap_or(1));
-        let mut renderer = self.renderer(version).for_trial();
-        let mut trial = Trial { ships_nothing: !destinations.is_empty(), ..Trial::default() };
+        let mut renderer = self.renderer(version).for_check();
+        let mut render_check =
+            RenderCheck { ships_nothing: !destinations.is_empty(), ..RenderCheck::default() };
         let mut positions = HashMap::new();
         for Destination { member, .. } in destinations {
             let rendering = renderer.render_as(*member, &stand_in);
-            trial.ships_nothing &= rendering.as_ref().is_ok_and(|objects| objects.is_empty());
+            render_check.ships_nothing &= rendering.as_ref().is_ok_and(|objects| objects.is_empty());
             let Err(failure) = rendering else { continue };
             let at = *positions.entry(Rc::clone(&failure)).or_insert_with(|| {
-                trial.failures.push((failure, Vec::new()));
-                trial.failures.len() - 1
+                render_check.failures.push((failure, Vec::new()));
+                render_check.failures.len() - 1
             });
-            trial.failures[at].1.push(member.name);
+            render_check.failures[at].1.push(member.name);
         }
-        Trial { overwrites: renderer.overwrites, ..trial }
+        RenderCheck { overwrites: renderer.overwrites, ..render_check }
     }
 }

@@ -6,7 +6,7 @@ use super::plan::{self, Plan};
 use super::run_stages::RunStages;
 use super::{churn, succession};
 use crate::api::{Run, Stage, StageId, parse_index};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::quoted;
 
 pub struct StagePlan<'a> {
@@ -29,9 +29,9 @@ impl PlannedStage<'_> {
 }
 
 impl<'a> StagePlan<'a> {
-    pub fn of(run: &'a Run, fleet: &'a Fleet) -> Option<Self> {
+    pub fn of(run: &'a Run, model: &'a PlacementModel) -> Option<Self> {
         if run.is_open() && !run.is_initialized() {
-            return Some(Self::planned(&plan::plan(run, fleet).ok()?));
+            return Some(Self::planned(&plan::plan(run, model).ok()?));
         }
         let frozen = RunStages::of(run).ok()?;
         let stages = frozen.all().map(|stage| PlannedStage {
@@ -82,13 +82,13 @@ impl<'a> StagePlan<'a> {
 }
 
 /// Why `run`, releasing the snapshot `index`, cannot go behind the runs that it follows.
-pub fn obstacle_to_following(run: &Run, index: Option<u64>, fleet: &Fleet) -> Option<Obstacle> {
-    succession::runs_ahead(run, fleet).find_map(|ahead| {
+pub fn obstacle_to_following(run: &Run, index: Option<u64>, model: &PlacementModel) -> Option<Obstacle> {
+    succession::runs_ahead(run, model).find_map(|ahead| {
         // While an evicted binding is being replaced, a new plan would lack its cluster.
         if !run.is_initialized()
             && ahead.is_open()
             && let Ok(stages) = RunStages::of(ahead)
-            && let (Some(obstacle), _) = churn::assess(ahead, &stages, fleet)
+            && let (Some(obstacle), _) = churn::assess(ahead, &stages, model)
             && obstacle.cause.will_pass()
         {
             return Some(obstacle);
@@ -97,7 +97,7 @@ pub fn obstacle_to_following(run: &Run, index: Option<u64>, fleet: &Fleet) -> Op
             (Some(ours), Some(theirs)) if ours < theirs => {
                 format!("that run releases snapshot {theirs}, and this one the older {ours}")
             }
-            _ => StagePlan::of(run, fleet)?.difference(&StagePlan::of(ahead, fleet)?)?,
+            _ => StagePlan::of(run, model)?.difference(&StagePlan::of(ahead, model)?)?,
         };
         let name = quoted(&ahead.metadata.name);
         let message = format!("this run cannot follow {name}: {fault}. Wait for it, or supersede it");

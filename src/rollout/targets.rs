@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::api::{Binding, BindingState, ClusterStatus, Run};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 
 pub struct Targets<'a> {
     run: &'a Run,
@@ -13,10 +13,10 @@ pub struct Targets<'a> {
 }
 
 impl<'a> Targets<'a> {
-    pub fn of(run: &'a Run, fleet: &'a Fleet) -> Self {
-        let deleting = fleet.bindings.iter().filter(|binding| binding.metadata.is_deleting());
+    pub fn of(run: &'a Run, model: &'a PlacementModel) -> Self {
+        let deleting = model.bindings.iter().filter(|binding| binding.metadata.is_deleting());
         let deleting = deleting.map(|binding| (binding.spec.target_cluster.as_str(), binding)).collect();
-        Self { run, snapshot: run.snapshot_name(), selected: fleet.selected_bindings(), deleting }
+        Self { run, snapshot: run.snapshot_name(), selected: model.selected_bindings(), deleting }
     }
 
     pub fn deleting(&self, cluster: &ClusterStatus) -> Option<&'a Binding> {

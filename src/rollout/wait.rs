@@ -10,7 +10,7 @@ use super::policy::freeze::{Frozen, frozen};
 use super::policy::unreadable::{Unreadable, unreadable};
 use super::run_stages::progress;
 use crate::api::{Approval, ConditionKind, Run, RunState, Side};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::quoted;
 
 pub enum Wait<'a> {
@@ -48,8 +48,8 @@ pub enum PolicyWait<'a> {
 
 impl<'a> PolicyWait<'a> {
     /// Why no cluster of the placement may move at all, under `run` or in a rolling update.
-    pub fn of_all_clusters(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Option<Self> {
-        unreadable(fleet).map(Self::Unreadable).or_else(|| frozen(fleet, run, now).map(Self::Freeze))
+    pub fn of_all_clusters(model: &'a PlacementModel, run: Option<&Run>, now: Timestamp) -> Option<Self> {
+        unreadable(model).map(Self::Unreadable).or_else(|| frozen(model, run, now).map(Self::Freeze))
     }
 
     /// The policy, and the rest of a sentence about it.

@@ -7,15 +7,15 @@ use super::gates::Gates;
 use super::policy::approvals;
 use super::restore;
 use super::rollback::is_rollback;
-use super::shipment::Shipment;
+use super::shipment::ReleaseContent;
 use super::stage_plan::StagePlan;
 use crate::api::{
     LabelSelector, Override, RESTORES_RELEASE, Run, Side, Stage, StageId, Task, TaskType, Waiver, parse_index,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::{listed_names, quoted};
 
-pub fn at(gates: &Gates, fleet: &Fleet, gate: (StageId, Side), task: TaskType) -> Option<Waiver> {
+pub fn at(gates: &Gates, model: &PlacementModel, gate: (StageId, Side), task: TaskType) -> Option<Waiver> {
     let run = gates.run;
     if run.spec.resource_snapshot_index.is_empty() {
         return None;
@@ -23,26 +23,32 @@ pub fn at(gates: &Gates, fleet: &Fleet, gate: (StageId, Side), task: TaskType) -
     let changes_nothing = gates.stages.behind(gate).all(|stage| {
         stage.record.clusters.iter().all(|cluster| {
             cluster.is_skipped()
-                || fleet.maintenance(&cluster.cluster_name).is_some()
+                || model.maintenance(&cluster.cluster_name).is_some()
                 || (stage.id != StageId::Delete && gates.targets().on_target(cluster).is_some())
         })
     });
-    if changes_nothing && is_rollback(run, fleet) {
+    if changes_nothing && is_rollback(run, model) {
         return Some(Waiver::NoClusterChanges);
     }
     let is_restore = run.status.conditions.is_true(RESTORES_RELEASE);
-    (is_restore && is_allowed(run, &StagePlan::of(run, fleet)?, fleet, gate, task))
+    (is_restore && is_allowed(run, &StagePlan::of(run, model)?, model, gate, task))
         .then_some(Waiver::PolicySkipsGates)
 }
 
 /// Some policy must say so and none may say otherwise. One policy cannot waive another's approval or check.
-fn is_allowed(run: &Run, plan: &StagePlan, fleet: &Fleet, gate: (StageId, Side), task: TaskType) -> bool {
+fn is_allowed(
+    run: &Run,
+    plan: &StagePlan,
+    model: &PlacementModel,
+    gate: (StageId, Side),
+    task: TaskType,
+) -> bool {
     let with_a_say: Vec<_> =
-        fleet.applicable_policies().filter(|(_, policy)| policy.rollback.is_some()).collect();
+        model.applicable_policies().filter(|(_, policy)| policy.rollback.is_some()).collect();
     let skips = |name: &str| with_a_say.iter().any(|(skipping, _)| *skipping == name);
     let is_waivable = || {
-        approvals::covering(plan, fleet, gate).iter().all(|(policy, _)| skips(policy))
-            && Checks::at(run, plan, fleet, gate).binding().all(|check| skips(check.policy))
+        approvals::covering(plan, model, gate).iter().all(|(policy, _)| skips(policy))
+            && Checks::at(run, plan, model, gate).binding().all(|check| skips(check.policy))
     };
     !with_a_say.is_empty()
         && with_a_say.iter().all(|(_, policy)| policy.skips_gates())
@@ -54,12 +60,12 @@ pub fn clusters_to_change<'a>(
     run: &Run,
     plan: &StagePlan<'a>,
     overrides: &[&Override],
-    fleet: &Fleet,
+    model: &PlacementModel,
 ) -> Vec<(StageId, &'a str)> {
-    let bindings = fleet.selected_bindings();
-    let strategy = fleet.placement().map(|it| it.spec.apply_strategy());
+    let bindings = model.selected_bindings();
+    let strategy = model.placement().map(|it| it.spec.apply_strategy());
     let stays = |cluster: &str| {
-        let (Some(binding), Some(member)) = (bindings.get(cluster), fleet.member(cluster)) else {
+        let (Some(binding), Some(member)) = (bindings.get(cluster), model.member(cluster)) else {
             return false;
         };
         let applies = |it: &&&Override| it.rules().iter().any(|rule| rule.matches(&member.metadata.labels));
@@ -69,26 +75,29 @@ pub fn clusters_to_change<'a>(
     };
     let clusters =
         plan.stages.iter().flat_map(|stage| stage.clusters.iter().map(|cluster| (stage.id, *cluster)));
-    clusters.filter(|(_, cluster)| fleet.maintenance(cluster).is_none() && !stays(cluster)).collect()
+    clusters.filter(|(_, cluster)| model.maintenance(cluster).is_none() && !stays(cluster)).collect()
 }
 
 /// A task, and why the run will not wait there.
 pub type Expected<'a> = (&'a Stage, Side, &'a Task, Option<Waiver>);
 
 /// For a rollback that is yet to be created.
-pub fn forecast<'a>(run: &'a Run, shipment: &Shipment, fleet: &'a Fleet) -> Option<Vec<Expected<'a>>> {
-    let plan = StagePlan::of(run, fleet)?;
-    let last_change =
-        clusters_to_change(run, &plan, &shipment.overrides, fleet).pop().map(|(stage, _)| stage);
-    let goes_back = is_rollback(run, fleet);
-    let is_pure = only_restores(run, fleet);
+pub fn forecast<'a>(
+    run: &'a Run,
+    release: &ReleaseContent,
+    model: &'a PlacementModel,
+) -> Option<Vec<Expected<'a>>> {
+    let plan = StagePlan::of(run, model)?;
+    let last_change = clusters_to_change(run, &plan, &release.overrides, model).pop().map(|(stage, _)| stage);
+    let goes_back = is_rollback(run, model);
+    let is_pure = only_restores(run, model);
     let mut tasks = Vec::new();
     for (stage, spec) in plan.updates() {
         for side in Side::BOTH {
             let guards =
                 last_change > Some(stage.id) || (last_change == Some(stage.id) && side == Side::Before);
             tasks.extend(spec.tasks(side).iter().map(|task| {
-                let is_skipped = is_pure && is_allowed(run, &plan, fleet, (stage.id, side), task.task_type);
+                let is_skipped = is_pure && is_allowed(run, &plan, model, (stage.id, side), task.task_type);
                 let waiver = if guards || !goes_back {
                     is_skipped.then_some(Waiver::PolicySkipsGates)
                 } else {
@@ -102,10 +111,10 @@ pub fn forecast<'a>(run: &'a Run, shipment: &Shipment, fleet: &'a Fleet) -> Opti
 }
 
 /// What a run that is yet to be initialized would do besides restoring `origin`. Nobody has approved that.
-pub fn excess(plan: &StagePlan, origin: &Run, fleet: &Fleet) -> Option<String> {
+pub fn excess(plan: &StagePlan, origin: &Run, model: &PlacementModel) -> Option<String> {
     let name = quoted(&origin.metadata.name);
     let applied = origin.status.applied_strategy.map(|strategy| strategy.defaulted());
-    if applied != fleet.placement().map(|placement| placement.spec.apply_strategy()) {
+    if applied != model.placement().map(|placement| placement.spec.apply_strategy()) {
         return Some(format!("the apply strategy has changed since run {name}"));
     }
     let stages = &origin.status.stages;
@@ -116,14 +125,14 @@ pub fn excess(plan: &StagePlan, origin: &Run, fleet: &Fleet) -> Option<String> {
     let mut tasks = stages.iter().flat_map(|stage| stage.before_tasks.iter().chain(&stage.after_tasks));
     let was_asked = !tasks.any(|task| task.waiver() == Some(Waiver::NoClusterChanges));
     let is_met = |selector: &LabelSelector| {
-        let mut members = reached.iter().filter_map(|name| fleet.clusters.get(name));
+        let mut members = reached.iter().filter_map(|name| model.clusters.get(name));
         was_asked && members.any(|member| selector.matches(&member.metadata.labels))
     };
-    let protections = approvals::protections(fleet).map(|protection| protection.selector);
+    let protections = approvals::protections(model).map(|protection| protection.selector);
     let unmet: Vec<_> = protections.filter(|selector| !is_met(selector)).collect();
-    let bindings = fleet.selected_bindings();
+    let bindings = model.selected_bindings();
     let is_like_those_reached = |cluster: &str| {
-        let labels = fleet.clusters.get(cluster).map(|member| &member.metadata.labels);
+        let labels = model.clusters.get(cluster).map(|member| &member.metadata.labels);
         bindings.get(cluster).is_some_and(|binding| binding.snapshot_index().is_some())
             && labels.is_some_and(|labels| !unmet.iter().any(|selector| selector.matches(labels)))
     };
@@ -144,7 +153,7 @@ pub fn excess(plan: &StagePlan, origin: &Run, fleet: &Fleet) -> Option<String> {
 }
 
 /// Whether a run that is yet to be initialized would do nothing but restore a release.
-pub fn only_restores(run: &Run, fleet: &Fleet) -> bool {
-    let Ok(Some(origin)) = restore::origin(run, fleet) else { return false };
-    StagePlan::of(run, fleet).is_some_and(|plan| excess(&plan, origin, fleet).is_none())
+pub fn only_restores(run: &Run, model: &PlacementModel) -> bool {
+    let Ok(Some(origin)) = restore::origin(run, model) else { return false };
+    StagePlan::of(run, model).is_some_and(|plan| excess(&plan, origin, model).is_none())
 }

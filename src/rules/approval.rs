@@ -12,7 +12,7 @@ const CONDITIONS: &str = "status.conditions";
 pub fn check(change: &Change<Approval>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else { return };
     // The hub agent sends its create again on every pass, and reads the approval only after AlreadyExists.
-    if change.old().is_none() && context.fleet.approvals.get(&new.metadata.name).is_some() {
+    if change.old().is_none() && context.model.approvals.get(&new.metadata.name).is_some() {
         return;
     }
     out.add_changed(change.old(), new, check_identity);
@@ -67,8 +67,8 @@ fn run_at_gate<'a>(
     let name = quoted(&request.spec.run);
     let stage = quoted(&request.spec.stage);
     let run =
-        context.fleet.runs.get(&request.spec.run).ok_or_else(|| format!("run {name} does not exist"))?;
-    let gates = Gates::of(run, context.fleet, context.now);
+        context.model.runs.get(&request.spec.run).ok_or_else(|| format!("run {name} does not exist"))?;
+    let gates = Gates::of(run, context.model, context.now);
     match gates.map(|gates| gates.gate_of(request).map(|gate| is_due(&gates, gate))) {
         Ok(Some(true)) => Ok(run),
         Ok(None) => Err(format!("run {name} has no such gate at stage {stage}")),
@@ -95,7 +95,7 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
         );
         return out.add(Rule::ApprovalWithdrawn, CONDITIONS, message);
     }
-    let run = context.fleet.runs.get(&new.spec.run);
+    let run = context.model.runs.get(&new.spec.run);
     if (old.is_rejected() && !new.is_rejected())
         || (new.opens_gate() && !old.opens_gate() && run.is_some_and(|run| run.rejection().is_some()))
     {

@@ -10,7 +10,7 @@ use crate::api::{
     Binding, BindingSpec, BindingState, ClusterStatus, Overrides, Placement, Run, index_in_master_name,
     index_in_policy_name,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::gates::Gates;
 use crate::rollout::run_stages::progress;
 use crate::text::quoted;
@@ -19,11 +19,11 @@ const STATE: &str = "spec.state";
 const SNAPSHOT: &str = "spec.resourceSnapshotName";
 
 pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
-    let fleet = context.fleet;
+    let model = context.model;
     match change {
         Change::Create(new) => {
             check_fields(new, out);
-            check_no_twin(new, fleet, out);
+            check_no_twin(new, model, out);
             if new.spec.state != BindingState::Scheduled
                 && hold::comes_from_backup(&new.metadata, context.settings)
             {
@@ -89,13 +89,13 @@ fn check_unbound(new: &Binding, out: &mut Findings) {
     }
 }
 
-fn check_no_twin(new: &Binding, fleet: &Fleet, out: &mut Findings) {
+fn check_no_twin(new: &Binding, model: &PlacementModel, out: &mut Findings) {
     let is_twin = |other: &&Binding| {
         other.spec.target_cluster == new.spec.target_cluster
             && other.metadata.name != new.metadata.name
             && !other.metadata.is_deleting()
     };
-    let Some(twin) = fleet.bindings.iter().find(is_twin) else { return };
+    let Some(twin) = model.bindings.iter().find(is_twin) else { return };
     let twin = quoted(&twin.metadata.name);
     let cluster = quoted(&new.spec.target_cluster);
     let message = format!(
@@ -161,22 +161,22 @@ fn check_content_change(old: &Binding, new: &Binding, context: Context, out: &mu
         let message =
             "the snapshot and overrides change only on a selected binding, in a write that binds it";
         out.add(Rule::BindingSnapshot, SNAPSHOT, message);
-    } else if (moves || binds) && context.fleet.placement().is_some_and(Placement::is_staged) {
+    } else if (moves || binds) && context.model.placement().is_some_and(Placement::is_staged) {
         check_stage_reached(is, context, out);
     }
 }
 
 fn reached_cluster<'a>(run: &'a Run, cluster: &str, context: Context<'a>) -> Option<&'a ClusterStatus> {
-    Gates::of(run, context.fleet, context.now).ok()?.reached_cluster(cluster)
+    Gates::of(run, context.model, context.now).ok()?.reached_cluster(cluster)
 }
 
 fn check_stage_reached(spec: &BindingSpec, context: Context, out: &mut Findings) {
-    let fleet = context.fleet;
+    let model = context.model;
     let cluster = quoted(&spec.target_cluster);
-    let placement = quoted(&fleet.key.name);
+    let placement = quoted(&model.key.name);
     let mut fault =
         format!("placement {placement} is released by staged runs, and none is active. Create a run");
-    for run in fleet.runs_under_way() {
+    for run in model.runs_under_way() {
         let name = quoted(&run.metadata.name);
         let snapshot = run.snapshot_name();
         fault = match reached_cluster(run, &spec.target_cluster, context) {
@@ -201,17 +201,17 @@ fn check_stage_reached(spec: &BindingSpec, context: Context, out: &mut Findings)
 }
 
 fn check_apply_strategy(old: Option<&Binding>, new: &Binding, context: Context, out: &mut Findings) {
-    let fleet = context.fleet;
+    let model = context.model;
     let written = new.spec.apply_strategy;
     if written == old.and_then(|old| old.spec.apply_strategy) {
         return;
     }
-    let fault = match fleet.placement() {
+    let fault = match model.placement() {
         _ if written.is_none() => "the apply strategy cannot be removed from a binding",
         None => return,
         Some(placement) if placement.is_staged() && old.is_some() => {
             let has_brought = |run| reached_cluster(run, &new.spec.target_cluster, context).is_some();
-            if fleet.runs_under_way().any(|run| run.status.applied_strategy == written && has_brought(run)) {
+            if model.runs_under_way().any(|run| run.status.applied_strategy == written && has_brought(run)) {
                 return;
             }
             "under External, an apply strategy reaches a cluster only with a run, in that cluster's stage"
@@ -219,6 +219,6 @@ fn check_apply_strategy(old: Option<&Binding>, new: &Binding, context: Context, 
         Some(placement) if written == Some(placement.spec.apply_strategy()) => return,
         Some(_) => "a binding has its placement's apply strategy, with every default filled in",
     };
-    let message = format!("{fault}. Change it on placement {}", quoted(&fleet.key.name));
+    let message = format!("{fault}. Change it on placement {}", quoted(&model.key.name));
     out.add(Rule::BindingApplyStrategy, "spec.applyStrategy", message);
 }

@@ -2,7 +2,7 @@
 
 use super::{Change, Context, Findings, Rule, check_no_dot};
 use crate::api::{Binding, CLUSTER_NAME_PREFIX, MemberCluster, PlacementType, Run};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::obstacle::Cause;
 use crate::rollout::run_stages::{RunStages, progress, updates_cluster};
 use crate::rollout::{drift, policy};
@@ -12,9 +12,9 @@ pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut 
     if let Change::Create(new) = change {
         check_no_dot(&new.metadata.name, CLUSTER_NAME_PREFIX, "metadata.name", out);
     }
-    for fleet in context.busy_fleets.iter().filter(|fleet| !is_tolerated(fleet, context)) {
-        for run in fleet.runs_under_way() {
-            if let Some((field, effect)) = effect_on(run, fleet, change) {
+    for model in context.other_placements.iter().filter(|model| !is_tolerated(model, context)) {
+        for run in model.runs_under_way() {
+            if let Some((field, effect)) = effect_on(run, model, change) {
                 let message =
                     format!("{effect} {}. Wait for it, or create a new run afterwards", describe(run));
                 out.add(Rule::ClusterChangeAbortsRun, field, message);
@@ -23,13 +23,13 @@ pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut 
     }
 }
 
-fn is_tolerated(fleet: &Fleet, context: Context) -> bool {
-    context.settings.mode.drives_runs() && policy::tolerates_fleet_changes(fleet)
+fn is_tolerated(model: &PlacementModel, context: Context) -> bool {
+    context.settings.mode.drives_runs() && policy::tolerates_fleet_changes(model)
 }
 
 fn effect_on(
     run: &Run,
-    fleet: &Fleet,
+    model: &PlacementModel,
     change: &Change<MemberCluster>,
 ) -> Option<(&'static str, &'static str)> {
     let cluster = change.latest();
@@ -41,13 +41,13 @@ fn effect_on(
             Change::Delete(_) => Some(("metadata.name", "removing this cluster aborts")),
             Change::Update { old, new } if old.metadata.labels != new.metadata.labels => {
                 let effect = "these labels change the stages of, and so abort,";
-                (aborts(run, fleet, new) && !aborts(run, fleet, old)).then_some(("metadata.labels", effect))
+                (aborts(run, model, new) && !aborts(run, model, old)).then_some(("metadata.labels", effect))
             }
             _ => None,
         };
     }
     // Only PickAll takes on more clusters by itself.
-    let policy = fleet.placement()?.spec.effective_policy();
+    let policy = model.placement()?.spec.effective_policy();
     let picks =
         |member: &MemberCluster| policy.placement_type == PlacementType::PickAll && policy.admits(member);
     let field = if change.old().is_some() { "metadata.labels" } else { "metadata.name" };
@@ -55,23 +55,23 @@ fn effect_on(
         .then_some((field, "once the scheduler picks this cluster, that aborts"))
 }
 
-fn aborts(run: &Run, fleet: &Fleet, member: &MemberCluster) -> bool {
+fn aborts(run: &Run, model: &PlacementModel, member: &MemberCluster) -> bool {
     let Ok(stages) = RunStages::of(run) else { return false };
-    let mut fleet = fleet.clone();
-    fleet.clusters.insert(member.clone());
-    drift::check(run, &stages, &fleet).is_err_and(|obstacle| obstacle.cause == Cause::Outdated)
+    let mut model = model.clone();
+    model.clusters.insert(member.clone());
+    drift::check(run, &stages, &model).is_err_and(|obstacle| obstacle.cause == Cause::Outdated)
 }
 
 pub fn check_binding_delete(binding: &Binding, context: Context, out: &mut Findings) {
     if binding.is_selected()
-        && context.fleet.placement().is_some_and(|placement| !placement.metadata.is_deleting())
+        && context.model.placement().is_some_and(|placement| !placement.metadata.is_deleting())
     {
         warn_of_lost_binding(&binding.spec.target_cluster, "spec.targetCluster", context, out);
     }
 }
 
 pub fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &mut Findings) {
-    if is_tolerated(context.fleet, context) {
+    if is_tolerated(context.model, context) {
         return;
     }
     let unless = if context.settings.mode.drives_runs() {
@@ -79,7 +79,7 @@ pub fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &
     } else {
         ", or leaves the cluster empty while the run succeeds"
     };
-    for run in context.fleet.runs_under_way().filter(|run| updates_cluster(run, cluster)) {
+    for run in context.model.runs_under_way().filter(|run| updates_cluster(run, cluster)) {
         let cluster = quoted(cluster);
         let run = describe(run);
         let message =

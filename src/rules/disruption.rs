@@ -4,14 +4,14 @@ use super::churn::warn_of_lost_binding;
 use super::finding::{Finding, Findings};
 use super::{Change, Context, Rule};
 use crate::api::{Budget, BudgetSpec, Eviction, IntOrPercent, PlacementType};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::{did_you_mean, quoted};
 
 pub fn check_budget(change: &Change<Budget>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else { return };
     out.add_changed(change.old(), new, |budget, out| {
         check_limits(&budget.spec, out);
-        let Some(placement) = context.fleet.placement() else { return };
+        let Some(placement) = context.model.placement() else { return };
         let blocking = match &budget.spec {
             _ if placement.spec.effective_policy().placement_type != PlacementType::PickAll => return,
             BudgetSpec { max_unavailable: Some(_), .. } => "spec.maxUnavailable",
@@ -25,9 +25,9 @@ pub fn check_budget(change: &Change<Budget>, context: Context, out: &mut Finding
         );
         out.add(Rule::BudgetBlocksEvictions, blocking, message);
     });
-    if context.fleet.placement().is_none() {
+    if context.model.placement().is_none() {
         let message =
-            format!("{}, so this protects nothing. Name it after its placement", no_placement(context.fleet));
+            format!("{}, so this protects nothing. Name it after its placement", no_placement(context.model));
         out.add(Rule::BudgetIdle, "metadata.name", message);
     }
 }
@@ -50,19 +50,19 @@ fn check_limits(BudgetSpec { max_unavailable, min_available }: &BudgetSpec, out:
 
 pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Findings) {
     let Change::Create(eviction) = change else { return };
-    let fleet = context.fleet;
+    let model = context.model;
     let cluster = &eviction.spec.cluster_name;
     // In a dry run of several objects, the placement may be among the others.
     let mut refuse = |field, fault: String, may_come| {
         let message = format!("{fault}. KubeFleet would mark the eviction invalid, and do nothing");
         out.push(Finding::new(Rule::EvictionInvalid, field, message).excused_if(may_come && context.dry_run));
     };
-    let Some(placement) = fleet.placement() else {
-        return refuse("spec.placementName", no_placement(fleet), true);
+    let Some(placement) = model.placement() else {
+        return refuse("spec.placementName", no_placement(model), true);
     };
 
     let name = quoted(&placement.metadata.name);
-    let clusters = || fleet.bindings.iter().map(|binding| binding.spec.target_cluster.as_str());
+    let clusters = || model.bindings.iter().map(|binding| binding.spec.target_cluster.as_str());
     if placement.spec.effective_policy().placement_type == PlacementType::PickFixed {
         refuse(
             "spec.placementName",
@@ -81,7 +81,7 @@ pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Fin
     }
 }
 
-fn no_placement(fleet: &Fleet) -> String {
-    let hint = did_you_mean(&fleet.key.name, fleet.placements.names());
-    format!("there is no ClusterResourcePlacement {}{hint}", quoted(&fleet.key.name))
+fn no_placement(model: &PlacementModel) -> String {
+    let hint = did_you_mean(&model.key.name, model.placements.names());
+    format!("there is no ClusterResourcePlacement {}{hint}", quoted(&model.key.name))
 }

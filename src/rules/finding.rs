@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::table::{Basis, Level, Rule};
-use crate::content::{Envelopes, Gap};
+use crate::content::{Envelopes, Unavailable};
 use crate::rollout::mode::Mode;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,8 +75,8 @@ impl Findings {
     }
 
     /// What the shelf gave. If a person can do something about its absence, they are told that `what` was not checked.
-    pub fn read<T>(&mut self, field: &str, what: &str, answer: Result<T, Gap>) -> Option<T> {
-        if let Err(Gap::Because(cause)) = &answer {
+    pub fn read<T>(&mut self, field: &str, what: &str, answer: Result<T, Unavailable>) -> Option<T> {
+        if let Err(Unavailable::Because(cause)) = &answer {
             let finding =
                 Finding::new(Rule::ContentUnchecked, field, format!("{what} was not checked: {cause}"));
             if !self.found.contains(&finding) {

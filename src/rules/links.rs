@@ -11,7 +11,7 @@ use crate::text::{did_you_mean, quoted};
 /// The stored run that a new run names. A restored run's links were to runs that are gone.
 pub fn named_run<'a>(run: &Run, link: Link, context: Context<'a>) -> Option<&'a Run> {
     let name = run.metadata.annotation(link.request()).filter(|name| *name != run.metadata.name)?;
-    if hold::is_restored(run, context.settings) { None } else { context.fleet.runs.get(name) }
+    if hold::is_restored(run, context.settings) { None } else { context.model.runs.get(name) }
 }
 
 pub fn supersedes_all(run: &Run, settings: &Settings) -> bool {
@@ -24,11 +24,11 @@ pub fn records(change: &Change<Run>, context: Context) -> [(&'static str, Option
     let [follows, supersedes] = Link::BOTH.map(|link| {
         let fresh = || match link {
             Link::Supersedes if supersedes_all(change.latest(), context.settings) => {
-                let active = context.fleet.runs.iter().filter(|run| run.is_active_or_policy_held());
+                let active = context.model.runs.iter().filter(|run| run.is_active_or_policy_held());
                 Some(active.map(|run| &*run.metadata.uid).collect::<Vec<_>>().join(","))
                     .filter(|uids| !uids.is_empty())
             }
-            _ => Some(succession::record(link, named_run(change.latest(), link, context)?, context.fleet)),
+            _ => Some(succession::record(link, named_run(change.latest(), link, context)?, context.model)),
         };
         (link.record(), if change.old().is_some() { stored(link.record()) } else { fresh() })
     });
@@ -53,7 +53,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         }
     }
     let has_to_wait =
-        change.activated().is_some() && succession::runs_ahead(new, context.fleet).next().is_some();
+        change.activated().is_some() && succession::runs_ahead(new, context.model).next().is_some();
     let asks = change.old().is_none() && new.metadata.annotation(FOLLOWS).is_some() && new.hold().is_none();
     if !context.settings.mode.drives_runs() && (asks || has_to_wait) {
         let (link, other) = if is_from_command(&new.metadata) && change.old().is_none() {
@@ -98,7 +98,7 @@ pub fn misrecorded(rule: Rule, key: &str) -> Finding {
 
 fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
     let meta = &run.metadata;
-    let fleet = context.fleet;
+    let model = context.model;
     let named = named_run(run, link, context);
     let recorded: Vec<&str> = meta.annotation_list(link.record()).collect();
     // A run further ahead may end between mutation and validation, so the record may list more than it needs.
@@ -106,7 +106,7 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
         let further = |uid: &&str| {
             link == Link::Follows && named.metadata.annotation_list(link.record()).any(|known| known == *uid)
         };
-        let needed = succession::record(link, named, fleet);
+        let needed = succession::record(link, named, model);
         recorded.first().copied() == needed.split(',').next()
             && recorded.iter().skip(1).all(further)
             && needed.split(',').all(|uid| recorded.contains(&uid))
@@ -123,8 +123,8 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
             out.add(Rule::RunLink, field, message);
         }
         None => {
-            let placement = quoted(&fleet.key.name);
-            let hint = did_you_mean(name, fleet.runs.names());
+            let placement = quoted(&model.key.name);
+            let hint = did_you_mean(name, model.runs.names());
             let name = quoted(name);
             let message =
                 format!("placement {placement} has no run {name}{hint}, so the annotation has no effect");
@@ -142,7 +142,7 @@ fn check_all_superseded(run: &Run, context: Context, out: &mut Findings) {
         out.add(Rule::RunLink, fields::annotation(SUPERSEDES), message);
     }
     for uid in run.metadata.annotation_list(SUPERSEDES_UID) {
-        match context.fleet.runs.iter().find(|old| old.metadata.uid == uid) {
+        match context.model.runs.iter().find(|old| old.metadata.uid == uid) {
             Some(old) => warn_of_stop(old, out),
             None => return out.push(misrecorded(Rule::RunLinkRecord, SUPERSEDES_UID)),
         }
@@ -163,7 +163,7 @@ fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Finding
         change.old().iter().flat_map(|old| old.metadata.annotation_list(SUPERSEDED_BY)).collect();
     let is: Vec<&str> = new.annotation_list(SUPERSEDED_BY).collect();
     let successors = context
-        .fleet
+        .model
         .runs
         .iter()
         .filter(|run| run.metadata.annotation_list(SUPERSEDES_UID).any(|uid| uid == new.uid));

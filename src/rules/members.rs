@@ -15,7 +15,7 @@ const NOT_PASSED_OVER: &str = "KubeFleet's run controller passes no cluster over
 pub fn check_run<'a>(clusters: impl Iterator<Item = &'a str>, context: Context, out: &mut Findings) {
     let mut resting = Vec::new();
     let mut silent = Vec::new();
-    for member in clusters.filter_map(|name| context.fleet.member(name)) {
+    for member in clusters.filter_map(|name| context.model.member(name)) {
         if member.maintenance().is_some() {
             resting.push(&member.metadata.name);
         } else if member.silent_since(context.now).is_some() {
@@ -50,7 +50,7 @@ pub fn check_annotation(change: &Change<MemberCluster>, context: Context, out: &
     if context.settings.mode.drives_runs() || old.maintenance().is_some() || new.maintenance().is_none() {
         return;
     }
-    let runs = context.busy_fleets.iter().flat_map(|fleet| fleet.runs_under_way());
+    let runs = context.other_placements.iter().flat_map(|model| model.runs_under_way());
     for run in runs.filter(|run| updates_cluster(run, &new.metadata.name)) {
         let run = quoted(&run.metadata.key().to_string());
         let message =

@@ -143,7 +143,7 @@ fn drop_outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec, raw: &mut Va
 /// On create only. On an update, a changed spec would raise the generation and abort a run in flight.
 fn fill_apply_strategy(binding: &Binding, context: Context, raw: &mut Value) {
     if let (None, Some(placement), Some(raw)) =
-        (binding.spec.apply_strategy, context.fleet.placement(), raw.as_object_mut())
+        (binding.spec.apply_strategy, context.model.placement(), raw.as_object_mut())
     {
         raw.insert("applyStrategy".into(), to_value(placement.spec.apply_strategy()));
     }

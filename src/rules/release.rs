@@ -9,10 +9,10 @@ use super::{Context, Rule, Settings, removal, restore};
 use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::{Run, parse_index};
 use crate::content::changes::is_bookkeeping;
-use crate::content::{Envelopes, Gap};
-use crate::fleet::Fleet;
+use crate::content::{Envelopes, Unavailable};
+use crate::fleet::PlacementModel;
 use crate::rollout::plan::check_snapshot;
-use crate::rollout::shipment::{Destination, Shipment, Trial};
+use crate::rollout::shipment::{Destination, ReleaseContent, RenderCheck};
 use crate::text::{counted_names, quoted};
 
 /// Further failures are seldom another mistake.
@@ -20,48 +20,59 @@ const MAX_FAILURES: usize = 5;
 const CONTENT: &str = "what the run releases";
 
 /// Why a run, or with none a rolling update, must not release this.
-fn objections(shipment: &Shipment, run: Option<&Run>, fleet: &Fleet, settings: &Settings) -> Vec<Finding> {
-    let mut trial = Trial::default();
-    if !shipment.is_plain() {
+fn objections(
+    release: &ReleaseContent,
+    run: Option<&Run>,
+    model: &PlacementModel,
+    settings: &Settings,
+) -> Vec<Finding> {
+    let mut render_check = RenderCheck::default();
+    if !release.is_plain() {
         let destinations =
-            run.map_or_else(|| Destination::of_placement(fleet), |run| Destination::of_run(run, fleet));
-        trial = shipment.trial(&destinations, settings.envelopes);
+            run.map_or_else(|| Destination::of_placement(model), |run| Destination::of_run(run, model));
+        render_check = release.check_rendering(&destinations, settings.envelopes);
     }
     let records = run.iter().flat_map(|run| &run.status.stages).flat_map(|stage| &stage.clusters);
     let done: HashSet<&str> = records.filter(|it| it.is_settled()).map(|it| &*it.cluster_name).collect();
-    for (_, clusters) in &mut trial.failures {
+    for (_, clusters) in &mut render_check.failures {
         clusters.retain(|cluster| !done.contains(cluster));
     }
 
-    let mut found = failures(&trial, Rule::RunRenderFails, PLACEMENT);
-    let objects = shipment.objects;
+    let mut found = failures(&render_check, Rule::RunRenderFails, PLACEMENT);
+    let objects = release.objects;
     let cause = if objects.all.iter().all(|object| is_bookkeeping(object)) {
         Some("it releases no object. Check the placement's resourceSelectors")
-    } else if trial.ships_nothing {
+    } else if render_check.ships_nothing {
         Some("its overrides delete every object. Check their Delete rules")
     } else {
         None
     };
-    let cause = cause.filter(|_| !objects.is_partial).or(run.and_then(|_| without_clusters(fleet)));
-    found.extend(cause.and_then(|cause| emptying(cause, run, fleet)));
+    let cause = cause.filter(|_| !objects.is_partial).or(run.and_then(|_| without_clusters(model)));
+    found.extend(cause.and_then(|cause| emptying(cause, run, model)));
     found
 }
 
 /// The objections that count as denials under these settings, as one message. The loops and `start`
 /// ask this.
-pub fn refusal(shipment: &Shipment, run: Option<&Run>, fleet: &Fleet, settings: &Settings) -> Option<String> {
-    let denials = settings.verdict(objections(shipment, run, fleet, settings)).denials;
+pub fn refusal(
+    release: &ReleaseContent,
+    run: Option<&Run>,
+    model: &PlacementModel,
+    settings: &Settings,
+) -> Option<String> {
+    let denials = settings.verdict(objections(release, run, model, settings)).denials;
     (!denials.is_empty()).then(|| denials.iter().map(Finding::cause).collect::<Vec<_>>().join("; "))
 }
 
 /// A failure that is not proven is told as something unchecked.
-pub(super) fn failures(trial: &Trial, rule: Rule, field: &str) -> Vec<Finding> {
-    let mut failing: Vec<_> = trial.failures.iter().filter(|(_, clusters)| !clusters.is_empty()).collect();
+pub(super) fn failures(render_check: &RenderCheck, rule: Rule, field: &str) -> Vec<Finding> {
+    let mut failing: Vec<_> =
+        render_check.failures.iter().filter(|(_, clusters)| !clusters.is_empty()).collect();
     failing.sort_by_key(|(failure, _)| !failure.is_proven());
     let mut found = Vec::new();
     for (failure, clusters) in failing.into_iter().take(MAX_FAILURES) {
         let clusters = counted_names(clusters, "cluster");
-        found.push(match trial.only_under.map(Envelopes::kubefleet) {
+        found.push(match render_check.only_under.map(Envelopes::kubefleet) {
             _ if !failure.is_proven() => Finding::new(
                 Rule::ContentUnchecked,
                 field,
@@ -80,13 +91,13 @@ pub(super) fn failures(trial: &Trial, rule: Rule, field: &str) -> Vec<Finding> {
     found
 }
 
-fn without_clusters(fleet: &Fleet) -> Option<&'static str> {
-    let asks_for_none = fleet.placement()?.spec.policy.as_ref()?.number_of_clusters == Some(0);
-    let has_none = fleet.bindings.iter().all(|binding| binding.is_unscheduled());
+fn without_clusters(model: &PlacementModel) -> Option<&'static str> {
+    let asks_for_none = model.placement()?.spec.policy.as_ref()?.number_of_clusters == Some(0);
+    let has_none = model.bindings.iter().all(|binding| binding.is_unscheduled());
     (has_none && !asks_for_none).then_some("its placement selects no cluster. Check the placement's policy")
 }
 
-fn emptying(cause: &str, run: Option<&Run>, fleet: &Fleet) -> Option<Finding> {
+fn emptying(cause: &str, run: Option<&Run>, model: &PlacementModel) -> Option<Finding> {
     let (owner, what, way_out) = match run {
         Some(run) if is_from_command(&run.metadata) => {
             (&run.metadata, "run", "start it with --confirm-removal REASON".into())
@@ -97,12 +108,12 @@ fn emptying(cause: &str, run: Option<&Run>, fleet: &Fleet) -> Option<Finding> {
             format!("give the run annotation {CONFIRM_REMOVAL}, or fleetgate start --confirm-removal REASON"),
         ),
         None => (
-            &fleet.placement()?.metadata,
+            &model.placement()?.metadata,
             "rolling update",
             format!("annotate the placement with {CONFIRM_REMOVAL}=REASON"),
         ),
     };
-    let occupied = removal::occupied(fleet);
+    let occupied = removal::occupied(model);
     occupied.first()?;
     let effect = format!("the {what} would remove every object from {}", counted_names(&occupied, "cluster"));
     Some(match owner.removal_confirmation() {
@@ -121,57 +132,57 @@ fn emptying(cause: &str, run: Option<&Run>, fleet: &Fleet) -> Option<Finding> {
 
 /// For a run that is being created or started.
 pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
-    let Context { fleet, shelf, settings, .. } = context;
+    let Context { model, content, settings, .. } = context;
     let index = run.snapshot_index();
-    if fleet.placement().is_none() || (!index.is_empty() && check_snapshot(index, fleet).is_err()) {
+    if model.placement().is_none() || (!index.is_empty() && check_snapshot(index, model).is_err()) {
         return;
     }
-    if !run.is_initialized() && !settings.mode.drives_runs() && fleet.key.namespace.is_some() {
+    if !run.is_initialized() && !settings.mode.drives_runs() && model.key.namespace.is_some() {
         check_dropped_overrides(run, context, out);
     }
     if !run.is_initialized() && !restore::check(run, context, out) {
         return;
     }
-    let shipment = Shipment::of_run(run, fleet, shelf);
-    if shipment.as_ref().is_err_and(|gap| *gap != Gap::Pending) {
+    let release = ReleaseContent::of_run(run, model, content);
+    if release.as_ref().is_err_and(|cause| *cause != Unavailable::Pending) {
         check_without_objects(run, context, out);
     }
-    let Some(shipment) = out.read(PLACEMENT, CONTENT, shipment) else { return };
+    let Some(release) = out.read(PLACEMENT, CONTENT, release) else { return };
 
-    let found = objections(&shipment, Some(run), fleet, settings);
+    let found = objections(&release, Some(run), model, settings);
     let removes_all =
         found.iter().any(|it| matches!(it.rule, Rule::RunRemovesEverything | Rule::RunRemovesObjects));
     if !removes_all {
-        warn_of_lost_objects(&shipment, parse_index(index), context, out);
+        warn_of_lost_objects(&release, parse_index(index), context, out);
     }
     out.extend(found);
     if !run.is_initialized() {
-        restore::warn_of_todays_overrides(&shipment, run, fleet, out);
+        restore::warn_of_todays_overrides(&release, run, model, out);
     }
     if !run.has_moved() {
-        restore::warn_of_rolled_back((&shipment, parse_index(index)), "", context, out);
+        restore::warn_of_rolled_back((&release, parse_index(index)), "", context, out);
     }
-    if !shipment.overrides.is_empty() {
-        let destinations = Destination::of_run(run, fleet);
+    if !release.overrides.is_empty() {
+        let destinations = Destination::of_run(run, model);
         if !removes_all
             && let Some(deleted) =
-                removal::by_overrides(&shipment, &shipment.overrides, &destinations, fleet, context)
+                removal::by_overrides(&release, &release.overrides, &destinations, model, context)
         {
             out.add(Rule::RunRemovesObjects, PLACEMENT, format!("the run's overrides delete {deleted}"));
         }
-        warn_of_untried_overrides(&shipment, &destinations, fleet, out);
+        warn_of_untried_overrides(&release, &destinations, model, out);
     }
 }
 
-fn check_dropped_overrides(run: &Run, Context { fleet, shelf, .. }: Context, out: &mut Findings) {
-    let Some(stored) = out.read(PLACEMENT, CONTENT, shelf.overrides(fleet.key.namespace.as_deref())) else {
+fn check_dropped_overrides(run: &Run, Context { model, content, .. }: Context, out: &mut Findings) {
+    let Some(stored) = out.read(PLACEMENT, CONTENT, content.overrides(model.key.namespace.as_deref())) else {
         return;
     };
-    let named = stored.live.iter().filter(|it| it.is_missed_by_kubefleets_runs() && it.is_for(&fleet.key));
+    let named = stored.live.iter().filter(|it| it.is_missed_by_kubefleets_runs() && it.is_for(&model.key));
     for it in named.filter(|it| !it.metadata.is_deleting()) {
         let applies = |to: &Destination| it.rules().iter().any(|rule| rule.matches(to.member.labels));
         let clusters: Vec<_> =
-            Destination::of_run(run, fleet).into_iter().filter(applies).map(|to| to.member.name).collect();
+            Destination::of_run(run, model).into_iter().filter(applies).map(|to| to.member.name).collect();
         if !clusters.is_empty() {
             let message = format!(
                 "KubeFleet's run controller would leave override {} out on {}, as it does every override that \
@@ -181,8 +192,7 @@ fn check_dropped_overrides(run: &Run, Context { fleet, shelf, .. }: Context, out
             );
             // The release that a rollback goes back to did not have it either.
             out.push(
-                Finding::new(Rule::RunOverrideDropped, PLACEMENT, message)
-                    .excused_if(run.is_meant_as_rollback()),
+                Finding::new(Rule::RunOverrideDropped, PLACEMENT, message).excused_if(run.claims_rollback()),
             );
         }
     }
@@ -190,35 +200,36 @@ fn check_dropped_overrides(run: &Run, Context { fleet, shelf, .. }: Context, out
 
 /// In guard mode a run without an index has no content until KubeFleet has made its snapshot.
 fn check_without_objects(run: &Run, context: Context, out: &mut Findings) {
-    let Context { fleet, shelf, settings, .. } = context;
-    let mut cause = without_clusters(fleet);
+    let Context { model, content, settings, .. } = context;
+    let mut cause = without_clusters(model);
     if run.snapshot_index().is_empty() {
-        if let Some(placement) = fleet.placement()
-            && fleet.occupying_bindings().next().is_some()
-            && removal::selects_nothing(placement, shelf) == Ok(true)
+        if let Some(placement) = model.placement()
+            && model.occupying_bindings().next().is_some()
+            && removal::selects_nothing(placement, content) == Ok(true)
         {
             cause = Some("its placement selects no object. Check the placement's resourceSelectors");
         }
-        if let Some(index) = fleet.latest_snapshot()
-            && let Some(last) = out.read(PLACEMENT, CONTENT, Shipment::next(fleet, Some(index), shelf))
+        if let Some(index) = model.latest_snapshot()
+            && let Some(last) =
+                out.read(PLACEMENT, CONTENT, ReleaseContent::next(model, Some(index), content))
         {
             let doubt = format!("unless its objects have changed since snapshot {index}, ");
             restore::warn_of_rolled_back((&last, Some(index)), &doubt, context, out);
-            for mut finding in objections(&last, Some(run), fleet, settings) {
+            for mut finding in objections(&last, Some(run), model, settings) {
                 finding.message = format!("{doubt}the run will be held: {}", finding.message);
                 out.extend((finding.rule == Rule::RunRenderFails).then(|| finding.excused_if(true)));
             }
         }
     }
-    out.extend(cause.and_then(|cause| emptying(cause, Some(run), fleet)));
+    out.extend(cause.and_then(|cause| emptying(cause, Some(run), model)));
 }
 
-fn warn_of_lost_objects(shipment: &Shipment, index: Option<u64>, context: Context, out: &mut Findings) {
-    let held = removal::prevailing_snapshot(context.fleet).filter(|held| Some(*held) != index);
-    if let Some(held) = held.filter(|_| !shipment.objects.is_partial)
+fn warn_of_lost_objects(release: &ReleaseContent, index: Option<u64>, context: Context, out: &mut Findings) {
+    let held = removal::prevailing_snapshot(context.model).filter(|held| Some(*held) != index);
+    if let Some(held) = held.filter(|_| !release.objects.is_partial)
         && let Some(before) =
-            out.read(PLACEMENT, "what the run removes", context.shelf.snapshot(&context.fleet.key, held))
-        && let Some(lost) = removal::lost_objects(before, shipment.objects)
+            out.read(PLACEMENT, "what the run removes", context.content.snapshot(&context.model.key, held))
+        && let Some(lost) = removal::lost_objects(before, release.objects)
     {
         out.add(
             Rule::RunRemovesObjects,
@@ -229,14 +240,14 @@ fn warn_of_lost_objects(shipment: &Shipment, index: Option<u64>, context: Contex
 }
 
 fn warn_of_untried_overrides(
-    shipment: &Shipment,
+    release: &ReleaseContent,
     destinations: &[Destination],
-    fleet: &Fleet,
+    model: &PlacementModel,
     out: &mut Findings,
 ) {
     let Some(first_stage) = destinations.first().and_then(|first| first.stage) else { return };
-    let bindings = fleet.selected_bindings();
-    for it in &shipment.overrides {
+    let bindings = model.selected_bindings();
+    for it in &release.overrides {
         let applies = |Destination { member, .. }: &&Destination| {
             member.pinned.is_none_or(|pinned| pinned.has(&it.metadata))
                 && it.rules().iter().any(|rule| rule.matches(member.labels))

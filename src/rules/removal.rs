@@ -6,26 +6,26 @@ use super::{Context, Finding, Rule};
 use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::{Manifest, Meta, Override, OverrideRule, OverrideType, Placement, Shared};
 use crate::content::changes::is_bookkeeping;
-use crate::content::{Gap, Objects, Shelf};
-use crate::fleet::Fleet;
+use crate::content::{ContentCache, Objects, Unavailable};
+use crate::fleet::PlacementModel;
 use crate::rollout::impact::{self, Holdings, Outcome};
 use crate::rollout::plan::check_snapshot;
-use crate::rollout::shipment::{Destination, Shipment};
+use crate::rollout::shipment::{Destination, ReleaseContent};
 use crate::text::{counted, counted_names, listed, quoted};
 
 /// The clusters that have some object of the placement.
-pub fn occupied(fleet: &Fleet) -> Vec<&str> {
-    let clusters = fleet.occupying_bindings().map(|binding| binding.spec.target_cluster.as_str());
+pub fn occupied(model: &PlacementModel) -> Vec<&str> {
+    let clusters = model.occupying_bindings().map(|binding| binding.spec.target_cluster.as_str());
     clusters.into_iter().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
 }
 
 /// The stored snapshot that most clusters have.
-pub fn prevailing_snapshot(fleet: &Fleet) -> Option<u64> {
+pub fn prevailing_snapshot(model: &PlacementModel) -> Option<u64> {
     let mut counts = BTreeMap::new();
-    for index in fleet.occupying_bindings().filter_map(|binding| binding.snapshot_index()) {
+    for index in model.occupying_bindings().filter_map(|binding| binding.snapshot_index()) {
         *counts.entry(index).or_insert(0) += 1;
     }
-    counts.retain(|index, _| check_snapshot(&index.to_string(), fleet).is_ok());
+    counts.retain(|index, _| check_snapshot(&index.to_string(), model).is_ok());
     counts.into_iter().max_by_key(|(_, count)| *count).map(|(index, _)| index)
 }
 
@@ -41,15 +41,15 @@ pub fn lost_objects(before: &Objects, kept: &Objects) -> Option<String> {
 }
 
 /// Selectors of whole namespaces are settled by the namespaces alone, which guard mode may read too.
-pub fn selects_nothing(placement: &Placement, shelf: &Shelf) -> Result<bool, Gap> {
+pub fn selects_nothing(placement: &Placement, content: &ContentCache) -> Result<bool, Unavailable> {
     let selectors = &placement.spec.resource_selectors;
     if !selectors.iter().all(|selector| selector.is_namespace() && !selector.is_selector_mode()) {
-        return shelf.selected(placement).map(|objects| objects.all.is_empty() && !objects.is_partial);
+        return content.selected(placement).map(|objects| objects.all.is_empty() && !objects.is_partial);
     }
     for selector in selectors {
         let finds_one = match selector.name.as_str() {
-            "" => shelf.namespaces()?.iter().any(|it| selector.takes(&it.name, &it.labels)),
-            name => shelf.has_namespace(name)?,
+            "" => content.namespaces()?.iter().any(|it| selector.takes(&it.name, &it.labels)),
+            name => content.has_namespace(name)?,
         };
         if finds_one {
             return Ok(false);
@@ -60,23 +60,27 @@ pub fn selects_nothing(placement: &Placement, shelf: &Shelf) -> Result<bool, Gap
 
 /// What the Delete rules of `suspects` take off clusters that have it, as "1 object (...) from 2 clusters (...)".
 pub fn by_overrides(
-    shipment: &Shipment,
+    release: &ReleaseContent,
     suspects: &[&Override],
     destinations: &[Destination],
-    fleet: &Fleet,
+    model: &PlacementModel,
     context: Context,
 ) -> Option<String> {
     let deletes = |rule: &&OverrideRule| rule.override_type == OverrideType::Delete;
     let suspects: Vec<_> =
         suspects.iter().filter(|it| it.rules().iter().any(|rule| deletes(&rule))).collect();
     suspects.first()?;
-    let version = shipment.assumed_version(context.settings.envelopes).0;
+    let version = release.assumed_version(context.settings.envelopes).0;
     let mut objects = BTreeSet::new();
     let mut clusters = BTreeSet::new();
     let reached: HashSet<&str> = destinations.iter().map(|it| it.member.name).collect();
-    for group in
-        impact::groups(shipment, destinations, &Holdings::of_bindings(fleet), (fleet, context.shelf), version)
-    {
+    for group in impact::groups(
+        release,
+        destinations,
+        &Holdings::of_bindings(model),
+        (model, context.content),
+        version,
+    ) {
         let Outcome::Changes(changes, _) = group.outcome else { continue };
         let gone = changes.iter().filter(|change| change.after.is_none()).flat_map(|change| &change.before);
         let gone: Vec<_> = gone.filter(|object| suspects.iter().any(|it| it.reaches(object))).collect();

@@ -8,8 +8,8 @@ use crate::api::{
     Run, Strategy,
 };
 use crate::api::{Budget, Envelope, Override};
-use crate::content::Shelf;
-use crate::fleet::Fleet;
+use crate::content::ContentCache;
+use crate::fleet::PlacementModel;
 
 #[derive(Debug)]
 pub enum Change<T> {
@@ -118,8 +118,8 @@ pub struct Context<'a> {
     /// `None` when discovery is not answering.
     pub catalog: Option<&'a Catalog>,
     /// The fleet of the placement that the subject belongs to.
-    pub fleet: &'a Fleet,
+    pub model: &'a PlacementModel,
     /// For a subject that belongs to no one placement: the fleets that it bears on.
-    pub busy_fleets: &'a [Fleet],
-    pub shelf: &'a Shelf,
+    pub other_placements: &'a [PlacementModel],
+    pub content: &'a ContentCache,
 }

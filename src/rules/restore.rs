@@ -9,16 +9,21 @@ use super::request::Context;
 use super::table::Rule;
 use crate::api::keys::RESTORES;
 use crate::api::{Key, Run, parse_index};
-use crate::content::{Envelopes, Gap, Shelf};
-use crate::fleet::Fleet;
+use crate::content::{ContentCache, Envelopes, Unavailable};
+use crate::fleet::PlacementModel;
 use crate::rollout::rollback::{Withdrawn, recently_withdrawn, release_of};
-use crate::rollout::shipment::{Destination, Shipment};
+use crate::rollout::shipment::{Destination, ReleaseContent};
 use crate::rollout::{commands, restore};
 use crate::text::{counted_names, listed_names, quoted};
 
 /// Why a run that is yet to be initialized would not bring back the release that it names.
-pub fn obstacle(run: &Run, fleet: &Fleet, shelf: &Shelf, settings: &Settings) -> Result<Option<String>, Gap> {
-    let (origin, index) = match (restore::origin(run, fleet), parse_index(run.snapshot_index())) {
+pub fn obstacle(
+    run: &Run,
+    model: &PlacementModel,
+    content: &ContentCache,
+    settings: &Settings,
+) -> Result<Option<String>, Unavailable> {
+    let (origin, index) = match (restore::origin(run, model), parse_index(run.snapshot_index())) {
         (Err(fault), _) => return Ok(Some(fault)),
         (Ok(Some(origin)), Some(index)) => (origin, index),
         _ => return Ok(None),
@@ -28,11 +33,11 @@ pub fn obstacle(run: &Run, fleet: &Fleet, shelf: &Shelf, settings: &Settings) ->
     } else {
         format!("remove annotation {RESTORES}")
     };
-    let restored = Shipment::restored(origin, &fleet.key, index, shelf)?;
+    let restored = ReleaseContent::restored(origin, &model.key, index, content)?;
     if restored.is_ok() && settings.mode.drives_runs() {
         return Ok(None);
     }
-    let mut today = Shipment::next(fleet, Some(index), shelf)?;
+    let mut today = ReleaseContent::next(model, Some(index), content)?;
     today.overrides.retain(|it| settings.mode.drives_runs() || !it.is_missed_by_kubefleets_runs());
     let then = origin.status.override_snapshots();
     let now = snapshots_of(&today);
@@ -56,7 +61,7 @@ pub fn obstacle(run: &Run, fleet: &Fleet, shelf: &Shelf, settings: &Settings) ->
     }
     let older = restored.overrides.iter().filter(|it| !now.contains(&it.metadata.key()));
     changed.extend(older.map(|it| it.own_key().to_string()));
-    let destinations = Destination::of_run(run, fleet);
+    let destinations = Destination::of_run(run, model);
     let versions =
         settings.envelopes.map_or(vec![Envelopes::Wrapper, Envelopes::Contents], |known| vec![known]);
     let mut differences =
@@ -72,20 +77,20 @@ pub fn obstacle(run: &Run, fleet: &Fleet, shelf: &Shelf, settings: &Settings) ->
     }))
 }
 
-fn snapshots_of(shipment: &Shipment) -> BTreeSet<Key> {
-    shipment.overrides.iter().map(|it| it.metadata.key()).collect()
+fn snapshots_of(release: &ReleaseContent) -> BTreeSet<Key> {
+    release.overrides.iter().map(|it| it.metadata.key()).collect()
 }
 
 /// The overrides that a run would bring to clusters which have some release without them, in words.
-pub fn unreleased_overrides(shipment: &Shipment, run: &Run, fleet: &Fleet) -> Option<String> {
-    let bindings = fleet.selected_bindings();
+pub fn unreleased_overrides(release: &ReleaseContent, run: &Run, model: &PlacementModel) -> Option<String> {
+    let bindings = model.selected_bindings();
     let mut names = BTreeSet::new();
     let mut clusters = BTreeSet::new();
-    for Destination { member, .. } in Destination::of_run(run, fleet) {
+    for Destination { member, .. } in Destination::of_run(run, model) {
         let Some(binding) = bindings.get(member.name).filter(|it| it.snapshot_index().is_some()) else {
             continue;
         };
-        for it in shipment.overrides.iter().filter(|it| !binding.spec.overrides.has(&it.metadata)) {
+        for it in release.overrides.iter().filter(|it| !binding.spec.overrides.has(&it.metadata)) {
             if it.rules().iter().any(|rule| rule.matches(member.labels)) {
                 names.insert(it.own_key().to_string());
                 clusters.insert(member.name);
@@ -99,20 +104,25 @@ pub fn unreleased_overrides(shipment: &Shipment, run: &Run, fleet: &Fleet) -> Op
 /// Returns whether the run may go on to be judged for what it releases.
 pub(super) fn check(run: &Run, context: Context, out: &mut Findings) -> bool {
     let field = fields::annotation(RESTORES);
-    let found = obstacle(run, context.fleet, context.shelf, context.settings);
+    let found = obstacle(run, context.model, context.content, context.settings);
     let Some(Some(message)) = out.read(&field, "what the run restores", found) else { return true };
     out.add(Rule::RunRestore, field, message);
     false
 }
 
 /// For a run that is yet to be initialized, and names an older snapshot.
-pub(super) fn warn_of_todays_overrides(shipment: &Shipment, run: &Run, fleet: &Fleet, out: &mut Findings) {
+pub(super) fn warn_of_todays_overrides(
+    release: &ReleaseContent,
+    run: &Run,
+    model: &PlacementModel,
+    out: &mut Findings,
+) {
     let index = parse_index(run.snapshot_index());
-    if !run.is_meant_as_rollback()
-        && fleet.bindings.iter().any(|binding| index.is_some() && binding.snapshot_index() > index)
-        && let Some(overrides) = unreleased_overrides(shipment, run, fleet)
+    if !run.claims_rollback()
+        && model.bindings.iter().any(|binding| index.is_some() && binding.snapshot_index() > index)
+        && let Some(overrides) = unreleased_overrides(release, run, model)
     {
-        let rollback = commands::fleetgate("rollback", &fleet.key);
+        let rollback = commands::fleetgate("rollback", &model.key);
         let message = format!(
             "the run also brings {overrides}. To restore a release with its own overrides: {rollback}"
         );
@@ -122,20 +132,20 @@ pub(super) fn warn_of_todays_overrides(shipment: &Shipment, run: &Run, fleet: &F
 
 /// `doubt` leads the message, for content that is only likely to be the run's.
 pub(super) fn warn_of_rolled_back(
-    (shipment, index): (&Shipment, Option<u64>),
+    (release, index): (&ReleaseContent, Option<u64>),
     doubt: &str,
-    Context { fleet, shelf, .. }: Context,
+    Context { model, content, .. }: Context,
     out: &mut Findings,
 ) {
-    let shipped = snapshots_of(shipment);
-    for (age, Withdrawn { run, instead, was_rejected }) in recently_withdrawn(fleet).into_iter().enumerate() {
+    let shipped = snapshots_of(release);
+    for (age, Withdrawn { run, instead, was_rejected }) in recently_withdrawn(model).into_iter().enumerate() {
         let (good, kept) = instead.map(release_of).unwrap_or_default();
         let (bad, overrides) = release_of(run);
         // Reading a snapshot is dear, so only the last one is compared with other objects.
         let is_alike = || {
             age == 0
                 && bad.is_some_and(|bad| {
-                    shelf.snapshot(&fleet.key, bad).is_ok_and(|it| it.is_like(shipment.objects))
+                    content.snapshot(&model.key, bad).is_ok_and(|it| it.is_like(release.objects))
                 })
         };
         let mut removed = overrides.difference(&kept).peekable();

@@ -12,8 +12,8 @@ use super::{
 use crate::api::keys::{ALL_ACTIVE, HOLD, STARTED_BY};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::{Link, Run, RunState, parse_index};
-use crate::content::Shelf;
-use crate::fleet::Fleet;
+use crate::content::ContentCache;
+use crate::fleet::PlacementModel;
 use crate::rollout::run_stages::progress;
 use crate::rollout::succession;
 use crate::rollout::{commands, rejection};
@@ -46,7 +46,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     }
     actor::check_run(change, context, out);
     if let Some(rejection) =
-        change.activated().and(change.old()).and_then(|old| rejection::of(old, context.fleet))
+        change.activated().and(change.old()).and_then(|old| rejection::of(old, context.model))
     {
         return out.add(
             Rule::RunRejected,
@@ -58,7 +58,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     links::check(change, context, out);
     policy::check_run(change, context, out);
     if change.activated().is_some() {
-        let rivals = context.fleet.active_runs().filter(|rival| {
+        let rivals = context.model.active_runs().filter(|rival| {
             rival.metadata.name != new.metadata.name
                 && !succession::may_run_beside(new, rival, context.settings.mode.drives_runs())
         });
@@ -79,7 +79,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
 /// Why admission would refuse to make this run active, whoever asks. `old` is the run if it is stored.
 pub fn obstacle_to_start(
     (old, mut new): (Option<&Run>, Run),
-    (fleet, shelf): (&Fleet, &Shelf),
+    (model, content): (&PlacementModel, &ContentCache),
     settings: &Settings,
     now: Timestamp,
 ) -> Option<Finding> {
@@ -99,9 +99,9 @@ pub fn obstacle_to_start(
         dry_run: false,
         settings,
         catalog: None,
-        fleet,
-        busy_fleets: &[],
-        shelf,
+        model,
+        other_placements: &[],
+        content,
     };
     for (key, value) in links::records(&change(new.clone()), context) {
         new.metadata.annotations.extend(value.map(|value| (key.into(), value)));

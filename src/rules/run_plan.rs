@@ -4,7 +4,7 @@ use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
 use super::{Context, Finding, Findings, Level, Rule, fields, members, placement};
 use crate::api::keys::FOLLOWS;
 use crate::api::{Approval, Binding, Kind, Run, RunState, Stage, parse_index};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::commands;
 use crate::rollout::freshness::{self, Delay};
 use crate::rollout::gates::Gates;
@@ -28,7 +28,7 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
             check_following(run, context, out);
         }
         check_leftover_approvals(run, is_new, context, out);
-        warn_of_rollback(run, context.fleet, out);
+        warn_of_rollback(run, context.model, out);
     });
     // Restores create runs held or in Stop, often before what they refer to. Starting one is judged again.
     let is_restore = run.spec.state == RunState::Stop || (run.hold().is_some() && !run.is_active());
@@ -40,18 +40,18 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
 }
 
 fn check_following(run: &Run, context: Context, out: &mut Findings) {
-    if let Some(obstacle) = obstacle_to_following(run, parse_index(run.snapshot_index()), context.fleet) {
+    if let Some(obstacle) = obstacle_to_following(run, parse_index(run.snapshot_index()), context.model) {
         return report(obstacle, context, out);
     }
-    for ahead in succession::runs_ahead(run, context.fleet).filter(|ahead| !ahead.is_active()) {
+    for ahead in succession::runs_ahead(run, context.model).filter(|ahead| !ahead.is_active()) {
         let message = format!("the run will be {}", Wait::RunAhead(ahead));
         out.add(Rule::RunFollowsHalted, fields::annotation(FOLLOWS), message);
     }
 }
 
 fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
-    let fleet = context.fleet;
-    match plan::plan(run, fleet) {
+    let model = context.model;
+    match plan::plan(run, model) {
         Ok(plan) => {
             check_size(&plan, out);
             let stages = plan.strategy.stages.iter().zip(plan.stages.iter().map(Vec::len));
@@ -73,17 +73,17 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
     if !run.spec.resource_snapshot_index.is_empty() {
         return;
     }
-    if let Some(placement) = fleet.placement() {
+    if let Some(placement) = model.placement() {
         let faults = Findings::of(|out| placement::check_selection(placement, context.catalog, out));
         let denies =
             |rule: Rule| rule.entry().level == Level::Deny && context.settings.level(rule) == Level::Deny;
         for Finding { field, message, .. } in faults.iter().filter(|fault| denies(fault.rule)) {
-            let placement = quoted(&fleet.key.name);
+            let placement = quoted(&model.key.name);
             let message = format!("no snapshot can be made of placement {placement}: {field}: {message}");
             out.add(Rule::RunSelection, PLACEMENT, message);
         }
     }
-    if let Some((index, newest)) = fleet.snapshot_masters().pop_last()
+    if let Some((index, newest)) = model.snapshot_masters().pop_last()
         && let Some(delay) = freshness::delay(newest, context.now)
     {
         let cause = match delay {
@@ -115,23 +115,23 @@ fn check_size(plan: &Plan, out: &mut Findings) {
 }
 
 fn check_frozen_plan(run: &Run, stages: &RunStages, context: Context, out: &mut Findings) {
-    let fleet = context.fleet;
+    let model = context.model;
     let obstacle = if context.settings.mode.drives_runs() {
-        churn::assess(run, stages, fleet).0
+        churn::assess(run, stages, model).0
     } else {
-        drift::check(run, stages, fleet).err()
+        drift::check(run, stages, model).err()
     };
     if let Some(obstacle) = obstacle {
         report(obstacle, context, out);
     }
     // KubeFleet prunes snapshots that runs still need.
     if stages.clusters().any(|cluster| !cluster.has_started())
-        && fleet.placement().is_some()
-        && let Err(obstacle) = plan::check_snapshot(run.snapshot_index(), fleet)
+        && model.placement().is_some()
+        && let Err(obstacle) = plan::check_snapshot(run.snapshot_index(), model)
     {
         report(obstacle, context, out);
     }
-    let moved = drift::moved_clusters(run, stages, &Targets::of(run, fleet));
+    let moved = drift::moved_clusters(run, stages, &Targets::of(run, model));
     if !moved.is_empty() {
         let message = format!(
             "since this run stopped, {} that it had started moved to other content ({}). \
@@ -192,14 +192,14 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
 
 fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     let is_unasked = |request: &&Approval| {
-        let gate = || Gates::of(run, context.fleet, context.now).ok()?.gate_of(request);
+        let gate = || Gates::of(run, context.model, context.now).ok()?.gate_of(request);
         is_new
             || request.predates(&run.metadata)
             || (request.opens_gate() && !gate().is_some_and(|gate| gate.record.has_asked()))
     };
     // A run never sees a request under another name than its own.
     let is_seen = |request: &&Approval| request.spec.run == run.metadata.name && request.side().is_some();
-    let requests = context.fleet.approvals.iter().filter(is_seen);
+    let requests = context.model.approvals.iter().filter(is_seen);
     for request in requests.filter(is_unasked) {
         let then = if context.settings.mode.drives_runs() {
             "It will not count: the run replaces it at that gate".to_owned()
@@ -213,9 +213,9 @@ fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut
     }
 }
 
-fn warn_of_rollback(run: &Run, fleet: &Fleet, out: &mut Findings) {
+fn warn_of_rollback(run: &Run, model: &PlacementModel, out: &mut Findings) {
     let Some(index) = parse_index(run.snapshot_index()) else { return };
-    let selected = fleet.bindings.iter().filter(|binding| binding.is_selected());
+    let selected = model.bindings.iter().filter(|binding| binding.is_selected());
     let own = selected.filter(|binding| !succession::is_bound_by_follower(run, binding));
     let newer: Vec<u64> =
         own.filter_map(Binding::snapshot_index).filter(|&current| current > index).collect();

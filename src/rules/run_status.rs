@@ -6,7 +6,7 @@ use crate::api::{
     INITIALIZED, RESTORES_RELEASE, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus, TaskType,
     parse_index,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::gates::Gates;
 use crate::rollout::plan::Plan;
 use crate::rollout::schedule::Schedule;
@@ -37,15 +37,15 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
             out.add(Rule::RunStatusFrozen, field, message);
         }
     } else if new.is_initialized() {
-        check_first_status(new, context.fleet, out);
-        policy::check_initial_status(new, context.fleet, out);
+        check_first_status(new, context.model, out);
+        policy::check_initial_status(new, context.model, out);
     }
     check_gates(old, new, context, out);
 }
 
-fn check_first_status(run: &Run, fleet: &Fleet, out: &mut Findings) {
+fn check_first_status(run: &Run, model: &PlacementModel, out: &mut Findings) {
     let strategy = quoted(&run.spec.strategy_name);
-    let expected = match expected_first_status(run, fleet) {
+    let expected = match expected_first_status(run, model) {
         Ok(expected) => expected,
         Err(cause) => {
             let message =
@@ -68,11 +68,11 @@ fn check_first_status(run: &Run, fleet: &Fleet, out: &mut Findings) {
 }
 
 /// This asks less than `plan::plan`, so that whatever KubeFleet's controller initializes passes.
-fn expected_first_status(run: &Run, fleet: &Fleet) -> Result<RunStatus, String> {
-    let placement = fleet.placement().ok_or("its placement does not exist")?;
-    let strategy = fleet.strategies.get(&run.spec.strategy_name).ok_or("its strategy does not exist")?;
-    let schedule = Schedule::read(fleet).map_err(|obstacle| obstacle.message)?;
-    let plan = Plan::new(placement, schedule, &strategy.spec, fleet)
+fn expected_first_status(run: &Run, model: &PlacementModel) -> Result<RunStatus, String> {
+    let placement = model.placement().ok_or("its placement does not exist")?;
+    let strategy = model.strategies.get(&run.spec.strategy_name).ok_or("its strategy does not exist")?;
+    let schedule = Schedule::read(model).map_err(|obstacle| obstacle.message)?;
+    let plan = Plan::new(placement, schedule, &strategy.spec, model)
         .map_err(|obstacles| listed(obstacles.iter().map(|obstacle| &obstacle.message)))?;
     let mut expected = plan.first_status(&run.metadata.name);
     let written = &run.status;
@@ -117,7 +117,7 @@ fn changed_plan_fields(
 /// Marking a gate as passed, or anything behind it as begun, would open it.
 fn check_gates(old: &Run, new: &Run, context: Context, out: &mut Findings) {
     // A status that cannot be joined is not the plan, and is refused for that.
-    let Ok(gates) = Gates::of(new, context.fleet, context.now) else { return };
+    let Ok(gates) = Gates::of(new, context.model, context.now) else { return };
     let blank = StageStatus::default();
     // What was stored before the run was initialized has not been checked.
     let stored = |id| match old.status.records().find(|(stored, _)| *stored == id) {

@@ -12,7 +12,7 @@ use subtle::ConstantTimeEq;
 
 const TOKEN_BYTES: usize = 18;
 
-pub struct Door {
+pub struct AccessGuard {
     host: String,
     /// A slash and the token, with which every path begins. A cookie would be sent to other ports too.
     pub(super) root: String,
@@ -20,7 +20,7 @@ pub struct Door {
 
 pub type Refusal = (StatusCode, &'static str);
 
-impl Door {
+impl AccessGuard {
     pub fn new(listening: SocketAddr) -> anyhow::Result<Self> {
         let mut token = [0; TOKEN_BYTES];
         SystemRandom::new().fill(&mut token).map_err(|_| anyhow!("the system gave no random bytes"))?;

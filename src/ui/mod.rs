@@ -6,5 +6,5 @@ mod pages;
 mod previews;
 mod site;
 
-pub use door::Door;
+pub use door::AccessGuard;
 pub use site::{Options, Site};

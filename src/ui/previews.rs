@@ -12,15 +12,15 @@ use super::address::Subject;
 use super::pages::changes::{self, Basis, Preview};
 use super::pages::placement::RELEASES_SHOWN;
 use crate::api::Run;
-use crate::content::{Envelopes, Gap, Shelf};
-use crate::fleet::{Fleet, PartialFleet};
+use crate::content::{ContentCache, Envelopes, Unavailable};
+use crate::fleet::{PartialModel, PlacementModel};
 use crate::hub::Hub;
 use crate::hub::mirror::Mirror;
 use crate::hub::preview::HubContent;
 use crate::rollout::commands;
 use crate::rollout::snapshot::Filter;
 use crate::rules::Settings;
-use crate::view::{self, Impact, OutcomeKind, Sight};
+use crate::view::{self, Impact, OutcomeKind, ViewContext};
 
 /// Content is not watched, since a placement may select objects of any kind.
 const READ_AGAIN_AFTER: Duration = Duration::from_secs(15);
@@ -60,10 +60,10 @@ impl Previews {
     }
 
     /// None if the mirror knows nothing of the subject.
-    pub fn fleet_of(&self, subject: &Subject) -> Option<PartialFleet> {
+    pub fn model_of(&self, subject: &Subject) -> Option<PartialModel> {
         let partial = match subject {
-            Subject::Run(run) => self.mirror.fleet(&self.mirror.placement_of(run)?),
-            Subject::Placement(placement) => self.mirror.fleet(placement),
+            Subject::Run(run) => self.mirror.model(&self.mirror.placement_of(run)?),
+            Subject::Placement(placement) => self.mirror.model(placement),
         };
         (partial.seen().placement().is_some() || !partial.seen().runs.is_empty()).then_some(partial)
     }
@@ -86,7 +86,7 @@ impl Previews {
     async fn work(&self, subject: &Subject) {
         let mut content = self.unread_content();
         let mut read_at = Instant::now();
-        let mut compared: Option<Fleet> = None;
+        let mut compared: Option<PlacementModel> = None;
         while self.keep_open(subject) {
             if read_at.elapsed() > READ_AGAIN_AFTER {
                 content = self.unread_content();
@@ -95,7 +95,7 @@ impl Previews {
             }
             let began = Instant::now();
             if !self.mirror.contact().is_behind
-                && let Some(partial) = self.fleet_of(subject)
+                && let Some(partial) = self.model_of(subject)
                 && !compared.as_ref().is_some_and(|earlier| has_same_releases(earlier, partial.seen()))
             {
                 let preview = Arc::new(self.preview(subject, &partial, &mut content).await);
@@ -120,53 +120,54 @@ impl Previews {
         is_wanted
     }
 
-    async fn preview(&self, subject: &Subject, partial: &PartialFleet, content: &mut HubContent) -> Preview {
+    async fn preview(&self, subject: &Subject, partial: &PartialModel, content: &mut HubContent) -> Preview {
         let settings = &*self.settings.load_full();
-        let fleet = partial.seen();
+        let model = partial.seen();
         let version = settings.envelopes;
         let run = match subject {
-            Subject::Run(key) => fleet.runs.get(&key.name),
+            Subject::Run(key) => model.runs.get(&key.name),
             Subject::Placement(_) => None,
         };
         // As in `status`, advice does not take overrides that cannot be read to be none.
         let mut for_advice = self.unread_content();
         for_advice
-            .settle(|shelf| {
-                let sight = Sight { now: Timestamp::now(), settings, shelf };
+            .resolve(|content| {
+                let view_context = ViewContext { now: Timestamp::now(), settings, content };
                 match run {
-                    Some(run) => drop(view::of_run(run, partial, sight)),
-                    None => drop(view::rollouts(partial, sight)),
+                    Some(run) => drop(view::of_run(run, partial, view_context)),
+                    None => drop(view::rollouts(partial, view_context)),
                 }
             })
             .await;
 
-        let mut preview = Preview { shelf: for_advice.into_shelf(), ..Preview::default() };
+        let mut preview = Preview { content: for_advice.into_cache(), ..Preview::default() };
 
-        let compared = content.per_cluster(partial, |fleet, shelf| compare(run, fleet, shelf, version)).await;
+        let compared =
+            content.per_cluster(partial, |model, content| compare(run, model, content, version)).await;
         preview.changes = Some(match compared {
             Ok((Some((impact, basis)), unread)) => {
                 // A run may have the name of a placement.
-                let named = run.map_or(fleet.key.clone(), |run| {
-                    fleet.key.sibling(&format!("run/{}", run.metadata.name))
+                let named = run.map_or(model.key.clone(), |run| {
+                    model.key.sibling(&format!("run/{}", run.metadata.name))
                 });
                 let has_diff = basis != Basis::EarlierRuns && impact.has(OutcomeKind::Changed);
                 preview.command = has_diff.then(|| commands::fleetgate("diff", &named));
                 changes::of(&impact, basis, &unread)
             }
-            Ok((None, _)) => changes::unknown(&Gap::Because("the run ended without a plan".into())),
-            Err(gap) => changes::unknown(&gap),
+            Ok((None, _)) => changes::unknown(&Unavailable::Because("the run ended without a plan".into())),
+            Err(cause) => changes::unknown(&cause),
         });
-        let current = fleet.current_release().filter(|current| current.is_initialized());
+        let current = model.current_release().filter(|current| current.is_initialized());
         if run.zip(current).is_some_and(|(run, current)| run.metadata.uid == current.metadata.uid)
             && let Ok((impact, _)) =
-                content.per_cluster(partial, |fleet, shelf| view::unreleased(fleet, shelf, version)).await
+                content.per_cluster(partial, |model, content| view::unreleased(model, content, version)).await
             && (impact.has(OutcomeKind::Changed) || impact.has(OutcomeKind::Fails))
         {
             preview.unreleased = Some(impact.summary);
         }
         if run.is_none()
             && let Ok((summaries, _)) =
-                content.per_cluster(partial, |fleet, shelf| summaries(fleet, shelf, version)).await
+                content.per_cluster(partial, |model, content| summaries(model, content, version)).await
         {
             preview.summaries = summaries;
         }
@@ -177,30 +178,34 @@ impl Previews {
 /// An approver wants to know what is still to come. Once nothing is, it shows what the run has changed.
 fn compare(
     run: Option<&Run>,
-    fleet: &Fleet,
-    shelf: &Shelf,
+    model: &PlacementModel,
+    content: &ContentCache,
     version: Option<Envelopes>,
 ) -> Option<(Impact, Basis)> {
-    let Some(run) = run else { return Some((view::unreleased(fleet, shelf, version), Basis::Released)) };
+    let Some(run) = run else { return Some((view::unreleased(model, content, version), Basis::Released)) };
     let is_over = run.is_finished() || (run.is_superseded() && run.has_moved());
     if !is_over {
-        let to_come = view::impact_of(Some(run), fleet, shelf, version);
+        let to_come = view::impact_of(Some(run), model, content, version);
         if !run.has_moved() || to_come.groups.is_empty() || to_come.clusters_touched().next().is_some() {
             return Some((to_come, Basis::Clusters));
         }
     }
     let name = run.metadata.name.as_str();
-    let mut impacts = view::impacts_in_turn(&HashSet::from([name]), fleet, shelf, version);
+    let mut impacts = view::impacts_in_turn(&HashSet::from([name]), model, content, version);
     Some((impacts.remove(name)?, Basis::EarlierRuns))
 }
 
-fn summaries(fleet: &Fleet, shelf: &Shelf, version: Option<Envelopes>) -> HashMap<String, String> {
-    let recent = fleet.runs_by_age().into_iter().rev().take(RELEASES_SHOWN);
+fn summaries(
+    model: &PlacementModel,
+    content: &ContentCache,
+    version: Option<Envelopes>,
+) -> HashMap<String, String> {
+    let recent = model.runs_by_age().into_iter().rev().take(RELEASES_SHOWN);
     let names = recent.map(|run| run.metadata.name.as_str()).collect();
-    let impacts = view::impacts_in_turn(&names, fleet, shelf, version);
+    let impacts = view::impacts_in_turn(&names, model, content, version);
     impacts.into_iter().map(|(run, impact)| (run, impact.summary)).collect()
 }
 
-fn has_same_releases(earlier: &Fleet, now: &Fleet) -> bool {
+fn has_same_releases(earlier: &PlacementModel, now: &PlacementModel) -> bool {
     earlier.runs.is_same(&now.runs) && earlier.bindings.is_same(&now.bindings)
 }

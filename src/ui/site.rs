@@ -13,15 +13,15 @@ use jiff::tz::TimeZone;
 use tokio::net::TcpListener;
 
 use super::address::{Query, Subject};
-use super::door::Door;
+use super::door::AccessGuard;
 use super::pages::{self, Context, Page, frame};
 use super::previews::Previews;
-use crate::content::{Envelopes, Shelf};
+use crate::content::{ContentCache, Envelopes};
 use crate::hub::mirror::Mirror;
 use crate::hub::{self, Hub, settings};
 use crate::rollout::snapshot::Filter;
 use crate::rules::Settings;
-use crate::view::{self, Sight};
+use crate::view::{self, ViewContext};
 
 const READ_SETTINGS_EVERY: Duration = Duration::from_secs(60);
 
@@ -53,7 +53,7 @@ pub struct Options {
 
 pub struct Site {
     hub: Hub,
-    door: Door,
+    guard: AccessGuard,
     options: Options,
     mirror: Arc<Mirror>,
     settings: Arc<ArcSwap<Settings>>,
@@ -61,12 +61,12 @@ pub struct Site {
 }
 
 impl Site {
-    pub async fn start(hub: &Hub, door: Door, options: Options) -> hub::Result<Self> {
+    pub async fn start(hub: &Hub, guard: AccessGuard, options: Options) -> hub::Result<Self> {
         let mirror = Arc::new(Mirror::start(hub, options.namespace.as_deref()).await?);
         let settings =
             Arc::new(ArcSwap::from_pointee(Settings { envelopes: options.envelopes, ..Settings::default() }));
         let previews = Arc::new(Previews::new(hub, &mirror, &settings, options.filter.clone()));
-        let site = Self { hub: hub.clone(), door, options, mirror, settings, previews };
+        let site = Self { hub: hub.clone(), guard, options, mirror, settings, previews };
         site.read_settings().await;
         Ok(site)
     }
@@ -102,7 +102,7 @@ impl Site {
     }
 
     fn answer(&self, request: &Parts) -> Response {
-        let path = match self.door.admit(request) {
+        let path = match self.guard.admit(request) {
             Ok(path) => path,
             Err(refusal) => return refusal.into_response(),
         };
@@ -110,7 +110,7 @@ impl Site {
             return ([(header::CONTENT_TYPE, media_type)], text).into_response();
         }
         let context = Context {
-            root: &self.door.root,
+            root: &self.guard.root,
             hub: &self.hub.url,
             namespace: self.options.namespace.as_deref(),
             flags: &self.options.flags,
@@ -129,10 +129,15 @@ impl Site {
     }
 
     fn overview(&self, context: &Context) -> Page {
-        let sight = Sight { now: context.now, settings: &self.settings.load(), shelf: &Shelf::default() };
+        let view_context = ViewContext {
+            now: context.now,
+            settings: &self.settings.load(),
+            content: &ContentCache::default(),
+        };
         let placements = self.mirror.placements();
-        let views =
-            placements.iter().flat_map(|key| view::rollouts_without_advice(&self.mirror.fleet(key), sight));
+        let views = placements
+            .iter()
+            .flat_map(|key| view::rollouts_without_advice(&self.mirror.model(key), view_context));
         pages::overview::page(&views.into_iter().collect::<Vec<_>>(), &self.mirror.left_out, context)
     }
 
@@ -144,16 +149,16 @@ impl Site {
                 frame::forbidden(subject, context)
             }
         };
-        let Some(partial) = self.previews.fleet_of(subject) else { return missing() };
+        let Some(partial) = self.previews.model_of(subject) else { return missing() };
         let preview = self.previews.latest(subject);
         let settings = self.settings.load();
-        let sight = Sight { now: context.now, settings: &settings, shelf: &preview.shelf };
+        let view_context = ViewContext { now: context.now, settings: &settings, content: &preview.content };
         let page = match subject {
             Subject::Run(key) => {
                 let run = partial.seen().runs.get(&key.name);
-                run.map(|run| pages::run::page(run, &partial, &preview, sight, context))
+                run.map(|run| pages::run::page(run, &partial, &preview, view_context, context))
             }
-            Subject::Placement(_) => pages::placement::page(&partial, &preview, sight, context),
+            Subject::Placement(_) => pages::placement::page(&partial, &preview, view_context, context),
         };
         page.unwrap_or_else(missing)
     }

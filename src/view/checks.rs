@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::Verdict;
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::checks::gate::OpenGate;
 use crate::rollout::gates::Gates;
 
@@ -27,10 +27,10 @@ pub struct ChecksView {
 }
 
 /// The verdicts that are stored, and at the open gate also one that is missing or out of date.
-pub fn of_gates(gates: &Gates, fleet: &Fleet) -> Vec<ChecksView> {
-    let open = OpenGate::of(gates.run, fleet);
+pub fn of_gates(gates: &Gates, model: &PlacementModel) -> Vec<ChecksView> {
+    let open = OpenGate::of(gates.run, model);
     let views = gates.approvals().filter_map(|gate| {
-        let request = fleet.approvals.get(&gate.record.approval_request_name)?;
+        let request = model.approvals.get(&gate.record.approval_request_name)?;
         let stored = request.judgement();
         let open = open.as_ref().filter(|open| open.request == request);
         let (verdict, evidence) = match open {

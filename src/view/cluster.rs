@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use crate::api::{Binding, Key};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 
-pub enum Standing {
+pub enum ClusterState {
     Ahead,
     InFlight,
     Done,
@@ -16,7 +16,7 @@ pub enum Standing {
 
 pub struct ClusterView {
     pub name: String,
-    pub standing: Standing,
+    pub state: ClusterState,
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
     /// What is not available yet on one that is in flight, in the member's words.
@@ -32,16 +32,16 @@ pub struct ClusterView {
 impl ClusterView {
     pub(super) fn new(
         name: &str,
-        standing: Standing,
+        state: ClusterState,
         binding: Option<&Binding>,
-        fleet: &Fleet,
+        model: &PlacementModel,
         now: Timestamp,
     ) -> Self {
-        let member = fleet.member(name);
-        let is_in_flight = matches!(standing, Standing::InFlight);
+        let member = model.member(name);
+        let is_in_flight = matches!(state, ClusterState::InFlight);
         Self {
             name: name.into(),
-            standing,
+            state,
             started: binding.and_then(Binding::started_at),
             finished: None,
             waiting_for: binding.filter(|_| is_in_flight).and_then(Binding::trouble_in_full),

@@ -6,16 +6,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::impact::Impact;
-use super::model::{Phase, Sight};
+use super::model::{Phase, ViewContext};
 use super::run::phase;
 use crate::api::keys::{CREATED_BY, HOLD, NOTE, RESTORES, STARTED_BY};
 use crate::api::{APPROVED, INITIALIZED, Run, RunState, SUCCEEDED, Side, TaskType, parse_index};
-use crate::content::{Envelopes, Shelf};
-use crate::fleet::Fleet;
+use crate::content::{ContentCache, Envelopes};
+use crate::fleet::PlacementModel;
 use crate::rollout::impact::Holdings;
 use crate::rollout::rejection;
 use crate::rollout::run_stages::progress;
-use crate::rollout::shipment::{Destination, Shipment};
+use crate::rollout::shipment::{Destination, ReleaseContent};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,7 +27,8 @@ pub struct Release {
     pub restores: Option<String>,
     /// Against what the runs before it had left on the clusters.
     pub changes: Option<String>,
-    pub deeds: Vec<Deed>,
+    #[serde(rename = "deeds")]
+    pub audit_trail: Vec<AuditEntry>,
     pub phase: Phase,
     /// How it ended, or where it stands.
     pub message: String,
@@ -36,7 +37,7 @@ pub struct Release {
 }
 
 #[derive(Serialize)]
-pub struct Deed {
+pub struct AuditEntry {
     pub action: Action,
     pub user: Option<String>,
     pub time: Option<Timestamp>,
@@ -55,10 +56,14 @@ pub enum Action {
 }
 
 /// The last `count` runs, newest first.
-pub fn history(fleet: &Fleet, count: usize, Sight { settings, shelf, .. }: Sight) -> Vec<Release> {
-    let mut releases = releases(fleet, count);
+pub fn history(
+    model: &PlacementModel,
+    count: usize,
+    ViewContext { settings, content, .. }: ViewContext,
+) -> Vec<Release> {
+    let mut releases = releases(model, count);
     let names: HashSet<_> = releases.iter().map(|release| release.run.as_str()).collect();
-    let mut impacts = impacts_in_turn(&names, fleet, shelf, settings.envelopes);
+    let mut impacts = impacts_in_turn(&names, model, content, settings.envelopes);
     for release in &mut releases {
         release.changes = impacts.remove(&release.run).map(|impact| impact.summary);
     }
@@ -66,9 +71,9 @@ pub fn history(fleet: &Fleet, count: usize, Sight { settings, shelf, .. }: Sight
 }
 
 /// The same without their changes, which take content to tell.
-pub fn releases(fleet: &Fleet, count: usize) -> Vec<Release> {
-    let runs = fleet.runs_by_age();
-    let mut holders = holders(&runs, fleet);
+pub fn releases(model: &PlacementModel, count: usize) -> Vec<Release> {
+    let runs = model.runs_by_age();
+    let mut holders = holders(&runs, model);
     let release = |run: &Run| Release {
         run: run.metadata.name.clone(),
         created: run.metadata.creation_timestamp,
@@ -76,8 +81,8 @@ pub fn releases(fleet: &Fleet, count: usize) -> Vec<Release> {
         strategy: run.spec.strategy_name.clone(),
         restores: run.metadata.annotation(RESTORES).map(Into::into),
         changes: None,
-        deeds: deeds(run, fleet),
-        phase: phase(run, fleet),
+        audit_trail: audit_trail(run, model),
+        phase: phase(run, model),
         message: ending(run),
         clusters: holders.remove(&*run.metadata.name).unwrap_or_default(),
     };
@@ -87,17 +92,17 @@ pub fn releases(fleet: &Fleet, count: usize) -> Vec<Release> {
 /// What each of the named runs that has a plan changes, against what the runs before it had left.
 pub fn impacts_in_turn(
     names: &HashSet<&str>,
-    fleet: &Fleet,
-    shelf: &Shelf,
+    model: &PlacementModel,
+    content: &ContentCache,
     version: Option<Envelopes>,
 ) -> HashMap<String, Impact> {
     let mut holdings = Holdings::default();
     let mut impacts = HashMap::new();
-    for run in fleet.runs_by_age() {
+    for run in model.runs_by_age() {
         if run.is_initialized() && names.contains(&*run.metadata.name) {
-            let shipment = Shipment::of_run(run, fleet, shelf);
-            let destinations = Destination::of_run(run, fleet);
-            let impact = Impact::new(shipment, &destinations, &holdings, (fleet, shelf), version);
+            let release = ReleaseContent::of_run(run, model, content);
+            let destinations = Destination::of_run(run, model);
+            let impact = Impact::new(release, &destinations, &holdings, (model, content), version);
             impacts.insert(run.metadata.name.clone(), impact);
         }
         holdings.add_progress(run);
@@ -106,8 +111,8 @@ pub fn impacts_in_turn(
 }
 
 /// By run name. A cluster counts for the last run that brought it what it has.
-pub(super) fn holders<'a>(runs: &[&'a Run], fleet: &Fleet) -> HashMap<&'a str, Vec<String>> {
-    let mut bindings = fleet.selected_bindings();
+pub(super) fn holders<'a>(runs: &[&'a Run], model: &PlacementModel) -> HashMap<&'a str, Vec<String>> {
+    let mut bindings = model.selected_bindings();
     let mut holders = HashMap::<_, Vec<_>>::new();
     for run in runs.iter().rev() {
         let records = run.status.stages.iter().flat_map(|stage| &stage.clusters);
@@ -136,27 +141,27 @@ fn ending(run: &Run) -> String {
     }
 }
 
-pub fn deeds(run: &Run, fleet: &Fleet) -> Vec<Deed> {
+pub fn audit_trail(run: &Run, model: &PlacementModel) -> Vec<AuditEntry> {
     let annotation = |key| run.metadata.annotation(key).map(str::to_owned);
-    let deed = |action, user, time| Deed { action, user, time, stage: None, note: None };
+    let entry = |action, user, time| AuditEntry { action, user, time, stage: None, note: None };
     let creator = annotation(CREATED_BY);
     let starter = annotation(STARTED_BY);
     let first = if creator.is_none() || creator == starter { Action::Started } else { Action::Created };
     let author = creator.clone().or(starter.clone());
-    let mut deeds =
-        vec![Deed { note: annotation(NOTE), ..deed(first, author, run.metadata.creation_timestamp) }];
+    let mut audit_trail =
+        vec![AuditEntry { note: annotation(NOTE), ..entry(first, author, run.metadata.creation_timestamp) }];
 
     for stage in &run.status.stages {
         let tasks = Side::BOTH.into_iter().filter_map(|side| stage.task(side, TaskType::Approval));
         for task in tasks.filter(|task| task.waiver().is_none()) {
-            let request = fleet.approvals.get(&task.approval_request_name).filter(|it| it.opens_gate());
+            let request = model.approvals.get(&task.approval_request_name).filter(|it| it.opens_gate());
             if task.has_passed() || (task.has_asked() && request.is_some()) {
                 let answer = request.and_then(|request| request.status.conditions.get(APPROVED));
                 let approver = request.and_then(|request| request.approver()).map(Into::into);
-                deeds.push(Deed {
+                audit_trail.push(AuditEntry {
                     stage: Some(stage.stage_name.clone()),
                     note: answer.map(|it| it.message.to_string()).filter(|note| !note.is_empty()),
-                    ..deed(Action::Approved, approver, answer.map(|it| it.last_transition_time()))
+                    ..entry(Action::Approved, approver, answer.map(|it| it.last_transition_time()))
                 });
             }
         }
@@ -165,32 +170,33 @@ pub fn deeds(run: &Run, fleet: &Fleet) -> Vec<Deed> {
         let own_words = format!("stopped by {}", stop.user);
         let note =
             stop.hold.map(|hold| hold.trim_start_matches(&own_words).trim_start_matches(": ").to_owned());
-        deeds.push(Deed {
+        audit_trail.push(AuditEntry {
             note: note.filter(|note| !note.is_empty()),
-            ..deed(Action::Stopped, Some(stop.user), Some(stop.time))
+            ..entry(Action::Stopped, Some(stop.user), Some(stop.time))
         });
     }
-    if let Some(it) = rejection::of(run, fleet) {
-        deeds.push(Deed {
+    if let Some(it) = rejection::of(run, model) {
+        audit_trail.push(AuditEntry {
             stage: Some(it.stage),
             note: Some(it.reason),
-            ..deed(Action::Rejected, it.user, Some(it.time))
+            ..entry(Action::Rejected, it.user, Some(it.time))
         });
     }
-    deeds.sort_by_key(|deed| deed.time.unwrap_or(Timestamp::MAX));
+    audit_trail.sort_by_key(|entry| entry.time.unwrap_or(Timestamp::MAX));
     // The times of these are not recorded.
     if creator.is_some() && starter.is_some() && creator != starter {
         // It came after the last stop, unless the run has stayed stopped.
-        let mut stops = deeds.iter().enumerate().filter(|(_, it)| matches!(it.action, Action::Stopped)).rev();
+        let mut stops =
+            audit_trail.iter().enumerate().filter(|(_, it)| matches!(it.action, Action::Stopped)).rev();
         let stayed = run.spec.state == RunState::Stop && run.rejection().is_none();
         let at = stops.nth(usize::from(stayed)).map_or(0, |(at, _)| at) + 1;
-        deeds.insert(at, deed(Action::Started, starter, None));
+        audit_trail.insert(at, entry(Action::Started, starter, None));
     }
     for exemption in run.exemptions() {
-        deeds.push(Deed {
+        audit_trail.push(AuditEntry {
             note: Some(exemption.reason),
-            ..deed(Action::Exempted, Some(exemption.user), None)
+            ..entry(Action::Exempted, Some(exemption.user), None)
         });
     }
-    deeds
+    audit_trail
 }

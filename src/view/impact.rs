@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use crate::api::{Manifest, Run};
 use crate::content::changes::{self, ObjectChange};
-use crate::content::{Envelopes, Flaw, Gap, Shelf};
-use crate::fleet::Fleet;
+use crate::content::{ContentCache, Envelopes, Flaw, Unavailable};
+use crate::fleet::PlacementModel;
 use crate::rollout::impact::{self, Group, Holdings, Outcome};
-use crate::rollout::shipment::{Destination, Shipment};
+use crate::rollout::shipment::{Destination, ReleaseContent};
 use crate::text::{counted, listed};
 
 /// A line has room for these.
@@ -56,49 +56,54 @@ pub struct ObjectDiff<'a> {
 }
 
 /// Of a run, stored or proposed, or with none of what the hub has now.
-pub fn impact_of(run: Option<&Run>, fleet: &Fleet, shelf: &Shelf, version: Option<Envelopes>) -> Impact {
-    let (shipment, destinations) = match run {
-        Some(run) => (Shipment::of_run(run, fleet, shelf), Destination::of_run(run, fleet)),
-        None => (Shipment::next(fleet, None, shelf), Destination::of_placement(fleet)),
+pub fn impact_of(
+    run: Option<&Run>,
+    model: &PlacementModel,
+    content: &ContentCache,
+    version: Option<Envelopes>,
+) -> Impact {
+    let (release, destinations) = match run {
+        Some(run) => (ReleaseContent::of_run(run, model, content), Destination::of_run(run, model)),
+        None => (ReleaseContent::next(model, None, content), Destination::of_placement(model)),
     };
-    Impact::new(shipment, &destinations, &Holdings::of_bindings(fleet), (fleet, shelf), version)
+    Impact::new(release, &destinations, &Holdings::of_bindings(model), (model, content), version)
 }
 
 /// How the hub differs from what the clusters have, or will have once the run that is going on has ended.
-pub fn unreleased(fleet: &Fleet, shelf: &Shelf, version: Option<Envelopes>) -> Impact {
-    let going_on = fleet.current_release().filter(|run| run.is_open()).and_then(Holdings::after_run);
-    let holdings = going_on.unwrap_or_else(|| Holdings::of_bindings(fleet));
+pub fn unreleased(model: &PlacementModel, content: &ContentCache, version: Option<Envelopes>) -> Impact {
+    let going_on = model.current_release().filter(|run| run.is_open()).and_then(Holdings::after_run);
+    let holdings = going_on.unwrap_or_else(|| Holdings::of_bindings(model));
     Impact::new(
-        Shipment::next(fleet, None, shelf),
-        &Destination::of_placement(fleet),
+        ReleaseContent::next(model, None, content),
+        &Destination::of_placement(model),
         &holdings,
-        (fleet, shelf),
+        (model, content),
         version,
     )
 }
 
 impl Impact {
     pub(super) fn new<'a>(
-        shipment: Result<Shipment<'a>, Gap>,
+        release: Result<ReleaseContent<'a>, Unavailable>,
         destinations: &[Destination<'a>],
         holdings: &Holdings<'a>,
-        (fleet, shelf): (&'a Fleet, &'a Shelf),
+        (model, content): (&'a PlacementModel, &'a ContentCache),
         version: Option<Envelopes>,
     ) -> Self {
-        let mut view = Self { placement: fleet.key.to_string(), ..Self::default() };
-        let shipment = match shipment {
-            Ok(shipment) => shipment,
-            Err(gap) => {
+        let mut view = Self { placement: model.key.to_string(), ..Self::default() };
+        let release = match release {
+            Ok(release) => release,
+            Err(cause) => {
                 return Self {
-                    summary: format!("not known: {gap}"),
-                    unchecked: vec![gap.to_string()],
+                    summary: format!("not known: {cause}"),
+                    unchecked: vec![cause.to_string()],
                     ..view
                 };
             }
         };
-        let (assumed, doubt) = shipment.assumed_version(version);
+        let (assumed, doubt) = release.assumed_version(version);
         view.unchecked.extend(doubt);
-        let groups = impact::groups(&shipment, destinations, holdings, (fleet, shelf), assumed);
+        let groups = impact::groups(&release, destinations, holdings, (model, content), assumed);
         view.groups = groups.into_iter().map(OutcomeView::of).collect();
         Self { summary: summary(&view.groups), ..view }
     }

@@ -13,9 +13,9 @@ mod run;
 mod words;
 
 pub use checks::ChecksView;
-pub use cluster::{ClusterView, Standing};
+pub use cluster::{ClusterState, ClusterView};
 pub use concern::Concern;
-pub use history::{Deed, Release, deeds, history, impacts_in_turn, releases};
+pub use history::{AuditEntry, Release, audit_trail, history, impacts_in_turn, releases};
 pub use impact::{Impact, OutcomeKind, OutcomeView, impact_of, unreleased, yaml};
 pub use model::*;
 pub use placement::{Holding, holdings};
@@ -23,34 +23,38 @@ pub use run::{clusters_of_run, of_run};
 pub use words::{age, by_cause, capitalized, span};
 
 use crate::api::{Placement, Run};
-use crate::fleet::PartialFleet;
+use crate::fleet::PartialModel;
 use crate::rollout::succession::is_overtaken;
 
 /// The current run and every other that could still move, or else the placement itself, which comes last.
-pub fn rollouts(partial: &PartialFleet, sight: Sight) -> Vec<Rollout> {
-    each_rollout(partial, |run| of_run(run, partial, sight), |it| placement::of_placement(it, partial, sight))
+pub fn rollouts(partial: &PartialModel, view_context: ViewContext) -> Vec<Rollout> {
+    each_rollout(
+        partial,
+        |run| of_run(run, partial, view_context),
+        |it| placement::of_placement(it, partial, view_context),
+    )
 }
 
 /// The same with no suggested commands, each of which takes planning a run to judge.
-pub fn rollouts_without_advice(partial: &PartialFleet, sight: Sight) -> Vec<Rollout> {
-    let of_run = |run: &Run| run::without_advice(run, partial, sight);
-    each_rollout(partial, of_run, |it| placement::without_advice(it, partial, sight))
+pub fn rollouts_without_advice(partial: &PartialModel, view_context: ViewContext) -> Vec<Rollout> {
+    let of_run = |run: &Run| run::without_advice(run, partial, view_context);
+    each_rollout(partial, of_run, |it| placement::without_advice(it, partial, view_context))
 }
 
 fn each_rollout(
-    partial: &PartialFleet,
+    partial: &PartialModel,
     of_run: impl Fn(&Run) -> Rollout,
     of_placement: impl Fn(&Placement) -> Rollout,
 ) -> Vec<Rollout> {
-    let fleet = partial.seen();
-    let current = fleet.current_release().map(|run| &run.metadata.name);
+    let model = partial.seen();
+    let current = model.current_release().map(|run| &run.metadata.name);
     let mut rollouts = Vec::new();
-    for run in fleet.runs_by_age() {
-        if (run.is_in_play() && !is_overtaken(run, fleet)) || current == Some(&run.metadata.name) {
+    for run in model.runs_by_age() {
+        if (run.is_in_play() && !is_overtaken(run, model)) || current == Some(&run.metadata.name) {
             rollouts.push(of_run(run));
         }
     }
-    if let (None, Some(placement)) = (current, fleet.placement()) {
+    if let (None, Some(placement)) = (current, model.placement()) {
         rollouts.push(of_placement(placement));
     }
     rollouts

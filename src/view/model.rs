@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::checks::ChecksView;
 use crate::api::{Exemption, FailureCause, Kind, Meta, Rejection, Run, Waiver};
-use crate::content::Shelf;
-use crate::fleet::{PartialFleet, Unread};
+use crate::content::ContentCache;
+use crate::fleet::{PartialModel, Unread};
 use crate::rollout::policy::freeze;
 use crate::rollout::policy::unreadable::unreadable;
 use crate::rollout::rolling::StallReason;
@@ -15,11 +15,11 @@ use crate::rules::Settings;
 
 /// What a view is made with, besides the fleet.
 #[derive(Clone, Copy)]
-pub struct Sight<'a> {
+pub struct ViewContext<'a> {
     pub now: Timestamp,
     /// The server's, to tell what it would admit.
     pub settings: &'a Settings,
-    pub shelf: &'a Shelf,
+    pub content: &'a ContentCache,
 }
 
 #[derive(Default, Serialize)]
@@ -76,31 +76,31 @@ pub struct FreezeView {
 
 impl Rollout {
     /// Of a run, or with none, of the placement that `meta` belongs to.
-    pub(super) fn new(meta: &Meta, run: Option<&Run>, partial: &PartialFleet, now: Timestamp) -> Self {
-        let fleet = partial.seen();
+    pub(super) fn new(meta: &Meta, run: Option<&Run>, partial: &PartialModel, now: Timestamp) -> Self {
+        let model = partial.seen();
         let key = meta.key();
-        let frozen = if run.is_none_or(Run::is_open) { freeze::frozen(fleet, run, now) } else { None };
+        let frozen = if run.is_none_or(Run::is_open) { freeze::frozen(model, run, now) } else { None };
         let mut view = Self {
             kind: if run.is_some() { Kind::Run } else { Kind::Placement }.name(key.scope()),
             name: key.name,
             namespace: key.namespace,
-            placement: fleet.key.name.clone(),
+            placement: model.key.name.clone(),
             created: meta.creation_timestamp,
-            policies: fleet.applicable_policies().map(|(name, _)| name.into()).collect(),
+            policies: model.applicable_policies().map(|(name, _)| name.into()).collect(),
             freeze: frozen.map(|frozen| FreezeView {
                 policy: frozen.policy.into(),
                 window: frozen.window.into(),
                 until: frozen.until,
                 message: frozen.to_string(),
             }),
-            policy_fault: unreadable(fleet).map(|it| PolicyWait::Unreadable(it).to_string()),
+            policy_fault: unreadable(model).map(|it| PolicyWait::Unreadable(it).to_string()),
             clusters_known: true,
             ..Self::default()
         };
         view.has_all(partial, Kind::RolloutPolicy);
         view.has_all(partial, Kind::MemberCluster);
-        let selected = fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
-        for member in selected.filter_map(|binding| fleet.member(&binding.spec.target_cluster)) {
+        let selected = model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+        for member in selected.filter_map(|binding| model.member(&binding.spec.target_cluster)) {
             let cluster = || member.metadata.name.clone();
             if let Some(reason) = member.maintenance() {
                 view.maintenance.push(Trouble { cluster: cluster(), cause: reason.into() });
@@ -129,7 +129,7 @@ impl Rollout {
     }
 
     /// Whether every object of the kind was read. If not, the view says so.
-    pub(super) fn has_all(&mut self, partial: &PartialFleet, kind: Kind) -> bool {
+    pub(super) fn has_all(&mut self, partial: &PartialModel, kind: Kind) -> bool {
         let Err(Unread(plural)) = partial.with_all(&[kind]) else { return true };
         self.unread.push(plural);
         false

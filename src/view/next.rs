@@ -1,9 +1,9 @@
 //! The commands that a view suggests. One that admission would refuse is left out, and the view says why.
 
-use super::model::{Next, Phase, Rollout, Sight};
+use super::model::{Next, Phase, Rollout, ViewContext};
 use crate::api::keys::{MAINTENANCE, NOT_ROLLED_BACK};
 use crate::api::{Key, Kind, Run};
-use crate::fleet::PartialFleet;
+use crate::fleet::PartialModel;
 use crate::rollout::checks::gate::LastGate;
 use crate::rollout::gates::Gates;
 use crate::rollout::requests::{NewRun, RunOptions, released_strategies, usual_strategy};
@@ -25,13 +25,13 @@ const STRATEGIES_OFFERED: usize = 3;
 
 pub struct Adviser<'a> {
     pub view: &'a mut Rollout,
-    pub partial: &'a PartialFleet,
-    pub sight: Sight<'a>,
+    pub partial: &'a PartialModel,
+    pub view_context: ViewContext<'a>,
 }
 
 impl Adviser<'_> {
     pub fn on_run(&mut self, run: &Run) {
-        let fleet = self.partial.seen();
+        let model = self.partial.seen();
         let name = &run.metadata.name;
         if let Some(cause) = run.metadata.annotation(NOT_ROLLED_BACK)
             && matches!(self.view.phase, Phase::Failed | Phase::Stopping | Phase::Stopped)
@@ -40,28 +40,30 @@ impl Adviser<'_> {
                 .obstacles
                 .push(format!("It was not rolled back automatically: {}", one_line(cause, 800)));
         }
-        let current = fleet.current_run().filter(|current| current.metadata.name != *name);
+        let current = model.current_run().filter(|current| current.metadata.name != *name);
         let halted =
-            succession::run_ahead_at(run, fleet, run.status.current_stage()).filter(|it| !it.is_active());
+            succession::run_ahead_at(run, model, run.status.current_stage()).filter(|it| !it.is_active());
         let has_given_way =
             |current: &Run| current.is_active() && !succession::may_run_beside(run, current, true);
-        let failure =
-            auto_rollback::due(fleet, self.sight.now).filter(|failure| failure.run.metadata.name == *name);
-        if failure.is_some_and(|it| it.rollback(self.partial, self.sight.settings.mode.loops()).is_ok()) {
+        let failure = auto_rollback::due(model, self.view_context.now)
+            .filter(|failure| failure.run.metadata.name == *name);
+        if failure
+            .is_some_and(|it| it.rollback(self.partial, self.view_context.settings.mode.loops()).is_ok())
+        {
             return self.offer(
                 "for its automatic rollback, which is being prepared",
                 "status",
-                &fleet.key.name,
+                &model.key.name,
             );
         }
-        if let Some(undo) = current.filter(|current| current.metadata.name == run_names::undoing(run, fleet))
+        if let Some(undo) = current.filter(|current| current.metadata.name == run_names::undoing(run, model))
         {
             return self.offer("for its automatic rollback", "status", &undo.metadata.name);
         }
         match (self.view.phase, current, halted) {
-            (Phase::Succeeded, None, _) if !left_to_catch_up(run, fleet).is_empty() => {
+            (Phase::Succeeded, None, _) if !left_to_catch_up(run, model).is_empty() => {
                 let aim = "for the clusters that it passed over";
-                return if run.is_meant_as_rollback() {
+                return if run.claims_rollback() {
                     self.offer_rollback(aim)
                 } else {
                     self.offer_new_run(aim)
@@ -99,7 +101,7 @@ impl Adviser<'_> {
         }
         let has_started =
             run.status.stages.iter().flat_map(|stage| &stage.clusters).any(|it| it.has_started());
-        if has_started && !(run.is_meant_as_rollback() && run.is_active()) {
+        if has_started && !(run.claims_rollback() && run.is_active()) {
             self.offer_rollback("to go back");
         }
     }
@@ -111,16 +113,16 @@ impl Adviser<'_> {
     }
 
     fn obstacle(&self, old: Option<&Run>, new: Run) -> Option<String> {
-        let fleet = self.partial.with_all(&TO_JUDGE).ok()?;
-        let Sight { now, settings, shelf } = self.sight;
-        obstacle_to_start((old, new), (fleet, shelf), settings, now).map(|finding| finding.cause())
+        let model = self.partial.with_all(&TO_JUDGE).ok()?;
+        let ViewContext { now, settings, content } = self.view_context;
+        obstacle_to_start((old, new), (model, content), settings, now).map(|finding| finding.cause())
     }
 
     fn offer_approval(&mut self, run: &Run) {
-        let fleet = self.partial.seen();
-        let approve = succession::runs_ahead(run, fleet).chain([run]).find_map(|run| {
-            let (_, request) = Gates::of(run, fleet, self.sight.now).ok()?.open_request()?;
-            if LastGate::of(run, fleet).is_some_and(|gate| gate.unpassed(self.sight.now).is_some()) {
+        let model = self.partial.seen();
+        let approve = succession::runs_ahead(run, model).chain([run]).find_map(|run| {
+            let (_, request) = Gates::of(run, model, self.view_context.now).ok()?.open_request()?;
+            if LastGate::of(run, model).is_some_and(|gate| gate.unpassed(self.view_context.now).is_some()) {
                 return None;
             }
             Some(Next { aim: "to go on", command: commands::answer("approve", run, &request.spec.stage) })
@@ -132,7 +134,7 @@ impl Adviser<'_> {
 
     fn offer_maintenance(&mut self) {
         let awaited = self.view.silent.iter().find(|it| self.view.in_flight.contains(&it.cluster));
-        if let Some(silent) = awaited.filter(|_| self.sight.settings.mode.drives_runs()) {
+        if let Some(silent) = awaited.filter(|_| self.view_context.settings.mode.drives_runs()) {
             let member = Key::parse(&silent.cluster).kubectl_args(Kind::MemberCluster);
             let command = format!("kubectl annotate {member} {MAINTENANCE}='no heartbeat'");
             self.view.next.push(Next { aim: "to go past the cluster without heartbeat", command });
@@ -150,26 +152,26 @@ impl Adviser<'_> {
     }
 
     pub fn offer_new_run(&mut self, aim: &'static str) {
-        let fleet = self.partial.seen();
-        let usual = usual_strategy(fleet).filter(|usual| !usual.is_empty());
+        let model = self.partial.seen();
+        let usual = usual_strategy(model).filter(|usual| !usual.is_empty());
         let last =
-            usual.or(released_strategies(fleet).pop()).filter(|last| fleet.strategies.get(last).is_some());
+            usual.or(released_strategies(model).pop()).filter(|last| model.strategies.get(last).is_some());
         let mut refusal = "there is no strategy to release it by".to_owned();
         let mut admitted = Vec::new();
-        for strategy in last.map_or_else(|| fleet.strategies.names().collect(), |last| vec![last]) {
+        for strategy in last.map_or_else(|| model.strategies.names().collect(), |last| vec![last]) {
             let options = RunOptions { strategy: Some(strategy.into()), ..RunOptions::default() };
             let Ok(new) = NewRun::start(self.partial, options, None, None) else { return };
             match self.obstacle(None, new.run()) {
                 Some(cause) => refusal = cause,
-                None if usual == Some(strategy) => admitted.push(commands::fleetgate("start", &fleet.key)),
-                None => admitted.push(commands::start(&fleet.key, strategy)),
+                None if usual == Some(strategy) => admitted.push(commands::fleetgate("start", &model.key)),
+                None => admitted.push(commands::start(&model.key, strategy)),
             }
             if admitted.len() == STRATEGIES_OFFERED {
                 break;
             }
         }
         if !self.partial.has_all(Kind::Strategy) {
-            admitted.extend(usual.map(|_| commands::fleetgate("start", &fleet.key)));
+            admitted.extend(usual.map(|_| commands::fleetgate("start", &model.key)));
         } else if admitted.is_empty() && self.view.obstacles.is_empty() {
             self.view.obstacles.push(format!("No new run can be started now: {refusal}"));
         }

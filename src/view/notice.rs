@@ -4,10 +4,10 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::model::{Next, Sight};
+use super::model::{Next, ViewContext};
 use super::run::of_run;
 use crate::api::{Key, Kind, NoticeKind, Run};
-use crate::fleet::PartialFleet;
+use crate::fleet::PartialModel;
 use crate::rollout::commands;
 use crate::rollout::notices::RunEvent;
 use crate::text::{both_ends, one_line};
@@ -40,8 +40,8 @@ pub struct Notice {
 
 impl Notice {
     /// `run` is as it is now, or as it last was.
-    pub fn new(event: &RunEvent, run: &Run, partial: &PartialFleet, sight: Sight) -> Self {
-        let view = of_run(run, partial, sight);
+    pub fn new(event: &RunEvent, run: &Run, partial: &PartialModel, view_context: ViewContext) -> Self {
+        let view = of_run(run, partial, view_context);
         let key = run.metadata.key();
         let details = view.run.unwrap_or_default();
         let mut next = view.next;

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::cluster::{ClusterView, Standing};
+use super::cluster::{ClusterState, ClusterView};
 use super::history::holders;
-use super::model::{Phase, RollingDetails, Rollout, Sight, Trouble, Underway};
+use super::model::{Phase, RollingDetails, Rollout, Trouble, Underway, ViewContext};
 use super::next::Adviser;
 use crate::api::{Binding, Kind, Placement, ROLLOUT_STARTED, RollingUpdate};
-use crate::fleet::{Fleet, PartialFleet};
+use crate::fleet::{PartialModel, PlacementModel};
 
 use crate::rollout::rolling::{self, BindingFacts, FirstSeen, Health, Stall, StallReason};
 use crate::rollout::wait::PolicyWait;
@@ -18,37 +18,37 @@ use crate::text::counted;
 /// The default of `--stuck-after`, which the hub does not record.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
-pub fn of_placement(placement: &Placement, partial: &PartialFleet, sight: Sight) -> Rollout {
-    let mut view = without_advice(placement, partial, sight);
+pub fn of_placement(placement: &Placement, partial: &PartialModel, view_context: ViewContext) -> Rollout {
+    let mut view = without_advice(placement, partial, view_context);
     if view.phase == Phase::NotStarted {
-        Adviser { view: &mut view, partial, sight }.offer_new_run("to release it");
+        Adviser { view: &mut view, partial, view_context }.offer_new_run("to release it");
     }
     view
 }
 
-pub fn without_advice(placement: &Placement, partial: &PartialFleet, sight: Sight) -> Rollout {
-    let now = sight.now;
+pub fn without_advice(placement: &Placement, partial: &PartialModel, view_context: ViewContext) -> Rollout {
+    let now = view_context.now;
     let mut view = Rollout::new(&placement.metadata, None, partial, now);
     view.is_rolling = !placement.is_staged();
     view.clusters_known = partial.has_all(Kind::Binding);
     let needed: &[Kind] =
         if placement.is_staged() { &[Kind::Run] } else { &[Kind::Binding, Kind::ResourceSnapshot] };
-    let fleet = match partial.with_all(needed) {
-        Ok(fleet) => fleet,
+    let model = match partial.with_all(needed) {
+        Ok(model) => model,
         Err(unread) => {
             view.message = unread.to_string();
             view.unread.push(unread.0);
             return view;
         }
     };
-    view.clusters.total = fleet.selected_bindings().len();
+    view.clusters.total = model.selected_bindings().len();
     if placement.is_staged() {
         view.has_all(partial, Kind::Binding);
         view.has_all(partial, Kind::Strategy);
 
         return Rollout { phase: Phase::NotStarted, message: "it has no run".into(), ..view };
     }
-    match rolling::settings(placement, fleet) {
+    match rolling::settings(placement, model) {
         Ok(settings) => of_rolling_update(view, placement, &settings, partial, now),
         Err(stall) => Rollout { phase: Phase::Stuck, message: stall.message, ..view },
     }
@@ -62,9 +62,9 @@ struct Target {
 }
 
 impl Target {
-    fn new(settings: &RollingUpdate, fleet: &Fleet, now: Timestamp) -> Self {
+    fn new(settings: &RollingUpdate, model: &PlacementModel, now: Timestamp) -> Self {
         let unavailable_period = SignedDuration::from_secs(settings.unavailable_period_seconds.max(0));
-        Self { latest: fleet.latest_snapshot(), unavailable_period, now }
+        Self { latest: model.latest_snapshot(), unavailable_period, now }
     }
 
     /// One that waits for a new override is on the right snapshot, and only a condition says that it is
@@ -78,28 +78,28 @@ impl Target {
         rolling::health(binding, &FirstSeen::default(), self.unavailable_period, self.now)
     }
 
-    fn standing(&self, binding: &Binding, fleet: &Fleet) -> Standing {
+    fn state(&self, binding: &Binding, model: &PlacementModel) -> ClusterState {
         let is_behind = self.is_behind(binding);
         let is_ready = self.health(binding).is_ready();
-        if (is_behind || !is_ready) && fleet.maintenance(&binding.spec.target_cluster).is_some() {
-            return Standing::Skipped;
+        if (is_behind || !is_ready) && model.maintenance(&binding.spec.target_cluster).is_some() {
+            return ClusterState::Skipped;
         }
-        match own_standing(binding, is_ready, self.now) {
-            Standing::Done | Standing::InFlight if is_behind => Standing::Ahead,
-            standing => standing,
+        match own_state(binding, is_ready, self.now) {
+            ClusterState::Done | ClusterState::InFlight if is_behind => ClusterState::Ahead,
+            state => state,
         }
     }
 }
 
 /// How a cluster is doing with whatever it has been given.
-fn own_standing(binding: &Binding, is_ready: bool, now: Timestamp) -> Standing {
+fn own_state(binding: &Binding, is_ready: bool, now: Timestamp) -> ClusterState {
     let is_starting = binding.is_starting()
         && binding.started_at().is_some_and(|since| now.duration_since(since) < STUCK_AFTER);
     match binding.trouble_in_full() {
-        _ if binding.snapshot_index().is_none() => Standing::Ahead,
-        _ if is_ready => Standing::Done,
-        Some(cause) if !is_starting => Standing::Failing(cause),
-        _ => Standing::InFlight,
+        _ if binding.snapshot_index().is_none() => ClusterState::Ahead,
+        _ if is_ready => ClusterState::Done,
+        Some(cause) if !is_starting => ClusterState::Failing(cause),
+        _ => ClusterState::InFlight,
     }
 }
 
@@ -113,23 +113,23 @@ pub struct Holding {
 }
 
 /// The selected clusters by what they have, from the newest snapshot.
-pub fn holdings(fleet: &Fleet, now: Timestamp) -> Vec<Holding> {
-    let rolled = fleet.placement().filter(|placement| !placement.is_staged());
-    let settings = rolled.and_then(|placement| rolling::settings(placement, fleet).ok());
-    let target = settings.map(|settings| Target::new(&settings, fleet, now));
-    let holders = holders(&fleet.runs_by_age(), fleet);
+pub fn holdings(model: &PlacementModel, now: Timestamp) -> Vec<Holding> {
+    let rolled = model.placement().filter(|placement| !placement.is_staged());
+    let settings = rolled.and_then(|placement| rolling::settings(placement, model).ok());
+    let target = settings.map(|settings| Target::new(&settings, model, now));
+    let holders = holders(&model.runs_by_age(), model);
     let mut runs = HashMap::new();
     for (&run, clusters) in &holders {
         runs.extend(clusters.iter().map(|cluster| (cluster.as_str(), run)));
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (name, binding) in fleet.selected_bindings().into_iter().collect::<BTreeMap<_, _>>() {
-        let standing = match &target {
-            Some(target) => target.standing(binding, fleet),
-            None => own_standing(binding, binding.is_done(), now),
+    for (name, binding) in model.selected_bindings().into_iter().collect::<BTreeMap<_, _>>() {
+        let state = match &target {
+            Some(target) => target.state(binding, model),
+            None => own_state(binding, binding.is_done(), now),
         };
         let release = (binding.snapshot_index(), runs.get(name).copied());
-        groups.entry(release).or_default().push(ClusterView::new(name, standing, Some(binding), fleet, now));
+        groups.entry(release).or_default().push(ClusterView::new(name, state, Some(binding), model, now));
     }
     let newest_first = groups.into_iter().rev();
     newest_first
@@ -141,21 +141,21 @@ fn of_rolling_update(
     mut view: Rollout,
     placement: &Placement,
     settings: &RollingUpdate,
-    partial: &PartialFleet,
+    partial: &PartialModel,
     now: Timestamp,
 ) -> Rollout {
-    let fleet = partial.seen();
-    let target = Target::new(settings, fleet, now);
+    let model = partial.seen();
+    let target = Target::new(settings, model, now);
     let latest = target.latest;
     let health = |binding: &Binding| target.health(binding);
-    for binding in fleet.bindings.iter().filter(|it| it.is_selected()) {
+    for binding in model.bindings.iter().filter(|it| it.is_selected()) {
         let cluster = || binding.spec.target_cluster.to_string();
-        match target.standing(binding, fleet) {
-            Standing::Ahead => {}
-            Standing::Done => view.clusters.done += 1,
-            Standing::Skipped => view.clusters.skipped += 1,
-            Standing::Failing(cause) => view.failing.push(Trouble { cluster: cluster(), cause }),
-            Standing::InFlight => view.add_in_flight(Underway {
+        match target.state(binding, model) {
+            ClusterState::Ahead => {}
+            ClusterState::Done => view.clusters.done += 1,
+            ClusterState::Skipped => view.clusters.skipped += 1,
+            ClusterState::Failing(cause) => view.failing.push(Trouble { cluster: cluster(), cause }),
+            ClusterState::InFlight => view.add_in_flight(Underway {
                 cluster: cluster(),
                 since: binding.started_at(),
                 waiting_for: binding.trouble_in_full(),
@@ -166,31 +166,31 @@ fn of_rolling_update(
     view.clusters.in_flight = view.in_flight.len();
     view.clusters.failing = view.failing.len();
 
-    let limits = rolling::limits(placement, settings, fleet);
-    let surveyed = rolling::survey(placement, fleet, |binding| BindingFacts {
+    let limits = rolling::limits(placement, settings, model);
+    let surveyed = rolling::survey(placement, model, |binding| BindingFacts {
         // Teams may seldom list member clusters, and the scheduler soon drops one that has left.
         is_member: !partial.has_all(Kind::MemberCluster)
-            || fleet.member(&binding.spec.target_cluster).is_some(),
+            || model.member(&binding.spec.target_cluster).is_some(),
         is_behind: target.is_behind(binding),
         health: health(binding),
     });
     let diagnosed =
-        || rolling::diagnose(limits, &surveyed, PolicyWait::of_all_clusters(fleet, None, now).as_ref());
-    let stall = rolling::stored_fault(fleet).or_else(diagnosed).filter(|stall| has_lasted(stall, fleet, now));
-    let standing = || fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+        || rolling::diagnose(limits, &surveyed, PolicyWait::of_all_clusters(model, None, now).as_ref());
+    let stall = rolling::stored_fault(model).or_else(diagnosed).filter(|stall| has_lasted(stall, model, now));
+    let standing = || model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     let details = RollingDetails {
         max_unavailable: limits.unavailable,
         max_surge: limits.surge,
         ready: standing().filter(|binding| health(binding).is_ready()).count(),
         must_stay_ready: limits.floor(),
-        to_remove: fleet
+        to_remove: model
             .bindings
             .iter()
-            .filter(|it| !it.is_selected() && fleet.maintenance(&it.spec.target_cluster).is_none())
+            .filter(|it| !it.is_selected() && model.maintenance(&it.spec.target_cluster).is_none())
             .count(),
         apply_strategy: format!("{:?}", placement.spec.apply_strategy().apply_type),
         bindings: standing().count(),
-        bindings_out_of_sync: rolling::out_of_sync(placement, fleet).count(),
+        bindings_out_of_sync: rolling::out_of_sync(placement, model).count(),
         stall: stall.as_ref().map(|stall| stall.reason),
     };
     let counts = view.clusters;
@@ -218,12 +218,12 @@ fn of_rolling_update(
 }
 
 /// Every healthy rollout waits for clusters between its steps.
-fn has_lasted(stall: &Stall, fleet: &Fleet, now: Timestamp) -> bool {
+fn has_lasted(stall: &Stall, model: &PlacementModel, now: Timestamp) -> bool {
     let has_just_moved = |binding: &Binding| {
         binding
             .started_at()
             .max(binding.metadata.deletion_timestamp)
             .is_some_and(|at| now.duration_since(at) < STUCK_AFTER)
     };
-    stall.reason != StallReason::WaitingForClusters || !fleet.bindings.iter().any(has_just_moved)
+    stall.reason != StallReason::WaitingForClusters || !model.bindings.iter().any(has_just_moved)
 }

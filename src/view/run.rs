@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::cluster::{ClusterView, Standing};
+use super::cluster::{ClusterState, ClusterView};
 use super::model::{
-    Counts, Phase, Rollout, RunDetails, Sight, StageView, TaskState, TaskView, Trouble, Underway,
+    Counts, Phase, Rollout, RunDetails, StageView, TaskState, TaskView, Trouble, Underway, ViewContext,
 };
 use super::next::Adviser;
 use crate::api::keys::{CREATED_BY, FOLLOWS, HOLD, NOTE, RESTORES, STARTED_BY, SUPERSEDES};
@@ -12,7 +12,7 @@ use crate::api::{
     BLOCKED, Binding, ClusterStatus, ConditionKind, FLEET_CHANGED, Hold, IN_MAINTENANCE, INITIALIZED, Kind,
     PROGRESSING, Run, RunState, STARTED, SUCCEEDED, Side, StageId, TaskType, parse_index,
 };
-use crate::fleet::{Fleet, PartialFleet};
+use crate::fleet::{PartialModel, PlacementModel};
 use crate::rollout::gates::{Gate, GateState, Gates};
 use crate::rollout::policy::approvals;
 use crate::rollout::run_stages::{NoStages, RunStage, progress};
@@ -21,15 +21,15 @@ use crate::rollout::wait::{Wait, waiting_for_tasks};
 use crate::rollout::{rejection, succession, waiver};
 use crate::text::{counted, listed, quoted};
 
-pub fn of_run(run: &Run, partial: &PartialFleet, sight: Sight) -> Rollout {
-    let mut view = without_advice(run, partial, sight);
-    Adviser { view: &mut view, partial, sight }.on_run(run);
+pub fn of_run(run: &Run, partial: &PartialModel, view_context: ViewContext) -> Rollout {
+    let mut view = without_advice(run, partial, view_context);
+    Adviser { view: &mut view, partial, view_context }.on_run(run);
     view
 }
 
-pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) -> Rollout {
-    let fleet = partial.seen();
-    let now = sight.now;
+pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: ViewContext) -> Rollout {
+    let model = partial.seen();
+    let now = view_context.now;
     let mut view = Rollout::new(&run.metadata, Some(run), partial, now);
     for kind in [Kind::Run, Kind::Binding, Kind::Approval] {
         view.has_all(partial, kind);
@@ -38,7 +38,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) ->
     let is_beside = |other: &&Run| {
         other.is_in_play()
             && other.metadata.name != run.metadata.name
-            && !succession::is_overtaken(other, fleet)
+            && !succession::is_overtaken(other, model)
     };
     let mut details = RunDetails {
         strategy: run.spec.strategy_name.clone(),
@@ -46,7 +46,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) ->
         started_by: annotation(STARTED_BY),
         note: annotation(NOTE),
         restores: annotation(RESTORES),
-        rejection: rejection::of(run, fleet),
+        rejection: rejection::of(run, model),
         hold: annotation(HOLD),
         held_by_policy: run.is_held_by_policy(),
         failure: run.failure(),
@@ -54,7 +54,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) ->
         supersedes: annotation(SUPERSEDES),
         exemptions: run.exemptions(),
         fleet_changes: run.status.conditions.get(FLEET_CHANGED).map(|changed| changed.message.to_string()),
-        beside: fleet
+        beside: model
             .runs_by_age()
             .into_iter()
             .filter(is_beside)
@@ -62,7 +62,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) ->
             .collect(),
         ..RunDetails::default()
     };
-    let gates = Gates::of(run, fleet, now);
+    let gates = Gates::of(run, model, now);
     match &gates {
         Ok(gates) => {
             for stage in gates.stages.all() {
@@ -72,7 +72,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) ->
                     continue;
                 }
                 view.clusters += clusters;
-                let [before, after] = Side::BOTH.map(|side| tasks(gates, (stage, side), fleet, sight));
+                let [before, after] = Side::BOTH.map(|side| tasks(gates, (stage, side), model, view_context));
                 details.stages.push(StageView {
                     name: stage.record.stage_name.clone(),
                     clusters,
@@ -80,13 +80,13 @@ pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) ->
                     after,
                 });
             }
-            details.checks = super::checks::of_gates(gates, fleet);
+            details.checks = super::checks::of_gates(gates, model);
             // Whom a required approval takes depends on the clusters' labels.
             if let Some((gate, _)) = gates.open_request()
-                && let Some(plan) = StagePlan::of(run, fleet)
-                && (!fleet.requires_approval() || partial.has_all(Kind::MemberCluster))
+                && let Some(plan) = StagePlan::of(run, model)
+                && (!model.requires_approval() || partial.has_all(Kind::MemberCluster))
             {
-                details.approvers = approvals::approvers(&plan, fleet, (gate.stage.id, gate.side));
+                details.approvers = approvals::approvers(&plan, model, (gate.stage.id, gate.side));
             }
         }
         Err(NoStages::NotInitialized) => {}
@@ -95,7 +95,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) ->
             view.clusters_known = false;
         }
     }
-    view.phase = phase(run, fleet);
+    view.phase = phase(run, model);
     view.snapshot = parse_index(run.snapshot_index());
     view.message = details
         .rejection
@@ -111,13 +111,13 @@ pub(super) fn without_advice(run: &Run, partial: &PartialFleet, sight: Sight) ->
     view
 }
 
-pub(super) fn phase(run: &Run, fleet: &Fleet) -> Phase {
+pub(super) fn phase(run: &Run, model: &PlacementModel) -> Phase {
     let says = |kind: ConditionKind| {
         kind.find(&run.status.conditions).is_some_and(|it| it.observed_generation == run.metadata.generation)
     };
     match run.spec.state {
         _ if run.has_succeeded() => Phase::Succeeded,
-        _ if rejection::of(run, fleet).is_some() => Phase::Rejected,
+        _ if rejection::of(run, model).is_some() => Phase::Rejected,
         _ if run.is_finished() => Phase::Failed,
         _ if run.metadata.is_deleting() => Phase::Deleting,
         RunState::Run if run.fault().is_some() => Phase::Unknown,
@@ -134,7 +134,7 @@ pub(super) fn phase(run: &Run, fleet: &Fleet) -> Phase {
 }
 
 /// The binding says how a cluster is doing now. The run's record lags, and is final once it has a verdict.
-fn standing(gates: &Gates, stage: RunStage, record: &ClusterStatus) -> Standing {
+fn state(gates: &Gates, stage: RunStage, record: &ClusterStatus) -> ClusterState {
     // A cluster that is being emptied has no binding of this run's.
     let binding = stage.spec.and_then(|_| gates.targets().selected(record));
     let own = binding.and_then(|_| gates.targets().on_target(record));
@@ -143,28 +143,30 @@ fn standing(gates: &Gates, stage: RunStage, record: &ClusterStatus) -> Standing 
         binding.trouble_in_full().filter(|_| !binding.is_starting() || record.is_settled())
     };
     match (own, binding) {
-        _ if record.is_skipped() => Standing::Skipped,
-        (Some(own), _) if own.is_done() && (record.has_started() || record.has_failed()) => Standing::Done,
-        (Some(own), _) if let Some(cause) = fault(own) => Standing::Failing(cause),
+        _ if record.is_skipped() => ClusterState::Skipped,
+        (Some(own), _) if own.is_done() && (record.has_started() || record.has_failed()) => {
+            ClusterState::Done
+        }
+        (Some(own), _) if let Some(cause) = fault(own) => ClusterState::Failing(cause),
         _ if record.has_failed() => {
-            Standing::Failing(record.trouble().unwrap_or("it has not reported".into()))
+            ClusterState::Failing(record.trouble().unwrap_or("it has not reported".into()))
         }
         (None, Some(binding)) if record.has_succeeded() && binding.snapshot_index().is_none() => {
-            Standing::Failing("it was evicted, and no run has bound it again".into())
+            ClusterState::Failing("it was evicted, and no run has bound it again".into())
         }
-        _ if record.has_succeeded() => Standing::Done,
+        _ if record.has_succeeded() => ClusterState::Done,
         (Some(own), _) if record.has_started() || (stage.record.start_time.is_some() && !own.is_done()) => {
-            Standing::InFlight
+            ClusterState::InFlight
         }
         (None, Some(binding))
             if !record.has_started()
                 && let Some(cause) = fault(binding) =>
         {
-            Standing::Failing(format!("not reached by this run, and failing on what it has: {cause}"))
+            ClusterState::Failing(format!("not reached by this run, and failing on what it has: {cause}"))
         }
-        (_, None) if let Some(cause) = record.trouble() => Standing::Failing(cause),
-        (_, None) if record.has_started() => Standing::InFlight,
-        _ => Standing::Ahead,
+        (_, None) if let Some(cause) = record.trouble() => ClusterState::Failing(cause),
+        (_, None) if record.has_started() => ClusterState::InFlight,
+        _ => ClusterState::Ahead,
     }
 }
 
@@ -174,12 +176,12 @@ fn started_at(gates: &Gates, record: &ClusterStatus) -> Option<Timestamp> {
 }
 
 /// The clusters of each of [`RunDetails::stages`], and then those that the run empties.
-pub fn clusters_of_run(run: &Run, fleet: &Fleet, now: Timestamp) -> Vec<Vec<ClusterView>> {
-    let Ok(gates) = Gates::of(run, fleet, now) else { return Vec::new() };
+pub fn clusters_of_run(run: &Run, model: &PlacementModel, now: Timestamp) -> Vec<Vec<ClusterView>> {
+    let Ok(gates) = Gates::of(run, model, now) else { return Vec::new() };
     let view = |stage: RunStage, record: &ClusterStatus| {
-        let standing = standing(&gates, stage, record);
+        let state = state(&gates, stage, record);
         let binding = gates.targets().selected(record);
-        let view = ClusterView::new(&record.cluster_name, standing, binding, fleet, now);
+        let view = ClusterView::new(&record.cluster_name, state, binding, model, now);
         let passed_over = record.conditions.get(IN_MAINTENANCE).map(|resting| resting.message.to_string());
         ClusterView {
             started: started_at(&gates, record),
@@ -196,14 +198,14 @@ fn tally(gates: &Gates, stage: RunStage, view: &mut Rollout) -> Counts {
     let mut counts = Counts { total: stage.record.clusters.len(), ..Counts::default() };
     for record in &stage.record.clusters {
         let cluster = record.cluster_name.clone();
-        match standing(gates, stage, record) {
-            Standing::Ahead => {}
-            Standing::Done => counts.done += 1,
-            Standing::Failing(cause) => {
+        match state(gates, stage, record) {
+            ClusterState::Ahead => {}
+            ClusterState::Done => counts.done += 1,
+            ClusterState::Failing(cause) => {
                 counts.failing += 1;
                 view.failing.push(Trouble { cluster, cause });
             }
-            Standing::InFlight => {
+            ClusterState::InFlight => {
                 counts.in_flight += 1;
                 let own = gates.targets().on_target(record);
                 view.add_in_flight(Underway {
@@ -212,7 +214,7 @@ fn tally(gates: &Gates, stage: RunStage, view: &mut Rollout) -> Counts {
                     waiting_for: own.and_then(Binding::trouble_in_full),
                 });
             }
-            Standing::Skipped => {
+            ClusterState::Skipped => {
                 counts.skipped += 1;
                 if let Some(resting) = record.conditions.get(IN_MAINTENANCE)
                     && !view.maintenance.iter().any(|it| it.cluster == cluster)
@@ -226,7 +228,12 @@ fn tally(gates: &Gates, stage: RunStage, view: &mut Rollout) -> Counts {
     counts
 }
 
-fn tasks(gates: &Gates, (stage, side): (RunStage, Side), fleet: &Fleet, sight: Sight) -> Vec<TaskView> {
+fn tasks(
+    gates: &Gates,
+    (stage, side): (RunStage, Side),
+    model: &PlacementModel,
+    view_context: ViewContext,
+) -> Vec<TaskView> {
     let views = stage.tasks(side).map(|(task, record)| {
         let state = match gates.state(stage, Gate::Task(side, task)) {
             // Nobody can approve before the run has made its request.
@@ -238,16 +245,16 @@ fn tasks(gates: &Gates, (stage, side): (RunStage, Side), fleet: &Fleet, sight: S
             GateState::Failed(..) => TaskState::Failed,
         };
         let is_to_come =
-            state == TaskState::Ahead && gates.run.is_in_play() && sight.settings.mode.drives_runs();
+            state == TaskState::Ahead && gates.run.is_in_play() && view_context.settings.mode.drives_runs();
         let waiver = if is_to_come {
-            waiver::at(gates, fleet, (stage.id, side), task.task_type)
+            waiver::at(gates, model, (stage.id, side), task.task_type)
         } else {
             record.waiver()
         };
         match task.task_type {
             TaskType::Approval => {
                 let request = record.approval_request_name.clone();
-                let approver = fleet.approvals.get(&request).and_then(|request| request.approver());
+                let approver = model.approvals.get(&request).and_then(|request| request.approver());
                 let approved_by = if state == TaskState::Passed { approver.map(Into::into) } else { None };
                 TaskView::Approval { state, request, approved_by, waiver }
             }

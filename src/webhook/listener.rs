@@ -90,7 +90,7 @@ async fn supervise(link: Link, router: Router<Link>, socket: TcpStream, graceful
     let slot = &link.slot;
     metrics.connections.inc();
     let conversation =
-        AbortOnDropHandle::new(tokio::spawn(converse(Arc::clone(&link), router, socket, graceful)));
+        AbortOnDropHandle::new(tokio::spawn(serve_connection(Arc::clone(&link), router, socket, graceful)));
     let left_unused = async {
         sleep(FIRST_REQUEST_DEADLINE).await;
         if !slot.is_unused() {
@@ -111,7 +111,7 @@ async fn supervise(link: Link, router: Router<Link>, socket: TcpStream, graceful
     metrics.connections.dec();
 }
 
-async fn converse(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
+async fn serve_connection(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
     let _ = socket.set_nodelay(true);
     let Ok(stream) = link.listener.tls.accept(socket).await else {
         return link.listener.admission.metrics.count_refusal("handshake");

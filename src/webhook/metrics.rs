@@ -13,14 +13,14 @@ use crate::rules::Rule;
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Ruling {
+pub enum ReviewOutcome {
     Allowed,
     Warned,
     Denied,
     WouldDeny,
 }
 
-impl Ruling {
+impl ReviewOutcome {
     pub fn label(self) -> &'static str {
         match self {
             Self::Allowed => "allowed",
@@ -78,11 +78,11 @@ impl Metrics {
         self.claims.get_or_create(&[("outcome", outcome)]).inc();
     }
 
-    pub(super) fn count_verdict(&self, kind: &'static str, outcome: Ruling) {
+    pub(super) fn count_verdict(&self, kind: &'static str, outcome: ReviewOutcome) {
         self.verdicts.get_or_create(&[("kind", kind), ("outcome", outcome.label())]).inc();
     }
 
-    pub(super) fn count_finding(&self, kind: &'static str, rule: Rule, outcome: Ruling) {
+    pub(super) fn count_finding(&self, kind: &'static str, rule: Rule, outcome: ReviewOutcome) {
         let labels = [("kind", kind), ("rule", rule.id()), ("outcome", outcome.label())];
         self.findings.get_or_create(&labels).inc();
     }

@@ -3,7 +3,7 @@
 use kube::core::Status;
 use kube::core::response::{StatusCause, StatusDetails};
 
-use super::metrics::{Metrics, Ruling};
+use super::metrics::{Metrics, ReviewOutcome};
 use super::review::{Operation, Request, Response};
 use crate::api::{Kind, Meta, Scope};
 use crate::hub::events::{Events, NewEvent, Severity};
@@ -27,15 +27,15 @@ impl Report<'_> {
     pub fn answer(&self, object: Option<&Meta>, verdict: Verdict) -> Response {
         let name = one_line(object.map_or(&self.request.name, |meta| &meta.name), 253);
         let Verdict { denials, warnings } = &verdict;
-        let refusal = if self.observe { Ruling::WouldDeny } else { Ruling::Denied };
+        let refusal = if self.observe { ReviewOutcome::WouldDeny } else { ReviewOutcome::Denied };
         let outcome = match (denials.is_empty(), warnings.is_empty()) {
             (false, _) => refusal,
-            (true, false) => Ruling::Warned,
-            (true, true) => Ruling::Allowed,
+            (true, false) => ReviewOutcome::Warned,
+            (true, true) => ReviewOutcome::Allowed,
         };
         self.metrics.count_verdict(self.kind_name(), outcome);
         let mut response = Response::allow(self.request);
-        for (findings, outcome) in [(denials, refusal), (warnings, Ruling::Warned)] {
+        for (findings, outcome) in [(denials, refusal), (warnings, ReviewOutcome::Warned)] {
             if !findings.is_empty() {
                 self.record(&name, findings, outcome);
                 response.audit_annotations.insert(outcome.label(), rule_ids(findings));
@@ -50,13 +50,14 @@ impl Report<'_> {
             let rest = response.warnings.split_off(MAX_WARNINGS).len();
             response.warnings.push(format!("and {rest} more warnings"));
         }
-        if outcome == Ruling::Denied {
+        if outcome == ReviewOutcome::Denied {
             return response.deny(self.refusal(name, denials));
         }
         if let Some(object) = object
             && !self.request.is_dry_run()
         {
-            let reason = if outcome == Ruling::WouldDeny { "AdmissionWouldDeny" } else { "AdmissionWarning" };
+            let reason =
+                if outcome == ReviewOutcome::WouldDeny { "AdmissionWouldDeny" } else { "AdmissionWarning" };
             for text in &response.warnings {
                 let event = NewEvent::new(self.kind, object, Severity::Warning, reason, text);
                 self.events.publish_warning(event);
@@ -86,7 +87,7 @@ impl Report<'_> {
         self.kind.name(self.scope())
     }
 
-    fn record(&self, name: &str, findings: &[Finding], outcome: Ruling) {
+    fn record(&self, name: &str, findings: &[Finding], outcome: ReviewOutcome) {
         let request = self.request;
         for finding in findings.iter().take(MAX_DENIALS) {
             self.metrics.count_finding(self.kind_name(), finding.rule, outcome);

@@ -134,7 +134,7 @@ impl Run {
     }
 
     /// Its author calls it a rollback, which proves nothing.
-    pub fn is_meant_as_rollback(&self) -> bool {
+    pub fn claims_rollback(&self) -> bool {
         [keys::ROLLBACK, keys::RESTORES].iter().any(|key| self.metadata.annotation(key).is_some())
     }
 

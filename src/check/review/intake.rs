@@ -15,7 +15,7 @@ use crate::check::report::Report;
 use crate::check::shape::Shapes;
 use crate::check::world::{Inventory, World};
 use crate::check::{apply, kinds, order, write};
-use crate::content::Shelf;
+use crate::content::ContentCache;
 use crate::rules::{Finding, Rule, Subject, decode};
 use crate::text::quoted;
 
@@ -37,9 +37,9 @@ impl<'a> Review<'a> {
             bundle,
             settings,
             knows_time: hub.is_some() || setting.is_time_of_apply,
-            files: Files::new(bundle, &world.catalog, setting.hub.map(|(_, shelf)| shelf)),
+            files: Files::new(bundle, &world.catalog, setting.hub.map(|(_, content)| content)),
             forecasts: Default::default(),
-            shelf: Shelf::default(),
+            content: ContentCache::default(),
             world,
             writes: Vec::new(),
             active_runs: HashMap::new(),

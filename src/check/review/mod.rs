@@ -17,8 +17,8 @@ use super::world::Inventory;
 use super::world::World;
 use crate::api::Safeguard;
 use crate::api::{Key, Kind, Run};
-use crate::content::Shelf;
-use crate::fleet::{Fleet, Named};
+use crate::content::ContentCache;
+use crate::fleet::{Named, PlacementModel};
 use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, fields, git};
 use crate::text::quoted;
 use crate::view;
@@ -28,7 +28,7 @@ use crate::view;
 pub struct Setting<'a> {
     pub settings: &'a Settings,
     /// With this, the manifests are changes to the hub. The shelf is asked for its content.
-    pub hub: Option<(&'a Inventory, &'a Shelf)>,
+    pub hub: Option<(&'a Inventory, &'a ContentCache)>,
     pub now: Timestamp,
     /// If not, and without a hub, the files may be applied at any time, or have been long ago.
     pub is_time_of_apply: bool,
@@ -39,7 +39,7 @@ pub struct Review<'a> {
     settings: &'a Settings,
     world: World,
     files: Files<'a>,
-    shelf: Shelf,
+    content: ContentCache,
     forecasts: Forecasts,
     knows_time: bool,
     writes: Vec<(&'a Document, Subject)>,
@@ -51,15 +51,20 @@ pub struct Review<'a> {
 
 impl Review<'_> {
     /// What `decide` makes of the content, once it has all that it asks for.
-    fn with_content<T>(&mut self, decide: impl Fn(&World, &Shelf) -> T) -> T {
-        self.shelf.settle(|need| self.files.answer(need, &self.world), |shelf| decide(&self.world, shelf))
+    fn with_content<T>(&mut self, decide: impl Fn(&World, &ContentCache) -> T) -> T {
+        self.content
+            .resolve(|need| self.files.answer(need, &self.world), |content| decide(&self.world, content))
     }
 
     /// The same for the fleet of one placement, as it will be scheduled if that is certain.
-    pub fn with_fleet<T>(mut self, placement: &Key, decide: impl Fn(&Fleet, &Shelf) -> T) -> T {
-        let fleet = self.world.fleet(placement);
-        let forecast = self.rescheduled.get(placement).and_then(|_| self.forecasts.of_policy(&fleet));
-        self.with_content(|_, shelf| decide(forecast.as_ref().unwrap_or(&fleet), shelf))
+    pub fn with_model<T>(
+        mut self,
+        placement: &Key,
+        decide: impl Fn(&PlacementModel, &ContentCache) -> T,
+    ) -> T {
+        let model = self.world.model(placement);
+        let forecast = self.rescheduled.get(placement).and_then(|_| self.forecasts.of_policy(&model));
+        self.with_content(|_, content| decide(forecast.as_ref().unwrap_or(&model), content))
     }
 
     fn note(&mut self, document: &Document, mut verdict: Verdict, mut unknown: Vec<Unknown>) {
@@ -76,7 +81,7 @@ impl Review<'_> {
 
     /// `None` if `may_go_on`, which is asked before each manifest, said no.
     pub fn finish_while(mut self, may_go_on: impl Fn(&Report) -> bool) -> Option<Report> {
-        let busy = if self.report.is_live { self.world.busy_fleets() } else { Vec::new() };
+        let busy = if self.report.is_live { self.world.other_placements() } else { Vec::new() };
         for (document, subject) in std::mem::take(&mut self.writes) {
             if !may_go_on(&self.report) {
                 return None;
@@ -108,21 +113,22 @@ impl Review<'_> {
             _ => None,
         });
         let Some((subject, planned)) = chosen else { return (None, self.report.concluded()) };
-        let fleet = self.fleet_of(subject);
+        let model = self.model_of(subject);
         let strategy = run.sibling(&planned.spec.strategy_name);
-        let knows_content = self.report.is_live || !self.world.fleet_of(subject).bindings.is_empty();
-        let mut preview = preview::of(planned, &fleet, knows_content, self.world.now);
+        let knows_content = self.report.is_live || !self.world.model_of(subject).bindings.is_empty();
+        let mut preview = preview::of(planned, &model, knows_content, self.world.now);
         if let Some(preview) = preview.as_mut().filter(|_| self.report.is_live) {
             let version = self.settings.envelopes;
-            preview.changes = Some(
-                self.with_content(|_, shelf| view::impact_of(Some(planned), &fleet, shelf, version).summary),
-            );
+            preview.changes =
+                Some(self.with_content(|_, content| {
+                    view::impact_of(Some(planned), &model, content, version).summary
+                }));
         }
-        let busy = if self.report.is_live { self.world.busy_fleets() } else { Vec::new() };
+        let busy = if self.report.is_live { self.world.other_placements() } else { Vec::new() };
         for (document, subject) in &writes {
             let bears_on_run = match document.identity.kind {
                 Kind::Run => document.key == *run,
-                Kind::Placement => document.key == fleet.key,
+                Kind::Placement => document.key == model.key,
                 Kind::Strategy => document.key == strategy,
                 kind => matches!(kind, Kind::RolloutPolicy | Kind::Override | Kind::Envelope),
             };
@@ -137,44 +143,46 @@ impl Review<'_> {
         self.rescheduled.get(placement).copied().unwrap_or(Revision::Same)
     }
 
-    fn fleet_of(&self, subject: &Subject) -> Fleet {
-        let mut fleet = self.world.fleet_of(subject);
+    fn model_of(&self, subject: &Subject) -> PlacementModel {
+        let mut model = self.world.model_of(subject);
         match subject {
             Subject::Run(change) if !self.report.is_live => {
-                offline::fleet_for(change.latest(), self.revision(&fleet.key), fleet, &self.forecasts)
+                offline::model_for(change.latest(), self.revision(&model.key), model, &self.forecasts)
             }
-            _ if self.awaits_scheduler(subject, &fleet) => {
-                fleet.policy_snapshots = Named::default();
-                self.forecasts.of_policy(&fleet).unwrap_or(fleet)
+            _ if self.awaits_scheduler(subject, &model) => {
+                model.policy_snapshots = Named::default();
+                self.forecasts.of_policy(&model).unwrap_or(model)
             }
             // Comparing each placement with every other would take quadratic time.
-            Subject::Placement(change) => {
-                Fleet { placements: self.world.possible_rivals(change.latest(), &fleet.placements), ..fleet }
-            }
+            Subject::Placement(change) => PlacementModel {
+                placements: self.world.possible_rivals(change.latest(), &model.placements),
+                ..model
+            },
             // The rules take a create of a request that exists for a controller's retry.
             Subject::Approval(Change::Create(_)) => {
-                fleet.approvals = Named::default();
-                fleet
+                model.approvals = Named::default();
+                model
             }
-            _ => fleet,
+            _ => model,
         }
     }
 
     /// Whether this is a run whose placement the files give a policy that is yet to be scheduled.
-    fn awaits_scheduler(&self, subject: &Subject, fleet: &Fleet) -> bool {
-        self.rescheduled.contains_key(&fleet.key) && is_unplanned_run(subject)
+    fn awaits_scheduler(&self, subject: &Subject, model: &PlacementModel) -> bool {
+        self.rescheduled.contains_key(&model.key) && is_unplanned_run(subject)
     }
 
-    fn judge(&mut self, document: &Document, subject: &Subject, busy_fleets: &[Fleet]) {
-        let fleet = self.fleet_of(subject);
+    fn judge(&mut self, document: &Document, subject: &Subject, other_placements: &[PlacementModel]) {
+        let model = self.model_of(subject);
         if !self.report.is_live {
-            self.world.catalog.unavailable = offline::open_groups(subject, &fleet, &self.world.catalog);
+            self.world.catalog.unavailable = offline::open_groups(subject, &model, &self.world.catalog);
         }
         let settings = self.settings;
-        let bound = self.world.bound_fleets(subject);
-        let busy_fleets = if matches!(subject, Subject::RolloutPolicy(_)) { &bound } else { busy_fleets };
-        let mut verdict = self.with_content(|world, shelf| {
-            rules::judge(subject, Context { busy_fleets, ..world.context(settings, &fleet, shelf) })
+        let bound = self.world.bound_models(subject);
+        let other_placements =
+            if matches!(subject, Subject::RolloutPolicy(_)) { &bound } else { other_placements };
+        let mut verdict = self.with_content(|world, content| {
+            rules::judge(subject, Context { other_placements, ..world.context(settings, &model, content) })
         });
         if !self.knows_time {
             for findings in [&mut verdict.denials, &mut verdict.warnings] {
@@ -183,19 +191,19 @@ impl Review<'_> {
         }
         let mut unknown = Vec::new();
         if !self.report.is_live {
-            unknown = offline::set_aside_doubts(&mut verdict, subject, &fleet, settings);
-        } else if self.awaits_scheduler(subject, &fleet) {
-            self.warn_of_order(&fleet.key, &mut verdict);
+            unknown = offline::set_aside_doubts(&mut verdict, subject, &model, settings);
+        } else if self.awaits_scheduler(subject, &model) {
+            self.warn_of_order(&model.key, &mut verdict);
         }
         if let Subject::Run(change) = subject {
             if !self.report.is_live && is_unplanned_run(subject) {
-                let given = self.world.fleet(&fleet.key);
-                let revision = self.revision(&fleet.key);
+                let given = self.world.model(&model.key);
+                let revision = self.revision(&model.key);
                 unknown.extend(assumptions::doubts(&given, revision, &mut verdict));
             }
             let is_frozen = verdict.denials.iter().any(|finding| finding.rule == Rule::Freeze);
             if !is_frozen {
-                unknown.extend(left_to_the_apply(change, &fleet));
+                unknown.extend(left_to_the_apply(change, &model));
             }
         }
         git::add_fixes(&mut verdict.denials, subject.meta());
@@ -219,7 +227,7 @@ impl Review<'_> {
 }
 
 /// What a policy makes depend on when the manifests are applied, and by whom.
-fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
+fn left_to_the_apply(change: &Change<Run>, model: &PlacementModel) -> Option<Unknown> {
     for (safeguard, noun) in [(Safeguard::Freeze, "a freeze"), (Safeguard::Check, "a check")] {
         let stored = change.old().map(|old| old.exemptions_from(safeguard)).unwrap_or_default();
         if change.latest().exemptions_from(safeguard) != stored {
@@ -227,7 +235,7 @@ fn left_to_the_apply(change: &Change<Run>, fleet: &Fleet) -> Option<Unknown> {
             return Some((fields::annotation(safeguard.request()), doubt));
         }
     }
-    let (policy, _) = fleet.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
+    let (policy, _) = model.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
     change.activated()?;
     Some(("spec.state".into(), format!("whether it is applied during a freeze of policy {}", quoted(policy))))
 }

@@ -75,7 +75,9 @@ impl ServerFlags {
         let Some((hub, inventory)) = hub else { return work(Review::new(bundle, setting)) };
         let mut content = HubContent::new(hub, &self.settings.content);
         content
-            .settle(|shelf| work(Review::new(bundle, Setting { hub: Some((inventory, shelf)), ..setting })))
+            .resolve(|content| {
+                work(Review::new(bundle, Setting { hub: Some((inventory, content)), ..setting }))
+            })
             .await
     }
 }

@@ -132,19 +132,19 @@ async fn find_on_hub(args: &Args) -> anyhow::Result<Option<(Key, String)>> {
     let target = Target::find(&args.input.connection, &placement, Depth::Strategies).await;
     let target =
         target.with_context(|| format!("{} is no file, so it was looked for on the hub", quoted(name)))?;
-    let fleet = target.fleet.seen();
-    let strategy = args.strategy.as_deref().or(usual_strategy(fleet)).ok_or_else(|| {
-        let message = match target.fleet.with_all(&[Kind::Strategy]) {
-            Ok(fleet) => format!(
+    let model = target.model.seen();
+    let strategy = args.strategy.as_deref().or(usual_strategy(model)).ok_or_else(|| {
+        let message = match target.model.with_all(&[Kind::Strategy]) {
+            Ok(model) => format!(
                 "say which strategy to plan with --strategy ({})",
-                listed_names(fleet.strategies.names())
+                listed_names(model.strategies.names())
             )
             .into(),
             Err(unread) => unread.into(),
         };
         target.refused(message)
     })?;
-    Ok(Some((fleet.key.clone(), strategy.into())))
+    Ok(Some((model.key.clone(), strategy.into())))
 }
 
 /// A run that only flags describe names no other run, so the hub's history does not bear on it.

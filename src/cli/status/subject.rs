@@ -14,12 +14,12 @@ use crate::cli::impact;
 use crate::cli::reading::{self, Depth};
 use crate::cli::target::Target;
 use crate::cli::terminal::{self, Format, Screen};
-use crate::content::Shelf;
-use crate::fleet::PartialFleet;
+use crate::content::ContentCache;
+use crate::fleet::PartialModel;
 use crate::hub::{self, Hub};
 use crate::rollout::commands;
 use crate::rules::Settings;
-use crate::view::{self, Next, OutcomeKind, Phase, Rollout, Sight};
+use crate::view::{self, Next, OutcomeKind, Phase, Rollout, ViewContext};
 
 pub struct Subject<'a> {
     hub: Hub,
@@ -29,7 +29,7 @@ pub struct Subject<'a> {
     /// Suggested commands need these to reach the same hub.
     flags: String,
     /// What finding the placement has read, which serves for the first look.
-    found: Option<PartialFleet>,
+    found: Option<PartialModel>,
 }
 
 enum Asked {
@@ -48,7 +48,7 @@ pub enum Detail {
     Unreleased,
 }
 
-pub enum Picture {
+pub enum StatusOutput {
     One(Box<Rollout>),
     /// With what the user may not list.
     All(Vec<Rollout>, Vec<String>),
@@ -65,12 +65,12 @@ impl<'a> Subject<'a> {
             None => (connection.hub().await?, Asked::Namespace(connection.namespace.clone()), None),
             Some(name) => {
                 let target = Target::find(connection, name, Depth::View).await?;
-                let run = target.named_run().or(target.fleet.seen().current_release());
+                let run = target.named_run().or(target.model.seen().current_release());
                 let asked = Asked::Placement(
-                    target.fleet.key().clone(),
+                    target.model.key().clone(),
                     run.map(|run| Box::new(run.metadata.clone())),
                 );
-                (target.hub, asked, Some(target.fleet))
+                (target.hub, asked, Some(target.model))
             }
         };
         Ok(Self {
@@ -83,8 +83,8 @@ impl<'a> Subject<'a> {
         })
     }
 
-    pub async fn look(&mut self, detail: Detail) -> Result<Picture, hub::Error> {
-        let nothing = Shelf::default();
+    pub async fn look(&mut self, detail: Detail) -> Result<StatusOutput, hub::Error> {
+        let nothing = ContentCache::default();
         let settings = &self.settings;
         let with_flags = |mut view: Rollout| {
             for next in &mut view.next {
@@ -95,40 +95,44 @@ impl<'a> Subject<'a> {
         let (key, run) = match &self.asked {
             Asked::Placement(key, run) => (key, run),
             Asked::Namespace(namespace) => {
-                let (fleets, mut unread) = reading::all(&self.hub, namespace.as_deref()).await?;
-                let sight = Sight { now: Timestamp::now(), settings, shelf: &nothing };
-                let views: Vec<_> =
-                    fleets.iter().flat_map(|fleet| view::rollouts(fleet, sight)).map(with_flags).collect();
+                let (models, mut unread) = reading::all(&self.hub, namespace.as_deref()).await?;
+                let view_context = ViewContext { now: Timestamp::now(), settings, content: &nothing };
+                let views: Vec<_> = models
+                    .iter()
+                    .flat_map(|model| view::rollouts(model, view_context))
+                    .map(with_flags)
+                    .collect();
                 unread.extend(views.iter().flat_map(|view| view.unread.clone()).collect::<BTreeSet<_>>());
-                return Ok(Picture::All(views, unread));
+                return Ok(StatusOutput::All(views, unread));
             }
         };
-        let fleet = match self.found.take() {
-            Some(fleet) => fleet,
+        let model = match self.found.take() {
+            Some(model) => model,
             None => reading::one(&self.hub, key, run.as_ref().map(|run| &*run.name), Depth::View).await?,
         };
-        let view = |shelf: &Shelf| {
-            let sight = Sight { now: Timestamp::now(), settings, shelf };
-            let Some(run) = run else { return view::rollouts(&fleet, sight).pop() };
-            let stored = fleet.seen().runs.get(&run.name).filter(|stored| stored.metadata.uid == run.uid);
-            stored.map(|stored| view::of_run(stored, &fleet, sight))
+        let view = |content: &ContentCache| {
+            let view_context = ViewContext { now: Timestamp::now(), settings, content };
+            let Some(run) = run else { return view::rollouts(&model, view_context).pop() };
+            let stored = model.seen().runs.get(&run.name).filter(|stored| stored.metadata.uid == run.uid);
+            stored.map(|stored| view::of_run(stored, &model, view_context))
         };
         let mut content = HubContent::new(&self.hub, self.content);
-        let view = if detail == Detail::WithoutContent { view(&nothing) } else { content.settle(view).await };
-        let Some(mut view) = view else { return Ok(Picture::Gone) };
+        let view =
+            if detail == Detail::WithoutContent { view(&nothing) } else { content.resolve(view).await };
+        let Some(mut view) = view else { return Ok(StatusOutput::Gone) };
         // Until a run has its plan, it is about to release what the hub has.
-        let has_release = fleet.seen().current_release().is_some()
+        let has_release = model.seen().current_release().is_some()
             && !matches!(view.phase, Phase::Initializing | Phase::NotStarted);
         if detail == Detail::Unreleased && has_release {
-            self.add_unreleased(&mut view, &fleet).await;
+            self.add_unreleased(&mut view, &model).await;
         }
-        Ok(Picture::One(Box::new(with_flags(view))))
+        Ok(StatusOutput::One(Box::new(with_flags(view))))
     }
 
-    async fn add_unreleased(&self, view: &mut Rollout, fleet: &PartialFleet) {
+    async fn add_unreleased(&self, view: &mut Rollout, model: &PartialModel) {
         let version = self.settings.envelopes;
-        match impact::on_hub(&self.hub, fleet, self.content, |fleet, shelf| {
-            view::unreleased(fleet, shelf, version)
+        match impact::on_hub(&self.hub, model, self.content, |model, content| {
+            view::unreleased(model, content, version)
         })
         .await
         {
@@ -136,7 +140,7 @@ impl<'a> Subject<'a> {
                 view.unreleased = Some(impact::line(Ok((impact.summary, unread))));
                 view.next.push(Next {
                     aim: "to see what is unreleased",
-                    command: commands::fleetgate("diff", fleet.key()),
+                    command: commands::fleetgate("diff", model.key()),
                 });
             }
             Ok((impact, unread)) if impact.has(OutcomeKind::Unchanged) && unread.is_empty() => {}
@@ -145,7 +149,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-impl Picture {
+impl StatusOutput {
     pub fn render(&self, format: Format, now: Timestamp, screen: Screen) -> anyhow::Result<String> {
         match (self, format) {
             (Self::One(view), Format::Text) => Ok(text::one(view, now, screen)),

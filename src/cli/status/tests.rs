@@ -5,13 +5,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::subject::Picture;
+use super::subject::StatusOutput;
 use super::*;
 use crate::api::{Binding, Key, Kind, Run, RunState, keys};
-use crate::content::Shelf;
-use crate::fleet::{Fleet, PartialFleet};
+use crate::content::ContentCache;
+use crate::fleet::{PartialModel, PlacementModel};
 use crate::rules::Settings;
-use crate::view::{self, Phase, Rollout, Sight};
+use crate::view::{self, Phase, Rollout, ViewContext};
 
 const THEN: &str = "2026-03-02T09:00:00Z";
 
@@ -56,13 +56,13 @@ fn binding(cluster: &str, index: u32, outcome: &str) -> Binding {
 }
 
 /// Staging is done and has soaked. `outcomes` are those of the production clusters that have started.
-fn release(production: usize, outcomes: &[&str], reason: &str) -> Fleet {
-    let mut fleet = Fleet { key: Key::parse("web"), ..Fleet::default() };
+fn release(production: usize, outcomes: &[&str], reason: &str) -> PlacementModel {
+    let mut model = PlacementModel { key: Key::parse("web"), ..PlacementModel::default() };
     let mut clusters = |stage: &str, size: usize, outcomes: &[&str]| -> Vec<Value> {
         let cluster = |at: usize| {
             let name = format!("{stage}-{}", at + 1);
             let outcome = outcomes.get(at);
-            fleet.bindings.insert(binding(
+            model.bindings.insert(binding(
                 &name,
                 if outcome.is_some() { 42 } else { 41 },
                 outcome.unwrap_or(&"done"),
@@ -87,7 +87,7 @@ fn release(production: usize, outcomes: &[&str], reason: &str) -> Fleet {
         "deletionStageStatus": {"stageName": "delete", "clusters": [{"clusterName": "old-1"}]},
         "conditions": [condition("Initialized", "True", "Done", ""), condition("Progressing", "False", reason, "")]});
     let spec = json!({"placementName": "web", "stagedRolloutStrategyName": "two-stages", "state": "Run"});
-    fleet.runs.insert(object::<Run>("web-v42", json!({"metadata": {"annotations": {keys::STARTED_BY: "release-bot"}}, "spec": spec, "status": status})));
+    model.runs.insert(object::<Run>("web-v42", json!({"metadata": {"annotations": {keys::STARTED_BY: "release-bot"}}, "spec": spec, "status": status})));
     let approved = if outcomes.is_empty() {
         Vec::new()
     } else {
@@ -97,18 +97,18 @@ fn release(production: usize, outcomes: &[&str], reason: &str) -> Fleet {
         ]
     };
     let request = json!({"spec": {"parentStageRollout": "web-v42", "targetStage": "prod"}, "status": {"conditions": approved}});
-    fleet.approvals = [object("web-v42-before-prod", request)].into_iter().collect();
-    fleet
+    model.approvals = [object("web-v42-before-prod", request)].into_iter().collect();
+    model
 }
 
-fn edited(mut fleet: Fleet, edit: impl FnOnce(&mut Run)) -> Fleet {
-    let mut run = fleet.runs.get("web-v42").unwrap().clone();
+fn edited(mut model: PlacementModel, edit: impl FnOnce(&mut Run)) -> PlacementModel {
+    let mut run = model.runs.get("web-v42").unwrap().clone();
     edit(&mut run);
-    fleet.runs.insert(run);
-    fleet
+    model.runs.insert(run);
+    model
 }
 
-fn rolled() -> Fleet {
+fn rolled() -> PlacementModel {
     let mut bindings: Vec<_> = (1..=8)
         .map(|n| {
             binding(&format!("edge-{n}"), if n <= 5 { 7 } else { 6 }, ["done", "busy"][usize::from(n == 5)])
@@ -116,7 +116,7 @@ fn rolled() -> Fleet {
         .collect();
     bindings[7].spec.apply_strategy = None;
     let labels = json!({keys::RESOURCE_INDEX: "7", keys::IS_LATEST_SNAPSHOT: "true"});
-    Fleet {
+    PlacementModel {
         key: Key::parse("team-a/web"),
         placements: [object(
             "web",
@@ -132,27 +132,27 @@ fn rolled() -> Fleet {
         .collect(),
         bindings: bindings.into_iter().collect(),
         clusters: (1..=8).map(|n| object(&format!("edge-{n}"), json!({"spec": {}}))).collect(),
-        ..Fleet::default()
+        ..PlacementModel::default()
     }
 }
 
-fn views(fleet: &Fleet) -> Vec<Rollout> {
-    views_at(fleet, now())
+fn views(model: &PlacementModel) -> Vec<Rollout> {
+    views_at(model, now())
 }
 
 /// These fleets have no schedule, so no suggestion is judged.
-fn views_at(fleet: &Fleet, now: Timestamp) -> Vec<Rollout> {
+fn views_at(model: &PlacementModel, now: Timestamp) -> Vec<Rollout> {
     let read = Kind::ALL.into_iter().filter(|kind| *kind != Kind::PolicySnapshot).collect();
-    let sight = Sight { now, settings: &Settings::default(), shelf: &Shelf::default() };
-    view::rollouts(&PartialFleet::new(fleet.clone(), read), sight)
+    let view_context = ViewContext { now, settings: &Settings::default(), content: &ContentCache::default() };
+    view::rollouts(&PartialModel::new(model.clone(), read), view_context)
 }
 
-fn shown(fleet: &Fleet, format: Format, screen: Screen) -> String {
-    Picture::One(Box::new(views(fleet).pop().unwrap())).render(format, now(), screen).unwrap()
+fn shown(model: &PlacementModel, format: Format, screen: Screen) -> String {
+    StatusOutput::One(Box::new(views(model).pop().unwrap())).render(format, now(), screen).unwrap()
 }
 
-fn plain(fleet: &Fleet) -> String {
-    shown(fleet, Format::Text, Screen::PLAIN)
+fn plain(model: &PlacementModel) -> String {
+    shown(model, Format::Text, Screen::PLAIN)
 }
 
 #[test]
@@ -179,11 +179,11 @@ fn stuck_at_a_thousand_clusters() {
 
 #[test]
 fn stopped_and_held() {
-    let fleet = edited(release(4, &["done"], "UpdateRunStopped"), |run| {
+    let model = edited(release(4, &["done"], "UpdateRunStopped"), |run| {
         run.spec.state = RunState::Stop;
         run.metadata.annotations.insert(keys::HOLD.into(), "stopped by on-call: error rate".into());
     });
-    assert_snapshot!(plain(&fleet));
+    assert_snapshot!(plain(&model));
 }
 
 #[test]
@@ -193,9 +193,9 @@ fn a_rolling_placement() {
 
 #[test]
 fn every_rollout() {
-    let fleets =
+    let models =
         [release(7, &[], "UpdateRunWaiting"), release(4, &["done", "no quota"], "UpdateRunStuck"), rolled()];
-    let views = fleets.iter().flat_map(views);
+    let views = models.iter().flat_map(views);
     assert_snapshot!(table::all(&views.collect::<Vec<_>>(), now(), Screen::PLAIN));
 }
 
@@ -211,7 +211,7 @@ fn as_json() {
 #[test]
 fn text_from_objects_cannot_steer_the_terminal() {
     let hostile = "x\u{1b}]0;title\u{7}\u{9b}2J\u{202e}\r\nx";
-    let fleet = edited(release(2, &[hostile], "UpdateRunStuck"), |run| {
+    let model = edited(release(2, &[hostile], "UpdateRunStuck"), |run| {
         run.metadata
             .annotations
             .extend([keys::HOLD, keys::STARTED_BY, keys::FOLLOWS].map(|key| (key.into(), hostile.into())));
@@ -221,18 +221,18 @@ fn text_from_objects_cannot_steer_the_terminal() {
         stage.stage_name = hostile.into();
         stage.before_tasks[0].approval_request_name = format!("web-v42-before-{hostile}");
     });
-    let table = table::all(&views(&fleet), now(), Screen::PLAIN);
-    for output in [plain(&fleet), shown(&fleet, Format::Json, Screen::PLAIN), table] {
+    let table = table::all(&views(&model), now(), Screen::PLAIN);
+    for output in [plain(&model), shown(&model, Format::Json, Screen::PLAIN), table] {
         assert!(output.contains("]0;title"), "{output}");
         assert!(!output.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}', '\r']), "{output:?}");
     }
-    let coloured = shown(&fleet, Format::Text, Screen { has_colour: true, ..Screen::PLAIN });
+    let coloured = shown(&model, Format::Text, Screen { has_colour: true, ..Screen::PLAIN });
     assert!(coloured.contains("\u{1b}[31m") && !coloured.contains("\u{1b}]"), "{coloured:?}");
 }
 
 #[test]
 fn a_run_that_is_cached_without_its_clusters_does_not_pass_for_an_empty_one() {
-    let fleet = edited(release(3, &["done"; 3], "UpdateRunSucceeded"), |run| {
+    let model = edited(release(3, &["done"; 3], "UpdateRunSucceeded"), |run| {
         let end =
             condition("Succeeded", "True", "UpdateRunSucceeded", "resource snapshot 42 is on 5 clusters");
         run.status.conditions.set(serde_json::from_value(end).unwrap());
@@ -241,63 +241,63 @@ fn a_run_that_is_cached_without_its_clusters_does_not_pass_for_an_empty_one() {
             stage.clusters.clear();
         }
     });
-    let view = views(&fleet).pop().unwrap();
+    let view = views(&model).pop().unwrap();
     assert_eq!((view.phase, &*view.message), (Phase::Succeeded, "resource snapshot 42 is on 5 clusters"));
     assert_eq!(view.unread, ["the run's stages"]);
 }
 
 #[test]
 fn a_rolling_update_that_waits_for_a_silent_cluster_is_stuck_only_after_a_while() {
-    let mut fleet = rolled();
-    fleet.bindings.insert(binding("edge-4", 7, "busy"));
-    let phase_at = |time| views_at(&fleet, time)[0].phase;
+    let mut model = rolled();
+    model.bindings.insert(binding("edge-4", 7, "busy"));
+    let phase_at = |time| views_at(&model, time)[0].phase;
     assert_eq!(phase_at(THEN.parse::<Timestamp>().unwrap() + SignedDuration::from_mins(4)), Phase::Running);
     assert_eq!(phase_at(now()), Phase::Stuck);
 }
 
 #[test]
 fn a_workload_that_is_starting_is_in_flight_and_no_reason_to_go_back() {
-    let fleet = release(2, &["starting"], "UpdateRunProgressing");
-    let view = views(&fleet).pop().unwrap();
+    let model = release(2, &["starting"], "UpdateRunProgressing");
+    let view = views(&model).pop().unwrap();
     assert_eq!((view.clusters.failing, view.in_flight, view.next.len()), (0, vec!["prod-1".into()], 1));
     assert!(
-        plain(&fleet).contains("In flight  prod-1 (47m): Work object w is not yet available"),
+        plain(&model).contains("In flight  prod-1 (47m): Work object w is not yet available"),
         "{}",
-        plain(&fleet)
+        plain(&model)
     );
 }
 
 #[test]
 fn the_bindings_say_which_clusters_are_failing_now() {
-    let mut fleet = edited(release(5, &["done", "no quota"], "UpdateRunProgressing"), |run| {
+    let mut model = edited(release(5, &["done", "no quota"], "UpdateRunProgressing"), |run| {
         let missed = condition("Succeeded", "False", "ClusterUpdatingFailed", "unfinished after 1m");
         run.status.stages[1].clusters[0].conditions.set(serde_json::from_value(missed).unwrap());
     });
     let cause = format!("{} because the disk is full", "failed to apply: ".repeat(60));
     // The run has bound the first and not yet recorded that, and has not reached the second.
-    fleet.bindings.insert(binding("prod-3", 42, &cause));
-    fleet.bindings.insert(binding("prod-4", 41, "no quota"));
-    fleet.bindings.insert(binding("staging-1", 42, "starting"));
-    let view = views(&fleet).pop().unwrap();
+    model.bindings.insert(binding("prod-3", 42, &cause));
+    model.bindings.insert(binding("prod-4", 41, "no quota"));
+    model.bindings.insert(binding("staging-1", 42, "starting"));
+    let view = views(&model).pop().unwrap();
     assert_eq!(
         view.failing.iter().map(|it| &it.cluster).collect::<Vec<_>>(),
         ["staging-1", "prod-2", "prod-3", "prod-4"]
     );
     assert_eq!((view.clusters.done, &view.failing[2].cause), (2, &cause));
-    assert!(plain(&fleet).split_whitespace().collect::<String>().contains("becausethediskisfull"));
+    assert!(plain(&model).split_whitespace().collect::<String>().contains("becausethediskisfull"));
 }
 
 #[test]
 fn a_stopped_run_leaves_the_table_once_a_later_one_has_gone_past_it() {
-    let mut fleet = edited(release(2, &["done"], "UpdateRunStopped"), |run| run.spec.state = RunState::Stop);
-    let mut later = fleet.runs.get("web-v42").unwrap().clone();
+    let mut model = edited(release(2, &["done"], "UpdateRunStopped"), |run| run.spec.state = RunState::Stop);
+    let mut later = model.runs.get("web-v42").unwrap().clone();
     later.metadata.name = "web-v43".into();
     later.metadata.creation_timestamp = Some(now());
-    fleet.runs.insert(later.clone());
-    assert_eq!(views(&fleet).len(), 2);
+    model.runs.insert(later.clone());
+    assert_eq!(views(&model).len(), 2);
     later.status.stages[0].start_time = Some(now());
-    fleet.runs.insert(later);
-    assert_eq!(views(&fleet).into_iter().map(|view| view.name).collect::<Vec<_>>(), ["web-v43"]);
+    model.runs.insert(later);
+    assert_eq!(views(&model).into_iter().map(|view| view.name).collect::<Vec<_>>(), ["web-v43"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::subject::{Detail, Picture, Subject};
+use super::subject::{Detail, StatusOutput, Subject};
 use crate::cli::terminal::{self, Format, Screen, Tone};
 use crate::view::Phase;
 
@@ -23,8 +23,8 @@ const HALTED: u8 = 3;
 const TIMED_OUT: u8 = 4;
 const AT_GATE: u8 = 5;
 
-fn result(picture: &Picture, until_gate: bool) -> Option<u8> {
-    let Picture::One(view) = picture else { return None };
+fn result(picture: &StatusOutput, until_gate: bool) -> Option<u8> {
+    let StatusOutput::One(view) = picture else { return None };
     match view.phase {
         Phase::Succeeded => Some(0),
         Phase::Failed | Phase::Deleting | Phase::Unknown => Some(FAILED),
@@ -43,7 +43,7 @@ struct Narrator {
 }
 
 impl Narrator {
-    fn tell(&mut self, picture: &Picture, format: Format, screen: Screen) -> anyhow::Result<String> {
+    fn tell(&mut self, picture: &StatusOutput, format: Format, screen: Screen) -> anyhow::Result<String> {
         let now = Timestamp::now();
         let whole = picture.render(format, now, screen)?;
         // JSON has no ages in it, so it changes only when something has happened.

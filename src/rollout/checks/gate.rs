@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::api::digest::sha256_hex;
 use crate::api::{Approval, Check, ClusterStatus, Judgement, Run, Side, StageId, TaskType, Verdict};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::policy::approvals;
 use crate::rollout::run_stages::{RunStage, RunStages};
 use crate::rollout::stage_plan::StagePlan;
@@ -34,11 +34,11 @@ impl GateCheck<'_> {
 pub struct Checks<'a>(pub Vec<GateCheck<'a>>);
 
 impl<'a> Checks<'a> {
-    pub fn at(run: &Run, plan: &StagePlan, fleet: &'a Fleet, gate: (StageId, Side)) -> Self {
+    pub fn at(run: &Run, plan: &StagePlan, model: &'a PlacementModel, gate: (StageId, Side)) -> Self {
         let mut found = Vec::new();
-        for (policy, spec) in fleet.applicable_policies().filter(|(_, spec)| spec.faults.is_empty()) {
+        for (policy, spec) in model.applicable_policies().filter(|(_, spec)| spec.faults.is_empty()) {
             for check in &spec.checks {
-                if approvals::guards(plan, fleet, gate, &check.required_before) {
+                if approvals::guards(plan, model, gate, &check.required_before) {
                     let is_exempt = run.is_exempt_from_check(policy, &check.name);
                     found.push(GateCheck { policy, check, is_exempt });
                 }
@@ -101,8 +101,8 @@ pub struct LastGate<'r, 'f> {
 
 impl<'r, 'f> LastGate<'r, 'f> {
     /// `None` also if the gate has no checks.
-    pub fn of(run: &'r Run, fleet: &'f Fleet) -> Option<Self> {
-        if !run.is_open() || !has_checks(fleet) {
+    pub fn of(run: &'r Run, model: &'f PlacementModel) -> Option<Self> {
+        if !run.is_open() || !has_checks(model) {
             return None;
         }
         let stages = RunStages::of(run).ok()?;
@@ -116,9 +116,9 @@ impl<'r, 'f> LastGate<'r, 'f> {
             return None;
         }
         let request =
-            fleet.approvals.get(&record.approval_request_name).filter(|it| !it.predates(&run.metadata));
+            model.approvals.get(&record.approval_request_name).filter(|it| !it.predates(&run.metadata));
         let is_approved = record.has_passed() || request.is_some_and(Approval::opens_gate);
-        let checks = Checks::at(run, &StagePlan::of(run, fleet)?, fleet, (stage.id, side));
+        let checks = Checks::at(run, &StagePlan::of(run, model)?, model, (stage.id, side));
         (!checks.0.is_empty()).then_some(Self { stage, side, request, checks, is_approved })
     }
 
@@ -136,21 +136,21 @@ pub struct OpenGate<'a> {
 }
 
 impl<'a> OpenGate<'a> {
-    pub fn of(run: &'a Run, fleet: &'a Fleet) -> Option<Self> {
-        let LastGate { stage, side, request, checks, .. } = LastGate::of(run, fleet)?;
+    pub fn of(run: &'a Run, model: &'a PlacementModel) -> Option<Self> {
+        let LastGate { stage, side, request, checks, .. } = LastGate::of(run, model)?;
         Some(Self { stage, side, request: request?, checks })
     }
 
     /// The gate as it was when a query went out, even if the run has gone on since.
-    pub fn at(run: &'a Run, fleet: &'a Fleet, (id, side): (StageId, Side)) -> Option<Self> {
+    pub fn at(run: &'a Run, model: &'a PlacementModel, (id, side): (StageId, Side)) -> Option<Self> {
         let stage = RunStages::of(run).ok()?.all().find(|stage| stage.id == id)?;
         let request =
-            fleet.approvals.get(&stage.record.task(side, TaskType::Approval)?.approval_request_name)?;
+            model.approvals.get(&stage.record.task(side, TaskType::Approval)?.approval_request_name)?;
         Some(Self {
             stage,
             side,
             request,
-            checks: Checks::at(run, &StagePlan::of(run, fleet)?, fleet, (id, side)),
+            checks: Checks::at(run, &StagePlan::of(run, model)?, model, (id, side)),
         })
     }
 
@@ -162,31 +162,31 @@ impl<'a> OpenGate<'a> {
 
     /// Whether a pass gives the approval. Every check that would otherwise want a person has to say so, and
     /// no policy may name who approves here.
-    pub fn approves_itself(&self, run: &Run, fleet: &Fleet) -> bool {
+    pub fn approves_itself(&self, run: &Run, model: &PlacementModel) -> bool {
         let is_unnamed = |plan: StagePlan| {
-            let covering = approvals::covering(&plan, fleet, (self.stage.id, self.side));
+            let covering = approvals::covering(&plan, model, (self.stage.id, self.side));
             covering.iter().all(|(_, rule)| rule.approvers().is_none())
         };
         self.checks.binding().next().is_some()
             && self.checks.0.iter().all(|it| it.check.approves || it.check.only_reports())
-            && StagePlan::of(run, fleet).is_some_and(is_unnamed)
+            && StagePlan::of(run, model).is_some_and(is_unnamed)
     }
 }
 
-pub fn has_checks(fleet: &Fleet) -> bool {
-    fleet.applicable_policies().any(|(_, policy)| !policy.checks.is_empty())
+pub fn has_checks(model: &PlacementModel) -> bool {
+    model.applicable_policies().any(|(_, policy)| !policy.checks.is_empty())
 }
 
 /// A stopped run is judged until a later one has taken its place. After that its verdict counts for nothing.
-pub fn is_judged(run: &Run, fleet: &Fleet) -> bool {
-    run.is_active_or_policy_held() || (run.is_in_play() && !is_overtaken(run, fleet))
+pub fn is_judged(run: &Run, model: &PlacementModel) -> bool {
+    run.is_active_or_policy_held() || (run.is_in_play() && !is_overtaken(run, model))
 }
 
 /// That of the last gate which has had one.
-pub fn last_judgement<'a>(run: &Run, fleet: &'a Fleet) -> Option<Judgement<'a>> {
+pub fn last_judgement<'a>(run: &Run, model: &'a PlacementModel) -> Option<Judgement<'a>> {
     let tasks =
         run.status.stages.iter().flat_map(|stage| stage.before_tasks.iter().chain(&stage.after_tasks));
-    let requests = tasks.filter_map(|task| fleet.approvals.get(&task.approval_request_name));
+    let requests = tasks.filter_map(|task| model.approvals.get(&task.approval_request_name));
     requests.rev().filter(|request| !request.predates(&run.metadata)).find_map(Approval::judgement)
 }
 
@@ -195,20 +195,20 @@ fn has_gone_past(stages: &RunStages, gate: (StageId, Side)) -> bool {
 }
 
 /// The run has its approval, but the verdict has stopped being a pass before it went on.
-pub fn lapsed_pass<'a>(run: &Run, fleet: &'a Fleet, now: Timestamp) -> Option<Unpassed<'a>> {
-    LastGate::of(run, fleet).filter(|gate| gate.is_approved)?.unpassed(now)
+pub fn lapsed_pass<'a>(run: &Run, model: &'a PlacementModel, now: Timestamp) -> Option<Unpassed<'a>> {
+    LastGate::of(run, model).filter(|gate| gate.is_approved)?.unpassed(now)
 }
 
 /// Whether a check will still judge the run's clusters. A follower must leave them as they are until then.
-pub fn has_check_to_pass(run: &Run, fleet: &Fleet) -> bool {
-    if !has_checks(fleet) {
+pub fn has_check_to_pass(run: &Run, model: &PlacementModel) -> bool {
+    if !has_checks(model) {
         return false;
     }
-    let (Ok(stages), Some(plan)) = (RunStages::of(run), StagePlan::of(run, fleet)) else { return false };
+    let (Ok(stages), Some(plan)) = (RunStages::of(run), StagePlan::of(run, model)) else { return false };
     let is_checked = |stage: RunStage, side| {
         stage.record.task(side, TaskType::Approval).is_some()
             && !has_gone_past(&stages, (stage.id, side))
-            && Checks::at(run, &plan, fleet, (stage.id, side)).binding().next().is_some()
+            && Checks::at(run, &plan, model, (stage.id, side)).binding().next().is_some()
     };
     stages.all().any(|stage| Side::BOTH.into_iter().any(|side| is_checked(stage, side)))
 }

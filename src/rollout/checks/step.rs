@@ -10,7 +10,7 @@ use crate::api::{
     APPROVED, CHECKS_PASSED, Conditions, Consequence, Hold, Judgement, Run, Stamp, Stop, TaskType, Truth,
     VERDICT_RENEWAL, Verdict,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::gates::policy_wait;
 use crate::rollout::rejection;
 use crate::text::one_line;
@@ -30,21 +30,21 @@ pub struct CheckStep {
 }
 
 /// The runs whose checks are judged, with their gates.
-pub fn open_gates(fleet: &Fleet) -> Vec<(&Run, OpenGate<'_>)> {
-    if !has_checks(fleet) {
+pub fn open_gates(model: &PlacementModel) -> Vec<(&Run, OpenGate<'_>)> {
+    if !has_checks(model) {
         return Vec::new();
     }
-    let judged = fleet.runs.iter().filter(|run| is_judged(run, fleet));
-    judged.filter_map(|run| Some((run, OpenGate::of(run, fleet)?))).collect()
+    let judged = model.runs.iter().filter(|run| is_judged(run, model));
+    judged.filter_map(|run| Some((run, OpenGate::of(run, model)?))).collect()
 }
 
-pub fn subjects<'a>(run: &'a Run, fleet: &Fleet) -> Subjects<'a> {
-    let bindings = fleet.selected_bindings();
+pub fn subjects<'a>(run: &'a Run, model: &PlacementModel) -> Subjects<'a> {
+    let bindings = model.selected_bindings();
     let snapshot = run.snapshot_name();
     let mut subjects = Subjects::default();
     for cluster in run.status.stages.iter().flat_map(|stage| &stage.clusters).filter(|it| !it.is_skipped()) {
         let name = cluster.cluster_name.as_str();
-        let Some(binding) = bindings.get(name).filter(|_| fleet.maintenance(name).is_none()) else {
+        let Some(binding) = bindings.get(name).filter(|_| model.maintenance(name).is_none()) else {
             continue;
         };
         match cluster.finished_at() {
@@ -61,7 +61,7 @@ pub fn subjects<'a>(run: &'a Run, fleet: &Fleet) -> Subjects<'a> {
 /// `assessments` has one for each of the gate's checks.
 pub fn step(
     (run, gate): (&Run, &OpenGate),
-    fleet: &Fleet,
+    model: &PlacementModel,
     assessments: &[Assessment],
     last_gist: &str,
     now: Timestamp,
@@ -82,7 +82,7 @@ pub fn step(
             && gist == last_gist
             && now.duration_since(stored.time) < VERDICT_RENEWAL
     });
-    let approves = verdict == Verdict::Passed && may_approve(run, gate, fleet, now);
+    let approves = verdict == Verdict::Passed && may_approve(run, gate, model, now);
     let conditions = (approves || !is_stored).then(|| {
         let mut conditions = request.status.conditions.clone();
         let generation = request.metadata.generation;
@@ -130,13 +130,13 @@ fn line(check: &GateCheck, found: &Assessment) -> String {
 }
 
 /// Our loop's writes skip the webhook, so this applies what admission asks of an approval.
-fn may_approve(run: &Run, gate: &OpenGate, fleet: &Fleet, now: Timestamp) -> bool {
+fn may_approve(run: &Run, gate: &OpenGate, model: &PlacementModel, now: Timestamp) -> bool {
     let timer = gate.stage.record.task(gate.side, TaskType::TimedWait);
     run.is_active()
         && !gate.request.opens_gate()
         && !gate.request.metadata.is_deleting()
         && timer.is_none_or(|timer| timer.has_passed())
-        && rejection::of(run, fleet).is_none()
-        && gate.approves_itself(run, fleet)
-        && policy_wait(run, fleet, now, gate.stage.id..).is_none()
+        && rejection::of(run, model).is_none()
+        && gate.approves_itself(run, model)
+        && policy_wait(run, model, now, gate.stage.id..).is_none()
 }

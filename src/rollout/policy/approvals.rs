@@ -4,13 +4,13 @@ use std::fmt;
 use std::ops::RangeBounds;
 
 use crate::api::{ApprovalRule, Check, LabelSelector, MemberCluster, Run, Side, StageId, matches};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::run_stages::{NoStages, RunStages};
 use crate::rollout::stage_plan::{PlannedStage, StagePlan};
 use crate::text::{counted, listed, listed_names, quoted};
 
-pub fn rules(fleet: &Fleet) -> impl Iterator<Item = (&str, &ApprovalRule)> {
-    fleet
+pub fn rules(model: &PlacementModel) -> impl Iterator<Item = (&str, &ApprovalRule)> {
+    model
         .applicable_policies()
         .flat_map(|(name, policy)| policy.approvals.iter().map(move |rule| (name, rule)))
 }
@@ -29,8 +29,8 @@ impl Protection<'_> {
     }
 }
 
-pub fn protections(fleet: &Fleet) -> impl Iterator<Item = Protection<'_>> {
-    fleet.applicable_policies().flat_map(|(policy, spec)| {
+pub fn protections(model: &PlacementModel) -> impl Iterator<Item = Protection<'_>> {
+    model.applicable_policies().flat_map(|(policy, spec)| {
         let approvals = spec.approvals.iter().filter_map(|rule| Some((rule.required_before.as_ref()?, None)));
         let checks = spec.checks.iter().filter(|check| !check.only_reports());
         let all = approvals.chain(checks.map(|check| (&check.required_before, Some(check))));
@@ -39,14 +39,18 @@ pub fn protections(fleet: &Fleet) -> impl Iterator<Item = Protection<'_>> {
 }
 
 /// A policy that requires an approval before this cluster.
-pub fn protector<'a>(member: &MemberCluster, fleet: &'a Fleet) -> Option<&'a str> {
-    protections(fleet).find(|it| it.selector.matches(&member.metadata.labels)).map(|it| it.policy)
+pub fn protector<'a>(member: &MemberCluster, model: &'a PlacementModel) -> Option<&'a str> {
+    protections(model).find(|it| it.selector.matches(&member.metadata.labels)).map(|it| it.policy)
 }
 
 /// The stages that have clusters which `selector` protects, each with only those clusters.
-fn protected<'a>(plan: &StagePlan<'a>, selector: &LabelSelector, fleet: &Fleet) -> Vec<PlannedStage<'a>> {
+fn protected<'a>(
+    plan: &StagePlan<'a>,
+    selector: &LabelSelector,
+    model: &PlacementModel,
+) -> Vec<PlannedStage<'a>> {
     let is_protected = |name: &&str| {
-        fleet.clusters.get(name).is_some_and(|member| selector.matches(&member.metadata.labels))
+        model.clusters.get(name).is_some_and(|member| selector.matches(&member.metadata.labels))
     };
     let narrowed = plan.stages.iter().map(|stage| PlannedStage {
         clusters: stage.clusters.iter().copied().filter(is_protected).collect(),
@@ -82,11 +86,11 @@ impl fmt::Display for Ungated<'_> {
 pub fn ungated<'a>(
     run: &Run,
     plan: &StagePlan,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
     stages: impl RangeBounds<StageId>,
 ) -> Option<Ungated<'a>> {
-    protections(fleet).find_map(|Protection { policy, selector, check }| {
-        let protected = protected(plan, selector, fleet);
+    protections(model).find_map(|Protection { policy, selector, check }| {
+        let protected = protected(plan, selector, model);
         let first = protected.first()?;
         // A check judges the clusters that the run has updated, so its gate must come after some.
         let earliest = match check {
@@ -127,20 +131,25 @@ pub fn ungated<'a>(
 /// [`ungated`] for a run's frozen plan, or else the one that it would freeze now.
 pub fn ungated_run<'a>(
     run: &Run,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
     stages: impl RangeBounds<StageId>,
 ) -> Option<Ungated<'a>> {
     // This also spares planning the run where no policy asks for a gate.
-    let Protection { policy, .. } = protections(fleet).next()?;
+    let Protection { policy, .. } = protections(model).next()?;
     if let Err(fault @ (NoStages::Mismatch(_) | NoStages::Unreadable(_))) = RunStages::of(run) {
         return Some(Ungated { policy, effect: format!("requires an approval, and {fault}") });
     }
-    ungated(run, &StagePlan::of(run, fleet)?, fleet, stages)
+    ungated(run, &StagePlan::of(run, model)?, model, stages)
 }
 
 /// Whether this is the last gate before the clusters that `selector` protects, or a gate of their stages.
-pub fn guards(plan: &StagePlan, fleet: &Fleet, gate: (StageId, Side), selector: &LabelSelector) -> bool {
-    let protected = protected(plan, selector, fleet);
+pub fn guards(
+    plan: &StagePlan,
+    model: &PlacementModel,
+    gate: (StageId, Side),
+    selector: &LabelSelector,
+) -> bool {
+    let protected = protected(plan, selector, model);
     protected.iter().any(|stage| stage.id == gate.0)
         || protected.first().is_some_and(|first| last_gate_before(plan, first.id) == Some(gate))
 }
@@ -148,22 +157,22 @@ pub fn guards(plan: &StagePlan, fleet: &Fleet, gate: (StageId, Side), selector: 
 /// The entries that an approver at this gate must meet, each with its policy.
 pub fn covering<'a>(
     plan: &StagePlan,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
     gate: (StageId, Side),
 ) -> Vec<(&'a str, &'a ApprovalRule)> {
     let name = plan.stages.iter().find(|stage| stage.id == gate.0).map_or("", PlannedStage::name);
     let covers = |rule: &ApprovalRule| {
         rule.stage.as_ref().is_some_and(|pattern| matches(pattern, name))
-            || rule.required_before.as_ref().is_some_and(|selector| guards(plan, fleet, gate, selector))
+            || rule.required_before.as_ref().is_some_and(|selector| guards(plan, model, gate, selector))
     };
-    rules(fleet).filter(|(_, rule)| covers(rule)).collect()
+    rules(model).filter(|(_, rule)| covers(rule)).collect()
 }
 
 /// Who may approve at this gate, in words, for each entry that covers it.
-pub fn approvers(plan: &StagePlan, fleet: &Fleet, gate: (StageId, Side)) -> Vec<String> {
+pub fn approvers(plan: &StagePlan, model: &PlacementModel, gate: (StageId, Side)) -> Vec<String> {
     let describe = |(policy, rule): (&str, &ApprovalRule)| {
         let except = if rule.allow_starter { "" } else { ", but not whoever created or started the run" };
-        let protected = rule.required_before.as_ref().map(|selector| protected(plan, selector, fleet));
+        let protected = rule.required_before.as_ref().map(|selector| protected(plan, selector, model));
         let later = match protected.as_deref() {
             Some([first, ..]) if first.id > gate.0 => {
                 format!(": this is the last gate before {}", listed(&first.clusters))
@@ -172,5 +181,5 @@ pub fn approvers(plan: &StagePlan, fleet: &Fleet, gate: (StageId, Side)) -> Vec<
         };
         format!("{}{except} (policy {policy}{later})", rule.approvers().as_deref().unwrap_or("anyone"))
     };
-    covering(plan, fleet, gate).into_iter().map(describe).collect()
+    covering(plan, model, gate).into_iter().map(describe).collect()
 }

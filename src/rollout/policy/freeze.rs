@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::api::{RESTORES_RELEASE, Run, Safeguard, time_zone};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::quoted;
 
 /// Windows that touch are followed this far. Weekly ones can cover all time.
@@ -50,11 +50,11 @@ struct Span<'a> {
 }
 
 /// The windows near `now`, except those that `run` is exempt from.
-fn spans<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a>> {
+fn spans<'a>(model: &'a PlacementModel, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a>> {
     let exempt = run.map(|run| run.exemptions_from(Safeguard::Freeze)).unwrap_or_default();
     let is_restore = run.is_some_and(|run| run.status.conditions.is_true(RESTORES_RELEASE));
     let mut spans = Vec::new();
-    for (policy, spec) in fleet.applicable_policies() {
+    for (policy, spec) in model.applicable_policies() {
         if exempt.iter().any(|exemption| exemption.policy == policy) || (is_restore && spec.skips_gates()) {
             continue;
         }
@@ -68,9 +68,9 @@ fn spans<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a
     spans
 }
 
-pub fn frozen<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Option<Frozen<'a>> {
+pub fn frozen<'a>(model: &'a PlacementModel, run: Option<&Run>, now: Timestamp) -> Option<Frozen<'a>> {
     let longest_at = |time| {
-        let current = spans(fleet, run, time).into_iter().filter(|span| span.time.contains(&time));
+        let current = spans(model, run, time).into_iter().filter(|span| span.time.contains(&time));
         current.max_by_key(|span| span.time.end)
     };
     let Span { policy, window, zone, time } = longest_at(now)?;
@@ -80,8 +80,8 @@ pub fn frozen<'a>(fleet: &'a Fleet, run: Option<&Run>, now: Timestamp) -> Option
     Some(Frozen { policy, window, zone, until, review_at: time.end })
 }
 
-pub fn next_start(fleet: &Fleet, run: Option<&Run>, now: Timestamp) -> Option<Timestamp> {
-    spans(fleet, run, now).iter().map(|span| span.time.start).filter(|&start| start > now).min()
+pub fn next_start(model: &PlacementModel, run: Option<&Run>, now: Timestamp) -> Option<Timestamp> {
+    spans(model, run, now).iter().map(|span| span.time.start).filter(|&start| start > now).min()
 }
 
 #[cfg(test)]
@@ -97,7 +97,7 @@ mod tests {
             serde_json::from_value(json!({"metadata": {"name": format!("p{at}")}, "spec": spec})).unwrap()
         });
         frozen(
-            &Fleet { rollout_policies: policies.collect(), ..Fleet::default() },
+            &PlacementModel { rollout_policies: policies.collect(), ..PlacementModel::default() },
             None,
             now.parse().unwrap(),
         )

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::freeze;
 use crate::api::{Hold, Run};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::gates::policy_wait;
 
 /// A run is stopped this long before a window, so that its controller has heard of it in time.
@@ -19,16 +19,16 @@ pub enum HoldDecision {
 }
 
 /// Our own loop waits by itself, so with it only a hold from before is left to lift.
-pub fn concerns(run: &Run, fleet: &Fleet, has_own_loop: bool) -> bool {
+pub fn concerns(run: &Run, model: &PlacementModel, has_own_loop: bool) -> bool {
     let restrains = || {
-        fleet.applicable_policies().any(|(_, policy)| policy.freeze.is_some() || policy.requires_approval())
+        model.applicable_policies().any(|(_, policy)| policy.freeze.is_some() || policy.requires_approval())
     };
     run.is_held_by_policy() || (!has_own_loop && run.is_active() && restrains())
 }
 
-pub fn decide(run: &Run, fleet: &Fleet, now: Timestamp) -> HoldDecision {
+pub fn decide(run: &Run, model: &PlacementModel, now: Timestamp) -> HoldDecision {
     let soon = now.checked_add(LEAD).unwrap_or(now);
-    let wait_at = |time| policy_wait(run, fleet, time, run.status.current_stage()..);
+    let wait_at = |time| policy_wait(run, model, time, run.status.current_stage()..);
     if let Some(wait) = wait_at(now).or_else(|| wait_at(soon)) {
         let (policy, effect) = wait.cause();
         let hold = Hold::Policy { policy, effect: &effect };
@@ -37,9 +37,9 @@ pub fn decide(run: &Run, fleet: &Fleet, now: Timestamp) -> HoldDecision {
         }
         HoldDecision::LookAgain(wait.review_at())
     } else if run.is_active() {
-        let next_freeze = freeze::next_start(fleet, Some(run), soon);
+        let next_freeze = freeze::next_start(model, Some(run), soon);
         HoldDecision::LookAgain(next_freeze.and_then(|start| start.checked_sub(LEAD).ok()))
-    } else if fleet.active_runs().next().is_some() {
+    } else if model.active_runs().next().is_some() {
         // An exempt run was started during the freeze, and this one has to wait for it.
         HoldDecision::LookAgain(None)
     } else {

@@ -8,27 +8,27 @@ pub mod unreadable;
 use jiff::SignedDuration;
 
 use crate::api::{FleetChanges, HealthRules, Run};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::rollback::is_rollback;
 
-fn health_rules(fleet: &Fleet) -> impl Iterator<Item = (&str, &HealthRules)> {
-    fleet.applicable_policies().filter_map(|(name, policy)| Some((name, policy.health.as_ref()?)))
+fn health_rules(model: &PlacementModel) -> impl Iterator<Item = (&str, &HealthRules)> {
+    model.applicable_policies().filter_map(|(name, policy)| Some((name, policy.health.as_ref()?)))
 }
 
 /// With the policy that sets it.
-pub fn cluster_deadline(fleet: &Fleet) -> Option<(SignedDuration, &str)> {
-    health_rules(fleet)
+pub fn cluster_deadline(model: &PlacementModel) -> Option<(SignedDuration, &str)> {
+    health_rules(model)
         .filter_map(|(name, health)| Some((health.cluster_deadline.as_ref()?.signed()?, name)))
         .min()
 }
 
 /// For a stage of this many clusters. A policy that counts failures and sets no budget allows none.
-pub fn failure_budget(run: &Run, fleet: &Fleet, clusters: usize) -> usize {
+pub fn failure_budget(run: &Run, model: &PlacementModel, clusters: usize) -> usize {
     // One dead cluster must not keep a bad version on all the others.
-    if is_rollback(run, fleet) {
+    if is_rollback(run, model) {
         return clusters;
     }
-    let budgets = health_rules(fleet).filter_map(|(_, health)| match &health.failure_budget {
+    let budgets = health_rules(model).filter_map(|(_, health)| match &health.failure_budget {
         Some(budget) => Some(budget.at_most_of(clusters)),
         None => (health.cluster_deadline.is_some() || health.watch_finished_clusters).then_some(0),
     });
@@ -36,15 +36,15 @@ pub fn failure_budget(run: &Run, fleet: &Fleet, clusters: usize) -> usize {
 }
 
 /// A policy that has finished clusters watched.
-pub fn watcher(fleet: &Fleet) -> Option<&str> {
-    health_rules(fleet).find(|(_, health)| health.watch_finished_clusters).map(|(name, _)| name)
+pub fn watcher(model: &PlacementModel) -> Option<&str> {
+    health_rules(model).find(|(_, health)| health.watch_finished_clusters).map(|(name, _)| name)
 }
 
-pub fn tolerates_fleet_changes(fleet: &Fleet) -> bool {
-    fleet.applicable_policies().filter_map(|(_, policy)| policy.fleet_changes).min()
+pub fn tolerates_fleet_changes(model: &PlacementModel) -> bool {
+    model.applicable_policies().filter_map(|(_, policy)| policy.fleet_changes).min()
         == Some(FleetChanges::Tolerate)
 }
 
-pub fn rolls_back_failed_runs(fleet: &Fleet) -> bool {
-    fleet.applicable_policies().any(|(_, policy)| policy.rolls_back_failed_runs())
+pub fn rolls_back_failed_runs(model: &PlacementModel) -> bool {
+    model.applicable_policies().any(|(_, policy)| policy.rolls_back_failed_runs())
 }

@@ -1,7 +1,7 @@
 //! A policy that cannot be understood may ask anything, so nothing moves under it.
 
 use crate::api::{FaultKind, Key, Kind, PolicyFault};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 
 pub struct Unreadable<'a> {
     pub policy: &'a str,
@@ -25,8 +25,8 @@ impl Unreadable<'_> {
 }
 
 /// No exemption counts, since the policy may not allow it.
-pub fn unreadable(fleet: &Fleet) -> Option<Unreadable<'_>> {
-    fleet
+pub fn unreadable(model: &PlacementModel) -> Option<Unreadable<'_>> {
+    model
         .applicable_policies()
         .find_map(|(policy, spec)| Some(Unreadable { policy, first: spec.faults.first()? }))
 }

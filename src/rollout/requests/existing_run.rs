@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::refusal::Refusal;
 use crate::api::keys::{CHECK_EXEMPTION, CONFIRM_REMOVAL, FREEZE_EXEMPTION, NOTE};
 use crate::api::{APPROVED, Approval, Kind, Run, Safeguard, Stamp, Truth};
-use crate::fleet::{PartialFleet, Unread};
+use crate::fleet::{PartialModel, Unread};
 use crate::rollout::commands;
 use crate::rollout::gates::Gates;
 use crate::rollout::rejection;
@@ -16,28 +16,28 @@ use crate::rollout::run_stages::progress;
 use crate::text::{listed, quoted};
 
 /// The run that was named, or every run of the placement that is active or held by a policy, oldest first.
-pub fn runs_meant<'a>(fleet: &'a PartialFleet, named: Option<&'a Run>) -> Result<Vec<&'a Run>, Refusal> {
+pub fn runs_meant<'a>(model: &'a PartialModel, named: Option<&'a Run>) -> Result<Vec<&'a Run>, Refusal> {
     if let Some(run) = named {
         return Ok(vec![run]);
     }
-    let runs = fleet.with_all(&[Kind::Run])?.runs_by_age();
+    let runs = model.with_all(&[Kind::Run])?.runs_by_age();
     Ok(runs.into_iter().filter(|run| run.is_active_or_policy_held()).collect())
 }
 
-pub fn runs_to_stop<'a>(fleet: &'a PartialFleet, named: Option<&'a Run>) -> Result<Vec<&'a Run>, Refusal> {
-    let runs = runs_meant(fleet, named)?;
+pub fn runs_to_stop<'a>(model: &'a PartialModel, named: Option<&'a Run>) -> Result<Vec<&'a Run>, Refusal> {
+    let runs = runs_meant(model, named)?;
     if let Some(ended) = runs.iter().find(|run| !run.is_open()) {
         let message = format!(
             "run {} has already ended. For what its clusters have now:",
             quoted(&ended.metadata.name)
         );
-        return Err(Refusal::offering(message, commands::fleetgate("history", fleet.key())));
+        return Err(Refusal::offering(message, commands::fleetgate("history", model.key())));
     }
-    if runs.is_empty() && fleet.seen().placement().is_some_and(|placement| !placement.is_staged()) {
+    if runs.is_empty() && model.seen().placement().is_some_and(|placement| !placement.is_staged()) {
         return Err(Refusal::from(format!(
             "placement {} has a rolling update, which cannot be stopped. Revert the change on the hub, \
              and that rolls out in its place",
-            quoted(&fleet.key().name)
+            quoted(&model.key().name)
         )));
     }
     Ok(runs)
@@ -84,29 +84,29 @@ pub fn resume_patch(run: &Run, reasons: &Reasons) -> Result<Value, Refusal> {
 
 /// The one request at which a run waits, at `stage` if that is given. `verb` is the command that asks.
 pub fn request_to_approve<'a>(
-    fleet: &'a PartialFleet,
+    model: &'a PartialModel,
     named: Option<&'a Run>,
     (verb, stage): (&str, Option<&str>),
     now: Timestamp,
 ) -> Result<(&'a Run, &'a Approval), Refusal> {
-    let runs = runs_meant(fleet, named)?;
+    let runs = runs_meant(model, named)?;
     let unread = |Unread(requests)| Refusal {
         lacks_permission: true,
         ..format!("you may not read {requests}").into()
     };
-    let fleet = fleet.with_all(&[Kind::Approval]).map_err(unread)?;
-    let open = runs.iter().filter_map(|&run| Some((run, Gates::of(run, fleet, now).ok()?.open_request()?.1)));
+    let model = model.with_all(&[Kind::Approval]).map_err(unread)?;
+    let open = runs.iter().filter_map(|&run| Some((run, Gates::of(run, model, now).ok()?.open_request()?.1)));
     let open: Vec<_> =
         open.filter(|(_, request)| stage.is_none_or(|stage| stage == request.spec.stage)).collect();
     match open[..] {
         [found] => Ok(found),
         [] if runs.is_empty() => {
-            Err(format!("placement {} has no active run", quoted(&fleet.key.name)).into())
+            Err(format!("placement {} has no active run", quoted(&model.key.name)).into())
         }
         [] => {
             let at = stage.map(|stage| format!(" at stage {}", quoted(stage))).unwrap_or_default();
             let whereabouts = runs.iter().map(|run| {
-                let place = if let Some(rejection) = rejection::of(run, fleet) {
+                let place = if let Some(rejection) = rejection::of(run, model) {
                     format!("was {rejection}")
                 } else if run.is_open() {
                     format!("has not asked ({})", progress(run))

@@ -21,7 +21,7 @@ use crate::api::{
     ApplyStrategy, Binding, BindingState, Conditions, Meta, Overrides, Placement, ROLLOUT_STARTED,
     RollingUpdate, Stamp, Truth, master_name,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::text::{one_line, quoted};
 use budget::Move;
 
@@ -46,31 +46,31 @@ pub struct Step<'a> {
 /// Without a release nothing is bound or updated, and the rest goes on.
 pub fn step<'a>(
     placement: &Placement,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
     release: Option<&Release>,
     first_seen: &FirstSeen,
     now: Timestamp,
 ) -> Step<'a> {
-    let settings = match settings(placement, fleet) {
+    let settings = match settings(placement, model) {
         Ok(settings) => settings,
         Err(stall) => return Step { stall: Some(stall), ..Step::default() },
     };
     let strategy = placement.spec.apply_strategy();
     let period = SignedDuration::from_secs(settings.unavailable_period_seconds.max(0));
-    let snapshot = release.map(|release| master_name(&fleet.key.name, release.index));
-    let member = |binding: &Binding| fleet.member(&binding.spec.target_cluster);
+    let snapshot = release.map(|release| master_name(&model.key.name, release.index));
+    let member = |binding: &Binding| model.member(&binding.spec.target_cluster);
     let overrides = |binding: &Binding| {
         let both = release.zip(member(binding));
         both.map(|(release, member)| release.overrides_for(&member.metadata.labels)).unwrap_or_default()
     };
-    let surveyed = survey(placement, fleet, |binding| BindingFacts {
+    let surveyed = survey(placement, model, |binding| BindingFacts {
         is_member: member(binding).is_some(),
         is_behind: snapshot.as_ref().is_some_and(|snapshot| {
             binding.spec.resource_snapshot_name != *snapshot || *binding.spec.overrides != overrides(binding)
         }),
         health: health(binding, first_seen, period, now),
     });
-    let halt = PolicyWait::of_all_clusters(fleet, None, now);
+    let halt = PolicyWait::of_all_clusters(model, None, now);
     // These writes make every report stale, so no budget can be worked out before they land.
     let is_due = |entry: &&SurveyedBinding| entry.lacks_apply_strategy && entry.protector().is_none();
     let sync = |entry: &SurveyedBinding<'a>| Write::SetApplyStrategy(&entry.binding.metadata, strategy);
@@ -79,7 +79,7 @@ pub fn step<'a>(
         return Step { writes, ..Step::default() };
     }
 
-    let limits = limits(placement, &settings, fleet);
+    let limits = limits(placement, &settings, model);
     let wake = halt.as_ref().and_then(PolicyWait::review_at);
     let mut step = Step { stall: diagnose(limits, &surveyed, halt.as_ref()), wake, writes: Vec::new() };
     let mut granted = budget::grant(limits, &surveyed.iter().map(|entry| entry.slot).collect::<Vec<_>>());
@@ -170,16 +170,16 @@ fn marked(binding: &Binding, status: Truth, reason: &str, message: String, now: 
 /// Ours, on one of a placement's bindings, since only the leader can tell that no release can be made.
 const NO_RELEASE: &str = "fleetgate.dev/NoRelease";
 
-pub fn stored_fault(fleet: &Fleet) -> Option<Stall> {
-    let condition = fleet.bindings.iter().find_map(|binding| binding.status.conditions.get(NO_RELEASE))?;
+pub fn stored_fault(model: &PlacementModel) -> Option<Stall> {
+    let condition = model.bindings.iter().find_map(|binding| binding.status.conditions.get(NO_RELEASE))?;
     Some(StallReason::NoSnapshot.because(condition.message.to_string()))
 }
 
 /// The write that makes [`stored_fault`] say this, or nothing.
-pub fn store_fault<'a>(fleet: &'a Fleet, fault: Option<&str>, now: Timestamp) -> Option<Write<'a>> {
-    let marked = fleet.bindings.iter().find(|binding| binding.status.conditions.get(NO_RELEASE).is_some());
+pub fn store_fault<'a>(model: &'a PlacementModel, fault: Option<&str>, now: Timestamp) -> Option<Write<'a>> {
+    let marked = model.bindings.iter().find(|binding| binding.status.conditions.get(NO_RELEASE).is_some());
     let Binding { metadata, status, .. } =
-        marked.or_else(|| fleet.bindings.iter().find(|it| it.is_selected()))?;
+        marked.or_else(|| model.bindings.iter().find(|it| it.is_selected()))?;
     let mut conditions = status.conditions.clone();
     match fault {
         Some(fault) => {
@@ -192,17 +192,20 @@ pub fn store_fault<'a>(fleet: &'a Fleet, fault: Option<&str>, now: Timestamp) ->
 }
 
 /// The bindings that the placement's apply strategy has yet to reach.
-pub fn out_of_sync<'a>(placement: &Placement, fleet: &'a Fleet) -> impl Iterator<Item = &'a Binding> {
+pub fn out_of_sync<'a>(
+    placement: &Placement,
+    model: &'a PlacementModel,
+) -> impl Iterator<Item = &'a Binding> {
     let wanted = Some(placement.spec.apply_strategy());
-    let kept = fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+    let kept = model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     kept.filter(move |it| {
-        it.spec.apply_strategy != wanted && fleet.maintenance(&it.spec.target_cluster).is_none()
+        it.spec.apply_strategy != wanted && model.maintenance(&it.spec.target_cluster).is_none()
     })
 }
 
-pub fn settings(placement: &Placement, fleet: &Fleet) -> Result<RollingUpdate, Stall> {
+pub fn settings(placement: &Placement, model: &PlacementModel) -> Result<RollingUpdate, Stall> {
     if placement.spec.is_external()
-        && let Some(run) = fleet.active_runs().next()
+        && let Some(run) = model.active_runs().next()
     {
         let name = quoted(&run.metadata.name);
         return Err(StallReason::RunActive
@@ -213,11 +216,11 @@ pub fn settings(placement: &Placement, fleet: &Fleet) -> Result<RollingUpdate, S
     })
 }
 
-pub fn limits(placement: &Placement, settings: &RollingUpdate, fleet: &Fleet) -> Limits {
-    let scheduled = || fleet.bindings.iter().filter(|binding| !binding.is_unscheduled()).count();
+pub fn limits(placement: &Placement, settings: &RollingUpdate, model: &PlacementModel) -> Limits {
+    let scheduled = || model.bindings.iter().filter(|binding| !binding.is_unscheduled()).count();
     let target = placement.spec.wanted_clusters().unwrap_or_else(scheduled);
     let resting =
-        |it: &&Binding| !it.is_unscheduled() && fleet.maintenance(&it.spec.target_cluster).is_some();
-    let target = target.saturating_sub(fleet.bindings.iter().filter(resting).count());
+        |it: &&Binding| !it.is_unscheduled() && model.maintenance(&it.spec.target_cluster).is_some();
+    let target = target.saturating_sub(model.bindings.iter().filter(resting).count());
     Limits { target, unavailable: settings.max_unavailable.of(target), surge: settings.max_surge.of(target) }
 }

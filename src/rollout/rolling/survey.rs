@@ -6,7 +6,7 @@ use std::fmt;
 use super::budget::{Move, Slot};
 use super::health::Health;
 use crate::api::{Binding, BindingState, Placement};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::policy::approvals;
 use crate::text::quoted;
 
@@ -60,19 +60,19 @@ impl<'a> SurveyedBinding<'a> {
 
 pub fn survey<'a>(
     placement: &Placement,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
     facts_of: impl Fn(&Binding) -> BindingFacts,
 ) -> Vec<SurveyedBinding<'a>> {
     let mut per_cluster: HashMap<&str, usize> = HashMap::new();
-    for binding in fleet.bindings.iter() {
+    for binding in model.bindings.iter() {
         *per_cluster.entry(&binding.spec.target_cluster).or_default() += 1;
     }
     let mut surveyed = Vec::new();
-    for binding in fleet.bindings.iter() {
+    for binding in model.bindings.iter() {
         let spec = &binding.spec;
         let is_deleting = binding.metadata.is_deleting();
         let BindingFacts { is_member, is_behind, health } = facts_of(binding);
-        let is_in_maintenance = fleet.maintenance(&spec.target_cluster).is_some();
+        let is_in_maintenance = model.maintenance(&spec.target_cluster).is_some();
         let need = match spec.state {
             _ if is_deleting || is_in_maintenance => Move::Nothing,
             BindingState::Unscheduled => Move::Remove,
@@ -87,7 +87,7 @@ pub fn survey<'a>(
             && spec.apply_strategy != Some(placement.spec.apply_strategy());
         let would_touch =
             need == Move::Bind || (has_workload && (need != Move::Nothing || lacks_apply_strategy));
-        let protector = || approvals::protector(fleet.member(&spec.target_cluster)?, fleet);
+        let protector = || approvals::protector(model.member(&spec.target_cluster)?, model);
         let hindrance = match need {
             _ if would_touch && let Some(policy) = protector() => Some(Hindrance::Protected(policy)),
             Move::Nothing | Move::Remove => None,

@@ -45,7 +45,7 @@ fn report(binding: &mut Binding, health: &str) {
 
 struct Rollout {
     placement: Placement,
-    fleet: Fleet,
+    model: PlacementModel,
 }
 
 impl Rollout {
@@ -57,7 +57,7 @@ impl Rollout {
             "metadata": {"name": "p", "annotations": {keys::ROLLING_UPDATE: limits}},
             "spec": {"resourceSelectors": [], "policy": policy, "strategy": {"type": "External"}},
         });
-        let mut fleet = Fleet { key: Key::parse("p"), ..Fleet::default() };
+        let mut model = PlacementModel { key: Key::parse("p"), ..PlacementModel::default() };
         for (at, sketch) in sketches.iter().enumerate() {
             let mut cluster = MemberCluster::default();
             let mut binding = Binding::default();
@@ -72,14 +72,14 @@ impl Rollout {
                 binding.spec.resource_snapshot_name = master_name("p", u8::from(sketch.current)).into();
                 report(&mut binding, &sketch.health);
             }
-            fleet.clusters.insert(cluster);
-            fleet.bindings.insert(binding);
+            model.clusters.insert(cluster);
+            model.bindings.insert(binding);
         }
-        Self { placement: serde_json::from_value(placement).unwrap(), fleet }
+        Self { placement: serde_json::from_value(placement).unwrap(), model }
     }
 
     fn step(&self) -> Step<'_> {
-        step(&self.placement, &self.fleet, Some(&RELEASE), &FirstSeen::default(), NOW)
+        step(&self.placement, &self.model, Some(&RELEASE), &FirstSeen::default(), NOW)
     }
 
     /// How many bindings the next pass binds, updates and removes.
@@ -89,7 +89,7 @@ impl Rollout {
             match write {
                 Write::Bind(meta, ..) => {
                     moves[usize::from(
-                        self.fleet.bindings.get(&meta.name).unwrap().spec.state == BindingState::Bound,
+                        self.model.bindings.get(&meta.name).unwrap().spec.state == BindingState::Bound,
                     )] += 1
                 }
                 Write::Delete(_) => moves[2] += 1,
@@ -100,15 +100,15 @@ impl Rollout {
     }
 
     fn edit(&mut self, name: &str, edit: impl FnOnce(&mut Binding)) {
-        let mut binding = self.fleet.bindings.get(name).unwrap().clone();
+        let mut binding = self.model.bindings.get(name).unwrap().clone();
         edit(&mut binding);
-        self.fleet.bindings.insert(binding);
+        self.model.bindings.insert(binding);
     }
 
     fn count(&self, wanted: impl Fn(&Binding, Health) -> bool) -> usize {
         let of = |binding| health::health(binding, &FirstSeen::default(), SignedDuration::from_mins(1), NOW);
         let bound =
-            self.fleet.bindings.iter().filter(|binding| binding.spec.state != BindingState::Scheduled);
+            self.model.bindings.iter().filter(|binding| binding.spec.state != BindingState::Scheduled);
         bound.filter(|binding| wanted(binding, of(binding))).count()
     }
 
@@ -117,13 +117,13 @@ impl Rollout {
     }
 
     fn limits(&self) -> Limits {
-        limits(&self.placement, &self.placement.rolling_update().unwrap(), &self.fleet)
+        limits(&self.placement, &self.placement.rolling_update().unwrap(), &self.model)
     }
 
     /// Makes the writes of one pass, but for some that are lost, and checks both limits. Returns how many
     /// there were.
     fn pass(&mut self, random: &mut fastrand::Rng) -> usize {
-        let before = Self { placement: self.placement.clone(), fleet: self.fleet.clone() };
+        let before = Self { placement: self.placement.clone(), model: self.model.clone() };
         let limits = before.limits();
         let writes = before.step().writes;
         let binds = before.moves()[0];
@@ -161,14 +161,14 @@ impl Rollout {
                 binding.is_done()
                     && binding.status.conditions.0.iter().all(|said| !said.reason.starts_with("NotAll"))
             };
-            let owing = self.fleet.bindings.iter().filter(|binding| {
+            let owing = self.model.bindings.iter().filter(|binding| {
                 binding.metadata.is_deleting()
                     || (binding.spec.state != BindingState::Scheduled
                         && is_served(binding)
                         && !is_healthy(binding))
             });
             match random.choice(owing.map(|binding| binding.metadata.clone()).collect::<Vec<_>>()) {
-                Some(meta) if meta.is_deleting() => self.fleet.bindings.remove(&meta.name),
+                Some(meta) if meta.is_deleting() => self.model.bindings.remove(&meta.name),
                 Some(meta) => self.edit(&meta.name, |binding| report(binding, "ready")),
                 None if writes == 0 => return self.step().stall.map(|stall| stall.reason),
                 None => {}
@@ -178,7 +178,7 @@ impl Rollout {
     }
 
     fn is_finished(&self) -> bool {
-        self.fleet.bindings.iter().all(|binding| {
+        self.model.bindings.iter().all(|binding| {
             binding.is_selected()
                 && binding.is_done()
                 && binding.spec.resource_snapshot_name == "p-1-snapshot"
@@ -197,7 +197,7 @@ fn the_planner_vectors() {
         let mut rollout =
             Rollout::new(wanted, vector["maxUnavailable"].clone(), vector["maxSurge"].clone(), &sketches);
         if vector["placementType"] == "PickFixed" {
-            let policy = json!({"placementType": "PickFixed", "clusterNames": rollout.fleet.clusters.names().take(wanted.unwrap()).collect::<Vec<_>>()});
+            let policy = json!({"placementType": "PickFixed", "clusterNames": rollout.model.clusters.names().take(wanted.unwrap()).collect::<Vec<_>>()});
             rollout.placement.spec.policy = serde_json::from_value(policy).unwrap();
         }
         let [bind, update, remove] = rollout.moves();
@@ -296,7 +296,7 @@ fn removing_what_serves_nobody_needs_no_budget() {
         |wanted, health| Rollout::new(Some(wanted), json!("25%"), json!(0), &dropped(health)).moves()[2];
     assert_eq!([removed(0, "pending"), removed(4, "failed"), removed(4, "pending")], [1, 1, 0]);
     let mut departed = Rollout::new(Some(4), json!(0), json!(0), &dropped("pending"));
-    departed.fleet.clusters.remove("c00");
+    departed.model.clusters.remove("c00");
     assert_eq!(departed.moves(), [0, 0, 1]);
 }
 
@@ -330,10 +330,10 @@ fn a_repeated_report_does_not_restart_the_wait_for_untrackable_resources() {
     let mut rollout =
         Rollout::new(None, json!(1), json!(0), &[sketch(BindingState::Bound, "untrackableElapsed")]);
     let mut first = FirstSeen::default();
-    first.observe(&rollout.fleet.bindings);
+    first.observe(&rollout.model.bindings);
     rollout.edit("b00", |binding| report(binding, "untrackableWaiting"));
-    first.observe(&rollout.fleet.bindings);
-    let binding = rollout.fleet.bindings.get("b00").unwrap();
+    first.observe(&rollout.model.bindings);
+    let binding = rollout.model.bindings.get("b00").unwrap();
     let of = |first| health::health(binding, first, SignedDuration::from_mins(1), NOW);
     assert_eq!([of(&first), of(&FirstSeen::default())], [Health::Ready, Health::Pending(Some(ago(-31)))]);
 }
@@ -342,12 +342,12 @@ fn a_repeated_report_does_not_restart_the_wait_for_untrackable_resources() {
 fn holding_a_starting_binding_back_does_not_restart_its_period() {
     let mut rollout = Rollout::new(None, json!(0), json!(0), &[sketch(BindingState::Bound, "starting")]);
     let mut first = FirstSeen::default();
-    first.observe(&rollout.fleet.bindings);
+    first.observe(&rollout.model.bindings);
     rollout.edit("b00", |binding| {
         binding.status.conditions = marked(binding, Truth::False, "Held", String::new(), NOW)
     });
-    first.observe(&rollout.fleet.bindings);
-    assert_eq!(step(&rollout.placement, &rollout.fleet, Some(&RELEASE), &first, NOW).wake, Some(ago(-51)));
+    first.observe(&rollout.model.bindings);
+    assert_eq!(step(&rollout.placement, &rollout.model, Some(&RELEASE), &first, NOW).wake, Some(ago(-51)));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Content;
 use crate::api::{Kind, Meta, Placement, ResourceSnapshot, keys, parse_index, part_name};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 
 pub enum SnapshotWrite<'a> {
     SetLatest(&'a Meta, bool),
@@ -18,19 +18,19 @@ pub enum SnapshotWrite<'a> {
 pub fn record<'a>(
     content: &Content,
     placement: &Placement,
-    fleet: &'a Fleet,
+    model: &'a PlacementModel,
 ) -> (u64, Vec<SnapshotWrite<'a>>) {
-    let masters = fleet.snapshot_masters();
+    let masters = model.snapshot_masters();
     let latest = masters.iter().rfind(|(_, master)| master.metadata.is_latest_snapshot());
     let reused =
         latest.or(masters.last_key_value()).filter(|(_, master)| master.hash() == Some(&content.hash));
     let mut groups: BTreeMap<u64, Vec<&ResourceSnapshot>> = BTreeMap::new();
-    for snapshot in fleet.resource_snapshots.iter() {
+    for snapshot in model.resource_snapshots.iter() {
         let Some(index) = snapshot.index() else { continue };
         groups.entry(index).or_default().push(snapshot);
     }
     // An index whose snapshot was deleted is not given to other content while anything still names it.
-    let used = indexes_in_use(fleet);
+    let used = indexes_in_use(model);
     let next = groups.keys().chain(&used).max().map_or(0, |highest| highest + 1);
     let index = reused.map_or(next, |(index, _)| *index);
 
@@ -40,7 +40,7 @@ pub fn record<'a>(
         mislabelled.map(|(at, master)| SnapshotWrite::SetLatest(&master.metadata, *at == index)).collect();
     for at in 0..content.parts.len() {
         let (name, body) = part_object(content, placement, index, at);
-        if fleet.resource_snapshots.get(&name).is_none() {
+        if model.resource_snapshots.get(&name).is_none() {
             writes.push(SnapshotWrite::Create { name, body });
         }
     }
@@ -56,9 +56,9 @@ pub fn record<'a>(
     (index, writes)
 }
 
-fn indexes_in_use(fleet: &Fleet) -> BTreeSet<u64> {
-    let bound = fleet.bindings.iter().filter_map(|binding| binding.snapshot_index());
-    let open = fleet.runs.iter().filter(|run| run.is_open());
+fn indexes_in_use(model: &PlacementModel) -> BTreeSet<u64> {
+    let bound = model.bindings.iter().filter_map(|binding| binding.snapshot_index());
+    let open = model.runs.iter().filter(|run| run.is_open());
     bound.chain(open.filter_map(|run| parse_index(run.snapshot_index()))).collect()
 }
 

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::step::{Clock, Step};
 use crate::api::{BLOCKED, ConditionKind, FailureCause, Run, RunStatus, StageId, StageStatus, Stamp, Text};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::policy;
 use crate::rollout::run_stages::RunStage;
 use crate::rollout::wait::Wait;
@@ -16,7 +16,7 @@ pub type Flow<'a> = ControlFlow<Option<Wait<'a>>>;
 
 pub struct StepBuilder<'a> {
     pub run: &'a Run,
-    pub fleet: &'a Fleet,
+    pub model: &'a PlacementModel,
     pub stamp: Stamp,
     pub stuck_after: SignedDuration,
     pub status: RunStatus,
@@ -24,10 +24,10 @@ pub struct StepBuilder<'a> {
 }
 
 impl<'a> StepBuilder<'a> {
-    pub fn new(run: &'a Run, fleet: &'a Fleet, Clock { now, stuck_after }: Clock) -> Self {
+    pub fn new(run: &'a Run, model: &'a PlacementModel, Clock { now, stuck_after }: Clock) -> Self {
         let stamp = Stamp { generation: run.metadata.generation, now };
         let status = run.status.restamped(stamp.generation);
-        Self { run, fleet, stamp, stuck_after, status, step: Step::default() }
+        Self { run, model, stamp, stuck_after, status, step: Step::default() }
     }
 
     /// `stage` with the record that this step has for it so far.
@@ -81,7 +81,7 @@ impl<'a> StepBuilder<'a> {
 
     pub fn fail(&mut self, cause: FailureCause, message: &str) {
         self.step = Step::default();
-        let is_undone = cause.blames_the_release() && policy::rolls_back_failed_runs(self.fleet);
+        let is_undone = cause.blames_the_release() && policy::rolls_back_failed_runs(self.model);
         let sequel = if is_undone { "" } else { ". Nothing is rolled back; create a new run" };
         cause.record(&mut self.status.conditions, self.stamp, &format!("{message}{sequel}"));
     }

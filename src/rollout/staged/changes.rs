@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::step::{Step, Write};
 use crate::api::{ConditionKind, Conditions, INITIALIZED, REQUEST_APPROVED, Run, RunStatus, SUCCEEDED};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::policy;
 use crate::rollout::run_stages::RunStages;
 
@@ -42,7 +42,7 @@ pub fn is_milestone(old: &RunStatus, new: &RunStatus) -> bool {
 }
 
 /// Whether the step does something that cannot be taken back, and that a lagging cache could have made wrong.
-pub fn needs_live_fleet(run: &Run, fleet: &Fleet, new: &RunStatus, step: &Step) -> bool {
+pub fn needs_live_read(run: &Run, model: &PlacementModel, new: &RunStatus, step: &Step) -> bool {
     let old = &run.status;
     let is_decided = |name| old.conditions.verdict(name) != new.conditions.verdict(name);
     let begins = |kind: ConditionKind| kind.is_in(&new.conditions) && !kind.is_in(&old.conditions);
@@ -56,16 +56,16 @@ pub fn needs_live_fleet(run: &Run, fleet: &Fleet, new: &RunStatus, step: &Step) 
         // The cache may still show a request that was approved in advance, and that the run has since
         // replaced.
         || approvals(old) != approvals(new) || waivers(old) != waivers(new)
-        || (started_stages(old) != started_stages(new) && policy::watcher(fleet).is_some())
-        || rebinds_finished_cluster(run, fleet, step)
+        || (started_stages(old) != started_stages(new) && policy::watcher(model).is_some())
+        || rebinds_finished_cluster(run, model, step)
 }
 
 /// A follower that the cache does not show may have given such a cluster a newer version.
-fn rebinds_finished_cluster(run: &Run, fleet: &Fleet, step: &Step) -> bool {
+fn rebinds_finished_cluster(run: &Run, model: &PlacementModel, step: &Step) -> bool {
     let mut bound = HashSet::new();
     for write in &step.writes {
         if let Write::Bind(meta, _) = write {
-            bound.extend(fleet.bindings.get(&meta.name).map(|binding| binding.spec.target_cluster.as_str()));
+            bound.extend(model.bindings.get(&meta.name).map(|binding| binding.spec.target_cluster.as_str()));
         }
     }
     RunStages::of(run).is_ok_and(|stages| {

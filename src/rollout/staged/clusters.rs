@@ -122,7 +122,7 @@ impl StepBuilder<'_> {
             let conditions = rollout_started(self.run, binding, self.stamp.now);
             self.step.writes.push(Write::SetBindingConditions(binding.metadata.clone(), conditions));
         } else if let Some((due, reason)) = retry::after_miss(binding, index)
-            && check_snapshot(index, self.fleet).is_ok()
+            && check_snapshot(index, self.model).is_ok()
         {
             if due <= self.stamp.now {
                 self.step.writes.push(Write::Reword(binding.metadata.clone(), reason));
@@ -138,9 +138,9 @@ impl StepBuilder<'_> {
         let mut restoring = Vec::new();
         let targets = gates.targets();
         let own_stages =
-            gates.stages.updates.iter().skip(succession::stages_entered_by_followers(self.run, self.fleet));
+            gates.stages.updates.iter().skip(succession::stages_entered_by_followers(self.run, self.model));
         for record in own_stages.flat_map(|stage| &stage.record.clusters).filter(|it| it.has_succeeded()) {
-            if self.fleet.maintenance(&record.cluster_name).is_some() {
+            if self.model.maintenance(&record.cluster_name).is_some() {
                 continue;
             }
             let selected = targets.selected(record);

@@ -15,7 +15,7 @@ impl StepBuilder<'_> {
             return Vec::new();
         }
         let mut unscheduled: HashMap<&str, Vec<&Meta>> = HashMap::new();
-        for binding in self.fleet.bindings.iter().filter(|binding| binding.is_unscheduled()) {
+        for binding in self.model.bindings.iter().filter(|binding| binding.is_unscheduled()) {
             unscheduled.entry(&binding.spec.target_cluster).or_default().push(&binding.metadata);
         }
         let began = self.progressing_since(stage);

@@ -14,10 +14,10 @@ use crate::text::{counted, listed, listed_names, quoted};
 
 impl<'a> StepBuilder<'a> {
     pub(super) fn advance(&mut self, gates: &Gates<'a>, rival: Option<Wait<'a>>) {
-        if let Some(unreadable) = unreadable(self.fleet) {
+        if let Some(unreadable) = unreadable(self.model) {
             return self.stand_still(gates, Wait::Policy(PolicyWait::Unreadable(unreadable)));
         }
-        let (obstacle, mut churn) = churn::assess(self.run, &gates.stages, self.fleet);
+        let (obstacle, mut churn) = churn::assess(self.run, &gates.stages, self.model);
         if let Some(obstacle) = &obstacle
             && !obstacle.cause.will_pass()
         {

@@ -49,7 +49,7 @@ impl<'a> StepBuilder<'a> {
     /// The clusters that have missed their deadline, each with its message.
     fn overdue<'u>(&mut self, underway: &'u [Underway]) -> HashMap<&'u str, String> {
         let mut overdue = HashMap::new();
-        let Some((deadline, policy)) = policy::cluster_deadline(self.fleet) else { return overdue };
+        let Some((deadline, policy)) = policy::cluster_deadline(self.model) else { return overdue };
         for cluster in underway {
             if cluster.waits_for_member && self.passed_or_wake(cluster.since, deadline) {
                 let policy = quoted(policy);

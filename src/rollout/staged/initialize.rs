@@ -20,9 +20,9 @@ impl<'a> StepBuilder<'a> {
         release: Option<&Result<Release, Obstacle>>,
     ) {
         let run = self.run;
-        let fleet = self.fleet;
+        let model = self.model;
         // The run ahead takes its snapshot first, so that this one's is not the older.
-        let unplanned = succession::runs_ahead(run, fleet).find(|ahead| !ahead.is_initialized());
+        let unplanned = succession::runs_ahead(run, model).find(|ahead| !ahead.is_initialized());
         let wait = rival.or(unplanned.map(Wait::RunAhead));
         self.set_blocked(wait.as_ref());
         // A restored run must not snapshot a hub that is only half restored.
@@ -34,7 +34,7 @@ impl<'a> StepBuilder<'a> {
         if let Some(wait) = wait {
             return self.wait_to_initialize(wait.to_string());
         }
-        match (plan::plan(run, fleet), release) {
+        match (plan::plan(run, model), release) {
             (Err(obstacles), _) => self.cannot_initialize(&obstacles),
             (Ok(_), None) => self.step.need = Some(Need::Release),
             (Ok(_), Some(Err(obstacle))) => self.cannot_initialize(std::slice::from_ref(obstacle)),
@@ -43,16 +43,16 @@ impl<'a> StepBuilder<'a> {
     }
 
     fn freeze_plan(&mut self, plan: &Plan, release: &Release) {
-        if let Some(obstacle) = obstacle_to_following(self.run, Some(release.index), self.fleet) {
+        if let Some(obstacle) = obstacle_to_following(self.run, Some(release.index), self.model) {
             return self.cannot_initialize(&[obstacle]);
         }
-        if let Some(ungated) = approvals::ungated(self.run, &StagePlan::planned(plan), self.fleet, ..) {
+        if let Some(ungated) = approvals::ungated(self.run, &StagePlan::planned(plan), self.model, ..) {
             return self.cannot_initialize(&[Cause::Ungated.because(ungated.to_string())]);
         }
         self.status = plan.first_status(&self.run.metadata.name);
         self.status.resource_snapshot_index_used = release.index.to_string();
         for cluster in self.status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
-            if let Some(member) = self.fleet.clusters.get(&cluster.cluster_name) {
+            if let Some(member) = self.model.clusters.get(&cluster.cluster_name) {
                 cluster.overrides = release.overrides_for(&member.metadata.labels);
             }
         }
@@ -63,7 +63,7 @@ impl<'a> StepBuilder<'a> {
             counted(plan.stages.len(), "stage")
         );
         self.set(ConditionKind::INITIALIZED, message);
-        if waiver::only_restores(self.run, self.fleet) {
+        if waiver::only_restores(self.run, self.model) {
             self.set(ConditionKind::RESTORES_RELEASE, "");
         }
     }

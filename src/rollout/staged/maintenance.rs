@@ -11,11 +11,11 @@ impl StepBuilder<'_> {
     /// go on from the stored skip, or a lost status would leave it with more clusters in flight than it may
     /// have.
     pub(super) fn pass_over_maintenance(&mut self, gates: &Gates, stage: RunStage) -> bool {
-        let fleet = self.fleet;
+        let model = self.model;
         let stamp = self.stamp;
         let mut has_skipped = false;
         for record in self.record_mut(stage).clusters.iter_mut().filter(|record| !record.is_settled()) {
-            if let Some(reason) = fleet.maintenance(&record.cluster_name)
+            if let Some(reason) = model.maintenance(&record.cluster_name)
                 && !gates.targets().on_target(record).is_some_and(|binding| binding.is_done())
             {
                 ConditionKind::IN_MAINTENANCE.set(&mut record.conditions, stamp, one_line(reason, 100));

@@ -30,7 +30,7 @@ use super::wait::Wait;
 use super::{size, succession};
 use crate::api::keys::RUN_FINALIZER;
 use crate::api::{ConditionKind, FailureCause, PROGRESSING, Run, RunState};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use builder::StepBuilder;
 
 /// Whether [`step`] can have anything to do for this run.
@@ -38,27 +38,27 @@ pub fn needs_attention(run: &Run) -> bool {
     run.is_open() || run.metadata.finalizer_patch(RUN_FINALIZER, !run.metadata.is_deleting()).is_some()
 }
 
-pub fn step(run: &Run, fleet: &Fleet, observed: &Observations, clock: Clock) -> Step {
+pub fn step(run: &Run, model: &PlacementModel, observed: &Observations, clock: Clock) -> Step {
     let is_deleting = run.metadata.is_deleting();
     if run.metadata.finalizer_patch(RUN_FINALIZER, !is_deleting).is_some() {
         let write = if is_deleting { Write::CleanUp } else { Write::AddFinalizer };
         return Step { writes: vec![write], ..Step::default() };
     }
     // A superseded run does nothing until the leader has stopped it.
-    if !run.is_open() || (run.spec.state != RunState::Stop && succession::successor(run, fleet).is_some()) {
+    if !run.is_open() || (run.spec.state != RunState::Stop && succession::successor(run, model).is_some()) {
         return Step::default();
     }
-    let rival = rival_that_goes_first(run, fleet).map(Wait::Rival);
-    let mut builder = StepBuilder::new(run, fleet, clock);
-    match Gates::of(run, fleet, clock.now) {
+    let rival = rival_that_goes_first(run, model).map(Wait::Rival);
+    let mut builder = StepBuilder::new(run, model, clock);
+    match Gates::of(run, model, clock.now) {
         Ok(gates) => builder.advance(&gates, rival),
         Err(NoStages::NotInitialized) => builder.initialize(rival, observed.release.as_ref()),
         Err(NoStages::Unreadable(_)) => return Step::default(),
         Err(mismatch) => builder.fail(FailureCause::StatusMismatch, &mismatch.to_string()),
     }
     let StepBuilder { mut status, mut step, .. } = builder;
-    if !observed.fleet_is_live && changes::needs_live_fleet(run, fleet, &status, &step) {
-        return Step { need: Some(Need::LiveFleet), ..Step::default() };
+    if !observed.is_live && changes::needs_live_read(run, model, &status, &step) {
+        return Step { need: Some(Need::LiveRead), ..Step::default() };
     }
     size::bound_messages(&mut status);
     if status != run.status && step.need.is_none() {
@@ -69,7 +69,7 @@ pub fn step(run: &Run, fleet: &Fleet, observed: &Observations, clock: Clock) -> 
 }
 
 /// Of runs that were stored active while admission was off, the one under way goes first, else the oldest.
-fn rival_that_goes_first<'a>(run: &'a Run, fleet: &'a Fleet) -> Option<&'a Run> {
+fn rival_that_goes_first<'a>(run: &'a Run, model: &'a PlacementModel) -> Option<&'a Run> {
     let is_under_way = |run: &Run| {
         let conditions = &run.status.conditions;
         let halted =
@@ -79,6 +79,6 @@ fn rival_that_goes_first<'a>(run: &'a Run, fleet: &'a Fleet) -> Option<&'a Run> 
             && !halted.iter().any(|it| it.is_in(conditions))
     };
     let rank = |run: &'a Run| (!is_under_way(run), run.metadata.creation_timestamp, &run.metadata.name);
-    let rivals = fleet.active_runs().filter(|other| !succession::may_run_beside(run, other, true));
+    let rivals = model.active_runs().filter(|other| !succession::may_run_beside(run, other, true));
     rivals.min_by_key(|other| rank(other)).filter(|first| run.is_active() && rank(first) < rank(run))
 }

@@ -18,7 +18,7 @@ pub struct Clock {
 /// Something slow that a step cannot be worked out without.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Need {
-    LiveFleet,
+    LiveRead,
     /// The run's snapshot, found or made, and its overrides.
     Release,
 }
@@ -26,7 +26,7 @@ pub enum Need {
 /// The answers to the needs of the steps just before.
 #[derive(Default)]
 pub struct Observations {
-    pub fleet_is_live: bool,
+    pub is_live: bool,
     pub release: Option<Result<Release, Obstacle>>,
 }
 

@@ -22,7 +22,7 @@ impl<'a> StepBuilder<'a> {
             match gates.state(self.latest(stage), Gate::Task(side, task)) {
                 GateState::Passed => {}
                 GateState::Waiting(Wait::Rejected) => waits.push(Wait::Rejected),
-                _ if let Some(waiver) = waiver::at(gates, self.fleet, (stage.id, side), task.task_type) => {
+                _ if let Some(waiver) = waiver::at(gates, self.model, (stage.id, side), task.task_type) => {
                     // The gate is passed only from the stored record, which is what a later step checks.
                     is_asking = true;
                     self.waive(gates, stage, (side, task.task_type), waiver);

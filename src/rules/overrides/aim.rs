@@ -16,7 +16,7 @@ const IGNORED: &str = "so KubeFleet ignores";
 pub fn check_against_others(old: Option<&Override>, new: &Override, context: Context, out: &mut Findings) {
     let key = new.metadata.key();
     let list = selectors_field(new);
-    let stored = context.shelf.overrides(key.namespace.as_deref());
+    let stored = context.content.overrides(key.namespace.as_deref());
     let Some(stored) = out.read(list, "whether another override has these objects", stored) else { return };
     let others: Vec<_> =
         stored.live.iter().filter(|it| it.metadata.name != key.name && !it.metadata.is_deleting()).collect();
@@ -90,7 +90,7 @@ pub fn placements(it: &Override, context: Context, out: &mut Findings) -> Option
     let namespaces =
         own.namespace.iter().chain(opened.map(|selector| &selector.name)).map(|name| Some(name.as_str()));
     let lists: Vec<_> =
-        namespaces.chain([None]).map(|namespace| context.shelf.placements(namespace)).collect();
+        namespaces.chain([None]).map(|namespace| context.content.placements(namespace)).collect();
     let lists = out.read(
         "spec.placement",
         "the override's placement",

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use super::aim::describe;
 use super::shape::{RULES, selectors_field};
 use crate::api::{Key, Labels, Manifest, MemberCluster, Override, OverrideRule, OverrideSelector};
-use crate::content::{Envelopes, Flaw, Gap, Member, Objects, Overwrite, variables};
-use crate::fleet::Fleet;
-use crate::rollout::shipment::{Destination, Shipment};
+use crate::content::{Envelopes, Flaw, Member, Objects, Overwrite, Unavailable, variables};
+use crate::fleet::PlacementModel;
+use crate::rollout::shipment::{Destination, ReleaseContent};
 use crate::rules::finding::Findings;
 use crate::rules::{Change, Context, Rule, release, removal};
 use crate::text::{counted_names, did_you_mean, listed, one_line, quoted};
@@ -25,17 +25,17 @@ pub fn check(
     out: &mut Findings,
 ) {
     let keys = placements.unwrap_or_default();
-    let fleets: Vec<_> = keys
+    let models: Vec<_> = keys
         .iter()
         .take(MAX_PLACEMENTS)
-        .filter_map(|key| out.read(RULES, WHAT, context.shelf.fleet(key)))
+        .filter_map(|key| out.read(RULES, WHAT, context.content.model(key)))
         .collect();
-    let is_all = placements.is_some() && fleets.len() == keys.len();
-    let mut clusters: Vec<_> = context.fleet.clusters.iter().collect();
-    if is_all && !fleets.is_empty() {
-        let policies: Vec<_> = fleets
+    let is_all = placements.is_some() && models.len() == keys.len();
+    let mut clusters: Vec<_> = context.model.clusters.iter().collect();
+    if is_all && !models.is_empty() {
+        let policies: Vec<_> = models
             .iter()
-            .filter_map(|fleet| Some((fleet.placement()?.spec.effective_policy(), fleet.selected_bindings())))
+            .filter_map(|model| Some((model.placement()?.spec.effective_policy(), model.selected_bindings())))
             .collect();
         clusters.retain(|it| {
             policies.iter().any(|(policy, bound)| policy.admits(it) || bound.contains_key(&*it.metadata.name))
@@ -44,12 +44,12 @@ pub fn check(
     check_clusters(it, &clusters, out);
 
     let mut all_objects = Vec::new();
-    for fleet in &fleets {
-        let Some(objects) = out.read(RULES, WHAT, objects_of(fleet, context)) else { continue };
-        check_patches(old, it, objects, fleet, context, out);
+    for model in &models {
+        let Some(objects) = out.read(RULES, WHAT, objects_of(model, context)) else { continue };
+        check_patches(old, it, objects, model, context, out);
         all_objects.push(objects);
     }
-    if is_all && all_objects.len() == fleets.len() {
+    if is_all && all_objects.len() == models.len() {
         check_objects(it, &all_objects, context, out);
     } else if keys.len() > MAX_PLACEMENTS {
         let message = format!(
@@ -61,10 +61,10 @@ pub fn check(
 }
 
 /// Guard mode may not read the objects themselves, and goes by their last snapshot.
-fn objects_of<'a>(fleet: &Fleet, context: Context<'a>) -> Result<&'a Objects, Gap> {
-    match context.shelf.selected(fleet.placement().ok_or(Gap::Withheld)?) {
-        Err(Gap::Withheld) => {
-            context.shelf.snapshot(&fleet.key, fleet.latest_snapshot().ok_or(Gap::Withheld)?)
+fn objects_of<'a>(model: &PlacementModel, context: Context<'a>) -> Result<&'a Objects, Unavailable> {
+    match context.content.selected(model.placement().ok_or(Unavailable::Withheld)?) {
+        Err(Unavailable::Withheld) => {
+            context.content.snapshot(&model.key, model.latest_snapshot().ok_or(Unavailable::Withheld)?)
         }
         selected => selected,
     }
@@ -117,7 +117,7 @@ pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut 
         return;
     }
     let overrides =
-        out.read("metadata.labels", "whether overrides need other labels", context.shelf.all_overrides());
+        out.read("metadata.labels", "whether overrides need other labels", context.content.all_overrides());
     for it in overrides.unwrap_or_default() {
         let newly_lacking =
             |rule| lacking(rule, new).filter(|_| change.old().is_none_or(|old| lacking(rule, old).is_none()));
@@ -136,16 +136,16 @@ fn check_patches(
     old: Option<&Override>,
     it: &Override,
     objects: &Objects,
-    fleet: &Fleet,
+    model: &PlacementModel,
     context: Context,
     out: &mut Findings,
 ) {
-    let Some(shipment) =
-        out.read(RULES, WHAT, Shipment::upcoming(objects, &fleet.key, Some(it), context.shelf))
+    let Some(release) =
+        out.read(RULES, WHAT, ReleaseContent::upcoming(objects, &model.key, Some(it), context.content))
     else {
         return;
     };
-    let mut destinations = Destination::of_placement(fleet);
+    let mut destinations = Destination::of_placement(model);
     let imagined = if destinations.is_empty() { imagined_clusters(it) } else { Vec::new() };
     destinations.extend(
         imagined
@@ -154,16 +154,16 @@ fn check_patches(
     );
 
     let own = Some(it.metadata.key());
-    let mut trial = shipment.trial(&destinations, context.settings.envelopes);
+    let mut render_check = release.check_rendering(&destinations, context.settings.envelopes);
     // A label that is lacking has been told already.
-    trial
+    render_check
         .failures
         .retain(|(failure, _)| failure.source == own && !matches!(failure.flaw, Flaw::Variable(..)));
-    out.extend(release::failures(&trial, Rule::OverrideFails, RULES));
-    if let Some(deleted) = removal::by_overrides(&shipment, &[it], &destinations, fleet, context) {
+    out.extend(release::failures(&render_check, Rule::OverrideFails, RULES));
+    if let Some(deleted) = removal::by_overrides(&release, &[it], &destinations, model, context) {
         let effect =
-            format!("the next release of placement {} deletes {deleted}", quoted(&fleet.key.to_string()));
-        if trial.ships_nothing && !objects.is_partial {
+            format!("the next release of placement {} deletes {deleted}", quoted(&model.key.to_string()));
+        if render_check.ships_nothing && !objects.is_partial {
             out.push(removal::leaves_nothing(
                 old.map(|old| &old.metadata),
                 &it.metadata,
@@ -177,7 +177,7 @@ fn check_patches(
 
     let is_own = |found: &&Overwrite| own.as_ref() == Some(&found.source) || own == found.loser;
     for Overwrite { source, object, path, loser } in
-        trial.overwrites.iter().filter(is_own).take(MAX_PLACEMENTS)
+        render_check.overwrites.iter().filter(is_own).take(MAX_PLACEMENTS)
     {
         let path = quoted(path);
         let name = |key: &Key| quoted(&key.to_string());

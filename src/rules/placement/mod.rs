@@ -18,7 +18,7 @@ use crate::api::{Catalog, PLACEMENT_NAME_PREFIX, Placement};
 pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else {
         super::policy::check_placement_delete(change.latest(), context, out);
-        return runs::check_delete(change.latest(), context.fleet, out);
+        return runs::check_delete(change.latest(), context.model, out);
     };
     let own_faults = Findings::of(|out| {
         out.add_changed(change.old(), new, |placement, out| {
@@ -49,7 +49,7 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
     if let Some(old) = change.old() {
         scheduling::check_update(old.spec.policy.as_ref(), new.spec.policy.as_ref(), out);
         rollout::check_update(old, new, out);
-        runs::check_update(old, new, context.fleet, out);
+        runs::check_update(old, new, context.model, out);
     }
 }
 

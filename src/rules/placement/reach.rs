@@ -8,18 +8,18 @@ use crate::text::{did_you_mean, quoted};
 
 pub fn check(old: Option<&Placement>, new: &Placement, context: Context, out: &mut Findings) {
     // Once it has something, losing it is a matter for the rules on removal.
-    let is_bare = old.is_none() || context.fleet.occupying_bindings().next().is_none();
+    let is_bare = old.is_none() || context.model.occupying_bindings().next().is_none();
     if old.is_none_or(|old| old.spec.resource_selectors != new.spec.resource_selectors) {
         check_namespaces(old, new, context, out);
         let names_a_namespace =
             new.spec.resource_selectors.iter().any(|it| it.is_namespace() && !it.name.is_empty());
-        if is_bare && !names_a_namespace && removal::selects_nothing(new, context.shelf) == Ok(true) {
+        if is_bare && !names_a_namespace && removal::selects_nothing(new, context.content) == Ok(true) {
             let message = "no object on the hub matches, so nothing is placed until one does";
             out.add(Rule::PlacementSelectsNothing, "spec.resourceSelectors", message);
         }
     }
 
-    let clusters = &context.fleet.clusters;
+    let clusters = &context.model.clusters;
     let policy = new.spec.effective_policy();
     let old_policy = old.map(|old| old.spec.effective_policy());
     for (at, name) in policy.cluster_names().iter().enumerate() {
@@ -55,11 +55,11 @@ fn check_namespaces(old: Option<&Placement>, new: &Placement, context: Context, 
             continue;
         }
         let field = format!("{}.name", selector_field(at));
-        if out.read(&field, "whether the namespace exists", context.shelf.has_namespace(&selector.name))
+        if out.read(&field, "whether the namespace exists", context.content.has_namespace(&selector.name))
             == Some(false)
         {
             let known =
-                context.shelf.namespaces().into_iter().flatten().map(|namespace| namespace.name.as_str());
+                context.content.namespaces().into_iter().flatten().map(|namespace| namespace.name.as_str());
             let name = quoted(&selector.name);
             let hint = did_you_mean(&selector.name, known);
             let message = format!("the hub has no namespace {name}{hint}, so this selects nothing");
@@ -75,7 +75,7 @@ pub fn near_miss(placement: &Placement, context: Context) -> String {
         let listed =
             selector.match_expressions.iter().flat_map(|it| it.values.iter().map(|value| (&it.key, value)));
         for (key, value) in selector.match_labels.iter().chain(listed) {
-            let values = || context.fleet.clusters.iter().filter_map(|cluster| cluster.metadata.label(key));
+            let values = || context.model.clusters.iter().filter_map(|cluster| cluster.metadata.label(key));
             if !values().any(|known| known == value) {
                 return format!(
                     " label {}{}",

@@ -3,7 +3,7 @@
 use super::properties::RESOURCE_PREFIX;
 use super::reach::near_miss;
 use crate::api::{ClusterTerm, Placement, PlacementType};
-use crate::content::{Gap, Objects};
+use crate::content::{Objects, Unavailable};
 use crate::rollout::snapshot::picks;
 use crate::rules::finding::Findings;
 use crate::rules::{Context, Rule, removal};
@@ -25,7 +25,7 @@ pub fn check(old: &Placement, new: &Placement, context: Context, out: &mut Findi
     if !selects_others && !picks_others {
         return;
     }
-    let edit = Edit { old, new, context, occupied: removal::occupied(context.fleet) };
+    let edit = Edit { old, new, context, occupied: removal::occupied(context.model) };
     if selects_others && !edit.occupied.is_empty() {
         edit.check_objects(out);
     }
@@ -40,11 +40,11 @@ impl Edit<'_> {
     }
 
     fn check_objects(&self, out: &mut Findings) {
-        let Context { fleet, shelf, .. } = self.context;
+        let Context { model, content, .. } = self.context;
         let what = "what the new selectors leave out";
-        let before = removal::prevailing_snapshot(fleet)
-            .ok_or(Gap::Withheld)
-            .and_then(|index| shelf.snapshot(&fleet.key, index));
+        let before = removal::prevailing_snapshot(model)
+            .ok_or(Unavailable::Withheld)
+            .and_then(|index| content.snapshot(&model.key, index));
         let mut keeps_none = false;
         let lost = out.read(SELECTORS, what, before).and_then(|before| {
             let all: Vec<_> = before.all.iter().map(|object| &**object).collect();
@@ -56,7 +56,7 @@ impl Edit<'_> {
         });
 
         let clusters = counted_names(&self.occupied, "cluster");
-        let finds_nothing = out.read(SELECTORS, what, removal::selects_nothing(self.new, shelf));
+        let finds_nothing = out.read(SELECTORS, what, removal::selects_nothing(self.new, content));
         if finds_nothing == Some(true) {
             let effect =
                 format!("{} {} from {clusters}", self.when(), lost.as_deref().unwrap_or("every object"));
@@ -75,14 +75,14 @@ impl Edit<'_> {
 
     /// A new policy is applied to the clusters that were picked already too.
     fn check_clusters(&self, out: &mut Findings) {
-        let fleet = self.context.fleet;
+        let model = self.context.model;
         let policy = self.new.spec.effective_policy();
-        let selected = fleet.selected_bindings();
+        let selected = model.selected_bindings();
         let held: Vec<_> = self
             .occupied
             .iter()
             .filter(|name| selected.contains_key(**name))
-            .filter_map(|name| fleet.member(name))
+            .filter_map(|name| model.member(name))
             .collect();
         let lost: Vec<_> =
             held.iter().filter(|cluster| !policy.admits(cluster)).map(|it| &it.metadata.name).collect();
@@ -93,7 +93,7 @@ impl Edit<'_> {
         if !lost.is_empty() {
             let effect = format!("{effect} {}", counted_names(&lost, "cluster"));
             if count == Some(0)
-                || fleet.clusters.iter().any(|it| policy.admits(it) && !it.metadata.is_deleting())
+                || model.clusters.iter().any(|it| policy.admits(it) && !it.metadata.is_deleting())
             {
                 out.add(Rule::PlacementRemoves, POLICY, effect);
             } else {
@@ -119,7 +119,7 @@ impl Edit<'_> {
             return false;
         }
         let what = "which clusters the property selectors leave out";
-        let Some(reported) = out.read(POLICY, what, self.context.shelf.properties()) else { return false };
+        let Some(reported) = out.read(POLICY, what, self.context.content.properties()) else { return false };
         // Those of resources come from a member's usage, and are not among its properties.
         let unreported = |term: &'_ ClusterTerm| {
             let mut names =

@@ -45,7 +45,7 @@ pub fn check_against_fleet(old: Option<&Placement>, new: &Placement, context: Co
     if !new.is_rolled_by_annotation() || old.is_some_and(Placement::is_rolled_by_annotation) {
         return;
     }
-    for run in context.fleet.active_runs() {
+    for run in context.model.active_runs() {
         let message = format!(
             "run {} is releasing this placement ({}), which cannot be both staged and rolled. \
              Wait for it, or stop it: {}",
@@ -70,9 +70,9 @@ fn check_enough_clusters(placement: &Placement, context: Context, out: &mut Find
     let Some(wanted) = placement.spec.wanted_clusters() else { return };
     let Ok(limits) = placement.rolling_update() else { return };
     let floor = wanted.saturating_sub(limits.max_unavailable.of(wanted));
-    let selected = context.fleet.selected_bindings();
+    let selected = context.model.selected_bindings();
     let can_pick = |it: &&MemberCluster| policy.admits(it) || selected.contains_key(&*it.metadata.name);
-    let eligible = context.fleet.clusters.iter().filter(can_pick).count();
+    let eligible = context.model.clusters.iter().filter(can_pick).count();
     if eligible > 0 && eligible < wanted && eligible <= floor {
         let message = format!(
             "the policy wants {} and at most {eligible} can be picked, while maxUnavailable requires {floor} \

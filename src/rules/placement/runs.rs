@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::api::{Placement, Run, SchedulingPolicy};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::commands;
 use crate::rollout::run_stages::progress;
 use crate::rules::Rule;
@@ -12,14 +12,14 @@ use crate::text::{counted, quoted};
 
 const APPLY_STRATEGY: &str = "spec.strategy.applyStrategy";
 
-pub fn check_update(old: &Placement, new: &Placement, fleet: &Fleet, out: &mut Findings) {
+pub fn check_update(old: &Placement, new: &Placement, model: &PlacementModel, out: &mut Findings) {
     let apply_changed = old.spec.apply_strategy() != new.spec.apply_strategy();
     let policy = |placement: &Placement| placement.spec.policy.as_ref().map(SchedulingPolicy::canonical);
     let policy_change = match old.spec.policy {
         None => "adding a policy (even the default one)",
         Some(_) => "changing the scheduling policy",
     };
-    for run in fleet.planned_runs() {
+    for run in model.planned_runs() {
         // Going back to what the run froze is a repair.
         let frozen = run.status.applied_strategy.map(|strategy| strategy.defaulted());
         if apply_changed && frozen != Some(new.spec.apply_strategy()) {
@@ -29,8 +29,8 @@ pub fn check_update(old: &Placement, new: &Placement, fleet: &Fleet, out: &mut F
             report_abort(run, "spec.policy", policy_change, out);
         }
     }
-    if apply_changed && !new.is_staged() && bound_clusters(fleet) > 0 {
-        let clusters = counted(bound_clusters(fleet), "cluster");
+    if apply_changed && !new.is_staged() && bound_clusters(model) > 0 {
+        let clusters = counted(bound_clusters(model), "cluster");
         let message = format!("this reaches {clusters} at once; maxUnavailable and maxSurge do not apply");
         out.add(Rule::ApplyStrategyReach, APPLY_STRATEGY, message);
     }
@@ -53,23 +53,23 @@ fn report_abort(run: &Run, field: &str, edit: &str, out: &mut Findings) {
     }
 }
 
-pub fn check_delete(placement: &Placement, fleet: &Fleet, out: &mut Findings) {
+pub fn check_delete(placement: &Placement, model: &PlacementModel, out: &mut Findings) {
     if placement.metadata.is_deleting() {
         return;
     }
-    for run in fleet.active_runs() {
+    for run in model.active_runs() {
         let message = format!(
             "run {} is still rolling out this placement ({}). Deleting it fails the run and empties {} \
              at once",
             quoted(&run.metadata.name),
             progress(run),
-            counted(bound_clusters(fleet), "cluster")
+            counted(bound_clusters(model), "cluster")
         );
         out.add(Rule::DeleteDuringRun, "metadata.name", message);
     }
 }
 
-fn bound_clusters(fleet: &Fleet) -> usize {
-    let live = fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+fn bound_clusters(model: &PlacementModel) -> usize {
+    let live = model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     live.map(|binding| &binding.spec.target_cluster).collect::<HashSet<_>>().len()
 }

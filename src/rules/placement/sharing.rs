@@ -1,7 +1,7 @@
 //! Two placements that own one object on one cluster, as far as their selectors show it.
 
 use crate::api::{ApplyType, Placement, PlacementType, ResourceSelector, SelectionScope};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rules::finding::Findings;
 use crate::rules::{Context, Rule};
 use crate::text::{counted_names, quoted};
@@ -27,9 +27,9 @@ pub fn check(old: Option<&Placement>, new: &Placement, context: Context, out: &m
         None => opened.filter(|it| !it.name.is_empty()).map(|it| Some(it.name.as_str())).collect(),
     };
     let further: Vec<_> =
-        other_scopes.into_iter().filter_map(|it| context.shelf.placements(it).ok()).collect();
+        other_scopes.into_iter().filter_map(|it| context.content.placements(it).ok()).collect();
     let others =
-        further.into_iter().chain([&context.fleet.placements]).flat_map(|placements| placements.iter());
+        further.into_iter().chain([&context.model.placements]).flat_map(|placements| placements.iter());
 
     let mut rivals = 0;
     for other in others {
@@ -37,7 +37,7 @@ pub fn check(old: Option<&Placement>, new: &Placement, context: Context, out: &m
         if other.metadata.key() == key || other.metadata.is_deleting() || may_share(new, other) {
             continue;
         }
-        let clusters = shared_clusters(new, other, context.fleet);
+        let clusters = shared_clusters(new, other, context.model);
         if !clusters.is_empty() {
             let picks = |it: &Placement| it.spec.effective_policy().placement_type == PlacementType::PickN;
             let verb = if picks(new) || picks(other) { "may put" } else { "puts" };
@@ -90,13 +90,13 @@ fn shared_object(wide: &Placement, narrow: &Placement) -> Option<String> {
     })
 }
 
-fn shared_clusters(a: &Placement, b: &Placement, fleet: &Fleet) -> Vec<String> {
+fn shared_clusters(a: &Placement, b: &Placement, model: &PlacementModel) -> Vec<String> {
     let a = a.spec.effective_policy();
     let b = b.spec.effective_policy();
-    let members = fleet.clusters.iter().filter(|it| a.admits(it) && b.admits(it)).map(|it| &it.metadata.name);
+    let members = model.clusters.iter().filter(|it| a.admits(it) && b.admits(it)).map(|it| &it.metadata.name);
     let to_join = a
         .cluster_names()
         .iter()
-        .filter(|name| fleet.clusters.get(name).is_none() && b.cluster_names().contains(name));
+        .filter(|name| model.clusters.get(name).is_none() && b.cluster_names().contains(name));
     members.chain(to_join).cloned().collect()
 }

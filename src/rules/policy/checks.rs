@@ -24,12 +24,12 @@ pub fn check_verdict(old: &Approval, new: &Approval, context: Context, out: &mut
 
 /// `request` has the verdict that counts.
 pub fn check_pass(request: &Approval, context: Context, out: &mut Findings) {
-    let fleet = context.fleet;
-    let Some(run) = fleet.runs.get(&request.spec.run) else { return };
-    let gate = Gates::of(run, fleet, context.now).ok().and_then(|gates| gates.gate_of(request));
-    let Some((gate, plan)) = gate.zip(StagePlan::of(run, fleet)) else { return };
-    let checks = Checks::at(run, &plan, fleet, (gate.stage.id, gate.side));
-    let judged = Some(request).filter(|_| is_judged(run, fleet));
+    let model = context.model;
+    let Some(run) = model.runs.get(&request.spec.run) else { return };
+    let gate = Gates::of(run, model, context.now).ok().and_then(|gates| gates.gate_of(request));
+    let Some((gate, plan)) = gate.zip(StagePlan::of(run, model)) else { return };
+    let checks = Checks::at(run, &plan, model, (gate.stage.id, gate.side));
+    let judged = Some(request).filter(|_| is_judged(run, model));
     if let Some(unpassed) = checks.unpassed(&request.spec.stage, judged, context.now) {
         let advice = advice(run, &checks, judged, context);
         out.add(Rule::Check, CONDITIONS, format!("{unpassed} before an approval. {advice}"));
@@ -38,8 +38,8 @@ pub fn check_pass(request: &Approval, context: Context, out: &mut Findings) {
 
 /// A stored run that already has its approval would go on at once. `run` is as it is being written.
 pub fn check_resumption(stored: &Run, run: &Run, context: Context, out: &mut Findings) {
-    let Some(mut gate) = LastGate::of(run, context.fleet).filter(|gate| gate.is_approved) else { return };
-    gate.request.take_if(|_| !is_judged(stored, context.fleet));
+    let Some(mut gate) = LastGate::of(run, context.model).filter(|gate| gate.is_approved) else { return };
+    gate.request.take_if(|_| !is_judged(stored, context.model));
     if let Some(unpassed) = gate.unpassed(context.now) {
         let advice = advice(run, &gate.checks, gate.request, context);
         out.add(Rule::Check, STATE, format!("{unpassed} before the approved run goes on. {advice}"));

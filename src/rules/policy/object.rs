@@ -9,7 +9,7 @@ use crate::api::{
     Check, FaultKind, FleetChanges, Freeze, HealthRules, PolicyFault, RolloutPolicy, RolloutPolicySpec,
     time_zone,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rules::{Change, Context, Finding, Findings, Rule};
 use crate::text::{listed_names, quoted};
 
@@ -35,7 +35,7 @@ pub fn check(change: &Change<RolloutPolicy>, context: Context, out: &mut Finding
         if !context.settings.mode.drives_runs() {
             warn_of_guard_mode(&new.spec, out);
         }
-        warn_of_idleness(&new.spec, context.fleet, out);
+        warn_of_idleness(&new.spec, context.model, out);
         monitoring::warn_of_missing_endpoints(&new.spec, context, out);
         warn_of_rollouts(new, context, out);
     }
@@ -120,7 +120,7 @@ fn check_health(health: &HealthRules, out: &mut Findings) {
     }
 }
 
-fn warn_of_idleness(spec: &RolloutPolicySpec, fleet: &Fleet, out: &mut Findings) {
+fn warn_of_idleness(spec: &RolloutPolicySpec, model: &PlacementModel, out: &mut Findings) {
     if *spec
         == (RolloutPolicySpec {
             placements: spec.placements.clone(),
@@ -138,8 +138,8 @@ fn warn_of_idleness(spec: &RolloutPolicySpec, fleet: &Fleet, out: &mut Findings)
         spec.checks.iter().enumerate().map(|(at, check)| ("checks", at, Some(&check.required_before)));
     for (list, at, selector) in approvals.take(MAX_ENTRIES).chain(checks.take(MAX_ENTRIES)) {
         let Some(selector) = selector else { continue };
-        let protects_some = fleet.clusters.iter().any(|member| selector.matches(&member.metadata.labels));
-        if !protects_some && !fleet.clusters.is_empty() {
+        let protects_some = model.clusters.iter().any(|member| selector.matches(&member.metadata.labels));
+        if !protects_some && !model.clusters.is_empty() {
             let message = "no member cluster has these labels, so nothing is protected. \
                            Check them against the clusters' labels";
             out.add(Rule::RolloutPolicyIdle, format!("spec.{list}[{at}].requiredBefore"), message);
@@ -171,20 +171,21 @@ fn warn_of_guard_mode(spec: &RolloutPolicySpec, out: &mut Findings) {
 /// Names the placements whose rollouts this policy, taken alone, cannot govern as it asks.
 fn warn_of_rollouts(policy: &RolloutPolicy, context: Context, out: &mut Findings) {
     let [mut unfrozen, mut unapproved, mut to_stall, mut to_be_held] = <[Vec<String>; 4]>::default();
-    for fleet in context.busy_fleets.iter().filter(|fleet| policy.spec.binds(&fleet.key)) {
-        let fleet = &Fleet { rollout_policies: [policy.clone()].into_iter().collect(), ..fleet.clone() };
-        if let Some(placement) = fleet.placement() {
-            if escapes_freeze(placement, fleet, context.settings).is_some() {
-                unfrozen.push(fleet.key.to_string());
+    for model in context.other_placements.iter().filter(|model| policy.spec.binds(&model.key)) {
+        let model =
+            &PlacementModel { rollout_policies: [policy.clone()].into_iter().collect(), ..model.clone() };
+        if let Some(placement) = model.placement() {
+            if escapes_freeze(placement, model, context.settings).is_some() {
+                unfrozen.push(model.key.to_string());
             }
-            let exposure = ungated_exposure(placement, fleet);
+            let exposure = ungated_exposure(placement, model);
             if exposure.iter().any(|(_, reach)| matches!(reach, Exposure::Now(_))) {
                 let is_ours = !is_rolled_by_kubefleet(placement, context.settings);
-                if is_ours { &mut to_stall } else { &mut unapproved }.push(fleet.key.to_string());
+                if is_ours { &mut to_stall } else { &mut unapproved }.push(model.key.to_string());
             }
         }
-        if fleet.active_runs().any(|run| ungated_ahead(run, fleet).is_some()) {
-            to_be_held.push(fleet.key.to_string());
+        if model.active_runs().any(|run| ungated_ahead(run, model).is_some()) {
+            to_be_held.push(model.key.to_string());
         }
     }
     let mut warn = |field, names: Vec<String>, what: &str| {

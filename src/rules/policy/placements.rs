@@ -6,7 +6,7 @@ use super::runs::unreadable_denial;
 use crate::api::Kind;
 use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::{Binding, ClusterTerm, LabelSelector, Placement, PlacementType, SchedulingPolicy};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::mode::RollingScope;
 use crate::rollout::policy::approvals::{self, Protection};
 use crate::rollout::wait::PolicyWait;
@@ -20,19 +20,22 @@ pub enum Exposure<'a> {
 }
 
 /// Each protection whose clusters a rolling placement could reach.
-pub fn ungated_exposure<'a>(placement: &Placement, fleet: &'a Fleet) -> Vec<(Protection<'a>, Exposure<'a>)> {
+pub fn ungated_exposure<'a>(
+    placement: &Placement,
+    model: &'a PlacementModel,
+) -> Vec<(Protection<'a>, Exposure<'a>)> {
     let mut found = Vec::new();
-    for protection in approvals::protections(fleet).filter(|_| !placement.is_staged()) {
+    for protection in approvals::protections(model).filter(|_| !placement.is_staged()) {
         let selector = protection.selector;
         let policy = placement.spec.effective_policy();
-        let occupied = occupied_clusters(fleet);
-        let protected = fleet.clusters.iter().filter(|member| selector.matches(&member.metadata.labels));
+        let occupied = occupied_clusters(model);
+        let protected = model.clusters.iter().filter(|member| selector.matches(&member.metadata.labels));
         let reached =
             protected.filter(|member| policy.admits(member) || occupied.contains(&*member.metadata.name));
         let reached: Vec<_> = reached.map(|member| member.metadata.name.as_str()).collect();
         if !reached.is_empty() {
             found.push((protection, Exposure::Now(reached)));
-        } else if !rules_out(policy, selector, fleet) {
+        } else if !rules_out(policy, selector, model) {
             found.push((protection, Exposure::Later));
         }
     }
@@ -40,16 +43,16 @@ pub fn ungated_exposure<'a>(placement: &Placement, fleet: &'a Fleet) -> Vec<(Pro
 }
 
 /// A rolling update updates those that are selected, and empties those that no longer are.
-fn occupied_clusters(fleet: &Fleet) -> HashSet<&str> {
+fn occupied_clusters(model: &PlacementModel) -> HashSet<&str> {
     let is_occupying = |binding: &&Binding| {
         binding.is_selected() || (binding.snapshot_index().is_some() && !binding.metadata.is_deleting())
     };
-    fleet.bindings.iter().filter(is_occupying).map(|binding| binding.spec.target_cluster.as_str()).collect()
+    model.bindings.iter().filter(is_occupying).map(|binding| binding.spec.target_cluster.as_str()).collect()
 }
 
-fn rules_out(policy: &SchedulingPolicy, protected: &LabelSelector, fleet: &Fleet) -> bool {
+fn rules_out(policy: &SchedulingPolicy, protected: &LabelSelector, model: &PlacementModel) -> bool {
     if policy.placement_type == PlacementType::PickFixed {
-        return policy.cluster_names().iter().all(|name| fleet.clusters.get(name).is_some());
+        return policy.cluster_names().iter().all(|name| model.clusters.get(name).is_some());
     }
     let terms = policy.required_terms();
     let excludes = |term: &ClusterTerm| term.label_selector.as_ref().is_some_and(|it| it.excludes(protected));
@@ -62,8 +65,12 @@ pub fn is_rolled_by_kubefleet(placement: &Placement, settings: &Settings) -> boo
 }
 
 /// A policy whose freeze cannot hold the placement.
-pub fn escapes_freeze<'a>(placement: &Placement, fleet: &'a Fleet, settings: &Settings) -> Option<&'a str> {
-    let (name, _) = fleet.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
+pub fn escapes_freeze<'a>(
+    placement: &Placement,
+    model: &'a PlacementModel,
+    settings: &Settings,
+) -> Option<&'a str> {
+    let (name, _) = model.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
     is_rolled_by_kubefleet(placement, settings).then_some(name)
 }
 
@@ -75,7 +82,7 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
         })
     {
         let effect = "KubeFleet is given no clusters to roll out to";
-        out.extend(unreadable_denial("spec.policy", effect, context.fleet));
+        out.extend(unreadable_denial("spec.policy", effect, context.model));
     }
     out.add_changed(change.old(), new, |placement, out| {
         let (field, fix) = if placement.spec.is_external() {
@@ -83,7 +90,7 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
         } else {
             ("spec.strategy.type", "Set the type to External")
         };
-        for (protection, exposure) in ungated_exposure(placement, context.fleet) {
+        for (protection, exposure) in ungated_exposure(placement, context.model) {
             let policy = quoted(protection.policy);
             let demand = protection.demand();
             if let Exposure::Now(clusters) = exposure {
@@ -102,7 +109,7 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
                 out.add(Rule::RolloutPolicyCannotHold, field, message);
             }
         }
-        if let Some(policy) = escapes_freeze(placement, context.fleet, context.settings).map(quoted) {
+        if let Some(policy) = escapes_freeze(placement, context.model, context.settings).map(quoted) {
             let message = format!(
                 "KubeFleet rolls this placement out itself, also during the freezes of policy {policy}. {fix}"
             );
@@ -112,12 +119,12 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
 }
 
 pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut Findings) {
-    let fleet = context.fleet;
-    let bound = fleet.bindings.iter().filter(|binding| binding.snapshot_index().is_some());
+    let model = context.model;
+    let bound = model.bindings.iter().filter(|binding| binding.snapshot_index().is_some());
     let bound: Vec<_> =
-        bound.filter_map(|binding| fleet.clusters.get(&binding.spec.target_cluster)).collect();
-    let protector = bound.iter().find_map(|member| approvals::protector(member, fleet));
-    let objection = match (PolicyWait::of_all_clusters(fleet, None, context.now), protector) {
+        bound.filter_map(|binding| model.clusters.get(&binding.spec.target_cluster)).collect();
+    let protector = bound.iter().find_map(|member| approvals::protector(member, model));
+    let objection = match (PolicyWait::of_all_clusters(model, None, context.now), protector) {
         _ if bound.is_empty() || placement.metadata.is_deleting() => return,
         (Some(wait), _) => {
             let (policy, effect) = wait.cause();
@@ -131,7 +138,7 @@ pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut
     let effect = format!("this empties {} at once, although {objection}", counted(bound.len(), "cluster"));
     // What a policy asks may be lost with its faults.
     let guardian =
-        fleet.applicable_policies().find(|(_, policy)| policy.protect_deletion || !policy.faults.is_empty());
+        model.applicable_policies().find(|(_, policy)| policy.protect_deletion || !policy.faults.is_empty());
     match guardian.filter(|_| placement.metadata.removal_confirmation().is_none()) {
         None => out.add(Rule::DeleteUnderPolicy, "metadata.name", effect),
         Some((policy, _)) => {

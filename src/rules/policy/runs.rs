@@ -4,7 +4,7 @@ use super::checks;
 use super::exemption::Exempting;
 use crate::api::keys::{CREATED_BY, STARTED_BY};
 use crate::api::{Approval, ApprovalRule, ConditionKind, Run, Safeguard, Stamp, Strategy};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::gates::Gates;
 use crate::rollout::policy::unreadable::unreadable;
 use crate::rollout::policy::{approvals, freeze};
@@ -16,8 +16,8 @@ use crate::text::{listed_names, quoted};
 
 const CONDITIONS: &str = "status.conditions";
 
-pub fn ungated_ahead(run: &Run, fleet: &Fleet) -> Option<String> {
-    approvals::ungated_run(run, fleet, run.status.current_stage()..).map(|ungated| ungated.to_string())
+pub fn ungated_ahead(run: &Run, model: &PlacementModel) -> Option<String> {
+    approvals::ungated_run(run, model, run.status.current_stage()..).map(|ungated| ungated.to_string())
 }
 
 pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
@@ -27,7 +27,7 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
         Exempting { safeguard, change, context }.check(out);
     }
     if (is_start || change.old().is_none())
-        && let Some(fault) = ungated_ahead(run, context.fleet)
+        && let Some(fault) = ungated_ahead(run, context.model)
     {
         let message = format!("{fault}. Use a strategy with an Approval task before them");
         // A run that is not active yet is judged again when it is started.
@@ -36,7 +36,7 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     if !is_start {
         return;
     }
-    out.extend(unreadable_denial(STATE, "no run starts", context.fleet));
+    out.extend(unreadable_denial(STATE, "no run starts", context.model));
     if let Some(stored) = change.old() {
         checks::check_resumption(stored, run, context, out);
     }
@@ -44,7 +44,7 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
         out.add(Rule::Freeze, STATE, message);
     }
     if run.metadata.annotation(STARTED_BY).is_none()
-        && let Some((policy, _)) = approvals::rules(context.fleet).find(|(_, rule)| !rule.allow_starter)
+        && let Some((policy, _)) = approvals::rules(context.model).find(|(_, rule)| !rule.allow_starter)
     {
         let message = format!(
             "policy {} needs to know who starts the run, and fleetgate's mutating webhook did not \
@@ -55,18 +55,18 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     }
 }
 
-pub fn unreadable_denial(field: &str, effect: &str, fleet: &Fleet) -> Option<Finding> {
-    let it = unreadable(fleet)?;
+pub fn unreadable_denial(field: &str, effect: &str, model: &PlacementModel) -> Option<Finding> {
+    let it = unreadable(model)?;
     let message =
         format!("policy {} {}, so {effect} under it. {}", quoted(it.policy), it.effect(), it.way_out());
     Some(Finding::new(Rule::RolloutPolicyUnreadable, field, message))
 }
 
 fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> Option<String> {
-    let mut frozen = freeze::frozen(context.fleet, Some(run), context.now)?;
+    let mut frozen = freeze::frozen(context.model, Some(run), context.now)?;
     if !run.is_initialized()
         && context.settings.mode.drives_runs()
-        && waiver::only_restores(run, context.fleet)
+        && waiver::only_restores(run, context.model)
     {
         // As the loop is about to record.
         let mut run = run.clone();
@@ -75,10 +75,10 @@ fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> 
             Stamp { generation: 0, now: context.now },
             "",
         );
-        frozen = freeze::frozen(context.fleet, Some(&run), context.now)?;
+        frozen = freeze::frozen(context.model, Some(&run), context.now)?;
     }
     let policy =
-        context.fleet.rollout_policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
+        context.model.rollout_policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
     let way_out = match policy.map(|freeze| &freeze.exempt_groups[..]) {
         None | Some([]) => "The policy lets nobody exempt a run".to_owned(),
         Some(groups) => {
@@ -94,8 +94,8 @@ fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> 
 }
 
 /// The strategy may have lost its gate since the run was admitted.
-pub fn check_initial_status(new: &Run, fleet: &Fleet, out: &mut Findings) {
-    if let Some(fault) = approvals::ungated_run(new, fleet, ..) {
+pub fn check_initial_status(new: &Run, model: &PlacementModel, out: &mut Findings) {
+    if let Some(fault) = approvals::ungated_run(new, model, ..) {
         out.add(Rule::RequiredGate, "status.stagesStatus", fault.to_string());
     }
 }
@@ -104,12 +104,12 @@ pub fn check_initial_status(new: &Run, fleet: &Fleet, out: &mut Findings) {
 pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else { return };
     out.add_changed(change.old(), new, |strategy, out| {
-        for mut fleet in context.busy_fleets.iter().cloned() {
-            fleet.strategies.insert(strategy.clone());
+        for mut model in context.other_placements.iter().cloned() {
+            model.strategies.insert(strategy.clone());
             let is_about_to_plan =
                 |run: &&Run| !run.is_initialized() && run.spec.strategy_name == strategy.metadata.name;
-            for run in fleet.active_runs().filter(is_about_to_plan) {
-                let Some(fault) = ungated_ahead(run, &fleet) else { continue };
+            for run in model.active_runs().filter(is_about_to_plan) {
+                let Some(fault) = ungated_ahead(run, &model) else { continue };
                 let message = format!(
                     "run {} is about to take its stages from this strategy, but {fault}. \
                      Keep an Approval task before them",
@@ -122,9 +122,9 @@ pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Fin
 }
 
 pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) {
-    let fleet = context.fleet;
-    let Some(run) = fleet.runs.get(&request.spec.run) else { return };
-    out.extend(unreadable_denial(CONDITIONS, "no approval is given", fleet));
+    let model = context.model;
+    let Some(run) = model.runs.get(&request.spec.run) else { return };
+    out.extend(unreadable_denial(CONDITIONS, "no approval is given", model));
     if let Some(message) = freeze_denial(run, true, "no approval is given", context) {
         out.add(Rule::Freeze, CONDITIONS, message);
     }
@@ -136,14 +136,14 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
 
 /// Whoever may approve may also reject, and then it does not matter whose run it is.
 pub fn check_answerer(request: &Approval, context: Context, out: &mut Findings) {
-    let fleet = context.fleet;
-    let Some(run) = fleet.runs.get(&request.spec.run) else { return };
+    let model = context.model;
+    let Some(run) = model.runs.get(&request.spec.run) else { return };
     let verb = if request.is_rejected() { "reject" } else { "approve" };
-    let gate = Gates::of(run, fleet, context.now).ok().and_then(|gates| gates.gate_of(request));
-    let Some((gate, plan)) = gate.zip(StagePlan::of(run, fleet)) else { return };
+    let gate = Gates::of(run, model, context.now).ok().and_then(|gates| gates.gate_of(request));
+    let Some((gate, plan)) = gate.zip(StagePlan::of(run, model)) else { return };
     let user = quoted(context.user);
     let stage = quoted(&request.spec.stage);
-    let covering = approvals::covering(&plan, fleet, (gate.stage.id, gate.side));
+    let covering = approvals::covering(&plan, model, (gate.stage.id, gate.side));
     let naming = covering.iter().filter(|(_, rule)| rule.approvers().is_some()).count();
     let ask = if naming > 1 {
         "Other entries cover this gate too, and one person must meet them all: fleetgate status lists them"

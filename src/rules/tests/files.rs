@@ -10,7 +10,7 @@ use super::table::*;
 use crate::api::{Catalog, Kind, Run, Scope};
 use crate::check::report::{Report, Severity};
 use crate::check::{Bundle, Inventory, Lookup, Review, Setting};
-use crate::content::Shelf;
+use crate::content::ContentCache;
 use crate::rules::{Level, Settings, decode};
 
 pub fn pairs(t: &mut Table) {
@@ -60,8 +60,8 @@ fn check(manifests: &[&Value], hub: Option<&Inventory>) -> Report {
         bundle.add(&format!("{at}.json"), manifest.to_string().as_bytes());
     }
     let settings = &Settings::default();
-    let shelf = &Shelf::default();
-    let hub = hub.map(|hub| (hub, shelf));
+    let content = &ContentCache::default();
+    let hub = hub.map(|hub| (hub, content));
     Review::new(&bundle, Setting { settings, hub, now: NOW.parse().unwrap(), is_time_of_apply: true })
         .finish()
 }

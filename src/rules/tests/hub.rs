@@ -13,7 +13,7 @@ use crate::api::{
     Approval, Binding, Catalog, Key, Manifest, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
     RolloutPolicy, Run, Scope, ServedKind, Strategy,
 };
-use crate::content::{Answer, Gap, Need, Shelf, StoredOverrides};
+use crate::content::{Answer, ContentCache, Need, StoredOverrides, Unavailable};
 use crate::fleet::{Index, Indexed};
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rollout::snapshot::picks;
@@ -140,8 +140,8 @@ impl Hub {
     }
 
     /// A test that stores no namespace, no widget, or nothing in a snapshot, is not about those.
-    fn answer(&self, need: &Need, index: &Index, table: &Table) -> Result<Answer, Gap> {
-        let some = |kind| Some(self.all(kind)).filter(|found| !found.is_empty()).ok_or(Gap::Withheld);
+    fn answer(&self, need: &Need, index: &Index, table: &Table) -> Result<Answer, Unavailable> {
+        let some = |kind| Some(self.all(kind)).filter(|found| !found.is_empty()).ok_or(Unavailable::Withheld);
         let overrides = |is_near: bool| {
             let live = self
                 .all("ResourceOverride")
@@ -164,11 +164,11 @@ impl Hub {
             Need::Properties => Answer::Properties(["example.com/nodes".into()].into()),
             Need::AllOverrides => overrides(true),
             Need::Snapshot(_, at) => {
-                let spec = &self.0.get(&id(&snapshot(*at))).ok_or(Gap::Withheld)?["spec"];
+                let spec = &self.0.get(&id(&snapshot(*at))).ok_or(Unavailable::Withheld)?["spec"];
                 if let Some(cause) = spec["unreadable"].as_str() {
-                    return Err(Gap::Because(cause.into()));
+                    return Err(Unavailable::Because(cause.into()));
                 }
-                let objects = spec["selectedResources"].as_array().ok_or(Gap::Withheld)?;
+                let objects = spec["selectedResources"].as_array().ok_or(Unavailable::Withheld)?;
                 Answer::Objects(objects.iter().map(|it| decode(it, table.scope)).collect())
             }
             Need::Selected(key, selectors) if table.has_loops => {
@@ -180,10 +180,10 @@ impl Hub {
                 )
             }
             Need::Placements(namespace) => Answer::Placements(
-                index.fleet(&Key { namespace: namespace.clone(), name: String::new() }).placements,
+                index.model(&Key { namespace: namespace.clone(), name: String::new() }).placements,
             ),
-            Need::Fleet(key) => Answer::Fleet(index.fleet(key)),
-            Need::Selected(..) | Need::Stored(_) => return Err(Gap::Withheld),
+            Need::Model(key) => Answer::Model(index.model(key)),
+            Need::Selected(..) | Need::Stored(_) => return Err(Unavailable::Withheld),
         })
     }
 }
@@ -306,10 +306,10 @@ impl Case for Write {
         let index = self.hub.index(table.scope);
         let catalog = catalog(table.scope);
         let web = decode::<Placement>(&placement(), table.scope).metadata.key();
-        let (own_placement, busy_fleets) = match &subject {
+        let (own_placement, other_placements) = match &subject {
             Subject::Approval(_) | Subject::ApprovalStatus(_) => (Some(web), Vec::new()),
             Subject::Strategy(_) | Subject::MemberCluster(_) | Subject::RolloutPolicy(_) => {
-                (None, vec![index.fleet(&web)])
+                (None, vec![index.model(&web)])
             }
             _ => (subject.placement_key(), Vec::new()),
         };
@@ -322,11 +322,14 @@ impl Case for Write {
             dry_run: self.dry_run,
             settings: &self.settings(table.has_loops),
             catalog: self.has_discovery.then_some(&catalog),
-            fleet: &index.fleet(&own_placement.unwrap_or_else(|| subject.meta().key().sibling(""))),
-            busy_fleets: &busy_fleets,
-            shelf: &Shelf::default(),
+            model: &index.model(&own_placement.unwrap_or_else(|| subject.meta().key().sibling(""))),
+            other_placements: &other_placements,
+            content: &ContentCache::default(),
         };
         let answer = |need: &Need| self.hub.answer(need, &index, table);
-        Found::all_in(Shelf::default().settle(answer, |shelf| judge(&subject, Context { shelf, ..context })))
+        Found::all_in(
+            ContentCache::default()
+                .resolve(answer, |content| judge(&subject, Context { content, ..context })),
+        )
     }
 }

@@ -14,7 +14,7 @@ use crate::api::{
     APPLIED, Binding, BindingState, Condition, Key, OVERRIDDEN, ROLLOUT_STARTED, Stamp, Truth,
     WORK_SYNCHRONIZED,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::hub::{Result, Target};
 
 pub const WORK_FINALIZER: &str = "kubernetes-fleet.io/work-cleanup";
@@ -31,13 +31,13 @@ pub struct Members(HashMap<Key, HashMap<(String, i64), Instant>>);
 
 impl Members {
     /// Returns how long until the next member answers.
-    pub async fn report(&mut self, sim: &Simulation, fleet: &Fleet) -> Result<Option<Duration>> {
-        let earlier = self.0.remove(&fleet.key).unwrap_or_default();
+    pub async fn report(&mut self, sim: &Simulation, model: &PlacementModel) -> Result<Option<Duration>> {
+        let earlier = self.0.remove(&model.key).unwrap_or_default();
         let mut writes = Vec::new();
         let mut waits = Vec::new();
-        let bad = fleet.placement().and_then(|placement| placement.metadata.annotation(BAD_SNAPSHOT));
-        for binding in fleet.bindings.iter() {
-            let cluster = fleet.clusters.get(&binding.spec.target_cluster);
+        let bad = model.placement().and_then(|placement| placement.metadata.annotation(BAD_SNAPSHOT));
+        for binding in model.bindings.iter() {
+            let cluster = model.clusters.get(&binding.spec.target_cluster);
             let member = Member::of(cluster.map(|cluster| &*cluster.metadata.annotations));
             let is_bad = bad == Some(&binding.spec.resource_snapshot_name);
             let behaviour =
@@ -45,7 +45,7 @@ impl Members {
             let Some(answer) = answer(binding, behaviour) else { continue };
             let work = (binding.metadata.uid.clone(), binding.metadata.generation);
             let seen = earlier.get(&work).copied().unwrap_or_else(Instant::now);
-            self.0.entry(fleet.key.clone()).or_default().insert(work, seen);
+            self.0.entry(model.key.clone()).or_default().insert(work, seen);
             let left = member.time_left(seen);
             let write = match left {
                 None => Some(answer),

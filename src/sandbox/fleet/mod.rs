@@ -86,10 +86,10 @@ async fn respond(simulation: &Simulation, mut changes: Receiver<Touched>) {
 
 /// Returns how long until there is more to do without any change.
 async fn step(sim: &Simulation, key: &Key, members: &mut Members) -> Result<Option<Duration>> {
-    let fleet = sim.cache.fleet(key);
-    if !fleet.placement().is_none_or(is_simulated) {
+    let model = sim.cache.model(key);
+    if !model.placement().is_none_or(is_simulated) {
         return Ok(None);
     }
-    scheduler::schedule(sim, &fleet).await?;
-    members.report(sim, &sim.cache.fleet(key)).await
+    scheduler::schedule(sim, &model).await?;
+    members.report(sim, &sim.cache.model(key)).await
 }

@@ -36,11 +36,11 @@ pub async fn serve(listener: TcpListener, hub: Hub) {
 fn error_rates(cache: &Cache) -> String {
     let mut text = "# TYPE sandbox_error_rate gauge\n".to_owned();
     for key in cache.keys::<Placement>() {
-        let fleet = cache.fleet(&key);
+        let model = cache.model(&key);
         let namespace = key.namespace.as_deref().unwrap_or_default();
-        let spoiled = fleet.placement().and_then(|placement| placement.metadata.annotation(SPOILED_SNAPSHOT));
-        for (cluster, Binding { spec, .. }) in fleet.selected_bindings() {
-            let rate = match fleet.member(cluster).and_then(|member| member.metadata.annotation(ERROR_RATE)) {
+        let spoiled = model.placement().and_then(|placement| placement.metadata.annotation(SPOILED_SNAPSHOT));
+        for (cluster, Binding { spec, .. }) in model.selected_bindings() {
+            let rate = match model.member(cluster).and_then(|member| member.metadata.annotation(ERROR_RATE)) {
                 _ if spec.resource_snapshot_name.is_empty() => None,
                 Some(given) => given.parse().ok(),
                 None if spoiled == Some(&spec.resource_snapshot_name) => Some(SPOILED_RATE),

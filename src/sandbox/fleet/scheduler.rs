@@ -16,31 +16,31 @@ use crate::api::{
     Binding, CLUSTER_NAME_PREFIX, FleetObject, Meta, PLACEMENT_NAME_PREFIX, Placement, PolicySnapshot,
     SCHEDULED, SchedulingPolicy, Stamp, Truth, keys, parse_index,
 };
-use crate::fleet::{Fleet, Named};
+use crate::fleet::{Named, PlacementModel};
 use crate::hub::{OrMissing, Result, Target};
 
 const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
 
-pub async fn schedule(sim: &Simulation, fleet: &Fleet) -> Result<()> {
-    let Some(placement) = fleet.placement() else { return Ok(()) };
+pub async fn schedule(sim: &Simulation, model: &PlacementModel) -> Result<()> {
+    let Some(placement) = model.placement() else { return Ok(()) };
     let meta = &placement.metadata;
     if meta.is_deleting() {
-        delete_all(sim, &fleet.bindings).await?;
-        delete_all(sim, &fleet.policy_snapshots).await?;
-        delete_all(sim, &fleet.resource_snapshots).await?;
+        delete_all(sim, &model.bindings).await?;
+        delete_all(sim, &model.policy_snapshots).await?;
+        delete_all(sim, &model.resource_snapshots).await?;
     }
     if let Some(patch) = meta.finalizer_patch(PLACEMENT_FINALIZER, !meta.is_deleting()) {
         return sim.patch::<Placement>(meta, Target::Object, patch).await;
     }
     // KubeFleet does not begin to schedule a placement whose selectors it cannot resolve.
     let is_unresolved = async || content(sim, placement).await.is_err_and(|why| !why.cause.will_pass());
-    if meta.is_deleting() || (fleet.policy_snapshots.is_empty() && is_unresolved().await) {
+    if meta.is_deleting() || (model.policy_snapshots.is_empty() && is_unresolved().await) {
         return Ok(());
     }
-    let snapshot = latest_snapshot(sim, fleet, placement).await?;
+    let snapshot = latest_snapshot(sim, model, placement).await?;
     let policy = placement.spec.effective_policy();
-    let (picked, wanted) = pick(policy, fleet);
-    bind(sim, fleet, &picked, &snapshot.metadata.name).await?;
+    let (picked, wanted) = pick(policy, model);
+    bind(sim, model, &picked, &snapshot.metadata.name).await?;
     report(sim, &snapshot, picked.len(), wanted.unwrap_or(picked.len()), meta).await
 }
 
@@ -51,7 +51,11 @@ async fn delete_all<T: FleetObject>(sim: &Simulation, objects: &Named<T>) -> Res
     Ok(())
 }
 
-async fn latest_snapshot(sim: &Simulation, fleet: &Fleet, placement: &Placement) -> Result<PolicySnapshot> {
+async fn latest_snapshot(
+    sim: &Simulation,
+    model: &PlacementModel,
+    placement: &Placement,
+) -> Result<PolicySnapshot> {
     let policy = placement.spec.policy.as_ref();
     let count = policy.and_then(|policy| policy.number_of_clusters).map(|count| count.to_string());
     let policy = policy.map(SchedulingPolicy::without_count);
@@ -60,7 +64,7 @@ async fn latest_snapshot(sim: &Simulation, fleet: &Fleet, placement: &Placement)
     let hash = sha256_hex(json!(policy).to_string().as_bytes());
     let index_of =
         |snapshot: &PolicySnapshot| snapshot.metadata.label(keys::POLICY_INDEX).and_then(parse_index);
-    let newest = fleet.policy_snapshots.iter().max_by_key(|snapshot| index_of(snapshot));
+    let newest = model.policy_snapshots.iter().max_by_key(|snapshot| index_of(snapshot));
 
     let snapshot: PolicySnapshot = match newest {
         Some(newest) if newest.spec.policy_hash == hash => {
@@ -75,7 +79,7 @@ async fn latest_snapshot(sim: &Simulation, fleet: &Fleet, placement: &Placement)
                 let retire = json!({"metadata": {"labels": {keys::IS_LATEST_SNAPSHOT: "false"}}});
                 sim.patch::<PolicySnapshot>(&old.metadata, Target::Object, retire).await?;
             }
-            let name = &fleet.key.name;
+            let name = &model.key.name;
             let index = newest.and_then(index_of).map_or(0, |index| index + 1);
             let labels = json!({
                 keys::PARENT_PLACEMENT: name,
@@ -86,7 +90,7 @@ async fn latest_snapshot(sim: &Simulation, fleet: &Fleet, placement: &Placement)
             let mut body = json!({"metadata": {"labels": labels}, "spec": {"policyHash": hash}});
             let optional = json!({"metadata": {"annotations": annotations}, "spec": {"policy": policy}});
             json_patch::merge(&mut body, &optional);
-            sim.hub.create(&fleet.key.sibling(&format!("{name}-{index}")), body).await?
+            sim.hub.create(&model.key.sibling(&format!("{name}-{index}")), body).await?
         }
     };
     sim.cache.written(snapshot.clone());
@@ -94,20 +98,20 @@ async fn latest_snapshot(sim: &Simulation, fleet: &Fleet, placement: &Placement)
 }
 
 /// The clusters to be on, and how many the policy asks for.
-fn pick<'a>(policy: &SchedulingPolicy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, Option<usize>) {
+fn pick<'a>(policy: &SchedulingPolicy, model: &'a PlacementModel) -> (BTreeSet<&'a str>, Option<usize>) {
     let wanted = policy.wanted_clusters();
     // Labels and taints are ignored once a cluster is picked, until the policy changes.
-    let latest = fleet.policy_snapshots.iter().find(|snapshot| snapshot.metadata.is_latest_snapshot());
+    let latest = model.policy_snapshots.iter().find(|snapshot| snapshot.metadata.is_latest_snapshot());
     let same_policy =
         latest.filter(|latest| latest.spec.policy.clone().unwrap_or_default() == policy.without_count());
-    let bindings = fleet.selected_bindings();
+    let bindings = model.selected_bindings();
     let stays = |name: &str| {
         bindings.get(name).zip(same_policy).is_some_and(|(binding, latest)| {
             binding.spec.scheduling_policy_snapshot_name == latest.metadata.name
         })
     };
     let mut eligible = Vec::new();
-    for cluster in fleet.clusters.iter().filter(|cluster| !cluster.metadata.is_deleting()) {
+    for cluster in model.clusters.iter().filter(|cluster| !cluster.metadata.is_deleting()) {
         if stays(&cluster.metadata.name) || policy.admits(cluster) {
             eligible.push(cluster.metadata.name.as_str());
         }
@@ -116,12 +120,17 @@ fn pick<'a>(policy: &SchedulingPolicy, fleet: &'a Fleet) -> (BTreeSet<&'a str>, 
     (eligible.into_iter().take(wanted.unwrap_or(usize::MAX)).collect(), wanted)
 }
 
-async fn bind(sim: &Simulation, fleet: &Fleet, picked: &BTreeSet<&str>, snapshot: &str) -> Result<()> {
-    let live = || fleet.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+async fn bind(
+    sim: &Simulation,
+    model: &PlacementModel,
+    picked: &BTreeSet<&str>,
+    snapshot: &str,
+) -> Result<()> {
+    let live = || model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     // As in KubeFleet, new clusters come before old ones are dropped, so that the count wanted never dips.
     let bound: BTreeSet<&str> = live().map(|binding| binding.spec.target_cluster.as_str()).collect();
     let creates: Vec<_> =
-        picked.difference(&bound).map(|cluster| create_binding(sim, fleet, cluster, snapshot)).collect();
+        picked.difference(&bound).map(|cluster| create_binding(sim, model, cluster, snapshot)).collect();
     let created = stream::iter(creates).buffer_unordered(PARALLEL_WRITES).collect::<Vec<_>>().await;
     created.into_iter().collect::<Result<(), _>>()?;
     let mut unbound = picked.clone();
@@ -145,8 +154,13 @@ async fn bind(sim: &Simulation, fleet: &Fleet, picked: &BTreeSet<&str>, snapshot
     Ok(())
 }
 
-async fn create_binding(sim: &Simulation, fleet: &Fleet, cluster: &str, snapshot: &str) -> Result<()> {
-    let placement = &fleet.key.name;
+async fn create_binding(
+    sim: &Simulation,
+    model: &PlacementModel,
+    cluster: &str,
+    snapshot: &str,
+) -> Result<()> {
+    let placement = &model.key.name;
     let prefix = format!("{placement:.PLACEMENT_NAME_PREFIX$}-{cluster:.CLUSTER_NAME_PREFIX$}");
     let name = format!("{prefix}-{:08x}", fastrand::u32(..));
     let reason = "picked by the simulated scheduler";
@@ -160,7 +174,7 @@ async fn create_binding(sim: &Simulation, fleet: &Fleet, cluster: &str, snapshot
             "clusterDecision": {"clusterName": cluster, "selected": true, "reason": reason},
         },
     });
-    sim.cache.written(sim.hub.create::<Binding>(&fleet.key.sibling(&name), body).await?);
+    sim.cache.written(sim.hub.create::<Binding>(&model.key.sibling(&name), body).await?);
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::context::Context;
 use super::parts::{Badge, Tone, notice};
-use crate::content::{Gap, Shelf};
+use crate::content::{ContentCache, Unavailable};
 use crate::rollout::impact::OWN_NAME;
 use crate::text::counted;
 use crate::view::{Impact, OutcomeKind, OutcomeView, capitalized};
@@ -23,7 +23,7 @@ const DIFF_HEADER: usize = 2;
 #[derive(Default)]
 pub struct Preview {
     /// What it takes to tell whether a suggested command would be admitted.
-    pub shelf: Shelf,
+    pub content: ContentCache,
     /// None until it has been read.
     pub changes: Option<Markup>,
     /// The one that prints all of those changes, if there is one.
@@ -59,8 +59,8 @@ pub enum Basis {
     Released,
 }
 
-pub fn unknown(gap: &Gap) -> Markup {
-    html! { p.quiet { "Not known: " (gap) "." } }
+pub fn unknown(cause: &Unavailable) -> Markup {
+    html! { p.quiet { "Not known: " (cause) "." } }
 }
 
 /// `unread` has the causes of the overrides that were left out.

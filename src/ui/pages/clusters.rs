@@ -7,7 +7,7 @@ use super::parts::{Badge, Tone, card, fact};
 use crate::api::Kind;
 use crate::text::{both_ends, counted};
 use crate::ui::address::encoded;
-use crate::view::{ClusterView, Rollout, Standing, Trouble, by_cause};
+use crate::view::{ClusterState, ClusterView, Rollout, Trouble, by_cause};
 
 /// Up to this many cells in a group have room for their names.
 const MAX_NAMED_CELLS: usize = 40;
@@ -17,23 +17,23 @@ const MAX_CAUSES: usize = 30;
 const MAX_CAUSE_TEXT: usize = 500;
 const NAMES_UNFOLDED: usize = 24;
 
-fn badge(standing: &Standing) -> Badge {
-    match standing {
-        Standing::Ahead => Badge(Tone::Idle, "Not reached"),
-        Standing::InFlight => Badge(Tone::Busy, "In flight"),
-        Standing::Done => Badge(Tone::Good, "Done"),
-        Standing::Failing(_) => Badge(Tone::Bad, "Failing"),
-        Standing::Skipped => Badge(Tone::Skipped, "Skipped"),
+fn badge(state: &ClusterState) -> Badge {
+    match state {
+        ClusterState::Ahead => Badge(Tone::Idle, "Not reached"),
+        ClusterState::InFlight => Badge(Tone::Busy, "In flight"),
+        ClusterState::Done => Badge(Tone::Good, "Done"),
+        ClusterState::Failing(_) => Badge(Tone::Bad, "Failing"),
+        ClusterState::Skipped => Badge(Tone::Skipped, "Skipped"),
     }
 }
 
 pub fn legend() -> Markup {
     let all = [
-        Standing::Done,
-        Standing::InFlight,
-        Standing::Failing(String::new()),
-        Standing::Skipped,
-        Standing::Ahead,
+        ClusterState::Done,
+        ClusterState::InFlight,
+        ClusterState::Failing(String::new()),
+        ClusterState::Skipped,
+        ClusterState::Ahead,
     ];
     html! {
         p.legend {
@@ -49,7 +49,7 @@ pub fn cells(stage: Option<&str>, clusters: &[ClusterView], context: &Context) -
     html! {
         .cells.named[is_named] role="group" aria-label="Clusters" {
             @for (at, cluster) in clusters.iter().enumerate() {
-                @let Badge(tone, word) = badge(&cluster.standing);
+                @let Badge(tone, word) = badge(&cluster.state);
                 a.(tone.class()) href={ "?cluster=" (encoded(&cluster.name)) }
                     title={ (cluster.name) ": " (word) }
                     tabindex=[(at != chosen.unwrap_or(0)).then_some(-1)]
@@ -63,14 +63,14 @@ pub fn cells(stage: Option<&str>, clusters: &[ClusterView], context: &Context) -
 }
 
 fn panel(stage: Option<&str>, cluster: &ClusterView, context: &Context) -> Markup {
-    let said = match &cluster.standing {
-        Standing::Failing(cause) => Some(cause),
+    let said = match &cluster.state {
+        ClusterState::Failing(cause) => Some(cause),
         _ => cluster.waiting_for.as_ref(),
     };
-    let has_left = matches!(cluster.standing, Standing::Skipped) && cluster.maintenance.is_none();
+    let has_left = matches!(cluster.state, ClusterState::Skipped) && cluster.maintenance.is_none();
     html! {
         aside #cluster aria-label={ "Cluster " (cluster.name) } {
-            header { h2 { (cluster.name) } (badge(&cluster.standing)) a #close href="?" { "Close" } }
+            header { h2 { (cluster.name) } (badge(&cluster.state)) a #close href="?" { "Close" } }
             dl {
                 (fact("Stage", stage))
                 (fact("Started", cluster.started.map(|time| context.ago(time))))

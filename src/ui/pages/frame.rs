@@ -80,7 +80,7 @@ pub fn blank(title: &str, advice: Markup) -> Markup {
     html! { .blank { h2 { (title) } (advice) } }
 }
 
-fn dead_end(status: StatusCode, title: String, advice: Markup, context: &Context) -> Page {
+fn error_page(status: StatusCode, title: String, advice: Markup, context: &Context) -> Page {
     let advice = html! { (advice) p { a href={ (context.root) "/" } { "See all rollouts" } } };
     Page { status, body: blank(&title, advice), title }
 }
@@ -92,7 +92,7 @@ pub fn loading() -> Page {
 }
 
 pub fn no_such_page(context: &Context) -> Page {
-    dead_end(StatusCode::NOT_FOUND, "No such page".into(), html! { p { "Check the address." } }, context)
+    error_page(StatusCode::NOT_FOUND, "No such page".into(), html! { p { "Check the address." } }, context)
 }
 
 pub fn not_found(subject: &Subject, context: &Context) -> Page {
@@ -101,7 +101,7 @@ pub fn not_found(subject: &Subject, context: &Context) -> Page {
     let advice = html! {
         p { "It has been deleted, or the name or namespace is wrong. If it is created, it will appear here." }
     };
-    dead_end(StatusCode::NOT_FOUND, title, advice, context)
+    error_page(StatusCode::NOT_FOUND, title, advice, context)
 }
 
 pub fn forbidden(subject: &Subject, context: &Context) -> Page {
@@ -123,5 +123,5 @@ pub fn forbidden(subject: &Subject, context: &Context) -> Page {
             }
         }
     };
-    dead_end(StatusCode::FORBIDDEN, format!("Nothing is read {place}"), advice, context)
+    error_page(StatusCode::FORBIDDEN, format!("Nothing is read {place}"), advice, context)
 }

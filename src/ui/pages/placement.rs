@@ -9,23 +9,28 @@ use super::frame::Page;
 use super::parts::{Badge, card, fact, progress};
 use super::{clusters, summary};
 use crate::api::Kind;
-use crate::fleet::{Fleet, PartialFleet};
+use crate::fleet::{PartialModel, PlacementModel};
 use crate::rollout::commands;
 use crate::text::counted;
-use crate::view::{self, Holding, RollingDetails, Rollout, Sight, capitalized};
+use crate::view::{self, Holding, RollingDetails, Rollout, ViewContext, capitalized};
 
 pub const RELEASES_SHOWN: usize = 10;
 
 /// None if there is neither a placement nor a run of it.
-pub fn page(partial: &PartialFleet, preview: &Preview, sight: Sight, context: &Context) -> Option<Page> {
+pub fn page(
+    partial: &PartialModel,
+    preview: &Preview,
+    view_context: ViewContext,
+    context: &Context,
+) -> Option<Page> {
     let key = partial.key();
-    let fleet = partial.seen();
-    let view = match fleet.current_release() {
-        Some(run) => view::of_run(run, partial, sight),
-        None => view::rollouts(partial, sight).pop()?,
+    let model = partial.seen();
+    let view = match model.current_release() {
+        Some(run) => view::of_run(run, partial, view_context),
+        None => view::rollouts(partial, view_context).pop()?,
     };
     let badge = Badge::of(&view);
-    let holdings = view::holdings(fleet, sight.now);
+    let holdings = view::holdings(model, view_context.now);
     let body = html! {
         header.title {
             nav aria-label="Breadcrumbs" {
@@ -48,21 +53,21 @@ pub fn page(partial: &PartialFleet, preview: &Preview, sight: Sight, context: &C
                 (clusters::failing(&view))
                 (card("holdings", "What each cluster has", what_clusters_have(&holdings, partial, context)))
                 (card("changes", "Unreleased changes", preview.changes(context)))
-                @if !fleet.runs.is_empty() { (card("history", "History", history(fleet, preview, context))) }
+                @if !model.runs.is_empty() { (card("history", "History", history(model, preview, context))) }
             }
             div {
-                (card("facts", Kind::Placement.name(key.scope()), facts(&view, fleet, context)))
+                (card("facts", Kind::Placement.name(key.scope()), facts(&view, model, context)))
                 (clusters::lesser_troubles(&view))
                 @if let Some(rolling) = &view.rolling { (card("budget", "Budget", budget(rolling))) }
-                @if view.is_rolling { (card("snapshots", "Snapshots", snapshots(fleet, context))) }
+                @if view.is_rolling { (card("snapshots", "Snapshots", snapshots(model, context))) }
             }
         }
     };
     Some(Page { status: StatusCode::OK, title: format!("{}: {}", key.name, badge.1), body })
 }
 
-fn facts(view: &Rollout, fleet: &Fleet, context: &Context) -> Markup {
-    let created = fleet.placement().and_then(|placement| placement.metadata.creation_timestamp);
+fn facts(view: &Rollout, model: &PlacementModel, context: &Context) -> Markup {
+    let created = model.placement().and_then(|placement| placement.metadata.creation_timestamp);
     html! {
         @if view.clusters_known && view.clusters.total > 0 { (progress(view.clusters)) }
         dl {
@@ -90,7 +95,7 @@ fn budget(rolling: &RollingDetails) -> Markup {
     }
 }
 
-fn what_clusters_have(holdings: &[Holding], partial: &PartialFleet, context: &Context) -> Markup {
+fn what_clusters_have(holdings: &[Holding], partial: &PartialModel, context: &Context) -> Markup {
     if let Err(unread) = partial.with_all(&[Kind::Binding]) {
         return html! { p.quiet { "Not known: " (unread) "." } };
     }
@@ -113,22 +118,22 @@ fn what_clusters_have(holdings: &[Holding], partial: &PartialFleet, context: &Co
     }
 }
 
-fn history(fleet: &Fleet, preview: &Preview, context: &Context) -> Markup {
-    let stored = fleet.runs.len();
-    let command = commands::fleetgate("history", &fleet.key);
+fn history(model: &PlacementModel, preview: &Preview, context: &Context) -> Markup {
+    let stored = model.runs.len();
+    let command = commands::fleetgate("history", &model.key);
     html! {
-        @for release in view::releases(fleet, RELEASES_SHOWN) {
-            @let origin = release.restores.as_ref().map(|origin| context.run_link(&fleet.key, origin));
+        @for release in view::releases(model, RELEASES_SHOWN) {
+            @let origin = release.restores.as_ref().map(|origin| context.run_link(&model.key, origin));
             @let holders = counted(release.clusters.len(), "cluster");
             .group data-key=(release.run) {
-                h3 { (context.run_link(&fleet.key, &release.run)) " " (Badge::of_phase(release.phase)) }
+                h3 { (context.run_link(&model.key, &release.run)) " " (Badge::of_phase(release.phase)) }
                 dl {
                     (fact("Status", Some(&release.message)))
                     (fact("Snapshot", release.snapshot))
                     (fact("Restores", origin))
                     (fact("Changes", preview.summaries.get(&release.run)))
                     (fact("Now on", (!release.clusters.is_empty()).then(|| holders.to_string())))
-                    (fact("People", Some(summary::deeds(&release.deeds, context))))
+                    (fact("People", Some(summary::audit_trail(&release.audit_trail, context))))
                 }
             }
         }
@@ -140,10 +145,10 @@ fn history(fleet: &Fleet, preview: &Preview, context: &Context) -> Markup {
 }
 
 /// A rolling placement has no runs, so these are its history.
-fn snapshots(fleet: &Fleet, context: &Context) -> Markup {
+fn snapshots(model: &PlacementModel, context: &Context) -> Markup {
     html! {
         dl {
-            @for (index, master) in fleet.snapshot_masters().into_iter().rev().take(RELEASES_SHOWN) {
+            @for (index, master) in model.snapshot_masters().into_iter().rev().take(RELEASES_SHOWN) {
                 @let taken = master.metadata.creation_timestamp.map(|time| context.ago(time));
                 (fact(&format!("Snapshot {index}"), taken))
             }

@@ -10,21 +10,27 @@ use super::parts::{Badge, Tone, card, fact, notice, progress};
 use super::{clusters, gates, summary};
 use crate::api::keys::ALL_ACTIVE;
 use crate::api::{Key, Run};
-use crate::fleet::PartialFleet;
+use crate::fleet::PartialModel;
 use crate::ui::address::Subject;
-use crate::view::{self, ClusterView, Counts, Rollout, RunDetails, Sight, capitalized};
+use crate::view::{self, ClusterView, Counts, Rollout, RunDetails, ViewContext, capitalized};
 
-pub fn page(run: &Run, partial: &PartialFleet, preview: &Preview, sight: Sight, context: &Context) -> Page {
+pub fn page(
+    run: &Run,
+    partial: &PartialModel,
+    preview: &Preview,
+    view_context: ViewContext,
+    context: &Context,
+) -> Page {
     let key = run.metadata.key();
-    let fleet = partial.seen();
-    let view = view::of_run(run, partial, sight);
+    let model = partial.seen();
+    let view = view::of_run(run, partial, view_context);
     let badge = Badge::of(&view);
     let body = html! {
         header.title {
             nav aria-label="Breadcrumbs" {
                 a href={ (context.root) "/" } { "Rollouts" } " / "
                 @if let Some(namespace) = &key.namespace { (namespace) " / " }
-                (context.link(&Subject::Placement(fleet.key.clone())))
+                (context.link(&Subject::Placement(model.key.clone())))
             }
             h1 { (key.name) " " (badge) }
             p.lead #status role="status" { (capitalized(&view.message)) }
@@ -33,7 +39,7 @@ pub fn page(run: &Run, partial: &PartialFleet, preview: &Preview, sight: Sight, 
         #unreleased {
             @if let Some(changes) = &preview.unreleased {
                 (notice(Tone::Attention, "Not in this run:", html! {
-                    "the hub has changed since (" (changes) "). See " (context.link(&Subject::Placement(fleet.key.clone())))
+                    "the hub has changed since (" (changes) "). See " (context.link(&Subject::Placement(model.key.clone())))
                 }))
             }
         }
@@ -43,13 +49,13 @@ pub fn page(run: &Run, partial: &PartialFleet, preview: &Preview, sight: Sight, 
                     (summary::next(&view, context))
                     (gates::checks(&details.checks, context))
                     (clusters::failing(&view))
-                    (stages(&view, details, &view::clusters_of_run(run, fleet, sight.now), context))
+                    (stages(&view, details, &view::clusters_of_run(run, model, view_context.now), context))
                     (card("changes", "Changes", preview.changes(context)))
                 }
                 div {
                     (card("facts", view.kind, facts(&view, details, &key, context)))
                     (clusters::lesser_troubles(&view))
-                    (card("deeds", "Who did what", summary::deeds(&view::deeds(run, fleet), context)))
+                    (card("deeds", "Who did what", summary::audit_trail(&view::audit_trail(run, model), context)))
                 }
             }
         }

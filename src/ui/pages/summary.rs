@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::context::Context;
 use super::parts::{Tone, card, fact, notice, unread};
-use crate::view::{Deed, Rollout, capitalized};
+use crate::view::{AuditEntry, Rollout, capitalized};
 
 /// Whatever keeps it from moving, or keeps the page from being whole.
 pub fn notices(view: &Rollout, context: &Context) -> Markup {
@@ -49,10 +49,10 @@ pub fn next(view: &Rollout, context: &Context) -> Markup {
     )
 }
 
-pub fn deeds(deeds: &[Deed], context: &Context) -> Markup {
+pub fn audit_trail(audit_trail: &[AuditEntry], context: &Context) -> Markup {
     html! {
-        ol.deeds {
-            @for Deed { action, user, time, stage, note } in deeds {
+        ol.audit_trail {
+            @for AuditEntry { action, user, time, stage, note } in audit_trail {
                 li {
                     b { (format!("{action:?}")) }
                     " by " (user.as_deref().unwrap_or("someone who is not recorded"))

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Admission, ContentReads};
 use crate::api::Key;
-use crate::content::{Answer, Gap, Need, Shelf};
+use crate::content::{Answer, ContentCache, Need, Unavailable};
 use crate::hub::content::Reader;
 use crate::rules::{Change, Subject};
 
@@ -30,25 +30,25 @@ fn is_recent(seen: &Instant) -> bool {
 impl Admission {
     /// What the rules are sure to ask of a placement's namespaces, as far as that takes no read. With it the
     /// usual review is judged once, and not again after its needs have been fetched.
-    pub(super) fn shelf_for(&self, subject: &Subject) -> Shelf {
-        let mut shelf = Shelf::default();
-        let Subject::Placement(Change::Create(new)) = subject else { return shelf };
-        let mut stock = |need| {
-            if let Some(answer) = self.at_hand(&need) {
-                shelf.put(need, Ok(answer));
+    pub(super) fn content_for(&self, subject: &Subject) -> ContentCache {
+        let mut content = ContentCache::default();
+        let Subject::Placement(Change::Create(new)) = subject else { return content };
+        let mut add_if_cached = |need| {
+            if let Some(answer) = self.cached_answer(&need) {
+                content.put(need, Ok(answer));
             }
         };
         if new.metadata.namespace.is_some() {
-            stock(Need::Placements(None));
+            add_if_cached(Need::Placements(None));
         }
         for selector in new.spec.resource_selectors.iter().filter(|it| it.is_namespace()) {
-            stock(Need::Namespace(selector.name.clone()));
-            stock(Need::Placements(Some(selector.name.clone())));
+            add_if_cached(Need::Namespace(selector.name.clone()));
+            add_if_cached(Need::Placements(Some(selector.name.clone())));
         }
-        shelf
+        content
     }
 
-    fn at_hand(&self, need: &Need) -> Option<Answer> {
+    fn cached_answer(&self, need: &Need) -> Option<Answer> {
         match need {
             Need::Namespace(name)
                 if self.content.with_namespaces(|seen| seen.get(name).is_some_and(is_recent)) =>
@@ -58,24 +58,25 @@ impl Admission {
             Need::Placements(namespace) if self.has_current_cache() => {
                 Some(Answer::Placements(self.cache.placements_in(namespace.clone())))
             }
-            Need::Fleet(key) if self.has_current_cache() => Some(Answer::Fleet(self.cache.fleet(key))),
+            Need::Model(key) if self.has_current_cache() => Some(Answer::Model(self.cache.model(key))),
             _ => None,
         }
     }
 
-    pub(super) async fn fetch(&self, need: Need, deadline: Instant) -> Result<Answer, Gap> {
-        if let Some(answer) = self.at_hand(&need) {
+    pub(super) async fn fetch(&self, need: Need, deadline: Instant) -> Result<Answer, Unavailable> {
+        if let Some(answer) = self.cached_answer(&need) {
             return Ok(answer);
         }
         match &need {
-            Need::Selected(..) if !self.reads_objects() => return Err(Gap::Withheld),
+            Need::Selected(..) if !self.reads_objects() => return Err(Unavailable::Withheld),
             Need::Selected(placement, _) => self.check_size(placement, None)?,
             Need::Snapshot(placement, index) => self.check_size(placement, Some(*index))?,
             _ => {}
         }
 
         let reading = timeout_at(deadline, Box::pin(self.read(need.clone())));
-        let answer = reading.await.map_err(|_| Gap::Because("the hub did not answer in time".into()))??;
+        let answer =
+            reading.await.map_err(|_| Unavailable::Because("the hub did not answer in time".into()))??;
         if let (Need::Namespace(name), Answer::Exists(true)) = (need, &answer) {
             self.content.with_namespaces(|seen| {
                 seen.retain(|_, seen| is_recent(seen));
@@ -91,20 +92,20 @@ impl Admission {
     }
 
     /// Without an index, the newest snapshot says how large the next will be.
-    fn check_size(&self, placement: &Key, index: Option<u64>) -> Result<(), Gap> {
-        let fleet = self.cache.fleet(placement);
-        let masters = fleet.snapshot_masters();
+    fn check_size(&self, placement: &Key, index: Option<u64>) -> Result<(), Unavailable> {
+        let model = self.cache.model(placement);
+        let masters = model.snapshot_masters();
         let master = index.map_or(masters.values().next_back(), |index| masters.get(&index));
         match master.map_or(1, |master| master.part_count()) {
             ..=MAX_PARTS => Ok(()),
-            parts => Err(Gap::Because(format!(
+            parts => Err(Unavailable::Because(format!(
                 "the placement's snapshot has {parts} parts, and admission reads at most {MAX_PARTS}, or about 4 MiB. \
                  fleetgate diff reads any"
             ))),
         }
     }
 
-    async fn read(&self, need: Need) -> Result<Answer, Gap> {
+    async fn read(&self, need: Need) -> Result<Answer, Unavailable> {
         let is_large = matches!(need, Need::Selected(..) | Need::Snapshot(..));
         let _turn = if is_large { self.content.turns.acquire().await.ok() } else { None };
         Reader { hub: &self.hub, discovery: &self.discovery, filter: Some(&self.content.filter) }

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::Admission;
-use super::reading::{Reading, Unread};
-use super::stake::Stake;
+use super::reading::{LiveReader, Unread};
+use super::stake::LiveReadPolicy;
 use crate::api::{Catalog, FleetObject, Kind, Link, Placement, Run, Scope};
-use crate::content::Shelf;
-use crate::fleet::Fleet;
+use crate::content::ContentCache;
+use crate::fleet::PlacementModel;
 use crate::hub::content;
 use crate::rules::{self, Basis, Change, Context, Finding, Rule, Settings, Subject, Verdict, links};
 use crate::webhook::readiness::Component;
@@ -22,17 +22,17 @@ const NEW_CRD_PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(200), Duration::from_millis(400)];
 
 /// What is known around one write.
-pub(super) struct Known {
+pub(super) struct ReviewInputs {
     catalog: Option<Arc<Catalog>>,
-    pub fleet: Fleet,
-    busy_fleets: Vec<Fleet>,
-    shelf: Shelf,
+    pub model: PlacementModel,
+    other_placements: Vec<PlacementModel>,
+    content: ContentCache,
     /// In place of the replica's.
     settings: Option<Box<Settings>>,
 }
 
 impl Admission {
-    pub(super) fn context<'a>(&'a self, request: &'a Request, known: &'a Known) -> Context<'a> {
+    pub(super) fn context<'a>(&'a self, request: &'a Request, inputs: &'a ReviewInputs) -> Context<'a> {
         Context {
             user: &request.user_info.username,
             groups: &request.user_info.groups,
@@ -40,11 +40,11 @@ impl Admission {
             now: Timestamp::now(),
             is_trusted: self.trust.includes(&request.user_info),
             dry_run: request.is_dry_run(),
-            settings: known.settings.as_deref().unwrap_or(&self.settings),
-            catalog: known.catalog.as_deref(),
-            fleet: &known.fleet,
-            busy_fleets: &known.busy_fleets,
-            shelf: &known.shelf,
+            settings: inputs.settings.as_deref().unwrap_or(&self.settings),
+            catalog: inputs.catalog.as_deref(),
+            model: &inputs.model,
+            other_placements: &inputs.other_placements,
+            content: &inputs.content,
         }
     }
 
@@ -53,7 +53,7 @@ impl Admission {
         self.readiness.has(Component::Caches)
     }
 
-    fn cached(&self, subject: &Subject) -> Known {
+    fn cached(&self, subject: &Subject) -> ReviewInputs {
         let placement = match subject {
             Subject::Approval(change) | Subject::ApprovalStatus(change) => {
                 self.cache.get::<Run>(&change.latest().run_key()).and_then(|run| run.placement_key())
@@ -65,29 +65,29 @@ impl Admission {
             Subject::RolloutPolicy(_) => self.cache.keys::<Placement>(),
             _ => Vec::new(),
         };
-        Known {
+        ReviewInputs {
             catalog: self.discovery.cached(),
-            fleet: self.cache.fleet(&placement.unwrap_or_else(|| subject.meta().key().sibling(""))),
-            busy_fleets: busy.iter().map(|placement| self.cache.fleet(placement)).collect(),
-            shelf: self.shelf_for(subject),
+            model: self.cache.model(&placement.unwrap_or_else(|| subject.meta().key().sibling(""))),
+            other_placements: busy.iter().map(|placement| self.cache.model(placement)).collect(),
+            content: self.content_for(subject),
             settings: matches!(subject, Subject::RolloutPolicy(_))
                 .then(|| self.settings_with_endpoints().into()),
         }
     }
 
     /// The cache, and live, the runs that a new run names: they may have come in the same apply.
-    pub(super) async fn known(&self, subject: &Subject, deadline: Instant) -> Known {
-        let mut known = self.cached(subject);
-        let Subject::Run(Change::Create(new @ Run { metadata, spec, .. })) = subject else { return known };
+    pub(super) async fn inputs(&self, subject: &Subject, deadline: Instant) -> ReviewInputs {
+        let mut inputs = self.cached(subject);
+        let Subject::Run(Change::Create(new @ Run { metadata, spec, .. })) = subject else { return inputs };
         if links::supersedes_all(new, &self.settings) {
-            let reading =
-                Reading { hub: &self.hub, cache: &self.cache, is_current: self.has_current_cache() };
+            let reader =
+                LiveReader { hub: &self.hub, cache: &self.cache, is_current: self.has_current_cache() };
             let is_needed = |run: &Run| run.spec.placement_name == spec.placement_name && !run.is_finished();
             if let Ok(Ok(stored)) =
-                timeout_at(deadline, Box::pin(reading.runs_near(&known.fleet.key, is_needed))).await
+                timeout_at(deadline, Box::pin(reader.runs_near(&inputs.model.key, is_needed))).await
             {
-                for run in stored.fleet(&known.fleet.key).runs.iter().filter(|run| is_needed(run)) {
-                    known.fleet.runs.insert(run.clone());
+                for run in stored.model(&inputs.model.key).runs.iter().filter(|run| is_needed(run)) {
+                    inputs.model.runs.insert(run.clone());
                 }
             }
         }
@@ -97,43 +97,43 @@ impl Admission {
                 continue;
             };
             match stored {
-                Some(run) if run.spec.placement_name == spec.placement_name => known.fleet.runs.insert(run),
-                _ => known.fleet.runs.remove(name),
+                Some(run) if run.spec.placement_name == spec.placement_name => inputs.model.runs.insert(run),
+                _ => inputs.model.runs.remove(name),
             }
         }
-        known
+        inputs
     }
 
     /// Allows from a current cache, and re-reads what a denial rests on.
     pub(super) async fn judge(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Verdict {
         let is_current = self.has_current_cache();
-        let mut known = self.known(subject, deadline).await;
-        let stake = if is_current {
+        let mut inputs = self.inputs(subject, deadline).await;
+        let live_read = if is_current {
             let is_behind = self.cache.freshness.is_behind((Kind::RolloutPolicy, Scope::Cluster));
-            Stake::under_policy(subject, &known.fleet, is_behind)
+            LiveReadPolicy::under_policy(subject, &inputs.model, is_behind)
         } else {
-            Stake::without_cache(subject, request.user_info.username == self.own_user)
+            LiveReadPolicy::without_cache(subject, request.user_info.username == self.own_user)
         };
         let mut verdict = Verdict::default();
-        if stake == Stake::Nothing {
-            verdict = self.decide(subject, request, &mut known, deadline).await;
+        if live_read == LiveReadPolicy::Skip {
+            verdict = self.decide(subject, request, &mut inputs, deadline).await;
         }
         let mut failure = None;
-        if stake != Stake::Nothing || verdict.needs_confirming(Basis::Fleet) {
-            let reading = Reading { hub: &self.hub, cache: &self.cache, is_current };
-            match timeout_at(deadline, Box::pin(reading.around(subject, &known.fleet))).await {
-                Ok(Ok(live)) => (known.fleet, known.busy_fleets) = live,
+        if live_read != LiveReadPolicy::Skip || verdict.needs_confirming(Basis::Fleet) {
+            let reader = LiveReader { hub: &self.hub, cache: &self.cache, is_current };
+            match timeout_at(deadline, Box::pin(reader.around(subject, &inputs.model))).await {
+                Ok(Ok(live)) => (inputs.model, inputs.other_placements) = live,
                 Ok(Err(cause)) => failure = Some(cause),
                 Err(_) => failure = Some(Unread::TimedOut),
             }
-            verdict = self.decide(subject, request, &mut known, deadline).await;
+            verdict = self.decide(subject, request, &mut inputs, deadline).await;
         }
         if verdict.needs_confirming(Basis::Discovery) {
-            verdict = Box::pin(self.judge_on_fresh_kinds(subject, request, known, deadline)).await;
+            verdict = Box::pin(self.judge_on_fresh_kinds(subject, request, inputs, deadline)).await;
         }
         if let Some(cause) = failure {
             tracing::warn!(%cause, "cannot confirm a verdict on the hub");
-            self.own_up(&mut verdict, stake, &cause, is_current);
+            self.report_failed_read(&mut verdict, live_read, &cause, is_current);
         }
         verdict
     }
@@ -144,36 +144,43 @@ impl Admission {
         &self,
         subject: &Subject,
         request: &Request<'_>,
-        known: &mut Known,
+        inputs: &mut ReviewInputs,
         deadline: Instant,
     ) -> Verdict {
-        let mut verdict = rules::judge(subject, self.context(request, known));
+        let mut verdict = rules::judge(subject, self.context(request, inputs));
         if !verdict.denials.is_empty() && !self.observes() {
             return verdict;
         }
         // The rest of the time is for confirming a denial, and for a run's claim.
         let deadline = Instant::now() + deadline.duration_since(Instant::now()) / 2;
-        while content::stock(&mut known.shelf, |need| self.fetch(need, deadline)).await {
-            verdict = rules::judge(subject, self.context(request, known));
+        while content::fetch_pending(&mut inputs.content, |need| self.fetch(need, deadline)).await {
+            verdict = rules::judge(subject, self.context(request, inputs));
         }
         verdict
     }
 
     /// Says that the live read failed, in place of findings that only the cache speaks for.
-    fn own_up(&self, verdict: &mut Verdict, stake: Stake, cause: &Unread, is_current: bool) {
+    fn report_failed_read(
+        &self,
+        verdict: &mut Verdict,
+        live_read: LiveReadPolicy,
+        cause: &Unread,
+        is_current: bool,
+    ) {
         let finding = |message: String| Finding::new(Rule::HubUnreadable, "metadata.name", message);
-        let admitted = self.settings.verdict(match stake {
-            Stake::Nothing => None,
-            Stake::Advice => {
+        let admitted = self.settings.verdict(match live_read {
+            LiveReadPolicy::Skip => None,
+            LiveReadPolicy::FailOpen => {
                 let message = format!("what this does to rollouts was not checked: {cause}");
                 Some(finding(message).excused_if(true))
             }
-            Stake::Safeguard => {
+            LiveReadPolicy::FailClosed => {
                 Some(finding(format!("fleetgate cannot tell whether this is safe: {cause}. Try again")))
             }
         });
         // If the operator has turned the refusal off, the cache is the only safeguard left.
-        let keeps_cached = if stake == Stake::Safeguard { admitted.denials.is_empty() } else { is_current };
+        let keeps_cached =
+            if live_read == LiveReadPolicy::FailClosed { admitted.denials.is_empty() } else { is_current };
         if !keeps_cached {
             for findings in [&mut verdict.denials, &mut verdict.warnings] {
                 findings.retain(|finding| finding.rule.entry().basis != Basis::Fleet);
@@ -186,14 +193,14 @@ impl Admission {
         &self,
         subject: &Subject,
         request: &Request<'_>,
-        mut known: Known,
+        mut inputs: ReviewInputs,
         deadline: Instant,
     ) -> Verdict {
         let may_wait = !self.observes() && selects_custom_kind(subject);
         let mut pauses = NEW_CRD_PAUSES.into_iter();
         loop {
-            known.catalog = timeout_at(deadline, self.discovery.refresh()).await.ok().and_then(Result::ok);
-            let verdict = self.decide(subject, request, &mut known, deadline).await;
+            inputs.catalog = timeout_at(deadline, self.discovery.refresh()).await.ok().and_then(Result::ok);
+            let verdict = self.decide(subject, request, &mut inputs, deadline).await;
             let is_unknown = verdict.denials.iter().any(|finding| finding.rule == Rule::SelectorUnknownKind);
             match pauses.next() {
                 Some(pause) if may_wait && is_unknown => tokio::time::sleep(pause).await,

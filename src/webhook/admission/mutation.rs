@@ -6,7 +6,7 @@ use json_patch::Patch;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::reading::Reading;
+use super::reading::LiveReader;
 use super::{Admission, kind_of};
 use crate::api::{Kind, Placement, STORAGE_VERSION};
 use crate::fleet::Named;
@@ -44,16 +44,16 @@ impl Admission {
             _ => None,
         };
         let is_current = self.has_current_cache();
-        let mut known = self.known(subject, deadline).await;
+        let mut inputs = self.inputs(subject, deadline).await;
         if !is_current {
-            let reading = Reading { hub: &self.hub, cache: &self.cache, is_current };
+            let reader = LiveReader { hub: &self.hub, cache: &self.cache, is_current };
             // Mutation never denies. The validator refuses a record that is wrong for want of this read.
-            match timeout_at(deadline, Box::pin(reading.for_mutation(subject, &known.fleet))).await {
-                Ok(Ok(fleet)) => known.fleet = fleet,
-                _ => known.fleet.placements = Named::default(),
+            match timeout_at(deadline, Box::pin(reader.for_mutation(subject, &inputs.model))).await {
+                Ok(Ok(model)) => inputs.model = model,
+                _ => inputs.model.placements = Named::default(),
             }
         }
-        mutate::patch(subject, raw, unpruned.as_deref(), self.context(request, &known))
+        mutate::patch(subject, raw, unpruned.as_deref(), self.context(request, &inputs))
     }
 
     /// The stored placement, with the fields that v1 has already pruned from the review's old object.

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use crate::api::Safeguard;
 use crate::api::keys::{FOLLOWS, RESTORES};
 use crate::api::{FleetObject, Key, Kind, Link, MemberCluster, Placement, RolloutPolicy, Run};
-use crate::fleet::{Fleet, Index, request_names};
+use crate::fleet::{Index, PlacementModel, request_names};
 use crate::hub::cache::Cache;
 use crate::hub::live::{self, MAX_PLACEMENTS, Wanted};
 use crate::hub::summaries::{self, Area, FEW_RUNS};
@@ -27,15 +27,19 @@ pub enum Unread {
     TooMany(usize),
 }
 
-pub struct Reading<'a> {
+pub struct LiveReader<'a> {
     pub hub: &'a Hub,
     pub cache: &'a Cache,
     pub is_current: bool,
 }
 
-impl Reading<'_> {
+impl LiveReader<'_> {
     /// The subject's own fleet, and the others that it bears on. `known` is its fleet from the cache.
-    pub async fn around(&self, subject: &Subject, known: &Fleet) -> Result<(Fleet, Vec<Fleet>), Unread> {
+    pub async fn around(
+        &self,
+        subject: &Subject,
+        known: &PlacementModel,
+    ) -> Result<(PlacementModel, Vec<PlacementModel>), Unread> {
         Ok(match subject {
             Subject::Strategy(change) => {
                 (known.clone(), self.about_to_plan(&change.latest().metadata.key(), known).await?)
@@ -44,36 +48,40 @@ impl Reading<'_> {
             Subject::RolloutPolicy(change) => {
                 let bound = self.bound_by(change.latest()).await?;
                 let clusters = self.hub.list_near::<MemberCluster>(&Key::default()).await?;
-                (Fleet { clusters: clusters.into_iter().collect(), ..known.clone() }, bound)
+                (PlacementModel { clusters: clusters.into_iter().collect(), ..known.clone() }, bound)
             }
-            _ => (self.own_fleet(subject, known.clone()).await?, Vec::new()),
+            _ => (self.own_model(subject, known.clone()).await?, Vec::new()),
         })
     }
 
     /// `known` with only what [`crate::rules::mutate`] looks at read again.
-    pub async fn for_mutation(&self, subject: &Subject, known: &Fleet) -> hub::Result<Fleet> {
-        let mut fleet = known.clone();
+    pub async fn for_mutation(
+        &self,
+        subject: &Subject,
+        known: &PlacementModel,
+    ) -> hub::Result<PlacementModel> {
+        let mut model = known.clone();
         match subject {
             Subject::Binding(change) if change.latest().spec.apply_strategy.is_none() => {
-                fleet.placements = self.hub.get::<Placement>(&fleet.key).await?.into_iter().collect();
+                model.placements = self.hub.get::<Placement>(&model.key).await?.into_iter().collect();
             }
             Subject::Run(change) => {
                 let meta = &change.latest().metadata;
                 if change.old().is_none() && meta.annotation(FOLLOWS).is_some() {
                     // The line ahead is in the runs' metadata.
-                    let runs = self.stored_runs(&[Area::around(&fleet.key)], |_| false).await?;
-                    fleet.runs = runs.fleet(&fleet.key).runs;
+                    let runs = self.stored_runs(&[Area::around(&model.key)], |_| false).await?;
+                    model.runs = runs.model(&model.key).runs;
                 }
                 if Safeguard::BOTH.iter().any(|it| meta.annotation(it.request()).is_some()) {
-                    fleet.rollout_policies = self.hub.policies().await?.into_iter().collect();
+                    model.rollout_policies = self.hub.policies().await?.into_iter().collect();
                 }
             }
             _ => {}
         }
-        Ok(fleet)
+        Ok(model)
     }
 
-    async fn own_fleet(&self, subject: &Subject, mut known: Fleet) -> hub::Result<Fleet> {
+    async fn own_model(&self, subject: &Subject, mut known: PlacementModel) -> hub::Result<PlacementModel> {
         let mut runs = Vec::new();
         match subject {
             Subject::Run(change) | Subject::RunStatus(change) => {
@@ -88,7 +96,7 @@ impl Reading<'_> {
                 // A request names only its run, which the cache may not have yet.
                 runs.push(&change.latest().spec.run);
                 if let Some(run) = self.hub.get::<Run>(&change.latest().run_key()).await? {
-                    known = self.cache.fleet(&known.key.sibling(&run.spec.placement_name));
+                    known = self.cache.model(&known.key.sibling(&run.spec.placement_name));
                     known.runs.insert(run);
                 }
             }
@@ -97,43 +105,47 @@ impl Reading<'_> {
         if !self.is_current {
             let is_needed = |run: &Run| run.spec.placement_name == known.key.name && !run.is_finished();
             let stored = self.stored_runs(&[Area::around(&known.key)], is_needed).await?;
-            known.runs = stored.fleet(&known.key).runs;
+            known.runs = stored.model(&known.key).runs;
         }
-        let mut fleet = live::fleet(self.hub, Wanted { known: &known, runs }).await?;
-        self.add_early_requests(subject, &mut fleet).await?;
-        if !self.is_current && matches!(subject, Subject::Run(_)) && fleet.placement().is_none() {
+        let mut model = live::model(self.hub, Wanted { known: &known, runs }).await?;
+        self.add_early_requests(subject, &mut model).await?;
+        if !self.is_current && matches!(subject, Subject::Run(_)) && model.placement().is_none() {
             // Their names are offered in place of a misspelt one.
             let siblings = summaries::keys(self.hub, Kind::Placement, Area::around(&known.key)).await?;
-            fleet.placements = siblings
+            model.placements = siblings
                 .into_iter()
                 .filter(|key| *key != known.key)
                 .map(|key| Placement::selecting(key, Vec::new()))
                 .collect();
         }
-        Ok(fleet)
+        Ok(model)
     }
 
     /// The requests that no stored run's plan leads to: the subject, or those that its run will ask for.
-    async fn add_early_requests(&self, subject: &Subject, fleet: &mut Fleet) -> hub::Result<()> {
+    async fn add_early_requests(&self, subject: &Subject, model: &mut PlacementModel) -> hub::Result<()> {
         let mut names = Vec::new();
         match subject {
             Subject::Approval(Change::Create(request)) => names.push(request.metadata.name.clone()),
             Subject::Run(change) if !change.latest().is_initialized() => {
-                if let Some(strategy) = fleet.strategies.get(&change.latest().spec.strategy_name) {
+                if let Some(strategy) = model.strategies.get(&change.latest().spec.strategy_name) {
                     names.extend(request_names(change.latest(), &strategy.spec));
                 }
             }
             _ => {}
         }
-        let keys: Vec<_> = names.iter().map(|name| fleet.key.sibling(name)).collect();
+        let keys: Vec<_> = names.iter().map(|name| model.key.sibling(name)).collect();
         for request in summaries::requests_named(self.hub, keys).await? {
-            fleet.approvals.insert(request);
+            model.approvals.insert(request);
         }
         Ok(())
     }
 
     /// The fleets under a required approval in which an active run has yet to freeze this strategy.
-    async fn about_to_plan(&self, strategy: &Key, known: &Fleet) -> hub::Result<Vec<Fleet>> {
+    async fn about_to_plan(
+        &self,
+        strategy: &Key,
+        known: &PlacementModel,
+    ) -> hub::Result<Vec<PlacementModel>> {
         let policies = if self.is_current {
             known.rollout_policies.clone()
         } else {
@@ -152,7 +164,7 @@ impl Reading<'_> {
         };
         let runs = self.runs_near(strategy, may_plan).await?;
         let is_waiting = |run: &Run| may_plan(run) && run.is_active();
-        self.fleets(runs.placements_with(is_waiting), Some(&runs)).await
+        self.models(runs.placements_with(is_waiting), Some(&runs)).await
     }
 
     /// At least the runs that pass `is_needed`, one of which may just have been admitted. No run has to be
@@ -173,15 +185,15 @@ impl Reading<'_> {
         Ok(index)
     }
 
-    async fn with_active_runs(&self) -> Result<Vec<Fleet>, Unread> {
+    async fn with_active_runs(&self) -> Result<Vec<PlacementModel>, Unread> {
         if self.is_current {
-            return Ok(self.fleets(few(self.cache.placements_with(Run::is_active))?, None).await?);
+            return Ok(self.models(few(self.cache.placements_with(Run::is_active))?, None).await?);
         }
         let runs = self.stored_runs(&Area::WHOLE_HUB, |run| run.is_open() && run.is_initialized()).await?;
-        Ok(self.fleets(few(runs.placements_with(Run::is_active))?, Some(&runs)).await?)
+        Ok(self.models(few(runs.placements_with(Run::is_active))?, Some(&runs)).await?)
     }
 
-    async fn bound_by(&self, policy: &RolloutPolicy) -> Result<Vec<Fleet>, Unread> {
+    async fn bound_by(&self, policy: &RolloutPolicy) -> Result<Vec<PlacementModel>, Unread> {
         let mut bound = Vec::new();
         for area in Area::WHOLE_HUB {
             let keys = summaries::keys(self.hub, Kind::Placement, area).await?;
@@ -191,7 +203,7 @@ impl Reading<'_> {
         let is_needed =
             |run: &Run| run.is_open() && run.placement_key().is_some_and(|it| bound.contains(&it));
         let runs = self.stored_runs(&Area::WHOLE_HUB, is_needed).await?;
-        Ok(self.fleets(bound, Some(&runs)).await?)
+        Ok(self.models(bound, Some(&runs)).await?)
     }
 
     /// Every run. One that does not pass `is_needed` may be a [summary](summaries::runs).
@@ -213,21 +225,24 @@ impl Reading<'_> {
     }
 
     /// `runs` stands in for the cached ones.
-    async fn fleets(&self, placements: Vec<Key>, runs: Option<&Index>) -> hub::Result<Vec<Fleet>> {
+    async fn models(&self, placements: Vec<Key>, runs: Option<&Index>) -> hub::Result<Vec<PlacementModel>> {
         let known: Vec<_> = placements
             .into_iter()
             .collect::<BTreeSet<_>>()
             .iter()
             .map(|key| {
-                let cached = self.cache.fleet(key);
-                Fleet { runs: runs.map_or(cached.runs.clone(), |runs| runs.fleet(key).runs), ..cached }
+                let cached = self.cache.model(key);
+                PlacementModel {
+                    runs: runs.map_or(cached.runs.clone(), |runs| runs.model(key).runs),
+                    ..cached
+                }
             })
             .collect();
         let wanted: Vec<_> = known.iter().map(|known| Wanted { known, runs: Vec::new() }).collect();
         let mut reads = Vec::new();
         for neighbours in wanted.chunk_by(|a, b| a.known.key.namespace == b.known.key.namespace) {
             for batch in neighbours.chunks(MAX_PLACEMENTS) {
-                reads.push(live::fleets(self.hub, batch));
+                reads.push(live::models(self.hub, batch));
             }
         }
         try_join_all(reads).await?.into_iter().flatten().collect()

@@ -56,7 +56,7 @@ impl Admission {
         let user = &request.user_info;
         let meta = subject.meta();
         let key = meta.key();
-        let runs = self.known(subject, deadline).await.fleet.runs;
+        let runs = self.inputs(subject, deadline).await.model.runs;
         for uid in meta.annotation_list(SUPERSEDES_UID) {
             let old = runs.iter().find(|old| old.metadata.uid == uid);
             // Nothing is done to a run that has succeeded.

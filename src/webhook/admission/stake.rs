@@ -4,35 +4,36 @@ use crate::api::keys::{
     CHECK_EXEMPTED, CHECK_EXEMPTION, FREEZE_EXEMPTED, FREEZE_EXEMPTION, ROLLING_UPDATE, SUPERSEDED_BY,
 };
 use crate::api::{Approval, HasMeta, Object, RolloutPolicy};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rules::{Change, Subject};
 
-/// What a write stands to lose by a cache that is behind.
+/// Whether a write is judged on a live read, and what becomes of it if that read fails.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stake {
-    Nothing,
-    /// A warning. The write is read live, and passes if that fails.
-    Advice,
-    /// The write is read live, and refused if that fails.
-    Safeguard,
+pub enum LiveReadPolicy {
+    /// The cache will do.
+    Skip,
+    /// Only a warning is at stake, so the write passes.
+    FailOpen,
+    /// A safeguard is at stake, so the write is refused.
+    FailClosed,
 }
 
-impl Stake {
+impl LiveReadPolicy {
     fn when(self, applies: bool) -> Self {
-        if applies { self } else { Self::Nothing }
+        if applies { self } else { Self::Skip }
     }
 
     /// Even a current cache lags a little, and a wrong yes to these would get past a policy.
     /// `is_behind` says that the cache may lack a policy.
-    pub fn under_policy(subject: &Subject, fleet: &Fleet, is_behind: bool) -> Self {
+    pub fn under_policy(subject: &Subject, model: &PlacementModel, is_behind: bool) -> Self {
         // A budget often comes just after its placement, which the cache may not have yet.
         if matches!(subject, Subject::Budget(_)) {
-            return Self::Advice;
+            return Self::FailOpen;
         }
-        let mut policies = fleet.rollout_policies.iter();
+        let mut policies = model.rollout_policies.iter();
         // The cache may not have a request's run yet, and then its placement is unknown.
-        let may_bind = |policy: &RolloutPolicy| fleet.key.name.is_empty() || policy.spec.binds(&fleet.key);
-        Self::Safeguard.when(match subject {
+        let may_bind = |policy: &RolloutPolicy| model.key.name.is_empty() || policy.spec.binds(&model.key);
+        Self::FailClosed.when(match subject {
             Subject::Run(change) => change.activated().is_some() && (is_behind || policies.any(may_bind)),
             Subject::ApprovalStatus(change) => approves(change) && (is_behind || policies.any(may_bind)),
             Subject::Strategy(change) => {
@@ -46,33 +47,33 @@ impl Stake {
     /// on them. A policy is not among them, so that one can always be repaired.
     pub fn without_cache(subject: &Subject, is_own: bool) -> Self {
         match subject {
-            Subject::Placement(Change::Delete(_)) | Subject::Binding(Change::Delete(_)) => Self::Advice,
+            Subject::Placement(Change::Delete(_)) | Subject::Binding(Change::Delete(_)) => Self::FailOpen,
             // It moves nothing until a run does.
-            Subject::Placement(Change::Create(new)) if new.is_staged() => Self::Nothing,
+            Subject::Placement(Change::Create(new)) if new.is_staged() => Self::Skip,
             Subject::Placement(change) => {
-                Self::Safeguard.when(writes_spec(change) || writes_annotation(change, ROLLING_UPDATE))
+                Self::FailClosed.when(writes_spec(change) || writes_annotation(change, ROLLING_UPDATE))
             }
-            Subject::Strategy(change) => Self::Safeguard.when(writes_spec(change)),
-            Subject::Binding(change) => Self::Safeguard.when(writes_spec(change)),
+            Subject::Strategy(change) => Self::FailClosed.when(writes_spec(change)),
+            Subject::Binding(change) => Self::FailClosed.when(writes_spec(change)),
             Subject::Run(change) => {
                 let claims =
                     [SUPERSEDED_BY, FREEZE_EXEMPTION, FREEZE_EXEMPTED, CHECK_EXEMPTION, CHECK_EXEMPTED];
                 // The leader writes the first of them in the patch that stops a run.
                 let makes_claim = !is_own && claims.iter().any(|key| writes_annotation(change, key));
-                Self::Safeguard.when(change.old().is_none() || change.activated().is_some() || makes_claim)
+                Self::FailClosed.when(change.old().is_none() || change.activated().is_some() || makes_claim)
             }
-            Subject::RunStatus(_) => Self::Safeguard,
-            Subject::Approval(change) => Self::Safeguard.when(change.old().is_none()),
-            Subject::ApprovalStatus(change) => Self::Safeguard.when(change.latest().opens_gate()),
+            Subject::RunStatus(_) => Self::FailClosed,
+            Subject::Approval(change) => Self::FailClosed.when(change.old().is_none()),
+            Subject::ApprovalStatus(change) => Self::FailClosed.when(change.latest().opens_gate()),
             Subject::MemberCluster(Change::Update { old, new }) => {
-                Self::Advice.when(old.metadata.labels != new.metadata.labels || old.spec != new.spec)
+                Self::FailOpen.when(old.metadata.labels != new.metadata.labels || old.spec != new.spec)
             }
             Subject::MemberCluster(_) | Subject::Eviction(_) | Subject::Budget(_) | Subject::Override(_) => {
-                Self::Advice
+                Self::FailOpen
             }
-            Subject::Envelope(_) => Self::Nothing,
-            Subject::RolloutPolicy(Change::Update { old, new }) => Self::Advice.when(old.spec != new.spec),
-            Subject::RolloutPolicy(change) => Self::Advice.when(change.written().is_some()),
+            Subject::Envelope(_) => Self::Skip,
+            Subject::RolloutPolicy(Change::Update { old, new }) => Self::FailOpen.when(old.spec != new.spec),
+            Subject::RolloutPolicy(change) => Self::FailOpen.when(change.written().is_some()),
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::api::quantity::Quantity;
 use crate::api::{Catalog, Kind, LabelSelector, PLACEMENT_GROUP, Requirement, WaitTime};
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::snapshot::ApiList;
 use crate::rules::mutate::{self, Part};
 use crate::rules::{self, Context, Settings};
@@ -143,7 +143,7 @@ fn review(
     let Ok(Some(subject)) = decode::subject(kind, &request) else { return Ok(Default::default()) };
     let settings = Settings::default();
     let catalog = Catalog::default();
-    let fleet = Fleet::default();
+    let model = PlacementModel::default();
     let context = Context {
         groups: &[],
         is_own: false,
@@ -153,9 +153,9 @@ fn review(
         dry_run: false,
         settings: &settings,
         catalog: Some(&catalog),
-        fleet: &fleet,
-        busy_fleets: &[],
-        shelf: &crate::content::Shelf::default(),
+        model: &model,
+        other_placements: &[],
+        content: &crate::content::ContentCache::default(),
     };
     let verdict = rules::judge(&subject, context);
     for finding in verdict.denials.iter().chain(&verdict.warnings) {

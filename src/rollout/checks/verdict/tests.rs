@@ -105,7 +105,7 @@ fn no_evidence_neither_passes_nor_fails_whatever_the_budget() {
 #[test]
 fn the_budget_is_for_bad_and_silent_clusters_and_not_for_those_that_have_had_no_time() {
     let names: Vec<_> = (0..198).map(|number| format!("c-{number}")).collect();
-    let fleet = |age| {
+    let model = |age| {
         let good = names.iter().map(|name| (name.as_str(), Some(age), &[0.0][..]));
         good.chain([("eu-7", Some(age), &[0.04][..]), ("ap-2", Some(age), &[][..])]).collect::<Vec<_>>()
     };
@@ -113,10 +113,10 @@ fn the_budget_is_for_bad_and_silent_clusters_and_not_for_those_that_have_had_no_
     let two = check(json!({"failureBudget": "1%"}));
     let evidence =
         |time| format!("198 of 200 in bounds for {time} minutes; eu-7 at 0.04 (max 0.01); ap-2 silent");
-    assert_says(&two, &fleet(6), Verdict::Waiting, &evidence("6 of 10"));
-    assert_says(&two, &fleet(10), Verdict::Passed, &evidence("10"));
-    assert_says(&one, &fleet(10), Verdict::Waiting, &evidence("10"));
-    assert_eq!(judge(&check(json!({})), &fleet(10)).verdict, Verdict::Failed);
+    assert_says(&two, &model(6), Verdict::Waiting, &evidence("6 of 10"));
+    assert_says(&two, &model(10), Verdict::Passed, &evidence("10"));
+    assert_says(&one, &model(10), Verdict::Waiting, &evidence("10"));
+    assert_eq!(judge(&check(json!({})), &model(10)).verdict, Verdict::Failed);
     assert_eq!(judge(&one, &[("a", Some(60), &[0.0]), ("b", Some(1), &[0.0])]).verdict, Verdict::Waiting);
 }
 

@@ -8,7 +8,7 @@ use super::checks::snapshot_of;
 use super::setup::{add_past_release, object};
 use super::*;
 use crate::api::{AVAILABLE, Kind, ROLLOUT_STARTED, Verdict};
-use crate::fleet::PartialFleet;
+use crate::fleet::PartialModel;
 use crate::rollout::auto_rollback;
 use crate::rollout::checks::gate::OpenGate;
 use crate::rollout::checks::step::{self as judging, open_gates};
@@ -41,22 +41,22 @@ impl Hub {
     fn under_check(seed: u64) -> Option<Self> {
         let mut hub = Self::new(seed, 1);
         let rng = &mut hub.rng;
-        let fleet = &mut hub.fleet;
+        let model = &mut hub.model;
         let (protected, _) = hub.stages[1..].iter_mut().rfind(|(_, clusters)| !clusters.is_empty())?;
         protected.before_stage_tasks = serde_json::from_value(json!([{"type": "Approval"}])).unwrap();
         let protected_stage = protected.name.clone();
         let stages: Vec<_> = hub.stages.iter().map(|(stage, _)| stage).collect();
-        fleet.strategies.insert(object::<crate::api::Strategy>(
+        model.strategies.insert(object::<crate::api::Strategy>(
             "s",
             json!({}),
             json!({"spec": {"stages": stages}}),
         ));
-        fleet.approvals = Named::default();
+        model.approvals = Named::default();
 
         let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
         let has_stray_cluster = rng.u8(..6) == 0;
-        let apply_strategy = Some(fleet.placement().unwrap().spec.apply_strategy());
-        let bound = fleet.clusters.names().map(|cluster| {
+        let apply_strategy = Some(model.placement().unwrap().spec.apply_strategy());
+        let bound = model.clusters.names().map(|cluster| {
             let mut binding = setup::binding(cluster, cluster, "Bound");
             binding.metadata.labels.insert(keys::PARENT_PLACEMENT.into(), "p".into());
             let is_stray = has_stray_cluster && cluster.starts_with(&protected_stage);
@@ -65,11 +65,11 @@ impl Hub {
                 [ROLLOUT_STARTED, AVAILABLE].map(|name| stamp.condition(name, Truth::True, "", "")).into();
             binding
         });
-        fleet.bindings = bound.collect();
-        add_past_release(fleet, 0);
-        let mut run = fleet.runs.get("r1").unwrap().clone();
+        model.bindings = bound.collect();
+        add_past_release(model, 0);
+        let mut run = model.runs.get("r1").unwrap().clone();
         run.metadata.creation_timestamp = Some(hub.now);
-        fleet.runs.insert(run);
+        model.runs.insert(run);
 
         let check = json!({
             "name": "errors", "requiredBefore": {"matchLabels": {"stage": protected_stage}}, "source": "s", "query": "q",
@@ -77,12 +77,12 @@ impl Hub {
         });
         let policy =
             json!({"spec": {"placements": [{}], "checks": [check], "rollback": {"skipGates": rng.bool()}}});
-        fleet.rollout_policies = [object("rules", json!({}), policy)].into_iter().collect();
+        model.rollout_policies = [object("rules", json!({}), policy)].into_iter().collect();
         let world = rng.choice([World::Sound, World::BadVersion, World::BadVersion, World::Outage])?;
         let (changed_by_the_run, rollbacks, seen) = Default::default();
         hub.ledger.metrics =
             Some(Metrics { world, protected_stage, has_stray_cluster, changed_by_the_run, rollbacks, seen });
-        hub.past = vec![hub.fleet.clone()];
+        hub.past = vec![hub.model.clone()];
         Some(hub)
     }
 
@@ -93,7 +93,7 @@ impl Hub {
     fn samples(&mut self, window: Window, is_faulty: bool) -> Samples {
         let world = self.metrics().world;
         let mut series = HashMap::new();
-        for (cluster, binding) in self.fleet.selected_bindings() {
+        for (cluster, binding) in self.model.selected_bindings() {
             let is_bad =
                 world == World::Outage || (world == World::BadVersion && snapshot_of(binding) == Some(1));
             let values = match self.rng.u8(..20) {
@@ -108,7 +108,7 @@ impl Hub {
     }
 
     fn patch_run(&mut self, read: &Meta, mut patch: serde_json::Value) {
-        update(&mut self.fleet.runs, &mut self.version, read, |run| {
+        update(&mut self.model.runs, &mut self.version, read, |run| {
             if let Ok(state) = serde_json::from_value(patch["spec"]["state"].take()) {
                 run.spec.state = state;
                 run.metadata.generation = read.generation + 1;
@@ -121,7 +121,7 @@ impl Hub {
 
     /// One reading, as `controller::checker` takes it.
     fn judge(&mut self, is_faulty: bool) {
-        let view = if is_faulty && self.rng.bool() { self.stale_fleet() } else { self.fleet.clone() };
+        let view = if is_faulty && self.rng.bool() { self.stale_model() } else { self.model.clone() };
         for (run, gate) in open_gates(&view) {
             let check = gate.checks.0[0].check;
             let samples = self.samples(Window::of(check, INTERVAL, self.now), is_faulty);
@@ -140,7 +140,7 @@ impl Hub {
             let request = &gate.request.metadata;
             let conditions = step.conditions.unwrap();
             let write = |stored: &mut Approval| stored.status.conditions = conditions;
-            let Some(stored) = update(&mut self.fleet.approvals, &mut self.version, request, write) else {
+            let Some(stored) = update(&mut self.model.approvals, &mut self.version, request, write) else {
                 continue;
             };
             if stored.is_approved_by_checks() {
@@ -152,7 +152,7 @@ impl Hub {
 
     /// As `controller::undo` and the worker's superseding do. A crash may come after any write.
     fn answer_failure(&mut self) {
-        let live = PartialFleet::new(self.fleet.clone(), Kind::ALL.into());
+        let live = PartialModel::new(self.model.clone(), Kind::ALL.into());
         for old in live.seen().runs.iter() {
             if let Some(new) = succession::successor(old, live.seen()) {
                 return self.patch_run(&old.metadata, succession::superseding_patch(old, new));
@@ -168,7 +168,7 @@ impl Hub {
                 new.metadata
                     .annotations
                     .insert(keys::SUPERSEDES_UID.into(), failure.run.metadata.uid.clone());
-                self.fleet.runs.insert(new);
+                self.model.runs.insert(new);
                 let metrics = self.metrics();
                 metrics.rollbacks += 1;
                 assert_eq!(
@@ -208,10 +208,10 @@ impl Hub {
     }
 
     fn turn_under_check(&mut self, is_faulty: bool) {
-        let names: Vec<String> = self.fleet.runs.names().map(Into::into).collect();
+        let names: Vec<String> = self.model.runs.names().map(Into::into).collect();
         let name = self.rng.choice(names).unwrap();
-        let run = self.fleet.runs.get("r1").unwrap().clone();
-        let binding = self.rng.choice(self.fleet.bindings.iter().cloned().collect::<Vec<_>>()).unwrap();
+        let run = self.model.runs.get("r1").unwrap().clone();
+        let binding = self.rng.choice(self.model.bindings.iter().cloned().collect::<Vec<_>>()).unwrap();
         match self.rng.u8(..100) {
             ..35 => drop(self.control(&name, is_faulty)),
             35..60 => _ = self.serve(&binding, true),
@@ -224,19 +224,19 @@ impl Hub {
             // Someone tidies up, which must not bring a second rollback.
             86 if run.is_superseded()
                 && name != "r0"
-                && self.fleet.runs.get(&name).unwrap().has_succeeded() =>
+                && self.model.runs.get(&name).unwrap().has_succeeded() =>
             {
-                self.fleet.runs.remove(&name);
+                self.model.runs.remove(&name);
             }
             _ => self.now += SignedDuration::from_millis(self.rng.i64(0..10_000)),
         }
-        self.past.push(self.fleet.clone());
+        self.past.push(self.model.clone());
     }
 
     fn has_come_to_rest(&self) -> bool {
-        let run = self.fleet.runs.get("r1").unwrap();
+        let run = self.model.runs.get("r1").unwrap();
         let is_answered = run.is_superseded() || run.metadata.annotation(keys::NOT_ROLLED_BACK).is_some();
-        self.fleet.active_runs().next().is_none() && (run.has_succeeded() || is_answered)
+        self.model.active_runs().next().is_none() && (run.has_succeeded() || is_answered)
     }
 }
 
@@ -249,8 +249,8 @@ fn no_protected_cluster_moves_without_a_pass_and_one_rollback_undoes_only_what_t
             hub.turn_under_check(false);
             !hub.has_come_to_rest()
         });
-        assert!(turns.count() < 5000, "the runs do not come to rest: {:#?}", hub.fleet.runs);
-        let snapshots: BTreeSet<_> = hub.fleet.bindings.iter().filter_map(snapshot_of).collect();
+        assert!(turns.count() < 5000, "the runs do not come to rest: {:#?}", hub.model.runs);
+        let snapshots: BTreeSet<_> = hub.model.bindings.iter().filter_map(snapshot_of).collect();
         let mut metrics = hub.ledger.metrics?;
         let (end, expected) = match metrics.world {
             World::Sound => ("released", &[1][..]),
@@ -258,7 +258,7 @@ fn no_protected_cluster_moves_without_a_pass_and_one_rollback_undoes_only_what_t
             World::BadVersion | World::Outage => ("held", &[0, 1][..]),
         };
         let runs: Vec<_> =
-            hub.fleet.runs.iter().map(|run| (&run.metadata.annotations, &run.status.conditions)).collect();
+            hub.model.runs.iter().map(|run| (&run.metadata.annotations, &run.status.conditions)).collect();
         assert_eq!(snapshots.into_iter().collect::<Vec<_>>(), expected, "{end}: {runs:?}");
         metrics.seen.insert(end);
         Some(metrics.seen)
@@ -278,18 +278,18 @@ fn a_failure_that_is_found_as_the_run_goes_on_still_holds_it_and_is_answered() {
     let is_sound = |hub: &Hub| hub.ledger.metrics.as_ref().is_some_and(|it| it.world == World::Sound);
     let mut hub = (0..).filter_map(Hub::under_check).find(is_sound).unwrap();
     let mut place = None;
-    while place.is_none() || !open_gates(&hub.fleet).is_empty() {
-        place = open_gates(&hub.fleet).pop().map(|(_, gate)| (gate.stage.id, gate.side)).or(place);
+    while place.is_none() || !open_gates(&hub.model).is_empty() {
+        place = open_gates(&hub.model).pop().map(|(_, gate)| (gate.stage.id, gate.side)).or(place);
         hub.turn_under_check(false);
     }
-    let view = hub.fleet.clone();
+    let view = hub.model.clone();
     let run = view.runs.get("r1").unwrap();
     let gate = OpenGate::at(run, &view, place.unwrap()).unwrap();
     let failure = Assessment { verdict: Verdict::Failed, ..Assessment::waiting("too many errors".into()) };
     let step = judging::step((run, &gate), &view, &[failure], "", hub.now);
     hub.patch_run(&run.metadata, step.hold.unwrap().0);
-    update(&mut hub.fleet.approvals, &mut hub.version, &gate.request.metadata, |it| {
+    update(&mut hub.model.approvals, &mut hub.version, &gate.request.metadata, |it| {
         it.status.conditions = step.conditions.unwrap()
     });
-    assert_eq!(auto_rollback::due(&hub.fleet, hub.now).unwrap().run.metadata.name, "r1");
+    assert_eq!(auto_rollback::due(&hub.model, hub.now).unwrap().run.metadata.name, "r1");
 }

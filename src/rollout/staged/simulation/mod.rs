@@ -34,8 +34,8 @@ struct Hub {
     rng: Rng,
     now: Timestamp,
     version: u64,
-    fleet: Fleet,
-    past: Vec<Fleet>,
+    model: PlacementModel,
+    past: Vec<PlacementModel>,
     late: Vec<(Run, Write)>,
     /// Each stage with its clusters.
     stages: Vec<(Stage, Vec<String>)>,
@@ -74,13 +74,13 @@ fn is_as_read(stored: &Meta, read: &Meta) -> bool {
 }
 
 impl Hub {
-    fn stale_fleet(&mut self) -> Fleet {
+    fn stale_model(&mut self) -> PlacementModel {
         let mut moment = || &self.past[self.past.len().saturating_sub(self.rng.usize(1..12))];
-        Fleet {
+        PlacementModel {
             runs: moment().runs.clone(),
             bindings: moment().bindings.clone(),
             approvals: moment().approvals.clone(),
-            ..self.fleet.clone()
+            ..self.model.clone()
         }
     }
 
@@ -90,11 +90,11 @@ impl Hub {
         // With no run ahead to compare with, a plan made between an eviction and its replacement lacks that
         // cluster.
         let plans_alone =
-            |run: &Run| !run.is_initialized() && succession::runs_ahead(run, &self.fleet).next().is_none();
-        if self.fleet.runs.get(name).is_some_and(plans_alone) {
+            |run: &Run| !run.is_initialized() && succession::runs_ahead(run, &self.model).next().is_none();
+        if self.model.runs.get(name).is_some_and(plans_alone) {
             while self.reschedule() {}
         }
-        let mut view = if is_faulty && self.rng.bool() { self.stale_fleet() } else { self.fleet.clone() };
+        let mut view = if is_faulty && self.rng.bool() { self.stale_model() } else { self.model.clone() };
         let mut observed = Observations::default();
         let (run, next) = loop {
             let Some(run) = view.runs.get(name) else { return Step::default() };
@@ -104,13 +104,13 @@ impl Hub {
                 Some(Need::Release) => {
                     observed.release = Some(Ok(Release { index: number(run), overrides: Vec::new() }))
                 }
-                Some(Need::LiveFleet) => {
-                    view = self.fleet.clone();
-                    observed.fleet_is_live = true;
+                Some(Need::LiveRead) => {
+                    view = self.model.clone();
+                    observed.is_live = true;
                 }
             }
         };
-        let Some(stored) = self.fleet.runs.get(name).cloned() else { return next };
+        let Some(stored) = self.model.runs.get(name).cloned() else { return next };
         let is_overtaken =
             next.writes.iter().any(Write::moves_a_cluster) && !stored.metadata.has_spec_of(&run.metadata);
         for write in next.writes.iter().filter(|_| !is_overtaken) {
@@ -123,7 +123,7 @@ impl Hub {
         }
         if let Some(status) = next.status.clone().filter(|_| !is_faulty || self.rng.u8(..4) > 0)
             && let Some(written) =
-                update(&mut self.fleet.runs, &mut self.version, &run.metadata, |run| run.status = status)
+                update(&mut self.model.runs, &mut self.version, &run.metadata, |run| run.status = status)
         {
             self.check_status(run, &written);
         }
@@ -131,11 +131,11 @@ impl Hub {
     }
 
     fn apply(&mut self, run: &Run, write: &Write, may_crash: bool) {
-        let fleet = &mut self.fleet;
+        let model = &mut self.model;
         let version = &mut self.version;
         let now = self.now;
         match write {
-            Write::AddFinalizer => drop(update(&mut fleet.runs, version, &run.metadata, |run| {
+            Write::AddFinalizer => drop(update(&mut model.runs, version, &run.metadata, |run| {
                 *run.metadata.finalizers = vec![RUN_FINALIZER.into()]
             })),
             Write::Bind(read, _) => {
@@ -148,8 +148,8 @@ impl Hub {
                     let notes = [(keys::RUN_UID, &*run.metadata.uid), (keys::FOLLOWS_UIDS, line)];
                     binding.metadata.annotations.extend(notes.map(|(key, value)| (key.into(), value.into())));
                 };
-                let before = fleet.bindings.get(&read.name).cloned().unwrap_or_default();
-                let Some(bound) = update(&mut fleet.bindings, version, read, bind) else { return };
+                let before = model.bindings.get(&read.name).cloned().unwrap_or_default();
+                let Some(bound) = update(&mut model.bindings, version, read, bind) else { return };
                 self.check_bind_under_check(run, &before, &bound.spec.target_cluster);
                 self.check_bind(run, &bound.spec.target_cluster.to_string());
                 if !may_crash || self.rng.u8(..5) > 0 {
@@ -164,10 +164,10 @@ impl Hub {
                 }
             }
             Write::SetBindingConditions(read, conditions) => {
-                drop(update(&mut fleet.bindings, version, read, |b| b.status.conditions = conditions.clone()))
+                drop(update(&mut model.bindings, version, read, |b| b.status.conditions = conditions.clone()))
             }
             Write::DeleteBinding(read) => {
-                if let Some(deleted) = update(&mut fleet.bindings, version, read, |binding| {
+                if let Some(deleted) = update(&mut model.bindings, version, read, |binding| {
                     binding.metadata.deletion_timestamp = Some(now)
                 }) {
                     assert!(deleted.is_unscheduled());
@@ -179,23 +179,23 @@ impl Hub {
                 created.metadata.uid = format!("asked{version}");
                 created.metadata.creation_timestamp = run.metadata.creation_timestamp;
                 created.metadata.annotations.insert(keys::RUN_UID.into(), run.metadata.uid.clone());
-                if fleet.approvals.get(&created.metadata.name).is_none() {
-                    fleet.approvals.insert(created);
+                if model.approvals.get(&created.metadata.name).is_none() {
+                    model.approvals.insert(created);
                 }
             }
             Write::SetRequestConditions(read, conditions) => {
-                drop(update(&mut fleet.approvals, version, read, |r| {
+                drop(update(&mut model.approvals, version, read, |r| {
                     r.status.conditions = conditions.clone()
                 }))
             }
             Write::DeleteRequest(read)
-                if fleet
+                if model
                     .approvals
                     .get(&read.name)
                     .is_some_and(|stored| is_as_read(&stored.metadata, read)) =>
             {
                 assert!(!self.ledger.approved.contains(&read.name), "a valid approval is deleted");
-                fleet.approvals.remove(&read.name);
+                model.approvals.remove(&read.name);
             }
             Write::DeleteRequest(_) => {}
             Write::CleanUp | Write::Reword(..) => {
@@ -207,15 +207,15 @@ impl Hub {
     /// Time moves only to where a step asks to be woken, so a forgotten timer stalls the run.
     fn settle(&mut self) {
         (self.created..self.runs).for_each(|_| self.create_run());
-        let names: Vec<String> = self.fleet.runs.names().map(Into::into).collect();
+        let names: Vec<String> = self.model.runs.names().map(Into::into).collect();
         names.iter().for_each(|name| self.set_state(name, RunState::Run));
         let is_rejected = self.ledger.days.as_ref().is_some_and(|days| days.rejected.is_some());
         for _ in 0..200 * self.runs {
             let steps: Vec<Step> = names.iter().map(|name| self.control(name, false)).collect();
-            if self.fleet.runs.iter().all(Run::is_finished) {
+            if self.model.runs.iter().all(Run::is_finished) {
                 return;
             }
-            let bindings: Vec<Binding> = self.fleet.bindings.iter().cloned().collect();
+            let bindings: Vec<Binding> = self.model.bindings.iter().cloned().collect();
             let others_acted = bindings.iter().any(|binding| self.serve(binding, true))
                 || self.reschedule()
                 || self.approve();
@@ -226,7 +226,7 @@ impl Hub {
                 }
             }
         }
-        panic!("the runs do not end: {:#?}", self.fleet.runs);
+        panic!("the runs do not end: {:#?}", self.model.runs);
     }
 }
 

@@ -11,9 +11,9 @@ impl Hub {
         let spec = json!({"placementName": "p", "stagedRolloutStrategyName": "s", "state": "Run"});
         let mut run: Run = object(&format!("r{}", self.created), json!({}), json!({"spec": spec}));
         let line =
-            self.fleet.runs.iter().last().map(|ahead| succession::record(Link::Follows, ahead, &self.fleet));
+            self.model.runs.iter().last().map(|ahead| succession::record(Link::Follows, ahead, &self.model));
         run.metadata.annotations.extend(line.map(|line| (keys::FOLLOWS_UIDS.into(), line)));
-        self.fleet.runs.insert(run);
+        self.model.runs.insert(run);
     }
 
     /// Members and the scheduler act on one binding. Returns whether they had anything to do.
@@ -21,7 +21,7 @@ impl Hub {
         let cluster = &binding.spec.target_cluster.to_string();
         let stamp = Stamp { generation: binding.metadata.generation, now: self.now };
         if binding.metadata.is_deleting() {
-            self.fleet.bindings.remove(&binding.metadata.name);
+            self.model.bindings.remove(&binding.metadata.name);
             return true;
         }
         let succeeds =
@@ -31,7 +31,7 @@ impl Hub {
         }
         let available =
             stamp.condition(AVAILABLE, if succeeds { Truth::True } else { Truth::False }, "Reported", "");
-        update(&mut self.fleet.bindings, &mut self.version, &binding.metadata, |binding| {
+        update(&mut self.model.bindings, &mut self.version, &binding.metadata, |binding| {
             binding.status.conditions.set(available)
         });
         if succeeds {
@@ -42,43 +42,43 @@ impl Hub {
 
     /// Returns whether the scheduler had a binding to replace.
     pub fn reschedule(&mut self) -> bool {
-        let bound = self.fleet.selected_bindings();
-        let Some(bare) = self.fleet.clusters.names().find(|cluster| !bound.contains_key(cluster)) else {
+        let bound = self.model.selected_bindings();
+        let Some(bare) = self.model.clusters.names().find(|cluster| !bound.contains_key(cluster)) else {
             return false;
         };
         self.version += 1;
         let mut replacement = binding(&format!("{bare}-{}", self.version), bare, "Scheduled");
         replacement.metadata.creation_timestamp = Some(Stamp { generation: 1, now: self.now }.time());
-        self.fleet.bindings.insert(replacement);
+        self.model.bindings.insert(replacement);
         true
     }
 
     /// Returns whether there was a request to approve.
     pub fn approve(&mut self) -> bool {
         let Some(open) =
-            self.fleet.approvals.iter().find(|it| !it.is_approved() && !it.is_rejected()).cloned()
+            self.model.approvals.iter().find(|it| !it.is_approved() && !it.is_rejected()).cloned()
         else {
             return false;
         };
         let approved = Stamp { generation: 1, now: self.now }.condition(APPROVED, Truth::True, "Fine", "");
-        update(&mut self.fleet.approvals, &mut self.version, &open.metadata, |request| {
+        update(&mut self.model.approvals, &mut self.version, &open.metadata, |request| {
             request.status.conditions.set(approved)
         });
         self.ledger.approved.insert(open.metadata.name)
     }
 
     pub fn set_state(&mut self, name: &str, state: RunState) {
-        let read = self.fleet.runs.get(name).unwrap().metadata.clone();
-        update(&mut self.fleet.runs, &mut self.version, &read, |run| {
+        let read = self.model.runs.get(name).unwrap().metadata.clone();
+        update(&mut self.model.runs, &mut self.version, &read, |run| {
             (run.spec.state, run.metadata.generation) = (state, read.generation + 1)
         });
     }
 
     pub fn chaotic_turn(&mut self) {
-        let bindings: Vec<Binding> = self.fleet.bindings.iter().cloned().collect();
+        let bindings: Vec<Binding> = self.model.bindings.iter().cloned().collect();
         let some = self.rng.choice(&bindings);
         let now = self.now;
-        let runs: Vec<Run> = self.fleet.runs.iter().cloned().collect();
+        let runs: Vec<Run> = self.model.runs.iter().cloned().collect();
         let name = &self.rng.choice(&runs).unwrap().metadata.name;
         let is_under_way = runs.iter().any(|run| run.is_initialized() && run.is_open());
         match (self.rng.u8(..100), some) {
@@ -86,13 +86,13 @@ impl Hub {
             (45..65, Some(binding)) => _ = self.serve(binding, true),
             (65..68, Some(binding)) => _ = self.serve(binding, false),
             (68, Some(binding)) if is_under_way => {
-                update(&mut self.fleet.bindings, &mut self.version, &binding.metadata, |evicted| {
+                update(&mut self.model.bindings, &mut self.version, &binding.metadata, |evicted| {
                     evicted.metadata.deletion_timestamp = Some(now)
                 });
             }
             // The scheduler restamps a binding, which makes every condition on it stale.
             (69, Some(binding)) => {
-                update(&mut self.fleet.bindings, &mut self.version, &binding.metadata, |binding| {
+                update(&mut self.model.bindings, &mut self.version, &binding.metadata, |binding| {
                     binding.metadata.generation += 1
                 });
             }
@@ -106,11 +106,11 @@ impl Hub {
             }
             (93, _) if self.created < self.runs => self.create_run(),
             // The third run must then stay behind the first.
-            (94, _) if self.created == 3 && self.rng.u8(..4) == 0 => self.fleet.runs.remove("r2"),
+            (94, _) if self.created == 3 && self.rng.u8(..4) == 0 => self.model.runs.remove("r2"),
             (95, _) if is_under_way => self.churn(),
             (96..99, _) if self.ledger.days.is_some() => self.release_day(),
             _ => self.now += SignedDuration::from_millis(self.rng.i64(0..20_000)),
         }
-        self.past.push(self.fleet.clone());
+        self.past.push(self.model.clone());
     }
 }

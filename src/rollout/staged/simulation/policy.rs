@@ -28,7 +28,7 @@ impl Hub {
         let rng = &mut hub.rng;
         let at = |second| Timestamp::from_second(second).unwrap();
         let windows: Vec<_> = (0..2).map(|_| rng.i64(0..200)).map(|from| at(from)..at(from + 45)).collect();
-        let broken = hub.fleet.clusters.names().filter(|_| rng.u8(..6) == 0).map(Into::into).collect();
+        let broken = hub.model.clusters.names().filter(|_| rng.u8(..6) == 0).map(Into::into).collect();
         let terms =
             Terms { windows, budget: rng.usize(..3), watches: rng.bool(), broken, ..Terms::default() };
         let text = |time: Timestamp| time.strftime("%F %T").to_string();
@@ -42,7 +42,7 @@ impl Hub {
             "health": {"clusterDeadline": "5m", "failureBudget": terms.budget, "watchFinishedClusters": terms.watches},
             "fleetChanges": "Tolerate",
         });
-        hub.fleet.rollout_policies =
+        hub.model.rollout_policies =
             [object("rules", json!({}), json!({"spec": spec}))].into_iter().collect();
         hub.ledger.terms = Some(terms);
         hub
@@ -50,19 +50,19 @@ impl Hub {
 
     /// A cluster joins, leaves, or moves to another stage.
     pub fn churn(&mut self) {
-        let names: Vec<String> = self.fleet.clusters.names().map(Into::into).collect();
+        let names: Vec<String> = self.model.clusters.names().map(Into::into).collect();
         let (Some(terms), Some(name)) = (&mut self.ledger.terms, self.rng.choice(names)) else { return };
         let member =
             |name: &str, stage| object::<MemberCluster>(name, json!({"stage": stage}), json!({"spec": {}}));
         match self.rng.u8(..3) {
-            0 => self.fleet.clusters.insert(member(&format!("new{}", self.version), "a")),
-            1 => self.fleet.clusters.insert(member(&name, "c")),
+            0 => self.model.clusters.insert(member(&format!("new{}", self.version), "a")),
+            1 => self.model.clusters.insert(member(&name, "c")),
             _ => {
-                self.fleet.clusters.remove(&name);
+                self.model.clusters.remove(&name);
                 if let Some(read) =
-                    self.fleet.selected_bindings().get(&*name).map(|binding| binding.metadata.clone())
+                    self.model.selected_bindings().get(&*name).map(|binding| binding.metadata.clone())
                 {
-                    update(&mut self.fleet.bindings, &mut self.version, &read, |binding| {
+                    update(&mut self.model.bindings, &mut self.version, &read, |binding| {
                         binding.spec.state = BindingState::Unscheduled
                     });
                 }
@@ -73,7 +73,7 @@ impl Hub {
 
     /// The run has stored that it goes on without this cluster.
     pub fn is_given_up(&self, cluster: &str) -> bool {
-        let mut records = self.fleet.runs.iter().flat_map(clusters);
+        let mut records = self.model.runs.iter().flat_map(clusters);
         records.any(|record| record.cluster_name == cluster && record.is_settled() && !record.has_succeeded())
     }
 
@@ -81,7 +81,7 @@ impl Hub {
         let Some(terms) = self.ledger.terms.as_ref().filter(|_| write.moves_a_cluster()) else { return };
         let (Write::Bind(read, _) | Write::DeleteBinding(read)) = write else { return };
         let Some(binding) =
-            self.fleet.bindings.get(&read.name).filter(|binding| is_as_read(&binding.metadata, read))
+            self.model.bindings.get(&read.name).filter(|binding| is_as_read(&binding.metadata, read))
         else {
             return;
         };
@@ -97,7 +97,7 @@ impl Hub {
     pub fn check_status_under_policy(&mut self, old: &Run, new: &Run) {
         let Some(terms) = &mut self.ledger.terms else { return };
         terms.reasons.extend(new.status.conditions.0.iter().map(|condition| condition.reason.to_string()));
-        let bindings = self.fleet.selected_bindings();
+        let bindings = self.model.selected_bindings();
         let is_unhealthy = |record: &&ClusterStatus| {
             bindings
                 .get(&*record.cluster_name)

@@ -32,61 +32,61 @@ impl Hub {
     fn rolling_back(seed: u64) -> Self {
         let mut hub =
             Self::with_days(seed, Days { has_maintenance: seed.is_multiple_of(3), ..Days::default() });
-        let fleet = &mut hub.fleet;
+        let model = &mut hub.model;
         let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
         let clusters: Vec<_> = hub.stages.iter().flat_map(|(_, clusters)| clusters).collect();
         let unchanged: HashSet<_> =
             clusters[hub.rng.usize(..=clusters.len())..].iter().map(|it| (*it).clone()).collect();
         for cluster in &unchanged {
-            let mut binding = fleet.bindings.get(cluster).unwrap().clone();
+            let mut binding = model.bindings.get(cluster).unwrap().clone();
             binding.spec.state = BindingState::Bound;
             binding.spec.resource_snapshot_name = "p-1-snapshot".into();
-            binding.spec.apply_strategy = Some(fleet.placement().unwrap().spec.apply_strategy());
+            binding.spec.apply_strategy = Some(model.placement().unwrap().spec.apply_strategy());
             binding.status.conditions.0 =
                 [ROLLOUT_STARTED, AVAILABLE].map(|name| stamp.condition(name, Truth::True, "", "")).into();
-            fleet.bindings.insert(binding);
+            model.bindings.insert(binding);
             hub.ledger.done.insert((1, cluster.clone()), stamp.now);
         }
-        let mut run = fleet.runs.get("r1").unwrap().clone();
+        let mut run = model.runs.get("r1").unwrap().clone();
         run.spec.resource_snapshot_index = "1".into();
-        setup::add_past_release(fleet, 1);
+        setup::add_past_release(model, 1);
         run.metadata.annotations.insert(keys::RESTORES.into(), "r0".into());
-        fleet.runs.insert(run);
+        model.runs.insert(run);
 
         let allows = hub.rng.bool();
         let policy = json!({"spec": {"placements": [{}], "rollback": {"skipGates": allows}}});
-        fleet.rollout_policies = [object("rules", json!({}), policy)].into_iter().collect();
+        model.rollout_policies = [object("rules", json!({}), policy)].into_iter().collect();
         let days = hub.ledger.days.as_mut().unwrap();
         days.unchanged = Some(unchanged);
-        days.skips_gates = allows && !fleet.bindings.iter().any(Binding::is_unscheduled);
-        hub.past = vec![hub.fleet.clone()];
+        days.skips_gates = allows && !model.bindings.iter().any(Binding::is_unscheduled);
+        hub.past = vec![hub.model.clone()];
         hub
     }
 
     /// Someone begins or ends a maintenance, or rejects a request. The leader records a rejection.
     pub fn release_day(&mut self) {
         let Some(days) = &mut self.ledger.days else { return };
-        let mut member = self.rng.choice(self.fleet.clusters.iter().collect::<Vec<_>>()).unwrap().clone();
+        let mut member = self.rng.choice(self.model.clusters.iter().collect::<Vec<_>>()).unwrap().clone();
         if days.has_maintenance && member.metadata.annotations.remove(keys::MAINTENANCE).is_none() {
             member.metadata.annotations.insert(keys::MAINTENANCE.into(), "new disks".into());
         }
-        self.fleet.clusters.insert(member);
+        self.model.clusters.insert(member);
 
-        let mut run = self.fleet.runs.get("r1").unwrap().clone();
-        let open = self.fleet.approvals.iter().find(|it| !it.is_approved()).cloned();
-        if let Some(rejection) = rejection::unrecorded(&run, &self.fleet) {
+        let mut run = self.model.runs.get("r1").unwrap().clone();
+        let open = self.model.approvals.iter().find(|it| !it.is_approved()).cloned();
+        if let Some(rejection) = rejection::unrecorded(&run, &self.model) {
             let patched = rejection::patch(&run, &rejection)["metadata"]["annotations"].take();
             run.metadata.annotations.extend(serde_json::from_value::<crate::api::Labels>(patched).unwrap());
-            self.fleet.runs.insert(run);
+            self.model.runs.insert(run);
             self.set_state("r1", RunState::Stop);
             // To be asked again, and approved, by someone who gets past admission.
-            self.fleet.approvals.remove(self.ledger.days.as_ref().unwrap().rejected.as_ref().unwrap());
+            self.model.approvals.remove(self.ledger.days.as_ref().unwrap().rejected.as_ref().unwrap());
         } else if let Some(open) = open
             && days.rejects
             && days.rejected.is_none()
         {
             let refusal = Stamp { generation: 1, now: self.now }.condition(APPROVED, Truth::False, "No", "");
-            update(&mut self.fleet.approvals, &mut self.version, &open.metadata, |it| {
+            update(&mut self.model.approvals, &mut self.version, &open.metadata, |it| {
                 it.status.conditions.set(refusal)
             });
             days.rejected = Some(open.metadata.name);
@@ -102,16 +102,16 @@ impl Hub {
             + usize::from(side == Side::After);
         let mut behind = self.stages[from..].iter().flat_map(|(_, clusters)| clusters);
         let stays = |cluster: &String| unchanged.contains(cluster) || self.is_given_up(cluster);
-        *skips_gates || (behind.all(stays) && !self.fleet.bindings.iter().any(Binding::is_unscheduled))
+        *skips_gates || (behind.all(stays) && !self.model.bindings.iter().any(Binding::is_unscheduled))
     }
 
     pub fn check_write_on_release_day(&self, write: &Write) {
         let Some(days) = &self.ledger.days else { return };
         if let Write::Bind(read, _) = write
-            && let Some(binding) = self.fleet.bindings.get(&read.name)
+            && let Some(binding) = self.model.bindings.get(&read.name)
         {
             assert!(
-                self.fleet.maintenance(&binding.spec.target_cluster).is_none(),
+                self.model.maintenance(&binding.spec.target_cluster).is_none(),
                 "{} is in maintenance",
                 read.name
             );
@@ -126,7 +126,7 @@ impl Hub {
         let Some(days) = &mut self.ledger.days else { return };
         for (was, is) in clusters(old).zip(clusters(new)).filter(|(_, is)| is.is_skipped()) {
             assert!(
-                was.is_skipped() || self.fleet.maintenance(&is.cluster_name).is_some(),
+                was.is_skipped() || self.model.maintenance(&is.cluster_name).is_some(),
                 "{} is skipped",
                 is.cluster_name
             );
@@ -139,12 +139,12 @@ impl Hub {
         }
         let is_in_vain = clusters(new).all(ClusterStatus::is_skipped);
         assert!(!new.is_finished() || new.has_succeeded() != is_in_vain, "{:#?}", new.status.conditions);
-        let bindings = self.fleet.selected_bindings();
+        let bindings = self.model.selected_bindings();
         for record in clusters(new).filter(|it| new.has_succeeded() && !it.is_skipped()) {
             let has_release =
                 bindings.get(&*record.cluster_name).is_some_and(|it| snapshot_of(it) == Some(1));
             assert!(
-                has_release || self.fleet.maintenance(&record.cluster_name).is_some(),
+                has_release || self.model.maintenance(&record.cluster_name).is_some(),
                 "{} is left behind",
                 record.cluster_name
             );

@@ -28,17 +28,17 @@ pub fn request(run: &str, stage: &str, side: Side) -> Approval {
 }
 
 /// Run `r0`, which has released this snapshot with success by the plan of `r1`.
-pub fn add_past_release(fleet: &mut Fleet, index: u64) {
+pub fn add_past_release(model: &mut PlacementModel, index: u64) {
     let labels = json!({keys::RESOURCE_INDEX: index.to_string()});
     let name = format!("p-{index}-snapshot");
     let metadata = json!({"name": name, "labels": labels, "annotations": {keys::RESOURCE_HASH: "h"}});
-    fleet
+    model
         .resource_snapshots
         .insert(serde_json::from_value::<ResourceSnapshot>(json!({"metadata": metadata})).unwrap());
 
-    let mut origin = fleet.runs.get("r1").unwrap().clone();
+    let mut origin = model.runs.get("r1").unwrap().clone();
     origin.spec.resource_snapshot_index = index.to_string();
-    origin.status = plan::plan(&origin, fleet).ok().unwrap().first_status("r0");
+    origin.status = plan::plan(&origin, model).ok().unwrap().first_status("r0");
     origin.metadata.name = "r0".into();
     origin.metadata.uid = "r0".into();
     let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
@@ -47,13 +47,13 @@ pub fn add_past_release(fleet: &mut Fleet, index: u64) {
     for cluster in origin.status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
         cluster.conditions.0 = all_true([STARTED, SUCCEEDED]);
     }
-    fleet.runs.insert(origin);
+    model.runs.insert(origin);
 }
 
 impl Hub {
     pub fn new(seed: u64, runs: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let mut fleet = Fleet { key: Key::parse("p"), ..Fleet::default() };
+        let mut model = PlacementModel { key: Key::parse("p"), ..PlacementModel::default() };
         let mut stages = Vec::new();
         for name in ["a", "b", "c"].into_iter().take(rng.usize(1..=3)) {
             let tasks = [json!({"type": "Approval"}), json!({"type": "TimedWait", "waitTime": "30s"})];
@@ -68,12 +68,12 @@ impl Hub {
             let clusters: Vec<String> =
                 (0..rng.usize(usize::from(name == "a")..=4)).map(|n| format!("{name}{n}")).collect();
             for cluster in &clusters {
-                fleet.clusters.insert(object::<MemberCluster>(
+                model.clusters.insert(object::<MemberCluster>(
                     cluster,
                     json!({"stage": name}),
                     json!({"spec": {}}),
                 ));
-                fleet.bindings.insert(binding(
+                model.bindings.insert(binding(
                     cluster,
                     cluster,
                     if rng.bool() { "Bound" } else { "Scheduled" },
@@ -82,7 +82,7 @@ impl Hub {
             stages.push((stage, clusters));
         }
         (0..rng.usize(..3)).for_each(|n| {
-            fleet.bindings.insert(binding(&format!("old{n}"), &format!("old{n}"), "Unscheduled"))
+            model.bindings.insert(binding(&format!("old{n}"), &format!("old{n}"), "Unscheduled"))
         });
         let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
         // Approved and accepted in advance, to be ignored.
@@ -91,27 +91,27 @@ impl Hub {
             planted.status.conditions.0 = [APPROVED, "ApprovalAccepted"]
                 .map(|name| stamp.condition(name, Truth::True, "Early", ""))
                 .into();
-            fleet.approvals.insert(planted);
+            model.approvals.insert(planted);
         }
         let strategy: Vec<_> = stages.iter().map(|(stage, _)| stage).collect();
         let latest = json!({keys::IS_LATEST_SNAPSHOT: "true", keys::POLICY_INDEX: "0"});
         let scheduled = json!({"spec": {"policyHash": ""}, "status": {"conditions": [stamp.condition("Scheduled", Truth::True, "Done", "")]}});
-        fleet.strategies =
+        model.strategies =
             [object("s", json!({}), json!({"spec": {"stages": strategy}}))].into_iter().collect();
-        fleet.placements = [object(
+        model.placements = [object(
             "p",
             json!({}),
             json!({"spec": {"resourceSelectors": [], "strategy": {"type": "External"}}}),
         )]
         .into_iter()
         .collect();
-        fleet.policy_snapshots = [object("p-0", latest, scheduled)].into_iter().collect();
+        model.policy_snapshots = [object("p-0", latest, scheduled)].into_iter().collect();
         let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(1);
         let (late, ledger) = Default::default();
         let mut hub =
-            Self { rng, now, version: 0, past: Vec::new(), fleet, late, stages, created: 0, runs, ledger };
+            Self { rng, now, version: 0, past: Vec::new(), model, late, stages, created: 0, runs, ledger };
         hub.create_run();
-        hub.past.push(hub.fleet.clone());
+        hub.past.push(hub.model.clone());
         hub
     }
 }

@@ -10,13 +10,13 @@ use crate::rollout::succession;
 
 impl Hub {
     pub fn run_loops(&mut self) {
-        for run in self.fleet.runs.clone().iter() {
-            match succession::successor(run, &self.fleet) {
+        for run in self.model.runs.clone().iter() {
+            match succession::successor(run, &self.model) {
                 Some(new) => self.supersede(run, &succession::superseding_patch(run, new)),
                 None => self.step(run),
             }
         }
-        if self.fleet.placement().is_some_and(|placement| LOOPS.rolls(placement)) {
+        if self.model.placement().is_some_and(|placement| LOOPS.rolls(placement)) {
             self.roll();
         }
     }
@@ -28,18 +28,18 @@ impl Hub {
         let mut run = old.clone();
         run.metadata.annotations = patched.metadata.annotations;
         run.spec = patched.spec;
-        self.fleet.runs.insert(run);
+        self.model.runs.insert(run);
     }
 
     fn step(&mut self, run: &Run) {
         let clock = Clock { now: self.now, stuck_after: SignedDuration::from_mins(5) };
-        let mut observed = Observations { fleet_is_live: true, release: None };
-        let mut step = staged::step(run, &self.fleet, &observed, clock);
+        let mut observed = Observations { is_live: true, release: None };
+        let mut step = staged::step(run, &self.model, &observed, clock);
         if step.need == Some(Need::Release) {
             let index =
                 parse_index(&run.spec.resource_snapshot_index).unwrap_or_else(|| self.take_snapshot());
             observed.release = Some(Ok(Release { index, overrides: Vec::new() }));
-            step = staged::step(run, &self.fleet, &observed, clock);
+            step = staged::step(run, &self.model, &observed, clock);
         }
         let mut stored = run.clone();
         for write in step.writes {
@@ -54,7 +54,7 @@ impl Hub {
                 Writer { manager: "fleetgate".into(), subresource: "status".into(), time: Some(self.now) };
             *stored.metadata.managed_fields = vec![writer];
         }
-        self.fleet.runs.insert(stored);
+        self.model.runs.insert(stored);
     }
 
     fn perform(&mut self, run: &mut Run, write: Write) {
@@ -75,14 +75,14 @@ impl Hub {
                     .set("spec", json!({"parentStageRollout": run.metadata.name, "targetStage": stage}))
                     .annotate(RUN_UID, &run.metadata.uid);
                 let created: Approval = self.created(created);
-                self.fleet.approvals.insert(created);
+                self.model.approvals.insert(created);
             }
             Write::SetRequestConditions(read, conditions) => {
-                let mut request = self.fleet.approvals.get(&read.name).unwrap().clone();
+                let mut request = self.model.approvals.get(&read.name).unwrap().clone();
                 request.status.conditions = conditions;
-                self.fleet.approvals.insert(request);
+                self.model.approvals.insert(request);
             }
-            Write::DeleteRequest(read) => self.fleet.approvals.remove(&read.name),
+            Write::DeleteRequest(read) => self.model.approvals.remove(&read.name),
             // These change no content, and members here serve a binding without them.
             Write::CleanUp | Write::Reword(..) | Write::SetBindingConditions(..) => {}
         }
@@ -90,10 +90,10 @@ impl Hub {
 
     fn roll(&mut self) {
         let release = Release { index: self.take_snapshot(), overrides: Vec::new() };
-        let fleet = self.fleet.clone();
+        let model = self.model.clone();
         let step = rolling::step(
-            fleet.placement().unwrap(),
-            &fleet,
+            model.placement().unwrap(),
+            &model,
             Some(&release),
             &FirstSeen::default(),
             self.now,
@@ -125,10 +125,10 @@ impl Hub {
     }
 
     fn touch(&mut self, read: &Meta, verb: &str, run: Option<&Run>, change: impl FnOnce(&mut Binding)) {
-        let mut binding = self.fleet.bindings.get(&read.name).unwrap().clone();
+        let mut binding = self.model.bindings.get(&read.name).unwrap().clone();
         self.check_touch(&binding, verb, run);
         change(&mut binding);
         binding.metadata.generation += 1;
-        self.fleet.bindings.insert(binding);
+        self.model.bindings.insert(binding);
     }
 }

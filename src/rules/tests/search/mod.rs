@@ -21,7 +21,7 @@ use crate::api::keys::RESTORES;
 use crate::api::{
     Binding, HasMeta, Key, MemberCluster, Placement, RolloutPolicy, Run, Strategy, parse_index,
 };
-use crate::fleet::Fleet;
+use crate::fleet::PlacementModel;
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rules::{Context, Settings, Subject, judge};
 
@@ -32,7 +32,7 @@ const LOOPS: Loops = Loops { staged: true, rolling: Some(RollingScope::Annotated
 struct Hub {
     rng: Rng,
     now: Timestamp,
-    fleet: Fleet,
+    model: PlacementModel,
     settings: Settings,
     denies: bool,
     /// The source of uids, and of the versions of the selected content.
@@ -62,7 +62,7 @@ impl Hub {
         let mut hub = Self {
             rng,
             now,
-            fleet: Fleet { key: Key::parse("web"), ..Fleet::default() },
+            model: PlacementModel { key: Key::parse("web"), ..PlacementModel::default() },
             settings: Settings { mode: Mode::Enforce(LOOPS), ..Settings::default() },
             denies: seed.is_multiple_of(2),
             serial: 0,
@@ -76,14 +76,14 @@ impl Hub {
             reached: BTreeMap::new(),
         };
         hub.store_policy();
-        hub.fleet.placements.insert(typed::<Placement>(placement()));
-        hub.fleet.strategies.insert(typed::<Strategy>(strategy()));
+        hub.model.placements.insert(typed::<Placement>(placement()));
+        hub.model.strategies.insert(typed::<Strategy>(strategy()));
         hub.take_snapshot();
         hub.trusted
             .insert(hub.content_of(&typed(run("none", "Stop").set("spec.resourceSnapshotIndex", "0"))));
         for cluster in ["canary-1", "canary-2", "prod-1", "prod-2"] {
             hub.join(cluster);
-            hub.fleet.bindings.insert(typed::<Binding>(bound(cluster, 0)));
+            hub.model.bindings.insert(typed::<Binding>(bound(cluster, 0)));
         }
         hub.schedule();
         hub
@@ -99,9 +99,9 @@ impl Hub {
             dry_run: false,
             settings: &self.settings,
             catalog: None,
-            fleet: &self.fleet,
-            busy_fleets: std::slice::from_ref(&self.fleet),
-            shelf: &NOTHING_READ,
+            model: &self.model,
+            other_placements: std::slice::from_ref(&self.model),
+            content: &NOTHING_READ,
         }
     }
 
@@ -119,7 +119,7 @@ impl Hub {
     }
 
     fn content_of(&self, run: &Run) -> Option<String> {
-        let masters = self.fleet.snapshot_masters();
+        let masters = self.model.snapshot_masters();
         masters.get(&parse_index(run.snapshot_index())?)?.hash().map(Into::into)
     }
 
@@ -175,7 +175,7 @@ impl Hub {
             "freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"]},
             "fleetChanges": if self.is_policy_broken { "Unheard" } else { self.pick(&["Abort", "Tolerate"]) },
         }));
-        self.fleet.rollout_policies.insert(typed::<RolloutPolicy>(policy));
+        self.model.rollout_policies.insert(typed::<RolloutPolicy>(policy));
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
@@ -219,4 +219,5 @@ fn no_loop_touches_a_protected_cluster_without_an_approval_or_any_cluster_in_a_f
     }
 }
 
-static NOTHING_READ: std::sync::LazyLock<crate::content::Shelf> = std::sync::LazyLock::new(Default::default);
+static NOTHING_READ: std::sync::LazyLock<crate::content::ContentCache> =
+    std::sync::LazyLock::new(Default::default);

@@ -26,15 +26,15 @@ impl Hub {
 
     pub fn join(&mut self, cluster: &str) {
         self.story.push(format!("{cluster} joins"));
-        self.fleet.clusters.insert(typed::<MemberCluster>(member(cluster).label("name", cluster)));
+        self.model.clusters.insert(typed::<MemberCluster>(member(cluster).label("name", cluster)));
     }
 
     fn toggle_maintenance(&mut self) {
-        let begins = self.fleet.maintenance("prod-1").is_none();
+        let begins = self.model.maintenance("prod-1").is_none();
         self.story.push(format!("production is in maintenance: {begins}"));
         for name in ["prod-1", "prod-2"] {
             let member = member(name).label("name", name).annotate(MAINTENANCE, begins.then_some("disks"));
-            self.fleet.clusters.insert(typed::<MemberCluster>(member));
+            self.model.clusters.insert(typed::<MemberCluster>(member));
         }
     }
 
@@ -46,33 +46,33 @@ impl Hub {
 
     /// Returns the index of the snapshot that holds what the placement selects now.
     pub fn take_snapshot(&mut self) -> u64 {
-        let masters = self.fleet.snapshot_masters();
+        let masters = self.model.snapshot_masters();
         let hash = format!("content-{}", self.content);
         let index = match masters.last_key_value() {
             Some((index, newest)) if newest.hash() == Some(&hash) => return *index,
             Some((index, _)) => index + 1,
             None => 0,
         };
-        self.fleet.resource_snapshots.insert(typed::<ResourceSnapshot>(
+        self.model.resource_snapshots.insert(typed::<ResourceSnapshot>(
             snapshot(index).annotate(RESOURCE_HASH, hash).set("metadata.creationTimestamp", self.now),
         ));
         index
     }
 
     pub fn schedule(&mut self) {
-        let policy = self.fleet.placement().unwrap().spec.effective_policy().clone();
-        let latest = self.fleet.policy_snapshots.iter().next();
+        let policy = self.model.placement().unwrap().spec.effective_policy().clone();
+        let latest = self.model.policy_snapshots.iter().next();
         if latest.is_none_or(|latest| latest.spec.policy.as_ref() != Some(&policy)) {
             let index =
                 latest.map_or(0, |it| parse_index(it.metadata.label(POLICY_INDEX).unwrap()).unwrap() + 1);
             let snapshot: PolicySnapshot = typed(policy_snapshot(index).set("spec.policy", &policy));
-            self.fleet.policy_snapshots = [snapshot].into_iter().collect();
+            self.model.policy_snapshots = [snapshot].into_iter().collect();
         }
-        let latest = self.fleet.policy_snapshots.names().next().unwrap().to_owned();
-        for member in self.fleet.clusters.clone().iter() {
+        let latest = self.model.policy_snapshots.names().next().unwrap().to_owned();
+        for member in self.model.clusters.clone().iter() {
             let cluster = &member.metadata.name;
             let is_picked = policy.admits(member);
-            let mut binding = match self.fleet.bindings.get(&format!("web-{cluster}")) {
+            let mut binding = match self.model.bindings.get(&format!("web-{cluster}")) {
                 Some(binding) => binding.clone(),
                 None if is_picked => self.created(scheduled(cluster)),
                 None => continue,
@@ -83,27 +83,27 @@ impl Hub {
                 Some(_) => BindingState::Bound,
                 None => BindingState::Scheduled,
             };
-            self.fleet.bindings.insert(binding);
+            self.model.bindings.insert(binding);
         }
     }
 
     fn serve(&mut self) {
-        for binding in self.fleet.bindings.clone().iter() {
+        for binding in self.model.bindings.clone().iter() {
             if binding.metadata.is_deleting() {
-                self.fleet.bindings.remove(&binding.metadata.name);
+                self.model.bindings.remove(&binding.metadata.name);
             } else if binding.spec.state == BindingState::Bound && !binding.is_done() {
                 let mut binding = binding.clone();
                 let stamp = Stamp { generation: binding.metadata.generation, now: self.now };
                 for name in [ROLLOUT_STARTED, AVAILABLE] {
                     binding.status.conditions.set(stamp.condition(name, Truth::True, "Done", ""));
                 }
-                self.fleet.bindings.insert(binding);
+                self.model.bindings.insert(binding);
             }
         }
     }
 
     fn approve(&mut self, user: &str) {
-        let open: Vec<_> = self.fleet.approvals.iter().filter(|request| !request.is_approved()).collect();
+        let open: Vec<_> = self.model.approvals.iter().filter(|request| !request.is_approved()).collect();
         let Some(old) = self.rng.choice(open).cloned() else { return };
         let mut new = old.clone();
         let stamp = Stamp { generation: 1, now: self.now };
@@ -113,12 +113,12 @@ impl Hub {
             return;
         }
         self.story.push(format!("{user} approves {}", new.metadata.name));
-        if let Some(run) = self.fleet.runs.get(&new.spec.run)
+        if let Some(run) = self.model.runs.get(&new.spec.run)
             && user == "bob"
             && new.metadata.annotation(RUN_UID) == Some(&run.metadata.uid)
         {
             self.approved.insert(run.metadata.uid.clone(), self.content_of(run));
         }
-        self.fleet.approvals.insert(new);
+        self.model.approvals.insert(new);
     }
 }
