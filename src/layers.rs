@@ -7,7 +7,7 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, Item, UseTree};
 
 /// A module imports only those before it.
-const PURE: [&str; 8] = ["text", "api", "fleet", "content", "rollout", "rules", "view", "check"];
+const PURE: [&str; 9] = ["text", "api", "model", "content", "release", "rollout", "rules", "view", "check"];
 const IMPURE: [&str; 8] = ["hub", "outside", "webhook", "controller", "ui", "server", "sandbox", "cli"];
 
 const IMPURE_CRATES: [&str; 4] = ["kube", "tokio", "tokio_util", "clap"];

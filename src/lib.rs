@@ -7,9 +7,11 @@ mod text;
 
 mod api;
 
-mod fleet;
+mod model;
 
 mod content;
+
+mod release;
 
 mod rollout;
 

@@ -1,9 +1,9 @@
-//! An object of any kind, as a resource snapshot carries it.
+//! An object of any kind, as a resource snapshot carries it, and the envelopes that wrap such objects.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::{Labels, is_envelope};
+use super::{FleetObject, HasMeta, Kind, Labels, Meta, is_envelope};
 use crate::text::one_line;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -64,4 +64,25 @@ impl Manifest {
 #[serde(rename_all = "camelCase")]
 pub struct SnapshotContent {
     pub selected_resources: Vec<Manifest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Envelope {
+    #[serde(default)]
+    pub metadata: Meta,
+    pub data: Map<String, Value>,
+}
+
+impl HasMeta for Envelope {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.metadata
+    }
+}
+
+impl FleetObject for Envelope {
+    const KIND: Kind = Kind::Envelope;
 }

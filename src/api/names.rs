@@ -1,4 +1,4 @@
-//! Kubernetes name syntax.
+//! Kubernetes name syntax, and hashes in the form that names and annotations carry them.
 
 pub const LABEL_LENGTH: usize = 63;
 const SUBDOMAIN_LENGTH: usize = 253;
@@ -46,6 +46,14 @@ pub fn is_qualified_name(text: &str) -> bool {
 /// The loosest rule that the name of an object of any kind meets.
 pub fn is_path_segment(text: &str) -> bool {
     !matches!(text, "" | "." | "..") && !text.contains(['/', '%'])
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn sha256_hex(data: &[u8]) -> String {
+    hex(ring::digest::digest(&ring::digest::SHA256, data).as_ref())
 }
 
 #[cfg(test)]

@@ -6,10 +6,10 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use super::{
-    ApprovalSpec, BindingSpec, BindingStatus, ConditionStatus, EvictionSpec, Kind, PlacementSpec,
-    RolloutPolicySpec, RunSpec, RunStatus, STORAGE_VERSION, Scope, StrategySpec,
+    ApprovalSpec, BindingSpec, BindingStatus, BudgetSpec, ConditionStatus, EvictionSpec, Kind, OverrideSpec,
+    PlacementSpec, ResourceSelector, RolloutPolicySpec, RunSpec, RunStatus, STORAGE_VERSION, Scope,
+    StrategySpec,
 };
-use super::{BudgetSpec, OverrideSpec, ResourceSelector};
 
 pub fn served_versions(kind: Kind, scope: Scope) -> &'static [&'static str] {
     match (kind, scope) {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::digest::sha256_hex;
+use super::names::sha256_hex;
 use super::{ConditionStatus, FleetObject, HasMeta, Kind, Meta, Object, SchedulingPolicy, keys};
 
 pub const SCHEDULED: &str = "Scheduled";

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::forecast::{self, Forecasts};
 use super::report::Unknown;
 use crate::api::PlacementType;
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
 use crate::rules::{Rule, Verdict};
 use crate::text::{counted, listed_names};
 

@@ -10,8 +10,8 @@ use super::write;
 use crate::api::keys::MAINTENANCE;
 use crate::api::{APPROVED, Approval, Key, Kind, MemberCluster, Run};
 use crate::content::ContentCache;
-use crate::fleet::PlacementModel;
-use crate::rollout::{commands, succession};
+use crate::model::{PlacementModel, succession};
+use crate::rollout::requests::commands;
 use crate::rules::{self, Change, Finding, Rule, Settings, Subject};
 use crate::text::quoted;
 

@@ -5,14 +5,14 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::{Value, json};
 
 use super::identity::{self, Identity, Misidentified};
-use super::node::{Data, Node};
+use super::kinds;
+use super::node::{Data, Entry, Node};
 use super::report::{Note, Place, Summary};
 use super::source::Source;
 use super::yaml::{self, Budget};
-use super::{kinds, lists};
 use crate::api::keys::FIELD_MANAGER;
 use crate::api::{Key, Kind, Scope, ServedKind, names};
-use crate::text::one_line;
+use crate::text::{nearest, one_line, quoted};
 
 /// Stands for a namespace that only the apply will choose. No real one can have this name.
 pub const UNKNOWN_NAMESPACE: &str = "NAMESPACE";
@@ -132,7 +132,7 @@ impl Bundle {
         let kind = node.text(&["kind"]);
         self.objects += usize::from(!kind.is_empty());
         identity::refuse_joined(node)?;
-        if let Some(items) = lists::items(node)? {
+        if let Some(items) = items(node)? {
             for item in items {
                 if item.text(&["kind"]).is_empty() && !item.is_null() {
                     self.strays.push((source.place(&item.locate("kind")), Misidentified::no_kind()));
@@ -153,7 +153,7 @@ impl Bundle {
         } else if let Data::List(items) = &node.get("items").unwrap_or(node).data {
             // For kubectl, whatever has items is a list.
             for item in items.iter() {
-                self.sort(&lists::item_of(node, item), source);
+                self.sort(&item_of(node, item), source);
             }
         } else if kind == "CustomResourceDefinition" {
             self.custom_kinds.extend(kinds::defined_by(node));
@@ -243,4 +243,41 @@ impl Document {
         json_patch::merge(&mut whole, &self.content());
         whole
     }
+}
+
+/// Takes a `List`, or a typed list such as `ClusterResourcePlacementList`, apart without losing an object.
+/// `Ok(None)` if this is not a list, as another project's kind that ends in `List` need not be.
+fn items(node: &Node) -> Result<Option<Vec<Node>>, Misidentified> {
+    let kind = node.text(&["kind"]);
+    let Some(item_kind) = kind.strip_suffix("List") else { return Ok(None) };
+    if !item_kind.is_empty() && !identity::looks_like_fleet(identity::group_of(node.text(&["apiVersion"]))) {
+        return Ok(None);
+    }
+    let items = node.get("items");
+    let is_misplaced = |entry: &&Entry| {
+        !["apiVersion", "kind", "metadata", "items"].contains(&&*entry.key)
+            && (items.is_none() || nearest(&entry.key, ["items"]).is_some())
+    };
+    if let Some(Entry { key, .. }) = node.entries().iter().find(is_misplaced) {
+        let message = format!("a list has no field {}. Its objects go under \"items\"", quoted(key));
+        return Err(Misidentified::new(key, message));
+    }
+    if items.is_some_and(|items| !matches!(items.data, Data::List(_))) {
+        return Err(Misidentified::new("items", "this must be a list"));
+    }
+    Ok(Some(items.map_or(&[][..], Node::items).iter().map(|item| item_of(node, item)).collect()))
+}
+
+/// As for kubectl, an item with neither kind nor version has those of its list.
+fn item_of(list: &Node, item: &Node) -> Node {
+    let kind = list.text(&["kind"]).strip_suffix("List").unwrap_or_default();
+    if kind.is_empty() || item.entries().is_empty() || item.get("kind").or(item.get("apiVersion")).is_some() {
+        return item.clone();
+    }
+    let kind = list.entry("kind").cloned().map(|mut entry| {
+        entry.value.data = Data::Scalar(kind.into());
+        entry
+    });
+    let entries = item.entries().iter().chain(list.entry("apiVersion")).cloned().chain(kind);
+    Node { span: item.span.clone(), data: Data::map(entries.collect()) }
 }

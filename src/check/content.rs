@@ -9,7 +9,7 @@ use super::world::World;
 use super::{Bundle, apply};
 use crate::api::{Catalog, Key, Manifest, Meta, Placement, Scope, is_skipped_kind};
 use crate::content::{Answer, ContentCache, Need, Objects, StoredOverrides, Unavailable};
-use crate::rollout::snapshot::{Content, picks};
+use crate::release::snapshot::{Content, picks};
 
 pub struct Files<'a> {
     hub: Option<&'a ContentCache>,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::api::{
     Binding, BindingState, PlacementType, PolicySnapshot, SCHEDULED, SchedulingPolicy, Stamp, Truth, keys,
 };
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
 
 /// The clusters that the placement's policy could select; all of them if the placement is unknown.
 pub fn eligible(model: &PlacementModel) -> BTreeSet<&str> {

@@ -2,15 +2,13 @@
 
 use super::assumptions::{self, Revision};
 use super::bundle::UNKNOWN_NAMESPACE;
-use super::forecast::Forecasts;
+use super::forecast::{self, Forecasts};
+use super::kinds;
 use super::report::Unknown;
-
-use super::{forecast, kinds};
-use crate::api::Run;
-use crate::api::{Catalog, PlacementType};
-use crate::fleet::{Named, PlacementModel};
-use crate::rollout::obstacle::Cause;
-use crate::rollout::stages;
+use crate::api::{Catalog, PlacementType, Run};
+use crate::model::plan::obstacle::Cause;
+use crate::model::plan::stages;
+use crate::model::{Named, PlacementModel};
 use crate::rules::{Basis, Finding, Rule, Settings, Subject, Verdict};
 use crate::text::quoted;
 

@@ -6,10 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::{Run, Side, Task};
-use crate::fleet::PlacementModel;
-use crate::rollout::plan;
-use crate::rollout::policy::{self, approvals, freeze};
-use crate::rollout::stage_plan::{PlannedStage, StagePlan};
+use crate::model::plan::stage_plan::{PlannedStage, StagePlan};
+use crate::model::policy::{self, approvals, freeze};
+use crate::model::{PlacementModel, plan};
 use crate::text::listed;
 
 #[derive(Serialize)]

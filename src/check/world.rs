@@ -7,17 +7,15 @@ use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::namespaces::Lookup;
-use crate::api::Override;
+use super::report::Unknown;
 use crate::api::{
-    Approval, Binding, Catalog, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
-    RolloutPolicy, Run, ServedKind, Strategy,
+    Approval, Binding, Catalog, Key, Kind, MemberCluster, Override, Placement, PolicySnapshot,
+    ResourceSnapshot, RolloutPolicy, Run, ServedKind, Strategy,
 };
 use crate::content::ContentCache;
-use crate::fleet::Named;
-use crate::fleet::{Index, Indexed, PlacementModel};
-use crate::rollout::succession;
-use crate::rules::{Context, Finding, Settings, Subject, decode};
+use crate::model::{Index, Indexed, Named, PlacementModel, succession};
+use crate::rules::{Context, Finding, Rule, Settings, Subject, decode};
+use crate::text::quoted;
 
 /// What a hub has stored and serves.
 pub struct Inventory {
@@ -171,5 +169,31 @@ impl World {
             other_placements: &[],
             content,
         }
+    }
+}
+
+const NAMESPACE_FIELD: &str = "metadata.namespace";
+
+/// What a hub said when it was asked for a namespace.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lookup {
+    Found,
+    Missing,
+    Forbidden,
+}
+
+impl Lookup {
+    pub(super) fn fault(self, namespace: &str) -> Option<Finding> {
+        let message =
+            format!("the hub has no namespace {}. Create it, or give its manifest too", quoted(namespace));
+        (self == Self::Missing).then(|| Finding::new(Rule::NamespaceMissing, NAMESPACE_FIELD, message))
+    }
+
+    pub(super) fn doubt(self, namespace: &str) -> Option<Unknown> {
+        (self == Self::Forbidden).then(|| (NAMESPACE_FIELD.into(), Self::unchecked(namespace)))
+    }
+
+    pub fn unchecked(namespace: &str) -> String {
+        format!("whether namespace {} exists, since you may not get it", quoted(namespace))
     }
 }

@@ -9,8 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, StrInput, Tag};
 
-use super::node::{Data, Entry, Node, Origin};
-use super::scalar;
+use super::node::{self, Data, Entry, Node, Origin};
 use crate::text::one_line;
 
 const MAX_DEPTH: usize = 100;
@@ -186,7 +185,7 @@ fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Value> {
         Some(tag) => matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
         None => matches!(style, ScalarStyle::Plain { .. }),
     };
-    if is_resolved { scalar::resolve(text) } else { Some(text.into()) }
+    if is_resolved { node::resolve_scalar(text) } else { Some(text.into()) }
 }
 
 /// kubectl applies a merge key where it stands, so it overrides the keys above it.

@@ -1,10 +1,10 @@
 //! How the commands read content: the flags that say what the hub agent does, and the user's own rights.
 
-use crate::content::Envelopes;
-use crate::hub::Hub;
 pub use crate::hub::preview::HubContent;
-use crate::hub::settings;
-use crate::rollout::snapshot::{ApiList, Filter};
+
+use crate::content::Envelopes;
+use crate::hub::{Hub, settings};
+use crate::release::snapshot::{ApiList, Filter};
 use crate::rules::Settings;
 
 const HEADING: &str = "The hub agent";

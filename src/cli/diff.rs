@@ -6,7 +6,7 @@ use super::impact::{Inputs, Sources};
 use super::target;
 use super::terminal::{self, Format, Screen, Tone};
 use crate::api::{Run, RunSpec};
-use crate::rollout::impact::OWN_NAME;
+use crate::release::impact::OWN_NAME;
 use crate::rollout::requests::usual_strategy;
 use crate::text::{counted, listed};
 use crate::view::{self, Impact, OutcomeKind, OutcomeView};

@@ -10,16 +10,15 @@ use tokio::time::sleep;
 
 use super::changes::{self, Done, Options, silent};
 use super::content::{ContentFlags, HubContent};
-use super::new_run;
 use super::reading::if_allowed;
 use super::target::Target;
-use super::terminal;
+use super::{new_run, terminal};
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{INITIALIZED, Key, Kind, ResourceSnapshot, Run, RunState, parse_index};
 use crate::content::ContentCache;
 use crate::hub::access::{Right, lacking_near};
 use crate::hub::{self, Hub};
-use crate::rollout::freshness::{self, Delay, MINIMUM_INTERVAL};
+use crate::release::freshness::{self, Delay, MINIMUM_INTERVAL};
 use crate::rollout::requests::NewRun;
 use crate::rules::Rule;
 use crate::text::quoted;

@@ -12,8 +12,8 @@ use super::status::tone_of;
 use super::target::{self, Target};
 use super::terminal::{self, Format, Screen, Tone};
 use crate::api::{ClusterStatus, Kind, Run};
-use crate::fleet::{PlacementModel, request_names};
 use crate::hub::summaries::{self, Area, FEW_RUNS};
+use crate::model::{PlacementModel, request_names};
 use crate::text::{counted, listed, one_line};
 use crate::view::{self, AuditEntry, Release, ViewContext, age};
 

@@ -13,10 +13,9 @@ use super::terminal::Screen;
 use crate::api::{Key, Kind, Run};
 use crate::check::{Review, Setting};
 use crate::content::{ContentCache, Envelopes, Unavailable};
-use crate::fleet::{PartialModel, PlacementModel};
 use crate::hub::Hub;
 use crate::hub::inventory::{self, Extent};
-
+use crate::model::{PartialModel, PlacementModel};
 use crate::text::quoted;
 use crate::view;
 

@@ -3,15 +3,15 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::api::PolicySnapshot;
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{
-    Approval, Binding, Key, MemberCluster, Meta, Placement, ResourceSnapshot, Run, Scope, Strategy,
+    Approval, Binding, Key, MemberCluster, Meta, Placement, PolicySnapshot, ResourceSnapshot, Run, Scope,
+    Strategy,
 };
-use crate::fleet::{Index, Indexed, PartialIndex, PartialModel, PlacementModel, request_names};
 use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::hub::{Error, Hub};
-use crate::rollout::rollback::last_good;
+use crate::model::history::last_good;
+use crate::model::{Index, Indexed, PartialIndex, PartialModel, PlacementModel, request_names};
 
 /// A rollback looks further back only if these do not say where to go.
 const RECENT_RELEASES: usize = 10;

@@ -14,14 +14,12 @@ use super::target::Target;
 use super::{fresh_run, impact};
 use crate::api::{Kind, Run, RunState};
 use crate::content::ContentCache;
-use crate::fleet::PlacementModel;
-use crate::hub;
-use crate::rollout::requests::Reasons;
-use crate::rollout::requests::{self, EarlierRun, NewRun, RunOptions};
-use crate::rollout::shipment::ReleaseContent;
+use crate::model::PlacementModel;
+use crate::release::content::ReleaseContent;
+use crate::rollout::requests::{self, EarlierRun, NewRun, Reasons, RunOptions};
 use crate::rules::{Settings, release};
 use crate::text::{quoted, shell_word};
-use crate::view;
+use crate::{hub, view};
 
 /// After a longer wait the hub may have changed, so the summary is made again from the stored run.
 const PREVIEW_LASTS: Duration = Duration::from_secs(2);

@@ -6,11 +6,10 @@ use super::connection::Connection;
 use super::reading::{self, Depth, if_allowed};
 use super::rights::Forbidden;
 use crate::api::{Key, Kind, Run};
-use crate::fleet::PartialModel;
 use crate::hub::Hub;
 use crate::hub::summaries::{self, Area};
-use crate::rollout::commands;
-use crate::rollout::requests::Refusal;
+use crate::model::PartialModel;
+use crate::rollout::requests::{Refusal, commands};
 use crate::text::{did_you_mean, quoted, shell_word};
 
 pub const HELP: &str = "A run or a placement; run/NAME or placement/NAME if a name is both";

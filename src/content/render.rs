@@ -7,7 +7,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::variables::{self, Unfilled};
-use super::{Envelopes, Failure, Flaw, Objects, defaults, envelopes, field_types, patch};
+use super::{Envelopes, Failure, Flaw, Objects, envelopes, fields, patch};
 use crate::api::names::LABEL_LENGTH;
 use crate::api::{
     JsonPatch, Key, Labels, Manifest, Override, OverrideRule, OverrideType, Overrides, PatchOp, Shared,
@@ -229,7 +229,7 @@ impl<'a> Renderer<'a> {
                     (Step::Patch(JsonPatch { op, path, .. }, value), Some(object)) => {
                         let lost = patch::apply(&mut object.0, *op, path, value).map_err(|miss| {
                             let is_open = self.objects.from_files.contains(&object.title())
-                                && defaults::could_supply(object, &miss);
+                                && fields::could_supply(object, &miss);
                             fail(Some(source.clone()), Flaw::Path(*op, path.clone(), miss, is_open))
                         })?;
                         if self.is_trial
@@ -260,9 +260,8 @@ impl<'a> Renderer<'a> {
                 Rc::new(Failure { source: written.pop().map(|it| it.0), ..Rc::unwrap_or_clone(failure) })
             });
         }
-        let refused = field_types::settle_metadata(&mut object).err();
-        let mistyped =
-            || field_types::mistyped(&object).filter(|_| field_types::mistyped(&item.object).is_none());
+        let refused = fields::settle_metadata(&mut object).err();
+        let mistyped = || fields::mistyped(&object).filter(|_| fields::mistyped(&item.object).is_none());
         if let Some(field) = refused.or_else(|| self.is_trial.then(mistyped).flatten()) {
             return Err(fail(last_writer(&written, &field), Flaw::Field(field)));
         }
@@ -296,7 +295,7 @@ fn open(envelope: &Manifest) -> Result<Vec<Shared<Manifest>>, Rc<Failure>> {
     if let Some((key, fault)) = faults.iter().flatten().next() {
         return Err(fail(format!("entry {} {fault}", quoted(key))));
     }
-    let settled = |mut entry: Manifest| match field_types::settle_metadata(&mut entry) {
+    let settled = |mut entry: Manifest| match fields::settle_metadata(&mut entry) {
         Ok(()) => Ok(entry.into()),
         Err(field) => Err(fail(format!("Kubernetes refuses {} of {}", quoted(&field), entry.title()))),
     };

@@ -7,7 +7,7 @@ use crate::api::{Hold, Run};
 use crate::content::ContentCache;
 use crate::hub::content::{self, Reader};
 use crate::hub::events::Severity;
-use crate::rollout::shipment::ReleaseContent;
+use crate::release::content::ReleaseContent;
 use crate::rules::release::refusal;
 use crate::text::one_line;
 

@@ -6,10 +6,10 @@ use tokio::time::Instant;
 
 use super::leader::{Leader, StepError, instant_of};
 use crate::api::{Hold, Kind, Run};
-use crate::fleet::PlacementModel;
 use crate::hub::Target;
 use crate::hub::events::{NewEvent, Severity};
-use crate::rollout::policy::hold::{self, HoldDecision};
+use crate::model::PlacementModel;
+use crate::rollout::holds::{self, HoldDecision};
 use crate::rules::Rule;
 use crate::text::one_line;
 
@@ -51,7 +51,7 @@ impl Leader {
         run: &Run,
         model: &PlacementModel,
     ) -> Result<Option<Instant>, StepError> {
-        match hold::decide(run, model, Timestamp::now()) {
+        match holds::decide(run, model, Timestamp::now()) {
             HoldDecision::LookAgain(wake) => return Ok(wake.map(instant_of)),
             HoldDecision::Hold(patch) => self.stop_run(run, patch).await?,
             HoldDecision::Lift => self.lift_hold(run).await?,

@@ -11,7 +11,6 @@ use tokio::time::Instant;
 use super::live_reads::{LiveRead, LiveReads};
 use super::metrics::Metrics;
 use crate::api::{Key, Run};
-use crate::fleet::{Named, PlacementModel};
 use crate::hub::cache::Cache;
 use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
@@ -19,9 +18,10 @@ use crate::hub::events::Events;
 use crate::hub::leader::Term;
 use crate::hub::object_changes::ObjectChange;
 use crate::hub::{self, Hub};
+use crate::model::{Named, PlacementModel};
 use crate::outside::Endpoints;
+use crate::release::snapshot::Filter;
 use crate::rollout::mode::Loops;
-use crate::rollout::snapshot::Filter;
 use crate::rules::Settings;
 
 /// Across all placements. Permits are handed out in order, so a large run cannot starve a small one.

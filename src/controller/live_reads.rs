@@ -11,10 +11,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::api::{Key, Scope};
-use crate::fleet::PlacementModel;
 use crate::hub::cache::Cache;
 use crate::hub::live::{self, MAX_PLACEMENTS, Wanted};
 use crate::hub::{self, Hub};
+use crate::model::PlacementModel;
 
 /// Live objects are several times the size of cached ones.
 const MAX_BINDINGS: usize = 10_000;

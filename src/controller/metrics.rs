@@ -14,8 +14,7 @@ use crate::api::{
     ConditionKind, INITIALIZED, Key, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunStatus,
     SUCCEEDED, Side, StageStatus, TaskType, names,
 };
-use crate::fleet::PlacementModel;
-use crate::rollout::attention;
+use crate::model::{PlacementModel, run};
 use crate::rollout::rolling::StallReason;
 use crate::webhook::registered;
 
@@ -162,7 +161,7 @@ impl Metrics {
         let labels = |(run, state): (&Run, _)| {
             [identity(&run.metadata.key()), vec![("state", format!("{state:?}"))]].concat()
         };
-        let mut wanted: Vec<_> = attention::needed(model).into_iter().map(labels).collect();
+        let mut wanted: Vec<_> = run::needed(model).into_iter().map(labels).collect();
         shown.retain(|Series(_, labels)| wanted.extract_if(.., |it| it == labels).count() > 0);
         for labels in wanted {
             self.attention.get_or_create(&labels).set(1);

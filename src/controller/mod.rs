@@ -1,15 +1,14 @@
 //! What only the leader does: it wakes per placement, asks `rollout` what to do, and does it.
 
-mod announcer;
-mod apply_strategy;
+pub mod auto_rollback;
 mod checker;
 mod content_hold;
-mod delivery;
+pub mod events;
 mod holds;
 mod leader;
 mod live_reads;
 mod metrics;
-mod notifier;
+pub mod notices;
 mod release;
 mod release_tracker;
 mod retry;
@@ -17,7 +16,6 @@ mod rivalry;
 mod roller;
 mod side_jobs;
 mod snapshot_marks;
-mod undo;
 mod worker;
 mod writes;
 
@@ -29,22 +27,21 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
+use tokio::time::MissedTickBehavior;
 
 pub use leader::Controller;
 pub use metrics::Metrics;
 
 use crate::api::{Key, Kind, Placement, Run};
-use crate::fleet::Named;
 use crate::hub::cache::Touched;
 use crate::hub::leader::Term;
 use crate::hub::object_changes;
-use announcer::Announcer;
-use apply_strategy::ApplyStrategySync;
+use crate::model::Named;
+use events::{Announcer, ApplyStrategySync};
 use leader::{Leader, PAUSE_AFTER_PANIC};
 use metrics::Series;
-use notifier::Notifier;
+use notices::Notifier;
 use side_jobs::SideJobs;
-use tokio::time::MissedTickBehavior;
 use worker::Worker;
 
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(60);

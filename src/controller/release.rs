@@ -5,18 +5,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::leader::Leader;
-use crate::api::Override;
 use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::{Placement, Run, parse_index};
+use crate::api::{Override, Placement, Run, parse_index};
 use crate::content::Objects;
-use crate::fleet::PlacementModel;
 use crate::hub::{selection, snapshots};
-use crate::rollout::obstacle::{Cause, Obstacle};
-use crate::rollout::plan::external_placement;
-use crate::rollout::release::{Release, resolve};
-use crate::rollout::restore;
-use crate::rollout::shipment::ReleaseContent;
-use crate::rollout::snapshot::{self, Content, Selection, SnapshotWrite};
+use crate::model::plan::external_placement;
+use crate::model::plan::obstacle::{Cause, Obstacle};
+use crate::model::{PlacementModel, restore};
+use crate::release::content::ReleaseContent;
+use crate::release::overrides::{Release, resolve};
+use crate::release::snapshot::{self, Content, Selection, SnapshotWrite};
 use crate::rules::release::refusal;
 
 /// The work generator gives up on a binding whose snapshot its own cache lacks, so that cache gets a head

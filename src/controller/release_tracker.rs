@@ -8,9 +8,9 @@ use tokio::time::Instant;
 use super::leader::{Controller, Leader};
 use crate::api::{Key, Kind, Placement, ResourceSelector, ServedKind};
 use crate::hub::object_changes::ObjectChange;
-use crate::rollout::plan::check_snapshot;
-use crate::rollout::release::Release;
-use crate::rollout::snapshot::{Selection, may_select};
+use crate::model::plan::check_snapshot;
+use crate::release::overrides::Release;
+use crate::release::snapshot::{Selection, may_select};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 

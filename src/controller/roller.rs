@@ -15,9 +15,9 @@ use super::release_tracker::ReleaseTracker;
 use super::retry::Retry;
 use super::writes::{PARALLEL_WRITES, apply_strategy_spec, bound_spec};
 use crate::api::{Binding, Key, Kind, Meta, Placement, keys};
-use crate::fleet::PlacementModel;
 use crate::hub::Target;
 use crate::hub::events::{NewEvent, Severity};
+use crate::model::PlacementModel;
 use crate::rollout::rolling::{self, FirstSeen, Stall, StallReason, Write};
 
 /// A stall is not reported sooner, because the scheduler's writes pass through states that look like one.

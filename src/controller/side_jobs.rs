@@ -11,9 +11,9 @@ use tokio::task::JoinSet;
 use super::checker::GateId;
 use super::leader::{Leader, PAUSE_AFTER_PANIC};
 use crate::api::Key;
-use crate::fleet::PlacementModel;
-use crate::rollout::auto_rollback;
+use crate::model::PlacementModel;
 use crate::rollout::checks::step::open_gates;
+use crate::rollout::requests::auto_rollback;
 
 /// Each goes on until the cache no longer calls for it.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -9,9 +9,9 @@ use super::leader::{Controller, Leader};
 use super::retry::Retry;
 use crate::api::keys::{CHANGE_DETECTED, LAST_RUN_NAMES};
 use crate::api::{Kind, Meta, Placement, ResourceSnapshot};
-use crate::fleet::PlacementModel;
 use crate::hub::Target;
-use crate::rollout::{freshness, run_names};
+use crate::model::{PlacementModel, proposal};
+use crate::release::freshness;
 
 impl Controller {
     /// The snapshot, and the merge patch with the marks that it lacks.
@@ -21,7 +21,7 @@ impl Controller {
         let newest = &model.snapshot_masters().pop_last()?.1.metadata;
         let mut marks = BTreeMap::new();
         marks.extend((!loops.staged).then(|| (CHANGE_DETECTED, freshness::LONG_AGO.to_owned())));
-        marks.extend(run_names::note(model).map(|names| (LAST_RUN_NAMES, names)));
+        marks.extend(proposal::note(model).map(|names| (LAST_RUN_NAMES, names)));
         marks.retain(|key, value| newest.annotation(key) != Some(value));
         (!marks.is_empty()).then(|| (newest, json!({"metadata": {"annotations": marks}})))
     }

@@ -18,11 +18,10 @@ use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
 use crate::api::{ConditionKind, Key, Kind, Meta, Placement, Run, RunState, RunStatus};
-use crate::fleet::PlacementModel;
-use crate::rollout::policy::hold;
-use crate::rollout::run_stages::NoStages;
+use crate::model::plan::progress::NoStages;
+use crate::model::{PlacementModel, rejection, succession};
+use crate::rollout::holds;
 use crate::rollout::staged::{self, Clock, Need, Observations};
-use crate::rollout::{rejection, succession};
 
 /// A status is dear to write, and bindings are the record of what is in flight.
 const STATUS_EVERY: Duration = Duration::from_secs(1);
@@ -82,7 +81,7 @@ impl Controller {
         for run in model.runs.iter() {
             if superseded.contains(&*run.metadata.uid)
                 || rejection::unrecorded(run, model).is_some()
-                || hold::concerns(run, model, loops.staged)
+                || holds::concerns(run, model, loops.staged)
                 || (!loops.staged && is_under_way(run))
             {
                 due.push((&run.metadata, false));
@@ -249,7 +248,7 @@ impl Worker {
                 }
                 outcome => return outcome.map(|()| Some(Instant::now())),
             }
-        } else if hold::concerns(run, &model, drives_runs) {
+        } else if holds::concerns(run, &model, drives_runs) {
             next = leader.apply_policy_hold(run, &model).await?;
         }
         if memory.is_fetching {

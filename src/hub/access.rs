@@ -15,7 +15,7 @@ use super::permissions::{Duties, permissions};
 use super::watch::WATCHED;
 use super::{Error, Hub, Result};
 use crate::api::{Key, Kind, STORAGE_VERSION, Scope};
-use crate::fleet::Coverage;
+use crate::model::Coverage;
 use crate::text::listed;
 
 /// Returns the user name that fleetgate acts under. Each error says what to do.

@@ -14,7 +14,7 @@ use crate::api::{
     Approval, Binding, FleetObject, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
     RolloutPolicy, Run, Scope, Strategy,
 };
-use crate::fleet::{Index, Indexed, Named, PlacementModel};
+use crate::model::{Index, Indexed, Named, PlacementModel};
 
 /// Longer than an attempt to claim a placement stays pending, so that one by a deleted run is recognized.
 const REMEMBER_DELETED: Duration = Duration::from_secs(180);

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::client::{Collection, MetadataOnly};
 use super::{Error, Hub, Result};
 use crate::api::Key;
-use crate::api::raw_json::parsable;
+use crate::api::decoding::parsable;
 
 /// The server is asked to end each watch after this long, before a load balancer would drop it as idle.
 const WATCH_FOR: Duration = Duration::from_secs(20);

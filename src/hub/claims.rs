@@ -13,7 +13,7 @@ use kube::api::{ObjectMeta, PartialObjectMeta, WatchEvent, WatchParams};
 
 use super::cache::Cache;
 use super::{Collection, Error, Hub, Result, named};
-use crate::api::digest::sha256_hex;
+use crate::api::names::sha256_hex;
 use crate::api::{Key, Kind, Run};
 use crate::rules::claim::{Action, Attempt, Pass, RunFacts, StoredLease, Version};
 

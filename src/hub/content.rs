@@ -9,8 +9,8 @@ use super::live::{self, Wanted};
 use super::{Collection, Error, Hub, selection, snapshots};
 use crate::api::{Key, Kind, Manifest, Meta, Placement, Scope, names};
 use crate::content::{Answer, ContentCache, Need, Objects, StoredOverrides, Unavailable};
-use crate::fleet::Index;
-use crate::rollout::snapshot::{Content, Filter, Selection};
+use crate::model::Index;
+use crate::release::snapshot::{Content, Filter, Selection};
 
 const PARALLEL_READS: usize = 8;
 

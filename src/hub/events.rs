@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::{Error, Hub};
-use crate::api::digest::sha256_hex;
 use crate::api::keys::FIELD_MANAGER;
+use crate::api::names::sha256_hex;
 use crate::api::{Key, Kind, Meta};
 use crate::text::one_line;
 

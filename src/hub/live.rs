@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::{Hub, Result, summaries};
 use crate::api::keys::{PARENT_PLACEMENT, RESTORES};
 use crate::api::{Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Run, Strategy};
-use crate::fleet::{Index, PlacementModel, request_names};
+use crate::model::{Index, PlacementModel, request_names};
 
 const PARALLEL_READS: usize = 8;
 /// For one read, since their names must fit in a URL.

@@ -14,7 +14,7 @@ use super::client::MetadataOnly;
 use super::watch::{self, WATCHED, Watches};
 use super::{Collection, Error, Hub, OrMissing, Result};
 use crate::api::{FleetObject, Key, Kind, Meta, Placement, Run, Scope};
-use crate::fleet::{Coverage, PartialModel};
+use crate::model::{Coverage, PartialModel};
 use crate::text::listed;
 
 /// Each namespace that is watched by itself takes seven watches.

@@ -5,8 +5,8 @@ use super::content::{self, Reader};
 use super::discovery::Discovery;
 use crate::api::Kind;
 use crate::content::{Answer, ContentCache, Need, StoredOverrides, Unavailable};
-use crate::fleet::{PartialModel, PlacementModel};
-use crate::rollout::snapshot::Filter;
+use crate::model::{PartialModel, PlacementModel};
+use crate::release::snapshot::Filter;
 
 /// A hub's content, as far as it has been asked for.
 pub struct HubContent {

@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 use super::client::Collection;
 use super::{Error, Hub, Result};
 use crate::api::{Manifest, Placement, names};
-use crate::rollout::obstacle::{Cause, Obstacle};
-use crate::rollout::snapshot::{Query, Selection};
+use crate::model::plan::obstacle::{Cause, Obstacle};
+use crate::release::snapshot::{Query, Selection};
 
 const PARALLEL_READS: usize = 8;
 

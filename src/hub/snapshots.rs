@@ -10,7 +10,7 @@ use crate::api::{
     part_name,
 };
 use crate::content::{Objects, StoredOverrides};
-use crate::rollout::snapshot::SnapshotWrite;
+use crate::release::snapshot::SnapshotWrite;
 
 pub async fn write(hub: &Hub, cache: &Cache, placement: &Key, write: SnapshotWrite<'_>) -> Result<()> {
     let stored: ResourceSnapshot = match write {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::api::{FleetObject, Key, Scope};
-use crate::fleet::Named;
+use crate::model::Named;
 
 /// Cluster-scoped objects are under `None`.
 pub type ByNamespace<T> = HashMap<Option<String>, Named<T>>;

@@ -18,7 +18,7 @@ use serde_json::value::RawValue;
 use super::client::MetadataOnly;
 use super::error::CallFailure;
 use super::{Collection, Error, Hub, OrMissing, Result};
-use crate::api::raw_json::parsable;
+use crate::api::decoding::parsable;
 use crate::api::{Approval, INITIALIZED, Key, Kind, Meta, Run, SUCCEEDED, Scope, Stamp, Truth, names};
 
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";

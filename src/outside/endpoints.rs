@@ -8,15 +8,18 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
 
 use super::call::{self, Fault};
 use super::file::{EndpointsFile, Interval, read_text};
-use super::metrics::Metrics;
 use super::sink::Sink;
 use super::source::Source;
 use crate::api::MemberCluster;
-use crate::fleet::Named;
 use crate::hub::settings::{EndpointReport, Health};
+use crate::model::Named;
 use crate::rollout::checks::verdict::{Samples, Window};
 use crate::rules::EndpointNames;
 use crate::view::notice::Notice;
@@ -239,5 +242,25 @@ struct Probing<'a>(&'a Endpoints);
 impl Drop for Probing<'_> {
     fn drop(&mut self) {
         self.0.forget_health();
+    }
+}
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Default)]
+pub struct Metrics {
+    pub(super) calls: Family<Labels, Counter>,
+    pub(super) up: Family<Labels, Gauge>,
+    pub(super) file_faulty: Gauge,
+}
+
+impl Metrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        let metrics = Self::default();
+        registry.register("fleetgate_endpoint_calls", "Calls to sources and sinks", metrics.calls.clone());
+        registry.register("fleetgate_endpoint_up", "0 if the last call to it failed", metrics.up.clone());
+        let help = "1 while the endpoints file is faulty, and the last good one is in use";
+        registry.register("fleetgate_endpoints_file_faulty", help, metrics.file_faulty.clone());
+        metrics
     }
 }

@@ -6,11 +6,9 @@ mod call;
 mod endpoints;
 mod file;
 mod formats;
-mod metrics;
 mod sink;
 mod source;
 
 pub use call::Fault;
-pub use endpoints::Endpoints;
+pub use endpoints::{Endpoints, Metrics};
 pub use file::EndpointsFile;
-pub use metrics::Metrics;

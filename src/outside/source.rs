@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use super::call::{self, Fault};
 use super::file::SourceSpec;
 use crate::api::MemberCluster;
-use crate::fleet::Named;
+use crate::model::Named;
 use crate::rollout::checks::verdict::{Samples, Series, Window};
 
 /// It includes the wait for a turn.

@@ -2,9 +2,9 @@
 
 use super::{Change, Context, Findings, Rule, actor, policy};
 use crate::api::{ACCEPTED, APPROVED, Approval, Kind, Run, RunState, Side, Truth, keys};
-use crate::rollout::commands;
+use crate::model::plan::progress::{NoStages, progress};
 use crate::rollout::gates::{ApprovalGate, GateState, Gates};
-use crate::rollout::run_stages::{NoStages, progress};
+use crate::rollout::requests::commands;
 use crate::text::quoted;
 
 const CONDITIONS: &str = "status.conditions";

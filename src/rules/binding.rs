@@ -10,9 +10,9 @@ use crate::api::{
     Binding, BindingSpec, BindingState, ClusterStatus, Overrides, Placement, Run, index_in_master_name,
     index_in_policy_name,
 };
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
+use crate::model::plan::progress::progress;
 use crate::rollout::gates::Gates;
-use crate::rollout::run_stages::progress;
 use crate::text::quoted;
 
 const STATE: &str = "spec.state";

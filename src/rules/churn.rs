@@ -2,10 +2,10 @@
 
 use super::{Change, Context, Findings, Rule, check_no_dot};
 use crate::api::{Binding, CLUSTER_NAME_PREFIX, MemberCluster, PlacementType, Run};
-use crate::fleet::PlacementModel;
-use crate::rollout::obstacle::Cause;
-use crate::rollout::run_stages::{RunStages, progress, updates_cluster};
-use crate::rollout::{drift, policy};
+use crate::model::plan::drift;
+use crate::model::plan::obstacle::Cause;
+use crate::model::plan::progress::{RunStages, progress, updates_cluster};
+use crate::model::{PlacementModel, policy};
 use crate::text::quoted;
 
 pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut Findings) {

@@ -4,7 +4,7 @@ use super::churn::warn_of_lost_binding;
 use super::finding::{Finding, Findings};
 use super::{Change, Context, Rule};
 use crate::api::{Budget, BudgetSpec, Eviction, IntOrPercent, PlacementType};
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
 use crate::text::{did_you_mean, quoted};
 
 pub fn check_budget(change: &Change<Budget>, context: Context, out: &mut Findings) {

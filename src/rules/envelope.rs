@@ -1,7 +1,7 @@
 //! Envelopes. KubeFleet opens one only when it makes a cluster's Works, and then fails that cluster.
 
+use super::fields::check_name_length;
 use super::finding::Findings;
-use super::names::check_name_length;
 use super::{Change, Context, Rule};
 use crate::api::{Envelope, Manifest, Scope};
 use crate::content::envelopes;

@@ -1,12 +1,12 @@
 //! The hold, which keeps a stop from being undone by a sync, and a restored run from releasing again.
 
-use super::fields::STATE;
+use super::fields::{self, STATE};
 use super::finding::{Finding, Findings};
-use super::{Change, Context, Level, Rule, Settings, fields};
+use super::{Change, Context, Level, Rule, Settings};
 use crate::api::keys::{HOLD, RUN_FINALIZER, VELERO_RESTORE};
 use crate::api::{Hold, Meta, POLICY_HOLD_TAG, Run, RunState};
-use crate::rollout::commands;
 use crate::rollout::mode::Mode;
+use crate::rollout::requests::commands;
 use crate::text::quoted;
 
 /// The reason of the hold that a restored run gets.

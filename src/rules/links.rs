@@ -4,8 +4,8 @@ use super::git::is_from_command;
 use super::{Change, Context, Finding, Findings, Rule, Settings, fields, hold};
 use crate::api::keys::{ALL_ACTIVE, FOLLOWS, RESTORES, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
 use crate::api::{Link, Run};
-use crate::rollout::run_stages::progress;
-use crate::rollout::succession;
+use crate::model::plan::progress::progress;
+use crate::model::succession;
 use crate::text::{did_you_mean, quoted};
 
 /// The stored run that a new run names. A restored run's links were to runs that are gone.

@@ -6,7 +6,7 @@ use super::request::{Change, Context};
 use super::table::Rule;
 use crate::api::MemberCluster;
 use crate::api::keys::MAINTENANCE;
-use crate::rollout::run_stages::updates_cluster;
+use crate::model::plan::progress::updates_cluster;
 use crate::text::{counted_names, quoted};
 
 const NOT_PASSED_OVER: &str = "KubeFleet's run controller passes no cluster over";

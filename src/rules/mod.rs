@@ -15,7 +15,6 @@ pub mod hold;
 pub mod links;
 mod members;
 pub mod mutate;
-mod names;
 mod overrides;
 mod placement;
 mod policy;
@@ -31,12 +30,13 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use finding::Findings;
 pub use finding::{EndpointNames, Finding, Settings, Verdict};
-use names::{check_name_length, check_no_dot};
 pub use request::{Change, Context, Subject};
 pub use run::{active_rival, claim_undecided, obstacle_to_start, pending_rival};
 pub use table::{Basis, Level, Rule};
+
+use fields::{check_name_length, check_no_dot};
+use finding::Findings;
 
 pub fn judge(subject: &Subject, context: Context) -> Verdict {
     context.settings.verdict(Findings::of(|out| match subject {

@@ -10,9 +10,9 @@ use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::{Run, parse_index};
 use crate::content::changes::is_bookkeeping;
 use crate::content::{Envelopes, Unavailable};
-use crate::fleet::PlacementModel;
-use crate::rollout::plan::check_snapshot;
-use crate::rollout::shipment::{Destination, ReleaseContent, RenderCheck};
+use crate::model::PlacementModel;
+use crate::model::plan::check_snapshot;
+use crate::release::content::{Destination, ReleaseContent, RenderCheck};
 use crate::text::{counted_names, quoted};
 
 /// Further failures are seldom another mistake.

@@ -7,10 +7,10 @@ use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::{Manifest, Meta, Override, OverrideRule, OverrideType, Placement, Shared};
 use crate::content::changes::is_bookkeeping;
 use crate::content::{ContentCache, Objects, Unavailable};
-use crate::fleet::PlacementModel;
-use crate::rollout::impact::{self, Holdings, Outcome};
-use crate::rollout::plan::check_snapshot;
-use crate::rollout::shipment::{Destination, ReleaseContent};
+use crate::model::PlacementModel;
+use crate::model::plan::check_snapshot;
+use crate::release::content::{Destination, ReleaseContent};
+use crate::release::impact::{self, Holdings, Outcome};
 use crate::text::{counted, counted_names, listed, quoted};
 
 /// The clusters that have some object of the placement.

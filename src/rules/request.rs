@@ -4,12 +4,11 @@ use jiff::Timestamp;
 
 use super::finding::Settings;
 use crate::api::{
-    Approval, Binding, Catalog, Eviction, FleetObject, Key, MemberCluster, Meta, Placement, RolloutPolicy,
-    Run, Strategy,
+    Approval, Binding, Budget, Catalog, Envelope, Eviction, FleetObject, Key, MemberCluster, Meta, Override,
+    Placement, RolloutPolicy, Run, Strategy,
 };
-use crate::api::{Budget, Envelope, Override};
 use crate::content::ContentCache;
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
 
 #[derive(Debug)]
 pub enum Change<T> {

@@ -10,10 +10,10 @@ use super::table::Rule;
 use crate::api::keys::RESTORES;
 use crate::api::{Key, Run, parse_index};
 use crate::content::{ContentCache, Envelopes, Unavailable};
-use crate::fleet::PlacementModel;
-use crate::rollout::rollback::{Withdrawn, recently_withdrawn, release_of};
-use crate::rollout::shipment::{Destination, ReleaseContent};
-use crate::rollout::{commands, restore};
+use crate::model::history::{Withdrawn, recently_withdrawn, release_of};
+use crate::model::{PlacementModel, restore};
+use crate::release::content::{Destination, ReleaseContent};
+use crate::rollout::requests::commands;
 use crate::text::{counted_names, listed_names, quoted};
 
 /// Why a run that is yet to be initialized would not bring back the release that it names.

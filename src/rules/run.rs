@@ -4,19 +4,17 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
 use super::git::is_from_command;
-use super::release;
 use super::{
     Change, Context, Finding, Findings, Rule, Settings, actor, check_name_length, decode, hold, links,
-    policy, run_plan,
+    policy, release, run_plan,
 };
 use crate::api::keys::{ALL_ACTIVE, HOLD, STARTED_BY};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::{Link, Run, RunState, parse_index};
 use crate::content::ContentCache;
-use crate::fleet::PlacementModel;
-use crate::rollout::run_stages::progress;
-use crate::rollout::succession;
-use crate::rollout::{commands, rejection};
+use crate::model::plan::progress::progress;
+use crate::model::{PlacementModel, rejection, succession};
+use crate::rollout::requests::commands;
 use crate::text::{quoted, shell_word};
 
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {

@@ -1,20 +1,19 @@
 //! Whether a run that is being created or started can succeed on this fleet, and what it will do.
 
-use super::fields::{INDEX, PLACEMENT, STATE, STRATEGY};
-use super::{Context, Finding, Findings, Level, Rule, fields, members, placement};
+use super::fields::{self, INDEX, PLACEMENT, STATE, STRATEGY};
+use super::{Context, Finding, Findings, Level, Rule, members, placement};
 use crate::api::keys::FOLLOWS;
 use crate::api::{Approval, Binding, Kind, Run, RunState, Stage, parse_index};
-use crate::fleet::PlacementModel;
-use crate::rollout::commands;
-use crate::rollout::freshness::{self, Delay};
+use crate::model::deployed::Targets;
+use crate::model::plan::obstacle::{Cause, Obstacle};
+use crate::model::plan::progress::{NoStages, RunStages};
+use crate::model::plan::stage_plan::obstacle_to_following;
+use crate::model::plan::{self, Plan, drift, size};
+use crate::model::{PlacementModel, succession};
+use crate::release::freshness::{self, Delay};
 use crate::rollout::gates::Gates;
-use crate::rollout::obstacle::{Cause, Obstacle};
-use crate::rollout::plan::{self, Plan};
-use crate::rollout::run_stages::{NoStages, RunStages};
-use crate::rollout::stage_plan::obstacle_to_following;
-use crate::rollout::targets::Targets;
-use crate::rollout::wait::Wait;
-use crate::rollout::{churn, drift, size, succession};
+use crate::rollout::gates::wait::Wait;
+use crate::rollout::requests::commands;
 use crate::text::{counted, listed_names, quoted};
 
 pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
@@ -117,7 +116,7 @@ fn check_size(plan: &Plan, out: &mut Findings) {
 fn check_frozen_plan(run: &Run, stages: &RunStages, context: Context, out: &mut Findings) {
     let model = context.model;
     let obstacle = if context.settings.mode.drives_runs() {
-        churn::assess(run, stages, model).0
+        drift::assess(run, stages, model).0
     } else {
         drift::check(run, stages, model).err()
     };

@@ -6,10 +6,10 @@ use crate::api::{
     INITIALIZED, RESTORES_RELEASE, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus, TaskType,
     parse_index,
 };
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
+use crate::model::plan::Plan;
+use crate::model::plan::schedule::Schedule;
 use crate::rollout::gates::Gates;
-use crate::rollout::plan::Plan;
-use crate::rollout::schedule::Schedule;
 use crate::text::{listed, quoted};
 
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Change, Context, Findings, Rule, policy};
 use crate::api::names::{self, LABEL_LENGTH, QUALIFIED_SYNTAX};
 use crate::api::{IntOrPercent, Side, Stage, Strategy, TaskType};
-use crate::rollout::stages::{self, StagePart};
+use crate::model::plan::stages::{self, StagePart};
 use crate::text::quoted;
 
 const MAX_STAGES: usize = 31;

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::process::{Children, free_port};
 use super::tools::Tools;
-use crate::api::digest::hex;
+use crate::api::names::hex;
 use crate::hub::Hub;
 use crate::webhook::trust::HUB_AGENT_GROUP;
 

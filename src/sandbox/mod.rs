@@ -3,10 +3,9 @@
 mod control_plane;
 mod crds;
 mod fleet;
-mod gate;
 mod kubefleet;
 mod process;
-mod prometheus;
+pub mod services;
 mod setup;
 mod tools;
 pub mod tour;
@@ -16,15 +15,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-pub use gate::Mode;
 pub use kubefleet::{HubAgent, REAL_MEMBER};
 pub use process::{TETHER_COMMAND, exit_code, say, tether};
+pub use services::Mode;
 
 use control_plane::{ADMIN, ControlPlane, HUB_AGENT};
 use process::Children;
-use tokio::net::TcpListener;
 
 pub struct Options {
     pub clusters: usize,
@@ -81,12 +80,12 @@ impl Sandbox {
         if options.metrics {
             say("Starting Prometheus on loopback...");
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-            endpoints = Some(prometheus::start(listener.local_addr()?, children).await?);
+            endpoints = Some(services::start_prometheus(listener.local_addr()?, children).await?);
             self.simulation.spawn(fleet::monitoring::serve(listener, hub_agent.clone()));
         }
         if let Some(mode) = options.fleetgate {
             say("Starting fleetgate...");
-            gate::start(mode, is_simulated, endpoints, &plane, &admin, children).await?;
+            services::start_fleetgate(mode, is_simulated, endpoints, &plane, &admin, children).await?;
         }
         if is_simulated {
             self.simulation.spawn(fleet::simulate(hub_agent, options.fleetgate == Some(Mode::Drive)));

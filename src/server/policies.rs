@@ -9,8 +9,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::api::{Fault, RolloutPolicy};
-use crate::fleet::Named;
 use crate::hub::cache::Cache;
+use crate::model::Named;
 use crate::webhook::registered;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);

@@ -13,12 +13,12 @@ use super::pages::changes::{self, Basis, Preview};
 use super::pages::placement::RELEASES_SHOWN;
 use crate::api::Run;
 use crate::content::{ContentCache, Envelopes, Unavailable};
-use crate::fleet::{PartialModel, PlacementModel};
 use crate::hub::Hub;
 use crate::hub::mirror::Mirror;
 use crate::hub::preview::HubContent;
-use crate::rollout::commands;
-use crate::rollout::snapshot::Filter;
+use crate::model::{PartialModel, PlacementModel};
+use crate::release::snapshot::Filter;
+use crate::rollout::requests::commands;
 use crate::rules::Settings;
 use crate::view::{self, Impact, OutcomeKind, ViewContext};
 

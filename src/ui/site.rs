@@ -12,14 +12,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::net::TcpListener;
 
+use super::access::AccessGuard;
 use super::address::{Query, Subject};
-use super::door::AccessGuard;
 use super::pages::{self, Context, Page, frame};
 use super::previews::Previews;
 use crate::content::{ContentCache, Envelopes};
 use crate::hub::mirror::Mirror;
 use crate::hub::{self, Hub, settings};
-use crate::rollout::snapshot::Filter;
+use crate::release::snapshot::Filter;
 use crate::rules::Settings;
 use crate::view::{self, ViewContext};
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::Verdict;
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
 use crate::rollout::checks::gate::OpenGate;
 use crate::rollout::gates::Gates;
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::api::{Binding, Key};
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
 
 pub enum ClusterState {
     Ahead,

@@ -11,11 +11,10 @@ use super::run::phase;
 use crate::api::keys::{CREATED_BY, HOLD, NOTE, RESTORES, STARTED_BY};
 use crate::api::{APPROVED, INITIALIZED, Run, RunState, SUCCEEDED, Side, TaskType, parse_index};
 use crate::content::{ContentCache, Envelopes};
-use crate::fleet::PlacementModel;
-use crate::rollout::impact::Holdings;
-use crate::rollout::rejection;
-use crate::rollout::run_stages::progress;
-use crate::rollout::shipment::{Destination, ReleaseContent};
+use crate::model::plan::progress::progress;
+use crate::model::{PlacementModel, rejection};
+use crate::release::content::{Destination, ReleaseContent};
+use crate::release::impact::Holdings;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

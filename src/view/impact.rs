@@ -7,9 +7,9 @@ use serde::Serialize;
 use crate::api::{Manifest, Run};
 use crate::content::changes::{self, ObjectChange};
 use crate::content::{ContentCache, Envelopes, Flaw, Unavailable};
-use crate::fleet::PlacementModel;
-use crate::rollout::impact::{self, Group, Holdings, Outcome};
-use crate::rollout::shipment::{Destination, ReleaseContent};
+use crate::model::PlacementModel;
+use crate::release::content::{Destination, ReleaseContent};
+use crate::release::impact::{self, Group, Holdings, Outcome};
 use crate::text::{counted, listed};
 
 /// A line has room for these.

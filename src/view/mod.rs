@@ -2,7 +2,6 @@
 
 mod checks;
 mod cluster;
-mod concern;
 mod history;
 mod impact;
 mod model;
@@ -14,17 +13,17 @@ mod words;
 
 pub use checks::ChecksView;
 pub use cluster::{ClusterState, ClusterView};
-pub use concern::Concern;
 pub use history::{AuditEntry, Release, audit_trail, history, impacts_in_turn, releases};
 pub use impact::{Impact, OutcomeKind, OutcomeView, impact_of, unreleased, yaml};
+pub use model::Concern;
 pub use model::*;
 pub use placement::{Holding, holdings};
 pub use run::{clusters_of_run, of_run};
 pub use words::{age, by_cause, capitalized, span};
 
 use crate::api::{Placement, Run};
-use crate::fleet::PartialModel;
-use crate::rollout::succession::is_overtaken;
+use crate::model::PartialModel;
+use crate::model::succession::is_overtaken;
 
 /// The current run and every other that could still move, or else the placement itself, which comes last.
 pub fn rollouts(partial: &PartialModel, view_context: ViewContext) -> Vec<Rollout> {

@@ -3,12 +3,13 @@
 use super::model::{Next, Phase, Rollout, ViewContext};
 use crate::api::keys::{MAINTENANCE, NOT_ROLLED_BACK};
 use crate::api::{Key, Kind, Run};
-use crate::fleet::PartialModel;
+use crate::model::history::left_to_catch_up;
+use crate::model::{PartialModel, proposal, succession};
 use crate::rollout::checks::gate::LastGate;
 use crate::rollout::gates::Gates;
-use crate::rollout::requests::{NewRun, RunOptions, released_strategies, usual_strategy};
-use crate::rollout::rollback::left_to_catch_up;
-use crate::rollout::{auto_rollback, commands, run_names, succession};
+use crate::rollout::requests::{
+    NewRun, RunOptions, auto_rollback, commands, released_strategies, usual_strategy,
+};
 use crate::rules::obstacle_to_start;
 use crate::text::one_line;
 
@@ -56,8 +57,7 @@ impl Adviser<'_> {
                 &model.key.name,
             );
         }
-        if let Some(undo) = current.filter(|current| current.metadata.name == run_names::undoing(run, model))
-        {
+        if let Some(undo) = current.filter(|current| current.metadata.name == proposal::undoing(run, model)) {
             return self.offer("for its automatic rollback", "status", &undo.metadata.name);
         }
         match (self.view.phase, current, halted) {

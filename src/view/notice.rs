@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::model::{Next, ViewContext};
 use super::run::of_run;
 use crate::api::{Key, Kind, NoticeKind, Run};
-use crate::fleet::PartialModel;
-use crate::rollout::commands;
-use crate::rollout::notices::RunEvent;
+use crate::model::PartialModel;
+use crate::rollout::events::notices::RunEvent;
+use crate::rollout::requests::commands;
 use crate::text::{both_ends, one_line};
 
 /// With these two, a message stays within the 28 KB that Teams takes.

@@ -9,10 +9,9 @@ use super::history::holders;
 use super::model::{Phase, RollingDetails, Rollout, Trouble, Underway, ViewContext};
 use super::next::Adviser;
 use crate::api::{Binding, Kind, Placement, ROLLOUT_STARTED, RollingUpdate};
-use crate::fleet::{PartialModel, PlacementModel};
-
+use crate::model::{PartialModel, PlacementModel};
+use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::rolling::{self, BindingFacts, FirstSeen, Health, Stall, StallReason};
-use crate::rollout::wait::PolicyWait;
 use crate::text::counted;
 
 /// The default of `--stuck-after`, which the hub does not record.

@@ -12,13 +12,12 @@ use crate::api::{
     BLOCKED, Binding, ClusterStatus, ConditionKind, FLEET_CHANGED, Hold, IN_MAINTENANCE, INITIALIZED, Kind,
     PROGRESSING, Run, RunState, STARTED, SUCCEEDED, Side, StageId, TaskType, parse_index,
 };
-use crate::fleet::{PartialModel, PlacementModel};
-use crate::rollout::gates::{Gate, GateState, Gates};
-use crate::rollout::policy::approvals;
-use crate::rollout::run_stages::{NoStages, RunStage, progress};
-use crate::rollout::stage_plan::StagePlan;
-use crate::rollout::wait::{Wait, waiting_for_tasks};
-use crate::rollout::{rejection, succession, waiver};
+use crate::model::plan::progress::{NoStages, RunStage, progress};
+use crate::model::plan::stage_plan::StagePlan;
+use crate::model::policy::approvals;
+use crate::model::{PartialModel, PlacementModel, rejection, succession};
+use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
+use crate::rollout::gates::{Gate, GateState, Gates, waiver};
 use crate::text::{counted, listed, quoted};
 
 pub fn of_run(run: &Run, partial: &PartialModel, view_context: ViewContext) -> Rollout {

@@ -28,7 +28,7 @@ use super::connections::{Activity, Connections, Slot};
 use super::registration::{MUTATE_PATH, VALIDATE_PATH};
 use super::review::Request;
 use super::service::{CHECK_PATH, Service};
-use crate::api::raw_json::parsable;
+use crate::api::decoding::parsable;
 
 /// For the handshake and the headers of the first review together.
 const FIRST_REQUEST_DEADLINE: Duration = Duration::from_secs(5);

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::monitoring::Check;
 use super::spec::{FaultKind, Freeze, PlacementPattern, PolicyFault, RolloutPolicySpec};
-use crate::api::fault::{Fault, decode_part};
+use crate::api::decoding::{Fault, decode_part};
 use crate::api::window::{Moment, time_zone};
 use crate::api::{Key, query};
 use crate::text::quoted;

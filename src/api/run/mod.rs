@@ -3,34 +3,34 @@
 mod acts;
 mod conditions;
 mod hold;
-mod reading;
-mod spec;
 mod status;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 pub use acts::{Exemption, Rejection, Safeguard, Stop};
 pub use conditions::{
     BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED, FailureCause, RESTORES_RELEASE,
 };
 pub use hold::{Hold, POLICY_HOLD_TAG};
-pub use spec::{RunSpec, RunState};
 pub use status::*;
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-
-use crate::api::fault::Fault;
-use crate::api::keys;
-use crate::api::kind::Kind;
-use crate::api::meta::{FleetObject, HasMeta, Meta};
+use super::condition::Conditions;
+use super::decoding::{Fault, decode_part};
+use super::keys;
+use super::kind::Kind;
+use super::meta::{FleetObject, HasMeta, Meta};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct Run {
     #[serde(default)]
     pub metadata: Meta,
-    #[serde(deserialize_with = "reading::spec")]
+    #[serde(deserialize_with = "read_spec")]
     pub spec: RunSpec,
-    #[serde(default, deserialize_with = "reading::status")]
+    #[serde(default, deserialize_with = "read_status")]
     pub status: RunStatus,
 }
 
@@ -208,4 +208,64 @@ impl Link {
             Self::Supersedes => keys::SUPERSEDES_UID,
         }
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSpec {
+    pub placement_name: String,
+    #[serde(rename = "stagedRolloutStrategyName")]
+    pub strategy_name: String,
+    /// Absent and empty are the same: the hub agent writes the one as the other.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub resource_snapshot_index: String,
+    #[serde(default)]
+    pub state: RunState,
+    /// A state that is not known is taken for `Run`, since clusters may move in it.
+    #[serde(skip)]
+    pub fault: Option<Box<Fault>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum RunState {
+    #[default]
+    Initialize,
+    Run,
+    Stop,
+}
+
+/// Reads a stored run whatever it holds. One from a newer KubeFleet must still count, show and stop.
+fn read_spec<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RunSpec, D::Error> {
+    let raw = Box::<RawValue>::deserialize(deserializer)?;
+    Ok(decode_part(raw.get(), "spec").unwrap_or_else(|fault| {
+        let spec = loose(&raw);
+        RunSpec {
+            placement_name: text(&spec["placementName"]),
+            strategy_name: text(&spec["stagedRolloutStrategyName"]),
+            resource_snapshot_index: text(&spec["resourceSnapshotIndex"]),
+            state: RunState::deserialize(&spec["state"]).unwrap_or(RunState::Run),
+            fault: Some(fault.into()),
+        }
+    }))
+}
+
+fn read_status<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RunStatus, D::Error> {
+    let raw = Box::<RawValue>::deserialize(deserializer)?;
+    Ok(decode_part(raw.get(), "status").unwrap_or_else(|fault| {
+        let status = loose(&raw);
+        RunStatus {
+            resource_snapshot_index_used: text(&status["resourceSnapshotIndexUsed"]),
+            conditions: Conditions::deserialize(&status["conditions"]).unwrap_or_default(),
+            fault: Some(fault.into()),
+            ..RunStatus::default()
+        }
+    }))
+}
+
+fn loose(raw: &RawValue) -> Value {
+    serde_json::from_str(raw.get()).unwrap_or_default()
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::binding::Overrides;
 use crate::api::condition::{Conditions, any_optional_time, is_zero};
-use crate::api::fault::Fault;
+use crate::api::decoding::Fault;
 use crate::api::meta::Key;
 use crate::api::placement::ApplyStrategy;
 use crate::api::strategy::{Side, StrategySpec, TaskType};

@@ -4,17 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::Review;
-use super::Setting;
-use crate::api::{Key, Kind, Link, Placement, SchedulingPolicy};
+use super::{Review, Setting};
+use crate::api::{Key, Kind, Link, Placement, Run, SchedulingPolicy};
 use crate::check::assumptions::Revision;
 use crate::check::bundle::{Bundle, Document};
 use crate::check::content::Files;
-use crate::check::exports::{exported, exports_with_manifests};
 use crate::check::report::Report;
 use crate::check::shape::Shapes;
 use crate::check::world::{Inventory, World};
-use crate::check::{apply, kinds, order, write};
+use crate::check::{apply, kinds, write};
 use crate::content::ContentCache;
 use crate::rules::{Finding, Rule, Subject, decode};
 use crate::text::quoted;
@@ -50,7 +48,7 @@ impl<'a> Review<'a> {
         let stored = hub.map_or_else(|| exports_with_manifests(bundle), |hub| review.take_in(hub));
         let mut shapes = Shapes::default();
         let mut first = HashMap::<_, &Document>::new();
-        for document in order::applied(&bundle.documents) {
+        for document in applied(&bundle.documents) {
             let id = (document.identity.kind, document.key.clone());
             let old = stored.get(&id);
             let mut faults = Vec::new();
@@ -189,4 +187,53 @@ impl<'a> Review<'a> {
 
 fn is_context(kind: Kind) -> bool {
     matches!(kind, Kind::Binding | Kind::PolicySnapshot | Kind::ResourceSnapshot)
+}
+
+/// Every document once: policies first, and each run after those that it follows or supersedes.
+fn applied(documents: &[Document]) -> Vec<&Document> {
+    let runs = documents.iter().enumerate().filter(|(_, document)| document.identity.kind == Kind::Run);
+    let runs: HashMap<_, _> = runs.map(|(at, document)| (&document.key, at)).collect();
+    let named = |document: &Document, link: Link| {
+        let name = document.node.text(&["metadata", "annotations", link.request()]);
+        runs.get(&document.key.sibling(name)).copied()
+    };
+    let mut ordered = Vec::new();
+    let mut seen = HashSet::new();
+    let policies = (0..documents.len()).filter(|&at| documents[at].identity.kind == Kind::RolloutPolicy);
+    for start in policies.chain(0..documents.len()) {
+        let mut waiting = if seen.insert(start) { vec![start] } else { continue };
+        while let Some(document) = waiting.last().map(|&at| &documents[at]) {
+            let mut linked = Link::BOTH.into_iter().filter_map(|link| named(document, link));
+            if let Some(earlier) = linked.find(|&at| seen.insert(at)) {
+                waiting.push(earlier);
+            } else {
+                waiting.pop();
+                ordered.push(document);
+            }
+        }
+    }
+    ordered
+}
+
+/// An export that is given beside the same object's manifest is what that manifest changes.
+fn exports_with_manifests(bundle: &Bundle) -> HashMap<(Kind, Key), Value> {
+    let id = |document: &Document| (document.identity.kind, document.key.clone());
+    let documents = || bundle.documents.iter();
+    let changed: HashSet<_> = documents().filter(|document| !document.is_export()).map(id).collect();
+    let exports = documents().filter(|document| document.is_export() && changed.contains(&id(document)));
+    exports.map(|export| (id(export), export.whole())).collect()
+}
+
+/// The object with its status, if it is a record of what a hub already has.
+///
+/// Placements and strategies are exported in order to be edited, so they are always judged as new.
+fn exported(document: &Document) -> Option<Value> {
+    let has_uid = document.is_export();
+    match document.identity.kind {
+        Kind::Run => Some(document.whole()).filter(|whole| {
+            decode::value(whole).is_ok_and(|run: Run| has_uid || !run.status.conditions.is_empty())
+        }),
+        Kind::Approval | Kind::MemberCluster if has_uid => Some(document.whole()),
+        _ => None,
+    }
 }

@@ -1,18 +1,18 @@
 //! `fleetgate serve`.
 
-mod logging;
-
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anstream::{AutoStream, ColorChoice};
 use clap::builder::BoolishValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction};
+use tracing_subscriber::EnvFilter;
 
-use crate::cli::connection::{Connection, namespace};
-use crate::cli::settings::{LOOPS_HEADING, SettingsFlags};
+use super::connection::{Connection, namespace};
+use super::settings::{LOOPS_HEADING, SettingsFlags};
 use crate::hub::Hub;
 use crate::rollout::mode::{Loops, Mode};
 use crate::server::{self, Options};
@@ -54,7 +54,7 @@ pub struct Args {
     shutdown_delay: Duration,
     /// The form of the log on standard error; RUST_LOG sets its level
     #[arg(long, env = "FLEETGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
-    log_format: logging::Format,
+    log_format: LogFormat,
     /// Serve this PEM certificate, in place of a self-managed one. It is reloaded when it changes
     #[arg(long, env = "FLEETGATE_TLS_CERT", value_name = "FILE", requires = "tls_key", help_heading = TLS)]
     tls_cert: Option<PathBuf>,
@@ -118,7 +118,7 @@ pub async fn run(args: Args, connection: Connection) -> anyhow::Result<ExitCode>
         let conflict = "--observe changes nothing, so it cannot be used with --loops or --restoring\n";
         clap::Error::raw(ErrorKind::ArgumentConflict, conflict).exit();
     }
-    logging::start(args.log_format);
+    start_logging(args.log_format);
     server::run(Hub::with_config(connection.config().await?)?, options(args)?).await?;
     Ok(ExitCode::SUCCESS)
 }
@@ -170,6 +170,33 @@ pub fn duration<const MIN_SECONDS: u64>(text: &str) -> Result<Duration, String> 
     match text.parse::<jiff::SignedDuration>().map(Duration::try_from) {
         Ok(Ok(duration)) if range.contains(&duration) => Ok(duration),
         _ => Err(format!("give a duration from {MIN_SECONDS}s to 8760h, such as 90s or 5m")),
+    }
+}
+
+/// These stay off whatever is asked for. kube quotes response bodies, which may be Secrets, and the others
+/// name the hosts of sources and sinks. Each stands for every target that begins with it.
+const MUTED: [&str; 4] = ["kube", "reqwest", "hyper", "rustls"];
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Logs go to standard error.
+fn start_logging(format: LogFormat) {
+    let wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| "warn,fleetgate=info".into());
+    let is_muted = |directive: &str| MUTED.iter().any(|target| directive.trim_start().starts_with(target));
+    let directives = wanted.split(',').filter(|directive| !is_muted(directive)).map(str::to_owned);
+    let directives: Vec<_> = directives.chain(MUTED.map(|target| format!("{target}=off"))).collect();
+    let filter = EnvFilter::new(directives.join(","));
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    match format {
+        LogFormat::Text => {
+            logs.with_ansi(AutoStream::choice(&std::io::stderr()) != ColorChoice::Never).init()
+        }
+        LogFormat::Json => logs.json().flatten_event(true).init(),
     }
 }
 

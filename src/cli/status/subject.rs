@@ -15,9 +15,9 @@ use crate::cli::reading::{self, Depth};
 use crate::cli::target::Target;
 use crate::cli::terminal::{self, Format, Screen};
 use crate::content::ContentCache;
-use crate::fleet::PartialModel;
 use crate::hub::{self, Hub};
-use crate::rollout::commands;
+use crate::model::PartialModel;
+use crate::rollout::requests::commands;
 use crate::rules::Settings;
 use crate::view::{self, Next, OutcomeKind, Phase, Rollout, ViewContext};
 

@@ -9,7 +9,7 @@ use super::subject::StatusOutput;
 use super::*;
 use crate::api::{Binding, Key, Kind, Run, RunState, keys};
 use crate::content::ContentCache;
-use crate::fleet::{PartialModel, PlacementModel};
+use crate::model::{PartialModel, PlacementModel};
 use crate::rules::Settings;
 use crate::view::{self, Phase, Rollout, ViewContext};
 

@@ -5,11 +5,6 @@ mod collection;
 mod connect;
 mod read;
 
-pub use built_in::{BuiltIn, named};
-pub use collection::Collection;
-pub use connect::crypto_provider;
-pub use read::{Listed, MetadataOnly};
-
 use std::fmt::Debug;
 use std::time::Duration;
 
@@ -22,10 +17,15 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
+pub use built_in::{BuiltIn, named};
+pub use collection::Collection;
+pub use connect::crypto_provider;
+pub use read::{Listed, MetadataOnly};
+
+use super::error::{CallFailure, Error, Result};
+use crate::api::decoding::parsable;
 use crate::api::keys::FIELD_MANAGER;
-use crate::api::raw_json::parsable;
 use crate::api::{FleetObject, Key, Kind, Meta};
-use crate::hub::error::{CallFailure, Error, Result};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
 

@@ -17,8 +17,7 @@ use crate::api::{
     Approval, Binding, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy, Run,
     Strategy,
 };
-use crate::fleet::Coverage;
-
+use crate::model::Coverage;
 use reflector::Reflector;
 
 /// The kinds that a hub must have. Policies are watched too, once their CRD is installed.

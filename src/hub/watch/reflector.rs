@@ -9,13 +9,13 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use crate::api::{Key, Scope};
-use crate::fleet::Named;
 use crate::hub::cache::{Cache, Cached};
 use crate::hub::changes::{Backoff, Gap, News, follow, identity};
 use crate::hub::client::{Collection, Listed};
 use crate::hub::freshness::Freshness;
 use crate::hub::store::{Arrival, ByNamespace};
 use crate::hub::{Hub, Result};
+use crate::model::Named;
 
 const LOOK_FOR_CRD_EVERY: Duration = Duration::from_secs(1);
 /// Reading one object costs the API server about as much as listing this many.

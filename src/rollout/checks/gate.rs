@@ -5,13 +5,13 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::api::digest::sha256_hex;
+use crate::api::names::sha256_hex;
 use crate::api::{Approval, Check, ClusterStatus, Judgement, Run, Side, StageId, TaskType, Verdict};
-use crate::fleet::PlacementModel;
-use crate::rollout::policy::approvals;
-use crate::rollout::run_stages::{RunStage, RunStages};
-use crate::rollout::stage_plan::StagePlan;
-use crate::rollout::succession::is_overtaken;
+use crate::model::PlacementModel;
+use crate::model::plan::progress::{RunStage, RunStages};
+use crate::model::plan::stage_plan::StagePlan;
+use crate::model::policy::approvals;
+use crate::model::succession::is_overtaken;
 use crate::text::{listed_names, quoted};
 
 /// How long a check may still be waiting after it could have passed.

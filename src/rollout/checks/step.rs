@@ -10,9 +10,8 @@ use crate::api::{
     APPROVED, CHECKS_PASSED, Conditions, Consequence, Hold, Judgement, Run, Stamp, Stop, TaskType, Truth,
     VERDICT_RENEWAL, Verdict,
 };
-use crate::fleet::PlacementModel;
+use crate::model::{PlacementModel, rejection};
 use crate::rollout::gates::policy_wait;
-use crate::rollout::rejection;
 use crate::text::one_line;
 
 /// With these two, the condition stays far below the 32 KiB that a message may have.

@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::commands;
 use super::refusal::Refusal;
 use crate::api::keys::{CHECK_EXEMPTION, CONFIRM_REMOVAL, FREEZE_EXEMPTION, NOTE};
 use crate::api::{APPROVED, Approval, Kind, Run, Safeguard, Stamp, Truth};
-use crate::fleet::{PartialModel, Unread};
-use crate::rollout::commands;
+use crate::model::plan::progress::progress;
+use crate::model::{PartialModel, Unread, rejection};
 use crate::rollout::gates::Gates;
-use crate::rollout::rejection;
-use crate::rollout::run_stages::progress;
 use crate::text::{listed, quoted};
 
 /// The run that was named, or every run of the placement that is active or held by a policy, oldest first.

@@ -1,5 +1,7 @@
 //! What a person can ask of a placement's runs, worked out as the writes that it takes or the reason why not.
 
+pub mod auto_rollback;
+pub mod commands;
 mod existing_run;
 mod new_run;
 mod refusal;

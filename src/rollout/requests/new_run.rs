@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::commands;
 use super::existing_run::{Reasons, runs_meant};
 use super::refusal::Refusal;
 use crate::api::keys::{ALL_ACTIVE, FIELD_MANAGER, FOLLOWS, RESTORES, ROLLBACK, SUPERSEDES};
 use crate::api::{Key, Kind, Labels, Meta, Run, RunSpec, RunState, Writer};
-use crate::fleet::{PartialModel, PlacementModel};
-use crate::rollout::commands;
-use crate::rollout::plan::stored_snapshots;
-use crate::rollout::rollback::{last_good, last_release_of};
-use crate::rollout::run_names::{self, Purpose};
+use crate::model::history::{last_good, last_release_of};
+use crate::model::plan::stored_snapshots;
+use crate::model::proposal::{self, Purpose};
+use crate::model::{PartialModel, PlacementModel};
 use crate::text::{did_you_mean, listed_names, quoted};
 
 const MAX_CHOICES: usize = 5;
@@ -131,7 +131,7 @@ impl<'a> NewRun<'a> {
         let model = partial.with_all(&[Kind::Run])?;
         let strategy_name = options.strategy.ok_or_else(|| strategy_unclear(partial, purpose))?;
         Ok(Self {
-            key: model.key.sibling(&options.name.unwrap_or_else(|| run_names::next(purpose, model))),
+            key: model.key.sibling(&options.name.unwrap_or_else(|| proposal::next(purpose, model))),
             spec: RunSpec {
                 placement_name: model.key.name.clone(),
                 strategy_name,

@@ -1,6 +1,6 @@
 //! Why a request cannot be met.
 
-use crate::fleet::Unread;
+use crate::model::Unread;
 
 #[derive(Debug)]
 pub struct Refusal {

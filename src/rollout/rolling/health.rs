@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{AVAILABLE, Binding, Condition, DIFF_REPORTED, OUTCOMES, ROLLOUT_STARTED, Truth};
-use crate::fleet::Named;
+use crate::model::Named;
 
 const UNTRACKABLE: [&str; 2] = ["NotAllWorkAreAvailabilityTrackable", "WorkNotTrackable"];
 const NOT_YET: [&str; 4] =

@@ -14,14 +14,14 @@ pub use health::{FirstSeen, Health, health};
 pub use stall::{Stall, StallReason, diagnose};
 pub use survey::{BindingFacts, SurveyedBinding, survey};
 
-use super::release::Release;
-use super::snapshot::retry;
-use super::wait::PolicyWait;
+use super::gates::wait::PolicyWait;
 use crate::api::{
     ApplyStrategy, Binding, BindingState, Conditions, Meta, Overrides, Placement, ROLLOUT_STARTED,
     RollingUpdate, Stamp, Truth, master_name,
 };
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
+use crate::release::overrides::Release;
+use crate::release::snapshot::retry;
 use crate::text::{one_line, quoted};
 use budget::Move;
 

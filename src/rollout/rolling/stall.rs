@@ -4,7 +4,7 @@ use super::budget::{Limits, Move, grant};
 use super::health::Health;
 use super::survey::SurveyedBinding;
 use crate::api::keys::ROLLING_UPDATE;
-use crate::rollout::wait::PolicyWait;
+use crate::rollout::gates::wait::PolicyWait;
 use crate::text::{counted, listed_names, quoted};
 
 #[derive(Clone, Debug, PartialEq)]

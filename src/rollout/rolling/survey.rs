@@ -6,8 +6,8 @@ use std::fmt;
 use super::budget::{Move, Slot};
 use super::health::Health;
 use crate::api::{Binding, BindingState, Placement};
-use crate::fleet::PlacementModel;
-use crate::rollout::policy::approvals;
+use crate::model::PlacementModel;
+use crate::model::policy::approvals;
 use crate::text::quoted;
 
 pub struct SurveyedBinding<'a> {

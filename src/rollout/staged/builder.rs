@@ -6,10 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::step::{Clock, Step};
 use crate::api::{BLOCKED, ConditionKind, FailureCause, Run, RunStatus, StageId, StageStatus, Stamp, Text};
-use crate::fleet::PlacementModel;
-use crate::rollout::policy;
-use crate::rollout::run_stages::RunStage;
-use crate::rollout::wait::Wait;
+use crate::model::plan::progress::RunStage;
+use crate::model::{PlacementModel, policy};
+use crate::rollout::gates::wait::Wait;
 
 /// Breaks where the run can go no further in this step, with the wait if a gate holds it up.
 pub type Flow<'a> = ControlFlow<Option<Wait<'a>>>;

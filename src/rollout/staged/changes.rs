@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use super::step::{Step, Write};
 use crate::api::{ConditionKind, Conditions, INITIALIZED, REQUEST_APPROVED, Run, RunStatus, SUCCEEDED};
-use crate::fleet::PlacementModel;
-use crate::rollout::policy;
-use crate::rollout::run_stages::RunStages;
+use crate::model::plan::progress::RunStages;
+use crate::model::{PlacementModel, policy};
 
 /// The conditions of the run, its stages and their tasks.
 fn outline(status: &RunStatus) -> impl Iterator<Item = &Conditions> {

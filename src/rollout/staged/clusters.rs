@@ -1,5 +1,7 @@
-//! The clusters of a stage: a sliding window over their bindings.
+//! The clusters of a stage: updating them in a sliding window, passing over those in maintenance, and
+//! emptying those that the placement no longer selects.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -7,13 +9,14 @@ use jiff::Timestamp;
 use super::builder::StepBuilder;
 use super::step::{Write, rollout_started};
 use crate::api::keys::RUN_UID;
-use crate::api::{Binding, ClusterStatus, ConditionKind, INITIALIZED, ROLLOUT_STARTED, STARTED};
+use crate::api::{Binding, ClusterStatus, ConditionKind, INITIALIZED, Meta, ROLLOUT_STARTED, STARTED};
+use crate::model::deployed::Targets;
+use crate::model::plan::check_snapshot;
+use crate::model::plan::progress::RunStage;
+use crate::model::succession;
+use crate::release::snapshot::retry;
 use crate::rollout::gates::Gates;
-use crate::rollout::plan::check_snapshot;
-use crate::rollout::run_stages::RunStage;
-use crate::rollout::snapshot::retry;
-use crate::rollout::succession;
-use crate::rollout::targets::Targets;
+use crate::text::one_line;
 
 /// A cluster that the run is waiting for.
 pub struct Underway {
@@ -176,5 +179,65 @@ impl StepBuilder<'_> {
         let created = binding.metadata.creation_timestamp;
         let planned = self.run.status.conditions.get(INITIALIZED).map(|it| it.last_transition_time());
         created >= record.finished_at() && (created > planned || binding.trouble().is_none())
+    }
+}
+
+impl StepBuilder<'_> {
+    /// Returns the clusters whose bindings are being deleted, or with `may_delete`, are about to be.
+    pub(super) fn empty_clusters(&mut self, stage: RunStage, may_delete: bool) -> Vec<Underway> {
+        if stage.record.start_time.is_none() {
+            return Vec::new();
+        }
+        let mut unscheduled: HashMap<&str, Vec<&Meta>> = HashMap::new();
+        for binding in self.model.bindings.iter().filter(|binding| binding.is_unscheduled()) {
+            unscheduled.entry(&binding.spec.target_cluster).or_default().push(&binding.metadata);
+        }
+        let began = self.progressing_since(stage);
+        let mut records = std::mem::take(&mut self.record_mut(stage).clusters);
+        let mut underway = Vec::new();
+        for record in records.iter_mut().filter(|record| !record.is_given_up()) {
+            let bindings = unscheduled.get(record.cluster_name.as_str()).cloned().unwrap_or_default();
+            let deleting_since = bindings.iter().filter_map(|binding| binding.deletion_timestamp).min();
+            if bindings.iter().all(|binding| binding.is_deleting()) {
+                ConditionKind::CLUSTER_STARTED.set(&mut record.conditions, self.stamp, "");
+            }
+            if bindings.is_empty() {
+                ConditionKind::CLUSTER_SUCCEEDED.set(&mut record.conditions, self.stamp, "");
+            } else if may_delete || deleting_since.is_some() {
+                underway.push(Underway {
+                    name: record.cluster_name.clone(),
+                    since: deleting_since.unwrap_or(began),
+                    trouble: None,
+                    waits_for_member: deleting_since.is_some(),
+                });
+            }
+            // The delete is conditional, so a binding that the scheduler has just picked again survives.
+            for binding in bindings.into_iter().filter(|binding| may_delete && !binding.is_deleting()) {
+                self.step.writes.push(Write::DeleteBinding(binding.clone()));
+            }
+        }
+        self.record_mut(stage).clusters = records;
+        underway
+    }
+}
+
+impl StepBuilder<'_> {
+    /// Skips the stage's unfinished ones, in flight or not. Returns whether there were any: the run must then
+    /// go on from the stored skip, or a lost status would leave it with more clusters in flight than it may
+    /// have.
+    pub(super) fn pass_over_maintenance(&mut self, gates: &Gates, stage: RunStage) -> bool {
+        let model = self.model;
+        let stamp = self.stamp;
+        let mut has_skipped = false;
+        for record in self.record_mut(stage).clusters.iter_mut().filter(|record| !record.is_settled()) {
+            if let Some(reason) = model.maintenance(&record.cluster_name)
+                && !gates.targets().on_target(record).is_some_and(|binding| binding.is_done())
+            {
+                ConditionKind::IN_MAINTENANCE.set(&mut record.conditions, stamp, one_line(reason, 100));
+                ConditionKind::CLUSTER_SKIPPED.set(&mut record.conditions, stamp, "it is in maintenance");
+                has_skipped = true;
+            }
+        }
+        has_skipped
     }
 }

@@ -5,11 +5,11 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::builder::{Flow, StepBuilder};
 use super::clusters::Underway;
 use crate::api::{ClusterStatus, ConditionKind, FailureCause, RunState, Side, StageId};
+use crate::model::plan::drift;
+use crate::model::plan::progress::RunStage;
+use crate::model::policy::unreadable;
+use crate::rollout::gates::wait::{PolicyWait, Wait};
 use crate::rollout::gates::{Gate, GateState, Gates};
-use crate::rollout::policy::unreadable::unreadable;
-use crate::rollout::run_stages::RunStage;
-use crate::rollout::wait::{PolicyWait, Wait};
-use crate::rollout::{churn, drift};
 use crate::text::{counted, listed, listed_names, quoted};
 
 impl<'a> StepBuilder<'a> {
@@ -17,7 +17,7 @@ impl<'a> StepBuilder<'a> {
         if let Some(unreadable) = unreadable(self.model) {
             return self.stand_still(gates, Wait::Policy(PolicyWait::Unreadable(unreadable)));
         }
-        let (obstacle, mut churn) = churn::assess(self.run, &gates.stages, self.model);
+        let (obstacle, mut churn) = drift::assess(self.run, &gates.stages, self.model);
         if let Some(obstacle) = &obstacle
             && !obstacle.cause.will_pass()
         {

@@ -6,10 +6,10 @@ use std::ops::ControlFlow::Continue;
 use super::builder::{Flow, StepBuilder};
 use super::clusters::Underway;
 use crate::api::{CLUSTERS_FAILED, ClusterStatus, ConditionKind, FLEET_CHANGED, StageId};
-use crate::rollout::churn::Churn;
+use crate::model::plan::drift::Churn;
+use crate::model::plan::progress::RunStage;
+use crate::model::policy;
 use crate::rollout::gates::{Gate, Gates};
-use crate::rollout::policy;
-use crate::rollout::run_stages::RunStage;
 use crate::text::{counted, listed, quoted};
 
 impl<'a> StepBuilder<'a> {

@@ -3,14 +3,14 @@
 use super::builder::StepBuilder;
 use super::step::Need;
 use crate::api::{ConditionKind, Conditions, RunState};
-use crate::rollout::obstacle::{Cause, Obstacle};
-use crate::rollout::plan::{self, Plan};
-use crate::rollout::policy::approvals;
-use crate::rollout::release::Release;
-use crate::rollout::stage_plan::{StagePlan, obstacle_to_following};
-use crate::rollout::succession;
-use crate::rollout::wait::Wait;
-use crate::rollout::waiver;
+use crate::model::plan::obstacle::{Cause, Obstacle};
+use crate::model::plan::stage_plan::{StagePlan, obstacle_to_following};
+use crate::model::plan::{self, Plan};
+use crate::model::policy::approvals;
+use crate::model::succession;
+use crate::release::overrides::Release;
+use crate::rollout::gates::wait::Wait;
+use crate::rollout::gates::waiver;
 use crate::text::{counted, listed, quoted};
 
 impl<'a> StepBuilder<'a> {

@@ -12,11 +12,9 @@
 mod builder;
 mod changes;
 mod clusters;
-mod delete_stage;
 mod execute;
 mod failure_budget;
 mod initialize;
-mod maintenance;
 #[cfg(test)]
 mod simulation;
 mod step;
@@ -25,12 +23,12 @@ mod tasks;
 pub use step::{Clock, Need, Observations, Step, Write, rollout_started};
 
 use super::gates::Gates;
-use super::run_stages::NoStages;
-use super::wait::Wait;
-use super::{size, succession};
+use super::gates::wait::Wait;
 use crate::api::keys::RUN_FINALIZER;
 use crate::api::{ConditionKind, FailureCause, PROGRESSING, Run, RunState};
-use crate::fleet::PlacementModel;
+use crate::model::plan::progress::NoStages;
+use crate::model::plan::size;
+use crate::model::{PlacementModel, succession};
 use builder::StepBuilder;
 
 /// Whether [`step`] can have anything to do for this run.

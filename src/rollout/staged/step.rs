@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use crate::api::{
     Binding, ConditionKind, Conditions, Meta, Overrides, ROLLOUT_STARTED, Run, RunStatus, Side, Stamp,
 };
-use crate::rollout::obstacle::Obstacle;
-use crate::rollout::release::Release;
+use crate::model::plan::obstacle::Obstacle;
+use crate::release::overrides::Release;
 
 #[derive(Clone, Copy)]
 pub struct Clock {

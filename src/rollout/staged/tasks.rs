@@ -5,10 +5,9 @@ use jiff::SignedDuration;
 use super::builder::StepBuilder;
 use super::step::Write;
 use crate::api::{Approval, ConditionKind, REQUEST_CREATED, Side, Stamp, TaskType, Waiver};
-use crate::rollout::gates::{Gate, GateState, Gates};
-use crate::rollout::run_stages::RunStage;
-use crate::rollout::wait::{Wait, waiting_for_tasks};
-use crate::rollout::waiver;
+use crate::model::plan::progress::RunStage;
+use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
+use crate::rollout::gates::{Gate, GateState, Gates, waiver};
 use crate::text::quoted;
 
 impl<'a> StepBuilder<'a> {

@@ -4,7 +4,7 @@ use super::shape::selectors_field;
 use crate::api::{
     Key, Kind, Override, OverrideSelector, PLACEMENT_GROUP, Placement, STORAGE_VERSION, Scope, ServedKind,
 };
-use crate::rollout::snapshot::may_select;
+use crate::release::snapshot::may_select;
 use crate::rules::finding::Findings;
 use crate::rules::{Context, Rule};
 use crate::text::{did_you_mean, quoted};

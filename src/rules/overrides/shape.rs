@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::api::{JsonPatch, Override, OverrideRule, OverrideType, PatchOp, PlacementScope, Scope};
 use crate::content::{patch, variables};
 use crate::rules::Rule;
+use crate::rules::fields::check_name_length;
 use crate::rules::finding::Findings;
-use crate::rules::names::check_name_length;
 use crate::text::quoted;
 
 const MAX_ITEMS: usize = 20;

@@ -4,15 +4,13 @@ mod kinds;
 mod properties;
 mod reach;
 mod removal;
-mod rolling;
 mod rollout;
 mod runs;
 mod scheduling;
 mod selectors;
 mod sharing;
 
-use super::Level;
-use super::{Change, Context, Findings, check_name_length, check_no_dot};
+use super::{Change, Context, Findings, Level, check_name_length, check_no_dot};
 use crate::api::{Catalog, PLACEMENT_NAME_PREFIX, Placement};
 
 pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
@@ -29,7 +27,7 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
                 scheduling::check(policy, out);
             }
             rollout::check(placement, out);
-            rolling::check(placement, out);
+            rollout::check_rolling(placement, out);
         })
     });
     // What a malformed selector or policy would reach needs no second finding.
@@ -45,7 +43,7 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
     }
 
     super::policy::check_placement(change, context, out);
-    rolling::check_against_fleet(change.old(), new, context, out);
+    rollout::check_against_fleet(change.old(), new, context, out);
     if let Some(old) = change.old() {
         scheduling::check_update(old.spec.policy.as_ref(), new.spec.policy.as_ref(), out);
         rollout::check_update(old, new, out);

@@ -4,7 +4,7 @@ use super::properties::RESOURCE_PREFIX;
 use super::reach::near_miss;
 use crate::api::{ClusterTerm, Placement, PlacementType};
 use crate::content::{Objects, Unavailable};
-use crate::rollout::snapshot::picks;
+use crate::release::snapshot::picks;
 use crate::rules::finding::Findings;
 use crate::rules::{Context, Rule, removal};
 use crate::text::{counted, counted_names, did_you_mean, quoted};

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use crate::api::{Placement, Run, SchedulingPolicy};
-use crate::fleet::PlacementModel;
-use crate::rollout::commands;
-use crate::rollout::run_stages::progress;
+use crate::model::PlacementModel;
+use crate::model::plan::progress::progress;
+use crate::rollout::requests::commands;
 use crate::rules::Rule;
 use crate::rules::finding::Findings;
 use crate::text::{counted, quoted};

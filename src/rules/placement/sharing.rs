@@ -1,7 +1,7 @@
 //! Two placements that own one object on one cluster, as far as their selectors show it.
 
 use crate::api::{ApplyType, Placement, PlacementType, ResourceSelector, SelectionScope};
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
 use crate::rules::finding::Findings;
 use crate::rules::{Context, Rule};
 use crate::text::{counted_names, quoted};

@@ -1,10 +1,10 @@
 //! What checks ask of approvals and of a run that is resumed, and who may write their verdict.
 
 use crate::api::{Approval, Run, Verdict};
+use crate::model::plan::stage_plan::StagePlan;
 use crate::rollout::checks::gate::{Checks, LastGate, is_judged};
-use crate::rollout::commands;
 use crate::rollout::gates::Gates;
-use crate::rollout::stage_plan::StagePlan;
+use crate::rollout::requests::commands;
 use crate::rules::fields::STATE;
 use crate::rules::{Context, Findings, Rule};
 use crate::text::{listed_names, one_line};

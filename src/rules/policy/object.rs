@@ -9,7 +9,7 @@ use crate::api::{
     Check, FaultKind, FleetChanges, Freeze, HealthRules, PolicyFault, RolloutPolicy, RolloutPolicySpec,
     time_zone,
 };
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
 use crate::rules::{Change, Context, Finding, Findings, Rule};
 use crate::text::{listed_names, quoted};
 

@@ -3,13 +3,12 @@
 use std::collections::HashSet;
 
 use super::runs::unreadable_denial;
-use crate::api::Kind;
 use crate::api::keys::CONFIRM_REMOVAL;
-use crate::api::{Binding, ClusterTerm, LabelSelector, Placement, PlacementType, SchedulingPolicy};
-use crate::fleet::PlacementModel;
+use crate::api::{Binding, ClusterTerm, Kind, LabelSelector, Placement, PlacementType, SchedulingPolicy};
+use crate::model::PlacementModel;
+use crate::model::policy::approvals::{self, Protection};
+use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::mode::RollingScope;
-use crate::rollout::policy::approvals::{self, Protection};
-use crate::rollout::wait::PolicyWait;
 use crate::rules::{Change, Context, Findings, Rule, Settings};
 use crate::text::{counted, listed_names, quoted};
 

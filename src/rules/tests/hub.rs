@@ -14,9 +14,9 @@ use crate::api::{
     RolloutPolicy, Run, Scope, ServedKind, Strategy,
 };
 use crate::content::{Answer, ContentCache, Need, StoredOverrides, Unavailable};
-use crate::fleet::{Index, Indexed};
+use crate::model::{Index, Indexed};
+use crate::release::snapshot::picks;
 use crate::rollout::mode::{Loops, Mode, RollingScope};
-use crate::rollout::snapshot::picks;
 use crate::rules::{Change, Context, EndpointNames, Settings, Subject, judge};
 
 /// Objects by kind and name.

@@ -6,9 +6,8 @@ use super::hub::*;
 use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
-use crate::api::keys;
-use crate::api::keys::CHANGE_DETECTED;
-use crate::rollout::freshness::LONG_AGO;
+use crate::api::keys::{self, CHANGE_DETECTED};
+use crate::release::freshness::LONG_AGO;
 use crate::rules::Level::{Deny, Warn};
 
 const PLACEMENT: &str = "spec.placementName";

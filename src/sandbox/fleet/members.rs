@@ -14,8 +14,8 @@ use crate::api::{
     APPLIED, Binding, BindingState, Condition, Key, OVERRIDDEN, ROLLOUT_STARTED, Stamp, Truth,
     WORK_SYNCHRONIZED,
 };
-use crate::fleet::PlacementModel;
 use crate::hub::{Result, Target};
+use crate::model::PlacementModel;
 
 pub const WORK_FINALIZER: &str = "kubernetes-fleet.io/work-cleanup";
 

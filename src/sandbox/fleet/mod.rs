@@ -8,7 +8,6 @@ mod members;
 pub mod monitoring;
 mod scheduler;
 mod simulation;
-mod snapshots;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -54,7 +53,7 @@ pub async fn simulate(hub: Hub, takes_snapshots: bool) {
     watches.until_current(&[]).await;
     let simulation = Simulation { discovery: Discovery::new(hub.clone()), hub, cache };
     if takes_snapshots {
-        tokio::join!(respond(&simulation, changes), snapshots::keep_taking(&simulation));
+        tokio::join!(respond(&simulation, changes), scheduler::keep_taking_snapshots(&simulation));
     } else {
         respond(&simulation, changes).await;
     }

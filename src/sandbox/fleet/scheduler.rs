@@ -3,21 +3,24 @@
 //! It takes clusters in name order. It honours names, labels and taints, and nothing else of a policy.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::members::WORK_FINALIZER;
-use super::simulation::{PARALLEL_WRITES, Simulation};
-use super::snapshots::content;
-use crate::api::digest::sha256_hex;
+use super::simulation::{PARALLEL_WRITES, Simulation, is_simulated};
+use crate::api::names::sha256_hex;
 use crate::api::{
     Binding, CLUSTER_NAME_PREFIX, FleetObject, Meta, PLACEMENT_NAME_PREFIX, Placement, PolicySnapshot,
     SCHEDULED, SchedulingPolicy, Stamp, Truth, keys, parse_index,
 };
-use crate::fleet::{Named, PlacementModel};
-use crate::hub::{OrMissing, Result, Target};
+use crate::hub::selection::selected_objects;
+use crate::hub::{OrMissing, Result, Target, snapshots};
+use crate::model::plan::obstacle::Obstacle;
+use crate::model::{Named, PlacementModel};
+use crate::release::snapshot::{Content, Filter, Selection, record};
 
 const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
 
@@ -198,6 +201,34 @@ async fn report(
         let patch =
             json!({"status": {"conditions": conditions, "observedCRPGeneration": placement.generation}});
         sim.patch::<PolicySnapshot>(&snapshot.metadata, Target::Status, patch).await?;
+    }
+    Ok(())
+}
+
+const EVERY: Duration = Duration::from_secs(2);
+
+/// Stands in for the hub agent's resource snapshots of `RollingUpdate` placements. It polls.
+pub async fn keep_taking_snapshots(sim: &Simulation) {
+    loop {
+        tokio::time::sleep(EVERY).await;
+        for model in sim.every_placement().iter().map(|key| sim.cache.model(key)) {
+            let Some(placement) = model.placement() else { continue };
+            if !placement.spec.is_external() && !placement.metadata.is_deleting() && is_simulated(placement) {
+                // Whatever fails is tried again in the next round.
+                let _ = take(sim, placement, &model).await;
+            }
+        }
+    }
+}
+
+pub async fn content(sim: &Simulation, placement: &Placement) -> Result<Content, Obstacle> {
+    let selection = Selection { catalog: &*sim.discovery.refresh().await?, filter: &Filter::default() };
+    Content::new(selected_objects(&sim.hub, &selection, placement).await?)
+}
+
+async fn take(sim: &Simulation, placement: &Placement, model: &PlacementModel) -> Result<(), Obstacle> {
+    for write in record(&content(sim, placement).await?, placement, model).1 {
+        snapshots::write(&sim.hub, &sim.cache, &model.key, write).await?;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use ring::digest;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::api::digest::hex;
+use crate::api::names::hex;
 use crate::sandbox::process::say;
 
 const VERSION: &str = "v1.34.1";

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::context::Context;
 use super::parts::{Badge, Tone, notice};
 use crate::content::{ContentCache, Unavailable};
-use crate::rollout::impact::OWN_NAME;
+use crate::release::impact::OWN_NAME;
 use crate::text::counted;
 use crate::view::{Impact, OutcomeKind, OutcomeView, capitalized};
 

@@ -9,8 +9,8 @@ use super::frame::Page;
 use super::parts::{Badge, card, fact, progress};
 use super::{clusters, summary};
 use crate::api::Kind;
-use crate::fleet::{PartialModel, PlacementModel};
-use crate::rollout::commands;
+use crate::model::{PartialModel, PlacementModel};
+use crate::rollout::requests::commands;
 use crate::text::counted;
 use crate::view::{self, Holding, RollingDetails, Rollout, ViewContext, capitalized};
 

@@ -10,7 +10,7 @@ use super::parts::{Badge, Tone, card, fact, notice, progress};
 use super::{clusters, gates, summary};
 use crate::api::keys::ALL_ACTIVE;
 use crate::api::{Key, Run};
-use crate::fleet::PartialModel;
+use crate::model::PartialModel;
 use crate::ui::address::Subject;
 use crate::view::{self, ClusterView, Counts, Rollout, RunDetails, ViewContext, capitalized};
 

@@ -1,11 +1,11 @@
 //! Answers one review.
 
 mod content;
-mod evidence;
+pub mod inputs;
+pub mod live_read;
 mod mutation;
 mod reading;
 mod runs;
-mod stake;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -13,6 +13,12 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use super::decode;
+use super::metrics::Metrics;
+use super::readiness::Readiness;
+use super::report::Report;
+use super::review::{Request, Response};
+use super::trust::{Trust, breaks_glass};
 use crate::api::Kind;
 use crate::hub::Hub;
 use crate::hub::cache::Cache;
@@ -20,15 +26,9 @@ use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
 use crate::outside::Endpoints;
+use crate::release::snapshot::Filter;
 use crate::rollout::mode::Mode;
-use crate::rollout::snapshot::Filter;
 use crate::rules::{Settings, Subject, git};
-use crate::webhook::decode;
-use crate::webhook::metrics::Metrics;
-use crate::webhook::readiness::Readiness;
-use crate::webhook::report::Report;
-use crate::webhook::review::{Request, Response};
-use crate::webhook::trust::{Trust, breaks_glass};
 
 /// What reviews share when they read content.
 pub struct ContentReads {

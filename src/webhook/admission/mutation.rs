@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use super::reading::LiveReader;
 use super::{Admission, kind_of};
 use crate::api::{Kind, Placement, STORAGE_VERSION};
-use crate::fleet::Named;
+use crate::model::Named;
 use crate::rules::mutate::{self, Part};
 use crate::rules::{Change, Subject, hold};
 use crate::webhook::decode;

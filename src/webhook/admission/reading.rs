@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 
-use crate::api::Safeguard;
 use crate::api::keys::{FOLLOWS, RESTORES};
-use crate::api::{FleetObject, Key, Kind, Link, MemberCluster, Placement, RolloutPolicy, Run};
-use crate::fleet::{Index, PlacementModel, request_names};
+use crate::api::{FleetObject, Key, Kind, Link, MemberCluster, Placement, RolloutPolicy, Run, Safeguard};
 use crate::hub::cache::Cache;
 use crate::hub::live::{self, MAX_PLACEMENTS, Wanted};
 use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::hub::{self, Hub};
+use crate::model::{Index, PlacementModel, request_names};
 use crate::rules::{Change, Subject};
 
 /// For a policy or a member cluster, which may bear on every placement of the hub.

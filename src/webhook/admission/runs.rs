@@ -1,18 +1,16 @@
 //! What only the API server can decide about a run: the claim, and the right to supersede.
 
-use super::Admission;
-use crate::api::{Kind, Run};
-use crate::rules::{Subject, Verdict};
-
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
+use super::Admission;
 use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
+use crate::api::{Kind, Run};
 use crate::hub::access;
 use crate::hub::claims::Claim;
-use crate::rollout::succession;
+use crate::model::succession;
 use crate::rules::claim::Attempt;
-use crate::rules::{self, Change, Finding, Level, Rule, links};
+use crate::rules::{self, Change, Finding, Level, Rule, Subject, Verdict, links};
 use crate::webhook::review::Request;
 
 const NO_ANSWER: &str = "the API server did not answer in time";

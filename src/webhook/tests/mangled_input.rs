@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::api::quantity::Quantity;
 use crate::api::{Catalog, Kind, LabelSelector, PLACEMENT_GROUP, Requirement, WaitTime};
-use crate::fleet::PlacementModel;
-use crate::rollout::snapshot::ApiList;
+use crate::model::PlacementModel;
+use crate::release::snapshot::ApiList;
 use crate::rules::mutate::{self, Part};
 use crate::rules::{self, Context, Settings};
 use crate::webhook::decode;

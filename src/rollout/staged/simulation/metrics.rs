@@ -8,12 +8,13 @@ use super::checks::snapshot_of;
 use super::setup::{add_past_release, object};
 use super::*;
 use crate::api::{AVAILABLE, Kind, ROLLOUT_STARTED, Verdict};
-use crate::fleet::PartialModel;
-use crate::rollout::auto_rollback;
+use crate::model::PartialModel;
 use crate::rollout::checks::gate::OpenGate;
-use crate::rollout::checks::step::{self as judging, open_gates};
+use crate::rollout::checks::step as judging;
+use crate::rollout::checks::step::open_gates;
 use crate::rollout::checks::verdict::{Assessment, Samples, Series, Window, assess};
 use crate::rollout::mode::Loops;
+use crate::rollout::requests::auto_rollback;
 
 const PASS_AFTER: SignedDuration = SignedDuration::from_secs(40);
 const INTERVAL: SignedDuration = SignedDuration::from_secs(10);

@@ -23,8 +23,8 @@ use crate::api::{
     APPROVED, Approval, Binding, BindingState, ClusterStatus, HasMeta, Meta, RunState, Side, Stage, Stamp,
     Truth, keys,
 };
-use crate::fleet::Named;
-use crate::rollout::release::Release;
+use crate::model::Named;
+use crate::release::overrides::Release;
 use checks::Ledger;
 
 const HISTORIES: u64 = 1000;

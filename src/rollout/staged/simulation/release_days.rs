@@ -6,7 +6,7 @@ use super::checks::snapshot_of;
 use super::setup::object;
 use super::*;
 use crate::api::{AVAILABLE, ROLLOUT_STARTED, Waiver};
-use crate::rollout::rejection;
+use crate::model::rejection;
 
 #[derive(Default)]
 pub struct Days {

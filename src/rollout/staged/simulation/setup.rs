@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::api::{INITIALIZED, Key, MemberCluster, ResourceSnapshot, STARTED, SUCCEEDED};
-use crate::rollout::plan;
+use crate::model::plan;
 
 pub fn object<T: DeserializeOwned>(name: &str, labels: Value, mut rest: Value) -> T {
     rest["metadata"] = json!({"name": name, "uid": name, "generation": 1, "labels": labels, "creationTimestamp": Timestamp::UNIX_EPOCH});

@@ -3,10 +3,10 @@
 use super::*;
 use crate::api::keys::{FOLLOWS_UIDS, RUN_FINALIZER, RUN_UID};
 use crate::api::{Approval, BLOCKED, BindingState, Meta, Writer};
-use crate::rollout::release::Release;
+use crate::model::succession;
+use crate::release::overrides::Release;
 use crate::rollout::rolling::{self, FirstSeen};
 use crate::rollout::staged::{self, Clock, Need, Observations, Write};
-use crate::rollout::succession;
 
 impl Hub {
     pub fn run_loops(&mut self) {

@@ -21,7 +21,7 @@ use crate::api::keys::RESTORES;
 use crate::api::{
     Binding, HasMeta, Key, MemberCluster, Placement, RolloutPolicy, Run, Strategy, parse_index,
 };
-use crate::fleet::PlacementModel;
+use crate::model::PlacementModel;
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rules::{Context, Settings, Subject, judge};
 

@@ -1,0 +1,203 @@
+//! Queues the notices that are owed, and works through each sink's queue.
+//!
+//! Queuing never waits, so no sink can delay a rollout. A notice is sent first and recorded second, so a crash
+//! can only repeat it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::leader::{Controller, Leader, instant_of};
+use super::metrics::Share;
+use crate::api::keys::NOTIFIED;
+use crate::api::{Key, Kind, NoticeKind, Run};
+use crate::content::ContentCache;
+use crate::hub::content::{self, Reader};
+use crate::model::{PartialModel, PlacementModel};
+use crate::outside::Fault;
+use crate::rollout::events::notices::{self, MAX_AGE, RunEvent};
+use crate::view::notice::Notice;
+use crate::view::{self, ViewContext};
+
+const QUEUE_LENGTH: usize = 1000;
+
+#[derive(Default)]
+pub struct Notifier {
+    /// By sink.
+    queues: HashMap<String, mpsc::Sender<QueuedNotice>>,
+    senders: JoinSet<()>,
+    /// The marks of what this leader has queued, with the times of the events.
+    queued: HashMap<String, Timestamp>,
+    /// The placements with a notice that found its queue full. It is still owed, so nothing is lost.
+    pub turned_away: HashSet<Key>,
+}
+
+impl Notifier {
+    pub fn observe(&mut self, leader: &Arc<Leader>, model: &PlacementModel) {
+        if model.applicable_policies().all(|(_, policy)| policy.notify.is_empty()) {
+            return;
+        }
+        let now = Timestamp::now();
+        for run in model.runs.iter() {
+            for (sink, event) in notices::owed(run, model, now) {
+                let mark = event.mark(sink);
+                let time = event.time;
+                if self.queued.contains_key(&mark) {
+                    continue;
+                }
+                let run = Run { metadata: run.metadata.clone(), spec: run.spec.clone(), ..Run::default() };
+                let queued =
+                    QueuedNotice { event, run, _waiting: leader.controller.metrics.queued_notice(sink) };
+                if self.queue(leader, sink).try_send(queued).is_ok() {
+                    self.queued.retain(|_, time| now.duration_since(*time) < MAX_AGE);
+                    self.queued.insert(mark, time);
+                } else {
+                    self.turned_away.insert(model.key.clone());
+                }
+            }
+        }
+    }
+
+    fn queue(&mut self, leader: &Arc<Leader>, sink: &str) -> &mpsc::Sender<QueuedNotice> {
+        // A queue is closed only if its sender has panicked.
+        self.queues.retain(|_, queue| !queue.is_closed());
+        self.queues.entry(sink.into()).or_insert_with(|| {
+            let (queue, receiver) = mpsc::channel(QUEUE_LENGTH);
+            self.senders.spawn(Arc::clone(leader).deliver_all(sink.into(), receiver));
+            queue
+        })
+    }
+}
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const MAX_BACKOFF: Duration = Duration::from_secs(15);
+/// An automatic rollback may follow a failure at once, and then a person needs other commands.
+const SETTLING: Duration = Duration::from_secs(2);
+/// After this a notice goes out without what changes.
+const CONTENT_PATIENCE: Duration = Duration::from_secs(5);
+const RECORD_TRIES: u32 = 10;
+const RECORD_PAUSE: Duration = Duration::from_millis(20);
+
+pub struct QueuedNotice {
+    pub event: RunEvent,
+    /// Without its status, for if it is deleted before its turn.
+    pub run: Run,
+    pub _waiting: Share,
+}
+
+impl Leader {
+    pub(super) async fn deliver_all(
+        self: Arc<Self>,
+        sink: String,
+        mut receiver: mpsc::Receiver<QueuedNotice>,
+    ) {
+        while let Some(queued) = receiver.recv().await {
+            let outcome = self.deliver(&sink, &queued).await;
+            self.controller.metrics.count_notice(&sink, outcome.err().unwrap_or("sent"));
+            if let Err(outcome) = outcome {
+                tracing::warn!(sink, run = %queued.run.metadata.key(), outcome, "gave up on a notice");
+            }
+            // What was given up is recorded too, or adding a sink to the file would replay it.
+            let pace = self.controller.endpoints.pace(&sink).unwrap_or_default();
+            tokio::join!(self.record(&queued.run, queued.event.mark(&sink)), sleep(pace));
+        }
+    }
+
+    /// The error is the outcome as the metric has it.
+    async fn deliver(&self, sink: &str, queued: &QueuedNotice) -> Result<(), &'static str> {
+        let endpoints = &self.controller.endpoints;
+        endpoints.pace(sink).ok_or("no-sink")?;
+        if matches!(queued.event.kind, NoticeKind::Held | NoticeKind::Failed) {
+            sleep_until(
+                instant_of(queued.event.time.checked_add(SETTLING).unwrap_or_default())
+                    .min(Instant::now() + SETTLING),
+            )
+            .await;
+        }
+        let mut notice = self.compose(queued).await;
+        let mut backoff = FIRST_BACKOFF;
+        while Timestamp::now().duration_since(queued.event.time) < MAX_AGE {
+            let pause = match endpoints.send(sink, &notice).await {
+                Ok(()) => return Ok(()),
+                Err(Fault::Missing) => return Err("no-sink"),
+                Err(fault) if fault.is_of_request() => return Err("refused"),
+                Err(Fault::Status { retry_after: Some(asked), .. }) => {
+                    asked.clamp(backoff, MAX_AGE.unsigned_abs())
+                }
+                Err(_) => backoff,
+            };
+            sleep(pause).await;
+            backoff = (backoff * 2).min(MAX_BACKOFF);
+            // The commands that it offers may have gone out of date.
+            notice = Notice { changes: notice.changes, ..self.outline(queued, &self.model_of(&queued.run)) };
+        }
+        Err("expired")
+    }
+
+    fn model_of(&self, run: &Run) -> PartialModel {
+        let model = self.controller.cache.model(&run.metadata.key().sibling(&run.spec.placement_name));
+        PartialModel::new(model, Kind::ALL.into())
+    }
+
+    fn outline(&self, queued: &QueuedNotice, partial: &PartialModel) -> Notice {
+        let view_context = ViewContext {
+            now: Timestamp::now(),
+            settings: &self.controller.settings,
+            content: &ContentCache::default(),
+        };
+        match stored(&queued.run, partial.seen()) {
+            Some(run) => Notice::new(&queued.event, run, partial, view_context),
+            None => {
+                Notice { next: Vec::new(), ..Notice::new(&queued.event, &queued.run, partial, view_context) }
+            }
+        }
+    }
+
+    async fn compose(&self, queued: &QueuedNotice) -> Notice {
+        let partial = self.model_of(&queued.run);
+        let is_over = matches!(queued.event.kind, NoticeKind::Succeeded | NoticeKind::RolledBack);
+        let changes = match stored(&queued.run, partial.seen()).filter(|run| run.is_initialized() && !is_over)
+        {
+            Some(run) => timeout(CONTENT_PATIENCE, self.changes(run, partial.seen())).await.ok(),
+            None => None,
+        };
+        Notice { changes, ..self.outline(queued, &self.model_of(&queued.run)) }
+    }
+
+    async fn changes(&self, run: &Run, model: &PlacementModel) -> String {
+        let Controller { hub, discovery, settings, .. } = &*self.controller;
+        let reader = Reader { hub, discovery, filter: None };
+        let mut content = ContentCache::default();
+        loop {
+            let summary = view::impact_of(Some(run), model, &content, settings.envelopes).summary;
+            if !content::fetch_pending(&mut content, |need| reader.fetch(need)).await {
+                return summary;
+            }
+        }
+    }
+
+    async fn record(&self, run: &Run, mark: String) {
+        for tried in 1..=RECORD_TRIES {
+            let partial = self.model_of(run);
+            let Some(stored) = stored(run, partial.seen()) else { return };
+            let marks = notices::record(stored, partial.seen(), &mark);
+            match self.patch_run(stored, json!({"metadata": {"annotations": {NOTIFIED: marks}}})).await {
+                Ok(()) => return,
+                Err(error) if tried == RECORD_TRIES => {
+                    tracing::warn!(run = %run.metadata.key(), %error, "the next leader will repeat a notice");
+                }
+                Err(_) => sleep(RECORD_PAUSE * tried).await,
+            }
+        }
+    }
+}
+
+fn stored<'a>(run: &Run, model: &'a PlacementModel) -> Option<&'a Run> {
+    model.runs.get(&run.metadata.name).filter(|stored| stored.metadata.uid == run.metadata.uid)
+}

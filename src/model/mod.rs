@@ -1,0 +1,20 @@
+//! What is known of one placement: its runs, bindings, snapshots and clusters. Plain data.
+
+pub mod deployed;
+pub mod history;
+mod index;
+mod named;
+mod objects;
+mod partial;
+pub mod plan;
+pub mod policy;
+pub mod proposal;
+pub mod rejection;
+pub mod restore;
+pub mod run;
+pub mod succession;
+
+pub use index::{Index, Indexed};
+pub use named::Named;
+pub use objects::{PlacementModel, request_names};
+pub use partial::{Coverage, PartialIndex, PartialModel, Unread};

@@ -1,0 +1,121 @@
+//! Whether a placement is frozen, and until when.
+
+use std::fmt;
+use std::ops::Range;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::api::{RESTORES_RELEASE, Run, Safeguard, time_zone};
+use crate::model::PlacementModel;
+use crate::text::quoted;
+
+/// Windows that touch are followed this far. Weekly ones can cover all time.
+const MAX_WINDOWS_IN_A_ROW: usize = 100;
+
+pub struct Frozen<'a> {
+    pub policy: &'a str,
+    pub window: &'a str,
+    zone: TimeZone,
+    /// When this window and all that touch it are over; `None` if that is not in sight.
+    pub until: Option<Timestamp>,
+    /// When to look again.
+    pub review_at: Timestamp,
+}
+
+impl Frozen<'_> {
+    /// The rest of a sentence about the policy.
+    pub fn effect(&self) -> String {
+        let end = self.until.map_or("with no end in sight".into(), |until| {
+            format!(
+                "until {} ({until:.0})",
+                until.to_zoned(self.zone.clone()).strftime("%a %Y-%m-%d %H:%M %Q")
+            )
+        });
+        format!("freezes rollouts ({}) {end}", quoted(self.window))
+    }
+}
+
+impl fmt::Display for Frozen<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "policy {} {}", quoted(self.policy), self.effect())
+    }
+}
+
+struct Span<'a> {
+    policy: &'a str,
+    window: &'a str,
+    zone: TimeZone,
+    time: Range<Timestamp>,
+}
+
+/// The windows near `now`, except those that `run` is exempt from.
+fn spans<'a>(model: &'a PlacementModel, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a>> {
+    let exempt = run.map(|run| run.exemptions_from(Safeguard::Freeze)).unwrap_or_default();
+    let is_restore = run.is_some_and(|run| run.status.conditions.is_true(RESTORES_RELEASE));
+    let mut spans = Vec::new();
+    for (policy, spec) in model.applicable_policies() {
+        if exempt.iter().any(|exemption| exemption.policy == policy) || (is_restore && spec.skips_gates()) {
+            continue;
+        }
+        let Some(freeze) = &spec.freeze else { continue };
+        let Ok(zone) = time_zone(&freeze.time_zone) else { continue };
+        for window in &freeze.windows {
+            let times = window.spans(&zone, now).into_iter().flatten();
+            spans.extend(times.map(|time| Span { policy, window: &window.name, zone: zone.clone(), time }));
+        }
+    }
+    spans
+}
+
+pub fn frozen<'a>(model: &'a PlacementModel, run: Option<&Run>, now: Timestamp) -> Option<Frozen<'a>> {
+    let longest_at = |time| {
+        let current = spans(model, run, time).into_iter().filter(|span| span.time.contains(&time));
+        current.max_by_key(|span| span.time.end)
+    };
+    let Span { policy, window, zone, time } = longest_at(now)?;
+    let ends = std::iter::successors(Some(time.end), |&end| Some(longest_at(end)?.time.end));
+    let (count, last) = ends.take(MAX_WINDOWS_IN_A_ROW + 1).enumerate().last()?;
+    let until = (count < MAX_WINDOWS_IN_A_ROW).then_some(last);
+    Some(Frozen { policy, window, zone, until, review_at: time.end })
+}
+
+pub fn next_start(model: &PlacementModel, run: Option<&Run>, now: Timestamp) -> Option<Timestamp> {
+    spans(model, run, now).iter().map(|span| span.time.start).filter(|&start| start > now).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn says(windows: &[(&str, &str, &str)], now: &str) -> Option<String> {
+        let policies = windows.iter().enumerate().map(|(at, (zone, from, until))| {
+            let window = json!({"name": format!("w{at}"), "from": from, "until": until});
+            let spec = json!({"placements": [{}], "freeze": {"timeZone": zone, "windows": [window]}});
+            serde_json::from_value(json!({"metadata": {"name": format!("p{at}")}, "spec": spec})).unwrap()
+        });
+        frozen(
+            &PlacementModel { rollout_policies: policies.collect(), ..PlacementModel::default() },
+            None,
+            now.parse().unwrap(),
+        )
+        .map(|frozen| frozen.to_string())
+    }
+
+    #[test]
+    fn a_freeze_ends_when_every_window_that_touches_it_has() {
+        let windows =
+            [("Europe/Berlin", "2026-12-24 00:00", "2026-12-26 00:00"), ("UTC", "Fri 16:00", "Mon 08:00")];
+        assert_eq!(says(&windows, "2026-12-23T22:59:59Z"), None);
+        assert_eq!(
+            says(&windows, "2026-12-23T23:00:00Z").unwrap(),
+            "policy \"p0\" freezes rollouts (\"w0\") until Mon 2026-12-28 09:00 Europe/Berlin \
+             (2026-12-28T08:00:00Z)"
+        );
+        assert_eq!(says(&windows, "2026-12-28T08:00:00Z"), None);
+        let always = [("UTC", "Mon 00:00", "Fri 00:00"), ("UTC", "Fri 00:00", "Mon 00:00")];
+        assert!(says(&always, "2026-12-23T00:00:00Z").unwrap().ends_with("with no end in sight"));
+    }
+}

@@ -1,0 +1,7 @@
+//! What a run or a rolling update brings to its clusters: a resource snapshot, and the overrides that go with it.
+
+pub mod content;
+pub mod freshness;
+pub mod impact;
+pub mod overrides;
+pub mod snapshot;

@@ -1,0 +1,170 @@
+//! What a run or a rolling update brings to its clusters: a resource snapshot, and the overrides that go with
+//! it.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::api::{Key, Labels, NamespacedName, Override, OverrideRule, Overrides};
+use crate::content::{Objects, StoredOverrides};
+use crate::model::plan::obstacle::{Cause, Obstacle};
+use crate::text::{listed_names, quoted};
+
+/// An override that the hub agent never snapshots, or spells otherwise, holds a release up no longer than
+/// this.
+const SNAPSHOT_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+
+pub struct Release {
+    pub index: u64,
+    /// The snapshots that are for the placement and its content, in the order that they are applied.
+    pub overrides: Vec<Override>,
+}
+
+/// The override snapshots of a release with these objects.
+/// Fails, for a cause that will pass, while the hub agent has yet to snapshot an override that concerns it.
+///
+/// An override of an envelope counts, and so does one of an object inside: each KubeFleet version applies
+/// one of the two, and passes over the other.
+pub fn resolve(
+    stored: &StoredOverrides,
+    placement: &Key,
+    objects: &Objects,
+    now: Timestamp,
+) -> Result<Vec<Override>, Obstacle> {
+    let selectable = objects.selectable();
+    let concerns = |it: &Override| it.is_for(placement) && selectable.iter().any(|object| it.reaches(object));
+    let newest = stored.newest_snapshots();
+
+    let mut pending = Vec::new();
+    for live in stored.live.iter().filter(|live| !live.metadata.is_deleting()) {
+        let snapshot = newest.get(&live.metadata.key()).copied();
+        if (concerns(live) || snapshot.is_some_and(concerns)) && awaits_snapshot(live, snapshot, now) {
+            pending.push(&live.metadata.name);
+        }
+    }
+    if !pending.is_empty() {
+        let message = format!("the hub agent has yet to snapshot override {}", listed_names(pending));
+        return Err(Cause::HubUnavailable.because(message));
+    }
+
+    let latest = newest.into_values().filter(|it| it.metadata.is_latest_snapshot() && concerns(it));
+    let mut overrides: Vec<_> = latest.cloned().collect();
+    overrides.sort_by_cached_key(|snapshot| snapshot.metadata.key());
+    for snapshot in &overrides {
+        if let Some(fault) = snapshot.rules().iter().flat_map(OverrideRule::selector_faults).next() {
+            let name = quoted(&snapshot.metadata.name);
+            return Err(Cause::Selection.because(format!("in override snapshot {name}, {fault}")));
+        }
+    }
+    Ok(overrides)
+}
+
+impl Release {
+    /// The overrides for a cluster with these labels.
+    pub fn overrides_for(&self, labels: &Labels) -> Overrides {
+        let mut overrides = Overrides::default();
+        for snapshot in self.overrides.iter().filter(|it| it.rules().iter().any(|rule| rule.matches(labels)))
+        {
+            let Key { namespace, name } = snapshot.metadata.key();
+            match namespace {
+                Some(namespace) => overrides.namespaced.push(NamespacedName { namespace, name }),
+                None => overrides.cluster.push(name),
+            }
+        }
+        overrides
+    }
+}
+
+/// The hub agent takes the `latest` label off the old snapshot before it makes the new one. A release
+/// resolved in between would lack the override, so that gap is waited out however long it lasts.
+fn awaits_snapshot(live: &Override, newest: Option<&Override>, now: Timestamp) -> bool {
+    match newest {
+        Some(snapshot) if !snapshot.metadata.is_latest_snapshot() => true,
+        Some(snapshot) if snapshot.spec == live.spec => false,
+        _ => {
+            live.metadata.last_write().is_some_and(|changed| now.duration_since(changed) < SNAPSHOT_PATIENCE)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::Manifest;
+    use crate::api::keys::{OVERRIDE_INDEX, PARENT_OVERRIDE};
+
+    const LATER: SignedDuration = SNAPSHOT_PATIENCE;
+    const AT_ONCE: SignedDuration = SignedDuration::ZERO;
+
+    fn spec(placement: &str, object: &str, version: &str) -> Value {
+        let selector = json!({"group": "", "version": "v1", "kind": "ClusterRole", "name": object});
+        let rule = json!({"jsonPatchOverrides": [{"op": "add", "path": "/version", "value": version}]});
+        json!({"placement": {"name": placement}, "clusterResourceSelectors": [selector], "policy": {"overrideRules": [rule]}})
+    }
+
+    /// Resolves a release of placement `web`, whose content is the object `app`, beside one override.
+    fn resolve(
+        live: Option<Value>,
+        snapshots: &[(Value, bool)],
+        age: SignedDuration,
+    ) -> Result<Vec<String>, Cause> {
+        let live = live.map(|spec| {
+            let metadata = json!({"name": "o", "creationTimestamp": Timestamp::UNIX_EPOCH});
+            serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+        });
+        let snapshots = (9..).zip(snapshots).map(|(index, (spec, is_latest))| {
+            let labels = json!({
+                PARENT_OVERRIDE: "o",
+                OVERRIDE_INDEX: index.to_string(),
+                crate::api::keys::IS_LATEST_SNAPSHOT: is_latest.to_string(),
+            });
+            let metadata = json!({"name": format!("o-{index}"), "labels": labels});
+            serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+        });
+        let stored =
+            StoredOverrides { live: live.into_iter().collect::<Vec<_>>(), snapshots: snapshots.collect() };
+        let content =
+            [Manifest(json!({"apiVersion": "v1", "kind": "ClusterRole", "metadata": {"name": "app"}}))];
+        let release = super::resolve(
+            &stored,
+            &Key::parse("web"),
+            &content.into_iter().collect::<Objects>(),
+            Timestamp::UNIX_EPOCH + age,
+        );
+        let overrides = release.map_err(|obstacle| obstacle.cause)?;
+        Ok(overrides.into_iter().map(|snapshot| snapshot.metadata.name).collect())
+    }
+
+    #[test]
+    fn a_release_waits_a_while_for_the_snapshot_of_a_changed_override() {
+        let old = spec("web", "app", "1");
+        let new = spec("web", "app", "2");
+        let stale = [(old.clone(), true)];
+        assert_eq!(resolve(Some(old.clone()), &stale, AT_ONCE), Ok(vec!["o-9".into()]));
+        assert_eq!(resolve(Some(new.clone()), &stale, AT_ONCE), Err(Cause::HubUnavailable));
+        assert_eq!(resolve(Some(new.clone()), &[], AT_ONCE), Err(Cause::HubUnavailable));
+        assert_eq!(resolve(Some(new.clone()), &stale, LATER), Ok(vec!["o-9".into()]));
+        assert_eq!(
+            resolve(Some(new.clone()), &[(old, false), (new, true)], AT_ONCE),
+            Ok(vec!["o-10".into()])
+        );
+    }
+
+    #[test]
+    fn the_gap_between_two_snapshots_is_waited_out_unless_the_override_is_gone() {
+        let gap = [(spec("web", "app", "1"), false)];
+        assert_eq!(resolve(Some(spec("web", "app", "2")), &gap, LATER * 100), Err(Cause::HubUnavailable));
+        assert_eq!(resolve(None, &gap, AT_ONCE), Ok(Vec::new()));
+    }
+
+    #[test]
+    fn only_an_override_that_concerns_the_release_before_or_after_its_change_is_waited_for() {
+        for (placement, object) in [("other", "app"), ("web", "other")] {
+            let unrelated = |version| spec(placement, object, version);
+            assert_eq!(resolve(Some(unrelated("2")), &[], AT_ONCE), Ok(Vec::new()));
+            assert_eq!(resolve(Some(unrelated("2")), &[(unrelated("1"), false)], AT_ONCE), Ok(Vec::new()));
+            let was_ours = [(spec("web", "app", "1"), true)];
+            assert_eq!(resolve(Some(unrelated("2")), &was_ours, AT_ONCE), Err(Cause::HubUnavailable));
+        }
+    }
+}

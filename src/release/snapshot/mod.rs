@@ -1,0 +1,14 @@
+//! Resource snapshots. KubeFleet makes none for an `External` placement, so our loops have to.
+//!
+//! The same objects must give the same content and hash as they do under KubeFleet's run controller.
+
+mod content;
+mod filter;
+pub mod retry;
+mod selection;
+pub mod store;
+
+pub use content::Content;
+pub use filter::{ApiList, Filter};
+pub use selection::{Query, Selection, may_select, picks};
+pub use store::{SnapshotWrite, record};

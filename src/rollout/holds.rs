@@ -1,0 +1,48 @@
+//! KubeFleet's controller knows no policy, so the leader stops its runs for one, and starts them again.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::gates::policy_wait;
+use crate::api::{Hold, Run};
+use crate::model::PlacementModel;
+use crate::model::policy::freeze;
+
+/// A run is stopped this long before a window, so that its controller has heard of it in time.
+const LEAD: SignedDuration = SignedDuration::from_secs(2);
+
+pub enum HoldDecision {
+    /// With the merge patch that stops and holds the run.
+    Hold(Value),
+    Lift,
+    LookAgain(Option<Timestamp>),
+}
+
+/// Our own loop waits by itself, so with it only a hold from before is left to lift.
+pub fn concerns(run: &Run, model: &PlacementModel, has_own_loop: bool) -> bool {
+    let restrains = || {
+        model.applicable_policies().any(|(_, policy)| policy.freeze.is_some() || policy.requires_approval())
+    };
+    run.is_held_by_policy() || (!has_own_loop && run.is_active() && restrains())
+}
+
+pub fn decide(run: &Run, model: &PlacementModel, now: Timestamp) -> HoldDecision {
+    let soon = now.checked_add(LEAD).unwrap_or(now);
+    let wait_at = |time| policy_wait(run, model, time, run.status.current_stage()..);
+    if let Some(wait) = wait_at(now).or_else(|| wait_at(soon)) {
+        let (policy, effect) = wait.cause();
+        let hold = Hold::Policy { policy, effect: &effect };
+        if run.is_active() || run.hold() != Some(hold) {
+            return HoldDecision::Hold(run.stop_patch(hold));
+        }
+        HoldDecision::LookAgain(wait.review_at())
+    } else if run.is_active() {
+        let next_freeze = freeze::next_start(model, Some(run), soon);
+        HoldDecision::LookAgain(next_freeze.and_then(|start| start.checked_sub(LEAD).ok()))
+    } else if model.active_runs().next().is_some() {
+        // An exempt run was started during the freeze, and this one has to wait for it.
+        HoldDecision::LookAgain(None)
+    } else {
+        HoldDecision::Lift
+    }
+}

@@ -1,0 +1,111 @@
+//! Rolling a run back unattended, through the request that `fleetgate rollback` makes.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{NewRun, Reasons, RunOptions};
+use crate::api::keys::{NOT_ROLLED_BACK, RUN_UID, SUPERSEDED_BY};
+use crate::api::{Consequence, Hold, Override, Run, SUCCEEDED};
+use crate::model::plan::stage_plan::StagePlan;
+use crate::model::{PartialModel, PlacementModel, history, policy, proposal};
+use crate::rollout::checks::gate::{has_checks, last_judgement};
+use crate::rollout::gates::waiver;
+use crate::rollout::mode::Loops;
+use crate::text::{counted_names, one_line, quoted};
+
+/// After this long, people may have begun to deal with the failure in their own way.
+const MAX_AGE: SignedDuration = SignedDuration::from_mins(20);
+
+/// A recent failure that a policy wants rolled back, and that has had no answer yet.
+pub struct Failure<'a> {
+    pub run: &'a Run,
+    /// In words, for the note on the rollback.
+    cause: String,
+    /// Why the failure itself is no reason to roll back.
+    doubt: Option<&'static str>,
+}
+
+pub fn due(model: &PlacementModel, now: Timestamp) -> Option<Failure<'_>> {
+    let is_unanswered = |run: &Run| {
+        [NOT_ROLLED_BACK, SUPERSEDED_BY].iter().all(|key| run.metadata.annotation(key).is_none())
+            && !run.metadata.is_deleting()
+            && model.runs.get(&proposal::undoing(run, model)).is_none()
+    };
+    let covers_failed_runs = policy::rolls_back_failed_runs(model);
+    if !covers_failed_runs && !has_checks(model) {
+        return None;
+    }
+    let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
+    let mut failures = model.runs.iter().filter_map(|run| match (run.failure(), run.hold()) {
+        (Some(cause), _) if covers_failed_runs && run.has_moved() => {
+            let end =
+                run.status.conditions.get(SUCCEEDED).filter(|end| is_recent(end.last_transition_time()))?;
+            let doubt = "it did not fail for its clusters, so the release may be sound";
+            Some(Failure {
+                run,
+                cause: end.message.to_string(),
+                doubt: (!cause.blames_the_release()).then_some(doubt),
+            })
+        }
+        (None, Some(hold @ Hold::FailedCheck(_))) if !run.is_active() => {
+            let judgement =
+                last_judgement(run, model).filter(|it| now < it.expiry() && is_recent(it.since))?;
+            let doubt = match judgement.consequence {
+                Consequence::Nothing | Consequence::Hold => return None,
+                Consequence::HoldAsOthersAreBad => Some("clusters that it has not reached are as bad"),
+                Consequence::RollBack => None,
+            };
+            Some(Failure { run, cause: hold.to_string(), doubt })
+        }
+        _ => None,
+    });
+    failures.find(|failure| is_unanswered(failure.run))
+}
+
+impl<'a> Failure<'a> {
+    /// The run to create, or why there is none.
+    pub fn rollback(&self, partial: &'a PartialModel, loops: Loops) -> Result<NewRun<'a>, String> {
+        let run = self.run;
+        let model = partial.seen();
+        let is_in_the_way = |other: &&Run| {
+            let is_later = other.metadata.creation_timestamp > run.metadata.creation_timestamp;
+            other.metadata.uid != run.metadata.uid && (other.is_active_or_policy_held() || is_later)
+        };
+        if !loops.staged {
+            return Err("KubeFleet's controller drives the runs, and this needs --loops staged".into());
+        } else if run.claims_rollback() || history::is_rollback(run, model) {
+            return Err("it is a rollback itself".into());
+        } else if let Some(doubt) = self.doubt {
+            return Err(doubt.into());
+        } else if let Some(other) = model.runs.iter().find(is_in_the_way) {
+            return Err(format!("run {} is on the same placement", quoted(&other.metadata.name)));
+        }
+        let note = one_line(&format!("automatic rollback of run {}: {}", run.metadata.name, self.cause), 800);
+        let options = RunOptions {
+            name: Some(proposal::undoing(run, model)),
+            reasons: Reasons { note: Some(note), ..Reasons::default() },
+            ..RunOptions::default()
+        };
+        let rollback = NewRun::rollback(partial, options, false).ok().filter(|it| it.origin.is_some());
+        rollback.map(|it| it.run).ok_or("no stored run has released something to go back to".into())
+    }
+
+    /// Why `rollback`, with these overrides, would do more than undo the failed run.
+    pub fn excess(&self, rollback: &Run, overrides: &[Override], model: &PlacementModel) -> Option<String> {
+        let Some(plan) = StagePlan::of(rollback, model) else {
+            return Some("the stages of a rollback cannot be planned".into());
+        };
+        let bindings = model.selected_bindings();
+        let was_changed = |cluster: &str| {
+            bindings
+                .get(cluster)
+                .is_some_and(|it| it.metadata.annotation(RUN_UID) == Some(&self.run.metadata.uid))
+        };
+        let changed =
+            waiver::clusters_to_change(rollback, &plan, &overrides.iter().collect::<Vec<_>>(), model);
+        let others: Vec<_> =
+            changed.into_iter().map(|(_, cluster)| cluster).filter(|it| !was_changed(it)).collect();
+        (!others.is_empty()).then(|| {
+            format!("that would also change {}, which the run did not", counted_names(&others, "cluster"))
+        })
+    }
+}
