@@ -31,7 +31,7 @@ pub fn scheduled_model(
     let is_outdated = revision == Revision::Changed || contradicts_policy(&model);
     // A cluster that the files leave out must not be reported as one that the run empties.
     for binding in bindings.iter().filter(|binding| missing.contains(binding.spec.target_cluster.as_str())) {
-        model.bindings.remove(&binding.metadata.name);
+        model.objects_mut().bindings.remove(&binding.metadata.name);
     }
     if revision == Revision::Same && !bindings.is_empty() {
         return forecast::from_bindings(&model);

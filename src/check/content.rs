@@ -68,7 +68,7 @@ impl<'a> Files<'a> {
                 Answer::Objects(self.selected(&Placement::selecting(key.clone(), selectors.clone()))?)
             }
             Need::Placements(namespace) if knows(namespace) => Answer::Placements(
-                world.model(&Key { namespace: namespace.clone(), name: String::new() }).placements,
+                world.model(&Key { namespace: namespace.clone(), name: String::new() }).placements.clone(),
             ),
             Need::Model(key) if knows(&key.namespace) => Answer::Model(world.model(key)),
             _ => hub?.get(need.clone())?.clone(),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::api::{
     Binding, BindingState, PlacementType, PolicySnapshot, SCHEDULED, SchedulingPolicy, Stamp, Truth, keys,
 };
-use crate::model::PlacementModel;
+use crate::model::{PlacementModel, PlacementObjects};
 
 /// The clusters that the placement's policy could select; all of them if the placement is unknown.
 pub fn eligible(model: &PlacementModel) -> BTreeSet<&str> {
@@ -42,8 +42,13 @@ impl Forecasts {
         if let Some((_, like)) =
             kept.iter().find(|(its, like)| its == policy && like.clusters.is_same(&model.clusters))
         {
-            let PlacementModel { policy_snapshots, bindings, .. } = like.clone();
-            return Some(PlacementModel { policy_snapshots, bindings, ..model.clone() });
+            let policy_snapshots = like.policy_snapshots.clone();
+            let bindings = like.bindings.clone();
+            return Some(PlacementModel::from(PlacementObjects {
+                policy_snapshots,
+                bindings,
+                ..PlacementObjects::clone(&model)
+            }));
         }
         let forecast = scheduled(model, &eligible(model));
         kept.push_front((policy.clone(), forecast.clone()));
@@ -82,5 +87,9 @@ fn scheduled(model: &PlacementModel, selected: &BTreeSet<&str>) -> PlacementMode
         bindings.push(binding);
     }
     let policy_snapshots = [snapshot].into_iter().collect();
-    PlacementModel { policy_snapshots, bindings: bindings.into_iter().collect(), ..model.clone() }
+    PlacementModel::from(PlacementObjects {
+        policy_snapshots,
+        bindings: bindings.into_iter().collect(),
+        ..PlacementObjects::clone(&model)
+    })
 }

@@ -21,12 +21,12 @@ pub fn model_for(
 ) -> PlacementModel {
     // A name that is missing gets no suggestion offline, and looking for one would take quadratic time.
     if model.placement().is_none() {
-        model.placements = Named::default();
+        model.objects_mut().placements = Named::default();
     }
     if model.strategies.get(&run.spec.strategy_name).is_none() {
-        model.strategies = Named::default();
+        model.objects_mut().strategies = Named::default();
     }
-    model.policy_snapshots = Named::default();
+    model.objects_mut().policy_snapshots = Named::default();
     assumptions::scheduled_model(
         model,
         if run.is_initialized() { Revision::Same } else { revision },
@@ -117,8 +117,8 @@ fn is_proven(rule: Rule, subject: &Subject, model: &PlacementModel) -> bool {
         (_, Subject::Run(change)) if change.latest().is_initialized() => false,
         (ApprovalEarly, Subject::Approval(change)) => model.runs.get(&change.latest().spec.run).is_some(),
         (RunPlacementMissing, _) => model.placement().is_some(),
-        (FreezeExemption, _) => model.applicable_policies().any(|(_, policy)| policy.freeze.is_some()),
-        (CheckExemption, _) => model.applicable_policies().any(|(_, policy)| !policy.checks.is_empty()),
+        (FreezeExemption, _) => model.policy().has_freeze(),
+        (CheckExemption, _) => model.policy().has_checks(),
         (RunPlacementType | RunSelection | RunTooLarge | RunLeftoverApproval, _) => true,
         (RunStrategyInvalid | RunStageOverlap | RunClusterUnstaged | RunSortingLabel, _) => true,
         (RunRenderFails | RunOverrideUntried, _) => true,

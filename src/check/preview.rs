@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::{Run, Side, Task};
-use crate::model::plan::stage_plan::{PlannedStage, StagePlan};
-use crate::model::policy::{self, approvals, freeze};
-use crate::model::{PlacementModel, plan};
+use crate::model::PlacementModel;
+use crate::model::plan::{Plan, PlannedStage};
+use crate::model::policy::Policy;
+use crate::model::policy::freeze::Exempt;
 use crate::text::listed;
 
 #[derive(Serialize)]
@@ -71,7 +72,7 @@ pub(super) fn of(run: &Run, model: &PlacementModel, knows_content: bool, now: Ti
     // Whether the snapshot exists is for the rules to say; the stages do not depend on it.
     let mut unpinned = run.clone();
     let index = std::mem::take(&mut unpinned.spec.resource_snapshot_index);
-    let plan = plan::plan(&unpinned, model).ok()?;
+    let plan = Plan::predicted(&unpinned, model).ok()?;
     let kept = model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     let held: HashMap<&str, u64> =
         kept.filter_map(|binding| Some((&*binding.spec.target_cluster, binding.snapshot_index()?))).collect();
@@ -80,9 +81,9 @@ pub(super) fn of(run: &Run, model: &PlacementModel, knows_content: bool, now: Ti
         name: (*name).to_owned(),
         from: held.get(name).copied().map_or(otherwise, Content::Snapshot),
     };
-    let stage_plan = StagePlan::planned(&plan);
-    let stages = stage_plan.updates().map(|(PlannedStage { id, clusters, .. }, stage)| {
-        let approvers = |side| approvals::approvers(&stage_plan, model, (*id, side));
+
+    let stages = plan.updates().map(|(PlannedStage { id, clusters, .. }, stage)| {
+        let approvers = |side| model.policy().approvers(&plan, (*id, side));
         let [approvers_before, approvers_after] =
             Side::BOTH.map(|side| if stage.has_approval(side) { approvers(side) } else { Vec::new() });
         let max_concurrency = stage.concurrency(clusters.len());
@@ -91,8 +92,10 @@ pub(super) fn of(run: &Run, model: &PlacementModel, knows_content: bool, now: Ti
             max_concurrency,
             approvers_before,
             approvers_after,
-            failure_budget: policy::cluster_deadline(model)
-                .map(|_| policy::failure_budget(run, model, clusters.len())),
+            failure_budget: model
+                .policy()
+                .cluster_deadline()
+                .map(|_| model.run(run).failure_budget(clusters.len())),
             before: stage.tasks(Side::Before).to_vec(),
             waves: clusters.chunks(max_concurrency).map(|wave| wave.iter().map(cluster).collect()).collect(),
             after: stage.tasks(Side::After).to_vec(),
@@ -104,27 +107,36 @@ pub(super) fn of(run: &Run, model: &PlacementModel, knows_content: bool, now: Ti
         changes: None,
         snapshot: Some(index).filter(|index| !index.is_empty()),
         stages: stages.collect(),
-        policies: model.applicable_policies().map(|(name, _)| policy_note(name, run, model, now)).collect(),
-        emptied: plan.schedule.unscheduled.difference(&plan.schedule.selected).map(cluster).collect(),
+        policies: model
+            .policy()
+            .each()
+            .map(|(name, _)| policy_note(name, run, model.policy(), now))
+            .collect(),
+        emptied: plan.emptied_clusters().iter().map(cluster).collect(),
     })
 }
 
 /// A setting is listed under the policy whose value wins.
-fn policy_note(name: &str, run: &Run, model: &PlacementModel, now: Timestamp) -> PolicyNote {
-    let rollout_policies = model.rollout_policies.get(name).cloned().into_iter().collect();
-    let alone = PlacementModel { rollout_policies, ..model.clone() };
-    let freeze =
-        freeze::next_start(&alone, Some(run), now).map(|start| format!("its next freeze begins {start:.0}"));
-    let deadline = policy::cluster_deadline(model).filter(|(_, setter)| *setter == name);
-    let tolerates = policy::tolerates_fleet_changes(model) && policy::tolerates_fleet_changes(&alone);
-    let checks =
-        listed(alone.applicable_policies().flat_map(|(_, policy)| &policy.checks).map(|check| &check.name));
-    let terms = [
-        freeze,
-        deadline.map(|(deadline, _)| format!("a cluster has {deadline:#}")),
-        policy::watcher(&alone).map(|_| "finished clusters are watched".into()),
-        (!checks.is_empty()).then(|| format!("its gates are checked by {checks}")),
-        tolerates.then(|| "clusters may come and go".into()),
-    ];
-    PolicyNote { name: name.into(), terms: terms.into_iter().flatten().collect() }
+fn policy_note(name: &str, run: &Run, all: Policy, now: Timestamp) -> PolicyNote {
+    let alone = all.only(name);
+    let mut terms = Vec::new();
+    if let Some(start) = alone.next_freeze(&Exempt::of(run), now) {
+        terms.push(format!("its next freeze begins {start:.0}"));
+    }
+    if let Some((deadline, setter)) = all.cluster_deadline()
+        && setter == name
+    {
+        terms.push(format!("a cluster has {deadline:#}"));
+    }
+    if alone.watcher().is_some() {
+        terms.push("finished clusters are watched".into());
+    }
+    if alone.has_checks() {
+        let checks = alone.each().flat_map(|(_, spec)| &spec.checks).map(|check| &check.name);
+        terms.push(format!("its gates are checked by {}", listed(checks)));
+    }
+    if all.tolerates_fleet_changes() && alone.tolerates_fleet_changes() {
+        terms.push("clusters may come and go".into());
+    }
+    PolicyNote { name: name.into(), terms }
 }

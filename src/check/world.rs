@@ -114,7 +114,7 @@ impl World {
             // A hub would get the runs that follow or supersede this one only after it.
             let is_later = |other: &&Run| succession::may_run_beside(other, change.latest(), false);
             for later in model.runs.clone().iter().filter(is_later) {
-                model.runs.remove(&later.metadata.name);
+                model.objects_mut().runs.remove(&later.metadata.name);
             }
         }
         model

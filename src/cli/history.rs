@@ -13,7 +13,7 @@ use super::target::{self, Target};
 use super::terminal::{self, Format, Screen, Tone};
 use crate::api::{ClusterStatus, Kind, Run};
 use crate::hub::summaries::{self, Area, FEW_RUNS};
-use crate::model::{PlacementModel, request_names};
+use crate::model::{PlacementModel, PlacementObjects, request_names};
 use crate::text::{counted, listed, one_line};
 use crate::view::{self, AuditEntry, Release, ViewContext, age};
 
@@ -104,7 +104,14 @@ async fn read_runs(
     unread.extend(requests.is_none().then(|| Kind::Approval.plural(key.scope())));
     let runs = runs.into_iter().collect();
     let approvals = requests.into_iter().flatten().collect();
-    Ok((PlacementModel { runs, approvals, ..target.model.seen().clone() }, listed.len()))
+    Ok((
+        PlacementModel::from(PlacementObjects {
+            runs,
+            approvals,
+            ..PlacementObjects::clone(&target.model.seen())
+        }),
+        listed.len(),
+    ))
 }
 
 fn text(release: &Release, now: Timestamp, screen: Screen) -> String {

@@ -18,7 +18,6 @@ use crate::api::keys::RESTORES;
 use crate::api::{CLUSTERS_FAILED, Kind, Run, Side, TaskType, Waiver};
 use crate::content::{ContentCache, Unavailable};
 use crate::model::plan::progress::progress;
-use crate::model::plan::stage_plan::StagePlan;
 use crate::model::restore::origin;
 use crate::model::{PartialModel, PlacementModel};
 use crate::release::content::{Destination, ReleaseContent};
@@ -189,8 +188,8 @@ fn gates(tasks: &[waiver::Expected]) -> String {
 
 /// Why a policy's `skipGates` does not apply.
 fn not_skipped(run: &Run, model: &PlacementModel) -> String {
-    let cause = match (origin(run, model), StagePlan::of(run, model)) {
-        _ if !model.applicable_policies().any(|(_, policy)| policy.skips_gates()) => None,
+    let cause = match (origin(run, model), model.run(run).plan()) {
+        _ if !model.policy().each().any(|(_, policy)| policy.skips_gates()) => None,
         (Ok(Some(origin)), Some(plan)) => waiver::excess(&plan, origin, model),
         _ => Some("it does not restore a release with its own overrides".into()),
     };

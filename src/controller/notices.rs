@@ -40,7 +40,7 @@ pub struct Notifier {
 
 impl Notifier {
     pub fn observe(&mut self, leader: &Arc<Leader>, model: &PlacementModel) {
-        if model.applicable_policies().all(|(_, policy)| policy.notify.is_empty()) {
+        if !model.policy().notifies() {
             return;
         }
         let now = Timestamp::now();

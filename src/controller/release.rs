@@ -93,10 +93,10 @@ impl Leader {
         let controller = &self.controller;
         let key = placement.metadata.key();
         // Another run may have made a snapshot, and frozen it into its plan, since `fleet` was read.
-        model.resource_snapshots =
+        model.objects_mut().resource_snapshots =
             controller.hub.list_labelled(&key, PARENT_PLACEMENT).await?.into_iter().collect();
         for run in controller.cache.model(&key).planned_runs() {
-            model.runs.insert(run.clone());
+            model.objects_mut().runs.insert(run.clone());
         }
         let (index, writes) = snapshot::record(content, placement, &model);
         let is_new = writes.iter().any(|write| matches!(write, SnapshotWrite::Create { .. }));

@@ -115,7 +115,7 @@ impl Roller {
             self.deleted = lagging.iter().map(|binding| binding.metadata.uid.clone()).collect();
             for mut binding in lagging {
                 binding.metadata.deletion_timestamp = Some(Timestamp::now());
-                model.bindings.insert(binding);
+                model.objects_mut().bindings.insert(binding);
             }
         }
         Ok(model)

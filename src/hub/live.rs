@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::{Hub, Result, summaries};
 use crate::api::keys::{PARENT_PLACEMENT, RESTORES};
 use crate::api::{Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Run, Strategy};
-use crate::model::{Index, PlacementModel, request_names};
+use crate::model::{Index, PlacementModel, PlacementObjects, request_names};
 
 const PARALLEL_READS: usize = 8;
 /// For one read, since their names must fit in a URL.
@@ -54,11 +54,13 @@ pub async fn models(hub: &Hub, wanted: &[Wanted<'_>]) -> Result<Vec<Result<Place
     index.extend(snapshots);
     index.extend(clusters);
     index.extend(policies);
-    let complete = |PlacementModel { key, runs, placements, approvals, .. }| PlacementModel {
-        runs,
-        placements,
-        approvals,
-        ..index.model(&key)
+    let complete = |own: PlacementModel| {
+        PlacementModel::from(PlacementObjects {
+            runs: own.runs.clone(),
+            placements: own.placements.clone(),
+            approvals: own.approvals.clone(),
+            ..PlacementObjects::clone(&index.model(&own.key))
+        })
     };
     Ok(own.into_iter().map(|model| model.map(complete)).collect())
 }
@@ -68,9 +70,11 @@ pub async fn bindings(hub: &Hub, cached: &[PlacementModel]) -> Result<Vec<Placem
     let keys: Vec<_> = cached.iter().map(|model| &model.key).collect();
     let mut index = Index::default();
     index.extend(hub.list_labelled_any::<Binding>(&keys, PARENT_PLACEMENT).await?);
-    let renewed = |model: &PlacementModel| PlacementModel {
-        bindings: index.model(&model.key).bindings,
-        ..model.clone()
+    let renewed = |model: &PlacementModel| {
+        PlacementModel::from(PlacementObjects {
+            bindings: index.model(&model.key).bindings.clone(),
+            ..PlacementObjects::clone(&model)
+        })
     };
     Ok(cached.iter().map(renewed).collect())
 }
@@ -98,12 +102,12 @@ async fn runs(hub: &Hub, Wanted { known, runs }: &Wanted<'_>) -> Result<(Placeme
     let mut requests: BTreeSet<_> = theirs.map(|request| request.metadata.name.clone()).collect();
     let keys: Vec<_> = names.iter().map(|name| known.key.sibling(name)).collect();
     for name in names {
-        model.runs.remove(name);
+        model.objects_mut().runs.remove(name);
     }
     for run in summaries::runs_named(hub, keys).await? {
         if run.spec.placement_name == known.key.name {
             requests.extend(run.status.frozen_strategy.iter().flat_map(|it| request_names(&run, it)));
-            model.runs.insert(run);
+            model.objects_mut().runs.insert(run);
         }
     }
     Ok((model, requests))
@@ -119,8 +123,14 @@ async fn with_placement_and_requests(
     let (placement, requests) =
         tokio::try_join!(hub.get::<Placement>(&model.key), summaries::requests_named(hub, requests))?;
     match placement {
-        Some(placement) => model.placements.insert(placement),
-        None => model.placements.remove(&model.key.name),
+        Some(placement) => model.objects_mut().placements.insert(placement),
+        None => {
+            let name = model.key.name.clone();
+            model.objects_mut().placements.remove(&name)
+        }
     }
-    Ok(PlacementModel { approvals: requests.into_iter().collect(), ..model })
+    Ok(PlacementModel::from(PlacementObjects {
+        approvals: requests.into_iter().collect(),
+        ..PlacementObjects::clone(&model)
+    }))
 }

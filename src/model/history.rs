@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::deployed::Targets;
-use super::{PlacementModel, restore};
+use super::{PlacementModel, PlacementObjects, restore};
 use crate::api::keys::{REJECTED, RESTORES};
 use crate::api::{ClusterStatus, Key, Run, RunState, STARTED, SUCCEEDED, parse_index};
 
@@ -196,7 +196,7 @@ mod tests {
             run.status.conditions.set(stamp.condition(INITIALIZED, Truth::True, "", ""));
             run
         });
-        PlacementModel { runs: runs.collect(), ..PlacementModel::default() }
+        PlacementModel::from(PlacementObjects { runs: runs.collect(), ..PlacementObjects::default() })
     }
 
     fn target(history: &[(u64, Option<Truth>)]) -> Option<u64> {
@@ -224,14 +224,14 @@ mod tests {
         let mut resumed = model.runs.get("r1").unwrap().clone();
         let stamp = Stamp { generation: 2, now: Timestamp::from_second(3).unwrap() };
         resumed.status.conditions.set(stamp.condition(SUCCEEDED, Truth::True, "", ""));
-        model.runs.insert(resumed);
+        model.objects_mut().runs.insert(resumed);
         assert!(is_rollback(model.runs.get("r3").unwrap(), &model));
 
         // A run that was only initialized, as to take a snapshot, has left nothing to undo.
         let mut model = runs(&[(1, good), (2, None), (1, None)]);
         let mut unstarted = model.runs.get("r1").unwrap().clone();
         unstarted.status.stages[0].start_time = None;
-        model.runs.insert(unstarted);
+        model.objects_mut().runs.insert(unstarted);
         assert!(!is_rollback(model.runs.get("r2").unwrap(), &model));
     }
 
@@ -247,7 +247,7 @@ mod tests {
                 cluster.overrides.cluster.push((*overridden).into());
                 run.status.stages[0].clusters.push(cluster);
                 run.metadata.annotations.extend(restores.map(|origin| (RESTORES.into(), origin.into())));
-                model.runs.insert(run);
+                model.objects_mut().runs.insert(run);
             }
             last_good(&model).map(|(run, _)| run.metadata.name.clone())
         };

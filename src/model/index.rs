@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Named, PlacementModel};
+use super::{Named, PlacementModel, PlacementObjects};
 use crate::api::{
     Approval, Binding, FleetObject, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
     RolloutPolicy, Run, Strategy,
@@ -85,7 +85,7 @@ impl Index {
     pub fn model(&self, placement: &Key) -> PlacementModel {
         let namespace = placement.sibling("");
         let hub = Key::default();
-        PlacementModel {
+        PlacementModel::from(PlacementObjects {
             key: placement.clone(),
             runs: self.group(placement),
             bindings: self.group(placement),
@@ -96,6 +96,6 @@ impl Index {
             approvals: self.group(&namespace),
             clusters: self.group(&hub),
             rollout_policies: self.group(&hub),
-        }
+        })
     }
 }

@@ -6,6 +6,7 @@ mod index;
 mod named;
 mod objects;
 mod partial;
+mod placement;
 pub mod plan;
 pub mod policy;
 pub mod proposal;
@@ -16,5 +17,6 @@ pub mod succession;
 
 pub use index::{Index, Indexed};
 pub use named::Named;
-pub use objects::{PlacementModel, request_names};
+pub use objects::{PlacementObjects, request_names};
 pub use partial::{Coverage, PartialIndex, PartialModel, Unread};
+pub use placement::PlacementModel;

@@ -77,7 +77,11 @@ impl<T: HasMeta> Named<T> {
 
     /// In name order.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().flat_map(|set| set.iter()).map(|entry| &*entry.0)
+        self.iter_shared().map(Arc::as_ref)
+    }
+
+    pub fn iter_shared(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.0.iter().flat_map(|set| set.iter()).map(|entry| &entry.0)
     }
 
     /// Whether this is a clone of `other`, and neither has changed since.

@@ -6,13 +6,12 @@ use super::named::Named;
 use crate::api::keys::FOLLOWS_UIDS;
 use crate::api::{
     Approval, Binding, Key, Link, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
-    RolloutPolicySpec, Run, Side, Strategy, StrategySpec,
+    Run, Side, Strategy, StrategySpec,
 };
 
 /// Every kind is complete, so an empty one means that there is none. [`super::PartialModel`] is for less.
-#[derive(Clone, Debug)]
-#[cfg_attr(test, derive(Default))]
-pub struct PlacementModel {
+#[derive(Clone, Debug, Default)]
+pub struct PlacementObjects {
     /// The placement, which need not exist.
     pub key: Key,
     pub runs: Named<Run>,
@@ -22,7 +21,7 @@ pub struct PlacementModel {
     /// These two hold everything of their kind in the placement's scope and namespace.
     pub placements: Named<Placement>,
     pub strategies: Named<Strategy>,
-    /// At least the requests of the [relevant runs](Self::relevant_runs).
+    /// At least the requests of the runs that are going on, and of those linked to them.
     pub approvals: Named<Approval>,
     /// Every member of the hub.
     pub clusters: Named<MemberCluster>,
@@ -30,7 +29,7 @@ pub struct PlacementModel {
     pub rollout_policies: Named<RolloutPolicy>,
 }
 
-impl PlacementModel {
+impl PlacementObjects {
     pub fn placement(&self) -> Option<&Placement> {
         self.placements.get(&self.key.name)
     }
@@ -43,16 +42,6 @@ impl PlacementModel {
     /// Why the cluster is in maintenance, if it is.
     pub fn maintenance(&self, cluster: &str) -> Option<&str> {
         self.member(cluster)?.maintenance()
-    }
-
-    /// The policies that bind this placement, with their names.
-    pub fn applicable_policies(&self) -> impl Iterator<Item = (&str, &RolloutPolicySpec)> {
-        let binding = self.rollout_policies.iter().filter(|policy| policy.spec.binds(&self.key));
-        binding.map(|policy| (policy.metadata.name.as_str(), &policy.spec))
-    }
-
-    pub fn requires_approval(&self) -> bool {
-        self.applicable_policies().any(|(_, policy)| policy.requires_approval())
     }
 
     pub fn active_runs(&self) -> impl Iterator<Item = &Run> {
@@ -179,7 +168,7 @@ mod tests {
             run("old", RunState::Stop, None),
             run("stranger", RunState::Stop, None),
         ];
-        let model = PlacementModel { runs: runs.into_iter().collect(), ..PlacementModel::default() };
+        let model = PlacementObjects { runs: runs.into_iter().collect(), ..PlacementObjects::default() };
         let relevant =
             |names| model.relevant_runs(names).iter().map(|it| &*it.metadata.name).collect::<Vec<_>>();
         assert_eq!(relevant(&[]), ["active", "ahead", "behind"]);

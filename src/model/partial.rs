@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::index::{Index, Indexed};
-use super::objects::PlacementModel;
+use super::placement::PlacementModel;
 use crate::api::{FleetObject, Key, Kind, Placement, Run, Scope};
 
 /// What one list or watch brings.

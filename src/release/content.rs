@@ -7,7 +7,6 @@ use crate::api::{Key, MemberCluster, Override, Overrides, PlacementType, Run, pa
 use crate::content::changes::Changes;
 use crate::content::{ContentCache, Envelopes, Failure, Member, Objects, Overwrite, Renderer, Unavailable};
 use crate::model::plan::progress::RunStages;
-use crate::model::plan::stage_plan::StagePlan;
 use crate::model::{PlacementModel, restore};
 use crate::text::quoted;
 
@@ -43,7 +42,7 @@ impl<'a> Destination<'a> {
                     add(&cluster.cluster_name, &*record.stage_name, Some(&cluster.overrides));
                 }
             }
-        } else if let Some(plan) = StagePlan::of(run, model) {
+        } else if let Some(plan) = model.run(run).plan() {
             for (stage, spec) in plan.updates() {
                 stage.clusters.iter().for_each(|cluster| add(cluster, &spec.name, None));
             }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::gates::policy_wait;
 use crate::api::{Hold, Run};
 use crate::model::PlacementModel;
-use crate::model::policy::freeze;
+use crate::model::policy::freeze::Exempt;
 
 /// A run is stopped this long before a window, so that its controller has heard of it in time.
 const LEAD: SignedDuration = SignedDuration::from_secs(2);
@@ -20,10 +20,9 @@ pub enum HoldDecision {
 
 /// Our own loop waits by itself, so with it only a hold from before is left to lift.
 pub fn concerns(run: &Run, model: &PlacementModel, has_own_loop: bool) -> bool {
-    let restrains = || {
-        model.applicable_policies().any(|(_, policy)| policy.freeze.is_some() || policy.requires_approval())
-    };
-    run.is_held_by_policy() || (!has_own_loop && run.is_active() && restrains())
+    let policy = model.policy();
+    run.is_held_by_policy()
+        || (!has_own_loop && run.is_active() && (policy.has_freeze() || policy.requires_approval()))
 }
 
 pub fn decide(run: &Run, model: &PlacementModel, now: Timestamp) -> HoldDecision {
@@ -37,7 +36,7 @@ pub fn decide(run: &Run, model: &PlacementModel, now: Timestamp) -> HoldDecision
         }
         HoldDecision::LookAgain(wait.review_at())
     } else if run.is_active() {
-        let next_freeze = freeze::next_start(model, Some(run), soon);
+        let next_freeze = model.policy().next_freeze(&Exempt::of(run), soon);
         HoldDecision::LookAgain(next_freeze.and_then(|start| start.checked_sub(LEAD).ok()))
     } else if model.active_runs().next().is_some() {
         // An exempt run was started during the freeze, and this one has to wait for it.

@@ -2,10 +2,10 @@
 
 use super::{Change, Context, Findings, Rule, check_no_dot};
 use crate::api::{Binding, CLUSTER_NAME_PREFIX, MemberCluster, PlacementType, Run};
+use crate::model::PlacementModel;
 use crate::model::plan::drift;
 use crate::model::plan::obstacle::Cause;
 use crate::model::plan::progress::{RunStages, progress, updates_cluster};
-use crate::model::{PlacementModel, policy};
 use crate::text::quoted;
 
 pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut Findings) {
@@ -24,7 +24,7 @@ pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut 
 }
 
 fn is_tolerated(model: &PlacementModel, context: Context) -> bool {
-    context.settings.mode.drives_runs() && policy::tolerates_fleet_changes(model)
+    context.settings.mode.drives_runs() && model.policy().tolerates_fleet_changes()
 }
 
 fn effect_on(
@@ -58,7 +58,7 @@ fn effect_on(
 fn aborts(run: &Run, model: &PlacementModel, member: &MemberCluster) -> bool {
     let Ok(stages) = RunStages::of(run) else { return false };
     let mut model = model.clone();
-    model.clusters.insert(member.clone());
+    model.objects_mut().clusters.insert(member.clone());
     drift::check(run, &stages, &model).is_err_and(|obstacle| obstacle.cause == Cause::Outdated)
 }
 

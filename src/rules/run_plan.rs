@@ -1,5 +1,7 @@
 //! Whether a run that is being created or started can succeed on this fleet, and what it will do.
 
+use std::collections::BTreeSet;
+
 use super::fields::{self, INDEX, PLACEMENT, STATE, STRATEGY};
 use super::{Context, Finding, Findings, Level, Rule, members, placement};
 use crate::api::keys::FOLLOWS;
@@ -7,7 +9,6 @@ use crate::api::{Approval, Binding, Kind, Run, RunState, Stage, parse_index};
 use crate::model::deployed::Targets;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::model::plan::progress::{NoStages, RunStages};
-use crate::model::plan::stage_plan::obstacle_to_following;
 use crate::model::plan::{self, Plan, drift, size};
 use crate::model::{PlacementModel, succession};
 use crate::release::freshness::{self, Delay};
@@ -39,7 +40,7 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
 }
 
 fn check_following(run: &Run, context: Context, out: &mut Findings) {
-    if let Some(obstacle) = obstacle_to_following(run, parse_index(run.snapshot_index()), context.model) {
+    if let Some(obstacle) = context.model.run(run).obstacle_to_following(parse_index(run.snapshot_index())) {
         return report(obstacle, context, out);
     }
     for ahead in succession::runs_ahead(run, context.model).filter(|ahead| !ahead.is_active()) {
@@ -50,18 +51,17 @@ fn check_following(run: &Run, context: Context, out: &mut Findings) {
 
 fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
     let model = context.model;
-    match plan::plan(run, model) {
+    match Plan::predicted(run, model) {
         Ok(plan) => {
             check_size(&plan, out);
-            let stages = plan.strategy.stages.iter().zip(plan.stages.iter().map(Vec::len));
-            warn_of_empty_gates(stages, context, out);
-            members::check_run(
-                plan.schedule.selected.union(&plan.schedule.unscheduled).copied(),
+            warn_of_empty_gates(
+                plan.updates().map(|(stage, spec)| (spec, stage.clusters.len())),
                 context,
                 out,
             );
-            let to_empty = plan.schedule.unscheduled.difference(&plan.schedule.selected);
-            warn_of_emptying(to_empty.copied().collect(), out);
+            let clusters: BTreeSet<&str> = plan.all_clusters().collect();
+            members::check_run(clusters.into_iter(), context, out);
+            warn_of_emptying(plan.emptied_clusters(), out);
         }
         Err(obstacles) => {
             for obstacle in obstacles {
@@ -105,7 +105,7 @@ fn check_size(plan: &Plan, out: &mut Findings) {
         let message = format!(
             "over {}, the run's status would grow to about {} KiB. etcd stores at most {} KiB in one \
              object, so the run would stall part way. Split the placement",
-            counted(plan.schedule.selected.len() + plan.schedule.unscheduled.len(), "cluster"),
+            counted(plan.all_clusters().count(), "cluster"),
             bytes >> 10,
             size::MAX_BYTES >> 10
         );

@@ -67,12 +67,12 @@ fn check_first_status(run: &Run, model: &PlacementModel, out: &mut Findings) {
     }
 }
 
-/// This asks less than `plan::plan`, so that whatever KubeFleet's controller initializes passes.
+/// This asks less than `Plan::predicted`, so that whatever KubeFleet's controller initializes passes.
 fn expected_first_status(run: &Run, model: &PlacementModel) -> Result<RunStatus, String> {
     let placement = model.placement().ok_or("its placement does not exist")?;
     let strategy = model.strategies.get(&run.spec.strategy_name).ok_or("its strategy does not exist")?;
     let schedule = Schedule::read(model).map_err(|obstacle| obstacle.message)?;
-    let plan = Plan::new(placement, schedule, &strategy.spec, model)
+    let plan = Plan::new(placement, &schedule, &strategy.spec, model)
         .map_err(|obstacles| listed(obstacles.iter().map(|obstacle| &obstacle.message)))?;
     let mut expected = plan.first_status(&run.metadata.name);
     let written = &run.status;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::checks::ChecksView;
 use crate::api::{Exemption, FailureCause, Kind, Meta, Rejection, Run, Verdict, Waiver};
 use crate::content::ContentCache;
-use crate::model::policy::{freeze, unreadable};
+use crate::model::policy::freeze::Exempt;
 use crate::model::{PartialModel, Unread};
 use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::rolling::StallReason;
@@ -78,21 +78,25 @@ impl Rollout {
     pub(super) fn new(meta: &Meta, run: Option<&Run>, partial: &PartialModel, now: Timestamp) -> Self {
         let model = partial.seen();
         let key = meta.key();
-        let frozen = if run.is_none_or(Run::is_open) { freeze::frozen(model, run, now) } else { None };
+        let frozen = if run.is_none_or(Run::is_open) {
+            model.policy().frozen(&run.map(Exempt::of).unwrap_or_default(), now)
+        } else {
+            None
+        };
         let mut view = Self {
             kind: if run.is_some() { Kind::Run } else { Kind::Placement }.name(key.scope()),
             name: key.name,
             namespace: key.namespace,
             placement: model.key.name.clone(),
             created: meta.creation_timestamp,
-            policies: model.applicable_policies().map(|(name, _)| name.into()).collect(),
+            policies: model.policy().each().map(|(name, _)| name.into()).collect(),
             freeze: frozen.map(|frozen| FreezeView {
                 policy: frozen.policy.into(),
                 window: frozen.window.into(),
                 until: frozen.until,
                 message: frozen.to_string(),
             }),
-            policy_fault: unreadable(model).map(|it| PolicyWait::Unreadable(it).to_string()),
+            policy_fault: model.policy().unreadable().map(|it| PolicyWait::Unreadable(it).to_string()),
             clusters_known: true,
             ..Self::default()
         };

@@ -13,8 +13,6 @@ use crate::api::{
     PROGRESSING, Run, RunState, STARTED, SUCCEEDED, Side, StageId, TaskType, parse_index,
 };
 use crate::model::plan::progress::{NoStages, RunStage, progress};
-use crate::model::plan::stage_plan::StagePlan;
-use crate::model::policy::approvals;
 use crate::model::{PartialModel, PlacementModel, rejection, succession};
 use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
 use crate::rollout::gates::{Gate, GateState, Gates, waiver};
@@ -82,10 +80,10 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
             details.checks = super::checks::of_gates(gates, model);
             // Whom a required approval takes depends on the clusters' labels.
             if let Some((gate, _)) = gates.open_request()
-                && let Some(plan) = StagePlan::of(run, model)
-                && (!model.requires_approval() || partial.has_all(Kind::MemberCluster))
+                && let Some(plan) = model.run(run).plan()
+                && (!model.policy().requires_approval() || partial.has_all(Kind::MemberCluster))
             {
-                details.approvers = approvals::approvers(&plan, model, (gate.stage.id, gate.side));
+                details.approvers = model.policy().approvers(&plan, (gate.stage.id, gate.side));
             }
         }
         Err(NoStages::NotInitialized) => {}

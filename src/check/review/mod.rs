@@ -16,7 +16,7 @@ use super::report::{Note, Outcome, Report, Unknown};
 use super::world::{Inventory, World};
 use crate::api::{Key, Kind, Run, Safeguard};
 use crate::content::ContentCache;
-use crate::model::{Named, PlacementModel};
+use crate::model::{Named, PlacementModel, PlacementObjects};
 use crate::rules::{self, Change, Context, Finding, Rule, Settings, Subject, Verdict, fields, git};
 use crate::text::quoted;
 use crate::view;
@@ -148,17 +148,17 @@ impl Review<'_> {
                 offline::model_for(change.latest(), self.revision(&model.key), model, &self.forecasts)
             }
             _ if self.awaits_scheduler(subject, &model) => {
-                model.policy_snapshots = Named::default();
+                model.objects_mut().policy_snapshots = Named::default();
                 self.forecasts.of_policy(&model).unwrap_or(model)
             }
             // Comparing each placement with every other would take quadratic time.
-            Subject::Placement(change) => PlacementModel {
+            Subject::Placement(change) => PlacementModel::from(PlacementObjects {
                 placements: self.world.possible_rivals(change.latest(), &model.placements),
-                ..model
-            },
+                ..PlacementObjects::clone(&model)
+            }),
             // The rules take a create of a request that exists for a controller's retry.
             Subject::Approval(Change::Create(_)) => {
-                model.approvals = Named::default();
+                model.objects_mut().approvals = Named::default();
                 model
             }
             _ => model,
@@ -233,7 +233,7 @@ fn left_to_the_apply(change: &Change<Run>, model: &PlacementModel) -> Option<Unk
             return Some((fields::annotation(safeguard.request()), doubt));
         }
     }
-    let (policy, _) = model.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
+    let (policy, _) = model.policy().each().find(|(_, policy)| policy.freeze.is_some())?;
     change.activated()?;
     Some(("spec.state".into(), format!("whether it is applied during a freeze of policy {}", quoted(policy))))
 }

@@ -9,7 +9,7 @@ use super::subject::StatusOutput;
 use super::*;
 use crate::api::{Binding, Key, Kind, Run, RunState, keys};
 use crate::content::ContentCache;
-use crate::model::{PartialModel, PlacementModel};
+use crate::model::{PartialModel, PlacementModel, PlacementObjects};
 use crate::rules::Settings;
 use crate::view::{self, Phase, Rollout, ViewContext};
 
@@ -57,12 +57,13 @@ fn binding(cluster: &str, index: u32, outcome: &str) -> Binding {
 
 /// Staging is done and has soaked. `outcomes` are those of the production clusters that have started.
 fn release(production: usize, outcomes: &[&str], reason: &str) -> PlacementModel {
-    let mut model = PlacementModel { key: Key::parse("web"), ..PlacementModel::default() };
+    let mut model =
+        PlacementModel::from(PlacementObjects { key: Key::parse("web"), ..PlacementObjects::default() });
     let mut clusters = |stage: &str, size: usize, outcomes: &[&str]| -> Vec<Value> {
         let cluster = |at: usize| {
             let name = format!("{stage}-{}", at + 1);
             let outcome = outcomes.get(at);
-            model.bindings.insert(binding(
+            model.objects_mut().bindings.insert(binding(
                 &name,
                 if outcome.is_some() { 42 } else { 41 },
                 outcome.unwrap_or(&"done"),
@@ -87,7 +88,7 @@ fn release(production: usize, outcomes: &[&str], reason: &str) -> PlacementModel
         "deletionStageStatus": {"stageName": "delete", "clusters": [{"clusterName": "old-1"}]},
         "conditions": [condition("Initialized", "True", "Done", ""), condition("Progressing", "False", reason, "")]});
     let spec = json!({"placementName": "web", "stagedRolloutStrategyName": "two-stages", "state": "Run"});
-    model.runs.insert(object::<Run>("web-v42", json!({"metadata": {"annotations": {keys::STARTED_BY: "release-bot"}}, "spec": spec, "status": status})));
+    model.objects_mut().runs.insert(object::<Run>("web-v42", json!({"metadata": {"annotations": {keys::STARTED_BY: "release-bot"}}, "spec": spec, "status": status})));
     let approved = if outcomes.is_empty() {
         Vec::new()
     } else {
@@ -97,14 +98,14 @@ fn release(production: usize, outcomes: &[&str], reason: &str) -> PlacementModel
         ]
     };
     let request = json!({"spec": {"parentStageRollout": "web-v42", "targetStage": "prod"}, "status": {"conditions": approved}});
-    model.approvals = [object("web-v42-before-prod", request)].into_iter().collect();
+    model.objects_mut().approvals = [object("web-v42-before-prod", request)].into_iter().collect();
     model
 }
 
 fn edited(mut model: PlacementModel, edit: impl FnOnce(&mut Run)) -> PlacementModel {
     let mut run = model.runs.get("web-v42").unwrap().clone();
     edit(&mut run);
-    model.runs.insert(run);
+    model.objects_mut().runs.insert(run);
     model
 }
 
@@ -116,7 +117,7 @@ fn rolled() -> PlacementModel {
         .collect();
     bindings[7].spec.apply_strategy = None;
     let labels = json!({keys::RESOURCE_INDEX: "7", keys::IS_LATEST_SNAPSHOT: "true"});
-    PlacementModel {
+    PlacementModel::from(PlacementObjects {
         key: Key::parse("team-a/web"),
         placements: [object(
             "web",
@@ -132,8 +133,8 @@ fn rolled() -> PlacementModel {
         .collect(),
         bindings: bindings.into_iter().collect(),
         clusters: (1..=8).map(|n| object(&format!("edge-{n}"), json!({"spec": {}}))).collect(),
-        ..PlacementModel::default()
-    }
+        ..PlacementObjects::default()
+    })
 }
 
 fn views(model: &PlacementModel) -> Vec<Rollout> {
@@ -249,7 +250,7 @@ fn a_run_that_is_cached_without_its_clusters_does_not_pass_for_an_empty_one() {
 #[test]
 fn a_rolling_update_that_waits_for_a_silent_cluster_is_stuck_only_after_a_while() {
     let mut model = rolled();
-    model.bindings.insert(binding("edge-4", 7, "busy"));
+    model.objects_mut().bindings.insert(binding("edge-4", 7, "busy"));
     let phase_at = |time| views_at(&model, time)[0].phase;
     assert_eq!(phase_at(THEN.parse::<Timestamp>().unwrap() + SignedDuration::from_mins(4)), Phase::Running);
     assert_eq!(phase_at(now()), Phase::Stuck);
@@ -275,9 +276,9 @@ fn the_bindings_say_which_clusters_are_failing_now() {
     });
     let cause = format!("{} because the disk is full", "failed to apply: ".repeat(60));
     // The run has bound the first and not yet recorded that, and has not reached the second.
-    model.bindings.insert(binding("prod-3", 42, &cause));
-    model.bindings.insert(binding("prod-4", 41, "no quota"));
-    model.bindings.insert(binding("staging-1", 42, "starting"));
+    model.objects_mut().bindings.insert(binding("prod-3", 42, &cause));
+    model.objects_mut().bindings.insert(binding("prod-4", 41, "no quota"));
+    model.objects_mut().bindings.insert(binding("staging-1", 42, "starting"));
     let view = views(&model).pop().unwrap();
     assert_eq!(
         view.failing.iter().map(|it| &it.cluster).collect::<Vec<_>>(),
@@ -293,10 +294,10 @@ fn a_stopped_run_leaves_the_table_once_a_later_one_has_gone_past_it() {
     let mut later = model.runs.get("web-v42").unwrap().clone();
     later.metadata.name = "web-v43".into();
     later.metadata.creation_timestamp = Some(now());
-    model.runs.insert(later.clone());
+    model.objects_mut().runs.insert(later.clone());
     assert_eq!(views(&model).len(), 2);
     later.status.stages[0].start_time = Some(now());
-    model.runs.insert(later);
+    model.objects_mut().runs.insert(later);
     assert_eq!(views(&model).into_iter().map(|view| view.name).collect::<Vec<_>>(), ["web-v43"]);
 }
 

@@ -10,7 +10,7 @@ use super::schedule::Schedule;
 use super::{external_placement, stages};
 use crate::api::{BindingState, INITIALIZED, Run, Side, Waiver};
 use crate::model::deployed::Targets;
-use crate::model::{PlacementModel, policy, succession};
+use crate::model::{PlacementModel, succession};
 use crate::text::{listed_names, quoted};
 
 /// Between the API servers of one hub.
@@ -158,7 +158,7 @@ pub fn assess<'a>(
     stages: &RunStages<'a>,
     model: &'a PlacementModel,
 ) -> (Option<Obstacle>, Option<Churn<'a>>) {
-    if !policy::tolerates_fleet_changes(model) {
+    if !model.policy().tolerates_fleet_changes() {
         return (check(run, stages, model).err(), None);
     }
     match compare_placement(run, stages, model).map(|schedule| survey(stages, model, &schedule)) {

@@ -14,8 +14,7 @@ const MAX_MESSAGES: usize = 150;
 
 /// Override snapshots add their names, and are not known before the run is initialized.
 pub fn at_the_end(plan: &Plan) -> usize {
-    let clusters = plan.schedule.selected.iter().chain(&plan.schedule.unscheduled);
-    BYTES_BESIDES + clusters.map(|name| BYTES_PER_CLUSTER + name.len()).sum::<usize>()
+    BYTES_BESIDES + plan.all_clusters().map(|name| BYTES_PER_CLUSTER + name.len()).sum::<usize>()
 }
 
 /// A bad release gives every cluster in flight a message, just when the status must still be writable.

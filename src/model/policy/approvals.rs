@@ -3,17 +3,10 @@
 use std::fmt;
 use std::ops::RangeBounds;
 
+use super::Policy;
 use crate::api::{ApprovalRule, Check, LabelSelector, MemberCluster, Run, Side, StageId, matches};
-use crate::model::PlacementModel;
-use crate::model::plan::progress::{NoStages, RunStages};
-use crate::model::plan::stage_plan::{PlannedStage, StagePlan};
+use crate::model::plan::{Plan, PlannedStage};
 use crate::text::{counted, listed, listed_names, quoted};
-
-pub fn rules(model: &PlacementModel) -> impl Iterator<Item = (&str, &ApprovalRule)> {
-    model
-        .applicable_policies()
-        .flat_map(|(name, policy)| policy.approvals.iter().map(move |rule| (name, rule)))
-}
 
 /// Clusters that no rollout may touch without passing a gate.
 pub struct Protection<'a> {
@@ -24,49 +17,11 @@ pub struct Protection<'a> {
 
 impl Protection<'_> {
     pub fn demand(&self) -> String {
-        self.check
-            .map_or("an approval".into(), |check| format!("check {} at an approval", quoted(&check.name)))
+        match self.check {
+            Some(check) => format!("check {} at an approval", quoted(&check.name)),
+            None => "an approval".into(),
+        }
     }
-}
-
-pub fn protections(model: &PlacementModel) -> impl Iterator<Item = Protection<'_>> {
-    model.applicable_policies().flat_map(|(policy, spec)| {
-        let approvals = spec.approvals.iter().filter_map(|rule| Some((rule.required_before.as_ref()?, None)));
-        let checks = spec.checks.iter().filter(|check| !check.only_reports());
-        let all = approvals.chain(checks.map(|check| (&check.required_before, Some(check))));
-        all.map(move |(selector, check)| Protection { policy, selector, check })
-    })
-}
-
-/// A policy that requires an approval before this cluster.
-pub fn protector<'a>(member: &MemberCluster, model: &'a PlacementModel) -> Option<&'a str> {
-    protections(model).find(|it| it.selector.matches(&member.metadata.labels)).map(|it| it.policy)
-}
-
-/// The stages that have clusters which `selector` protects, each with only those clusters.
-fn protected<'a>(
-    plan: &StagePlan<'a>,
-    selector: &LabelSelector,
-    model: &PlacementModel,
-) -> Vec<PlannedStage<'a>> {
-    let is_protected = |name: &&str| {
-        model.clusters.get(name).is_some_and(|member| selector.matches(&member.metadata.labels))
-    };
-    let narrowed = plan.stages.iter().map(|stage| PlannedStage {
-        clusters: stage.clusters.iter().copied().filter(is_protected).collect(),
-        ..*stage
-    });
-    narrowed.filter(|stage| !stage.clusters.is_empty()).collect()
-}
-
-/// After v0.3.1, KubeFleet's controller skips the gates of a stage without clusters, so those do not count.
-fn last_gate_before(plan: &StagePlan, id: StageId) -> Option<(StageId, Side)> {
-    let stages = plan.stages.iter().filter(|stage| !stage.clusters.is_empty());
-    let gates = stages.flat_map(|stage| {
-        let sides = Side::BOTH.into_iter().filter(|&side| stage.spec.is_some_and(|it| it.has_approval(side)));
-        sides.map(|side| (stage.id, side))
-    });
-    gates.take_while(|&gate| gate.0 < id || gate == (id, Side::Before)).last()
 }
 
 /// A run would reach protected clusters with no approval before them.
@@ -82,104 +37,127 @@ impl fmt::Display for Ungated<'_> {
     }
 }
 
-/// The first policy that protects clusters in one of these stages, and whose gate the plan lacks.
-pub fn ungated<'a>(
-    run: &Run,
-    plan: &StagePlan,
-    model: &'a PlacementModel,
-    stages: impl RangeBounds<StageId>,
-) -> Option<Ungated<'a>> {
-    protections(model).find_map(|Protection { policy, selector, check }| {
-        let protected = protected(plan, selector, model);
-        let first = protected.first()?;
-        // A check judges the clusters that the run has updated, so its gate must come after some.
-        let earliest = match check {
-            Some(_) => (plan.stages.iter().find(|stage| !stage.clusters.is_empty())?.id, Side::After),
-            None => (StageId::Update(0), Side::Before),
-        };
-        if last_gate_before(plan, first.id).is_some_and(|gate| gate >= earliest)
-            || !protected.iter().any(|it| stages.contains(&it.id))
-            || check.is_some_and(|check| run.is_exempt_from_check(policy, &check.name))
-        {
-            return None;
-        }
-        let place = match first.spec {
-            Some(stage) => format!("stage {} updates", quoted(&stage.name)),
-            None => "the delete stage empties".into(),
-        };
-        let count = counted(first.clusters.len(), "cluster");
-        let names = listed_names(&first.clusters);
-        if let Some(check) = check {
-            let effect = format!(
-                "requires check {} to pass before {place} {count} ({names}). That takes an earlier stage with \
-                 other clusters and then an approval, which the run's strategy lacks",
-                quoted(&check.name)
-            );
-            return Some(Ungated { policy, effect });
-        }
-        let earlier = plan.updates().take_while(|(stage, _)| stage.id < first.id);
-        let has_idle_gate =
-            earlier.flat_map(|(_, spec)| Side::BOTH.map(|side| spec.has_approval(side))).any(|has| has);
-        let effect = format!(
-            "requires an approval before {place} {count} ({names}), and the run's strategy asks for none by then{}",
-            if has_idle_gate { " (an approval at a stage with no clusters does not count)" } else { "" }
-        );
-        Some(Ungated { policy, effect })
-    })
-}
-
-/// [`ungated`] for a run's frozen plan, or else the one that it would freeze now.
-pub fn ungated_run<'a>(
-    run: &Run,
-    model: &'a PlacementModel,
-    stages: impl RangeBounds<StageId>,
-) -> Option<Ungated<'a>> {
-    // This also spares planning the run where no policy asks for a gate.
-    let Protection { policy, .. } = protections(model).next()?;
-    if let Err(fault @ (NoStages::Mismatch(_) | NoStages::Unreadable(_))) = RunStages::of(run) {
-        return Some(Ungated { policy, effect: format!("requires an approval, and {fault}") });
+impl<'a> Policy<'a> {
+    /// Every entry of `approvals`, with its policy.
+    pub fn approval_rules(self) -> impl Iterator<Item = (&'a str, &'a ApprovalRule)> {
+        self.each().flat_map(|(name, spec)| spec.approvals.iter().map(move |rule| (name, rule)))
     }
-    ungated(run, &StagePlan::of(run, model)?, model, stages)
-}
 
-/// Whether this is the last gate before the clusters that `selector` protects, or a gate of their stages.
-pub fn guards(
-    plan: &StagePlan,
-    model: &PlacementModel,
-    gate: (StageId, Side),
-    selector: &LabelSelector,
-) -> bool {
-    let protected = protected(plan, selector, model);
-    protected.iter().any(|stage| stage.id == gate.0)
-        || protected.first().is_some_and(|first| last_gate_before(plan, first.id) == Some(gate))
-}
-
-/// The entries that an approver at this gate must meet, each with its policy.
-pub fn covering<'a>(
-    plan: &StagePlan,
-    model: &'a PlacementModel,
-    gate: (StageId, Side),
-) -> Vec<(&'a str, &'a ApprovalRule)> {
-    let name = plan.stages.iter().find(|stage| stage.id == gate.0).map_or("", PlannedStage::name);
-    let covers = |rule: &ApprovalRule| {
-        rule.stage.as_ref().is_some_and(|pattern| matches(pattern, name))
-            || rule.required_before.as_ref().is_some_and(|selector| guards(plan, model, gate, selector))
-    };
-    rules(model).filter(|(_, rule)| covers(rule)).collect()
-}
-
-/// Who may approve at this gate, in words, for each entry that covers it.
-pub fn approvers(plan: &StagePlan, model: &PlacementModel, gate: (StageId, Side)) -> Vec<String> {
-    let describe = |(policy, rule): (&str, &ApprovalRule)| {
-        let except = if rule.allow_starter { "" } else { ", but not whoever created or started the run" };
-        let protected = rule.required_before.as_ref().map(|selector| protected(plan, selector, model));
-        let later = match protected.as_deref() {
-            Some([first, ..]) if first.id > gate.0 => {
-                format!(": this is the last gate before {}", listed(&first.clusters))
+    pub fn protections(self) -> impl Iterator<Item = Protection<'a>> {
+        let mut protections = Vec::new();
+        for (policy, spec) in self.each() {
+            for selector in spec.approvals.iter().filter_map(|rule| rule.required_before.as_ref()) {
+                protections.push(Protection { policy, selector, check: None });
             }
-            _ => String::new(),
+            for check in spec.checks.iter().filter(|check| !check.only_reports()) {
+                protections.push(Protection { policy, selector: &check.required_before, check: Some(check) });
+            }
+        }
+        protections.into_iter()
+    }
+
+    /// A policy that requires an approval before this cluster.
+    pub fn protector(self, member: &MemberCluster) -> Option<&'a str> {
+        self.protections().find(|it| it.selector.matches(&member.metadata.labels)).map(|it| it.policy)
+    }
+
+    /// The stages that have clusters which `selector` protects, each with only those clusters.
+    fn protected_stages<'p>(self, plan: &Plan<'p>, selector: &LabelSelector) -> Vec<PlannedStage<'p>> {
+        let is_protected = |name: &&str| {
+            self.clusters.get(name).is_some_and(|member| selector.matches(&member.metadata.labels))
         };
-        format!("{}{except} (policy {policy}{later})", rule.approvers().as_deref().unwrap_or("anyone"))
+        let narrowed = plan.stages.iter().map(|stage| PlannedStage {
+            clusters: stage.clusters.iter().copied().filter(is_protected).collect(),
+            ..*stage
+        });
+        narrowed.filter(|stage| !stage.clusters.is_empty()).collect()
+    }
+
+    /// The first policy that protects clusters in one of these stages, and whose gate the plan lacks.
+    pub fn ungated(self, run: &Run, plan: &Plan, stages: impl RangeBounds<StageId>) -> Option<Ungated<'a>> {
+        for Protection { policy, selector, check } in self.protections() {
+            let protected = self.protected_stages(plan, selector);
+            let Some(first) = protected.first() else { continue };
+            let is_exempt = check.is_some_and(|check| run.is_exempt_from_check(policy, &check.name));
+            let is_concerned = protected.iter().any(|stage| stages.contains(&stage.id));
+            if is_concerned && !is_exempt && !has_gate_before(plan, first.id, check) {
+                return Some(Ungated { policy, effect: missing_gate(plan, first, check) });
+            }
+        }
+        None
+    }
+
+    /// Whether this is the last gate before the clusters that `selector` protects, or a gate of their stages.
+    pub fn guards(self, plan: &Plan, gate: (StageId, Side), selector: &LabelSelector) -> bool {
+        let protected = self.protected_stages(plan, selector);
+        protected.iter().any(|stage| stage.id == gate.0)
+            || protected.first().is_some_and(|first| last_gate_before(plan, first.id) == Some(gate))
+    }
+
+    /// The entries that an approver at this gate must meet, each with its policy.
+    pub fn covering(self, plan: &Plan, gate: (StageId, Side)) -> Vec<(&'a str, &'a ApprovalRule)> {
+        let name = plan.stages.iter().find(|stage| stage.id == gate.0).map_or("", PlannedStage::name);
+        let covers = |rule: &ApprovalRule| {
+            rule.stage.as_ref().is_some_and(|pattern| matches(pattern, name))
+                || rule.required_before.as_ref().is_some_and(|selector| self.guards(plan, gate, selector))
+        };
+        self.approval_rules().filter(|(_, rule)| covers(rule)).collect()
+    }
+
+    /// Who may approve at this gate, in words, for each entry that covers it.
+    pub fn approvers(self, plan: &Plan, gate: (StageId, Side)) -> Vec<String> {
+        let describe = |(policy, rule): (&str, &ApprovalRule)| {
+            let except = if rule.allow_starter { "" } else { ", but not whoever created or started the run" };
+            let protected =
+                rule.required_before.as_ref().map(|selector| self.protected_stages(plan, selector));
+            let later = match protected.as_deref() {
+                Some([first, ..]) if first.id > gate.0 => {
+                    format!(": this is the last gate before {}", listed(&first.clusters))
+                }
+                _ => String::new(),
+            };
+            format!("{}{except} (policy {policy}{later})", rule.approvers().as_deref().unwrap_or("anyone"))
+        };
+        self.covering(plan, gate).into_iter().map(describe).collect()
+    }
+}
+
+/// After v0.3.1, KubeFleet's controller skips the gates of a stage without clusters, so those do not count.
+fn last_gate_before(plan: &Plan, id: StageId) -> Option<(StageId, Side)> {
+    let stages = plan.stages.iter().filter(|stage| !stage.clusters.is_empty());
+    let gates = stages.flat_map(|stage| {
+        let sides = Side::BOTH.into_iter().filter(|&side| stage.spec.is_some_and(|it| it.has_approval(side)));
+        sides.map(|side| (stage.id, side))
+    });
+    gates.take_while(|&gate| gate.0 < id || gate == (id, Side::Before)).last()
+}
+
+fn has_gate_before(plan: &Plan, stage: StageId, check: Option<&Check>) -> bool {
+    let Some(gate) = last_gate_before(plan, stage) else { return false };
+    // A check judges the clusters that the run has updated, so its gate must come after some.
+    let first_with_clusters = plan.stages.iter().find(|stage| !stage.clusters.is_empty());
+    check.is_none() || first_with_clusters.is_some_and(|first| gate >= (first.id, Side::After))
+}
+
+/// The rest of a sentence about the policy that protects the clusters of `stage`.
+fn missing_gate(plan: &Plan, stage: &PlannedStage, check: Option<&Check>) -> String {
+    let place = match stage.spec {
+        Some(spec) => format!("stage {} updates", quoted(&spec.name)),
+        None => "the delete stage empties".into(),
     };
-    covering(plan, model, gate).into_iter().map(describe).collect()
+    let count = counted(stage.clusters.len(), "cluster");
+    let names = listed_names(&stage.clusters);
+    if let Some(check) = check {
+        return format!(
+            "requires check {} to pass before {place} {count} ({names}). That takes an earlier stage with \
+             other clusters and then an approval, which the run's strategy lacks",
+            quoted(&check.name)
+        );
+    }
+    let mut earlier = plan.updates().take_while(|(earlier, _)| earlier.id < stage.id);
+    let has_idle_gate = earlier.any(|(_, spec)| Side::BOTH.into_iter().any(|side| spec.has_approval(side)));
+    format!(
+        "requires an approval before {place} {count} ({names}), and the run's strategy asks for none by then{}",
+        if has_idle_gate { " (an approval at a stage with no clusters does not count)" } else { "" }
+    )
 }

@@ -6,8 +6,9 @@ use std::ops::Range;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::Policy;
 use crate::api::{RESTORES_RELEASE, Run, Safeguard, time_zone};
-use crate::model::PlacementModel;
+use crate::model::{PlacementModel, PlacementObjects};
 use crate::text::quoted;
 
 /// Windows that touch are followed this far. Weekly ones can cover all time.
@@ -49,39 +50,64 @@ struct Span<'a> {
     time: Range<Timestamp>,
 }
 
-/// The windows near `now`, except those that `run` is exempt from.
-fn spans<'a>(model: &'a PlacementModel, run: Option<&Run>, now: Timestamp) -> Vec<Span<'a>> {
-    let exempt = run.map(|run| run.exemptions_from(Safeguard::Freeze)).unwrap_or_default();
-    let is_restore = run.is_some_and(|run| run.status.conditions.is_true(RESTORES_RELEASE));
-    let mut spans = Vec::new();
-    for (policy, spec) in model.applicable_policies() {
-        if exempt.iter().any(|exemption| exemption.policy == policy) || (is_restore && spec.skips_gates()) {
-            continue;
-        }
-        let Some(freeze) = &spec.freeze else { continue };
-        let Ok(zone) = time_zone(&freeze.time_zone) else { continue };
-        for window in &freeze.windows {
-            let times = window.spans(&zone, now).into_iter().flatten();
-            spans.extend(times.map(|time| Span { policy, window: &window.name, zone: zone.clone(), time }));
+/// The freezes that a run need not keep to. The default, which is none, is for a rolling update.
+#[derive(Default)]
+pub struct Exempt {
+    /// The policies from which someone has exempted it.
+    policies: Vec<String>,
+    /// It does nothing but restore a release, and so passes the freezes of policies with `skipGates`.
+    pub only_restores: bool,
+}
+
+impl Exempt {
+    pub fn of(run: &Run) -> Self {
+        Self {
+            policies: run.exemptions_from(Safeguard::Freeze).into_iter().map(|it| it.policy).collect(),
+            only_restores: run.status.conditions.is_true(RESTORES_RELEASE),
         }
     }
-    spans
 }
 
-pub fn frozen<'a>(model: &'a PlacementModel, run: Option<&Run>, now: Timestamp) -> Option<Frozen<'a>> {
-    let longest_at = |time| {
-        let current = spans(model, run, time).into_iter().filter(|span| span.time.contains(&time));
-        current.max_by_key(|span| span.time.end)
-    };
-    let Span { policy, window, zone, time } = longest_at(now)?;
-    let ends = std::iter::successors(Some(time.end), |&end| Some(longest_at(end)?.time.end));
-    let (count, last) = ends.take(MAX_WINDOWS_IN_A_ROW + 1).enumerate().last()?;
-    let until = (count < MAX_WINDOWS_IN_A_ROW).then_some(last);
-    Some(Frozen { policy, window, zone, until, review_at: time.end })
-}
+impl<'a> Policy<'a> {
+    pub fn frozen(self, exempt: &Exempt, now: Timestamp) -> Option<Frozen<'a>> {
+        let longest_at = |time| {
+            let current = self.spans(exempt, time).into_iter().filter(|span| span.time.contains(&time));
+            current.max_by_key(|span| span.time.end)
+        };
+        let Span { policy, window, zone, time } = longest_at(now)?;
+        let ends = std::iter::successors(Some(time.end), |&end| Some(longest_at(end)?.time.end));
+        let (count, last) = ends.take(MAX_WINDOWS_IN_A_ROW + 1).enumerate().last()?;
+        let until = (count < MAX_WINDOWS_IN_A_ROW).then_some(last);
+        Some(Frozen { policy, window, zone, until, review_at: time.end })
+    }
 
-pub fn next_start(model: &PlacementModel, run: Option<&Run>, now: Timestamp) -> Option<Timestamp> {
-    spans(model, run, now).iter().map(|span| span.time.start).filter(|&start| start > now).min()
+    pub fn next_freeze(self, exempt: &Exempt, now: Timestamp) -> Option<Timestamp> {
+        self.spans(exempt, now).iter().map(|span| span.time.start).filter(|&start| start > now).min()
+    }
+
+    /// The windows near `now`.
+    fn spans(self, exempt: &Exempt, now: Timestamp) -> Vec<Span<'a>> {
+        let mut spans = Vec::new();
+        for (policy, spec) in self.each() {
+            if exempt.policies.iter().any(|name| name == policy)
+                || (exempt.only_restores && spec.skips_gates())
+            {
+                continue;
+            }
+            let Some(freeze) = &spec.freeze else { continue };
+            let Ok(zone) = time_zone(&freeze.time_zone) else { continue };
+            for window in &freeze.windows {
+                let times = window.spans(&zone, now).into_iter().flatten();
+                spans.extend(times.map(|time| Span {
+                    policy,
+                    window: &window.name,
+                    zone: zone.clone(),
+                    time,
+                }));
+            }
+        }
+        spans
+    }
 }
 
 #[cfg(test)]
@@ -96,12 +122,12 @@ mod tests {
             let spec = json!({"placements": [{}], "freeze": {"timeZone": zone, "windows": [window]}});
             serde_json::from_value(json!({"metadata": {"name": format!("p{at}")}, "spec": spec})).unwrap()
         });
-        frozen(
-            &PlacementModel { rollout_policies: policies.collect(), ..PlacementModel::default() },
-            None,
-            now.parse().unwrap(),
-        )
-        .map(|frozen| frozen.to_string())
+        let objects =
+            PlacementObjects { rollout_policies: policies.collect(), ..PlacementObjects::default() };
+        PlacementModel::from(objects)
+            .policy()
+            .frozen(&Exempt::default(), now.parse().unwrap())
+            .map(|frozen| frozen.to_string())
     }
 
     #[test]

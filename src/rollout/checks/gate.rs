@@ -8,9 +8,8 @@ use serde_json::json;
 use crate::api::names::sha256_hex;
 use crate::api::{Approval, Check, ClusterStatus, Judgement, Run, Side, StageId, TaskType, Verdict};
 use crate::model::PlacementModel;
+use crate::model::plan::Plan;
 use crate::model::plan::progress::{RunStage, RunStages};
-use crate::model::plan::stage_plan::StagePlan;
-use crate::model::policy::approvals;
 use crate::model::succession::is_overtaken;
 use crate::text::{listed_names, quoted};
 
@@ -34,11 +33,11 @@ impl GateCheck<'_> {
 pub struct Checks<'a>(pub Vec<GateCheck<'a>>);
 
 impl<'a> Checks<'a> {
-    pub fn at(run: &Run, plan: &StagePlan, model: &'a PlacementModel, gate: (StageId, Side)) -> Self {
+    pub fn at(run: &Run, plan: &Plan, model: &'a PlacementModel, gate: (StageId, Side)) -> Self {
         let mut found = Vec::new();
-        for (policy, spec) in model.applicable_policies().filter(|(_, spec)| spec.faults.is_empty()) {
+        for (policy, spec) in model.policy().each().filter(|(_, spec)| spec.faults.is_empty()) {
             for check in &spec.checks {
-                if approvals::guards(plan, model, gate, &check.required_before) {
+                if model.policy().guards(plan, gate, &check.required_before) {
                     let is_exempt = run.is_exempt_from_check(policy, &check.name);
                     found.push(GateCheck { policy, check, is_exempt });
                 }
@@ -102,7 +101,7 @@ pub struct LastGate<'r, 'f> {
 impl<'r, 'f> LastGate<'r, 'f> {
     /// `None` also if the gate has no checks.
     pub fn of(run: &'r Run, model: &'f PlacementModel) -> Option<Self> {
-        if !run.is_open() || !has_checks(model) {
+        if !run.is_open() || !model.policy().has_checks() {
             return None;
         }
         let stages = RunStages::of(run).ok()?;
@@ -118,7 +117,7 @@ impl<'r, 'f> LastGate<'r, 'f> {
         let request =
             model.approvals.get(&record.approval_request_name).filter(|it| !it.predates(&run.metadata));
         let is_approved = record.has_passed() || request.is_some_and(Approval::opens_gate);
-        let checks = Checks::at(run, &StagePlan::of(run, model)?, model, (stage.id, side));
+        let checks = Checks::at(run, &model.run(run).plan()?, model, (stage.id, side));
         (!checks.0.is_empty()).then_some(Self { stage, side, request, checks, is_approved })
     }
 
@@ -150,7 +149,7 @@ impl<'a> OpenGate<'a> {
             stage,
             side,
             request,
-            checks: Checks::at(run, &StagePlan::of(run, model)?, model, (id, side)),
+            checks: Checks::at(run, &model.run(run).plan()?, model, (id, side)),
         })
     }
 
@@ -163,18 +162,14 @@ impl<'a> OpenGate<'a> {
     /// Whether a pass gives the approval. Every check that would otherwise want a person has to say so, and
     /// no policy may name who approves here.
     pub fn approves_itself(&self, run: &Run, model: &PlacementModel) -> bool {
-        let is_unnamed = |plan: StagePlan| {
-            let covering = approvals::covering(&plan, model, (self.stage.id, self.side));
+        let is_unnamed = |plan: Plan| {
+            let covering = model.policy().covering(&plan, (self.stage.id, self.side));
             covering.iter().all(|(_, rule)| rule.approvers().is_none())
         };
         self.checks.binding().next().is_some()
             && self.checks.0.iter().all(|it| it.check.approves || it.check.only_reports())
-            && StagePlan::of(run, model).is_some_and(is_unnamed)
+            && model.run(run).plan().is_some_and(is_unnamed)
     }
-}
-
-pub fn has_checks(model: &PlacementModel) -> bool {
-    model.applicable_policies().any(|(_, policy)| !policy.checks.is_empty())
 }
 
 /// A stopped run is judged until a later one has taken its place. After that its verdict counts for nothing.
@@ -201,10 +196,10 @@ pub fn lapsed_pass<'a>(run: &Run, model: &'a PlacementModel, now: Timestamp) -> 
 
 /// Whether a check will still judge the run's clusters. A follower must leave them as they are until then.
 pub fn has_check_to_pass(run: &Run, model: &PlacementModel) -> bool {
-    if !has_checks(model) {
+    if !model.policy().has_checks() {
         return false;
     }
-    let (Ok(stages), Some(plan)) = (RunStages::of(run), StagePlan::of(run, model)) else { return false };
+    let (Ok(stages), Some(plan)) = (RunStages::of(run), model.run(run).plan()) else { return false };
     let is_checked = |stage: RunStage, side| {
         stage.record.task(side, TaskType::Approval).is_some()
             && !has_gone_past(&stages, (stage.id, side))

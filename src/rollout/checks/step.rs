@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::gate::{GateCheck, OpenGate, has_checks, is_judged};
+use super::gate::{GateCheck, OpenGate, is_judged};
 use super::verdict::{Assessment, Subjects};
 use crate::api::keys::{FIELD_MANAGER, NOT_ROLLED_BACK, STOPS};
 use crate::api::{
@@ -30,7 +30,7 @@ pub struct CheckStep {
 
 /// The runs whose checks are judged, with their gates.
 pub fn open_gates(model: &PlacementModel) -> Vec<(&Run, OpenGate<'_>)> {
-    if !has_checks(model) {
+    if !model.policy().has_checks() {
         return Vec::new();
     }
     let judged = model.runs.iter().filter(|run| is_judged(run, model));

@@ -13,7 +13,7 @@ use crate::api::{
     Verdict,
 };
 use crate::model::PlacementModel;
-use crate::model::plan::stage_plan::StagePlan;
+use crate::model::plan::Plan;
 use crate::rollout::checks::gate::{Checks, OpenGate};
 
 /// A notice that has not been delivered this long after its event is given up.
@@ -67,7 +67,7 @@ pub fn owed<'a>(run: &Run, model: &'a PlacementModel, now: Timestamp) -> Vec<(&'
 pub fn record(run: &Run, model: &PlacementModel, mark: &str) -> String {
     let events = events(run, model);
     let mut possible = BTreeSet::new();
-    for subscription in model.applicable_policies().flat_map(|(_, policy)| &policy.notify) {
+    for subscription in model.policy().each().flat_map(|(_, policy)| &policy.notify) {
         possible.extend(events.iter().map(|event| event.mark(&subscription.to)));
     }
     let kept = run.metadata.annotation_list(NOTIFIED).filter(|it| possible.contains(*it) && *it != mark);
@@ -116,19 +116,14 @@ fn approvable_since(run: &Run, model: &PlacementModel, gate: (StageId, Side)) ->
     if request.is_some_and(|request| request.is_approved_by_checks()) {
         return None;
     }
-    let is_checked = |plan: StagePlan| Checks::at(run, &plan, model, gate).binding().next().is_some();
+    let is_checked = |plan: Plan| Checks::at(run, &plan, model, gate).binding().next().is_some();
     if request.is_some_and(|it| it.opens_gate()) {
         return Some(Timestamp::MIN);
     }
-    if !StagePlan::of(run, model).is_some_and(is_checked) {
+    if !model.run(run).plan().is_some_and(is_checked) {
         // Where there is a verdict, a check may have kept the gate shut until an edit or an exemption.
-        let edits = model
-            .rollout_policies
-            .iter()
-            .filter(|it| it.spec.binds(&model.key))
-            .map(|it| it.metadata.last_write());
-        let freed =
-            request.and_then(Approval::judgement).and_then(|it| edits.chain([Some(it.time)]).max()?);
+        let edit = model.policy().last_edit();
+        let freed = request.and_then(Approval::judgement).and_then(|it| edit.max(Some(it.time)));
         return Some(freed.filter(|_| run.is_in_play()).unwrap_or(Timestamp::MIN));
     }
     let pass = request?.judgement().filter(|judgement| judgement.verdict == Verdict::Passed)?;

@@ -18,7 +18,6 @@ use crate::api::{
 };
 use crate::model::deployed::Targets;
 use crate::model::plan::progress::{NoStages, RunStage, RunStages};
-use crate::model::policy::{self, approvals};
 use crate::model::{PlacementModel, rejection, succession};
 use crate::text::{counted, listed, quoted};
 use wait::{PolicyWait, Wait};
@@ -162,7 +161,7 @@ impl<'a> Gates<'a> {
         if failed.is_empty() {
             return GateState::Passed;
         }
-        let budget = policy::failure_budget(self.run, self.model, stage.record.clusters.len());
+        let budget = self.model.run(self.run).failure_budget(stage.record.clusters.len());
         if failed.len() <= budget {
             return GateState::Passed;
         }
@@ -176,7 +175,7 @@ impl<'a> Gates<'a> {
     }
 
     fn unhealthy_before(&self, stage: RunStage) -> Option<String> {
-        let watcher = policy::watcher(self.model)?;
+        let watcher = self.model.policy().watcher()?;
         if stage.record.start_time.is_some() {
             return None;
         }
@@ -187,7 +186,7 @@ impl<'a> Gates<'a> {
                 .filter(|it| !it.is_skipped() && self.model.maintenance(&it.cluster_name).is_none());
             let bindings = kept.filter_map(|cluster| self.targets().on_target(cluster));
             let unhealthy: Vec<_> = bindings.filter(|binding| !binding.is_done()).collect();
-            let budget = policy::failure_budget(self.run, self.model, record.clusters.len());
+            let budget = self.model.run(self.run).failure_budget(record.clusters.len());
             if unhealthy.len() > budget {
                 let causes = unhealthy.iter().map(|binding| {
                     let trouble = binding.trouble().unwrap_or("it has not reported".into());
@@ -259,12 +258,12 @@ pub struct ApprovalGate<'a> {
 
 /// Why a policy forbids moving the clusters of one of these stages. The run need not have frozen its plan.
 pub fn policy_wait<'a>(
-    run: &Run,
+    run: &'a Run,
     model: &'a PlacementModel,
     now: Timestamp,
     stages: impl RangeBounds<StageId>,
 ) -> Option<PolicyWait<'a>> {
     PolicyWait::of_all_clusters(model, Some(run), now)
-        .or_else(|| approvals::ungated_run(run, model, stages).map(PolicyWait::Ungated))
+        .or_else(|| model.run(run).ungated(stages).map(PolicyWait::Ungated))
         .or_else(|| lapsed_pass(run, model, now).map(PolicyWait::Check))
 }

@@ -7,9 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use crate::api::{Approval, ConditionKind, Run, RunState, Side};
 use crate::model::PlacementModel;
 use crate::model::plan::progress::progress;
+use crate::model::policy::Unreadable;
 use crate::model::policy::approvals::Ungated;
-use crate::model::policy::freeze::{Frozen, frozen};
-use crate::model::policy::{Unreadable, unreadable};
+use crate::model::policy::freeze::{Exempt, Frozen};
 use crate::rollout::checks::gate::Unpassed;
 use crate::text::quoted;
 
@@ -49,7 +49,9 @@ pub enum PolicyWait<'a> {
 impl<'a> PolicyWait<'a> {
     /// Why no cluster of the placement may move at all, under `run` or in a rolling update.
     pub fn of_all_clusters(model: &'a PlacementModel, run: Option<&Run>, now: Timestamp) -> Option<Self> {
-        unreadable(model).map(Self::Unreadable).or_else(|| frozen(model, run, now).map(Self::Freeze))
+        model.policy().unreadable().map(Self::Unreadable).or_else(|| {
+            model.policy().frozen(&run.map(Exempt::of).unwrap_or_default(), now).map(Self::Freeze)
+        })
     }
 
     /// The policy, and the rest of a sentence about it.

@@ -7,8 +7,7 @@ use crate::api::{
     LabelSelector, Override, RESTORES_RELEASE, Run, Side, Stage, StageId, Task, TaskType, Waiver, parse_index,
 };
 use crate::model::history::is_rollback;
-use crate::model::plan::stage_plan::StagePlan;
-use crate::model::policy::approvals;
+use crate::model::plan::Plan;
 use crate::model::{PlacementModel, restore};
 use crate::release::content::ReleaseContent;
 use crate::rollout::checks::gate::Checks;
@@ -30,34 +29,26 @@ pub fn at(gates: &Gates, model: &PlacementModel, gate: (StageId, Side), task: Ta
         return Some(Waiver::NoClusterChanges);
     }
     let is_restore = run.status.conditions.is_true(RESTORES_RELEASE);
-    (is_restore && is_allowed(run, &StagePlan::of(run, model)?, model, gate, task))
+    (is_restore && is_allowed(run, &model.run(run).plan()?, model, gate, task))
         .then_some(Waiver::PolicySkipsGates)
 }
 
-/// Some policy must say so and none may say otherwise. One policy cannot waive another's approval or check.
-fn is_allowed(
-    run: &Run,
-    plan: &StagePlan,
-    model: &PlacementModel,
-    gate: (StageId, Side),
-    task: TaskType,
-) -> bool {
-    let with_a_say: Vec<_> =
-        model.applicable_policies().filter(|(_, policy)| policy.rollback.is_some()).collect();
-    let skips = |name: &str| with_a_say.iter().any(|(skipping, _)| *skipping == name);
-    let is_waivable = || {
-        approvals::covering(plan, model, gate).iter().all(|(policy, _)| skips(policy))
-            && Checks::at(run, plan, model, gate).binding().all(|check| skips(check.policy))
-    };
-    !with_a_say.is_empty()
-        && with_a_say.iter().all(|(_, policy)| policy.skips_gates())
-        && (task != TaskType::Approval || is_waivable())
+/// One policy cannot waive another's approval or check.
+fn is_allowed(run: &Run, plan: &Plan, model: &PlacementModel, gate: (StageId, Side), task: TaskType) -> bool {
+    let policy = model.policy();
+    if !policy.lets_restores_skip_gates() {
+        return false;
+    }
+    let skips = |name: &str| policy.only(name).lets_restores_skip_gates();
+    task != TaskType::Approval
+        || (policy.covering(plan, gate).iter().all(|(name, _)| skips(name))
+            && Checks::at(run, plan, model, gate).binding().all(|check| skips(check.policy)))
 }
 
 /// The clusters of a plan whose bindings a run that is yet to be created would change.
 pub fn clusters_to_change<'a>(
     run: &Run,
-    plan: &StagePlan<'a>,
+    plan: &Plan<'a>,
     overrides: &[&Override],
     model: &PlacementModel,
 ) -> Vec<(StageId, &'a str)> {
@@ -86,7 +77,7 @@ pub fn forecast<'a>(
     release: &ReleaseContent,
     model: &'a PlacementModel,
 ) -> Option<Vec<Expected<'a>>> {
-    let plan = StagePlan::of(run, model)?;
+    let plan = model.run(run).plan()?;
     let last_change = clusters_to_change(run, &plan, &release.overrides, model).pop().map(|(stage, _)| stage);
     let goes_back = is_rollback(run, model);
     let is_pure = only_restores(run, model);
@@ -110,7 +101,7 @@ pub fn forecast<'a>(
 }
 
 /// What a run that is yet to be initialized would do besides restoring `origin`. Nobody has approved that.
-pub fn excess(plan: &StagePlan, origin: &Run, model: &PlacementModel) -> Option<String> {
+pub fn excess(plan: &Plan, origin: &Run, model: &PlacementModel) -> Option<String> {
     let name = quoted(&origin.metadata.name);
     let applied = origin.status.applied_strategy.map(|strategy| strategy.defaulted());
     if applied != model.placement().map(|placement| placement.spec.apply_strategy()) {
@@ -127,7 +118,7 @@ pub fn excess(plan: &StagePlan, origin: &Run, model: &PlacementModel) -> Option<
         let mut members = reached.iter().filter_map(|name| model.clusters.get(name));
         was_asked && members.any(|member| selector.matches(&member.metadata.labels))
     };
-    let protections = approvals::protections(model).map(|protection| protection.selector);
+    let protections = model.policy().protections().map(|protection| protection.selector);
     let unmet: Vec<_> = protections.filter(|selector| !is_met(selector)).collect();
     let bindings = model.selected_bindings();
     let is_like_those_reached = |cluster: &str| {
@@ -154,5 +145,5 @@ pub fn excess(plan: &StagePlan, origin: &Run, model: &PlacementModel) -> Option<
 /// Whether a run that is yet to be initialized would do nothing but restore a release.
 pub fn only_restores(run: &Run, model: &PlacementModel) -> bool {
     let Ok(Some(origin)) = restore::origin(run, model) else { return false };
-    StagePlan::of(run, model).is_some_and(|plan| excess(&plan, origin, model).is_none())
+    model.run(run).plan().is_some_and(|plan| excess(&plan, origin, model).is_none())
 }

@@ -5,9 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::{NewRun, Reasons, RunOptions};
 use crate::api::keys::{NOT_ROLLED_BACK, RUN_UID, SUPERSEDED_BY};
 use crate::api::{Consequence, Hold, Override, Run, SUCCEEDED};
-use crate::model::plan::stage_plan::StagePlan;
-use crate::model::{PartialModel, PlacementModel, history, policy, proposal};
-use crate::rollout::checks::gate::{has_checks, last_judgement};
+use crate::model::{PartialModel, PlacementModel, history, proposal};
+use crate::rollout::checks::gate::last_judgement;
 use crate::rollout::gates::waiver;
 use crate::rollout::mode::Loops;
 use crate::text::{counted_names, one_line, quoted};
@@ -30,8 +29,8 @@ pub fn due(model: &PlacementModel, now: Timestamp) -> Option<Failure<'_>> {
             && !run.metadata.is_deleting()
             && model.runs.get(&proposal::undoing(run, model)).is_none()
     };
-    let covers_failed_runs = policy::rolls_back_failed_runs(model);
-    if !covers_failed_runs && !has_checks(model) {
+    let covers_failed_runs = model.policy().rolls_back_failed_runs();
+    if !covers_failed_runs && !model.policy().has_checks() {
         return None;
     }
     let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
@@ -91,7 +90,7 @@ impl<'a> Failure<'a> {
 
     /// Why `rollback`, with these overrides, would do more than undo the failed run.
     pub fn excess(&self, rollback: &Run, overrides: &[Override], model: &PlacementModel) -> Option<String> {
-        let Some(plan) = StagePlan::of(rollback, model) else {
+        let Some(plan) = model.run(rollback).plan() else {
             return Some("the stages of a rollback cannot be planned".into());
         };
         let bindings = model.selected_bindings();

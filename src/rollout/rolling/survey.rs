@@ -7,7 +7,6 @@ use super::budget::{Move, Slot};
 use super::health::Health;
 use crate::api::{Binding, BindingState, Placement};
 use crate::model::PlacementModel;
-use crate::model::policy::approvals;
 use crate::text::quoted;
 
 pub struct SurveyedBinding<'a> {
@@ -87,7 +86,7 @@ pub fn survey<'a>(
             && spec.apply_strategy != Some(placement.spec.apply_strategy());
         let would_touch =
             need == Move::Bind || (has_workload && (need != Move::Nothing || lacks_apply_strategy));
-        let protector = || approvals::protector(model.member(&spec.target_cluster)?, model);
+        let protector = || model.policy().protector(model.member(&spec.target_cluster)?);
         let hindrance = match need {
             _ if would_touch && let Some(policy) = protector() => Some(Hindrance::Protected(policy)),
             Move::Nothing | Move::Remove => None,

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::api::{Key, MemberCluster, keys};
+use crate::model::PlacementObjects;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const RELEASE: Release = Release { index: 1, overrides: Vec::new() };
@@ -57,7 +58,8 @@ impl Rollout {
             "metadata": {"name": "p", "annotations": {keys::ROLLING_UPDATE: limits}},
             "spec": {"resourceSelectors": [], "policy": policy, "strategy": {"type": "External"}},
         });
-        let mut model = PlacementModel { key: Key::parse("p"), ..PlacementModel::default() };
+        let mut model =
+            PlacementModel::from(PlacementObjects { key: Key::parse("p"), ..PlacementObjects::default() });
         for (at, sketch) in sketches.iter().enumerate() {
             let mut cluster = MemberCluster::default();
             let mut binding = Binding::default();
@@ -72,8 +74,8 @@ impl Rollout {
                 binding.spec.resource_snapshot_name = master_name("p", u8::from(sketch.current)).into();
                 report(&mut binding, &sketch.health);
             }
-            model.clusters.insert(cluster);
-            model.bindings.insert(binding);
+            model.objects_mut().clusters.insert(cluster);
+            model.objects_mut().bindings.insert(binding);
         }
         Self { placement: serde_json::from_value(placement).unwrap(), model }
     }
@@ -102,7 +104,7 @@ impl Rollout {
     fn edit(&mut self, name: &str, edit: impl FnOnce(&mut Binding)) {
         let mut binding = self.model.bindings.get(name).unwrap().clone();
         edit(&mut binding);
-        self.model.bindings.insert(binding);
+        self.model.objects_mut().bindings.insert(binding);
     }
 
     fn count(&self, wanted: impl Fn(&Binding, Health) -> bool) -> usize {
@@ -168,7 +170,7 @@ impl Rollout {
                         && !is_healthy(binding))
             });
             match random.choice(owing.map(|binding| binding.metadata.clone()).collect::<Vec<_>>()) {
-                Some(meta) if meta.is_deleting() => self.model.bindings.remove(&meta.name),
+                Some(meta) if meta.is_deleting() => self.model.objects_mut().bindings.remove(&meta.name),
                 Some(meta) => self.edit(&meta.name, |binding| report(binding, "ready")),
                 None if writes == 0 => return self.step().stall.map(|stall| stall.reason),
                 None => {}
@@ -296,7 +298,7 @@ fn removing_what_serves_nobody_needs_no_budget() {
         |wanted, health| Rollout::new(Some(wanted), json!("25%"), json!(0), &dropped(health)).moves()[2];
     assert_eq!([removed(0, "pending"), removed(4, "failed"), removed(4, "pending")], [1, 1, 0]);
     let mut departed = Rollout::new(Some(4), json!(0), json!(0), &dropped("pending"));
-    departed.model.clusters.remove("c00");
+    departed.model.objects_mut().clusters.remove("c00");
     assert_eq!(departed.moves(), [0, 0, 1]);
 }
 

@@ -6,8 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::step::{Clock, Step};
 use crate::api::{BLOCKED, ConditionKind, FailureCause, Run, RunStatus, StageId, StageStatus, Stamp, Text};
+use crate::model::PlacementModel;
 use crate::model::plan::progress::RunStage;
-use crate::model::{PlacementModel, policy};
 use crate::rollout::gates::wait::Wait;
 
 /// Breaks where the run can go no further in this step, with the wait if a gate holds it up.
@@ -80,7 +80,7 @@ impl<'a> StepBuilder<'a> {
 
     pub fn fail(&mut self, cause: FailureCause, message: &str) {
         self.step = Step::default();
-        let is_undone = cause.blames_the_release() && policy::rolls_back_failed_runs(self.model);
+        let is_undone = cause.blames_the_release() && self.model.policy().rolls_back_failed_runs();
         let sequel = if is_undone { "" } else { ". Nothing is rolled back; create a new run" };
         cause.record(&mut self.status.conditions, self.stamp, &format!("{message}{sequel}"));
     }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::step::{Step, Write};
 use crate::api::{ConditionKind, Conditions, INITIALIZED, REQUEST_APPROVED, Run, RunStatus, SUCCEEDED};
+use crate::model::PlacementModel;
 use crate::model::plan::progress::RunStages;
-use crate::model::{PlacementModel, policy};
 
 /// The conditions of the run, its stages and their tasks.
 fn outline(status: &RunStatus) -> impl Iterator<Item = &Conditions> {
@@ -55,7 +55,7 @@ pub fn needs_live_read(run: &Run, model: &PlacementModel, new: &RunStatus, step:
         // The cache may still show a request that was approved in advance, and that the run has since
         // replaced.
         || approvals(old) != approvals(new) || waivers(old) != waivers(new)
-        || (started_stages(old) != started_stages(new) && policy::watcher(model).is_some())
+        || (started_stages(old) != started_stages(new) && model.policy().watcher().is_some())
         || rebinds_finished_cluster(run, model, step)
 }
 

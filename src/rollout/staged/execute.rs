@@ -7,14 +7,13 @@ use super::clusters::Underway;
 use crate::api::{ClusterStatus, ConditionKind, FailureCause, RunState, Side, StageId};
 use crate::model::plan::drift;
 use crate::model::plan::progress::RunStage;
-use crate::model::policy::unreadable;
 use crate::rollout::gates::wait::{PolicyWait, Wait};
 use crate::rollout::gates::{Gate, GateState, Gates};
 use crate::text::{counted, listed, listed_names, quoted};
 
 impl<'a> StepBuilder<'a> {
     pub(super) fn advance(&mut self, gates: &Gates<'a>, rival: Option<Wait<'a>>) {
-        if let Some(unreadable) = unreadable(self.model) {
+        if let Some(unreadable) = self.model.policy().unreadable() {
             return self.stand_still(gates, Wait::Policy(PolicyWait::Unreadable(unreadable)));
         }
         let (obstacle, mut churn) = drift::assess(self.run, &gates.stages, self.model);

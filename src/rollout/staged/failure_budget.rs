@@ -8,7 +8,6 @@ use super::clusters::Underway;
 use crate::api::{CLUSTERS_FAILED, ClusterStatus, ConditionKind, FLEET_CHANGED, StageId};
 use crate::model::plan::drift::Churn;
 use crate::model::plan::progress::RunStage;
-use crate::model::policy;
 use crate::rollout::gates::{Gate, Gates};
 use crate::text::{counted, listed, quoted};
 
@@ -49,7 +48,7 @@ impl<'a> StepBuilder<'a> {
     /// The clusters that have missed their deadline, each with its message.
     fn overdue<'u>(&mut self, underway: &'u [Underway]) -> HashMap<&'u str, String> {
         let mut overdue = HashMap::new();
-        let Some((deadline, policy)) = policy::cluster_deadline(self.model) else { return overdue };
+        let Some((deadline, policy)) = self.model.policy().cluster_deadline() else { return overdue };
         for cluster in underway {
             if cluster.waits_for_member && self.passed_or_wake(cluster.since, deadline) {
                 let policy = quoted(policy);

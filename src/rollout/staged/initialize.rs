@@ -3,10 +3,8 @@
 use super::builder::StepBuilder;
 use super::step::Need;
 use crate::api::{ConditionKind, Conditions, RunState};
+use crate::model::plan::Plan;
 use crate::model::plan::obstacle::{Cause, Obstacle};
-use crate::model::plan::stage_plan::{StagePlan, obstacle_to_following};
-use crate::model::plan::{self, Plan};
-use crate::model::policy::approvals;
 use crate::model::succession;
 use crate::release::overrides::Release;
 use crate::rollout::gates::wait::Wait;
@@ -34,7 +32,7 @@ impl<'a> StepBuilder<'a> {
         if let Some(wait) = wait {
             return self.wait_to_initialize(wait.to_string());
         }
-        match (plan::plan(run, model), release) {
+        match (Plan::predicted(run, model), release) {
             (Err(obstacles), _) => self.cannot_initialize(&obstacles),
             (Ok(_), None) => self.step.need = Some(Need::Release),
             (Ok(_), Some(Err(obstacle))) => self.cannot_initialize(std::slice::from_ref(obstacle)),
@@ -43,10 +41,10 @@ impl<'a> StepBuilder<'a> {
     }
 
     fn freeze_plan(&mut self, plan: &Plan, release: &Release) {
-        if let Some(obstacle) = obstacle_to_following(self.run, Some(release.index), self.model) {
+        if let Some(obstacle) = self.model.run(self.run).obstacle_to_following(Some(release.index)) {
             return self.cannot_initialize(&[obstacle]);
         }
-        if let Some(ungated) = approvals::ungated(self.run, &StagePlan::planned(plan), self.model, ..) {
+        if let Some(ungated) = self.model.policy().ungated(self.run, plan, ..) {
             return self.cannot_initialize(&[Cause::Ungated.because(ungated.to_string())]);
         }
         self.status = plan.first_status(&self.run.metadata.name);
@@ -59,8 +57,8 @@ impl<'a> StepBuilder<'a> {
         let message = format!(
             "the run releases resource snapshot {} to {} in {}",
             release.index,
-            counted(plan.schedule.selected.len(), "cluster"),
-            counted(plan.stages.len(), "stage")
+            counted(plan.updated_clusters().count(), "cluster"),
+            counted(plan.updates().count(), "stage")
         );
         self.set(ConditionKind::INITIALIZED, message);
         if waiver::only_restores(self.run, self.model) {

@@ -1,7 +1,6 @@
 //! What checks ask of approvals and of a run that is resumed, and who may write their verdict.
 
 use crate::api::{Approval, Run, Verdict};
-use crate::model::plan::stage_plan::StagePlan;
 use crate::rollout::checks::gate::{Checks, LastGate, is_judged};
 use crate::rollout::gates::Gates;
 use crate::rollout::requests::commands;
@@ -27,7 +26,7 @@ pub fn check_pass(request: &Approval, context: Context, out: &mut Findings) {
     let model = context.model;
     let Some(run) = model.runs.get(&request.spec.run) else { return };
     let gate = Gates::of(run, model, context.now).ok().and_then(|gates| gates.gate_of(request));
-    let Some((gate, plan)) = gate.zip(StagePlan::of(run, model)) else { return };
+    let Some((gate, plan)) = gate.zip(model.run(run).plan()) else { return };
     let checks = Checks::at(run, &plan, model, (gate.stage.id, gate.side));
     let judged = Some(request).filter(|_| is_judged(run, model));
     if let Some(unpassed) = checks.unpassed(&request.spec.stage, judged, context.now) {

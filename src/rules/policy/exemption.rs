@@ -22,7 +22,7 @@ pub struct Exempting<'a> {
 impl<'a> Exempting<'a> {
     fn exemptable(&self) -> Vec<Exemptable<'a>> {
         let mut found = Vec::new();
-        for (policy, spec) in self.context.model.applicable_policies() {
+        for (policy, spec) in self.context.model.policy().each() {
             match self.safeguard {
                 Safeguard::Freeze => found.extend(spec.freeze.iter().map(|it| Exemptable {
                     policy,

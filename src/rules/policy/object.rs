@@ -9,7 +9,7 @@ use crate::api::{
     Check, FaultKind, FleetChanges, Freeze, HealthRules, PolicyFault, RolloutPolicy, RolloutPolicySpec,
     time_zone,
 };
-use crate::model::PlacementModel;
+use crate::model::{PlacementModel, PlacementObjects};
 use crate::rules::{Change, Context, Finding, Findings, Rule};
 use crate::text::{listed_names, quoted};
 
@@ -172,8 +172,10 @@ fn warn_of_guard_mode(spec: &RolloutPolicySpec, out: &mut Findings) {
 fn warn_of_rollouts(policy: &RolloutPolicy, context: Context, out: &mut Findings) {
     let [mut unfrozen, mut unapproved, mut to_stall, mut to_be_held] = <[Vec<String>; 4]>::default();
     for model in context.other_placements.iter().filter(|model| policy.spec.binds(&model.key)) {
-        let model =
-            &PlacementModel { rollout_policies: [policy.clone()].into_iter().collect(), ..model.clone() };
+        let model = &PlacementModel::from(PlacementObjects {
+            rollout_policies: [policy.clone()].into_iter().collect(),
+            ..PlacementObjects::clone(model)
+        });
         if let Some(placement) = model.placement() {
             if escapes_freeze(placement, model, context.settings).is_some() {
                 unfrozen.push(model.key.to_string());

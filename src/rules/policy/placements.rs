@@ -6,7 +6,7 @@ use super::runs::unreadable_denial;
 use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::{Binding, ClusterTerm, Kind, LabelSelector, Placement, PlacementType, SchedulingPolicy};
 use crate::model::PlacementModel;
-use crate::model::policy::approvals::{self, Protection};
+use crate::model::policy::approvals::Protection;
 use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::mode::RollingScope;
 use crate::rules::{Change, Context, Findings, Rule, Settings};
@@ -24,7 +24,7 @@ pub fn ungated_exposure<'a>(
     model: &'a PlacementModel,
 ) -> Vec<(Protection<'a>, Exposure<'a>)> {
     let mut found = Vec::new();
-    for protection in approvals::protections(model).filter(|_| !placement.is_staged()) {
+    for protection in model.policy().protections().filter(|_| !placement.is_staged()) {
         let selector = protection.selector;
         let policy = placement.spec.effective_policy();
         let occupied = occupied_clusters(model);
@@ -69,7 +69,7 @@ pub fn escapes_freeze<'a>(
     model: &'a PlacementModel,
     settings: &Settings,
 ) -> Option<&'a str> {
-    let (name, _) = model.applicable_policies().find(|(_, policy)| policy.freeze.is_some())?;
+    let (name, _) = model.policy().each().find(|(_, policy)| policy.freeze.is_some())?;
     is_rolled_by_kubefleet(placement, settings).then_some(name)
 }
 
@@ -122,7 +122,7 @@ pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut
     let bound = model.bindings.iter().filter(|binding| binding.snapshot_index().is_some());
     let bound: Vec<_> =
         bound.filter_map(|binding| model.clusters.get(&binding.spec.target_cluster)).collect();
-    let protector = bound.iter().find_map(|member| approvals::protector(member, model));
+    let protector = bound.iter().find_map(|member| model.policy().protector(member));
     let objection = match (PolicyWait::of_all_clusters(model, None, context.now), protector) {
         _ if bound.is_empty() || placement.metadata.is_deleting() => return,
         (Some(wait), _) => {
@@ -137,7 +137,7 @@ pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut
     let effect = format!("this empties {} at once, although {objection}", counted(bound.len(), "cluster"));
     // What a policy asks may be lost with its faults.
     let guardian =
-        model.applicable_policies().find(|(_, policy)| policy.protect_deletion || !policy.faults.is_empty());
+        model.policy().each().find(|(_, policy)| policy.protect_deletion || !policy.faults.is_empty());
     match guardian.filter(|_| placement.metadata.removal_confirmation().is_none()) {
         None => out.add(Rule::DeleteUnderPolicy, "metadata.name", effect),
         Some((policy, _)) => {

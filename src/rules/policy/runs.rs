@@ -5,8 +5,7 @@ use super::exemption::Exempting;
 use crate::api::keys::{CREATED_BY, STARTED_BY};
 use crate::api::{Approval, ApprovalRule, ConditionKind, Run, Safeguard, Stamp, Strategy};
 use crate::model::PlacementModel;
-use crate::model::plan::stage_plan::StagePlan;
-use crate::model::policy::{approvals, freeze, unreadable};
+use crate::model::policy::freeze::Exempt;
 use crate::rollout::gates::{Gates, waiver};
 use crate::rollout::requests::commands;
 use crate::rules::fields::{STATE, STRATEGY};
@@ -16,7 +15,7 @@ use crate::text::{listed_names, quoted};
 const CONDITIONS: &str = "status.conditions";
 
 pub fn ungated_ahead(run: &Run, model: &PlacementModel) -> Option<String> {
-    approvals::ungated_run(run, model, run.status.current_stage()..).map(|ungated| ungated.to_string())
+    model.run(run).ungated(run.status.current_stage()..).map(|ungated| ungated.to_string())
 }
 
 pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
@@ -43,7 +42,8 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
         out.add(Rule::Freeze, STATE, message);
     }
     if run.metadata.annotation(STARTED_BY).is_none()
-        && let Some((policy, _)) = approvals::rules(context.model).find(|(_, rule)| !rule.allow_starter)
+        && let Some((policy, _)) =
+            context.model.policy().approval_rules().find(|(_, rule)| !rule.allow_starter)
     {
         let message = format!(
             "policy {} needs to know who starts the run, and fleetgate's mutating webhook did not \
@@ -55,14 +55,14 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
 }
 
 pub fn unreadable_denial(field: &str, effect: &str, model: &PlacementModel) -> Option<Finding> {
-    let it = unreadable(model)?;
+    let it = model.policy().unreadable()?;
     let message =
         format!("policy {} {}, so {effect} under it. {}", quoted(it.policy), it.effect(), it.way_out());
     Some(Finding::new(Rule::RolloutPolicyUnreadable, field, message))
 }
 
 fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> Option<String> {
-    let mut frozen = freeze::frozen(context.model, Some(run), context.now)?;
+    let mut frozen = context.model.policy().frozen(&Exempt::of(run), context.now)?;
     if !run.is_initialized()
         && context.settings.mode.drives_runs()
         && waiver::only_restores(run, context.model)
@@ -74,7 +74,7 @@ fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> 
             Stamp { generation: 0, now: context.now },
             "",
         );
-        frozen = freeze::frozen(context.model, Some(&run), context.now)?;
+        frozen = context.model.policy().frozen(&Exempt::of(&run), context.now)?;
     }
     let policy =
         context.model.rollout_policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
@@ -94,7 +94,7 @@ fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> 
 
 /// The strategy may have lost its gate since the run was admitted.
 pub fn check_initial_status(new: &Run, model: &PlacementModel, out: &mut Findings) {
-    if let Some(fault) = approvals::ungated_run(new, model, ..) {
+    if let Some(fault) = model.run(new).ungated(..) {
         out.add(Rule::RequiredGate, "status.stagesStatus", fault.to_string());
     }
 }
@@ -104,7 +104,7 @@ pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Fin
     let Some(new) = change.written() else { return };
     out.add_changed(change.old(), new, |strategy, out| {
         for mut model in context.other_placements.iter().cloned() {
-            model.strategies.insert(strategy.clone());
+            model.objects_mut().strategies.insert(strategy.clone());
             let is_about_to_plan =
                 |run: &&Run| !run.is_initialized() && run.spec.strategy_name == strategy.metadata.name;
             for run in model.active_runs().filter(is_about_to_plan) {
@@ -139,10 +139,10 @@ pub fn check_answerer(request: &Approval, context: Context, out: &mut Findings) 
     let Some(run) = model.runs.get(&request.spec.run) else { return };
     let verb = if request.is_rejected() { "reject" } else { "approve" };
     let gate = Gates::of(run, model, context.now).ok().and_then(|gates| gates.gate_of(request));
-    let Some((gate, plan)) = gate.zip(StagePlan::of(run, model)) else { return };
+    let Some((gate, plan)) = gate.zip(model.run(run).plan()) else { return };
     let user = quoted(context.user);
     let stage = quoted(&request.spec.stage);
-    let covering = approvals::covering(&plan, model, (gate.stage.id, gate.side));
+    let covering = model.policy().covering(&plan, (gate.stage.id, gate.side));
     let naming = covering.iter().filter(|(_, rule)| rule.approvers().is_some()).count();
     let ask = if naming > 1 {
         "Other entries cover this gate too, and one person must meet them all: fleetgate status lists them"

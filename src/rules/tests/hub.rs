@@ -180,7 +180,7 @@ impl Hub {
                 )
             }
             Need::Placements(namespace) => Answer::Placements(
-                index.model(&Key { namespace: namespace.clone(), name: String::new() }).placements,
+                index.model(&Key { namespace: namespace.clone(), name: String::new() }).placements.clone(),
             ),
             Need::Model(key) => Answer::Model(index.model(key)),
             Need::Selected(..) | Need::Stored(_) => return Err(Unavailable::Withheld),

@@ -87,7 +87,7 @@ impl Admission {
                 timeout_at(deadline, Box::pin(reader.runs_near(&inputs.model.key, is_needed))).await
             {
                 for run in stored.model(&inputs.model.key).runs.iter().filter(|run| is_needed(run)) {
-                    inputs.model.runs.insert(run.clone());
+                    inputs.model.objects_mut().runs.insert(run.clone());
                 }
             }
         }
@@ -97,8 +97,10 @@ impl Admission {
                 continue;
             };
             match stored {
-                Some(run) if run.spec.placement_name == spec.placement_name => inputs.model.runs.insert(run),
-                _ => inputs.model.runs.remove(name),
+                Some(run) if run.spec.placement_name == spec.placement_name => {
+                    inputs.model.objects_mut().runs.insert(run)
+                }
+                _ => inputs.model.objects_mut().runs.remove(name),
             }
         }
         inputs

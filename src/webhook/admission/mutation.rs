@@ -50,7 +50,7 @@ impl Admission {
             // Mutation never denies. The validator refuses a record that is wrong for want of this read.
             match timeout_at(deadline, Box::pin(reader.for_mutation(subject, &inputs.model))).await {
                 Ok(Ok(model)) => inputs.model = model,
-                _ => inputs.model.placements = Named::default(),
+                _ => inputs.model.objects_mut().placements = Named::default(),
             }
         }
         mutate::patch(subject, raw, unpruned.as_deref(), self.context(request, &inputs))

@@ -10,7 +10,7 @@ use crate::hub::cache::Cache;
 use crate::hub::live::{self, MAX_PLACEMENTS, Wanted};
 use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::hub::{self, Hub};
-use crate::model::{Index, PlacementModel, request_names};
+use crate::model::{Index, PlacementModel, PlacementObjects, request_names};
 use crate::rules::{Change, Subject};
 
 /// For a policy or a member cluster, which may bear on every placement of the hub.
@@ -47,7 +47,13 @@ impl LiveReader<'_> {
             Subject::RolloutPolicy(change) => {
                 let bound = self.bound_by(change.latest()).await?;
                 let clusters = self.hub.list_near::<MemberCluster>(&Key::default()).await?;
-                (PlacementModel { clusters: clusters.into_iter().collect(), ..known.clone() }, bound)
+                (
+                    PlacementModel::from(PlacementObjects {
+                        clusters: clusters.into_iter().collect(),
+                        ..PlacementObjects::clone(&known)
+                    }),
+                    bound,
+                )
             }
             _ => (self.own_model(subject, known.clone()).await?, Vec::new()),
         })
@@ -62,17 +68,18 @@ impl LiveReader<'_> {
         let mut model = known.clone();
         match subject {
             Subject::Binding(change) if change.latest().spec.apply_strategy.is_none() => {
-                model.placements = self.hub.get::<Placement>(&model.key).await?.into_iter().collect();
+                model.objects_mut().placements =
+                    self.hub.get::<Placement>(&model.key).await?.into_iter().collect();
             }
             Subject::Run(change) => {
                 let meta = &change.latest().metadata;
                 if change.old().is_none() && meta.annotation(FOLLOWS).is_some() {
                     // The line ahead is in the runs' metadata.
                     let runs = self.stored_runs(&[Area::around(&model.key)], |_| false).await?;
-                    model.runs = runs.model(&model.key).runs;
+                    model.objects_mut().runs = runs.model(&model.key).runs.clone();
                 }
                 if Safeguard::BOTH.iter().any(|it| meta.annotation(it.request()).is_some()) {
-                    model.rollout_policies = self.hub.policies().await?.into_iter().collect();
+                    model.objects_mut().rollout_policies = self.hub.policies().await?.into_iter().collect();
                 }
             }
             _ => {}
@@ -96,7 +103,7 @@ impl LiveReader<'_> {
                 runs.push(&change.latest().spec.run);
                 if let Some(run) = self.hub.get::<Run>(&change.latest().run_key()).await? {
                     known = self.cache.model(&known.key.sibling(&run.spec.placement_name));
-                    known.runs.insert(run);
+                    known.objects_mut().runs.insert(run);
                 }
             }
             _ => {}
@@ -104,14 +111,14 @@ impl LiveReader<'_> {
         if !self.is_current {
             let is_needed = |run: &Run| run.spec.placement_name == known.key.name && !run.is_finished();
             let stored = self.stored_runs(&[Area::around(&known.key)], is_needed).await?;
-            known.runs = stored.model(&known.key).runs;
+            known.objects_mut().runs = stored.model(&known.key).runs.clone();
         }
         let mut model = live::model(self.hub, Wanted { known: &known, runs }).await?;
         self.add_early_requests(subject, &mut model).await?;
         if !self.is_current && matches!(subject, Subject::Run(_)) && model.placement().is_none() {
             // Their names are offered in place of a misspelt one.
             let siblings = summaries::keys(self.hub, Kind::Placement, Area::around(&known.key)).await?;
-            model.placements = siblings
+            model.objects_mut().placements = siblings
                 .into_iter()
                 .filter(|key| *key != known.key)
                 .map(|key| Placement::selecting(key, Vec::new()))
@@ -134,7 +141,7 @@ impl LiveReader<'_> {
         }
         let keys: Vec<_> = names.iter().map(|name| model.key.sibling(name)).collect();
         for request in summaries::requests_named(self.hub, keys).await? {
-            model.approvals.insert(request);
+            model.objects_mut().approvals.insert(request);
         }
         Ok(())
     }
@@ -231,10 +238,10 @@ impl LiveReader<'_> {
             .iter()
             .map(|key| {
                 let cached = self.cache.model(key);
-                PlacementModel {
-                    runs: runs.map_or(cached.runs.clone(), |runs| runs.model(key).runs),
-                    ..cached
-                }
+                PlacementModel::from(PlacementObjects {
+                    runs: runs.map_or(cached.runs.clone(), |runs| runs.model(key).runs.clone()),
+                    ..PlacementObjects::clone(&cached)
+                })
             })
             .collect();
         let wanted: Vec<_> = known.iter().map(|known| Wanted { known, runs: Vec::new() }).collect();

@@ -54,7 +54,7 @@ impl Admission {
         let user = &request.user_info;
         let meta = subject.meta();
         let key = meta.key();
-        let runs = self.inputs(subject, deadline).await.model.runs;
+        let runs = self.inputs(subject, deadline).await.model.runs.clone();
         for uid in meta.annotation_list(SUPERSEDES_UID) {
             let old = runs.iter().find(|old| old.metadata.uid == uid);
             // Nothing is done to a run that has succeeded.

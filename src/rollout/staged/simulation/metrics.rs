@@ -47,12 +47,12 @@ impl Hub {
         protected.before_stage_tasks = serde_json::from_value(json!([{"type": "Approval"}])).unwrap();
         let protected_stage = protected.name.clone();
         let stages: Vec<_> = hub.stages.iter().map(|(stage, _)| stage).collect();
-        model.strategies.insert(object::<crate::api::Strategy>(
+        model.objects_mut().strategies.insert(object::<crate::api::Strategy>(
             "s",
             json!({}),
             json!({"spec": {"stages": stages}}),
         ));
-        model.approvals = Named::default();
+        model.objects_mut().approvals = Named::default();
 
         let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
         let has_stray_cluster = rng.u8(..6) == 0;
@@ -66,11 +66,11 @@ impl Hub {
                 [ROLLOUT_STARTED, AVAILABLE].map(|name| stamp.condition(name, Truth::True, "", "")).into();
             binding
         });
-        model.bindings = bound.collect();
+        model.objects_mut().bindings = bound.collect();
         add_past_release(model, 0);
         let mut run = model.runs.get("r1").unwrap().clone();
         run.metadata.creation_timestamp = Some(hub.now);
-        model.runs.insert(run);
+        model.objects_mut().runs.insert(run);
 
         let check = json!({
             "name": "errors", "requiredBefore": {"matchLabels": {"stage": protected_stage}}, "source": "s", "query": "q",
@@ -78,7 +78,7 @@ impl Hub {
         });
         let policy =
             json!({"spec": {"placements": [{}], "checks": [check], "rollback": {"skipGates": rng.bool()}}});
-        model.rollout_policies = [object("rules", json!({}), policy)].into_iter().collect();
+        model.objects_mut().rollout_policies = [object("rules", json!({}), policy)].into_iter().collect();
         let world = rng.choice([World::Sound, World::BadVersion, World::BadVersion, World::Outage])?;
         let (changed_by_the_run, rollbacks, seen) = Default::default();
         hub.ledger.metrics =
@@ -109,7 +109,7 @@ impl Hub {
     }
 
     fn patch_run(&mut self, read: &Meta, mut patch: serde_json::Value) {
-        update(&mut self.model.runs, &mut self.version, read, |run| {
+        update(&mut self.model.objects_mut().runs, &mut self.version, read, |run| {
             if let Ok(state) = serde_json::from_value(patch["spec"]["state"].take()) {
                 run.spec.state = state;
                 run.metadata.generation = read.generation + 1;
@@ -141,7 +141,9 @@ impl Hub {
             let request = &gate.request.metadata;
             let conditions = step.conditions.unwrap();
             let write = |stored: &mut Approval| stored.status.conditions = conditions;
-            let Some(stored) = update(&mut self.model.approvals, &mut self.version, request, write) else {
+            let Some(stored) =
+                update(&mut self.model.objects_mut().approvals, &mut self.version, request, write)
+            else {
                 continue;
             };
             if stored.is_approved_by_checks() {
@@ -169,7 +171,7 @@ impl Hub {
                 new.metadata
                     .annotations
                     .insert(keys::SUPERSEDES_UID.into(), failure.run.metadata.uid.clone());
-                self.model.runs.insert(new);
+                self.model.objects_mut().runs.insert(new);
                 let metrics = self.metrics();
                 metrics.rollbacks += 1;
                 assert_eq!(
@@ -227,7 +229,7 @@ impl Hub {
                 && name != "r0"
                 && self.model.runs.get(&name).unwrap().has_succeeded() =>
             {
-                self.model.runs.remove(&name);
+                self.model.objects_mut().runs.remove(&name);
             }
             _ => self.now += SignedDuration::from_millis(self.rng.i64(0..10_000)),
         }
@@ -289,7 +291,7 @@ fn a_failure_that_is_found_as_the_run_goes_on_still_holds_it_and_is_answered() {
     let failure = Assessment { verdict: Verdict::Failed, ..Assessment::waiting("too many errors".into()) };
     let step = judging::step((run, &gate), &view, &[failure], "", hub.now);
     hub.patch_run(&run.metadata, step.hold.unwrap().0);
-    update(&mut hub.model.approvals, &mut hub.version, &gate.request.metadata, |it| {
+    update(&mut hub.model.objects_mut().approvals, &mut hub.version, &gate.request.metadata, |it| {
         it.status.conditions = step.conditions.unwrap()
     });
     assert_eq!(auto_rollback::due(&hub.model, hub.now).unwrap().run.metadata.name, "r1");

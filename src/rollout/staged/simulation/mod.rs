@@ -23,7 +23,7 @@ use crate::api::{
     APPROVED, Approval, Binding, BindingState, ClusterStatus, HasMeta, Meta, RunState, Side, Stage, Stamp,
     Truth, keys,
 };
-use crate::model::Named;
+use crate::model::{Named, PlacementObjects};
 use crate::release::overrides::Release;
 use checks::Ledger;
 
@@ -76,12 +76,12 @@ fn is_as_read(stored: &Meta, read: &Meta) -> bool {
 impl Hub {
     fn stale_model(&mut self) -> PlacementModel {
         let mut moment = || &self.past[self.past.len().saturating_sub(self.rng.usize(1..12))];
-        PlacementModel {
+        PlacementModel::from(PlacementObjects {
             runs: moment().runs.clone(),
             bindings: moment().bindings.clone(),
             approvals: moment().approvals.clone(),
-            ..self.model.clone()
-        }
+            ..PlacementObjects::clone(&self.model)
+        })
     }
 
     /// One turn of the controller on one run, as `controller::worker` takes it. Returns its step.
@@ -123,7 +123,9 @@ impl Hub {
         }
         if let Some(status) = next.status.clone().filter(|_| !is_faulty || self.rng.u8(..4) > 0)
             && let Some(written) =
-                update(&mut self.model.runs, &mut self.version, &run.metadata, |run| run.status = status)
+                update(&mut self.model.objects_mut().runs, &mut self.version, &run.metadata, |run| {
+                    run.status = status
+                })
         {
             self.check_status(run, &written);
         }
@@ -135,9 +137,11 @@ impl Hub {
         let version = &mut self.version;
         let now = self.now;
         match write {
-            Write::AddFinalizer => drop(update(&mut model.runs, version, &run.metadata, |run| {
-                *run.metadata.finalizers = vec![RUN_FINALIZER.into()]
-            })),
+            Write::AddFinalizer => {
+                drop(update(&mut model.objects_mut().runs, version, &run.metadata, |run| {
+                    *run.metadata.finalizers = vec![RUN_FINALIZER.into()]
+                }))
+            }
             Write::Bind(read, _) => {
                 let bind = |binding: &mut Binding| {
                     binding.spec.state = BindingState::Bound;
@@ -149,7 +153,9 @@ impl Hub {
                     binding.metadata.annotations.extend(notes.map(|(key, value)| (key.into(), value.into())));
                 };
                 let before = model.bindings.get(&read.name).cloned().unwrap_or_default();
-                let Some(bound) = update(&mut model.bindings, version, read, bind) else { return };
+                let Some(bound) = update(&mut model.objects_mut().bindings, version, read, bind) else {
+                    return;
+                };
                 self.check_bind_under_check(run, &before, &bound.spec.target_cluster);
                 self.check_bind(run, &bound.spec.target_cluster.to_string());
                 if !may_crash || self.rng.u8(..5) > 0 {
@@ -164,10 +170,12 @@ impl Hub {
                 }
             }
             Write::SetBindingConditions(read, conditions) => {
-                drop(update(&mut model.bindings, version, read, |b| b.status.conditions = conditions.clone()))
+                drop(update(&mut model.objects_mut().bindings, version, read, |b| {
+                    b.status.conditions = conditions.clone()
+                }))
             }
             Write::DeleteBinding(read) => {
-                if let Some(deleted) = update(&mut model.bindings, version, read, |binding| {
+                if let Some(deleted) = update(&mut model.objects_mut().bindings, version, read, |binding| {
                     binding.metadata.deletion_timestamp = Some(now)
                 }) {
                     assert!(deleted.is_unscheduled());
@@ -180,11 +188,11 @@ impl Hub {
                 created.metadata.creation_timestamp = run.metadata.creation_timestamp;
                 created.metadata.annotations.insert(keys::RUN_UID.into(), run.metadata.uid.clone());
                 if model.approvals.get(&created.metadata.name).is_none() {
-                    model.approvals.insert(created);
+                    model.objects_mut().approvals.insert(created);
                 }
             }
             Write::SetRequestConditions(read, conditions) => {
-                drop(update(&mut model.approvals, version, read, |r| {
+                drop(update(&mut model.objects_mut().approvals, version, read, |r| {
                     r.status.conditions = conditions.clone()
                 }))
             }
@@ -195,7 +203,7 @@ impl Hub {
                     .is_some_and(|stored| is_as_read(&stored.metadata, read)) =>
             {
                 assert!(!self.ledger.approved.contains(&read.name), "a valid approval is deleted");
-                model.approvals.remove(&read.name);
+                model.objects_mut().approvals.remove(&read.name);
             }
             Write::DeleteRequest(_) => {}
             Write::CleanUp | Write::Reword(..) => {

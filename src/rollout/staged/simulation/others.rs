@@ -13,7 +13,7 @@ impl Hub {
         let line =
             self.model.runs.iter().last().map(|ahead| succession::record(Link::Follows, ahead, &self.model));
         run.metadata.annotations.extend(line.map(|line| (keys::FOLLOWS_UIDS.into(), line)));
-        self.model.runs.insert(run);
+        self.model.objects_mut().runs.insert(run);
     }
 
     /// Members and the scheduler act on one binding. Returns whether they had anything to do.
@@ -21,7 +21,7 @@ impl Hub {
         let cluster = &binding.spec.target_cluster.to_string();
         let stamp = Stamp { generation: binding.metadata.generation, now: self.now };
         if binding.metadata.is_deleting() {
-            self.model.bindings.remove(&binding.metadata.name);
+            self.model.objects_mut().bindings.remove(&binding.metadata.name);
             return true;
         }
         let succeeds =
@@ -31,7 +31,7 @@ impl Hub {
         }
         let available =
             stamp.condition(AVAILABLE, if succeeds { Truth::True } else { Truth::False }, "Reported", "");
-        update(&mut self.model.bindings, &mut self.version, &binding.metadata, |binding| {
+        update(&mut self.model.objects_mut().bindings, &mut self.version, &binding.metadata, |binding| {
             binding.status.conditions.set(available)
         });
         if succeeds {
@@ -49,7 +49,7 @@ impl Hub {
         self.version += 1;
         let mut replacement = binding(&format!("{bare}-{}", self.version), bare, "Scheduled");
         replacement.metadata.creation_timestamp = Some(Stamp { generation: 1, now: self.now }.time());
-        self.model.bindings.insert(replacement);
+        self.model.objects_mut().bindings.insert(replacement);
         true
     }
 
@@ -61,7 +61,7 @@ impl Hub {
             return false;
         };
         let approved = Stamp { generation: 1, now: self.now }.condition(APPROVED, Truth::True, "Fine", "");
-        update(&mut self.model.approvals, &mut self.version, &open.metadata, |request| {
+        update(&mut self.model.objects_mut().approvals, &mut self.version, &open.metadata, |request| {
             request.status.conditions.set(approved)
         });
         self.ledger.approved.insert(open.metadata.name)
@@ -69,7 +69,7 @@ impl Hub {
 
     pub fn set_state(&mut self, name: &str, state: RunState) {
         let read = self.model.runs.get(name).unwrap().metadata.clone();
-        update(&mut self.model.runs, &mut self.version, &read, |run| {
+        update(&mut self.model.objects_mut().runs, &mut self.version, &read, |run| {
             (run.spec.state, run.metadata.generation) = (state, read.generation + 1)
         });
     }
@@ -86,15 +86,21 @@ impl Hub {
             (45..65, Some(binding)) => _ = self.serve(binding, true),
             (65..68, Some(binding)) => _ = self.serve(binding, false),
             (68, Some(binding)) if is_under_way => {
-                update(&mut self.model.bindings, &mut self.version, &binding.metadata, |evicted| {
-                    evicted.metadata.deletion_timestamp = Some(now)
-                });
+                update(
+                    &mut self.model.objects_mut().bindings,
+                    &mut self.version,
+                    &binding.metadata,
+                    |evicted| evicted.metadata.deletion_timestamp = Some(now),
+                );
             }
             // The scheduler restamps a binding, which makes every condition on it stale.
             (69, Some(binding)) => {
-                update(&mut self.model.bindings, &mut self.version, &binding.metadata, |binding| {
-                    binding.metadata.generation += 1
-                });
+                update(
+                    &mut self.model.objects_mut().bindings,
+                    &mut self.version,
+                    &binding.metadata,
+                    |binding| binding.metadata.generation += 1,
+                );
             }
             (70..75, _) => _ = self.reschedule(),
             (75..82, _) => _ = self.approve(),
@@ -106,7 +112,9 @@ impl Hub {
             }
             (93, _) if self.created < self.runs => self.create_run(),
             // The third run must then stay behind the first.
-            (94, _) if self.created == 3 && self.rng.u8(..4) == 0 => self.model.runs.remove("r2"),
+            (94, _) if self.created == 3 && self.rng.u8(..4) == 0 => {
+                self.model.objects_mut().runs.remove("r2")
+            }
             (95, _) if is_under_way => self.churn(),
             (96..99, _) if self.ledger.days.is_some() => self.release_day(),
             _ => self.now += SignedDuration::from_millis(self.rng.i64(0..20_000)),

@@ -42,7 +42,7 @@ impl Hub {
             "health": {"clusterDeadline": "5m", "failureBudget": terms.budget, "watchFinishedClusters": terms.watches},
             "fleetChanges": "Tolerate",
         });
-        hub.model.rollout_policies =
+        hub.model.objects_mut().rollout_policies =
             [object("rules", json!({}), json!({"spec": spec}))].into_iter().collect();
         hub.ledger.terms = Some(terms);
         hub
@@ -55,14 +55,14 @@ impl Hub {
         let member =
             |name: &str, stage| object::<MemberCluster>(name, json!({"stage": stage}), json!({"spec": {}}));
         match self.rng.u8(..3) {
-            0 => self.model.clusters.insert(member(&format!("new{}", self.version), "a")),
-            1 => self.model.clusters.insert(member(&name, "c")),
+            0 => self.model.objects_mut().clusters.insert(member(&format!("new{}", self.version), "a")),
+            1 => self.model.objects_mut().clusters.insert(member(&name, "c")),
             _ => {
-                self.model.clusters.remove(&name);
+                self.model.objects_mut().clusters.remove(&name);
                 if let Some(read) =
                     self.model.selected_bindings().get(&*name).map(|binding| binding.metadata.clone())
                 {
-                    update(&mut self.model.bindings, &mut self.version, &read, |binding| {
+                    update(&mut self.model.objects_mut().bindings, &mut self.version, &read, |binding| {
                         binding.spec.state = BindingState::Unscheduled
                     });
                 }

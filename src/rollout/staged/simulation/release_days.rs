@@ -44,18 +44,18 @@ impl Hub {
             binding.spec.apply_strategy = Some(model.placement().unwrap().spec.apply_strategy());
             binding.status.conditions.0 =
                 [ROLLOUT_STARTED, AVAILABLE].map(|name| stamp.condition(name, Truth::True, "", "")).into();
-            model.bindings.insert(binding);
+            model.objects_mut().bindings.insert(binding);
             hub.ledger.done.insert((1, cluster.clone()), stamp.now);
         }
         let mut run = model.runs.get("r1").unwrap().clone();
         run.spec.resource_snapshot_index = "1".into();
         setup::add_past_release(model, 1);
         run.metadata.annotations.insert(keys::RESTORES.into(), "r0".into());
-        model.runs.insert(run);
+        model.objects_mut().runs.insert(run);
 
         let allows = hub.rng.bool();
         let policy = json!({"spec": {"placements": [{}], "rollback": {"skipGates": allows}}});
-        model.rollout_policies = [object("rules", json!({}), policy)].into_iter().collect();
+        model.objects_mut().rollout_policies = [object("rules", json!({}), policy)].into_iter().collect();
         let days = hub.ledger.days.as_mut().unwrap();
         days.unchanged = Some(unchanged);
         days.skips_gates = allows && !model.bindings.iter().any(Binding::is_unscheduled);
@@ -70,23 +70,26 @@ impl Hub {
         if days.has_maintenance && member.metadata.annotations.remove(keys::MAINTENANCE).is_none() {
             member.metadata.annotations.insert(keys::MAINTENANCE.into(), "new disks".into());
         }
-        self.model.clusters.insert(member);
+        self.model.objects_mut().clusters.insert(member);
 
         let mut run = self.model.runs.get("r1").unwrap().clone();
         let open = self.model.approvals.iter().find(|it| !it.is_approved()).cloned();
         if let Some(rejection) = rejection::unrecorded(&run, &self.model) {
             let patched = rejection::patch(&run, &rejection)["metadata"]["annotations"].take();
             run.metadata.annotations.extend(serde_json::from_value::<crate::api::Labels>(patched).unwrap());
-            self.model.runs.insert(run);
+            self.model.objects_mut().runs.insert(run);
             self.set_state("r1", RunState::Stop);
             // To be asked again, and approved, by someone who gets past admission.
-            self.model.approvals.remove(self.ledger.days.as_ref().unwrap().rejected.as_ref().unwrap());
+            self.model
+                .objects_mut()
+                .approvals
+                .remove(self.ledger.days.as_ref().unwrap().rejected.as_ref().unwrap());
         } else if let Some(open) = open
             && days.rejects
             && days.rejected.is_none()
         {
             let refusal = Stamp { generation: 1, now: self.now }.condition(APPROVED, Truth::False, "No", "");
-            update(&mut self.model.approvals, &mut self.version, &open.metadata, |it| {
+            update(&mut self.model.objects_mut().approvals, &mut self.version, &open.metadata, |it| {
                 it.status.conditions.set(refusal)
             });
             days.rejected = Some(open.metadata.name);

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::*;
 use crate::api::{INITIALIZED, Key, MemberCluster, ResourceSnapshot, STARTED, SUCCEEDED};
-use crate::model::plan;
+use crate::model::PlacementObjects;
+use crate::model::plan::Plan;
 
 pub fn object<T: DeserializeOwned>(name: &str, labels: Value, mut rest: Value) -> T {
     rest["metadata"] = json!({"name": name, "uid": name, "generation": 1, "labels": labels, "creationTimestamp": Timestamp::UNIX_EPOCH});
@@ -33,12 +34,13 @@ pub fn add_past_release(model: &mut PlacementModel, index: u64) {
     let name = format!("p-{index}-snapshot");
     let metadata = json!({"name": name, "labels": labels, "annotations": {keys::RESOURCE_HASH: "h"}});
     model
+        .objects_mut()
         .resource_snapshots
         .insert(serde_json::from_value::<ResourceSnapshot>(json!({"metadata": metadata})).unwrap());
 
     let mut origin = model.runs.get("r1").unwrap().clone();
     origin.spec.resource_snapshot_index = index.to_string();
-    origin.status = plan::plan(&origin, model).ok().unwrap().first_status("r0");
+    origin.status = Plan::predicted(&origin, model).ok().unwrap().first_status("r0");
     origin.metadata.name = "r0".into();
     origin.metadata.uid = "r0".into();
     let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
@@ -47,13 +49,14 @@ pub fn add_past_release(model: &mut PlacementModel, index: u64) {
     for cluster in origin.status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
         cluster.conditions.0 = all_true([STARTED, SUCCEEDED]);
     }
-    model.runs.insert(origin);
+    model.objects_mut().runs.insert(origin);
 }
 
 impl Hub {
     pub fn new(seed: u64, runs: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let mut model = PlacementModel { key: Key::parse("p"), ..PlacementModel::default() };
+        let mut model =
+            PlacementModel::from(PlacementObjects { key: Key::parse("p"), ..PlacementObjects::default() });
         let mut stages = Vec::new();
         for name in ["a", "b", "c"].into_iter().take(rng.usize(1..=3)) {
             let tasks = [json!({"type": "Approval"}), json!({"type": "TimedWait", "waitTime": "30s"})];
@@ -68,12 +71,12 @@ impl Hub {
             let clusters: Vec<String> =
                 (0..rng.usize(usize::from(name == "a")..=4)).map(|n| format!("{name}{n}")).collect();
             for cluster in &clusters {
-                model.clusters.insert(object::<MemberCluster>(
+                model.objects_mut().clusters.insert(object::<MemberCluster>(
                     cluster,
                     json!({"stage": name}),
                     json!({"spec": {}}),
                 ));
-                model.bindings.insert(binding(
+                model.objects_mut().bindings.insert(binding(
                     cluster,
                     cluster,
                     if rng.bool() { "Bound" } else { "Scheduled" },
@@ -82,7 +85,11 @@ impl Hub {
             stages.push((stage, clusters));
         }
         (0..rng.usize(..3)).for_each(|n| {
-            model.bindings.insert(binding(&format!("old{n}"), &format!("old{n}"), "Unscheduled"))
+            model.objects_mut().bindings.insert(binding(
+                &format!("old{n}"),
+                &format!("old{n}"),
+                "Unscheduled",
+            ))
         });
         let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
         // Approved and accepted in advance, to be ignored.
@@ -91,21 +98,21 @@ impl Hub {
             planted.status.conditions.0 = [APPROVED, "ApprovalAccepted"]
                 .map(|name| stamp.condition(name, Truth::True, "Early", ""))
                 .into();
-            model.approvals.insert(planted);
+            model.objects_mut().approvals.insert(planted);
         }
         let strategy: Vec<_> = stages.iter().map(|(stage, _)| stage).collect();
         let latest = json!({keys::IS_LATEST_SNAPSHOT: "true", keys::POLICY_INDEX: "0"});
         let scheduled = json!({"spec": {"policyHash": ""}, "status": {"conditions": [stamp.condition("Scheduled", Truth::True, "Done", "")]}});
-        model.strategies =
+        model.objects_mut().strategies =
             [object("s", json!({}), json!({"spec": {"stages": strategy}}))].into_iter().collect();
-        model.placements = [object(
+        model.objects_mut().placements = [object(
             "p",
             json!({}),
             json!({"spec": {"resourceSelectors": [], "strategy": {"type": "External"}}}),
         )]
         .into_iter()
         .collect();
-        model.policy_snapshots = [object("p-0", latest, scheduled)].into_iter().collect();
+        model.objects_mut().policy_snapshots = [object("p-0", latest, scheduled)].into_iter().collect();
         let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(1);
         let (late, ledger) = Default::default();
         let mut hub =

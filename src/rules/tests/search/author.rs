@@ -70,7 +70,7 @@ impl Hub {
         new.metadata.generation += 1;
         if self.admits(&Subject::Placement(change(Some(&old), &new)), "alice") {
             self.story.push(format!("the placement {edit}"));
-            self.model.placements.insert(new);
+            self.model.objects_mut().placements.insert(new);
         }
     }
 
@@ -85,10 +85,10 @@ impl Hub {
         new.spec.policy =
             if self.rng.bool() { old.spec.policy } else { Some(self.scheduling_policy(is_fixed)) };
         self.story.push(format!("the placement is replaced by one that selects {}", json!(new.spec.policy)));
-        self.model.placements.insert(new);
-        self.model.bindings = Default::default();
-        self.model.policy_snapshots = Default::default();
-        self.model.resource_snapshots = Default::default();
+        self.model.objects_mut().placements.insert(new);
+        self.model.objects_mut().bindings = Default::default();
+        self.model.objects_mut().policy_snapshots = Default::default();
+        self.model.objects_mut().resource_snapshots = Default::default();
         self.content += 1;
         // A run in state Initialize has a snapshot taken.
         self.take_snapshot();
@@ -117,7 +117,7 @@ impl Hub {
         let new: Strategy = typed(strategy().set("spec.stages", &stages));
         if self.admits(&Subject::Strategy(change(self.model.strategies.get("staged"), &new)), "alice") {
             self.story.push(format!("the strategy becomes {}", json!(stages)));
-            self.model.strategies.insert(new);
+            self.model.objects_mut().strategies.insert(new);
         }
     }
 
@@ -129,7 +129,7 @@ impl Hub {
             Some(old) if old.is_finished() || self.rng.u8(..6) == 0 => {
                 // The finalizer can be removed too, so its approval requests may stay behind.
                 self.story.push(format!("{name} is deleted"));
-                return self.model.runs.remove(name);
+                return self.model.objects_mut().runs.remove(name);
             }
             Some(old) => old.clone(),
             None => {
@@ -145,7 +145,7 @@ impl Hub {
         let new = self.mutated(old.as_ref(), new);
         if self.admits(&Subject::Run(change(old.as_ref(), &new)), "alice") {
             self.story.push(format!("{name} becomes {} {:?}", json!(new.spec), *new.metadata.annotations));
-            self.model.runs.insert(new);
+            self.model.objects_mut().runs.insert(new);
         }
     }
 
@@ -153,11 +153,11 @@ impl Hub {
         let back = run("back", "Run").set("spec.resourceSnapshotIndex", origin.snapshot_index());
         let back =
             self.created(back.annotate(RESTORES, &origin.metadata.name).annotate(SUPERSEDES, ALL_ACTIVE));
-        self.model.runs.remove("back");
+        self.model.objects_mut().runs.remove("back");
         let back = self.mutated(None, back);
         if self.admits(&Subject::Run(Change::Create(back.clone())), "alice") {
             self.story.push(format!("back restores {}", origin.metadata.name));
-            self.model.runs.insert(back);
+            self.model.objects_mut().runs.insert(back);
         }
     }
 

@@ -28,7 +28,7 @@ impl Hub {
         let mut run = old.clone();
         run.metadata.annotations = patched.metadata.annotations;
         run.spec = patched.spec;
-        self.model.runs.insert(run);
+        self.model.objects_mut().runs.insert(run);
     }
 
     fn step(&mut self, run: &Run) {
@@ -54,7 +54,7 @@ impl Hub {
                 Writer { manager: "fleetgate".into(), subresource: "status".into(), time: Some(self.now) };
             *stored.metadata.managed_fields = vec![writer];
         }
-        self.model.runs.insert(stored);
+        self.model.objects_mut().runs.insert(stored);
     }
 
     fn perform(&mut self, run: &mut Run, write: Write) {
@@ -75,14 +75,14 @@ impl Hub {
                     .set("spec", json!({"parentStageRollout": run.metadata.name, "targetStage": stage}))
                     .annotate(RUN_UID, &run.metadata.uid);
                 let created: Approval = self.created(created);
-                self.model.approvals.insert(created);
+                self.model.objects_mut().approvals.insert(created);
             }
             Write::SetRequestConditions(read, conditions) => {
                 let mut request = self.model.approvals.get(&read.name).unwrap().clone();
                 request.status.conditions = conditions;
-                self.model.approvals.insert(request);
+                self.model.objects_mut().approvals.insert(request);
             }
-            Write::DeleteRequest(read) => self.model.approvals.remove(&read.name),
+            Write::DeleteRequest(read) => self.model.objects_mut().approvals.remove(&read.name),
             // These change no content, and members here serve a binding without them.
             Write::CleanUp | Write::Reword(..) | Write::SetBindingConditions(..) => {}
         }
@@ -129,6 +129,6 @@ impl Hub {
         self.check_touch(&binding, verb, run);
         change(&mut binding);
         binding.metadata.generation += 1;
-        self.model.bindings.insert(binding);
+        self.model.objects_mut().bindings.insert(binding);
     }
 }

@@ -21,7 +21,7 @@ use crate::api::keys::RESTORES;
 use crate::api::{
     Binding, HasMeta, Key, MemberCluster, Placement, RolloutPolicy, Run, Strategy, parse_index,
 };
-use crate::model::PlacementModel;
+use crate::model::{PlacementModel, PlacementObjects};
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rules::{Context, Settings, Subject, judge};
 
@@ -62,7 +62,10 @@ impl Hub {
         let mut hub = Self {
             rng,
             now,
-            model: PlacementModel { key: Key::parse("web"), ..PlacementModel::default() },
+            model: PlacementModel::from(PlacementObjects {
+                key: Key::parse("web"),
+                ..PlacementObjects::default()
+            }),
             settings: Settings { mode: Mode::Enforce(LOOPS), ..Settings::default() },
             denies: seed.is_multiple_of(2),
             serial: 0,
@@ -76,14 +79,14 @@ impl Hub {
             reached: BTreeMap::new(),
         };
         hub.store_policy();
-        hub.model.placements.insert(typed::<Placement>(placement()));
-        hub.model.strategies.insert(typed::<Strategy>(strategy()));
+        hub.model.objects_mut().placements.insert(typed::<Placement>(placement()));
+        hub.model.objects_mut().strategies.insert(typed::<Strategy>(strategy()));
         hub.take_snapshot();
         hub.trusted
             .insert(hub.content_of(&typed(run("none", "Stop").set("spec.resourceSnapshotIndex", "0"))));
         for cluster in ["canary-1", "canary-2", "prod-1", "prod-2"] {
             hub.join(cluster);
-            hub.model.bindings.insert(typed::<Binding>(bound(cluster, 0)));
+            hub.model.objects_mut().bindings.insert(typed::<Binding>(bound(cluster, 0)));
         }
         hub.schedule();
         hub
@@ -175,7 +178,7 @@ impl Hub {
             "freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"]},
             "fleetChanges": if self.is_policy_broken { "Unheard" } else { self.pick(&["Abort", "Tolerate"]) },
         }));
-        self.model.rollout_policies.insert(typed::<RolloutPolicy>(policy));
+        self.model.objects_mut().rollout_policies.insert(typed::<RolloutPolicy>(policy));
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {

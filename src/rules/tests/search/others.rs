@@ -26,7 +26,10 @@ impl Hub {
 
     pub fn join(&mut self, cluster: &str) {
         self.story.push(format!("{cluster} joins"));
-        self.model.clusters.insert(typed::<MemberCluster>(member(cluster).label("name", cluster)));
+        self.model
+            .objects_mut()
+            .clusters
+            .insert(typed::<MemberCluster>(member(cluster).label("name", cluster)));
     }
 
     fn toggle_maintenance(&mut self) {
@@ -34,7 +37,7 @@ impl Hub {
         self.story.push(format!("production is in maintenance: {begins}"));
         for name in ["prod-1", "prod-2"] {
             let member = member(name).label("name", name).annotate(MAINTENANCE, begins.then_some("disks"));
-            self.model.clusters.insert(typed::<MemberCluster>(member));
+            self.model.objects_mut().clusters.insert(typed::<MemberCluster>(member));
         }
     }
 
@@ -53,7 +56,7 @@ impl Hub {
             Some((index, _)) => index + 1,
             None => 0,
         };
-        self.model.resource_snapshots.insert(typed::<ResourceSnapshot>(
+        self.model.objects_mut().resource_snapshots.insert(typed::<ResourceSnapshot>(
             snapshot(index).annotate(RESOURCE_HASH, hash).set("metadata.creationTimestamp", self.now),
         ));
         index
@@ -66,7 +69,7 @@ impl Hub {
             let index =
                 latest.map_or(0, |it| parse_index(it.metadata.label(POLICY_INDEX).unwrap()).unwrap() + 1);
             let snapshot: PolicySnapshot = typed(policy_snapshot(index).set("spec.policy", &policy));
-            self.model.policy_snapshots = [snapshot].into_iter().collect();
+            self.model.objects_mut().policy_snapshots = [snapshot].into_iter().collect();
         }
         let latest = self.model.policy_snapshots.names().next().unwrap().to_owned();
         for member in self.model.clusters.clone().iter() {
@@ -83,21 +86,21 @@ impl Hub {
                 Some(_) => BindingState::Bound,
                 None => BindingState::Scheduled,
             };
-            self.model.bindings.insert(binding);
+            self.model.objects_mut().bindings.insert(binding);
         }
     }
 
     fn serve(&mut self) {
         for binding in self.model.bindings.clone().iter() {
             if binding.metadata.is_deleting() {
-                self.model.bindings.remove(&binding.metadata.name);
+                self.model.objects_mut().bindings.remove(&binding.metadata.name);
             } else if binding.spec.state == BindingState::Bound && !binding.is_done() {
                 let mut binding = binding.clone();
                 let stamp = Stamp { generation: binding.metadata.generation, now: self.now };
                 for name in [ROLLOUT_STARTED, AVAILABLE] {
                     binding.status.conditions.set(stamp.condition(name, Truth::True, "Done", ""));
                 }
-                self.model.bindings.insert(binding);
+                self.model.objects_mut().bindings.insert(binding);
             }
         }
     }
@@ -119,6 +122,6 @@ impl Hub {
         {
             self.approved.insert(run.metadata.uid.clone(), self.content_of(run));
         }
-        self.model.approvals.insert(new);
+        self.model.objects_mut().approvals.insert(new);
     }
 }
