@@ -48,7 +48,7 @@ fn missing_clusters(model: &PlacementModel) -> BTreeSet<String> {
     let policy = model.placement().and_then(|placement| placement.spec.policy.as_ref());
     let names: Vec<&str> = match policy.filter(|policy| policy.placement_type == PlacementType::PickFixed) {
         Some(policy) => policy.cluster_names().iter().map(String::as_str).collect(),
-        None => model.selected_bindings().into_keys().collect(),
+        None => model.deployed().selected().map(|(cluster, _)| cluster).collect(),
     };
     names.into_iter().filter(|name| model.clusters.get(name).is_none()).map(str::to_owned).collect()
 }
@@ -58,11 +58,12 @@ fn contradicts_policy(model: &PlacementModel) -> bool {
     if model.bindings.is_empty() {
         return false;
     }
-    let bound = model.selected_bindings();
+    let deployed = model.deployed();
     let eligible = forecast::eligible(model);
     let wanted = model.placement().and_then(|placement| placement.spec.policy.as_ref()?.number_of_clusters);
-    wanted.is_some_and(|wanted| usize::try_from(wanted).is_ok_and(|wanted| wanted < bound.len()))
-        || bound.keys().any(|name| model.clusters.get(name).is_some() && !eligible.contains(name))
+    wanted
+        .is_some_and(|wanted| usize::try_from(wanted).is_ok_and(|wanted| wanted < deployed.selected().len()))
+        || deployed.selected().any(|(name, _)| model.clusters.get(name).is_some() && !eligible.contains(name))
 }
 
 /// What [`scheduled_model`] had to assume of `fleet`. Drops findings that may rest on that alone.

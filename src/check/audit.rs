@@ -10,7 +10,8 @@ use super::write;
 use crate::api::keys::MAINTENANCE;
 use crate::api::{APPROVED, Approval, Key, Kind, MemberCluster, Run};
 use crate::content::ContentCache;
-use crate::model::{PlacementModel, succession};
+use crate::model::PlacementModel;
+use crate::model::history::succession;
 use crate::rollout::requests::commands;
 use crate::rules::{self, Change, Finding, Rule, Settings, Subject};
 use crate::text::quoted;
@@ -115,7 +116,7 @@ fn audit(
             let run = change.latest();
             // One conflict is reported once, on the run that came later.
             let mut earlier =
-                model.runs_by_age().into_iter().take_while(|other| other.metadata.name != key.name);
+                model.history().full_by_creation().take_while(|other| other.metadata.name != key.name);
             if !earlier.any(|other| other.is_active() && !succession::may_run_beside(run, other, true)) {
                 findings.retain(|finding| finding.rule != Rule::RunConflict);
             }

@@ -59,7 +59,11 @@ impl Forecasts {
 
 /// The fleet as its bindings show it, as far as their clusters are known.
 pub fn from_bindings(model: &PlacementModel) -> PlacementModel {
-    let selected = model.selected_bindings().into_keys().filter(|name| model.clusters.get(name).is_some());
+    let selected = model
+        .deployed()
+        .selected()
+        .map(|(cluster, _)| cluster)
+        .filter(|name| model.clusters.get(name).is_some());
     scheduled(model, &selected.collect())
 }
 

@@ -1,7 +1,5 @@
 //! What a run would do, from the plan that it would freeze.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -73,13 +71,11 @@ pub(super) fn of(run: &Run, model: &PlacementModel, knows_content: bool, now: Ti
     let mut unpinned = run.clone();
     let index = std::mem::take(&mut unpinned.spec.resource_snapshot_index);
     let plan = Plan::predicted(&unpinned, model).ok()?;
-    let kept = model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
-    let held: HashMap<&str, u64> =
-        kept.filter_map(|binding| Some((&*binding.spec.target_cluster, binding.snapshot_index()?))).collect();
+    let held = model.deployed().releases();
     let otherwise = if knows_content { Content::Nothing } else { Content::Unknown };
     let cluster = |name: &&str| Cluster {
         name: (*name).to_owned(),
-        from: held.get(name).copied().map_or(otherwise, Content::Snapshot),
+        from: held.of(name).map_or(otherwise, |release| Content::Snapshot(release.snapshot)),
     };
 
     let stages = plan.updates().map(|(PlannedStage { id, clusters, .. }, stage)| {

@@ -10,10 +10,11 @@ use serde_json::value::RawValue;
 use super::report::Unknown;
 use crate::api::{
     Approval, Binding, Catalog, Key, Kind, MemberCluster, Override, Placement, PolicySnapshot,
-    ResourceSnapshot, RolloutPolicy, Run, ServedKind, Strategy,
+    ResourceSnapshot, RolloutPolicy, Run, ServedKind, StoredRun, Strategy,
 };
 use crate::content::ContentCache;
-use crate::model::{Index, Indexed, Named, PlacementModel, succession};
+use crate::model::history::succession;
+use crate::model::{Index, Indexed, Named, PlacementModel};
 use crate::rules::{Context, Finding, Rule, Settings, Subject, decode};
 use crate::text::quoted;
 
@@ -72,7 +73,7 @@ impl World {
             Kind::Run => {
                 let placement = object["spec"]["placementName"].as_str().unwrap_or_default();
                 self.placement_of_run.insert(key.clone(), key.sibling(placement));
-                self.insert::<Run>(object)
+                self.insert::<StoredRun>(object)
             }
             Kind::Approval => self.insert::<Approval>(object),
             Kind::Binding => self.insert::<Binding>(object),
@@ -113,7 +114,7 @@ impl World {
         {
             // A hub would get the runs that follow or supersede this one only after it.
             let is_later = |other: &&Run| succession::may_run_beside(other, change.latest(), false);
-            for later in model.runs.clone().iter().filter(is_later) {
+            for later in model.clone().full_runs().filter(is_later) {
                 model.objects_mut().runs.remove(&later.metadata.name);
             }
         }
@@ -145,7 +146,11 @@ impl World {
     }
 
     pub fn other_placements(&self) -> Vec<PlacementModel> {
-        let busy: BTreeSet<_> = self.index.placements_with(Run::is_active).into_iter().collect();
+        let busy: BTreeSet<_> = self
+            .index
+            .placements_with(|run: &StoredRun| run.full().is_some_and(Run::is_active))
+            .into_iter()
+            .collect();
         busy.iter().map(|placement| self.model(placement)).collect()
     }
 

@@ -5,9 +5,8 @@ use std::process::ExitCode;
 use super::impact::{Inputs, Sources};
 use super::target;
 use super::terminal::{self, Format, Screen, Tone};
-use crate::api::{Run, RunSpec};
+use crate::model::proposal::{Purpose, RunRequest};
 use crate::release::impact::OWN_NAME;
-use crate::rollout::requests::usual_strategy;
 use crate::text::{counted, listed};
 use crate::view::{self, Impact, OutcomeKind, OutcomeView};
 
@@ -60,13 +59,11 @@ fn impact(args: &Args, Inputs { model, run, content, envelopes }: Inputs) -> any
         run.is_none() || !is_described,
         "a run has its own snapshot and strategy. Name its placement"
     );
-    let spec = RunSpec {
-        placement_name: model.key.name.clone(),
-        strategy_name: args.strategy.as_deref().or(usual_strategy(model)).unwrap_or_default().into(),
-        resource_snapshot_index: args.snapshot.map(|index| index.to_string()).unwrap_or_default(),
-        ..RunSpec::default()
-    };
-    let proposed = Run { spec, ..Run::default() };
+    // Without a strategy there are no stages to name, and the rest can be told all the same.
+    let strategy = args.strategy.as_deref().or(model.history().usual_strategy()).unwrap_or_default().into();
+    let proposed = model
+        .propose(RunRequest { purpose: Purpose::Release, name: None, strategy, snapshot: args.snapshot })
+        .run();
     Ok(view::impact_of(Some(run.unwrap_or(&proposed)), model, content, envelopes))
 }
 

@@ -10,13 +10,13 @@ use tokio::time::sleep;
 
 use super::changes::{self, Done, Options, silent};
 use super::content::{ContentFlags, HubContent};
-use super::reading::if_allowed;
 use super::target::Target;
 use super::{new_run, terminal};
 use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::{INITIALIZED, Key, Kind, ResourceSnapshot, Run, RunState, parse_index};
+use crate::api::{INITIALIZED, Key, Kind, ResourceSnapshot, Run, RunState, StoredRun, parse_index};
 use crate::content::ContentCache;
 use crate::hub::access::{Right, lacking_near};
+use crate::hub::load::if_allowed;
 use crate::hub::{self, Hub};
 use crate::release::freshness::{self, Delay, MINIMUM_INTERVAL};
 use crate::rollout::requests::NewRun;
@@ -79,7 +79,7 @@ pub async fn create(
         Some(newest) if newest.is_current == Some(true) => {
             // Naming it spares the run a warning that does not apply.
             if newest.delay(Timestamp::now()).is_some() {
-                new.spec.resource_snapshot_index = newest.index.to_string();
+                new.proposed.spec.resource_snapshot_index = newest.index.to_string();
             }
             return new_run::create(target, &new, options).await;
         }
@@ -87,13 +87,15 @@ pub async fn create(
             let hub = target.hub.dry_run().showing_warnings(warn_unless_of_last_snapshot);
             new_run::create_dry_run(&hub, &new).await?;
             let stopped = new_run::stop_replaced(target, &hub, &new).await?;
-            return Ok(stopped.into_iter().chain([Done::new(Kind::Run, new.key, "started")]).collect());
+            return Ok(stopped
+                .into_iter()
+                .chain([Done::new(Kind::Run, new.proposed.key, "started")])
+                .collect());
         }
         Some(newest) => newest,
         None => {
             // For a user who may not list snapshots: only a run makes one.
-            let last =
-                target.model.seen().runs.iter().filter_map(|run| run.metadata.creation_timestamp).max();
+            let last = target.model.seen().runs.iter().filter_map(StoredRun::created).max();
             if let Some(last) =
                 last.filter(|_| !target.model.has_all(Kind::ResourceSnapshot) && !options.dry_run)
             {
@@ -104,7 +106,7 @@ pub async fn create(
     };
     let would_be_held = new_run::create_dry_run(&silent(&target.hub.dry_run()), &new).await?.hold().is_some();
     let may_start_later =
-        lacking_near(&target.hub, &new.key, &[Right::On("patch", Kind::Run)]).await?.is_empty();
+        lacking_near(&target.hub, &new.proposed.key, &[Right::On("patch", Kind::Run)]).await?.is_empty();
     let give_up = Instant::now() + LONGEST_WAIT;
     loop {
         if let Some(Delay::Until(end)) = newest.delay(Timestamp::now()) {
@@ -120,10 +122,12 @@ pub async fn create(
         }
         let stale = format!(
             "KubeFleet gave run {} snapshot {}, which is not what the hub has now",
-            quoted(&new.key.name),
+            quoted(&new.proposed.key.name),
             run.snapshot_index()
         );
-        discard(&target.hub, &new.key).await.with_context(|| format!("{stale}. It was not started"))?;
+        discard(&target.hub, &new.proposed.key)
+            .await
+            .with_context(|| format!("{stale}. It was not started"))?;
         if Instant::now() > give_up {
             bail!(
                 "{stale}, and has made no other in {LONGEST_WAIT:?}. No run was started. If the hub agent has flags \
@@ -155,18 +159,19 @@ async fn wait_until(end: Timestamp) {
 }
 
 async fn initialize(target: &Target, new: &NewRun<'_>) -> anyhow::Result<Run> {
-    let mut body = new.body();
+    let mut body = new.proposed.body();
     body["spec"]["state"] = serde_json::json!(RunState::Initialize);
     // Its warnings come when it is started, and are then about its real content.
     silent(&target.hub)
-        .create::<Run>(&new.key, body)
+        .create::<Run>(&new.proposed.key, body)
         .await
         .map_err(|error| new_run::not_created(new, error))?;
-    let name = quoted(&new.key.name);
-    let status = target.command("status", &new.key.name);
-    let run =
-        poll(&target.hub, &new.key, |run| run.is_none_or(|run| run.is_initialized() || run.is_finished()))
-            .await;
+    let name = quoted(&new.proposed.key.name);
+    let status = target.command("status", &new.proposed.key.name);
+    let run = poll(&target.hub, &new.proposed.key, |run| {
+        run.is_none_or(|run| run.is_initialized() || run.is_finished())
+    })
+    .await;
     let run = run.with_context(|| {
         format!("run {name} is created, and not started. Is the hub agent up? See: {status}")
     })?;
@@ -183,7 +188,7 @@ async fn start(target: &Target, new: &NewRun<'_>, run: Run) -> anyhow::Result<Ve
     let patch = |_: &Run| Ok(serde_json::json!({"spec": {"state": RunState::Run}}));
     let run = changes::change(&target.hub, run, hub::Target::Object, patch)
         .await
-        .with_context(|| format!("run {} is created, and not started", quoted(&new.key.name)))?;
+        .with_context(|| format!("run {} is created, and not started", quoted(&new.proposed.key.name)))?;
     done.push(new_run::created(&run));
     Ok(done)
 }

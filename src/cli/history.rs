@@ -7,13 +7,10 @@ use serde_json::json;
 
 use super::connection::Connection;
 use super::content::{ContentFlags, HubContent};
-use super::reading::{Depth, if_allowed};
 use super::status::tone_of;
-use super::target::{self, Target};
+use super::target::{self, Depth, Target};
 use super::terminal::{self, Format, Screen, Tone};
-use crate::api::{ClusterStatus, Kind, Run};
-use crate::hub::summaries::{self, Area, FEW_RUNS};
-use crate::model::{PlacementModel, PlacementObjects, request_names};
+use crate::api::Kind;
 use crate::text::{counted, listed, one_line};
 use crate::view::{self, AuditEntry, Release, ViewContext, age};
 
@@ -34,20 +31,21 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let target = Target::find(&args.connection, &args.placement, Depth::Content).await?;
     let limit = usize::from(args.limit);
+    let target = Target::find(&args.connection, &args.placement, Depth::History(limit)).await?;
     let now = Timestamp::now();
-    let kinds = [Kind::Binding, Kind::MemberCluster].map(|kind| target.model.with_all(&[kind]).err());
-    let mut unread: Vec<_> = kinds.into_iter().flatten().map(|unread| unread.0).collect();
-    let (model, stored) = read_runs(&target, limit, &mut unread).await?;
+    let kinds =
+        [Kind::Binding, Kind::MemberCluster, Kind::Approval].map(|kind| target.model.with_all(&[kind]).err());
+    let unread: Vec<_> = kinds.into_iter().flatten().map(|unread| unread.0).collect();
+    let model = target.model.seen();
     let settings = &args.content.settings(&target.hub).await;
     let mut content = HubContent::new(&target.hub, &args.content);
     let mut releases =
-        content.resolve(|content| view::history(&model, limit, ViewContext { now, settings, content })).await;
+        content.resolve(|content| view::history(model, limit, ViewContext { now, settings, content })).await;
     for release in releases.iter_mut().filter(|_| !target.model.has_all(Kind::MemberCluster)) {
         release.changes = None;
     }
-    let older = stored.saturating_sub(limit);
+    let older = model.runs.len().saturating_sub(limit);
     if args.output == Format::Json {
         return terminal::print(&terminal::json(
             &json!({"items": releases, "older": older, "unread": unread}),
@@ -64,54 +62,6 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     ];
     sections.extend(notes.into_iter().flatten().map(|note| screen.paint(Tone::Faint, &note) + "\n"));
     terminal::print(&sections.join("\n"))
-}
-
-/// The fleet with its last runs, back to an earlier one that reached every cluster, and their requests. Also how many runs there
-/// are.
-async fn read_runs(
-    target: &Target,
-    limit: usize,
-    unread: &mut Vec<String>,
-) -> anyhow::Result<(PlacementModel, usize)> {
-    let hub = &target.hub;
-    let key = target.model.key();
-    let mut listed = summaries::runs(hub, Area::around(key)).await?;
-    listed.retain(|run| run.spec.placement_name == key.name);
-    listed.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
-    let listed: Vec<_> = listed.iter().map(|run| &run.metadata).collect();
-    let mut runs = Vec::new();
-    let reached_all = |run: &Run| {
-        run.has_succeeded()
-            && !run.status.records().any(|(_, stage)| stage.clusters.iter().any(ClusterStatus::is_given_up))
-    };
-    for batch in listed.chunks(FEW_RUNS) {
-        runs.extend(summaries::whole::<Run>(hub, batch).await?);
-        if runs.iter().skip(limit).any(reached_all) {
-            break;
-        }
-    }
-    let mut names = Vec::new();
-    for run in runs.iter().take(limit) {
-        names.extend(
-            run.status
-                .frozen_strategy
-                .iter()
-                .flat_map(|it| request_names(run, it))
-                .map(|name| key.sibling(&name)),
-        );
-    }
-    let requests = if_allowed(summaries::requests_named(hub, names).await)?;
-    unread.extend(requests.is_none().then(|| Kind::Approval.plural(key.scope())));
-    let runs = runs.into_iter().collect();
-    let approvals = requests.into_iter().flatten().collect();
-    Ok((
-        PlacementModel::from(PlacementObjects {
-            runs,
-            approvals,
-            ..PlacementObjects::clone(&target.model.seen())
-        }),
-        listed.len(),
-    ))
 }
 
 fn text(release: &Release, now: Timestamp, screen: Screen) -> String {

@@ -7,8 +7,7 @@ use anyhow::{Context as _, bail};
 use super::check::{files, render};
 use super::connection::Connection;
 use super::content::{ContentFlags, HubContent};
-use super::reading::{self, Depth};
-use super::target::Target;
+use super::target::{Depth, Target};
 use super::terminal::Screen;
 use crate::api::{Key, Kind, Run};
 use crate::check::{Review, Setting};
@@ -103,8 +102,7 @@ impl Sources {
             review.with_model(&placement, |model, content| {
                 let named = run.map(|name| {
                     model
-                        .runs
-                        .get(name)
+                        .full_run(name)
                         .with_context(|| format!("run {} has ended. Name its placement", quoted(name)))
                 });
                 Ok::<_, anyhow::Error>(decide(Inputs {
@@ -138,7 +136,7 @@ pub async fn on_fresh_read<T>(
     flags: &ContentFlags,
     decide: impl Fn(&PlacementModel, &ContentCache) -> T,
 ) -> Result<(T, Vec<String>), Unavailable> {
-    let partial = reading::one(hub, placement, Some(run), Depth::Content).await?;
+    let partial = Depth::Content.load(hub, placement, Some(run)).await?;
     on_hub(hub, &partial, flags, decide).await
 }
 
@@ -146,7 +144,7 @@ pub async fn on_fresh_read<T>(
 pub async fn of_run(target: &Target, run: &str, flags: &ContentFlags) -> String {
     let version = flags.settings(&target.hub).await.envelopes;
     let impact = |model: &PlacementModel, content: &ContentCache| {
-        view::impact_of(model.runs.get(run), model, content, version).summary
+        view::impact_of(model.full_run(run), model, content, version).summary
     };
     line(on_fresh_read(&target.hub, target.model.key(), run, flags, impact).await)
 }

@@ -13,7 +13,6 @@ mod history;
 mod impact;
 mod new_run;
 mod plan;
-mod reading;
 mod render;
 mod rights;
 mod rollback;

@@ -40,8 +40,8 @@ impl From<ReasonFlags> for Reasons {
 
 /// Our loop would wait for a misspelt strategy for ever, with the old run already stopped.
 pub async fn check_strategy(target: &Target, new: &NewRun<'_>) -> anyhow::Result<()> {
-    let name = &new.spec.strategy_name;
-    if let Ok(None) = target.hub.get::<Strategy>(&new.key.sibling(name)).await {
+    let name = &new.proposed.spec.strategy_name;
+    if let Ok(None) = target.hub.get::<Strategy>(&new.proposed.key.sibling(name)).await {
         bail!(
             "strategy {} does not exist{}",
             quoted(name),
@@ -57,7 +57,7 @@ pub async fn check_strategy(target: &Target, new: &NewRun<'_>) -> anyhow::Result
 /// either they are still going, or the new one is and the leader stops them.
 pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> anyhow::Result<Vec<Done>> {
     let hub = options.writer(&target.hub);
-    let create = async |hub: &Hub| hub.create::<Run>(&new.key, new.body()).await;
+    let create = async |hub: &Hub| hub.create::<Run>(&new.proposed.key, new.proposed.body()).await;
     if new.replaces.is_empty() {
         let stored = retry_on_run_conflict(&hub, "", create).await.map_err(explained)?;
         return Ok(vec![created(&stored)]);
@@ -72,7 +72,7 @@ pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> any
         retry_on_run_conflict(&hub, &meanwhile, create).await.map_err(|error| not_created(new, error))?;
     }
     let mut done = stop_replaced(target, &hub, new).await?;
-    done.push(Done::new(Kind::Run, new.key.clone(), "started"));
+    done.push(Done::new(Kind::Run, new.proposed.key.clone(), "started"));
     Ok(done)
 }
 
@@ -92,12 +92,17 @@ pub async fn stop_replaced(target: &Target, hub: &Hub, new: &NewRun<'_>) -> anyh
     for old in new.replaces.iter().rev().map(|run| &run.metadata) {
         let unstopped = || {
             let stop = target.command("stop", &old.name);
-            format!("run {} is created, but make sure that the old one stops: {stop}", quoted(&new.key.name))
+            format!(
+                "run {} is created, but make sure that the old one stops: {stop}",
+                quoted(&new.proposed.key.name)
+            )
         };
         // It may have succeeded or gone during a wait.
         let stored = hub.get::<Run>(&old.key()).await.with_context(unstopped)?;
         if let Some(run) = stored.filter(|run| run.metadata.uid == old.uid && !run.has_succeeded()) {
-            done.push(stop(hub, &run, Hold::Superseded(&new.key.name)).await.with_context(unstopped)?);
+            done.push(
+                stop(hub, &run, Hold::Superseded(&new.proposed.key.name)).await.with_context(unstopped)?,
+            );
         }
     }
     Ok(done)
@@ -105,7 +110,10 @@ pub async fn stop_replaced(target: &Target, hub: &Hub, new: &NewRun<'_>) -> anyh
 
 /// Has the hub judge the new run, before anything is stopped for it.
 pub async fn create_dry_run(dry_run: &Hub, new: &NewRun<'_>) -> anyhow::Result<Run> {
-    let run = dry_run.create::<Run>(&new.key, new.body()).await.map_err(|error| not_created(new, error))?;
+    let run = dry_run
+        .create::<Run>(&new.proposed.key, new.proposed.body())
+        .await
+        .map_err(|error| not_created(new, error))?;
     if let Some(hold) = run.hold().filter(|_| !new.replaces.is_empty()) {
         bail!(
             "the hub would hold the new run ({}) and stop the old one, so nothing was changed. \

@@ -1,6 +1,5 @@
 //! `fleetgate rollback`.
 
-use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
@@ -10,15 +9,13 @@ use super::changes::Options;
 use super::connection::Connection;
 use super::content::ContentFlags;
 use super::new_run::{self, ReasonFlags};
-use super::reading::Depth;
-use super::target::Target;
+use super::target::{Depth, Target};
 use super::terminal::{Format, Screen, Tone};
 use super::{diff, impact};
 use crate::api::keys::RESTORES;
-use crate::api::{CLUSTERS_FAILED, Kind, Run, Side, TaskType, Waiver};
+use crate::api::{CLUSTERS_FAILED, Kind, Run, Side, StoredRun, TaskType, Waiver};
 use crate::content::{ContentCache, Unavailable};
 use crate::model::plan::progress::progress;
-use crate::model::restore::origin;
 use crate::model::{PartialModel, PlacementModel};
 use crate::release::content::{Destination, ReleaseContent};
 use crate::rollout::gates::waiver;
@@ -58,7 +55,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let name = args.placement.strip_prefix("placement/").unwrap_or(&args.placement);
-    let target = Target::find(&args.connection, &format!("placement/{name}"), Depth::Everything).await?;
+    let target = Target::find(&args.connection, &format!("placement/{name}"), Depth::Rollback).await?;
     let options = RunOptions {
         name: args.name,
         strategy: args.strategy,
@@ -69,7 +66,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .map_err(|refusal| target.refused(refusal))?;
     let new = &rollback.run;
     new_run::check_strategy(&target, new).await?;
-    let run = new.run();
+    let run = new.proposed.run();
     let settings = args.content.settings(&target.hub).await;
     let preview = |model: &PlacementModel, content: &ContentCache| {
         RollbackPreview::of(&run, args.current_overrides, (model, content), &settings)
@@ -90,7 +87,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         confirm()?;
     }
     let done = new_run::create(&target, new, &args.options).await?;
-    args.options.print(&done, &format!("To watch it: {} --watch", target.command("status", &new.key.name)))
+    args.options
+        .print(&done, &format!("To watch it: {} --watch", target.command("status", &new.proposed.key.name)))
 }
 
 /// What a new run would release.
@@ -141,7 +139,7 @@ impl RollbackPreview {
         }
         let version = release.assumed_version(settings.envelopes).0;
         let destinations = Destination::of_run(run, model);
-        let undone = model.runs_by_age().into_iter().rfind(|it| it.has_moved() && !it.claims_rollback());
+        let undone = model.history().last_to_undo().and_then(StoredRun::full);
         let undone = undone.and_then(|run| ReleaseContent::of_run(run, model, content).ok());
         let next = ReleaseContent::next(model, None, content).ok();
         let is_next = |other| {
@@ -188,9 +186,9 @@ fn gates(tasks: &[waiver::Expected]) -> String {
 
 /// Why a policy's `skipGates` does not apply.
 fn not_skipped(run: &Run, model: &PlacementModel) -> String {
-    let cause = match (origin(run, model), model.run(run).plan()) {
+    let cause = match (model.history().origin(run), model.run(run).plan()) {
         _ if !model.policy().each().any(|(_, policy)| policy.skips_gates()) => None,
-        (Ok(Some(origin)), Some(plan)) => waiver::excess(&plan, origin, model),
+        (Ok(Some(origin)), Some(plan)) => model.run(run).beyond_restoring(&plan, origin),
         _ => Some("it does not restore a release with its own overrides".into()),
     };
     cause.map(|cause| format!(". No policy lets it skip gates, since {cause}")).unwrap_or_default()
@@ -211,24 +209,28 @@ fn describe(
     let preview = preview.map(|(preview, _)| preview).unwrap_or_default();
     let mut release = format!("snapshot {index}");
     if let Some(origin) = origin {
-        release += &format!(", which run {} released", origin.metadata.name);
-        if let Some(failed) = origin.status.conditions.get(CLUSTERS_FAILED) {
+        release += &format!(", which run {} released", origin.name());
+        if let Some(failed) = origin.conditions().get(CLUSTERS_FAILED) {
             release += &format!(" ({})", failed.message);
         }
     }
-    let overrides = if new.run().metadata.annotation(RESTORES).is_some() {
+    let overrides = if new.proposed.run().metadata.annotation(RESTORES).is_some() {
         "the overrides that it had"
     } else {
         "today's overrides"
     };
-    release += &format!(", with {overrides}, as run {}", new.key.name);
+    release += &format!(", with {overrides}, as run {}", new.proposed.key.name);
     if !preview.impact.groups.is_empty() {
         let changed = preview.impact.clusters_touched().count() - preview.passed_over;
         release += &format!(". It changes {}", counted(changed, "cluster"));
     }
     let gates = preview.gates.unwrap_or_else(|| {
-        let stages =
-            partial.seen().strategies.get(&new.spec.strategy_name).into_iter().flat_map(|it| &it.spec.stages);
+        let stages = partial
+            .seen()
+            .strategies
+            .get(&new.proposed.spec.strategy_name)
+            .into_iter()
+            .flat_map(|it| &it.spec.stages);
         let sides = stages.flat_map(|stage| Side::BOTH.map(|side| (stage, side)));
         gates(
             &sides
@@ -248,7 +250,7 @@ fn describe(
     rows.extend(
         new.replaces.iter().map(|run| ("Stop", format!("run {} ({})", run.metadata.name, progress(run)))),
     );
-    let strategy = new.spec.strategy_name.clone() + &gates;
+    let strategy = new.proposed.spec.strategy_name.clone() + &gates;
     rows.extend([
         ("Release", release),
         ("Changes", changes),
@@ -269,11 +271,7 @@ fn holdings(partial: &PartialModel) -> String {
         Ok(model) => model,
         Err(unread) => return format!("not known, so only the stored runs count: {unread}"),
     };
-    let mut counts: BTreeMap<Option<u64>, usize> = BTreeMap::new();
-    for binding in model.selected_bindings().values() {
-        *counts.entry(binding.snapshot_index()).or_default() += 1;
-    }
-    listed(counts.iter().rev().map(|(at, &count)| match at {
+    listed(model.deployed().snapshot_counts().iter().rev().map(|(at, &count)| match at {
         Some(at) => format!("{} on snapshot {at}", counted(count, "cluster")),
         None => format!("{} with nothing yet", counted(count, "cluster")),
     }))

@@ -9,8 +9,7 @@ use super::changes::{self, Done, Options};
 use super::connection::Connection;
 use super::content::ContentFlags;
 use super::new_run::{self, ReasonFlags};
-use super::reading::Depth;
-use super::target::Target;
+use super::target::{Depth, Target};
 use super::{fresh_run, impact};
 use crate::api::{Kind, Run, RunState};
 use crate::content::ContentCache;
@@ -86,9 +85,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let new = new.map_err(|refusal| target.refused(refusal))?;
     new_run::check_strategy(&target, &new).await?;
     let settings = args.content.settings(&target.hub).await;
-    let mut changes = preview(&target, &new.run(), &args.content, &settings).await?;
-    let name = new.key.name.clone();
-    let next = format!("It goes by strategy {}. {}", new.spec.strategy_name, watch(&name));
+    let mut changes = preview(&target, &new.proposed.run(), &args.content, &settings).await?;
+    let name = new.proposed.key.name.clone();
+    let next = format!("It goes by strategy {}. {}", new.proposed.spec.strategy_name, watch(&name));
     let began = Instant::now();
     let done = if snapshot.is_none() && !settings.mode.drives_runs() {
         fresh_run::create(&target, new, &args.options, &args.content).await?

@@ -4,8 +4,7 @@ use std::process::ExitCode;
 
 use super::changes::{self, Options};
 use super::connection::Connection;
-use super::reading::Depth;
-use super::target::{self, Target};
+use super::target::{self, Depth, Target};
 use crate::api::Hold;
 use crate::hub::access;
 use crate::rollout::requests;

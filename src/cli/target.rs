@@ -3,12 +3,12 @@
 use anyhow::{anyhow, bail};
 
 use super::connection::Connection;
-use super::reading::{self, Depth, if_allowed};
 use super::rights::Forbidden;
 use crate::api::{Key, Kind, Run};
-use crate::hub::Hub;
+use crate::hub::load::{self, Query, RunsInFull, Wanted, if_allowed};
 use crate::hub::summaries::{self, Area};
-use crate::model::PartialModel;
+use crate::hub::{self, Hub};
+use crate::model::{PartialModel, PlacementModel};
 use crate::rollout::requests::{Refusal, commands};
 use crate::text::{did_you_mean, quoted, shell_word};
 
@@ -66,14 +66,14 @@ impl Target {
                 (_, Some(_), None | Some("placement")) => (key.clone(), None),
                 _ => continue,
             };
-            let model = reading::one(&hub, &placement, run.as_deref(), depth).await?;
+            let model = depth.load(&hub, &placement, run.as_deref()).await?;
             return Ok(Self { hub, model, run, flags: connection.flags() });
         }
         Err(not_found(&hub, &keys, only.unwrap_or("run or placement"), refusal).await)
     }
 
     pub fn named_run(&self) -> Option<&Run> {
-        self.model.seen().runs.get(self.run.as_ref()?)
+        self.model.seen().full_run(self.run.as_ref()?)
     }
 
     /// A command to suggest, on an object of this scope and namespace.
@@ -111,5 +111,40 @@ async fn not_found(hub: &Hub, keys: &[Key], noun: &str, refusal: Option<String>)
     match refusal {
         Some(refusal) => Forbidden(format!("{message}. Some could not be read: {refusal}")).into(),
         None => anyhow!("{message}. For another namespace, use -n"),
+    }
+}
+
+/// How much of a placement a command reads.
+#[derive(Clone, Copy)]
+pub enum Depth {
+    Runs,
+    Approvals,
+    /// With the strategy that each run went by, and the snapshots, which keep the names of deleted runs.
+    Strategies,
+    /// All that a view shows.
+    View,
+    /// All that planning a run takes. Of the runs, only the one that is named, if one is.
+    Content,
+    Rollback,
+    /// With this many of the newest runs.
+    History(usize),
+}
+
+impl Depth {
+    /// With the user's own rights. What they may not list is left unread, which is not the same as empty.
+    pub async fn load(self, hub: &Hub, placement: &Key, run: Option<&str>) -> hub::Result<PartialModel> {
+        use Kind::{Approval, Placement, ResourceSnapshot, Strategy};
+        let (kinds, runs): (&[Kind], _) = match self {
+            Self::Runs => (&[Placement, Kind::Run], RunsInFull::Unfinished),
+            Self::Approvals => (&[Placement, Kind::Run, Approval], RunsInFull::Unfinished),
+            Self::Strategies => (&[Placement, Kind::Run, Strategy, ResourceSnapshot], RunsInFull::ForNewRun),
+            Self::View => (&Kind::ALL, RunsInFull::Shown),
+            Self::Content => (&Kind::ALL, RunsInFull::ForNewRun),
+            Self::Rollback => (&Kind::ALL, RunsInFull::ForRollback),
+            Self::History(count) => (&Kind::ALL, RunsInFull::Newest(count)),
+        };
+        let wanted =
+            Wanted { known: &PlacementModel::empty(placement), named_runs: run.into_iter().collect() };
+        load::load_one(hub, &Query { placements: vec![wanted], kinds, runs, skips_forbidden: true }).await
     }
 }

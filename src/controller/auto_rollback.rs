@@ -8,7 +8,7 @@ use super::leader::{Leader, StepError};
 use super::live_reads::LiveRead;
 use super::retry::Retry;
 use crate::api::keys::NOT_ROLLED_BACK;
-use crate::api::{Key, Kind, Run};
+use crate::api::{Key, Kind, Run, StoredRun};
 use crate::hub::events::Severity;
 use crate::model::PartialModel;
 use crate::rollout::requests::auto_rollback::{self, Failure};
@@ -55,8 +55,11 @@ impl Leader {
             Err(RollbackError::Passing(error)) => return Err(error),
             Err(RollbackError::Final(cause)) => {
                 let cause = one_line(&cause, 1000);
-                self.patch_run(failure.run, json!({"metadata": {"annotations": {NOT_ROLLED_BACK: cause}}}))
-                    .await?;
+                self.patch_run(
+                    &failure.run.metadata,
+                    json!({"metadata": {"annotations": {NOT_ROLLED_BACK: cause}}}),
+                )
+                .await?;
                 self.record_event(failure.run, Severity::Warning, "NotRolledBack", &cause);
             }
         }
@@ -66,29 +69,30 @@ impl Leader {
     /// Returns the name of the new run.
     async fn roll_back(&self, failure: &Failure<'_>, live: &PartialModel) -> Result<String, RollbackError> {
         let new = failure.rollback(live, self.controller.loops()).map_err(RollbackError::Final)?;
-        let release = match self.release_for(&new.run(), live.seen()).await {
+        let release = match self.release_for(&new.proposed.run(), live.seen()).await {
             Ok(release) => release,
             Err(obstacle) if obstacle.cause.will_pass() => {
                 return Err(RollbackError::Passing(StepError::NotYet(obstacle.message)));
             }
             Err(obstacle) => return Err(RollbackError::Final(obstacle.message)),
         };
-        if let Some(excess) = failure.excess(&new.run(), &release.overrides, live.seen()) {
+        if let Some(excess) = failure.excess(&new.proposed.run(), &release.overrides, live.seen()) {
             return Err(RollbackError::Final(excess));
         }
         // A person who has resumed the run meanwhile has taken it over.
-        let cached = self.controller.cache.get::<Run>(&failure.run.metadata.key());
-        if cached.is_none_or(|it| it.metadata.generation > failure.run.metadata.generation) {
+        let cached = self.controller.cache.get::<StoredRun>(&failure.run.metadata.key());
+        if cached.is_none_or(|it| it.metadata().generation > failure.run.metadata.generation) {
             return Err(RollbackError::Passing(StepError::Overtaken));
         }
         let _permit = self.permit().await.map_err(RollbackError::Passing)?;
-        let error = match self.controller.hub.create::<Run>(&new.key, new.body()).await {
-            Ok(stored) => {
-                self.controller.cache.written(stored);
-                return Ok(new.key.name);
-            }
-            Err(error) => error,
-        };
+        let error =
+            match self.controller.hub.create::<StoredRun>(&new.proposed.key, new.proposed.body()).await {
+                Ok(stored) => {
+                    self.controller.cache.written(stored);
+                    return Ok(new.proposed.key.name);
+                }
+                Err(error) => error,
+            };
         let denials = error.denials();
         Err(match denials.iter().find(|it| it.rule.is_none_or(|rule| !PASSING.contains(&rule))) {
             Some(lasting) => RollbackError::Final(format!("the hub refused the rollback: {}", lasting.text)),

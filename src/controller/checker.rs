@@ -49,7 +49,7 @@ impl GateId {
     }
 
     fn find_even_if_passed<'a>(&self, model: &'a PlacementModel) -> Option<(&'a Run, OpenGate<'a>)> {
-        let run = model.runs.iter().find(|run| run.metadata.uid == self.run_uid && run.is_open())?;
+        let run = model.full_runs().find(|run| run.metadata.uid == self.run_uid && run.is_open())?;
         OpenGate::at(run, model, self.place)
             .filter(|gate| Self::of(run, gate) == *self)
             .map(|gate| (run, gate))

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::leader::Controller;
 use super::metrics::Share;
-use crate::api::{ApplyStrategy, Key, Kind, Run};
+use crate::api::{ApplyStrategy, Key, Kind, StoredRun};
 use crate::hub::events::{Events, NewEvent, Severity};
 use crate::model::{Named, PlacementModel};
 use crate::rollout::events::transitions::transitions;
@@ -24,21 +24,21 @@ pub struct Announcer(HashMap<Key, HashMap<String, Timestamp>>);
 
 impl Announcer {
     /// `earlier` is the placement's runs at the last call.
-    pub fn announce(&mut self, events: &Events, model: &PlacementModel, earlier: &Named<Run>) {
+    pub fn announce(&mut self, events: &Events, model: &PlacementModel, earlier: &Named<StoredRun>) {
         let now = Timestamp::now();
         let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
         let mut published = self.0.remove(&model.key).unwrap_or_default();
         published.retain(|_, time| is_recent(*time));
         let changed = model.runs.changed_since(earlier);
-        for run in changed.filter(|run| run.metadata.last_write().is_some_and(is_recent)) {
+        for run in changed.filter(|run| run.metadata().last_write().is_some_and(is_recent)) {
             for transition in transitions(run).into_iter().filter(|transition| is_recent(transition.time)) {
                 if published.insert(transition.id.clone(), transition.time).is_none() {
                     let reason = &transition.reason;
                     let message = &transition.message;
-                    tracing::info!(run = %run.metadata.key(), reason, detail = message);
+                    tracing::info!(run = %run.metadata().key(), reason, detail = message);
                     let severity =
                         if transition.kind.is_trouble() { Severity::Warning } else { Severity::Normal };
-                    let event = NewEvent::new(Kind::Run, &run.metadata, severity, reason, message);
+                    let event = NewEvent::new(Kind::Run, run.metadata(), severity, reason, message);
                     events.publish(event.identified(&transition.id, transition.time));
                 }
             }

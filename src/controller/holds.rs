@@ -5,7 +5,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::leader::{Leader, StepError, instant_of};
-use crate::api::{Hold, Kind, Run};
+use crate::api::{Hold, Kind, Meta, Run, StoredRun};
 use crate::hub::Target;
 use crate::hub::events::{NewEvent, Severity};
 use crate::model::PlacementModel;
@@ -25,19 +25,19 @@ const PASSING: [Rule; 7] = [
 ];
 
 impl Leader {
-    pub(super) async fn patch_run(&self, run: &Run, patch: Value) -> Result<(), StepError> {
-        self.patch::<Run>(&run.metadata, Target::Object, patch).await.map(drop)
+    pub(super) async fn patch_run(&self, run: &Meta, patch: Value) -> Result<(), StepError> {
+        self.patch::<StoredRun>(run, Target::Object, patch).await.map(drop)
     }
 
     /// `patch` stops the run and records why. If the hub will not store the record, the run stops without it.
     pub(super) async fn stop_run(&self, run: &Run, patch: Value) -> Result<(), StepError> {
-        let bare = match (self.patch_run(run, patch.clone()).await, run.stop_patch_without_hold()) {
+        let bare = match (self.patch_run(&run.metadata, patch.clone()).await, run.stop_patch_without_hold()) {
             (Err(error), Some(bare)) if !error.is_lost_race() => bare,
             (outcome, _) => return outcome,
         };
-        let stopped: Run = self.patch(&run.metadata, Target::Object, bare).await?;
+        let stopped: StoredRun = self.patch(&run.metadata, Target::Object, bare).await?;
         // The first failure may have been a passing one.
-        if let Err(error) = self.patch_run(&stopped, patch).await {
+        if let Err(error) = self.patch_run(stopped.metadata(), patch).await {
             let message =
                 format!("the run is stopped, but has no hold, so only a person resumes it: {error}");
             self.record_event(run, Severity::Warning, "StoppedWithoutHold", &message);
@@ -61,7 +61,7 @@ impl Leader {
 
     /// A run that admission will not have back is left to a person, under a hold that says why.
     async fn lift_hold(&self, run: &Run) -> Result<(), StepError> {
-        let error = match self.patch_run(run, Run::start_patch()).await {
+        let error = match self.patch_run(&run.metadata, Run::start_patch()).await {
             Ok(()) => {
                 self.record_event(
                     run,
@@ -77,7 +77,7 @@ impl Leader {
         let lasting =
             error.denials().into_iter().find(|it| it.rule.is_some_and(|rule| !PASSING.contains(&rule)));
         let reason = one_line(&format!("not resumed: {}", lasting.ok_or(error)?.text), 500);
-        self.patch_run(run, run.stop_patch(Hold::Manual(&reason))).await?;
+        self.patch_run(&run.metadata, run.stop_patch(Hold::Manual(&reason))).await?;
         self.record_event(run, Severity::Warning, "NotResumed", &reason);
         Ok(())
     }

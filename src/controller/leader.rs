@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::live_reads::{LiveRead, LiveReads};
 use super::metrics::Metrics;
-use crate::api::{Key, Run};
+use crate::api::{Key, StoredRun};
 use crate::hub::cache::Cache;
 use crate::hub::claims::Claims;
 use crate::hub::discovery::Discovery;
@@ -66,8 +66,9 @@ pub struct Leader {
 
 impl Leader {
     pub fn new(controller: Arc<Controller>, term: Term) -> Self {
-        let runs = controller.cache.all::<Run>();
-        let rival_write = |run: &Run| Some((run.metadata.uid.clone(), run.last_rival_write()?.1));
+        let runs = controller.cache.all::<StoredRun>();
+        let rival_write =
+            |run: &StoredRun| Some((run.metadata().uid.clone(), run.full()?.last_rival_write()?.1));
         Self {
             controller,
             term,

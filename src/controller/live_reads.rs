@@ -10,11 +10,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::api::{Key, Scope};
+use crate::api::{Key, Kind, Scope};
 use crate::hub::cache::Cache;
-use crate::hub::live::{self, MAX_PLACEMENTS, Wanted};
+use crate::hub::load::{self, MAX_PLACEMENTS, Query, Wanted};
 use crate::hub::{self, Hub};
-use crate::model::PlacementModel;
+use crate::model::{PartialModel, PlacementModel};
 
 /// Live objects are several times the size of cached ones.
 const MAX_BINDINGS: usize = 10_000;
@@ -27,9 +27,10 @@ pub struct LiveReads {
     namespaced_turns: Semaphore,
 }
 
-/// What is read live. The rest of the fleet comes from the cache.
+/// What is read.
 #[derive(Clone)]
 pub enum LiveRead {
+    /// Nothing else is in the answer.
     Bindings,
     /// With the name of a run, which is read even if the cache takes it for finished.
     Model(String),
@@ -119,19 +120,18 @@ impl LiveReads {
 }
 
 async fn serve(hub: &Hub, batch: Vec<Request>, cached: &[PlacementModel]) {
-    let answers = match batch.first().map(|request| &request.wanted) {
-        None => return,
-        Some(LiveRead::Bindings) => {
-            live::bindings(hub, cached).await.map(|models| models.into_iter().map(Ok).collect())
-        }
-        Some(LiveRead::Model(_)) => {
-            let runs = batch.iter().map(|request| request.wanted.run().into_iter().collect::<Vec<_>>());
-            let wanted: Vec<_> =
-                cached.iter().zip(runs).map(|(known, runs)| Wanted { known, runs }).collect();
-            live::models(hub, &wanted).await
-        }
+    let wanted = cached
+        .iter()
+        .zip(&batch)
+        .map(|(known, request)| Wanted { known, named_runs: request.wanted.run().into_iter().collect() });
+    let mut query = Query::confirming(wanted.collect());
+    if batch.iter().all(|request| matches!(request.wanted, LiveRead::Bindings)) {
+        query.kinds = &[Kind::Binding];
+    }
+    let answers: Vec<_> = match load::load(hub, &query).await {
+        Ok(models) => models.into_iter().map(|model| model.map(PartialModel::into_seen)).collect(),
+        Err(error) => vec![Err(error); batch.len()],
     };
-    let answers = answers.unwrap_or_else(|error| vec![Err(error); batch.len()]);
     for (request, answer) in batch.into_iter().zip(answers) {
         // Sending fails only if that worker has ended.
         let _ = request.answer.send(answer);

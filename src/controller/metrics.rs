@@ -12,9 +12,10 @@ use prometheus_client::registry::Registry;
 
 use crate::api::{
     ConditionKind, INITIALIZED, Key, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunStatus,
-    SUCCEEDED, Side, StageStatus, TaskType, names,
+    SUCCEEDED, Side, StageStatus, StoredRun, TaskType, names,
 };
-use crate::model::{PlacementModel, run};
+use crate::model::PlacementModel;
+use crate::model::run::Attention;
 use crate::rollout::rolling::StallReason;
 use crate::webhook::registered;
 
@@ -158,10 +159,12 @@ impl Metrics {
 
     /// Brings `shown` into line with the placement's runs. A series that stays has no gap.
     pub(super) fn show_attention(&self, model: &PlacementModel, shown: &mut Vec<Series>) {
-        let labels = |(run, state): (&Run, _)| {
-            [identity(&run.metadata.key()), vec![("state", format!("{state:?}"))]].concat()
-        };
-        let mut wanted: Vec<_> = run::needed(model).into_iter().map(labels).collect();
+        let mut wanted = Vec::new();
+        for (run, attention) in model.needing_attention() {
+            if let Some(state) = alert_state(attention) {
+                wanted.push([identity(&run.metadata.key()), vec![("state", state.into())]].concat());
+            }
+        }
         shown.retain(|Series(_, labels)| wanted.extract_if(.., |it| it == labels).count() > 0);
         for labels in wanted {
             self.attention.get_or_create(&labels).set(1);
@@ -179,7 +182,7 @@ impl Metrics {
         let mut shown = self.shown();
         let mut before = shown.remove(&model.key).unwrap_or_default();
         for (key, labels) in
-            model.runs.iter().filter_map(|run| Some((run.metadata.key(), status_labels(run)?)))
+            model.runs.iter().filter_map(|run| Some((run.metadata().key(), status_labels(run)?)))
         {
             let old = before.remove(&key);
             if old.as_ref() != Some(&labels) {
@@ -231,6 +234,17 @@ fn sink_label(sink: &str) -> (&'static str, String) {
     ("sink", if names::is_dns_label(sink) { sink } else { "" }.into())
 }
 
+/// Whoever has stopped a run knows of it, so that raises no alert.
+fn alert_state(attention: Attention) -> Option<&'static str> {
+    match attention {
+        Attention::Failed => Some("Failed"),
+        Attention::Stuck => Some("Stuck"),
+        Attention::Held | Attention::Blocked => Some("Held"),
+        Attention::AwaitingApproval => Some("AwaitingApproval"),
+        Attention::HeldByPerson => None,
+    }
+}
+
 fn identity(run: &Key) -> Labels {
     vec![("namespace", run.namespace.clone().unwrap_or_default()), ("name", run.name.clone())]
 }
@@ -239,12 +253,12 @@ fn task_labels(run: &Key, side: Side) -> Labels {
     [identity(run), vec![("taskType", side.label().into())]].concat()
 }
 
-fn status_labels(run: &Run) -> Option<Labels> {
-    let conditions = &run.status.conditions;
+fn status_labels(run: &StoredRun) -> Option<Labels> {
+    let conditions = run.conditions();
     let condition =
         [SUCCEEDED, PROGRESSING, INITIALIZED].into_iter().find_map(|name| conditions.get(name))?;
     // KubeFleet's names for whose fault it is.
-    let failure = match run.failure() {
+    let failure = match run.full().and_then(Run::failure) {
         Some(_) => "user_error",
         None if ConditionKind::RUN_STUCK.is_in(conditions) => "internal_error",
         None => "none",
@@ -252,11 +266,11 @@ fn status_labels(run: &Run) -> Option<Labels> {
     // Anyone who may write the status chooses the reason, and label values are not escaped on the way out.
     let reason = if names::is_segment(&condition.reason) { &condition.reason } else { "Other" };
     let status = vec![
-        ("state", format!("{:?}", run.spec.state)),
+        ("state", format!("{:?}", run.state()?)),
         ("condition", condition.name.to_string()),
         ("status", format!("{:?}", condition.status)),
         ("reason", reason.to_owned()),
         ("failureType", failure.to_owned()),
     ];
-    Some([identity(&run.metadata.key()), status].concat())
+    Some([identity(&run.metadata().key()), status].concat())
 }

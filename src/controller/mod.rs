@@ -32,7 +32,7 @@ use tokio::time::MissedTickBehavior;
 pub use leader::Controller;
 pub use metrics::Metrics;
 
-use crate::api::{Key, Kind, Placement, Run};
+use crate::api::{Key, Kind, Placement, StoredRun};
 use crate::hub::cache::Touched;
 use crate::hub::leader::Term;
 use crate::hub::object_changes;
@@ -75,7 +75,7 @@ impl Controller {
     /// The stored placements, and those that a run names although they do not exist.
     fn every_placement(&self) -> Vec<Key> {
         let stored = self.cache.keys::<Placement>().into_iter();
-        stored.chain(self.cache.placements_with(|_: &Run| true)).collect()
+        stored.chain(self.cache.placements_with(|_: &StoredRun| true)).collect()
     }
 
     async fn clean_up_claims(&self) {
@@ -97,7 +97,7 @@ async fn dispatch(leader: Arc<Leader>) {
     let mut due: HashSet<Key> = controller.every_placement().into_iter().collect();
     let mut apply_strategies = ApplyStrategySync::default();
     let mut announcer = Announcer::default();
-    let mut runs_seen: HashMap<Key, (Named<Run>, Vec<Series>)> = HashMap::new();
+    let mut runs_seen: HashMap<Key, (Named<StoredRun>, Vec<Series>)> = HashMap::new();
     let mut side_jobs = SideJobs::default();
     let mut notifier = Notifier::default();
     let mut queues_may_have_room = tokio::time::interval(RETRY_FULL_QUEUES_EVERY);

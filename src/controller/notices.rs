@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::leader::{Controller, Leader, instant_of};
 use super::metrics::Share;
 use crate::api::keys::NOTIFIED;
-use crate::api::{Key, Kind, NoticeKind, Run};
+use crate::api::{Key, Kind, Meta, NoticeKind, Run, StoredRun};
 use crate::content::ContentCache;
 use crate::hub::content::{self, Reader};
 use crate::model::{PartialModel, PlacementModel};
@@ -51,9 +51,13 @@ impl Notifier {
                 if self.queued.contains_key(&mark) {
                     continue;
                 }
-                let run = Run { metadata: run.metadata.clone(), spec: run.spec.clone(), ..Run::default() };
-                let queued =
-                    QueuedNotice { event, run, _waiting: leader.controller.metrics.queued_notice(sink) };
+                let run = run.metadata().clone();
+                let queued = QueuedNotice {
+                    event,
+                    run,
+                    placement: model.key.clone(),
+                    _waiting: leader.controller.metrics.queued_notice(sink),
+                };
                 if self.queue(leader, sink).try_send(queued).is_ok() {
                     self.queued.retain(|_, time| now.duration_since(*time) < MAX_AGE);
                     self.queued.insert(mark, time);
@@ -86,8 +90,8 @@ const RECORD_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct QueuedNotice {
     pub event: RunEvent,
-    /// Without its status, for if it is deleted before its turn.
-    pub run: Run,
+    pub run: Meta,
+    pub placement: Key,
     pub _waiting: Share,
 }
 
@@ -101,11 +105,11 @@ impl Leader {
             let outcome = self.deliver(&sink, &queued).await;
             self.controller.metrics.count_notice(&sink, outcome.err().unwrap_or("sent"));
             if let Err(outcome) = outcome {
-                tracing::warn!(sink, run = %queued.run.metadata.key(), outcome, "gave up on a notice");
+                tracing::warn!(sink, run = %queued.run.key(), outcome, "gave up on a notice");
             }
             // What was given up is recorded too, or adding a sink to the file would replay it.
             let pace = self.controller.endpoints.pace(&sink).unwrap_or_default();
-            tokio::join!(self.record(&queued.run, queued.event.mark(&sink)), sleep(pace));
+            tokio::join!(self.record(&queued, queued.event.mark(&sink)), sleep(pace));
         }
     }
 
@@ -135,13 +139,13 @@ impl Leader {
             sleep(pause).await;
             backoff = (backoff * 2).min(MAX_BACKOFF);
             // The commands that it offers may have gone out of date.
-            notice = Notice { changes: notice.changes, ..self.outline(queued, &self.model_of(&queued.run)) };
+            notice = Notice { changes: notice.changes, ..self.outline(queued, &self.model_of(queued)) };
         }
         Err("expired")
     }
 
-    fn model_of(&self, run: &Run) -> PartialModel {
-        let model = self.controller.cache.model(&run.metadata.key().sibling(&run.spec.placement_name));
+    fn model_of(&self, queued: &QueuedNotice) -> PartialModel {
+        let model = self.controller.cache.model(&queued.placement);
         PartialModel::new(model, Kind::ALL.into())
     }
 
@@ -151,23 +155,20 @@ impl Leader {
             settings: &self.controller.settings,
             content: &ContentCache::default(),
         };
-        match stored(&queued.run, partial.seen()) {
-            Some(run) => Notice::new(&queued.event, run, partial, view_context),
-            None => {
-                Notice { next: Vec::new(), ..Notice::new(&queued.event, &queued.run, partial, view_context) }
-            }
-        }
+        Notice::new(&queued.event, &queued.run, partial, view_context)
     }
 
     async fn compose(&self, queued: &QueuedNotice) -> Notice {
-        let partial = self.model_of(&queued.run);
+        let partial = self.model_of(queued);
         let is_over = matches!(queued.event.kind, NoticeKind::Succeeded | NoticeKind::RolledBack);
-        let changes = match stored(&queued.run, partial.seen()).filter(|run| run.is_initialized() && !is_over)
+        let changes = match stored(&queued.run, partial.seen())
+            .and_then(StoredRun::full)
+            .filter(|run| run.is_initialized() && !is_over)
         {
             Some(run) => timeout(CONTENT_PATIENCE, self.changes(run, partial.seen())).await.ok(),
             None => None,
         };
-        Notice { changes, ..self.outline(queued, &self.model_of(&queued.run)) }
+        Notice { changes, ..self.outline(queued, &self.model_of(queued)) }
     }
 
     async fn changes(&self, run: &Run, model: &PlacementModel) -> String {
@@ -182,15 +183,19 @@ impl Leader {
         }
     }
 
-    async fn record(&self, run: &Run, mark: String) {
+    async fn record(&self, queued: &QueuedNotice, mark: String) {
+        let run = &queued.run;
         for tried in 1..=RECORD_TRIES {
-            let partial = self.model_of(run);
+            let partial = self.model_of(queued);
             let Some(stored) = stored(run, partial.seen()) else { return };
             let marks = notices::record(stored, partial.seen(), &mark);
-            match self.patch_run(stored, json!({"metadata": {"annotations": {NOTIFIED: marks}}})).await {
+            match self
+                .patch_run(stored.metadata(), json!({"metadata": {"annotations": {NOTIFIED: marks}}}))
+                .await
+            {
                 Ok(()) => return,
                 Err(error) if tried == RECORD_TRIES => {
-                    tracing::warn!(run = %run.metadata.key(), %error, "the next leader will repeat a notice");
+                    tracing::warn!(run = %run.key(), %error, "the next leader will repeat a notice");
                 }
                 Err(_) => sleep(RECORD_PAUSE * tried).await,
             }
@@ -198,6 +203,6 @@ impl Leader {
     }
 }
 
-fn stored<'a>(run: &Run, model: &'a PlacementModel) -> Option<&'a Run> {
-    model.runs.get(&run.metadata.name).filter(|stored| stored.metadata.uid == run.metadata.uid)
+fn stored<'a>(run: &Meta, model: &'a PlacementModel) -> Option<&'a StoredRun> {
+    model.runs.get(&run.name).filter(|stored| stored.metadata().uid == run.uid)
 }

@@ -9,11 +9,11 @@ use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{Override, Placement, Run, parse_index};
 use crate::content::Objects;
 use crate::hub::{selection, snapshots};
+use crate::model::PlacementModel;
 use crate::model::plan::external_placement;
 use crate::model::plan::obstacle::{Cause, Obstacle};
-use crate::model::{PlacementModel, restore};
 use crate::release::content::ReleaseContent;
-use crate::release::overrides::{Release, resolve};
+use crate::release::overrides::{self, Release, resolve};
 use crate::release::snapshot::{self, Content, Selection, SnapshotWrite};
 use crate::rules::release::refusal;
 
@@ -57,8 +57,8 @@ impl Leader {
     ) -> Result<Vec<Override>, Obstacle> {
         let stored = snapshots::overrides(&self.controller.hub, &model.key).await?;
         let unrestorable = |cause| Cause::Content.because(cause);
-        let overrides = match run.map_or(Ok(None), |run| restore::origin(run, model)).map_err(unrestorable)? {
-            Some(origin) => restore::overrides(origin, &stored.snapshots)
+        let overrides = match run.map_or(Ok(None), |run| model.history().origin(run)).map_err(unrestorable)? {
+            Some(origin) => overrides::restored(origin, &stored.snapshots)
                 .map_err(unrestorable)?
                 .into_iter()
                 .cloned()

@@ -21,7 +21,7 @@ impl Controller {
         let newest = &model.snapshot_masters().pop_last()?.1.metadata;
         let mut marks = BTreeMap::new();
         marks.extend((!loops.staged).then(|| (CHANGE_DETECTED, freshness::LONG_AGO.to_owned())));
-        marks.extend(proposal::note(model).map(|names| (LAST_RUN_NAMES, names)));
+        marks.extend(proposal::names_to_note(model).map(|names| (LAST_RUN_NAMES, names)));
         marks.retain(|key, value| newest.annotation(key) != Some(value));
         (!marks.is_empty()).then(|| (newest, json!({"metadata": {"annotations": marks}})))
     }

@@ -18,8 +18,9 @@ use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
 use crate::api::{ConditionKind, Key, Kind, Meta, Placement, Run, RunState, RunStatus};
+use crate::model::PlacementModel;
+use crate::model::history::succession;
 use crate::model::plan::progress::NoStages;
-use crate::model::{PlacementModel, rejection, succession};
 use crate::rollout::holds;
 use crate::rollout::staged::{self, Clock, Need, Observations};
 
@@ -78,9 +79,9 @@ impl Controller {
         let Some(loops) = self.settings.mode.running_loops() else { return Vec::new() };
         let superseded = succession::with_successor(model);
         let mut due = Vec::new();
-        for run in model.runs.iter() {
+        for run in model.full_runs() {
             if superseded.contains(&*run.metadata.uid)
-                || rejection::unrecorded(run, model).is_some()
+                || model.run(run).unrecorded_rejection().is_some()
                 || holds::concerns(run, model, loops.staged)
                 || (!loops.staged && is_under_way(run))
             {
@@ -235,11 +236,11 @@ impl Worker {
         let leader = Arc::clone(&self.leader);
         let drives_runs = leader.controller.loops().staged;
         let model = leader.controller.cache.model(&self.placement);
-        let Some(run) = model.runs.get(name) else { return Ok(None) };
+        let Some(run) = model.full_run(name) else { return Ok(None) };
         let mut next = None;
         let superseding =
             succession::successor(run, &model).map(|new| succession::superseding_patch(run, new));
-        let rejecting = || rejection::unrecorded(run, &model).map(|it| rejection::patch(run, &it));
+        let rejecting = || model.run(run).unrecorded_rejection().map(|it| holds::rejecting_patch(run, &it));
         if let Some(patch) = superseding.or_else(rejecting) {
             match leader.stop_run(run, patch).await {
                 // With no room for the record, it still has to come to a stop.
@@ -281,7 +282,7 @@ impl Worker {
         observed: &Observations,
     ) -> Result<Option<Instant>, StepError> {
         let leader = Arc::clone(&self.leader);
-        let Some(run) = model.runs.get(name) else { return Ok(None) };
+        let Some(run) = model.full_run(name) else { return Ok(None) };
         if let Some(fault) = run.fault().filter(|_| run.is_open()) {
             return Err(StepError::NotYet(NoStages::Unreadable(fault.clone()).to_string()));
         }

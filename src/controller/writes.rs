@@ -8,7 +8,7 @@ use tokio::sync::SemaphorePermit;
 use super::leader::{Leader, StepError};
 use crate::api::{
     ApplyStrategy, Approval, ApprovalSpec, Binding, BindingState, Conditions, Kind, Meta, Overrides, Run,
-    RunStatus, Side, keys,
+    RunStatus, Side, StoredRun, keys,
 };
 use crate::hub::Target;
 use crate::hub::cache::Cached;
@@ -66,9 +66,9 @@ impl Leader {
 
     async fn write(&self, run: &Run, write: &Write) -> Result<(), StepError> {
         // A wide stage is many writes, and a stop may come in between them.
-        let cached = self.controller.cache.get::<Run>(&run.metadata.key());
+        let cached = self.controller.cache.get::<StoredRun>(&run.metadata.key());
         if write.moves_a_cluster()
-            && cached.is_none_or(|cached| cached.metadata.generation > run.metadata.generation)
+            && cached.is_none_or(|cached| cached.metadata().generation > run.metadata.generation)
         {
             return Err(StepError::Overtaken);
         }
@@ -96,7 +96,7 @@ impl Leader {
 
     async fn set_finalizer(&self, run: &Run, wanted: bool) -> Result<(), StepError> {
         let Some(patch) = run.metadata.finalizer_patch(keys::RUN_FINALIZER, wanted) else { return Ok(()) };
-        self.patch_run(run, patch).await
+        self.patch_run(&run.metadata, patch).await
     }
 
     async fn clean_up(&self, run: &Run) -> Result<(), StepError> {
@@ -136,7 +136,7 @@ impl Leader {
     }
 
     pub(super) async fn write_status(&self, run: &Run, status: RunStatus) -> Result<(), StepError> {
-        self.patch::<Run>(&run.metadata, Target::Status, json!({"status": status})).await?;
+        self.patch::<StoredRun>(&run.metadata, Target::Status, json!({"status": status})).await?;
         self.controller.metrics.observe_timings(run, &status);
         Ok(())
     }

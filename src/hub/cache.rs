@@ -12,7 +12,7 @@ use super::projection::Projector;
 use super::store::{Arrival, ByNamespace, Store};
 use crate::api::{
     Approval, Binding, FleetObject, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
-    RolloutPolicy, Run, Scope, Strategy,
+    RolloutPolicy, Run, Scope, StoredRun, Strategy,
 };
 use crate::model::{Index, Indexed, Named, PlacementModel};
 
@@ -70,7 +70,7 @@ macro_rules! stores {
 
 stores! {
     placements: Placement, |placement, _| Some(Touched::Placement(placement.metadata.key()));
-    runs: Run, |run, _| run.placement_key().map(Touched::Placement);
+    runs: StoredRun, |run, _| run.placement_key().map(Touched::Placement);
     bindings: Binding, |binding, _| binding.placement_key().map(Touched::Placement);
     policy_snapshots: PolicySnapshot, |snapshot, _| snapshot.placement_key().map(Touched::Placement);
     resource_snapshots: ResourceSnapshot, |snapshot, _| snapshot.placement_key().map(Touched::Placement);
@@ -255,10 +255,10 @@ mod tests {
             let mut run = Run::default();
             run.metadata.name = "r".into();
             run.spec.placement_name = placement.into();
-            cache.put(run, Arrival::List);
+            cache.put(StoredRun::from(run), Arrival::List);
         }
-        assert_eq!(cache.placements_with(|_: &Run| true), [Key::parse("q")]);
-        cache.remove::<Run>(&Key::parse("r"), None);
-        assert_eq!(cache.placements_with(|_: &Run| true), []);
+        assert_eq!(cache.placements_with(|_: &StoredRun| true), [Key::parse("q")]);
+        cache.remove::<StoredRun>(&Key::parse("r"), None);
+        assert_eq!(cache.placements_with(|_: &StoredRun| true), []);
     }
 }

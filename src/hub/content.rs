@@ -5,11 +5,10 @@ use k8s_openapi::api::core::v1::Namespace;
 
 use super::client::MetadataOnly;
 use super::discovery::Discovery;
-use super::live::{self, Wanted};
-use super::{Collection, Error, Hub, selection, snapshots};
+use super::{Collection, Error, Hub, load, selection, snapshots};
 use crate::api::{Key, Kind, Manifest, Meta, Placement, Scope, names};
 use crate::content::{Answer, ContentCache, Need, Objects, StoredOverrides, Unavailable};
-use crate::model::Index;
+use crate::model::PlacementModel;
 use crate::release::snapshot::{Content, Filter, Selection};
 
 const PARALLEL_READS: usize = 8;
@@ -98,9 +97,9 @@ impl Reader<'_> {
                 let near = Key { namespace, name: String::new() };
                 Answer::Placements(hub.list_near::<Placement>(&near).await?.into_iter().collect())
             }
-            Need::Model(key) => Answer::Model(
-                live::model(hub, Wanted { known: &Index::default().model(&key), runs: Vec::new() }).await?,
-            ),
+            Need::Model(key) => {
+                Answer::Model(load::confirm(hub, &PlacementModel::empty(&key), Vec::new()).await?)
+            }
         })
     }
 

@@ -6,11 +6,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::discovery::Discovery;
+use super::load::RunsInFull;
 use super::summaries::{self, Area};
 use super::watch::WATCHED;
 use super::{Collection, Hub, Result};
-use crate::api::{Key, Kind, Scope, names};
+use crate::api::{FleetObject, Key, Kind, Scope, StoredRun, names};
 use crate::check::{Inventory, Lookup};
+use crate::model::{PlacementModel, PlacementObjects};
 
 const LISTS_AT_ONCE: usize = 8;
 
@@ -63,25 +65,21 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
         }
     }
     if let Extent::NewRun(_, placement) = extent {
-        let mut runs = match summaries::runs(hub, Area::around(placement)).await {
+        let mut runs: Vec<StoredRun> = match summaries::runs(hub, Area::around(placement)).await {
             Err(error) if error.is_forbidden() => {
                 forbidden.insert(Kind::Run.plural(placement.scope()));
                 Vec::new()
             }
             runs => runs?,
         };
-        runs.retain(|run| run.spec.placement_name == placement.name);
-        // The last release says which strategy is the usual one.
-        let last = runs
-            .iter()
-            .filter(|run| run.has_succeeded())
-            .max_by_key(|run| run.metadata.creation_timestamp)
-            .map(|run| run.metadata.name.clone());
-        // The last two runs show a rollback, and what it has undone.
-        runs.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
-        let recent: Vec<_> = runs.iter().take(2).map(|run| run.metadata.name.clone()).chain(last).collect();
-        runs.retain(|run| !run.is_finished() || recent.contains(&run.metadata.name));
-        let runs = summaries::whole(hub, &runs.iter().map(|run| &run.metadata).collect::<Vec<_>>()).await?;
+        runs.retain(|run| run.placement_name() == Some(&placement.name));
+        let listed = PlacementModel::from(PlacementObjects {
+            runs: runs.into_iter().collect(),
+            ..PlacementObjects::default()
+        });
+        let wanted: Vec<_> =
+            RunsInFull::ForPlan.select(&listed, &[]).into_iter().map(StoredRun::metadata).collect();
+        let runs = summaries::whole(hub, &wanted).await?;
         objects.extend(runs.into_iter().map(|run| (Kind::Run, run)));
     }
     anyhow::ensure!(

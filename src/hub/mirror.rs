@@ -13,7 +13,7 @@ use super::cache::Cache;
 use super::client::MetadataOnly;
 use super::watch::{self, WATCHED, Watches};
 use super::{Collection, Error, Hub, OrMissing, Result};
-use crate::api::{FleetObject, Key, Kind, Meta, Placement, Run, Scope};
+use crate::api::{FleetObject, Key, Kind, Meta, Placement, Scope, StoredRun};
 use crate::model::{Coverage, PartialModel};
 use crate::text::listed;
 
@@ -63,7 +63,7 @@ impl Mirror {
 
     /// Those that are stored, and those that a run names.
     pub fn placements(&self) -> BTreeSet<Key> {
-        let named = self.cache.placements_with(|_: &Run| true);
+        let named = self.cache.placements_with(|_: &StoredRun| true);
         self.cache.keys::<Placement>().into_iter().chain(named).collect()
     }
 
@@ -72,7 +72,7 @@ impl Mirror {
     }
 
     pub fn placement_of(&self, run: &Key) -> Option<Key> {
-        self.cache.get::<Run>(run)?.placement_key()
+        self.cache.get::<StoredRun>(run)?.placement_key()
     }
 
     /// Whether the objects of this kind in the scope and namespace of `near` are watched.

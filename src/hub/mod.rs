@@ -14,7 +14,7 @@ pub mod events;
 pub mod freshness;
 pub mod inventory;
 pub mod leader;
-pub mod live;
+pub mod load;
 pub mod mirror;
 pub mod object_changes;
 pub mod permissions;

@@ -4,8 +4,8 @@ use std::any::Any;
 
 use crate::api::keys::LAST_APPLIED;
 use crate::api::{
-    Binding, ClusterScore, Conditions, FailedResource, FleetObject, Kind, Labels, Overrides, Pool, Run,
-    Shared, Text, Writer,
+    Binding, ClusterScore, Conditions, FailedResource, FleetObject, Kind, Labels, Overrides, Pool, Shared,
+    StoredRun, Text, Writer,
 };
 
 #[derive(Default)]
@@ -61,17 +61,12 @@ impl Projector {
         self.conditions(&mut status.conditions);
     }
 
-    fn run(&mut self, run: &mut Run) {
-        // Runs that have succeeded pile up, and nothing that we decide looks at their clusters.
-        run.status.is_compacted = run.has_succeeded() && !self.keeps_succeeded_runs_whole;
-        if run.status.is_compacted {
-            run.status.compacted_overrides = run.status.override_snapshots();
+    fn run(&mut self, run: &mut StoredRun) {
+        if !self.keeps_succeeded_runs_whole {
+            run.summarize_if_succeeded();
         }
-        for stage in &mut run.status.stages {
-            if run.status.is_compacted {
-                stage.clusters = Vec::new();
-            }
-            for cluster in &mut stage.clusters {
+        if let StoredRun::Full(run) = run {
+            for cluster in run.status.stages.iter_mut().flat_map(|stage| &mut stage.clusters) {
                 self.conditions(&mut cluster.conditions);
             }
         }

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use http::header::ACCEPT;
-use jiff::Timestamp;
 use kube::core::ListMeta;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -19,7 +18,7 @@ use super::client::MetadataOnly;
 use super::error::CallFailure;
 use super::{Collection, Error, Hub, OrMissing, Result};
 use crate::api::decoding::parsable;
-use crate::api::{Approval, INITIALIZED, Key, Kind, Meta, Run, SUCCEEDED, Scope, Stamp, Truth, names};
+use crate::api::{Approval, INITIALIZED, Key, Kind, Meta, RunRow, SUCCEEDED, Scope, StoredRun, names};
 
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 const JSON: &str = "application/json";
@@ -102,18 +101,17 @@ impl<'a> Area<'a> {
     }
 }
 
-/// Every run, as its metadata, its placement, whether it is initialized, how it ended, and its strategy if
-/// the CRD prints that. A summary's state says nothing, so an unfinished run has to be read with [`whole`].
-pub async fn runs(hub: &Hub, area: Area<'_>) -> Result<Vec<Run>> {
+/// Every run, as a [`RunRow`]. A row has no state, so an unfinished run has to be read with [`whole`].
+pub async fn runs(hub: &Hub, area: Area<'_>) -> Result<Vec<StoredRun>> {
     summarize(hub, area, WITH_METADATA).await
 }
 
 /// The same with no metadata but the name, which takes the API server a fraction of the time.
-pub async fn bare_runs(hub: &Hub, near: &Key) -> Result<Vec<Run>> {
+pub async fn bare_runs(hub: &Hub, near: &Key) -> Result<Vec<StoredRun>> {
     summarize(hub, Area::around(near), CELLS_ONLY).await
 }
 
-async fn summarize(hub: &Hub, area: Area<'_>, detail: &str) -> Result<Vec<Run>> {
+async fn summarize(hub: &Hub, area: Area<'_>, detail: &str) -> Result<Vec<StoredRun>> {
     let table = table(hub, Kind::Run, area, detail).await?;
     let [placement, strategy, initialized, succeeded] =
         [PLACEMENT_COLUMN, STRATEGY_COLUMN, INITIALIZED, SUCCEEDED].map(|name| table.column(name));
@@ -122,22 +120,21 @@ async fn summarize(hub: &Hub, area: Area<'_>, detail: &str) -> Result<Vec<Run>> 
         return hub.list_all(area.scope, area.namespace).await;
     }
     let summary = |mut row: Row| {
-        let mut run = Run { metadata: row.meta(area), ..Run::default() };
+        let metadata = row.meta(area);
         let cell =
             |column: Option<usize>| column.and_then(|at| row.cells.get(at)?.as_str()).unwrap_or_default();
-        run.spec.placement_name = cell(placement).into();
-        run.spec.strategy_name = cell(strategy).into();
-        run.status.is_compacted = true;
-        for (name, column) in [(INITIALIZED, initialized), (SUCCEEDED, succeeded)] {
-            let truth = match cell(column) {
-                "True" => Truth::True,
-                "False" => Truth::False,
-                _ => continue,
-            };
-            let stamp = Stamp { generation: 0, now: Timestamp::UNIX_EPOCH };
-            run.status.conditions.set(stamp.condition(name, truth, "", ""));
-        }
-        run
+        let verdict = |column| match cell(column) {
+            "True" => Some(true),
+            "False" => Some(false),
+            _ => None,
+        };
+        StoredRun::from(RunRow {
+            metadata,
+            placement: cell(placement).into(),
+            strategy: cell(strategy).into(),
+            initialized: verdict(initialized),
+            succeeded: verdict(succeeded),
+        })
     };
     Ok(table.rows.into_iter().flatten().map(summary).collect())
 }
@@ -165,7 +162,7 @@ pub async fn whole<T: DeserializeOwned>(hub: &Hub, summaries: &[&Meta]) -> Resul
 }
 
 /// Those of the runs that exist.
-pub async fn runs_named(hub: &Hub, keys: Vec<Key>) -> Result<Vec<Run>> {
+pub async fn runs_named(hub: &Hub, keys: Vec<Key>) -> Result<Vec<StoredRun>> {
     all_found(keys.into_iter().map(|key| one(hub, Kind::Run, key, None)).collect()).await
 }
 

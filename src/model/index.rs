@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Named, PlacementModel, PlacementObjects};
 use crate::api::{
     Approval, Binding, FleetObject, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
-    RolloutPolicy, Run, Strategy,
+    RolloutPolicy, StoredRun, Strategy,
 };
 
 /// By placement; for kinds that belong to none, by namespace under an empty name.
@@ -39,7 +39,7 @@ macro_rules! index {
 index! {
     placements: Placement,
     strategies: Strategy,
-    runs: Run,
+    runs: StoredRun,
     approvals: Approval,
     bindings: Binding,
     policy_snapshots: PolicySnapshot,
@@ -70,6 +70,15 @@ impl Index {
 
     pub fn all<T: Indexed>(&self) -> impl Iterator<Item = &T> {
         T::groups(self).values().flat_map(Named::iter)
+    }
+
+    pub fn into_runs(self) -> Vec<StoredRun> {
+        let shared: Vec<_> = self
+            .runs
+            .into_values()
+            .flat_map(|runs| runs.iter_shared().cloned().collect::<Vec<_>>())
+            .collect();
+        shared.into_iter().map(Arc::unwrap_or_clone).collect()
     }
 
     /// The placements that have an object of this kind which passes `filter`.

@@ -10,10 +10,7 @@ mod placement;
 pub mod plan;
 pub mod policy;
 pub mod proposal;
-pub mod rejection;
-pub mod restore;
 pub mod run;
-pub mod succession;
 
 pub use index::{Index, Indexed};
 pub use named::Named;

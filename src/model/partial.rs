@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::index::{Index, Indexed};
 use super::placement::PlacementModel;
-use crate::api::{FleetObject, Key, Kind, Placement, Run, Scope};
+use crate::api::{FleetObject, Key, Kind, Placement, Scope, StoredRun};
 
 /// What one list or watch brings.
 #[derive(Clone)]
@@ -33,18 +33,13 @@ pub struct PartialIndex {
 impl PartialIndex {
     pub fn add_list<T: Indexed>(&mut self, scope: Scope, namespace: Option<&str>, objects: Vec<T>) {
         self.lists.push(Coverage { kind: T::KIND, scope, namespace: namespace.map(Into::into) });
-        self.add_some(objects);
-    }
-
-    /// Adds objects that may not be all of their kind.
-    pub fn add_some<T: Indexed>(&mut self, objects: Vec<T>) {
         self.index.extend(objects);
     }
 
     /// Those that are stored, and those that a run names.
     pub fn placements(&self) -> BTreeSet<Key> {
         let stored = self.index.all::<Placement>().map(|placement| placement.metadata.key());
-        stored.chain(self.index.all::<Run>().filter_map(Run::placement_key)).collect()
+        stored.chain(self.index.all::<StoredRun>().filter_map(StoredRun::placement_key)).collect()
     }
 
     pub fn model(&self, placement: &Key) -> PartialModel {
@@ -52,6 +47,7 @@ impl PartialIndex {
     }
 }
 
+#[derive(Default)]
 pub struct PartialModel {
     model: PlacementModel,
     read: Vec<Kind>,
@@ -85,6 +81,14 @@ impl PartialModel {
 
     pub fn has_all(&self, kind: Kind) -> bool {
         self.read.contains(&kind)
+    }
+
+    pub fn add_run(&mut self, run: StoredRun) {
+        self.model.objects_mut().runs.insert(run);
+    }
+
+    pub fn into_seen(self) -> PlacementModel {
+        self.model
     }
 
     /// The objects that were read. One that is not among them may exist all the same.

@@ -8,30 +8,69 @@
 //! | What is this run's plan, is it a rollback, does it need a person? | [`PlacementModel::run`] |
 //! | What would a new run be? | [`PlacementModel::propose`] |
 
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use super::objects::PlacementObjects;
-use crate::api::RolloutPolicy;
+use crate::api::keys::FOLLOWS_UIDS;
+use crate::api::{Binding, Key, RolloutPolicy, Run, StoredRun, Text};
 
 /// Reads like its [`PlacementObjects`].
 #[derive(Debug, Default)]
 pub struct PlacementModel {
     objects: PlacementObjects,
-    pub(super) derived: Derived,
+    derived: Derived,
 }
 
 /// Each is worked out on first use, because the review of one binding must not walk every binding or run.
 #[derive(Debug, Default)]
-pub(super) struct Derived {
-    pub policies: OnceLock<Vec<Arc<RolloutPolicy>>>,
+struct Derived {
+    policies: OnceLock<Vec<Arc<RolloutPolicy>>>,
+    runs_by_creation: OnceLock<Vec<Arc<StoredRun>>>,
+    selected_bindings: OnceLock<HashMap<Text, Arc<Binding>>>,
 }
 
 impl PlacementModel {
+    /// A placement of which nothing is known yet.
+    pub fn empty(key: &Key) -> Self {
+        PlacementObjects { key: key.clone(), ..PlacementObjects::default() }.into()
+    }
+
     /// For changing the objects. What was derived from them is forgotten.
     pub fn objects_mut(&mut self) -> &mut PlacementObjects {
         self.derived = Derived::default();
         &mut self.objects
+    }
+
+    pub(super) fn binding_policies(&self) -> &[Arc<RolloutPolicy>] {
+        self.derived.policies.get_or_init(|| {
+            self.rollout_policies
+                .iter_shared()
+                .filter(|policy| policy.spec.binds(&self.key))
+                .cloned()
+                .collect()
+        })
+    }
+
+    /// Times have whole seconds. Within one, a superseded run comes first, an active one last, and a follower
+    /// after the runs ahead of it.
+    pub(super) fn runs_by_creation(&self) -> &[Arc<StoredRun>] {
+        self.derived.runs_by_creation.get_or_init(|| {
+            let mut runs: Vec<_> = self.runs.iter_shared().cloned().collect();
+            runs.sort_by_cached_key(|run| {
+                let line = run.metadata().annotation_list(FOLLOWS_UIDS).count();
+                (run.created(), run.full().is_some_and(Run::is_active), !run.is_superseded(), line)
+            });
+            runs
+        })
+    }
+
+    pub(super) fn selected_bindings(&self) -> &HashMap<Text, Arc<Binding>> {
+        self.derived.selected_bindings.get_or_init(|| {
+            let selected = self.bindings.iter_shared().filter(|binding| binding.is_selected());
+            selected.map(|binding| (binding.spec.target_cluster.clone(), Arc::clone(binding))).collect()
+        })
     }
 }
 

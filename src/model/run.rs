@@ -1,53 +1,20 @@
 //! What one run means beside the rest of its placement.
 
+use std::collections::HashSet;
 use std::ops::RangeBounds;
 
+use super::PlacementModel;
+use super::history::succession;
 use super::plan::obstacle::{Cause, Obstacle};
 use super::plan::progress::{NoStages, RunStages};
 use super::plan::{Plan, drift};
 use super::policy::approvals::Ungated;
-use super::{PlacementModel, history, succession};
-use crate::api::{BLOCKED, ConditionKind, Hold, Run, Side, StageId, TaskType, parse_index};
-use crate::text::quoted;
-
-/// The names are values of a metric's label.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Attention {
-    Stuck,
-    Failed,
-    /// By a check or a policy, and not by a person. A freeze counts.
-    Held,
-    AwaitingApproval,
-}
-
-/// Of the runs that are going on, or else of the newest. So a later run settles an earlier one's failure.
-pub fn needed(model: &PlacementModel) -> Vec<(&Run, Attention)> {
-    let mut runs: Vec<_> = model.runs.iter().filter(|run| run.is_active_or_policy_held()).collect();
-    if runs.is_empty() {
-        runs.extend(model.current_release());
-    }
-    runs.into_iter().filter_map(|run| Some((run, of_run(run)?))).collect()
-}
-
-fn of_run(run: &Run) -> Option<Attention> {
-    let conditions = &run.status.conditions;
-    let is_asking = |stages: RunStages| {
-        let tasks = Side::BOTH.map(|side| stages.current().record.task(side, TaskType::Approval));
-        tasks.into_iter().flatten().any(|task| task.has_asked() && !task.has_passed())
-    };
-    if run.failure().is_some() {
-        Some(Attention::Failed)
-    } else if !run.is_active() {
-        let is_held = matches!(run.hold(), Some(Hold::Policy { .. } | Hold::FailedCheck(_)));
-        (is_held && run.is_open()).then_some(Attention::Held)
-    } else if ConditionKind::RUN_STUCK.is_in(conditions) {
-        Some(Attention::Stuck)
-    } else if conditions.get(BLOCKED).is_some() {
-        Some(Attention::Held)
-    } else {
-        RunStages::of(run).is_ok_and(is_asking).then_some(Attention::AwaitingApproval)
-    }
-}
+use crate::api::keys::{REJECTED, RUN_UID};
+use crate::api::{
+    APPROVED, Approval, BLOCKED, ConditionKind, Hold, LabelSelector, RESTORES_RELEASE, Rejection, Run, Side,
+    StageId, StoredRun, TaskType, Waiver, parse_index,
+};
+use crate::text::{listed_names, one_line, quoted};
 
 /// The run may be stored, proposed or under review.
 #[derive(Clone, Copy)]
@@ -56,9 +23,57 @@ pub struct RunModel<'a> {
     model: &'a PlacementModel,
 }
 
+/// Whether a run is a rollback.
+#[derive(Clone, Copy)]
+pub struct RollbackStatus {
+    /// Its author calls it one. That decides how it is shown, and earns it nothing.
+    pub is_claimed: bool,
+    pub proof: Option<Proof>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Proof {
+    /// It goes back to a release that succeeded. It has no failure budget, and passes gates that guard no change.
+    EarlierRelease,
+    /// It also does nothing else, so a policy may let it skip gates.
+    RestoreOnly,
+}
+
+impl RollbackStatus {
+    pub fn is_proven(self) -> bool {
+        self.proof.is_some()
+    }
+
+    pub fn only_restores(self) -> bool {
+        self.proof == Some(Proof::RestoreOnly)
+    }
+}
+
+/// Why a run may need a person.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Attention {
+    Failed,
+    Stuck,
+    /// fleetgate has stopped it.
+    Held,
+    HeldByPerson,
+    /// It is active, and waits for something outside its usual course, such as a freeze.
+    Blocked,
+    AwaitingApproval,
+}
+
 impl PlacementModel {
     pub fn run<'a>(&'a self, run: &'a Run) -> RunModel<'a> {
         RunModel { run, model: self }
+    }
+
+    /// Of the runs that are going on, or else of the newest. So a later run settles an earlier one's failure.
+    pub fn needing_attention(&self) -> Vec<(&Run, Attention)> {
+        let mut runs: Vec<_> = self.full_runs().filter(|run| run.is_active_or_policy_held()).collect();
+        if runs.is_empty() {
+            runs.extend(self.history().current_release().and_then(StoredRun::full));
+        }
+        runs.into_iter().filter_map(|run| Some((run, self.run(run).attention()?))).collect()
     }
 }
 
@@ -72,14 +87,130 @@ impl<'a> RunModel<'a> {
         Some(Plan::frozen(self.run, &RunStages::of(self.run).ok()?))
     }
 
+    pub fn rollback(self) -> RollbackStatus {
+        let proof = if self.only_restores() {
+            Some(Proof::RestoreOnly)
+        } else if self.model.history().shows_going_back(self.run) {
+            Some(Proof::EarlierRelease)
+        } else {
+            None
+        };
+        RollbackStatus { is_claimed: self.run.claims_rollback(), proof }
+    }
+
+    /// As our loop recorded it at initialization, or until then, as it would.
+    fn only_restores(self) -> bool {
+        if self.run.is_initialized() {
+            return self.run.status.conditions.is_true(RESTORES_RELEASE);
+        }
+        let Ok(Some(origin)) = self.model.history().origin(self.run) else { return false };
+        self.plan().is_some_and(|plan| self.beyond_restoring(&plan, origin).is_none())
+    }
+
+    /// What a run that is yet to be initialized would do besides restoring `origin`. Nobody has approved that.
+    pub fn beyond_restoring(self, plan: &Plan, origin: &StoredRun) -> Option<String> {
+        let model = self.model;
+        let name = quoted(origin.name());
+        let applied = origin.applied_strategy().map(|strategy| strategy.defaulted());
+        if applied != model.placement().map(|placement| placement.spec.apply_strategy()) {
+            return Some(format!("the apply strategy has changed since run {name}"));
+        }
+        // A summary does not say which clusters were reached, and then none counts as such.
+        let stages = origin.full().map_or(&[][..], |origin| &origin.status.stages);
+        let started = stages.iter().flat_map(|stage| &stage.clusters).filter(|cluster| cluster.has_started());
+        let reached: HashSet<&str> = started.map(|cluster| cluster.cluster_name.as_str()).collect();
+        // A release has had a policy's approval only if it came to clusters that the policy protects, and not
+        // because it left them as they were.
+        let mut tasks = stages.iter().flat_map(|stage| stage.before_tasks.iter().chain(&stage.after_tasks));
+        let was_asked = !tasks.any(|task| task.waiver() == Some(Waiver::NoClusterChanges));
+        let is_met = |selector: &LabelSelector| {
+            let mut members = reached.iter().filter_map(|name| model.clusters.get(name));
+            was_asked && members.any(|member| selector.matches(&member.metadata.labels))
+        };
+        let protections = model.policy().protections().map(|protection| protection.selector);
+        let unmet: Vec<_> = protections.filter(|selector| !is_met(selector)).collect();
+        let deployed = model.deployed();
+        let is_like_those_reached = |cluster: &str| {
+            let labels = model.clusters.get(cluster).map(|member| &member.metadata.labels);
+            deployed.snapshot(cluster).is_some()
+                && labels.is_some_and(|labels| !unmet.iter().any(|selector| selector.matches(labels)))
+        };
+        for stage in &plan.stages {
+            if stage.id == StageId::Delete && !stage.clusters.is_empty() {
+                return Some(format!("it also empties {}", listed_names(&stage.clusters)));
+            }
+            let mut others = stage
+                .clusters
+                .iter()
+                .filter(|it| !reached.contains(*it) && !is_like_those_reached(it))
+                .peekable();
+            if others.peek().is_some() {
+                return Some(format!("it also goes to {}, which run {name} did not", listed_names(others)));
+            }
+        }
+        None
+    }
+
+    pub fn attention(self) -> Option<Attention> {
+        let run = self.run;
+        if run.failure().is_some() {
+            return Some(Attention::Failed);
+        }
+        if !run.is_open() {
+            return None;
+        }
+        if !run.is_active() {
+            return match run.hold()? {
+                Hold::Superseded(_) => None,
+                Hold::Manual(_) => Some(Attention::HeldByPerson),
+                Hold::Policy { .. } | Hold::FailedCheck(_) => Some(Attention::Held),
+            };
+        }
+        if ConditionKind::RUN_STUCK.is_in(&run.status.conditions) {
+            return Some(Attention::Stuck);
+        }
+        if run.status.conditions.get(BLOCKED).is_some() {
+            return Some(Attention::Blocked);
+        }
+        let stage = RunStages::of(run).ok()?.current().record;
+        let mut approvals = Side::BOTH.into_iter().filter_map(|side| stage.task(side, TaskType::Approval));
+        approvals.any(|task| task.has_asked() && !task.has_passed()).then_some(Attention::AwaitingApproval)
+    }
+
+    /// A rejected approval request ends its run.
+    pub fn rejection(self) -> Option<Rejection> {
+        self.run.rejection().or_else(|| self.unrecorded_rejection())
+    }
+
+    /// One that the leader has yet to copy from the request onto the run.
+    pub fn unrecorded_rejection(self) -> Option<Rejection> {
+        let Self { run, model } = self;
+        if !run.is_open() || run.metadata.annotation(REJECTED).is_some() {
+            return None;
+        }
+        let stage = run.status.stages.iter().find(|stage| !stage.has_succeeded())?;
+        let tasks = Side::BOTH.into_iter().filter_map(|side| stage.task(side, TaskType::Approval));
+        let mut requests = tasks
+            .filter(|task| !task.has_passed())
+            .filter_map(|task| model.approvals.get(&task.approval_request_name));
+        let is_own = |request: &Approval| {
+            !request.predates(&run.metadata)
+                && request.metadata.annotation(RUN_UID).is_none_or(|uid| uid == run.metadata.uid)
+        };
+        let request = requests.find(|request| request.is_rejected() && is_own(request))?;
+        let answer = request.status.conditions.get(APPROVED)?;
+        Some(Rejection {
+            user: request.rejecter().map(Into::into),
+            stage: stage.stage_name.clone(),
+            reason: one_line(&answer.message, 500),
+            time: answer.last_transition_time(),
+        })
+    }
+
     /// How many clusters may fail in a stage of this many.
     pub fn failure_budget(self, clusters: usize) -> usize {
         // One dead cluster must not keep a bad version on all the others.
-        if history::is_rollback(self.run, self.model) {
-            clusters
-        } else {
-            self.model.policy().failure_budget(clusters)
-        }
+        if self.rollback().is_proven() { clusters } else { self.model.policy().failure_budget(clusters) }
     }
 
     /// A policy that requires a gate before one of these stages, which the run lacks.

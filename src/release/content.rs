@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use crate::api::{Key, MemberCluster, Override, Overrides, PlacementType, Run, parse_index};
+use super::overrides;
+use crate::api::{Key, MemberCluster, Override, Overrides, PlacementType, Run, StoredRun, parse_index};
 use crate::content::changes::Changes;
 use crate::content::{ContentCache, Envelopes, Failure, Member, Objects, Overwrite, Renderer, Unavailable};
+use crate::model::PlacementModel;
 use crate::model::plan::progress::RunStages;
-use crate::model::{PlacementModel, restore};
 use crate::text::quoted;
 
 pub struct ReleaseContent<'a> {
@@ -57,12 +58,12 @@ impl<'a> Destination<'a> {
         let policy = model.placement().map(|placement| placement.spec.effective_policy());
         let sure = policy
             .filter(|policy| policy.placement_type != PlacementType::PickN && !policy.reads_properties());
-        let selected = model.selected_bindings();
+        let deployed = model.deployed();
         let is_picked = |cluster: &&MemberCluster| match &sure {
             Some(policy) if model.bindings.is_empty() => {
                 policy.admits(cluster) && !cluster.metadata.is_deleting()
             }
-            _ => selected.contains_key(&*cluster.metadata.name),
+            _ => deployed.is_selected(&*cluster.metadata.name),
         };
         model.clusters.iter().filter(is_picked).map(|cluster| Self::new(cluster, None, None)).collect()
     }
@@ -156,7 +157,7 @@ impl<'a> ReleaseContent<'a> {
                     None => Ok(release),
                 }
             }
-            (Some(index), _) if let Ok(Some(origin)) = restore::origin(run, model) => {
+            (Some(index), _) if let Ok(Some(origin)) = model.history().origin(run) => {
                 Self::restored(origin, &model.key, index, content)?.map_err(Unavailable::Because)
             }
             (index, _) => Self::next(model, index, content),
@@ -165,18 +166,18 @@ impl<'a> ReleaseContent<'a> {
 
     /// What `origin` released, or which of its overrides are gone.
     pub fn restored(
-        origin: &Run,
+        origin: &StoredRun,
         placement: &Key,
         index: u64,
         content: &'a ContentCache,
     ) -> Result<Result<Self, String>, Unavailable> {
         let namespaces: BTreeSet<_> =
-            origin.status.override_snapshots().into_iter().map(|key| key.namespace).collect();
+            origin.override_snapshots().into_iter().map(|key| key.namespace).collect();
         let lists: Vec<_> =
             namespaces.iter().map(|namespace| content.overrides(namespace.as_deref())).collect();
         let objects = content.snapshot(placement, index)?;
         let lists = lists.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let overrides = restore::overrides(origin, lists.into_iter().flat_map(|stored| &stored.snapshots));
+        let overrides = overrides::restored(origin, lists.into_iter().flat_map(|stored| &stored.snapshots));
         Ok(overrides.map(|overrides| Self { objects, overrides }))
     }
 

@@ -1,52 +1,17 @@
 //! What a release changes on each cluster, with the clusters grouped by outcome.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::content::{Destination, ReleaseContent};
-use crate::api::{Key, Manifest, Overrides, Run, Shared, parse_index};
+use crate::api::{Key, Manifest, Overrides, Shared};
 use crate::content::changes::{Changes, ObjectChange};
 use crate::content::{ContentCache, Envelopes, Failure, Member, Renderer, Rendering, Unavailable};
 use crate::model::PlacementModel;
-use crate::model::plan::progress::RunStages;
+use crate::model::deployed::{ClusterRelease, ClusterReleases};
 
 /// Stands for the cluster's name, so that clusters which differ in nothing else share an outcome.
 pub const OWN_NAME: &str = "MEMBER-CLUSTER-NAME";
-
-/// The snapshot and the overrides that each cluster has, by its name.
-#[derive(Default)]
-pub struct Holdings<'a>(BTreeMap<&'a str, (u64, &'a Overrides)>);
-
-impl<'a> Holdings<'a> {
-    pub fn of_bindings(model: &'a PlacementModel) -> Self {
-        let kept = model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
-        Self(
-            kept.filter_map(|it| {
-                Some((&*it.spec.target_cluster, (it.snapshot_index()?, &*it.spec.overrides)))
-            })
-            .collect(),
-        )
-    }
-
-    /// Takes in what the run has done so far.
-    pub fn add_progress(&mut self, run: &'a Run) {
-        let (Some(index), Ok(stages)) = (parse_index(run.snapshot_index()), RunStages::of(run)) else {
-            return;
-        };
-        let started = stages.clusters().filter(|it| it.has_started());
-        self.0.extend(started.map(|it| (&*it.cluster_name, (index, &it.overrides))));
-        for emptied in stages.delete.record.clusters.iter().filter(|it| it.has_started()) {
-            self.0.remove(&*emptied.cluster_name);
-        }
-    }
-
-    /// Once the run has ended. `None` while it has no plan.
-    pub fn after_run(run: &'a Run) -> Option<Self> {
-        let index = parse_index(run.snapshot_index())?;
-        let stages = RunStages::of(run).ok()?;
-        Some(Self(stages.clusters().map(|it| (&*it.cluster_name, (index, &it.overrides))).collect()))
-    }
-}
 
 pub enum Outcome {
     /// With the override snapshots that the clusters have and the hub has lost. What they did is undone too.
@@ -79,11 +44,11 @@ impl From<Rc<Failure>> for OutcomeKey {
 pub fn groups<'a>(
     release: &ReleaseContent<'a>,
     destinations: &[Destination<'a>],
-    holdings: &Holdings<'a>,
+    current: &ClusterReleases<'a>,
     (model, content): (&'a PlacementModel, &'a ContentCache),
     version: Envelopes,
 ) -> Vec<Group<'a>> {
-    let mut comparison = Comparison::new(holdings, model, content, version);
+    let mut comparison = Comparison::new(current, model, content, version);
     let mut renderer = release.renderer(version);
     let mut failing = HashMap::new();
     for (failure, clusters) in release.check_rendering(destinations, Some(version)).failures {
@@ -99,7 +64,11 @@ pub fn groups<'a>(
     }
     let reached: HashSet<&str> = destinations.iter().map(|it| it.member.name).collect();
     let nothing: Rc<[_]> = Rc::new([]);
-    for &name in holdings.0.keys().filter(|name| !reached.contains(*name) && model.member(name).is_some()) {
+    for name in current
+        .iter()
+        .map(|(name, _)| name)
+        .filter(|name| !reached.contains(name) && model.member(name).is_some())
+    {
         outcomes.push((comparison.outcome(name, Ok(Rc::clone(&nothing))), (name, None)));
     }
 
@@ -128,7 +97,7 @@ type Rendered = Rc<[Shared<Manifest>]>;
 
 /// Compares renderings with what the clusters have.
 struct Comparison<'a, 'h> {
-    holdings: &'h Holdings<'a>,
+    current: &'h ClusterReleases<'a>,
     model: &'a PlacementModel,
     /// By snapshot index.
     renderers: HashMap<u64, Result<Renderer<'a>, Unavailable>>,
@@ -141,14 +110,14 @@ struct Comparison<'a, 'h> {
 
 impl<'a, 'h> Comparison<'a, 'h> {
     fn new(
-        holdings: &'h Holdings<'a>,
+        current: &'h ClusterReleases<'a>,
         model: &'a PlacementModel,
         content: &'a ContentCache,
         version: Envelopes,
     ) -> Self {
         let mut named: HashMap<u64, Vec<&Overrides>> = HashMap::new();
-        for &(index, overrides) in holdings.0.values() {
-            named.entry(index).or_default().push(overrides);
+        for (_, ClusterRelease { snapshot, overrides }) in current.iter() {
+            named.entry(snapshot).or_default().push(overrides);
         }
         let mut renderers = HashMap::new();
         let mut gone = HashSet::new();
@@ -161,7 +130,7 @@ impl<'a, 'h> Comparison<'a, 'h> {
             renderers.insert(index, renderer);
         }
         Self {
-            holdings,
+            current,
             model,
             renderers,
             gone,
@@ -186,15 +155,17 @@ impl<'a, 'h> Comparison<'a, 'h> {
             .entry([before.as_ptr(), after.as_ptr()])
             .or_insert_with(|| changes.between(&before, &after));
         let is_real = |&at: &usize| !only_spells_out(&changes.all[at], cluster);
-        let held = self.holdings.0.get(cluster).filter(|_| !self.gone.is_empty() && !after.is_empty());
+        let held = self.current.of(cluster).filter(|_| !self.gone.is_empty() && !after.is_empty());
         let gone =
-            held.into_iter().flat_map(|(_, pinned)| pinned.keys()).filter(|key| self.gone.contains(key));
+            held.into_iter().flat_map(|held| held.overrides.keys()).filter(|key| self.gone.contains(key));
         OutcomeKey::Changes(numbers.iter().copied().filter(is_real).collect(), gone.collect())
     }
 
     fn held(&mut self, cluster: &'a str) -> Result<Rendered, String> {
-        let held = self.holdings.0.get(cluster).zip(self.model.clusters.get(cluster));
-        let Some((&(index, pinned), stored)) = held else { return Ok(Rc::clone(&self.nothing)) };
+        let held = self.current.of(cluster).zip(self.model.clusters.get(cluster));
+        let Some((ClusterRelease { snapshot: index, overrides: pinned }, stored)) = held else {
+            return Ok(Rc::clone(&self.nothing));
+        };
         let renderer = self
             .renderers
             .get_mut(&index)

@@ -1,10 +1,13 @@
 //! What a run or a rolling update brings to its clusters: a resource snapshot, and the overrides that go with
 //! it.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::{Key, Labels, NamespacedName, Override, OverrideRule, Overrides};
+use crate::api::{Key, Labels, NamespacedName, Override, OverrideRule, Overrides, StoredRun};
 use crate::content::{Objects, StoredOverrides};
+use crate::model::history::postdates;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::text::{listed_names, quoted};
 
@@ -83,6 +86,25 @@ fn awaits_snapshot(live: &Override, newest: Option<&Override>, now: Timestamp) -
             live.metadata.last_write().is_some_and(|changed| now.duration_since(changed) < SNAPSHOT_PATIENCE)
         }
     }
+}
+
+/// The override snapshots that `origin` released, in the order in which they are applied.
+pub fn restored<'a>(
+    origin: &StoredRun,
+    stored: impl IntoIterator<Item = &'a Override>,
+) -> Result<Vec<&'a Override>, String> {
+    let mut wanted: BTreeSet<Key> = origin.override_snapshots();
+    let kept = stored.into_iter().filter(|it| !postdates(&it.metadata, origin));
+    let mut found: Vec<_> = kept.filter(|it| wanted.remove(&it.metadata.key())).collect();
+    found.sort_by_cached_key(|it| it.metadata.key());
+    if wanted.is_empty() {
+        return Ok(found);
+    }
+    Err(format!(
+        "run {} released override snapshot {}, which the hub no longer has",
+        quoted(origin.name()),
+        listed_names(wanted.iter().map(ToString::to_string))
+    ))
 }
 
 #[cfg(test)]

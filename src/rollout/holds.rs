@@ -1,10 +1,11 @@
 //! KubeFleet's controller knows no policy, so the leader stops its runs for one, and starts them again.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::gates::policy_wait;
-use crate::api::{Hold, Run};
+use crate::api::keys::REJECTED;
+use crate::api::{Hold, Rejection, Run};
 use crate::model::PlacementModel;
 use crate::model::policy::freeze::Exempt;
 
@@ -44,4 +45,11 @@ pub fn decide(run: &Run, model: &PlacementModel, now: Timestamp) -> HoldDecision
     } else {
         HoldDecision::Lift
     }
+}
+
+/// Stops and holds the run. The rejection is copied onto it, because a request that is deleted is made again.
+pub fn rejecting_patch(run: &Run, rejection: &Rejection) -> Value {
+    let mut patch = run.stop_patch(Hold::Manual(&rejection.to_string()));
+    patch["metadata"]["annotations"][REJECTED] = json!(rejection).to_string().into();
+    patch
 }

@@ -68,6 +68,7 @@ fn run_at_gate<'a>(
     let stage = quoted(&request.spec.stage);
     let run =
         context.model.runs.get(&request.spec.run).ok_or_else(|| format!("run {name} does not exist"))?;
+    let run = run.full().ok_or_else(|| format!("run {name} has ended"))?;
     let gates = Gates::of(run, context.model, context.now);
     match gates.map(|gates| gates.gate_of(request).map(|gate| is_due(&gates, gate))) {
         Ok(Some(true)) => Ok(run),
@@ -95,7 +96,7 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
         );
         return out.add(Rule::ApprovalWithdrawn, CONDITIONS, message);
     }
-    let run = context.model.runs.get(&new.spec.run);
+    let run = context.model.full_run(&new.spec.run);
     if (old.is_rejected() && !new.is_rejected())
         || (new.opens_gate() && !old.opens_gate() && run.is_some_and(|run| run.rejection().is_some()))
     {

@@ -3,13 +3,13 @@
 use super::git::is_from_command;
 use super::{Change, Context, Finding, Findings, Rule, Settings, fields, hold};
 use crate::api::keys::{ALL_ACTIVE, FOLLOWS, RESTORES, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
-use crate::api::{Link, Run};
+use crate::api::{Link, Run, StoredRun};
+use crate::model::history::succession;
 use crate::model::plan::progress::progress;
-use crate::model::succession;
 use crate::text::{did_you_mean, quoted};
 
 /// The stored run that a new run names. A restored run's links were to runs that are gone.
-pub fn named_run<'a>(run: &Run, link: Link, context: Context<'a>) -> Option<&'a Run> {
+pub fn named_run<'a>(run: &Run, link: Link, context: Context<'a>) -> Option<&'a StoredRun> {
     let name = run.metadata.annotation(link.request()).filter(|name| *name != run.metadata.name)?;
     if hold::is_restored(run, context.settings) { None } else { context.model.runs.get(name) }
 }
@@ -24,7 +24,7 @@ pub fn records(change: &Change<Run>, context: Context) -> [(&'static str, Option
     let [follows, supersedes] = Link::BOTH.map(|link| {
         let fresh = || match link {
             Link::Supersedes if supersedes_all(change.latest(), context.settings) => {
-                let active = context.model.runs.iter().filter(|run| run.is_active_or_policy_held());
+                let active = context.model.full_runs().filter(|run| run.is_active_or_policy_held());
                 Some(active.map(|run| &*run.metadata.uid).collect::<Vec<_>>().join(","))
                     .filter(|uids| !uids.is_empty())
             }
@@ -104,7 +104,8 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
     // A run further ahead may end between mutation and validation, so the record may list more than it needs.
     let is_true = named.map_or(meta.annotation(link.record()).is_none(), |named| {
         let further = |uid: &&str| {
-            link == Link::Follows && named.metadata.annotation_list(link.record()).any(|known| known == *uid)
+            link == Link::Follows
+                && named.metadata().annotation_list(link.record()).any(|known| known == *uid)
         };
         let needed = succession::record(link, named, model);
         recorded.first().copied() == needed.split(',').next()
@@ -142,15 +143,15 @@ fn check_all_superseded(run: &Run, context: Context, out: &mut Findings) {
         out.add(Rule::RunLink, fields::annotation(SUPERSEDES), message);
     }
     for uid in run.metadata.annotation_list(SUPERSEDES_UID) {
-        match context.model.runs.iter().find(|old| old.metadata.uid == uid) {
+        match context.model.runs.iter().find(|old| old.metadata().uid == uid) {
             Some(old) => warn_of_stop(old, out),
             None => return out.push(misrecorded(Rule::RunLinkRecord, SUPERSEDES_UID)),
         }
     }
 }
 
-fn warn_of_stop(old: &Run, out: &mut Findings) {
-    if old.is_active() {
+fn warn_of_stop(old: &StoredRun, out: &mut Findings) {
+    if let Some(old) = old.full().filter(|old| old.is_active()) {
         let message = format!("this stops and holds run {} ({})", quoted(&old.metadata.name), progress(old));
         out.add(Rule::RunSupersedes, fields::annotation(SUPERSEDES), message);
     }
@@ -166,8 +167,8 @@ fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Finding
         .model
         .runs
         .iter()
-        .filter(|run| run.metadata.annotation_list(SUPERSEDES_UID).any(|uid| uid == new.uid));
-    let successors: Vec<_> = successors.map(|run| run.metadata.uid.as_str()).collect();
+        .filter(|run| run.metadata().annotation_list(SUPERSEDES_UID).any(|uid| uid == new.uid));
+    let successors: Vec<_> = successors.map(|run| run.metadata().uid.as_str()).collect();
     if !is.strip_prefix(&was[..]).is_some_and(|added| added.iter().all(|uid| successors.contains(uid))) {
         out.push(misrecorded(Rule::RunLinkRecord, SUPERSEDED_BY));
     }

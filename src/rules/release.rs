@@ -113,7 +113,7 @@ fn emptying(cause: &str, run: Option<&Run>, model: &PlacementModel) -> Option<Fi
             format!("annotate the placement with {CONFIRM_REMOVAL}=REASON"),
         ),
     };
-    let occupied = removal::occupied(model);
+    let occupied = model.deployed().occupied_clusters();
     occupied.first()?;
     let effect = format!("the {what} would remove every object from {}", counted_names(&occupied, "cluster"));
     Some(match owner.removal_confirmation() {
@@ -204,7 +204,7 @@ fn check_without_objects(run: &Run, context: Context, out: &mut Findings) {
     let mut cause = without_clusters(model);
     if run.snapshot_index().is_empty() {
         if let Some(placement) = model.placement()
-            && model.occupying_bindings().next().is_some()
+            && !model.deployed().is_empty()
             && removal::selects_nothing(placement, content) == Ok(true)
         {
             cause = Some("its placement selects no object. Check the placement's resourceSelectors");
@@ -225,7 +225,7 @@ fn check_without_objects(run: &Run, context: Context, out: &mut Findings) {
 }
 
 fn warn_of_lost_objects(release: &ReleaseContent, index: Option<u64>, context: Context, out: &mut Findings) {
-    let held = removal::prevailing_snapshot(context.model).filter(|held| Some(*held) != index);
+    let held = context.model.deployed().prevailing_snapshot().filter(|held| Some(*held) != index);
     if let Some(held) = held.filter(|_| !release.objects.is_partial)
         && let Some(before) =
             out.read(PLACEMENT, "what the run removes", context.content.snapshot(&context.model.key, held))
@@ -246,7 +246,7 @@ fn warn_of_untried_overrides(
     out: &mut Findings,
 ) {
     let Some(first_stage) = destinations.first().and_then(|first| first.stage) else { return };
-    let bindings = model.selected_bindings();
+    let deployed = model.deployed();
     for it in &release.overrides {
         let applies = |Destination { member, .. }: &&Destination| {
             member.pinned.is_none_or(|pinned| pinned.has(&it.metadata))
@@ -256,7 +256,7 @@ fn warn_of_untried_overrides(
             continue;
         };
         let is_there =
-            bindings.get(member.name).is_some_and(|binding| binding.spec.overrides.has(&it.metadata));
+            deployed.binding(member.name).is_some_and(|binding| binding.spec.overrides.has(&it.metadata));
         if *stage != first_stage && !is_there {
             let message = format!(
                 "override {} first takes effect in stage {}, so no earlier stage tries it",

@@ -1,6 +1,6 @@
 //! What placements, overrides and runs have in common when they take something off clusters.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use super::{Context, Finding, Rule};
 use crate::api::keys::CONFIRM_REMOVAL;
@@ -8,26 +8,9 @@ use crate::api::{Manifest, Meta, Override, OverrideRule, OverrideType, Placement
 use crate::content::changes::is_bookkeeping;
 use crate::content::{ContentCache, Objects, Unavailable};
 use crate::model::PlacementModel;
-use crate::model::plan::check_snapshot;
 use crate::release::content::{Destination, ReleaseContent};
-use crate::release::impact::{self, Holdings, Outcome};
+use crate::release::impact::{self, Outcome};
 use crate::text::{counted, counted_names, listed, quoted};
-
-/// The clusters that have some object of the placement.
-pub fn occupied(model: &PlacementModel) -> Vec<&str> {
-    let clusters = model.occupying_bindings().map(|binding| binding.spec.target_cluster.as_str());
-    clusters.into_iter().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
-}
-
-/// The stored snapshot that most clusters have.
-pub fn prevailing_snapshot(model: &PlacementModel) -> Option<u64> {
-    let mut counts = BTreeMap::new();
-    for index in model.occupying_bindings().filter_map(|binding| binding.snapshot_index()) {
-        *counts.entry(index).or_insert(0) += 1;
-    }
-    counts.retain(|index, _| check_snapshot(&index.to_string(), model).is_ok());
-    counts.into_iter().max_by_key(|(_, count)| *count).map(|(index, _)| index)
-}
 
 /// Such as "2 objects (ConfigMap shop/a, Secret shop/b)". `None` if all of `before` are kept.
 pub fn lost_objects(before: &Objects, kept: &Objects) -> Option<String> {
@@ -74,13 +57,9 @@ pub fn by_overrides(
     let mut objects = BTreeSet::new();
     let mut clusters = BTreeSet::new();
     let reached: HashSet<&str> = destinations.iter().map(|it| it.member.name).collect();
-    for group in impact::groups(
-        release,
-        destinations,
-        &Holdings::of_bindings(model),
-        (model, context.content),
-        version,
-    ) {
+    for group in
+        impact::groups(release, destinations, &model.deployed().releases(), (model, context.content), version)
+    {
         let Outcome::Changes(changes, _) = group.outcome else { continue };
         let gone = changes.iter().filter(|change| change.after.is_none()).flat_map(|change| &change.before);
         let gone: Vec<_> = gone.filter(|object| suspects.iter().any(|it| it.reaches(object))).collect();

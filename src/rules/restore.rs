@@ -8,10 +8,10 @@ use super::git::is_from_command;
 use super::request::Context;
 use super::table::Rule;
 use crate::api::keys::RESTORES;
-use crate::api::{Key, Run, parse_index};
+use crate::api::{Key, Run, StoredRun, parse_index};
 use crate::content::{ContentCache, Envelopes, Unavailable};
-use crate::model::history::{Withdrawn, recently_withdrawn, release_of};
-use crate::model::{PlacementModel, restore};
+use crate::model::PlacementModel;
+use crate::model::history::Withdrawn;
 use crate::release::content::{Destination, ReleaseContent};
 use crate::rollout::requests::commands;
 use crate::text::{counted_names, listed_names, quoted};
@@ -23,7 +23,7 @@ pub fn obstacle(
     content: &ContentCache,
     settings: &Settings,
 ) -> Result<Option<String>, Unavailable> {
-    let (origin, index) = match (restore::origin(run, model), parse_index(run.snapshot_index())) {
+    let (origin, index) = match (model.history().origin(run), parse_index(run.snapshot_index())) {
         (Err(fault), _) => return Ok(Some(fault)),
         (Ok(Some(origin)), Some(index)) => (origin, index),
         _ => return Ok(None),
@@ -39,7 +39,7 @@ pub fn obstacle(
     }
     let mut today = ReleaseContent::next(model, Some(index), content)?;
     today.overrides.retain(|it| settings.mode.drives_runs() || !it.is_missed_by_kubefleets_runs());
-    let then = origin.status.override_snapshots();
+    let then = origin.override_snapshots();
     let now = snapshots_of(&today);
     let newer = today.overrides.iter().filter(|it| !then.contains(&it.metadata.key()));
     let mut changed: BTreeSet<_> = newer.map(|it| it.own_key().to_string()).collect();
@@ -71,7 +71,7 @@ pub fn obstacle(
             "override {} has changed since run {}, and KubeFleet's run controller takes overrides as they are \
              now. So {} would not get that release back. Revert the override first, or to release it too, {way_out}",
             listed_names(changed),
-            quoted(&origin.metadata.name),
+            quoted(origin.name()),
             counted_names(&clusters, "cluster")
         )
     }))
@@ -83,11 +83,11 @@ fn snapshots_of(release: &ReleaseContent) -> BTreeSet<Key> {
 
 /// The overrides that a run would bring to clusters which have some release without them, in words.
 pub fn unreleased_overrides(release: &ReleaseContent, run: &Run, model: &PlacementModel) -> Option<String> {
-    let bindings = model.selected_bindings();
+    let deployed = model.deployed();
     let mut names = BTreeSet::new();
     let mut clusters = BTreeSet::new();
     for Destination { member, .. } in Destination::of_run(run, model) {
-        let Some(binding) = bindings.get(member.name).filter(|it| it.snapshot_index().is_some()) else {
+        let Some(binding) = deployed.binding(member.name).filter(|it| it.snapshot_index().is_some()) else {
             continue;
         };
         for it in release.overrides.iter().filter(|it| !binding.spec.overrides.has(&it.metadata)) {
@@ -138,21 +138,27 @@ pub(super) fn warn_of_rolled_back(
     out: &mut Findings,
 ) {
     let shipped = snapshots_of(release);
-    for (age, Withdrawn { run, instead, was_rejected }) in recently_withdrawn(model).into_iter().enumerate() {
-        let (good, kept) = instead.map(release_of).unwrap_or_default();
-        let (bad, overrides) = release_of(run);
+    for (age, Withdrawn { run, instead, was_rejected }) in
+        model.history().recently_withdrawn().into_iter().enumerate()
+    {
+        let good = instead.map(StoredRun::release).unwrap_or_default();
+        let bad = run.release();
         // Reading a snapshot is dear, so only the last one is compared with other objects.
         let is_alike = || {
             age == 0
-                && bad.is_some_and(|bad| {
+                && bad.snapshot.is_some_and(|bad| {
                     content.snapshot(&model.key, bad).is_ok_and(|it| it.is_like(release.objects))
                 })
         };
-        let mut removed = overrides.difference(&kept).peekable();
-        let has_bad_objects = if good == bad { removed.peek().is_some() } else { index == bad || is_alike() };
+        let mut removed = bad.override_snapshots.difference(&good.override_snapshots).peekable();
+        let has_bad_objects = if good.snapshot == bad.snapshot {
+            removed.peek().is_some()
+        } else {
+            index == bad.snapshot || is_alike()
+        };
         if has_bad_objects && removed.all(|key| shipped.contains(key)) {
             let fate = match instead.filter(|_| !was_rejected) {
-                Some(rollback) => format!("released and run {} rolled back", quoted(&rollback.metadata.name)),
+                Some(rollback) => format!("released and run {} rolled back", quoted(rollback.name())),
                 None => format!(
                     "was releasing when it was {}",
                     run.rejection().map_or("rejected".into(), |it| it.to_string())
@@ -161,7 +167,7 @@ pub(super) fn warn_of_rolled_back(
             let message = format!(
                 "{doubt}this releases again what run {} {fate}. Unless that is meant, stop it, and revert or \
                  fix the change on the hub",
-                quoted(&run.metadata.name)
+                quoted(run.name())
             );
             return out.add(Rule::RunRolledBack, PLACEMENT, message);
         }

@@ -12,8 +12,9 @@ use crate::api::keys::{ALL_ACTIVE, HOLD, STARTED_BY};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::{Link, Run, RunState, parse_index};
 use crate::content::ContentCache;
+use crate::model::PlacementModel;
+use crate::model::history::succession;
 use crate::model::plan::progress::progress;
-use crate::model::{PlacementModel, rejection, succession};
 use crate::rollout::requests::commands;
 use crate::text::{quoted, shell_word};
 
@@ -44,7 +45,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     }
     actor::check_run(change, context, out);
     if let Some(rejection) =
-        change.activated().and(change.old()).and_then(|old| rejection::of(old, context.model))
+        change.activated().and(change.old()).and_then(|old| context.model.run(old).rejection())
     {
         return out.add(
             Rule::RunRejected,

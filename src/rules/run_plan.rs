@@ -6,11 +6,11 @@ use super::fields::{self, INDEX, PLACEMENT, STATE, STRATEGY};
 use super::{Context, Finding, Findings, Level, Rule, members, placement};
 use crate::api::keys::FOLLOWS;
 use crate::api::{Approval, Binding, Kind, Run, RunState, Stage, parse_index};
-use crate::model::deployed::Targets;
+use crate::model::PlacementModel;
+use crate::model::history::succession;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::model::plan::progress::{NoStages, RunStages};
 use crate::model::plan::{self, Plan, drift, size};
-use crate::model::{PlacementModel, succession};
 use crate::release::freshness::{self, Delay};
 use crate::rollout::gates::Gates;
 use crate::rollout::gates::wait::Wait;
@@ -130,7 +130,7 @@ fn check_frozen_plan(run: &Run, stages: &RunStages, context: Context, out: &mut 
     {
         report(obstacle, context, out);
     }
-    let moved = drift::moved_clusters(run, stages, &Targets::of(run, model));
+    let moved = drift::moved_clusters(run, stages, &model.deployed().targets(run));
     if !moved.is_empty() {
         let message = format!(
             "since this run stopped, {} that it had started moved to other content ({}). \

@@ -125,7 +125,7 @@ impl Previews {
         let model = partial.seen();
         let version = settings.envelopes;
         let run = match subject {
-            Subject::Run(key) => model.runs.get(&key.name),
+            Subject::Run(key) => model.full_run(&key.name),
             Subject::Placement(_) => None,
         };
         // As in `status`, advice does not take overrides that cannot be read to be none.
@@ -157,8 +157,8 @@ impl Previews {
             Ok((None, _)) => changes::unknown(&Unavailable::Because("the run ended without a plan".into())),
             Err(cause) => changes::unknown(&cause),
         });
-        let current = model.current_release().filter(|current| current.is_initialized());
-        if run.zip(current).is_some_and(|(run, current)| run.metadata.uid == current.metadata.uid)
+        let current = model.history().current_release().filter(|current| current.is_initialized());
+        if run.zip(current).is_some_and(|(run, current)| run.metadata.uid == current.metadata().uid)
             && let Ok((impact, _)) =
                 content.per_cluster(partial, |model, content| view::unreleased(model, content, version)).await
             && (impact.has(OutcomeKind::Changed) || impact.has(OutcomeKind::Fails))
@@ -200,7 +200,7 @@ fn summaries(
     content: &ContentCache,
     version: Option<Envelopes>,
 ) -> HashMap<String, String> {
-    let recent = model.runs_by_age().into_iter().rev().take(RELEASES_SHOWN);
+    let recent = model.history().full_by_creation().rev().take(RELEASES_SHOWN);
     let names = recent.map(|run| run.metadata.name.as_str()).collect();
     let impacts = view::impacts_in_turn(&names, model, content, version);
     impacts.into_iter().map(|(run, impact)| (run, impact.summary)).collect()

@@ -155,7 +155,7 @@ impl Site {
         let view_context = ViewContext { now: context.now, settings: &settings, content: &preview.content };
         let page = match subject {
             Subject::Run(key) => {
-                let run = partial.seen().runs.get(&key.name);
+                let run = partial.seen().full_run(&key.name);
                 run.map(|run| pages::run::page(run, &partial, &preview, view_context, context))
             }
             Subject::Placement(_) => pages::placement::page(&partial, &preview, view_context, context),

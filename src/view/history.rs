@@ -11,10 +11,10 @@ use super::run::phase;
 use crate::api::keys::{CREATED_BY, HOLD, NOTE, RESTORES, STARTED_BY};
 use crate::api::{APPROVED, INITIALIZED, Run, RunState, SUCCEEDED, Side, TaskType, parse_index};
 use crate::content::{ContentCache, Envelopes};
+use crate::model::PlacementModel;
+use crate::model::deployed::ClusterReleases;
 use crate::model::plan::progress::progress;
-use crate::model::{PlacementModel, rejection};
 use crate::release::content::{Destination, ReleaseContent};
-use crate::release::impact::Holdings;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,8 +71,7 @@ pub fn history(
 
 /// The same without their changes, which take content to tell.
 pub fn releases(model: &PlacementModel, count: usize) -> Vec<Release> {
-    let runs = model.runs_by_age();
-    let mut holders = holders(&runs, model);
+    let clusters = model.deployed().clusters_by_run();
     let release = |run: &Run| Release {
         run: run.metadata.name.clone(),
         created: run.metadata.creation_timestamp,
@@ -83,9 +82,9 @@ pub fn releases(model: &PlacementModel, count: usize) -> Vec<Release> {
         audit_trail: audit_trail(run, model),
         phase: phase(run, model),
         message: ending(run),
-        clusters: holders.remove(&*run.metadata.name).unwrap_or_default(),
+        clusters: clusters.get(&*run.metadata.name).into_iter().flatten().map(ToString::to_string).collect(),
     };
-    runs.iter().copied().rev().take(count).map(release).collect()
+    model.history().full_by_creation().rev().take(count).map(release).collect()
 }
 
 /// What each of the named runs that has a plan changes, against what the runs before it had left.
@@ -95,38 +94,18 @@ pub fn impacts_in_turn(
     content: &ContentCache,
     version: Option<Envelopes>,
 ) -> HashMap<String, Impact> {
-    let mut holdings = Holdings::default();
+    let mut current = ClusterReleases::default();
     let mut impacts = HashMap::new();
-    for run in model.runs_by_age() {
+    for run in model.history().full_by_creation() {
         if run.is_initialized() && names.contains(&*run.metadata.name) {
             let release = ReleaseContent::of_run(run, model, content);
             let destinations = Destination::of_run(run, model);
-            let impact = Impact::new(release, &destinations, &holdings, (model, content), version);
+            let impact = Impact::new(release, &destinations, &current, (model, content), version);
             impacts.insert(run.metadata.name.clone(), impact);
         }
-        holdings.add_progress(run);
+        current.add_progress(run);
     }
     impacts
-}
-
-/// By run name. A cluster counts for the last run that brought it what it has.
-pub(super) fn holders<'a>(runs: &[&'a Run], model: &PlacementModel) -> HashMap<&'a str, Vec<String>> {
-    let mut bindings = model.selected_bindings();
-    let mut holders = HashMap::<_, Vec<_>>::new();
-    for run in runs.iter().rev() {
-        let records = run.status.stages.iter().flat_map(|stage| &stage.clusters);
-        let snapshot = run.snapshot_name();
-        for record in records.filter(|record| record.has_started()) {
-            let spec = bindings.get(&*record.cluster_name).map(|binding| &binding.spec);
-            if spec
-                .is_some_and(|it| it.resource_snapshot_name == snapshot && *it.overrides == record.overrides)
-            {
-                bindings.remove(&*record.cluster_name);
-                holders.entry(run.metadata.name.as_str()).or_default().push(record.cluster_name.clone());
-            }
-        }
-    }
-    holders
 }
 
 fn ending(run: &Run) -> String {
@@ -174,7 +153,7 @@ pub fn audit_trail(run: &Run, model: &PlacementModel) -> Vec<AuditEntry> {
             ..entry(Action::Stopped, Some(stop.user), Some(stop.time))
         });
     }
-    if let Some(it) = rejection::of(run, model) {
+    if let Some(it) = model.run(run).rejection() {
         audit_trail.push(AuditEntry {
             stage: Some(it.stage),
             note: Some(it.reason),

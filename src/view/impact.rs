@@ -4,12 +4,13 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use crate::api::{Manifest, Run};
+use crate::api::{Manifest, Run, StoredRun};
 use crate::content::changes::{self, ObjectChange};
 use crate::content::{ContentCache, Envelopes, Flaw, Unavailable};
 use crate::model::PlacementModel;
+use crate::model::deployed::ClusterReleases;
 use crate::release::content::{Destination, ReleaseContent};
-use crate::release::impact::{self, Group, Holdings, Outcome};
+use crate::release::impact::{self, Group, Outcome};
 use crate::text::{counted, listed};
 
 /// A line has room for these.
@@ -66,17 +67,22 @@ pub fn impact_of(
         Some(run) => (ReleaseContent::of_run(run, model, content), Destination::of_run(run, model)),
         None => (ReleaseContent::next(model, None, content), Destination::of_placement(model)),
     };
-    Impact::new(release, &destinations, &Holdings::of_bindings(model), (model, content), version)
+    Impact::new(release, &destinations, &model.deployed().releases(), (model, content), version)
 }
 
 /// How the hub differs from what the clusters have, or will have once the run that is going on has ended.
 pub fn unreleased(model: &PlacementModel, content: &ContentCache, version: Option<Envelopes>) -> Impact {
-    let going_on = model.current_release().filter(|run| run.is_open()).and_then(Holdings::after_run);
-    let holdings = going_on.unwrap_or_else(|| Holdings::of_bindings(model));
+    let going_on = model
+        .history()
+        .current_release()
+        .and_then(StoredRun::full)
+        .filter(|run| run.is_open())
+        .and_then(ClusterReleases::after_run);
+    let current = going_on.unwrap_or_else(|| model.deployed().releases());
     Impact::new(
         ReleaseContent::next(model, None, content),
         &Destination::of_placement(model),
-        &holdings,
+        &current,
         (model, content),
         version,
     )
@@ -86,7 +92,7 @@ impl Impact {
     pub(super) fn new<'a>(
         release: Result<ReleaseContent<'a>, Unavailable>,
         destinations: &[Destination<'a>],
-        holdings: &Holdings<'a>,
+        current: &ClusterReleases<'a>,
         (model, content): (&'a PlacementModel, &'a ContentCache),
         version: Option<Envelopes>,
     ) -> Self {
@@ -103,7 +109,7 @@ impl Impact {
         };
         let (assumed, doubt) = release.assumed_version(version);
         view.unchecked.extend(doubt);
-        let groups = impact::groups(&release, destinations, holdings, (model, content), assumed);
+        let groups = impact::groups(&release, destinations, current, (model, content), assumed);
         view.groups = groups.into_iter().map(OutcomeView::of).collect();
         Self { summary: summary(&view.groups), ..view }
     }

@@ -21,9 +21,8 @@ pub use placement::{Holding, holdings};
 pub use run::{clusters_of_run, of_run};
 pub use words::{age, by_cause, capitalized, span};
 
-use crate::api::{Placement, Run};
+use crate::api::{Placement, Run, StoredRun};
 use crate::model::PartialModel;
-use crate::model::succession::is_overtaken;
 
 /// The current run and every other that could still move, or else the placement itself, which comes last.
 pub fn rollouts(partial: &PartialModel, view_context: ViewContext) -> Vec<Rollout> {
@@ -46,10 +45,10 @@ fn each_rollout(
     of_placement: impl Fn(&Placement) -> Rollout,
 ) -> Vec<Rollout> {
     let model = partial.seen();
-    let current = model.current_release().map(|run| &run.metadata.name);
+    let current = model.history().current_release().map(StoredRun::name);
     let mut rollouts = Vec::new();
-    for run in model.runs_by_age() {
-        if (run.is_in_play() && !is_overtaken(run, model)) || current == Some(&run.metadata.name) {
+    for run in model.history().full_by_creation() {
+        if (run.is_in_play() && !model.history().is_overtaken(run)) || current == Some(&*run.metadata.name) {
             rollouts.push(of_run(run));
         }
     }

@@ -7,6 +7,7 @@ use super::checks::ChecksView;
 use crate::api::{Exemption, FailureCause, Kind, Meta, Rejection, Run, Verdict, Waiver};
 use crate::content::ContentCache;
 use crate::model::policy::freeze::Exempt;
+use crate::model::run::Attention;
 use crate::model::{PartialModel, Unread};
 use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::rolling::StallReason;
@@ -63,6 +64,8 @@ pub struct Rollout {
     pub run: Option<RunDetails>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rolling: Option<RollingDetails>,
+    #[serde(skip)]
+    pub attention: Option<Attention>,
 }
 
 #[derive(Serialize)]
@@ -292,26 +295,36 @@ impl Rollout {
             && !matches!(self.phase, Phase::Superseded | Phase::Deleting)
     }
 
+    /// The run's [`Attention`], ranked among what only a view knows: how its clusters and checks are doing.
     pub fn concern(&self) -> Option<Concern> {
-        let mut checks = self.run.iter().flat_map(|run| &run.checks);
-        let has_failing_checks = checks.any(|checks| checks.verdict == Verdict::Failed && !checks.is_past);
+        let has_failing_clusters = !self.failing.is_empty();
         match self.phase {
-            Phase::Failed => Some(Concern::Failed),
-            Phase::Superseded | Phase::Deleting => None,
+            Phase::Superseded | Phase::Deleting => return None,
             // These are over, or somebody has already decided. Their clusters can still fail.
             Phase::Succeeded | Phase::Rejected => {
-                (!self.failing.is_empty()).then_some(Concern::FailingClusters)
+                return has_failing_clusters.then_some(Concern::FailingClusters);
             }
-            _ if has_failing_checks => Some(Concern::FailingChecks),
-            Phase::Stuck => Some(Concern::Stuck),
-            _ if !self.failing.is_empty() => Some(Concern::FailingClusters),
-            _ if self.run.as_ref().is_some_and(|run| run.hold.is_some()) => Some(Concern::Held),
-            _ if self.blocking_checks().is_some_and(|checks| checks.is_overdue) => {
-                Some(Concern::OverdueChecks)
-            }
-            Phase::Waiting if self.policy_fault.is_some() => Some(Concern::UnreadablePolicy),
-            Phase::Waiting if self.can_be_approved() => Some(Concern::Approval),
-            _ => None,
+            _ => {}
+        }
+        let mut checks = self.run.iter().flat_map(|run| &run.checks);
+        if self.attention == Some(Attention::Failed) {
+            Some(Concern::Failed)
+        } else if checks.any(|checks| checks.verdict == Verdict::Failed && !checks.is_past) {
+            Some(Concern::FailingChecks)
+        } else if self.attention == Some(Attention::Stuck) {
+            Some(Concern::Stuck)
+        } else if has_failing_clusters {
+            Some(Concern::FailingClusters)
+        } else if matches!(self.attention, Some(Attention::Held | Attention::HeldByPerson)) {
+            Some(Concern::Held)
+        } else if self.blocking_checks().is_some_and(|checks| checks.is_overdue) {
+            Some(Concern::OverdueChecks)
+        } else if self.phase == Phase::Waiting && self.policy_fault.is_some() {
+            Some(Concern::UnreadablePolicy)
+        } else if self.attention == Some(Attention::AwaitingApproval) && self.can_be_approved() {
+            Some(Concern::Approval)
+        } else {
+            None
         }
     }
 }

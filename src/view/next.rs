@@ -2,14 +2,12 @@
 
 use super::model::{Next, Phase, Rollout, ViewContext};
 use crate::api::keys::{MAINTENANCE, NOT_ROLLED_BACK};
-use crate::api::{Key, Kind, Run};
-use crate::model::history::left_to_catch_up;
-use crate::model::{PartialModel, proposal, succession};
+use crate::api::{Key, Kind, Run, StoredRun};
+use crate::model::history::succession;
+use crate::model::{PartialModel, proposal};
 use crate::rollout::checks::gate::LastGate;
 use crate::rollout::gates::Gates;
-use crate::rollout::requests::{
-    NewRun, RunOptions, auto_rollback, commands, released_strategies, usual_strategy,
-};
+use crate::rollout::requests::{NewRun, RunOptions, auto_rollback, commands};
 use crate::rules::obstacle_to_start;
 use crate::text::one_line;
 
@@ -41,11 +39,14 @@ impl Adviser<'_> {
                 .obstacles
                 .push(format!("It was not rolled back automatically: {}", one_line(cause, 800)));
         }
-        let current = model.current_run().filter(|current| current.metadata.name != *name);
+        let current = model.history().current_run().filter(|current| current.name() != name);
         let halted =
             succession::run_ahead_at(run, model, run.status.current_stage()).filter(|it| !it.is_active());
-        let has_given_way =
-            |current: &Run| current.is_active() && !succession::may_run_beside(run, current, true);
+        let has_given_way = |current: &StoredRun| {
+            current
+                .full()
+                .is_some_and(|current| current.is_active() && !succession::may_run_beside(run, current, true))
+        };
         let failure = auto_rollback::due(model, self.view_context.now)
             .filter(|failure| failure.run.metadata.name == *name);
         if failure
@@ -57,11 +58,18 @@ impl Adviser<'_> {
                 &model.key.name,
             );
         }
-        if let Some(undo) = current.filter(|current| current.metadata.name == proposal::undoing(run, model)) {
-            return self.offer("for its automatic rollback", "status", &undo.metadata.name);
+        if let Some(undo) =
+            current.filter(|current| current.name() == proposal::automatic_rollback_name(run, model))
+        {
+            return self.offer("for its automatic rollback", "status", undo.name());
         }
         match (self.view.phase, current, halted) {
-            (Phase::Succeeded, None, _) if !left_to_catch_up(run, model).is_empty() => {
+            (Phase::Succeeded, None, _)
+                if model
+                    .runs
+                    .get(name)
+                    .is_some_and(|run| !model.history().left_to_catch_up(run).is_empty()) =>
+            {
                 let aim = "for the clusters that it passed over";
                 return if run.claims_rollback() {
                     self.offer_rollback(aim)
@@ -75,10 +83,10 @@ impl Adviser<'_> {
                 return;
             }
             (Phase::Failed | Phase::Superseded | Phase::Rejected, Some(current), _) => {
-                return self.offer("for the current run", "status", &current.metadata.name);
+                return self.offer("for the current run", "status", current.name());
             }
             (Phase::Stopping | Phase::Stopped, Some(current), _) if has_given_way(current) => {
-                return self.offer("for the current run", "status", &current.metadata.name);
+                return self.offer("for the current run", "status", current.name());
             }
             (Phase::Rejected, None, _) => self.offer_new_run("for a new run, once the hub has a fix"),
             (Phase::Failed | Phase::Superseded, None, _) => self.offer_new_run("for a new run"),
@@ -99,8 +107,7 @@ impl Adviser<'_> {
                 }
             }
         }
-        let has_started =
-            run.status.stages.iter().flat_map(|stage| &stage.clusters).any(|it| it.has_started());
+        let has_started = run.status.updated_clusters().any(|it| it.has_started());
         if has_started && !(run.claims_rollback() && run.is_active()) {
             self.offer_rollback("to go back");
         }
@@ -153,15 +160,16 @@ impl Adviser<'_> {
 
     pub fn offer_new_run(&mut self, aim: &'static str) {
         let model = self.partial.seen();
-        let usual = usual_strategy(model).filter(|usual| !usual.is_empty());
-        let last =
-            usual.or(released_strategies(model).pop()).filter(|last| model.strategies.get(last).is_some());
+        let usual = model.history().usual_strategy().filter(|usual| !usual.is_empty());
+        let last = usual
+            .or(model.history().released_strategies().pop())
+            .filter(|last| model.strategies.get(last).is_some());
         let mut refusal = "there is no strategy to release it by".to_owned();
         let mut admitted = Vec::new();
         for strategy in last.map_or_else(|| model.strategies.names().collect(), |last| vec![last]) {
             let options = RunOptions { strategy: Some(strategy.into()), ..RunOptions::default() };
             let Ok(new) = NewRun::start(self.partial, options, None, None) else { return };
-            match self.obstacle(None, new.run()) {
+            match self.obstacle(None, new.proposed.run()) {
                 Some(cause) => refusal = cause,
                 None if usual == Some(strategy) => admitted.push(commands::fleetgate("start", &model.key)),
                 None => admitted.push(commands::start(&model.key, strategy)),
@@ -181,7 +189,7 @@ impl Adviser<'_> {
     fn offer_rollback(&mut self, aim: &'static str) {
         let rollback = NewRun::rollback(self.partial, RunOptions::default(), false);
         let Some(rollback) = rollback.ok().filter(|rollback| rollback.origin.is_some()) else { return };
-        match self.obstacle(None, rollback.run.run()) {
+        match self.obstacle(None, rollback.run.proposed.run()) {
             Some(cause) => self.view.obstacles.push(format!("A rollback would be refused now: {cause}")),
             None => self.offer(aim, "rollback", &self.partial.key().name),
         }

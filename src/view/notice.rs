@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::model::{Next, ViewContext};
 use super::run::of_run;
-use crate::api::{Key, Kind, NoticeKind, Run};
+use crate::api::{Key, Kind, Meta, NoticeKind};
 use crate::model::PartialModel;
 use crate::rollout::events::notices::RunEvent;
 use crate::rollout::requests::commands;
@@ -39,10 +39,11 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// `run` is as it is now, or as it last was.
-    pub fn new(event: &RunEvent, run: &Run, partial: &PartialModel, view_context: ViewContext) -> Self {
-        let view = of_run(run, partial, view_context);
-        let key = run.metadata.key();
+    /// Of a run that has succeeded or is gone, there is nothing to add to the event.
+    pub fn new(event: &RunEvent, run: &Meta, partial: &PartialModel, view_context: ViewContext) -> Self {
+        let stored = partial.seen().full_run(&run.name).filter(|stored| stored.metadata.uid == run.uid);
+        let view = stored.map(|run| of_run(run, partial, view_context)).unwrap_or_default();
+        let key = run.key();
         let details = view.run.unwrap_or_default();
         let mut next = view.next;
         let open_checks = details.checks.into_iter().filter(|checks| !checks.is_past);
@@ -54,7 +55,7 @@ impl Notice {
             time: event.time,
             event: event.kind,
             kind: Kind::Run.name(key.scope()),
-            placement: run.spec.placement_name.clone(),
+            placement: partial.key().name.clone(),
             namespace: key.namespace,
             run: key.name,
             reason: both_ends(&event.reason, MAX_TEXT),

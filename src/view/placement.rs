@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::cluster::{ClusterState, ClusterView};
-use super::history::holders;
 use super::model::{Phase, RollingDetails, Rollout, Trouble, Underway, ViewContext};
 use super::next::Adviser;
 use crate::api::{Binding, Kind, Placement, ROLLOUT_STARTED, RollingUpdate};
+use crate::model::run::Attention;
 use crate::model::{PartialModel, PlacementModel};
 use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::rolling::{self, BindingFacts, FirstSeen, Health, Stall, StallReason};
@@ -40,7 +40,7 @@ pub fn without_advice(placement: &Placement, partial: &PartialModel, view_contex
             return view;
         }
     };
-    view.clusters.total = model.selected_bindings().len();
+    view.clusters.total = model.deployed().selected().len();
     if placement.is_staged() {
         view.has_all(partial, Kind::Binding);
         view.has_all(partial, Kind::Strategy);
@@ -49,7 +49,9 @@ pub fn without_advice(placement: &Placement, partial: &PartialModel, view_contex
     }
     match rolling::settings(placement, model) {
         Ok(settings) => of_rolling_update(view, placement, &settings, partial, now),
-        Err(stall) => Rollout { phase: Phase::Stuck, message: stall.message, ..view },
+        Err(stall) => {
+            Rollout { phase: Phase::Stuck, attention: Some(Attention::Stuck), message: stall.message, ..view }
+        }
     }
 }
 
@@ -116,13 +118,12 @@ pub fn holdings(model: &PlacementModel, now: Timestamp) -> Vec<Holding> {
     let rolled = model.placement().filter(|placement| !placement.is_staged());
     let settings = rolled.and_then(|placement| rolling::settings(placement, model).ok());
     let target = settings.map(|settings| Target::new(&settings, model, now));
-    let holders = holders(&model.runs_by_age(), model);
     let mut runs = HashMap::new();
-    for (&run, clusters) in &holders {
-        runs.extend(clusters.iter().map(|cluster| (cluster.as_str(), run)));
+    for (run, clusters) in model.deployed().clusters_by_run() {
+        runs.extend(clusters.into_iter().map(|cluster| (cluster, run)));
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (name, binding) in model.selected_bindings().into_iter().collect::<BTreeMap<_, _>>() {
+    for (name, binding) in model.deployed().selected().collect::<BTreeMap<_, _>>() {
         let state = match &target {
             Some(target) => target.state(binding, model),
             None => own_state(binding, binding.is_done(), now),
@@ -213,7 +214,8 @@ fn of_rolling_update(
         _ if counts.in_flight == 0 && counts.failing > 0 => (Phase::Stuck, progress),
         _ => (Phase::Running, progress),
     };
-    Rollout { phase, message, rolling: Some(details), ..view }
+    let attention = (phase == Phase::Stuck).then_some(Attention::Stuck);
+    Rollout { phase, attention, message, rolling: Some(details), ..view }
 }
 
 /// Every healthy rollout waits for clusters between its steps.

@@ -13,7 +13,7 @@ use crate::api::{
     PROGRESSING, Run, RunState, STARTED, SUCCEEDED, Side, StageId, TaskType, parse_index,
 };
 use crate::model::plan::progress::{NoStages, RunStage, progress};
-use crate::model::{PartialModel, PlacementModel, rejection, succession};
+use crate::model::{PartialModel, PlacementModel};
 use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
 use crate::rollout::gates::{Gate, GateState, Gates, waiver};
 use crate::text::{counted, listed, quoted};
@@ -33,9 +33,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
     }
     let annotation = |key| run.metadata.annotation(key).map(str::to_owned);
     let is_beside = |other: &&Run| {
-        other.is_in_play()
-            && other.metadata.name != run.metadata.name
-            && !succession::is_overtaken(other, model)
+        other.is_in_play() && other.metadata.name != run.metadata.name && !model.history().is_overtaken(other)
     };
     let mut details = RunDetails {
         strategy: run.spec.strategy_name.clone(),
@@ -43,7 +41,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
         started_by: annotation(STARTED_BY),
         note: annotation(NOTE),
         restores: annotation(RESTORES),
-        rejection: rejection::of(run, model),
+        rejection: model.run(run).rejection(),
         hold: annotation(HOLD),
         held_by_policy: run.is_held_by_policy(),
         failure: run.failure(),
@@ -52,8 +50,8 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
         exemptions: run.exemptions(),
         fleet_changes: run.status.conditions.get(FLEET_CHANGED).map(|changed| changed.message.to_string()),
         beside: model
-            .runs_by_age()
-            .into_iter()
+            .history()
+            .full_by_creation()
             .filter(is_beside)
             .map(|it| it.metadata.name.clone())
             .collect(),
@@ -87,12 +85,13 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
             }
         }
         Err(NoStages::NotInitialized) => {}
-        Err(NoStages::Compacted | NoStages::Mismatch(_) | NoStages::Unreadable(_)) => {
+        Err(NoStages::Mismatch(_) | NoStages::Unreadable(_)) => {
             view.unread.push("the run's stages".into());
             view.clusters_known = false;
         }
     }
     view.phase = phase(run, model);
+    view.attention = model.run(run).attention();
     view.snapshot = parse_index(run.snapshot_index());
     view.message = details
         .rejection
@@ -114,7 +113,7 @@ pub(super) fn phase(run: &Run, model: &PlacementModel) -> Phase {
     };
     match run.spec.state {
         _ if run.has_succeeded() => Phase::Succeeded,
-        _ if rejection::of(run, model).is_some() => Phase::Rejected,
+        _ if model.run(run).rejection().is_some() => Phase::Rejected,
         _ if run.is_finished() => Phase::Failed,
         _ if run.metadata.is_deleting() => Phase::Deleting,
         RunState::Run if run.fault().is_some() => Phase::Unknown,

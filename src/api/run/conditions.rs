@@ -39,7 +39,7 @@ pub enum FailureCause {
 }
 
 impl FailureCause {
-    pub(super) fn of(conditions: &Conditions) -> Option<Self> {
+    pub fn of(conditions: &Conditions) -> Option<Self> {
         if conditions.verdict(INITIALIZED) == Some(false) {
             return Some(Self::NotInitialized);
         }

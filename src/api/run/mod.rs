@@ -4,6 +4,7 @@ mod acts;
 mod conditions;
 mod hold;
 mod status;
+mod stored;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -17,6 +18,7 @@ pub use conditions::{
 };
 pub use hold::{Hold, POLICY_HOLD_TAG};
 pub use status::*;
+pub use stored::{ReleaseId, RunRow, StageOutline, StoredRun};
 
 use super::condition::Conditions;
 use super::decoding::{Fault, decode_part};

@@ -44,12 +44,7 @@ pub struct RunStatus {
     #[serde(rename = "deletionStageStatus", skip_serializing_if = "Option::is_none")]
     pub delete_stage: Option<StageStatus>,
     pub conditions: Conditions,
-    /// The cache has dropped the stages' clusters, so the lists say nothing of how many there were.
-    #[serde(skip)]
-    pub is_compacted: bool,
-    /// The override snapshots of the clusters that were dropped.
-    #[serde(skip)]
-    pub compacted_overrides: BTreeSet<Key>,
+
     /// With this, only the conditions and the snapshot index are known.
     #[serde(skip)]
     pub fault: Option<Box<Fault>>,
@@ -71,10 +66,14 @@ impl RunStatus {
         updates.chain(self.delete_stage.iter().map(|stage| (StageId::Delete, stage)))
     }
 
+    /// The records of the clusters that the run updates, in its order.
+    pub fn updated_clusters(&self) -> impl Iterator<Item = &ClusterStatus> {
+        self.stages.iter().flat_map(|stage| &stage.clusters)
+    }
+
     /// With the resource snapshot, these make up what the run releases.
     pub fn override_snapshots(&self) -> BTreeSet<Key> {
-        let clusters = self.stages.iter().flat_map(|stage| &stage.clusters);
-        clusters.flat_map(|it| it.overrides.keys()).chain(self.compacted_overrides.iter().cloned()).collect()
+        self.updated_clusters().flat_map(|cluster| cluster.overrides.keys()).collect()
     }
 
     pub fn records_mut(&mut self) -> impl Iterator<Item = &mut StageStatus> {

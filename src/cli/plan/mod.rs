@@ -10,8 +10,7 @@ use serde_json::json;
 
 use super::check::input::{self, Input};
 use super::check::{ServerFlags, render};
-use super::reading::Depth;
-use super::target::Target;
+use super::target::{Depth, Target};
 use super::terminal::{self, Format, Screen};
 use crate::api::keys::FIELD_MANAGER;
 use crate::api::{Key, Kind, names};
@@ -20,7 +19,7 @@ use crate::check::report::{Outcome, Place, Report};
 use crate::check::{Bundle, Inventory, Review};
 use crate::hub::Hub;
 use crate::hub::inventory::{self, Extent};
-use crate::rollout::requests::usual_strategy;
+use crate::model::proposal::ProposedRun;
 use crate::text::{listed_names, quoted};
 
 /// The name of the run that flags describe.
@@ -133,7 +132,7 @@ async fn find_on_hub(args: &Args) -> anyhow::Result<Option<(Key, String)>> {
     let target =
         target.with_context(|| format!("{} is no file, so it was looked for on the hub", quoted(name)))?;
     let model = target.model.seen();
-    let strategy = args.strategy.as_deref().or(usual_strategy(model)).ok_or_else(|| {
+    let strategy = args.strategy.as_deref().or(model.history().usual_strategy()).ok_or_else(|| {
         let message = match target.model.with_all(&[Kind::Strategy]) {
             Ok(model) => format!(
                 "say which strategy to plan with --strategy ({})",
@@ -177,6 +176,7 @@ fn propose(args: &Args, named: Option<(Key, String)>, bundle: &mut Bundle) -> an
             pick(Kind::Strategy, "strategy", &args.strategy)?.name,
         ),
     };
+    let proposed = ProposedRun::new(&placement, PROPOSED, strategy, args.snapshot);
     let run = json!({
         "apiVersion": Kind::Run.api_version(),
         "kind": Kind::Run.name(placement.scope()),
@@ -185,12 +185,7 @@ fn propose(args: &Args, named: Option<(Key, String)>, bundle: &mut Bundle) -> an
             "namespace": bundle.known_namespace(&placement),
             "managedFields": [{"manager": FIELD_MANAGER}],
         },
-        "spec": {
-            "placementName": placement.name,
-            "stagedRolloutStrategyName": strategy,
-            "resourceSnapshotIndex": args.snapshot.map(|index| index.to_string()),
-            "state": "Run",
-        },
+        "spec": proposed.spec,
     });
     bundle.add(PROPOSED_SOURCE, format!("{run:#}").as_bytes());
     Ok(placement)

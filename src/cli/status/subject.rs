@@ -7,15 +7,14 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{table, text};
-use crate::api::{Key, Meta};
+use crate::api::{Key, Meta, StoredRun};
 use crate::cli::connection::Connection;
 use crate::cli::content::{ContentFlags, HubContent};
 use crate::cli::impact;
-use crate::cli::reading::{self, Depth};
-use crate::cli::target::Target;
+use crate::cli::target::{Depth, Target};
 use crate::cli::terminal::{self, Format, Screen};
 use crate::content::ContentCache;
-use crate::hub::{self, Hub};
+use crate::hub::{self, Hub, load};
 use crate::model::PartialModel;
 use crate::rollout::requests::commands;
 use crate::rules::Settings;
@@ -65,7 +64,12 @@ impl<'a> Subject<'a> {
             None => (connection.hub().await?, Asked::Namespace(connection.namespace.clone()), None),
             Some(name) => {
                 let target = Target::find(connection, name, Depth::View).await?;
-                let run = target.named_run().or(target.model.seen().current_release());
+                let run = target.named_run().or(target
+                    .model
+                    .seen()
+                    .history()
+                    .current_release()
+                    .and_then(StoredRun::full));
                 let asked = Asked::Placement(
                     target.model.key().clone(),
                     run.map(|run| Box::new(run.metadata.clone())),
@@ -95,7 +99,7 @@ impl<'a> Subject<'a> {
         let (key, run) = match &self.asked {
             Asked::Placement(key, run) => (key, run),
             Asked::Namespace(namespace) => {
-                let (models, mut unread) = reading::all(&self.hub, namespace.as_deref()).await?;
+                let (models, mut unread) = load::every_placement(&self.hub, namespace.as_deref()).await?;
                 let view_context = ViewContext { now: Timestamp::now(), settings, content: &nothing };
                 let views: Vec<_> = models
                     .iter()
@@ -108,12 +112,12 @@ impl<'a> Subject<'a> {
         };
         let model = match self.found.take() {
             Some(model) => model,
-            None => reading::one(&self.hub, key, run.as_ref().map(|run| &*run.name), Depth::View).await?,
+            None => Depth::View.load(&self.hub, key, run.as_ref().map(|run| &*run.name)).await?,
         };
         let view = |content: &ContentCache| {
             let view_context = ViewContext { now: Timestamp::now(), settings, content };
             let Some(run) = run else { return view::rollouts(&model, view_context).pop() };
-            let stored = model.seen().runs.get(&run.name).filter(|stored| stored.metadata.uid == run.uid);
+            let stored = model.seen().full_run(&run.name).filter(|stored| stored.metadata.uid == run.uid);
             stored.map(|stored| view::of_run(stored, &model, view_context))
         };
         let mut content = HubContent::new(&self.hub, self.content);
@@ -121,7 +125,7 @@ impl<'a> Subject<'a> {
             if detail == Detail::WithoutContent { view(&nothing) } else { content.resolve(view).await };
         let Some(mut view) = view else { return Ok(StatusOutput::Gone) };
         // Until a run has its plan, it is about to release what the hub has.
-        let has_release = model.seen().current_release().is_some()
+        let has_release = model.seen().history().current_release().is_some()
             && !matches!(view.phase, Phase::Initializing | Phase::NotStarted);
         if detail == Detail::Unreleased && has_release {
             self.add_unreleased(&mut view, &model).await;

@@ -103,7 +103,7 @@ fn release(production: usize, outcomes: &[&str], reason: &str) -> PlacementModel
 }
 
 fn edited(mut model: PlacementModel, edit: impl FnOnce(&mut Run)) -> PlacementModel {
-    let mut run = model.runs.get("web-v42").unwrap().clone();
+    let mut run = model.full_run("web-v42").unwrap().clone();
     edit(&mut run);
     model.objects_mut().runs.insert(run);
     model
@@ -232,19 +232,17 @@ fn text_from_objects_cannot_steer_the_terminal() {
 }
 
 #[test]
-fn a_run_that_is_cached_without_its_clusters_does_not_pass_for_an_empty_one() {
-    let model = edited(release(3, &["done"; 3], "UpdateRunSucceeded"), |run| {
+fn a_summary_is_not_shown_as_a_run_without_clusters() {
+    let mut model = edited(release(3, &["done"; 3], "UpdateRunSucceeded"), |run| {
         let end =
             condition("Succeeded", "True", "UpdateRunSucceeded", "resource snapshot 42 is on 5 clusters");
         run.status.conditions.set(serde_json::from_value(end).unwrap());
-        run.status.is_compacted = true;
-        for stage in &mut run.status.stages {
-            stage.clusters.clear();
-        }
     });
-    let view = views(&model).pop().unwrap();
-    assert_eq!((view.phase, &*view.message), (Phase::Succeeded, "resource snapshot 42 is on 5 clusters"));
-    assert_eq!(view.unread, ["the run's stages"]);
+    assert_eq!(views(&model).pop().unwrap().clusters.total, 5);
+    let mut run = model.runs.get("web-v42").unwrap().clone();
+    run.summarize_if_succeeded();
+    model.objects_mut().runs.insert(run);
+    assert!(views(&model).is_empty());
 }
 
 #[test]
@@ -291,7 +289,7 @@ fn the_bindings_say_which_clusters_are_failing_now() {
 #[test]
 fn a_stopped_run_leaves_the_table_once_a_later_one_has_gone_past_it() {
     let mut model = edited(release(2, &["done"], "UpdateRunStopped"), |run| run.spec.state = RunState::Stop);
-    let mut later = model.runs.get("web-v42").unwrap().clone();
+    let mut later = model.full_run("web-v42").unwrap().clone();
     later.metadata.name = "web-v43".into();
     later.metadata.creation_timestamp = Some(now());
     model.objects_mut().runs.insert(later.clone());

@@ -14,8 +14,8 @@ use super::Hub;
 use super::cache::{Cache, Cached};
 use super::freshness::{Freshness, Resource};
 use crate::api::{
-    Approval, Binding, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy, Run,
-    Strategy,
+    Approval, Binding, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
+    StoredRun, Strategy,
 };
 use crate::model::Coverage;
 use reflector::Reflector;
@@ -67,7 +67,7 @@ impl Watches {
         match list.kind {
             Kind::Placement => self.spawn::<Placement>(hub, cache, list),
             Kind::Strategy => self.spawn::<Strategy>(hub, cache, list),
-            Kind::Run => self.spawn::<Run>(hub, cache, list),
+            Kind::Run => self.spawn::<StoredRun>(hub, cache, list),
             Kind::Approval => self.spawn::<Approval>(hub, cache, list),
             Kind::Binding => self.spawn::<Binding>(hub, cache, list),
             Kind::PolicySnapshot => self.spawn::<PolicySnapshot>(hub, cache, list),

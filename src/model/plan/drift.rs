@@ -9,8 +9,9 @@ use super::progress::RunStages;
 use super::schedule::Schedule;
 use super::{external_placement, stages};
 use crate::api::{BindingState, INITIALIZED, Run, Side, Waiver};
+use crate::model::PlacementModel;
 use crate::model::deployed::Targets;
-use crate::model::{PlacementModel, succession};
+use crate::model::history::succession;
 use crate::text::{listed_names, quoted};
 
 /// Between the API servers of one hub.
@@ -169,7 +170,7 @@ pub fn assess<'a>(
 
 fn survey<'a>(stages: &RunStages<'a>, model: &'a PlacementModel, schedule: &Schedule<'a>) -> Churn<'a> {
     // Once the scheduler has all the clusters that it wants, it replaces no binding.
-    let is_full = schedule.wanted.is_some_and(|wanted| model.selected_bindings().len() >= wanted);
+    let is_full = schedule.wanted.is_some_and(|wanted| model.deployed().selected().len() >= wanted);
     let mut unplanned = schedule.selected.clone();
     let mut churn = Churn::default();
     for stage in &stages.updates {

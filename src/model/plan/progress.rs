@@ -23,8 +23,7 @@ pub struct RunStage<'a> {
 pub enum NoStages {
     #[error("not initialized yet")]
     NotInitialized,
-    #[error("its clusters are no longer cached")]
-    Compacted,
+
     #[error("the run's status does not match its frozen strategy: {0}")]
     Mismatch(String),
     #[error("this fleetgate cannot read the run ({0})")]
@@ -40,9 +39,7 @@ impl<'a> RunStages<'a> {
         if !run.is_initialized() {
             return Err(NoStages::NotInitialized);
         }
-        if status.is_compacted {
-            return Err(NoStages::Compacted);
-        }
+
         let (Some(strategy), Some(delete)) = (&status.frozen_strategy, &status.delete_stage) else {
             return Err(NoStages::Mismatch("it lacks that strategy, or the delete stage".into()));
         };

@@ -23,14 +23,7 @@ pub struct Policy<'a> {
 
 impl PlacementModel {
     pub fn policy(&self) -> Policy<'_> {
-        let policies = self.derived.policies.get_or_init(|| {
-            self.rollout_policies
-                .iter_shared()
-                .filter(|policy| policy.spec.binds(&self.key))
-                .cloned()
-                .collect()
-        });
-        Policy { policies, clusters: &self.clusters }
+        Policy { policies: self.binding_policies(), clusters: &self.clusters }
     }
 }
 

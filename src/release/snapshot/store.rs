@@ -58,7 +58,7 @@ pub fn record<'a>(
 
 fn indexes_in_use(model: &PlacementModel) -> BTreeSet<u64> {
     let bound = model.bindings.iter().filter_map(|binding| binding.snapshot_index());
-    let open = model.runs.iter().filter(|run| run.is_open());
+    let open = model.full_runs().filter(|run| run.is_open());
     bound.chain(open.filter_map(|run| parse_index(run.snapshot_index()))).collect()
 }
 

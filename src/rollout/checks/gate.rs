@@ -10,7 +10,6 @@ use crate::api::{Approval, Check, ClusterStatus, Judgement, Run, Side, StageId, 
 use crate::model::PlacementModel;
 use crate::model::plan::Plan;
 use crate::model::plan::progress::{RunStage, RunStages};
-use crate::model::succession::is_overtaken;
 use crate::text::{listed_names, quoted};
 
 /// How long a check may still be waiting after it could have passed.
@@ -174,7 +173,7 @@ impl<'a> OpenGate<'a> {
 
 /// A stopped run is judged until a later one has taken its place. After that its verdict counts for nothing.
 pub fn is_judged(run: &Run, model: &PlacementModel) -> bool {
-    run.is_active_or_policy_held() || (run.is_in_play() && !is_overtaken(run, model))
+    run.is_active_or_policy_held() || (run.is_in_play() && !model.history().is_overtaken(run))
 }
 
 /// That of the last gate which has had one.

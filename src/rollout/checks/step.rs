@@ -10,7 +10,7 @@ use crate::api::{
     APPROVED, CHECKS_PASSED, Conditions, Consequence, Hold, Judgement, Run, Stamp, Stop, TaskType, Truth,
     VERDICT_RENEWAL, Verdict,
 };
-use crate::model::{PlacementModel, rejection};
+use crate::model::PlacementModel;
 use crate::rollout::gates::policy_wait;
 use crate::text::one_line;
 
@@ -33,17 +33,17 @@ pub fn open_gates(model: &PlacementModel) -> Vec<(&Run, OpenGate<'_>)> {
     if !model.policy().has_checks() {
         return Vec::new();
     }
-    let judged = model.runs.iter().filter(|run| is_judged(run, model));
+    let judged = model.full_runs().filter(|run| is_judged(run, model));
     judged.filter_map(|run| Some((run, OpenGate::of(run, model)?))).collect()
 }
 
 pub fn subjects<'a>(run: &'a Run, model: &PlacementModel) -> Subjects<'a> {
-    let bindings = model.selected_bindings();
+    let deployed = model.deployed();
     let snapshot = run.snapshot_name();
     let mut subjects = Subjects::default();
-    for cluster in run.status.stages.iter().flat_map(|stage| &stage.clusters).filter(|it| !it.is_skipped()) {
+    for cluster in run.status.updated_clusters().filter(|it| !it.is_skipped()) {
         let name = cluster.cluster_name.as_str();
-        let Some(binding) = bindings.get(name).filter(|_| model.maintenance(name).is_none()) else {
+        let Some(binding) = deployed.binding(name).filter(|_| model.maintenance(name).is_none()) else {
             continue;
         };
         match cluster.finished_at() {
@@ -135,7 +135,7 @@ fn may_approve(run: &Run, gate: &OpenGate, model: &PlacementModel, now: Timestam
         && !gate.request.opens_gate()
         && !gate.request.metadata.is_deleting()
         && timer.is_none_or(|timer| timer.has_passed())
-        && rejection::of(run, model).is_none()
+        && model.run(run).rejection().is_none()
         && gate.approves_itself(run, model)
         && policy_wait(run, model, now, gate.stage.id..).is_none()
 }

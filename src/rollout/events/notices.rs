@@ -9,8 +9,8 @@ use super::transitions::{Transition, TransitionKind, transitions};
 use crate::api::keys::{NOT_ROLLED_BACK, NOTE, NOTIFIED};
 use crate::api::names::sha256_hex;
 use crate::api::{
-    Approval, ConditionKind, Hold, NoticeKind, PROGRESSING, Run, SUCCEEDED, Side, StageId, Stop, TaskType,
-    Verdict,
+    Approval, ConditionKind, Hold, NoticeKind, PROGRESSING, Run, SUCCEEDED, Side, StageId, Stop, StoredRun,
+    TaskType, Verdict,
 };
 use crate::model::PlacementModel;
 use crate::model::plan::Plan;
@@ -40,13 +40,15 @@ impl RunEvent {
 }
 
 /// The events that a sink is subscribed to and has not had, oldest first.
-pub fn owed<'a>(run: &Run, model: &'a PlacementModel, now: Timestamp) -> Vec<(&'a str, RunEvent)> {
+pub fn owed<'a>(run: &StoredRun, model: &'a PlacementModel, now: Timestamp) -> Vec<(&'a str, RunEvent)> {
     let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
     // A verdict is not written to the run, so one that is going on may have news at any time.
-    if !run.is_active_or_policy_held() && !run.metadata.last_write().is_some_and(is_recent) {
+    if !run.full().is_some_and(Run::is_active_or_policy_held)
+        && !run.metadata().last_write().is_some_and(is_recent)
+    {
         return Vec::new();
     }
-    let sent: BTreeSet<_> = run.metadata.annotation_list(NOTIFIED).collect();
+    let sent: BTreeSet<_> = run.metadata().annotation_list(NOTIFIED).collect();
     let mut owed = Vec::new();
     for event in events(run, model).into_iter().filter(|event| is_recent(event.time)) {
         let mut sinks = BTreeSet::new();
@@ -64,28 +66,28 @@ pub fn owed<'a>(run: &Run, model: &'a PlacementModel, now: Timestamp) -> Vec<(&'
 }
 
 /// The run's record with one more mark. Marks of events that the run no longer shows are dropped.
-pub fn record(run: &Run, model: &PlacementModel, mark: &str) -> String {
+pub fn record(run: &StoredRun, model: &PlacementModel, mark: &str) -> String {
     let events = events(run, model);
     let mut possible = BTreeSet::new();
     for subscription in model.policy().each().flat_map(|(_, policy)| &policy.notify) {
         possible.extend(events.iter().map(|event| event.mark(&subscription.to)));
     }
-    let kept = run.metadata.annotation_list(NOTIFIED).filter(|it| possible.contains(*it) && *it != mark);
+    let kept = run.metadata().annotation_list(NOTIFIED).filter(|it| possible.contains(*it) && *it != mark);
     kept.chain([mark]).collect::<Vec<_>>().join(",")
 }
 
-fn events(run: &Run, model: &PlacementModel) -> Vec<RunEvent> {
+fn events(run: &StoredRun, model: &PlacementModel) -> Vec<RunEvent> {
     let mut events: Vec<_> =
         transitions(run).into_iter().filter_map(|it| of_transition(it, run, model)).collect();
     events.extend(of_holds(run));
-    events.extend(of_overdue_check(run, model));
+    events.extend(run.full().and_then(|run| of_overdue_check(run, model)));
     events.sort_by_key(|event| event.time);
     events
 }
 
-fn of_transition(transition: Transition, run: &Run, model: &PlacementModel) -> Option<RunEvent> {
+fn of_transition(transition: Transition, run: &StoredRun, model: &PlacementModel) -> Option<RunEvent> {
     let Transition { id, kind, mut time, mut message, .. } = transition;
-    let conditions = &run.status.conditions;
+    let conditions = run.conditions();
     let kind = match kind {
         TransitionKind::ApprovalNeeded(stage, side) => {
             time = time.max(approvable_since(run, model, (stage, side))?);
@@ -100,7 +102,7 @@ fn of_transition(transition: Transition, run: &Run, model: &PlacementModel) -> O
         }
         TransitionKind::Failed(_) => NoticeKind::Failed,
         TransitionKind::Succeeded if run.claims_rollback() => {
-            message.extend(run.metadata.annotation(NOTE).map(|note| format!(" ({note})")));
+            message.extend(run.metadata().annotation(NOTE).map(|note| format!(" ({note})")));
             NoticeKind::RolledBack
         }
         TransitionKind::Succeeded => NoticeKind::Succeeded,
@@ -110,16 +112,18 @@ fn of_transition(transition: Transition, run: &Run, model: &PlacementModel) -> O
 }
 
 /// A person is needed at a gate once its checks have passed, and not at all if they give the approval.
-fn approvable_since(run: &Run, model: &PlacementModel, gate: (StageId, Side)) -> Option<Timestamp> {
-    let (_, stage) = run.status.records().find(|(id, _)| *id == gate.0)?;
-    let request = model.approvals.get(&stage.task(gate.1, TaskType::Approval)?.approval_request_name);
+fn approvable_since(run: &StoredRun, model: &PlacementModel, gate: (StageId, Side)) -> Option<Timestamp> {
+    let stage = run.stage_outlines().find(|stage| stage.id == gate.0)?;
+    let task = stage.tasks(gate.1).iter().find(|task| task.task_type == TaskType::Approval)?;
+    let request = model.approvals.get(&task.approval_request_name);
     if request.is_some_and(|request| request.is_approved_by_checks()) {
         return None;
     }
-    let is_checked = |plan: Plan| Checks::at(run, &plan, model, gate).binding().next().is_some();
     if request.is_some_and(|it| it.opens_gate()) {
         return Some(Timestamp::MIN);
     }
+    let Some(run) = run.full() else { return Some(Timestamp::MIN) };
+    let is_checked = |plan: Plan| Checks::at(run, &plan, model, gate).binding().next().is_some();
     if !model.run(run).plan().is_some_and(is_checked) {
         // Where there is a verdict, a check may have kept the gate shut until an edit or an exemption.
         let edit = model.policy().last_edit();
@@ -131,9 +135,9 @@ fn approvable_since(run: &Run, model: &PlacementModel, gate: (StageId, Side)) ->
 }
 
 /// The stops by people and by checks, and what has come of a rollback that was asked for.
-fn of_holds(run: &Run) -> Vec<RunEvent> {
-    let uid = &run.metadata.uid;
-    let generation = run.metadata.generation;
+fn of_holds(run: &StoredRun) -> Vec<RunEvent> {
+    let uid = &run.metadata().uid;
+    let generation = run.metadata().generation;
     let stops = run.stops();
     let held = |occasion: String, time, reason| {
         RunEvent::new(NoticeKind::Held, &format!("{uid}/{occasion}"), time, reason)
@@ -145,9 +149,7 @@ fn of_holds(run: &Run) -> Vec<RunEvent> {
             events.push(held(format!("stop/{}", time.as_second()), *time, reason));
         }
     }
-    if run.is_active() || run.has_succeeded() {
-        return events;
-    }
+    let Some(run) = run.full().filter(|run| !run.is_active() && !run.has_succeeded()) else { return events };
     // The leader's other holds, and a stop while fleetgate was down, are not in that record.
     if let Some(Hold::Manual(reason)) = run.hold()
         && run.is_in_play()

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
+use crate::api::keys::HOLD;
 use crate::api::{
     BLOCKED, Condition, ConditionKind, FailureCause, Hold, INITIALIZED, REQUEST_APPROVED, REQUEST_CREATED,
-    Run, SUCCEEDED, Side, StageId, StageStatus, TaskStatus, WAIT_ELAPSED,
+    SUCCEEDED, Side, StageId, StageOutline, StoredRun, TaskStatus, Truth, WAIT_ELAPSED,
 };
 use crate::text::counted;
 
@@ -70,41 +71,38 @@ impl TransitionKind {
 }
 
 /// Those that the run still shows, oldest first. Of its passing states, that is only the present one.
-pub fn transitions(run: &Run) -> Vec<Transition> {
+pub fn transitions(run: &StoredRun) -> Vec<Transition> {
     let mut found = Found { run, transitions: Vec::new() };
-    let conditions = &run.status.conditions;
+    let conditions = run.conditions();
     if let Some(initialized) = ConditionKind::INITIALIZED.find(conditions) {
         found.once(TransitionKind::Initialized, initialized, initialized.message.to_string());
     }
-    for (id, stage) in run.status.records() {
-        found.of_tasks(id, stage, Side::Before);
-        found.of_stage_start(id, stage);
-        found.of_tasks(id, stage, Side::After);
-        found.of_stage_end(id, stage);
+    for stage in run.stage_outlines() {
+        found.of_tasks(&stage, Side::Before);
+        found.of_stage_start(&stage);
+        found.of_tasks(&stage, Side::After);
+        found.of_stage_end(&stage);
     }
     found.of_hold();
     found.of_present_state();
     if let Some(end) = conditions.get(SUCCEEDED).or(conditions.get(INITIALIZED))
         && run.is_finished()
     {
-        found.once(
-            run.failure().map_or(TransitionKind::Succeeded, TransitionKind::Failed),
-            end,
-            end.message.to_string(),
-        );
+        let kind = FailureCause::of(conditions).map_or(TransitionKind::Succeeded, TransitionKind::Failed);
+        found.once(kind, end, end.message.to_string());
     }
     found.transitions
 }
 
 struct Found<'a> {
-    run: &'a Run,
+    run: &'a StoredRun,
     transitions: Vec<Transition>,
 }
 
 impl Found<'_> {
     /// `occasion` tells apart the times that one thing happens to one run.
     fn add(&mut self, kind: TransitionKind, reason: &str, occasion: &str, time: Timestamp, message: String) {
-        let id = format!("{}/{reason}/{}/{occasion}", self.run.metadata.uid, kind.place());
+        let id = format!("{}/{reason}/{}/{occasion}", self.run.metadata().uid, kind.place());
         self.transitions.push(Transition { id, kind, time, reason: reason.into(), message });
     }
 
@@ -112,37 +110,40 @@ impl Found<'_> {
         self.add(kind, &condition.reason, "", condition.last_transition_time(), message);
     }
 
-    fn of_stage_start(&mut self, id: StageId, stage: &StageStatus) {
+    fn of_stage_start(&mut self, stage: &StageOutline) {
+        let id = stage.id;
         let Some(time) = stage.start_time else { return };
-        let size = counted(stage.clusters.len(), "cluster");
+        let to_empty = self.run.clusters_to_empty().len();
         let message = match id {
-            StageId::Delete if stage.clusters.is_empty() => return,
-            StageId::Delete => format!("the delete stage is emptying {size}"),
-            StageId::Update(_) => format!("stage {} has started", stage.stage_name),
+            StageId::Delete if to_empty == 0 => return,
+            StageId::Delete => format!("the delete stage is emptying {}", counted(to_empty, "cluster")),
+            StageId::Update(_) => format!("stage {} has started", stage.name),
         };
         self.add(TransitionKind::StageStarted(id), ConditionKind::STAGE_STARTED.reason(), "", time, message);
     }
 
-    fn of_stage_end(&mut self, id: StageId, stage: &StageStatus) {
+    fn of_stage_end(&mut self, stage: &StageOutline) {
+        let id = stage.id;
         let Some(end) = stage.conditions.get(SUCCEEDED) else { return };
-        let message = match id {
-            _ if !stage.has_succeeded() => {
-                return self.once(TransitionKind::StageFailed(id), end, end.message.to_string());
-            }
-            StageId::Delete => {
-                format!("the delete stage emptied {}", counted(stage.finished_clusters(), "cluster"))
-            }
-            _ if ConditionKind::STAGE_SKIPPED.is_in(&stage.conditions) => {
-                format!("stage {} has no clusters", stage.stage_name)
-            }
-            _ => format!("stage {} is done", stage.stage_name),
+        if end.status != Truth::True {
+            return self.once(TransitionKind::StageFailed(id), end, end.message.to_string());
+        }
+        let message = if id == StageId::Delete {
+            let emptied =
+                self.run.clusters_to_empty().iter().filter(|cluster| cluster.has_succeeded()).count();
+            format!("the delete stage emptied {}", counted(emptied, "cluster"))
+        } else if ConditionKind::STAGE_SKIPPED.is_in(stage.conditions) {
+            format!("stage {} has no clusters", stage.name)
+        } else {
+            format!("stage {} is done", stage.name)
         };
         self.once(TransitionKind::StageSucceeded(id), end, message);
     }
 
-    fn of_tasks(&mut self, id: StageId, stage: &StageStatus, side: Side) {
+    fn of_tasks(&mut self, stage: &StageOutline, side: Side) {
+        let id = stage.id;
         // KubeFleet's messages on tasks do not say which they are about.
-        let place = format!("{} stage {}", side.word(), stage.stage_name);
+        let place = format!("{} stage {}", side.word(), stage.name);
         for TaskStatus { conditions, approval_request_name, .. } in stage.tasks(side) {
             if let Some(asked) = conditions.get(REQUEST_CREATED) {
                 let message = format!("the run waits {place} for approval of {approval_request_name}");
@@ -160,11 +161,11 @@ impl Found<'_> {
 
     /// A state's condition keeps its time while only its reason changes, so the run's last write dates it.
     fn last_write(&self) -> Timestamp {
-        self.run.metadata.last_write().unwrap_or_default()
+        self.run.metadata().last_write().unwrap_or_default()
     }
 
     fn of_hold(&mut self) {
-        let (kind, reason, message) = match self.run.hold() {
+        let (kind, reason, message) = match self.run.metadata().annotation(HOLD).map(Hold::parse) {
             _ if let Some(rejection) = self.run.rejection() => {
                 (TransitionKind::Rejected, "Rejected", rejection.to_string())
             }
@@ -177,13 +178,13 @@ impl Found<'_> {
             }
             _ => return,
         };
-        self.add(kind, reason, &self.run.metadata.generation.to_string(), self.last_write(), message);
+        self.add(kind, reason, &self.run.metadata().generation.to_string(), self.last_write(), message);
     }
 
     fn of_present_state(&mut self) {
-        let status = &self.run.status;
-        let find = |kind: ConditionKind| kind.find(&status.conditions);
-        let blocked = status.conditions.get(BLOCKED);
+        let conditions = self.run.conditions();
+        let find = |kind: ConditionKind| kind.find(conditions);
+        let blocked = conditions.get(BLOCKED);
         let mut states = vec![
             (TransitionKind::ClustersFailed, find(ConditionKind::CLUSTERS_FAILED)),
             (TransitionKind::FleetChanged, find(ConditionKind::FLEET_CHANGED)),
@@ -194,8 +195,14 @@ impl Found<'_> {
             (TransitionKind::Stopping, find(ConditionKind::RUN_STOPPING)),
             (TransitionKind::Stopped, find(ConditionKind::RUN_STOPPED)),
         ];
-        if self.run.is_initialized() && blocked.is_none() {
-            states.push((TransitionKind::Waiting(status.current_stage()), find(ConditionKind::RUN_WAITING)));
+        if let Some(run) = self.run.full()
+            && run.is_initialized()
+            && blocked.is_none()
+        {
+            states.push((
+                TransitionKind::Waiting(run.status.current_stage()),
+                find(ConditionKind::RUN_WAITING),
+            ));
         }
         for (kind, condition) in states {
             let Some(condition) = condition else { continue };
@@ -219,7 +226,7 @@ mod tests {
     }
 
     /// A run at the approval after its one stage, with one more condition of its own.
-    fn run(uid: &str, last: Value) -> Run {
+    fn run(uid: &str, last: Value) -> StoredRun {
         let asked = condition(REQUEST_CREATED, "True", "StageTaskApprovalRequestCreated", "");
         let task = json!({"type": "Approval", "approvalRequestName": "r-after-a", "conditions": [asked]});
         let stage = json!({"stageName": "a", "clusters": [], "startTime": "2026-03-02T09:00:00Z", "afterStageTaskStatus": [task]});
@@ -246,8 +253,9 @@ mod tests {
 
     #[test]
     fn an_id_follows_the_run_and_the_occasion_and_never_a_message() {
-        let ids =
-            |run: Run| transitions(&run).into_iter().map(|transition| transition.id).collect::<Vec<_>>();
+        let ids = |run: StoredRun| {
+            transitions(&run).into_iter().map(|transition| transition.id).collect::<Vec<_>>()
+        };
         let first = ids(run("u", stuck("a-1")));
         assert_eq!(first[2], "u/StageTaskApprovalRequestCreated/after-0/");
         assert_eq!(ids(run("u", stuck("a-1 and a-2"))), first);

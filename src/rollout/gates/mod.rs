@@ -16,9 +16,10 @@ use crate::api::keys::RUN_UID;
 use crate::api::{
     Approval, Binding, ClusterStatus, FailureCause, Run, RunState, Side, StageId, Task, TaskStatus, TaskType,
 };
+use crate::model::PlacementModel;
 use crate::model::deployed::Targets;
+use crate::model::history::succession;
 use crate::model::plan::progress::{NoStages, RunStage, RunStages};
-use crate::model::{PlacementModel, rejection, succession};
 use crate::text::{counted, listed, quoted};
 use wait::{PolicyWait, Wait};
 
@@ -75,7 +76,7 @@ impl<'a> Gates<'a> {
     }
 
     pub fn targets(&self) -> &Targets<'a> {
-        self.targets.get_or_init(|| Targets::of(self.run, self.model))
+        self.targets.get_or_init(|| self.model.deployed().targets(self.run))
     }
 
     /// The step passes a `stage` whose record is newer than the stored one.
@@ -133,7 +134,7 @@ impl<'a> Gates<'a> {
     }
 
     fn approval_wait(&self, record: &TaskStatus) -> Wait<'a> {
-        if rejection::of(self.run, self.model).is_some() {
+        if self.model.run(self.run).rejection().is_some() {
             return Wait::Rejected;
         }
         let Some(request) = self.model.approvals.get(&record.approval_request_name) else {

@@ -1,23 +1,18 @@
 //! The approvals and timed waits that a rollback passes without waiting, under our own loop.
 
-use std::collections::HashSet;
-
 use super::Gates;
-use crate::api::{
-    LabelSelector, Override, RESTORES_RELEASE, Run, Side, Stage, StageId, Task, TaskType, Waiver, parse_index,
-};
-use crate::model::history::is_rollback;
+use crate::api::{Override, Run, Side, Stage, StageId, Task, TaskType, Waiver, parse_index};
+use crate::model::PlacementModel;
 use crate::model::plan::Plan;
-use crate::model::{PlacementModel, restore};
 use crate::release::content::ReleaseContent;
 use crate::rollout::checks::gate::Checks;
-use crate::text::{listed_names, quoted};
 
 pub fn at(gates: &Gates, model: &PlacementModel, gate: (StageId, Side), task: TaskType) -> Option<Waiver> {
     let run = gates.run;
     if run.spec.resource_snapshot_index.is_empty() {
         return None;
     }
+    let rollback = model.run(run).rollback();
     let changes_nothing = gates.stages.behind(gate).all(|stage| {
         stage.record.clusters.iter().all(|cluster| {
             cluster.is_skipped()
@@ -25,11 +20,10 @@ pub fn at(gates: &Gates, model: &PlacementModel, gate: (StageId, Side), task: Ta
                 || (stage.id != StageId::Delete && gates.targets().on_target(cluster).is_some())
         })
     });
-    if changes_nothing && is_rollback(run, model) {
+    if changes_nothing && rollback.is_proven() {
         return Some(Waiver::NoClusterChanges);
     }
-    let is_restore = run.status.conditions.is_true(RESTORES_RELEASE);
-    (is_restore && is_allowed(run, &model.run(run).plan()?, model, gate, task))
+    (rollback.only_restores() && is_allowed(run, &model.run(run).plan()?, model, gate, task))
         .then_some(Waiver::PolicySkipsGates)
 }
 
@@ -52,10 +46,10 @@ pub fn clusters_to_change<'a>(
     overrides: &[&Override],
     model: &PlacementModel,
 ) -> Vec<(StageId, &'a str)> {
-    let bindings = model.selected_bindings();
+    let deployed = model.deployed();
     let strategy = model.placement().map(|it| it.spec.apply_strategy());
     let stays = |cluster: &str| {
-        let (Some(binding), Some(member)) = (bindings.get(cluster), model.member(cluster)) else {
+        let (Some(binding), Some(member)) = (deployed.binding(cluster), model.member(cluster)) else {
             return false;
         };
         let applies = |it: &&&Override| it.rules().iter().any(|rule| rule.matches(&member.metadata.labels));
@@ -79,16 +73,16 @@ pub fn forecast<'a>(
 ) -> Option<Vec<Expected<'a>>> {
     let plan = model.run(run).plan()?;
     let last_change = clusters_to_change(run, &plan, &release.overrides, model).pop().map(|(stage, _)| stage);
-    let goes_back = is_rollback(run, model);
-    let is_pure = only_restores(run, model);
+    let rollback = model.run(run).rollback();
     let mut tasks = Vec::new();
     for (stage, spec) in plan.updates() {
         for side in Side::BOTH {
             let guards =
                 last_change > Some(stage.id) || (last_change == Some(stage.id) && side == Side::Before);
             tasks.extend(spec.tasks(side).iter().map(|task| {
-                let is_skipped = is_pure && is_allowed(run, &plan, model, (stage.id, side), task.task_type);
-                let waiver = if guards || !goes_back {
+                let is_skipped = rollback.only_restores()
+                    && is_allowed(run, &plan, model, (stage.id, side), task.task_type);
+                let waiver = if guards || !rollback.is_proven() {
                     is_skipped.then_some(Waiver::PolicySkipsGates)
                 } else {
                     Some(Waiver::NoClusterChanges)
@@ -98,52 +92,4 @@ pub fn forecast<'a>(
         }
     }
     Some(tasks)
-}
-
-/// What a run that is yet to be initialized would do besides restoring `origin`. Nobody has approved that.
-pub fn excess(plan: &Plan, origin: &Run, model: &PlacementModel) -> Option<String> {
-    let name = quoted(&origin.metadata.name);
-    let applied = origin.status.applied_strategy.map(|strategy| strategy.defaulted());
-    if applied != model.placement().map(|placement| placement.spec.apply_strategy()) {
-        return Some(format!("the apply strategy has changed since run {name}"));
-    }
-    let stages = &origin.status.stages;
-    let started = stages.iter().flat_map(|stage| &stage.clusters).filter(|cluster| cluster.has_started());
-    let reached: HashSet<&str> = started.map(|cluster| cluster.cluster_name.as_str()).collect();
-    // A release has had a policy's approval only if it came to clusters that the policy protects, and not
-    // because it left them as they were.
-    let mut tasks = stages.iter().flat_map(|stage| stage.before_tasks.iter().chain(&stage.after_tasks));
-    let was_asked = !tasks.any(|task| task.waiver() == Some(Waiver::NoClusterChanges));
-    let is_met = |selector: &LabelSelector| {
-        let mut members = reached.iter().filter_map(|name| model.clusters.get(name));
-        was_asked && members.any(|member| selector.matches(&member.metadata.labels))
-    };
-    let protections = model.policy().protections().map(|protection| protection.selector);
-    let unmet: Vec<_> = protections.filter(|selector| !is_met(selector)).collect();
-    let bindings = model.selected_bindings();
-    let is_like_those_reached = |cluster: &str| {
-        let labels = model.clusters.get(cluster).map(|member| &member.metadata.labels);
-        bindings.get(cluster).is_some_and(|binding| binding.snapshot_index().is_some())
-            && labels.is_some_and(|labels| !unmet.iter().any(|selector| selector.matches(labels)))
-    };
-    for stage in &plan.stages {
-        if stage.id == StageId::Delete && !stage.clusters.is_empty() {
-            return Some(format!("it also empties {}", listed_names(&stage.clusters)));
-        }
-        let mut others = stage
-            .clusters
-            .iter()
-            .filter(|it| !reached.contains(*it) && !is_like_those_reached(it))
-            .peekable();
-        if others.peek().is_some() {
-            return Some(format!("it also goes to {}, which run {name} did not", listed_names(others)));
-        }
-    }
-    None
-}
-
-/// Whether a run that is yet to be initialized would do nothing but restore a release.
-pub fn only_restores(run: &Run, model: &PlacementModel) -> bool {
-    let Ok(Some(origin)) = restore::origin(run, model) else { return false };
-    model.run(run).plan().is_some_and(|plan| excess(&plan, origin, model).is_none())
 }

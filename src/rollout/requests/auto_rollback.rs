@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{NewRun, Reasons, RunOptions};
 use crate::api::keys::{NOT_ROLLED_BACK, RUN_UID, SUPERSEDED_BY};
-use crate::api::{Consequence, Hold, Override, Run, SUCCEEDED};
-use crate::model::{PartialModel, PlacementModel, history, proposal};
+use crate::api::{Consequence, Hold, Override, Run, SUCCEEDED, StoredRun};
+use crate::model::{PartialModel, PlacementModel, proposal};
 use crate::rollout::checks::gate::last_judgement;
 use crate::rollout::gates::waiver;
 use crate::rollout::mode::Loops;
@@ -27,14 +27,14 @@ pub fn due(model: &PlacementModel, now: Timestamp) -> Option<Failure<'_>> {
     let is_unanswered = |run: &Run| {
         [NOT_ROLLED_BACK, SUPERSEDED_BY].iter().all(|key| run.metadata.annotation(key).is_none())
             && !run.metadata.is_deleting()
-            && model.runs.get(&proposal::undoing(run, model)).is_none()
+            && model.runs.get(&proposal::automatic_rollback_name(run, model)).is_none()
     };
     let covers_failed_runs = model.policy().rolls_back_failed_runs();
     if !covers_failed_runs && !model.policy().has_checks() {
         return None;
     }
     let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
-    let mut failures = model.runs.iter().filter_map(|run| match (run.failure(), run.hold()) {
+    let mut failures = model.full_runs().filter_map(|run| match (run.failure(), run.hold()) {
         (Some(cause), _) if covers_failed_runs && run.has_moved() => {
             let end =
                 run.status.conditions.get(SUCCEEDED).filter(|end| is_recent(end.last_transition_time()))?;
@@ -65,22 +65,24 @@ impl<'a> Failure<'a> {
     pub fn rollback(&self, partial: &'a PartialModel, loops: Loops) -> Result<NewRun<'a>, String> {
         let run = self.run;
         let model = partial.seen();
-        let is_in_the_way = |other: &&Run| {
-            let is_later = other.metadata.creation_timestamp > run.metadata.creation_timestamp;
-            other.metadata.uid != run.metadata.uid && (other.is_active_or_policy_held() || is_later)
-        };
         if !loops.staged {
             return Err("KubeFleet's controller drives the runs, and this needs --loops staged".into());
-        } else if run.claims_rollback() || history::is_rollback(run, model) {
+        }
+        let status = model.run(run).rollback();
+        if status.is_claimed || status.is_proven() {
             return Err("it is a rollback itself".into());
-        } else if let Some(doubt) = self.doubt {
+        }
+        if let Some(doubt) = self.doubt {
             return Err(doubt.into());
-        } else if let Some(other) = model.runs.iter().find(is_in_the_way) {
-            return Err(format!("run {} is on the same placement", quoted(&other.metadata.name)));
+        }
+        let going_on = model.history().going_on().map(|other| &other.metadata);
+        let later = model.history().created_after(&run.metadata).map(StoredRun::metadata);
+        if let Some(other) = going_on.chain(later).find(|other| other.uid != run.metadata.uid) {
+            return Err(format!("run {} is on the same placement", quoted(&other.name)));
         }
         let note = one_line(&format!("automatic rollback of run {}: {}", run.metadata.name, self.cause), 800);
         let options = RunOptions {
-            name: Some(proposal::undoing(run, model)),
+            name: Some(proposal::automatic_rollback_name(run, model)),
             reasons: Reasons { note: Some(note), ..Reasons::default() },
             ..RunOptions::default()
         };
@@ -93,10 +95,10 @@ impl<'a> Failure<'a> {
         let Some(plan) = model.run(rollback).plan() else {
             return Some("the stages of a rollback cannot be planned".into());
         };
-        let bindings = model.selected_bindings();
+        let deployed = model.deployed();
         let was_changed = |cluster: &str| {
-            bindings
-                .get(cluster)
+            deployed
+                .binding(cluster)
                 .is_some_and(|it| it.metadata.annotation(RUN_UID) == Some(&self.run.metadata.uid))
         };
         let changed =

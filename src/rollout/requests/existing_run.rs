@@ -10,7 +10,7 @@ use super::refusal::Refusal;
 use crate::api::keys::{CHECK_EXEMPTION, CONFIRM_REMOVAL, FREEZE_EXEMPTION, NOTE};
 use crate::api::{APPROVED, Approval, Kind, Run, Safeguard, Stamp, Truth};
 use crate::model::plan::progress::progress;
-use crate::model::{PartialModel, Unread, rejection};
+use crate::model::{PartialModel, Unread};
 use crate::rollout::gates::Gates;
 use crate::text::{listed, quoted};
 
@@ -19,8 +19,7 @@ pub fn runs_meant<'a>(model: &'a PartialModel, named: Option<&'a Run>) -> Result
     if let Some(run) = named {
         return Ok(vec![run]);
     }
-    let runs = model.with_all(&[Kind::Run])?.runs_by_age();
-    Ok(runs.into_iter().filter(|run| run.is_active_or_policy_held()).collect())
+    Ok(model.with_all(&[Kind::Run])?.history().going_on().collect())
 }
 
 pub fn runs_to_stop<'a>(model: &'a PartialModel, named: Option<&'a Run>) -> Result<Vec<&'a Run>, Refusal> {
@@ -105,7 +104,7 @@ pub fn request_to_approve<'a>(
         [] => {
             let at = stage.map(|stage| format!(" at stage {}", quoted(stage))).unwrap_or_default();
             let whereabouts = runs.iter().map(|run| {
-                let place = if let Some(rejection) = rejection::of(run, model) {
+                let place = if let Some(rejection) = model.run(run).rejection() {
                     format!("was {rejection}")
                 } else if run.is_open() {
                     format!("has not asked ({})", progress(run))

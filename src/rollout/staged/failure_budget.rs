@@ -63,7 +63,7 @@ impl<'a> StepBuilder<'a> {
 
     /// Among the clusters that the run updates.
     pub(super) fn names_of(&self, wanted: fn(&ClusterStatus) -> bool) -> Vec<String> {
-        let records = self.status.stages.iter().flat_map(|stage| &stage.clusters);
+        let records = self.status.updated_clusters();
         records.filter(|record| wanted(record)).map(|record| record.cluster_name.clone()).collect()
     }
 

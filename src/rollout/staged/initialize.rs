@@ -3,12 +3,11 @@
 use super::builder::StepBuilder;
 use super::step::Need;
 use crate::api::{ConditionKind, Conditions, RunState};
+use crate::model::history::succession;
 use crate::model::plan::Plan;
 use crate::model::plan::obstacle::{Cause, Obstacle};
-use crate::model::succession;
 use crate::release::overrides::Release;
 use crate::rollout::gates::wait::Wait;
-use crate::rollout::gates::waiver;
 use crate::text::{counted, listed, quoted};
 
 impl<'a> StepBuilder<'a> {
@@ -61,7 +60,7 @@ impl<'a> StepBuilder<'a> {
             counted(plan.updates().count(), "stage")
         );
         self.set(ConditionKind::INITIALIZED, message);
-        if waiver::only_restores(self.run, self.model) {
+        if self.model.run(self.run).rollback().only_restores() {
             self.set(ConditionKind::RESTORES_RELEASE, "");
         }
     }

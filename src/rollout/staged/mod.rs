@@ -26,9 +26,10 @@ use super::gates::Gates;
 use super::gates::wait::Wait;
 use crate::api::keys::RUN_FINALIZER;
 use crate::api::{ConditionKind, FailureCause, PROGRESSING, Run, RunState};
+use crate::model::PlacementModel;
+use crate::model::history::succession;
 use crate::model::plan::progress::NoStages;
 use crate::model::plan::size;
-use crate::model::{PlacementModel, succession};
 use builder::StepBuilder;
 
 /// Whether [`step`] can have anything to do for this run.

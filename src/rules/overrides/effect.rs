@@ -35,10 +35,12 @@ pub fn check(
     if is_all && !models.is_empty() {
         let policies: Vec<_> = models
             .iter()
-            .filter_map(|model| Some((model.placement()?.spec.effective_policy(), model.selected_bindings())))
+            .filter_map(|model| Some((model.placement()?.spec.effective_policy(), model.deployed())))
             .collect();
         clusters.retain(|it| {
-            policies.iter().any(|(policy, bound)| policy.admits(it) || bound.contains_key(&*it.metadata.name))
+            policies
+                .iter()
+                .any(|(policy, deployed)| policy.admits(it) || deployed.is_selected(&it.metadata.name))
         });
     }
     check_clusters(it, &clusters, out);

@@ -8,7 +8,7 @@ use crate::text::{did_you_mean, quoted};
 
 pub fn check(old: Option<&Placement>, new: &Placement, context: Context, out: &mut Findings) {
     // Once it has something, losing it is a matter for the rules on removal.
-    let is_bare = old.is_none() || context.model.occupying_bindings().next().is_none();
+    let is_bare = old.is_none() || context.model.deployed().is_empty();
     if old.is_none_or(|old| old.spec.resource_selectors != new.spec.resource_selectors) {
         check_namespaces(old, new, context, out);
         let names_a_namespace =

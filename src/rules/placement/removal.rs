@@ -25,7 +25,7 @@ pub fn check(old: &Placement, new: &Placement, context: Context, out: &mut Findi
     if !selects_others && !picks_others {
         return;
     }
-    let edit = Edit { old, new, context, occupied: removal::occupied(context.model) };
+    let edit = Edit { old, new, context, occupied: context.model.deployed().occupied_clusters() };
     if selects_others && !edit.occupied.is_empty() {
         edit.check_objects(out);
     }
@@ -42,7 +42,9 @@ impl Edit<'_> {
     fn check_objects(&self, out: &mut Findings) {
         let Context { model, content, .. } = self.context;
         let what = "what the new selectors leave out";
-        let before = removal::prevailing_snapshot(model)
+        let before = model
+            .deployed()
+            .prevailing_snapshot()
             .ok_or(Unavailable::Withheld)
             .and_then(|index| content.snapshot(&model.key, index));
         let mut keeps_none = false;
@@ -77,11 +79,11 @@ impl Edit<'_> {
     fn check_clusters(&self, out: &mut Findings) {
         let model = self.context.model;
         let policy = self.new.spec.effective_policy();
-        let selected = model.selected_bindings();
+        let deployed = model.deployed();
         let held: Vec<_> = self
             .occupied
             .iter()
-            .filter(|name| selected.contains_key(**name))
+            .filter(|name| deployed.is_selected(**name))
             .filter_map(|name| model.member(name))
             .collect();
         let lost: Vec<_> =

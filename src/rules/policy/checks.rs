@@ -24,7 +24,7 @@ pub fn check_verdict(old: &Approval, new: &Approval, context: Context, out: &mut
 /// `request` has the verdict that counts.
 pub fn check_pass(request: &Approval, context: Context, out: &mut Findings) {
     let model = context.model;
-    let Some(run) = model.runs.get(&request.spec.run) else { return };
+    let Some(run) = model.full_run(&request.spec.run) else { return };
     let gate = Gates::of(run, model, context.now).ok().and_then(|gates| gates.gate_of(request));
     let Some((gate, plan)) = gate.zip(model.run(run).plan()) else { return };
     let checks = Checks::at(run, &plan, model, (gate.stage.id, gate.side));

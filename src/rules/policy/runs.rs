@@ -3,10 +3,10 @@
 use super::checks;
 use super::exemption::Exempting;
 use crate::api::keys::{CREATED_BY, STARTED_BY};
-use crate::api::{Approval, ApprovalRule, ConditionKind, Run, Safeguard, Stamp, Strategy};
+use crate::api::{Approval, ApprovalRule, Run, Safeguard, Strategy};
 use crate::model::PlacementModel;
 use crate::model::policy::freeze::Exempt;
-use crate::rollout::gates::{Gates, waiver};
+use crate::rollout::gates::Gates;
 use crate::rollout::requests::commands;
 use crate::rules::fields::{STATE, STRATEGY};
 use crate::rules::{Change, Context, Finding, Findings, Rule};
@@ -62,20 +62,12 @@ pub fn unreadable_denial(field: &str, effect: &str, model: &PlacementModel) -> O
 }
 
 fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> Option<String> {
-    let mut frozen = context.model.policy().frozen(&Exempt::of(run), context.now)?;
-    if !run.is_initialized()
-        && context.settings.mode.drives_runs()
-        && waiver::only_restores(run, context.model)
-    {
-        // As the loop is about to record.
-        let mut run = run.clone();
-        ConditionKind::RESTORES_RELEASE.set(
-            &mut run.status.conditions,
-            Stamp { generation: 0, now: context.now },
-            "",
-        );
-        frozen = context.model.policy().frozen(&Exempt::of(&run), context.now)?;
+    let mut exempt = Exempt::of(run);
+    if context.settings.mode.drives_runs() {
+        // For a run that is yet to be initialized, as the loop is about to record.
+        exempt.only_restores = context.model.run(run).rollback().only_restores();
     }
+    let frozen = context.model.policy().frozen(&exempt, context.now)?;
     let policy =
         context.model.rollout_policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
     let way_out = match policy.map(|freeze| &freeze.exempt_groups[..]) {
@@ -122,7 +114,7 @@ pub fn check_strategy(change: &Change<Strategy>, context: Context, out: &mut Fin
 
 pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) {
     let model = context.model;
-    let Some(run) = model.runs.get(&request.spec.run) else { return };
+    let Some(run) = model.full_run(&request.spec.run) else { return };
     out.extend(unreadable_denial(CONDITIONS, "no approval is given", model));
     if let Some(message) = freeze_denial(run, true, "no approval is given", context) {
         out.add(Rule::Freeze, CONDITIONS, message);
@@ -136,7 +128,7 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
 /// Whoever may approve may also reject, and then it does not matter whose run it is.
 pub fn check_answerer(request: &Approval, context: Context, out: &mut Findings) {
     let model = context.model;
-    let Some(run) = model.runs.get(&request.spec.run) else { return };
+    let Some(run) = model.full_run(&request.spec.run) else { return };
     let verb = if request.is_rejected() { "reject" } else { "approve" };
     let gate = Gates::of(run, model, context.now).ok().and_then(|gates| gates.gate_of(request));
     let Some((gate, plan)) = gate.zip(model.run(run).plan()) else { return };

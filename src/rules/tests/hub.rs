@@ -11,7 +11,7 @@ use super::objects::*;
 use super::table::{Case, Found, Table};
 use crate::api::{
     Approval, Binding, Catalog, Key, Manifest, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
-    RolloutPolicy, Run, Scope, ServedKind, Strategy,
+    RolloutPolicy, Scope, ServedKind, StoredRun, Strategy,
 };
 use crate::content::{Answer, ContentCache, Need, StoredOverrides, Unavailable};
 use crate::model::{Index, Indexed};
@@ -120,7 +120,7 @@ impl Hub {
             let insert = match kind(object) {
                 "ResourcePlacement" => insert::<Placement>,
                 "StagedUpdateStrategy" => insert::<Strategy>,
-                "StagedUpdateRun" => insert::<Run>,
+                "StagedUpdateRun" => insert::<StoredRun>,
                 "ApprovalRequest" => insert::<Approval>,
                 "ResourceBinding" => insert::<Binding>,
                 "SchedulingPolicySnapshot" => insert::<PolicySnapshot>,

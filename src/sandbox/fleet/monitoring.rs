@@ -39,7 +39,7 @@ fn error_rates(cache: &Cache) -> String {
         let model = cache.model(&key);
         let namespace = key.namespace.as_deref().unwrap_or_default();
         let spoiled = model.placement().and_then(|placement| placement.metadata.annotation(SPOILED_SNAPSHOT));
-        for (cluster, Binding { spec, .. }) in model.selected_bindings() {
+        for (cluster, Binding { spec, .. }) in model.deployed().selected() {
             let rate = match model.member(cluster).and_then(|member| member.metadata.annotation(ERROR_RATE)) {
                 _ if spec.resource_snapshot_name.is_empty() => None,
                 Some(given) => given.parse().ok(),

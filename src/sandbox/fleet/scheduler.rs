@@ -107,9 +107,9 @@ fn pick<'a>(policy: &SchedulingPolicy, model: &'a PlacementModel) -> (BTreeSet<&
     let latest = model.policy_snapshots.iter().find(|snapshot| snapshot.metadata.is_latest_snapshot());
     let same_policy =
         latest.filter(|latest| latest.spec.policy.clone().unwrap_or_default() == policy.without_count());
-    let bindings = model.selected_bindings();
+    let deployed = model.deployed();
     let stays = |name: &str| {
-        bindings.get(name).zip(same_policy).is_some_and(|(binding, latest)| {
+        deployed.binding(name).zip(same_policy).is_some_and(|(binding, latest)| {
             binding.spec.scheduling_policy_snapshot_name == latest.metadata.name
         })
     };
@@ -119,7 +119,7 @@ fn pick<'a>(policy: &SchedulingPolicy, model: &'a PlacementModel) -> (BTreeSet<&
             eligible.push(cluster.metadata.name.as_str());
         }
     }
-    eligible.sort_by_key(|name| !bindings.contains_key(name));
+    eligible.sort_by_key(|name| !deployed.is_selected(name));
     (eligible.into_iter().take(wanted.unwrap_or(usize::MAX)).collect(), wanted)
 }
 

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::frame::Page;
 use super::parts::{Badge, card, fact, progress};
 use super::{clusters, summary};
-use crate::api::Kind;
+use crate::api::{Kind, StoredRun};
 use crate::model::{PartialModel, PlacementModel};
 use crate::rollout::requests::commands;
 use crate::text::counted;
@@ -25,7 +25,7 @@ pub fn page(
 ) -> Option<Page> {
     let key = partial.key();
     let model = partial.seen();
-    let view = match model.current_release() {
+    let view = match model.history().current_release().and_then(StoredRun::full) {
         Some(run) => view::of_run(run, partial, view_context),
         None => view::rollouts(partial, view_context).pop()?,
     };

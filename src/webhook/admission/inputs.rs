@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Admission;
 use super::live_read::LiveReadPolicy;
 use super::reading::{LiveReader, Unread};
-use crate::api::{Catalog, FleetObject, Kind, Link, Placement, Run, Scope};
+use crate::api::{Catalog, FleetObject, Kind, Link, Placement, Run, Scope, StoredRun};
 use crate::content::ContentCache;
 use crate::hub::content;
 use crate::model::PlacementModel;
@@ -56,12 +56,14 @@ impl Admission {
     fn cached(&self, subject: &Subject) -> ReviewInputs {
         let placement = match subject {
             Subject::Approval(change) | Subject::ApprovalStatus(change) => {
-                self.cache.get::<Run>(&change.latest().run_key()).and_then(|run| run.placement_key())
+                self.cache.get::<StoredRun>(&change.latest().run_key()).and_then(|run| run.placement_key())
             }
             _ => subject.placement_key(),
         };
         let busy = match subject {
-            Subject::MemberCluster(_) => self.cache.placements_with(Run::is_active),
+            Subject::MemberCluster(_) => {
+                self.cache.placements_with(|run: &StoredRun| run.full().is_some_and(Run::is_active))
+            }
             Subject::RolloutPolicy(_) => self.cache.keys::<Placement>(),
             _ => Vec::new(),
         };
@@ -82,7 +84,8 @@ impl Admission {
         if links::supersedes_all(new, &self.settings) {
             let reader =
                 LiveReader { hub: &self.hub, cache: &self.cache, is_current: self.has_current_cache() };
-            let is_needed = |run: &Run| run.spec.placement_name == spec.placement_name && !run.is_finished();
+            let is_needed =
+                |run: &StoredRun| run.placement_name() == Some(&spec.placement_name) && !run.is_finished();
             if let Ok(Ok(stored)) =
                 timeout_at(deadline, Box::pin(reader.runs_near(&inputs.model.key, is_needed))).await
             {

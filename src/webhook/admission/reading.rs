@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 
 use crate::api::keys::{FOLLOWS, RESTORES};
-use crate::api::{FleetObject, Key, Kind, Link, MemberCluster, Placement, RolloutPolicy, Run, Safeguard};
+use crate::api::{
+    FleetObject, Key, Kind, Link, MemberCluster, Placement, RolloutPolicy, Run, Safeguard, StoredRun,
+};
 use crate::hub::cache::Cache;
-use crate::hub::live::{self, MAX_PLACEMENTS, Wanted};
-use crate::hub::summaries::{self, Area, FEW_RUNS};
+use crate::hub::load::{self, MAX_PLACEMENTS, Query, Wanted};
+use crate::hub::summaries::{self, Area};
 use crate::hub::{self, Hub};
-use crate::model::{Index, PlacementModel, PlacementObjects, request_names};
+use crate::model::{Index, PartialModel, PlacementModel, PlacementObjects, request_names};
 use crate::rules::{Change, Subject};
 
 /// For a policy or a member cluster, which may bear on every placement of the hub.
@@ -75,7 +77,9 @@ impl LiveReader<'_> {
                 let meta = &change.latest().metadata;
                 if change.old().is_none() && meta.annotation(FOLLOWS).is_some() {
                     // The line ahead is in the runs' metadata.
-                    let runs = self.stored_runs(&[Area::around(&model.key)], |_| false).await?;
+                    let runs =
+                        load::runs_across(self.hub, self.cache, &[Area::around(&model.key)], |_| false)
+                            .await?;
                     model.objects_mut().runs = runs.model(&model.key).runs.clone();
                 }
                 if Safeguard::BOTH.iter().any(|it| meta.annotation(it.request()).is_some()) {
@@ -109,11 +113,13 @@ impl LiveReader<'_> {
             _ => {}
         }
         if !self.is_current {
-            let is_needed = |run: &Run| run.spec.placement_name == known.key.name && !run.is_finished();
-            let stored = self.stored_runs(&[Area::around(&known.key)], is_needed).await?;
+            let is_needed =
+                |run: &StoredRun| run.placement_name() == Some(&known.key.name) && !run.is_finished();
+            let stored =
+                load::runs_across(self.hub, self.cache, &[Area::around(&known.key)], is_needed).await?;
             known.objects_mut().runs = stored.model(&known.key).runs.clone();
         }
-        let mut model = live::model(self.hub, Wanted { known: &known, runs }).await?;
+        let mut model = load::confirm(self.hub, &known, runs).await?;
         self.add_early_requests(subject, &mut model).await?;
         if !self.is_current && matches!(subject, Subject::Run(_)) && model.placement().is_none() {
             // Their names are offered in place of a misspelt one.
@@ -161,42 +167,43 @@ impl LiveReader<'_> {
         if requiring.is_empty() {
             return Ok(Vec::new());
         }
-        let may_plan = |run: &Run| {
+        let may_plan = |run: &StoredRun| {
             // A summary may lack the strategy.
-            [&*strategy.name, ""].contains(&&*run.spec.strategy_name)
+            [&*strategy.name, ""].contains(&run.strategy_name())
                 && !run.is_initialized()
                 && run.is_open()
                 && run.placement_key().is_some_and(|key| requiring.iter().any(|it| it.spec.binds(&key)))
         };
         let runs = self.runs_near(strategy, may_plan).await?;
-        let is_waiting = |run: &Run| may_plan(run) && run.is_active();
+        let is_waiting = |run: &StoredRun| may_plan(run) && run.full().is_some_and(Run::is_active);
         self.models(runs.placements_with(is_waiting), Some(&runs)).await
     }
 
-    /// At least the runs that pass `is_needed`, one of which may just have been admitted. No run has to be
-    /// listed while the cache holds as many as etcd does.
-    pub async fn runs_near(&self, near: &Key, is_needed: impl Fn(&Run) -> bool) -> hub::Result<Index> {
-        let area = Area::around(near);
-        let cached = self.cache.all::<Run>().remove(&near.namespace);
-        let cached = cached.unwrap_or_default();
-        let needed: Vec<_> = cached.iter().filter(|run| is_needed(run)).map(|run| &run.metadata).collect();
-        let is_enough = self.is_current
-            && needed.len() <= FEW_RUNS
-            && summaries::count(self.hub, Kind::Run, area).await? == cached.len();
-        if !is_enough {
-            return self.stored_runs(&[area], is_needed).await;
-        }
-        let mut index = Index::default();
-        index.extend(summaries::whole::<Run>(self.hub, &needed).await?);
-        Ok(index)
+    pub async fn runs_near(&self, near: &Key, is_needed: impl Fn(&StoredRun) -> bool) -> hub::Result<Index> {
+        load::runs_near(self.hub, self.cache, self.is_current, near, is_needed).await
     }
 
     async fn with_active_runs(&self) -> Result<Vec<PlacementModel>, Unread> {
         if self.is_current {
-            return Ok(self.models(few(self.cache.placements_with(Run::is_active))?, None).await?);
+            return Ok(self
+                .models(
+                    few(self
+                        .cache
+                        .placements_with(|run: &StoredRun| run.full().is_some_and(Run::is_active)))?,
+                    None,
+                )
+                .await?);
         }
-        let runs = self.stored_runs(&Area::WHOLE_HUB, |run| run.is_open() && run.is_initialized()).await?;
-        Ok(self.models(few(runs.placements_with(Run::is_active))?, Some(&runs)).await?)
+        let runs = load::runs_across(self.hub, self.cache, &Area::WHOLE_HUB, |run| {
+            run.is_open() && run.is_initialized()
+        })
+        .await?;
+        Ok(self
+            .models(
+                few(runs.placements_with(|run: &StoredRun| run.full().is_some_and(Run::is_active)))?,
+                Some(&runs),
+            )
+            .await?)
     }
 
     async fn bound_by(&self, policy: &RolloutPolicy) -> Result<Vec<PlacementModel>, Unread> {
@@ -207,27 +214,9 @@ impl LiveReader<'_> {
         }
         let bound = few(bound)?;
         let is_needed =
-            |run: &Run| run.is_open() && run.placement_key().is_some_and(|it| bound.contains(&it));
-        let runs = self.stored_runs(&Area::WHOLE_HUB, is_needed).await?;
+            |run: &StoredRun| run.is_open() && run.placement_key().is_some_and(|it| bound.contains(&it));
+        let runs = load::runs_across(self.hub, self.cache, &Area::WHOLE_HUB, is_needed).await?;
         Ok(self.models(bound, Some(&runs)).await?)
-    }
-
-    /// Every run. One that does not pass `is_needed` may be a [summary](summaries::runs).
-    async fn stored_runs(&self, areas: &[Area<'_>], is_needed: impl Fn(&Run) -> bool) -> hub::Result<Index> {
-        let mut index = Index::default();
-        let mut to_read = Vec::new();
-        for &area in areas {
-            for summary in summaries::runs(self.hub, area).await? {
-                let cached = self.cache.get::<Run>(&summary.metadata.key());
-                match cached.filter(|it| it.metadata.resource_version == summary.metadata.resource_version) {
-                    Some(cached) => index.insert(cached),
-                    None if is_needed(&summary) => to_read.push(summary.metadata),
-                    None => index.insert(summary.into()),
-                }
-            }
-        }
-        index.extend(summaries::whole::<Run>(self.hub, &to_read.iter().collect::<Vec<_>>()).await?);
-        Ok(index)
     }
 
     /// `runs` stands in for the cached ones.
@@ -244,14 +233,16 @@ impl LiveReader<'_> {
                 })
             })
             .collect();
-        let wanted: Vec<_> = known.iter().map(|known| Wanted { known, runs: Vec::new() }).collect();
-        let mut reads = Vec::new();
-        for neighbours in wanted.chunk_by(|a, b| a.known.key.namespace == b.known.key.namespace) {
+        let mut queries = Vec::new();
+        for neighbours in known.chunk_by(|a, b| a.key.namespace == b.key.namespace) {
             for batch in neighbours.chunks(MAX_PLACEMENTS) {
-                reads.push(live::models(self.hub, batch));
+                queries.push(Query::confirming(
+                    batch.iter().map(|known| Wanted { known, named_runs: Vec::new() }).collect(),
+                ));
             }
         }
-        try_join_all(reads).await?.into_iter().flatten().collect()
+        let loaded = try_join_all(queries.iter().map(|query| load::load(self.hub, query))).await?;
+        loaded.into_iter().flatten().map(|model| model.map(PartialModel::into_seen)).collect()
     }
 }
 

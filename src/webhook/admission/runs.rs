@@ -5,10 +5,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Admission;
 use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
-use crate::api::{Kind, Run};
+use crate::api::{Kind, Run, StoredRun};
 use crate::hub::access;
 use crate::hub::claims::Claim;
-use crate::model::succession;
+use crate::model::history::succession;
 use crate::rules::claim::Attempt;
 use crate::rules::{self, Change, Finding, Level, Rule, Subject, Verdict, links};
 use crate::webhook::review::Request;
@@ -56,13 +56,13 @@ impl Admission {
         let key = meta.key();
         let runs = self.inputs(subject, deadline).await.model.runs.clone();
         for uid in meta.annotation_list(SUPERSEDES_UID) {
-            let old = runs.iter().find(|old| old.metadata.uid == uid);
+            let old = runs.iter().find(|old| old.metadata().uid == uid);
             // Nothing is done to a run that has succeeded.
-            if old.is_some_and(Run::has_succeeded) {
+            if old.is_some_and(StoredRun::has_succeeded) {
                 continue;
             }
             // For a run that is not found, the right to change every run has to do.
-            let name = old.map(|old| &*old.metadata.name);
+            let name = old.map(StoredRun::name);
             let review = access::may_change_run(&self.hub, user.for_access_review(), &key, name);
             let cause = match timeout_at(deadline, review).await {
                 Ok(Ok(true)) => continue,

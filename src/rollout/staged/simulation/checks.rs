@@ -24,7 +24,7 @@ pub struct Ledger {
 
 impl Hub {
     fn is_stored(&self, run: u64) -> bool {
-        self.model.runs.get(&format!("r{run}")).is_some()
+        self.model.full_run(&format!("r{run}")).is_some()
     }
 
     fn is_done(&self, run: u64, cluster: &str) -> bool {

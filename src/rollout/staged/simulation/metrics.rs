@@ -68,7 +68,7 @@ impl Hub {
         });
         model.objects_mut().bindings = bound.collect();
         add_past_release(model, 0);
-        let mut run = model.runs.get("r1").unwrap().clone();
+        let mut run = model.full_run("r1").unwrap().clone();
         run.metadata.creation_timestamp = Some(hub.now);
         model.objects_mut().runs.insert(run);
 
@@ -94,7 +94,7 @@ impl Hub {
     fn samples(&mut self, window: Window, is_faulty: bool) -> Samples {
         let world = self.metrics().world;
         let mut series = HashMap::new();
-        for (cluster, binding) in self.model.selected_bindings() {
+        for (cluster, binding) in self.model.deployed().selected() {
             let is_bad =
                 world == World::Outage || (world == World::BadVersion && snapshot_of(binding) == Some(1));
             let values = match self.rng.u8(..20) {
@@ -109,7 +109,7 @@ impl Hub {
     }
 
     fn patch_run(&mut self, read: &Meta, mut patch: serde_json::Value) {
-        update(&mut self.model.objects_mut().runs, &mut self.version, read, |run| {
+        update_run(&mut self.model.objects_mut().runs, &mut self.version, read, |run| {
             if let Ok(state) = serde_json::from_value(patch["spec"]["state"].take()) {
                 run.spec.state = state;
                 run.metadata.generation = read.generation + 1;
@@ -156,13 +156,14 @@ impl Hub {
     /// As `controller::undo` and the worker's superseding do. A crash may come after any write.
     fn answer_failure(&mut self) {
         let live = PartialModel::new(self.model.clone(), Kind::ALL.into());
-        for old in live.seen().runs.iter() {
+        for old in live.seen().full_runs() {
             if let Some(new) = succession::successor(old, live.seen()) {
                 return self.patch_run(&old.metadata, succession::superseding_patch(old, new));
             }
         }
         let Some(failure) = auto_rollback::due(live.seen(), self.now) else { return };
-        let new = failure.rollback(&live, Loops { staged: true, rolling: None }).map(|new| new.run());
+        let new =
+            failure.rollback(&live, Loops { staged: true, rolling: None }).map(|new| new.proposed.run());
         match new.and_then(|new| failure.excess(&new, &[], live.seen()).map_or(Ok(new), Err)) {
             Ok(mut new) => {
                 new.metadata.uid = format!("undo{}", self.version);
@@ -213,7 +214,7 @@ impl Hub {
     fn turn_under_check(&mut self, is_faulty: bool) {
         let names: Vec<String> = self.model.runs.names().map(Into::into).collect();
         let name = self.rng.choice(names).unwrap();
-        let run = self.model.runs.get("r1").unwrap().clone();
+        let run = self.model.full_run("r1").unwrap().clone();
         let binding = self.rng.choice(self.model.bindings.iter().cloned().collect::<Vec<_>>()).unwrap();
         match self.rng.u8(..100) {
             ..35 => drop(self.control(&name, is_faulty)),
@@ -227,7 +228,7 @@ impl Hub {
             // Someone tidies up, which must not bring a second rollback.
             86 if run.is_superseded()
                 && name != "r0"
-                && self.model.runs.get(&name).unwrap().has_succeeded() =>
+                && self.model.full_run(&name).unwrap().has_succeeded() =>
             {
                 self.model.objects_mut().runs.remove(&name);
             }
@@ -237,7 +238,7 @@ impl Hub {
     }
 
     fn has_come_to_rest(&self) -> bool {
-        let run = self.model.runs.get("r1").unwrap();
+        let run = self.model.full_run("r1").unwrap();
         let is_answered = run.is_superseded() || run.metadata.annotation(keys::NOT_ROLLED_BACK).is_some();
         self.model.active_runs().next().is_none() && (run.has_succeeded() || is_answered)
     }
@@ -261,7 +262,7 @@ fn no_protected_cluster_moves_without_a_pass_and_one_rollback_undoes_only_what_t
             World::BadVersion | World::Outage => ("held", &[0, 1][..]),
         };
         let runs: Vec<_> =
-            hub.model.runs.iter().map(|run| (&run.metadata.annotations, &run.status.conditions)).collect();
+            hub.model.full_runs().map(|run| (&run.metadata.annotations, &run.status.conditions)).collect();
         assert_eq!(snapshots.into_iter().collect::<Vec<_>>(), expected, "{end}: {runs:?}");
         metrics.seen.insert(end);
         Some(metrics.seen)
@@ -286,7 +287,7 @@ fn a_failure_that_is_found_as_the_run_goes_on_still_holds_it_and_is_answered() {
         hub.turn_under_check(false);
     }
     let view = hub.model.clone();
-    let run = view.runs.get("r1").unwrap();
+    let run = view.full_run("r1").unwrap();
     let gate = OpenGate::at(run, &view, place.unwrap()).unwrap();
     let failure = Assessment { verdict: Verdict::Failed, ..Assessment::waiting("too many errors".into()) };
     let step = judging::step((run, &gate), &view, &[failure], "", hub.now);

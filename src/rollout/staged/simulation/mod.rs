@@ -21,7 +21,7 @@ use serde_json::json;
 use super::*;
 use crate::api::{
     APPROVED, Approval, Binding, BindingState, ClusterStatus, HasMeta, Meta, RunState, Side, Stage, Stamp,
-    Truth, keys,
+    StoredRun, Truth, keys,
 };
 use crate::model::{Named, PlacementObjects};
 use crate::release::overrides::Release;
@@ -51,7 +51,7 @@ fn number(run: &Run) -> u64 {
 }
 
 fn clusters(run: &Run) -> impl Iterator<Item = &ClusterStatus> {
-    run.status.stages.iter().flat_map(|stage| &stage.clusters)
+    run.status.updated_clusters()
 }
 
 /// Changes a stored object, if it is still as it was read.
@@ -67,6 +67,20 @@ fn update<T: HasMeta + Clone>(
     object.meta_mut().resource_version = version.to_string();
     objects.insert(object.clone());
     Some(object)
+}
+
+fn update_run(
+    runs: &mut Named<StoredRun>,
+    version: &mut u64,
+    read: &Meta,
+    change: impl FnOnce(&mut Run),
+) -> Option<Run> {
+    let change = |stored: &mut StoredRun| {
+        if let StoredRun::Full(run) = stored {
+            change(run)
+        }
+    };
+    update(runs, version, read, change)?.full().cloned()
 }
 
 fn is_as_read(stored: &Meta, read: &Meta) -> bool {
@@ -91,13 +105,13 @@ impl Hub {
         // cluster.
         let plans_alone =
             |run: &Run| !run.is_initialized() && succession::runs_ahead(run, &self.model).next().is_none();
-        if self.model.runs.get(name).is_some_and(plans_alone) {
+        if self.model.full_run(name).is_some_and(plans_alone) {
             while self.reschedule() {}
         }
         let mut view = if is_faulty && self.rng.bool() { self.stale_model() } else { self.model.clone() };
         let mut observed = Observations::default();
         let (run, next) = loop {
-            let Some(run) = view.runs.get(name) else { return Step::default() };
+            let Some(run) = view.full_run(name) else { return Step::default() };
             let next = step(run, &view, &observed, clock);
             match next.need {
                 None => break (run, next),
@@ -110,7 +124,7 @@ impl Hub {
                 }
             }
         };
-        let Some(stored) = self.model.runs.get(name).cloned() else { return next };
+        let Some(stored) = self.model.full_run(name).cloned() else { return next };
         let is_overtaken =
             next.writes.iter().any(Write::moves_a_cluster) && !stored.metadata.has_spec_of(&run.metadata);
         for write in next.writes.iter().filter(|_| !is_overtaken) {
@@ -123,7 +137,7 @@ impl Hub {
         }
         if let Some(status) = next.status.clone().filter(|_| !is_faulty || self.rng.u8(..4) > 0)
             && let Some(written) =
-                update(&mut self.model.objects_mut().runs, &mut self.version, &run.metadata, |run| {
+                update_run(&mut self.model.objects_mut().runs, &mut self.version, &run.metadata, |run| {
                     run.status = status
                 })
         {
@@ -138,7 +152,7 @@ impl Hub {
         let now = self.now;
         match write {
             Write::AddFinalizer => {
-                drop(update(&mut model.objects_mut().runs, version, &run.metadata, |run| {
+                drop(update_run(&mut model.objects_mut().runs, version, &run.metadata, |run| {
                     *run.metadata.finalizers = vec![RUN_FINALIZER.into()]
                 }))
             }
@@ -220,7 +234,7 @@ impl Hub {
         let is_rejected = self.ledger.days.as_ref().is_some_and(|days| days.rejected.is_some());
         for _ in 0..200 * self.runs {
             let steps: Vec<Step> = names.iter().map(|name| self.control(name, false)).collect();
-            if self.model.runs.iter().all(Run::is_finished) {
+            if self.model.full_runs().all(Run::is_finished) {
                 return;
             }
             let bindings: Vec<Binding> = self.model.bindings.iter().cloned().collect();

@@ -42,8 +42,8 @@ impl Hub {
 
     /// Returns whether the scheduler had a binding to replace.
     pub fn reschedule(&mut self) -> bool {
-        let bound = self.model.selected_bindings();
-        let Some(bare) = self.model.clusters.names().find(|cluster| !bound.contains_key(cluster)) else {
+        let deployed = self.model.deployed();
+        let Some(bare) = self.model.clusters.names().find(|cluster| !deployed.is_selected(cluster)) else {
             return false;
         };
         self.version += 1;
@@ -68,8 +68,8 @@ impl Hub {
     }
 
     pub fn set_state(&mut self, name: &str, state: RunState) {
-        let read = self.model.runs.get(name).unwrap().metadata.clone();
-        update(&mut self.model.objects_mut().runs, &mut self.version, &read, |run| {
+        let read = self.model.full_run(name).unwrap().metadata.clone();
+        update_run(&mut self.model.objects_mut().runs, &mut self.version, &read, |run| {
             (run.spec.state, run.metadata.generation) = (state, read.generation + 1)
         });
     }
@@ -78,7 +78,7 @@ impl Hub {
         let bindings: Vec<Binding> = self.model.bindings.iter().cloned().collect();
         let some = self.rng.choice(&bindings);
         let now = self.now;
-        let runs: Vec<Run> = self.model.runs.iter().cloned().collect();
+        let runs: Vec<Run> = self.model.full_runs().cloned().collect();
         let name = &self.rng.choice(&runs).unwrap().metadata.name;
         let is_under_way = runs.iter().any(|run| run.is_initialized() && run.is_open());
         match (self.rng.u8(..100), some) {

@@ -60,7 +60,7 @@ impl Hub {
             _ => {
                 self.model.objects_mut().clusters.remove(&name);
                 if let Some(read) =
-                    self.model.selected_bindings().get(&*name).map(|binding| binding.metadata.clone())
+                    self.model.deployed().binding(&name).map(|binding| binding.metadata.clone())
                 {
                     update(&mut self.model.objects_mut().bindings, &mut self.version, &read, |binding| {
                         binding.spec.state = BindingState::Unscheduled
@@ -73,7 +73,7 @@ impl Hub {
 
     /// The run has stored that it goes on without this cluster.
     pub fn is_given_up(&self, cluster: &str) -> bool {
-        let mut records = self.model.runs.iter().flat_map(clusters);
+        let mut records = self.model.full_runs().flat_map(clusters);
         records.any(|record| record.cluster_name == cluster && record.is_settled() && !record.has_succeeded())
     }
 
@@ -97,10 +97,10 @@ impl Hub {
     pub fn check_status_under_policy(&mut self, old: &Run, new: &Run) {
         let Some(terms) = &mut self.ledger.terms else { return };
         terms.reasons.extend(new.status.conditions.0.iter().map(|condition| condition.reason.to_string()));
-        let bindings = self.model.selected_bindings();
+        let deployed = self.model.deployed();
         let is_unhealthy = |record: &&ClusterStatus| {
-            bindings
-                .get(&*record.cluster_name)
+            deployed
+                .binding(&*record.cluster_name)
                 .is_some_and(|binding| snapshot_of(binding) == Some(1) && !binding.is_done())
         };
         for (was, is) in clusters(old).zip(clusters(new)) {
@@ -108,8 +108,8 @@ impl Hub {
             assert!(!is.is_skipped() || terms.left.contains(name), "{name} is skipped, and has not left");
             // One that was never bound has been waiting for its old binding to go.
             if let Some(bound) = terms.bound.get(name).filter(|_| is.has_failed() && !was.has_failed()) {
-                let is_done = bindings
-                    .get(&**name)
+                let is_done = deployed
+                    .binding(&**name)
                     .is_some_and(|binding| snapshot_of(binding) == Some(1) && binding.is_done());
                 assert!(!is_done && self.now.duration_since(*bound) >= DEADLINE, "{name} is failed early");
             }
@@ -137,7 +137,7 @@ impl Hub {
         assert!(has_failed == is_over_budget || (has_failed && is_in_vain), "{:#?}", new.status.conditions);
         for record in clusters(new).filter(|record| new.has_succeeded() && !record.has_failed()) {
             let name = &record.cluster_name;
-            let snapshot = bindings.get(&*record.cluster_name).and_then(|binding| snapshot_of(binding));
+            let snapshot = deployed.binding(&*record.cluster_name).and_then(|binding| snapshot_of(binding));
             assert!(
                 if terms.left.contains(name) {
                     record.is_skipped()

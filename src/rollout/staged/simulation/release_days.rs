@@ -6,7 +6,7 @@ use super::checks::snapshot_of;
 use super::setup::object;
 use super::*;
 use crate::api::{AVAILABLE, ROLLOUT_STARTED, Waiver};
-use crate::model::rejection;
+use crate::rollout::holds;
 
 #[derive(Default)]
 pub struct Days {
@@ -47,7 +47,7 @@ impl Hub {
             model.objects_mut().bindings.insert(binding);
             hub.ledger.done.insert((1, cluster.clone()), stamp.now);
         }
-        let mut run = model.runs.get("r1").unwrap().clone();
+        let mut run = model.full_run("r1").unwrap().clone();
         run.spec.resource_snapshot_index = "1".into();
         setup::add_past_release(model, 1);
         run.metadata.annotations.insert(keys::RESTORES.into(), "r0".into());
@@ -72,10 +72,10 @@ impl Hub {
         }
         self.model.objects_mut().clusters.insert(member);
 
-        let mut run = self.model.runs.get("r1").unwrap().clone();
+        let mut run = self.model.full_run("r1").unwrap().clone();
         let open = self.model.approvals.iter().find(|it| !it.is_approved()).cloned();
-        if let Some(rejection) = rejection::unrecorded(&run, &self.model) {
-            let patched = rejection::patch(&run, &rejection)["metadata"]["annotations"].take();
+        if let Some(rejection) = self.model.run(&run).unrecorded_rejection() {
+            let patched = holds::rejecting_patch(&run, &rejection)["metadata"]["annotations"].take();
             run.metadata.annotations.extend(serde_json::from_value::<crate::api::Labels>(patched).unwrap());
             self.model.objects_mut().runs.insert(run);
             self.set_state("r1", RunState::Stop);
@@ -142,10 +142,10 @@ impl Hub {
         }
         let is_in_vain = clusters(new).all(ClusterStatus::is_skipped);
         assert!(!new.is_finished() || new.has_succeeded() != is_in_vain, "{:#?}", new.status.conditions);
-        let bindings = self.model.selected_bindings();
+        let deployed = self.model.deployed();
         for record in clusters(new).filter(|it| new.has_succeeded() && !it.is_skipped()) {
             let has_release =
-                bindings.get(&*record.cluster_name).is_some_and(|it| snapshot_of(it) == Some(1));
+                deployed.binding(&*record.cluster_name).is_some_and(|it| snapshot_of(it) == Some(1));
             assert!(
                 has_release || self.model.maintenance(&record.cluster_name).is_some(),
                 "{} is left behind",

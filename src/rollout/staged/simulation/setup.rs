@@ -38,7 +38,7 @@ pub fn add_past_release(model: &mut PlacementModel, index: u64) {
         .resource_snapshots
         .insert(serde_json::from_value::<ResourceSnapshot>(json!({"metadata": metadata})).unwrap());
 
-    let mut origin = model.runs.get("r1").unwrap().clone();
+    let mut origin = model.full_run("r1").unwrap().clone();
     origin.spec.resource_snapshot_index = index.to_string();
     origin.status = Plan::predicted(&origin, model).ok().unwrap().first_status("r0");
     origin.metadata.name = "r0".into();

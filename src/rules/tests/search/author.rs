@@ -123,7 +123,7 @@ impl Hub {
 
     fn write_run(&mut self) {
         let name = self.pick(&RUNS);
-        let old = self.model.runs.get(name).cloned();
+        let old = self.model.full_run(name).cloned();
         let mut new = match &old {
             Some(old) if old.has_succeeded() && self.rng.bool() => return self.restore(old),
             Some(old) if old.is_finished() || self.rng.u8(..6) == 0 => {
@@ -163,7 +163,7 @@ impl Hub {
 
     fn tamper(&mut self, run: &mut Run) {
         let other = self.pick(&RUNS);
-        let uid = self.model.runs.get(other).map_or("none", |other| &other.metadata.uid).to_owned();
+        let uid = self.model.full_run(other).map_or("none", |other| &other.metadata.uid).to_owned();
         let exempted = json!([{"policy": "rules", "user": "carol", "reason": "mine"}]).to_string();
         let mut choices = vec![
             vec![(FOLLOWS, other)],

@@ -3,14 +3,14 @@
 use super::*;
 use crate::api::keys::{FOLLOWS_UIDS, RUN_FINALIZER, RUN_UID};
 use crate::api::{Approval, BLOCKED, BindingState, Meta, Writer};
-use crate::model::succession;
+use crate::model::history::succession;
 use crate::release::overrides::Release;
 use crate::rollout::rolling::{self, FirstSeen};
 use crate::rollout::staged::{self, Clock, Need, Observations, Write};
 
 impl Hub {
     pub fn run_loops(&mut self) {
-        for run in self.model.runs.clone().iter() {
+        for run in self.model.clone().full_runs() {
             match succession::successor(run, &self.model) {
                 Some(new) => self.supersede(run, &succession::superseding_patch(run, new)),
                 None => self.step(run),

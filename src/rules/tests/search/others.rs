@@ -116,7 +116,7 @@ impl Hub {
             return;
         }
         self.story.push(format!("{user} approves {}", new.metadata.name));
-        if let Some(run) = self.model.runs.get(&new.spec.run)
+        if let Some(run) = self.model.full_run(&new.spec.run)
             && user == "bob"
             && new.metadata.annotation(RUN_UID) == Some(&run.metadata.uid)
         {

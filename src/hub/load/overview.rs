@@ -1,0 +1,66 @@
+//! Every placement that a person may read, for the table of `status`.
+
+use super::runs::{self, RunsInFull};
+use super::{add_list, if_allowed};
+use crate::api::{
+    Approval, Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Scope, Strategy,
+};
+use crate::hub::summaries::{self, Area};
+use crate::hub::{Error, Hub, Result};
+use crate::model::{Indexed, PartialIndex, PartialModel};
+
+/// Without a namespace: both scopes, and every namespace, or else the context's. With the models come the
+/// placements that had to be left out, in words.
+pub async fn every_placement(hub: &Hub, namespace: Option<&str>) -> Result<(Vec<PartialModel>, Vec<String>)> {
+    let mut index = PartialIndex::default();
+    let runs = async |hub: &Hub, scope, namespace: Option<&str>| {
+        runs::complete(hub, summaries::runs(hub, Area { scope, namespace }).await?, &[], RunsInFull::Shown)
+            .await
+    };
+    let left_out = add_all(&mut index, hub, namespace, Hub::list_all::<Placement>).await?;
+    add_all(&mut index, hub, namespace, runs).await?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Strategy>).await)?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<PolicySnapshot>).await)?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Approval>).await)?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Binding>).await)?;
+    if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<ResourceSnapshot>).await)?;
+    add_list(&mut index, &Key::default(), if_allowed(hub.policies().await)?);
+    add_list(&mut index, &Key::default(), if_allowed(hub.list_near::<MemberCluster>(&Key::default()).await)?);
+    Ok((index.placements().iter().map(|placement| index.model(placement)).collect(), left_out))
+}
+
+/// Returns where the kind may not be listed, and fails if that is everywhere.
+async fn add_all<T: Indexed>(
+    index: &mut PartialIndex,
+    hub: &Hub,
+    asked: Option<&str>,
+    list_all: impl AsyncFn(&Hub, Scope, Option<&str>) -> Result<Vec<T>>,
+) -> Result<Vec<String>> {
+    let mut namespace = asked;
+    let mut has_cluster_scope = false;
+    if namespace.is_none()
+        && let Some(objects) = if_allowed(list_all(hub, Scope::Cluster, None).await)?
+    {
+        index.add_list(Scope::Cluster, None, objects);
+        has_cluster_scope = true;
+    }
+    let mut list = list_all(hub, Scope::Namespaced, namespace).await;
+    if namespace.is_none() && list.as_ref().is_err_and(Error::is_forbidden) {
+        namespace = Some(hub.default_namespace());
+        list = list_all(hub, Scope::Namespaced, namespace).await;
+    }
+    let list = if has_cluster_scope { if_allowed(list)? } else { Some(list?) };
+    let mut left_out: Vec<_> =
+        (asked.is_none() && !has_cluster_scope).then(|| T::KIND.plural(Scope::Cluster)).into_iter().collect();
+    let plural = T::KIND.plural(Scope::Namespaced);
+    match (list, namespace) {
+        (None, _) => left_out.push(plural),
+        (Some(objects), _) => {
+            left_out.extend(
+                namespace.filter(|_| asked.is_none()).map(|own| format!("{plural} outside namespace {own}")),
+            );
+            index.add_list(Scope::Namespaced, namespace, objects);
+        }
+    }
+    Ok(left_out)
+}

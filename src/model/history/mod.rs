@@ -1,0 +1,167 @@
+//! A placement's runs in order. Three orders differ, because an old run can be resumed:
+//!
+//! - by creation, for which run is the current one;
+//! - by their end, for which release the clusters had before ([`History::standing_releases`]);
+//! - by when they last moved a cluster, for whether a release has been left behind ([`last_move`]).
+
+mod rollback;
+pub mod succession;
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+pub use rollback::{Withdrawn, postdates};
+
+use super::placement::PlacementModel;
+use crate::api::{Link, Meta, Placement, Run, STARTED, SUCCEEDED, StoredRun};
+
+#[derive(Clone, Copy)]
+pub struct History<'a> {
+    model: &'a PlacementModel,
+}
+
+impl PlacementModel {
+    pub fn history(&self) -> History<'_> {
+        History { model: self }
+    }
+}
+
+impl<'a> History<'a> {
+    /// Oldest first.
+    pub fn by_creation(self) -> impl DoubleEndedIterator<Item = &'a StoredRun> {
+        self.model.runs_by_creation().iter().map(|run| &**run)
+    }
+
+    pub fn full_by_creation(self) -> impl DoubleEndedIterator<Item = &'a Run> {
+        self.by_creation().filter_map(StoredRun::full)
+    }
+
+    /// The runs from a later second than this one.
+    pub fn created_after(self, run: &Meta) -> impl Iterator<Item = &'a StoredRun> {
+        self.by_creation().rev().take_while(|other| other.created() > run.creation_timestamp)
+    }
+
+    /// The runs that have succeeded, by when they did.
+    fn successes_by_end(self) -> Vec<&'a StoredRun> {
+        let mut runs: Vec<_> = self.by_creation().filter(|run| run.has_succeeded()).collect();
+        runs.sort_by_cached_key(|run| (run.time_of(SUCCEEDED), run.created(), run.snapshot()));
+        runs
+    }
+
+    /// Active, or held by a policy that will let them go on. Oldest first.
+    pub fn going_on(self) -> impl DoubleEndedIterator<Item = &'a Run> {
+        self.full_by_creation().filter(|run| run.is_active_or_policy_held())
+    }
+
+    /// The run that someone who names the placement means: the last that is going on, else the newest.
+    pub fn current_run(self) -> Option<&'a StoredRun> {
+        self.by_creation().rfind(|run| is_going_on(run)).or_else(|| self.by_creation().next_back())
+    }
+
+    /// The current run, unless the placement has since been given a rolling update.
+    pub fn current_release(self) -> Option<&'a StoredRun> {
+        if self.model.placement().is_none_or(Placement::is_staged) { self.current_run() } else { None }
+    }
+
+    /// Whether a later run has gone past this one, which nobody has marked as superseded.
+    pub fn is_overtaken(self, run: &Run) -> bool {
+        !run.is_active_or_policy_held()
+            && self
+                .created_after(&run.metadata)
+                .any(|later| later.has_moved() && !succession::follows(later.metadata(), &run.metadata))
+    }
+
+    /// The runs that are going on, those of these names, and those linked to either that have not succeeded.
+    /// The rest are stopped or finished, and in nobody's way.
+    pub fn relevant(self, names: &[&str]) -> Vec<&'a StoredRun> {
+        let names: HashSet<&str> = names.iter().copied().collect();
+        let is_central = |run: &StoredRun| is_going_on(run) || names.contains(run.name());
+        let mut central = HashSet::new();
+        let mut earlier = HashSet::new();
+        for run in self.model.runs.iter().filter(|run| is_central(run)) {
+            central.insert(run.metadata().uid.as_str());
+            earlier.extend(linked_uids(run));
+        }
+        let is_linked = |run: &StoredRun| {
+            earlier.contains(&*run.metadata().uid) || linked_uids(run).any(|uid| central.contains(uid))
+        };
+        self.model
+            .runs
+            .iter()
+            .filter(|run| is_central(run) || (!run.has_succeeded() && is_linked(run)))
+            .collect()
+    }
+
+    /// The strategies that the placement's releases have gone by, oldest first. A rollback's may be a shortcut.
+    pub fn released_strategies(self) -> Vec<&'a str> {
+        let releases = self.by_creation().filter(|run| run.is_initialized() && !run.claims_rollback());
+        releases.map(StoredRun::strategy_name).collect()
+    }
+
+    /// The one that all its releases have gone by, or before the first, the only one that there is.
+    pub fn usual_strategy(self) -> Option<&'a str> {
+        let mut usual = self.released_strategies();
+        if usual.is_empty() {
+            usual = self.model.strategies.names().collect();
+        }
+        usual.dedup();
+        if let [only] = usual[..] { Some(only) } else { None }
+    }
+}
+
+fn is_going_on(run: &StoredRun) -> bool {
+    run.full().is_some_and(Run::is_active_or_policy_held)
+}
+
+/// When the run last changed a cluster, or else was created.
+fn last_move(run: &StoredRun) -> Option<Timestamp> {
+    let last = if run.has_succeeded() {
+        run.time_of(SUCCEEDED)
+    } else {
+        let clusters = run.full().into_iter().flat_map(|run| run.status.updated_clusters());
+        clusters.filter_map(|cluster| Some(cluster.conditions.get(STARTED)?.last_transition_time())).max()
+    };
+    last.max(run.created())
+}
+
+/// The runs that this one follows or supersedes. A follower's record may add a count after a slash.
+fn linked_uids(run: &StoredRun) -> impl Iterator<Item = &str> {
+    let records = Link::BOTH.into_iter().flat_map(|link| run.metadata().annotation_list(link.record()));
+    records.map(|record| record.split_once('/').map_or(record, |(uid, _)| uid))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::keys::FOLLOWS_UIDS;
+    use crate::api::keys::SUPERSEDES_UID;
+    use crate::api::{Labels, RunState};
+    use crate::model::PlacementObjects;
+
+    fn run(name: &str, state: RunState, link: Option<(&str, &str)>) -> Run {
+        let mut run = Run::default();
+        run.metadata.name = name.into();
+        run.metadata.uid = format!("uid-{name}");
+        run.spec.state = state;
+        run.metadata.annotations =
+            link.map(|(key, uids)| (key.into(), uids.into())).into_iter().collect::<Labels>().into();
+        run
+    }
+
+    #[test]
+    fn a_stopped_run_is_relevant_only_if_it_is_named_or_linked_to_a_named_or_active_one() {
+        let runs = [
+            run("active", RunState::Run, Some((FOLLOWS_UIDS, "uid-ahead/1,uid-gone"))),
+            run("ahead", RunState::Stop, Some((SUPERSEDES_UID, "uid-old"))),
+            run("behind", RunState::Stop, Some((FOLLOWS_UIDS, "uid-active"))),
+            run("old", RunState::Stop, None),
+            run("stranger", RunState::Stop, None),
+        ];
+        let runs = runs.into_iter().map(StoredRun::from).collect();
+        let model = PlacementModel::from(PlacementObjects { runs, ..PlacementObjects::default() });
+        let relevant = |names| model.history().relevant(names).iter().map(|it| it.name()).collect::<Vec<_>>();
+        assert_eq!(relevant(&[]), ["active", "ahead", "behind"]);
+        assert_eq!(relevant(&["ahead"]), ["active", "ahead", "behind", "old"]);
+    }
+}
