@@ -86,8 +86,14 @@ impl<'a> Failure<'a> {
             reasons: Reasons { note: Some(note), ..Reasons::default() },
             ..RunOptions::default()
         };
-        let rollback = NewRun::rollback(partial, options, false).ok().filter(|it| it.origin.is_some());
-        rollback.map(|it| it.run).ok_or("no stored run has released something to go back to".into())
+        if model.history().last_good().is_none() {
+            return Err("the stored runs do not say which release to go back to".into());
+        }
+        let rollback = NewRun::rollback(partial, options, false).map_err(|refusal| refusal.message)?;
+        if rollback.origin.is_none() {
+            return Err(format!("no stored run has released snapshot {} with success", rollback.index));
+        }
+        Ok(rollback.run)
     }
 
     /// Why `rollback`, with these overrides, would do more than undo the failed run.

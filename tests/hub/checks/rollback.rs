@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::*;
-use crate::admission::assert_says;
-use crate::release::sync;
-use crate::support::{Answer, Endpoint, Monitored, Recorder, in_both_scopes, name_of};
+use crate::admission::{assert_says, soon_warned};
+use crate::release::out_of_service::maintain;
+use crate::release::{annotation, sync};
+use crate::support::{Answer, Endpoint, Monitored, Recorder, driven, in_both_scopes, name_of};
 
 const NOT_ROLLED_BACK: &str = "fleetgate.dev/not-rolled-back";
 
@@ -115,5 +116,56 @@ fn a_run_whose_clusters_fail_is_rolled_back_and_a_rollback_never_is() {
         let rollback = rollback_of(&world, &world.start("three"));
         assert_eq!(wait_for_annotation(&world, &rollback, NOT_ROLLED_BACK, ""), "it is a rollback itself");
         assert_eq!(runs(&world), 5);
+    });
+}
+
+fn roll_back_failed_runs(world: &World) {
+    set_policy(world, json!({"health": {"clusterDeadline": "10s"}, "rollback": {"onFailedRun": true}}));
+}
+
+#[test]
+fn a_run_is_rolled_back_to_a_release_that_skipped_a_cluster_for_maintenance() {
+    in_both_scopes(|scope| {
+        let world = released_world(driven(), scope, "undone-past");
+        maintain(&world, "prod-1", "new disks".into());
+        let good = world.run("two", "Run");
+        soon_warned("cluster-maintenance", "spec.placementName", || world.alice.dry_run().create(&good));
+        world.alice.create(&good).ok();
+        world.approve(&world.alice, &world.asks(&good, "after", "canary")).ok();
+        world.succeeds(&good);
+        assert_eq!(world.on_snapshot(0), ["prod-1"]);
+
+        roll_back_failed_runs(&world);
+        world.edit_app("3");
+        spoil(&world, "bad", 2);
+        let bad = world.start("three");
+        let rollback = rollback_of(&world, &bad);
+        let refusal = || annotation(&world.alice.get(&bad), "not-rolled-back").clone();
+        let is_answered = || world.alice.get(&rollback).is_object() || refusal().is_string();
+        wait_until("the leader's answer", is_answered, |&is_answered| is_answered);
+        assert_eq!(refusal(), Value::Null);
+        world.succeeds(&rollback);
+        assert_eq!(annotation(&world.alice.get(&rollback), "restores"), name_of(&good));
+        assert_eq!(world.on_snapshot(1), ["canary-1", "canary-2"]);
+        assert_eq!(world.on_snapshot(0), ["prod-1"]);
+    });
+}
+
+#[test]
+fn a_run_is_not_rolled_back_to_a_snapshot_that_was_pruned_and_says_so() {
+    in_both_scopes(|scope| {
+        let world = released_world(driven(), scope, "undo-pruned");
+        spoil(&world, "bad", 1);
+        let bad = world.start("two");
+        world.starts_cluster(&bad, "canary-1");
+        let pruned = world.object("ResourceSnapshot", &world.snapshot_name(0), json!({}));
+        world.hub.hub_agent().delete(&pruned).ok();
+        // Only now, so that the run cannot fail while the snapshot is still there.
+        roll_back_failed_runs(&world);
+
+        let cause = wait_for_annotation(&world, &bad, NOT_ROLLED_BACK, "");
+        assert_says(&cause, &["has no snapshot"]);
+        assert!(!cause.contains("no stored run has released"), "{cause}");
+        assert_eq!(runs(&world), 2);
     });
 }
