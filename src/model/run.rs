@@ -11,8 +11,8 @@ use super::plan::{Plan, drift};
 use super::policy::approvals::Ungated;
 use crate::api::keys::{REJECTED, RUN_UID};
 use crate::api::{
-    APPROVED, Approval, BLOCKED, ConditionKind, Hold, LabelSelector, RESTORES_RELEASE, Rejection, Run, Side,
-    StageId, StoredRun, TaskType, Waiver, parse_index,
+    APPROVED, Approval, BLOCKED, ConditionKind, Hold, LabelSelector, RESTORES_RELEASE, ROLLS_BACK, Rejection,
+    Run, Side, StageId, StoredRun, TaskType, Waiver, parse_index,
 };
 use crate::text::{listed_names, one_line, quoted};
 
@@ -90,7 +90,9 @@ impl<'a> RunModel<'a> {
     pub fn rollback(self) -> RollbackStatus {
         let proof = if self.only_restores() {
             Some(Proof::RestoreOnly)
-        } else if self.model.history().shows_going_back(self.run) {
+        } else if self.run.status.conditions.is_true(ROLLS_BACK)
+            || self.model.history().shows_going_back(self.run)
+        {
             Some(Proof::EarlierRelease)
         } else {
             None

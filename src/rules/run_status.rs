@@ -3,8 +3,8 @@
 use super::finding::Findings;
 use super::{Change, Context, Rule, decode, policy};
 use crate::api::{
-    INITIALIZED, RESTORES_RELEASE, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus, TaskType,
-    parse_index,
+    INITIALIZED, RESTORES_RELEASE, ROLLS_BACK, Run, RunStatus, SUCCEEDED, Side, StageStatus, TaskStatus,
+    TaskType, parse_index,
 };
 use crate::model::PlacementModel;
 use crate::model::plan::Plan;
@@ -26,9 +26,11 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
             out.add(Rule::RunStatusFrozen, "status.conditions", message);
         }
     }
-    if new.status.conditions.is_true(RESTORES_RELEASE) && !old.status.conditions.is_true(RESTORES_RELEASE) {
-        let message = format!("{RESTORES_RELEASE} lets a run pass gates, and only fleetgate's loop sets it");
-        out.add(Rule::RunGateForged, "status.conditions", message);
+    for name in [ROLLS_BACK, RESTORES_RELEASE] {
+        if new.status.conditions.is_true(name) && !old.status.conditions.is_true(name) {
+            let message = format!("{name} lets a run pass gates, and only fleetgate's loop sets it");
+            out.add(Rule::RunGateForged, "status.conditions", message);
+        }
     }
     if old.is_initialized() {
         for field in changed_plan_fields(&old.status, &new.status, has_same_plan) {

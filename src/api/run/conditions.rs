@@ -18,6 +18,9 @@ pub const BLOCKED: &str = "fleetgate.dev/Blocked";
 pub const CLUSTERS_FAILED: &str = "fleetgate.dev/ClustersFailed";
 pub const FLEET_CHANGED: &str = "fleetgate.dev/FleetChanged";
 
+/// Ours. The run was found, when it was initialized, to go back to an earlier release. The runs that showed
+/// this may be deleted while it goes on.
+pub const ROLLS_BACK: &str = "fleetgate.dev/Rollback";
 /// Ours. The run was found, when it was initialized, to do nothing but bring back a release that succeeded.
 pub const RESTORES_RELEASE: &str = "fleetgate.dev/RestoresRelease";
 /// Ours. Its reason is a [`FailureCause`], since KubeFleet's `Succeeded` has one reason for every failure.
@@ -90,6 +93,7 @@ impl ConditionKind {
     pub const BLOCKED_BY_CHECK: Self = Self(BLOCKED, True, "CheckNotPassed");
     pub const BLOCKED_BY_HEALTH: Self = Self(BLOCKED, True, "FinishedClustersUnhealthy");
 
+    pub const ROLLS_BACK: Self = Self(ROLLS_BACK, True, "EarlierRelease");
     pub const RESTORES_RELEASE: Self = Self(RESTORES_RELEASE, True, "EarlierRelease");
 
     pub const STAGE_STARTED: Self = Self(PROGRESSING, True, "StageUpdatingStarted");

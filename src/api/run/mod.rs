@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 pub use acts::{Exemption, Rejection, Safeguard, Stop};
 pub use conditions::{
-    BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED, FailureCause, RESTORES_RELEASE,
+    BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED, FailureCause, RESTORES_RELEASE, ROLLS_BACK,
 };
 pub use hold::{Hold, POLICY_HOLD_TAG};
 pub use status::*;

@@ -60,7 +60,11 @@ impl<'a> StepBuilder<'a> {
             counted(plan.updates().count(), "stage")
         );
         self.set(ConditionKind::INITIALIZED, message);
-        if self.model.run(self.run).rollback().only_restores() {
+        let rollback = self.model.run(self.run).rollback();
+        if rollback.is_proven() {
+            self.set(ConditionKind::ROLLS_BACK, "");
+        }
+        if rollback.only_restores() {
             self.set(ConditionKind::RESTORES_RELEASE, "");
         }
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{is_blocked, policy};
 use crate::admission::assert_says;
 use crate::staged::{approval, message, wait_for_event};
-use crate::support::{SCOPES, World, driven, in_both_scopes, merged, reason, wait_until};
+use crate::support::{SCOPES, Scope, World, driven, in_both_scopes, merged, reason, wait_until};
 
 #[test]
 fn a_run_goes_on_within_a_stages_budget_and_fails_past_it() {
@@ -149,4 +149,47 @@ fn by_policy_a_run_skips_a_cluster_that_leaves_and_outlives_a_join_and_a_relabel
     for scope in SCOPES {
         outlives_churn(&World::staged(driven(), scope, "tolerant", &[("a", 1), ("b", 2)]));
     }
+}
+
+/// Run `good` has released snapshot 0 and run `bad` snapshot 1. Since then `a-1` has died.
+fn world_to_roll_back(scope: Scope, test: &str) -> World<'static> {
+    let world = World::staged(driven(), scope, test, &[("a", 1), ("b", 2)]);
+    for version in ["good", "bad"] {
+        world.edit_app(version);
+        world.succeeds(&world.start(version));
+    }
+    world.tell("a-1", "hang");
+    world
+}
+
+#[track_caller]
+fn goes_past_the_dead_cluster_without(world: &World, rollback: &Value, deleted: &str) {
+    world.starts_cluster(rollback, "a-1");
+    let deleted = world.run(deleted, "Run");
+    world.alice.delete(&deleted).ok();
+    wait_until("the run to go", || world.alice.get(&deleted), Value::is_null);
+    // Only now, so that the deadline cannot pass while that run is still there.
+    world.alice.create(&policy(world, json!({"health": {"clusterDeadline": "10s"}}))).ok();
+
+    let status = world.succeeds(rollback);
+    assert_says(message(&status, "Succeeded"), &[&format!("failed: {}", world.named("a-1"))]);
+    assert_eq!(world.on_snapshot(0), ["a-1", "b-1", "b-2"]);
+}
+
+#[test]
+fn a_rollback_keeps_its_failure_budget_when_the_run_that_it_restores_is_deleted() {
+    in_both_scopes(|scope| {
+        let world = world_to_roll_back(scope, "origin-gone");
+        world.cli(&["rollback", &world.name]).ok();
+        goes_past_the_dead_cluster_without(&world, &world.run("rollback-1", "Run"), "good");
+    });
+}
+
+#[test]
+fn a_rollback_that_only_names_an_older_index_keeps_its_failure_budget_when_the_bad_run_is_deleted() {
+    in_both_scopes(|scope| {
+        let world = world_to_roll_back(scope, "bad-gone");
+        let rollback = world.alice.create(&world.run_of("back", "Run", "0")).ok();
+        goes_past_the_dead_cluster_without(&world, &rollback, "bad");
+    });
 }
