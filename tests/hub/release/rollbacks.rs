@@ -192,3 +192,33 @@ fn a_run_that_supersedes_all_replaces_a_whole_line_for_someone_who_may_stop_each
         wait_until("the fix", || world.on_snapshot(1), |clusters| clusters == &["a-1"]);
     });
 }
+
+#[test]
+fn the_shortcut_of_a_rollback_from_git_is_passed_on_to_no_later_run() {
+    in_both_scopes(|scope| {
+        let world = World::staged(driven(), scope, "shortcut", &[("a", 1), ("prod", 1)]);
+        for version in ["v0", "v1", "v2"] {
+            world.edit_app(version);
+            world.succeeds(&world.start(version));
+        }
+        let fast = world.named("fast");
+        let all_at_once = json!({"stages": [{"name": "all", "labelSelector": {}}]});
+        let shortcut = world.alice.create(&world.object("StagedUpdateStrategy", &fast, all_at_once)).ok();
+        // Its name sorts last, which makes it the latest run even if all were created within one second.
+        let mut from_git = annotated(&world.run_of("v3", "Run", "1"), "restores", world.named("v1"));
+        from_git["spec"]["stagedRolloutStrategyName"] = fast.into();
+        world.succeeds(&world.alice.create(&from_git).ok());
+
+        world.cli(&["rollback", &world.name, "--snapshot", "0"]).ok();
+        let rollback = world.alice.get(&world.run("rollback-1", "Run"));
+        assert_eq!(rollback["spec"]["stagedRolloutStrategyName"], world.name);
+        world.succeeds(&rollback);
+
+        world.edit_app("fixed");
+        world.cli(&["start", &world.name]).ok();
+        let release = world.alice.get(&world.run("run-1", "Run"));
+        assert_eq!(release["spec"]["stagedRolloutStrategyName"], world.name);
+        world.succeeds(&release);
+        world.alice.delete(&shortcut).ok();
+    });
+}
