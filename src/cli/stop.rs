@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use super::changes::{self, Options};
 use super::connection::Connection;
 use super::target::{self, Depth, Target};
+use super::terminal;
 use crate::api::Hold;
 use crate::hub::access;
 use crate::rollout::requests;
@@ -38,12 +39,27 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let hub = args.options.writer(&target.hub);
     let mut done = Vec::new();
+    let mut failures = Vec::new();
     for run in &runs {
-        done.push(changes::stop(&hub, run, Hold::Manual(&reason)).await?);
+        match changes::stop(&hub, run, Hold::Manual(&reason)).await {
+            Ok(stopped) => done.push(stopped),
+            Err(error) => {
+                failures.push(error.context(format!("run {} was not stopped", quoted(&run.metadata.name))))
+            }
+        }
     }
     // Whether it can be resumed or rolled back takes more reading than a stop should wait for.
     let status = target.command("status", target.named_run().map_or(placement, |run| &run.metadata.name));
-    let next =
-        format!("Clusters in flight finish, and no other starts. For how to resume or go back: {status}");
-    args.options.print(&done, &next)
+    let Some(last_failure) = failures.pop() else {
+        let next =
+            format!("Clusters in flight finish, and no other starts. For how to resume or go back: {status}");
+        return args.options.print(&done, &next);
+    };
+    if !done.is_empty() {
+        args.options.print(&done, &format!("Not every run has stopped. For what goes on: {status}"))?;
+    }
+    for failure in &failures {
+        terminal::complain(failure);
+    }
+    Err(last_failure)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{annotation, soaking_world, sync, wait_until_held};
+use super::{annotation, linked, soaking_world, sync, wait_until_held};
 use crate::admission::{assert_says, soon_denied};
 use crate::policy::{freeze, policy};
 use crate::support::{
@@ -100,6 +100,36 @@ fn the_creator_stays_on_record_and_history_tells_who_did_what() {
         world.alice.delete(&second).ok();
         wait_until("the run to go", || world.alice.get(&second), Value::is_null);
         assert_says(&world.cli(&["start", name]).ok(), &["run-3 started"]);
+    });
+}
+
+#[test]
+fn stop_goes_on_past_a_run_that_it_may_not_stop_and_reports_each() {
+    in_both_scopes(|scope| {
+        let world = soaking_world(driven(), scope, "stop-rest");
+        let first = world.start("one");
+        world.asks(&first, "after", "b");
+        let second = world.alice.create(&linked(&world.run("two", "Run"), "follows", &first)).ok();
+        let third = world.alice.create(&linked(&world.run("three", "Run"), "follows", &second)).ok();
+        let user = world.named("dev");
+        let runs = ["clusterstagedupdateruns", "stagedupdateruns"];
+        let followers = [name_of(&second), name_of(&third)];
+        let rules = json!([
+            {"apiGroups": [GROUP], "resources": runs, "verbs": ["patch"], "resourceNames": followers},
+            {"apiGroups": [GROUP], "resources": ["*"], "verbs": ["get", "list"]},
+        ]);
+        world.hub.grant(&user, rules);
+
+        let printed = world.cli(&["stop", &world.name, "--as", &user]);
+        for follower in [&second, &third] {
+            let stored = world.alice.get(follower);
+            assert_eq!(stored["spec"]["state"], "Stop", "{printed:#?}");
+            assert_eq!(annotation(&stored, "hold"), &format!("stopped by {user}"));
+            assert_says(&printed.out, &[&format!("{} stopped and held", name_of(follower))]);
+        }
+        assert_eq!(world.alice.get(&first)["spec"]["state"], "Run");
+        assert!(!printed.out.contains(&format!("{} stopped", name_of(&first))), "{printed:#?}");
+        printed.fails_with(&[name_of(&first), "cannot patch"]);
     });
 }
 
