@@ -183,12 +183,12 @@ async fn initialize(target: &Target, new: &NewRun<'_>) -> anyhow::Result<Run> {
 }
 
 async fn start(target: &Target, new: &NewRun<'_>, run: Run) -> anyhow::Result<Vec<Done>> {
-    let mut done = new_run::stop_replaced(target, &target.hub, new).await?;
     // A hold that someone has set meanwhile stays.
     let patch = |_: &Run| Ok(serde_json::json!({"spec": {"state": RunState::Run}}));
     let run = changes::change(&target.hub, run, hub::Target::Object, patch)
         .await
         .with_context(|| format!("run {} is created, and not started", quoted(&new.proposed.key.name)))?;
+    let mut done = new_run::stop_replaced(target, &target.hub, new).await?;
     done.push(new_run::created(&run));
     Ok(done)
 }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use crate::api::keys::{FOLLOWS_UIDS, SUPERSEDED_BY, SUPERSEDES_UID};
-use crate::api::{Binding, Hold, Link, Meta, Run, StageId, StoredRun};
+use crate::api::{Binding, Hold, Link, Meta, Run, RunState, StageId, StoredRun};
 use crate::model::PlacementModel;
 
 /// What `link` should record for a new run that names `earlier`.
@@ -82,8 +82,9 @@ pub fn with_successor(model: &PlacementModel) -> HashSet<&str> {
     uids
 }
 
+/// A run that has not been started may yet be given up, and must not leave the placement with none going.
 fn possible_successors(model: &PlacementModel) -> impl Iterator<Item = &Meta> {
-    model.runs.iter().map(StoredRun::metadata)
+    model.runs.iter().filter(|run| run.state() != Some(RunState::Initialize)).map(StoredRun::metadata)
 }
 
 /// Only such a run can be followed or superseded.

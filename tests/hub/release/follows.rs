@@ -159,7 +159,7 @@ fn a_superseded_run_that_is_resumed_has_lost_its_followers_and_can_get_new_ones(
     let first = world.start("one");
     world.asks(&first, "after", "b");
     let old_follower = world.alice.create(&linked(&world.run("two", "Initialize"), "follows", &first)).ok();
-    world.alice.create(&linked(&world.run("three", "Initialize"), "supersedes", &first)).ok();
+    world.alice.create(&linked(&world.run("three", "Stop"), "supersedes", &first)).ok();
     wait_until_held(&world, &first);
     world.cli(&["start", name_of(&first)]).ok();
     world.set_state(&old_follower, "Run").denied("run-conflict", "spec.state");

@@ -1,11 +1,16 @@
 //! `fleetgate.dev/supersedes`, and the hold.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{SUPERSEDES, annotated, annotation, linked, soaking_world, sync, wait_until_held};
+use super::{
+    SUPERSEDES, annotated, annotation, linked, soaking_world, sync, wait_for_the_leader_to_look,
+    wait_until_held,
+};
 use crate::admission::assert_says;
 use crate::staged::{wait_for_bound, wait_for_event};
-use crate::support::{GROUP, SCOPES, World, driven, guarded, items, name_of};
+use crate::support::{
+    GROUP, SCOPES, World, condition, driven, guarded, in_both_scopes, items, merged, name_of, wait_until,
+};
 
 #[test]
 fn a_superseding_run_does_not_wait_for_one_whose_cluster_hangs() {
@@ -35,8 +40,7 @@ fn in_guard_mode_the_leader_stops_and_holds_the_named_run_once() {
         let new = world.alice.create(&linked(&world.run("two", "Run"), "supersedes", &old)).ok();
         let held = wait_until_held(&world, &old);
         assert_eq!(annotation(&held, "superseded-by"), &new["metadata"]["uid"]);
-        let owns_hold =
-            |writer: &&serde_json::Value| writer["fieldsV1"].to_string().contains("fleetgate.dev/hold");
+        let owns_hold = |writer: &&Value| writer["fieldsV1"].to_string().contains("fleetgate.dev/hold");
         assert_eq!(
             items(&held["metadata"]["managedFields"]).iter().find(owns_hold).unwrap()["manager"],
             "fleetgate"
@@ -57,6 +61,57 @@ fn in_guard_mode_the_leader_stops_and_holds_the_named_run_once() {
             .patch(&new, annotated(&json!({}), "superseded-by", "nobody"))
             .denied("run-link-record", mark);
     }
+}
+
+#[track_caller]
+fn assert_goes_on(world: &World, run: &Value) {
+    wait_for_the_leader_to_look(world);
+    let stored = world.alice.get(run);
+    assert_eq!(annotation(&stored, "hold"), &Value::Null);
+    assert_eq!(annotation(&stored, "superseded-by"), &Value::Null);
+    assert_eq!(stored["spec"]["state"], "Run");
+}
+
+#[test]
+fn a_run_supersedes_nothing_until_it_is_started() {
+    for hub in [guarded(), driven()] {
+        in_both_scopes(|scope| {
+            let world = World::staged(hub, scope, "prepared", &[("a", 1)]);
+            world.tell("a-1", "hang");
+            let old = world.start("one");
+            let new = world.alice.create(&linked(&world.run("two", "Initialize"), "supersedes", &old)).ok();
+            assert_goes_on(&world, &old);
+
+            world.set_state(&new, "Run").ok();
+            let held = wait_until_held(&world, &old);
+            assert_eq!(annotation(&held, "hold"), &format!("superseded by {}", name_of(&new)));
+            assert_eq!(annotation(&held, "superseded-by"), &new["metadata"]["uid"]);
+        });
+    }
+}
+
+#[test]
+fn in_guard_mode_a_start_whose_trial_run_fails_leaves_the_old_run_going() {
+    in_both_scopes(|scope| {
+        let world = World::staged(guarded(), scope, "trial-fails", &[("a", 1)]);
+        world.add_snapshot(0);
+        let old = world.initialized_run("one", "Run", "0");
+        // The hub has more than the last snapshot, so the command first lets KubeFleet initialize the run.
+        world.edit_app("2");
+        let printed = std::thread::scope(|threads| {
+            let command = threads.spawn(|| world.cli(&["start", &world.name, "--supersede"]));
+            let read = || world.alice.get(&world.run("run-1", "Initialize"));
+            let trial = wait_until("the trial run", read, Value::is_object);
+            assert_eq!(trial["spec"]["state"], "Initialize");
+            // The leader must have had its chance to act on the trial run before that fails.
+            wait_for_the_leader_to_look(&world);
+            let failure = merged(&condition("Initialized", "False", 1), json!({"message": "no room"}));
+            world.hub.hub_agent().patch_status(&trial, json!({"conditions": [failure]})).ok();
+            command.join().unwrap()
+        });
+        printed.fails_with(&["could not initialize", "no room"]);
+        assert_goes_on(&world, &old);
+    });
 }
 
 #[test]
