@@ -49,7 +49,7 @@ impl Leader {
         let stored = hub.get::<Run>(&key).await?;
         if let Some(stored) = stored.filter(|it| it.metadata.uid == run.metadata.uid && it.is_active()) {
             let reason = one_line(&cause, 1000);
-            self.stop_run(&stored, stored.stop_patch(Hold::Manual(&reason))).await?;
+            self.stop_run(&stored, stored.stop_patch(Hold::Content(&reason))).await?;
             self.record_event(run, Severity::Warning, "HeldForContent", &reason);
         }
         Ok(())

@@ -76,9 +76,10 @@ impl Leader {
         };
         let lasting =
             error.denials().into_iter().find(|it| it.rule.is_some_and(|rule| !PASSING.contains(&rule)));
-        let reason = one_line(&format!("not resumed: {}", lasting.ok_or(error)?.text), 500);
-        self.patch_run(&run.metadata, run.stop_patch(Hold::Manual(&reason))).await?;
-        self.record_event(run, Severity::Warning, "NotResumed", &reason);
+        let cause = one_line(&lasting.ok_or(error)?.text, 500);
+        let hold = Hold::NotResumed(&cause);
+        self.patch_run(&run.metadata, run.stop_patch(hold)).await?;
+        self.record_event(run, Severity::Warning, "NotResumed", &hold.to_string());
         Ok(())
     }
 

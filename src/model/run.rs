@@ -165,7 +165,9 @@ impl<'a> RunModel<'a> {
             return match run.hold()? {
                 Hold::Superseded(_) => None,
                 Hold::Manual(_) => Some(Attention::HeldByPerson),
-                Hold::Policy { .. } | Hold::FailedCheck(_) => Some(Attention::Held),
+                Hold::Policy { .. } | Hold::FailedCheck(_) | Hold::Content(_) | Hold::NotResumed(_) => {
+                    Some(Attention::Held)
+                }
             };
         }
         if ConditionKind::RUN_STUCK.is_in(&run.status.conditions) {

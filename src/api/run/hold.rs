@@ -6,6 +6,8 @@ use std::fmt;
 pub const POLICY_HOLD_TAG: &str = "policy: policy \"";
 const SUPERSEDED_TAG: &str = "superseded by ";
 const CHECK_TAG: &str = "check failed: ";
+const CONTENT_TAG: &str = "content refused: ";
+const NOT_RESUMED_TAG: &str = "not resumed: ";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hold<'a> {
@@ -15,17 +17,30 @@ pub enum Hold<'a> {
     Superseded(&'a str),
     /// With the evidence. Only a person lifts it, and an automatic rollback may follow.
     FailedCheck(&'a str),
+    /// With the reason why admission would have refused what the run releases.
+    Content(&'a str),
+    /// With admission's refusal to let the run go on once a policy no longer held it.
+    NotResumed(&'a str),
     /// Any other reason, which only a person lifts.
     Manual(&'a str),
 }
 
 impl<'a> Hold<'a> {
     pub fn parse(text: &'a str) -> Self {
-        let policy = text.strip_prefix(POLICY_HOLD_TAG).and_then(|rest| rest.split_once("\" "));
-        match (policy, text.strip_prefix(SUPERSEDED_TAG)) {
-            (Some((policy, effect)), _) => Self::Policy { policy, effect },
-            (_, Some(run)) => Self::Superseded(run),
-            _ => text.strip_prefix(CHECK_TAG).map_or(Self::Manual(text), Self::FailedCheck),
+        if let Some((policy, effect)) =
+            text.strip_prefix(POLICY_HOLD_TAG).and_then(|rest| rest.split_once("\" "))
+        {
+            Self::Policy { policy, effect }
+        } else if let Some(run) = text.strip_prefix(SUPERSEDED_TAG) {
+            Self::Superseded(run)
+        } else if let Some(evidence) = text.strip_prefix(CHECK_TAG) {
+            Self::FailedCheck(evidence)
+        } else if let Some(cause) = text.strip_prefix(CONTENT_TAG) {
+            Self::Content(cause)
+        } else if let Some(cause) = text.strip_prefix(NOT_RESUMED_TAG) {
+            Self::NotResumed(cause)
+        } else {
+            Self::Manual(text)
         }
     }
 
@@ -40,6 +55,8 @@ impl fmt::Display for Hold<'_> {
             Self::Policy { policy, effect } => write!(f, "{POLICY_HOLD_TAG}{policy}\" {effect}"),
             Self::Superseded(run) => write!(f, "{SUPERSEDED_TAG}{run}"),
             Self::FailedCheck(evidence) => write!(f, "{CHECK_TAG}{evidence}"),
+            Self::Content(cause) => write!(f, "{CONTENT_TAG}{cause}"),
+            Self::NotResumed(cause) => write!(f, "{NOT_RESUMED_TAG}{cause}"),
             Self::Manual(reason) => f.write_str(reason),
         }
     }
@@ -61,6 +78,8 @@ mod tests {
             ),
             ("superseded by web-2", Hold::Superseded("web-2")),
             ("check failed: errors: 0 of 1", Hold::FailedCheck("errors: 0 of 1")),
+            ("content refused: it is empty", Hold::Content("it is empty")),
+            ("not resumed: spec.state: no", Hold::NotResumed("spec.state: no")),
             ("restored", Hold::Manual("restored")),
             ("policy: not before the audit", Hold::Manual("policy: not before the audit")),
             (r#"policy: policy "unclosed"#, Hold::Manual(r#"policy: policy "unclosed"#)),

@@ -151,15 +151,15 @@ fn of_holds(run: &StoredRun) -> Vec<RunEvent> {
     }
     let Some(run) = run.full().filter(|run| !run.is_active() && !run.has_succeeded()) else { return events };
     // The leader's other holds, and a stop while fleetgate was down, are not in that record.
-    if let Some(Hold::Manual(reason)) = run.hold()
+    if let Some(hold @ (Hold::Manual(_) | Hold::Content(_) | Hold::NotResumed(_))) = run.hold()
         && run.is_in_play()
         && run.is_initialized()
-        && !stops.last().is_some_and(|stop| stop.came_with(reason))
+        && !stops.last().is_some_and(|stop| stop.came_with(&hold.to_string()))
     {
         events.push(held(
             format!("hold/{generation}"),
             run.metadata.last_write().unwrap_or_default(),
-            reason.into(),
+            hold.to_string(),
         ));
     }
     let end = run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time());

@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 use super::{misfit, store_with_snapshot, typo};
 use crate::admission::{assert_says, soon_denied, soon_warned};
 use crate::policy::{policy, wait_for_state};
+use crate::release::{annotation, wait_for_the_leader_to_look};
 use crate::staged::{message, wait_for_event};
 use crate::support::{
-    Gate, Hub, SCOPES, World, driven, free_address, guarded, in_both_scopes, items, merged, text,
+    Gate, Hub, SCOPES, World, driven, free_address, guarded, in_both_scopes, items, merged, name_of, text,
+    wait_until,
 };
 
 const STAGES: [(&str, usize); 2] = [("a", 1), ("b", 2)];
@@ -93,8 +95,18 @@ fn in_guard_mode_a_run_without_an_index_is_held_once_its_content_is_known() {
             &["remove every object from 3 clusters"],
         );
         assert_says(&wait_for_event(&world, &run, "HeldForContent"), &["it releases no object"]);
+        let needs_attention =
+            || guarded().metric(&["fleetgate_run_needs_attention", name_of(&run), "state=\"Held\""]);
+        wait_until("the metric", needs_attention, |&shown| shown == 1.0);
+        let hold = text(annotation(&held, "hold"));
+        assert!(hold.starts_with("content refused: "), "{hold}");
         world.cli(&["start", &world.named("one")]).fails_with(&["run-removes-everything"]);
         world.cli(&["start", &world.named("one"), "--confirm-removal=retired"]).ok();
+
+        // Whoever stops a run knows of it, so their hold raises no alert.
+        world.cli(&["stop", name_of(&run), "-m", "lunch"]).ok();
+        wait_for_the_leader_to_look(&world);
+        assert_eq!(needs_attention(), 0.0);
     }
 }
 

@@ -8,7 +8,9 @@ use crate::admission::{assert_says, soon_denied};
 use crate::release::{annotated, annotation, wait_for_the_leader_to_look};
 use crate::rolling::{rolled, rolling_world, settles};
 use crate::staged::{approval, wait_for_bound, wait_for_event, wait_for_event_saying};
-use crate::support::{Printed, SCOPES, World, driven, guarded, merged, name_of, text, wait_until};
+use crate::support::{
+    Printed, SCOPES, World, driven, guarded, in_both_scopes, merged, name_of, text, wait_until,
+};
 
 const EXEMPTION: &str = "metadata.annotations[fleetgate.dev/freeze-exemption]";
 
@@ -132,17 +134,25 @@ fn in_guard_mode_the_leader_holds_a_run_for_a_window_and_releases_only_its_own_h
 }
 
 #[test]
-fn a_run_that_cannot_be_resumed_after_a_window_says_why() {
-    let world = World::staged(guarded(), SCOPES[0], "no-thaw", &[("a", 1)]);
-    let run = world.start("one");
-    let rules = world.alice.create(&policy(&world, freeze(-5, 3600))).ok();
-    wait_for_state(&world, &run, "Stop");
-    world.alice.delete(&world.strategy()).ok();
-    soon_denied("run-strategy-missing", "spec.stagedRolloutStrategyName", || {
-        world.alice.create(&world.run("probe", "Run"))
+fn a_run_that_cannot_be_resumed_after_a_window_says_why_and_needs_attention() {
+    in_both_scopes(|scope| {
+        let world = World::staged(guarded(), scope, "no-thaw", &[("a", 1)]);
+        let run = world.start("one");
+        let rules = world.alice.create(&policy(&world, freeze(-5, 3600))).ok();
+        wait_for_state(&world, &run, "Stop");
+        world.alice.delete(&world.strategy()).ok();
+        soon_denied("run-strategy-missing", "spec.stagedRolloutStrategyName", || {
+            world.alice.create(&world.run("probe", "Run"))
+        });
+        end_freeze_soon(&world, &rules);
+        assert_says(&wait_for_event(&world, &run, "NotResumed"), &["[run-strategy-missing]"]);
+        assert_says(text(annotation(&world.alice.get(&run), "hold")), &["not resumed: "]);
+
+        // The freeze's hold showed in the metric too, so the leader must have seen the one that replaced it.
+        wait_for_the_leader_to_look(&world);
+        let series = ["fleetgate_run_needs_attention", name_of(&run), "state=\"Held\""];
+        wait_until("the metric", || guarded().metric(&series), |&shown| shown == 1.0);
     });
-    end_freeze_soon(&world, &rules);
-    assert_says(&wait_for_event(&world, &run, "NotResumed"), &["[run-strategy-missing]"]);
 }
 
 #[test]
