@@ -24,7 +24,7 @@ pub struct Election {
     namespace: String,
     identity: String,
     /// What the holder of this identity says of itself on the Lease.
-    statement: Box<dyn Fn(&str) -> String + Send + Sync>,
+    statement: Box<dyn Fn() -> String + Send + Sync>,
     duration: Duration,
 }
 
@@ -48,7 +48,7 @@ impl Election {
         hub: Hub,
         namespace: &str,
         duration: Duration,
-        statement: impl Fn(&str) -> String + Send + Sync + 'static,
+        statement: impl Fn() -> String + Send + Sync + 'static,
     ) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "fleetgate".into());
         let identity = format!("{host}_{}_{:08x}", std::process::id(), fastrand::u32(..));
@@ -158,11 +158,7 @@ impl Election {
         let is_renewal = read.as_ref().is_some_and(|lease| self.is_ours(lease));
         let blank = || Lease { metadata: named(Some(&self.namespace), LEADER_LEASE), spec: None };
         let mut lease = read.unwrap_or_else(blank);
-        lease
-            .metadata
-            .annotations
-            .get_or_insert_default()
-            .insert(SETTINGS.into(), (self.statement)(&self.identity));
+        lease.metadata.annotations.get_or_insert_default().insert(SETTINGS.into(), (self.statement)());
         let old = lease.spec.unwrap_or_default();
         let transitions = old.lease_transitions.unwrap_or(0).saturating_add(i32::from(!is_renewal));
         lease.spec = Some(LeaseSpec {

@@ -19,12 +19,21 @@ pub const USUAL_NAMESPACE: &str = "fleet-gate";
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Stated {
-    /// A leader of an earlier version keeps the annotation without meaning it.
-    holder: String,
+    #[serde(default)]
+    mode: StatedMode,
     loops: Loops,
     rules: BTreeMap<String, Level>,
     envelope_overrides: Option<Envelopes>,
     endpoints: Option<EndpointReport>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum StatedMode {
+    Observe,
+    #[default]
+    Enforce,
+    Restoring,
 }
 
 /// The leader's sources and sinks by name. Anyone may be able to read this, so it has no address.
@@ -44,24 +53,33 @@ pub enum Health {
     Failing(String),
 }
 
-pub fn statement(settings: &Settings, endpoints: EndpointReport, holder: &str) -> String {
+pub fn statement(settings: &Settings, endpoints: EndpointReport) -> String {
+    let mode = match settings.mode {
+        Mode::Observe => StatedMode::Observe,
+        Mode::Enforce(_) => StatedMode::Enforce,
+        Mode::Restore(_) => StatedMode::Restoring,
+    };
     let rules = settings.levels.iter().map(|(rule, level)| (rule.id().to_owned(), *level)).collect();
     let loops = settings.mode.loops();
     let envelope_overrides = settings.envelopes;
     let endpoints = Some(endpoints);
-    serde_json::json!(Stated { holder: holder.into(), loops, rules, envelope_overrides, endpoints })
-        .to_string()
+    serde_json::json!(Stated { mode, loops, rules, envelope_overrides, endpoints }).to_string()
 }
 
 /// `None` if no leader has stated any, or the user may not read them.
 pub async fn read(hub: &Hub) -> Option<Settings> {
-    let Stated { loops, rules, envelope_overrides, endpoints, .. } = stated(hub).await?;
+    let Stated { mode, loops, rules, envelope_overrides, endpoints } = stated(hub).await?;
+    let mode = match mode {
+        StatedMode::Observe => Mode::Observe,
+        StatedMode::Enforce => Mode::Enforce(loops),
+        StatedMode::Restoring => Mode::Restore(loops),
+    };
     let levels = rules.iter().filter_map(|(id, level)| Some((id.parse().ok()?, *level))).collect();
     let endpoints = endpoints.map(|it| EndpointNames {
         sources: it.sources.into_keys().collect(),
         sinks: it.sinks.into_keys().collect(),
     });
-    Some(Settings { mode: Mode::Enforce(loops), levels, envelopes: envelope_overrides, endpoints })
+    Some(Settings { mode, levels, envelopes: envelope_overrides, endpoints })
 }
 
 pub async fn read_endpoints(hub: &Hub) -> Option<EndpointReport> {
@@ -81,7 +99,5 @@ async fn stated(hub: &Hub) -> Option<Stated> {
             lease_in(&hooks.into_iter().find_map(|hook| hook.client_config.service)?.namespace).await?
         }
     };
-    let stated: Stated = serde_json::from_str(lease.annotations().get(SETTINGS)?).ok()?;
-    let holder = lease.spec?.holder_identity.unwrap_or_default();
-    (holder.is_empty() || holder == stated.holder).then_some(stated)
+    serde_json::from_str(lease.annotations().get(SETTINGS)?).ok()
 }

@@ -110,8 +110,7 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
         filter: options.filter,
     });
     let speaker = Arc::clone(&controller);
-    let statement =
-        move |holder: &str| settings::statement(&speaker.settings, speaker.endpoints.report(), holder);
+    let statement = move || settings::statement(&speaker.settings, speaker.endpoints.report());
     let election = Election::new(admission.hub.clone(), namespace, options.lease_duration, statement);
     tokio::select! {
         () = election.run(&watches, controller.kinds_spared(), &closing, |term| Arc::clone(&controller).lead(term)) => {}

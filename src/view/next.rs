@@ -7,6 +7,7 @@ use crate::model::history::succession;
 use crate::model::{PartialModel, proposal};
 use crate::rollout::checks::gate::LastGate;
 use crate::rollout::gates::Gates;
+use crate::rollout::mode::Mode;
 use crate::rollout::requests::{NewRun, RunOptions, auto_rollback, commands};
 use crate::rules::obstacle_to_start;
 use crate::text::one_line;
@@ -49,8 +50,8 @@ impl Adviser<'_> {
         };
         let failure = auto_rollback::due(model, self.view_context.now)
             .filter(|failure| failure.run.metadata.name == *name);
-        if failure
-            .is_some_and(|it| it.rollback(self.partial, self.view_context.settings.mode.loops()).is_ok())
+        if let Some(loops) = self.view_context.settings.mode.running_loops()
+            && failure.is_some_and(|it| it.rollback(self.partial, loops).is_ok())
         {
             return self.offer(
                 "for its automatic rollback, which is being prepared",
@@ -120,6 +121,9 @@ impl Adviser<'_> {
     }
 
     fn obstacle(&self, old: Option<&Run>, new: Run) -> Option<String> {
+        if self.view_context.settings.mode == Mode::Observe {
+            return None;
+        }
         let model = self.partial.with_all(&TO_JUDGE).ok()?;
         let ViewContext { now, settings, content } = self.view_context;
         obstacle_to_start((old, new), (model, content), settings, now).map(|finding| finding.cause())

@@ -163,12 +163,6 @@ fn plan_goes_by_the_rule_levels_of_the_leader_that_stated_them() {
     let gate = Gate::start(&hub, &["--rule=run-empty-gate=deny", "--lease-duration=4s"]);
     wait_until("a leader", || gate.leads(), |&leads| leads);
     assert_eq!([plan(&[]), plan(&["--rule=run-empty-gate=warn"])], [Some(1), Some(0)]);
-
-    drop(gate);
-    let metadata = json!({"name": "fleetgate-leader", "namespace": "fleet-gate"});
-    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
-    hub.admin.patch(&lease, json!({"spec": {"holderIdentity": "an earlier version"}})).ok();
-    assert_eq!(plan(&[]), Some(0));
 }
 
 #[test]

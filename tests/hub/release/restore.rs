@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::{annotation, soaking_world, sync, wait_until_held};
 use crate::admission::assert_says;
+use crate::policy::policy;
 use crate::staged::message;
-use crate::support::{Gate, Hub, SCOPES, World, driven, merged, wait_until};
+use crate::support::{Gate, Hub, SCOPES, World, driven, merged, name_of, stated_settings, wait_until};
 
 /// As Velero creates an object: without status and identity, with its finalizers, and labelled.
 pub fn from_backup(object: &Value) -> Value {
@@ -100,7 +101,7 @@ fn while_restoring_every_run_from_git_is_held_and_stays_so_afterwards() {
     };
     sync_all("[run-restored]");
     drop(restoring);
-    let _gate = Gate::start(&hub, &["--loops=staged", "--lease-duration=4s"]);
+    let enforcing = Gate::start(&hub, &["--loops=staged", "--lease-duration=4s"]);
     sync_all("[run-held]");
     for world in &worlds {
         in_git(world).iter().for_each(|run| drop(world.reaches(run, "Progressing", "UpdateRunStopped")));
@@ -108,4 +109,34 @@ fn while_restoring_every_run_from_git_is_held_and_stays_so_afterwards() {
         world.cli(&["start", &world.named("v3")]).ok();
         world.succeeds(&world.run("v3", "Run"));
     }
+    no_automatic_rollback_is_promised_while_restoring(&hub, enforcing, &worlds);
+}
+
+/// Each world has had a good release. This goes on from the test above, to spare a hub.
+fn no_automatic_rollback_is_promised_while_restoring(hub: &Hub, enforcing: Gate, worlds: &[World]) {
+    for world in worlds {
+        world.alice.create(&policy(world, json!({"health": {"clusterDeadline": "4s"}}))).ok();
+        world.tell("a-1", "fail");
+        world.edit_app("bad");
+        world.start("v4");
+    }
+    for world in worlds {
+        world.reaches(&world.run("v4", "Run"), "Succeeded", "UpdateRunFailed");
+    }
+    let stated_before = stated_settings(hub);
+    drop(enforcing);
+    let restoring = Gate::start(hub, &["--loops=staged", "--restoring", "--lease-duration=4s"]);
+    wait_until("a leader", || restoring.leads(), |&leads| leads);
+
+    for world in worlds {
+        // Only now, or the last leader would have rolled the run back.
+        let rolls_back = json!({"spec": {"rollback": {"onFailedRun": true}}});
+        world.alice.patch(&policy(world, json!({})), rolls_back).ok();
+        let shown = world.cli(&["status", name_of(&world.run("v4", "Run"))]).ok();
+        assert_says(&shown, &["Failed"]);
+        assert!(!shown.contains("which is being prepared"), "{shown}");
+    }
+    let stated = stated_settings(hub);
+    assert_eq!([&stated_before["mode"], &stated["mode"]], ["enforce", "restoring"]);
+    assert_eq!(stated.get("holder"), None);
 }

@@ -5,8 +5,10 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::admission::assert_says;
+use crate::policy::{freeze, policy};
 use crate::support::{
-    Client, FLEETGATE, Gate, Hub, Reply, Scope, World, free_address, merged, tethered, text, wait_until,
+    Client, FLEETGATE, Gate, Hub, Reply, SCOPES, Scope, World, free_address, merged, name_of,
+    stated_settings, tethered, text, wait_until,
 };
 
 #[test]
@@ -34,8 +36,38 @@ fn observing_reports_what_it_would_refuse_and_touches_nothing() {
     let leases = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "fleet-gate"}});
     assert_eq!(hub.admin.list(&leases, "fleetgate.dev/claim"), Vec::<Value>::new());
 
+    wait_until("a leader", || gate.leads(), |&leads| leads);
+    for scope in SCOPES {
+        status_foretells_no_refusal(&hub, scope);
+    }
+    let stated = stated_settings(&hub);
+    assert_eq!(stated["mode"], "observe");
+    assert_eq!(stated.get("holder"), None);
+
     drop(gate);
     world.alice.create(&world.run("three", "Run")).clean();
+}
+
+/// Of a stopped run in a freeze, where a server that enforces would refuse both a start and a rollback.
+fn status_foretells_no_refusal(hub: &Hub, scope: Scope) {
+    let world = World::staged(hub, scope, "observe-frozen", &[("a", 1)]);
+    // An observing server fills in no defaults, and a run planned without an apply strategy would abort.
+    let apply_strategy = json!({"spec": {"strategy": {"applyStrategy": {"type": "ClientSideApply"}}}});
+    world.alice.patch(&world.placement(), apply_strategy).ok();
+    world.add_snapshot(0);
+    world.add_snapshot(1);
+    let good = world.initialized_run("one", "Run", "0");
+    world.mark(&good, "", "Succeeded");
+    let stopped = world.initialized_run("two", "Stop", "1");
+    world.mark(&stopped, "/stagesStatus/0/clusters/0", "Started");
+    let rules = world.alice.create(&policy(&world, freeze(-60, 3600))).ok();
+
+    let shown = world.cli(&["status", name_of(&stopped)]).ok();
+    for refusal in ["cannot be started now", "would be refused"] {
+        assert!(!shown.contains(refusal), "{shown}");
+    }
+    assert_says(&shown, &[&format!("fleetgate start {}", name_of(&stopped)), "fleetgate rollback"]);
+    world.alice.delete(&rules).ok();
 }
 
 #[test]

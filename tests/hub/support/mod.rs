@@ -29,7 +29,7 @@ pub use endpoint::{Answer, CREDENTIAL, Endpoint};
 pub use etcd::Etcd;
 pub use gate::Gate;
 pub use hub::{Guarded, Hub, driven, guarded, on_generated_crds, sandbox};
-pub use monitored::{Monitored, stated_endpoints};
+pub use monitored::{Monitored, stated_endpoints, stated_settings};
 pub use process::{descendants, ps, tethered};
 pub use release::{Recorder, reason, version_of};
 pub use reply::Reply;

@@ -64,10 +64,15 @@ impl Monitored {
 
 /// What the leader says of its sources and sinks.
 pub fn stated_endpoints(hub: &Hub) -> Value {
+    stated_settings(hub)["endpoints"].clone()
+}
+
+/// What the leader says of itself on its Lease, or null.
+pub fn stated_settings(hub: &Hub) -> Value {
     let metadata = json!({"name": "fleetgate-leader", "namespace": "fleet-gate"});
     let lease = hub
         .admin
         .get(&json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}));
     let settings = text(&lease["metadata"]["annotations"]["fleetgate.dev/settings"]);
-    serde_json::from_str::<Value>(settings).unwrap_or_default()["endpoints"].clone()
+    serde_json::from_str(settings).unwrap_or_default()
 }
