@@ -12,7 +12,7 @@ use super::projection::Projector;
 use super::store::{Arrival, ByNamespace, Store};
 use crate::api::{
     Approval, Binding, FleetObject, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
-    RolloutPolicy, Run, Scope, StoredRun, Strategy,
+    RolloutPolicy, Scope, StoredRun, Strategy,
 };
 use crate::model::{Index, Indexed, Named, PlacementModel};
 
@@ -231,6 +231,7 @@ fn same_but_for_version<T: Cached>(old: &T, new: &T) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::Run;
 
     #[test]
     fn a_heartbeat_is_kept_and_wakes_nobody() {

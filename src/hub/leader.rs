@@ -23,7 +23,7 @@ pub struct Election {
     hub: Hub,
     namespace: String,
     identity: String,
-    /// What the holder of this identity says of itself on the Lease.
+    /// What the leader says of itself on the Lease.
     statement: Box<dyn Fn() -> String + Send + Sync>,
     duration: Duration,
 }

@@ -8,7 +8,6 @@ use jiff::tz::TimeZone;
 
 use super::Policy;
 use crate::api::{RESTORES_RELEASE, Run, Safeguard, time_zone};
-use crate::model::{PlacementModel, PlacementObjects};
 use crate::text::quoted;
 
 /// Windows that touch are followed this far. Weekly ones can cover all time.
@@ -115,6 +114,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::{PlacementModel, PlacementObjects};
 
     fn says(windows: &[(&str, &str, &str)], now: &str) -> Option<String> {
         let policies = windows.iter().enumerate().map(|(at, (zone, from, until))| {
