@@ -13,24 +13,11 @@ use crate::content::ContentCache;
 use crate::model::PlacementModel;
 use crate::model::history::succession;
 use crate::rollout::requests::commands;
-use crate::rules::{self, Change, Finding, Rule, Settings, Subject};
+use crate::rules::{self, Change, Finding, Rule, Settings, Subject, Trait};
 use crate::text::quoted;
 
 pub const ONE_CONTROLLER: &str =
     "Start the hub agent with --enable-staged-update-run-apis=false, or fleetgate without --loops staged.";
-
-/// Only the server knows which loops are on, and a release under way needs no advance notice.
-const NOT_AUDITED: [Rule; 9] = [
-    Rule::ClusterMaintenance,
-    Rule::ClusterSilent,
-    Rule::RollingLoopOff,
-    Rule::RunFollowsNeedsLoop,
-    Rule::RolloutPolicyNeedsLoop,
-    Rule::Freeze,
-    Rule::RunStaleContent,
-    Rule::RunRollback,
-    Rule::RunEmptiesClusters,
-];
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -108,7 +95,7 @@ fn audit(
     let context = world.context(settings, &model, &content);
     let (subject, _) = write::mutated(kind, old.as_ref(), &mut object, world, settings).ok()??;
     let mut findings: Vec<_> = graded(rules::judge(&subject, context)).map(|(_, finding)| finding).collect();
-    findings.retain(|finding| !NOT_AUDITED.contains(&finding.rule));
+    findings.retain(|finding| !finding.rule.is(Trait::NotAudited));
     let mut problems = Vec::new();
     match stored {
         Subject::Run(change) if !change.latest().is_open() => return None,
@@ -141,7 +128,7 @@ fn audit(
 
 /// Admission only warns of a fault that is already stored. Here it counts in full.
 fn broken(kind: Kind, key: &Key, findings: Vec<Finding>, settings: &Settings) -> Vec<Problem> {
-    let unexcused = findings.into_iter().map(|it| Finding { excused: it.rule.is_not_there_yet(), ..it });
+    let unexcused = findings.into_iter().map(|it| Finding { excused: it.rule.is(Trait::NotThereYet), ..it });
     let problem = |(severity, finding): (Severity, Finding)| {
         let topic = match finding.rule {
             Rule::RunConflict => Topic::Conflicts,

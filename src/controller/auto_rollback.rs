@@ -12,12 +12,8 @@ use crate::api::{Key, Kind, Run, StoredRun};
 use crate::hub::events::Severity;
 use crate::model::PartialModel;
 use crate::rollout::requests::auto_rollback::{self, Failure};
-use crate::rules::Rule;
+use crate::rules::Trait;
 use crate::text::one_line;
-
-/// Refusals that a second try may not meet.
-const PASSING: [Rule; 4] =
-    [Rule::RunClaimUndecided, Rule::HubUnreadable, Rule::RunNotScheduled, Rule::RunLinkRecord];
 
 enum RollbackError {
     /// With the reason why the run is not rolled back.
@@ -46,7 +42,7 @@ impl Leader {
         match self.roll_back(&failure, &live).await {
             Ok(name) => {
                 self.record_event(
-                    failure.run,
+                    &failure.run.metadata,
                     Severity::Warning,
                     "RollingBack",
                     &format!("run {name} rolls this run back"),
@@ -60,7 +56,7 @@ impl Leader {
                     json!({"metadata": {"annotations": {NOT_ROLLED_BACK: cause}}}),
                 )
                 .await?;
-                self.record_event(failure.run, Severity::Warning, "NotRolledBack", &cause);
+                self.record_event(&failure.run.metadata, Severity::Warning, "NotRolledBack", &cause);
             }
         }
         Ok(())
@@ -80,8 +76,7 @@ impl Leader {
             return Err(RollbackError::Final(excess));
         }
         // A person who has resumed the run meanwhile has taken it over.
-        let cached = self.controller.cache.get::<StoredRun>(&failure.run.metadata.key());
-        if cached.is_none_or(|it| it.metadata().generation > failure.run.metadata.generation) {
+        if self.has_changed_since(&failure.run.metadata) {
             return Err(RollbackError::Passing(StepError::Overtaken));
         }
         let _permit = self.permit().await.map_err(RollbackError::Passing)?;
@@ -94,7 +89,7 @@ impl Leader {
                 Err(error) => error,
             };
         let denials = error.denials();
-        Err(match denials.iter().find(|it| it.rule.is_none_or(|rule| !PASSING.contains(&rule))) {
+        Err(match denials.iter().find(|it| it.rule.is_none_or(|rule| !rule.is(Trait::Transient))) {
             Some(lasting) => RollbackError::Final(format!("the hub refused the rollback: {}", lasting.text)),
             None if error.is_forbidden() && denials.is_empty() => RollbackError::Final(
                 "fleetgate may not create runs. The chart's value autoRollback lets it".into(),

@@ -15,6 +15,7 @@ use crate::model::PlacementModel;
 use crate::rollout::checks::gate::OpenGate;
 use crate::rollout::checks::step::{self, open_gates};
 use crate::rollout::checks::verdict::{Assessment, Window, assess};
+use crate::rollout::step::RunStop;
 use crate::text::quoted;
 
 /// With the backoff, these take about 20 s.
@@ -145,9 +146,9 @@ impl Leader {
         let step = step::step((run, gate), model, assessments, gist, Timestamp::now());
         let mut holding = Ok(());
         if let Some((patch, reason)) = step.hold {
-            holding = self.stop_run(run, patch).await;
+            holding = self.stop_run(&RunStop::new(run, patch)).await;
             if holding.is_ok() {
-                self.record_event(run, Severity::Warning, "HeldByCheck", &reason);
+                self.record_event(&run.metadata, Severity::Warning, "HeldByCheck", &reason);
             }
         }
         if let Some(conditions) = &step.conditions {

@@ -8,6 +8,7 @@ use crate::content::ContentCache;
 use crate::hub::content::{self, Reader};
 use crate::hub::events::Severity;
 use crate::release::content::ReleaseContent;
+use crate::rollout::step::RunStop;
 use crate::rules::release::refusal;
 use crate::text::one_line;
 
@@ -23,7 +24,7 @@ impl Leader {
                 Ok(()) => return,
                 Err(error) if tried == TRIES => {
                     let message = format!("the run goes on, and what it releases was not checked: {error}");
-                    self.record_event(run, Severity::Warning, "ContentUnchecked", &message);
+                    self.record_event(&run.metadata, Severity::Warning, "ContentUnchecked", &message);
                 }
                 Err(_) => tokio::time::sleep(FIRST_PAUSE * 2u32.pow(tried)).await,
             }
@@ -49,8 +50,8 @@ impl Leader {
         let stored = hub.get::<Run>(&key).await?;
         if let Some(stored) = stored.filter(|it| it.metadata.uid == run.metadata.uid && it.is_active()) {
             let reason = one_line(&cause, 1000);
-            self.stop_run(&stored, stored.stop_patch(Hold::Content(&reason))).await?;
-            self.record_event(run, Severity::Warning, "HeldForContent", &reason);
+            self.stop_run(&RunStop::new(&stored, stored.stop_patch(Hold::Content(&reason)))).await?;
+            self.record_event(&run.metadata, Severity::Warning, "HeldForContent", &reason);
         }
         Ok(())
     }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::leader::Controller;
+use super::leader::{Controller, Leader};
 use super::metrics::Share;
-use crate::api::{ApplyStrategy, Key, Kind, StoredRun};
+use crate::api::{ApplyStrategy, Key, Kind, Meta, StoredRun};
 use crate::hub::events::{Events, NewEvent, Severity};
 use crate::model::{Named, PlacementModel};
 use crate::rollout::events::transitions::transitions;
@@ -97,5 +97,16 @@ impl ApplyStrategySync {
             model.key.clone(),
             SyncState { arrived, _behind: controller.metrics.out_of_sync(is_staged, behind) },
         );
+    }
+}
+
+impl Leader {
+    /// For what the leader does that the stored run does not show.
+    pub(super) fn record_event(&self, run: &Meta, severity: Severity, reason: &str, message: &str) {
+        match severity {
+            Severity::Normal => tracing::info!(run = %run.key(), reason, detail = message),
+            Severity::Warning => tracing::warn!(run = %run.key(), reason, detail = message),
+        }
+        self.controller.events.publish(NewEvent::new(Kind::Run, run, severity, reason, message));
     }
 }

@@ -22,6 +22,8 @@ use crate::model::{Named, PlacementModel};
 use crate::outside::Endpoints;
 use crate::release::snapshot::Filter;
 use crate::rollout::mode::Loops;
+use crate::rollout::reconcile::{Subject, reconcile};
+use crate::rollout::step::{Clock, Step};
 use crate::rules::Settings;
 
 /// Across all placements. Permits are handed out in order, so a large run cannot starve a small one.
@@ -48,6 +50,11 @@ pub struct Controller {
 }
 
 impl Controller {
+    pub(super) fn reconcile(&self, model: &PlacementModel, subject: Subject) -> Step {
+        let clock = Clock { now: Timestamp::now(), stuck_after: self.stuck_after };
+        reconcile(model, subject, self.settings.mode, clock)
+    }
+
     pub(super) fn loops(&self) -> Loops {
         self.settings.mode.running_loops().unwrap_or_default()
     }

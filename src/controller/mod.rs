@@ -4,7 +4,7 @@ pub mod auto_rollback;
 mod checker;
 mod content_hold;
 pub mod events;
-mod holds;
+pub mod executor;
 mod leader;
 mod live_reads;
 mod metrics;
@@ -15,9 +15,7 @@ mod retry;
 mod rivalry;
 mod roller;
 mod side_jobs;
-mod snapshot_marks;
 mod worker;
-mod writes;
 
 use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
@@ -37,6 +35,7 @@ use crate::hub::cache::Touched;
 use crate::hub::leader::Term;
 use crate::hub::object_changes;
 use crate::model::Named;
+use crate::rollout::reconcile::has_work;
 use events::{Announcer, ApplyStrategySync};
 use leader::{Leader, PAUSE_AFTER_PANIC};
 use metrics::Series;
@@ -129,7 +128,7 @@ async fn dispatch(leader: Arc<Leader>) {
             }
             if let Some(wake) = workers.get(&key) {
                 wake.notify_one();
-            } else if controller.has_work(&model) {
+            } else if has_work(&model, controller.settings.mode) {
                 let wake = Arc::new(Notify::new());
                 tasks.spawn(supervise(Arc::clone(&leader), key.clone(), Arc::clone(&wake)));
                 workers.insert(key, wake);

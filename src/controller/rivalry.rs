@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::leader::Leader;
 use crate::api::Run;
 use crate::hub::events::Severity;
-use crate::rollout::staged::Step;
+use crate::rollout::step::Step;
 use crate::text::quoted;
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl RivalState {
                      or fleetgate without --loops staged",
                     quoted(rival)
                 );
-                leader.record_event(run, Severity::Warning, "AnotherController", &message);
+                leader.record_event(&run.metadata, Severity::Warning, "AnotherController", &message);
             }
             *self = Self { seen: Some(time), stands_down: true, neglected_since: None };
         }
@@ -62,7 +62,7 @@ impl RivalState {
         }
         self.stands_down = false;
         let message = format!("the other controller has left this run alone for {patience:#}");
-        leader.record_event(run, Severity::Normal, "TakingOver", &message);
+        leader.record_event(&run.metadata, Severity::Normal, "TakingOver", &message);
         Continue(())
     }
 }

@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::leader::{Leader, StepError, instant_of};
@@ -13,12 +11,12 @@ use super::live_reads::LiveRead;
 use super::metrics::Share;
 use super::release_tracker::ReleaseTracker;
 use super::retry::Retry;
-use super::writes::{PARALLEL_WRITES, apply_strategy_spec, bound_spec};
-use crate::api::{Binding, Key, Kind, Meta, Placement, keys};
-use crate::hub::Target;
+use crate::api::{Binding, Key, Kind, Placement};
 use crate::hub::events::{NewEvent, Severity};
 use crate::model::PlacementModel;
-use crate::rollout::rolling::{self, FirstSeen, Stall, StallReason, Write};
+use crate::rollout::reconcile::Subject;
+use crate::rollout::rolling::{self, FirstSeen, Stall, StallReason};
+use crate::rollout::step::Write;
 
 /// A stall is not reported sooner, because the scheduler's writes pass through states that look like one.
 const STALL_AFTER: Duration = Duration::from_secs(2);
@@ -64,9 +62,15 @@ impl Roller {
 
     async fn pass(&mut self, leader: &Leader, placement: &Placement) -> Result<Option<Instant>, StepError> {
         let model = self.model(leader, &placement.metadata.key()).await?;
+        // The release was worked out for the placement as it was before that took its time.
+        if model.placement().is_none_or(|cached| !cached.metadata.has_spec_of(&placement.metadata)) {
+            return Err(StepError::Overtaken);
+        }
         self.first_seen.observe(&model.bindings);
         let release = self.tracker.release.as_ref();
-        let mut step = rolling::step(placement, &model, release, &self.first_seen, Timestamp::now());
+        let mut step = leader
+            .controller
+            .reconcile(&model, Subject::RollingUpdate { release, first_seen: &self.first_seen });
         let fault = self.tracker.fault().map(|fault| format!("changes cannot be released: {fault}"));
         let stall = fault.clone().map(|fault| StallReason::NoSnapshot.because(fault)).or(step.stall);
         let report_due = self.note_stall(leader, placement, stall);
@@ -75,17 +79,10 @@ impl Roller {
             step.writes.extend(rolling::store_fault(&model, fault.as_deref(), Timestamp::now()));
         }
 
-        // The watch on bindings may be ahead of the one that brings new selectors, limits or the annotation's
-        // removal.
-        if step.writes.iter().any(|write| matches!(write, Write::Bind(..) | Write::Delete(_))) {
-            let stored = leader.controller.hub.get_meta(Kind::Placement, &model.key).await?;
-            stored.filter(|stored| asks_the_same(stored, &placement.metadata)).ok_or(StepError::Overtaken)?;
-        }
-        let attempts: Vec<_> = step.writes.iter().map(|write| perform(leader, write)).collect();
-        let outcomes: Vec<_> = stream::iter(attempts).buffered(PARALLEL_WRITES).collect().await;
+        let outcomes = leader.execute(Kind::Placement, &placement.metadata, &step.writes).await?;
         for (write, outcome) in step.writes.iter().zip(&outcomes) {
             match (write, outcome) {
-                (Write::Delete(binding), Ok(())) => _ = self.deleted.insert(binding.uid.clone()),
+                (Write::DeleteBinding(binding), Ok(())) => _ = self.deleted.insert(binding.uid.clone()),
                 (_, Err(error)) => self.doubts_cache |= !error.is_lost_race(),
                 _ => {}
             }
@@ -146,37 +143,6 @@ impl Roller {
     }
 }
 
-fn asks_the_same(stored: &Meta, read: &Meta) -> bool {
-    stored.has_spec_of(read)
-        && stored.annotation(keys::ROLLING_UPDATE) == read.annotation(keys::ROLLING_UPDATE)
-}
-
 fn uids(model: &PlacementModel) -> HashSet<String> {
     model.bindings.iter().map(|binding| binding.metadata.uid.clone()).collect()
-}
-
-async fn perform(leader: &Leader, write: &Write<'_>) -> Result<(), StepError> {
-    let (read, patch) = match write {
-        Write::Delete(read) => return leader.delete(Kind::Binding, read).await,
-        Write::SetConditions(read, conditions) => {
-            return leader.set_conditions::<Binding>(read, conditions).await;
-        }
-        // The next pass knows whether these are held back, and says so.
-        Write::SetApplyStrategy(read, strategy) => {
-            (read, json!({"spec": apply_strategy_spec(Some(*strategy))}))
-        }
-        Write::Reword(read, reason) => (read, json!({"spec": {"clusterDecision": {"reason": reason}}})),
-        Write::Bind(read, snapshot, overrides, strategy) => {
-            let spec = bound_spec(snapshot, overrides, Some(*strategy));
-            let annotations = json!({keys::RUN_UID: null, keys::FOLLOWS_UIDS: null});
-            (read, json!({"metadata": {"annotations": annotations}, "spec": spec}))
-        }
-    };
-    let binding: Binding = leader.patch(read, Target::Object, patch).await?;
-    if let Write::Bind(..) = write {
-        leader
-            .set_conditions::<Binding>(&binding.metadata, &rolling::started(&binding, Timestamp::now()))
-            .await?;
-    }
-    Ok(())
 }

@@ -7,22 +7,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::leader::{Controller, Leader, MAX_SLEEP, StepError, instant_of};
+use super::leader::{Leader, MAX_SLEEP, StepError, instant_of};
 use super::live_reads::LiveRead;
 use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
-use crate::api::{ConditionKind, Key, Kind, Meta, Placement, Run, RunState, RunStatus};
+use crate::api::{Key, Kind, Meta, Placement, Run, RunState, RunStatus};
 use crate::model::PlacementModel;
-use crate::model::history::succession;
+use crate::model::plan::obstacle::Obstacle;
 use crate::model::plan::progress::NoStages;
-use crate::rollout::holds;
-use crate::rollout::staged::{self, Clock, Need, Observations};
+use crate::release::overrides::Release;
+use crate::rollout::reconcile::{DueRun, Subject, due_runs, has_work};
+use crate::rollout::step::{Need, Observations, Step, Write};
 
 /// A status is dear to write, and bindings are the record of what is in flight.
 const STATUS_EVERY: Duration = Duration::from_secs(1);
@@ -32,8 +32,14 @@ const MAX_REST: Duration = Duration::from_secs(30);
 /// Nothing tells a worker when the cache has become current.
 const STALE_PAUSE: Duration = Duration::from_secs(1);
 
-/// The fleet to step on, and what has been observed with it.
-type Fetched = Result<(PlacementModel, Observations), StepError>;
+/// A live read of the placement, and the run's release if that was the need.
+struct Fetched {
+    model: PlacementModel,
+    release: Option<Result<Release, Obstacle>>,
+}
+
+/// To a need. `None` if it brings nothing to step on.
+type Answer = Result<Option<Fetched>, StepError>;
 
 pub struct Worker {
     leader: Arc<Leader>,
@@ -45,14 +51,14 @@ pub struct Worker {
     /// At most one status write, which the next clusters do not wait for.
     status_write: JoinSet<()>,
     /// What steps need, with their run. It is fetched beside the worker, so it never holds up a stop.
-    fetches: JoinSet<(Meta, Fetched)>,
+    fetches: JoinSet<(Meta, Answer)>,
     /// The run whose release is being resolved. Two at once could prune each other's snapshot.
     resolving: Option<String>,
     /// Another run waits for its turn to resolve.
     has_turned_one_away: bool,
     /// No run that is at rest is stepped before this.
     rest_until: Instant,
-    marking: Retry,
+    annotating: Retry,
 }
 
 #[derive(Default)]
@@ -65,44 +71,8 @@ struct RunMemory {
     missed_a_change: bool,
     /// In guard mode: what the run releases has been judged, or is being judged.
     is_judged: bool,
-}
-
-impl Controller {
-    pub(super) fn has_work(&self, model: &PlacementModel) -> bool {
-        !self.due_runs(model).is_empty()
-            || self.missing_marks(model).is_some()
-            || model.placement().is_some_and(|placement| self.loops().rolls(placement))
-    }
-
-    /// Each with whether it is at rest: a step can only find that its plan no longer holds.
-    fn due_runs<'a>(&self, model: &'a PlacementModel) -> Vec<(&'a Meta, bool)> {
-        let Some(loops) = self.settings.mode.running_loops() else { return Vec::new() };
-        let superseded = succession::with_successor(model);
-        let mut due = Vec::new();
-        for run in model.full_runs() {
-            if superseded.contains(&*run.metadata.uid)
-                || model.run(run).unrecorded_rejection().is_some()
-                || holds::concerns(run, model, loops.staged)
-                || (!loops.staged && is_under_way(run))
-            {
-                due.push((&run.metadata, false));
-            } else if loops.staged && staged::needs_attention(run) {
-                due.push((&run.metadata, has_come_to_a_stop(run)));
-            }
-        }
-        due
-    }
-}
-
-fn is_under_way(run: &Run) -> bool {
-    run.is_active() && run.is_initialized() && run.fault().is_none()
-}
-
-fn has_come_to_a_stop(run: &Run) -> bool {
-    let stopped = ConditionKind::RUN_STOPPED.find(&run.status.conditions);
-    run.spec.state == RunState::Stop
-        && run.is_open()
-        && stopped.is_some_and(|stopped| stopped.observed_generation == run.metadata.generation)
+    /// When to try again to record why the run is stopped.
+    retry_record_at: Option<Instant>,
 }
 
 impl Worker {
@@ -119,7 +89,7 @@ impl Worker {
             resolving: None,
             has_turned_one_away: false,
             rest_until: Instant::now(),
-            marking: Retry::default(),
+            annotating: Retry::default(),
         }
     }
 
@@ -130,18 +100,18 @@ impl Worker {
         loop {
             let changed =
                 self.roller.as_mut().map(|(_, roller)| roller.tracker.changed(controller, &self.placement));
-            let fetched = tokio::select! {
+            let answer = tokio::select! {
                 Some(()) = OptionFuture::from(changed) => None,
                 () = wake.notified() => None,
                 () = sleep_until(alarm) => None,
                 Some(_) = self.status_write.join_next() => None,
                 Some(ended) = self.fetches.join_next() => Some(ended),
             };
-            let next = match fetched {
-                Some(Ok((run, fetched))) => self.resume(&run, fetched).await,
+            let next = match answer {
+                Some(Ok((run, answer))) => self.resume(&run, answer).await,
                 Some(Err(error)) => std::panic::resume_unwind(error.into_panic()),
                 None if self.fetches.is_empty()
-                    && !controller.has_work(&controller.cache.model(&self.placement)) =>
+                    && !has_work(&controller.cache.model(&self.placement), controller.settings.mode) =>
                 {
                     return;
                 }
@@ -157,17 +127,17 @@ impl Worker {
     /// This and the functions below return when to look again, if nothing changes before.
     async fn reconcile_all(&mut self) -> Option<Instant> {
         let model = self.leader.controller.cache.model(&self.placement);
-        let due = self.leader.controller.due_runs(&model);
-        let uids: HashSet<&str> = due.iter().map(|(run, _)| run.uid.as_str()).collect();
+        let due = due_runs(&model, self.leader.controller.settings.mode);
+        let uids: HashSet<&str> = due.iter().map(|due| due.run.uid.as_str()).collect();
         self.runs.retain(|uid, memory| memory.is_fetching || uids.contains(uid.as_str()));
-        let (resting, moving): (Vec<_>, Vec<_>) = due.into_iter().partition(|(_, is_at_rest)| *is_at_rest);
+        let (resting, moving): (Vec<_>, Vec<_>) = due.into_iter().partition(|due| due.is_at_rest);
         let mut times = Vec::new();
-        for (run, _) in moving {
+        for DueRun { run, .. } in moving {
             times.extend(self.reconcile_with_backoff(run, None).await);
         }
         let began = Instant::now();
         if began >= self.rest_until {
-            for (run, _) in resting {
+            for DueRun { run, .. } in resting {
                 times.extend(self.reconcile_with_backoff(run, None).await);
             }
             self.rest_until = Instant::now() + (began.elapsed() * REST_PER_PASS).min(MAX_REST);
@@ -175,19 +145,18 @@ impl Worker {
             times.push(self.rest_until);
         }
         if self.resolving.is_none() {
-            let model = self.leader.controller.cache.model(&self.placement);
-            times.extend(self.leader.mark_snapshot(&model, &mut self.marking).await);
+            times.extend(self.annotate_snapshot().await);
         }
         times.into_iter().chain(self.roll().await).min()
     }
 
-    /// Takes up the step that waited for `fetched`.
-    async fn resume(&mut self, run: &Meta, fetched: Fetched) -> Option<Instant> {
+    /// Takes up the step that waited for this answer.
+    async fn resume(&mut self, run: &Meta, answer: Answer) -> Option<Instant> {
         let memory = self.runs.get_mut(&run.uid)?;
         memory.is_fetching = false;
         let missed_a_change = std::mem::take(&mut memory.missed_a_change);
         let was_resolving = self.resolving.take_if(|uid| *uid == run.uid).is_some();
-        let mut next = self.reconcile_with_backoff(run, Some(fetched)).await;
+        let mut next = self.reconcile_with_backoff(run, Some(answer)).await;
         if missed_a_change {
             next = self.reconcile_with_backoff(run, None).await.into_iter().chain(next).min();
         }
@@ -212,12 +181,12 @@ impl Worker {
         roller.reconcile_with_backoff(&self.leader, &placement).await
     }
 
-    async fn reconcile_with_backoff(&mut self, run: &Meta, fetched: Option<Fetched>) -> Option<Instant> {
+    async fn reconcile_with_backoff(&mut self, run: &Meta, answer: Option<Answer>) -> Option<Instant> {
         let mut memory = self.runs.remove(&run.uid).unwrap_or_default();
         memory.missed_a_change |= memory.is_fetching;
         let next = match memory.retry.pause() {
             Some(later) => Some(later),
-            None => match self.reconcile_run(&run.name, &mut memory, fetched).await {
+            None => match self.reconcile_run(&run.name, &mut memory, answer).await {
                 // Whether this attempt succeeds is not known yet, so the backoff stays as it is.
                 Ok(next) if memory.is_fetching => next,
                 outcome => memory.retry.after(outcome, &self.leader.controller, (Kind::Run, run)),
@@ -231,96 +200,121 @@ impl Worker {
         &mut self,
         name: &str,
         memory: &mut RunMemory,
-        fetched: Option<Fetched>,
+        answer: Option<Answer>,
     ) -> Result<Option<Instant>, StepError> {
         let leader = Arc::clone(&self.leader);
-        let drives_runs = leader.controller.loops().staged;
-        let model = leader.controller.cache.model(&self.placement);
-        let Some(run) = model.full_run(name) else { return Ok(None) };
-        let mut next = None;
-        let superseding =
-            succession::successor(run, &model).map(|new| succession::superseding_patch(run, new));
-        let rejecting = || model.run(run).unrecorded_rejection().map(|it| holds::rejecting_patch(run, &it));
-        if let Some(patch) = superseding.or_else(rejecting) {
-            match leader.stop_run(run, patch).await {
-                // With no room for the record, it still has to come to a stop.
-                Err(error) if drives_runs && run.spec.state == RunState::Stop && !error.is_lost_race() => {
-                    next = Some(Instant::now() + MAX_REST);
-                }
-                outcome => return outcome.map(|()| Some(Instant::now())),
-            }
-        } else if holds::concerns(run, &model, drives_runs) {
-            next = leader.apply_policy_hold(run, &model).await?;
+        let mut observed = Observations {
+            awaits_need: memory.is_fetching || answer.is_some(),
+            content_is_judged: memory.is_judged,
+            cannot_record_stop: memory.retry_record_at.is_some_and(|time| time > Instant::now()),
+            ..Observations::default()
+        };
+        // A stop is decided on the cache, which may know of it sooner than what was fetched.
+        let mut model = leader.controller.cache.model(&self.placement);
+        let Some(run) = model.runs.get(name) else { return Ok(None) };
+        let mut step = leader.controller.reconcile(&model, Subject::Run(run, &observed));
+        if !step.changes_a_hold()
+            && let Some(Fetched { model: live, release }) = answer.transpose()?.flatten()
+        {
+            model = live;
+            observed = Observations { awaits_need: false, is_live: true, release, ..observed };
+            let Some(run) = model.runs.get(name) else { return Ok(None) };
+            step = leader.controller.reconcile(&model, Subject::Run(run, &observed));
         }
-        if memory.is_fetching {
-            return Ok(next);
+
+        let Some(run) = model.runs.get(name) else { return Ok(None) };
+        let wake = step.wake.map(instant_of);
+        let next = match run.full() {
+            Some(run) if step.changes_a_hold() => self.change_hold(run, &step, memory).await?,
+            _ if observed.awaits_need => None,
+            Some(run) => self.advance(run, &model, step, memory).await?,
+            None => leader.execute_all(Kind::Run, run.metadata(), &step.writes).await.map(|()| None)?,
+        };
+        // No watch tells us when this has passed.
+        if let Some(Err(obstacle)) = observed.release
+            && obstacle.cause.will_pass()
+        {
+            return Err(StepError::NotYet(obstacle.message));
         }
-        if !drives_runs {
-            if !leader.controller.cache.freshness.is_current() {
-                return Ok(next.into_iter().chain([Instant::now() + STALE_PAUSE]).min());
-            }
-            if is_under_way(run) && !std::mem::replace(&mut memory.is_judged, true) {
-                memory.is_fetching = true;
-                let run = run.clone();
-                let model = model.clone();
-                self.fetches.spawn(async move {
-                    leader.hold_if_harmful(&run).await;
-                    (run.metadata, Ok((model, Observations::default())))
-                });
-            }
-            return Ok(next);
-        }
-        let (model, observed) = fetched.unwrap_or(Ok((model, Observations::default())))?;
-        Ok(self.run_staged_step(name, memory, &model, &observed).await?.into_iter().chain(next).min())
+        let record_due = memory.retry_record_at.filter(|_| observed.cannot_record_stop);
+        Ok([next, wake, record_due].into_iter().flatten().min())
     }
 
-    async fn run_staged_step(
-        &mut self,
-        name: &str,
+    async fn change_hold(
+        &self,
+        run: &Run,
+        step: &Step,
         memory: &mut RunMemory,
+    ) -> Result<Option<Instant>, StepError> {
+        let only_records = run.spec.state == RunState::Stop && !run.is_held_by_policy();
+        match self.leader.execute_all(Kind::Run, &run.metadata, &step.writes).await {
+            // With no room for the record, our loop still has to bring the run to a stop.
+            Err(error) if only_records && self.leader.controller.loops().staged && !error.is_lost_race() => {
+                memory.retry_record_at = Some(Instant::now() + MAX_REST);
+            }
+            outcome => outcome?,
+        }
+        Ok(Some(Instant::now()))
+    }
+
+    async fn advance(
+        &mut self,
+        run: &Run,
         model: &PlacementModel,
-        observed: &Observations,
+        step: Step,
+        memory: &mut RunMemory,
     ) -> Result<Option<Instant>, StepError> {
         let leader = Arc::clone(&self.leader);
-        let Some(run) = model.full_run(name) else { return Ok(None) };
-        if let Some(fault) = run.fault().filter(|_| run.is_open()) {
-            return Err(StepError::NotYet(NoStages::Unreadable(fault.clone()).to_string()));
-        }
-        let clock = Clock { now: Timestamp::now(), stuck_after: leader.controller.stuck_after };
-        let step = staged::step(run, model, observed, clock);
-        if let Break(next) = memory.rival.yield_to_rival(&leader, run, &step) {
-            return Ok(next);
+        if leader.controller.loops().staged {
+            if let Some(fault) = run.fault().filter(|_| run.is_open()) {
+                return Err(StepError::NotYet(NoStages::Unreadable(fault.clone()).to_string()));
+            }
+            if let Break(next) = memory.rival.yield_to_rival(&leader, run, &step) {
+                return Ok(next);
+            }
+        } else if !leader.controller.cache.freshness.is_current() {
+            return Ok(Some(Instant::now() + STALE_PAUSE));
         }
         // A write that is still on its way would make this step's conditional status write fail.
         if (step.is_milestone || step.need.is_some()) && self.status_write.join_next().await.is_some() {
             return Ok(Some(Instant::now()));
         }
         if let Some(need) = step.need {
-            if need == Need::Release
-                && *self.resolving.get_or_insert(run.metadata.uid.clone()) != run.metadata.uid
-            {
-                self.has_turned_one_away = true;
-                return Ok(None);
-            }
-            memory.is_fetching = true;
-            let run = run.clone();
-            let model = model.clone();
-            self.fetches.spawn(async move { (run.metadata.clone(), leader.fetch(need, &run, model).await) });
+            self.start_fetch(need, run, model, memory);
             return Ok(None);
         }
-        let written = leader.perform(run, &step.writes).await;
+        let written = leader.execute_all(Kind::Run, &run.metadata, &step.writes).await;
         let status_due = match step.status {
             Some(status) => self.write_status(run, status, step.is_milestone, memory).await?,
             None => None,
         };
-        written?;
-        match &observed.release {
-            // No watch tells us when this has passed.
-            Some(Err(obstacle)) if obstacle.cause.will_pass() => {
-                Err(StepError::NotYet(obstacle.message.clone()))
-            }
-            _ => Ok(status_due.into_iter().chain(step.wake.map(instant_of)).min()),
+        written.map(|()| status_due)
+    }
+
+    fn start_fetch(&mut self, need: Need, run: &Run, model: &PlacementModel, memory: &mut RunMemory) {
+        if need == Need::Release
+            && *self.resolving.get_or_insert(run.metadata.uid.clone()) != run.metadata.uid
+        {
+            self.has_turned_one_away = true;
+            return;
         }
+        memory.is_fetching = true;
+        memory.is_judged |= need == Need::ContentVerdict;
+        let leader = Arc::clone(&self.leader);
+        let run = run.clone();
+        let model = model.clone();
+        self.fetches.spawn(async move { (run.metadata.clone(), leader.fetch(need, &run, model).await) });
+    }
+
+    async fn annotate_snapshot(&mut self) -> Option<Instant> {
+        let controller = &self.leader.controller;
+        let step = controller.reconcile(&controller.cache.model(&self.placement), Subject::NewestSnapshot);
+        let Some(Write::AnnotateSnapshot(snapshot, _)) = step.writes.first() else { return None };
+        if let Some(later) = self.annotating.pause() {
+            return Some(later);
+        }
+        let outcome = self.leader.execute_all(Kind::ResourceSnapshot, snapshot, &step.writes).await;
+        self.annotating.after(outcome.map(|()| None), controller, (Kind::ResourceSnapshot, snapshot))
     }
 
     async fn write_status(
@@ -352,14 +346,23 @@ impl Worker {
 }
 
 impl Leader {
-    /// A step asks for a release only on a live fleet, which is kept to go with it.
-    async fn fetch(&self, need: Need, run: &Run, model: PlacementModel) -> Fetched {
-        let (model, release) = match need {
+    async fn fetch(
+        &self,
+        need: Need,
+        run: &Run,
+        model: PlacementModel,
+    ) -> Result<Option<Fetched>, StepError> {
+        Ok(match need {
             Need::LiveRead => {
-                (self.read_live(&model.key, LiveRead::Model(run.metadata.name.clone())).await?, None)
+                let model = self.read_live(&model.key, LiveRead::Model(run.metadata.name.clone())).await?;
+                Some(Fetched { model, release: None })
             }
-            Need::Release => (model.clone(), Some(self.release_for(run, &model).await)),
-        };
-        Ok((model, Observations { is_live: true, release }))
+            // A step asks for a release only on a live read, which is kept to go with it.
+            Need::Release => Some(Fetched { release: Some(self.release_for(run, &model).await), model }),
+            Need::ContentVerdict => {
+                self.hold_if_harmful(run).await;
+                None
+            }
+        })
     }
 }

@@ -4,7 +4,11 @@ pub mod checks;
 pub mod events;
 pub mod gates;
 pub mod holds;
+#[cfg(test)]
+pub mod memory_hub;
 pub mod mode;
+pub mod reconcile;
 pub mod requests;
 pub mod rolling;
 pub mod staged;
+pub mod step;

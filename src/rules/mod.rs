@@ -33,7 +33,7 @@ mod tests;
 pub use finding::{EndpointNames, Finding, Settings, Verdict};
 pub use request::{Change, Context, Subject};
 pub use run::{active_rival, claim_undecided, obstacle_to_start, pending_rival};
-pub use table::{Basis, Level, Rule};
+pub use table::{Basis, Level, Rule, Trait};
 
 use fields::{check_name_length, check_no_dot};
 use finding::Findings;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::fields::{self, INDEX, PLACEMENT, STATE, STRATEGY};
-use super::{Context, Finding, Findings, Level, Rule, members, placement};
+use super::{Context, Finding, Findings, Level, Rule, Trait, members, placement};
 use crate::api::keys::FOLLOWS;
 use crate::api::{Approval, Binding, Kind, Run, RunState, Stage, parse_index};
 use crate::model::PlacementModel;
@@ -34,7 +34,7 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
     let is_restore = run.spec.state == RunState::Stop || (run.hold().is_some() && !run.is_active());
     for mut finding in found {
         // In a dry run of several objects, the missing one may be among the others.
-        finding.excused |= is_restore || (context.dry_run && finding.rule.is_not_there_yet());
+        finding.excused |= is_restore || (context.dry_run && finding.rule.is(Trait::NotThereYet));
         out.push(finding);
     }
 }

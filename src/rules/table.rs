@@ -31,17 +31,36 @@ pub enum Basis {
     Fleet,
 }
 
+/// What else code has to know of some rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trait {
+    /// The same write may pass a moment later, so the leader tries again.
+    Transient,
+    /// A policy makes the run wait. The leader holds a run for that, and gives up an automatic rollback.
+    PolicyWait,
+    /// The object that is missing may simply not have been applied yet. Our own loop waits for it.
+    NotThereYet,
+    /// Our own loop survives it.
+    WarnsInDriveMode,
+    /// It cannot happen under our own loop.
+    OffInDriveMode,
+    /// `doctor` leaves it out: only the server knows which loops are on, and a release under way needs no
+    /// advance notice.
+    NotAudited,
+}
+
 pub struct Entry {
     pub id: &'static str,
     pub section: &'static str,
     pub level: Level,
     pub basis: Basis,
+    traits: &'static [Trait],
     pub fault: &'static str,
     pub remedy: &'static str,
 }
 
 macro_rules! rules {
-    ($($section:literal { $($name:ident = $id:literal, $level:ident, $basis:ident, $fault:literal, $remedy:literal;)+ })+) => {
+    ($($section:literal { $($name:ident = $id:literal, $level:ident, $basis:ident $([$($trait:ident),+])?, $fault:literal, $remedy:literal;)+ })+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Rule {
             $($($name,)+)+
@@ -57,6 +76,7 @@ macro_rules! rules {
                         section: $section,
                         level: Level::$level,
                         basis: Basis::$basis,
+                        traits: &[$($(Trait::$trait),+)?],
                         fault: $fault,
                         remedy: $remedy,
                     },)+)+
@@ -71,7 +91,7 @@ rules! {
         Undecodable = "object-undecodable", Deny, Object,
             "A field is missing, has the wrong type, or holds a value that this fleetgate does not know.",
             "Fix the field. If your KubeFleet is newer than fleetgate, upgrade fleetgate.";
-        HubUnreadable = "hub-unreadable", Deny, Object,
+        HubUnreadable = "hub-unreadable", Deny, Object [Transient],
             "A wrong yes could get past a safeguard, and fleetgate could not read the hub to make sure.",
             "Try again. If it persists, check the API server's health and fleetgate's log.";
         LegacyVersion = "legacy-version", Deny, Object,
@@ -224,7 +244,7 @@ rules! {
         RollingDuringRun = "rolling-during-run", Deny, Fleet,
             "`fleetgate.dev/rolling-update` is added while a run is active.",
             "Wait for the run, or stop it.";
-        RollingLoopOff = "rolling-loop-off", Warn, Object,
+        RollingLoopOff = "rolling-loop-off", Warn, Object [NotAudited],
             "`fleetgate.dev/rolling-update` is added, and fleetgate runs without its rolling loop.",
             "Start fleetgate with `--loops rolling`.";
         RollingReplacesRuns = "rolling-replaces-runs", Warn, Object,
@@ -279,10 +299,10 @@ rules! {
             "Write `labelSelector: {}` to match every cluster.";
     }
     "Runs" {
-        RunConflict = "run-conflict", Deny, Fleet,
+        RunConflict = "run-conflict", Deny, Fleet [Transient],
             "Another run is active on the placement, or is being started. Two runs overwrite each other's clusters.",
             "Wait for the other run, stop it, or name it in `fleetgate.dev/supersedes` or `fleetgate.dev/follows`.";
-        RunClaimUndecided = "run-claim-undecided", Deny, Object,
+        RunClaimUndecided = "run-claim-undecided", Deny, Object [Transient],
             "fleetgate could not establish in time that no other run is being started.",
             "Try again. If it persists, check fleetgate's log and its access to Leases.";
         RunReference = "run-reference", Deny, Object,
@@ -297,16 +317,16 @@ rules! {
         RunStateChange = "run-state-change", Deny, Object,
             "A run returns to `Initialize`, or goes from `Initialize` to `Stop`.",
             "Move between `Run` and `Stop`. Delete a run that should never start.";
-        RunPlacementMissing = "run-placement-missing", Deny, Fleet,
+        RunPlacementMissing = "run-placement-missing", Deny, Fleet [NotThereYet],
             "The run's placement does not exist, or is being deleted.",
             "Apply the placement, wait until it is scheduled, then apply the run.";
-        RunStrategyMissing = "run-strategy-missing", Deny, Fleet,
+        RunStrategyMissing = "run-strategy-missing", Deny, Fleet [NotThereYet],
             "The run's strategy does not exist.",
             "Apply the strategy before the run.";
-        RunNotScheduled = "run-not-scheduled", Deny, Fleet,
+        RunNotScheduled = "run-not-scheduled", Deny, Fleet [Transient, NotThereYet],
             "The placement is not fully scheduled, or selects no cluster.",
             "Wait for the scheduler, or fix the policy.";
-        RunSnapshotIncomplete = "run-snapshot-incomplete", Deny, Fleet,
+        RunSnapshotIncomplete = "run-snapshot-incomplete", Deny, Fleet [NotThereYet],
             "Parts of the named resource snapshot are not stored, so no cluster could apply it.",
             "Try again, or leave the index out.";
         RunPlacementType = "run-placement-type", Deny, Fleet,
@@ -342,7 +362,7 @@ rules! {
         RunResumeMoved = "run-resume-moved", Deny, Fleet,
             "A stopped run is resumed after something else moved clusters that it had started.",
             "Create a new run.";
-        RunLeftoverApproval = "run-leftover-approval", Deny, Fleet,
+        RunLeftoverApproval = "run-leftover-approval", Deny, Fleet [WarnsInDriveMode],
             "An approval request for this run exists that the run did not ask for. KubeFleet's controller would honour it.",
             "Delete the request.";
         RunStatusFrozen = "run-status-frozen", Deny, Object,
@@ -354,13 +374,13 @@ rules! {
         RunGateForged = "run-gate-forged", Deny, Fleet,
             "An untrusted write to a run's status marks an approval gate, or its stage, as passed while the request is not approved.",
             "Approve the request.";
-        RunRollback = "run-rollback", Warn, Fleet,
+        RunRollback = "run-rollback", Warn, Fleet [NotAudited],
             "The run releases an older snapshot than clusters have now.",
             "Nothing, if a rollback is meant.";
         RunEmptyGate = "run-empty-gate", Warn, Fleet,
             "A stage with an approval or a wait matches no cluster. After v0.3.1, KubeFleet's controller skips such a stage with its gate.",
             "Check the stage's selector.";
-        RunEmptiesClusters = "run-empties-clusters", Warn, Fleet,
+        RunEmptiesClusters = "run-empties-clusters", Warn, Fleet [NotAudited],
             "The run's last step removes the placed objects from clusters that are no longer selected.",
             "Nothing, if those clusters are meant to be emptied.";
         RunNotStarted = "run-not-started", Warn, Object,
@@ -369,15 +389,15 @@ rules! {
         RunFinished = "run-finished", Warn, Object,
             "A finished run is set to `Run`, which restarts nothing.",
             "Create a new run.";
-        RunStaleContent = "run-stale-content", Warn, Fleet,
+        RunStaleContent = "run-stale-content", Warn, Fleet [OffInDriveMode, NotAudited],
             "The run has no index, and KubeFleet's controller would give it the last snapshot even if the selected objects \
              have changed: that snapshot is under 30 s old, or fleetgate has not marked it.",
             "Use `fleetgate start`, which waits for a new snapshot, or create the run later.";
-        ClusterMaintenance = "cluster-maintenance", Warn, Fleet,
+        ClusterMaintenance = "cluster-maintenance", Warn, Fleet [NotAudited],
             "A run has a cluster with `fleetgate.dev/maintenance`. fleetgate's loop passes it over, and KubeFleet's \
              controller waits for it.",
             "Remove the annotation when the cluster is back. The next run brings it up to date.";
-        ClusterSilent = "cluster-silent", Warn, Fleet,
+        ClusterSilent = "cluster-silent", Warn, Fleet [NotAudited],
             "A run has a cluster whose member agent has missed three heartbeats, so the run would wait there.",
             "Check the member agent. Under `--loops staged`, `fleetgate.dev/maintenance` lets the run go past.";
     }
@@ -479,10 +499,10 @@ rules! {
         RunLinkChange = "run-link-change", Deny, Object,
             "`fleetgate.dev/follows` or `fleetgate.dev/supersedes` is added, changed or removed after the run was created.",
             "Create a new run.";
-        RunLinkRecord = "run-link-record", Deny, Fleet,
+        RunLinkRecord = "run-link-record", Deny, Fleet [Transient],
             "The uids that fleetgate records for a followed or superseded run are missing or untrue.",
             "Leave them out of the manifest, and check that the mutating webhook runs.";
-        RunFollowsNeedsLoop = "run-follows-needs-loop", Deny, Object,
+        RunFollowsNeedsLoop = "run-follows-needs-loop", Deny, Object [NotAudited],
             "A run follows another in guard mode. KubeFleet's controller would let it overtake.",
             "Wait for the other run, supersede it, or use `--loops staged`.";
         RunCannotFollow = "run-cannot-follow", Deny, Fleet,
@@ -557,13 +577,13 @@ rules! {
         RolloutPolicyField = "rollout-policy-field", Deny, Object,
             "A RolloutPolicy has a malformed pattern, approver, time zone, window, deadline or budget, or over 100 entries in a list.",
             "Fix the field.";
-        RolloutPolicyUnreadable = "rollout-policy-unreadable", Deny, Fleet,
+        RolloutPolicyUnreadable = "rollout-policy-unreadable", Deny, Fleet [PolicyWait],
             "A run is started, an approval given or a placement left to KubeFleet to roll out, under a stored policy that this fleetgate cannot understand.",
             "Repair or delete the policy. If it was written for a newer fleetgate, finish the upgrade.";
         RolloutPolicyIdle = "rollout-policy-idle", Warn, Object,
             "A RolloutPolicy asks nothing, protects no cluster, or has a window that is over or a budget that nothing counts against.",
             "Correct or remove it.";
-        RolloutPolicyNeedsLoop = "rollout-policy-needs-loop", Warn, Object,
+        RolloutPolicyNeedsLoop = "rollout-policy-needs-loop", Warn, Object [NotAudited],
             "A RolloutPolicy has `health` or `rollback`, rolls back on a failed check or tolerates fleet changes, and KubeFleet's controller drives the runs.",
             "Start fleetgate with `--loops staged`.";
         RolloutPolicyCannotHold = "rollout-policy-cannot-hold", Warn, Fleet,
@@ -582,13 +602,13 @@ rules! {
         Approver = "approver", Deny, Fleet,
             "A policy does not let this user approve or reject at this gate, or cannot tell who started the run.",
             "Ask someone whom the policy names, and who neither created nor started the run.";
-        Freeze = "freeze", Deny, Fleet,
+        Freeze = "freeze", Deny, Fleet [PolicyWait, NotAudited],
             "A run is started or an approval given inside a freeze window.",
             "Wait for the end, or have a member of `exemptGroups` exempt the run.";
         FreezeExemption = "freeze-exemption", Deny, Fleet,
             "A run is exempted from a freeze with no reason, or by someone outside `exemptGroups`, or the record of that is untrue.",
             "Ask a member of those groups to give the reason.";
-        Check = "check", Deny, Fleet,
+        Check = "check", Deny, Fleet [PolicyWait],
             "A request is approved, or an approved run resumed, without a recent pass of the checks at that gate.",
             "Wait for the pass, or have a member of the check's `exemptGroups` exempt the run.";
         CheckExemption = "check-exemption", Deny, Fleet,
@@ -621,19 +641,18 @@ impl Rule {
         finding.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
     }
 
-    /// The referenced object may simply not have been applied yet.
-    pub fn is_not_there_yet(self) -> bool {
-        use Rule::*;
-        matches!(self, RunPlacementMissing | RunStrategyMissing | RunNotScheduled | RunSnapshotIncomplete)
+    pub fn is(self, wanted: Trait) -> bool {
+        self.entry().traits.contains(&wanted)
     }
 
     /// The level when fleetgate's own loop drives runs, which survives some things that KubeFleet's does not.
     pub fn level_with_staged_loop(self) -> Level {
-        match self {
-            Self::RunStaleContent => Level::Off,
-            Self::RunLeftoverApproval => Level::Warn,
-            _ if self.is_not_there_yet() => Level::Warn,
-            _ => self.entry().level,
+        if self.is(Trait::OffInDriveMode) {
+            Level::Off
+        } else if self.is(Trait::WarnsInDriveMode) || self.is(Trait::NotThereYet) {
+            Level::Warn
+        } else {
+            self.entry().level
         }
     }
 }

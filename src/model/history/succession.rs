@@ -4,10 +4,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
-
 use crate::api::keys::{FOLLOWS_UIDS, SUPERSEDED_BY, SUPERSEDES_UID};
-use crate::api::{Binding, Hold, Link, Meta, Run, RunState, StageId, StoredRun};
+use crate::api::{Binding, Link, Meta, Run, RunState, StageId, StoredRun};
 use crate::model::PlacementModel;
 
 /// What `link` should record for a new run that names `earlier`.
@@ -90,14 +88,6 @@ fn possible_successors(model: &PlacementModel) -> impl Iterator<Item = &Meta> {
 /// Only such a run can be followed or superseded.
 fn is_pending(run: &StoredRun) -> bool {
     !run.has_succeeded() && !run.metadata().is_deleting()
-}
-
-/// One write stops the old run and notes that this was done, so that it is done once.
-pub fn superseding_patch(old: &Run, new: &Meta) -> Value {
-    let mut patch = if old.is_open() { old.stop_patch(Hold::Superseded(&new.name)) } else { json!({}) };
-    let uids: Vec<&str> = old.metadata.annotation_list(SUPERSEDED_BY).chain([&*new.uid]).collect();
-    json_patch::merge(&mut patch, &json!({"metadata": {"annotations": {SUPERSEDED_BY: uids.join(",")}}}));
-    patch
 }
 
 /// A run ahead that has not passed this stage. One that has halted is named first, since that takes a person.

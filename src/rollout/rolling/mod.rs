@@ -15,9 +15,10 @@ pub use stall::{Stall, StallReason, diagnose};
 pub use survey::{BindingFacts, SurveyedBinding, survey};
 
 use super::gates::wait::PolicyWait;
+use super::step::{BoundContent, Mover, Step, Write};
 use crate::api::{
-    ApplyStrategy, Binding, BindingState, Conditions, Meta, Overrides, Placement, ROLLOUT_STARTED,
-    RollingUpdate, Stamp, Truth, master_name,
+    ApplyStrategy, Binding, BindingState, Conditions, Placement, ROLLOUT_STARTED, RollingUpdate, Stamp,
+    Truth, master_name,
 };
 use crate::model::PlacementModel;
 use crate::release::overrides::Release;
@@ -25,32 +26,13 @@ use crate::release::snapshot::retry;
 use crate::text::{one_line, quoted};
 use budget::Move;
 
-#[derive(Debug)]
-pub enum Write<'a> {
-    SetApplyStrategy(&'a Meta, ApplyStrategy),
-    /// Bind to this snapshot, then write [`started`].
-    Bind(&'a Meta, String, Overrides, ApplyStrategy),
-    /// Raise the binding's generation by rewording its scheduling decision.
-    Reword(&'a Meta, String),
-    SetConditions(&'a Meta, Conditions),
-    Delete(&'a Meta),
-}
-
-#[derive(Debug, Default)]
-pub struct Step<'a> {
-    pub writes: Vec<Write<'a>>,
-    pub wake: Option<Timestamp>,
-    pub stall: Option<Stall>,
-}
-
-/// Without a release nothing is bound or updated, and the rest goes on.
-pub fn step<'a>(
+pub fn step(
     placement: &Placement,
-    model: &'a PlacementModel,
+    model: &PlacementModel,
     release: Option<&Release>,
     first_seen: &FirstSeen,
     now: Timestamp,
-) -> Step<'a> {
+) -> Step {
     let settings = match settings(placement, model) {
         Ok(settings) => settings,
         Err(stall) => return Step { stall: Some(stall), ..Step::default() },
@@ -73,7 +55,7 @@ pub fn step<'a>(
     let halt = PolicyWait::of_all_clusters(model, None, now);
     // These writes make every report stale, so no budget can be worked out before they land.
     let is_due = |entry: &&SurveyedBinding| entry.lacks_apply_strategy && entry.protector().is_none();
-    let sync = |entry: &SurveyedBinding<'a>| Write::SetApplyStrategy(&entry.binding.metadata, strategy);
+    let sync = |entry: &SurveyedBinding| Write::SetApplyStrategy(entry.binding.metadata.clone(), strategy);
     let writes: Vec<_> = surveyed.iter().filter(is_due).map(sync).collect();
     if halt.is_none() && !writes.is_empty() {
         return Step { writes, ..Step::default() };
@@ -81,7 +63,7 @@ pub fn step<'a>(
 
     let limits = limits(placement, &settings, model);
     let wake = halt.as_ref().and_then(PolicyWait::review_at);
-    let mut step = Step { stall: diagnose(limits, &surveyed, halt.as_ref()), wake, writes: Vec::new() };
+    let mut step = Step { stall: diagnose(limits, &surveyed, halt.as_ref()), wake, ..Step::default() };
     let mut granted = budget::grant(limits, &surveyed.iter().map(|entry| entry.slot).collect::<Vec<_>>());
     if halt.is_some() {
         granted.fill(false);
@@ -94,9 +76,14 @@ pub fn step<'a>(
             step.wake_at(until);
         }
         match (entry.slot.need, &snapshot) {
-            (Move::Remove, _) if is_granted => step.writes.push(Write::Delete(meta)),
+            (Move::Remove, _) if is_granted => step.writes.push(Write::DeleteBinding(meta.clone())),
             (_, Some(snapshot)) if is_granted => {
-                step.writes.push(Write::Bind(meta, snapshot.clone(), overrides(binding), strategy));
+                let content = BoundContent {
+                    snapshot: snapshot.clone(),
+                    overrides: overrides(binding),
+                    apply_strategy: Some(strategy),
+                };
+                step.writes.push(Write::Bind(meta.clone(), content, Mover::rolling_update(snapshot)));
             }
             _ if !binding.is_selected() => {}
             _ => step.keep_served(entry, release, held_back_message(entry, limits, halt.as_deref()), now),
@@ -105,15 +92,11 @@ pub fn step<'a>(
     step
 }
 
-impl<'a> Step<'a> {
-    fn wake_at(&mut self, time: Timestamp) {
-        self.wake = Some(self.wake.map_or(time, |earlier| earlier.min(time)));
-    }
-
+impl Step {
     /// Keeps a selected binding that does not move served: the work generator needs a fresh `RolloutStarted`.
     fn keep_served(
         &mut self,
-        entry: &SurveyedBinding<'a>,
+        entry: &SurveyedBinding,
         release: Option<&Release>,
         held: Option<String>,
         now: Timestamp,
@@ -125,14 +108,17 @@ impl<'a> Step<'a> {
         let conditions = match (held, retry) {
             (Some(message), _) => marked(binding, Truth::False, "RolloutNotStartedYet", message, now),
             (None, Some((due, reason))) if due <= now => {
-                return self.writes.push(Write::Reword(meta, reason));
+                return self.writes.push(Write::Reword(meta.clone(), reason, None));
             }
             (None, Some((due, _))) => return self.wake_at(due),
             _ if binding.spec.state != BindingState::Bound || (release.is_none() && is_fresh) => return,
-            _ => started(binding, now),
+            _ => {
+                let mover = Mover::rolling_update(&binding.spec.resource_snapshot_name);
+                marked(binding, Truth::True, "RolloutStarted", mover.message().into(), now)
+            }
         };
         if conditions != binding.status.conditions {
-            self.writes.push(Write::SetConditions(meta, conditions));
+            self.writes.push(Write::SetBindingConditions(meta.clone(), conditions));
         }
     }
 }
@@ -149,11 +135,6 @@ fn held_back_message(entry: &SurveyedBinding, limits: Limits, halt: Option<&str>
         Move::Nothing | Move::Remove => entry.hindrance?.to_string(),
     };
     Some(format!("Held back: {cause}"))
-}
-
-pub fn started(binding: &Binding, now: Timestamp) -> Conditions {
-    let message = format!("Rolling out {}", binding.spec.resource_snapshot_name);
-    marked(binding, Truth::True, "RolloutStarted", message, now)
 }
 
 fn marked(binding: &Binding, status: Truth, reason: &str, message: String, now: Timestamp) -> Conditions {
@@ -176,7 +157,7 @@ pub fn stored_fault(model: &PlacementModel) -> Option<Stall> {
 }
 
 /// The write that makes [`stored_fault`] say this, or nothing.
-pub fn store_fault<'a>(model: &'a PlacementModel, fault: Option<&str>, now: Timestamp) -> Option<Write<'a>> {
+pub fn store_fault(model: &PlacementModel, fault: Option<&str>, now: Timestamp) -> Option<Write> {
     let marked = model.bindings.iter().find(|binding| binding.status.conditions.get(NO_RELEASE).is_some());
     let Binding { metadata, status, .. } =
         marked.or_else(|| model.bindings.iter().find(|it| it.is_selected()))?;
@@ -188,7 +169,7 @@ pub fn store_fault<'a>(model: &'a PlacementModel, fault: Option<&str>, now: Time
         }
         None => conditions.remove(NO_RELEASE),
     }
-    (conditions != status.conditions).then_some(Write::SetConditions(metadata, conditions))
+    (conditions != status.conditions).then_some(Write::SetBindingConditions(metadata.clone(), conditions))
 }
 
 /// The bindings that the placement's apply strategy has yet to reach.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::api::{Key, MemberCluster, keys};
 use crate::model::PlacementObjects;
+use crate::rollout::step::BoundContent;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const RELEASE: Release = Release { index: 1, overrides: Vec::new() };
@@ -39,7 +40,8 @@ fn report(binding: &mut Binding, health: &str) {
         other => panic!("no health {other}"),
     };
     binding.status.conditions = Conditions::default();
-    binding.status.conditions = started(binding, ago(if health == "starting" { 10 } else { 100 }));
+    binding.status.conditions = Mover::rolling_update(&binding.spec.resource_snapshot_name)
+        .started(binding, ago(if health == "starting" { 10 } else { 100 }));
     let stamp = Stamp { generation: binding.metadata.generation, now: ago(age) };
     binding.status.conditions.set(stamp.condition(name, status, reason, ""));
 }
@@ -80,7 +82,7 @@ impl Rollout {
         Self { placement: serde_json::from_value(placement).unwrap(), model }
     }
 
-    fn step(&self) -> Step<'_> {
+    fn step(&self) -> Step {
         step(&self.placement, &self.model, Some(&RELEASE), &FirstSeen::default(), NOW)
     }
 
@@ -94,7 +96,7 @@ impl Rollout {
                         self.model.bindings.get(&meta.name).unwrap().spec.state == BindingState::Bound,
                     )] += 1
                 }
-                Write::Delete(_) => moves[2] += 1,
+                Write::DeleteBinding(_) => moves[2] += 1,
                 _ => {}
             }
         }
@@ -131,15 +133,15 @@ impl Rollout {
         let binds = before.moves()[0];
         for write in writes.iter().filter(|_| random.u8(..5) > 0) {
             match write {
-                Write::Bind(meta, snapshot, ..) => self.edit(&meta.name, |binding| {
+                Write::Bind(meta, BoundContent { snapshot, .. }, _) => self.edit(&meta.name, |binding| {
                     binding.spec.state = BindingState::Bound;
                     binding.spec.resource_snapshot_name = snapshot.into();
                     binding.metadata.generation += 1;
                 }),
-                Write::Delete(meta) => {
+                Write::DeleteBinding(meta) => {
                     self.edit(&meta.name, |binding| binding.metadata.deletion_timestamp = Some(NOW))
                 }
-                Write::SetConditions(meta, conditions) => {
+                Write::SetBindingConditions(meta, conditions) => {
                     self.edit(&meta.name, |binding| binding.status.conditions = conditions.clone())
                 }
                 other => panic!("nothing here calls for {other:?}"),
@@ -313,7 +315,7 @@ fn a_deleting_binding_holds_up_only_its_own_cluster_and_no_sync() {
         &[new.clone(), new, old, sketch(BindingState::Unscheduled, "pending")],
     );
     rollout.edit("b02", |binding| binding.spec.target_cluster = "c00".into());
-    let [Write::SetConditions(held, said), Write::Bind(bound, ..)] = &rollout.step().writes[..] else {
+    let [Write::SetBindingConditions(held, said), Write::Bind(bound, ..)] = &rollout.step().writes[..] else {
         panic!("{:?}", rollout.step())
     };
     assert_eq!((&*held.name, &*bound.name), ("b00", "b01"));
@@ -321,7 +323,7 @@ fn a_deleting_binding_holds_up_only_its_own_cluster_and_no_sync() {
 
     rollout.placement.spec.strategy.apply_strategy.allow_co_ownership = true;
     let synced = rollout.step().writes.into_iter().map(|write| match write {
-        Write::SetApplyStrategy(meta, strategy) if strategy.allow_co_ownership => &meta.name,
+        Write::SetApplyStrategy(meta, strategy) if strategy.allow_co_ownership => meta.name,
         other => panic!("{other:?}"),
     });
     assert_eq!(synced.into_iter().collect::<Vec<_>>(), ["b00", "b01", "b03"]);

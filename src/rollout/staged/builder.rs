@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::step::{Clock, Step};
 use crate::api::{BLOCKED, ConditionKind, FailureCause, Run, RunStatus, StageId, StageStatus, Stamp, Text};
 use crate::model::PlacementModel;
 use crate::model::plan::progress::RunStage;
 use crate::rollout::gates::wait::Wait;
+use crate::rollout::step::{Clock, Step};
 
 /// Breaks where the run can go no further in this step, with the wait if a gate holds it up.
 pub type Flow<'a> = ControlFlow<Option<Wait<'a>>>;
@@ -85,17 +85,13 @@ impl<'a> StepBuilder<'a> {
         cause.record(&mut self.status.conditions, self.stamp, &format!("{message}{sequel}"));
     }
 
-    pub fn wake_at(&mut self, time: Timestamp) {
-        self.step.wake = Some(self.step.wake.map_or(time, |earlier| earlier.min(time)));
-    }
-
     /// Whether `wait` has passed since a stored time. If not, the step wakes when it has.
     pub fn passed_or_wake(&mut self, since: Timestamp, wait: SignedDuration) -> bool {
         // Stored times are cut to whole seconds, and a wait must never end early.
         let wait = wait.saturating_add(SignedDuration::from_secs(1));
         let end = since.checked_add(wait).unwrap_or(Timestamp::MAX);
         if end > self.stamp.now {
-            self.wake_at(end);
+            self.step.wake_at(end);
         }
         end <= self.stamp.now
     }

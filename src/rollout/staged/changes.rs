@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::step::{Step, Write};
 use crate::api::{ConditionKind, Conditions, INITIALIZED, REQUEST_APPROVED, Run, RunStatus, SUCCEEDED};
 use crate::model::PlacementModel;
 use crate::model::plan::progress::RunStages;
+use crate::rollout::step::{Step, Write};
 
 /// The conditions of the run, its stages and their tasks.
 fn outline(status: &RunStatus) -> impl Iterator<Item = &Conditions> {
@@ -63,7 +63,7 @@ pub fn needs_live_read(run: &Run, model: &PlacementModel, new: &RunStatus, step:
 fn rebinds_finished_cluster(run: &Run, model: &PlacementModel, step: &Step) -> bool {
     let mut bound = HashSet::new();
     for write in &step.writes {
-        if let Write::Bind(meta, _) = write {
+        if let Write::Bind(meta, ..) = write {
             bound.extend(model.bindings.get(&meta.name).map(|binding| binding.spec.target_cluster.as_str()));
         }
     }

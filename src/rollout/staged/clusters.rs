@@ -7,7 +7,6 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::builder::StepBuilder;
-use super::step::{Write, rollout_started};
 use crate::api::keys::RUN_UID;
 use crate::api::{Binding, ClusterStatus, ConditionKind, INITIALIZED, Meta, ROLLOUT_STARTED, STARTED};
 use crate::model::deployed::Targets;
@@ -16,6 +15,7 @@ use crate::model::plan::check_snapshot;
 use crate::model::plan::progress::RunStage;
 use crate::release::snapshot::retry;
 use crate::rollout::gates::Gates;
+use crate::rollout::step::{BoundContent, Mover, Write};
 use crate::text::one_line;
 
 /// A cluster that the run is waiting for.
@@ -89,9 +89,18 @@ impl StepBuilder<'_> {
             return Underway { name, since, trouble, waits_for_member: true };
         }
         if let Some(binding) = targets.selected(record) {
-            self.step.writes.push(Write::Bind(binding.metadata.clone(), record.overrides.clone()));
+            self.write_bind(binding, record);
         }
         Underway { name, since, trouble: None, waits_for_member: false }
+    }
+
+    fn write_bind(&mut self, binding: &Binding, record: &ClusterStatus) {
+        let content = BoundContent {
+            snapshot: self.run.snapshot_name(),
+            overrides: record.overrides.clone(),
+            apply_strategy: self.run.status.applied_strategy,
+        };
+        self.step.writes.push(Write::Bind(binding.metadata.clone(), content, Mover::run(self.run)));
     }
 
     /// Records a cluster that is on target. Returns `None` once it has succeeded.
@@ -110,7 +119,7 @@ impl StepBuilder<'_> {
         if is_taken_over && !binding.reports(ROLLOUT_STARTED) {
             // Binding it again leaves our mark, by which a stop knows that it is in flight even if this
             // status is lost.
-            self.step.writes.push(Write::Bind(binding.metadata.clone(), record.overrides.clone()));
+            self.write_bind(binding, record);
         } else {
             self.keep_moving(binding);
         }
@@ -122,15 +131,19 @@ impl StepBuilder<'_> {
     fn keep_moving(&mut self, binding: &Binding) {
         let index = self.run.snapshot_index();
         if !binding.reports(ROLLOUT_STARTED) {
-            let conditions = rollout_started(self.run, binding, self.stamp.now);
+            let conditions = Mover::run(self.run).started(binding, self.stamp.now);
             self.step.writes.push(Write::SetBindingConditions(binding.metadata.clone(), conditions));
         } else if let Some((due, reason)) = retry::after_miss(binding, index)
             && check_snapshot(index, self.model).is_ok()
         {
             if due <= self.stamp.now {
-                self.step.writes.push(Write::Reword(binding.metadata.clone(), reason));
+                self.step.writes.push(Write::Reword(
+                    binding.metadata.clone(),
+                    reason,
+                    Some(Mover::run(self.run)),
+                ));
             } else {
-                self.wake_at(due);
+                self.step.wake_at(due);
             }
         }
     }

@@ -152,7 +152,7 @@ impl<'a> StepBuilder<'a> {
                 if let Wait::Policy(policy) = &wait
                     && let Some(time) = policy.review_at()
                 {
-                    self.wake_at(time);
+                    self.step.wake_at(time);
                 }
                 self.set_waiting(stage, wait.to_string());
                 Break(Some(wait))

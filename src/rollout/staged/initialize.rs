@@ -1,13 +1,13 @@
 //! Freezing a run's plan into its status.
 
 use super::builder::StepBuilder;
-use super::step::Need;
 use crate::api::{ConditionKind, Conditions, RunState};
 use crate::model::history::succession;
 use crate::model::plan::Plan;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::release::overrides::Release;
 use crate::rollout::gates::wait::Wait;
+use crate::rollout::step::Need;
 use crate::text::{counted, listed, quoted};
 
 impl<'a> StepBuilder<'a> {

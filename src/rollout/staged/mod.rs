@@ -17,14 +17,11 @@ mod failure_budget;
 mod initialize;
 #[cfg(test)]
 mod simulation;
-mod step;
 mod tasks;
-
-pub use step::{Clock, Need, Observations, Step, Write, rollout_started};
 
 use super::gates::Gates;
 use super::gates::wait::Wait;
-use crate::api::keys::RUN_FINALIZER;
+use super::step::{Clock, Need, Observations, Step};
 use crate::api::{ConditionKind, FailureCause, PROGRESSING, Run, RunState};
 use crate::model::PlacementModel;
 use crate::model::history::succession;
@@ -32,17 +29,7 @@ use crate::model::plan::progress::NoStages;
 use crate::model::plan::size;
 use builder::StepBuilder;
 
-/// Whether [`step`] can have anything to do for this run.
-pub fn needs_attention(run: &Run) -> bool {
-    run.is_open() || run.metadata.finalizer_patch(RUN_FINALIZER, !run.metadata.is_deleting()).is_some()
-}
-
 pub fn step(run: &Run, model: &PlacementModel, observed: &Observations, clock: Clock) -> Step {
-    let is_deleting = run.metadata.is_deleting();
-    if run.metadata.finalizer_patch(RUN_FINALIZER, !is_deleting).is_some() {
-        let write = if is_deleting { Write::CleanUp } else { Write::AddFinalizer };
-        return Step { writes: vec![write], ..Step::default() };
-    }
     // A superseded run does nothing until the leader has stopped it.
     if !run.is_open() || (run.spec.state != RunState::Stop && succession::successor(run, model).is_some()) {
         return Step::default();

@@ -3,11 +3,11 @@
 use jiff::SignedDuration;
 
 use super::builder::StepBuilder;
-use super::step::Write;
 use crate::api::{Approval, ConditionKind, REQUEST_CREATED, Side, Stamp, TaskType, Waiver};
 use crate::model::plan::progress::RunStage;
 use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
 use crate::rollout::gates::{Gate, GateState, Gates, waiver};
+use crate::rollout::step::Write;
 use crate::text::quoted;
 
 impl<'a> StepBuilder<'a> {
@@ -33,7 +33,9 @@ impl<'a> StepBuilder<'a> {
                     is_asking = true;
                     self.step.writes.push(match found {
                         Some(foreign) => Write::DeleteRequest(foreign.metadata.clone()),
-                        None => Write::CreateRequest { stage: name.clone(), side },
+                        None => {
+                            Write::CreateRequest { run: self.run.metadata.clone(), stage: name.clone(), side }
+                        }
                     });
                 }
                 GateState::Waiting(Wait::Timer { duration, until })
@@ -82,7 +84,6 @@ impl<'a> StepBuilder<'a> {
             .task(side, TaskType::Approval)
             .is_some_and(|it| it.conditions.is_true(REQUEST_CREATED))
         {
-            // Replicas of version 0.1 recognize their own record by these words.
             let message = format!("fleetgate made approval request {name}");
             self.set_on_task(stage, task, ConditionKind::REQUEST_CREATED, message);
         }

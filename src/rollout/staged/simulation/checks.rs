@@ -24,7 +24,7 @@ pub struct Ledger {
 
 impl Hub {
     fn is_stored(&self, run: u64) -> bool {
-        self.model.full_run(&format!("r{run}")).is_some()
+        self.api.model.full_run(&format!("r{run}")).is_some()
     }
 
     fn is_done(&self, run: u64, cluster: &str) -> bool {
@@ -33,6 +33,7 @@ impl Hub {
 
     fn in_flight(&self, run: u64) -> usize {
         let moved = self
+            .api
             .model
             .bindings
             .iter()
@@ -62,7 +63,7 @@ impl Hub {
                     .get(&(run, cluster.clone()))
                     .unwrap_or_else(|| panic!("{cluster} is skipped"));
                 assert!(
-                    !waits || self.now.duration_since(*done) >= WAIT,
+                    !waits || self.api.now.duration_since(*done) >= WAIT,
                     "the wait after {cluster} is cut short"
                 );
             }
@@ -77,7 +78,7 @@ impl Hub {
             "a stopped run moves a cluster"
         );
         if let Write::DeleteBinding(binding) = write
-            && self.model.bindings.get(&binding.name).is_some_and(|stored| !stored.metadata.is_deleting())
+            && self.api.model.bindings.get(&binding.name).is_some_and(|stored| !stored.metadata.is_deleting())
             && let Some(earlier) = self.ledger.deleter.insert(binding.uid.clone(), number(stored))
         {
             assert!(
@@ -109,16 +110,20 @@ impl Hub {
             return;
         }
         assert!(conditions.is_true(SUCCEEDED), "{conditions:#?}");
-        assert!(!self.model.bindings.iter().any(Binding::is_unscheduled), "a dropped cluster is not emptied");
+        assert!(
+            !self.api.model.bindings.iter().any(Binding::is_unscheduled),
+            "a dropped cluster is not emptied"
+        );
         // An evicted cluster in a stage that a follower has entered is the follower's to fill.
         let is_last = !(run + 1..=self.runs).any(|later| self.is_stored(later));
         let released = self
+            .api
             .model
             .bindings
             .iter()
             .filter(|binding| binding.is_selected() && snapshot_of(binding) >= Some(run));
         assert!(
-            !is_last || released.count() == self.model.clusters.iter().count(),
+            !is_last || released.count() == self.api.model.clusters.iter().count(),
             "a cluster is left empty or behind"
         );
     }
@@ -137,16 +142,17 @@ impl Hub {
             self.is_done(run, cluster) || self.in_flight(run) <= stage.concurrency(clusters.len()),
             "maxConcurrency is exceeded"
         );
-        let on_cluster = self.model.bindings.iter().filter(|binding| binding.spec.target_cluster == *cluster);
+        let on_cluster =
+            self.api.model.bindings.iter().filter(|binding| binding.spec.target_cluster == *cluster);
         assert_eq!(on_cluster.count(), 1, "bound beside a deleting binding");
         self.ledger
             .terms
             .iter_mut()
-            .for_each(|terms| _ = terms.bound.entry(cluster.clone()).or_insert(self.now));
+            .for_each(|terms| _ = terms.bound.entry(cluster.clone()).or_insert(self.api.now));
         let newest = self.ledger.newest.insert(cluster.clone(), run).unwrap_or(0);
         assert!(newest <= run || !self.is_stored(newest), "{cluster} goes back from {newest} to {run}");
         let versions: HashSet<_> =
-            self.model.bindings.iter().filter_map(snapshot_of).filter(|&index| index > 0).collect();
+            self.api.model.bindings.iter().filter_map(snapshot_of).filter(|&index| index > 0).collect();
         self.ledger.most_versions = self.ledger.most_versions.max(versions.len());
     }
 }

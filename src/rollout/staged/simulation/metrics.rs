@@ -42,7 +42,7 @@ impl Hub {
     fn under_check(seed: u64) -> Option<Self> {
         let mut hub = Self::new(seed, 1);
         let rng = &mut hub.rng;
-        let model = &mut hub.model;
+        let model = &mut hub.api.model;
         let (protected, _) = hub.stages[1..].iter_mut().rfind(|(_, clusters)| !clusters.is_empty())?;
         protected.before_stage_tasks = serde_json::from_value(json!([{"type": "Approval"}])).unwrap();
         let protected_stage = protected.name.clone();
@@ -69,7 +69,7 @@ impl Hub {
         model.objects_mut().bindings = bound.collect();
         add_past_release(model, 0);
         let mut run = model.full_run("r1").unwrap().clone();
-        run.metadata.creation_timestamp = Some(hub.now);
+        run.metadata.creation_timestamp = Some(hub.api.now);
         model.objects_mut().runs.insert(run);
 
         let check = json!({
@@ -83,7 +83,7 @@ impl Hub {
         let (changed_by_the_run, rollbacks, seen) = Default::default();
         hub.ledger.metrics =
             Some(Metrics { world, protected_stage, has_stray_cluster, changed_by_the_run, rollbacks, seen });
-        hub.past = vec![hub.model.clone()];
+        hub.past = vec![hub.api.model.clone()];
         Some(hub)
     }
 
@@ -94,7 +94,7 @@ impl Hub {
     fn samples(&mut self, window: Window, is_faulty: bool) -> Samples {
         let world = self.metrics().world;
         let mut series = HashMap::new();
-        for (cluster, binding) in self.model.deployed().selected() {
+        for (cluster, binding) in self.api.model.deployed().selected() {
             let is_bad =
                 world == World::Outage || (world == World::BadVersion && snapshot_of(binding) == Some(1));
             let values = match self.rng.u8(..20) {
@@ -108,32 +108,20 @@ impl Hub {
         Samples { window, series }
     }
 
-    fn patch_run(&mut self, read: &Meta, mut patch: serde_json::Value) {
-        update_run(&mut self.model.objects_mut().runs, &mut self.version, read, |run| {
-            if let Ok(state) = serde_json::from_value(patch["spec"]["state"].take()) {
-                run.spec.state = state;
-                run.metadata.generation = read.generation + 1;
-            }
-            let mut annotations = json!(*run.metadata.annotations);
-            json_patch::merge(&mut annotations, &patch["metadata"]["annotations"]);
-            *run.metadata.annotations = serde_json::from_value(annotations).unwrap();
-        });
-    }
-
     /// One reading, as `controller::checker` takes it.
     fn judge(&mut self, is_faulty: bool) {
-        let view = if is_faulty && self.rng.bool() { self.stale_model() } else { self.model.clone() };
+        let view = if is_faulty && self.rng.bool() { self.stale_model() } else { self.api.model.clone() };
         for (run, gate) in open_gates(&view) {
             let check = gate.checks.0[0].check;
-            let samples = self.samples(Window::of(check, INTERVAL, self.now), is_faulty);
+            let samples = self.samples(Window::of(check, INTERVAL, self.api.now), is_faulty);
             let assessment = match self.rng.u8(..5) {
                 0 if is_faulty => Assessment::waiting("the source is down".into()),
                 _ => assess(check, &judging::subjects(run, &view), &samples),
             };
-            let step = judging::step((run, &gate), &view, &[assessment], "", self.now);
+            let step = judging::step((run, &gate), &view, &[assessment], "", self.api.now);
             if let Some((patch, _)) = step.hold.filter(|_| !is_faulty || self.rng.u8(..4) > 0) {
                 assert_ne!(self.metrics().world, World::Sound, "a sound version is held");
-                self.patch_run(&run.metadata, patch);
+                self.api.patch_run(&run.metadata, &patch);
             }
             if is_faulty && self.rng.u8(..5) == 0 {
                 continue;
@@ -141,9 +129,7 @@ impl Hub {
             let request = &gate.request.metadata;
             let conditions = step.conditions.unwrap();
             let write = |stored: &mut Approval| stored.status.conditions = conditions;
-            let Some(stored) =
-                update(&mut self.model.objects_mut().approvals, &mut self.version, request, write)
-            else {
+            let Some(stored) = self.api.update_request(request, write) else {
                 continue;
             };
             if stored.is_approved_by_checks() {
@@ -153,26 +139,22 @@ impl Hub {
         }
     }
 
-    /// As `controller::undo` and the worker's superseding do. A crash may come after any write.
+    /// As `controller::auto_rollback` does. A crash may come after any write.
     fn answer_failure(&mut self) {
-        let live = PartialModel::new(self.model.clone(), Kind::ALL.into());
-        for old in live.seen().full_runs() {
-            if let Some(new) = succession::successor(old, live.seen()) {
-                return self.patch_run(&old.metadata, succession::superseding_patch(old, new));
-            }
-        }
-        let Some(failure) = auto_rollback::due(live.seen(), self.now) else { return };
+        let live = PartialModel::new(self.api.model.clone(), Kind::ALL.into());
+
+        let Some(failure) = auto_rollback::due(live.seen(), self.api.now) else { return };
         let new =
             failure.rollback(&live, Loops { staged: true, rolling: None }).map(|new| new.proposed.run());
         match new.and_then(|new| failure.excess(&new, &[], live.seen()).map_or(Ok(new), Err)) {
             Ok(mut new) => {
-                new.metadata.uid = format!("undo{}", self.version);
+                new.metadata.uid = format!("undo{}", self.api.version);
                 new.metadata.generation = 1;
-                new.metadata.creation_timestamp = Some(Stamp { generation: 1, now: self.now }.time());
+                new.metadata.creation_timestamp = Some(Stamp { generation: 1, now: self.api.now }.time());
                 new.metadata
                     .annotations
                     .insert(keys::SUPERSEDES_UID.into(), failure.run.metadata.uid.clone());
-                self.model.objects_mut().runs.insert(new);
+                self.api.model.objects_mut().runs.insert(new);
                 let metrics = self.metrics();
                 metrics.rollbacks += 1;
                 assert_eq!(
@@ -183,9 +165,9 @@ impl Hub {
             Err(cause) => {
                 let kind = ["as bad", "would also change"].into_iter().find(|kind| cause.contains(kind));
                 self.metrics().seen.insert(kind.unwrap_or_else(|| panic!("not rolled back: {cause}")));
-                self.patch_run(
+                self.api.patch_run(
                     &failure.run.metadata,
-                    json!({"metadata": {"annotations": {keys::NOT_ROLLED_BACK: cause}}}),
+                    &json!({"metadata": {"annotations": {keys::NOT_ROLLED_BACK: cause}}}),
                 );
             }
         }
@@ -207,15 +189,18 @@ impl Hub {
                 .filter(|((_, other), _)| !other.starts_with(&metrics.protected_stage));
             let last =
                 earlier.filter(|((snapshot, _), _)| *snapshot == 1).map(|(_, time)| time.as_second()).max();
-            assert!(self.now.as_second() - last.unwrap() >= PASS_AFTER.as_secs(), "{cluster} moves too soon");
+            assert!(
+                self.api.now.as_second() - last.unwrap() >= PASS_AFTER.as_secs(),
+                "{cluster} moves too soon"
+            );
         }
     }
 
     fn turn_under_check(&mut self, is_faulty: bool) {
-        let names: Vec<String> = self.model.runs.names().map(Into::into).collect();
+        let names: Vec<String> = self.api.model.runs.names().map(Into::into).collect();
         let name = self.rng.choice(names).unwrap();
-        let run = self.model.full_run("r1").unwrap().clone();
-        let binding = self.rng.choice(self.model.bindings.iter().cloned().collect::<Vec<_>>()).unwrap();
+        let run = self.api.model.full_run("r1").unwrap().clone();
+        let binding = self.rng.choice(self.api.model.bindings.iter().cloned().collect::<Vec<_>>()).unwrap();
         match self.rng.u8(..100) {
             ..35 => drop(self.control(&name, is_faulty)),
             35..60 => _ = self.serve(&binding, true),
@@ -223,24 +208,24 @@ impl Hub {
             75..82 => self.answer_failure(),
             82..85 => _ = self.approve(),
             85 if is_faulty && !run.is_superseded() && self.metrics().rollbacks == 0 => {
-                self.patch_run(&run.metadata, Run::start_patch())
+                self.api.patch_run(&run.metadata, &Run::start_patch())
             }
             // Someone tidies up, which must not bring a second rollback.
             86 if run.is_superseded()
                 && name != "r0"
-                && self.model.full_run(&name).unwrap().has_succeeded() =>
+                && self.api.model.full_run(&name).unwrap().has_succeeded() =>
             {
-                self.model.objects_mut().runs.remove(&name);
+                self.api.model.objects_mut().runs.remove(&name);
             }
-            _ => self.now += SignedDuration::from_millis(self.rng.i64(0..10_000)),
+            _ => self.api.now += SignedDuration::from_millis(self.rng.i64(0..10_000)),
         }
-        self.past.push(self.model.clone());
+        self.past.push(self.api.model.clone());
     }
 
     fn has_come_to_rest(&self) -> bool {
-        let run = self.model.full_run("r1").unwrap();
+        let run = self.api.model.full_run("r1").unwrap();
         let is_answered = run.is_superseded() || run.metadata.annotation(keys::NOT_ROLLED_BACK).is_some();
-        self.model.active_runs().next().is_none() && (run.has_succeeded() || is_answered)
+        self.api.model.active_runs().next().is_none() && (run.has_succeeded() || is_answered)
     }
 }
 
@@ -253,16 +238,20 @@ fn no_protected_cluster_moves_without_a_pass_and_one_rollback_undoes_only_what_t
             hub.turn_under_check(false);
             !hub.has_come_to_rest()
         });
-        assert!(turns.count() < 5000, "the runs do not come to rest: {:#?}", hub.model.runs);
-        let snapshots: BTreeSet<_> = hub.model.bindings.iter().filter_map(snapshot_of).collect();
+        assert!(turns.count() < 5000, "the runs do not come to rest: {:#?}", hub.api.model.runs);
+        let snapshots: BTreeSet<_> = hub.api.model.bindings.iter().filter_map(snapshot_of).collect();
         let mut metrics = hub.ledger.metrics?;
         let (end, expected) = match metrics.world {
             World::Sound => ("released", &[1][..]),
             World::BadVersion if !metrics.has_stray_cluster => ("rolled back", &[0][..]),
             World::BadVersion | World::Outage => ("held", &[0, 1][..]),
         };
-        let runs: Vec<_> =
-            hub.model.full_runs().map(|run| (&run.metadata.annotations, &run.status.conditions)).collect();
+        let runs: Vec<_> = hub
+            .api
+            .model
+            .full_runs()
+            .map(|run| (&run.metadata.annotations, &run.status.conditions))
+            .collect();
         assert_eq!(snapshots.into_iter().collect::<Vec<_>>(), expected, "{end}: {runs:?}");
         metrics.seen.insert(end);
         Some(metrics.seen)
@@ -282,18 +271,16 @@ fn a_failure_that_is_found_as_the_run_goes_on_still_holds_it_and_is_answered() {
     let is_sound = |hub: &Hub| hub.ledger.metrics.as_ref().is_some_and(|it| it.world == World::Sound);
     let mut hub = (0..).filter_map(Hub::under_check).find(is_sound).unwrap();
     let mut place = None;
-    while place.is_none() || !open_gates(&hub.model).is_empty() {
-        place = open_gates(&hub.model).pop().map(|(_, gate)| (gate.stage.id, gate.side)).or(place);
+    while place.is_none() || !open_gates(&hub.api.model).is_empty() {
+        place = open_gates(&hub.api.model).pop().map(|(_, gate)| (gate.stage.id, gate.side)).or(place);
         hub.turn_under_check(false);
     }
-    let view = hub.model.clone();
+    let view = hub.api.model.clone();
     let run = view.full_run("r1").unwrap();
     let gate = OpenGate::at(run, &view, place.unwrap()).unwrap();
     let failure = Assessment { verdict: Verdict::Failed, ..Assessment::waiting("too many errors".into()) };
-    let step = judging::step((run, &gate), &view, &[failure], "", hub.now);
-    hub.patch_run(&run.metadata, step.hold.unwrap().0);
-    update(&mut hub.model.objects_mut().approvals, &mut hub.version, &gate.request.metadata, |it| {
-        it.status.conditions = step.conditions.unwrap()
-    });
-    assert_eq!(auto_rollback::due(&hub.model, hub.now).unwrap().run.metadata.name, "r1");
+    let step = judging::step((run, &gate), &view, &[failure], "", hub.api.now);
+    hub.api.patch_run(&run.metadata, &step.hold.unwrap().0);
+    hub.api.update_request(&gate.request.metadata, |it| it.status.conditions = step.conditions.unwrap());
+    assert_eq!(auto_rollback::due(&hub.api.model, hub.api.now).unwrap().run.metadata.name, "r1");
 }

@@ -28,7 +28,7 @@ impl Hub {
         let rng = &mut hub.rng;
         let at = |second| Timestamp::from_second(second).unwrap();
         let windows: Vec<_> = (0..2).map(|_| rng.i64(0..200)).map(|from| at(from)..at(from + 45)).collect();
-        let broken = hub.model.clusters.names().filter(|_| rng.u8(..6) == 0).map(Into::into).collect();
+        let broken = hub.api.model.clusters.names().filter(|_| rng.u8(..6) == 0).map(Into::into).collect();
         let terms =
             Terms { windows, budget: rng.usize(..3), watches: rng.bool(), broken, ..Terms::default() };
         let text = |time: Timestamp| time.strftime("%F %T").to_string();
@@ -42,7 +42,7 @@ impl Hub {
             "health": {"clusterDeadline": "5m", "failureBudget": terms.budget, "watchFinishedClusters": terms.watches},
             "fleetChanges": "Tolerate",
         });
-        hub.model.objects_mut().rollout_policies =
+        hub.api.model.objects_mut().rollout_policies =
             [object("rules", json!({}), json!({"spec": spec}))].into_iter().collect();
         hub.ledger.terms = Some(terms);
         hub
@@ -50,21 +50,21 @@ impl Hub {
 
     /// A cluster joins, leaves, or moves to another stage.
     pub fn churn(&mut self) {
-        let names: Vec<String> = self.model.clusters.names().map(Into::into).collect();
+        let names: Vec<String> = self.api.model.clusters.names().map(Into::into).collect();
         let (Some(terms), Some(name)) = (&mut self.ledger.terms, self.rng.choice(names)) else { return };
         let member =
             |name: &str, stage| object::<MemberCluster>(name, json!({"stage": stage}), json!({"spec": {}}));
         match self.rng.u8(..3) {
-            0 => self.model.objects_mut().clusters.insert(member(&format!("new{}", self.version), "a")),
-            1 => self.model.objects_mut().clusters.insert(member(&name, "c")),
+            0 => {
+                self.api.model.objects_mut().clusters.insert(member(&format!("new{}", self.api.version), "a"))
+            }
+            1 => self.api.model.objects_mut().clusters.insert(member(&name, "c")),
             _ => {
-                self.model.objects_mut().clusters.remove(&name);
+                self.api.model.objects_mut().clusters.remove(&name);
                 if let Some(read) =
-                    self.model.deployed().binding(&name).map(|binding| binding.metadata.clone())
+                    self.api.model.deployed().binding(&name).map(|binding| binding.metadata.clone())
                 {
-                    update(&mut self.model.objects_mut().bindings, &mut self.version, &read, |binding| {
-                        binding.spec.state = BindingState::Unscheduled
-                    });
+                    self.api.update_binding(&read, |binding| binding.spec.state = BindingState::Unscheduled);
                 }
                 terms.left.insert(name);
             }
@@ -73,22 +73,22 @@ impl Hub {
 
     /// The run has stored that it goes on without this cluster.
     pub fn is_given_up(&self, cluster: &str) -> bool {
-        let mut records = self.model.full_runs().flat_map(clusters);
+        let mut records = self.api.model.full_runs().flat_map(clusters);
         records.any(|record| record.cluster_name == cluster && record.is_settled() && !record.has_succeeded())
     }
 
     pub fn check_move_under_policy(&self, stored: &Run, write: &Write) {
         let Some(terms) = self.ledger.terms.as_ref().filter(|_| write.moves_a_cluster()) else { return };
-        let (Write::Bind(read, _) | Write::DeleteBinding(read)) = write else { return };
+        let (Write::Bind(read, ..) | Write::DeleteBinding(read)) = write else { return };
         let Some(binding) =
-            self.model.bindings.get(&read.name).filter(|binding| is_as_read(&binding.metadata, read))
+            self.api.model.bindings.get(&read.name).filter(|binding| is_as_read(&binding.metadata, read))
         else {
             return;
         };
         let cluster = &binding.spec.target_cluster.to_string();
         let is_repair = self.ledger.done.contains_key(&(1, cluster.clone()));
         assert!(
-            is_repair || !terms.windows.iter().any(|window| window.contains(&self.now)),
+            is_repair || !terms.windows.iter().any(|window| window.contains(&self.api.now)),
             "{cluster} moves in a freeze"
         );
         assert!(is_repair || !stored.is_finished(), "{cluster} moves after the run has failed");
@@ -97,7 +97,7 @@ impl Hub {
     pub fn check_status_under_policy(&mut self, old: &Run, new: &Run) {
         let Some(terms) = &mut self.ledger.terms else { return };
         terms.reasons.extend(new.status.conditions.0.iter().map(|condition| condition.reason.to_string()));
-        let deployed = self.model.deployed();
+        let deployed = self.api.model.deployed();
         let is_unhealthy = |record: &&ClusterStatus| {
             deployed
                 .binding(&*record.cluster_name)
@@ -111,7 +111,10 @@ impl Hub {
                 let is_done = deployed
                     .binding(&**name)
                     .is_some_and(|binding| snapshot_of(binding) == Some(1) && binding.is_done());
-                assert!(!is_done && self.now.duration_since(*bound) >= DEADLINE, "{name} is failed early");
+                assert!(
+                    !is_done && self.api.now.duration_since(*bound) >= DEADLINE,
+                    "{name} is failed early"
+                );
             }
         }
         for (at, (was, is)) in old.status.stages.iter().zip(&new.status.stages).enumerate() {

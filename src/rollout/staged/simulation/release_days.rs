@@ -6,7 +6,6 @@ use super::checks::snapshot_of;
 use super::setup::object;
 use super::*;
 use crate::api::{AVAILABLE, ROLLOUT_STARTED, Waiver};
-use crate::rollout::holds;
 
 #[derive(Default)]
 pub struct Days {
@@ -32,7 +31,7 @@ impl Hub {
     fn rolling_back(seed: u64) -> Self {
         let mut hub =
             Self::with_days(seed, Days { has_maintenance: seed.is_multiple_of(3), ..Days::default() });
-        let model = &mut hub.model;
+        let model = &mut hub.api.model;
         let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
         let clusters: Vec<_> = hub.stages.iter().flat_map(|(_, clusters)| clusters).collect();
         let unchanged: HashSet<_> =
@@ -59,39 +58,31 @@ impl Hub {
         let days = hub.ledger.days.as_mut().unwrap();
         days.unchanged = Some(unchanged);
         days.skips_gates = allows && !model.bindings.iter().any(Binding::is_unscheduled);
-        hub.past = vec![hub.model.clone()];
+        hub.past = vec![hub.api.model.clone()];
         hub
     }
 
-    /// Someone begins or ends a maintenance, or rejects a request. The leader records a rejection.
+    /// Someone begins or ends a maintenance, or rejects a request.
     pub fn release_day(&mut self) {
         let Some(days) = &mut self.ledger.days else { return };
-        let mut member = self.rng.choice(self.model.clusters.iter().collect::<Vec<_>>()).unwrap().clone();
+        let mut member = self.rng.choice(self.api.model.clusters.iter().collect::<Vec<_>>()).unwrap().clone();
         if days.has_maintenance && member.metadata.annotations.remove(keys::MAINTENANCE).is_none() {
             member.metadata.annotations.insert(keys::MAINTENANCE.into(), "new disks".into());
         }
-        self.model.objects_mut().clusters.insert(member);
+        self.api.model.objects_mut().clusters.insert(member);
 
-        let mut run = self.model.full_run("r1").unwrap().clone();
-        let open = self.model.approvals.iter().find(|it| !it.is_approved()).cloned();
-        if let Some(rejection) = self.model.run(&run).unrecorded_rejection() {
-            let patched = holds::rejecting_patch(&run, &rejection)["metadata"]["annotations"].take();
-            run.metadata.annotations.extend(serde_json::from_value::<crate::api::Labels>(patched).unwrap());
-            self.model.objects_mut().runs.insert(run);
-            self.set_state("r1", RunState::Stop);
+        let is_recorded = self.api.model.full_run("r1").unwrap().rejection().is_some();
+        let open = self.api.model.approvals.iter().find(|it| !it.is_approved()).cloned();
+        if let Some(rejected) = days.rejected.as_ref().filter(|_| is_recorded) {
             // To be asked again, and approved, by someone who gets past admission.
-            self.model
-                .objects_mut()
-                .approvals
-                .remove(self.ledger.days.as_ref().unwrap().rejected.as_ref().unwrap());
+            self.api.model.objects_mut().approvals.remove(rejected);
         } else if let Some(open) = open
             && days.rejects
             && days.rejected.is_none()
         {
-            let refusal = Stamp { generation: 1, now: self.now }.condition(APPROVED, Truth::False, "No", "");
-            update(&mut self.model.objects_mut().approvals, &mut self.version, &open.metadata, |it| {
-                it.status.conditions.set(refusal)
-            });
+            let refusal =
+                Stamp { generation: 1, now: self.api.now }.condition(APPROVED, Truth::False, "No", "");
+            self.api.update_request(&open.metadata, |it| it.status.conditions.set(refusal));
             days.rejected = Some(open.metadata.name);
         }
     }
@@ -105,16 +96,16 @@ impl Hub {
             + usize::from(side == Side::After);
         let mut behind = self.stages[from..].iter().flat_map(|(_, clusters)| clusters);
         let stays = |cluster: &String| unchanged.contains(cluster) || self.is_given_up(cluster);
-        *skips_gates || (behind.all(stays) && !self.model.bindings.iter().any(Binding::is_unscheduled))
+        *skips_gates || (behind.all(stays) && !self.api.model.bindings.iter().any(Binding::is_unscheduled))
     }
 
     pub fn check_write_on_release_day(&self, write: &Write) {
         let Some(days) = &self.ledger.days else { return };
-        if let Write::Bind(read, _) = write
-            && let Some(binding) = self.model.bindings.get(&read.name)
+        if let Write::Bind(read, ..) = write
+            && let Some(binding) = self.api.model.bindings.get(&read.name)
         {
             assert!(
-                self.model.maintenance(&binding.spec.target_cluster).is_none(),
+                self.api.model.maintenance(&binding.spec.target_cluster).is_none(),
                 "{} is in maintenance",
                 read.name
             );
@@ -129,7 +120,7 @@ impl Hub {
         let Some(days) = &mut self.ledger.days else { return };
         for (was, is) in clusters(old).zip(clusters(new)).filter(|(_, is)| is.is_skipped()) {
             assert!(
-                was.is_skipped() || self.model.maintenance(&is.cluster_name).is_some(),
+                was.is_skipped() || self.api.model.maintenance(&is.cluster_name).is_some(),
                 "{} is skipped",
                 is.cluster_name
             );
@@ -142,12 +133,12 @@ impl Hub {
         }
         let is_in_vain = clusters(new).all(ClusterStatus::is_skipped);
         assert!(!new.is_finished() || new.has_succeeded() != is_in_vain, "{:#?}", new.status.conditions);
-        let deployed = self.model.deployed();
+        let deployed = self.api.model.deployed();
         for record in clusters(new).filter(|it| new.has_succeeded() && !it.is_skipped()) {
             let has_release =
                 deployed.binding(&*record.cluster_name).is_some_and(|it| snapshot_of(it) == Some(1));
             assert!(
-                has_release || self.model.maintenance(&record.cluster_name).is_some(),
+                has_release || self.api.model.maintenance(&record.cluster_name).is_some(),
                 "{} is left behind",
                 record.cluster_name
             );

@@ -7,6 +7,7 @@ use super::*;
 use crate::api::{INITIALIZED, Key, MemberCluster, ResourceSnapshot, STARTED, SUCCEEDED};
 use crate::model::PlacementObjects;
 use crate::model::plan::Plan;
+use crate::rollout::mode::{Loops, Mode};
 
 pub fn object<T: DeserializeOwned>(name: &str, labels: Value, mut rest: Value) -> T {
     rest["metadata"] = json!({"name": name, "uid": name, "generation": 1, "labels": labels, "creationTimestamp": Timestamp::UNIX_EPOCH});
@@ -115,10 +116,11 @@ impl Hub {
         model.objects_mut().policy_snapshots = [object("p-0", latest, scheduled)].into_iter().collect();
         let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(1);
         let (late, ledger) = Default::default();
-        let mut hub =
-            Self { rng, now, version: 0, past: Vec::new(), model, late, stages, created: 0, runs, ledger };
+        let mode = Mode::Enforce(Loops { staged: true, rolling: None });
+        let api = MemoryHub { model, now, version: 0, mode, stuck_after: SignedDuration::from_hours(100) };
+        let mut hub = Self { rng, api, past: Vec::new(), late, stages, created: 0, runs, ledger };
         hub.create_run();
-        hub.past.push(hub.model.clone());
+        hub.past.push(hub.api.model.clone());
         hub
     }
 }

@@ -38,7 +38,7 @@ impl Hub {
     }
 
     fn write_placement(&mut self) {
-        let old = self.model.placement().cloned().unwrap();
+        let old = self.api.model.placement().cloned().unwrap();
         let mut new = old.clone();
         let edit = match self.rng.u8(..10) {
             0..3 => {
@@ -70,7 +70,7 @@ impl Hub {
         new.metadata.generation += 1;
         if self.admits(&Subject::Placement(change(Some(&old), &new)), "alice") {
             self.story.push(format!("the placement {edit}"));
-            self.model.objects_mut().placements.insert(new);
+            self.api.model.objects_mut().placements.insert(new);
         }
     }
 
@@ -79,19 +79,19 @@ impl Hub {
         if !self.admits(&Subject::Placement(Change::Delete(old.clone())), "alice") {
             return;
         }
-        self.now += SignedDuration::from_secs(10);
+        self.api.now += SignedDuration::from_secs(10);
         let mut new: Placement = self.created(placement());
         let is_fixed = self.rng.bool();
         new.spec.policy =
             if self.rng.bool() { old.spec.policy } else { Some(self.scheduling_policy(is_fixed)) };
         self.story.push(format!("the placement is replaced by one that selects {}", json!(new.spec.policy)));
-        self.model.objects_mut().placements.insert(new);
-        self.model.objects_mut().bindings = Default::default();
-        self.model.objects_mut().policy_snapshots = Default::default();
-        self.model.objects_mut().resource_snapshots = Default::default();
+        self.api.model.objects_mut().placements.insert(new);
+        self.api.model.objects_mut().bindings = Default::default();
+        self.api.model.objects_mut().policy_snapshots = Default::default();
+        self.api.model.objects_mut().resource_snapshots = Default::default();
         self.content += 1;
         // A run in state Initialize has a snapshot taken.
-        self.take_snapshot();
+        others::take_snapshot(&mut self.api, self.content);
         self.schedule();
     }
 
@@ -115,21 +115,21 @@ impl Hub {
             stages.push(stage);
         }
         let new: Strategy = typed(strategy().set("spec.stages", &stages));
-        if self.admits(&Subject::Strategy(change(self.model.strategies.get("staged"), &new)), "alice") {
+        if self.admits(&Subject::Strategy(change(self.api.model.strategies.get("staged"), &new)), "alice") {
             self.story.push(format!("the strategy becomes {}", json!(stages)));
-            self.model.objects_mut().strategies.insert(new);
+            self.api.model.objects_mut().strategies.insert(new);
         }
     }
 
     fn write_run(&mut self) {
         let name = self.pick(&RUNS);
-        let old = self.model.full_run(name).cloned();
+        let old = self.api.model.full_run(name).cloned();
         let mut new = match &old {
             Some(old) if old.has_succeeded() && self.rng.bool() => return self.restore(old),
             Some(old) if old.is_finished() || self.rng.u8(..6) == 0 => {
                 // The finalizer can be removed too, so its approval requests may stay behind.
                 self.story.push(format!("{name} is deleted"));
-                return self.model.objects_mut().runs.remove(name);
+                return self.api.model.objects_mut().runs.remove(name);
             }
             Some(old) => old.clone(),
             None => {
@@ -145,7 +145,7 @@ impl Hub {
         let new = self.mutated(old.as_ref(), new);
         if self.admits(&Subject::Run(change(old.as_ref(), &new)), "alice") {
             self.story.push(format!("{name} becomes {} {:?}", json!(new.spec), *new.metadata.annotations));
-            self.model.objects_mut().runs.insert(new);
+            self.api.model.objects_mut().runs.insert(new);
         }
     }
 
@@ -153,17 +153,17 @@ impl Hub {
         let back = run("back", "Run").set("spec.resourceSnapshotIndex", origin.snapshot_index());
         let back =
             self.created(back.annotate(RESTORES, &origin.metadata.name).annotate(SUPERSEDES, ALL_ACTIVE));
-        self.model.objects_mut().runs.remove("back");
+        self.api.model.objects_mut().runs.remove("back");
         let back = self.mutated(None, back);
         if self.admits(&Subject::Run(Change::Create(back.clone())), "alice") {
             self.story.push(format!("back restores {}", origin.metadata.name));
-            self.model.objects_mut().runs.insert(back);
+            self.api.model.objects_mut().runs.insert(back);
         }
     }
 
     fn tamper(&mut self, run: &mut Run) {
         let other = self.pick(&RUNS);
-        let uid = self.model.full_run(other).map_or("none", |other| &other.metadata.uid).to_owned();
+        let uid = self.api.model.full_run(other).map_or("none", |other| &other.metadata.uid).to_owned();
         let exempted = json!([{"policy": "rules", "user": "carol", "reason": "mine"}]).to_string();
         let mut choices = vec![
             vec![(FOLLOWS, other)],

@@ -1,134 +1,74 @@
-//! One pass of the leader, with the writes of both steps applied at once.
+//! One pass of the leader, with its writes applied at once.
 
 use super::*;
-use crate::api::keys::{FOLLOWS_UIDS, RUN_FINALIZER, RUN_UID};
-use crate::api::{Approval, BLOCKED, BindingState, Meta, Writer};
-use crate::model::history::succession;
+use crate::api::{BLOCKED, Writer};
 use crate::release::overrides::Release;
-use crate::rollout::rolling::{self, FirstSeen};
-use crate::rollout::staged::{self, Clock, Need, Observations, Write};
+use crate::rollout::reconcile::{self, reconcile};
+use crate::rollout::rolling::FirstSeen;
+use crate::rollout::step::Write;
 
 impl Hub {
     pub fn run_loops(&mut self) {
-        for run in self.model.clone().full_runs() {
-            match succession::successor(run, &self.model) {
-                Some(new) => self.supersede(run, &succession::superseding_patch(run, new)),
-                None => self.step(run),
-            }
+        for due in reconcile::due_runs(&self.api.model.clone(), self.api.mode) {
+            self.reconcile_run(&due.run.name);
         }
-        if self.model.placement().is_some_and(|placement| LOOPS.rolls(placement)) {
+        if self.api.model.placement().is_some_and(|placement| LOOPS.rolls(placement)) {
             self.roll();
         }
     }
 
-    fn supersede(&mut self, old: &Run, patch: &Value) {
-        let mut raw = json!({"metadata": {"annotations": old.metadata.annotations}, "spec": old.spec});
-        json_patch::merge(&mut raw, patch);
-        let patched = typed::<Run>(raw);
-        let mut run = old.clone();
-        run.metadata.annotations = patched.metadata.annotations;
-        run.spec = patched.spec;
-        self.model.objects_mut().runs.insert(run);
-    }
-
-    fn step(&mut self, run: &Run) {
-        let clock = Clock { now: self.now, stuck_after: SignedDuration::from_mins(5) };
-        let mut observed = Observations { is_live: true, release: None };
-        let mut step = staged::step(run, &self.model, &observed, clock);
-        if step.need == Some(Need::Release) {
-            let index =
-                parse_index(&run.spec.resource_snapshot_index).unwrap_or_else(|| self.take_snapshot());
-            observed.release = Some(Ok(Release { index, overrides: Vec::new() }));
-            step = staged::step(run, &self.model, &observed, clock);
+    fn reconcile_run(&mut self, name: &str) {
+        let content = self.content;
+        let take_snapshot = |api: &mut MemoryHub, run: &Run| {
+            parse_index(&run.spec.resource_snapshot_index)
+                .unwrap_or_else(|| others::take_snapshot(api, content))
+        };
+        let Some((run, step)) = self.api.reconcile_run(name, self.api.model.clone(), take_snapshot) else {
+            return;
+        };
+        self.perform(&step.writes, Some(&run));
+        if self.api.model.full_run(name).is_some_and(|run| run.rejection().is_some()) {
+            self.note("a rejection is recorded");
         }
-        let mut stored = run.clone();
-        for write in step.writes {
-            self.perform(&mut stored, write);
+        let Some(status) = step.status else { return };
+        if let Some(blocked) = status.conditions.get(BLOCKED) {
+            self.note(&*blocked.reason);
         }
-        if let Some(status) = step.status {
-            if let Some(blocked) = status.conditions.get(BLOCKED) {
-                self.note(&*blocked.reason);
-            }
-            stored.status = status;
-            let writer =
-                Writer { manager: "fleetgate".into(), subresource: "status".into(), time: Some(self.now) };
-            *stored.metadata.managed_fields = vec![writer];
-        }
-        self.model.objects_mut().runs.insert(stored);
-    }
-
-    fn perform(&mut self, run: &mut Run, write: Write) {
-        match write {
-            Write::AddFinalizer => run.metadata.finalizers.push(RUN_FINALIZER.into()),
-            Write::Bind(read, _) => self.touch(&read, "binds", Some(run), |binding| {
-                binding.spec.state = BindingState::Bound;
-                binding.spec.resource_snapshot_name = run.snapshot_name().into();
-                binding.spec.apply_strategy = run.status.applied_strategy;
-                let ahead = run.metadata.annotation(FOLLOWS_UIDS).unwrap_or_default();
-                binding.metadata.annotations.insert(RUN_UID.into(), run.metadata.uid.clone());
-                binding.metadata.annotations.insert(FOLLOWS_UIDS.into(), ahead.into());
-            }),
-            Write::DeleteBinding(read) => self.empty(&read, Some(run)),
-            Write::CreateRequest { stage, side } => {
-                let created = request()
-                    .set("metadata.name", side.request_name(&run.metadata.name, &stage))
-                    .set("spec", json!({"parentStageRollout": run.metadata.name, "targetStage": stage}))
-                    .annotate(RUN_UID, &run.metadata.uid);
-                let created: Approval = self.created(created);
-                self.model.objects_mut().approvals.insert(created);
-            }
-            Write::SetRequestConditions(read, conditions) => {
-                let mut request = self.model.approvals.get(&read.name).unwrap().clone();
-                request.status.conditions = conditions;
-                self.model.objects_mut().approvals.insert(request);
-            }
-            Write::DeleteRequest(read) => self.model.objects_mut().approvals.remove(&read.name),
-            // These change no content, and members here serve a binding without them.
-            Write::CleanUp | Write::Reword(..) | Write::SetBindingConditions(..) => {}
-        }
+        let writer =
+            Writer { manager: "fleetgate".into(), subresource: "status".into(), time: Some(self.api.now) };
+        self.api.update_run(&run.metadata, |run| {
+            run.status = status;
+            *run.metadata.managed_fields = vec![writer];
+        });
     }
 
     fn roll(&mut self) {
-        let release = Release { index: self.take_snapshot(), overrides: Vec::new() };
-        let model = self.model.clone();
-        let step = rolling::step(
-            model.placement().unwrap(),
-            &model,
-            Some(&release),
-            &FirstSeen::default(),
-            self.now,
-        );
-        if let Some(stall) = step.stall {
+        let release =
+            Release { index: others::take_snapshot(&mut self.api, self.content), overrides: Vec::new() };
+        let subject =
+            reconcile::Subject::RollingUpdate { release: Some(&release), first_seen: &FirstSeen::default() };
+        let step = reconcile(&self.api.model, subject, self.api.mode, self.api.clock());
+        if let Some(stall) = &step.stall {
             self.note(format!("{:?}", stall.reason));
         }
-        for write in step.writes {
-            match write {
-                rolling::Write::Bind(read, snapshot, _, strategy) => {
-                    self.touch(read, "binds", None, |binding| {
-                        binding.spec.state = BindingState::Bound;
-                        binding.spec.resource_snapshot_name = snapshot.into();
-                        binding.spec.apply_strategy = Some(strategy);
-                    })
-                }
-                rolling::Write::SetApplyStrategy(read, strategy) => {
-                    self.touch(read, "changes", None, |binding| binding.spec.apply_strategy = Some(strategy));
-                }
-                rolling::Write::Delete(read) => self.empty(read, None),
-                rolling::Write::Reword(..) | rolling::Write::SetConditions(..) => {}
+        self.perform(&step.writes, None);
+    }
+
+    /// `run` is `None` for the rolling loop.
+    fn perform(&mut self, writes: &[Write], run: Option<&Run>) {
+        for write in writes {
+            let touched = match write {
+                Write::Bind(read, ..) => Some((read, "binds")),
+                Write::SetApplyStrategy(read, _) => Some((read, "changes")),
+                Write::DeleteBinding(read) => Some((read, "empties")),
+                _ => None,
+            };
+            if let Some((read, verb)) = touched {
+                self.check_touch(&self.api.model.bindings.get(&read.name).unwrap().clone(), verb, run);
+            }
+            if let Some(follow_up) = self.api.apply(write) {
+                self.api.apply(&follow_up);
             }
         }
-    }
-
-    fn empty(&mut self, read: &Meta, run: Option<&Run>) {
-        let now = self.now;
-        self.touch(read, "empties", run, |binding| binding.metadata.deletion_timestamp = Some(now));
-    }
-
-    fn touch(&mut self, read: &Meta, verb: &str, run: Option<&Run>, change: impl FnOnce(&mut Binding)) {
-        let mut binding = self.model.bindings.get(&read.name).unwrap().clone();
-        self.check_touch(&binding, verb, run);
-        change(&mut binding);
-        binding.metadata.generation += 1;
-        self.model.objects_mut().bindings.insert(binding);
     }
 }

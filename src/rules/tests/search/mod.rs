@@ -21,7 +21,8 @@ use crate::api::keys::RESTORES;
 use crate::api::{
     Binding, HasMeta, Key, MemberCluster, Placement, RolloutPolicy, Run, Strategy, parse_index,
 };
-use crate::model::{PlacementModel, PlacementObjects};
+use crate::model::PlacementModel;
+use crate::rollout::memory_hub::MemoryHub;
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rules::{Context, Settings, Subject, judge};
 
@@ -31,8 +32,7 @@ const LOOPS: Loops = Loops { staged: true, rolling: Some(RollingScope::Annotated
 
 struct Hub {
     rng: Rng,
-    now: Timestamp,
-    model: PlacementModel,
+    api: MemoryHub,
     settings: Settings,
     denies: bool,
     /// The source of uids, and of the versions of the selected content.
@@ -61,11 +61,13 @@ impl Hub {
         let from = now + SignedDuration::from_mins(rng.i64(0..25));
         let mut hub = Self {
             rng,
-            now,
-            model: PlacementModel::from(PlacementObjects {
-                key: Key::parse("web"),
-                ..PlacementObjects::default()
-            }),
+            api: MemoryHub {
+                model: PlacementModel::empty(&Key::parse("web")),
+                now,
+                version: 0,
+                mode: Mode::Enforce(LOOPS),
+                stuck_after: SignedDuration::from_mins(5),
+            },
             settings: Settings { mode: Mode::Enforce(LOOPS), ..Settings::default() },
             denies: seed.is_multiple_of(2),
             serial: 0,
@@ -79,14 +81,14 @@ impl Hub {
             reached: BTreeMap::new(),
         };
         hub.store_policy();
-        hub.model.objects_mut().placements.insert(typed::<Placement>(placement()));
-        hub.model.objects_mut().strategies.insert(typed::<Strategy>(strategy()));
-        hub.take_snapshot();
+        hub.api.model.objects_mut().placements.insert(typed::<Placement>(placement()));
+        hub.api.model.objects_mut().strategies.insert(typed::<Strategy>(strategy()));
+        others::take_snapshot(&mut hub.api, hub.content);
         hub.trusted
             .insert(hub.content_of(&typed(run("none", "Stop").set("spec.resourceSnapshotIndex", "0"))));
         for cluster in ["canary-1", "canary-2", "prod-1", "prod-2"] {
             hub.join(cluster);
-            hub.model.objects_mut().bindings.insert(typed::<Binding>(bound(cluster, 0)));
+            hub.api.model.objects_mut().bindings.insert(typed::<Binding>(bound(cluster, 0)));
         }
         hub.schedule();
         hub
@@ -97,13 +99,13 @@ impl Hub {
             user,
             groups: &[],
             is_own: false,
-            now: self.now,
+            now: self.api.now,
             is_trusted: false,
             dry_run: false,
             settings: &self.settings,
             catalog: None,
-            model: &self.model,
-            other_placements: std::slice::from_ref(&self.model),
+            model: &self.api.model,
+            other_placements: std::slice::from_ref(&self.api.model),
             content: &NOTHING_READ,
         }
     }
@@ -117,12 +119,12 @@ impl Hub {
         let mut object: T = typed(object);
         self.serial += 1;
         object.meta_mut().uid = format!("uid-{}", self.serial);
-        object.meta_mut().creation_timestamp = Some(self.now);
+        object.meta_mut().creation_timestamp = Some(self.api.now);
         object
     }
 
     fn content_of(&self, run: &Run) -> Option<String> {
-        let masters = self.model.snapshot_masters();
+        let masters = self.api.model.snapshot_masters();
         masters.get(&parse_index(run.snapshot_index())?)?.hash().map(Into::into)
     }
 
@@ -150,7 +152,7 @@ impl Hub {
             && restored.is_some_and(|content| !cluster.starts_with("prod") || self.trusted.contains(&content))
         {
             self.note("a restore binds a cluster");
-        } else if self.freeze.contains(&self.now) {
+        } else if self.freeze.contains(&self.api.now) {
             fault = Some("in a freeze");
         } else if cluster.starts_with("prod")
             && !is_unchanged
@@ -178,7 +180,7 @@ impl Hub {
             "freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"]},
             "fleetChanges": if self.is_policy_broken { "Unheard" } else { self.pick(&["Abort", "Tolerate"]) },
         }));
-        self.model.objects_mut().rollout_policies.insert(typed::<RolloutPolicy>(policy));
+        self.api.model.objects_mut().rollout_policies.insert(typed::<RolloutPolicy>(policy));
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
@@ -199,7 +201,7 @@ fn no_loop_touches_a_protected_cluster_without_an_approval_or_any_cluster_in_a_f
                 hub.others_act();
                 hub.run_loops();
             }
-            hub.now += SignedDuration::from_secs(hub.rng.i64(1..120));
+            hub.api.now += SignedDuration::from_secs(hub.rng.i64(1..120));
         }
         for (situation, count) in hub.reached {
             *reached.entry(situation).or_default() += count;
@@ -212,6 +214,7 @@ fn no_loop_touches_a_protected_cluster_without_an_approval_or_any_cluster_in_a_f
         "the rolling loop empties another cluster",
         "the rolling loop changes another cluster",
         "a restore binds a cluster",
+        "a rejection is recorded",
         "NeedsApproval",
         "Frozen",
         "FreezeWindow",

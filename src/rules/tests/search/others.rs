@@ -20,24 +20,26 @@ impl Hub {
             // Only admission knows who approves.
             60..80 if self.denies => self.approve("mallory"),
             80..83 => self.toggle_maintenance(),
+            83..85 => self.reject(),
             _ => {}
         }
     }
 
     pub fn join(&mut self, cluster: &str) {
         self.story.push(format!("{cluster} joins"));
-        self.model
+        self.api
+            .model
             .objects_mut()
             .clusters
             .insert(typed::<MemberCluster>(member(cluster).label("name", cluster)));
     }
 
     fn toggle_maintenance(&mut self) {
-        let begins = self.model.maintenance("prod-1").is_none();
+        let begins = self.api.model.maintenance("prod-1").is_none();
         self.story.push(format!("production is in maintenance: {begins}"));
         for name in ["prod-1", "prod-2"] {
             let member = member(name).label("name", name).annotate(MAINTENANCE, begins.then_some("disks"));
-            self.model.objects_mut().clusters.insert(typed::<MemberCluster>(member));
+            self.api.model.objects_mut().clusters.insert(typed::<MemberCluster>(member));
         }
     }
 
@@ -47,35 +49,20 @@ impl Hub {
         self.store_policy();
     }
 
-    /// Returns the index of the snapshot that holds what the placement selects now.
-    pub fn take_snapshot(&mut self) -> u64 {
-        let masters = self.model.snapshot_masters();
-        let hash = format!("content-{}", self.content);
-        let index = match masters.last_key_value() {
-            Some((index, newest)) if newest.hash() == Some(&hash) => return *index,
-            Some((index, _)) => index + 1,
-            None => 0,
-        };
-        self.model.objects_mut().resource_snapshots.insert(typed::<ResourceSnapshot>(
-            snapshot(index).annotate(RESOURCE_HASH, hash).set("metadata.creationTimestamp", self.now),
-        ));
-        index
-    }
-
     pub fn schedule(&mut self) {
-        let policy = self.model.placement().unwrap().spec.effective_policy().clone();
-        let latest = self.model.policy_snapshots.iter().next();
+        let policy = self.api.model.placement().unwrap().spec.effective_policy().clone();
+        let latest = self.api.model.policy_snapshots.iter().next();
         if latest.is_none_or(|latest| latest.spec.policy.as_ref() != Some(&policy)) {
             let index =
                 latest.map_or(0, |it| parse_index(it.metadata.label(POLICY_INDEX).unwrap()).unwrap() + 1);
             let snapshot: PolicySnapshot = typed(policy_snapshot(index).set("spec.policy", &policy));
-            self.model.objects_mut().policy_snapshots = [snapshot].into_iter().collect();
+            self.api.model.objects_mut().policy_snapshots = [snapshot].into_iter().collect();
         }
-        let latest = self.model.policy_snapshots.names().next().unwrap().to_owned();
-        for member in self.model.clusters.clone().iter() {
+        let latest = self.api.model.policy_snapshots.names().next().unwrap().to_owned();
+        for member in self.api.model.clusters.clone().iter() {
             let cluster = &member.metadata.name;
             let is_picked = policy.admits(member);
-            let mut binding = match self.model.bindings.get(&format!("web-{cluster}")) {
+            let mut binding = match self.api.model.bindings.get(&format!("web-{cluster}")) {
                 Some(binding) => binding.clone(),
                 None if is_picked => self.created(scheduled(cluster)),
                 None => continue,
@@ -86,42 +73,67 @@ impl Hub {
                 Some(_) => BindingState::Bound,
                 None => BindingState::Scheduled,
             };
-            self.model.objects_mut().bindings.insert(binding);
+            self.api.model.objects_mut().bindings.insert(binding);
         }
     }
 
     fn serve(&mut self) {
-        for binding in self.model.bindings.clone().iter() {
+        for binding in self.api.model.bindings.clone().iter() {
             if binding.metadata.is_deleting() {
-                self.model.objects_mut().bindings.remove(&binding.metadata.name);
+                self.api.model.objects_mut().bindings.remove(&binding.metadata.name);
             } else if binding.spec.state == BindingState::Bound && !binding.is_done() {
                 let mut binding = binding.clone();
-                let stamp = Stamp { generation: binding.metadata.generation, now: self.now };
+                let stamp = Stamp { generation: binding.metadata.generation, now: self.api.now };
                 for name in [ROLLOUT_STARTED, AVAILABLE] {
                     binding.status.conditions.set(stamp.condition(name, Truth::True, "Done", ""));
                 }
-                self.model.objects_mut().bindings.insert(binding);
+                self.api.model.objects_mut().bindings.insert(binding);
             }
         }
     }
 
+    fn reject(&mut self) {
+        let Some(open) = self.api.model.approvals.iter().find(|request| !request.is_approved()).cloned()
+        else {
+            return;
+        };
+        self.story.push(format!("bob rejects {}", open.metadata.name));
+        let refusal = Stamp { generation: 1, now: self.api.now }.condition(APPROVED, Truth::False, "No", "");
+        self.api.update_request(&open.metadata, |request| request.status.conditions.set(refusal));
+    }
+
     fn approve(&mut self, user: &str) {
-        let open: Vec<_> = self.model.approvals.iter().filter(|request| !request.is_approved()).collect();
+        let open: Vec<_> = self.api.model.approvals.iter().filter(|request| !request.is_approved()).collect();
         let Some(old) = self.rng.choice(open).cloned() else { return };
         let mut new = old.clone();
-        let stamp = Stamp { generation: 1, now: self.now };
+        let stamp = Stamp { generation: 1, now: self.api.now };
         new.status.conditions.set(stamp.condition(APPROVED, Truth::True, "Fine", ""));
         new.status.conditions.set(stamp.condition(APPROVED_BY, Truth::True, "Recorded", user));
         if !self.admits(&Subject::ApprovalStatus(Change::Update { old, new: new.clone() }), user) {
             return;
         }
         self.story.push(format!("{user} approves {}", new.metadata.name));
-        if let Some(run) = self.model.full_run(&new.spec.run)
+        if let Some(run) = self.api.model.full_run(&new.spec.run)
             && user == "bob"
             && new.metadata.annotation(RUN_UID) == Some(&run.metadata.uid)
         {
             self.approved.insert(run.metadata.uid.clone(), self.content_of(run));
         }
-        self.model.objects_mut().approvals.insert(new);
+        self.api.model.objects_mut().approvals.insert(new);
     }
+}
+
+/// Returns the index of the snapshot that holds what the placement selects now.
+pub fn take_snapshot(api: &mut MemoryHub, content: u64) -> u64 {
+    let masters = api.model.snapshot_masters();
+    let hash = format!("content-{content}");
+    let index = match masters.last_key_value() {
+        Some((index, newest)) if newest.hash() == Some(&hash) => return *index,
+        Some((index, _)) => index + 1,
+        None => 0,
+    };
+    api.model.objects_mut().resource_snapshots.insert(typed::<ResourceSnapshot>(
+        snapshot(index).annotate(RESOURCE_HASH, hash).set("metadata.creationTimestamp", api.now),
+    ));
+    index
 }
