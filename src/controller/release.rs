@@ -13,7 +13,7 @@ use crate::model::PlacementModel;
 use crate::model::plan::external_placement;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::release::content::ReleaseContent;
-use crate::release::overrides::{self, Release, resolve};
+use crate::release::overrides::Release;
 use crate::release::snapshot::{self, Content, Selection, SnapshotWrite};
 use crate::rules::release::refusal;
 
@@ -56,15 +56,7 @@ impl Leader {
         model: &PlacementModel,
     ) -> Result<Vec<Override>, Obstacle> {
         let stored = snapshots::overrides(&self.controller.hub, &model.key).await?;
-        let unrestorable = |cause| Cause::Content.because(cause);
-        let overrides = match run.map_or(Ok(None), |run| model.history().origin(run)).map_err(unrestorable)? {
-            Some(origin) => overrides::restored(origin, &stored.snapshots)
-                .map_err(unrestorable)?
-                .into_iter()
-                .cloned()
-                .collect(),
-            None => resolve(&stored, &model.key, objects, Timestamp::now())?,
-        };
+        let overrides = Release::choose_overrides(run, model, objects, &stored, Timestamp::now())?;
         let release = ReleaseContent { objects, overrides: overrides.iter().collect() };
         match refusal(&release, run, model, &self.controller.settings) {
             Some(cause) => Err(Cause::Content.because(cause)),

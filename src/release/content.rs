@@ -88,20 +88,7 @@ impl<'a> ReleaseContent<'a> {
         written: Option<&'a Override>,
         content: &'a ContentCache,
     ) -> Result<Self, Unavailable> {
-        let selectable = objects.selectable();
-        let within = selectable.iter().map(|object| Some(object.namespace()).filter(|it| !it.is_empty()));
-        let namespaces: BTreeSet<_> = within.chain([None]).filter(|_| !selectable.is_empty()).collect();
-        // Asking for all before looking at any gets them read together.
-        let stored: Vec<_> =
-            namespaces.into_iter().map(|namespace| (namespace, content.overrides(namespace))).collect();
-
-        let mut overrides = Vec::new();
-        for (namespace, stored) in stored {
-            overrides
-                .extend(stored?.upcoming(written.filter(|it| it.metadata.namespace.as_deref() == namespace)));
-        }
-        overrides.retain(|it| it.is_for(placement) && selectable.iter().any(|object| it.reaches(object)));
-        Ok(Self { objects, overrides })
+        Ok(Self { objects, overrides: overrides::upcoming(objects, placement, written, content)? })
     }
 
     /// A stored snapshot, under the override snapshots that bindings or a run name. Those that are gone, as

@@ -1,12 +1,21 @@
-//! What a run or a rolling update brings to its clusters: a resource snapshot, and the overrides that go with
-//! it.
+//! Which overrides go with a release. The loops and the predictions ask here, and differ in one thing:
+//! a loop waits for the override snapshots that a prediction only assumes.
+//!
+//! | The release | Its overrides |
+//! |---|---|
+//! | Restores an earlier one | [`restored`] |
+//! | Is being made by a loop | [`snapshotted`] |
+//! | Is predicted | [`upcoming`] |
 
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::{Key, Labels, NamespacedName, Override, OverrideRule, Overrides, StoredRun};
-use crate::content::{Objects, StoredOverrides};
+use crate::api::{
+    Key, Labels, Manifest, NamespacedName, Override, OverrideRule, Overrides, Run, Shared, StoredRun,
+};
+use crate::content::{ContentCache, Objects, StoredOverrides, Unavailable};
+use crate::model::PlacementModel;
 use crate::model::history::postdates;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::text::{listed_names, quoted};
@@ -21,19 +30,48 @@ pub struct Release {
     pub overrides: Vec<Override>,
 }
 
-/// The override snapshots of a release with these objects.
-/// Fails, for a cause that will pass, while the hub agent has yet to snapshot an override that concerns it.
-///
 /// An override of an envelope counts, and so does one of an object inside: each KubeFleet version applies
 /// one of the two, and passes over the other.
-pub fn resolve(
+fn concerns(candidate: &Override, placement: &Key, selectable: &[Shared<Manifest>]) -> bool {
+    candidate.is_for(placement) && selectable.iter().any(|object| candidate.reaches(object))
+}
+
+/// The overrides as they will be once the hub agent has snapshotted them, and with `written` stored.
+pub fn upcoming<'a>(
+    objects: &Objects,
+    placement: &Key,
+    written: Option<&'a Override>,
+    content: &'a ContentCache,
+) -> Result<Vec<&'a Override>, Unavailable> {
+    let selectable = objects.selectable();
+    if selectable.is_empty() {
+        return Ok(Vec::new());
+    }
+    let within = selectable.iter().map(|object| Some(object.namespace()).filter(|it| !it.is_empty()));
+    let namespaces: BTreeSet<_> = within.chain([None]).collect();
+    // Asking for all before looking at any gets them read together.
+    let stored: Vec<_> =
+        namespaces.into_iter().map(|namespace| (namespace, content.overrides(namespace))).collect();
+
+    let mut overrides = Vec::new();
+    for (namespace, stored) in stored {
+        overrides
+            .extend(stored?.upcoming(written.filter(|it| it.metadata.namespace.as_deref() == namespace)));
+    }
+    overrides.retain(|it| concerns(it, placement, &selectable));
+    Ok(overrides)
+}
+
+/// The latest override snapshots. Fails, for a cause that will pass, while the hub agent has yet to snapshot an
+/// override that concerns the release.
+fn snapshotted(
     stored: &StoredOverrides,
     placement: &Key,
     objects: &Objects,
     now: Timestamp,
 ) -> Result<Vec<Override>, Obstacle> {
     let selectable = objects.selectable();
-    let concerns = |it: &Override| it.is_for(placement) && selectable.iter().any(|object| it.reaches(object));
+    let concerns = |it: &Override| concerns(it, placement, &selectable);
     let newest = stored.newest_snapshots();
 
     let mut pending = Vec::new();
@@ -61,6 +99,24 @@ pub fn resolve(
 }
 
 impl Release {
+    /// What a loop releases with these objects: for `run`, or with none for a rolling update.
+    pub fn choose_overrides(
+        run: Option<&Run>,
+        model: &PlacementModel,
+        objects: &Objects,
+        stored: &StoredOverrides,
+        now: Timestamp,
+    ) -> Result<Vec<Override>, Obstacle> {
+        let unrestorable = |cause| Cause::Content.because(cause);
+        let origin = run.map_or(Ok(None), |run| model.history().origin(run)).map_err(unrestorable)?;
+        match origin {
+            Some(origin) => {
+                Ok(restored(origin, &stored.snapshots).map_err(unrestorable)?.into_iter().cloned().collect())
+            }
+            None => snapshotted(stored, &model.key, objects, now),
+        }
+    }
+
     /// The overrides for a cluster with these labels.
     pub fn overrides_for(&self, labels: &Labels) -> Overrides {
         let mut overrides = Overrides::default();
@@ -112,7 +168,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::Manifest;
+
     use crate::api::keys::{OVERRIDE_INDEX, PARENT_OVERRIDE};
 
     const LATER: SignedDuration = SNAPSHOT_PATIENCE;
@@ -147,7 +203,7 @@ mod tests {
             StoredOverrides { live: live.into_iter().collect::<Vec<_>>(), snapshots: snapshots.collect() };
         let content =
             [Manifest(json!({"apiVersion": "v1", "kind": "ClusterRole", "metadata": {"name": "app"}}))];
-        let release = super::resolve(
+        let release = snapshotted(
             &stored,
             &Key::parse("web"),
             &content.into_iter().collect::<Objects>(),
