@@ -1,5 +1,7 @@
 //! The verdict of a gate's checks, as it is stored on the gate's approval request.
 
+use std::fmt;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,39 @@ pub enum Consequence {
     /// A rollback is asked for, but clusters that the run has not reached are as bad.
     HoldAsOthersAreBad,
     RollBack,
+}
+
+/// One line of a verdict's evidence. It is stored, and given in JSON, as it is displayed.
+#[derive(Clone, Debug, Serialize)]
+#[serde(into = "String")]
+pub struct Evidence {
+    /// Its name, and whether it has no effect.
+    pub check: String,
+    pub findings: String,
+}
+
+impl Evidence {
+    /// A check's name has no colon.
+    pub fn parse(line: &str) -> Self {
+        let (check, findings) = line.split_once(": ").unwrap_or(("", line));
+        Self { check: check.into(), findings: findings.into() }
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.check.is_empty() {
+            f.write_str(&self.findings)
+        } else {
+            write!(f, "{}: {}", self.check, self.findings)
+        }
+    }
+}
+
+impl From<Evidence> for String {
+    fn from(evidence: Evidence) -> Self {
+        evidence.to_string()
+    }
 }
 
 #[derive(Clone, Copy)]

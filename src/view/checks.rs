@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::Verdict;
+use crate::api::{Evidence, Verdict};
 use crate::model::PlacementModel;
 use crate::rollout::checks::gate::OpenGate;
 use crate::rollout::gates::Gates;
@@ -16,7 +16,7 @@ pub struct ChecksView {
     pub side: &'static str,
     pub verdict: Verdict,
     /// One line for each check: its name, the count of clusters in bounds, and the worst against the bound.
-    pub evidence: Vec<String>,
+    pub evidence: Vec<Evidence>,
     pub judged_at: Option<Timestamp>,
     /// The run has passed this gate, so the verdict is history.
     pub is_past: bool,
@@ -35,12 +35,15 @@ pub fn of_gates(gates: &Gates, model: &PlacementModel) -> Vec<ChecksView> {
         let open = open.as_ref().filter(|open| open.request == request);
         let (verdict, evidence) = match open {
             Some(open) if open.checks.fresh_judgement(request, gates.now).is_none() => {
-                let lines = open.checks.0.iter().map(|it| format!("{}: no recent verdict", it.check.name));
+                let lines = open.checks.0.iter().map(|it| Evidence {
+                    check: it.check.name.clone(),
+                    findings: "no recent verdict".into(),
+                });
                 (Verdict::Waiting, lines.collect())
             }
             // Its checks have been removed.
             None if !gate.record.has_passed() => return None,
-            _ => (stored?.verdict, stored?.evidence.lines().map(Into::into).collect()),
+            _ => (stored?.verdict, stored?.evidence.lines().map(Evidence::parse).collect()),
         };
         let since = stored.map(|stored| stored.since).or(request.metadata.creation_timestamp);
         let overdue_at = open.zip(since).and_then(|(open, since)| open.overdue_at(since));

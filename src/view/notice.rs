@@ -47,7 +47,7 @@ impl Notice {
         let details = view.run.unwrap_or_default();
         let mut next = view.next;
         let open_checks = details.checks.into_iter().filter(|checks| !checks.is_past);
-        let mut checks: Vec<_> = open_checks.flat_map(|checks| checks.evidence).collect();
+        let mut checks: Vec<_> = open_checks.flat_map(|checks| checks.evidence).map(String::from).collect();
         checks.retain(|line| !event.reason.contains(line));
         next.push(Next { aim: "for the details", command: commands::fleetgate("status", &key) });
         Self {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
 use jiff::{RoundMode, Span, SpanRound, Timestamp, Unit};
 
-use super::model::Trouble;
+use super::model::{TaskState, TaskView, Trouble};
+use crate::text::one_line;
 
 /// Each cause with its clusters, the commonest first.
 pub fn by_cause(troubles: &[Trouble]) -> Vec<(&str, Vec<&str>)> {
@@ -37,4 +38,52 @@ pub fn span(seconds: i64) -> String {
         SpanRound::new().largest(Unit::Day).smallest(smallest).mode(RoundMode::Trunc).days_are_24_hours();
     let span = Span::new().try_seconds(seconds.max(0)).and_then(|span| span.round(rounding));
     SpanPrinter::new().spacing(Spacing::None).span_to_string(&span.unwrap_or_default())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum GateTone {
+    Ahead,
+    /// The run waits for a person.
+    NeedsPerson,
+    /// The run waits for a person, who cannot approve now.
+    Barred,
+    /// The run waits for a time.
+    Counting(Timestamp),
+    Passed,
+    Waived,
+    Rejected,
+}
+
+impl TaskView {
+    /// In lower case. For a timed wait that is under way, only its length.
+    pub fn in_words(&self, can_be_approved: bool) -> (GateTone, String) {
+        use TaskState::{Ahead, Failed, Passed, Waiting};
+        match self {
+            Self::Approval { waiver: Some(waiver), .. } => {
+                (GateTone::Waived, format!("no approval needed: {}", waiver.cause()))
+            }
+            Self::Approval { state: Ahead, .. } => (GateTone::Ahead, "will need approval".into()),
+            Self::Approval { state: Waiting, .. } if can_be_approved => {
+                (GateTone::NeedsPerson, "needs approval".into())
+            }
+            Self::Approval { state: Waiting, .. } => {
+                (GateTone::Barred, "not approved, and cannot be now".into())
+            }
+            Self::Approval { state: Failed, .. } => (GateTone::Rejected, "rejected".into()),
+            Self::Approval { approved_by: Some(user), .. } => {
+                (GateTone::Passed, format!("approved by {}", one_line(user, 80)))
+            }
+            Self::Approval { .. } => (GateTone::Passed, "approved".into()),
+            Self::TimedWait { waiver: Some(waiver), .. } => {
+                (GateTone::Waived, format!("no wait: {}", waiver.cause()))
+            }
+            Self::TimedWait { state: Waiting, seconds, until: Some(until), .. } => {
+                (GateTone::Counting(*until), span(*seconds))
+            }
+            Self::TimedWait { state: Passed, seconds, .. } => {
+                (GateTone::Passed, format!("waited {}", span(*seconds)))
+            }
+            Self::TimedWait { seconds, .. } => (GateTone::Ahead, format!("then waits {}", span(*seconds))),
+        }
+    }
 }

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use crate::api::keys::ALL_ACTIVE;
 use crate::api::{Key, Verdict};
 use crate::cli::terminal::{Screen, Tone};
-use crate::text::{both_ends, counted, listed, one_line};
+use crate::text::{both_ends, counted, listed};
 use crate::view::{
-    Counts, Phase, RollingDetails, Rollout, RunDetails, TaskState, TaskView, Trouble, Underway, age,
-    by_cause, capitalized, span,
+    Counts, GateTone, Phase, RollingDetails, Rollout, RunDetails, TaskView, Trouble, Underway, age, by_cause,
+    capitalized,
 };
 
 const BAR_WIDTH: usize = 20;
@@ -80,7 +80,7 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
     }
     head.extend(view.rolling.iter().flat_map(budget));
     let bars = match (&view.run, &view.rolling) {
-        (Some(run), _) => bars(&stages(run, Some(now)), screen),
+        (Some(run), _) => bars(&stages(run, view, Some(now)), screen),
         (None, Some(_)) => bars(&[("clusters".into(), view.clusters, Vec::new())], screen),
         (None, None) => String::new(),
     };
@@ -116,7 +116,7 @@ pub fn footnote(kinds: &[String], screen: Screen) -> String {
 /// One rollout as lines without ages.
 pub fn facts(view: &Rollout) -> Vec<String> {
     let mut facts = vec![];
-    let lines = view.run.as_ref().map_or_else(Vec::new, |run| stages(run, None));
+    let lines = view.run.as_ref().map_or_else(Vec::new, |run| stages(run, view, None));
     for (name, counts, notes) in lines {
         let notes: String = tallies(counts).chain(notes).map(|(_, note)| format!(", {note}")).collect();
         facts.push(format!("Stage {name}: {} of {} done{notes}", counts.done, counts.total));
@@ -179,7 +179,9 @@ fn check_rows(view: &Rollout, now: Option<Timestamp>) -> Vec<Row> {
         );
         rows.push(labelled("Checks", tone, &verdict));
         let label = if now.is_some() { "" } else { "Check" };
-        rows.extend(checks.evidence.iter().filter(|_| !checks.is_past).map(|line| plain(label, line)));
+        rows.extend(
+            checks.evidence.iter().filter(|_| !checks.is_past).map(|line| plain(label, &line.to_string())),
+        );
     }
     rows
 }
@@ -230,40 +232,30 @@ fn budget(rolling: &RollingDetails) -> Vec<Row> {
     rows
 }
 
-fn stages(run: &RunDetails, now: Option<Timestamp>) -> Vec<(String, Counts, Row)> {
+fn stages(run: &RunDetails, view: &Rollout, now: Option<Timestamp>) -> Vec<(String, Counts, Row)> {
     let stages = run.stages.iter().map(|stage| {
-        let before = stage.before.iter().map(|gate| gate_note("to begin", gate, now));
-        let after = stage.after.iter().map(|gate| gate_note("to go on", gate, now));
+        let before = stage.before.iter().map(|gate| gate_note("to begin", gate, view, now));
+        let after = stage.after.iter().map(|gate| gate_note("to go on", gate, view, now));
         (stage.name.clone(), stage.clusters, before.chain(after).collect())
     });
     let emptying = (run.emptying.total > 0).then(|| ("(emptying)".into(), run.emptying, Vec::new()));
     stages.chain(emptying).collect()
 }
 
-fn gate_note(aim: &str, gate: &TaskView, now: Option<Timestamp>) -> (Tone, String) {
-    use TaskState::{Ahead, Failed, Passed, Waiting};
-    use TaskView::{Approval, TimedWait};
-    match gate {
-        Approval { waiver: Some(waiver), .. } => {
-            (Tone::Plain, format!("no approval needed: {}", waiver.cause()))
+fn gate_note(aim: &str, gate: &TaskView, view: &Rollout, now: Option<Timestamp>) -> (Tone, String) {
+    let (tone, words) = gate.in_words(view.can_be_approved());
+    let is_approval = matches!(gate, TaskView::Approval { .. });
+    match (tone, now) {
+        (GateTone::Ahead, _) if is_approval => (Tone::Faint, format!("{words} {aim}")),
+        (GateTone::Ahead, _) => (Tone::Faint, words),
+        (GateTone::NeedsPerson, _) => (Tone::Attention, format!("{words} {aim}")),
+        (GateTone::Counting(until), Some(now)) => {
+            (Tone::Attention, format!("{} left of {words}", age(now, until)))
         }
-        TimedWait { waiver: Some(waiver), .. } => (Tone::Plain, format!("no wait: {}", waiver.cause())),
-        Approval { state: Ahead, .. } => (Tone::Faint, format!("will need approval {aim}")),
-        Approval { state: Waiting, .. } => (Tone::Attention, format!("needs approval {aim}")),
-        Approval { state: Failed, .. } => (Tone::Bad, "rejected".into()),
-        Approval { approved_by: Some(user), .. } => {
-            (Tone::Plain, format!("approved by {}", one_line(user, 80)))
-        }
-        Approval { .. } => (Tone::Plain, "approved".into()),
-        TimedWait { state: Waiting, seconds, until: Some(until), .. } => match now {
-            Some(now) => (
-                Tone::Attention,
-                format!("{} left of {}", span(until.duration_since(now).as_secs()), span(*seconds)),
-            ),
-            None => (Tone::Attention, format!("waiting {}", span(*seconds))),
-        },
-        TimedWait { state: Passed, seconds, .. } => (Tone::Plain, format!("waited {}", span(*seconds))),
-        TimedWait { seconds, .. } => (Tone::Faint, format!("then waits {}", span(*seconds))),
+        (GateTone::Counting(_), None) => (Tone::Attention, format!("waiting {words}")),
+        (GateTone::Barred, _) => (Tone::Faint, words),
+        (GateTone::Passed | GateTone::Waived, _) => (Tone::Plain, words),
+        (GateTone::Rejected, _) => (Tone::Bad, words),
     }
 }
 

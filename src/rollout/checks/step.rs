@@ -7,8 +7,8 @@ use super::gate::{GateCheck, OpenGate, is_judged};
 use super::verdict::{Assessment, Subjects};
 use crate::api::keys::{FIELD_MANAGER, NOT_ROLLED_BACK, STOPS};
 use crate::api::{
-    APPROVED, CHECKS_PASSED, Conditions, Consequence, Hold, Judgement, Run, Stamp, Stop, TaskType, Truth,
-    VERDICT_RENEWAL, Verdict,
+    APPROVED, CHECKS_PASSED, Conditions, Consequence, Evidence, Hold, Judgement, Run, Stamp, Stop, TaskType,
+    Truth, VERDICT_RENEWAL, Verdict,
 };
 use crate::model::PlacementModel;
 use crate::rollout::gates::policy_wait;
@@ -125,7 +125,9 @@ fn line(check: &GateCheck, found: &Assessment) -> String {
         (_, true) => " (report only)",
         _ => "",
     };
-    one_line(&format!("{}{aside}: {}", check.check.name, found.evidence), MAX_LINE)
+    let evidence =
+        Evidence { check: format!("{}{aside}", check.check.name), findings: found.evidence.clone() };
+    one_line(&evidence.to_string(), MAX_LINE)
 }
 
 /// Our loop's writes skip the webhook, so this applies what admission asks of an approval.

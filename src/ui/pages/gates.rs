@@ -5,30 +5,18 @@ use maud::{Markup, html};
 use super::context::Context;
 use super::parts::{Badge, Tone, card};
 use crate::api::Verdict;
-use crate::view::{ChecksView, Rollout, TaskState, TaskView, span};
+use crate::view::{ChecksView, GateTone, Rollout, TaskView, capitalized};
 
 pub fn gate(task: &TaskView, view: &Rollout, context: &Context) -> Markup {
-    use TaskState::{Ahead, Failed, Passed, Waiting};
-    use TaskView::{Approval, TimedWait};
-    let (tone, text) = match task {
-        Approval { waiver: Some(waiver), .. } => {
-            (Tone::Skipped, html! { "No approval needed: " (waiver.cause()) })
-        }
-        TimedWait { waiver: Some(waiver), .. } => (Tone::Skipped, html! { "No wait: " (waiver.cause()) }),
-        Approval { state: Ahead, .. } => (Tone::Idle, html! { "Will need approval" }),
-        Approval { state: Waiting, .. } if view.can_be_approved() => {
-            (Tone::Attention, html! { b { "Needs approval" } })
-        }
-        Approval { state: Waiting, .. } => (Tone::Idle, html! { "Not approved, and cannot be now" }),
-        Approval { state: Failed, .. } => (Tone::Bad, html! { b { "Rejected" } }),
-        Approval { state: Passed, approved_by, .. } => {
-            (Tone::Good, html! { "Approved" @if let Some(user) = approved_by { " by " (user) } })
-        }
-        TimedWait { state: Waiting, seconds, until: Some(until), .. } => {
-            (Tone::Busy, html! { "The wait of " (span(*seconds)) " " (context.ends(*until)) })
-        }
-        TimedWait { state: Passed, seconds, .. } => (Tone::Good, html! { "Waited " (span(*seconds)) }),
-        TimedWait { seconds, .. } => (Tone::Idle, html! { "Will wait " (span(*seconds)) }),
+    let (tone, words) = task.in_words(view.can_be_approved());
+    let words = capitalized(&words);
+    let (tone, text) = match tone {
+        GateTone::Ahead | GateTone::Barred => (Tone::Idle, html! { (words) }),
+        GateTone::NeedsPerson => (Tone::Attention, html! { b { (words) } }),
+        GateTone::Counting(until) => (Tone::Busy, html! { "The wait of " (words) " " (context.ends(until)) }),
+        GateTone::Passed => (Tone::Good, html! { (words) }),
+        GateTone::Waived => (Tone::Skipped, html! { (words) }),
+        GateTone::Rejected => (Tone::Bad, html! { b { (words) } }),
     };
     html! { li.gate.(tone.class()) { (text) } }
 }
@@ -58,8 +46,7 @@ pub fn checks(gates: &[ChecksView], context: &Context) -> Markup {
                     }
                     dl.evidence {
                         @for line in &gate.evidence {
-                            @let (name, findings) = line.split_once(": ").unwrap_or(("", line));
-                            dt { (name) } dd { (findings) }
+                            dt { (line.check) } dd { (line.findings) }
                         }
                     }
                 }

@@ -152,7 +152,7 @@ fn row(view: &Rollout, context: &Context) -> Markup {
                 (capitalized(&one_line(&view.message, MAX_MESSAGE)))
                 @if let Some(hold) = view.own_hold() { small { "Hold: " (one_line(hold, MAX_MESSAGE)) } }
                 @if let Some(line) = evidence {
-                    small { "Check " (one_line(line, MAX_MESSAGE)) }
+                    small { "Check " (one_line(&line.to_string(), MAX_MESSAGE)) }
                 }
                 @if let Some(freeze) = &view.freeze { small { "Freeze " (freeze.window) } }
                 @if let Some(origin) = view.run.as_ref().and_then(|run| run.restores.as_ref()) {

@@ -5,8 +5,9 @@ use jiff::tz::TimeZone;
 use maud::html;
 
 use super::*;
-use crate::api::Verdict;
+use crate::api::{Evidence, Verdict};
 use crate::hub::mirror::Contact;
+use crate::model::run::Attention;
 use crate::ui::address::Query;
 use crate::view::{
     ChecksView, FreezeView, Phase, Rollout, RunDetails, StageView, TaskState, TaskView, Trouble,
@@ -30,7 +31,7 @@ fn judged(verdict: Verdict, is_past: bool) -> ChecksView {
         stage: "prod".into(),
         side: "before",
         verdict,
-        evidence: vec!["errors: 198 of 200 in bounds; <eu-7> at 0.04 (max 0.01)".into()],
+        evidence: vec![Evidence::parse("errors: 198 of 200 in bounds; <eu-7> at 0.04 (max 0.01)")],
         judged_at: "2026-03-02T09:00:00Z".parse::<Timestamp>().ok(),
         is_past,
         is_overdue: false,
@@ -52,8 +53,16 @@ fn a_check_shows_its_verdict_and_its_worst_clusters_against_the_bound() {
 
 #[test]
 fn the_overview_puts_what_needs_a_person_first_and_the_worst_of_that_on_top() {
-    let run =
-        |name: &str, phase, run| Rollout { name: name.into(), phase, run: Some(run), ..Rollout::default() };
+    let run = |name: &str, phase, run| {
+        let attention = match phase {
+            Phase::Failed => Some(Attention::Failed),
+            Phase::Stuck => Some(Attention::Stuck),
+            Phase::Stopped | Phase::Rejected => Some(Attention::HeldByPerson),
+            Phase::Waiting => Some(Attention::AwaitingApproval),
+            _ => None,
+        };
+        Rollout { name: name.into(), phase, attention, run: Some(run), ..Rollout::default() }
+    };
     let checked = |verdict, is_past| {
         let request = String::new();
         let state = if is_past { TaskState::Passed } else { TaskState::Waiting };
