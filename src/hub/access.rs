@@ -49,17 +49,8 @@ pub async fn preflight(
         listed(missing)
     );
     let mut refused = String::new();
-    for ((resource, is_optional), verbs) in lacking(hub, namespace, duties).await? {
-        let permission = format!("{}: {resource}", verbs.join(", "));
-        if is_optional {
-            tracing::warn!(
-                user,
-                permission,
-                "a permission is missing, so the rules that need it go unchecked. Grant it with RBAC"
-            );
-        } else {
-            refused += &format!("\n  {permission}");
-        }
+    for (resource, verbs) in lacking(hub, namespace, duties).await? {
+        refused += &format!("\n  {}: {resource}", verbs.join(", "));
     }
     ensure!(
         refused.is_empty(),
@@ -73,12 +64,8 @@ pub async fn who_am_i(hub: &Hub) -> Result<String> {
     Ok(review.status.and_then(|status| status.user_info?.username).unwrap_or_default())
 }
 
-/// The verbs that are refused, by resource and whether fleetgate can do without.
-async fn lacking(
-    hub: &Hub,
-    namespace: &str,
-    duties: Duties,
-) -> Result<BTreeMap<(String, bool), Vec<&'static str>>> {
+/// The verbs that are refused, by resource.
+async fn lacking(hub: &Hub, namespace: &str, duties: Duties) -> Result<BTreeMap<String, Vec<&'static str>>> {
     let mut questions = Vec::new();
     for permission in permissions(duties) {
         let namespace = permission.is_local.then_some(namespace);
@@ -88,7 +75,7 @@ async fn lacking(
         for resource in &permission.resources {
             for &verb in permission.verbs {
                 let asked = attributes(verb, permission.group, resource, namespace, permission.name);
-                let what = (format!("{resource}{group}{place}"), permission.is_optional);
+                let what = format!("{resource}{group}{place}");
                 questions.push(async move { Ok::<_, Error>((what, verb, may(hub, asked).await?)) });
             }
         }

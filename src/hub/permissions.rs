@@ -33,15 +33,12 @@ pub(super) struct Permission {
     pub name: Option<&'static str>,
     /// Needed only in fleetgate's own namespace.
     pub is_local: bool,
-    /// Without it fleetgate still serves, and leaves some rule unchecked. An upgrade may come before its
-    /// RBAC.
-    pub is_optional: bool,
 }
 
 impl Permission {
     fn on(group: &'static str, resources: &[&str], verbs: &'static [&'static str]) -> Self {
         let resources = resources.iter().map(|&name| name.to_owned()).collect();
-        Self { group, resources, verbs, name: None, is_local: false, is_optional: false }
+        Self { group, resources, verbs, name: None, is_local: false }
     }
 
     fn on_kind(kind: Kind, verbs: &'static [&'static str]) -> Self {
@@ -51,10 +48,6 @@ impl Permission {
     fn on_status(kind: Kind) -> Self {
         let resources = kind.plurals().into_iter().map(|plural| plural + "/status").collect();
         Self { resources, ..Self::on_kind(kind, &["patch"]) }
-    }
-
-    fn optional(self) -> Self {
-        Self { is_optional: true, ..self }
     }
 
     fn local(self) -> Self {
@@ -91,11 +84,11 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
     needed.extend([
         Permission::on_kind(Kind::RolloutPolicy, &["get", "list", "watch"]),
         Permission::on_kind(Kind::Eviction, &["get"]),
-        Permission::on_kind(Kind::Override, &["list"]).optional(),
-        Permission::on_kind(Kind::OverrideSnapshot, &["list"]).optional(),
-        Permission::on("", &["namespaces"], &["get", "list"]).optional(),
+        Permission::on_kind(Kind::Override, &["list"]),
+        Permission::on_kind(Kind::OverrideSnapshot, &["list"]),
+        Permission::on("", &["namespaces"], &["get", "list"]),
         // To mark the newest snapshot, so that the next run gets new content and a new name.
-        Permission::on_kind(Kind::ResourceSnapshot, &["patch"]).optional(),
+        Permission::on_kind(Kind::ResourceSnapshot, &["patch"]),
         // To stop a superseded run, once its successor's author is known to be allowed to.
         Permission::on_kind(Kind::Run, &["patch"]),
         Permission::on("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),

@@ -33,7 +33,7 @@ impl<'a> Record<'a> {
         Self { written, truth: stored(CREATED_BY).or(first), is_act: stored(CREATED_BY).is_none() }
     }
 
-    /// The record has yet to be made. It may stay so, since replicas of an earlier version do not make it.
+    /// The record has yet to be made. That is no fault: a stored run may lack it, and must still be stopped.
     pub fn is_awaited(&self) -> bool {
         self.is_act && self.written.is_none()
     }

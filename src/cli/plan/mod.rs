@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     strategy: Option<String>,
     /// The resource snapshot that the new run releases [default: what is on the hub now]
-    #[arg(long, visible_alias = "index", value_name = "N")]
+    #[arg(long, value_name = "N")]
     snapshot: Option<u64>,
     /// The form of the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]

@@ -102,7 +102,7 @@ fn a_live_plan_shows_what_each_cluster_has_and_which_are_emptied() {
     world.set_stages(&[
         world.stage("a", json!({"maxConcurrency": 2, "afterStageTasks": [{"type": "Approval"}]}))
     ]);
-    let flags = ["plan", "--placement", &world.name, "--strategy", &world.name, "--index", "1"];
+    let flags = ["plan", "--placement", &world.name, "--strategy", &world.name, "--snapshot", "1"];
     let planned =
         crate::support::wait_until("the schedule", || world.cli(&flags), |printed| printed.code == Some(0));
     insta::assert_snapshot!("plan-live", planned.ok());
