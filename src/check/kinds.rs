@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use kube_core::Version;
 use serde_json::Value;
 
 use super::node::Node;
@@ -50,19 +51,8 @@ pub fn defined_by(crd: &Node) -> Vec<ServedKind> {
     let versions = crd.get("spec").and_then(|spec| spec.get("versions")).map_or(&[][..], Node::items);
     let is_served = |version: &&Node| version.get("served").map(Node::to_value) == Some(Value::Bool(true));
     let mut names: Vec<_> = versions.iter().filter(is_served).map(|served| served.text(&["name"])).collect();
-    names.sort_by_key(|&name| (Reverse(priority(name)), name));
+    names.sort_by_key(|&name| Reverse(Version::parse(name).priority()));
     names.into_iter().map(|version| served(group, version, kind, scope)).collect()
-}
-
-/// Kubernetes prefers stable to beta to alpha, and then the higher number. Any other name comes last.
-fn priority(version: &str) -> Option<(u8, u32, u32)> {
-    let number = version.strip_prefix('v')?;
-    for (stability, word) in [(0, "alpha"), (1, "beta")] {
-        if let Some((major, minor)) = number.split_once(word) {
-            return Some((stability, major.parse().ok()?, minor.parse().ok()?));
-        }
-    }
-    Some((2, number.parse().ok()?, 0))
 }
 
 /// Whether `catalog` settles what a hub would say to this selector.
@@ -73,14 +63,4 @@ pub fn settles(catalog: &Catalog, selector: &ResourceSelector) -> bool {
         BUILT_IN.iter().flat_map(|(_, cluster, namespaced)| cluster.split(' ').chain(namespaced.split(' ')));
     let is_in_closed_group = selector.version == "v1" && BUILT_IN.iter().any(is_closed);
     catalog.find(selector).is_some() || (is_in_closed_group && nearest(&selector.kind, names).is_some())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn versions_are_preferred_as_kubernetes_prefers_them() {
-        let ascending =
-            ["foo", "v11alpha2", "v12alpha1", "v3beta1", "v3beta10", "v10beta3", "v1", "v2", "v10"];
-        assert!(ascending.map(super::priority).is_sorted_by(|a, b| a < b));
-    }
 }

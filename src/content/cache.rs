@@ -4,10 +4,12 @@
 //! for, and decides again.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::{Objects, StoredOverrides};
 use crate::api::{Key, Manifest, Meta, Override, Placement, ResourceSelector};
+use crate::model::plan::obstacle::Obstacle;
 use crate::model::{Named, PlacementModel};
 
 /// No namespace is the cluster scope.
@@ -69,7 +71,11 @@ macro_rules! answer {
 impl ContentCache {
     /// What has been asked for since the last call, and has no answer.
     pub fn take_needs(&mut self) -> Vec<Need> {
-        self.asked.get_mut().unwrap_or_else(PoisonError::into_inner).drain().collect()
+        self.asked.get_mut().drain().collect()
+    }
+
+    pub fn has_needs(&self) -> bool {
+        !self.asked.lock().is_empty()
     }
 
     pub fn put(&mut self, need: Need, answer: Result<Answer, Unavailable>) {
@@ -96,7 +102,7 @@ impl ContentCache {
 
     pub fn get(&self, need: Need) -> Result<&Answer, Unavailable> {
         let Some(answer) = self.answers.get(&need) else {
-            self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(need);
+            self.asked.lock().insert(need);
             return Err(Unavailable::Pending);
         };
         answer.as_ref().map_err(Unavailable::clone)
@@ -146,5 +152,11 @@ impl ContentCache {
 
     pub fn model(&self, placement: &Key) -> Result<&PlacementModel, Unavailable> {
         answer!(self, Need::Model(placement.clone()), Model)
+    }
+}
+
+impl From<Obstacle> for Unavailable {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Because(obstacle.message)
     }
 }

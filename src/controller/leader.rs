@@ -11,8 +11,10 @@ use tokio::time::Instant;
 use super::live_reads::{LiveRead, LiveReads};
 use super::metrics::Metrics;
 use crate::api::{Key, StoredRun};
+use crate::content::ContentCache;
 use crate::hub::cache::Cache;
 use crate::hub::claims::Claims;
+use crate::hub::content::{self, Reader};
 use crate::hub::discovery::Discovery;
 use crate::hub::events::Events;
 use crate::hub::leader::Term;
@@ -53,6 +55,12 @@ impl Controller {
     pub(super) fn reconcile(&self, model: &PlacementModel, subject: Subject) -> Step {
         let clock = Clock { now: Timestamp::now(), stuck_after: self.stuck_after };
         reconcile(model, subject, self.settings.mode, clock)
+    }
+
+    /// What `decide` makes of stored snapshots and overrides, which are read as it asks for them.
+    pub(super) async fn with_content<T>(&self, decide: impl Fn(&ContentCache) -> T) -> T {
+        let reader = Reader { hub: &self.hub, discovery: &self.discovery, filter: None };
+        content::resolve(&mut ContentCache::default(), |need| reader.fetch(need), decide).await
     }
 
     pub(super) fn loops(&self) -> Loops {

@@ -6,8 +6,8 @@
 //! A read serves only those who asked before it began, so each gets a fleet as fresh as a read of its own.
 
 use std::mem::discriminant;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::api::{Key, Kind, Scope};
@@ -62,10 +62,6 @@ impl Default for LiveReads {
 }
 
 impl LiveReads {
-    fn waiting(&self) -> MutexGuard<'_, Vec<Request>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// `None` if whoever was reading for us was cancelled.
     pub async fn read(
         &self,
@@ -75,7 +71,7 @@ impl LiveReads {
         wanted: LiveRead,
     ) -> Option<Result<PlacementModel, hub::Error>> {
         let (answer, mut answered) = oneshot::channel();
-        self.waiting().push(Request { placement: placement.clone(), wanted: wanted.clone(), answer });
+        self.waiting.lock().push(Request { placement: placement.clone(), wanted: wanted.clone(), answer });
         let turns = match placement.scope() {
             Scope::Cluster => &self.cluster_turn,
             Scope::Namespaced => &self.namespaced_turns,
@@ -114,7 +110,7 @@ impl LiveReads {
             }
             joins
         };
-        let batch = self.waiting().extract_if(.., joins).collect();
+        let batch = self.waiting.lock().extract_if(.., joins).collect();
         (batch, cached)
     }
 }

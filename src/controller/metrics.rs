@@ -2,8 +2,8 @@
 //! working.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -75,7 +75,7 @@ impl Drop for Leading<'_> {
     fn drop(&mut self) {
         let metrics = self.0;
         metrics.leader.set(0);
-        metrics.shown().clear();
+        metrics.shown.lock().clear();
         metrics.run_status.clear();
         metrics.approval_latency.clear();
         metrics.stage_duration.clear();
@@ -117,10 +117,6 @@ impl Metrics {
             notice_queue: registered(registry, "notice_queue", "Notices that wait for their sink"),
             shown: Mutex::default(),
         }
-    }
-
-    fn shown(&self) -> MutexGuard<'_, HashMap<Key, HashMap<Key, Labels>>> {
-        self.shown.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn lead(&self) -> Leading<'_> {
@@ -174,12 +170,12 @@ impl Metrics {
 
     /// The placements that have series.
     pub(super) fn placements(&self) -> Vec<Key> {
-        self.shown().keys().cloned().collect()
+        self.shown.lock().keys().cloned().collect()
     }
 
     /// Gives each run of the placement one status series, and removes all series of runs that are gone.
     pub(super) fn show_runs(&self, model: &PlacementModel) {
-        let mut shown = self.shown();
+        let mut shown = self.shown.lock();
         let mut before = shown.remove(&model.key).unwrap_or_default();
         for (key, labels) in
             model.runs.iter().filter_map(|run| Some((run.metadata().key(), status_labels(run)?)))

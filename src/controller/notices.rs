@@ -13,12 +13,12 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::leader::{Controller, Leader, instant_of};
+use super::leader::{Leader, instant_of};
 use super::metrics::Share;
 use crate::api::keys::NOTIFIED;
 use crate::api::{Key, Kind, Meta, NoticeKind, Run, StoredRun};
 use crate::content::ContentCache;
-use crate::hub::content::{self, Reader};
+use crate::hub::doubling;
 use crate::model::{PartialModel, PlacementModel};
 use crate::outside::Fault;
 use crate::rollout::events::notices::{self, MAX_AGE, RunEvent};
@@ -125,8 +125,10 @@ impl Leader {
             .await;
         }
         let mut notice = self.compose(queued).await;
-        let mut backoff = FIRST_BACKOFF;
-        while Timestamp::now().duration_since(queued.event.time) < MAX_AGE {
+        for backoff in doubling(FIRST_BACKOFF, MAX_BACKOFF) {
+            if Timestamp::now().duration_since(queued.event.time) >= MAX_AGE {
+                break;
+            }
             let pause = match endpoints.send(sink, &notice).await {
                 Ok(()) => return Ok(()),
                 Err(Fault::Missing) => return Err("no-sink"),
@@ -137,7 +139,7 @@ impl Leader {
                 Err(_) => backoff,
             };
             sleep(pause).await;
-            backoff = (backoff * 2).min(MAX_BACKOFF);
+
             // The commands that it offers may have gone out of date.
             notice = Notice { changes: notice.changes, ..self.outline(queued, &self.model_of(queued)) };
         }
@@ -172,15 +174,10 @@ impl Leader {
     }
 
     async fn changes(&self, run: &Run, model: &PlacementModel) -> String {
-        let Controller { hub, discovery, settings, .. } = &*self.controller;
-        let reader = Reader { hub, discovery, filter: None };
-        let mut content = ContentCache::default();
-        loop {
-            let summary = view::impact_of(Some(run), model, &content, settings.envelopes).summary;
-            if !content::fetch_pending(&mut content, |need| reader.fetch(need)).await {
-                return summary;
-            }
-        }
+        let envelopes = self.controller.settings.envelopes;
+        self.controller
+            .with_content(|content| view::impact_of(Some(run), model, content, envelopes).summary)
+            .await
     }
 
     async fn record(&self, queued: &QueuedNotice, mark: String) {

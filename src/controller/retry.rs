@@ -2,22 +2,30 @@
 
 use std::time::Duration;
 
+use backon::ExponentialBackoff;
 use tokio::time::Instant;
 
 use super::leader::{Controller, StepError};
 use crate::api::{Kind, Meta};
+use crate::hub::doubling;
 use crate::hub::events::{NewEvent, Severity};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// A change to the fleet may cure a error, so it is acted on after this long at most.
+/// A change to the fleet may cure an error, so it is acted on after this long at most.
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 const FAILURES_BEFORE_EVENT: u32 = 5;
 
-#[derive(Default)]
 pub struct Retry {
+    pauses: ExponentialBackoff,
     failures: u32,
     not_before: Option<Instant>,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { pauses: doubling(FIRST_BACKOFF, MAX_BACKOFF), failures: 0, not_before: None }
+    }
 }
 
 impl Retry {
@@ -41,7 +49,7 @@ impl Retry {
             }
             Err(error) => error,
         };
-        let retry = Instant::now() + (FIRST_BACKOFF * (1 << self.failures.min(16))).min(MAX_BACKOFF);
+        let retry = Instant::now() + self.pauses.next().unwrap_or(MAX_BACKOFF);
         self.failures += 1;
         if !error.is_lost_race() {
             let key = object.key();

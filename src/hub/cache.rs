@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::broadcast;
 
 use super::freshness::Freshness;
@@ -103,34 +104,26 @@ impl Cache {
         Self { projector: Mutex::new(projector), ..Self::default() }
     }
 
-    fn read(&self) -> RwLockReadGuard<'_, Stores> {
-        self.stores.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn write(&self) -> RwLockWriteGuard<'_, Stores> {
-        self.stores.write().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn get<T: Cached>(&self, key: &Key) -> Option<Arc<T>> {
-        T::store(&self.read()).get(key)
+        T::store(&self.stores.read()).get(key)
     }
 
     pub fn model(&self, placement: &Key) -> PlacementModel {
-        self.read().index.model(placement)
+        self.stores.read().index.model(placement)
     }
 
     pub fn placements_in(&self, namespace: Option<String>) -> Named<Placement> {
-        self.read().index.group(&Key { namespace, name: String::new() })
+        self.stores.read().index.group(&Key { namespace, name: String::new() })
     }
 
     /// The placements that have an object of this kind which passes `filter`.
     pub fn placements_with<T: Cached>(&self, filter: impl Fn(&T) -> bool) -> Vec<Key> {
-        self.read().index.placements_with(filter)
+        self.stores.read().index.placements_with(filter)
     }
 
     /// Every object of a kind, as it is now.
     pub fn all<T: Cached>(&self) -> ByNamespace<T> {
-        T::store(&self.read()).objects.clone()
+        T::store(&self.stores.read()).objects.clone()
     }
 
     pub fn keys<T: Cached>(&self) -> Vec<Key> {
@@ -139,7 +132,7 @@ impl Cache {
 
     /// Whether a run with this uid was stored and has gone again.
     pub fn saw_run_deleted(&self, uid: &str) -> bool {
-        self.read().deleted_runs.contains_key(uid)
+        self.stores.read().deleted_runs.contains_key(uid)
     }
 
     /// A receiver that lags has missed changes, and must treat that as [`Touched::Everything`].
@@ -153,8 +146,8 @@ impl Cache {
     }
 
     pub(super) fn put<T: Cached>(&self, mut object: T, arrival: Arrival) {
-        self.projector.lock().unwrap_or_else(PoisonError::into_inner).project(&mut object);
-        let mut stores = self.write();
+        self.projector.lock().project(&mut object);
+        let mut stores = self.stores.write();
         let store = T::store_mut(&mut stores);
         // A relist, and the watch's echo of our own write, bring what is already there.
         if !store.accept(&object, arrival)
@@ -182,7 +175,7 @@ impl Cache {
 
     /// `version` is that of the deletion, or `None` for an object that a fresh list lacks.
     pub(super) fn remove<T: Cached>(&self, key: &Key, version: Option<u64>) {
-        let mut stores = self.write();
+        let mut stores = self.stores.write();
         let store = T::store_mut(&mut stores);
         if let Some(version) = version {
             store.note_watched(key.scope(), version);
@@ -197,7 +190,7 @@ impl Cache {
     }
 
     pub(super) fn note_watched<T: Cached>(&self, scope: Scope, version: u64) {
-        T::store_mut(&mut self.write()).note_watched(scope, version);
+        T::store_mut(&mut self.stores.write()).note_watched(scope, version);
     }
 
     fn note_gone<T: Cached>(&self, stores: &mut Stores, old: &T) {

@@ -6,6 +6,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::{AsyncBufReadExt, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -80,16 +81,24 @@ pub(super) enum Gap {
     Rewound,
 }
 
+/// Endless pauses, each twice the last up to `longest`.
+pub fn doubling(first: Duration, longest: Duration) -> ExponentialBackoff {
+    ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times().build()
+}
+
 /// Pauses between attempts, which double until one succeeds.
-#[derive(Default)]
-pub(super) struct Backoff {
-    last: Duration,
+pub(super) struct Backoff(ExponentialBackoff);
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self(doubling(FIRST_PAUSE, LONGEST_PAUSE))
+    }
 }
 
 impl Backoff {
     fn next(&mut self, retry_after: Duration) -> Duration {
-        self.last = (self.last * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        retry_after.min(LONGEST_RETRY_AFTER) + self.last.mul_f64(0.5 + fastrand::f64())
+        let pause = self.0.next().unwrap_or(LONGEST_PAUSE);
+        retry_after.min(LONGEST_RETRY_AFTER) + pause.mul_f64(0.5 + fastrand::f64())
     }
 
     pub async fn pause(&mut self) {

@@ -26,22 +26,24 @@ impl From<Error> for Unavailable {
     }
 }
 
-/// Answers what has been asked of the shelf. Returns whether there was anything.
-pub async fn fetch_pending<F: Future<Output = Result<Answer, Unavailable>>>(
+/// Fetches what has been asked of `content` and decides again, until the decision asks for nothing more.
+pub async fn resolve<T, F: Future<Output = Result<Answer, Unavailable>>>(
     content: &mut ContentCache,
     fetch: impl Fn(Need) -> F,
-) -> bool {
-    let needs = content.take_needs();
-    if needs.is_empty() {
-        return false;
+    decide: impl Fn(&ContentCache) -> T,
+) -> T {
+    loop {
+        let needs = content.take_needs();
+        let reads: Vec<_> = needs.iter().cloned().map(&fetch).collect();
+        let answers: Vec<_> = stream::iter(reads).buffered(PARALLEL_READS).collect().await;
+        for (need, answer) in needs.into_iter().zip(answers) {
+            content.put(need, answer);
+        }
+        let decision = decide(content);
+        if !content.has_needs() {
+            return decision;
+        }
     }
-    let reads: Vec<_> = needs.iter().cloned().map(fetch).collect();
-    let answers: Vec<_> = stream::iter(reads).buffered(PARALLEL_READS).collect().await;
-
-    for (need, answer) in needs.into_iter().zip(answers) {
-        content.put(need, answer);
-    }
-    true
 }
 
 impl Reader<'_> {

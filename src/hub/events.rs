@@ -1,13 +1,13 @@
 //! Kubernetes Events. They are written in the background, and dropped rather than allowed to delay anything.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -118,7 +118,7 @@ impl Events {
 
     /// Publishes an admission warning, if its object turns out to be stored and the rate limits allow.
     pub fn publish_warning(&self, event: NewEvent) {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = self.recent.lock();
         recent.retain(|_, at| at.elapsed() < REPEAT_AFTER);
         let identity = (one_line(&event.uid, 64), event.message.clone());
         if recent.len() < MAX_WARNINGS && !recent.contains_key(&identity) {

@@ -1,9 +1,9 @@
 //! How far the cache can be trusted.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::api::{Kind, Scope};
@@ -26,7 +26,7 @@ struct Heard {
 
 impl Freshness {
     fn heard(&self) -> MutexGuard<'_, HashMap<Resource, Heard>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Until its next list, what is cached of this resource is worth nothing, however new it is.

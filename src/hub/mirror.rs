@@ -1,12 +1,13 @@
 //! A cache of as much of a hub as a person may watch, and how far it can be trusted.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
+use parking_lot::Mutex;
 
 use super::access::may_watch;
 use super::cache::Cache;
@@ -81,7 +82,7 @@ impl Mirror {
     }
 
     pub fn contact(&self) -> Contact {
-        self.contact.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.contact.lock().clone()
     }
 
     /// Keeps [`Self::contact`] true. It never returns.
@@ -92,8 +93,7 @@ impl Mirror {
             let is_behind = fault.is_some() || self.lagging().is_some();
             let current_at = if is_behind { self.contact().current_at } else { Some(began) };
             let is_loading = current_at.is_none() && fault.is_none();
-            *self.contact.lock().unwrap_or_else(PoisonError::into_inner) =
-                Contact { current_at, is_behind, fault };
+            *self.contact.lock() = Contact { current_at, is_behind, fault };
             // The first page need not wait for the next probe.
             let loaded = async {
                 while !is_loading || self.lagging().is_some() {

@@ -28,5 +28,6 @@ mod store;
 pub mod summaries;
 pub mod watch;
 
+pub use changes::doubling;
 pub use client::{BuiltIn, Collection, Hub, Target, crypto_provider, named};
 pub use error::{Error, OrMissing, Result};

@@ -63,11 +63,6 @@ impl HubContent {
                 (answer, _) => answer,
             }
         };
-        loop {
-            let decision = decide(&self.content);
-            if !content::fetch_pending(&mut self.content, &fetch).await {
-                return decision;
-            }
-        }
+        content::resolve(&mut self.content, fetch, decide).await
     }
 }

@@ -36,6 +36,13 @@ impl PartialIndex {
         self.index.extend(objects);
     }
 
+    /// `near` gives the list's scope and namespace.
+    pub fn add_if_read<T: Indexed>(&mut self, near: &Key, list: Option<Vec<T>>) {
+        if let Some(objects) = list {
+            self.add_list(near.scope(), near.namespace.as_deref(), objects);
+        }
+    }
+
     /// Those that are stored, and those that a run names.
     pub fn placements(&self) -> BTreeSet<Key> {
         let stored = self.index.all::<Placement>().map(|placement| placement.metadata.key());

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -189,14 +190,10 @@ impl Endpoints {
 
     /// A probe tells less of a sink than a delivery does, so it never overrules one.
     fn needs_probe(&self, kind: &'static str, name: &str) -> bool {
-        self.last_calls().get(&(kind, name.into())).is_none_or(|last| {
+        self.last_calls.lock().get(&(kind, name.into())).is_none_or(|last| {
             last.time.elapsed() >= PROBE_EVERY
                 && (kind == SOURCE || (last.is_probe && last.health != Health::Usable))
         })
-    }
-
-    fn last_calls(&self) -> MutexGuard<'_, HashMap<(&'static str, String), LastCall>> {
-        self.last_calls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn note(&self, (kind, name): (&'static str, &str), fault: Option<&Fault>, is_probe: bool) {
@@ -206,8 +203,11 @@ impl Endpoints {
         labels.push(("outcome", if fault.is_some() { "failed" } else { "ok" }.into()));
         self.metrics.calls.get_or_create(&labels).inc();
         let call = LastCall { health: health.clone(), time: Instant::now(), is_probe };
-        let before =
-            self.last_calls().insert((kind, name.into()), call).map_or(Health::Usable, |last| last.health);
+        let before = self
+            .last_calls
+            .lock()
+            .insert((kind, name.into()), call)
+            .map_or(Health::Usable, |last| last.health);
         match fault {
             _ if before == health => {}
             Some(fault) => tracing::warn!("{kind} {name} {fault}"),
@@ -216,13 +216,13 @@ impl Endpoints {
     }
 
     fn forget_health(&self) {
-        self.last_calls().clear();
+        self.last_calls.lock().clear();
         self.metrics.up.clear();
     }
 
     pub fn report(&self) -> EndpointReport {
         let names = self.names();
-        let last_calls = self.last_calls();
+        let last_calls = self.last_calls.lock();
         let with_health = |kind, names: Vec<String>| {
             let health =
                 |name: &String| last_calls.get(&(kind, name.clone())).map(|last| last.health.clone());

@@ -52,9 +52,8 @@ async fn is_consulted(admin: &Hub, ops: &str) -> Result<()> {
     let probe = json!({"spec": {"stages": [{"name": "all", "labelSelector": {}}]}});
     admin.dry_run().create::<Strategy>(&Key::parse("probe"), probe).await?;
     let url = format!("http://{ops}/metrics");
-    let direct = ureq::Agent::config_builder().proxy(None).build().new_agent();
-    let metrics =
-        tokio::task::spawn_blocking(move || direct.get(url).call()?.into_body().read_to_string()).await??;
+    let direct = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let metrics = direct.get(url).send().await?.error_for_status()?.text().await?;
     ensure!(metrics.contains("hook=\"validate\""), "no review has arrived");
     ensure!(metrics.contains("fleetgate_cache_current 1"), "its cache is still being filled");
     Ok(())

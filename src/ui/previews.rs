@@ -2,11 +2,12 @@
 //! subject has one worker that does it beside the requests, however many tabs show it.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::address::Subject;
 use super::pages::changes::{self, Basis, Preview};
@@ -55,10 +56,6 @@ impl Previews {
         }
     }
 
-    fn open(&self) -> MutexGuard<'_, HashMap<Subject, Open>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// None if the mirror knows nothing of the subject.
     pub fn model_of(&self, subject: &Subject) -> Option<PartialModel> {
         let partial = match subject {
@@ -70,7 +67,7 @@ impl Previews {
 
     /// It is empty until the worker's first round has ended.
     pub fn latest(self: &Arc<Self>, subject: &Subject) -> Arc<Preview> {
-        let mut open = self.open();
+        let mut open = self.open.lock();
         let open = open.entry(subject.clone()).or_insert_with(|| {
             let previews = Arc::clone(self);
             let subject = subject.clone();
@@ -99,7 +96,7 @@ impl Previews {
                 && !compared.as_ref().is_some_and(|earlier| has_same_releases(earlier, partial.seen()))
             {
                 let preview = Arc::new(self.preview(subject, &partial, &mut content).await);
-                self.open().entry(subject.clone()).and_modify(|open| open.preview = preview);
+                self.open.lock().entry(subject.clone()).and_modify(|open| open.preview = preview);
                 compared = Some(partial.seen().clone());
             }
             tokio::time::sleep((began.elapsed() * PAUSE_PER_ROUND).clamp(MIN_PAUSE, READ_AGAIN_AFTER)).await;
@@ -112,7 +109,7 @@ impl Previews {
 
     /// Forgets a subject that no tab asks for any more. Returns whether it is still open.
     fn keep_open(&self, subject: &Subject) -> bool {
-        let mut open = self.open();
+        let mut open = self.open.lock();
         let is_wanted = open.get(subject).is_some_and(|open| open.asked.elapsed() < IDLE_AFTER);
         if !is_wanted {
             open.remove(subject);

@@ -1,9 +1,9 @@
 //! What has to be in place before a replica is sent reviews.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
@@ -41,10 +41,6 @@ impl Readiness {
         }
     }
 
-    fn faults(&self) -> MutexGuard<'_, BTreeMap<Component, String>> {
-        self.faults.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn set(&self, component: Component, state: Result<(), String>) {
         if component == Component::Caches {
             return self.set_cache(state);
@@ -52,7 +48,7 @@ impl Readiness {
         if component == Component::Registration && self.is_in_grace(&state, Instant::now()) {
             return;
         }
-        let mut faults = self.faults();
+        let mut faults = self.faults.lock();
         if let Err(fault) = state {
             if faults.insert(component, fault.clone()).as_ref() != Some(&fault) {
                 tracing::warn!(?component, fault, "not ready");
@@ -65,7 +61,7 @@ impl Readiness {
 
     /// Whether a registration that was in order has only just begun to fail.
     fn is_in_grace(&self, state: &Result<(), String>, now: Instant) -> bool {
-        let mut since = self.registration_failing_since.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut since = self.registration_failing_since.lock();
         let Err(fault) = state else {
             *since = None;
             return false;
@@ -89,14 +85,14 @@ impl Readiness {
     pub fn has(&self, component: Component) -> bool {
         match component {
             Component::Caches => self.cache_current.get() == 1,
-            _ => !self.faults().contains_key(&component),
+            _ => !self.faults.lock().contains_key(&component),
         }
     }
 
     /// One line for each component that is not ready.
     pub fn check(&self) -> Result<(), String> {
         let lines: String =
-            self.faults().iter().map(|(component, fault)| format!("{component:?}: {fault}\n")).collect();
+            self.faults.lock().iter().map(|(component, fault)| format!("{component:?}: {fault}\n")).collect();
         if lines.is_empty() { Ok(()) } else { Err(lines) }
     }
 }

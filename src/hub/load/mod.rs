@@ -1,61 +1,24 @@
 //! Reads placements' objects from the API server: for a command, or to confirm what a cache says.
 
 mod overview;
+mod query;
 mod runs;
 
 use futures::{StreamExt, stream};
 
 pub use overview::every_placement;
-pub use runs::{RunsInFull, runs_across, runs_near};
+pub use query::{Query, RunsInFull, Wanted, if_allowed};
+pub use runs::{runs_across, runs_near};
 
 use super::{Hub, Result, summaries};
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{Binding, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Strategy};
-use crate::model::{Indexed, PartialIndex, PartialModel, PlacementModel, PlacementObjects};
+use crate::model::{PartialIndex, PartialModel, PlacementModel, PlacementObjects};
 use runs::LoadedRuns;
 
 const PARALLEL_READS: usize = 8;
 /// For one query, since their names must fit in a URL.
 pub const MAX_PLACEMENTS: usize = 100;
-
-pub struct Query<'a> {
-    /// All of one scope and namespace. They share one list of each kind.
-    pub placements: Vec<Wanted<'a>>,
-    /// Any other kind counts as unread.
-    pub kinds: &'a [Kind],
-    pub runs: RunsInFull,
-    /// A kind that the user may not list counts as unread too. Otherwise that is an error.
-    pub skips_forbidden: bool,
-}
-
-pub struct Wanted<'a> {
-    /// What a cache has of the placement, or only its key.
-    pub known: &'a PlacementModel,
-    /// These are read in full whatever is known of them.
-    pub named_runs: Vec<&'a str>,
-}
-
-impl<'a> Query<'a> {
-    /// All that a decision of the server can rest on.
-    pub fn confirming(placements: Vec<Wanted<'a>>) -> Self {
-        Self { placements, kinds: &Kind::ALL, runs: RunsInFull::Relevant, skips_forbidden: false }
-    }
-
-    /// `None` if the kind is not wanted, or is skipped.
-    async fn read<T>(&self, kind: Kind, read: impl Future<Output = Result<T>>) -> Result<Option<T>> {
-        if !self.kinds.contains(&kind) {
-            return Ok(None);
-        }
-        if self.skips_forbidden { if_allowed(read.await) } else { read.await.map(Some) }
-    }
-}
-
-pub fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.is_forbidden() => Ok(None),
-        other => other.map(Some),
-    }
-}
 
 /// One answer for each placement, in their order. If a list fails, all fail. If the read of a single object
 /// fails, only its own placement does.
@@ -81,12 +44,12 @@ pub async fn load(hub: &Hub, query: &Query<'_>) -> Result<Vec<Result<PartialMode
         query.read(Kind::RolloutPolicy, hub.policies()),
     )?;
     let mut listed = PartialIndex::default();
-    add_list(&mut listed, near, policy_snapshots);
-    add_list(&mut listed, near, strategies);
-    add_list(&mut listed, near, bindings);
-    add_list(&mut listed, near, snapshots);
-    add_list(&mut listed, everywhere, clusters);
-    add_list(&mut listed, everywhere, policies);
+    listed.add_if_read(near, policy_snapshots);
+    listed.add_if_read(near, strategies);
+    listed.add_if_read(near, bindings);
+    listed.add_if_read(near, snapshots);
+    listed.add_if_read(everywhere, clusters);
+    listed.add_if_read(everywhere, policies);
     Ok(own.into_iter().map(|own| Ok(own?.joined_with(&listed))).collect())
 }
 
@@ -99,13 +62,6 @@ pub async fn load_one(hub: &Hub, query: &Query<'_>) -> Result<PartialModel> {
 /// Reads again what a cache has of one placement.
 pub async fn confirm(hub: &Hub, known: &PlacementModel, named_runs: Vec<&str>) -> Result<PlacementModel> {
     Ok(load_one(hub, &Query::confirming(vec![Wanted { known, named_runs }])).await?.into_seen())
-}
-
-/// `near` gives the list's scope and namespace.
-fn add_list<T: Indexed>(index: &mut PartialIndex, near: &Key, list: Option<Vec<T>>) {
-    if let Some(objects) = list {
-        index.add_list(near.scope(), near.namespace.as_deref(), objects);
-    }
 }
 
 /// Never fails itself, so that it can be joined with lists that do.

@@ -1,7 +1,7 @@
 //! Every placement that a person may read, for the table of `status`.
 
-use super::runs::{self, RunsInFull};
-use super::{add_list, if_allowed};
+use super::query::{RunsInFull, if_allowed};
+use super::runs;
 use crate::api::{
     Approval, Binding, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, Scope, Strategy,
 };
@@ -24,8 +24,8 @@ pub async fn every_placement(hub: &Hub, namespace: Option<&str>) -> Result<(Vec<
     if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Approval>).await)?;
     if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<Binding>).await)?;
     if_allowed(add_all(&mut index, hub, namespace, Hub::list_all::<ResourceSnapshot>).await)?;
-    add_list(&mut index, &Key::default(), if_allowed(hub.policies().await)?);
-    add_list(&mut index, &Key::default(), if_allowed(hub.list_near::<MemberCluster>(&Key::default()).await)?);
+    index.add_if_read(&Key::default(), if_allowed(hub.policies().await)?);
+    index.add_if_read(&Key::default(), if_allowed(hub.list_near::<MemberCluster>(&Key::default()).await)?);
     Ok((index.placements().iter().map(|placement| index.model(placement)).collect(), left_out))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Query, Wanted};
+use super::query::{Query, RunsInFull, Wanted};
 use crate::api::keys::RESTORES;
 use crate::api::{FleetObject, Key, Kind, Meta, StoredRun};
 use crate::hub::cache::Cache;
@@ -14,25 +14,6 @@ use crate::model::{Index, Named, PartialModel, PlacementModel, request_names};
 const LAST_STOPPED: usize = 2;
 /// A rollback looks further back only if these do not say where to go.
 const RECENT_RELEASES: usize = 10;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum RunsInFull {
-    /// Those that the known runs show to be going on or linked. The others are taken as they are known, so no
-    /// run is listed.
-    Relevant,
-    /// A row does not tell an active run from a stopped one. For a run that is named, that one is enough.
-    Unfinished,
-    /// Also those whose row does not say which strategy they went by.
-    ForNewRun,
-    /// Also the last success, and the last two runs, which show a rollback and what it has undone.
-    ForPlan,
-    /// All that a view shows.
-    Shown,
-    /// Also the releases that a rollback could go back to.
-    ForRollback,
-    /// This many, and then back to a run that reached every cluster.
-    Newest(usize),
-}
 
 impl RunsInFull {
     /// As far as `model` shows. What is then read may call for more.

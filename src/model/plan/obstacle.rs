@@ -1,7 +1,5 @@
 //! What keeps a run from being planned, or from going on with its plan.
 
-use crate::content::Unavailable;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
     pub cause: Cause,
@@ -52,11 +50,5 @@ impl Cause {
                 | Self::SnapshotIncomplete
                 | Self::HubUnavailable
         )
-    }
-}
-
-impl From<Obstacle> for Unavailable {
-    fn from(obstacle: Obstacle) -> Self {
-        Self::Because(obstacle.message)
     }
 }

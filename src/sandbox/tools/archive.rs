@@ -1,13 +1,12 @@
 //! The Kubernetes project's envtest archive, which holds all three programs.
 
 use std::env::consts::{ARCH, OS};
-use std::io::{Read, Seek, Write};
+use std::io::{Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ring::digest;
-use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::api::names::hex;
 use crate::sandbox::process::say;
@@ -16,8 +15,8 @@ const VERSION: &str = "v1.34.1";
 const RELEASES: &str = "https://github.com/kubernetes-sigs/controller-tools/releases/download";
 /// The SHA-512 for each platform, as in controller-tools' `envtest-releases.yaml`.
 const CHECKSUMS: &str = include_str!("envtest-checksums.txt");
-const MAX_BYTES: u64 = 500 << 20;
-const PROGRESS_EVERY: u64 = 10 << 20;
+const MAX_BYTES: usize = 500 << 20;
+const PROGRESS_EVERY: usize = 10 << 20;
 
 pub struct Archive {
     url: String,
@@ -35,9 +34,10 @@ impl Archive {
     }
 
     /// Nothing is unpacked until the whole download has matched its checksum.
-    pub fn install(&self, names: &[&str], bin: &Path) -> Result<()> {
+    pub async fn install(&self, names: &[&str], bin: &Path) -> Result<()> {
         let mut file = tempfile::tempfile()?;
-        let sha512 = self.download(&mut file).with_context(|| format!("cannot download {}", self.url))?;
+        let sha512 =
+            self.download(&mut file).await.with_context(|| format!("cannot download {}", self.url))?;
         ensure!(sha512 == self.sha512, "{} does not match its checksum, so it was not unpacked", self.url);
         file.rewind()?;
         std::fs::create_dir_all(bin)?;
@@ -53,28 +53,28 @@ impl Archive {
         Ok(())
     }
 
-    fn download(&self, file: &mut impl Write) -> Result<String> {
+    /// Returns the SHA-512 of what it wrote.
+    async fn download(&self, file: &mut impl Write) -> Result<String> {
         say(&format!("Downloading {}", self.url));
-        let agent = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-            .timeout_connect(Some(Duration::from_secs(30)))
-            .timeout_global(Some(Duration::from_secs(1800)))
-            .build()
-            .new_agent();
-        let mut body = agent.get(&self.url).call()?.into_body().into_reader().take(MAX_BYTES);
+
+        let client = reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(30))
+            .timeout(Duration::from_secs(1800))
+            .build()?;
+        let mut response = client.get(&self.url).send().await?.error_for_status()?;
         let mut hash = digest::Context::new(&digest::SHA512);
         let mut total = 0;
-        let mut chunk = Vec::new();
-        loop {
-            chunk.clear();
-            total += body.by_ref().take(PROGRESS_EVERY).read_to_end(&mut chunk)?;
-            if chunk.is_empty() {
-                return Ok(hex(hash.finish().as_ref()));
-            }
+        while let Some(chunk) = response.chunk().await? {
+            let before = total;
+            total += chunk.len();
+            ensure!(total <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
             hash.update(&chunk);
             file.write_all(&chunk)?;
-            say(&format!("  {} MiB", total >> 20));
+            if total / PROGRESS_EVERY > before / PROGRESS_EVERY {
+                say(&format!("  {} MiB", total >> 20));
+            }
         }
+        Ok(hex(hash.finish().as_ref()))
     }
 }
 
@@ -102,6 +102,8 @@ mod tests {
 
     /// An archive whose server answers once with `body`, and whose checksum is that of the intact tarball.
     fn served(body: Vec<u8>) -> Archive {
+        // As the command line does. It fails only if another test was first.
+        let _ = crate::hub::crypto_provider().install_default();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/envtest.tar.gz", listener.local_addr().unwrap());
         std::thread::spawn(move || {
@@ -117,10 +119,10 @@ mod tests {
         Archive { url, sha512: hex(digest::digest(&digest::SHA512, &tarball()).as_ref()) }
     }
 
-    #[test]
-    fn a_verified_archive_yields_the_three_programs_and_nothing_else() {
+    #[tokio::test]
+    async fn a_verified_archive_yields_the_three_programs_and_nothing_else() {
         let dir = tempfile::tempdir().unwrap();
-        served(tarball()).install(&NAMES, dir.path()).unwrap();
+        served(tarball()).install(&NAMES, dir.path()).await.unwrap();
         for name in NAMES {
             let path = dir.path().join(name);
             assert_eq!(std::fs::read_to_string(&path).unwrap(), name);
@@ -136,10 +138,10 @@ mod tests {
         assert_eq!(archive.sha512.len(), 128);
     }
 
-    #[test]
-    fn an_altered_archive_is_not_unpacked() {
+    #[tokio::test]
+    async fn an_altered_archive_is_not_unpacked() {
         let dir = tempfile::tempdir().unwrap();
-        let error = served([tarball(), vec![0]].concat()).install(&NAMES, dir.path()).unwrap_err();
+        let error = served([tarball(), vec![0]].concat()).install(&NAMES, dir.path()).await.unwrap_err();
         assert!(error.to_string().contains("does not match its checksum"), "{error:#}");
         assert_eq!(dir.path().read_dir().unwrap().count(), 0);
     }

@@ -105,8 +105,8 @@ async fn install(prefix: &Path, children: &mut Children) -> Result<()> {
         }
     }
     let bin = prefix.join("bin");
-    let download = move || archive::Archive::for_this_machine()?.install(&NAMES, &bin);
-    tokio::task::spawn_blocking(download).await?.context(
+    let download = async { archive::Archive::for_this_machine()?.install(&NAMES, &bin).await };
+    download.await.context(
         "cannot install kube-apiserver. Put etcd, kube-apiserver and kubectl on PATH or in \
          KUBEBUILDER_ASSETS, or install micromamba",
     )

@@ -1,7 +1,6 @@
 //! Reads the content that the rules ask for, within limits that keep a review short and small.
 
 use std::collections::HashMap;
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
@@ -19,7 +18,7 @@ const TRUST_NAMESPACE: Duration = Duration::from_secs(10);
 
 impl ContentReads {
     fn with_namespaces<T>(&self, work: impl FnOnce(&mut HashMap<String, Instant>) -> T) -> T {
-        work(&mut self.namespaces.lock().unwrap_or_else(PoisonError::into_inner))
+        work(&mut self.namespaces.lock())
     }
 }
 

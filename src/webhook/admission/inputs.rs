@@ -152,15 +152,18 @@ impl Admission {
         inputs: &mut ReviewInputs,
         deadline: Instant,
     ) -> Verdict {
-        let mut verdict = rules::judge(subject, self.context(request, inputs));
-        if !verdict.denials.is_empty() && !self.observes() {
+        let verdict = rules::judge(subject, self.context(request, inputs));
+        if !inputs.content.has_needs() || (!verdict.denials.is_empty() && !self.observes()) {
             return verdict;
         }
         // The rest of the time is for confirming a denial, and for a run's claim.
         let deadline = Instant::now() + deadline.duration_since(Instant::now()) / 2;
-        while content::fetch_pending(&mut inputs.content, |need| self.fetch(need, deadline)).await {
-            verdict = rules::judge(subject, self.context(request, inputs));
-        }
+        let mut content = std::mem::take(&mut inputs.content);
+        let judge = |content: &ContentCache| {
+            rules::judge(subject, Context { content, ..self.context(request, inputs) })
+        };
+        let verdict = content::resolve(&mut content, |need| self.fetch(need, deadline), judge).await;
+        inputs.content = content;
         verdict
     }
 
