@@ -114,10 +114,8 @@ fn it_lints_and_the_plain_manifests_are_rendered_from_it() {
         ("guard.yaml", "--set=createNamespace=true"),
         ("drive.yaml", "--set=createNamespace=true,loops={staged}"),
     ] {
-        let (path, rendered) = (
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/manifests").join(name),
-            render(&[values]).unwrap(),
-        );
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/manifests").join(name);
+        let rendered = render(&[values]).unwrap();
         if std::env::var_os("UPDATE_GENERATED").is_some() {
             std::fs::write(&path, &rendered).unwrap();
         }
@@ -194,7 +192,8 @@ fn it_registers_the_same_rules_as_register_url() {
 #[test]
 #[ignore = "needs helm"]
 fn it_observes_guards_and_drives_under_its_own_account_and_comes_and_goes_without_harm_to_a_run() {
-    let (hub, service) = (bare_hub(), Balancer::start());
+    let hub = bare_hub();
+    let service = Balancer::start();
     // This stands in for KubeFleet's run controller. It has its own namespace, and nothing calls it.
     hub.create_namespace("elsewhere");
     let other_driver = || {
@@ -287,7 +286,8 @@ fn it_observes_guards_and_drives_under_its_own_account_and_comes_and_goes_withou
 #[test]
 #[ignore = "needs helm"]
 fn each_command_works_with_exactly_its_role_and_no_role_does_the_work_of_another() {
-    let (hub, roles) = (driven(), render(&["--show-only=templates/team-roles.yaml"]).unwrap());
+    let hub = driven();
+    let roles = render(&["--show-only=templates/team-roles.yaml"]).unwrap();
     for role in serde_saphyr::from_str_multiple::<Value, Vec<_>>(&roles)
         .unwrap()
         .iter()
@@ -312,7 +312,8 @@ fn each_command_works_with_exactly_its_role_and_no_role_does_the_work_of_another
             }
             user
         });
-        let (name, cluster) = (world.name.as_str(), world.named("prod-1"));
+        let name = world.name.as_str();
+        let cluster = world.named("prod-1");
         let run_as = |user: &str, words: &[&str]| world.cli(&[words, &["--as", user]].concat());
         // A command that lacks a right to read may still succeed, and only says so.
         let meets_no_refusal = |user: &str, words: &[&str], code: i32| {

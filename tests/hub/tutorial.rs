@@ -25,7 +25,8 @@ fn matches(shown: &str, printed: &str) -> bool {
 
 #[test]
 fn each_command_prints_what_the_tutorial_shows() {
-    let (hub, steps) = (Hub::as_shipped(), steps(include_str!("../../docs/tutorial.md")));
+    let hub = Hub::as_shipped();
+    let steps = steps(include_str!("../../docs/tutorial.md"));
     assert!(steps.len() > 10, "{steps:?}");
     for (command, shown) in steps {
         let run = || {

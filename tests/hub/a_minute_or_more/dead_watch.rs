@@ -8,7 +8,9 @@ use crate::support::{Balancer, Gate, Hub, Scope, World, free_address, wait_until
 /// Takes over a minute: that is how long it takes to be sure that a watch is dead, and then that the cache is stale.
 #[test]
 fn a_dead_watch_is_restarted_a_stale_cache_shows_and_no_second_run_gets_in() {
-    let (hub, network, service) = (Hub::start(), Balancer::start(), Balancer::start());
+    let hub = Hub::start();
+    let network = Balancer::start();
+    let service = Balancer::start();
     let api_server = hub.admin.url.trim_start_matches("https://");
     network.route_to(&[api_server]);
     let healthy = Gate::spawn(&hub, Some(&service.url()), &[]);

@@ -12,7 +12,8 @@ use crate::support::{
 
 #[test]
 fn twenty_kills_of_the_leader_in_a_run_of_sixty_clusters_break_no_limit_order_or_gate() {
-    let (hub, balancer) = (Hub::start(), Balancer::start());
+    let hub = Hub::start();
+    let balancer = Balancer::start();
     let spawn = || Gate::spawn(&hub, Some(&balancer.url()), &["--loops=staged", "--lease-duration=4s"]);
     let route = |replicas: &[Gate]| {
         replicas.iter().for_each(Gate::wait_until_ready);
@@ -37,7 +38,8 @@ fn twenty_kills_of_the_leader_in_a_run_of_sixty_clusters_break_no_limit_order_or
             json!({"maxConcurrency": "10%", "beforeStageTasks": approval(), "afterStageTasks": approval()}),
         ),
     ]);
-    let (recorder, run) = (Recorder::start(&world), world.start("one"));
+    let recorder = Recorder::start(&world);
+    let run = world.start("one");
 
     let mut rng = fastrand::Rng::with_seed(20);
     let mut approved_at = 0;

@@ -11,7 +11,9 @@ use crate::support::{Answer, Balancer, Endpoint, Gate, Hub, SCOPES, eventually, 
 
 #[test]
 fn every_event_arrives_through_killed_leaders_and_a_minute_without_the_sink_and_repeats_keep_their_id() {
-    let (hub, balancer, sink) = (Hub::borrowed(), Balancer::start(), Endpoint::start(Answer::status(503)));
+    let hub = Hub::borrowed();
+    let balancer = Balancer::start();
+    let sink = Endpoint::start(Answer::status(503));
     let file = hub.dir.join("lost-endpoints.yaml");
     std::fs::write(
         &file,
@@ -19,7 +21,8 @@ fn every_event_arrives_through_killed_leaders_and_a_minute_without_the_sink_and_
     )
     .unwrap();
     let flags = ["--loops=staged", "--lease-duration=4s", "--endpoints", file.to_str().unwrap()];
-    let (mut rng, mut replica) = (fastrand::Rng::with_seed(18), None);
+    let mut rng = fastrand::Rng::with_seed(18);
+    let mut replica = None;
     let mut replace_leader = || {
         std::thread::sleep(Duration::from_millis(rng.u64(..300)));
         drop(replica.take());
@@ -35,7 +38,8 @@ fn every_event_arrives_through_killed_leaders_and_a_minute_without_the_sink_and_
         .each_ref()
         .map(|world| world.alice.create(&policy(world, json!({"notify": [{"to": "audit"}]}))).ok());
 
-    let (down_since, mut expected) = (Instant::now(), BTreeSet::new());
+    let down_since = Instant::now();
+    let mut expected = BTreeSet::new();
     for round in ["one", "two", "three"] {
         if round == "three" {
             std::thread::sleep(Duration::from_secs(60).saturating_sub(down_since.elapsed()));

@@ -10,7 +10,8 @@ use crate::support::{Balancer, Gate, Hub, certificates, eventually, text, wait_u
 
 #[test]
 fn a_rolling_restart_a_renewal_and_a_full_ca_rotation_fail_no_request() {
-    let (hub, balancer) = (Hub::start(), Balancer::start());
+    let hub = Hub::start();
+    let balancer = Balancer::start();
     let spawn = || {
         Gate::spawn(
             &hub,
@@ -25,7 +26,8 @@ fn a_rolling_restart_a_renewal_and_a_full_ca_rotation_fail_no_request() {
     replicas.iter().for_each(Gate::wait_until_ready);
     route(&replicas);
     hub.wait_until_consulted();
-    let (first_ca, first_served) = (certificates(&Gate::ca_bundle(&hub)), served(&hub, &replicas[0]));
+    let first_ca = certificates(&Gate::ca_bundle(&hub));
+    let first_served = served(&hub, &replicas[0]);
 
     while_writing(&hub, || {
         for _ in 0..2 {
@@ -86,7 +88,8 @@ fn a_rolling_restart_a_renewal_and_a_full_ca_rotation_fail_no_request() {
             }
         });
         steps.dedup();
-        let (old, new) = (&first_ca[0], &steps[0][1]);
+        let old = &first_ca[0];
+        let new = &steps[0][1];
         let steps = Vec::from_iter(steps.iter().map(Vec::from_iter));
         assert_eq!(steps, [vec![old, new], vec![new, old], vec![new]]);
     });

@@ -31,7 +31,8 @@ fn a_request_cannot_be_made_or_approved_before_its_stage_asks() {
     for scope in SCOPES {
         let world = gated(scope, "early");
         let run = world.run_of("one", "Run", "0");
-        let (after_a, before_b) = (world.request(&run, "after", "a"), world.request(&run, "before", "b"));
+        let after_a = world.request(&run, "after", "a");
+        let before_b = world.request(&run, "before", "b");
         let create = |request: &Value| world.alice.create(request);
         assert_says(&create(&after_a).denied("approval-early", "spec.targetStage"), &["does not exist"]);
 

@@ -48,7 +48,8 @@ fn sixteen_requests_at_once_over_two_replicas_admit_exactly_one_in_each_of_fifty
     };
     let before = refusals();
     for round in 0..50 {
-        let (world, stopped) = (&worlds[round % 2], &stopped[round % 2]);
+        let world = &worlds[round % 2];
+        let stopped = &stopped[round % 2];
         let new = (0..8).map(|n| (true, world.run(&format!("r{round}x{n}"), "Run")));
         let requests: Vec<_> = new.chain(stopped.iter().map(|run| (false, run.clone()))).collect();
         let replies = all_at_once(&requests, |(is_new, run)| {
@@ -84,7 +85,8 @@ fn runs_on_different_placements_never_block_each_other() {
         .for_each(|reply| drop(reply.ok()));
 
     // The same name in the other scope is another placement.
-    let (cluster, namespaced) = (&worlds[0], &worlds[1]);
+    let cluster = &worlds[0];
+    let namespaced = &worlds[1];
     let twin = merged(&namespaced.placement(), json!({"metadata": {"name": cluster.name}}));
     namespaced.alice.create(&twin).ok();
     let run = merged(&namespaced.run("twin", "Run"), json!({"spec": {"placementName": cluster.name}}));

@@ -56,7 +56,8 @@ fn an_absent_policy_differs_from_the_default_one() {
     for scope in SCOPES {
         let world = World::with_clusters(guarded(), scope, "absent-policy", &[("a", 1)]);
         let bare = json!({"metadata": {"labels": {"sandbox.fleetgate.dev/simulate": "false"}}, "spec": {"policy": null, "strategy": {"applyStrategy": {}}}});
-        let (placement, run) = (merged(&world.placement(), bare), world.run("one", "Run"));
+        let placement = merged(&world.placement(), bare);
+        let run = world.run("one", "Run");
         for object in [&placement, &world.strategy(), &run] {
             world.hub.break_glass().create(object).ok();
         }

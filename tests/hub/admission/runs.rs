@@ -22,8 +22,8 @@ fn policy_snapshot(world: &World) -> Value {
 fn what_is_not_there_yet_is_denied_but_only_warned_about_in_a_dry_run_or_a_restore() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "not-there", &[("a", 1)]);
-        let (typo, hint) =
-            (world.name.replace("there", "three"), format!("(did you mean {:?}?)", world.name));
+        let typo = world.name.replace("there", "three");
+        let hint = format!("(did you mean {:?}?)", world.name);
         let short = merged(
             &world.placement(),
             json!({"metadata": {"name": world.named("short")}, "spec": {"policy": {"placementType": "PickN", "numberOfClusters": 2}}}),
@@ -227,7 +227,8 @@ fn what_a_run_will_do_that_may_surprise_is_warned_about() {
 fn a_warning_on_a_stored_object_becomes_one_event() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "warning-event", &[("a", 1)]);
-        let (dry, run) = (world.run("dry", "Initialize"), world.run("one", "Initialize"));
+        let dry = world.run("dry", "Initialize");
+        let run = world.run("one", "Initialize");
         world.alice.dry_run().create(&dry).warned("run-not-started", "spec.state");
         let warning = world.alice.create(&run).warned("run-not-started", "spec.state");
         assert_eq!(

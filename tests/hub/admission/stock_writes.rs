@@ -145,9 +145,11 @@ impl Replay<'_> {
     }
 
     fn rolling_life(&self) {
-        let (world, agent) = (&self.world, self.agent);
+        let world = &self.world;
+        let agent = self.agent;
         let placement = self.place("RollingUpdate");
-        let (a, b) = (self.schedule("a-1"), self.schedule("b-1"));
+        let a = self.schedule("a-1");
+        let b = self.schedule("b-1");
         let repicked = |index: &str, state: &str| json!({"state": state, "schedulingPolicySnapshotName": world.named(index), "clusterDecision": {"reason": index}});
         self.patch(2, &a, repicked("1", "Scheduled"));
         world
@@ -197,9 +199,12 @@ impl Replay<'_> {
     }
 
     fn staged_life(&self) {
-        let (world, agent) = (&self.world, self.agent);
+        let world = &self.world;
+        let agent = self.agent;
         let placement = self.place("External");
-        let (a, b, gone) = (self.schedule("a-1"), self.schedule("b-1"), self.schedule("gone-1"));
+        let a = self.schedule("a-1");
+        let b = self.schedule("b-1");
+        let gone = self.schedule("gone-1");
         self.unschedule(&gone, "Scheduled");
         world
             .alice

@@ -36,7 +36,8 @@ fn v1alpha1_can_neither_strip_a_gate_nor_reset_a_run() {
     world.alice.create(&run).ok();
     let label = json!({"metadata": {"labels": {"a": "b"}}});
     for object in [world.strategy(), run.clone()] {
-        let (before, legacy) = (world.alice.get(&object), at_version(&object, "v1alpha1"));
+        let before = world.alice.get(&object);
+        let legacy = at_version(&object, "v1alpha1");
         world.alice.patch(&legacy, label.clone()).denied("legacy-version", "apiVersion");
         world.hub.hub_agent().patch(&legacy, label.clone()).denied("legacy-version", "apiVersion");
         world.alice.patch_status(&legacy, json!({})).denied("legacy-version", "apiVersion");

@@ -59,7 +59,9 @@ fn serve_tls(address: &str) -> String {
 
 #[test]
 fn doctor_says_which_endpoints_work_and_the_last_good_file_stays() {
-    let (monitored, hub, secure) = (Monitored::shared(), Hub::borrowed(), free_address());
+    let monitored = Monitored::shared();
+    let hub = Hub::borrowed();
+    let secure = free_address();
     let file = hub.dir.join("doctor-endpoints.yaml");
     std::fs::write(hub.dir.join("sink-ca.pem"), serve_tls(&secure)).unwrap();
     let secure = format!("https://{secure}/{CREDENTIAL}");

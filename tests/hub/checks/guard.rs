@@ -7,7 +7,8 @@ use crate::support::{Gate, Monitored, condition, in_both_scopes, reason};
 
 #[test]
 fn the_leader_judges_approves_and_holds_for_another_controller_and_nobody_forges_its_verdict() {
-    let (monitored, hub) = (Monitored::shared(), Hub::borrowed());
+    let monitored = Monitored::shared();
+    let hub = Hub::borrowed();
     let file = hub.dir.join("guard-endpoints.yaml");
     std::fs::write(
         &file,

@@ -14,14 +14,16 @@ use crate::support::{Answer, CREDENTIAL, Endpoint, Monitored, name_of};
 #[test]
 fn each_sink_gets_one_message_for_each_event_in_its_own_form_and_at_its_own_pace() {
     let monitored = Monitored::shared();
-    let (world, dir) = (canary_world(&monitored.hub, Scope::Namespaced, "told"), &monitored.hub.dir);
+    let world = canary_world(&monitored.hub, Scope::Namespaced, "told");
+    let dir = &monitored.hub.dir;
     let earlier = world.start("zero");
     world.approve(&world.alice, &world.asks(&earlier, "after", "canary")).ok();
     world.succeeds(&earlier);
 
-    let (slack, teams) =
-        (Endpoint::start(Answer::Status(429, "retry-after", "3")), Endpoint::start(Answer::status(202)));
-    let (audit, hung) = (Endpoint::start(Answer::status(204)), Endpoint::start(Answer::Silence));
+    let slack = Endpoint::start(Answer::Status(429, "retry-after", "3"));
+    let teams = Endpoint::start(Answer::status(202));
+    let audit = Endpoint::start(Answer::status(204));
+    let hung = Endpoint::start(Answer::Silence);
     std::fs::write(dir.join("slack-url"), format!("\u{feff}{}\r\n", slack.url)).unwrap();
     std::fs::write(dir.join("key"), format!("whsec_{}\n", STANDARD.encode(CREDENTIAL))).unwrap();
     std::fs::write(dir.join("token"), "first\n").unwrap();
@@ -45,8 +47,8 @@ fn each_sink_gets_one_message_for_each_event_in_its_own_form_and_at_its_own_pace
     world.tell("canary-1", "succeed");
 
     let asked = audit.receives(&["run.ApprovalNeeded"]);
-    let (event, approve) =
-        (asked.json(), format!("fleetgate approve {} -n {} --stage canary", name_of(&run), world.name));
+    let event = asked.json();
+    let approve = format!("fleetgate approve {} -n {} --stage canary", name_of(&run), world.name);
     assert_eq!(
         [&event["specversion"], &event["subject"], &event["id"]],
         ["1.0", name_of(&run), asked.header("webhook-id")]
@@ -87,7 +89,8 @@ fn each_sink_gets_one_message_for_each_event_in_its_own_form_and_at_its_own_pace
 
 #[test]
 fn a_gate_that_an_edit_frees_is_announced_and_each_hold_is_announced_once() {
-    let (monitored, sink) = (Monitored::shared(), Endpoint::start(Answer::status(200)));
+    let monitored = Monitored::shared();
+    let sink = Endpoint::start(Answer::status(200));
     let world = canary_world(&monitored.hub, Scope::Cluster, "freed");
     monitored.add("sinks", "freed", json!({"format": "cloudevents", "url": sink.url}));
     let set_check = |more| set_policy(&world, json!({"notify": [{"to": "freed"}], "checks": [check(more)]}));

@@ -36,15 +36,16 @@ fn runs(world: &World) -> usize {
 }
 
 pub fn a_bad_version_is_rolled_back(monitored: &Monitored, scope: Scope) {
-    let (world, sink) =
-        (released_world(&monitored.hub, scope, "undone"), Endpoint::start(Answer::status(200)));
+    let world = released_world(&monitored.hub, scope, "undone");
+    let sink = Endpoint::start(Answer::status(200));
     monitored.add("sinks", &world.name, json!({"format": "cloudevents", "url": sink.url}));
     set_policy(
         &world,
         json!({"checks": [check(json!({"onFailure": "RollBack"}))], "notify": [{"to": world.name}]}),
     );
     spoil(&world, "spoiled", 1);
-    let (recorder, manifest) = (Recorder::start(&world), world.run("two", "Run"));
+    let recorder = Recorder::start(&world);
+    let manifest = world.run("two", "Run");
     assert!(sync(&monitored.hub, &manifest, false).0);
     let run = world.alice.get(&manifest);
     let rollback = rollback_of(&world, &run);

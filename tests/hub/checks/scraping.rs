@@ -12,7 +12,9 @@ const ALERTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart/files/al
 
 #[test]
 fn prometheus_scrapes_a_replica_and_the_alerts_see_a_waiting_run() {
-    let (monitored, folder, address) = (Monitored::shared(), tempfile::tempdir().unwrap(), free_address());
+    let monitored = Monitored::shared();
+    let folder = tempfile::tempdir().unwrap();
+    let address = free_address();
     let config = json!({
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [ALERTS],

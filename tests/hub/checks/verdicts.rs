@@ -46,7 +46,8 @@ pub fn bad_metrics_hold_a_run_that_waits_for_a_person(hub: &Hub, scope: Scope) {
     let world = canary_world(hub, scope, "spoils");
     let named = json!([{"stage": "canary", "users": ["bob"]}]);
     set_policy(&world, json!({"checks": [check(json!({"approves": true}))], "approvals": named}));
-    let (run, bob) = (world.start("one"), hub.user("bob"));
+    let run = world.start("one");
+    let bob = hub.user("bob");
     let request = world.asks(&run, "after", "canary");
     wait_for_verdict(&world, &request, "Passed", "2 of 2 in bounds");
     assert_says(
@@ -124,7 +125,8 @@ pub fn no_evidence_neither_passes_nor_rolls_back(monitored: &Monitored) {
         set_error_rate(&world, "canary-1", "none");
         set_error_rate(&world, "canary-2", "NaN");
         set_source(&world, "relayed");
-        let (recorder, run) = (Recorder::start(&world), world.start("one"));
+        let recorder = Recorder::start(&world);
+        let run = world.start("one");
         (world, run, recorder)
     });
     let all_wait = |evidence: &str| {

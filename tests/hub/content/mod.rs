@@ -40,7 +40,8 @@ pub fn store_with_snapshot(world: &World, it: &Value) -> Value {
             "kubernetes-fleet.io/override-index": index.to_string(),
             "kubernetes-fleet.io/is-latest-snapshot": is_latest.to_string(),
         });
-        let (version, name) = (format!("{GROUP}/v1beta1"), format!("tune-{index}"));
+        let version = format!("{GROUP}/v1beta1");
+        let name = format!("tune-{index}");
         in_namespace(
             world,
             &version,

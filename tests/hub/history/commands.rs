@@ -27,8 +27,8 @@ fn commands_read_only_the_runs_that_they_need_and_miss_none() {
     ]);
     hub.grant("lister", rules);
     for scope in SCOPES {
-        let (world, other) =
-            (gated_world(&hub, scope, "past"), format!("beside-past-{scope:?}").to_lowercase());
+        let world = gated_world(&hub, scope, "past");
+        let other = format!("beside-past-{scope:?}").to_lowercase();
         add_history(&world);
         let renamed = json!({"metadata": {"name": other}});
         world.alice.create(&merged(&world.placement(), renamed)).ok();
@@ -72,7 +72,8 @@ fn commands_read_only_the_runs_that_they_need_and_miss_none() {
         // An API server whose cache lacks the run, and one that prints other columns.
         let table =
             |rows: Value| json!({"metadata": {}, "columnDefinitions": [{"name": "Name"}], "rows": rows});
-        let (empty, bare) = (table(json!([])), table(json!([{"cells": ["x"], "object": {"metadata": {}}}])));
+        let empty = table(json!([]));
+        let bare = table(json!([{"cells": ["x"], "object": {"metadata": {}}}]));
         relay.answer(move |path| path.contains("resourceVersion=0").then(|| Answer::Body(empty.clone())));
         stops_it(&light(&stop).0);
         relay.answer(move |path| path.contains("includeObject").then(|| Answer::Body(bare.clone())));
@@ -90,7 +91,8 @@ fn commands_read_only_the_runs_that_they_need_and_miss_none() {
 #[test]
 fn a_rollback_reads_old_releases_only_if_recent_ones_do_not_say_where_to_go_and_a_stop_reads_none() {
     let hub = Hub::borrowed();
-    let (relay, world) = (Relay::start(&hub, "kubeconfig"), gated_world(&hub, SCOPES[1], "far-back"));
+    let relay = Relay::start(&hub, "kubeconfig");
+    let world = gated_world(&hub, SCOPES[1], "far-back");
     world.add_snapshot(1);
     let release =
         |name: &str, index: &str| store_run(&world, &world.run_of(name, "Run", index), Some("True"));

@@ -24,8 +24,8 @@ pub fn assert_unreadable(reply: &Reply) {
 fn what_a_policy_guards_is_refused_and_the_ways_out_stay_open() {
     let hub = Hub::borrowed();
     let worlds = SCOPES.map(|scope| gated_world(&hub, scope, "blind"));
-    let (frozen, free) =
-        (gated_world(&hub, SCOPES[1], "blind-freeze"), gated_world(&hub, SCOPES[0], "blind-free"));
+    let frozen = gated_world(&hub, SCOPES[1], "blind-freeze");
+    let free = gated_world(&hub, SCOPES[0], "blind-free");
     frozen.alice.create(&policy(&frozen, freeze(DAY, 2 * DAY))).ok();
     let active = worlds.each_ref().map(|world| {
         world.alice.create(&requiring_approval(world)).ok();
@@ -35,7 +35,8 @@ fn what_a_policy_guards_is_refused_and_the_ways_out_stay_open() {
     let relay = Relay::start(&hub, "fleetgate.kubeconfig");
     let gate = relay.serve(&hub, &[]);
     gate.wait_until_ready();
-    let (alice, agent) = (hub.user("alice").dry_run(), hub.hub_agent().dry_run());
+    let alice = hub.user("alice").dry_run();
+    let agent = hub.hub_agent().dry_run();
 
     relay.refuse(is_live_read);
     assert_unreadable(&alice.create(&frozen.run("new", "Run")));

@@ -36,7 +36,8 @@ fn without_gate(world: &World) -> Value {
 
 /// An initialized run with its approval request, stored as if fleetgate were not installed.
 fn store_run(world: &World, run: &Value, end: Option<&str>) -> Value {
-    let (writer, mut status) = (world.hub.break_glass(), world.initial_status(run));
+    let writer = world.hub.break_glass();
+    let mut status = world.initial_status(run);
     status["conditions"].as_array_mut().unwrap().extend(end.map(|end| condition("Succeeded", end, 1)));
     writer.create(run).ok();
     writer.create(&world.request(run, "before", "a")).ok();

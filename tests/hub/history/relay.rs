@@ -92,7 +92,8 @@ impl Drop for Relay {
 /// A client waits for each answer, so a GET comes in a read of its own.
 fn forward(mut client: TcpStream, mut server: TcpStream, shared: &Mutex<Shared>) {
     let _ = (client.set_nodelay(true), server.set_nodelay(true));
-    let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+    let mut from = server.try_clone().unwrap();
+    let mut to = client.try_clone().unwrap();
     std::thread::spawn(move || (std::io::copy(&mut from, &mut to).ok(), to.shutdown(Shutdown::Both).ok()));
     let mut buffer = [0; 16 << 10];
     while let Ok(size @ 1..) = client.read(&mut buffer) {

@@ -32,7 +32,8 @@ fn admission_and_the_loop_read_no_history() {
         }
     }
     for world in &worlds {
-        let (alice, run) = (world.alice.dry_run(), world.run_of("new", "Run", "0"));
+        let alice = world.alice.dry_run();
+        let run = world.run_of("new", "Run", "0");
         let reads = relay.reads_of(|| drop(alice.patch(&world.strategy(), without_gate(world)).ok()));
         assert_lists_no_history(&reads);
         assert_eq!(

@@ -45,7 +45,8 @@ fn verdicts_and_mutations_are_right_and_a_failed_read_refuses_only_what_could_do
 }
 
 fn judges_runs(world: &World, alice: &Client) {
-    let (writer, run) = (world.hub.break_glass(), world.run_of("new", "Run", "0"));
+    let writer = world.hub.break_glass();
+    let run = world.run_of("new", "Run", "0");
     alice.create(&run).clean();
     let misspelt =
         merged(&run, json!({"spec": {"placementName": world.named("")[1..].trim_end_matches('-')}}));
@@ -125,7 +126,8 @@ fn mutates(world: &World, alice: &Client, active: &Value) {
 }
 
 fn refuses_blindly(world: &World, alice: &Client, active: &Value) {
-    let (request, binding) = (world.request(active, "before", "a"), world.binding("a-1"));
+    let request = world.request(active, "before", "a");
+    let binding = world.binding("a-1");
     let conditions = [&active["status"]["conditions"][0], &condition("Progressing", "True", 1)];
     let if_untrusted = |client: &Client| {
         [

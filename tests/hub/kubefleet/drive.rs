@@ -228,10 +228,8 @@ fn a_run_handed_over_half_way_finishes_in_either_direction() {
     // In each scope, one run has a cluster in flight at each hand-over, and the other an open request.
     let driver = theirs();
     let worlds = SCOPES.map(|scope| {
-        let (flying, gated) = (
-            real_world(&hub, scope, "flying", &[("a", 3)]),
-            real_world(&hub, scope, "gated", &[("a", 1), ("b", 1)]),
-        );
+        let flying = real_world(&hub, scope, "flying", &[("a", 3)]);
+        let gated = real_world(&hub, scope, "gated", &[("a", 1), ("b", 1)]);
         gated.set_stages(&["a", "b"].map(|name| gated.stage(name, json!({"beforeStageTasks": approval()}))));
         ["a-1", "a-2"].into_iter().for_each(|short| flying.tell(short, "hang"));
         let runs = (flying.start("one"), gated.start("one"));

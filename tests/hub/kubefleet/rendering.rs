@@ -32,7 +32,8 @@ fn render_equals_the_works_and_fails_where_kubefleet_does() {
         .patch(&fleet.cluster("a-1"), json!({"metadata": {"labels": {"example.com/zone": "east"}}}))
         .ok();
     let outcomes: Vec<Result<bool, String>> = std::thread::scope(|threads| {
-        let (hub, fleet) = (&hub, &fleet);
+        let hub = &hub;
+        let fleet = &fleet;
         let share = |first| {
             threads.spawn(move || {
                 Vec::from_iter(
@@ -69,10 +70,9 @@ fn objects(world: &World, rng: &mut Rng) -> [Value; 5] {
         );
         merged(&in_namespace(world, api_version, kind, name, rest), json!({"metadata": metadata}))
     };
-    let (labels, containers) = (
-        json!({"app": "web"}),
-        json!([{"name": "web", "image": "web:1", "args": ["a", "b"]}, {"name": "side", "image": "side:1"}]),
-    );
+    let labels = json!({"app": "web"});
+    let containers =
+        json!([{"name": "web", "image": "web:1", "args": ["a", "b"]}, {"name": "side", "image": "side:1"}]);
     let deployment = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": containers}}});
     let inner = object("v1", "ConfigMap", "inner", json!({"data": {"a": "1"}}));
     [
@@ -116,8 +116,8 @@ fn patch(kind: &str, rng: &mut Rng) -> Value {
         _ => &["/data/a", "/data/a", "/data/b", "/data/b~0c", "/data", "/extra/x"],
     };
     let paths = if rng.u8(..4) == 0 { &ANYWHERE } else { own };
-    let (path, op) =
-        (pick(rng, paths), pick(rng, &["add", "add", "add", "add", "replace", "replace", "remove"]));
+    let path = pick(rng, paths);
+    let op = pick(rng, &["add", "add", "add", "add", "replace", "replace", "remove"]);
     let word = pick(
         rng,
         &[
@@ -178,7 +178,8 @@ fn rules(kind: &str, rng: &mut Rng) -> Value {
 
 /// Stores one combination, and its placement once the overrides have their snapshots.
 fn store(world: &World, fleet: &World, rng: &mut Rng) {
-    let (admin, objects) = (&world.hub.admin, objects(world, rng));
+    let admin = &world.hub.admin;
+    let objects = objects(world, rng);
     objects[..4].iter().for_each(|object| drop(admin.create(object).ok()));
     let selector = |object: &Value| {
         let (group, version) = text(&object["apiVersion"]).split_once('/').unwrap_or(("", "v1"));

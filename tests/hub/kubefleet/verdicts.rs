@@ -19,7 +19,8 @@ struct Trial<'w> {
 impl Trial<'_> {
     /// Strategies are stored one for each run, so that the controller cannot see an earlier version.
     fn run(&self, spec: &Value, stages: &[Value]) -> Value {
-        let (world, suffix) = (self.world, self.runs.replace(self.runs.get() + 1).to_string());
+        let world = self.world;
+        let suffix = self.runs.replace(self.runs.get() + 1).to_string();
         let strategy = world.object("StagedUpdateStrategy", &world.named(&suffix), json!({"stages": stages}));
         world.hub.break_glass().create(&strategy).ok();
         let own_strategy = merged(
@@ -49,7 +50,8 @@ impl Trial<'_> {
 
     #[track_caller]
     fn doomed(&self, rule: &str, field: &str, spec: Value, stages: &[Value]) {
-        let (world, run) = (self.world, self.run(&spec, stages));
+        let world = self.world;
+        let run = self.run(&spec, stages);
         world.alice.create(&run).denied(rule, field);
         self.submit(&world.hub.break_glass(), &run);
         world.reaches(&run, "Initialized", "UpdateRunInitializedFailed");
@@ -69,8 +71,10 @@ fn each_run_denied_as_doomed_fails_on_kubefleet_and_each_admitted_one_initialize
     in_both_scopes(|scope| {
         let world = real_world(guard_mode(), scope, "doomed", &[("a", 2), ("b", 1)]);
         let trial = Trial { world: &world, runs: 0.into() };
-        let (a, b) = (|extra| world.stage("a", extra), world.stage("b", json!({})));
-        let (all, none) = (json!({"name": "all", "labelSelector": {}}), || json!({}));
+        let a = |extra| world.stage("a", extra);
+        let b = world.stage("b", json!({}));
+        let all = json!({"name": "all", "labelSelector": {}});
+        let none = || json!({});
         let fits = [a(none()), b.clone()];
         let other_placement = |suffix: &str, spec: Value| {
             // KubeFleet would not schedule a placement whose selectors are bad from the start.

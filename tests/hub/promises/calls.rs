@@ -30,7 +30,8 @@ fn a_call_that_gets_no_answer_is_an_error_after_twenty_seconds() {
 #[test]
 fn a_call_that_fails_is_not_repeated_even_if_the_server_invites_that() {
     for status in ["429 Too Many Requests", "503 Service Unavailable"] {
-        let (server, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (sender, requests) = channel();
         let mut command = stop_through(&server);
         std::thread::spawn(move || {
             for mut client in server.incoming().flatten() {

@@ -90,7 +90,8 @@ fn render(values: Value) -> Vec<Value> {
 #[ignore = "needs helm"]
 fn each_port_lets_in_only_its_peers_and_with_cert_manager_no_configuration_can_be_written() {
     let peers = |cidr| json!([{"ipBlock": {"cidr": cidr}}]);
-    let (api_servers, scrapers) = (peers("192.0.2.0/24"), peers("198.51.100.0/24"));
+    let api_servers = peers("192.0.2.0/24");
+    let scrapers = peers("198.51.100.0/24");
     let rendered = render(json!({
         "networkPolicy": {"webhookFrom": api_servers, "metricsFrom": scrapers},
         "tls": {"secretName": "s", "certManagerCertificate": "c"},

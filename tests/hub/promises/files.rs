@@ -7,7 +7,8 @@ use crate::support::{FLEETGATE, Printed};
 #[test]
 fn no_reference_in_a_file_is_followed_and_no_file_is_written() {
     let root = tempfile::tempdir().unwrap();
-    let (folder, outside) = (root.path().join("given"), root.path().join("outside.yaml"));
+    let folder = root.path().join("given");
+    let outside = root.path().join("outside.yaml");
     std::fs::create_dir(&folder).unwrap();
     std::fs::write(&outside, include_str!("../../../examples/refused/strategy.yaml")).unwrap();
     let references = [

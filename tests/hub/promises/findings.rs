@@ -17,12 +17,14 @@ fn warned(strategy: &Value, names: std::ops::Range<usize>) -> Value {
 
 #[test]
 fn one_answer_has_up_to_twenty_denials_and_ten_warnings_and_each_reaches_the_log_and_the_audit_log() {
-    let (hub, gate) = (guarded(), &guarded().replicas[0]);
+    let hub = guarded();
+    let gate = &guarded().replicas[0];
     let world = World::empty(hub, Scope::Namespaced, "many-findings");
     let faulty = with_stages(&world.strategy(), (0..25).map(|n| json!({"name": format!("Bad{n}")})));
     let response = answer(hub, gate, "/validate", &review(&faulty, json!({})));
 
-    let (causes, warnings) = (items(&response["status"]["details"]["causes"]), items(&response["warnings"]));
+    let causes = items(&response["status"]["details"]["causes"]);
+    let warnings = items(&response["warnings"]);
     assert_eq!((causes.len(), text(&causes[20]["message"])), (21, "and 5 more findings"));
     assert_eq!((warnings.len(), text(&warnings[10])), (11, "and 15 more warnings"));
     assert_eq!(response["auditAnnotations"], json!({"denied": "stage-name", "warned": "stage-no-selector"}));
@@ -35,7 +37,8 @@ fn one_answer_has_up_to_twenty_denials_and_ten_warnings_and_each_reaches_the_log
 
 #[test]
 fn a_replica_repeats_no_warning_event_writes_none_for_another_uid_and_stops_at_three_hundred() {
-    let (hub, gate) = (guarded(), bystander(guarded(), &[]));
+    let hub = guarded();
+    let gate = bystander(guarded(), &[]);
     let world = World::staged(hub, Scope::Namespaced, "event-limits", &[("a", 1)]);
     let stored = hub.admin.get(&world.strategy());
     let warn = |strategy: &Value, names: std::ops::Range<usize>| {

@@ -17,9 +17,11 @@ pub fn forged_start(run: &Value) -> Value {
 #[test]
 fn a_forged_review_holds_a_placement_and_neither_stores_a_run_nor_stops_the_one_that_it_supersedes() {
     for scope in SCOPES {
-        let (hub, gate) = (guarded(), &guarded().replicas[0]);
+        let hub = guarded();
+        let gate = &guarded().replicas[0];
         let world = World::staged(hub, scope, "forged", &[("a", 1)]);
-        let (active, binding) = (world.start("one"), world.binding("a-1"));
+        let active = world.start("one");
+        let binding = world.binding("a-1");
         let forged = linked(&world.run("forged", "Run"), "supersedes", &active);
         let forged = annotated(&forged, "supersedes-uid", active["metadata"]["uid"].clone());
         for path in ["/mutate", "/validate"] {

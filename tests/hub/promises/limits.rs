@@ -37,8 +37,10 @@ pub fn padded(size: usize) -> Vec<u8> {
 
 #[test]
 fn headers_over_32_kib_get_431() {
-    let (hub, gate) = (guarded(), &guarded().replicas[0]);
-    let (mut within, mut endless) = (connect(hub, gate), connect(hub, gate));
+    let hub = guarded();
+    let gate = &guarded().replicas[0];
+    let mut within = connect(hub, gate);
+    let mut endless = connect(hub, gate);
     send(&mut within, "/validate", &format!("Padding: {}\r\n", "a".repeat(31 << 10)), 0, b"");
     write!(endless, "POST /validate HTTP/1.1\r\nPadding: {}", "a".repeat(32 << 10)).unwrap();
     endless.flush().unwrap();
@@ -61,7 +63,8 @@ fn a_spec_over_512_kib_is_not_mutated() {
 fn connections_past_1024_displace_unused_ones() {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.current.max(Some(4096)), ..files }).unwrap();
-    let (hub, gate) = (guarded(), bystander(guarded(), &[]));
+    let hub = guarded();
+    let gate = bystander(guarded(), &[]);
     let displaced = || gate.metric(&["fleetgate_refused_requests_total", "displaced"]);
     let open = |count| Vec::from_iter((0..count).map(|_| TcpStream::connect(&gate.listen).unwrap()));
     let _turn = Turn::for_heavy_work();
@@ -82,7 +85,8 @@ fn connections_past_1024_displace_unused_ones() {
 
 #[test]
 fn stalled_bodies_use_up_only_the_budget_of_their_own_route_and_never_affect_a_small_one() {
-    let (hub, gate) = (guarded(), bystander(guarded(), &[]));
+    let hub = guarded();
+    let gate = bystander(guarded(), &[]);
     let code = |path, size| gate.post(hub, path, &padded(size)).0;
     // Memory is charged in doublings, so each of these holds 8 MiB, for 5 s.
     let stall = |path| {
@@ -110,7 +114,8 @@ fn stalled_bodies_use_up_only_the_budget_of_their_own_route_and_never_affect_a_s
 
 #[test]
 fn a_bundle_is_given_five_seconds_of_work_and_one_that_waits_as_long_for_its_turn_gets_503() {
-    let (hub, gate) = (guarded(), bystander(guarded(), &[]));
+    let hub = guarded();
+    let gate = bystander(guarded(), &[]);
     let world = World::empty(hub, Scope::Cluster, "slow-bundle");
     // Each run is planned on every cluster, through every stage.
     let stages = Vec::from_iter((0..31).map(|n| world.stage(&format!("s{n}"), json!({}))));
@@ -138,7 +143,8 @@ fn a_bundle_is_given_five_seconds_of_work_and_one_that_waits_as_long_for_its_tur
 /// Takes two minutes, and next to no work.
 #[test]
 fn an_idle_connection_a_removed_crd_and_a_forged_lease_are_each_dropped_in_time() {
-    let (hub, gate) = (guarded(), bystander(guarded(), &[]));
+    let hub = guarded();
+    let gate = bystander(guarded(), &[]);
     let absent = World::empty(driven(), Scope::Namespaced, "forged-lease");
     let forged =
         answer(absent.hub, &driven().replicas[0], "/validate", &forged_start(&absent.run("one", "Run")));
@@ -166,7 +172,8 @@ fn an_idle_connection_a_removed_crd_and_a_forged_lease_are_each_dropped_in_time(
     wait_until("the new kind", denied_by, Value::is_null);
     hub.admin.delete(&crd).ok();
 
-    let (mut connection, began) = (connect(hub, &gate), Instant::now());
+    let mut connection = connect(hub, &gate);
+    let began = Instant::now();
     send(&mut connection, "/validate", "", 1000, &padded(1000));
     connection.sock.set_read_timeout(Some(Duration::from_secs(150))).unwrap();
     assert_eq!(abuse::answer(Read::by_ref(&mut connection)), "200");

@@ -54,7 +54,8 @@ fn binding_status_is_never_sent_a_hang_delays_a_stop_little_and_an_outage_loosen
 
     drop(gate);
     for world in &worlds {
-        let (held, rules) = (world.run("held", "Stop"), policy(world, freeze(3600, 7200)));
+        let held = world.run("held", "Stop");
+        let rules = policy(world, freeze(3600, 7200));
         for client in [&alice, &agent] {
             client.create(&merged(&rules, json!({"metadata": {"name": "another"}}))).unreachable();
             client.patch(&rules, json!({"spec": {"freeze": null}})).unreachable();

@@ -48,8 +48,10 @@ impl Tapped {
         let serving = BufReader::new(proxy.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         let upstream = serving.rsplit(' ').next().unwrap().to_owned();
 
-        let (listener, traffic) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Traffic>::default());
-        let (kubeconfig, shared) = (plain_kubeconfig(&hub.dir, &listener), Arc::clone(&traffic));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let traffic = Arc::<Traffic>::default();
+        let kubeconfig = plain_kubeconfig(&hub.dir, &listener);
+        let shared = Arc::clone(&traffic);
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(&upstream) else { return };

@@ -13,7 +13,8 @@ fn fleetgates_own_user_is_trusted_only_in_drive_mode_and_only_for_what_its_loops
     for (hub, drives) in [(guarded(), false), (driven(), true)] {
         for scope in SCOPES {
             let world = World::staged(hub, scope, "own-user", &[("a", 1)]);
-            let (own, run) = (hub.user(OWN_USER).dry_run(), world.run("absent", "Run"));
+            let own = hub.user(OWN_USER).dry_run();
+            let run = world.run("absent", "Run");
             let jump = || own.patch(&world.binding("a-1"), world.binding_to(0));
             let ask_early = || own.create(&world.request(&run, "before", "a"));
             if drives {

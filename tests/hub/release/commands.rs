@@ -60,7 +60,8 @@ fn a_rollback_finishes_although_a_cluster_hangs_on_the_broken_version() {
 fn a_release_is_started_approved_stopped_and_watched_by_name_of_its_placement() {
     for scope in SCOPES {
         let world = soaking_world(driven(), scope, "cli");
-        let (name, run) = (world.name.as_str(), world.run("run-1", "Run"));
+        let name = world.name.as_str();
+        let run = world.run("run-1", "Run");
         assert_eq!(status(&world)["phase"], "NotStarted");
         world.tell("b-1", "fail");
         let started = world.cli(&["start", name, "--strategy", name, "--follow", "-o", "json"]).json();
@@ -104,7 +105,9 @@ fn a_release_is_started_approved_stopped_and_watched_by_name_of_its_placement() 
 #[test]
 fn kubectls_habits_hold() {
     let world = soaking_world(driven(), Scope::Namespaced, "habits");
-    let (hub, name, run) = (world.hub, world.name.as_str(), world.start("one"));
+    let hub = world.hub;
+    let name = world.name.as_str();
+    let run = world.start("one");
     world.asks(&run, "after", "b");
     let bare = |arguments: &[&str]| {
         Printed::of(Command::new(FLEETGATE).env("KUBECONFIG", "/nonexistent").args(arguments))

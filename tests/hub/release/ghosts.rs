@@ -79,7 +79,8 @@ fn waiting(world: &World, arguments: &[&str]) -> (Child, String) {
     let mut command = world.command(arguments);
     let mut child =
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    let (mut stderr, mut said) = (BufReader::new(child.stderr.as_mut().unwrap()), String::new());
+    let mut stderr = BufReader::new(child.stderr.as_mut().unwrap());
+    let mut said = String::new();
     while !said.contains("waiting for that") {
         assert_ne!(stderr.read_line(&mut said).unwrap(), 0, "it ended without waiting: {said}");
     }

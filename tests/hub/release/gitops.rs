@@ -31,7 +31,8 @@ fn reconcile(hub: &Hub, objects: &[Value]) -> Result<(), String> {
 #[test]
 fn the_example_layout_applies_in_both_modes_and_a_flat_one_is_told_the_fix() {
     let hub = Hub::start_with(|sandbox| _ = sandbox.arg("--clusters=6"));
-    let (app, mut runs) = (build(&hub, "app"), build(&hub, "runs"));
+    let app = build(&hub, "app");
+    let mut runs = build(&hub, "runs");
     runs.push(serde_saphyr::from_str(include_str!("../../../examples/gitops/runs/shop-v2.yaml")).unwrap());
     let guard = Gate::start(&hub, &["--lease-duration=4s"]);
     let flat = reconcile(&hub, &[&app[..], &runs[..1]].concat()).unwrap_err();

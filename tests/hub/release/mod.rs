@@ -57,7 +57,8 @@ pub fn wait_until_held(world: &World, run: &Value) -> Value {
 #[track_caller]
 pub fn wait_for_the_leader_to_look(world: &World) {
     // Admission may refuse these for the very policy that a test is about.
-    let (client, name) = (world.hub.break_glass(), format!("zz{:08x}", fastrand::u32(..)));
+    let client = world.hub.break_glass();
+    let name = format!("zz{:08x}", fastrand::u32(..));
     let last = client.create(&world.run(&name, "Stop")).ok();
     let successor = world.run(&format!("{name}-next"), "Stop");
     let successor =

@@ -72,7 +72,8 @@ fn a_rolling_update_goes_past_a_cluster_in_maintenance_and_comes_back_to_it() {
 fn every_command_names_a_member_without_heartbeats() {
     in_both_scopes(|scope| {
         let world = World::staged(driven(), scope, "silent", &[("a", 2)]);
-        let (name, silent) = (world.name.as_str(), world.named("a-2"));
+        let name = world.name.as_str();
+        let silent = world.named("a-2");
         world.edit_app("1");
         for (cluster, minutes) in [("a-1", -30), ("a-2", 6)] {
             let last = (Timestamp::now() - SignedDuration::from_mins(minutes)).strftime("%FT%TZ").to_string();

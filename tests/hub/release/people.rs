@@ -52,8 +52,9 @@ fn a_rejection_stops_the_run_for_good_under_either_controller() {
 fn the_creator_stays_on_record_and_history_tells_who_did_what() {
     in_both_scopes(|scope| {
         let world = soaking_world(driven(), scope, "deeds");
-        let (name, first, second) =
-            (world.name.as_str(), world.run("run-1", "Run"), world.run("run-2", "Run"));
+        let name = world.name.as_str();
+        let first = world.run("run-1", "Run");
+        let second = world.run("run-2", "Run");
         world.alice.create(&policy(&world, json!({"approvals": [{"stage": "b"}]}))).ok();
         by(&world, "alice", &["start", name, "--strategy", name, "-m", "new checkout"]).ok();
         let watched = world.cli(&["status", name, "--watch", "--until", "gate"]);
@@ -169,8 +170,8 @@ fn plan_goes_by_the_rule_levels_of_the_leader_that_stated_them() {
 fn a_policy_leaves_out_the_placements_that_it_excepts() {
     in_both_scopes(|scope| {
         let world = World::staged(guarded(), scope, "excepted", &[("a", 1)]);
-        let (rules, start) =
-            (policy(&world, freeze(-60, 3600)), || world.alice.dry_run().create(&world.run("one", "Run")));
+        let rules = policy(&world, freeze(-60, 3600));
+        let start = || world.alice.dry_run().create(&world.run("one", "Run"));
         world
             .alice
             .create(&merged(&rules, json!({"spec": {"exceptPlacements": [{"name": "other-*"}]}})))

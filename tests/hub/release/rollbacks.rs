@@ -172,7 +172,8 @@ fn a_run_that_supersedes_all_replaces_a_whole_line_for_someone_who_may_stop_each
         let second = world.alice.create(&super::linked(&world.run("second", "Run"), "follows", &first)).ok();
         let hotfix = annotated(&world.run("fix", "Run"), "supersedes", "*");
 
-        let (user, runs) = (world.named("dev"), ["clusterstagedupdateruns", "stagedupdateruns"]);
+        let user = world.named("dev");
+        let runs = ["clusterstagedupdateruns", "stagedupdateruns"];
         let may = |verb, names: &[&str]| json!({"apiGroups": [crate::support::GROUP], "resources": runs, "verbs": [verb], "resourceNames": names});
         world.hub.grant(&user, json!([may("patch", &[name_of(&first)]), may("create", &[])]));
         let refusal = world

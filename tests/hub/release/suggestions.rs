@@ -30,7 +30,8 @@ fn suggested(world: &World, name: &str, phase: &str) -> (Vec<String>, String) {
 fn each_suggestion_is_admitted_and_one_that_would_not_be_is_explained() {
     in_both_scopes(|scope| {
         let world = soaking_world(driven(), scope, "pasted");
-        let (name, aims) = (world.name.as_str(), |name: &str, phase| suggested(&world, name, phase).0);
+        let aims = |name: &str, phase| suggested(&world, name, phase).0;
+        let name = world.name.as_str();
         let quick = json!({"stages": [{"name": "all", "labelSelector": {"matchLabels": {"world": name}}}]});
         let quick =
             world.alice.create(&world.object("StagedUpdateStrategy", &world.named("quick"), quick)).ok();

@@ -118,11 +118,12 @@ fn in_guard_mode_a_start_whose_trial_run_fails_leaves_the_old_run_going() {
 fn only_someone_who_may_update_a_run_may_supersede_it() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "may-not", &[("a", 1)]);
-        let (old, user) = (world.start("one"), world.named("bob"));
+        let old = world.start("one");
+        let user = world.named("bob");
         let rule = |verb| json!({"apiGroups": [GROUP], "resources": ["clusterstagedupdateruns", "stagedupdateruns"], "verbs": [verb]});
         world.hub.grant(&user, json!([rule("create")]));
-        let (bob, new) =
-            (world.hub.admin.limited_to(&user), linked(&world.run("two", "Run"), "supersedes", &old));
+        let bob = world.hub.admin.limited_to(&user);
+        let new = linked(&world.run("two", "Run"), "supersedes", &old);
         assert_says(&bob.create(&new).denied("run-supersede-forbidden", SUPERSEDES), &[&user, name_of(&old)]);
         assert_eq!(world.alice.get(&old)["spec"]["state"], "Run");
         world.hub.grant(&user, json!([rule("update")]));

@@ -23,15 +23,14 @@ struct Extremes {
 }
 
 fn watch_extremes(world: &World, wanted: usize) -> Arc<Mutex<Extremes>> {
-    let (extremes, events) = (
-        Arc::<Mutex<Extremes>>::default(),
-        world.hub.admin.watch(&world.any_binding(), &world.parent_label()),
-    );
+    let extremes = Arc::<Mutex<Extremes>>::default();
+    let events = world.hub.admin.watch(&world.any_binding(), &world.parent_label());
     let shared = Arc::clone(&extremes);
     std::thread::spawn(move || {
         let mut holding: HashMap<String, (Value, bool)> = HashMap::new();
         for event in events {
-            let (binding, snapshot) = (&event["object"], &event["object"]["spec"]["resourceSnapshotName"]);
+            let binding = &event["object"];
+            let snapshot = &event["object"]["spec"]["resourceSnapshotName"];
             let served =
                 holding.remove(name_of(binding)).is_some_and(|(was, served)| served && was == *snapshot);
             let serves =
@@ -39,8 +38,8 @@ fn watch_extremes(world: &World, wanted: usize) -> Arc<Mutex<Extremes>> {
             if event["type"] != "DELETED" && snapshot != "" {
                 holding.insert(name_of(binding).to_owned(), (snapshot.clone(), serves));
             }
-            let (serving, mut seen) =
-                (holding.values().filter(|(_, serves)| *serves).count(), shared.lock().unwrap());
+            let serving = holding.values().filter(|(_, serves)| *serves).count();
+            let mut seen = shared.lock().unwrap();
             *seen = Extremes {
                 fewest_serving: seen
                     .fewest_serving
@@ -58,7 +57,8 @@ fn watch_extremes(world: &World, wanted: usize) -> Arc<Mutex<Extremes>> {
 fn forty_clusters_go_through_a_version_a_bad_one_its_fix_a_move_and_report_diff_within_both_limits() {
     for scope in SCOPES {
         let world = World::with_clusters(rolled(), scope, "forty", &[("a", 40), ("b", 40)]);
-        let (extremes, placement) = (watch_extremes(&world, 40), world.placement());
+        let extremes = watch_extremes(&world, 40);
+        let placement = world.placement();
         let forty_except = |stage| json!({"spec": {"policy": merged(&world.policy(stage), json!({"placementType": "PickN", "numberOfClusters": 40}))}});
         let limits =
             annotated(json!({"maxUnavailable": 4, "maxSurge": "15%", "unavailablePeriodSeconds": 1}));

@@ -33,12 +33,14 @@ impl Authority {
 
 #[test]
 fn certificate_files_are_reloaded_and_the_last_good_pair_is_kept() {
-    let (hub, authority) = (Hub::borrowed(), Authority::new());
+    let hub = Hub::borrowed();
+    let authority = Authority::new();
     let flag = |name: &str, pem: String| {
         std::fs::write(hub.dir.join(name), pem).unwrap();
         format!("--{name}={}", hub.dir.join(name).display())
     };
-    let ((first, first_key), (second, second_key)) = (authority.issue(), authority.issue());
+    let (first, first_key) = authority.issue();
+    let (second, second_key) = authority.issue();
     // As an editor on Windows saves it, and with a key that must not be published.
     let careless_ca =
         format!("\u{feff}{}{}", authority.0.pem(), authority.0.key().serialize_pem()).replace('\n', "\r\n");
@@ -62,7 +64,8 @@ fn certificate_files_are_reloaded_and_the_last_good_pair_is_kept() {
 
 #[test]
 fn replicas_whose_ca_files_differ_publish_both_and_then_stop_writing() {
-    let (hub, url) = (Hub::borrowed(), format!("https://{}", free_address()));
+    let hub = Hub::borrowed();
+    let url = format!("https://{}", free_address());
     let authorities = [Authority::new(), Authority::new()];
     let write_files = |at: usize| {
         let (certificate, key) = authorities[at].issue();
@@ -72,7 +75,8 @@ fn replicas_whose_ca_files_differ_publish_both_and_then_stop_writing() {
             ("tls-ca", authorities[at].0.pem()),
         ];
         let flags = files.map(|(flag, pem)| {
-            let (draft, path) = (hub.dir.join("draft"), hub.dir.join(format!("{at}-{flag}")));
+            let draft = hub.dir.join("draft");
+            let path = hub.dir.join(format!("{at}-{flag}"));
             std::fs::write(&draft, pem).unwrap();
             std::fs::rename(&draft, &path).unwrap();
             format!("--{flag}={}", path.display())
@@ -111,7 +115,10 @@ fn without_the_mutating_configuration_it_stays_ready_and_still_repairs_the_other
 
 #[test]
 fn with_a_client_ca_only_its_certificates_are_served() {
-    let (hub, ours, foreign, address) = (Hub::borrowed(), Authority::new(), Authority::new(), free_address());
+    let hub = Hub::borrowed();
+    let ours = Authority::new();
+    let foreign = Authority::new();
+    let address = free_address();
     let path = hub.dir.join("client-ca.crt");
     std::fs::write(&path, ours.0.pem()).unwrap();
     let arguments =

@@ -110,7 +110,8 @@ fn the_proxy_is_the_one_that_kubectl_would_choose() {
     let run = |cluster: &Value, variables: &[(&str, &str)]| {
         Printed::of(status(&world, cluster.clone(), json!({})).envs(variables.iter().copied()))
     };
-    let (tunnel, password) = (format!("CONNECT {HUB_NAME}:6443"), STANDARD.encode("me:secret"));
+    let tunnel = format!("CONNECT {HUB_NAME}:6443");
+    let password = STANDARD.encode("me:secret");
     for (cluster, variables, asked) in [
         (&hidden, &[("HTTPS_PROXY", &*http), ("NO_PROXY", "other.test")][..], &*tunnel),
         (&hidden, &[("https_proxy", &proxy.address)], &tunnel),
@@ -155,7 +156,8 @@ fn identity_provider(id_token: String) -> (Stub, String) {
         } else {
             (400, json!({"error": "invalid_grant"}))
         };
-        let (body, stream) = (body.to_string(), stream.get_mut());
+        let body = body.to_string();
+        let stream = stream.get_mut();
         write!(
             stream,
             "HTTP/1.1 {code} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",

@@ -116,7 +116,8 @@ fn explain_lists_the_rules_and_explains_one() {
 #[test]
 fn logs_can_be_json_and_never_hold_a_secrets_content() {
     let hub = Hub::borrowed();
-    let (address, kubeconfig) = (free_address(), hub.dir.join("fleetgate-drive.kubeconfig"));
+    let address = free_address();
+    let kubeconfig = hub.dir.join("fleetgate-drive.kubeconfig");
     let log = hub.dir.join("json.log");
     let mut serve = tethered(FLEETGATE);
     serve.args([

@@ -33,7 +33,9 @@ fn with_fleetgate_stopped_only_what_could_break_a_rollout_is_refused() {
         [hub.user("alice"), hub.hub_agent(), hub.break_glass()].map(|client| client.dry_run());
     for Stage { world, active, stopped, request } in &stages {
         let renamed = |object: Value| merged(&object, json!({"metadata": {"name": "another"}}));
-        let (placement, strategy, binding) = (world.placement(), world.strategy(), world.binding("a-1"));
+        let placement = world.placement();
+        let strategy = world.strategy();
+        let binding = world.binding("a-1");
         let annotate = json!({"metadata": {"annotations": {"fleetgate.dev/started-by": "x"}}});
 
         let whoever_asks = |client: &Client| {

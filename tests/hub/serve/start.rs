@@ -129,7 +129,8 @@ fn observe_excludes_loops_and_restoring_only_while_it_is_on() {
 
 #[test]
 fn a_replica_listens_on_ipv6_and_raises_its_open_file_limit() {
-    let (hub, listen) = (guarded(), free_address().replace("127.0.0.1", "[::1]"));
+    let hub = guarded();
+    let listen = free_address().replace("127.0.0.1", "[::1]");
     let with_few_files = ["-c", r#"ulimit -Sn 128 && exec "$0" serve "$@""#, FLEETGATE];
     let gate = Gate::run_build("sh", &hub.dir.join("fleetgate.kubeconfig"), listen, &with_few_files);
     gate.wait_until_ready();

@@ -23,10 +23,12 @@ fn relay(hub: &Hub, refused_paths: &str) -> (Child, String) {
 
 #[test]
 fn it_is_ready_and_judges_rightly_but_leads_only_once_its_cache_is_filled() {
-    let (hub, network) = (Hub::borrowed(), Balancer::start());
+    let hub = Hub::borrowed();
+    let network = Balancer::start();
     let world = World::staged(&hub, Scope::Namespaced, "unsynced", &[("a", 1)]);
     let active = world.start("one");
-    let ((mut filtered, refusing), (mut open, passing)) = (relay(&hub, CACHE_LISTS), relay(&hub, "^$"));
+    let (mut filtered, refusing) = relay(&hub, CACHE_LISTS);
+    let (mut open, passing) = relay(&hub, "^$");
     network.route_to(&[&refusing]);
     let server = network.url().replace("https", "http");
     let kubeconfig = hub.edited_kubeconfig("fleetgate.kubeconfig", "/clusters/0/cluster/server", &server);

@@ -58,7 +58,8 @@ fn a_field_that_was_applied_and_has_left_the_file_is_taken_as_removed() {
 #[test]
 fn a_run_of_a_placement_in_the_same_files_is_planned_on_the_hubs_clusters() {
     let world = World::with_clusters(guarded(), Scope::Cluster, "check-new", &[("a", 1), ("b", 1)]);
-    let (run, placement) = (world.run("v1", "Run"), world.placement());
+    let run = world.run("v1", "Run");
+    let placement = world.placement();
     let report = check_live(&world, &[run.clone(), placement.clone(), world.strategy()]);
     assert_eq!(
         (found(&report, "error").len(), found(&report, "warning")),
@@ -196,7 +197,8 @@ fn a_namespace_must_exist_or_be_among_the_files() {
     let doctor = Printed::of(&mut world.hub.command(&["doctor", "-n", "nosuch"]));
     assert!(doctor.code == Some(2) && doctor.err.contains(r#"no namespace "nosuch""#), "{doctor:#?}");
 
-    let (rbac, user) = ("rbac.authorization.k8s.io", "fleet-lister");
+    let rbac = "rbac.authorization.k8s.io";
+    let user = "fleet-lister";
     let object = |kind, rest| {
         merged(&json!({"apiVersion": format!("{rbac}/v1"), "kind": kind, "metadata": {"name": user}}), rest)
     };

@@ -51,7 +51,8 @@ fn moves(report: &Value) -> (Vec<&str>, Vec<&str>) {
 
 #[test]
 fn a_changed_policy_outranks_exported_bindings() {
-    let (members, bound) = (members(&["staging", "prod"]), bindings(&["staging", "prod"]));
+    let members = members(&["staging", "prod"]);
+    let bound = bindings(&["staging", "prod"]);
     let narrowed = plan(&[&placement(PROD), &members, &bound, PROD_ONLY]);
     assert_eq!(
         (moves(&narrowed), &narrowed["verdict"]),

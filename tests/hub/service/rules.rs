@@ -131,7 +131,8 @@ fn a_new_run_in_a_freeze_is_denied_once_with_a_way_out_that_needs_no_stored_run(
     };
     let is_left_open =
         |report: &Value| messages(&report["unchecked"]).iter().any(|note| note.contains("freeze"));
-    let (saturday, tuesday) = (at("2026-12-12T09:00:00Z"), at("2026-12-08T09:00:00Z"));
+    let saturday = at("2026-12-12T09:00:00Z");
+    let tuesday = at("2026-12-08T09:00:00Z");
     assert_eq!(found(&saturday, "error"), ["freeze spec.state"]);
     assert!(
         messages(&saturday["findings"])

@@ -99,8 +99,8 @@ fn no_field_or_enum_value_of_the_hubs_crds_is_refused() {
         for version in
             items(&crd["versions"]).iter().filter(|_| text(&crd["group"]).ends_with(".kubernetes-fleet.io"))
         {
-            let (api_version, schema) =
-                (format!("{}/{}", text(&crd["group"]), text(&version["name"])), &version["schema"]);
+            let api_version = format!("{}/{}", text(&crd["group"]), text(&version["name"]));
+            let schema = &version["schema"];
             for choice in 0..4 {
                 let fields = &schema["openAPIV3Schema"]["properties"];
                 let body = if fields["data"].is_object() { "data" } else { "spec" };
@@ -123,7 +123,8 @@ fn no_field_or_enum_value_of_the_hubs_crds_is_refused() {
 
 #[test]
 fn the_scope_of_each_built_in_kind_is_the_api_servers() {
-    let (mut placements, mut wrong) = (Vec::new(), Vec::new());
+    let mut placements = Vec::new();
+    let mut wrong = Vec::new();
     let groups = [
         "",
         "apps",

@@ -140,7 +140,8 @@ fn of_two_runs_stored_while_the_webhook_was_off_the_one_under_way_proceeds_and_t
         world.reaches(&older, "Initialized", "UpdateRunInitializedSuccessfully");
         world.edit_app("2");
         world.tell("a-1", "hang");
-        let (recorder, under_way) = (Recorder::start(&world), world.start("b-under-way"));
+        let recorder = Recorder::start(&world);
+        let under_way = world.start("b-under-way");
         wait_for_bound(&world, 1, &["a-1"]);
 
         world.hub.break_glass().patch(&older, json!({"spec": {"state": "Run"}})).ok();
@@ -180,7 +181,8 @@ fn the_loop_stands_down_while_another_controller_writes_the_run_and_takes_over_o
             &wait_for_event(&world, &run, "AnotherController"),
             &["--enable-staged-update-run-apis=false"],
         );
-        let (stored, bound) = (world.alice.get(&run), world.on_snapshot(0));
+        let stored = world.alice.get(&run);
+        let bound = world.on_snapshot(0);
         let has_taken_over = !world.alice.events(&run, "TakingOver").is_empty();
         assert!(has_taken_over || (stored == theirs && bound == ["a-1"]), "it wrote while standing down");
         assert!(driven().metric(&["fleetgate_loop_stand_downs_total"]) > before);

@@ -50,7 +50,8 @@ fn a_leader_that_was_paused_past_its_lease_writes_nothing_when_it_wakes() {
         hub.replicas[leader].signal(Signal::CONT);
         Err("the runs took too long to start")
     });
-    let (old, new) = (&hub.replicas[leader], &hub.replicas[1 - leader]);
+    let old = &hub.replicas[leader];
+    let new = &hub.replicas[1 - leader];
 
     wait_until("the other replica to lead", || new.leads(), |&leads| leads);
     for (world, run) in &runs {

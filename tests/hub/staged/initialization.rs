@@ -69,10 +69,9 @@ fn a_run_in_initialize_freezes_its_strategy_and_overrides_and_moves_nothing() {
         let world = World::staged(driven(), scope, "freeze", &[("a", 1), ("b", 1)]);
         world.edit_app("1");
         let store = |kind: &str, name: &str, placement: Value, selector: &Value, terms: Value| {
-            let (is_cluster, rules) = (
-                kind.starts_with("Cluster"),
-                json!([{"clusterSelector": {"clusterSelectorTerms": terms}, "overrideType": "Delete"}]),
-            );
+            let is_cluster = kind.starts_with("Cluster");
+            let rules =
+                json!([{"clusterSelector": {"clusterSelectorTerms": terms}, "overrideType": "Delete"}]);
             let selectors = if is_cluster { "clusterResourceSelectors" } else { "resourceSelectors" };
             let spec = json!({"overrideHash": "aGFzaA==", "overrideSpec": {"placement": placement, selectors: [selector], "policy": {"overrideRules": rules}}});
             let metadata = json!({"name": world.named(name), "namespace": (!is_cluster).then_some(&world.name), "labels": {"kubernetes-fleet.io/is-latest-snapshot": "true"}});

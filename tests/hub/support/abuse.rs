@@ -20,7 +20,8 @@ pub fn while_writing(hub: &Hub, disturbance: impl FnOnce()) {
             self.0.store(true, Ordering::SeqCst);
         }
     }
-    let (is_over, writers) = (AtomicBool::new(false), AtomicUsize::new(0));
+    let is_over = AtomicBool::new(false);
+    let writers = AtomicUsize::new(0);
     let write = |user: &str| {
         let world = World::empty(hub, Scope::Namespaced, &format!("{user}x{:08x}", fastrand::u32(..)));
         let placement = merged(
@@ -119,7 +120,9 @@ pub fn everything(hub: &Hub, gate: &Gate) {
     let turn = Turn::for_heavy_work();
     let (silent, idle): (Vec<_>, Vec<_>) = (0..500).map(|_| (open(), socket(gate))).unzip();
 
-    let (mut slow_head, mut slow_body, mut truncated) = (open(), open(), open());
+    let mut slow_head = open();
+    let mut slow_body = open();
+    let mut truncated = open();
     slow_head.write_all(b"POST /validate HTTP/1.1\r\nHo").unwrap();
     post(&mut slow_body, 1000, b"{");
     post(&mut truncated, 1000, b"{");

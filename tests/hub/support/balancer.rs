@@ -20,7 +20,8 @@ impl Balancer {
             backends: Arc::default(),
             epoch: Arc::default(),
         };
-        let (backends, epoch) = (Arc::clone(&balancer.backends), Arc::clone(&balancer.epoch));
+        let backends = Arc::clone(&balancer.backends);
+        let epoch = Arc::clone(&balancer.epoch);
         std::thread::spawn(move || {
             for (turn, client) in listener.incoming().flatten().enumerate() {
                 let backends = backends.lock().unwrap().clone();
@@ -49,10 +50,12 @@ impl Balancer {
 }
 
 fn pipe(mut from: TcpStream, mut to: TcpStream, epoch: &Arc<AtomicUsize>) {
-    let (opened_in, epoch) = (epoch.load(Ordering::SeqCst), Arc::clone(epoch));
+    let opened_in = epoch.load(Ordering::SeqCst);
+    let epoch = Arc::clone(epoch);
     std::thread::spawn(move || {
         let is_alive = || epoch.load(Ordering::SeqCst) == opened_in;
-        let (_, mut buffer) = (to.set_nodelay(true), [0; 16 << 10]);
+        let _ = to.set_nodelay(true);
+        let mut buffer = [0; 16 << 10];
         while let Ok(size @ 1..) = from.read(&mut buffer) {
             if is_alive() && to.write_all(&buffer[..size]).is_err() {
                 break;

@@ -72,8 +72,8 @@ pub fn path_of(object: &Value) -> String {
 impl Client {
     pub fn from_kubeconfig(path: &Path) -> Self {
         let config: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
-        let (cluster, token) =
-            (&config["clusters"][0]["cluster"], text(&config["users"][0]["user"]["token"]).into());
+        let cluster = &config["clusters"][0]["cluster"];
+        let token = text(&config["users"][0]["user"]["token"]).into();
         let agent = agent_trusting(&cluster["certificate-authority-data"]);
         Self { agent, url: text(&cluster["server"]).into(), token, impersonation: Vec::new(), query: "" }
     }
@@ -200,7 +200,8 @@ impl Client {
         like: &Value,
         selector: &str,
     ) -> impl Iterator<Item = Value> + Send + use<> {
-        let (client, path) = (self.clone(), format!("{}?watch=true&{selector}", collection_of(like)));
+        let client = self.clone();
+        let path = format!("{}?watch=true&{selector}", collection_of(like));
         let open = move |version: u64| {
             let request = client.request("GET", &format!("{path}&resourceVersion={version}"));
             let response = client.agent.run(request.body(()).unwrap()).ok()?;

@@ -51,7 +51,8 @@ impl Gate {
 
     /// As [`Self::run`], with another build of fleetgate.
     pub fn run_build(binary: &str, kubeconfig: &Path, listen: String, arguments: &[&str]) -> Self {
-        let (ops, log) = (free_address(), kubeconfig.with_file_name(format!("fleetgate-{listen}.log")));
+        let ops = free_address();
+        let log = kubeconfig.with_file_name(format!("fleetgate-{listen}.log"));
         let mut command = tethered(binary);
         command
             .args(arguments)

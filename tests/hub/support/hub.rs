@@ -55,7 +55,8 @@ impl Hub {
             panic!("the sandbox did not start:\n{}", progress.join().unwrap());
         };
         let path = PathBuf::from(path);
-        let (dir, admin) = (path.parent().unwrap().to_owned(), Client::from_kubeconfig(&path));
+        let dir = path.parent().unwrap().to_owned();
+        let admin = Client::from_kubeconfig(&path);
         Self { sandbox, dir, admin, is_shared: false }
     }
 

@@ -49,7 +49,8 @@ impl Monitored {
     /// `kind` is "sources" or "sinks". Returns once the leader has taken the entry up.
     pub fn add(&self, kind: &str, name: &str, entry: Value) {
         {
-            let (mut endpoints, draft) = (self.endpoints.lock().unwrap(), self.file.with_extension("new"));
+            let mut endpoints = self.endpoints.lock().unwrap();
+            let draft = self.file.with_extension("new");
             endpoints[kind][name] = entry;
             std::fs::write(&draft, endpoints.to_string()).unwrap();
             std::fs::rename(draft, &self.file).unwrap();

@@ -131,10 +131,8 @@ pub struct Span {
 
 impl Recorder {
     pub fn start(world: &World) -> Self {
-        let (seen, events) = (
-            Arc::<Mutex<Vec<_>>>::default(),
-            world.hub.admin.watch(&world.any_binding(), &world.parent_label()),
-        );
+        let seen = Arc::<Mutex<Vec<_>>>::default();
+        let events = world.hub.admin.watch(&world.any_binding(), &world.parent_label());
         let sink = Arc::clone(&seen);
         std::thread::spawn(move || {
             events.for_each(|mut event| sink.lock().unwrap().push((Instant::now(), event["object"].take())))
@@ -145,7 +143,8 @@ impl Recorder {
     /// Waits until every cluster has succeeded on the snapshot.
     pub fn spans(&self, world: &World, index: u32) -> BTreeMap<String, Span> {
         let read = || {
-            let (mut bound, mut done) = (BTreeMap::new(), BTreeMap::new());
+            let mut bound = BTreeMap::new();
+            let mut done = BTreeMap::new();
             for (at, binding) in self
                 .0
                 .lock()
@@ -153,7 +152,8 @@ impl Recorder {
                 .iter()
                 .filter(|(_, b)| b["spec"]["resourceSnapshotName"] == world.snapshot_name(index))
             {
-                let (name, moment) = (world.short_name(binding), (version_of(binding), *at));
+                let name = world.short_name(binding);
+                let moment = (version_of(binding), *at);
                 let available = find_condition(&binding["status"], "Available");
                 if available["status"] == "True"
                     && available["observedGeneration"] == binding["metadata"]["generation"]

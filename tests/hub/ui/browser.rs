@@ -31,7 +31,8 @@ impl Browser {
     pub fn start() -> Self {
         let [chromium, driver] = ["chromium", "chromedriver"]
             .map(|name| which::which(name).expect("chromium and chromedriver are on PATH"));
-        let (address, profile) = (free_address(), TempDir::new().unwrap());
+        let address = free_address();
+        let profile = TempDir::new().unwrap();
         let port = format!("--port={}", address.rsplit(':').next().unwrap());
         let driver = tethered(driver.to_str().unwrap()).arg(port).stderr(Stdio::null()).spawn().unwrap();
         eventually("chromedriver", || TcpStream::connect(&address));

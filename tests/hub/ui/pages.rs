@@ -76,7 +76,8 @@ fn a_placement_shows_each_clusters_release_its_history_and_what_is_unreleased() 
     let ui = served(driven(), &[]);
     in_both_scopes(|scope| {
         let world = gated_world(driven(), scope, "held-by");
-        let (page, first) = (path(&world, "placements", &world.name), world.start("one"));
+        let page = path(&world, "placements", &world.name);
+        let first = world.start("one");
         world.approve(&world.hub.user("carol"), &world.asks(&first, "before", "prod")).ok();
         world.succeeds(&first);
         world.edit_app("2");
@@ -85,7 +86,8 @@ fn a_placement_shows_each_clusters_release_its_history_and_what_is_unreleased() 
         world.edit_app("3");
 
         let holds = |run, count| format!("{}</a> <small>{count}</small>", name_of(run));
-        let (newer, older) = (holds(&second, "1 cluster"), holds(&first, "3 clusters"));
+        let newer = holds(&second, "1 cluster");
+        let older = holds(&first, "3 clusters");
         let diff = "<del>-  version: &quot;2&quot;</del><ins>+  version: &quot;3&quot;</ins>";
         ui.shows(
             &page,
@@ -145,7 +147,8 @@ fn a_rolling_placement_shows_its_budget_and_why_it_stalls() {
         .create(&merged(&world.placement(), json!({"metadata": {"annotations": limits}})))
         .ok();
     world.wait_until_scheduled(2);
-    let (ui, page) = (served(world.hub, &["-n", &world.name]), path(&world, "placements", &world.name));
+    let ui = served(world.hub, &["-n", &world.name]);
+    let page = path(&world, "placements", &world.name);
     ui.shows(&page, 200, &["<dt>Must stay ready</dt><dd>1</dd>", "Nothing yet <small>2 clusters"]);
     let latest = json!({"metadata": {"labels": {"kubernetes-fleet.io/is-latest-snapshot": "true"}}});
     world.hub.hub_agent().patch(&world.add_snapshot(0), latest).ok();

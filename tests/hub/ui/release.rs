@@ -13,7 +13,8 @@ const FAILURE: &str = "the simulated member was told to fail";
 #[test]
 #[ignore = "needs chromium and chromedriver"]
 fn a_browser_follows_a_release_in_both_scopes_and_for_a_user_with_one_namespace() {
-    let (hub, browser) = (driven(), Browser::start());
+    let hub = driven();
+    let browser = Browser::start();
     let admin = Served::start(&hub.dir.join("kubeconfig"), &[]);
     for scope in [Scope::Cluster, Scope::Namespaced] {
         let world = gated_world(hub, scope, "browsed");

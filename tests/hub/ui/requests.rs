@@ -88,18 +88,19 @@ fn kubeconfig_for(hub: &Hub, address: &str) -> PathBuf {
 #[test]
 fn ten_tabs_share_one_reading_and_a_lost_hub_is_told_until_it_is_back() {
     let world = gated_world(driven(), Scope::Namespaced, "tabs");
-    let (hub, run, address) = (world.hub, world.start("one"), free_address());
-    let (kubeconfig, log) = (kubeconfig_for(hub, &address), hub.dir.join("tabs-proxy.log"));
+    let hub = world.hub;
+    let run = world.start("one");
+    let address = free_address();
+    let kubeconfig = kubeconfig_for(hub, &address);
+    let log = hub.dir.join("tabs-proxy.log");
     Printed::of(hub.command(&["ui"]).env("KUBECONFIG", &kubeconfig))
         .fails_with(&["cannot read the hub at", &address]);
     let request = world.asks(&run, "before", "prod");
 
     let proxy = Proxy::start(hub, &address, &log);
-    let (ui, page, began) = (
-        Served::start(&kubeconfig, &["-n", &world.name]),
-        path(&world, "runs", name_of(&run)),
-        Instant::now(),
-    );
+    let ui = Served::start(&kubeconfig, &["-n", &world.name]);
+    let page = path(&world, "runs", name_of(&run));
+    let began = Instant::now();
     std::thread::scope(|tabs| {
         for _ in 0..10 {
             tabs.spawn(|| ui.shows(&page, 200, &["Needs approval", "3 clusters: adds", "Live"]));

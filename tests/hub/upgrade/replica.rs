@@ -25,8 +25,10 @@ fn the_stored_ca_is_published_and_signs_a_new_serving_certificate_until_it_is_du
     // A third of the life of a CA under the default --cert-lifetime.
     const ROTATION_LEAD: SignedDuration = SignedDuration::from_hours(2160 * 10 / 3);
     let upgraded = Mode::Guard.upgraded();
-    let (hub, secret) = (&upgraded.hub, upgraded.before_named(&Gate::secret()));
-    let (old, new) = (&secret["data"], hub.admin.get(secret)["data"].take());
+    let hub = &upgraded.hub;
+    let secret = upgraded.before_named(&Gate::secret());
+    let old = &secret["data"];
+    let new = hub.admin.get(secret)["data"].take();
     // This connection trusts only the published bundle.
     assert_eq!([served(hub, &upgraded.gate)], certificates(&new["tls.crt"])[..]);
     assert_ne!(new["tls.crt"], old["tls.crt"]);
@@ -59,7 +61,8 @@ fn the_lease_of_a_leader_that_died_is_taken_over() {
 fn a_stored_claim_keeps_other_runs_out_while_it_is_new_and_then_gives_way() {
     let upgraded = Mode::Guard.upgraded();
     for world in Mode::Guard.worlds("claimed") {
-        let (admin, claim) = (&world.hub.admin, claim_before(upgraded, &world));
+        let admin = &world.hub.admin;
+        let claim = claim_before(upgraded, &world);
         // As if a released replica had admitted its run at that time. The leader may clean up an old claim.
         let store_dated = |time: Timestamp| {
             let mut attempts: Value =

@@ -49,7 +49,8 @@ fn a_run_at_a_gate_is_approved_under_its_policy_and_finishes_without_asking_agai
 #[test]
 fn a_follower_stays_in_line_and_both_runs_finish() {
     for world in Mode::Drive.worlds("line") {
-        let (first, second) = (world.run("one", "Run"), world.run("two", "Run"));
+        let first = world.run("one", "Run");
+        let second = world.run("two", "Run");
         wait_for_the_leader_to_look(&world);
         let behind = format!("waiting behind run {:?}", name_of(&first));
         assert_says(message(&world.alice.get(&second)["status"], "Progressing"), &[&behind]);

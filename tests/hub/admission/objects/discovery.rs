@@ -15,7 +15,8 @@ fn select(world: &World, [group, version, kind]: [&str; 3]) -> Reply {
 
 #[test]
 fn discovery_gives_the_scope_verbs_and_versions_of_a_kind() {
-    let (class, secret) = (["storage.k8s.io", "v1", "StorageClass"], ["", "v1", "Secret"]);
+    let class = ["storage.k8s.io", "v1", "StorageClass"];
+    let secret = ["", "v1", "Secret"];
     for scope in SCOPES {
         let world = World::empty(on_generated_crds(), scope, "served-kinds");
         let select = |kind| select(&world, kind);

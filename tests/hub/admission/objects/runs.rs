@@ -24,7 +24,8 @@ fn the_fields_of_a_run() {
             denies("run-reference", &format!("spec.{field}"), naming, [bad, &world.name]);
         }
 
-        let (bare, indexed) = (world.run("bare", "Initialize"), world.run_of("indexed", "Stop", "1"));
+        let bare = world.run("bare", "Initialize");
+        let indexed = world.run_of("indexed", "Stop", "1");
         for run in [&bare, &indexed] {
             world.alice.create(run).ok();
         }
