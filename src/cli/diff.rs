@@ -46,11 +46,10 @@ async fn show(args: &Args) -> anyhow::Result<u8> {
         Format::Json => terminal::json(&impact)?,
         Format::Text => text(&impact, Screen::of_stdout()),
     })?;
-    Ok(match impact.has(OutcomeKind::Changed) {
-        _ if !is_whole || impact.has(OutcomeKind::Fails) || impact.has(OutcomeKind::Unknown) => TROUBLE,
-        true => CHANGES,
-        false => 0,
-    })
+    if !is_whole || impact.has(OutcomeKind::Fails) || impact.has(OutcomeKind::Unknown) {
+        return Ok(TROUBLE);
+    }
+    Ok(if impact.has(OutcomeKind::Changed) { CHANGES } else { 0 })
 }
 
 fn impact(args: &Args, Inputs { model, run, content, envelopes }: Inputs) -> anyhow::Result<Impact> {

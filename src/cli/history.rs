@@ -42,8 +42,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut content = HubContent::new(&target.hub, &args.content);
     let mut releases =
         content.resolve(|content| view::history(model, limit, ViewContext { now, settings, content })).await;
-    for release in releases.iter_mut().filter(|_| !target.model.has_all(Kind::MemberCluster)) {
-        release.changes = None;
+    if !target.model.has_all(Kind::MemberCluster) {
+        for release in &mut releases {
+            release.changes = None;
+        }
     }
     let older = model.runs.len().saturating_sub(limit);
     if args.output == Format::Json {

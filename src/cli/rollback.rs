@@ -186,8 +186,10 @@ fn gates(tasks: &[waiver::Expected]) -> String {
 
 /// Why a policy's `skipGates` does not apply.
 fn not_skipped(run: &Run, model: &PlacementModel) -> String {
+    if !model.policy().each().any(|(_, policy)| policy.skips_gates()) {
+        return String::new();
+    }
     let cause = match (model.history().origin(run), model.run(run).plan()) {
-        _ if !model.policy().each().any(|(_, policy)| policy.skips_gates()) => None,
         (Ok(Some(origin)), Some(plan)) => model.run(run).beyond_restoring(&plan, origin),
         _ => Some("it does not restore a release with its own overrides".into()),
     };

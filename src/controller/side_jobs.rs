@@ -32,10 +32,8 @@ impl SideJobs {
     pub fn start_for(&mut self, leader: &Arc<Leader>, model: &PlacementModel) {
         // Otherwise it has no right to write a verdict, and the lack of one keeps the gate shut.
         let may_judge = leader.controller.endpoints.has_file() || leader.controller.loops().staged;
-        let judging = open_gates(model)
-            .into_iter()
-            .filter(|_| may_judge)
-            .map(|(run, gate)| Job::Judge(GateId::of(run, &gate)));
+        let gates = if may_judge { open_gates(model) } else { Vec::new() };
+        let judging = gates.into_iter().map(|(run, gate)| Job::Judge(GateId::of(run, &gate)));
         for job in judging.chain(auto_rollback::due(model, Timestamp::now()).map(|_| Job::RollBack)) {
             if self.running.insert((model.key.clone(), job.clone())) {
                 self.tasks.spawn(perform(Arc::clone(leader), model.key.clone(), job));

@@ -208,8 +208,10 @@ impl Endpoints {
             .lock()
             .insert((kind, name.into()), call)
             .map_or(Health::Usable, |last| last.health);
+        if before == health {
+            return;
+        }
         match fault {
-            _ if before == health => {}
             Some(fault) => tracing::warn!("{kind} {name} {fault}"),
             None => tracing::info!("{kind} {name} works again"),
         }

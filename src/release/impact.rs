@@ -52,9 +52,9 @@ pub fn groups<'a>(
     let mut renderer = release.renderer(version);
     let mut failing = HashMap::new();
     for (failure, clusters) in release.check_rendering(destinations, Some(version)).failures {
-        failing.extend(
-            clusters.into_iter().filter(|_| failure.is_proven()).map(|name| (name, Rc::clone(&failure))),
-        );
+        if failure.is_proven() {
+            failing.extend(clusters.into_iter().map(|name| (name, Rc::clone(&failure))));
+        }
     }
 
     let mut outcomes = Vec::new();

@@ -66,8 +66,10 @@ impl<'a> Record<'a> {
     }
 
     fn check(&self, field: String, name: &str, out: &mut Findings) {
+        if self.written == self.truth {
+            return;
+        }
         let message = match (self.written.map(quoted), self.truth.map(quoted)) {
-            _ if self.written == self.truth => return,
             (None, Some(user)) if self.is_act => {
                 let message =
                     format!("fleetgate's mutating webhook did not run, so {name} does not record {user}");

@@ -9,8 +9,10 @@ use crate::api::{Fault, Kind, decode_part};
 const LEGACY_VERSION: &str = "v1alpha1";
 
 pub fn refuse_legacy(kind: Kind, version: &str) -> Result<(), Finding> {
+    if version != LEGACY_VERSION {
+        return Ok(());
+    }
     let loss = match kind {
-        _ if version != LEGACY_VERSION => return Ok(()),
         Kind::Run => "has no spec.state, so any write through it resets the run to Initialize",
         Kind::Strategy => {
             "has no beforeStageTasks or maxConcurrency, so any write through it drops them, \

@@ -12,8 +12,10 @@ pub fn check_budget(change: &Change<Budget>, context: Context, out: &mut Finding
     out.add_changed(change.old(), new, |budget, out| {
         check_limits(&budget.spec, out);
         let Some(placement) = context.model.placement() else { return };
+        if placement.spec.effective_policy().placement_type != PlacementType::PickAll {
+            return;
+        }
         let blocking = match &budget.spec {
-            _ if placement.spec.effective_policy().placement_type != PlacementType::PickAll => return,
             BudgetSpec { max_unavailable: Some(_), .. } => "spec.maxUnavailable",
             BudgetSpec { min_available: Some(IntOrPercent::Text(_)), .. } => "spec.minAvailable",
             _ => return,

@@ -117,12 +117,16 @@ fn check_new(run: &Run, link: Link, context: Context, out: &mut Findings) {
     }
     let Some(name) = meta.annotation(link.request()) else { return };
     let field = fields::annotation(link.request());
+    if name == meta.name {
+        out.add(Rule::RunLink, field, "the run names itself. Name an earlier run");
+        return;
+    }
+    if link == Link::Follows && meta.annotation(SUPERSEDES) == Some(name) {
+        let message = format!("a run cannot both follow and supersede {}. Keep one", quoted(name));
+        out.add(Rule::RunLink, field, message);
+        return;
+    }
     match named {
-        _ if name == meta.name => out.add(Rule::RunLink, field, "the run names itself. Name an earlier run"),
-        _ if link == Link::Follows && meta.annotation(SUPERSEDES) == Some(name) => {
-            let message = format!("a run cannot both follow and supersede {}. Keep one", quoted(name));
-            out.add(Rule::RunLink, field, message);
-        }
         None => {
             let placement = quoted(&model.key.name);
             let hint = did_you_mean(name, model.runs.names());

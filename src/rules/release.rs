@@ -72,21 +72,16 @@ pub(super) fn failures(render_check: &RenderCheck, rule: Rule, field: &str) -> V
     let mut found = Vec::new();
     for (failure, clusters) in failing.into_iter().take(MAX_FAILURES) {
         let clusters = counted_names(clusters, "cluster");
-        found.push(match render_check.only_under.map(Envelopes::kubefleet) {
-            _ if !failure.is_proven() => Finding::new(
-                Rule::ContentUnchecked,
-                field,
-                format!("what {clusters} would get was not checked: {failure}"),
-            ),
-            None => Finding::new(rule, field, format!("on {clusters}, {failure}")),
-            Some(version) => {
-                let message = format!(
-                    "on {clusters}, {failure}. That holds for {version}, and {}",
-                    Envelopes::CANNOT_TELL
-                );
-                Finding::new(rule, field, message).excused_if(true)
-            }
-        });
+        if !failure.is_proven() {
+            let message = format!("what {clusters} would get was not checked: {failure}");
+            found.push(Finding::new(Rule::ContentUnchecked, field, message));
+        } else if let Some(version) = render_check.only_under.map(Envelopes::kubefleet) {
+            let message =
+                format!("on {clusters}, {failure}. That holds for {version}, and {}", Envelopes::CANNOT_TELL);
+            found.push(Finding::new(rule, field, message).excused_if(true));
+        } else {
+            found.push(Finding::new(rule, field, format!("on {clusters}, {failure}")));
+        }
     }
     found
 }
@@ -114,7 +109,9 @@ fn emptying(cause: &str, run: Option<&Run>, model: &PlacementModel) -> Option<Fi
         ),
     };
     let occupied = model.deployed().occupied_clusters();
-    occupied.first()?;
+    if occupied.is_empty() {
+        return None;
+    }
     let effect = format!("the {what} would remove every object from {}", counted_names(&occupied, "cluster"));
     Some(match owner.removal_confirmation() {
         Some(reason) => Finding::new(
@@ -216,8 +213,10 @@ fn check_without_objects(run: &Run, context: Context, out: &mut Findings) {
             let doubt = format!("unless its objects have changed since snapshot {index}, ");
             restore::warn_of_rolled_back((&last, Some(index)), &doubt, context, out);
             for mut finding in objections(&last, Some(run), model, settings) {
-                finding.message = format!("{doubt}the run will be held: {}", finding.message);
-                out.extend((finding.rule == Rule::RunRenderFails).then(|| finding.excused_if(true)));
+                if finding.rule == Rule::RunRenderFails {
+                    finding.message = format!("{doubt}the run will be held: {}", finding.message);
+                    out.push(finding.excused_if(true));
+                }
             }
         }
     }

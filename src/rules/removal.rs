@@ -52,7 +52,9 @@ pub fn by_overrides(
     let deletes = |rule: &&OverrideRule| rule.override_type == OverrideType::Delete;
     let suspects: Vec<_> =
         suspects.iter().filter(|it| it.rules().iter().any(|rule| deletes(&rule))).collect();
-    suspects.first()?;
+    if suspects.is_empty() {
+        return None;
+    }
     let version = release.assumed_version(context.settings.envelopes).0;
     let mut objects = BTreeSet::new();
     let mut clusters = BTreeSet::new();

@@ -144,7 +144,9 @@ fn summary(groups: &[OutcomeView]) -> String {
             _ => parts.push(format!("{count}: {}", group.summary)),
         }
     }
-    parts.extend((rest > 0).then(|| format!("{rest}: other outcomes")));
+    if rest > 0 {
+        parts.push(format!("{rest}: other outcomes"));
+    }
     if parts.is_empty() { "no cluster is selected".into() } else { parts.join("; ") }
 }
 

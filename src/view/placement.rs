@@ -94,11 +94,15 @@ impl Target {
 
 /// How a cluster is doing with whatever it has been given.
 fn own_state(binding: &Binding, is_ready: bool, now: Timestamp) -> ClusterState {
+    if binding.snapshot_index().is_none() {
+        return ClusterState::Ahead;
+    }
+    if is_ready {
+        return ClusterState::Done;
+    }
     let is_starting = binding.is_starting()
         && binding.started_at().is_some_and(|since| now.duration_since(since) < STUCK_AFTER);
     match binding.trouble_in_full() {
-        _ if binding.snapshot_index().is_none() => ClusterState::Ahead,
-        _ if is_ready => ClusterState::Done,
         Some(cause) if !is_starting => ClusterState::Failing(cause),
         _ => ClusterState::InFlight,
     }

@@ -108,14 +108,22 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
 }
 
 pub(super) fn phase(run: &Run, model: &PlacementModel) -> Phase {
+    if run.has_succeeded() {
+        return Phase::Succeeded;
+    }
+    if model.run(run).rejection().is_some() {
+        return Phase::Rejected;
+    }
+    if run.is_finished() {
+        return Phase::Failed;
+    }
+    if run.metadata.is_deleting() {
+        return Phase::Deleting;
+    }
     let says = |kind: ConditionKind| {
         kind.find(&run.status.conditions).is_some_and(|it| it.observed_generation == run.metadata.generation)
     };
     match run.spec.state {
-        _ if run.has_succeeded() => Phase::Succeeded,
-        _ if model.run(run).rejection().is_some() => Phase::Rejected,
-        _ if run.is_finished() => Phase::Failed,
-        _ if run.metadata.is_deleting() => Phase::Deleting,
         RunState::Run if run.fault().is_some() => Phase::Unknown,
         RunState::Stop | RunState::Initialize if run.is_superseded() => Phase::Superseded,
         _ if run.is_held_by_policy() => Phase::Waiting,
@@ -138,8 +146,10 @@ fn state(gates: &Gates, stage: RunStage, record: &ClusterStatus) -> ClusterState
     let fault = |binding: &Binding| {
         binding.trouble_in_full().filter(|_| !binding.is_starting() || record.is_settled())
     };
+    if record.is_skipped() {
+        return ClusterState::Skipped;
+    }
     match (own, binding) {
-        _ if record.is_skipped() => ClusterState::Skipped,
         (Some(own), _) if own.is_done() && (record.has_started() || record.has_failed()) => {
             ClusterState::Done
         }

@@ -44,12 +44,15 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
     // One line to a rollout: the last column gets what room the others leave.
     let widest = |at: usize| rows.iter().map(|row| row[at].1.chars().count() + 2).max().unwrap_or(0);
     let room = screen.width.saturating_sub((0..head.len() - skipped - 1).map(widest).sum());
-    for row in &mut rows {
-        match row.last_mut() {
-            _ if !screen.is_terminal => {}
-            _ if room < 12 => _ = row.pop(),
-            Some((_, detail)) if detail.chars().count() > room => *detail = one_line(detail, room - 3),
-            _ => {}
+    if screen.is_terminal {
+        for row in &mut rows {
+            if room < 12 {
+                row.pop();
+            } else if let Some((_, detail)) = row.last_mut()
+                && detail.chars().count() > room
+            {
+                *detail = one_line(detail, room - 3);
+            }
         }
     }
     Screen { width: usize::MAX, ..screen }.table("", &rows)

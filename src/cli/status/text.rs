@@ -178,10 +178,10 @@ fn check_rows(view: &Rollout, now: Option<Timestamp>) -> Vec<Row> {
             when.unwrap_or_default()
         );
         rows.push(labelled("Checks", tone, &verdict));
-        let label = if now.is_some() { "" } else { "Check" };
-        rows.extend(
-            checks.evidence.iter().filter(|_| !checks.is_past).map(|line| plain(label, &line.to_string())),
-        );
+        if !checks.is_past {
+            let label = if now.is_some() { "" } else { "Check" };
+            rows.extend(checks.evidence.iter().map(|line| plain(label, &line.to_string())));
+        }
     }
     rows
 }

@@ -178,8 +178,10 @@ fn survey<'a>(stages: &RunStages<'a>, model: &'a PlacementModel, schedule: &Sche
         for record in stage.record.clusters.iter().filter(|record| !record.has_left()) {
             let name = record.cluster_name.as_str();
             let is_selected = unplanned.remove(name);
+            if record.is_in_maintenance() {
+                continue;
+            }
             match model.member(name) {
-                _ if record.is_in_maintenance() => {}
                 Some(member) if is_selected => {
                     if !selector.is_some_and(|selector| selector.matches(&member.metadata.labels)) {
                         churn.relabelled.push(name);

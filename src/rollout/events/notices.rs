@@ -177,7 +177,10 @@ fn of_holds(run: &StoredRun) -> Vec<RunEvent> {
 
 /// The renewal of the verdict is what brings this about.
 fn of_overdue_check(run: &Run, model: &PlacementModel) -> Option<RunEvent> {
-    let gate = OpenGate::of(run, model).filter(|_| run.is_active_or_policy_held())?;
+    if !run.is_active_or_policy_held() {
+        return None;
+    }
+    let gate = OpenGate::of(run, model)?;
     let waiting = gate.request.judgement().filter(|judgement| judgement.verdict == Verdict::Waiting)?;
     let due = gate.overdue_at(waiting.since).filter(|due| *due <= waiting.time)?;
     let occasion =

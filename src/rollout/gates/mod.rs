@@ -105,8 +105,10 @@ impl<'a> Gates<'a> {
         if record.has_passed() {
             return GateState::Passed;
         }
+        if !self.run.is_open() {
+            return GateState::Ahead;
+        }
         match (task.task_type, stage.end_of_wait(task)) {
-            _ if !self.run.is_open() => GateState::Ahead,
             (TaskType::Approval, _) if record.has_asked() || self.is_reached(stage, side) => {
                 GateState::Waiting(self.approval_wait(record))
             }

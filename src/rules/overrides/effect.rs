@@ -76,13 +76,15 @@ fn objects_of<'a>(model: &PlacementModel, context: Context<'a>) -> Result<&'a Ob
 fn lacking(rule: &OverrideRule, cluster: &MemberCluster) -> Option<String> {
     let name = &cluster.metadata.name;
     let labels = &cluster.metadata.labels;
-    let patches = rule.patches.iter().filter(|_| rule.matches(labels));
-    patches.map(|patch| variables::fill(&patch.value.to_string(), name, labels)).find_map(|filled| {
-        match filled {
+    if !rule.matches(labels) {
+        return None;
+    }
+    rule.patches.iter().map(|patch| variables::fill(&patch.value.to_string(), name, labels)).find_map(
+        |filled| match filled {
             Err(variables::Unfilled::NoLabel(key)) => Some(key),
             _ => None,
-        }
-    })
+        },
+    )
 }
 
 fn reads_labels(rule: &OverrideRule) -> bool {

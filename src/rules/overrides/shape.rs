@@ -115,44 +115,43 @@ fn check_patch(JsonPatch { op, path, value }: &JsonPatch, field: &str, out: &mut
         Some(_) => value.is_string(),
         None => true,
     };
-    match op {
-        PatchOp::Remove if !value.is_null() => {
-            add(Rule::OverrideValue, "is a remove, which takes no value. Leave it out")
+    if matches!(op, PatchOp::Remove | PatchOp::Unknown) {
+        if matches!(op, PatchOp::Remove) && !value.is_null() {
+            add(Rule::OverrideValue, "is a remove, which takes no value. Leave it out");
         }
-        PatchOp::Remove | PatchOp::Unknown => {}
-        _ if value.is_null() => {
-            add(Rule::OverrideSuspect, "has no value, so it writes null. Give one, or use remove")
-        }
-        _ if !is_text => {
-            add(Rule::OverrideValue, "must give each label or annotation text. Put the value in quotes")
-        }
-        _ if variables::label_keys(&json.replace(variables::NAME, "x")).any(|key| key.is_none()) => {
-            add(
-                Rule::OverrideValue,
-                "has a malformed variable. Write ${MEMBER-CLUSTER-LABEL-KEY-<key>}, with its closing brace",
-            );
-        }
-        _ if variables::has_misspelt(&json) => add(
+    } else if value.is_null() {
+        add(Rule::OverrideSuspect, "has no value, so it writes null. Give one, or use remove");
+    } else if !is_text {
+        add(Rule::OverrideValue, "must give each label or annotation text. Put the value in quotes");
+    } else if variables::label_keys(&json.replace(variables::NAME, "x")).any(|key| key.is_none()) {
+        add(
+            Rule::OverrideValue,
+            "has a malformed variable. Write ${MEMBER-CLUSTER-LABEL-KEY-<key>}, with its closing brace",
+        );
+    } else if variables::has_misspelt(&json) {
+        add(
             Rule::OverrideSuspect,
             "has a variable that KubeFleet does not know, and ships as text. Write ${MEMBER-CLUSTER-NAME} or \
              ${MEMBER-CLUSTER-LABEL-KEY-<key>}",
-        ),
-        _ => {}
+        );
     }
 }
 
 fn path_fault(path: &str, steps: &[&str]) -> Option<String> {
-    let fault = match steps {
-        _ if !path.starts_with('/') => "is no path. Begin it with /",
-        _ if steps.iter().any(|step| step.trim().is_empty()) => "has an empty step. Remove the extra /",
-        ["metadata", "labels" | "annotations", ..] => "",
-        ["kind" | "apiVersion" | "status" | "metadata", ..] => {
-            "cannot be overridden. Of kind, apiVersion, status and metadata, only labels and annotations can"
-        }
-        _ => "",
-    };
+    if !path.starts_with('/') {
+        return Some("is no path. Begin it with /".into());
+    }
+    if steps.iter().any(|step| step.trim().is_empty()) {
+        return Some("has an empty step. Remove the extra /".into());
+    }
+    let is_reserved = matches!(steps, ["kind" | "apiVersion" | "status" | "metadata", ..]);
+    let is_label_or_annotation = matches!(steps, ["metadata", "labels" | "annotations", ..]);
+    if is_reserved && !is_label_or_annotation {
+        let fault =
+            "cannot be overridden. Of kind, apiVersion, status and metadata, only labels and annotations can";
+        return Some(fault.into());
+    }
     match within_text_map(steps) {
-        _ if !fault.is_empty() => Some(fault.into()),
         Some(key @ [_, _, ..]) => Some(format!(
             "has a / in a key, so it can never apply. Write the key as {}",
             quoted(&key.join("~1"))

@@ -78,12 +78,13 @@ pub fn check_rolling(placement: &Placement, out: &mut Findings) {
     if placement.metadata.annotation(keys::ROLLING_UPDATE).is_none() {
         return;
     }
+    if !spec.is_external() {
+        let message = "KubeFleet rolls this placement itself and ignores the annotation. \
+                       Set spec.strategy.type to External, or remove the annotation";
+        out.add(Rule::RollingAnnotation, ANNOTATION, message);
+        return;
+    }
     match placement.rolling_update() {
-        _ if !spec.is_external() => {
-            let message = "KubeFleet rolls this placement itself and ignores the annotation. \
-                           Set spec.strategy.type to External, or remove the annotation";
-            out.add(Rule::RollingAnnotation, ANNOTATION, message);
-        }
         Ok(limits) => check_limits(&limits, ANNOTATION, out),
         Err(fault) => out.add(Rule::RollingAnnotation, ANNOTATION, format!("the annotation {fault}")),
     }

@@ -97,8 +97,10 @@ enum Picked<'a> {
 
 impl<'a> Picked<'a> {
     fn of(selector: &'a ResourceSelector) -> Self {
+        if !selector.name.is_empty() {
+            return Self::Name(&selector.name);
+        }
         match &selector.label_selector {
-            _ if !selector.name.is_empty() => Self::Name(&selector.name),
             Some(labels) if *labels != LabelSelector::default() => Self::Labels(labels),
             _ => Self::All,
         }

@@ -28,7 +28,7 @@ pub fn check_pass(request: &Approval, context: Context, out: &mut Findings) {
     let gate = Gates::of(run, model, context.now).ok().and_then(|gates| gates.gate_of(request));
     let Some((gate, plan)) = gate.zip(model.run(run).plan()) else { return };
     let checks = Checks::at(run, &plan, model, (gate.stage.id, gate.side));
-    let judged = Some(request).filter(|_| is_judged(run, model));
+    let judged = if is_judged(run, model) { Some(request) } else { None };
     if let Some(unpassed) = checks.unpassed(&request.spec.stage, judged, context.now) {
         let advice = advice(run, &checks, judged, context);
         out.add(Rule::Check, CONDITIONS, format!("{unpassed} before an approval. {advice}"));

@@ -52,7 +52,11 @@ impl<'a> Exempting<'a> {
 
     /// The reason in this write. A restore only repeats what someone else once said.
     fn written_reason(&self) -> Option<&'a str> {
-        self.reason(self.change.latest()).filter(|_| !hold::is_restore(self.change, self.context.settings))
+        let reason = self.reason(self.change.latest())?;
+        if hold::is_restore(self.change, self.context.settings) {
+            return None;
+        }
+        Some(reason)
     }
 
     fn new_reason(&self) -> Option<&'a str> {
@@ -66,8 +70,10 @@ impl<'a> Exempting<'a> {
 
     /// Exemptions stay for as long as the run has a reason.
     fn kept(&self) -> Vec<Exemption> {
-        let old = self.change.old().filter(|_| self.reason(self.change.latest()).is_some());
-        old.map(|old| old.exemptions_from(self.safeguard)).unwrap_or_default()
+        if self.reason(self.change.latest()).is_none() {
+            return Vec::new();
+        }
+        self.change.old().map(|old| old.exemptions_from(self.safeguard)).unwrap_or_default()
     }
 
     /// The kept exemptions, and those that the requester may give. Each policy names its own groups, so

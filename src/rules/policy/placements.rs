@@ -23,8 +23,11 @@ pub fn ungated_exposure<'a>(
     placement: &Placement,
     model: &'a PlacementModel,
 ) -> Vec<(Protection<'a>, Exposure<'a>)> {
+    if placement.is_staged() {
+        return Vec::new();
+    }
     let mut found = Vec::new();
-    for protection in model.policy().protections().filter(|_| !placement.is_staged()) {
+    for protection in model.policy().protections() {
         let selector = protection.selector;
         let policy = placement.spec.effective_policy();
         let occupied = occupied_clusters(model);
@@ -122,9 +125,11 @@ pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut
     let bound = model.bindings.iter().filter(|binding| binding.snapshot_index().is_some());
     let bound: Vec<_> =
         bound.filter_map(|binding| model.clusters.get(&binding.spec.target_cluster)).collect();
+    if bound.is_empty() || placement.metadata.is_deleting() {
+        return;
+    }
     let protector = bound.iter().find_map(|member| model.policy().protector(member));
     let objection = match (PolicyWait::of_all_clusters(model, None, context.now), protector) {
-        _ if bound.is_empty() || placement.metadata.is_deleting() => return,
         (Some(wait), _) => {
             let (policy, effect) = wait.cause();
             format!("policy {} {effect}", quoted(policy))

@@ -144,29 +144,26 @@ pub fn check_answerer(request: &Approval, context: Context, out: &mut Findings) 
     let starter = run.metadata.annotation(STARTED_BY);
     for (policy, rule) in covering {
         let policy = quoted(policy);
-        let message = match rule.approvers() {
-            Some(approvers) if !is_approver(rule, context) => format!(
-                "policy {policy} lets only {approvers} {verb} at stage {stage}, and not {user}. {ask}"
-            ),
-            _ if rule.allow_starter || request.is_rejected() => continue,
-            _ if starter.is_none() => {
-                let [stop, start] =
-                    ["stop", "start"].map(|verb| commands::fleetgate(verb, &run.metadata.key()));
-                format!(
-                    "policy {policy} wants a second person at stage {stage}, and nobody is recorded as having \
-                     started this run. Have its owner start it again, and then approve: {stop} && {start}"
-                )
-            }
-            _ if starter == Some(context.user)
-                || run.metadata.annotation(CREATED_BY) == Some(context.user) =>
-            {
-                let act = if starter == Some(context.user) { "started" } else { "created" };
-                format!(
-                    "{user} {act} this run, and policy {policy} wants a second person at stage {stage}. \
-                     Ask someone else"
-                )
-            }
-            _ => continue,
+        let message = if let Some(approvers) = rule.approvers()
+            && !is_approver(rule, context)
+        {
+            format!("policy {policy} lets only {approvers} {verb} at stage {stage}, and not {user}. {ask}")
+        } else if rule.allow_starter || request.is_rejected() {
+            continue;
+        } else if starter.is_none() {
+            let [stop, start] = ["stop", "start"].map(|verb| commands::fleetgate(verb, &run.metadata.key()));
+            format!(
+                "policy {policy} wants a second person at stage {stage}, and nobody is recorded as having \
+                 started this run. Have its owner start it again, and then approve: {stop} && {start}"
+            )
+        } else if starter == Some(context.user) || run.metadata.annotation(CREATED_BY) == Some(context.user) {
+            let act = if starter == Some(context.user) { "started" } else { "created" };
+            format!(
+                "{user} {act} this run, and policy {policy} wants a second person at stage {stage}. \
+                 Ask someone else"
+            )
+        } else {
+            continue;
         };
         out.add(Rule::Approver, CONDITIONS, message);
     }

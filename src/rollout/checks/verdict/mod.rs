@@ -130,11 +130,11 @@ impl<'a> Tally<'a> {
             let usable =
                 window.samples_since(finished.checked_add(check.warm_up()).unwrap_or(Timestamp::MAX));
             tally.is_early |= usable < window.samples_over(check.pass_after());
+            if usable == 0 {
+                tally.warming_up.push(cluster);
+                continue;
+            }
             let values = match series.get(cluster) {
-                _ if usable == 0 => {
-                    tally.warming_up.push(cluster);
-                    continue;
-                }
                 Some(Series::Several) => {
                     tally.ambiguous.push(cluster);
                     continue;
