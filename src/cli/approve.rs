@@ -67,7 +67,8 @@ impl Args {
         requests::request_to_approve(
             &target.model,
             target.named_run(),
-            (verb, self.stage.as_deref()),
+            verb,
+            self.stage.as_deref(),
             Timestamp::now(),
         )
         .map_err(|refusal| target.refused(refusal))

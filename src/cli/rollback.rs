@@ -69,7 +69,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let run = new.proposed.run();
     let settings = args.content.settings(&target.hub).await;
     let preview = |model: &PlacementModel, content: &ContentCache| {
-        RollbackPreview::of(&run, args.current_overrides, (model, content), &settings)
+        RollbackPreview::of(&run, args.current_overrides, model, content, &settings)
     };
     let preview = impact::on_hub(&target.hub, &target.model, &args.content, preview).await;
     if let Ok((RollbackPreview { refusal: Some(refusal), .. }, unread)) = &preview
@@ -117,7 +117,8 @@ impl RollbackPreview {
     fn of(
         run: &Run,
         current_overrides: bool,
-        (model, content): (&PlacementModel, &ContentCache),
+        model: &PlacementModel,
+        content: &ContentCache,
         settings: &Settings,
     ) -> Self {
         let mut preview = Self {

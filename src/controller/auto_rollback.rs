@@ -29,7 +29,7 @@ impl Leader {
             let cached = self.controller.cache.model(placement);
             let Some(Failure { run, .. }) = auto_rollback::due(&cached, Timestamp::now()) else { return };
             let outcome = self.answer(placement, run).await.map(|()| None);
-            if let Some(later) = retry.after(outcome, &self.controller, (Kind::Run, &run.metadata)) {
+            if let Some(later) = retry.after(outcome, &self.controller, Kind::Run, &run.metadata) {
                 sleep_until(later).await;
             }
         }

@@ -129,8 +129,8 @@ impl Leader {
             // A run that has slipped through while the failure was being found is stopped all the same.
             let found = if has_failed { id.find_even_if_passed(&model) } else { id.find(&model) };
             let Some((run, gate)) = found else { return };
-            let Err(error) = self.act((run, &gate), &model, assessments, gist).await else { return };
-            if let Some(later) = retry.after(Err(error), &self.controller, (Kind::Run, &run.metadata)) {
+            let Err(error) = self.act(run, &gate, &model, assessments, gist).await else { return };
+            if let Some(later) = retry.after(Err(error), &self.controller, Kind::Run, &run.metadata) {
                 sleep_until(later).await;
             }
         }
@@ -138,7 +138,8 @@ impl Leader {
 
     async fn act(
         &self,
-        (run, gate): (&Run, &OpenGate<'_>),
+        run: &Run,
+        gate: &OpenGate<'_>,
         model: &PlacementModel,
         assessments: &[Assessment],
         gist: &mut String,

@@ -39,7 +39,8 @@ impl Retry {
         &mut self,
         outcome: Result<Option<Instant>, StepError>,
         controller: &Controller,
-        (kind, object): (Kind, &Meta),
+        kind: Kind,
+        object: &Meta,
     ) -> Option<Instant> {
         controller.metrics.count_step(outcome.is_ok());
         let error = match outcome {

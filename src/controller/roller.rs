@@ -56,7 +56,7 @@ impl Roller {
         }
         self.tracker.refresh(leader, placement).await;
         let outcome = self.pass(leader, placement).await;
-        let next = self.retry.after(outcome, &leader.controller, (Kind::Placement, &placement.metadata));
+        let next = self.retry.after(outcome, &leader.controller, Kind::Placement, &placement.metadata);
         next.into_iter().chain(self.tracker.due()).min()
     }
 

@@ -189,7 +189,7 @@ impl Worker {
             None => match self.reconcile_run(&run.name, &mut memory, answer).await {
                 // Whether this attempt succeeds is not known yet, so the backoff stays as it is.
                 Ok(next) if memory.is_fetching => next,
-                outcome => memory.retry.after(outcome, &self.leader.controller, (Kind::Run, run)),
+                outcome => memory.retry.after(outcome, &self.leader.controller, Kind::Run, run),
             },
         };
         self.runs.insert(run.uid.clone(), memory);
@@ -314,7 +314,7 @@ impl Worker {
             return Some(later);
         }
         let outcome = self.leader.execute_all(Kind::ResourceSnapshot, snapshot, &step.writes).await;
-        self.annotating.after(outcome.map(|()| None), controller, (Kind::ResourceSnapshot, snapshot))
+        self.annotating.after(outcome.map(|()| None), controller, Kind::ResourceSnapshot, snapshot)
     }
 
     async fn write_status(

@@ -153,7 +153,7 @@ impl Endpoints {
     ) -> Result<Samples, Fault> {
         let loaded = self.loaded.load_full();
         let outcome = loaded.sources.get(source).ok_or(Fault::Missing)?.query(query, window, members).await;
-        self.note((SOURCE, source), outcome.as_ref().err().filter(|fault| !fault.is_of_request()), false);
+        self.note(SOURCE, source, outcome.as_ref().err().filter(|fault| !fault.is_of_request()), false);
         outcome
     }
 
@@ -165,7 +165,7 @@ impl Endpoints {
     pub async fn send(&self, sink: &str, notice: &Notice) -> Result<(), Fault> {
         let loaded = self.loaded.load_full();
         let outcome = loaded.sinks.get(sink).ok_or(Fault::Missing)?.send(notice).await;
-        self.note((SINK, sink), outcome.as_ref().err(), false);
+        self.note(SINK, sink, outcome.as_ref().err(), false);
         outcome
     }
 
@@ -180,7 +180,7 @@ impl Endpoints {
             });
             let sinks = loaded.sinks.iter().filter(|(name, _)| self.needs_probe(SINK, name));
             let sinks = sinks.map(|(name, sink)| async move {
-                self.note((SINK, name), sink.probe().await.err().as_ref(), true)
+                self.note(SINK, name, sink.probe().await.err().as_ref(), true)
             });
             let sources: Vec<_> = sources.into_iter().collect();
             let sinks: Vec<_> = sinks.into_iter().collect();
@@ -196,7 +196,7 @@ impl Endpoints {
         })
     }
 
-    fn note(&self, (kind, name): (&'static str, &str), fault: Option<&Fault>, is_probe: bool) {
+    fn note(&self, kind: &'static str, name: &str, fault: Option<&Fault>, is_probe: bool) {
         let health = fault.map_or(Health::Usable, |fault| Health::Failing(fault.to_string()));
         let mut labels = vec![("kind", kind.to_owned()), ("name", name.to_owned())];
         self.metrics.up.get_or_create(&labels).set(fault.is_none().into());

@@ -45,7 +45,8 @@ pub fn groups<'a>(
     release: &ReleaseContent<'a>,
     destinations: &[Destination<'a>],
     current: &ClusterReleases<'a>,
-    (model, content): (&'a PlacementModel, &'a ContentCache),
+    model: &'a PlacementModel,
+    content: &'a ContentCache,
     version: Envelopes,
 ) -> Vec<Group<'a>> {
     let mut comparison = Comparison::new(current, model, content, version);

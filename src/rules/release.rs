@@ -157,7 +157,7 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
         restore::warn_of_todays_overrides(&release, run, model, out);
     }
     if !run.has_moved() {
-        restore::warn_of_rolled_back((&release, parse_index(index)), "", context, out);
+        restore::warn_of_rolled_back(&release, parse_index(index), "", context, out);
     }
     if !release.overrides.is_empty() {
         let destinations = Destination::of_run(run, model);
@@ -211,7 +211,7 @@ fn check_without_objects(run: &Run, context: Context, out: &mut Findings) {
                 out.read(PLACEMENT, CONTENT, ReleaseContent::next(model, Some(index), content))
         {
             let doubt = format!("unless its objects have changed since snapshot {index}, ");
-            restore::warn_of_rolled_back((&last, Some(index)), &doubt, context, out);
+            restore::warn_of_rolled_back(&last, Some(index), &doubt, context, out);
             for mut finding in objections(&last, Some(run), model, settings) {
                 if finding.rule == Rule::RunRenderFails {
                     finding.message = format!("{doubt}the run will be held: {}", finding.message);

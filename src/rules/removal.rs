@@ -60,7 +60,7 @@ pub fn by_overrides(
     let mut clusters = BTreeSet::new();
     let reached: HashSet<&str> = destinations.iter().map(|it| it.member.name).collect();
     for group in
-        impact::groups(release, destinations, &model.deployed().releases(), (model, context.content), version)
+        impact::groups(release, destinations, &model.deployed().releases(), model, context.content, version)
     {
         let Outcome::Changes(changes, _) = group.outcome else { continue };
         let gone = changes.iter().filter(|change| change.after.is_none()).flat_map(|change| &change.before);

@@ -132,7 +132,8 @@ pub(super) fn warn_of_todays_overrides(
 
 /// `doubt` leads the message, for content that is only likely to be the run's.
 pub(super) fn warn_of_rolled_back(
-    (release, index): (&ReleaseContent, Option<u64>),
+    release: &ReleaseContent,
+    index: Option<u64>,
     doubt: &str,
     Context { model, content, .. }: Context,
     out: &mut Findings,

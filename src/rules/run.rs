@@ -77,8 +77,10 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
 
 /// Why admission would refuse to make this run active, whoever asks. `old` is the run if it is stored.
 pub fn obstacle_to_start(
-    (old, mut new): (Option<&Run>, Run),
-    (model, content): (&PlacementModel, &ContentCache),
+    old: Option<&Run>,
+    mut new: Run,
+    model: &PlacementModel,
+    content: &ContentCache,
     settings: &Settings,
     now: Timestamp,
 ) -> Option<Finding> {

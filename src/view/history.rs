@@ -100,7 +100,7 @@ pub fn impacts_in_turn(
         if run.is_initialized() && names.contains(&*run.metadata.name) {
             let release = ReleaseContent::of_run(run, model, content);
             let destinations = Destination::of_run(run, model);
-            let impact = Impact::new(release, &destinations, &current, (model, content), version);
+            let impact = Impact::new(release, &destinations, &current, model, content, version);
             impacts.insert(run.metadata.name.clone(), impact);
         }
         current.add_progress(run);

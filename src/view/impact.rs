@@ -67,7 +67,7 @@ pub fn impact_of(
         Some(run) => (ReleaseContent::of_run(run, model, content), Destination::of_run(run, model)),
         None => (ReleaseContent::next(model, None, content), Destination::of_placement(model)),
     };
-    Impact::new(release, &destinations, &model.deployed().releases(), (model, content), version)
+    Impact::new(release, &destinations, &model.deployed().releases(), model, content, version)
 }
 
 /// How the hub differs from what the clusters have, or will have once the run that is going on has ended.
@@ -83,7 +83,8 @@ pub fn unreleased(model: &PlacementModel, content: &ContentCache, version: Optio
         ReleaseContent::next(model, None, content),
         &Destination::of_placement(model),
         &current,
-        (model, content),
+        model,
+        content,
         version,
     )
 }
@@ -93,7 +94,8 @@ impl Impact {
         release: Result<ReleaseContent<'a>, Unavailable>,
         destinations: &[Destination<'a>],
         current: &ClusterReleases<'a>,
-        (model, content): (&'a PlacementModel, &'a ContentCache),
+        model: &'a PlacementModel,
+        content: &'a ContentCache,
         version: Option<Envelopes>,
     ) -> Self {
         let mut view = Self { placement: model.key.to_string(), ..Self::default() };
@@ -109,7 +111,7 @@ impl Impact {
         };
         let (assumed, doubt) = release.assumed_version(version);
         view.unchecked.extend(doubt);
-        let groups = impact::groups(&release, destinations, current, (model, content), assumed);
+        let groups = impact::groups(&release, destinations, current, model, content, assumed);
         view.groups = groups.into_iter().map(OutcomeView::of).collect();
         Self { summary: summary(&view.groups), ..view }
     }

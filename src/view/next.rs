@@ -126,7 +126,7 @@ impl Adviser<'_> {
         }
         let model = self.partial.with_all(&TO_JUDGE).ok()?;
         let ViewContext { now, settings, content } = self.view_context;
-        obstacle_to_start((old, new), (model, content), settings, now).map(|finding| finding.cause())
+        obstacle_to_start(old, new, model, content, settings, now).map(|finding| finding.cause())
     }
 
     fn offer_approval(&mut self, run: &Run) {

@@ -67,7 +67,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
                     continue;
                 }
                 view.clusters += clusters;
-                let [before, after] = Side::BOTH.map(|side| tasks(gates, (stage, side), model, view_context));
+                let [before, after] = Side::BOTH.map(|side| tasks(gates, stage, side, model, view_context));
                 details.stages.push(StageView {
                     name: stage.record.stage_name.clone(),
                     clusters,
@@ -236,7 +236,8 @@ fn tally(gates: &Gates, stage: RunStage, view: &mut Rollout) -> Counts {
 
 fn tasks(
     gates: &Gates,
-    (stage, side): (RunStage, Side),
+    stage: RunStage,
+    side: Side,
     model: &PlacementModel,
     view_context: ViewContext,
 ) -> Vec<TaskView> {

@@ -84,7 +84,8 @@ pub fn resume_patch(run: &Run, reasons: &Reasons) -> Result<Value, Refusal> {
 pub fn request_to_approve<'a>(
     model: &'a PartialModel,
     named: Option<&'a Run>,
-    (verb, stage): (&str, Option<&str>),
+    verb: &str,
+    stage: Option<&str>,
     now: Timestamp,
 ) -> Result<(&'a Run, &'a Approval), Refusal> {
     let runs = runs_meant(model, named)?;

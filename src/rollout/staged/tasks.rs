@@ -24,7 +24,7 @@ impl<'a> StepBuilder<'a> {
                 _ if let Some(waiver) = waiver::at(gates, self.model, (stage.id, side), task.task_type) => {
                     // The gate is passed only from the stored record, which is what a later step checks.
                     is_asking = true;
-                    self.waive(gates, stage, (side, task.task_type), waiver);
+                    self.waive(gates, stage, side, task.task_type, waiver);
                 }
                 // The stored status has yet to show the run here, and admission lets nobody approve before it
                 // does.
@@ -42,7 +42,7 @@ impl<'a> StepBuilder<'a> {
                     if self.passed_or_wake(until, SignedDuration::ZERO) =>
                 {
                     let message = format!("the wait of {duration:#} after stage {name} is over");
-                    self.set_on_task(stage, (side, task.task_type), ConditionKind::WAIT_ELAPSED, message);
+                    self.set_on_task(stage, side, task.task_type, ConditionKind::WAIT_ELAPSED, message);
                 }
                 GateState::Waiting(wait @ (Wait::Approval(request) | Wait::Acceptance(request))) => {
                     self.follow_request(stage, side, request);
@@ -63,7 +63,7 @@ impl<'a> StepBuilder<'a> {
         !is_asking && waits.is_empty()
     }
 
-    fn waive(&mut self, gates: &Gates, stage: RunStage, (side, task): (Side, TaskType), waiver: Waiver) {
+    fn waive(&mut self, gates: &Gates, stage: RunStage, side: Side, task: TaskType, waiver: Waiver) {
         if waiver == Waiver::NoClusterChanges {
             // These would have changed, so they must not come back into the run.
             for later in gates.stages.behind((stage.id, side)) {
@@ -71,27 +71,26 @@ impl<'a> StepBuilder<'a> {
             }
         }
         let message = format!("the run does not wait here, because {}", waiver.cause());
-        self.set_on_task(stage, (side, task), ConditionKind::waived(task, waiver), message);
+        self.set_on_task(stage, side, task, ConditionKind::waived(task, waiver), message);
     }
 
     /// The gate is recorded as passed only once the stored request is accepted, and so can no longer be
     /// withdrawn.
     fn follow_request(&mut self, stage: RunStage, side: Side, request: &Approval) {
         let name = &request.metadata.name;
-        let task = (side, TaskType::Approval);
         if !stage
             .record
             .task(side, TaskType::Approval)
             .is_some_and(|it| it.conditions.is_true(REQUEST_CREATED))
         {
             let message = format!("fleetgate made approval request {name}");
-            self.set_on_task(stage, task, ConditionKind::REQUEST_CREATED, message);
+            self.set_on_task(stage, side, TaskType::Approval, ConditionKind::REQUEST_CREATED, message);
         }
         if request.is_accepted() {
             let by =
                 request.approver().map(|approver| format!(" by {}", quoted(approver))).unwrap_or_default();
             let message = format!("approval request {name} was approved{by}");
-            self.set_on_task(stage, task, ConditionKind::REQUEST_APPROVED, message);
+            self.set_on_task(stage, side, TaskType::Approval, ConditionKind::REQUEST_APPROVED, message);
         } else if request.is_approved() {
             let mut conditions = request.status.conditions.clone();
             let stamp = Stamp { generation: request.metadata.generation, ..self.stamp };
@@ -101,10 +100,17 @@ impl<'a> StepBuilder<'a> {
         }
     }
 
-    fn set_on_task(&mut self, stage: RunStage, task: (Side, TaskType), kind: ConditionKind, message: String) {
+    fn set_on_task(
+        &mut self,
+        stage: RunStage,
+        side: Side,
+        task: TaskType,
+        kind: ConditionKind,
+        message: String,
+    ) {
         let stamp = self.stamp;
-        let records = self.record_mut(stage).tasks_mut(task.0);
-        if let Some(record) = records.iter_mut().find(|record| record.task_type == task.1) {
+        let records = self.record_mut(stage).tasks_mut(side);
+        if let Some(record) = records.iter_mut().find(|record| record.task_type == task) {
             kind.set(&mut record.conditions, stamp, message);
         }
     }

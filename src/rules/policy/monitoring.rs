@@ -68,7 +68,7 @@ pub fn budget_fault(budget: &IntOrPercent) -> Option<String> {
 
 pub fn warn_of_missing_endpoints(spec: &RolloutPolicySpec, context: Context, out: &mut Findings) {
     let Some(known) = &context.settings.endpoints else { return };
-    let mut warn = |field: String, (noun, name): (&str, &str), known: &[String], effect: &str| {
+    let mut warn = |field: String, noun: &str, name: &str, known: &[String], effect: &str| {
         if names::is_dns_label(name) && !known.iter().any(|known| known == name) {
             let hint = did_you_mean(name, known.iter().map(String::as_str));
             let message = format!(
@@ -79,14 +79,9 @@ pub fn warn_of_missing_endpoints(spec: &RolloutPolicySpec, context: Context, out
         }
     };
     for (at, check) in spec.checks.iter().enumerate() {
-        warn(
-            format!("spec.checks[{at}].source"),
-            ("source", &check.source),
-            &known.sources,
-            "the check waits",
-        );
+        warn(format!("spec.checks[{at}].source"), "source", &check.source, &known.sources, "the check waits");
     }
     for (at, subscription) in spec.notify.iter().enumerate() {
-        warn(format!("spec.notify[{at}].to"), ("sink", &subscription.to), &known.sinks, "nothing is sent");
+        warn(format!("spec.notify[{at}].to"), "sink", &subscription.to, &known.sinks, "nothing is sent");
     }
 }

@@ -201,7 +201,7 @@ pub fn assess(check: &Check, subjects: &Subjects, samples: &Samples) -> Assessme
         evidence += &format!("; {}", listed(worst));
     }
     evidence += &remarks;
-    let others_are_as_bad = are_as_bad(check, &subjects.unreached, samples, (failing, total));
+    let others_are_as_bad = are_as_bad(check, &subjects.unreached, samples, failing, total);
     Assessment { verdict, evidence, gist, others_are_as_bad }
 }
 
@@ -217,7 +217,7 @@ fn time_in_bounds(so_far: u64, needed: u64) -> String {
 
 /// Whether the share of `others` that is out of bounds now is at least half the share that fails. So an
 /// outage of the whole fleet counts, and one cluster among hundreds that is always bad does not.
-fn are_as_bad(check: &Check, others: &[&str], samples: &Samples, (failing, total): (usize, usize)) -> bool {
+fn are_as_bad(check: &Check, others: &[&str], samples: &Samples, failing: usize, total: usize) -> bool {
     let newest = others.iter().filter_map(|cluster| match samples.series.get(*cluster)? {
         Series::One(values) => values.first().copied().filter(|value| value.is_finite()),
         Series::Several => None,
