@@ -1,4 +1,4 @@
-//! One placement's fleet and content, for the commands that show what a release changes.
+//! One placement's model and content, for the commands that show what a release changes.
 
 use std::path::PathBuf;
 

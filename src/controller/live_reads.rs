@@ -3,7 +3,7 @@
 //! To list one placement's bindings, the API server goes through those of all. A hundred such lists at once
 //! leave it no time for admission's own calls, and one after another they keep the last run waiting for
 //! minutes.
-//! A read serves only those who asked before it began, so each gets a fleet as fresh as a read of its own.
+//! A read serves only those who asked before it began, so each gets a model as fresh as a read of its own.
 
 use std::mem::discriminant;
 
@@ -90,7 +90,7 @@ impl LiveReads {
         }
     }
 
-    /// The oldest requests for this kind of read in this scope and namespace, with their cached fleets.
+    /// The oldest requests for this kind of read in this scope and namespace, with their cached models.
     fn take_oldest(
         &self,
         cache: &Cache,

@@ -22,7 +22,7 @@ use crate::rules::release::refusal;
 const SNAPSHOT_HEAD_START: Duration = Duration::from_millis(250);
 
 impl Leader {
-    /// What `run` releases. `fleet` must have been read live.
+    /// What `run` releases. `model` must have been read live.
     pub(super) async fn release_for(&self, run: &Run, model: &PlacementModel) -> Result<Release, Obstacle> {
         if let Some(index) = parse_index(&run.spec.resource_snapshot_index) {
             return self.release_of_snapshot(Some(run), model, index).await;
@@ -84,7 +84,7 @@ impl Leader {
     ) -> Result<u64, Obstacle> {
         let controller = &self.controller;
         let key = placement.metadata.key();
-        // Another run may have made a snapshot, and frozen it into its plan, since `fleet` was read.
+        // Another run may have made a snapshot, and frozen it into its plan, since `model` was read.
         model.objects_mut().resource_snapshots =
             controller.hub.list_labelled(&key, PARENT_PLACEMENT).await?.into_iter().collect();
         for run in controller.cache.model(&key).planned_runs() {

@@ -12,7 +12,7 @@ use crate::hub::events::{NewEvent, Severity};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// A change to the fleet may cure an error, so it is acted on after this long at most.
+/// A change to the placement's objects may cure an error, so it is acted on after this long at most.
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 const FAILURES_BEFORE_EVENT: u32 = 5;
 

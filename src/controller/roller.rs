@@ -91,7 +91,7 @@ impl Roller {
         Ok(step.wake.map(instant_of).into_iter().chain(report_due).min())
     }
 
-    /// The cached fleet, with every write that has spent budget in it.
+    /// The cached model, with every write that has spent budget in it.
     async fn model(&mut self, leader: &Leader, key: &Key) -> Result<PlacementModel, StepError> {
         let cache = &leader.controller.cache;
         if self.doubts_cache {

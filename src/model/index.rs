@@ -1,4 +1,4 @@
-//! Objects of every kind, grouped so that one placement's fleet costs the same however many others there are.
+//! Objects of every kind, grouped so that one placement's model costs the same however many others there are.
 
 use std::collections::HashMap;
 use std::sync::Arc;

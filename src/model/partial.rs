@@ -1,4 +1,4 @@
-//! Fleets as a person reads them, who may not be allowed to list every kind.
+//! Placement models as a person reads them, who may not be allowed to list every kind.
 
 use std::collections::BTreeSet;
 
@@ -78,7 +78,7 @@ impl PartialModel {
         &self.model.key
     }
 
-    /// The fleet, for a conclusion that needs every object of these kinds.
+    /// The model, for a conclusion that needs every object of these kinds.
     pub fn with_all(&self, kinds: &[Kind]) -> Result<&PlacementModel, Unread> {
         match kinds.iter().find(|kind| !self.has_all(**kind)) {
             Some(kind) => Err(Unread(kind.plural(self.key().scope()))),

@@ -1,4 +1,4 @@
-//! Everything that decides what each cluster gets from a release, and a trial of it.
+//! Everything that decides what each cluster gets from a release, and a check that it renders.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;

@@ -74,7 +74,8 @@ impl Findings {
         self.push(Finding::new(rule, field, message).excused_if(true));
     }
 
-    /// What the shelf gave. If a person can do something about its absence, they are told that `what` was not checked.
+    /// What the `ContentCache` gave. If a person can do something about its absence, they are told that
+    /// `what` was not checked.
     pub fn read<T>(&mut self, field: &str, what: &str, answer: Result<T, Unavailable>) -> Option<T> {
         if let Err(Unavailable::Because(cause)) = &answer {
             let finding =

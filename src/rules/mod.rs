@@ -1,4 +1,4 @@
-//! Pure admission decisions: a request and what is known of the fleet go in; findings or a patch come out.
+//! Pure admission decisions: a request and what is known of the hub go in; findings or a patch come out.
 
 mod actor;
 mod approval;

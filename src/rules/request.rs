@@ -116,9 +116,9 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     /// `None` when discovery is not answering.
     pub catalog: Option<&'a Catalog>,
-    /// The fleet of the placement that the subject belongs to.
+    /// The model of the placement that the subject belongs to.
     pub model: &'a PlacementModel,
-    /// For a subject that belongs to no one placement: the fleets that it bears on.
+    /// For a subject that belongs to no one placement: the models that it bears on.
     pub other_placements: &'a [PlacementModel],
     pub content: &'a ContentCache,
 }

@@ -13,7 +13,7 @@ use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::rolling::StallReason;
 use crate::rules::Settings;
 
-/// What a view is made with, besides the fleet.
+/// What a view is made with, besides the placement's model.
 #[derive(Clone, Copy)]
 pub struct ViewContext<'a> {
     pub now: Timestamp,

@@ -1,4 +1,4 @@
-//! One pass of a rolling update: the fleet and the time go in; writes and the next wake-up come out.
+//! One pass of a rolling update: the model and the time go in; writes and the next wake-up come out.
 
 mod budget;
 mod health;

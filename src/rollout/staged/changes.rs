@@ -1,4 +1,4 @@
-//! What a step amounts to. This is read off the step, so no part of it can forget to ask for a live fleet.
+//! What a step amounts to. This is read off the step, so no part of it can forget to ask for a live read.
 
 use std::collections::HashSet;
 

@@ -1,13 +1,13 @@
-//! The staged step: from a placement's fleet and the time, what each of its runs should do next.
+//! The staged step: from a placement's model and the time, what each of its runs should do next.
 //!
-//! A step keeps nothing between calls. Its status records only what the fleet already shows, never what its
+//! A step keeps nothing between calls. Its status records only what the model already shows, never what its
 //! own writes will bring about, so those may fail, repeat or be cut short by a crash. Three rules make
-//! it safe on a stale fleet:
+//! it safe on a stale model:
 //!
 //! - a stage's bindings are written only once the stored status says that the stage has started;
 //! - only the first `maxConcurrency` unfinished clusters start, and stale data shows fewer finished, not
 //!   more;
-//! - a step that cannot be taken back is given out only for a fleet that was read live.
+//! - a step that cannot be taken back is given out only for a model that was read live.
 
 mod builder;
 mod changes;

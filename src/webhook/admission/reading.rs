@@ -35,7 +35,7 @@ pub struct LiveReader<'a> {
 }
 
 impl LiveReader<'_> {
-    /// The subject's own fleet, and the others that it bears on. `known` is its fleet from the cache.
+    /// The subject's own model, and the others that it bears on. `known` is its model from the cache.
     pub async fn around(
         &self,
         subject: &Subject,
@@ -152,7 +152,7 @@ impl LiveReader<'_> {
         Ok(())
     }
 
-    /// The fleets under a required approval in which an active run has yet to freeze this strategy.
+    /// The placements under a required approval in which an active run has yet to freeze this strategy.
     async fn about_to_plan(
         &self,
         strategy: &Key,
