@@ -6,7 +6,7 @@ use super::world::World;
 use crate::api::{FleetObject, Kind, Run};
 use crate::content::ContentCache;
 use crate::rules::mutate::{self, Part};
-use crate::rules::{Change, Finding, Settings, Subject, decode, hold};
+use crate::rules::{Change, Finding, Level, Rule, Settings, Subject, decode};
 
 /// Mutates `new` in place, and returns what validation would get, with the warning of mutation if any.
 /// `Ok(None)` for a kind without rules.
@@ -20,12 +20,12 @@ pub fn mutated(
     let Some(sent) = subject(kind, old, new)? else { return Ok(None) };
     let model = world.model_of(&sent);
     let content = ContentCache::default();
-    let context = world.context(settings, &model, &content);
+    // A check has the content, so it need not leave a start to the leader.
+    let mut settings = settings.clone();
+    settings.levels.insert(Rule::RunUnjudged, Level::Off);
+    let context = world.context(&settings, &model, &content);
     let patch = Part::of(&sent).map(|part| mutate::patch(&sent, new[part.key()].clone(), None, context));
-    let warning = match &sent {
-        Subject::Run(change) => hold::held_back(change, settings).map(|(_, warning)| warning),
-        _ => None,
-    };
+    let warning = mutate::warning(&sent, context);
     let is_patched = patch.is_some_and(|patch| !patch.is_empty() && json_patch::patch(new, &patch).is_ok());
     let subject = if is_patched { subject(kind, old, new)? } else { Some(sent) };
     Ok(subject.map(|subject| (subject, warning)))

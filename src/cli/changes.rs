@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use super::terminal::{self, Format};
 use crate::api::{FleetObject, Hold, Key, Kind, Run, RunState};
 use crate::hub::{self, Hub};
-use crate::rules::Rule;
 use crate::text::{one_line, quoted};
 
 /// A busy run's status changes about once a second, so a second try nearly always wins.
 const MAX_TRIES: usize = 20;
-/// A write is pending for 60 s by the clock of the replica that admitted it, which may be ahead.
-const LONGEST_WAIT: Duration = Duration::from_secs(90);
+/// A denial that says only to try again is given up on after this long.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// A rival's write may land, or be known to have failed, sooner than the hub could promise.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
@@ -45,6 +46,10 @@ pub struct Done {
 impl Done {
     pub fn new(kind: Kind, key: Key, action: &'static str) -> Self {
         Self { kind: kind.name(key.scope()), name: key.name, namespace: key.namespace, action, warning: None }
+    }
+
+    pub fn with_warning(self, warning: &str) -> Self {
+        Self { warning: Some(warning.into()), ..self }
     }
 }
 
@@ -105,7 +110,7 @@ pub async fn change<T: FleetObject>(
     let uid = object.meta().uid.clone();
     for _ in 0..MAX_TRIES {
         let patch = patch(&object)?;
-        match retry_on_run_conflict(hub, "", async |hub| hub.patch(object.meta(), part, &patch).await).await {
+        match wait_for_admission(hub, "", async |hub| hub.patch(object.meta(), part, &patch).await).await {
             Err(error) if error.is_lost_race() => {}
             outcome => return outcome.map_err(explained),
         }
@@ -146,39 +151,38 @@ pub async fn stop(hub: &Hub, run: &Run, hold: Hold<'_>) -> anyhow::Result<Done> 
     }
 }
 
-/// Repeats a write for as long as nothing is in its way but another run's write that may still land.
-pub async fn retry_on_run_conflict<T>(
+/// Repeats a write for as long as admission says that only time stands in its way.
+pub async fn wait_for_admission<T>(
     hub: &Hub,
     meanwhile: &str,
     write: impl AsyncFn(&Hub) -> hub::Result<T>,
 ) -> hub::Result<T> {
-    let give_up = Instant::now() + LONGEST_WAIT;
     let mut outcome = write(hub).await;
-    let mut has_told = false;
+    let mut give_up = None;
+    let mut told = Vec::new();
     while let Err(error) = &outcome
-        && is_conflict(error)
-        && Instant::now() < give_up
+        && !error.retry_after().is_zero()
     {
-        // A dry run takes no claim, so only a stored run can be in its way.
-        write(&silent(&hub.dry_run())).await?;
-        if !has_told {
+        let rules: Vec<_> = error.denials().iter().map(|denial| denial.rule).collect();
+        if rules != told {
             for denial in error.denials() {
                 terminal::warn(&denial.text);
             }
-            let notice =
-                format!("waiting for that, and trying again for up to {LONGEST_WAIT:?}. {meanwhile}");
-            terminal::warn(notice.trim_end());
-            has_told = true;
+            terminal::warn(format!("waiting for that, and trying again. {meanwhile}").trim_end());
+            told = rules;
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        // A short wait may turn out to be a long one, as once a snapshot is there.
+        let end = Instant::now() + error.retry_after() + PATIENCE;
+        if error.retry_after() > LONGEST_PAUSE {
+            give_up = Some(end);
+        }
+        if Instant::now() > *give_up.get_or_insert(end) {
+            break;
+        }
+        tokio::time::sleep(error.retry_after().min(LONGEST_PAUSE)).await;
         outcome = write(&silent(hub)).await;
     }
     outcome
-}
-
-fn is_conflict(error: &hub::Error) -> bool {
-    let denials = error.denials();
-    !denials.is_empty() && denials.iter().all(|denial| denial.rule == Some(Rule::RunConflict))
 }
 
 /// For a write whose warnings are shown another time.

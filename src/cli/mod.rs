@@ -8,7 +8,7 @@ mod content;
 mod diff;
 mod doctor;
 mod explain;
-mod fresh_run;
+
 mod history;
 mod impact;
 mod new_run;

@@ -1,14 +1,17 @@
 //! Creates the run of `start` or `rollback`, in the place of those that it replaces.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, bail};
 
-use super::changes::{Done, Options, explained, retry_on_run_conflict, silent, stop};
+use super::changes::{Done, Options, explained, silent, stop, wait_for_admission};
 use super::target::Target;
-use crate::api::{Hold, Kind, Run, Strategy};
+use crate::api::{Hold, INITIALIZED, Kind, Run, RunState, Strategy, Truth};
 use crate::hub::{self, Hub};
-use crate::rollout::requests::NewRun;
-use crate::rollout::requests::Reasons;
+use crate::rollout::requests::{NewRun, Reasons};
 use crate::text::{did_you_mean, listed_names, quoted};
+
+const PATIENCE_WITH_LEADER: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
@@ -59,8 +62,9 @@ pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> any
     let hub = options.writer(&target.hub);
     let create = async |hub: &Hub| hub.create::<Run>(&new.proposed.key, new.proposed.body()).await;
     if new.replaces.is_empty() {
-        let stored = retry_on_run_conflict(&hub, "", create).await.map_err(explained)?;
-        return Ok(vec![created(&stored)]);
+        let stored = wait_for_admission(&hub, "", create).await.map_err(explained)?;
+        let stored = if options.dry_run { stored } else { await_start(target, stored).await? };
+        return Ok(vec![created(&stored, options)]);
     }
     if options.dry_run {
         create_dry_run(&hub, new).await?;
@@ -69,11 +73,37 @@ pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> any
         let name = if let [only] = new.replaces[..] { &only.metadata.name } else { &target.model.key().name };
         let meanwhile =
             format!("Meanwhile {} goes on. To stop it now: {}", replaced(new), target.command("stop", name));
-        retry_on_run_conflict(&hub, &meanwhile, create).await.map_err(|error| not_created(new, error))?;
+        let stored =
+            wait_for_admission(&hub, &meanwhile, create).await.map_err(|error| not_created(new, error))?;
+        let stored = await_start(target, stored)
+            .await
+            .with_context(|| format!("{} was not stopped", replaced(new)))?;
+        if stored.spec.state != RunState::Run {
+            return Ok(vec![created(&stored, options)]);
+        }
     }
     let mut done = stop_replaced(target, &hub, new).await?;
     done.push(Done::new(Kind::Run, new.proposed.key.clone(), "started"));
     Ok(done)
+}
+
+/// In guard mode the leader starts a run once it has judged the content. Fails if it will not.
+async fn await_start(target: &Target, mut run: Run) -> anyhow::Result<Run> {
+    let began = Instant::now();
+    let key = run.metadata.key();
+    let name = quoted(&key.name);
+    while run.is_starting() && began.elapsed() < PATIENCE_WITH_LEADER {
+        tokio::time::sleep((began.elapsed() / 4).max(Duration::from_millis(20))).await;
+        let stored = target.hub.get::<Run>(&key).await?.filter(|it| it.metadata.uid == run.metadata.uid);
+        run = stored.with_context(|| format!("run {name} has just been deleted"))?;
+    }
+    if let Some(failure) = run.status.conditions.get(INITIALIZED).filter(|it| it.status == Truth::False) {
+        bail!("KubeFleet could not initialize run {name}: {}", failure.message);
+    }
+    if let Some(hold @ (Hold::Content(_) | Hold::NotResumed(_))) = run.hold() {
+        bail!("run {name} is created and held, and has moved no cluster: {hold}");
+    }
+    Ok(run)
 }
 
 fn replaced(new: &NewRun) -> String {
@@ -81,13 +111,13 @@ fn replaced(new: &NewRun) -> String {
     if new.replaces.len() == 1 { format!("run {names}") } else { format!("the line of runs {names}") }
 }
 
-pub fn not_created(new: &NewRun, error: hub::Error) -> anyhow::Error {
+fn not_created(new: &NewRun, error: hub::Error) -> anyhow::Error {
     let error = explained(error);
     if new.replaces.is_empty() { error } else { error.context(format!("{} was not stopped", replaced(new))) }
 }
 
 /// Sooner than the leader would, and under the user's own name.
-pub async fn stop_replaced(target: &Target, hub: &Hub, new: &NewRun<'_>) -> anyhow::Result<Vec<Done>> {
+async fn stop_replaced(target: &Target, hub: &Hub, new: &NewRun<'_>) -> anyhow::Result<Vec<Done>> {
     let mut done = Vec::new();
     for old in new.replaces.iter().rev().map(|run| &run.metadata) {
         let unstopped = || {
@@ -109,12 +139,12 @@ pub async fn stop_replaced(target: &Target, hub: &Hub, new: &NewRun<'_>) -> anyh
 }
 
 /// Has the hub judge the new run, before anything is stopped for it.
-pub async fn create_dry_run(dry_run: &Hub, new: &NewRun<'_>) -> anyhow::Result<Run> {
+async fn create_dry_run(dry_run: &Hub, new: &NewRun<'_>) -> anyhow::Result<Run> {
     let run = dry_run
         .create::<Run>(&new.proposed.key, new.proposed.body())
         .await
         .map_err(|error| not_created(new, error))?;
-    if let Some(hold) = run.hold().filter(|_| !new.replaces.is_empty()) {
+    if let Some(hold) = run.hold().filter(|_| !new.replaces.is_empty() && !run.is_starting()) {
         bail!(
             "the hub would hold the new run ({}) and stop the old one, so nothing was changed. \
              Stop the placement first, and start the new run by name once it is created",
@@ -125,10 +155,14 @@ pub async fn create_dry_run(dry_run: &Hub, new: &NewRun<'_>) -> anyhow::Result<R
 }
 
 /// Admission holds a run that it takes for a restored one, and so may anyone while it is being created.
-pub fn created(stored: &Run) -> Done {
-    Done::new(
-        Kind::Run,
-        stored.metadata.key(),
-        if stored.hold().is_some() { "created and held" } else { "started" },
-    )
+fn created(stored: &Run, options: &Options) -> Done {
+    let done = |action| Done::new(Kind::Run, stored.metadata.key(), action);
+    match stored.hold() {
+        None => done("started"),
+        Some(Hold::Starting) if options.dry_run => done("started"),
+        Some(Hold::Starting) => done("created").with_warning(
+            "the run starts once KubeFleet has initialized it and fleetgate has checked its content. Is the hub agent up?",
+        ),
+        Some(_) => done("created and held"),
+    }
 }

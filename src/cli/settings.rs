@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
+use jiff::SignedDuration;
+
 use super::content::ContentFlags;
 use crate::hub::Hub;
 use crate::outside::EndpointsFile;
+use crate::release::freshness::SnapshotInterval;
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rules::{EndpointNames, Level, Rule, Settings};
 
@@ -28,6 +31,9 @@ pub struct SettingsFlags {
     /// The operator's file of metric sources and notification sinks. The server takes up changes to it
     #[arg(long, env = "FLEETGATE_ENDPOINTS", value_name = "FILE", value_parser = endpoints)]
     endpoints: Option<(PathBuf, EndpointNames)>,
+    /// In guard mode, the hub agent's --resource-snapshot-creation-minimum-interval [default: 30s]
+    #[arg(long, env = "FLEETGATE_SNAPSHOT_INTERVAL", value_name = "DURATION", value_parser = snapshot_interval)]
+    snapshot_interval: Option<SnapshotInterval>,
     #[command(flatten)]
     pub content: ContentFlags,
 }
@@ -54,6 +60,7 @@ impl SettingsFlags {
         let given = self.settings();
         let mut settings = self.content.settings(hub).await;
         settings.levels.extend(given.levels);
+        settings.snapshot_interval = self.snapshot_interval.unwrap_or(settings.snapshot_interval);
         settings.endpoints = given.endpoints.or(settings.endpoints);
         if self.loops.is_empty() { settings } else { Settings { mode: given.mode, ..settings } }
     }
@@ -72,6 +79,7 @@ impl SettingsFlags {
             levels: self.rule.iter().copied().collect(),
             envelopes: self.content.envelopes(),
             endpoints: self.endpoints.as_ref().map(|(_, names)| names.clone()),
+            snapshot_interval: self.snapshot_interval.unwrap_or_default(),
         }
     }
 
@@ -82,6 +90,11 @@ impl SettingsFlags {
 
 fn endpoints(path: &str) -> Result<(PathBuf, EndpointNames), String> {
     Ok((path.into(), EndpointsFile::read(path.as_ref())?.names()))
+}
+
+fn snapshot_interval(text: &str) -> Result<SnapshotInterval, String> {
+    let interval = text.parse::<SignedDuration>().ok().filter(|it| (0..=600).contains(&it.as_secs()));
+    interval.map(SnapshotInterval).ok_or_else(|| "give a duration from 0s to 10m, such as 30s".into())
 }
 
 fn rule_level(text: &str) -> Result<(Rule, Level), String> {

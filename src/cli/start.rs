@@ -4,17 +4,20 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
+use jiff::Timestamp;
 
 use super::changes::{self, Done, Options};
 use super::connection::Connection;
-use super::content::ContentFlags;
+use super::content::{ContentFlags, HubContent};
+use super::impact;
 use super::new_run::{self, ReasonFlags};
 use super::target::{Depth, Target};
-use super::{fresh_run, impact};
+use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{Kind, Run, RunState};
 use crate::content::ContentCache;
 use crate::model::PlacementModel;
 use crate::release::content::ReleaseContent;
+use crate::release::freshness;
 use crate::rollout::requests::{self, EarlierRun, NewRun, Reasons, RunOptions};
 use crate::rules::{Settings, release};
 use crate::text::{quoted, shell_word};
@@ -82,26 +85,43 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = RunOptions { name, strategy, snapshot, reasons };
     let earlier = |name: String| if name.is_empty() { EarlierRun::Current } else { EarlierRun::Named(name) };
     let new = NewRun::start(&target.model, options, follow.map(earlier), supersede.map(earlier));
-    let new = new.map_err(|refusal| target.refused(refusal))?;
+    let mut new = new.map_err(|refusal| target.refused(refusal))?;
     new_run::check_strategy(&target, &new).await?;
     let settings = args.content.settings(&target.hub).await;
     let mut changes = preview(&target, &new.proposed.run(), &args.content, &settings).await?;
     let name = new.proposed.key.name.clone();
     let next = format!("It goes by strategy {}. {}", new.proposed.spec.strategy_name, watch(&name));
     let began = Instant::now();
-    let done = if snapshot.is_none() && !settings.mode.drives_runs() {
-        fresh_run::create(&target, new, &args.options, &args.content).await?
-    } else {
-        new_run::create(&target, &new, &args.options).await?
-    };
+    if snapshot.is_none()
+        && !settings.mode.drives_runs()
+        && let Some(index) = unchanged_snapshot(&target, &args.content, &settings).await
+    {
+        new.proposed.spec.resource_snapshot_index = index.to_string();
+    }
+    let done = new_run::create(&target, &new, &args.options).await?;
     if began.elapsed() > PREVIEW_LASTS && !args.options.dry_run {
         changes = impact::of_run(&target, &name, &args.content).await;
     }
     args.options.print_with_changes(Some(&changes), &done, &next)
 }
 
-/// What the run changes. In guard mode the server cannot see the objects of a run without an index until it
-/// has started, so such a run is refused here.
+/// The newest snapshot, if a run without an index would have to wait only to be given the same.
+async fn unchanged_snapshot(target: &Target, flags: &ContentFlags, settings: &Settings) -> Option<u64> {
+    let mut model = target.model.seen().clone();
+    let snapshots = target.hub.list_labelled(&model.key, PARENT_PLACEMENT).await.ok()?;
+    model.objects_mut().resource_snapshots = snapshots.into_iter().collect();
+    let _delay = freshness::delay(&model, "", settings.snapshot_interval, Timestamp::now())?;
+    let index = model.latest_snapshot()?;
+    let is_unchanged = |content: &ContentCache| {
+        let stored = content.snapshot(&model.key, index);
+        let selected = content.selected(model.placement()?);
+        Some(stored.ok()?.is_like(selected.ok()?))
+    };
+    HubContent::new(&target.hub, flags).resolve(is_unchanged).await?.then_some(index)
+}
+
+/// What the run changes. In guard mode the server sees the objects of a run without an index only once it is
+/// stored, so a run that it would then hold is refused here.
 async fn preview(
     target: &Target,
     run: &Run,
@@ -123,6 +143,7 @@ async fn preview(
 
 async fn resume(target: &Target, run: &Run, reasons: &Reasons, options: &Options) -> anyhow::Result<Done> {
     let action = match run.spec.state {
+        _ if run.is_starting() => "is already starting",
         RunState::Initialize => "started",
         RunState::Stop => "resumed",
         RunState::Run if reasons.exemption.is_some() || reasons.check_exemption.is_some() => "exempted",

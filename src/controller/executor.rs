@@ -10,7 +10,7 @@ use tokio::sync::SemaphorePermit;
 use super::leader::{Leader, StepError};
 use crate::api::{
     ApplyStrategy, Approval, ApprovalSpec, Binding, BindingState, Conditions, Hold, Kind, Meta,
-    ResourceSnapshot, Run, RunStatus, Side, StoredRun, keys,
+    ResourceSnapshot, Run, RunStatus, STARTING_HOLD, Side, StoredRun, keys,
 };
 use crate::hub::Target;
 use crate::hub::cache::Cached;
@@ -100,7 +100,13 @@ impl Leader {
     async fn write(&self, write: &Write) -> Result<(), StepError> {
         match write {
             Write::PatchRun(run, patch) => self.patch_run(run, patch.clone()).await,
-            Write::StopRun(stop) => self.stop_run(stop).await,
+            Write::StopRun(stop) => {
+                self.stop_run(stop).await?;
+                if let Some(Hold::Content(cause)) = stop.hold() {
+                    self.record_event(&stop.run, Severity::Warning, "HeldForContent", cause);
+                }
+                Ok(())
+            }
             Write::LiftHold(run) => self.lift_hold(run).await,
             Write::CleanUpRun(run) => self.clean_up(run).await,
             Write::Bind(binding, content, mover) => {
@@ -156,6 +162,7 @@ impl Leader {
     /// A run that admission will not have back is left to a person, under a hold that says why.
     async fn lift_hold(&self, run: &Meta) -> Result<(), StepError> {
         let error = match self.patch_run(run, Run::start_patch()).await {
+            Ok(()) if run.annotation(keys::HOLD) == Some(STARTING_HOLD) => return Ok(()),
             Ok(()) => {
                 self.record_event(
                     run,

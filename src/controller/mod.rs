@@ -2,7 +2,7 @@
 
 pub mod auto_rollback;
 mod checker;
-mod content_hold;
+mod content_verdict;
 pub mod events;
 pub mod executor;
 mod leader;

@@ -38,8 +38,11 @@ struct Fetched {
     release: Option<Result<Release, Obstacle>>,
 }
 
-/// To a need. `None` if it brings nothing to step on.
-type Answer = Result<Option<Fetched>, StepError>;
+/// To a need.
+enum Answer {
+    Read(Result<Fetched, StepError>),
+    ContentVerdict(Result<(), String>),
+}
 
 pub struct Worker {
     leader: Arc<Leader>,
@@ -69,8 +72,7 @@ struct RunMemory {
     is_fetching: bool,
     /// Something happened during the fetch, which what is fetched may be too old to show.
     missed_a_change: bool,
-    /// In guard mode: what the run releases has been judged, or is being judged.
-    is_judged: bool,
+    content_verdict: Option<Result<(), String>>,
     /// When to try again to record why the run is stopped.
     retry_record_at: Option<Instant>,
 }
@@ -155,8 +157,15 @@ impl Worker {
         let memory = self.runs.get_mut(&run.uid)?;
         memory.is_fetching = false;
         let missed_a_change = std::mem::take(&mut memory.missed_a_change);
+        let read = match answer {
+            Answer::Read(read) => Some(read),
+            Answer::ContentVerdict(verdict) => {
+                memory.content_verdict = Some(verdict);
+                None
+            }
+        };
         let was_resolving = self.resolving.take_if(|uid| *uid == run.uid).is_some();
-        let mut next = self.reconcile_with_backoff(run, Some(answer)).await;
+        let mut next = self.reconcile_with_backoff(run, read).await;
         if missed_a_change {
             next = self.reconcile_with_backoff(run, None).await.into_iter().chain(next).min();
         }
@@ -181,7 +190,11 @@ impl Worker {
         roller.reconcile_with_backoff(&self.leader, &placement).await
     }
 
-    async fn reconcile_with_backoff(&mut self, run: &Meta, answer: Option<Answer>) -> Option<Instant> {
+    async fn reconcile_with_backoff(
+        &mut self,
+        run: &Meta,
+        answer: Option<Result<Fetched, StepError>>,
+    ) -> Option<Instant> {
         let mut memory = self.runs.remove(&run.uid).unwrap_or_default();
         memory.missed_a_change |= memory.is_fetching;
         let next = match memory.retry.pause() {
@@ -200,12 +213,12 @@ impl Worker {
         &mut self,
         name: &str,
         memory: &mut RunMemory,
-        answer: Option<Answer>,
+        answer: Option<Result<Fetched, StepError>>,
     ) -> Result<Option<Instant>, StepError> {
         let leader = Arc::clone(&self.leader);
         let mut observed = Observations {
             awaits_need: memory.is_fetching || answer.is_some(),
-            content_is_judged: memory.is_judged,
+            content_verdict: memory.content_verdict.clone(),
             cannot_record_stop: memory.retry_record_at.is_some_and(|time| time > Instant::now()),
             ..Observations::default()
         };
@@ -214,7 +227,7 @@ impl Worker {
         let Some(run) = model.runs.get(name) else { return Ok(None) };
         let mut step = leader.controller.reconcile(&model, Subject::Run(run, &observed));
         if !step.changes_a_hold()
-            && let Some(Fetched { model: live, release }) = answer.transpose()?.flatten()
+            && let Some(Fetched { model: live, release }) = answer.transpose()?
         {
             model = live;
             observed = Observations { awaits_need: false, is_live: true, release, ..observed };
@@ -254,6 +267,8 @@ impl Worker {
             }
             outcome => outcome?,
         }
+        // Whoever lifts the hold may have mended or confirmed what it was for.
+        memory.content_verdict.take_if(|verdict| verdict.is_err());
         Ok(Some(Instant::now()))
     }
 
@@ -299,7 +314,7 @@ impl Worker {
             return;
         }
         memory.is_fetching = true;
-        memory.is_judged |= need == Need::ContentVerdict;
+
         let leader = Arc::clone(&self.leader);
         let run = run.clone();
         let model = model.clone();
@@ -346,23 +361,17 @@ impl Worker {
 }
 
 impl Leader {
-    async fn fetch(
-        &self,
-        need: Need,
-        run: &Run,
-        model: PlacementModel,
-    ) -> Result<Option<Fetched>, StepError> {
-        Ok(match need {
+    async fn fetch(&self, need: Need, run: &Run, model: PlacementModel) -> Answer {
+        match need {
             Need::LiveRead => {
-                let model = self.read_live(&model.key, LiveRead::Model(run.metadata.name.clone())).await?;
-                Some(Fetched { model, release: None })
+                let model = self.read_live(&model.key, LiveRead::Model(run.metadata.name.clone())).await;
+                Answer::Read(model.map(|model| Fetched { model, release: None }))
             }
             // A step asks for a release only on a live read, which is kept to go with it.
-            Need::Release => Some(Fetched { release: Some(self.release_for(run, &model).await), model }),
-            Need::ContentVerdict => {
-                self.hold_if_harmful(run).await;
-                None
+            Need::Release => {
+                Answer::Read(Ok(Fetched { release: Some(self.release_for(run, &model).await), model }))
             }
-        })
+            Need::ContentVerdict => Answer::ContentVerdict(self.content_verdict(run).await),
+        }
     }
 }

@@ -73,7 +73,7 @@ impl Error {
     }
 
     /// How long the server asked us to stay away; zero if it did not.
-    pub(super) fn retry_after(&self) -> Duration {
+    pub fn retry_after(&self) -> Duration {
         Duration::from_secs(self.details().map_or(0, |details| details.retry_after_seconds).into())
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::SignedDuration;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
@@ -11,6 +12,7 @@ use super::Hub;
 use super::permissions::{LEADER_LEASE, WEBHOOK_CONFIGURATION};
 use crate::api::keys::SETTINGS;
 use crate::content::Envelopes;
+use crate::release::freshness::SnapshotInterval;
 use crate::rollout::mode::{Loops, Mode};
 use crate::rules::{EndpointNames, Level, Settings};
 
@@ -25,6 +27,7 @@ struct Stated {
     rules: BTreeMap<String, Level>,
     envelope_overrides: Option<Envelopes>,
     endpoints: Option<EndpointReport>,
+    snapshot_interval_seconds: Option<u16>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
@@ -63,12 +66,15 @@ pub fn statement(settings: &Settings, endpoints: EndpointReport) -> String {
     let loops = settings.mode.loops();
     let envelope_overrides = settings.envelopes;
     let endpoints = Some(endpoints);
-    serde_json::json!(Stated { mode, loops, rules, envelope_overrides, endpoints }).to_string()
+    let snapshot_interval_seconds = settings.snapshot_interval.0.as_secs().try_into().ok();
+    serde_json::json!(Stated { mode, loops, rules, envelope_overrides, endpoints, snapshot_interval_seconds })
+        .to_string()
 }
 
 /// `None` if no leader has stated any, or the user may not read them.
 pub async fn read(hub: &Hub) -> Option<Settings> {
-    let Stated { mode, loops, rules, envelope_overrides, endpoints } = stated(hub).await?;
+    let Stated { mode, loops, rules, envelope_overrides, endpoints, snapshot_interval_seconds } =
+        stated(hub).await?;
     let mode = match mode {
         StatedMode::Observe => Mode::Observe,
         StatedMode::Enforce => Mode::Enforce(loops),
@@ -79,7 +85,10 @@ pub async fn read(hub: &Hub) -> Option<Settings> {
         sources: it.sources.into_keys().collect(),
         sinks: it.sinks.into_keys().collect(),
     });
-    Some(Settings { mode, levels, envelopes: envelope_overrides, endpoints })
+    let snapshot_interval = snapshot_interval_seconds
+        .map(|seconds| SnapshotInterval(SignedDuration::from_secs(seconds.into())))
+        .unwrap_or_default();
+    Some(Settings { mode, levels, envelopes: envelope_overrides, endpoints, snapshot_interval })
 }
 
 pub async fn read_endpoints(hub: &Hub) -> Option<EndpointReport> {

@@ -163,7 +163,7 @@ impl<'a> RunModel<'a> {
         }
         if !run.is_active() {
             return match run.hold()? {
-                Hold::Superseded(_) => None,
+                Hold::Superseded(_) | Hold::Starting => None,
                 Hold::Manual(_) => Some(Attention::HeldByPerson),
                 Hold::Policy { .. } | Hold::FailedCheck(_) | Hold::Content(_) | Hold::NotResumed(_) => {
                     Some(Attention::Held)

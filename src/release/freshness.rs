@@ -6,33 +6,63 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::ResourceSnapshot;
 use crate::api::keys::CHANGE_DETECTED;
+use crate::api::{Run, parse_index};
+use crate::model::PlacementModel;
 
-/// The defaults of the hub agent's flags, which no API reveals.
-pub const MINIMUM_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
-const COLLECTION_DURATION: SignedDuration = SignedDuration::from_secs(15);
+/// The hub agent's `--resource-snapshot-creation-minimum-interval`, which no API reveals.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SnapshotInterval(pub SignedDuration);
+
+impl Default for SnapshotInterval {
+    fn default() -> Self {
+        Self(SignedDuration::from_secs(30))
+    }
+}
 
 /// The leader writes this as the time of the change, which leaves only the minimum interval.
 pub const LONG_AGO: &str = "2000-01-01T00:00:00Z";
 
+/// A run that has no snapshot after this long waits for something else, and must not keep others out.
+const SNAPSHOT_TAKES: SignedDuration = SignedDuration::from_secs(5);
+
 #[derive(Clone, Copy, PartialEq)]
-pub enum Delay {
+pub enum Delay<'a> {
     Until(Timestamp),
-    /// The next run only starts the clock.
-    NotBegun,
+    /// The leader has yet to write [`LONG_AGO`] on the newest snapshot.
+    Unmarked,
+    /// For the run of this name. The interval begins once it is there.
+    BeingMade(&'a str),
 }
 
-/// `None` if a run that is initialized now gets what the hub has.
-pub fn delay(newest: &ResourceSnapshot, now: Timestamp) -> Option<Delay> {
-    let meta = &newest.metadata;
-    if !meta.is_latest_snapshot() {
-        return None;
+/// `None` if the run called `name` would get what the hub has, were it initialized now.
+pub fn delay<'a>(
+    model: &'a PlacementModel,
+    name: &str,
+    interval: SnapshotInterval,
+    now: Timestamp,
+) -> Option<Delay<'a>> {
+    let masters = model.snapshot_masters();
+    if let Some(newest) = masters.values().next_back().map(|snapshot| &snapshot.metadata)
+        && newest.is_latest_snapshot()
+    {
+        let end = newest.creation_timestamp?.checked_add(interval.0).unwrap_or(Timestamp::MAX);
+        if now < end {
+            return Some(Delay::Until(end));
+        }
+        if newest.annotation(CHANGE_DETECTED) != Some(LONG_AGO) {
+            return Some(Delay::Unmarked);
+        }
     }
-    let Some(Ok(detected)) = meta.annotation(CHANGE_DETECTED).map(str::parse::<Timestamp>) else {
-        return Some(Delay::NotBegun);
+    let awaits_snapshot = |other: &&Run| {
+        let is_new =
+            other.metadata.creation_timestamp.is_some_and(|it| now.duration_since(it) < SNAPSHOT_TAKES);
+        let has_snapshot =
+            parse_index(other.snapshot_index()).is_some_and(|index| masters.contains_key(&index));
+        other.metadata.name != name
+            && is_new
+            && other.spec.resource_snapshot_index.is_empty()
+            && !has_snapshot
     };
-    let end = |since: Timestamp, wait| since.checked_add(wait).unwrap_or(Timestamp::MAX);
-    let until = end(detected, COLLECTION_DURATION).max(end(meta.creation_timestamp?, MINIMUM_INTERVAL));
-    (now < until).then_some(Delay::Until(until))
+    model.active_runs().find(awaits_snapshot).map(|other| Delay::BeingMade(&other.metadata.name))
 }

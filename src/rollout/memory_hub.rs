@@ -46,7 +46,7 @@ impl MemoryHub {
             let run = stored.full()?;
             match step.need {
                 None => return Some((run.clone(), step)),
-                Some(Need::ContentVerdict) => observed.content_is_judged = true,
+                Some(Need::ContentVerdict) => observed.content_verdict = Some(Ok(())),
                 Some(Need::Release) => {
                     observed.release =
                         Some(Ok(Release { index: take_snapshot(self, run), overrides: Vec::new() }));

@@ -1,12 +1,11 @@
 //! What the leader does next about a placement, in either mode. This only puts the decisions in order.
 
-use super::holds;
 use super::mode::{Loops, Mode};
 use super::rolling::{self, FirstSeen};
-use super::staged;
-use super::step::{Clock, Need, Observations, Step, Write};
+use super::step::{Clock, Need, Observations, RunStop, Step, Write};
+use super::{holds, staged};
 use crate::api::keys::{CHANGE_DETECTED, LAST_RUN_NAMES, RUN_FINALIZER};
-use crate::api::{ConditionKind, Meta, Placement, Run, RunState, StoredRun};
+use crate::api::{ConditionKind, Hold, Meta, Placement, Run, RunState, StoredRun};
 use crate::model::history::succession;
 use crate::model::{PlacementModel, proposal};
 use crate::release::freshness;
@@ -48,6 +47,7 @@ fn reconcile_run(
     if let Some(run) = stored.full() {
         match holds::for_successor_or_rejection(run, model) {
             Some(stop) if !observed.cannot_record_stop => return Write::StopRun(stop).into(),
+            None if run.is_starting() => return start(run, model, observed, loops, clock),
             None if holds::policy_may_hold(run, model, loops.staged) => {
                 step = holds::for_policy(run, model, clock.now)
             }
@@ -58,10 +58,15 @@ fn reconcile_run(
         return step;
     }
     if !loops.staged {
-        if stored.full().is_some_and(is_under_way) && !observed.content_is_judged {
-            step.need = Some(Need::ContentVerdict);
-        }
-        return step;
+        // It may have been started past admission, or when admission could not read its content.
+        return match stored
+            .full()
+            .filter(|run| is_under_way(run))
+            .and_then(|run| judge_content(run, observed))
+        {
+            Some(judging) => Step { wake: step.wake, ..judging },
+            None => step,
+        };
     }
     if let Some(write) = finalizer_write(stored.metadata()) {
         return write.into();
@@ -72,6 +77,31 @@ fn reconcile_run(
         next.wake_at(time);
     }
     next
+}
+
+fn start(run: &Run, model: &PlacementModel, observed: &Observations, loops: Loops, clock: Clock) -> Step {
+    // Our own loop judges a run's content as it initializes it.
+    if !loops.staged {
+        if !run.is_initialized() || run.fault().is_some() || observed.awaits_need {
+            return Step::default();
+        }
+        let step = judge_content(run, observed).unwrap_or_else(|| holds::for_policy(run, model, clock.now));
+        if step.need.is_some() || step.changes_a_hold() {
+            return step;
+        }
+    }
+    Write::LiftHold(run.metadata.clone()).into()
+}
+
+/// `None` once the run's content has passed.
+fn judge_content(run: &Run, observed: &Observations) -> Option<Step> {
+    match &observed.content_verdict {
+        None => Some(Step { need: Some(Need::ContentVerdict), ..Step::default() }),
+        Some(Err(cause)) => {
+            Some(Write::StopRun(RunStop::new(run, run.stop_patch(Hold::Content(cause)))).into())
+        }
+        Some(Ok(())) => None,
+    }
 }
 
 /// A run that [`reconcile`] may have something to do about.
@@ -86,6 +116,7 @@ pub fn due_runs(model: &PlacementModel, mode: Mode) -> Vec<DueRun<'_>> {
     let superseded = succession::with_successor(model);
     let is_pressing = |run: &Run| {
         superseded.contains(&*run.metadata.uid)
+            || run.is_starting()
             || model.run(run).unrecorded_rejection().is_some()
             || holds::policy_may_hold(run, model, loops.staged)
             || (!loops.staged && is_under_way(run))

@@ -4,10 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::rolling::Stall;
-use crate::api::keys::FOLLOWS_UIDS;
+use crate::api::keys::{FOLLOWS_UIDS, HOLD};
 use crate::api::{
-    ApplyStrategy, Binding, ConditionKind, Conditions, Meta, Overrides, ROLLOUT_STARTED, Run, RunStatus,
-    Side, Stamp,
+    ApplyStrategy, Binding, ConditionKind, Conditions, Hold, Meta, Overrides, ROLLOUT_STARTED, Run,
+    RunStatus, Side, Stamp,
 };
 use crate::model::plan::obstacle::Obstacle;
 use crate::release::overrides::Release;
@@ -25,7 +25,7 @@ pub enum Need {
     LiveRead,
     /// The run's snapshot, found or made, and its overrides.
     Release,
-    /// In guard mode: whether admission would have refused what the run releases. If so, it is held.
+    /// In guard mode: whether admission would have refused what the run releases.
     ContentVerdict,
 }
 
@@ -36,7 +36,8 @@ pub struct Observations {
     pub awaits_need: bool,
     pub is_live: bool,
     pub release: Option<Result<Release, Obstacle>>,
-    pub content_is_judged: bool,
+    /// An error is why the run must not go on.
+    pub content_verdict: Option<Result<(), String>>,
     /// The run is in state `Stop`, and the hub has refused the record of why.
     pub cannot_record_stop: bool,
 }
@@ -79,7 +80,7 @@ pub enum Write {
     /// A merge patch.
     PatchRun(Meta, Value),
     StopRun(RunStop),
-    /// Start a run that was held for a policy.
+    /// Let a run go that is starting, or that was held for a policy.
     LiftHold(Meta),
     /// Delete the run's approval requests, then its finalizer.
     CleanUpRun(Meta),
@@ -119,6 +120,10 @@ pub struct RunStop {
 impl RunStop {
     pub fn new(run: &Run, patch: Value) -> Self {
         Self { run: run.metadata.clone(), patch, bare_patch: run.stop_patch_without_hold() }
+    }
+
+    pub fn hold(&self) -> Option<Hold<'_>> {
+        self.patch["metadata"]["annotations"][HOLD].as_str().map(Hold::parse)
     }
 }
 

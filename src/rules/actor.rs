@@ -19,7 +19,8 @@ impl<'a> Record<'a> {
     pub fn of_starter(change: &'a Change<Run>, context: Context<'a>) -> Self {
         let starter = |run: &'a Run| run.metadata.annotation(STARTED_BY);
         // When the leader lifts its own hold, the run is still that of whoever started it.
-        let lifts_own_hold = context.is_own && change.old().is_some_and(Run::is_held_by_policy);
+        let lifts_own_hold =
+            context.is_own && change.old().is_some_and(|old| old.is_held_by_policy() || old.is_starting());
         let is_act = change.activated().is_some() && !lifts_own_hold;
         let truth = if is_act { Some(context.user) } else { change.old().and_then(starter) };
         Self { written: starter(change.latest()), truth, is_act }

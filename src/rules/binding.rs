@@ -4,8 +4,8 @@
 //! trusted still works. That is why they do not ask that states only move forward, that referenced
 //! objects exist, or that a deleting binding stays as it is: the controllers break each of those.
 
-use super::{Change, Context, Findings, Rule, churn, hold};
-use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE};
+use super::{Change, Context, Findings, Rule, churn};
+use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE, VELERO_RESTORE};
 use crate::api::{
     Binding, BindingSpec, BindingState, ClusterStatus, Overrides, Placement, Run, index_in_master_name,
     index_in_policy_name,
@@ -13,6 +13,7 @@ use crate::api::{
 use crate::model::PlacementModel;
 use crate::model::plan::progress::progress;
 use crate::rollout::gates::Gates;
+use crate::rollout::mode::Mode;
 use crate::text::quoted;
 
 const STATE: &str = "spec.state";
@@ -24,8 +25,7 @@ pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
         Change::Create(new) => {
             check_fields(new, out);
             check_no_twin(new, model, out);
-            if new.spec.state != BindingState::Scheduled
-                && hold::comes_from_backup(&new.metadata, context.settings)
+            if new.spec.state != BindingState::Scheduled && matches!(context.settings.mode, Mode::Restore(_))
             {
                 let state = quoted(new.spec.state.as_str());
                 let message = format!("the binding is restored as {state}, outside any run");
@@ -81,7 +81,11 @@ fn check_fields(binding: &Binding, out: &mut Findings) {
 
 fn check_unbound(new: &Binding, out: &mut Findings) {
     if matches!(new.spec.state, BindingState::Bound | BindingState::Unscheduled) {
-        let message = "a new binding starts as Scheduled, and a run or rolling update binds it";
+        let mut message =
+            "a new binding starts as Scheduled, and a run or rolling update binds it".to_owned();
+        if new.metadata.label(VELERO_RESTORE).is_some() {
+            message += ". To restore a backup, start fleetgate with --restoring first";
+        }
         out.add(Rule::BindingState, STATE, message);
     } else if *new.spec.overrides != Overrides::default() {
         let message = "a new binding has no override snapshots; the rollout sets them as it binds it";

@@ -3,9 +3,15 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use jiff::SignedDuration;
+
 use super::table::{Basis, Level, Rule};
 use crate::content::{Envelopes, Unavailable};
+use crate::release::freshness::SnapshotInterval;
 use crate::rollout::mode::Mode;
+
+/// Against a timestamp from a clock that is far off.
+const MAX_RETRY_AFTER: u32 = 600;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
@@ -15,6 +21,8 @@ pub struct Finding {
     pub message: String,
     /// This request is not to blame, so the finding is at most a warning.
     pub excused: bool,
+    /// Time alone lifts this denial, and the client is asked to try again after this many seconds.
+    pub retry_after: Option<u32>,
 }
 
 impl fmt::Display for Finding {
@@ -25,11 +33,22 @@ impl fmt::Display for Finding {
 
 impl Finding {
     pub fn new(rule: Rule, field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { rule, field: field.into(), message: message.into(), excused: false }
+        Self { rule, field: field.into(), message: message.into(), excused: false, retry_after: None }
     }
 
     pub fn excused_if(self, excused: bool) -> Self {
         Self { excused, ..self }
+    }
+
+    /// For a denial that ends at a known time.
+    pub fn lifted_after(self, wait: SignedDuration) -> Self {
+        let seconds = wait.as_secs().saturating_add(1).clamp(1, MAX_RETRY_AFTER.into());
+        Self { retry_after: seconds.try_into().ok(), ..self }
+    }
+
+    /// For a denial that a healthy hub gets over in a moment. client-go tries ten times.
+    pub fn lifted_soon(self) -> Self {
+        Self { retry_after: Some(2), ..self }
     }
 
     pub fn cause(&self) -> String {
@@ -123,6 +142,7 @@ pub struct Settings {
     pub envelopes: Option<Envelopes>,
     /// `None` if the server's are not known.
     pub endpoints: Option<EndpointNames>,
+    pub snapshot_interval: SnapshotInterval,
 }
 
 /// What the operator's endpoints file has.
@@ -163,6 +183,17 @@ impl Verdict {
     pub fn needs_confirming(&self, basis: Basis) -> bool {
         let softened = self.warnings.iter().filter(|finding| finding.rule.entry().level == Level::Deny);
         self.denials.iter().chain(softened).any(|finding| finding.rule.entry().basis == basis)
+    }
+
+    /// In how many seconds to try again, if only time stands in the way.
+    pub fn retry_after(&self) -> Option<u32> {
+        let waits: Option<Vec<u32>> = self.denials.iter().map(|finding| finding.retry_after).collect();
+        waits?.into_iter().max()
+    }
+
+    /// For a prediction of what a client would meet: it waits these out.
+    pub fn turn_waits_into_warnings(&mut self) {
+        self.warnings.extend(self.denials.extract_if(.., |finding| finding.retry_after.is_some()));
     }
 
     pub fn extend(&mut self, other: Self) {

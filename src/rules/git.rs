@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn a_denial_that_time_resolves_says_whether_the_tool_tries_again() {
         let advice = |rule, metadata| {
-            let mut denials = [Finding { rule, field: "spec".into(), message: "no".into(), excused: false }];
+            let mut denials = [Finding::new(rule, "spec", "no")];
             add_fixes(&mut denials, &serde_json::from_value(metadata).unwrap());
             denials[0].message.clone()
         };

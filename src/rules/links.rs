@@ -54,7 +54,9 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     }
     let has_to_wait =
         change.activated().is_some() && succession::runs_ahead(new, context.model).next().is_some();
-    let asks = change.old().is_none() && new.metadata.annotation(FOLLOWS).is_some() && new.hold().is_none();
+    let asks = change.old().is_none()
+        && new.metadata.annotation(FOLLOWS).is_some()
+        && (new.hold().is_none() || new.is_starting());
     if !context.settings.mode.drives_runs() && (asks || has_to_wait) {
         let (link, other) = if is_from_command(&new.metadata) && change.old().is_none() {
             ("--follow", "--supersede")
@@ -182,11 +184,15 @@ fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Finding
 pub fn supersede_forbidden(user: &str, old: &str, cause: Option<String>) -> Finding {
     let user = quoted(user);
     let old = quoted(old);
-    let message = match cause {
-        None => format!(
+    let finding =
+        |message| Finding::new(Rule::RunSupersedeForbidden, fields::annotation(SUPERSEDES), message);
+    match cause {
+        None => finding(format!(
             "superseding stops run {old}, which user {user} may not update. Ask someone who may to stop it"
-        ),
-        Some(cause) => format!("cannot tell whether user {user} may update run {old}: {cause}. Try again"),
-    };
-    Finding::new(Rule::RunSupersedeForbidden, fields::annotation(SUPERSEDES), message)
+        )),
+        Some(cause) => {
+            finding(format!("cannot tell whether user {user} may update run {old}: {cause}. Try again"))
+                .lifted_soon()
+        }
+    }
 }

@@ -2,18 +2,20 @@
 
 use std::iter::zip;
 
+use super::Finding;
 use json_patch::Patch;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::actor::Record;
+use super::hold::{self, Correction};
 use super::policy::exemption::Exempting;
-use super::{Change, Context, Subject, hold, links};
+use super::{Change, Context, Subject, links};
 use crate::api::keys::{CREATED_BY, HOLD, NOTIFIED, REJECTED, STARTED_BY, STOPS};
 use crate::api::{
     ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Hold, Placement, PlacementSpec,
-    PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, Safeguard, SchedulingPolicy, ServerSideConfig,
-    Stamp, Stop, Truth,
+    PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, STARTING_HOLD, Safeguard, SchedulingPolicy,
+    ServerSideConfig, Stamp, Stop, Truth,
 };
 
 /// Kubernetes allows 256 KiB. Past this a stop is not recorded, so that the record cannot make it fail.
@@ -64,11 +66,17 @@ pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, contex
     }
     let whole = |part_value| Value::Object(Map::from_iter([(part.key().to_owned(), part_value)]));
     let mut patch = json_patch::diff(&whole(raw), &whole(edited));
-    if let Some(state) = state {
+    if let (Subject::Run(change), Some(state)) = (subject, state) {
         let spec = |state| json!({"spec": {"state": state}});
-        patch.0.extend(json_patch::diff(&spec(RunState::Run), &spec(state)).0);
+        patch.0.extend(json_patch::diff(&spec(change.latest().spec.state), &spec(state)).0);
     }
     patch
+}
+
+/// What the writer is told of a patch that keeps their write from having its effect.
+pub fn warning(subject: &Subject, context: Context) -> Option<Finding> {
+    let Subject::Run(change) = subject else { return None };
+    hold::correction(change, context)?.warning
 }
 
 fn to_value(value: impl Serialize) -> Value {
@@ -149,7 +157,7 @@ fn fill_apply_strategy(binding: &Binding, context: Context, raw: &mut Value) {
     }
 }
 
-/// Returns the state that the run keeps in place of `Run`, if it is held.
+/// Returns the state that the run gets in place of the one that was written.
 fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Option<RunState> {
     for (key, value) in links::records(change, context) {
         if change.latest().metadata.annotation(key) != value.as_deref() {
@@ -164,10 +172,6 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
             set_annotation(raw, safeguard.record(), record.as_deref());
         }
     }
-    // The leader would lift a hold that it had once set for a policy.
-    if hold::is_restore(change, context.settings) && change.latest().hold().is_none_or(Hold::is_for_policy) {
-        set_annotation(raw, HOLD, Some(hold::RESTORED));
-    }
     let creator = Record::of_creator(change, context);
     // Adding it to a stop would make that wait for a hook that fails closed.
     if !creator.is_awaited() || change.old().is_none() || change.activated().is_some() {
@@ -175,12 +179,24 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
     }
     correct(REJECTED, &Record::of_rejection(change, context), change, raw);
     correct(NOTIFIED, &Record::of_notices(change, context), change, raw);
-    record_stop(change, context, raw);
-    let Some((state, _)) = hold::held_back(change, context.settings) else {
+    let correction = hold::correction(change, context);
+    let Some(Correction { state, hold, .. }) = correction else {
+        record_stop(change, context, raw);
         correct(STARTED_BY, &Record::of_starter(change, context), change, raw);
         return None;
     };
-    set_annotation(raw, STARTED_BY, change.old().and_then(|old| old.metadata.annotation(STARTED_BY)));
+    let stored = |key| change.old().and_then(|old| old.metadata.annotation(key));
+    let is_starting = |hold: Option<&str>| hold == Some(STARTING_HOLD);
+    if is_starting(hold.as_deref()) && !is_starting(stored(HOLD)) {
+        correct(STARTED_BY, &Record::of_starter(change, context), change, raw);
+    } else {
+        set_annotation(raw, STARTED_BY, stored(STARTED_BY));
+    }
+    set_annotation(raw, HOLD, hold.as_deref());
+    if change.latest().metadata.annotation(STOPS).is_none() {
+        set_annotation(raw, STOPS, stored(STOPS));
+    }
+    record_stop(change, context, raw);
     Some(state)
 }
 
@@ -194,8 +210,18 @@ fn set_annotation(raw: &mut Value, key: &str, value: Option<&str>) {
 fn record_stop(change: &Change<Run>, context: Context, raw: &mut Value) {
     let Change::Update { old, new } = change else { return };
     let size: usize = new.metadata.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
-    if old.is_active() && new.spec.state == RunState::Stop && !context.is_own && size < ROOMY_ANNOTATIONS {
-        let stop = Stop::new(context.user, new.metadata.annotation(HOLD), context.now);
+    let is_stop = if old.is_starting() {
+        new.hold().is_some_and(|hold| hold != Hold::Starting)
+            || new.spec.state == RunState::Stop && old.spec.state != RunState::Stop
+    } else {
+        old.is_active() && new.spec.state == RunState::Stop
+    };
+    if is_stop && !context.is_own && size < ROOMY_ANNOTATIONS {
+        let stop = Stop::new(
+            context.user,
+            new.metadata.annotation(HOLD).filter(|hold| *hold != STARTING_HOLD),
+            context.now,
+        );
         set_annotation(raw, STOPS, Some(&old.stops_with(stop)));
     }
 }

@@ -40,13 +40,14 @@ impl<T> Change<T> {
 }
 
 impl Change<Run> {
-    /// The run, if this write makes it active.
+    /// The run, if this write makes it active, or lets one that is starting go.
     pub fn activated(&self) -> Option<&Run> {
         let new = self.written().filter(|new| new.is_active())?;
         // An unknown state counts as active, but may not have been.
         let was_active =
             |old: &Run| old.is_active() && (old.spec.fault.is_none() || new.spec.fault.is_some());
-        (!self.old().is_some_and(was_active)).then_some(new)
+        let is_unchanged = |old: &Run| was_active(old) && old.is_starting() == new.is_starting();
+        (!self.old().is_some_and(is_unchanged)).then_some(new)
     }
 }
 

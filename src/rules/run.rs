@@ -107,7 +107,10 @@ pub fn obstacle_to_start(
     for (key, value) in links::records(&change(new.clone()), context) {
         new.metadata.annotations.extend(value.map(|value| (key.into(), value)));
     }
-    settings.verdict(Findings::of(|out| check(&change(new), context, out))).denials.into_iter().next()
+    let mut verdict = settings.verdict(Findings::of(|out| check(&change(new), context, out)));
+    // The commands wait for a new snapshot.
+    verdict.denials.retain(|finding| finding.rule != Rule::RunStaleContent);
+    verdict.denials.into_iter().next()
 }
 
 pub fn active_rival(change: &Change<Run>, rival: &Run, settings: &Settings) -> Finding {
@@ -151,7 +154,7 @@ pub fn pending_rival(rival: &str, placement: &str, time_left: SignedDuration) ->
         quoted(placement),
         time_left.as_secs().saturating_add(1)
     );
-    Finding::new(Rule::RunConflict, STATE, message)
+    Finding::new(Rule::RunConflict, STATE, message).lifted_after(time_left)
 }
 
 /// `cause` is why the claim could not be read or written.
@@ -159,7 +162,7 @@ pub fn claim_undecided(placement: &str, cause: &str) -> Finding {
     let placement = quoted(placement);
     let message =
         format!("cannot tell whether another run is starting on placement {placement}: {cause}. Try again");
-    Finding::new(Rule::RunClaimUndecided, STATE, message)
+    Finding::new(Rule::RunClaimUndecided, STATE, message).lifted_soon()
 }
 
 fn check_fields(run: &Run, out: &mut Findings) {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::hold;
+
 use super::fields::{self, INDEX, PLACEMENT, STATE, STRATEGY};
 use super::{Context, Finding, Findings, Level, Rule, Trait, members, placement};
 use crate::api::keys::FOLLOWS;
@@ -37,6 +39,7 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
         finding.excused |= is_restore || (context.dry_run && finding.rule.is(Trait::NotThereYet));
         out.push(finding);
     }
+    check_freshness(run, context, out);
 }
 
 fn check_following(run: &Run, context: Context, out: &mut Findings) {
@@ -82,21 +85,39 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
             out.add(Rule::RunSelection, PLACEMENT, message);
         }
     }
-    if let Some((index, newest)) = model.snapshot_masters().pop_last()
-        && let Some(delay) = freshness::delay(newest, context.now)
-    {
-        let cause = match delay {
-            Delay::Until(end) => format!("for another {} s", end.duration_since(context.now).as_secs() + 1),
-            Delay::NotBegun => {
-                "for the first run after a change, since fleetgate has not marked the last".into()
-            }
-        };
-        let message = format!(
-            "KubeFleet makes no new snapshot {cause}, so this run releases snapshot {index}, without any later \
-             change to the objects. If there is one, create another run, or use fleetgate start, which waits"
-        );
-        out.add(Rule::RunStaleContent, INDEX, message);
+}
+
+/// KubeFleet fixes a run's content as soon as the run is stored, in whatever state.
+fn check_freshness(run: &Run, context: Context, out: &mut Findings) {
+    let Context { model, settings, now, .. } = context;
+    if !run.snapshot_index().is_empty() || hold::is_restored(run, settings) {
+        return;
     }
+    let Some(delay) = freshness::delay(model, &run.metadata.name, settings.snapshot_interval, now) else {
+        return;
+    };
+    let finding = |cause: String| {
+        let message = format!(
+            "{cause}, so the run would release the last snapshot, without any later change to the objects. \
+             Try again then, as kubectl does by itself, or name the snapshot to release"
+        );
+        // Flux dry-runs first, and would wait twice.
+        Finding::new(Rule::RunStaleContent, INDEX, message).excused_if(context.dry_run)
+    };
+    out.push(match delay {
+        Delay::Until(end) => {
+            let left = end.duration_since(now);
+            finding(format!("KubeFleet makes no new snapshot for another {} s", left.as_secs() + 1))
+                .lifted_after(left)
+        }
+        Delay::Unmarked => {
+            finding("KubeFleet makes no new snapshot until fleetgate's leader has marked the last".into())
+                .lifted_soon()
+        }
+        Delay::BeingMade(other) => {
+            finding(format!("KubeFleet is still making the snapshot of run {}", quoted(other))).lifted_soon()
+        }
+    });
 }
 
 fn check_size(plan: &Plan, out: &mut Findings) {
@@ -160,7 +181,9 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
     let message = match cause {
         Cause::PlacementMissing => awaited("Apply the placement first, and let it be scheduled"),
         Cause::StrategyMissing => awaited("Apply the strategy first"),
-        Cause::NotScheduled => awaited("Try again once it is scheduled, or fix its policy"),
+        Cause::Scheduling | Cause::NotScheduled => {
+            awaited("Try again once it is scheduled, or fix its policy")
+        }
         Cause::SnapshotIncomplete => awaited("Try again, or leave the index out"),
         Cause::Outdated => format!("the run would abort: {message}. Create a new run"),
         _ => message,
@@ -168,7 +191,7 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
     let (rule, field) = match cause {
         Cause::PlacementMissing => (Rule::RunPlacementMissing, PLACEMENT),
         Cause::StrategyMissing => (Rule::RunStrategyMissing, STRATEGY),
-        Cause::NotScheduled | Cause::Rescheduling | Cause::HubUnavailable => {
+        Cause::Scheduling | Cause::NotScheduled | Cause::Rescheduling | Cause::HubUnavailable => {
             (Rule::RunNotScheduled, PLACEMENT)
         }
         Cause::SnapshotIncomplete => (Rule::RunSnapshotIncomplete, INDEX),
@@ -185,8 +208,12 @@ fn report(Obstacle { cause, message }: Obstacle, context: Context, out: &mut Fin
         Cause::SortingLabel => (Rule::RunSortingLabel, STRATEGY),
         Cause::SnapshotMissing => (Rule::RunSnapshotMissing, INDEX),
     };
-    let is_momentary = matches!(cause, Cause::Rescheduling | Cause::HubUnavailable);
-    out.push(Finding::new(rule, field, message).excused_if(is_momentary));
+    let finding = Finding::new(rule, field, message);
+    out.push(match cause {
+        Cause::Rescheduling | Cause::HubUnavailable => finding.excused_if(true),
+        Cause::Scheduling | Cause::SnapshotIncomplete => finding.lifted_soon(),
+        _ => finding,
+    });
 }
 
 fn check_leftover_approvals(run: &Run, is_new: bool, context: Context, out: &mut Findings) {

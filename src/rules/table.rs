@@ -389,10 +389,14 @@ rules! {
         RunFinished = "run-finished", Warn, Object,
             "A finished run is set to `Run`, which restarts nothing.",
             "Create a new run.";
-        RunStaleContent = "run-stale-content", Warn, Fleet [OffInDriveMode, NotAudited],
+        RunStaleContent = "run-stale-content", Deny, Fleet [Transient, OffInDriveMode, NotAudited],
             "The run has no index, and KubeFleet's controller would give it the last snapshot even if the selected objects \
-             have changed: that snapshot is under 30 s old, or fleetgate has not marked it.",
-            "Use `fleetgate start`, which waits for a new snapshot, or create the run later.";
+             have changed: that snapshot is younger than `--snapshot-interval`, or fleetgate has not marked it.",
+            "Wait. kubectl, Flux and `fleetgate start` do so by themselves.";
+        RunUnjudged = "run-unjudged", Deny, Object [Transient, OffInDriveMode, NotAudited],
+            "A run would move clusters before its content is known. Mutation leaves the start to the leader; if mutation \
+             is skipped, the write is refused.",
+            "Try again. If it persists, check the mutating webhook configuration.";
         ClusterMaintenance = "cluster-maintenance", Warn, Fleet [NotAudited],
             "A run has a cluster with `fleetgate.dev/maintenance`. fleetgate's loop passes it over, and KubeFleet's \
              controller waits for it.",
@@ -521,7 +525,7 @@ rules! {
             "A run that was rejected at a gate is started or approved, or the rejection is withdrawn.",
             "Create a new run.";
         RunHeld = "run-held", Deny, Object,
-            "A run with `fleetgate.dev/hold` is set to `Run`. Mutation leaves its state as it was, with a warning; if mutation is skipped, the write is refused.",
+            "A run with `fleetgate.dev/hold` is set to `Run`, or is replaced by a manifest without the hold. Mutation keeps its state and its hold, with a warning; if mutation is skipped, the write is refused.",
             "Lift the hold with `fleetgate start`.";
         RunHoldForged = "run-hold-forged", Deny, Object,
             "Someone other than fleetgate writes a hold in the form that fleetgate keeps for its own, which it lifts again by itself.",
@@ -561,8 +565,8 @@ rules! {
             "One write changes both the scheduler's fields and the rollout's.",
             "Leave bindings to the controllers.";
         BindingRestored = "binding-restored", Warn, Object,
-            "A restore creates a binding that is already bound, which no run has let through.",
-            "Nothing during a restore. At other times, set this rule to `deny` if untrusted users may create bindings.";
+            "Under `--restoring`, a binding is created that is already bound, which no run has let through.",
+            "Nothing during a restore. End it by taking the flag away.";
         BindingDuplicate = "binding-duplicate", Deny, Fleet,
             "The placement already has a binding on that cluster.",
             "Leave bindings to the scheduler.";

@@ -10,7 +10,7 @@ use super::next::Adviser;
 use crate::api::keys::{CREATED_BY, FOLLOWS, HOLD, NOTE, RESTORES, STARTED_BY, SUPERSEDES};
 use crate::api::{
     BLOCKED, Binding, ClusterStatus, ConditionKind, FLEET_CHANGED, Hold, IN_MAINTENANCE, INITIALIZED, Kind,
-    PROGRESSING, Run, RunState, STARTED, SUCCEEDED, Side, StageId, TaskType, parse_index,
+    PROGRESSING, Run, RunState, STARTED, STARTING_HOLD, SUCCEEDED, Side, StageId, TaskType, parse_index,
 };
 use crate::model::plan::progress::{NoStages, RunStage, progress};
 use crate::model::{PartialModel, PlacementModel};
@@ -42,7 +42,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
         note: annotation(NOTE),
         restores: annotation(RESTORES),
         rejection: model.run(run).rejection(),
-        hold: annotation(HOLD),
+        hold: annotation(HOLD).filter(|hold| hold != STARTING_HOLD),
         held_by_policy: run.is_held_by_policy(),
         failure: run.failure(),
         follows: annotation(FOLLOWS),
@@ -127,6 +127,9 @@ pub(super) fn phase(run: &Run, model: &PlacementModel) -> Phase {
         RunState::Run if run.fault().is_some() => Phase::Unknown,
         RunState::Stop | RunState::Initialize if run.is_superseded() => Phase::Superseded,
         _ if run.is_held_by_policy() => Phase::Waiting,
+        _ if run.is_starting() => Phase::Initializing,
+        // It was stopped while it was starting.
+        RunState::Initialize if run.metadata.annotation(STARTED_BY).is_some() => Phase::Stopped,
         RunState::Initialize => Phase::NotStarted,
         RunState::Stop if !run.is_initialized() || says(ConditionKind::RUN_STOPPED) => Phase::Stopped,
         RunState::Stop => Phase::Stopping,
@@ -292,10 +295,15 @@ fn message(run: &Run, gates: Option<&Gates>, view: &Rollout) -> String {
         (Phase::Succeeded | Phase::Failed, _) => said(SUCCEEDED).or_else(|| said(INITIALIZED)),
         (Phase::Deleting, _) => Some("the run is being deleted".into()),
         (Phase::NotStarted, _) => Some("it moves nothing until it is started".into()),
+        (Phase::Initializing, _) if run.is_initialized() => {
+            Some("it starts once its content is checked".into())
+        }
         (Phase::Initializing, _) => {
             said(INITIALIZED).or(Some("no controller has taken the run up yet".into()))
         }
-        (Phase::Stopped | Phase::Superseded, _) if !run.is_initialized() => {
+        (Phase::Stopped | Phase::Superseded, _)
+            if !run.is_initialized() || run.spec.state == RunState::Initialize =>
+        {
             Some("it has moved no cluster".into())
         }
         (Phase::Stopping, _) if let Some(gates) = gates => {

@@ -17,6 +17,8 @@ pub enum ReviewOutcome {
     Allowed,
     Warned,
     Denied,
+    /// The client was asked to try again.
+    Deferred,
     WouldDeny,
 }
 
@@ -26,6 +28,7 @@ impl ReviewOutcome {
             Self::Allowed => "allowed",
             Self::Warned => "warned",
             Self::Denied => "denied",
+            Self::Deferred => "deferred",
             Self::WouldDeny => "would-deny",
         }
     }

@@ -8,7 +8,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 
 use super::trust::{BREAK_GLASS_GROUP, Trust};
 use crate::api::keys::{GUARDED_ANNOTATIONS, HOLD};
-use crate::api::{Kind, POLICY_HOLD_TAG, STORAGE_VERSION, Scope};
+use crate::api::{Kind, POLICY_HOLD_TAG, STARTING_HOLD, STORAGE_VERSION, Scope};
 
 pub const VALIDATE_PATH: &str = "/validate";
 pub const MUTATE_PATH: &str = "/mutate";
@@ -26,7 +26,7 @@ const CHANGES_SPEC: &str = "object.?spec != oldObject.?spec";
 const ACTIVATES: &str =
     "(object.spec.?state.orValue('') == 'Run' && oldObject.spec.?state.orValue('') != 'Run')";
 const STOPS: &str =
-    "(object.spec.?state.orValue('') == 'Stop' && oldObject.spec.?state.orValue('') == 'Run')";
+    "(object.spec.?state.orValue('') == 'Stop' && oldObject.spec.?state.orValue('') != 'Stop')";
 const CHANGES_INDEX: &str =
     "object.spec.?resourceSnapshotIndex.orValue('') != oldObject.spec.?resourceSnapshotIndex.orValue('')";
 
@@ -105,6 +105,10 @@ fn changes_our_annotations() -> String {
     GUARDED_ANNOTATIONS.iter().map(changes).collect::<Vec<_>>().join(" || ")
 }
 
+fn hold_of(object: &str) -> String {
+    format!("{object}.metadata.?annotations[?'{HOLD}'].orValue('')")
+}
+
 fn lifts_hold() -> String {
     let is_held = |object| format!("{object}.metadata.?annotations[?'{HOLD}'].hasValue()");
     format!("({} && !{})", is_held("oldObject"), is_held("object"))
@@ -113,9 +117,8 @@ fn lifts_hold() -> String {
 /// Any other hold passes while fleetgate is down, and so does the leader's own while its webhook cannot be
 /// reached.
 fn forges_policy_hold(own_user: &str) -> String {
-    let hold = |object| format!("{object}.metadata.?annotations[?'{HOLD}'].orValue('')");
-    let old = hold("oldObject");
-    let new = hold("object");
+    let old = hold_of("oldObject");
+    let new = hold_of("object");
     let own_user = serde_json::json!(own_user);
     format!(
         "({new}.startsWith('{POLICY_HOLD_TAG}') && {new} != {old} && \
@@ -124,7 +127,9 @@ fn forges_policy_hold(own_user: &str) -> String {
 }
 
 fn starts_or_relabels_run() -> String {
-    format!("{IS_CREATE} || {ACTIVATES} || {}", changes_our_annotations())
+    let is_starting = |object| format!("{} == '{STARTING_HOLD}'", hold_of(object));
+    let starts = format!("({} && !({}))", is_starting("object"), is_starting("oldObject"));
+    format!("{IS_CREATE} || {ACTIVATES} || {starts} || {}", changes_our_annotations())
 }
 
 fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
@@ -185,7 +190,8 @@ fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
 }
 
 fn mutating_hooks() -> Vec<Hook> {
-    let is_recorded = format!("{} || {STOPS}", starts_or_relabels_run());
+    let changes_hold = format!("{} != {}", hold_of("object"), hold_of("oldObject"));
+    let is_recorded = format!("{} || {STOPS} || {changes_hold}", starts_or_relabels_run());
     vec![
         Hook::open("placement-defaults", vec![rule(Kind::Placement, &[CREATE, UPDATE])], None),
         Hook::open("binding-defaults", vec![rule(Kind::Binding, &[CREATE])], None),

@@ -27,7 +27,13 @@ impl Report<'_> {
     pub fn answer(&self, object: Option<&Meta>, verdict: Verdict) -> Response {
         let name = one_line(object.map_or(&self.request.name, |meta| &meta.name), 253);
         let Verdict { denials, warnings } = &verdict;
-        let refusal = if self.observe { ReviewOutcome::WouldDeny } else { ReviewOutcome::Denied };
+        let refusal = if self.observe {
+            ReviewOutcome::WouldDeny
+        } else if verdict.retry_after().is_some() {
+            ReviewOutcome::Deferred
+        } else {
+            ReviewOutcome::Denied
+        };
         let outcome = match (denials.is_empty(), warnings.is_empty()) {
             (false, _) => refusal,
             (true, false) => ReviewOutcome::Warned,
@@ -50,8 +56,8 @@ impl Report<'_> {
             let rest = response.warnings.split_off(MAX_WARNINGS).len();
             response.warnings.push(format!("and {rest} more warnings"));
         }
-        if outcome == ReviewOutcome::Denied {
-            return response.deny(self.refusal(name, denials));
+        if matches!(outcome, ReviewOutcome::Denied | ReviewOutcome::Deferred) {
+            return response.deny(self.refusal(name, &verdict));
         }
         if let Some(object) = object
             && !self.request.is_dry_run()
@@ -107,10 +113,16 @@ impl Report<'_> {
         }
     }
 
-    fn refusal(&self, name: String, denials: &[Finding]) -> Status {
-        // After a 422 on an update, `kubectl apply --force` and Flux delete the object and create it again.
-        let (code, reason) =
-            if self.request.operation == Operation::Create { (422, "Invalid") } else { (403, "Forbidden") };
+    fn refusal(&self, name: String, verdict: &Verdict) -> Status {
+        let denials = &verdict.denials;
+        let (code, reason) = if verdict.retry_after().is_some() {
+            (429, "TooManyRequests")
+        } else if self.request.operation == Operation::Create {
+            (422, "Invalid")
+        } else {
+            // After a 422 on an update, `kubectl apply --force` and Flux delete the object and create it again.
+            (403, "Forbidden")
+        };
         let cause = |field, message| StatusCause { reason: "FieldValueInvalid".into(), field, message };
         let shown = denials.iter().take(MAX_DENIALS);
         let mut causes: Vec<_> = shown.map(|finding| cause(finding.field.clone(), finding.cause())).collect();
@@ -119,7 +131,9 @@ impl Report<'_> {
         }
         let lines: Vec<_> =
             causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
-        Status::failure(&lines.join("\n"), reason).with_code(code).with_details(self.details(name, causes))
+        let retry_after_seconds = verdict.retry_after().unwrap_or(0);
+        let details = StatusDetails { retry_after_seconds, ..self.details(name, causes) };
+        Status::failure(&lines.join("\n"), reason).with_code(code).with_details(details)
     }
 
     fn details(&self, name: String, causes: Vec<StatusCause>) -> StatusDetails {

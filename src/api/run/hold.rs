@@ -4,6 +4,7 @@ use std::fmt;
 
 /// Admission lets only fleetgate write a hold that begins like this, because the leader lifts it again.
 pub const POLICY_HOLD_TAG: &str = "policy: policy \"";
+pub const STARTING_HOLD: &str = "starting: once its content is checked";
 const SUPERSEDED_TAG: &str = "superseded by ";
 const CHECK_TAG: &str = "check failed: ";
 const CONTENT_TAG: &str = "content refused: ";
@@ -21,6 +22,8 @@ pub enum Hold<'a> {
     Content(&'a str),
     /// With admission's refusal to let the run go on once a policy no longer held it.
     NotResumed(&'a str),
+    /// The run has been asked to start, and the leader starts it once its content has passed.
+    Starting,
     /// Any other reason, which only a person lifts.
     Manual(&'a str),
 }
@@ -39,6 +42,8 @@ impl<'a> Hold<'a> {
             Self::Content(cause)
         } else if let Some(cause) = text.strip_prefix(NOT_RESUMED_TAG) {
             Self::NotResumed(cause)
+        } else if text == STARTING_HOLD {
+            Self::Starting
         } else {
             Self::Manual(text)
         }
@@ -57,6 +62,7 @@ impl fmt::Display for Hold<'_> {
             Self::FailedCheck(evidence) => write!(f, "{CHECK_TAG}{evidence}"),
             Self::Content(cause) => write!(f, "{CONTENT_TAG}{cause}"),
             Self::NotResumed(cause) => write!(f, "{NOT_RESUMED_TAG}{cause}"),
+            Self::Starting => f.write_str(STARTING_HOLD),
             Self::Manual(reason) => f.write_str(reason),
         }
     }
@@ -80,6 +86,7 @@ mod tests {
             ("check failed: errors: 0 of 1", Hold::FailedCheck("errors: 0 of 1")),
             ("content refused: it is empty", Hold::Content("it is empty")),
             ("not resumed: spec.state: no", Hold::NotResumed("spec.state: no")),
+            ("starting: once its content is checked", Hold::Starting),
             ("restored", Hold::Manual("restored")),
             ("policy: not before the audit", Hold::Manual("policy: not before the audit")),
             (r#"policy: policy "unclosed"#, Hold::Manual(r#"policy: policy "unclosed"#)),

@@ -16,7 +16,7 @@ pub use acts::{Exemption, Rejection, Safeguard, Stop};
 pub use conditions::{
     BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED, FailureCause, RESTORES_RELEASE, ROLLS_BACK,
 };
-pub use hold::{Hold, POLICY_HOLD_TAG};
+pub use hold::{Hold, POLICY_HOLD_TAG, STARTING_HOLD};
 pub use status::*;
 pub use stored::{ReleaseId, RunRow, StageOutline, StoredRun};
 
@@ -77,8 +77,14 @@ impl Run {
         !self.is_finished() && !self.metadata.is_deleting()
     }
 
+    /// It has the placement, and another run may not start beside it.
     pub fn is_active(&self) -> bool {
-        self.spec.state == RunState::Run && self.is_open()
+        (self.spec.state == RunState::Run && self.is_open()) || self.is_starting()
+    }
+
+    /// Admitted to start, and kept out of state `Run` until the leader has judged its content.
+    pub fn is_starting(&self) -> bool {
+        self.spec.state != RunState::Run && self.is_open() && self.hold() == Some(Hold::Starting)
     }
 
     pub fn has_succeeded(&self) -> bool {
@@ -94,7 +100,7 @@ impl Run {
     }
 
     pub fn is_held_by_policy(&self) -> bool {
-        self.spec.state == RunState::Stop && self.is_open() && self.hold().is_some_and(Hold::is_for_policy)
+        self.spec.state != RunState::Run && self.is_open() && self.hold().is_some_and(Hold::is_for_policy)
     }
 
     /// Active, or certain to become so again by itself.

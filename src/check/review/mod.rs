@@ -182,6 +182,7 @@ impl Review<'_> {
         let mut verdict = self.with_content(|world, content| {
             rules::judge(subject, Context { other_placements, ..world.context(settings, &model, content) })
         });
+        verdict.turn_waits_into_warnings();
         if !self.knows_time {
             for findings in [&mut verdict.denials, &mut verdict.warnings] {
                 findings.retain(|finding| finding.rule != Rule::Freeze);

@@ -82,7 +82,10 @@ pub fn with_successor(model: &PlacementModel) -> HashSet<&str> {
 
 /// A run that has not been started may yet be given up, and must not leave the placement with none going.
 fn possible_successors(model: &PlacementModel) -> impl Iterator<Item = &Meta> {
-    model.runs.iter().filter(|run| run.state() != Some(RunState::Initialize)).map(StoredRun::metadata)
+    let has_started = |run: &&StoredRun| {
+        run.state() != Some(RunState::Initialize) || run.full().is_some_and(Run::is_held_by_policy)
+    };
+    model.runs.iter().filter(has_started).map(StoredRun::metadata)
 }
 
 /// Only such a run can be followed or superseded.

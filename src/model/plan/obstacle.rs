@@ -10,6 +10,9 @@ pub struct Obstacle {
 pub enum Cause {
     PlacementMissing,
     StrategyMissing,
+    /// The scheduler has not answered yet.
+    Scheduling,
+    /// Its answer is too few clusters.
     NotScheduled,
     /// The one passing state that KubeFleet's own controller also waits out.
     Rescheduling,
@@ -45,6 +48,7 @@ impl Cause {
             self,
             Self::PlacementMissing
                 | Self::StrategyMissing
+                | Self::Scheduling
                 | Self::NotScheduled
                 | Self::Rescheduling
                 | Self::SnapshotIncomplete

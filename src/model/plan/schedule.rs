@@ -55,11 +55,17 @@ impl<'a> Schedule<'a> {
     pub fn unfinished(&self, placement: &Placement) -> Option<Obstacle> {
         let name = &placement.metadata.name;
         let report = self.snapshot.status.conditions.fresh(SCHEDULED, self.snapshot.metadata.generation);
-        let detail = if self.lags_behind(placement) {
-            "the hub agent has not seen its latest policy".to_owned()
-        } else if report.is_none() {
-            "the scheduler has not reported".to_owned()
-        } else if let Some(report) = report.filter(|report| report.status != Truth::True) {
+        if self.lags_behind(placement) {
+            return Some(not_scheduled(
+                Cause::Scheduling,
+                name,
+                "the hub agent has not seen its latest policy",
+            ));
+        }
+        if report.is_none() {
+            return Some(not_scheduled(Cause::Scheduling, name, "the scheduler has not reported"));
+        }
+        let detail = if let Some(report) = report.filter(|report| report.status != Truth::True) {
             format!("the scheduler says {}", quoted(&one_line(&report.message, 200)))
         } else if !self.undecided.is_empty() {
             return Some(Cause::Rescheduling.because(format!(
@@ -74,7 +80,7 @@ impl<'a> Schedule<'a> {
             let wanted = self.wanted.filter(|&wanted| wanted != self.selected.len())?;
             format!("it wants {} and has {}", counted(wanted, "cluster"), self.selected.len())
         };
-        Some(not_scheduled(name, &detail))
+        Some(not_scheduled(Cause::NotScheduled, name, &detail))
     }
 
     /// Whether the placement's policy has been edited since the snapshot was taken.
@@ -95,7 +101,7 @@ fn latest_snapshot(model: &PlacementModel) -> Result<&PolicySnapshot, Obstacle> 
     let none = "it has no policy snapshot (if that lasts, its own conditions say why)";
     match latest[..] {
         [snapshot] => Ok(snapshot),
-        [] => Err(not_scheduled(&model.key.name, none)),
+        [] => Err(not_scheduled(Cause::Scheduling, &model.key.name, none)),
         _ => Err(Cause::PolicySnapshot.because(format!(
             "policy snapshots {} are all labelled latest. Delete all but the newest",
             listed_names(latest.iter().map(|snapshot| &snapshot.metadata.name))
@@ -103,6 +109,6 @@ fn latest_snapshot(model: &PlacementModel) -> Result<&PolicySnapshot, Obstacle> 
     }
 }
 
-fn not_scheduled(placement: &str, detail: &str) -> Obstacle {
-    Cause::NotScheduled.because(format!("placement {} is not fully scheduled: {detail}", quoted(placement)))
+fn not_scheduled(cause: Cause, placement: &str, detail: &str) -> Obstacle {
+    cause.because(format!("placement {} is not fully scheduled: {detail}", quoted(placement)))
 }

@@ -50,7 +50,7 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
              record it. Try again",
             quoted(policy)
         );
-        out.add(Rule::Approver, STATE, message);
+        out.push(Finding::new(Rule::Approver, STATE, message).lifted_soon());
     }
 }
 

@@ -9,10 +9,9 @@ use super::{Admission, ContentReads};
 use crate::api::Key;
 use crate::content::{Answer, ContentCache, Need, Unavailable};
 use crate::hub::content::Reader;
+use crate::rules::hold::MAX_REVIEWED_PARTS;
 use crate::rules::{Change, Subject};
 
-/// KubeFleet splits a snapshot into parts of 800 KiB.
-const MAX_PARTS: usize = 5;
 /// Placements are written far more often than namespaces are deleted.
 const TRUST_NAMESPACE: Duration = Duration::from_secs(10);
 
@@ -96,9 +95,9 @@ impl Admission {
         let masters = model.snapshot_masters();
         let master = index.map_or(masters.values().next_back(), |index| masters.get(&index));
         match master.map_or(1, |master| master.part_count()) {
-            ..=MAX_PARTS => Ok(()),
+            ..=MAX_REVIEWED_PARTS => Ok(()),
             parts => Err(Unavailable::Because(format!(
-                "the placement's snapshot has {parts} parts, and admission reads at most {MAX_PARTS}, or about 4 MiB. \
+                "the placement's snapshot has {parts} parts, and admission reads at most {MAX_REVIEWED_PARTS}, or about 4 MiB. \
                  fleetgate diff reads any"
             ))),
         }

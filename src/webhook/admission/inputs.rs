@@ -13,7 +13,7 @@ use crate::api::{Catalog, FleetObject, Kind, Link, Placement, Run, Scope, Stored
 use crate::content::ContentCache;
 use crate::hub::content;
 use crate::model::PlacementModel;
-use crate::rules::{self, Basis, Change, Context, Finding, Rule, Settings, Subject, Verdict, links};
+use crate::rules::{self, Basis, Change, Context, Finding, Rule, Settings, Subject, Verdict, hold, links};
 use crate::webhook::readiness::Component;
 use crate::webhook::review::Request;
 
@@ -152,7 +152,15 @@ impl Admission {
         inputs: &mut ReviewInputs,
         deadline: Instant,
     ) -> Verdict {
-        let verdict = rules::judge(subject, self.context(request, inputs));
+        let context = self.context(request, inputs);
+        if let Subject::Run(change) = subject
+            && let Some(finding) = hold::unjudged_start(change, context)
+        {
+            let mut verdict = rules::judge(subject, context);
+            verdict.extend(self.settings.verdict([finding]));
+            return verdict;
+        }
+        let verdict = rules::judge(subject, context);
         if !inputs.content.has_needs() || (!verdict.denials.is_empty() && !self.observes()) {
             return verdict;
         }
@@ -183,7 +191,8 @@ impl Admission {
                 Some(finding(message).excused_if(true))
             }
             LiveReadPolicy::FailClosed => {
-                Some(finding(format!("fleetgate cannot tell whether this is safe: {cause}. Try again")))
+                let message = format!("fleetgate cannot tell whether this is safe: {cause}. Try again");
+                Some(finding(message).lifted_soon())
             }
         });
         // If the operator has turned the refusal off, the cache is the only safeguard left.

@@ -11,7 +11,7 @@ use super::{Admission, kind_of};
 use crate::api::{Kind, Placement, STORAGE_VERSION};
 use crate::model::Named;
 use crate::rules::mutate::{self, Part};
-use crate::rules::{Change, Subject, hold};
+use crate::rules::{Change, Finding, Rule, Subject};
 use crate::webhook::decode;
 use crate::webhook::review::{Request, Response};
 
@@ -21,25 +21,28 @@ impl Admission {
             return Response::allow(request);
         };
         let Ok(Some(subject)) = decode::subject(kind, request) else { return Response::allow(request) };
-        let held = match &subject {
-            Subject::Run(change) => hold::held_back(change, &self.settings),
-            _ => None,
-        };
-        let response = match held {
-            Some((_, warning)) => {
-                self.report(kind, request).answer(Some(subject.meta()), self.settings.verdict([warning]))
+        let report = self.report(kind, request);
+        match self.patch(&subject, request, deadline).await {
+            Ok((patch, None)) => Response::allow(request).with_patch(&patch),
+            Ok((patch, Some(warning))) => {
+                report.answer(Some(subject.meta()), self.settings.verdict([warning])).with_patch(&patch)
             }
-            None => Response::allow(request),
-        };
-        response.with_patch(&self.patch(&subject, request, deadline).await)
+            Err(denial) => report.answer(Some(subject.meta()), self.settings.verdict([denial])),
+        }
     }
 
-    async fn patch(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Patch {
+    /// The patch, and the warning that goes with it.
+    async fn patch(
+        &self,
+        subject: &Subject,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Result<(Patch, Option<Finding>), Finding> {
         let raw = Part::of(subject).and_then(|part| decode::part(request.object?, part));
-        let Some(raw) = raw else { return Patch::default() };
+        let Some(raw) = raw else { return Ok((Patch::default(), None)) };
         let unpruned = match subject {
             Subject::Placement(Change::Update { old, .. }) if request.client_version() != STORAGE_VERSION => {
-                Box::pin(self.unpruned(old, deadline)).await
+                Box::pin(self.unpruned(old, deadline)).await?
             }
             _ => None,
         };
@@ -53,21 +56,29 @@ impl Admission {
                 _ => inputs.model.objects_mut().placements = Named::default(),
             }
         }
-        mutate::patch(subject, raw, unpruned.as_deref(), self.context(request, &inputs))
+        let context = self.context(request, &inputs);
+        Ok((mutate::patch(subject, raw, unpruned.as_deref(), context), mutate::warning(subject, context)))
     }
 
     /// The stored placement, with the fields that v1 has already pruned from the review's old object.
-    async fn unpruned(&self, old: &Placement, deadline: Instant) -> Option<Arc<Placement>> {
+    async fn unpruned(&self, old: &Placement, deadline: Instant) -> Result<Option<Arc<Placement>>, Finding> {
         let key = old.metadata.key();
         let cached =
             self.cache.get::<Placement>(&key).filter(|cached| cached.metadata.uid == old.metadata.uid);
         let version = cached.as_ref().map(|cached| &cached.metadata.resource_version);
         if version == Some(&old.metadata.resource_version) {
-            return cached;
+            return Ok(cached);
         }
         match timeout_at(deadline, self.hub.get::<Placement>(&key)).await {
-            Ok(Ok(stored)) => stored.map(Arc::new),
-            _ => cached,
+            Ok(Ok(stored)) => Ok(stored.map(Arc::new)),
+            _ if cached.as_ref().is_some_and(|it| it.metadata.generation == old.metadata.generation) => {
+                Ok(cached)
+            }
+            _ => {
+                let message = "a write through v1 would erase deleteStrategy and reportBackStrategy, and fleetgate \
+                               could not read them to keep them. Try again, or use v1beta1";
+                Err(Finding::new(Rule::HubUnreadable, "apiVersion", message).lifted_soon())
+            }
         }
     }
 
@@ -77,7 +88,7 @@ impl Admission {
         request: &Request<'_>,
         deadline: Instant,
     ) -> Option<String> {
-        let patch = self.patch(&decode::subject(kind, request).ok()??, request, deadline).await;
+        let (patch, _) = self.patch(&decode::subject(kind, request).ok()??, request, deadline).await.ok()?;
         let json = if patch.is_empty() { return None } else { request.object?.to_json() };
         let mut object: Value = serde_json::from_str(&json).ok()?;
         json_patch::patch(&mut object, &patch).ok()?;
