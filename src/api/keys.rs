@@ -80,11 +80,17 @@ pub const CHECK_EXEMPTED: &str = "fleetgate.dev/check-exempted";
 
 /// On a run: why the leader has not rolled it back as a policy asks. It does not try again.
 pub const NOT_ROLLED_BACK: &str = "fleetgate.dev/not-rolled-back";
+/// On a run: why the leader cannot write its status. Until it can, it moves no cluster.
+pub const STATUS_ERROR: &str = "fleetgate.dev/status-error";
 /// On a run: a short hash for each notice that a sink has been sent, separated by commas.
 pub const NOTIFIED: &str = "fleetgate.dev/notified";
 
-/// On a placement or a run: why it may take everything off its clusters.
+/// Why the object may take everything off one or all of its clusters.
 pub const CONFIRM_REMOVAL: &str = "fleetgate.dev/confirm-removal";
+/// On a placement: our record, as a JSON list, of the reasons that [`CONFIRM_REMOVAL`] has had.
+pub const CONFIRMATIONS: &str = "fleetgate.dev/confirmations";
+/// On a placement: why it may be deleted, which empties its clusters.
+pub const CONFIRM_DELETION: &str = "fleetgate.dev/confirm-deletion";
 
 /// Our annotations on users' objects. A change to one is reviewed whoever asks. [`HOLD`] is not among
 /// them, because a stop must pass while fleetgate is down.

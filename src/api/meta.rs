@@ -110,6 +110,10 @@ impl Meta {
         self.annotation(keys::CONFIRM_REMOVAL).filter(|reason| !reason.trim().is_empty())
     }
 
+    pub fn deletion_confirmation(&self) -> Option<&str> {
+        self.annotation(keys::CONFIRM_DELETION).filter(|reason| !reason.trim().is_empty())
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }

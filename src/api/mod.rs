@@ -8,6 +8,7 @@ mod binding;
 mod catalog;
 mod cluster;
 mod condition;
+mod confirmation;
 pub mod decoding;
 mod disruption;
 mod duration;
@@ -37,6 +38,7 @@ pub use binding::*;
 pub use catalog::*;
 pub use cluster::*;
 pub use condition::*;
+pub use confirmation::Confirmations;
 pub use decoding::*;
 pub use disruption::*;
 #[cfg(test)]

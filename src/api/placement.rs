@@ -17,6 +17,11 @@ impl FleetObject for Placement {
 }
 
 impl Placement {
+    /// Its deletion leaves the objects on their clusters.
+    pub fn abandons(&self) -> bool {
+        self.spec.strategy.delete_strategy.is_some_and(|it| it.propagation_policy == Propagation::Abandon)
+    }
+
     /// One with these selectors, and the defaults for the rest.
     pub fn selecting(Key { namespace, name }: Key, resource_selectors: Vec<ResourceSelector>) -> Self {
         let spec = PlacementSpec {

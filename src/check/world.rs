@@ -146,11 +146,8 @@ impl World {
     }
 
     pub fn other_placements(&self) -> Vec<PlacementModel> {
-        let busy: BTreeSet<_> = self
-            .index
-            .placements_with(|run: &StoredRun| run.full().is_some_and(Run::is_active))
-            .into_iter()
-            .collect();
+        let busy: BTreeSet<_> =
+            self.index.placements_with(StoredRun::may_move_clusters).into_iter().collect();
         busy.iter().map(|placement| self.model(placement)).collect()
     }
 

@@ -231,10 +231,35 @@ impl Leader {
         Ok(())
     }
 
-    pub(super) async fn write_status(&self, run: &Run, status: RunStatus) -> Result<(), StepError> {
-        self.patch::<StoredRun>(&run.metadata, Target::Status, json!({"status": status})).await?;
+    /// For a run whose last status was not stored. The run says why for as long as this fails too.
+    pub(super) async fn catch_up_status(
+        &self,
+        run: &Run,
+        status: Option<RunStatus>,
+    ) -> Result<(), StepError> {
+        let note = |cause: Option<&str>| json!({"metadata": {"annotations": {keys::STATUS_ERROR: cause}}});
+        let noted = run.metadata.annotation(keys::STATUS_ERROR);
+        let written = match status {
+            Some(status) => self.write_status(run, status).await,
+            None => Ok(run.metadata.clone()),
+        };
+        match written {
+            Ok(stored) if noted.is_some() => self.patch_run(&stored, note(None)).await,
+            Ok(_) => Ok(()),
+            Err(error) => {
+                if noted.is_none() && !error.is_lost_race() {
+                    self.patch_run(&run.metadata, note(Some(&one_line(&error.to_string(), 300)))).await?;
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Returns the run's new metadata.
+    pub(super) async fn write_status(&self, run: &Run, status: RunStatus) -> Result<Meta, StepError> {
+        let stored: StoredRun = self.patch(&run.metadata, Target::Status, json!({"status": status})).await?;
         self.controller.metrics.observe_timings(run, &status);
-        Ok(())
+        Ok(stored.metadata().clone())
     }
 }
 

@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::leader::Leader;
-use crate::api::keys::PARENT_PLACEMENT;
+use crate::api::keys::{CONFIRMATIONS, PARENT_PLACEMENT};
 use crate::api::{Override, Placement, Run, parse_index};
 use crate::content::Objects;
-use crate::hub::{selection, snapshots};
+use crate::hub::{Target, selection, snapshots};
 use crate::model::PlacementModel;
 use crate::model::plan::external_placement;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::release::content::ReleaseContent;
 use crate::release::overrides::Release;
 use crate::release::snapshot::{self, Content, Selection, SnapshotWrite};
-use crate::rules::release::refusal;
+use crate::rules::release::{judge_rolling, refusal};
 
 /// The work generator gives up on a binding whose snapshot its own cache lacks, so that cache gets a head
 /// start.
@@ -25,38 +26,61 @@ impl Leader {
     /// What `run` releases. `model` must have been read live.
     pub(super) async fn release_for(&self, run: &Run, model: &PlacementModel) -> Result<Release, Obstacle> {
         if let Some(index) = parse_index(&run.spec.resource_snapshot_index) {
-            return self.release_of_snapshot(Some(run), model, index).await;
+            let objects = self.snapshot_content(model, index).await?;
+            return Ok(Release { index, overrides: self.overrides_for(&objects, run, model).await? });
         }
         let placement = external_placement(model)?;
         let content = self.selected_content(placement).await?;
         // A run that has to wait for an override, or is refused, must not push old snapshots out.
-        let overrides = self.overrides_for(&content.objects(), Some(run), model).await?;
+        let overrides = self.overrides_for(&content.objects(), run, model).await?;
         Ok(Release { index: self.store_snapshot(&content, placement, model.clone()).await?, overrides })
     }
 
-    /// Without a run, for a rolling update.
-    pub(super) async fn release_of_snapshot(
+    /// Fails if admission would refuse a run of the same.
+    pub(super) async fn rolling_release(
         &self,
-        run: Option<&Run>,
         model: &PlacementModel,
         index: u64,
     ) -> Result<Release, Obstacle> {
-        let objects = snapshots::content(&self.controller.hub, &model.key, index).await?;
-        let objects = objects.ok_or_else(|| {
-            Cause::HubUnavailable.because(format!("resource snapshot {index} is not stored whole"))
-        })?;
-        Ok(Release { index, overrides: self.overrides_for(&objects, run, model).await? })
+        let objects = self.snapshot_content(model, index).await?;
+        let overrides = self.choose_overrides(&objects, None, model).await?;
+        let release = ReleaseContent { objects: &objects, overrides: overrides.iter().collect() };
+        let spent = judge_rolling(&release, index, model, &self.controller.settings, Timestamp::now())
+            .map_err(|cause| Cause::Content.because(cause))?;
+        if let (Some(record), Some(placement)) = (spent, model.placement()) {
+            let patch = json!({"metadata": {"annotations": {CONFIRMATIONS: record.annotation()}}});
+            self.patch::<Placement>(&placement.metadata, Target::Object, patch)
+                .await
+                .map_err(|error| Cause::HubUnavailable.because(error.to_string()))?;
+        }
+        Ok(Release { index, overrides })
     }
 
-    /// Fails if admission would refuse to release the objects under them.
-    async fn overrides_for(
+    async fn snapshot_content(&self, model: &PlacementModel, index: u64) -> Result<Objects, Obstacle> {
+        let objects = snapshots::content(&self.controller.hub, &model.key, index).await?;
+        objects.ok_or_else(|| {
+            Cause::HubUnavailable.because(format!("resource snapshot {index} is not stored whole"))
+        })
+    }
+
+    async fn choose_overrides(
         &self,
         objects: &Objects,
         run: Option<&Run>,
         model: &PlacementModel,
     ) -> Result<Vec<Override>, Obstacle> {
         let stored = snapshots::overrides(&self.controller.hub, &model.key).await?;
-        let overrides = Release::choose_overrides(run, model, objects, &stored, Timestamp::now())?;
+        Release::choose_overrides(run, model, objects, &stored, Timestamp::now())
+    }
+
+    /// Fails if admission would refuse to release the objects under them.
+    async fn overrides_for(
+        &self,
+        objects: &Objects,
+        run: &Run,
+        model: &PlacementModel,
+    ) -> Result<Vec<Override>, Obstacle> {
+        let overrides = self.choose_overrides(objects, Some(run), model).await?;
         let release = ReleaseContent { objects, overrides: overrides.iter().collect() };
         match refusal(&release, run, model, &self.controller.settings) {
             Some(cause) => Err(Cause::Content.because(cause)),

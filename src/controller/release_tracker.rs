@@ -117,7 +117,7 @@ impl ReleaseTracker {
         };
         let is_new = self.release.as_ref().is_none_or(|release| release.index != index);
         if self.overrides_due.map_or(is_new, |due| due <= Instant::now()) {
-            let outcome = leader.release_of_snapshot(None, &cache.model(&key), index).await;
+            let outcome = leader.rolling_release(&cache.model(&key), index).await;
             self.overrides_fault = outcome.as_ref().err().map(|obstacle| obstacle.message.clone());
             self.release = outcome.ok();
             self.overrides_due = self.release.is_none().then(|| Instant::now() + RETRY_AFTER);

@@ -16,6 +16,7 @@ use super::live_reads::LiveRead;
 use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
+use crate::api::keys::STATUS_ERROR;
 use crate::api::{Key, Kind, Meta, Placement, Run, RunState, RunStatus};
 use crate::model::PlacementModel;
 use crate::model::plan::obstacle::Obstacle;
@@ -51,8 +52,10 @@ pub struct Worker {
     runs: HashMap<String, RunMemory>,
     /// With the uid of the placement that it is for.
     roller: Option<(String, Roller)>,
-    /// At most one status write, which the next clusters do not wait for.
-    status_write: JoinSet<()>,
+    /// At most one status write, which the next clusters do not wait for. It gives the run's uid if it fails.
+    status_write: JoinSet<Option<String>>,
+    /// The uids of the runs whose last status could not be stored.
+    unrecorded: HashSet<String>,
     /// What steps need, with their run. It is fetched beside the worker, so it never holds up a stop.
     fetches: JoinSet<(Meta, Answer)>,
     /// The run whose release is being resolved. Two at once could prune each other's snapshot.
@@ -87,6 +90,7 @@ impl Worker {
             runs: HashMap::new(),
             roller: None,
             status_write,
+            unrecorded: HashSet::new(),
             fetches,
             resolving: None,
             has_turned_one_away: false,
@@ -106,7 +110,10 @@ impl Worker {
                 Some(()) = OptionFuture::from(changed) => None,
                 () = wake.notified() => None,
                 () = sleep_until(alarm) => None,
-                Some(_) = self.status_write.join_next() => None,
+                Some(written) = self.status_write.join_next() => {
+                    self.unrecorded.extend(written.ok().flatten());
+                    None
+                }
                 Some(ended) = self.fetches.join_next() => Some(ended),
             };
             let next = match answer {
@@ -291,12 +298,20 @@ impl Worker {
             return Ok(Some(Instant::now() + STALE_PAUSE));
         }
         // A write that is still on its way would make this step's conditional status write fail.
-        if (step.is_milestone || step.need.is_some()) && self.status_write.join_next().await.is_some() {
+        if (step.is_milestone || step.need.is_some())
+            && let Some(written) = self.status_write.join_next().await
+        {
+            self.unrecorded.extend(written.ok().flatten());
             return Ok(Some(Instant::now()));
         }
         if let Some(need) = step.need {
             self.start_fetch(need, run, model, memory);
             return Ok(None);
+        }
+        if self.unrecorded.contains(&run.metadata.uid) || run.metadata.annotation(STATUS_ERROR).is_some() {
+            leader.catch_up_status(run, step.status).await?;
+            self.unrecorded.remove(&run.metadata.uid);
+            return Ok(Some(Instant::now()));
         }
         let written = leader.execute_all(Kind::Run, &run.metadata, &step.writes).await;
         let status_due = match step.status {
@@ -341,7 +356,11 @@ impl Worker {
     ) -> Result<Option<Instant>, StepError> {
         let allowed = memory.status_written.map_or_else(Instant::now, |at| at + STATUS_EVERY);
         if is_milestone {
-            self.leader.write_status(run, status).await?;
+            let written = self.leader.write_status(run, status).await;
+            if written.as_ref().is_err_and(|error| !error.is_lost_race()) {
+                self.unrecorded.insert(run.metadata.uid.clone());
+            }
+            written?;
         } else if !self.status_write.is_empty() {
             return Ok(None);
         } else if allowed > Instant::now() {
@@ -350,9 +369,9 @@ impl Worker {
             let leader = Arc::clone(&self.leader);
             let run = run.clone();
             self.status_write.spawn(async move {
-                if let Err(error) = leader.write_status(&run, status).await {
-                    tracing::debug!(run = %run.metadata.key(), %error, "the status is left for the next step");
-                }
+                let error = leader.write_status(&run, status).await.err()?;
+                tracing::debug!(run = %run.metadata.key(), %error, "the status is left for the next step");
+                (!error.is_lost_race()).then_some(run.metadata.uid)
             });
         }
         memory.status_written = Some(Instant::now());

@@ -120,6 +120,8 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
     }
     if duties.loops.rolling.is_some() {
         needed.push(Permission::on("*", &["*"], &["watch"]));
+        // To record that a confirmation is spent.
+        needed.push(Permission::on_kind(Kind::Placement, &["patch"]));
     }
     if duties.loops.staged || duties.loops.rolling.is_some() {
         needed.extend([

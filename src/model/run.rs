@@ -7,9 +7,9 @@ use super::PlacementModel;
 use super::history::succession;
 use super::plan::obstacle::{Cause, Obstacle};
 use super::plan::progress::{NoStages, RunStages};
-use super::plan::{Plan, drift};
+use super::plan::{Plan, drift, size};
 use super::policy::approvals::Ungated;
-use crate::api::keys::{REJECTED, RUN_UID};
+use crate::api::keys::{REJECTED, RUN_UID, STATUS_ERROR};
 use crate::api::{
     APPROVED, Approval, BLOCKED, ConditionKind, Hold, LabelSelector, RESTORES_RELEASE, ROLLS_BACK, Rejection,
     Run, Side, StageId, StoredRun, TaskType, Waiver, parse_index,
@@ -170,7 +170,7 @@ impl<'a> RunModel<'a> {
                 }
             };
         }
-        if ConditionKind::RUN_STUCK.is_in(&run.status.conditions) {
+        if ConditionKind::RUN_STUCK.is_in(&run.status.conditions) || self.unwritable_status().is_some() {
             return Some(Attention::Stuck);
         }
         if run.status.conditions.get(BLOCKED).is_some() {
@@ -179,6 +179,18 @@ impl<'a> RunModel<'a> {
         let stage = RunStages::of(run).ok()?.current().record;
         let mut approvals = Side::BOTH.into_iter().filter_map(|side| stage.task(side, TaskType::Approval));
         approvals.any(|task| task.has_asked() && !task.has_passed()).then_some(Attention::AwaitingApproval)
+    }
+
+    /// Why the run's status is no longer written, which keeps the run where it is.
+    pub fn unwritable_status(self) -> Option<String> {
+        let run = self.run;
+        if let Some(cause) = run.metadata.annotation(STATUS_ERROR) {
+            return Some(format!("its status cannot be written, so no further cluster is moved: {cause}"));
+        }
+        // There may have been no room for that note, and KubeFleet's controller writes none.
+        size::is_full(&run.status).then(|| {
+            "its status has reached the size that etcd stores in one object. Split the placement, or merge overrides".into()
+        })
     }
 
     /// A rejected approval request ends its run.

@@ -4,6 +4,8 @@
 //! trusted still works. That is why they do not ask that states only move forward, that referenced
 //! objects exist, or that a deleting binding stays as it is: the controllers break each of those.
 
+use super::deletion;
+
 use super::{Change, Context, Findings, Rule, churn};
 use crate::api::keys::{PARENT_PLACEMENT, PREVIOUS_BINDING_STATE, VELERO_RESTORE};
 use crate::api::{
@@ -41,7 +43,10 @@ pub fn check(change: &Change<Binding>, context: Context, out: &mut Findings) {
             check_content_change(old, new, context, out);
             check_apply_strategy(Some(old), new, context, out);
         }
-        Change::Delete(old) => churn::check_binding_delete(old, context, out),
+        Change::Delete(old) => {
+            deletion::check_binding(old, context, out);
+            churn::check_binding_delete(old, context, out);
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Disruption budgets and evictions.
 
+use super::deletion;
+
 use super::churn::warn_of_lost_binding;
 use super::finding::{Finding, Findings};
 use super::{Change, Context, Rule};
@@ -79,6 +81,7 @@ pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Fin
             true,
         );
     } else {
+        deletion::check_eviction(eviction, context, out);
         warn_of_lost_binding(cluster, "spec.clusterName", context, out);
     }
 }

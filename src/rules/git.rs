@@ -96,6 +96,9 @@ fn fix(rule: Rule) -> Option<&'static str> {
             "a run is judged by the stored overrides and objects, so commit a fix to those first, or keep \
              runs in a later Kustomization or sync wave"
         }
+        DeleteUnconfirmed | DeleteProtected => {
+            "put the placement back as it was, or commit annotation fleetgate.dev/confirm-deletion before its removal"
+        }
         ActorForged => "remove that record from the manifest",
         _ => return None,
     })

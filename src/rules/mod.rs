@@ -6,6 +6,7 @@ mod binding;
 mod churn;
 pub mod claim;
 pub mod decode;
+mod deletion;
 mod disruption;
 mod envelope;
 pub mod fields;

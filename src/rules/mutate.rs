@@ -2,7 +2,6 @@
 
 use std::iter::zip;
 
-use super::Finding;
 use json_patch::Patch;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -10,8 +9,8 @@ use serde_json::{Map, Value, json};
 use super::actor::Record;
 use super::hold::{self, Correction};
 use super::policy::exemption::Exempting;
-use super::{Change, Context, Subject, links};
-use crate::api::keys::{CREATED_BY, HOLD, NOTIFIED, REJECTED, STARTED_BY, STOPS};
+use super::{Change, Context, Finding, Subject, links, removal};
+use crate::api::keys::{CONFIRMATIONS, CREATED_BY, HOLD, NOTIFIED, REJECTED, STARTED_BY, STOPS};
 use crate::api::{
     ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Hold, Placement, PlacementSpec,
     PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, STARTING_HOLD, Safeguard, SchedulingPolicy,
@@ -66,6 +65,9 @@ pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, contex
     }
     let whole = |part_value| Value::Object(Map::from_iter([(part.key().to_owned(), part_value)]));
     let mut patch = json_patch::diff(&whole(raw), &whole(edited));
+    if let Subject::Placement(change) = subject {
+        patch.0.extend(record_confirmation(change, context).0);
+    }
     if let (Subject::Run(change), Some(state)) = (subject, state) {
         let spec = |state| json!({"spec": {"state": state}});
         patch.0.extend(json_patch::diff(&spec(change.latest().spec.state), &spec(state)).0);
@@ -146,6 +148,21 @@ fn drop_outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec, raw: &mut Va
     {
         remove(raw, "/strategy/applyStrategy", "serverSideApplyConfig");
     }
+}
+
+fn record_confirmation(change: &Change<Placement>, context: Context) -> Patch {
+    let Some(new) = change.written() else { return Patch::default() };
+    let record = removal::confirmations_after(change, context).annotation();
+    if record.as_deref() == new.metadata.annotation(CONFIRMATIONS) {
+        return Patch::default();
+    }
+    let mut written = json!({"metadata": {}});
+    if !new.metadata.annotations.is_empty() {
+        written["metadata"]["annotations"] = json!(*new.metadata.annotations);
+    }
+    let mut edited = written.clone();
+    set_annotation(&mut edited["metadata"], CONFIRMATIONS, record.as_deref());
+    json_patch::diff(&written, &edited)
 }
 
 /// On create only. On an update, a changed spec would raise the generation and abort a run in flight.

@@ -2,16 +2,19 @@
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
+
 use super::fields::PLACEMENT;
 use super::finding::{Finding, Findings};
 use super::git::is_from_command;
 use super::{Context, Rule, Settings, removal, restore};
 use crate::api::keys::CONFIRM_REMOVAL;
-use crate::api::{Run, parse_index};
+use crate::api::names::sha256_hex;
+use crate::api::{Confirmations, Override, Run, parse_index};
 use crate::content::changes::is_bookkeeping;
 use crate::content::{Envelopes, Unavailable};
 use crate::model::PlacementModel;
-use crate::model::plan::check_snapshot;
+use crate::model::plan::{check_snapshot, size};
 use crate::release::content::{Destination, ReleaseContent, RenderCheck};
 use crate::text::{counted_names, quoted};
 
@@ -39,6 +42,7 @@ fn objections(
     }
 
     let mut found = failures(&render_check, Rule::RunRenderFails, PLACEMENT);
+    found.extend(run.and_then(|run| outgrown_by_overrides(release, run, model)));
     let objects = release.objects;
     let cause = if objects.all.iter().all(|object| is_bookkeeping(object)) {
         Some("it releases no object. Check the placement's resourceSelectors")
@@ -52,15 +56,46 @@ fn objections(
     found
 }
 
-/// The objections that count as denials under these settings, as one message. The loops and `start`
+/// The objections to a run that count as denials under these settings, as one message. The leader and `start`
 /// ask this.
 pub fn refusal(
     release: &ReleaseContent,
-    run: Option<&Run>,
+    run: &Run,
     model: &PlacementModel,
     settings: &Settings,
 ) -> Option<String> {
-    let denials = settings.verdict(objections(release, run, model, settings)).denials;
+    in_one_message(&settings.verdict(objections(release, Some(run), model, settings)).denials)
+}
+
+/// The same for the rolling update to snapshot `index`. If that spends the placement's confirmation, the new
+/// record is returned, and must be stored before anything moves.
+pub fn judge_rolling(
+    release: &ReleaseContent,
+    index: u64,
+    model: &PlacementModel,
+    settings: &Settings,
+    now: Timestamp,
+) -> Result<Option<Confirmations>, String> {
+    let mut denials = settings.verdict(objections(release, None, model, settings)).denials;
+    let mut spent = None;
+    if let [only] = &denials[..]
+        && only.rule == Rule::RunRemovesEverything
+        && let Some(placement) = model.placement()
+        && let Some(reason) = placement.metadata.removal_confirmation()
+    {
+        let overrides: String = release.overrides.iter().map(|it| it.metadata.uid.as_str()).collect();
+        let id = format!("{index}-{}", &sha256_hex(overrides.as_bytes())[..8]);
+        let stored = Confirmations::of(&placement.metadata);
+        let mut record = stored.clone();
+        if record.spend(reason, &id, now) {
+            denials.clear();
+            spent = Some(record).filter(|record| *record != stored);
+        }
+    }
+    in_one_message(&denials).map_or(Ok(spent), Err)
+}
+
+fn in_one_message(denials: &[Finding]) -> Option<String> {
     (!denials.is_empty()).then(|| denials.iter().map(Finding::cause).collect::<Vec<_>>().join("; "))
 }
 
@@ -86,45 +121,61 @@ pub(super) fn failures(render_check: &RenderCheck, rule: Rule, field: &str) -> V
     found
 }
 
+/// A run that is too large without any has been told so with its plan.
+fn outgrown_by_overrides(release: &ReleaseContent, run: &Run, model: &PlacementModel) -> Option<Finding> {
+    if release.overrides.is_empty() || run.has_moved() {
+        return None;
+    }
+    let plan = model.run(run).plan().filter(|plan| size::excess(plan, |_| Vec::new()).is_none())?;
+    let overrides_of = |cluster: &str| {
+        let Some(member) = model.member(cluster) else { return Vec::new() };
+        let matches = |it: &&&Override| it.rules().iter().any(|rule| rule.matches(&member.metadata.labels));
+        release.overrides.iter().filter(matches).map(|it| it.metadata.key()).collect()
+    };
+    Some(Finding::new(Rule::RunTooLarge, PLACEMENT, size::excess(&plan, overrides_of)?))
+}
+
 fn without_clusters(model: &PlacementModel) -> Option<&'static str> {
     let asks_for_none = model.placement()?.spec.policy.as_ref()?.number_of_clusters == Some(0);
     let has_none = model.bindings.iter().all(|binding| binding.is_unscheduled());
     (has_none && !asks_for_none).then_some("its placement selects no cluster. Check the placement's policy")
 }
 
+/// For a rolling update this is always a denial, which [`judge_rolling`] may drop.
 fn emptying(cause: &str, run: Option<&Run>, model: &PlacementModel) -> Option<Finding> {
-    let (owner, what, way_out) = match run {
-        Some(run) if is_from_command(&run.metadata) => {
-            (&run.metadata, "run", "start it with --confirm-removal REASON".into())
-        }
-        Some(run) => (
-            &run.metadata,
-            "run",
-            format!("give the run annotation {CONFIRM_REMOVAL}, or fleetgate start --confirm-removal REASON"),
-        ),
-        None => (
-            &model.placement()?.metadata,
-            "rolling update",
-            format!("annotate the placement with {CONFIRM_REMOVAL}=REASON"),
-        ),
-    };
     let occupied = model.deployed().occupied_clusters();
     if occupied.is_empty() {
         return None;
     }
+    let what = if run.is_some() { "run" } else { "rolling update" };
     let effect = format!("the {what} would remove every object from {}", counted_names(&occupied, "cluster"));
-    Some(match owner.removal_confirmation() {
-        Some(reason) => Finding::new(
-            Rule::RunRemovesObjects,
-            PLACEMENT,
-            format!("{effect}, as confirmed: {}", quoted(reason)),
-        ),
-        None => Finding::new(
-            Rule::RunRemovesEverything,
-            PLACEMENT,
-            format!("{effect}, because {cause}. If that is meant, {way_out}"),
-        ),
-    })
+    let owner = run.map_or(model.placement().map(|it| &it.metadata), |run| Some(&run.metadata))?;
+    let given = owner.removal_confirmation();
+    if let (Some(run), Some(reason)) = (run, given)
+        && !was_spent_by_another(reason, run, model)
+    {
+        let message = format!("{effect}, as confirmed: {}", quoted(reason));
+        return Some(Finding::new(Rule::RunRemovesObjects, PLACEMENT, message));
+    }
+    let mut way_out = match run {
+        Some(run) if is_from_command(&run.metadata) => "start it with --confirm-removal REASON".into(),
+        Some(_) => {
+            format!("give the run annotation {CONFIRM_REMOVAL}, or fleetgate start --confirm-removal REASON")
+        }
+        None => format!("annotate the placement with {CONFIRM_REMOVAL}=REASON"),
+    };
+    if let Some(reason) = given {
+        way_out +=
+            &format!(". It takes a new reason, because {} was given for something earlier", quoted(reason));
+    }
+    let message = format!("{effect}, because {cause}. If that is meant, {way_out}");
+    Some(Finding::new(Rule::RunRemovesEverything, PLACEMENT, message))
+}
+
+/// As when a run's manifest is renamed for the next release, and keeps the annotation.
+fn was_spent_by_another(reason: &str, run: &Run, model: &PlacementModel) -> bool {
+    let mut others = model.runs.iter().filter(|other| other.name() != run.metadata.name);
+    others.any(|other| other.has_succeeded() && other.metadata().removal_confirmation() == Some(reason))
 }
 
 /// For a run that is being created or started.

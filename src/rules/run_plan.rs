@@ -56,7 +56,9 @@ fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
     let model = context.model;
     match Plan::predicted(run, model) {
         Ok(plan) => {
-            check_size(&plan, out);
+            if let Some(message) = size::excess(&plan, |_| Vec::new()) {
+                out.add(Rule::RunTooLarge, PLACEMENT, message);
+            }
             warn_of_empty_gates(
                 plan.updates().map(|(stage, spec)| (spec, stage.clusters.len())),
                 context,
@@ -118,20 +120,6 @@ fn check_freshness(run: &Run, context: Context, out: &mut Findings) {
             finding(format!("KubeFleet is still making the snapshot of run {}", quoted(other))).lifted_soon()
         }
     });
-}
-
-fn check_size(plan: &Plan, out: &mut Findings) {
-    let bytes = size::at_the_end(plan);
-    if bytes > size::MAX_BYTES {
-        let message = format!(
-            "over {}, the run's status would grow to about {} KiB. etcd stores at most {} KiB in one \
-             object, so the run would stall part way. Split the placement",
-            counted(plan.all_clusters().count(), "cluster"),
-            bytes >> 10,
-            size::MAX_BYTES >> 10
-        );
-        out.add(Rule::RunTooLarge, PLACEMENT, message);
-    }
 }
 
 fn check_frozen_plan(run: &Run, stages: &RunStages, context: Context, out: &mut Findings) {

@@ -271,6 +271,10 @@ rules! {
         EditAbortsRun = "placement-edit-aborts-run", Warn, Fleet,
             "The apply strategy or scheduling policy changes, which aborts a run that is stopped, or initialized and not started.",
             "Create a new run afterwards.";
+        DeleteUnconfirmed = "placement-delete-unconfirmed", Deny, Fleet,
+            "A placement that is on some cluster is deleted, which empties every cluster at once. A forced apply does that \
+             when it cannot change `placementType` or leave `External`.",
+            "If it is meant, annotate the placement with `fleetgate.dev/confirm-deletion` and a reason first, or use `deleteStrategy` `Abandon`.";
         DeleteDuringRun = "placement-delete-during-run", Warn, Fleet,
             "A placement with an active run is deleted. The run fails, and every cluster is emptied at once.",
             "To halt a release, stop the run instead.";
@@ -351,8 +355,8 @@ rules! {
             "The placement has no resource snapshot with the run's index.",
             "Name one that exists, or leave the index out.";
         RunTooLarge = "run-too-large", Deny, Fleet,
-            "The run has so many clusters, over about 3,300, that its status would outgrow the 1.5 MiB that etcd stores in one object.",
-            "Split the placement. If etcd's `--max-request-bytes` is raised, set this rule to `warn`.";
+            "The run's status, which names each cluster and its overrides, would outgrow the 1.5 MiB that etcd stores in one object. Without overrides that takes about 3,300 clusters.",
+            "Split the placement, or merge overrides. If etcd's `--max-request-bytes` is raised, set this rule to `warn`.";
         RunSelection = "run-selection", Deny, Fleet,
             "The run has no index, and the stored placement's selectors cannot be resolved into a snapshot.",
             "Fix the placement's selectors.";
@@ -488,6 +492,9 @@ rules! {
         BudgetIdle = "budget-idle", Warn, Fleet,
             "No ClusterResourcePlacement has the budget's name, so it protects nothing.",
             "Name the budget after its placement.";
+        ClusterChangesApproved = "cluster-changes-approved-run", Deny, Fleet,
+            "A cluster's new labels change what an approved run has yet to ship to it, through an override's variable or rule selector.",
+            "Change the labels once the run has ended, or delete the run and have a new one approved.";
         EvictionInvalid = "eviction-invalid", Deny, Fleet,
             "An eviction's placement does not exist, is `PickFixed`, or is not on that cluster. KubeFleet would \
              mark it invalid and do nothing.",
@@ -594,12 +601,17 @@ rules! {
             "A placement rolls out past a policy's freeze or required approval, or an active run lacks that approval.",
             "Make the placement `External`, and release it with runs that have the gate.";
         DeleteUnderPolicy = "placement-delete-under-policy", Warn, Fleet,
-            "A placement is deleted during a freeze, or while it is on protected clusters. That empties them at once.",
-            "Nothing, if that is meant. A policy's `protectDeletion` refuses it.";
+            "A confirmed deletion of a placement comes during a freeze, or while it is on protected clusters.",
+            "Nothing, if that is meant.";
         DeleteProtected = "placement-delete-protected", Deny, Fleet,
-            "Under `protectDeletion`, a placement is deleted during a freeze, or while it is on protected \
-             clusters.",
-            "If it is meant, annotate the placement with `fleetgate.dev/confirm-removal` and a reason first.";
+            "Under `protectDeletion`, a placement that is on some cluster is deleted with no confirmation, be it with its namespace or its owner.",
+            "If it is meant, annotate the placement with `fleetgate.dev/confirm-deletion` and a reason first.";
+        EvictionUnderPolicy = "eviction-under-policy", Deny, Fleet,
+            "An eviction, or the deletion of a binding, empties a cluster that is protected or frozen.",
+            "If it is meant, give it `fleetgate.dev/confirm-removal` with a reason. For a drain, give that to the member cluster.";
+        ApplyStrategyUnderPolicy = "apply-strategy-under-policy", Deny, Fleet,
+            "A rolling placement on protected or frozen clusters gets another apply strategy than `ReportDiff`, which reaches them all at once.",
+            "Wait for the end of the freeze, or make the placement `External` and release the change with a run.";
         RequiredGate = "required-gate", Deny, Fleet,
             "A run, an edit of its strategy or a rolling placement would reach protected clusters with no approval before them. For a check, that approval must follow a stage with other clusters.",
             "Release with a strategy that has an `Approval` before those clusters.";

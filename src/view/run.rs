@@ -16,7 +16,7 @@ use crate::model::plan::progress::{NoStages, RunStage, progress};
 use crate::model::{PartialModel, PlacementModel};
 use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
 use crate::rollout::gates::{Gate, GateState, Gates, waiver};
-use crate::text::{counted, listed, quoted};
+use crate::text::{counted, listed, one_line, quoted};
 
 pub fn of_run(run: &Run, partial: &PartialModel, view_context: ViewContext) -> Rollout {
     let mut view = without_advice(run, partial, view_context);
@@ -98,6 +98,11 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
         .as_ref()
         .map_or_else(|| message(run, gates.as_ref().ok(), &view), ToString::to_string);
     view.run = Some(details);
+    if view.phase == Phase::Stuck
+        && let Some(cause) = model.run(run).unwritable_status()
+    {
+        view.message = one_line(&cause, 500);
+    }
     if let (Phase::Waiting, Some(checks)) = (view.phase, view.blocking_checks())
         && run.is_active()
         && run.status.conditions.get(BLOCKED).is_none()
@@ -133,6 +138,7 @@ pub(super) fn phase(run: &Run, model: &PlacementModel) -> Phase {
         RunState::Initialize => Phase::NotStarted,
         RunState::Stop if !run.is_initialized() || says(ConditionKind::RUN_STOPPED) => Phase::Stopped,
         RunState::Stop => Phase::Stopping,
+        RunState::Run if model.run(run).unwritable_status().is_some() => Phase::Stuck,
         RunState::Run if says(ConditionKind::RUN_WAITING) => Phase::Waiting,
         RunState::Run if !run.is_initialized() => Phase::Initializing,
         RunState::Run if says(ConditionKind::RUN_STUCK) => Phase::Stuck,

@@ -7,7 +7,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 
 use super::trust::{BREAK_GLASS_GROUP, Trust};
-use crate::api::keys::{GUARDED_ANNOTATIONS, HOLD};
+use crate::api::keys::{CONFIRM_DELETION, CONFIRM_REMOVAL, GUARDED_ANNOTATIONS, HOLD};
 use crate::api::{Kind, POLICY_HOLD_TAG, STARTING_HOLD, STORAGE_VERSION, Scope};
 
 pub const VALIDATE_PATH: &str = "/validate";
@@ -29,6 +29,12 @@ const STOPS: &str =
     "(object.spec.?state.orValue('') == 'Stop' && oldObject.spec.?state.orValue('') != 'Stop')";
 const CHANGES_INDEX: &str =
     "object.spec.?resourceSnapshotIndex.orValue('') != oldObject.spec.?resourceSnapshotIndex.orValue('')";
+
+const IS_DELETING: &str = "has(oldObject.metadata.deletionTimestamp)";
+const ABANDONS: &str = "oldObject.spec.?strategy.?deleteStrategy.?propagationPolicy.orValue('') == 'Abandon'";
+const IS_UNSCHEDULED: &str = "oldObject.spec.?state.orValue('') == 'Unscheduled'";
+const KEEPS_LABELS: &str =
+    "request.operation != 'UPDATE' || object.metadata.?labels == oldObject.metadata.?labels";
 
 #[derive(Default)]
 pub struct Registration {
@@ -163,11 +169,34 @@ fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
     let edits_content =
         format!("{IS_CREATE} || ({untrusted} && ({CHANGES_SPEC} || object.?data != oldObject.?data))");
     let content = [Kind::Override, Kind::Envelope, Kind::Budget].map(|kind| rule(kind, &[CREATE, UPDATE]));
-    let fleet_changes = vec![
-        rule(Kind::Placement, &[DELETE]),
-        rule(Kind::MemberCluster, &[CREATE, UPDATE, DELETE]),
-        rule(Kind::Eviction, &[CREATE]),
+    let is_confirmed =
+        |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('').trim() != ''");
+    let outside_runs = [
+        (
+            "placement-delete",
+            rule(Kind::Placement, &[DELETE]),
+            &untrusted,
+            format!("{IS_DELETING} || {ABANDONS} || {}", is_confirmed("oldObject", CONFIRM_DELETION)),
+        ),
+        (
+            "binding-delete",
+            rule(Kind::Binding, &[DELETE]),
+            &stranger,
+            format!("{IS_DELETING} || {IS_UNSCHEDULED} || {}", is_confirmed("oldObject", CONFIRM_REMOVAL)),
+        ),
+        ("eviction", rule(Kind::Eviction, &[CREATE]), &untrusted, is_confirmed("object", CONFIRM_REMOVAL)),
+        (
+            "fleet-change",
+            rule(Kind::MemberCluster, &[CREATE, UPDATE, DELETE]),
+            &untrusted,
+            KEEPS_LABELS.to_owned(),
+        ),
     ];
+    for (name, rule, writer, may_pass) in outside_runs {
+        let guard = format!("{name}-guard");
+        hooks.push(Hook::closed(&guard, vec![rule.clone()], Some(format!("{writer} && !({may_pass})"))));
+        hooks.push(Hook::open(name, vec![rule], Some(format!("{writer} && ({may_pass})"))));
+    }
     hooks.extend([
         Hook::closed("run-status", vec![status_rule(Kind::Run)], Some(stranger.clone())),
         Hook::closed(
@@ -176,8 +205,6 @@ fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
             Some(stranger.clone()),
         ),
         Hook::open("approval-edit", vec![rule(Kind::Approval, &[UPDATE])], Some(stranger.clone())),
-        Hook::open("binding-delete", vec![rule(Kind::Binding, &[DELETE])], Some(stranger)),
-        Hook::open("fleet-change", fleet_changes, Some(untrusted)),
         Hook::open("content", content.into(), Some(edits_content)),
         Hook::closed(
             "rollout-policy",
@@ -189,11 +216,28 @@ fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
     hooks
 }
 
+/// v1 lacks two fields of a placement, and an update through it erases them unless mutation puts them back.
+/// They are pruned from `oldObject` too, so only its managed fields tell whether it has them.
+fn may_erase_fields() -> String {
+    let owns = |field| format!("m.?fieldsV1[?'f:spec'][?'f:strategy'][?'f:{field}'].hasValue()");
+    format!(
+        "request.operation == 'UPDATE' && request.requestKind.version != '{STORAGE_VERSION}' && \
+         (!has(oldObject.metadata.managedFields) || oldObject.metadata.managedFields.exists(m, {} || {}))",
+        owns("deleteStrategy"),
+        owns("reportBackStrategy")
+    )
+}
+
 fn mutating_hooks() -> Vec<Hook> {
     let changes_hold = format!("{} != {}", hold_of("object"), hold_of("oldObject"));
     let is_recorded = format!("{} || {STOPS} || {changes_hold}", starts_or_relabels_run());
     vec![
-        Hook::open("placement-defaults", vec![rule(Kind::Placement, &[CREATE, UPDATE])], None),
+        Hook::closed("placement-v1", vec![rule(Kind::Placement, &[UPDATE])], Some(may_erase_fields())),
+        Hook::open(
+            "placement-defaults",
+            vec![rule(Kind::Placement, &[CREATE, UPDATE])],
+            Some(format!("!({})", may_erase_fields())),
+        ),
         Hook::open("binding-defaults", vec![rule(Kind::Binding, &[CREATE])], None),
         Hook::open("run-starter", vec![rule(Kind::Run, &[CREATE, UPDATE])], Some(is_recorded)),
         Hook::open("approver", vec![status_rule(Kind::Approval)], None),

@@ -149,6 +149,11 @@ impl StoredRun {
         &self.outline().spec.strategy_name
     }
 
+    /// Active, or stopped with its plan made and free to be resumed.
+    pub fn may_move_clusters(&self) -> bool {
+        self.full().is_some_and(|run| run.is_active() || (run.is_initialized() && run.is_in_play()))
+    }
+
     /// `None` for a row.
     pub fn state(&self) -> Option<RunState> {
         (!self.is_row()).then_some(self.outline().spec.state)

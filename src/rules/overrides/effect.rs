@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use super::approved;
+
 use super::aim::describe;
 use super::shape::{RULES, selectors_field};
 use crate::api::{Key, Labels, Manifest, MemberCluster, Override, OverrideRule, OverrideSelector};
@@ -119,6 +121,9 @@ pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut 
     let Some(new) = change.written() else { return };
     if change.old().is_some_and(|old| old.metadata.labels == new.metadata.labels) {
         return;
+    }
+    if let Some(old) = change.old() {
+        approved::check_relabelling(old, new, context, out);
     }
     let overrides =
         out.read("metadata.labels", "whether overrides need other labels", context.content.all_overrides());

@@ -1,6 +1,7 @@
 //! Overrides. KubeFleet checks only their shape, and passes over in silence one that aims at nothing.
 
 mod aim;
+mod approved;
 mod effect;
 mod shape;
 

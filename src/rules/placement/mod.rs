@@ -15,7 +15,7 @@ use crate::api::{Catalog, PLACEMENT_NAME_PREFIX, Placement};
 
 pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else {
-        super::policy::check_placement_delete(change.latest(), context, out);
+        super::deletion::check_placement(change.latest(), context, out);
         return runs::check_delete(change.latest(), context.model, out);
     };
     let own_faults = Findings::of(|out| {

@@ -9,5 +9,5 @@ mod runs;
 
 pub use checks::{check_pass, check_verdict};
 pub use object::check;
-pub use placements::{check_placement, check_placement_delete};
+pub use placements::{check_placement, objection_to_change};
 pub use runs::{check_answerer, check_approval, check_initial_status, check_run, check_strategy};

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use super::runs::unreadable_denial;
-use crate::api::keys::CONFIRM_REMOVAL;
-use crate::api::{Binding, ClusterTerm, Kind, LabelSelector, Placement, PlacementType, SchedulingPolicy};
+use crate::api::{
+    ApplyType, Binding, ClusterTerm, LabelSelector, Placement, PlacementType, SchedulingPolicy,
+};
 use crate::model::PlacementModel;
 use crate::model::policy::approvals::Protection;
 use crate::rollout::gates::wait::PolicyWait;
@@ -86,6 +87,9 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
         let effect = "KubeFleet is given no clusters to roll out to";
         out.extend(unreadable_denial("spec.policy", effect, context.model));
     }
+    if let Some(old) = change.old() {
+        check_apply_strategy(old, new, context, out);
+    }
     out.add_changed(change.old(), new, |placement, out| {
         let (field, fix) = if placement.spec.is_external() {
             ("metadata.annotations[fleetgate.dev/rolling-update]", "Remove the annotation")
@@ -120,38 +124,41 @@ pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut F
     });
 }
 
-pub fn check_placement_delete(placement: &Placement, context: Context, out: &mut Findings) {
+/// Why policies want nothing to change on these clusters now, other than through a run.
+pub fn objection_to_change<'a>(
+    clusters: impl IntoIterator<Item = &'a str>,
+    context: Context,
+) -> Option<String> {
     let model = context.model;
-    let bound = model.bindings.iter().filter(|binding| binding.snapshot_index().is_some());
-    let bound: Vec<_> =
-        bound.filter_map(|binding| model.clusters.get(&binding.spec.target_cluster)).collect();
-    if bound.is_empty() || placement.metadata.is_deleting() {
+    if let Some(wait) = PolicyWait::of_all_clusters(model, None, context.now) {
+        let (policy, effect) = wait.cause();
+        return Some(format!("policy {} {effect}", quoted(policy)));
+    }
+    clusters.into_iter().find_map(|cluster| {
+        let policy = model.policy().protector(model.member(cluster)?)?;
+        Some(format!("policy {} requires an approval before cluster {}", quoted(policy), quoted(cluster)))
+    })
+}
+
+/// An apply strategy reaches every cluster of a rolling placement at once, whoever rolls it.
+fn check_apply_strategy(old: &Placement, new: &Placement, context: Context, out: &mut Findings) {
+    let strategy = new.spec.apply_strategy();
+    if new.is_staged()
+        || strategy == old.spec.apply_strategy()
+        || strategy.apply_type == ApplyType::ReportDiff
+    {
         return;
     }
-    let protector = bound.iter().find_map(|member| model.policy().protector(member));
-    let objection = match (PolicyWait::of_all_clusters(model, None, context.now), protector) {
-        (Some(wait), _) => {
-            let (policy, effect) = wait.cause();
-            format!("policy {} {effect}", quoted(policy))
-        }
-        (_, Some(policy)) => {
-            format!("policy {} requires an approval before some of them", quoted(policy))
-        }
-        (None, None) => return,
-    };
-    let effect = format!("this empties {} at once, although {objection}", counted(bound.len(), "cluster"));
-    // What a policy asks may be lost with its faults.
-    let guardian =
-        model.policy().each().find(|(_, policy)| policy.protect_deletion || !policy.faults.is_empty());
-    match guardian.filter(|_| placement.metadata.removal_confirmation().is_none()) {
-        None => out.add(Rule::DeleteUnderPolicy, "metadata.name", effect),
-        Some((policy, _)) => {
-            let annotate = placement.metadata.key().kubectl_args(Kind::Placement);
-            let message = format!(
-                "{effect}. If that is meant, policy {} wants a reason first: kubectl annotate {annotate} {CONFIRM_REMOVAL}=REASON",
-                quoted(policy)
-            );
-            out.add(Rule::DeleteProtected, "metadata.name", message);
-        }
+    let occupied = context.model.deployed().occupied_clusters();
+    if occupied.is_empty() {
+        return;
+    }
+    if let Some(objection) = objection_to_change(occupied.iter().copied(), context) {
+        let message = format!(
+            "this changes what is applied on {} at once, although {objection}. \
+             Release it with a run, or when no policy objects",
+            counted(occupied.len(), "cluster")
+        );
+        out.add(Rule::ApplyStrategyUnderPolicy, "spec.strategy.applyStrategy", message);
     }
 }

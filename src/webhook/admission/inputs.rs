@@ -61,9 +61,7 @@ impl Admission {
             _ => subject.placement_key(),
         };
         let busy = match subject {
-            Subject::MemberCluster(_) => {
-                self.cache.placements_with(|run: &StoredRun| run.full().is_some_and(Run::is_active))
-            }
+            Subject::MemberCluster(_) => self.cache.placements_with(StoredRun::may_move_clusters),
             Subject::RolloutPolicy(_) => self.cache.keys::<Placement>(),
             _ => Vec::new(),
         };

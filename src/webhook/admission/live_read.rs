@@ -23,6 +23,10 @@ impl LiveReadPolicy {
         if applies { self } else { Self::Skip }
     }
 
+    fn closed_unless(is_harmless: bool) -> Self {
+        if is_harmless { Self::FailOpen } else { Self::FailClosed }
+    }
+
     /// Even a current cache lags a little, and a wrong yes to these would get past a policy.
     /// `is_behind` says that the cache may lack a policy.
     pub fn under_policy(subject: &Subject, model: &PlacementModel, is_behind: bool) -> Self {
@@ -47,7 +51,16 @@ impl LiveReadPolicy {
     /// on them. A policy is not among them, so that one can always be repaired.
     pub fn without_cache(subject: &Subject, is_own: bool) -> Self {
         match subject {
-            Subject::Placement(Change::Delete(_)) | Subject::Binding(Change::Delete(_)) => Self::FailOpen,
+            Subject::Placement(Change::Delete(old)) => {
+                let is_meant = old.metadata.deletion_confirmation().is_some() || old.abandons();
+                Self::closed_unless(is_meant || old.metadata.is_deleting())
+            }
+            Subject::Binding(Change::Delete(old)) => {
+                Self::closed_unless(!old.is_selected() || old.metadata.removal_confirmation().is_some())
+            }
+            Subject::Eviction(change) => {
+                Self::closed_unless(change.latest().metadata.removal_confirmation().is_some())
+            }
             // It moves nothing until a run does.
             Subject::Placement(Change::Create(new)) if new.is_staged() => Self::Skip,
             Subject::Placement(change) => {
@@ -65,12 +78,13 @@ impl LiveReadPolicy {
             Subject::RunStatus(_) => Self::FailClosed,
             Subject::Approval(change) => Self::FailClosed.when(change.old().is_none()),
             Subject::ApprovalStatus(change) => Self::FailClosed.when(change.latest().opens_gate()),
-            Subject::MemberCluster(Change::Update { old, new }) => {
-                Self::FailOpen.when(old.metadata.labels != new.metadata.labels || old.spec != new.spec)
+            Subject::MemberCluster(Change::Update { old, new })
+                if old.metadata.labels != new.metadata.labels =>
+            {
+                Self::FailClosed
             }
-            Subject::MemberCluster(_) | Subject::Eviction(_) | Subject::Budget(_) | Subject::Override(_) => {
-                Self::FailOpen
-            }
+            Subject::MemberCluster(Change::Update { old, new }) => Self::FailOpen.when(old.spec != new.spec),
+            Subject::MemberCluster(_) | Subject::Budget(_) | Subject::Override(_) => Self::FailOpen,
             Subject::Envelope(_) => Self::Skip,
             Subject::RolloutPolicy(Change::Update { old, new }) => Self::FailOpen.when(old.spec != new.spec),
             Subject::RolloutPolicy(change) => Self::FailOpen.when(change.written().is_some()),

@@ -45,7 +45,7 @@ impl LiveReader<'_> {
             Subject::Strategy(change) => {
                 (known.clone(), self.about_to_plan(&change.latest().metadata.key(), known).await?)
             }
-            Subject::MemberCluster(_) => (known.clone(), self.with_active_runs().await?),
+            Subject::MemberCluster(_) => (known.clone(), self.with_moving_runs().await?),
             Subject::RolloutPolicy(change) => {
                 let bound = self.bound_by(change.latest()).await?;
                 let clusters = self.hub.list_near::<MemberCluster>(&Key::default()).await?;
@@ -183,27 +183,17 @@ impl LiveReader<'_> {
         load::runs_near(self.hub, self.cache, self.is_current, near, is_needed).await
     }
 
-    async fn with_active_runs(&self) -> Result<Vec<PlacementModel>, Unread> {
+    async fn with_moving_runs(&self) -> Result<Vec<PlacementModel>, Unread> {
         if self.is_current {
             return Ok(self
-                .models(
-                    few(self
-                        .cache
-                        .placements_with(|run: &StoredRun| run.full().is_some_and(Run::is_active)))?,
-                    None,
-                )
+                .models(few(self.cache.placements_with(StoredRun::may_move_clusters))?, None)
                 .await?);
         }
         let runs = load::runs_across(self.hub, self.cache, &Area::WHOLE_HUB, |run| {
             run.is_open() && run.is_initialized()
         })
         .await?;
-        Ok(self
-            .models(
-                few(runs.placements_with(|run: &StoredRun| run.full().is_some_and(Run::is_active)))?,
-                Some(&runs),
-            )
-            .await?)
+        Ok(self.models(few(runs.placements_with(StoredRun::may_move_clusters))?, Some(&runs)).await?)
     }
 
     async fn bound_by(&self, policy: &RolloutPolicy) -> Result<Vec<PlacementModel>, Unread> {
