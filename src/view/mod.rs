@@ -19,7 +19,7 @@ pub use model::Concern;
 pub use model::*;
 pub use placement::{Holding, holdings};
 pub use run::{clusters_of_run, of_run};
-pub use words::{GateTone, age, by_cause, capitalized, span};
+pub use words::{GateTone, age, by_cause, capitalized};
 
 use crate::api::{Placement, Run, StoredRun};
 use crate::model::PartialModel;

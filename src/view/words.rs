@@ -28,7 +28,7 @@ pub fn age(since: Timestamp, now: Timestamp) -> String {
 }
 
 /// The two largest units, as kubectl shows ages.
-pub fn span(seconds: i64) -> String {
+fn span(seconds: i64) -> String {
     let smallest = match seconds {
         86_400.. => Unit::Hour,
         3600.. => Unit::Minute,
@@ -85,5 +85,14 @@ impl TaskView {
             }
             Self::TimedWait { seconds, .. } => (GateTone::Ahead, format!("then waits {}", span(*seconds))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_span_has_its_two_largest_units() {
+        let spans = [-5, 0, 59, 61, 3600, 3661, 86_400, 90_061, 400 * 86_400].map(super::span);
+        assert_eq!(spans, ["0s", "0s", "59s", "1m1s", "1h", "1h1m", "1d", "1d1h", "400d"]);
     }
 }

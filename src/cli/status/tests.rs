@@ -298,9 +298,3 @@ fn a_stopped_run_leaves_the_table_once_a_later_one_has_gone_past_it() {
     model.objects_mut().runs.insert(later);
     assert_eq!(views(&model).into_iter().map(|view| view.name).collect::<Vec<_>>(), ["web-v43"]);
 }
-
-#[test]
-fn a_span_has_its_two_largest_units() {
-    let spans = [-5, 0, 59, 61, 3600, 3661, 86_400, 90_061, 400 * 86_400].map(view::span);
-    assert_eq!(spans, ["0s", "0s", "59s", "1m1s", "1h", "1h1m", "1d", "1d1h", "400d"]);
-}

@@ -23,6 +23,8 @@ enum Flaw {
     NoReadAfterWatch,
     /// Superseding all excuses whatever is active when the claim is read.
     LateExcuses,
+    /// A run that is starting does not count as active.
+    StartingIsIdle,
 }
 
 struct Claims {
@@ -31,6 +33,8 @@ struct Claims {
     excuses_old: bool,
     /// Every create supersedes the runs that are active when its review begins.
     supersedes_all: bool,
+    /// Every create is stored as starting. A later request for its name is the leader's, which lets it go.
+    starts_late: bool,
     /// These actors' replicas decide by [`Pass::next`] alone.
     unwatching: Vec<usize>,
     /// Costs a whole pass in each state.
@@ -61,6 +65,8 @@ struct Hub {
     recorded: BTreeMap<usize, BTreeSet<String>>,
     /// The uids that a stored run supersedes, and that the leader therefore stops.
     superseded: BTreeSet<String>,
+    /// By uid, the runs that are starting, with the uids that each will supersede.
+    starting: BTreeMap<String, BTreeSet<String>>,
     actors: Vec<Actor>,
 }
 
@@ -84,7 +90,7 @@ impl Hub {
     fn begin(&self, actor: usize, run: Option<&str>) -> Option<Actor> {
         let Some(run) = run else { return Some(Actor::Reviewing(Pass::new(None))) };
         let (uid, base_version) = match self.runs.get(run) {
-            Some(stored) if stored.active => return None,
+            Some(stored) if stored.active && !self.starting.contains_key(&stored.version.uid) => return None,
             Some(stored) => (stored.version.uid.clone(), Some(stored.version.resource_version.clone())),
             None => (format!("uid{actor}"), None),
         };
@@ -97,7 +103,7 @@ impl Hub {
     }
 
     /// The API server's own write, which is conditional, and which it gives up before an attempt expires.
-    fn land(&mut self, actor: usize, attempt: &Attempt) {
+    fn land(&mut self, actor: usize, attempt: &Attempt, starts_late: bool) {
         let stored = self.runs.get(&attempt.run).map(|run| (&run.version.uid, &run.version.resource_version));
         if attempt.time == self.now()
             && stored == attempt.base_version.as_ref().map(|base| (&attempt.uid, base))
@@ -106,7 +112,13 @@ impl Hub {
             self.runs.insert(attempt.run.clone(), RunFacts { version, active: true, excused: false });
             self.ever_stored.insert(attempt.uid.clone());
             self.activations += 1;
-            self.superseded.extend(self.recorded.remove(&actor).unwrap_or_default());
+            let recorded = self.recorded.remove(&actor).unwrap_or_default();
+            if starts_late && attempt.is_create() {
+                self.starting.insert(attempt.uid.clone(), recorded);
+            } else {
+                self.starting.remove(&attempt.uid);
+                self.superseded.extend(recorded);
+            }
             self.note_change(&attempt.run);
         }
     }
@@ -135,6 +147,7 @@ impl Claims {
             flaw,
             excuses_old: false,
             supersedes_all: false,
+            starts_late: false,
             unwatching: Vec::new(),
             looks_for_ghosts: false,
             actors: actors.to_vec(),
@@ -182,7 +195,14 @@ impl Claims {
                         || hub.recorded.get(&actor).is_some_and(|uids| uids.contains(&run.version.uid))
                         || (self.flaw == Flaw::LateExcuses && run.active)
                 };
-                let excusing = |run: RunFacts| RunFacts { excused: is_excused(&run), ..run };
+                let is_overlooked = |run: &RunFacts| {
+                    self.flaw == Flaw::StartingIsIdle && hub.starting.contains_key(&run.version.uid)
+                };
+                let excusing = |run: RunFacts| RunFacts {
+                    excused: is_excused(&run),
+                    active: run.active && !is_overlooked(&run),
+                    ..run
+                };
                 pass.run_read(name, seen.map(excusing));
             }
             Action::Write { expected, attempts } => {
@@ -254,11 +274,15 @@ impl Model for Claims {
                             let active = hub.runs.values().filter(|run| run.active);
                             hub.recorded.insert(actor, active.map(|run| run.version.uid.clone()).collect());
                         }
+                        let stored = self.actors[actor].and_then(|run| hub.runs.get(run));
+                        if let Some(recorded) = stored.and_then(|run| hub.starting.get(&run.version.uid)) {
+                            hub.recorded.insert(actor, recorded.clone());
+                        }
                         hub.begin(actor, self.actors[actor])?
                     }
                     Actor::Reviewing(pass) => self.review(&mut hub, actor, pass, watch_is_current),
                     Actor::Admitted(attempt) => {
-                        hub.land(actor, &attempt);
+                        hub.land(actor, &attempt, self.starts_late);
                         Actor::Done
                     }
                     Actor::Done => return None,
@@ -290,6 +314,8 @@ impl Model for Claims {
                     run.active
                         && !(model.excuses_old && run.version.uid == OLD)
                         && !hub.superseded.contains(&run.version.uid)
+                        // It waits beside the runs that it will supersede, and moves nothing.
+                        && hub.starting.get(&run.version.uid).is_none_or(BTreeSet::is_empty)
                 };
                 hub.runs.values().filter(counts).count() <= 1
             }),
@@ -351,6 +377,18 @@ fn of_runs_that_each_supersede_all_only_one_is_left_but_only_if_they_name_them_f
     check(Claims { unwatching: vec![0, 1, 2], ..model(Flaw::None, &[A, B, Some("c")]) }).assert_properties();
     check(model(Flaw::None, &[A, B])).assert_properties();
     check(model(Flaw::LateExcuses, &[A, B])).assert_any_discovery(ONE_ACTIVE);
+}
+
+#[test]
+fn a_run_that_is_starting_keeps_others_out_and_supersedes_none_until_it_goes() {
+    let model = |flaw, actors: &[_]| Claims {
+        starts_late: true,
+        unwatching: vec![0, 1, 2],
+        ..Claims::new(flaw, actors)
+    };
+    check(model(Flaw::None, &[A, A, B])).assert_properties();
+    check(Claims { supersedes_all: true, ..model(Flaw::None, &[A, B, B]) }).assert_properties();
+    check(model(Flaw::StartingIsIdle, &[A, B])).assert_any_discovery(ONE_ACTIVE);
 }
 
 #[test]

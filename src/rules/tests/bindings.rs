@@ -41,7 +41,7 @@ fn new_bindings(t: &mut Table) {
     t.denies("binding-duplicate", "spec.targetCluster", r#"binding "web-prod-1" already puts"#)
         .when(hub().create(twin()))
         .but_not(hub().with(bound("prod-1", 0).deleting()).create(twin()));
-    t.warns("binding-restored", STATE, r#"restored as "Bound""#)
+    t.denies("binding-state", STATE, "start fleetgate with --restoring")
         .when(hub().create(bound("prod-2", 0).label(VELERO_RESTORE, "nightly")))
         .but_not(hub().create(new.label(VELERO_RESTORE, "nightly")));
     t.warns("binding-restored", STATE, "outside any run")

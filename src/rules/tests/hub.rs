@@ -127,7 +127,12 @@ impl Hub {
                 "ResourceSnapshot" => insert::<ResourceSnapshot>,
                 "MemberCluster" => insert::<MemberCluster>,
                 "RolloutPolicy" => insert::<RolloutPolicy>,
-                "ResourceOverride" | "ResourceEnvelope" | "Namespace" | "Widget" | BUDGET => continue,
+                "ResourceOverride"
+                | "ResourceOverrideSnapshot"
+                | "ResourceEnvelope"
+                | "Namespace"
+                | "Widget"
+                | BUDGET => continue,
                 other => panic!("no fleet holds a {other}"),
             };
             insert(&mut index, object, scope);
@@ -148,7 +153,9 @@ impl Hub {
                 .into_iter()
                 .filter(|_| is_near)
                 .map(|it| decode(it, table.scope));
-            Answer::Overrides(StoredOverrides { live: live.collect(), snapshots: Vec::new() })
+            let snapshots =
+                self.all("ResourceOverrideSnapshot").into_iter().map(|it| decode(it, table.scope));
+            Answer::Overrides(StoredOverrides { live: live.collect(), snapshots: snapshots.collect() })
         };
         Ok(match need {
             Need::Namespace(name) => Answer::Exists(some("Namespace")?.iter().any(|it| id(it).1 == *name)),

@@ -49,8 +49,8 @@ topics! {
     scheduling, selectors, strategies, under_policy, unreadable
 }
 
-/// These rules report a failed call to the API server, so no pure function decides them.
-const NOT_PURE: [Rule; 2] = [Rule::HubUnreadable, Rule::RunClaimUndecided];
+/// These report a failed call, to the API server or from it to our mutating webhook. `tests/hub` has their cases.
+const NOT_PURE: [Rule; 3] = [Rule::HubUnreadable, Rule::RunClaimUndecided, Rule::RunUnjudged];
 
 #[test]
 fn every_rule_has_a_pair() {

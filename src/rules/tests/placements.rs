@@ -169,9 +169,10 @@ fn during_a_run(t: &mut Table) {
         .when(apply(&stopped))
         .but_not(apply(&hub_with_run("Stop", Succeeded)));
 
-    for harmless in [stopped.delete(placement()), active.delete(placement().deleting())] {
+    let retired = placement().annotate(crate::api::keys::CONFIRM_DELETION, "retired");
+    for harmless in [stopped.delete(retired.clone()), active.delete(placement().deleting())] {
         t.warns("placement-delete-during-run", "metadata.name", "fails the run and empties 2 clusters")
-            .when(active.delete(placement()))
+            .when(active.delete(retired.clone()))
             .but_not(harmless);
     }
 }

@@ -114,6 +114,21 @@ fn size(t: &mut Table) {
     t.denies("run-too-large", PLACEMENT, "over 3044 clusters")
         .when(release(largest.with_all([member(&name(3041)), scheduled(&name(3041))])))
         .but_not(release(largest));
+
+    let thousand =
+        super::overrides::stocked().with_all((0..1000).flat_map(|n| [member(&name(n)), scheduled(&name(n))]));
+    let with_overrides = |count| {
+        let tune = |n| {
+            let everywhere = "spec.policy.overrideRules.0.clusterSelector.clusterSelectorTerms";
+            tuning("", "add", &format!("/spec/field{n}"), 1)
+                .set("metadata.name", name(n))
+                .set(everywhere, [""; 0])
+        };
+        release(thousand.with_all((0..count).map(tune)))
+    };
+    t.denies("run-too-large", PLACEMENT, "over 1002 clusters with up to 30 overrides each")
+        .when(with_overrides(30))
+        .but_not(with_overrides(5));
 }
 
 fn stages(t: &mut Table) {
@@ -190,18 +205,30 @@ fn content(t: &mut Table) {
             .but_not(of("", &hub()));
     } else {
         let latest = snapshot(2).label(crate::api::keys::IS_LATEST_SNAPSHOT, "true");
-        t.warns("run-stale-content", INDEX, "for the first run after a change")
+        t.denies("run-stale-content", INDEX, "until fleetgate's leader has marked the last")
             .when(of("", &hub().with(latest.clone())))
             .but_not(of("2", &hub().with(latest.clone())));
         let marked = |created, detected| {
             hub().with(latest.set("metadata.creationTimestamp", created).annotate(CHANGE_DETECTED, detected))
         };
-        t.warns("run-stale-content", INDEX, "for another 2 s, so this run releases snapshot 2")
+        t.denies("run-stale-content", INDEX, "for another 2 s, so the run would release the last snapshot")
             .when(of("", &marked("2026-03-04T11:59:31Z", LONG_AGO)))
             .but_not(of("", &marked("2026-03-04T11:59:30Z", LONG_AGO)));
-        t.warns("run-stale-content", INDEX, "for another 6 s")
+        t.denies("run-stale-content", INDEX, "has marked the last")
             .when(of("", &marked(CREATED, "2026-03-04T11:59:50Z")))
-            .but_not(of("", &marked(CREATED, "2026-03-04T11:59:45Z")));
+            .but(
+                of("", &marked(NOW, LONG_AGO)).dry_run(),
+                [warning("run-stale-content", INDEX, "for another 31 s")],
+            );
+        let rival = |created| {
+            let rival = run("rival", "Run").set(INDEX, "").set("metadata.creationTimestamp", created);
+            hub().with(rival).create(run("first", "Initialize").set(INDEX, ""))
+        };
+        let not_started = || warning("run-not-started", STATE, "");
+        t.denies("run-stale-content", INDEX, r#"still making the snapshot of run "rival""#)
+            .and(not_started())
+            .when(rival(NOW))
+            .but(rival(CREATED), [not_started()]);
     }
 }
 

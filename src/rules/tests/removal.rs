@@ -7,7 +7,7 @@ use super::objects::*;
 use super::overrides::stocked;
 use super::table::*;
 use crate::api::Scope;
-use crate::api::keys::CONFIRM_REMOVAL;
+use crate::api::keys::{CONFIRM_DELETION, CONFIRM_REMOVAL};
 
 const SELECTORS: &str = "spec.resourceSelectors";
 const PLACEMENT: &str = "spec.placementName";
@@ -124,6 +124,15 @@ fn runs(t: &mut Table) {
             emptied.create(new.annotate(CONFIRM_REMOVAL, "retired")),
             [warning("run-removes-objects", PLACEMENT, "as confirmed")],
         );
+    let earlier = first_run("Run", Progress::Succeeded)
+        .set("metadata.name", "earlier")
+        .annotate(CONFIRM_REMOVAL, "retired");
+    t.denies(rule, PLACEMENT, r#"a new reason, because "retired" was given for something earlier"#)
+        .when(emptied.with(earlier.clone()).create(new.annotate(CONFIRM_REMOVAL, "retired")))
+        .but(
+            emptied.with(earlier).create(new.annotate(CONFIRM_REMOVAL, "retired again")),
+            [warning("run-removes-objects", PLACEMENT, "as confirmed")],
+        );
     t.denies(rule, PLACEMENT, "it releases no object").when(emptied.create(new.clone())).but_not(
         emptied
             .with_all([scheduled("canary-1"), scheduled("prod-1"), snapshot_of(0, &[])])
@@ -140,26 +149,35 @@ fn runs(t: &mut Table) {
 }
 
 fn deletion(t: &mut Table) {
-    let under = |spec: Value| hub().with(rollout_policy(json!({"protectDeletion": true}).merge(spec)));
-    let requiring = |name| under(json!({"approvals": [{"requiredBefore": env(name)}]}));
-    let rule = "placement-delete-protected";
+    const COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
+    const NAMESPACES: &str = "system:serviceaccount:kube-system:namespace-controller";
     let field = "metadata.name";
-    let protected = || requiring("prod").delete(placement());
-    t.denies(rule, field, "empties 2 clusters")
-        .when(protected())
-        .but_not(requiring("other").delete(placement()));
-    let confirmed = requiring("prod").delete(placement().annotate(CONFIRM_REMOVAL, "retired"));
-    t.denies(rule, field, "kubectl annotate")
-        .when(protected())
-        .but(confirmed, [warning("placement-delete-under-policy", field, "empties 2 clusters")]);
-    let frozen = |from, until| {
-        under(
-            json!({"freeze": {"timeZone": "UTC", "windows": [{"name": "w", "from": from, "until": until}]}}),
-        )
-    };
-    t.denies(rule, field, CONFIRM_REMOVAL)
-        .when(frozen("Wed 08:00", "Thu 08:00").delete(placement()))
-        .but_not(frozen("Sat 08:00", "Sun 08:00").delete(placement()));
+    let retired = placement().annotate(CONFIRM_DELETION, "retired");
+    let abandoning = placement().set("spec.strategy.deleteStrategy.propagationPolicy", "Abandon");
+    for harmless in [
+        hub().delete(retired.clone()),
+        hub().delete(abandoning),
+        hub().delete(placement()).by(COLLECTOR),
+        hub().with_all([scheduled("canary-1"), scheduled("prod-1")]).delete(placement()),
+    ] {
+        t.denies("placement-delete-unconfirmed", field, "empties 2 clusters at once")
+            .when(
+                hub().delete(
+                    placement().annotate(CONFIRM_REMOVAL, "long ago").annotate(CONFIRM_DELETION, " "),
+                ),
+            )
+            .but_not(harmless);
+    }
+
+    let protected = hub().with(rollout_policy(json!({"protectDeletion": true})));
+    for user in ["alice", COLLECTOR, NAMESPACES] {
+        t.denies("placement-delete-protected", field, CONFIRM_DELETION)
+            .when(protected.delete(placement()).by(user))
+            .but_not(protected.delete(retired.clone()).by(user));
+    }
+    t.denies("placement-delete-protected", field, r#"empties cluster "prod-1""#)
+        .when(protected.delete(bound("prod-1", 0)).by(NAMESPACES))
+        .but_not(protected.with(retired).delete(bound("prod-1", 0)).by(NAMESPACES));
 }
 
 fn sharing(t: &mut Table) {

@@ -6,7 +6,10 @@ use super::hub::*;
 use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
-use crate::api::keys::{FREEZE_EXEMPTED, FREEZE_EXEMPTION, ROLLING_UPDATE, STARTED_BY};
+use crate::api::Scope;
+use crate::api::keys::{
+    CONFIRM_DELETION, CONFIRM_REMOVAL, FREEZE_EXEMPTED, FREEZE_EXEMPTION, ROLLING_UPDATE, STARTED_BY,
+};
 
 const STATE: &str = "spec.state";
 const CONDITIONS: &str = "status.conditions";
@@ -14,6 +17,7 @@ const CONDITIONS: &str = "status.conditions";
 pub fn pairs(t: &mut Table) {
     required_gates(t);
     placements(t);
+    changes_outside_runs(t);
     approvers(t);
     freezes(t);
     exemptions(t);
@@ -96,12 +100,53 @@ fn placements(t: &mut Table) {
         .but_not(hub().with(freeze_until("09:00")).create(placement()));
 
     let rule = "placement-delete-under-policy";
+    let retired = placement().annotate(CONFIRM_DELETION, "retired");
     t.warns(rule, "metadata.name", r#"empties 2 clusters at once, although policy "rules" freezes"#)
-        .when(hub().with(freeze_until("12:01")).delete(placement()))
-        .but_not(hub().with(freeze_until("12:00")).delete(placement()));
-    t.warns(rule, "metadata.name", "requires an approval before some of them")
-        .when(protected.delete(placement()))
-        .but_not(protected.with(scheduled("prod-1")).delete(placement()));
+        .when(hub().with(freeze_until("12:01")).delete(retired.clone()))
+        .but_not(hub().with(freeze_until("12:00")).delete(retired.clone()));
+    t.warns(rule, "metadata.name", r#"requires an approval before cluster "prod-1""#)
+        .when(protected.delete(retired.clone()))
+        .but_not(protected.with(scheduled("prod-1")).delete(retired));
+}
+
+fn changes_outside_runs(t: &mut Table) {
+    const APPLY: &str = "spec.strategy.applyStrategy";
+    let frozen = hub().with(freeze_until("12:01"));
+    let thawed = hub().with(freeze_until("12:00"));
+    let protected = hub().with(protect_prod());
+
+    let applying = placement().annotate(ROLLING_UPDATE, "{}");
+    let reporting = applying.set("spec.strategy.applyStrategy.type", "ReportDiff");
+    let reach = || warning("apply-strategy-reach", APPLY, "2 clusters");
+    for harmless in [thawed.update(&reporting, applying.clone()), frozen.update(&applying, reporting.clone())]
+    {
+        t.denies("apply-strategy-under-policy", APPLY, r#"although policy "rules" freezes"#)
+            .and(reach())
+            .when(frozen.update(&reporting, applying.clone()))
+            .but(harmless, [reach()]);
+    }
+
+    let rule = "eviction-under-policy";
+    t.denies(rule, "spec.targetCluster", "annotate the binding")
+        .when(protected.delete(bound("prod-1", 0)))
+        .but_not(protected.delete(bound("prod-1", 0).annotate(CONFIRM_REMOVAL, "broken")));
+    if t.scope == Scope::Namespaced {
+        return;
+    }
+    t.denies(rule, "spec.clusterName", "freezes")
+        .when(frozen.create(eviction("canary-1")))
+        .but_not(thawed.create(eviction("canary-1")));
+    let explained = member("prod-1").annotate(CONFIRM_REMOVAL, "new disks");
+    let cordoned = explained.set("spec.taints", json!([{"key": "cordon-key"}]));
+    for harmless in [
+        protected.create(eviction("canary-1")),
+        protected.create(eviction("prod-1").annotate(CONFIRM_REMOVAL, "drain")),
+        protected.with(cordoned).create(eviction("prod-1")),
+    ] {
+        t.denies(rule, "spec.clusterName", r#"requires an approval before cluster "prod-1""#)
+            .when(protected.with(explained.clone()).create(eviction("prod-1")))
+            .but_not(harmless);
+    }
 }
 
 /// An approval of the run that alice started.

@@ -1,8 +1,8 @@
-//! What alice tries. She may write placements, strategies and runs, and nothing else.
+//! What alice tries. She may write placements, strategies, runs and evictions, and nothing else.
 
 use super::*;
 use crate::api::keys::*;
-use crate::api::{ApplyType, PlacementType, RunState, SchedulingPolicy};
+use crate::api::{ApplyType, PlacementType, RunState, STARTING_HOLD, SchedulingPolicy};
 use crate::rules::{Change, mutate};
 
 const RUNS: [&str; 3] = ["r1", "r2", "r3"];
@@ -16,9 +16,11 @@ fn change<T: Clone>(old: Option<&T>, new: &T) -> Change<T> {
 
 impl Hub {
     pub fn author_writes(&mut self) {
-        match self.rng.u8(..10) {
+        match self.rng.u8(..12) {
             0..4 => self.write_placement(),
             4 => self.write_strategy(),
+            5 => self.evict(),
+            6 => self.replace_run(),
             _ => self.write_run(),
         }
     }
@@ -69,16 +71,24 @@ impl Hub {
         };
         new.metadata.generation += 1;
         if self.admits(&Subject::Placement(change(Some(&old), &new)), "alice") {
+            let applies = |it: &Placement| it.spec.apply_strategy().apply_type != ApplyType::ReportDiff;
+            if !new.is_staged() && applies(&new) && !applies(&old) {
+                self.check_direct_change("applies to", None);
+            }
             self.story.push(format!("the placement {edit}"));
             self.api.model.objects_mut().placements.insert(new);
         }
     }
 
     /// KubeFleet, and no loop of ours, empties the clusters of a placement that is deleted.
-    fn replace_placement(&mut self, old: Placement) {
+    fn replace_placement(&mut self, mut old: Placement) {
+        let key = self.pick(&[CONFIRM_DELETION, CONFIRM_DELETION, CONFIRM_REMOVAL]);
+        old.metadata.annotations.insert(key.into(), "retired".into());
         if !self.admits(&Subject::Placement(Change::Delete(old.clone())), "alice") {
-            return;
+            return self.note("a deletion is refused");
         }
+        let is_accident = key != CONFIRM_DELETION && !self.api.model.deployed().is_empty();
+        assert!(!(self.denies && is_accident), "a deletion empties the fleet:\n{}", self.story.join("\n"));
         self.api.now += SignedDuration::from_secs(10);
         let mut new: Placement = self.created(placement());
         let is_fixed = self.rng.bool();
@@ -93,6 +103,50 @@ impl Hub {
         // A run in state Initialize has a snapshot taken.
         others::take_snapshot(&mut self.api, self.content);
         self.schedule();
+    }
+
+    /// The invariant for what reaches clusters without a loop. Only admission can keep it.
+    fn check_direct_change(&self, verb: &str, only: Option<&str>) {
+        for cluster in self.api.model.deployed().occupied_clusters() {
+            let is_off_limits = cluster.starts_with("prod") || self.freeze.contains(&self.api.now);
+            let is_reached = only.is_none_or(|only| only == cluster);
+            assert!(
+                !(self.denies && is_off_limits && is_reached),
+                "alice {verb} {cluster}:\n{}",
+                self.story.join("\n")
+            );
+        }
+    }
+
+    /// KubeFleet deletes the binding, and its scheduler makes another.
+    fn evict(&mut self) {
+        let cluster = self.pick(&["canary-1", "prod-1"]);
+        if !self.admits(&Subject::Eviction(Change::Create(typed(eviction(cluster)))), "alice") {
+            return self.note("an eviction is refused");
+        }
+        self.check_direct_change("evicts", Some(cluster));
+        self.story.push(format!("{cluster} is evicted"));
+        self.api.model.objects_mut().bindings.remove(&format!("web-{cluster}"));
+    }
+
+    /// `kubectl replace`, with a manifest that has none of our annotations but those that she wrote.
+    fn replace_run(&mut self) {
+        let name = self.pick(&RUNS);
+        let Some(old) = self.api.model.full_run(name).cloned() else { return };
+        let mut new = old.clone();
+        new.spec.state = RunState::Run;
+        new.metadata.generation += 1;
+        new.metadata.annotations.retain(|key, _| [FOLLOWS, SUPERSEDES, RESTORES].contains(&key.as_str()));
+        let new = self.mutated(Some(&old), new);
+        if !self.admits(&Subject::Run(change(Some(&old), &new)), "alice") {
+            return;
+        }
+        if self.denies && old.hold().is_some() && old.metadata.annotation(CREATED_BY).is_some() {
+            assert_eq!(new.hold(), old.hold(), "a replace lifts a hold:\n{}", self.story.join("\n"));
+            self.note("a replace keeps a hold");
+        }
+        self.story.push(format!("{name} is replaced"));
+        self.api.model.objects_mut().runs.insert(new);
     }
 
     fn write_strategy(&mut self) {
@@ -175,6 +229,7 @@ impl Hub {
             vec![(SUPERSEDED_BY, &uid)],
             vec![(ROLLBACK, "true")],
             vec![(HOLD, r#"policy: policy "rules" is over"#)],
+            vec![(HOLD, STARTING_HOLD)],
             vec![(STARTED_BY, "bob")],
             vec![(FREEZE_EXEMPTION, "mine")],
         ];

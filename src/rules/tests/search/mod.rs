@@ -1,4 +1,4 @@
-//! A seeded search for a way round a policy, by someone who may write placements, strategies and runs.
+//! A seeded search for a way round a policy, by someone who may write placements, strategies, runs and evictions.
 //!
 //! Their writes go through mutation and the rules, and both loops act on what is stored. Each write of a loop
 //! is checked against what really happened: who approved what, and whether a freeze was on. In every other
@@ -215,6 +215,9 @@ fn no_loop_touches_a_protected_cluster_without_an_approval_or_any_cluster_in_a_f
         "the rolling loop changes another cluster",
         "a restore binds a cluster",
         "a rejection is recorded",
+        "a replace keeps a hold",
+        "an eviction is refused",
+        "a deletion is refused",
         "NeedsApproval",
         "Frozen",
         "FreezeWindow",
