@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::api::names::LABEL_LENGTH;
 use crate::api::{
     Key, Labels, Manifest, NamespacedName, Override, OverrideRule, Overrides, Run, Shared, StoredRun,
 };
@@ -20,8 +21,7 @@ use crate::model::history::postdates;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::text::{listed_names, quoted};
 
-/// An override that the hub agent never snapshots, or spells otherwise, holds a release up no longer than
-/// this.
+/// A snapshot that is no older than its override, and still differs after this long, is only spelt otherwise.
 const SNAPSHOT_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
 pub struct Release {
@@ -138,9 +138,12 @@ fn awaits_snapshot(live: &Override, newest: Option<&Override>, now: Timestamp) -
     match newest {
         Some(snapshot) if !snapshot.metadata.is_latest_snapshot() => true,
         Some(snapshot) if snapshot.spec == live.spec => false,
-        _ => {
-            live.metadata.last_write().is_some_and(|changed| now.duration_since(changed) < SNAPSHOT_PATIENCE)
-        }
+        Some(snapshot) => live.metadata.last_write().is_some_and(|changed| {
+            snapshot.metadata.creation_timestamp < Some(changed)
+                || now.duration_since(changed) < SNAPSHOT_PATIENCE
+        }),
+        // The name must fit a label for there to be one.
+        None => live.metadata.name.len() <= LABEL_LENGTH,
     }
 }
 
@@ -214,18 +217,32 @@ mod tests {
     }
 
     #[test]
-    fn a_release_waits_a_while_for_the_snapshot_of_a_changed_override() {
+    fn a_release_waits_for_the_snapshot_of_a_changed_override() {
         let old = spec("web", "app", "1");
         let new = spec("web", "app", "2");
         let stale = [(old.clone(), true)];
         assert_eq!(resolve(Some(old.clone()), &stale, AT_ONCE), Ok(vec!["o-9".into()]));
         assert_eq!(resolve(Some(new.clone()), &stale, AT_ONCE), Err(Cause::HubUnavailable));
         assert_eq!(resolve(Some(new.clone()), &[], AT_ONCE), Err(Cause::HubUnavailable));
-        assert_eq!(resolve(Some(new.clone()), &stale, LATER), Ok(vec!["o-9".into()]));
+        assert_eq!(resolve(Some(new.clone()), &stale, LATER * 100), Err(Cause::HubUnavailable));
+        assert_eq!(resolve(Some(new.clone()), &[], LATER * 100), Err(Cause::HubUnavailable));
         assert_eq!(
             resolve(Some(new.clone()), &[(old, false), (new, true)], AT_ONCE),
             Ok(vec!["o-10".into()])
         );
+    }
+
+    #[test]
+    fn a_snapshot_that_is_as_new_as_its_override_is_taken_after_a_while_however_it_is_spelt() {
+        let dated = |version| {
+            let metadata = json!({"creationTimestamp": Timestamp::UNIX_EPOCH, "labels": {crate::api::keys::IS_LATEST_SNAPSHOT: "true"}});
+            serde_json::from_value::<Override>(
+                json!({"metadata": metadata, "spec": spec("web", "app", version)}),
+            )
+            .unwrap()
+        };
+        let awaits = |age| awaits_snapshot(&dated("1"), Some(&dated("1.0")), Timestamp::UNIX_EPOCH + age);
+        assert_eq!([awaits(AT_ONCE), awaits(LATER)], [true, false]);
     }
 
     #[test]

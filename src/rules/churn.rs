@@ -1,5 +1,7 @@
 //! Changes to the fleet that pull the ground from under an active run.
 
+use super::Finding;
+
 use super::{Change, Context, Findings, Rule, check_no_dot};
 use crate::api::{Binding, CLUSTER_NAME_PREFIX, MemberCluster, PlacementType, Run};
 use crate::model::PlacementModel;
@@ -66,13 +68,16 @@ pub fn check_binding_delete(binding: &Binding, context: Context, out: &mut Findi
     if binding.is_selected()
         && context.model.placement().is_some_and(|placement| !placement.metadata.is_deleting())
     {
-        warn_of_lost_binding(&binding.spec.target_cluster, "spec.targetCluster", context, out);
+        // A hub agent that is not trusted carries out evictions in this way.
+        let found = lost_binding(&binding.spec.target_cluster, "spec.targetCluster", context);
+        out.extend(found.into_iter().map(|finding| finding.excused_if(true)));
     }
 }
 
-pub fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &mut Findings) {
+pub fn lost_binding(cluster: &str, field: &str, context: Context) -> Vec<Finding> {
+    let mut found = Vec::new();
     if is_tolerated(context.model, context) {
-        return;
+        return found;
     }
     let unless = if context.settings.mode.drives_runs() {
         ", unless the scheduler picks the same cluster again"
@@ -84,8 +89,9 @@ pub fn warn_of_lost_binding(cluster: &str, field: &str, context: Context, out: &
         let run = describe(run);
         let message =
             format!("taking the placement off cluster {cluster} aborts {run}{unless}. Wait for the run");
-        out.add(Rule::EvictionAbortsRun, field, message);
+        found.push(Finding::new(Rule::EvictionAbortsRun, field, message));
     }
+    found
 }
 
 fn describe(run: &Run) -> String {

@@ -3,7 +3,7 @@
 use super::policy::objection_to_change;
 use super::{Context, Findings, Rule};
 use crate::api::keys::{CONFIRM_DELETION, CONFIRM_REMOVAL};
-use crate::api::{Binding, Eviction, Kind, Placement, STORAGE_VERSION};
+use crate::api::{Binding, Confirmations, Eviction, Kind, Placement, STORAGE_VERSION};
 use crate::model::PlacementModel;
 use crate::text::{counted, quoted};
 
@@ -30,7 +30,7 @@ pub fn check_placement(placement: &Placement, context: Context, out: &mut Findin
     }
     let guardian = guardian(model);
     let is_excused = KUBE_CONTROLLERS.contains(&context.user) && guardian.is_none();
-    if is_excused || placement.metadata.deletion_confirmation().is_some() {
+    if is_excused || is_confirmed(placement) {
         if objection.is_some() {
             out.add(Rule::DeleteUnderPolicy, "metadata.name", effect);
         }
@@ -67,11 +67,16 @@ fn guardian(model: &PlacementModel) -> Option<&str> {
     policies.find(|(_, policy)| policy.protect_deletion || !policy.faults.is_empty()).map(|(name, _)| name)
 }
 
+/// A reason that the placement was created with was for the deletion of an earlier one.
+fn is_confirmed(placement: &Placement) -> bool {
+    let meta = &placement.metadata;
+    meta.deletion_confirmation().is_some_and(|reason| !Confirmations::of(meta).has(reason))
+}
+
 fn confirming(placement: &Placement) -> String {
-    format!(
-        "kubectl annotate {} {CONFIRM_DELETION}=REASON",
-        placement.metadata.key().kubectl_args(Kind::Placement)
-    )
+    let meta = &placement.metadata;
+    let reason = if meta.deletion_confirmation().is_some() { "NEW-REASON --overwrite" } else { "REASON" };
+    format!("kubectl annotate {} {CONFIRM_DELETION}={reason}", meta.key().kubectl_args(Kind::Placement))
 }
 
 pub fn check_binding(binding: &Binding, context: Context, out: &mut Findings) {
@@ -84,7 +89,7 @@ pub fn check_binding(binding: &Binding, context: Context, out: &mut Findings) {
     // The namespace controller deletes a placement's bindings whether or not the placement goes.
     if KUBE_CONTROLLERS.contains(&context.user) {
         if let Some(policy) = guardian(context.model)
-            && placement.metadata.deletion_confirmation().is_none()
+            && !is_confirmed(placement)
         {
             let message = format!(
                 "{effect}, and policy {} has protectDeletion. If it is meant, first: {}",
@@ -103,18 +108,19 @@ pub fn check_binding(binding: &Binding, context: Context, out: &mut Findings) {
     }
 }
 
-pub fn check_eviction(eviction: &Eviction, context: Context, out: &mut Findings) {
-    let model = context.model;
-    let cluster = eviction.spec.cluster_name.as_str();
-    // A drain writes its own evictions, so its reason is on the cluster, and counts while that is cordoned.
-    let is_drained = model.member(cluster).is_some_and(|member| {
+/// A drain writes its own evictions, so its reason is on the cluster, and counts while that is cordoned.
+pub fn is_planned(eviction: &Eviction, model: &PlacementModel) -> bool {
+    let is_drained = model.member(&eviction.spec.cluster_name).is_some_and(|member| {
         member.metadata.removal_confirmation().is_some()
             && member.spec.taints.iter().any(|taint| taint.key == CORDON)
     });
-    if is_drained
-        || eviction.metadata.removal_confirmation().is_some()
-        || model.deployed().snapshot(cluster).is_none()
-    {
+    is_drained || eviction.metadata.removal_confirmation().is_some()
+}
+
+pub fn check_eviction(eviction: &Eviction, context: Context, out: &mut Findings) {
+    let model = context.model;
+    let cluster = eviction.spec.cluster_name.as_str();
+    if is_planned(eviction, model) || !model.deployed().occupied_clusters().contains(&cluster) {
         return;
     }
     if let Some(objection) = objection_to_change([cluster], context) {

@@ -2,7 +2,7 @@
 
 use super::deletion;
 
-use super::churn::warn_of_lost_binding;
+use super::churn::lost_binding;
 use super::finding::{Finding, Findings};
 use super::{Change, Context, Rule};
 use crate::api::{Budget, BudgetSpec, Eviction, IntOrPercent, PlacementType};
@@ -82,7 +82,12 @@ pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Fin
         );
     } else {
         deletion::check_eviction(eviction, context, out);
-        warn_of_lost_binding(cluster, "spec.clusterName", context, out);
+        let is_confirmed = deletion::is_planned(eviction, model);
+        out.extend(
+            lost_binding(cluster, "spec.clusterName", context)
+                .into_iter()
+                .map(|it| it.excused_if(is_confirmed)),
+        );
     }
 }
 

@@ -38,7 +38,8 @@ pub struct Correction {
 
 /// `None` if the write stands as it is.
 pub fn correction(change: &Change<Run>, context: Context) -> Option<Correction> {
-    let new = change.written()?;
+    // Validation refuses a spec that is not understood.
+    let new = change.written().filter(|new| new.spec.fault.is_none())?;
     if is_restore(change, context.settings) {
         return Some(for_restore(new));
     }
@@ -118,7 +119,8 @@ fn awaits_verdict(change: &Change<Run>, context: Context) -> bool {
             return true;
         }
     }
-    if run.snapshot_index().is_empty() {
+    // A strategy may lose its gate between this review and the run's initialization.
+    if run.snapshot_index().is_empty() || (!run.is_initialized() && model.policy().requires_approval()) {
         return true;
     }
     let master = parse_index(run.snapshot_index()).and_then(|index| model.snapshot_masters().remove(&index));

@@ -105,12 +105,12 @@ pub fn confirmations_after(change: &Change<Placement>, context: Context) -> Conf
     }
     let reason = new.metadata.removal_confirmation();
     let Some(old) = change.old() else {
-        // A new placement has nothing to remove, so its reason is left over from another time.
+        // A new placement has nothing to remove, so a reason on it is left over from another time.
         let mut record = Confirmations::default();
-        if let Some(reason) = reason {
+        for reason in reason.into_iter().chain(new.metadata.deletion_confirmation()) {
             record.open(reason, context.now);
-            record.close_all(context.now);
         }
+        record.close_all(context.now);
         return record;
     };
     let mut record = Confirmations::of(&old.metadata);

@@ -641,9 +641,9 @@ rules! {
         ClusterChangeAbortsRun = "cluster-change-aborts-run", Warn, Fleet,
             "A member cluster joins, leaves or is relabelled in a way that aborts an active run.",
             "Wait for the run, or create a new one afterwards.";
-        EvictionAbortsRun = "eviction-aborts-run", Warn, Fleet,
-            "An eviction, or deleting a binding by hand, takes a cluster out from under an active run.",
-            "Wait for the run, or create a new one afterwards.";
+        EvictionAbortsRun = "eviction-aborts-run", Deny, Fleet [WarnsInDriveMode],
+            "An eviction, or deleting a binding by hand, takes a cluster out from under an active run. KubeFleet's controller then aborts the run, or lets it succeed with that cluster empty.",
+            "Wait for the run, or stop it. An eviction with `fleetgate.dev/confirm-removal`, and the deletion of a binding, get only a warning.";
     }
 }
 

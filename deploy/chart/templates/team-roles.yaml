@@ -18,7 +18,7 @@
     {{- $content = concat $content $overrides.resources }}
   {{- end }}
   {{- $reader := append $viewer (dict "apiGroups" $group "resources" $content "verbs" $read) }}
-  {{- $release := dict "apiGroups" $group "resources" (list (print $prefix "stagedupdateruns")) "verbs" (list "create" "patch" "delete") }}
+  {{- $release := dict "apiGroups" $group "resources" (list (print $prefix "stagedupdateruns")) "verbs" (list "create" "patch") }}
   {{- $approve := dict "apiGroups" $group "resources" (list (print $prefix "approvalrequests/status")) "verbs" (list "patch") }}
   {{- $_ := set $roles (print $name "-viewer") $viewer }}
   {{- $_ = set $roles (print $name "-releaser") (append $reader $release) }}

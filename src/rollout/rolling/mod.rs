@@ -17,8 +17,7 @@ pub use survey::{BindingFacts, SurveyedBinding, survey};
 use super::gates::wait::PolicyWait;
 use super::step::{BoundContent, Mover, Step, Write};
 use crate::api::{
-    ApplyStrategy, Binding, BindingState, Conditions, Placement, ROLLOUT_STARTED, RollingUpdate, Stamp,
-    Truth, master_name,
+    Binding, BindingState, Conditions, Placement, ROLLOUT_STARTED, RollingUpdate, Stamp, Truth, master_name,
 };
 use crate::model::PlacementModel;
 use crate::release::overrides::Release;

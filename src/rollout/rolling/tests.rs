@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{Key, MemberCluster, keys};
+use crate::api::{ApplyStrategy, Key, MemberCluster, keys};
 use crate::model::PlacementObjects;
 use crate::rollout::step::BoundContent;
 

@@ -19,7 +19,7 @@ pub fn check_relabelling(old: &MemberCluster, new: &MemberCluster, context: Cont
                 Ok(Some(name)) => {
                     let message = format!(
                         "run {run_name} has been approved, and under these labels override {} would change what it \
-                         ships to this cluster. Change them once the run has ended, or delete it and create a new one",
+                         ships to this cluster. Change them once the run has ended, or is superseded or deleted",
                         quoted(&name)
                     );
                     out.add(Rule::ClusterChangesApproved, LABELS, message);
