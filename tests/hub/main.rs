@@ -5,6 +5,7 @@ mod admission;
 mod chart;
 mod checks;
 mod content;
+mod defaults;
 mod gates;
 mod history;
 mod kubefleet;

@@ -73,58 +73,22 @@ fn emptying_every_cluster_takes_a_reason_on_the_edit_and_another_on_the_run() {
 }
 
 #[test]
-fn in_guard_mode_a_run_without_an_index_is_held_once_its_content_is_known() {
+fn in_guard_mode_a_run_that_got_past_admission_is_stopped_once_its_content_is_known() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "content-hold", &STAGES);
         let agent = world.hub.hub_agent();
         for binding in world.bindings() {
             agent.patch(&binding, world.binding_to(0)).ok();
         }
-        let run = world.start("one");
         world.add_snapshot(0);
         world.add_snapshot_of(1, &[]);
-        agent
-            .patch_status(
-                &run,
-                merged(&world.initial_status(&run), json!({"resourceSnapshotIndexUsed": "1"})),
-            )
-            .ok();
+        let run = world.hub.break_glass().create(&world.run_of("one", "Run", "1")).ok();
+        agent.patch_status(&run, world.initial_status(&run)).ok();
         let held = wait_for_state(&world, &run, "Stop");
         assert_says(
-            text(&held["metadata"]["annotations"]["fleetgate.dev/hold"]),
-            &["remove every object from 3 clusters"],
+            text(annotation(&held, "hold")),
+            &["content refused: ", "remove every object from 3 clusters"],
         );
-        assert_says(&wait_for_event(&world, &run, "HeldForContent"), &["it releases no object"]);
-        let needs_attention =
-            || guarded().metric(&["fleetgate_run_needs_attention", name_of(&run), "state=\"Held\""]);
-        wait_until("the metric", needs_attention, |&shown| shown == 1.0);
-        let hold = text(annotation(&held, "hold"));
-        assert!(hold.starts_with("content refused: "), "{hold}");
-        world.cli(&["start", &world.named("one")]).fails_with(&["run-removes-everything"]);
-        world.cli(&["start", &world.named("one"), "--confirm-removal=retired"]).ok();
-
-        // Whoever stops a run knows of it, so their hold raises no alert.
-        world.cli(&["stop", name_of(&run), "-m", "lunch"]).ok();
-        wait_for_the_leader_to_look(&world);
-        assert_eq!(needs_attention(), 0.0);
-    }
-}
-
-#[test]
-fn a_protected_placement_is_deleted_only_with_a_reason() {
-    for scope in SCOPES {
-        let world = World::staged(guarded(), scope, "keep", &STAGES);
-        for binding in world.bindings() {
-            world.hub.hub_agent().patch(&binding, world.binding_to(0)).ok();
-        }
-        let approvals = json!([{"requiredBefore": {"matchLabels": {"stage": "b"}}}]);
-        world.alice.create(&policy(&world, json!({"protectDeletion": true, "approvals": approvals}))).ok();
-        let said = soon_denied("placement-delete-protected", "metadata.name", || {
-            world.alice.dry_run().delete(&world.placement())
-        });
-        assert_says(&said, &["kubectl annotate", "fleetgate.dev/confirm-removal=REASON"]);
-        world.alice.patch(&world.placement(), confirmed(&json!({}))).ok();
-        world.alice.delete(&world.placement()).ok();
     }
 }
 

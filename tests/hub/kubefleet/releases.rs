@@ -1,7 +1,5 @@
 //! What reaches a real member, release after release, in both modes.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use super::{drive_mode, guard_mode, in_both_scopes, with_hub_agent};
@@ -42,63 +40,75 @@ fn in_both_modes(test: impl Fn(&'static Guarded, bool) + Sync) {
     });
 }
 
-/// Each release comes this many seconds after the last has ended.
-fn five_releases(hub: &Hub, is_guarded: bool, scope: Scope, by_command: bool, gap: u64) {
+/// Each straight after the last has ended.
+fn twelve_releases(hub: &Hub, scope: Scope, by_command: bool) {
     let (world, member) =
-        on_real_member(hub, scope, &format!("five{gap}{}", if by_command { "s" } else { "k" }), json!([]));
-    for version in ["1", "2", "3", "4", "5"] {
-        let had = member.get(&settings(&world))["data"]["version"].take();
-        world.edit_app(version);
-        std::thread::sleep(Duration::from_secs(if version == "1" { 1 } else { gap }));
-        let run = world.run(version, "Run");
-        let warnings = if by_command {
-            let started = world.cli(&[
-                "start",
-                &world.name,
-                "--strategy",
-                &world.name,
-                "--name",
-                &world.named(version),
-            ]);
-            assert_eq!(started.code, Some(0), "{started:#?}");
-            started.err
+        on_real_member(hub, scope, if by_command { "twelve-s" } else { "twelve-k" }, json!([]));
+    for release in 1..=12 {
+        let version = release.to_string();
+        world.edit_app(&version);
+        let run = world.run(&version, "Run");
+        if by_command {
+            world
+                .cli(&["start", &world.name, "--strategy", &world.name, "--name", &world.named(&version)])
+                .ok();
         } else {
-            world.alice.create(&run).warnings.concat()
-        };
+            let side = format!("--server-side={}", release % 2 == 0);
+            let (is_ok, said) = hub.kubectl(&["apply", &side, "-f", "-"], &run);
+            assert!(is_ok && !said.contains("[run-stale-content]"), "{said}");
+        }
         world.succeeds(&run);
-        let is_warned = warnings.contains("[run-stale-content]");
-        assert!(!is_warned || (is_guarded && !by_command && gap < 30), "{warnings}");
-        let expected = if is_warned { had } else { version.into() };
-        assert_eq!(member.get(&settings(&world))["data"]["version"], expected, "{}: {warnings}", world.name);
+        assert_eq!(member.get(&settings(&world))["data"]["version"], version, "{}", world.name);
     }
 }
 
 #[test]
 #[ignore = "needs KubeFleet's hub agent and member agent"]
-fn five_releases_in_a_row_each_ship_what_the_hub_has_unless_kubectl_is_warned() {
-    in_both_modes(|hub, is_guarded| {
+fn twelve_releases_in_a_row_each_ship_what_the_hub_has() {
+    in_both_modes(|hub, _| {
         std::thread::scope(|threads| {
-            for (by_command, gap) in [(true, 1), (true, 60), (false, 1), (false, 60)] {
-                threads.spawn(move || {
-                    in_both_scopes(|scope| five_releases(hub, is_guarded, scope, by_command, gap))
-                });
+            for by_command in [true, false] {
+                threads.spawn(move || in_both_scopes(|scope| twelve_releases(hub, scope, by_command)));
             }
         });
     });
 }
 
 #[test]
+#[ignore = "needs KubeFleet's hub agent and member agent"]
+fn a_mistyped_label_empties_no_cluster_and_neither_does_a_forced_apply() {
+    let (world, member) = on_real_member(guard_mode(), Scope::Namespaced, "mistyped", json!([]));
+    let label = |value: &str| json!({"metadata": {"labels": {"app": value}}});
+    world.alice.patch(&settings(&world), label("shop")).ok();
+    let by_label = json!({"group": "", "version": "v1", "kind": "ConfigMap", "labelSelector": {"matchLabels": {"app": "shop"}}});
+    world.alice.patch(&world.placement(), json!({"spec": {"resourceSelectors": [by_label]}})).ok();
+    world.succeeds(&world.start("one"));
+
+    world.alice.patch(&settings(&world), label("shpo")).ok();
+    let run = world.run("two", "Run");
+    assert!(world.hub.kubectl(&["apply", "-f", "-"], &run).0);
+    let hold = || crate::release::annotation(&world.alice.get(&run), "hold").to_string();
+    wait_until("the hold", hold, |hold| {
+        hold.contains("content refused") && hold.contains("remove every object")
+    });
+
+    let mut picking_all = world.placement();
+    picking_all["spec"]["policy"] = json!({"placementType": "PickAll"});
+    let (is_ok, said) = world.hub.kubectl(&["apply", "--force", "-f", "-"], &picking_all);
+    assert!(!is_ok, "{said}");
+    assert_eq!(world.on_snapshot(0).len(), 2);
+    assert_eq!(member.get(&settings(&world))["metadata"]["labels"]["app"], "shop");
+}
+
+#[test]
 #[ignore = "needs KubeFleet's hub agent"]
-fn start_outwaits_a_hub_agent_with_a_longer_interval() {
+fn a_run_waits_for_a_hub_agent_with_a_longer_interval() {
     let hub = with_hub_agent(&["--resource-snapshot-creation-minimum-interval=45s"], |_| {});
-    let _gate = Gate::start(&hub, &[]);
+    let _gate = Gate::start(&hub, &["--snapshot-interval=45s"]);
     let world = super::real_world(&hub, Scope::Cluster, "patient", &[("a", 1)]);
     world.succeeds(&world.start("one"));
     world.edit_app("2");
-    assert_says(
-        &world.cli(&["start", &world.name]).err,
-        &["snapshot 0, which is not what the hub has now. Trying again"],
-    );
+    assert_says(&world.cli(&["start", &world.name]).err, &["makes no new snapshot for another"]);
     assert_eq!(world.succeeds(&world.run("run-1", "Run"))["resourceSnapshotIndexUsed"], "1");
 }
 

@@ -47,12 +47,25 @@ impl Reply {
     /// Returns the finding's message.
     #[track_caller]
     pub fn denied(&self, rule: &str, field: &str) -> String {
+        self.refused(self.denial_code, rule, field)
+    }
+
+    /// Refused for now, in a way that makes client-go wait and try again. Returns the finding's message.
+    #[track_caller]
+    pub fn deferred(&self, rule: &str, field: &str) -> String {
+        let message = self.refused(429, rule, field);
+        assert!(self.body["details"]["retryAfterSeconds"].as_u64() > Some(0), "{self:#?}");
+        message
+    }
+
+    #[track_caller]
+    fn refused(&self, code: u16, rule: &str, field: &str) -> String {
         let causes = self.causes();
         let found =
             causes.iter().find(|(at, message)| *at == field && message.ends_with(&format!("[{rule}]")));
         let (_, message) =
             found.unwrap_or_else(|| panic!("expected a denial by {rule} at {field}, got {self:#?}"));
-        assert_eq!(self.code, self.denial_code);
+        assert_eq!(self.code, code, "{message}");
         assert!(text(&self.body["message"]).contains(&format!("{field}: {message}")), "{self:#?}");
         assert!(!message.contains("is immutable"), "Flux would delete the object on reading: {message}");
         (*message).to_owned()

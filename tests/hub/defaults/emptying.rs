@@ -1,0 +1,153 @@
+//! Nothing empties the fleet unless someone has said so for that very act.
+
+use serde_json::{Value, json};
+
+use super::{STAGES, from_stdin, released_world};
+use crate::admission::{assert_says, soon_denied};
+use crate::content::{rule, store_with_snapshot, tuning};
+use crate::policy::policy;
+use crate::release::annotated;
+use crate::rolling::{rolled, rolling_world, settles};
+use crate::staged::wait_for_event_saying;
+use crate::support::{GROUP, Gate, Hub, SCOPES, World, guarded, in_both_scopes, merged, wait_until};
+
+const NAME: &str = "metadata.name";
+
+fn abandoning() -> Value {
+    json!({"spec": {"strategy": {"deleteStrategy": {"propagationPolicy": "Abandon"}}}})
+}
+
+fn in_v1(world: &World) -> Value {
+    merged(&world.placement(), json!({"apiVersion": format!("{GROUP}/v1")}))
+}
+
+fn confirm(world: &World, key: &str, reason: impl Into<Value>) {
+    world.alice.patch(&world.placement(), annotated(&json!({}), key, reason)).ok();
+}
+
+#[test]
+fn a_forced_apply_of_another_placement_type_deletes_nothing() {
+    in_both_scopes(|scope| {
+        let world = released_world(guarded(), scope, "forced");
+        confirm(&world, "confirm-removal", "long ago");
+        soon_denied("placement-delete-unconfirmed", NAME, || {
+            world.alice.dry_run().delete(&world.placement())
+        });
+        let before = world.alice.get(&world.placement())["metadata"]["uid"].take();
+        let names = ["a-1", "b-1", "b-2"].map(|short| world.named(short));
+        let mut fixed = world.placement();
+        fixed["spec"]["policy"] = json!({"placementType": "PickFixed", "clusterNames": names});
+        let (is_ok, said) = world.hub.kubectl(&from_stdin(&["apply", "--force"]), &fixed);
+        assert!(!is_ok, "{said}");
+        assert_eq!(world.alice.get(&world.placement())["metadata"]["uid"], before);
+        assert_eq!(world.on_snapshot(0).len(), 3);
+
+        confirm(&world, "confirm-deletion", "retired");
+        world.alice.delete(&world.placement()).clean();
+    });
+}
+
+#[test]
+fn a_reason_that_a_placement_was_created_with_confirms_no_deletion() {
+    in_both_scopes(|scope| {
+        let world = World::with_clusters(guarded(), scope, "reborn", &STAGES);
+        world.alice.create(&annotated(&world.placement(), "confirm-deletion", "last time")).ok();
+        world.wait_until_scheduled(3);
+        world.add_snapshot(0);
+        world.hub.hub_agent().patch(&world.binding("a-1"), world.binding_to(0)).ok();
+        let delete = || world.alice.dry_run().delete(&world.placement());
+        assert_says(&soon_denied("placement-delete-unconfirmed", NAME, delete), &["NEW-REASON"]);
+        confirm(&world, "confirm-deletion", "this time");
+        delete().clean();
+    });
+}
+
+#[test]
+fn abandon_counts_only_through_the_version_that_has_it_and_controllers_pass_unless_protected() {
+    in_both_scopes(|scope| {
+        let world = released_world(guarded(), scope, "abandon");
+        let placement = world.placement();
+        let collector = world
+            .hub
+            .admin
+            .acting_as("system:serviceaccount:kube-system:generic-garbage-collector", &[])
+            .dry_run();
+        soon_denied("placement-delete-unconfirmed", NAME, || world.alice.dry_run().delete(&placement));
+        collector.delete(&placement).clean();
+        world.alice.create(&policy(&world, json!({"protectDeletion": true}))).ok();
+        soon_denied("placement-delete-protected", NAME, || collector.delete(&placement));
+
+        world.alice.patch(&placement, abandoning()).ok();
+        let said = world.alice.delete(&in_v1(&world)).denied("placement-delete-protected", NAME);
+        assert_says(
+            &said,
+            &["through v1 erases", &format!("resourceplacements.v1beta1.{GROUP} {}", world.name)],
+        );
+        world.alice.delete(&placement).clean();
+    });
+}
+
+#[test]
+fn while_fleetgate_is_down_only_a_delete_that_is_meant_passes_and_abandon_is_kept() {
+    let hub = Hub::borrowed();
+    let gate = Gate::start(&hub, &[]);
+    let worlds = SCOPES.map(|scope| ["kept", "left"].map(|test| released_world(&hub, scope, test)));
+    let label = json!({"metadata": {"labels": {"a": "b"}}});
+    for [_, left] in &worlds {
+        left.alice.patch(&left.placement(), abandoning()).ok();
+        left.alice.patch(&in_v1(left), json!({"metadata": {"labels": {"a": "before"}}})).ok();
+    }
+    drop(gate);
+    for [kept, left] in &worlds {
+        kept.alice.delete(&kept.placement()).unreachable();
+        kept.alice.patch(&in_v1(kept), label.clone()).ok();
+        confirm(kept, "confirm-deletion", "retired");
+        kept.alice.delete(&in_v1(kept)).ok();
+
+        left.alice.patch(&in_v1(left), label.clone()).unreachable();
+        let stored = left.alice.patch(&left.placement(), label.clone()).ok();
+        assert_eq!(stored["spec"]["strategy"]["deleteStrategy"]["propagationPolicy"], "Abandon");
+        left.alice.delete(&in_v1(left)).unreachable();
+        left.alice.delete(&left.placement()).ok();
+    }
+}
+
+#[test]
+fn a_reason_lets_the_rolling_loop_empty_the_fleet_once_however_often_a_sync_puts_it_back() {
+    in_both_scopes(|scope| {
+        let world = rolling_world(rolled(), scope, "spent", 2, json!({"maxUnavailable": "100%"}));
+        let named_overrides = |wanted: &str| {
+            let names = || {
+                Vec::from_iter(
+                    world
+                        .bindings()
+                        .iter()
+                        .map(|it| it["spec"]["resourceOverrideSnapshots"][0]["name"].clone()),
+                )
+            };
+            wait_until(wanted, names, |names| names.iter().all(|name| name == wanted));
+            settles(&world, 2, 0, "Available");
+        };
+        let mut deleting = rule("a", "add", "/data/a", json!("b"));
+        let harmless = tuning(&world, std::slice::from_ref(&deleting));
+        deleting = merged(&deleting, json!({"overrideType": "Delete", "jsonPatchOverrides": null}));
+        let deleting = tuning(&world, &[deleting]);
+
+        confirm(&world, "confirm-removal", "first");
+        store_with_snapshot(&world, &deleting);
+        named_overrides("tune-0");
+        store_with_snapshot(&world, &harmless);
+        named_overrides("tune-1");
+
+        for reason in [Value::Null, json!("first")] {
+            confirm(&world, "confirm-removal", reason);
+        }
+        store_with_snapshot(&world, &deleting);
+        let says = ["remove every object from 2 clusters", "a new reason"];
+        wait_for_event_saying(&world, &world.placement(), "RolloutStalled", &says);
+        named_overrides("tune-1");
+
+        confirm(&world, "confirm-removal", "second");
+        named_overrides("tune-2");
+    });
+}
