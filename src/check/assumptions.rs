@@ -20,7 +20,7 @@ pub enum Revision {
     Unknown,
 }
 
-/// The fleet as scheduled, or without a schedule if the files do not settle it.
+/// The model as scheduled, or without a schedule if the files do not settle it.
 pub fn scheduled_model(
     mut model: PlacementModel,
     revision: Revision,
@@ -66,7 +66,7 @@ fn contradicts_policy(model: &PlacementModel) -> bool {
         || deployed.selected().any(|(name, _)| model.clusters.get(name).is_some() && !eligible.contains(name))
 }
 
-/// What [`scheduled_model`] had to assume of `fleet`. Drops findings that may rest on that alone.
+/// What [`scheduled_model`] had to assume of `model`. Drops findings that may rest on that alone.
 pub fn doubts(model: &PlacementModel, revision: Revision, verdict: &mut Verdict) -> Vec<Unknown> {
     let missing = missing_clusters(model);
     let mut doubts = Vec::new();

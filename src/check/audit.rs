@@ -86,8 +86,10 @@ fn audit(
     settings: &Settings,
 ) -> Option<Vec<Problem>> {
     // Judged as new, a placement or cluster also shows the faults that only a create is refused for.
-    let old = (!matches!(kind, Kind::Placement | Kind::MemberCluster | Kind::RolloutPolicy))
-        .then(|| write::before_standing(kind, &object));
+    let old = match kind {
+        Kind::Placement | Kind::MemberCluster | Kind::RolloutPolicy => None,
+        _ => Some(write::before_standing(kind, &object)),
+    };
     let stored = write::subject(kind, Some(&object), &object).ok()??;
     let model = world.model_of(&stored);
     // Nothing is put on it: content is for `diff` to look at.
@@ -130,10 +132,12 @@ fn audit(
 fn broken(kind: Kind, key: &Key, findings: Vec<Finding>, settings: &Settings) -> Vec<Problem> {
     let unexcused = findings.into_iter().map(|it| Finding { excused: it.rule.is(Trait::NotThereYet), ..it });
     let problem = |(severity, finding): (Severity, Finding)| {
-        let topic = match finding.rule {
-            Rule::RunConflict => Topic::Conflicts,
-            _ if kind == Kind::Approval => Topic::Approvals,
-            _ => Topic::Objects,
+        let topic = if finding.rule == Rule::RunConflict {
+            Topic::Conflicts
+        } else if kind == Kind::Approval {
+            Topic::Approvals
+        } else {
+            Topic::Objects
         };
         let message = format!("{}: {}", finding.field, finding.message);
         let problem = Problem::error(topic, &title(kind, key), message, finding.rule.entry().remedy);
@@ -165,8 +169,10 @@ fn out_of_service(member: &MemberCluster, now: Timestamp) -> Option<Problem> {
 }
 
 fn orphaned(request: &Approval, model: &PlacementModel) -> Option<Problem> {
+    if !request.status.conditions.is_true(APPROVED) || request.metadata.is_deleting() {
+        return None;
+    }
     let fate = match model.runs.get(&request.spec.run) {
-        _ if !request.status.conditions.is_true(APPROVED) || request.metadata.is_deleting() => return None,
         None => "does not exist, and a new run of that name would pass this gate unasked",
         Some(run) if run.is_finished() && !request.is_accepted() => "has ended without accepting it",
         Some(_) => return None,
@@ -179,11 +185,12 @@ fn orphaned(request: &Approval, model: &PlacementModel) -> Option<Problem> {
 
 /// A run that another controller wrote before fleetgate did was handed over, not fought over.
 fn two_controllers(run: &Run) -> Option<Problem> {
-    let ((rival, theirs), ours) = run.last_rival_write().zip(run.last_own_write())?;
-    (theirs >= ours).then(|| {
-        let message =
-            format!("fleetgate wrote this run's status at {ours}, and {} at {theirs}", quoted(rival));
-        let fix = format!("{ONE_CONTROLLER} If the run was handed over on purpose, nothing.");
-        Problem::warning(Topic::Controllers, &title(Kind::Run, &run.metadata.key()), message, &fix)
-    })
+    let (rival, theirs) = run.last_rival_write()?;
+    let ours = run.last_own_write()?;
+    if theirs < ours {
+        return None;
+    }
+    let message = format!("fleetgate wrote this run's status at {ours}, and {} at {theirs}", quoted(rival));
+    let fix = format!("{ONE_CONTROLLER} If the run was handed over on purpose, nothing.");
+    Some(Problem::warning(Topic::Controllers, &title(Kind::Run, &run.metadata.key()), message, &fix))
 }

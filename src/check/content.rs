@@ -149,10 +149,10 @@ fn with_files(
 /// In the namespace that an apply would put it into, and with a Secret's text where the hub keeps it.
 fn as_stored(mut object: Manifest, namespace: &str, catalog: &Catalog) -> Manifest {
     let [group, kind, own, _] = object.identity().map(str::to_owned);
-    let scope = catalog.versions(&group, &kind).next().map(|served| served.scope);
-    let scope = scope.or(object
-        .is_envelope()
-        .then(|| if kind.starts_with("Cluster") { Scope::Cluster } else { Scope::Namespaced }));
+    let mut scope = catalog.versions(&group, &kind).next().map(|served| served.scope);
+    if scope.is_none() && object.is_envelope() {
+        scope = Some(if kind.starts_with("Cluster") { Scope::Cluster } else { Scope::Namespaced });
+    }
     if let Some(Value::Object(metadata)) = object.0.get_mut("metadata") {
         match scope {
             Some(Scope::Cluster) => _ = metadata.remove("namespace"),

@@ -32,9 +32,12 @@ pub struct Forecasts(RefCell<VecDeque<(SchedulingPolicy, PlacementModel)>>);
 const FORECASTS_KEPT: usize = 32;
 
 impl Forecasts {
-    /// The fleet once its policy is scheduled.
+    /// The model once its policy is scheduled.
     pub fn of_policy(&self, model: &PlacementModel) -> Option<PlacementModel> {
-        let policy = model.placement().filter(|_| follows_from_policy(model))?.spec.effective_policy();
+        if !follows_from_policy(model) {
+            return None;
+        }
+        let policy = model.placement()?.spec.effective_policy();
         if !model.bindings.is_empty() {
             return Some(scheduled(model, &eligible(model)));
         }
@@ -57,7 +60,7 @@ impl Forecasts {
     }
 }
 
-/// The fleet as its bindings show it, as far as their clusters are known.
+/// The model as its bindings show it, as far as their clusters are known.
 pub fn from_bindings(model: &PlacementModel) -> PlacementModel {
     let selected = model
         .deployed()

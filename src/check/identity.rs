@@ -112,8 +112,10 @@ fn unknown_kind(group: &str, name: &str) -> Option<Misidentified> {
         return Some(Misidentified::no_kind());
     }
     if let Some((home, _)) = UNJUDGED.into_iter().find(|(_, kind)| *kind == name) {
-        return (home != group)
-            .then(|| Misidentified::new("apiVersion", format!("{name} is in the group {home}")));
+        if home == group {
+            return None;
+        }
+        return Some(Misidentified::new("apiVersion", format!("{name} is in the group {home}")));
     }
     let names = judged().map(|(kind, scope)| kind.name(scope)).chain(UNJUDGED.map(|(_, kind)| kind));
     let advice = match nearest(name, names) {

@@ -138,7 +138,10 @@ fn first_step(path: &str) -> Option<(&str, &str)> {
         return bracketed.split_once(']');
     }
     let path = path.strip_prefix('.').unwrap_or(path);
-    (!path.is_empty()).then(|| path.split_at(path.find(['.', '[']).unwrap_or(path.len())))
+    if path.is_empty() {
+        return None;
+    }
+    Some(path.split_at(path.find(['.', '[']).unwrap_or(path.len())))
 }
 
 /// An unquoted scalar as kubectl reads it, which is YAML 1.1 without sexagesimals and timestamps.

@@ -12,7 +12,7 @@ use crate::model::{Named, PlacementModel};
 use crate::rules::{Basis, Finding, Rule, Settings, Subject, Verdict};
 use crate::text::quoted;
 
-/// What the files say of a run's fleet.
+/// What the files say of a run's placement and clusters.
 pub fn model_for(
     run: &Run,
     revision: Revision,
@@ -92,7 +92,7 @@ fn rests_on_namespace(finding: &Finding) -> bool {
 }
 
 /// Whether a finding of this rule stands whatever else is on the hub.
-/// A rule that reads the fleet proves nothing offline unless it is listed here.
+/// A rule that reads other objects proves nothing offline unless it is listed here.
 fn is_proven(rule: Rule, subject: &Subject, model: &PlacementModel) -> bool {
     use Rule::*;
     match (rule, subject) {
@@ -132,11 +132,13 @@ fn doubt(finding: &Finding, subject: &Subject, model: &PlacementModel) -> Option
     use Rule::*;
     let absent =
         |noun: &str, name: &str| format!("{noun} {}, which is not among the usable manifests", quoted(name));
+    if matches!(subject, Subject::Run(change) if change.latest().is_initialized()) {
+        return None;
+    }
+    if rests_on_namespace(finding) {
+        return Some("whether the envelope is applied in the namespace of its entries".into());
+    }
     Some(match (finding.rule, subject) {
-        (_, Subject::Run(change)) if change.latest().is_initialized() => return None,
-        _ if rests_on_namespace(finding) => {
-            "whether the envelope is applied in the namespace of its entries".into()
-        }
         (SelectorUnchecked, Subject::Placement(change)) => {
             let at: usize = finding.field.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?;
             let selector = change.latest().spec.resource_selectors.get(at)?;

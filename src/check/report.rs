@@ -141,10 +141,12 @@ impl Report {
         self.summary.errors =
             self.findings.iter().filter(|note| note.severity == Some(Severity::Error)).count();
         self.summary.warnings = self.findings.len() - self.summary.errors;
-        self.verdict = match self.summary.errors {
-            _ if !self.unusable.is_empty() => Outcome::Unusable,
-            0 => Outcome::Allowed,
-            _ => Outcome::Denied,
+        self.verdict = if !self.unusable.is_empty() {
+            Outcome::Unusable
+        } else if self.summary.errors > 0 {
+            Outcome::Denied
+        } else {
+            Outcome::Allowed
         };
         self
     }

@@ -95,10 +95,13 @@ impl Walk<'_> {
 
     /// `fullest` is the same place in the schema of the version that has every field.
     fn node(&mut self, node: &Node, schema: &Value, fullest: &Value, field: &str) {
-        let is_count = schema["x-kubernetes-int-or-string"] == true;
+        if schema["x-kubernetes-int-or-string"] == true {
+            if !matches!(&node.data, Data::Scalar(value) if value.is_string() || value.is_i64()) {
+                self.refuse(field, self.mismatch(node, "a whole number or a percentage", false));
+            }
+            return;
+        }
         let wanted = match (schema["type"].as_str().unwrap_or_default(), &node.data) {
-            (_, Data::Scalar(value)) if is_count && (value.is_string() || value.is_i64()) => return,
-            _ if is_count => "a whole number or a percentage",
             ("object", Data::Map(_)) => return self.map(node, schema, fullest, field),
             ("array", Data::List(items)) => {
                 for (at, item) in items.iter().enumerate() {
@@ -219,10 +222,12 @@ fn strings(list: &Value) -> impl Iterator<Item = &str> {
 
 fn child(parent: &str, key: &str) -> String {
     let key = one_line(key, 320);
-    match parent {
-        _ if key.is_empty() || key.contains(['.', '[']) => format!("{parent}[{key}]"),
-        "" => key,
-        _ => format!("{parent}.{key}"),
+    if key.is_empty() || key.contains(['.', '[']) {
+        format!("{parent}[{key}]")
+    } else if parent.is_empty() {
+        key
+    } else {
+        format!("{parent}.{key}")
     }
 }
 
@@ -230,11 +235,14 @@ fn unknown(key: &str, schema: &Value, fullest: &Value) -> String {
     let fields = || schema["properties"].as_object().into_iter().flatten();
     let names = || fields().map(|(name, _)| name.as_str());
     let holder = fields().find(|(_, inner)| inner["properties"].get(key).is_some());
-    let advice = match (nearest(key, names()), holder) {
-        _ if fullest["properties"].get(key).is_some() => format!("Only apiVersion {STORAGE_VERSION} has it"),
-        (Some(near), _) => format!("Did you mean {}?", quoted(near)),
-        (None, Some((holder, _))) => format!("Indent it under {}", quoted(holder)),
-        (None, None) => format!("The fields here are {}", names().collect::<Vec<_>>().join(", ")),
+    let advice = if fullest["properties"].get(key).is_some() {
+        format!("Only apiVersion {STORAGE_VERSION} has it")
+    } else if let Some(near) = nearest(key, names()) {
+        format!("Did you mean {}?", quoted(near))
+    } else if let Some((holder, _)) = holder {
+        format!("Indent it under {}", quoted(holder))
+    } else {
+        format!("The fields here are {}", names().collect::<Vec<_>>().join(", "))
     };
     format!("there is no field {}. {advice}", quoted(key))
 }

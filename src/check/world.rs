@@ -137,7 +137,7 @@ impl World {
         rivals
     }
 
-    /// The fleets of the placements that a policy binds; none for any other subject.
+    /// The models of the placements that a policy binds; none for any other subject.
     pub fn bound_models(&self, subject: &Subject) -> Vec<PlacementModel> {
         let Subject::RolloutPolicy(change) = subject else { return Vec::new() };
         let keys = self.index.all::<Placement>().map(|placement| placement.metadata.key());
@@ -186,9 +186,12 @@ pub enum Lookup {
 
 impl Lookup {
     pub(super) fn fault(self, namespace: &str) -> Option<Finding> {
+        if self != Self::Missing {
+            return None;
+        }
         let message =
             format!("the hub has no namespace {}. Create it, or give its manifest too", quoted(namespace));
-        (self == Self::Missing).then(|| Finding::new(Rule::NamespaceMissing, NAMESPACE_FIELD, message))
+        Some(Finding::new(Rule::NamespaceMissing, NAMESPACE_FIELD, message))
     }
 
     pub(super) fn doubt(self, namespace: &str) -> Option<Unknown> {

@@ -54,11 +54,13 @@ impl Changes {
     }
 
     fn compare(&mut self, [before, after]: &Pair) -> Option<usize> {
+        if before == after {
+            return None;
+        }
         let object = after.as_ref().or(before.as_ref()).filter(|object| !is_bookkeeping(object))?;
         let mut content = format!("{:?}", object.identity());
         let mut paths = Vec::new();
         match (before, after) {
-            _ if before == after => return None,
             (Some(before), Some(after)) => {
                 let forward = json_patch::diff(&before.0, &after.0);
                 paths.extend(forward.iter().map(|operation| operation.path().to_string()));
@@ -120,7 +122,10 @@ pub fn masked(object: &Manifest, other: Option<&Manifest>, mark: &str) -> Manife
 pub fn summary(changes: &[Rc<ObjectChange>]) -> String {
     let fields: BTreeSet<String> =
         changes.iter().flat_map(|change| change.paths.iter().map(|path| field(change, path))).collect();
-    let mut parts: Vec<_> = (!fields.is_empty()).then(|| listed(&fields)).into_iter().collect();
+    let mut parts = Vec::new();
+    if !fields.is_empty() {
+        parts.push(listed(&fields));
+    }
     let added: Vec<_> = changes.iter().filter(|change| change.before.is_none()).collect();
     let removed: Vec<_> = changes.iter().filter(|change| change.after.is_none()).collect();
     for (verb, objects) in [("adds", added), ("removes", removed)] {

@@ -46,10 +46,10 @@ impl fmt::Display for Failure {
             Flaw::Path(op, path, miss, may_be_defaulted) => {
                 write!(f, "{source} cannot {} {} in {object}: ", op.verb(), quoted(path))?;
                 let missing = quoted(&miss.path);
+                if *may_be_defaulted {
+                    return write!(f, "its file has no {missing}, but the hub may add that");
+                }
                 match miss.kind {
-                    _ if *may_be_defaulted => {
-                        write!(f, "its file has no {missing}, but the hub may add that")
-                    }
                     MissKind::Parent => {
                         write!(f, "it has no {missing}, and a patch creates no parents. Add that first")
                     }

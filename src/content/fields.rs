@@ -57,7 +57,10 @@ fn mistyped_as<K: Resource + DeserializeOwned>(object: &Manifest) -> Option<Stri
     // Kubernetes takes a null anywhere, and a number for a quantity. These types take neither.
     let is_quantity =
         ["limits", "requests", "sizeLimit", "divisor", "overhead"].iter().any(|it| field.contains(it));
-    (!is_quantity && !object.0.pointer(&path).is_some_and(Value::is_null)).then_some(field)
+    if is_quantity || object.0.pointer(&path).is_some_and(Value::is_null) {
+        return None;
+    }
+    Some(field)
 }
 
 /// Kinds that have no defaults but [`DEFAULTED`].
@@ -76,12 +79,14 @@ const DEFAULTED: &str = "apiGroup apiVersion allocateLoadBalancerNodePorts clust
     whenDeleted whenScaled";
 
 pub fn could_supply(object: &Manifest, miss: &Miss) -> bool {
+    if !matches!(miss.kind, MissKind::Parent | MissKind::Target) {
+        return false;
+    }
     let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let steps = steps(&miss.path);
     let group = object.group_and_version().0;
     let is_known = is_in(KNOWN, object.kind()) && ["", "apps", "rbac.authorization.k8s.io"].contains(&group);
     match &steps.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        _ if !matches!(miss.kind, MissKind::Parent | MissKind::Target) => false,
         ["metadata", "labels", ..] => is_in("Namespace Job ReplicationController", object.kind()),
         ["metadata", "annotations", ..] => object.kind() == "DaemonSet",
         ["data", ..] if is_known => false,

@@ -33,9 +33,11 @@ impl StoredOverrides {
         let mut named = Vec::new();
         for live in others.chain(written) {
             let Key { name, .. } = &live.metadata.key();
+            // The name must fit a label for there to be a snapshot.
+            if live.metadata.is_deleting() || name.len() > LABEL_LENGTH {
+                continue;
+            }
             match newest.get(&live.metadata.key()) {
-                // The name must fit a label for there to be a snapshot.
-                _ if live.metadata.is_deleting() || name.len() > LABEL_LENGTH => {}
                 Some(&snapshot) if snapshot.spec == live.spec => {
                     named.push((snapshot.metadata.name.clone(), snapshot))
                 }

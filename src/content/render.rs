@@ -260,9 +260,15 @@ impl<'a> Renderer<'a> {
                 Rc::new(Failure { source: written.pop().map(|it| it.0), ..Rc::unwrap_or_clone(failure) })
             });
         }
-        let refused = fields::settle_metadata(&mut object).err();
-        let mistyped = || fields::mistyped(&object).filter(|_| fields::mistyped(&item.object).is_none());
-        if let Some(field) = refused.or_else(|| self.is_trial.then(mistyped).flatten()) {
+        let mut refused = fields::settle_metadata(&mut object).err();
+        if refused.is_none()
+            && self.is_trial
+            && let Some(field) = fields::mistyped(&object)
+            && fields::mistyped(&item.object).is_none()
+        {
+            refused = Some(field);
+        }
+        if let Some(field) = refused {
             return Err(fail(last_writer(&written, &field), Flaw::Field(field)));
         }
         Ok(vec![if self.is_trial { item.object.clone() } else { object.into() }])
@@ -271,9 +277,11 @@ impl<'a> Renderer<'a> {
 
 fn steps<'a>(rule: &'a OverrideRule, member: Member) -> Vec<Step<'a>> {
     let step = |patch: &'a JsonPatch| {
+        if patch.op == PatchOp::Unknown {
+            return Step::Fail(Flaw::NotUnderstood);
+        }
         let filled = variables::fill(&patch.value.to_string(), member.name, member.labels);
         match filled.and_then(|json| serde_json::from_str(&json).map_err(|_| Unfilled::Malformed)) {
-            _ if patch.op == PatchOp::Unknown => Step::Fail(Flaw::NotUnderstood),
             Ok(value) => Step::Patch(patch, value),
             Err(unfilled) => Step::Fail(Flaw::Variable(patch.path.clone(), unfilled)),
         }

@@ -136,7 +136,8 @@ pub async fn lacking_near(hub: &Hub, near: &Key, rights: &[Right]) -> Result<Vec
             Right::On(verb, kind) => (verb, kind, ""),
             Right::OnStatus(kind) => ("patch", kind, "/status"),
         };
-        let namespace = near.namespace.as_deref().filter(|_| kind.scopes().contains(&Scope::Namespaced));
+        let namespace =
+            if kind.scopes().contains(&Scope::Namespaced) { near.namespace.as_deref() } else { None };
         let resource = kind.plural(namespace.map_or(Scope::Cluster, |_| Scope::Namespaced)) + suffix;
         let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
         let is_allowed = may(hub, attributes(verb, kind.group(), &resource, namespace, None)).await?;

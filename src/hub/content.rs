@@ -123,7 +123,10 @@ impl Reader<'_> {
         let served = catalog.versions(group, &kind).find(|served| served.version == version);
         let namespace = Some(namespace.as_str()).filter(|namespace| !namespace.is_empty());
         let can_exist = names::is_path_segment(&name) && namespace.is_none_or(names::is_dns_label);
-        let Some(served) = served.filter(|_| can_exist) else { return Ok(None) };
+        if !can_exist {
+            return Ok(None);
+        }
+        let Some(served) = served else { return Ok(None) };
         Ok(self.hub.get_in(&Collection::new(group, version, &served.plural, namespace), &name).await?)
     }
 }

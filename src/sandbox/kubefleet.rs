@@ -96,7 +96,8 @@ pub async fn start_member(
     binary: &Path,
     hub: &ControlPlane,
     admin: &Hub,
-    (tools, crds): (&Tools, &[CustomResourceDefinition]),
+    tools: &Tools,
+    crds: &[CustomResourceDefinition],
     children: &mut Children,
 ) -> Result<()> {
     say("Starting a member cluster with KubeFleet's member agent...");

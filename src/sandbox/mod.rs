@@ -96,7 +96,7 @@ impl Sandbox {
         if let Scheduler::Real(agent) = &options.scheduler {
             agent.start(options.fleetgate != Some(Mode::Drive), &plane, children).await?;
             if let Some(binary) = &options.member_agent {
-                kubefleet::start_member(binary, &plane, &admin, (&tools, &crds), children).await?;
+                kubefleet::start_member(binary, &plane, &admin, &tools, &crds, children).await?;
             }
             let have_joined = async || kubefleet::all_have_joined(&admin).await;
             children.wait_for("the members to join", have_joined).await?;

@@ -36,9 +36,13 @@ pub async fn start_fleetgate(
     serve.env("KUBECONFIG", plane.kubeconfig(user));
     serve.args(["serve", "--listen", &listen, "--ops-listen", &ops, "--namespace", FLEETGATE_NAMESPACE]);
     serve.args(["--register-url", &format!("https://{listen}")]);
-    serve.args((mode == Mode::Drive).then_some("--loops=staged,rolling"));
+    if mode == Mode::Drive {
+        serve.arg("--loops=staged,rolling");
+    }
     // A real hub agent rolls RollingUpdate placements itself.
-    serve.args(is_simulated.then_some("--rolling-scope=all"));
+    if is_simulated {
+        serve.arg("--rolling-scope=all");
+    }
     if let Some(endpoints) = endpoints {
         // A proxy would not find this machine's loopback.
         serve.arg("--endpoints").arg(endpoints).env("NO_PROXY", "127.0.0.1");
@@ -59,8 +63,8 @@ async fn is_consulted(admin: &Hub, ops: &str) -> Result<()> {
     Ok(())
 }
 
-/// `stand_in` is where the members' metrics and the sink are served. Returns the path of the endpoints file.
 /// A real Prometheus on loopback. Returns the endpoints file that leads fleetgate to it.
+/// `stand_in` is where the members' metrics and the sink are served.
 pub async fn start_prometheus(stand_in: SocketAddr, children: &mut Children) -> Result<PathBuf> {
     let program = tools::prometheus(children).await?;
     let address = format!("127.0.0.1:{}", free_port()?);

@@ -62,7 +62,10 @@ impl Previews {
             Subject::Run(run) => self.mirror.model(&self.mirror.placement_of(run)?),
             Subject::Placement(placement) => self.mirror.model(placement),
         };
-        (partial.seen().placement().is_some() || !partial.seen().runs.is_empty()).then_some(partial)
+        if partial.seen().placement().is_none() && partial.seen().runs.is_empty() {
+            return None;
+        }
+        Some(partial)
     }
 
     /// It is empty until the worker's first round has ended.

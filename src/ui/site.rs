@@ -119,11 +119,14 @@ impl Site {
             zone: TimeZone::system(),
         };
         let contact = self.mirror.contact();
-        let page = match Subject::parse(path) {
-            _ if contact.current_at.is_none() => frame::loading(),
-            Some(subject) => self.page_of(&subject, &context),
-            None if matches!(path, "" | "/") => self.overview(&context),
-            None => frame::no_such_page(&context),
+        let page = if contact.current_at.is_none() {
+            frame::loading()
+        } else if let Some(subject) = Subject::parse(path) {
+            self.page_of(&subject, &context)
+        } else if matches!(path, "" | "/") {
+            self.overview(&context)
+        } else {
+            frame::no_such_page(&context)
         };
         (page.status, Html(frame::document(page, &contact, &context))).into_response()
     }

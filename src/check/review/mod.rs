@@ -25,7 +25,7 @@ use crate::view;
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub settings: &'a Settings,
-    /// With this, the manifests are changes to the hub. The shelf is asked for its content.
+    /// With this, the manifests are changes to the hub. Its content is read through the cache.
     pub hub: Option<(&'a Inventory, &'a ContentCache)>,
     pub now: Timestamp,
     /// If not, and without a hub, the files may be applied at any time, or have been long ago.
@@ -54,7 +54,7 @@ impl Review<'_> {
             .resolve(|need| self.files.answer(need, &self.world), |content| decide(&self.world, content))
     }
 
-    /// The same for the fleet of one placement, as it will be scheduled if that is certain.
+    /// The same for the model of one placement, as it will be scheduled if that is certain.
     pub fn with_model<T>(
         mut self,
         placement: &Key,
@@ -115,7 +115,9 @@ impl Review<'_> {
         let strategy = run.sibling(&planned.spec.strategy_name);
         let knows_content = self.report.is_live || !self.world.model_of(subject).bindings.is_empty();
         let mut preview = preview::of(planned, &model, knows_content, self.world.now);
-        if let Some(preview) = preview.as_mut().filter(|_| self.report.is_live) {
+        if self.report.is_live
+            && let Some(preview) = &mut preview
+        {
             let version = self.settings.envelopes;
             preview.changes =
                 Some(self.with_content(|_, content| {
@@ -143,14 +145,16 @@ impl Review<'_> {
 
     fn model_of(&self, subject: &Subject) -> PlacementModel {
         let mut model = self.world.model_of(subject);
+        if !self.report.is_live
+            && let Subject::Run(change) = subject
+        {
+            return offline::model_for(change.latest(), self.revision(&model.key), model, &self.forecasts);
+        }
+        if self.awaits_scheduler(subject, &model) {
+            model.objects_mut().policy_snapshots = Named::default();
+            return self.forecasts.of_policy(&model).unwrap_or(model);
+        }
         match subject {
-            Subject::Run(change) if !self.report.is_live => {
-                offline::model_for(change.latest(), self.revision(&model.key), model, &self.forecasts)
-            }
-            _ if self.awaits_scheduler(subject, &model) => {
-                model.objects_mut().policy_snapshots = Named::default();
-                self.forecasts.of_policy(&model).unwrap_or(model)
-            }
             // Comparing each placement with every other would take quadratic time.
             Subject::Placement(change) => PlacementModel::from(PlacementObjects {
                 placements: self.world.possible_rivals(change.latest(), &model.placements),

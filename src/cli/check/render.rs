@@ -52,9 +52,12 @@ fn group(note: &Note) -> Group<'_> {
         _ if file.is_empty() => (None, None),
         _ => (Some(Origin::path(file)), None),
     };
-    let subject = note.object.as_ref().zip(note.field.as_ref()).filter(|_| !place.file.is_empty());
-    let subject =
-        subject.map(|(object, field)| Level::NOTE.no_name().message(safe(&format!("{object}: {field}"))));
+    let subject = match (&note.object, &note.field) {
+        (Some(object), Some(field)) if !place.file.is_empty() => {
+            Some(Level::NOTE.no_name().message(safe(&format!("{object}: {field}"))))
+        }
+        _ => None,
+    };
     let title = if let Some(rule) = note.rule { title.id(rule) } else { title };
     Group::with_title(title).elements(origin).elements(snippet).elements(subject)
 }

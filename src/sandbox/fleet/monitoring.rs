@@ -40,8 +40,10 @@ fn error_rates(cache: &Cache) -> String {
         let namespace = key.namespace.as_deref().unwrap_or_default();
         let spoiled = model.placement().and_then(|placement| placement.metadata.annotation(SPOILED_SNAPSHOT));
         for (cluster, Binding { spec, .. }) in model.deployed().selected() {
+            if spec.resource_snapshot_name.is_empty() {
+                continue;
+            }
             let rate = match model.member(cluster).and_then(|member| member.metadata.annotation(ERROR_RATE)) {
-                _ if spec.resource_snapshot_name.is_empty() => None,
                 Some(given) => given.parse().ok(),
                 None if spoiled == Some(&spec.resource_snapshot_name) => Some(SPOILED_RATE),
                 None => Some(USUAL_RATE),

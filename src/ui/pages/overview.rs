@@ -90,7 +90,10 @@ fn nothing(left_out: &[String]) -> Markup {
 fn filters(found: &[&Rollout], context: &Context) -> Markup {
     let chosen = context.query.state.as_str();
     // The chosen state stays on offer when its last rollout leaves it.
-    let mut states: BTreeMap<_, _> = (!chosen.is_empty()).then_some((chosen, 0)).into_iter().collect();
+    let mut states = BTreeMap::new();
+    if !chosen.is_empty() {
+        states.insert(chosen, 0);
+    }
     for view in found {
         *states.entry(Badge::of(view).1).or_default() += 1;
     }
@@ -139,8 +142,11 @@ fn row(view: &Rollout, context: &Context) -> Markup {
         None => (placement, html! { "staged" }),
     };
     // A hold for a failed check already has the evidence.
-    let evidence =
-        view.blocking_checks().filter(|_| view.own_hold().is_none()).and_then(|it| it.evidence.first());
+    let evidence = if view.own_hold().is_some() {
+        None
+    } else {
+        view.blocking_checks().and_then(|it| it.evidence.first())
+    };
     html! {
         tr data-key={ (view.kind) "/" (key) } {
             td { (Badge::of(view)) }

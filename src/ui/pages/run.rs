@@ -116,12 +116,16 @@ fn stages(
 }
 
 fn stage(name: &str, counts: Counts, members: &[ClusterView], context: &Context) -> Markup {
-    let tone = match counts {
-        Counts { total: 0, .. } => Tone::Skipped,
-        Counts { failing: 1.., .. } => Tone::Bad,
-        _ if counts.done + counts.skipped == counts.total => Tone::Good,
-        Counts { done: 0, in_flight: 0, .. } => Tone::Idle,
-        _ => Tone::Busy,
+    let tone = if counts.total == 0 {
+        Tone::Skipped
+    } else if counts.failing > 0 {
+        Tone::Bad
+    } else if counts.done + counts.skipped == counts.total {
+        Tone::Good
+    } else if counts.done == 0 && counts.in_flight == 0 {
+        Tone::Idle
+    } else {
+        Tone::Busy
     };
     html! {
         li.stage.(tone.class()) data-key=(name) {
