@@ -8,7 +8,7 @@ use serde_json::json;
 use super::impact::{Inputs, Sources};
 use super::{target, terminal};
 use crate::api::Manifest;
-use crate::content::changes::masked;
+use crate::content::masked;
 use crate::release::content::{Destination, ReleaseContent};
 use crate::text::{did_you_mean, quoted};
 use crate::view;

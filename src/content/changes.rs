@@ -3,10 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use serde_json::Value;
-
+use super::masking::masked;
 use super::patch;
-use crate::api::keys::LAST_APPLIED;
 use crate::api::{Manifest, Shared, is_skipped_kind};
 use crate::text::{counted, listed, one_line};
 
@@ -94,28 +92,6 @@ impl ObjectChange {
         let after = self.after.as_deref();
         [before.map(|it| masked(it, after, " (before)")), after.map(|it| masked(it, before, " (after)"))]
     }
-}
-
-/// A value that differs in `other` gets the mark.
-pub fn masked(object: &Manifest, other: Option<&Manifest>, mark: &str) -> Manifest {
-    let mut shown = object.clone();
-    if object.identity()[..2] != ["", "Secret"] {
-        return shown;
-    }
-    let mut hide = |path: String| {
-        let Some(value) = shown.0.pointer_mut(&path) else { return };
-        let differs = other.and_then(|other| other.0.pointer(&path)).is_some_and(|theirs| theirs != value);
-        *value = format!("***{}", if differs { mark } else { "" }).into();
-    };
-    let escaped = |key: &str| key.replace('~', "~0").replace('/', "~1");
-    for part in ["data", "stringData"] {
-        match &object.0[part] {
-            Value::Object(values) => values.keys().for_each(|key| hide(format!("/{part}/{}", escaped(key)))),
-            _ => hide(format!("/{part}")),
-        }
-    }
-    hide(format!("/metadata/annotations/{}", escaped(LAST_APPLIED)));
-    shown
 }
 
 /// A few words, such as "image and replicas" or "adds 2 objects".

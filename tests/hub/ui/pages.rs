@@ -25,7 +25,10 @@ fn a_run_shows_what_status_does_with_its_timer_freeze_and_masked_diff() {
         world.set_stages(&[world.stage("canary", soak), world.stage("prod", json!({}))]);
         let object = |kind: &str, data| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "app", "namespace": world.name}, "data": data});
         let objects = [
-            object("Secret", json!({"key": "aHVudGVyMg=="})),
+            merged(
+                &object("Secret", json!({"key": "aHVudGVyMg=="})),
+                json!({"metadata": {"annotations": {"copy": "aHVudGVyMg=="}}}),
+            ),
             object("ConfigMap", json!({"page": "</pre><script>x()</script>"})),
         ];
         world.add_snapshot_of(0, &objects);
