@@ -1,6 +1,7 @@
 //! The inputs of one check, sorted into fleet objects, CRDs, and what is skipped or unusable.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
 
 use serde_json::{Value, json};
 
@@ -8,6 +9,7 @@ use super::identity::{self, Identity, Misidentified};
 use super::kinds;
 use super::node::{Data, Entry, Node};
 use super::report::{Note, Place, Summary};
+use super::secrecy::may_hold_secret;
 use super::source::Source;
 use super::yaml::{self, Budget};
 use crate::api::keys::FIELD_MANAGER;
@@ -47,6 +49,8 @@ pub(super) struct Document {
     pub node: Node,
     pub identity: Identity,
     pub key: Key,
+    /// The text that a report may quote. `None` if the document may hold a Secret's value.
+    pub quotable: Option<Range<usize>>,
 }
 
 impl Bundle {
@@ -63,8 +67,9 @@ impl Bundle {
         };
         let mut budget = self.budget;
         if let Err(fault) = yaml::read(&source.text, &mut budget, |node| self.sort(&node, &source)) {
-            let mut note = Note::new(source.place(&fault.span), fault.message);
-            if note.place.excerpt.as_ref().is_some_and(|excerpt| excerpt.line().contains("{{")) {
+            // What does not parse cannot be told from a Secret, so its line is not shown.
+            let mut note = Note::new(source.position(fault.span.start), fault.message);
+            if source.is_templated_at(fault.span.start) {
                 note.message += TEMPLATE_HINT;
             }
             self.unusable.push(note);
@@ -124,8 +129,13 @@ impl Bundle {
 
     fn sort(&mut self, node: &Node, source: &Source) {
         if let Err(slip) = self.take(node, source) {
-            self.strays.push((source.place(&node.locate(&slip.finding.field)), slip));
+            self.add_stray(node, source, slip);
         }
+    }
+
+    fn add_stray(&mut self, node: &Node, source: &Source, slip: Misidentified) {
+        let place = source.place(&node.locate(&slip.finding.field), quotable(node).as_ref());
+        self.strays.push((place, slip));
     }
 
     fn take(&mut self, node: &Node, source: &Source) -> Result<(), Misidentified> {
@@ -135,7 +145,7 @@ impl Bundle {
         if let Some(items) = items(node)? {
             for item in items {
                 if item.text(&["kind"]).is_empty() && !item.is_null() {
-                    self.strays.push((source.place(&item.locate("kind")), Misidentified::no_kind()));
+                    self.add_stray(&item, source, Misidentified::no_kind());
                 } else {
                     self.sort(&item, source);
                 }
@@ -149,7 +159,14 @@ impl Bundle {
         }
         if let Some(identity) = identity {
             let key = self.key_of(node, identity.scope);
-            self.documents.push(Document { source: self.sources.len(), node: node.clone(), identity, key });
+            let quotable = quotable(node);
+            self.documents.push(Document {
+                source: self.sources.len(),
+                node: node.clone(),
+                identity,
+                key,
+                quotable,
+            });
         } else if let Data::List(items) = &node.get("items").unwrap_or(node).data {
             // For kubectl, whatever has items is a list.
             for item in items.iter() {
@@ -178,7 +195,7 @@ impl Bundle {
     }
 
     pub(super) fn place(&self, document: &Document, field: &str) -> Place {
-        self.sources[document.source].place(&document.node.locate(field))
+        self.sources[document.source].place(&document.node.locate(field), document.quotable.as_ref())
     }
 }
 
@@ -243,6 +260,14 @@ impl Document {
         json_patch::merge(&mut whole, &self.content());
         whole
     }
+}
+
+/// Never more than the object's own text, since the next item of a list may be a Secret on the same line.
+fn quotable(object: &Node) -> Option<Range<usize>> {
+    if object.entries().is_empty() || may_hold_secret(object) {
+        return None;
+    }
+    Some(object.span.clone())
 }
 
 /// Takes a `List`, or a typed list such as `ClusterResourcePlacementList`, apart without losing an object.

@@ -13,6 +13,7 @@ mod offline;
 pub mod preview;
 pub mod report;
 mod review;
+mod secrecy;
 mod shape;
 mod source;
 mod world;

@@ -8,6 +8,7 @@ use serde_json::{Number, Value};
 /// Cloning shares the children, so that an alias costs nothing until it is expanded.
 #[derive(Clone)]
 pub struct Node {
+    /// All of its text, with that of its children.
     pub span: Range<usize>,
     pub data: Data,
 }

@@ -32,7 +32,8 @@ impl Shapes {
         let Identity { kind, scope, version } = document.identity;
         let both = || [object(kind, scope, version), object(kind, scope, STORAGE_VERSION)];
         let [schema, fullest] = self.0.entry((kind, scope, version)).or_insert_with(both);
-        let mut walk = Walk { text, found: Vec::new(), counts: HashMap::new() };
+        let may_quote = document.quotable.is_some();
+        let mut walk = Walk { text, may_quote, found: Vec::new(), counts: HashMap::new() };
         walk.node(&document.node, schema, fullest, "");
         walk.metadata(document);
         walk.found
@@ -76,6 +77,8 @@ fn object(kind: Kind, scope: Scope, version: &str) -> Value {
 
 struct Walk<'a> {
     text: &'a str,
+    /// Whether a message may repeat a value of the wrong type.
+    may_quote: bool,
     found: Vec<Finding>,
     counts: HashMap<(Rule, bool), usize>,
 }
@@ -128,6 +131,7 @@ impl Walk<'_> {
             Data::Map(_) => "a mapping".into(),
             Data::List(_) => "a list".into(),
             Data::Scalar(Value::Null) => "empty".into(),
+            Data::Scalar(Value::String(_)) if !self.may_quote => "text".into(),
             Data::Scalar(Value::String(text)) => {
                 let is_typed = text.parse::<i64>().is_ok() || text.parse::<bool>().is_ok();
                 let fix = if is_typed { ". Write it without quotes" } else { "" };
@@ -135,6 +139,10 @@ impl Walk<'_> {
             }
             Data::Scalar(value) => {
                 let noun = if value.is_boolean() { "boolean" } else { "number" };
+                if !self.may_quote {
+                    let fix = if wants_text { ". Put it in quotes" } else { "" };
+                    return format!("this must be {wanted}, but is a {noun}{fix}");
+                }
                 let written = self.text.get(node.span.clone()).filter(|written| !written.starts_with('*'));
                 let fix = format!(". Put it in quotes: {}", quoted(written.unwrap_or(&value.to_string())));
                 format!("the {noun} {value}{}", if wants_text { &fix } else { "" })

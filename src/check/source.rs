@@ -47,18 +47,37 @@ impl Source {
         Ok(Self { name: name.to_owned(), landmarks: landmarks(&text), text })
     }
 
-    pub fn place(&self, span: &Range<usize>) -> Place {
-        let start = self.text.floor_char_boundary(span.start);
+    /// The line and column alone, for text that may be a secret.
+    pub fn position(&self, offset: usize) -> Place {
+        let start = self.text.floor_char_boundary(offset);
         let mark = self.landmarks[self.landmarks.partition_point(|mark| mark.offset <= start) - 1];
         let Landmark { line, column, .. } = self.text[mark.offset..start].chars().fold(mark, Landmark::after);
-        let (head, tail) = self.text.split_at(start);
+        Place { file: self.name.clone(), line: Some(line), column: Some(column), excerpt: None }
+    }
+
+    /// The position of `span`, with as much of its line as is `quotable`.
+    pub fn place(&self, span: &Range<usize>, quotable: Option<&Range<usize>>) -> Place {
+        let excerpt = quotable.and_then(|quotable| self.excerpt(span, quotable));
+        Place { excerpt, ..self.position(span.start) }
+    }
+
+    /// `None` if the span lies elsewhere, as what an alias stands for may.
+    fn excerpt(&self, span: &Range<usize>, within: &Range<usize>) -> Option<Excerpt> {
+        let start = self.text.floor_char_boundary(span.start);
+        let head = self.text.get(within.start..start)?;
+        let tail = self.text.get(start..within.end)?;
         let in_line = |c: &char| *c != '\n';
         let before: Vec<char> = head.chars().rev().take_while(in_line).take(SHOWN).collect();
         let after: String = tail.chars().take_while(in_line).take(SHOWN).collect();
         let (marked, rest) = after.split_at(after.floor_char_boundary(span.end.saturating_sub(start)));
         let before: String = before.iter().rev().collect();
-        let excerpt = Excerpt { before: visible(&before), marked: visible(marked), after: visible(rest) };
-        Place { file: self.name.clone(), line: Some(line), column: Some(column), excerpt: Some(excerpt) }
+        Some(Excerpt { before: visible(&before), marked: visible(marked), after: visible(rest) })
+    }
+
+    /// Whether the line at `offset` has a template's braces.
+    pub fn is_templated_at(&self, offset: usize) -> bool {
+        let line = self.excerpt(&(offset..offset), &(0..self.text.len()));
+        line.is_some_and(|excerpt| excerpt.line().contains("{{"))
     }
 }
 
@@ -85,7 +104,7 @@ mod tests {
     #[test]
     fn columns_count_characters_even_far_into_a_line() {
         let source = Source::decode("f", format!("a\r\n{}x", "é".repeat(5000)).as_bytes()).unwrap();
-        let place = source.place(&(10_002..10_003));
+        let place = source.place(&(10_002..10_003), Some(&(0..10_003)));
         assert_eq!((place.line, place.column), (Some(2), Some(5001)));
         assert_eq!(place.excerpt.unwrap().marked, "x");
     }

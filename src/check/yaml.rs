@@ -19,6 +19,10 @@ const MAX_ALIASED: usize = 100_000;
 const BYTES_PER_VALUE: usize = 256;
 
 const NO_SUCH_NUMBER: &str = "JSON has no such number, so kubectl refuses it. Put it in quotes";
+const STRAY_CHARACTER: &str =
+    "this is not valid YAML: unexpected character. If it is part of a value, put that in quotes";
+const OPEN_BRACKET: &str =
+    "this is not valid YAML: a bracket or brace has no match. If it is part of a value, put that in quotes";
 
 #[derive(Debug)]
 pub struct Fault {
@@ -39,6 +43,7 @@ pub fn read(text: &str, budget: &mut Budget, mut each: impl FnMut(Node)) -> Resu
         let options = granit_parser::options! { emit_comments: false };
         let mut reader = Reader {
             base: part.start,
+            end: part.start,
             parser: Parser::new_from_str_with_options(&text[part], options),
             budget,
             anchors: HashMap::new(),
@@ -78,6 +83,8 @@ struct Reader<'a> {
     budget: &'a mut Budget,
     anchors: HashMap<usize, Anchored>,
     aliased: usize,
+    /// Where the last event ended.
+    end: usize,
 }
 
 #[derive(Clone)]
@@ -99,12 +106,20 @@ impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Range<usize>), Fault> {
         let offset = |marker: &granit_parser::Marker| self.base + marker.byte_offset().unwrap_or(0);
         match self.parser.next() {
-            Some(Ok((event, span))) => Ok((event, offset(&span.start)..offset(&span.end))),
+            Some(Ok((event, span))) => {
+                let span = offset(&span.start)..offset(&span.end);
+                self.end = span.end;
+                Ok((event, span))
+            }
             Some(Err(error)) => {
                 let at = offset(error.marker());
                 let message = match error.kind() {
                     // The parser looks ahead, and so may reach its own limit before we reach ours.
                     ErrorKind::RecursionLimitExceeded => too_deep(),
+                    // The parser's words for these quote a character, which may be one of a Secret's value.
+                    ErrorKind::UnexpectedCharacter { .. } => STRAY_CHARACTER.into(),
+                    ErrorKind::MismatchedFlowCollectionEnd { .. }
+                    | ErrorKind::UnclosedFlowCollection { .. } => OPEN_BRACKET.into(),
                     _ => format!("this is not valid YAML: {}", one_line(&error.info(), 200)),
                 };
                 fault(&(at..at + 1), message)
@@ -149,7 +164,7 @@ impl<'a> Reader<'a> {
             let values = self.budget.used - used;
             self.anchors.insert(anchor, Anchored { data: data.clone(), values, height });
         }
-        Ok((Node { span, data }, height))
+        Ok((Node { span: span.start..self.end, data }, height))
     }
 
     fn children(&mut self, depth: usize) -> Result<(Vec<Node>, usize), Fault> {
@@ -266,7 +281,7 @@ mod tests {
             let mut budget = Budget { limit: 1000, used: 0 };
             let fault = read(&source.text, &mut budget, |node| spans.push(node.locate("a[0].a")));
             for span in spans.into_iter().chain(fault.err().map(|fault| fault.span)) {
-                prop_assert!(source.place(&span).line <= Some(source.text.split('\n').count()));
+                prop_assert!(source.place(&span, Some(&(0..source.text.len()))).line <= Some(source.text.split('\n').count()));
             }
         }
     }

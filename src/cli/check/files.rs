@@ -14,14 +14,19 @@ use crate::check::{Bundle, MAX_BYTES};
 const MAX_VALUES: usize = 10_000_000;
 const STANDARD_INPUT: &str = "<stdin>";
 const FAILED_FEED: &str = "Did the command that feeds it fail?";
+const LEADS_OUT: &str =
+    "it is a link that leads out of the given folders. To have it read, give its target too";
 
 /// `namespace` is for namespaced objects that name none.
 pub fn read(paths: &[PathBuf], exclude: &[Pattern], namespace: Option<&str>) -> Bundle {
     let mut bundle = Bundle::new(namespace, MAX_VALUES);
     let mut seen = HashSet::new();
     let mut files = Vec::new();
+    let given: Vec<PathBuf> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
     for path in paths.iter().filter(|path| !is_excluded(path, exclude)) {
-        for found in if path.is_dir() && path != "-" { walk(path, exclude) } else { vec![Ok(path.clone())] } {
+        let is_folder = path.is_dir() && path != "-";
+        let all = if is_folder { walk(path, exclude, &given) } else { vec![Ok(path.clone())] };
+        for found in all {
             match found {
                 Ok(file) if seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) => {
                     files.push(file)
@@ -76,12 +81,19 @@ fn is_excluded(path: &Path, exclude: &[Pattern]) -> bool {
     exclude.iter().any(|pattern| {
         let parts: Vec<_> = path.components().collect();
         let mut runs = (1..=parts.len()).flat_map(|length| parts.windows(length));
-        runs.any(|run| pattern.matches_path(&PathBuf::from_iter(run)))
+        runs.any(|run| pattern.matches_path(&run.iter().collect::<PathBuf>()))
     })
 }
 
+/// Whoever wrote the folder could otherwise have any file of this machine read, and perhaps printed.
+fn leads_out(entry: &DirEntry, given: &[PathBuf]) -> bool {
+    let is_given = |target: PathBuf| given.iter().any(|path| target.starts_with(path));
+    entry.path_is_symlink() && !entry.path().canonicalize().is_ok_and(is_given)
+}
+
 /// In name order, leaving out what is hidden, such as `.git` and editors' copies.
-fn walk(folder: &Path, exclude: &[Pattern]) -> Vec<Result<PathBuf, (PathBuf, String)>> {
+/// `given` has the real paths within which links are followed.
+fn walk(folder: &Path, exclude: &[Pattern], given: &[PathBuf]) -> Vec<Result<PathBuf, (PathBuf, String)>> {
     // Folders that link to one another could otherwise be reached by every order of those links.
     let mut entered = HashSet::new();
     let is_wanted = |entry: &DirEntry| {
@@ -93,8 +105,19 @@ fn walk(folder: &Path, exclude: &[Pattern]) -> Vec<Result<PathBuf, (PathBuf, Str
     };
     let mut found = Vec::new();
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name();
-    for entry in entries.into_iter().filter_entry(is_wanted) {
+    let mut entries = entries.into_iter().filter_entry(is_wanted);
+    while let Some(entry) = entries.next() {
         match entry {
+            Ok(entry) if leads_out(&entry, given) => {
+                let is_folder = entry.file_type().is_dir();
+                if is_folder {
+                    entries.skip_current_dir();
+                }
+                // To pass over it in silence would allow manifests that nobody has checked.
+                if is_folder || is_manifest(entry.path()) {
+                    found.push(Err((entry.into_path(), LEADS_OUT.into())));
+                }
+            }
             Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => {
                 found.push(Ok(entry.into_path()))
             }

@@ -49,6 +49,7 @@ fn group(note: &Note) -> Group<'_> {
                 (Some(Origin::path(file).line(line).char_column(column)), Some(snippet))
             }
         }
+        (Some(line), Some(column), None) => (Some(Origin::path(file).line(line).char_column(column)), None),
         _ if file.is_empty() => (None, None),
         _ => (Some(Origin::path(file)), None),
     };

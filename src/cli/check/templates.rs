@@ -47,7 +47,9 @@ impl Templates {
     pub fn around(files: &[PathBuf]) -> Self {
         let mut templates = Self::default();
         for folder in files.iter().flat_map(|file| file.ancestors().skip(1)).collect::<BTreeSet<_>>() {
-            let text = KUSTOMIZATIONS.iter().find_map(|name| std::fs::read(folder.join(name)).ok());
+            // A link to a device would be read without end.
+            let path = KUSTOMIZATIONS.iter().map(|name| folder.join(name)).find(|path| path.is_file());
+            let text = path.and_then(|path| std::fs::read(path).ok());
             // One that is malformed is reported when it is read as a file.
             let Some(Ok(read)) = text.map(|text| serde_saphyr::from_slice::<Kustomization>(&text)) else {
                 continue;

@@ -8,6 +8,7 @@ mod output;
 mod plan;
 mod rules;
 mod schema;
+mod secrets;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
