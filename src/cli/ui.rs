@@ -1,10 +1,15 @@
 //! `fleetgate ui`.
 
+use std::io::{self, Write};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context as _, anyhow};
+use maud::{DOCTYPE, html};
+use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::Connection;
 use super::content::ContentFlags;
@@ -51,20 +56,57 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let site = Site::start(&hub, guard, options)
         .await
         .with_context(|| format!("cannot read the hub at {}", hub.url))?;
+    // Ending on these by ourselves removes the redirect file.
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let mut terminations = signal(SignalKind::terminate())?;
     terminal::print(&format!(
         "{address}\nThe page only reads. Whoever has this address sees what you may see. Ctrl-C stops it.\n"
     ))?;
-    if !args.no_open {
-        tokio::spawn(open(address));
+    let _redirect = if args.no_open { None } else { show_in_browser(&address) };
+    tokio::select! {
+        served = site.serve(listener) => served?,
+        _ = interrupts.recv() => {}
+        _ = terminations.recv() => {}
     }
-    site.serve(listener).await?;
     Ok(ExitCode::SUCCESS)
 }
 
-async fn open(address: String) {
+/// Every user of the machine can read a command line, so the browser is given a file that leads to the
+/// address. A token for one use would not do, since another user could be quicker to use it.
+///
+/// Returns the file, which must be kept until the browser has read it.
+fn show_in_browser(address: &str) -> Option<NamedTempFile> {
+    match write_redirect(address) {
+        Ok(file) => {
+            tokio::spawn(open(file.path().to_owned()));
+            Some(file)
+        }
+        Err(error) => {
+            terminal::warn(&format!(
+                "cannot write a file for the browser: {error}. Open the address above yourself"
+            ));
+            None
+        }
+    }
+}
+
+/// Only its owner may read a temporary file.
+fn write_redirect(address: &str) -> io::Result<NamedTempFile> {
+    let page = html! {
+        (DOCTYPE)
+        meta http-equiv="refresh" content={ "0; url=" (address) };
+        title { "fleetgate" }
+        a href=(address) { "Open fleetgate" }
+    };
+    let mut file = tempfile::Builder::new().prefix("fleetgate-ui-").suffix(".html").tempfile()?;
+    file.write_all(page.into_string().as_bytes())?;
+    Ok(file)
+}
+
+async fn open(file: PathBuf) {
     let mut opener = tokio::process::Command::new(OPENER);
     // In a group of its own, a browser that this starts outlives Ctrl-C.
-    opener.arg(address).process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    opener.arg(file).process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     if !opener.status().await.is_ok_and(|status| status.success()) {
         terminal::warn(&format!("{OPENER} did not open a browser. Open the address above yourself"));
     }

@@ -1,6 +1,7 @@
 //! The web page.
 
 mod browser;
+mod opening;
 mod pages;
 mod release;
 mod requests;
