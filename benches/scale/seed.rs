@@ -3,8 +3,8 @@
 use base64::Engine;
 use serde_json::{Value, json};
 
-use crate::measure::{in_parallel, process_with};
-use crate::support::{GROUP, Hub, Scope, World, merged, name_of, now, text};
+use crate::measure::in_parallel;
+use crate::support::{self, GROUP, Hub, Scope, World, merged, name_of, now, text};
 
 /// Its members answer at once, and half of each stage may be in flight.
 pub fn staged_world<'h>(hub: &'h Hub, test: &str, stages: &[(&'static str, usize)]) -> World<'h> {
@@ -110,15 +110,11 @@ pub fn past_snapshots(hub: &Hub, numbers: std::ops::Range<usize>) {
 }
 
 /// A way round the API server, for cluster-scoped objects of KubeFleet.
-pub struct Etcd {
-    agent: ureq::Agent,
-    url: String,
-}
+pub struct Etcd(support::Etcd);
 
 impl Etcd {
     pub fn of(hub: &Hub) -> Self {
-        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-        Self { agent, url: process_with(hub, "--etcd-servers=").1 + "/v3/kv/txn" }
+        Self(support::Etcd::of(hub))
     }
 
     /// In one transaction.
@@ -129,7 +125,7 @@ impl Etcd {
                 format!("/registry/{GROUP}/{}s/{}", text(&object["kind"]).to_lowercase(), name_of(&object));
             json!({"requestPut": {"key": encoded(key), "value": encoded(object.to_string())}})
         };
-        let puts = Value::from_iter(objects.into_iter().map(put));
-        self.agent.post(&self.url).send(json!({"success": puts}).to_string()).unwrap();
+        let puts: Value = objects.into_iter().map(put).collect();
+        self.0.call("txn", &json!({"success": puts}));
     }
 }

@@ -1,4 +1,4 @@
-//! etcd and kube-apiserver on loopback, with a token for each of the sandbox's users.
+//! etcd on Unix sockets and kube-apiserver on loopback, with a token for each of the sandbox's users.
 
 use std::path::PathBuf;
 
@@ -16,6 +16,8 @@ use crate::webhook::trust::HUB_AGENT_GROUP;
 
 /// The group that the loop's permissions are bound to.
 pub const DRIVERS: &str = "sandbox:drivers";
+
+const ETCD_SOCKET: &str = "etcd.sock:0";
 
 #[derive(Clone, Copy)]
 pub struct User {
@@ -53,14 +55,14 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub async fn start(prefix: &'static str, tools: &Tools, children: &mut Children) -> Result<Self> {
-        let etcd_port = free_port()?;
-        let peer_port = free_port()?;
         let port = free_port()?;
         let plane = Self { dir: children.dir.clone(), prefix, url: format!("https://127.0.0.1:{port}") };
         let dir = &plane.dir;
         plane.write_credentials()?;
-        let etcd_url = format!("http://127.0.0.1:{etcd_port}");
-        let peer_url = format!("http://127.0.0.1:{peer_port}");
+        // Any user of the machine could reach a port. etcd wants a socket's name in the form host:port, and
+        // a relative one stays within the limit on its length, however deep the folder is.
+        let etcd_url = format!("unix://{prefix}{ETCD_SOCKET}");
+        let peer_url = format!("unix://{prefix}etcd-peer.sock:0");
 
         let mut etcd = children.command(&tools.etcd);
         etcd.current_dir(dir).env("ETCD_UNSUPPORTED_ARCH", "arm64").args([
@@ -73,7 +75,7 @@ impl ControlPlane {
             &format!("--initial-cluster=default={peer_url}"),
         ]);
         children.spawn(&format!("{prefix}etcd"), &mut etcd)?;
-        let is_listening = async || Ok(tokio::net::TcpStream::connect(("127.0.0.1", etcd_port)).await?);
+        let is_listening = async || Ok(plane.file(ETCD_SOCKET).metadata()?);
         children.wait_for("etcd", is_listening).await?;
 
         let mut api_server = children.command(&tools.api_server);

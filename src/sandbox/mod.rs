@@ -1,4 +1,4 @@
-//! A local hub: a real etcd and kube-apiserver on loopback, fleetgate, and a simulated fleet.
+//! A local hub: a real etcd and kube-apiserver, fleetgate, and a simulated fleet.
 
 mod control_plane;
 mod crds;
@@ -10,7 +10,9 @@ mod setup;
 mod tools;
 pub mod tour;
 
+use std::fs::Permissions;
 use std::net::Ipv4Addr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -53,7 +55,10 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Result<Self> {
-        let dir = TempDir::with_prefix("fleetgate-sandbox-").context("cannot make a temporary directory")?;
+        // It holds the tokens, and etcd's sockets, which ask for none.
+        let owner_only = Permissions::from_mode(0o700);
+        let dir = tempfile::Builder::new().prefix("fleetgate-sandbox-").permissions(owner_only).tempdir();
+        let dir = dir.context("cannot make a temporary directory")?;
         Ok(Self { children: Children::new(dir.path())?, simulation: JoinSet::new(), dir })
     }
 

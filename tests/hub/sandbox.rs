@@ -1,13 +1,15 @@
 //! `fleetgate sandbox` itself.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
 use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 
 use crate::admission::assert_says;
-use crate::support::{Turn, descendants, ps, sandbox, wait_until};
+use crate::support::{Etcd, GROUP, Turn, descendants, guarded, ps, sandbox, wait_until};
 
 fn is_running(pid: Pid) -> bool {
     ps(pid, "stat").chars().next().is_some_and(|state| state != 'Z')
@@ -56,6 +58,29 @@ fn the_tour_fails_when_a_verdict_is_not_as_expected() {
         &String::from_utf8_lossy(&output.stderr),
         &["the tour expected a refusal under stage-name and stage-wait"],
     );
+}
+
+#[test]
+fn its_tokens_and_etcd_are_in_a_folder_that_only_its_owner_may_enter() {
+    let hub = guarded();
+    assert_eq!(hub.dir.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    let mut command_lines = descendants(hub.pid()).into_iter().map(|pid| ps(pid, "args"));
+    let etcd = command_lines.find(|line| line.contains("--listen-peer-urls")).unwrap();
+    for flag in ["--listen-client-urls=", "--listen-peer-urls="] {
+        let url = etcd.split(' ').find_map(|word| word.strip_prefix(flag)).unwrap();
+        let socket = hub.dir.join(url.strip_prefix("unix://").expect("etcd listens on no port"));
+        assert!(socket.metadata().unwrap().file_type().is_socket(), "{url}");
+    }
+
+    let envelope = json!({
+        "apiVersion": format!("{GROUP}/v1beta1"),
+        "kind": "ClusterResourceEnvelope",
+        "metadata": {"name": "from-the-owner", "uid": "written-to-etcd"},
+        "data": {},
+    });
+    Etcd::of(hub).put(&envelope);
+    assert_eq!(hub.admin.get(&envelope)["metadata"]["uid"], "written-to-etcd");
+    hub.break_glass().delete(&envelope).ok();
 }
 
 #[test]

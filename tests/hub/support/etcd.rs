@@ -3,21 +3,34 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
+use tokio::runtime::Runtime;
 
 use super::client::plural_of;
 use super::{Hub, merged, name_of, text};
 
 pub struct Etcd {
-    agent: ureq::Agent,
-    url: String,
+    /// Our blocking client cannot reach a Unix socket.
+    client: reqwest::Client,
+    runtime: Runtime,
 }
 
 impl Etcd {
     pub fn of(hub: &Hub) -> Self {
-        let (_, command_line) = hub.server("etcd");
-        let url =
-            command_line.split(' ').find_map(|flag| flag.strip_prefix("--listen-client-urls=")).unwrap();
-        Self { agent: ureq::Agent::config_builder().proxy(None).build().new_agent(), url: url.into() }
+        let client = reqwest::Client::builder().unix_socket(hub.dir.join("etcd.sock:0"));
+        let client = client.no_proxy().tls_certs_only([]).build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        Self { client, runtime }
+    }
+
+    /// Calls a method of etcd's key-value API, such as `put` or `txn`.
+    pub fn call(&self, method: &str, request: &Value) {
+        self.runtime.block_on(async {
+            let call = self.client.post(format!("http://localhost/v3/kv/{method}")).body(request.to_string());
+            let response = call.send().await.unwrap();
+            let status = response.status();
+            let answer = response.text().await.unwrap();
+            assert!(status.is_success(), "{status}: {answer}");
+        });
     }
 
     /// Stores a custom resource as the API server does: as JSON, without a resourceVersion.
@@ -30,9 +43,6 @@ impl Etcd {
         let key = format!("/registry/{group}/{}/{name}", plural_of(object));
         let value = merged(object, json!({"metadata": {"resourceVersion": null}})).to_string();
         let request = json!({"key": STANDARD.encode(key), "value": STANDARD.encode(value)});
-        let mut response =
-            self.agent.post(format!("{}/v3/kv/put", self.url)).send(request.to_string()).unwrap();
-        // The connection is used again only once the answer has been read.
-        response.body_mut().read_to_vec().unwrap();
+        self.call("put", &request);
     }
 }
