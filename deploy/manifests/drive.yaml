@@ -565,11 +565,30 @@ rules:
     - patch
     - delete
   - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverrides
+    - resourceoverrides
+    verbs:
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceenvelopes
+    - resourceenvelopes
+    verbs:
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacementdisruptionbudgets
+    verbs:
+    - get
+  - apiGroups:
     - '*'
     resources:
     - '*'
     verbs:
-    - get
     - list
   - apiGroups:
     - admissionregistration.k8s.io

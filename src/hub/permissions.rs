@@ -128,8 +128,13 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
             Permission::on_status(Kind::Binding),
             Permission::on_kind(Kind::Binding, &["patch", "delete"]),
             Permission::on_kind(Kind::ResourceSnapshot, &["create", "patch", "delete"]),
-            // A snapshot holds whatever its placement selects, Secrets included.
-            Permission::on("*", &["*"], &["get", "list"]),
+            // To see that the object of a warning was stored, before an Event is written for it.
+            Permission::on_kind(Kind::Override, &["get"]),
+            Permission::on_kind(Kind::Envelope, &["get"]),
+            Permission::on_kind(Kind::Budget, &["get"]),
+            // A snapshot holds whatever its placement selects, Secrets included. Never `get`, which on
+            // subresources such as pods/exec and nodes/proxy is the right to run commands.
+            Permission::on("*", &["*"], &["list"]),
         ]);
     }
     needed

@@ -77,7 +77,7 @@ async fn read(hub: &Hub, query: &Query<'_>) -> Result<Vec<Manifest>> {
     }
     let collection = Collection::new(&kind.group, &kind.version, &kind.plural, query.namespace.as_deref());
     let mut objects: Vec<Selected> = match query.name {
-        Some(name) => hub.get_in(&collection, name).await?.into_iter().collect(),
+        Some(name) => hub.find_by_name(&collection, name).await?.into_iter().collect(),
         None => hub.list_whole(&collection, "").await?,
     };
     // The items of a list of a built-in kind do not say what they are.
@@ -96,5 +96,5 @@ async fn mirrors_a_service(hub: &Hub, object: &Manifest) -> Result<bool> {
         return Ok(false);
     }
     let services = Collection::new("", "v1", "services", Some(object.namespace()));
-    Ok(hub.get_in::<serde::de::IgnoredAny>(&services, object.name()).await?.is_some())
+    Ok(hub.find_by_name::<serde::de::IgnoredAny>(&services, object.name()).await?.is_some())
 }

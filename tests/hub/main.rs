@@ -12,6 +12,7 @@ mod kubefleet;
 mod policy;
 mod promises;
 mod release;
+mod rights;
 mod rolling;
 mod sandbox;
 mod serve;

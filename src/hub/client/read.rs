@@ -40,6 +40,11 @@ pub struct MetadataOnly<M> {
     pub metadata: M,
 }
 
+#[derive(Deserialize)]
+struct NameOnly {
+    name: String,
+}
+
 impl Hub {
     pub async fn get_in<T: DeserializeOwned>(
         &self,
@@ -49,6 +54,35 @@ impl Hub {
         let get = if collection.metadata_only { Request::get_metadata } else { Request::get };
         let built = get(&collection.request, name, &GetParams::default());
         self.send(format!("read {} {name}", collection.label), built).await.or_missing()
+    }
+
+    /// As [`Self::get_in`], with either right. The loops may only `list`. A person may be able only to
+    /// `get`, as for the Namespace in which they have a role.
+    pub async fn find_by_name<T: DeserializeOwned>(
+        &self,
+        collection: &Collection,
+        name: &str,
+    ) -> Result<Option<T>> {
+        // The names of some kinds, such as roles, may hold the selector's own syntax.
+        let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let params = ListParams::default().fields(&format!("metadata.name={escaped}"));
+        let list = if collection.metadata_only { Request::list_metadata } else { Request::list };
+        let built = list(&collection.request, &params);
+        let find = |body: &[u8]| {
+            let page: Page<&RawValue> = serde_json::from_slice(body)?;
+            // An aggregated API may ignore the selector.
+            for object in page.items.unwrap_or_default() {
+                let MetadataOnly::<NameOnly> { metadata } = serde_json::from_str(object.get())?;
+                if metadata.name == name {
+                    return serde_json::from_str(object.get()).map(Some);
+                }
+            }
+            Ok(None)
+        };
+        match self.send_decoding(format!("read {} {name}", collection.label), built, find).await {
+            Err(error) if error.is_forbidden() => self.get_in(collection, name).await,
+            found => Ok(found.or_missing()?.flatten()),
+        }
     }
 
     pub async fn get<T: FleetObject>(&self, key: &Key) -> Result<Option<T>> {

@@ -76,7 +76,7 @@ fn drive_mode_may_read_everything_and_write_only_what_its_loops_do() {
         "stagedupdateruns/status",
     ];
     assert_eq!(Vec::from_iter(resources), expected);
-    assert_eq!(beyond_rollouts(granted(&loops, &READS)), ["get *", "list *", "watch *"]);
+    assert_eq!(beyond_rollouts(granted(&loops, &READS)), ["list *", "watch *"]);
 }
 
 fn render(values: Value) -> Vec<Value> {

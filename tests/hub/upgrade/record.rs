@@ -76,6 +76,9 @@ fn start_released(binary: &str, hub: &Hub, mode: Mode, sink: &Endpoint) -> Gate 
     // The rule's level bears on no world. It is there to be stated on the Lease.
     arguments.extend(["--endpoints", file.to_str().unwrap(), "--rule=run-empty-gate=deny"]);
     arguments.extend(mode.flags());
+    // The released build does not start its loops without this right.
+    let reads = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get"]}]);
+    hub.grant("system:serviceaccount:fleet-gate:fleetgate", reads);
     let gate = Gate::run_build(binary, &hub.dir.join("fleetgate-drive.kubeconfig"), listen, &arguments);
     gate.wait_until_ready();
     hub.wait_until_consulted();
