@@ -60,6 +60,8 @@ fn through_a_restart_of_the_api_server_and_a_restore_of_etcd_replicas_stay_ready
         hub.break_glass().patch(&world.strategy(), note).ok();
     }
     servers.into_iter().for_each(|mut server| _ = server.wait().unwrap());
+    // etcd 3.4 does not replace the socket of a killed process.
+    std::fs::remove_file(hub.dir.join("etcd.sock:0")).unwrap();
     std::fs::remove_dir_all(hub.dir.join("etcd")).unwrap();
     std::fs::rename(hub.dir.join("backup"), hub.dir.join("etcd")).unwrap();
     let servers = [etcd.spawn().unwrap(), restart.spawn().unwrap()];
