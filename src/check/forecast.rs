@@ -50,7 +50,7 @@ impl Forecasts {
             return Some(PlacementModel::from(PlacementObjects {
                 policy_snapshots,
                 bindings,
-                ..PlacementObjects::clone(&model)
+                ..PlacementObjects::clone(model)
             }));
         }
         let forecast = scheduled(model, &eligible(model));
@@ -97,6 +97,6 @@ fn scheduled(model: &PlacementModel, selected: &BTreeSet<&str>) -> PlacementMode
     PlacementModel::from(PlacementObjects {
         policy_snapshots,
         bindings: bindings.into_iter().collect(),
-        ..PlacementObjects::clone(&model)
+        ..PlacementObjects::clone(model)
     })
 }
