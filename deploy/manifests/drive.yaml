@@ -463,9 +463,23 @@ rules:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
+    - clusterresourceenvelopes
+    - resourceenvelopes
+    verbs:
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacementdisruptionbudgets
+    verbs:
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
     - clusterresourceoverrides
     - resourceoverrides
     verbs:
+    - get
     - list
   - apiGroups:
     - placement.kubernetes-fleet.io
@@ -564,26 +578,6 @@ rules:
     - create
     - patch
     - delete
-  - apiGroups:
-    - placement.kubernetes-fleet.io
-    resources:
-    - clusterresourceoverrides
-    - resourceoverrides
-    verbs:
-    - get
-  - apiGroups:
-    - placement.kubernetes-fleet.io
-    resources:
-    - clusterresourceenvelopes
-    - resourceenvelopes
-    verbs:
-    - get
-  - apiGroups:
-    - placement.kubernetes-fleet.io
-    resources:
-    - clusterresourceplacementdisruptionbudgets
-    verbs:
-    - get
   - apiGroups:
     - '*'
     resources:
@@ -767,7 +761,6 @@ rules:
     verbs:
     - create
     - patch
-    - delete
 ---
 # Source: fleetgate/templates/team-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -908,7 +901,6 @@ rules:
     verbs:
     - create
     - patch
-    - delete
 ---
 # Source: fleetgate/templates/team-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1159,10 +1151,46 @@ webhooks:
         namespace: fleet-gate
         path: /mutate
         port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: request.operation == 'UPDATE' && request.requestKind.version != 'v1beta1'
+        && (!has(oldObject.metadata.managedFields) || oldObject.metadata.managedFields.exists(m,
+        m.?fieldsV1[?'f:spec'][?'f:strategy'][?'f:deleteStrategy'].hasValue() || m.?fieldsV1[?'f:spec'][?'f:strategy'][?'f:reportBackStrategy'].hasValue()))
+      name: applies
+    matchPolicy: Equivalent
+    name: placement-v1.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - clusterresourceplacements
+      - resourceplacements
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /mutate
+        port: 443
     failurePolicy: Ignore
     matchConditions:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
+    - expression: '!(request.operation == ''UPDATE'' && request.requestKind.version
+        != ''v1beta1'' && (!has(oldObject.metadata.managedFields) || oldObject.metadata.managedFields.exists(m,
+        m.?fieldsV1[?''f:spec''][?''f:strategy''][?''f:deleteStrategy''].hasValue()
+        || m.?fieldsV1[?''f:spec''][?''f:strategy''][?''f:reportBackStrategy''].hasValue())))'
+      name: applies
     matchPolicy: Equivalent
     name: placement-defaults.fleetgate.dev
     rules:
@@ -1218,24 +1246,27 @@ webhooks:
     matchConditions:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
-    - expression: request.operation == 'CREATE' || (object.spec.?state.orValue('') ==
-        'Run' && oldObject.spec.?state.orValue('') != 'Run') || object.metadata.?annotations[?'fleetgate.dev/started-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/created-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/created-by'] || object.metadata.?annotations[?'fleetgate.dev/rejected']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/rejected'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/restores']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/restores'] || object.metadata.?annotations[?'fleetgate.dev/follows']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/follows-uids'] || object.metadata.?annotations[?'fleetgate.dev/supersedes-uid']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes-uid'] || object.metadata.?annotations[?'fleetgate.dev/superseded-by']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/superseded-by'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exemption']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exemption'] || object.metadata.?annotations[?'fleetgate.dev/freeze-exempted']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || object.metadata.?annotations[?'fleetgate.dev/check-exemption']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/check-exemption'] || object.metadata.?annotations[?'fleetgate.dev/check-exempted']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/check-exempted'] || object.metadata.?annotations[?'fleetgate.dev/notified']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || (object.spec.?state.orValue('')
-        == 'Stop' && oldObject.spec.?state.orValue('') == 'Run')
+    - expression: 'request.operation == ''CREATE'' || (object.spec.?state.orValue('''')
+        == ''Run'' && oldObject.spec.?state.orValue('''') != ''Run'') || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
+        == ''starting: once its content is checked'' && !(oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
+        == ''starting: once its content is checked'')) || object.metadata.?annotations[?''fleetgate.dev/started-by'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/created-by'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/created-by''] || object.metadata.?annotations[?''fleetgate.dev/rejected'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rejected''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/restores'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/restores''] || object.metadata.?annotations[?''fleetgate.dev/follows'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/follows''] || object.metadata.?annotations[?''fleetgate.dev/supersedes'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes''] || object.metadata.?annotations[?''fleetgate.dev/follows-uids'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/follows-uids''] || object.metadata.?annotations[?''fleetgate.dev/supersedes-uid'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes-uid''] || object.metadata.?annotations[?''fleetgate.dev/superseded-by'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/superseded-by''] || object.metadata.?annotations[?''fleetgate.dev/freeze-exemption'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exemption''] || object.metadata.?annotations[?''fleetgate.dev/freeze-exempted'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.metadata.?annotations[?''fleetgate.dev/check-exemption'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || (object.spec.?state.orValue('''')
+        == ''Stop'' && oldObject.spec.?state.orValue('''') != ''Stop'') || object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')'
       name: applies
     matchPolicy: Equivalent
     name: run-starter.fleetgate.dev
@@ -1493,7 +1524,9 @@ webhooks:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
     - expression: 'request.operation == ''CREATE'' || (object.spec.?state.orValue('''')
-        == ''Run'' && oldObject.spec.?state.orValue('''') != ''Run'') || object.metadata.?annotations[?''fleetgate.dev/started-by'']
+        == ''Run'' && oldObject.spec.?state.orValue('''') != ''Run'') || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
+        == ''starting: once its content is checked'' && !(oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
+        == ''starting: once its content is checked'')) || object.metadata.?annotations[?''fleetgate.dev/started-by'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/created-by'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/created-by''] || object.metadata.?annotations[?''fleetgate.dev/rejected'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/rejected''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
@@ -1546,8 +1579,10 @@ webhooks:
     - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && !(request.operation == ''CREATE''
         || (object.spec.?state.orValue('''') == ''Run'' && oldObject.spec.?state.orValue('''')
-        != ''Run'') || object.metadata.?annotations[?''fleetgate.dev/started-by''] !=
-        oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/created-by'']
+        != ''Run'') || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
+        == ''starting: once its content is checked'' && !(oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
+        == ''starting: once its content is checked'')) || object.metadata.?annotations[?''fleetgate.dev/started-by'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/created-by'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/created-by''] || object.metadata.?annotations[?''fleetgate.dev/rejected'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/rejected''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/restores'']
@@ -1660,6 +1695,262 @@ webhooks:
     matchConditions:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && !(has(oldObject.metadata.deletionTimestamp)
+        || oldObject.spec.?strategy.?deleteStrategy.?propagationPolicy.orValue('''')
+        == ''Abandon'' || oldObject.metadata.?annotations[?''fleetgate.dev/confirm-deletion''].orValue('''').trim()
+        != '''')'
+      name: applies
+    matchPolicy: Equivalent
+    name: placement-delete-guard.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - DELETE
+      resources:
+      - clusterresourceplacements
+      - resourceplacements
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && (has(oldObject.metadata.deletionTimestamp)
+        || oldObject.spec.?strategy.?deleteStrategy.?propagationPolicy.orValue('''')
+        == ''Abandon'' || oldObject.metadata.?annotations[?''fleetgate.dev/confirm-deletion''].orValue('''').trim()
+        != '''')'
+      name: applies
+    matchPolicy: Equivalent
+    name: placement-delete.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - DELETE
+      resources:
+      - clusterresourceplacements
+      - resourceplacements
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in ["system:serviceaccount:fleet-gate:fleetgate"])
+        && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
+        && !(has(oldObject.metadata.deletionTimestamp) || oldObject.spec.?state.orValue('''')
+        == ''Unscheduled'' || oldObject.metadata.?annotations[?''fleetgate.dev/confirm-removal''].orValue('''').trim()
+        != '''')'
+      name: applies
+    matchPolicy: Equivalent
+    name: binding-delete-guard.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - DELETE
+      resources:
+      - clusterresourcebindings
+      - resourcebindings
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in ["system:serviceaccount:fleet-gate:fleetgate"])
+        && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
+        && (has(oldObject.metadata.deletionTimestamp) || oldObject.spec.?state.orValue('''')
+        == ''Unscheduled'' || oldObject.metadata.?annotations[?''fleetgate.dev/confirm-removal''].orValue('''').trim()
+        != '''')'
+      name: applies
+    matchPolicy: Equivalent
+    name: binding-delete.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - DELETE
+      resources:
+      - clusterresourcebindings
+      - resourcebindings
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && !(object.metadata.?annotations[?''fleetgate.dev/confirm-removal''].orValue('''').trim()
+        != '''')'
+      name: applies
+    matchPolicy: Equivalent
+    name: eviction-guard.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      resources:
+      - clusterresourceplacementevictions
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && (object.metadata.?annotations[?''fleetgate.dev/confirm-removal''].orValue('''').trim()
+        != '''')'
+      name: applies
+    matchPolicy: Equivalent
+    name: eviction.fleetgate.dev
+    rules:
+    - apiGroups:
+      - placement.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      resources:
+      - clusterresourceplacementevictions
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && !(request.operation != ''UPDATE''
+        || object.metadata.?labels == oldObject.metadata.?labels)'
+      name: applies
+    matchPolicy: Equivalent
+    name: fleet-change-guard.fleetgate.dev
+    rules:
+    - apiGroups:
+      - cluster.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - memberclusters
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
+    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
+        g in ["system:serviceaccounts:fleet-system"]) && (request.operation != ''UPDATE''
+        || object.metadata.?labels == oldObject.metadata.?labels)'
+      name: applies
+    matchPolicy: Equivalent
+    name: fleet-change.fleetgate.dev
+    rules:
+    - apiGroups:
+      - cluster.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - memberclusters
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
     - expression: '!(request.userInfo.?username.orValue('''') in ["system:serviceaccount:fleet-gate:fleetgate"])
         && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])'
       name: applies
@@ -1745,86 +2036,6 @@ webhooks:
       resources:
       - clusterapprovalrequests
       - approvalrequests
-      scope: '*'
-    sideEffects: NoneOnDryRun
-    timeoutSeconds: 3
-  - admissionReviewVersions:
-    - v1
-    clientConfig:
-      service:
-        name: fleetgate
-        namespace: fleet-gate
-        path: /validate
-        port: 443
-    failurePolicy: Ignore
-    matchConditions:
-    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
-      name: no-break-glass
-    - expression: '!(request.userInfo.?username.orValue('''') in ["system:serviceaccount:fleet-gate:fleetgate"])
-        && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])'
-      name: applies
-    matchPolicy: Equivalent
-    name: binding-delete.fleetgate.dev
-    rules:
-    - apiGroups:
-      - placement.kubernetes-fleet.io
-      apiVersions:
-      - v1beta1
-      operations:
-      - DELETE
-      resources:
-      - clusterresourcebindings
-      - resourcebindings
-      scope: '*'
-    sideEffects: NoneOnDryRun
-    timeoutSeconds: 3
-  - admissionReviewVersions:
-    - v1
-    clientConfig:
-      service:
-        name: fleetgate
-        namespace: fleet-gate
-        path: /validate
-        port: 443
-    failurePolicy: Ignore
-    matchConditions:
-    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
-      name: no-break-glass
-    - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
-        g in ["system:serviceaccounts:fleet-system"])'
-      name: applies
-    matchPolicy: Equivalent
-    name: fleet-change.fleetgate.dev
-    rules:
-    - apiGroups:
-      - placement.kubernetes-fleet.io
-      apiVersions:
-      - v1beta1
-      operations:
-      - DELETE
-      resources:
-      - clusterresourceplacements
-      - resourceplacements
-      scope: '*'
-    - apiGroups:
-      - cluster.kubernetes-fleet.io
-      apiVersions:
-      - v1beta1
-      operations:
-      - CREATE
-      - UPDATE
-      - DELETE
-      resources:
-      - memberclusters
-      scope: '*'
-    - apiGroups:
-      - placement.kubernetes-fleet.io
-      apiVersions:
-      - v1beta1
-      operations:
-      - CREATE
-      resources:
-      - clusterresourceplacementevictions
       scope: '*'
     sideEffects: NoneOnDryRun
     timeoutSeconds: 3

@@ -229,6 +229,28 @@ pub struct ResourceCondition {
 impl fmt::Display for FailedResource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.namespace.is_empty() { "" } else { "/" };
-        write!(f, "{} {}{separator}{}: {}", self.kind, self.namespace, self.name, self.condition.message)
+        // An error may quote the value that was refused, and this goes into notices and Events.
+        let cause = if self.kind == "Secret" {
+            "its binding's status has the cause"
+        } else {
+            &self.condition.message
+        };
+        write!(f, "{} {}{separator}{}: {cause}", self.kind, self.namespace, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_members_error_is_repeated_unless_it_is_about_a_secret() {
+        let told = |kind: &str| {
+            let condition = ResourceCondition { message: "invalid value hunter2".into() };
+            FailedResource { kind: kind.into(), namespace: "shop".into(), name: "db".into(), condition }
+                .to_string()
+        };
+        assert_eq!(told("ConfigMap"), "ConfigMap shop/db: invalid value hunter2");
+        assert_eq!(told("Secret"), "Secret shop/db: its binding's status has the cause");
     }
 }

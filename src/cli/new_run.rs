@@ -11,6 +11,7 @@ use crate::hub::{self, Hub};
 use crate::rollout::requests::{NewRun, Reasons};
 use crate::text::{did_you_mean, listed_names, quoted};
 
+pub const STILL_STARTING: &str = "the run starts once KubeFleet has initialized it and fleetgate has checked its content. Is the hub agent up?";
 const PATIENCE_WITH_LEADER: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
@@ -88,7 +89,7 @@ pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> any
 }
 
 /// In guard mode the leader starts a run once it has judged the content. Fails if it will not.
-async fn await_start(target: &Target, mut run: Run) -> anyhow::Result<Run> {
+pub async fn await_start(target: &Target, mut run: Run) -> anyhow::Result<Run> {
     let began = Instant::now();
     let key = run.metadata.key();
     let name = quoted(&key.name);
@@ -101,7 +102,7 @@ async fn await_start(target: &Target, mut run: Run) -> anyhow::Result<Run> {
         bail!("KubeFleet could not initialize run {name}: {}", failure.message);
     }
     if let Some(hold @ (Hold::Content(_) | Hold::NotResumed(_))) = run.hold() {
-        bail!("run {name} is created and held, and has moved no cluster: {hold}");
+        bail!("run {name} is held, and has moved no cluster: {hold}");
     }
     Ok(run)
 }
@@ -160,9 +161,7 @@ fn created(stored: &Run, options: &Options) -> Done {
     match stored.hold() {
         None => done("started"),
         Some(Hold::Starting) if options.dry_run => done("started"),
-        Some(Hold::Starting) => done("created").with_warning(
-            "the run starts once KubeFleet has initialized it and fleetgate has checked its content. Is the hub agent up?",
-        ),
+        Some(Hold::Starting) => done("created").with_warning(STILL_STARTING),
         Some(_) => done("created and held"),
     }
 }

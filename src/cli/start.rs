@@ -150,6 +150,11 @@ async fn resume(target: &Target, run: &Run, reasons: &Reasons, options: &Options
         RunState::Run => "is already running",
     };
     let patch = |run: &Run| requests::resume_patch(run, reasons).map_err(|refusal| target.refused(refusal));
-    changes::change(&options.writer(&target.hub), run.clone(), hub::Target::Object, patch).await?;
-    Ok(Done::new(Kind::Run, run.metadata.key(), action))
+    let stored =
+        changes::change(&options.writer(&target.hub), run.clone(), hub::Target::Object, patch).await?;
+    let done = Done::new(Kind::Run, run.metadata.key(), action);
+    if !options.dry_run && new_run::await_start(target, stored).await?.is_starting() {
+        return Ok(done.with_warning(new_run::STILL_STARTING));
+    }
+    Ok(done)
 }

@@ -40,6 +40,7 @@ struct Fetched {
 }
 
 /// To a need.
+#[expect(clippy::large_enum_variant, reason = "each is moved once, and a box would only add noise")]
 enum Answer {
     Read(Result<Fetched, StepError>),
     ContentVerdict(Result<(), String>),

@@ -83,8 +83,11 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
         WATCHED.into_iter().map(|kind| Permission::on_kind(kind, &["get", "list", "watch"])).collect();
     needed.extend([
         Permission::on_kind(Kind::RolloutPolicy, &["get", "list", "watch"]),
+        // To see that the object of a warning was stored, before an Event is written for it.
         Permission::on_kind(Kind::Eviction, &["get"]),
-        Permission::on_kind(Kind::Override, &["list"]),
+        Permission::on_kind(Kind::Envelope, &["get"]),
+        Permission::on_kind(Kind::Budget, &["get"]),
+        Permission::on_kind(Kind::Override, &["get", "list"]),
         Permission::on_kind(Kind::OverrideSnapshot, &["list"]),
         Permission::on("", &["namespaces"], &["get", "list"]),
         // To mark the newest snapshot, so that the next run gets new content and a new name.
@@ -128,10 +131,6 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
             Permission::on_status(Kind::Binding),
             Permission::on_kind(Kind::Binding, &["patch", "delete"]),
             Permission::on_kind(Kind::ResourceSnapshot, &["create", "patch", "delete"]),
-            // To see that the object of a warning was stored, before an Event is written for it.
-            Permission::on_kind(Kind::Override, &["get"]),
-            Permission::on_kind(Kind::Envelope, &["get"]),
-            Permission::on_kind(Kind::Budget, &["get"]),
             // A snapshot holds whatever its placement selects, Secrets included. Never `get`, which on
             // subresources such as pods/exec and nodes/proxy is the right to run commands.
             Permission::on("*", &["*"], &["list"]),

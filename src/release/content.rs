@@ -63,7 +63,7 @@ impl<'a> Destination<'a> {
             Some(policy) if model.bindings.is_empty() => {
                 policy.admits(cluster) && !cluster.metadata.is_deleting()
             }
-            _ => deployed.is_selected(&*cluster.metadata.name),
+            _ => deployed.is_selected(&cluster.metadata.name),
         };
         model.clusters.iter().filter(is_picked).map(|cluster| Self::new(cluster, None, None)).collect()
     }

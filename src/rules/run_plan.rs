@@ -33,7 +33,7 @@ pub fn check(run: &Run, is_new: bool, context: Context, out: &mut Findings) {
         warn_of_rollback(run, context.model, out);
     });
     // Restores create runs held or in Stop, often before what they refer to. Starting one is judged again.
-    let is_restore = run.spec.state == RunState::Stop || (run.hold().is_some() && !run.is_active());
+    let is_restore = !run.is_active() && (run.spec.state == RunState::Stop || run.hold().is_some());
     for mut finding in found {
         // In a dry run of several objects, the missing one may be among the others.
         finding.excused |= is_restore || (context.dry_run && finding.rule.is(Trait::NotThereYet));

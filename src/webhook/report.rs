@@ -24,7 +24,10 @@ pub struct Report<'a> {
 
 impl Report<'_> {
     /// `object` is `None` when it did not decode.
-    pub fn answer(&self, object: Option<&Meta>, verdict: Verdict) -> Response {
+    pub fn answer(&self, object: Option<&Meta>, mut verdict: Verdict) -> Response {
+        if self.observe {
+            verdict.turn_waits_into_warnings();
+        }
         let name = one_line(object.map_or(&self.request.name, |meta| &meta.name), 253);
         let Verdict { denials, warnings } = &verdict;
         let refusal = if self.observe {

@@ -83,7 +83,7 @@ impl Edit<'_> {
         let held: Vec<_> = self
             .occupied
             .iter()
-            .filter(|name| deployed.is_selected(**name))
+            .filter(|name| deployed.is_selected(name))
             .filter_map(|name| model.member(name))
             .collect();
         let lost: Vec<_> =

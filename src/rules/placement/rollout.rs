@@ -127,7 +127,7 @@ fn check_enough_clusters(placement: &Placement, context: Context, out: &mut Find
     let Ok(limits) = placement.rolling_update() else { return };
     let floor = wanted.saturating_sub(limits.max_unavailable.of(wanted));
     let deployed = context.model.deployed();
-    let can_pick = |it: &&MemberCluster| policy.admits(it) || deployed.is_selected(&*it.metadata.name);
+    let can_pick = |it: &&MemberCluster| policy.admits(it) || deployed.is_selected(&it.metadata.name);
     let eligible = context.model.clusters.iter().filter(can_pick).count();
     if eligible > 0 && eligible < wanted && eligible <= floor {
         let message = format!(

@@ -52,7 +52,7 @@ impl LiveReader<'_> {
                 (
                     PlacementModel::from(PlacementObjects {
                         clusters: clusters.into_iter().collect(),
-                        ..PlacementObjects::clone(&known)
+                        ..PlacementObjects::clone(known)
                     }),
                     bound,
                 )

@@ -23,7 +23,7 @@ fn a_dead_watch_is_restarted_a_stale_cache_shows_and_no_second_run_gets_in() {
     let world = World::staged(&hub, Scope::Cluster, "dead-watch", &[("a", 1)]);
 
     network.drop_connections_silently();
-    world.start("one");
+    world.start_first("one");
     service.route_to(&[&cut_off.listen]);
     drop(healthy);
     // Its cache lacks the first run, and its pooled connections are dead too.

@@ -41,7 +41,9 @@ fn sixteen_requests_at_once_over_two_replicas_admit_exactly_one_in_each_of_fifty
     let hub = guarded();
     let worlds = SCOPES.map(|scope| World::staged(hub, scope, "race", &[("a", 1)]));
     let stopped = worlds.each_ref().map(|world| {
-        Vec::from_iter((0..8).map(|n| world.alice.create(&world.run(&format!("old{n}"), "Stop")).ok()))
+        Vec::from_iter(
+            (0..8).map(|n| world.alice.create(&world.run_of_first(&format!("old{n}"), "Stop")).ok()),
+        )
     });
     let refusals = || {
         hub.replicas.each_ref().map(|replica| replica.metric(&["fleetgate_findings_total", "run-conflict"]))
@@ -50,7 +52,8 @@ fn sixteen_requests_at_once_over_two_replicas_admit_exactly_one_in_each_of_fifty
     for round in 0..50 {
         let world = &worlds[round % 2];
         let stopped = &stopped[round % 2];
-        let new = (0..8).map(|n| (true, world.run(&format!("r{round}x{n}"), "Run")));
+        // Every other one has no index, and so is stored as starting.
+        let new = (0..8).map(|n| (true, world.run_of(&format!("r{round}x{n}"), "Run", ["0", ""][n % 2])));
         let requests: Vec<_> = new.chain(stopped.iter().map(|run| (false, run.clone()))).collect();
         let replies = all_at_once(&requests, |(is_new, run)| {
             if *is_new { world.alice.create(run) } else { world.set_state(run, "Run") }
@@ -63,11 +66,18 @@ fn sixteen_requests_at_once_over_two_replicas_admit_exactly_one_in_each_of_fifty
             assert_says(&reply.denied("run-conflict", "spec.state"), &[name_of(winner)]);
         }
         let stored = hub.admin.list(winner, "");
-        let active = stored
-            .iter()
-            .filter(|run| run["spec"]["placementName"] == world.name && run["spec"]["state"] == "Run");
+        let active = stored.iter().filter(|run| {
+            run["spec"]["placementName"] == world.name
+                && (run["spec"]["state"] == "Run" || !crate::release::annotation(run, "hold").is_null())
+        });
         assert_eq!(active.map(name_of).collect::<Vec<_>>(), [name_of(winner)]);
-        world.set_state(winner, "Stop").ok();
+        world
+            .alice
+            .patch(
+                winner,
+                json!({"metadata": {"annotations": {"fleetgate.dev/hold": null}}, "spec": {"state": "Stop"}}),
+            )
+            .ok();
     }
     assert!(
         refusals().iter().zip(before).all(|(after, before)| *after > before),
@@ -185,7 +195,7 @@ fn a_claim_that_cannot_be_read_refuses_the_run_and_says_how_to_mend_it() {
         )
         .ok();
     world.set_state(&run, "Stop").ok();
-    let message = world.set_state(&run, "Run").denied("run-claim-undecided", "spec.state");
+    let message = world.set_state(&run, "Run").deferred("run-claim-undecided", "spec.state");
     let command = message.split("kubectl ").nth(1).unwrap().split(". Try again").next().unwrap();
     assert!(world.hub.kubectl(&command.split(' ').collect::<Vec<_>>(), &Value::Null).0);
     world.set_state(&run, "Run").ok();
@@ -211,7 +221,7 @@ fn a_run_that_a_later_webhook_refuses_blocks_others_for_a_minute_and_never_its_o
         wait_until("the veto", || world.alice.dry_run().create(&vetoed).code, |&code| code == 500);
         assert_says(text(&world.alice.create(&vetoed).body["message"]), &["veto.example.com"]);
         assert_says(
-            &world.alice.create(&world.run("other", "Run")).denied("run-conflict", "spec.state"),
+            &world.alice.create(&world.run("other", "Run")).deferred("run-conflict", "spec.state"),
             &["may still be stored", "try again in"],
         );
     }
@@ -230,7 +240,7 @@ fn a_run_that_a_later_webhook_refuses_blocks_others_for_a_minute_and_never_its_o
     };
     // The API server may go on with a write for 34 s.
     sleep_until(35);
-    abandoned.alice.create(&abandoned.run("other", "Run")).denied("run-conflict", "spec.state");
+    abandoned.alice.create(&abandoned.run("other", "Run")).deferred("run-conflict", "spec.state");
     sleep_until(61);
     let other = abandoned.alice.create(&abandoned.run("other", "Run")).ok();
 

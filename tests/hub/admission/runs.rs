@@ -29,6 +29,12 @@ fn what_is_not_there_yet_is_denied_but_only_warned_about_in_a_dry_run_or_a_resto
             json!({"metadata": {"name": world.named("short")}, "spec": {"policy": {"placementType": "PickN", "numberOfClusters": 2}}}),
         );
         world.alice.create(&short).ok();
+        let on_short =
+            merged(&world.run("probe", "Run"), json!({"spec": {"placementName": world.named("short")}}));
+        let probe = || world.alice.dry_run().create(&on_short).warnings.concat();
+        crate::support::wait_until("the scheduler's answer", probe, |said| {
+            said.contains("the scheduler says")
+        });
         let snapshot = world.add_snapshot(0);
         world.hub.admin.patch(&snapshot, json!({"metadata": {"annotations": {"kubernetes-fleet.io/number-of-resource-snapshots": "3"}}})).ok();
         for (rule, field, spec, said) in [
@@ -49,10 +55,17 @@ fn what_is_not_there_yet_is_denied_but_only_warned_about_in_a_dry_run_or_a_resto
         ] {
             let run = |state| merged(&world.run(rule, state), json!({"spec": spec}));
             soon_warned(rule, field, || world.alice.dry_run().create(&run("Run")));
-            assert_says(&world.alice.create(&run("Run")).denied(rule, field), &[said]);
-            world.alice.create(&run("Initialize")).denied(rule, field);
+            let refused = |reply: Reply| {
+                if rule == "run-snapshot-incomplete" {
+                    reply.deferred(rule, field)
+                } else {
+                    reply.denied(rule, field)
+                }
+            };
+            assert_says(&refused(world.alice.create(&run("Run"))), &[said]);
+            refused(world.alice.create(&run("Initialize")));
             world.alice.create(&run("Stop")).warned(rule, field);
-            world.set_state(&run("Stop"), "Run").denied(rule, field);
+            refused(world.set_state(&run("Stop"), "Run"));
             try_run(&world, "").passes(rule);
         }
     }
@@ -193,7 +206,7 @@ fn what_a_run_will_do_that_may_surprise_is_warned_about() {
         crate::support::wait_until("the leader's mark", detected, |time| time == "2000-01-01T00:00:00Z");
         assert_says(
             &soon_warned("run-stale-content", INDEX, || try_run(&world, "")),
-            &["releases snapshot 1"],
+            &["makes no new snapshot for another"],
         );
 
         world.hub.hub_agent().patch(&world.binding("a-1"), world.binding_to(1)).ok();
@@ -227,8 +240,8 @@ fn what_a_run_will_do_that_may_surprise_is_warned_about() {
 fn a_warning_on_a_stored_object_becomes_one_event() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "warning-event", &[("a", 1)]);
-        let dry = world.run("dry", "Initialize");
-        let run = world.run("one", "Initialize");
+        let dry = world.run_of_first("dry", "Initialize");
+        let run = world.run_of_first("one", "Initialize");
         world.alice.dry_run().create(&dry).warned("run-not-started", "spec.state");
         let warning = world.alice.create(&run).warned("run-not-started", "spec.state");
         assert_eq!(
@@ -371,7 +384,7 @@ fn a_placement_whose_selectors_never_resolved_is_not_scheduled_and_the_denial_sa
         world.hub.break_glass().create(&merged(&world.placement(), unknown)).ok();
         world.alice.create(&world.strategy()).ok();
         let reply = world.alice.create(&world.run("one", "Run"));
-        reply.denied("run-not-scheduled", PLACEMENT);
+        reply.deferred("run-not-scheduled", PLACEMENT);
         assert_says(&reply.denied("run-selection", PLACEMENT), &["Gizmo"]);
     }
 }

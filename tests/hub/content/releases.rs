@@ -4,13 +4,10 @@ use serde_json::{Value, json};
 
 use super::{misfit, store_with_snapshot, typo};
 use crate::admission::{assert_says, soon_denied, soon_warned};
-use crate::policy::{policy, wait_for_state};
-use crate::release::{annotation, wait_for_the_leader_to_look};
-use crate::staged::{message, wait_for_event};
-use crate::support::{
-    Gate, Hub, SCOPES, World, driven, free_address, guarded, in_both_scopes, items, merged, name_of, text,
-    wait_until,
-};
+use crate::policy::wait_for_state;
+use crate::release::annotation;
+use crate::staged::message;
+use crate::support::{SCOPES, World, driven, guarded, in_both_scopes, merged, text};
 
 const STAGES: [(&str, usize); 2] = [("a", 1), ("b", 2)];
 const PLACEMENT: &str = "spec.placementName";
@@ -90,46 +87,6 @@ fn in_guard_mode_a_run_that_got_past_admission_is_stopped_once_its_content_is_kn
             &["content refused: ", "remove every object from 3 clusters"],
         );
     }
-}
-
-#[test]
-fn a_server_that_lacks_a_new_permission_says_which_and_goes_on() {
-    let hub = Hub::start();
-    let roles = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {}});
-    let is_new = |rule: &Value| {
-        items(&rule["resources"]).iter().any(|it| text(it).contains("override") || it == "namespaces")
-    };
-    for role in hub
-        .admin
-        .list(&roles, "")
-        .iter()
-        .filter(|role| text(&role["metadata"]["name"]).starts_with("sandbox-fleetgate"))
-    {
-        let kept = Vec::from_iter(items(&role["rules"]).iter().filter(|rule| !is_new(rule)));
-        hub.admin
-            .patch(
-                &merged(&roles, json!({"metadata": {"name": role["metadata"]["name"]}})),
-                json!({"rules": kept}),
-            )
-            .ok();
-    }
-    let listen = free_address();
-    let gate = Gate::run(
-        &hub.dir.join("fleetgate.kubeconfig"),
-        listen.clone(),
-        &["serve", "--register-url", &format!("https://{listen}")],
-    );
-    gate.wait_until_ready();
-    hub.wait_until_consulted();
-    assert_says(&gate.log(), &["resourceoverrides", "namespaces"]);
-
-    let world = World::staged(&hub, SCOPES[1], "unpermitted", &STAGES);
-    world.add_snapshot(0);
-    store_with_snapshot(&world, &misfit(&world));
-    let said = soon_warned("content-unchecked", PLACEMENT, || {
-        world.alice.dry_run().create(&world.run_of("one", "Run", "0"))
-    });
-    assert_says(&said, &["cannot list", "resourceoverrides"]);
 }
 
 #[test]

@@ -130,7 +130,7 @@ fn a_run_whose_status_cannot_be_written_moves_no_further_and_says_why() {
             world.hub.admin.create(it).ok();
         }
         let probe = || world.hub.break_glass().dry_run().patch_status(&run, json!({}));
-        wait_until("the API server to refuse", probe, |reply| !reply.is_ok());
+        wait_until("the API server to refuse", || probe().is_ok(), |passes| !passes);
 
         world.tell("a-1", "succeed");
         let status = || world.cli(&["status", &world.name, "-o", "json"]).json();

@@ -23,27 +23,36 @@ fn kubectl_and_start_wait_until_kubefleet_would_make_a_new_snapshot() {
     in_both_scopes(|scope| {
         let world = released_world(&hub, scope, "fresh");
         let latest = json!({"metadata": {"labels": {"kubernetes-fleet.io/is-latest-snapshot": "true"}}});
-        let clients: [(u32, &dyn Fn(&Value)); 3] = [
-            (1, &|run| assert!(hub.kubectl(&from_stdin(&["apply"]), run).0)),
-            (2, &|run| assert!(hub.kubectl(&from_stdin(&["apply", "--server-side"]), run).0)),
-            (3, &|run| {
-                let printed =
-                    world.cli(&["start", &world.name, "--strategy", &world.name, "--name", name_of(run)]);
-                assert_says(&printed.err, &["makes no new snapshot for another", "waiting for that"]);
-                printed.ok();
-            }),
-        ];
+        let with_kubectl = |verb: &[&str], run: &Value| {
+            let (is_ok, said) = hub.kubectl(&from_stdin(verb), run);
+            assert!(is_ok, "{said}");
+        };
         world.edit_app("changed");
-        for (index, create) in clients {
+        for (index, client) in (1..).zip(["apply", "server-side apply", "start"]) {
             let snapshot = hub.hub_agent().patch(&world.add_snapshot(index), latest.clone()).ok();
             let run = world.run(&index.to_string(), "Run");
             let field = "spec.resourceSnapshotIndex";
             let dry_run = || world.alice.dry_run().create(&run);
-            wait_until("the cache", dry_run, |reply| reply.warnings.concat().contains("for another"));
+            wait_until("the cache", || dry_run().warnings.concat(), |said| said.contains("for another"));
             world.alice.create(&run).deferred("run-stale-content", field);
             world.alice.dry_run().create(&world.run_of("named", "Run", "0")).passes("run-stale-content");
 
-            create(&run);
+            match client {
+                "apply" => with_kubectl(&["apply"], &run),
+                "server-side apply" => with_kubectl(&["apply", "--server-side"], &run),
+                _ => {
+                    let printed = world.cli(&[
+                        "start",
+                        &world.name,
+                        "--strategy",
+                        &world.name,
+                        "--name",
+                        name_of(&run),
+                    ]);
+                    assert_says(&printed.err, &["makes no new snapshot for another", "waiting for that"]);
+                    printed.ok();
+                }
+            }
             let created =
                 |it: &Value| text(&it["metadata"]["creationTimestamp"]).parse::<jiff::Timestamp>().unwrap();
             let waited = created(&world.alice.get(&run)).duration_since(created(&snapshot));

@@ -19,9 +19,9 @@ fn the_leader_lifts_its_own_hold_and_nobody_can_write_one_like_it() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "own-hold", &[("a", 1)]);
         // Runs are looked at in the order of their names, so the leader passes this one first.
-        let audited = annotated(&world.run("audited", "Stop"), "hold", BY_A_PERSON);
+        let audited = annotated(&world.run_of_first("audited", "Stop"), "hold", BY_A_PERSON);
         world.alice.create(&audited).ok();
-        let frozen = world.start("frozen");
+        let frozen = world.start_first("frozen");
         let rules = world.alice.create(&policy(&world, freeze(-5, 3600))).ok();
         let held = wait_until("the hold", || world.alice.get(&frozen), |run| run["spec"]["state"] == "Stop");
         let own = text(annotation(&held, "hold"));
@@ -29,7 +29,7 @@ fn the_leader_lifts_its_own_hold_and_nobody_can_write_one_like_it() {
 
         world
             .alice
-            .create(&annotated(&world.run("copy", "Stop"), "hold", own))
+            .create(&annotated(&world.run_of_first("copy", "Stop"), "hold", own))
             .denied("run-hold-forged", HOLD);
         for writer in [&world.alice, &world.hub.hub_agent()] {
             writer.patch(&audited, stop(own)).denied("run-hold-forged", HOLD);
@@ -47,7 +47,7 @@ fn while_fleetgate_is_down_a_stop_passes_with_any_hold_but_its_own() {
     let hub = Hub::borrowed();
     let gate = Gate::start(&hub, &[]);
     let worlds = SCOPES.map(|scope| World::staged(&hub, scope, "hold-down", &[("a", 1)]));
-    let runs = worlds.each_ref().map(|world| world.start("one"));
+    let runs = worlds.each_ref().map(|world| world.start_first("one"));
     drop(gate);
     let own = r#"policy: policy "prod" freezes rollouts ("sale") with no end in sight"#;
     let leader = hub.user("system:serviceaccount:fleet-gate:fleetgate").dry_run();

@@ -16,7 +16,7 @@ pub fn is_live_read(path: &str) -> bool {
 
 #[track_caller]
 pub fn assert_unreadable(reply: &Reply) {
-    assert_says(&reply.denied("hub-unreadable", "metadata.name"), &["etcd is away", "Try again"]);
+    assert_says(&reply.deferred("hub-unreadable", "metadata.name"), &["etcd is away", "Try again"]);
     assert_eq!(reply.causes().len(), 1, "{reply:#?}");
 }
 
@@ -60,7 +60,7 @@ fn what_a_policy_guards_is_refused_and_the_ways_out_stay_open() {
 
     let request = worlds[0].request(&active[0], "before", "a");
     relay.answer(|path| path.contains("/memberclusters?").then_some(Answer::Never));
-    let said = worlds[0].approve(&alice, &request).denied("hub-unreadable", "metadata.name");
+    let said = worlds[0].approve(&alice, &request).deferred("hub-unreadable", "metadata.name");
     assert_says(&said, &["did not answer in time", "Try again"]);
     relay.answer(|_| None);
     worlds[0].approve(&alice, &request).ok();

@@ -148,10 +148,16 @@ fn refuses_blindly(world: &World, alice: &Client, active: &Value) {
     alice
         .patch(active, merged(&annotated(&json!({}), "hold", "mine"), json!({"spec": {"state": "Stop"}})))
         .clean();
-    for object in [&world.placement(), &world.strategy(), active, &binding, &request, &world.cluster("a-1")] {
-        alice.patch(object, json!({"metadata": {"labels": {"a": "b"}, "finalizers": null}})).ok();
+    let relabel = json!({"metadata": {"labels": {"a": "b"}, "finalizers": null}});
+    for object in [&world.placement(), &world.strategy(), active, &binding, &request] {
+        alice.patch(object, relabel.clone()).ok();
+    }
+    for object in [&world.strategy(), active, &request, &world.cluster("a-1")] {
         alice.delete(object).ok();
     }
+    assert_unreadable(&alice.patch(&world.cluster("a-1"), relabel));
+    assert_unreadable(&alice.delete(&world.placement()));
+    assert_unreadable(&alice.delete(&binding));
     let repair = alice.patch(&policy(world, json!({})), json!({"spec": freeze(3600, 7200)}));
     assert_says(&repair.warned("hub-unreadable", "metadata.name"), &["was not checked", "etcd is away"]);
     alice.delete(&policy(world, json!({}))).clean();

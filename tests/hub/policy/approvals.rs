@@ -141,7 +141,7 @@ fn our_loop_keeps_a_run_that_got_past_admission_off_protected_clusters() {
 #[test]
 fn in_guard_mode_the_leader_holds_such_a_run() {
     let world = World::staged(guarded(), SCOPES[0], "held-gate", &[("a", 1), ("prod", 1)]);
-    let run = world.start("one");
+    let run = world.start_first("one");
     let rules = world.alice.create(&guarding_prod(&world)).ok();
     assert_says(text(annotation(&wait_for_state(&world, &run, "Stop"), "hold")), &["requires an approval"]);
     world.alice.delete(&rules).ok();

@@ -102,21 +102,26 @@ fn in_a_window_nothing_starts_or_is_approved_but_for_one_exempted_run() {
         let as_dave = ["--as=dave", "--as-group=directors", "--as-group=system:masters"];
         Printed::of(world.command(&["start", name_of(&prepared), "--exempt", "outage"]).args(as_dave)).ok();
         assert_says(&world.cli(&["status", &world.name]).ok(), &["by carol", "by dave"]);
-        world.alice.delete(&world.placement()).warned("placement-delete-under-policy", "metadata.name");
+        world
+            .alice
+            .delete(&world.confirm_deletion())
+            .warned("placement-delete-under-policy", "metadata.name");
     }
 }
 
 #[test]
 fn in_guard_mode_the_leader_holds_a_run_for_a_window_and_releases_only_its_own_hold() {
     let worlds = SCOPES.map(|scope| World::staged(guarded(), scope, "thaw", &[("a", 1)]));
-    let runs = worlds.each_ref().map(|world| world.start("one"));
+    let runs = worlds.each_ref().map(|world| world.start_first("one"));
     // The window lies ahead, so that a timer brings the hold. That comes 2 s before it, and no sooner.
     let earliest = Timestamp::now() + jiff::SignedDuration::from_secs(5);
     let rules = worlds.each_ref().map(|world| world.alice.create(&policy(world, freeze(8, 3600))).ok());
     for (world, run) in worlds.iter().zip(&runs) {
         assert_says(text(annotation(&wait_for_state(world, run, "Stop"), "hold")), &["freezes rollouts"]);
         assert!(Timestamp::now() >= earliest);
-        soon_denied("freeze", "spec.state", || world.alice.dry_run().create(&world.run("probe", "Run")));
+        soon_denied("freeze", "spec.state", || {
+            world.alice.dry_run().create(&world.run_of_first("probe", "Run"))
+        });
         assert_says(&world.cli(&["status", &world.name]).ok(), &["Waiting: policy", &world.name]);
     }
     worlds[0].cli(&["stop", &worlds[0].name]).ok();
@@ -137,12 +142,12 @@ fn in_guard_mode_the_leader_holds_a_run_for_a_window_and_releases_only_its_own_h
 fn a_run_that_cannot_be_resumed_after_a_window_says_why_and_needs_attention() {
     in_both_scopes(|scope| {
         let world = World::staged(guarded(), scope, "no-thaw", &[("a", 1)]);
-        let run = world.start("one");
+        let run = world.start_first("one");
         let rules = world.alice.create(&policy(&world, freeze(-5, 3600))).ok();
         wait_for_state(&world, &run, "Stop");
         world.alice.delete(&world.strategy()).ok();
         soon_denied("run-strategy-missing", "spec.stagedRolloutStrategyName", || {
-            world.alice.create(&world.run("probe", "Run"))
+            world.alice.create(&world.run_of_first("probe", "Run"))
         });
         end_freeze_soon(&world, &rules);
         assert_says(&wait_for_event(&world, &run, "NotResumed"), &["[run-strategy-missing]"]);
@@ -162,7 +167,7 @@ fn a_rolling_update_waits_out_a_window() {
         let rules = world.alice.create(&policy(&world, freeze(-5, 3600))).clean();
         let before = world.binding("a-1")["spec"].take();
         let other_strategy = json!({"spec": {"strategy": {"applyStrategy": {"allowCoOwnership": true}}}});
-        world.alice.patch(&world.placement(), other_strategy).ok();
+        world.hub.break_glass().patch(&world.placement(), other_strategy).ok();
         world.edit_app("2");
         wait_for_event_saying(&world, &world.placement(), "RolloutStalled", &["freezes rollouts"]);
         assert_eq!(world.binding("a-1")["spec"], before);

@@ -10,7 +10,7 @@ use crate::support::{World, driven, guarded, in_both_scopes, name_of, reason, te
 
 /// An active run whose annotations are exactly as large as Kubernetes allows.
 fn full_run(world: &World) -> Value {
-    let run = world.start("full");
+    let run = world.start_first("full");
     let annotations = run["metadata"]["annotations"].as_object().unwrap();
     let used: usize = annotations.iter().map(|(key, value)| key.len() + text(value).len()).sum();
     let filling = "x".repeat((256 << 10) - used - "notes".len());
@@ -42,8 +42,10 @@ fn a_successor_stops_it_and_the_record_follows_once_there_is_room() {
             let world = World::staged(hub, scope, "full-old", &[("a", 1)]);
             world.tell("a-1", "hang");
             let run = full_run(&world);
-            let new =
-                world.alice.create(&annotated(&world.run("new", "Run"), "supersedes", name_of(&run))).ok();
+            let new = world
+                .alice
+                .create(&annotated(&world.run_of_first("new", "Run"), "supersedes", name_of(&run)))
+                .ok();
             is_stopped_whole(&world, &run);
             if drives {
                 let is_stopping =

@@ -69,7 +69,7 @@ fn under_a_misspelt_policy_a_run_starts_no_cluster_and_takes_no_approval_until_t
 fn in_guard_mode_the_leader_holds_a_run_under_it_and_resumes_it_after_the_repair() {
     in_both_scopes(|scope| {
         let world = World::staged(guarded(), scope, "misspelt", &[("a", 1)]);
-        let run = world.start("one");
+        let run = world.start_first("one");
         let rules = store_misspelt_zone(&world);
         assert_says(
             text(annotation(&wait_for_state(&world, &run, "Stop"), "hold")),

@@ -73,7 +73,7 @@ fn a_review_that_the_hub_keeps_waiting_is_refused_in_time_and_only_two_large_one
         assert_eq!(codes, [200, 200, 503]);
         // Had the hook timed out, this would be the API server's 500.
         let refusal = real.join().unwrap();
-        assert_eq!(refusal.code, 422, "{refusal:#?}");
+        assert_eq!(refusal.code, 429, "{refusal:#?}");
         assert_says(text(&refusal.body["message"]), &["did not answer in time", "Try again"]);
     });
 }

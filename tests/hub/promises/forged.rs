@@ -20,9 +20,9 @@ fn a_forged_review_holds_a_placement_and_neither_stores_a_run_nor_stops_the_one_
         let hub = guarded();
         let gate = &guarded().replicas[0];
         let world = World::staged(hub, scope, "forged", &[("a", 1)]);
-        let active = world.start("one");
+        let active = world.start_first("one");
         let binding = world.binding("a-1");
-        let forged = linked(&world.run("forged", "Run"), "supersedes", &active);
+        let forged = linked(&world.run_of_first("forged", "Run"), "supersedes", &active);
         let forged = annotated(&forged, "supersedes-uid", active["metadata"]["uid"].clone());
         for path in ["/mutate", "/validate"] {
             let response = answer(hub, gate, path, &forged_start(&forged));
@@ -35,7 +35,8 @@ fn a_forged_review_holds_a_placement_and_neither_stores_a_run_nor_stops_the_one_
         );
 
         world.set_state(&active, "Stop").ok();
-        let refusal = world.alice.create(&world.run("two", "Run")).denied("run-conflict", "spec.state");
+        let refusal =
+            world.alice.create(&world.run_of_first("two", "Run")).deferred("run-conflict", "spec.state");
         assert_says(&refusal, &[&world.named("forged")]);
     }
 }

@@ -5,33 +5,16 @@ use serde_json::{Value, json};
 use super::{answer, review};
 use crate::admission::claim::claim_of;
 use crate::admission::soon_denied;
-use crate::release::restore::from_backup;
-use crate::support::{Gate, Hub, SCOPES, Scope, World, guarded, merged, wait_until};
-
-fn restored_binding(world: &World, short: &str) -> Value {
-    from_backup(&merged(&world.new_binding(short), world.binding_to(0)))
-}
-
-#[test]
-fn a_binding_labelled_as_restored_gets_in_only_on_a_cluster_that_has_none() {
-    for scope in SCOPES {
-        let world = World::staged(guarded(), scope, "labelled", &[("a", 1)]);
-        let restore = |short| world.alice.dry_run().create(&restored_binding(&world, short));
-        restore("a-2").warned("binding-restored", "spec.state");
-        soon_denied("binding-duplicate", "spec.targetCluster", || restore("a-1"));
-    }
-}
+use crate::support::{Gate, Hub, SCOPES, Scope, World, merged, wait_until};
 
 #[test]
 fn raised_levels_refuse_what_they_name_and_a_lowered_run_conflict_takes_no_claim() {
     let hub = Hub::borrowed();
-    let raised = "--rule=binding-restored=deny,placement-delete-during-run=deny,actor-unrecorded=deny";
+    let raised = "--rule=placement-delete-during-run=deny,actor-unrecorded=deny";
     let gate = Gate::start(&hub, &[raised, "--rule=run-conflict=warn,stage-no-selector=deny"]);
     let worlds = SCOPES.map(|scope| World::staged(&hub, scope, "raised", &[("a", 1)]));
     for world in &worlds {
-        world.alice.create(&restored_binding(world, "a-2")).denied("binding-restored", "spec.state");
-
-        let run = world.start("one");
+        let run = world.start_first("one");
         assert_eq!(claim_of(world), None);
         let delete = || world.alice.dry_run().delete(&world.placement());
         soon_denied("placement-delete-during-run", "metadata.name", delete);
@@ -45,7 +28,7 @@ fn raised_levels_refuse_what_they_name_and_a_lowered_run_conflict_takes_no_claim
 
     hub.admin.delete(&Gate::configuration("Mutating")).ok();
     for world in &worlds {
-        let start = || world.alice.dry_run().create(&world.run("two", "Run"));
+        let start = || world.alice.dry_run().create(&world.run_of_first("two", "Run"));
         soon_denied("actor-unrecorded", "metadata.annotations[fleetgate.dev/started-by]", start);
     }
 }

@@ -41,7 +41,7 @@ fn binding_status_is_never_sent_a_hang_delays_a_stop_little_and_an_outage_loosen
         wait_until("writes that draw no review", reviews_drawn, |&drawn| drawn == 0.0);
     }
 
-    let active = worlds[0].start("active");
+    let active = worlds[0].start_first("active");
     gate.signal(Signal::STOP);
     worlds[0].set_state(&active, "Stop").ok();
     for kind in ["Validating", "Mutating"] {

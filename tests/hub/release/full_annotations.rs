@@ -23,7 +23,7 @@ fn stop_and_rollback_stop_it_and_say_that_it_has_no_hold() {
         world.add_snapshot(0);
         let rollback = ["rollback", &world.name, "--snapshot=0", "--strategy", &world.name];
         for (suffix, arguments) in [("one", &["stop", &world.name][..]), ("two", &rollback)] {
-            let run = world.start(suffix);
+            let run = world.start_first(suffix);
             fill(&world, &run);
             let printed = world.cli(arguments);
             assert_says(&printed.err, &[&format!("no hold could be recorded on run {:?}", name_of(&run))]);
@@ -31,7 +31,7 @@ fn stop_and_rollback_stop_it_and_say_that_it_has_no_hold() {
             let stored = world.alice.get(&run);
             assert_eq!((text(&stored["spec"]["state"]), annotation(&stored, "hold")), ("Stop", &Value::Null));
         }
-        assert_eq!(world.alice.get(&world.run("rollback-1", "Run"))["spec"]["state"], "Run");
+        assert_eq!(world.alice.get(&world.run_of_first("rollback-1", "Run"))["spec"]["state"], "Run");
     }
 }
 
@@ -39,7 +39,7 @@ fn stop_and_rollback_stop_it_and_say_that_it_has_no_hold() {
 fn stop_replaces_the_hold_of_a_policy_although_the_reason_does_not_fit() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "little-room", &[("a", 1)]);
-        let run = world.start("one");
+        let run = world.start_first("one");
         world.alice.create(&policy(&world, freeze(-5, 3600))).ok();
         wait_for_state(&world, &run, "Stop");
         fill(&world, &run);

@@ -106,7 +106,7 @@ fn state(world: &World, suffix: &str) -> Value {
 fn a_run_submitted_several_times_at_once_is_admitted_once_and_rolled_back_without_a_wait() {
     for scope in SCOPES {
         let world = world(scope, "twice");
-        let replies = all_at_once(&[(); 4], |()| world.alice.create(&world.run("bad", "Run")));
+        let replies = all_at_once(&[(); 4], |()| world.alice.create(&world.run_of("bad", "Run", "0")));
         let (stored, refused): (Vec<_>, Vec<_>) = replies.into_iter().partition(Reply::is_ok);
         let reasons = Vec::from_iter(refused.iter().map(|reply| (reply.code, text(&reply.body["reason"]))));
         assert_eq!(reasons, [(409, "AlreadyExists"); 3]);
@@ -144,8 +144,12 @@ fn a_rollback_waits_out_a_write_that_may_still_land_and_stops_nothing_until_it_c
     in_both_scopes(|scope| {
         let world = world(scope, "outwaits");
         let _veto = Veto::of(&world, "object.metadata.name.endsWith('ghost')");
-        let bad = world.start("bad");
-        assert_vetoed(world.alice.create(&super::linked(&world.run("ghost", "Run"), "supersedes", &bad)));
+        let bad = world.start_first("bad");
+        assert_vetoed(world.alice.create(&super::linked(
+            &world.run_of_first("ghost", "Run"),
+            "supersedes",
+            &bad,
+        )));
 
         let (mut killed, said) = waiting(&world, &rollback(&world));
         let stop = format!("To stop it now: fleetgate stop {}", name_of(&bad));
@@ -166,7 +170,8 @@ fn a_refused_resume_holds_the_placement_only_until_its_run_is_written_and_never_
     in_both_scopes(|scope| {
         let world = world(scope, "unresumed");
         let _veto = Veto::of(&world, "object.metadata.name.endsWith('ghost') && object.spec.state == 'Run'");
-        let [ghost, other] = ["ghost", "other"].map(|name| world.alice.create(&world.run(name, "Stop")).ok());
+        let [ghost, other] =
+            ["ghost", "other"].map(|name| world.alice.create(&world.run_of_first(name, "Stop")).ok());
         assert_vetoed(world.set_state(&ghost, "Run"));
         let (mut resume, _) = waiting(&world, &["start", name_of(&other)]);
         world.cli(&["stop", name_of(&ghost)]).ok();
@@ -175,7 +180,7 @@ fn a_refused_resume_holds_the_placement_only_until_its_run_is_written_and_never_
 
         world.set_state(&other, "Stop").ok();
         world.cli(&["start", name_of(&ghost)]).fails_with(&["veto.example.com"]);
-        world.alice.create(&super::linked(&world.run("next", "Run"), "supersedes", &ghost)).ok();
+        world.alice.create(&super::linked(&world.run_of_first("next", "Run"), "supersedes", &ghost)).ok();
     });
 }
 
@@ -183,7 +188,7 @@ fn a_refused_resume_holds_the_placement_only_until_its_run_is_written_and_never_
 fn a_replacement_that_is_refused_after_its_dry_run_leaves_the_old_run_going() {
     for scope in SCOPES {
         let world = world(scope, "unreplaced");
-        world.start("bad");
+        world.start_first("bad");
         let _veto = Veto::of(&world, "request.operation == 'CREATE'");
         let supersede = ["start", &world.name, "--supersede", "--strategy", &world.name, "--name"];
         let name = world.named("rollback-1");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{sync, wait_until_held};
+use super::sync;
 use crate::admission::assert_says;
 use crate::support::{Gate, Hub, SCOPES, World, eventually, merged, text};
 
@@ -52,13 +52,15 @@ fn the_example_layout_applies_in_both_modes_and_a_flat_one_is_told_the_fix() {
     reconcile(&hub, &runs).unwrap();
     let mut world = World::empty(&hub, SCOPES[0], "git");
     world.name = "shop".into();
-    wait_until_held(&world, &runs[0]);
-
+    // With no run controller, neither gets past starting until the loop is on.
+    for run in &runs {
+        assert_eq!(world.alice.get(run)["spec"]["state"], "Initialize");
+    }
     drop(guard);
     let _drive = Gate::start(&hub, &["--loops=staged", "--lease-duration=4s"]);
     world.asks(&runs[1], "before", "prod");
     [&app, &runs].into_iter().for_each(|set| reconcile(&hub, set).unwrap());
     world.cli(&["approve", "shop"]).ok();
     world.succeeds(&runs[1]);
-    wait_until_held(&world, &runs[0]);
+    assert_eq!(super::annotation(&world.alice.get(&runs[0]), "hold"), "superseded by shop-v2");
 }

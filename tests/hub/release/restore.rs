@@ -54,14 +54,12 @@ fn restoring_five_finished_runs_and_one_from_mid_flight_moves_no_binding() {
         );
 
         let velero = world.hub.user("velero");
-        let unlabelled = merged(
-            &from_backup(&bindings[0]),
-            json!({"metadata": {"labels": {"velero.io/restore-name": null}}}),
-        );
-        velero.create(&unlabelled).denied("binding-state", "spec.state");
-        bindings.iter().for_each(|binding| {
-            drop(velero.create(&from_backup(binding)).warned("binding-restored", "spec.state"))
-        });
+
+        velero.create(&from_backup(&bindings[0])).denied("binding-state", "spec.state");
+        // `--restoring` would let them in, and also pause the loop, which is to be seen leaving them alone.
+        for binding in &bindings {
+            world.hub.hub_agent().create(&from_backup(binding)).ok();
+        }
         let before = specs(&world);
         assert_eq!(
             (world.on_snapshot(5), world.on_snapshot(4)),

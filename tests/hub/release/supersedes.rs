@@ -36,8 +36,8 @@ fn a_superseding_run_does_not_wait_for_one_whose_cluster_hangs() {
 fn in_guard_mode_the_leader_stops_and_holds_the_named_run_once() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "once", &[("a", 1)]);
-        let old = world.start("one");
-        let new = world.alice.create(&linked(&world.run("two", "Run"), "supersedes", &old)).ok();
+        let old = world.start_first("one");
+        let new = world.alice.create(&linked(&world.run_of_first("two", "Run"), "supersedes", &old)).ok();
         let held = wait_until_held(&world, &old);
         assert_eq!(annotation(&held, "superseded-by"), &new["metadata"]["uid"]);
         let owns_hold = |writer: &&Value| writer["fieldsV1"].to_string().contains("fleetgate.dev/hold");
@@ -53,7 +53,7 @@ fn in_guard_mode_the_leader_stops_and_holds_the_named_run_once() {
         world.set_state(&new, "Run").denied("run-conflict", "spec.state");
         assert_eq!(world.alice.get(&old)["spec"]["state"], "Run");
 
-        let other = linked(&world.run("three", "Run"), "supersedes", &new);
+        let other = linked(&world.run_of_first("three", "Run"), "supersedes", &new);
         assert_says(&world.alice.create(&other).denied("run-conflict", "spec.state"), &[name_of(&old)]);
         let mark = "metadata.annotations[fleetgate.dev/superseded-by]";
         world
@@ -78,8 +78,11 @@ fn a_run_supersedes_nothing_until_it_is_started() {
         in_both_scopes(|scope| {
             let world = World::staged(hub, scope, "prepared", &[("a", 1)]);
             world.tell("a-1", "hang");
-            let old = world.start("one");
-            let new = world.alice.create(&linked(&world.run("two", "Initialize"), "supersedes", &old)).ok();
+            let old = world.start_first("one");
+            let new = world
+                .alice
+                .create(&linked(&world.run_of_first("two", "Initialize"), "supersedes", &old))
+                .ok();
             assert_goes_on(&world, &old);
 
             world.set_state(&new, "Run").ok();
@@ -118,12 +121,12 @@ fn in_guard_mode_a_start_whose_trial_run_fails_leaves_the_old_run_going() {
 fn only_someone_who_may_update_a_run_may_supersede_it() {
     for scope in SCOPES {
         let world = World::staged(guarded(), scope, "may-not", &[("a", 1)]);
-        let old = world.start("one");
+        let old = world.start_first("one");
         let user = world.named("bob");
         let rule = |verb| json!({"apiGroups": [GROUP], "resources": ["clusterstagedupdateruns", "stagedupdateruns"], "verbs": [verb]});
         world.hub.grant(&user, json!([rule("create")]));
         let bob = world.hub.admin.limited_to(&user);
-        let new = linked(&world.run("two", "Run"), "supersedes", &old);
+        let new = linked(&world.run_of_first("two", "Run"), "supersedes", &old);
         assert_says(&bob.create(&new).denied("run-supersede-forbidden", SUPERSEDES), &[&user, name_of(&old)]);
         assert_eq!(world.alice.get(&old)["spec"]["state"], "Run");
         world.hub.grant(&user, json!([rule("update")]));

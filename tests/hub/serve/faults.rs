@@ -26,7 +26,7 @@ pub fn active_runs(world: &World) -> usize {
 fn through_a_restart_of_the_api_server_and_a_restore_of_etcd_replicas_stay_ready_and_verdicts_right() {
     let hub = Guarded::start(Hub::start(), &[]);
     let world = World::staged(&hub, Scope::Cluster, "restart", &[("a", 1)]);
-    world.start("one");
+    world.start_first("one");
     let mut restart = hub.kill_api_server();
     // A backup, for later.
     let mut etcd = hub.stop_server("etcd", Signal::TERM);

@@ -79,15 +79,15 @@ fn operators_choose_each_rules_level_and_whom_to_trust() {
         Gate::start(&hub, &[rules[0], rules[1], "--trusted-group=deployers", "--trusted-user", odd_name]);
     // The simulated scheduler is not trusted here, and works all the same.
     let world = World::staged(&hub, Scope::Cluster, "levels", &[("a", 1)]);
-    world.alice.create(&world.run("quiet", "Initialize")).clean();
-    world.alice.create(&world.run("one", "Run")).clean();
+    world.alice.create(&world.run_of_first("quiet", "Initialize")).clean();
+    world.alice.create(&world.run_of_first("one", "Run")).clean();
     wait_until(
         "a warning",
-        || world.alice.dry_run().create(&world.run("two", "Run")),
+        || world.alice.dry_run().create(&world.run_of_first("two", "Run")),
         |reply: &Reply| !reply.warnings.is_empty(),
     )
     .ok();
-    world.alice.create(&world.run("two", "Run")).warned("run-conflict", "spec.state");
+    world.alice.create(&world.run_of_first("two", "Run")).warned("run-conflict", "spec.state");
     let no_selector = merged(
         &world.strategy(),
         json!({"metadata": {"name": "other"}, "spec": {"stages": [{"name": "a"}]}}),

@@ -8,6 +8,7 @@ struct Stage<'a> {
     world: World<'a>,
     active: Value,
     stopped: Value,
+    unindexed: Value,
     request: Value,
 }
 
@@ -16,11 +17,12 @@ fn set_up<'a>(hub: &'a Hub, scope: Scope, test: &str) -> Stage<'a> {
     let world = World::staged(hub, scope, test, &[("a", 1)]);
     world.set_stages(&[world.stage("a", json!({"beforeStageTasks": [{"type": "Approval"}]}))]);
     world.add_snapshot(0);
-    let stopped = world.alice.create(&world.run("stopped", "Run")).ok();
+    let stopped = world.alice.create(&world.run_of_first("stopped", "Run")).ok();
     world.set_state(&stopped, "Stop").ok();
+    let unindexed = world.alice.create(&world.run("unindexed", "Stop")).ok();
     let active = world.initialized_run("active", "Run", "0");
     let request = hub.hub_agent().create(&world.request(&active, "before", "a")).ok();
-    Stage { world, active, stopped, request }
+    Stage { world, active, stopped, unindexed, request }
 }
 
 #[test]
@@ -31,7 +33,7 @@ fn with_fleetgate_stopped_only_what_could_break_a_rollout_is_refused() {
     drop(gate);
     let [alice, agent, on_call] =
         [hub.user("alice"), hub.hub_agent(), hub.break_glass()].map(|client| client.dry_run());
-    for Stage { world, active, stopped, request } in &stages {
+    for Stage { world, active, stopped, unindexed, request } in &stages {
         let renamed = |object: Value| merged(&object, json!({"metadata": {"name": "another"}}));
         let placement = world.placement();
         let strategy = world.strategy();
@@ -44,7 +46,7 @@ fn with_fleetgate_stopped_only_what_could_break_a_rollout_is_refused() {
                 client.create(&renamed(strategy.clone())),
                 client.create(&world.run("new", "Initialize")),
                 client.patch(stopped, json!({"spec": {"state": "Run"}})),
-                client.patch(stopped, json!({"spec": {"resourceSnapshotIndex": "0"}})),
+                client.patch(unindexed, json!({"spec": {"resourceSnapshotIndex": "0"}})),
                 client.patch(active, annotate.clone()),
                 client.patch(&placement, annotate.clone()),
             ]
@@ -70,21 +72,27 @@ fn with_fleetgate_stopped_only_what_could_break_a_rollout_is_refused() {
             .for_each(|reply| drop(reply.ok()));
 
         alice.patch(active, json!({"spec": {"state": "Stop"}})).ok();
-        agent.patch(stopped, json!({"spec": {"resourceSnapshotIndex": ""}})).ok();
+        agent.patch(unindexed, json!({"spec": {"resourceSnapshotIndex": ""}})).ok();
         alice.patch_status(&binding, json!({"conditions": [condition("Available", "True", 1)]})).ok();
         alice.create(&world.cluster("a-2")).ok();
-        for object in [&placement, &strategy, active, &binding, request, &world.cluster("a-1")] {
-            alice.patch(object, json!({"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}, "finalizers": null}})).ok();
-            alice.delete(object).ok();
+        let relabel = json!({"metadata": {"labels": {"a": "b"}}});
+        let cluster = world.cluster("a-1");
+        for object in [&placement, &strategy, active, &binding, request, &cluster] {
+            alice.patch(object, json!({"metadata": {"annotations": {"c": "d"}, "finalizers": null}})).ok();
+            let relabelled = alice.patch(object, relabel.clone());
+            if *object == cluster {
+                relabelled.unreachable()
+            } else {
+                drop(relabelled.ok())
+            }
+            let deleted = alice.delete(object);
+            if [&placement, &binding].contains(&object) { deleted.unreachable() } else { drop(deleted.ok()) }
         }
         if world.scope == Scope::Cluster {
-            alice
-                .create(&world.object(
-                    "ResourcePlacementEviction",
-                    "out",
-                    json!({"placementName": world.name, "clusterName": world.named("a-1")}),
-                ))
-                .ok();
+            let spec = json!({"placementName": world.name, "clusterName": world.named("a-1")});
+            let eviction = world.object("ResourcePlacementEviction", "out", spec);
+            alice.create(&eviction).unreachable();
+            alice.create(&crate::release::annotated(&eviction, "confirm-removal", "drain")).ok();
             let legacy = merged(&strategy, json!({"apiVersion": format!("{GROUP}/v1alpha1")}));
             alice.patch(&legacy, json!({"metadata": {"labels": {"a": "b"}}})).unreachable();
         }
@@ -99,7 +107,7 @@ fn with_the_mutator_down_nobody_can_act_in_anothers_name() {
     let stages = SCOPES.map(|scope| set_up(&hub, scope, "no-mutator"));
     hub.admin.delete(&Gate::configuration("Mutating")).ok();
     let bob = hub.user("bob").dry_run();
-    for Stage { world, active, stopped, request } in &stages {
+    for Stage { world, active, stopped, request, .. } in &stages {
         let approve = |conditions: &[Value]| bob.patch_status(request, json!({"conditions": conditions}));
         let signed = |user: &str| {
             [

@@ -25,7 +25,7 @@ fn a_change_that_outdates_the_plan_aborts_the_run_with_the_cause() {
         ("to other content", &|world| {
             world.hub.break_glass().patch(&world.binding("a-1"), world.binding_to(7)).ok()
         }),
-        ("placement", &|world| world.alice.delete(&world.placement()).ok()),
+        ("placement", &|world| world.alice.delete(&world.confirm_deletion()).ok()),
     ];
     for scope in SCOPES {
         for (n, (cause, change)) in changes.iter().enumerate() {

@@ -22,6 +22,19 @@ impl World<'_> {
         self.alice.create(&self.run(suffix, "Run")).ok()
     }
 
+    /// For guard mode with no run controller, where a run without an index would never get past starting.
+    pub fn run_of_first(&self, suffix: &str, state: &str) -> Value {
+        let first = self.object("ResourceSnapshot", &self.snapshot_name(0), json!({}));
+        if self.hub.admin.get(&first).is_null() {
+            self.add_snapshot(0);
+        }
+        self.run_of(suffix, state, "0")
+    }
+
+    pub fn start_first(&self, suffix: &str) -> Value {
+        self.alice.create(&self.run_of_first(suffix, "Run")).ok()
+    }
+
     /// Waits until a condition of the run has this reason, and returns the run's status.
     /// It polls, so the state must last until the test ends it. For any other, use [`Self::passes_through`].
     #[track_caller]

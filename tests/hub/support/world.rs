@@ -282,7 +282,13 @@ impl<'h> World<'h> {
     pub fn initialized_run(&self, suffix: &str, state: &str, index: &str) -> Value {
         let run = self.run_of(suffix, state, index);
         self.alice.create(&run).ok();
-        self.hub.hub_agent().patch_status(&run, self.initial_status(&run)).ok()
+        self.hub.hub_agent().patch_status(&run, self.initial_status(&run)).ok();
+        wait_until("the leader to start it", || self.alice.get(&run), |run| run["spec"]["state"] == state)
+    }
+
+    pub fn confirm_deletion(&self) -> Value {
+        let reason = json!({"metadata": {"annotations": {"fleetgate.dev/confirm-deletion": "retired"}}});
+        self.alice.patch(&self.placement(), reason).ok()
     }
 
     /// Adds a true condition to a part of a run's status, as the hub agent would.

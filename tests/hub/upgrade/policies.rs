@@ -39,14 +39,12 @@ fn a_notice_that_was_sent_is_not_sent_again_and_the_next_one_is() {
 }
 
 #[test]
-fn a_protected_placement_may_be_deleted_for_as_long_as_it_has_its_stored_reason() {
+fn a_stored_reason_for_a_removal_no_longer_confirms_a_deletion() {
     for world in Mode::Guard.worlds_of(Build::AtFb976e1, "protected") {
-        let placement = world.placement();
-        world.alice.dry_run().delete(&placement).ok();
-        let withdrawal = json!({"metadata": {"annotations": {"fleetgate.dev/confirm-removal": null}}});
-        world.alice.patch(&placement, withdrawal).ok();
-        let refusal =
-            world.alice.dry_run().delete(&placement).denied("placement-delete-protected", "metadata.name");
-        assert_says(&refusal, &["fleetgate.dev/confirm-removal=REASON"]);
+        let delete = || world.alice.dry_run().delete(&world.placement());
+        let refusal = delete().denied("placement-delete-protected", "metadata.name");
+        assert_says(&refusal, &["fleetgate.dev/confirm-deletion=REASON"]);
+        world.confirm_deletion();
+        delete().ok();
     }
 }

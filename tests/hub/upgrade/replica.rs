@@ -76,7 +76,7 @@ fn a_stored_claim_keeps_other_runs_out_while_it_is_new_and_then_gives_way() {
         };
         let run = world.run("two", "Run");
         store_dated(Timestamp::now());
-        let refusal = world.alice.create(&run).denied("run-conflict", "spec.state");
+        let refusal = world.alice.create(&run).deferred("run-conflict", "spec.state");
         assert_says(&refusal, &[&world.named("one"), "may still be stored"]);
 
         store_dated(Timestamp::now() - SignedDuration::from_mins(2));

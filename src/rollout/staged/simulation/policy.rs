@@ -100,7 +100,7 @@ impl Hub {
         let deployed = self.api.model.deployed();
         let is_unhealthy = |record: &&ClusterStatus| {
             deployed
-                .binding(&*record.cluster_name)
+                .binding(&record.cluster_name)
                 .is_some_and(|binding| snapshot_of(binding) == Some(1) && !binding.is_done())
         };
         for (was, is) in clusters(old).zip(clusters(new)) {
@@ -109,7 +109,7 @@ impl Hub {
             // One that was never bound has been waiting for its old binding to go.
             if let Some(bound) = terms.bound.get(name).filter(|_| is.has_failed() && !was.has_failed()) {
                 let is_done = deployed
-                    .binding(&**name)
+                    .binding(name)
                     .is_some_and(|binding| snapshot_of(binding) == Some(1) && binding.is_done());
                 assert!(
                     !is_done && self.api.now.duration_since(*bound) >= DEADLINE,
@@ -140,7 +140,7 @@ impl Hub {
         assert!(has_failed == is_over_budget || (has_failed && is_in_vain), "{:#?}", new.status.conditions);
         for record in clusters(new).filter(|record| new.has_succeeded() && !record.has_failed()) {
             let name = &record.cluster_name;
-            let snapshot = deployed.binding(&*record.cluster_name).and_then(|binding| snapshot_of(binding));
+            let snapshot = deployed.binding(&record.cluster_name).and_then(snapshot_of);
             assert!(
                 if terms.left.contains(name) {
                     record.is_skipped()

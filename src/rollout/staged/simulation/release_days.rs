@@ -136,7 +136,7 @@ impl Hub {
         let deployed = self.api.model.deployed();
         for record in clusters(new).filter(|it| new.has_succeeded() && !it.is_skipped()) {
             let has_release =
-                deployed.binding(&*record.cluster_name).is_some_and(|it| snapshot_of(it) == Some(1));
+                deployed.binding(&record.cluster_name).is_some_and(|it| snapshot_of(it) == Some(1));
             assert!(
                 has_release || self.api.model.maintenance(&record.cluster_name).is_some(),
                 "{} is left behind",
