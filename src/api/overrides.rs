@@ -62,6 +62,11 @@ impl Override {
         }
     }
 
+    /// Whether one of its rules is for a cluster with these labels.
+    pub fn applies_to(&self, labels: &Labels) -> bool {
+        self.rules().iter().any(|rule| rule.matches(labels))
+    }
+
     pub fn reaches(&self, object: &Manifest) -> bool {
         self.spec.resource_selectors.iter().any(|selector| self.takes(selector, object))
     }

@@ -14,8 +14,8 @@ use crate::api::{
 };
 use crate::text::quoted;
 
-/// How many JSON values may be copied and patched in all. A trial must end well within a hook's time.
-const TRIAL_VALUES: usize = 1_000_000;
+/// How many JSON values may be copied and patched in all. A check must end well within a hook's time.
+const CHECK_VALUES: usize = 1_000_000;
 const RENDER_VALUES: usize = 10_000_000;
 
 pub type Rendering = Result<Rc<[Shared<Manifest>]>, Rc<Failure>>;
@@ -49,9 +49,9 @@ pub struct Renderer<'a> {
     cases: HashMap<Case<'a>, usize>,
     /// By the effect of each override.
     renderings: HashMap<Vec<Option<usize>>, Rendering>,
-    is_trial: bool,
+    is_check: bool,
     values_left: usize,
-    /// Only a trial notes them.
+    /// Only a check notes them.
     pub overwrites: BTreeSet<Overwrite>,
 }
 
@@ -131,7 +131,7 @@ impl<'a> Renderer<'a> {
             effects: Vec::new(),
             cases: HashMap::new(),
             renderings: HashMap::new(),
-            is_trial: false,
+            is_check: false,
             values_left: RENDER_VALUES,
             overwrites: BTreeSet::new(),
         }
@@ -139,7 +139,7 @@ impl<'a> Renderer<'a> {
 
     /// Also looks for what members would refuse. To save memory, it gives the objects as they were unpatched.
     pub fn for_check(self) -> Self {
-        Self { is_trial: true, values_left: TRIAL_VALUES, ..self }
+        Self { is_check: true, values_left: CHECK_VALUES, ..self }
     }
 
     /// Renders with another name, so that a variable for the name does not make every cluster a case of its
@@ -232,7 +232,7 @@ impl<'a> Renderer<'a> {
                                 && fields::could_supply(object, &miss);
                             fail(Some(source.clone()), Flaw::Path(*op, path.clone(), miss, is_open))
                         })?;
-                        if self.is_trial
+                        if self.is_check
                             && let Some(lost) = lost
                         {
                             let loser =
@@ -262,7 +262,7 @@ impl<'a> Renderer<'a> {
         }
         let mut refused = fields::settle_metadata(&mut object).err();
         if refused.is_none()
-            && self.is_trial
+            && self.is_check
             && let Some(field) = fields::mistyped(&object)
             && fields::mistyped(&item.object).is_none()
         {
@@ -271,7 +271,7 @@ impl<'a> Renderer<'a> {
         if let Some(field) = refused {
             return Err(fail(last_writer(&written, &field), Flaw::Field(field)));
         }
-        Ok(vec![if self.is_trial { item.object.clone() } else { object.into() }])
+        Ok(vec![if self.is_check { item.object.clone() } else { object.into() }])
     }
 }
 

@@ -6,7 +6,7 @@ use super::placement::PlacementModel;
 use super::plan::check_snapshot;
 use super::plan::progress::RunStages;
 use crate::api::{
-    ApplyStrategy, Binding, BindingState, ClusterStatus, Overrides, ResourceSnapshot, Run, parse_index,
+    ApplyStrategy, Binding, BindingState, ClusterStatus, Key, Overrides, ResourceSnapshot, Run, parse_index,
 };
 
 #[derive(Clone, Copy)]
@@ -112,6 +112,22 @@ impl<'a> Deployed<'a> {
             }
         }
         by_run
+    }
+
+    /// Whether the cluster's binding names just this snapshot and these overrides, and has the placement's apply
+    /// strategy. So a new run of them would leave it as it is.
+    pub fn already_has(
+        self,
+        cluster: &str,
+        snapshot: Option<u64>,
+        overrides: impl Iterator<Item = Key>,
+    ) -> bool {
+        let strategy = self.model.placement().map(|it| it.spec.apply_strategy());
+        self.binding(cluster).is_some_and(|binding| {
+            binding.snapshot_index() == snapshot
+                && binding.spec.apply_strategy == strategy
+                && binding.spec.overrides.keys().eq(overrides)
+        })
     }
 
     pub fn targets(self, run: &Run) -> Targets<'a> {

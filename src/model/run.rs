@@ -23,12 +23,10 @@ pub struct RunModel<'a> {
     model: &'a PlacementModel,
 }
 
-/// Whether a run is a rollback.
+/// Whether a run is shown to be a rollback. [`Run::claims_rollback`] is only what its author says.
 #[derive(Clone, Copy)]
 pub struct RollbackStatus {
-    /// Its author calls it one. That decides how it is shown, and earns it nothing.
-    pub is_claimed: bool,
-    pub proof: Option<Proof>,
+    proof: Option<Proof>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -97,7 +95,7 @@ impl<'a> RunModel<'a> {
         } else {
             None
         };
-        RollbackStatus { is_claimed: self.run.claims_rollback(), proof }
+        RollbackStatus { proof }
     }
 
     /// As our loop recorded it at initialization, or until then, as it would.
@@ -117,7 +115,7 @@ impl<'a> RunModel<'a> {
         if applied != model.placement().map(|placement| placement.spec.apply_strategy()) {
             return Some(format!("the apply strategy has changed since run {name}"));
         }
-        // A summary does not say which clusters were reached, and then none counts as such.
+        // A summary proves no cluster reached. That can only withhold a waiver, and the answer then says why.
         let stages = origin.full().map_or(&[][..], |origin| &origin.status.stages);
         let started = stages.iter().flat_map(|stage| &stage.clusters).filter(|cluster| cluster.has_started());
         let reached: HashSet<&str> = started.map(|cluster| cluster.cluster_name.as_str()).collect();
@@ -147,7 +145,13 @@ impl<'a> RunModel<'a> {
                 .filter(|it| !reached.contains(*it) && !is_like_those_reached(it))
                 .peekable();
             if others.peek().is_some() {
-                return Some(format!("it also goes to {}, which run {name} did not", listed_names(others)));
+                let others = listed_names(others);
+                return Some(match origin {
+                    StoredRun::Full(_) => format!("it also goes to {others}, which run {name} did not"),
+                    StoredRun::Summary(_) => {
+                        format!("run {name} was not read in full, so it may not have gone to {others}")
+                    }
+                });
             }
         }
         None

@@ -120,8 +120,7 @@ impl Release {
     /// The overrides for a cluster with these labels.
     pub fn overrides_for(&self, labels: &Labels) -> Overrides {
         let mut overrides = Overrides::default();
-        for snapshot in self.overrides.iter().filter(|it| it.rules().iter().any(|rule| rule.matches(labels)))
-        {
+        for snapshot in self.overrides.iter().filter(|it| it.applies_to(labels)) {
             let Key { namespace, name } = snapshot.metadata.key();
             match namespace {
                 Some(namespace) => overrides.namespaced.push(NamespacedName { namespace, name }),

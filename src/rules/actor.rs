@@ -26,7 +26,7 @@ impl<'a> Record<'a> {
         Self { written: starter(change.latest()), truth, is_act }
     }
 
-    /// For a run from before this record, the first starter that is known stands in.
+    /// For a stored run with no creator, the first starter that is known stands in.
     pub fn of_creator(change: &'a Change<Run>, context: Context<'a>) -> Self {
         let stored = |key| change.old()?.metadata.annotation(key);
         let first = if change.old().is_some() { stored(STARTED_BY) } else { Some(context.user) };

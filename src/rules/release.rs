@@ -129,7 +129,7 @@ fn outgrown_by_overrides(release: &ReleaseContent, run: &Run, model: &PlacementM
     let plan = model.run(run).plan().filter(|plan| size::excess(plan, |_| Vec::new()).is_none())?;
     let overrides_of = |cluster: &str| {
         let Some(member) = model.member(cluster) else { return Vec::new() };
-        let matches = |it: &&&Override| it.rules().iter().any(|rule| rule.matches(&member.metadata.labels));
+        let matches = |it: &&&Override| it.applies_to(&member.metadata.labels);
         release.overrides.iter().filter(matches).map(|it| it.metadata.key()).collect()
     };
     Some(Finding::new(Rule::RunTooLarge, PLACEMENT, size::excess(&plan, overrides_of)?))
@@ -228,7 +228,7 @@ fn check_dropped_overrides(run: &Run, Context { model, content, .. }: Context, o
     };
     let named = stored.live.iter().filter(|it| it.is_missed_by_kubefleets_runs() && it.is_for(&model.key));
     for it in named.filter(|it| !it.metadata.is_deleting()) {
-        let applies = |to: &Destination| it.rules().iter().any(|rule| rule.matches(to.member.labels));
+        let applies = |to: &Destination| it.applies_to(to.member.labels);
         let clusters: Vec<_> =
             Destination::of_run(run, model).into_iter().filter(applies).map(|to| to.member.name).collect();
         if !clusters.is_empty() {
@@ -299,8 +299,7 @@ fn warn_of_untried_overrides(
     let deployed = model.deployed();
     for it in &release.overrides {
         let applies = |Destination { member, .. }: &&Destination| {
-            member.pinned.is_none_or(|pinned| pinned.has(&it.metadata))
-                && it.rules().iter().any(|rule| rule.matches(member.labels))
+            member.pinned.is_none_or(|pinned| pinned.has(&it.metadata)) && it.applies_to(member.labels)
         };
         let Some(Destination { member, stage: Some(stage) }) = destinations.iter().find(applies) else {
             continue;

@@ -91,7 +91,7 @@ pub fn unreleased_overrides(release: &ReleaseContent, run: &Run, model: &Placeme
             continue;
         };
         for it in release.overrides.iter().filter(|it| !binding.spec.overrides.has(&it.metadata)) {
-            if it.rules().iter().any(|rule| rule.matches(member.labels)) {
+            if it.applies_to(member.labels) {
                 names.insert(it.own_key().to_string());
                 clusters.insert(member.name);
             }
@@ -119,7 +119,8 @@ pub(super) fn warn_of_todays_overrides(
 ) {
     let index = parse_index(run.snapshot_index());
     if !run.claims_rollback()
-        && model.bindings.iter().any(|binding| index.is_some() && binding.snapshot_index() > index)
+        && let Some(index) = index
+        && model.deployed().releases().iter().any(|(_, has)| has.snapshot > index)
         && let Some(overrides) = unreleased_overrides(release, run, model)
     {
         let rollback = commands::fleetgate("rollback", &model.key);

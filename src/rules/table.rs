@@ -28,7 +28,7 @@ impl fmt::Display for Level {
 pub enum Basis {
     Object,
     Discovery,
-    Fleet,
+    Model,
 }
 
 /// What else code has to know of some rules.
@@ -167,20 +167,20 @@ rules! {
         SelectorNamespaceMissing = "selector-namespace-missing", Warn, Object,
             "A selector names a namespace that the hub does not have.",
             "Fix the name, or create the Namespace.";
-        ClusterUnknown = "cluster-unknown", Warn, Fleet,
+        ClusterUnknown = "cluster-unknown", Warn, Model,
             "`clusterNames` has a name that no MemberCluster has.",
             "Fix the name, or let the cluster join.";
-        PlacementSelectsNothing = "placement-selects-nothing", Warn, Fleet,
+        PlacementSelectsNothing = "placement-selects-nothing", Warn, Model,
             "A placement that has placed nothing yet selects no object, or no cluster.",
             "Check its selectors and its policy.";
-        PlacementSharesObject = "placement-shares-object", Warn, Fleet,
+        PlacementSharesObject = "placement-shares-object", Warn, Model,
             "Two placements put one object on one cluster, and do not both allow co-ownership. The second fails \
              to apply it.",
             "Narrow one of them, or set `allowCoOwnership` on both.";
-        PlacementRemoves = "placement-removes", Warn, Fleet,
+        PlacementRemoves = "placement-removes", Warn, Model,
             "An edit, or an override, takes objects or clusters away from a placement.",
             "Nothing, if that is meant.";
-        PlacementLeavesNothing = "placement-leaves-nothing", Deny, Fleet,
+        PlacementLeavesNothing = "placement-leaves-nothing", Deny, Model,
             "An edit, or an override, leaves no object, or no cluster, to a placement that has some.",
             "Fix the edit. If it is meant, set `fleetgate.dev/confirm-removal` to a new reason in the same write.";
     }
@@ -235,13 +235,13 @@ rules! {
         RollingUpdateStalls = "rolling-update-stalls", Warn, Object,
             "`maxUnavailable` is zero. Clusters are updated in place, so healthy ones never get a new version, whatever `maxSurge` is.",
             "Allow at least 1.";
-        RollingTooFewClusters = "rolling-too-few-clusters", Warn, Fleet,
+        RollingTooFewClusters = "rolling-too-few-clusters", Warn, Model,
             "A rolling placement can pick no more clusters than `maxUnavailable` requires to stay ready, so healthy ones never get a new version.",
             "Ask for fewer clusters, or raise `maxUnavailable`.";
         RollingAnnotation = "rolling-annotation", Deny, Object,
             "`fleetgate.dev/rolling-update` is not a JSON object with the fields of `rollingUpdate`, or the placement is not `External`.",
             "Correct it; `{}` gives the defaults.";
-        RollingDuringRun = "rolling-during-run", Deny, Fleet,
+        RollingDuringRun = "rolling-during-run", Deny, Model,
             "`fleetgate.dev/rolling-update` is added while a run is active.",
             "Wait for the run, or stop it.";
         RollingLoopOff = "rolling-loop-off", Warn, Object [NotAudited],
@@ -262,20 +262,20 @@ rules! {
         ExternalOneWay = "placement-external-one-way", Warn, Object,
             "A placement moves to `External`. There is no way back, and from then on only runs release changes.",
             "Release with a staged update run.";
-        ApplyStrategyReach = "apply-strategy-reach", Warn, Fleet,
+        ApplyStrategyReach = "apply-strategy-reach", Warn, Model,
             "The apply strategy of a rolling placement changes. That reaches all its clusters at once, outside `maxUnavailable`.",
             "To stage such a change, use an `External` placement and a run.";
-        EditDuringRun = "placement-edit-during-run", Deny, Fleet,
+        EditDuringRun = "placement-edit-during-run", Deny, Model,
             "The apply strategy or scheduling policy changes while a run is active and initialized, which would abort it half way.",
             "Wait for the run. Or stop it, make the change, and start a new run.";
-        EditAbortsRun = "placement-edit-aborts-run", Warn, Fleet,
+        EditAbortsRun = "placement-edit-aborts-run", Warn, Model,
             "The apply strategy or scheduling policy changes, which aborts a run that is stopped, or initialized and not started.",
             "Create a new run afterwards.";
-        DeleteUnconfirmed = "placement-delete-unconfirmed", Deny, Fleet,
+        DeleteUnconfirmed = "placement-delete-unconfirmed", Deny, Model,
             "A placement that is on some cluster is deleted, which empties every cluster at once. A forced apply does that \
              when it cannot change `placementType` or leave `External`.",
             "If it is meant, annotate the placement with `fleetgate.dev/confirm-deletion` and a reason first, or use `deleteStrategy` `Abandon`.";
-        DeleteDuringRun = "placement-delete-during-run", Warn, Fleet,
+        DeleteDuringRun = "placement-delete-during-run", Warn, Model,
             "A placement with an active run is deleted. The run fails, and every cluster is emptied at once.",
             "To halt a release, stop the run instead.";
     }
@@ -303,7 +303,7 @@ rules! {
             "Write `labelSelector: {}` to match every cluster.";
     }
     "Runs" {
-        RunConflict = "run-conflict", Deny, Fleet [Transient],
+        RunConflict = "run-conflict", Deny, Model [Transient],
             "Another run is active on the placement, or is being started. Two runs overwrite each other's clusters.",
             "Wait for the other run, stop it, or name it in `fleetgate.dev/supersedes` or `fleetgate.dev/follows`.";
         RunClaimUndecided = "run-claim-undecided", Deny, Object [Transient],
@@ -321,70 +321,70 @@ rules! {
         RunStateChange = "run-state-change", Deny, Object,
             "A run returns to `Initialize`, or goes from `Initialize` to `Stop`.",
             "Move between `Run` and `Stop`. Delete a run that should never start.";
-        RunPlacementMissing = "run-placement-missing", Deny, Fleet [NotThereYet],
+        RunPlacementMissing = "run-placement-missing", Deny, Model [NotThereYet],
             "The run's placement does not exist, or is being deleted.",
             "Apply the placement, wait until it is scheduled, then apply the run.";
-        RunStrategyMissing = "run-strategy-missing", Deny, Fleet [NotThereYet],
+        RunStrategyMissing = "run-strategy-missing", Deny, Model [NotThereYet],
             "The run's strategy does not exist.",
             "Apply the strategy before the run.";
-        RunNotScheduled = "run-not-scheduled", Deny, Fleet [Transient, NotThereYet],
+        RunNotScheduled = "run-not-scheduled", Deny, Model [Transient, NotThereYet],
             "The placement is not fully scheduled, or selects no cluster.",
             "Wait for the scheduler, or fix the policy.";
-        RunSnapshotIncomplete = "run-snapshot-incomplete", Deny, Fleet [NotThereYet],
+        RunSnapshotIncomplete = "run-snapshot-incomplete", Deny, Model [NotThereYet],
             "Parts of the named resource snapshot are not stored, so no cluster could apply it.",
             "Try again, or leave the index out.";
-        RunPlacementType = "run-placement-type", Deny, Fleet,
+        RunPlacementType = "run-placement-type", Deny, Model,
             "The placement's strategy type is not `External`, or it has `fleetgate.dev/rolling-update`.",
             "Set the type to `External`, and remove the annotation.";
-        RunPolicySnapshot = "run-policy-snapshot", Deny, Fleet,
+        RunPolicySnapshot = "run-policy-snapshot", Deny, Model,
             "The placement's policy snapshots are malformed, or several are labelled latest.",
             "Delete the faulty snapshot.";
-        RunStrategyInvalid = "run-strategy-invalid", Deny, Fleet,
+        RunStrategyInvalid = "run-strategy-invalid", Deny, Model,
             "The stored strategy has a fault that no run survives, or stages that would share one approval.",
             "Fix the strategy.";
-        RunStageOverlap = "run-stage-overlap", Deny, Fleet,
+        RunStageOverlap = "run-stage-overlap", Deny, Model,
             "A selected cluster matches two stages.",
             "Narrow one of the stage selectors.";
-        RunClusterUnstaged = "run-cluster-unstaged", Deny, Fleet,
+        RunClusterUnstaged = "run-cluster-unstaged", Deny, Model,
             "A selected cluster matches no stage, or has no MemberCluster.",
             "Add a stage, or label the cluster for one.";
-        RunSortingLabel = "run-sorting-label", Deny, Fleet,
+        RunSortingLabel = "run-sorting-label", Deny, Model,
             "A cluster lacks its stage's sorting label, or the value is not a whole number.",
             "Fix the label, or remove `sortingLabelKey`.";
-        RunSnapshotMissing = "run-snapshot-missing", Deny, Fleet,
+        RunSnapshotMissing = "run-snapshot-missing", Deny, Model,
             "The placement has no resource snapshot with the run's index.",
             "Name one that exists, or leave the index out.";
-        RunTooLarge = "run-too-large", Deny, Fleet,
+        RunTooLarge = "run-too-large", Deny, Model,
             "The run's status, which names each cluster and its overrides, would outgrow the 1.5 MiB that etcd stores in one object. Without overrides that takes about 3,300 clusters.",
             "Split the placement, or merge overrides. If etcd's `--max-request-bytes` is raised, set this rule to `warn`.";
-        RunSelection = "run-selection", Deny, Fleet,
+        RunSelection = "run-selection", Deny, Model,
             "The run has no index, and the stored placement's selectors cannot be resolved into a snapshot.",
             "Fix the placement's selectors.";
-        RunPlanOutdated = "run-plan-outdated", Deny, Fleet,
+        RunPlanOutdated = "run-plan-outdated", Deny, Model,
             "An initialized run is started or resumed after the placement or its clusters changed, so it would abort.",
             "Create a new run.";
-        RunResumeMoved = "run-resume-moved", Deny, Fleet,
+        RunResumeMoved = "run-resume-moved", Deny, Model,
             "A stopped run is resumed after something else moved clusters that it had started.",
             "Create a new run.";
-        RunLeftoverApproval = "run-leftover-approval", Deny, Fleet [WarnsInDriveMode],
+        RunLeftoverApproval = "run-leftover-approval", Deny, Model [WarnsInDriveMode],
             "An approval request for this run exists that the run did not ask for. KubeFleet's controller would honour it.",
             "Delete the request.";
         RunStatusFrozen = "run-status-frozen", Deny, Object,
             "An untrusted write changes `Initialized`, `Succeeded` or the frozen plan once they are set.",
             "Create a new run.";
-        RunPlanForged = "run-plan-forged", Deny, Fleet,
+        RunPlanForged = "run-plan-forged", Deny, Model,
             "An untrusted write initializes a run with anything but the plan that its stored strategy gives, with no progress in it.",
             "Leave the status to the run controller.";
-        RunGateForged = "run-gate-forged", Deny, Fleet,
+        RunGateForged = "run-gate-forged", Deny, Model,
             "An untrusted write to a run's status marks an approval gate, or its stage, as passed while the request is not approved.",
             "Approve the request.";
-        RunRollback = "run-rollback", Warn, Fleet [NotAudited],
+        RunRollback = "run-rollback", Warn, Model [NotAudited],
             "The run releases an older snapshot than clusters have now.",
             "Nothing, if a rollback is meant.";
-        RunEmptyGate = "run-empty-gate", Warn, Fleet,
+        RunEmptyGate = "run-empty-gate", Warn, Model,
             "A stage with an approval or a wait matches no cluster. After v0.3.1, KubeFleet's controller skips such a stage with its gate.",
             "Check the stage's selector.";
-        RunEmptiesClusters = "run-empties-clusters", Warn, Fleet [NotAudited],
+        RunEmptiesClusters = "run-empties-clusters", Warn, Model [NotAudited],
             "The run's last step removes the placed objects from clusters that are no longer selected.",
             "Nothing, if those clusters are meant to be emptied.";
         RunNotStarted = "run-not-started", Warn, Object,
@@ -393,7 +393,7 @@ rules! {
         RunFinished = "run-finished", Warn, Object,
             "A finished run is set to `Run`, which restarts nothing.",
             "Create a new run.";
-        RunStaleContent = "run-stale-content", Deny, Fleet [Transient, OffInDriveMode, NotAudited],
+        RunStaleContent = "run-stale-content", Deny, Model [Transient, OffInDriveMode, NotAudited],
             "The run has no index, and KubeFleet's controller would give it the last snapshot even if the selected objects \
              have changed: that snapshot is younger than `--snapshot-interval`, or fleetgate has not marked it.",
             "Wait. kubectl, Flux and `fleetgate start` do so by themselves.";
@@ -401,37 +401,37 @@ rules! {
             "A run would move clusters before its content is known. Mutation leaves the start to the leader; if mutation \
              is skipped, the write is refused.",
             "Try again. If it persists, check the mutating webhook configuration.";
-        ClusterMaintenance = "cluster-maintenance", Warn, Fleet [NotAudited],
+        ClusterMaintenance = "cluster-maintenance", Warn, Model [NotAudited],
             "A run has a cluster with `fleetgate.dev/maintenance`. fleetgate's loop passes it over, and KubeFleet's \
              controller waits for it.",
             "Remove the annotation when the cluster is back. The next run brings it up to date.";
-        ClusterSilent = "cluster-silent", Warn, Fleet [NotAudited],
+        ClusterSilent = "cluster-silent", Warn, Model [NotAudited],
             "A run has a cluster whose member agent has missed three heartbeats, so the run would wait there.",
             "Check the member agent. Under `--loops staged`, `fleetgate.dev/maintenance` lets the run go past.";
     }
     "What a run releases" {
-        RunRestore = "run-restore", Deny, Fleet,
+        RunRestore = "run-restore", Deny, Model,
             "`fleetgate.dev/restores` names a release that cannot be brought back: it has not succeeded, its overrides \
              are gone, or KubeFleet's controller would use today's overrides and they change the outcome.",
             "Revert those overrides first, or accept them with `fleetgate rollback --current-overrides`.";
-        RunOverrideDropped = "run-override-dropped", Deny, Fleet,
+        RunOverrideDropped = "run-override-dropped", Deny, Model,
             "An override names the run's ResourcePlacement, and KubeFleet's run controller leaves every such \
              override out of a run, which then succeeds without it.",
             "Create the override anew without `spec.placement`, or start fleetgate with `--loops staged`.";
-        RunRolledBack = "run-rolled-back", Warn, Fleet,
+        RunRolledBack = "run-rolled-back", Warn, Model,
             "The run releases what one of the last five rollbacks or rejections was against.",
             "Revert or fix the objects and overrides on the hub first.";
-        RunRenderFails = "run-render-fails", Deny, Fleet,
+        RunRenderFails = "run-render-fails", Deny, Model,
             "An override or an envelope fails on one of the run's clusters. KubeFleet finds that out only when \
              the run gets there.",
             "Fix the override, the envelope or the cluster's labels, and create a new run.";
-        RunRemovesEverything = "run-removes-everything", Deny, Fleet,
+        RunRemovesEverything = "run-removes-everything", Deny, Model,
             "The run would leave no object on any cluster, and some have one now.",
             "Fix the placement. If it is meant, give the run `fleetgate.dev/confirm-removal` with a reason.";
-        RunRemovesObjects = "run-removes-objects", Warn, Fleet,
+        RunRemovesObjects = "run-removes-objects", Warn, Model,
             "The run's snapshot lacks objects that its clusters have, so members delete them.",
             "Nothing, if that is meant.";
-        RunOverrideUntried = "run-override-untried", Warn, Fleet,
+        RunOverrideUntried = "run-override-untried", Warn, Model,
             "A new or changed override first takes effect after the run's first stage, so no canary tries it.",
             "Let a rule match a cluster of the first stage, or read `fleetgate diff` before approving.";
         ContentUnchecked = "content-unchecked", Warn, Object,
@@ -462,18 +462,18 @@ rules! {
             "Another override selects the same object, or there are 100 in this scope already. KubeFleet \
              supports neither.",
             "Add the rules to the override that exists.";
-        OverrideMisaimed = "override-misaimed", Warn, Fleet,
+        OverrideMisaimed = "override-misaimed", Warn, Model,
             "An override names its placement in the wrong scope, or selects a kind of the wrong scope, another \
              version than the placed one, or the side of an envelope that this KubeFleet does not patch.",
             "Correct the field. KubeFleet ignores the override until then.";
-        OverrideIgnored = "override-ignored", Warn, Fleet,
+        OverrideIgnored = "override-ignored", Warn, Model,
             "An override's placement, kind or object does not exist, or a rule matches no cluster.",
             "Correct it, or apply what it is for.";
-        OverrideFails = "override-fails", Warn, Fleet,
+        OverrideFails = "override-fails", Warn, Model,
             "A patch does not fit an object as it is now, gives a field the wrong type, or needs a label that \
              a cluster lacks or loses. Runs are refused until that is mended.",
             "Fix the override, the object or the label.";
-        OverrideOverwrites = "override-overwrites", Warn, Fleet,
+        OverrideOverwrites = "override-overwrites", Warn, Model,
             "An `add` replaces a whole mapping that has other entries, or two overrides write one path.",
             "Add single keys, and write each path once.";
         EnvelopeEntry = "envelope-entry", Deny, Object,
@@ -485,17 +485,17 @@ rules! {
         BudgetField = "budget-field", Deny, Object,
             "A budget has both limits, or one that is negative or no percentage.",
             "Give one of `minAvailable` and `maxUnavailable`.";
-        BudgetBlocksEvictions = "budget-blocks-evictions", Deny, Fleet,
+        BudgetBlocksEvictions = "budget-blocks-evictions", Deny, Model,
             "The budget of a `PickAll` placement has `maxUnavailable` or a percentage, under which KubeFleet \
              carries out no eviction.",
             "Give `minAvailable` as a number.";
-        BudgetIdle = "budget-idle", Warn, Fleet,
+        BudgetIdle = "budget-idle", Warn, Model,
             "No ClusterResourcePlacement has the budget's name, so it protects nothing.",
             "Name the budget after its placement.";
-        ClusterChangesApproved = "cluster-changes-approved-run", Deny, Fleet,
+        ClusterChangesApproved = "cluster-changes-approved-run", Deny, Model,
             "A cluster's new labels change what an approved run has yet to ship to it, through an override's variable or rule selector.",
             "Change the labels once the run has ended, or delete the run and have a new one approved.";
-        EvictionInvalid = "eviction-invalid", Deny, Fleet,
+        EvictionInvalid = "eviction-invalid", Deny, Model,
             "An eviction's placement does not exist, is `PickFixed`, or is not on that cluster. KubeFleet would \
              mark it invalid and do nothing.",
             "Fix the names. To leave a `PickFixed` cluster, edit `clusterNames`.";
@@ -504,31 +504,31 @@ rules! {
         RunLink = "run-link", Deny, Object,
             "A run follows or supersedes itself, or does both to one run, as by following one and superseding `*`.",
             "Name one earlier run in each annotation.";
-        RunLinkMissing = "run-link-missing", Warn, Fleet,
+        RunLinkMissing = "run-link-missing", Warn, Model,
             "`fleetgate.dev/follows` or `fleetgate.dev/supersedes` names no run of this placement, so it has no effect.",
             "Nothing, if that run has been deleted.";
         RunLinkChange = "run-link-change", Deny, Object,
             "`fleetgate.dev/follows` or `fleetgate.dev/supersedes` is added, changed or removed after the run was created.",
             "Create a new run.";
-        RunLinkRecord = "run-link-record", Deny, Fleet [Transient],
+        RunLinkRecord = "run-link-record", Deny, Model [Transient],
             "The uids that fleetgate records for a followed or superseded run are missing or untrue.",
             "Leave them out of the manifest, and check that the mutating webhook runs.";
         RunFollowsNeedsLoop = "run-follows-needs-loop", Deny, Object [NotAudited],
             "A run follows another in guard mode. KubeFleet's controller would let it overtake.",
             "Wait for the other run, supersede it, or use `--loops staged`.";
-        RunCannotFollow = "run-cannot-follow", Deny, Fleet,
+        RunCannotFollow = "run-cannot-follow", Deny, Model,
             "A run follows one that has another scheduling result, other stages or a newer snapshot.",
             "Wait for that run, or supersede it.";
-        RunFollowsHalted = "run-follows-halted", Warn, Fleet,
+        RunFollowsHalted = "run-follows-halted", Warn, Model,
             "A run follows one that is stopped or has failed, so it will wait.",
             "Resume, delete or supersede the run ahead.";
-        RunSupersedes = "run-supersedes", Warn, Fleet,
+        RunSupersedes = "run-supersedes", Warn, Model,
             "A new run supersedes an active one, which is then stopped and held.",
             "Nothing, if that is meant.";
         RunSupersedeForbidden = "run-supersede-forbidden", Deny, Object,
             "The requester may neither update nor patch a run that the new one supersedes.",
             "Ask someone who may to stop that run.";
-        RunRejected = "run-rejected", Deny, Fleet,
+        RunRejected = "run-rejected", Deny, Model,
             "A run that was rejected at a gate is started or approved, or the rejection is withdrawn.",
             "Create a new run.";
         RunHeld = "run-held", Deny, Object,
@@ -545,7 +545,7 @@ rules! {
         ApprovalIdentity = "approval-identity", Deny, Object,
             "A request's name, labels and spec disagree, or its spec changes.",
             "Let the run create its requests.";
-        ApprovalEarly = "approval-early", Deny, Fleet,
+        ApprovalEarly = "approval-early", Deny, Model,
             "A request is created or approved before its stage asks for it, or was left by an earlier run of the same name.",
             "Wait until the run reaches the gate. Delete a leftover request.";
         ApprovalGeneration = "approval-generation", Deny, Object,
@@ -574,13 +574,13 @@ rules! {
         BindingRestored = "binding-restored", Warn, Object,
             "Under `--restoring`, a binding is created that is already bound, which no run has let through.",
             "Nothing during a restore. End it by taking the flag away.";
-        BindingDuplicate = "binding-duplicate", Deny, Fleet,
+        BindingDuplicate = "binding-duplicate", Deny, Model,
             "The placement already has a binding on that cluster.",
             "Leave bindings to the scheduler.";
-        BindingApplyStrategy = "binding-apply-strategy", Deny, Fleet,
+        BindingApplyStrategy = "binding-apply-strategy", Deny, Model,
             "A binding's apply strategy is removed, or set to something other than its placement's or its run's.",
             "Change the apply strategy on the placement.";
-        BindingStageJump = "binding-stage-jump", Deny, Fleet,
+        BindingStageJump = "binding-stage-jump", Deny, Model,
             "A binding of an `External` placement is moved to content that no active run has brought to its stage.",
             "Release with a run.";
     }
@@ -588,7 +588,7 @@ rules! {
         RolloutPolicyField = "rollout-policy-field", Deny, Object,
             "A RolloutPolicy has a malformed pattern, approver, time zone, window, deadline or budget, or over 100 entries in a list.",
             "Fix the field.";
-        RolloutPolicyUnreadable = "rollout-policy-unreadable", Deny, Fleet [PolicyWait],
+        RolloutPolicyUnreadable = "rollout-policy-unreadable", Deny, Model [PolicyWait],
             "A run is started, an approval given or a placement left to KubeFleet to roll out, under a stored policy that this fleetgate cannot understand.",
             "Repair or delete the policy. If it was written for a newer fleetgate, finish the upgrade.";
         RolloutPolicyIdle = "rollout-policy-idle", Warn, Object,
@@ -597,37 +597,37 @@ rules! {
         RolloutPolicyNeedsLoop = "rollout-policy-needs-loop", Warn, Object [NotAudited],
             "A RolloutPolicy has `health` or `rollback`, rolls back on a failed check or tolerates fleet changes, and KubeFleet's controller drives the runs.",
             "Start fleetgate with `--loops staged`.";
-        RolloutPolicyCannotHold = "rollout-policy-cannot-hold", Warn, Fleet,
+        RolloutPolicyCannotHold = "rollout-policy-cannot-hold", Warn, Model,
             "A placement rolls out past a policy's freeze or required approval, or an active run lacks that approval.",
             "Make the placement `External`, and release it with runs that have the gate.";
-        DeleteUnderPolicy = "placement-delete-under-policy", Warn, Fleet,
+        DeleteUnderPolicy = "placement-delete-under-policy", Warn, Model,
             "A confirmed deletion of a placement comes during a freeze, or while it is on protected clusters.",
             "Nothing, if that is meant.";
-        DeleteProtected = "placement-delete-protected", Deny, Fleet,
+        DeleteProtected = "placement-delete-protected", Deny, Model,
             "Under `protectDeletion`, a placement that is on some cluster is deleted with no confirmation, be it with its namespace or its owner.",
             "If it is meant, annotate the placement with `fleetgate.dev/confirm-deletion` and a reason first.";
-        EvictionUnderPolicy = "eviction-under-policy", Deny, Fleet,
+        EvictionUnderPolicy = "eviction-under-policy", Deny, Model,
             "An eviction, or the deletion of a binding, empties a cluster that is protected or frozen.",
             "If it is meant, give it `fleetgate.dev/confirm-removal` with a reason. For a drain, give that to the member cluster.";
-        ApplyStrategyUnderPolicy = "apply-strategy-under-policy", Deny, Fleet,
+        ApplyStrategyUnderPolicy = "apply-strategy-under-policy", Deny, Model,
             "A rolling placement on protected or frozen clusters gets another apply strategy than `ReportDiff`, which reaches them all at once.",
             "Wait for the end of the freeze, or make the placement `External` and release the change with a run.";
-        RequiredGate = "required-gate", Deny, Fleet,
+        RequiredGate = "required-gate", Deny, Model,
             "A run, an edit of its strategy or a rolling placement would reach protected clusters with no approval before them. For a check, that approval must follow a stage with other clusters.",
             "Release with a strategy that has an `Approval` before those clusters.";
-        Approver = "approver", Deny, Fleet,
+        Approver = "approver", Deny, Model,
             "A policy does not let this user approve or reject at this gate, or cannot tell who started the run.",
             "Ask someone whom the policy names, and who neither created nor started the run.";
-        Freeze = "freeze", Deny, Fleet [PolicyWait, NotAudited],
+        Freeze = "freeze", Deny, Model [PolicyWait, NotAudited],
             "A run is started or an approval given inside a freeze window.",
             "Wait for the end, or have a member of `exemptGroups` exempt the run.";
-        FreezeExemption = "freeze-exemption", Deny, Fleet,
+        FreezeExemption = "freeze-exemption", Deny, Model,
             "A run is exempted from a freeze with no reason, or by someone outside `exemptGroups`, or the record of that is untrue.",
             "Ask a member of those groups to give the reason.";
-        Check = "check", Deny, Fleet [PolicyWait],
+        Check = "check", Deny, Model [PolicyWait],
             "A request is approved, or an approved run resumed, without a recent pass of the checks at that gate.",
             "Wait for the pass, or have a member of the check's `exemptGroups` exempt the run.";
-        CheckExemption = "check-exemption", Deny, Fleet,
+        CheckExemption = "check-exemption", Deny, Model,
             "A run is exempted from checks with no reason, or by someone outside their `exemptGroups`, or the record of that is untrue.",
             "Ask a member of those groups to give the reason.";
         CheckVerdictForged = "check-verdict-forged", Deny, Object,
@@ -638,10 +638,10 @@ rules! {
             "Fix the name, or ask the operator to add it.";
     }
     "Changes around a run" {
-        ClusterChangeAbortsRun = "cluster-change-aborts-run", Warn, Fleet,
+        ClusterChangeAbortsRun = "cluster-change-aborts-run", Warn, Model,
             "A member cluster joins, leaves or is relabelled in a way that aborts an active run.",
             "Wait for the run, or create a new one afterwards.";
-        EvictionAbortsRun = "eviction-aborts-run", Deny, Fleet [WarnsInDriveMode],
+        EvictionAbortsRun = "eviction-aborts-run", Deny, Model [WarnsInDriveMode],
             "An eviction, or deleting a binding by hand, takes a cluster out from under an active run. KubeFleet's controller then aborts the run, or lets it succeed with that cluster empty.",
             "Wait for the run, or stop it. An eviction with `fleetgate.dev/confirm-removal`, and the deletion of a binding, get only a warning.";
     }

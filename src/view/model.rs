@@ -321,6 +321,9 @@ impl Rollout {
             Some(Concern::OverdueChecks)
         } else if self.phase == Phase::Waiting && self.policy_fault.is_some() {
             Some(Concern::UnreadablePolicy)
+        } else if self.attention == Some(Attention::Blocked) && self.freeze.is_none() {
+            // A freeze ends by itself, and raises the alert only by lasting long.
+            Some(Concern::Held)
         } else if self.attention == Some(Attention::AwaitingApproval) && self.can_be_approved() {
             Some(Concern::Approval)
         } else {

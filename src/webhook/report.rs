@@ -27,6 +27,9 @@ impl Report<'_> {
     pub fn answer(&self, object: Option<&Meta>, mut verdict: Verdict) -> Response {
         if self.observe {
             verdict.turn_waits_into_warnings();
+        } else if verdict.retry_after().is_none() {
+            // Advice to wait would mislead beside a denial that waiting does not lift.
+            verdict.denials.retain(|finding| finding.retry_after.is_none());
         }
         let name = one_line(object.map_or(&self.request.name, |meta| &meta.name), 253);
         let Verdict { denials, warnings } = &verdict;

@@ -251,7 +251,7 @@ fn it_observes_guards_and_drives_under_its_own_account_and_comes_and_goes_withou
         world.asks(run, "before", "b");
     }
     let guarded = World::staged(&hub, Scope::Cluster, "guarded", &[("a", 1)]);
-    guarded.succeeds(&guarded.start("one"));
+    guarded.succeeds(&guarded.start_first("one"));
     drop((pods, driver));
 
     let pods = deploy(&hub, &service, &["--set=loops={staged}"]);

@@ -43,7 +43,7 @@ pub fn read(paths: &[PathBuf], exclude: &[Pattern], namespace: Option<&str>) -> 
             add(&mut bundle, file);
         }
     }
-    templates.tell(&mut bundle, name_of);
+    templates.report(&mut bundle, name_of);
     bundle
 }
 

@@ -82,7 +82,7 @@ impl Templates {
         true
     }
 
-    pub fn tell(self, bundle: &mut Bundle, name_of: fn(&Path) -> String) {
+    pub fn report(self, bundle: &mut Bundle, name_of: fn(&Path) -> String) {
         for ((folder, tool), count) in self.taken {
             let name = name_of(if folder == Path::new("") { Path::new(".") } else { &folder });
             let (noun, command) = match tool {

@@ -43,7 +43,7 @@ struct Narrator {
 }
 
 impl Narrator {
-    fn tell(&mut self, picture: &StatusOutput, format: Format, screen: Screen) -> anyhow::Result<String> {
+    fn narrate(&mut self, picture: &StatusOutput, format: Format, screen: Screen) -> anyhow::Result<String> {
         let now = Timestamp::now();
         let whole = picture.render(format, now, screen)?;
         // JSON has no ages in it, so it changes only when something has happened.
@@ -81,7 +81,7 @@ pub async fn follow(
                 Ok(picture) => {
                     answered = Some(began);
                     let code = result(&picture, until_gate);
-                    let text = narrator.tell(&picture, format, Screen::of_stdout())?;
+                    let text = narrator.narrate(&picture, format, Screen::of_stdout())?;
                     match std::io::stdout().write_all(text.as_bytes()) {
                         // The reader has gone before the end, which must not look like a success.
                         Err(error) if error.kind() == ErrorKind::BrokenPipe => {

@@ -55,15 +55,21 @@ pub struct Exempt {
     /// The policies from which someone has exempted it.
     policies: Vec<String>,
     /// It does nothing but restore a release, and so passes the freezes of policies with `skipGates`.
-    pub only_restores: bool,
+    only_restores: bool,
 }
 
 impl Exempt {
+    /// By what is recorded on the run.
     pub fn of(run: &Run) -> Self {
         Self {
             policies: run.exemptions_from(Safeguard::Freeze).into_iter().map(|it| it.policy).collect(),
             only_restores: run.status.conditions.is_true(RESTORES_RELEASE),
         }
+    }
+
+    /// For a run that our loop is yet to initialize, by what it is about to record.
+    pub fn expected(run: &Run, only_restores: bool) -> Self {
+        Self { only_restores, ..Self::of(run) }
     }
 }
 

@@ -47,15 +47,10 @@ pub fn clusters_to_change<'a>(
     model: &PlacementModel,
 ) -> Vec<(StageId, &'a str)> {
     let deployed = model.deployed();
-    let strategy = model.placement().map(|it| it.spec.apply_strategy());
     let stays = |cluster: &str| {
-        let (Some(binding), Some(member)) = (deployed.binding(cluster), model.member(cluster)) else {
-            return false;
-        };
-        let applies = |it: &&&Override| it.rules().iter().any(|rule| rule.matches(&member.metadata.labels));
-        binding.snapshot_index() == parse_index(run.snapshot_index())
-            && binding.spec.apply_strategy == strategy
-            && binding.spec.overrides.keys().eq(overrides.iter().filter(applies).map(|it| it.metadata.key()))
+        let Some(member) = model.member(cluster) else { return false };
+        let applying = overrides.iter().filter(|it| it.applies_to(&member.metadata.labels));
+        deployed.already_has(cluster, parse_index(run.snapshot_index()), applying.map(|it| it.metadata.key()))
     };
     let clusters =
         plan.stages.iter().flat_map(|stage| stage.clusters.iter().map(|cluster| (stage.id, *cluster)));

@@ -68,8 +68,7 @@ impl<'a> Failure<'a> {
         if !loops.staged {
             return Err("KubeFleet's controller drives the runs, and this needs --loops staged".into());
         }
-        let status = model.run(run).rollback();
-        if status.is_claimed || status.is_proven() {
+        if run.claims_rollback() || model.run(run).rollback().is_proven() {
             return Err("it is a rollback itself".into());
         }
         if let Some(doubt) = self.doubt {

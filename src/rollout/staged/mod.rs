@@ -9,10 +9,10 @@
 //!   more;
 //! - a step that cannot be taken back is given out only for a model that was read live.
 
+mod advance;
 mod builder;
 mod changes;
 mod clusters;
-mod execute;
 mod failure_budget;
 mod initialize;
 #[cfg(test)]
@@ -55,6 +55,7 @@ pub fn step(run: &Run, model: &PlacementModel, observed: &Observations, clock: C
 }
 
 /// Of runs that were stored active while admission was off, the one under way goes first, else the oldest.
+/// This is not `History`'s order, which depends on which runs are active, and so could let both or neither go.
 fn rival_that_goes_first<'a>(run: &'a Run, model: &'a PlacementModel) -> Option<&'a Run> {
     let is_under_way = |run: &Run| {
         let conditions = &run.status.conditions;

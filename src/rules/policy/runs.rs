@@ -62,11 +62,11 @@ pub fn unreadable_denial(field: &str, effect: &str, model: &PlacementModel) -> O
 }
 
 fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> Option<String> {
-    let mut exempt = Exempt::of(run);
-    if context.settings.mode.drives_runs() {
-        // For a run that is yet to be initialized, as the loop is about to record.
-        exempt.only_restores = context.model.run(run).rollback().only_restores();
-    }
+    let exempt = if context.settings.mode.drives_runs() {
+        Exempt::expected(run, context.model.run(run).rollback().only_restores())
+    } else {
+        Exempt::of(run)
+    };
     let frozen = context.model.policy().frozen(&exempt, context.now)?;
     let policy =
         context.model.rollout_policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());

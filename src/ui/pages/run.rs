@@ -55,7 +55,7 @@ pub fn page(
                 div {
                     (card("facts", view.kind, facts(&view, details, &key, context)))
                     (clusters::lesser_troubles(&view))
-                    (card("deeds", "Who did what", summary::audit_trail(&view::audit_trail(run, model), context)))
+                    (card("audit-trail", "Who did what", summary::audit_trail(&view::audit_trail(run, model), context)))
                 }
             }
         }

@@ -1,10 +1,10 @@
 //! Answers one review.
 
 mod content;
-pub mod inputs;
-pub mod live_read;
+pub mod judge;
+pub mod live_read_policy;
+mod live_reader;
 mod mutation;
-mod reading;
 mod runs;
 
 use std::collections::HashMap;

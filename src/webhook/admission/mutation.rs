@@ -6,7 +6,7 @@ use json_patch::Patch;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::reading::LiveReader;
+use super::live_reader::LiveReader;
 use super::{Admission, kind_of};
 use crate::api::{Kind, Placement, STORAGE_VERSION};
 use crate::model::Named;

@@ -111,7 +111,7 @@ fn live_through_everything(hub: &Guarded) {
 
     let [[rolled_cluster, rolled_namespaced], [staged_cluster, staged_namespaced]] = [&rolled, &staged];
     for world in [rolled_cluster, staged_cluster, rolled_namespaced] {
-        world.alice.delete(&world.placement()).ok();
+        world.alice.delete(&world.confirm_deletion()).ok();
     }
     let namespace =
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": staged_namespaced.name}});

@@ -36,7 +36,7 @@ impl Trial<'_> {
         let world = self.world;
         let has_own_strategy = run["spec"]["stagedRolloutStrategyName"] == name_of(run);
         eventually("the hub agent to know the strategy", || {
-            let stored = client.create(run).ok();
+            let stored = client.create_patiently(run).ok();
             let has_verdict = |status: &Value| !reason(status, "Initialized").is_empty();
             let status = wait_until("its verdict", || client.get(run)["status"].take(), has_verdict);
             if !has_own_strategy || !message(&status, "Initialized").contains("updateStrategy not found") {

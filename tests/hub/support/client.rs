@@ -133,6 +133,17 @@ impl Client {
         self.send("POST", &collection_of(object), Some(object))
     }
 
+    /// Tries again after a 429, as client-go does.
+    pub fn create_patiently(&self, object: &Value) -> Reply {
+        let mut reply = self.create(object);
+        for _ in 0..10 {
+            let Some(seconds) = reply.body["details"]["retryAfterSeconds"].as_u64() else { break };
+            std::thread::sleep(Duration::from_secs(seconds));
+            reply = self.create(object);
+        }
+        reply
+    }
+
     /// The stored object, or null.
     pub fn get(&self, object: &Value) -> Value {
         let reply = self.send("GET", &path_of(object), None);

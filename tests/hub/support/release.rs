@@ -19,7 +19,7 @@ pub fn version_of(object: &Value) -> u64 {
 
 impl World<'_> {
     pub fn start(&self, suffix: &str) -> Value {
-        self.alice.create(&self.run(suffix, "Run")).ok()
+        self.alice.create_patiently(&self.run(suffix, "Run")).ok()
     }
 
     /// For guard mode with no run controller, where a run without an index would never get past starting.

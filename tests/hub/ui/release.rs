@@ -54,7 +54,7 @@ fn follow_a_release(browser: &Browser, ui: &Served, world: &World) {
     assert_eq!(browser.value_of("document.activeElement.value"), world.name);
 
     browser.click("#pressing b a");
-    browser.shows("#deeds", &[HOSTILE_NOTE]);
+    browser.shows("#audit-trail", &[HOSTILE_NOTE]);
     assert_eq!(browser.value_of("location.href"), ui.address.clone() + &path(world, "runs", name_of(&run)));
     browser.click("#next .copy");
     browser.call("permissions", json!({"descriptor": {"name": "clipboard-read"}, "state": "granted"}));

@@ -126,7 +126,11 @@ impl Hub {
         }
         self.check_direct_change("evicts", Some(cluster));
         self.story.push(format!("{cluster} is evicted"));
-        self.api.model.objects_mut().bindings.remove(&format!("web-{cluster}"));
+        let name = format!("web-{cluster}");
+        if let Some(binding) = self.api.model.bindings.get(&name).filter(|it| it.snapshot_index().is_some()) {
+            self.evicted.insert(cluster.into(), binding.spec.resource_snapshot_name.to_string());
+        }
+        self.api.model.objects_mut().bindings.remove(&name);
     }
 
     /// `kubectl replace`, with a manifest that has none of our annotations but those that she wrote.

@@ -45,6 +45,8 @@ struct Hub {
     trusted: HashSet<Option<String>>,
     /// By run uid, the content that the policy's approver has approved.
     approved: HashMap<String, Option<String>>,
+    /// By cluster, the snapshot that it had when it was evicted.
+    evicted: HashMap<String, String>,
     story: Vec<String>,
     /// How often the history came to each situation that the search is meant to reach.
     reached: BTreeMap<String, usize>,
@@ -77,6 +79,7 @@ impl Hub {
             skips_gates: seed % 4 < 2,
             trusted: HashSet::new(),
             approved: HashMap::new(),
+            evicted: HashMap::new(),
             story: Vec::new(),
             reached: BTreeMap::new(),
         };
@@ -146,7 +149,10 @@ impl Hub {
                 binding.spec.resource_snapshot_name == run.snapshot_name()
                     && binding.spec.apply_strategy == run.status.applied_strategy
             });
-        if self.is_policy_broken {
+        let had = if verb == "binds" { self.evicted.remove(&**cluster) } else { None };
+        if run.is_some_and(|run| had == Some(run.snapshot_name())) {
+            self.note("an evicted cluster gets back what it had");
+        } else if self.is_policy_broken {
             fault = Some("under a policy that is not understood");
         } else if self.skips_gates
             && restored.is_some_and(|content| !cluster.starts_with("prod") || self.trusted.contains(&content))

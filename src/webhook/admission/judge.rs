@@ -1,4 +1,4 @@
-//! Gathers what the rules need, and confirms it before a denial.
+//! Judges a write on the cache, and confirms a denial with a live read.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::Admission;
-use super::live_read::LiveReadPolicy;
-use super::reading::{LiveReader, Unread};
+use super::live_read_policy::LiveReadPolicy;
+use super::live_reader::{LiveReader, Unread};
 use crate::api::{Catalog, FleetObject, Kind, Link, Placement, Run, Scope, StoredRun};
 use crate::content::ContentCache;
 use crate::hub::content;
@@ -122,7 +122,7 @@ impl Admission {
             verdict = self.decide(subject, request, &mut inputs, deadline).await;
         }
         let mut failure = None;
-        if live_read != LiveReadPolicy::Skip || verdict.needs_confirming(Basis::Fleet) {
+        if live_read != LiveReadPolicy::Skip || verdict.needs_confirming(Basis::Model) {
             let reader = LiveReader { hub: &self.hub, cache: &self.cache, is_current };
             match timeout_at(deadline, Box::pin(reader.around(subject, &inputs.model))).await {
                 Ok(Ok(live)) => (inputs.model, inputs.other_placements) = live,
@@ -198,7 +198,7 @@ impl Admission {
             if live_read == LiveReadPolicy::FailClosed { admitted.denials.is_empty() } else { is_current };
         if !keeps_cached {
             for findings in [&mut verdict.denials, &mut verdict.warnings] {
-                findings.retain(|finding| finding.rule.entry().basis != Basis::Fleet);
+                findings.retain(|finding| finding.rule.entry().basis != Basis::Model);
             }
         }
         verdict.extend(admitted);
