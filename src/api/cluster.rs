@@ -22,6 +22,11 @@ impl MemberCluster {
         self.metadata.annotation(keys::MAINTENANCE)
     }
 
+    /// `kubectl fleet draincluster` sets this taint before it evicts.
+    pub fn is_cordoned(&self) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == "cordon-key")
+    }
+
     /// The last heartbeat, if the member has sent any and then stopped.
     pub fn silent_since(&self, now: Timestamp) -> Option<Timestamp> {
         let last =

@@ -1,4 +1,4 @@
-//! What has become of each reason that a placement's `confirm-removal` has had.
+//! What has become of each reason with which a placement or a member cluster has confirmed something.
 //!
 //! A reason covers one act. Removing the annotation would not do, because a sync puts it back.
 
@@ -9,9 +9,35 @@ use super::keys::CONFIRMATIONS;
 use super::meta::Meta;
 use super::names::sha256_hex;
 
-/// A reason may come a little before its act, as when a sync applies it and then prunes the objects.
-const OPEN_FOR: SignedDuration = SignedDuration::from_mins(10);
 const KEPT: usize = 20;
+
+/// What is confirmed, with the reason that was given.
+#[derive(Clone, Copy)]
+pub enum Act<'a> {
+    Removal(&'a str),
+    Deletion(&'a str),
+    Drain(&'a str),
+}
+
+impl Act<'_> {
+    /// How long before its act a reason may come. A sync applies a removal's and then prunes the objects, while
+    /// the others take a person a second step.
+    fn notice(self) -> SignedDuration {
+        match self {
+            Self::Removal(_) => SignedDuration::from_mins(10),
+            Self::Deletion(_) | Self::Drain(_) => SignedDuration::from_hours(24),
+        }
+    }
+
+    fn hash(self) -> String {
+        let text = match self {
+            Self::Removal(reason) => format!("removal: {reason}"),
+            Self::Deletion(reason) => format!("deletion: {reason}"),
+            Self::Drain(reason) => format!("drain: {reason}"),
+        };
+        sha256_hex(text.as_bytes())[..12].to_owned()
+    }
+}
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 pub struct Confirmations(Vec<Confirmation>);
@@ -26,34 +52,31 @@ struct Confirmation {
     release: Option<String>,
 }
 
-fn hash(reason: &str) -> String {
-    sha256_hex(reason.as_bytes())[..12].to_owned()
-}
-
 impl Confirmations {
     /// An unreadable record confirms nothing.
-    pub fn of(placement: &Meta) -> Self {
-        placement
-            .annotation(CONFIRMATIONS)
-            .and_then(|json| serde_json::from_str(json).ok())
-            .unwrap_or_default()
+    pub fn of(meta: &Meta) -> Self {
+        meta.annotation(CONFIRMATIONS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
     pub fn annotation(&self) -> Option<String> {
         (!self.0.is_empty()).then(|| serde_json::json!(self).to_string())
     }
 
-    pub fn has(&self, reason: &str) -> bool {
-        self.0.iter().any(|it| it.reason_hash == hash(reason))
+    pub fn has(&self, act: Act) -> bool {
+        self.0.iter().any(|it| it.reason_hash == act.hash())
+    }
+
+    pub fn is_open(&self, act: Act, now: Timestamp) -> bool {
+        self.0.iter().any(|it| it.reason_hash == act.hash() && now < it.open_until)
     }
 
     /// Does nothing for a reason that was given before.
-    pub fn open(&mut self, reason: &str, now: Timestamp) {
-        if self.has(reason) {
+    pub fn open(&mut self, act: Act, now: Timestamp) {
+        if self.has(act) {
             return;
         }
-        let open_until = now.checked_add(OPEN_FOR).unwrap_or(now);
-        self.0.push(Confirmation { reason_hash: hash(reason), open_until, release: None });
+        let open_until = now.checked_add(act.notice()).unwrap_or(now);
+        self.0.push(Confirmation { reason_hash: act.hash(), open_until, release: None });
         self.0.drain(..self.0.len().saturating_sub(KEPT));
     }
 
@@ -63,9 +86,9 @@ impl Confirmations {
         }
     }
 
-    /// Returns whether `reason` covers `release`, after which it covers no other.
-    pub fn spend(&mut self, reason: &str, release: &str, now: Timestamp) -> bool {
-        let Some(it) = self.0.iter_mut().find(|it| it.reason_hash == hash(reason)) else { return false };
+    /// Returns whether the reason covers `release`, after which it covers no other.
+    pub fn spend(&mut self, act: Act, release: &str, now: Timestamp) -> bool {
+        let Some(it) = self.0.iter_mut().find(|it| it.reason_hash == act.hash()) else { return false };
         if it.release.is_none() && now < it.open_until {
             it.release = Some(release.into());
         }
@@ -81,18 +104,24 @@ mod tests {
     fn a_reason_covers_one_release_and_only_one_that_comes_soon() {
         let minute = |count: i64| Timestamp::from_second(count * 60).unwrap();
         let mut record = Confirmations::default();
-        assert!(!record.spend("unrecorded", "1", minute(0)));
+        assert!(!record.spend(Act::Removal("unrecorded"), "1", minute(0)));
         for reason in ["used", "forgotten"] {
-            record.open(reason, minute(0));
+            record.open(Act::Removal(reason), minute(0));
         }
-        assert!(record.spend("used", "1", minute(9)));
-        assert!(!record.spend("used", "2", minute(9)));
-        assert!(record.spend("used", "1", minute(600)), "a slow rollout keeps its confirmation");
-        record.open("forgotten", minute(10));
-        assert!(!record.spend("forgotten", "2", minute(10)));
+        assert!(record.spend(Act::Removal("used"), "1", minute(9)));
+        assert!(!record.spend(Act::Removal("used"), "2", minute(9)));
+        assert!(
+            record.spend(Act::Removal("used"), "1", minute(600)),
+            "a slow rollout keeps its confirmation"
+        );
+        record.open(Act::Removal("forgotten"), minute(10));
+        assert!(!record.spend(Act::Removal("forgotten"), "2", minute(10)));
 
-        record.open("overtaken", minute(20));
+        record.open(Act::Removal("overtaken"), minute(20));
+        record.open(Act::Deletion("overtaken"), minute(20));
+        assert!(record.is_open(Act::Deletion("overtaken"), minute(600)));
+        assert!(!record.is_open(Act::Deletion("overtaken"), minute(1460)));
         record.close_all(minute(21));
-        assert!(!record.spend("overtaken", "2", minute(21)));
+        assert!(!record.spend(Act::Removal("overtaken"), "2", minute(21)));
     }
 }

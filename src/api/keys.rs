@@ -87,7 +87,7 @@ pub const NOTIFIED: &str = "fleetgate.dev/notified";
 
 /// Why the object may take everything off one or all of its clusters.
 pub const CONFIRM_REMOVAL: &str = "fleetgate.dev/confirm-removal";
-/// On a placement: our record, as a JSON list, of the reasons that [`CONFIRM_REMOVAL`] has had.
+/// On a placement or a member cluster: our record, as a JSON list, of the reasons that it has been given.
 pub const CONFIRMATIONS: &str = "fleetgate.dev/confirmations";
 /// On a placement: why it may be deleted, which empties its clusters.
 pub const CONFIRM_DELETION: &str = "fleetgate.dev/confirm-deletion";

@@ -38,7 +38,7 @@ pub use binding::*;
 pub use catalog::*;
 pub use cluster::*;
 pub use condition::*;
-pub use confirmation::Confirmations;
+pub use confirmation::{Act, Confirmations};
 pub use decoding::*;
 pub use disruption::*;
 #[cfg(test)]

@@ -17,7 +17,7 @@ impl FleetObject for Placement {
 }
 
 impl Placement {
-    /// Its deletion leaves the objects on their clusters.
+    /// It asks that its deletion leave the objects on their clusters. No controller of KubeFleet reads that.
     pub fn abandons(&self) -> bool {
         self.spec.strategy.delete_strategy.is_some_and(|it| it.propagation_policy == Propagation::Abandon)
     }

@@ -3,7 +3,7 @@
 use super::policy::objection_to_change;
 use super::{Context, Findings, Rule};
 use crate::api::keys::{CONFIRM_DELETION, CONFIRM_REMOVAL};
-use crate::api::{Binding, Confirmations, Eviction, Kind, Placement, STORAGE_VERSION};
+use crate::api::{Act, Binding, Confirmations, Eviction, Kind, MemberCluster, Placement};
 use crate::model::PlacementModel;
 use crate::text::{counted, quoted};
 
@@ -14,13 +14,10 @@ const KUBE_CONTROLLERS: [&str; 3] = [
     "system:kube-controller-manager",
 ];
 
-/// The taint that `kubectl fleet draincluster` sets before it evicts.
-const CORDON: &str = "cordon-key";
-
 pub fn check_placement(placement: &Placement, context: Context, out: &mut Findings) {
     let model = context.model;
     let occupied = model.deployed().occupied_clusters();
-    if occupied.is_empty() || placement.metadata.is_deleting() || placement.abandons() {
+    if occupied.is_empty() || placement.metadata.is_deleting() {
         return;
     }
     let mut effect = format!("this empties {} at once", counted(occupied.len(), "cluster"));
@@ -30,28 +27,21 @@ pub fn check_placement(placement: &Placement, context: Context, out: &mut Findin
     }
     let guardian = guardian(model);
     let is_excused = KUBE_CONTROLLERS.contains(&context.user) && guardian.is_none();
-    if is_excused || is_confirmed(placement) {
+    if is_excused || is_confirmed(placement, context) {
         if objection.is_some() {
             out.add(Rule::DeleteUnderPolicy, "metadata.name", effect);
         }
         return;
     }
 
-    let way_out = if model.placement().is_some_and(Placement::abandons) {
-        let key = placement.metadata.key();
-        let resource =
-            format!("{}.{STORAGE_VERSION}.{}", Kind::Placement.plural(key.scope()), Kind::Placement.group());
-        let namespace = key.namespace.map(|it| format!(" -n {it}")).unwrap_or_default();
-        format!(
-            "A delete through v1 erases its deleteStrategy Abandon. To keep the objects: kubectl delete {resource} {}{namespace}",
-            key.name
-        )
-    } else {
-        format!(
-            "A forced apply deletes a placement whose type it cannot change. If it is meant, first: {}",
-            confirming(placement)
-        )
-    };
+    let mut way_out = format!(
+        "A forced apply does this too, and may not create the placement again, so for another type make a second one. \
+         To empty the clusters, first: {}",
+        confirming(placement)
+    );
+    if model.placement().is_some_and(Placement::abandons) {
+        way_out.insert_str(0, "KubeFleet does not act on deleteStrategy Abandon. ");
+    }
     match guardian {
         None => out.add(Rule::DeleteUnconfirmed, "metadata.name", format!("{effect}. {way_out}")),
         Some(policy) => {
@@ -67,10 +57,11 @@ fn guardian(model: &PlacementModel) -> Option<&str> {
     policies.find(|(_, policy)| policy.protect_deletion || !policy.faults.is_empty()).map(|(name, _)| name)
 }
 
-/// A reason that the placement was created with was for the deletion of an earlier one.
-fn is_confirmed(placement: &Placement) -> bool {
-    let meta = &placement.metadata;
-    meta.deletion_confirmation().is_some_and(|reason| !Confirmations::of(meta).has(reason))
+/// A reason that was given while fleetgate was down has no record yet.
+fn is_confirmed(placement: &Placement, context: Context) -> bool {
+    let record = Confirmations::of(&placement.metadata);
+    let act = placement.metadata.deletion_confirmation().map(Act::Deletion);
+    act.is_some_and(|act| record.is_open(act, context.now) || !record.has(act))
 }
 
 fn confirming(placement: &Placement) -> String {
@@ -89,7 +80,7 @@ pub fn check_binding(binding: &Binding, context: Context, out: &mut Findings) {
     // The namespace controller deletes a placement's bindings whether or not the placement goes.
     if KUBE_CONTROLLERS.contains(&context.user) {
         if let Some(policy) = guardian(context.model)
-            && !is_confirmed(placement)
+            && !is_confirmed(placement, context)
         {
             let message = format!(
                 "{effect}, and policy {} has protectDeletion. If it is meant, first: {}",
@@ -109,24 +100,26 @@ pub fn check_binding(binding: &Binding, context: Context, out: &mut Findings) {
 }
 
 /// A drain writes its own evictions, so its reason is on the cluster, and counts while that is cordoned.
-pub fn is_planned(eviction: &Eviction, model: &PlacementModel) -> bool {
-    let is_drained = model.member(&eviction.spec.cluster_name).is_some_and(|member| {
-        member.metadata.removal_confirmation().is_some()
-            && member.spec.taints.iter().any(|taint| taint.key == CORDON)
-    });
-    is_drained || eviction.metadata.removal_confirmation().is_some()
+pub fn is_planned(eviction: &Eviction, context: Context) -> bool {
+    let is_drained = |member: &MemberCluster| {
+        let act = member.metadata.removal_confirmation().map(Act::Drain);
+        member.is_cordoned()
+            && act.is_some_and(|act| Confirmations::of(&member.metadata).is_open(act, context.now))
+    };
+    eviction.metadata.removal_confirmation().is_some()
+        || context.model.member(&eviction.spec.cluster_name).is_some_and(is_drained)
 }
 
 pub fn check_eviction(eviction: &Eviction, context: Context, out: &mut Findings) {
     let model = context.model;
     let cluster = eviction.spec.cluster_name.as_str();
-    if is_planned(eviction, model) || !model.deployed().occupied_clusters().contains(&cluster) {
+    if is_planned(eviction, context) || !model.deployed().occupied_clusters().contains(&cluster) {
         return;
     }
     if let Some(objection) = objection_to_change([cluster], context) {
         let message = format!(
             "this empties cluster {}, although {objection}. If that is meant, give the eviction annotation \
-             {CONFIRM_REMOVAL}: REASON, or give it to the member cluster before a drain",
+             {CONFIRM_REMOVAL}: REASON, or before a drain give the member cluster a new one",
             quoted(cluster)
         );
         out.add(Rule::EvictionUnderPolicy, "spec.clusterName", message);

@@ -82,7 +82,7 @@ pub fn check_eviction(change: &Change<Eviction>, context: Context, out: &mut Fin
         );
     } else {
         deletion::check_eviction(eviction, context, out);
-        let is_confirmed = deletion::is_planned(eviction, model);
+        let is_confirmed = deletion::is_planned(eviction, context);
         out.extend(
             lost_binding(cluster, "spec.clusterName", context)
                 .into_iter()

@@ -87,6 +87,7 @@ fn for_restore(run: &Run) -> Correction {
 fn stays_held(change: &Change<Run>, hold: Hold, state: RunState) -> Finding {
     let way_out = match change.old().and_then(Run::rejection) {
         Some(_) => "That is final, so create a new run".into(),
+        None if matches!(hold, Hold::Content(_)) => "Mend the cause, and create a new run".into(),
         None => {
             format!("To lift the hold: {}", commands::fleetgate("start", &change.latest().metadata.key()))
         }

@@ -9,12 +9,12 @@ use serde_json::{Map, Value, json};
 use super::actor::Record;
 use super::hold::{self, Correction};
 use super::policy::exemption::Exempting;
-use super::{Change, Context, Finding, Subject, links, removal};
+use super::{Change, Context, Finding, Subject, confirmations, links};
 use crate::api::keys::{CONFIRMATIONS, CREATED_BY, HOLD, NOTIFIED, REJECTED, STARTED_BY, STOPS};
 use crate::api::{
-    ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Hold, Placement, PlacementSpec,
-    PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, STARTING_HOLD, Safeguard, SchedulingPolicy,
-    ServerSideConfig, Stamp, Stop, Truth,
+    ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Confirmations, Hold, Meta,
+    Placement, PlacementSpec, PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, STARTING_HOLD,
+    Safeguard, SchedulingPolicy, ServerSideConfig, Stamp, Stop, Truth,
 };
 
 /// Kubernetes allows 256 KiB. Past this a stop is not recorded, so that the record cannot make it fail.
@@ -32,7 +32,7 @@ impl Part {
     pub fn of(subject: &Subject) -> Option<Self> {
         match subject {
             Subject::Placement(_) | Subject::Binding(_) => Some(Self::Spec),
-            Subject::Run(_) => Some(Self::Metadata),
+            Subject::Run(_) | Subject::MemberCluster(_) => Some(Self::Metadata),
             Subject::ApprovalStatus(_) => Some(Self::Status),
             _ => None,
         }
@@ -65,8 +65,13 @@ pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, contex
     }
     let whole = |part_value| Value::Object(Map::from_iter([(part.key().to_owned(), part_value)]));
     let mut patch = json_patch::diff(&whole(raw), &whole(edited));
-    if let Subject::Placement(change) = subject {
-        patch.0.extend(record_confirmation(change, context).0);
+    let record = match subject {
+        Subject::Placement(change) => Some(confirmations::of_placement(change, context)),
+        Subject::MemberCluster(change) => Some(confirmations::of_member(change, context)),
+        _ => None,
+    };
+    if let Some(record) = record {
+        patch.0.extend(record_confirmations(subject.meta(), &record).0);
     }
     if let (Subject::Run(change), Some(state)) = (subject, state) {
         let spec = |state| json!({"spec": {"state": state}});
@@ -150,15 +155,14 @@ fn drop_outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec, raw: &mut Va
     }
 }
 
-fn record_confirmation(change: &Change<Placement>, context: Context) -> Patch {
-    let Some(new) = change.written() else { return Patch::default() };
-    let record = removal::confirmations_after(change, context).annotation();
-    if record.as_deref() == new.metadata.annotation(CONFIRMATIONS) {
+fn record_confirmations(new: &Meta, record: &Confirmations) -> Patch {
+    let record = record.annotation();
+    if record.as_deref() == new.annotation(CONFIRMATIONS) {
         return Patch::default();
     }
     let mut written = json!({"metadata": {}});
-    if !new.metadata.annotations.is_empty() {
-        written["metadata"]["annotations"] = json!(*new.metadata.annotations);
+    if !new.annotations.is_empty() {
+        written["metadata"]["annotations"] = json!(*new.annotations);
     }
     let mut edited = written.clone();
     set_annotation(&mut edited["metadata"], CONFIRMATIONS, record.as_deref());

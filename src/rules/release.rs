@@ -10,7 +10,7 @@ use super::git::is_from_command;
 use super::{Context, Rule, Settings, removal, restore};
 use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::names::sha256_hex;
-use crate::api::{Confirmations, Override, Run, parse_index};
+use crate::api::{Act, Confirmations, Override, Run, parse_index};
 use crate::content::changes::is_bookkeeping;
 use crate::content::{Envelopes, Unavailable};
 use crate::model::PlacementModel;
@@ -87,7 +87,7 @@ pub fn judge_rolling(
         let id = format!("{index}-{}", &sha256_hex(overrides.as_bytes())[..8]);
         let stored = Confirmations::of(&placement.metadata);
         let mut record = stored.clone();
-        if record.spend(reason, &id, now) {
+        if record.spend(Act::Removal(reason), &id, now) {
             denials.clear();
             spent = Some(record).filter(|record| *record != stored);
         }
@@ -168,7 +168,13 @@ fn emptying(cause: &str, run: Option<&Run>, model: &PlacementModel) -> Option<Fi
         way_out +=
             &format!(". It takes a new reason, because {} was given for something earlier", quoted(reason));
     }
-    let message = format!("{effect}, because {cause}. If that is meant, {way_out}");
+    let mending = match run.filter(|run| run.is_initialized()) {
+        Some(run) => {
+            format!(", and then create a new run, since this one keeps snapshot {}", run.snapshot_index())
+        }
+        None => String::new(),
+    };
+    let message = format!("{effect}, because {cause}{mending}. If that is meant, {way_out}");
     Some(Finding::new(Rule::RunRemovesEverything, PLACEMENT, message))
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::Change;
-
 use super::{Context, Finding, Rule};
 use crate::api::keys::CONFIRM_REMOVAL;
-use crate::api::{Confirmations, Manifest, Meta, Override, OverrideRule, OverrideType, Placement, Shared};
+use crate::api::{
+    Act, Confirmations, Manifest, Meta, Override, OverrideRule, OverrideType, Placement, Shared,
+};
 use crate::content::changes::is_bookkeeping;
 use crate::content::{ContentCache, Objects, Unavailable};
 use crate::model::PlacementModel;
@@ -83,7 +83,8 @@ pub fn by_overrides(
 pub fn leaves_nothing(old: Option<&Meta>, new: &Meta, field: &str, effect: &str) -> Finding {
     let was = old.and_then(Meta::removal_confirmation);
     let is = new.removal_confirmation();
-    let is_spent = |reason: &str| is == was || old.is_some_and(|old| Confirmations::of(old).has(reason));
+    let is_spent =
+        |reason: &str| is == was || old.is_some_and(|old| Confirmations::of(old).has(Act::Removal(reason)));
     if let Some(reason) = is.filter(|reason| !is_spent(reason)) {
         return Finding::new(
             Rule::PlacementRemoves,
@@ -95,32 +96,4 @@ pub fn leaves_nothing(old: Option<&Meta>, new: &Meta, field: &str, effect: &str)
     let message =
         format!("{effect}. If that is meant, set annotation {CONFIRM_REMOVAL} to {reason} in the same write");
     Finding::new(Rule::PlacementLeavesNothing, field, message)
-}
-
-/// What a placement's record of confirmations should say after this write.
-pub fn confirmations_after(change: &Change<Placement>, context: Context) -> Confirmations {
-    let new = change.latest();
-    if context.is_own {
-        return Confirmations::of(&new.metadata);
-    }
-    let reason = new.metadata.removal_confirmation();
-    let Some(old) = change.old() else {
-        // A new placement has nothing to remove, so a reason on it is left over from another time.
-        let mut record = Confirmations::default();
-        for reason in reason.into_iter().chain(new.metadata.deletion_confirmation()) {
-            record.open(reason, context.now);
-        }
-        record.close_all(context.now);
-        return record;
-    };
-    let mut record = Confirmations::of(&old.metadata);
-    if old.spec.resource_selectors != new.spec.resource_selectors
-        || old.spec.effective_policy().canonical() != new.spec.effective_policy().canonical()
-    {
-        record.close_all(context.now);
-    }
-    if let Some(reason) = reason.filter(|reason| Some(*reason) != old.metadata.removal_confirmation()) {
-        record.open(reason, context.now);
-    }
-    record
 }

@@ -100,8 +100,8 @@ fn check_freshness(run: &Run, context: Context, out: &mut Findings) {
     };
     let finding = |cause: String| {
         let message = format!(
-            "{cause}, so the run would release the last snapshot, without any later change to the objects. \
-             Try again then, as kubectl does by itself, or name the snapshot to release"
+            "{cause}, and the last may lack changes to the objects, so the run has to wait. \
+             kubectl and fleetgate start do that by themselves"
         );
         // Flux dry-runs first, and would wait twice.
         Finding::new(Rule::RunStaleContent, INDEX, message).excused_if(context.dry_run)

@@ -274,7 +274,7 @@ rules! {
         DeleteUnconfirmed = "placement-delete-unconfirmed", Deny, Model,
             "A placement that is on some cluster is deleted, which empties every cluster at once. A forced apply does that \
              when it cannot change `placementType` or leave `External`.",
-            "If it is meant, annotate the placement with `fleetgate.dev/confirm-deletion` and a reason first, or use `deleteStrategy` `Abandon`.";
+            "If it is meant, annotate the placement with `fleetgate.dev/confirm-deletion`  and a new reason first.";
         DeleteDuringRun = "placement-delete-during-run", Warn, Model,
             "A placement with an active run is deleted. The run fails, and every cluster is emptied at once.",
             "To halt a release, stop the run instead.";

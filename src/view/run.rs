@@ -307,6 +307,9 @@ fn message(run: &Run, gates: Option<&Gates>, view: &Rollout) -> String {
         (Phase::Initializing, _) => {
             said(INITIALIZED).or(Some("no controller has taken the run up yet".into()))
         }
+        (Phase::Stopped, Some(Hold::Content(_))) if !run.has_moved() => {
+            Some("its content was refused, and it has moved no cluster".into())
+        }
         (Phase::Stopped | Phase::Superseded, _)
             if !run.is_initialized() || run.spec.state == RunState::Initialize =>
         {

@@ -7,7 +7,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 
 use super::trust::{BREAK_GLASS_GROUP, Trust};
-use crate::api::keys::{CONFIRM_DELETION, CONFIRM_REMOVAL, GUARDED_ANNOTATIONS, HOLD};
+use crate::api::keys::{CONFIRM_DELETION, CONFIRM_REMOVAL, CONFIRMATIONS, GUARDED_ANNOTATIONS, HOLD};
 use crate::api::{Kind, POLICY_HOLD_TAG, STARTING_HOLD, STORAGE_VERSION, Scope};
 
 pub const VALIDATE_PATH: &str = "/validate";
@@ -31,7 +31,7 @@ const CHANGES_INDEX: &str =
     "object.spec.?resourceSnapshotIndex.orValue('') != oldObject.spec.?resourceSnapshotIndex.orValue('')";
 
 const IS_DELETING: &str = "has(oldObject.metadata.deletionTimestamp)";
-const ABANDONS: &str = "oldObject.spec.?strategy.?deleteStrategy.?propagationPolicy.orValue('') == 'Abandon'";
+
 const IS_UNSCHEDULED: &str = "oldObject.spec.?state.orValue('') == 'Unscheduled'";
 const KEEPS_LABELS: &str =
     "request.operation != 'UPDATE' || object.metadata.?labels == oldObject.metadata.?labels";
@@ -176,7 +176,7 @@ fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
             "placement-delete",
             rule(Kind::Placement, &[DELETE]),
             &untrusted,
-            format!("{IS_DELETING} || {ABANDONS} || {}", is_confirmed("oldObject", CONFIRM_DELETION)),
+            format!("{IS_DELETING} || {}", is_confirmed("oldObject", CONFIRM_DELETION)),
         ),
         (
             "binding-delete",
@@ -230,6 +230,10 @@ fn may_erase_fields() -> String {
 
 fn mutating_hooks() -> Vec<Hook> {
     let changes_hold = format!("{} != {}", hold_of("object"), hold_of("oldObject"));
+    let has_drain_reason = format!(
+        "object.metadata.?annotations[?'{CONFIRM_REMOVAL}'].hasValue() || \
+         oldObject.metadata.?annotations[?'{CONFIRMATIONS}'].hasValue()"
+    );
     let is_recorded = format!("{} || {STOPS} || {changes_hold}", starts_or_relabels_run());
     vec![
         Hook::closed("placement-v1", vec![rule(Kind::Placement, &[UPDATE])], Some(may_erase_fields())),
@@ -240,6 +244,7 @@ fn mutating_hooks() -> Vec<Hook> {
         ),
         Hook::open("binding-defaults", vec![rule(Kind::Binding, &[CREATE])], None),
         Hook::open("run-starter", vec![rule(Kind::Run, &[CREATE, UPDATE])], Some(is_recorded)),
+        Hook::open("drain-reason", vec![rule(Kind::MemberCluster, &[UPDATE])], Some(has_drain_reason)),
         Hook::open("approver", vec![status_rule(Kind::Approval)], None),
     ]
 }

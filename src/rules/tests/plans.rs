@@ -211,7 +211,7 @@ fn content(t: &mut Table) {
         let marked = |created, detected| {
             hub().with(latest.set("metadata.creationTimestamp", created).annotate(CHANGE_DETECTED, detected))
         };
-        t.denies("run-stale-content", INDEX, "for another 2 s, so the run would release the last snapshot")
+        t.denies("run-stale-content", INDEX, "for another 2 s, and the last may lack changes")
             .when(of("", &marked("2026-03-04T11:59:31Z", LONG_AGO)))
             .but_not(of("", &marked("2026-03-04T11:59:30Z", LONG_AGO)));
         t.denies("run-stale-content", INDEX, "has marked the last")

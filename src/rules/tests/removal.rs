@@ -154,9 +154,11 @@ fn deletion(t: &mut Table) {
     let field = "metadata.name";
     let retired = placement().annotate(CONFIRM_DELETION, "retired");
     let abandoning = placement().set("spec.strategy.deleteStrategy.propagationPolicy", "Abandon");
+    t.denies("placement-delete-unconfirmed", field, "KubeFleet does not act on deleteStrategy Abandon")
+        .when(hub().delete(abandoning.clone()))
+        .but_not(hub().delete(abandoning.annotate(CONFIRM_DELETION, "retired")));
     for harmless in [
         hub().delete(retired.clone()),
-        hub().delete(abandoning),
         hub().delete(placement()).by(COLLECTOR),
         hub().with_all([scheduled("canary-1"), scheduled("prod-1")]).delete(placement()),
     ] {

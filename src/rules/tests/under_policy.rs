@@ -6,10 +6,11 @@ use super::hub::*;
 use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
-use crate::api::Scope;
 use crate::api::keys::{
-    CONFIRM_DELETION, CONFIRM_REMOVAL, FREEZE_EXEMPTED, FREEZE_EXEMPTION, ROLLING_UPDATE, STARTED_BY,
+    CONFIRM_DELETION, CONFIRM_REMOVAL, CONFIRMATIONS, FREEZE_EXEMPTED, FREEZE_EXEMPTION, ROLLING_UPDATE,
+    STARTED_BY,
 };
+use crate::api::{Act, Confirmations, Scope};
 
 const STATE: &str = "spec.state";
 const CONDITIONS: &str = "status.conditions";
@@ -136,7 +137,10 @@ fn changes_outside_runs(t: &mut Table) {
     t.denies(rule, "spec.clusterName", "freezes")
         .when(frozen.create(eviction("canary-1")))
         .but_not(thawed.create(eviction("canary-1")));
-    let explained = member("prod-1").annotate(CONFIRM_REMOVAL, "new disks");
+    let mut record = Confirmations::default();
+    record.open(Act::Drain("new disks"), CREATED.parse().unwrap());
+    let explained =
+        member("prod-1").annotate(CONFIRM_REMOVAL, "new disks").annotate(CONFIRMATIONS, record.annotation());
     let cordoned = explained.set("spec.taints", json!([{"key": "cordon-key"}]));
     for harmless in [
         protected.create(eviction("canary-1")),

@@ -51,10 +51,9 @@ impl LiveReadPolicy {
     /// on them. A policy is not among them, so that one can always be repaired.
     pub fn without_cache(subject: &Subject, is_own: bool) -> Self {
         match subject {
-            Subject::Placement(Change::Delete(old)) => {
-                let is_meant = old.metadata.deletion_confirmation().is_some() || old.abandons();
-                Self::closed_unless(is_meant || old.metadata.is_deleting())
-            }
+            Subject::Placement(Change::Delete(old)) => Self::closed_unless(
+                old.metadata.deletion_confirmation().is_some() || old.metadata.is_deleting(),
+            ),
             Subject::Binding(Change::Delete(old)) => {
                 Self::closed_unless(!old.is_selected() || old.metadata.removal_confirmation().is_some())
             }

@@ -48,7 +48,7 @@ fn a_forced_apply_of_another_placement_type_deletes_nothing() {
 }
 
 #[test]
-fn a_reason_that_a_placement_was_created_with_confirms_no_deletion() {
+fn a_reason_from_before_a_placements_creation_or_its_last_edit_confirms_no_deletion() {
     in_both_scopes(|scope| {
         let world = World::with_clusters(guarded(), scope, "reborn", &STAGES);
         world.alice.create(&annotated(&world.placement(), "confirm-deletion", "last time")).ok();
@@ -59,11 +59,13 @@ fn a_reason_that_a_placement_was_created_with_confirms_no_deletion() {
         assert_says(&soon_denied("placement-delete-unconfirmed", NAME, delete), &["NEW-REASON"]);
         confirm(&world, "confirm-deletion", "this time");
         delete().clean();
+        world.alice.patch(&world.placement(), json!({"spec": {"policy": world.policy("b")}})).ok();
+        delete().denied("placement-delete-unconfirmed", NAME);
     });
 }
 
 #[test]
-fn abandon_counts_only_through_the_version_that_has_it_and_controllers_pass_unless_protected() {
+fn abandon_confirms_nothing_and_controllers_pass_unless_protected() {
     in_both_scopes(|scope| {
         let world = released_world(guarded(), scope, "abandon");
         let placement = world.placement();
@@ -78,12 +80,11 @@ fn abandon_counts_only_through_the_version_that_has_it_and_controllers_pass_unle
         soon_denied("placement-delete-protected", NAME, || collector.delete(&placement));
 
         world.alice.patch(&placement, abandoning()).ok();
-        let said = world.alice.delete(&in_v1(&world)).denied("placement-delete-protected", NAME);
-        assert_says(
-            &said,
-            &["through v1 erases", &format!("resourceplacements.v1beta1.{GROUP} {}", world.name)],
-        );
-        world.alice.delete(&placement).clean();
+        for version in [in_v1(&world), placement.clone()] {
+            let said = world.alice.delete(&version).denied("placement-delete-protected", NAME);
+            assert_says(&said, &["does not act on deleteStrategy Abandon"]);
+        }
+        collector.delete(&world.confirm_deletion()).clean();
     });
 }
 
@@ -107,8 +108,7 @@ fn while_fleetgate_is_down_only_a_delete_that_is_meant_passes_and_abandon_is_kep
         left.alice.patch(&in_v1(left), label.clone()).unreachable();
         let stored = left.alice.patch(&left.placement(), label.clone()).ok();
         assert_eq!(stored["spec"]["strategy"]["deleteStrategy"]["propagationPolicy"], "Abandon");
-        left.alice.delete(&in_v1(left)).unreachable();
-        left.alice.delete(&left.placement()).ok();
+        left.alice.delete(&left.placement()).unreachable();
     }
 }
 

@@ -71,6 +71,21 @@ fn a_frozen_rolling_placement_does_not_begin_to_apply_and_is_evicted_only_with_a
             let eviction = world.object("ResourcePlacementEviction", &world.name, spec);
             world.alice.create(&eviction).denied("eviction-under-policy", "spec.clusterName");
             world.alice.dry_run().create(&annotated(&eviction, "confirm-removal", "drain")).clean();
+
+            let set_taints = |taints: Value| {
+                world.alice.patch(&world.cluster("a-1"), json!({"spec": {"taints": taints}})).ok()
+            };
+            let cordon = json!([{"key": "cordon-key", "value": "cordon-value", "effect": "NoSchedule"}]);
+            let evict = || world.alice.dry_run().create(&eviction);
+            world
+                .alice
+                .patch(&world.cluster("a-1"), annotated(&json!({}), "confirm-removal", "new disks"))
+                .ok();
+            set_taints(cordon.clone());
+            evict().clean();
+            set_taints(Value::Null);
+            set_taints(cordon);
+            soon_denied("eviction-under-policy", "spec.clusterName", evict);
         }
         world.alice.delete(&frozen).ok();
         apply().warned("apply-strategy-reach", "spec.strategy.applyStrategy");

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::releases::{on_real_member, settings};
 use super::{Version, evict, guard_mode, in_both_scopes, real_world, stock, version};
 use crate::admission::assert_says;
 use crate::content::{rule, tuning};
@@ -171,4 +172,23 @@ fn alone_a_namespaced_run_succeeds_without_the_override_that_names_its_placement
     assert_eq!(world.binding("a-1")["spec"]["resourceOverrideSnapshots"], Value::Null);
     let world = with_override(guard_mode());
     world.alice.create(&world.run("one", "Run")).denied("run-override-dropped", "spec.placementName");
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent and member agent"]
+fn past_fleetgate_deleting_a_placement_empties_the_member_in_spite_of_abandon() {
+    let (world, member) = on_real_member(guard_mode(), Scope::Namespaced, "abandoned", json!([]));
+    let abandon = json!({"spec": {"strategy": {"deleteStrategy": {"propagationPolicy": "Abandon"}}}});
+    world.alice.patch(&world.placement(), abandon).ok();
+    world.succeeds(&world.start("one"));
+    world.alice.delete(&world.placement()).denied("placement-delete-unconfirmed", "metadata.name");
+
+    world.hub.break_glass().delete(&world.placement()).ok();
+    // The member has no garbage collector here, so the sign is its agent deleting the objects' owner in the foreground.
+    let owner = member.get(&settings(&world))["metadata"]["ownerReferences"][0].take();
+    let owner = json!({"apiVersion": owner["apiVersion"], "kind": "AppliedWork", "metadata": {"name": owner["name"]}});
+    let finalizers = || member.get(&owner)["metadata"]["finalizers"].take();
+    wait_until("the member to delete the objects", finalizers, |it| {
+        items(it).contains(&json!("foregroundDeletion"))
+    });
 }

@@ -9,7 +9,7 @@ use crate::staged::approval;
 use crate::support::{Client, Gate, Guarded, Hub, Scope, World, merged, wait_until};
 
 /// A simulated canary in stage `a`, and then the real member. Returns a client of that member.
-fn on_real_member<'h>(hub: &'h Hub, scope: Scope, test: &str, before_it: Value) -> (World<'h>, Client) {
+pub fn on_real_member<'h>(hub: &'h Hub, scope: Scope, test: &str, before_it: Value) -> (World<'h>, Client) {
     let world = World::with_clusters(hub, scope, test, &[("a", 1)]);
     let member = Client::from_kubeconfig(&hub.dir.join("member-kubeconfig"));
     if scope == Scope::Namespaced {
@@ -29,7 +29,7 @@ fn on_real_member<'h>(hub: &'h Hub, scope: Scope, test: &str, before_it: Value) 
     (world, member)
 }
 
-fn settings(world: &World) -> Value {
+pub fn settings(world: &World) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "namespace": world.name}})
 }
 
