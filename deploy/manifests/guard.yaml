@@ -1243,6 +1243,35 @@ webhooks:
     matchConditions:
     - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
       name: no-break-glass
+    - expression: object.metadata.?annotations[?'fleetgate.dev/confirm-removal'].hasValue()
+        || oldObject.metadata.?annotations[?'fleetgate.dev/confirmations'].hasValue()
+      name: applies
+    matchPolicy: Equivalent
+    name: drain-reason.fleetgate.dev
+    rules:
+    - apiGroups:
+      - cluster.kubernetes-fleet.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - UPDATE
+      resources:
+      - memberclusters
+      scope: '*'
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+  - admissionReviewVersions:
+    - v1
+    clientConfig:
+      service:
+        name: fleetgate
+        namespace: fleet-gate
+        path: /mutate
+        port: 443
+    failurePolicy: Ignore
+    matchConditions:
+    - expression: '!(''fleetgate:break-glass'' in request.userInfo.?groups.orValue([]))'
+      name: no-break-glass
     matchPolicy: Equivalent
     name: approver.fleetgate.dev
     rules:
@@ -1643,8 +1672,7 @@ webhooks:
       name: no-break-glass
     - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && !(has(oldObject.metadata.deletionTimestamp)
-        || oldObject.spec.?strategy.?deleteStrategy.?propagationPolicy.orValue('''')
-        == ''Abandon'' || oldObject.metadata.?annotations[?''fleetgate.dev/confirm-deletion''].orValue('''').trim()
+        || oldObject.metadata.?annotations[?''fleetgate.dev/confirm-deletion''].orValue('''').trim()
         != '''')'
       name: applies
     matchPolicy: Equivalent
@@ -1676,8 +1704,7 @@ webhooks:
       name: no-break-glass
     - expression: '!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && (has(oldObject.metadata.deletionTimestamp)
-        || oldObject.spec.?strategy.?deleteStrategy.?propagationPolicy.orValue('''')
-        == ''Abandon'' || oldObject.metadata.?annotations[?''fleetgate.dev/confirm-deletion''].orValue('''').trim()
+        || oldObject.metadata.?annotations[?''fleetgate.dev/confirm-deletion''].orValue('''').trim()
         != '''')'
       name: applies
     matchPolicy: Equivalent

@@ -71,6 +71,14 @@ impl PlacementModel {
         if runs.is_empty() {
             runs.extend(self.history().current_release().and_then(StoredRun::full));
         }
+        // A release that was refused as it started leaves the one before going, and must not pass unseen.
+        let newest = self.history().by_creation().next_back().and_then(StoredRun::full);
+        if let Some(newest) = newest
+            && matches!(newest.hold(), Some(Hold::Content(_) | Hold::NotResumed(_)))
+            && !runs.iter().any(|run| run.metadata.name == newest.metadata.name)
+        {
+            runs.push(newest);
+        }
         runs.into_iter().filter_map(|run| Some((run, self.run(run).attention()?))).collect()
     }
 }

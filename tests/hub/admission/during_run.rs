@@ -128,7 +128,7 @@ fn joins_relabels_departures_and_evictions_that_abort_a_run_are_warned_about() {
                     json!({"placementName": world.name, "clusterName": world.named(short)}),
                 ))
             };
-            soon_warned("eviction-aborts-run", "spec.clusterName", || evict("a-1"));
+            soon_denied("eviction-aborts-run", "spec.clusterName", || evict("a-1"));
             evict("none-1").warned("eviction-invalid", "spec.clusterName");
         }
         world.set_state(&run, "Stop").ok();

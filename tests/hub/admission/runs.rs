@@ -376,7 +376,7 @@ fn who_started_a_run_is_recorded_and_cannot_be_forged() {
 }
 
 #[test]
-fn a_placement_whose_selectors_never_resolved_is_not_scheduled_and_the_denial_says_why() {
+fn a_placement_whose_selectors_never_resolved_gets_a_denial_that_says_why() {
     for scope in SCOPES {
         let world = World::with_clusters(guarded(), scope, "unresolved", &[("a", 1)]);
         let unknown =
@@ -384,7 +384,7 @@ fn a_placement_whose_selectors_never_resolved_is_not_scheduled_and_the_denial_sa
         world.hub.break_glass().create(&merged(&world.placement(), unknown)).ok();
         world.alice.create(&world.strategy()).ok();
         let reply = world.alice.create(&world.run("one", "Run"));
-        reply.deferred("run-not-scheduled", PLACEMENT);
+        assert!(!reply.is_denied_by("run-not-scheduled"), "waiting would not help: {reply:#?}");
         assert_says(&reply.denied("run-selection", PLACEMENT), &["Gizmo"]);
     }
 }

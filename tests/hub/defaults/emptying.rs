@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::{STAGES, from_stdin, released_world};
 use crate::admission::{assert_says, soon_denied};
-use crate::content::{rule, store_with_snapshot, tuning};
+
 use crate::policy::policy;
 use crate::release::annotated;
-use crate::rolling::{rolled, rolling_world, settles};
+use crate::rolling::{self, rolled, settles};
 use crate::staged::wait_for_event_saying;
-use crate::support::{GROUP, Gate, Hub, SCOPES, World, guarded, in_both_scopes, merged, wait_until};
+use crate::support::{GROUP, Gate, Hub, SCOPES, Scope, World, guarded, in_both_scopes, merged};
 
 const NAME: &str = "metadata.name";
 
@@ -22,7 +22,8 @@ fn in_v1(world: &World) -> Value {
 }
 
 fn confirm(world: &World, key: &str, reason: impl Into<Value>) {
-    world.alice.patch(&world.placement(), annotated(&json!({}), key, reason)).ok();
+    let annotations = json!({format!("fleetgate.dev/{key}"): reason.into()});
+    world.alice.patch(&world.placement(), json!({"metadata": {"annotations": annotations}})).ok();
 }
 
 #[test]
@@ -115,39 +116,32 @@ fn while_fleetgate_is_down_only_a_delete_that_is_meant_passes_and_abandon_is_kep
 #[test]
 fn a_reason_lets_the_rolling_loop_empty_the_fleet_once_however_often_a_sync_puts_it_back() {
     in_both_scopes(|scope| {
-        let world = rolling_world(rolled(), scope, "spent", 2, json!({"maxUnavailable": "100%"}));
-        let named_overrides = |wanted: &str| {
-            let names = || {
-                Vec::from_iter(
-                    world
-                        .bindings()
-                        .iter()
-                        .map(|it| it["spec"]["resourceOverrideSnapshots"][0]["name"].clone()),
-                )
-            };
-            wait_until(wanted, names, |names| names.iter().all(|name| name == wanted));
-            settles(&world, 2, 0, "Available");
-        };
-        let mut deleting = rule("a", "add", "/data/a", json!("b"));
-        let harmless = tuning(&world, std::slice::from_ref(&deleting));
-        deleting = merged(&deleting, json!({"overrideType": "Delete", "jsonPatchOverrides": null}));
-        let deleting = tuning(&world, &[deleting]);
+        let world = World::with_clusters(rolled(), scope, "spent", &[("a", 2)]);
+        let kind = if scope == Scope::Cluster { "ClusterRole" } else { "Role" };
+        let group = "rbac.authorization.k8s.io";
+        let mut role = world.object("Role", &world.name, Value::Null);
+        role = merged(&role, json!({"apiVersion": format!("{group}/v1"), "spec": null}));
+        world.alice.create(&role).ok();
+        let selector = json!({"group": group, "version": "v1", "kind": kind, "name": world.name});
+        let placement = merged(&world.placement(), json!({"spec": {"resourceSelectors": [selector]}}));
+        world.alice.create(&merged(&placement, rolling::annotated(json!({"maxUnavailable": "100%"})))).ok();
+        settles(&world, 2, 0, "Available");
 
         confirm(&world, "confirm-removal", "first");
-        store_with_snapshot(&world, &deleting);
-        named_overrides("tune-0");
-        store_with_snapshot(&world, &harmless);
-        named_overrides("tune-1");
+        world.alice.delete(&role).ok();
+        settles(&world, 2, 1, "Available");
+        world.alice.create(&role).ok();
+        settles(&world, 2, 2, "Available");
 
         for reason in [Value::Null, json!("first")] {
             confirm(&world, "confirm-removal", reason);
         }
-        store_with_snapshot(&world, &deleting);
+        world.alice.delete(&role).ok();
         let says = ["remove every object from 2 clusters", "a new reason"];
         wait_for_event_saying(&world, &world.placement(), "RolloutStalled", &says);
-        named_overrides("tune-1");
+        assert_eq!(world.on_snapshot(2).len(), 2);
 
         confirm(&world, "confirm-removal", "second");
-        named_overrides("tune-2");
+        settles(&world, 2, 3, "Available");
     });
 }

@@ -7,12 +7,12 @@ use crate::admission::{assert_says, soon_denied};
 use crate::content::{rule, store_with_snapshot, tuning};
 use crate::policy::{freeze, policy};
 use crate::release::{annotated, annotation, linked, wait_until_held};
-use crate::rolling::{rolled, rolling_world, settles};
-use crate::staged::approval;
+use crate::rolling::{holds, rolled, rolling_world, settles};
+use crate::staged::{approval, wait_for_event};
 use crate::support::{Scope, World, driven, guarded, in_both_scopes, merged, name_of, wait_until};
 
 #[test]
-fn kubectl_replace_does_not_restart_a_superseded_run_and_start_does() {
+fn kubectl_replace_does_not_restart_a_superseded_run_and_removing_only_the_hold_lifts_it() {
     in_both_scopes(|scope| {
         let world = World::staged(driven(), scope, "replaced", &STAGES);
         world.tell("a-1", "hang");
@@ -35,7 +35,8 @@ fn kubectl_replace_does_not_restart_a_superseded_run_and_start_does() {
         }
         assert_eq!(world.on_snapshot(1).len(), 3);
 
-        let lifted = world.alice.patch(&bad, annotated(&json!({}), "hold", Value::Null)).ok();
+        let lifted =
+            world.alice.patch(&bad, json!({"metadata": {"annotations": {"fleetgate.dev/hold": null}}})).ok();
         assert_eq!(annotation(&lifted, "hold"), &Value::Null);
     });
 }
@@ -127,6 +128,7 @@ fn a_run_whose_status_cannot_be_written_moves_no_further_and_says_why() {
         let world = World::staged(driven(), scope, "unwritable", &[("a", 4)]);
         world.edit_app("1");
         world.tell("a-1", "hang");
+        world.tell("a-2", "hang");
         let run = world.start("one");
         world.starts_cluster(&run, "a-1");
 
@@ -151,7 +153,12 @@ fn a_run_whose_status_cannot_be_written_moves_no_further_and_says_why() {
         let status = || world.cli(&["status", &world.name, "-o", "json"]).json();
         let says_why = |status: &Value| status["message"].as_str().is_some_and(|it| it.contains("no room"));
         assert_eq!(wait_until("the cause", status, says_why)["phase"], "Stuck");
-        crate::staged::wait_for_event(&world, &run, "StepFailed");
+        world.tell("a-2", "succeed");
+        wait_until("a free slot", || world.binding("a-2"), |binding| holds(binding, "Available"));
+        wait_for_event(&world, &run, "StepFailed");
+        let retries = || driven().metric(&["fleetgate_loop_steps_total", "retried"]);
+        let before = retries();
+        wait_until("further steps", retries, |&count| count >= before + 3.0);
         assert_eq!(world.on_snapshot(0), ["a-1", "a-2"]);
 
         for it in &obstacle {

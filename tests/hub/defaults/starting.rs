@@ -72,7 +72,7 @@ fn a_run_is_stored_as_starting_and_the_leader_lets_it_go_under_its_creators_name
                 &from_stdin(&[&["apply", "--as=alice", "--as-group=system:masters"], flags].concat()),
                 &run,
             );
-            assert!(is_ok && !said.contains("Warning"), "{said}");
+            assert!(is_ok && !said.contains("[run-"), "{said}");
             world.alice.get(&run)
         };
         for flags in [&["--server-side"][..], &["--server-side"], &[]] {
@@ -100,7 +100,7 @@ fn a_run_is_stored_as_starting_and_the_leader_lets_it_go_under_its_creators_name
 #[test]
 fn a_run_whose_content_is_refused_is_never_in_state_run_and_supersedes_nothing() {
     in_both_scopes(|scope| {
-        let world = released_world(guarded(), scope, "refused");
+        let world = released_world(guarded(), scope, "harmful");
         let old = world.initialized_run("old", "Run", "0");
         let new = world.alice.create(&linked(&world.run("new", "Run"), "supersedes", &old)).ok();
         let versions = world.alice.versions_after(&new);

@@ -57,6 +57,7 @@ fn in_a_window_nothing_starts_or_is_approved_but_for_one_exempted_run() {
     for scope in SCOPES {
         let world = World::staged(driven(), scope, "exempt", &[("a", 1)]);
         world.set_stages(&[world.stage("a", json!({"beforeStageTasks": approval()}))]);
+        world.edit_app("1");
         let run = world.start("one");
         let request = world.asks(&run, "before", "a");
         begin_freeze(&world);

@@ -72,6 +72,7 @@ fn drive_mode_may_read_everything_and_write_only_what_its_loops_do() {
         "approvalrequests/status",
         "resourcebindings",
         "resourcebindings/status",
+        "resourceplacements",
         "resourcesnapshots",
         "stagedupdateruns/status",
     ];

@@ -34,7 +34,9 @@ fn no_reference_in_a_file_is_followed_and_no_file_is_written() {
         assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
     }
 
-    // A symbolic link is followed, and this is how it shows that the file was read.
     std::os::unix::fs::symlink(&outside, folder.join("link.yaml")).unwrap();
+    assert!(!run("check").contains("spec.stages"));
+    // This is how it would have shown that the file was read.
+    std::fs::copy(&outside, folder.join("copy.yaml")).unwrap();
     assert!(run("check").contains("spec.stages"));
 }

@@ -30,6 +30,8 @@ fn a_yes_may_come_from_a_stale_cache_but_not_a_no_nor_a_yes_under_a_policy_nor_a
     let requests = worlds.each_ref().map(|[fixed, _, ungated, asking]| {
         soon_denied("run-cluster-unstaged", STRATEGY, || start(fixed));
         start(ungated).ok();
+        // The placement is older than fleetgate, and a run controller would record its defaults.
+        asking.alice.patch(&asking.placement(), json!({})).ok();
         let run = asking.initialized_run("one", "Run", "0");
         let request = hub.hub_agent().create(&asking.request(&run, "before", "a")).ok();
         asking.approve(&hub.user("bob").dry_run(), &request).ok();

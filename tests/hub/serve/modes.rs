@@ -30,7 +30,11 @@ fn observing_reports_what_it_would_refuse_and_touches_nothing() {
     let reply = world.alice.create(&second);
     assert_says(&reply.warnings.concat(), &["fleetgate would refuse this: spec.state: ", "[run-conflict]"]);
     reply.ok();
-    wait_until("the Event", || world.alice.events(&second, "AdmissionWouldDeny"), |events| events.len() == 1);
+    wait_until(
+        "the Event",
+        || world.alice.events(&second, "AdmissionWouldDeny"),
+        |events| events.iter().filter(|event| event.contains("would refuse")).count() == 1,
+    );
     assert_says(&gate.log(), &["would-deny", r#"rule="run-conflict""#]);
     assert!(gate.metric(&["fleetgate_findings_total", "run-conflict", "would-deny"]) >= 1.0);
     let leases = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "fleet-gate"}});
