@@ -72,12 +72,12 @@ impl PlacementModel {
             runs.extend(self.history().current_release().and_then(StoredRun::full));
         }
         // A release that was refused as it started leaves the one before going, and must not pass unseen.
-        let newest = self.history().by_creation().next_back().and_then(StoredRun::full);
-        if let Some(newest) = newest
-            && matches!(newest.hold(), Some(Hold::Content(_) | Hold::NotResumed(_)))
-            && !runs.iter().any(|run| run.metadata.name == newest.metadata.name)
-        {
-            runs.push(newest);
+        let last_creation = self.runs.iter().filter_map(StoredRun::created).max();
+        for run in self.full_runs().filter(|run| run.metadata.creation_timestamp == last_creation) {
+            let is_listed = runs.iter().any(|listed| listed.metadata.name == run.metadata.name);
+            if !is_listed && matches!(run.hold(), Some(Hold::Content(_) | Hold::NotResumed(_))) {
+                runs.push(run);
+            }
         }
         runs.into_iter().filter_map(|run| Some((run, self.run(run).attention()?))).collect()
     }

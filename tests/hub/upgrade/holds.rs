@@ -56,10 +56,7 @@ fn every_other_hold_is_kept_until_a_person_starts_the_run() {
 
                 world.cli(&["start", name_of(&run)]).ok();
                 wait_for_the_leader_to_look(&world);
-                if mode == Mode::Guard
-                    && name == "restored"
-                    && text(&run["spec"]["resourceSnapshotIndex"]).is_empty()
-                {
+                if mode == Mode::Guard && name == "not-resumed" {
                     // It has no content yet, and this hub has no run controller to give it any.
                     assert_says(text(annotation(&world.alice.get(&run), "hold")), &["starting: "]);
                     continue;
