@@ -84,7 +84,7 @@ fn deploy(hub: &Hub, service: &Balancer, values: &[&str]) -> Vec<Gate> {
         .map(|_| Gate::run(&kubeconfig, free_address(), &arguments))
         .collect();
     pods.iter().for_each(Gate::wait_until_ready);
-    service.route_to(&Vec::from_iter(pods.iter().map(|pod| pod.listen.as_str())));
+    service.route_to(&pods.iter().map(|pod| pod.listen.as_str()).collect::<Vec<_>>());
     hub.wait_until_consulted();
     pods
 }
@@ -103,12 +103,11 @@ fn it_lints_and_the_plain_manifests_are_rendered_from_it() {
         assert!(!said.contains("[WARNING]") && !said.contains("[ERROR]"), "{said}");
     }
     let documents = |text: &str| {
-        Vec::from_iter(
-            serde_saphyr::from_str_multiple::<Value, Vec<_>>(text)
-                .unwrap()
-                .into_iter()
-                .filter(Value::is_object),
-        )
+        serde_saphyr::from_str_multiple::<Value, Vec<_>>(text)
+            .unwrap()
+            .into_iter()
+            .filter(Value::is_object)
+            .collect::<Vec<_>>()
     };
     for (name, values) in [
         ("guard.yaml", "--set=createNamespace=true"),
@@ -170,9 +169,10 @@ fn it_registers_the_same_rules_as_register_url() {
         let rendered = serde_saphyr::from_str_multiple::<Value, Vec<_>>(&render(&[values]).unwrap()).unwrap();
         for kind in ["Validating", "Mutating"] {
             let rules = |stored: Value| {
-                Vec::from_iter(
-                    items(&stored["webhooks"]).iter().map(|hook| merged(hook, json!({"clientConfig": null}))),
-                )
+                items(&stored["webhooks"])
+                    .iter()
+                    .map(|hook| merged(hook, json!({"clientConfig": null})))
+                    .collect::<Vec<_>>()
             };
             let charts = rendered
                 .iter()

@@ -30,7 +30,7 @@ fn it_leaves_nothing_behind_after_ctrl_c_or_even_sigkill() {
         assert_eq!(sandbox.wait().unwrap().success(), signal == Signal::INT);
         wait_until(
             "its processes to end",
-            || Vec::from_iter(processes.iter().filter(|&&pid| is_running(pid))),
+            || processes.iter().filter(|&&pid| is_running(pid)).collect::<Vec<_>>(),
             Vec::is_empty,
         );
         assert!(!Path::new(&kubeconfig).parent().unwrap().exists());

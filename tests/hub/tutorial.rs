@@ -12,14 +12,14 @@ fn steps(page: &str) -> Vec<(&str, &str)> {
 
 /// Without line breaks and ages, which differ from one terminal and moment to the next.
 fn words(text: &str) -> String {
-    let words = Vec::from_iter(text.split_whitespace());
+    let words: Vec<_> = text.split_whitespace().collect();
     let is_age = |at: usize| words.get(at + 1).is_some_and(|next| next.starts_with("ago"));
-    Vec::from_iter((0..words.len()).map(|at| if is_age(at) { "AGE" } else { words[at] })).join(" ")
+    (0..words.len()).map(|at| if is_age(at) { "AGE" } else { words[at] }).collect::<Vec<_>>().join(" ")
 }
 
 /// `...` in `shown` stands for any text.
 fn matches(shown: &str, printed: &str) -> bool {
-    let pattern = Vec::from_iter(words(shown).split("...").map(|part| glob::Pattern::escape(part.trim())));
+    let pattern: Vec<_> = words(shown).split("...").map(|part| glob::Pattern::escape(part.trim())).collect();
     glob::Pattern::new(&pattern.join("*")).unwrap().matches(&words(printed))
 }
 

@@ -17,7 +17,7 @@ fn twenty_kills_of_the_leader_in_a_run_of_sixty_clusters_break_no_limit_order_or
     let spawn = || Gate::spawn(&hub, Some(&balancer.url()), &["--loops=staged", "--lease-duration=4s"]);
     let route = |replicas: &[Gate]| {
         replicas.iter().for_each(Gate::wait_until_ready);
-        balancer.route_to(&Vec::from_iter(replicas.iter().map(|replica| replica.listen.as_str())));
+        balancer.route_to(&replicas.iter().map(|replica| replica.listen.as_str()).collect::<Vec<_>>());
     };
     let mut replicas = vec![spawn(), spawn()];
     route(&replicas);

@@ -66,12 +66,12 @@ fn every_event_arrives_through_killed_leaders_and_a_minute_without_the_sink_and_
     };
     wait_until(
         "every event",
-        || BTreeSet::from_iter(ids_by_event(true).into_keys()),
+        || ids_by_event(true).into_keys().collect::<BTreeSet<_>>(),
         |arrived| *arrived == expected,
     );
     let ids = ids_by_event(false);
     assert!(sink.posts().len() > ids.len() && ids.values().all(|ids| ids.len() == 1), "{ids:#?}");
-    assert_eq!(BTreeSet::from_iter(ids.values()).len(), expected.len());
+    assert_eq!(ids.values().collect::<BTreeSet<_>>().len(), expected.len());
 
     // What is recorded is not sent again: the next leader's first message is about a new run.
     for (world, round) in worlds.iter().flat_map(|world| ["one", "two", "three"].map(|round| (world, round)))

@@ -20,7 +20,7 @@ fn a_rolling_restart_a_renewal_and_a_full_ca_rotation_fail_no_request() {
         )
     };
     let route = |replicas: &[Gate]| {
-        balancer.route_to(&Vec::from_iter(replicas.iter().map(|replica| replica.listen.as_str())))
+        balancer.route_to(&replicas.iter().map(|replica| replica.listen.as_str()).collect::<Vec<_>>())
     };
     let mut replicas = vec![spawn(), spawn()];
     replicas.iter().for_each(Gate::wait_until_ready);
@@ -64,7 +64,7 @@ fn a_rolling_restart_a_renewal_and_a_full_ca_rotation_fail_no_request() {
         // The API server keeps its connections, so new ones are made here too, all along.
         let probe = || {
             (
-                Vec::from_iter(replicas.iter().map(|replica| served(&hub, replica))),
+                replicas.iter().map(|replica| served(&hub, replica)).collect::<Vec<_>>(),
                 certificates(&Gate::ca_bundle(&hub)),
             )
         };
@@ -90,7 +90,7 @@ fn a_rolling_restart_a_renewal_and_a_full_ca_rotation_fail_no_request() {
         steps.dedup();
         let old = &first_ca[0];
         let new = &steps[0][1];
-        let steps = Vec::from_iter(steps.iter().map(Vec::from_iter));
+        let steps: Vec<_> = steps.iter().map(Vec::from_iter).collect();
         assert_eq!(steps, [vec![old, new], vec![new, old], vec![new]]);
     });
     assert!(

@@ -41,9 +41,9 @@ fn sixteen_requests_at_once_over_two_replicas_admit_exactly_one_in_each_of_fifty
     let hub = guarded();
     let worlds = SCOPES.map(|scope| World::staged(hub, scope, "race", &[("a", 1)]));
     let stopped = worlds.each_ref().map(|world| {
-        Vec::from_iter(
-            (0..8).map(|n| world.alice.create(&world.run_of_first(&format!("old{n}"), "Stop")).ok()),
-        )
+        (0..8)
+            .map(|n| world.alice.create(&world.run_of_first(&format!("old{n}"), "Stop")).ok())
+            .collect::<Vec<_>>()
     });
     let refusals = || {
         hub.replicas.each_ref().map(|replica| replica.metric(&["fleetgate_findings_total", "run-conflict"]))

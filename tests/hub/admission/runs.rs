@@ -264,8 +264,7 @@ fn a_warning_on_a_stored_object_becomes_one_event() {
 fn a_run_that_etcd_could_not_store_is_refused_with_the_limit() {
     let check = |clusters: usize| {
         let member = |n| json!({"apiVersion": "cluster.kubernetes-fleet.io/v1beta1", "kind": "MemberCluster", "metadata": {"name": format!("member-{n}"), "labels": {"env": "prod"}}});
-        let members =
-            json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((0..clusters).map(member))});
+        let members = json!({"apiVersion": "v1", "kind": "List", "items": (0..clusters).map(member).collect::<Vec<_>>()});
         let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
         std::fs::write(&file, members.to_string()).unwrap();
         let mut command = std::process::Command::new(crate::support::FLEETGATE);

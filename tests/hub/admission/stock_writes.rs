@@ -295,7 +295,7 @@ impl Replay<'_> {
                     .filter(|condition| condition["type"] != name)
                     .cloned();
                 request["status"] =
-                    json!({"conditions": Vec::from_iter(others.chain([condition(name, "True", 1)]))});
+                    json!({"conditions": others.chain([condition(name, "True", 1)]).collect::<Vec<_>>()});
             }
         };
         self.passes(28, self.world.alice.update(request, "/status", add("Approved")));

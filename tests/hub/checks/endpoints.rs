@@ -91,8 +91,8 @@ fn doctor_says_which_endpoints_work_and_the_last_good_file_stays() {
         crate::support::items(&report["checks"]).iter().find(|it| it["check"] == "endpoints").unwrap();
     assert_eq!(section["notes"], json!(["source metrics is usable", "sink trusted is usable"]));
     let findings = crate::support::items(&section["findings"]).iter();
-    let found =
-        Vec::from_iter(findings.map(|it| format!("{}: {}", text(&it["object"]), text(&it["message"]))));
+    let found: Vec<_> =
+        findings.map(|it| format!("{}: {}", text(&it["object"]), text(&it["message"]))).collect();
     assert_says(
         &found.join("\n"),
         &[

@@ -74,8 +74,8 @@ fn each_sink_gets_one_message_for_each_event_in_its_own_form_and_at_its_own_pace
     slack.receives(&["has succeeded"]);
     audit.receives(&["run.Succeeded"]);
 
-    let kinds =
-        Vec::from_iter(audit.posts().iter().map(|call| text(&call.json()["data"]["event"]).to_owned()));
+    let kinds: Vec<_> =
+        audit.posts().iter().map(|call| text(&call.json()["data"]["event"]).to_owned()).collect();
     assert_eq!(kinds, ["Stuck", "ApprovalNeeded", "Held", "Succeeded"]);
     let accepted = slack.posts().iter().filter(|call| call.was_accepted).count();
     assert_eq!((accepted, teams.posts().len()), (4, 1));
@@ -114,6 +114,6 @@ fn a_gate_that_an_edit_frees_is_announced_and_each_hold_is_announced_once() {
     wait_until("the wait", status, |status| status.contains("Waiting after stage canary for its checks"));
     set_check(json!({"source": "absent", "onFailure": "Report"}));
     sink.receives(&["run.ApprovalNeeded", "fleetgate approve"]);
-    let kinds = Vec::from_iter(sink.posts().iter().map(|call| call.json()["data"]["event"].take()));
+    let kinds: Vec<_> = sink.posts().iter().map(|call| call.json()["data"]["event"].take()).collect();
     assert_eq!(kinds, ["Held", "Held", "ApprovalNeeded"]);
 }

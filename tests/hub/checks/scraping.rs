@@ -43,7 +43,7 @@ fn prometheus_scrapes_a_replica_and_the_alerts_see_a_waiting_run() {
     assert_eq!(api("query?query=fleetgate_ready")["result"][0]["value"][1], "1");
     let rules = api("rules")["groups"][0]["rules"].take();
     assert_eq!(
-        Vec::from_iter(items(&rules).iter().filter(|rule| rule["health"] == "err")),
+        items(&rules).iter().filter(|rule| rule["health"] == "err").collect::<Vec<_>>(),
         [&Value::Null; 0]
     );
     // These two have no series until something goes wrong. The tests of those faults read them.
@@ -52,11 +52,10 @@ fn prometheus_scrapes_a_replica_and_the_alerts_see_a_waiting_run() {
     let words = items(&rules)
         .iter()
         .flat_map(|rule| text(&rule["query"]).split(|c: char| c != '_' && !c.is_alphanumeric()));
-    let used = BTreeSet::from_iter(
-        words.filter(|word| word.starts_with("fleetgate_") && !only_on_faults.contains(word)),
-    );
-    let unknown =
-        Vec::from_iter(used.iter().filter(|name| declared[name.trim_end_matches("_total")].is_null()));
+    let used: BTreeSet<_> =
+        words.filter(|word| word.starts_with("fleetgate_") && !only_on_faults.contains(word)).collect();
+    let unknown: Vec<_> =
+        used.iter().filter(|name| declared[name.trim_end_matches("_total")].is_null()).collect();
     assert!(used.len() > 5 && unknown.is_empty(), "of {used:?}, the alerts use {unknown:?} in vain");
     prometheus.wait().unwrap();
 }

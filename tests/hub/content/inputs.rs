@@ -53,8 +53,8 @@ pub fn apply_all(hub: &Hub, reads_objects: bool) {
     // kubectl goes on after a refusal, and prints each finding with its rule in brackets.
     let apply = |name: &str, is_admitted: bool, rules: &[&str], says: &[&str]| {
         let (has_passed, said) = hub.kubectl(&["apply", "-f", &path(name)], &Value::Null);
-        let cited =
-            BTreeSet::from_iter(said.lines().filter_map(|line| line.strip_suffix(']')?.rsplit('[').next()));
+        let cited: BTreeSet<_> =
+            said.lines().filter_map(|line| line.strip_suffix(']')?.rsplit('[').next()).collect();
         assert!(has_passed == is_admitted && rules.iter().all(|rule| cited.contains(rule)), "{name}: {said}");
         assert_says(&said, says);
     };

@@ -59,7 +59,7 @@ fn commands_read_only_the_runs_that_they_need_and_miss_none() {
         let stops_it = |printed: &str| {
             let done: Value = serde_json::from_str(printed).unwrap();
             assert_eq!(
-                Vec::from_iter(items(&done["items"]).iter().map(|it| &it["name"])),
+                items(&done["items"]).iter().map(|it| &it["name"]).collect::<Vec<_>>(),
                 [name_of(&active)]
             );
         };

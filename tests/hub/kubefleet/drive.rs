@@ -93,9 +93,12 @@ fn our_snapshot_equals_kubefleets_for_the_same_objects() {
             let labels = |snapshot: &Value| {
                 merged(&snapshot["metadata"]["labels"], json!({"kubernetes-fleet.io/parent-CRP": null}))
             };
-            Vec::from_iter(snapshots.iter().map(|snapshot| {
-                (labels(snapshot), snapshot["metadata"]["annotations"].clone(), snapshot["spec"].clone())
-            }))
+            snapshots
+                .iter()
+                .map(|snapshot| {
+                    (labels(snapshot), snapshot["metadata"]["annotations"].clone(), snapshot["spec"].clone())
+                })
+                .collect::<Vec<_>>()
         };
         let ours = outline(&world.name);
         let theirs = wait_until(
@@ -106,11 +109,10 @@ fn our_snapshot_equals_kubefleets_for_the_same_objects() {
         assert_eq!(theirs, 2);
         for (ours, theirs) in ours.iter().zip(outline(&world.named("twin"))) {
             let names = |spec: &Value| {
-                Vec::from_iter(
-                    items(&spec["selectedResources"])
-                        .iter()
-                        .map(|o| format!("{} {}", o["kind"], o["metadata"]["name"])),
-                )
+                items(&spec["selectedResources"])
+                    .iter()
+                    .map(|o| format!("{} {}", o["kind"], o["metadata"]["name"]))
+                    .collect::<Vec<_>>()
             };
             assert_eq!((&ours.0, names(&ours.2), &ours.1), (&theirs.0, names(&theirs.2), &theirs.1));
             assert!(ours.2 == theirs.2, "the content differs");

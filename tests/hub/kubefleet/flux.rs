@@ -98,7 +98,7 @@ impl<'h> Flux<'h> {
         }
         let tarball = archive.into_inner().unwrap().finish().unwrap();
         let digest = ring::digest::digest(&ring::digest::SHA256, &tarball);
-        let digest = String::from_iter(digest.as_ref().iter().map(|byte| format!("{byte:02x}")));
+        let digest: String = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
         self.tarballs.answer(Answer::Body(tarball.into()));
         self.revision = format!("main@sha1:{}", &digest[..40]);
         let artifact = json!({
@@ -177,7 +177,7 @@ fn release_day(agent_flags: &[&str], our_flags: &[&str]) {
     let index = text(&hub.admin.get(&run(3))["status"]["resourceSnapshotIndexUsed"]).parse().unwrap();
     let snapshots =
         world.bindings().into_iter().map(|mut binding| binding["spec"]["resourceSnapshotName"].take());
-    assert_eq!(Vec::from_iter(snapshots), vec![world.snapshot_name(index); 5]);
+    assert_eq!(snapshots.into_iter().collect::<Vec<_>>(), vec![world.snapshot_name(index); 5]);
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn with_its_own_webhooks_on_nothing_is_denied_and_its_verdicts_differ_only_where
             || (version() == Version::Released && ALSO_DIFFERENT_IN_THE_RELEASE.contains(&text(&case["id"])))
     });
     assert_eq!(
-        BTreeSet::from_iter(differing.map(|case| text(&case["id"]))),
+        differing.map(|case| text(&case["id"])).collect::<BTreeSet<_>>(),
         chosen.map(|case| text(&case["id"])).collect()
     );
 }

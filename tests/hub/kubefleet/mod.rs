@@ -97,7 +97,11 @@ fn wait_until_available(world: &World, clusters: &[&str]) {
         condition["status"] == "True" && condition["observedGeneration"] == binding["metadata"]["generation"]
     };
     let state = || {
-        Vec::from_iter(world.bindings().iter().map(|binding| (world.short_name(binding), available(binding))))
+        world
+            .bindings()
+            .iter()
+            .map(|binding| (world.short_name(binding), available(binding)))
+            .collect::<Vec<_>>()
     };
     wait_until("the fleet to settle", state, |state| {
         state

@@ -36,17 +36,20 @@ fn render_equals_the_works_and_fails_where_kubefleet_does() {
         let fleet = &fleet;
         let share = |first| {
             threads.spawn(move || {
-                Vec::from_iter(
-                    (first..SEEDS).step_by(AT_ONCE as usize).flat_map(|seed| compare(hub, fleet, seed)),
-                )
+                (first..SEEDS)
+                    .step_by(AT_ONCE as usize)
+                    .flat_map(|seed| compare(hub, fleet, seed))
+                    .collect::<Vec<_>>()
             })
         };
-        Vec::from_iter((0..AT_ONCE).map(share))
+        (0..AT_ONCE)
+            .map(share)
+            .collect::<Vec<_>>()
             .into_iter()
             .flat_map(|thread| thread.join().unwrap())
             .collect()
     });
-    let differences = Vec::from_iter(outcomes.iter().filter_map(|outcome| outcome.clone().err()));
+    let differences: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
     assert!(differences.is_empty(), "{} differ:\n{}", differences.len(), differences.join("\n"));
     let rendered = outcomes.iter().filter(|outcome| **outcome == Ok(true)).count();
     println!("{rendered} clusters have equal manifests, and {} fail in both", outcomes.len() - rendered);
@@ -220,9 +223,12 @@ fn store(world: &World, fleet: &World, rng: &mut Rng) {
 }
 
 fn by_name<'a>(manifests: impl IntoIterator<Item = &'a Value>) -> Value {
-    json!(BTreeMap::from_iter(
-        manifests.into_iter().map(|it| (format!("{} {}", text(&it["kind"]), name_of(it)), it))
-    ))
+    json!(
+        manifests
+            .into_iter()
+            .map(|it| (format!("{} {}", text(&it["kind"]), name_of(it)), it))
+            .collect::<BTreeMap<_, _>>()
+    )
 }
 
 /// The manifests in a cluster's Works, or KubeFleet's reason for having none.

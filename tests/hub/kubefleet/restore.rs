@@ -34,7 +34,7 @@ fn back_up(world: &World) -> Vec<Value> {
         world.strategy(),
         run,
     ];
-    let mut objects = Vec::from_iter(named.iter().map(|object| world.hub.admin.get(object)));
+    let mut objects: Vec<_> = named.iter().map(|object| world.hub.admin.get(object)).collect();
     for kind in ["SchedulingPolicySnapshot", "ResourceSnapshot", "ResourceBinding"] {
         objects.extend(world.hub.admin.list(&world.object(kind, "", json!({})), &world.parent_label()));
     }
@@ -80,7 +80,7 @@ fn a_hub_agent_scaled_to_zero_locks_the_hub_and_the_manuals_procedure_restores_i
         hub.admin.create(object).ok();
     }
     let identities = |world: &World| {
-        Vec::from_iter(world.bindings().iter().map(|it| (name_of(it).to_owned(), it["spec"].clone())))
+        world.bindings().iter().map(|it| (name_of(it).to_owned(), it["spec"].clone())).collect::<Vec<_>>()
     };
     agent.env("KUBECONFIG", hub.dir.join("hub-agent.kubeconfig")).env("POD_NAMESPACE", "fleet-system");
     let mut agent = agent.spawn().unwrap();

@@ -36,14 +36,14 @@ fn a_call_that_fails_is_not_repeated_even_if_the_server_invites_that() {
         std::thread::spawn(move || {
             for mut client in server.incoming().flatten() {
                 let head = BufReader::new(&client).lines().map_while(Result::ok);
-                let head = Vec::from_iter(head.take_while(|line| !line.is_empty()));
+                let head: Vec<_> = head.take_while(|line| !line.is_empty()).collect();
                 let _ = sender.send(head.into_iter().next());
                 let headers = "Retry-After: 1\r\nConnection: close\r\nContent-Length: 4";
                 let _ = write!(client, "HTTP/1.1 {status}\r\n{headers}\r\n\r\nbusy");
             }
         });
         Printed::of(&mut command).fails_with(&["busy"]);
-        let mut requests = Vec::from_iter(requests.try_iter().flatten());
+        let mut requests: Vec<_> = requests.try_iter().flatten().collect();
         requests.sort();
         assert!(!requests.is_empty() && requests.array_windows().all(|[a, b]| a != b), "{requests:#?}");
     }

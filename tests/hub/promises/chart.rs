@@ -14,7 +14,7 @@ fn granted(groups: &[&str], verbs: &[&str]) -> BTreeSet<String> {
     let mut granted = BTreeSet::new();
     for rule in roles.flat_map(items) {
         let name = items(&rule["resourceNames"]).iter().map(|name| format!("/{}", text(name)));
-        let name = String::from_iter(name);
+        let name: String = name.into_iter().collect();
         for verb in items(&rule["verbs"]).iter().map(text).filter(|verb| verbs.contains(verb)) {
             let resources = items(&rule["resources"]).iter().map(|it| text(it).trim_start_matches("cluster"));
             granted.extend(resources.map(|resource| format!("{verb} {resource}{name}")));
@@ -27,7 +27,7 @@ const READS: [&str; 4] = ["get", "list", "watch", "*"];
 const WRITES: [&str; 6] = ["create", "update", "patch", "delete", "deletecollection", "*"];
 
 fn beyond_rollouts(reads: BTreeSet<String>) -> Vec<String> {
-    Vec::from_iter(reads.into_iter().filter(|read| read.contains("secrets") || read.contains('*')))
+    reads.into_iter().filter(|read| read.contains("secrets") || read.contains('*')).collect::<Vec<_>>()
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn guard_mode_may_write_only_runs_snapshots_and_its_own_objects_and_read_no_secr
         "patch stagedupdateruns",
         "update leases",
     ];
-    assert_eq!(Vec::from_iter(granted(&["always"], &WRITES)), with_cert_manager);
+    assert_eq!(granted(&["always"], &WRITES).into_iter().collect::<Vec<_>>(), with_cert_manager);
     assert_eq!(beyond_rollouts(granted(&["always"], &READS)), [""; 0]);
 
     let own_certificates = ["keepsSecret", "publishesCA"];
@@ -51,22 +51,28 @@ fn guard_mode_may_write_only_runs_snapshots_and_its_own_objects_and_read_no_secr
         "update secrets/fleetgate-tls",
         "update validatingwebhookconfigurations/fleetgate",
     ];
-    assert_eq!(Vec::from_iter(granted(&own_certificates, &WRITES)), writes);
+    assert_eq!(granted(&own_certificates, &WRITES).into_iter().collect::<Vec<_>>(), writes);
     let reads = ["get", "list", "watch"].map(|verb| format!("{verb} secrets/fleetgate-tls"));
     assert_eq!(beyond_rollouts(granted(&own_certificates, &READS)), reads);
 }
 
 #[test]
 fn the_rights_to_write_verdicts_and_to_create_runs_are_given_only_on_request() {
-    assert_eq!(Vec::from_iter(granted(&["endpoints"], &WRITES)), ["patch approvalrequests/status"]);
-    assert_eq!(Vec::from_iter(granted(&["autoRollback"], &WRITES)), ["create stagedupdateruns"]);
+    assert_eq!(
+        granted(&["endpoints"], &WRITES).into_iter().collect::<Vec<_>>(),
+        ["patch approvalrequests/status"]
+    );
+    assert_eq!(
+        granted(&["autoRollback"], &WRITES).into_iter().collect::<Vec<_>>(),
+        ["create stagedupdateruns"]
+    );
 }
 
 #[test]
 fn drive_mode_may_read_everything_and_write_only_what_its_loops_do() {
     let loops = ["staged", "rolling"];
     let written = granted(&loops, &WRITES);
-    let resources = BTreeSet::from_iter(written.iter().filter_map(|write| write.split(' ').nth(1)));
+    let resources: BTreeSet<_> = written.iter().filter_map(|write| write.split(' ').nth(1)).collect();
     let expected = [
         "approvalrequests",
         "approvalrequests/status",
@@ -76,7 +82,7 @@ fn drive_mode_may_read_everything_and_write_only_what_its_loops_do() {
         "resourcesnapshots",
         "stagedupdateruns/status",
     ];
-    assert_eq!(Vec::from_iter(resources), expected);
+    assert_eq!(resources.into_iter().collect::<Vec<_>>(), expected);
     assert_eq!(beyond_rollouts(granted(&loops, &READS)), ["list *", "watch *"]);
 }
 
@@ -100,12 +106,12 @@ fn each_port_lets_in_only_its_peers_and_with_cert_manager_no_configuration_can_b
     let policy = rendered.iter().find(|document| document["kind"] == "NetworkPolicy").unwrap();
     let ingress =
         items(&policy["spec"]["ingress"]).iter().map(|rule| (text(&rule["ports"][0]["port"]), &rule["from"]));
-    assert_eq!(Vec::from_iter(ingress), [("ops", &scrapers), ("webhook", &api_servers)]);
+    assert_eq!(ingress.into_iter().collect::<Vec<_>>(), [("ops", &scrapers), ("webhook", &api_servers)]);
 
     let rules = rendered.iter().flat_map(|document| items(&document["rules"]));
     let on_configurations = rules.filter(|rule| rule["apiGroups"][0] == "admissionregistration.k8s.io");
     assert_eq!(
-        Vec::from_iter(on_configurations.map(|rule| &rule["verbs"])),
+        on_configurations.map(|rule| &rule["verbs"]).collect::<Vec<_>>(),
         [&json!(["get", "list", "watch"]), &json!(["get"])]
     );
 }

@@ -7,7 +7,7 @@ use crate::staged::wait_for_event;
 use crate::support::{SCOPES, Scope, World, condition, guarded, items, merged, text, wait_until};
 
 fn with_stages(strategy: &Value, stages: impl Iterator<Item = Value>) -> Value {
-    merged(strategy, json!({"spec": {"stages": Vec::from_iter(stages)}}))
+    merged(strategy, json!({"spec": {"stages": stages.into_iter().collect::<Vec<_>>()}}))
 }
 
 /// Each stage draws one warning, for its missing selector.

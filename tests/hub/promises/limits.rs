@@ -66,7 +66,7 @@ fn connections_past_1024_displace_unused_ones() {
     let hub = guarded();
     let gate = bystander(guarded(), &[]);
     let displaced = || gate.metric(&["fleetgate_refused_requests_total", "displaced"]);
-    let open = |count| Vec::from_iter((0..count).map(|_| TcpStream::connect(&gate.listen).unwrap()));
+    let open = |count| (0..count).map(|_| TcpStream::connect(&gate.listen).unwrap()).collect::<Vec<_>>();
     let _turn = Turn::for_heavy_work();
     // Unused connections last 5 s, so on a slow machine it may take another try to have them all open.
     let mut unused = open(1023);
@@ -97,7 +97,7 @@ fn stalled_bodies_use_up_only_the_budget_of_their_own_route_and_never_affect_a_s
     let _turn = Turn::for_heavy_work();
     for (path, budget_in_mib, other) in [("/v1/check", 16, "/validate"), ("/validate", 48, "/v1/check")] {
         eventually("the budget to be used up", || {
-            let mut stalled = Vec::from_iter((1..budget_in_mib / 8).map(|_| stall(path)));
+            let mut stalled: Vec<_> = (1..budget_in_mib / 8).map(|_| stall(path)).collect();
             let with_room = code(path, 512 << 10);
             stalled.push(stall(path));
             std::thread::sleep(Duration::from_millis(200));
@@ -118,11 +118,11 @@ fn a_bundle_is_given_five_seconds_of_work_and_one_that_waits_as_long_for_its_tur
     let gate = bystander(guarded(), &[]);
     let world = World::empty(hub, Scope::Cluster, "slow-bundle");
     // Each run is planned on every cluster, through every stage.
-    let stages = Vec::from_iter((0..31).map(|n| world.stage(&format!("s{n}"), json!({}))));
+    let stages: Vec<_> = (0..31).map(|n| world.stage(&format!("s{n}"), json!({}))).collect();
     let mut objects = vec![world.placement(), merged(&world.strategy(), json!({"spec": {"stages": stages}}))];
     objects.extend((0..2000).map(|n| world.cluster(&format!("s{}-{n}", n % 31))));
     objects.extend((0..3000).map(|n| world.run(&format!("r{n}"), "Stop")));
-    let slow = String::from_iter(objects.iter().map(|object| format!("{object}\n")));
+    let slow: String = objects.iter().map(|object| format!("{object}\n")).collect();
     let post = |bundle: &str| gate.post(hub, "/v1/check", bundle.as_bytes());
 
     let _turn = Turn::for_heavy_work();
@@ -136,7 +136,7 @@ fn a_bundle_is_given_five_seconds_of_work_and_one_that_waits_as_long_for_its_tur
         answers.extend(posts.map(|post| post.join().unwrap()));
         answers
     });
-    let codes = Vec::from_iter(answers.iter().map(|(code, _)| *code));
+    let codes: Vec<_> = answers.iter().map(|(code, _)| *code).collect();
     assert!(codes.contains(&413) && codes.contains(&503), "{codes:?}");
 }
 

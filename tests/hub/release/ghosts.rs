@@ -108,10 +108,10 @@ fn a_run_submitted_several_times_at_once_is_admitted_once_and_rolled_back_withou
         let world = world(scope, "twice");
         let replies = all_at_once(&[(); 4], |()| world.alice.create(&world.run_of("bad", "Run", "0")));
         let (stored, refused): (Vec<_>, Vec<_>) = replies.into_iter().partition(Reply::is_ok);
-        let reasons = Vec::from_iter(refused.iter().map(|reply| (reply.code, text(&reply.body["reason"]))));
+        let reasons: Vec<_> = refused.iter().map(|reply| (reply.code, text(&reply.body["reason"]))).collect();
         assert_eq!(reasons, [(409, "AlreadyExists"); 3]);
         let attempts = attempts(&world);
-        let uids = Vec::from_iter(items(&attempts).iter().map(|attempt| &attempt["uid"]));
+        let uids: Vec<_> = items(&attempts).iter().map(|attempt| &attempt["uid"]).collect();
         assert_eq!(uids, [&stored[0].body["metadata"]["uid"]]);
 
         let printed = world.cli(&rollback(&world));

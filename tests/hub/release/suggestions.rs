@@ -16,7 +16,7 @@ fn suggested(world: &World, name: &str, phase: &str) -> (Vec<String>, String) {
     );
     let mut aims = Vec::new();
     for next in items(&view["next"]) {
-        let words = Vec::from_iter(text(&next["command"]).split(' ').skip(1));
+        let words: Vec<_> = text(&next["command"]).split(' ').skip(1).collect();
         let reads = ["status", "diff"].contains(&words[0]);
         let pasted = Printed::of(world.hub.command(&words).args((!reads).then_some("--dry-run")));
         assert_eq!(pasted.code, Some(i32::from(words[0] == "diff")), "{words:?}: {pasted:#?}");

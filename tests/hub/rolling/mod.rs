@@ -50,7 +50,11 @@ pub fn settles(world: &World, count: usize, index: u32, condition: &str) {
             && holds(binding, condition)
     };
     let state = || {
-        Vec::from_iter(world.bindings().iter().map(|binding| (world.short_name(binding), is_done(binding))))
+        world
+            .bindings()
+            .iter()
+            .map(|binding| (world.short_name(binding), is_done(binding)))
+            .collect::<Vec<_>>()
     };
     wait_until("the rollout", state, |state| {
         state.len() == count && state.iter().all(|(_, is_done)| *is_done)

@@ -40,7 +40,7 @@ impl Stub {
 }
 
 fn read_head(reader: &mut impl BufRead) -> String {
-    Vec::from_iter(reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty())).join("\n")
+    reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 fn read_bytes(client: &mut impl Read, count: usize) -> Vec<u8> {

@@ -135,7 +135,7 @@ fn a_replica_listens_on_ipv6_and_raises_its_open_file_limit() {
     let gate = Gate::run_build("sh", &hub.dir.join("fleetgate.kubeconfig"), listen, &with_few_files);
     gate.wait_until_ready();
     // Without enough files, each new connection would displace an older one.
-    let _open = Vec::from_iter((0..200).map(|_| TcpStream::connect(&gate.listen).unwrap()));
+    let _open: Vec<_> = (0..200).map(|_| TcpStream::connect(&gate.listen).unwrap()).collect();
     wait_until("all to be held", || gate.metric(&["fleetgate_connections "]), |&open| open == 200.0);
 }
 

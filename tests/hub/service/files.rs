@@ -52,8 +52,9 @@ fn json_lists_and_merge_keys_give_the_same_findings() {
         .replacen("    - name: prod\n", "    - &first\n      name: prod\n", 1)
         .replace("    - name: prod\n", "    - <<: *first\n");
     let list = json!({"apiVersion": "v1", "kind": "List", "items": [object]});
-    let sorted =
-        |input: &str| Vec::from_iter(std::collections::BTreeSet::from_iter(found(&check(input), "error")));
+    let sorted = |input: &str| {
+        std::collections::BTreeSet::from_iter(found(&check(input), "error")).into_iter().collect::<Vec<_>>()
+    };
     for variant in [object.to_string(), format!("{list:#}"), format!("{object}{object}"), merging] {
         assert_eq!(sorted(&variant), sorted(FAULTY), "{variant}");
     }

@@ -53,7 +53,7 @@ fn a_kind_exists_if_the_hub_or_a_later_file_has_its_crd() {
     let objects = crds.iter().map(|crd| {
         json!({"apiVersion": format!("{}/v1beta1", text(&crd["spec"]["group"])), "kind": crd["spec"]["names"]["kind"]})
     });
-    let report = check(stream(&Vec::from_iter(objects)));
+    let report = check(stream(&objects.into_iter().collect::<Vec<_>>()));
     assert!(report["summary"]["checked"].as_u64() > Some(8), "{report:#}");
     let mut unknown = found(&report, "error");
     unknown.retain(|finding| finding.ends_with(" kind"));

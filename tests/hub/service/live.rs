@@ -150,7 +150,7 @@ fn the_server_answers_a_posted_bundle_as_the_command_does_and_without_the_hub() 
     assert_eq!(post(""), (400, "the body is empty. Post YAML or JSON".into()));
     assert_eq!(post(&"#".repeat(9 << 20)), (413, "the body is over the limit of 8 MiB".into()));
     let (code, answer) =
-        post(&stream(&Vec::from_iter((0..2000).map(|at| world.run(&format!("r{at}"), "Run")))));
+        post(&stream(&(0..2000).map(|at| world.run(&format!("r{at}"), "Run")).collect::<Vec<_>>()));
     assert!(code == 413 && answer.contains("10,000 findings"), "{code}");
 }
 

@@ -154,7 +154,7 @@ fn the_scope_of_each_built_in_kind_is_the_api_servers() {
     let denied = items(&report["findings"]).iter().filter(|finding| finding["severity"] == "error");
     let denied: Vec<_> = denied.map(|finding| (text(&finding["object"]), text(&finding["rule"]))).collect();
     assert!(wrong.len() > 20);
-    assert_eq!(denied, Vec::from_iter(wrong.iter().map(|object| (object.as_str(), "selector-scope"))));
+    assert_eq!(denied, wrong.iter().map(|object| (object.as_str(), "selector-scope")).collect::<Vec<_>>());
 }
 
 #[test]

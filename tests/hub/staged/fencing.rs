@@ -67,7 +67,8 @@ fn a_leader_that_was_paused_past_its_lease_writes_nothing_when_it_wakes() {
     }
     assert!(new.metric(WRITES) > before);
 
-    let stored = || Vec::from_iter(runs.iter().map(|(world, run)| (world.alice.get(run), world.bindings())));
+    let stored =
+        || runs.iter().map(|(world, run)| (world.alice.get(run), world.bindings())).collect::<Vec<_>>();
     let settled = stored();
     let logged = old.log().len();
     old.signal(Signal::CONT);

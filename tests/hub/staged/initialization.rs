@@ -137,17 +137,18 @@ fn runs_that_start_together_each_plan_their_own_clusters() {
         Scope::Namespaced,
         Scope::Namespaced,
     ];
-    let worlds =
-        Vec::from_iter(scopes.into_iter().enumerate().map(|(number, scope)| {
-            World::staged(driven(), scope, &format!("together{number}"), &[("a", 1)])
-        }));
+    let worlds: Vec<_> = scopes
+        .into_iter()
+        .enumerate()
+        .map(|(number, scope)| World::staged(driven(), scope, &format!("together{number}"), &[("a", 1)]))
+        .collect();
     std::thread::scope(|threads| {
         for world in &worlds {
             threads.spawn(move || {
                 let status = world.succeeds(&world.start("one"));
                 let planned =
                     items(&status["stagesStatus"][0]["clusters"]).iter().map(|it| &it["clusterName"]);
-                assert_eq!(Vec::from_iter(planned), [&json!(world.named("a-1"))]);
+                assert_eq!(planned.into_iter().collect::<Vec<_>>(), [&json!(world.named("a-1"))]);
                 assert_eq!(world.on_snapshot(0), ["a-1"]);
             });
         }

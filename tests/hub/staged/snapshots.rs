@@ -106,7 +106,7 @@ fn a_snapshot_holds_the_selected_objects_stripped_and_in_order() {
             "Endpoints external",
         ];
         let namespace = (scope == Scope::Cluster).then(|| format!("Namespace {}", world.name));
-        assert_eq!(listed, Vec::from_iter(namespace.into_iter().chain(contents.map(String::from))));
+        assert_eq!(listed, namespace.into_iter().chain(contents.map(String::from)).collect::<Vec<_>>());
 
         let [.., headless, service, deployment, job, _] = objects else { panic!("{listed:?}") };
         assert_eq!(
@@ -167,26 +167,26 @@ fn a_large_selection_is_split_and_a_missing_part_is_made_again() {
             let large = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": world.name}, "data": {"blob": "x".repeat(size)}});
             world.hub.admin.create(&large).ok();
         }
-        let outline =
-            || {
-                let maps = |snapshot: &Value| {
-                    items(&snapshot["spec"]["selectedResources"])
-                        .iter()
-                        .filter(|o| o["kind"] == "ConfigMap")
-                        .map(name_of)
-                        .collect::<String>()
-                };
-                let position = |snapshot| {
-                    [
-                        annotation(snapshot, "subindex-of-resource-snapshot"),
-                        annotation(snapshot, "number-of-resource-snapshots"),
-                    ]
-                    .join("/")
-                };
-                Vec::from_iter(snapshots(&world).iter().map(|snapshot| {
-                    format!("{} {} {}", name_of(snapshot), position(snapshot), maps(snapshot))
-                }))
+        let outline = || {
+            let maps = |snapshot: &Value| {
+                items(&snapshot["spec"]["selectedResources"])
+                    .iter()
+                    .filter(|o| o["kind"] == "ConfigMap")
+                    .map(name_of)
+                    .collect::<String>()
             };
+            let position = |snapshot| {
+                [
+                    annotation(snapshot, "subindex-of-resource-snapshot"),
+                    annotation(snapshot, "number-of-resource-snapshots"),
+                ]
+                .join("/")
+            };
+            snapshots(&world)
+                .iter()
+                .map(|snapshot| format!("{} {} {}", name_of(snapshot), position(snapshot), maps(snapshot)))
+                .collect::<Vec<_>>()
+        };
         let expected = ["0-0 0/ c", "0-1 1/ d", "0-snapshot /3 ab"].map(|rest| world.named(rest));
         take_snapshot(&world, "one");
         assert_eq!(outline(), expected);

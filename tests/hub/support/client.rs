@@ -31,9 +31,9 @@ pub fn certificates(pem_in_base64: &Value) -> Vec<CertificateDer<'static>> {
 pub fn agent_trusting(ca: &Value) -> ureq::Agent {
     #[expect(deprecated, reason = "ring is the provider that fleetgate is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let roots = RootCerts::new_with_certs(&Vec::from_iter(
-        certificates(ca).iter().map(|der| Certificate::from_der(der).to_owned()),
-    ));
+    let roots = RootCerts::new_with_certs(
+        &certificates(ca).iter().map(|der| Certificate::from_der(der).to_owned()).collect::<Vec<_>>(),
+    );
     let config = ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(roots).build());
     config
         .proxy(None)

@@ -41,7 +41,7 @@ impl Gate {
             .chain(flags)
             .copied()
             .chain(register_url.into_iter().flat_map(|url| ["--register-url", url]));
-        Self::run(&kubeconfig, listen, &Vec::from_iter(arguments))
+        Self::run(&kubeconfig, listen, &arguments.into_iter().collect::<Vec<_>>())
     }
 
     /// Runs with exactly these credentials and arguments, but for the two addresses.

@@ -190,16 +190,18 @@ impl Recorder {
                 clusters.insert(world.short_name(binding));
             }
         }
-        Vec::from_iter(clusters)
+        clusters.into_iter().collect::<Vec<_>>()
     }
 
     /// Asserts that the stages went in order, and returns the most clusters that each had in flight.
     pub fn peaks(&self, world: &World, index: u32) -> Vec<usize> {
         let spans = self.spans(world, index);
         let of_stage = |stage: &str| {
-            Vec::from_iter(
-                spans.iter().filter(|(name, _)| name.starts_with(&format!("{stage}-"))).map(|(_, span)| span),
-            )
+            spans
+                .iter()
+                .filter(|(name, _)| name.starts_with(&format!("{stage}-")))
+                .map(|(_, span)| span)
+                .collect::<Vec<_>>()
         };
         let stages: Vec<_> = world.stages.iter().map(|(stage, _)| of_stage(stage)).collect();
         for [earlier, later] in stages.array_windows() {

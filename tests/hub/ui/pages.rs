@@ -50,12 +50,11 @@ fn a_run_shows_what_status_does_with_its_timer_freeze_and_masked_diff() {
         world.cli(&["stop", name_of(&run), "--reason", "<i>lunch</i>"]).ok();
         world.reaches(&run, "Progressing", "UpdateRunStopped");
         let status = world.cli(&["status", name_of(&run), "-o", "json"]).json();
-        let mut parts = Vec::from_iter(
-            items(&status["next"])
-                .iter()
-                .map(|next| text(&next["command"]))
-                .filter(|it| !it.contains(" diff ")),
-        );
+        let mut parts: Vec<_> = items(&status["next"])
+            .iter()
+            .map(|next| text(&next["command"]))
+            .filter(|it| !it.contains(" diff "))
+            .collect();
         assert!(!parts.is_empty(), "{status:#}");
         parts.extend([&text(&status["message"])[1..], ">Held<", "&lt;i&gt;lunch&lt;/i&gt;"]);
         ui.shows(&page, 200, &parts);

@@ -32,8 +32,8 @@ fn a_browser_follows_a_release_in_both_scopes_and_for_a_user_with_one_namespace(
 
     // A script error and a breach of the content policy both end up here. A page that is loading is a 503.
     let log = browser.call("se/log", json!({"type": "browser"}));
-    let complaints =
-        Vec::from_iter(items(&log).iter().filter(|entry| !text(&entry["message"]).contains("status of 503")));
+    let complaints: Vec<_> =
+        items(&log).iter().filter(|entry| !text(&entry["message"]).contains("status of 503")).collect();
     assert!(complaints.is_empty(), "{complaints:#?}");
 
     drop(team);
@@ -71,8 +71,8 @@ fn follow_a_release(browser: &Browser, ui: &Served, world: &World) {
     let kept = "[document.activeElement.search, document.activeElement.isSame, scrollY > 0]";
     browser.value_of("document.activeElement.isSame = true");
 
-    let approve =
-        Vec::from_iter(text(&copied).split(' ').skip(1).chain(["--as=carol", "--as-group=system:masters"]));
+    let approve: Vec<_> =
+        text(&copied).split(' ').skip(1).chain(["--as=carol", "--as-group=system:masters"]).collect();
     crate::support::Printed::of(&mut world.hub.command(&approve)).ok();
     browser.shows("#cluster", &[&world.named("prod-2"), "Failing", FAILURE]);
     browser.shows("#failing", &["Failing: 1 cluster", FAILURE, &world.named("prod-2")]);

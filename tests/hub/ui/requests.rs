@@ -16,7 +16,9 @@ use crate::support::{
 fn only_a_read_with_the_token_and_the_exact_host_is_answered() {
     let ui = Served::start(&driven().dir.join("kubeconfig"), &["-n", "default"]);
     ui.shows("", 200, &["<h1>Rollouts</h1>"]);
-    let [_, _, host, token, _] = Vec::from_iter(ui.address.split('/'))[..] else { panic!("{}", ui.address) };
+    let [_, _, host, token, _] = ui.address.split('/').collect::<Vec<_>>()[..] else {
+        panic!("{}", ui.address)
+    };
     let send = |method: &str, path: &str, claimed: &str| {
         let request = http::Request::builder().method(method).uri(format!("http://{host}{path}"));
         // A refused write's body is left unread, so the server may close that connection at any moment.
@@ -107,7 +109,7 @@ fn ten_tabs_share_one_reading_and_a_lost_hub_is_told_until_it_is_back() {
         }
     });
     let logged = std::fs::read_to_string(&log).unwrap();
-    let calls = Vec::from_iter(logged.lines().filter(|line| line.contains("https://")));
+    let calls: Vec<_> = logged.lines().filter(|line| line.contains("https://")).collect();
     let count =
         |parts: &[&str]| calls.iter().filter(|line| parts.iter().all(|part| line.contains(part))).count();
     assert_eq!(count(&["/stagedupdateruns?", "limit=500"]), 1, "{calls:#?}");

@@ -51,7 +51,7 @@ fn changed_placements() {
     for scope in SCOPES {
         let world = World::empty(on_generated_crds(), scope, "changed-placements");
         let tolerations = |keys: &[&str]| {
-            let list = Vec::from_iter(keys.iter().map(|key| json!({"key": key})));
+            let list: Vec<_> = keys.iter().map(|key| json!({"key": key})).collect();
             spec(json!({"policy": {"tolerations": list}}))
         };
         let placement = merged(&world.placement(), tolerations(&["a"]));
