@@ -131,7 +131,10 @@ pub fn apply_all(hub: &Hub, reads_objects: bool) {
     let held = || {
         hub.admin.get(&world.object("StagedUpdateRun", "ovpath-1", json!({})))["metadata"]["annotations"]["fleetgate.dev/hold"].take()
     };
-    let told =
-        if reads_objects { said } else { text(&wait_until("the hold", held, Value::is_string)).to_owned() };
+    let told = if reads_objects {
+        said
+    } else {
+        text(&wait_until("the hold", held, |hold| text(hold).starts_with("content refused"))).to_owned()
+    };
     assert_says(&told, &["ovpath/tune", "ConfigMap ovpath/settings", "/metadata/labels/zone", "7 clusters"]);
 }

@@ -96,7 +96,9 @@ fn a_mistyped_label_empties_no_cluster_and_neither_does_a_forced_apply() {
     picking_all["spec"]["policy"] = json!({"placementType": "PickAll"});
     let (is_ok, said) = world.hub.kubectl(&["apply", "--force", "-f", "-"], &picking_all);
     assert!(!is_ok, "{said}");
-    assert_eq!(world.on_snapshot(0).len(), 2);
+    let snapshots: Vec<_> =
+        world.bindings().into_iter().map(|mut it| it["spec"]["resourceSnapshotName"].take()).collect();
+    assert_eq!(snapshots, vec![world.snapshot_name(0); 2]);
     assert_eq!(member.get(&settings(&world))["metadata"]["labels"]["app"], "shop");
 }
 
