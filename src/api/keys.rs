@@ -39,6 +39,14 @@ pub const STOPS: &str = "fleetgate.dev/stops";
 pub const REJECTED: &str = "fleetgate.dev/rejected";
 /// On a run: the name of the run whose release it brings back.
 pub const RESTORES: &str = "fleetgate.dev/restores";
+/// On a rollback: the releases that it takes back, as a JSON list.
+pub const WITHDRAWS: &str = "fleetgate.dev/withdraws";
+/// On a master snapshot: the withdrawals of it that stand, as a JSON list, so that they outlive their runs.
+pub const WITHDRAWN: &str = "fleetgate.dev/withdrawn";
+/// On a run: why it may release values that were rolled back or rejected.
+pub const CONFIRM_ROLLED_BACK: &str = "fleetgate.dev/confirm-rolled-back";
+/// On a rollback: "true" if it may bring back a Secret's value that no cluster has any more.
+pub const RESTORE_SECRETS: &str = "fleetgate.dev/restore-secrets";
 /// On a member cluster: why our loops pass it over.
 pub const MAINTENANCE: &str = "fleetgate.dev/maintenance";
 /// On a master snapshot: the highest of each kind of generated run name, separated by commas.

@@ -14,7 +14,8 @@ use crate::text::shell_word;
 pub type Labels = BTreeMap<String, String>;
 
 /// Names an object of a known kind. The namespace, or its absence, gives the scope.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(from = "String", into = "String")]
 pub struct Key {
     pub namespace: Option<String>,
     pub name: String,
@@ -45,6 +46,18 @@ impl Key {
             Some(namespace) => format!("{object} -n {}", shell_word(namespace)),
             None => object,
         }
+    }
+}
+
+impl From<String> for Key {
+    fn from(text: String) -> Self {
+        Self::parse(&text)
+    }
+}
+
+impl From<Key> for String {
+    fn from(key: Key) -> Self {
+        key.to_string()
     }
 }
 
@@ -100,6 +113,11 @@ impl Meta {
         self.annotation(key).into_iter().flat_map(|list| list.split(',')).filter(|item| !item.is_empty())
     }
 
+    /// An annotation that holds JSON. `None` also if it cannot be read.
+    pub fn record<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.annotation(key)?).ok()
+    }
+
     /// Whether both are versions of one object, with no change to its spec between them.
     pub fn has_spec_of(&self, other: &Self) -> bool {
         self.uid == other.uid && self.generation == other.generation
@@ -107,11 +125,19 @@ impl Meta {
 
     /// The reason that someone has given for emptying clusters.
     pub fn removal_confirmation(&self) -> Option<&str> {
-        self.annotation(keys::CONFIRM_REMOVAL).filter(|reason| !reason.trim().is_empty())
+        self.reason(keys::CONFIRM_REMOVAL)
     }
 
     pub fn deletion_confirmation(&self) -> Option<&str> {
-        self.annotation(keys::CONFIRM_DELETION).filter(|reason| !reason.trim().is_empty())
+        self.reason(keys::CONFIRM_DELETION)
+    }
+
+    pub fn rolled_back_confirmation(&self) -> Option<&str> {
+        self.reason(keys::CONFIRM_ROLLED_BACK)
+    }
+
+    fn reason(&self, key: &str) -> Option<&str> {
+        self.annotation(key).filter(|reason| !reason.trim().is_empty())
     }
 
     pub fn is_deleting(&self) -> bool {

@@ -26,6 +26,9 @@ pub struct ReasonFlags {
     /// Let this run remove every object from its clusters, for this reason
     #[arg(long, value_name = "REASON")]
     confirm_removal: Option<String>,
+    /// Let this run, and those that replace it, release what was rolled back or rejected, for this reason
+    #[arg(long, value_name = "REASON")]
+    confirm_rolled_back: Option<String>,
     /// A note that is kept with the run, and shown by status and history
     #[arg(short, long, value_name = "TEXT")]
     message: Option<String>,
@@ -37,6 +40,7 @@ impl From<ReasonFlags> for Reasons {
             exemption: flags.exempt,
             check_exemption: flags.exempt_checks,
             removal: flags.confirm_removal,
+            rolled_back: flags.confirm_rolled_back,
             note: flags.message,
         }
     }

@@ -15,11 +15,13 @@ use super::{diff, impact};
 use crate::api::keys::RESTORES;
 use crate::api::{CLUSTERS_FAILED, Kind, Run, Side, StoredRun, TaskType, Waiver};
 use crate::content::{ContentCache, Unavailable};
+use crate::hub::load;
+use crate::model::history::{NoWay, Undo};
 use crate::model::plan::progress::progress;
 use crate::model::{PartialModel, PlacementModel};
 use crate::release::content::{Destination, ReleaseContent};
 use crate::rollout::gates::waiver;
-use crate::rollout::requests::{NewRun, Rollback, RunOptions};
+use crate::rollout::requests::{NewRun, Rollback, RollbackOptions, RunOptions};
 use crate::rules::{Level, Rule, Settings, restore};
 use crate::text::{counted, listed};
 use crate::view::{self, Impact, OutcomeKind};
@@ -28,12 +30,22 @@ use crate::view::{self, Impact, OutcomeKind};
 pub struct Args {
     #[arg(value_name = "PLACEMENT")]
     placement: String,
-    /// The index of the resource snapshot to go back to [default: that of the last release that succeeded]
+    /// The bad run. The clusters get the last release before it [default: a run that is failing, held or stopped,
+    /// or with none under way, the last release]
+    #[arg(long, value_name = "RUN")]
+    from: Option<String>,
+    /// Undo the release that this stage has, wherever it is
+    #[arg(long, value_name = "NAME", conflicts_with = "from")]
+    stage: Option<String>,
+    /// The index of the resource snapshot to go back to [default: that of the last release before the bad run]
     #[arg(long, value_name = "N")]
     snapshot: Option<u64>,
     /// Take the overrides as they are now, and not as that release had them
     #[arg(long)]
     current_overrides: bool,
+    /// Also bring back values of Secrets that no cluster has any more
+    #[arg(long)]
+    restore_secrets: bool,
     /// A faster path than the strategy of the last release
     #[arg(long, value_name = "NAME")]
     strategy: Option<String>,
@@ -55,21 +67,35 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let name = args.placement.strip_prefix("placement/").unwrap_or(&args.placement);
-    let target = Target::find(&args.connection, &format!("placement/{name}"), Depth::Rollback).await?;
+    let mut target = Target::find(&args.connection, &format!("placement/{name}"), Depth::Rollback).await?;
+    let undo = match (&args.from, &args.stage) {
+        (Some(run), _) => Undo::Run(run.strip_prefix("run/").unwrap_or(run)),
+        (_, Some(stage)) => Undo::Stage(stage),
+        _ => Undo::Unnamed,
+    };
+    // Only the runs since the recent releases have been read in full.
+    if let Err(NoWay::Unknown | NoWay::Misnamed(_)) = target.model.seen().history().way_back(undo) {
+        load::every_run(&target.hub, &mut target.model).await?;
+    }
+    let how = RollbackOptions {
+        undo,
+        current_overrides: args.current_overrides,
+        restore_secrets: args.restore_secrets,
+    };
     let options = RunOptions {
         name: args.name,
         strategy: args.strategy,
         snapshot: args.snapshot,
         reasons: args.reasons.into(),
     };
-    let rollback = NewRun::rollback(&target.model, options, args.current_overrides)
-        .map_err(|refusal| target.refused(refusal))?;
+    let rollback =
+        NewRun::rollback(&target.model, options, how).map_err(|refusal| target.refused(refusal))?;
     let new = &rollback.run;
     new_run::check_strategy(&target, new).await?;
     let run = new.proposed.run();
     let settings = args.content.settings(&target.hub).await;
     let preview = |model: &PlacementModel, content: &ContentCache| {
-        RollbackPreview::of(&run, args.current_overrides, model, content, &settings)
+        RollbackPreview::of(&run, rollback.undone, args.current_overrides, model, content, &settings)
     };
     let preview = impact::on_hub(&target.hub, &target.model, &args.content, preview).await;
     if let Ok((RollbackPreview { refusal: Some(refusal), .. }, unread)) = &preview
@@ -116,6 +142,7 @@ struct RollbackPreview {
 impl RollbackPreview {
     fn of(
         run: &Run,
+        undone: Option<&StoredRun>,
         current_overrides: bool,
         model: &PlacementModel,
         content: &ContentCache,
@@ -140,8 +167,7 @@ impl RollbackPreview {
         }
         let version = release.assumed_version(settings.envelopes).0;
         let destinations = Destination::of_run(run, model);
-        let undone = model.history().last_to_undo().and_then(StoredRun::full);
-        let undone = undone.and_then(|run| ReleaseContent::of_run(run, model, content).ok());
+        let undone = undone.and_then(|run| ReleaseContent::of_run(run.full()?, model, content).ok());
         let next = ReleaseContent::next(model, None, content).ok();
         let is_next = |other| {
             next.as_ref().is_some_and(|next| next.differences(other, &destinations, version).is_empty())
@@ -199,7 +225,7 @@ fn not_skipped(run: &Run, model: &PlacementModel) -> String {
 
 fn describe(
     partial: &PartialModel,
-    Rollback { run: new, index, origin }: &Rollback,
+    Rollback { run: new, index, origin, undone }: &Rollback,
     preview: Result<(RollbackPreview, Vec<String>), Unavailable>,
     screen: Screen,
 ) -> String {
@@ -244,12 +270,17 @@ fn describe(
     let hub = match preview.hub {
         OnHub::TheRestored => "",
         OnHub::TheUndone => {
-            "still holds what is being rolled back. Revert it there, or the next run releases it again"
+            "still holds what is being rolled back. Runs are refused until that is reverted or fixed there"
         }
-        OnHub::Other => "is not changed by a rollback. See that it has a fix before the next run",
+        OnHub::Other => {
+            "is not changed by a rollback. Runs are refused while it has a value that is rolled back"
+        }
     };
 
     let mut rows = vec![("Now", holdings(partial))];
+    rows.extend(undone.map(|run| {
+        ("Undo", format!("run {} (snapshot {})", run.name(), run.snapshot().unwrap_or_default()))
+    }));
     rows.extend(
         new.replaces.iter().map(|run| ("Stop", format!("run {} ({})", run.metadata.name, progress(run)))),
     );

@@ -131,7 +131,11 @@ async fn preview(
     let judge = |model: &PlacementModel, content: &ContentCache| {
         let release =
             ReleaseContent::of_run(run, model, content).ok().filter(|_| run.snapshot_index().is_empty());
-        let refusal = release.and_then(|release| release::refusal(&release, run, model, settings));
+        // The fresh read has no other runs.
+        let mut with_runs = model.clone();
+        with_runs.objects_mut().runs = target.model.seen().runs.clone();
+        let refusal = release
+            .and_then(|release| release::refusal(&release, run, &with_runs, content, settings).ok()?);
         (view::impact_of(Some(run), model, content, settings.envelopes), refusal)
     };
     match impact::on_fresh_read(&target.hub, target.model.key(), &run.metadata.name, flags, judge).await {

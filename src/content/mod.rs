@@ -3,6 +3,7 @@
 
 pub mod cache;
 pub mod changes;
+pub mod comeback;
 pub mod envelopes;
 mod failure;
 pub mod fields;

@@ -43,7 +43,7 @@ impl Leader {
         let model = cache.model(&run.metadata.key().sibling(&run.spec.placement_name));
         let judge = |content: &ContentCache| {
             let release = ReleaseContent::of_run(run, &model, content)?;
-            Ok(refusal(&release, run, &model, settings))
+            refusal(&release, run, &model, content, settings)
         };
         self.controller.with_content(judge).await
     }

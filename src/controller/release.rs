@@ -8,7 +8,7 @@ use serde_json::json;
 use super::leader::Leader;
 use crate::api::keys::{CONFIRMATIONS, PARENT_PLACEMENT};
 use crate::api::{Override, Placement, Run, parse_index};
-use crate::content::Objects;
+use crate::content::{ContentCache, Objects};
 use crate::hub::{Target, selection, snapshots};
 use crate::model::PlacementModel;
 use crate::model::plan::external_placement;
@@ -81,10 +81,14 @@ impl Leader {
         model: &PlacementModel,
     ) -> Result<Vec<Override>, Obstacle> {
         let overrides = self.choose_overrides(objects, Some(run), model).await?;
-        let release = ReleaseContent { objects, overrides: overrides.iter().collect() };
-        match refusal(&release, run, model, &self.controller.settings) {
-            Some(cause) => Err(Cause::Content.because(cause)),
-            None => Ok(overrides),
+        let judge = |content: &ContentCache| {
+            let release = ReleaseContent { objects, overrides: overrides.iter().collect() };
+            refusal(&release, run, model, content, &self.controller.settings)
+        };
+        match self.controller.with_content(judge).await {
+            Ok(None) => Ok(overrides),
+            Ok(Some(cause)) => Err(Cause::Content.because(cause)),
+            Err(unread) => Err(Cause::HubUnavailable.because(unread.to_string())),
         }
     }
 

@@ -16,7 +16,7 @@ use super::live_reads::LiveRead;
 use super::retry::Retry;
 use super::rivalry::RivalState;
 use super::roller::Roller;
-use crate::api::keys::STATUS_ERROR;
+use crate::api::keys::{REJECTED, STATUS_ERROR};
 use crate::api::{Key, Kind, Meta, Placement, Run, RunState, RunStatus};
 use crate::model::PlacementModel;
 use crate::model::plan::obstacle::Obstacle;
@@ -77,6 +77,8 @@ struct RunMemory {
     /// Something happened during the fetch, which what is fetched may be too old to show.
     missed_a_change: bool,
     content_verdict: Option<Result<(), String>>,
+    /// How many runs had been rejected when that was asked for. One more calls for a new verdict.
+    rejections: usize,
     /// When to try again to record why the run is stopped.
     retry_record_at: Option<Instant>,
 }
@@ -224,14 +226,19 @@ impl Worker {
         answer: Option<Result<Fetched, StepError>>,
     ) -> Result<Option<Instant>, StepError> {
         let leader = Arc::clone(&self.leader);
+        // A stop is decided on the cache, which may know of it sooner than what was fetched.
+        let mut model = leader.controller.cache.model(&self.placement);
+        let rejections =
+            model.runs.iter().filter(|run| run.metadata().annotation(REJECTED).is_some()).count();
+        if !memory.is_fetching && std::mem::replace(&mut memory.rejections, rejections) < rejections {
+            memory.content_verdict = None;
+        }
         let mut observed = Observations {
             awaits_need: memory.is_fetching || answer.is_some(),
             content_verdict: memory.content_verdict.clone(),
             cannot_record_stop: memory.retry_record_at.is_some_and(|time| time > Instant::now()),
             ..Observations::default()
         };
-        // A stop is decided on the cache, which may know of it sooner than what was fetched.
-        let mut model = leader.controller.cache.model(&self.placement);
         let Some(run) = model.runs.get(name) else { return Ok(None) };
         let mut step = leader.controller.reconcile(&model, Subject::Run(run, &observed));
         if !step.changes_a_hold()

@@ -6,7 +6,8 @@ use super::placement::PlacementModel;
 use super::plan::check_snapshot;
 use super::plan::progress::RunStages;
 use crate::api::{
-    ApplyStrategy, Binding, BindingState, ClusterStatus, Key, Overrides, ResourceSnapshot, Run, parse_index,
+    ApplyStrategy, Binding, BindingState, ClusterStatus, Key, Overrides, ResourceSnapshot, Run, StoredRun,
+    parse_index,
 };
 
 #[derive(Clone, Copy)]
@@ -97,18 +98,19 @@ impl<'a> Deployed<'a> {
 
     /// By run name, the clusters that have its release. Each counts for the last run that brought it that.
     pub fn clusters_by_run(self) -> HashMap<&'a str, Vec<&'a str>> {
-        let mut unexplained: HashMap<&str, &Binding> = self.selected().collect();
-        let mut by_run: HashMap<&str, Vec<&str>> = HashMap::new();
-        for run in self.model.history().full_by_creation().rev() {
-            let snapshot = run.snapshot_name();
-            for record in run.status.updated_clusters().filter(|record| record.has_started()) {
-                if let Some(Binding { spec, .. }) = unexplained.get(&*record.cluster_name)
-                    && spec.resource_snapshot_name == snapshot
-                    && *spec.overrides == record.overrides
-                {
-                    unexplained.remove(&*record.cluster_name);
-                    by_run.entry(&run.metadata.name).or_default().push(&record.cluster_name);
-                }
+        let mut unexplained: BTreeMap<&str, &Binding> = self.selected().collect();
+        let snapshots = self.snapshot_counts();
+        let mut by_run = HashMap::new();
+        let runs = self.model.history().by_creation().rev();
+        for run in runs.filter(|run| {
+            run.has_moved() && run.snapshot().is_some() && snapshots.contains_key(&run.snapshot())
+        }) {
+            let clusters = brought_by(run, &unexplained);
+            for cluster in &clusters {
+                unexplained.remove(cluster);
+            }
+            if !clusters.is_empty() {
+                by_run.insert(run.name(), clusters);
             }
         }
         by_run
@@ -139,6 +141,34 @@ impl<'a> Deployed<'a> {
         let deleting = deleting.map(|binding| (binding.spec.target_cluster.as_str(), binding)).collect();
         Targets { deployed: self, snapshot, apply_strategy, deleting }
     }
+}
+
+/// Those of the clusters whose bindings are as the run has left them.
+fn brought_by<'a>(run: &'a StoredRun, bindings: &BTreeMap<&'a str, &Binding>) -> Vec<&'a str> {
+    let snapshot = run.snapshot();
+    let mut clusters = Vec::new();
+    if let Some(run) = run.full() {
+        for record in run.status.updated_clusters().filter(|record| record.has_started()) {
+            let binding = bindings.get(&*record.cluster_name);
+            if binding
+                .is_some_and(|it| it.snapshot_index() == snapshot && *it.spec.overrides == record.overrides)
+            {
+                clusters.push(&*record.cluster_name);
+            }
+        }
+        return clusters;
+    }
+    // A summary is of a run that succeeded, and lists only the clusters that it did not update.
+    let overrides = run.override_snapshots();
+    let missed: BTreeSet<&str> = run.clusters_given_up().map(|it| &*it.cluster_name).collect();
+    for (cluster, binding) in bindings.iter().filter(|(cluster, _)| !missed.contains(*cluster)) {
+        if binding.snapshot_index() == snapshot
+            && binding.spec.overrides.keys().all(|it| overrides.contains(&it))
+        {
+            clusters.push(cluster);
+        }
+    }
+    clusters
 }
 
 #[derive(Clone, Copy)]

@@ -11,8 +11,8 @@ use super::plan::{Plan, drift, size};
 use super::policy::approvals::Ungated;
 use crate::api::keys::{REJECTED, RUN_UID, STATUS_ERROR};
 use crate::api::{
-    APPROVED, Approval, BLOCKED, ConditionKind, Hold, LabelSelector, RESTORES_RELEASE, ROLLS_BACK, Rejection,
-    Run, Side, StageId, StoredRun, TaskType, Waiver, parse_index,
+    APPROVED, Approval, BLOCKED, ClusterStatus, ConditionKind, Hold, LabelSelector, RESTORES_RELEASE,
+    ROLLS_BACK, Rejection, Run, Side, StageId, StoredRun, TaskType, Waiver, parse_index,
 };
 use crate::text::{listed_names, one_line, quoted};
 
@@ -191,6 +191,18 @@ impl<'a> RunModel<'a> {
         let stage = RunStages::of(run).ok()?.current().record;
         let mut approvals = Side::BOTH.into_iter().filter_map(|side| stage.task(side, TaskType::Approval));
         approvals.any(|task| task.has_asked() && !task.has_passed()).then_some(Attention::AwaitingApproval)
+    }
+
+    /// Whether its clusters show a fault. A workload that has only just begun to start shows none.
+    pub fn is_failing(self) -> bool {
+        let targets = self.model.deployed().targets(self.run);
+        let is_in_trouble = |record: &ClusterStatus| {
+            let troubled = targets.on_target(record).filter(|binding| binding.trouble().is_some());
+            record.has_failed()
+                || troubled.is_some_and(|binding| record.has_succeeded() || !binding.is_starting())
+        };
+        ConditionKind::RUN_STUCK.is_in(&self.run.status.conditions)
+            || self.run.status.updated_clusters().filter(|record| record.has_started()).any(is_in_trouble)
     }
 
     /// Why the run's status is no longer written, which keeps the run where it is.

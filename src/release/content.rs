@@ -31,6 +31,11 @@ impl<'a> Destination<'a> {
         }
     }
 
+    /// A run's choice of overrides for a cluster says nothing of another release's.
+    pub fn unpinned(self) -> Self {
+        Self { member: Member { pinned: None, ..self.member }, ..self }
+    }
+
     /// In the order of the run's stages. If those cannot be planned yet, the placement's.
     pub fn of_run(run: &'a Run, model: &'a PlacementModel) -> Vec<Self> {
         let mut found = Vec::new();
@@ -99,12 +104,17 @@ impl<'a> ReleaseContent<'a> {
         named: impl IntoIterator<Item = &'p Overrides>,
         content: &'a ContentCache,
     ) -> Result<(Self, Vec<Key>), Unavailable> {
-        let keys: BTreeSet<Key> = named
-            .into_iter()
-            .collect::<HashSet<&Overrides>>()
-            .into_iter()
-            .flat_map(Overrides::keys)
-            .collect();
+        let distinct: HashSet<&Overrides> = named.into_iter().collect();
+        Self::stored(placement, index, distinct.into_iter().flat_map(Overrides::keys).collect(), content)
+    }
+
+    /// The same, by the keys of the override snapshots.
+    pub fn stored(
+        placement: &Key,
+        index: u64,
+        keys: BTreeSet<Key>,
+        content: &'a ContentCache,
+    ) -> Result<(Self, Vec<Key>), Unavailable> {
         let lists: Vec<_> = keys.iter().map(|key| content.overrides(key.namespace.as_deref())).collect();
         let objects = content.snapshot(placement, index)?;
         let mut overrides = Vec::new();

@@ -4,4 +4,6 @@ pub mod content;
 pub mod freshness;
 pub mod impact;
 pub mod overrides;
+pub mod secrets;
 pub mod snapshot;
+pub mod withdrawn;

@@ -72,6 +72,13 @@ fn reconcile_run(
         return write.into();
     }
     let Some(run) = stored.full() else { return step };
+    // Its content passed as it was initialized, but a run with the same changes may have been rejected since.
+    if is_under_way(run)
+        && model.history().withdrawals().iter().any(|withdrawal| withdrawal.rollback.is_none())
+        && let Some(judging) = judge_content(run, observed)
+    {
+        return judging;
+    }
     let mut next = staged::step(run, model, observed, clock);
     if let Some(time) = step.wake {
         next.wake_at(time);

@@ -25,7 +25,7 @@ pub enum Need {
     LiveRead,
     /// The run's snapshot, found or made, and its overrides.
     Release,
-    /// In guard mode: whether admission would have refused what the run releases.
+    /// Whether admission would refuse what the run releases.
     ContentVerdict,
 }
 

@@ -54,7 +54,11 @@ fn fix(rule: Rule) -> Option<&'static str> {
     use Rule::*;
     Some(match rule {
         RunConflict => {
-            "annotate the new run's manifest with fleetgate.dev/supersedes: \"*\", and add one run at a time"
+            "annotate the new run's manifest with fleetgate.dev/supersedes: \"*\", and add one run at a time. \
+             That waits for a rollback"
+        }
+        RunRolledBack => {
+            "commit the revert or the fix first, in a Kustomization or sync wave before the run's"
         }
         RunPlacementMissing | RunStrategyMissing | RunNotScheduled | RunPlacementType => {
             "keep runs in a Kustomization or sync wave of their own, after the one with the placement and \

@@ -24,8 +24,8 @@ pub fn records(change: &Change<Run>, context: Context) -> [(&'static str, Option
     let [follows, supersedes] = Link::BOTH.map(|link| {
         let fresh = || match link {
             Link::Supersedes if supersedes_all(change.latest(), context.settings) => {
-                let active = context.model.full_runs().filter(|run| run.is_active_or_policy_held());
-                Some(active.map(|run| &*run.metadata.uid).collect::<Vec<_>>().join(","))
+                let meant = succession::meant_by_all(change.latest(), context.model);
+                Some(meant.iter().map(|run| &*run.metadata.uid).collect::<Vec<_>>().join(","))
                     .filter(|uids| !uids.is_empty())
             }
             _ => Some(succession::record(link, named_run(change.latest(), link, context)?, context.model)),

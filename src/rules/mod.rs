@@ -5,6 +5,7 @@ mod approval;
 mod binding;
 mod churn;
 pub mod claim;
+mod comeback;
 mod confirmations;
 pub mod decode;
 mod deletion;

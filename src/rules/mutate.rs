@@ -10,7 +10,7 @@ use super::actor::Record;
 use super::hold::{self, Correction};
 use super::policy::exemption::Exempting;
 use super::{Change, Context, Finding, Subject, confirmations, links};
-use crate::api::keys::{CONFIRMATIONS, CREATED_BY, HOLD, NOTIFIED, REJECTED, STARTED_BY, STOPS};
+use crate::api::keys::{CONFIRMATIONS, CREATED_BY, HOLD, NOTIFIED, REJECTED, STARTED_BY, STOPS, WITHDRAWS};
 use crate::api::{
     ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Confirmations, Hold, Meta,
     Placement, PlacementSpec, PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, STARTING_HOLD,
@@ -185,6 +185,7 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
             set_annotation(raw, key, value.as_deref());
         }
     }
+    record_withdrawn(change, context, raw);
     for safeguard in Safeguard::BOTH {
         let exempting = Exempting { safeguard, change, context };
         let exemptions = exempting.record();
@@ -219,6 +220,20 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
     }
     record_stop(change, context, raw);
     Some(state)
+}
+
+/// A rollback that does not say what it undoes takes back whatever it finds on the clusters.
+fn record_withdrawn(change: &Change<Run>, context: Context, raw: &mut Value) {
+    let run = change.latest();
+    if run.metadata.annotation(WITHDRAWS).is_some() || hold::is_restore(change, context.settings) {
+        return;
+    }
+    if let Some(old) = change.old() {
+        set_annotation(raw, WITHDRAWS, old.metadata.annotation(WITHDRAWS));
+    } else if run.claims_rollback() || context.model.run(run).rollback().is_proven() {
+        let undone = context.model.history().undone_by(run);
+        set_annotation(raw, WITHDRAWS, (!undone.is_empty()).then(|| json!(undone).to_string()).as_deref());
+    }
 }
 
 fn set_annotation(raw: &mut Value, key: &str, value: Option<&str>) {

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use super::fields::PLACEMENT;
 use super::finding::{Finding, Findings};
 use super::git::is_from_command;
-use super::{Context, Rule, Settings, removal, restore};
+use super::{Context, Rule, Settings, comeback, removal, restore};
 use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::names::sha256_hex;
 use crate::api::{Act, Confirmations, Override, Run, parse_index};
 use crate::content::changes::is_bookkeeping;
-use crate::content::{Envelopes, Unavailable};
+use crate::content::{ContentCache, Envelopes, Unavailable};
 use crate::model::PlacementModel;
 use crate::model::plan::{check_snapshot, size};
 use crate::release::content::{Destination, ReleaseContent, RenderCheck};
@@ -62,9 +62,18 @@ pub fn refusal(
     release: &ReleaseContent,
     run: &Run,
     model: &PlacementModel,
+    content: &ContentCache,
     settings: &Settings,
-) -> Option<String> {
-    in_one_message(&settings.verdict(objections(release, Some(run), model, settings)).denials)
+) -> Result<Option<String>, Unavailable> {
+    let denials = |findings| in_one_message(&settings.verdict(findings).denials);
+    if let Some(refusal) = denials(objections(release, Some(run), model, settings)) {
+        return Ok(Some(refusal));
+    }
+    let mut found = Vec::new();
+    for objection in [comeback::of_withdrawn, comeback::of_secrets, restore::missed_release] {
+        found.extend(objection(release, run, model, content, settings)?);
+    }
+    Ok(denials(found))
 }
 
 /// The same for the rolling update to snapshot `index`. If that spends the placement's confirmation, the new
@@ -213,8 +222,10 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
     if !run.is_initialized() {
         restore::warn_of_todays_overrides(&release, run, model, out);
     }
-    if !run.has_moved() {
-        restore::warn_of_rolled_back(&release, parse_index(index), "", context, out);
+    for objection in [comeback::of_withdrawn, comeback::of_secrets] {
+        let found = objection(&release, run, model, content, settings);
+        let found = out.read(PLACEMENT, "what the run brings back", found);
+        out.extend(found.flatten());
     }
     if !release.overrides.is_empty() {
         let destinations = Destination::of_run(run, model);
@@ -268,12 +279,12 @@ fn check_without_objects(run: &Run, context: Context, out: &mut Findings) {
                 out.read(PLACEMENT, CONTENT, ReleaseContent::next(model, Some(index), content))
         {
             let doubt = format!("unless its objects have changed since snapshot {index}, ");
-            restore::warn_of_rolled_back(&last, Some(index), &doubt, context, out);
-            for mut finding in objections(&last, Some(run), model, settings) {
-                if finding.rule == Rule::RunRenderFails {
-                    finding.message = format!("{doubt}the run will be held: {}", finding.message);
-                    out.push(finding.excused_if(true));
-                }
+            let mut found = objections(&last, Some(run), model, settings);
+            found.retain(|finding| finding.rule == Rule::RunRenderFails);
+            found.extend(comeback::of_withdrawn(&last, run, model, content, settings).ok().flatten());
+            for mut finding in found {
+                finding.message = format!("{doubt}the run will be held: {}", finding.message);
+                out.push(finding.excused_if(true));
             }
         }
     }

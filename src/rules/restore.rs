@@ -1,20 +1,20 @@
-//! Runs that go back to an earlier release, and runs that would bring back what was rolled back.
+//! Runs that go back to an earlier release.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::fields::{self, INDEX, PLACEMENT};
+use super::Finding;
+use super::fields::{self, INDEX};
 use super::finding::{Findings, Settings};
 use super::git::is_from_command;
 use super::request::Context;
 use super::table::Rule;
 use crate::api::keys::RESTORES;
-use crate::api::{Key, Run, StoredRun, parse_index};
+use crate::api::{Key, Kind, Override, Run, parse_index};
 use crate::content::{ContentCache, Envelopes, Unavailable};
 use crate::model::PlacementModel;
-use crate::model::history::Withdrawn;
 use crate::release::content::{Destination, ReleaseContent};
 use crate::rollout::requests::commands;
-use crate::text::{counted_names, listed_names, quoted};
+use crate::text::{counted_names, listed, listed_names, one_line, quoted};
 
 /// Why a run that is yet to be initialized would not bring back the release that it names.
 pub fn obstacle(
@@ -42,7 +42,7 @@ pub fn obstacle(
     let then = origin.override_snapshots();
     let now = snapshots_of(&today);
     let newer = today.overrides.iter().filter(|it| !then.contains(&it.metadata.key()));
-    let mut changed: BTreeSet<_> = newer.map(|it| it.own_key().to_string()).collect();
+    let changed: BTreeSet<_> = newer.map(|it| it.own_key().to_string()).collect();
     let restored = match restored {
         Ok(restored) => restored,
         Err(gone) => {
@@ -59,22 +59,97 @@ pub fn obstacle(
     if then == now {
         return Ok(None);
     }
-    let older = restored.overrides.iter().filter(|it| !now.contains(&it.metadata.key()));
-    changed.extend(older.map(|it| it.own_key().to_string()));
-    let destinations = Destination::of_run(run, model);
+    let clusters = differing_clusters(&restored, &today, run, model, settings);
+    if clusters.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(format!(
+        "KubeFleet's run controller takes overrides as they are now, so {} would not get the release of run {} back. \
+     First {}. Or to release today's overrides too, {way_out}",
+        counted_names(&clusters, "cluster"),
+        quoted(origin.name()),
+        reverts(&restored, &today, &Destination::of_run(run, model))
+    )))
+}
+
+/// In guard mode an override can change between admission and the moment at which KubeFleet fixes the run's.
+pub(super) fn missed_release(
+    release: &ReleaseContent,
+    run: &Run,
+    model: &PlacementModel,
+    content: &ContentCache,
+    settings: &Settings,
+) -> Result<Option<Finding>, Unavailable> {
+    let (Ok(Some(origin)), Some(index)) = (model.history().origin(run), parse_index(run.snapshot_index()))
+    else {
+        return Ok(None);
+    };
+    if settings.mode.drives_runs() || !run.is_initialized() {
+        return Ok(None);
+    }
+    let Ok(restored) = ReleaseContent::restored(origin, &model.key, index, content)? else { return Ok(None) };
+    if differing_clusters(&restored, release, run, model, settings).is_empty() {
+        return Ok(None);
+    }
+    let message = format!(
+        "an override changed as KubeFleet initialized the run, so it is not the release of run {}. First {}. Then roll back again",
+        quoted(origin.name()),
+        reverts(&restored, release, &Destination::of_run(run, model))
+    );
+    Ok(Some(Finding::new(Rule::RunRestore, fields::annotation(RESTORES), message)))
+}
+
+fn differing_clusters<'a>(
+    restored: &ReleaseContent<'a>,
+    today: &ReleaseContent<'a>,
+    run: &'a Run,
+    model: &'a PlacementModel,
+    settings: &Settings,
+) -> Vec<&'a str> {
+    let destinations: Vec<_> =
+        Destination::of_run(run, model).into_iter().map(Destination::unpinned).collect();
     let versions =
         settings.envelopes.map_or(vec![Envelopes::Wrapper, Envelopes::Contents], |known| vec![known]);
     let mut differences =
-        versions.into_iter().map(|version| restored.differences(&today, &destinations, version));
-    Ok(differences.find(|clusters| !clusters.is_empty()).map(|clusters| {
-        format!(
-            "override {} has changed since run {}, and KubeFleet's run controller takes overrides as they are \
-             now. So {} would not get that release back. Revert the override first, or to release it too, {way_out}",
-            listed_names(changed),
-            quoted(origin.name()),
-            counted_names(&clusters, "cluster")
-        )
-    }))
+        versions.into_iter().map(|version| restored.differences(today, &destinations, version));
+    differences.find(|clusters| !clusters.is_empty()).unwrap_or_default()
+}
+
+/// What makes today's overrides those of the restored release again.
+fn reverts(restored: &ReleaseContent, today: &ReleaseContent, destinations: &[Destination]) -> String {
+    let [then, now] = [restored, today].map(|release| {
+        let applying = release
+            .overrides
+            .iter()
+            .filter(|it| destinations.iter().any(|to| it.applies_to(to.member.labels)));
+        applying.map(|it| (it.own_key(), *it)).collect::<BTreeMap<_, _>>()
+    });
+    let mut steps = Vec::new();
+    for key in then.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
+        let name = quoted(&key.to_string());
+        let Some(old) = then.get(key) else {
+            steps.push(format!("delete override {name}, which that release did not have"));
+            continue;
+        };
+        let snapshot = old.metadata.key().kubectl_args(Kind::OverrideSnapshot);
+        let spec =
+            format!("the spec that `kubectl get {snapshot} -o jsonpath={{.spec.overrideSpec}}` prints");
+        match now.get(key) {
+            Some(new) if new.spec == old.spec => {}
+            Some(new) => steps.push(format!("give override {name} {spec}{}", changed_paths(old, new))),
+            None => steps.push(format!("create override {name} again, with {spec}")),
+        }
+    }
+    listed(steps)
+}
+
+/// Empty if only the rules' clusters or order differ.
+fn changed_paths(old: &Override, new: &Override) -> String {
+    let [old, new] =
+        [old, new].map(|it| it.rules().iter().flat_map(|rule| &rule.patches).collect::<Vec<_>>());
+    let changed = old.iter().chain(&new).filter(|patch| !old.contains(patch) || !new.contains(patch));
+    let paths: BTreeSet<_> = changed.map(|patch| one_line(&patch.path, 200)).collect();
+    if paths.is_empty() { String::new() } else { format!(" (it differs at {})", listed(paths)) }
 }
 
 fn snapshots_of(release: &ReleaseContent) -> BTreeSet<Key> {
@@ -128,50 +203,5 @@ pub(super) fn warn_of_todays_overrides(
             "the run also brings {overrides}. To restore a release with its own overrides: {rollback}"
         );
         out.add(Rule::RunRollback, INDEX, message);
-    }
-}
-
-/// `doubt` leads the message, for content that is only likely to be the run's.
-pub(super) fn warn_of_rolled_back(
-    release: &ReleaseContent,
-    index: Option<u64>,
-    doubt: &str,
-    Context { model, content, .. }: Context,
-    out: &mut Findings,
-) {
-    let shipped = snapshots_of(release);
-    for (age, Withdrawn { run, instead, was_rejected }) in
-        model.history().recently_withdrawn().into_iter().enumerate()
-    {
-        let good = instead.map(StoredRun::release).unwrap_or_default();
-        let bad = run.release();
-        // Reading a snapshot is dear, so only the last one is compared with other objects.
-        let is_alike = || {
-            age == 0
-                && bad.snapshot.is_some_and(|bad| {
-                    content.snapshot(&model.key, bad).is_ok_and(|it| it.is_like(release.objects))
-                })
-        };
-        let mut removed = bad.override_snapshots.difference(&good.override_snapshots).peekable();
-        let has_bad_objects = if good.snapshot == bad.snapshot {
-            removed.peek().is_some()
-        } else {
-            index == bad.snapshot || is_alike()
-        };
-        if has_bad_objects && removed.all(|key| shipped.contains(key)) {
-            let fate = match instead.filter(|_| !was_rejected) {
-                Some(rollback) => format!("released and run {} rolled back", quoted(rollback.name())),
-                None => format!(
-                    "was releasing when it was {}",
-                    run.rejection().map_or("rejected".into(), |it| it.to_string())
-                ),
-            };
-            let message = format!(
-                "{doubt}this releases again what run {} {fate}. Unless that is meant, stop it, and revert or \
-                 fix the change on the hub",
-                quoted(run.name())
-            );
-            return out.add(Rule::RunRolledBack, PLACEMENT, message);
-        }
     }
 }

@@ -122,6 +122,16 @@ pub fn active_rival(change: &Change<Run>, rival: &Run, settings: &Settings) -> F
         commands::fleetgate("stop", &rival.metadata.key())
     );
     let named = |link: Link| change.latest().metadata.annotation(link.request());
+    if rival.claims_rollback() && !change.latest().claims_rollback() && change.old().is_none() {
+        let name = shell_word(&rival.metadata.name);
+        let way = if is_from_command(&change.latest().metadata) {
+            format!("--supersede={name}")
+        } else {
+            format!("annotation {}: {name}", Link::Supersedes.request())
+        };
+        message += &format!("; it is a rollback, which gives way only to a run that names it, with {way}");
+        return Finding::new(Rule::RunConflict, STATE, message);
+    }
     match named(Link::Supersedes) {
         Some(ALL_ACTIVE) => message += "; it was not active when this run was made",
         Some(other) if other != rival.metadata.name => {

@@ -418,9 +418,13 @@ rules! {
             "An override names the run's ResourcePlacement, and KubeFleet's run controller leaves every such \
              override out of a run, which then succeeds without it.",
             "Create the override anew without `spec.placement`, or start fleetgate with `--loops staged`.";
-        RunRolledBack = "run-rolled-back", Warn, Model,
-            "The run releases what one of the last five rollbacks or rejections was against.",
-            "Revert or fix the objects and overrides on the hub first.";
+        RunRolledBack = "run-rolled-back", Deny, Model,
+            "A field that a rollback undid, or that a rejected run changed, still has that value, and no later run \
+             has succeeded.",
+            "Revert or fix it on the hub, or give a reason with `fleetgate start --confirm-rolled-back`.";
+        RunRestoresSecret = "run-restores-secret", Deny, Model,
+            "The run goes back to a value of a Secret that no cluster has any more.",
+            "Release a revert of the fault instead, or use `fleetgate rollback --restore-secrets`.";
         RunRenderFails = "run-render-fails", Deny, Model,
             "An override or an envelope fails on one of the run's clusters. KubeFleet finds that out only when \
              the run gets there.",

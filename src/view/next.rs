@@ -3,12 +3,12 @@
 use super::model::{Next, Phase, Rollout, ViewContext};
 use crate::api::keys::{MAINTENANCE, NOT_ROLLED_BACK};
 use crate::api::{Key, Kind, Run, StoredRun};
-use crate::model::history::succession;
+use crate::model::history::{NoWay, Undo, succession};
 use crate::model::{PartialModel, proposal};
 use crate::rollout::checks::gate::LastGate;
 use crate::rollout::gates::Gates;
 use crate::rollout::mode::Mode;
-use crate::rollout::requests::{NewRun, RunOptions, auto_rollback, commands};
+use crate::rollout::requests::{NewRun, RollbackOptions, RunOptions, auto_rollback, commands};
 use crate::rules::obstacle_to_start;
 use crate::text::one_line;
 
@@ -73,7 +73,7 @@ impl Adviser<'_> {
             {
                 let aim = "for the clusters that it passed over";
                 return if run.claims_rollback() {
-                    self.offer_rollback(aim)
+                    self.offer_rollback(aim, run)
                 } else {
                     self.offer_new_run(aim)
                 };
@@ -110,7 +110,7 @@ impl Adviser<'_> {
         }
         let has_started = run.status.updated_clusters().any(|it| it.has_started());
         if has_started && !(run.claims_rollback() && run.is_active()) {
-            self.offer_rollback("to go back");
+            self.offer_rollback("to go back", run);
         }
     }
 
@@ -190,12 +190,22 @@ impl Adviser<'_> {
         self.view.next.extend(admitted.into_iter().map(|command| Next { aim, command }));
     }
 
-    fn offer_rollback(&mut self, aim: &'static str) {
-        let rollback = NewRun::rollback(self.partial, RunOptions::default(), false);
+    fn offer_rollback(&mut self, aim: &'static str, run: &Run) {
+        let key = self.partial.key();
+        let name = &run.metadata.name;
+        let (undo, command) = match self.partial.seen().history().way_back(Undo::Unnamed) {
+            Err(NoWay::Ambiguous(..)) => (Undo::Run(name), commands::rollback_from(key, name)),
+            _ => (Undo::Unnamed, commands::fleetgate("rollback", key)),
+        };
+        let rollback = NewRun::rollback(
+            self.partial,
+            RunOptions::default(),
+            RollbackOptions { undo, ..RollbackOptions::default() },
+        );
         let Some(rollback) = rollback.ok().filter(|rollback| rollback.origin.is_some()) else { return };
         match self.obstacle(None, rollback.run.proposed.run()) {
             Some(cause) => self.view.obstacles.push(format!("A rollback would be refused now: {cause}")),
-            None => self.offer(aim, "rollback", &self.partial.key().name),
+            None => self.view.next.push(Next { aim, command }),
         }
     }
 }

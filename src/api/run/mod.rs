@@ -5,9 +5,9 @@ mod conditions;
 mod hold;
 mod status;
 mod stored;
+mod withdrawal;
 
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -19,6 +19,7 @@ pub use conditions::{
 pub use hold::{Hold, POLICY_HOLD_TAG, STARTING_HOLD};
 pub use status::*;
 pub use stored::{ReleaseId, RunRow, StageOutline, StoredRun};
+pub use withdrawal::{Withdrawal, Withdrawn};
 
 use super::condition::Conditions;
 use super::decoding::{Fault, decode_part};
@@ -113,7 +114,7 @@ impl Run {
     }
 
     pub fn exemptions_from(&self, safeguard: Safeguard) -> Vec<Exemption> {
-        self.record(safeguard.record()).unwrap_or_default()
+        self.metadata.record(safeguard.record()).unwrap_or_default()
     }
 
     pub fn is_exempt_from_check(&self, policy: &str, check: &str) -> bool {
@@ -122,11 +123,11 @@ impl Run {
     }
 
     pub fn rejection(&self) -> Option<Rejection> {
-        self.record(keys::REJECTED)
+        self.metadata.record(keys::REJECTED)
     }
 
     pub fn stops(&self) -> Vec<Stop> {
-        self.record(keys::STOPS).unwrap_or_default()
+        self.metadata.record(keys::STOPS).unwrap_or_default()
     }
 
     /// The record of the last stops, with one more.
@@ -137,13 +138,11 @@ impl Run {
         json!(stops[stops.len().saturating_sub(KEPT)..]).to_string()
     }
 
-    fn record<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
-        serde_json::from_str(self.metadata.annotation(key)?).ok()
-    }
-
-    /// Its author calls it a rollback, which proves nothing.
+    /// It is marked as a rollback, which anyone can do and so proves nothing.
     pub fn claims_rollback(&self) -> bool {
-        [keys::ROLLBACK, keys::RESTORES].iter().any(|key| self.metadata.annotation(key).is_some())
+        [keys::ROLLBACK, keys::RESTORES, keys::WITHDRAWS]
+            .iter()
+            .any(|key| self.metadata.annotation(key).is_some())
     }
 
     /// It has entered a stage, and so may have changed a cluster.

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::Run;
-use super::RunState;
 use super::acts::{Rejection, Stop};
 use super::status::{ClusterStatus, INITIALIZED, SUCCEEDED, StageId, TaskStatus};
+use super::{Run, RunState};
 use crate::api::condition::{Conditions, Stamp, Truth};
 use crate::api::kind::Kind;
 use crate::api::meta::{FleetObject, HasMeta, Key, Meta};
@@ -36,7 +35,8 @@ pub struct RunSummary {
 }
 
 /// What a run releases.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ReleaseId {
     /// `None` if that is not known.
     pub snapshot: Option<u64>,

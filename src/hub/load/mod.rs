@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 
 pub use overview::every_placement;
 pub use query::{Query, RunsInFull, Wanted, if_allowed};
-pub use runs::{runs_across, runs_near};
+pub use runs::{every_run, runs_across, runs_near};
 
 use super::{Hub, Result, summaries};
 use crate::api::keys::PARENT_PLACEMENT;
@@ -55,8 +55,7 @@ pub async fn load(hub: &Hub, query: &Query<'_>) -> Result<Vec<Result<PartialMode
 
 /// For a query of one placement.
 pub async fn load_one(hub: &Hub, query: &Query<'_>) -> Result<PartialModel> {
-    let model = load(hub, query).await?.pop().unwrap_or_else(|| Ok(PartialModel::default()))?;
-    runs::look_further_back(hub, query.runs, model).await
+    load(hub, query).await?.pop().unwrap_or_else(|| Ok(PartialModel::default()))
 }
 
 /// Reads again what a cache has of one placement.

@@ -223,19 +223,13 @@ async fn read_in_full<'a>(
     summaries::whole(hub, &summaries).await
 }
 
-/// Reads every run, if the recent releases and the bindings do not say where a rollback goes.
-pub(super) async fn look_further_back(
-    hub: &Hub,
-    in_full: RunsInFull,
-    mut model: PartialModel,
-) -> Result<PartialModel> {
-    if in_full == RunsInFull::ForRollback && model.seen().history().last_good().is_none() {
-        let unread: Vec<_> = model.seen().runs.iter().filter(|run| run.full().is_none()).collect();
-        for run in read_in_full(hub, unread).await? {
-            model.add_run(run);
-        }
+/// Reads in full the runs that are only summaries.
+pub async fn every_run(hub: &Hub, model: &mut PartialModel) -> Result<()> {
+    let unread: Vec<_> = model.seen().runs.iter().filter(|run| run.full().is_none()).collect();
+    for run in read_in_full(hub, unread).await? {
+        model.add_run(run);
     }
-    Ok(model)
+    Ok(())
 }
 
 /// Every run of these areas, for a question about many placements. Those that pass `is_needed` are in full, as

@@ -6,12 +6,15 @@
 
 mod rollback;
 pub mod succession;
+mod way_back;
+mod withdrawals;
 
 use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-pub use rollback::{Withdrawn, postdates};
+pub use rollback::postdates;
+pub use way_back::{NoWay, Undo, WayBack};
 
 use super::placement::PlacementModel;
 use crate::api::{Link, Meta, Placement, Run, STARTED, SUCCEEDED, StoredRun};
@@ -81,10 +84,11 @@ impl<'a> History<'a> {
         let mut earlier = HashSet::new();
         for run in self.model.runs.iter().filter(|run| is_central(run)) {
             central.insert(run.metadata().uid.as_str());
-            earlier.extend(linked_uids(run));
+            earlier.extend(linked_uids(run.metadata()));
         }
         let is_linked = |run: &StoredRun| {
-            earlier.contains(&*run.metadata().uid) || linked_uids(run).any(|uid| central.contains(uid))
+            earlier.contains(&*run.metadata().uid)
+                || linked_uids(run.metadata()).any(|uid| central.contains(uid))
         };
         self.model
             .runs
@@ -126,8 +130,8 @@ fn last_move(run: &StoredRun) -> Option<Timestamp> {
 }
 
 /// The runs that this one follows or supersedes. A follower's record may add a count after a slash.
-fn linked_uids(run: &StoredRun) -> impl Iterator<Item = &str> {
-    let records = Link::BOTH.into_iter().flat_map(|link| run.metadata().annotation_list(link.record()));
+fn linked_uids(run: &Meta) -> impl Iterator<Item = &str> {
+    let records = Link::BOTH.into_iter().flat_map(|link| run.annotation_list(link.record()));
     records.map(|record| record.split_once('/').map_or(record, |(uid, _)| uid))
 }
 

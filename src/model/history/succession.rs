@@ -45,6 +45,13 @@ pub fn runs_ahead<'a>(run: &'a Run, model: &'a PlacementModel) -> impl Iterator<
     stored_ahead(&run.metadata, model).filter_map(StoredRun::full)
 }
 
+/// The runs that `supersedes: "*"` means on a new run. A rollback finishes, unless the new run is one too.
+pub fn meant_by_all<'a>(new: &Run, model: &'a PlacementModel) -> Vec<&'a Run> {
+    let is_rollback = || new.claims_rollback() || model.run(new).rollback().is_proven();
+    let going_on = model.full_runs().filter(|old| old.is_active_or_policy_held());
+    going_on.filter(|old| !old.claims_rollback() || is_rollback()).collect()
+}
+
 /// Whether `run` may become active while `other` is.
 pub fn may_run_beside(run: &Run, other: &Run, can_follow: bool) -> bool {
     let run = &run.metadata;

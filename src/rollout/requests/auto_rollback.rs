@@ -2,9 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::new_run::RollbackOptions;
 use super::{NewRun, Reasons, RunOptions};
 use crate::api::keys::{NOT_ROLLED_BACK, RUN_UID, SUPERSEDED_BY};
 use crate::api::{Consequence, Hold, Override, Run, SUCCEEDED, StoredRun};
+use crate::model::history::Undo;
 use crate::model::{PartialModel, PlacementModel, proposal};
 use crate::rollout::checks::gate::last_judgement;
 use crate::rollout::gates::waiver;
@@ -85,10 +87,13 @@ impl<'a> Failure<'a> {
             reasons: Reasons { note: Some(note), ..Reasons::default() },
             ..RunOptions::default()
         };
-        if model.history().last_good().is_none() {
+        let undo = Undo::Run(&run.metadata.name);
+        if model.history().way_back(undo).is_err() {
             return Err("the stored runs do not say which release to go back to".into());
         }
-        let rollback = NewRun::rollback(partial, options, false).map_err(|refusal| refusal.message)?;
+        let rollback =
+            NewRun::rollback(partial, options, RollbackOptions { undo, ..RollbackOptions::default() })
+                .map_err(|refusal| refusal.message)?;
         if rollback.origin.is_none() {
             return Err(format!("no stored run has released snapshot {} with success", rollback.index));
         }

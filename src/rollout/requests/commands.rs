@@ -18,6 +18,10 @@ pub fn start(placement: &Key, strategy: &str) -> String {
     format!("{} --strategy {}", fleetgate("start", placement), shell_word(strategy))
 }
 
+pub fn rollback_from(placement: &Key, run: &str) -> String {
+    format!("{} --from {}", fleetgate("rollback", placement), shell_word(run))
+}
+
 pub fn delete(kind: Kind, key: &Key) -> String {
     format!("kubectl delete {}", key.kubectl_args(kind))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::commands;
 use super::refusal::Refusal;
-use crate::api::keys::{CHECK_EXEMPTION, CONFIRM_REMOVAL, FREEZE_EXEMPTION, NOTE};
+use crate::api::keys::{CHECK_EXEMPTION, CONFIRM_REMOVAL, CONFIRM_ROLLED_BACK, FREEZE_EXEMPTION, NOTE};
 use crate::api::{APPROVED, Approval, Kind, Run, Safeguard, Stamp, Truth};
 use crate::model::plan::progress::progress;
 use crate::model::{PartialModel, Unread};
@@ -47,6 +47,7 @@ pub struct Reasons {
     pub exemption: Option<String>,
     pub check_exemption: Option<String>,
     pub removal: Option<String>,
+    pub rolled_back: Option<String>,
     pub note: Option<String>,
 }
 
@@ -56,6 +57,7 @@ impl Reasons {
             (FREEZE_EXEMPTION, &self.exemption),
             (CHECK_EXEMPTION, &self.check_exemption),
             (CONFIRM_REMOVAL, &self.removal),
+            (CONFIRM_ROLLED_BACK, &self.rolled_back),
             (NOTE, &self.note),
         ];
         given.into_iter().filter_map(|(key, reason)| Some((key, reason.clone()?))).collect()

@@ -1,14 +1,17 @@
 //! Starting a release, and rolling one back.
 
+use serde_json::json;
+
 use super::commands;
 use super::existing_run::{Reasons, runs_meant};
 use super::refusal::Refusal;
-use crate::api::keys::{ALL_ACTIVE, FOLLOWS, RESTORES, ROLLBACK, SUPERSEDES};
-use crate::api::{Kind, Run, StoredRun};
+use crate::api::keys::{ALL_ACTIVE, FOLLOWS, RESTORE_SECRETS, RESTORES, ROLLBACK, SUPERSEDES, WITHDRAWS};
+use crate::api::{Kind, Run, StoredRun, Withdrawn};
+use crate::model::history::{NoWay, Undo, WayBack};
 use crate::model::plan::stored_snapshots;
 use crate::model::proposal::{ProposedRun, Purpose, RunRequest};
 use crate::model::{PartialModel, PlacementModel};
-use crate::text::{did_you_mean, listed_names, quoted};
+use crate::text::{did_you_mean, listed_names, quoted, shell_word};
 
 const MAX_CHOICES: usize = 5;
 
@@ -34,11 +37,21 @@ pub struct NewRun<'a> {
     pub replaces: Vec<&'a Run>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct RollbackOptions<'a> {
+    pub undo: Undo<'a>,
+    /// It goes back to the snapshot only.
+    pub current_overrides: bool,
+    pub restore_secrets: bool,
+}
+
 pub struct Rollback<'a> {
     pub run: NewRun<'a>,
     pub index: u64,
     /// The run that released that snapshot, if one is stored.
     pub origin: Option<&'a StoredRun>,
+    /// `None` if that is left to admission, which goes by the bindings.
+    pub undone: Option<&'a StoredRun>,
 }
 
 impl<'a> NewRun<'a> {
@@ -54,21 +67,33 @@ impl<'a> NewRun<'a> {
         if let Some(ahead) = earlier_run(model, follow.as_ref())? {
             new.proposed.annotations.insert(FOLLOWS, ahead.name().into());
         }
+        if supersede == Some(EarlierRun::Current)
+            && let Some(rollback) = model.history().going_on().find(|run| run.claims_rollback())
+        {
+            let name = &rollback.metadata.name;
+            let message = format!(
+                "rollback {} has not ended, and gives way only to a run that names it. Wait for it, or use --supersede={}",
+                quoted(name),
+                shell_word(name)
+            );
+            return Err(message.into());
+        }
         if let Some(old) = earlier_run(model, supersede.as_ref())? {
             let replaces = match supersede {
                 Some(EarlierRun::Current) if follow.is_none() => runs_meant(partial, None)?,
                 _ => old.full().filter(|old| old.is_active_or_policy_held()).into_iter().collect::<Vec<_>>(),
             };
-            new.supersede(old, replaces);
+            let name = if replaces.len() > 1 { ALL_ACTIVE } else { old.name() };
+            new.proposed.annotations.insert(SUPERSEDES, name.into());
+            new.replaces = replaces;
         }
         Ok(new)
     }
 
-    /// With `current_overrides` it goes back to the snapshot only.
     pub fn rollback(
         partial: &'a PartialModel,
         mut options: RunOptions,
-        current_overrides: bool,
+        RollbackOptions { undo, current_overrides, restore_secrets }: RollbackOptions,
     ) -> Result<Rollback<'a>, Refusal> {
         let model = partial.with_all(&[Kind::Run])?;
         let name = quoted(&model.key.name);
@@ -76,20 +101,17 @@ impl<'a> NewRun<'a> {
             let way_out = "Revert the change on the hub, and that rolls out";
             return Err(format!("placement {name} has a rolling update, and no runs. {way_out}").into());
         }
-        let (origin, index) = match options.snapshot {
-            Some(index) => (model.history().last_release_of(index), index),
+        // Bindings only refine the other choices, and a rollback must not need more rights than to make its run.
+        if let Undo::Stage(_) = undo {
+            partial.with_all(&[Kind::Binding])?;
+        }
+        let history = model.history();
+        let refusal = |no_way| without_way_back(no_way, partial);
+        let (undone, origin, index) = match options.snapshot {
+            Some(index) => (history.named(undo).map_err(refusal)?, history.last_release_of(index), index),
             None => {
-                // Bindings only refine the choice, and a rollback must not need more rights than to make its
-                // run.
-                let (run, index) = model.history().last_good().ok_or_else(|| {
-                    let stored = partial.with_all(&[Kind::ResourceSnapshot]);
-                    format!(
-                        "the stored runs of placement {name} do not say which snapshot to go back to. \
-                         Name one with --snapshot ({})",
-                        stored.map_or_else(|unread| unread.to_string(), stored_snapshots)
-                    )
-                })?;
-                (Some(run), index)
+                let WayBack { undone, to, index } = history.way_back(undo).map_err(refusal)?;
+                (undone, Some(to), index)
             }
         };
         if partial.has_all(Kind::ResourceSnapshot) && !model.snapshot_masters().contains_key(&index) {
@@ -108,16 +130,17 @@ impl<'a> NewRun<'a> {
         if let Some(origin) = origin.filter(|_| !current_overrides) {
             run.proposed.annotations.insert(RESTORES, origin.name().into());
         }
-        if let Some(old) = earlier_run(model, Some(&EarlierRun::Current))? {
-            run.supersede(old, runs_meant(partial, None)?);
+        if let Some(undone) = undone {
+            run.proposed.annotations.insert(WITHDRAWS, json!([Withdrawn::of(undone)]).to_string());
         }
-        Ok(Rollback { run, index, origin })
-    }
-
-    fn supersede(&mut self, old: &StoredRun, replaces: Vec<&'a Run>) {
-        let name = if replaces.len() > 1 { ALL_ACTIVE } else { old.name() };
-        self.proposed.annotations.insert(SUPERSEDES, name.into());
-        self.replaces = replaces;
+        if restore_secrets {
+            run.proposed.annotations.insert(RESTORE_SECRETS, "true".into());
+        }
+        run.replaces = runs_meant(partial, None)?;
+        // With `*`, a run that CI starts at this very moment cannot keep the rollback out.
+        let halted = earlier_run(model, Some(&EarlierRun::Current))?.filter(|_| run.replaces.is_empty());
+        run.proposed.annotations.insert(SUPERSEDES, halted.map_or(ALL_ACTIVE, StoredRun::name).into());
+        Ok(Rollback { run, index, origin, undone })
     }
 
     fn new(partial: &PartialModel, purpose: Purpose, options: RunOptions) -> Result<Self, Refusal> {
@@ -129,6 +152,28 @@ impl<'a> NewRun<'a> {
             proposed: ProposedRun { annotations: options.reasons.annotations(), ..model.propose(request) },
             replaces: Vec::new(),
         })
+    }
+}
+
+fn without_way_back(no_way: NoWay, partial: &PartialModel) -> Refusal {
+    match no_way {
+        NoWay::Misnamed(cause) => cause.into(),
+        NoWay::Ambiguous(cause, runs) if runs.is_empty() => {
+            format!("{cause}, and no earlier release is stored. Name a snapshot with --snapshot").into()
+        }
+        NoWay::Ambiguous(cause, runs) => Refusal {
+            commands: runs.iter().map(|run| commands::rollback_from(partial.key(), run.name())).collect(),
+            ..format!("{cause}. Say which run to undo:").into()
+        },
+        NoWay::Unknown => {
+            let stored = partial.with_all(&[Kind::ResourceSnapshot]);
+            Refusal::from(format!(
+                "the stored runs of placement {} do not say which snapshot to go back to. \
+                 Name one with --snapshot ({})",
+                quoted(&partial.key().name),
+                stored.map_or_else(|unread| unread.to_string(), stored_snapshots)
+            ))
+        }
     }
 }
 

@@ -27,6 +27,7 @@ mod approvals;
 mod bindings;
 mod checks;
 mod clusters;
+mod comebacks;
 mod content;
 mod files;
 mod links;
@@ -45,7 +46,7 @@ mod under_policy;
 mod unreadable;
 
 topics! {
-    approvals, bindings, checks, clusters, content, files, links, overrides, removal, placements, plans, release_days, rollout_policies, run_status, runs,
+    approvals, bindings, checks, clusters, comebacks, content, files, links, overrides, removal, placements, plans, release_days, rollout_policies, run_status, runs,
     scheduling, selectors, strategies, under_policy, unreadable
 }
 

@@ -16,7 +16,7 @@ const CONDITIONS: &str = "status.conditions";
 pub fn pairs(t: &mut Table) {
     restoring(t);
     dropped_overrides(t);
-    rolled_back(t);
+
     rejections(t);
     creators(t);
     superseding_all(t);
@@ -24,12 +24,12 @@ pub fn pairs(t: &mut Table) {
 }
 
 /// Run `first` has brought snapshot 1 to both clusters.
-fn released() -> Hub {
+pub fn released() -> Hub {
     hub_with_run("Run", Succeeded)
         .with_all([0, 1, 2].map(|index| snapshot_of(index, &[widget("a").set("spec.size", index)])))
 }
 
-fn back() -> Value {
+pub fn back() -> Value {
     run("back", "Run").annotate(RESTORES, "first")
 }
 
@@ -51,7 +51,7 @@ fn restoring(t: &mut Table) {
         .but_not(released().update(&back(), back().label("a", "b")));
     let under = |size| released().with(tuning("canary", "replace", "/spec/size", size)).create(back());
     if !t.has_loops {
-        t.denies("run-restore", field, r#"So 1 cluster ("canary-1") would not get that release back"#)
+        t.denies("run-restore", field, r#"so 1 cluster ("canary-1") would not get the release of run "first" back. First delete override"#)
             .when(under(7))
             .but_not(under(1));
         return;
@@ -112,31 +112,6 @@ fn dropped_overrides(t: &mut Table) {
     t.warns("override-misaimed", "spec.placement.scope", "anew without spec.placement")
         .when(released().create(named))
         .but_not(released().create(unnamed));
-}
-
-fn rolled_back(t: &mut Table) {
-    let later = |name: &str, index: &str, time: &str| {
-        let run =
-            run(name, "Run").set("spec.resourceSnapshotIndex", index).set("metadata.creationTimestamp", time);
-        planned(&run, &strategy()).set(CONDITIONS, all_true(&["Initialized", "Succeeded"]))
-    };
-    let undone = released().with_all([
-        later("bad", "2", "2026-03-04T11:10:00Z"),
-        later("back", "1", "2026-03-04T11:20:00Z").annotate(RESTORES, "first"),
-    ]);
-    let of = |hub: &Hub, index| hub.create(run("again", "Run").set("spec.resourceSnapshotIndex", index));
-    let says = r#"what run "bad" released and run "back" rolled back"#;
-    t.warns("run-rolled-back", PLACEMENT, says).when(of(&undone, "2")).but_not(of(&undone, "1"));
-    let record = json!({"user": "bob", "stage": "canary", "reason": "slow", "time": NOW}).to_string();
-    let refused =
-        later("bad", "2", NOW).set(CONDITIONS, all_true(&["Initialized"])).set("spec.state", "Stop");
-    t.warns("run-rolled-back", PLACEMENT, r#"when it was rejected by "bob""#)
-        .when(of(&released().with(refused.annotate(REJECTED, record)), "2"))
-        .but_not(of(&released().with(refused), "2"));
-    let with_third = |size| undone.with(snapshot_of(3, &[widget("a").set("spec.size", size)]));
-    t.warns("run-rolled-back", PLACEMENT, says)
-        .when(of(&with_third(2), "3"))
-        .but_not(of(&with_third(3), "3"));
 }
 
 fn rejected_by(user: &str) -> Value {

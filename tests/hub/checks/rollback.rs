@@ -114,6 +114,7 @@ fn a_run_whose_clusters_fail_is_rolled_back_and_a_rollback_never_is() {
 
         // This time the old version fails too.
         ["canary-1", "canary-2", "prod-1"].into_iter().for_each(|short| world.tell(short, "fail"));
+        world.edit_app("worse");
         let rollback = rollback_of(&world, &world.start("three"));
         assert_eq!(wait_for_annotation(&world, &rollback, NOT_ROLLED_BACK, ""), "it is a rollback itself");
         assert_eq!(runs(&world), 5);

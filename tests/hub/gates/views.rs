@@ -85,7 +85,7 @@ fn what_a_user_may_not_list_is_named_and_nothing_is_concluded_from_it() {
     staged.succeeds(&run);
     staged.edit_app("2");
     staged.asks(&staged.start("two"), "after", "canary");
-    let rollback = staged.cli(&["rollback", &staged.name, "--as=partial"]);
+    let rollback = staged.cli(&["rollback", &staged.name, "--as=partial", "--from", &staged.named("two")]);
     assert_says(&rollback.out, &["not known", "may not list resourcebindings", name_of(&run)]);
     rollback.fails_with(&["cannot create"]);
 }

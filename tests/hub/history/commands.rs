@@ -82,7 +82,7 @@ fn commands_read_only_the_runs_that_they_need_and_miss_none() {
 
         let (started, ..) = light(&["start", &world.name, "--dry-run", "--supersede"]);
         assert_says(&started, &[&world.named("run-1"), name_of(&active)]);
-        let (back, ..) = light(&["rollback", &world.name, "--dry-run"]);
+        let (back, ..) = light(&["rollback", &world.name, "--dry-run", "--snapshot", "0"]);
         assert_says(&back, &["snapshot 0", &world.named(&format!("done-{}", SUCCEEDED - 1))]);
         clear(&world);
     }

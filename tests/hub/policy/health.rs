@@ -59,6 +59,7 @@ fn a_dead_cluster_fails_a_release_and_not_its_rollback() {
         &["failed: dead-c-a-1"],
     );
     assert_eq!(world.on_snapshot(0), ["a-1", "b-1"]);
+    world.edit_app("fixed");
     assert_says(
         message(&world.reaches(&world.start("next"), "Succeeded", "UpdateRunFailed"), "Succeeded"),
         &["budget of 0"],

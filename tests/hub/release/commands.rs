@@ -22,14 +22,14 @@ pub fn roll_back_past_a_hung_cluster(world: &World) {
     let broken = world.alice.create(&world.run_of("bad", "Run", "1")).ok();
     wait_for_bound(world, 1, &["a-1", "a-2"]);
 
-    world.cli(&["rollback", &world.name, "--snapshot", "9"]).fails_with(&["has no snapshot 9 to go back to"]);
-    world
-        .cli(&["rollback", &world.name, "--strategy", "fsat"])
-        .fails_with(&["strategy \"fsat\" does not exist"]);
+    let roll_back =
+        |more: &[&str]| world.cli(&[&["rollback", &world.name, "--from", name_of(&broken)], more].concat());
+    roll_back(&["--snapshot", "9"]).fails_with(&["has no snapshot 9 to go back to"]);
+    roll_back(&["--strategy", "fsat"]).fails_with(&["strategy \"fsat\" does not exist"]);
     world.cli(&["rollback", name_of(&broken)]).fails_with(&["is a run. Name its placement"]);
-    assert_says(&world.cli(&["rollback", &world.name, "--dry-run"]).ok(), &["stopped and held (dry run)"]);
+    assert_says(&roll_back(&["--dry-run"]).ok(), &["stopped and held (dry run)"]);
     assert_eq!(world.alice.get(&broken)["spec"]["state"], "Run");
-    let shown = world.cli(&["rollback", &world.name]).ok();
+    let shown = roll_back(&[]).ok();
     assert_says(
         &shown,
         &[
@@ -183,6 +183,7 @@ fn hurrying_a_rollback_keeps_its_target_and_leaves_the_next_release_its_gates() 
     world.succeeds(&world.run("rollback-2", "Run"));
     assert_eq!(world.on_snapshot(0), ["a-1", "b-1", "c-1"]);
 
+    world.edit_app("fixed");
     world.cli(&["start", name]).ok();
     world.asks(&world.run("run-1", "Run"), "after", "b");
     world.cli(&["start", name, "--follow"]).ok();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{annotated, annotation, wait_until_held};
-use crate::admission::{assert_says, soon_denied, soon_warned};
+use crate::admission::{assert_says, soon_denied};
 use crate::content::{rule, store_with_snapshot, tuning};
 use crate::policy::{freeze, policy};
 use crate::staged::approval;
@@ -47,8 +47,12 @@ fn an_override_that_waits_at_the_gate_is_taken_back_without_an_approval_and_neve
         let bad = world.start("bad");
         world.asks(&bad, "before", "prod");
 
-        let shown =
-            world.cli(&["rollback", &world.name]).ok().split_whitespace().collect::<Vec<_>>().join(" ");
+        let shown = world
+            .cli(&["rollback", &world.name, "--from", name_of(&bad)])
+            .ok()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
         assert_says(
             &shown,
             &["- mood: angry + mood: calm", "It changes 1 cluster", "still holds what is being rolled back"],
@@ -63,7 +67,7 @@ fn an_override_that_waits_at_the_gate_is_taken_back_without_an_approval_and_neve
 
         let again = || world.alice.dry_run().create(&world.run("again", "Run"));
         assert_says(
-            &soon_warned("run-rolled-back", "spec.placementName", again),
+            &soon_denied("run-rolled-back", "spec.placementName", again),
             &[name_of(&bad), "rollback-1"],
         );
         tune(&world, "glad");
@@ -89,8 +93,12 @@ fn a_release_of_only_an_override_is_undone_without_the_objects_and_needs_the_old
         world.succeeds(&back);
         assert_eq!((world.on_snapshot(1).len(), override_on(&world, "prod-1")), (2, "tune-0".into()));
 
-        world.hub.admin.delete(&merged(&angry, json!({"metadata": {"name": "tune-0"}}))).ok();
+        world.lose(&merged(&angry, json!({"metadata": {"name": "tune-0"}})));
         world.cli(&["rollback", &world.name]).fails_with(&["tune-0", "no longer has", "--current-overrides"]);
+        world
+            .cli(&["rollback", &world.name, "--current-overrides"])
+            .fails_with(&["data.mood", "[run-rolled-back]"]);
+        tune(&world, "glad");
         assert_says(
             &world.cli(&["rollback", &world.name, "--current-overrides", "--dry-run"]).ok(),
             &["snapshot 0", "today's overrides"],
@@ -146,7 +154,7 @@ fn a_cluster_in_maintenance_lets_nothing_past_its_approval_and_is_caught_up_by_t
         let shown = world.cli(&["rollback", &world.name, "--snapshot", "0"]).ok();
         assert_says(
             &shown.split_whitespace().collect::<Vec<_>>().join(" "),
-            &["It changes 1 cluster", "has a fix before"],
+            &["It changes 1 cluster", "Runs are refused while"],
         );
         world.succeeds(&world.run("rollback-1", "Run"));
         assert_eq!(world.on_snapshot(1), ["prod-1"]);

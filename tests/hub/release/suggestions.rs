@@ -84,6 +84,9 @@ fn each_suggestion_is_admitted_and_one_that_would_not_be_is_explained() {
         world.asks(&fifth, "after", "b");
         world.cli(&["reject", name, "-m", "no"]).ok();
         wait_until_held(&world, &fifth);
+        let (left, obstacles) = suggested(&world, name_of(&fifth), "Rejected");
+        assert!(left == ["to go back"] && obstacles.contains("[run-rolled-back]"), "{left:?} {obstacles}");
+        world.edit_app("5");
         assert_eq!(
             aims(name_of(&fifth), "Rejected"),
             ["for a new run, once the hub has a fix", "to go back"]

@@ -64,6 +64,9 @@ fn status_foretells_no_refusal(hub: &Hub, scope: Scope) {
     world.mark(&good, "", "Succeeded");
     let stopped = world.initialized_run("two", "Stop", "1");
     world.mark(&stopped, "/stagesStatus/0/clusters/0", "Started");
+    let enter =
+        |run: &mut Value| run["status"]["stagesStatus"][0]["startTime"] = crate::support::now().into();
+    hub.hub_agent().update(&stopped, "/status", enter).ok();
     let rules = world.alice.create(&policy(&world, freeze(-60, 3600))).ok();
 
     let shown = world.cli(&["status", name_of(&stopped)]).ok();

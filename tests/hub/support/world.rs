@@ -286,6 +286,13 @@ impl<'h> World<'h> {
         wait_until("the leader to start it", || self.alice.get(&run), |run| run["spec"]["state"] == state)
     }
 
+    /// Deletes a snapshot for good, whoever needs it.
+    pub fn lose(&self, snapshot: &Value) {
+        self.hub.admin.delete(snapshot).ok();
+        let freed = self.hub.admin.patch(snapshot, json!({"metadata": {"finalizers": null}}));
+        assert!(freed.is_ok() || freed.code == 404, "{freed:?}");
+    }
+
     pub fn confirm_deletion(&self) -> Value {
         let reason = json!({"metadata": {"annotations": {"fleetgate.dev/confirm-deletion": "retired"}}});
         self.alice.patch(&self.placement(), reason).ok()

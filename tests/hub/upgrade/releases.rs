@@ -51,7 +51,7 @@ fn a_history_with_a_rollback_tells_who_did_what_and_the_next_release_follows_on(
 
         // The hub still has what was rolled back.
         let again = world.alice.dry_run().create(&world.run("again", "Run"));
-        assert_says(&again.warned("run-rolled-back", "spec.placementName"), &["run-2", "rollback-1"]);
+        assert_says(&again.denied("run-rolled-back", "spec.placementName"), &["run-2", "rollback-1"]);
         world.edit_app("fixed");
         // Only the note on the snapshot tells of run-3, which was deleted.
         assert_says(&world.cli(&["start", &world.name]).ok(), &["run-4 started"]);

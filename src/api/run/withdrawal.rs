@@ -1,0 +1,43 @@
+//! The stored records of releases that were rolled back or rejected.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{ReleaseId, StoredRun};
+
+/// A release that someone has decided against. It says enough to do without its run.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Withdrawn {
+    /// `None` if the run had been deleted, and only bindings showed the release.
+    pub run: Option<String>,
+    #[serde(flatten)]
+    pub release: ReleaseId,
+    /// The run's own `confirm-rolled-back`, which must not let it in again when Git creates it anew.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confirmation: Option<String>,
+}
+
+impl Withdrawn {
+    pub fn of(run: &StoredRun) -> Self {
+        Self {
+            run: Some(run.name().into()),
+            release: run.release(),
+            confirmation: run.metadata().rolled_back_confirmation().map(Into::into),
+        }
+    }
+}
+
+/// Keeps out whatever differs between a withdrawn release and the one `instead` of it.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Withdrawal {
+    #[serde(flatten)]
+    pub withdrawn: Withdrawn,
+    /// `None` for the rejection of a first release.
+    pub instead: Option<ReleaseId>,
+    /// The rollback's name. `None` if the run was rejected.
+    pub rollback: Option<String>,
+    /// Of the rollback or of the rejected run.
+    pub uid: String,
+    pub created: Timestamp,
+}
