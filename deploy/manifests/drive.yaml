@@ -251,6 +251,7 @@ spec:
                       items:
                         enum:
                         - ApprovalNeeded
+                        - Approved
                         - Held
                         - Stuck
                         - Failed
@@ -481,13 +482,7 @@ rules:
     verbs:
     - get
     - list
-  - apiGroups:
-    - placement.kubernetes-fleet.io
-    resources:
-    - clusterresourceoverridesnapshots
-    - resourceoverridesnapshots
-    verbs:
-    - list
+    - watch
   - apiGroups:
     - ""
     resources:
@@ -495,6 +490,16 @@ rules:
     verbs:
     - get
     - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverridesnapshots
+    - resourceoverridesnapshots
+    verbs:
+    - list
+    - watch
+    - patch
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
@@ -502,6 +507,7 @@ rules:
     - resourcesnapshots
     verbs:
     - patch
+    - delete
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
@@ -576,8 +582,6 @@ rules:
     - resourcesnapshots
     verbs:
     - create
-    - patch
-    - delete
   - apiGroups:
     - '*'
     resources:
@@ -1064,14 +1068,7 @@ spec:
         app.kubernetes.io/version: "0.1.0"
     spec:
       serviceAccountName: fleetgate
-      enableServiceLinks: false
       terminationGracePeriodSeconds: 30
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -1087,10 +1084,28 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: fleetgate
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: fleetgate
           image: "fleetgate:0.1.0"
           imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
           args:
             - serve
             - "--listen=[::]:9443"
@@ -1119,17 +1134,6 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            limits:
-              memory: 1Gi
-            requests:
-              cpu: 100m
-              memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
 
 ---
 # Source: fleetgate/templates/webhooks.yaml
@@ -1264,7 +1268,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || (object.spec.?state.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || (object.spec.?state.orValue('''')
         == ''Stop'' && oldObject.spec.?state.orValue('''') != ''Stop'') || object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
         != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')'
       name: applies
@@ -1379,7 +1385,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || object.metadata.?annotations[?'fleetgate.dev/check-exemption']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exemption'] || object.metadata.?annotations[?'fleetgate.dev/check-exempted']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exempted'] || object.metadata.?annotations[?'fleetgate.dev/notified']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -1428,6 +1436,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/check-exemption''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         || object.metadata.?annotations[?''fleetgate.dev/check-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         || object.metadata.?annotations[?''fleetgate.dev/notified''] != oldObject.metadata.?annotations[?''fleetgate.dev/notified'']
+        || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
+        || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -1473,7 +1483,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || object.metadata.?annotations[?'fleetgate.dev/check-exemption']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exemption'] || object.metadata.?annotations[?'fleetgate.dev/check-exempted']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exempted'] || object.metadata.?annotations[?'fleetgate.dev/notified']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -1522,6 +1534,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/check-exemption''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         || object.metadata.?annotations[?''fleetgate.dev/check-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         || object.metadata.?annotations[?''fleetgate.dev/notified''] != oldObject.metadata.?annotations[?''fleetgate.dev/notified'']
+        || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
+        || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -1570,7 +1584,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
         && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
         policy "'') && object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
@@ -1625,7 +1641,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
         && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
         policy "'') && object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')

@@ -251,6 +251,7 @@ spec:
                       items:
                         enum:
                         - ApprovalNeeded
+                        - Approved
                         - Held
                         - Stuck
                         - Failed
@@ -481,13 +482,7 @@ rules:
     verbs:
     - get
     - list
-  - apiGroups:
-    - placement.kubernetes-fleet.io
-    resources:
-    - clusterresourceoverridesnapshots
-    - resourceoverridesnapshots
-    verbs:
-    - list
+    - watch
   - apiGroups:
     - ""
     resources:
@@ -495,6 +490,16 @@ rules:
     verbs:
     - get
     - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverridesnapshots
+    - resourceoverridesnapshots
+    verbs:
+    - list
+    - watch
+    - patch
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
@@ -502,6 +507,7 @@ rules:
     - resourcesnapshots
     verbs:
     - patch
+    - delete
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
@@ -1012,14 +1018,7 @@ spec:
         app.kubernetes.io/version: "0.1.0"
     spec:
       serviceAccountName: fleetgate
-      enableServiceLinks: false
       terminationGracePeriodSeconds: 30
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -1035,10 +1034,28 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: fleetgate
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: fleetgate
           image: "fleetgate:0.1.0"
           imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
           args:
             - serve
             - "--listen=[::]:9443"
@@ -1066,17 +1083,6 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            limits:
-              memory: 1Gi
-            requests:
-              cpu: 100m
-              memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
 
 ---
 # Source: fleetgate/templates/webhooks.yaml
@@ -1211,7 +1217,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || (object.spec.?state.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || (object.spec.?state.orValue('''')
         == ''Stop'' && oldObject.spec.?state.orValue('''') != ''Stop'') || object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
         != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')'
       name: applies
@@ -1326,7 +1334,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || object.metadata.?annotations[?'fleetgate.dev/check-exemption']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exemption'] || object.metadata.?annotations[?'fleetgate.dev/check-exempted']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exempted'] || object.metadata.?annotations[?'fleetgate.dev/notified']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -1375,6 +1385,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/check-exemption''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         || object.metadata.?annotations[?''fleetgate.dev/check-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         || object.metadata.?annotations[?''fleetgate.dev/notified''] != oldObject.metadata.?annotations[?''fleetgate.dev/notified'']
+        || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
+        || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -1420,7 +1432,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/freeze-exempted'] || object.metadata.?annotations[?'fleetgate.dev/check-exemption']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exemption'] || object.metadata.?annotations[?'fleetgate.dev/check-exempted']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exempted'] || object.metadata.?annotations[?'fleetgate.dev/notified']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -1469,6 +1483,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/check-exemption''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         || object.metadata.?annotations[?''fleetgate.dev/check-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         || object.metadata.?annotations[?''fleetgate.dev/notified''] != oldObject.metadata.?annotations[?''fleetgate.dev/notified'']
+        || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
+        || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -1517,7 +1533,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
         && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
         policy "'') && object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
@@ -1572,7 +1590,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/freeze-exempted''] || object.metadata.?annotations[?''fleetgate.dev/check-exemption'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
         && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
         policy "'') && object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')

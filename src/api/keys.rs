@@ -24,6 +24,9 @@ pub const TASK_TYPE: &str = "kubernetes-fleet.io/taskType";
 pub const IS_LATEST_APPROVAL: &str = "kubernetes-fleet.io/isLatestUpdateRunApproval";
 pub const RUN_FINALIZER: &str = "kubernetes-fleet.io/stagedupdaterun-finalizer";
 
+/// On a snapshot that a release or a cluster needs, and that KubeFleet may try to delete.
+pub const KEPT_FINALIZER: &str = "fleetgate.dev/kept";
+
 /// On an approval request that our loop made, or a binding that it bound: the run that it did so for.
 pub const RUN_UID: &str = "fleetgate.dev/run-uid";
 
@@ -39,6 +42,10 @@ pub const STOPS: &str = "fleetgate.dev/stops";
 pub const REJECTED: &str = "fleetgate.dev/rejected";
 /// On a run: the name of the run whose release it brings back.
 pub const RESTORES: &str = "fleetgate.dev/restores";
+/// On a run: the leader's summary of what it changes.
+pub const CHANGES: &str = "fleetgate.dev/changes";
+/// On a run: the leader's record, as a JSON list, of the approvals that it has passed.
+pub const APPROVALS: &str = "fleetgate.dev/approvals";
 /// On a rollback: the releases that it takes back, as a JSON list.
 pub const WITHDRAWS: &str = "fleetgate.dev/withdraws";
 /// On a master snapshot: the withdrawals of it that stand, as a JSON list, so that they outlive their runs.
@@ -118,7 +125,12 @@ pub const GUARDED_ANNOTATIONS: &[&str] = &[
     CHECK_EXEMPTION,
     CHECK_EXEMPTED,
     NOTIFIED,
+    CHANGES,
+    APPROVALS,
 ];
+
+/// Those that only the leader writes.
+pub const LEADER_RECORDS: [&str; 3] = [NOTIFIED, CHANGES, APPROVALS];
 
 /// Velero puts this on everything that it restores.
 pub const VELERO_RESTORE: &str = "velero.io/restore-name";

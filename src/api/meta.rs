@@ -144,6 +144,15 @@ impl Meta {
         self.deletion_timestamp.is_some()
     }
 
+    /// Kubernetes allows 256 KiB of annotations, and no record of ours may take the room that a hold needs.
+    pub fn has_room_for_records(&self) -> bool {
+        self.annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() < 200 << 10
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == keys::KEPT_FINALIZER)
+    }
+
     /// The merge patch that adds or removes a finalizer, unless that is already done.
     pub fn finalizer_patch(&self, finalizer: &str, wanted: bool) -> Option<serde_json::Value> {
         let others = self.finalizers.iter().map(String::as_str).filter(|other| *other != finalizer);

@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::keys::PARENT_OVERRIDE;
-use super::{ClusterSelector, ClusterTerm, FleetObject, Key, Kind, LabelSelector, Labels, Manifest, Object};
+use super::{
+    ClusterSelector, ClusterTerm, FleetObject, HasMeta, Key, Kind, LabelSelector, Labels, Manifest, Meta,
+    Object,
+};
 
 /// An override, or a snapshot of one under the snapshot's metadata.
 pub type Override = Object<OverrideSpec>;
@@ -18,6 +21,26 @@ impl FleetObject for Override {
 #[serde(rename_all = "camelCase")]
 pub struct OverrideSnapshotSpec {
     pub override_spec: OverrideSpec,
+}
+
+/// An override snapshot without its rules.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct OverrideSnapshotMeta {
+    pub metadata: Meta,
+}
+
+impl HasMeta for OverrideSnapshotMeta {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.metadata
+    }
+}
+
+impl FleetObject for OverrideSnapshotMeta {
+    const KIND: Kind = Kind::OverrideSnapshot;
 }
 
 impl Override {

@@ -55,6 +55,11 @@ fn default_history_limit() -> i64 {
 }
 
 impl PlacementSpec {
+    /// How many releases are kept.
+    pub fn history_limit(&self) -> usize {
+        usize::try_from(self.revision_history_limit).unwrap_or(1).max(1)
+    }
+
     pub fn is_external(&self) -> bool {
         self.strategy.rollout_type == RolloutType::External
     }

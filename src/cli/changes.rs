@@ -38,6 +38,9 @@ pub struct Done {
     name: String,
     namespace: Option<String>,
     action: &'static str,
+    /// Of a run whose content is fixed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<u64>,
     /// What fell short.
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
@@ -45,7 +48,14 @@ pub struct Done {
 
 impl Done {
     pub fn new(kind: Kind, key: Key, action: &'static str) -> Self {
-        Self { kind: kind.name(key.scope()), name: key.name, namespace: key.namespace, action, warning: None }
+        Self {
+            kind: kind.name(key.scope()),
+            name: key.name,
+            namespace: key.namespace,
+            action,
+            snapshot: None,
+            warning: None,
+        }
     }
 
     pub fn with_warning(self, warning: &str) -> Self {
@@ -82,7 +92,9 @@ impl Options {
         let lines = done
             .iter()
             .map(|done| format!("{}/{} {}{suffix}", done.kind.to_lowercase(), done.name, done.action));
+        let snapshots = done.iter().filter_map(|done| Some(format!("Snapshot: {}", done.snapshot?)));
         let lines = lines
+            .chain(snapshots)
             .chain(changes.map(|changes| format!("Changes: {changes}")))
             .chain((!self.dry_run).then(|| next.to_owned()));
         super::print(&lines.map(|line| one_line(&line, usize::MAX) + "\n").collect::<String>())

@@ -9,8 +9,10 @@ use super::connection::Connection;
 use super::content::{ContentFlags, HubContent};
 use super::status::tone_of;
 use super::target::{self, Depth, Target};
-use super::terminal::{self, Format, Screen, Tone};
+use super::terminal::{self, Screen, Tone};
+use super::{spreadsheet, times};
 use crate::api::Kind;
+use crate::model::history::Recent;
 use crate::text::{counted, listed, one_line};
 use crate::view::{self, AuditEntry, Release, ViewContext, age};
 
@@ -18,9 +20,12 @@ use crate::view::{self, AuditEntry, Release, ViewContext, age};
 pub struct Args {
     #[arg(value_name = "PLACEMENT", help = target::HELP)]
     placement: String,
-    /// How many runs to show, from the newest
-    #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u16).range(1..))]
-    limit: u16,
+    /// How many runs to show, from the newest [default: 10, or all with --since or -o csv]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    limit: Option<u16>,
+    /// Only runs to which something has happened since then: 30d, 12h, 2026-12-24 or "2026-12-24 09:00"
+    #[arg(long, value_name = "WHEN", value_parser = times::past)]
+    since: Option<Timestamp>,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -30,9 +35,19 @@ pub struct Args {
     connection: Connection,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// One row for each thing that someone did
+    Csv,
+}
+
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let limit = usize::from(args.limit);
-    let target = Target::find(&args.connection, &args.placement, Depth::History(limit)).await?;
+    let is_audit = args.since.is_some() || args.output == Format::Csv;
+    let count = args.limit.map_or(if is_audit { usize::MAX } else { 10 }, usize::from);
+    let recent = Recent { count, since: args.since };
+    let target = Target::find(&args.connection, &args.placement, Depth::History(recent)).await?;
     let now = Timestamp::now();
     let kinds =
         [Kind::Binding, Kind::MemberCluster, Kind::Approval].map(|kind| target.model.with_all(&[kind]).err());
@@ -40,27 +55,39 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let model = target.model.seen();
     let settings = &args.content.settings(&target.hub).await;
     let mut content = HubContent::new(&target.hub, &args.content);
-    let mut releases =
-        content.resolve(|content| view::history(model, limit, ViewContext { now, settings, content })).await;
-    if !target.model.has_all(Kind::MemberCluster) {
-        for release in &mut releases {
-            release.changes = None;
+    let count = model.history().recent(recent).count();
+    let mut releases = if target.model.has_all(Kind::MemberCluster) {
+        content.resolve(|content| view::history(model, count, ViewContext { now, settings, content })).await
+    } else {
+        view::releases(model, count)
+    };
+    releases.retain(|release| release.last_event() >= args.since);
+    let older = model.runs.len() - releases.len();
+    let unread_note = (!unread.is_empty())
+        .then(|| format!("This leaves out what you may not list: {}.", unread.join(", ")));
+    match args.output {
+        Format::Json => {
+            return terminal::print(&terminal::json(
+                &json!({"items": releases, "older": older, "unread": unread}),
+            )?);
         }
-    }
-    let older = model.runs.len().saturating_sub(limit);
-    if args.output == Format::Json {
-        return terminal::print(&terminal::json(
-            &json!({"items": releases, "older": older, "unread": unread}),
-        )?);
+        Format::Csv => {
+            unread_note.inspect(|note| terminal::warn(note));
+            return terminal::print(&spreadsheet::of_releases(&model.key, &releases)?);
+        }
+        Format::Text => {}
     }
 
     let screen = Screen::of_stdout();
     let mut sections: Vec<_> = releases.iter().map(|release| text(release, now, screen)).collect();
     let notes = [
-        releases.is_empty().then(|| format!("Placement {} has no stored run.", model.key)),
-        (older > 0).then(|| format!("{} left out. --limit shows more.", counted(older, "older run"))),
-        (!unread.is_empty())
-            .then(|| format!("This leaves out what you may not list: {}.", unread.join(", "))),
+        model.runs.is_empty().then(|| format!("Placement {} has no stored run.", model.key)),
+        (older > 0).then(|| {
+            let flag =
+                if args.since.is_some() && args.limit.is_none() { "An earlier --since" } else { "--limit" };
+            format!("{} left out. {flag} shows more.", counted(older, "older run"))
+        }),
+        unread_note,
     ];
     sections.extend(notes.into_iter().flatten().map(|note| screen.paint(Tone::Faint, &note) + "\n"));
     terminal::print(&sections.join("\n"))

@@ -8,6 +8,9 @@ mod content;
 mod diff;
 mod doctor;
 mod explain;
+mod finalizers;
+mod spreadsheet;
+mod times;
 
 mod history;
 mod impact;
@@ -75,6 +78,8 @@ enum Command {
     Render(render::Args),
     /// Audit a hub, read-only
     Doctor(doctor::Args),
+    /// Take fleetgate's finalizer off every snapshot, once fleetgate is uninstalled
+    RemoveFinalizers(finalizers::Args),
     /// List the rules, or explain one
     Explain(explain::Args),
     /// Print a shell's completion script
@@ -123,6 +128,7 @@ pub fn run() -> ExitCode {
         Command::Diff(args) => block_on(diff::run(&args)),
         Command::Render(args) => block_on(render::run(&args)),
         Command::Doctor(args) => block_on(check::exit_code(doctor::run(&args))),
+        Command::RemoveFinalizers(args) => block_on(finalizers::run(args)),
         Command::Explain(args) => explain::run(&args),
         #[cfg(feature = "sandbox")]
         Command::Sandbox(args) => block_on(sandbox::run(args)),

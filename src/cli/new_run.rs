@@ -6,13 +6,15 @@ use anyhow::{Context, bail};
 
 use super::changes::{Done, Options, explained, silent, stop, wait_for_admission};
 use super::target::Target;
-use crate::api::{Hold, INITIALIZED, Kind, Run, RunState, Strategy, Truth};
-use crate::hub::{self, Hub};
+use crate::api::{Hold, INITIALIZED, Kind, Run, RunState, Strategy, Truth, parse_index};
+use crate::hub::Hub;
 use crate::rollout::requests::{NewRun, Reasons};
 use crate::text::{did_you_mean, listed_names, quoted};
 
-pub const STILL_STARTING: &str = "the run starts once KubeFleet has initialized it and fleetgate has checked its content. Is the hub agent up?";
-const PATIENCE_WITH_LEADER: Duration = Duration::from_secs(15);
+pub const STILL_STARTING: &str =
+    "the run starts once fleetgate's leader has checked its content. Is fleetgate up, and the hub agent?";
+/// Long enough for another replica to take over.
+const PATIENCE_WITH_LEADER: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
@@ -59,51 +61,77 @@ pub async fn check_strategy(target: &Target, new: &NewRun<'_>) -> anyhow::Result
     Ok(())
 }
 
-/// Creates the run, and stops those that it replaces.
+/// Creates the run, and stops those that it replaces. Returns what was done, and the run.
 ///
 /// They go on until the new run is stored, which supersedes them. So whatever refuses or interrupts this,
 /// either they are still going, or the new one is and the leader stops them.
-pub async fn create(target: &Target, new: &NewRun<'_>, options: &Options) -> anyhow::Result<Vec<Done>> {
+pub async fn create(
+    target: &Target,
+    new: &NewRun<'_>,
+    options: &Options,
+) -> anyhow::Result<(Vec<Done>, Run)> {
     let hub = options.writer(&target.hub);
-    let create = async |hub: &Hub| hub.create::<Run>(&new.proposed.key, new.proposed.body()).await;
-    if new.replaces.is_empty() {
-        let stored = wait_for_admission(&hub, "", create).await.map_err(explained)?;
-        let stored = if options.dry_run { stored } else { await_start(target, stored).await? };
-        return Ok(vec![created(&stored, options)]);
-    }
-    if options.dry_run {
-        create_dry_run(&hub, new).await?;
-    } else {
-        create_dry_run(&silent(&hub.dry_run()), new).await?;
+    let mut meanwhile = String::new();
+    if !new.replaces.is_empty() {
+        try_out(&silent(&hub.dry_run()), new).await?;
         let name = if let [only] = new.replaces[..] { &only.metadata.name } else { &target.model.key().name };
-        let meanwhile =
+        meanwhile =
             format!("Meanwhile {} goes on. To stop it now: {}", replaced(new), target.command("stop", name));
-        let stored =
-            wait_for_admission(&hub, &meanwhile, create).await.map_err(|error| not_created(new, error))?;
-        let stored = await_start(target, stored)
-            .await
-            .with_context(|| format!("{} was not stopped", replaced(new)))?;
-        if stored.spec.state != RunState::Run {
-            return Ok(vec![created(&stored, options)]);
-        }
     }
-    let mut done = stop_replaced(target, &hub, new).await?;
-    done.push(Done::new(Kind::Run, new.proposed.key.clone(), "started"));
-    Ok(done)
+    let create = async |hub: &Hub| hub.create::<Run>(&new.proposed.key, new.proposed.body()).await;
+    let stored = wait_for_admission(&hub, &meanwhile, create).await;
+    let mut stored = stored.map_err(|error| not_stopped(new, explained(error)))?;
+    if !options.dry_run {
+        stored = await_start(target, stored).await.map_err(|error| not_stopped(new, error))?;
+    }
+    let mut done = Vec::new();
+    if options.dry_run || stored.spec.state == RunState::Run {
+        done = stop_replaced(target, &hub, new).await?;
+    }
+    done.push(created(&stored, options));
+    Ok((done, stored))
 }
 
 /// In guard mode the leader starts a run once it has judged the content. Fails if it will not.
-pub async fn await_start(target: &Target, mut run: Run) -> anyhow::Result<Run> {
+pub async fn await_start(target: &Target, run: Run) -> anyhow::Result<Run> {
+    await_leader(target, run, Run::is_starting).await
+}
+
+/// Waits until no edit on the hub can change what a started run releases, and returns its snapshot. `None` for a
+/// run that is held.
+pub async fn await_content(target: &Target, run: Run) -> anyhow::Result<Option<u64>> {
+    let is_unfixed = |run: &Run| run.is_active() && !run.is_initialized();
+    // One that is still starting has had its time.
+    let run = if run.is_starting() { run } else { await_leader(target, run, is_unfixed).await? };
+    if is_unfixed(&run) {
+        let name = &run.metadata.name;
+        let cause = run
+            .status
+            .conditions
+            .get(INITIALIZED)
+            .map_or("no run controller has taken it up", |it| &it.message);
+        bail!(
+            "run {} is created, but its content is not fixed yet: {cause}. It will release what is on the hub once \
+             that changes. To stop it: {}",
+            quoted(name),
+            target.command("stop", name)
+        );
+    }
+    Ok(parse_index(run.snapshot_index()).filter(|_| run.is_initialized()))
+}
+
+async fn await_leader(target: &Target, mut run: Run, is_waiting: fn(&Run) -> bool) -> anyhow::Result<Run> {
     let began = Instant::now();
     let key = run.metadata.key();
     let name = quoted(&key.name);
-    while run.is_starting() && began.elapsed() < PATIENCE_WITH_LEADER {
-        tokio::time::sleep((began.elapsed() / 4).max(Duration::from_millis(20))).await;
+    while is_waiting(&run) && began.elapsed() < PATIENCE_WITH_LEADER {
+        tokio::time::sleep((began.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_secs(1)))
+            .await;
         let stored = target.hub.get::<Run>(&key).await?.filter(|it| it.metadata.uid == run.metadata.uid);
         run = stored.with_context(|| format!("run {name} has just been deleted"))?;
     }
     if let Some(failure) = run.status.conditions.get(INITIALIZED).filter(|it| it.status == Truth::False) {
-        bail!("KubeFleet could not initialize run {name}: {}", failure.message);
+        bail!("run {name} could not be initialized: {}", failure.message);
     }
     if let Some(hold @ (Hold::Content(_) | Hold::NotResumed(_))) = run.hold() {
         bail!("run {name} is held, and has moved no cluster: {hold}");
@@ -116,8 +144,7 @@ fn replaced(new: &NewRun) -> String {
     if new.replaces.len() == 1 { format!("run {names}") } else { format!("the line of runs {names}") }
 }
 
-fn not_created(new: &NewRun, error: hub::Error) -> anyhow::Error {
-    let error = explained(error);
+fn not_stopped(new: &NewRun, error: anyhow::Error) -> anyhow::Error {
     if new.replaces.is_empty() { error } else { error.context(format!("{} was not stopped", replaced(new))) }
 }
 
@@ -144,19 +171,19 @@ async fn stop_replaced(target: &Target, hub: &Hub, new: &NewRun<'_>) -> anyhow::
 }
 
 /// Has the hub judge the new run, before anything is stopped for it.
-async fn create_dry_run(dry_run: &Hub, new: &NewRun<'_>) -> anyhow::Result<Run> {
+async fn try_out(dry_run: &Hub, new: &NewRun<'_>) -> anyhow::Result<()> {
     let run = dry_run
         .create::<Run>(&new.proposed.key, new.proposed.body())
         .await
-        .map_err(|error| not_created(new, error))?;
-    if let Some(hold) = run.hold().filter(|_| !new.replaces.is_empty() && !run.is_starting()) {
+        .map_err(|error| not_stopped(new, explained(error)))?;
+    if let Some(hold) = run.hold().filter(|_| !run.is_starting()) {
         bail!(
             "the hub would hold the new run ({}) and stop the old one, so nothing was changed. \
              Stop the placement first, and start the new run by name once it is created",
             quoted(&hold.to_string())
         );
     }
-    Ok(run)
+    Ok(())
 }
 
 /// Admission holds a run that it takes for a restored one, and so may anyone while it is being created.

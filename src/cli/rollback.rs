@@ -112,7 +112,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.yes && !args.options.dry_run && std::io::stdin().is_terminal() {
         confirm()?;
     }
-    let done = new_run::create(&target, new, &args.options).await?;
+    let (done, _) = new_run::create(&target, new, &args.options).await?;
     args.options
         .print(&done, &format!("To watch it: {} --watch", target.command("status", &new.proposed.key.name)))
 }

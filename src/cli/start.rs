@@ -98,7 +98,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     {
         new.proposed.spec.resource_snapshot_index = index.to_string();
     }
-    let done = new_run::create(&target, &new, &args.options).await?;
+    let (mut done, stored) = new_run::create(&target, &new, &args.options).await?;
+    if let Some(started) = done.last_mut().filter(|_| !args.options.dry_run) {
+        started.snapshot = new_run::await_content(&target, stored).await?;
+    }
     if began.elapsed() > PREVIEW_LASTS && !args.options.dry_run {
         changes = impact::of_run(&target, &name, &args.content).await;
     }
@@ -156,9 +159,14 @@ async fn resume(target: &Target, run: &Run, reasons: &Reasons, options: &Options
     let patch = |run: &Run| requests::resume_patch(run, reasons).map_err(|refusal| target.refused(refusal));
     let stored =
         changes::change(&options.writer(&target.hub), run.clone(), hub::Target::Object, patch).await?;
-    let done = Done::new(Kind::Run, run.metadata.key(), action);
-    if !options.dry_run && new_run::await_start(target, stored).await?.is_starting() {
-        return Ok(done.with_warning(new_run::STILL_STARTING));
+    let mut done = Done::new(Kind::Run, run.metadata.key(), action);
+    if options.dry_run {
+        return Ok(done);
     }
+    let stored = new_run::await_start(target, stored).await?;
+    if stored.is_starting() {
+        done = done.with_warning(new_run::STILL_STARTING);
+    }
+    done.snapshot = new_run::await_content(target, stored).await?;
     Ok(done)
 }

@@ -8,6 +8,7 @@ use crate::api::{Key, Kind, Run};
 use crate::hub::load::{self, Query, RunsInFull, Wanted, if_allowed};
 use crate::hub::summaries::{self, Area};
 use crate::hub::{self, Hub};
+use crate::model::history::Recent;
 use crate::model::{PartialModel, PlacementModel};
 use crate::rollout::requests::{Refusal, commands};
 use crate::text::{did_you_mean, quoted, shell_word};
@@ -126,8 +127,7 @@ pub enum Depth {
     /// All that planning a run takes. Of the runs, only the one that is named, if one is.
     Content,
     Rollback,
-    /// With this many of the newest runs.
-    History(usize),
+    History(Recent),
 }
 
 impl Depth {
@@ -141,7 +141,7 @@ impl Depth {
             Self::View => (&Kind::ALL, RunsInFull::Shown),
             Self::Content => (&Kind::ALL, RunsInFull::ForNewRun),
             Self::Rollback => (&Kind::ALL, RunsInFull::ForRollback),
-            Self::History(count) => (&Kind::ALL, RunsInFull::Newest(count)),
+            Self::History(recent) => (&Kind::ALL, RunsInFull::Newest(recent)),
         };
         let wanted =
             Wanted { known: &PlacementModel::empty(placement), named_runs: run.into_iter().collect() };

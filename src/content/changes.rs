@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::masking::masked;
-use super::patch;
+use super::{images, patch};
 use crate::api::{Manifest, Shared, is_skipped_kind};
 use crate::text::{counted, listed, one_line};
 
@@ -94,11 +94,20 @@ impl ObjectChange {
     }
 }
 
-/// A few words, such as "image and replicas" or "adds 2 objects".
+/// A few words, such as "image web:9 → web:10 and replicas" or "adds 2 objects".
 pub fn summary(changes: &[Rc<ObjectChange>]) -> String {
-    let fields: BTreeSet<String> =
-        changes.iter().flat_map(|change| change.paths.iter().map(|path| field(change, path))).collect();
+    let mut images = BTreeSet::new();
+    let mut fields = BTreeSet::new();
+    for change in changes {
+        let new_images = images::changed(change.before.as_deref(), change.after.as_deref());
+        let others = change.paths.iter().filter(|path| new_images.is_empty() || !path.ends_with("/image"));
+        fields.extend(others.map(|path| field(change, path)));
+        images.extend(new_images);
+    }
     let mut parts = Vec::new();
+    if !images.is_empty() {
+        parts.push(format!("image {}", listed(&images)));
+    }
     if !fields.is_empty() {
         parts.push(listed(&fields));
     }

@@ -7,6 +7,7 @@ pub mod comeback;
 pub mod envelopes;
 mod failure;
 pub mod fields;
+mod images;
 mod masking;
 mod objects;
 mod overrides;

@@ -24,6 +24,22 @@ impl StoredOverrides {
         snapshots.into_iter().map(|snapshot| (snapshot.own_key(), snapshot)).collect()
     }
 
+    /// The snapshot's override, unless that is gone or on its way out.
+    pub fn override_of(&self, snapshot: &Override) -> Option<&Override> {
+        let key = snapshot.own_key();
+        self.live.iter().find(|live| live.metadata.key() == key && !live.metadata.is_deleting())
+    }
+
+    /// Whether the snapshot ought to be labelled as the latest. While its override exists, taking the label off is
+    /// the hub agent's job.
+    pub fn should_be_latest(&self, snapshot: &Override) -> bool {
+        let Some(live) = self.override_of(snapshot) else { return false };
+        let is_newest = || {
+            self.newest_snapshots().get(&snapshot.own_key()).is_some_and(|it| index(it) == index(snapshot))
+        };
+        snapshot.metadata.is_latest_snapshot() || (live.spec == snapshot.spec && is_newest())
+    }
+
     /// What a release would apply once the hub agent has caught up, in order, and with `written` stored.
     /// An override that has not changed since its last snapshot is given as that snapshot.
     pub fn upcoming<'a>(&'a self, written: Option<&'a Override>) -> Vec<&'a Override> {

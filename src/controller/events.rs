@@ -31,7 +31,9 @@ impl Announcer {
         published.retain(|_, time| is_recent(*time));
         let changed = model.runs.changed_since(earlier);
         for run in changed.filter(|run| run.metadata().last_write().is_some_and(is_recent)) {
-            for transition in transitions(run).into_iter().filter(|transition| is_recent(transition.time)) {
+            for transition in
+                transitions(run, model).into_iter().filter(|transition| is_recent(transition.time))
+            {
                 if published.insert(transition.id.clone(), transition.time).is_none() {
                     let reason = &transition.reason;
                     let message = &transition.message;

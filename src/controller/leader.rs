@@ -74,6 +74,7 @@ pub struct Leader {
     pub term: Term,
     pub permits: Semaphore,
     pub live_reads: LiveReads,
+
     /// By run uid, when another controller last wrote it before this term. Such a run is being handed over.
     pub earlier_rival_writes: HashMap<String, Timestamp>,
     pub object_changes: broadcast::Sender<ObjectChange>,
@@ -89,6 +90,7 @@ impl Leader {
             term,
             permits: Semaphore::new(WRITES_IN_FLIGHT),
             live_reads: LiveReads::default(),
+
             earlier_rival_writes: runs.values().flat_map(Named::iter).filter_map(rival_write).collect(),
             object_changes: broadcast::channel(1024).0,
         }

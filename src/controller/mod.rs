@@ -5,6 +5,7 @@ mod checker;
 mod content_verdict;
 pub mod events;
 pub mod executor;
+mod keeper;
 mod leader;
 mod live_reads;
 mod metrics;
@@ -30,13 +31,14 @@ use tokio::time::MissedTickBehavior;
 pub use leader::Controller;
 pub use metrics::Metrics;
 
-use crate::api::{Key, Kind, Placement, StoredRun};
+use crate::api::{Key, Kind, Placement, ResourceSnapshot, StoredRun};
 use crate::hub::cache::Touched;
 use crate::hub::leader::Term;
 use crate::hub::object_changes;
 use crate::model::Named;
 use crate::rollout::reconcile::has_work;
 use events::{Announcer, ApplyStrategySync};
+use keeper::Keeper;
 use leader::{Leader, PAUSE_AFTER_PANIC};
 use metrics::Series;
 use notices::Notifier;
@@ -50,6 +52,7 @@ impl Controller {
     pub async fn lead(self: Arc<Self>, term: Term) {
         let _leading = self.metrics.lead();
         let leader = Arc::new(Leader::new(Arc::clone(&self), term));
+        let keeper = Keeper::default();
         let sources = async {
             if self.loops().rolling.is_some() {
                 object_changes::send(&self.hub, || self.source_kinds(), &leader.object_changes).await;
@@ -57,8 +60,9 @@ impl Controller {
         };
         tokio::join!(
             self.clean_up_claims(),
-            dispatch(Arc::clone(&leader)),
+            dispatch(Arc::clone(&leader), &keeper),
             sources,
+            keeper.keep(&leader),
             self.endpoints.keep_probing()
         );
     }
@@ -71,10 +75,14 @@ impl Controller {
         if self.loops().staged { &[] } else { &NOT_FOR_HOLDS }
     }
 
-    /// The stored placements, and those that a run names although they do not exist.
+    /// The stored placements, and those that a run or a kept snapshot names although they do not exist.
     fn every_placement(&self) -> Vec<Key> {
         let stored = self.cache.keys::<Placement>().into_iter();
-        stored.chain(self.cache.placements_with(|_: &StoredRun| true)).collect()
+        let with_runs = self.cache.placements_with(|_: &StoredRun| true);
+        stored
+            .chain(with_runs)
+            .chain(self.cache.placements_with(|it: &ResourceSnapshot| it.metadata.is_kept()))
+            .collect()
     }
 
     async fn clean_up_claims(&self) {
@@ -88,7 +96,7 @@ impl Controller {
 }
 
 /// Keeps one worker for each placement that has work, so that its runs and its rolling update cannot race.
-async fn dispatch(leader: Arc<Leader>) {
+async fn dispatch(leader: Arc<Leader>, keeper: &Keeper) {
     let controller @ Controller { cache, metrics, .. } = &*leader.controller;
     let mut changes = cache.subscribe();
     let mut workers: HashMap<Key, Arc<Notify>> = HashMap::new();
@@ -108,11 +116,13 @@ async fn dispatch(leader: Arc<Leader>) {
             if cache.freshness.is_current() {
                 apply_strategies.observe(controller, &model);
             }
+            keeper.observe(&model);
             // Most changes are to bindings, and a placement may have thousands of runs.
             let (earlier, mut attention) = runs_seen.remove(&key).unwrap_or_default();
             if !model.runs.is_same(&earlier) {
                 metrics.show_attention(&model, &mut attention);
                 if is_enforcing {
+                    keeper.baselines.observe(&model);
                     announcer.announce(&controller.events, &model, &earlier);
                 }
                 if controller.loops().staged {

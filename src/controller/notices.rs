@@ -162,10 +162,13 @@ impl Leader {
 
     async fn compose(&self, queued: &QueuedNotice) -> Notice {
         let partial = self.model_of(queued);
-        let is_over = matches!(queued.event.kind, NoticeKind::Succeeded | NoticeKind::RolledBack);
+        let asks_nothing = matches!(
+            queued.event.kind,
+            NoticeKind::Approved | NoticeKind::Succeeded | NoticeKind::RolledBack
+        );
         let changes = match stored(&queued.run, partial.seen())
             .and_then(StoredRun::full)
-            .filter(|run| run.is_initialized() && !is_over)
+            .filter(|run| run.is_initialized() && !asks_nothing)
         {
             Some(run) => timeout(CONTENT_PATIENCE, self.changes(run, partial.seen())).await.ok(),
             None => None,

@@ -31,7 +31,7 @@ impl Leader {
         }
         let placement = external_placement(model)?;
         let content = self.selected_content(placement).await?;
-        // A run that has to wait for an override, or is refused, must not push old snapshots out.
+        // A run that has to wait for an override, or is refused, stores no snapshot.
         let overrides = self.overrides_for(&content.objects(), run, model).await?;
         Ok(Release { index: self.store_snapshot(&content, placement, model.clone()).await?, overrides })
     }

@@ -12,8 +12,8 @@ use super::freshness::Freshness;
 use super::projection::Projector;
 use super::store::{Arrival, ByNamespace, Store};
 use crate::api::{
-    Approval, Binding, FleetObject, Key, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
-    RolloutPolicy, Scope, StoredRun, Strategy,
+    Approval, Binding, FleetObject, Key, Kind, MemberCluster, OverrideSnapshotMeta, Placement,
+    PolicySnapshot, ResourceSnapshot, RolloutPolicy, Scope, StoredRun, Strategy,
 };
 use crate::model::{Index, Indexed, Named, PlacementModel};
 
@@ -80,6 +80,7 @@ stores! {
         // Its name may be the one that some other run is waiting to use.
         None => Some(Touched::Everything),
     };
+    override_snapshots: OverrideSnapshotMeta, |_, _| Some(Touched::Everything);
     strategies: Strategy, |_, _| Some(Touched::Everything);
     clusters: MemberCluster, |_, _| Some(Touched::Everything);
     policies: RolloutPolicy, |_, _| Some(Touched::Policy);

@@ -87,11 +87,11 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
         Permission::on_kind(Kind::Eviction, &["get"]),
         Permission::on_kind(Kind::Envelope, &["get"]),
         Permission::on_kind(Kind::Budget, &["get"]),
-        Permission::on_kind(Kind::Override, &["get", "list"]),
-        Permission::on_kind(Kind::OverrideSnapshot, &["list"]),
-        Permission::on("", &["namespaces"], &["get", "list"]),
-        // To mark the newest snapshot, so that the next run gets new content and a new name.
-        Permission::on_kind(Kind::ResourceSnapshot, &["patch"]),
+        Permission::on_kind(Kind::Override, &["get", "list", "watch"]),
+        Permission::on("", &["namespaces"], &["get", "list", "watch"]),
+        // To keep the snapshots of releases and prune the others, and to mark the newest for the next run.
+        Permission::on_kind(Kind::OverrideSnapshot, &["list", "watch", "patch"]),
+        Permission::on_kind(Kind::ResourceSnapshot, &["patch", "delete"]),
         // To stop a superseded run, once its successor's author is known to be allowed to.
         Permission::on_kind(Kind::Run, &["patch"]),
         Permission::on("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
@@ -130,7 +130,7 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
         needed.extend([
             Permission::on_status(Kind::Binding),
             Permission::on_kind(Kind::Binding, &["patch", "delete"]),
-            Permission::on_kind(Kind::ResourceSnapshot, &["create", "patch", "delete"]),
+            Permission::on_kind(Kind::ResourceSnapshot, &["create"]),
             // A snapshot holds whatever its placement selects, Secrets included. Never `get`, which on
             // subresources such as pods/exec and nodes/proxy is the right to run commands.
             Permission::on("*", &["*"], &["list"]),

@@ -1,12 +1,10 @@
 //! Stores and reads resource snapshots, and reads override snapshots.
 
-use serde_json::json;
-
 use super::cache::Cache;
-use super::client::Collection;
+use super::client::{Collection, MetadataOnly};
 use super::{Hub, OrMissing, Result, Target};
 use crate::api::{
-    Key, Kind, Object, Override, OverrideSnapshotSpec, ResourceSnapshot, Scope, SnapshotContent, keys,
+    Key, Kind, Meta, Object, Override, OverrideSnapshotSpec, ResourceSnapshot, Scope, SnapshotContent,
     part_name,
 };
 use crate::content::{Objects, StoredOverrides};
@@ -15,10 +13,7 @@ use crate::release::snapshot::SnapshotWrite;
 pub async fn write(hub: &Hub, cache: &Cache, placement: &Key, write: SnapshotWrite<'_>) -> Result<()> {
     let stored: ResourceSnapshot = match write {
         SnapshotWrite::Create { name, body } => hub.create(&placement.sibling(&name), body).await?,
-        SnapshotWrite::SetLatest(meta, latest) => {
-            let patch = json!({"metadata": {"labels": {keys::IS_LATEST_SNAPSHOT: latest.to_string()}}});
-            hub.patch(meta, Target::Object, patch).await?
-        }
+        SnapshotWrite::Patch(meta, patch) => hub.patch(meta, Target::Object, patch).await?,
         SnapshotWrite::Delete(meta) => {
             return hub.delete(Kind::ResourceSnapshot, meta).await.or_missing().map(drop);
         }
@@ -46,6 +41,16 @@ pub async fn content(hub: &Hub, placement: &Key, index: u64) -> Result<Option<Ob
     Ok(Some(objects.into_iter().collect()))
 }
 
+/// The metadata of every snapshot of this kind, in both scopes.
+pub async fn every(hub: &Hub, kind: Kind) -> Result<Vec<Meta>> {
+    let mut all = Vec::new();
+    for &scope in kind.scopes() {
+        let listed = hub.list_whole::<MetadataOnly<Meta>>(&Collection::of(kind, scope, None), "").await;
+        all.extend(listed.or_missing()?.into_iter().flatten().map(|it| it.metadata));
+    }
+    Ok(all)
+}
+
 /// Those that could reach into a placement's scope.
 pub async fn overrides(hub: &Hub, placement: &Key) -> Result<StoredOverrides> {
     let (mut all, namespaced) = tokio::try_join!(
@@ -60,7 +65,8 @@ pub async fn overrides(hub: &Hub, placement: &Key) -> Result<StoredOverrides> {
 /// The snapshots are read last, so they are at least as new as the overrides.
 pub async fn overrides_in(hub: &Hub, scope: Scope, namespace: Option<&str>) -> Result<StoredOverrides> {
     let live = live_overrides(hub, scope, namespace).await?;
-    let collection = Collection::of(Kind::OverrideSnapshot, scope, namespace);
+    let collection =
+        Collection { metadata_only: false, ..Collection::of(Kind::OverrideSnapshot, scope, namespace) };
     let stored = hub.list_whole::<Object<OverrideSnapshotSpec>>(&collection, "").await.or_missing()?;
     let snapshots = stored.into_iter().flatten().map(|Object { metadata, spec, status }| Object {
         metadata,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{Named, PlacementModel, PlacementObjects};
 use crate::api::{
-    Approval, Binding, FleetObject, Key, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
-    RolloutPolicy, StoredRun, Strategy,
+    Approval, Binding, FleetObject, Key, MemberCluster, OverrideSnapshotMeta, Placement, PolicySnapshot,
+    ResourceSnapshot, RolloutPolicy, StoredRun, Strategy,
 };
 
 /// By placement; for kinds that belong to none, by namespace under an empty name.
@@ -44,6 +44,7 @@ index! {
     bindings: Binding,
     policy_snapshots: PolicySnapshot,
     resource_snapshots: ResourceSnapshot,
+    override_snapshots: OverrideSnapshotMeta,
     clusters: MemberCluster,
     rollout_policies: RolloutPolicy,
 }

@@ -44,22 +44,41 @@ pub fn upcoming<'a>(
     content: &'a ContentCache,
 ) -> Result<Vec<&'a Override>, Unavailable> {
     let selectable = objects.selectable();
-    if selectable.is_empty() {
-        return Ok(Vec::new());
-    }
-    let within = selectable.iter().map(|object| Some(object.namespace()).filter(|it| !it.is_empty()));
-    let namespaces: BTreeSet<_> = within.chain([None]).collect();
-    // Asking for all before looking at any gets them read together.
-    let stored: Vec<_> =
-        namespaces.into_iter().map(|namespace| (namespace, content.overrides(namespace))).collect();
 
     let mut overrides = Vec::new();
-    for (namespace, stored) in stored {
+    for (namespace, stored) in stored_near(&selectable, content) {
         overrides
             .extend(stored?.upcoming(written.filter(|it| it.metadata.namespace.as_deref() == namespace)));
     }
     overrides.retain(|it| concerns(it, placement, &selectable));
     Ok(overrides)
+}
+
+/// By namespace, the overrides that could reach the objects. Asking for all at once gets them read together.
+fn stored_near<'a, 'o>(
+    selectable: &'o [Shared<Manifest>],
+    content: &'a ContentCache,
+) -> Vec<(Option<&'o str>, Result<&'a StoredOverrides, Unavailable>)> {
+    let within =
+        selectable.iter().flat_map(|object| [None, Some(object.namespace()).filter(|it| !it.is_empty())]);
+    let namespaces: BTreeSet<_> = within.collect();
+    namespaces.into_iter().map(|namespace| (namespace, content.overrides(namespace))).collect()
+}
+
+/// The overrides, deleted or created again, whose kept snapshots the leader has yet to relabel. Until then
+/// KubeFleet's run controller would take the wrong ones.
+pub fn mislabelled(objects: &Objects, placement: &Key, content: &ContentCache) -> Vec<Key> {
+    let selectable = objects.selectable();
+    let mut found = Vec::new();
+    for stored in stored_near(&selectable, content).into_iter().filter_map(|(_, stored)| stored.ok()) {
+        for snapshot in stored.snapshots.iter().filter(|it| it.metadata.is_kept()) {
+            let is_wrong = snapshot.metadata.is_latest_snapshot() != stored.should_be_latest(snapshot);
+            if is_wrong && concerns(snapshot, placement, &selectable) {
+                found.push(snapshot.own_key());
+            }
+        }
+    }
+    found
 }
 
 /// The latest override snapshots. Fails, for a cause that will pass, while the hub agent has yet to snapshot an
@@ -86,7 +105,9 @@ fn snapshotted(
         return Err(Cause::HubUnavailable.because(message));
     }
 
-    let latest = newest.into_values().filter(|it| it.metadata.is_latest_snapshot() && concerns(it));
+    let latest = newest
+        .into_values()
+        .filter(|it| it.metadata.is_latest_snapshot() && stored.override_of(it).is_some() && concerns(it));
     let mut overrides: Vec<_> = latest.cloned().collect();
     overrides.sort_by_cached_key(|snapshot| snapshot.metadata.key());
     for snapshot in &overrides {

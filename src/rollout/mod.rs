@@ -9,6 +9,7 @@ pub mod memory_hub;
 pub mod mode;
 pub mod reconcile;
 pub mod requests;
+pub mod retention;
 pub mod rolling;
 pub mod staged;
 pub mod step;

@@ -2,7 +2,7 @@
 //! The mutator writes these records; nothing here assumes that it ran.
 
 use super::{Change, Context, Findings, Rule, fields};
-use crate::api::keys::{CREATED_BY, NOTIFIED, REJECTED, STARTED_BY};
+use crate::api::keys::{CREATED_BY, LEADER_RECORDS, REJECTED, STARTED_BY};
 use crate::api::{APPROVED_BY, Approval, REJECTED_BY, Run};
 use crate::text::quoted;
 
@@ -45,9 +45,9 @@ impl<'a> Record<'a> {
         Self { written, truth: stored.or(written.filter(|_| context.is_own)), is_act: false }
     }
 
-    pub fn of_notices(change: &'a Change<Run>, context: Context<'a>) -> Self {
-        let written = change.latest().metadata.annotation(NOTIFIED);
-        let stored = change.old().and_then(|old| old.metadata.annotation(NOTIFIED));
+    pub fn of_leader(key: &str, change: &'a Change<Run>, context: Context<'a>) -> Self {
+        let written = change.latest().metadata.annotation(key);
+        let stored = change.old().and_then(|old| old.metadata.annotation(key));
         Self { written, truth: if context.is_own { written } else { stored }, is_act: false }
     }
 
@@ -90,7 +90,9 @@ impl<'a> Record<'a> {
 pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     Record::of_starter(change, context).check(fields::annotation(STARTED_BY), STARTED_BY, out);
     Record::of_rejection(change, context).check(fields::annotation(REJECTED), REJECTED, out);
-    Record::of_notices(change, context).check(fields::annotation(NOTIFIED), NOTIFIED, out);
+    for key in LEADER_RECORDS {
+        Record::of_leader(key, change, context).check(fields::annotation(key), key, out);
+    }
     let creator = Record::of_creator(change, context);
     if !creator.is_awaited() {
         creator.check(fields::annotation(CREATED_BY), CREATED_BY, out);

@@ -10,15 +10,14 @@ use super::actor::Record;
 use super::hold::{self, Correction};
 use super::policy::exemption::Exempting;
 use super::{Change, Context, Finding, Subject, confirmations, links};
-use crate::api::keys::{CONFIRMATIONS, CREATED_BY, HOLD, NOTIFIED, REJECTED, STARTED_BY, STOPS, WITHDRAWS};
+use crate::api::keys::{
+    CONFIRMATIONS, CREATED_BY, HOLD, LEADER_RECORDS, REJECTED, STARTED_BY, STOPS, WITHDRAWS,
+};
 use crate::api::{
     ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Confirmations, Hold, Meta,
     Placement, PlacementSpec, PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, STARTING_HOLD,
     Safeguard, SchedulingPolicy, ServerSideConfig, Stamp, Stop, Truth,
 };
-
-/// Kubernetes allows 256 KiB. Past this a stop is not recorded, so that the record cannot make it fail.
-const ROOMY_ANNOTATIONS: usize = 200 << 10;
 
 /// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
 #[derive(Clone, Copy)]
@@ -200,7 +199,9 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
         correct(CREATED_BY, &creator, change, raw);
     }
     correct(REJECTED, &Record::of_rejection(change, context), change, raw);
-    correct(NOTIFIED, &Record::of_notices(change, context), change, raw);
+    for key in LEADER_RECORDS {
+        correct(key, &Record::of_leader(key, change, context), change, raw);
+    }
     let correction = hold::correction(change, context);
     let Some(Correction { state, hold, .. }) = correction else {
         record_stop(change, context, raw);
@@ -245,14 +246,14 @@ fn set_annotation(raw: &mut Value, key: &str, value: Option<&str>) {
 
 fn record_stop(change: &Change<Run>, context: Context, raw: &mut Value) {
     let Change::Update { old, new } = change else { return };
-    let size: usize = new.metadata.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
+
     let is_stop = if old.is_starting() {
         new.hold().is_some_and(|hold| hold != Hold::Starting)
             || new.spec.state == RunState::Stop && old.spec.state != RunState::Stop
     } else {
         old.is_active() && new.spec.state == RunState::Stop
     };
-    if is_stop && !context.is_own && size < ROOMY_ANNOTATIONS {
+    if is_stop && !context.is_own && new.metadata.has_room_for_records() {
         let stop = Stop::new(
             context.user,
             new.metadata.annotation(HOLD).filter(|hold| *hold != STARTING_HOLD),

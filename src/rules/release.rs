@@ -16,7 +16,8 @@ use crate::content::{ContentCache, Envelopes, Unavailable};
 use crate::model::PlacementModel;
 use crate::model::plan::{check_snapshot, size};
 use crate::release::content::{Destination, ReleaseContent, RenderCheck};
-use crate::text::{counted_names, quoted};
+use crate::release::overrides;
+use crate::text::{counted_names, listed_names, quoted};
 
 /// Further failures are seldom another mistake.
 const MAX_FAILURES: usize = 5;
@@ -219,6 +220,7 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
         warn_of_lost_objects(&release, parse_index(index), context, out);
     }
     out.extend(found);
+    check_relabelled(&release, run, context, out);
     if !run.is_initialized() {
         restore::warn_of_todays_overrides(&release, run, model, out);
     }
@@ -236,6 +238,23 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
             out.add(Rule::RunRemovesObjects, PLACEMENT, format!("the run's overrides delete {deleted}"));
         }
         warn_of_untried_overrides(&release, &destinations, model, out);
+    }
+}
+
+fn check_relabelled(release: &ReleaseContent, run: &Run, context: Context, out: &mut Findings) {
+    if run.is_initialized() || context.settings.mode.running_loops().is_none_or(|loops| loops.staged) {
+        return;
+    }
+    let names = overrides::mislabelled(release.objects, &context.model.key, context.content);
+    if !names.is_empty() {
+        let message = format!(
+            "override {} was deleted a moment ago, and KubeFleet has yet to see that, so the run has to wait. \
+             kubectl and fleetgate start do that by themselves",
+            listed_names(names.iter().map(ToString::to_string))
+        );
+        out.push(
+            Finding::new(Rule::RunStaleContent, PLACEMENT, message).lifted_soon().excused_if(context.dry_run),
+        );
     }
 }
 
@@ -278,6 +297,7 @@ fn check_without_objects(run: &Run, context: Context, out: &mut Findings) {
             && let Some(last) =
                 out.read(PLACEMENT, CONTENT, ReleaseContent::next(model, Some(index), content))
         {
+            check_relabelled(&last, run, context, out);
             let doubt = format!("unless its objects have changed since snapshot {index}, ");
             let mut found = objections(&last, Some(run), model, settings);
             found.retain(|finding| finding.rule == Rule::RunRenderFails);

@@ -13,6 +13,7 @@ use super::address::Subject;
 use super::pages::changes::{self, Basis, Preview};
 use super::pages::placement::RELEASES_SHOWN;
 use crate::api::Run;
+use crate::api::keys::CHANGES;
 use crate::content::{ContentCache, Envelopes, Unavailable};
 use crate::hub::Hub;
 use crate::hub::mirror::Mirror;
@@ -201,7 +202,8 @@ fn summaries(
     version: Option<Envelopes>,
 ) -> HashMap<String, String> {
     let recent = model.history().full_by_creation().rev().take(RELEASES_SHOWN);
-    let names = recent.map(|run| run.metadata.name.as_str()).collect();
+    let unrecorded = recent.filter(|run| run.metadata.annotation(CHANGES).is_none());
+    let names = unrecorded.map(|run| run.metadata.name.as_str()).collect();
     let impacts = view::impacts_in_turn(&names, model, content, version);
     impacts.into_iter().map(|(run, impact)| (run, impact.summary)).collect()
 }

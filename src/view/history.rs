@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::impact::Impact;
 use super::model::{Phase, ViewContext};
 use super::run::phase;
-use crate::api::keys::{CREATED_BY, HOLD, NOTE, RESTORES, STARTED_BY};
-use crate::api::{APPROVED, INITIALIZED, Run, RunState, SUCCEEDED, Side, TaskType, parse_index};
-use crate::content::{ContentCache, Envelopes};
+use crate::api::keys::{CHANGES, CREATED_BY, HOLD, NOTE, RESTORE_SECRETS, RESTORES, STARTED_BY};
+use crate::api::{GivenApproval, INITIALIZED, Run, RunState, SUCCEEDED, parse_index};
+use crate::content::{ContentCache, Envelopes, Unavailable};
 use crate::model::PlacementModel;
 use crate::model::deployed::ClusterReleases;
 use crate::model::plan::progress::progress;
@@ -21,10 +21,11 @@ use crate::release::content::{Destination, ReleaseContent};
 pub struct Release {
     pub run: String,
     pub created: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
     pub snapshot: Option<u64>,
     pub strategy: String,
     pub restores: Option<String>,
-    /// Against what the runs before it had left on the clusters.
+    /// As the leader recorded it, or else against what the runs before it had left on the clusters.
     pub changes: Option<String>,
     #[serde(rename = "deeds")]
     pub audit_trail: Vec<AuditEntry>,
@@ -52,6 +53,13 @@ pub enum Action {
     Rejected,
     Stopped,
     Exempted,
+    Confirmed,
+}
+
+impl Release {
+    pub fn last_event(&self) -> Option<Timestamp> {
+        self.audit_trail.iter().filter_map(|entry| entry.time).chain(self.ended).chain(self.created).max()
+    }
 }
 
 /// The last `count` runs, newest first.
@@ -61,15 +69,16 @@ pub fn history(
     ViewContext { settings, content, .. }: ViewContext,
 ) -> Vec<Release> {
     let mut releases = releases(model, count);
-    let names: HashSet<_> = releases.iter().map(|release| release.run.as_str()).collect();
+    let unrecorded = releases.iter().filter(|release| release.changes.is_none());
+    let names: HashSet<_> = unrecorded.map(|release| release.run.as_str()).collect();
     let mut impacts = impacts_in_turn(&names, model, content, settings.envelopes);
-    for release in &mut releases {
+    for release in releases.iter_mut().filter(|release| release.changes.is_none()) {
         release.changes = impacts.remove(&release.run).map(|impact| impact.summary);
     }
     releases
 }
 
-/// The same without their changes, which take content to tell.
+/// The same with only those changes that are recorded. Others take content to tell.
 pub fn releases(model: &PlacementModel, count: usize) -> Vec<Release> {
     let clusters = model.deployed().clusters_by_run();
     let release = |run: &Run| Release {
@@ -78,7 +87,8 @@ pub fn releases(model: &PlacementModel, count: usize) -> Vec<Release> {
         snapshot: parse_index(run.snapshot_index()),
         strategy: run.spec.strategy_name.clone(),
         restores: run.metadata.annotation(RESTORES).map(Into::into),
-        changes: None,
+        ended: run.status.conditions.get(SUCCEEDED).map(|end| end.last_transition_time()),
+        changes: run.metadata.annotation(CHANGES).map(Into::into),
         audit_trail: audit_trail(run, model),
         phase: phase(run, model),
         message: ending(run),
@@ -98,9 +108,17 @@ pub fn impacts_in_turn(
     let mut impacts = HashMap::new();
     for run in model.history().full_by_creation() {
         if run.is_initialized() && names.contains(&*run.metadata.name) {
-            let release = ReleaseContent::of_run(run, model, content);
+            let is_first_stored =
+                current.iter().next().is_none() && parse_index(run.snapshot_index()) > Some(0);
+            let release = match is_first_stored {
+                true => Err(Unavailable::Because("the runs before it are no longer stored".into())),
+                false => ReleaseContent::of_run(run, model, content),
+            };
             let destinations = Destination::of_run(run, model);
-            let impact = Impact::new(release, &destinations, &current, model, content, version);
+            let mut impact = Impact::new(release, &destinations, &current, model, content, version);
+            if let Some(recorded) = run.metadata.annotation(CHANGES).filter(|_| impact.groups.is_empty()) {
+                impact.summary = recorded.into();
+            }
             impacts.insert(run.metadata.name.clone(), impact);
         }
         current.add_progress(run);
@@ -129,20 +147,9 @@ pub fn audit_trail(run: &Run, model: &PlacementModel) -> Vec<AuditEntry> {
     let mut audit_trail =
         vec![AuditEntry { note: annotation(NOTE), ..entry(first, author, run.metadata.creation_timestamp) }];
 
-    for stage in &run.status.stages {
-        let tasks = Side::BOTH.into_iter().filter_map(|side| stage.task(side, TaskType::Approval));
-        for task in tasks.filter(|task| task.waiver().is_none()) {
-            let request = model.approvals.get(&task.approval_request_name).filter(|it| it.opens_gate());
-            if task.has_passed() || (task.has_asked() && request.is_some()) {
-                let answer = request.and_then(|request| request.status.conditions.get(APPROVED));
-                let approver = request.and_then(|request| request.approver()).map(Into::into);
-                audit_trail.push(AuditEntry {
-                    stage: Some(stage.stage_name.clone()),
-                    note: answer.map(|it| it.message.to_string()).filter(|note| !note.is_empty()),
-                    ..entry(Action::Approved, approver, answer.map(|it| it.last_transition_time()))
-                });
-            }
-        }
+    let approvals = model.runs.get(&run.metadata.name).map(|stored| model.history().approvals(stored));
+    for GivenApproval { stage, user, time, note, .. } in approvals.unwrap_or_default() {
+        audit_trail.push(AuditEntry { stage: Some(stage), note, ..entry(Action::Approved, user, time) });
     }
     for stop in run.stops() {
         let own_words = format!("stopped by {}", stop.user);
@@ -169,6 +176,14 @@ pub fn audit_trail(run: &Run, model: &PlacementModel) -> Vec<AuditEntry> {
         let stayed = run.spec.state == RunState::Stop && run.rejection().is_none();
         let at = stops.nth(usize::from(stayed)).map_or(0, |(at, _)| at) + 1;
         audit_trail.insert(at, entry(Action::Started, starter, None));
+    }
+    let confirmations = [
+        run.metadata.removal_confirmation().map(|reason| format!("removal: {reason}")),
+        run.metadata.rolled_back_confirmation().map(|reason| format!("what was rolled back: {reason}")),
+        annotation(RESTORE_SECRETS).filter(|it| it == "true").map(|_| "old values of Secrets".into()),
+    ];
+    for note in confirmations.into_iter().flatten() {
+        audit_trail.push(AuditEntry { note: Some(note), ..entry(Action::Confirmed, None, None) });
     }
     for exemption in run.exemptions() {
         audit_trail.push(AuditEntry {

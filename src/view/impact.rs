@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use crate::api::{Manifest, Run, StoredRun};
+use crate::api::{Binding, ClusterStatus, INITIALIZED, Manifest, ROLLOUT_STARTED, Run, StoredRun};
 use crate::content::changes::{self, ObjectChange};
 use crate::content::{ContentCache, Envelopes, Flaw, Unavailable};
-use crate::model::PlacementModel;
 use crate::model::deployed::ClusterReleases;
+use crate::model::{Named, PlacementModel};
 use crate::release::content::{Destination, ReleaseContent};
 use crate::release::impact::{self, Group, Outcome};
 use crate::text::{counted, listed};
@@ -68,6 +68,29 @@ pub fn impact_of(
         None => (ReleaseContent::next(model, None, content), Destination::of_placement(model)),
     };
     Impact::new(release, &destinations, &model.deployed().releases(), model, content, version)
+}
+
+/// Of an initialized run, against the bindings as they were `before` it. With it comes the number of clusters
+/// that are left out, because even those bindings are the run's own work.
+pub fn impact_since(
+    before: &Named<Binding>,
+    run: &Run,
+    model: &PlacementModel,
+    content: &ContentCache,
+    version: Option<Envelopes>,
+) -> (Impact, usize) {
+    let mut then = model.clone();
+    then.objects_mut().bindings = before.clone();
+    let planned = run.status.conditions.get(INITIALIZED).map(|it| it.last_transition_time());
+    let targets = then.deployed().targets(run);
+    let is_late = |record: &&ClusterStatus| {
+        targets.on_target(record).is_some_and(|it| !it.reports(ROLLOUT_STARTED) || it.started_at() >= planned)
+    };
+    let late: Vec<_> = run.status.updated_clusters().filter(is_late).collect();
+    for record in &late {
+        then.objects_mut().clusters.remove(&record.cluster_name);
+    }
+    (impact_of(Some(run), &then, content, version), late.len())
 }
 
 /// How the hub differs from what the clusters have, or will have once the run that is going on has ended.

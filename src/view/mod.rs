@@ -14,7 +14,7 @@ mod words;
 pub use checks::ChecksView;
 pub use cluster::{ClusterState, ClusterView};
 pub use history::{AuditEntry, Release, audit_trail, history, impacts_in_turn, releases};
-pub use impact::{Impact, OutcomeKind, OutcomeView, impact_of, unreleased, yaml};
+pub use impact::{Impact, OutcomeKind, OutcomeView, impact_of, impact_since, unreleased, yaml};
 pub use model::Concern;
 pub use model::*;
 pub use placement::{Holding, holdings};

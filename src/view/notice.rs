@@ -73,6 +73,7 @@ impl Notice {
     pub fn title(&self) -> String {
         let what = match self.event {
             NoticeKind::ApprovalNeeded => "needs an approval",
+            NoticeKind::Approved => "was approved",
             NoticeKind::Held => "is held",
             NoticeKind::Stuck => "is stuck",
             NoticeKind::Failed => "has failed",

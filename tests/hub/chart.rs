@@ -3,7 +3,7 @@
 //! No kubelet runs here, so each pod is played by a process with the Deployment's arguments and a token of its
 //! service account, and the Service is pointed at a balancer on loopback.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -12,8 +12,8 @@ use crate::admission::assert_says;
 use crate::checks::canary_world;
 use crate::staged::{approval, wait_for_bound};
 use crate::support::{
-    Balancer, Gate, Hub, SCOPES, Scope, World, driven, free_address, in_both_scopes, items, merged, name_of,
-    text, wait_until,
+    Balancer, Gate, Hub, Printed, SCOPES, Scope, World, driven, free_address, in_both_scopes, items, merged,
+    name_of, text, wait_until,
 };
 use crate::ui::served::Served;
 
@@ -74,11 +74,7 @@ fn deploy(hub: &Hub, service: &Balancer, values: &[&str]) -> Vec<Gate> {
     hub.admin
         .patch(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}), restricted)
         .ok();
-    hub.admin.dry_run().create(&merged(&own("v1", "Pod", "probe"), json!({"spec": pod}))).clean();
-
-    let token =
-        hub.kubectl(&["create", "token", text(&pod["serviceAccountName"]), "-n", NAMESPACE], &Value::Null).1;
-    let kubeconfig = hub.edited_kubeconfig("fleetgate.kubeconfig", "/users/0/user/token", token.trim());
+    let kubeconfig = kubeconfig_of(hub, pod);
     let arguments: Vec<&str> = items(&pod["containers"][0]["args"]).iter().map(text).collect();
     let pods: Vec<_> = (0..deployment["spec"]["replicas"].as_u64().unwrap())
         .map(|_| Gate::run(&kubeconfig, free_address(), &arguments))
@@ -87,6 +83,34 @@ fn deploy(hub: &Hub, service: &Balancer, values: &[&str]) -> Vec<Gate> {
     service.route_to(&pods.iter().map(|pod| pod.listen.as_str()).collect::<Vec<_>>());
     hub.wait_until_consulted();
     pods
+}
+
+/// Plays the pod of the chart's Job too, for which Helm waits.
+fn uninstall(hub: &Hub) {
+    std::thread::scope(|threads| {
+        let helm = threads.spawn(|| try_helm(Some(hub), &[&["uninstall", RELEASE[0], "--timeout=2m"]]));
+        let named = own("batch/v1", "Job", "fleetgate-uninstall");
+        let job = wait_until("the Job", || hub.admin.get(&named), Value::is_object);
+        let pod = &job["spec"]["template"]["spec"];
+        let arguments: Vec<&str> = items(&pod["containers"][0]["args"]).iter().map(text).collect();
+        let kubeconfig = kubeconfig_of(hub, pod);
+        Printed::of(hub.command(&arguments).env("KUBECONFIG", kubeconfig)).ok();
+        let conditions =
+            ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
+        let time = &job["metadata"]["creationTimestamp"];
+        let status =
+            json!({"conditions": conditions, "succeeded": 1, "startTime": time, "completionTime": time});
+        hub.admin.patch_status(&named, status).ok();
+        helm.join().unwrap().unwrap();
+    });
+}
+
+/// With a token of the pod's account. The pod must pass the strictest security standard.
+fn kubeconfig_of(hub: &Hub, pod: &Value) -> PathBuf {
+    hub.admin.dry_run().create(&merged(&own("v1", "Pod", "probe"), json!({"spec": pod}))).clean();
+    let token =
+        hub.kubectl(&["create", "token", text(&pod["serviceAccountName"]), "-n", NAMESPACE], &Value::Null).1;
+    hub.edited_kubeconfig("fleetgate.kubeconfig", "/users/0/user/token", token.trim())
 }
 
 fn may(hub: &Hub, question: &[&str]) -> bool {
@@ -272,7 +296,10 @@ fn it_observes_guards_and_drives_under_its_own_account_and_comes_and_goes_withou
     rolled.edit_app("2");
     crate::rolling::settles(&rolled, 2, 1, "Available");
 
-    try_helm(Some(&hub), &[&["uninstall", RELEASE[0]]]).unwrap();
+    let kept = guarded.object("ResourceSnapshot", &guarded.snapshot_name(1), json!({}));
+    wait_until("the finalizer", || hub.admin.get(&kept), |it| it["metadata"]["finalizers"].is_array());
+    uninstall(&hub);
+    assert_eq!(hub.admin.get(&kept)["metadata"]["finalizers"], Value::Null);
     drop(pods);
     let _driver = other_driver();
     for (world, run) in &in_flight {

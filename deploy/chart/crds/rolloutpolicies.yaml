@@ -249,6 +249,7 @@ spec:
                       items:
                         enum:
                         - ApprovalNeeded
+                        - Approved
                         - Held
                         - Stuck
                         - Failed

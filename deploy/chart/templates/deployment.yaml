@@ -30,14 +30,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: fleetgate
-      enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 20 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -48,15 +41,10 @@ spec:
             matchLabels:
               {{- include "fleetgate.selector" $ | nindent 14 }}
         {{- end }}
-      {{- range $field, $value := dict "imagePullSecrets" .Values.image.pullSecrets "priorityClassName" .Values.priorityClassName "nodeSelector" .Values.nodeSelector "tolerations" .Values.tolerations }}
-      {{- if $value }}
-      {{ $field }}: {{ toJson $value }}
-      {{- end }}
-      {{- end }}
+      {{- include "fleetgate.podSettings" . | nindent 6 }}
       containers:
         - name: fleetgate
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "fleetgate.containerSettings" . | nindent 10 }}
           args:
             - serve
             - "--listen=[::]:9443"
@@ -115,13 +103,6 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
           {{- if or .Values.tls.secretName .Values.tls.clientCAConfigMap $endpoints }}
           volumeMounts:
             {{- if $endpoints }}

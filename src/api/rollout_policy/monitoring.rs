@@ -96,6 +96,7 @@ pub struct Subscription {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub enum NoticeKind {
     ApprovalNeeded,
+    Approved,
     Held,
     Stuck,
     Failed,

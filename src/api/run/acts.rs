@@ -27,6 +27,17 @@ impl fmt::Display for Rejection {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct GivenApproval {
+    pub request: String,
+    pub stage: String,
+    /// `None` if the write bypassed admission.
+    pub user: Option<String>,
+    /// `None` if the request was gone before the approval was recorded.
+    pub time: Option<Timestamp>,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Stop {
     pub user: String,
     pub time: Timestamp,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-pub use acts::{Exemption, Rejection, Safeguard, Stop};
+pub use acts::{Exemption, GivenApproval, Rejection, Safeguard, Stop};
 pub use conditions::{
     BLOCKED, CLUSTERS_FAILED, ConditionKind, FLEET_CHANGED, FailureCause, RESTORES_RELEASE, ROLLS_BACK,
 };

@@ -3,6 +3,7 @@
 mod agent;
 mod examination;
 mod installed;
+mod snapshots;
 mod version;
 mod webhook;
 
@@ -79,7 +80,9 @@ async fn examine(args: &Args) -> anyhow::Result<Examination> {
             Lookup::Forbidden => found.unchecked(Topic::Objects, Lookup::unchecked(namespace)),
         }
     }
-    let trust = match Installed::read(&hub).await {
+    let installed = Installed::read(&hub).await;
+    snapshots::examine(&hub, &stored, !matches!(installed, Ok(None)), &mut found).await;
+    let trust = match installed {
         Ok(Some(installed)) => {
             webhook::examine(&hub, &installed, &args.tls_secret, &mut found).await;
             examine_endpoints(&hub, &mut found).await;

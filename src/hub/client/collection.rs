@@ -27,7 +27,7 @@ impl Collection {
     /// Without a namespace, a namespaced kind is listed across all of them.
     pub fn of(kind: Kind, scope: Scope, namespace: Option<&str>) -> Self {
         let collection = Self::new(kind.group(), kind.version(), &kind.plural(scope), namespace);
-        Self { metadata_only: kind == Kind::ResourceSnapshot, ..collection }
+        Self { metadata_only: matches!(kind, Kind::ResourceSnapshot | Kind::OverrideSnapshot), ..collection }
     }
 
     pub fn around(kind: Kind, key: &Key) -> Self {

@@ -3,6 +3,7 @@
 use crate::api::Kind;
 use crate::hub::Result;
 use crate::model::PlacementModel;
+use crate::model::history::Recent;
 
 pub struct Query<'a> {
     /// All of one scope and namespace. They share one list of each kind.
@@ -29,8 +30,8 @@ pub enum RunsInFull {
     Shown,
     /// Also the releases that a rollback could go back to.
     ForRollback,
-    /// This many, and then back to a run that reached every cluster.
-    Newest(usize),
+    /// These, and then back to a run that reached every cluster.
+    Newest(Recent),
 }
 
 pub struct Wanted<'a> {

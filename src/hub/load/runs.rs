@@ -24,7 +24,7 @@ impl RunsInFull {
             model.runs.iter().filter(|run| !run.is_finished() || named.contains(&run.name())).collect();
         match self {
             Self::Relevant => return relevant(model, named),
-            Self::Newest(count) => return newest(model, count),
+            Self::Newest(recent) => return newest(model, history.recent(recent).count()),
             Self::Unfinished => {}
             Self::ForNewRun => runs.extend(model.runs.iter().filter(|run| run.strategy_name().is_empty())),
             Self::ForPlan => runs.extend(history.by_creation().rev().take(2).chain(last_success())),
@@ -123,7 +123,7 @@ pub(super) async fn load(hub: &Hub, query: &Query<'_>, wanted: &Wanted<'_>) -> R
     let model = model_of(key, runs);
     let history = model.history();
     let shown = match query.runs {
-        RunsInFull::Newest(count) => history.by_creation().rev().take(count).collect(),
+        RunsInFull::Newest(recent) => history.recent(recent).collect(),
         _ if named.is_empty() => history.relevant(history.current_run().map(StoredRun::name).as_slice()),
         _ => history.relevant(named),
     };

@@ -14,8 +14,8 @@ use super::Hub;
 use super::cache::{Cache, Cached};
 use super::freshness::{Freshness, Resource};
 use crate::api::{
-    Approval, Binding, Kind, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot, RolloutPolicy,
-    StoredRun, Strategy,
+    Approval, Binding, Kind, MemberCluster, OverrideSnapshotMeta, Placement, PolicySnapshot,
+    ResourceSnapshot, RolloutPolicy, StoredRun, Strategy,
 };
 use crate::model::Coverage;
 use reflector::Reflector;
@@ -56,6 +56,15 @@ impl Watches {
         watches
     }
 
+    /// Only the leader needs these, and keeps them in a cache of their own.
+    pub fn of_override_snapshots(hub: &Hub, cache: &Arc<Cache>) -> Self {
+        let mut watches = Self::default();
+        for &scope in Kind::OverrideSnapshot.scopes() {
+            watches.add(hub, cache, &Coverage { kind: Kind::OverrideSnapshot, scope, namespace: None });
+        }
+        watches
+    }
+
     /// One watch, whose freshness is kept apart from the cache's.
     pub(super) fn only(hub: &Hub, cache: &Arc<Cache>, list: &Coverage) -> Self {
         let mut watches = Self::default();
@@ -72,10 +81,11 @@ impl Watches {
             Kind::Binding => self.spawn::<Binding>(hub, cache, list),
             Kind::PolicySnapshot => self.spawn::<PolicySnapshot>(hub, cache, list),
             Kind::ResourceSnapshot => self.spawn::<ResourceSnapshot>(hub, cache, list),
+            Kind::OverrideSnapshot => self.spawn::<OverrideSnapshotMeta>(hub, cache, list),
             Kind::MemberCluster => self.spawn::<MemberCluster>(hub, cache, list),
             Kind::RolloutPolicy => self.spawn::<RolloutPolicy>(hub, cache, list),
             // These are read on demand, and the cache has no place for them.
-            Kind::Override | Kind::OverrideSnapshot | Kind::Envelope | Kind::Budget | Kind::Eviction => {}
+            Kind::Override | Kind::Envelope | Kind::Budget | Kind::Eviction => {}
         }
     }
 

@@ -4,6 +4,8 @@
 //! - by their end, for which release the clusters had before ([`History::standing_releases`]);
 //! - by when they last moved a cluster, for whether a release has been left behind ([`last_move`]).
 
+mod approvals;
+mod kept;
 mod rollback;
 pub mod succession;
 mod way_back;
@@ -13,6 +15,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
+pub use kept::Kept;
 pub use rollback::postdates;
 pub use way_back::{NoWay, Undo, WayBack};
 
@@ -30,7 +33,21 @@ impl PlacementModel {
     }
 }
 
+/// Some of the newest runs.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Recent {
+    pub count: usize,
+    /// None from before the oldest that has been written since then.
+    pub since: Option<Timestamp>,
+}
+
 impl<'a> History<'a> {
+    /// Newest first.
+    pub fn recent(self, Recent { count, since }: Recent) -> impl Iterator<Item = &'a StoredRun> {
+        let older = self.by_creation().take_while(|run| run.metadata().last_write() < since).count();
+        self.by_creation().rev().take(count.min(self.model.runs.len() - older))
+    }
+
     /// Oldest first.
     pub fn by_creation(self) -> impl DoubleEndedIterator<Item = &'a StoredRun> {
         self.model.runs_by_creation().iter().map(|run| &**run)

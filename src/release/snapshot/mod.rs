@@ -11,4 +11,4 @@ pub mod store;
 pub use content::Content;
 pub use filter::{ApiList, Filter};
 pub use selection::{Query, Selection, may_select, picks};
-pub use store::{SnapshotWrite, record};
+pub use store::{SnapshotWrite, latest_patch, record};

@@ -1,6 +1,4 @@
-//! The writes that make some content a placement's newest snapshot, and that prune the oldest.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! The writes that make some content a placement's newest snapshot.
 
 use serde_json::{Value, json};
 
@@ -9,8 +7,12 @@ use crate::api::{Kind, Meta, Placement, ResourceSnapshot, keys, parse_index, par
 use crate::model::PlacementModel;
 
 pub enum SnapshotWrite<'a> {
-    SetLatest(&'a Meta, bool),
-    Create { name: String, body: Value },
+    /// A merge patch of the metadata.
+    Patch(&'a Meta, Value),
+    Create {
+        name: String,
+        body: Value,
+    },
     Delete(&'a Meta),
 }
 
@@ -24,20 +26,17 @@ pub fn record<'a>(
     let latest = masters.iter().rfind(|(_, master)| master.metadata.is_latest_snapshot());
     let reused =
         latest.or(masters.last_key_value()).filter(|(_, master)| master.hash() == Some(&content.hash));
-    let mut groups: BTreeMap<u64, Vec<&ResourceSnapshot>> = BTreeMap::new();
-    for snapshot in model.resource_snapshots.iter() {
-        let Some(index) = snapshot.index() else { continue };
-        groups.entry(index).or_default().push(snapshot);
-    }
+
     // An index whose snapshot was deleted is not given to other content while anything still names it.
-    let used = indexes_in_use(model);
-    let next = groups.keys().chain(&used).max().map_or(0, |highest| highest + 1);
+    let stored = model.resource_snapshots.iter().filter_map(ResourceSnapshot::index);
+    let next = stored.chain(named_indexes(model)).max().map_or(0, |highest| highest + 1);
     let index = reused.map_or(next, |(index, _)| *index);
 
     let mislabelled =
         masters.iter().filter(|(at, master)| master.metadata.is_latest_snapshot() != (**at == index));
-    let mut writes: Vec<_> =
-        mislabelled.map(|(at, master)| SnapshotWrite::SetLatest(&master.metadata, *at == index)).collect();
+    let mut writes: Vec<_> = mislabelled
+        .map(|(at, master)| SnapshotWrite::Patch(&master.metadata, latest_patch(*at == index)))
+        .collect();
     for at in 0..content.parts.len() {
         let (name, body) = part_object(content, placement, index, at);
         if model.resource_snapshots.get(&name).is_none() {
@@ -45,21 +44,17 @@ pub fn record<'a>(
         }
     }
 
-    groups.remove(&index);
-    let limit = usize::try_from(placement.spec.revision_history_limit).unwrap_or(1).max(1);
-    let surplus = (groups.len() + 1).saturating_sub(limit);
-    for (_, mut group) in groups.into_iter().take(surplus).filter(|(index, _)| !used.contains(index)) {
-        // The master goes first, so that a half-pruned snapshot does not look like one.
-        group.sort_by_key(|snapshot| snapshot.hash().is_none());
-        writes.extend(group.into_iter().map(|snapshot| SnapshotWrite::Delete(&snapshot.metadata)));
-    }
     (index, writes)
 }
 
-fn indexes_in_use(model: &PlacementModel) -> BTreeSet<u64> {
+pub fn latest_patch(is_latest: bool) -> Value {
+    json!({"metadata": {"labels": {keys::IS_LATEST_SNAPSHOT: is_latest.to_string()}}})
+}
+
+fn named_indexes(model: &PlacementModel) -> impl Iterator<Item = u64> {
     let bound = model.bindings.iter().filter_map(|binding| binding.snapshot_index());
     let open = model.full_runs().filter(|run| run.is_open());
-    bound.chain(open.filter_map(|run| parse_index(run.snapshot_index()))).collect()
+    bound.chain(open.filter_map(|run| parse_index(run.snapshot_index())))
 }
 
 /// The name and body of the object that stores part `at`. Part 0 is the master.

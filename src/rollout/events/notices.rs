@@ -78,7 +78,7 @@ pub fn record(run: &StoredRun, model: &PlacementModel, mark: &str) -> String {
 
 fn events(run: &StoredRun, model: &PlacementModel) -> Vec<RunEvent> {
     let mut events: Vec<_> =
-        transitions(run).into_iter().filter_map(|it| of_transition(it, run, model)).collect();
+        transitions(run, model).into_iter().filter_map(|it| of_transition(it, run, model)).collect();
     events.extend(of_holds(run));
     events.extend(run.full().and_then(|run| of_overdue_check(run, model)));
     events.sort_by_key(|event| event.time);
@@ -93,6 +93,7 @@ fn of_transition(transition: Transition, run: &StoredRun, model: &PlacementModel
             time = time.max(approvable_since(run, model, (stage, side))?);
             NoticeKind::ApprovalNeeded
         }
+        TransitionKind::Approved(..) => NoticeKind::Approved,
         // The scheduler is seldom waited for longer than a moment.
         TransitionKind::Blocked if ConditionKind::BLOCKED_BY_SCHEDULER.is_in(conditions) => return None,
         TransitionKind::Held | TransitionKind::Blocked | TransitionKind::Rejected => NoticeKind::Held,

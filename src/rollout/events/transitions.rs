@@ -4,10 +4,11 @@ use jiff::Timestamp;
 
 use crate::api::keys::HOLD;
 use crate::api::{
-    BLOCKED, Condition, ConditionKind, FailureCause, Hold, INITIALIZED, REQUEST_APPROVED, REQUEST_CREATED,
-    SUCCEEDED, Side, StageId, StageOutline, StoredRun, TaskStatus, Truth, WAIT_ELAPSED,
+    BLOCKED, Condition, ConditionKind, FailureCause, GivenApproval, Hold, INITIALIZED, REQUEST_APPROVED,
+    REQUEST_CREATED, SUCCEEDED, Side, StageId, StageOutline, StoredRun, TaskStatus, Truth, WAIT_ELAPSED,
 };
-use crate::text::counted;
+use crate::model::PlacementModel;
+use crate::text::{counted, quoted};
 
 #[derive(Debug)]
 pub struct Transition {
@@ -26,6 +27,8 @@ pub enum TransitionKind {
     Initialized,
     StageStarted(StageId),
     ApprovalNeeded(StageId, Side),
+    Approved(StageId, Side),
+    /// A timed wait, or an approval that was waived.
     TaskPassed(StageId, Side),
     StageSucceeded(StageId),
     StageFailed(StageId),
@@ -59,7 +62,7 @@ impl TransitionKind {
             StageId::Delete => "delete".into(),
         };
         match self {
-            Self::ApprovalNeeded(id, side) | Self::TaskPassed(id, side) => {
+            Self::ApprovalNeeded(id, side) | Self::Approved(id, side) | Self::TaskPassed(id, side) => {
                 format!("{}-{}", side.word(), stage(id))
             }
             Self::StageStarted(id) | Self::StageSucceeded(id) | Self::StageFailed(id) | Self::Waiting(id) => {
@@ -71,8 +74,8 @@ impl TransitionKind {
 }
 
 /// Those that the run still shows, oldest first. Of its passing states, that is only the present one.
-pub fn transitions(run: &StoredRun) -> Vec<Transition> {
-    let mut found = Found { run, transitions: Vec::new() };
+pub fn transitions(run: &StoredRun, model: &PlacementModel) -> Vec<Transition> {
+    let mut found = Found { run, model, approvals: model.history().approvals(run), transitions: Vec::new() };
     let conditions = run.conditions();
     if let Some(initialized) = ConditionKind::INITIALIZED.find(conditions) {
         found.once(TransitionKind::Initialized, initialized, initialized.message.to_string());
@@ -96,6 +99,8 @@ pub fn transitions(run: &StoredRun) -> Vec<Transition> {
 
 struct Found<'a> {
     run: &'a StoredRun,
+    model: &'a PlacementModel,
+    approvals: Vec<GivenApproval>,
     transitions: Vec<Transition>,
 }
 
@@ -149,12 +154,24 @@ impl Found<'_> {
                 let message = format!("the run waits {place} for approval of {approval_request_name}");
                 self.once(TransitionKind::ApprovalNeeded(id, side), asked, message);
             }
-            if let Some(passed) = conditions.get(REQUEST_APPROVED).or(conditions.get(WAIT_ELAPSED)) {
-                self.once(
+            let Some(passed) = conditions.get(REQUEST_APPROVED).or(conditions.get(WAIT_ELAPSED)) else {
+                continue;
+            };
+            match self.approvals.iter().find(|approval| approval.request == *approval_request_name) {
+                // The watch of requests is behind that of runs, and will bring the approver's name.
+                Some(GivenApproval { time: None, request, .. })
+                    if self.model.approvals.get(request).is_some() => {}
+                Some(GivenApproval { request, user, note, .. }) => {
+                    let by = user.as_ref().map(|user| format!(" by {}", quoted(user))).unwrap_or_default();
+                    let note = note.as_ref().map(|note| format!(": {}", quoted(note))).unwrap_or_default();
+                    let message = format!("{place}: approval request {request} was approved{by}{note}");
+                    self.once(TransitionKind::Approved(id, side), passed, message);
+                }
+                None => self.once(
                     TransitionKind::TaskPassed(id, side),
                     passed,
                     format!("{place}: {}", passed.message),
-                );
+                ),
             }
         }
     }
@@ -243,8 +260,12 @@ mod tests {
     #[test]
     fn a_run_shows_what_it_has_passed_and_its_present_state() {
         let first = StageId::Update(0);
-        let kinds =
-            |last| transitions(&run("u", last)).iter().map(|transition| transition.kind).collect::<Vec<_>>();
+        let kinds = |last| {
+            transitions(&run("u", last), &PlacementModel::default())
+                .iter()
+                .map(|transition| transition.kind)
+                .collect::<Vec<_>>()
+        };
         let so_far = [Initialized, StageStarted(first), ApprovalNeeded(first, Side::After)];
         let failed = condition(SUCCEEDED, "False", "UpdateRunFailed", "");
         assert_eq!(kinds(stuck("")), [&so_far[..], &[Stuck]].concat());
@@ -254,7 +275,10 @@ mod tests {
     #[test]
     fn an_id_follows_the_run_and_the_occasion_and_never_a_message() {
         let ids = |run: StoredRun| {
-            transitions(&run).into_iter().map(|transition| transition.id).collect::<Vec<_>>()
+            transitions(&run, &PlacementModel::default())
+                .into_iter()
+                .map(|transition| transition.id)
+                .collect::<Vec<_>>()
         };
         let first = ids(run("u", stuck("a-1")));
         assert_eq!(first[2], "u/StageTaskApprovalRequestCreated/after-0/");

@@ -20,7 +20,8 @@ use crate::hub::selection::selected_objects;
 use crate::hub::{OrMissing, Result, Target, snapshots};
 use crate::model::plan::obstacle::Obstacle;
 use crate::model::{Named, PlacementModel};
-use crate::release::snapshot::{Content, Filter, Selection, record};
+use crate::release::snapshot::{Content, Filter, Selection, SnapshotWrite, record};
+use crate::rollout::retention;
 
 const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
 
@@ -227,7 +228,12 @@ pub async fn content(sim: &Simulation, placement: &Placement) -> Result<Content,
 }
 
 async fn take(sim: &Simulation, placement: &Placement, model: &PlacementModel) -> Result<(), Obstacle> {
-    for write in record(&content(sim, placement).await?, placement, model).1 {
+    let mut writes = record(&content(sim, placement).await?, placement, model).1;
+    let surplus = retention::surplus(model, placement, &model.history().kept());
+    let pruned =
+        model.resource_snapshots.iter().filter(|part| part.index().is_some_and(|it| surplus.contains(&it)));
+    writes.extend(pruned.map(|part| SnapshotWrite::Delete(&part.metadata)));
+    for write in writes {
         snapshots::write(&sim.hub, &sim.cache, &model.key, write).await?;
     }
     Ok(())

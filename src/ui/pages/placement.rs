@@ -131,7 +131,7 @@ fn history(model: &PlacementModel, preview: &Preview, context: &Context) -> Mark
                     (fact("Status", Some(&release.message)))
                     (fact("Snapshot", release.snapshot))
                     (fact("Restores", origin))
-                    (fact("Changes", preview.summaries.get(&release.run)))
+                    (fact("Changes", release.changes.as_ref().or(preview.summaries.get(&release.run))))
                     (fact("Now on", (!release.clusters.is_empty()).then(|| holders.to_string())))
                     (fact("People", Some(summary::audit_trail(&release.audit_trail, context))))
                 }
