@@ -18,6 +18,7 @@ mod sandbox;
 mod serve;
 mod service;
 mod staged;
+mod stream;
 mod support;
 mod tutorial;
 mod ui;

@@ -33,7 +33,7 @@ pub fn settings(world: &World) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "namespace": world.name}})
 }
 
-fn in_both_modes(test: impl Fn(&'static Guarded, bool) + Sync) {
+pub fn in_both_modes(test: impl Fn(&'static Guarded, bool) + Sync) {
     std::thread::scope(|threads| {
         threads.spawn(|| test(guard_mode(), true));
         test(drive_mode(), false);
@@ -145,9 +145,10 @@ fn a_bad_override_that_was_stopped_at_the_gate_reaches_the_member_by_no_rollback
             tune("angry", 1);
             world.asks(&world.start("bad"), "before", "real");
 
+            let bad = world.named("bad");
             if is_guarded {
-                for more in [&[][..], &["--snapshot", "0"]] {
-                    let refused = world.cli(&[&["rollback", &world.name], more].concat());
+                for more in [["--from", &bad], ["--snapshot", "0"]] {
+                    let refused = world.cli(&[&["rollback", &world.name], &more[..]].concat());
                     refused.fails_with(&["/tune", "real-1", "--current-overrides"]);
                 }
                 let by_hand = crate::release::annotated(
@@ -162,7 +163,7 @@ fn a_bad_override_that_was_stopped_at_the_gate_reaches_the_member_by_no_rollback
                     .denied("run-restore", "metadata.annotations[fleetgate.dev/restores]");
                 tune("calm", 2);
             }
-            world.cli(&["rollback", &world.name]).ok();
+            world.cli(&["rollback", &world.name, "--from", &bad]).ok();
             let back = world.run("rollback-1", "Run");
             if is_guarded {
                 world.approve(&world.alice, &world.asks(&back, "before", "real")).ok();
@@ -172,6 +173,63 @@ fn a_bad_override_that_was_stopped_at_the_gate_reaches_the_member_by_no_rollback
             assert_ne!(canary["spec"]["resourceOverrideSnapshots"][0]["name"], "tune-1");
             let after = member.get(&settings(&world));
             assert_eq!(after["data"], before["data"]);
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent and member agent"]
+fn a_deleted_override_is_gone_from_the_next_run_and_is_still_there_for_a_rollback() {
+    in_both_modes(|hub, is_guarded| {
+        in_both_scopes(|scope| {
+            let (world, member) = on_real_member(hub, scope, "untuned", json!([]));
+            let patch = json!({"op": "add", "path": "/data/mood", "value": "calm"});
+            let rule =
+                json!({"clusterSelector": {"clusterSelectorTerms": []}, "jsonPatchOverrides": [patch]});
+            let it = merged(&tuning(&world, &[rule]), json!({"spec": {"placement": null}}));
+            let snapshot =
+                merged(&it, json!({"kind": "ResourceOverrideSnapshot", "metadata": {"name": "tune-0"}}));
+            let release = |name: &str, more: &[&str]| {
+                world
+                    .cli(
+                        &[
+                            &["start", &world.name, "--strategy", &world.name, "--name", &world.named(name)],
+                            more,
+                        ]
+                        .concat(),
+                    )
+                    .ok();
+                world.succeeds(&world.run(name, "Run"));
+                member.get(&settings(&world))["data"]["mood"].take()
+            };
+            let delete = || assert!(hub.kubectl(&["delete", "-f", "-"], &it).0);
+            world.alice.create(&it).ok();
+            wait_until("its snapshot", || world.alice.get(&snapshot), Value::is_object);
+            assert_eq!(release("with", &[]), "calm");
+            wait_until(
+                "the finalizer",
+                || world.alice.get(&snapshot),
+                |it| it["metadata"]["finalizers"].is_array(),
+            );
+
+            delete();
+            assert_eq!(release("without", &[]), Value::Null);
+            if is_guarded {
+                world.cli(&["rollback", &world.name]).fails_with(&["create override", "tune-0"]);
+                world.alice.create(&it).ok();
+            }
+            world.cli(&["rollback", &world.name]).ok();
+            world.succeeds(&world.run("rollback-1", "Run"));
+            assert_eq!(member.get(&settings(&world))["data"]["mood"], "calm");
+
+            // KubeFleet takes the kept snapshot for the new override's, and makes none.
+            if is_guarded {
+                delete();
+            }
+            world.alice.create(&it).ok();
+            assert_eq!(release("again", &[]), "calm");
+            delete();
+            assert_eq!(release("at-last", &["--confirm-rolled-back", "it was the database"]), Value::Null);
         });
     });
 }

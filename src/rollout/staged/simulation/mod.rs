@@ -11,6 +11,7 @@ mod others;
 mod policy;
 mod release_days;
 mod setup;
+mod stream;
 
 use std::collections::{HashMap, HashSet};
 

@@ -18,7 +18,7 @@ pub fn binding(name: &str, cluster: &str, state: &str) -> Binding {
     let decision = json!({"clusterName": cluster, "selected": true, "reason": ""});
     let snapshot = if state == "Scheduled" { "" } else { "p-0-snapshot" };
     let spec = json!({"state": state, "targetCluster": cluster, "schedulingPolicySnapshotName": "p-0", "resourceSnapshotName": snapshot, "clusterDecision": decision});
-    object(name, json!({}), json!({"spec": spec}))
+    object(name, json!({keys::PARENT_PLACEMENT: "p"}), json!({"spec": spec}))
 }
 
 pub fn request(run: &str, stage: &str, side: Side) -> Approval {
