@@ -3,7 +3,7 @@ kind: ClusterStagedUpdateRun
 metadata:
   name: shop-v2
   annotations:
-    # Takes over from whatever is still on its way, be that v1 or a rollback.
+    # Takes over from whatever is still on its way, unless that is a rollback.
     fleetgate.dev/supersedes: "*"
 spec:
   placementName: shop
