@@ -30,6 +30,7 @@ mod shared;
 mod snapshot;
 mod strategy;
 mod verdict;
+mod vote;
 mod window;
 mod writers;
 
@@ -56,4 +57,5 @@ pub use shared::*;
 pub use snapshot::*;
 pub use strategy::*;
 pub use verdict::*;
+pub use vote::*;
 pub use window::*;

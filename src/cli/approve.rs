@@ -36,7 +36,12 @@ pub async fn approve(args: Args) -> anyhow::Result<ExitCode> {
     let target = Target::find(&args.connection, &args.target, Depth::Approvals).await?;
     let (run, request) = args.request(&target, "approve")?;
     let changes = impact::of_run(&target, &run.metadata.name, &args.content).await;
-    args.answer(&target, request, true).await?;
+    let answered = args.answer(&target, request, true).await?;
+    if let Some(missing) = answered.missing_votes() {
+        let mut done = Done::new(Kind::Approval, request.metadata.key(), "has your vote");
+        done.still_needed = Some(missing.into());
+        return args.options.print_with_changes(Some(&changes), &[done], &format!("Still needed: {missing}"));
+    }
     let status = target.command("status", &request.spec.run);
     let next = if run.is_active() {
         format!("To watch the run: {status} --watch")
@@ -74,12 +79,10 @@ impl Args {
         .map_err(|refusal| target.refused(refusal))
     }
 
-    async fn answer(&self, target: &Target, request: &Approval, approves: bool) -> anyhow::Result<()> {
+    async fn answer(&self, target: &Target, request: &Approval, approves: bool) -> anyhow::Result<Approval> {
         let note = self.message.as_deref().unwrap_or_default();
         let patch =
             |request: &Approval| Ok(requests::answer_patch(request, approves, note, Timestamp::now()));
-        changes::change(&self.options.writer(&target.hub), request.clone(), hub::Target::Status, patch)
-            .await
-            .map(drop)
+        changes::change(&self.options.writer(&target.hub), request.clone(), hub::Target::Status, patch).await
     }
 }

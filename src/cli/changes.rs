@@ -41,6 +41,9 @@ pub struct Done {
     /// Of a run whose content is fixed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<u64>,
+    /// Who else has to vote.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub still_needed: Option<String>,
     /// What fell short.
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
@@ -54,6 +57,7 @@ impl Done {
             namespace: key.namespace,
             action,
             snapshot: None,
+            still_needed: None,
             warning: None,
         }
     }

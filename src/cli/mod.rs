@@ -55,7 +55,7 @@ enum Command {
     Start(start::Args),
     /// Stop a run, and hold it against being started again by a sync
     Stop(stop::Args),
-    /// Approve the gate at which a run is waiting
+    /// Approve the gate at which a run is waiting, or vote if it takes several people
     Approve(approve::Args),
     /// Refuse the approval that a run is waiting for, which ends the run
     #[command(mut_arg("message", |reason| reason.required(true).value_name("REASON").help("Why")))]

@@ -98,6 +98,7 @@ mod tests {
             reason: long.clone(),
             changes: Some(long.clone()),
             checks: vec![long.clone(); 9],
+            votes: vec![long.clone(); 9],
             approvers: vec![long; 9],
             next: std::iter::repeat_with(next).take(5).collect::<Vec<_>>(),
         }

@@ -1,6 +1,7 @@
 //! Approval requests, and the `/status` write that approves one.
 
-use super::{Change, Context, Findings, Rule, actor, policy};
+use super::policy::{self, votes};
+use super::{Change, Context, Findings, Rule, actor};
 use crate::api::{ACCEPTED, APPROVED, Approval, Kind, Run, RunState, Side, Truth, keys};
 use crate::model::plan::progress::{NoStages, progress};
 use crate::rollout::gates::{ApprovalGate, GateState, Gates};
@@ -96,16 +97,16 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
         );
         return out.add(Rule::ApprovalWithdrawn, CONDITIONS, message);
     }
-    let run = context.model.full_run(&new.spec.run);
-    if (old.is_rejected() && !new.is_rejected())
-        || (new.opens_gate() && !old.opens_gate() && run.is_some_and(|run| run.rejection().is_some()))
-    {
+    let says_yes = (new.is_approved() && !old.opens_gate()) || new.adds_vote_to(old);
+    let is_run_rejected = context.model.full_run(&new.spec.run).is_some_and(|run| run.rejection().is_some());
+    let would_go_on = says_yes || (new.opens_gate() && !old.opens_gate());
+    if (old.is_rejected() && !new.is_rejected()) || (would_go_on && is_run_rejected) {
         let message = format!("run {} was rejected, which is final. Create a new run", quoted(&new.spec.run));
         return out.add(Rule::RunRejected, CONDITIONS, message);
     }
     if new.is_rejected() && !old.is_rejected() {
         check_timing(new, context, out);
-        policy::check_answerer(new, context, out);
+        votes::check_rejecter(new, context, out);
     }
     out.add_changed(Some(old), new, check_generation);
     // One for a later generation would come true when the request is deleted, which raises the generation.
@@ -119,14 +120,15 @@ pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findi
                        generation. Set Approved only";
         out.add(Rule::ApprovalAcceptance, CONDITIONS, message);
     }
-    if new.is_approved() && (is_acceptance || !old.opens_gate()) {
+    if says_yes || (new.is_approved() && is_acceptance) {
         check_timing(new, context, out);
     }
-    if new.is_approved() && !old.opens_gate() {
+    if says_yes {
         policy::check_approval(new, context, out);
         policy::check_pass(if context.is_own { new } else { old }, context, out);
     }
     policy::check_verdict(old, new, context, out);
+    votes::check_stored(old, new, context, out);
     actor::check_answer(old, new, context.user, out);
 }
 

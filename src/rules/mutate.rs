@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::actor::Record;
 use super::hold::{self, Correction};
 use super::policy::exemption::Exempting;
+use super::policy::votes;
 use super::{Change, Context, Finding, Subject, confirmations, links};
 use crate::api::keys::{
     CONFIRMATIONS, CREATED_BY, HOLD, LEADER_RECORDS, REJECTED, STARTED_BY, STOPS, WITHDRAWS,
@@ -293,6 +294,7 @@ fn complete_approval(old: &Approval, new: &Approval, context: Context, raw: &mut
             request.status.conditions.0.extend(stored.cloned());
         }
     }
+    votes::complete(old, &mut request, context);
     let answered = request.clone();
     let records = [
         (APPROVED_BY, Record::of_approver(old, &answered, context.user), old.opens_gate()),

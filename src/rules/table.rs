@@ -595,7 +595,10 @@ rules! {
         RolloutPolicyUnreadable = "rollout-policy-unreadable", Deny, Model [PolicyWait],
             "A run is started, an approval given or a placement left to KubeFleet to roll out, under a stored policy that this fleetgate cannot understand.",
             "Repair or delete the policy. If it was written for a newer fleetgate, finish the upgrade.";
-        RolloutPolicyIdle = "rollout-policy-idle", Warn, Object,
+        RolloutPolicyUnmeetable = "rollout-policy-unmeetable", Warn, Object,
+            "An entry of `approvals` asks for more people than it names.",
+            "Lower its `count`, or name more users or a group.";
+        RolloutPolicyIdle =  "rollout-policy-idle", Warn, Object,
             "A RolloutPolicy asks nothing, protects no cluster, or has a window that is over or a budget that nothing counts against.",
             "Correct or remove it.";
         RolloutPolicyNeedsLoop = "rollout-policy-needs-loop", Warn, Object [NotAudited],
@@ -620,8 +623,10 @@ rules! {
             "A run, an edit of its strategy or a rolling placement would reach protected clusters with no approval before them. For a check, that approval must follow a stage with other clusters.",
             "Release with a strategy that has an `Approval` before those clusters.";
         Approver = "approver", Deny, Model,
-            "A policy does not let this user approve or reject at this gate, or cannot tell who started the run.",
-            "Ask someone whom the policy names, and who neither created nor started the run.";
+            "A policy does not let this user approve or reject at this gate, wants other people's votes too, or cannot \
+             tell who started the run.",
+            "Vote with `fleetgate approve`, or ask someone whom the policy names, and who neither created nor started \
+             the run.";
         Freeze = "freeze", Deny, Model [PolicyWait, NotAudited],
             "A run is started or an approval given inside a freeze window.",
             "Wait for the end, or have a member of `exemptGroups` exempt the run.";

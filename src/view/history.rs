@@ -49,6 +49,7 @@ pub struct AuditEntry {
 pub enum Action {
     Created,
     Started,
+    Voted,
     Approved,
     Rejected,
     Stopped,
@@ -148,8 +149,9 @@ pub fn audit_trail(run: &Run, model: &PlacementModel) -> Vec<AuditEntry> {
         vec![AuditEntry { note: annotation(NOTE), ..entry(first, author, run.metadata.creation_timestamp) }];
 
     let approvals = model.runs.get(&run.metadata.name).map(|stored| model.history().approvals(stored));
-    for GivenApproval { stage, user, time, note, .. } in approvals.unwrap_or_default() {
-        audit_trail.push(AuditEntry { stage: Some(stage), note, ..entry(Action::Approved, user, time) });
+    for GivenApproval { stage, user, time, note, is_vote, .. } in approvals.unwrap_or_default() {
+        let action = if is_vote { Action::Voted } else { Action::Approved };
+        audit_trail.push(AuditEntry { stage: Some(stage), note, ..entry(action, user, time) });
     }
     for stop in run.stops() {
         let own_words = format!("stopped by {}", stop.user);

@@ -222,6 +222,12 @@ pub struct RunDetails {
     pub exemptions: Vec<Exemption>,
     /// Whom the policies let approve at the gate where it waits.
     pub approvers: Vec<String>,
+    /// Who has voted there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub votes: Vec<String>,
+    /// Who else has to, once somebody has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub still_needed: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<ChecksView>,
     pub fleet_changes: Option<String>,
@@ -243,8 +249,20 @@ pub struct StageView {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all_fields = "camelCase")]
 pub enum TaskView {
-    Approval { state: TaskState, request: String, approved_by: Option<String>, waiver: Option<Waiver> },
-    TimedWait { state: TaskState, seconds: i64, until: Option<Timestamp>, waiver: Option<Waiver> },
+    Approval {
+        state: TaskState,
+        request: String,
+        approved_by: Option<String>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        votes: Vec<String>,
+        waiver: Option<Waiver>,
+    },
+    TimedWait {
+        state: TaskState,
+        seconds: i64,
+        until: Option<Timestamp>,
+        waiver: Option<Waiver>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

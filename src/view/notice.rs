@@ -10,7 +10,7 @@ use crate::api::{Key, Kind, Meta, NoticeKind};
 use crate::model::PartialModel;
 use crate::rollout::events::notices::RunEvent;
 use crate::rollout::requests::commands;
-use crate::text::{both_ends, one_line};
+use crate::text::{both_ends, listed, one_line};
 
 /// With these two, a message stays within the 28 KB that Teams takes.
 const MAX_TEXT: usize = 600;
@@ -34,6 +34,8 @@ pub struct Notice {
     pub changes: Option<String>,
     pub checks: Vec<String>,
     pub approvers: Vec<String>,
+    /// Who has voted at the gate where it waits.
+    pub votes: Vec<String>,
     /// What a person can type, as of when the notice is sent.
     pub next: Vec<Next>,
 }
@@ -62,6 +64,7 @@ impl Notice {
             changes: None,
             checks,
             approvers: details.approvers,
+            votes: details.votes,
             next,
         }
     }
@@ -89,6 +92,8 @@ impl Notice {
         facts.extend(self.changes.iter().map(|changes| ("Still to change", changes)));
         facts.extend(self.checks.iter().take(MAX_LINES).map(|line| ("Check", line)));
         facts.extend(self.approvers.iter().take(MAX_LINES).map(|who| ("Approvers", who)));
+        let votes = listed(&self.votes);
+        facts.extend((!votes.is_empty()).then_some(("Votes", &votes)));
         facts.into_iter().map(|(label, text)| format!("{label}: {}", one_line(text, MAX_TEXT))).collect()
     }
 }

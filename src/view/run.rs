@@ -9,13 +9,15 @@ use super::model::{
 use super::next::Adviser;
 use crate::api::keys::{CREATED_BY, FOLLOWS, HOLD, NOTE, RESTORES, STARTED_BY, SUPERSEDES};
 use crate::api::{
-    BLOCKED, Binding, ClusterStatus, ConditionKind, FLEET_CHANGED, Hold, IN_MAINTENANCE, INITIALIZED, Kind,
-    PROGRESSING, Run, RunState, STARTED, STARTING_HOLD, SUCCEEDED, Side, StageId, TaskType, parse_index,
+    Approval, BLOCKED, Binding, ClusterStatus, ConditionKind, FLEET_CHANGED, Hold, IN_MAINTENANCE,
+    INITIALIZED, Kind, PROGRESSING, Run, RunState, STARTED, STARTING_HOLD, SUCCEEDED, Side, StageId,
+    TaskType, parse_index,
 };
 use crate::model::plan::progress::{NoStages, RunStage, progress};
+use crate::model::policy::tally::Tally;
 use crate::model::{PartialModel, PlacementModel};
 use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
-use crate::rollout::gates::{Gate, GateState, Gates, waiver};
+use crate::rollout::gates::{ApprovalGate, Gate, GateState, Gates, waiver};
 use crate::text::{counted, listed, one_line, quoted};
 
 pub fn of_run(run: &Run, partial: &PartialModel, view_context: ViewContext) -> Rollout {
@@ -76,12 +78,8 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
                 });
             }
             details.checks = super::checks::of_gates(gates, model);
-            // Whom a required approval takes depends on the clusters' labels.
-            if let Some((gate, _)) = gates.open_request()
-                && let Some(plan) = model.run(run).plan()
-                && (!model.policy().requires_approval() || partial.has_all(Kind::MemberCluster))
-            {
-                details.approvers = model.policy().approvers(&plan, (gate.stage.id, gate.side));
+            if let Some((gate, request)) = gates.open_request() {
+                add_approvers(&mut details, run, (gate, request), partial);
             }
         }
         Err(NoStages::NotInitialized) => {}
@@ -110,6 +108,26 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
         view.message = format!("waiting {} stage {} for its checks", checks.side, checks.stage);
     }
     view
+}
+
+fn add_approvers(
+    details: &mut RunDetails,
+    run: &Run,
+    (gate, request): (ApprovalGate, &Approval),
+    partial: &PartialModel,
+) {
+    let model = partial.seen();
+    details.votes = request.votes_for(&run.metadata.uid).into_iter().map(|vote| vote.user).collect();
+    details.still_needed = request.missing_votes().map(Into::into);
+    // Whom a required approval takes depends on the clusters' labels.
+    let is_known = partial.has_all(Kind::RolloutPolicy)
+        && (!model.policy().requires_approval() || partial.has_all(Kind::MemberCluster));
+    if let Some(plan) = model.run(run).plan().filter(|_| is_known) {
+        details.approvers = model.policy().approvers(&plan, (gate.stage.id, gate.side));
+        let tally = Tally::of(run, request, model).filter(|tally| !tally.votes.is_empty());
+        details.still_needed =
+            tally.map(|it| it.missing().unwrap_or("nobody, so approve again to open the gate".into()));
+    }
 }
 
 pub(super) fn phase(run: &Run, model: &PlacementModel) -> Phase {
@@ -270,9 +288,15 @@ fn tasks(
         match task.task_type {
             TaskType::Approval => {
                 let request = record.approval_request_name.clone();
-                let approver = model.approvals.get(&request).and_then(|request| request.approver());
-                let approved_by = if state == TaskState::Passed { approver.map(Into::into) } else { None };
-                TaskView::Approval { state, request, approved_by, waiver }
+                let stored = model.runs.get(&gates.run.metadata.name);
+                let given = stored
+                    .iter()
+                    .flat_map(|run| model.history().approvals(run))
+                    .filter(|it| it.request == request);
+                let (votes, approval): (Vec<_>, Vec<_>) = given.partition(|it| it.is_vote);
+                let approved_by = approval.into_iter().find_map(|it| it.user);
+                let votes = votes.into_iter().filter_map(|it| it.user).collect();
+                TaskView::Approval { state, request, approved_by, votes, waiver }
             }
             TaskType::TimedWait => TaskView::TimedWait {
                 state,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
 use jiff::{RoundMode, Span, SpanRound, Timestamp, Unit};
 
-use super::model::{TaskState, TaskView, Trouble};
-use crate::text::one_line;
+use super::model::{RunDetails, TaskState, TaskView, Trouble};
+use crate::text::{listed, one_line};
 
 /// Each cause with its clusters, the commonest first.
 pub fn by_cause(troubles: &[Trouble]) -> Vec<(&str, Vec<&str>)> {
@@ -40,6 +40,19 @@ fn span(seconds: i64) -> String {
     SpanPrinter::new().spacing(Spacing::None).span_to_string(&span.unwrap_or_default())
 }
 
+impl RunDetails {
+    /// Each entry of a policy has its own people.
+    pub fn who_approves(&self) -> Option<String> {
+        (!self.approvers.is_empty()).then(|| self.approvers.join("; and "))
+    }
+
+    pub fn votes_in_words(&self) -> Option<String> {
+        let needed =
+            self.still_needed.as_ref().map(|who| format!(". Still needed: {who}")).unwrap_or_default();
+        (!self.votes.is_empty()).then(|| format!("{}{needed}", listed(&self.votes)))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum GateTone {
     Ahead,
@@ -70,8 +83,9 @@ impl TaskView {
                 (GateTone::Barred, "not approved, and cannot be now".into())
             }
             Self::Approval { state: Failed, .. } => (GateTone::Rejected, "rejected".into()),
-            Self::Approval { approved_by: Some(user), .. } => {
-                (GateTone::Passed, format!("approved by {}", one_line(user, 80)))
+            Self::Approval { approved_by: Some(user), votes, .. } => {
+                let users = listed(votes.iter().chain([user]).map(|user| one_line(user, 80)));
+                (GateTone::Passed, format!("approved by {users}"))
             }
             Self::Approval { .. } => (GateTone::Passed, "approved".into()),
             Self::TimedWait { waiver: Some(waiver), .. } => {

@@ -94,6 +94,13 @@ impl Faults {
                     "give either stage, to say who approves there, or requiredBefore, to require an approval";
                 self.add(FaultKind::Malformed, &field, message.into());
             }
+            if rule.count == Some(0) {
+                self.add(
+                    FaultKind::Malformed,
+                    &format!("{field}.count"),
+                    "a gate takes at least 1 person".into(),
+                );
+            }
             for fault in rule.required_before.iter().flat_map(|selector| selector.faults()) {
                 self.add(FaultKind::Selector, &format!("{field}.requiredBefore"), fault);
             }

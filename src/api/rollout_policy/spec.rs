@@ -19,8 +19,8 @@ pub struct RolloutPolicySpec {
     /// It does not bind those that match one of these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub except_placements: Vec<PlacementPattern>,
-    /// Who may approve, and where an approval is required. A gate takes one approval, from one person
-    /// who meets every entry that covers it.
+    /// Who may approve, and where an approval is required. A gate opens once every entry that covers it
+    /// has its votes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<ApprovalRule>,
     /// Metrics that the clusters which a run has updated must keep to, before it goes on.
@@ -80,6 +80,9 @@ pub struct ApprovalRule {
     /// Groups whose members may approve.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
+    /// How many different people of those must approve. 1 by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u32>,
     /// Whether whoever created the run, or last started or resumed it, may approve it. False by default.
     pub allow_starter: bool,
 }
@@ -168,15 +171,37 @@ impl RolloutPolicySpec {
 }
 
 impl ApprovalRule {
-    /// Who may approve, as a phrase for a message. `None` if anyone may.
-    pub fn approvers(&self) -> Option<String> {
+    pub fn count(&self) -> usize {
+        self.count.map_or(1, |count| count as usize)
+    }
+
+    pub fn names_nobody(&self) -> bool {
+        self.users.is_empty() && self.groups.is_empty()
+    }
+
+    pub fn names(&self, user: &str, groups: &[String]) -> bool {
+        self.users.iter().any(|it| it == user) || self.groups.iter().any(|it| groups.contains(it))
+    }
+
+    /// Who may approve, as a phrase for a message.
+    pub fn approvers(&self) -> String {
         let users = listed_names(&self.users);
         let groups = listed_names(&self.groups);
         match (self.users.is_empty(), self.groups.is_empty()) {
-            (true, true) => None,
-            (false, true) => Some(users),
-            (true, false) => Some(format!("members of {groups}")),
-            (false, false) => Some(format!("{users} or members of {groups}")),
+            (true, true) => "anyone".into(),
+            (false, true) => users,
+            (true, false) => format!("members of {groups}"),
+            (false, false) => format!("{users} or members of {groups}"),
+        }
+    }
+
+    /// The same for this many of them.
+    pub fn so_many(&self, count: usize) -> String {
+        match (self.names_nobody(), count) {
+            (true, 1) => "1 person".into(),
+            (true, _) => format!("{count} people"),
+            (false, _) if self.users.is_empty() => format!("{count} of the {}", self.approvers()),
+            (false, _) => format!("{count} of {}", self.approvers()),
         }
     }
 }

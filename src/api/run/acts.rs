@@ -27,6 +27,7 @@ impl fmt::Display for Rejection {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct GivenApproval {
     pub request: String,
     pub stage: String,
@@ -35,6 +36,9 @@ pub struct GivenApproval {
     /// `None` if the request was gone before the approval was recorded.
     pub time: Option<Timestamp>,
     pub note: Option<String>,
+    /// It did not open the gate by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_vote: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

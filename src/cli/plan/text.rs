@@ -51,7 +51,7 @@ fn rows(stage: &Stage, target: &str) -> Vec<Vec<(Tone, String)>> {
         };
         let mut row = vec![(Tone::Faint, side.to_owned()), (Tone::Attention, what)];
         if task.task_type == TaskType::Approval && !approvers.is_empty() {
-            row.push((Tone::Plain, format!("by {}", approvers.join("; who is also "))));
+            row.push((Tone::Plain, format!("by {}", approvers.join("; and "))));
         }
         row
     };

@@ -6,7 +6,7 @@ use crate::api::{APPROVED, GivenApproval, Side, StoredRun, TaskStatus, TaskType}
 use crate::text::one_line;
 
 impl History<'_> {
-    /// In the order of the gates. The run may have yet to take up the last.
+    /// In the order of the gates, each after its votes. The run may have yet to take up the last.
     pub fn approvals(self, run: &StoredRun) -> Vec<GivenApproval> {
         self.approvals_at(run, |_| true)
     }
@@ -26,22 +26,44 @@ impl History<'_> {
             let gates = tasks.filter(|task| task.task_type == TaskType::Approval && task.waiver().is_none());
             for task in gates.filter(|task| task.has_asked() && is_wanted(task)) {
                 let name = &task.approval_request_name;
-                let request = self.model.approvals.get(name).filter(|request| request.opens_gate());
-                if let Some(known) = recorded.iter().find(|approval| approval.request == *name) {
-                    given.push(known.clone());
-                } else if task.has_passed() || request.is_some() {
-                    let answer = request.and_then(|request| request.status.conditions.get(APPROVED));
-                    given.push(GivenApproval {
-                        request: name.clone(),
-                        stage: stage.name.into(),
-                        user: request.and_then(|request| request.approver()).map(Into::into),
-                        time: answer.map(|answer| answer.last_transition_time()),
-                        note: answer
-                            .map(|answer| one_line(&answer.message, 500))
-                            .filter(|note| !note.is_empty()),
-                    });
+                if recorded.iter().any(|approval| approval.request == *name) {
+                    given.extend(recorded.iter().filter(|approval| approval.request == *name).cloned());
+                } else {
+                    given.extend(self.on_request(run, stage.name, task));
                 }
             }
+        }
+        given
+    }
+
+    fn on_request(self, run: &StoredRun, stage: &str, task: &TaskStatus) -> Vec<GivenApproval> {
+        let by = |user, time, note: &str, is_vote| GivenApproval {
+            request: task.approval_request_name.clone(),
+            stage: stage.into(),
+            user,
+            time,
+            note: (!note.is_empty()).then(|| one_line(note, 500)),
+            is_vote,
+        };
+        let request = self.model.approvals.get(&task.approval_request_name);
+        let approved = request.filter(|request| request.opens_gate());
+        if approved.is_none() && task.has_passed() {
+            return vec![by(None, None, "", false)];
+        }
+        let approver = approved.and_then(|request| request.approver());
+        let mut given = Vec::new();
+        for vote in request.iter().flat_map(|request| request.votes_for(&run.metadata().uid)) {
+            if Some(&*vote.user) != approver {
+                given.push(by(Some(vote.user), Some(vote.time), &vote.note, true));
+            }
+        }
+        if let Some(answer) = approved.and_then(|request| request.status.conditions.get(APPROVED)) {
+            given.push(by(
+                approver.map(Into::into),
+                Some(answer.last_transition_time()),
+                &answer.message,
+                false,
+            ));
         }
         given
     }

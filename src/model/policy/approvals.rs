@@ -107,6 +107,7 @@ impl<'a> Policy<'a> {
     /// Who may approve at this gate, in words, for each entry that covers it.
     pub fn approvers(self, plan: &Plan, gate: (StageId, Side)) -> Vec<String> {
         let describe = |(policy, rule): (&str, &ApprovalRule)| {
+            let who = if rule.count() > 1 { rule.so_many(rule.count()) } else { rule.approvers() };
             let except = if rule.allow_starter { "" } else { ", but not whoever created or started the run" };
             let protected =
                 rule.required_before.as_ref().map(|selector| self.protected_stages(plan, selector));
@@ -116,7 +117,7 @@ impl<'a> Policy<'a> {
                 }
                 _ => String::new(),
             };
-            format!("{}{except} (policy {policy}{later})", rule.approvers().as_deref().unwrap_or("anyone"))
+            format!("{who}{except} (policy {policy}{later})")
         };
         self.covering(plan, gate).into_iter().map(describe).collect()
     }

@@ -2,6 +2,7 @@
 
 pub mod approvals;
 pub mod freeze;
+pub mod tally;
 
 use std::sync::Arc;
 

@@ -159,11 +159,11 @@ impl<'a> OpenGate<'a> {
     }
 
     /// Whether a pass gives the approval. Every check that would otherwise want a person has to say so, and
-    /// no policy may name who approves here.
+    /// no policy may name who approves here, or ask for several people.
     pub fn approves_itself(&self, run: &Run, model: &PlacementModel) -> bool {
         let is_unnamed = |plan: Plan| {
             let covering = model.policy().covering(&plan, (self.stage.id, self.side));
-            covering.iter().all(|(_, rule)| rule.approvers().is_none())
+            covering.iter().all(|(_, rule)| rule.names_nobody() && rule.count() == 1)
         };
         self.checks.binding().next().is_some()
             && self.checks.0.iter().all(|it| it.check.approves || it.check.only_reports())

@@ -9,12 +9,13 @@ use super::transitions::{Transition, TransitionKind, transitions};
 use crate::api::keys::{NOT_ROLLED_BACK, NOTE, NOTIFIED};
 use crate::api::names::sha256_hex;
 use crate::api::{
-    Approval, ConditionKind, Hold, NoticeKind, PROGRESSING, Run, SUCCEEDED, Side, StageId, Stop, StoredRun,
-    TaskType, Verdict,
+    Approval, ConditionKind, GivenApproval, Hold, NoticeKind, PROGRESSING, Run, SUCCEEDED, Side, StageId,
+    Stop, StoredRun, TaskType, Verdict,
 };
 use crate::model::PlacementModel;
 use crate::model::plan::Plan;
 use crate::rollout::checks::gate::{Checks, OpenGate};
+use crate::text::quoted;
 
 /// A notice that has not been delivered this long after its event is given up.
 pub const MAX_AGE: SignedDuration = SignedDuration::from_hours(1);
@@ -80,6 +81,7 @@ fn events(run: &StoredRun, model: &PlacementModel) -> Vec<RunEvent> {
     let mut events: Vec<_> =
         transitions(run, model).into_iter().filter_map(|it| of_transition(it, run, model)).collect();
     events.extend(of_holds(run));
+    events.extend(of_votes(run, model));
     events.extend(run.full().and_then(|run| of_overdue_check(run, model)));
     events.sort_by_key(|event| event.time);
     events
@@ -133,6 +135,22 @@ fn approvable_since(run: &StoredRun, model: &PlacementModel, gate: (StageId, Sid
     }
     let pass = request?.judgement().filter(|judgement| judgement.verdict == Verdict::Passed)?;
     (!OpenGate::of(run, model)?.approves_itself(run, model)).then_some(pass.since)
+}
+
+/// Each vote that leaves a gate shut calls for the next.
+fn of_votes(run: &StoredRun, model: &PlacementModel) -> Vec<RunEvent> {
+    if !run.full().is_some_and(Run::is_active_or_policy_held) {
+        return Vec::new();
+    }
+    let approvals = model.history().approvals(run);
+    let event = |vote: &GivenApproval| {
+        let missing = model.approvals.get(&vote.request)?.missing_votes()?;
+        let user = vote.user.as_ref()?;
+        let reason = format!("{} has voted at stage {}. Still needed: {missing}", quoted(user), vote.stage);
+        let occasion = format!("{}/{}/vote/{user}", run.metadata().uid, vote.request);
+        Some(RunEvent::new(NoticeKind::ApprovalNeeded, &occasion, vote.time?, reason))
+    };
+    approvals.iter().filter(|it| it.is_vote).filter_map(event).collect()
 }
 
 /// The stops by people and by checks, and what has come of a rollback that was asked for.

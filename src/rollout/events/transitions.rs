@@ -8,7 +8,7 @@ use crate::api::{
     REQUEST_CREATED, SUCCEEDED, Side, StageId, StageOutline, StoredRun, TaskStatus, Truth, WAIT_ELAPSED,
 };
 use crate::model::PlacementModel;
-use crate::text::{counted, quoted};
+use crate::text::{counted, listed_names, quoted};
 
 #[derive(Debug)]
 pub struct Transition {
@@ -157,12 +157,15 @@ impl Found<'_> {
             let Some(passed) = conditions.get(REQUEST_APPROVED).or(conditions.get(WAIT_ELAPSED)) else {
                 continue;
             };
-            match self.approvals.iter().find(|approval| approval.request == *approval_request_name) {
+            let given: Vec<_> =
+                self.approvals.iter().filter(|it| it.request == *approval_request_name).collect();
+            match given.last() {
                 // The watch of requests is behind that of runs, and will bring the approver's name.
                 Some(GivenApproval { time: None, request, .. })
                     if self.model.approvals.get(request).is_some() => {}
-                Some(GivenApproval { request, user, note, .. }) => {
-                    let by = user.as_ref().map(|user| format!(" by {}", quoted(user))).unwrap_or_default();
+                Some(GivenApproval { request, note, .. }) => {
+                    let users = listed_names(given.iter().filter_map(|it| it.user.as_ref()));
+                    let by = if users.is_empty() { users } else { format!(" by {users}") };
                     let note = note.as_ref().map(|note| format!(": {}", quoted(note))).unwrap_or_default();
                     let message = format!("{place}: approval request {request} was approved{by}{note}");
                     self.once(TransitionKind::Approved(id, side), passed, message);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::commands;
 use super::refusal::Refusal;
 use crate::api::keys::{CHECK_EXEMPTION, CONFIRM_REMOVAL, CONFIRM_ROLLED_BACK, FREEZE_EXEMPTION, NOTE};
-use crate::api::{APPROVED, Approval, Kind, Run, Safeguard, Stamp, Truth};
+use crate::api::{APPROVED, AS_VOTE, Approval, Kind, Run, Safeguard, Stamp, Truth};
 use crate::model::plan::progress::progress;
 use crate::model::{PartialModel, Unread};
 use crate::rollout::gates::Gates;
@@ -129,11 +129,10 @@ pub fn request_to_approve<'a>(
 }
 
 pub fn answer_patch(request: &Approval, approves: bool, note: &str, now: Timestamp) -> Value {
-    let (status, word) = if approves { (Truth::True, "Approved") } else { (Truth::False, "Rejected") };
-    // As `kubectl fleet approve` writes it.
-    let reason = format!("{}{word}", Kind::Approval.name(request.metadata.key().scope()));
+    let rejected = format!("{}Rejected", Kind::Approval.name(request.metadata.key().scope()));
+    let (status, reason) = if approves { (Truth::True, AS_VOTE) } else { (Truth::False, &*rejected) };
     let stamp = Stamp { generation: request.metadata.generation, now };
     let mut conditions = request.status.conditions.clone();
-    conditions.set(stamp.condition(APPROVED, status, &reason, note));
+    conditions.set(stamp.condition(APPROVED, status, reason, note));
     json!({"status": {"conditions": conditions}})
 }

@@ -1,17 +1,19 @@
 //! Whether a policy is well formed, and whether this hub can enforce it.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 
 use super::monitoring;
 use super::placements::{Exposure, escapes_freeze, is_rolled_by_kubefleet, ungated_exposure};
 use super::runs::ungated_ahead;
 use crate::api::{
-    Check, FaultKind, FleetChanges, Freeze, HealthRules, PolicyFault, RolloutPolicy, RolloutPolicySpec,
-    time_zone,
+    ApprovalRule, Check, FaultKind, FleetChanges, Freeze, HealthRules, MAX_COUNT, PolicyFault, RolloutPolicy,
+    RolloutPolicySpec, time_zone,
 };
 use crate::model::{PlacementModel, PlacementObjects};
 use crate::rules::{Change, Context, Finding, Findings, Rule};
-use crate::text::{listed_names, quoted};
+use crate::text::{counted, listed_names, quoted};
 
 /// A policy's lists are read on every step of every run under it, so they must stay short.
 const MAX_ENTRIES: usize = 100;
@@ -74,6 +76,7 @@ fn check_fields(spec: &RolloutPolicySpec, now: Timestamp, out: &mut Findings) {
                 "give either stage or requiredBefore. For both, write two entries",
             );
         }
+        check_count(rule, &format!("{field}.count"), out);
         check_names(&rule.users, &format!("{field}.users"), out);
         check_names(&rule.groups, &format!("{field}.groups"), out);
     }
@@ -82,6 +85,24 @@ fn check_fields(spec: &RolloutPolicySpec, now: Timestamp, out: &mut Findings) {
     }
     if let Some(health) = &spec.health {
         check_health(health, out);
+    }
+}
+
+fn check_count(rule: &ApprovalRule, field: &str, out: &mut Findings) {
+    let users = rule.users.iter().collect::<HashSet<_>>().len();
+    if rule.count() > MAX_COUNT {
+        out.add(
+            Rule::RolloutPolicyField,
+            field,
+            format!("a gate can take at most {MAX_COUNT} people for each entry"),
+        );
+    } else if rule.groups.is_empty() && (1..rule.count()).contains(&users) {
+        let message = format!(
+            "this takes {} people and names only {}, so no run can pass these gates. Lower the count, or name more",
+            rule.count(),
+            counted(users, "user")
+        );
+        out.add(Rule::RolloutPolicyUnmeetable, field, message);
     }
 }
 

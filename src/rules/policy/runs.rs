@@ -1,7 +1,7 @@
-//! Required gates, approvers and freezes, as they bear on runs, strategies and approvals.
+//! Required gates and freezes, as they bear on runs, strategies and approvals.
 
-use super::checks;
 use super::exemption::Exempting;
+use super::{checks, votes};
 use crate::api::keys::{CREATED_BY, STARTED_BY};
 use crate::api::{Approval, ApprovalRule, Run, Safeguard, Strategy};
 use crate::model::PlacementModel;
@@ -121,55 +121,6 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
     }
     // The leader approves only where no policy names who may.
     if !(context.is_own && request.is_approved_by_checks()) {
-        check_answerer(request, context, out);
+        votes::check_approver(request, context, out);
     }
-}
-
-/// Whoever may approve may also reject, and then it does not matter whose run it is.
-pub fn check_answerer(request: &Approval, context: Context, out: &mut Findings) {
-    let model = context.model;
-    let Some(run) = model.full_run(&request.spec.run) else { return };
-    let verb = if request.is_rejected() { "reject" } else { "approve" };
-    let gate = Gates::of(run, model, context.now).ok().and_then(|gates| gates.gate_of(request));
-    let Some((gate, plan)) = gate.zip(model.run(run).plan()) else { return };
-    let user = quoted(context.user);
-    let stage = quoted(&request.spec.stage);
-    let covering = model.policy().covering(&plan, (gate.stage.id, gate.side));
-    let naming = covering.iter().filter(|(_, rule)| rule.approvers().is_some()).count();
-    let ask = if naming > 1 {
-        "Other entries cover this gate too, and one person must meet them all: fleetgate status lists them"
-    } else {
-        "Ask one of them"
-    };
-    let starter = run.metadata.annotation(STARTED_BY);
-    for (policy, rule) in covering {
-        let policy = quoted(policy);
-        let message = if let Some(approvers) = rule.approvers()
-            && !is_approver(rule, context)
-        {
-            format!("policy {policy} lets only {approvers} {verb} at stage {stage}, and not {user}. {ask}")
-        } else if rule.allow_starter || request.is_rejected() {
-            continue;
-        } else if starter.is_none() {
-            let [stop, start] = ["stop", "start"].map(|verb| commands::fleetgate(verb, &run.metadata.key()));
-            format!(
-                "policy {policy} wants a second person at stage {stage}, and nobody is recorded as having \
-                 started this run. Have its owner start it again, and then approve: {stop} && {start}"
-            )
-        } else if starter == Some(context.user) || run.metadata.annotation(CREATED_BY) == Some(context.user) {
-            let act = if starter == Some(context.user) { "started" } else { "created" };
-            format!(
-                "{user} {act} this run, and policy {policy} wants a second person at stage {stage}. \
-                 Ask someone else"
-            )
-        } else {
-            continue;
-        };
-        out.add(Rule::Approver, CONDITIONS, message);
-    }
-}
-
-fn is_approver(rule: &ApprovalRule, context: Context) -> bool {
-    rule.users.iter().any(|user| user == context.user)
-        || rule.groups.iter().any(|group| context.groups.contains(group))
 }

@@ -31,7 +31,7 @@ pub fn next(view: &Rollout, context: &Context) -> Markup {
     if view.next.is_empty() && view.obstacles.is_empty() {
         return Markup::default();
     }
-    let approvers = view.run.as_ref().map(|run| &run.approvers).filter(|approvers| !approvers.is_empty());
+    let run = view.run.as_ref();
     card(
         "next",
         "What you can do",
@@ -42,7 +42,8 @@ pub fn next(view: &Rollout, context: &Context) -> Markup {
                     dt { (capitalized(next.aim)) }
                     dd data-key=(next.command) { (context.command(&next.command)) }
                 }
-                (fact("Who may approve", approvers.map(|approvers| approvers.join("; who is also "))))
+                (fact("Who may approve", run.and_then(|run| run.who_approves())))
+                (fact("Votes", run.and_then(|run| run.votes_in_words())))
             }
             @for obstacle in &view.obstacles { p.quiet { (obstacle) } }
         },

@@ -66,7 +66,8 @@ fn the_overview_puts_what_needs_a_person_first_and_the_worst_of_that_on_top() {
     let checked = |verdict, is_past| {
         let request = String::new();
         let state = if is_past { TaskState::Passed } else { TaskState::Waiting };
-        let before = vec![TaskView::Approval { state, request, approved_by: None, waiver: None }];
+        let before =
+            vec![TaskView::Approval { state, request, approved_by: None, votes: Vec::new(), waiver: None }];
         let stage =
             StageView { name: "prod".into(), clusters: Default::default(), before, after: Vec::new() };
         RunDetails { checks: vec![judged(verdict, is_past)], stages: vec![stage], ..RunDetails::default() }

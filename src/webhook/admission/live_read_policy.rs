@@ -76,7 +76,9 @@ impl LiveReadPolicy {
             }
             Subject::RunStatus(_) => Self::FailClosed,
             Subject::Approval(change) => Self::FailClosed.when(change.old().is_none()),
-            Subject::ApprovalStatus(change) => Self::FailClosed.when(change.latest().opens_gate()),
+            Subject::ApprovalStatus(change) => {
+                Self::FailClosed.when(change.latest().opens_gate() || approves(change))
+            }
             Subject::MemberCluster(Change::Update { old, new })
                 if old.metadata.labels != new.metadata.labels =>
             {
@@ -92,7 +94,9 @@ impl LiveReadPolicy {
 }
 
 fn approves(change: &Change<Approval>) -> bool {
-    change.latest().opens_gate() && !change.old().is_some_and(Approval::opens_gate)
+    let new = change.latest();
+    (new.opens_gate() && !change.old().is_some_and(Approval::opens_gate))
+        || change.old().is_some_and(|old| new.adds_vote_to(old))
 }
 
 fn writes_spec<Spec: PartialEq, Status: Default>(change: &Change<Object<Spec, Status>>) -> bool {

@@ -86,6 +86,9 @@ impl LiveReader<'_> {
                     model.objects_mut().rollout_policies = self.hub.policies().await?.into_iter().collect();
                 }
             }
+            Subject::ApprovalStatus(change) if change.latest().is_meant_as_vote() => {
+                model = self.own_model(subject, model).await?;
+            }
             _ => {}
         }
         Ok(model)
