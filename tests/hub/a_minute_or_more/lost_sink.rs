@@ -49,7 +49,9 @@ fn every_event_arrives_through_killed_leaders_and_a_minute_without_the_sink_and_
         replace_leader();
         for (world, run) in std::iter::zip(&worlds, &runs) {
             world.approve(&world.alice, &world.asks(run, "after", "canary")).ok();
-            expected.extend(["ApprovalNeeded", "Succeeded"].map(|event| format!("{} {event}", name_of(run))));
+            expected.extend(
+                ["ApprovalNeeded", "Approved", "Succeeded"].map(|event| format!("{} {event}", name_of(run))),
+            );
         }
         replace_leader();
         std::iter::zip(&worlds, &runs).for_each(|(world, run)| drop(world.succeeds(run)));

@@ -255,7 +255,11 @@ fn a_warning_on_a_stored_object_becomes_one_event() {
         assert_eq!(world.alice.events(&dry, "AdmissionWarning"), Vec::<String>::new());
 
         let command = warning.split("fleetgate ").nth(1).unwrap().trim_end_matches(" [run-not-started]");
-        Printed::of(&mut world.hub.command(&command.split(' ').collect::<Vec<_>>())).ok();
+        world
+            .initializing(&run, || {
+                Printed::of(&mut world.hub.command(&command.split(' ').collect::<Vec<_>>()))
+            })
+            .ok();
         assert_eq!(world.alice.get(&run)["spec"]["state"], "Run");
     }
 }

@@ -76,14 +76,14 @@ fn each_sink_gets_one_message_for_each_event_in_its_own_form_and_at_its_own_pace
 
     let kinds: Vec<_> =
         audit.posts().iter().map(|call| text(&call.json()["data"]["event"]).to_owned()).collect();
-    assert_eq!(kinds, ["Stuck", "ApprovalNeeded", "Held", "Succeeded"]);
+    assert_eq!(kinds, ["Stuck", "ApprovalNeeded", "Held", "Approved", "Succeeded"]);
     let accepted = slack.posts().iter().filter(|call| call.was_accepted).count();
-    assert_eq!((accepted, teams.posts().len()), (4, 1));
+    assert_eq!((accepted, teams.posts().len()), (5, 1));
     assert!(slack.posts().array_windows().all(|[a, b]| b.time - a.time >= Duration::from_secs(1)));
     assert!([&audit, &slack].iter().flat_map(|sink| sink.posts()).all(|call| !call.body.contains("s3cret")));
-    assert_eq!(monitored.gate.metric(&["fleetgate_notice_queue", "hung"]), 4.0);
+    assert_eq!(monitored.gate.metric(&["fleetgate_notice_queue", "hung"]), 5.0);
     let sent = || monitored.gate.metric(&["fleetgate_notices_total", "audit", "sent"]);
-    wait_until("the metric", sent, |&sent| sent == 4.0);
+    wait_until("the metric", sent, |&sent| sent == 5.0);
     assert!(!monitored.gate.log().contains(CREDENTIAL));
 }
 

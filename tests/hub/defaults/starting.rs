@@ -41,14 +41,8 @@ fn kubectl_and_start_wait_until_kubefleet_would_make_a_new_snapshot() {
                 "apply" => with_kubectl(&["apply"], &run),
                 "server-side apply" => with_kubectl(&["apply", "--server-side"], &run),
                 _ => {
-                    let printed = world.cli(&[
-                        "start",
-                        &world.name,
-                        "--strategy",
-                        &world.name,
-                        "--name",
-                        name_of(&run),
-                    ]);
+                    let start = ["start", &world.name, "--strategy", &world.name, "--name", name_of(&run)];
+                    let printed = world.initializing(&run, || world.cli(&start));
                     assert_says(&printed.err, &["makes no new snapshot for another", "waiting for that"]);
                     printed.ok();
                 }

@@ -37,6 +37,8 @@ fn guard_mode_may_write_only_runs_snapshots_and_its_own_objects_and_read_no_secr
         "create leases",
         "create subjectaccessreviews",
         "delete leases",
+        "delete resourcesnapshots",
+        "patch resourceoverridesnapshots",
         "patch resourcesnapshots",
         "patch stagedupdateruns",
         "update leases",

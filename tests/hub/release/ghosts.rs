@@ -175,7 +175,7 @@ fn a_refused_resume_holds_the_placement_only_until_its_run_is_written_and_never_
         assert_vetoed(world.set_state(&ghost, "Run"));
         let (mut resume, _) = waiting(&world, &["start", name_of(&other)]);
         world.cli(&["stop", name_of(&ghost)]).ok();
-        assert!(resume.wait().unwrap().success());
+        assert!(world.initializing(&other, || resume.wait()).unwrap().success());
         assert_eq!(state(&world, "other"), "Run");
 
         world.set_state(&other, "Stop").ok();

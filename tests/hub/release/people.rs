@@ -100,7 +100,10 @@ fn the_creator_stays_on_record_and_history_tells_who_did_what() {
 
         world.alice.delete(&second).ok();
         wait_until("the run to go", || world.alice.get(&second), Value::is_null);
-        assert_says(&world.cli(&["start", name]).ok(), &["run-3 started"]);
+        assert_says(
+            &world.cli(&["start", name, "--confirm-rolled-back", "fast enough"]).ok(),
+            &["run-3 started"],
+        );
     });
 }
 
@@ -143,9 +146,8 @@ fn a_run_from_before_creators_were_recorded_keeps_its_first_starter_in_that_plac
             .break_glass()
             .create(&super::annotated(&world.run("one", "Run"), "started-by", "alice"))
             .ok();
-        for verb in ["stop", "start"] {
-            by(&world, "bob", &[verb, name_of(&run)]).ok();
-        }
+        by(&world, "bob", &["stop", name_of(&run)]).ok();
+        world.initializing(&run, || by(&world, "bob", &["start", name_of(&run)])).ok();
         let run = world.alice.get(&run);
         assert_eq!([annotation(&run, "created-by"), annotation(&run, "started-by")], ["alice", "bob"]);
     });

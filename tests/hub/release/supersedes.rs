@@ -48,7 +48,7 @@ fn in_guard_mode_the_leader_stops_and_holds_the_named_run_once() {
 
         world.cli(&["start", name_of(&old)]).fails_with(&["[run-conflict]", name_of(&new)]);
         world.set_state(&new, "Stop").ok();
-        world.cli(&["start", name_of(&old)]).ok();
+        world.initializing(&old, || world.cli(&["start", name_of(&old)])).ok();
         // The excuse is spent.
         world.set_state(&new, "Run").denied("run-conflict", "spec.state");
         assert_eq!(world.alice.get(&old)["spec"]["state"], "Run");
@@ -112,7 +112,7 @@ fn in_guard_mode_a_start_whose_trial_run_fails_leaves_the_old_run_going() {
             world.hub.hub_agent().patch_status(&trial, json!({"conditions": [failure]})).ok();
             command.join().unwrap()
         });
-        printed.fails_with(&["could not initialize", "no room"]);
+        printed.fails_with(&["could not be initialized", "no room"]);
         assert_goes_on(&world, &old);
     });
 }

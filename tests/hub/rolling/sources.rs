@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use super::{annotated, rolled, rolling_world, settles};
 use crate::staged::{assert_steps_write_nothing, wait_for_event_saying};
-use crate::support::{
-    GROUP, Gate, Hub, Recorder, SCOPES, Scope, Turn, World, items, merged, sandbox, wait_until,
-};
+use crate::support::{Gate, Hub, Recorder, SCOPES, Scope, Turn, World, items, merged, sandbox, wait_until};
 
 fn add_latest_snapshot(world: &World, index: u32) {
     let latest = json!({"metadata": {"labels": {"kubernetes-fleet.io/is-latest-snapshot": "true"}}});
@@ -69,19 +67,16 @@ fn an_override_that_names_no_placement_is_rolled_out_and_taken_back() {
             "resourceSelectors": [{"group": "", "version": "v1", "kind": "ConfigMap", "name": "settings"}],
             "policy": {"overrideRules": [{"clusterSelector": {"clusterSelectorTerms": terms}, "overrideType": "Delete"}]},
         });
-        let snapshot = json!({
-            "apiVersion": format!("{GROUP}/v1beta1"),
-            "kind": "ResourceOverrideSnapshot",
-            "metadata": {"name": "o-0", "namespace": world.name, "labels": {"kubernetes-fleet.io/is-latest-snapshot": "true"}},
-            "spec": {"overrideHash": "aGFzaA==", "overrideSpec": spec},
-        });
+
         let counts = || {
             ["a-1", "a-2"]
                 .map(|cluster| items(&world.binding(cluster)["spec"]["resourceOverrideSnapshots"]).len())
         };
-        world.hub.hub_agent().create(&snapshot).ok();
+        let stored = world.add_override(Scope::Namespaced, "o", spec);
         wait_until("the override", counts, |counts| *counts == [0, 1]);
-        world.hub.hub_agent().delete(&snapshot).ok();
+        for object in &stored {
+            world.hub.hub_agent().delete(object).ok();
+        }
         wait_until("its removal", counts, |counts| *counts == [0, 0]);
         settles(&world, 2, 0, "Available");
     }

@@ -16,6 +16,9 @@ fn files_are_judged_as_changes_to_the_hub_and_change_nothing() {
         let world = World::staged(guarded(), scope, "check-live", &[("a", 2)]);
         world.add_snapshot(0);
         let first = world.initialized_run("v1", "Run", "0");
+        let has_summary = |run: &Value| run["metadata"]["annotations"]["fleetgate.dev/changes"].is_string();
+        let first =
+            crate::support::wait_until("the leader's last write", || world.alice.get(&first), has_summary);
         let unchanged = [world.placement(), world.strategy(), world.run_of("v1", "Run", "0")];
         assert_eq!(check_live(&world, &unchanged)["findings"], json!([]));
 

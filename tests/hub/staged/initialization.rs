@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{message, wait_for_event};
 use crate::admission::assert_says;
-use crate::support::{GROUP, SCOPES, Scope, World, driven, items, merged, reason, wait_until};
+use crate::support::{SCOPES, Scope, World, driven, items, merged, reason, wait_until};
 
 #[test]
 fn a_run_applied_before_its_placement_and_strategy_waits_and_says_for_what() {
@@ -68,31 +68,32 @@ fn a_run_in_initialize_freezes_its_strategy_and_overrides_and_moves_nothing() {
     for scope in SCOPES {
         let world = World::staged(driven(), scope, "freeze", &[("a", 1), ("b", 1)]);
         world.edit_app("1");
-        let store = |kind: &str, name: &str, placement: Value, selector: &Value, terms: Value| {
-            let is_cluster = kind.starts_with("Cluster");
+        let store = |scope: Scope, name: &str, placement: Value, selector: &Value, terms: Value| {
             let rules =
                 json!([{"clusterSelector": {"clusterSelectorTerms": terms}, "overrideType": "Delete"}]);
-            let selectors = if is_cluster { "clusterResourceSelectors" } else { "resourceSelectors" };
-            let spec = json!({"overrideHash": "aGFzaA==", "overrideSpec": {"placement": placement, selectors: [selector], "policy": {"overrideRules": rules}}});
-            let metadata = json!({"name": world.named(name), "namespace": (!is_cluster).then_some(&world.name), "labels": {"kubernetes-fleet.io/is-latest-snapshot": "true"}});
-            world.hub.admin.create(&json!({"apiVersion": format!("{GROUP}/v1beta1"), "kind": kind, "metadata": metadata, "spec": spec})).ok()
+            let selectors =
+                if scope == Scope::Cluster { "clusterResourceSelectors" } else { "resourceSelectors" };
+            world.add_override(
+                scope,
+                &world.named(name),
+                json!({"placement": placement, selectors: [selector], "policy": {"overrideRules": rules}}),
+            )
         };
         let settings = json!({"group": "", "version": "v1", "kind": "ConfigMap", "name": "settings"});
         let namespace = json!({"group": "", "version": "v1", "kind": "Namespace", "name": world.name});
         let named_in = |wanted| json!({"name": world.name, "scope": if wanted == Scope::Cluster { "Cluster" } else { "Namespaced" }});
         let other_scope = SCOPES.into_iter().find(|other| *other != scope).unwrap();
         let only_b = json!([{"labelSelector": {"matchLabels": {"stage": "b"}}}]);
-        store("ResourceOverrideSnapshot", "mine-0", named_in(scope), &settings, only_b);
-        store("ResourceOverrideSnapshot", "namesake-0", named_in(other_scope), &settings, json!([]));
+        store(Scope::Namespaced, "mine", named_in(scope), &settings, only_b);
+        store(Scope::Namespaced, "namesake", named_in(other_scope), &settings, json!([]));
         store(
-            "ResourceOverrideSnapshot",
-            "elsewhere-0",
+            Scope::Namespaced,
+            "elsewhere",
             Value::Null,
             &merged(&settings, json!({"name": "other"})),
             json!([]),
         );
-        let everywhere =
-            store("ClusterResourceOverrideSnapshot", "all-0", Value::Null, &namespace, json!([]));
+        let [_, everywhere] = store(Scope::Cluster, "all", Value::Null, &namespace, json!([]));
 
         // The first run makes the snapshot, and the second reads it.
         let runs = [world.run("one", "Initialize"), world.run_of("two", "Initialize", "0")];
@@ -108,7 +109,7 @@ fn a_run_in_initialize_freezes_its_strategy_and_overrides_and_moves_nothing() {
         assert_eq!(world.on_snapshot(0), Vec::<String>::new());
 
         world.alice.delete(&world.strategy()).ok();
-        world.hub.admin.delete(&everywhere).ok();
+        world.lose(&everywhere);
         world.set_state(&runs[0], "Run").warned("content-unchecked", "spec.placementName");
         world.succeeds(&runs[0]);
         assert_eq!(

@@ -151,11 +151,14 @@ fn a_run_takes_what_is_on_the_hub_now_and_pruning_spares_what_is_in_use() {
         let latest = |snapshot: &Value| {
             snapshot["metadata"]["labels"]["kubernetes-fleet.io/is-latest-snapshot"] == "true"
         };
-        let kept: Vec<_> = snapshots(&world)
-            .iter()
-            .map(|snapshot| (name_of(snapshot).to_owned(), latest(snapshot)))
-            .collect();
-        assert_eq!(kept, [0, 1, 3, 4].map(|index| (world.snapshot_name(index), index == 4)));
+        let kept = || {
+            snapshots(&world)
+                .iter()
+                .map(|snapshot| (name_of(snapshot).to_owned(), latest(snapshot)))
+                .collect::<Vec<_>>()
+        };
+        let needed = [0, 1, 4].map(|index| (world.snapshot_name(index), index == 4));
+        crate::support::wait_until("the pruning", kept, |kept| *kept == needed);
     }
 }
 

@@ -286,6 +286,42 @@ impl<'h> World<'h> {
         wait_until("the leader to start it", || self.alice.get(&run), |run| run["spec"]["state"] == state)
     }
 
+    /// Runs a command that returns only once `run` is initialized, and does that as the hub agent would.
+    pub fn initializing<T: Send>(&self, run: &Value, command: impl FnOnce() -> T + Send) -> T {
+        self.run_of_first("any", "Run");
+        std::thread::scope(|threads| {
+            let command = threads.spawn(command);
+            let is_started = |run: &Value| {
+                run["spec"]["state"] == "Run"
+                    || text(&run["metadata"]["annotations"]["fleetgate.dev/hold"]).starts_with("starting: ")
+            };
+            let stored = wait_until(
+                "the run to start",
+                || self.alice.get(run),
+                |run| is_started(run) || command.is_finished(),
+            );
+            if is_started(&stored) && find_condition(&stored["status"], "Initialized")["status"] != "True" {
+                self.hub.hub_agent().patch_status(run, self.initial_status(&stored)).ok();
+            }
+            command.join().unwrap()
+        })
+    }
+
+    /// Stores an override with its first snapshot, as the hub agent would make it. Returns both.
+    pub fn add_override(&self, scope: Scope, name: &str, spec: Value) -> [Value; 2] {
+        let prefix = if scope == Scope::Cluster { "Cluster" } else { "" };
+        let namespace = (scope == Scope::Namespaced).then_some(&self.name);
+        let live = json!({"apiVersion": format!("{GROUP}/v1beta1"), "kind": format!("{prefix}ResourceOverride"), "metadata": {"name": name, "namespace": namespace}});
+        let labels = json!({"kubernetes-fleet.io/is-latest-snapshot": "true", "kubernetes-fleet.io/parent-resource-override": name, "kubernetes-fleet.io/override-index": "0"});
+        let stored = self.hub.break_glass().create(&merged(&live, json!({"spec": spec}))).ok();
+        let snapshot = json!({
+            "kind": format!("{prefix}ResourceOverrideSnapshot"),
+            "metadata": {"name": format!("{name}-0"), "labels": labels},
+            "spec": {"overrideHash": "aGFzaA==", "overrideSpec": stored["spec"]},
+        });
+        [stored, self.hub.hub_agent().create(&merged(&live, snapshot)).ok()]
+    }
+
     /// Deletes a snapshot for good, whoever needs it.
     pub fn lose(&self, snapshot: &Value) {
         self.hub.admin.delete(snapshot).ok();

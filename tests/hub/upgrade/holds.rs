@@ -54,13 +54,18 @@ fn every_other_hold_is_kept_until_a_person_starts_the_run() {
                 let shown = world.cli(&["status", name_of(&run), "-o", "json"]).json();
                 assert_eq!(shown["phase"] == "Superseded", name == "superseded", "{shown:#}");
 
-                world.cli(&["start", name_of(&run)]).ok();
-                wait_for_the_leader_to_look(&world);
                 if mode == Mode::Guard && name == "not-resumed" {
                     // It has no content yet, and this hub has no run controller to give it any.
-                    assert_says(text(annotation(&world.alice.get(&run), "hold")), &["starting: "]);
+                    let mut start = world.command(&["start", name_of(&run)]).spawn().unwrap();
+                    let is_starting = |run: &Value| text(annotation(run, "hold")).starts_with("starting: ");
+                    crate::support::wait_until("the start", || world.alice.get(&run), is_starting);
+                    start.kill().unwrap();
+                    start.wait().unwrap();
                     continue;
                 }
+                let start = || world.cli(&["start", name_of(&run)]);
+                if mode == Mode::Guard { world.initializing(&run, start) } else { start() }.ok();
+                wait_for_the_leader_to_look(&world);
                 let resumed = world.alice.get(&run);
                 assert_eq!(resumed["spec"]["state"], "Run");
                 assert_eq!(annotation(&resumed, "hold"), &Value::Null);

@@ -34,7 +34,7 @@ fn a_notice_that_was_sent_is_not_sent_again_and_the_next_one_is() {
         let notices = sink.posts().into_iter().map(|call| call.json());
         let of_run = notices.filter(|notice| notice["subject"] == name_of(&run));
         let events: Vec<Value> = of_run.map(|notice| notice["data"]["event"].clone()).collect();
-        assert_eq!(events, ["Succeeded"]);
+        assert_eq!(events, ["Approved", "Succeeded"]);
     }
 }
 
