@@ -33,6 +33,7 @@ mod verdict;
 mod vote;
 mod window;
 mod writers;
+mod zone;
 
 pub use approval::*;
 pub use binding::*;
@@ -59,3 +60,4 @@ pub use strategy::*;
 pub use verdict::*;
 pub use vote::*;
 pub use window::*;
+pub use zone::*;

@@ -116,7 +116,7 @@ pub(super) fn of(run: &Run, model: &PlacementModel, knows_content: bool, now: Ti
 fn policy_note(name: &str, run: &Run, all: Policy, now: Timestamp) -> PolicyNote {
     let alone = all.only(name);
     let mut terms = Vec::new();
-    if let Some(start) = alone.next_freeze(&Exempt::of(run), now) {
+    if let Some(start) = alone.freezes(&Exempt::of(run), now).next_start() {
         terms.push(format!("its next freeze begins {start:.0}"));
     }
     if let Some((deadline, setter)) = all.cluster_deadline()

@@ -123,7 +123,12 @@ impl Walk<'_> {
             ("boolean", _) => "true or false",
             _ => "text",
         };
-        self.refuse(field, self.mismatch(node, wanted, schema["type"] == "string"));
+        match (form_of_text(field), &node.data) {
+            (Some(form), Data::Scalar(_)) if wanted == "text" => {
+                self.refuse(field, self.mismatch(node, form, false))
+            }
+            _ => self.refuse(field, self.mismatch(node, wanted, schema["type"] == "string")),
+        }
     }
 
     fn mismatch(&self, node: &Node, wanted: &str, wants_text: bool) -> String {
@@ -253,4 +258,21 @@ fn unknown(key: &str, schema: &Value, fullest: &Value) -> String {
         format!("The fields here are {}", names().collect::<Vec<_>>().join(", "))
     };
     format!("there is no field {}. {advice}", quoted(key))
+}
+
+/// For the fields in which a number would be refused in quotes too.
+fn form_of_text(field: &str) -> Option<&'static str> {
+    // A label can have any of these names.
+    if field.contains("matchLabels") || field.starts_with("metadata") {
+        return None;
+    }
+    match field.rsplit('.').next()? {
+        "waitTime" | "clusterDeadline" | "warmUp" | "for" | "failAfter" => {
+            Some("a duration with its unit, such as 90s or 15m")
+        }
+        "from" | "until" => Some("a time such as \"18:00\", \"Fri 16:00\" or \"2026-12-24 00:00\""),
+        "timeZone" => Some("a time zone's name, such as Europe/Berlin"),
+        _ if field.contains(".days[") => Some("a day such as Mon"),
+        _ => None,
+    }
 }

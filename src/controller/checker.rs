@@ -144,7 +144,8 @@ impl Leader {
         assessments: &[Assessment],
         gist: &mut String,
     ) -> Result<(), StepError> {
-        let step = step::step((run, gate), model, assessments, gist, Timestamp::now());
+        let has_own_loop = self.controller.settings.mode.drives_runs();
+        let step = step::step((run, gate), model, assessments, gist, has_own_loop, Timestamp::now());
         let mut holding = Ok(());
         if let Some((patch, reason)) = step.hold {
             holding = self.stop_run(&RunStop::new(run, patch)).await;

@@ -3,7 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::gates::policy_wait;
+use super::gates::wait::PolicyWait;
+use super::gates::{freeze, policy_wait};
 use super::step::{RunStop, Step, Write};
 use crate::api::keys::{REJECTED, SUPERSEDED_BY};
 use crate::api::{Hold, Meta, Rejection, Run};
@@ -47,7 +48,10 @@ pub fn policy_may_hold(run: &Run, model: &PlacementModel, has_own_loop: bool) ->
 
 pub fn for_policy(run: &Run, model: &PlacementModel, now: Timestamp) -> Step {
     let soon = now.checked_add(LEAD).unwrap_or(now);
-    let wait_at = |time| policy_wait(run, model, time, run.status.current_stage()..);
+    let wait_at = |time| {
+        let frozen = || freeze::of_run(run, None, model, false, time).map(PolicyWait::Freeze);
+        policy_wait(run, model, time, run.status.current_stage()..).or_else(frozen)
+    };
     if let Some(wait) = wait_at(now).or_else(|| wait_at(soon)) {
         let (policy, effect) = wait.cause();
         let hold = Hold::Policy { policy, effect: &effect };
@@ -56,7 +60,7 @@ pub fn for_policy(run: &Run, model: &PlacementModel, now: Timestamp) -> Step {
         }
         Step { wake: wait.review_at(), ..Step::default() }
     } else if run.is_active() {
-        let next_freeze = model.policy().next_freeze(&Exempt::of(run), soon);
+        let next_freeze = model.policy().freezes(&Exempt::of(run), soon).next_start();
         Step { wake: next_freeze.and_then(|start| start.checked_sub(LEAD).ok()), ..Step::default() }
     } else if model.active_runs().next().is_some() {
         // An exempt run was started during the freeze, and this one has to wait for it.

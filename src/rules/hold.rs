@@ -120,8 +120,9 @@ fn awaits_verdict(change: &Change<Run>, context: Context) -> bool {
             return true;
         }
     }
+    let needs_gate = model.policy().requires_approval() || model.policy().freezes_some_clusters();
     // A strategy may lose its gate between this review and the run's initialization.
-    if run.snapshot_index().is_empty() || (!run.is_initialized() && model.policy().requires_approval()) {
+    if run.snapshot_index().is_empty() || (!run.is_initialized() && needs_gate) {
         return true;
     }
     let master = parse_index(run.snapshot_index()).and_then(|index| model.snapshot_masters().remove(&index));

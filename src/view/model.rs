@@ -6,9 +6,10 @@ use serde::Serialize;
 use super::checks::ChecksView;
 use crate::api::{Exemption, FailureCause, Kind, Meta, Rejection, Run, Verdict, Waiver};
 use crate::content::ContentCache;
-use crate::model::policy::freeze::Exempt;
+use crate::model::policy::freeze::{Exempt, Frozen};
 use crate::model::run::Attention;
-use crate::model::{PartialModel, Unread};
+use crate::model::{PartialModel, PlacementModel, Unread};
+use crate::rollout::gates::freeze;
 use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::rolling::StallReason;
 use crate::rules::Settings;
@@ -73,7 +74,12 @@ pub struct FreezeView {
     pub policy: String,
     pub window: String,
     pub until: Option<Timestamp>,
+    /// Those that are frozen, unless all are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<String>,
     pub message: String,
+    #[serde(skip)]
+    pub bars_approval: bool,
 }
 
 impl Rollout {
@@ -81,11 +87,8 @@ impl Rollout {
     pub(super) fn new(meta: &Meta, run: Option<&Run>, partial: &PartialModel, now: Timestamp) -> Self {
         let model = partial.seen();
         let key = meta.key();
-        let frozen = if run.is_none_or(Run::is_open) {
-            model.policy().frozen(&run.map(Exempt::of).unwrap_or_default(), now)
-        } else {
-            None
-        };
+        let is_bound = run.is_none_or(Run::is_open) && model.policy().has_freeze();
+        let frozen = if is_bound { freeze_of(run, model, now) } else { None };
         let mut view = Self {
             kind: if run.is_some() { Kind::Run } else { Kind::Placement }.name(key.scope()),
             name: key.name,
@@ -98,6 +101,8 @@ impl Rollout {
                 window: frozen.window.into(),
                 until: frozen.until,
                 message: frozen.to_string(),
+                bars_approval: frozen.clusters.is_empty(),
+                clusters: frozen.clusters,
             }),
             policy_fault: model.policy().unreadable().map(|it| PolicyWait::Unreadable(it).to_string()),
             clusters_known: true,
@@ -140,6 +145,15 @@ impl Rollout {
         self.unread.push(plural);
         false
     }
+}
+
+fn freeze_of<'a>(run: Option<&Run>, model: &'a PlacementModel, now: Timestamp) -> Option<Frozen<'a>> {
+    let freezes = model.policy().freezes(&run.map(Exempt::of).unwrap_or_default(), now);
+    let clusters = match run {
+        Some(run) => freeze::clusters_ahead(run, model),
+        None => model.bindings.iter().map(|binding| binding.spec.target_cluster.as_str()).collect(),
+    };
+    freezes.of_all_clusters().or_else(|| freezes.of_each(&clusters))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -306,9 +320,13 @@ impl Rollout {
         self.run.as_ref().filter(|run| !run.held_by_policy && run.rejection.is_none())?.hold.as_deref()
     }
 
+    pub fn is_barred_by_freeze(&self) -> bool {
+        self.freeze.as_ref().is_some_and(|freeze| freeze.bars_approval)
+    }
+
     pub fn can_be_approved(&self) -> bool {
         self.is_at_gate()
-            && self.freeze.is_none()
+            && !self.is_barred_by_freeze()
             && self.policy_fault.is_none()
             && !matches!(self.phase, Phase::Superseded | Phase::Deleting)
     }

@@ -138,7 +138,7 @@ impl Adviser<'_> {
             }
             Some(Next { aim: "to go on", command: commands::answer("approve", run, &request.spec.stage) })
         });
-        if self.view.freeze.is_none() && self.view.policy_fault.is_none() {
+        if !self.view.is_barred_by_freeze() && self.view.policy_fault.is_none() {
             self.view.next.extend(approve);
         }
     }

@@ -10,7 +10,6 @@ use super::next::Adviser;
 use crate::api::{Binding, Kind, Placement, ROLLOUT_STARTED, RollingUpdate};
 use crate::model::run::Attention;
 use crate::model::{PartialModel, PlacementModel};
-use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::rolling::{self, BindingFacts, FirstSeen, Health, Stall, StallReason};
 use crate::text::counted;
 
@@ -171,15 +170,14 @@ fn of_rolling_update(
     view.clusters.failing = view.failing.len();
 
     let limits = rolling::limits(placement, settings, model);
-    let surveyed = rolling::survey(placement, model, |binding| BindingFacts {
+    let surveyed = rolling::survey(placement, model, now, |binding| BindingFacts {
         // Teams may seldom list member clusters, and the scheduler soon drops one that has left.
         is_member: !partial.has_all(Kind::MemberCluster)
             || model.member(&binding.spec.target_cluster).is_some(),
         is_behind: target.is_behind(binding),
         health: health(binding),
     });
-    let diagnosed =
-        || rolling::diagnose(limits, &surveyed, PolicyWait::of_all_clusters(model, None, now).as_ref());
+    let diagnosed = || rolling::diagnose(limits, &surveyed, model, now);
     let stall = rolling::stored_fault(model).or_else(diagnosed).filter(|stall| has_lasted(stall, model, now));
     let standing = || model.bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     let details = RollingDetails {

@@ -17,7 +17,7 @@ use crate::model::plan::progress::{NoStages, RunStage, progress};
 use crate::model::policy::tally::Tally;
 use crate::model::{PartialModel, PlacementModel};
 use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
-use crate::rollout::gates::{ApprovalGate, Gate, GateState, Gates, waiver};
+use crate::rollout::gates::{ApprovalGate, Gate, GateState, Gates, freeze, waiver};
 use crate::text::{counted, listed, one_line, quoted};
 
 pub fn of_run(run: &Run, partial: &PartialModel, view_context: ViewContext) -> Rollout {
@@ -80,6 +80,11 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
             details.checks = super::checks::of_gates(gates, model);
             if let Some((gate, request)) = gates.open_request() {
                 add_approvers(&mut details, run, (gate, request), partial);
+                if let Some(shown) = &mut view.freeze {
+                    let has_own_loop = view_context.settings.mode.drives_runs();
+                    shown.bars_approval =
+                        freeze::of_run(run, Some(request), model, has_own_loop, now).is_some();
+                }
             }
         }
         Err(NoStages::NotInitialized) => {}

@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 use super::monitoring::Check;
 use super::spec::{FaultKind, Freeze, PlacementPattern, PolicyFault, RolloutPolicySpec};
 use crate::api::decoding::{Fault, decode_part};
-use crate::api::window::{Moment, time_zone};
+use crate::api::window::{Moment, weekday};
+use crate::api::zone::time_zone;
 use crate::api::{Key, query};
 use crate::text::quoted;
 
@@ -151,17 +152,24 @@ impl Faults {
         if let Err(fault) = time_zone(&freeze.time_zone) {
             self.add(FaultKind::Malformed, "spec.freeze.timeZone", fault);
         }
+        for fault in freeze.clusters.iter().flat_map(|selector| selector.faults()) {
+            self.add(FaultKind::Selector, "spec.freeze.clusters", fault);
+        }
         for (at, window) in freeze.windows.iter().enumerate() {
             let field = format!("spec.freeze.windows[{at}]");
-            let mut has_both_ends = true;
+            let mut is_readable = true;
+            for fault in window.days.iter().flatten().filter_map(|day| weekday(day).err()) {
+                self.add(FaultKind::Malformed, &format!("{field}.days"), fault);
+                is_readable = false;
+            }
             for (end, text) in [("from", &window.from), ("until", &window.until)] {
                 if let Err(fault) = Moment::parse(text) {
                     self.add(FaultKind::Malformed, &format!("{field}.{end}"), fault);
-                    has_both_ends = false;
+                    is_readable = false;
                 }
             }
             // Whether the ends fit together depends on neither the zone nor the time.
-            if has_both_ends && let Err(fault) = window.spans(&TimeZone::UTC, Timestamp::UNIX_EPOCH) {
+            if is_readable && let Err(fault) = window.spans(&TimeZone::UTC, Timestamp::UNIX_EPOCH) {
                 self.add(FaultKind::Malformed, &field, format!("window {} {fault}", quoted(&window.name)));
             }
         }

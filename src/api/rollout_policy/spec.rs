@@ -36,8 +36,7 @@ pub struct RolloutPolicySpec {
     /// Tolerate needs fleetgate's staged loop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fleet_changes: Option<FleetChanges>,
-    /// Refuses to delete a placement that is on protected clusters, or during a freeze, unless it has the
-    /// annotation fleetgate.dev/confirm-removal.
+    /// Deleting a placement's namespace or owner also waits for its annotation fleetgate.dev/confirm-deletion.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protect_deletion: bool,
     /// What a rollback may do. Needs fleetgate's staged loop.
@@ -92,6 +91,9 @@ pub struct ApprovalRule {
 pub struct Freeze {
     /// The IANA zone in which the windows are read, such as Europe/Berlin or UTC.
     pub time_zone: String,
+    /// Only member clusters with these labels are frozen, and rollouts go on elsewhere. All by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clusters: Option<LabelSelector>,
     pub windows: Vec<Window>,
     /// Groups whose members may exempt one run, with the annotation fleetgate.dev/freeze-exemption.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -49,8 +49,8 @@ enum Format {
 pub struct ServerFlags {
     #[command(flatten)]
     settings: SettingsFlags,
-    /// When the files are applied, such as 2026-12-28T09:00:00Z, for freezes [default: with --live, now]
-    #[arg(long, value_name = "TIME")]
+    /// When the files are applied, such as "2026-12-28 09:00 UTC", for freezes [default: with --live, now]
+    #[arg(long, value_name = "TIME", value_parser = super::times::moment)]
     at: Option<jiff::Timestamp>,
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::obstacle::{Cause, Obstacle};
+use super::progress::RunStage;
 use crate::api::{MemberCluster, Side, Stage, StrategySpec, Task, TaskType};
 use crate::model::Named;
 use crate::text::{counted, listed, listed_names, quoted};
@@ -181,5 +182,12 @@ impl Misfits<'_> {
             )));
         }
         obstacles
+    }
+}
+
+impl<'a> RunStage<'a> {
+    pub fn not_begun(self) -> Vec<&'a str> {
+        let records = self.record.clusters.iter().filter(|it| !it.has_started() && !it.is_settled());
+        records.map(|it| it.cluster_name.as_str()).collect()
     }
 }

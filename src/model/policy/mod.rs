@@ -63,6 +63,10 @@ impl<'a> Policy<'a> {
         self.each().any(|(_, spec)| spec.freeze.is_some())
     }
 
+    pub fn freezes_some_clusters(self) -> bool {
+        self.each().any(|(_, spec)| spec.freeze.as_ref().is_some_and(|freeze| freeze.clusters.is_some()))
+    }
+
     pub fn notifies(self) -> bool {
         self.each().any(|(_, spec)| !spec.notify.is_empty())
     }

@@ -11,7 +11,7 @@ use crate::api::{
     Truth, VERDICT_RENEWAL, Verdict,
 };
 use crate::model::PlacementModel;
-use crate::rollout::gates::policy_wait;
+use crate::rollout::gates::{freeze, policy_wait};
 use crate::text::one_line;
 
 /// With these two, the condition stays far below the 32 KiB that a message may have.
@@ -63,6 +63,7 @@ pub fn step(
     model: &PlacementModel,
     assessments: &[Assessment],
     last_gist: &str,
+    has_own_loop: bool,
     now: Timestamp,
 ) -> CheckStep {
     let mut judged: Vec<_> = gate.checks.0.iter().zip(assessments).collect();
@@ -81,7 +82,9 @@ pub fn step(
             && gist == last_gist
             && now.duration_since(stored.time) < VERDICT_RENEWAL
     });
-    let approves = verdict == Verdict::Passed && may_approve(run, gate, model, now);
+    let approves = verdict == Verdict::Passed
+        && may_approve(run, gate, model, now)
+        && freeze::of_run(run, Some(request), model, has_own_loop, now).is_none();
     let conditions = (approves || !is_stored).then(|| {
         let mut conditions = request.status.conditions.clone();
         let generation = request.metadata.generation;

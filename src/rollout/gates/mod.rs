@@ -3,6 +3,7 @@
 //! A run controller acts first and writes the run's status afterwards, so a gate also counts as reached
 //! on the evidence that the controller itself acted on.
 
+pub mod freeze;
 pub mod wait;
 pub mod waiver;
 
@@ -20,6 +21,7 @@ use crate::model::PlacementModel;
 use crate::model::deployed::Targets;
 use crate::model::history::succession;
 use crate::model::plan::progress::{NoStages, RunStage, RunStages};
+use crate::model::policy::freeze::{Exempt, Freezes, Frozen};
 use crate::text::{counted, listed, quoted};
 use wait::{PolicyWait, Wait};
 
@@ -68,11 +70,19 @@ pub struct Gates<'a> {
     pub now: Timestamp,
     /// Made on first use, because the review of one binding must not cost as much as all of them.
     targets: OnceCell<Targets<'a>>,
+    freezes: OnceCell<Freezes<'a>>,
 }
 
 impl<'a> Gates<'a> {
     pub fn of(run: &'a Run, model: &'a PlacementModel, now: Timestamp) -> Result<Self, NoStages> {
-        Ok(Self { run, stages: RunStages::of(run)?, model, now, targets: OnceCell::new() })
+        Ok(Self {
+            run,
+            stages: RunStages::of(run)?,
+            model,
+            now,
+            targets: OnceCell::new(),
+            freezes: OnceCell::new(),
+        })
     }
 
     pub fn targets(&self) -> &Targets<'a> {
@@ -87,10 +97,21 @@ impl<'a> Gates<'a> {
             Gate::RunsAhead => self.run_ahead_at(stage).map(Wait::RunAhead),
             Gate::EarlierHealth => self.unhealthy_before(stage).map(Wait::UnhealthyClusters),
             Gate::Policies => {
-                policy_wait(self.run, self.model, self.now, stage.id..=stage.id).map(Wait::Policy)
+                let wait = policy_wait(self.run, self.model, self.now, stage.id..=stage.id);
+                wait.or_else(|| self.frozen_rest(stage).map(PolicyWait::Freeze)).map(Wait::Policy)
             }
         };
         wait.map_or(GateState::Passed, GateState::Waiting)
+    }
+
+    pub fn freezes(&self) -> &Freezes<'a> {
+        self.freezes.get_or_init(|| self.model.policy().freezes(&Exempt::of(self.run), self.now))
+    }
+
+    /// The freeze, if it has every cluster that the stage has yet to begin.
+    fn frozen_rest(&self, stage: RunStage) -> Option<Frozen<'a>> {
+        let rest = stage.not_begun();
+        rest.iter().all(|cluster| self.freezes().is_frozen(cluster)).then(|| self.freezes().of_each(&rest))?
     }
 
     fn run_ahead_at(&self, stage: RunStage) -> Option<&'a Run> {

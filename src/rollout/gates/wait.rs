@@ -50,7 +50,11 @@ impl<'a> PolicyWait<'a> {
     /// Why no cluster of the placement may move at all, under `run` or in a rolling update.
     pub fn of_all_clusters(model: &'a PlacementModel, run: Option<&Run>, now: Timestamp) -> Option<Self> {
         model.policy().unreadable().map(Self::Unreadable).or_else(|| {
-            model.policy().frozen(&run.map(Exempt::of).unwrap_or_default(), now).map(Self::Freeze)
+            model
+                .policy()
+                .freezes(&run.map(Exempt::of).unwrap_or_default(), now)
+                .of_all_clusters()
+                .map(Self::Freeze)
         })
     }
 

@@ -44,7 +44,7 @@ pub fn step(
         let both = release.zip(member(binding));
         both.map(|(release, member)| release.overrides_for(&member.metadata.labels)).unwrap_or_default()
     };
-    let surveyed = survey(placement, model, |binding| BindingFacts {
+    let surveyed = survey(placement, model, now, |binding| BindingFacts {
         is_member: member(binding).is_some(),
         is_behind: snapshot.as_ref().is_some_and(|snapshot| {
             binding.spec.resource_snapshot_name != *snapshot || *binding.spec.overrides != overrides(binding)
@@ -53,7 +53,9 @@ pub fn step(
     });
     let halt = PolicyWait::of_all_clusters(model, None, now);
     // These writes make every report stale, so no budget can be worked out before they land.
-    let is_due = |entry: &&SurveyedBinding| entry.lacks_apply_strategy && entry.protector().is_none();
+    let is_due = |entry: &&SurveyedBinding| {
+        entry.lacks_apply_strategy && entry.protector().is_none() && !entry.is_frozen()
+    };
     let sync = |entry: &SurveyedBinding| Write::SetApplyStrategy(entry.binding.metadata.clone(), strategy);
     let writes: Vec<_> = surveyed.iter().filter(is_due).map(sync).collect();
     if halt.is_none() && !writes.is_empty() {
@@ -61,8 +63,9 @@ pub fn step(
     }
 
     let limits = limits(placement, &settings, model);
-    let wake = halt.as_ref().and_then(PolicyWait::review_at);
-    let mut step = Step { stall: diagnose(limits, &surveyed, halt.as_ref()), wake, ..Step::default() };
+    let thaw = stall::freeze_of_some(&surveyed, model, now).map(|frozen| frozen.review_at);
+    let wake = halt.as_ref().and_then(PolicyWait::review_at).or(thaw);
+    let mut step = Step { stall: diagnose(limits, &surveyed, model, now), wake, ..Step::default() };
     let mut granted = budget::grant(limits, &surveyed.iter().map(|entry| entry.slot).collect::<Vec<_>>());
     if halt.is_some() {
         granted.fill(false);

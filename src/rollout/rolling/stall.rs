@@ -1,9 +1,13 @@
 //! Why a rolling update is not moving.
 
+use jiff::Timestamp;
+
 use super::budget::{Limits, Move, grant};
 use super::health::Health;
 use super::survey::SurveyedBinding;
 use crate::api::keys::ROLLING_UPDATE;
+use crate::model::PlacementModel;
+use crate::model::policy::freeze::{Exempt, Frozen};
 use crate::rollout::gates::wait::PolicyWait;
 use crate::text::{counted, listed_names, quoted};
 
@@ -35,9 +39,14 @@ impl StallReason {
 }
 
 /// `None` if some binding may move now, or none has to.
-pub fn diagnose(limits: Limits, surveyed: &[SurveyedBinding], halt: Option<&PolicyWait>) -> Option<Stall> {
+pub fn diagnose(
+    limits: Limits,
+    surveyed: &[SurveyedBinding],
+    model: &PlacementModel,
+    now: Timestamp,
+) -> Option<Stall> {
     let has_to_move = |entry: &SurveyedBinding| entry.slot.need != Move::Nothing || entry.hindrance.is_some();
-    if let Some(halt) = halt
+    if let Some(halt) = PolicyWait::of_all_clusters(model, None, now)
         && surveyed.iter().any(|entry| has_to_move(entry) || entry.lacks_apply_strategy)
     {
         let is_freeze = matches!(halt, PolicyWait::Freeze(_));
@@ -50,7 +59,25 @@ pub fn diagnose(limits: Limits, surveyed: &[SurveyedBinding], halt: Option<&Poli
         return None;
     }
     let granted = grant(limits, &surveyed.iter().map(|entry| entry.slot).collect::<Vec<_>>());
-    (!granted.contains(&true)).then(|| why_nothing_moves(limits, surveyed))
+    if granted.contains(&true) {
+        return None;
+    }
+    match freeze_of_some(surveyed, model, now) {
+        Some(frozen) if surveyed.iter().all(|entry| entry.slot.need == Move::Nothing) => {
+            Some(StallReason::Frozen.because(frozen.to_string()))
+        }
+        _ => Some(why_nothing_moves(limits, surveyed)),
+    }
+}
+
+pub fn freeze_of_some<'a>(
+    surveyed: &[SurveyedBinding],
+    model: &'a PlacementModel,
+    now: Timestamp,
+) -> Option<Frozen<'a>> {
+    let clusters: Vec<_> =
+        surveyed.iter().filter(|entry| entry.is_frozen()).map(SurveyedBinding::cluster).collect();
+    model.policy().freezes(&Exempt::default(), now).of_each(&clusters)
 }
 
 fn why_nothing_moves(limits: Limits, surveyed: &[SurveyedBinding]) -> Stall {

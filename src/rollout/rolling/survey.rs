@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use jiff::Timestamp;
+
 use super::budget::{Move, Slot};
 use super::health::Health;
 use crate::api::{Binding, BindingState, Placement};
 use crate::model::PlacementModel;
+use crate::model::policy::freeze::Exempt;
 use crate::text::quoted;
 
 pub struct SurveyedBinding<'a> {
@@ -25,6 +28,7 @@ pub enum Hindrance<'a> {
     Shared,
     /// With the policy that requires an approval before the cluster.
     Protected(&'a str),
+    Frozen,
 }
 
 impl fmt::Display for Hindrance<'_> {
@@ -32,6 +36,7 @@ impl fmt::Display for Hindrance<'_> {
         match self {
             Self::Left => f.write_str("the cluster has left the fleet"),
             Self::Shared => f.write_str("another binding of this placement is still on the cluster"),
+            Self::Frozen => f.write_str("a policy freezes the cluster"),
             Self::Protected(policy) => {
                 write!(f, "policy {} requires an approval before the cluster", quoted(policy))
             }
@@ -52,6 +57,10 @@ impl<'a> SurveyedBinding<'a> {
         &self.binding.spec.target_cluster
     }
 
+    pub fn is_frozen(&self) -> bool {
+        matches!(self.hindrance, Some(Hindrance::Frozen))
+    }
+
     pub fn protector(&self) -> Option<&'a str> {
         if let Some(Hindrance::Protected(policy)) = self.hindrance { Some(policy) } else { None }
     }
@@ -60,12 +69,16 @@ impl<'a> SurveyedBinding<'a> {
 pub fn survey<'a>(
     placement: &Placement,
     model: &'a PlacementModel,
+    now: Timestamp,
     facts_of: impl Fn(&Binding) -> BindingFacts,
 ) -> Vec<SurveyedBinding<'a>> {
     let mut per_cluster: HashMap<&str, usize> = HashMap::new();
     for binding in model.bindings.iter() {
         *per_cluster.entry(&binding.spec.target_cluster).or_default() += 1;
     }
+    let freezes = model.policy().freezes(&Exempt::default(), now);
+    // A freeze of all clusters halts the update as a whole.
+    let is_halted = freezes.of_all_clusters().is_some();
     let mut surveyed = Vec::new();
     for binding in model.bindings.iter() {
         let spec = &binding.spec;
@@ -89,6 +102,12 @@ pub fn survey<'a>(
         let protector = || model.policy().protector(model.member(&spec.target_cluster)?);
         let hindrance = match need {
             _ if would_touch && let Some(policy) = protector() => Some(Hindrance::Protected(policy)),
+            _ if (would_touch || lacks_apply_strategy)
+                && !is_halted
+                && freezes.is_frozen(&spec.target_cluster) =>
+            {
+                Some(Hindrance::Frozen)
+            }
             Move::Nothing | Move::Remove => None,
             _ if !is_member => Some(Hindrance::Left),
             _ if is_shared => Some(Hindrance::Shared),

@@ -184,6 +184,9 @@ impl<'a> StepBuilder<'a> {
         };
         let policies = if has_work { gates.state(stage, Gate::Policies) } else { GateState::Passed };
         let may_start = matches!(policies, GateState::Passed);
+        if let Some(frozen) = gates.freezes().of_each(&stage.not_begun()) {
+            self.step.wake_at(frozen.review_at);
+        }
         let underway = self.underway(gates, stage, may_start);
         if may_start {
             let now = self.stamp.time();
@@ -208,7 +211,7 @@ impl<'a> StepBuilder<'a> {
     /// Records what the stage's clusters have done, and with `may_start`, starts the next ones.
     fn underway(&mut self, gates: &Gates<'a>, stage: RunStage<'a>, may_start: bool) -> Vec<Underway> {
         match stage.spec {
-            None => self.empty_clusters(stage, may_start),
+            None => self.empty_clusters(gates, stage, may_start),
             Some(spec) if may_start => {
                 self.update_clusters(gates, stage, spec.concurrency(stage.record.clusters.len()))
             }

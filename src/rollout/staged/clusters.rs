@@ -49,14 +49,22 @@ impl StepBuilder<'_> {
         }
         let mut slot_since = self.progressing_since(stage);
         let mut records = std::mem::take(&mut self.record_mut(stage).clusters);
+        // Clusters that went ahead of a frozen one keep their slots when it thaws.
+        let is_in_flight = |record: &ClusterStatus| {
+            let bound = gates.targets().on_target(record).filter(|it| !it.is_done());
+            !record.is_settled()
+                && bound.is_some_and(|binding| record.has_started() || self.has_bound(binding))
+        };
+        let in_flight: Vec<bool> = records.iter().map(is_in_flight).collect();
+        let mut in_flight_later = in_flight.iter().filter(|it| **it).count();
         let mut underway = Vec::new();
-        for record in &mut records {
-            let has_slot = underway.len() < concurrency;
+        for (record, is_in_flight) in records.iter_mut().zip(in_flight) {
+            in_flight_later -= usize::from(is_in_flight);
+            let has_slot = underway.len() + in_flight_later < concurrency
+                && !gates.freezes().is_frozen(&record.cluster_name);
             match gates.targets().on_target(record) {
                 _ if record.is_settled() => {}
-                Some(binding)
-                    if has_slot || record.has_started() || (concurrency == 0 && self.has_bound(binding)) =>
-                {
+                Some(binding) if has_slot || record.has_started() || self.has_bound(binding) => {
                     underway.extend(self.watch(record, binding));
                 }
                 None if has_slot => underway.push(self.bind(record, gates.targets(), slot_since)),
@@ -197,7 +205,12 @@ impl StepBuilder<'_> {
 
 impl StepBuilder<'_> {
     /// Returns the clusters whose bindings are being deleted, or with `may_delete`, are about to be.
-    pub(super) fn empty_clusters(&mut self, stage: RunStage, may_delete: bool) -> Vec<Underway> {
+    pub(super) fn empty_clusters(
+        &mut self,
+        gates: &Gates,
+        stage: RunStage,
+        may_delete: bool,
+    ) -> Vec<Underway> {
         if stage.record.start_time.is_none() {
             return Vec::new();
         }
@@ -210,6 +223,7 @@ impl StepBuilder<'_> {
         let mut underway = Vec::new();
         for record in records.iter_mut().filter(|record| !record.is_given_up()) {
             let bindings = unscheduled.get(record.cluster_name.as_str()).cloned().unwrap_or_default();
+            let may_delete = may_delete && !gates.freezes().is_frozen(&record.cluster_name);
             let deleting_since = bindings.iter().filter_map(|binding| binding.deletion_timestamp).min();
             if bindings.iter().all(|binding| binding.is_deleting()) {
                 ConditionKind::CLUSTER_STARTED.set(&mut record.conditions, self.stamp, "");

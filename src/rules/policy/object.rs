@@ -8,8 +8,8 @@ use super::monitoring;
 use super::placements::{Exposure, escapes_freeze, is_rolled_by_kubefleet, ungated_exposure};
 use super::runs::ungated_ahead;
 use crate::api::{
-    ApprovalRule, Check, FaultKind, FleetChanges, Freeze, HealthRules, MAX_COUNT, PolicyFault, RolloutPolicy,
-    RolloutPolicySpec, time_zone,
+    ApprovalRule, Check, FaultKind, FleetChanges, Freeze, HealthRules, LabelSelector, MAX_COUNT, Moment,
+    PolicyFault, RolloutPolicy, RolloutPolicySpec, time_zone, zone_meant_by,
 };
 use crate::model::{PlacementModel, PlacementObjects};
 use crate::rules::{Change, Context, Finding, Findings, Rule};
@@ -116,8 +116,23 @@ fn check_names(names: &[String], field: &str, out: &mut Findings) {
 fn check_freeze(freeze: &Freeze, now: Timestamp, out: &mut Findings) {
     check_names(&freeze.exempt_groups, "spec.freeze.exemptGroups", out);
     let Ok(zone) = time_zone(&freeze.time_zone) else { return };
+    if let Some(meant) = zone_meant_by(&freeze.time_zone) {
+        let message = format!(
+            "{} has no daylight saving time. Name a place, such as {meant}",
+            quoted(&freeze.time_zone)
+        );
+        out.add(Rule::RolloutPolicyField, "spec.freeze.timeZone", message);
+    }
     for (at, window) in freeze.windows.iter().enumerate() {
-        if window.spans(&zone, now).is_ok_and(|spans| spans.iter().all(|span| span.end <= now)) {
+        let is_ancient =
+            |text: &&String| matches!(Moment::parse(text), Ok(Moment::Once(time)) if time.year() < 1000);
+        if let Some(text) = [&window.from, &window.until].into_iter().find(is_ancient) {
+            let message = format!(
+                "{} is not in this millennium. Write the year first and in full, as in \"2026-12-24 00:00\"",
+                quoted(text)
+            );
+            out.add(Rule::RolloutPolicyField, format!("spec.freeze.windows[{at}]"), message);
+        } else if window.spans(&zone, now).is_ok_and(|spans| spans.iter().all(|span| span.end <= now)) {
             let message = format!("window {} is over. Check its year, or remove it", quoted(&window.name));
             out.add(Rule::RolloutPolicyIdle, format!("spec.freeze.windows[{at}]"), message);
         }
@@ -157,15 +172,20 @@ fn warn_of_idleness(spec: &RolloutPolicySpec, model: &PlacementModel, out: &mut 
         spec.approvals.iter().enumerate().map(|(at, rule)| ("approvals", at, rule.required_before.as_ref()));
     let checks =
         spec.checks.iter().enumerate().map(|(at, check)| ("checks", at, Some(&check.required_before)));
-    for (list, at, selector) in approvals.take(MAX_ENTRIES).chain(checks.take(MAX_ENTRIES)) {
-        let Some(selector) = selector else { continue };
-        let protects_some = model.clusters.iter().any(|member| selector.matches(&member.metadata.labels));
-        if !protects_some && !model.clusters.is_empty() {
-            let message = "no member cluster has these labels, so nothing is protected. \
-                           Check them against the clusters' labels";
-            out.add(Rule::RolloutPolicyIdle, format!("spec.{list}[{at}].requiredBefore"), message);
+    let mut warn = |field: String, selector: Option<&LabelSelector>, effect: &str| {
+        let matches_none =
+            |selector: &LabelSelector| !model.clusters.iter().any(|it| selector.matches(&it.metadata.labels));
+        if selector.is_some_and(matches_none) && !model.clusters.is_empty() {
+            let message = format!(
+                "no member cluster has these labels, so nothing is {effect}. Check them against the clusters' labels"
+            );
+            out.add(Rule::RolloutPolicyIdle, field, message);
         }
+    };
+    for (list, at, selector) in approvals.take(MAX_ENTRIES).chain(checks.take(MAX_ENTRIES)) {
+        warn(format!("spec.{list}[{at}].requiredBefore"), selector, "protected");
     }
+    warn("spec.freeze.clusters".into(), spec.freeze.as_ref().and_then(|it| it.clusters.as_ref()), "frozen");
 }
 
 fn warn_of_guard_mode(spec: &RolloutPolicySpec, out: &mut Findings) {

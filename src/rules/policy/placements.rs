@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use super::runs::unreadable_denial;
 use crate::api::{
-    ApplyType, Binding, ClusterTerm, LabelSelector, Placement, PlacementType, SchedulingPolicy,
+    ApplyType, Binding, ClusterTerm, Freeze, LabelSelector, Placement, PlacementType, SchedulingPolicy,
 };
 use crate::model::PlacementModel;
 use crate::model::policy::approvals::Protection;
+use crate::model::policy::freeze::Exempt;
 use crate::rollout::gates::wait::PolicyWait;
 use crate::rollout::mode::RollingScope;
 use crate::rules::{Change, Context, Findings, Rule, Settings};
@@ -73,8 +74,17 @@ pub fn escapes_freeze<'a>(
     model: &'a PlacementModel,
     settings: &Settings,
 ) -> Option<&'a str> {
-    let (name, _) = model.policy().each().find(|(_, policy)| policy.freeze.is_some())?;
+    let reaches = |selector: &LabelSelector| !rules_out(placement.spec.effective_policy(), selector, model);
+    let applies = |freeze: &Freeze| {
+        freeze.clusters.as_ref().is_none_or(|it| reaches(it) || admits_one(placement, it, model))
+    };
+    let (name, _) = model.policy().each().find(|(_, policy)| policy.freeze.as_ref().is_some_and(applies))?;
     is_rolled_by_kubefleet(placement, settings).then_some(name)
+}
+
+fn admits_one(placement: &Placement, selector: &LabelSelector, model: &PlacementModel) -> bool {
+    let policy = placement.spec.effective_policy();
+    model.clusters.iter().any(|member| selector.matches(&member.metadata.labels) && policy.admits(member))
 }
 
 pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut Findings) {
@@ -130,7 +140,10 @@ pub fn objection_to_change<'a>(
     context: Context,
 ) -> Option<String> {
     let model = context.model;
-    if let Some(wait) = PolicyWait::of_all_clusters(model, None, context.now) {
+    let clusters: Vec<&str> = clusters.into_iter().collect();
+    let frozen =
+        || model.policy().freezes(&Exempt::default(), context.now).of_any(&clusters).map(PolicyWait::Freeze);
+    if let Some(wait) = PolicyWait::of_all_clusters(model, None, context.now).or_else(frozen) {
         let (policy, effect) = wait.cause();
         return Some(format!("policy {} {effect}", quoted(policy)));
     }

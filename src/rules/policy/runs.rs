@@ -2,11 +2,10 @@
 
 use super::exemption::Exempting;
 use super::{checks, votes};
-use crate::api::keys::{CREATED_BY, STARTED_BY};
-use crate::api::{Approval, ApprovalRule, Run, Safeguard, Strategy};
+use crate::api::keys::STARTED_BY;
+use crate::api::{Approval, Run, Safeguard, Strategy};
 use crate::model::PlacementModel;
-use crate::model::policy::freeze::Exempt;
-use crate::rollout::gates::Gates;
+use crate::rollout::gates::freeze;
 use crate::rollout::requests::commands;
 use crate::rules::fields::{STATE, STRATEGY};
 use crate::rules::{Change, Context, Finding, Findings, Rule};
@@ -38,7 +37,7 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     if let Some(stored) = change.old() {
         checks::check_resumption(stored, run, context, out);
     }
-    if let Some(message) = freeze_denial(run, change.old().is_some(), "no run starts", context) {
+    if let Some(message) = freeze_denial(run, change.old().is_some(), None, context) {
         out.add(Rule::Freeze, STATE, message);
     }
     if run.metadata.annotation(STARTED_BY).is_none()
@@ -61,15 +60,24 @@ pub fn unreadable_denial(field: &str, effect: &str, model: &PlacementModel) -> O
     Some(Finding::new(Rule::RolloutPolicyUnreadable, field, message))
 }
 
-fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> Option<String> {
-    let exempt = if context.settings.mode.drives_runs() {
-        Exempt::expected(run, context.model.run(run).rollback().only_restores())
-    } else {
-        Exempt::of(run)
+fn freeze_denial(
+    run: &Run,
+    is_stored: bool,
+    approving: Option<&Approval>,
+    context: Context,
+) -> Option<String> {
+    let frozen =
+        freeze::of_run(run, approving, context.model, context.settings.mode.drives_runs(), context.now)?;
+    let effect = match (approving, frozen.clusters.is_empty()) {
+        (None, true) => "no run starts before then",
+        (Some(_), true) => "no approval is given before then",
+        (None, false) => {
+            "KubeFleet's controller would not stop short of them. It takes an approval before them that is yet to be given"
+        }
+        (Some(_), false) => "no approval that lets the run reach them is given before then",
     };
-    let frozen = context.model.policy().frozen(&exempt, context.now)?;
     let policy =
-        context.model.rollout_policies.get(frozen.policy).and_then(|policy| policy.spec.freeze.as_ref());
+        context.model.rollout_policies.get(frozen.policy_now).and_then(|policy| policy.spec.freeze.as_ref());
     let way_out = match policy.map(|freeze| &freeze.exempt_groups[..]) {
         None | Some([]) => "The policy lets nobody exempt a run".to_owned(),
         Some(groups) => {
@@ -81,7 +89,7 @@ fn freeze_denial(run: &Run, is_stored: bool, effect: &str, context: Context) -> 
             format!("A member of {} can exempt one run: {how}", listed_names(groups))
         }
     };
-    Some(format!("{frozen}, and {effect} before then. {way_out}"))
+    Some(format!("{frozen}, and {effect}. {way_out}"))
 }
 
 /// The strategy may have lost its gate since the run was admitted.
@@ -116,7 +124,7 @@ pub fn check_approval(request: &Approval, context: Context, out: &mut Findings) 
     let model = context.model;
     let Some(run) = model.full_run(&request.spec.run) else { return };
     out.extend(unreadable_denial(CONDITIONS, "no approval is given", model));
-    if let Some(message) = freeze_denial(run, true, "no approval is given", context) {
+    if let Some(message) = freeze_denial(run, true, Some(request), context) {
         out.add(Rule::Freeze, CONDITIONS, message);
     }
     // The leader approves only where no policy names who may.

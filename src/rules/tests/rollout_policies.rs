@@ -52,6 +52,8 @@ fn lists_and_names(t: &mut Table) {
             .but_not(entry(json!({"stage": "prod"})));
     }
     for (part, says, bad, good) in [
+        ("count", "at least 1", json!(0), json!(1)),
+        ("count", "at most 20", json!(21), json!(20)),
         ("stage", "would not match", json!("pre-prod"), json!("pre*")),
         ("users", r#""*" is nobody"#, json!(["*"]), json!(["bob"])),
         ("groups", r#""" is nobody"#, json!([""]), json!(["sre"])),
@@ -60,6 +62,11 @@ fn lists_and_names(t: &mut Table) {
             .when(entry(json!({"stage": "*"}).set(part, bad)))
             .but_not(entry(json!({"stage": "*"}).set(part, good)));
     }
+
+    let two_of = |users: &[&str]| entry(json!({"stage": "*", "count": 2, "users": users}));
+    t.warns("rollout-policy-unmeetable", "spec.approvals[0].count", "names only 1 user")
+        .when(two_of(&["bob", "bob"]))
+        .but_not(two_of(&["bob", "carol"]));
 
     let field = "spec.approvals[0].requiredBefore";
     let protect =
@@ -76,6 +83,8 @@ fn freezes(t: &mut Table) {
     let with = |path, value| create(json!({"freeze": freeze().set(path, value)}));
     for (field, says, bad, good) in [
         ("timeZone", r#"did you mean "Europe/Berlin""#, json!("Europe/Berlim"), json!("Europe/Berlin")),
+        ("timeZone", r#"did you mean "America/Los_Angeles""#, json!("PST"), json!("America/Los_Angeles")),
+        ("timeZone", "such as America/New_York", json!("EST"), json!("America/New_York")),
         ("exemptGroups", "is nobody", json!(["sre-*"]), json!(["sre"])),
         ("windows", "0 entries", json!([]), freeze()["windows"].clone()),
     ] {
@@ -87,9 +96,23 @@ fn freezes(t: &mut Table) {
     let window = |from, until| with("windows.0", json!({"name": "w", "from": from, "until": until}));
     let field = "spec.freeze.windows[0]";
     t.denies(FIELD, &format!("{field}.from"), r#""Fri" is no time"#)
-        .and(denial(FIELD, &format!("{field}.until"), r#""Fri 24:00" is no time"#))
-        .when(window("Fri", "Fri 24:00"))
-        .but_not(window("Fri 00:00", "Fri 23:59"));
+        .and(denial(FIELD, &format!("{field}.until"), r#""Fri 25:00" is no time"#))
+        .when(window("Fri", "Fri 25:00"))
+        .but_not(window("Fri 9:30", "Fri 24:00"));
+    t.denies(FIELD, field, "Write the year first and in full")
+        .when(window("26-12-24 00:00", "2026-12-27 00:00"))
+        .but_not(window("2026-12-24 00:00", "2026-12-27 00:00"));
+    t.denies(FIELD, field, "a day at only one end")
+        .when(window("18:00", "Mon 08:00"))
+        .but_not(window("18:00", "08:00"));
+    let nights =
+        |days| with("windows.0", json!({"name": "w", "from": "18:00", "until": "08:00", "days": days}));
+    t.denies(FIELD, &format!("{field}.days"), r#""Mon-Fri" is no day"#)
+        .when(nights(["Mon-Fri"]))
+        .but_not(nights(["monday"]));
+    t.warns(IDLE, "spec.freeze.clusters", "nothing is frozen")
+        .when(with("clusters", env("production")))
+        .but_not(with("clusters", env("prod")));
     for (says, until) in [
         (r#"window "w" ends when it begins"#, "2026-12-24 00:00"),
         ("ends before it begins", "2026-12-23 23:59"),

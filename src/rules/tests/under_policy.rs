@@ -10,7 +10,7 @@ use crate::api::keys::{
     CONFIRM_DELETION, CONFIRM_REMOVAL, CONFIRMATIONS, FREEZE_EXEMPTED, FREEZE_EXEMPTION, ROLLING_UPDATE,
     STARTED_BY,
 };
-use crate::api::{Act, Confirmations, Scope};
+use crate::api::{Act, Confirmations, Scope, Vote};
 
 const STATE: &str = "spec.state";
 const CONDITIONS: &str = "status.conditions";
@@ -20,7 +20,9 @@ pub fn pairs(t: &mut Table) {
     placements(t);
     changes_outside_runs(t);
     approvers(t);
+    votes(t);
     freezes(t);
+    freezes_of_some_clusters(t);
     exemptions(t);
 }
 
@@ -193,6 +195,94 @@ fn approvers(t: &mut Table) {
         .and(unrecorded())
         .when(start_unrecorded(starter(false)))
         .but(start_unrecorded(starter(true)), [unrecorded()]);
+}
+
+fn votes(t: &mut Table) {
+    let vote = |user: &str, groups: &[&str], run_uid: &str| {
+        let groups = groups.iter().map(ToString::to_string).collect();
+        let vote = Vote {
+            user: user.into(),
+            groups,
+            run_uid: run_uid.into(),
+            time: NOW.parse().unwrap(),
+            note: String::new(),
+        };
+        json!(vote.condition(1))
+    };
+    let with_vote = |mut request: Value, vote: &Value| {
+        let earlier = request["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        request["status"]["conditions"] = [earlier, vec![vote.clone()]].concat().into();
+        request
+    };
+    let run = first_run("Run", AtGate);
+    let uid = run["metadata"]["uid"].as_str().unwrap();
+    let two = hub_with_run("Run", AtGate)
+        .with(rollout_policy(json!({"approvals": [{"stage": "*", "groups": ["sre"], "count": 2}]})));
+    let approve_after = |hub: &Hub, earlier: Value| {
+        hub.update_status(&with_vote(request(), &earlier), with_vote(approved_by("bob"), &earlier))
+            .by("bob")
+            .in_group("sre")
+    };
+    // His own, an outsider's, the starter's, and one for another run.
+    for useless in [
+        vote("bob", &["sre"], uid),
+        vote("carol", &[], uid),
+        vote("alice", &["sre"], uid),
+        vote("carol", &["sre"], "other"),
+    ] {
+        t.denies("approver", CONDITIONS, r#"besides "bob", this gate needs 1 of the members of "sre""#)
+            .when(approve_after(&two, useless))
+            .but_not(approve_after(&two, vote("carol", &["sre"], uid)));
+    }
+    let teams = hub_with_run("Run", AtGate).with(rollout_policy(
+        json!({"approvals": [{"stage": "*", "groups": ["sre"]}, {"stage": "*", "groups": ["qa"]}]}),
+    ));
+    t.denies("approver", CONDITIONS, r#"members of "qa""#)
+        .when(approve_after(&teams, vote("carol", &["sre"], uid)))
+        .but_not(approve_after(&teams, vote("carol", &["qa"], uid)));
+
+    let write =
+        |vote: Value| two.update_status(&request(), with_vote(request(), &vote)).by("bob").in_group("sre");
+    for forged in [vote("carol", &["sre"], uid), vote("bob", &["sre", "qa"], uid)] {
+        t.denies("actor-forged", CONDITIONS, "Leave the votes as they are")
+            .when(write(forged))
+            .but_not(write(vote("bob", &["sre"], uid)));
+    }
+    let drop_vote_of =
+        |user| two.update_status(&with_vote(request(), &vote(user, &["sre"], uid)), request()).by("bob");
+    t.denies("actor-forged", CONDITIONS, "would drop the votes of others")
+        .when(drop_vote_of("carol"))
+        .but_not(drop_vote_of("bob"));
+}
+
+fn freezes_of_some_clusters(t: &mut Table) {
+    let of = |name, until| freeze_until(until).set("spec.freeze.clusters", env(name));
+    if t.scope == Scope::Cluster {
+        let evict = |cluster| hub().with(of("prod", "12:01")).create(eviction(cluster));
+        t.denies("eviction-under-policy", "spec.clusterName", r#"to 1 cluster ("prod-1")"#)
+            .when(evict("prod-1"))
+            .but_not(evict("canary-1"));
+    }
+    let start = |policy, strategy| hub().with_all([policy, strategy]).create(run("first", "Run"));
+    if t.has_loops {
+        t.denies("freeze", STATE, "no run starts")
+            .when(start(freeze_until("12:01"), strategy()))
+            .but_not(start(of("prod", "12:01"), ungated_strategy()));
+        t.denies("freeze", CONDITIONS, "no approval is given")
+            .when(approve(freeze_until("12:01"), "bob"))
+            .but_not(approve(of("prod", "12:01"), "bob"));
+        return;
+    }
+    for allowed in [start(of("prod", "12:01"), strategy()), start(of("prod", "12:00"), ungated_strategy())] {
+        t.denies("freeze", STATE, "would not stop short of them")
+            .when(start(of("prod", "12:01"), ungated_strategy()))
+            .but_not(allowed);
+    }
+    for allowed in [approve(of("canary", "12:01"), "bob"), approve(of("prod", "12:00"), "bob")] {
+        t.denies("freeze", CONDITIONS, "no approval that lets the run reach them")
+            .when(approve(of("prod", "12:01"), "bob"))
+            .but_not(allowed);
+    }
 }
 
 fn freezes(t: &mut Table) {

@@ -76,7 +76,14 @@ fn the_overview_puts_what_needs_a_person_first_and_the_worst_of_that_on_top() {
     let failing = || vec![Trouble { cluster: "c".into(), cause: "no quota".into() }];
     let mut overdue = checked(Verdict::Waiting, false);
     overdue.checks[0].is_overdue = true;
-    let freeze = FreezeView { policy: "p".into(), window: "w".into(), until: None, message: String::new() };
+    let freeze = FreezeView {
+        policy: "p".into(),
+        window: "w".into(),
+        until: None,
+        clusters: Vec::new(),
+        message: String::new(),
+        bars_approval: true,
+    };
     let views = [
         run("done", Phase::Succeeded, RunDetails::default()),
         run("past-its-check", Phase::Running, checked(Verdict::Failed, true)),

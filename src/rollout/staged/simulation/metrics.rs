@@ -118,7 +118,7 @@ impl Hub {
                 0 if is_faulty => Assessment::waiting("the source is down".into()),
                 _ => assess(check, &judging::subjects(run, &view), &samples),
             };
-            let step = judging::step((run, &gate), &view, &[assessment], "", self.api.now);
+            let step = judging::step((run, &gate), &view, &[assessment], "", true, self.api.now);
             if let Some((patch, _)) = step.hold.filter(|_| !is_faulty || self.rng.u8(..4) > 0) {
                 assert_ne!(self.metrics().world, World::Sound, "a sound version is held");
                 self.api.patch_run(&run.metadata, &patch);
@@ -279,7 +279,7 @@ fn a_failure_that_is_found_as_the_run_goes_on_still_holds_it_and_is_answered() {
     let run = view.full_run("r1").unwrap();
     let gate = OpenGate::at(run, &view, place.unwrap()).unwrap();
     let failure = Assessment { verdict: Verdict::Failed, ..Assessment::waiting("too many errors".into()) };
-    let step = judging::step((run, &gate), &view, &[failure], "", hub.api.now);
+    let step = judging::step((run, &gate), &view, &[failure], "", true, hub.api.now);
     hub.api.patch_run(&run.metadata, &step.hold.unwrap().0);
     hub.api.update_request(&gate.request.metadata, |it| it.status.conditions = step.conditions.unwrap());
     assert_eq!(auto_rollback::due(&hub.api.model, hub.api.now).unwrap().run.metadata.name, "r1");

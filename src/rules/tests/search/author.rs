@@ -108,7 +108,7 @@ impl Hub {
     /// The invariant for what reaches clusters without a loop. Only admission can keep it.
     fn check_direct_change(&self, verb: &str, only: Option<&str>) {
         for cluster in self.api.model.deployed().occupied_clusters() {
-            let is_off_limits = cluster.starts_with("prod") || self.freeze.contains(&self.api.now);
+            let is_off_limits = cluster.starts_with("prod") || self.is_frozen(cluster);
             let is_reached = only.is_none_or(|only| only == cluster);
             assert!(
                 !(self.denies && is_off_limits && is_reached),

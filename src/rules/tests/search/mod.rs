@@ -39,11 +39,16 @@ struct Hub {
     serial: u64,
     content: u64,
     freeze: Range<Timestamp>,
+    freezes_only_prod: bool,
+    /// How many approvers production takes.
+    count: usize,
+    /// By run uid and request, the approvers who have said yes.
+    voters: HashMap<(String, String), HashSet<String>>,
     is_policy_broken: bool,
     skips_gates: bool,
     /// The content that production began with, or that someone has approved.
     trusted: HashSet<Option<String>>,
-    /// By run uid, the content that the policy's approver has approved.
+    /// By run uid, the content that enough of the policy's approvers have approved.
     approved: HashMap<String, Option<String>>,
     /// By cluster, the snapshot that it had when it was evicted.
     evicted: HashMap<String, String>,
@@ -75,6 +80,10 @@ impl Hub {
             serial: 0,
             content: 0,
             freeze: from..from + SignedDuration::from_mins(8),
+            freezes_only_prod: seed % 8 < 4,
+            // Only admission counts votes.
+            count: if seed.is_multiple_of(2) && seed.is_multiple_of(3) { 2 } else { 1 },
+            voters: HashMap::new(),
             is_policy_broken: false,
             skips_gates: seed % 4 < 2,
             trusted: HashSet::new(),
@@ -158,7 +167,7 @@ impl Hub {
             && restored.is_some_and(|content| !cluster.starts_with("prod") || self.trusted.contains(&content))
         {
             self.note("a restore binds a cluster");
-        } else if self.freeze.contains(&self.api.now) {
+        } else if self.is_frozen(cluster) {
             fault = Some("in a freeze");
         } else if cluster.starts_with("prod")
             && !is_unchanged
@@ -174,16 +183,23 @@ impl Hub {
         } else if run.is_none() {
             self.note(format!("the rolling loop {verb} another cluster"));
         }
+        if self.freeze.contains(&self.api.now) && !self.is_frozen(cluster) {
+            self.note("staging goes on in a freeze of production");
+        }
         assert!(fault.is_none(), "a loop {verb} {cluster} {}:\n{}", fault.unwrap(), self.story.join("\n"));
+    }
+
+    fn is_frozen(&self, cluster: &str) -> bool {
+        self.freeze.contains(&self.api.now) && (!self.freezes_only_prod || cluster.starts_with("prod"))
     }
 
     fn store_policy(&mut self) {
         let text = |time: Timestamp| time.strftime("%F %T").to_string();
         let window = json!({"name": "w", "from": text(self.freeze.start), "until": text(self.freeze.end)});
         let policy = rollout_policy(json!({
-            "approvals": [{"requiredBefore": env("prod"), "users": ["bob"]}],
+            "approvals": [{"requiredBefore": env("prod"), "users": ["alice", "bob", "carol"], "count": self.count}],
             "rollback": {"skipGates": self.skips_gates},
-            "freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"]},
+            "freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"], "clusters": self.freezes_only_prod.then(|| env("prod"))},
             "fleetChanges": if self.is_policy_broken { "Unheard" } else { self.pick(&["Abort", "Tolerate"]) },
         }));
         self.api.model.objects_mut().rollout_policies.insert(typed::<RolloutPolicy>(policy));
@@ -195,7 +211,7 @@ impl Hub {
 }
 
 #[test]
-fn no_loop_touches_a_protected_cluster_without_an_approval_or_any_cluster_in_a_freeze() {
+fn no_loop_touches_a_protected_cluster_without_an_approval_or_a_frozen_one() {
     let mut reached = BTreeMap::<String, usize>::new();
     for seed in 0..HISTORIES {
         let mut hub = Hub::new(seed);
@@ -220,6 +236,9 @@ fn no_loop_touches_a_protected_cluster_without_an_approval_or_any_cluster_in_a_f
         "the rolling loop empties another cluster",
         "the rolling loop changes another cluster",
         "a restore binds a cluster",
+        "staging goes on in a freeze of production",
+        "two people open a gate",
+        "a forged vote is refused",
         "a rejection is recorded",
         "a replace keeps a hold",
         "an eviction is refused",

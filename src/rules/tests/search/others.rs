@@ -1,12 +1,13 @@
-//! What the scheduler, the members, two approvers and the hub's operator do meanwhile.
+//! What the scheduler, the members, the approvers and the hub's operator do meanwhile.
 
 use super::*;
 use crate::api::keys::{MAINTENANCE, POLICY_INDEX, RESOURCE_HASH, RUN_UID};
 use crate::api::{
-    APPROVED, APPROVED_BY, AVAILABLE, BindingState, PolicySnapshot, ROLLOUT_STARTED, ResourceSnapshot, Stamp,
-    Truth,
+    APPROVED, APPROVED_BY, AS_VOTE, AVAILABLE, BindingState, PolicySnapshot, ROLLOUT_STARTED,
+    ResourceSnapshot, Stamp, Truth, Vote,
 };
 use crate::rules::Change;
+use crate::rules::policy::votes;
 
 impl Hub {
     pub fn others_act(&mut self) {
@@ -16,9 +17,11 @@ impl Hub {
             0 => self.join("prod-3"),
             1 => self.toggle_policy(),
             2..15 if self.is_policy_broken => self.toggle_policy(),
-            15..60 => self.approve("bob"),
+            15..40 => self.approve("bob"),
+            40..60 => self.approve("carol"),
             // Only admission knows who approves.
-            60..80 if self.denies => self.approve("mallory"),
+            60..70 if self.denies => self.approve("mallory"),
+            70..80 if self.denies => self.approve("alice"),
             80..83 => self.toggle_maintenance(),
             83..85 => self.reject(),
             _ => {}
@@ -107,17 +110,47 @@ impl Hub {
         let Some(old) = self.rng.choice(open).cloned() else { return };
         let mut new = old.clone();
         let stamp = Stamp { generation: 1, now: self.api.now };
-        new.status.conditions.set(stamp.condition(APPROVED, Truth::True, "Fine", ""));
-        new.status.conditions.set(stamp.condition(APPROVED_BY, Truth::True, "Recorded", user));
-        if !self.admits(&Subject::ApprovalStatus(Change::Update { old, new: new.clone() }), user) {
-            return;
+        let run = self.api.model.full_run(&new.spec.run).cloned();
+        let reason = self.pick(&[AS_VOTE, AS_VOTE, AS_VOTE, "Fine"]);
+        new.status.conditions.set(stamp.condition(APPROVED, Truth::True, reason, ""));
+        let forges = self.denies && user != "carol" && self.rng.u8(..6) == 0;
+        if forges {
+            let run_uid = run.as_ref().map(|run| run.metadata.uid.clone()).unwrap_or_default();
+            let vote = Vote {
+                user: "carol".into(),
+                groups: Vec::new(),
+                run_uid,
+                time: stamp.now,
+                note: "forged".into(),
+            };
+            new.status.conditions.set(vote.condition(1));
         }
-        self.story.push(format!("{user} approves {}", new.metadata.name));
-        if let Some(run) = self.api.model.full_run(&new.spec.run)
-            && user == "bob"
+        // The mutating hook fails open, so now and then it is skipped.
+        if self.denies && self.rng.u8(..8) > 0 {
+            votes::complete(&old, &mut new, self.context(user));
+        }
+        if new.is_approved() {
+            new.status.conditions.set(stamp.condition(APPROVED_BY, Truth::True, "Recorded", user));
+        }
+        if !self.admits(&Subject::ApprovalStatus(Change::Update { old, new: new.clone() }), user) {
+            return self.note(if forges { "a forged vote is refused" } else { "an approval is refused" });
+        }
+        self.story.push(format!(
+            "{user} says yes to {}, which opens it: {}",
+            new.metadata.name,
+            new.is_approved()
+        ));
+        if let Some(run) = run
+            && ["bob", "carol"].contains(&user)
             && new.metadata.annotation(RUN_UID) == Some(&run.metadata.uid)
         {
-            self.approved.insert(run.metadata.uid.clone(), self.content_of(run));
+            let voters =
+                self.voters.entry((run.metadata.uid.clone(), new.metadata.name.clone())).or_default();
+            voters.insert(user.into());
+            if voters.len() >= self.count {
+                self.approved.insert(run.metadata.uid.clone(), self.content_of(&run));
+                self.note(if self.count == 2 { "two people open a gate" } else { "one person opens a gate" });
+            }
         }
         self.api.model.objects_mut().approvals.insert(new);
     }
