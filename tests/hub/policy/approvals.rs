@@ -25,7 +25,7 @@ fn gated(world: &World) -> [Value; 2] {
 }
 
 #[test]
-fn only_someone_whom_every_policy_names_approves_and_never_the_starter() {
+fn an_approval_that_is_no_vote_has_to_meet_every_entry_alone() {
     for scope in SCOPES {
         let world = World::staged(driven(), scope, "approvers", &[("a", 1), ("prod", 1)]);
         world.set_stages(&[
@@ -46,9 +46,9 @@ fn only_someone_whom_every_policy_names_approves_and_never_the_starter() {
         let request = world.asks(&run, "before", "prod");
         let refusal =
             |user: &crate::support::Client| world.approve(user, &request).denied("approver", CONDITIONS);
-        assert_says(&refusal(&world.hub.user("carol")), &["only members of \"managers\""]);
-        assert_says(&refusal(&dave), &["only \"carol\", \"erin\"", "not \"dave\""]);
-        assert_says(&refusal(&erin), &["started this run", "second person"]);
+        assert_says(&refusal(&world.hub.user("frank")), &["only members of \"managers\""]);
+        assert_says(&refusal(&dave), &["besides \"dave\"", "1 of \"carol\", \"erin\"", "fleetgate approve"]);
+        assert_says(&refusal(&erin), &["besides \"erin\"", "members of \"managers\""]);
         assert_says(&world.cli(&["status", &world.name]).ok(), &["Approvers", "members of \"managers\""]);
         assert_eq!(world.on_snapshot(0), ["a-1"]);
         world.approve(&carol, &request).clean();

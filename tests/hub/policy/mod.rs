@@ -4,9 +4,11 @@ mod approvals;
 mod freeze;
 pub mod health;
 mod object;
+pub mod partial_freeze;
 mod rolling;
 mod stopping;
 mod unreadable;
+pub mod votes;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
