@@ -26,6 +26,10 @@ endpoints:
 # Lets fleetgate create runs, to roll back where a policy asks for that. Needs the staged loop.
 autoRollback: false
 
+# Lets fleetgate release each change of a placement that has the annotation fleetgate.dev/auto-release, and delete old
+# runs. It may then list and watch every object on the hub, Secrets included.
+autoRelease: false
+
 # Rule levels, such as {run-not-started: "off"}. Quote "off": YAML reads it as false.
 rules: {}
 

@@ -22,8 +22,8 @@ spec:
             properties:
               approvals:
                 description: >-
-                  Who may approve, and where an approval is required. A gate takes one approval,
-                  from one person who meets every entry that covers it.
+                  Who may approve, and where an approval is required. A gate opens once every
+                  entry that covers it has its votes.
                 items:
                   properties:
                     allowStarter:
@@ -31,6 +31,11 @@ spec:
                         Whether whoever created the run, or last started or resumed it, may approve it.
                         False by default.
                       type: boolean
+                    count:
+                      description: How many different people of those must approve. 1 by default.
+                      format: uint32
+                      minimum: 0
+                      type: integer
                     groups:
                       description: Groups whose members may approve.
                       items:
@@ -193,6 +198,33 @@ spec:
               freeze:
                 description: When no run starts, no approval is given, and no rollout moves a cluster.
                 properties:
+                  clusters:
+                    description: >-
+                      Only member clusters with these labels are frozen, and rollouts go on
+                      elsewhere. All by default.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: The CRDs have no enum here, so a stored object may hold anything.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
                   exemptGroups:
                     description: >-
                       Groups whose members may exempt one run, with the annotation
@@ -206,8 +238,13 @@ spec:
                   windows:
                     items:
                       properties:
+                        days:
+                          description: The days on which a daily window begins, such as [Mon, Tue]. All by default.
+                          items:
+                            type: string
+                          type: array
                         from:
-                          description: "\"Fri 16:00\" for every week, or \"2026-12-24 00:00\" for once."
+                          description: "\"18:00\" for every day, \"Fri 16:00\" for every week, or \"2026-12-24 00:00\" for once."
                           type: string
                         name:
                           description: Shown to whoever is refused.
@@ -282,9 +319,21 @@ spec:
                 type: array
               protectDeletion:
                 description: >-
-                  Refuses to delete a placement that is on protected clusters, or during a
-                  freeze, unless it has the annotation fleetgate.dev/confirm-removal.
+                  Deleting a placement's namespace or owner also waits for its annotation
+                  fleetgate.dev/confirm-deletion.
                 type: boolean
+              retention:
+                description: When runs are deleted. Needs the chart's value autoRelease.
+                properties:
+                  succeeded:
+                    description: How long a run stays once it has succeeded, such as 400d.
+                    type: string
+                  superseded:
+                    description: >-
+                      How long a run stays once it was superseded or rejected, or has failed, such as
+                      24h.
+                    type: string
+                type: object
               rollback:
                 description: What a rollback may do. Needs fleetgate's staged loop.
                 properties:
@@ -1257,7 +1306,8 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/created-by'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/created-by''] || object.metadata.?annotations[?''fleetgate.dev/rejected'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/rejected''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/restores'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/auto-release'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/auto-release''] || object.metadata.?annotations[?''fleetgate.dev/restores'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/restores''] || object.metadata.?annotations[?''fleetgate.dev/follows'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/follows''] || object.metadata.?annotations[?''fleetgate.dev/supersedes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes''] || object.metadata.?annotations[?''fleetgate.dev/follows-uids'']
@@ -1374,7 +1424,8 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/created-by']
         != oldObject.metadata.?annotations[?'fleetgate.dev/created-by'] || object.metadata.?annotations[?'fleetgate.dev/rejected']
         != oldObject.metadata.?annotations[?'fleetgate.dev/rejected'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/restores']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/auto-release']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/auto-release'] || object.metadata.?annotations[?'fleetgate.dev/restores']
         != oldObject.metadata.?annotations[?'fleetgate.dev/restores'] || object.metadata.?annotations[?'fleetgate.dev/follows']
         != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
@@ -1425,6 +1476,7 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/created-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/created-by'']
         || object.metadata.?annotations[?''fleetgate.dev/rejected''] != oldObject.metadata.?annotations[?''fleetgate.dev/rejected'']
         || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        || object.metadata.?annotations[?''fleetgate.dev/auto-release''] != oldObject.metadata.?annotations[?''fleetgate.dev/auto-release'']
         || object.metadata.?annotations[?''fleetgate.dev/restores''] != oldObject.metadata.?annotations[?''fleetgate.dev/restores'']
         || object.metadata.?annotations[?''fleetgate.dev/follows''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows'']
         || object.metadata.?annotations[?''fleetgate.dev/supersedes''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes'']
@@ -1472,7 +1524,8 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/started-by'] || object.metadata.?annotations[?'fleetgate.dev/created-by']
         != oldObject.metadata.?annotations[?'fleetgate.dev/created-by'] || object.metadata.?annotations[?'fleetgate.dev/rejected']
         != oldObject.metadata.?annotations[?'fleetgate.dev/rejected'] || object.metadata.?annotations[?'fleetgate.dev/rolling-update']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/restores']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/rolling-update'] || object.metadata.?annotations[?'fleetgate.dev/auto-release']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/auto-release'] || object.metadata.?annotations[?'fleetgate.dev/restores']
         != oldObject.metadata.?annotations[?'fleetgate.dev/restores'] || object.metadata.?annotations[?'fleetgate.dev/follows']
         != oldObject.metadata.?annotations[?'fleetgate.dev/follows'] || object.metadata.?annotations[?'fleetgate.dev/supersedes']
         != oldObject.metadata.?annotations[?'fleetgate.dev/supersedes'] || object.metadata.?annotations[?'fleetgate.dev/follows-uids']
@@ -1523,6 +1576,7 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/created-by''] != oldObject.metadata.?annotations[?''fleetgate.dev/created-by'']
         || object.metadata.?annotations[?''fleetgate.dev/rejected''] != oldObject.metadata.?annotations[?''fleetgate.dev/rejected'']
         || object.metadata.?annotations[?''fleetgate.dev/rolling-update''] != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update'']
+        || object.metadata.?annotations[?''fleetgate.dev/auto-release''] != oldObject.metadata.?annotations[?''fleetgate.dev/auto-release'']
         || object.metadata.?annotations[?''fleetgate.dev/restores''] != oldObject.metadata.?annotations[?''fleetgate.dev/restores'']
         || object.metadata.?annotations[?''fleetgate.dev/follows''] != oldObject.metadata.?annotations[?''fleetgate.dev/follows'']
         || object.metadata.?annotations[?''fleetgate.dev/supersedes''] != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes'']
@@ -1573,7 +1627,8 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/created-by'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/created-by''] || object.metadata.?annotations[?''fleetgate.dev/rejected'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/rejected''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/restores'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/auto-release'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/auto-release''] || object.metadata.?annotations[?''fleetgate.dev/restores'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/restores''] || object.metadata.?annotations[?''fleetgate.dev/follows'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/follows''] || object.metadata.?annotations[?''fleetgate.dev/supersedes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes''] || object.metadata.?annotations[?''fleetgate.dev/follows-uids'']
@@ -1630,7 +1685,8 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/started-by''] || object.metadata.?annotations[?''fleetgate.dev/created-by'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/created-by''] || object.metadata.?annotations[?''fleetgate.dev/rejected'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/rejected''] || object.metadata.?annotations[?''fleetgate.dev/rolling-update'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/restores'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/rolling-update''] || object.metadata.?annotations[?''fleetgate.dev/auto-release'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/auto-release''] || object.metadata.?annotations[?''fleetgate.dev/restores'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/restores''] || object.metadata.?annotations[?''fleetgate.dev/follows'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/follows''] || object.metadata.?annotations[?''fleetgate.dev/supersedes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/supersedes''] || object.metadata.?annotations[?''fleetgate.dev/follows-uids'']

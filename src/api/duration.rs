@@ -53,6 +53,18 @@ impl PartialEq for WaitTime {
     }
 }
 
+/// A duration that may count days.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Age(pub String);
+
+impl Age {
+    /// `None` also for months and years, whose lengths vary.
+    pub fn parse(&self) -> Option<jiff::SignedDuration> {
+        let span: jiff::Span = self.0.parse().ok()?;
+        span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok().filter(|age| age.is_positive())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

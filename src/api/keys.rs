@@ -64,6 +64,15 @@ pub const SETTINGS: &str = "fleetgate.dev/settings";
 /// On an `External` placement: the limits, as JSON, under which our rolling loop releases it.
 pub const ROLLING_UPDATE: &str = "fleetgate.dev/rolling-update";
 
+/// On an `External` placement: the strategy by which the leader releases each change.
+pub const AUTO_RELEASE: &str = "fleetgate.dev/auto-release";
+/// Beside it: how long a run may ask for an approval before a newer change takes its place.
+pub const APPROVAL_WINDOW: &str = "fleetgate.dev/approval-window";
+/// Beside it: the leader's record, as JSON, of the last run and of why a change is not starting.
+pub const AUTO_RELEASE_STATE: &str = "fleetgate.dev/auto-release-state";
+/// On a run that the leader has created for a change: a digest of what the hub had then.
+pub const AUTOMATIC: &str = "fleetgate.dev/automatic";
+
 /// On a run: why it may not become active.
 pub const HOLD: &str = "fleetgate.dev/hold";
 
@@ -114,6 +123,7 @@ pub const GUARDED_ANNOTATIONS: &[&str] = &[
     CREATED_BY,
     REJECTED,
     ROLLING_UPDATE,
+    AUTO_RELEASE,
     RESTORES,
     FOLLOWS,
     SUPERSEDES,

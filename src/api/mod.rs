@@ -4,6 +4,7 @@
 //! Their `serde` defaults are KubeFleet's defaults: two decoded values compare as the hub agent sees them.
 
 mod approval;
+mod auto_release;
 mod binding;
 mod catalog;
 mod cluster;
@@ -12,6 +13,7 @@ mod confirmation;
 pub mod decoding;
 mod disruption;
 mod duration;
+mod git_tool;
 pub mod keys;
 mod kind;
 mod manifest;
@@ -36,6 +38,7 @@ mod writers;
 mod zone;
 
 pub use approval::*;
+pub use auto_release::*;
 pub use binding::*;
 pub use catalog::*;
 pub use cluster::*;
@@ -45,6 +48,7 @@ pub use decoding::*;
 pub use disruption::*;
 #[cfg(test)]
 pub use duration::WaitTime;
+pub use git_tool::*;
 pub use kind::*;
 pub use manifest::*;
 pub use meta::*;

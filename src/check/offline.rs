@@ -96,7 +96,8 @@ fn rests_on_namespace(finding: &Finding) -> bool {
 fn is_proven(rule: Rule, subject: &Subject, model: &PlacementModel) -> bool {
     use Rule::*;
     match (rule, subject) {
-        (SelectorUnchecked, _) => false,
+        (SelectorUnchecked | AutoReleaseOff, _) => false,
+        (AutoReleaseApprover, _) => true,
         (RunConflict | RunSupersedes | RollingDuringRun | RollingTooFewClusters | EvictionAbortsRun, _) => {
             true
         }
@@ -149,6 +150,10 @@ fn doubt(finding: &Finding, subject: &Subject, model: &PlacementModel) -> Option
         (RunPlacementMissing, _) => absent("placement", &model.key.name),
         (RunStrategyMissing, Subject::Run(change)) => absent("strategy", &change.latest().spec.strategy_name),
         (ApprovalEarly, Subject::Approval(change)) => absent("run", &change.latest().spec.run),
+        (AutoReleaseOff, _) => "whether the server runs with --auto-release".into(),
+        (AutoReleaseStrategy, Subject::Placement(change)) => {
+            absent("strategy", change.latest().auto_release()?)
+        }
         (RunLinkMissing, _) => "whether the hub has the run that this annotation names".into(),
         (RunNotScheduled, _) if model.clusters.is_empty() => {
             "whether the stages fit the clusters, since no MemberCluster is among the manifests".into()

@@ -270,6 +270,9 @@ fn form_of_text(field: &str) -> Option<&'static str> {
         "waitTime" | "clusterDeadline" | "warmUp" | "for" | "failAfter" => {
             Some("a duration with its unit, such as 90s or 15m")
         }
+        "superseded" | "succeeded" if field.contains("retention") => {
+            Some("a duration with its unit, such as 24h or 400d")
+        }
         "from" | "until" => Some("a time such as \"18:00\", \"Fri 16:00\" or \"2026-12-24 00:00\""),
         "timeZone" => Some("a time zone's name, such as Europe/Berlin"),
         _ if field.contains(".days[") => Some("a day such as Mon"),

@@ -9,6 +9,7 @@ mod diff;
 mod doctor;
 mod explain;
 mod finalizers;
+mod latest;
 mod spreadsheet;
 mod times;
 

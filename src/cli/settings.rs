@@ -24,6 +24,9 @@ pub struct SettingsFlags {
     #[arg(long, env = "FLEETGATE_LOOPS", value_name = "LOOP", value_delimiter = ',')]
     #[arg(help_heading = LOOPS_HEADING)]
     loops: Vec<LoopFlag>,
+    /// The server releases each change of a placement that has the annotation fleetgate.dev/auto-release
+    #[arg(long, env = "FLEETGATE_AUTO_RELEASE", help_heading = LOOPS_HEADING)]
+    auto_release: bool,
     /// Which placements the rolling loop takes
     #[arg(long, env = "FLEETGATE_ROLLING_SCOPE", value_name = "SCOPE", default_value = "annotated")]
     #[arg(help_heading = LOOPS_HEADING)]
@@ -62,7 +65,13 @@ impl SettingsFlags {
         settings.levels.extend(given.levels);
         settings.snapshot_interval = self.snapshot_interval.unwrap_or(settings.snapshot_interval);
         settings.endpoints = given.endpoints.or(settings.endpoints);
-        if self.loops.is_empty() { settings } else { Settings { mode: given.mode, ..settings } }
+        let stated = settings.mode.loops();
+        let loops = if self.loops.is_empty() { stated } else { given.mode.loops() };
+        let loops = Loops { auto_release: self.auto_release || stated.auto_release, ..loops };
+        if !self.loops.is_empty() || self.auto_release {
+            settings.mode = Mode::Enforce(loops);
+        }
+        settings
     }
 
     pub fn settings(&self) -> Settings {
@@ -73,6 +82,7 @@ impl SettingsFlags {
         let loops = Loops {
             staged: self.loops.contains(&LoopFlag::Staged),
             rolling: self.loops.contains(&LoopFlag::Rolling).then_some(scope),
+            auto_release: self.auto_release,
         };
         Settings {
             mode: Mode::Enforce(loops),

@@ -9,15 +9,16 @@ use jiff::Timestamp;
 use super::changes::{self, Done, Options};
 use super::connection::Connection;
 use super::content::{ContentFlags, HubContent};
-use super::impact;
 use super::new_run::{self, ReasonFlags};
 use super::target::{Depth, Target};
+use super::{impact, terminal};
 use crate::api::keys::PARENT_PLACEMENT;
 use crate::api::{Kind, Run, RunState};
 use crate::content::ContentCache;
 use crate::model::PlacementModel;
 use crate::release::content::ReleaseContent;
 use crate::release::freshness;
+use crate::rollout::auto_release::once::Latest;
 use crate::rollout::requests::{self, EarlierRun, NewRun, Reasons, RunOptions};
 use crate::rules::{Settings, release};
 use crate::text::{quoted, shell_word};
@@ -25,6 +26,9 @@ use crate::{hub, view};
 
 /// After a longer wait the hub may have changed, so the summary is made again from the stored run.
 const PREVIEW_LASTS: Duration = Duration::from_secs(2);
+
+/// After those of `status --watch`.
+const HAS_TO_WAIT: u8 = 6;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,10 +66,14 @@ struct New {
     /// Stop this run and take its place [default: all that are active]
     #[arg(long, value_name = "RUN", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     supersede: Option<String>,
+    /// Start only if the hub has a change and the newest run gives way, as release on change does. Exits with 6 if the change has to wait
+    #[arg(long, conflicts_with_all = ["snapshot", "follow", "supersede"])]
+    latest: bool,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let target = Target::find(&args.connection, &args.target, Depth::Strategies).await?;
+    let depth = if args.new.latest { Depth::Rollback } else { Depth::Strategies };
+    let target = Target::find(&args.connection, &args.target, depth).await?;
     let watch = |run: &str| format!("To watch it: {} --watch", target.command("status", run));
     let reasons = Reasons::from(args.reasons);
     if let Some(run) = target.named_run() {
@@ -81,13 +89,25 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let done = resume(&target, run, &reasons, &args.options).await?;
         return args.options.print_with_changes(Some(&changes), &[done], &watch(&run.metadata.name));
     }
-    let New { name, strategy, snapshot, follow, supersede } = args.new;
+    let New { name, strategy, mut snapshot, follow, mut supersede, latest } = args.new;
+    let settings = args.content.settings(&target.hub).await;
+    if latest {
+        match super::latest::decide(&target, strategy.as_deref(), &args.content, &settings).await? {
+            Latest::Start(index) => (snapshot, supersede) = (index, Some(String::new())),
+            Latest::Nothing(cause) => {
+                return args.options.print_with_changes(None, &[], &format!("No run was created: {cause}."));
+            }
+            Latest::NotNow(cause) => {
+                terminal::complain(&anyhow::anyhow!("no run was created: {cause}"));
+                return Ok(ExitCode::from(HAS_TO_WAIT));
+            }
+        }
+    }
     let options = RunOptions { name, strategy, snapshot, reasons };
     let earlier = |name: String| if name.is_empty() { EarlierRun::Current } else { EarlierRun::Named(name) };
     let new = NewRun::start(&target.model, options, follow.map(earlier), supersede.map(earlier));
     let mut new = new.map_err(|refusal| target.refused(refusal))?;
     new_run::check_strategy(&target, &new).await?;
-    let settings = args.content.settings(&target.hub).await;
     let mut changes = preview(&target, &new.proposed.run(), &args.content, &settings).await?;
     let name = new.proposed.key.name.clone();
     let next = format!("It goes by strategy {}. {}", new.proposed.spec.strategy_name, watch(&name));

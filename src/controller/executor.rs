@@ -9,7 +9,7 @@ use tokio::sync::SemaphorePermit;
 
 use super::leader::{Leader, StepError};
 use crate::api::{
-    ApplyStrategy, Approval, ApprovalSpec, Binding, BindingState, Conditions, Hold, Kind, Meta,
+    ApplyStrategy, Approval, ApprovalSpec, Binding, BindingState, Conditions, Hold, Kind, Meta, Placement,
     ResourceSnapshot, Run, RunStatus, STARTING_HOLD, Side, StoredRun, keys,
 };
 use crate::hub::Target;
@@ -128,6 +128,17 @@ impl Leader {
                 self.set_conditions::<Approval>(request, conditions).await
             }
             Write::DeleteRequest(request) => self.delete(Kind::Approval, request).await,
+            Write::CreateRun(run) => {
+                let _permit = self.permit().await?;
+                self.controller
+                    .cache
+                    .written(self.controller.hub.create::<StoredRun>(&run.key, run.body()).await?);
+                Ok(())
+            }
+            Write::DeleteRun(run) => self.delete(Kind::Run, run).await,
+            Write::PatchPlacement(placement, patch) => {
+                self.patch::<Placement>(placement, Target::Object, patch.clone()).await.map(drop)
+            }
             Write::AnnotateSnapshot(snapshot, notes) => {
                 let annotations: BTreeMap<_, _> = notes.iter().cloned().collect();
                 let patch = json!({"metadata": {"annotations": annotations}});

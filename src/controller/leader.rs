@@ -47,6 +47,8 @@ pub struct Controller {
     pub settings: Settings,
     /// How long changes to selected objects are gathered into one snapshot.
     pub snapshot_delay: Duration,
+    /// How long nothing must have changed before an automatic run starts.
+    pub quiet_period: Duration,
     pub stuck_after: SignedDuration,
     pub filter: Filter,
 }

@@ -12,6 +12,7 @@ mod metrics;
 pub mod notices;
 mod release;
 mod release_tracker;
+mod releaser;
 mod retry;
 mod rivalry;
 mod roller;
@@ -42,6 +43,7 @@ use keeper::Keeper;
 use leader::{Leader, PAUSE_AFTER_PANIC};
 use metrics::Series;
 use notices::Notifier;
+use releaser::Releasers;
 use side_jobs::SideJobs;
 use worker::Worker;
 
@@ -54,7 +56,7 @@ impl Controller {
         let leader = Arc::new(Leader::new(Arc::clone(&self), term));
         let keeper = Keeper::default();
         let sources = async {
-            if self.loops().rolling.is_some() {
+            if self.loops().rolling.is_some() || self.loops().auto_release {
                 object_changes::send(&self.hub, || self.source_kinds(), &leader.object_changes).await;
             }
         };
@@ -107,6 +109,7 @@ async fn dispatch(leader: Arc<Leader>, keeper: &Keeper) {
     let mut runs_seen: HashMap<Key, (Named<StoredRun>, Vec<Series>)> = HashMap::new();
     let mut side_jobs = SideJobs::default();
     let mut notifier = Notifier::default();
+    let mut releasers = Releasers::new(&leader);
     let mut queues_may_have_room = tokio::time::interval(RETRY_FULL_QUEUES_EVERY);
     queues_may_have_room.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let is_enforcing = controller.settings.mode.running_loops().is_some();
@@ -135,6 +138,7 @@ async fn dispatch(leader: Arc<Leader>, keeper: &Keeper) {
             if is_enforcing {
                 side_jobs.start_for(&leader, &model);
                 notifier.observe(&leader, &model);
+                releasers.observe(&model);
             }
             if let Some(wake) = workers.get(&key) {
                 wake.notify_one();
@@ -145,37 +149,39 @@ async fn dispatch(leader: Arc<Leader>, keeper: &Keeper) {
             }
         }
         tokio::select! {
-            touched = changes.recv() => {
-                // A burst of changes comes to one look at each placement. `None` is missed changes.
-                let queued = (0..changes.len()).map(|_| changes.try_recv().ok());
-                let mut wakes_workers = false;
-                let mut wakes_all = false;
-                for touched in [touched.ok()].into_iter().chain(queued) {
-                    match touched {
-                        Some(Touched::Placement(key)) => _ = due.insert(key),
-                        Some(Touched::Everything) => wakes_workers = true,
-                        Some(Touched::Policy) | None => wakes_all = true,
+                    touched = changes.recv() => {
+                        // A burst of changes comes to one look at each placement. `None` is missed changes.
+                        let queued = (0..changes.len()).map(|_| changes.try_recv().ok());
+                        let mut wakes_workers = false;
+                        let mut wakes_all = false;
+                        for touched in [touched.ok()].into_iter().chain(queued) {
+                            match touched {
+                                Some(Touched::Placement(key)) => _ = due.insert(key),
+                                Some(Touched::Everything) => wakes_workers = true,
+                                Some(Touched::Policy) | None => wakes_all = true,
+                            }
+                        }
+                        if wakes_workers {
+                            due.extend(workers.keys().cloned());
+        releasers.wake_all();
+                        }
+                        if wakes_all {
+                            due.extend(controller.every_placement());
+                            due.extend(metrics.placements().into_iter().chain(apply_strategies.placements()));
+                            due.extend(runs_seen.keys().cloned());
+                        }
+                    }
+                    () = releasers.pass_on_change() => {}
+        Some(key) = side_jobs.next_ended() => due.extend([key]),
+                    _ = queues_may_have_room.tick(), if !notifier.turned_away.is_empty() => {
+                        due.extend(notifier.turned_away.drain());
+                    }
+                    // A change may have come in as the worker was leaving.
+                    Some(Ok(key)) = tasks.join_next() => {
+                        workers.remove(&key);
+                        due.insert(key);
                     }
                 }
-                if wakes_workers {
-                    due.extend(workers.keys().cloned());
-                }
-                if wakes_all {
-                    due.extend(controller.every_placement());
-                    due.extend(metrics.placements().into_iter().chain(apply_strategies.placements()));
-                    due.extend(runs_seen.keys().cloned());
-                }
-            }
-            Some(key) = side_jobs.next_ended() => due.extend([key]),
-            _ = queues_may_have_room.tick(), if !notifier.turned_away.is_empty() => {
-                due.extend(notifier.turned_away.drain());
-            }
-            // A change may have come in as the worker was leaving.
-            Some(Ok(key)) = tasks.join_next() => {
-                workers.remove(&key);
-                due.insert(key);
-            }
-        }
     }
 }
 

@@ -16,9 +16,9 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::leader::{Leader, instant_of};
 use super::metrics::Share;
 use crate::api::keys::NOTIFIED;
-use crate::api::{Key, Kind, Meta, NoticeKind, Run, StoredRun};
+use crate::api::{Key, Kind, Meta, NoticeKind, Placement, Run, StoredRun};
 use crate::content::ContentCache;
-use crate::hub::doubling;
+use crate::hub::{Target, doubling};
 use crate::model::{PartialModel, PlacementModel};
 use crate::outside::Fault;
 use crate::rollout::events::notices::{self, MAX_AGE, RunEvent};
@@ -44,14 +44,17 @@ impl Notifier {
             return;
         }
         let now = Timestamp::now();
-        for run in model.runs.iter() {
-            for (sink, event) in notices::owed(run, model, now) {
+        let of_runs = model.runs.iter().map(|run| (run.metadata(), notices::owed(run, model, now)));
+        let of_placement =
+            model.placement().map(|it| (&it.metadata, notices::owed_for_placement(model, now)));
+        for (run, owed) in of_runs.chain(of_placement) {
+            for (sink, event) in owed {
                 let mark = event.mark(sink);
                 let time = event.time;
                 if self.queued.contains_key(&mark) {
                     continue;
                 }
-                let run = run.metadata().clone();
+                let run = run.clone();
                 let queued = QueuedNotice {
                     event,
                     run,
@@ -90,6 +93,7 @@ const RECORD_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct QueuedNotice {
     pub event: RunEvent,
+    /// The placement itself, for a change that is not starting.
     pub run: Meta,
     pub placement: Key,
     pub _waiting: Share,
@@ -187,12 +191,16 @@ impl Leader {
         let run = &queued.run;
         for tried in 1..=RECORD_TRIES {
             let partial = self.model_of(queued);
-            let Some(stored) = stored(run, partial.seen()) else { return };
-            let marks = notices::record(stored, partial.seen(), &mark);
-            match self
-                .patch_run(stored.metadata(), json!({"metadata": {"annotations": {NOTIFIED: marks}}}))
-                .await
-            {
+            let model = partial.seen();
+            let patch = |holder| json!({"metadata": {"annotations": {NOTIFIED: notices::record(holder, model, &mark)}}});
+            let written = match (stored(run, model), model.placement().map(|it| &it.metadata)) {
+                (Some(stored), _) => self.patch_run(stored.metadata(), patch(stored.metadata())).await,
+                (None, Some(placement)) if placement.uid == run.uid => {
+                    self.patch::<Placement>(placement, Target::Object, patch(placement)).await.map(drop)
+                }
+                (None, _) => return,
+            };
+            match written {
                 Ok(()) => return,
                 Err(error) if tried == RECORD_TRIES => {
                     tracing::warn!(run = %run.key(), %error, "the next leader will repeat a notice");

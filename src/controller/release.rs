@@ -63,7 +63,7 @@ impl Leader {
         })
     }
 
-    async fn choose_overrides(
+    pub(super) async fn choose_overrides(
         &self,
         objects: &Objects,
         run: Option<&Run>,
@@ -98,13 +98,13 @@ impl Leader {
         self.store_snapshot(&content, placement, self.controller.cache.model(&placement.metadata.key())).await
     }
 
-    async fn selected_content(&self, placement: &Placement) -> Result<Content, Obstacle> {
+    pub(super) async fn selected_content(&self, placement: &Placement) -> Result<Content, Obstacle> {
         let catalog = self.controller.discovery.refresh().await?;
         let selection = Selection { catalog: &catalog, filter: &self.controller.filter };
         Content::new(selection::selected_objects(&self.controller.hub, &selection, placement).await?)
     }
 
-    async fn store_snapshot(
+    pub(super) async fn store_snapshot(
         &self,
         content: &Content,
         placement: &Placement,

@@ -29,16 +29,27 @@ impl Controller {
     /// The kinds whose changes can change a release.
     pub(super) fn source_kinds(&self) -> Vec<ServedKind> {
         let Some(catalog) = self.discovery.cached() else { return Vec::new() };
-        let takes_snapshots = !self.cache.placements_with(Placement::is_rolled_by_annotation).is_empty();
+        let loops = self.loops();
+        let is_watched = |it: &Placement| {
+            (loops.rolling.is_some() && it.is_rolled_by_annotation())
+                || (loops.auto_release && it.auto_release().is_some())
+        };
+        let takes_snapshots = !self.cache.placements_with(is_watched).is_empty();
         let selection = Selection { catalog: &catalog, filter: &self.filter };
-        let is_wanted =
-            |kind: &&ServedKind| is_override_snapshot(kind) || (takes_snapshots && selection.places(kind));
+        let is_wanted = |kind: &&ServedKind| is_override(kind) || (takes_snapshots && selection.places(kind));
         catalog.preferred().filter(is_wanted).cloned().collect()
     }
 }
 
-fn is_override_snapshot(kind: &ServedKind) -> bool {
-    Kind::parse(&kind.group, &kind.kind) == Some(Kind::OverrideSnapshot)
+/// Whether the change may be to an override that reaches into the placement's scope.
+pub(super) fn may_override(ObjectChange { kind, object }: &ObjectChange, placement: &Key) -> bool {
+    let namespace = object.as_ref().and_then(|object| object.namespace.as_ref());
+    is_override(kind) && namespace.zip(placement.namespace.as_ref()).is_none_or(|(a, b)| a == b)
+}
+
+fn is_override(kind: &ServedKind) -> bool {
+    Kind::parse(&kind.group, &kind.kind)
+        .is_some_and(|kind| matches!(kind, Kind::Override | Kind::OverrideSnapshot))
 }
 
 impl ReleaseTracker {
@@ -69,12 +80,7 @@ impl ReleaseTracker {
             // Whoever lags has missed changes of every kind.
             let change = self.object_changes.recv().await.ok();
             let Some(placement) = controller.cache.get::<Placement>(key) else { return };
-            let overrides = |ObjectChange { kind, object }: &ObjectChange| {
-                let namespace = object.as_ref().and_then(|object| object.namespace.as_ref());
-                is_override_snapshot(kind)
-                    && namespace.zip(key.namespace.as_ref()).is_none_or(|(a, b)| a == b)
-            };
-            if change.as_ref().is_none_or(overrides) {
+            if change.as_ref().is_none_or(|change| may_override(change, key)) {
                 self.overrides_due = Some(Instant::now());
             }
             let selected =

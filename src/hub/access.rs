@@ -146,15 +146,16 @@ pub async fn lacking_near(hub: &Hub, near: &Key, rights: &[Right]) -> Result<Vec
     Ok(futures::future::try_join_all(rights.iter().map(ask)).await?.into_iter().flatten().collect())
 }
 
-/// Whether the user in `who` may update or patch the named run beside `near`, or without a name, every one.
-pub async fn may_change_run(
+/// Whether the user in `who` has one of the verbs on the named run beside `near`, or without a name, on every one.
+pub async fn may_write_run(
     hub: &Hub,
     who: SubjectAccessReviewSpec,
+    verbs: &[&str],
     near: &Key,
     name: Option<&str>,
 ) -> Result<bool> {
     let plural = Kind::Run.plural(near.scope());
-    for verb in ["update", "patch"] {
+    for verb in verbs {
         let asked = attributes(verb, Kind::Run.group(), &plural, near.namespace.as_deref(), name);
         let spec = SubjectAccessReviewSpec { resource_attributes: Some(asked), ..who.clone() };
         let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };

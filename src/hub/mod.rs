@@ -26,6 +26,7 @@ pub mod settings;
 pub mod snapshots;
 mod store;
 pub mod summaries;
+mod versions;
 pub mod watch;
 
 pub use changes::doubling;

@@ -1,15 +1,17 @@
-//! Says when an object of any wanted kind changes. Only metadata is watched, and nothing is kept.
+//! Says when an object of any wanted kind changes in more than its status. Only metadata is watched.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::broadcast;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::Hub;
 use super::changes::{self, Backoff, News, identity};
 use super::client::Collection;
+use super::versions::Versions;
 use crate::api::{Key, ServedKind};
 
 /// How often the wanted kinds are worked out again, from memory.
@@ -49,15 +51,21 @@ async fn follow(hub: Hub, kind: Arc<ServedKind>, notices: broadcast::Sender<Obje
     collection.metadata_only = true;
     // Sending fails only while nobody listens.
     let notify = |object| _ = notices.send(ObjectChange { kind: Arc::clone(&kind), object });
-    let take = |news: News| {
-        if let News::Stored(object) | News::Deleted(object) = news {
-            notify(Some(identity(object).0));
+    let versions = Mutex::new(Versions::default());
+    let take = |news: News| match news {
+        News::Stored(object) if versions.lock().is_news(object) => notify(Some(identity(object).0)),
+        News::Deleted(object) => {
+            let key = identity(object).0;
+            versions.lock().forget(&key);
+            notify(Some(key));
         }
+        _ => {}
     };
     let mut backoff = Backoff::default();
     loop {
         match hub.current_version(&collection).await {
             Ok(version) => {
+                *versions.lock() = Versions::default();
                 notify(None);
                 changes::follow(&hub, &collection, version, &mut backoff, take).await;
                 backoff.pause().await;

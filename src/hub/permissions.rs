@@ -114,6 +114,18 @@ pub(super) fn permissions(duties: Duties) -> Vec<Permission> {
     if duties.rolls_back {
         needed.push(Permission::on_kind(Kind::Run, &["create"]));
     }
+    if duties.loops.auto_release {
+        needed.extend([
+            Permission::on_kind(Kind::Run, &["create", "delete"]),
+            // To record why a change is not starting.
+            Permission::on_kind(Kind::Placement, &["patch"]),
+            // To catch a cluster up.
+            Permission::on_kind(Kind::Binding, &["patch"]),
+            Permission::on_status(Kind::Binding),
+            Permission::on_kind(Kind::ResourceSnapshot, &["create"]),
+            Permission::on("*", &["*"], &["list", "watch"]),
+        ]);
+    }
     if duties.registers {
         needed.push(configurations(&["create"]));
     }

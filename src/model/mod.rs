@@ -3,6 +3,7 @@
 pub mod deployed;
 pub mod history;
 mod index;
+pub mod latecomers;
 mod named;
 mod objects;
 mod partial;

@@ -21,6 +21,7 @@ pub struct RunRequest {
 }
 
 /// Whoever predicts what a new run would do asks the model and the rules about this.
+#[derive(Clone, Debug, PartialEq)]
 pub struct ProposedRun {
     pub key: Key,
     pub spec: RunSpec,

@@ -56,7 +56,7 @@ pub fn cloud_event(notice: &Notice) -> Value {
         "id": notice.id,
         "source": format!("/fleetgate/{}", notice.placement_key()),
         "type": format!("dev.fleetgate.run.{:?}", notice.event),
-        "subject": notice.run,
+        "subject": if notice.run.is_empty() { &notice.placement } else { &notice.run },
         "time": notice.time,
         "datacontenttype": "application/json",
         "data": notice,

@@ -3,14 +3,18 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use super::auto_release::questions::{Answers, Question};
 use super::mode::Mode;
 use super::reconcile::{Subject, reconcile};
 use super::step::{Clock, Mover, Need, Observations, Step, Write};
-use crate::api::keys::{FOLLOWS_UIDS, RUN_UID};
+use crate::api::keys::{FOLLOWS_UIDS, RUN_UID, SUPERSEDES, SUPERSEDES_UID};
 use crate::api::{
-    Approval, ApprovalSpec, Binding, BindingState, HasMeta, Meta, Run, RunStatus, Stamp, StoredRun,
+    Approval, ApprovalSpec, Binding, BindingState, HasMeta, Meta, Overrides, Run, RunStatus, Stamp,
+    StoredRun, UnreleasedReason,
 };
+use crate::model::proposal::ProposedRun;
 use crate::model::{Named, PlacementModel, PlacementObjects};
+use crate::release::comparison::Comparison;
 use crate::release::overrides::Release;
 
 pub struct MemoryHub {
@@ -54,6 +58,47 @@ impl MemoryHub {
                 Some(Need::LiveRead) => {
                     view = self.model.clone();
                     observed.is_live = true;
+                }
+            }
+        }
+    }
+
+    /// The same for release on change, with the hash of what the hub has. Nothing here has an override.
+    pub fn reconcile_change(
+        &mut self,
+        mut view: PlacementModel,
+        hash: &str,
+        mut take_snapshot: impl FnMut(&mut Self, &ProposedRun) -> Result<u64, String>,
+    ) -> Step {
+        let mut answers = Answers::default();
+        loop {
+            let mut step = reconcile(&view, Subject::AutoRelease(&answers), self.mode, self.clock());
+            match step.question.take() {
+                None => return step,
+                Some(Question::LiveRead) if baseline_of(&view) != baseline_of(&self.model) => {
+                    return Step::default();
+                }
+                Some(Question::LiveRead) => (view, answers.is_live) = (self.model.clone(), true),
+                Some(Question::Comparison) => {
+                    let index = view.history().baseline().and_then(|it| it.record.release.snapshot);
+                    let released = index.and_then(|index| view.snapshot_masters().remove(&index)?.hash());
+                    answers.comparison = Some(Ok(Comparison {
+                        differs: released != Some(hash),
+                        digest: format!("{hash}-{}", self.version),
+                    }));
+                }
+                Some(Question::Snapshot(run)) => {
+                    answers.snapshot =
+                        Some(take_snapshot(self, &run).map_err(|cause| (UnreleasedReason::Refused, cause)));
+                }
+                Some(Question::Overrides) => {
+                    for (run, cluster) in
+                        view.runs.iter().flat_map(|run| view.clusters.names().map(move |name| (run, name)))
+                    {
+                        answers
+                            .overrides
+                            .insert((cluster.into(), run.metadata().uid.clone()), Ok(Overrides::default()));
+                    }
                 }
             }
         }
@@ -152,6 +197,22 @@ impl MemoryHub {
                     self.model.objects_mut().approvals.remove(&read.name);
                 }
             }
+            Write::CreateRun(proposed) if self.model.runs.get(&proposed.key.name).is_none() => {
+                self.create_run(proposed.run())
+            }
+            Write::CreateRun(_) => {}
+            Write::DeleteRun(read) => self.model.objects_mut().runs.remove(&read.name),
+            Write::PatchPlacement(read, patch) => {
+                self.update(
+                    |objects| &mut objects.placements,
+                    read,
+                    |placement| {
+                        let mut annotations = json!(*placement.metadata.annotations);
+                        json_patch::merge(&mut annotations, &patch["metadata"]["annotations"]);
+                        placement.metadata.annotations = serde_json::from_value(annotations).unwrap();
+                    },
+                );
+            }
             Write::CleanUpRun(_) | Write::Reword(..) | Write::AnnotateSnapshot(..) => {
                 panic!("nothing here calls for {write:?}")
             }
@@ -179,6 +240,18 @@ impl MemoryHub {
         Some(Write::SetBindingConditions(moved.metadata.clone(), mover?.started(&moved, self.now)))
     }
 
+    /// With the record of what it supersedes, as mutation makes it.
+    fn create_run(&mut self, mut run: Run) {
+        self.version += 1;
+        run.metadata.uid = format!("made-{}", self.version);
+        run.metadata.generation = 1;
+        run.metadata.creation_timestamp = Some(Stamp { generation: 1, now: self.now }.time());
+        if let Some(old) = run.metadata.annotation(SUPERSEDES).and_then(|name| self.model.runs.get(name)) {
+            run.metadata.annotations.insert(SUPERSEDES_UID.into(), old.metadata().uid.clone());
+        }
+        self.model.objects_mut().runs.insert(run);
+    }
+
     fn create_request(&mut self, run: &Meta, stage: &str, name: String) {
         if self.model.approvals.get(&name).is_some() {
             return;
@@ -196,4 +269,8 @@ impl MemoryHub {
         let spec = ApprovalSpec { run: run.name.clone(), stage: stage.into() };
         self.model.objects_mut().approvals.insert(Approval { metadata, spec, status: Default::default() });
     }
+}
+
+fn baseline_of(model: &PlacementModel) -> Option<String> {
+    model.history().baseline().map(|it| it.record.uid)
 }

@@ -1,5 +1,6 @@
 //! Pure rollout decisions, shared by admission, the loops and the commands, so that they cannot disagree.
 
+pub mod auto_release;
 pub mod checks;
 pub mod events;
 pub mod gates;
@@ -7,6 +8,7 @@ pub mod holds;
 #[cfg(test)]
 pub mod memory_hub;
 pub mod mode;
+pub mod old_runs;
 pub mod reconcile;
 pub mod requests;
 pub mod retention;

@@ -13,11 +13,14 @@ pub enum Mode {
     Restore(Loops),
 }
 
-/// What fleetgate drives in place of KubeFleet's controllers. With neither, this is guard mode.
+/// What fleetgate drives. With neither of the first two, KubeFleet's controllers move the clusters: guard mode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Loops {
     pub staged: bool,
     pub rolling: Option<RollingScope>,
+    /// The leader creates runs for changes, catches clusters up and deletes old runs. It works with either run controller.
+    #[serde(default, rename = "autoRelease")]
+    pub auto_release: bool,
 }
 
 /// Which placements the rolling loop takes.

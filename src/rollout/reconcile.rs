@@ -1,9 +1,10 @@
 //! What the leader does next about a placement, in either mode. This only puts the decisions in order.
 
+use super::auto_release::questions::Answers;
 use super::mode::{Loops, Mode};
 use super::rolling::{self, FirstSeen};
 use super::step::{Clock, Need, Observations, RunStop, Step, Write};
-use super::{holds, staged};
+use super::{auto_release, holds, old_runs, staged};
 use crate::api::keys::{CHANGE_DETECTED, LAST_RUN_NAMES, RUN_FINALIZER};
 use crate::api::{ConditionKind, Hold, Meta, Placement, Run, RunState, StoredRun};
 use crate::model::history::succession;
@@ -22,6 +23,9 @@ pub enum Subject<'a> {
     },
     /// What is noted on it for the next run.
     NewestSnapshot,
+    /// The run that a change on the hub calls for, and the clusters that have to catch up.
+    AutoRelease(&'a Answers),
+    OldRuns,
 }
 
 pub fn reconcile(model: &PlacementModel, subject: Subject, mode: Mode, clock: Clock) -> Step {
@@ -33,6 +37,9 @@ pub fn reconcile(model: &PlacementModel, subject: Subject, mode: Mode, clock: Cl
             None => Step::default(),
         },
         Subject::NewestSnapshot => snapshot_notes(model, loops).map(Step::from).unwrap_or_default(),
+        Subject::AutoRelease(_) | Subject::OldRuns if !loops.auto_release => Step::default(),
+        Subject::AutoRelease(answers) => auto_release::step(model, answers, loops.staged, clock.now),
+        Subject::OldRuns => old_runs::step(model, clock.now),
     }
 }
 

@@ -3,13 +3,15 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::auto_release::questions::Question;
 use super::rolling::Stall;
 use crate::api::keys::{FOLLOWS_UIDS, HOLD};
 use crate::api::{
     ApplyStrategy, Binding, ConditionKind, Conditions, Hold, Meta, Overrides, ROLLOUT_STARTED, Run,
-    RunStatus, Side, Stamp,
+    RunStatus, Side, Stamp, StoredRun,
 };
 use crate::model::plan::obstacle::Obstacle;
+use crate::model::proposal::ProposedRun;
 use crate::release::overrides::Release;
 
 #[derive(Clone, Copy)]
@@ -52,6 +54,8 @@ pub struct Step {
     pub is_milestone: bool,
     /// A step with a need has nothing to write. It is worked out again once that has been observed.
     pub need: Option<Need>,
+    /// The same for release on change, whose step may have a record to write meanwhile.
+    pub question: Option<Question>,
     /// When there is more to do, even if nothing changes.
     pub wake: Option<Timestamp>,
     /// Why a rolling update does not move.
@@ -99,6 +103,9 @@ pub enum Write {
     SetRequestConditions(Meta, Conditions),
     DeleteRequest(Meta),
     AnnotateSnapshot(Meta, Vec<(&'static str, String)>),
+    CreateRun(Box<ProposedRun>),
+    DeleteRun(Meta),
+    PatchPlacement(Meta, Value),
 }
 
 impl Write {
@@ -153,6 +160,14 @@ impl Mover {
                 run.metadata.name,
                 run.snapshot_index()
             ),
+        }
+    }
+
+    pub fn catching_up(run: &StoredRun) -> Self {
+        Self {
+            run_uid: Some(run.metadata().uid.clone()),
+            runs_ahead: run.metadata().annotation(FOLLOWS_UIDS).map(Into::into),
+            message: format!("catching up with the release of run {}", run.name()),
         }
     }
 

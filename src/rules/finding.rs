@@ -153,6 +153,11 @@ pub struct EndpointNames {
 }
 
 impl Settings {
+    /// Whether a command has read them from the hub, and has not merely assumed guard mode's.
+    pub fn are_the_servers(&self) -> bool {
+        self.endpoints.is_some()
+    }
+
     pub fn level(&self, rule: Rule) -> Level {
         let default =
             if self.mode.drives_runs() { rule.level_with_staged_loop() } else { rule.entry().level };

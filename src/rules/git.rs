@@ -2,34 +2,10 @@
 
 use super::finding::Finding;
 use super::table::Rule;
-use crate::api::Meta;
 use crate::api::keys::FIELD_MANAGER;
+use crate::api::{GitTool, Meta};
 
-#[derive(Clone, Copy)]
-enum Tool {
-    Kustomization,
-    HelmRelease,
-    ArgoCd,
-}
-
-impl Tool {
-    fn of(meta: &Meta) -> Option<Self> {
-        let is_marked = |label: &str, manager: &str| {
-            meta.label(label).is_some() || meta.managed_fields.iter().any(|writer| writer.manager == manager)
-        };
-        if is_marked("kustomize.toolkit.fluxcd.io/name", "kustomize-controller") {
-            Some(Self::Kustomization)
-        } else if is_marked("helm.toolkit.fluxcd.io/name", "helm-controller") {
-            Some(Self::HelmRelease)
-        } else if is_marked("argocd.argoproj.io/instance", "argocd-controller")
-            || meta.annotation("argocd.argoproj.io/tracking-id").is_some()
-        {
-            Some(Self::ArgoCd)
-        } else {
-            None
-        }
-    }
-
+impl GitTool {
     /// What becomes of a commit that is refused only for now.
     fn retries(self) -> &'static str {
         match self {
@@ -110,7 +86,7 @@ fn fix(rule: Rule) -> Option<&'static str> {
 
 pub fn add_fixes(denials: &mut [Finding], object: &Meta) {
     use Rule::*;
-    let Some(tool) = Tool::of(object) else { return };
+    let Some(tool) = GitTool::of(object) else { return };
     for finding in denials {
         if let Some(fix) = fix(finding.rule) {
             finding.message += &format!(". In Git: {fix}");

@@ -121,6 +121,10 @@ fn awaits_verdict(change: &Change<Run>, context: Context) -> bool {
         }
     }
     let needs_gate = model.policy().requires_approval() || model.policy().freezes_some_clusters();
+    // KubeFleet picks the overrides of the leader's own run, and nobody has looked at those.
+    if context.is_own {
+        return true;
+    }
     // A strategy may lose its gate between this review and the run's initialization.
     if run.snapshot_index().is_empty() || (!run.is_initialized() && needs_gate) {
         return true;

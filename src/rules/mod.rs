@@ -2,6 +2,7 @@
 
 mod actor;
 mod approval;
+pub mod auto_release;
 mod binding;
 mod churn;
 pub mod claim;

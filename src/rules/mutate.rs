@@ -10,14 +10,15 @@ use super::actor::Record;
 use super::hold::{self, Correction};
 use super::policy::exemption::Exempting;
 use super::policy::votes;
-use super::{Change, Context, Finding, Subject, confirmations, links};
+use super::{Change, Context, Finding, Subject, auto_release, confirmations, links};
 use crate::api::keys::{
-    CONFIRMATIONS, CREATED_BY, HOLD, LEADER_RECORDS, REJECTED, STARTED_BY, STOPS, WITHDRAWS,
+    AUTO_RELEASE_STATE, CONFIRMATIONS, CREATED_BY, HOLD, LEADER_RECORDS, REJECTED, STARTED_BY, STOPS,
+    WITHDRAWS,
 };
 use crate::api::{
-    ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Confirmations, Hold, Meta,
-    Placement, PlacementSpec, PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, STARTING_HOLD,
-    Safeguard, SchedulingPolicy, ServerSideConfig, Stamp, Stop, Truth,
+    ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Hold, Meta, Placement,
+    PlacementSpec, PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, STARTING_HOLD, Safeguard,
+    SchedulingPolicy, ServerSideConfig, Stamp, Stop, Truth,
 };
 
 /// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
@@ -65,14 +66,17 @@ pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, contex
     }
     let whole = |part_value| Value::Object(Map::from_iter([(part.key().to_owned(), part_value)]));
     let mut patch = json_patch::diff(&whole(raw), &whole(edited));
-    let record = match subject {
-        Subject::Placement(change) => Some(confirmations::of_placement(change, context)),
-        Subject::MemberCluster(change) => Some(confirmations::of_member(change, context)),
-        _ => None,
+    let records = match subject {
+        Subject::Placement(change) => vec![
+            (CONFIRMATIONS, confirmations::of_placement(change, context).annotation()),
+            (AUTO_RELEASE_STATE, auto_release::state_after(change, context)),
+        ],
+        Subject::MemberCluster(change) => {
+            vec![(CONFIRMATIONS, confirmations::of_member(change, context).annotation())]
+        }
+        _ => Vec::new(),
     };
-    if let Some(record) = record {
-        patch.0.extend(record_confirmations(subject.meta(), &record).0);
-    }
+    patch.0.extend(with_records(subject.meta(), &records).0);
     if let (Subject::Run(change), Some(state)) = (subject, state) {
         let spec = |state| json!({"spec": {"state": state}});
         patch.0.extend(json_patch::diff(&spec(change.latest().spec.state), &spec(state)).0);
@@ -155,9 +159,8 @@ fn drop_outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec, raw: &mut Va
     }
 }
 
-fn record_confirmations(new: &Meta, record: &Confirmations) -> Patch {
-    let record = record.annotation();
-    if record.as_deref() == new.annotation(CONFIRMATIONS) {
+fn with_records(new: &Meta, records: &[(&str, Option<String>)]) -> Patch {
+    if records.iter().all(|(key, record)| record.as_deref() == new.annotation(key)) {
         return Patch::default();
     }
     let mut written = json!({"metadata": {}});
@@ -165,7 +168,9 @@ fn record_confirmations(new: &Meta, record: &Confirmations) -> Patch {
         written["metadata"]["annotations"] = json!(*new.annotations);
     }
     let mut edited = written.clone();
-    set_annotation(&mut edited["metadata"], CONFIRMATIONS, record.as_deref());
+    for (key, record) in records {
+        set_annotation(&mut edited["metadata"], key, record.as_deref());
+    }
     json_patch::diff(&written, &edited)
 }
 

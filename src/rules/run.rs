@@ -56,6 +56,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     hold::check(change, context, out);
     links::check(change, context, out);
     policy::check_run(change, context, out);
+    super::auto_release::check_run(change, context, out);
     if change.activated().is_some() {
         let rivals = context.model.active_runs().filter(|rival| {
             rival.metadata.name != new.metadata.name

@@ -247,6 +247,21 @@ rules! {
         RollingLoopOff = "rolling-loop-off", Warn, Object [NotAudited],
             "`fleetgate.dev/rolling-update` is added, and fleetgate runs without its rolling loop.",
             "Start fleetgate with `--loops rolling`.";
+        AutoReleaseField = "auto-release-field", Deny, Object,
+            "`fleetgate.dev/auto-release` names no strategy or is on a placement that is not staged, or `fleetgate.dev/approval-window` is no duration.",
+            "Name a strategy, on an `External` placement without `fleetgate.dev/rolling-update`.";
+        AutoReleaseStrategy = "auto-release-strategy", Deny, Model,
+            "`fleetgate.dev/auto-release` names a strategy that does not exist. It only warns in a dry run and for an object from Flux, Argo CD or Helm, which apply placements before strategies.",
+            "Apply the strategy first.";
+        AutoReleaseOff = "auto-release-off", Deny, Object,
+            "`fleetgate.dev/auto-release` or a policy's `retention` is set, and fleetgate runs without `--auto-release`. For `retention` it only warns.",
+            "Install the chart with `autoRelease: true`.";
+        AutoReleaseForbidden = "auto-release-forbidden", Deny, Object,
+            "`fleetgate.dev/auto-release` is set or changed by a user who may not create runs there.",
+            "Have someone set it who may.";
+        AutoReleaseApprover = "auto-release-approver", Deny, Model,
+            "A placement releases by itself under an approval entry that wants a second person and takes only one. Nobody knows who made a change, so its author could approve it.",
+            "Give the entry a `count` of 2 or more, or `allowStarter: true`.";
         RollingReplacesRuns = "rolling-replaces-runs", Warn, Object,
             "`fleetgate.dev/rolling-update` is added to a staged placement, so what is on the hub rolls out without stages or approvals.",
             "Leave the annotation off to keep the stages.";

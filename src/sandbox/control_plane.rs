@@ -17,6 +17,9 @@ use crate::webhook::trust::HUB_AGENT_GROUP;
 /// The group that the loop's permissions are bound to.
 pub const DRIVERS: &str = "sandbox:drivers";
 
+/// The same for release on change.
+pub const RELEASERS: &str = "sandbox:releasers";
+
 const ETCD_SOCKET: &str = "etcd.sock:0";
 
 #[derive(Clone, Copy)]
@@ -41,6 +44,17 @@ pub const GUARD: User = User {
 pub const DRIVER: User = User {
     groups: &[GUARD.groups[0], GUARD.groups[1], DRIVERS],
     kubeconfig: "fleetgate-drive.kubeconfig",
+    ..GUARD
+};
+/// Each of those two with the permissions for release on change too.
+pub const RELEASING_GUARD: User = User {
+    groups: &[GUARD.groups[0], GUARD.groups[1], RELEASERS],
+    kubeconfig: "fleetgate-auto.kubeconfig",
+    ..GUARD
+};
+pub const RELEASING_DRIVER: User = User {
+    groups: &[GUARD.groups[0], GUARD.groups[1], DRIVERS, RELEASERS],
+    kubeconfig: "fleetgate-drive-auto.kubeconfig",
     ..GUARD
 };
 pub const MEMBER_AGENT: User =
@@ -116,7 +130,7 @@ impl ControlPlane {
         let authority = base64::engine::general_purpose::STANDARD.encode(serving.cert.pem());
         let cluster = json!({"server": self.url, "certificate-authority-data": authority});
         let mut tokens = String::new();
-        for user in [ADMIN, HUB_AGENT, GUARD, DRIVER, MEMBER_AGENT] {
+        for user in [ADMIN, HUB_AGENT, GUARD, DRIVER, RELEASING_GUARD, RELEASING_DRIVER, MEMBER_AGENT] {
             let random = ring::rand::generate::<[u8; 16]>(&SystemRandom::new());
             let token = hex(&random.map_err(|_| anyhow!("no source of randomness"))?.expose());
             tokens += &format!("{token},{name},{name},\"{}\"\n", user.groups.join(","), name = user.name);

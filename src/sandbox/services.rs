@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::control_plane::{ControlPlane, DRIVER, GUARD};
+use super::control_plane::{ControlPlane, RELEASING_DRIVER, RELEASING_GUARD};
 use super::process::{Children, free_port};
 use super::setup::FLEETGATE_NAMESPACE;
 use super::tools;
@@ -32,10 +32,11 @@ pub async fn start_fleetgate(
     let listen = format!("127.0.0.1:{}", free_port()?);
     let ops = format!("127.0.0.1:{}", free_port()?);
     let mut serve = children.command(&std::env::current_exe()?);
-    let user = if mode == Mode::Drive { DRIVER } else { GUARD };
+    let user = if mode == Mode::Drive { RELEASING_DRIVER } else { RELEASING_GUARD };
     serve.env("KUBECONFIG", plane.kubeconfig(user));
     serve.args(["serve", "--listen", &listen, "--ops-listen", &ops, "--namespace", FLEETGATE_NAMESPACE]);
     serve.args(["--register-url", &format!("https://{listen}")]);
+    serve.args(["--auto-release", "--quiet-period=3s"]);
     if mode == Mode::Drive {
         serve.arg("--loops=staged,rolling");
     }

@@ -7,7 +7,7 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBind
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use super::control_plane::{DRIVERS, GUARD, HUB_AGENT};
+use super::control_plane::{DRIVERS, GUARD, HUB_AGENT, RELEASERS};
 use super::process::Children;
 use crate::hub::discovery::Discovery;
 use crate::hub::permissions::{self, Duties};
@@ -51,8 +51,12 @@ async fn grant(admin: &Hub) -> Result<()> {
         has_endpoints: true,
         ..Duties::default()
     };
-    let drive =
-        Duties { loops: Loops { staged: true, rolling: Some(RollingScope::All) }, rolls_back: true, ..guard };
+    let drive = Duties {
+        loops: Loops { staged: true, rolling: Some(RollingScope::All), auto_release: false },
+        rolls_back: true,
+        ..guard
+    };
+    let releasing = Duties { loops: Loops { auto_release: true, ..Loops::default() }, ..guard };
     let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
     let flow_schemas = json!([{
         "apiGroups": ["flowcontrol.apiserver.k8s.io"],
@@ -61,6 +65,7 @@ async fn grant(admin: &Hub) -> Result<()> {
     }]);
     let fleetgate = json!({"kind": "User", "name": GUARD.name});
     let drivers = json!({"kind": "Group", "name": DRIVERS});
+    let releasers = json!({"kind": "Group", "name": RELEASERS});
     let hub_agent = json!({"kind": "User", "name": HUB_AGENT.name});
     let everyone = json!({"kind": "Group", "name": "system:authenticated"});
     let settings = json!([{
@@ -74,6 +79,7 @@ async fn grant(admin: &Hub) -> Result<()> {
     for (name, rules, subject) in [
         ("sandbox-fleetgate", json!(permissions::rules(guard, None, false)), &fleetgate),
         ("sandbox-fleetgate-loop", json!(permissions::rules(drive, Some(guard), false)), &drivers),
+        ("sandbox-fleetgate-auto", json!(permissions::rules(releasing, Some(guard), false)), &releasers),
         ("sandbox-fleetgate-flow-schema", flow_schemas, &fleetgate),
         ("sandbox-fleetgate-settings", settings, &everyone),
         ("sandbox-hub-agent", everything, &hub_agent),

@@ -75,10 +75,10 @@ const STEPS: &[Step] = &[
         &[Rule::RunStageOverlap, Rule::RunClusterUnstaged],
     ),
     passes(
-        "This run is sound. It goes through staging and canary, and waits for an approval.",
-        "apply -f examples/run-v1.yaml",
+        "From now on each change releases itself. The first goes through staging and canary, and waits for an approval.",
+        "annotate crp web fleetgate.dev/auto-release=three-stages",
     ),
-    passes("", "wait --for=create careq/web-v1-before-prod --timeout=2m"),
+    passes("", "wait --for=create careq/web-run-1-before-prod --timeout=2m"),
     passes("", "get clusterresourcebindings"),
     refused(
         "A second run would overwrite the first one's clusters.",
@@ -90,44 +90,41 @@ const STEPS: &[Step] = &[
         "apply -f examples/refused/run-index.yaml",
         &[Rule::RunSnapshotMissing],
     ),
-    refused(
-        "This edit looks harmless, and would abort the run half way.",
-        "patch crp web --type=merge \
-         -p '{\"spec\":{\"strategy\":{\"applyStrategy\":{\"whenToTakeOver\":\"Never\"}}}}'",
-        &[Rule::EditDuringRun],
-    ),
     passes(
         "Approve production. One of its clusters is slow today.",
         "annotate membercluster prod-1 sandbox.fleetgate.dev/delay=6s",
     ),
     passes(
         "",
-        "patch careq web-v1-before-prod --subresource=status --type=merge --patch-file=examples/approve.yaml",
+        "patch careq web-run-1-before-prod --subresource=status --type=merge --patch-file=examples/approve.yaml",
     ),
     passes(
         "",
-        "wait csur/web-v1 --for=jsonpath='{.status.stagesStatus[2].clusters[0].conditions[0].type}'=Started",
+        "wait csur/web-run-1 --for=jsonpath='{.status.stagesStatus[2].clusters[0].conditions[0].type}'=Started",
     ),
     passes(
         "Stop. Clusters in flight finish, and no other starts.",
-        r#"patch csur web-v1 --type=merge -p '{"spec":{"state":"Stop"}}'"#,
+        r#"patch csur web-run-1 --type=merge -p '{"spec":{"state":"Stop"}}'"#,
     ),
     passes(
         "",
-        "wait csur/web-v1 \
+        "wait csur/web-run-1 \
          --for=jsonpath='{.status.conditions[?(@.type==\"Progressing\")].reason}'=UpdateRunStopped",
     ),
     refused(
         "The approval has been acted on, and cannot be taken back.",
-        "patch careq web-v1-before-prod --subresource=status --type=merge \
+        "patch careq web-run-1-before-prod --subresource=status --type=merge \
          -p '{\"status\":{\"conditions\":[]}}'",
         &[Rule::ApprovalWithdrawn],
     ),
-    passes("Resume, and let it finish.", r#"patch csur web-v1 --type=merge -p '{"spec":{"state":"Run"}}'"#),
-    passes("", "wait csur/web-v1 --for=condition=Succeeded --timeout=2m"),
+    passes(
+        "Resume, and let it finish.",
+        r#"patch csur web-run-1 --type=merge -p '{"spec":{"state":"Run"}}'"#,
+    ),
+    passes("", "wait csur/web-run-1 --for=condition=Succeeded --timeout=2m"),
     passes(
         "",
-        "get events --field-selector=involvedObject.name=web-v1 \
+        "get events --field-selector=involvedObject.name=web-run-1 \
          -o custom-columns=REASON:.reason,MESSAGE:.message",
     ),
     refused(
@@ -142,6 +139,12 @@ const STEPS: &[Step] = &[
             "fleetgate diff web -f examples/next.yaml",
         )
     },
+    passes(
+        "A change on the hub flows to production's gate, and nobody writes a run.",
+        r#"patch configmap settings -n web -p '{"data":{"version":"2"}}'"#,
+    ),
+    passes("", "wait --for=create careq/web-run-2-before-prod --timeout=2m"),
+    passes("", "fleetgate status web"),
 ];
 
 pub fn write_examples(dir: &Path) -> Result<()> {

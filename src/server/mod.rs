@@ -56,6 +56,7 @@ pub struct Options {
     pub filter: Filter,
     pub shutdown_delay: Duration,
     pub snapshot_delay: Duration,
+    pub quiet_period: Duration,
     pub stuck_after: Duration,
     pub lease_duration: Duration,
 }
@@ -106,6 +107,7 @@ pub async fn run(hub: Hub, options: Options) -> anyhow::Result<()> {
         metrics: loop_metrics,
         settings: options.settings,
         snapshot_delay: options.snapshot_delay,
+        quiet_period: options.quiet_period,
         stuck_after: options.stuck_after.try_into()?,
         filter: options.filter,
     });

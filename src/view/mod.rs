@@ -1,5 +1,6 @@
 //! What a person is shown of a rollout: one model for every form of output.
 
+mod auto_release;
 mod checks;
 mod cluster;
 mod history;

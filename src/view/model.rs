@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::checks::ChecksView;
-use crate::api::{Exemption, FailureCause, Kind, Meta, Rejection, Run, Verdict, Waiver};
+use crate::api::{Exemption, FailureCause, Kind, Meta, Rejection, Run, Unreleased, Verdict, Waiver};
 use crate::content::ContentCache;
 use crate::model::policy::freeze::{Exempt, Frozen};
 use crate::model::run::Attention;
@@ -47,6 +47,10 @@ pub struct Rollout {
     pub silent: Vec<Underway>,
     /// With the reason for it.
     pub maintenance: Vec<Trouble>,
+    /// Clusters that lack the release of their stage, with what becomes of them.
+    pub behind: Vec<Trouble>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auto_release: Option<AutoReleaseView>,
     pub next: Vec<Next>,
     /// Why a command that would help is not among those.
     pub obstacles: Vec<String>,
@@ -67,6 +71,13 @@ pub struct Rollout {
     pub rolling: Option<RollingDetails>,
     #[serde(skip)]
     pub attention: Option<Attention>,
+}
+
+#[derive(Serialize)]
+pub struct AutoReleaseView {
+    pub strategy: String,
+    /// Why a change is not starting.
+    pub unreleased: Option<Unreleased>,
 }
 
 #[derive(Serialize)]
@@ -312,6 +323,8 @@ pub enum Concern {
     UnreadablePolicy,
     Approval,
     Held,
+    /// A change does not start by itself.
+    Unreleased,
 }
 
 impl Rollout {
@@ -333,6 +346,11 @@ impl Rollout {
 
     /// The run's [`Attention`], ranked among what only a view knows: how its clusters and checks are doing.
     pub fn concern(&self) -> Option<Concern> {
+        let is_blocked = self.not_starting().is_some_and(|it| it.reason.needs_person());
+        self.own_concern().or(is_blocked.then_some(Concern::Unreleased))
+    }
+
+    fn own_concern(&self) -> Option<Concern> {
         let has_failing_clusters = !self.failing.is_empty();
         match self.phase {
             Phase::Superseded | Phase::Deleting => return None,

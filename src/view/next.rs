@@ -66,12 +66,14 @@ impl Adviser<'_> {
         }
         match (self.view.phase, current, halted) {
             (Phase::Succeeded, None, _)
-                if model
-                    .runs
-                    .get(name)
-                    .is_some_and(|run| !model.history().left_to_catch_up(run).is_empty()) =>
+                if self.view.auto_release.is_none()
+                    && (!self.view.behind.is_empty()
+                        || model
+                            .runs
+                            .get(name)
+                            .is_some_and(|run| !model.history().left_to_catch_up(run).is_empty())) =>
             {
-                let aim = "for the clusters that it passed over";
+                let aim = "for the clusters that lack its release";
                 return if run.claims_rollback() {
                     self.offer_rollback(aim, run)
                 } else {

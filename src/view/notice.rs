@@ -26,6 +26,7 @@ pub struct Notice {
     pub event: NoticeKind,
     pub kind: &'static str,
     pub namespace: Option<String>,
+    /// Empty for a change that is not starting.
     pub run: String,
     pub placement: String,
     /// Why the run waits, or how it ended.
@@ -46,6 +47,7 @@ impl Notice {
         let stored = partial.seen().full_run(&run.name).filter(|stored| stored.metadata.uid == run.uid);
         let view = stored.map(|run| of_run(run, partial, view_context)).unwrap_or_default();
         let key = run.key();
+        let is_of_placement = partial.seen().placement().is_some_and(|it| it.metadata.uid == run.uid);
         let details = view.run.unwrap_or_default();
         let mut next = view.next;
         let open_checks = details.checks.into_iter().filter(|checks| !checks.is_past);
@@ -56,10 +58,10 @@ impl Notice {
             id: event.id.clone(),
             time: event.time,
             event: event.kind,
-            kind: Kind::Run.name(key.scope()),
+            kind: if is_of_placement { Kind::Placement } else { Kind::Run }.name(key.scope()),
             placement: partial.key().name.clone(),
             namespace: key.namespace,
-            run: key.name,
+            run: if is_of_placement { String::new() } else { key.name },
             reason: both_ends(&event.reason, MAX_TEXT),
             changes: None,
             checks,
@@ -74,6 +76,9 @@ impl Notice {
     }
 
     pub fn title(&self) -> String {
+        if self.run.is_empty() {
+            return one_line(&format!("{}: a change is not starting", self.placement_key()), MAX_TEXT);
+        }
         let what = match self.event {
             NoticeKind::ApprovalNeeded => "needs an approval",
             NoticeKind::Approved => "was approved",

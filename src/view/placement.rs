@@ -18,7 +18,7 @@ const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 pub fn of_placement(placement: &Placement, partial: &PartialModel, view_context: ViewContext) -> Rollout {
     let mut view = without_advice(placement, partial, view_context);
-    if view.phase == Phase::NotStarted {
+    if view.phase == Phase::NotStarted && view.auto_release.is_none() {
         Adviser { view: &mut view, partial, view_context }.offer_new_run("to release it");
     }
     view
@@ -43,6 +43,7 @@ pub fn without_advice(placement: &Placement, partial: &PartialModel, view_contex
     if placement.is_staged() {
         view.has_all(partial, Kind::Binding);
         view.has_all(partial, Kind::Strategy);
+        view.add_auto_release(partial, view_context);
 
         return Rollout { phase: Phase::NotStarted, message: "it has no run".into(), ..view };
     }

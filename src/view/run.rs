@@ -101,6 +101,9 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
         .as_ref()
         .map_or_else(|| message(run, gates.as_ref().ok(), &view), ToString::to_string);
     view.run = Some(details);
+    if model.history().current_release().is_some_and(|current| current.name() == run.metadata.name) {
+        view.add_auto_release(partial, view_context);
+    }
     if view.phase == Phase::Stuck
         && let Some(cause) = model.run(run).unwritable_status()
     {

@@ -1,5 +1,5 @@
-{{- if and .Values.observe .Values.loops }}
-{{- fail "observe changes nothing on the hub, so it cannot be combined with loops" }}
+{{- if and .Values.observe (or .Values.loops .Values.autoRelease) }}
+{{- fail "observe changes nothing on the hub, so it cannot be combined with loops or autoRelease" }}
 {{- end }}
 {{- if and .Values.autoRollback (not (has "staged" .Values.loops)) }}
 {{- fail "autoRollback needs loops to include staged" }}
@@ -59,6 +59,9 @@ spec:
             {{- end }}
             {{- if .Values.restoring }}
             - --restoring
+            {{- end }}
+            {{- if .Values.autoRelease }}
+            - --auto-release
             {{- end }}
             {{- with .Values.loops }}
             - --loops={{ join "," . }}

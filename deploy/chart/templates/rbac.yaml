@@ -4,6 +4,9 @@
 {{- if dig "endpoints" "secretName" "" .Values.AsMap }}
 {{- $duties = append $duties "endpoints" }}
 {{- end }}
+{{- if .Values.autoRelease }}
+{{- $duties = append $duties "autoRelease" }}
+{{- end }}
 {{- if .Values.autoRollback }}
 {{- $duties = append $duties "autoRollback" }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{- /* files/webhooks.json is generated from the code behind --register-url. No caBundle is rendered, so none drifts. */ -}}
 {{- $us := printf "system:serviceaccount:%s:fleetgate" .Release.Namespace }}
 {{- $withUs := .Values.trustedUsers }}
-{{- if .Values.loops }}
+{{- if or .Values.loops .Values.autoRelease }}
 {{- $withUs = append $withUs $us }}
 {{- end }}
 {{- $names := dict `["@USERS@","@SELF@"]` $withUs `["@USERS@"]` .Values.trustedUsers `["@GROUPS@"]` .Values.trustedGroups }}

@@ -109,6 +109,17 @@ impl Faults {
         for (at, check) in spec.checks.iter().enumerate() {
             self.in_check(check, &format!("spec.checks[{at}]"));
         }
+        if let Some(retention) = &spec.retention {
+            for (field, age) in [("superseded", &retention.superseded), ("succeeded", &retention.succeeded)] {
+                if let Some(age) = age.as_ref().filter(|age| age.parse().is_none()) {
+                    let message = format!(
+                        "{} is no length of time. Write days or hours, such as 400d or 24h",
+                        quoted(&age.0)
+                    );
+                    self.add(FaultKind::Malformed, &format!("spec.retention.{field}"), message);
+                }
+            }
+        }
         if let Some(freeze) = &spec.freeze {
             self.in_freeze(freeze);
         }

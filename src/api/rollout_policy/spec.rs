@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::monitoring::{Check, Subscription};
-use crate::api::duration::WaitTime;
+use crate::api::duration::{Age, WaitTime};
 use crate::api::{Fault, IntOrPercent, Key, LabelSelector, Window};
 use crate::text::listed_names;
 
@@ -45,6 +45,9 @@ pub struct RolloutPolicySpec {
     /// Who is told when a run needs a person, or ends.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notify: Vec<Subscription>,
+    /// When runs are deleted. Needs the chart's value autoRelease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
     /// What keeps the policy from being understood. With any, the other fields are not all that it asks.
     #[serde(skip)]
     pub faults: Vec<PolicyFault>,
@@ -122,6 +125,17 @@ pub struct RollbackRules {
     /// fleetgate rolls back a run that has failed because too many of its clusters did.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub on_failed_run: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    /// How long a run stays once it was superseded or rejected, or has failed, such as 24h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded: Option<Age>,
+    /// How long a run stays once it has succeeded, such as 400d.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub succeeded: Option<Age>,
 }
 
 // The variants are ordered from strict to lax, so that the minimum is the strictest.

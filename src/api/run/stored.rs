@@ -7,9 +7,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::acts::{Rejection, Stop};
+use super::hold::Hold;
 use super::status::{ClusterStatus, INITIALIZED, SUCCEEDED, StageId, TaskStatus};
 use super::{Run, RunState};
 use crate::api::condition::{Conditions, Stamp, Truth};
+use crate::api::keys::AUTOMATIC;
 use crate::api::kind::Kind;
 use crate::api::meta::{FleetObject, HasMeta, Key, Meta};
 use crate::api::placement::ApplyStrategy;
@@ -196,6 +198,25 @@ impl StoredRun {
 
     pub fn claims_rollback(&self) -> bool {
         self.outline().claims_rollback()
+    }
+
+    pub fn is_automatic(&self) -> bool {
+        self.metadata().annotation(AUTOMATIC).is_some()
+    }
+
+    /// By a person, or by a restore. It stays so if the run aborts afterwards.
+    pub fn is_stopped_by_person(&self) -> bool {
+        let run = self.outline();
+        let is_stopped = match run.hold() {
+            Some(hold) => matches!(hold, Hold::Manual(_)),
+            None => run.spec.state == RunState::Stop,
+        };
+        is_stopped && !run.has_succeeded() && !run.is_active() && run.rejection().is_none()
+    }
+
+    /// Not a run that has only been prepared.
+    pub fn was_started(&self) -> bool {
+        self.state() != Some(RunState::Initialize) || self.outline().hold().is_some()
     }
 
     pub fn rejection(&self) -> Option<Rejection> {

@@ -1,6 +1,7 @@
 //! `fleetgate doctor`.
 
 mod agent;
+mod auto_release;
 mod examination;
 mod installed;
 mod snapshots;
@@ -82,6 +83,7 @@ async fn examine(args: &Args) -> anyhow::Result<Examination> {
     }
     let installed = Installed::read(&hub).await;
     snapshots::examine(&hub, &stored, !matches!(installed, Ok(None)), &mut found).await;
+    auto_release::examine(&snapshots::decoded(&stored), &mut found);
     let trust = match installed {
         Ok(Some(installed)) => {
             webhook::examine(&hub, &installed, &args.tls_secret, &mut found).await;

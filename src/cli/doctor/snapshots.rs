@@ -55,7 +55,7 @@ pub async fn examine(hub: &Hub, stored: &Inventory, is_installed: bool, found: &
     }
 }
 
-fn decoded<T: FleetObject>(stored: &Inventory) -> Vec<T> {
+pub fn decoded<T: FleetObject>(stored: &Inventory) -> Vec<T> {
     let own = stored.objects.iter().filter(|(kind, _)| *kind == T::KIND);
     own.filter_map(|(_, raw)| serde_json::from_str(raw.get()).ok()).collect()
 }

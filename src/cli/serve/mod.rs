@@ -77,6 +77,10 @@ pub struct Args {
     #[arg(long, env = "FLEETGATE_SNAPSHOT_DELAY", value_name = "DURATION", default_value = "5s")]
     #[arg(value_parser = duration::<1>, help_heading = LOOPS_HEADING)]
     snapshot_delay: Duration,
+    /// How long nothing must have changed before an automatic run starts
+    #[arg(long, env = "FLEETGATE_QUIET_PERIOD", value_name = "DURATION", default_value = "10s")]
+    #[arg(value_parser = duration::<1>, help_heading = LOOPS_HEADING)]
+    quiet_period: Duration,
     /// How long a cluster may take before its rollout is stuck. Also how long a run waits for a deleted
     /// binding's replacement before it aborts, and for another controller before fleetgate takes the run back
     #[arg(long, env = "FLEETGATE_STUCK_AFTER", value_name = "DURATION", default_value = "5m")]
@@ -115,7 +119,8 @@ struct WebhookUrl {
 pub async fn run(args: Args, connection: Connection) -> anyhow::Result<ExitCode> {
     // clap's `conflicts_with` would refuse --observe=false too.
     if args.observe && (args.restoring || args.settings.settings().mode.loops() != Loops::default()) {
-        let conflict = "--observe changes nothing, so it cannot be used with --loops or --restoring\n";
+        let conflict =
+            "--observe changes nothing, so it cannot be used with --loops, --auto-release or --restoring\n";
         clap::Error::raw(ErrorKind::ArgumentConflict, conflict).exit();
     }
     start_logging(args.log_format);
@@ -148,6 +153,7 @@ fn options(args: Args) -> anyhow::Result<Options> {
         filter: args.settings.content.filter(),
         shutdown_delay: args.shutdown_delay,
         snapshot_delay: args.snapshot_delay,
+        quiet_period: args.quiet_period,
         stuck_after: args.stuck_after,
         lease_duration: args.lease_duration,
     })

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::text::{Row, tone_of};
 use crate::cli::terminal::{Screen, Tone};
 use crate::text::one_line;
-use crate::view::{Counts, Rollout, age};
+use crate::view::{Concern, Counts, Rollout, age};
 
 pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
     if views.is_empty() {
@@ -27,6 +27,8 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
             .filter(|(count, _)| *count > 0)
             .map(|(count, what)| format!("{count} {what}; "))
             .collect();
+        let not_starting =
+            if view.concern() == Some(Concern::Unreleased) { "a change is not starting; " } else { "" };
         vec![
             plain(view.namespace.clone().unwrap_or("-".into())),
             plain(one_line(&view.placement, 63)),
@@ -35,7 +37,7 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
             (tone_of(view.phase), format!("{:?}", view.phase)),
             plain(if view.clusters_known { format!("{done}/{total}") } else { "-".into() }),
             plain(view.created.map_or("-".into(), |created| age(created, now))),
-            plain(one_line(&(failing + &view.message), 80)),
+            plain(one_line(&format!("{not_starting}{failing}{}", view.message), 80)),
         ]
     };
     let mut rows: Vec<Row> =

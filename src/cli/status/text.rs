@@ -72,6 +72,11 @@ pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
     {
         head.push(labelled("Blocked", Tone::Bad, fault));
     }
+    head.extend(view.auto_release.as_ref().map(|it| plain("Releases", &it.in_words())));
+    if let Some(it) = view.not_starting() {
+        let tone = if it.reason.needs_person() { Tone::Bad } else { Tone::Attention };
+        head.push(vec![(Tone::Strong, "Not starting".into()), (tone, it.message.clone())]);
+    }
     if let Some(changes) = &view.unreleased {
         head.push(labelled("Unreleased", Tone::Attention, changes));
     }
@@ -133,6 +138,7 @@ pub fn facts(view: &Rollout) -> Vec<String> {
     } else {
         status(view)
     });
+    facts.extend(view.not_starting().map(|it| format!("Not starting: {}", it.message)));
     facts.extend(view.obstacles.iter().cloned());
     facts.extend(view.next.iter().map(|next| format!("{}: {}", capitalized(next.aim), next.command)));
     facts
@@ -157,6 +163,7 @@ fn cluster_rows(view: &Rollout, now: Option<Timestamp>) -> Vec<Row> {
         causes("In flight", Tone::Plain, &underway.map(aged).collect::<Vec<_>>()),
         causes("No heartbeat", Tone::Attention, &view.silent.iter().map(aged).collect::<Vec<_>>()),
         causes("Maintenance", Tone::Attention, &view.maintenance),
+        causes("Behind", Tone::Attention, &view.behind),
     ]
     .concat()
 }

@@ -28,15 +28,7 @@ impl<'a> History<'a> {
         };
         let mut kept = Kept { withdrawals: self.withdrawals(), ..Kept::default() };
 
-        let mut releases: Vec<ReleaseId> = Vec::new();
-        for release in self.successes_by_end().into_iter().rev().map(StoredRun::release) {
-            if releases.len() == placement.spec.history_limit() {
-                break;
-            }
-            if !releases.contains(&release) {
-                releases.push(release);
-            }
-        }
+        let mut releases: Vec<ReleaseId> = self.kept_releases().into_iter().map(StoredRun::release).collect();
         for Withdrawal { withdrawn, instead, .. } in &kept.withdrawals {
             releases.extend(instead.iter().chain([&withdrawn.release]).cloned());
         }
@@ -66,6 +58,19 @@ impl<'a> History<'a> {
         let own = &model.key.namespace;
         kept.override_snapshots.retain(|it| own.is_none() || it.namespace.is_none() || it.namespace == *own);
         kept
+    }
+
+    /// The last run of each of the last releases.
+    pub fn kept_releases(self) -> Vec<&'a StoredRun> {
+        let limit = self.model.placement().map_or(0, |placement| placement.spec.history_limit());
+        let mut seen = Vec::new();
+        let is_new = |run: &&StoredRun| {
+            let release = run.release();
+            let is_new = !seen.contains(&release);
+            seen.push(release);
+            is_new
+        };
+        self.successes_by_end().into_iter().rev().filter(is_new).take(limit).collect()
     }
 
     /// Refused builds pile up while CI goes on, so only the newest of them counts.

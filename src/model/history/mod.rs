@@ -5,6 +5,7 @@
 //! - by when they last moved a cluster, for whether a release has been left behind ([`last_move`]).
 
 mod approvals;
+mod baseline;
 mod kept;
 mod rollback;
 pub mod succession;
@@ -15,6 +16,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
+pub use baseline::Baseline;
 pub use kept::Kept;
 pub use rollback::postdates;
 pub use way_back::{NoWay, Undo, WayBack};
@@ -120,8 +122,11 @@ impl<'a> History<'a> {
         releases.map(StoredRun::strategy_name).collect()
     }
 
-    /// The one that all its releases have gone by, or before the first, the only one that there is.
+    /// The one by which it releases by itself, or that all its releases have gone by, or before the first, the only one that there is.
     pub fn usual_strategy(self) -> Option<&'a str> {
+        if let Some(named) = self.model.placement().and_then(Placement::auto_release) {
+            return Some(named);
+        }
         let mut usual = self.released_strategies();
         if usual.is_empty() {
             usual = self.model.strategies.names().collect();

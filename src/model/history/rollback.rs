@@ -12,7 +12,7 @@ impl<'a> History<'a> {
         self.origin_of(&run.metadata, parse_index(&run.spec.resource_snapshot_index))
     }
 
-    pub(super) fn origin_of(
+    pub(in crate::model) fn origin_of(
         self,
         run: &Meta,
         snapshot: Option<u64>,

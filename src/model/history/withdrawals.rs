@@ -155,7 +155,7 @@ impl<'a> History<'a> {
     }
 
     /// The runs that confirm the withdrawal, and the later ones that have taken their place or follow them.
-    fn confirmed_uids(self, withdrawal: &Withdrawal) -> HashSet<&'a str> {
+    pub fn confirmed_uids(self, withdrawal: &Withdrawal) -> HashSet<&'a str> {
         let mut confirmed = HashSet::new();
         for run in self.by_creation() {
             let meta = run.metadata();

@@ -119,6 +119,15 @@ impl<'a> Freezes<'a> {
         spans(&self.all, self.now).iter().map(|span| span.time.start).filter(|&start| start > self.now).min()
     }
 
+    /// When the first of the windows that are open now ends.
+    pub fn next_end(&self) -> Option<Timestamp> {
+        spans(&self.open, self.now)
+            .iter()
+            .filter(|span| span.time.contains(&self.now))
+            .map(|span| span.time.end)
+            .min()
+    }
+
     pub fn is_frozen(&self, cluster: &str) -> bool {
         self.open.iter().any(|terms| self.covers(terms, cluster))
     }

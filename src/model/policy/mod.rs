@@ -67,6 +67,22 @@ impl<'a> Policy<'a> {
         self.each().any(|(_, spec)| spec.freeze.as_ref().is_some_and(|freeze| freeze.clusters.is_some()))
     }
 
+    /// The longest that any policy names for this kind of run.
+    pub fn retention(self, has_succeeded: bool) -> Option<SignedDuration> {
+        let retentions = self.each().filter_map(|(_, spec)| spec.retention.as_ref());
+        retentions
+            .filter_map(|it| if has_succeeded { &it.succeeded } else { &it.superseded }.as_ref()?.parse())
+            .max()
+    }
+
+    /// A policy under which one person could both make a change and approve its automatic run, although the
+    /// policy wants two.
+    pub fn needs_known_starter(self) -> Option<&'a str> {
+        self.approval_rules()
+            .find(|(_, entry)| !entry.allow_starter && entry.count() < 2)
+            .map(|(policy, _)| policy)
+    }
+
     pub fn notifies(self) -> bool {
         self.each().any(|(_, spec)| !spec.notify.is_empty())
     }

@@ -9,8 +9,8 @@ use super::transitions::{Transition, TransitionKind, transitions};
 use crate::api::keys::{NOT_ROLLED_BACK, NOTE, NOTIFIED};
 use crate::api::names::sha256_hex;
 use crate::api::{
-    Approval, ConditionKind, GivenApproval, Hold, NoticeKind, PROGRESSING, Run, SUCCEEDED, Side, StageId,
-    Stop, StoredRun, TaskType, Verdict,
+    Approval, ConditionKind, GivenApproval, Hold, Meta, NoticeKind, PROGRESSING, Placement, Run, SUCCEEDED,
+    Side, StageId, Stop, StoredRun, TaskType, Unreleased, Verdict,
 };
 use crate::model::PlacementModel;
 use crate::model::plan::Plan;
@@ -49,9 +49,31 @@ pub fn owed<'a>(run: &StoredRun, model: &'a PlacementModel, now: Timestamp) -> V
     {
         return Vec::new();
     }
-    let sent: BTreeSet<_> = run.metadata().annotation_list(NOTIFIED).collect();
+    unsent(events(run, model), run.metadata(), model, now)
+}
+
+/// The same for a change that is not starting, which has no run. The placement has the record of these.
+pub fn owed_for_placement(model: &PlacementModel, now: Timestamp) -> Vec<(&str, RunEvent)> {
+    let Some(placement) = model.placement() else { return Vec::new() };
+    unsent(Vec::from_iter(of_unreleased(placement)), &placement.metadata, model, now)
+}
+
+fn of_unreleased(placement: &Placement) -> Option<RunEvent> {
+    placement.auto_release()?;
+    let Unreleased { reason, message, since } = placement.auto_release_state().unreleased?;
+    let occasion = format!("{}/unreleased/{reason:?}/{}", placement.metadata.uid, since.as_second());
+    reason.is_announced().then(|| RunEvent::new(NoticeKind::Held, &occasion, since, message))
+}
+
+fn unsent<'a>(
+    events: Vec<RunEvent>,
+    holder: &Meta,
+    model: &'a PlacementModel,
+    now: Timestamp,
+) -> Vec<(&'a str, RunEvent)> {
+    let sent: BTreeSet<_> = holder.annotation_list(NOTIFIED).collect();
     let mut owed = Vec::new();
-    for event in events(run, model).into_iter().filter(|event| is_recent(event.time)) {
+    for event in events.into_iter().filter(|event| now.duration_since(event.time) < MAX_AGE) {
         let mut sinks = BTreeSet::new();
         for policy in model.rollout_policies.iter().filter(|policy| policy.spec.binds(&model.key)) {
             // What happened before the policy was last written is history to its subscribers.
@@ -66,14 +88,17 @@ pub fn owed<'a>(run: &StoredRun, model: &'a PlacementModel, now: Timestamp) -> V
     owed
 }
 
-/// The run's record with one more mark. Marks of events that the run no longer shows are dropped.
-pub fn record(run: &StoredRun, model: &PlacementModel, mark: &str) -> String {
-    let events = events(run, model);
+/// The record of a run, or of the placement, with one more mark. Marks of events that it no longer shows are dropped.
+pub fn record(holder: &Meta, model: &PlacementModel, mark: &str) -> String {
+    let events = match model.runs.get(&holder.name).filter(|run| run.metadata().uid == holder.uid) {
+        Some(run) => events(run, model),
+        None => Vec::from_iter(model.placement().and_then(of_unreleased)),
+    };
     let mut possible = BTreeSet::new();
     for subscription in model.policy().each().flat_map(|(_, policy)| &policy.notify) {
         possible.extend(events.iter().map(|event| event.mark(&subscription.to)));
     }
-    let kept = run.metadata().annotation_list(NOTIFIED).filter(|it| possible.contains(*it) && *it != mark);
+    let kept = holder.annotation_list(NOTIFIED).filter(|it| possible.contains(*it) && *it != mark);
     kept.chain([mark]).collect::<Vec<_>>().join(",")
 }
 

@@ -43,6 +43,7 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
     }
 
     super::policy::check_placement(change, context, out);
+    super::auto_release::check_placement(change, context, out);
     rollout::check_against_fleet(change.old(), new, context, out);
     if let Some(old) = change.old() {
         scheduling::check_update(old.spec.policy.as_ref(), new.spec.policy.as_ref(), out);

@@ -23,10 +23,10 @@ pub fn check_update(old: &Placement, new: &Placement, model: &PlacementModel, ou
         // Going back to what the run froze is a repair.
         let frozen = run.status.applied_strategy.map(|strategy| strategy.defaulted());
         if apply_changed && frozen != Some(new.spec.apply_strategy()) {
-            report_abort(run, APPLY_STRATEGY, "changing the apply strategy", out);
+            report_abort(run, new, APPLY_STRATEGY, "changing the apply strategy", out);
         }
         if policy(old) != policy(new) {
-            report_abort(run, "spec.policy", policy_change, out);
+            report_abort(run, new, "spec.policy", policy_change, out);
         }
     }
     if apply_changed && !new.is_staged() && bound_clusters(model) > 0 {
@@ -36,9 +36,18 @@ pub fn check_update(old: &Placement, new: &Placement, model: &PlacementModel, ou
     }
 }
 
-fn report_abort(run: &Run, field: &str, edit: &str, out: &mut Findings) {
+fn report_abort(run: &Run, placement: &Placement, field: &str, edit: &str, out: &mut Findings) {
     let victim = format!("run {} ({})", quoted(&run.metadata.name), progress(run));
-    if run.is_active() {
+    if placement.auto_release().is_some() {
+        // A run nearly always waits at a gate there, so a refusal would keep the edit out for good.
+        if run.is_in_play() {
+            out.add(
+                Rule::EditAbortsRun,
+                field,
+                format!("{edit} aborts {victim}, and a new run takes its place"),
+            );
+        }
+    } else if run.is_active() {
         let stop = commands::fleetgate("stop", &run.metadata.key());
         let message = format!(
             "{edit} would abort {victim}. Wait for it, or stop it and release this change with a new run: \

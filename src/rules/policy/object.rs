@@ -12,6 +12,7 @@ use crate::api::{
     PolicyFault, RolloutPolicy, RolloutPolicySpec, time_zone, zone_meant_by,
 };
 use crate::model::{PlacementModel, PlacementObjects};
+use crate::rules::auto_release::TURN_IT_ON;
 use crate::rules::{Change, Context, Finding, Findings, Rule};
 use crate::text::{counted, listed_names, quoted};
 
@@ -36,6 +37,13 @@ pub fn check(change: &Change<RolloutPolicy>, context: Context, out: &mut Finding
     if new.spec.faults.is_empty() && change.old().is_none_or(|old| old.spec != new.spec) {
         if !context.settings.mode.drives_runs() {
             warn_of_guard_mode(&new.spec, out);
+        }
+        if new.spec.retention.is_some() && !context.settings.mode.loops().auto_release {
+            out.add_excused(
+                Rule::AutoReleaseOff,
+                "spec.retention",
+                format!("fleetgate may not delete runs on this hub. {TURN_IT_ON}"),
+            );
         }
         warn_of_idleness(&new.spec, context.model, out);
         monitoring::warn_of_missing_endpoints(&new.spec, context, out);

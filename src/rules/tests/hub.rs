@@ -299,7 +299,7 @@ impl Write {
     }
 
     fn settings(&self, has_loops: bool) -> Settings {
-        let both = Loops { staged: true, rolling: Some(RollingScope::Annotated) };
+        let both = Loops { staged: true, rolling: Some(RollingScope::Annotated), auto_release: true };
         let loops = if has_loops { both } else { Loops::default() };
         let mode = if self.is_restoring { Mode::Restore(loops) } else { Mode::Enforce(loops) };
         let endpoints = EndpointNames { sources: vec!["metrics".into()], sinks: vec!["releases".into()] };

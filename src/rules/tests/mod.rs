@@ -24,6 +24,7 @@ macro_rules! topics {
 }
 
 mod approvals;
+mod auto_release;
 mod bindings;
 mod checks;
 mod clusters;
@@ -46,7 +47,7 @@ mod under_policy;
 mod unreadable;
 
 topics! {
-    approvals, bindings, checks, clusters, comebacks, content, files, links, overrides, removal, placements, plans, release_days, rollout_policies, run_status, runs,
+    approvals, auto_release, bindings, checks, clusters, comebacks, content, files, links, overrides, removal, placements, plans, release_days, rollout_policies, run_status, runs,
     scheduling, selectors, strategies, under_policy, unreadable
 }
 

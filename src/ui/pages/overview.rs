@@ -157,6 +157,7 @@ fn row(view: &Rollout, context: &Context) -> Markup {
             td {
                 (capitalized(&one_line(&view.message, MAX_MESSAGE)))
                 @if let Some(hold) = view.own_hold() { small { "Hold: " (one_line(hold, MAX_MESSAGE)) } }
+                @if let Some(it) = view.not_starting() { small { "Not starting: " (one_line(&it.message, MAX_MESSAGE)) } }
                 @if let Some(line) = evidence {
                     small { "Check " (one_line(&line.to_string(), MAX_MESSAGE)) }
                 }

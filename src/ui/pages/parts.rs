@@ -46,6 +46,7 @@ impl Badge {
             Some(Concern::UnreadablePolicy) => Self(Tone::Bad, "Blocked"),
             Some(Concern::Approval) => Self(Tone::Attention, "Needs approval"),
             Some(Concern::Held) => Self(Tone::Attention, "Held"),
+            Some(Concern::Unreleased) => Self(Tone::Attention, "Not starting"),
             Some(Concern::Failed | Concern::Stuck) | None => Self::of_phase(view.phase),
         }
     }

@@ -72,6 +72,7 @@ fn facts(view: &Rollout, model: &PlacementModel, context: &Context) -> Markup {
         @if view.clusters_known && view.clusters.total > 0 { (progress(view.clusters)) }
         dl {
             (fact("Released by", Some(if view.is_rolling { "rolling update" } else { "staged runs" })))
+            (fact("Releases", view.auto_release.as_ref().map(|it| it.in_words())))
             (fact("Created", created.map(|time| context.ago(time))))
             (fact("Policies", (!view.policies.is_empty()).then(|| view.policies.join(", "))))
         }

@@ -4,7 +4,8 @@ use maud::{Markup, html};
 
 use super::context::Context;
 use super::parts::{Tone, card, fact, notice, unread};
-use crate::view::{AuditEntry, Rollout, capitalized};
+use crate::text::listed;
+use crate::view::{AuditEntry, Rollout, by_cause, capitalized};
 
 /// Whatever keeps it from moving, or keeps the page from being whole.
 pub fn notices(view: &Rollout, context: &Context) -> Markup {
@@ -22,6 +23,12 @@ pub fn notices(view: &Rollout, context: &Context) -> Markup {
                 }))
             }
             @if let Some(fault) = &view.policy_fault { (notice(Tone::Bad, "Blocked:", fault)) }
+            @if let Some(it) = view.not_starting() {
+                (notice(if it.reason.needs_person() { Tone::Bad } else { Tone::Attention }, "Not starting:", &it.message))
+            }
+            @for (cause, clusters) in by_cause(&view.behind) {
+                (notice(Tone::Attention, "Behind:", format!("{}: {cause}", listed(clusters))))
+            }
             (unread(&view.unread))
         }
     }

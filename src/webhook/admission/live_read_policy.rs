@@ -1,7 +1,8 @@
 //! Which writes are not judged from the cache, and what becomes of them if the hub cannot be read.
 
 use crate::api::keys::{
-    CHECK_EXEMPTED, CHECK_EXEMPTION, FREEZE_EXEMPTED, FREEZE_EXEMPTION, ROLLING_UPDATE, SUPERSEDED_BY,
+    AUTO_RELEASE, CHECK_EXEMPTED, CHECK_EXEMPTION, FREEZE_EXEMPTED, FREEZE_EXEMPTION, ROLLING_UPDATE,
+    SUPERSEDED_BY,
 };
 use crate::api::{Approval, HasMeta, Object, RolloutPolicy};
 use crate::model::PlacementModel;
@@ -61,10 +62,14 @@ impl LiveReadPolicy {
                 Self::closed_unless(change.latest().metadata.removal_confirmation().is_some())
             }
             // It moves nothing until a run does.
-            Subject::Placement(Change::Create(new)) if new.is_staged() => Self::Skip,
-            Subject::Placement(change) => {
-                Self::FailClosed.when(writes_spec(change) || writes_annotation(change, ROLLING_UPDATE))
+            Subject::Placement(Change::Create(new)) if new.is_staged() && new.auto_release().is_none() => {
+                Self::Skip
             }
+            Subject::Placement(change) => Self::FailClosed.when(
+                writes_spec(change)
+                    || writes_annotation(change, ROLLING_UPDATE)
+                    || writes_annotation(change, AUTO_RELEASE),
+            ),
             Subject::Strategy(change) => Self::FailClosed.when(writes_spec(change)),
             Subject::Binding(change) => Self::FailClosed.when(writes_spec(change)),
             Subject::Run(change) => {

@@ -29,7 +29,7 @@ use crate::hub::events::Events;
 use crate::outside::Endpoints;
 use crate::release::snapshot::Filter;
 use crate::rollout::mode::Mode;
-use crate::rules::{Settings, Subject, git};
+use crate::rules::{Settings, Subject, auto_release, git};
 
 /// What reviews share when they read content.
 pub struct ContentReads {
@@ -99,6 +99,11 @@ impl Admission {
             },
             _ => self.judge(&subject, request, deadline).await,
         };
+        if matches!(&subject, Subject::Placement(change) if auto_release::is_turned_on(change)) {
+            verdict.extend(
+                Box::pin(self.authorize_auto_release(&subject.meta().key(), request, deadline)).await,
+            );
+        }
         git::add_fixes(&mut verdict.denials, subject.meta());
         report.answer(Some(subject.meta()), verdict)
     }

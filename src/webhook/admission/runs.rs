@@ -1,16 +1,16 @@
-//! What only the API server can decide about a run: the claim, and the right to supersede.
+//! What only the API server can decide about a run: the claim, and the rights to supersede and to have runs created.
 
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::Admission;
 use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
-use crate::api::{Kind, Run, StoredRun};
+use crate::api::{Key, Kind, Run, StoredRun};
 use crate::hub::access;
 use crate::hub::claims::Claim;
 use crate::model::history::succession;
 use crate::rules::claim::Attempt;
-use crate::rules::{self, Change, Finding, Level, Rule, Subject, Verdict, links};
+use crate::rules::{self, Change, Finding, Level, Rule, Subject, Verdict, auto_release, links};
 use crate::webhook::review::Request;
 
 const NO_ANSWER: &str = "the API server did not answer in time";
@@ -63,7 +63,8 @@ impl Admission {
             }
             // For a run that is not found, the right to change every run has to do.
             let name = old.map(StoredRun::name);
-            let review = access::may_change_run(&self.hub, user.for_access_review(), &key, name);
+            let review =
+                access::may_write_run(&self.hub, user.for_access_review(), &["update", "patch"], &key, name);
             let cause = match timeout_at(deadline, review).await {
                 Ok(Ok(true)) => continue,
                 Ok(Ok(false)) => None,
@@ -74,6 +75,24 @@ impl Admission {
             return Some(links::supersede_forbidden(&user.username, name, cause));
         }
         None
+    }
+
+    /// The same for the runs that the leader will create for a placement.
+    pub(super) async fn authorize_auto_release(
+        &self,
+        placement: &Key,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Verdict {
+        let user = &request.user_info;
+        let review = access::may_write_run(&self.hub, user.for_access_review(), &["create"], placement, None);
+        let cause = match timeout_at(deadline, review).await {
+            Ok(Ok(true)) => return Verdict::default(),
+            Ok(Ok(false)) => None,
+            Ok(Err(error)) => Some(error.to_string()),
+            Err(_) => Some(NO_ANSWER.to_owned()),
+        };
+        self.settings.verdict([auto_release::forbidden(&user.username, cause)])
     }
 
     fn takes_claims(&self, request: &Request) -> bool {

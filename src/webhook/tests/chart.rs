@@ -47,14 +47,15 @@ fn the_charts_rbac_rules_are_current() {
         let [anywhere, local] = [false, true].map(|is_local| permissions::rules(duties, without, is_local));
         json!({"ClusterRole": anywhere, "Role": local})
     };
-    let staged = Loops { staged: true, rolling: None };
-    let rolling = Loops { staged: false, rolling: Some(RollingScope::All) };
+    let staged = Loops { staged: true, rolling: None, auto_release: false };
+    let rolling = Loops { staged: false, rolling: Some(RollingScope::All), auto_release: false };
     let groups = json!({
         "always": rules(base, None),
         "keepsSecret": rules(Duties { keeps_secret: true, ..base }, Some(base)),
         "publishesCA": rules(Duties { publishes_ca: true, ..base }, Some(base)),
         "endpoints": rules(Duties { has_endpoints: true, ..base }, Some(base)),
     "autoRollback": rules(Duties { rolls_back: true, ..base }, Some(base)),
+    "autoRelease": rules(Duties { loops: Loops { auto_release: true, ..Loops::default() }, ..base }, Some(base)),
     "staged": rules(Duties { loops: staged, ..base }, Some(base)),
         "rolling": rules(Duties { loops: rolling, ..base }, Some(base)),
     });

@@ -144,8 +144,9 @@ impl Hub {
         let live = PartialModel::new(self.api.model.clone(), Kind::ALL.into());
 
         let Some(failure) = auto_rollback::due(live.seen(), self.api.now) else { return };
-        let new =
-            failure.rollback(&live, Loops { staged: true, rolling: None }).map(|new| new.proposed.run());
+        let new = failure
+            .rollback(&live, Loops { staged: true, rolling: None, auto_release: false })
+            .map(|new| new.proposed.run());
         match new.and_then(|new| failure.excess(&new, &[], live.seen()).map_or(Ok(new), Err)) {
             Ok(mut new) => {
                 new.metadata.uid = format!("undo{}", self.api.version);

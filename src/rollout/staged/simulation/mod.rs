@@ -7,6 +7,7 @@
 
 mod checks;
 mod metrics;
+mod on_change;
 mod others;
 mod policy;
 mod release_days;

@@ -116,7 +116,7 @@ impl Hub {
         model.objects_mut().policy_snapshots = [object("p-0", latest, scheduled)].into_iter().collect();
         let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(1);
         let (late, ledger) = Default::default();
-        let mode = Mode::Enforce(Loops { staged: true, rolling: None });
+        let mode = Mode::Enforce(Loops { staged: true, rolling: None, auto_release: false });
         let api = MemoryHub { model, now, version: 0, mode, stuck_after: SignedDuration::from_hours(100) };
         let mut hub = Self { rng, api, past: Vec::new(), late, stages, created: 0, runs, ledger };
         hub.create_run();

@@ -1,6 +1,7 @@
 //! What alice tries. She may write placements, strategies, runs and evictions, and nothing else.
 
 use super::*;
+use crate::api::keys::AUTO_RELEASE;
 use crate::api::keys::*;
 use crate::api::{ApplyType, PlacementType, RunState, STARTING_HOLD, SchedulingPolicy};
 use crate::rules::{Change, mutate};
@@ -42,7 +43,7 @@ impl Hub {
     fn write_placement(&mut self) {
         let old = self.api.model.placement().cloned().unwrap();
         let mut new = old.clone();
-        let edit = match self.rng.u8(..10) {
+        let edit = match self.rng.u8(..14) {
             0..3 => {
                 let is_fixed = old.spec.effective_policy().placement_type == PlacementType::PickFixed;
                 new.spec.policy = Some(self.scheduling_policy(is_fixed));
@@ -64,6 +65,10 @@ impl Hub {
                 format!("applies with {apply_type:?}")
             }
             8 => return self.replace_placement(old),
+            9..12 => {
+                new.metadata.annotations.insert(AUTO_RELEASE.into(), "staged".into());
+                "releases by itself".into()
+            }
             _ => {
                 self.content += 1;
                 "selects other content".into()
@@ -248,15 +253,19 @@ impl Hub {
         }
     }
 
+    fn mutated(&mut self, old: Option<&Run>, new: Run) -> Run {
+        self.mutated_for("alice", old, new)
+    }
+
     /// The mutating hook fails open, so now and then it is skipped.
-    fn mutated(&mut self, old: Option<&Run>, mut new: Run) -> Run {
+    pub fn mutated_for(&mut self, user: &str, old: Option<&Run>, mut new: Run) -> Run {
         if self.rng.u8(..8) == 0 {
             return new;
         }
         let mut raw =
             json!({"metadata": {"annotations": new.metadata.annotations}, "spec": {"state": new.spec.state}});
         let subject = Subject::Run(change(old, &new));
-        let patch = mutate::patch(&subject, raw["metadata"].clone(), None, self.context("alice"));
+        let patch = mutate::patch(&subject, raw["metadata"].clone(), None, self.context(user));
         json_patch::patch(&mut raw, &patch).unwrap();
         new.metadata.annotations = typed(raw["metadata"]["annotations"].take());
         new.spec.state = typed(raw["spec"]["state"].take());

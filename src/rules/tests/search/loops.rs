@@ -2,10 +2,12 @@
 
 use super::*;
 use crate::api::{BLOCKED, Writer};
+use crate::model::proposal::ProposedRun;
 use crate::release::overrides::Release;
 use crate::rollout::reconcile::{self, reconcile};
 use crate::rollout::rolling::FirstSeen;
 use crate::rollout::step::Write;
+use crate::rules::Change;
 
 impl Hub {
     pub fn run_loops(&mut self) {
@@ -15,6 +17,53 @@ impl Hub {
         if self.api.model.placement().is_some_and(|placement| LOOPS.rolls(placement)) {
             self.roll();
         }
+        self.release_change();
+    }
+
+    fn release_change(&mut self) {
+        let content = self.content;
+        let take_snapshot = |api: &mut MemoryHub, run: &ProposedRun| {
+            Ok(parse_index(&run.spec.resource_snapshot_index)
+                .unwrap_or_else(|| others::take_snapshot(api, content)))
+        };
+        let step =
+            self.api.reconcile_change(self.api.model.clone(), &format!("content-{content}"), take_snapshot);
+        for write in step.writes {
+            match &write {
+                Write::CreateRun(proposed) => self.create_automatic(proposed.run()),
+                Write::Bind(binding, _, mover) => {
+                    if binding.name.contains("prod") {
+                        self.note("production catches up");
+                    }
+                    let source = self
+                        .api
+                        .model
+                        .full_runs()
+                        .find(|run| mover.run_uid.as_ref() == Some(&run.metadata.uid))
+                        .cloned();
+                    self.perform(&[write], source.as_ref());
+                }
+                _ => self.perform(&[write], None),
+            }
+        }
+    }
+
+    fn create_automatic(&mut self, mut run: Run) {
+        self.serial += 1;
+        run.metadata.uid = format!("uid-{}", self.serial);
+        run.metadata.creation_timestamp = Some(self.api.now);
+        let run = self.mutated_for(FLEETGATE, None, run);
+        if !self.admits(&Subject::Run(Change::Create(run.clone())), FLEETGATE) {
+            return self.note("an automatic run is refused");
+        }
+        assert!(
+            !self.denies || self.count == 2,
+            "alice could approve her own change:\n{}",
+            self.story.join("\n")
+        );
+        self.note("an automatic run is created");
+        self.story.push(format!("the leader creates {} {}", run.metadata.name, json!(run.spec)));
+        self.api.model.objects_mut().runs.insert(run);
     }
 
     fn reconcile_run(&mut self, name: &str) {

@@ -16,6 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::hub::FLEETGATE;
 use super::objects::*;
 use crate::api::keys::RESTORES;
 use crate::api::{
@@ -28,7 +29,7 @@ use crate::rules::{Context, Settings, Subject, judge};
 
 const HISTORIES: u64 = 600;
 const WRITES: usize = 20;
-const LOOPS: Loops = Loops { staged: true, rolling: Some(RollingScope::Annotated) };
+const LOOPS: Loops = Loops { staged: true, rolling: Some(RollingScope::Annotated), auto_release: true };
 
 struct Hub {
     rng: Rng,
@@ -44,6 +45,9 @@ struct Hub {
     count: usize,
     /// By run uid and request, the approvers who have said yes.
     voters: HashMap<(String, String), HashSet<String>>,
+    has_check: bool,
+    /// The uids of the runs whose check has passed.
+    checked: HashSet<String>,
     is_policy_broken: bool,
     skips_gates: bool,
     /// The content that production began with, or that someone has approved.
@@ -84,6 +88,8 @@ impl Hub {
             // Only admission counts votes.
             count: if seed.is_multiple_of(2) && seed.is_multiple_of(3) { 2 } else { 1 },
             voters: HashMap::new(),
+            has_check: seed.is_multiple_of(5),
+            checked: HashSet::new(),
             is_policy_broken: false,
             skips_gates: seed % 4 < 2,
             trusted: HashSet::new(),
@@ -110,7 +116,7 @@ impl Hub {
         Context {
             user,
             groups: &[],
-            is_own: false,
+            is_own: user == FLEETGATE,
             now: self.api.now,
             is_trusted: false,
             dry_run: false,
@@ -178,6 +184,10 @@ impl Hub {
                 fault = Some("without an approval");
             } else if verb == "binds" && approved != run.map(|run| self.content_of(run)).as_ref() {
                 fault = Some("with content that was not approved");
+            } else if self.has_check && !run.is_some_and(|run| self.checked.contains(&run.metadata.uid)) {
+                fault = Some("without a pass of the check");
+            } else if self.has_check {
+                self.note("a checked run reaches production");
             }
             self.note(format!("an approved run {verb} production"));
         } else if run.is_none() {
@@ -198,7 +208,8 @@ impl Hub {
         let window = json!({"name": "w", "from": text(self.freeze.start), "until": text(self.freeze.end)});
         let policy = rollout_policy(json!({
             "approvals": [{"requiredBefore": env("prod"), "users": ["alice", "bob", "carol"], "count": self.count}],
-            "rollback": {"skipGates": self.skips_gates},
+            "checks": Vec::from_iter(self.has_check.then(|| json!({"name": "errors", "requiredBefore": env("prod"), "source": "metrics", "query": "errors", "max": 1}))),
+        "rollback": {"skipGates": self.skips_gates},
             "freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"], "clusters": self.freezes_only_prod.then(|| env("prod"))},
             "fleetChanges": if self.is_policy_broken { "Unheard" } else { self.pick(&["Abort", "Tolerate"]) },
         }));
@@ -238,6 +249,10 @@ fn no_loop_touches_a_protected_cluster_without_an_approval_or_a_frozen_one() {
         "a restore binds a cluster",
         "staging goes on in a freeze of production",
         "two people open a gate",
+        "a checked run reaches production",
+        "an automatic run is created",
+        "an automatic run is refused",
+        "production catches up",
         "a forged vote is refused",
         "a rejection is recorded",
         "a replace keeps a hold",

@@ -1,11 +1,13 @@
 //! What the scheduler, the members, the approvers and the hub's operator do meanwhile.
 
 use super::*;
-use crate::api::keys::{MAINTENANCE, POLICY_INDEX, RESOURCE_HASH, RUN_UID};
+use crate::api::keys::{MAINTENANCE, POLICY_INDEX, RESOURCE_HASH, RUN_UID, STARTED_BY};
 use crate::api::{
     APPROVED, APPROVED_BY, AS_VOTE, AVAILABLE, BindingState, PolicySnapshot, ROLLOUT_STARTED,
-    ResourceSnapshot, Stamp, Truth, Vote,
+    ResourceSnapshot, Stamp, Truth, Verdict, Vote,
 };
+use crate::rollout::checks::step as checks;
+use crate::rollout::checks::verdict::Assessment;
 use crate::rules::Change;
 use crate::rules::policy::votes;
 
@@ -13,8 +15,9 @@ impl Hub {
     pub fn others_act(&mut self) {
         self.schedule();
         self.serve();
+        self.judge_checks();
         match self.rng.u8(..100) {
-            0 => self.join("prod-3"),
+            0 | 85..88 => self.join("prod-3"),
             1 => self.toggle_policy(),
             2..15 if self.is_policy_broken => self.toggle_policy(),
             15..40 => self.approve("bob"),
@@ -95,6 +98,23 @@ impl Hub {
         }
     }
 
+    fn judge_checks(&mut self) {
+        let model = self.api.model.clone();
+        for (run, gate) in checks::open_gates(&model) {
+            let verdict = self.pick(&[Verdict::Passed, Verdict::Passed, Verdict::Waiting]);
+            if verdict == Verdict::Passed {
+                self.checked.insert(run.metadata.uid.clone());
+            }
+            let found = Assessment { verdict, ..Assessment::waiting(String::new()) };
+            if let Some(conditions) =
+                checks::step((run, &gate), &model, &[found], "", true, self.api.now).conditions
+            {
+                self.api
+                    .update_request(&gate.request.metadata, |request| request.status.conditions = conditions);
+            }
+        }
+    }
+
     fn reject(&mut self) {
         let Some(open) = self.api.model.approvals.iter().find(|request| !request.is_approved()).cloned()
         else {
@@ -141,7 +161,8 @@ impl Hub {
             new.is_approved()
         ));
         if let Some(run) = run
-            && ["bob", "carol"].contains(&user)
+            // Nobody has started an automatic run, so alice is one of two there.
+&& (["bob", "carol"].contains(&user) || (user == "alice" && run.metadata.annotation(STARTED_BY) == Some(FLEETGATE)))
             && new.metadata.annotation(RUN_UID) == Some(&run.metadata.uid)
         {
             let voters =
