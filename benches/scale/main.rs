@@ -10,6 +10,7 @@ mod history;
 mod load;
 mod measure;
 mod memory;
+mod on_change;
 mod pages;
 mod reviews;
 mod runs;
@@ -18,7 +19,7 @@ mod seed;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
 
-const PARTS: [(&str, fn()); 15] = [
+const PARTS: [(&str, fn()); 17] = [
     ("reviews", reviews::small),
     ("large-review", reviews::large),
     ("verdict", reviews::verdict),
@@ -28,6 +29,8 @@ const PARTS: [(&str, fn()); 15] = [
     ("next-cluster", runs::next_cluster),
     ("stock", runs::beside_stock),
     ("crowd", runs::crowd),
+    ("change", on_change::latency),
+    ("idle", on_change::idle),
     ("history", history::growth),
     ("memory", memory::cache),
     ("abuse", memory::under_abuse),

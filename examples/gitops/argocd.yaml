@@ -4,26 +4,13 @@ kind: Application
 metadata:
   name: shop
   namespace: fleet-argocd
-  annotations:
-    # A held run stays in Stop while Git says Run. Comparing through fleetgate's webhook keeps that from being drift.
-    argocd.argoproj.io/compare-options: ServerSideDiff=true,IncludeMutationWebhook=true
 spec:
   project: default
   destination:
     server: https://kubernetes.default.svc
-  sources:
-    - repoURL: https://git.example.com/shop.git
-      path: app
-    - repoURL: https://git.example.com/shop.git
-      path: runs
-      kustomize:
-        commonAnnotations:
-          argocd.argoproj.io/sync-wave: "1" # The last wave: Argo CD would hold a later one until the run ends.
+  source:
+    repoURL: https://git.example.com/shop.git
+    path: app
   syncPolicy:
     automated:
       prune: true
-    # By default Argo CD gives up on a commit after five retries, and a run or a freeze lasts longer than those.
-    retry:
-      limit: -1
-      refresh: true # Retry with the newest commit. It needs Argo CD 3.2.
-      backoff: { duration: 10s, factor: 2, maxDuration: 2m }

@@ -2,6 +2,7 @@
 
 mod a_minute_or_more;
 mod admission;
+mod auto_release;
 mod chart;
 mod checks;
 mod content;

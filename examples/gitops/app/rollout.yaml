@@ -2,6 +2,9 @@ apiVersion: placement.kubernetes-fleet.io/v1
 kind: ClusterResourcePlacement
 metadata:
   name: shop
+  annotations:
+    # Each commit becomes a run by this strategy.
+    fleetgate.dev/auto-release: shop
 spec:
   resourceSelectors:
     - { group: "", version: v1, kind: Namespace, name: shop }

@@ -16,7 +16,7 @@ use crate::support::{
 
 const NAMESPACE: &str = "fleet-flux";
 
-fn example(path: &str) -> String {
+pub fn example(path: &str) -> String {
     std::fs::read_to_string(format!("{}/examples/gitops/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
@@ -25,7 +25,7 @@ fn documents(yaml: &str) -> Vec<Value> {
 }
 
 /// The controller, and a stand-in for Flux's source-controller that offers each commit as a tarball.
-struct Flux<'h> {
+pub struct Flux<'h> {
     hub: &'h Hub,
     controller: Child,
     tarballs: Endpoint,
@@ -34,7 +34,8 @@ struct Flux<'h> {
 }
 
 impl<'h> Flux<'h> {
-    fn install(hub: &'h Hub) -> Self {
+    /// `settings` is the file with the Kustomizations.
+    pub fn install(hub: &'h Hub, settings: &str) -> Self {
         let manifests = documents(&std::fs::read_to_string(required("FLUX_MANIFESTS")).unwrap());
         for crd in manifests.iter().filter(|manifest| manifest["kind"] == "CustomResourceDefinition") {
             hub.admin.create(crd).ok();
@@ -42,7 +43,7 @@ impl<'h> Flux<'h> {
             wait_until("Flux's CRD", established, |condition| condition["status"] == "True");
         }
         hub.create_namespace(NAMESPACE);
-        let kustomizations = documents(&example("flux.yaml"));
+        let kustomizations = documents(&example(settings));
         for object in kustomizations.iter().chain([&Self::repository()]) {
             hub.admin.create(object).ok();
         }
@@ -73,22 +74,27 @@ impl<'h> Flux<'h> {
     /// Commits this version of the app, and the runs of these versions.
     fn commit(&mut self, version: u32, runs: &[u32]) {
         let mut files = BTreeMap::from(
-            ["app/kustomization.yaml", "app/rollout.yaml"].map(|path| (path.to_owned(), example(path))),
+            ["app/kustomization.yaml", "app/rollout.yaml", "by-hand/app/kustomization.yaml"]
+                .map(|path| (path.to_owned(), example(path))),
         );
         files.insert(
             "app/shop.yaml".into(),
             example("app/shop.yaml").replace("\"1\"", &format!("\"{version}\"")),
         );
-        let mut listed = example("runs/kustomization.yaml");
+        let mut listed = example("by-hand/runs/kustomization.yaml");
         for run in runs {
             if *run > 1 {
                 listed += &format!("  - shop-v{run}.yaml\n");
             }
-            let manifest = example(&format!("runs/shop-v{}.yaml", run.min(&2)))
+            let manifest = example(&format!("by-hand/runs/shop-v{}.yaml", run.min(&2)))
                 .replace("shop-v2", &format!("shop-v{run}"));
-            files.insert(format!("runs/shop-v{run}.yaml"), manifest);
+            files.insert(format!("by-hand/runs/shop-v{run}.yaml"), manifest);
         }
-        files.insert("runs/kustomization.yaml".into(), listed);
+        files.insert("by-hand/runs/kustomization.yaml".into(), listed);
+        self.commit_files(files);
+    }
+
+    pub fn commit_files(&mut self, files: BTreeMap<String, String>) {
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
         for (path, content) in files {
             let mut header = tar::Header::new_gnu();
@@ -108,16 +114,20 @@ impl<'h> Flux<'h> {
         self.hub.admin.patch_status(&Self::repository(), json!({"artifact": artifact})).ok();
     }
 
-    /// Waits until the runs' Kustomization reports this of the newest commit.
+    /// Waits until the last Kustomization reports this of the newest commit.
     #[track_caller]
-    fn reports(&self, reason: &str, part: &str) {
+    pub fn reports(&self, reason: &str, part: &str) {
         let is_it = |status: &Value| {
             let ready = find_condition(status, "Ready");
             status["lastAttemptedRevision"] == self.revision
                 && ready["reason"] == reason
                 && text(&ready["message"]).contains(part)
         };
-        wait_until(reason, || self.hub.admin.get(&self.kustomizations[1])["status"].take(), is_it);
+        wait_until(
+            reason,
+            || self.hub.admin.get(self.kustomizations.last().unwrap())["status"].take(),
+            is_it,
+        );
     }
 
     fn sync_again(&self) {
@@ -146,7 +156,7 @@ fn release_day(agent_flags: &[&str], our_flags: &[&str]) {
     let member = Client::from_kubeconfig(&hub.dir.join("member-kubeconfig"));
     let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "namespace": "shop"}});
     let on_member = || member.get(&settings)["data"]["version"].take();
-    let mut flux = Flux::install(&hub);
+    let mut flux = Flux::install(&hub, "by-hand/flux.yaml");
 
     flux.commit(1, &[1]);
     world.asks(&run(1), "before", "prod");

@@ -6,6 +6,7 @@ mod defects;
 mod drive;
 mod flux;
 mod guard;
+mod on_change;
 mod policy;
 mod releases;
 mod rendering;

@@ -8,7 +8,7 @@ use crate::support::{Gate, Hub, SCOPES, World, eventually, merged, text};
 
 fn build(hub: &Hub, folder: &str) -> Vec<Value> {
     let (built, yaml) = hub.kubectl(
-        &["kustomize", &format!("{}/examples/gitops/{folder}", env!("CARGO_MANIFEST_DIR"))],
+        &["kustomize", &format!("{}/examples/gitops/by-hand/{folder}", env!("CARGO_MANIFEST_DIR"))],
         &Value::Null,
     );
     assert!(built, "{yaml}");
@@ -33,7 +33,9 @@ fn the_example_layout_applies_in_both_modes_and_a_flat_one_is_told_the_fix() {
     let hub = Hub::start_with(|sandbox| _ = sandbox.arg("--clusters=6"));
     let app = build(&hub, "app");
     let mut runs = build(&hub, "runs");
-    runs.push(serde_saphyr::from_str(include_str!("../../../examples/gitops/runs/shop-v2.yaml")).unwrap());
+    runs.push(
+        serde_saphyr::from_str(include_str!("../../../examples/gitops/by-hand/runs/shop-v2.yaml")).unwrap(),
+    );
     let guard = Gate::start(&hub, &["--lease-duration=4s"]);
     let flat = reconcile(&hub, &[&app[..], &runs[..1]].concat()).unwrap_err();
     assert_says(&flat, &["strategy \"shop\" does not exist", "In Git: keep runs in a Kustomization"]);

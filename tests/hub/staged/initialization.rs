@@ -93,7 +93,7 @@ fn a_run_in_initialize_freezes_its_strategy_and_overrides_and_moves_nothing() {
             &merged(&settings, json!({"name": "other"})),
             json!([]),
         );
-        let [_, everywhere] = store(Scope::Cluster, "all", Value::Null, &namespace, json!([]));
+        let [live, everywhere] = store(Scope::Cluster, "all", Value::Null, &namespace, json!([]));
 
         // The first run makes the snapshot, and the second reads it.
         let runs = [world.run("one", "Initialize"), world.run_of("two", "Initialize", "0")];
@@ -109,6 +109,7 @@ fn a_run_in_initialize_freezes_its_strategy_and_overrides_and_moves_nothing() {
         assert_eq!(world.on_snapshot(0), Vec::<String>::new());
 
         world.alice.delete(&world.strategy()).ok();
+        world.hub.admin.delete(&live).ok();
         world.lose(&everywhere);
         world.set_state(&runs[0], "Run").warned("content-unchecked", "spec.placementName");
         world.succeeds(&runs[0]);

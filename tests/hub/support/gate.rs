@@ -33,9 +33,13 @@ impl Gate {
     }
 
     fn spawn_at(hub: &Hub, listen: String, register_url: Option<&str>, flags: &[&str]) -> Self {
-        let drives = flags.iter().any(|flag| flag.starts_with("--loops"));
-        let kubeconfig =
-            hub.dir.join(if drives { "fleetgate-drive.kubeconfig" } else { "fleetgate.kubeconfig" });
+        let suffix =
+            |flag: &str, suffix| if flags.iter().any(|it| it.starts_with(flag)) { suffix } else { "" };
+        let kubeconfig = hub.dir.join(format!(
+            "fleetgate{}{}.kubeconfig",
+            suffix("--loops", "-drive"),
+            suffix("--auto-release", "-auto")
+        ));
         let arguments = ["serve"]
             .iter()
             .chain(flags)
