@@ -1319,7 +1319,8 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || (object.spec.?state.orValue('''')
         == ''Stop'' && oldObject.spec.?state.orValue('''') != ''Stop'') || object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
         != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')'
@@ -1437,7 +1438,8 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exemption'] || object.metadata.?annotations[?'fleetgate.dev/check-exempted']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exempted'] || object.metadata.?annotations[?'fleetgate.dev/notified']
         != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/failures']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/failures'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
         != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
@@ -1489,6 +1491,7 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/check-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         || object.metadata.?annotations[?''fleetgate.dev/notified''] != oldObject.metadata.?annotations[?''fleetgate.dev/notified'']
         || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
+        || object.metadata.?annotations[?''fleetgate.dev/failures''] != oldObject.metadata.?annotations[?''fleetgate.dev/failures'']
         || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
@@ -1537,7 +1540,8 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exemption'] || object.metadata.?annotations[?'fleetgate.dev/check-exempted']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exempted'] || object.metadata.?annotations[?'fleetgate.dev/notified']
         != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/failures']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/failures'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
         != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
@@ -1589,6 +1593,7 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/check-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         || object.metadata.?annotations[?''fleetgate.dev/notified''] != oldObject.metadata.?annotations[?''fleetgate.dev/notified'']
         || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
+        || object.metadata.?annotations[?''fleetgate.dev/failures''] != oldObject.metadata.?annotations[?''fleetgate.dev/failures'']
         || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
@@ -1640,7 +1645,8 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
         && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
@@ -1698,7 +1704,8 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
         && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:

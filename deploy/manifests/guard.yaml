@@ -1268,7 +1268,8 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || (object.spec.?state.orValue('''')
         == ''Stop'' && oldObject.spec.?state.orValue('''') != ''Stop'') || object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
         != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')'
@@ -1386,7 +1387,8 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exemption'] || object.metadata.?annotations[?'fleetgate.dev/check-exempted']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exempted'] || object.metadata.?annotations[?'fleetgate.dev/notified']
         != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/failures']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/failures'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
         != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
@@ -1438,6 +1440,7 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/check-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         || object.metadata.?annotations[?''fleetgate.dev/notified''] != oldObject.metadata.?annotations[?''fleetgate.dev/notified'']
         || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
+        || object.metadata.?annotations[?''fleetgate.dev/failures''] != oldObject.metadata.?annotations[?''fleetgate.dev/failures'']
         || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
@@ -1486,7 +1489,8 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exemption'] || object.metadata.?annotations[?'fleetgate.dev/check-exempted']
         != oldObject.metadata.?annotations[?'fleetgate.dev/check-exempted'] || object.metadata.?annotations[?'fleetgate.dev/notified']
         != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/failures']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/failures'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
         != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
@@ -1538,6 +1542,7 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/check-exempted''] != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         || object.metadata.?annotations[?''fleetgate.dev/notified''] != oldObject.metadata.?annotations[?''fleetgate.dev/notified'']
         || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
+        || object.metadata.?annotations[?''fleetgate.dev/failures''] != oldObject.metadata.?annotations[?''fleetgate.dev/failures'']
         || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
@@ -1589,7 +1594,8 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
         && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
@@ -1647,7 +1653,8 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exemption''] || object.metadata.?annotations[?''fleetgate.dev/check-exempted'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/check-exempted''] || object.metadata.?annotations[?''fleetgate.dev/notified'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
         && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:

@@ -51,6 +51,8 @@ pub struct LastRun {
     pub release: ReleaseId,
     pub apply_strategy: Option<ApplyStrategy>,
     pub is_stopped: bool,
+    #[serde(default)]
+    pub has_succeeded: bool,
 }
 
 /// Why a change is not starting.

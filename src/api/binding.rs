@@ -89,10 +89,11 @@ impl Binding {
 
     pub fn trouble_in_full(&self) -> Option<String> {
         let failing = OUTCOMES.into_iter().find_map(|name| self.failing(name))?;
-        Some(match self.status.failed_placements.first() {
-            Some(resource) if [APPLIED, AVAILABLE].contains(&&*failing.name) => resource.to_string(),
-            _ => failing.message.to_string(),
-        })
+        let objects = &self.status.failed_placements;
+        if objects.is_empty() || ![APPLIED, AVAILABLE].contains(&&*failing.name) {
+            return Some(failing.message.to_string());
+        }
+        Some(objects.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))
     }
 
     /// When the work generator gave up because it did not find the resource snapshot.

@@ -44,6 +44,8 @@ pub const REJECTED: &str = "fleetgate.dev/rejected";
 pub const RESTORES: &str = "fleetgate.dev/restores";
 /// On a run: the leader's summary of what it changes.
 pub const CHANGES: &str = "fleetgate.dev/changes";
+/// On a run that has halted: by cluster, what its members reported, which the next release wipes from the bindings.
+pub const FAILURES: &str = "fleetgate.dev/failures";
 /// On a run: the leader's record, as a JSON list, of the approvals that it has passed.
 pub const APPROVALS: &str = "fleetgate.dev/approvals";
 /// On a rollback: the releases that it takes back, as a JSON list.
@@ -136,11 +138,12 @@ pub const GUARDED_ANNOTATIONS: &[&str] = &[
     CHECK_EXEMPTED,
     NOTIFIED,
     CHANGES,
+    FAILURES,
     APPROVALS,
 ];
 
 /// Those that only the leader writes.
-pub const LEADER_RECORDS: [&str; 3] = [NOTIFIED, CHANGES, APPROVALS];
+pub const LEADER_RECORDS: [&str; 4] = [NOTIFIED, CHANGES, APPROVALS, FAILURES];
 
 /// Velero puts this on everything that it restores.
 pub const VELERO_RESTORE: &str = "velero.io/restore-name";

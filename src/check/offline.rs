@@ -167,7 +167,7 @@ fn doubt(finding: &Finding, subject: &Subject, model: &PlacementModel) -> Option
         (ClusterSilent, _) => return None,
         (ClusterUnknown, _) if model.clusters.is_empty() => return None,
         (OverrideIgnored | ClusterUnknown | PlacementSelectsNothing | PlacementLeavesNothing, _) => {
-            format!("whether it also holds on the hub that {}", finding.message)
+            format!("whether the hub has what these files lack. By the files alone: {}", finding.message)
         }
         (rule, _) => format!("rule {}, which depends on what the hub has", rule.id()),
     })

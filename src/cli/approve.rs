@@ -10,9 +10,12 @@ use super::connection::Connection;
 use super::content::ContentFlags;
 use super::impact;
 use super::target::{self, Depth, Target};
+use crate::api::keys::NOTE;
 use crate::api::{Approval, Kind, Run};
-use crate::hub;
+use crate::content::ContentCache;
+use crate::model::PlacementModel;
 use crate::rollout::requests;
+use crate::{hub, view};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,14 +36,24 @@ pub struct Args {
 }
 
 pub async fn approve(args: Args) -> anyhow::Result<ExitCode> {
-    let target = Target::find(&args.connection, &args.target, Depth::Approvals).await?;
+    let target = Target::find(&args.connection, &args.target, Depth::View).await?;
     let (run, request) = args.request(&target, "approve")?;
-    let changes = impact::of_run(&target, &run.metadata.name, &args.content).await;
+    let settings = &args.content.settings(&target.hub).await;
+    requests::check_approvable(run, &target.model, settings.may_drive_runs())
+        .map_err(|refusal| target.refused(refusal))?;
+    let briefing =
+        |model: &PlacementModel, content: &ContentCache| view::briefing(run, model, content, settings);
+    let changes = impact::line(impact::on_hub(&target.hub, &target.model, &args.content, briefing).await);
+    let noted = |done: Done| [done.with_note(run.metadata.annotation(NOTE))];
     let answered = args.answer(&target, request, true).await?;
     if let Some(missing) = answered.missing_votes() {
         let mut done = Done::new(Kind::Approval, request.metadata.key(), "has your vote");
         done.still_needed = Some(missing.into());
-        return args.options.print_with_changes(Some(&changes), &[done], &format!("Still needed: {missing}"));
+        return args.options.print_with_changes(
+            Some(&changes),
+            &noted(done),
+            &format!("Still needed: {missing}"),
+        );
     }
     let status = target.command("status", &request.spec.run);
     let next = if run.is_active() {
@@ -50,7 +63,7 @@ pub async fn approve(args: Args) -> anyhow::Result<ExitCode> {
     };
     args.options.print_with_changes(
         Some(&changes),
-        &[Done::new(Kind::Approval, request.metadata.key(), "approved")],
+        &noted(Done::new(Kind::Approval, request.metadata.key(), "approved")),
         &next,
     )
 }

@@ -44,6 +44,9 @@ pub struct Done {
     /// Who else has to vote.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub still_needed: Option<String>,
+    /// What the run's author has said of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
     /// What fell short.
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
@@ -58,8 +61,13 @@ impl Done {
             action,
             snapshot: None,
             still_needed: None,
+            note: None,
             warning: None,
         }
+    }
+
+    pub fn with_note(self, note: Option<&str>) -> Self {
+        Self { note: note.map(Into::into), ..self }
     }
 
     pub fn with_warning(self, warning: &str) -> Self {
@@ -99,15 +107,30 @@ impl Options {
         let snapshots = done.iter().filter_map(|done| Some(format!("Snapshot: {}", done.snapshot?)));
         let lines = lines
             .chain(snapshots)
+            .chain(done.iter().filter_map(|done| Some(format!("Note: {}", done.note.as_ref()?))))
             .chain(changes.map(|changes| format!("Changes: {changes}")))
             .chain((!self.dry_run).then(|| next.to_owned()));
         super::print(&lines.map(|line| one_line(&line, usize::MAX) + "\n").collect::<String>())
     }
 }
 
+/// A finding begins with the field that it is about, which someone who typed a command has never seen.
+fn without_field(finding: &str) -> &str {
+    let is_field = |text: &str| {
+        !text.contains(' ') && ["spec", "metadata", "status"].iter().any(|root| text.starts_with(root))
+    };
+    finding.split_once(": ").filter(|(field, _)| is_field(field)).map_or(finding, |(_, cause)| cause)
+}
+
+/// Shows one of the hub's warnings.
+pub fn warn(finding: &str) {
+    terminal::warn(without_field(finding));
+}
+
 /// A refusal, with one finding to a line.
 pub fn explained(error: hub::Error) -> anyhow::Error {
-    let denials: Vec<_> = error.denials().into_iter().map(|denial| denial.text).collect();
+    let denials: Vec<_> =
+        error.denials().into_iter().map(|denial| without_field(&denial.text).to_owned()).collect();
     if denials.is_empty() {
         error.into()
     } else {
@@ -182,7 +205,7 @@ pub async fn wait_for_admission<T>(
         let rules: Vec<_> = error.denials().iter().map(|denial| denial.rule).collect();
         if rules != told {
             for denial in error.denials() {
-                terminal::warn(&denial.text);
+                warn(&denial.text);
             }
             terminal::warn(format!("waiting for that, and trying again. {meanwhile}").trim_end());
             told = rules;

@@ -4,7 +4,6 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::terminal;
 use crate::api::names;
 use crate::hub::Hub;
 
@@ -43,14 +42,19 @@ impl Connection {
     }
 
     pub async fn hub(&self) -> anyhow::Result<Hub> {
-        Ok(Hub::with_config(self.config().await?)?.showing_warnings(terminal::warn))
+        Ok(Hub::with_config(self.config().await?)?.showing_warnings(super::changes::warn))
     }
 
-    /// The flags that a suggested command needs to reach the same hub.
+    /// The flags that a suggested command needs to reach the same hub as the same user.
     pub fn flags(&self) -> String {
         let path = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
-        let flags = [("kubeconfig", path.as_deref()), ("context", self.context.as_deref())];
+        let flags = [
+            ("kubeconfig", path.as_deref()),
+            ("context", self.context.as_deref()),
+            ("as", self.as_user.as_deref()),
+        ];
         let given = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
+        let given = given.chain(self.as_group.iter().map(|group| ("as-group", group.as_str())));
         given.map(|(flag, value)| format!(" --{flag} {}", crate::text::shell_word(value))).collect()
     }
 }

@@ -52,7 +52,7 @@ async fn show(args: &Args) -> anyhow::Result<u8> {
     Ok(if impact.has(OutcomeKind::Changed) { CHANGES } else { 0 })
 }
 
-fn impact(args: &Args, Inputs { model, run, content, envelopes }: Inputs) -> anyhow::Result<Impact> {
+fn impact(args: &Args, Inputs { model, run, content, settings }: Inputs) -> anyhow::Result<Impact> {
     let is_described = args.snapshot.is_some() || args.strategy.is_some();
     anyhow::ensure!(
         run.is_none() || !is_described,
@@ -63,7 +63,7 @@ fn impact(args: &Args, Inputs { model, run, content, envelopes }: Inputs) -> any
     let proposed = model
         .propose(RunRequest { purpose: Purpose::Release, name: None, strategy, snapshot: args.snapshot })
         .run();
-    Ok(view::impact_of(Some(run.unwrap_or(&proposed)), model, content, envelopes))
+    Ok(view::impact_of(Some(run.unwrap_or(&proposed)), model, content, settings))
 }
 
 fn text(impact: &Impact, screen: Screen) -> String {
@@ -74,6 +74,9 @@ fn text(impact: &Impact, screen: Screen) -> String {
     }
     if out.contains(OWN_NAME) {
         out += &format!("\n{OWN_NAME} stands for each cluster's own name.\n");
+    }
+    for note in &impact.notes {
+        out += &format!("\n{}\n", screen.paint(Tone::Attention, &view::capitalized(note)));
     }
     for note in impact.unchecked.iter().filter(|note| !impact.summary.contains(*note)) {
         out += &format!("\n{}\n", screen.paint(Tone::Attention, &format!("Unchecked: {note}")));

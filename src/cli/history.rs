@@ -115,8 +115,8 @@ fn text(release: &Release, now: Timestamp, screen: Screen) -> String {
     );
     rows.push(row(
         "Status".into(),
-        tone_of(release.phase),
-        format!("{:?}: {}", release.phase, release.message),
+        tone_of(release.phase.state()),
+        format!("{}: {}", release.phase.state().1, release.message),
     ));
     if !release.clusters.is_empty() {
         let clusters =

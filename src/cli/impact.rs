@@ -11,10 +11,11 @@ use super::target::{Depth, Target};
 use super::terminal::Screen;
 use crate::api::{Key, Kind, Run};
 use crate::check::{Review, Setting};
-use crate::content::{ContentCache, Envelopes, Unavailable};
+use crate::content::{ContentCache, Unavailable};
 use crate::hub::Hub;
 use crate::hub::inventory::{self, Extent};
 use crate::model::{PartialModel, PlacementModel};
+use crate::rules::Settings;
 use crate::text::quoted;
 use crate::view;
 
@@ -39,7 +40,7 @@ pub struct Inputs<'a> {
     /// The run, if one was named.
     pub run: Option<&'a Run>,
     pub content: &'a ContentCache,
-    pub envelopes: Option<Envelopes>,
+    pub settings: &'a Settings,
 }
 
 impl Sources {
@@ -54,9 +55,9 @@ impl Sources {
         }
         let target = Target::find(&self.connection, name, Depth::Content).await?;
         let run = target.named_run();
-        let envelopes = self.content.settings(&target.hub).await.envelopes;
+        let settings = &self.content.settings(&target.hub).await;
         Ok(on_hub(&target.hub, &target.model, &self.content, |model, content| {
-            decide(Inputs { model, run, content, envelopes })
+            decide(Inputs { model, run, content, settings })
         })
         .await?)
     }
@@ -105,12 +106,7 @@ impl Sources {
                         .full_run(name)
                         .with_context(|| format!("run {} has ended. Name its placement", quoted(name)))
                 });
-                Ok::<_, anyhow::Error>(decide(Inputs {
-                    model,
-                    run: named.transpose()?,
-                    content,
-                    envelopes: settings.envelopes,
-                }))
+                Ok::<_, anyhow::Error>(decide(Inputs { model, run: named.transpose()?, content, settings }))
             })
         });
         Ok((decided.await?, content.unread_overrides.unwrap_or_default()))
@@ -142,9 +138,10 @@ pub async fn on_fresh_read<T>(
 
 /// The line on what a stored run changes.
 pub async fn of_run(target: &Target, run: &str, flags: &ContentFlags) -> String {
-    let version = flags.settings(&target.hub).await.envelopes;
-    let impact = |model: &PlacementModel, content: &ContentCache| {
-        view::impact_of(model.full_run(run), model, content, version).summary
+    let settings = &flags.settings(&target.hub).await;
+    let impact = |model: &PlacementModel, content: &ContentCache| match model.full_run(run) {
+        Some(run) => view::briefing(run, model, content, settings),
+        None => "not known: the run has been deleted".into(),
     };
     line(on_fresh_read(&target.hub, target.model.key(), run, flags, impact).await)
 }

@@ -74,9 +74,11 @@ pub async fn create(
     let mut meanwhile = String::new();
     if !new.replaces.is_empty() {
         try_out(&silent(&hub.dry_run()), new).await?;
-        let name = if let [only] = new.replaces[..] { &only.metadata.name } else { &target.model.key().name };
-        meanwhile =
-            format!("Meanwhile {} goes on. To stop it now: {}", replaced(new), target.command("stop", name));
+        let stop = match new.replaces[..] {
+            [only] => target.command("stop", &only.metadata.name),
+            _ => target.placement_command("stop"),
+        };
+        meanwhile = format!("Meanwhile {} goes on. To stop it now: {stop}", replaced(new));
     }
     let create = async |hub: &Hub| hub.create::<Run>(&new.proposed.key, new.proposed.body()).await;
     let stored = wait_for_admission(&hub, &meanwhile, create).await;

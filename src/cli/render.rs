@@ -9,7 +9,7 @@ use super::impact::{Inputs, Sources};
 use super::{target, terminal};
 use crate::api::Manifest;
 use crate::content::masked;
-use crate::release::content::{Destination, ReleaseContent};
+use crate::release::content::Destination;
 use crate::text::{did_you_mean, quoted};
 use crate::view;
 
@@ -57,7 +57,7 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
 /// The objects, and what a person should know about them.
 fn render(
     args: &Args,
-    Inputs { model, run, content, envelopes }: Inputs,
+    Inputs { model, run, content, settings }: Inputs,
 ) -> anyhow::Result<(Vec<Manifest>, Vec<String>)> {
     anyhow::ensure!(
         run.is_none() || args.snapshot.is_none(),
@@ -67,10 +67,9 @@ fn render(
     let cluster = model.clusters.get(&args.cluster).with_context(|| {
         format!("there is no member cluster {name}{}", did_you_mean(&args.cluster, model.clusters.names()))
     })?;
-    let (release, destinations) = match run {
-        Some(run) => (ReleaseContent::of_run(run, model, content)?, Destination::of_run(run, model)),
-        None => (ReleaseContent::next(model, args.snapshot, content)?, Destination::of_placement(model)),
-    };
+    let release = view::release_of(run, args.snapshot, model, content, settings)?;
+    let destinations =
+        run.map_or_else(|| Destination::of_placement(model), |run| Destination::of_run(run, model));
 
     let mut doubts = Vec::new();
     let destination =
@@ -78,7 +77,7 @@ fn render(
             doubts.push(format!("cluster {name} is not selected, so this is what it would get if it were"));
             Destination::new(cluster, None, None)
         });
-    let (version, doubt) = release.assumed_version(envelopes);
+    let (version, doubt) = release.assumed_version(settings.envelopes);
     doubts.extend(doubt);
     if !release.objects.from_files.is_empty() {
         doubts.push("what only the files have lacks the defaults that the hub would add".into());

@@ -148,10 +148,8 @@ impl RollbackPreview {
         content: &ContentCache,
         settings: &Settings,
     ) -> Self {
-        let mut preview = Self {
-            impact: view::impact_of(Some(run), model, content, settings.envelopes),
-            ..Self::default()
-        };
+        let mut preview =
+            Self { impact: view::impact_of(Some(run), model, content, settings), ..Self::default() };
         if settings.level(Rule::RunRestore) == Level::Deny {
             preview.refusal = restore::obstacle(run, model, content, settings).ok().flatten();
         }

@@ -13,9 +13,9 @@ use super::new_run::{self, ReasonFlags};
 use super::target::{Depth, Target};
 use super::{impact, terminal};
 use crate::api::keys::PARENT_PLACEMENT;
-use crate::api::{Kind, Run, RunState};
+use crate::api::{Binding, Kind, Run, RunState};
 use crate::content::ContentCache;
-use crate::model::PlacementModel;
+use crate::model::{Named, PlacementModel};
 use crate::release::content::ReleaseContent;
 use crate::release::freshness;
 use crate::rollout::auto_release::once::Latest;
@@ -81,9 +81,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             args.new == New::default(),
             "run {} exists, and those flags are for a new one. Name its placement: {}",
             quoted(&run.metadata.name),
-            target.command("start", &run.spec.placement_name)
-                + " --strategy "
-                + &shell_word(&run.spec.strategy_name)
+            target.placement_command("start") + " --strategy " + &shell_word(&run.spec.strategy_name)
         );
         let changes = impact::of_run(&target, &run.metadata.name, &args.content).await;
         let done = resume(&target, run, &reasons, &args.options).await?;
@@ -108,7 +106,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let new = NewRun::start(&target.model, options, follow.map(earlier), supersede.map(earlier));
     let mut new = new.map_err(|refusal| target.refused(refusal))?;
     new_run::check_strategy(&target, &new).await?;
-    let mut changes = preview(&target, &new.proposed.run(), &args.content, &settings).await?;
+    let (mut changes, before) = preview(&target, &new.proposed.run(), &args.content, &settings).await?;
     let name = new.proposed.key.name.clone();
     let next = format!("It goes by strategy {}. {}", new.proposed.spec.strategy_name, watch(&name));
     let began = Instant::now();
@@ -123,7 +121,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         started.snapshot = new_run::await_content(&target, stored).await?;
     }
     if began.elapsed() > PREVIEW_LASTS && !args.options.dry_run {
-        changes = impact::of_run(&target, &name, &args.content).await;
+        let since = |model: &PlacementModel, content: &ContentCache| {
+            let (impact, _) = view::impact_since(&before, model.full_run(&name)?, model, content, &settings);
+            Some(impact.line()).filter(|_| !impact.groups.is_empty())
+        };
+        if let Ok((Some(line), unread)) =
+            impact::on_fresh_read(&target.hub, target.model.key(), &name, &args.content, since).await
+        {
+            changes = impact::line(Ok((line, unread)));
+        }
     }
     args.options.print_with_changes(Some(&changes), &done, &next)
 }
@@ -143,14 +149,14 @@ async fn unchanged_snapshot(target: &Target, flags: &ContentFlags, settings: &Se
     HubContent::new(&target.hub, flags).resolve(is_unchanged).await?.then_some(index)
 }
 
-/// What the run changes. In guard mode the server sees the objects of a run without an index only once it is
+/// What the run changes, and the bindings before it. In guard mode the server sees the objects of a run without an index only once it is
 /// stored, so a run that it would then hold is refused here.
 async fn preview(
     target: &Target,
     run: &Run,
     flags: &ContentFlags,
     settings: &Settings,
-) -> anyhow::Result<String> {
+) -> anyhow::Result<(String, Named<Binding>)> {
     let judge = |model: &PlacementModel, content: &ContentCache| {
         let release =
             ReleaseContent::of_run(run, model, content).ok().filter(|_| run.snapshot_index().is_empty());
@@ -159,12 +165,13 @@ async fn preview(
         with_runs.objects_mut().runs = target.model.seen().runs.clone();
         let refusal = release
             .and_then(|release| release::refusal(&release, run, &with_runs, content, settings).ok()?);
-        (view::impact_of(Some(run), model, content, settings.envelopes), refusal)
+        (view::impact_of(Some(run), model, content, settings).line(), refusal, model.bindings.clone())
     };
     match impact::on_fresh_read(&target.hub, target.model.key(), &run.metadata.name, flags, judge).await {
         // An override that could not be read may mend what another lacks.
-        Ok(((_, Some(refusal)), unread)) if unread.is_empty() => bail!("no run was created: {refusal}"),
-        outcome => Ok(impact::line(outcome.map(|((impact, _), unread)| (impact.summary, unread)))),
+        Ok(((_, Some(refusal), _), unread)) if unread.is_empty() => bail!("no run was created: {refusal}"),
+        Ok(((line, _, before), unread)) => Ok((impact::line(Ok((line, unread))), before)),
+        Err(cause) => Ok((impact::line(Err(cause)), Named::default())),
     }
 }
 
@@ -176,7 +183,9 @@ async fn resume(target: &Target, run: &Run, reasons: &Reasons, options: &Options
         RunState::Run if reasons.exemption.is_some() || reasons.check_exemption.is_some() => "exempted",
         RunState::Run => "is already running",
     };
-    let patch = |run: &Run| requests::resume_patch(run, reasons).map_err(|refusal| target.refused(refusal));
+    let patch = |run: &Run| {
+        requests::resume_patch(run, target.model.seen(), reasons).map_err(|refusal| target.refused(refusal))
+    };
     let stored =
         changes::change(&options.writer(&target.hub), run.clone(), hub::Target::Object, patch).await?;
     let mut done = Done::new(Kind::Run, run.metadata.key(), action);

@@ -49,7 +49,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     // Whether it can be resumed or rolled back takes more reading than a stop should wait for.
-    let status = target.command("status", target.named_run().map_or(placement, |run| &run.metadata.name));
+    let status = match target.named_run() {
+        Some(run) => target.command("status", &run.metadata.name),
+        None => target.placement_command("status"),
+    };
     let Some(last_failure) = failures.pop() else {
         let next =
             format!("Clusters in flight finish, and no other starts. For how to resume or go back: {status}");

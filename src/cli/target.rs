@@ -77,9 +77,13 @@ impl Target {
         self.model.seen().full_run(self.run.as_ref()?)
     }
 
-    /// A command to suggest, on an object of this scope and namespace.
-    pub fn command(&self, verb: &str, name: &str) -> String {
-        commands::fleetgate(verb, &self.model.key().sibling(name)) + &self.flags
+    /// A command to suggest, on one of the placement's runs.
+    pub fn command(&self, verb: &str, run: &str) -> String {
+        commands::on_run_named(verb, run, self.model.key()) + &self.flags
+    }
+
+    pub fn placement_command(&self, verb: &str) -> String {
+        commands::on_placement(verb, self.model.seen()) + &self.flags
     }
 
     /// The error for a refusal, with commands that reach the same hub.

@@ -47,7 +47,7 @@ pub enum Unavailable {
     #[error("it has not been read")]
     Pending,
     /// The reader is not meant to have it, so nobody need be told.
-    #[error("it is not among what is known")]
+    #[error("something that it depends on cannot be read here")]
     Withheld,
     #[error("{0}")]
     Because(String),

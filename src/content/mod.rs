@@ -1,6 +1,7 @@
 //! What is in a release: renders one cluster's manifests as KubeFleet's work generator would, and compares
 //! two renderings.
 
+pub mod availability;
 pub mod cache;
 pub mod changes;
 pub mod comeback;

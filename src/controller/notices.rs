@@ -181,10 +181,8 @@ impl Leader {
     }
 
     async fn changes(&self, run: &Run, model: &PlacementModel) -> String {
-        let envelopes = self.controller.settings.envelopes;
-        self.controller
-            .with_content(|content| view::impact_of(Some(run), model, content, envelopes).summary)
-            .await
+        let settings = &self.controller.settings;
+        self.controller.with_content(|content| view::briefing(run, model, content, settings)).await
     }
 
     async fn record(&self, queued: &QueuedNotice, mark: String) {

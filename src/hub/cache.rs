@@ -99,9 +99,9 @@ impl Default for Cache {
 
 impl Cache {
     /// For a reader that shows the clusters of runs that have succeeded.
-    pub fn with_whole_runs() -> Self {
+    pub fn for_people() -> Self {
         let mut projector = Projector::default();
-        projector.keeps_succeeded_runs_whole = true;
+        projector.is_for_people = true;
         Self { projector: Mutex::new(projector), ..Self::default() }
     }
 

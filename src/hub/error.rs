@@ -8,7 +8,7 @@ use kube::core::Status;
 use kube::core::response::{StatusCause, StatusDetails};
 
 use crate::rules::Rule;
-use crate::text::one_line;
+use crate::text::{both_ends, one_line};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,6 +25,8 @@ pub(super) enum CallFailure {
     Refused(Box<Status>),
     #[error("{0}")]
     Transport(String),
+    #[error("{0}")]
+    Login(String),
     #[error("no answer within {0:?}")]
     Timeout(Duration),
     #[error("the stored object is unreadable: {}", one_line(&.0.to_string(), 300))]
@@ -45,13 +47,20 @@ impl From<kube::Error> for CallFailure {
             other => {
                 let error = anyhow::Error::new(other);
                 match error.chain().find_map(|cause| cause.downcast_ref::<AuthError>()) {
-                    Some(credentials) => Self::Transport(credentials.to_string()),
+                    Some(credentials) => Self::Login(login_failure(credentials)),
                     // The outer layers only name the crates that the error passed through.
                     None => Self::Transport(error.root_cause().to_string()),
                 }
             }
         }
     }
+}
+
+/// kube's own message dumps the command's environment and its standard output, which may hold a token.
+pub(super) fn login_failure(error: &AuthError) -> String {
+    let AuthError::AuthExecRun { out, .. } = error else { return error.to_string() };
+    let said = both_ends(String::from_utf8_lossy(&out.stderr).trim(), 500);
+    format!("the kubeconfig's login command failed ({}): {said}. Log in again", out.status)
 }
 
 impl Error {
@@ -100,6 +109,11 @@ impl Error {
         let causes = self.details().into_iter().flat_map(|details| &details.causes);
         let text = |cause: &StatusCause| one_line(&format!("{}: {}", cause.field, cause.message), 1000);
         causes.map(|cause| Denial { rule: Rule::named_in(&cause.message), text: text(cause) }).collect()
+    }
+
+    /// The credentials have expired, or could not be renewed.
+    pub fn needs_login(&self) -> bool {
+        self.code() == Some(401) || matches!(self.cause, CallFailure::Login(_))
     }
 
     pub fn is_forbidden(&self) -> bool {

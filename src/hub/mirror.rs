@@ -51,7 +51,7 @@ impl Mirror {
     /// With a namespace, it leaves out the others and the cluster-scoped placements.
     pub async fn start(hub: &Hub, only: Option<&str>) -> Result<Self> {
         let lists = allowed_lists(hub, only).await?;
-        let cache = Arc::new(Cache::with_whole_runs());
+        let cache = Arc::new(Cache::for_people());
         Ok(Self {
             hub: hub.clone(),
             watches: lists.iter().map(|list| Watches::only(hub, &cache, list)).collect(),

@@ -10,7 +10,8 @@ use crate::api::{
 
 #[derive(Default)]
 pub struct Projector {
-    pub keeps_succeeded_runs_whole: bool,
+    /// Keeps what only a page shows: succeeded runs in full, and every failed object.
+    pub is_for_people: bool,
     texts: Pool<Text>,
     maps: Pool<Shared<Labels>>,
     lists: Pool<Shared<Vec<String>>>,
@@ -54,15 +55,17 @@ impl Projector {
             self.scores.share(score);
         }
         self.overrides.share(&mut spec.overrides);
-        // A member reports up to 100 failed objects, and our messages name only the first.
-        status.failed_placements.truncate(1);
+        // A member reports up to 100 failed objects, and the server's messages have room for few.
+        if !self.is_for_people {
+            status.failed_placements.truncate(3);
+        }
         status.failed_placements.shrink_to_fit();
         self.failures.share(&mut status.failed_placements);
         self.conditions(&mut status.conditions);
     }
 
     fn run(&mut self, run: &mut StoredRun) {
-        if !self.keeps_succeeded_runs_whole {
+        if !self.is_for_people {
             run.summarize_if_succeeded();
         }
         if let StoredRun::Full(run) = run {

@@ -57,7 +57,11 @@ impl<'a> Deployed<'a> {
             if let Some(snapshot) = binding.snapshot_index() {
                 releases.insert(
                     &*binding.spec.target_cluster,
-                    ClusterRelease { snapshot, overrides: &binding.spec.overrides },
+                    ClusterRelease {
+                        snapshot,
+                        overrides: &binding.spec.overrides,
+                        apply: binding.spec.apply_strategy,
+                    },
                 );
             }
         }
@@ -175,6 +179,13 @@ fn brought_by<'a>(run: &'a StoredRun, bindings: &BTreeMap<&'a str, &Binding>) ->
 pub struct ClusterRelease<'a> {
     pub snapshot: u64,
     pub overrides: &'a Overrides,
+    pub apply: Option<ApplyStrategy>,
+}
+
+impl<'a> ClusterRelease<'a> {
+    fn of(run: &Run, snapshot: u64, record: &'a ClusterStatus) -> Self {
+        Self { snapshot, overrides: &record.overrides, apply: run.status.applied_strategy }
+    }
 }
 
 /// What each cluster has, by its name: now, or at some point of the placement's history.
@@ -186,9 +197,8 @@ impl<'a> ClusterReleases<'a> {
     pub fn after_run(run: &'a Run) -> Option<Self> {
         let snapshot = parse_index(run.snapshot_index())?;
         let stages = RunStages::of(run).ok()?;
-        let release = |record: &'a ClusterStatus| {
-            (&*record.cluster_name, ClusterRelease { snapshot, overrides: &record.overrides })
-        };
+        let release =
+            |record: &'a ClusterStatus| (&*record.cluster_name, ClusterRelease::of(run, snapshot, record));
         Some(Self(stages.clusters().map(release).collect()))
     }
 
@@ -197,11 +207,15 @@ impl<'a> ClusterReleases<'a> {
         let Some(snapshot) = parse_index(run.snapshot_index()) else { return };
         let Ok(stages) = RunStages::of(run) else { return };
         for record in stages.clusters().filter(|record| record.has_started()) {
-            self.0.insert(&record.cluster_name, ClusterRelease { snapshot, overrides: &record.overrides });
+            self.0.insert(&record.cluster_name, ClusterRelease::of(run, snapshot, record));
         }
         for emptied in stages.delete.record.clusters.iter().filter(|record| record.has_started()) {
             self.0.remove(&*emptied.cluster_name);
         }
+    }
+
+    pub fn remove(&mut self, cluster: &str) {
+        self.0.remove(cluster);
     }
 
     pub fn of(&self, cluster: &str) -> Option<ClusterRelease<'a>> {

@@ -85,8 +85,8 @@ fn stem(model: &PlacementModel) -> String {
 }
 
 /// Every leader comes to the same name, so a crash cannot make two.
-pub fn automatic_rollback_name(failed: &Run, model: &PlacementModel) -> String {
-    format!("{}-undo-{}", stem(model), failed.metadata.uid.chars().take(8).collect::<String>())
+pub fn automatic_rollback_name(failed: &Meta, model: &PlacementModel) -> String {
+    format!("{}-undo-{}", stem(model), failed.uid.chars().take(8).collect::<String>())
 }
 
 fn highest(prefix: &str, model: &PlacementModel, counts: fn(&StoredRun) -> bool) -> Option<u64> {

@@ -1,6 +1,6 @@
 //! What one run means beside the rest of its placement.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeBounds;
 
 use super::PlacementModel;
@@ -9,10 +9,10 @@ use super::plan::obstacle::{Cause, Obstacle};
 use super::plan::progress::{NoStages, RunStages};
 use super::plan::{Plan, drift, size};
 use super::policy::approvals::Ungated;
-use crate::api::keys::{REJECTED, RUN_UID, STATUS_ERROR};
+use crate::api::keys::{FAILURES, REJECTED, RUN_UID, STATUS_ERROR};
 use crate::api::{
-    APPROVED, Approval, BLOCKED, ClusterStatus, ConditionKind, Hold, LabelSelector, RESTORES_RELEASE,
-    ROLLS_BACK, Rejection, Run, Side, StageId, StoredRun, TaskType, Waiver, parse_index,
+    APPROVED, Approval, BLOCKED, Binding, ClusterStatus, ConditionKind, Hold, LabelSelector,
+    RESTORES_RELEASE, ROLLS_BACK, Rejection, Run, Side, StageId, StoredRun, TaskType, Waiver, parse_index,
 };
 use crate::text::{listed_names, one_line, quoted};
 
@@ -79,6 +79,8 @@ impl PlacementModel {
                 runs.push(run);
             }
         }
+        // Nobody can do anything more for a placement that has been deleted.
+        runs.retain(|run| self.placement().is_some() || !run.is_initialized() || run.is_active());
         runs.into_iter().filter_map(|run| Some((run, self.run(run).attention()?))).collect()
     }
 }
@@ -203,6 +205,43 @@ impl<'a> RunModel<'a> {
         };
         ConditionKind::RUN_STUCK.is_in(&self.run.status.conditions)
             || self.run.status.updated_clusters().filter(|record| record.has_started()).any(is_in_trouble)
+    }
+
+    /// By cluster, as the leader has recorded them.
+    pub fn recorded_failures(self) -> BTreeMap<String, String> {
+        self.run.metadata.record(FAILURES).unwrap_or_default()
+    }
+
+    /// The whole record, if a run that has halted has a failure that it lacks.
+    pub fn failures_to_record(self) -> Option<BTreeMap<String, String>> {
+        const KEPT: usize = 20;
+        if self.run.is_active_or_policy_held() || self.run.has_succeeded() {
+            return None;
+        }
+        let mut failures = self.recorded_failures();
+        let known = failures.len();
+        let targets = self.model.deployed().targets(self.run);
+        // A run that merely gave way to a newer one may have a workload that has just begun to start.
+        let has_given_way = matches!(self.run.hold(), Some(Hold::Superseded(new)) if !self.model.runs.get(new).is_some_and(StoredRun::claims_rollback));
+        for record in self.run.status.updated_clusters().filter(|record| record.has_started()) {
+            let binding = targets.on_target(record).filter(|it| !(has_given_way && it.is_starting()));
+            if let Some(cause) = binding.and_then(Binding::trouble)
+                && failures.len() < KEPT
+            {
+                failures.entry(record.cluster_name.to_string()).or_insert(cause);
+            }
+        }
+        (failures.len() > known).then_some(failures)
+    }
+
+    /// Why the run cannot go on, whoever approves it. `tolerates` if its controller heeds a policy's `fleetChanges`.
+    pub fn outdated(self, tolerates: bool) -> Option<String> {
+        let stages = RunStages::of(self.run).ok().filter(|_| self.run.is_open())?;
+        let obstacle = match tolerates {
+            true => drift::assess(self.run, &stages, self.model).0,
+            false => drift::check(self.run, &stages, self.model).err(),
+        };
+        obstacle.filter(|obstacle| !obstacle.cause.will_pass()).map(|obstacle| obstacle.message)
     }
 
     /// Why the run's status is no longer written, which keeps the run where it is.

@@ -96,6 +96,7 @@ mod tests {
             run: "r".into(),
             placement: HOSTILE.into(),
             reason: long.clone(),
+            note: None,
             changes: Some(long.clone()),
             checks: vec![long.clone(); 9],
             votes: vec![long.clone(); 9],

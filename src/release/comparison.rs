@@ -28,7 +28,9 @@ pub fn compare(
     let versions: Vec<_> =
         hub.overrides.iter().map(|it| (it.own_key(), it.metadata.generation, &it.metadata.uid)).collect();
     let labels: Vec<_> = destinations.iter().map(|it| (it.member.name, it.member.labels)).collect();
-    let digest = sha256_hex(json!([objects_hash, versions, labels]).to_string().as_bytes())[..16].to_owned();
+    let apply = model.placement().map(|placement| placement.spec.apply_strategy());
+    let digest =
+        sha256_hex(json!([objects_hash, versions, labels, apply]).to_string().as_bytes())[..16].to_owned();
     let differs = match model.history().baseline() {
         Some(baseline) => differs(&hub, &baseline, &destinations, model, content, envelopes)?,
         None => true,

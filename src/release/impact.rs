@@ -117,7 +117,7 @@ impl<'a, 'h> Comparison<'a, 'h> {
         version: Envelopes,
     ) -> Self {
         let mut named: HashMap<u64, Vec<&Overrides>> = HashMap::new();
-        for (_, ClusterRelease { snapshot, overrides }) in current.iter() {
+        for (_, ClusterRelease { snapshot, overrides, .. }) in current.iter() {
             named.entry(snapshot).or_default().push(overrides);
         }
         let mut renderers = HashMap::new();
@@ -164,7 +164,7 @@ impl<'a, 'h> Comparison<'a, 'h> {
 
     fn held(&mut self, cluster: &'a str) -> Result<Rendered, String> {
         let held = self.current.of(cluster).zip(self.model.clusters.get(cluster));
-        let Some((ClusterRelease { snapshot: index, overrides: pinned }, stored)) = held else {
+        let Some((ClusterRelease { snapshot: index, overrides: pinned, .. }, stored)) = held else {
             return Ok(Rc::clone(&self.nothing));
         };
         let renderer = self

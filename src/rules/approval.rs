@@ -91,7 +91,7 @@ fn run_at_gate<'a>(
 pub fn check_status(change: &Change<Approval>, context: Context, out: &mut Findings) {
     let Change::Update { old, new } = change else { return };
     if old.is_accepted() && (!new.is_accepted() || (old.is_approved() && !new.is_approved())) {
-        let stop = commands::fleetgate("stop", &new.run_key());
+        let stop = commands::on_run_named("stop", &new.spec.run, &context.model.key);
         let message = format!(
             "the run has accepted this approval and gone on, so it cannot be withdrawn. Stop the run: {stop}"
         );

@@ -17,8 +17,14 @@ pub fn check_member(change: &Change<MemberCluster>, context: Context, out: &mut 
     for model in context.other_placements.iter().filter(|model| !is_tolerated(model, context)) {
         for run in model.runs_under_way() {
             if let Some((field, effect)) = effect_on(run, model, change) {
-                let message =
-                    format!("{effect} {}. Wait for it, or create a new run afterwards", describe(run));
+                let is_replaced = context.settings.mode.loops().auto_release
+                    && model.placement().is_some_and(|it| it.auto_release().is_some());
+                let sequel = if is_replaced {
+                    "A new run will take its place"
+                } else {
+                    "Wait for it, or create a new run afterwards"
+                };
+                let message = format!("{effect} {}. {sequel}", describe(run));
                 out.add(Rule::ClusterChangeAbortsRun, field, message);
             }
         }

@@ -1,5 +1,7 @@
 //! Runs that would bring back what someone has taken away: a withdrawn value, or a Secret's old one.
 
+use std::collections::HashSet;
+
 use super::fields::{self, PLACEMENT};
 use super::finding::{Finding, Settings};
 use super::git::is_from_command;
@@ -24,11 +26,7 @@ pub fn of_withdrawn(
     if comebacks.is_empty() {
         return Ok(None);
     }
-    let describe = |Comeback { withdrawal, fields }: &Comeback| match fields.is_empty() {
-        true => format!("all that {}", fate(withdrawal)),
-        false => format!("what {}, in {}", fate(withdrawal), listed(fields)),
-    };
-    let what = comebacks.iter().take(3).map(describe).collect::<Vec<_>>().join("; and ");
+    let what = in_words(&comebacks);
     let mut way_out = if is_from_command(&run.metadata) {
         "start it with --confirm-rolled-back REASON".to_owned()
     } else {
@@ -85,4 +83,14 @@ pub fn of_secrets(
         listed(places)
     );
     Ok(Some(Finding::new(Rule::RunRestoresSecret, fields::annotation(RESTORE_SECRETS), message)))
+}
+
+pub fn in_words(comebacks: &[Comeback]) -> String {
+    let describe = |Comeback { withdrawal, fields }: &Comeback| match fields.is_empty() {
+        true => format!("all that {}", fate(withdrawal)),
+        false => format!("what {}, in {}", fate(withdrawal), listed(fields)),
+    };
+    let mut told = HashSet::new();
+    let distinct = comebacks.iter().filter(|it| told.insert((&it.withdrawal.withdrawn.run, &it.fields)));
+    distinct.take(3).map(describe).collect::<Vec<_>>().join("; and ")
 }

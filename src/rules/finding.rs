@@ -158,6 +158,11 @@ impl Settings {
         self.endpoints.is_some()
     }
 
+    /// Whether our own loop drives runs, or nobody has said.
+    pub fn may_drive_runs(&self) -> bool {
+        self.mode.drives_runs() || !self.are_the_servers()
+    }
+
     pub fn level(&self, rule: Rule) -> Level {
         let default =
             if self.mode.drives_runs() { rule.level_with_staged_loop() } else { rule.entry().level };

@@ -78,7 +78,7 @@ fn for_restore(run: &Run) -> Correction {
     }
     let message = format!(
         "the run is being restored and may have ended long ago, so it is held in Stop. To release it again: {}",
-        commands::fleetgate("start", &run.metadata.key())
+        commands::on_run("start", run)
     );
     let warning = Some(Finding::new(Rule::RunRestored, STATE, message).excused_if(true));
     Correction { state: RunState::Stop, hold, warning }
@@ -89,7 +89,7 @@ fn stays_held(change: &Change<Run>, hold: Hold, state: RunState) -> Finding {
         Some(_) => "That is final, so create a new run".into(),
         None if matches!(hold, Hold::Content(_)) => "Mend the cause, and create a new run".into(),
         None => {
-            format!("To lift the hold: {}", commands::fleetgate("start", &change.latest().metadata.key()))
+            format!("To lift the hold: {}", commands::on_run("start", change.latest()))
         }
     };
     let message =
@@ -152,7 +152,7 @@ pub fn writes_policy_hold(change: &Change<Run>) -> bool {
 /// Mutation is skipped when it times out, and the hold must hold all the same.
 pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     let run = change.latest();
-    let key = change.latest().metadata.key();
+
     if writes_policy_hold(change) && !context.is_own {
         let message = format!(
             "a hold that begins {} is fleetgate's own, and it would resume the run by itself. \
@@ -165,7 +165,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         let message = format!(
             "this would drop the run's hold ({}) together with fleetgate's records. To lift the hold: {}",
             quoted(old.metadata.annotation(HOLD).unwrap_or_default()),
-            commands::fleetgate("start", &key)
+            commands::on_run("start", run)
         );
         out.add(Rule::RunHeld, fields::annotation(HOLD), message);
     }
@@ -180,14 +180,14 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
         let message = format!(
             "the run is held ({}). To lift the hold: {}",
             quoted(&hold.to_string()),
-            commands::fleetgate("start", &key)
+            commands::on_run("start", run)
         );
         out.add(Rule::RunHeld, STATE, message);
     } else if run.is_active() && run.hold().is_some() && change.old().is_some_and(|old| old.hold().is_none())
     {
         let message = format!(
             "a hold does not stop a run that is active. To stop it: {}",
-            commands::fleetgate("stop", &key)
+            commands::on_run("stop", run)
         );
         out.add_excused(Rule::RunHeld, fields::annotation(HOLD), message);
     }

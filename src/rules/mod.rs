@@ -6,7 +6,7 @@ pub mod auto_release;
 mod binding;
 mod churn;
 pub mod claim;
-mod comeback;
+pub mod comeback;
 mod confirmations;
 pub mod decode;
 mod deletion;

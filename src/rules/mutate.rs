@@ -211,12 +211,16 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
     let correction = hold::correction(change, context);
     let Some(Correction { state, hold, .. }) = correction else {
         record_stop(change, context, raw);
+        if change.activated().is_some() {
+            record_resume(change, context, raw);
+        }
         correct(STARTED_BY, &Record::of_starter(change, context), change, raw);
         return None;
     };
     let stored = |key| change.old().and_then(|old| old.metadata.annotation(key));
     let is_starting = |hold: Option<&str>| hold == Some(STARTING_HOLD);
-    if is_starting(hold.as_deref()) && !is_starting(stored(HOLD)) {
+    let begins_to_start = is_starting(hold.as_deref()) && !is_starting(stored(HOLD));
+    if begins_to_start {
         correct(STARTED_BY, &Record::of_starter(change, context), change, raw);
     } else {
         set_annotation(raw, STARTED_BY, stored(STARTED_BY));
@@ -226,6 +230,9 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
         set_annotation(raw, STOPS, stored(STOPS));
     }
     record_stop(change, context, raw);
+    if begins_to_start {
+        record_resume(change, context, raw);
+    }
     Some(state)
 }
 
@@ -266,6 +273,13 @@ fn record_stop(change: &Change<Run>, context: Context, raw: &mut Value) {
             context.now,
         );
         set_annotation(raw, STOPS, Some(&old.stops_with(stop)));
+    }
+}
+
+fn record_resume(change: &Change<Run>, context: Context, raw: &mut Value) {
+    let stored = change.old().filter(|old| !context.is_own && old.metadata.has_room_for_records());
+    if let Some(stops) = stored.and_then(|old| old.stops_resumed(context.user, context.now)) {
+        set_annotation(raw, STOPS, Some(&stops));
     }
 }
 

@@ -198,7 +198,7 @@ pub(super) fn warn_of_todays_overrides(
         && model.deployed().releases().iter().any(|(_, has)| has.snapshot > index)
         && let Some(overrides) = unreleased_overrides(release, run, model)
     {
-        let rollback = commands::fleetgate("rollback", &model.key);
+        let rollback = commands::on_placement("rollback", model);
         let message = format!(
             "the run also brings {overrides}. To restore a release with its own overrides: {rollback}"
         );

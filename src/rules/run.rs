@@ -37,7 +37,7 @@ pub fn check(change: &Change<Run>, context: Context, out: &mut Findings) {
     match change.old() {
         Some(old) => check_update(old, new, out),
         None if new.spec.state == RunState::Initialize && new.hold().is_none() => {
-            let start = commands::fleetgate("start", &new.metadata.key());
+            let start = commands::on_run("start", new);
             let message = format!("in state Initialize the run moves nothing. Start it with: {start}");
             out.add(Rule::RunNotStarted, STATE, message);
         }
@@ -120,7 +120,7 @@ pub fn active_rival(change: &Change<Run>, rival: &Run, settings: &Settings) -> F
         quoted(&rival.metadata.name),
         quoted(&rival.spec.placement_name),
         progress(rival),
-        commands::fleetgate("stop", &rival.metadata.key())
+        commands::on_run("stop", rival)
     );
     let named = |link: Link| change.latest().metadata.annotation(link.request());
     if rival.claims_rollback() && !change.latest().claims_rollback() && change.old().is_none() {

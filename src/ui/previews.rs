@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use super::address::Subject;
 use super::pages::changes::{self, Basis, Preview};
 use super::pages::placement::RELEASES_SHOWN;
-use crate::api::Run;
 use crate::api::keys::CHANGES;
+use crate::api::{Run, StoredRun};
 use crate::content::{ContentCache, Envelopes, Unavailable};
 use crate::hub::Hub;
 use crate::hub::mirror::Mirror;
@@ -124,7 +124,6 @@ impl Previews {
     async fn preview(&self, subject: &Subject, partial: &PartialModel, content: &mut HubContent) -> Preview {
         let settings = &*self.settings.load_full();
         let model = partial.seen();
-        let version = settings.envelopes;
         let run = match subject {
             Subject::Run(key) => model.full_run(&key.name),
             Subject::Placement(_) => None,
@@ -144,31 +143,32 @@ impl Previews {
         let mut preview = Preview { content: for_advice.into_cache(), ..Preview::default() };
 
         let compared =
-            content.per_cluster(partial, |model, content| compare(run, model, content, version)).await;
+            content.per_cluster(partial, |model, content| compare(run, model, content, settings)).await;
         preview.changes = Some(match compared {
             Ok((Some((impact, basis)), unread)) => {
-                // A run may have the name of a placement.
-                let named = run.map_or(model.key.clone(), |run| {
-                    model.key.sibling(&format!("run/{}", run.metadata.name))
-                });
                 let has_diff = basis != Basis::EarlierRuns && impact.has(OutcomeKind::Changed);
-                preview.command = has_diff.then(|| commands::fleetgate("diff", &named));
+                preview.command = has_diff.then(|| match run {
+                    Some(run) => commands::on_run("diff", run),
+                    None => commands::on_placement("diff", model),
+                });
+                preview.withdrawn.clone_from(&impact.withdrawn);
                 changes::of(&impact, basis, &unread)
             }
             Ok((None, _)) => changes::unknown(&Unavailable::Because("the run ended without a plan".into())),
             Err(cause) => changes::unknown(&cause),
         });
-        let current = model.history().current_release().filter(|current| current.is_initialized());
-        if run.zip(current).is_some_and(|(run, current)| run.metadata.uid == current.metadata().uid)
-            && let Ok((impact, _)) =
-                content.per_cluster(partial, |model, content| view::unreleased(model, content, version)).await
-            && (impact.has(OutcomeKind::Changed) || impact.has(OutcomeKind::Fails))
+        let current = model.history().current_release().map(StoredRun::name);
+        if let Some(run) = run.filter(|run| current == Some(&run.metadata.name))
+            && let Ok((beyond, _)) = content
+                .per_cluster(partial, |model, content| view::beyond(run, model, content, settings))
+                .await
         {
-            preview.unreleased = Some(impact.summary);
+            preview.beyond = beyond;
         }
         if run.is_none()
-            && let Ok((summaries, _)) =
-                content.per_cluster(partial, |model, content| summaries(model, content, version)).await
+            && let Ok((summaries, _)) = content
+                .per_cluster(partial, |model, content| summaries(model, content, settings.envelopes))
+                .await
         {
             preview.summaries = summaries;
         }
@@ -181,18 +181,18 @@ fn compare(
     run: Option<&Run>,
     model: &PlacementModel,
     content: &ContentCache,
-    version: Option<Envelopes>,
+    settings: &Settings,
 ) -> Option<(Impact, Basis)> {
-    let Some(run) = run else { return Some((view::unreleased(model, content, version), Basis::Released)) };
+    let Some(run) = run else { return Some((view::unreleased(model, content, settings), Basis::Released)) };
     let is_over = run.is_finished() || (run.is_superseded() && run.has_moved());
     if !is_over {
-        let to_come = view::impact_of(Some(run), model, content, version);
+        let to_come = view::impact_of(Some(run), model, content, settings);
         if !run.has_moved() || to_come.groups.is_empty() || to_come.clusters_touched().next().is_some() {
             return Some((to_come, Basis::Clusters));
         }
     }
     let name = run.metadata.name.as_str();
-    let mut impacts = view::impacts_in_turn(&HashSet::from([name]), model, content, version);
+    let mut impacts = view::impacts_in_turn(&HashSet::from([name]), model, content, settings.envelopes);
     Some((impacts.remove(name)?, Basis::EarlierRuns))
 }
 
@@ -205,7 +205,7 @@ fn summaries(
     let unrecorded = recent.filter(|run| run.metadata.annotation(CHANGES).is_none());
     let names = unrecorded.map(|run| run.metadata.name.as_str()).collect();
     let impacts = view::impacts_in_turn(&names, model, content, version);
-    impacts.into_iter().map(|(run, impact)| (run, impact.summary)).collect()
+    impacts.into_iter().map(|(run, impact)| (run, impact.line())).collect()
 }
 
 fn has_same_releases(earlier: &PlacementModel, now: &PlacementModel) -> bool {

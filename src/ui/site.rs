@@ -131,9 +131,15 @@ impl Site {
         (page.status, Html(frame::document(page, &contact, &context))).into_response()
     }
 
+    /// While the hub is out of reach no heartbeat arrives here, which says nothing of the members.
+    fn as_of(&self, context: &Context) -> Timestamp {
+        let contact = self.mirror.contact();
+        contact.current_at.filter(|_| contact.is_behind).unwrap_or(context.now)
+    }
+
     fn overview(&self, context: &Context) -> Page {
         let view_context = ViewContext {
-            now: context.now,
+            now: self.as_of(context),
             settings: &self.settings.load(),
             content: &ContentCache::default(),
         };
@@ -155,7 +161,8 @@ impl Site {
         let Some(partial) = self.previews.model_of(subject) else { return missing() };
         let preview = self.previews.latest(subject);
         let settings = self.settings.load();
-        let view_context = ViewContext { now: context.now, settings: &settings, content: &preview.content };
+        let view_context =
+            ViewContext { now: self.as_of(context), settings: &settings, content: &preview.content };
         let page = match subject {
             Subject::Run(key) => {
                 let run = partial.seen().full_run(&key.name);

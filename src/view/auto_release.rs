@@ -5,13 +5,14 @@ use crate::api::{Kind, Unreleased, UnreleasedReason};
 use crate::model::PartialModel;
 use crate::model::latecomers::Latecomer;
 use crate::model::policy::freeze::Exempt;
+use crate::release::catch_up;
 
 impl Rollout {
     /// For the view that stands for the placement: its current run's, or its own.
     pub(super) fn add_auto_release(
         &mut self,
         partial: &PartialModel,
-        ViewContext { now, settings, .. }: ViewContext,
+        ViewContext { now, settings, content }: ViewContext,
     ) {
         let Some(placement) =
             partial.seen().placement().filter(|it| it.is_staged() && !it.metadata.is_deleting())
@@ -37,8 +38,20 @@ impl Rollout {
         let strategy = model.history().usual_strategy().or(model.history().released_strategies().pop());
         let Some(strategy) = strategy.filter(|_| !model.deployed().is_empty()) else { return };
         let freezes = model.policy().freezes(&Exempt::default(), now);
-        for Latecomer { binding, source } in model.latecomers(strategy) {
+        let latecomers = model.latecomers(strategy);
+        let may_catch_up = self.auto_release.is_some() && !latecomers.is_empty();
+        let overrides = may_catch_up
+            .then(|| catch_up::overrides_of_all(model, strategy, content, settings.envelopes).ok())
+            .flatten()
+            .unwrap_or_default();
+        for Latecomer { binding, source } in latecomers {
             let cluster = &*binding.spec.target_cluster;
+            let source = source.and_then(|source| {
+                match overrides.get(&(cluster.into(), source.run.metadata().uid.clone())) {
+                    Some(Err(cause)) => Err(cause.clone()),
+                    _ => Ok(source),
+                }
+            });
             let is_awaited = model
                 .history()
                 .going_on()

@@ -1,6 +1,6 @@
 //! Each cluster by itself. These are too many for the output of `status`, which has their counts.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{Binding, Key};
 use crate::model::PlacementModel;
@@ -12,6 +12,8 @@ pub enum ClusterState {
     /// With the cause.
     Failing(String),
     Skipped,
+    /// A later run gave it another release before it had finished with this one.
+    Replaced,
 }
 
 pub struct ClusterView {
@@ -51,4 +53,24 @@ impl ClusterView {
             snapshot: binding.and_then(Binding::snapshot_index),
         }
     }
+}
+
+/// The default of `--stuck-after`, which the hub does not record.
+pub(super) const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
+
+/// How a cluster is doing with whatever it has been given.
+pub(super) fn own_state(binding: &Binding, is_ready: bool, now: Timestamp) -> ClusterState {
+    if binding.snapshot_index().is_none() {
+        return ClusterState::Ahead;
+    }
+    if is_ready {
+        return ClusterState::Done;
+    }
+    fault(binding, now).map_or(ClusterState::InFlight, ClusterState::Failing)
+}
+
+/// A workload that is starting is not available either, so that counts only once it has lasted.
+pub(super) fn fault(binding: &Binding, now: Timestamp) -> Option<String> {
+    let is_recent = binding.started_at().is_none_or(|since| now.duration_since(since) < STUCK_AFTER);
+    binding.trouble_in_full().filter(|_| !(binding.is_starting() && is_recent))
 }

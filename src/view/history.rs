@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::words::VOID_VOTE;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::impact::Impact;
+use super::impact::{Impact, Proposal};
 use super::model::{Phase, ViewContext};
-use super::run::phase;
+use super::run::{self, phase};
 use crate::api::keys::{CHANGES, CREATED_BY, HOLD, NOTE, RESTORE_SECRETS, RESTORES, STARTED_BY};
 use crate::api::{GivenApproval, INITIALIZED, Run, RunState, SUCCEEDED, parse_index};
 use crate::content::{ContentCache, Envelopes, Unavailable};
@@ -53,6 +54,7 @@ pub enum Action {
     Approved,
     Rejected,
     Stopped,
+    Resumed,
     Exempted,
     Confirmed,
 }
@@ -74,7 +76,7 @@ pub fn history(
     let names: HashSet<_> = unrecorded.map(|release| release.run.as_str()).collect();
     let mut impacts = impacts_in_turn(&names, model, content, settings.envelopes);
     for release in releases.iter_mut().filter(|release| release.changes.is_none()) {
-        release.changes = impacts.remove(&release.run).map(|impact| impact.summary);
+        release.changes = impacts.remove(&release.run).map(|impact| impact.line());
     }
     releases
 }
@@ -116,7 +118,8 @@ pub fn impacts_in_turn(
                 false => ReleaseContent::of_run(run, model, content),
             };
             let destinations = Destination::of_run(run, model);
-            let mut impact = Impact::new(release, &destinations, &current, model, content, version);
+            let proposal = Proposal { release, destinations, apply: run.status.applied_strategy };
+            let mut impact = Impact::new(proposal, &current, model, content, version);
             if let Some(recorded) = run.metadata.annotation(CHANGES).filter(|_| impact.groups.is_empty()) {
                 impact.summary = recorded.into();
             }
@@ -130,6 +133,7 @@ pub fn impacts_in_turn(
 fn ending(run: &Run) -> String {
     let conditions = &run.status.conditions;
     match conditions.get(SUCCEEDED).or(conditions.get(INITIALIZED)).filter(|_| run.is_finished()) {
+        Some(_) if run.has_succeeded() => run::success(run),
         Some(end) => end.message.to_string(),
         None => match run.metadata.annotation(HOLD).filter(|_| run.rejection().is_none()) {
             Some(hold) => format!("{} ({hold})", progress(run)),
@@ -149,7 +153,10 @@ pub fn audit_trail(run: &Run, model: &PlacementModel) -> Vec<AuditEntry> {
         vec![AuditEntry { note: annotation(NOTE), ..entry(first, author, run.metadata.creation_timestamp) }];
 
     let approvals = model.runs.get(&run.metadata.name).map(|stored| model.history().approvals(stored));
-    for GivenApproval { stage, user, time, note, is_vote, .. } in approvals.unwrap_or_default() {
+    for GivenApproval { stage, user, time, mut note, is_vote, is_void, .. } in approvals.unwrap_or_default() {
+        if is_void {
+            note = Some(format!("({VOID_VOTE}) {}", note.unwrap_or_default()).trim_end().into());
+        }
         let action = if is_vote { Action::Voted } else { Action::Approved };
         audit_trail.push(AuditEntry { stage: Some(stage), note, ..entry(action, user, time) });
     }
@@ -161,6 +168,7 @@ pub fn audit_trail(run: &Run, model: &PlacementModel) -> Vec<AuditEntry> {
             note: note.filter(|note| !note.is_empty()),
             ..entry(Action::Stopped, Some(stop.user), Some(stop.time))
         });
+        audit_trail.extend(stop.resumed.map(|it| entry(Action::Resumed, Some(it.user), Some(it.time))));
     }
     if let Some(it) = model.run(run).rejection() {
         audit_trail.push(AuditEntry {
@@ -171,7 +179,8 @@ pub fn audit_trail(run: &Run, model: &PlacementModel) -> Vec<AuditEntry> {
     }
     audit_trail.sort_by_key(|entry| entry.time.unwrap_or(Timestamp::MAX));
     // The times of these are not recorded.
-    if creator.is_some() && starter.is_some() && creator != starter {
+    let is_told = audit_trail.iter().any(|it| matches!(it.action, Action::Resumed));
+    if creator.is_some() && starter.is_some() && creator != starter && !is_told {
         // It came after the last stop, unless the run has stayed stopped.
         let mut stops =
             audit_trail.iter().enumerate().filter(|(_, it)| matches!(it.action, Action::Stopped)).rev();

@@ -1,121 +1,49 @@
 //! What a release changes, as a person is shown it. These types are the JSON output of `diff`.
 
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
+use super::outcome::{OutcomeKind, OutcomeView};
 use serde::Serialize;
 
-use crate::api::{Binding, ClusterStatus, INITIALIZED, Manifest, ROLLOUT_STARTED, Run, StoredRun};
+use super::summary::by_stage;
+use super::words::capitalized;
+use crate::api::{ApplyStrategy, Manifest};
+use crate::content::availability::is_awaited;
 use crate::content::changes::{self, ObjectChange};
 use crate::content::{ContentCache, Envelopes, Flaw, Unavailable};
+use crate::model::PlacementModel;
 use crate::model::deployed::ClusterReleases;
-use crate::model::{Named, PlacementModel};
 use crate::release::content::{Destination, ReleaseContent};
 use crate::release::impact::{self, Group, Outcome};
-use crate::text::{counted, listed};
-
-/// A line has room for these.
-const SUMMARIES_SHOWN: usize = 4;
+use crate::text::listed;
 
 #[derive(Default, Serialize)]
 pub struct Impact {
     pub placement: String,
-    /// One line, such as "187 clusters: image; 12: image and replicas".
+    /// One line, such as "canary, 3 clusters: no change; prod, 187 clusters: image web:9 → web:10".
     pub summary: String,
     pub groups: Vec<OutcomeView>,
+    /// What else a person should know before deciding.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// What the hub still holds of a release that was rolled back or rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withdrawn: Option<String>,
     /// What the outcomes rest on, and is not known.
     pub unchecked: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub struct OutcomeView {
-    pub outcome: OutcomeKind,
-    pub summary: String,
-    pub clusters: Vec<String>,
-    pub stages: Vec<String>,
-    /// Why it fails, or is not known in full.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cause: Option<String>,
-    #[serde(serialize_with = "as_diffs")]
-    objects: Vec<Rc<ObjectChange>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-pub enum OutcomeKind {
-    Unchanged,
-    Changed,
-    Fails,
-    Unknown,
-}
-
-#[derive(Serialize)]
-pub struct ObjectDiff<'a> {
-    pub object: String,
-    pub action: &'static str,
-    pub paths: &'a [String],
-    /// Unified, of the object's YAML, with a Secret's values masked.
-    pub diff: String,
-}
-
-/// Of a run, stored or proposed, or with none of what the hub has now.
-pub fn impact_of(
-    run: Option<&Run>,
-    model: &PlacementModel,
-    content: &ContentCache,
-    version: Option<Envelopes>,
-) -> Impact {
-    let (release, destinations) = match run {
-        Some(run) => (ReleaseContent::of_run(run, model, content), Destination::of_run(run, model)),
-        None => (ReleaseContent::next(model, None, content), Destination::of_placement(model)),
-    };
-    Impact::new(release, &destinations, &model.deployed().releases(), model, content, version)
-}
-
-/// Of an initialized run, against the bindings as they were `before` it. With it comes the number of clusters
-/// that are left out, because even those bindings are the run's own work.
-pub fn impact_since(
-    before: &Named<Binding>,
-    run: &Run,
-    model: &PlacementModel,
-    content: &ContentCache,
-    version: Option<Envelopes>,
-) -> (Impact, usize) {
-    let mut then = model.clone();
-    then.objects_mut().bindings = before.clone();
-    let planned = run.status.conditions.get(INITIALIZED).map(|it| it.last_transition_time());
-    let targets = then.deployed().targets(run);
-    let is_late = |record: &&ClusterStatus| {
-        targets.on_target(record).is_some_and(|it| !it.reports(ROLLOUT_STARTED) || it.started_at() >= planned)
-    };
-    let late: Vec<_> = run.status.updated_clusters().filter(is_late).collect();
-    for record in &late {
-        then.objects_mut().clusters.remove(&record.cluster_name);
-    }
-    (impact_of(Some(run), &then, content, version), late.len())
-}
-
-/// How the hub differs from what the clusters have, or will have once the run that is going on has ended.
-pub fn unreleased(model: &PlacementModel, content: &ContentCache, version: Option<Envelopes>) -> Impact {
-    let going_on = model
-        .history()
-        .current_release()
-        .and_then(StoredRun::full)
-        .filter(|run| run.is_open())
-        .and_then(ClusterReleases::after_run);
-    let current = going_on.unwrap_or_else(|| model.deployed().releases());
-    Impact::new(
-        ReleaseContent::next(model, None, content),
-        &Destination::of_placement(model),
-        &current,
-        model,
-        content,
-        version,
-    )
+/// A release, and the clusters that it goes to.
+pub(super) struct Proposal<'a> {
+    pub release: Result<ReleaseContent<'a>, Unavailable>,
+    pub destinations: Vec<Destination<'a>>,
+    pub apply: Option<ApplyStrategy>,
 }
 
 impl Impact {
     pub(super) fn new<'a>(
-        release: Result<ReleaseContent<'a>, Unavailable>,
-        destinations: &[Destination<'a>],
+        Proposal { release, destinations, apply }: Proposal<'a>,
         current: &ClusterReleases<'a>,
         model: &'a PlacementModel,
         content: &'a ContentCache,
@@ -134,9 +62,35 @@ impl Impact {
         };
         let (assumed, doubt) = release.assumed_version(version);
         view.unchecked.extend(doubt);
-        let groups = impact::groups(&release, destinations, current, model, content, assumed);
-        view.groups = groups.into_iter().map(OutcomeView::of).collect();
-        Self { summary: summary(&view.groups), ..view }
+        let kept: HashSet<&str> = destinations.iter().map(|it| it.member.name).collect();
+        for Group { outcome, clusters } in
+            impact::groups(&release, &destinations, current, model, content, assumed)
+        {
+            let mut by_switch = BTreeMap::<_, Vec<_>>::new();
+            for (cluster, stage) in clusters {
+                let before = current.of(cluster).and_then(|held| held.apply);
+                let switch = before.zip(apply).and_then(switch_in_words).filter(|_| kept.contains(cluster));
+                by_switch.entry(switch).or_default().push((cluster, stage));
+            }
+            for (switch, clusters) in by_switch {
+                view.groups.push(OutcomeView::of(&outcome, switch, &clusters));
+            }
+        }
+        view.notes.extend(view.not_awaited());
+        Self { summary: by_stage(&view.groups, &destinations), ..view }
+    }
+
+    fn not_awaited(&self) -> Option<String> {
+        let arriving = self.groups.iter().flat_map(|group| &group.objects).filter_map(|it| it.after.as_ref());
+        let titles: BTreeSet<_> = arriving.filter(|it| !is_awaited(it)).map(|it| it.title()).collect();
+        (!titles.is_empty())
+            .then(|| format!("KubeFleet applies {} and does not wait for the result", listed(titles)))
+    }
+
+    /// The summary and the notes.
+    pub fn line(&self) -> String {
+        let notes = self.withdrawn.iter().chain(&self.notes);
+        notes.fold(self.summary.clone(), |line, note| format!("{line}. {}", capitalized(note)))
     }
 
     /// The clusters on which something changes, or may.
@@ -147,101 +101,16 @@ impl Impact {
     pub fn has(&self, kind: OutcomeKind) -> bool {
         self.groups.iter().any(|group| group.outcome == kind)
     }
-}
 
-/// Failures come before whatever is cut.
-fn summary(groups: &[OutcomeView]) -> String {
-    let mut tallies: Vec<(&OutcomeView, usize)> = Vec::new();
-    for group in groups {
-        match tallies.iter_mut().find(|(first, _)| first.summary == group.summary) {
-            Some((_, count)) => *count += group.clusters.len(),
-            None => tallies.push((group, group.clusters.len())),
-        }
-    }
-    tallies.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-
-    let mut parts = Vec::new();
-    let mut rest = 0;
-    for (group, count) in tallies {
-        match parts.len() {
-            0 => parts.push(format!("{}: {}", counted(count, "cluster"), group.summary)),
-            SUMMARIES_SHOWN.. if group.outcome != OutcomeKind::Fails => rest += count,
-            _ => parts.push(format!("{count}: {}", group.summary)),
-        }
-    }
-    if rest > 0 {
-        parts.push(format!("{rest}: other outcomes"));
-    }
-    if parts.is_empty() { "no cluster is selected".into() } else { parts.join("; ") }
-}
-
-impl OutcomeView {
-    fn of(Group { outcome, clusters }: Group) -> Self {
-        let mut stages: Vec<_> =
-            clusters.iter().filter_map(|(_, stage)| Some((*stage)?.to_owned())).collect();
-        stages.dedup();
-        let (outcome, summary, cause, objects) = match outcome {
-            Outcome::Changes(objects, gone) if !gone.is_empty() => {
-                let names = listed(gone.iter().map(ToString::to_string));
-                let rest =
-                    if objects.is_empty() { String::new() } else { changes::summary(&objects) + ", and " };
-                let cause = format!(
-                    "the hub no longer has override snapshot {names}, so what that had changed is not shown"
-                );
-                (OutcomeKind::Changed, format!("{rest}undoes override {names}"), Some(cause), objects)
-            }
-            Outcome::Changes(objects, _) => {
-                let kind = if objects.is_empty() { OutcomeKind::Unchanged } else { OutcomeKind::Changed };
-                (kind, changes::summary(&objects), None, objects)
-            }
-            Outcome::Fails(failure) => {
-                let what = if matches!(failure.flaw, Flaw::Envelope(_)) { "envelope" } else { "patch" };
-                (OutcomeKind::Fails, format!("the {what} fails"), Some(failure.to_string()), Vec::new())
-            }
-            Outcome::Unknown(cause) => (OutcomeKind::Unknown, "not known".into(), Some(cause), Vec::new()),
-        };
-        Self {
-            outcome,
-            summary,
-            clusters: clusters.iter().map(|(name, _)| (*name).into()).collect(),
-            stages,
-            cause,
-            objects,
-        }
-    }
-
-    pub fn object_count(&self) -> usize {
-        self.objects.len()
-    }
-
-    /// Made only when they are shown, since a summary is wanted far more often.
-    pub fn diffs(&self) -> impl Iterator<Item = ObjectDiff<'_>> {
-        self.objects.iter().map(|change| ObjectDiff::of(change))
+    pub fn is_known_to_differ(&self) -> bool {
+        self.has(OutcomeKind::Changed) || self.has(OutcomeKind::Fails)
     }
 }
 
-fn as_diffs<S: serde::Serializer>(objects: &[Rc<ObjectChange>], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(objects.iter().map(|change| ObjectDiff::of(change)))
-}
-
-impl<'a> ObjectDiff<'a> {
-    fn of(change: &'a ObjectChange) -> Self {
-        let action = match (&change.before, &change.after) {
-            (None, _) => "add",
-            (_, None) => "remove",
-            _ => "change",
-        };
-        let [before, after] = change.masked().map(|side| side.as_ref().map(yaml).unwrap_or_default());
-        let object = change.title();
-        let diff = similar::TextDiff::from_lines(&before, &after)
-            .unified_diff()
-            .header(&object, &object)
-            .to_string();
-        Self { object, action, paths: &change.paths, diff }
+/// It changes no object, and may decide whether any is applied at all.
+fn switch_in_words((before, after): (ApplyStrategy, ApplyStrategy)) -> Option<String> {
+    if before.apply_type != after.apply_type {
+        return Some(format!("apply strategy {:?} → {:?}", before.apply_type, after.apply_type));
     }
-}
-
-pub fn yaml(object: &Manifest) -> String {
-    // Any JSON value has a form in YAML.
-    serde_saphyr::to_string(object).unwrap_or_default()
+    (before.defaulted() != after.defaulted()).then(|| "the apply strategy's options".into())
 }

@@ -3,24 +3,33 @@
 mod auto_release;
 mod checks;
 mod cluster;
+mod comparisons;
+mod fleet;
 mod history;
 mod impact;
 mod model;
 mod next;
 pub mod notice;
+mod outcome;
+mod overview;
 mod placement;
 mod run;
+mod state;
+mod summary;
 mod words;
 
 pub use checks::ChecksView;
 pub use cluster::{ClusterState, ClusterView};
+pub use comparisons::{beyond, briefing, impact_of, impact_since, release_of, unreleased};
 pub use history::{AuditEntry, Release, audit_trail, history, impacts_in_turn, releases};
-pub use impact::{Impact, OutcomeKind, OutcomeView, impact_of, impact_since, unreleased, yaml};
-pub use model::Concern;
+pub use impact::Impact;
 pub use model::*;
+pub use outcome::{OutcomeKind, OutcomeView, yaml};
+pub use overview::{BrokenMember, broken_members};
 pub use placement::{Holding, holdings};
 pub use run::{clusters_of_run, of_run};
-pub use words::{GateTone, age, by_cause, capitalized};
+pub use state::{Mood, State};
+pub use words::{GateTone, KEEPS_RELEASE, age, by_cause, capitalized};
 
 use crate::api::{Placement, Run, StoredRun};
 use crate::model::PartialModel;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::checks::ChecksView;
-use crate::api::{Exemption, FailureCause, Kind, Meta, Rejection, Run, Unreleased, Verdict, Waiver};
+use crate::api::{Exemption, FailureCause, Kind, Meta, Rejection, Run, Unreleased, Waiver};
 use crate::content::ContentCache;
 use crate::model::policy::freeze::{Exempt, Frozen};
 use crate::model::run::Attention;
@@ -49,6 +49,10 @@ pub struct Rollout {
     pub maintenance: Vec<Trouble>,
     /// Clusters that lack the release of their stage, with what becomes of them.
     pub behind: Vec<Trouble>,
+    /// Clusters that are no longer selected, and keep what they have until a run empties them.
+    pub deselected: Vec<String>,
+    #[serde(rename = "placementDeleted")]
+    pub is_placement_deleted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auto_release: Option<AutoReleaseView>,
     pub next: Vec<Next>,
@@ -236,6 +240,13 @@ pub struct RunDetails {
     pub created_by: Option<String>,
     pub started_by: Option<String>,
     pub note: Option<String>,
+    /// What it changes, as the leader recorded that when it began.
+    pub changes: Option<String>,
+    /// Why it has to abort as soon as it goes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outdated: Option<String>,
+    #[serde(skip)]
+    pub is_automatic_rollback: bool,
     /// The run whose release it brings back.
     pub restores: Option<String>,
     pub rejection: Option<Rejection>,
@@ -312,25 +323,14 @@ pub struct RollingDetails {
     pub stall: Option<StallReason>,
 }
 
-/// The most pressing comes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Concern {
-    Failed,
-    FailingChecks,
-    Stuck,
-    FailingClusters,
-    OverdueChecks,
-    UnreadablePolicy,
-    Approval,
-    Held,
-    /// A change does not start by itself.
-    Unreleased,
-}
-
 impl Rollout {
     /// A policy's hold and a rejection's are left out, because the message already tells them.
     pub fn own_hold(&self) -> Option<&str> {
         self.run.as_ref().filter(|run| !run.held_by_policy && run.rejection.is_none())?.hold.as_deref()
+    }
+
+    pub fn outdated(&self) -> Option<&str> {
+        self.run.as_ref()?.outdated.as_deref()
     }
 
     pub fn is_barred_by_freeze(&self) -> bool {
@@ -342,46 +342,6 @@ impl Rollout {
             && !self.is_barred_by_freeze()
             && self.policy_fault.is_none()
             && !matches!(self.phase, Phase::Superseded | Phase::Deleting)
-    }
-
-    /// The run's [`Attention`], ranked among what only a view knows: how its clusters and checks are doing.
-    pub fn concern(&self) -> Option<Concern> {
-        let is_blocked = self.not_starting().is_some_and(|it| it.reason.needs_person());
-        self.own_concern().or(is_blocked.then_some(Concern::Unreleased))
-    }
-
-    fn own_concern(&self) -> Option<Concern> {
-        let has_failing_clusters = !self.failing.is_empty();
-        match self.phase {
-            Phase::Superseded | Phase::Deleting => return None,
-            // These are over, or somebody has already decided. Their clusters can still fail.
-            Phase::Succeeded | Phase::Rejected => {
-                return has_failing_clusters.then_some(Concern::FailingClusters);
-            }
-            _ => {}
-        }
-        let mut checks = self.run.iter().flat_map(|run| &run.checks);
-        if self.attention == Some(Attention::Failed) {
-            Some(Concern::Failed)
-        } else if checks.any(|checks| checks.verdict == Verdict::Failed && !checks.is_past) {
-            Some(Concern::FailingChecks)
-        } else if self.attention == Some(Attention::Stuck) {
-            Some(Concern::Stuck)
-        } else if has_failing_clusters {
-            Some(Concern::FailingClusters)
-        } else if matches!(self.attention, Some(Attention::Held | Attention::HeldByPerson)) {
-            Some(Concern::Held)
-        } else if self.blocking_checks().is_some_and(|checks| checks.is_overdue) {
-            Some(Concern::OverdueChecks)
-        } else if self.phase == Phase::Waiting && self.policy_fault.is_some() {
-            Some(Concern::UnreadablePolicy)
-        } else if self.attention == Some(Attention::Blocked) && self.freeze.is_none() {
-            // A freeze ends by itself, and raises the alert only by lasting long.
-            Some(Concern::Held)
-        } else if self.attention == Some(Attention::AwaitingApproval) && self.can_be_approved() {
-            Some(Concern::Approval)
-        } else {
-            None
-        }
+            && self.outdated().is_none()
     }
 }

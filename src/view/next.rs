@@ -2,13 +2,13 @@
 
 use super::model::{Next, Phase, Rollout, ViewContext};
 use crate::api::keys::{MAINTENANCE, NOT_ROLLED_BACK};
-use crate::api::{Key, Kind, Run, StoredRun};
+use crate::api::{Key, Kind, Run, StoredRun, Verdict};
 use crate::model::history::{NoWay, Undo, succession};
 use crate::model::{PartialModel, proposal};
 use crate::rollout::checks::gate::LastGate;
 use crate::rollout::gates::Gates;
 use crate::rollout::mode::Mode;
-use crate::rollout::requests::{NewRun, RollbackOptions, RunOptions, auto_rollback, commands};
+use crate::rollout::requests::{self, NewRun, RollbackOptions, RunOptions, auto_rollback, commands};
 use crate::rules::obstacle_to_start;
 use crate::text::one_line;
 
@@ -33,6 +33,9 @@ impl Adviser<'_> {
     pub fn on_run(&mut self, run: &Run) {
         let model = self.partial.seen();
         let name = &run.metadata.name;
+        if self.view.is_placement_deleted {
+            return;
+        }
         if let Some(cause) = run.metadata.annotation(NOT_ROLLED_BACK)
             && matches!(self.view.phase, Phase::Failed | Phase::Stopping | Phase::Stopped)
         {
@@ -53,14 +56,14 @@ impl Adviser<'_> {
         if let Some(loops) = self.view_context.settings.mode.running_loops()
             && failure.is_some_and(|it| it.rollback(self.partial, loops).is_ok())
         {
-            return self.offer(
-                "for its automatic rollback, which is being prepared",
-                "status",
-                &model.key.name,
-            );
+            let command = commands::on_placement("status", model);
+            return self
+                .view
+                .next
+                .push(Next { aim: "for its automatic rollback, which is being prepared", command });
         }
-        if let Some(undo) =
-            current.filter(|current| current.name() == proposal::automatic_rollback_name(run, model))
+        if let Some(undo) = current
+            .filter(|current| current.name() == proposal::automatic_rollback_name(&run.metadata, model))
         {
             return self.offer("for its automatic rollback", "status", undo.name());
         }
@@ -68,12 +71,18 @@ impl Adviser<'_> {
             (Phase::Succeeded, None, _)
                 if self.view.auto_release.is_none()
                     && (!self.view.behind.is_empty()
+                        || !self.view.deselected.is_empty()
                         || model
                             .runs
                             .get(name)
                             .is_some_and(|run| !model.history().left_to_catch_up(run).is_empty())) =>
             {
-                let aim = "for the clusters that lack its release";
+                let is_only_emptying = self.view.behind.is_empty() && !self.view.deselected.is_empty();
+                let aim = if is_only_emptying {
+                    "to empty the clusters that are no longer selected"
+                } else {
+                    "for the clusters that lack its release"
+                };
                 return if run.claims_rollback() {
                     self.offer_rollback(aim, run)
                 } else {
@@ -100,12 +109,20 @@ impl Adviser<'_> {
                     self.offer_new_run("for a new run");
                 }
             }
+            _ if self.view.outdated().is_some() => {
+                self.view
+                    .next
+                    .push(Next { aim: "to replace it", command: requests::replacement(run, model) });
+                return self.offer("to stop", "stop", name);
+            }
             (_, _, Some(ahead)) => return self.offer("for the run ahead", "status", &ahead.metadata.name),
             _ => {
                 self.offer_approval(run);
                 self.offer("to stop", "stop", name);
                 self.offer_maintenance();
-                if self.view.phase != Phase::Stuck && self.view.failing.is_empty() {
+                let has_failed_check =
+                    self.view.blocking_checks().is_some_and(|it| it.verdict == Verdict::Failed);
+                if self.view.phase != Phase::Stuck && self.view.failing.is_empty() && !has_failed_check {
                     return;
                 }
             }
@@ -117,9 +134,7 @@ impl Adviser<'_> {
     }
 
     fn offer(&mut self, aim: &'static str, verb: &str, name: &str) {
-        self.view
-            .next
-            .push(Next { aim, command: commands::fleetgate(verb, &self.partial.key().sibling(name)) });
+        self.view.next.push(Next { aim, command: commands::on_run_named(verb, name, self.partial.key()) });
     }
 
     fn obstacle(&self, old: Option<&Run>, new: Run) -> Option<String> {
@@ -177,15 +192,15 @@ impl Adviser<'_> {
             let Ok(new) = NewRun::start(self.partial, options, None, None) else { return };
             match self.obstacle(None, new.proposed.run()) {
                 Some(cause) => refusal = cause,
-                None if usual == Some(strategy) => admitted.push(commands::fleetgate("start", &model.key)),
-                None => admitted.push(commands::start(&model.key, strategy)),
+                None if usual == Some(strategy) => admitted.push(commands::on_placement("start", model)),
+                None => admitted.push(commands::start(model, strategy)),
             }
             if admitted.len() == STRATEGIES_OFFERED {
                 break;
             }
         }
         if !self.partial.has_all(Kind::Strategy) {
-            admitted.extend(usual.map(|_| commands::fleetgate("start", &model.key)));
+            admitted.extend(usual.map(|_| commands::on_placement("start", model)));
         } else if admitted.is_empty() && self.view.obstacles.is_empty() {
             self.view.obstacles.push(format!("No new run can be started now: {refusal}"));
         }
@@ -193,11 +208,11 @@ impl Adviser<'_> {
     }
 
     fn offer_rollback(&mut self, aim: &'static str, run: &Run) {
-        let key = self.partial.key();
+        let model = self.partial.seen();
         let name = &run.metadata.name;
-        let (undo, command) = match self.partial.seen().history().way_back(Undo::Unnamed) {
-            Err(NoWay::Ambiguous(..)) => (Undo::Run(name), commands::rollback_from(key, name)),
-            _ => (Undo::Unnamed, commands::fleetgate("rollback", key)),
+        let (undo, command) = match model.history().way_back(Undo::Unnamed) {
+            Err(NoWay::Ambiguous(..)) => (Undo::Run(name), commands::rollback_from(model, name)),
+            _ => (Undo::Unnamed, commands::on_placement("rollback", model)),
         };
         let rollback = NewRun::rollback(
             self.partial,

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::model::{Next, ViewContext};
 use super::run::of_run;
+use crate::api::keys::NOTE;
 use crate::api::{Key, Kind, Meta, NoticeKind};
 use crate::model::PartialModel;
 use crate::rollout::events::notices::RunEvent;
@@ -31,8 +32,10 @@ pub struct Notice {
     pub placement: String,
     /// Why the run waits, or how it ended.
     pub reason: String,
-    /// What the run has yet to change on its clusters, by paths and names only.
+    /// What the run has yet to change on its clusters. It has no values but images.
     pub changes: Option<String>,
+    /// What the run's author has said of it.
+    pub note: Option<String>,
     pub checks: Vec<String>,
     pub approvers: Vec<String>,
     /// Who has voted at the gate where it waits.
@@ -53,7 +56,13 @@ impl Notice {
         let open_checks = details.checks.into_iter().filter(|checks| !checks.is_past);
         let mut checks: Vec<_> = open_checks.flat_map(|checks| checks.evidence).map(String::from).collect();
         checks.retain(|line| !event.reason.contains(line));
-        next.push(Next { aim: "for the details", command: commands::fleetgate("status", &key) });
+        next.push(Next {
+            aim: "for the details",
+            command: match is_of_placement {
+                true => commands::on_placement("status", partial.seen()),
+                false => commands::on_run_named("status", &key.name, partial.key()),
+            },
+        });
         Self {
             id: event.id.clone(),
             time: event.time,
@@ -64,6 +73,10 @@ impl Notice {
             run: if is_of_placement { String::new() } else { key.name },
             reason: both_ends(&event.reason, MAX_TEXT),
             changes: None,
+            note: run
+                .annotation(NOTE)
+                .filter(|note| !event.reason.contains(note))
+                .map(|note| both_ends(note, MAX_TEXT)),
             checks,
             approvers: details.approvers,
             votes: details.votes,
@@ -94,6 +107,7 @@ impl Notice {
     /// Labelled lines, for a chat.
     pub fn facts(&self) -> Vec<String> {
         let mut facts = vec![("Why", &self.reason)];
+        facts.extend(self.note.iter().map(|note| ("Note", note)));
         facts.extend(self.changes.iter().map(|changes| ("Still to change", changes)));
         facts.extend(self.checks.iter().take(MAX_LINES).map(|line| ("Check", line)));
         facts.extend(self.approvers.iter().take(MAX_LINES).map(|who| ("Approvers", who)));

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::cluster::{STUCK_AFTER, own_state};
 use jiff::{SignedDuration, Timestamp};
 
 use super::cluster::{ClusterState, ClusterView};
@@ -12,9 +13,6 @@ use crate::model::run::Attention;
 use crate::model::{PartialModel, PlacementModel};
 use crate::rollout::rolling::{self, BindingFacts, FirstSeen, Health, Stall, StallReason};
 use crate::text::counted;
-
-/// The default of `--stuck-after`, which the hub does not record.
-const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 pub fn of_placement(placement: &Placement, partial: &PartialModel, view_context: ViewContext) -> Rollout {
     let mut view = without_advice(placement, partial, view_context);
@@ -29,9 +27,8 @@ pub fn without_advice(placement: &Placement, partial: &PartialModel, view_contex
     let mut view = Rollout::new(&placement.metadata, None, partial, now);
     view.is_rolling = !placement.is_staged();
     view.clusters_known = partial.has_all(Kind::Binding);
-    let needed: &[Kind] =
-        if placement.is_staged() { &[Kind::Run] } else { &[Kind::Binding, Kind::ResourceSnapshot] };
-    let model = match partial.with_all(needed) {
+    let needed = if placement.is_staged() { Kind::Run } else { Kind::Binding };
+    let model = match partial.with_all(&[needed]) {
         Ok(model) => model,
         Err(unread) => {
             view.message = unread.to_string();
@@ -47,6 +44,7 @@ pub fn without_advice(placement: &Placement, partial: &PartialModel, view_contex
 
         return Rollout { phase: Phase::NotStarted, message: "it has no run".into(), ..view };
     }
+    view.has_all(partial, Kind::ResourceSnapshot);
     match rolling::settings(placement, model) {
         Ok(settings) => of_rolling_update(view, placement, &settings, partial, now),
         Err(stall) => {
@@ -65,7 +63,9 @@ struct Target {
 impl Target {
     fn new(settings: &RollingUpdate, model: &PlacementModel, now: Timestamp) -> Self {
         let unavailable_period = SignedDuration::from_secs(settings.unavailable_period_seconds.max(0));
-        Self { latest: model.latest_snapshot(), unavailable_period, now }
+        // A viewer may not read snapshots, which hold Secrets.
+        let newest_given = || model.bindings.iter().filter_map(Binding::snapshot_index).max();
+        Self { latest: model.latest_snapshot().or_else(newest_given), unavailable_period, now }
     }
 
     /// One that waits for a new override is on the right snapshot, and only a condition says that it is
@@ -89,22 +89,6 @@ impl Target {
             ClusterState::Done | ClusterState::InFlight if is_behind => ClusterState::Ahead,
             state => state,
         }
-    }
-}
-
-/// How a cluster is doing with whatever it has been given.
-fn own_state(binding: &Binding, is_ready: bool, now: Timestamp) -> ClusterState {
-    if binding.snapshot_index().is_none() {
-        return ClusterState::Ahead;
-    }
-    if is_ready {
-        return ClusterState::Done;
-    }
-    let is_starting = binding.is_starting()
-        && binding.started_at().is_some_and(|since| now.duration_since(since) < STUCK_AFTER);
-    match binding.trouble_in_full() {
-        Some(cause) if !is_starting => ClusterState::Failing(cause),
-        _ => ClusterState::InFlight,
     }
 }
 
@@ -155,7 +139,7 @@ fn of_rolling_update(
     for binding in model.bindings.iter().filter(|it| it.is_selected()) {
         let cluster = || binding.spec.target_cluster.to_string();
         match target.state(binding, model) {
-            ClusterState::Ahead => {}
+            ClusterState::Ahead | ClusterState::Replaced => {}
             ClusterState::Done => view.clusters.done += 1,
             ClusterState::Skipped => view.clusters.skipped += 1,
             ClusterState::Failing(cause) => view.failing.push(Trouble { cluster: cluster(), cause }),

@@ -1,23 +1,27 @@
 //! The view of a run. It rests on condition types and reasons, so it is the same under either controller.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
-use super::cluster::{ClusterState, ClusterView};
+use super::cluster::{self, ClusterState, ClusterView};
 use super::model::{
     Counts, Phase, Rollout, RunDetails, StageView, TaskState, TaskView, Trouble, Underway, ViewContext,
 };
 use super::next::Adviser;
-use crate::api::keys::{CREATED_BY, FOLLOWS, HOLD, NOTE, RESTORES, STARTED_BY, SUPERSEDES};
+use super::words::VOID_VOTE;
+use crate::api::keys::{CHANGES, CREATED_BY, FOLLOWS, HOLD, NOTE, RESTORES, RUN_UID, STARTED_BY, SUPERSEDES};
 use crate::api::{
     Approval, BLOCKED, Binding, ClusterStatus, ConditionKind, FLEET_CHANGED, Hold, IN_MAINTENANCE,
     INITIALIZED, Kind, PROGRESSING, Run, RunState, STARTED, STARTING_HOLD, SUCCEEDED, Side, StageId,
-    TaskType, parse_index,
+    TaskType, Vote, parse_index,
 };
 use crate::model::plan::progress::{NoStages, RunStage, progress};
 use crate::model::policy::tally::Tally;
-use crate::model::{PartialModel, PlacementModel};
+use crate::model::{PartialModel, PlacementModel, proposal};
 use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
 use crate::rollout::gates::{ApprovalGate, Gate, GateState, Gates, freeze, waiver};
+use crate::rollout::requests;
 use crate::text::{counted, listed, one_line, quoted};
 
 pub fn of_run(run: &Run, partial: &PartialModel, view_context: ViewContext) -> Rollout {
@@ -42,6 +46,13 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
         created_by: annotation(CREATED_BY),
         started_by: annotation(STARTED_BY),
         note: annotation(NOTE),
+        changes: annotation(CHANGES),
+        outdated: requests::outdated(run, partial, view_context.settings.may_drive_runs())
+            .filter(|_| run.is_active_or_policy_held()),
+        is_automatic_rollback: run.claims_rollback()
+            && model.runs.iter().any(|failed| {
+                run.metadata.name == proposal::automatic_rollback_name(failed.metadata(), model)
+            }),
         restores: annotation(RESTORES),
         rejection: model.run(run).rejection(),
         hold: annotation(HOLD).filter(|hold| hold != STARTING_HOLD),
@@ -59,11 +70,12 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
             .collect(),
         ..RunDetails::default()
     };
+    let failures = model.run(run).recorded_failures();
     let gates = Gates::of(run, model, now);
     match &gates {
         Ok(gates) => {
             for stage in gates.stages.all() {
-                let clusters = tally(gates, stage, &mut view);
+                let clusters = tally(gates, stage, &failures, &mut view);
                 if stage.id == StageId::Delete {
                     details.emptying = clusters;
                     continue;
@@ -103,6 +115,17 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
     view.run = Some(details);
     if model.history().current_release().is_some_and(|current| current.name() == run.metadata.name) {
         view.add_auto_release(partial, view_context);
+        if gates.is_ok() && partial.has_all(Kind::Binding) {
+            view.add_fleet(run, model, now);
+        }
+    }
+    if run.is_initialized()
+        && partial.has_all(Kind::Placement)
+        && model.placement().is_none_or(|it| it.metadata.is_deleting())
+    {
+        view.is_placement_deleted = true;
+        view.message = format!("its placement has been deleted. Before that: {}", view.message);
+        return view;
     }
     if view.phase == Phase::Stuck
         && let Some(cause) = model.run(run).unwritable_status()
@@ -133,6 +156,13 @@ fn add_approvers(
     if let Some(plan) = model.run(run).plan().filter(|_| is_known) {
         details.approvers = model.policy().approvers(&plan, (gate.stage.id, gate.side));
         let tally = Tally::of(run, request, model).filter(|tally| !tally.votes.is_empty());
+        if let Some(tally) = tally.as_ref().filter(|tally| !tally.entries.is_empty()) {
+            let told = |vote: &Vote| match tally.counts(&vote.user, &vote.groups) {
+                true => vote.user.clone(),
+                false => format!("{} ({VOID_VOTE})", vote.user),
+            };
+            details.votes = tally.votes.iter().map(told).collect();
+        }
         details.still_needed =
             tally.map(|it| it.missing().unwrap_or("nobody, so approve again to open the gate".into()));
     }
@@ -173,17 +203,32 @@ pub(super) fn phase(run: &Run, model: &PlacementModel) -> Phase {
 }
 
 /// The binding says how a cluster is doing now. The run's record lags, and is final once it has a verdict.
-fn state(gates: &Gates, stage: RunStage, record: &ClusterStatus) -> ClusterState {
+fn state(
+    gates: &Gates,
+    stage: RunStage,
+    record: &ClusterStatus,
+    failures: &BTreeMap<String, String>,
+) -> ClusterState {
     // A cluster that is being emptied has no binding of this run's.
     let binding = stage.spec.and_then(|_| gates.targets().selected(record));
     let own = binding.and_then(|_| gates.targets().on_target(record));
-    // A workload that is starting is not available either.
     let fault = |binding: &Binding| {
-        binding.trouble_in_full().filter(|_| !binding.is_starting() || record.is_settled())
+        if record.is_settled() { binding.trouble_in_full() } else { cluster::fault(binding, gates.now) }
     };
+    let has_caught_up =
+        own.is_some_and(|own| own.metadata.annotation(RUN_UID) == Some(&gates.run.metadata.uid));
     if record.is_skipped() {
-        return ClusterState::Skipped;
+        return match own.filter(|_| has_caught_up) {
+            Some(own) => cluster::own_state(own, own.is_done(), gates.now),
+            None => ClusterState::Skipped,
+        };
     }
+    let is_replaced =
+        own.is_none() && record.has_started() && binding.is_some_and(|it| it.snapshot_index().is_some());
+    if is_replaced && let Some(cause) = failures.get(&*record.cluster_name) {
+        return ClusterState::Failing(format!("{cause} (it has had another release since)"));
+    }
+
     match (own, binding) {
         (Some(own), _) if own.is_done() && (record.has_started() || record.has_failed()) => {
             ClusterState::Done
@@ -196,6 +241,7 @@ fn state(gates: &Gates, stage: RunStage, record: &ClusterStatus) -> ClusterState
             ClusterState::Failing("it was evicted, and no run has bound it again".into())
         }
         _ if record.has_succeeded() => ClusterState::Done,
+        _ if is_replaced => ClusterState::Replaced,
         (Some(own), _) if record.has_started() || (stage.record.start_time.is_some() && !own.is_done()) => {
             ClusterState::InFlight
         }
@@ -219,8 +265,9 @@ fn started_at(gates: &Gates, record: &ClusterStatus) -> Option<Timestamp> {
 /// The clusters of each of [`RunDetails::stages`], and then those that the run empties.
 pub fn clusters_of_run(run: &Run, model: &PlacementModel, now: Timestamp) -> Vec<Vec<ClusterView>> {
     let Ok(gates) = Gates::of(run, model, now) else { return Vec::new() };
+    let failures = model.run(run).recorded_failures();
     let view = |stage: RunStage, record: &ClusterStatus| {
-        let state = state(&gates, stage, record);
+        let state = state(&gates, stage, record, &failures);
         let binding = gates.targets().selected(record);
         let view = ClusterView::new(&record.cluster_name, state, binding, model, now);
         let passed_over = record.conditions.get(IN_MAINTENANCE).map(|resting| resting.message.to_string());
@@ -235,12 +282,12 @@ pub fn clusters_of_run(run: &Run, model: &PlacementModel, now: Timestamp) -> Vec
 }
 
 /// Counts a stage's clusters, and adds those in flight, failing or passed over to `view`.
-fn tally(gates: &Gates, stage: RunStage, view: &mut Rollout) -> Counts {
+fn tally(gates: &Gates, stage: RunStage, failures: &BTreeMap<String, String>, view: &mut Rollout) -> Counts {
     let mut counts = Counts { total: stage.record.clusters.len(), ..Counts::default() };
     for record in &stage.record.clusters {
         let cluster = record.cluster_name.clone();
-        match state(gates, stage, record) {
-            ClusterState::Ahead => {}
+        match state(gates, stage, record, failures) {
+            ClusterState::Ahead | ClusterState::Replaced => {}
             ClusterState::Done => counts.done += 1,
             ClusterState::Failing(cause) => {
                 counts.failing += 1;
@@ -300,7 +347,7 @@ fn tasks(
                 let given = stored
                     .iter()
                     .flat_map(|run| model.history().approvals(run))
-                    .filter(|it| it.request == request);
+                    .filter(|it| it.request == request && !it.is_void);
                 let (votes, approval): (Vec<_>, Vec<_>) = given.partition(|it| it.is_vote);
                 let approved_by = approval.into_iter().find_map(|it| it.user);
                 let votes = votes.into_iter().filter_map(|it| it.user).collect();
@@ -320,15 +367,11 @@ fn tasks(
 fn message(run: &Run, gates: Option<&Gates>, view: &Rollout) -> String {
     let said = |name| Some(run.status.conditions.get(name)?.message.to_string());
     let message = match (view.phase, run.hold()) {
-        (Phase::Succeeded, _) if let Some(gates) = gates => {
-            let records = gates.stages.all().flat_map(|stage| &stage.record.clusters);
-            let resting = listed(records.filter(|it| it.is_in_maintenance()).map(|it| &it.cluster_name));
-            let but = if resting.is_empty() {
-                resting
-            } else {
-                format!("; passed over for maintenance: {resting}")
-            };
-            Some(format!("released to {}{but}", counted(view.clusters.done, "cluster")))
+        (Phase::Succeeded, _) if gates.is_some() => Some(success(run)),
+        (Phase::Stuck, _) => {
+            let awaited = view.failing.iter().map(|it| &it.cluster).chain(&view.in_flight);
+            let names = Some(listed(awaited)).filter(|names| !names.is_empty());
+            Some(progress(run) + &names.map(|names| format!("; waiting for {names}")).unwrap_or_default())
         }
         (Phase::Succeeded | Phase::Failed, _) => said(SUCCEEDED).or_else(|| said(INITIALIZED)),
         (Phase::Deleting, _) => Some("the run is being deleted".into()),
@@ -375,7 +418,31 @@ fn waiting_at(gates: &Gates) -> Option<String> {
     Side::BOTH.into_iter().find_map(|side| {
         let waits =
             stage.tasks(side).filter_map(|(task, _)| gates.state(stage, Gate::Task(side, task)).wait());
-        let waits: Vec<_> = waits.filter(|wait| !matches!(wait, Wait::Acceptance(_))).collect();
+        let told = |wait| match wait {
+            Wait::Acceptance(_) => None,
+            // What is left of it stands beside the stage.
+            Wait::Timer { duration, .. } => Some(format!("{duration:#} to pass")),
+            other => Some(other.to_string()),
+        };
+        let waits: Vec<_> = waits.filter_map(told).collect();
         (!waits.is_empty()).then(|| waiting_for_tasks(&stage.record.stage_name, side, &waits))
     })
+}
+
+/// What a run that has succeeded did at the time, whatever its clusters have now.
+pub(super) fn success(run: &Run) -> String {
+    let having = |has: fn(&ClusterStatus) -> bool| run.status.updated_clusters().filter(move |it| has(it));
+    let mut message =
+        format!("released to {}", counted(having(ClusterStatus::has_succeeded).count(), "cluster"));
+    for (what, clusters) in [
+        ("failed", having(ClusterStatus::has_failed)),
+        ("skipped", having(ClusterStatus::has_left)),
+        ("passed over for maintenance", having(ClusterStatus::is_in_maintenance)),
+    ] {
+        let names = listed(clusters.map(|it| &it.cluster_name));
+        if !names.is_empty() {
+            message += &format!("; {what}: {names}");
+        }
+    }
+    message
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
 use jiff::{RoundMode, Span, SpanRound, Timestamp, Unit};
 
-use super::model::{RunDetails, TaskState, TaskView, Trouble};
+use super::model::{Phase, Rollout, RunDetails, TaskState, TaskView, Trouble};
 use crate::text::{listed, one_line};
 
 /// Each cause with its clusters, the commonest first.
@@ -69,14 +69,19 @@ pub enum GateTone {
 
 impl TaskView {
     /// In lower case. For a timed wait that is under way, only its length.
-    pub fn in_words(&self, can_be_approved: bool) -> (GateTone, String) {
+    pub fn in_words(&self, view: &Rollout) -> (GateTone, String) {
         use TaskState::{Ahead, Failed, Passed, Waiting};
+        let is_over = view.is_placement_deleted
+            || matches!(view.phase, Phase::Failed | Phase::Rejected | Phase::Superseded | Phase::Deleting);
         match self {
             Self::Approval { waiver: Some(waiver), .. } => {
                 (GateTone::Waived, format!("no approval needed: {}", waiver.cause()))
             }
+            Self::Approval { state: Ahead, .. } if is_over => {
+                (GateTone::Barred, "approval not reached".into())
+            }
             Self::Approval { state: Ahead, .. } => (GateTone::Ahead, "will need approval".into()),
-            Self::Approval { state: Waiting, .. } if can_be_approved => {
+            Self::Approval { state: Waiting, .. } if view.can_be_approved() => {
                 (GateTone::NeedsPerson, "needs approval".into())
             }
             Self::Approval { state: Waiting, .. } => {
@@ -91,6 +96,9 @@ impl TaskView {
             Self::TimedWait { waiver: Some(waiver), .. } => {
                 (GateTone::Waived, format!("no wait: {}", waiver.cause()))
             }
+            Self::TimedWait { state: Ahead | Waiting, seconds, .. } if is_over => {
+                (GateTone::Barred, format!("wait of {} not completed", span(*seconds)))
+            }
             Self::TimedWait { state: Waiting, seconds, until: Some(until), .. } => {
                 (GateTone::Counting(*until), span(*seconds))
             }
@@ -101,6 +109,12 @@ impl TaskView {
         }
     }
 }
+
+/// What becomes of a cluster that is no longer selected.
+pub const KEEPS_RELEASE: &str = "it keeps what it has until a run empties it";
+
+pub(super) const VOID_VOTE: &str =
+    "does not count: its voter has since resumed the run, or the policy has changed";
 
 #[cfg(test)]
 mod tests {

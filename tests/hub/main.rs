@@ -18,6 +18,7 @@ mod rolling;
 mod sandbox;
 mod serve;
 mod service;
+mod shown;
 mod staged;
 mod stream;
 mod support;

@@ -39,6 +39,9 @@ pub struct GivenApproval {
     /// It did not open the gate by itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_vote: bool,
+    /// No policy counts this vote any more, as when its voter has since resumed the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_void: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -47,6 +50,14 @@ pub struct Stop {
     pub time: Timestamp,
     /// The hold that came with it.
     pub hold: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed: Option<Resume>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Resume {
+    pub user: String,
+    pub time: Timestamp,
 }
 
 impl Stop {
@@ -54,7 +65,12 @@ impl Stop {
 
     pub fn new(user: &str, hold: Option<&str>, now: Timestamp) -> Self {
         let time = Stamp { generation: 0, now }.time();
-        Self { user: one_line(user, 253), time, hold: hold.map(|hold| one_line(hold, Self::MAX_HOLD)) }
+        Self {
+            user: one_line(user, 253),
+            time,
+            hold: hold.map(|hold| one_line(hold, Self::MAX_HOLD)),
+            resumed: None,
+        }
     }
 
     pub fn came_with(&self, hold: &str) -> bool {

@@ -7,6 +7,7 @@ mod status;
 mod stored;
 mod withdrawal;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -136,6 +137,14 @@ impl Run {
         let mut stops = self.stops();
         stops.push(stop);
         json!(stops[stops.len().saturating_sub(KEPT)..]).to_string()
+    }
+
+    /// The record of stops with the last one ended, if that is still open.
+    pub fn stops_resumed(&self, user: &str, now: Timestamp) -> Option<String> {
+        let mut stops = self.stops();
+        let Stop { user, time, .. } = Stop::new(user, None, now);
+        stops.last_mut().filter(|stop| stop.resumed.is_none())?.resumed = Some(acts::Resume { user, time });
+        Some(json!(stops).to_string())
     }
 
     /// It is marked as a rollback, which anyone can do and so proves nothing.

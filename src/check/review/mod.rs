@@ -118,11 +118,9 @@ impl Review<'_> {
         if self.report.is_live
             && let Some(preview) = &mut preview
         {
-            let version = self.settings.envelopes;
-            preview.changes =
-                Some(self.with_content(|_, content| {
-                    view::impact_of(Some(planned), &model, content, version).summary
-                }));
+            preview.changes = Some(self.with_content(|_, content| {
+                view::impact_of(Some(planned), &model, content, self.settings).line()
+            }));
         }
         let busy = if self.report.is_live { self.world.other_placements() } else { Vec::new() };
         for (document, subject) in &writes {

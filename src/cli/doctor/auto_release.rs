@@ -3,6 +3,7 @@
 use super::examination::Examination;
 use crate::api::{Kind, Placement};
 use crate::check::audit::Topic;
+use crate::model::PlacementModel;
 use crate::rollout::requests::commands;
 use crate::text::counted_names;
 
@@ -24,6 +25,11 @@ pub fn examine(placements: &[Placement], found: &mut Examination) {
         let key = placement.metadata.key();
         let object = format!("{} {key}", Kind::Placement.name(key.scope()));
         let message = format!("a change is not starting: {}", unreleased.message);
-        found.warning(Topic::Objects, &object, &message, &commands::fleetgate("status", &key));
+        found.warning(
+            Topic::Objects,
+            &object,
+            &message,
+            &commands::on_placement("status", &PlacementModel::empty(&key)),
+        );
     }
 }

@@ -18,6 +18,7 @@ use crate::hub::{self, Hub, load};
 use crate::model::PartialModel;
 use crate::rollout::requests::commands;
 use crate::rules::Settings;
+use crate::text::quoted;
 use crate::view::{self, Next, OutcomeKind, Phase, Rollout, ViewContext};
 
 pub struct Subject<'a> {
@@ -49,8 +50,12 @@ pub enum Detail {
 
 pub enum StatusOutput {
     One(Box<Rollout>),
-    /// With what the user may not list.
-    All(Vec<Rollout>, Vec<String>),
+    All {
+        views: Vec<Rollout>,
+        /// What the user may not list.
+        unread: Vec<String>,
+        namespace: Option<String>,
+    },
     Gone,
 }
 
@@ -107,7 +112,7 @@ impl<'a> Subject<'a> {
                     .map(with_flags)
                     .collect();
                 unread.extend(views.iter().flat_map(|view| view.unread.clone()).collect::<BTreeSet<_>>());
-                return Ok(StatusOutput::All(views, unread));
+                return Ok(StatusOutput::All { views, unread, namespace: namespace.clone() });
             }
         };
         let model = match self.found.take() {
@@ -126,7 +131,8 @@ impl<'a> Subject<'a> {
         let Some(mut view) = view else { return Ok(StatusOutput::Gone) };
         // Until a run has its plan, it is about to release what the hub has.
         let has_release = model.seen().history().current_release().is_some()
-            && !matches!(view.phase, Phase::Initializing | Phase::NotStarted);
+            && !matches!(view.phase, Phase::Initializing | Phase::Unknown)
+            && !view.is_placement_deleted;
         if detail == Detail::Unreleased && has_release {
             self.add_unreleased(&mut view, &model).await;
         }
@@ -134,17 +140,16 @@ impl<'a> Subject<'a> {
     }
 
     async fn add_unreleased(&self, view: &mut Rollout, model: &PartialModel) {
-        let version = self.settings.envelopes;
         match impact::on_hub(&self.hub, model, self.content, |model, content| {
-            view::unreleased(model, content, version)
+            view::unreleased(model, content, &self.settings)
         })
         .await
         {
-            Ok((impact, unread)) if impact.has(OutcomeKind::Changed) || impact.has(OutcomeKind::Fails) => {
-                view.unreleased = Some(impact::line(Ok((impact.summary, unread))));
+            Ok((impact, unread)) if impact.is_known_to_differ() || impact.withdrawn.is_some() => {
+                view.unreleased = Some(impact::line(Ok((impact.line(), unread))));
                 view.next.push(Next {
                     aim: "to see what is unreleased",
-                    command: commands::fleetgate("diff", model.key()),
+                    command: commands::on_placement("diff", model.seen()),
                 });
             }
             Ok((impact, unread)) if impact.has(OutcomeKind::Unchanged) && unread.is_empty() => {}
@@ -153,17 +158,38 @@ impl<'a> Subject<'a> {
     }
 }
 
+#[derive(serde::Serialize)]
+struct WithState<'a> {
+    state: &'static str,
+    #[serde(flatten)]
+    view: &'a Rollout,
+}
+
+impl<'a> WithState<'a> {
+    fn of(view: &'a Rollout) -> Self {
+        Self { state: view.state().1, view }
+    }
+}
+
 impl StatusOutput {
     pub fn render(&self, format: Format, now: Timestamp, screen: Screen) -> anyhow::Result<String> {
         match (self, format) {
             (Self::One(view), Format::Text) => Ok(text::one(view, now, screen)),
-            (Self::One(view), Format::Json) => terminal::json(view),
-            (Self::All(views, unread), Format::Text) => {
-                Ok(table::all(views, now, screen) + &text::footnote(unread, screen))
+            (Self::One(view), Format::Json) => terminal::json(&WithState::of(view)),
+            (Self::All { views, unread, namespace }, Format::Text) => {
+                let table = match namespace {
+                    _ if !views.is_empty() => table::all(views, now, screen),
+                    Some(namespace) => format!(
+                        "No placements or runs found in namespace {}. Is that its name?\n",
+                        quoted(namespace)
+                    ),
+                    None => "No placements or runs found.\n".into(),
+                };
+                Ok(text::unread_line(unread, screen) + &table)
             }
-            (Self::All(views, unread), Format::Json) => {
-                terminal::json(&json!({"items": views, "unread": unread}))
-            }
+            (Self::All { views, unread, .. }, Format::Json) => terminal::json(
+                &json!({"items": views.iter().map(WithState::of).collect::<Vec<_>>(), "unread": unread}),
+            ),
             (Self::Gone, _) => bail!("it has been deleted"),
         }
     }
@@ -172,7 +198,7 @@ impl StatusOutput {
     pub fn facts(&self) -> Vec<String> {
         match self {
             Self::One(view) => text::facts(view),
-            Self::All(views, _) => views.iter().map(text::fact).collect(),
+            Self::All { views, .. } => views.iter().map(text::fact).collect(),
             Self::Gone => Vec::new(),
         }
     }

@@ -5,12 +5,9 @@ use jiff::Timestamp;
 use super::text::{Row, tone_of};
 use crate::cli::terminal::{Screen, Tone};
 use crate::text::one_line;
-use crate::view::{Concern, Counts, Rollout, age};
+use crate::view::{self, Counts, Rollout, age};
 
 pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
-    if views.is_empty() {
-        return "No placements or runs found.\n".into();
-    }
     let skipped = usize::from(views.iter().all(|view| view.namespace.is_none()));
     let head = ["NAMESPACE", "PLACEMENT", "RUN", "SNAPSHOT", "STATUS", "CLUSTERS", "AGE", "DETAIL"];
     let row = |view: &Rollout| {
@@ -21,23 +18,17 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
             (None, false) => "-",
         };
         let Counts { done, total, .. } = view.clusters;
-        let troubles = [(view.failing.len(), "failing"), (view.silent.len(), "without heartbeat")];
-        let failing: String = troubles
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, what)| format!("{count} {what}; "))
-            .collect();
-        let not_starting =
-            if view.concern() == Some(Concern::Unreleased) { "a change is not starting; " } else { "" };
+        let detail =
+            view.remarks(now).into_iter().chain([view.message.clone()]).collect::<Vec<_>>().join("; ");
         vec![
             plain(view.namespace.clone().unwrap_or("-".into())),
             plain(one_line(&view.placement, 63)),
             plain(run.into()),
             plain(view.snapshot.map_or("-".into(), |index| index.to_string())),
-            (tone_of(view.phase), format!("{:?}", view.phase)),
+            (tone_of(view.state()), view.state().1.into()),
             plain(if view.clusters_known { format!("{done}/{total}") } else { "-".into() }),
             plain(view.created.map_or("-".into(), |created| age(created, now))),
-            plain(one_line(&format!("{not_starting}{failing}{}", view.message), 80)),
+            plain(one_line(&detail, 160)),
         ]
     };
     let mut rows: Vec<Row> =
@@ -57,5 +48,7 @@ pub fn all(views: &[Rollout], now: Timestamp, screen: Screen) -> String {
             }
         }
     }
-    Screen { width: usize::MAX, ..screen }.table("", &rows)
+    let broken = view::broken_members(views);
+    let broken = broken.iter().map(|member| screen.paint(Tone::Bad, &format!("Member {member}")) + "\n");
+    broken.collect::<String>() + &Screen { width: usize::MAX, ..screen }.table("", &rows)
 }

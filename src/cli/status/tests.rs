@@ -41,12 +41,10 @@ fn binding(cluster: &str, index: u32, outcome: &str) -> Binding {
     let conditions = match outcome {
         "done" => holding(&["RolloutStarted", "Available"]),
         "busy" => holding(&["RolloutStarted"]),
-        "starting" => vec![condition(
-            "Available",
-            "False",
-            "NotAllWorkAreAvailable",
-            "Work object w is not yet available",
-        )],
+        "starting" => vec![
+            holding(&["RolloutStarted"]).remove(0),
+            condition("Available", "False", "NotAllWorkAreAvailable", "Work object w is not yet available"),
+        ],
         cause => vec![condition("Applied", "False", "NotAllWorkHaveBeenApplied", cause)],
     };
     let decision = json!({"clusterName": cluster, "selected": true, "reason": ""});
@@ -143,9 +141,14 @@ fn views(model: &PlacementModel) -> Vec<Rollout> {
 
 /// These fleets have no schedule, so no suggestion is judged.
 fn views_at(model: &PlacementModel, now: Timestamp) -> Vec<Rollout> {
+    let mut model = model.clone();
+    if model.placement().is_none() {
+        let spec = json!({"spec": {"resourceSelectors": [], "strategy": {"type": "External"}}});
+        model.objects_mut().placements.insert(object::<crate::api::Placement>("web", spec));
+    }
     let read = Kind::ALL.into_iter().filter(|kind| *kind != Kind::PolicySnapshot).collect();
     let view_context = ViewContext { now, settings: &Settings::default(), content: &ContentCache::default() };
-    view::rollouts(&PartialModel::new(model.clone(), read), view_context)
+    view::rollouts(&PartialModel::new(model, read), view_context)
 }
 
 fn shown(model: &PlacementModel, format: Format, screen: Screen) -> String {
@@ -257,13 +260,30 @@ fn a_rolling_update_that_waits_for_a_silent_cluster_is_stuck_only_after_a_while(
 #[test]
 fn a_workload_that_is_starting_is_in_flight_and_no_reason_to_go_back() {
     let model = release(2, &["starting"], "UpdateRunProgressing");
-    let view = views(&model).pop().unwrap();
+    let soon = THEN.parse::<Timestamp>().unwrap() + SignedDuration::from_mins(4);
+    let view = views_at(&model, soon).pop().unwrap();
+    let shown = super::text::one(&view, soon, Screen::PLAIN);
     assert_eq!((view.clusters.failing, view.in_flight, view.next.len()), (0, vec!["prod-1".into()], 1));
-    assert!(
-        plain(&model).contains("In flight  prod-1 (47m): Work object w is not yet available"),
-        "{}",
-        plain(&model)
-    );
+    assert!(shown.contains("In flight  prod-1 (4m): Work object w is not yet available"), "{shown}");
+
+    let failing = view::holdings(&model, now()).into_iter().flat_map(|it| it.clusters);
+    let failing: Vec<_> =
+        failing.filter(|it| matches!(it.state, view::ClusterState::Failing(_))).map(|it| it.name).collect();
+    assert_eq!(failing, ["prod-1"]);
+    assert_eq!(views(&model)[0].failing[0].cluster, "prod-1");
+}
+
+#[test]
+fn every_failed_object_of_a_cluster_is_shown() {
+    let mut model = release(1, &["no quota"], "UpdateRunStuck");
+    let mut failed = binding("prod-1", 42, "no quota");
+    let objects =
+        ["a", "b", "c"].map(|name| json!({"kind": "Job", "name": name, "condition": {"message": "refused"}}));
+    failed.status.failed_placements = serde_json::from_value(json!(objects)).unwrap();
+    model.objects_mut().bindings.insert(failed);
+    let view = views(&model).pop().unwrap();
+    assert_eq!(view.failing[0].cause, "Job a: refused; Job b: refused; Job c: refused");
+    assert!(view.message.ends_with("waiting for prod-1"), "{}", view.message);
 }
 
 #[test]

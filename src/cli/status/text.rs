@@ -2,12 +2,15 @@
 
 use std::iter::zip;
 
+use crate::view::State;
 use jiff::Timestamp;
 
 use crate::api::keys::ALL_ACTIVE;
 use crate::api::{Key, Verdict};
 use crate::cli::terminal::{Screen, Tone};
 use crate::text::{both_ends, counted, listed};
+use crate::view::KEEPS_RELEASE;
+use crate::view::Mood;
 use crate::view::{
     Counts, GateTone, Phase, RollingDetails, Rollout, RunDetails, TaskView, Trouble, Underway, age, by_cause,
     capitalized,
@@ -15,17 +18,19 @@ use crate::view::{
 
 const BAR_WIDTH: usize = 20;
 const MAX_CAUSES: usize = 5;
-const MAX_TEXT: usize = 400;
+const MAX_TEXT: usize = 600;
+/// A cluster may have several objects that fail.
+const MAX_CAUSE: usize = 1200;
 
 pub type Row = Vec<(Tone, String)>;
 
-pub fn tone_of(phase: Phase) -> Tone {
-    match phase {
-        Phase::Succeeded => Tone::Good,
-        Phase::Running | Phase::Initializing => Tone::Busy,
-        Phase::Waiting | Phase::Stopping | Phase::Stopped | Phase::NotStarted => Tone::Attention,
-        Phase::Stuck | Phase::Failed | Phase::Rejected => Tone::Bad,
-        Phase::Superseded | Phase::Deleting | Phase::Unknown => Tone::Faint,
+pub fn tone_of(State(mood, _): State) -> Tone {
+    match mood {
+        Mood::Good => Tone::Good,
+        Mood::Busy => Tone::Busy,
+        Mood::Attention => Tone::Attention,
+        Mood::Bad => Tone::Bad,
+        Mood::Idle | Mood::Over => Tone::Faint,
     }
 }
 
@@ -47,16 +52,23 @@ fn title(view: &Rollout) -> Row {
     plain("Run", &format!("{name} (placement {}{snapshot}, strategy {strategy})", view.placement))
 }
 
+/// The state comes first, where it says more than the phase.
 fn status(view: &Rollout) -> String {
-    let phase = format!("{:?}", view.phase);
-    match view.message.strip_prefix(&(phase.to_lowercase() + " ")) {
+    let State(_, state) = view.state();
+    if view.is_placement_deleted {
+        return format!("{state}: {}", view.message);
+    }
+    let State(_, phase) = view.phase.state();
+    let status = match view.message.strip_prefix(&(phase.to_lowercase() + " ")) {
         Some(rest) => format!("{phase} {rest}"),
         None => format!("{phase}: {}", view.message),
-    }
+    };
+    if state == phase { status } else { format!("{state}. {status}") }
 }
 
 pub fn one(view: &Rollout, now: Timestamp, screen: Screen) -> String {
-    let mut head = vec![title(view), labelled("Status", tone_of(view.phase), &status(view))];
+    let mut head = vec![title(view), labelled("Status", tone_of(view.state()), &status(view))];
+    head.extend(view.outdated().map(|cause| labelled("Has to abort", Tone::Bad, cause)));
     head.extend(view.run.iter().flat_map(|run| run_facts(run, view.created, now)));
     head.extend(check_rows(view, Some(now)));
     if !view.policies.is_empty() {
@@ -110,7 +122,7 @@ fn unread(kinds: &[String]) -> String {
     format!("{}. Whatever depends on that is left out, most likely for want of permission", kinds.join(", "))
 }
 
-pub fn footnote(kinds: &[String], screen: Screen) -> String {
+pub fn unread_line(kinds: &[String], screen: Screen) -> String {
     if kinds.is_empty() {
         String::new()
     } else {
@@ -138,6 +150,7 @@ pub fn facts(view: &Rollout) -> Vec<String> {
     } else {
         status(view)
     });
+    facts.extend(view.outdated().map(|cause| format!("Has to abort: {cause}")));
     facts.extend(view.not_starting().map(|it| format!("Not starting: {}", it.message)));
     facts.extend(view.obstacles.iter().cloned());
     facts.extend(view.next.iter().map(|next| format!("{}: {}", capitalized(next.aim), next.command)));
@@ -157,6 +170,8 @@ fn cluster_rows(view: &Rollout, now: Option<Timestamp>) -> Vec<Row> {
             .map_or(cluster.clone(), |(now, since)| format!("{cluster} ({})", age(since, now))),
         cause: waiting_for.clone().unwrap_or_default(),
     };
+    let deselected =
+        view.deselected.iter().map(|it| Trouble { cluster: it.clone(), cause: KEEPS_RELEASE.into() });
     let underway = view.underway.iter().filter(|it| now.is_some() || it.waiting_for.is_some());
     [
         causes("Failing", Tone::Bad, &view.failing),
@@ -164,6 +179,7 @@ fn cluster_rows(view: &Rollout, now: Option<Timestamp>) -> Vec<Row> {
         causes("No heartbeat", Tone::Attention, &view.silent.iter().map(aged).collect::<Vec<_>>()),
         causes("Maintenance", Tone::Attention, &view.maintenance),
         causes("Behind", Tone::Attention, &view.behind),
+        causes("Deselected", Tone::Attention, &deselected.collect::<Vec<_>>()),
     ]
     .concat()
 }
@@ -207,6 +223,7 @@ fn run_facts(run: &RunDetails, created: Option<Timestamp>, now: Timestamp) -> Ve
         ("Hold", if run.held_by_policy || run.rejection.is_some() { None } else { run.hold.clone() }),
         ("Created", created.map(|created| format!("{} ago{by}", age(created, now)))),
         ("Note", run.note.clone()),
+        ("Changes", run.changes.clone()),
         ("Restores", run.restores.as_ref().map(|origin| format!("the release of run {origin}"))),
         ("Exempt", Some(listed(exemptions)).filter(|all| !all.is_empty())),
         ("Approvers", run.who_approves()),
@@ -251,7 +268,7 @@ fn stages(run: &RunDetails, view: &Rollout, now: Option<Timestamp>) -> Vec<(Stri
 }
 
 fn gate_note(aim: &str, gate: &TaskView, view: &Rollout, now: Option<Timestamp>) -> (Tone, String) {
-    let (tone, words) = gate.in_words(view.can_be_approved());
+    let (tone, words) = gate.in_words(view);
     let is_approval = matches!(gate, TaskView::Approval { .. });
     match (tone, now) {
         (GateTone::Ahead, _) if is_approval => (Tone::Faint, format!("{words} {aim}")),
@@ -317,7 +334,7 @@ fn causes(label: &str, tone: Tone, troubles: &[Trouble]) -> Vec<Row> {
         let colon = if cause.is_empty() { "" } else { ": " };
         rows.push(vec![
             (Tone::Strong, label.into()),
-            (tone, format!("{}{colon}{}", listed(clusters), both_ends(cause, MAX_TEXT))),
+            (tone, format!("{}{colon}{}", listed(clusters), both_ends(cause, MAX_CAUSE))),
         ]);
     }
     if rest > 0 {

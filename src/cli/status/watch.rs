@@ -26,6 +26,7 @@ const AT_GATE: u8 = 5;
 fn result(picture: &StatusOutput, until_gate: bool) -> Option<u8> {
     let StatusOutput::One(view) = picture else { return None };
     match view.phase {
+        _ if view.is_placement_deleted => Some(FAILED),
         Phase::Succeeded => Some(0),
         Phase::Failed | Phase::Deleting | Phase::Unknown => Some(FAILED),
         // A run with a cluster that hangs is stopping for ever.

@@ -1,4 +1,5 @@
-//! Writes onto each run what it changes and who has approved it, so that it needs no other object to tell that.
+//! Writes onto each run what it changes, who has approved it and where it has failed, so that it needs no other
+//! object to tell that.
 
 use std::collections::HashMap;
 
@@ -6,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::api::keys::{APPROVALS, CHANGES};
+use crate::api::keys::{APPROVALS, CHANGES, FAILURES};
 use crate::api::{Binding, INITIALIZED, Key, Run, StoredRun};
 use crate::content::ContentCache;
 use crate::controller::leader::{Leader, StepError};
@@ -88,6 +89,9 @@ impl Leader {
         if let Some(approvals) = model.history().approvals_to_record(run) {
             records.insert(APPROVALS, json!(approvals).to_string());
         }
+        if let Some(failures) = run.full().and_then(|run| model.run(run).failures_to_record()) {
+            records.insert(FAILURES, json!(failures).to_string());
+        }
         if let Some(before) = baselines.of(&model.key, run)
             && run.metadata().annotation(CHANGES).is_none()
         {
@@ -119,9 +123,8 @@ impl Leader {
         };
         let Some(run) = stored.full().or(read.as_ref()) else { return Ok(None) };
         let summarize = |content: &ContentCache| {
-            let (impact, late) =
-                view::impact_since(before, run, model, content, self.controller.settings.envelopes);
-            (impact.summary, impact.groups.len(), impact.unchecked.into_iter().next(), late)
+            let (impact, late) = view::impact_since(before, run, model, content, &self.controller.settings);
+            (impact.line(), impact.groups.len(), impact.unchecked.into_iter().next(), late)
         };
         let (summary, outcomes, unread, late) = self.controller.with_content(summarize).await;
         if outcomes == 0 {

@@ -9,6 +9,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::Hub;
+use crate::hub::error::login_failure;
 
 impl Hub {
     /// As kubectl finds it, given its `--kubeconfig` and `--context`.
@@ -42,6 +43,9 @@ impl Hub {
             // kube's message shows the whole URL, which may hold a password.
             Err(kube::Error::ProxyProtocolUnsupported { .. }) => {
                 bail!("the proxy's URL must begin with http://, https:// or socks5://")
+            }
+            Err(kube::Error::Auth(error)) => {
+                bail!("the kubeconfig's credentials are unusable: {}", login_failure(&error))
             }
             other => other.context("the kubeconfig's credentials are unusable")?,
         };

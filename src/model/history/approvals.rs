@@ -2,7 +2,8 @@
 
 use super::History;
 use crate::api::keys::APPROVALS;
-use crate::api::{APPROVED, GivenApproval, Side, StoredRun, TaskStatus, TaskType};
+use crate::api::{APPROVED, GivenApproval, Side, Stamp, StoredRun, TaskStatus, TaskType};
+use crate::model::policy::tally::Tally;
 use crate::text::one_line;
 
 impl History<'_> {
@@ -13,7 +14,8 @@ impl History<'_> {
 
     /// The run's new record, if it lacks an approval that can no longer be withdrawn.
     pub fn approvals_to_record(self, run: &StoredRun) -> Option<Vec<GivenApproval>> {
-        let mut passed = self.approvals_at(run, TaskStatus::has_passed);
+        let is_over = run.is_finished() || run.rejection().is_some();
+        let mut passed = self.approvals_at(run, if is_over { |_| true } else { TaskStatus::has_passed });
         passed.retain(|approval| approval.time.is_some());
         (passed.len() > recorded(run).len()).then_some(passed)
     }
@@ -44,6 +46,7 @@ impl History<'_> {
             time,
             note: (!note.is_empty()).then(|| one_line(note, 500)),
             is_vote,
+            is_void: false,
         };
         let request = self.model.approvals.get(&task.approval_request_name);
         let approved = request.filter(|request| request.opens_gate());
@@ -52,9 +55,14 @@ impl History<'_> {
         }
         let approver = approved.and_then(|request| request.approver());
         let mut given = Vec::new();
+        let tally = run.full().zip(request).and_then(|(run, request)| Tally::of(run, request, self.model));
         for vote in request.iter().flat_map(|request| request.votes_for(&run.metadata().uid)) {
             if Some(&*vote.user) != approver {
-                given.push(by(Some(vote.user), Some(vote.time), &vote.note, true));
+                let is_void = tally
+                    .as_ref()
+                    .is_some_and(|it| !it.entries.is_empty() && !it.counts(&vote.user, &vote.groups));
+                let time = Stamp { generation: 0, now: vote.time }.time();
+                given.push(GivenApproval { is_void, ..by(Some(vote.user), Some(time), &vote.note, true) });
             }
         }
         if let Some(answer) = approved.and_then(|request| request.status.conditions.get(APPROVED)) {

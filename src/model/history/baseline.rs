@@ -48,6 +48,7 @@ fn record_of(run: &StoredRun) -> LastRun {
         release: run.release(),
         apply_strategy: run.applied_strategy(),
         is_stopped: run.is_stopped_by_person(),
+        has_succeeded: run.has_succeeded(),
     }
 }
 

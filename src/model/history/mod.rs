@@ -81,6 +81,16 @@ impl<'a> History<'a> {
         self.by_creation().rfind(|run| is_going_on(run)).or_else(|| self.by_creation().next_back())
     }
 
+    /// One that is going on, or that a person has paused.
+    pub fn unfinished_rollback_run(self) -> Option<&'a Run> {
+        let paused = self
+            .current_run()
+            .filter(|run| run.is_stopped_by_person())
+            .and_then(StoredRun::full)
+            .filter(|run| run.is_in_play());
+        self.going_on().chain(paused).find(|run| run.claims_rollback())
+    }
+
     /// The current run, unless the placement has since been given a rolling update.
     pub fn current_release(self) -> Option<&'a StoredRun> {
         if self.model.placement().is_none_or(Placement::is_staged) { self.current_run() } else { None }

@@ -123,12 +123,14 @@ impl<'a> History<'a> {
             && !self.model.runs.iter().any(had_it_before)
     }
 
-    /// What a new rollback takes off the clusters, newest first.
+    /// What a new rollback takes off the clusters or keeps from them, newest first.
     pub fn undone_by(self, rollback: &Run) -> Vec<Withdrawn> {
         let Some(index) = parse_index(rollback.snapshot_index()) else { return Vec::new() };
         let deployed = self.model.deployed();
         let by_run = deployed.clusters_by_run();
-        let runs = self.by_creation().filter(|run| by_run.contains_key(run.name()));
+        // One that it replaces before its first cluster would otherwise start again by itself.
+        let is_replaced = |run: &StoredRun| is_going_on(run) && !run.claims_rollback();
+        let runs = self.by_creation().filter(|run| by_run.contains_key(run.name()) || is_replaced(run));
         let mut undone: Vec<_> = runs.map(Withdrawn::of).collect();
 
         let explained: HashSet<&str> = by_run.into_values().flatten().collect();

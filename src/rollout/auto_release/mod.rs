@@ -151,7 +151,7 @@ impl Pass<'_> {
         {
             return Outcome::UpToDate;
         }
-        let start = commands::start(&self.model.key, self.strategy);
+        let start = commands::start(self.model, self.strategy);
         let message = format!(
             "run {} was deleted, so its content waits for the next change. To release it now: {start}",
             quoted(&record.name)
@@ -166,7 +166,9 @@ impl Pass<'_> {
     }
 
     fn start(&mut self, mut run: ProposedRun, comparison: &Comparison) -> Outcome {
-        run.annotations.insert(AUTOMATIC, comparison.digest.clone());
+        let is_of_hub = run.spec.resource_snapshot_index.is_empty();
+        run.annotations
+            .insert(AUTOMATIC, if is_of_hub { comparison.digest.clone() } else { "repetition".into() });
         match &self.answers.snapshot {
             None => Outcome::Ask(Question::Snapshot(Box::new(run))),
             Some(Ok(index)) => {

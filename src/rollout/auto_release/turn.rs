@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::keys::HOLD;
 use crate::api::{
-    ConditionKind, DEFAULT_APPROVAL_WINDOW, FailureCause, Hold, INITIALIZED, Run, SUCCEEDED, Side, StoredRun,
-    TaskType, Verdict,
+    ConditionKind, DEFAULT_APPROVAL_WINDOW, FailureCause, Hold, INITIALIZED, REQUEST_CREATED, Run, SUCCEEDED,
+    Side, StoredRun, TaskStatus, TaskType, Verdict,
 };
 use crate::model::PlacementModel;
 use crate::model::history::Baseline;
@@ -42,7 +42,7 @@ pub fn awaits_first_run(model: &PlacementModel) -> bool {
 }
 
 pub fn of<'a>(model: &'a PlacementModel, strategy: &str, has_own_loop: bool, now: Timestamp) -> Turn<'a> {
-    let start = commands::start(&model.key, strategy);
+    let start = commands::start(model, strategy);
     if awaits_first_run(model) {
         return Turn::Paused(format!(
             "the placement was restored from a backup, so a person has to start its first run: {start}"
@@ -52,8 +52,9 @@ pub fn of<'a>(model: &'a PlacementModel, strategy: &str, has_own_loop: bool, now
         return Turn::Free { has_failed: false };
     };
     if record.is_stopped {
-        let resume =
-            run.filter(|run| run.is_open()).map(|run| commands::fleetgate("start", &run.metadata().key()));
+        let resume = run
+            .filter(|run| run.is_open())
+            .map(|run| commands::on_run_named("start", run.name(), &model.key));
         let resume = resume.map(|command| format!(". To resume it: {command}")).unwrap_or_default();
         return Turn::Paused(format!(
             "run {} was stopped, so nothing is released until a person starts a run{resume}. For a new one: {start}",
@@ -73,9 +74,7 @@ pub fn of<'a>(model: &'a PlacementModel, strategy: &str, has_own_loop: bool, now
             context.after(run)
         }
         Some(_) => Turn::Free { has_failed: false },
-        None => Turn::Free {
-            has_failed: !model.deployed().snapshot_counts().contains_key(&record.release.snapshot),
-        },
+        None => Turn::Free { has_failed: !record.has_succeeded },
     }
 }
 
@@ -128,9 +127,24 @@ impl<'a> Context<'a, '_> {
             end(run).and_then(|end| end.checked_add(SignedDuration::from_secs(1 << in_a_row)).ok());
         Turn::Repeat {
             run,
-            keeps_content: run.claims_rollback() || has_passed_approval(run),
+            keeps_content: run.claims_rollback()
+                || has_passed_approval(run)
+                || self.was_cut_short(run, end(run)),
             not_before: not_before.unwrap_or(self.now),
         }
+    }
+
+    /// Whether it ended while people still had time to approve it.
+    fn was_cut_short(&self, run: &Run, end: Option<Timestamp>) -> bool {
+        let window = self
+            .model
+            .placement()
+            .and_then(|it| it.approval_window().ok())
+            .unwrap_or(DEFAULT_APPROVAL_WINDOW);
+        let asked = approval_tasks(run)
+            .filter_map(|task| Some(task.conditions.get(REQUEST_CREATED)?.last_transition_time()))
+            .max();
+        asked.is_some_and(|asked| end.unwrap_or(self.now).duration_since(asked) < window)
     }
 
     /// `None` if this run, which is going on, gives way to a change.
@@ -236,11 +250,14 @@ impl<'a> Context<'a, '_> {
     }
 }
 
-fn has_passed_approval(run: &Run) -> bool {
-    let mut tasks = run
-        .status
+fn approval_tasks(run: &Run) -> impl Iterator<Item = &TaskStatus> {
+    run.status
         .stages
         .iter()
-        .flat_map(|stage| Side::BOTH.map(|side| stage.task(side, TaskType::Approval)));
-    tasks.any(|task| task.is_some_and(|task| task.has_passed()))
+        .flat_map(|stage| Side::BOTH.map(|side| stage.task(side, TaskType::Approval)))
+        .flatten()
+}
+
+fn has_passed_approval(run: &Run) -> bool {
+    approval_tasks(run).any(TaskStatus::has_passed)
 }

@@ -187,7 +187,7 @@ fn of_holds(run: &StoredRun) -> Vec<RunEvent> {
         RunEvent::new(NoticeKind::Held, &format!("{uid}/{occasion}"), time, reason)
     };
     let mut events = Vec::new();
-    for Stop { user, time, hold } in &stops {
+    for Stop { user, time, hold, .. } in &stops {
         if !matches!(hold.as_deref().map(Hold::parse), Some(Hold::Superseded(_))) {
             let reason = hold.clone().unwrap_or_else(|| format!("stopped by {user}"));
             events.push(held(format!("stop/{}", time.as_second()), *time, reason));

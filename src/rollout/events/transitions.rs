@@ -164,7 +164,8 @@ impl Found<'_> {
                 Some(GivenApproval { time: None, request, .. })
                     if self.model.approvals.get(request).is_some() => {}
                 Some(GivenApproval { request, note, .. }) => {
-                    let users = listed_names(given.iter().filter_map(|it| it.user.as_ref()));
+                    let users =
+                        listed_names(given.iter().filter(|it| !it.is_void).filter_map(|it| it.user.as_ref()));
                     let by = if users.is_empty() { users } else { format!(" by {users}") };
                     let note = note.as_ref().map(|note| format!(": {}", quoted(note))).unwrap_or_default();
                     let message = format!("{place}: approval request {request} was approved{by}{note}");

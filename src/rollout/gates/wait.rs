@@ -141,8 +141,8 @@ impl fmt::Display for Wait<'_> {
     }
 }
 
-pub fn waiting_for_tasks(stage: &str, side: Side, waits: &[Wait]) -> String {
-    let waits: Vec<_> = waits.iter().map(Wait::to_string).collect();
+pub fn waiting_for_tasks(stage: &str, side: Side, waits: &[impl ToString]) -> String {
+    let waits: Vec<_> = waits.iter().map(ToString::to_string).collect();
     format!("waiting {} stage {stage} for {}", side.word(), waits.join(" and "))
 }
 

@@ -29,7 +29,7 @@ pub fn due(model: &PlacementModel, now: Timestamp) -> Option<Failure<'_>> {
     let is_unanswered = |run: &Run| {
         [NOT_ROLLED_BACK, SUPERSEDED_BY].iter().all(|key| run.metadata.annotation(key).is_none())
             && !run.metadata.is_deleting()
-            && model.runs.get(&proposal::automatic_rollback_name(run, model)).is_none()
+            && model.runs.get(&proposal::automatic_rollback_name(&run.metadata, model)).is_none()
     };
     let covers_failed_runs = model.policy().rolls_back_failed_runs();
     if !covers_failed_runs && !model.policy().has_checks() {
@@ -83,7 +83,7 @@ impl<'a> Failure<'a> {
         }
         let note = one_line(&format!("automatic rollback of run {}: {}", run.metadata.name, self.cause), 800);
         let options = RunOptions {
-            name: Some(proposal::automatic_rollback_name(run, model)),
+            name: Some(proposal::automatic_rollback_name(&run.metadata, model)),
             reasons: Reasons { note: Some(note), ..Reasons::default() },
             ..RunOptions::default()
         };

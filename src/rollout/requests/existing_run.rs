@@ -10,7 +10,7 @@ use super::refusal::Refusal;
 use crate::api::keys::{CHECK_EXEMPTION, CONFIRM_REMOVAL, CONFIRM_ROLLED_BACK, FREEZE_EXEMPTION, NOTE};
 use crate::api::{APPROVED, AS_VOTE, Approval, Kind, Run, Safeguard, Stamp, Truth};
 use crate::model::plan::progress::progress;
-use crate::model::{PartialModel, Unread};
+use crate::model::{PartialModel, PlacementModel, Unread};
 use crate::rollout::gates::Gates;
 use crate::text::{listed, quoted};
 
@@ -29,7 +29,7 @@ pub fn runs_to_stop<'a>(model: &'a PartialModel, named: Option<&'a Run>) -> Resu
             "run {} has already ended. For what its clusters have now:",
             quoted(&ended.metadata.name)
         );
-        return Err(Refusal::offering(message, commands::fleetgate("history", model.key())));
+        return Err(Refusal::offering(message, commands::on_placement("history", model.seen())));
     }
     if runs.is_empty() && model.seen().placement().is_some_and(|placement| !placement.is_staged()) {
         return Err(Refusal::from(format!(
@@ -65,11 +65,11 @@ impl Reasons {
 }
 
 /// The merge patch that lifts the hold and makes the run active.
-pub fn resume_patch(run: &Run, reasons: &Reasons) -> Result<Value, Refusal> {
+pub fn resume_patch(run: &Run, model: &PlacementModel, reasons: &Reasons) -> Result<Value, Refusal> {
     if !run.is_open() {
         let message = format!("run {} has already ended. To create a new one:", quoted(&run.metadata.name));
-        let placement = run.metadata.key().sibling(&run.spec.placement_name);
-        return Err(Refusal::offering(message, commands::start(&placement, &run.spec.strategy_name)));
+
+        return Err(Refusal::offering(message, commands::start(model, &run.spec.strategy_name)));
     }
     let mut patch = Run::start_patch();
     for (key, reason) in reasons.annotations() {
@@ -100,6 +100,16 @@ pub fn request_to_approve<'a>(
     let open: Vec<_> =
         open.filter(|(_, request)| stage.is_none_or(|stage| stage == request.spec.stage)).collect();
     match open[..] {
+        [(run, request)]
+            if named.is_none()
+                && runs.last().is_some_and(|newest| newest.metadata.uid != run.metadata.uid) =>
+        {
+            let message = format!(
+                "run {} waits for an approval, and is not the placement's newest, which status shows. If you mean it:",
+                quoted(&run.metadata.name)
+            );
+            Err(Refusal::offering(message, commands::answer(verb, run, &request.spec.stage)))
+        }
         [found] => Ok(found),
         [] if runs.is_empty() => {
             Err(format!("placement {} has no active run", quoted(&model.key.name)).into())
@@ -125,6 +135,50 @@ pub fn request_to_approve<'a>(
                 .collect(),
             .."several runs wait for an approval. Choose one:".to_owned().into()
         }),
+    }
+}
+
+/// Refuses an approval that would lead nowhere.
+pub fn check_approvable(run: &Run, partial: &PartialModel, may_be_ours: bool) -> Result<(), Refusal> {
+    let model = partial.seen();
+    let name = quoted(&run.metadata.name);
+    if run.is_superseded() && !run.is_active() {
+        let current = model.history().current_run().filter(|current| current.name() != run.metadata.name);
+        let (message, command) = match current {
+            Some(current) => (
+                format!("run {} is the current one:", quoted(current.name())),
+                commands::on_run_named("status", current.name(), &model.key),
+            ),
+            None => ("the placement has the current one:".into(), commands::on_placement("status", model)),
+        };
+        return Err(Refusal::offering(format!("run {name} has been superseded, and {message}"), command));
+    }
+    match outdated(run, partial, may_be_ours) {
+        Some(cause) => Err(Refusal::offering(
+            format!("run {name} has to abort, because {cause}. To replace it:"),
+            replacement(run, model),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Why the run has to abort, as far as the user can tell. KubeFleet's controller finds out only once it is approved.
+pub fn outdated(run: &Run, partial: &PartialModel, may_be_ours: bool) -> Option<String> {
+    let model = partial
+        .with_all(&[Kind::Placement, Kind::Binding, Kind::PolicySnapshot, Kind::MemberCluster])
+        .ok()?;
+
+    if may_be_ours && !partial.has_all(Kind::RolloutPolicy) {
+        return None;
+    }
+    model.run(run).outdated(may_be_ours)
+}
+
+/// The command for a new run in this one's place.
+pub fn replacement(run: &Run, model: &PlacementModel) -> String {
+    match run.claims_rollback() {
+        true => commands::on_placement("rollback", model),
+        false => commands::start(model, &run.spec.strategy_name) + " --supersede",
     }
 }
 

@@ -6,6 +6,9 @@ mod existing_run;
 mod new_run;
 mod refusal;
 
-pub use existing_run::{Reasons, answer_patch, request_to_approve, resume_patch, runs_to_stop};
+pub use existing_run::{
+    Reasons, answer_patch, check_approvable, outdated, replacement, request_to_approve, resume_patch,
+    runs_to_stop,
+};
 pub use new_run::{EarlierRun, NewRun, Rollback, RollbackOptions, RunOptions};
 pub use refusal::Refusal;

@@ -68,7 +68,7 @@ impl<'a> NewRun<'a> {
             new.proposed.annotations.insert(FOLLOWS, ahead.name().into());
         }
         if supersede == Some(EarlierRun::Current)
-            && let Some(rollback) = model.history().going_on().find(|run| run.claims_rollback())
+            && let Some(rollback) = model.history().unfinished_rollback_run()
         {
             let name = &rollback.metadata.name;
             let message = format!(
@@ -162,7 +162,7 @@ fn without_way_back(no_way: NoWay, partial: &PartialModel) -> Refusal {
             format!("{cause}, and no earlier release is stored. Name a snapshot with --snapshot").into()
         }
         NoWay::Ambiguous(cause, runs) => Refusal {
-            commands: runs.iter().map(|run| commands::rollback_from(partial.key(), run.name())).collect(),
+            commands: runs.iter().map(|run| commands::rollback_from(partial.seen(), run.name())).collect(),
             ..format!("{cause}. Say which run to undo:").into()
         },
         NoWay::Unknown => {
@@ -191,11 +191,7 @@ fn strategy_unclear(partial: &PartialModel, purpose: Purpose) -> Refusal {
             format!("placement {name} needs a strategy, and there is none").into()
         }
         (_, Purpose::Release) if model.strategies.iter().count() <= MAX_CHOICES => Refusal {
-            commands: model
-                .strategies
-                .names()
-                .map(|strategy| commands::start(&model.key, strategy))
-                .collect(),
+            commands: model.strategies.names().map(|strategy| commands::start(model, strategy)).collect(),
             ..format!("{cause}. Say which with --strategy:").into()
         },
         _ => format!("{cause}. Name one with --strategy ({})", listed_names(model.strategies.names())).into(),

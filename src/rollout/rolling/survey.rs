@@ -102,7 +102,8 @@ pub fn survey<'a>(
         let protector = || model.policy().protector(model.member(&spec.target_cluster)?);
         let hindrance = match need {
             _ if would_touch && let Some(policy) = protector() => Some(Hindrance::Protected(policy)),
-            _ if (need != Move::Nothing || lacks_apply_strategy) && !is_halted
+            _ if (need != Move::Nothing || lacks_apply_strategy)
+                && !is_halted
                 && freezes.is_frozen(&spec.target_cluster) =>
             {
                 Some(Hindrance::Frozen)

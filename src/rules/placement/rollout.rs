@@ -107,7 +107,7 @@ pub fn check_against_fleet(old: Option<&Placement>, new: &Placement, context: Co
              Wait for it, or stop it: {}",
             quoted(&run.metadata.name),
             progress(run),
-            commands::fleetgate("stop", &run.metadata.key())
+            commands::on_run("stop", run)
         );
         out.add(Rule::RollingDuringRun, ANNOTATION, message);
     }

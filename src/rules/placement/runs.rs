@@ -48,7 +48,7 @@ fn report_abort(run: &Run, placement: &Placement, field: &str, edit: &str, out: 
             );
         }
     } else if run.is_active() {
-        let stop = commands::fleetgate("stop", &run.metadata.key());
+        let stop = commands::on_run("stop", run);
         let message = format!(
             "{edit} would abort {victim}. Wait for it, or stop it and release this change with a new run: \
              {stop}"

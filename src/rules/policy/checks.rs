@@ -46,15 +46,17 @@ pub fn check_resumption(stored: &Run, run: &Run, context: Context, out: &mut Fin
 }
 
 fn advice(run: &Run, checks: &Checks, request: Option<&Approval>, context: Context) -> String {
-    let key = run.metadata.key();
     let state = match request.map(|request| checks.fresh_judgement(request, context.now)) {
         Some(Some(judgement)) => {
-            let word = if judgement.verdict == Verdict::Failed { "has failed" } else { "is waiting" };
             let evidence = one_line(judgement.evidence.lines().next().unwrap_or_default(), 500);
-            format!(
-                "It {word}: {evidence}. To wait for a pass: {} --watch",
-                commands::fleetgate("status", &key)
-            )
+            let watch = commands::on_run("status", run) + " --watch";
+            match judgement.verdict {
+                Verdict::Failed => format!(
+                    "It has failed: {evidence}. To go back: {}. To wait for a pass: {watch}",
+                    commands::rollback_from(context.model, &run.metadata.name)
+                ),
+                _ => format!("It is waiting: {evidence}. To wait for a pass: {watch}"),
+            }
         }
         Some(None) => "It has no recent verdict. If none comes within a minute, run fleetgate doctor".into(),
         None => "Its approval request is gone, or a later run has taken its place. Create a new run".into(),
@@ -63,6 +65,6 @@ fn advice(run: &Run, checks: &Checks, request: Option<&Approval>, context: Conte
     if groups.is_empty() {
         return state;
     }
-    let start = commands::fleetgate("start", &key);
+    let start = commands::on_run("start", run);
     format!("{state}; or a member of {groups} can exempt the run: {start} --exempt-checks REASON")
 }

@@ -1,8 +1,10 @@
 //! Whether a policy is well formed, and whether this hub can enforce it.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::monitoring;
 use super::placements::{Exposure, escapes_freeze, is_rolled_by_kubefleet, ungated_exposure};
@@ -138,6 +140,12 @@ fn check_freeze(freeze: &Freeze, now: Timestamp, out: &mut Findings) {
             let message = format!(
                 "{} is not in this millennium. Write the year first and in full, as in \"2026-12-24 00:00\"",
                 quoted(text)
+            );
+            out.add(Rule::RolloutPolicyField, format!("spec.freeze.windows[{at}]"), message);
+        } else if window.spans(&TimeZone::UTC, now).is_ok_and(|spans| spans.iter().all(Range::is_empty)) {
+            let message = format!(
+                "window {} ends when it begins. For whole days, write from 00:00 until 24:00",
+                quoted(&window.name)
             );
             out.add(Rule::RolloutPolicyField, format!("spec.freeze.windows[{at}]"), message);
         } else if window.spans(&zone, now).is_ok_and(|spans| spans.iter().all(|span| span.end <= now)) {

@@ -82,7 +82,7 @@ fn freeze_denial(
         None | Some([]) => "The policy lets nobody exempt a run".to_owned(),
         Some(groups) => {
             let how = if is_stored {
-                commands::fleetgate("start", &run.metadata.key()) + " --exempt REASON"
+                commands::on_run("start", run) + " --exempt REASON"
             } else {
                 "add --exempt REASON to fleetgate start or rollback".into()
             };

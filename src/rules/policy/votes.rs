@@ -139,7 +139,7 @@ fn refusal(
             )
         }
         Objection::NoStarter => {
-            let [stop, start] = ["stop", "start"].map(|verb| commands::fleetgate(verb, &run.metadata.key()));
+            let [stop, start] = ["stop", "start"].map(|verb| commands::on_run(verb, run));
             format!(
                 "{second_person}, and nobody is recorded as having started this run. \
                  Have its owner start it again, and then approve: {stop} && {start}"

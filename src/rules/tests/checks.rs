@@ -138,7 +138,7 @@ fn approvals(t: &mut Table) {
         ),
         (
             approve(&check(), Verdict::Failed, 0),
-            r#"It has failed: errors: 0 of 1 in bounds. To wait for a pass: fleetgate status first"#,
+            r#"It has failed: errors: 0 of 1 in bounds. To go back: fleetgate rollback web"#,
         ),
         (approve(&check(), Verdict::Passed, 7), "It has no recent verdict"),
         (approve(&check().set("max", 1), Verdict::Passed, 0), "It has no recent verdict"),

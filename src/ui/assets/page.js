@@ -9,6 +9,8 @@ const COPIED_MS = 1500;
 let lastHtml = "";
 let lastAnswer = new Date();
 let newestRequest = 0;
+/** @type {Element | null} The name in a list from which the panel was opened. */
+let opener = null;
 
 /** @param {Node} node */
 function keyOf(node) {
@@ -89,15 +91,20 @@ async function refresh() {
 }
 
 /** @param {string} query */
-function go(query) {
+async function go(query) {
   history.replaceState(null, "", location.pathname + (query === "?" ? "" : query));
-  return refresh();
+  await refresh();
+  document.getElementById("cluster")?.scrollTo(0, 0);
 }
 
-function closePanel() {
-  const cell = document.querySelector(".cells [aria-current]");
-  if (cell instanceof HTMLElement) cell.focus({ preventScroll: true });
-  return go("?");
+async function closePanel() {
+  const place = opener?.isConnected ? opener : document.querySelector(".cells [aria-current]");
+  const href = place?.getAttribute("href") ?? "";
+  await go("?");
+  // Closing redraws the cells, which may replace the one that was open.
+  const target = place?.isConnected ? place : document.querySelector(`.cells a[href="${CSS.escape(href)}"]`);
+  if (target instanceof HTMLElement) target.focus({ preventScroll: true });
+  opener = null;
 }
 
 /** @param {Element} button */
@@ -143,6 +150,7 @@ document.addEventListener("click", async (event) => {
   if (!query) return;
   event.preventDefault();
   if (query === "?") return closePanel();
+  opener = target.closest(".cells") ? null : target.closest("a");
   await go(query);
   // A name in a list may be far from its panel in the order of the Tab key.
   if (!target.closest(".cells")) document.getElementById("close")?.focus({ preventScroll: true });

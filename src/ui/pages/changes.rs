@@ -29,7 +29,9 @@ pub struct Preview {
     /// The one that prints all of those changes, if there is one.
     pub command: Option<String>,
     /// For the current run, one line on what the hub has that the run does not release.
-    pub unreleased: Option<String>,
+    pub beyond: Option<String>,
+    /// For a placement, what the hub still holds of a release that was rolled back or rejected.
+    pub withdrawn: Option<String>,
     /// By run, one line on what it changed.
     pub summaries: HashMap<String, String>,
 }
@@ -83,8 +85,9 @@ pub fn of(impact: &Impact, basis: Basis, unread: &[String]) -> Markup {
         }
         // One or two outcomes need no summary.
         @if !matches!(groups.len(), 1 | 2) { p { (capitalized(&impact.summary)) } }
-        (shown)
-        (no_room_for(left_out, "more outcome"))
+        @for note in &impact.notes { p.notice.attention { (capitalized(note)) "." } }
+            (shown)
+            (no_room_for(left_out, "more outcome"))
         @if shown.0.contains(OWN_NAME) {
             p.quiet { code { (OWN_NAME) } " stands for each cluster's own name." }
         }

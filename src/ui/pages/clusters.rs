@@ -24,6 +24,7 @@ fn badge(state: &ClusterState) -> Badge {
         ClusterState::Done => Badge(Tone::Good, "Done"),
         ClusterState::Failing(_) => Badge(Tone::Bad, "Failing"),
         ClusterState::Skipped => Badge(Tone::Skipped, "Skipped"),
+        ClusterState::Replaced => Badge(Tone::Skipped, "Replaced"),
     }
 }
 

@@ -62,7 +62,9 @@ fn lost_contact(contact: &Contact, context: &Context) -> Markup {
         return html! { @if is_old { (notice(Tone::Attention, "Catching up with the hub.", as_of)) } };
     };
     let (label, advice) = match fault.code() {
-        Some(401) => ("The hub rejects your credentials.", "Log in again, and start fleetgate ui again."),
+        _ if fault.needs_login() => {
+            ("Your login has expired, or is refused.", "Log in again, and start fleetgate ui again.")
+        }
         Some(403) => ("You have lost a permission.", "Start fleetgate ui again to see the rest."),
         Some(404) => {
             ("This cluster lacks KubeFleet's CRDs.", "Start fleetgate ui with the hub's kubeconfig.")

@@ -8,7 +8,7 @@ use crate::api::Verdict;
 use crate::view::{ChecksView, GateTone, Rollout, TaskView, capitalized};
 
 pub fn gate(task: &TaskView, view: &Rollout, context: &Context) -> Markup {
-    let (tone, words) = task.in_words(view.can_be_approved());
+    let (tone, words) = task.in_words(view);
     let words = capitalized(&words);
     let (tone, text) = match tone {
         GateTone::Ahead | GateTone::Barred => (Tone::Idle, html! { (words) }),

@@ -7,64 +7,87 @@ use maud::{Markup, html};
 
 use super::context::Context;
 use super::frame::{Page, blank};
-use super::parts::{Badge, progress, unread};
+use super::parts::{Badge, Tone, notice, progress, unread};
 use crate::api::Key;
-use crate::text::{counted, one_line};
+use crate::text::{counted, one_line, quoted};
 use crate::ui::address::Subject;
-use crate::view::{Phase, Rollout, age, capitalized};
+use crate::view::{BrokenMember, Phase, Rollout, age, broken_members, capitalized};
 
 const MAX_MESSAGE: usize = 200;
 
 pub fn page(views: &[Rollout], left_out: &[String], context: &Context) -> Page {
     let words = context.query.text.to_lowercase();
-    let mut found: Vec<_> = views.iter().filter(|view| mentions(view, &words)).collect();
+    let mut found: Vec<_> = views.iter().filter(|view| mentions(view, &words, context)).collect();
     let filters = filters(&found, context);
-    found.retain(|view| context.query.state.is_empty() || Badge::of(view).1 == context.query.state);
-    found.sort_by_cached_key(|view| (view.concern(), view.phase == Phase::Succeeded));
-    let (pressing, others): (Vec<_>, Vec<_>) = found.iter().partition(|view| view.concern().is_some());
+    found.retain(|view| context.query.state.is_empty() || view.state().1 == context.query.state);
+    found.sort_by_cached_key(|view| {
+        (view.concern().is_none(), view.concern(), view.phase == Phase::Succeeded)
+    });
+    let broken = broken_members(views);
+    let (pressing, others): (Vec<_>, Vec<_>) = found.iter().partition(|view| view.needs_person(&broken));
 
     let mut not_read = left_out.to_vec();
     not_read.extend(views.iter().flat_map(|view| &view.unread).collect::<BTreeSet<_>>().into_iter().cloned());
-    let waiting = views.iter().filter(|view| view.concern().is_some()).count();
+    let waiting = views.iter().filter(|view| view.needs_person(&broken)).count();
     let body = html! {
-        header.title {
+        header.title.overview {
             h1 { "Rollouts" }
-            @if !views.is_empty() {
-                p.lead {
-                    (counted(views.len(), "rollout")) ". "
-                    @match waiting {
-                        0 => "None needs a person.",
-                        1 => "1 needs a person.",
-                        _ => { (waiting) " need a person." }
-                    }
-                }
-            }
+            @if !views.is_empty() { p.lead { (headline(views, waiting, &broken)) } }
         }
-        @if views.is_empty() { (nothing(left_out)) } @else { (filters) }
+        (unread(&not_read))
+        @for member in &broken { (notice(Tone::Bad, "Member", member.to_string())) }
+        @if views.is_empty() { (nothing(left_out, context)) } @else { (filters) }
         @if !views.is_empty() && found.is_empty() {
-            (blank("No rollout matches", html! {
-                p { a href={ (context.root) "/" } { "Clear the filters" } }
-            }))
+            (blank("No rollout matches", html! { p { a href={ (context.root) "/" } { "Clear the filters" } } }))
         }
         (table("pressing", "Needs a person", &pressing, context))
         (table("others", if pressing.is_empty() { "Rollouts" } else { "Other rollouts" }, &others, context))
-        (unread(&not_read))
     };
-    let title = if waiting == 0 { "Rollouts".into() } else { format!("({waiting}) Rollouts") };
+    let title = match waiting + broken.len() {
+        0 => "Rollouts".into(),
+        count => format!("({count}) Rollouts"),
+    };
     Page { status: StatusCode::OK, title, body }
 }
 
-/// Whether each of the words is in its names, its message or the name of a failing cluster.
-fn mentions(view: &Rollout, words: &str) -> bool {
-    words.split_whitespace().all(|word| {
-        let failing = view.failing.iter().map(|trouble| &trouble.cluster);
-        let mut texts =
-            [&view.name, &view.placement, &view.message].into_iter().chain(&view.namespace).chain(failing);
-        texts.any(|text| text.to_lowercase().contains(word))
-    })
+fn headline(views: &[Rollout], waiting: usize, broken: &[BrokenMember]) -> String {
+    let unknown = views.iter().filter(|view| view.phase == Phase::Unknown).count();
+    let mut sentences = vec![format!("{}.", counted(views.len(), "rollout"))];
+    sentences.extend(match waiting {
+        0 if unknown > 0 || !broken.is_empty() => None,
+        0 => Some("None needs a person.".into()),
+        1 => Some("1 needs a person.".into()),
+        _ => Some(format!("{waiting} need a person.")),
+    });
+    sentences.extend((unknown > 0).then(|| format!("The state of {unknown} is not known.")));
+    sentences.join(" ")
 }
 
-fn nothing(left_out: &[String]) -> Markup {
+/// Whether each of the words is in what its row shows, or in the name of a failing cluster.
+fn mentions(view: &Rollout, words: &str, context: &Context) -> bool {
+    if words.trim().is_empty() {
+        return true;
+    }
+    let key = |name: &String| Key { namespace: view.namespace.clone(), name: name.clone() }.to_string();
+    let mut texts = vec![key(&view.name), key(&view.placement), view.state().1.into(), view.message.clone()];
+    texts.push(kind(view).into());
+    texts.extend(view.remarks(context.now));
+    texts.extend(view.failing.iter().map(|trouble| trouble.cluster.clone()));
+    let text = texts.join(" ").to_lowercase();
+    words.split_whitespace().all(|word| text.contains(word))
+}
+
+fn kind(view: &Rollout) -> &'static str {
+    if view.is_rolling { "rolling update" } else { "staged" }
+}
+
+fn nothing(left_out: &[String], context: &Context) -> Markup {
+    if let Some(namespace) = context.namespace.filter(|_| left_out.is_empty()) {
+        return blank(
+            &format!("No placements or runs in namespace {}", quoted(namespace)),
+            html! { p { "Is that its name? Without " code { "-n" } ", the page shows every namespace that you may read." } },
+        );
+    }
     if left_out.is_empty() {
         return blank(
             "No placements or runs yet",
@@ -95,7 +118,7 @@ fn filters(found: &[&Rollout], context: &Context) -> Markup {
         states.insert(chosen, 0);
     }
     for view in found {
-        *states.entry(Badge::of(view).1).or_default() += 1;
+        *states.entry(view.state().1).or_default() += 1;
     }
     let choice = |value: &str, label: &str, count: usize| {
         html! {
@@ -138,34 +161,20 @@ fn row(view: &Rollout, context: &Context) -> Markup {
     let placement = context.link(&Subject::Placement(key.sibling(&view.placement)));
     let (name, kind) = match view.run {
         Some(_) => (context.run_link(&key, &key.name), placement),
-        None if view.is_rolling => (placement, html! { "rolling update" }),
-        None => (placement, html! { "staged" }),
+        None => (placement, html! { (kind(view)) }),
     };
-    // A hold for a failed check already has the evidence.
-    let evidence = if view.own_hold().is_some() {
-        None
-    } else {
-        view.blocking_checks().and_then(|it| it.evidence.first())
-    };
+    let message = capitalized(&one_line(&view.message, MAX_MESSAGE));
+    let remarks = capitalized(&one_line(&view.remarks(context.now).join("; "), 3 * MAX_MESSAGE));
     html! {
         tr data-key={ (view.kind) "/" (key) } {
-            td { (Badge::of(view)) }
+            td { (Badge::from(view.state())) }
             td {
                 b { (name) }
-                small { @if let Some(namespace) = &view.namespace { (namespace) " / " } (kind) }
+                small { @if let Some(namespace) = &view.namespace { (namespace) "/" } (kind) }
             }
             td {
-                (capitalized(&one_line(&view.message, MAX_MESSAGE)))
-                @if let Some(hold) = view.own_hold() { small { "Hold: " (one_line(hold, MAX_MESSAGE)) } }
-                @if let Some(it) = view.not_starting() { small { "Not starting: " (one_line(&it.message, MAX_MESSAGE)) } }
-                @if let Some(line) = evidence {
-                    small { "Check " (one_line(&line.to_string(), MAX_MESSAGE)) }
-                }
-                @if let Some(freeze) = &view.freeze { small { "Freeze " (freeze.window) } }
-                @if let Some(origin) = view.run.as_ref().and_then(|run| run.restores.as_ref()) {
-                    small { "A rollback to the release of " (origin) }
-                }
-                @if !view.silent.is_empty() { small { (view.silent.len()) " without heartbeat" } }
+                span title=(message) { (message) }
+                @if !remarks.is_empty() { small title=(remarks) { (remarks) } }
             }
             td { @if view.clusters_known && view.clusters.total > 0 { (progress(view.clusters)) } }
             td { @if let Some(created) = view.created { (age(created, context.now)) } }

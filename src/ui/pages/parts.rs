@@ -2,7 +2,7 @@
 
 use maud::{Markup, Render, html};
 
-use crate::view::{Concern, Counts, Phase, Rollout};
+use crate::view::{Counts, Mood, State};
 
 /// The style sheet gives each a colour and a sign.
 #[derive(Clone, Copy)]
@@ -37,36 +37,17 @@ impl Render for Badge {
     }
 }
 
-impl Badge {
-    pub fn of(view: &Rollout) -> Self {
-        match view.concern() {
-            Some(Concern::FailingChecks) => Self(Tone::Bad, "Checks failing"),
-            Some(Concern::FailingClusters) => Self(Tone::Bad, "Clusters failing"),
-            Some(Concern::OverdueChecks) => Self(Tone::Attention, "Checks overdue"),
-            Some(Concern::UnreadablePolicy) => Self(Tone::Bad, "Blocked"),
-            Some(Concern::Approval) => Self(Tone::Attention, "Needs approval"),
-            Some(Concern::Held) => Self(Tone::Attention, "Held"),
-            Some(Concern::Unreleased) => Self(Tone::Attention, "Not starting"),
-            Some(Concern::Failed | Concern::Stuck) | None => Self::of_phase(view.phase),
-        }
-    }
-
-    pub fn of_phase(phase: Phase) -> Self {
-        match phase {
-            Phase::NotStarted => Self(Tone::Idle, "Not started"),
-            Phase::Initializing => Self(Tone::Busy, "Initializing"),
-            Phase::Running => Self(Tone::Busy, "Running"),
-            Phase::Waiting => Self(Tone::Busy, "Waiting"),
-            Phase::Stuck => Self(Tone::Bad, "Stuck"),
-            Phase::Stopping => Self(Tone::Attention, "Stopping"),
-            Phase::Stopped => Self(Tone::Attention, "Stopped"),
-            Phase::Superseded => Self(Tone::Skipped, "Superseded"),
-            Phase::Rejected => Self(Tone::Bad, "Rejected"),
-            Phase::Succeeded => Self(Tone::Good, "Succeeded"),
-            Phase::Failed => Self(Tone::Bad, "Failed"),
-            Phase::Deleting => Self(Tone::Skipped, "Deleting"),
-            Phase::Unknown => Self(Tone::Idle, "Unknown"),
-        }
+impl From<State> for Badge {
+    fn from(State(mood, word): State) -> Self {
+        let tone = match mood {
+            Mood::Good => Tone::Good,
+            Mood::Busy => Tone::Busy,
+            Mood::Attention => Tone::Attention,
+            Mood::Bad => Tone::Bad,
+            Mood::Idle => Tone::Idle,
+            Mood::Over => Tone::Skipped,
+        };
+        Self(tone, word)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The page of a placement.
 
+use super::parts::{Tone, notice};
 use http::StatusCode;
 use maud::{Markup, html};
 
@@ -29,7 +30,7 @@ pub fn page(
         Some(run) => view::of_run(run, partial, view_context),
         None => view::rollouts(partial, view_context).pop()?,
     };
-    let badge = Badge::of(&view);
+    let badge = Badge::from(view.state());
     let holdings = view::holdings(model, view_context.now);
     let body = html! {
         header.title {
@@ -47,6 +48,11 @@ pub fn page(
             }
         }
         (summary::notices(&view, context))
+        #withdrawn {
+            @if let Some(what) = preview.withdrawn.as_ref().filter(|_| view.not_starting().is_none()) {
+                (notice(Tone::Bad, "Revert or fix:", what))
+            }
+        }
         #columns {
             div {
                 (summary::next(&view, context))
@@ -121,13 +127,13 @@ fn what_clusters_have(holdings: &[Holding], partial: &PartialModel, context: &Co
 
 fn history(model: &PlacementModel, preview: &Preview, context: &Context) -> Markup {
     let stored = model.runs.len();
-    let command = commands::fleetgate("history", &model.key);
+    let command = commands::on_placement("history", model);
     html! {
         @for release in view::releases(model, RELEASES_SHOWN) {
             @let origin = release.restores.as_ref().map(|origin| context.run_link(&model.key, origin));
             @let holders = counted(release.clusters.len(), "cluster");
             .group data-key=(release.run) {
-                h3 { (context.run_link(&model.key, &release.run)) " " (Badge::of_phase(release.phase)) }
+                h3 { (context.run_link(&model.key, &release.run)) " " (Badge::from(release.phase.state())) }
                 dl {
                     (fact("Status", Some(&release.message)))
                     (fact("Snapshot", release.snapshot))

@@ -24,7 +24,7 @@ pub fn page(
     let key = run.metadata.key();
     let model = partial.seen();
     let view = view::of_run(run, partial, view_context);
-    let badge = Badge::of(&view);
+    let badge = Badge::from(view.state());
     let body = html! {
         header.title {
             nav aria-label="Breadcrumbs" {
@@ -37,9 +37,9 @@ pub fn page(
         }
         (summary::notices(&view, context))
         #unreleased {
-            @if let Some(changes) = &preview.unreleased {
+            @if let Some(changes) = &preview.beyond {
                 (notice(Tone::Attention, "Not in this run:", html! {
-                    "the hub has changed since (" (changes) "). See " (context.link(&Subject::Placement(model.key.clone())))
+                    (changes) ". See " (context.link(&Subject::Placement(model.key.clone())))
                 }))
             }
         }
@@ -76,6 +76,8 @@ fn facts(view: &Rollout, details: &RunDetails, key: &Key, context: &Context) -> 
     html! {
         @if view.clusters.total > 0 { (progress(view.clusters)) }
         dl {
+            (fact("Note", details.note.as_ref()))
+            (fact("Changes", details.changes.as_ref()))
             (fact("Snapshot", view.snapshot))
             (fact("Strategy", Some(&details.strategy)))
             (fact("Created", view.created.map(|time| context.ago(time))))

@@ -5,12 +5,15 @@ use maud::{Markup, html};
 use super::context::Context;
 use super::parts::{Tone, card, fact, notice, unread};
 use crate::text::listed;
+use crate::view::KEEPS_RELEASE;
 use crate::view::{AuditEntry, Rollout, by_cause, capitalized};
 
 /// Whatever keeps it from moving, or keeps the page from being whole.
 pub fn notices(view: &Rollout, context: &Context) -> Markup {
     html! {
         #notices {
+            (unread(&view.unread))
+            @if let Some(cause) = view.outdated() { (notice(Tone::Bad, "Has to abort:", cause)) }
             @if let Some(hold) = view.own_hold() { (notice(Tone::Attention, "Hold:", hold)) }
             @if let Some(freeze) = &view.freeze {
                 (notice(Tone::Attention, "Freeze:", html! {
@@ -29,7 +32,9 @@ pub fn notices(view: &Rollout, context: &Context) -> Markup {
             @for (cause, clusters) in by_cause(&view.behind) {
                 (notice(Tone::Attention, "Behind:", format!("{}: {cause}", listed(clusters))))
             }
-            (unread(&view.unread))
+            @if !view.deselected.is_empty() {
+                (notice(Tone::Attention, "Deselected:", format!("{}: {KEEPS_RELEASE}", listed(&view.deselected))))
+            }
         }
     }
 }
@@ -59,7 +64,7 @@ pub fn next(view: &Rollout, context: &Context) -> Markup {
 
 pub fn audit_trail(audit_trail: &[AuditEntry], context: &Context) -> Markup {
     html! {
-        ol.audit_trail {
+        ol.audit-trail {
             @for AuditEntry { action, user, time, stage, note } in audit_trail {
                 li {
                     b { (format!("{action:?}")) }

@@ -110,7 +110,7 @@ fn the_overview_puts_what_needs_a_person_first_and_the_worst_of_that_on_top() {
     assert_eq!(
         [names(pressing), names(others)],
         [
-            "failed failing-its-check stuck broke-at-its-gate broke-later overdue cleared held",
+            "failed failing-its-check stuck broke-at-its-gate overdue cleared held broke-later",
             "past-its-check being-checked rejected frozen done"
         ]
     );

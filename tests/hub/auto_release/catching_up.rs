@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{at_gate, finish, released, run, runs, version_on};
+use super::{at_gate, finish, not_starting, released, run, runs, version_on};
 use crate::admission::assert_says;
 use crate::policy::partial_freeze::freeze_of;
 use crate::policy::{freeze, policy};
@@ -26,14 +26,19 @@ fn a_joining_cluster_gets_its_stages_release_and_not_the_one_that_waits() {
         world.edit_app("2");
         at_gate(&world, 2);
 
+        world.edit_app("3");
+        not_starting(&world, "RunAhead");
+
         // That aborts the waiting run, and one of the same content takes its place.
         world.hub.hub_agent().create(&world.cluster("prod-3")).ok();
         gets(&world, "prod-3", "1");
         at_gate(&world, 3);
         assert_eq!(recorder.ever_on_snapshot(&world, 1), ["a-1"]);
+        assert_eq!(version_on(&world, "a-1"), "2");
         finish(&world, 3);
-        assert_eq!(world.on_snapshot(1), ["a-1", "prod-1", "prod-2", "prod-3"]);
-        assert_eq!(runs(&world), ["run-1", "run-2", "run-3"]);
+        at_gate(&world, 4);
+        assert_eq!(world.on_snapshot(1), ["prod-1", "prod-2", "prod-3"]);
+        assert_eq!(runs(&world), ["run-1", "run-2", "run-3", "run-4"]);
     });
 }
 

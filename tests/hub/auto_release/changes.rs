@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{FLAGS, at_gate, finish, gated, not_starting, released, run, runs, turn_on, version_on};
+use super::{
+    FLAGS, at_gate, finish, gated, not_starting, released, releasing, run, runs, turn_on, version_on,
+};
 use crate::admission::assert_says;
 use crate::policy::{freeze, policy};
 use crate::release::annotation;
@@ -235,4 +237,37 @@ fn start_latest_applies_the_same_table_once() {
         );
         assert_says(&start().ok(), &["run-3 started"]);
     });
+}
+
+#[test]
+fn an_apply_strategy_that_is_changed_and_changed_back_is_released_each_time() {
+    let world = released(Scope::Cluster, "to-and-fro", "1h");
+    for (number, option) in [(2, "FullComparison"), (3, "PartialComparison")] {
+        let patch = json!({"spec": {"strategy": {"applyStrategy": {"comparisonOption": option}}}});
+        world.alice.patch(&world.placement(), patch).ok();
+        finish(&world, number);
+        assert_eq!(world.binding("prod-1")["spec"]["applyStrategy"]["comparisonOption"], option);
+    }
+}
+
+#[test]
+fn a_first_run_that_is_deleted_half_way_does_not_come_back() {
+    let world = gated(releasing(), Scope::Namespaced, "deleted-first");
+    turn_on(&world, "1h");
+    at_gate(&world, 1);
+    world.alice.delete(&run(&world, 1)).ok();
+    assert_says(&not_starting(&world, "Paused"), &["was deleted"]);
+    assert!(runs(&world).iter().all(|name| name == "run-1"));
+}
+
+#[test]
+fn a_rollback_keeps_out_the_run_that_it_replaces_before_its_first_cluster() {
+    let world = released(Scope::Cluster, "nipped", "1h");
+    let gate = json!({"beforeStageTasks": approval()});
+    world.set_stages(&[world.stage("a", gate), world.stage("prod", json!({}))]);
+    world.edit_app("2");
+    world.asks(&run(&world, 2), "before", "a");
+    world.cli(&["rollback", &world.name, "--snapshot", "0"]).ok();
+    world.succeeds(&world.run("rollback-1", "Run"));
+    assert_says(&not_starting(&world, "Refused"), &["data.version", "rolled back"]);
 }

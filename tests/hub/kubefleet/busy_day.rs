@@ -154,7 +154,7 @@ impl Day<'_> {
         self.count("kept out");
         let canary = self.world.named("a-1");
         let before = self.in_work(&canary);
-        self.start(name, &[]).fails_with(&["[run-rolled-back]", &format!("data.{field}")]);
+        self.start(&format!("{name}-cli"), &[]).fails_with(&["[run-rolled-back]", &format!("data.{field}")]);
         let run = annotated(&self.world.run(&format!("{name}-git"), "Run"), "supersedes", "*");
         let (is_ok, said) = self.world.hub.kubectl(&["apply", "-f", "-"], &run);
         if is_ok {

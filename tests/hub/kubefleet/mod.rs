@@ -12,6 +12,7 @@ mod releases;
 mod rendering;
 mod restore;
 mod rolling;
+mod shown;
 mod verdicts;
 
 use std::process::Command;

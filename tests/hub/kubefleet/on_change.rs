@@ -10,7 +10,7 @@ use super::{NO_RUN_CONTROLLER, with_hub_agent, with_member};
 use crate::admission::assert_says;
 use crate::auto_release::{not_starting, run, runs, turn_on};
 use crate::content::tuning;
-use crate::support::{Client, Gate, Hub, Scope, World, in_both_scopes, merged, wait_until};
+use crate::support::{Client, GROUP, Gate, Hub, Scope, World, in_both_scopes, merged, wait_until};
 
 fn in_both_modes(test: impl Fn(&Hub) + Sync) {
     let with = |agent_flags: &[&str], our_flags: &[&str]| {
@@ -73,8 +73,7 @@ fn commits_alone_take_an_application_through_a_burst_a_join_a_rollback_and_its_r
         hub.admin.patch(&real, json!({"spec": {"taints": [{"key": "away", "effect": "NoSchedule"}]}})).ok();
         let spec = json!({"placementName": "shop", "clusterName": "real-1"});
         world.alice.create(&world.object("ResourcePlacementEviction", "away", spec)).ok();
-        wait_until("the member to be emptied", on_member, Value::is_null);
-        finish_deleting_namespace(&member);
+        collect_garbage(&world, &member);
         commit("5", "red");
         world.asks(&run(&world, 3), "before", "prod");
         hub.admin.patch(&real, json!({"spec": {"taints": null}})).ok();
@@ -99,19 +98,23 @@ fn commits_alone_take_an_application_through_a_burst_a_join_a_rollback_and_its_r
     });
 }
 
-/// The member has no controller that would.
-fn finish_deleting_namespace(member: &Client) {
+/// The member has no controller that would delete what a deleted AppliedWork owns.
+fn collect_garbage(world: &World, member: &Client) {
+    let applied = json!({"apiVersion": format!("{GROUP}/v1beta1"), "kind": "AppliedWork", "metadata": {"name": "shop-work"}});
+    wait_until(
+        "the AppliedWork's deletion",
+        || member.get(&applied),
+        |it| it["metadata"]["deletionTimestamp"].is_string(),
+    );
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}});
-    let stored = member.get(&namespace);
-    if stored["metadata"]["deletionTimestamp"].is_string() {
-        member
-            .send(
-                "PUT",
-                "/api/v1/namespaces/shop/finalize",
-                Some(&merged(&stored, json!({"spec": {"finalizers": []}}))),
-            )
-            .ok();
-    }
+    member.patch(&namespace, json!({"metadata": {"ownerReferences": null}})).ok();
+    member.delete(&settings(world)).ok();
+    member.patch(&applied, json!({"metadata": {"finalizers": null}})).ok();
+    wait_until(
+        "the binding to go",
+        || world.bindings(),
+        |all| all.iter().all(|it| it["spec"]["targetCluster"] != "real-1"),
+    );
 }
 
 #[test]

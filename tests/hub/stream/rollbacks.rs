@@ -134,3 +134,25 @@ fn a_password_that_was_rotated_out_comes_back_only_when_asked_for() {
         assert_eq!(world.on_snapshot(0), ["a-1", "prod-1"]);
     });
 }
+
+#[test]
+fn a_release_whose_rollback_was_given_up_for_a_fix_is_no_way_back() {
+    let world = gated(driven(), Scope::Cluster, "fixed-forward");
+    let name = world.name.as_str();
+    release(&world, "good");
+    release(&world, "bad");
+    world.cli(&["rollback", name]).ok();
+    let paused = world.run("rollback-1", "Run");
+    world.asks(&paused, "before", "prod");
+    world.cli(&["stop", name]).ok();
+    world.edit_app("fixed");
+    start(&world, "fixed", &[]).fails_with(&["gives way only to a run that names it"]);
+    let naming = format!("--supersede={}", name_of(&paused));
+    world.cli(&["start", name, &naming, "--name", &world.named("fixed")]).ok();
+    finish(&world, &world.run("fixed", "Run"));
+
+    world.cli(&["rollback", name, "--stage", "prod"]).ok();
+    finish(&world, &world.run("rollback-2", "Run"));
+    assert_eq!(world.on_snapshot(0), ["a-1", "prod-1"]);
+    world.cli(&["rollback", name]).fails_with(&["is that of rollback", "no earlier release"]);
+}

@@ -1,9 +1,9 @@
 //! The web page.
 
-mod browser;
+pub mod browser;
 mod opening;
 mod pages;
-mod release;
+pub mod release;
 mod requests;
 pub mod served;
 
@@ -13,7 +13,7 @@ use crate::staged::approval;
 use crate::support::{GROUP, Hub, Scope, World, wait_until};
 
 /// One cluster in the stage canary, and after an approval, three at once in prod.
-fn gated_world<'h>(hub: &'h Hub, scope: Scope, test: &str) -> World<'h> {
+pub fn gated_world<'h>(hub: &'h Hub, scope: Scope, test: &str) -> World<'h> {
     let world = World::staged(hub, scope, test, &[("canary", 1), ("prod", 3)]);
     let prod = json!({"beforeStageTasks": approval(), "maxConcurrency": 3});
     world.set_stages(&[world.stage("canary", json!({})), world.stage("prod", prod)]);

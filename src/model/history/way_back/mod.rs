@@ -6,8 +6,8 @@ mod tests;
 use std::collections::BTreeSet;
 
 use super::{History, is_going_on};
-use crate::api::keys::RESTORES;
-use crate::api::{ReleaseId, RunState, StoredRun};
+use crate::api::keys::{RESTORES, WITHDRAWS};
+use crate::api::{ReleaseId, RunState, StoredRun, Withdrawn};
 use crate::text::{did_you_mean, listed_names, quoted};
 
 /// What a person has said of the bad release.
@@ -156,6 +156,11 @@ impl<'a> History<'a> {
             Some(unmoved) => {
                 Err(self.either(format!("run {} has changed no cluster", quoted(unmoved.name())), [last]))
             }
+            // A job that is retried, or a second person on call, must not go back yet further.
+            None if last.claims_rollback() => Err(self.either(
+                format!("the last release is that of rollback {}, which has succeeded", quoted(last.name())),
+                [last],
+            )),
             None => self.way_back_from(last),
         }
     }
@@ -225,8 +230,19 @@ impl<'a> History<'a> {
     /// undone or repeated.
     fn standing_releases(self) -> Vec<(&'a StoredRun, u64)> {
         let mut standing: Vec<(&StoredRun, ReleaseId)> = Vec::new();
+        let is_abandoned =
+            |run: &&StoredRun| run.claims_rollback() && !run.has_succeeded() && run.rejection().is_none();
+        let mut abandoned = self.by_creation().filter(is_abandoned).peekable();
         for run in self.successes_by_end() {
             let Some(index) = run.snapshot() else { continue };
+            // A release that someone set out to undo is no better for their having fixed forward instead.
+            while let Some(rollback) = abandoned.next_if(|rollback| rollback.created() <= run.created()) {
+                let withdrawn: Vec<Withdrawn> = rollback.metadata().record(WITHDRAWS).unwrap_or_default();
+                let first_bad = standing
+                    .iter()
+                    .position(|(_, release)| withdrawn.iter().any(|it| it.release == *release));
+                standing.truncate(first_bad.unwrap_or(standing.len()));
+            }
             let origin = run.metadata().annotation(RESTORES).and_then(|name| self.model.runs.get(name));
             let returns_to = origin.filter(|origin| origin.is_initialized()).unwrap_or(run).release();
             let undoes = |other: u64| other > index || (other == index && run.claims_rollback());

@@ -79,7 +79,8 @@ fn a_release_that_changed_only_an_override_is_undone_like_any_other() {
             run.metadata.annotations.extend(restores.map(|origin| (RESTORES.into(), origin.into())));
             model.objects_mut().runs.insert(run);
         }
-        Some(model.history().way_back(Undo::Unnamed).ok()?.to.name().to_owned())
+        let last = format!("r{}", history.len() - 1);
+        Some(model.history().way_back(Undo::Run(&last)).ok()?.to.name().to_owned())
     };
     let history = [(1, "o-0", None), (2, "o-0", None), (2, "o-1", None)];
     assert_eq!(target(&history).unwrap(), "r1");

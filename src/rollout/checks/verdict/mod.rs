@@ -82,17 +82,24 @@ impl Assessment {
     }
 }
 
-/// A value out of bounds.
-struct Breach {
+/// A value beside the bound that it has crossed, or is nearest to.
+struct Reading {
     value: f64,
     bound: f64,
+    /// "max" or "min".
+    side: &'static str,
 }
 
-impl Breach {
-    /// Infinity comes of dividing by nothing, so like NaN it is no evidence.
-    fn of(value: f64, check: &Check) -> Option<Self> {
-        let bound = check.max.filter(|max| value > *max).or(check.min.filter(|min| value < *min))?;
-        value.is_finite().then_some(Self { value, bound })
+impl Reading {
+    /// `None` for a value in bounds. Infinity comes of dividing by nothing, so like NaN it is no evidence.
+    fn breach(value: f64, check: &Check) -> Option<Self> {
+        let is_beyond = |it: &Self| if it.side == "max" { value > it.bound } else { value < it.bound };
+        Self::each(value, check).find(is_beyond).filter(|_| value.is_finite())
+    }
+
+    fn each(value: f64, check: &Check) -> impl Iterator<Item = Self> {
+        let bounds = [(check.max, "max"), (check.min, "min")];
+        bounds.into_iter().filter_map(move |(bound, side)| Some(Self { value, bound: bound?, side }))
     }
 
     fn size(&self) -> f64 {
@@ -100,8 +107,7 @@ impl Breach {
     }
 
     fn describe(&self, cluster: &str) -> String {
-        let side = if self.value > self.bound { "max" } else { "min" };
-        format!("{cluster} at {} ({side} {})", number(self.value), number(self.bound))
+        format!("{cluster} at {} ({} {})", number(self.value), self.side, number(self.bound))
     }
 }
 
@@ -115,7 +121,9 @@ fn number(value: f64) -> String {
 #[derive(Default)]
 struct Tally<'a> {
     in_bounds: Vec<u64>,
-    out_of_bounds: Vec<(&'a str, Breach, u64)>,
+    /// Of those, the one that is nearest to a bound.
+    closest: Option<(&'a str, Reading)>,
+    out_of_bounds: Vec<(&'a str, Reading, u64)>,
     warming_up: Vec<&'a str>,
     silent: Vec<&'a str>,
     ambiguous: Vec<&'a str>,
@@ -144,13 +152,26 @@ impl<'a> Tally<'a> {
             };
             let in_a_row = |is_bad: bool| {
                 let alike =
-                    |value: &&f64| value.is_finite() && Breach::of(**value, check).is_some() == is_bad;
+                    |value: &&f64| value.is_finite() && Reading::breach(**value, check).is_some() == is_bad;
                 (values.iter().take_while(alike).count() as u64).min(usable)
             };
-            match (values.first().and_then(|newest| Breach::of(*newest, check)), in_a_row(false)) {
+            match (values.first().and_then(|newest| Reading::breach(*newest, check)), in_a_row(false)) {
                 (Some(breach), _) => tally.out_of_bounds.push((cluster, breach, in_a_row(true))),
                 (None, 0) => tally.silent.push(cluster),
-                (None, count) => tally.in_bounds.push(count),
+                (None, count) => {
+                    tally.in_bounds.push(count);
+                    let readings = values
+                        .iter()
+                        .take(1)
+                        .flat_map(|newest| Reading::each(*newest, check))
+                        .map(|it| (cluster, it));
+                    tally.closest = tally
+                        .closest
+                        .take()
+                        .into_iter()
+                        .chain(readings)
+                        .min_by(|(_, a), (_, b)| a.size().total_cmp(&b.size()));
+                }
             }
         }
         tally
@@ -200,6 +221,11 @@ pub fn assess(check: &Check, subjects: &Subjects, samples: &Samples) -> Assessme
         let worst = tally.out_of_bounds.iter().map(|(cluster, breach, _)| breach.describe(cluster));
         evidence += &format!("; {}", listed(worst));
     }
+    if verdict == Verdict::Passed && tally.out_of_bounds.is_empty() {
+        evidence.extend(
+            tally.closest.map(|(cluster, closest)| format!("; closest: {}", closest.describe(cluster))),
+        );
+    }
     evidence += &remarks;
     let others_are_as_bad = are_as_bad(check, &subjects.unreached, samples, failing, total);
     Assessment { verdict, evidence, gist, others_are_as_bad }
@@ -223,7 +249,7 @@ fn are_as_bad(check: &Check, others: &[&str], samples: &Samples, failing: usize,
         Series::Several => None,
     });
     let newest: Vec<_> = newest.into_iter().collect();
-    let bad = newest.iter().filter(|value| Breach::of(**value, check).is_some()).count();
+    let bad = newest.iter().filter(|value| Reading::breach(**value, check).is_some()).count();
     bad > 0 && 2 * bad * total >= failing * newest.len()
 }
 

@@ -48,7 +48,12 @@ fn assert_says(check: &Check, rows: &[Row], verdict: Verdict, evidence: &str) {
 fn a_pass_takes_the_whole_time_in_bounds_after_the_warm_up() {
     let plain = check(json!({}));
     let warming = check(json!({"warmUp": "2m"}));
-    assert_says(&plain, &[("a", Some(10), &[0.01])], Verdict::Passed, "1 of 1 in bounds for 10 minutes");
+    assert_says(
+        &plain,
+        &[("a", Some(10), &[0.01])],
+        Verdict::Passed,
+        "1 of 1 in bounds for 10 minutes; closest: a at 0.01 (max 0.01)",
+    );
     assert_says(&plain, &[("a", Some(9), &[0.0])], Verdict::Waiting, "1 of 1 in bounds for 9 of 10 minutes");
     assert_says(
         &warming,
