@@ -3,7 +3,7 @@ WORKDIR /source
 COPY . .
 RUN cargo build --locked --release --no-default-features
 
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /source/target/release/fleetgate /usr/local/bin/fleetgate
 USER 65532:65532
 ENV FLEETGATE_LISTEN=0.0.0.0:9443 FLEETGATE_OPS_LISTEN=0.0.0.0:8080

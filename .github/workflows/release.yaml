@@ -24,7 +24,7 @@ jobs:
       version: ${{ steps.names.outputs.version }}
       image: ${{ steps.names.outputs.image }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - id: names
@@ -52,7 +52,7 @@ jobs:
       TARGET: ${{ matrix.target }}
       VERSION: ${{ needs.names.outputs.version }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET"
@@ -66,7 +66,7 @@ jobs:
           cp "target/$TARGET/release/fleetgate" .
           ./fleetgate check examples/gitops
           tar -czf "fleetgate-$VERSION-$TARGET.tar.gz" fleetgate LICENSE
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
           path: fleetgate-*.tar.gz
@@ -87,7 +87,7 @@ jobs:
     env:
       TAG: ${{ needs.names.outputs.image }}:${{ needs.names.outputs.version }}-${{ matrix.arch }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: |
@@ -110,10 +110,10 @@ jobs:
       IMAGE: ${{ needs.names.outputs.image }}
       VERSION: ${{ needs.names.outputs.version }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true

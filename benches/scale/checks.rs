@@ -77,7 +77,7 @@ fn hold_latency(Monitored { hub, .. }: &Monitored) {
 fn beside_waiting_runs(monitored: &Monitored) {
     let hub = &monitored.hub;
     let source = Endpoint::start(Answer::Relay(monitored.prometheus.clone()));
-    monitored.add("sources", "relayed", json!({"url": source.url, "interval": "5s"}));
+    monitored.add("sources", "relayed", json!({"url": source.url, "interval": "5s", "delay": "0s"}));
     let worlds = in_parallel(WAITING_RUNS, 4, |number| {
         let world = World::staged(hub, Scope::Cluster, &format!("waits{number}"), &[("a", 1), ("b", 1)]);
         gate_first_stage(&world);

@@ -62,6 +62,13 @@ extraArgs: []
 # More variables for the container, such as {name: HTTPS_PROXY, value: ...} for calls to sources and sinks.
 extraEnv: []
 
+# For a proxy that signs calls to a source, and for workload identity. examples/sources has both.
+extraContainers: []
+extraVolumes: []
+extraVolumeMounts: []
+serviceAccount:
+  annotations: {}
+
 service:
   port: 443
 
@@ -92,5 +99,6 @@ createNamespace: false
 
 priorityClassName: ""
 podAnnotations: {}
+podLabels: {}
 nodeSelector: {}
 tolerations: []

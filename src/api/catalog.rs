@@ -47,6 +47,7 @@ impl Catalog {
 pub fn is_skipped_kind(group: &str, kind: &str) -> bool {
     match group {
         CLUSTER_GROUP | "events.k8s.io" | "coordination.k8s.io" | "metrics.k8s.io" => true,
+        "placement.kubefleet.dev" => true,
         PLACEMENT_GROUP => !is_envelope(group, kind),
         "" => matches!(kind, "Pod" | "Node" | "Event"),
         "networking.fleet.azure.com" => {

@@ -145,6 +145,9 @@ pub const GUARDED_ANNOTATIONS: &[&str] = &[
 /// Those that only the leader writes.
 pub const LEADER_RECORDS: [&str; 4] = [NOTIFIED, CHANGES, APPROVALS, FAILURES];
 
+/// On a Lease of its own: what each stored check gave when the leader tried it.
+pub const TRIALS: &str = "fleetgate.dev/trials";
+
 /// Velero puts this on everything that it restores.
 pub const VELERO_RESTORE: &str = "velero.io/restore-name";
 

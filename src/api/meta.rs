@@ -39,9 +39,9 @@ impl Key {
         Self { namespace: self.namespace.clone(), name: name.to_owned() }
     }
 
-    /// The arguments that name this object to kubectl, for commands that users paste.
+    /// The arguments that name this object to kubectl, for commands that users paste. KubeFleet's next API has kinds of the same names.
     pub fn kubectl_args(&self, kind: Kind) -> String {
-        let object = format!("{} {}", kind.singular(self.scope()), shell_word(&self.name));
+        let object = format!("{}.{} {}", kind.singular(self.scope()), kind.group(), shell_word(&self.name));
         match &self.namespace {
             Some(namespace) => format!("{object} -n {}", shell_word(namespace)),
             None => object,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::LazyLock;
 
+use super::catalog::is_reserved_namespace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -347,5 +348,20 @@ impl IntOrPercent {
             Self::Int(count) => usize::try_from(*count).unwrap_or(0),
             Self::Text(_) => total.saturating_mul(self.percent().unwrap_or(0).into()).div_ceil(100),
         }
+    }
+}
+
+impl Placement {
+    /// Why edits of its objects are not rolled out.
+    pub fn unwatched(&self) -> Option<String> {
+        let namespace = self
+            .metadata
+            .namespace
+            .as_deref()
+            .filter(|it| is_reserved_namespace(it) && !self.spec.is_external())?;
+        Some(format!(
+            "KubeFleet does not watch namespace {}, so later edits of the objects are not released",
+            quoted(namespace)
+        ))
     }
 }

@@ -1,11 +1,15 @@
 //! `ClusterStagedUpdateStrategy` and `StagedUpdateStrategy`.
 
+use std::collections::BTreeMap;
+
 use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::duration::WaitTime;
 use super::{FleetObject, IntOrPercent, Kind, LabelSelector, Object};
+use crate::text::listed_names;
 
 pub type Strategy = Object<StrategySpec>;
 
@@ -16,6 +20,21 @@ impl FleetObject for Strategy {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct StrategySpec {
     pub stages: Vec<Stage>,
+    #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
+    pub unknown: UnknownFields,
+}
+
+/// Those that a newer KubeFleet has added.
+pub type UnknownFields = BTreeMap<String, Value>;
+
+impl StrategySpec {
+    /// Why our loop must not run it: such a field may be a gate, which the loop would pass unasked.
+    pub fn beyond_our_loop(&self) -> Option<String> {
+        let all = self.stages.iter().map(|stage| &stage.unknown).chain([&self.unknown]).flatten();
+        let names = listed_names(all.filter(|(_, value)| !value.is_null()).map(|(name, _)| name));
+        (!names.is_empty()).then(|| format!("the strategy has field {names}, which this fleetgate does not know and would ignore. Remove it, or upgrade fleetgate"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -33,6 +52,9 @@ pub struct Stage {
     pub before_stage_tasks: Vec<Task>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after_stage_tasks: Vec<Task>,
+    #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
+    pub unknown: UnknownFields,
 }
 
 fn one_at_a_time() -> IntOrPercent {

@@ -22,7 +22,11 @@ pub fn onto(stored: &Value, content: &Value) -> Value {
 
 /// The same for an object of any kind. The items of a list keep the defaults that the hub gave them.
 pub fn onto_workload(stored: &Value, manifest: &Value) -> Value {
-    merged(stored, &earlier_applies(stored).iter().collect::<Vec<_>>(), manifest, false)
+    let group =
+        manifest["apiVersion"].as_str().and_then(|it| it.split_once('/')).map_or("", |(group, _)| group);
+    let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
+    let form = if is_built_in { Form::Fields } else { Form::Verbatim };
+    merged(stored, &earlier_applies(stored).iter().collect::<Vec<_>>(), manifest, form)
 }
 
 fn earlier_applies(stored: &Value) -> Vec<Value> {
@@ -35,30 +39,88 @@ fn earlier_applies(stored: &Value) -> Vec<Value> {
     client_side.into_iter().chain(server_side).collect()
 }
 
-fn merged(stored: &Value, earlier: &[&Value], written: &Value, is_quantity: bool) -> Value {
-    match (stored, written) {
-        (Value::Object(stored), Value::Object(written)) => {
-            let mut all = stored.clone();
-            all.retain(|key, _| earlier.iter().all(|was| was.get(key).is_none()));
+/// How the hub stores a value.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// In a Go struct, which leaves out most fields that are empty.
+    Fields,
+    Quantities,
+    /// As it is written, like a custom resource or the entries of a ConfigMap.
+    Verbatim,
+}
+
+const QUANTITIES: &str = "limits requests hard sizeLimit divisor capacity overhead min max default defaultRequest maxLimitRequestRatio averageValue";
+const MAPS: &str = "data binaryData labels annotations matchLabels nodeSelector parameters";
+/// For other numbers and flags, zero differs from absence.
+const OMITTED_IF_ZERO: &str = "hostNetwork hostPID hostIPC readOnly stdin stdinOnce tty paused publishNotReadyAddresses globalDefault \
+    minReadySeconds initialDelaySeconds hostPort nodePort targetPort timeoutSeconds periodSeconds successThreshold failureThreshold";
+
+fn is_in(list: &str, key: &str) -> bool {
+    list.split(' ').any(|it| it == key)
+}
+
+impl Form {
+    fn of_field(self, key: &str) -> Self {
+        match self {
+            Self::Fields if is_in(QUANTITIES, key) => Self::Quantities,
+            Self::Fields if is_in(MAPS, key) => Self::Verbatim,
+            form => form,
+        }
+    }
+
+    /// Whether writing this is the same as leaving the field out.
+    fn omits(self, key: &str, value: &Value) -> bool {
+        self == Self::Fields
+            && match value {
+                Value::String(text) => text.is_empty() && key != "storageClassName",
+                Value::Array(items) => items.is_empty(),
+                Value::Object(entries) => entries.is_empty() && self.of_field(key) != Self::Fields,
+                _ => (*value == false || *value == 0) && is_in(OMITTED_IF_ZERO, key),
+            }
+    }
+}
+
+fn merged(stored: &Value, earlier: &[&Value], written: &Value, form: Form) -> Value {
+    match written {
+        Value::Object(written) => {
+            let is_set = |key: &str, value: &Value| !value.is_null() && !form.omits(key, value);
+            // The owned fields of a server-side apply have no values, and show as empty mappings.
+            let was_set = |key: &str| {
+                earlier.iter().filter_map(|was| was.get(key)).any(|was| is_set(key, was) || *was == json!({}))
+            };
+            let mut all = stored.as_object().cloned().unwrap_or_default();
+            all.retain(|key, _| !was_set(key));
             for (key, value) in written {
-                let earlier: Vec<_> = earlier.iter().filter_map(|was| was.get(key)).collect();
-                let is_quantity = is_quantity || ["limits", "requests", "hard"].contains(&key.as_str());
-                all.insert(
-                    key.clone(),
-                    merged(stored.get(key).unwrap_or(&Value::Null), &earlier, value, is_quantity),
-                );
+                let stored = stored.get(key).unwrap_or(&Value::Null);
+                if is_set(key, value) {
+                    let earlier: Vec<_> = earlier.iter().filter_map(|was| was.get(key)).collect();
+                    // A LimitRange has a list under a name that is otherwise one of quantities.
+                    let form =
+                        if value.is_array() && form == Form::Fields { form } else { form.of_field(key) };
+                    all.insert(key.clone(), merged(stored, &earlier, value, form));
+                } else if !stored.is_null() && (key == "clusterIP" || value.is_object()) {
+                    let earlier: Vec<_> = earlier.iter().filter_map(|was| was.get(key)).collect();
+                    let kept = if value.is_object() {
+                        merged(stored, &earlier, value, Form::Verbatim)
+                    } else {
+                        stored.clone()
+                    };
+                    all.extend((kept != json!({})).then(|| (key.clone(), kept)));
+                }
             }
             all.into()
         }
-        (Value::Array(_), Value::Array(items)) => {
+        Value::Array(items) => {
             let merged_item = |(at, item)| {
                 let earlier: Vec<_> = earlier.iter().filter_map(|was| counterpart(was, at, item)).collect();
-                merged(counterpart(stored, at, item).unwrap_or(&Value::Null), &earlier, item, false)
+                merged(counterpart(stored, at, item).unwrap_or(&Value::Null), &earlier, item, form)
             };
             items.iter().enumerate().map(merged_item).collect()
         }
         // The hub respells 0.5 as 500m.
-        _ if is_quantity && amount(stored).is_some() && amount(stored) == amount(written) => stored.clone(),
+        _ if form == Form::Quantities && amount(stored).is_some() && amount(stored) == amount(written) => {
+            stored.clone()
+        }
         _ => written.clone(),
     }
 }
@@ -70,6 +132,8 @@ fn amount(value: &Value) -> Option<Quantity> {
 /// The item of another version of the list: by what identifies it, or else by its position.
 fn counterpart<'a>(list: &'a Value, at: usize, item: &Value) -> Option<&'a Value> {
     match ["mountPath", "name", "containerPort", "port"].into_iter().find(|key| item.get(key).is_some()) {
+        // One port can be listed for two protocols.
+        Some(key) if list[at][key] == item[key] => list.get(at),
         Some(key) => list.as_array()?.iter().find(|other| other[key] == item[key]),
         None => list.get(at),
     }

@@ -39,6 +39,8 @@ pub struct Bundle {
     pub(super) unusable: Vec<Note>,
     /// Every document that a placement could select.
     pub(super) workloads: Vec<Node>,
+    /// Those that no rule reads, each with its source, whether or not it has a name.
+    pub(super) others: Vec<(usize, Node)>,
     pub(super) left_out: Vec<Note>,
     /// Patches were left out, so the workloads are not yet what a hub would get.
     pub(super) is_kustomized: bool,
@@ -180,6 +182,7 @@ impl Bundle {
                 self.created_namespaces.insert(node.text(&["metadata", "name"]).into());
             }
             self.summary.skipped += usize::from(!node.is_null());
+            self.others.extend((!kind.is_empty()).then(|| (self.sources.len(), node.clone())));
         }
         Ok(())
     }
@@ -192,6 +195,10 @@ impl Bundle {
         let name = field("name").map(Into::into).or_else(|| field("generateName").map(generated));
         let namespace = (scope == Scope::Namespaced).then(|| namespace.into());
         Key { namespace, name: name.unwrap_or_default() }
+    }
+
+    pub(super) fn place_in(&self, source: usize, node: &Node, field: &str) -> Place {
+        self.sources[source].place(&node.locate(field), quotable(node).as_ref())
     }
 
     pub(super) fn place(&self, document: &Document, field: &str) -> Place {

@@ -9,7 +9,7 @@ use super::world::World;
 use super::{Bundle, apply};
 use crate::api::{Catalog, Key, Manifest, Meta, Placement, Scope, is_skipped_kind};
 use crate::content::{Answer, ContentCache, Need, Objects, StoredOverrides, Unavailable};
-use crate::release::snapshot::{Content, picks};
+use crate::release::snapshot::{Content, dropped_from, picks};
 
 pub struct Files<'a> {
     hub: Option<&'a ContentCache>,
@@ -127,8 +127,11 @@ impl<'a> Files<'a> {
         // Asking for all before looking at any gets them read together.
         let applied: Vec<_> = by_name.into_values().map(applied).collect();
         let all = applied.into_iter().chain(others.into_iter().cloned().map(Ok)).collect::<Result<_, _>>()?;
-        let from_files = written.iter().map(|object| object.title()).collect();
-        Ok(Objects { from_files, is_partial: self.hub.is_none(), ..Content::preview(all)? })
+        let from_files: HashSet<_> = written.iter().map(|object| object.title()).collect();
+        let mut dropped = stored.dropped.clone();
+        dropped.retain(|it| !from_files.contains(&it.object));
+        dropped.extend(written.iter().flat_map(|object| dropped_from(object)));
+        Ok(Objects { from_files, dropped, is_partial: self.hub.is_none(), ..Content::preview(all)? })
     }
 }
 

@@ -16,6 +16,7 @@ mod review;
 mod secrecy;
 mod shape;
 mod source;
+mod workloads;
 mod world;
 mod write;
 mod yaml;

@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub async fn approve(args: Args) -> anyhow::Result<ExitCode> {
-    let target = Target::find(&args.connection, &args.target, Depth::View).await?;
+    let target = Target::find(&args.connection, &args.target, Depth::Content).await?;
     let (run, request) = args.request(&target, "approve")?;
     let settings = &args.content.settings(&target.hub).await;
     requests::check_approvable(run, &target.model, settings.may_drive_runs())

@@ -27,6 +27,8 @@ pub enum Need {
     Selected(Key, Vec<ResourceSelector>),
     /// One object as it is stored, or none: its apiVersion, kind, namespace and name.
     Stored([String; 4]),
+    /// Whether the hub serves this apiVersion and kind.
+    Serves([String; 2]),
     Placements(Option<String>),
     Model(Key),
 }
@@ -144,6 +146,10 @@ impl ContentCache {
     pub fn stored(&self, like: &Manifest) -> Result<Option<&Manifest>, Unavailable> {
         let name = [like.api_version(), like.kind(), like.namespace(), like.name()].map(str::to_owned);
         answer!(self, Need::Stored(name), Objects).map(|found| found.all.first().map(|object| &**object))
+    }
+
+    pub fn serves(&self, like: &Manifest) -> Result<bool, Unavailable> {
+        answer!(self, Need::Serves([like.api_version(), like.kind()].map(Into::into)), Exists).copied()
     }
 
     pub fn placements(&self, namespace: Option<&str>) -> Result<&Named<Placement>, Unavailable> {

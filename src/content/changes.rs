@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
+use super::validity;
+
 use super::masking::masked;
 use super::{images, patch};
 use crate::api::{Manifest, Shared, is_skipped_kind};
@@ -84,6 +86,16 @@ pub fn is_bookkeeping(object: &Manifest) -> bool {
 impl ObjectChange {
     pub fn title(&self) -> String {
         self.after.iter().chain(&self.before).next().map(|object| object.title()).unwrap_or_default()
+    }
+
+    /// Why members refuse it, if that can be told. Flux would delete an object for an error that says "immutable".
+    pub fn refusal(&self) -> Option<String> {
+        let field = validity::immutable_among(self.before.as_ref()?, &self.paths)?;
+        Some(format!(
+            "members refuse a change of {} in {}, which is fixed once it is created. Give the object a new name",
+            field[1..].replace('/', "."),
+            self.title()
+        ))
     }
 
     /// Both sides, with a Secret's values replaced by marks that still show which of them change.

@@ -24,6 +24,8 @@ pub enum Flaw {
     Variable(String, Unfilled),
     /// A field, as members name it, that they or the hub would refuse.
     Field(String),
+    /// A field, and the rest of a sentence about it.
+    Invalid(String, &'static str),
     Selector(String),
     Envelope(String),
     NotUnderstood,
@@ -82,6 +84,9 @@ impl fmt::Display for Failure {
                     "{source} gives {} of {object} a value that Kubernetes refuses. Check its type and its quotes",
                     quoted(field)
                 )
+            }
+            Flaw::Invalid(field, fault) => {
+                write!(f, "{source} leaves {object} invalid: {} {fault}", quoted(field))
             }
             Flaw::Selector(fault) => write!(f, "in {source}, {fault}"),
             Flaw::Envelope(fault) => write!(f, "in {object}, {fault}"),

@@ -8,7 +8,7 @@ use crate::api::Manifest;
 use crate::text::both_ends;
 
 /// Where Pods, workloads with a template, and CronJobs have their containers.
-const POD_SPECS: [&str; 3] = ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
+pub const POD_SPECS: [&str; 3] = ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
 
 /// Such as `web:9 → web:10`, or only the image for a container that is new.
 pub fn changed(before: Option<&Manifest>, after: Option<&Manifest>) -> Vec<String> {

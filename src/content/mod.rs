@@ -16,12 +16,13 @@ pub mod patch;
 mod render;
 #[cfg(test)]
 mod tests;
+pub mod validity;
 pub mod variables;
 
 pub use cache::{Answer, ContentCache, Need, Unavailable};
 pub use envelopes::Envelopes;
 pub use failure::{Failure, Flaw};
 pub use masking::masked;
-pub use objects::Objects;
+pub use objects::{Dropped, Objects};
 pub use overrides::StoredOverrides;
 pub use render::{Member, Overwrite, Renderer, Rendering};

@@ -1,6 +1,6 @@
 //! The objects that a placement releases, before any override.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::changes::Changes;
 use super::envelopes;
@@ -13,6 +13,15 @@ pub struct Objects {
     pub from_files: HashSet<String>,
     /// The hub may have more.
     pub is_partial: bool,
+    /// What their authors wrote, and KubeFleet leaves out. A stored snapshot no longer tells.
+    pub dropped: BTreeSet<Dropped>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Dropped {
+    /// The object's title.
+    pub object: String,
+    pub field: &'static str,
 }
 
 impl FromIterator<Manifest> for Objects {

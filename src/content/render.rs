@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
+use super::validity;
 use serde_json::Value;
 
 use super::variables::{self, Unfilled};
@@ -36,6 +37,7 @@ pub struct Overwrite {
     pub path: String,
     /// The override that had written there. `None` if it is the object's own entries that are lost.
     pub loser: Option<Key>,
+    pub is_list: bool,
 }
 
 pub struct Renderer<'a> {
@@ -245,6 +247,7 @@ impl<'a> Renderer<'a> {
                                     object: object.title(),
                                     path: path.clone(),
                                     loser,
+                                    is_list: lost.is_array(),
                                 });
                             }
                         }
@@ -270,6 +273,12 @@ impl<'a> Renderer<'a> {
         }
         if let Some(field) = refused {
             return Err(fail(last_writer(&written, &field), Flaw::Field(field)));
+        }
+        if self.is_check
+            && let Some((field, fault)) = validity::fault(&object)
+            && validity::fault(&item.object).is_none()
+        {
+            return Err(fail(last_writer(&written, &field), Flaw::Invalid(field, fault)));
         }
         Ok(vec![if self.is_check { item.object.clone() } else { object.into() }])
     }
@@ -325,7 +334,14 @@ fn last_writer(written: &[(Key, &str)], field: &str) -> Option<Key> {
 }
 
 fn loses_entries(old: &Value, new: &Value) -> bool {
-    old.as_object().is_some_and(|old| old.keys().any(|key| new.get(key).is_none()))
+    match old {
+        Value::Object(old) => old.keys().any(|key| new.get(key).is_none()),
+        Value::Array(old) => {
+            let is_same = |a: &Value, b: &Value| a == b || (a["name"].is_string() && a["name"] == b["name"]);
+            old.iter().any(|item| !new.as_array().is_some_and(|new| new.iter().any(|it| is_same(item, it))))
+        }
+        _ => false,
+    }
 }
 
 /// About what a copy costs, in values.

@@ -14,7 +14,7 @@ use crate::hub::events::Severity;
 use crate::model::PlacementModel;
 use crate::rollout::checks::gate::OpenGate;
 use crate::rollout::checks::step::{self, open_gates};
-use crate::rollout::checks::verdict::{Assessment, Window, assess};
+use crate::rollout::checks::verdict::{Assessment, assess};
 use crate::rollout::step::RunStop;
 use crate::text::quoted;
 
@@ -99,7 +99,7 @@ impl Leader {
         let (run, gate) = id.find(&model)?;
         let check = gate.checks.0.get(position)?.check;
         let interval = controller.endpoints.interval(&check.source);
-        let window = Window::of(check, interval, Timestamp::now());
+        let window = controller.endpoints.window(check);
         let samples = match query::fill(&check.query, placement) {
             Ok(query) => {
                 let answer =

@@ -3,6 +3,7 @@
 pub mod auto_rollback;
 mod checker;
 mod content_verdict;
+mod courier;
 pub mod events;
 pub mod executor;
 mod keeper;
@@ -17,6 +18,7 @@ mod retry;
 mod rivalry;
 mod roller;
 mod side_jobs;
+mod trials;
 mod worker;
 
 use std::collections::{HashMap, HashSet};
@@ -65,6 +67,7 @@ impl Controller {
             dispatch(Arc::clone(&leader), &keeper),
             sources,
             keeper.keep(&leader),
+            self.keep_trying_checks(),
             self.endpoints.keep_probing()
         );
     }

@@ -52,6 +52,11 @@ fn lease_name(placement: &Key) -> String {
 }
 
 impl Claims {
+    /// Where all our Leases are.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     pub fn new(hub: Hub, cache: Arc<Cache>, namespace: &str) -> Self {
         let leases = Collection::built_in::<Lease>(Some(namespace));
         Self { leases, hub, cache, namespace: namespace.to_owned() }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use super::client::MetadataOnly;
 use super::discovery::Discovery;
 use super::{Collection, Error, Hub, load, selection, snapshots};
-use crate::api::{Key, Kind, Manifest, Meta, Placement, Scope, names};
+use crate::api::{Key, Kind, Manifest, Meta, Placement, Scope, ServedKind, names};
 use crate::content::{Answer, ContentCache, Need, Objects, StoredOverrides, Unavailable};
 use crate::model::PlacementModel;
 use crate::release::snapshot::{Content, Filter, Selection};
@@ -94,6 +94,9 @@ impl Reader<'_> {
             Need::Selected(key, selectors) => {
                 Answer::Objects(self.selected(&Placement::selecting(key, selectors)).await?)
             }
+            Need::Serves([api_version, kind]) => {
+                Answer::Exists(self.served(&api_version, &kind).await?.is_some())
+            }
             Need::Stored(name) => Answer::Objects(self.stored(name).await?.into_iter().collect()),
             Need::Placements(namespace) => {
                 let near = Key { namespace, name: String::new() };
@@ -111,22 +114,29 @@ impl Reader<'_> {
         Ok(Content::preview(selection::selected_objects(self.hub, &selection, placement).await?)?)
     }
 
-    async fn stored(
-        &self,
-        [api_version, kind, namespace, name]: [String; 4],
-    ) -> Result<Option<Manifest>, Unavailable> {
+    async fn served(&self, api_version: &str, kind: &str) -> Result<Option<ServedKind>, Unavailable> {
         let catalog = match self.discovery.cached() {
             Some(catalog) => catalog,
             None => self.discovery.refresh().await?,
         };
-        let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
-        let served = catalog.versions(group, &kind).find(|served| served.version == version);
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Ok(catalog.versions(group, kind).find(|served| served.version == version).cloned())
+    }
+
+    async fn stored(
+        &self,
+        [api_version, kind, namespace, name]: [String; 4],
+    ) -> Result<Option<Manifest>, Unavailable> {
+        let served = self.served(&api_version, &kind).await?;
         let namespace = Some(namespace.as_str()).filter(|namespace| !namespace.is_empty());
         let can_exist = names::is_path_segment(&name) && namespace.is_none_or(names::is_dns_label);
         if !can_exist {
             return Ok(None);
         }
         let Some(served) = served else { return Ok(None) };
-        Ok(self.hub.get_in(&Collection::new(group, version, &served.plural, namespace), &name).await?)
+        Ok(self
+            .hub
+            .get_in(&Collection::new(&served.group, &served.version, &served.plural, namespace), &name)
+            .await?)
     }
 }

@@ -26,6 +26,7 @@ pub mod settings;
 pub mod snapshots;
 mod store;
 pub mod summaries;
+pub mod trials;
 mod versions;
 pub mod watch;
 

@@ -96,17 +96,18 @@ pub async fn read_endpoints(hub: &Hub) -> Option<EndpointReport> {
 }
 
 async fn stated(hub: &Hub) -> Option<Stated> {
-    let lease_in = async |namespace: &str| hub.read::<Lease>(Some(namespace), LEADER_LEASE).await.ok()?;
-    let lease = match lease_in(USUAL_NAMESPACE).await {
-        Some(lease) => lease,
-        None => {
-            let hooks = hub
-                .read::<ValidatingWebhookConfiguration>(None, WEBHOOK_CONFIGURATION)
-                .await
-                .ok()??
-                .webhooks?;
-            lease_in(&hooks.into_iter().find_map(|hook| hook.client_config.service)?.namespace).await?
-        }
+    serde_json::from_str(leaders_lease(hub).await?.1.annotations().get(SETTINGS)?).ok()
+}
+
+/// With its namespace.
+pub(super) async fn leaders_lease(hub: &Hub) -> Option<(String, Lease)> {
+    let lease_in = async |namespace: &str| {
+        Some((namespace.to_owned(), hub.read::<Lease>(Some(namespace), LEADER_LEASE).await.ok()??))
     };
-    serde_json::from_str(lease.annotations().get(SETTINGS)?).ok()
+    if let Some(found) = lease_in(USUAL_NAMESPACE).await {
+        return Some(found);
+    }
+    let hooks =
+        hub.read::<ValidatingWebhookConfiguration>(None, WEBHOOK_CONFIGURATION).await.ok()??.webhooks?;
+    lease_in(&hooks.into_iter().find_map(|hook| hook.client_config.service)?.namespace).await
 }

@@ -11,6 +11,8 @@ use reqwest::{Certificate, Client, RequestBuilder, Response, redirect};
 
 use super::file::read_text;
 
+const MAX_ANSWER: usize = 16 << 20;
+
 /// Each reads as the rest of a sentence about the source or sink.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
@@ -37,6 +39,10 @@ pub enum Fault {
     Partial,
     #[error("gave no series with the label {0:?}")]
     Unlabelled(String),
+    #[error("has a tokenUrl that {0}")]
+    Issuer(Box<Fault>),
+    #[error("gave no token")]
+    NoToken,
 }
 
 impl Fault {
@@ -100,6 +106,17 @@ pub async fn send(mut request: RequestBuilder, token_file: Option<&Path>) -> Res
     }
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?));
     Err(Fault::Status { code: response.status().as_u16(), retry_after })
+}
+
+pub async fn body(mut response: Response) -> Result<Vec<u8>, Fault> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > MAX_ANSWER {
+            return Err(Fault::TooLarge);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
 }
 
 /// The header has a number of seconds, or a date.

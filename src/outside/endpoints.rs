@@ -16,9 +16,9 @@ use prometheus_client::registry::Registry;
 
 use super::call::{self, Fault};
 use super::file::{EndpointsFile, Interval, read_text};
-use super::sink::Sink;
+use super::sink::{Pace, Sink};
 use super::source::Source;
-use crate::api::MemberCluster;
+use crate::api::{Check, MemberCluster};
 use crate::hub::settings::{EndpointReport, Health};
 use crate::model::Named;
 use crate::rollout::checks::verdict::{Samples, Window};
@@ -27,6 +27,9 @@ use crate::view::notice::Notice;
 
 const READ_EVERY: Duration = Duration::from_secs(2);
 const PROBE_EVERY: Duration = Duration::from_secs(30);
+
+/// Azure Monitor takes no query without a metric's name.
+const PROBE_QUERY: &str = "fleetgate_probe";
 
 const SOURCE: &str = "source";
 const SINK: &str = "sink";
@@ -144,6 +147,23 @@ impl Endpoints {
         known.map_or(READ_EVERY.try_into().unwrap_or_default(), |Interval(interval)| interval)
     }
 
+    /// The samples that a check is judged by now.
+    pub fn window(&self, check: &Check) -> Window {
+        let delay = self
+            .loaded
+            .load()
+            .sources
+            .get(&check.source)
+            .map(|source| source.spec.delay.0)
+            .unwrap_or_default();
+        let now = Timestamp::now();
+        Window::of(check, self.interval(&check.source), now.checked_sub(delay).unwrap_or(now))
+    }
+
+    pub fn hub_name(&self) -> Option<String> {
+        self.loaded.load().contents.file.hub.clone()
+    }
+
     pub async fn query(
         &self,
         source: &str,
@@ -158,8 +178,8 @@ impl Endpoints {
     }
 
     /// `None` if the file lacks the sink.
-    pub fn pace(&self, sink: &str) -> Option<Duration> {
-        self.loaded.load().sinks.get(sink).map(Sink::pace)
+    pub fn pace(&self, sink: &str) -> Option<Pace> {
+        self.loaded.load().sinks.get(sink).map(|sink| Pace::of(&sink.spec))
     }
 
     pub async fn send(&self, sink: &str, notice: &Notice) -> Result<(), Fault> {
@@ -176,7 +196,7 @@ impl Endpoints {
             let loaded = self.loaded.load_full();
             let sources = loaded.sources.keys().filter(|name| self.needs_probe(SOURCE, name)).map(|name| {
                 let window = Window { end: Timestamp::now().as_second(), step: 1, steps: 0 };
-                self.query(name, "vector(0) > 1", window, Named::default())
+                self.query(name, PROBE_QUERY, window, Named::default())
             });
             let sinks = loaded.sinks.iter().filter(|(name, _)| self.needs_probe(SINK, name));
             let sinks = sinks.map(|(name, sink)| async move {

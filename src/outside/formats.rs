@@ -51,10 +51,11 @@ pub fn teams(notice: &Notice) -> Value {
 
 /// CloudEvents 1.0, in structured mode.
 pub fn cloud_event(notice: &Notice) -> Value {
+    let authority = notice.hub.as_ref().map(|name| format!("//{name}")).unwrap_or_default();
     json!({
         "specversion": "1.0",
         "id": notice.id,
-        "source": format!("/fleetgate/{}", notice.placement_key()),
+        "source": format!("{authority}/fleetgate/{}", notice.placement_key()),
         "type": format!("dev.fleetgate.run.{:?}", notice.event),
         "subject": if notice.run.is_empty() { &notice.placement } else { &notice.run },
         "time": notice.time,
@@ -97,6 +98,7 @@ mod tests {
             placement: HOSTILE.into(),
             reason: long.clone(),
             note: None,
+            hub: None,
             changes: Some(long.clone()),
             checks: vec![long.clone(); 9],
             votes: vec![long.clone(); 9],

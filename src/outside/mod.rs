@@ -6,6 +6,7 @@ mod call;
 mod endpoints;
 mod file;
 mod formats;
+mod oauth;
 mod sink;
 mod source;
 

@@ -1,27 +1,30 @@
 //! A range query against Prometheus, or anything else with its HTTP API.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use reqwest::Client;
+use http::HeaderValue;
+use reqwest::{Client, RequestBuilder};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use tokio::sync::Semaphore;
 
 use super::call::{self, Fault};
 use super::file::SourceSpec;
+use super::oauth::Login;
 use crate::api::MemberCluster;
 use crate::model::Named;
 use crate::rollout::checks::verdict::{Samples, Series, Window};
 
 /// It includes the wait for a turn.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
-const MAX_ANSWER: usize = 16 << 20;
+/// Of the label values that name no member.
+const STRANGERS_KEPT: usize = 100;
 const QUERIES_AT_ONCE: usize = 8;
 
 pub struct Source {
     pub spec: SourceSpec,
     client: Client,
+    login: Option<Login>,
     turns: Semaphore,
 }
 
@@ -30,7 +33,7 @@ pub struct Source {
 struct Answer<'a> {
     #[serde(borrow)]
     data: Data<'a>,
-    warnings: Option<Vec<IgnoredAny>>,
+    warnings: Option<Vec<String>>,
     /// VictoriaMetrics says so in this way.
     #[serde(default)]
     is_partial: bool,
@@ -51,7 +54,12 @@ struct RawSeries<'a> {
 
 impl Source {
     pub fn new(spec: SourceSpec, client: Client) -> Self {
-        Self { spec, client, turns: Semaphore::new(QUERIES_AT_ONCE) }
+        Self {
+            login: spec.oauth2.clone().map(Login::new),
+            spec,
+            client,
+            turns: Semaphore::new(QUERIES_AT_ONCE),
+        }
     }
 
     /// Series of anything but `members` are dropped.
@@ -81,19 +89,30 @@ impl Source {
             ("end", window.end.to_string()),
             ("step", window.step.to_string()),
         ];
-        let mut response =
-            match call::send(self.client.post(url).form(&form), self.spec.token_file.as_deref()).await {
-                Err(Fault::Status { code: 400 | 422, .. }) => return Err(Fault::QueryRefused),
-                other => other?,
-            };
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            if body.len() + chunk.len() > MAX_ANSWER {
-                return Err(Fault::TooLarge);
+        let request = self.with_headers(self.client.post(url).form(&form)).await?;
+        match (call::send(request, self.spec.token_file.as_deref()).await, &self.login) {
+            (Err(Fault::Status { code: 400 | 422, .. }), _) => Err(Fault::QueryRefused),
+            (Err(fault @ Fault::Status { code: 401, .. }), Some(login)) => {
+                login.forget().await;
+                Err(fault)
             }
-            body.extend_from_slice(&chunk);
+            (response, _) => call::body(response?).await,
         }
-        Ok(body)
+    }
+
+    async fn with_headers(&self, mut request: RequestBuilder) -> Result<RequestBuilder, Fault> {
+        const FIELD: &str = "file in headerFiles";
+        for (name, value) in &self.spec.headers {
+            request = request.header(name, value);
+        }
+        for (name, path) in &self.spec.header_files {
+            let value = HeaderValue::try_from(call::secret(path, FIELD)?).or(Err(Fault::File(FIELD)))?;
+            request = request.header(name, value);
+        }
+        match &self.login {
+            Some(login) => Ok(request.bearer_auth(login.token(&self.client).await?)),
+            None => Ok(request),
+        }
     }
 }
 
@@ -104,16 +123,25 @@ fn decode(
     is_member: impl Fn(&str) -> bool,
 ) -> Result<Samples, Fault> {
     let answer: Answer = serde_json::from_slice(body).or(Err(Fault::Unreadable))?;
-    if answer.is_partial || answer.warnings.is_some_and(|warnings| !warnings.is_empty()) {
+    // Thanos and some versions of Prometheus put mere remarks on style among the warnings.
+    if answer.is_partial || answer.warnings.iter().flatten().any(|it| !it.starts_with("PromQL info")) {
         return Err(Fault::Partial);
     }
-    let result = answer.data.result;
-    if !result.is_empty() && !result.iter().any(|series| series.metric.contains_key(label)) {
-        return Err(Fault::Unlabelled(label.into()));
-    }
     let mut series = HashMap::new();
-    for RawSeries { mut metric, values } in result {
-        let Some(cluster) = metric.remove(label).filter(|cluster| is_member(cluster)) else { continue };
+    let mut strangers = BTreeSet::new();
+    let mut is_labelled = answer.data.result.is_empty();
+    for RawSeries { metric, values } in answer.data.result {
+        // Azure Monitor keeps no letter case, and a member's name has no capitals.
+        let in_any_case =
+            || metric.iter().find(|(key, _)| key.eq_ignore_ascii_case(label)).map(|(_, value)| value);
+        let Some(cluster) = metric.get(label).or_else(in_any_case).map(|it| it.to_lowercase()) else {
+            continue;
+        };
+        is_labelled = true;
+        if !is_member(&cluster) {
+            strangers.extend((strangers.len() < STRANGERS_KEPT).then_some(cluster));
+            continue;
+        }
         let mut newest_first = vec![f64::NAN; window.steps as usize + 1];
         for (time, value) in values {
             // A query frontend may move the range back to a multiple of the step.
@@ -127,7 +155,7 @@ fn decode(
             .and_modify(|known| *known = Series::Several)
             .or_insert(Series::One(newest_first));
     }
-    Ok(Samples { window, series })
+    if is_labelled { Ok(Samples { window, series, strangers }) } else { Err(Fault::Unlabelled(label.into())) }
 }
 
 #[cfg(test)]
@@ -168,10 +196,23 @@ mod tests {
     }
 
     #[test]
+    fn a_remark_on_style_and_other_letter_case_hide_no_sample() {
+        let result = [json!({"metric": {"Cluster": "Prod-1"}, "values": [[100, "1"]]})];
+        let remark = "PromQL info: metric might not be a counter, name does not end in _total";
+        assert_eq!(
+            decoded(json!({"data": {"result": result}, "warnings": [remark]})).unwrap(),
+            ["prod-1 [1.0, NaN, NaN]"]
+        );
+    }
+
+    #[test]
     fn an_answer_that_may_not_be_whole_is_no_answer() {
         let data = json!({"result": [{"metric": {"job": "a"}, "values": []}]});
         for (answer, fault) in [
-            (json!({"data": data, "warnings": ["a store is down"]}), Fault::Partial),
+            (
+                json!({"data": data, "warnings": ["PromQL info: a remark", "PromQL warning: samples were dropped"]}),
+                Fault::Partial,
+            ),
             (json!({"data": data, "isPartial": true}), Fault::Partial),
             (json!({"data": data}), Fault::Unlabelled("cluster".into())),
             (json!({"status": "error"}), Fault::Unreadable),

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::overrides;
 use crate::api::{Key, MemberCluster, Override, Overrides, PlacementType, Run, StoredRun, parse_index};
+use crate::content::Dropped;
 use crate::content::changes::Changes;
 use crate::content::{ContentCache, Envelopes, Failure, Member, Objects, Overwrite, Renderer, Unavailable};
 use crate::model::PlacementModel;
@@ -193,6 +194,20 @@ impl<'a> ReleaseContent<'a> {
             _ => true,
         };
         destinations.iter().filter(|it| differs(it.member)).map(|it| it.member.name).collect()
+    }
+
+    /// What KubeFleet leaves out of the objects, and no override puts back.
+    pub fn dropped_fields(&self) -> impl Iterator<Item = String> {
+        let is_put_back = |Dropped { object, field }: &&Dropped| {
+            let service = self.objects.all.iter().find(|it| it.title() == *object);
+            let reaching =
+                self.overrides.iter().filter(|it| service.is_some_and(|service| it.reaches(service)));
+            let mut patches = reaching.flat_map(|it| it.rules()).flat_map(|rule| &rule.patches);
+            patches.any(|patch| patch.path.ends_with(field) || patch.value.to_string().contains(field))
+        };
+        self.objects.dropped.iter().filter(move |it| !is_put_back(it)).take(3).map(|Dropped { object, field }| {
+ format!("KubeFleet drops the {field} of {object}, so each member picks its own. To keep it, add it with an override")
+ })
     }
 
     /// Whether every cluster gets the objects as they are.

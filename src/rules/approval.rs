@@ -3,6 +3,7 @@
 use super::policy::{self, votes};
 use super::{Change, Context, Findings, Rule, actor};
 use crate::api::{ACCEPTED, APPROVED, Approval, Kind, Run, RunState, Side, Truth, keys};
+use crate::model::plan::DELETE_STAGE;
 use crate::model::plan::progress::{NoStages, progress};
 use crate::rollout::gates::{ApprovalGate, GateState, Gates};
 use crate::rollout::requests::commands;
@@ -12,6 +13,9 @@ const CONDITIONS: &str = "status.conditions";
 
 pub fn check(change: &Change<Approval>, context: Context, out: &mut Findings) {
     let Some(new) = change.written() else { return };
+    if is_of_newer_kubefleet(new, context) && change.old().is_none_or(|old| old.spec == new.spec) {
+        return;
+    }
     // The hub agent sends its create again on every pass, and reads the approval only after AlreadyExists.
     if change.old().is_none() && context.model.approvals.get(&new.metadata.name).is_some() {
         return;
@@ -147,7 +151,25 @@ fn check_generation(request: &Approval, out: &mut Findings) {
     }
 }
 
+/// A gate before the delete stage, which is in no strategy that we know, and opens no other gate.
+fn is_of_newer_kubefleet(request: &Approval, context: Context) -> bool {
+    request.spec.stage == DELETE_STAGE
+        && !context.settings.mode.drives_runs()
+        && !names_a_stages_gate(request, context)
+}
+
+fn names_a_stages_gate(request: &Approval, context: Context) -> bool {
+    let name = &request.metadata.name;
+    let stages = context.model.full_run(&request.spec.run).into_iter().flat_map(|run| &run.status.stages);
+    stages
+        .flat_map(|it| it.before_tasks.iter().chain(&it.after_tasks))
+        .any(|task| task.approval_request_name == *name)
+}
+
 fn check_timing(request: &Approval, context: Context, out: &mut Findings) {
+    if is_of_newer_kubefleet(request, context) {
+        return;
+    }
     let is_reached =
         |gates: &Gates, gate: ApprovalGate| !matches!(gates.state(gate.stage, gate.gate), GateState::Ahead);
     let message = match run_at_gate(request, context, is_reached) {

@@ -11,7 +11,7 @@ use super::{Context, Rule, Settings, comeback, removal, restore};
 use crate::api::keys::CONFIRM_REMOVAL;
 use crate::api::names::sha256_hex;
 use crate::api::{Act, Confirmations, Override, Run, parse_index};
-use crate::content::changes::is_bookkeeping;
+use crate::content::changes::{Changes, is_bookkeeping};
 use crate::content::{ContentCache, Envelopes, Unavailable};
 use crate::model::PlacementModel;
 use crate::model::plan::{check_snapshot, size};
@@ -217,9 +217,12 @@ pub(super) fn check(run: &Run, context: Context, out: &mut Findings) {
     let removes_all =
         found.iter().any(|it| matches!(it.rule, Rule::RunRemovesEverything | Rule::RunRemovesObjects));
     if !removes_all {
-        warn_of_lost_objects(&release, parse_index(index), context, out);
+        warn_of_changes(&release, parse_index(index), context, out);
     }
     out.extend(found);
+    out.extend(
+        release.dropped_fields().map(|message| Finding::new(Rule::RunFieldDropped, PLACEMENT, message)),
+    );
     check_relabelled(&release, run, context, out);
     if !run.is_initialized() {
         restore::warn_of_todays_overrides(&release, run, model, out);
@@ -311,18 +314,22 @@ fn check_without_objects(run: &Run, context: Context, out: &mut Findings) {
     out.extend(cause.and_then(|cause| emptying(cause, Some(run), model)));
 }
 
-fn warn_of_lost_objects(release: &ReleaseContent, index: Option<u64>, context: Context, out: &mut Findings) {
+fn warn_of_changes(release: &ReleaseContent, index: Option<u64>, context: Context, out: &mut Findings) {
     let held = context.model.deployed().prevailing_snapshot().filter(|held| Some(*held) != index);
-    if let Some(held) = held.filter(|_| !release.objects.is_partial)
-        && let Some(before) =
-            out.read(PLACEMENT, "what the run removes", context.content.snapshot(&context.model.key, held))
-        && let Some(lost) = removal::lost_objects(before, release.objects)
-    {
+    let Some(held) = held.filter(|_| !release.objects.is_partial) else { return };
+    let before = context.content.snapshot(&context.model.key, held);
+    let Some(before) = out.read(PLACEMENT, "what the run removes", before) else { return };
+    if let Some(lost) = removal::lost_objects(before, release.objects) {
         out.add(
             Rule::RunRemovesObjects,
             PLACEMENT,
             format!("the run removes {lost} from the clusters that have snapshot {held}"),
         );
+    }
+    let mut changes = Changes::default();
+    changes.between(&before.unwrapped(), &release.objects.unwrapped());
+    for refusal in changes.all.iter().filter_map(|change| change.refusal()).take(MAX_FAILURES) {
+        out.add(Rule::RunChangeRefused, PLACEMENT, refusal);
     }
 }
 

@@ -54,6 +54,11 @@ fn check_following(run: &Run, context: Context, out: &mut Findings) {
 
 fn check_new_plan(run: &Run, context: Context, out: &mut Findings) {
     let model = context.model;
+    let to_drive =
+        model.strategies.get(&run.spec.strategy_name).filter(|_| context.settings.mode.drives_runs());
+    if let Some(cause) = to_drive.and_then(|it| it.spec.beyond_our_loop()) {
+        report(Cause::Strategy.because(cause), context, out);
+    }
     match Plan::predicted(run, model) {
         Ok(plan) => {
             if let Some(message) = size::excess(&plan, |_| Vec::new()) {

@@ -159,6 +159,9 @@ rules! {
         SelectorReservedNamespace = "selector-reserved-namespace", Deny, Object,
             "The placement selects the content of `default`, or of a `kube-*` or `fleet-*` namespace, which KubeFleet refuses to place.",
             "Move the objects to another namespace.";
+        PlacementUnwatched = "placement-unwatched", Warn, Object,
+            "A rolling placement is in `default`, or in a `kube-*` or `fleet-*` namespace, where KubeFleet notices no edit of its objects.",
+            "Move it to another namespace, or release it with runs.";
         SelectorNoEffect = "selector-no-effect", Warn, Object,
             "A selector has a name that no object can have, or a `selectionScope` on a kind other than Namespace.",
             "Fix or remove the field.";
@@ -450,6 +453,12 @@ rules! {
         RunRemovesObjects = "run-removes-objects", Warn, Model,
             "The run's snapshot lacks objects that its clusters have, so members delete them.",
             "Nothing, if that is meant.";
+        RunFieldDropped = "run-field-dropped", Warn, Model,
+            "A Service sets a node port or a cluster IP, which KubeFleet leaves out, so each member picks its own.",
+            "Add the field with an override, or put the Service into an envelope.";
+        RunChangeRefused = "run-change-refused", Warn, Model,
+            "The run changes a field that Kubernetes never lets change, such as a Job's template, so members refuse it.",
+            "Give the object a new name.";
         RunOverrideUntried = "run-override-untried", Warn, Model,
             "A new or changed override first takes effect after the run's first stage, so no canary tries it.",
             "Let a rule match a cluster of the first stage, or read `fleetgate diff` before approving.";
@@ -493,8 +502,8 @@ rules! {
              a cluster lacks or loses. Runs are refused until that is mended.",
             "Fix the override, the object or the label.";
         OverrideOverwrites = "override-overwrites", Warn, Model,
-            "An `add` replaces a whole mapping that has other entries, or two overrides write one path.",
-            "Add single keys, and write each path once.";
+            "An `add` replaces a whole mapping or list that has other entries, or two overrides write one path.",
+            "Add single keys or items, and write each path once.";
         EnvelopeEntry = "envelope-entry", Deny, Object,
             "An envelope has no entry or more than 50, or one without a kind or a name, twice, of the wrong \
              scope or in another namespace. That fails every cluster.",
@@ -657,6 +666,9 @@ rules! {
         CheckVerdictForged = "check-verdict-forged", Deny, Object,
             "Someone other than fleetgate writes the verdict of checks on an approval request.",
             "Leave its conditions as they are stored.";
+        CheckQuery = "check-query", Warn, Object,
+            "A check's query is not PromQL, has another tool's variable, or gives only series without labels.",
+            "Fix the query. A source with a dialect of its own may take it all the same.";
         EndpointMissing = "endpoint-missing", Warn, Object,
             "A RolloutPolicy names a source or a sink that the operator's endpoints file lacks. Such a check waits, and such notices are not sent.",
             "Fix the name, or ask the operator to add it.";

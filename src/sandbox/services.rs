@@ -72,12 +72,12 @@ pub async fn start_prometheus(stand_in: SocketAddr, children: &mut Children) -> 
     let [config, data, endpoints] =
         ["prometheus.yaml", "prometheus-data", "endpoints.yaml"].map(|it| children.dir.join(it));
     let scraping = format!(
-        "global: {{ scrape_interval: 1s }}\n\
+        "global: {{ scrape_interval: 1s, delay: 0s }}\n\
          scrape_configs:\n  - {{ job_name: members, static_configs: [{{ targets: [\"{stand_in}\"] }}] }}\n"
     );
     std::fs::write(&config, scraping)?;
     let operators_file = format!(
-        "sources:\n  metrics: {{ url: \"http://{address}\", interval: 1s }}\n\
+        "sources:\n  metrics: {{ url: \"http://{address}\", interval: 1s, delay: 0s }}\n\
          sinks:\n  terminal: {{ format: teams, url: \"http://{stand_in}/notices\" }}\n"
     );
     std::fs::write(&endpoints, operators_file)?;

@@ -133,7 +133,9 @@ const STEPS: &[Step] = &[
         &[Rule::PlacementLeavesNothing],
     ),
     Step {
-        summary: Some("7 clusters: settings.replicas and settings.version; 5: settings.version"),
+        summary: Some(
+            "staging, canary, 5 clusters: settings.version; prod, 7 clusters: settings.replicas and settings.version",
+        ),
         ..passes(
             "See what the next release would do to each cluster, before it is applied.",
             "fleetgate diff web -f examples/next.yaml",

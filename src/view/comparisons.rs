@@ -21,16 +21,23 @@ pub fn release_of<'a>(
     content: &'a ContentCache,
     settings: &Settings,
 ) -> Result<ReleaseContent<'a>, Unavailable> {
-    let release = match run {
+    let mut release = match run {
         Some(run) => ReleaseContent::of_run(run, model, content)?,
         None => ReleaseContent::next(model, snapshot, content)?,
     };
-    let is_kubefleets = !settings.mode.drives_runs() && model.placement().is_some_and(Placement::is_staged);
-    let is_fixed = run.is_some_and(|run| run.is_initialized() || run.claims_rollback());
-    if is_kubefleets && !is_fixed && model.key.namespace.is_some() {
-        // KubeFleet's run controller looks for overrides by the placement's bare name.
-        return ReleaseContent::upcoming(release.objects, &Key::parse(&model.key.name), None, content);
+    if is_ours(model, settings) || run.is_some_and(|run| run.is_initialized() || run.claims_rollback()) {
+        return Ok(release);
     }
+    if model.key.namespace.is_some() && model.placement().is_some_and(Placement::is_staged) {
+        // KubeFleet's run controller looks for overrides by the placement's bare name.
+        release = ReleaseContent::upcoming(release.objects, &Key::parse(&model.key.name), None, content)?;
+    }
+    // KubeFleet takes a kind that the hub lacks for a namespaced one, and so finds no cluster override for it.
+    let mut found = release.objects.all.clone();
+    found.extend(
+        release.objects.wrapped().filter(|it| !it.namespace().is_empty() || content.serves(it) != Ok(false)),
+    );
+    release.overrides.retain(|it| found.iter().any(|object| it.reaches(object)));
     Ok(release)
 }
 
@@ -71,14 +78,19 @@ fn against<'a>(
     impact
 }
 
+/// Whether one of our loops moves the placement's clusters.
+fn is_ours(model: &PlacementModel, settings: &Settings) -> bool {
+    let loops = settings.mode.loops();
+    model.placement().is_some_and(|it| loops.rolls(it) || (loops.staged && it.is_staged()))
+}
+
 /// Only our own loops know of maintenance.
 fn passed_over<'a>(
     run: Option<&'a Run>,
     model: &'a PlacementModel,
     settings: &Settings,
 ) -> BTreeSet<&'a str> {
-    let loops = settings.mode.loops();
-    if !model.placement().is_some_and(|it| loops.rolls(it) || (loops.staged && it.is_staged())) {
+    if !is_ours(model, settings) {
         return BTreeSet::new();
     }
     let selected = model.deployed().selected().map(|(cluster, _)| cluster);

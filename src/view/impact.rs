@@ -1,21 +1,19 @@
 //! What a release changes, as a person is shown it. These types are the JSON output of `diff`.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::rc::Rc;
 
-use super::outcome::{OutcomeKind, OutcomeView};
 use serde::Serialize;
 
+use super::outcome::{OutcomeKind, OutcomeView};
 use super::summary::by_stage;
 use super::words::capitalized;
-use crate::api::{ApplyStrategy, Manifest};
+use crate::api::ApplyStrategy;
 use crate::content::availability::is_awaited;
-use crate::content::changes::{self, ObjectChange};
-use crate::content::{ContentCache, Envelopes, Flaw, Unavailable};
+use crate::content::{ContentCache, Envelopes, Unavailable};
 use crate::model::PlacementModel;
 use crate::model::deployed::ClusterReleases;
 use crate::release::content::{Destination, ReleaseContent};
-use crate::release::impact::{self, Group, Outcome};
+use crate::release::impact::{self, Group};
 use crate::text::listed;
 
 #[derive(Default, Serialize)]
@@ -76,6 +74,9 @@ impl Impact {
                 view.groups.push(OutcomeView::of(&outcome, switch, &clusters));
             }
         }
+        let changes = view.groups.iter().flat_map(|group| &group.objects);
+        let refusals: BTreeSet<_> = changes.filter_map(|change| change.refusal()).collect();
+        view.notes.extend(refusals.into_iter().take(3).chain(release.dropped_fields()));
         view.notes.extend(view.not_awaited());
         Self { summary: by_stage(&view.groups, &destinations), ..view }
     }

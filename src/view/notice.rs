@@ -25,6 +25,8 @@ pub struct Notice {
     #[serde(skip)]
     pub time: Timestamp,
     pub event: NoticeKind,
+    /// As the operator has named it.
+    pub hub: Option<String>,
     pub kind: &'static str,
     pub namespace: Option<String>,
     /// Empty for a change that is not starting.
@@ -67,6 +69,7 @@ impl Notice {
             id: event.id.clone(),
             time: event.time,
             event: event.kind,
+            hub: None,
             kind: if is_of_placement { Kind::Placement } else { Kind::Run }.name(key.scope()),
             placement: partial.key().name.clone(),
             namespace: key.namespace,
@@ -89,8 +92,10 @@ impl Notice {
     }
 
     pub fn title(&self) -> String {
+        let hub = self.hub.as_ref().map(|name| format!(" on hub {name}")).unwrap_or_default();
+        let subject = format!("{}{hub}", self.placement_key());
         if self.run.is_empty() {
-            return one_line(&format!("{}: a change is not starting", self.placement_key()), MAX_TEXT);
+            return one_line(&format!("{subject}: a change is not starting"), MAX_TEXT);
         }
         let what = match self.event {
             NoticeKind::ApprovalNeeded => "needs an approval",
@@ -101,7 +106,7 @@ impl Notice {
             NoticeKind::RolledBack => "has rolled it back",
             NoticeKind::Succeeded => "has succeeded",
         };
-        one_line(&format!("{}: run {} {what}", self.placement_key(), self.run), MAX_TEXT)
+        one_line(&format!("{subject}: run {} {what}", self.run), MAX_TEXT)
     }
 
     /// Labelled lines, for a chat.

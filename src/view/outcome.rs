@@ -1,18 +1,15 @@
 //! One outcome of a release, with the clusters that share it. These types are part of the JSON output of `diff`.
 
-use super::words::capitalized;
-use crate::api::{ApplyStrategy, Manifest};
-use crate::content::availability::is_awaited;
-use crate::content::changes::{self, ObjectChange};
-use crate::content::{ContentCache, Envelopes, Flaw, Unavailable};
-use crate::model::PlacementModel;
-use crate::model::deployed::ClusterReleases;
-use crate::release::content::{Destination, ReleaseContent};
-use crate::release::impact::{self, Group, Outcome};
-use crate::text::listed;
-use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::api::Manifest;
+use crate::content::Flaw;
+use crate::content::changes::{self, ObjectChange};
+use crate::release::impact::Outcome;
+use crate::text::listed;
 
 #[derive(Serialize)]
 pub struct OutcomeView {
@@ -99,7 +96,8 @@ impl<'a> ObjectDiff<'a> {
             (_, None) => "remove",
             _ => "change",
         };
-        let [before, after] = change.masked().map(|side| side.as_ref().map(yaml).unwrap_or_default());
+        let [before, after] =
+            change.masked().map(|side| side.map(|it| yaml(&with_visible_returns(it))).unwrap_or_default());
         let object = change.title();
         let diff = similar::TextDiff::from_lines(&before, &after)
             .unified_diff()
@@ -107,6 +105,20 @@ impl<'a> ObjectDiff<'a> {
             .to_string();
         Self { object, action, paths: &change.paths, diff }
     }
+}
+
+/// YAML would put a text with CRLF line ends on one escaped line.
+fn with_visible_returns(mut object: Manifest) -> Manifest {
+    fn mark(value: &mut Value) {
+        match value {
+            Value::String(text) => *text = text.replace("\r\n", "␍\n"),
+            Value::Array(items) => items.iter_mut().for_each(mark),
+            Value::Object(fields) => fields.values_mut().for_each(mark),
+            _ => {}
+        }
+    }
+    mark(&mut object.0);
+    object
 }
 
 pub fn yaml(object: &Manifest) -> String {

@@ -181,7 +181,11 @@ fn of_rolling_update(
         stall: stall.as_ref().map(|stall| stall.reason),
     };
     let counts = view.clusters;
-    let progress = format!("{} of {} up to date", counts.done, counted(counts.total, "cluster"));
+    let clusters = format!("{} of {}", counts.done, counted(counts.total, "cluster"));
+    let progress = match placement.unwatched() {
+        Some(cause) => format!("{clusters} on the newest snapshot; {cause}"),
+        None => format!("{clusters} up to date"),
+    };
     let is_done =
         counts.done + counts.skipped == counts.total && details.to_remove + details.bindings_out_of_sync == 0;
     let (phase, message) = match stall {

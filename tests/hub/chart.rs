@@ -180,6 +180,34 @@ fn it_lints_and_the_plain_manifests_are_rendered_from_it() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_proxy_and_an_identity_for_a_source_reach_the_pod() {
+    let examples = ["amazon", "azure"]
+        .map(|name| format!("--values={}/examples/sources/{name}.yaml", env!("CARGO_MANIFEST_DIR")));
+    let volume = "--set=extraVolumes[0].name=v,extraVolumes[0].emptyDir.medium=Memory,extraVolumeMounts[0].name=v,extraVolumeMounts[0].mountPath=/v";
+    let objects: Vec<Value> =
+        serde_saphyr::from_str_multiple(&render(&[&examples[0], &examples[1], volume]).unwrap()).unwrap();
+    let find = |kind: &str| {
+        objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == "fleetgate").unwrap()
+    };
+    let pod = &find("Deployment")["spec"]["template"];
+    let containers = &pod["spec"]["containers"];
+    assert_eq!(
+        [
+            &containers[1]["name"],
+            &containers[0]["volumeMounts"][0]["name"],
+            &pod["spec"]["volumes"][0]["name"]
+        ],
+        ["sigv4-proxy", "v", "v"]
+    );
+    assert_eq!(pod["metadata"]["labels"]["azure.workload.identity/use"], "true");
+    assert_eq!(
+        find("ServiceAccount")["metadata"]["annotations"]["azure.workload.identity/client-id"],
+        "CLIENT_ID"
+    );
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn it_registers_the_same_rules_as_register_url() {
     let hub = Hub::start();
     for (flags, values) in [

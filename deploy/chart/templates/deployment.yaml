@@ -24,6 +24,9 @@ spec:
     metadata:
       labels:
         {{- include "fleetgate.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -106,7 +109,8 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          {{- if or .Values.tls.secretName .Values.tls.clientCAConfigMap $endpoints }}
+          {{- $hasOwnVolumes := or .Values.tls.secretName .Values.tls.clientCAConfigMap $endpoints }}
+          {{- if or $hasOwnVolumes .Values.extraVolumeMounts }}
           volumeMounts:
             {{- if $endpoints }}
             - name: endpoints
@@ -123,6 +127,14 @@ spec:
               mountPath: /etc/fleetgate/client-ca
               readOnly: true
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+        {{- with .Values.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- if or $hasOwnVolumes .Values.extraVolumes }}
       volumes:
         {{- with $endpoints }}
         - name: endpoints
@@ -139,4 +151,7 @@ spec:
           configMap:
             name: {{ quote . }}
         {{- end }}
-          {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}

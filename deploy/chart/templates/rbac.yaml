@@ -20,6 +20,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "fleetgate.metadata" . | nindent 2 }}
+  {{- with dig "serviceAccount" "annotations" dict .Values.AsMap }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- range $kind, $metadata := dict "ClusterRole" "fleetgate.clusterMetadata" "Role" "fleetgate.metadata" }}
 {{- $rules := list }}
 {{- range $duties }}

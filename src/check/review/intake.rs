@@ -12,7 +12,7 @@ use crate::check::content::Files;
 use crate::check::report::Report;
 use crate::check::shape::Shapes;
 use crate::check::world::{Inventory, World};
-use crate::check::{apply, kinds, write};
+use crate::check::{apply, kinds, workloads, write};
 use crate::content::ContentCache;
 use crate::rules::{Finding, Rule, Subject, decode};
 use crate::text::quoted;
@@ -87,6 +87,13 @@ impl<'a> Review<'a> {
             } else {
                 self.report.summary.checked += 1;
                 self.report.add(self.settings.verdict([slip.finding.clone()]), None, |_| place.clone());
+            }
+        }
+        for (source, node) in self.bundle.others.iter().filter(|_| !self.bundle.is_kustomized) {
+            if let Some(refusal) = workloads::refusal(node, &self.world.catalog, self.report.is_live) {
+                self.report.add(self.settings.verdict([refusal]), None, |field| {
+                    self.bundle.place_in(*source, node, field)
+                });
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod auto_release;
+mod endpoints;
 mod examination;
 mod installed;
 mod snapshots;
@@ -15,11 +16,9 @@ use crate::api::{Key, names};
 use crate::check::Lookup;
 use crate::check::audit::{self, Topic};
 use crate::check::report::{Outcome, Severity};
-use crate::hub::Hub;
 use crate::hub::inventory::{self, Extent};
 use crate::hub::permissions::TLS_SECRET;
-use crate::hub::settings::{self, Health};
-use crate::text::{one_line, quoted};
+use crate::text::quoted;
 use crate::webhook::trust::{HUB_AGENT_GROUP, Trust};
 use examination::Examination;
 use installed::Installed;
@@ -87,7 +86,8 @@ async fn examine(args: &Args) -> anyhow::Result<Examination> {
     let trust = match installed {
         Ok(Some(installed)) => {
             webhook::examine(&hub, &installed, &args.tls_secret, &mut found).await;
-            examine_endpoints(&hub, &mut found).await;
+            endpoints::examine(&hub, &mut found).await;
+            endpoints::examine_checks(&hub, &mut found).await;
             installed.trust()
         }
         Ok(None) => {
@@ -107,41 +107,4 @@ async fn examine(args: &Args) -> anyhow::Result<Examination> {
     agent::examine(&agents, args.hub_agent_user.as_deref(), trust.as_ref(), &settings, &mut found);
     version::examine(&hub, agents.as_deref().unwrap_or_default(), &mut found).await;
     Ok(found)
-}
-
-/// Whether the sources and sinks work, as the leader has found them. `doctor` itself calls none.
-async fn examine_endpoints(hub: &Hub, found: &mut Examination) {
-    let Some(report) = settings::read_endpoints(hub).await else {
-        return found
-            .unchecked(Topic::Endpoints, "no leader has reported any, or you may not read its Lease");
-    };
-    if report.is_file_faulty {
-        let message =
-            "it has a fault, so the last good one is in use. A replica that restarts will not come up";
-        found.error(
-            Topic::Endpoints,
-            "the endpoints file",
-            message,
-            "Repair it. fleetgate's log has the fault.",
-        );
-    }
-    let kinds =
-        [("source", report.sources, "Its checks wait"), ("sink", report.sinks, "Its notices are not sent")];
-    for (kind, endpoints, effect) in kinds {
-        for (name, health) in endpoints {
-            let object = format!("{kind} {}", one_line(&name, 63));
-            match health {
-                Health::Usable => found.note(Topic::Endpoints, format!("{object} is usable")),
-                Health::Untried => {
-                    found.unchecked(Topic::Endpoints, format!("{object} has not answered yet"))
-                }
-                Health::Failing(fault) => {
-                    let message = format!("it {}. {effect}", one_line(&fault, 200));
-                    let fix =
-                        "Check its entry in the endpoints file, and that fleetgate's pods can reach it.";
-                    found.error(Topic::Endpoints, &object, &message, fix);
-                }
-            }
-        }
-    }
 }

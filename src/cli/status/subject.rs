@@ -130,7 +130,8 @@ impl<'a> Subject<'a> {
             if detail == Detail::WithoutContent { view(&nothing) } else { content.resolve(view).await };
         let Some(mut view) = view else { return Ok(StatusOutput::Gone) };
         // Until a run has its plan, it is about to release what the hub has.
-        let has_release = model.seen().history().current_release().is_some()
+        let is_unwatched = model.seen().placement().is_some_and(|it| it.unwatched().is_some());
+        let has_release = (is_unwatched || model.seen().history().current_release().is_some())
             && !matches!(view.phase, Phase::Initializing | Phase::Unknown)
             && !view.is_placement_deleted;
         if detail == Detail::Unreleased && has_release {

@@ -20,7 +20,7 @@ use obstacle::{Cause, Obstacle};
 use progress::RunStages;
 use schedule::Schedule;
 
-const DELETE_STAGE: &str = "kubernetes-fleet.io/deleteStage";
+pub const DELETE_STAGE: &str = "kubernetes-fleet.io/deleteStage";
 
 pub struct Plan<'a> {
     /// Of the scheduling result that the plan rests on.

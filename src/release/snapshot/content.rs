@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::api::decoding::was_altered;
 use crate::api::names::sha256_hex;
 use crate::api::{Manifest, keys};
+use crate::content::Dropped;
 use crate::content::Objects;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::text::quoted;
@@ -47,7 +48,9 @@ impl Content {
 
     /// The same objects as `new` would hold, for a reader that stores no snapshot.
     pub fn preview(objects: Vec<Manifest>) -> Result<Objects, Obstacle> {
-        Ok(prepared(objects)?.into_iter().collect())
+        let dropped =
+            objects.iter().filter(|it| it.0["metadata"]["uid"].is_string()).flat_map(dropped_from).collect();
+        Ok(Objects { dropped, ..prepared(objects)?.into_iter().collect() })
     }
 
     pub fn new(objects: Vec<Manifest>) -> Result<Self, Obstacle> {
@@ -111,6 +114,26 @@ fn remove(object: &mut Value, parent: &str, keys: &[&str]) {
     if let Some(Value::Object(parent)) = object.pointer_mut(parent) {
         parent.retain(|key, _| !keys.contains(&key.as_str()));
     }
+}
+
+/// What [`strip`] takes from a Service though a person wrote it. The hub's own choices belong to no field manager.
+pub fn dropped_from(object: &Manifest) -> Vec<Dropped> {
+    if object.identity()[..2] != ["", "Service"] {
+        return Vec::new();
+    }
+    let (metadata, spec) = (&object.0["metadata"], &object.0["spec"]);
+    let managed = metadata["uid"].is_string().then(|| metadata["managedFields"].to_string());
+    let is_set = |value: &Value| !value.is_null() && *value != "" && *value != "None" && *value != 0;
+    let has_node_port = spec["ports"].as_array().into_iter().flatten().any(|port| is_set(&port["nodePort"]));
+    let found = [
+        ("nodePort", has_node_port),
+        ("clusterIP", is_set(&spec["clusterIP"])),
+        ("healthCheckNodePort", is_set(&spec["healthCheckNodePort"])),
+    ];
+    let is_written =
+        |field: &str| managed.as_ref().is_none_or(|managed| managed.contains(&format!("\"f:{field}\"")));
+    let written = found.into_iter().filter(|(field, is_set)| *is_set && is_written(field));
+    written.map(|(field, _)| Dropped { object: object.title(), field }).collect()
 }
 
 /// Removes what the hub filled in, and a member must fill in for itself.

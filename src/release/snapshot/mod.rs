@@ -8,7 +8,7 @@ pub mod retry;
 mod selection;
 pub mod store;
 
-pub use content::Content;
+pub use content::{Content, dropped_from};
 pub use filter::{ApiList, Filter};
 pub use selection::{Query, Selection, may_select, picks};
 pub use store::{SnapshotWrite, latest_patch, record};

@@ -155,7 +155,8 @@ impl<'a> OpenGate<'a> {
     /// When a verdict that has been Waiting since this time comes to need a person.
     pub fn overdue_at(&self, since: Timestamp) -> Option<Timestamp> {
         let longest = self.checks.binding().map(|it| it.check.warm_up() + it.check.pass_after()).max()?;
-        since.checked_add(longest + PATIENCE).ok()
+        // A long window is sampled coarsely, and so ends up to a step earlier.
+        since.checked_add(longest + longest / 240 + PATIENCE).ok()
     }
 
     /// Whether a pass gives the approval. Every check that would otherwise want a person has to say so, and

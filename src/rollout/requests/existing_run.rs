@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::commands;
 use super::refusal::Refusal;
 use crate::api::keys::{CHECK_EXEMPTION, CONFIRM_REMOVAL, CONFIRM_ROLLED_BACK, FREEZE_EXEMPTION, NOTE};
-use crate::api::{APPROVED, AS_VOTE, Approval, Kind, Run, Safeguard, Stamp, Truth};
+use crate::api::{APPROVED, AS_VOTE, Approval, Hold, Kind, Run, Safeguard, Stamp, Truth};
 use crate::model::plan::progress::progress;
 use crate::model::{PartialModel, PlacementModel, Unread};
 use crate::rollout::gates::Gates;
@@ -143,15 +143,12 @@ pub fn check_approvable(run: &Run, partial: &PartialModel, may_be_ours: bool) ->
     let model = partial.seen();
     let name = quoted(&run.metadata.name);
     if run.is_superseded() && !run.is_active() {
-        let current = model.history().current_run().filter(|current| current.name() != run.metadata.name);
-        let (message, command) = match current {
-            Some(current) => (
-                format!("run {} is the current one:", quoted(current.name())),
-                commands::on_run_named("status", current.name(), &model.key),
-            ),
-            None => ("the placement has the current one:".into(), commands::on_placement("status", model)),
+        let by = match run.hold() {
+            Some(Hold::Superseded(new)) => format!(" by {}", quoted(new)),
+            _ => String::new(),
         };
-        return Err(Refusal::offering(format!("run {name} has been superseded, and {message}"), command));
+        let message = format!("run {name} has been superseded{by}. For the current run:");
+        return Err(Refusal::offering(message, commands::on_placement("status", model)));
     }
     match outdated(run, partial, may_be_ours) {
         Some(cause) => Err(Refusal::offering(

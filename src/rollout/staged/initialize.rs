@@ -31,6 +31,11 @@ impl<'a> StepBuilder<'a> {
         if let Some(wait) = wait {
             return self.wait_to_initialize(wait.to_string());
         }
+        if let Some(cause) =
+            model.strategies.get(&run.spec.strategy_name).and_then(|it| it.spec.beyond_our_loop())
+        {
+            return self.cannot_initialize(&[Cause::Strategy.because(cause)]);
+        }
         match (Plan::predicted(run, model), release) {
             (Err(obstacles), _) => self.cannot_initialize(&obstacles),
             (Ok(_), None) => self.step.need = Some(Need::Release),

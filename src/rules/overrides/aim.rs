@@ -71,6 +71,10 @@ pub fn check_kinds(it: &Override, context: Context, out: &mut Findings) -> bool 
                     Some(served) => format!(" (did you mean group {}?)", quoted(&served.group)),
                     None => did_you_mean(kind, catalog.kinds.iter().map(|served| served.kind.as_str())),
                 };
+                // A ResourceEnvelope may bring a kind that only the members have.
+                if hint.is_empty() && it.metadata.namespace.is_some() {
+                    continue;
+                }
                 (
                     Rule::OverrideIgnored,
                     format!("is no kind of group {} on the hub{hint}, {IGNORED} this", quoted(group)),

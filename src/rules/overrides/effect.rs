@@ -185,9 +185,10 @@ fn check_patches(
     }
 
     let is_own = |found: &&Overwrite| own.as_ref() == Some(&found.source) || own == found.loser;
-    for Overwrite { source, object, path, loser } in
+    for Overwrite { source, object, path, loser, is_list } in
         render_check.overwrites.iter().filter(is_own).take(MAX_PLACEMENTS)
     {
+        let end_of_list = quoted(&format!("{path}/-"));
         let path = quoted(path);
         let name = |key: &Key| quoted(&key.to_string());
         let message = match loser {
@@ -195,6 +196,9 @@ fn check_patches(
                 "overrides {} and {} both write {path} in {object}, and the second wins",
                 name(loser),
                 name(source)
+            ),
+            None if *is_list => format!(
+                "an add of {path} replaces the whole list, and {object} loses its other items. Add each item at {end_of_list}"
             ),
             None => format!(
                 "an add of {path} replaces the whole mapping, and {object} loses its other entries. Add each key by itself"

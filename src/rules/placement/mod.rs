@@ -10,7 +10,7 @@ mod scheduling;
 mod selectors;
 mod sharing;
 
-use super::{Change, Context, Findings, Level, check_name_length, check_no_dot};
+use super::{Change, Context, Findings, Level, Rule, check_name_length, check_no_dot};
 use crate::api::{Catalog, PLACEMENT_NAME_PREFIX, Placement};
 
 pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
@@ -33,7 +33,14 @@ pub fn check(change: &Change<Placement>, context: Context, out: &mut Findings) {
     // What a malformed selector or policy would reach needs no second finding.
     let is_sound =
         own_faults.iter().all(|fault| fault.excused || context.settings.level(fault.rule) != Level::Deny);
-    out.extend(own_faults);
+    out.extend(selectors::with_overlaps_told_once(own_faults));
+    if let Some(cause) = new.unwatched().filter(|_| change.old().is_none()) {
+        out.add(
+            Rule::PlacementUnwatched,
+            "metadata.namespace",
+            format!("{cause}. Use another namespace, or runs"),
+        );
+    }
     if is_sound && !new.metadata.is_deleting() {
         reach::check(change.old(), new, context, out);
         sharing::check(change.old(), new, context, out);

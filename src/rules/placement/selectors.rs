@@ -4,8 +4,8 @@ use crate::api::{
     LabelSelector, PLACEMENT_GROUP, Placement, ResourceSelector, Scope, SelectionScope,
     is_reserved_namespace, is_skipped_kind, names,
 };
-use crate::rules::Rule;
 use crate::rules::finding::Findings;
+use crate::rules::{Finding, Rule};
 use crate::text::{listed, quoted};
 
 const PLACED_BY_MISTAKE: [&str; 3] = ["StagedUpdateRun", "StagedUpdateStrategy", "ApprovalRequest"];
@@ -157,4 +157,19 @@ fn check_overlap(selector: &ResourceSelector, earlier: &[ResourceSelector], fiel
 
 pub fn selector_field(at: usize) -> String {
     format!("spec.resourceSelectors[{at}]")
+}
+
+/// One fault of a long list is usually made all through it.
+pub fn with_overlaps_told_once(mut findings: Vec<Finding>) -> Vec<Finding> {
+    for rule in [Rule::SelectorOverlap, Rule::SelectorMayOverlap] {
+        let mut overlaps: Vec<_> = findings.extract_if(.., |finding| finding.rule == rule).collect();
+        overlaps.sort_by_key(|finding| finding.excused);
+        let mut overlaps = overlaps.into_iter();
+        let Some(mut first) = overlaps.next() else { continue };
+        if overlaps.len() > 0 {
+            first.message += &format!(". The same goes for {}", listed(overlaps.map(|it| it.field)));
+        }
+        findings.push(first);
+    }
+    findings
 }

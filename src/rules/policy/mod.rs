@@ -5,6 +5,7 @@ pub mod exemption;
 mod monitoring;
 mod object;
 mod placements;
+mod promql;
 mod runs;
 pub mod votes;
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::api::{IntOrPercent, RolloutPolicySpec, names};
+use super::promql;
+use crate::api::{IntOrPercent, Key, RolloutPolicySpec, names, query};
 use crate::rules::{Context, Findings, Rule};
 use crate::text::{did_you_mean, quoted};
 
@@ -12,6 +13,16 @@ pub const MAX_SINKS: usize = 10;
 const MAX_QUERY: usize = 8192;
 
 pub fn check_fields(spec: &RolloutPolicySpec, out: &mut Findings) {
+    for (at, check) in spec.checks.iter().enumerate().filter(|(_, check)| check.query.len() <= MAX_QUERY) {
+        let filled = query::fill(&check.query, &Key::parse("any/any")).ok();
+        if let Some(doubt) = filled.and_then(|query| promql::doubt(&query)) {
+            out.add(
+                Rule::CheckQuery,
+                format!("spec.checks[{at}].query"),
+                format!("in check {}, {doubt}", quoted(&check.name)),
+            );
+        }
+    }
     let mut wrong = |field: String, message: String| out.add(Rule::RolloutPolicyField, field, message);
     // The value is not quoted, since it may be an address, which can be a credential.
     let no_address = |noun| {

@@ -13,9 +13,9 @@ use crate::api::{
     Approval, Binding, Catalog, Key, Manifest, MemberCluster, Placement, PolicySnapshot, ResourceSnapshot,
     RolloutPolicy, Scope, ServedKind, StoredRun, Strategy,
 };
-use crate::content::{Answer, ContentCache, Need, StoredOverrides, Unavailable};
+use crate::content::{Answer, ContentCache, Need, Objects, StoredOverrides, Unavailable};
 use crate::model::{Index, Indexed};
-use crate::release::snapshot::picks;
+use crate::release::snapshot::{dropped_from, picks};
 use crate::rollout::mode::{Loops, Mode, RollingScope};
 use crate::rules::{Change, Context, EndpointNames, Settings, Subject, judge};
 
@@ -176,7 +176,10 @@ impl Hub {
                     return Err(Unavailable::Because(cause.into()));
                 }
                 let objects = spec["selectedResources"].as_array().ok_or(Unavailable::Withheld)?;
-                Answer::Objects(objects.iter().map(|it| decode(it, table.scope)).collect())
+                let objects: Objects = objects.iter().map(|it| decode(it, table.scope)).collect();
+                // These are as their authors wrote them.
+                let dropped = objects.all.iter().flat_map(|it| dropped_from(it)).collect();
+                Answer::Objects(Objects { dropped, ..objects })
             }
             Need::Selected(key, selectors) if table.has_loops => {
                 let stored: Vec<Manifest> =
@@ -190,7 +193,7 @@ impl Hub {
                 index.model(&Key { namespace: namespace.clone(), name: String::new() }).placements.clone(),
             ),
             Need::Model(key) => Answer::Model(index.model(key)),
-            Need::Selected(..) | Need::Stored(_) => return Err(Unavailable::Withheld),
+            Need::Selected(..) | Need::Stored(_) | Need::Serves(_) => return Err(Unavailable::Withheld),
         })
     }
 }

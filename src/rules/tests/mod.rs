@@ -3,6 +3,7 @@
 //! A pair reads `t.denies(rule, field, part of the message).when(write).but_not(write)`. Both halves assert
 //! everything that is found. Each topic runs in both scopes, in guard mode and with the loops on.
 
+mod forewarnings;
 mod hub;
 mod objects;
 mod search;
@@ -47,7 +48,7 @@ mod under_policy;
 mod unreadable;
 
 topics! {
-    approvals, auto_release, bindings, checks, clusters, comebacks, content, files, links, overrides, removal, placements, plans, release_days, rollout_policies, run_status, runs,
+    approvals, auto_release, bindings, checks, clusters, comebacks, content, files, forewarnings, links, overrides, removal, placements, plans, release_days, rollout_policies, run_status, runs,
     scheduling, selectors, strategies, under_policy, unreadable
 }
 

@@ -60,7 +60,7 @@ fn policies(t: &mut Table) {
     t.denies(
         RULE,
         STATE,
-        "Upgrade fleetgate, or repair or delete the policy: kubectl edit rolloutpolicy rules",
+        "Upgrade fleetgate, or repair or delete the policy: kubectl edit rolloutpolicy.fleetgate.dev rules",
     )
     .when(unknown.start(&exempt))
     .but_not(hub().start(&exempt));

@@ -82,7 +82,7 @@ fn every_event_arrives_through_killed_leaders_and_a_minute_without_the_sink_and_
             world.alice.get(&world.run(round, "Run"))["metadata"]["annotations"]["fleetgate.dev/notified"]
                 .take()
         };
-        wait_until("the record", marks, |marks| text(marks).split(',').count() == 2);
+        wait_until("the record", marks, |marks| text(marks).split(',').count() == 3);
     }
     let sent = sink.posts().len();
     replace_leader();

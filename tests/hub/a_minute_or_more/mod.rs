@@ -5,3 +5,4 @@ mod dead_watch;
 mod killed_leaders;
 mod lost_sink;
 mod rotation;
+mod victoria_metrics;

@@ -12,7 +12,8 @@ fn the_leader_judges_approves_and_holds_for_another_controller_and_nobody_forges
     let file = hub.dir.join("guard-endpoints.yaml");
     std::fs::write(
         &file,
-        json!({"sources": {"metrics": {"url": monitored.prometheus, "interval": "1s"}}}).to_string(),
+        json!({"sources": {"metrics": {"url": monitored.prometheus, "interval": "1s", "delay": "0s"}}})
+            .to_string(),
     )
     .unwrap();
     let _gate = Gate::start(&hub, &["--endpoints", file.to_str().unwrap()]);

@@ -5,6 +5,7 @@ mod guard;
 mod notices;
 pub mod rollback;
 mod scraping;
+mod stores;
 pub mod verdicts;
 
 use serde_json::{Value, json};

@@ -54,8 +54,14 @@ fn each_sink_gets_one_message_for_each_event_in_its_own_form_and_at_its_own_pace
         ["1.0", name_of(&run), asked.header("webhook-id")]
     );
     assert_eq!(event["data"]["next"][0]["command"], approve);
-    assert_eq!(event["data"]["checks"], json!(["errors: 2 of 2 in bounds for 2 seconds"]));
-    assert_eq!(event["data"]["changes"], "2 clusters: no change; 1: settings.version");
+    assert_eq!(
+        event["data"]["checks"],
+        json!([format!(
+            "errors: 2 of 2 in bounds for 2 seconds; closest: {} at 0.002 (max 0.01)",
+            world.named("canary-1")
+        )])
+    );
+    assert_eq!(event["data"]["changes"], "canary, 2 clusters: no change; prod, 1 cluster: settings.version");
     assert_eq!(asked.header("authorization"), "Bearer second");
     assert!(asked.header("content-type").starts_with("application/cloudevents+json"));
     let content =

@@ -33,7 +33,8 @@ pub fn good_metrics_open_the_gate(hub: &Hub, scope: Scope) {
     assert_says(
         evidence,
         &[
-            "errors: 2 of 2 in bounds for 2 seconds\ntrial (report only): 0 of 2 in bounds;",
+            "errors: 2 of 2 in bounds for 2 seconds; closest: ",
+            "(max 0.01)\ntrial (report only): 0 of 2 in bounds;",
             "at 0.002 (max 0)",
         ],
     );
@@ -141,7 +142,7 @@ pub fn no_evidence_neither_passes_nor_rolls_back(monitored: &Monitored) {
         }
     };
     all_wait(r#"source "relayed" is not in the endpoints file"#);
-    monitored.add("sources", "relayed", json!({"url": relay.url, "interval": "1s"}));
+    monitored.add("sources", "relayed", json!({"url": relay.url, "interval": "1s", "delay": "0s"}));
     all_wait("-canary-2 silent");
     all_wait("0 of 2 in bounds");
 

@@ -28,7 +28,7 @@ fn a_change_is_shown_grouped_by_outcome_from_the_edit_to_the_approval() {
             &world,
             &tuning(&world, &[rule("c", "add", "/data/home", json!("${MEMBER-CLUSTER-NAME}"))]),
         );
-        let summary = "4 clusters: settings.version; 2: settings.home and settings.version";
+        let summary = "a, b, 4 clusters: settings.version; c, 2 clusters: settings.home and settings.version";
         assert_says(
             &exits(world.cli(&["diff", name]), 1),
             &[summary, "Stages    a, b", "-  version: \"1\"", "+  version: \"2\""],
@@ -81,7 +81,7 @@ fn files_are_compared_as_if_applied_and_a_secret_shows_only_that_it_changes() {
     );
     assert!(!shown.contains("LWtleQ") && !shown.contains("c2hvcA"), "{shown}");
     let shown: Value = serde_json::from_str(&shown).unwrap();
-    assert_eq!(shown["summary"], "2 clusters: login.key; 1: the patch fails");
+    assert_eq!(shown["summary"], "a, 2 clusters: login.key; b, 1 cluster: the patch fails");
     assert_says(text(&shown["groups"][0]["objects"][0]["diff"]), &["*** (before)", "*** (after)"]);
     assert_says(text(&shown["groups"][1]["cause"]), &["/data/colour"]);
     assert_eq!(shown["groups"][1]["stages"], json!(["b"]));
@@ -99,13 +99,12 @@ fn deleting_an_override_shows_as_a_change_and_hides_no_other() {
     let it = tuning(&world, &[rule("b", "add", "/data/colour", json!("red"))]);
     let snapshot = store_with_snapshot(&world, &it);
     world.succeeds(&world.start("one"));
-    for object in [&it, &snapshot] {
-        world.hub.admin.delete(object).ok();
-    }
+    world.hub.admin.delete(&it).ok();
+    world.lose(&snapshot);
     let undoes = format!("undoes override {}/tune-0", world.name);
     assert_says(
         &world.cli(&["status", &world.name]).ok(),
-        &["Unreleased", &format!("2 clusters: no change; 1: {undoes}")],
+        &["Unreleased", &format!("2 clusters: no change; 1 cluster: {undoes}")],
     );
     world.edit_app("2");
     assert_says(

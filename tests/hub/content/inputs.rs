@@ -23,14 +23,18 @@ fn check_gives_each_its_outcome_without_a_hub() {
     for (name, code, rules, says) in [
         ("approval-messages-disagree.yaml", 1, &["approval-identity"][..], "shop-1-canary"),
         ("budget-pickall.yaml", 1, &["budget-blocks-evictions"], "PickAll"),
+        ("check-query-never-works.yaml", 0, &["check-query"; 4], "in check \\\"scalar"),
         ("envelope-wrong-namespace.yaml", 1, &["envelope-entry"], "other/limits"),
         ("eviction-invalid.yaml", 1, &["eviction-invalid"], "no-such-placement"),
+        ("nodeport-dropped.yaml", 0, &["run-field-dropped"], "add it with an override"),
         ("one-member-is-not-the-fleet.yaml", 0, &["rolling-too-few-clusters"], "among the files"),
         ("override-missing-path.yaml", 0, &["override-fails"], "/metadata/labels/zone"),
         ("override-name-too-long.yaml", 1, &["name-too-long"], "63"),
         ("override-no-policy.yaml", 1, &["object-undecodable"], "spec.policy"),
+        ("override-replaces-list.yaml", 0, &["override-overwrites"], "containers/0/env/-"),
         ("override-scope-omitted.yaml", 0, &["override-misaimed"], "scope: Namespaced"),
         ("override-unescaped-slash.yaml", 1, &["override-path"], "example.com~1zone"),
+        ("placement-in-kube-system.yaml", 0, &["placement-unwatched"], "kube-system"),
         ("retired-api-group.yaml", 1, &["object-undecodable"], "placement.kubernetes-fleet.io/v1"),
         ("two-crps-one-namespace.yaml", 0, &["placement-shares-object"; 2], "real-1"),
         ("chart-beside", 0, &[], "helm template chart-beside/chart | fleetgate check -"),
@@ -137,4 +141,63 @@ pub fn apply_all(hub: &Hub, reads_objects: bool) {
         text(&wait_until("the hold", held, |hold| text(hold).starts_with("content refused"))).to_owned()
     };
     assert_says(&told, &["ovpath/tune", "ConfigMap ovpath/settings", "/metadata/labels/zone", "7 clusters"]);
+}
+
+#[test]
+fn what_members_would_make_of_them_is_said_before_the_release() {
+    let hub = Hub::as_shipped();
+    let path = |name: &str| format!("{FOLDER}/{name}.yaml");
+    let kubectl = |words: &[&str], name: &str| {
+        let (is_ok, said) = hub.kubectl(&[words, &["-f", &path(name)]].concat(), &Value::Null);
+        assert!(is_ok, "{said}");
+        said
+    };
+    let fleetgate = |arguments: &[&str]| Printed::of(&mut hub.command(arguments));
+    let finish = |name: &str| fleetgate(&["status", name, "--watch", "--timeout=3m"]).ok();
+
+    kubectl(&["apply"], "job-not-waited-for");
+    let start = || fleetgate(&["start", "job", "--strategy=all"]);
+    assert_says(
+        &wait_until("a start", start, |it| it.code == Some(0)).out,
+        &["Job job/migrate and does not wait"],
+    );
+    finish("job");
+    kubectl(&["delete"], "job-immutable-edit");
+    kubectl(&["apply"], "job-immutable-edit");
+    assert_says(
+        &fleetgate(&["diff", "job"]).out,
+        &["spec.template in Job job/migrate, which is fixed once it is created"],
+    );
+    assert_says(&fleetgate(&["start", "job", "--dry-run"]).err, &["[run-change-refused]"]);
+
+    assert_says(&kubectl(&["apply"], "nodeport-dropped"), &["[run-field-dropped]"]);
+    finish("nodeport");
+    let edited = hub.dir.join("nodeport.yaml");
+    std::fs::write(
+        &edited,
+        std::fs::read_to_string(path("nodeport-dropped")).unwrap().replace("30432", "30433"),
+    )
+    .unwrap();
+    assert_says(
+        &fleetgate(&["diff", "nodeport", "-f", edited.to_str().unwrap()]).out,
+        &["no change", "drops the nodePort"],
+    );
+    let unpinned = ["-n", "nodeport", "create", "service", "nodeport", "any", "--tcp=80"];
+    assert!(hub.kubectl(&unpinned, &Value::Null).0);
+    assert!(!fleetgate(&["diff", "nodeport"]).out.contains("nodePort of Service nodeport/any"));
+
+    kubectl(&["apply"], "diff-crlf-before");
+    finish("crlf");
+    let diff = fleetgate(&["diff", "crlf", "-f", &path("diff-crlf-edit")]).out;
+    let changed: Vec<_> =
+        diff.lines().filter(|line| line.starts_with("+ ") || line.starts_with("- ")).collect();
+    assert_eq!(changed, ["-    option_6 = 6␍", "+    option_6 = 99␍"], "{diff}");
+    for command in [&["diff", "crlf"][..], &["render", "crlf", "--cluster=prod-1"]] {
+        let shown = fleetgate(&[command, &["-f", &path("secret-copy-in-annotation")]].concat()).out;
+        assert!(shown.contains("kapp.k14s.io/original") && !shown.contains("made-up-one"), "{shown}");
+    }
+
+    assert_says(&kubectl(&["apply"], "placement-in-kube-system"), &["[placement-unwatched]"]);
+    let status = || fleetgate(&["status", "leader", "-n", "kube-system", "-o", "json"]).out;
+    assert!(!wait_until("its status", status, |it| it.contains("does not watch")).contains("up to date"));
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 pub mod inputs;
+mod like_kubectl;
 mod releases;
 
 use serde_json::{Value, json};

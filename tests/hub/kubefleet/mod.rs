@@ -1,5 +1,6 @@
 //! fleetgate beside KubeFleet's real hub agent. docs/compatibility.md says how to run these.
 
+mod argo;
 mod busy_day;
 mod checks;
 mod defects;

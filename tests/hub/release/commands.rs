@@ -98,7 +98,7 @@ fn a_release_is_started_approved_stopped_and_watched_by_name_of_its_placement() 
         world.asks(&world.run("run-3", "Run"), "after", "b");
         world.alice.delete(&world.confirm_deletion()).ok();
         let failed = world.cli(&["status", &world.named("run-3"), "--watch"]);
-        assert!(failed.code == Some(1) && failed.out.contains("Failed: placement"), "{failed:#?}");
+        assert!(failed.code == Some(1) && failed.out.contains("Placement deleted"), "{failed:#?}");
     }
 }
 

@@ -81,7 +81,7 @@ fn the_creator_stays_on_record_and_history_tells_who_did_what() {
         };
         assert_eq!(
             deeds(older),
-            ["Approved carol looks fine", "Created alice new checkout", "Started bob ", "Stopped bob lunch"]
+            ["Approved carol looks fine", "Created alice new checkout", "Resumed bob ", "Stopped bob lunch"]
         );
         assert_eq!(deeds(newer), ["Rejected carol too slow", "Started bob ", "Stopped alice "]);
         assert_eq!(

@@ -161,7 +161,7 @@ fn a_cluster_in_maintenance_lets_nothing_past_its_approval_and_is_caught_up_by_t
         maintain(Value::Null);
         assert_says(
             &world.cli(&["status", &world.named("rollback-1")]).ok(),
-            &["that it passed over: fleetgate rollback"],
+            &["that lack its release: fleetgate rollback"],
         );
         world.cli(&["rollback", &world.name]).ok();
         let again = world.run("rollback-2", "Run");

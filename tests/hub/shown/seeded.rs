@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{status, viewer};
-use crate::rolling::{holds, rolled, rolling_world};
+use crate::rolling::{rolled, rolling_world};
 use crate::support::*;
 
 const OPERATIONS: u32 = 24;
@@ -15,6 +15,13 @@ type Names = BTreeSet<String>;
 
 fn named_in(list: &Value) -> Names {
     items(list).iter().map(|it| it["cluster"].as_str().unwrap_or_else(|| text(it)).into()).collect()
+}
+
+fn is_failure(binding: &Value, condition: &Value) -> bool {
+    ["Applied", "Available"].contains(&text(&condition["type"]))
+        && condition["status"] == "False"
+        && condition["observedGeneration"] == binding["metadata"]["generation"]
+        && binding["status"]["failedPlacements"][0].is_object()
 }
 
 /// What the view gets wrong.
@@ -26,11 +33,13 @@ fn compare(world: &World, view: &Value, bindings: &[Value]) -> Result<(), String
     let is_selected = |it: &Value| it["spec"]["state"] != "Unscheduled";
     let release = world.snapshot_name(view["snapshot"].as_u64().ok_or("it has no snapshot")? as u32);
     let selected = having(&is_selected);
-    let left_with_release = having(&|it| !is_selected(it) && it["spec"]["resourceSnapshotName"] != "");
+    let left_with_release =
+        having(&|it| !is_selected(it) && !text(&it["spec"]["resourceSnapshotName"]).is_empty());
     let lacking = having(&|it| is_selected(it) && it["spec"]["resourceSnapshotName"] != release);
-    let available = having(&|it| is_selected(it) && holds(it, "Available"));
+
     let failing = having(&|it| {
-        is_selected(it) && it["status"]["failedPlacements"][0].is_object() && !holds(it, "Available")
+        is_selected(it)
+            && items(&it["status"]["conditions"]).iter().any(|condition| is_failure(it, condition))
     });
 
     let count = |name: &str| view["clusters"][name].as_u64().unwrap() as usize;
@@ -61,7 +70,7 @@ fn compare(world: &World, view: &Value, bindings: &[Value]) -> Result<(), String
         (
             "it is green only if all is well",
             view["state"] != "Succeeded"
-                || (lacking.is_empty() && left_with_release.is_empty() && available == selected),
+                || (lacking.is_empty() && left_with_release.is_empty() && failing.is_empty()),
         ),
     ];
     match claims.into_iter().find(|(_, holds)| !holds) {

@@ -19,6 +19,8 @@ pub enum Answer {
     Body(Bytes),
     /// What the server at this address answers.
     Relay(String),
+    /// It fails on a body with this text, and accepts any other.
+    Picky(&'static str),
     Silence,
 }
 
@@ -96,11 +98,15 @@ impl Endpoint {
 async fn respond(state: Arc<Mutex<State>>, method: Method, headers: HeaderMap, body: String) -> Response {
     let answer = {
         let mut state = state.lock().unwrap();
-        let was_accepted = matches!(state.answer, Answer::Status(200..300, ..));
+        let answer = match state.answer {
+            Answer::Picky(text) => Answer::status(if body.contains(text) { 500 } else { 200 }),
+            ref other => other.clone(),
+        };
+        let was_accepted = matches!(answer, Answer::Status(200..300, ..));
         if method == Method::POST {
             state.posts.push(Call { time: Instant::now(), headers, body: body.clone(), was_accepted });
         }
-        state.answer.clone()
+        answer
     };
     match answer {
         Answer::Status(code, "", _) => (StatusCode::from_u16(code).unwrap(), CREDENTIAL).into_response(),
@@ -116,6 +122,6 @@ async fn respond(state: Arc<Mutex<State>>, method: Method, headers: HeaderMap, b
             let relayed = tokio::task::spawn_blocking(|| request.send(body)?.into_body().read_to_string());
             relayed.await.unwrap().or(Err(StatusCode::BAD_GATEWAY)).into_response()
         }
-        Answer::Silence => std::future::pending().await,
+        Answer::Silence | Answer::Picky(_) => std::future::pending().await,
     }
 }

@@ -281,7 +281,7 @@ impl<'h> World<'h> {
     /// Creates a run of snapshot `index` and initializes it, as the hub agent would.
     pub fn initialized_run(&self, suffix: &str, state: &str, index: &str) -> Value {
         let run = self.run_of(suffix, state, index);
-        self.alice.create(&run).ok();
+        self.alice.create_patiently(&run).ok();
         self.hub.hub_agent().patch_status(&run, self.initial_status(&run)).ok();
         wait_until("the leader to start it", || self.alice.get(&run), |run| run["spec"]["state"] == state)
     }

@@ -111,7 +111,7 @@ fn a_placement_shows_each_clusters_release_its_history_and_what_is_unreleased() 
         ui.shows(
             &page,
             200,
-            &["has yet to change", "3 clusters: settings.version", "fleetgate diff run/", "Not in this run"],
+            &["has yet to change", "3 clusters: settings.version", "fleetgate diff ", "Not in this run"],
         );
         world.tell("prod-1", "fail");
         world.approve(&world.hub.user("carol"), &world.request(&second, "before", "prod")).ok();
@@ -132,7 +132,7 @@ fn a_diff_that_is_too_large_for_the_page_says_what_is_left_out() {
         "more characters left out]",
         "more lines.",
         "no room for 2 more objects.",
-        "fleetgate diff run/",
+        "fleetgate diff ",
     ];
     let html =
         served(world.hub, &["-n", &world.name]).shows(&path(&world, "runs", name_of(&run)), 200, &parts);
@@ -187,6 +187,6 @@ fn a_user_sees_the_namespaces_that_they_may_watch_and_is_told_of_the_rest() {
     );
 
     let empty = served(hub, &["-n", &World::empty(hub, Scope::Namespaced, "nothing-yet").name]);
-    empty.shows("", 200, &["No placements or runs yet"]);
+    empty.shows("", 200, &["No placements or runs in namespace"]);
     empty.shows(&path(&first, "placements", &first.name), 403, &["Start it again without"]);
 }

@@ -110,7 +110,7 @@ fn a_cluster_that_was_skipped_for_maintenance_is_caught_up_by_the_next_run() {
         assert_eq!(world.on_snapshot(0), ["prod-1"]);
 
         maintain(&world, "prod-1", Value::Null);
-        assert_eq!(status(&world, &run)["next"][0]["aim"], "for the clusters that it passed over");
+        assert_eq!(status(&world, &run)["next"][0]["aim"], "for the clusters that lack its release");
         world.cli(&["start", &world.name]).ok();
         world.succeeds(&world.run("run-1", "Run"));
         assert_eq!(world.on_snapshot(1), ["a-1", "prod-1"]);

@@ -1,6 +1,6 @@
 //! What one check's samples say of the clusters that a run has updated.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -22,10 +22,12 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn of(check: &Check, interval: SignedDuration, now: Timestamp) -> Self {
+    /// It ends on a multiple of its step, to which query frontends would otherwise move it.
+    pub fn of(check: &Check, interval: SignedDuration, until: Timestamp) -> Self {
         let length = seconds(check.pass_after().max(check.fail_after()));
         let step = seconds(interval).max(length.div_ceil(MAX_STEPS)).max(1);
-        Self { end: now.as_second(), step, steps: length.div_ceil(step) }
+        let end = until.as_second() - until.as_second().rem_euclid(step.cast_signed());
+        Self { end, step, steps: length.div_ceil(step) }
     }
 
     pub fn start(self) -> i64 {
@@ -50,6 +52,8 @@ pub struct Samples {
     pub window: Window,
     /// By cluster.
     pub series: HashMap<String, Series>,
+    /// Values of the cluster label that name no member.
+    pub strangers: BTreeSet<String>,
 }
 
 pub enum Series {
@@ -117,7 +121,7 @@ fn number(value: f64) -> String {
     format!("{rounded:?}").trim_end_matches(".0").into()
 }
 
-/// The updated clusters by their newest sample. The counts are of samples in a row that say the same.
+/// The updated clusters by their newest sample. The counts are of good samples in a row, and of all the bad ones.
 #[derive(Default)]
 struct Tally<'a> {
     in_bounds: Vec<u64>,
@@ -132,7 +136,7 @@ struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    fn of(check: &Check, updated: &[(&'a str, Timestamp)], Samples { window, series }: &Samples) -> Self {
+    fn of(check: &Check, updated: &[(&'a str, Timestamp)], Samples { window, series, .. }: &Samples) -> Self {
         let mut tally = Self::default();
         for &(cluster, finished) in updated {
             let usable =
@@ -150,13 +154,18 @@ impl<'a> Tally<'a> {
                 Some(Series::One(values)) => &values[..],
                 None => &[],
             };
-            let in_a_row = |is_bad: bool| {
-                let alike =
-                    |value: &&f64| value.is_finite() && Reading::breach(**value, check).is_some() == is_bad;
-                (values.iter().take_while(alike).count() as u64).min(usable)
+            let since_update = || {
+                values
+                    .iter()
+                    .take(usable as usize)
+                    .map(|value| (value.is_finite(), Reading::breach(*value, check).is_some()))
             };
-            match (values.first().and_then(|newest| Reading::breach(*newest, check)), in_a_row(false)) {
-                (Some(breach), _) => tally.out_of_bounds.push((cluster, breach, in_a_row(true))),
+            let good_in_a_row =
+                since_update().take_while(|&(is_known, is_bad)| is_known && !is_bad).count() as u64;
+            // A fault that comes and goes adds up.
+            let bad_in_all = since_update().filter(|&(_, is_bad)| is_bad).count() as u64;
+            match (values.first().and_then(|newest| Reading::breach(*newest, check)), good_in_a_row) {
+                (Some(breach), _) => tally.out_of_bounds.push((cluster, breach, bad_in_all)),
                 (None, 0) => tally.silent.push(cluster),
                 (None, count) => {
                     tally.in_bounds.push(count);

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-const END: i64 = 100_000;
+const END: i64 = 120_000;
 const NAN: f64 = f64::NAN;
 
 /// It passes after ten minutes, and fails after two.
@@ -20,7 +20,7 @@ type Row<'a> = (&'a str, Option<i64>, &'a [f64]);
 
 fn judge(check: &Check, rows: &[Row]) -> Assessment {
     let at = |second| Timestamp::from_second(second).unwrap();
-    let window = Window::of(check, SignedDuration::from_mins(1), at(END));
+    let window = Window::of(check, SignedDuration::from_mins(1), at(END + 59));
     let mut subjects = Subjects::default();
     let mut series = HashMap::new();
     for &(cluster, age, values) in rows {
@@ -35,7 +35,7 @@ fn judge(check: &Check, rows: &[Row]) -> Assessment {
             .and_modify(|it| *it = Series::Several)
             .or_insert(Series::One(values.collect()));
     }
-    assess(check, &subjects, &Samples { window, series })
+    assess(check, &subjects, &Samples { window, series, strangers: Default::default() })
 }
 
 #[track_caller]
@@ -74,12 +74,15 @@ fn a_pass_takes_the_whole_time_in_bounds_after_the_warm_up() {
 }
 
 #[test]
-fn a_failure_takes_the_whole_time_out_of_bounds_since_the_update() {
+fn a_failure_takes_enough_time_out_of_bounds_since_the_update() {
     let check = check(json!({"min": 0}));
     let evidence = "0 of 1 in bounds; a at 0.04 (max 0.01)";
     assert_says(&check, &[("a", Some(60), &[0.04, 1.0, 1.0, 0.0])], Verdict::Failed, evidence);
     assert_says(&check, &[("a", Some(60), &[0.04, 1.0, 0.0])], Verdict::Waiting, evidence);
-    assert_says(&check, &[("a", Some(60), &[0.04, NAN, 1.0])], Verdict::Waiting, evidence);
+    assert_says(&check, &[("a", Some(60), &[0.04, NAN, 1.0, 0.0])], Verdict::Waiting, evidence);
+    for pause in [0.0, NAN] {
+        assert_says(&check, &[("a", Some(60), &[0.04, 1.0, pause, 1.0, 0.0])], Verdict::Failed, evidence);
+    }
     assert_says(&check, &[("a", Some(1), &[0.04])], Verdict::Waiting, evidence);
     let worst_first = "0 of 2 in bounds; b at -3.142 (min 0), a at 0.02 (max 0.01)";
     assert_says(

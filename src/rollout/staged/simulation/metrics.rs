@@ -105,7 +105,7 @@ impl Hub {
             };
             series.insert(cluster.into(), values);
         }
-        Samples { window, series }
+        Samples { window, series, strangers: Default::default() }
     }
 
     /// One reading, as `controller::checker` takes it.

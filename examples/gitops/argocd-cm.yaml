@@ -1,10 +1,20 @@
-# Merge this into Argo CD's own ConfigMap. For namespaced placements, repeat the entry for StagedUpdateRun.
+# Merge this into Argo CD's own ConfigMap. It binds every Application of that Argo CD.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: argocd-cm
   namespace: fleet-argocd
 data:
+  # A hub runs no workloads, so by Argo CD's own checks these kinds never become healthy there.
+  resource.customizations.health.apps_Deployment: &healthy 'return { status = "Healthy", message = "it runs on the member clusters" }'
+  resource.customizations.health.apps_StatefulSet: *healthy
+  resource.customizations.health.apps_DaemonSet: *healthy
+  resource.customizations.health.batch_Job: *healthy
+  resource.customizations.health.autoscaling_HorizontalPodAutoscaler: *healthy
+  resource.customizations.health.networking.k8s.io_Ingress: *healthy
+  resource.customizations.health.Service: *healthy
+  resource.customizations.health.PersistentVolumeClaim: *healthy
+  # For runs in Git. For namespaced placements, repeat the entry for StagedUpdateRun.
   resource.customizations.health.placement.kubernetes-fleet.io_ClusterStagedUpdateRun: |
     local conditions = {}
     for _, condition in ipairs((obj.status or {}).conditions or {}) do
