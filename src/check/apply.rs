@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::api::keys::LAST_APPLIED;
 use crate::api::quantity::Quantity;
+use crate::content::fields;
 
 pub fn onto(stored: &Value, content: &Value) -> Value {
     let mut applied = stored.clone();
@@ -92,20 +93,23 @@ fn merged(stored: &Value, earlier: &[&Value], written: &Value, form: Form) -> Va
             all.retain(|key, _| !was_set(key));
             for (key, value) in written {
                 let stored = stored.get(key).unwrap_or(&Value::Null);
+                let earlier: Vec<_> = earlier.iter().filter_map(|was| was.get(key)).collect();
                 if is_set(key, value) {
-                    let earlier: Vec<_> = earlier.iter().filter_map(|was| was.get(key)).collect();
                     // A LimitRange has a list under a name that is otherwise one of quantities.
                     let form =
                         if value.is_array() && form == Form::Fields { form } else { form.of_field(key) };
                     all.insert(key.clone(), merged(stored, &earlier, value, form));
-                } else if !stored.is_null() && (key == "clusterIP" || value.is_object()) {
-                    let earlier: Vec<_> = earlier.iter().filter_map(|was| was.get(key)).collect();
-                    let kept = if value.is_object() {
-                        merged(stored, &earlier, value, Form::Verbatim)
-                    } else {
-                        stored.clone()
-                    };
+                } else if value.is_object() {
+                    // Entries that others have written stay.
+                    let kept = merged(stored, &earlier, value, Form::Verbatim);
                     all.extend((kept != json!({})).then(|| (key.clone(), kept)));
+                } else if ["clusterIP", "nodePort"].contains(&&**key)
+                    || (fields::is_defaulted(key)
+                        && !earlier.iter().any(|was| is_set(key, was) && !was.is_object()))
+                {
+                    all.extend((!stored.is_null()).then(|| (key.clone(), stored.clone())));
+                } else {
+                    all.remove(key);
                 }
             }
             all.into()
@@ -142,6 +146,15 @@ fn counterpart<'a>(list: &'a Value, at: usize, item: &Value) -> Option<&'a Value
 /// A field manager's set of fields, in the shape of the object.
 fn owned(fields: &Value) -> Value {
     let Value::Object(fields) = fields else { return json!({}) };
+    let item = |(key, inner): (&String, &Value)| {
+        let mut item = owned(inner);
+        json_patch::merge(&mut item, &serde_json::from_str(key.strip_prefix("k:")?).ok()?);
+        Some(item)
+    };
+    let items: Vec<_> = fields.iter().filter_map(item).collect();
+    if !items.is_empty() {
+        return items.into();
+    }
     fields.iter().filter_map(|(key, inner)| Some((key.strip_prefix("f:")?, owned(inner)))).collect()
 }
 

@@ -113,7 +113,7 @@ fn is_proven(rule: Rule, subject: &Subject, model: &PlacementModel) -> bool {
         (EvictionInvalid, _) => model
             .placement()
             .is_some_and(|it| it.spec.effective_policy().placement_type == PlacementType::PickFixed),
-        (PlacementRemoves, _) => true,
+        (PlacementRemoves | RunFieldDropped, _) => true,
         _ if rule.entry().basis != Basis::Model => true,
         (_, Subject::Run(change)) if change.latest().is_initialized() => false,
         (ApprovalEarly, Subject::Approval(change)) => model.runs.get(&change.latest().spec.run).is_some(),

@@ -78,6 +78,10 @@ const DEFAULTED: &str = "apiGroup apiVersion allocateLoadBalancerNodePorts clust
     terminationMessagePath terminationMessagePolicy timeoutSeconds type updateStrategy volumeMode \
     whenDeleted whenScaled";
 
+pub fn is_defaulted(field: &str) -> bool {
+    DEFAULTED.split(' ').any(|listed| listed == field)
+}
+
 pub fn could_supply(object: &Manifest, miss: &Miss) -> bool {
     if !matches!(miss.kind, MissKind::Parent | MissKind::Target) {
         return false;
@@ -90,7 +94,7 @@ pub fn could_supply(object: &Manifest, miss: &Miss) -> bool {
         ["metadata", "labels", ..] => is_in("Namespace Job ReplicationController", object.kind()),
         ["metadata", "annotations", ..] => object.kind() == "DaemonSet",
         ["data", ..] if is_known => false,
-        [.., field] if is_known => is_in(DEFAULTED, field),
+        [.., field] if is_known => is_defaulted(field),
         _ => true,
     }
 }

@@ -204,7 +204,7 @@ impl<'a> RunModel<'a> {
                 || troubled.is_some_and(|binding| record.has_succeeded() || !binding.is_starting())
         };
         ConditionKind::RUN_STUCK.is_in(&self.run.status.conditions)
-            || self.run.status.updated_clusters().filter(|record| record.has_started()).any(is_in_trouble)
+            || self.run.status.updated_clusters().any(is_in_trouble)
     }
 
     /// By cluster, as the leader has recorded them.

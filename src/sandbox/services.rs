@@ -72,7 +72,7 @@ pub async fn start_prometheus(stand_in: SocketAddr, children: &mut Children) -> 
     let [config, data, endpoints] =
         ["prometheus.yaml", "prometheus-data", "endpoints.yaml"].map(|it| children.dir.join(it));
     let scraping = format!(
-        "global: {{ scrape_interval: 1s, delay: 0s }}\n\
+        "global: {{ scrape_interval: 1s }}\n\
          scrape_configs:\n  - {{ job_name: members, static_configs: [{{ targets: [\"{stand_in}\"] }}] }}\n"
     );
     std::fs::write(&config, scraping)?;

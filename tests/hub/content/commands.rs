@@ -33,7 +33,10 @@ fn a_change_is_shown_grouped_by_outcome_from_the_edit_to_the_approval() {
             &exits(world.cli(&["diff", name]), 1),
             &[summary, "Stages    a, b", "-  version: \"1\"", "+  version: \"2\""],
         );
-        assert_says(&world.cli(&["status", name]).ok(), &["Unreleased", summary, "fleetgate diff"]);
+        assert_says(
+            &world.cli(&["status", name]).ok(),
+            &["Unreleased", "2 clusters: settings.home and settings.version", "fleetgate diff"],
+        );
         assert_says(&world.cli(&["plan", "--placement", name, "--strategy", name]).ok(), &[summary]);
         let rendered = world.cli(&["render", name, "--cluster", &world.named("c-2"), "-o", "json"]).json();
         let settings = items(&rendered["items"]).iter().find(|it| name_of(it) == "settings").unwrap();
@@ -109,6 +112,6 @@ fn deleting_an_override_shows_as_a_change_and_hides_no_other() {
     world.edit_app("2");
     assert_says(
         &exits(world.cli(&["diff", &world.name]), 1),
-        &[&format!("1: settings.version, and {undoes}"), "is not shown"],
+        &[&format!("1 cluster: settings.version, and {undoes}"), "is not shown"],
     );
 }

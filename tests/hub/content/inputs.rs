@@ -156,12 +156,12 @@ fn what_members_would_make_of_them_is_said_before_the_release() {
     let finish = |name: &str| fleetgate(&["status", name, "--watch", "--timeout=3m"]).ok();
 
     kubectl(&["apply"], "job-not-waited-for");
-    let start = || fleetgate(&["start", "job", "--strategy=all"]);
-    assert_says(
-        &wait_until("a start", start, |it| it.code == Some(0)).out,
-        &["Job job/migrate and does not wait"],
-    );
     finish("job");
+    wait_until(
+        "its record",
+        || fleetgate(&["status", "job", "-o", "json"]).out,
+        |it| it.contains("Job job/migrate and does not wait"),
+    );
     kubectl(&["delete"], "job-immutable-edit");
     kubectl(&["apply"], "job-immutable-edit");
     assert_says(
