@@ -148,7 +148,10 @@ fn owned(fields: &Value) -> Value {
     let Value::Object(fields) = fields else { return json!({}) };
     let item = |(key, inner): (&String, &Value)| {
         let mut item = owned(inner);
-        json_patch::merge(&mut item, &serde_json::from_str(key.strip_prefix("k:")?).ok()?);
+        let mut identity: Value = serde_json::from_str(key.strip_prefix("k:")?).ok()?;
+        // A port is known by its protocol too, even if that is only the default.
+        identity.as_object_mut()?.remove("protocol");
+        json_patch::merge(&mut item, &identity);
         Some(item)
     };
     let items: Vec<_> = fields.iter().filter_map(item).collect();

@@ -60,7 +60,10 @@ impl TryFrom<Fields> for Selected {
         fields.remove("status");
         if let Some(metadata) = fields.get_mut("metadata") {
             let mut kept: BTreeMap<String, &RawValue> = serde_json::from_str(metadata.get())?;
-            kept.remove("managedFields");
+            // They are large, and read only to tell a Service's port or address that someone chose from one that the hub did.
+            let is_telling =
+                |managed: &RawValue| ["odePort\"", "f:clusterIP"].iter().any(|it| managed.get().contains(it));
+            kept.retain(|name, value| name != "managedFields" || is_telling(value));
             *metadata = serde_json::value::to_raw_value(&kept)?;
         }
         let parsed = fields.into_iter().map(|(name, raw)| Ok((name, serde_json::from_str(raw.get())?)));
