@@ -60,6 +60,22 @@ fn is_in(list: &str, key: &str) -> bool {
     list.split(' ').any(|it| it == key)
 }
 
+/// Whether the hub gives the field this value again when it is left out.
+fn is_default(key: &str, value: &Value) -> bool {
+    const DEFAULTS: &str = "replicas=1 protocol=TCP imagePullPolicy=IfNotPresent type=Opaque type=ClusterIP type=RollingUpdate \
+        podManagementPolicy=OrderedReady restartPolicy=Always dnsPolicy=ClusterFirst sessionAffinity=None scheme=HTTP \
+        terminationGracePeriodSeconds=30 revisionHistoryLimit=10 progressDeadlineSeconds=600 concurrencyPolicy=Allow";
+    let is_scalar = value.is_string() || value.is_number();
+    is_scalar
+        && (key == "clusterIP" || is_in(DEFAULTS, &format!("{key}={}", value.to_string().trim_matches('"'))))
+}
+
+/// The defaults of a port that joins a list, as far as its sibling shows that the list has them.
+fn new_port(port: &Value, sibling: &Value) -> Value {
+    let defaults = [("protocol", json!("TCP")), ("targetPort", port["port"].clone())];
+    defaults.into_iter().filter(|(key, value)| !sibling[key].is_null() && !value.is_null()).collect()
+}
+
 impl Form {
     fn of_field(self, key: &str) -> Self {
         match self {
@@ -90,7 +106,12 @@ fn merged(stored: &Value, earlier: &[&Value], written: &Value, form: Form) -> Va
                 earlier.iter().filter_map(|was| was.get(key)).any(|was| is_set(key, was) || *was == json!({}))
             };
             let mut all = stored.as_object().cloned().unwrap_or_default();
-            all.retain(|key, _| !was_set(key));
+            let has_old_account = all.contains_key("serviceAccount");
+            let comes_back = |key: &str, value: &Value| {
+                form == Form::Fields
+                    && (is_default(key, value) || (key == "serviceAccountName" && has_old_account))
+            };
+            all.retain(|key, value| !was_set(key) || comes_back(key, value));
             for (key, value) in written {
                 let stored = stored.get(key).unwrap_or(&Value::Null);
                 let earlier: Vec<_> = earlier.iter().filter_map(|was| was.get(key)).collect();
@@ -103,7 +124,9 @@ fn merged(stored: &Value, earlier: &[&Value], written: &Value, form: Form) -> Va
                     // Entries that others have written stay.
                     let kept = merged(stored, &earlier, value, Form::Verbatim);
                     all.extend((kept != json!({})).then(|| (key.clone(), kept)));
-                } else if ["clusterIP", "nodePort"].contains(&&**key)
+                } else if stored == value
+                    || is_default(key, stored)
+                    || key == "nodePort"
                     || (fields::is_defaulted(key)
                         && !earlier.iter().any(|was| is_set(key, was) && !was.is_object()))
                 {
@@ -112,17 +135,27 @@ fn merged(stored: &Value, earlier: &[&Value], written: &Value, form: Form) -> Va
                     all.remove(key);
                 }
             }
+            if written.get("type").is_some_and(|it| it == "Recreate")
+                && !written.contains_key("rollingUpdate")
+            {
+                all.remove("rollingUpdate");
+            }
             all.into()
         }
         Value::Array(items) => {
             let merged_item = |(at, item)| {
                 let earlier: Vec<_> = earlier.iter().filter_map(|was| counterpart(was, at, item)).collect();
-                merged(counterpart(stored, at, item).unwrap_or(&Value::Null), &earlier, item, form)
+                let base =
+                    counterpart(stored, at, item).cloned().unwrap_or_else(|| new_port(item, &stored[0]));
+                merged(&base, &earlier, item, form)
             };
             items.iter().enumerate().map(merged_item).collect()
         }
         // The hub respells 0.5 as 500m.
-        _ if form == Form::Quantities && amount(stored).is_some() && amount(stored) == amount(written) => {
+        _ if (form == Form::Quantities || (stored.is_string() && written.is_number()))
+            && amount(stored).is_some()
+            && amount(stored) == amount(written) =>
+        {
             stored.clone()
         }
         _ => written.clone(),

@@ -156,7 +156,9 @@ impl Bundle {
         }
         let identity = identity::of(node)?;
         let is_placed = identity.as_ref().is_none_or(|identity| identity.kind == Kind::Envelope);
-        if is_placed && !kind.is_empty() && !node.text(&["metadata", "name"]).is_empty() {
+        let is_named =
+            ["name", "generateName"].iter().any(|field| !node.text(&["metadata", field]).is_empty());
+        if is_placed && !kind.is_empty() && is_named {
             self.workloads.push(node.clone());
         }
         if let Some(identity) = identity {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::world::World;
 use super::{Bundle, apply};
-use crate::api::{Catalog, Key, Manifest, Meta, Placement, Scope, is_skipped_kind};
+use crate::api::{Catalog, Key, Manifest, Meta, Placement, Scope, Shared, is_skipped_kind};
 use crate::content::{Answer, ContentCache, Need, Objects, StoredOverrides, Unavailable};
 use crate::release::snapshot::{Content, dropped_from, picks};
 
@@ -119,6 +119,16 @@ impl<'a> Files<'a> {
                 )));
             }
         }
+        let respelt = |stored: &&Shared<Manifest>| {
+            by_name.get(&stored.identity()).is_some_and(|it| it.api_version() != stored.api_version())
+        };
+        if let Some(stored) = stored.all.iter().find(respelt) {
+            return Err(Unavailable::Because(format!(
+                "{} is placed as {}, and its file has another version",
+                stored.title(),
+                stored.api_version()
+            )));
+        }
         let applied = |object: &Manifest| match self.hub.map(|hub| hub.stored(object)).transpose()?.flatten()
         {
             Some(stored) => Ok(Manifest(apply::onto_workload(&stored.0, &object.0))),
@@ -151,12 +161,16 @@ fn with_files(
 
 /// In the namespace that an apply would put it into, and with a Secret's text where the hub keeps it.
 fn as_stored(mut object: Manifest, namespace: &str, catalog: &Catalog) -> Manifest {
-    let [group, kind, own, _] = object.identity().map(str::to_owned);
+    let [group, kind, own, name] = object.identity().map(str::to_owned);
     let mut scope = catalog.versions(&group, &kind).next().map(|served| served.scope);
     if scope.is_none() && object.is_envelope() {
         scope = Some(if kind.starts_with("Cluster") { Scope::Cluster } else { Scope::Namespaced });
     }
     if let Some(Value::Object(metadata)) = object.0.get_mut("metadata") {
+        if let Some(prefix) = metadata.get("generateName").and_then(Value::as_str).filter(|_| name.is_empty())
+        {
+            metadata.insert("name".into(), format!("{prefix}xxxxx").into());
+        }
         match scope {
             Some(Scope::Cluster) => _ = metadata.remove("namespace"),
             Some(Scope::Namespaced) if own.is_empty() => {

@@ -2,7 +2,7 @@
 
 use super::node::Node;
 use crate::api::{Catalog, Manifest};
-use crate::content::fields;
+use crate::content::{fields, validity};
 use crate::rules::{Finding, Rule};
 use crate::text::{did_you_mean, quoted};
 
@@ -13,7 +13,12 @@ pub fn refusal(node: &Node, catalog: &Catalog, is_whole: bool) -> Option<Finding
     let (group, version) = object.group_and_version();
     let kind = object.kind();
     let in_group = || catalog.kinds.iter().filter(|served| served.group == group);
-    if object.api_version().is_empty() || catalog.unavailable.iter().any(|(stale, _)| stale == group) {
+    if object.api_version().is_empty() {
+        let is_meant =
+            is_whole && !object.name().is_empty() && catalog.kinds.iter().any(|served| served.kind == kind);
+        return if is_meant { refuse("apiVersion", "this field is required".into()) } else { None };
+    }
+    if catalog.unavailable.iter().any(|(stale, _)| stale == group) {
         return None;
     }
     let Some(preferred) = catalog.versions(group, kind).next() else {
@@ -37,5 +42,15 @@ pub fn refusal(node: &Node, catalog: &Catalog, is_whole: bool) -> Option<Finding
     if !is_whole {
         return None;
     }
-    refuse(&fields::mistyped(&object)?, "Kubernetes refuses this value. Check its type and its quotes".into())
+    if let Some(field) =
+        fields::settle_metadata(&mut object.clone()).err().or_else(|| fields::mistyped(&object))
+    {
+        return refuse(&field, "Kubernetes refuses this value. Check its type and its quotes".into());
+    }
+    // A server-side apply may give only some of an object's fields.
+    let is_complete = ["/spec/selector", "/spec/template/spec/containers"]
+        .iter()
+        .all(|path| object.0.pointer(path).is_some());
+    let (field, fault) = validity::fault(&object).filter(|_| is_complete)?;
+    refuse(&field, format!("this {fault}"))
 }

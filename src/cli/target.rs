@@ -70,6 +70,14 @@ impl Target {
             let model = depth.load(&hub, &placement, run.as_deref()).await?;
             return Ok(Self { hub, model, run, flags: connection.flags() });
         }
+        // A deleted placement lives on in its runs.
+        for key in keys.iter().filter(|_| only != Some("run") && refusal.is_none()) {
+            if let Ok(model) = depth.load(&hub, key, None).await
+                && !model.seen().runs.is_empty()
+            {
+                return Ok(Self { hub, model, run: None, flags: connection.flags() });
+            }
+        }
         Err(not_found(&hub, &keys, only.unwrap_or("run or placement"), refusal).await)
     }
 

@@ -109,12 +109,13 @@ impl ObjectChange {
 /// A few words, such as "image web:9 → web:10 and replicas" or "adds 2 objects".
 pub fn summary(changes: &[Rc<ObjectChange>]) -> String {
     let mut images = BTreeSet::new();
+    let mut added_images = BTreeSet::new();
     let mut fields = BTreeSet::new();
     for change in changes {
         let new_images = images::changed(change.before.as_deref(), change.after.as_deref());
         let others = change.paths.iter().filter(|path| new_images.is_empty() || !path.ends_with("/image"));
         fields.extend(others.map(|path| field(change, path)));
-        images.extend(new_images);
+        if change.before.is_some() { &mut images } else { &mut added_images }.extend(new_images);
     }
     let mut parts = Vec::new();
     if !images.is_empty() {
@@ -125,11 +126,16 @@ pub fn summary(changes: &[Rc<ObjectChange>]) -> String {
     }
     let added: Vec<_> = changes.iter().filter(|change| change.before.is_none()).collect();
     let removed: Vec<_> = changes.iter().filter(|change| change.after.is_none()).collect();
-    for (verb, objects) in [("adds", added), ("removes", removed)] {
+    let with = if added_images.is_empty() {
+        String::new()
+    } else {
+        format!(" with image {}", listed(&added_images))
+    };
+    for (verb, objects, with) in [("adds", added, &*with), ("removes", removed, "")] {
         match objects[..] {
             [] => {}
-            [only] => parts.push(format!("{verb} {}", only.title())),
-            _ => parts.push(format!("{verb} {}", counted(objects.len(), "object"))),
+            [only] => parts.push(format!("{verb} {}{with}", only.title())),
+            _ => parts.push(format!("{verb} {}{with}", counted(objects.len(), "object"))),
         }
     }
     match parts.join(", ") {

@@ -52,15 +52,43 @@ fn mistyped_as<K: Resource + DeserializeOwned>(object: &Manifest) -> Option<Stri
     if object.kind() != K::KIND || object.api_version() != K::API_VERSION {
         return None;
     }
-    let field = serde_path_to_error::deserialize::<_, K>(&object.0).err()?.path().to_string();
-    let path = format!("/{}", field.replace(['.', '['], "/").replace(']', ""));
-    // Kubernetes takes a null anywhere, and a number for a quantity. These types take neither.
-    let is_quantity =
-        ["limits", "requests", "sizeLimit", "divisor", "overhead"].iter().any(|it| field.contains(it));
-    if is_quantity || object.0.pointer(&path).is_some_and(Value::is_null) {
-        return None;
+    let mut strict = object.0.clone();
+    let encoded = match K::KIND {
+        "Secret" => Some("data"),
+        "ConfigMap" => Some("binaryData"),
+        _ => None,
+    };
+    for value in encoded
+        .and_then(|field| strict.get_mut(field)?.as_object_mut())
+        .into_iter()
+        .flat_map(|it| it.values_mut())
+    {
+        if let Value::String(text) = value {
+            text.retain(|c| c != '\r' && c != '\n');
+        }
     }
-    Some(field)
+    tighten(&mut strict, encoded.is_none(), false);
+    Some(serde_path_to_error::deserialize::<_, K>(&strict).err()?.path().to_string())
+}
+
+/// Kubernetes takes a null anywhere, a number for a quantity, and line breaks in base64. These types take none of them.
+fn tighten(value: &mut Value, has_quantities: bool, is_quantity: bool) {
+    match value {
+        Value::Number(number) if is_quantity => *value = number.to_string().into(),
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(|item| tighten(item, has_quantities, false));
+        }
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            for (name, field) in fields {
+                let holds_quantities = ["limits", "requests", "sizeLimit", "divisor", "overhead", "capacity"]
+                    .contains(&name.as_str());
+                tighten(field, has_quantities, is_quantity || (has_quantities && holds_quantities));
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Kinds that have no defaults but [`DEFAULTED`].

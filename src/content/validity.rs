@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::images::POD_SPECS;
 use super::patch::covers;
 use crate::api::Manifest;
+use crate::api::quantity::Quantity;
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -23,6 +24,12 @@ pub fn fault(object: &Manifest) -> Option<(String, &'static str)> {
         ("batch", "Job" | "CronJob") => pod_fault(object),
         ("", "Service") => {
             let is_port = |port: &Value| port["port"].as_i64().is_some_and(|it| (1..=65535).contains(&it));
+            let is_unnamed = |port: &Value| port["name"].as_str().is_none_or(str::is_empty);
+            if let Some(at) =
+                items(&spec["ports"]).position(is_unnamed).filter(|_| items(&spec["ports"]).count() > 1)
+            {
+                return Some((format!("spec.ports[{at}].name"), "is missing, which several ports need"));
+            }
             let at = items(&spec["ports"]).position(|port| !is_port(port))?;
             Some((format!("spec.ports[{at}].port"), "must be from 1 to 65535"))
         }
@@ -34,11 +41,19 @@ fn workload_fault(spec: &Value) -> Option<(String, &'static str)> {
     if spec["replicas"].as_i64().is_some_and(|count| count < 0) {
         return Some(("spec.replicas".into(), "is negative"));
     }
+    if spec["strategy"]["type"] == "Recreate" && spec["strategy"]["rollingUpdate"].is_object() {
+        return Some(("spec.strategy.rollingUpdate".into(), "must go when the type is Recreate"));
+    }
     let mut wanted = spec["selector"]["matchLabels"].as_object()?.iter();
     let labels = &spec["template"]["metadata"]["labels"];
     wanted
         .any(|(key, value)| labels[key] != *value)
-        .then(|| ("spec.template.metadata.labels".into(), "no longer matches its selector"))
+        .then(|| ("spec.template.metadata.labels".into(), "does not match its selector"))
+}
+
+fn has_bad_quantity(amounts: &Value) -> bool {
+    let mut texts = amounts.as_object().into_iter().flatten().filter_map(|(_, amount)| amount.as_str());
+    texts.any(|text| Quantity::parse(text.trim()).is_none())
 }
 
 fn pod_fault(object: &Manifest) -> Option<(String, &'static str)> {
@@ -64,6 +79,11 @@ fn pod_fault(object: &Manifest) -> Option<(String, &'static str)> {
                 it["valueFrom"].is_object() && it["value"].as_str().is_some_and(|it| !it.is_empty())
             }) {
                 ("env", "has a variable with both value and valueFrom")
+            } else if ["limits", "requests"]
+                .iter()
+                .any(|part| has_bad_quantity(&container["resources"][part]))
+            {
+                ("resources", "has an amount that is no quantity, such as 512Mi")
             } else {
                 continue;
             };
@@ -79,11 +99,18 @@ pub fn immutable_among(before: &Manifest, paths: &[String]) -> Option<&'static s
     let is_frozen = before.0["immutable"] == true;
     let fields: &[&str] = match (group, kind) {
         // A Job that has yet to start may be given other nodes.
-        ("batch", "Job") if before.0["spec"]["suspend"] == true => {
-            &["/spec/selector", "/spec/completionMode"]
+        ("batch", "Job") if before.0["spec"]["suspend"] == true => &[
+            "/spec/template/spec/containers",
+            "/spec/template/spec/initContainers",
+            "/spec/template/spec/volumes",
+            "/spec/selector",
+            "/spec/completionMode",
+        ],
+        ("batch", "Job") if before.0["spec"]["completionMode"] == "Indexed" => {
+            &["/spec/template", "/spec/selector", "/spec/completionMode"]
         }
         ("batch", "Job") => {
-            &["/spec/template", "/spec/selector", "/spec/completionMode", "/spec/podFailurePolicy"]
+            &["/spec/template", "/spec/selector", "/spec/completionMode", "/spec/completions"]
         }
         ("apps", "Deployment" | "DaemonSet" | "ReplicaSet") => &["/spec/selector"],
         ("apps", "StatefulSet") => &[
@@ -142,6 +169,16 @@ mod tests {
                 Some("spec.containers[1].name"),
             ),
             ("/spec/template/spec/containers/-", json!({"name": "log"}), Some("spec.containers[1].image")),
+            (
+                "/spec/template/spec/containers/0/resources",
+                json!({"limits": {"memory": "512Mi", "cpu": 1}}),
+                None,
+            ),
+            (
+                "/spec/template/spec/containers/0/resources",
+                json!({"limits": {"memory": "512MB"}}),
+                Some("spec.containers[0].resources"),
+            ),
             ("/spec/volumeClaimTemplates", json!([]), Some("spec.containers[0].volumeMounts")),
         ] {
             assert_eq!(fault_after(path, value).as_deref(), field, "{path}");

@@ -152,8 +152,10 @@ fn brought_by<'a>(run: &'a StoredRun, bindings: &BTreeMap<&'a str, &Binding>) ->
     let snapshot = run.snapshot();
     let mut clusters = Vec::new();
     if let Some(run) = run.full() {
-        for record in run.status.updated_clusters().filter(|record| record.has_started()) {
+        for record in run.status.clusters_of_entered_stages() {
             let binding = bindings.get(&*record.cluster_name);
+            let binding =
+                binding.filter(|it| record.has_started() || (!record.is_settled() && it.trouble().is_some()));
             if binding
                 .is_some_and(|it| it.snapshot_index() == snapshot && *it.spec.overrides == record.overrides)
             {

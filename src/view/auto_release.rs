@@ -60,7 +60,7 @@ impl Rollout {
             let cause = match source {
                 _ if is_awaited && (source.is_err() || self.auto_release.is_none()) => continue,
                 _ if self.auto_release.is_none() => {
-                    "it lacks the release of its stage until the next run".into()
+                    "it lacks its stage's release, and gets one with the next run".into()
                 }
                 Err(cause) => format!("it takes a run, because {cause}"),
                 Ok(_) if let Some(frozen) = freezes.of_any(&[cluster]) => {

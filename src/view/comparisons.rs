@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::impact::{Impact, Proposal};
-use crate::api::{Binding, ClusterStatus, INITIALIZED, Key, Placement, ROLLOUT_STARTED, Run};
+use crate::api::{ApplyType, Binding, ClusterStatus, INITIALIZED, Key, Placement, ROLLOUT_STARTED, Run};
 use crate::content::{ContentCache, Unavailable};
 use crate::model::deployed::ClusterReleases;
 use crate::model::proposal::ProposedRun;
@@ -66,12 +66,14 @@ fn against<'a>(
         current.remove(cluster);
     }
     let frozen = run.filter(|run| run.is_initialized()).and_then(|run| run.status.applied_strategy);
-    let proposal = Proposal {
-        release: release_of(run, None, model, content, settings),
-        destinations,
-        apply: frozen.or(model.placement().map(|placement| placement.spec.apply_strategy())),
-    };
+    let apply = frozen.or(model.placement().map(|placement| placement.spec.apply_strategy()));
+    let proposal = Proposal { release: release_of(run, None, model, content, settings), destinations, apply };
     let mut impact = Impact::new(proposal, &current, model, content, settings.envelopes);
+    if apply.is_some_and(|it| it.apply_type == ApplyType::ReportDiff) {
+        impact
+            .notes
+            .push("under ReportDiff, members apply none of it and only report how they differ".into());
+    }
     if !resting.is_empty() {
         impact.notes.push(format!("passed over for maintenance: {}", listed(resting)));
     }
@@ -165,5 +167,10 @@ pub fn beyond(
 pub fn briefing(run: &Run, model: &PlacementModel, content: &ContentCache, settings: &Settings) -> String {
     let mut impact = impact_of(Some(run), model, content, settings);
     impact.notes.extend(beyond(run, model, content, settings));
+    if matches!(release_of(None, None, model, content, settings), Err(Unavailable::Because(_))) {
+        impact
+            .notes
+            .push("whether the hub has changed since is not known, as its objects were not read".into());
+    }
     impact.line()
 }

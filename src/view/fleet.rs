@@ -6,12 +6,13 @@ use jiff::Timestamp;
 
 use super::cluster::{ClusterState, own_state};
 use super::model::{Rollout, Trouble};
-use crate::api::{Run, StageId};
-use crate::model::PlacementModel;
+use crate::api::{Kind, Run, StageId};
+use crate::model::PartialModel;
 
 impl Rollout {
     /// Makes the counts those of the bindings: every cluster that is selected, or still has a release.
-    pub(super) fn add_fleet(&mut self, run: &Run, model: &PlacementModel, now: Timestamp) {
+    pub(super) fn add_fleet(&mut self, run: &Run, partial: &PartialModel, now: Timestamp) {
+        let model = partial.seen();
         let planned: HashSet<&str> = run.status.updated_clusters().map(|it| &*it.cluster_name).collect();
         let mut joined: Vec<_> =
             model.deployed().selected().filter(|(it, _)| !planned.contains(it)).collect();
@@ -36,19 +37,23 @@ impl Rollout {
         let releases = model.deployed().releases();
         let to_empty = run.status.records().filter(|(id, _)| *id == StageId::Delete && run.is_active());
         let to_empty: HashSet<&str> = to_empty.flat_map(|(_, stage)| stage.cluster_names()).collect();
+        let is_member =
+            |cluster: &str| !partial.has_all(Kind::MemberCluster) || model.member(cluster).is_some();
+        let is_dropped = |cluster: &str| !model.deployed().is_selected(cluster);
         let holders = releases.iter().map(|(cluster, _)| cluster);
-        let deselected = holders.filter(|it| !model.deployed().is_selected(it) && !to_empty.contains(it));
-        self.deselected = deselected.map(Into::into).collect();
-        self.clusters.total += self.deselected.iter().filter(|it| !planned.contains(it.as_str())).count();
+        self.deselected = holders
+            .filter(|it| is_dropped(it) && is_member(it) && !to_empty.contains(it))
+            .map(Into::into)
+            .collect();
 
-        let is_gone =
-            |cluster: &str| !model.deployed().is_selected(cluster) && releases.of(cluster).is_none();
-        let gone = run
-            .status
-            .updated_clusters()
-            .filter(|it| it.has_succeeded() && is_gone(&it.cluster_name))
-            .count();
-        self.clusters.total = self.clusters.total.saturating_sub(gone);
-        self.clusters.done = self.clusters.done.saturating_sub(gone);
+        let dropped =
+            run.status.updated_clusters().filter(|it| it.has_succeeded() && is_dropped(&it.cluster_name));
+        let no_longer_done: Vec<&str> = dropped.map(|it| &*it.cluster_name).collect();
+        let uncounted = self
+            .deselected
+            .iter()
+            .filter(|it| !planned.contains(it.as_str()) || no_longer_done.contains(&it.as_str()));
+        self.clusters.total = (self.clusters.total + uncounted.count()).saturating_sub(no_longer_done.len());
+        self.clusters.done = self.clusters.done.saturating_sub(no_longer_done.len());
     }
 }

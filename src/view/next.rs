@@ -127,7 +127,11 @@ impl Adviser<'_> {
                 }
             }
         }
-        let has_started = run.status.updated_clusters().any(|it| it.has_started());
+        let targets = model.deployed().targets(run);
+        let has_started = run
+            .status
+            .clusters_of_entered_stages()
+            .any(|it| it.has_started() || targets.on_target(it).is_some());
         if has_started && !(run.claims_rollback() && run.is_active()) {
             self.offer_rollback("to go back", run);
         }

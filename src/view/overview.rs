@@ -60,7 +60,11 @@ impl Rollout {
         // A hold for a failed check already has the evidence.
         let evidence =
             self.blocking_checks().filter(|_| self.own_hold().is_none()).and_then(|it| it.evidence.first());
-        let origin = self.run.as_ref().and_then(|run| run.restores.as_ref());
+        let rollback = self.run.as_ref().and_then(|run| {
+            let what = if run.is_automatic_rollback { "an automatic rollback" } else { "a rollback" };
+            let why = run.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+            Some(format!("{what} to the release of {}{why}", run.restores.as_ref()?))
+        });
         let remarks = [
             self.outdated().map(|cause| format!("has to abort: {cause}")),
             self.own_hold().map(|hold| format!("hold: {hold}")),
@@ -73,7 +77,7 @@ impl Rollout {
             named("no longer selected", self.deselected.iter().collect()),
             named("without heartbeat", self.silent.iter().map(|it| &it.cluster).collect()),
             self.freeze.as_ref().map(|freeze| format!("freeze {}", freeze.window)),
-            origin.map(|origin| format!("a rollback to the release of {origin}")),
+            rollback,
             self.end_of_wait().map(|until| format!("{} left to wait", age(now, until))),
         ];
         remarks.into_iter().flatten().collect()

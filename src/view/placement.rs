@@ -150,7 +150,9 @@ fn of_rolling_update(
             }),
         }
     }
-    view.snapshot = latest;
+    let is_unseen =
+        model.latest_snapshot().is_none() && model.deployed().selected().all(|(_, it)| target.is_behind(it));
+    view.snapshot = latest.filter(|_| !is_unseen);
     view.clusters.in_flight = view.in_flight.len();
     view.clusters.failing = view.failing.len();
 

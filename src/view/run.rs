@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::words::NOT_REACHED;
 use jiff::Timestamp;
 
 use super::cluster::{self, ClusterState, ClusterView};
@@ -116,7 +117,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
     if model.history().current_release().is_some_and(|current| current.name() == run.metadata.name) {
         view.add_auto_release(partial, view_context);
         if gates.is_ok() && partial.has_all(Kind::Binding) {
-            view.add_fleet(run, model, now);
+            view.add_fleet(run, partial, now);
         }
     }
     if run.is_initialized()
@@ -124,7 +125,7 @@ pub(super) fn without_advice(run: &Run, partial: &PartialModel, view_context: Vi
         && model.placement().is_none_or(|it| it.metadata.is_deleting())
     {
         view.is_placement_deleted = true;
-        view.message = format!("its placement has been deleted. Before that: {}", view.message);
+        view.message = "only this record of the run is left".into();
         return view;
     }
     if view.phase == Phase::Stuck
@@ -223,9 +224,8 @@ fn state(
             None => ClusterState::Skipped,
         };
     }
-    let is_replaced =
-        own.is_none() && record.has_started() && binding.is_some_and(|it| it.snapshot_index().is_some());
-    if is_replaced && let Some(cause) = failures.get(&*record.cluster_name) {
+    let has_other_release = own.is_none() && binding.is_some_and(|it| it.snapshot_index().is_some());
+    if has_other_release && let Some(cause) = failures.get(&*record.cluster_name) {
         return ClusterState::Failing(format!("{cause} (it has had another release since)"));
     }
 
@@ -241,7 +241,7 @@ fn state(
             ClusterState::Failing("it was evicted, and no run has bound it again".into())
         }
         _ if record.has_succeeded() => ClusterState::Done,
-        _ if is_replaced => ClusterState::Replaced,
+        _ if has_other_release && record.has_started() => ClusterState::Replaced,
         (Some(own), _) if record.has_started() || (stage.record.start_time.is_some() && !own.is_done()) => {
             ClusterState::InFlight
         }
@@ -249,7 +249,7 @@ fn state(
             if !record.has_started()
                 && let Some(cause) = fault(binding) =>
         {
-            ClusterState::Failing(format!("not reached by this run, and failing on what it has: {cause}"))
+            ClusterState::Failing(format!("{NOT_REACHED}: {cause}"))
         }
         (_, None) if let Some(cause) = record.trouble() => ClusterState::Failing(cause),
         (_, None) if record.has_started() => ClusterState::InFlight,

@@ -1,5 +1,7 @@
 //! The one word for where a rollout stands, and whether it needs a person.
 
+use super::words::NOT_REACHED;
+
 use super::model::{Phase, Rollout};
 use crate::api::Verdict;
 use crate::model::run::Attention;
@@ -36,6 +38,9 @@ impl Rollout {
         let own = match self.phase {
             Phase::Superseded | Phase::Deleting => None,
             Phase::Succeeded | Phase::Rejected => self.concern_once_over(),
+            _ if self.has_rolled_out_to_all() && (1..self.clusters.done).contains(&self.failing.len()) => {
+                Some(Concern::FailingSince)
+            }
             _ => self.concern_under_way(),
         };
         own.into_iter().chain(is_blocked.then_some(Concern::Unreleased)).min()
@@ -61,7 +66,7 @@ impl Rollout {
             Some(Concern::FailingChecks)
         } else if self.attention == Some(Attention::Stuck) {
             Some(Concern::Stuck)
-        } else if !self.failing.is_empty() {
+        } else if self.failing.iter().any(|it| !it.cause.starts_with(NOT_REACHED)) {
             Some(Concern::FailingClusters)
         } else if matches!(self.attention, Some(Attention::Held | Attention::HeldByPerson)) {
             Some(Concern::Held)
@@ -77,8 +82,15 @@ impl Rollout {
         } else if self.attention == Some(Attention::AwaitingApproval) && self.can_be_approved() {
             Some(Concern::Approval)
         } else {
-            None
+            (!self.failing.is_empty()).then_some(Concern::FailingClusters)
         }
+    }
+
+    /// A rolling update that has no cluster left to move.
+    fn has_rolled_out_to_all(&self) -> bool {
+        let counts = self.clusters;
+        self.rolling.as_ref().is_some_and(|it| it.to_remove == 0)
+            && counts.done + counts.failing + counts.skipped == counts.total
     }
 
     fn is_incomplete(&self) -> bool {

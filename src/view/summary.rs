@@ -54,6 +54,7 @@ fn parts<'a>(groups: &'a [OutcomeView], destinations: &[Destination<'a>]) -> Vec
         destinations.iter().filter_map(|it| Some((it.member.name, it.stage?))).collect();
     let mut stages: Vec<_> = destinations.iter().filter(|it| it.stage.is_some()).map(|it| it.stage).collect();
     stages.dedup();
+    let has_several = stages.len() > 1;
     // Those that are emptied have no stage, and neither has any without a strategy.
     stages.push(None);
 
@@ -65,7 +66,9 @@ fn parts<'a>(groups: &'a [OutcomeView], destinations: &[Destination<'a>]) -> Vec
                 group.clusters.iter().filter(|it| stage_of.get(it.as_str()).copied() == stage).count();
             match own.iter_mut().find(|part| part.group.summary == group.summary) {
                 Some(part) => part.clusters += clusters,
-                None if clusters > 0 => own.push(Part { stages: Vec::from_iter(stage), clusters, group }),
+                None if clusters > 0 => {
+                    own.push(Part { stages: Vec::from_iter(stage.filter(|_| has_several)), clusters, group })
+                }
                 None => {}
             }
         }

@@ -116,6 +116,8 @@ pub const KEEPS_RELEASE: &str = "it keeps what it has until a run empties it";
 pub(super) const VOID_VOTE: &str =
     "does not count: its voter has since resumed the run, or the policy has changed";
 
+pub(super) const NOT_REACHED: &str = "not reached by this run, and failing on what it has";
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -26,6 +26,7 @@ spec:
       containers:
         - name: web
           image: web:1
+          imagePullPolicy: IfNotPresent
           args: []
           env:
             - {name: EMPTY, value: ""}
@@ -78,8 +79,9 @@ data:
 apiVersion: v1
 kind: Secret
 metadata: {name: login}
+type: Opaque
 stringData: {user: made-up}
-data: {empty: ""}
+data: {empty: "", wrapped: "bWFkZS11\ncA==\n"}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -107,6 +109,7 @@ metadata: {name: nightly}
 spec:
   schedule: "0 3 * * *"
   suspend: false
+  concurrencyPolicy: ""
   jobTemplate:
     spec:
       template:

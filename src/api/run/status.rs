@@ -70,6 +70,12 @@ impl RunStatus {
     pub fn updated_clusters(&self) -> impl Iterator<Item = &ClusterStatus> {
         self.stages.iter().flat_map(|stage| &stage.clusters)
     }
+    pub fn clusters_of_entered_stages(&self) -> impl Iterator<Item = &ClusterStatus> {
+        let is_entered = |stage: &&StageStatus| {
+            stage.start_time.is_some() || stage.clusters.iter().any(ClusterStatus::has_started)
+        };
+        self.stages.iter().filter(is_entered).flat_map(|stage| &stage.clusters)
+    }
 
     /// With the resource snapshot, these make up what the run releases.
     pub fn override_snapshots(&self) -> BTreeSet<Key> {

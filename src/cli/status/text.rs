@@ -201,7 +201,7 @@ fn check_rows(view: &Rollout, now: Option<Timestamp>) -> Vec<Row> {
             when.unwrap_or_default()
         );
         rows.push(labelled("Checks", tone, &verdict));
-        if !checks.is_past {
+        if !checks.is_past || now.is_some() {
             let label = if now.is_some() { "" } else { "Check" };
             rows.extend(checks.evidence.iter().map(|line| plain(label, &line.to_string())));
         }

@@ -26,7 +26,8 @@ fn fleetgate(verb: &str, kind: &str, key: &Key) -> String {
 
 /// `approve` or `reject`.
 pub fn answer(verb: &str, run: &Run, stage: &str) -> String {
-    format!("{} --stage {}", on_run(verb, run), shell_word(stage))
+    let reason = if verb == "reject" { " -m REASON" } else { "" };
+    format!("{} --stage {}{reason}", on_run(verb, run), shell_word(stage))
 }
 
 pub fn start(model: &PlacementModel, strategy: &str) -> String {

@@ -121,6 +121,8 @@ pub fn request_to_approve<'a>(
                     format!("was {rejection}")
                 } else if run.is_open() {
                     format!("has not asked ({})", progress(run))
+                } else if let Some(Hold::Superseded(new)) = run.hold() {
+                    format!("was superseded by {}", quoted(new))
                 } else {
                     "has ended".into()
                 };
@@ -149,6 +151,9 @@ pub fn check_approvable(run: &Run, partial: &PartialModel, may_be_ours: bool) ->
         };
         let message = format!("run {name} has been superseded{by}. For the current run:");
         return Err(Refusal::offering(message, commands::on_placement("status", model)));
+    }
+    if partial.has_all(Kind::Placement) && model.placement().is_none() {
+        return Err(format!("the placement of run {name} has been deleted").into());
     }
     match outdated(run, partial, may_be_ours) {
         Some(cause) => Err(Refusal::offering(

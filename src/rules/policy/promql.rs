@@ -16,6 +16,10 @@ pub fn doubt(query: &str) -> Option<String> {
             quoted(variable)
         ));
     }
+    let query = &with_plain_strings(query);
+    if has_huge_number(query) {
+        return None;
+    }
     let words =
         ["and", "or", "unless", "atan2"].iter().map(|word| query.to_lowercase().matches(word).count());
     if query.matches(['(', '[', '+', '-', '*', '/', '%', '^', '<', '>', '=']).count() + words.sum::<usize>()
@@ -23,7 +27,12 @@ pub fn doubt(query: &str) -> Option<String> {
     {
         return None;
     }
-    match parser::parse(query) {
+    // Prometheus 3 has renamed this function, and the parser knows only the new name.
+    let query = query.replace("holt_winters", "double_exponential_smoothing");
+    match std::panic::catch_unwind(|| parser::parse(&query)).ok()? {
+        Ok(Expr::MatrixSelector(_) | Expr::Subquery(_)) => {
+            Some("this gives a range, and no single value. Put it into a function such as rate".into())
+        }
         Ok(expression) if keeps_labels(&expression) => None,
         Ok(_) => Some(
             "no series of this query has a label, so none is a cluster's. Aggregate with by (cluster)".into(),
@@ -33,6 +42,34 @@ pub fn doubt(query: &str) -> Option<String> {
             one_line(&fault, 200)
         )),
     }
+}
+
+/// The parser refuses regular expressions that Prometheus takes, so it gets to see none.
+fn with_plain_strings(query: &str) -> String {
+    let mut plain = String::new();
+    let mut chars = query.chars();
+    while let Some(c) = chars.next() {
+        if !matches!(c, '"' | '\'' | '`') {
+            plain.push(c);
+            continue;
+        }
+        while let Some(inner) = chars.next().filter(|inner| *inner != c) {
+            if inner == '\\' && c != '`' {
+                chars.next();
+            }
+        }
+        plain += "\"x\"";
+    }
+    plain
+}
+
+/// The parser panics if such a number stands for a duration.
+fn has_huge_number(query: &str) -> bool {
+    let mut words = query.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.');
+    words.any(|word| {
+        word.parse::<f64>().is_ok_and(|it| it.is_nan() || it > 1e9)
+            || (word.starts_with(|c: char| c.is_ascii_digit()) && word.len() > 12)
+    })
 }
 
 fn keeps_labels(expression: &Expr) -> bool {
@@ -72,6 +109,11 @@ mod tests {
             "sum without (pod) (errors) / scalar(sum(requests))",
             "topk(1, errors) or vector(0)",
             r#"label_replace(sum(errors), "cluster", "prod-1", "", "")"#,
+            r#"up{a!~`x\d+`, b!~"x[\\w-.]+\"", c=~'\\Qa.b\\E'}"#,
+            "holt_winters(errors[5m], 0.5, 0.5)",
+            "a offset 1e20",
+            "a offset NaN",
+            "rate(a[1e400])",
             &nested,
             &at_the_limit,
         ] {

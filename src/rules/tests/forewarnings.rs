@@ -52,6 +52,7 @@ fn queries(t: &mut Table) {
     for (query, says) in [
         ("max by (cluster) (errors", "is not PromQL"),
         (r#"errors{app="{{ target }}"}"#, r#""{{ target }}" is not filled in"#),
+        ("errors[5m]", "gives a range"),
         ("sum(errors) / sum(requests)", "Aggregate with by (cluster)"),
     ] {
         t.warns("check-query", "spec.checks[0].query", says)

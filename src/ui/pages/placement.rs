@@ -106,6 +106,9 @@ fn what_clusters_have(holdings: &[Holding], partial: &PartialModel, context: &Co
     if let Err(unread) = partial.with_all(&[Kind::Binding]) {
         return html! { p.quiet { "Not known: " (unread) "." } };
     }
+    if holdings.is_empty() && partial.seen().placement().is_none() {
+        return html! { p.quiet { "It has no bindings any more." } };
+    }
     if holdings.is_empty() {
         return html! { p.quiet { "No cluster is selected. Check the placement's scheduling policy." } };
     }

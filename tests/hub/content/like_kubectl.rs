@@ -7,7 +7,7 @@ use crate::support::*;
 const ORDINARY: &str = include_str!("../../inputs/ordinary.yaml");
 
 /// Each is a text of that file, and what takes its place.
-const EDITS: [(&str, &str); 11] = [
+const EDITS: [(&str, &str); 14] = [
     ("web:1", "web:2"),
     ("cpu: 0.5", "cpu: 500m"),
     ("cpu: 0.5", "cpu: 0.6"),
@@ -18,6 +18,9 @@ const EDITS: [(&str, &str); 11] = [
     ("automountServiceAccountToken: false", "automountServiceAccountToken: true"),
     ("sizeLimit: 1024Mi", "sizeLimit: 1Gi"),
     ("  empty: \"\"\n", "  void: \"\"\n"),
+    ("type: Opaque\n", ""),
+    ("imagePullPolicy: IfNotPresent", "tty: false"),
+    ("port: 80}", "port: 81}"),
     ("user: made-up", "user: other"),
 ];
 
@@ -70,7 +73,9 @@ fn it_refuses_the_files_that_kubectl_refuses() {
         (json!({"metadata": {"name": null}}), "this ConfigMap has no name"),
         (json!({"kind": "Configmap"}), r#"did you mean "ConfigMap"?"#),
         (json!({"apiVersion": "apps/v1beta2", "kind": "Deployment"}), "Use v1"),
-        (json!({"data": {"port": 80}}), "Check its type and its quotes"),
+        (json!({"apiVersion": null}), "this field is required"),
+        (json!({"metadata": {"labels": {"tier": 1}}}), "Check its type and its quotes"),
+        (json!({"data": {"max_requests": 80}}), "Check its type and its quotes"),
     ] {
         let object = merged(&sound, slip);
         assert!(!world.hub.kubectl(&["apply", "--dry-run=server", "-f", "-"], &object).0, "{object}");

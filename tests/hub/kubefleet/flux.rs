@@ -180,6 +180,12 @@ fn release_day(agent_flags: &[&str], our_flags: &[&str]) {
     flux.reports("HealthCheckFailed", "shop-v2 status: 'Failed'");
     assert_eq!((on_member(), hub.admin.get(&run(2))["spec"]["state"].take()), ("1".into(), "Stop".into()));
 
+    // The next commit's run has to wait for the rollback, which in guard mode asks at every gate.
+    let rollback = world.run("rollback-1", "Run");
+    if our_flags.is_empty() {
+        world.approve(&world.alice, &world.asks(&rollback, "before", "prod")).ok();
+    }
+    world.succeeds(&rollback);
     flux.commit(3, &[1, 3]);
     world.approve(&world.alice, &world.asks(&run(3), "before", "prod")).ok();
     flux.reports("ReconciliationSucceeded", "");

@@ -45,6 +45,23 @@ fn a_browser_follows_a_release_and_sees_that_a_run_has_to_abort() {
 }
 
 #[test]
+#[ignore = "needs KubeFleet's hub agent"]
+fn a_run_that_was_rolled_back_keeps_the_errors_of_the_clusters_that_it_broke() {
+    let world = super::real_world(guard_mode(), Scope::Cluster, "broke", &[("a", 6)]);
+    world.set_stages(&[world.stage("a", json!({"maxConcurrency": "100%"}))]);
+    world.succeeds(&world.start("good"));
+    world.edit_app("2");
+    world.tell("a-3", "fail");
+    world.cli(&["start", &world.name]).ok();
+    let bad = world.named("run-1");
+    let failure = format!("{}: ConfigMap", world.named("a-3"));
+    prints(&world, &["status", &bad], &["5/6", &failure, "fleetgate rollback"]);
+    world.cli(&["rollback", &world.name]).ok();
+    wait_until("the rollback", || world.on_snapshot(0).len(), |count| *count == 6);
+    prints(&world, &["status", &bad], &[&failure, "it has had another release since"]);
+}
+
+#[test]
 #[ignore = "needs KubeFleet's hub agent and member agent"]
 fn render_has_the_override_that_kubefleet_finds_by_a_placements_bare_name() {
     let (world, member) = on_real_member(guard_mode(), Scope::Namespaced, "bare-name", json!([]));

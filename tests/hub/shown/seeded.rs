@@ -33,8 +33,11 @@ fn compare(world: &World, view: &Value, bindings: &[Value]) -> Result<(), String
     let is_selected = |it: &Value| it["spec"]["state"] != "Unscheduled";
     let release = world.snapshot_name(view["snapshot"].as_u64().ok_or("it has no snapshot")? as u32);
     let selected = having(&is_selected);
-    let left_with_release =
-        having(&|it| !is_selected(it) && !text(&it["spec"]["resourceSnapshotName"]).is_empty());
+    let members = world.hub.admin.list(&world.cluster("any-1"), &format!("world={}", world.name));
+    let is_member = |it: &Value| members.iter().any(|member| it["spec"]["targetCluster"] == name_of(member));
+    let left_with_release = having(&|it| {
+        is_member(it) && !is_selected(it) && !text(&it["spec"]["resourceSnapshotName"]).is_empty()
+    });
     let lacking = having(&|it| is_selected(it) && it["spec"]["resourceSnapshotName"] != release);
 
     let failing = having(&|it| {
@@ -54,10 +57,7 @@ fn compare(world: &World, view: &Value, bindings: &[Value]) -> Result<(), String
             failing.iter().all(|it| told_failing.contains(it) || behind.contains(it)),
         ),
         ("each selected cluster is counted", count("total") >= selected.len()),
-        (
-            "no more are done than have it",
-            !has_succeeded || count("done") <= (&selected - &lacking).len() + left_with_release.len(),
-        ),
+        ("no more are done than have it", !has_succeeded || count("done") <= (&selected - &lacking).len()),
         ("those that lack the release are named", !has_succeeded || lacking == behind),
         (
             "those that keep a release are named",
@@ -172,5 +172,5 @@ fn the_view_of_a_rolling_placement_agrees_with_its_bindings() {
         play(&world, scope as u64 + 1, |step| drop(world.edit_app(&step.to_string())))
     });
     let states: Vec<_> = states.iter().flatten().map(String::as_str).collect();
-    assert!(["Succeeded", "Stuck"].iter().all(|it| states.contains(it)), "{states:?}");
+    assert!(["Succeeded", "Clusters failing"].iter().all(|it| states.contains(it)), "{states:?}");
 }

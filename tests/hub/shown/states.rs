@@ -44,6 +44,7 @@ fn a_joined_cluster_is_counted_and_a_deleted_placement_is_not_green() {
     world.alice.delete(&world.placement()).ok();
     prints(&world, &["status"], &["Placement deleted 0/0"]);
     page.shows("", 200, &["Placement deleted", "None needs a person"]);
+    prints(&world, &["history", &world.name], &[name_of(&run)]);
     assert_eq!(world.cli(&["status", name_of(&run), "--watch"]).code, Some(1));
     let elsewhere = Printed::of(&mut world.hub.command(&["status", "-n", "mistyped"])).ok();
     assert_says(&elsewhere, &["in namespace \"mistyped\""]);
