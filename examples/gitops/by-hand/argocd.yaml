@@ -11,14 +11,10 @@ spec:
   project: default
   destination:
     server: https://kubernetes.default.svc
-  sources:
-    - repoURL: https://git.example.com/shop.git
-      path: by-hand/app
-    - repoURL: https://git.example.com/shop.git
-      path: by-hand/runs
-      kustomize:
-        commonAnnotations:
-          argocd.argoproj.io/sync-wave: "1" # The last wave: Argo CD would hold a later one until the run ends.
+  # One source. Argo CD resolves each by itself, and with two it may sync a new run beside the commit before.
+  source:
+    repoURL: https://git.example.com/shop.git
+    path: by-hand/waves
   syncPolicy:
     automated:
       prune: true

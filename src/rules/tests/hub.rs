@@ -204,7 +204,7 @@ fn decode<T: DeserializeOwned>(object: &Value, scope: Scope) -> T {
         kind(&object),
         "MemberCluster" | "RolloutPolicy" | "ClusterResourcePlacementEviction" | BUDGET
     );
-    if scope == Scope::Namespaced && !has_one_scope {
+    if scope == Scope::Namespaced && !has_one_scope && object["metadata"]["namespace"] != "kube-system" {
         object["metadata"]["namespace"] = "shop".into();
     }
     serde_json::from_value(object).unwrap()

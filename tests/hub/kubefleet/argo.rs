@@ -99,7 +99,12 @@ impl<'h> Argo<'h> {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         };
-        for path in ["app/kustomization.yaml", "app/rollout.yaml", "by-hand/app/kustomization.yaml"] {
+        for path in [
+            "app/kustomization.yaml",
+            "app/rollout.yaml",
+            "by-hand/app/kustomization.yaml",
+            "by-hand/waves/kustomization.yaml",
+        ] {
             write(path, example(path));
         }
         let labels = json!({"app": "shop"});
@@ -133,7 +138,7 @@ impl<'h> Argo<'h> {
     #[track_caller]
     fn reports(&self, revision: &str, health: &str) {
         let is_it = |status: &Value| {
-            status["sync"]["revisions"][0] == revision
+            status["sync"]["revision"] == revision
                 && status["sync"]["status"] == "Synced"
                 && status["health"]["status"] == health
         };
