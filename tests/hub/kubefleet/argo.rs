@@ -133,6 +133,12 @@ impl<'h> Argo<'h> {
     fn refresh(&self) {
         let request = json!({"metadata": {"annotations": {"argocd.argoproj.io/refresh": "hard"}}});
         self.hub.admin.patch(&self.application, request).ok();
+        // The end of this refresh would wipe the request for the next.
+        let asked = || {
+            self.hub.admin.get(&self.application)["metadata"]["annotations"]["argocd.argoproj.io/refresh"]
+                .take()
+        };
+        wait_until("the refresh", asked, Value::is_null);
     }
 
     #[track_caller]
