@@ -14,6 +14,21 @@ fn text(value: &Value) -> &str {
 }
 
 impl Manifest {
+    /// The API server takes line breaks in base64, and does not store them.
+    pub fn unwrap_base64(&mut self) {
+        let field = match (self.api_version(), self.kind()) {
+            ("v1", "Secret") => "data",
+            ("v1", "ConfigMap") => "binaryData",
+            _ => return,
+        };
+        let Some(Value::Object(encoded)) = self.0.get_mut(field) else { return };
+        for value in encoded.values_mut() {
+            if let Value::String(text) = value {
+                text.retain(|c| c != '\r' && c != '\n');
+            }
+        }
+    }
+
     pub fn api_version(&self) -> &str {
         text(&self.0["apiVersion"])
     }

@@ -179,6 +179,7 @@ fn as_stored(mut object: Manifest, namespace: &str, catalog: &Catalog) -> Manife
             _ => {}
         }
     }
+    object.unwrap_base64();
     if group.is_empty()
         && kind == "Secret"
         && let Some(Value::Object(texts)) =

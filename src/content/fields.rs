@@ -52,26 +52,14 @@ fn mistyped_as<K: Resource + DeserializeOwned>(object: &Manifest) -> Option<Stri
     if object.kind() != K::KIND || object.api_version() != K::API_VERSION {
         return None;
     }
-    let mut strict = object.0.clone();
-    let encoded = match K::KIND {
-        "Secret" => Some("data"),
-        "ConfigMap" => Some("binaryData"),
-        _ => None,
-    };
-    for value in encoded
-        .and_then(|field| strict.get_mut(field)?.as_object_mut())
-        .into_iter()
-        .flat_map(|it| it.values_mut())
-    {
-        if let Value::String(text) = value {
-            text.retain(|c| c != '\r' && c != '\n');
-        }
-    }
-    tighten(&mut strict, encoded.is_none(), false);
+    let mut strict = object.clone();
+    strict.unwrap_base64();
+    let mut strict = strict.0;
+    tighten(&mut strict, !matches!(K::KIND, "Secret" | "ConfigMap"), false);
     Some(serde_path_to_error::deserialize::<_, K>(&strict).err()?.path().to_string())
 }
 
-/// Kubernetes takes a null anywhere, a number for a quantity, and line breaks in base64. These types take none of them.
+/// Kubernetes takes a null anywhere, and a number for a quantity. These types take neither.
 fn tighten(value: &mut Value, has_quantities: bool, is_quantity: bool) {
     match value {
         Value::Number(number) if is_quantity => *value = number.to_string().into(),

@@ -52,7 +52,9 @@ fn a_rollback_finishes_although_a_cluster_hangs_on_the_broken_version() {
     for scope in SCOPES {
         let world = World::staged(driven(), scope, "rollback", &[("a", 2)]);
         roll_back_past_a_hung_cluster(&world);
-        world.cli(&["rollback", &world.name]).fails_with(&["Name one with --snapshot (it has indexes 1, 0)"]);
+        world
+            .cli(&["rollback", &world.name])
+            .fails_with(&["no earlier release is stored", "with --snapshot"]);
     }
 }
 

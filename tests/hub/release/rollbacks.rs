@@ -94,13 +94,14 @@ fn a_release_of_only_an_override_is_undone_without_the_objects_and_needs_the_old
         assert_eq!((world.on_snapshot(1).len(), override_on(&world, "prod-1")), (2, "tune-0".into()));
 
         world.lose(&merged(&angry, json!({"metadata": {"name": "tune-0"}})));
-        world.cli(&["rollback", &world.name]).fails_with(&["tune-0", "no longer has", "--current-overrides"]);
+        let further = ["rollback", &world.name, "--from", name_of(&back)];
+        world.cli(&further).fails_with(&["tune-0", "no longer has", "--current-overrides"]);
         world
-            .cli(&["rollback", &world.name, "--current-overrides"])
+            .cli(&[&further[..], &["--current-overrides"]].concat())
             .fails_with(&["data.mood", "[run-rolled-back]"]);
         tune(&world, "glad");
         assert_says(
-            &world.cli(&["rollback", &world.name, "--current-overrides", "--dry-run"]).ok(),
+            &world.cli(&[&further[..], &["--current-overrides", "--dry-run"]].concat()).ok(),
             &["snapshot 0", "today's overrides"],
         );
     });
