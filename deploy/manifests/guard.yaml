@@ -1597,8 +1597,10 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
-        != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
-        && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
+        != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (object.metadata.?labels[?''fleetgate.dev/archived''].hasValue()
+        && object.metadata.?labels[?''fleetgate.dev/archived''] != oldObject.metadata.?labels[?''fleetgate.dev/archived''])
+        || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue() && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue())
+        || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
         policy "'') && object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
         != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''') &&
         request.userInfo.?username.orValue('''') != "system:serviceaccount:fleet-gate:fleetgate")'
@@ -1656,8 +1658,10 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
-        != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()
-        && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue()) || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
+        != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (object.metadata.?labels[?''fleetgate.dev/archived''].hasValue()
+        && object.metadata.?labels[?''fleetgate.dev/archived''] != oldObject.metadata.?labels[?''fleetgate.dev/archived''])
+        || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue() && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue())
+        || (object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''').startsWith(''policy:
         policy "'') && object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
         != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''') &&
         request.userInfo.?username.orValue('''') != "system:serviceaccount:fleet-gate:fleetgate"))'

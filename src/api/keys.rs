@@ -75,6 +75,9 @@ pub const AUTO_RELEASE_STATE: &str = "fleetgate.dev/auto-release-state";
 /// On a run that the leader has created for a change: a digest of what the hub had then.
 pub const AUTOMATIC: &str = "fleetgate.dev/automatic";
 
+/// A label on a run that no decision needs any more. Its value is the run's uid, so a copy does not inherit it.
+pub const ARCHIVED: &str = "fleetgate.dev/archived";
+
 /// On a run: why it may not become active.
 pub const HOLD: &str = "fleetgate.dev/hold";
 
@@ -151,5 +154,7 @@ pub const TRIALS: &str = "fleetgate.dev/trials";
 /// Velero puts this on everything that it restores.
 pub const VELERO_RESTORE: &str = "velero.io/restore-name";
 
-/// The field manager of everything that fleetgate writes.
+/// The field manager of [`ARCHIVED`], so that archiving a run is not taken for news of it.
+pub const ARCHIVE_MANAGER: &str = "fleetgate-archive";
+/// The field manager of everything else that fleetgate writes.
 pub const FIELD_MANAGER: &str = "fleetgate";

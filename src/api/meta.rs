@@ -209,6 +209,11 @@ pub trait FleetObject: HasMeta + DeserializeOwned + Clone + fmt::Debug + Send + 
         None
     }
 
+    /// Only a run can be: it is then found by its name, and left out of every pass over its placement's runs.
+    fn is_archived(&self) -> bool {
+        false
+    }
+
     fn placement_key(&self) -> Option<Key> {
         self.placement_name().map(|name| self.meta().key().sibling(name))
     }

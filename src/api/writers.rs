@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::keys::FIELD_MANAGER;
+use super::keys::{ARCHIVE_MANAGER, FIELD_MANAGER};
 use super::{Meta, Run};
 
 impl Meta {
     pub fn last_write(&self) -> Option<Timestamp> {
-        self.managed_fields.iter().filter_map(|writer| writer.time).chain(self.creation_timestamp).max()
+        let writers = self.managed_fields.iter().filter(|writer| writer.manager != ARCHIVE_MANAGER);
+        writers.filter_map(|writer| writer.time).chain(self.creation_timestamp).max()
     }
 }
 

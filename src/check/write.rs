@@ -1,6 +1,7 @@
 //! An object as the write that the webhook would be asked about.
 
 use serde_json::Value;
+use serde_json::value::to_raw_value;
 
 use super::world::World;
 use crate::api::{FleetObject, Kind, Run};
@@ -24,7 +25,9 @@ pub fn mutated(
     let mut settings = settings.clone();
     settings.levels.insert(Rule::RunUnjudged, Level::Off);
     let context = world.context(&settings, &model, &content);
-    let patch = Part::of(&sent).map(|part| mutate::patch(&sent, new[part.key()].clone(), None, context));
+    let patch = Part::of(&sent)
+        .and_then(|part| to_raw_value(&new[part.key()]).ok())
+        .map(|raw| mutate::patch(&sent, &raw, None, context));
     let warning = mutate::warning(&sent, context);
     let is_patched = patch.is_some_and(|patch| !patch.is_empty() && json_patch::patch(new, &patch).is_ok());
     let subject = if is_patched { subject(kind, old, new)? } else { Some(sent) };

@@ -3,11 +3,13 @@
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use crate::api::names;
 use crate::hub::Hub;
 
 const HEADING: &str = "Connection";
+const PATIENCE_WITH_API_SERVER: Duration = Duration::from_secs(300);
 
 // They are global, because kubectl takes them before its command too.
 #[derive(clap::Args)]
@@ -42,7 +44,9 @@ impl Connection {
     }
 
     pub async fn hub(&self) -> anyhow::Result<Hub> {
-        Ok(Hub::with_config(self.config().await?)?.showing_warnings(super::changes::warn))
+        Ok(Hub::with_config(self.config().await?)?
+            .showing_warnings(super::changes::warn)
+            .with_patience(PATIENCE_WITH_API_SERVER))
     }
 
     /// The flags that a suggested command needs to reach the same hub as the same user.

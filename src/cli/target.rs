@@ -26,6 +26,16 @@ pub struct Target {
 impl Target {
     /// Without `-n`, cluster-scoped objects come first, and then those in the context's namespace.
     pub async fn find(connection: &Connection, text: &str, depth: Depth) -> anyhow::Result<Self> {
+        Ok(Self::find_and(connection, text, depth, async |_, _| ()).await?.0)
+    }
+
+    /// The same, with more reads of the placement that go on while its model is loaded.
+    pub async fn find_and<T>(
+        connection: &Connection,
+        text: &str,
+        depth: Depth,
+        more: impl AsyncFnOnce(&Hub, &Key) -> T,
+    ) -> anyhow::Result<(Self, T)> {
         let hub = connection.hub().await?;
         let (only, name) = match text.split_once('/') {
             Some((kind @ ("run" | "placement"), name)) => (Some(kind), name),
@@ -67,15 +77,17 @@ impl Target {
                 (_, Some(_), None | Some("placement")) => (key.clone(), None),
                 _ => continue,
             };
-            let model = depth.load(&hub, &placement, run.as_deref()).await?;
-            return Ok(Self { hub, model, run, flags: connection.flags() });
+            let (model, read) =
+                tokio::join!(depth.load(&hub, &placement, run.as_deref()), more(&hub, &placement));
+            return Ok((Self { hub, model: model?, run, flags: connection.flags() }, read));
         }
         // A deleted placement lives on in its runs.
         for key in keys.iter().filter(|_| only != Some("run") && refusal.is_none()) {
             if let Ok(model) = depth.load(&hub, key, None).await
                 && !model.seen().runs.is_empty()
             {
-                return Ok(Self { hub, model, run: None, flags: connection.flags() });
+                let read = more(&hub, key).await;
+                return Ok((Self { hub, model, run: None, flags: connection.flags() }, read));
             }
         }
         Err(not_found(&hub, &keys, only.unwrap_or("run or placement"), refusal).await)

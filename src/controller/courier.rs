@@ -200,5 +200,5 @@ impl Leader {
 }
 
 fn stored<'a>(run: &Meta, model: &'a PlacementModel) -> Option<&'a StoredRun> {
-    model.runs.get(&run.name).filter(|stored| stored.metadata().uid == run.uid)
+    model.stored_run(&run.name).filter(|stored| stored.metadata().uid == run.uid)
 }

@@ -97,7 +97,7 @@ impl Leader {
         Ok(self.controller.hub.delete(kind, read).await?)
     }
 
-    async fn write(&self, write: &Write) -> Result<(), StepError> {
+    pub(super) async fn write(&self, write: &Write) -> Result<(), StepError> {
         match write {
             Write::PatchRun(run, patch) => self.patch_run(run, patch.clone()).await,
             Write::StopRun(stop) => {
@@ -136,6 +136,7 @@ impl Leader {
                 Ok(())
             }
             Write::DeleteRun(run) => self.delete(Kind::Run, run).await,
+            Write::SetArchived(run, is_archived) => self.set_archived(run, *is_archived).await,
             Write::PatchPlacement(placement, patch) => {
                 self.patch::<Placement>(placement, Target::Object, patch.clone()).await.map(drop)
             }
@@ -149,6 +150,14 @@ impl Leader {
 
     pub(super) async fn patch_run(&self, run: &Meta, patch: Value) -> Result<(), StepError> {
         self.patch::<StoredRun>(run, Target::Object, patch).await.map(drop)
+    }
+
+    async fn set_archived(&self, run: &Meta, is_archived: bool) -> Result<(), StepError> {
+        let patch = json!({"metadata": {"labels": {keys::ARCHIVED: is_archived.then_some(&run.uid)}}});
+        let _permit = self.permit().await?;
+        let hub = self.controller.hub.writing_as(keys::ARCHIVE_MANAGER);
+        self.controller.cache.written(hub.patch::<StoredRun>(run, Target::Object, patch).await?);
+        Ok(())
     }
 
     /// If the hub will not store the record of why, the run stops without it.

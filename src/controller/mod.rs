@@ -152,39 +152,39 @@ async fn dispatch(leader: Arc<Leader>, keeper: &Keeper) {
             }
         }
         tokio::select! {
-                    touched = changes.recv() => {
-                        // A burst of changes comes to one look at each placement. `None` is missed changes.
-                        let queued = (0..changes.len()).map(|_| changes.try_recv().ok());
-                        let mut wakes_workers = false;
-                        let mut wakes_all = false;
-                        for touched in [touched.ok()].into_iter().chain(queued) {
-                            match touched {
-                                Some(Touched::Placement(key)) => _ = due.insert(key),
-                                Some(Touched::Everything) => wakes_workers = true,
-                                Some(Touched::Policy) | None => wakes_all = true,
-                            }
-                        }
-                        if wakes_workers {
-                            due.extend(workers.keys().cloned());
-        releasers.wake_all();
-                        }
-                        if wakes_all {
-                            due.extend(controller.every_placement());
-                            due.extend(metrics.placements().into_iter().chain(apply_strategies.placements()));
-                            due.extend(runs_seen.keys().cloned());
-                        }
-                    }
-                    () = releasers.pass_on_change() => {}
-        Some(key) = side_jobs.next_ended() => due.extend([key]),
-                    _ = queues_may_have_room.tick(), if !notifier.turned_away.is_empty() => {
-                        due.extend(notifier.turned_away.drain());
-                    }
-                    // A change may have come in as the worker was leaving.
-                    Some(Ok(key)) = tasks.join_next() => {
-                        workers.remove(&key);
-                        due.insert(key);
+            touched = changes.recv() => {
+                // A burst of changes comes to one look at each placement. `None` is missed changes.
+                let queued = (0..changes.len()).map(|_| changes.try_recv().ok());
+                let mut wakes_workers = false;
+                let mut wakes_all = false;
+                for touched in [touched.ok()].into_iter().chain(queued) {
+                    match touched {
+                        Some(Touched::Placement(key)) => _ = due.insert(key),
+                        Some(Touched::Everything) => wakes_workers = true,
+                        Some(Touched::Policy) | None => wakes_all = true,
                     }
                 }
+                if wakes_workers {
+                    due.extend(workers.keys().cloned());
+                    releasers.wake_all();
+                }
+                if wakes_all {
+                    due.extend(controller.every_placement());
+                    due.extend(metrics.placements().into_iter().chain(apply_strategies.placements()));
+                    due.extend(runs_seen.keys().cloned());
+                }
+            }
+            () = releasers.pass_on_change() => {}
+            Some(key) = side_jobs.next_ended() => due.extend([key]),
+            _ = queues_may_have_room.tick(), if !notifier.turned_away.is_empty() => {
+                due.extend(notifier.turned_away.drain());
+            }
+            // A change may have come in as the worker was leaving.
+            Some(Ok(key)) = tasks.join_next() => {
+                workers.remove(&key);
+                due.insert(key);
+            }
+        }
     }
 }
 

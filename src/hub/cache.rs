@@ -89,7 +89,7 @@ stores! {
 impl Default for Cache {
     fn default() -> Self {
         Self {
-            stores: RwLock::default(),
+            stores: RwLock::new(Stores { index: Index::with_archive_apart(), ..Stores::default() }),
             projector: Mutex::default(),
             changes: broadcast::channel(4096).0,
             freshness: Arc::default(),

@@ -116,6 +116,15 @@ impl Error {
         self.code() == Some(401) || matches!(self.cause, CallFailure::Login(_))
     }
 
+    /// The API server is away, starting or overloaded.
+    pub fn is_outage(&self) -> bool {
+        match &self.cause {
+            CallFailure::Refused(status) => status.code == 429 || status.code >= 500,
+            CallFailure::Transport(_) | CallFailure::Timeout(_) => true,
+            CallFailure::Login(_) | CallFailure::Unreadable(_) => false,
+        }
+    }
+
     pub fn is_forbidden(&self) -> bool {
         self.code() == Some(403)
     }

@@ -65,7 +65,7 @@ pub async fn read(hub: &Hub, extent: &Extent<'_>) -> anyhow::Result<Inventory> {
         }
     }
     if let Extent::NewRun(_, placement) = extent {
-        let mut runs: Vec<StoredRun> = match summaries::runs(hub, Area::around(placement)).await {
+        let mut runs: Vec<StoredRun> = match summaries::unarchived_runs(hub, Area::around(placement)).await {
             Err(error) if error.is_forbidden() => {
                 forbidden.insert(Kind::Run.plural(placement.scope()));
                 Vec::new()

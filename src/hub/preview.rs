@@ -3,7 +3,7 @@
 use super::Hub;
 use super::content::{self, Reader};
 use super::discovery::Discovery;
-use crate::api::Kind;
+use crate::api::{Key, Kind, Placement};
 use crate::content::{Answer, ContentCache, Need, StoredOverrides, Unavailable};
 use crate::model::{PartialModel, PlacementModel};
 use crate::release::snapshot::Filter;
@@ -28,6 +28,13 @@ impl HubContent {
             filter: filter.into(),
             content: ContentCache::default(),
             unread_overrides: None,
+        }
+    }
+
+    /// Reads what the placement selects, ahead of the decision that will ask for it.
+    pub async fn read_selected(&mut self, placement: &Key) {
+        if let Ok(Some(placement)) = self.hub.get::<Placement>(placement).await {
+            self.resolve(|content| content.selected(&placement).is_ok()).await;
         }
     }
 

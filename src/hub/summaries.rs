@@ -1,4 +1,4 @@
-//! Finds runs without reading them. No label or field selector can, and a hub keeps thousands of large ones.
+//! Finds runs without reading them. No label or field selector gives those of one placement, and a hub keeps thousands of large ones.
 //!
 //! With an older etcd, the API server decodes every stored object for a list that must be current, whatever
 //! the list selects or returns. So these lists come from the API server's own cache, and are checked against
@@ -15,9 +15,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::client::MetadataOnly;
-use super::error::CallFailure;
+
 use super::{Collection, Error, Hub, OrMissing, Result};
-use crate::api::decoding::parsable;
+use crate::api::keys::ARCHIVED;
 use crate::api::{Approval, INITIALIZED, Key, Kind, Meta, RunRow, SUCCEEDED, Scope, StoredRun, names};
 
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
@@ -51,18 +51,8 @@ struct Column {
 #[derive(Deserialize)]
 struct Row {
     cells: Vec<Value>,
+    /// `None` in a table of cells only.
     object: Option<MetadataOnly<Meta>>,
-}
-
-impl Row {
-    /// Without metadata, the first cell still has the name.
-    fn meta(&mut self, area: Area) -> Meta {
-        if let Some(object) = self.object.take() {
-            return object.metadata;
-        }
-        let name = self.cells.first().and_then(Value::as_str).unwrap_or_default();
-        Meta { name: name.into(), namespace: area.namespace.map(Into::into), ..Meta::default() }
-    }
 }
 
 #[derive(Deserialize)]
@@ -103,24 +93,35 @@ impl<'a> Area<'a> {
 
 /// Every run, as a [`RunRow`]. A row has no state, so an unfinished run has to be read with [`whole`].
 pub async fn runs(hub: &Hub, area: Area<'_>) -> Result<Vec<StoredRun>> {
-    summarize(hub, area, WITH_METADATA).await
+    summarize(hub, area, table(hub, Kind::Run, area).await?).await
 }
 
-/// The same with no metadata but the name, which takes the API server a fraction of the time.
-pub async fn bare_runs(hub: &Hub, near: &Key) -> Result<Vec<StoredRun>> {
-    summarize(hub, Area::around(near), CELLS_ONLY).await
+/// The same without the archived ones, unless the API server's cache may be behind.
+pub async fn unarchived_runs(hub: &Hub, area: Area<'_>) -> Result<Vec<StoredRun>> {
+    let stored = count(hub, Kind::Run, area).await?;
+    let query = format!("{WITH_METADATA}&labelSelector=%21{ARCHIVED}&resourceVersion=0");
+    let cached = page(hub, Kind::Run, area, &query).await?;
+    // The rows do not say how many were left out, so etcd is asked how many runs it had at their version.
+    let version = cached.metadata.resource_version.as_deref().and_then(|it| it.parse::<u64>().ok());
+    let is_current = match version {
+        _ if cached.len() == stored => true,
+        Some(version) => {
+            let then = format!("&resourceVersion={version}&resourceVersionMatch=Exact");
+            count_at(hub, Kind::Run, area, &then).await.is_ok_and(|had| had == stored)
+        }
+        None => false,
+    };
+    if is_current { summarize(hub, area, cached).await } else { runs(hub, area).await }
 }
 
-async fn summarize(hub: &Hub, area: Area<'_>, detail: &str) -> Result<Vec<StoredRun>> {
-    let table = table(hub, Kind::Run, area, detail).await?;
+async fn summarize(hub: &Hub, area: Area<'_>, table: Table) -> Result<Vec<StoredRun>> {
     let [placement, strategy, initialized, succeeded] =
         [PLACEMENT_COLUMN, STRATEGY_COLUMN, INITIALIZED, SUCCEEDED].map(|name| table.column(name));
     if table.len() > 0 && [placement, initialized, succeeded].contains(&None) {
         // Another KubeFleet may print other columns, and that must hide no run.
         return hub.list_all(area.scope, area.namespace).await;
     }
-    let summary = |mut row: Row| {
-        let metadata = row.meta(area);
+    let summary = |row: Row| {
         let cell =
             |column: Option<usize>| column.and_then(|at| row.cells.get(at)?.as_str()).unwrap_or_default();
         let verdict = |column| match cell(column) {
@@ -128,25 +129,29 @@ async fn summarize(hub: &Hub, area: Area<'_>, detail: &str) -> Result<Vec<Stored
             "False" => Some(false),
             _ => None,
         };
-        StoredRun::from(RunRow {
-            metadata,
+        Some(StoredRun::from(RunRow {
+            metadata: row.object?.metadata,
             placement: cell(placement).into(),
             strategy: cell(strategy).into(),
             initialized: verdict(initialized),
             succeeded: verdict(succeeded),
-        })
+        }))
     };
-    Ok(table.rows.into_iter().flatten().map(summary).collect())
+    Ok(table.rows.into_iter().flatten().filter_map(summary).collect())
 }
 
 pub async fn keys(hub: &Hub, kind: Kind, area: Area<'_>) -> Result<Vec<Key>> {
-    let rows = table(hub, kind, area, WITH_METADATA).await?.rows;
-    Ok(rows.into_iter().flatten().map(|mut row| row.meta(area).key()).collect())
+    let rows = table(hub, kind, area).await?.rows;
+    Ok(rows.into_iter().flatten().filter_map(|row| Some(row.object?.metadata.key())).collect())
 }
 
 /// How many objects etcd holds.
 pub async fn count(hub: &Hub, kind: Kind, area: Area<'_>) -> Result<usize> {
-    let first = page(hub, kind, area, &format!("{CELLS_ONLY}&limit=1")).await?;
+    count_at(hub, kind, area, "").await
+}
+
+async fn count_at(hub: &Hub, kind: Kind, area: Area<'_>, version: &str) -> Result<usize> {
+    let first = page(hub, kind, area, &format!("{CELLS_ONLY}&limit=1{version}")).await?;
     let remaining = first.metadata.remaining_item_count.unwrap_or(0);
     Ok(first.len() + usize::try_from(remaining).unwrap_or(0))
 }
@@ -206,8 +211,8 @@ async fn one<T: DeserializeOwned>(
     Ok(fetch::<List<T>>(hub, format!("list {plural}"), url, JSON).await?.items.pop())
 }
 
-async fn table(hub: &Hub, kind: Kind, area: Area<'_>, detail: &str) -> Result<Table> {
-    let query = format!("{detail}&limit={PAGE_SIZE}");
+async fn table(hub: &Hub, kind: Kind, area: Area<'_>) -> Result<Table> {
+    let query = format!("{WITH_METADATA}&limit={PAGE_SIZE}");
     for pause in PAUSES {
         let (cached, stored) =
             tokio::try_join!(pages(hub, kind, area, &query, "&resourceVersion=0"), count(hub, kind, area))?;
@@ -241,8 +246,5 @@ async fn page(hub: &Hub, kind: Kind, area: Area<'_>, query: &str) -> Result<Tabl
 /// kube's own requests cannot ask for a table, and drop `resourceVersion=0` beside a limit.
 async fn fetch<T: DeserializeOwned>(hub: &Hub, action: String, url: String, accept: &str) -> Result<T> {
     let request = http::Request::get(url).header(ACCEPT, accept).body(Vec::new());
-    let answer = async { hub.client().request_text(request.map_err(kube::Error::HttpError)?).await };
-    let body = hub.call(&action, answer).await?;
-    serde_json::from_slice(&parsable(body.as_bytes()))
-        .map_err(|error| Error { action, cause: CallFailure::Unreadable(error.into()) })
+    hub.send(action, request.map_err(kube::core::request::Error::BuildRequest)).await
 }

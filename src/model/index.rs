@@ -10,7 +10,16 @@ use crate::api::{
 };
 
 /// By placement; for kinds that belong to none, by namespace under an empty name.
-type Groups<T> = HashMap<Key, Named<T>>;
+pub struct Groups<T> {
+    current: HashMap<Key, Named<T>>,
+    archived: HashMap<Key, Named<T>>,
+}
+
+impl<T> Default for Groups<T> {
+    fn default() -> Self {
+        Self { current: HashMap::new(), archived: HashMap::new() }
+    }
+}
 
 pub trait Indexed: FleetObject {
     fn groups(index: &Index) -> &Groups<Self>;
@@ -22,6 +31,7 @@ macro_rules! index {
         #[derive(Default)]
         pub struct Index {
             $($field: Groups<$kind>,)+
+            keeps_archive_apart: bool,
         }
 
         $(impl Indexed for $kind {
@@ -54,9 +64,20 @@ fn group_of(object: &impl FleetObject) -> Key {
 }
 
 impl Index {
+    /// For a cache. An index of what was read on purpose leaves archived runs among the others.
+    pub fn with_archive_apart() -> Self {
+        Self { keeps_archive_apart: true, ..Self::default() }
+    }
+
+    fn home_of<T: Indexed>(&mut self, object: &T) -> &mut HashMap<Key, Named<T>> {
+        let is_apart = self.keeps_archive_apart && object.is_archived();
+        let groups = T::groups_mut(self);
+        if is_apart { &mut groups.archived } else { &mut groups.current }
+    }
+
     /// Replaces an object of the same name only within its group.
     pub fn insert<T: Indexed>(&mut self, object: Arc<T>) {
-        T::groups_mut(self).entry(group_of(&*object)).or_default().insert(object);
+        self.home_of(&*object).entry(group_of(&*object)).or_default().insert(object);
     }
 
     pub fn extend<T: Indexed>(&mut self, objects: Vec<T>) {
@@ -66,16 +87,17 @@ impl Index {
     }
 
     pub fn remove<T: Indexed>(&mut self, object: &T) {
-        Named::take_out(T::groups_mut(self), &group_of(object), &object.meta().name);
+        Named::take_out(self.home_of(object), &group_of(object), &object.meta().name);
     }
 
     pub fn all<T: Indexed>(&self) -> impl Iterator<Item = &T> {
-        T::groups(self).values().flat_map(Named::iter)
+        T::groups(self).current.values().flat_map(Named::iter)
     }
 
     pub fn into_runs(self) -> Vec<StoredRun> {
         let shared: Vec<_> = self
             .runs
+            .current
             .into_values()
             .flat_map(|runs| runs.iter_shared().cloned().collect::<Vec<_>>())
             .collect();
@@ -84,12 +106,12 @@ impl Index {
 
     /// The placements that have an object of this kind which passes `filter`.
     pub fn placements_with<T: Indexed>(&self, filter: impl Fn(&T) -> bool) -> Vec<Key> {
-        let groups = T::groups(self).iter().filter(|(_, members)| members.iter().any(&filter));
+        let groups = T::groups(self).current.iter().filter(|(_, members)| members.iter().any(&filter));
         groups.map(|(key, _)| key.clone()).collect()
     }
 
     pub fn group<T: Indexed>(&self, key: &Key) -> Named<T> {
-        T::groups(self).get(key).cloned().unwrap_or_default()
+        T::groups(self).current.get(key).cloned().unwrap_or_default()
     }
 
     pub fn model(&self, placement: &Key) -> PlacementModel {
@@ -98,6 +120,7 @@ impl Index {
         PlacementModel::from(PlacementObjects {
             key: placement.clone(),
             runs: self.group(placement),
+            archived_runs: self.runs.archived.get(placement).cloned().unwrap_or_default(),
             bindings: self.group(placement),
             policy_snapshots: self.group(placement),
             resource_snapshots: self.group(placement),

@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
+use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use crate::api::HasMeta;
@@ -99,6 +100,12 @@ impl<T: HasMeta> Named<T> {
         self.iter().map(|object| object.meta().name.as_str())
     }
 
+    pub fn starting_with<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a T> {
+        let from_prefix =
+            self.0.iter().flat_map(move |set| set.range::<str, _>((Included(prefix), Unbounded)));
+        from_prefix.take_while(move |entry| entry.name().starts_with(prefix)).map(|entry| &*entry.0)
+    }
+
     pub fn len(&self) -> usize {
         self.0.as_ref().map_or(0, |set| set.len())
     }
@@ -112,7 +119,10 @@ impl<T: HasMeta> Named<T> {
     }
 
     pub fn remove(&mut self, name: &str) {
-        Arc::make_mut(self.0.get_or_insert_default()).remove(name);
+        // Changing a shared set copies it.
+        if self.get(name).is_some() {
+            Arc::make_mut(self.0.get_or_insert_default()).remove(name);
+        }
     }
 
     /// Removes an object from its group, and the group if that was its last.

@@ -15,6 +15,8 @@ pub struct PlacementObjects {
     pub key: Key,
     /// One that is unfinished, and matters to the question at hand, is in full.
     pub runs: Named<StoredRun>,
+    /// Those that a cache keeps out of `runs`, so that a long history costs a decision nothing.
+    pub archived_runs: Named<StoredRun>,
     pub bindings: Named<Binding>,
     pub policy_snapshots: Named<PolicySnapshot>,
     pub resource_snapshots: Named<ResourceSnapshot>,
@@ -44,9 +46,19 @@ impl PlacementObjects {
         self.member(cluster)?.maintenance()
     }
 
+    /// Archived or not.
+    pub fn stored_run(&self, name: &str) -> Option<&StoredRun> {
+        self.runs.get(name).or_else(|| self.archived_runs.get(name))
+    }
+
+    /// Archived or not. There may be thousands, so this is for questions that are seldom asked.
+    pub fn every_run(&self) -> impl Iterator<Item = &StoredRun> {
+        self.runs.iter().chain(self.archived_runs.iter())
+    }
+
     /// `None` also for a run of which only a summary is known. In a cache that is one which has succeeded.
     pub fn full_run(&self, name: &str) -> Option<&Run> {
-        self.runs.get(name)?.full()
+        self.stored_run(name)?.full()
     }
 
     pub fn full_runs(&self) -> impl Iterator<Item = &Run> {

@@ -37,6 +37,15 @@ impl PlacementModel {
         PlacementObjects { key: key.clone(), ..PlacementObjects::default() }.into()
     }
 
+    /// The same with its archived runs among the others.
+    pub fn with_archive(&self) -> Self {
+        let mut objects = self.objects.clone();
+        for run in std::mem::take(&mut objects.archived_runs).iter_shared() {
+            objects.runs.insert(Arc::clone(run));
+        }
+        objects.into()
+    }
+
     /// For changing the objects. What was derived from them is forgotten.
     pub fn objects_mut(&mut self) -> &mut PlacementObjects {
         self.derived = Derived::default();

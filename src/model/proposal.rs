@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::PlacementModel;
+use super::{Named, PlacementModel};
 use crate::api::keys::{FIELD_MANAGER, LAST_RUN_NAMES};
 use crate::api::{Key, Labels, Meta, Run, RunSpec, RunState, StoredRun, Writer, parse_index};
 
@@ -90,9 +90,14 @@ pub fn automatic_rollback_name(failed: &Meta, model: &PlacementModel) -> String 
 }
 
 fn highest(prefix: &str, model: &PlacementModel, counts: fn(&StoredRun) -> bool) -> Option<u64> {
+    let number = |name: &str| parse_index(name.strip_prefix(prefix)?);
+    let highest_of = |runs: &Named<StoredRun>| {
+        runs.starting_with(prefix).filter(|run| counts(run)).filter_map(|run| number(run.name())).max()
+    };
     let noted = model.resource_snapshots.iter().flat_map(|it| it.metadata.annotation_list(LAST_RUN_NAMES));
-    let stored = model.runs.iter().filter(|run| counts(run)).map(StoredRun::name);
-    noted.chain(stored).filter_map(|name| parse_index(name.strip_prefix(prefix)?)).max()
+    // Names are noted before their runs are archived, but the note goes with the placement's snapshots.
+    let earlier = noted.filter_map(number).max().or_else(|| highest_of(&model.archived_runs));
+    earlier.max(highest_of(&model.runs))
 }
 
 fn next_name(purpose: Purpose, model: &PlacementModel) -> String {

@@ -222,7 +222,7 @@ impl<'a> RunModel<'a> {
         let known = failures.len();
         let targets = self.model.deployed().targets(self.run);
         // A run that merely gave way to a newer one may have a workload that has just begun to start.
-        let has_given_way = matches!(self.run.hold(), Some(Hold::Superseded(new)) if !self.model.runs.get(new).is_some_and(StoredRun::claims_rollback));
+        let has_given_way = matches!(self.run.hold(), Some(Hold::Superseded(new)) if !self.model.stored_run(new).is_some_and(StoredRun::claims_rollback));
         // KubeFleet does not mark a cluster as started if it has failed by the time that it looks.
         for record in self.run.status.clusters_of_entered_stages() {
             let binding = targets.on_target(record).filter(|it| !(has_given_way && it.is_starting()));

@@ -1,5 +1,7 @@
 //! One placement's objects in memory, which take a step's writes as the API server would. For seeded tests.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -202,6 +204,12 @@ impl MemoryHub {
             }
             Write::CreateRun(_) => {}
             Write::DeleteRun(read) => self.model.objects_mut().runs.remove(&read.name),
+            Write::SetArchived(read, is_archived) => {
+                assert!(is_archived, "only the leader labels a run here");
+                let objects = self.model.objects_mut();
+                objects.archived_runs.insert(Arc::clone(objects.runs.shared(&read.name).unwrap()));
+                objects.runs.remove(&read.name);
+            }
             Write::PatchPlacement(read, patch) => {
                 self.update(
                     |objects| &mut objects.placements,

@@ -1,5 +1,6 @@
 //! Pure rollout decisions, shared by admission, the loops and the commands, so that they cannot disagree.
 
+pub mod archive;
 pub mod auto_release;
 pub mod checks;
 pub mod events;

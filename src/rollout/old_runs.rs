@@ -13,13 +13,15 @@ use crate::model::history::succession;
 
 /// Of the leader's own runs that nobody has answered, so many stay to show what happened.
 const DISCARDED_KEPT: usize = 10;
-const DELETES_AT_ONCE: usize = 20;
+const RUNS_AT_ONCE: usize = 20;
 
 pub fn step(model: &PlacementModel, now: Timestamp) -> Step {
     let mut step = Step::default();
     if model.policy().unreadable().is_some() {
         return step;
     }
+    let model = &model.with_archive();
+
     let mut discarded = 0;
     let mut due = Vec::new();
     for run in model.history().by_creation().rev().filter(|run| is_over(run) && !run.metadata().is_deleting())
@@ -43,20 +45,30 @@ pub fn step(model: &PlacementModel, now: Timestamp) -> Step {
     }
 
     let needed = needed(model);
+    due.retain(|run| !needed.contains(run.name()) && GitTool::of(run.metadata()).is_none());
+    for run in dispensable(due.into_iter().rev(), model, now, &mut step) {
+        step.writes.push(Write::DeleteRun(run.metadata().clone()));
+    }
+    step
+}
+
+/// The first few of these runs that the placement can do without. `step` wakes when one more may be among them.
+pub(super) fn dispensable<'a>(
+    runs: impl Iterator<Item = &'a StoredRun>,
+    model: &PlacementModel,
+    now: Timestamp,
+    step: &mut Step,
+) -> Vec<&'a StoredRun> {
     let kept = model.history().kept();
     let mut without = model.clone();
-    for run in due
-        .into_iter()
-        .rev()
-        .filter(|run| !needed.contains(run.name()) && GitTool::of(run.metadata()).is_none())
-    {
-        if step.writes.len() == DELETES_AT_ONCE {
+    let mut found = Vec::new();
+    for run in runs {
+        if found.len() == RUNS_AT_ONCE {
             break;
         }
-        if let Some(expiry) = notices::owed(run, model, now)
-            .iter()
-            .filter_map(|(_, it)| it.time.checked_add(notices::MAX_AGE).ok())
-            .max()
+        let owed = notices::owed(run, model, now);
+        if let Some(expiry) =
+            owed.iter().filter_map(|(_, it)| it.time.checked_add(notices::MAX_AGE).ok()).max()
         {
             step.wake_at(expiry);
             continue;
@@ -64,21 +76,21 @@ pub fn step(model: &PlacementModel, now: Timestamp) -> Step {
         // This spares the kept releases, and the runs that begin or end a withdrawal.
         without.objects_mut().runs.remove(run.name());
         if without.history().kept() == kept {
-            step.writes.push(Write::DeleteRun(run.metadata().clone()));
+            found.push(run);
         } else {
             without.objects_mut().runs.insert(run.clone());
         }
     }
-    step
+    found
 }
 
-fn is_over(run: &StoredRun) -> bool {
+pub(super) fn is_over(run: &StoredRun) -> bool {
     let is_refused = |run: &Run| matches!(run.hold(), Some(Hold::Content(_) | Hold::NotResumed(_)));
     run.full().is_none_or(|run| !run.is_active() && (!run.is_in_play() || is_refused(run)))
 }
 
 /// The names of the runs that something else still rests on.
-fn needed(model: &PlacementModel) -> HashSet<&str> {
+pub(super) fn needed(model: &PlacementModel) -> HashSet<&str> {
     let history = model.history();
     let mut needed: HashSet<&str> = model.deployed().clusters_by_run().into_keys().collect();
     needed.extend(history.by_creation().next_back().map(StoredRun::name));

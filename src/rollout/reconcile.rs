@@ -4,7 +4,7 @@ use super::auto_release::questions::Answers;
 use super::mode::{Loops, Mode};
 use super::rolling::{self, FirstSeen};
 use super::step::{Clock, Need, Observations, RunStop, Step, Write};
-use super::{auto_release, holds, old_runs, staged};
+use super::{archive, auto_release, holds, old_runs, staged};
 use crate::api::keys::{CHANGE_DETECTED, LAST_RUN_NAMES, RUN_FINALIZER};
 use crate::api::{ConditionKind, Hold, Meta, Placement, Run, RunState, StoredRun};
 use crate::model::history::succession;
@@ -26,6 +26,7 @@ pub enum Subject<'a> {
     /// The run that a change on the hub calls for, and the clusters that have to catch up.
     AutoRelease(&'a Answers),
     OldRuns,
+    Archive,
 }
 
 pub fn reconcile(model: &PlacementModel, subject: Subject, mode: Mode, clock: Clock) -> Step {
@@ -40,6 +41,7 @@ pub fn reconcile(model: &PlacementModel, subject: Subject, mode: Mode, clock: Cl
         Subject::AutoRelease(_) | Subject::OldRuns if !loops.auto_release => Step::default(),
         Subject::AutoRelease(answers) => auto_release::step(model, answers, loops.staged, clock.now),
         Subject::OldRuns => old_runs::step(model, clock.now),
+        Subject::Archive => archive::step(model, clock.now),
     }
 }
 

@@ -78,7 +78,7 @@ pub fn keeping(meta: &Meta, is_wanted: bool) -> Option<Value> {
 fn withdrawal_note(part: &ResourceSnapshot, model: &PlacementModel, kept: &Kept) -> Option<Value> {
     part.hash()?;
     let is_firm = |withdrawal: &Withdrawal| {
-        withdrawal.rollback.as_ref().and_then(|name| model.runs.get(name)).is_none_or(StoredRun::has_moved)
+        withdrawal.rollback.as_ref().and_then(|name| model.stored_run(name)).is_none_or(StoredRun::has_moved)
     };
     let own =
         kept.withdrawals.iter().filter(|it| it.withdrawn.release.snapshot == part.index() && is_firm(it));

@@ -105,6 +105,8 @@ pub enum Write {
     AnnotateSnapshot(Meta, Vec<(&'static str, String)>),
     CreateRun(Box<ProposedRun>),
     DeleteRun(Meta),
+    /// Whether the run is to have the label.
+    SetArchived(Meta, bool),
     PatchPlacement(Meta, Value),
 }
 

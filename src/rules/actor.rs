@@ -2,7 +2,7 @@
 //! The mutator writes these records; nothing here assumes that it ran.
 
 use super::{Change, Context, Findings, Rule, fields};
-use crate::api::keys::{CREATED_BY, LEADER_RECORDS, REJECTED, STARTED_BY};
+use crate::api::keys::{ARCHIVED, CREATED_BY, LEADER_RECORDS, REJECTED, STARTED_BY};
 use crate::api::{APPROVED_BY, Approval, REJECTED_BY, Run};
 use crate::text::quoted;
 
@@ -92,6 +92,14 @@ pub fn check_run(change: &Change<Run>, context: Context, out: &mut Findings) {
     Record::of_rejection(change, context).check(fields::annotation(REJECTED), REJECTED, out);
     for key in LEADER_RECORDS {
         Record::of_leader(key, change, context).check(fields::annotation(key), key, out);
+    }
+    let label = change.latest().metadata.label(ARCHIVED);
+    if label.is_some()
+        && label != change.old().and_then(|old| old.metadata.label(ARCHIVED))
+        && !context.is_own
+    {
+        let message = format!("{ARCHIVED} hides a run, and only fleetgate may put it on one. Remove it");
+        out.add(Rule::ActorForged, format!("metadata.labels[{ARCHIVED}]"), message);
     }
     let creator = Record::of_creator(change, context);
     if !creator.is_awaited() {

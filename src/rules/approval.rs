@@ -72,7 +72,7 @@ fn run_at_gate<'a>(
     let name = quoted(&request.spec.run);
     let stage = quoted(&request.spec.stage);
     let run =
-        context.model.runs.get(&request.spec.run).ok_or_else(|| format!("run {name} does not exist"))?;
+        context.model.stored_run(&request.spec.run).ok_or_else(|| format!("run {name} does not exist"))?;
     let run = run.full().ok_or_else(|| format!("run {name} has ended"))?;
     let gates = Gates::of(run, context.model, context.now);
     match gates.map(|gates| gates.gate_of(request).map(|gate| is_due(&gates, gate))) {

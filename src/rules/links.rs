@@ -11,7 +11,7 @@ use crate::text::{did_you_mean, quoted};
 /// The stored run that a new run names. A restored run's links were to runs that are gone.
 pub fn named_run<'a>(run: &Run, link: Link, context: Context<'a>) -> Option<&'a StoredRun> {
     let name = run.metadata.annotation(link.request()).filter(|name| *name != run.metadata.name)?;
-    if hold::is_restored(run, context.settings) { None } else { context.model.runs.get(name) }
+    if hold::is_restored(run, context.settings) { None } else { context.model.stored_run(name) }
 }
 
 pub fn supersedes_all(run: &Run, settings: &Settings) -> bool {
@@ -149,7 +149,7 @@ fn check_all_superseded(run: &Run, context: Context, out: &mut Findings) {
         out.add(Rule::RunLink, fields::annotation(SUPERSEDES), message);
     }
     for uid in run.metadata.annotation_list(SUPERSEDES_UID) {
-        match context.model.runs.iter().find(|old| old.metadata().uid == uid) {
+        match context.model.every_run().find(|old| old.metadata().uid == uid) {
             Some(old) => warn_of_stop(old, out),
             None => return out.push(misrecorded(Rule::RunLinkRecord, SUPERSEDES_UID)),
         }

@@ -9,6 +9,7 @@ pub mod claim;
 pub mod comeback;
 mod confirmations;
 pub mod decode;
+mod defaults;
 mod deletion;
 mod disruption;
 mod envelope;

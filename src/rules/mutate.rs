@@ -4,21 +4,21 @@ use std::iter::zip;
 
 use json_patch::Patch;
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::actor::Record;
 use super::hold::{self, Correction};
 use super::policy::exemption::Exempting;
 use super::policy::votes;
-use super::{Change, Context, Finding, Subject, auto_release, confirmations, links};
+use super::{Change, Context, Finding, Subject, auto_release, confirmations, defaults, links};
 use crate::api::keys::{
-    AUTO_RELEASE_STATE, CONFIRMATIONS, CREATED_BY, HOLD, LEADER_RECORDS, REJECTED, STARTED_BY, STOPS,
-    WITHDRAWS,
+    ARCHIVED, AUTO_RELEASE_STATE, CONFIRMATIONS, CREATED_BY, HOLD, LEADER_RECORDS, REJECTED, STARTED_BY,
+    STOPS, WITHDRAWS,
 };
 use crate::api::{
-    ACCEPTED, APPROVED, APPROVED_BY, ApplyType, Approval, Binding, Condition, Hold, Meta, Placement,
-    PlacementSpec, PlacementType, REJECTED_BY, RollingUpdate, Run, RunState, STARTING_HOLD, Safeguard,
-    SchedulingPolicy, ServerSideConfig, Stamp, Stop, Truth,
+    ACCEPTED, APPROVED, APPROVED_BY, Approval, Binding, Condition, Hold, Meta, Placement, REJECTED_BY, Run,
+    RunState, STARTING_HOLD, Safeguard, Stamp, Stop, Truth,
 };
 
 /// The parts of an object that mutation may touch. The rest, often a large status, is not parsed twice.
@@ -51,21 +51,21 @@ impl Part {
 /// The patch for an object whose [`Part`] is `raw`.
 ///
 /// `unpruned` is the stored placement, when the request came through a version that hides some fields.
-pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, context: Context) -> Patch {
-    let Some(part) = Part::of(subject) else { return Patch::default() };
-    let mut edited = raw.clone();
+pub fn patch(subject: &Subject, raw: &RawValue, unpruned: Option<&Placement>, context: Context) -> Patch {
     let mut state = None;
-    match subject {
-        Subject::Placement(change) => default_placement(change, unpruned, &mut edited),
-        Subject::Binding(Change::Create(binding)) => fill_apply_strategy(binding, context, &mut edited),
-        Subject::Run(change) => state = complete_run(change, context, &mut edited),
-        Subject::ApprovalStatus(Change::Update { old, new }) => {
-            complete_approval(old, new, context, &mut edited)
+    let mut patch = match subject {
+        Subject::Placement(change) => defaults::patch(change, raw, unpruned),
+        Subject::Binding(Change::Create(binding)) => {
+            patch_for(Part::Spec, raw, |spec| fill_apply_strategy(binding, context, spec))
         }
-        _ => {}
-    }
-    let whole = |part_value| Value::Object(Map::from_iter([(part.key().to_owned(), part_value)]));
-    let mut patch = json_patch::diff(&whole(raw), &whole(edited));
+        Subject::Run(change) => {
+            patch_for(Part::Metadata, raw, |metadata| state = complete_run(change, context, metadata))
+        }
+        Subject::ApprovalStatus(Change::Update { old, new }) => {
+            patch_for(Part::Status, raw, |status| complete_approval(old, new, context, status))
+        }
+        _ => Patch::default(),
+    };
     let records = match subject {
         Subject::Placement(change) => vec![
             (CONFIRMATIONS, confirmations::of_placement(change, context).annotation()),
@@ -84,6 +84,15 @@ pub fn patch(subject: &Subject, raw: Value, unpruned: Option<&Placement>, contex
     patch
 }
 
+/// The patch that makes an edit of one part.
+fn patch_for(part: Part, raw: &RawValue, edit: impl FnOnce(&mut Value)) -> Patch {
+    let Ok(written) = serde_json::from_str::<Value>(raw.get()) else { return Patch::default() };
+    let mut edited = written.clone();
+    edit(&mut edited);
+    let whole = |part_value| Value::Object(Map::from_iter([(part.key().to_owned(), part_value)]));
+    json_patch::diff(&whole(written), &whole(edited))
+}
+
 /// What the writer is told of a patch that keeps their write from having its effect.
 pub fn warning(subject: &Subject, context: Context) -> Option<Finding> {
     let Subject::Run(change) = subject else { return None };
@@ -94,68 +103,9 @@ fn to_value(value: impl Serialize) -> Value {
     serde_json::to_value(value).unwrap_or_default()
 }
 
-/// Copies into `raw` whatever `complete` has and `raw` lacks.
-fn fill(raw: &mut Value, complete: Value) {
-    match (raw, complete) {
-        (Value::Object(raw), Value::Object(complete)) => {
-            for (key, value) in complete {
-                fill(raw.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (Value::Array(raw), Value::Array(complete)) => {
-            for (raw, value) in raw.iter_mut().zip(complete) {
-                fill(raw, value);
-            }
-        }
-        (raw @ Value::Null, complete) => *raw = complete,
-        _ => {}
-    }
-}
-
 fn remove(raw: &mut Value, parent: &str, key: &str) {
     if let Some(Value::Object(parent)) = raw.pointer_mut(parent) {
         parent.remove(key);
-    }
-}
-
-fn default_placement(change: &Change<Placement>, unpruned: Option<&Placement>, raw: &mut Value) {
-    let Some(new) = change.written() else { return };
-    let old = change.old().map(|old| &old.spec);
-    let mut spec = new.spec.clone();
-    let picks_all = |policy: &SchedulingPolicy| policy.placement_type == PlacementType::PickAll;
-    // Giving a stored placement its first policy would change the policy hash and abort its runs.
-    if old.is_none_or(|old| old.policy.as_ref().is_some_and(picks_all)) {
-        spec.policy.get_or_insert_with(SchedulingPolicy::default);
-    }
-    if !spec.is_external() {
-        spec.strategy.rolling_update.get_or_insert_default();
-    }
-    spec.strategy.apply_strategy = spec.apply_strategy();
-    if let Some(stored) = unpruned.map(|stored| &stored.spec.strategy) {
-        spec.strategy.delete_strategy = spec.strategy.delete_strategy.or(stored.delete_strategy);
-        spec.strategy.report_back_strategy =
-            spec.strategy.report_back_strategy.or(stored.report_back_strategy);
-    }
-    fill(raw, to_value(&spec));
-    if let Some(old) = old {
-        drop_outgrown_defaults(old, &spec, raw);
-    }
-}
-
-/// A default that was filled in for one type is not in the user's manifest, so `kubectl apply` cannot
-/// remove it when the type changes.
-fn drop_outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec, raw: &mut Value) {
-    let has_default_limits = new.strategy.rolling_update == Some(RollingUpdate::default());
-    if !old.is_external() && new.is_external() && has_default_limits {
-        remove(raw, "/strategy", "rollingUpdate");
-    }
-    let was = old.strategy.apply_strategy;
-    let is = new.strategy.apply_strategy;
-    if was.apply_type == ApplyType::ServerSideApply
-        && is.apply_type != ApplyType::ServerSideApply
-        && is.server_side_apply_config == Some(ServerSideConfig::default())
-    {
-        remove(raw, "/strategy/applyStrategy", "serverSideApplyConfig");
     }
 }
 
@@ -189,6 +139,9 @@ fn complete_run(change: &Change<Run>, context: Context, raw: &mut Value) -> Opti
         if change.latest().metadata.annotation(key) != value.as_deref() {
             set_annotation(raw, key, value.as_deref());
         }
+    }
+    if change.old().is_none() || change.activated().is_some() {
+        remove(raw, "/labels", ARCHIVED);
     }
     record_withdrawn(change, context, raw);
     for safeguard in Safeguard::BOTH {
@@ -253,7 +206,7 @@ fn record_withdrawn(change: &Change<Run>, context: Context, raw: &mut Value) {
 fn set_annotation(raw: &mut Value, key: &str, value: Option<&str>) {
     remove(raw, "/annotations", key);
     if let Some(value) = value {
-        fill(raw, json!({"annotations": {key: value}}));
+        json_patch::merge(raw, &json!({"annotations": {key: value}}));
     }
 }
 

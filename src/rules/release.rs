@@ -190,7 +190,7 @@ fn emptying(cause: &str, run: Option<&Run>, model: &PlacementModel) -> Option<Fi
 
 /// As when a run's manifest is renamed for the next release, and keeps the annotation.
 fn was_spent_by_another(reason: &str, run: &Run, model: &PlacementModel) -> bool {
-    let mut others = model.runs.iter().filter(|other| other.name() != run.metadata.name);
+    let mut others = model.every_run().filter(|other| other.name() != run.metadata.name);
     others.any(|other| other.has_succeeded() && other.metadata().removal_confirmation() == Some(reason))
 }
 

@@ -108,7 +108,7 @@ rules! {
             "A label selector has a malformed key or value, an unknown operator, or values that do not suit its operator.",
             "Fix the selector.";
         ActorForged = "actor-forged", Deny, Object,
-            "The record of who created, started or rejected a run, or answered a request, would name someone who did not, or would be removed.",
+            "The record of who created, started or rejected a run, or answered a request, would name someone who did not, or would be removed. Or someone other than fleetgate would archive a run.",
             "Leave the record as it is stored; fleetgate writes it.";
         ActorUnrecorded = "actor-unrecorded", Warn, Object,
             "A run is started or a request approved with no record of who did it, because the mutating webhook did not run.",

@@ -163,6 +163,7 @@ async fn start(
         content: webhook::ContentReads::new(options.filter.clone()),
         trust: Trust { own_user: has_loops.then(|| own_user.clone()), ..options.trust.clone() },
         own_user,
+        outage: Default::default(),
         readiness: Arc::clone(readiness),
         hub,
         cache,

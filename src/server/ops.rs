@@ -32,7 +32,7 @@ pub async fn serve(listener: TcpListener, readiness: Arc<Readiness>, registry: R
             http.http1().keep_alive(false).max_buf_size(16 << 10);
             let exchange =
                 tokio::time::timeout(DEADLINE, http.serve_connection(TokioIo::new(socket), service));
-            slot.displaced.run_until_cancelled(exchange).await;
+            slot.displaced().run_until_cancelled(exchange).await;
         });
     }
 }

@@ -152,7 +152,7 @@ pub fn audit_trail(run: &Run, model: &PlacementModel) -> Vec<AuditEntry> {
     let mut audit_trail =
         vec![AuditEntry { note: annotation(NOTE), ..entry(first, author, run.metadata.creation_timestamp) }];
 
-    let approvals = model.runs.get(&run.metadata.name).map(|stored| model.history().approvals(stored));
+    let approvals = model.stored_run(&run.metadata.name).map(|stored| model.history().approvals(stored));
     for GivenApproval { stage, user, time, mut note, is_vote, is_void, .. } in approvals.unwrap_or_default() {
         if is_void {
             note = Some(format!("({VOID_VOTE}) {}", note.unwrap_or_default()).trim_end().into());

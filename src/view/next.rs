@@ -73,8 +73,7 @@ impl Adviser<'_> {
                     && (!self.view.behind.is_empty()
                         || !self.view.deselected.is_empty()
                         || model
-                            .runs
-                            .get(name)
+                            .stored_run(name)
                             .is_some_and(|run| !model.history().left_to_catch_up(run).is_empty())) =>
             {
                 let is_only_emptying = self.view.behind.is_empty() && !self.view.deselected.is_empty();

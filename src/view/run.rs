@@ -343,7 +343,7 @@ fn tasks(
         match task.task_type {
             TaskType::Approval => {
                 let request = record.approval_request_name.clone();
-                let stored = model.runs.get(&gates.run.metadata.name);
+                let stored = model.stored_run(&gates.run.metadata.name);
                 let given = stored
                     .iter()
                     .flat_map(|run| model.history().approvals(run))

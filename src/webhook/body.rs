@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
 use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
+use hyper::body::{Body, Bytes, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
@@ -49,7 +49,7 @@ pub struct Bodies {
 
 /// A body, and its share of the limits for as long as it is held.
 pub struct Received<'a> {
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     permits: Vec<SemaphorePermit<'a>>,
 }
 
@@ -65,7 +65,7 @@ impl Bodies {
         Self { bytes: Semaphore::new(bytes), turns: Semaphore::new(LARGE_AT_ONCE) }
     }
 
-    pub async fn read(&self, mut body: Body) -> Result<Received<'_>, Refusal> {
+    pub async fn read(&self, mut body: Incoming) -> Result<Received<'_>, Refusal> {
         let receiving = async {
             let received = self.receive(&mut body).await;
             if received.is_err() {
@@ -89,7 +89,7 @@ impl Bodies {
     }
 
     /// Memory is charged as bytes arrive, not as they are announced, so that a slow sender holds little.
-    async fn receive(&self, body: &mut Body) -> Result<Received<'_>, Refusal> {
+    async fn receive(&self, body: &mut Incoming) -> Result<Received<'_>, Refusal> {
         const TOO_LARGE: Refusal = Refusal::TooLarge("the body is over the limit of 8 MiB");
         if body.size_hint().lower() > MAX_BYTES as u64 {
             return Err(TOO_LARGE);
@@ -100,6 +100,9 @@ impl Bodies {
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|_| Refusal::Malformed("the body ended early".into()))?;
             let data = frame.into_data().unwrap_or_default();
+            if bytes.is_empty() && data.len() <= SMALL && body.is_end_stream() {
+                return Ok(Received { bytes: data, permits });
+            }
             if bytes.len() + data.len() > MAX_BYTES {
                 return Err(TOO_LARGE);
             }
@@ -111,7 +114,7 @@ impl Bodies {
             }
             bytes.extend_from_slice(&data);
         }
-        Ok(Received { bytes, permits })
+        Ok(Received { bytes: bytes.into(), permits })
     }
 }
 

@@ -29,20 +29,26 @@ pub struct Connections(Arc<Mutex<Table>>);
 struct Table {
     limit: usize,
     next_id: u64,
-    open: HashMap<u64, Entry>,
+    open: HashMap<u64, Arc<Entry>>,
 }
 
 struct Entry {
+    /// Under a lock of its own, because every request sets it.
+    state: Mutex<State>,
+    displaced: CancellationToken,
+}
+
+#[derive(Clone, Copy)]
+struct State {
     activity: Activity,
     since: Instant,
-    displaced: CancellationToken,
 }
 
 /// One connection's place in the table, until this is dropped.
 pub struct Slot {
     connections: Connections,
     id: u64,
-    pub displaced: CancellationToken,
+    entry: Arc<Entry>,
 }
 
 impl Connections {
@@ -74,23 +80,25 @@ impl Connections {
             table.displace();
         }
         let id = table.next_id;
-        let displaced = CancellationToken::new();
         table.next_id += 1;
-        let entry = Entry { activity: Activity::Unused, since: Instant::now(), displaced: displaced.clone() };
-        table.open.insert(id, entry);
-        Slot { connections: self.clone(), id, displaced }
+        let state = Mutex::new(State { activity: Activity::Unused, since: Instant::now() });
+        let entry = Arc::new(Entry { state, displaced: CancellationToken::new() });
+        table.open.insert(id, Arc::clone(&entry));
+        Slot { connections: self.clone(), id, entry }
     }
 }
 
 impl Table {
     fn displace(&mut self) {
-        let is_new = |entry: &Entry| entry.activity < Activity::Idle && entry.since.elapsed() < GRACE;
+        let states: Vec<(u64, State)> =
+            self.open.iter().map(|(id, entry)| (*id, *entry.state.lock())).collect();
+        let is_new = |state: &State| state.activity < Activity::Idle && state.since.elapsed() < GRACE;
         // In a flood of new connections, it is the established ones that need sparing.
-        let is_flooded = self.open.values().filter(|entry| is_new(entry)).count() > self.limit / 2;
-        let worth = |entry: &Entry| {
-            (entry.activity == Activity::Judging, is_new(entry) && !is_flooded, entry.activity, entry.since)
+        let is_flooded = states.iter().filter(|(_, state)| is_new(state)).count() > self.limit / 2;
+        let worth = |state: &State| {
+            (state.activity == Activity::Judging, is_new(state) && !is_flooded, state.activity, state.since)
         };
-        let least_useful = self.open.iter().min_by_key(|(_, entry)| worth(entry)).map(|(id, _)| *id);
+        let least_useful = states.iter().min_by_key(|(_, state)| worth(state)).map(|(id, _)| *id);
         if let Some(entry) = least_useful.and_then(|id| self.open.remove(&id)) {
             entry.displaced.cancel();
         }
@@ -99,22 +107,22 @@ impl Table {
 
 impl Slot {
     pub fn set(&self, activity: Activity) {
-        if let Some(entry) = self.connections.table().open.get_mut(&self.id) {
-            entry.activity = activity;
-            entry.since = Instant::now();
-        }
+        *self.entry.state.lock() = State { activity, since: Instant::now() };
     }
 
     /// Since its last answer; zero before the first, and during a request.
     pub fn idle_for(&self) -> Duration {
-        match self.connections.table().open.get(&self.id) {
-            Some(Entry { activity: Activity::Idle, since, .. }) => since.elapsed(),
-            _ => Duration::ZERO,
-        }
+        let state = self.entry.state.lock();
+        if state.activity == Activity::Idle { state.since.elapsed() } else { Duration::ZERO }
     }
 
     pub fn is_unused(&self) -> bool {
-        self.connections.table().open.get(&self.id).is_none_or(|entry| entry.activity == Activity::Unused)
+        self.entry.state.lock().activity == Activity::Unused
+    }
+
+    /// Cancelled once a new connection has taken its place.
+    pub fn displaced(&self) -> &CancellationToken {
+        &self.entry.displaced
     }
 }
 
@@ -137,7 +145,7 @@ mod tests {
         slots[3].set(Activity::Receiving);
         slots[4].set(Activity::Receiving);
         slots.push(connections.admit());
-        let displaced = slots.iter().enumerate().filter(|(_, slot)| slot.displaced.is_cancelled());
+        let displaced = slots.iter().enumerate().filter(|(_, slot)| slot.displaced().is_cancelled());
         assert_eq!(displaced.map(|(at, _)| at).collect::<Vec<_>>(), [2]);
     }
 
@@ -161,7 +169,7 @@ mod tests {
             slot.set(Activity::Idle);
         }
         let burst: Vec<_> = (0..20).map(|_| connections.admit()).collect();
-        let displaced = |slots: &[Slot]| slots.iter().filter(|slot| slot.displaced.is_cancelled()).count();
+        let displaced = |slots: &[Slot]| slots.iter().filter(|slot| slot.displaced().is_cancelled()).count();
         assert_eq!((displaced(&idle), displaced(&burst)), (20, 0));
     }
 }

@@ -1,6 +1,6 @@
 //! From a review's raw objects to the typed write that the rules judge.
 
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::parts::Parts;
 use super::review::{Operation, Request};
@@ -75,12 +75,15 @@ fn change<T: FleetObject>(request: &Request) -> Result<Option<Change<T>>, Findin
 
 /// The API server encodes equal values alike.
 fn keeps(request: &Request, part: Part) -> bool {
-    request.object.zip(request.old_object).is_some_and(|(new, old)| new.get(part) == old.get(part))
+    request
+        .object
+        .zip(request.old_object)
+        .is_some_and(|(new, old)| new.get(part).map(RawValue::get) == old.get(part).map(RawValue::get))
 }
 
 /// The part of an object that mutation works on. As a tree it takes many times its size, hence the limit.
-pub fn part(object: Parts, part: Part) -> Option<Value> {
-    serde_json::from_str(object.get(part).filter(|text| text.len() <= MAX_MUTATED_BYTES)?).ok()
+pub fn part(object: Parts<'_>, part: Part) -> Option<&RawValue> {
+    object.get(part).filter(|raw| raw.get().len() <= MAX_MUTATED_BYTES)
 }
 
 fn typed<T: FleetObject>(parts: Option<Parts>, name: &str, request: &Request) -> Result<T, Finding> {

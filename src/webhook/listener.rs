@@ -1,20 +1,19 @@
 //! The TLS listener and its routes.
 
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::body::Body;
-use axum::extract::{RawQuery, State};
-use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use http::{HeaderValue, header};
+use http::{HeaderValue, Method, StatusCode, header};
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
-use hyper_util::service::TowerToHyperService;
+
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, timeout};
@@ -58,6 +57,7 @@ struct Connection {
 }
 
 type Link = Arc<Connection>;
+type Response = http::Response<Full<Bytes>>;
 
 impl Listener {
     /// Returns once the reviews in flight at closing are answered.
@@ -66,10 +66,7 @@ impl Listener {
         let service = Arc::new(Service::default());
         let closing = self.closing.clone();
         let listener = Arc::new(self);
-        let router = Router::new()
-            .route(VALIDATE_PATH, post(|state, query, body| respond(Hook::Validate, state, query, body)))
-            .route(MUTATE_PATH, post(|state, query, body| respond(Hook::Mutate, state, query, body)))
-            .route(CHECK_PATH, post(check));
+
         let connections = Connections::up_to(MAX_CONNECTIONS);
         let graceful = GracefulShutdown::new();
         while let Some((socket, slot)) = closing.run_until_cancelled(connections.accept(&port)).await {
@@ -77,7 +74,7 @@ impl Listener {
             let bodies = bodies.clone();
             let service = service.clone();
             let link = Arc::new(Connection { listener, bodies, service, slot });
-            tokio::spawn(supervise(link, router.clone(), socket, graceful.watcher()));
+            tokio::spawn(supervise(link, socket, graceful.watcher()));
         }
         drop(port);
         let _ = timeout(DRAIN_DEADLINE, graceful.shutdown()).await;
@@ -85,12 +82,12 @@ impl Listener {
 }
 
 /// Ends a connection that overstays. It is a task apart, so that no request pays for polling its timers.
-async fn supervise(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
+async fn supervise(link: Link, socket: TcpStream, graceful: Watcher) {
     let metrics = &link.listener.admission.metrics;
     let slot = &link.slot;
     metrics.connections.inc();
     let conversation =
-        AbortOnDropHandle::new(tokio::spawn(serve_connection(Arc::clone(&link), router, socket, graceful)));
+        AbortOnDropHandle::new(tokio::spawn(serve_connection(Arc::clone(&link), socket, graceful)));
     let left_unused = async {
         sleep(FIRST_REQUEST_DEADLINE).await;
         if !slot.is_unused() {
@@ -104,21 +101,24 @@ async fn supervise(link: Link, router: Router<Link>, socket: TcpStream, graceful
     };
     tokio::select! {
             _ = conversation => {}
-            () = left_idle => {}
-            () = left_unused => metrics.count_refusal("unused"),
-            () = slot.displaced.cancelled() => metrics.count_refusal("displaced"),
+        () = left_idle => {}
+        () = left_unused => metrics.count_refusal("unused"),
+        () = slot.displaced().cancelled() => metrics.count_refusal("displaced"),
     }
     metrics.connections.dec();
 }
 
-async fn serve_connection(link: Link, router: Router<Link>, socket: TcpStream, graceful: Watcher) {
+async fn serve_connection(link: Link, socket: TcpStream, graceful: Watcher) {
     let _ = socket.set_nodelay(true);
     let Ok(stream) = link.listener.tls.accept(socket).await else {
         return link.listener.admission.metrics.count_refusal("handshake");
     };
     let mut http = auto::Builder::new(TokioExecutor::new()).http1_only();
     http.http1().header_read_timeout(None).max_buf_size(MAX_HEADER_BYTES);
-    let service = TowerToHyperService::new(router.with_state(link));
+    let service = service_fn(move |request| {
+        let link = Arc::clone(&link);
+        async move { Ok::<_, Infallible>(route(&link, request).await) }
+    });
     let _ = graceful.watch(http.serve_connection(TokioIo::new(stream), service)).await;
 }
 
@@ -128,12 +128,37 @@ enum Hook {
     Mutate,
 }
 
-async fn respond(hook: Hook, State(link): State<Link>, RawQuery(query): RawQuery, body: Body) -> Response {
-    let deadline = Instant::now() + time_allowed(query.as_deref());
+async fn route(link: &Connection, request: http::Request<Incoming>) -> Response {
+    let (head, body) = request.into_parts();
+    let hook = match head.uri.path() {
+        VALIDATE_PATH => Some(Hook::Validate),
+        MUTATE_PATH => Some(Hook::Mutate),
+        CHECK_PATH => None,
+        _ => return bare_status(StatusCode::NOT_FOUND),
+    };
+    if head.method != Method::POST {
+        let mut response = bare_status(StatusCode::METHOD_NOT_ALLOWED);
+        response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
+        return response;
+    }
+    match hook {
+        Some(hook) => respond(hook, link, head.uri.query(), body).await,
+        None => Box::pin(check(link, body)).await,
+    }
+}
+
+fn bare_status(status: StatusCode) -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = status;
+    response
+}
+
+async fn respond(hook: Hook, link: &Connection, query: Option<&str>, body: Incoming) -> Response {
+    let deadline = Instant::now() + time_allowed(query);
     link.slot.set(Activity::Receiving);
     let received = match link.bodies.read(body).await {
         Ok(received) => received,
-        Err(refusal) => return answer(&link, Err(refusal)),
+        Err(refusal) => return answer(link, Err(refusal)),
     };
     link.slot.set(Activity::Judging);
     let mut review = pin!(review(hook, &link.listener.admission, &received.bytes, deadline));
@@ -143,27 +168,28 @@ async fn respond(hook: Hook, State(link): State<Link>, RawQuery(query): RawQuery
     } else {
         review.await
     };
-    answer(&link, reviewed.map_err(Refusal::Malformed))
+    answer(link, reviewed.map_err(Refusal::Malformed))
 }
 
-async fn check(State(link): State<Link>, body: Body) -> Response {
+async fn check(link: &Connection, body: Incoming) -> Response {
     link.slot.set(Activity::Receiving);
-    answer(&link, link.service.check(body, &link.listener.admission.settings_with_endpoints()).await)
+    answer(link, link.service.check(body, &link.listener.admission.settings_with_endpoints()).await)
 }
 
 fn answer(link: &Connection, json: Result<Vec<u8>, Refusal>) -> Response {
     link.slot.set(Activity::Idle);
     let closes = json.is_err() || link.listener.leaving.is_cancelled();
-    let mut response = match json {
-        Ok(json) => {
-            ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response()
-        }
+    let (status, content_type, body) = match json {
+        Ok(json) => (StatusCode::OK, "application/json", json),
         Err(refusal) => {
             let (code, label) = refusal.code_and_label();
             link.listener.admission.metrics.count_refusal(label);
-            (code, refusal.to_string()).into_response()
+            (code, "text/plain; charset=utf-8", refusal.to_string().into_bytes())
         }
     };
+    let mut response = bare_status(status);
+    *response.body_mut() = body.into();
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     if closes {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }

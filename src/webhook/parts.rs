@@ -23,13 +23,12 @@ pub struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    pub fn get(self, part: Part) -> Option<&'a str> {
-        let raw = match part {
+    pub fn get(self, part: Part) -> Option<&'a RawValue> {
+        match part {
             Part::Metadata => self.metadata,
             Part::Spec => self.spec,
             Part::Status => self.status,
-        };
-        raw.map(RawValue::get)
+        }
     }
 
     pub fn without_status(self) -> Self {

@@ -7,7 +7,9 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 
 use super::trust::{BREAK_GLASS_GROUP, Trust};
-use crate::api::keys::{CONFIRM_DELETION, CONFIRM_REMOVAL, CONFIRMATIONS, GUARDED_ANNOTATIONS, HOLD};
+use crate::api::keys::{
+    ARCHIVED, CONFIRM_DELETION, CONFIRM_REMOVAL, CONFIRMATIONS, GUARDED_ANNOTATIONS, HOLD,
+};
 use crate::api::{Kind, POLICY_HOLD_TAG, STARTING_HOLD, STORAGE_VERSION, Scope};
 
 pub const VALIDATE_PATH: &str = "/validate";
@@ -132,6 +134,11 @@ fn forges_policy_hold(own_user: &str) -> String {
     )
 }
 
+fn archives_run() -> String {
+    let label = |object| format!("{object}.metadata.?labels[?'{ARCHIVED}']");
+    format!("({0}.hasValue() && {0} != {1})", label("object"), label("oldObject"))
+}
+
 fn starts_or_relabels_run() -> String {
     let is_starting = |object| format!("{} == '{STARTING_HOLD}'", hold_of(object));
     let starts = format!("({} && !({}))", is_starting("object"), is_starting("oldObject"));
@@ -152,8 +159,9 @@ fn validating_hooks(trust: &Trust, own_user: &str) -> Vec<Hook> {
             Kind::Run,
             &untrusted,
             format!(
-                "{} || {CHANGES_INDEX} || {} || {}",
+                "{} || {CHANGES_INDEX} || {} || {} || {}",
                 starts_or_relabels_run(),
+                archives_run(),
                 lifts_hold(),
                 forges_policy_hold(own_user)
             ),

@@ -154,7 +154,8 @@ impl Response {
         if patch.is_empty() {
             return self;
         }
-        let patch = base64::engine::general_purpose::STANDARD.encode(patch.to_string());
+        let patch =
+            base64::engine::general_purpose::STANDARD.encode(serde_json::to_vec(patch).unwrap_or_default());
         Self { patch_type: Some("JSONPatch"), patch: Some(patch), ..self }
     }
 

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
+use hyper::body::Incoming;
 use tokio::sync::Semaphore;
 
 use super::body::{Bodies, Refusal};
@@ -34,14 +34,14 @@ impl Default for Service {
 }
 
 impl Service {
-    pub async fn check(&self, body: Body, settings: &Settings) -> Result<Vec<u8>, Refusal> {
-        let mut received = self.bodies.read(body).await?;
+    pub async fn check(&self, body: Incoming, settings: &Settings) -> Result<Vec<u8>, Refusal> {
+        let received = self.bodies.read(body).await?;
         if received.bytes.is_empty() {
             return Err(Refusal::Malformed("the body is empty. Post YAML or JSON".into()));
         }
         let turn = tokio::time::timeout(DEADLINE, Arc::clone(&self.turn).acquire_owned()).await;
         let turn = turn.ok().and_then(Result::ok).ok_or(Refusal::Busy)?;
-        let bytes = std::mem::take(&mut received.bytes);
+        let bytes = received.bytes.clone();
         let settings = settings.clone();
         // The work holds the turn, because it goes on even if the client hangs up.
         let work = tokio::task::spawn_blocking(move || {

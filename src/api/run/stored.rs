@@ -11,7 +11,7 @@ use super::hold::Hold;
 use super::status::{ClusterStatus, INITIALIZED, SUCCEEDED, StageId, TaskStatus};
 use super::{Run, RunState};
 use crate::api::condition::{Conditions, Stamp, Truth};
-use crate::api::keys::AUTOMATIC;
+use crate::api::keys::{ARCHIVED, AUTOMATIC};
 use crate::api::kind::Kind;
 use crate::api::meta::{FleetObject, HasMeta, Key, Meta};
 use crate::api::placement::ApplyStrategy;
@@ -288,5 +288,13 @@ impl FleetObject for StoredRun {
 
     fn placement_name(&self) -> Option<&str> {
         self.outline().placement_name()
+    }
+
+    /// The label hides no run that has been resumed past admission, or that has to be cleaned up.
+    fn is_archived(&self) -> bool {
+        let run = self.outline();
+        run.metadata.label(ARCHIVED) == Some(&run.metadata.uid)
+            && !run.is_active_or_policy_held()
+            && !run.metadata.is_deleting()
     }
 }

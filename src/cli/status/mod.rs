@@ -52,10 +52,11 @@ enum Until {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut subject = Subject::find(&args.connection, args.target.as_deref(), &args.content).await?;
+    let detail = if args.watch { Detail::WithoutContent } else { Detail::Unreleased };
+    let mut subject = Subject::find(&args.connection, args.target.as_deref(), &args.content, detail).await?;
     if args.watch {
         return watch::follow(&mut subject, args.output, args.until == Some(Until::Gate), args.timeout).await;
     }
-    let picture = subject.look(Detail::Unreleased).await?;
+    let picture = subject.look(detail).await?;
     super::print(&picture.render(args.output, Timestamp::now(), Screen::of_stdout())?)
 }

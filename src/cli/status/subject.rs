@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::bail;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -30,6 +31,7 @@ pub struct Subject<'a> {
     flags: String,
     /// What finding the placement has read, which serves for the first look.
     found: Option<PartialModel>,
+    selected: Option<HubContent>,
 }
 
 enum Asked {
@@ -60,35 +62,40 @@ pub enum StatusOutput {
 }
 
 impl<'a> Subject<'a> {
+    /// `detail` is that of the first look.
     pub async fn find(
         connection: &Connection,
         name: Option<&str>,
         content: &'a ContentFlags,
+        detail: Detail,
     ) -> anyhow::Result<Self> {
-        let (hub, asked, found) = match name {
-            None => (connection.hub().await?, Asked::Namespace(connection.namespace.clone()), None),
-            Some(name) => {
-                let target = Target::find(connection, name, Depth::View).await?;
-                let run = target.named_run().or(target
-                    .model
-                    .seen()
-                    .history()
-                    .current_release()
-                    .and_then(StoredRun::full));
-                let asked = Asked::Placement(
-                    target.model.key().clone(),
-                    run.map(|run| Box::new(run.metadata.clone())),
-                );
-                (target.hub, asked, Some(target.model))
-            }
+        let flags = connection.flags();
+        let Some(name) = name else {
+            let hub = connection.hub().await?;
+            let asked = Asked::Namespace(connection.namespace.clone());
+            let settings = content.settings(&hub).await;
+            return Ok(Self { hub, asked, settings, content, flags, found: None, selected: None });
         };
+        let read_ahead = async |hub: &Hub, placement: &Key| {
+            let mut selected = HubContent::new(hub, content);
+            let reading =
+                OptionFuture::from((detail == Detail::Unreleased).then(|| selected.read_selected(placement)));
+            let (settings, _) = tokio::join!(content.settings(hub), reading);
+            (settings, selected)
+        };
+        let (target, (settings, selected)) =
+            Target::find_and(connection, name, Depth::View, read_ahead).await?;
+        let current = target.model.seen().history().current_release().and_then(StoredRun::full);
+        let run = target.named_run().or(current).map(|run| Box::new(run.metadata.clone()));
+        let asked = Asked::Placement(target.model.key().clone(), run);
         Ok(Self {
-            settings: content.settings(&hub).await,
-            hub,
+            hub: target.hub,
             asked,
+            settings,
             content,
-            flags: connection.flags(),
-            found,
+            flags,
+            found: Some(target.model),
+            selected: Some(selected),
         })
     }
 
@@ -135,16 +142,16 @@ impl<'a> Subject<'a> {
             && !matches!(view.phase, Phase::Initializing | Phase::Unknown)
             && !view.is_placement_deleted;
         if detail == Detail::Unreleased && has_release {
-            self.add_unreleased(&mut view, &model).await;
+            let content = self.selected.take().unwrap_or(content);
+            self.add_unreleased(&mut view, &model, content).await;
         }
         Ok(StatusOutput::One(Box::new(with_flags(view))))
     }
 
-    async fn add_unreleased(&self, view: &mut Rollout, model: &PartialModel) {
-        match impact::on_hub(&self.hub, model, self.content, |model, content| {
-            view::unreleased(model, content, &self.settings)
-        })
-        .await
+    async fn add_unreleased(&self, view: &mut Rollout, model: &PartialModel, mut content: HubContent) {
+        match content
+            .per_cluster(model, |model, content| view::unreleased(model, content, &self.settings))
+            .await
         {
             Ok((impact, unread)) if impact.is_known_to_differ() || impact.withdrawn.is_some() => {
                 view.unreleased = Some(impact::line(Ok((impact.line(), unread))));

@@ -1,7 +1,8 @@
-//! Looks after what has to outlast a run: its records, and the snapshots that a rollback needs.
+//! Looks after what has to outlast a run: its records, the snapshots that a rollback needs, and the archive.
 //!
 //! It works beside the workers, on a few placements at a time, so that it never delays a step.
 
+mod archiver;
 mod override_snapshots;
 mod records;
 mod snapshots;
@@ -19,6 +20,7 @@ use super::leader::{Leader, StepError};
 use super::retry::Retry;
 use crate::api::{Key, Kind, Meta};
 use crate::model::PlacementModel;
+use archiver::Archiver;
 use override_snapshots::KeptOverrides;
 use records::Baselines;
 
@@ -32,16 +34,22 @@ pub struct Keeper {
     wake: Notify,
     overrides: KeptOverrides,
     pub baselines: Baselines,
+    archiver: Archiver,
 }
 
 impl Keeper {
     pub fn observe(&self, model: &PlacementModel) {
         self.due.lock().insert(model.key.clone());
         self.wake.notify_one();
+        self.archiver.observe(&model.key);
     }
 
     pub async fn keep(&self, leader: &Leader) {
-        tokio::join!(self.keep_placements(leader), leader.keep_override_snapshots(&self.overrides));
+        tokio::join!(
+            self.keep_placements(leader),
+            leader.keep_override_snapshots(&self.overrides),
+            self.archiver.keep_archiving(leader)
+        );
     }
 
     async fn keep_placements(&self, leader: &Leader) {

@@ -61,7 +61,7 @@ impl Basis {
             selectors: digest(model.placement().map(|it| &it.spec.resource_selectors)),
             baseline: digest(baseline),
             rules: digest((&runs, strategies, &policies, schedules, end_of_freeze)),
-            runs: digest((runs, policies, notified)),
+            runs: digest((runs, policies, notified, model.archived_runs.len())),
         }
     }
 }

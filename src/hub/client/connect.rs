@@ -9,6 +9,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::Hub;
+use crate::api::keys::FIELD_MANAGER;
 use crate::hub::error::login_failure;
 
 impl Hub {
@@ -49,12 +50,28 @@ impl Hub {
             }
             other => other.context("the kubeconfig's credentials are unusable")?,
         };
-        Ok(Self { client, url, on_warning: |_| {}, dry_run: false })
+        Ok(Self {
+            client,
+            url,
+            on_warning: |_| {},
+            dry_run: false,
+            manager: FIELD_MANAGER,
+            patience: Duration::ZERO,
+        })
     }
 
     /// Passes on the warnings that the API server returns for fleet objects.
     pub fn showing_warnings(self, on_warning: fn(&str)) -> Self {
         Self { on_warning, ..self }
+    }
+
+    /// Its reads wait while the API server asks them to, as that does for minutes after it has started on a large hub.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    pub fn writing_as(&self, manager: &'static str) -> Self {
+        Self { manager, ..self.clone() }
     }
 
     /// Its creates and patches of fleet objects are judged, and not stored.
@@ -99,7 +116,10 @@ fn is_reached_directly(hub: &Uri, no_proxy: &str) -> bool {
 /// The one TLS implementation of the process. With a second one enabled, kube's client would panic.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is what kube builds with")]
 pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    let mut provider = rustls::crypto::ring::default_provider();
+    // The first is the one that a client offers. By default that is P-384, which costs each side milliseconds.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    provider
 }
 
 #[cfg(test)]

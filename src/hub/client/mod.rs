@@ -1,4 +1,4 @@
-//! The connection to the hub. Every call has a deadline and is never retried behind the caller's back.
+//! The connection to the hub. Every call has a deadline, and only a command's reads are ever repeated here.
 
 mod built_in;
 mod collection;
@@ -6,10 +6,12 @@ mod connect;
 mod read;
 
 use std::fmt::Debug;
-use std::time::Duration;
+use std::sync::Once;
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use http::response::Parts;
+use http::{Method, StatusCode};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Status;
 use kube::core::response::StatusDetails;
@@ -29,12 +31,19 @@ use crate::api::{FleetObject, Key, Kind, Meta};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
 
+/// A command has many reads under way, and says only once that they wait.
+static SAY_BUSY: Once = Once::new();
+
 #[derive(Clone)]
 pub struct Hub {
     client: kube::Client,
     pub url: String,
     on_warning: fn(&str),
     dry_run: bool,
+    /// The field manager of its patches.
+    manager: &'static str,
+    /// For how long a read is repeated while the API server asks for that.
+    patience: Duration,
 }
 
 /// Which half of an object a write goes to.
@@ -62,7 +71,7 @@ impl Hub {
     }
 
     /// Decodes here and not in kube, which logs the whole body, Secrets and all, when decoding fails.
-    async fn send<T: DeserializeOwned>(&self, action: String, request: Built) -> Result<T> {
+    pub(super) async fn send<T: DeserializeOwned>(&self, action: String, request: Built) -> Result<T> {
         self.send_decoding(action, request, |body| serde_json::from_slice(body)).await
     }
 
@@ -84,9 +93,28 @@ impl Hub {
     }
 
     pub(super) async fn exchange(&self, action: &str, request: Built) -> Result<(Parts, Bytes)> {
+        let request = self.call(action, async { request.map_err(kube::Error::BuildRequest) }).await?;
+        if self.patience.is_zero() || request.method() != Method::GET {
+            return self.exchange_once(action, request).await;
+        }
+        let give_up = Instant::now() + self.patience;
+        loop {
+            let (head, body) = self.exchange_once(action, request.clone()).await?;
+            if head.status != StatusCode::TOO_MANY_REQUESTS {
+                return Ok((head, body));
+            }
+            let pause = Error::refused(action, refusal(&head, &body)).retry_after();
+            if pause.is_zero() || Instant::now() + pause > give_up {
+                return Ok((head, body));
+            }
+            SAY_BUSY.call_once(|| (self.on_warning)("the API server is busy or starting. Waiting for it"));
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn exchange_once(&self, action: &str, request: http::Request<Vec<u8>>) -> Result<(Parts, Bytes)> {
         let exchange = async {
-            let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
-            let (head, body) = self.client.send(request).await?.into_parts();
+            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
             Ok((head, body.collect_bytes().await?))
         };
         self.call(action, exchange).await
@@ -119,7 +147,7 @@ impl Hub {
         let key = read.key();
         let patch = Patch::Merge(patch);
         let Collection { request, label, metadata_only } = Collection::around(T::KIND, &key);
-        let params = PatchParams { dry_run: self.dry_run, ..PatchParams::apply(FIELD_MANAGER) };
+        let params = PatchParams { dry_run: self.dry_run, ..PatchParams::apply(self.manager) };
         let built = match target {
             Target::Object if metadata_only => request.patch_metadata(&key.name, &params, &patch),
             Target::Object => request.patch(&key.name, &params, &patch),

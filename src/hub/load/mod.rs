@@ -76,11 +76,16 @@ struct OwnObjects {
 
 impl OwnObjects {
     fn joined_with(mut self, listed: &PartialIndex) -> PartialModel {
-        let PlacementObjects { key, runs, placements, approvals, .. } = self.objects;
+        let PlacementObjects { key, runs, archived_runs, placements, approvals, .. } = self.objects;
         let listed = listed.model(&key);
         self.read.extend(Kind::ALL.into_iter().filter(|kind| listed.has_all(*kind)));
-        let objects =
-            PlacementObjects { runs, placements, approvals, ..PlacementObjects::clone(listed.seen()) };
+        let objects = PlacementObjects {
+            runs,
+            archived_runs,
+            placements,
+            approvals,
+            ..PlacementObjects::clone(listed.seen())
+        };
         PartialModel::new(objects.into(), self.read)
     }
 }
@@ -108,6 +113,7 @@ async fn own_objects(
     let mut objects = PlacementObjects {
         key: key.clone(),
         runs,
+        archived_runs: known.archived_runs.clone(),
         placements: known.placements.clone(),
         ..PlacementObjects::default()
     };

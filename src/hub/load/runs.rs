@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::query::{Query, RunsInFull, Wanted};
 use crate::api::keys::RESTORES;
-use crate::api::{FleetObject, Key, Kind, Meta, StoredRun};
+use crate::api::{FleetObject, Key, Kind, Meta, Run, StoredRun};
 use crate::hub::cache::Cache;
 use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::hub::{Hub, Result};
@@ -140,7 +140,7 @@ fn model_of(placement: &Key, runs: Vec<StoredRun>) -> PlacementModel {
     index.model(placement)
 }
 
-fn requests_of(run: &StoredRun) -> Vec<String> {
+pub(super) fn requests_of(run: &StoredRun) -> Vec<String> {
     let Some(run) = run.full() else { return Vec::new() };
     run.status.frozen_strategy.iter().flat_map(|strategy| request_names(run, strategy)).collect()
 }
@@ -170,20 +170,27 @@ async fn read_again(hub: &Hub, Wanted { known, named_runs }: &Wanted<'_>) -> Res
 }
 
 async fn list(hub: &Hub, placement: &Key, named: &[&str], in_full: RunsInFull) -> Result<Vec<StoredRun>> {
+    let area = Area::around(placement);
     let is_own = |run: &StoredRun| run.placement_name() == Some(&placement.name);
-    if matches!(in_full, RunsInFull::Unfinished | RunsInFull::Shown) {
-        // Metadata serves to choose among many runs. A few are sooner read.
-        let listed = summaries::bare_runs(hub, placement).await?.into_iter().filter(is_own);
-        let (needed, mut rest): (Vec<_>, Vec<_>) =
-            listed.partition(|run| in_full == RunsInFull::Shown || !run.is_finished());
-        if needed.len() <= FEW_RUNS {
-            rest.extend(
-                summaries::runs_named(hub, needed.iter().map(|run| run.metadata().key()).collect()).await?,
-            );
-            return Ok(rest);
-        }
+    let mut listed = match in_full {
+        RunsInFull::Newest(_) => summaries::runs(hub, area).await?,
+        _ => summaries::unarchived_runs(hub, area).await?,
+    };
+    listed.retain(is_own);
+    if in_full == RunsInFull::Shown && listed.len() <= FEW_RUNS {
+        listed = read_in_full(hub, &listed).await?;
     }
-    let mut listed = summaries::runs(hub, Area::around(placement)).await?;
+    let archived = named.iter().filter(|name| !listed.iter().any(|run| run.name() == **name));
+    let archived = summaries::runs_named(hub, archived.map(|name| placement.sibling(name)).collect()).await?;
+    listed.extend(archived.into_iter().filter(is_own));
+    let runs = complete(hub, listed, named, in_full).await?;
+
+    let is_going_on = |run: &StoredRun| run.full().is_some_and(Run::is_active_or_policy_held);
+    if in_full != RunsInFull::Unfinished || runs.iter().any(is_going_on) {
+        return Ok(runs);
+    }
+    // Someone wants to stop something. It may be an archived run that was resumed while fleetgate was down.
+    let mut listed = summaries::runs(hub, area).await?;
     listed.retain(is_own);
     complete(hub, listed, named, in_full).await
 }
@@ -223,10 +230,13 @@ async fn read_in_full<'a>(
     summaries::whole(hub, &summaries).await
 }
 
-/// Reads in full the runs that are only summaries.
+/// Reads in full the runs that are only summaries, and the archived ones.
 pub async fn every_run(hub: &Hub, model: &mut PartialModel) -> Result<()> {
-    let unread: Vec<_> = model.seen().runs.iter().filter(|run| run.full().is_none()).collect();
-    for run in read_in_full(hub, unread).await? {
+    let known = model.seen();
+    let mut unread = summaries::runs(hub, Area::around(&known.key)).await?;
+    unread
+        .retain(|run| run.placement_name() == Some(&known.key.name) && known.full_run(run.name()).is_none());
+    for run in read_in_full(hub, &unread).await? {
         model.add_run(run);
     }
     Ok(())
@@ -256,7 +266,7 @@ pub async fn runs_across(
     Ok(index)
 }
 
-/// At least the runs that pass `is_needed`, one of which may just have been admitted. No run has to be listed
+/// At least the unarchived runs that pass `is_needed`, one of which may just have been admitted. No run has to be listed
 /// while a current cache holds as many as etcd does.
 pub async fn runs_near(
     hub: &Hub,
@@ -267,7 +277,7 @@ pub async fn runs_near(
 ) -> Result<Index> {
     let area = Area::around(near);
     let cached = cache.all::<StoredRun>().remove(&near.namespace).unwrap_or_default();
-    let needed: Vec<_> = cached.iter().filter(|run| is_needed(run)).collect();
+    let needed: Vec<_> = cached.iter().filter(|run| is_needed(run) && !run.is_archived()).collect();
     let is_enough = is_current
         && needed.len() <= FEW_RUNS
         && summaries::count(hub, Kind::Run, area).await? == cached.len();

@@ -19,7 +19,7 @@ impl<'a> History<'a> {
     ) -> Result<Option<&'a StoredRun>, String> {
         let model = self.model;
         let Some(name) = run.annotation(RESTORES) else { return Ok(None) };
-        let Some(origin) = model.runs.get(name) else {
+        let Some(origin) = model.stored_run(name) else {
             let hint = did_you_mean(name, model.runs.names());
             return Err(format!(
                 "placement {} has no run {}{hint} to restore",

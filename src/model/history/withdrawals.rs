@@ -42,7 +42,7 @@ impl<'a> History<'a> {
         let meta = run.metadata();
         let earlier = || self.by_creation().rev().skip_while(|other| other.name() != run.name()).skip(1);
         let (mut withdrawn, instead) = if is_rejected(run) {
-            let ahead = meta.annotation(FOLLOWS).and_then(|name| self.model.runs.get(name));
+            let ahead = meta.annotation(FOLLOWS).and_then(|name| self.model.stored_run(name));
             (vec![Withdrawn::of(run)], ahead.or_else(|| earlier().find(|other| other.has_succeeded())))
         } else if run.snapshot().is_some() && (run.has_moved() || (is_going_on(run) && run.is_initialized()))
         {
@@ -106,7 +106,7 @@ impl<'a> History<'a> {
         let confirmed = self.confirmed_uids(withdrawal);
         let named = Link::BOTH
             .into_iter()
-            .filter_map(|link| self.model.runs.get(run.metadata.annotation(link.request())?));
+            .filter_map(|link| self.model.stored_run(run.metadata.annotation(link.request())?));
         let mut before = named.map(|it| &*it.metadata().uid).chain(linked_uids(&run.metadata));
         !self.confirms(&run.metadata, withdrawal) && !before.any(|uid| confirmed.contains(uid))
     }
@@ -120,7 +120,7 @@ impl<'a> History<'a> {
                 && other.metadata().rolled_back_confirmation() == Some(reason)
         };
         withdrawal.withdrawn.confirmation.as_deref() != Some(reason)
-            && !self.model.runs.iter().any(had_it_before)
+            && !self.model.every_run().any(had_it_before)
     }
 
     /// What a new rollback takes off the clusters or keeps from them, newest first.

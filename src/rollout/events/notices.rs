@@ -90,7 +90,7 @@ fn unsent<'a>(
 
 /// The record of a run, or of the placement, with one more mark. Marks of events that it no longer shows are dropped.
 pub fn record(holder: &Meta, model: &PlacementModel, mark: &str) -> String {
-    let events = match model.runs.get(&holder.name).filter(|run| run.metadata().uid == holder.uid) {
+    let events = match model.stored_run(&holder.name).filter(|run| run.metadata().uid == holder.uid) {
         Some(run) => events(run, model),
         None => Vec::from_iter(model.placement().and_then(of_unreleased)),
     };

@@ -29,7 +29,7 @@ pub fn due(model: &PlacementModel, now: Timestamp) -> Option<Failure<'_>> {
     let is_unanswered = |run: &Run| {
         [NOT_ROLLED_BACK, SUPERSEDED_BY].iter().all(|key| run.metadata.annotation(key).is_none())
             && !run.metadata.is_deleting()
-            && model.runs.get(&proposal::automatic_rollback_name(&run.metadata, model)).is_none()
+            && model.stored_run(&proposal::automatic_rollback_name(&run.metadata, model)).is_none()
     };
     let covers_failed_runs = model.policy().rolls_back_failed_runs();
     if !covers_failed_runs && !model.policy().has_checks() {

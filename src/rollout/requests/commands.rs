@@ -15,7 +15,7 @@ pub fn on_run_named(verb: &str, name: &str, placement: &Key) -> String {
 }
 
 pub fn on_placement(verb: &str, model: &PlacementModel) -> String {
-    let has_twin = model.runs.get(&model.key.name).is_some();
+    let has_twin = model.stored_run(&model.key.name).is_some();
     fleetgate(verb, if has_twin { "placement/" } else { "" }, &model.key)
 }
 

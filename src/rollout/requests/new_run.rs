@@ -207,7 +207,7 @@ fn earlier_run<'a>(
     match which {
         None => Ok(None),
         Some(EarlierRun::Current) => Ok(model.history().current_run().filter(|run| !run.has_succeeded())),
-        Some(EarlierRun::Named(name)) => model.runs.get(name).map(Some).ok_or_else(|| {
+        Some(EarlierRun::Named(name)) => model.stored_run(name).map(Some).ok_or_else(|| {
             let hint = did_you_mean(name, model.runs.names());
             format!("placement {} has no run {}{hint}", quoted(&model.key.name), quoted(name))
         }),

@@ -129,7 +129,7 @@ fn what_clusters_have(holdings: &[Holding], partial: &PartialModel, context: &Co
 }
 
 fn history(model: &PlacementModel, preview: &Preview, context: &Context) -> Markup {
-    let stored = model.runs.len();
+    let stored = model.runs.len() + model.archived_runs.len();
     let command = commands::on_placement("history", model);
     html! {
         @for release in view::releases(model, RELEASES_SHOWN) {

@@ -69,7 +69,7 @@ impl Admission {
             catalog: self.discovery.cached(),
             model: self.cache.model(&placement.unwrap_or_else(|| subject.meta().key().sibling(""))),
             other_placements: busy.iter().map(|placement| self.cache.model(placement)).collect(),
-            content: self.content_for(subject),
+            content: ContentCache::default(),
             settings: matches!(subject, Subject::RolloutPolicy(_))
                 .then(|| self.settings_with_endpoints().into()),
         }
@@ -101,7 +101,11 @@ impl Admission {
                 Some(run) if run.spec.placement_name == spec.placement_name => {
                     inputs.model.objects_mut().runs.insert(run)
                 }
-                _ => inputs.model.objects_mut().runs.remove(name),
+                _ => {
+                    let objects = inputs.model.objects_mut();
+                    objects.runs.remove(name);
+                    objects.archived_runs.remove(name);
+                }
             }
         }
         inputs
@@ -111,6 +115,7 @@ impl Admission {
     pub(super) async fn judge(&self, subject: &Subject, request: &Request<'_>, deadline: Instant) -> Verdict {
         let is_current = self.has_current_cache();
         let mut inputs = self.inputs(subject, deadline).await;
+        inputs.content = self.content_for(subject);
         let live_read = if is_current {
             let is_behind = self.cache.freshness.is_behind((Kind::RolloutPolicy, Scope::Cluster));
             LiveReadPolicy::under_policy(subject, &inputs.model, is_behind)
@@ -190,7 +195,8 @@ impl Admission {
             }
             LiveReadPolicy::FailClosed => {
                 let message = format!("fleetgate cannot tell whether this is safe: {cause}. Try again");
-                Some(finding(message).lifted_soon())
+                let denial = finding(message).lifted_soon();
+                Some(if cause.is_outage() { self.outage.delay(denial) } else { denial })
             }
         });
         // If the operator has turned the refusal off, the cache is the only safeguard left.

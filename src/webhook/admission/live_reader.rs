@@ -28,6 +28,16 @@ pub enum Unread {
     TooMany(usize),
 }
 
+impl Unread {
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Hub(error) => error.is_outage(),
+            Self::TimedOut => true,
+            Self::TooMany(_) => false,
+        }
+    }
+}
+
 pub struct LiveReader<'a> {
     pub hub: &'a Hub,
     pub cache: &'a Cache,

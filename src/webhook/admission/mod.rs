@@ -5,6 +5,7 @@ pub mod judge;
 pub mod live_read_policy;
 mod live_reader;
 mod mutation;
+mod outage;
 mod runs;
 
 use std::collections::HashMap;
@@ -30,6 +31,7 @@ use crate::outside::Endpoints;
 use crate::release::snapshot::Filter;
 use crate::rollout::mode::Mode;
 use crate::rules::{Settings, Subject, auto_release, git};
+use outage::Outage;
 
 /// What reviews share when they read content.
 pub struct ContentReads {
@@ -58,6 +60,7 @@ pub struct Admission {
     pub trust: Trust,
     pub own_user: String,
     pub content: ContentReads,
+    pub outage: Outage,
     /// Only for their names. Admission calls none of them.
     pub endpoints: Arc<Endpoints>,
 }

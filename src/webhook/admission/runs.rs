@@ -7,7 +7,7 @@ use super::Admission;
 use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
 use crate::api::{Key, Kind, Run, StoredRun};
 use crate::hub::access;
-use crate::hub::claims::Claim;
+use crate::hub::claims::{Claim, ClaimError};
 use crate::model::history::succession;
 use crate::rules::claim::Attempt;
 use crate::rules::{self, Change, Finding, Level, Rule, Subject, Verdict, auto_release, links};
@@ -125,8 +125,11 @@ impl Admission {
             Ok(Ok(Claim::Pending { run, until })) => {
                 rules::pending_rival(&run, &placement.name, until.duration_since(Timestamp::now()))
             }
+            Ok(Err(ClaimError::Hub(error))) if error.is_outage() => {
+                self.outage.delay(rules::claim_undecided(&placement.name, &error.to_string()))
+            }
             Ok(Err(error)) => rules::claim_undecided(&placement.name, &error.to_string()),
-            Err(_) => rules::claim_undecided(&placement.name, NO_ANSWER),
+            Err(_) => self.outage.delay(rules::claim_undecided(&placement.name, NO_ANSWER)),
         };
         Some(self.settings.verdict([finding]))
     }

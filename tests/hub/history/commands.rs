@@ -1,5 +1,7 @@
 //! The commands beside a history, on a hub where no fleetgate runs.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::{Value, json};
 
 use super::relay::{Answer, Relay};
@@ -116,6 +118,21 @@ fn a_rollback_reads_old_releases_only_if_recent_ones_do_not_say_where_to_go_and_
     let active = store_run(&world, &world.run_of("active", "Run", "0"), None);
     let (stopped, reads) = through(&relay, &world, &["stop", &world.name]);
     assert_says(&stopped, &[name_of(&active), "stopped and held"]);
-    assert_eq!((count(&reads, "-again-"), count(&reads, "includeObject=Metadata")), (0, 0), "{reads:#?}");
+    assert_eq!(count(&reads, "-again-"), 0, "{reads:#?}");
     clear(&world);
+}
+
+#[test]
+fn a_command_waits_for_an_api_server_that_is_starting() {
+    let hub = Hub::borrowed();
+    let world = gated_world(&hub, SCOPES[0], "starting");
+    let relay = Relay::start(&hub, "kubeconfig");
+    let refused = AtomicUsize::new(0);
+    relay.answer(move |path| {
+        let is_early = path.contains("bindings?") && refused.fetch_add(1, Ordering::Relaxed) < 2;
+        is_early.then_some(Answer::Starting)
+    });
+    let printed = Printed::of(world.command(&["status", &world.name]).env("KUBECONFIG", &relay.kubeconfig));
+    assert_eq!(printed.err.matches("Waiting for it").count(), 1, "{printed:?}");
+    assert_says(&printed.ok(), &["it has no run"]);
 }

@@ -62,6 +62,10 @@ fn what_a_policy_guards_is_refused_and_the_ways_out_stay_open() {
     relay.answer(|path| path.contains("/memberclusters?").then_some(Answer::Never));
     let said = worlds[0].approve(&alice, &request).deferred("hub-unreadable", "metadata.name");
     assert_says(&said, &["did not answer in time", "Try again"]);
+    // The outage has now lasted that long, and ten tries 2 s apart would not outlast it.
+    relay.refuse(is_live_read);
+    let wait = worlds[0].approve(&alice, &request).body["details"]["retryAfterSeconds"].as_u64();
+    assert!(wait >= Some(7), "{wait:?}");
     relay.answer(|_| None);
     worlds[0].approve(&alice, &request).ok();
 

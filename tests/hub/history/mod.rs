@@ -1,5 +1,6 @@
 //! What fleetgate reads live: it does not grow with a hub's history, and a failed read lets nothing by.
 
+mod archive;
 mod commands;
 mod failed_reads;
 mod relay;

@@ -15,6 +15,8 @@ type Stand = Box<dyn Fn(&str) -> Option<Answer> + Send>;
 
 pub enum Answer {
     Unavailable,
+    /// As while it fills its caches.
+    Starting,
     Never,
     Body(Value),
 }
@@ -106,6 +108,10 @@ fn forward(mut client: TcpStream, mut server: TcpStream, shared: &Mutex<Shared>)
         let sent = match answer {
             None => server.write_all(&buffer[..size]),
             Some(Answer::Never) => Ok(()),
+            Some(Answer::Starting) => {
+                let status = json!({"status": "Failure", "code": 429, "details": {"retryAfterSeconds": 1}});
+                respond(&mut client, 429, &status)
+            }
             Some(Answer::Body(body)) => respond(&mut client, 200, &body),
             Some(Answer::Unavailable) => {
                 let status = json!({"status": "Failure", "code": 500, "message": "etcd is away"});

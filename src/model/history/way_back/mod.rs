@@ -49,7 +49,7 @@ impl<'a> History<'a> {
         let run = match undo {
             Undo::Unnamed => return Ok(None),
             Undo::Stage(stage) => self.release_in_stage(stage)?,
-            Undo::Run(name) => self.model.runs.get(name).ok_or_else(|| {
+            Undo::Run(name) => self.model.stored_run(name).ok_or_else(|| {
                 let hint = did_you_mean(name, self.model.runs.names());
                 NoWay::Misnamed(format!(
                     "placement {} has no run {}{hint}",
@@ -141,7 +141,7 @@ impl<'a> History<'a> {
             );
             return Err(self.either(cause, last_tried.into_iter().chain([last])));
         }
-        if let Some(failing) = failing.and_then(|run| self.model.runs.get(&run.metadata.name)) {
+        if let Some(failing) = failing.and_then(|run| self.model.stored_run(&run.metadata.name)) {
             return self.way_back_from(failing);
         }
         if let Some((to, index)) = self.unfinished_rollback(last, &earlier, &attempts) {
@@ -243,7 +243,7 @@ impl<'a> History<'a> {
                     .position(|(_, release)| withdrawn.iter().any(|it| it.release == *release));
                 standing.truncate(first_bad.unwrap_or(standing.len()));
             }
-            let origin = run.metadata().annotation(RESTORES).and_then(|name| self.model.runs.get(name));
+            let origin = run.metadata().annotation(RESTORES).and_then(|name| self.model.stored_run(name));
             let returns_to = origin.filter(|origin| origin.is_initialized()).unwrap_or(run).release();
             let undoes = |other: u64| other > index || (other == index && run.claims_rollback());
             let first_undone = standing

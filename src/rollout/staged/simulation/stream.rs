@@ -10,14 +10,14 @@ use super::checks::snapshot_of;
 use crate::api::keys::{self, ALL_ACTIVE, SUPERSEDES, SUPERSEDES_UID};
 use crate::api::{APPROVED, Binding, Kind, Manifest, Meta, ResourceSnapshot, Run, Stamp, Truth};
 use crate::content::{Answer, ContentCache, Need, Objects, Unavailable};
-use crate::model::PartialModel;
 use crate::model::history::{Undo, succession};
+use crate::model::{PartialModel, PlacementModel};
 use crate::release::content::ReleaseContent;
 use crate::release::snapshot::SnapshotWrite;
 use crate::release::withdrawn;
 use crate::rollout::mode::Mode;
 use crate::rollout::requests::{EarlierRun, NewRun, Reasons, RollbackOptions, RunOptions};
-use crate::rollout::retention;
+use crate::rollout::{archive, retention};
 
 const LIMIT: usize = 3;
 
@@ -363,6 +363,31 @@ impl Stream {
             _ => (0..self.hub.rng.u8(1..20)).for_each(|_| self.work()),
         }
         self.keep();
+        self.archive();
+    }
+
+    /// The leader archives what it can, and no answer may differ for that.
+    fn archive(&mut self) {
+        for write in archive::step(&self.hub.api.model, self.hub.api.now).writes {
+            self.hub.api.apply(&write);
+            self.seen.insert("archived");
+        }
+        let answers = |model: &PlacementModel| {
+            let history = model.history();
+            let stored = model.snapshot_masters();
+            let stages = self.hub.stages.iter().map(|stage| Undo::Stage(&stage.0.name));
+            let ways_back: Vec<_> = stages
+                .chain([Undo::Unnamed])
+                .map(|undo| {
+                    history.way_back(undo).ok().map(|way| way.index).filter(|to| stored.contains_key(to))
+                })
+                .collect();
+            let mut holders: Vec<String> =
+                model.deployed().clusters_by_run().into_keys().map(Into::into).collect();
+            holders.sort();
+            (ways_back, holders, history.kept().snapshots, json!(history.withdrawals()))
+        };
+        assert_eq!(answers(&self.hub.api.model), answers(&self.hub.api.model.with_archive()));
     }
 }
 
@@ -384,6 +409,6 @@ fn under_a_stream_of_bumps_rollbacks_arrive_withdrawn_values_stay_out_and_snapsh
     }
     assert_eq!(
         Vec::from_iter(seen),
-        ["bad run deleted", "kept out", "rejected", "rollback goes first", "rolled back"]
+        ["archived", "bad run deleted", "kept out", "rejected", "rollback goes first", "rolled back"]
     );
 }

@@ -265,7 +265,12 @@ impl Hub {
         let mut raw =
             json!({"metadata": {"annotations": new.metadata.annotations}, "spec": {"state": new.spec.state}});
         let subject = Subject::Run(change(old, &new));
-        let patch = mutate::patch(&subject, raw["metadata"].clone(), None, self.context(user));
+        let patch = mutate::patch(
+            &subject,
+            &serde_json::value::to_raw_value(&raw["metadata"]).unwrap(),
+            None,
+            self.context(user),
+        );
         json_patch::patch(&mut raw, &patch).unwrap();
         new.metadata.annotations = typed(raw["metadata"]["annotations"].take());
         new.spec.state = typed(raw["spec"]["state"].take());

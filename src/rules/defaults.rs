@@ -1,0 +1,125 @@
+//! KubeFleet's defaults for a placement, as a patch that adds only what was not written.
+
+use std::collections::BTreeMap;
+
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::Change;
+use crate::api::{
+    ApplyType, Placement, PlacementSpec, PlacementType, RollingUpdate, SchedulingPolicy, ServerSideConfig,
+};
+
+/// `written` is the spec as it was sent. `unpruned` is the stored placement, when the request came through a
+/// version that hides some fields.
+pub fn patch(change: &Change<Placement>, written: &RawValue, unpruned: Option<&Placement>) -> Patch {
+    let mut patch = Patch::default();
+    let Some(new) = change.written() else { return patch };
+    let old = change.old().map(|old| &old.spec);
+    let spec = completed(&new.spec, old, unpruned);
+    if let Ok(complete) = to_raw_value(&spec) {
+        add_missing(written, &complete, &mut vec![Step::Field("spec")], &mut patch);
+    }
+    for path in old.map(|old| outgrown_defaults(old, &spec)).unwrap_or_default() {
+        let path = PointerBuf::from_tokens(path.iter().copied());
+        patch.0.push(PatchOperation::Remove(RemoveOperation { path }));
+    }
+    patch
+}
+
+fn completed(
+    written: &PlacementSpec,
+    old: Option<&PlacementSpec>,
+    unpruned: Option<&Placement>,
+) -> PlacementSpec {
+    let mut spec = written.clone();
+    let picks_all = |policy: &SchedulingPolicy| policy.placement_type == PlacementType::PickAll;
+    // Giving a stored placement its first policy would change the policy hash and abort its runs.
+    if old.is_none_or(|old| old.policy.as_ref().is_some_and(picks_all)) {
+        spec.policy.get_or_insert_with(SchedulingPolicy::default);
+    }
+    if !spec.is_external() {
+        spec.strategy.rolling_update.get_or_insert_default();
+    }
+    spec.strategy.apply_strategy = spec.apply_strategy();
+    if let Some(stored) = unpruned.map(|stored| &stored.spec.strategy) {
+        spec.strategy.delete_strategy = spec.strategy.delete_strategy.or(stored.delete_strategy);
+        spec.strategy.report_back_strategy =
+            spec.strategy.report_back_strategy.or(stored.report_back_strategy);
+    }
+    spec
+}
+
+/// A default that was filled in for one type is not in the user's manifest, so `kubectl apply` cannot
+/// remove it when the type changes.
+fn outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec) -> Vec<&'static [&'static str]> {
+    let mut paths: Vec<&[&str]> = Vec::new();
+    let has_default_limits = new.strategy.rolling_update == Some(RollingUpdate::default());
+    if !old.is_external() && new.is_external() && has_default_limits {
+        paths.push(&["spec", "strategy", "rollingUpdate"]);
+    }
+    let was = old.strategy.apply_strategy;
+    let is = new.strategy.apply_strategy;
+    if was.apply_type == ApplyType::ServerSideApply
+        && is.apply_type != ApplyType::ServerSideApply
+        && is.server_side_apply_config == Some(ServerSideConfig::default())
+    {
+        paths.push(&["spec", "strategy", "applyStrategy", "serverSideApplyConfig"]);
+    }
+    paths
+}
+
+/// Of a path into JSON.
+enum Step<'a> {
+    Field(&'a str),
+    Item(usize),
+}
+
+/// Both stay text, since building two trees would be the dearest part of a small review.
+fn add_missing<'a>(written: &RawValue, complete: &'a RawValue, path: &mut Vec<Step<'a>>, patch: &mut Patch) {
+    if written.get() == complete.get() {
+        return;
+    }
+    let mut descend = |step, written: Option<&RawValue>, complete: &'a RawValue| {
+        path.push(step);
+        match written.filter(|it| it.get() != "null") {
+            Some(written) => add_missing(written, complete, path, patch),
+            None => patch.0.extend(addition(path, complete)),
+        }
+        path.pop();
+    };
+    if let Some(complete) = fields(complete)
+        && let Some(written) = fields(written)
+    {
+        for (name, value) in complete {
+            descend(Step::Field(name), written.get(name).copied(), value);
+        }
+    } else if let Some(complete) = items(complete)
+        && let Some(written) = items(written)
+    {
+        for (at, (written, value)) in written.into_iter().zip(complete).enumerate() {
+            descend(Step::Item(at), Some(written), value);
+        }
+    }
+}
+
+/// `None` also if a name has an escape. Only a label's can, and labels have no defaults.
+fn fields(json: &RawValue) -> Option<BTreeMap<&str, &RawValue>> {
+    if json.get().starts_with('{') { serde_json::from_str(json.get()).ok() } else { None }
+}
+
+fn items(json: &RawValue) -> Option<Vec<&RawValue>> {
+    if json.get().starts_with('[') { serde_json::from_str(json.get()).ok() } else { None }
+}
+
+fn addition(steps: &[Step], value: &RawValue) -> Option<PatchOperation> {
+    let mut path = PointerBuf::new();
+    for step in steps {
+        match step {
+            Step::Field(name) => path.push_back(*name),
+            Step::Item(at) => path.push_back(*at),
+        }
+    }
+    Some(PatchOperation::Add(AddOperation { path, value: serde_json::from_str(value.get()).ok()? }))
+}
