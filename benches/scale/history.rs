@@ -10,6 +10,8 @@ use crate::support::{Gate, Hub, Printed, World, items, merged, name_of, reason, 
 
 const SUCCEEDED: usize = 2000;
 const STOPPED: usize = 500;
+const RUNS: usize = 5;
+const COMMANDS: usize = 11;
 const STAGES: [(&str, usize); 3] = [("a", 33), ("b", 33), ("c", 34)];
 
 /// Each figure's name and value.
@@ -42,14 +44,13 @@ pub fn growth() {
 
     let none = bench.figures();
     bench.store_copies(&succeeded, "done", SUCCEEDED);
-    let with_succeeded = bench.figures();
     bench.store_copies(&stopped, "halted", STOPPED);
-    let with_both = bench.figures();
-    println!("medians with no history | {SUCCEEDED} succeeded runs | and {STOPPED} stopped ones");
-    for (((name, base), (_, first)), (_, second)) in none.into_iter().zip(with_succeeded).zip(with_both) {
-        let [first, second] =
-            [first, second].map(|took| format!("{took:.1?} ({:.1} times)", took.div_duration_f64(base)));
-        println!("{name}: {base:.1?} | {first} | {second}");
+    let archiving = timed(|| bench.wait_for_archive());
+    let with_history = bench.figures();
+    println!("the leader archived them in {archiving:.0?}");
+    println!("medians with no history | beside {SUCCEEDED} succeeded runs and {STOPPED} stopped ones");
+    for ((name, base), (_, took)) in none.into_iter().zip(with_history) {
+        println!("{name}: {base:.1?} | {took:.1?} ({:.2} times)", took.div_duration_f64(base));
     }
 }
 
@@ -125,20 +126,39 @@ impl Bench<'_> {
             ("a start, judged live", median(21, || drop(alice.create(&proposed).ok()))),
         ];
         let before = cpu_time(self.gate.pid());
-        figures.push(("a run of 100 clusters", median(3, || drop(self.release(|| {})))));
-        figures.push(("fleetgate's CPU for it, mean", (cpu_time(self.gate.pid()) - before) / 3));
+        figures.push(("a run of 100 clusters", median(RUNS, || drop(self.release(|| {})))));
+        figures.push((
+            "fleetgate's CPU for it, mean",
+            (cpu_time(self.gate.pid()) - before) / u32::try_from(RUNS).unwrap(),
+        ));
 
         let hub = self.own.hub;
         let names = [self.other.name.clone(), self.own.name.clone()];
-        let command = |arguments: &[&str]| median(3, || drop(Printed::of(&mut hub.command(arguments)).ok()));
+        let command =
+            |arguments: &[&str]| median(COMMANDS, || drop(Printed::of(&mut hub.command(arguments)).ok()));
+        // `diff` finds a change, and `plan` finds that another run is active.
+        let exiting_with_1 = |arguments: &[&str]| {
+            median(COMMANDS, || assert_eq!(Printed::of(&mut hub.command(arguments)).code, Some(1)))
+        };
+        let run = self.own.named(&format!("v{}x", self.releases + 1));
+        let kubectl = || {
+            let (is_ok, printed) = hub.kubectl(&["get", "clusterstagedupdaterun", &run], &Value::Null);
+            assert!(is_ok, "{printed}");
+        };
         self.release(|| {
             let [other, own] = names.each_ref().map(String::as_str);
             figures.extend([
+                ("kubectl get of its run", median(COMMANDS, kubectl)),
+                ("status", command(&["status", own])),
                 ("status of another placement", command(&["status", other])),
-                ("stop of another placement", command(&["stop", other, "--dry-run"])),
-                ("status of the placement", command(&["status", own])),
-                ("stop of the placement", command(&["stop", own, "--dry-run"])),
-                ("rollback of the placement", command(&["rollback", own, "--dry-run"])),
+                ("status of all", command(&["status"])),
+                ("start", command(&["start", own, "--supersede", "--dry-run"])),
+                ("approve", command(&["approve", own, "--dry-run"])),
+                ("stop", command(&["stop", own, "--dry-run"])),
+                ("rollback", command(&["rollback", own, "--from", &run, "--dry-run"])),
+                ("diff", exiting_with_1(&["diff", own])),
+                ("plan", exiting_with_1(&["plan", "--placement", own, "--strategy", own])),
+                ("history", command(&["history", own])),
             ]);
         });
         figures
@@ -163,9 +183,18 @@ impl Bench<'_> {
         };
         // Runs of one transaction would share a version, and a watch that resumes from it would miss some.
         in_parallel(count, 2, |number| etcd.put([copy(model, number), copy(&request, number)]));
-        let label = format!("name=\"{}-", world.named(purpose));
-        patiently("the leader to see the runs", || {
-            self.gate.ops("/metrics").1.matches(&label).count() >= count
+    }
+
+    fn wait_for_archive(&self) {
+        let world = &self.own;
+        let unarchived = || world.hub.admin.list(&world.run("", "Run"), "!fleetgate.dev/archived").len();
+        let written = || self.gate.metric(&["fleetgate_loop_writes_total"]);
+        // A list of thousands of runs would slow down what it waits for.
+        patiently("the leader to fall silent", || {
+            let before = written();
+            std::thread::sleep(Duration::from_secs(5));
+            written() == before
         });
+        assert!(unarchived() < 30, "{} runs are not archived", unarchived());
     }
 }

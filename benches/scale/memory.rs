@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 use crate::measure::{Caller, in_parallel, patiently, percentile, resident_mib, settle, timed};
 use crate::reviews::review;
 use crate::seed::{past_snapshots, released_placements};
-use crate::support::{Gate, Hub, Scope, World, abuse, free_address, merged, wait_until};
+use crate::support::{Balancer, Gate, Hub, Scope, World, abuse, merged, wait_until};
 
 const FLAGS: [&str; 2] = ["--loops=staged,rolling", "--lease-duration=5s"];
 const SAMPLE_EVERY: Duration = Duration::from_millis(250);
 const REVIEW_EVERY: Duration = Duration::from_secs(2);
+const START_EVERY: Duration = Duration::from_secs(5);
 const IDLE: Duration = Duration::from_secs(20);
 /// For each size of the hub, so that the idle loop has workers.
 const WAITING_RUNS: usize = 50;
@@ -31,7 +32,8 @@ pub fn cache() {
     let hub = Hub::start_with(|sandbox| _ = sandbox.arg("--no-scheduler"));
     let world = World::empty(&hub, Scope::Cluster, "member");
     in_parallel(1000, 8, |number| hub.admin.create(&world.cluster(&format!("prod-{number}"))).ok());
-    let url = format!("https://{}", free_address());
+    let balancer = Balancer::start();
+    let url = balancer.url();
     for placements in [0..100, 100..1000] {
         let bindings = placements.end * 100;
         let waiting = placements.start..placements.start + WAITING_RUNS;
@@ -66,6 +68,7 @@ pub fn cache() {
         if bindings == 100_000 {
             let second = Gate::spawn(&hub, Some(&url), &FLAGS);
             patiently("the second replica", || second.ops("/readyz").0 == 200 && is_current(&second));
+            balancer.route_to(&[&gate.listen, &second.listen]);
             restart(&world, [&gate, &second]);
         }
     }
@@ -121,7 +124,8 @@ fn restart(world: &World, gates: [&Gate; 2]) {
     let began = Instant::now();
     let mut verdicts = Vec::new();
     let mut last_retry = Duration::ZERO;
-    let (unready, stale) = std::thread::scope(|scope| {
+    let (unready, stale, starts) = std::thread::scope(|scope| {
+        let starter = scope.spawn(|| keep_starting(world, &is_over));
         let sampler = scope.spawn(sample);
         let reviewer = scope.spawn(|| {
             loop {
@@ -141,7 +145,8 @@ fn restart(world: &World, gates: [&Gate; 2]) {
         let reviewed = reviewer.join();
         is_over.store(true, Ordering::Relaxed);
         reviewed.unwrap();
-        sampler.join().unwrap()
+        let (unready, stale) = sampler.join().unwrap();
+        (unready, stale, starter.join().unwrap())
     });
     let right = verdicts.iter().filter(|&&is_right| is_right).count();
     println!("restart of the API server: both caches current after {:.1?}", began.elapsed());
@@ -151,6 +156,16 @@ fn restart(world: &World, gates: [&Gate; 2]) {
          and {} told to retry, the last at {last_retry:.1?}",
         verdicts.len() - right
     );
+    let failures: Vec<_> = starts.iter().filter_map(|start| start.as_ref().err()).collect();
+    let slowest = starts.iter().flatten().max();
+    println!(
+        "  of {} starts with kubectl, {} failed; the slowest took {slowest:.0?}",
+        starts.len(),
+        failures.len()
+    );
+    for failure in failures {
+        println!("    {failure}");
+    }
     for gate in gates {
         let right = (0..10).filter(|_| answers_rightly(world, gate)).count();
         let lists = lists(gate).len();
@@ -164,6 +179,30 @@ fn restart(world: &World, gates: [&Gate; 2]) {
         }
     }
     api_server.wait().unwrap();
+}
+
+/// Starts a run every few seconds, from when the API server takes requests. Returns how long each took, or what
+/// kubectl printed. They are dry runs, so that none is in the way of the next.
+fn keep_starting(world: &World, is_over: &AtomicBool) -> Vec<Result<Duration, String>> {
+    let hub = world.hub;
+    let run = merged(&waiting_run(world, 99), json!({"metadata": {"name": "by-kubectl"}}));
+    let start = || {
+        let began = Instant::now();
+        let (is_ok, printed) =
+            hub.kubectl(&["create", "--dry-run=server", "--validate=false", "-f", "-"], &run);
+        if is_ok { Ok(began.elapsed()) } else { Err(printed) }
+    };
+    patiently("the API server", || {
+        hub.kubectl(&["get", "crd", "memberclusters.cluster.kubernetes-fleet.io"], &Value::Null).0
+    });
+    std::thread::scope(|scope| {
+        let mut clients = Vec::new();
+        while !is_over.load(Ordering::Relaxed) {
+            clients.push(scope.spawn(start));
+            std::thread::sleep(START_EVERY);
+        }
+        clients.into_iter().map(|client| client.join().unwrap()).collect()
+    })
 }
 
 /// The loop makes the same read to initialize, stop or end a run.

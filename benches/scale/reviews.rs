@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rustix::process::Pid;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -28,59 +29,119 @@ pub fn review(object: &Value, old: Option<&Value>) -> String {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string()
 }
 
-/// As `kubectl apply` sends it, and as mutation leaves it.
-pub fn applied_placement(world: &World) -> Value {
+/// As `kubectl apply` sends it, with the defaults of its CRD.
+fn written_placement(world: &World) -> Value {
     let written = merged(&world.placement(), json!({"metadata": {"labels": {"team": "storefront"}}}));
-    let defaults = json!({"policy": {"placementType": "PickAll"}, "revisionHistoryLimit": 10, "strategy": {"applyStrategy": {"type": "ClientSideApply", "whenToApply": "Always"}}});
     let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": written.to_string()});
-    merged(
-        &written,
-        json!({"metadata": {"annotations": annotations, "creationTimestamp": now()}, "spec": defaults}),
-    )
+    merged(&written, json!({"metadata": {"annotations": annotations}, "spec": {"revisionHistoryLimit": 10}}))
+}
+
+/// As mutation leaves that.
+pub fn applied_placement(world: &World) -> Value {
+    let apply = json!({"type": "ClientSideApply", "whenToApply": "Always"});
+    let defaults = json!({"policy": {"placementType": "PickAll"}, "strategy": {"applyStrategy": apply}});
+    merged(&written_placement(world), json!({"metadata": {"creationTimestamp": now()}, "spec": defaults}))
+}
+
+/// One server under one kind of review.
+struct Contender {
+    name: &'static str,
+    /// The one that it is compared with.
+    baseline: &'static str,
+    pid: Pid,
+    address: String,
+    path: String,
+    body: String,
+    costs: Vec<Duration>,
+    latencies: Vec<Duration>,
+}
+
+impl Contender {
+    fn cost(&self) -> Duration {
+        percentile(&self.costs, 50)
+    }
+
+    fn take_a_round(&mut self) {
+        let before = cpu_time(self.pid);
+        self.latencies.extend(load::allowed(
+            &self.address,
+            &self.path,
+            &self.body,
+            REVIEWS_A_ROUND,
+            CONNECTIONS,
+        ));
+        self.costs.push((cpu_time(self.pid) - before) / u32::try_from(REVIEWS_A_ROUND).unwrap());
+    }
 }
 
 pub fn small() {
+    const BARE: &str = "the bare server";
+    const BARE_BEFORE_MUTATION: &str = "the bare server, on the review for /mutate";
+    const VALIDATE: &str = "fleetgate's /validate";
     let stock = std::env::var_os("KUBEFLEET_HUB_AGENT");
     let hub = Hub::start_with(|sandbox| {
         stock.iter().for_each(|agent| _ = sandbox.arg("--hub-agent").arg(agent).arg("--hub-agent-webhooks"))
     });
     let gate = Gate::start(&hub, &[]);
+    let static_gate = std::env::var("FLEETGATE_STATIC").ok().map(|binary| {
+        let arguments = ["serve", "--register-url", &format!("https://{}", gate.listen)];
+        Gate::run_build(&binary, &hub.dir.join("fleetgate.kubeconfig"), free_address(), &arguments)
+    });
     let bare_address = free_address();
     let mut bare = tethered(std::env::current_exe().unwrap().to_str().unwrap())
         .args([crate::bare::ROLE, &bare_address])
         .spawn()
         .unwrap();
-    let body = review(&applied_placement(&World::empty(&hub, Scope::Cluster, "storefront")), None);
-    let mut servers = vec![
-        ("bare server", &*bare_address, "/validate".to_owned()),
-        ("fleetgate", &gate.listen, "/validate".to_owned()),
+    let world = World::empty(&hub, Scope::Cluster, "storefront");
+    let mutated = review(&applied_placement(&world), None);
+    let written = review(&written_placement(&world), None);
+    eventually(BARE, || Caller::new(&bare_address, "/validate").answer(&mutated));
+    let bare_pid = descendants(bare.id())[0];
+
+    let contender = |name, baseline, pid, address: &str, path: &str, body: &str| {
+        eventually(name, || Caller::new(address, path).answer(body));
+        let [address, path, body] = [address, path, body].map(str::to_owned);
+        Contender { name, baseline, pid, address, path, body, costs: Vec::new(), latencies: Vec::new() }
+    };
+    let mut contenders = vec![
+        contender(BARE, BARE, bare_pid, &bare_address, "/validate", &mutated),
+        contender(VALIDATE, BARE, gate.pid(), &gate.listen, "/validate", &mutated),
     ];
-    let stock_path = format!("/validate-{GROUP}-v1beta1-clusterresourceplacement");
-    servers.extend(stock.as_ref().map(|_| ("KubeFleet", "127.0.0.1:9443", stock_path)));
-    for (name, address, path) in &servers {
-        eventually(name, || Caller::new(address, path).answer(&body));
+    if let Some(gate) = &static_gate {
+        gate.wait_until_ready();
+        contenders.push(contender(
+            "the static binary",
+            VALIDATE,
+            gate.pid(),
+            &gate.listen,
+            "/validate",
+            &mutated,
+        ));
     }
-    let mut pids = vec![descendants(bare.id())[0], gate.pid()];
-    pids.extend(stock.map(|_| process_with(&hub, "--enable-webhook=").0));
-    let mut samples = vec![(Vec::new(), Vec::new()); servers.len()];
+    contenders.extend([
+        contender(BARE_BEFORE_MUTATION, BARE, bare_pid, &bare_address, "/validate", &written),
+        contender("fleetgate's /mutate", BARE_BEFORE_MUTATION, gate.pid(), &gate.listen, "/mutate", &written),
+    ]);
+    if stock.is_some() {
+        let pid = process_with(&hub, "--enable-webhook=").0;
+        let path = format!("/validate-{GROUP}-v1beta1-clusterresourceplacement");
+        contenders.push(contender("KubeFleet", BARE, pid, "127.0.0.1:9443", &path, &mutated));
+    }
+    settle(&hub);
     for _ in 0..ROUNDS {
-        for (((_, address, path), &pid), (costs, latencies)) in servers.iter().zip(&pids).zip(&mut samples) {
-            let before = cpu_time(pid);
-            latencies.extend(load::allowed(address, path, &body, REVIEWS_A_ROUND, CONNECTIONS));
-            costs.push((cpu_time(pid) - before) / u32::try_from(REVIEWS_A_ROUND).unwrap());
-        }
+        contenders.iter_mut().for_each(Contender::take_a_round);
     }
+
     println!(
         "a review of {} bytes, {CONNECTIONS} connections, median of {ROUNDS} alternating rounds",
-        body.len()
+        mutated.len()
     );
-    for ((name, ..), (costs, latencies)) in servers.iter().zip(&samples) {
-        let times = percentile(costs, 50).div_duration_f64(percentile(&samples[0].0, 50));
-        println!(
-            "{name}: {:.1?} of CPU ({times:.2} times the bare server), p99 {:.1?}",
-            percentile(costs, 50),
-            percentile(latencies, 99)
-        );
+    for contender in &contenders {
+        let Contender { name, baseline, latencies, .. } = contender;
+        let other = contenders.iter().find(|other| other.name == *baseline).unwrap();
+        let times = contender.cost().div_duration_f64(other.cost());
+        let p99 = percentile(latencies, 99);
+        println!("{name}: {:.1?} of CPU ({times:.2} times {baseline}), p99 {p99:.1?}", contender.cost());
     }
     bare.wait().unwrap();
 }
