@@ -1,4 +1,4 @@
-{{- /* Roles for people. None is bound here: docs/roles.md says how to. */ -}}
+{{- /* Roles for people. None is bound here: docs/install.md says how to. */ -}}
 {{- $read := list "get" "list" "watch" }}
 {{- $group := list "placement.kubernetes-fleet.io" }}
 {{- $fleet := list

@@ -1,4 +1,4 @@
-//! fleetgate beside KubeFleet's real hub agent. docs/compatibility.md says how to run these.
+//! fleetgate beside KubeFleet's real hub agent. docs/architecture.md says how to run these.
 
 mod argo;
 mod busy_day;

@@ -11,7 +11,8 @@ use crate::support::{Gate, Scope, World, eventually, merged, name_of, text, wait
 
 /// The one `kubectl delete` command of that procedure.
 fn command_that_unlocks() -> Vec<&'static str> {
-    let mut lines = include_str!("../../../docs/restore.md").lines();
+    let mut lines =
+        include_str!("../../../docs/install.md").lines().skip_while(|line| *line != "## Restore a hub");
     lines.find_map(|line| line.trim().strip_prefix("kubectl delete ")).unwrap().split_whitespace().collect()
 }
 

@@ -1,4 +1,4 @@
-//! Promises of docs/security.md and docs/admission.md that no other test covers.
+//! Promises of docs/admission.md that no other test covers.
 
 mod calls;
 mod chart;
