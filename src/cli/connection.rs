@@ -44,9 +44,12 @@ impl Connection {
     }
 
     pub async fn hub(&self) -> anyhow::Result<Hub> {
-        Ok(Hub::with_config(self.config().await?)?
-            .showing_warnings(super::changes::warn)
-            .with_patience(PATIENCE_WITH_API_SERVER))
+        Ok(self.impatient_hub().await?.with_patience(PATIENCE_WITH_API_SERVER))
+    }
+
+    /// For a command that is to report an API server which asks it to wait.
+    pub async fn impatient_hub(&self) -> anyhow::Result<Hub> {
+        Ok(Hub::with_config(self.config().await?)?.showing_warnings(super::changes::warn))
     }
 
     /// The flags that a suggested command needs to reach the same hub as the same user.

@@ -74,7 +74,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ => Undo::Unnamed,
     };
     // Only the runs since the recent releases have been read in full.
-    if let Err(NoWay::Unknown | NoWay::Misnamed(_)) = target.model.seen().history().way_back(undo) {
+    let history = target.model.seen().history();
+    if matches!(history.way_back(undo), Err(NoWay::Unknown | NoWay::Misnamed(_)))
+        || args.snapshot.is_some_and(|index| history.last_release_of(index).is_none())
+    {
         load::every_run(&target.hub, &mut target.model).await?;
     }
     let how = RollbackOptions {

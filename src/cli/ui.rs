@@ -50,7 +50,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         filter: args.content.filter(),
         envelopes: args.content.envelopes(),
     };
-    let hub = args.connection.hub().await?;
+    let hub = args.connection.impatient_hub().await?;
     let guard = AccessGuard::new(listener.local_addr()?)?;
     let address = guard.address();
     let site = Site::start(&hub, guard, options)

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::old_runs::{dispensable, is_over, needed};
 use super::step::{Step, Write};
 use crate::api::keys::{ARCHIVED, LAST_RUN_NAMES};
-use crate::api::{Placement, StoredRun};
+use crate::api::{Placement, Run, StoredRun};
 use crate::model::{PlacementModel, proposal};
 
 /// So many of the newest runs always stay, for people to look at.
@@ -31,18 +31,23 @@ pub fn step(model: &PlacementModel, now: Timestamp) -> Step {
     }
 
     let needed = needed(model);
-    let mut follows_a_needed_run = false;
-    let mut due = Vec::new();
-    for run in model.history().by_creation().take(old) {
-        if needed.contains(run.name()) {
-            follows_a_needed_run = true;
-        } else if is_at_rest(run, model) && (!follows_a_needed_run || is_discarded_build(run)) {
-            due.push(run);
-        }
+    let old: Vec<_> = model.history().by_creation().take(old).collect();
+    let first_needed = old.iter().position(|run| needed.contains(run.name())).unwrap_or(old.len());
+    let (before, between) = old.split_at(first_needed);
+
+    // A gap would let a rollback take an older release for the one before, so these go strictly in order.
+    let before = || before.iter().copied().filter(|run| is_at_rest(run, model));
+    let in_order = before().zip(dispensable(before(), model, now, &mut step));
+    let mut due: Vec<_> =
+        in_order.take_while(|(next, run)| next.name() == run.name()).map(|(_, run)| run).collect();
+    if due.is_empty() {
+        let builds = between
+            .iter()
+            .copied()
+            .filter(|run| is_discarded_build(run) && is_at_rest(run, model) && !needed.contains(run.name()));
+        due = dispensable(builds, model, now, &mut step);
     }
-    for run in dispensable(due.into_iter(), model, now, &mut step) {
-        step.writes.push(Write::SetArchived(run.metadata().clone(), true));
-    }
+    step.writes.extend(due.into_iter().map(|run| Write::SetArchived(run.metadata().clone(), true)));
     step
 }
 
@@ -54,7 +59,10 @@ fn are_names_noted(model: &PlacementModel) -> bool {
 
 fn is_at_rest(run: &StoredRun, model: &PlacementModel) -> bool {
     let is_overtaken = || run.full().is_some_and(|run| model.history().is_overtaken(run));
-    !run.metadata().is_deleting() && (is_over(run) || is_overtaken())
+    // The name of any other run is not noted.
+    let has_begun = run.is_initialized() || run.is_finished();
+    let is_going_on = run.full().is_some_and(Run::is_active_or_policy_held);
+    has_begun && !is_going_on && !run.metadata().is_deleting() && (is_over(run) || is_overtaken())
 }
 
 /// Between two releases, any other run may have a say in where a rollback goes.

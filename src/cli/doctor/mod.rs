@@ -66,7 +66,7 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 async fn examine(args: &Args) -> anyhow::Result<Examination> {
-    let hub = args.connection.hub().await?;
+    let hub = args.connection.impatient_hub().await?;
     let settings = args.server.settings(Some(&hub)).await;
     let namespace = args.connection.namespace.as_deref();
     let extent = namespace.map_or(Extent::Everything, |namespace| Extent::Only([Some(namespace)].into()));

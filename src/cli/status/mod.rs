@@ -53,10 +53,10 @@ enum Until {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let detail = if args.watch { Detail::WithoutContent } else { Detail::Unreleased };
-    let mut subject = Subject::find(&args.connection, args.target.as_deref(), &args.content, detail).await?;
+    let finding = Subject::find(&args.connection, args.target.as_deref(), &args.content, detail);
     if args.watch {
-        return watch::follow(&mut subject, args.output, args.until == Some(Until::Gate), args.timeout).await;
+        return watch::follow(finding, args.output, args.until == Some(Until::Gate), args.timeout).await;
     }
-    let picture = subject.look(detail).await?;
+    let picture = finding.await?.look(detail).await?;
     super::print(&picture.render(args.output, Timestamp::now(), Screen::of_stdout())?)
 }

@@ -63,14 +63,15 @@ impl Narrator {
 }
 
 pub async fn follow(
-    subject: &mut Subject<'_>,
+    finding: impl Future<Output = anyhow::Result<Subject<'_>>>,
     format: Format,
     until_gate: bool,
     timeout: Option<Duration>,
 ) -> anyhow::Result<ExitCode> {
     let watching = async {
+        let mut subject = finding.await?;
         let mut narrator = Narrator::default();
-        let mut answered = None::<Instant>;
+        let mut failing_since = None;
         loop {
             let began = Instant::now();
             let mut look = subject.look(Detail::WithoutContent).await;
@@ -80,7 +81,7 @@ pub async fn follow(
             }
             match look {
                 Ok(picture) => {
-                    answered = Some(began);
+                    failing_since = None;
                     let code = result(&picture, until_gate);
                     let text = narrator.narrate(&picture, format, Screen::of_stdout())?;
                     match std::io::stdout().write_all(text.as_bytes()) {
@@ -94,7 +95,11 @@ pub async fn follow(
                         return anyhow::Ok(code);
                     }
                 }
-                Err(error) if answered.is_some_and(|at| at.elapsed() < PATIENCE_WITH_ERRORS) => {
+                Err(error)
+                    if narrator.told.is_some()
+                        && failing_since.get_or_insert_with(Instant::now).elapsed()
+                            < PATIENCE_WITH_ERRORS =>
+                {
                     terminal::warn(&format!("{error}; trying again"))
                 }
                 Err(error) => return Err(error.into()),

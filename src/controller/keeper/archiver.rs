@@ -59,16 +59,17 @@ impl Leader {
             return Outcome::Done(Some(Instant::now()));
         }
         let step = controller.reconcile(&controller.cache.model(placement), Subject::Archive);
+        let mut outcome = Outcome::Done(step.wake.map(instant_of));
         for write in &step.writes {
             match self.write(write).await {
                 Ok(()) => {}
                 Err(error) if error.is_lost_race() => return Outcome::Done(Some(Instant::now())),
                 Err(error) => {
                     tracing::warn!(%placement, %error, "leaving old runs unarchived for now");
-                    return Outcome::Failed;
+                    outcome = Outcome::Failed;
                 }
             }
         }
-        Outcome::Done(step.wake.map(instant_of))
+        outcome
     }
 }

@@ -130,7 +130,12 @@ impl Admission {
         if live_read != LiveReadPolicy::Skip || verdict.needs_confirming(Basis::Model) {
             let reader = LiveReader { hub: &self.hub, cache: &self.cache, is_current };
             match timeout_at(deadline, Box::pin(reader.around(subject, &inputs.model))).await {
-                Ok(Ok(live)) => (inputs.model, inputs.other_placements) = live,
+                Ok(Ok(live)) => {
+                    (inputs.model, inputs.other_placements) = live;
+                    if matches!(subject, Subject::Run(_)) {
+                        self.outage.end();
+                    }
+                }
                 Ok(Err(cause)) => failure = Some(cause),
                 Err(_) => failure = Some(Unread::TimedOut),
             }

@@ -14,7 +14,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A failure that comes this long after the last begins a new outage.
 const OVER_AFTER: Duration = Duration::from_secs(60);
 /// After that the waits are short again, so that clients give up and show the cause.
-const HOPELESS_AFTER: Duration = Duration::from_secs(600);
+const HOPELESS_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Outage(Mutex<Option<Failures>>);
@@ -28,6 +28,11 @@ impl Outage {
     /// Takes note of a failed call, and puts the wait on the denial that it has caused.
     pub(super) fn delay(&self, denial: Finding) -> Finding {
         Finding { retry_after: self.wait_at(Instant::now()).as_secs().try_into().ok(), ..denial }
+    }
+
+    /// A run has been judged on a live read, which takes every kind.
+    pub(super) fn end(&self) {
+        *self.0.lock() = None;
     }
 
     fn wait_at(&self, now: Instant) -> Duration {
@@ -63,5 +68,7 @@ mod tests {
         now += OVER_AFTER;
         assert_eq!(outage.wait_at(now).as_secs(), 2);
         assert_eq!(outage.wait_at(now + Duration::from_secs(9)).as_secs(), 9);
+        outage.end();
+        assert_eq!(outage.wait_at(now + Duration::from_secs(20)).as_secs(), 2);
     }
 }

@@ -21,14 +21,19 @@ fn labelled(value: &Value) -> Value {
 
 /// Returns a stopped run and two releases, which twenty later releases have left behind.
 fn store_history(world: &World) -> [Value; 3] {
-    let release = |name: &str| store_run(world, &world.run_of(name, "Run", "0"), Some("True"));
-    let stopped = store_run(world, &world.run_of("old-stopped", "Stop", "0"), None);
-    let old = [stopped, release("old-done"), release("run-41")];
+    world.add_snapshot(1);
+    // Releases 1 and 2 are kept. Snapshot 0 stays all the same, since only two are stored.
+    world.alice.patch(&world.placement(), json!({"spec": {"revisionHistoryLimit": 2}})).ok();
+    let release = |name: &str, index| store_run(world, &world.run_of(name, "Run", index), Some("True"));
+    let stopped = store_run(world, &world.run_of("old-stopped", "Stop", "1"), None);
+    // It never began, so its name is not noted, and it has to stay in sight.
+    world.hub.break_glass().create(&world.run_of("rollback-1", "Stop", "0")).ok();
+    let old = [stopped, release("old-done", "0"), release("run-41", "1")];
     // Ages have whole seconds.
     let second = old[2]["metadata"]["creationTimestamp"].clone();
     wait_until("the next second", now, |time| *time != second);
     for number in 0..RECENT {
-        release(&format!("recent-{number:02}"));
+        release(&format!("recent-{number:02}"), if number == 0 { "2" } else { "1" });
     }
     old
 }
@@ -54,6 +59,9 @@ fn old_runs_are_passed_over_found_by_name_and_seen_again_once_they_are_resumed()
         assert_says(&world.cli(&["status", name_of(done)]).ok(), &[name_of(done), "Succeeded"]);
         assert_says(&world.cli(&["history", &world.name, "--limit=30"]).ok(), &names);
         assert_says(&world.cli(&["start", &world.name, "--dry-run"]).ok(), &[&world.named("run-42")]);
+
+        let back = world.cli(&["rollback", &world.name, "--snapshot=0", "--dry-run"]).ok();
+        assert_says(&back, &[&format!("which run {} released", name_of(done)), &world.named("rollback-2")]);
 
         // Nobody else can hide a run, whether by an edit or with a copy of an archived one.
         let recent = world.alice.get(&world.run("recent-00", "Run"));
