@@ -30,6 +30,9 @@ pub const CLUSTER_NAME_PREFIX: usize = 27;
 
 pub type Binding = Object<BindingSpec, BindingStatus>;
 
+// With an `Arc`'s two counts, this fills one of the allocator's size classes. The next is 64 bytes larger.
+const _: () = assert!(size_of::<Binding>() <= 304);
+
 impl FleetObject for Binding {
     const KIND: Kind = Kind::Binding;
 
@@ -135,7 +138,7 @@ pub enum BindingState {
     Unscheduled,
     /// The CRDs have no enum here, so a stored binding may hold anything.
     #[serde(untagged)]
-    Other(String),
+    Other(Text),
 }
 
 impl BindingState {

@@ -43,19 +43,24 @@ pub(super) fn is_zero(number: &i64) -> bool {
     *number == 0
 }
 
-/// A time as Kubernetes keeps it, in half the space of a `Timestamp`.
+/// A time as Kubernetes keeps it. Seven bytes hold any, and share a word with a condition's status.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(into = "Timestamp")]
-struct Second(i64);
+struct Second([u8; 7]);
 
 impl From<Timestamp> for Second {
     fn from(time: Timestamp) -> Self {
-        Self(time.as_second())
+        let [_, bytes @ ..] = time.as_second().to_be_bytes();
+        Self(bytes)
     }
 }
 
 impl From<Second> for Timestamp {
-    fn from(Second(second): Second) -> Self {
+    fn from(Second(bytes): Second) -> Self {
+        let mut word = [0; 8];
+        word[..7].copy_from_slice(&bytes);
+        // The shift keeps the sign.
+        let second = i64::from_be_bytes(word) >> 8;
         // It was a timestamp before, so it is in range.
         Self::from_second(second).unwrap_or_default()
     }
