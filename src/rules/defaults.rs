@@ -28,12 +28,20 @@ pub fn patch(change: &Change<Placement>, written: &RawValue, unpruned: Option<&P
     patch
 }
 
+/// The spec with its defaults, as far as it can have any.
 fn completed(
     written: &PlacementSpec,
     old: Option<&PlacementSpec>,
     unpruned: Option<&Placement>,
 ) -> PlacementSpec {
     let mut spec = written.clone();
+    // These are the deepest parts of a spec, and have no defaults.
+    if let Some(policy) = &mut spec.policy {
+        policy.affinity = None;
+    }
+    for selector in &mut spec.resource_selectors {
+        selector.label_selector = None;
+    }
     let picks_all = |policy: &SchedulingPolicy| policy.placement_type == PlacementType::PickAll;
     // Giving a stored placement its first policy would change the policy hash and abort its runs.
     if old.is_none_or(|old| old.policy.as_ref().is_some_and(picks_all)) {
@@ -104,7 +112,7 @@ fn add_missing<'a>(written: &RawValue, complete: &'a RawValue, path: &mut Vec<St
     }
 }
 
-/// `None` also if a name has an escape. Only a label's can, and labels have no defaults.
+/// `None` also if a name has an escape, which no field that the API server keeps does.
 fn fields(json: &RawValue) -> Option<BTreeMap<&str, &RawValue>> {
     if json.get().starts_with('{') { serde_json::from_str(json.get()).ok() } else { None }
 }
