@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use base64::Engine;
-use rcgen::KeyPair;
+use rcgen::CertificateParams;
 use ring::rand::SystemRandom;
 use serde_json::json;
 
@@ -12,6 +12,7 @@ use super::process::{Children, free_port};
 use super::tools::Tools;
 use crate::api::names::hex;
 use crate::hub::Hub;
+use crate::webhook::tls::new_key;
 use crate::webhook::trust::HUB_AGENT_GROUP;
 
 /// The group that the loop's permissions are bound to.
@@ -120,14 +121,15 @@ impl ControlPlane {
 
     fn write_credentials(&self) -> Result<()> {
         let write = |name: &str, text: &str| std::fs::write(self.file(name), text);
-        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        write("apiserver.crt", &serving.cert.pem())?;
-        write("apiserver.key", &serving.signing_key.serialize_pem())?;
-        let signing = KeyPair::generate()?;
+        let key = new_key()?;
+        let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&key)?.pem();
+        write("apiserver.crt", &certificate)?;
+        write("apiserver.key", &key.serialize_pem())?;
+        let signing = new_key()?;
         write("service-accounts.key", &signing.serialize_pem())?;
         write("service-accounts.pub", &signing.public_key_pem())?;
 
-        let authority = base64::engine::general_purpose::STANDARD.encode(serving.cert.pem());
+        let authority = base64::engine::general_purpose::STANDARD.encode(certificate);
         let cluster = json!({"server": self.url, "certificate-authority-data": authority});
         let mut tokens = String::new();
         for user in [ADMIN, HUB_AGENT, GUARD, DRIVER, RELEASING_GUARD, RELEASING_DRIVER, MEMBER_AGENT] {

@@ -5,8 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use http::Uri;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use tower::{BoxError, ServiceBuilder};
 
 use super::Hub;
 use crate::api::keys::FIELD_MANAGER;
@@ -40,7 +45,9 @@ impl Hub {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         let url = config.cluster_url.to_string();
-        let client = match kube::Client::try_from(config) {
+        let built =
+            if config.proxy_url.is_some() { kube::Client::try_from(config) } else { direct_client(config) };
+        let client = match built {
             // kube's message shows the whole URL, which may hold a password.
             Err(kube::Error::ProxyProtocolUnsupported { .. }) => {
                 bail!("the proxy's URL must begin with http://, https:// or socks5://")
@@ -83,6 +90,22 @@ impl Hub {
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
     }
+}
+
+/// kube's own leaves Nagle's algorithm on, which holds up the first request of each connection for 40 ms.
+fn direct_client(config: kube::Config) -> kube::Result<kube::Client> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(config.connect_timeout);
+    let tls = config.rustls_https_connector_with_connector(tcp)?;
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(tls));
+    Ok(kube::Client::new(service, config.default_namespace))
 }
 
 /// kube lets NO_PROXY override a `proxy-url`, and exempts fewer hosts than kubectl does.

@@ -140,12 +140,17 @@ fn params(
     Ok(params)
 }
 
+/// rcgen's default, P-384, makes each handshake cost both sides milliseconds.
+pub fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 fn new_ca(terms: &Terms, now: Timestamp) -> anyhow::Result<Pair> {
     let name = format!("fleetgate-ca@{}", now.as_millisecond());
     let mut params = params(&name, Vec::new(), now, terms.lifetime * CA_OUTLIVES)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Pair::new(params.self_signed(&key)?.pem(), key.serialize_pem())
 }
 
@@ -155,7 +160,7 @@ fn new_serving(ca: &Pair, hosts: BTreeSet<String>, terms: &Terms, now: Timestamp
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     let issuer = Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key)?)?;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Pair::new(params.signed_by(&key, &issuer)?.pem(), key.serialize_pem())
 }
 

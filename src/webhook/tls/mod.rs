@@ -23,6 +23,8 @@ pub use pair::Resolver;
 pub use secret::Managed;
 
 use crate::hub::crypto_provider;
+#[cfg(feature = "sandbox")]
+pub use material::new_key;
 
 /// With `client_ca`, only clients whose certificate it signed get through the handshake.
 pub fn acceptor(resolver: Arc<Resolver>, client_ca: Option<&Path>) -> anyhow::Result<TlsAcceptor> {
