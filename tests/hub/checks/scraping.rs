@@ -1,7 +1,7 @@
 //! fleetgate's own metrics and the shipped alerts, in a real Prometheus.
 
 use std::collections::BTreeSet;
-use std::process::Stdio;
+use std::fs::File;
 
 use serde_json::{Value, json};
 
@@ -22,7 +22,11 @@ fn prometheus_scrapes_a_replica_and_the_alerts_see_a_waiting_run() {
     });
     std::fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
     let mut prometheus = tethered(monitored.hub.dir.join("bin/prometheus").to_str().unwrap());
-    prometheus.current_dir(&folder).arg(format!("--web.listen-address={address}")).stderr(Stdio::null());
+    let log = folder.path().join("log");
+    prometheus
+        .current_dir(&folder)
+        .arg(format!("--web.listen-address={address}"))
+        .stderr(File::create(&log).unwrap());
     let mut prometheus = prometheus.spawn().unwrap();
     let api = |path: &str| -> Value {
         let direct = ureq::Agent::config_builder().proxy(None).build().new_agent();
@@ -31,6 +35,12 @@ fn prometheus_scrapes_a_replica_and_the_alerts_see_a_waiting_run() {
         };
         serde_json::from_reader::<_, Value>(answer.into_body().into_reader()).unwrap()["data"].take()
     };
+
+    wait_until(
+        "Prometheus",
+        || (api("alerts"), std::fs::read_to_string(&log)),
+        |(alerts, _)| !alerts.is_null(),
+    );
 
     let world = canary_world(&monitored.hub, Scope::Namespaced, "scraped");
     world.asks(&world.start("one"), "after", "canary");

@@ -28,8 +28,8 @@ fn a_call_that_gets_no_answer_is_an_error_after_twenty_seconds() {
 }
 
 #[test]
-fn a_call_that_fails_is_not_repeated_even_if_the_server_invites_that() {
-    for status in ["429 Too Many Requests", "503 Service Unavailable"] {
+fn a_read_that_fails_is_not_repeated_unless_it_is_only_asked_to_wait_a_little() {
+    for (status, seconds) in [("429 Too Many Requests", 3600), ("503 Service Unavailable", 1)] {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let (sender, requests) = channel();
         let mut command = stop_through(&server);
@@ -38,7 +38,7 @@ fn a_call_that_fails_is_not_repeated_even_if_the_server_invites_that() {
                 let head = BufReader::new(&client).lines().map_while(Result::ok);
                 let head: Vec<_> = head.take_while(|line| !line.is_empty()).collect();
                 let _ = sender.send(head.into_iter().next());
-                let headers = "Retry-After: 1\r\nConnection: close\r\nContent-Length: 4";
+                let headers = format!("Retry-After: {seconds}\r\nConnection: close\r\nContent-Length: 4");
                 let _ = write!(client, "HTTP/1.1 {status}\r\n{headers}\r\n\r\nbusy");
             }
         });
