@@ -1,4 +1,4 @@
-# Puts the namespace on every member cluster. Under External, only a run moves it.
+# Puts the namespace on every member cluster. With the type External, members change only when a run releases to them.
 apiVersion: placement.kubernetes-fleet.io/v1
 kind: ClusterResourcePlacement
 metadata:

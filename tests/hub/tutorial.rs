@@ -36,8 +36,8 @@ fn each_command_prints_what_the_tutorial_shows() {
             let printed = Printed::of(shell.env("KUBECACHEDIR", hub.dir.join("kubectl-cache"))).out;
             if matches(shown, &printed) { Ok(()) } else { Err(printed) }
         };
-        // A reader takes a few seconds before looking, and would look again.
-        if ["fleetgate status", "fleetgate plan"].iter().any(|look| command.starts_with(look)) {
+        // A reader would look again.
+        if command.contains("fleetgate status") {
             eventually(command, run);
         } else if let Err(printed) = run() {
             panic!("{command} printed:\n{printed}\nbut the tutorial shows:\n{shown}");
