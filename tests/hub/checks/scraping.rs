@@ -38,7 +38,7 @@ fn prometheus_scrapes_a_replica_and_the_alerts_see_a_waiting_run() {
 
     wait_until(
         "Prometheus",
-        || (api("alerts"), std::fs::read_to_string(&log)),
+        || (api("alerts"), std::fs::read_to_string(&log).unwrap()),
         |(alerts, _)| !alerts.is_null(),
     );
 
