@@ -25,6 +25,8 @@ fn prometheus_scrapes_a_replica_and_the_alerts_see_a_waiting_run() {
     let log = folder.path().join("log");
     prometheus
         .current_dir(&folder)
+        // Debian's build has other defaults for both.
+        .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
         .arg(format!("--web.listen-address={address}"))
         .stderr(File::create(&log).unwrap());
     let mut prometheus = prometheus.spawn().unwrap();
