@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
+use rustix::process::{Signal, kill_process};
 use serde_json::Value;
 
+use crate::release::annotation;
 use crate::support::{Gate, Guarded, Hub, Scope, World, eventually, wait_until};
 
-const STUCK_AFTER: Duration = Duration::from_secs(10);
+const STUCK_AFTER: Duration = Duration::from_secs(20);
 const WRITES: &[&str] = &["fleetgate_loop_writes_total"];
 
 /// Several, because on waking each run's worker races with the task that ends the term.
@@ -26,8 +27,22 @@ fn start_runs_that_hang(hub: &Hub, attempt: u32) -> (Instant, Vec<(World<'_>, Va
     }
     for (world, run) in &runs {
         world.starts_cluster(run, "a-1");
+        wait_until("its record", || world.alice.get(run), |run| annotation(run, "changes").is_string());
     }
     (began, runs)
+}
+
+/// Returns the writes that it has sent. One between that count and the pause would look like one after it.
+fn pause_at_rest(replica: &Gate) -> f64 {
+    let pid = replica.pid();
+    let writes = eventually("the leader to stop writing", || {
+        let before = replica.metric(WRITES);
+        std::thread::sleep(Duration::from_secs(1));
+        let after = replica.metric(WRITES);
+        if before == after { Ok(after) } else { Err((before, after)) }
+    });
+    kill_process(pid, Signal::STOP).unwrap();
+    writes
 }
 
 /// It wakes with a timer overdue for each run, and so with a status to write before it has read anything.
@@ -41,8 +56,7 @@ fn a_leader_that_was_paused_past_its_lease_writes_nothing_when_it_wakes() {
         attempt += 1;
         let (began, runs) = start_runs_that_hang(&hub, attempt);
         let leader = hub.replicas.iter().position(Gate::leads).ok_or("no replica leads")?;
-        let writes = hub.replicas[leader].metric(WRITES);
-        hub.replicas[leader].signal(Signal::STOP);
+        let writes = pause_at_rest(&hub.replicas[leader]);
         // Stored times are cut to whole seconds, so a timer may be due up to a second early.
         if began.elapsed() + Duration::from_secs(1) < STUCK_AFTER {
             return Ok((leader, writes, runs));
