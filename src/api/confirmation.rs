@@ -53,7 +53,7 @@ struct Confirmation {
 }
 
 impl Confirmations {
-    /// An unreadable record confirms nothing.
+    /// An unreadable record counts as none.
     pub fn of(meta: &Meta) -> Self {
         meta.annotation(CONFIRMATIONS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }

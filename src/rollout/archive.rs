@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::old_runs::{dispensable, is_over, needed};
 use super::step::{Step, Write};
 use crate::api::keys::{ARCHIVED, LAST_RUN_NAMES};
-use crate::api::{Placement, Run, StoredRun};
+use crate::api::{Placement, StoredRun};
 use crate::model::{PlacementModel, proposal};
 
 /// So many of the newest runs always stay, for people to look at.
@@ -61,8 +61,7 @@ fn is_at_rest(run: &StoredRun, model: &PlacementModel) -> bool {
     let is_overtaken = || run.full().is_some_and(|run| model.history().is_overtaken(run));
     // The name of any other run is not noted.
     let has_begun = run.is_initialized() || run.is_finished();
-    let is_going_on = run.full().is_some_and(Run::is_active_or_policy_held);
-    has_begun && !is_going_on && !run.metadata().is_deleting() && (is_over(run) || is_overtaken())
+    has_begun && !run.is_going_on() && !run.metadata().is_deleting() && (is_over(run) || is_overtaken())
 }
 
 /// Between two releases, any other run may have a say in where a rollback goes.

@@ -183,6 +183,11 @@ impl StoredRun {
         self.outline().is_open()
     }
 
+    /// Active, or held by a policy that will let it go on. A summary never counts.
+    pub fn is_going_on(&self) -> bool {
+        self.full().is_some_and(Run::is_active_or_policy_held)
+    }
+
     pub fn has_succeeded(&self) -> bool {
         self.outline().has_succeeded()
     }

@@ -93,7 +93,10 @@ impl Hub {
     }
 
     pub(super) async fn exchange(&self, action: &str, request: Built) -> Result<(Parts, Bytes)> {
-        let request = self.call(action, async { request.map_err(kube::Error::BuildRequest) }).await?;
+        let request = request.map_err(|error| Error {
+            action: action.to_owned(),
+            cause: kube::Error::BuildRequest(error).into(),
+        })?;
         if self.patience.is_zero() || request.method() != Method::GET {
             return self.exchange_once(action, request).await;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::query::{Query, RunsInFull, Wanted};
 use crate::api::keys::RESTORES;
-use crate::api::{FleetObject, Key, Kind, Meta, Run, StoredRun};
+use crate::api::{FleetObject, Key, Kind, Meta, StoredRun};
 use crate::hub::cache::Cache;
 use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::hub::{Hub, Result};
@@ -185,8 +185,7 @@ async fn list(hub: &Hub, placement: &Key, named: &[&str], in_full: RunsInFull) -
     listed.extend(archived.into_iter().filter(is_own));
     let runs = complete(hub, listed, named, in_full).await?;
 
-    let is_going_on = |run: &StoredRun| run.full().is_some_and(Run::is_active_or_policy_held);
-    if in_full != RunsInFull::Unfinished || runs.iter().any(is_going_on) {
+    if in_full != RunsInFull::Unfinished || runs.iter().any(StoredRun::is_going_on) {
         return Ok(runs);
     }
     // Someone wants to stop something. It may be an archived run that was resumed while fleetgate was down.

@@ -25,7 +25,7 @@ impl<'a> History<'a> {
         // Someone has resumed an older run in the newest's place.
         let was_halted =
             |run: &StoredRun| run.metadata().annotation(SUPERSEDED_BY).is_some() || !run.stops().is_empty();
-        let resumed = self.current_run().filter(|run| super::is_going_on(run) && was_halted(run));
+        let resumed = self.current_run().filter(|run| run.is_going_on() && was_halted(run));
         let stored =
             newest.filter(|run| !run.is_stopped_by_person() && !run.is_superseded()).or(resumed).or(newest);
 

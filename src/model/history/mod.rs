@@ -78,7 +78,7 @@ impl<'a> History<'a> {
 
     /// The run that someone who names the placement means: the last that is going on, else the newest.
     pub fn current_run(self) -> Option<&'a StoredRun> {
-        self.by_creation().rfind(|run| is_going_on(run)).or_else(|| self.by_creation().next_back())
+        self.by_creation().rfind(|run| run.is_going_on()).or_else(|| self.by_creation().next_back())
     }
 
     /// One that is going on, or that a person has paused.
@@ -108,7 +108,7 @@ impl<'a> History<'a> {
     /// The rest are stopped or finished, and in nobody's way.
     pub fn relevant(self, names: &[&str]) -> Vec<&'a StoredRun> {
         let names: HashSet<&str> = names.iter().copied().collect();
-        let is_central = |run: &StoredRun| is_going_on(run) || names.contains(run.name());
+        let is_central = |run: &StoredRun| run.is_going_on() || names.contains(run.name());
         let mut central = HashSet::new();
         let mut earlier = HashSet::new();
         for run in self.model.runs.iter().filter(|run| is_central(run)) {
@@ -144,10 +144,6 @@ impl<'a> History<'a> {
         usual.dedup();
         if let [only] = usual[..] { Some(only) } else { None }
     }
-}
-
-fn is_going_on(run: &StoredRun) -> bool {
-    run.full().is_some_and(Run::is_active_or_policy_held)
 }
 
 /// When the run last changed a cluster, or else was created.

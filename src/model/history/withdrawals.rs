@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{History, is_going_on, linked_uids};
+use super::{History, linked_uids};
 use crate::api::keys::{FOLLOWS, REJECTED, WITHDRAWN, WITHDRAWS};
 use crate::api::{Key, Link, Meta, ReleaseId, Run, SUCCEEDED, StoredRun, Withdrawal, Withdrawn, parse_index};
 
@@ -44,7 +44,7 @@ impl<'a> History<'a> {
         let (mut withdrawn, instead) = if is_rejected(run) {
             let ahead = meta.annotation(FOLLOWS).and_then(|name| self.model.stored_run(name));
             (vec![Withdrawn::of(run)], ahead.or_else(|| earlier().find(|other| other.has_succeeded())))
-        } else if run.snapshot().is_some() && (run.has_moved() || (is_going_on(run) && run.is_initialized()))
+        } else if run.snapshot().is_some() && (run.has_moved() || (run.is_going_on() && run.is_initialized()))
         {
             // A rollback that was stored past mutation has no record.
             let last_moved = || earlier().find(|other| other.has_moved() && !other.claims_rollback());
@@ -129,7 +129,7 @@ impl<'a> History<'a> {
         let deployed = self.model.deployed();
         let by_run = deployed.clusters_by_run();
         // One that it replaces before its first cluster would otherwise start again by itself.
-        let is_replaced = |run: &StoredRun| is_going_on(run) && !run.claims_rollback();
+        let is_replaced = |run: &StoredRun| run.is_going_on() && !run.claims_rollback();
         let runs = self.by_creation().filter(|run| by_run.contains_key(run.name()) || is_replaced(run));
         let mut undone: Vec<_> = runs.map(Withdrawn::of).collect();
 

@@ -44,9 +44,7 @@ impl RunEvent {
 pub fn owed<'a>(run: &StoredRun, model: &'a PlacementModel, now: Timestamp) -> Vec<(&'a str, RunEvent)> {
     let is_recent = |time: Timestamp| now.duration_since(time) < MAX_AGE;
     // A verdict is not written to the run, so one that is going on may have news at any time.
-    if !run.full().is_some_and(Run::is_active_or_policy_held)
-        && !run.metadata().last_write().is_some_and(is_recent)
-    {
+    if !run.is_going_on() && !run.metadata().last_write().is_some_and(is_recent) {
         return Vec::new();
     }
     unsent(events(run, model), run.metadata(), model, now)
@@ -164,7 +162,7 @@ fn approvable_since(run: &StoredRun, model: &PlacementModel, gate: (StageId, Sid
 
 /// Each vote that leaves a gate shut calls for the next.
 fn of_votes(run: &StoredRun, model: &PlacementModel) -> Vec<RunEvent> {
-    if !run.full().is_some_and(Run::is_active_or_policy_held) {
+    if !run.is_going_on() {
         return Vec::new();
     }
     let approvals = model.history().approvals(run);

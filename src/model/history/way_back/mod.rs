@@ -5,7 +5,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use super::{History, is_going_on};
+use super::History;
 use crate::api::keys::{RESTORES, WITHDRAWS};
 use crate::api::{ReleaseId, RunState, StoredRun, Withdrawn};
 use crate::text::{did_you_mean, listed_names, quoted};
@@ -264,7 +264,7 @@ impl<'a> History<'a> {
                 && !run.has_succeeded()
         };
         self.by_creation()
-            .filter(|run| is_going_on(run) || (was_tried(run) && run.created() >= release.created()))
+            .filter(|run| run.is_going_on() || (was_tried(run) && run.created() >= release.created()))
             .collect()
     }
 }
