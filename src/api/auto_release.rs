@@ -1,5 +1,7 @@
 //! The annotations of a placement that releases each change by itself.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -53,7 +55,12 @@ pub struct LastRun {
     pub is_stopped: bool,
     #[serde(default)]
     pub has_succeeded: bool,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub label_digests: LabelDigests,
 }
+
+/// By the digest of a cluster's name, that of what a release's overrides took from its labels.
+pub type LabelDigests = BTreeMap<String, String>;
 
 /// Why a change is not starting.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

@@ -80,8 +80,8 @@ impl Reads {
 }
 
 /// All that an override's effect depends on: its position, the rules that match, and their variables' values.
-#[derive(PartialEq, Eq, Hash)]
-struct Case<'a>(usize, Vec<usize>, Vec<Option<&'a str>>);
+#[derive(PartialEq, Eq, Hash, serde::Serialize)]
+pub struct Case<'a>(usize, Vec<usize>, Vec<Option<&'a str>>);
 
 enum Step<'a> {
     Delete,
@@ -182,8 +182,13 @@ impl<'a> Renderer<'a> {
         Ok(rendered.into())
     }
 
+    /// All that the overrides take from this cluster.
+    pub fn cases(&self, member: Member<'a>) -> Vec<Case<'a>> {
+        (0..self.overrides.len()).filter_map(|at| self.case(at, member)).collect()
+    }
+
     /// `None` if the override does nothing on this cluster.
-    fn effect(&mut self, at: usize, member: Member<'a>) -> Option<usize> {
+    fn case(&self, at: usize, member: Member<'a>) -> Option<Case<'a>> {
         let Source { whole, reads } = &self.overrides[at];
         if member.pinned.is_some_and(|pinned| !pinned.has(&whole.metadata)) {
             return None;
@@ -196,10 +201,14 @@ impl<'a> Renderer<'a> {
             read.push(name.then_some(member.name));
             read.extend(labels.iter().map(|key| member.labels.get(key).map(String::as_str)));
         }
-        matching.first()?;
+        (!matching.is_empty()).then_some(Case(at, matching, read))
+    }
 
+    fn effect(&mut self, at: usize, member: Member<'a>) -> Option<usize> {
+        let case = self.case(at, member)?;
+        let rules = self.overrides[at].whole.rules();
         let effects = &mut self.effects;
-        Some(*self.cases.entry(Case(at, matching, read)).or_insert_with_key(|Case(_, matching, _)| {
+        Some(*self.cases.entry(case).or_insert_with_key(|Case(_, matching, _)| {
             effects.push(matching.iter().flat_map(|&rule| steps(&rules[rule], member)).collect());
             effects.len() - 1
         }))

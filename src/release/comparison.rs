@@ -1,19 +1,23 @@
 //! Whether the hub would give any cluster something other than the newest run does.
 
+use std::collections::HashMap;
+
 use serde_json::json;
 
 use super::content::{Destination, ReleaseContent};
+use super::relabelling::{self, Relabelling};
 use crate::api::names::sha256_hex;
+use crate::api::{ApplyStrategy, Overrides, ReleaseId};
 use crate::content::changes::Changes;
 use crate::content::{ContentCache, Envelopes, Member, Unavailable};
 use crate::model::PlacementModel;
-use crate::model::history::Baseline;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Comparison {
     pub differs: bool,
     /// Of all that decides what the hub would give.
     pub digest: String,
+    pub relabelling: Relabelling,
 }
 
 /// `objects_hash` is that of a snapshot of what the placement selects now.
@@ -31,42 +35,48 @@ pub fn compare(
     let apply = model.placement().map(|placement| placement.spec.apply_strategy());
     let digest =
         sha256_hex(json!([objects_hash, versions, labels, apply]).to_string().as_bytes())[..16].to_owned();
-    let differs = match model.history().baseline() {
-        Some(baseline) => differs(&hub, &baseline, &destinations, model, content, envelopes)?,
-        None => true,
+    let mut comparison = Comparison { differs: true, digest, relabelling: Relabelling::default() };
+
+    let Some(baseline) = model.history().baseline() else { return Ok(comparison) };
+    let given = baseline.overrides_by_cluster(model);
+    let Some(released) = released(&baseline.record.release, &given, model, content)? else {
+        return Ok(comparison);
     };
-    Ok(Comparison { differs, digest })
+    let version = hub.assumed_version(envelopes).0;
+    comparison.relabelling = relabelling::since(&baseline.record, &released, &destinations, model, version);
+    comparison.differs = !comparison.relabelling.clusters.is_empty()
+        || baseline.record.apply_strategy.map(ApplyStrategy::defaulted) != apply
+        || renders_otherwise(&released, &given, &hub, &destinations, version);
+    Ok(comparison)
 }
 
-fn differs(
-    hub: &ReleaseContent,
-    baseline: &Baseline,
-    destinations: &[Destination],
+/// `None` if some part of it is no longer stored.
+fn released<'a>(
+    release: &ReleaseId,
+    given: &HashMap<&str, &Overrides>,
     model: &PlacementModel,
-    content: &ContentCache,
-    envelopes: Option<Envelopes>,
-) -> Result<bool, Unavailable> {
-    let release = &baseline.record.release;
+    content: &'a ContentCache,
+) -> Result<Option<ReleaseContent<'a>>, Unavailable> {
     let Some(index) = release.snapshot.filter(|index| model.snapshot_masters().contains_key(index)) else {
-        return Ok(true);
+        return Ok(None);
     };
-    let applied = baseline.record.apply_strategy.map(|strategy| strategy.defaulted());
-    if applied != model.placement().map(|placement| placement.spec.apply_strategy()) {
-        return Ok(true);
-    }
-    let given = baseline.overrides_by_cluster(model);
     let mut override_snapshots = release.override_snapshots.clone();
     override_snapshots.extend(given.values().flat_map(|overrides| overrides.keys()));
     let (released, gone) = ReleaseContent::stored(&model.key, index, override_snapshots, content)?;
-    if !gone.is_empty() {
-        return Ok(true);
-    }
+    Ok(gone.is_empty().then_some(released))
+}
 
-    let version = hub.assumed_version(envelopes).0;
+fn renders_otherwise(
+    released: &ReleaseContent,
+    given: &HashMap<&str, &Overrides>,
+    hub: &ReleaseContent,
+    destinations: &[Destination],
+    version: Envelopes,
+) -> bool {
     let mut before = released.renderer(version);
     let mut after = hub.renderer(version);
     let mut changes = Changes::default();
-    Ok(destinations.iter().any(|Destination { member, .. }| {
+    destinations.iter().any(|Destination { member, .. }| {
         let pinned = given.get(member.name).copied();
         match (before.render(Member { pinned, ..*member }), after.render(*member)) {
             (Ok(before), Ok(after)) => !changes.between(&before, &after).is_empty(),
@@ -74,5 +84,5 @@ fn differs(
             (Err(before), Err(after)) => before != after,
             _ => true,
         }
-    }))
+    })
 }

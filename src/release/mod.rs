@@ -6,6 +6,7 @@ pub mod content;
 pub mod freshness;
 pub mod impact;
 pub mod overrides;
+pub mod relabelling;
 pub mod secrets;
 pub mod snapshot;
 pub mod withdrawn;

@@ -87,6 +87,7 @@ impl MemoryHub {
                     answers.comparison = Some(Ok(Comparison {
                         differs: released != Some(hash),
                         digest: format!("{hash}-{}", self.version),
+                        relabelling: Default::default(),
                     }));
                 }
                 Some(Question::Snapshot(run)) => {

@@ -222,7 +222,12 @@ impl<'a> Answerer<'a> {
         let selected = self.read_live(placement, reading).await?;
         // This waits until the hub agent has snapshotted every override, which KubeFleet's controller does not.
         self.leader.choose_overrides(&selected.objects(), None, model).await?;
-        self.leader.store_snapshot(selected, placement, model.clone()).await
+        // Only under another index does KubeFleet render a cluster with its new labels.
+        let is_relabelled =
+            matches!(&self.answers.comparison, Some(Ok(it)) if !it.relabelling.clusters.is_empty());
+        let worn_out =
+            model.history().baseline().filter(|_| is_relabelled).and_then(|it| it.record.release.snapshot);
+        self.leader.store_snapshot(selected, worn_out, placement, model.clone()).await
     }
 
     pub(super) async fn choose_overrides(

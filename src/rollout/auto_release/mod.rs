@@ -23,7 +23,7 @@ use crate::model::history::Baseline;
 use crate::model::policy::freeze::Exempt;
 use crate::model::proposal::{ProposedRun, Purpose, RunRequest};
 use crate::release::comparison::Comparison;
-use crate::text::{one_line, quoted};
+use crate::text::{listed_names, one_line, quoted};
 use questions::{Answers, Question};
 use turn::Turn;
 
@@ -49,6 +49,9 @@ pub fn step(model: &PlacementModel, answers: &Answers, has_own_loop: bool, now: 
         last_run: baseline.as_ref().map(|it| it.record.clone()),
         unreleased: stored.unreleased.clone(),
     };
+    if let (Some(last_run), Some(Ok(comparison))) = (&mut state.last_run, &answers.comparison) {
+        last_run.label_digests.clone_from(&comparison.relabelling.digests);
+    }
 
     let mut pass =
         Pass { model, strategy, baseline, answers, now, step: Step::default(), has_stranded_cluster: false };
@@ -169,6 +172,14 @@ impl Pass<'_> {
         let is_of_hub = run.spec.resource_snapshot_index.is_empty();
         run.annotations
             .insert(AUTOMATIC, if is_of_hub { comparison.digest.clone() } else { "repetition".into() });
+        let relabelled = &comparison.relabelling.clusters;
+        if is_of_hub && !relabelled.is_empty() {
+            let note = format!(
+                "new labels change what the overrides give to {}, which no summary or diff can show",
+                listed_names(relabelled)
+            );
+            run.annotations.insert(NOTE, note);
+        }
         match &self.answers.snapshot {
             None => Outcome::Ask(Question::Snapshot(Box::new(run))),
             Some(Ok(index)) => {

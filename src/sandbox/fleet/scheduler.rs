@@ -228,7 +228,7 @@ pub async fn content(sim: &Simulation, placement: &Placement) -> Result<Content,
 }
 
 async fn take(sim: &Simulation, placement: &Placement, model: &PlacementModel) -> Result<(), Obstacle> {
-    let mut writes = record(&content(sim, placement).await?, placement, model).1;
+    let mut writes = record(&content(sim, placement).await?, None, placement, model).1;
     let surplus = retention::surplus(model, placement, &model.history().kept());
     let pruned =
         model.resource_snapshots.iter().filter(|part| part.index().is_some_and(|it| surplus.contains(&it)));

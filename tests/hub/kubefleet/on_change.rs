@@ -144,3 +144,36 @@ fn twelve_changes_to_objects_and_overrides_each_reach_the_member_by_one_run() {
         });
     });
 }
+
+#[test]
+#[ignore = "needs KubeFleet's hub agent and member agent"]
+fn a_new_value_of_a_label_that_an_override_reads_reaches_the_member() {
+    in_both_modes(|hub| {
+        in_both_scopes(|scope| {
+            let (world, member) = on_real_member(hub, scope, "zoned", json!([]));
+            let real = merged(&world.cluster("a-1"), json!({"metadata": {"name": "real-1"}}));
+            let move_to = |zone: &str| {
+                hub.admin.patch(&real, json!({"metadata": {"labels": {&world.name: zone}}})).ok();
+            };
+            let variable = format!("${{MEMBER-CLUSTER-LABEL-KEY-{}}}", world.name);
+            let terms = json!([{"labelSelector": {"matchLabels": {"env": "staging"}}}]);
+            let patch = json!({"op": "add", "path": "/data/zone", "value": variable});
+            let rule =
+                json!({"clusterSelector": {"clusterSelectorTerms": terms}, "jsonPatchOverrides": [patch]});
+            move_to("1");
+            world.alice.create(&merged(&tuning(&world, &[rule]), json!({"spec": {"placement": null}}))).ok();
+            turn_on(&world, "5m");
+            for number in 1..=3 {
+                move_to(&number.to_string());
+                world.succeeds(&run(&world, number));
+                assert_eq!(
+                    member.get(&settings(&world))["data"]["zone"],
+                    number.to_string(),
+                    "{}",
+                    world.name
+                );
+            }
+            assert_eq!(runs(&world).len(), 3);
+        });
+    });
+}
