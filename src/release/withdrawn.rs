@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::content::{Destination, ReleaseContent};
 use super::impact::OWN_NAME;
-use crate::api::{ReleaseId, Run, Withdrawal};
+use crate::api::{ApplyStrategy, ReleaseId, Run, Withdrawal};
 use crate::content::comeback::{self, Versions};
 use crate::content::{ContentCache, Envelopes, Unavailable};
 use crate::model::PlacementModel;
@@ -46,13 +46,19 @@ pub fn comebacks(
 
     let destinations = Destination::of_run(run, model);
     let version = release.assumed_version(envelopes).0;
+    let on_placement = model.placement().map(|placement| placement.spec.apply_strategy());
+    let apply_strategy = run.status.applied_strategy.map(ApplyStrategy::defaulted).or(on_placement);
     let mut found = Vec::new();
     for (withdrawal, (good, bad)) in withdrawals.into_iter().zip(pairs) {
         let Some(bad) = bad.transpose()? else { continue };
         let fields = match good.transpose()? {
             Some(good) => {
                 let releases = Versions { good: &good, bad: &bad, new: release };
-                Some(fields(releases, &destinations, version)).filter(|fields| !fields.is_empty())
+                let mut fields = fields(releases, &destinations, version);
+                if apply_strategy.is_some() && apply_strategy == withdrawal.apply_strategy {
+                    fields.insert("the placement's spec.strategy.applyStrategy".into());
+                }
+                Some(fields).filter(|fields| !fields.is_empty())
             }
             None => {
                 let unpinned: Vec<_> = destinations.iter().map(|it| it.unpinned()).collect();

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{ReleaseId, StoredRun};
+use crate::api::placement::ApplyStrategy;
 
 /// A release that someone has decided against. It says enough to do without its run.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -35,6 +36,9 @@ pub struct Withdrawal {
     pub withdrawn: Withdrawn,
     /// `None` for the rejection of a first release.
     pub instead: Option<ReleaseId>,
+    /// A rejected run's, if it was a new one. No rollback undoes an apply strategy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub apply_strategy: Option<ApplyStrategy>,
     /// The rollback's name. `None` if the run was rejected.
     pub rollback: Option<String>,
     /// Of the rollback or of the rejected run.

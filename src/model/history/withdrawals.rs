@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{History, linked_uids};
 use crate::api::keys::{FOLLOWS, REJECTED, WITHDRAWN, WITHDRAWS};
-use crate::api::{Key, Link, Meta, ReleaseId, Run, SUCCEEDED, StoredRun, Withdrawal, Withdrawn, parse_index};
+use crate::api::{
+    ApplyStrategy, Key, Link, Meta, ReleaseId, Run, SUCCEEDED, StoredRun, Withdrawal, Withdrawn, parse_index,
+};
 
 /// Each costs admission two snapshots to read.
 const MAX_WITHDRAWALS: usize = 20;
@@ -57,8 +59,11 @@ impl<'a> History<'a> {
         };
         withdrawn.retain(|it| self.is_stored(&it.release, run));
         withdrawn.truncate(MAX_PER_ROLLBACK);
+        let applied = |run: &StoredRun| run.applied_strategy().map(ApplyStrategy::defaulted);
+        let usual = instead.and_then(applied);
         let withdrawal = |withdrawn| Withdrawal {
             withdrawn,
+            apply_strategy: applied(run).filter(|own| usual.is_some_and(|usual| usual != *own)),
             instead: instead.map(StoredRun::release),
             rollback: (!is_rejected(run)).then(|| meta.name.clone()),
             uid: meta.uid.clone(),

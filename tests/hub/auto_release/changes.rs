@@ -108,6 +108,28 @@ fn a_rolled_back_or_rejected_value_rides_along_with_no_change_and_its_revert_flo
 }
 
 #[test]
+fn a_rejected_apply_strategy_rides_along_with_no_change() {
+    in_both_scopes(|scope| {
+        let world = released(scope, "co-owned", "1s");
+        let allow_co_ownership = |is_allowed: bool| {
+            let edit = json!({"spec": {"strategy": {"applyStrategy": {"allowCoOwnership": is_allowed}}}});
+            world.alice.patch(&world.placement(), edit).ok();
+        };
+        allow_co_ownership(true);
+        at_gate(&world, 2);
+        world.cli(&["reject", &world.name, "-m", "one owner"]).ok();
+        world.edit_app("2");
+        assert_says(&not_starting(&world, "Refused"), &["rejected", "spec.strategy.applyStrategy"]);
+        assert_eq!(runs(&world), ["run-1", "run-2"]);
+
+        allow_co_ownership(false);
+        finish(&world, 3);
+        assert_eq!(version_on(&world, "prod-1"), "2");
+        assert_ne!(world.binding("prod-1")["spec"]["applyStrategy"]["allowCoOwnership"], true);
+    });
+}
+
+#[test]
 fn failed_content_is_not_tried_again_and_a_fix_is() {
     in_both_scopes(|scope| {
         let world = released(scope, "failed", "1s");
