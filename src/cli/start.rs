@@ -73,7 +73,10 @@ struct New {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let depth = if args.new.latest { Depth::Rollback } else { Depth::Strategies };
-    let target = Target::find(&args.connection, &args.target, depth).await?;
+    let mut target = Target::find(&args.connection, &args.target, depth).await?;
+    for name in [&args.new.follow, &args.new.supersede].into_iter().flatten().filter(|it| !it.is_empty()) {
+        target.read_if_archived(name).await?;
+    }
     let watch = |run: &str| format!("To watch it: {} --watch", target.command("status", run));
     let reasons = Reasons::from(args.reasons);
     if let Some(run) = target.named_run() {

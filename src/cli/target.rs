@@ -93,6 +93,18 @@ impl Target {
         Err(not_found(&hub, &keys, only.unwrap_or("run or placement"), refusal).await)
     }
 
+    /// The model lacks an archived run, unless that is the one which the command is about.
+    pub async fn read_if_archived(&mut self, name: &str) -> hub::Result<()> {
+        let placement = self.model.key();
+        if self.model.seen().stored_run(name).is_none()
+            && let Some(run) = self.hub.get::<Run>(&placement.sibling(name)).await?
+            && run.spec.placement_name == placement.name
+        {
+            self.model.add_run(run.into());
+        }
+        Ok(())
+    }
+
     pub fn named_run(&self) -> Option<&Run> {
         self.model.seen().full_run(self.run.as_ref()?)
     }

@@ -51,6 +51,12 @@ impl PlacementObjects {
         self.runs.get(name).or_else(|| self.archived_runs.get(name))
     }
 
+    /// Archived or not.
+    pub fn remove_run(&mut self, name: &str) {
+        self.runs.remove(name);
+        self.archived_runs.remove(name);
+    }
+
     /// Archived or not. There may be thousands, so this is for questions that are seldom asked.
     pub fn every_run(&self) -> impl Iterator<Item = &StoredRun> {
         self.runs.iter().chain(self.archived_runs.iter())

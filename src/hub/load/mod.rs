@@ -96,7 +96,7 @@ async fn own_objects(
     known: &PlacementModel,
     runs: Result<LoadedRuns>,
 ) -> Result<OwnObjects> {
-    let LoadedRuns { runs, has_all, request_names } = runs?;
+    let LoadedRuns { runs, archived_runs, has_all, request_names } = runs?;
     let key = &known.key;
     let requests = request_names.iter().map(|name| key.sibling(name)).collect();
     let (placement, requests) = tokio::join!(
@@ -113,7 +113,7 @@ async fn own_objects(
     let mut objects = PlacementObjects {
         key: key.clone(),
         runs,
-        archived_runs: known.archived_runs.clone(),
+        archived_runs,
         placements: known.placements.clone(),
         ..PlacementObjects::default()
     };

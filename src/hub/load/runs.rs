@@ -8,7 +8,7 @@ use crate::api::{FleetObject, Key, Kind, Meta, StoredRun};
 use crate::hub::cache::Cache;
 use crate::hub::summaries::{self, Area, FEW_RUNS};
 use crate::hub::{Hub, Result};
-use crate::model::{Index, Named, PartialModel, PlacementModel, request_names};
+use crate::model::{Index, Named, PartialModel, PlacementModel, PlacementObjects, request_names};
 
 /// Of the other open runs, so many of the last written are read too: one may just have been resumed.
 const LAST_STOPPED: usize = 2;
@@ -90,6 +90,7 @@ fn since_recent_releases(model: &PlacementModel) -> impl Iterator<Item = &Stored
 #[derive(Default)]
 pub(super) struct LoadedRuns {
     pub runs: Named<StoredRun>,
+    pub archived_runs: Named<StoredRun>,
     /// Every run of the placement is among them, if only as a summary.
     pub has_all: bool,
     /// Of the approval requests to read with them.
@@ -130,6 +131,7 @@ pub(super) async fn load(hub: &Hub, query: &Query<'_>, wanted: &Wanted<'_>) -> R
     Ok(LoadedRuns {
         request_names: shown.into_iter().flat_map(requests_of).collect(),
         runs: model.runs.clone(),
+        archived_runs: wanted.known.archived_runs.clone(),
         has_all,
     })
 }
@@ -156,17 +158,18 @@ async fn read_again(hub: &Hub, Wanted { known, named_runs }: &Wanted<'_>) -> Res
     // Requests are found by name, as a run controller finds them. Their labels can be edited.
     let theirs = known.approvals.iter().filter(|request| names.contains(&*request.spec.run));
     let mut request_names: BTreeSet<_> = theirs.map(|request| request.metadata.name.clone()).collect();
-    let mut runs = known.runs.clone();
+    let mut objects = PlacementObjects::clone(known);
     for name in &names {
-        runs.remove(name);
+        objects.remove_run(name);
     }
+    let PlacementObjects { mut runs, archived_runs, .. } = objects;
     for run in summaries::runs_named(hub, names.iter().map(|name| known.key.sibling(name)).collect()).await? {
         if run.placement_name() == Some(&known.key.name) {
             request_names.extend(requests_of(&run));
             runs.insert(run);
         }
     }
-    Ok(LoadedRuns { runs, has_all: true, request_names })
+    Ok(LoadedRuns { runs, archived_runs, has_all: true, request_names })
 }
 
 async fn list(hub: &Hub, placement: &Key, named: &[&str], in_full: RunsInFull) -> Result<Vec<StoredRun>> {

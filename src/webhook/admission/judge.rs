@@ -101,11 +101,7 @@ impl Admission {
                 Some(run) if run.spec.placement_name == spec.placement_name => {
                     inputs.model.objects_mut().runs.insert(run)
                 }
-                _ => {
-                    let objects = inputs.model.objects_mut();
-                    objects.runs.remove(name);
-                    objects.archived_runs.remove(name);
-                }
+                _ => inputs.model.objects_mut().remove_run(name),
             }
         }
         inputs

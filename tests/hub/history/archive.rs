@@ -59,6 +59,14 @@ fn old_runs_are_passed_over_found_by_name_and_seen_again_once_they_are_resumed()
         assert_says(&world.cli(&["status", name_of(done)]).ok(), &[name_of(done), "Succeeded"]);
         assert_says(&world.cli(&["history", &world.name, "--limit=30"]).ok(), &names);
         assert_says(&world.cli(&["start", &world.name, "--dry-run"]).ok(), &[&world.named("run-42")]);
+        for (flag, old) in [("--supersede", stopped), ("--follow", done)] {
+            let start = world.cli(&["start", &world.name, &format!("{flag}={}", name_of(old)), "--dry-run"]);
+            assert!(!start.err.contains("has no run"), "{start:?}");
+            match flag {
+                "--supersede" => assert_says(&start.ok(), &[&world.named("run-42")]),
+                _ => assert_says(&start.err, &["run-follows-needs-loop"]),
+            }
+        }
 
         let back = world.cli(&["rollback", &world.name, "--snapshot=0", "--dry-run"]).ok();
         assert_says(&back, &[&format!("which run {} released", name_of(done)), &world.named("rollback-2")]);

@@ -119,6 +119,8 @@ fn a_rollback_reads_old_releases_only_if_recent_ones_do_not_say_where_to_go_and_
     let (stopped, reads) = through(&relay, &world, &["stop", &world.name]);
     assert_says(&stopped, &[name_of(&active), "stopped and held"]);
     assert_eq!(count(&reads, "-again-"), 0, "{reads:#?}");
+    let mut tables = reads.iter().filter(|path| path.contains("includeObject=Metadata"));
+    assert!(tables.all(|path| path.contains("labelSelector")), "it lists archived runs: {reads:#?}");
     clear(&world);
 }
 
