@@ -28,7 +28,7 @@ pub use outcome::{OutcomeKind, OutcomeView, yaml};
 pub use overview::{BrokenMember, broken_members};
 pub use placement::{Holding, holdings};
 pub use run::{clusters_of_run, of_run};
-pub use state::{Mood, State};
+pub use state::{Concern, Mood, State};
 pub use words::{GateTone, KEEPS_RELEASE, age, by_cause, capitalized};
 
 use crate::api::{Placement, Run, StoredRun};

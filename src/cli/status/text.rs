@@ -2,18 +2,15 @@
 
 use std::iter::zip;
 
-use crate::view::State;
 use jiff::Timestamp;
 
 use crate::api::keys::ALL_ACTIVE;
 use crate::api::{Key, Verdict};
 use crate::cli::terminal::{Screen, Tone};
 use crate::text::{both_ends, counted, listed};
-use crate::view::KEEPS_RELEASE;
-use crate::view::Mood;
 use crate::view::{
-    Counts, GateTone, Phase, RollingDetails, Rollout, RunDetails, TaskView, Trouble, Underway, age, by_cause,
-    capitalized,
+    Concern, Counts, GateTone, KEEPS_RELEASE, Mood, Phase, RollingDetails, Rollout, RunDetails, State,
+    TaskView, Trouble, Underway, age, by_cause, capitalized,
 };
 
 const BAR_WIDTH: usize = 20;
@@ -63,6 +60,10 @@ fn status(view: &Rollout) -> String {
         Some(rest) => format!("{phase} {rest}"),
         None => format!("{phase}: {}", view.message),
     };
+    if view.concern() == Some(Concern::Unreleased) {
+        // In front, this state would seem to be the run's.
+        return format!("{status}. The next change is {}", state.to_lowercase());
+    }
     if state == phase { status } else { format!("{state}. {status}") }
 }
 
