@@ -156,24 +156,27 @@ impl<'a> NewRun<'a> {
 }
 
 fn without_way_back(no_way: NoWay, partial: &PartialModel) -> Refusal {
+    let stored = || {
+        let model = partial.with_all(&[Kind::ResourceSnapshot]);
+        model.map_or_else(|unread| unread.to_string(), stored_snapshots)
+    };
     match no_way {
         NoWay::Misnamed(cause) => cause.into(),
-        NoWay::Ambiguous(cause, runs) if runs.is_empty() => {
-            format!("{cause}, and no earlier release is stored. Name a snapshot with --snapshot").into()
-        }
+        NoWay::Ambiguous(cause, runs) if runs.is_empty() => format!(
+            "{cause}, and no earlier release is stored. Name a snapshot with --snapshot ({})",
+            stored()
+        )
+        .into(),
         NoWay::Ambiguous(cause, runs) => Refusal {
             commands: runs.iter().map(|run| commands::rollback_from(partial.seen(), run.name())).collect(),
             ..format!("{cause}. Say which run to undo:").into()
         },
-        NoWay::Unknown => {
-            let stored = partial.with_all(&[Kind::ResourceSnapshot]);
-            Refusal::from(format!(
-                "the stored runs of placement {} do not say which snapshot to go back to. \
+        NoWay::Unknown => Refusal::from(format!(
+            "the stored runs of placement {} do not say which snapshot to go back to. \
                  Name one with --snapshot ({})",
-                quoted(&partial.key().name),
-                stored.map_or_else(|unread| unread.to_string(), stored_snapshots)
-            ))
-        }
+            quoted(&partial.key().name),
+            stored()
+        )),
     }
 }
 

@@ -54,7 +54,7 @@ fn a_rollback_finishes_although_a_cluster_hangs_on_the_broken_version() {
         roll_back_past_a_hung_cluster(&world);
         world
             .cli(&["rollback", &world.name])
-            .fails_with(&["no earlier release is stored", "with --snapshot"]);
+            .fails_with(&["no earlier release is stored", "with --snapshot (it has indexes 1, 0)"]);
     }
 }
 
