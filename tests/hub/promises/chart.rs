@@ -68,6 +68,16 @@ fn the_rights_to_write_verdicts_and_to_create_runs_are_given_only_on_request() {
         granted(&["autoRollback"], &WRITES).into_iter().collect::<Vec<_>>(),
         ["create stagedupdateruns"]
     );
+    let to_release = [
+        "create resourcesnapshots",
+        "create stagedupdateruns",
+        "delete stagedupdateruns",
+        "patch resourcebindings",
+        "patch resourcebindings/status",
+        "patch resourceplacements",
+    ];
+    assert_eq!(granted(&["autoRelease"], &WRITES).into_iter().collect::<Vec<_>>(), to_release);
+    assert_eq!(beyond_rollouts(granted(&["autoRelease"], &READS)), ["list *", "watch *"]);
 }
 
 #[test]
@@ -93,6 +103,27 @@ fn render(values: Value) -> Vec<Value> {
     helm.current_dir(env!("CARGO_MANIFEST_DIR")).env("KUBECONFIG", "/dev/null");
     helm.args(["template", "fleetgate", "deploy/chart", "--kube-version=1.34.0"]);
     serde_saphyr::from_str_multiple(&Printed::of(helm.arg(format!("--set-json={values}"))).ok()).unwrap()
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn auto_release_brings_its_flag_its_rights_and_the_trust_in_its_writes_together() {
+    let among_trusted = r#"in ["system:serviceaccount:default:fleetgate"]"#;
+    for is_on in [false, true] {
+        let rendered = render(json!({"autoRelease": is_on}));
+        let of_kind = |kind: &'static str| rendered.iter().filter(move |document| document["kind"] == kind);
+        let has_flag = of_kind("Deployment")
+            .flat_map(|it| items(&it["spec"]["template"]["spec"]["containers"][0]["args"]))
+            .any(|argument| argument == "--auto-release");
+        let watches_all = of_kind("ClusterRole")
+            .flat_map(|role| items(&role["rules"]))
+            .any(|rule| rule["resources"] == json!(["*"]));
+        let is_trusted = of_kind("ValidatingWebhookConfiguration")
+            .flat_map(|configuration| items(&configuration["webhooks"]))
+            .flat_map(|hook| items(&hook["matchConditions"]))
+            .any(|condition| text(&condition["expression"]).contains(among_trusted));
+        assert_eq!([has_flag, watches_all, is_trusted], [is_on; 3]);
+    }
 }
 
 #[test]
