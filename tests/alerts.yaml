@@ -135,6 +135,20 @@ tests:
           - exp_labels: { name: web-1, severity: warning }
             exp_annotations:
               summary: This run has waited four hours for an approval, a check or a policy. fleetgate status says which.
+  # The leader changes after half an hour, and the other placement's fault is soon reverted.
+  - interval: 1m
+    input_series:
+      - { series: 'fleetgate_change_refused{pod="a",name="web"}', values: 1x30 stale }
+      - { series: 'fleetgate_change_refused{pod="b",name="web"}', values: _x32 1x40 }
+      - { series: 'fleetgate_change_refused{pod="a",name="db"}', values: 1x20 stale }
+    alert_rule_test:
+      - { alertname: FleetgateChangeRefused, eval_time: 59m }
+      - alertname: FleetgateChangeRefused
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: { name: web, severity: warning }
+            exp_annotations:
+              summary: This placement has had a change for an hour that cannot be released. fleetgate status says why.
   # The source has failed once, and the sink keeps failing.
   - interval: 1m
     input_series:

@@ -33,6 +33,7 @@ pub struct Metrics {
     stalled: Family<Labels, Gauge>,
     out_of_sync: Family<Labels, Gauge>,
     attention: Family<Labels, Gauge>,
+    refused_changes: Family<Labels, Gauge>,
     notices: Family<Labels, Counter>,
     notice_queue: Family<Labels, Gauge>,
     run_status: Family<Labels, Gauge>,
@@ -61,6 +62,13 @@ impl Drop for Share {
 
 /// A series that is there until this is dropped.
 pub struct Series(Family<Labels, Gauge>, Labels);
+
+impl Series {
+    fn of(family: &Family<Labels, Gauge>, labels: Labels) -> Self {
+        family.get_or_create(&labels).set(1);
+        Self(family.clone(), labels)
+    }
+}
 
 impl Drop for Series {
     fn drop(&mut self) {
@@ -113,6 +121,7 @@ impl Metrics {
             stalled: registered(registry, "rollouts_stalled", "Rolling updates that cannot move, by reason"),
             out_of_sync: registered(registry, "bindings_out_of_sync", "Bindings on another apply strategy"),
             attention: registered(registry, "run_needs_attention", "1 for a run that is in this state"),
+            refused_changes: registered(registry, "change_refused", "1 for a placement that cannot release"),
             notices: registered(registry, "notices", "Notices that have left their queue, by outcome"),
             notice_queue: registered(registry, "notice_queue", "Notices that wait for their sink"),
             shown: Mutex::default(),
@@ -162,10 +171,11 @@ impl Metrics {
             }
         }
         shown.retain(|Series(_, labels)| wanted.extract_if(.., |it| it == labels).count() > 0);
-        for labels in wanted {
-            self.attention.get_or_create(&labels).set(1);
-            shown.push(Series(self.attention.clone(), labels));
-        }
+        shown.extend(wanted.into_iter().map(|labels| Series::of(&self.attention, labels)));
+    }
+
+    pub(super) fn refused_change(&self, placement: &Key) -> Series {
+        Series::of(&self.refused_changes, identity(placement))
     }
 
     /// The placements that have series.
@@ -241,8 +251,8 @@ fn alert_state(attention: Attention) -> Option<&'static str> {
     }
 }
 
-fn identity(run: &Key) -> Labels {
-    vec![("namespace", run.namespace.clone().unwrap_or_default()), ("name", run.name.clone())]
+fn identity(key: &Key) -> Labels {
+    vec![("namespace", key.namespace.clone().unwrap_or_default()), ("name", key.name.clone())]
 }
 
 fn task_labels(run: &Key, side: Side) -> Labels {

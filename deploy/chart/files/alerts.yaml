@@ -66,6 +66,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: This run has waited four hours for an approval, a check or a policy. fleetgate status says which.
+      - alert: FleetgateChangeRefused
+        expr: max by (namespace, name) (max_over_time(fleetgate_change_refused[2m]))
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: This placement has had a change for an hour that cannot be released. fleetgate status says why.
       - alert: FleetgateEndpointFailing
         expr: max by (kind, name) (avg_over_time(fleetgate_endpoint_up[5m])) < 0.5
         for: 10m

@@ -11,6 +11,7 @@ use super::quiet::{Inbox, Source};
 use crate::api::{Key, Kind, Meta, UnreleasedReason};
 use crate::controller::leader::{Leader, MAX_SLEEP, StepError, instant_of};
 use crate::controller::live_reads::LiveRead;
+use crate::controller::metrics::Series;
 use crate::controller::retry::Retry;
 use crate::hub::events::{NewEvent, Severity};
 use crate::model::PlacementModel;
@@ -31,9 +32,9 @@ pub struct Releaser<'a> {
     inbox: &'a Inbox,
     known: Answerer<'a>,
     basis: Basis,
-
     failing_since: Option<Instant>,
     old_runs_due: Option<Instant>,
+    shown_refusal: Option<Series>,
 }
 
 impl<'a> Releaser<'a> {
@@ -44,9 +45,9 @@ impl<'a> Releaser<'a> {
             inbox,
             known: Answerer::new(leader, turns),
             basis: Basis::default(),
-
             failing_since: None,
             old_runs_due: None,
+            shown_refusal: None,
         }
     }
 
@@ -55,6 +56,7 @@ impl<'a> Releaser<'a> {
         let mut retry = Retry::default();
         loop {
             let model = controller.cache.model(self.key);
+            self.show_refusal(&model);
             let mut next = retry
                 .pause()
                 .or((!controller.cache.freshness.is_current()).then(|| Instant::now() + REST * 5));
@@ -76,6 +78,16 @@ impl<'a> Releaser<'a> {
                 () = sleep_until(next.unwrap_or_else(|| Instant::now() + MAX_SLEEP)) => {}
                 () = woken => {}
             }
+        }
+    }
+
+    fn show_refusal(&mut self, model: &PlacementModel) {
+        let automatic = model.placement().filter(|it| it.auto_release().is_some());
+        let unreleased = automatic.and_then(|it| it.auto_release_state().unreleased);
+        if unreleased.is_none_or(|it| it.reason != UnreleasedReason::Refused) {
+            self.shown_refusal = None;
+        } else if self.shown_refusal.is_none() {
+            self.shown_refusal = Some(self.leader.controller.metrics.refused_change(self.key));
         }
     }
 

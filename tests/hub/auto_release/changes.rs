@@ -91,9 +91,13 @@ fn a_rolled_back_or_rejected_value_rides_along_with_no_change_and_its_revert_flo
         assert_says(&not_starting(&world, "Refused"), &["rolled back", "data.version", "[run-rolled-back]"]);
         assert_says(&wait_for_event(&world, &world.placement(), "NotReleased"), &["data.version"]);
         assert_eq!(runs(&world), ["rollback-1", "run-1", "run-2"]);
+        let refused =
+            || releasing().metric(&["fleetgate_change_refused", &format!("name=\"{}\"", world.name)]);
+        wait_until("the metric", refused, |&shown| shown == 1.0);
 
         world.edit_app("1");
         at_gate(&world, 3);
+        wait_until("the metric to go", refused, |&shown| shown == 0.0);
         world.cli(&["reject", &world.name, "-m", "too blue"]).ok();
         set(&world, "size", "large");
         wait_until(

@@ -58,8 +58,9 @@ fn prometheus_scrapes_a_replica_and_the_alerts_see_a_waiting_run() {
         items(&rules).iter().filter(|rule| rule["health"] == "err").collect::<Vec<_>>(),
         [&Value::Null; 0]
     );
-    // These two have no series until something goes wrong. The tests of those faults read them.
-    let only_on_faults = ["fleetgate_policy_unreadable", "fleetgate_rollouts_stalled"];
+    // These have no series until something goes wrong. The tests of those faults read them.
+    let only_on_faults =
+        ["fleetgate_change_refused", "fleetgate_policy_unreadable", "fleetgate_rollouts_stalled"];
     let declared = api("metadata");
     let words = items(&rules)
         .iter()
