@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Instant;
 
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
 use super::served::Served;
 use super::{gated_world, path};
 use crate::support::{
@@ -127,4 +130,33 @@ fn ten_tabs_share_one_reading_and_a_lost_hub_is_told_until_it_is_back() {
         || ui.shows(&page, 200, &["Succeeded", "Live"]),
         |html| !html.contains("What you see is"),
     );
+}
+
+#[test]
+fn no_member_is_called_silent_because_the_hub_is_lost() {
+    let world = gated_world(driven(), Scope::Namespaced, "lost");
+    let hub = world.hub;
+    let run = world.start("one");
+    world.asks(&run, "before", "prod");
+    let address = free_address();
+    let proxy = Proxy::start(hub, &address, &hub.dir.join("lost-proxy.log"));
+    let ui = Served::start(&kubeconfig_for(hub, &address), &["-n", &world.name]);
+    let page = path(&world, "runs", name_of(&run));
+    let last_heartbeat = |seconds_ago: i64| {
+        let time = (Timestamp::now() - SignedDuration::from_secs(seconds_ago)).strftime("%FT%TZ").to_string();
+        let status = json!({"agentStatus": [{"type": "MemberAgent", "lastReceivedHeartbeat": time}]});
+        hub.hub_agent().patch_status(&world.cluster("prod-1"), status).ok();
+    };
+    let calls_it_silent = |shown: &String| shown.contains("No heartbeat");
+
+    last_heartbeat(600);
+    ui.shows(&page, 200, &["No heartbeat"]);
+    // A member is silent after 180 s.
+    last_heartbeat(150);
+    wait_until("the page to have it", || ui.shows(&page, 200, &["Live"]), |html| !calls_it_silent(html));
+    drop(proxy);
+
+    wait_until("it to be overdue", || world.cli(&["status", &world.name]).ok(), calls_it_silent);
+    let html = ui.shows(&page, 200, &["The hub cannot be reached."]);
+    assert!(!calls_it_silent(&html), "{html}");
 }
