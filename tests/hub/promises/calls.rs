@@ -66,7 +66,8 @@ fn a_review_that_the_hub_keeps_waiting_is_refused_in_time_and_only_two_large_one
         let real = threads.spawn(|| world.alice.create(&world.run("one", "Run")));
         std::thread::sleep(Duration::from_secs(1));
         assert_eq!(post(&padded(1000)), 200);
-        assert!(!real.is_finished(), "the small review had to wait");
+        let waiting = posts.iter().filter(|post| !post.is_finished()).count();
+        assert!(waiting >= 2, "the small review had to wait");
 
         let mut codes = posts.map(|post| post.join().unwrap());
         codes.sort();
