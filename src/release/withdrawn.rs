@@ -55,8 +55,10 @@ pub fn comebacks(
             Some(good) => {
                 let releases = Versions { good: &good, bad: &bad, new: release };
                 let mut fields = fields(releases, &destinations, version);
-                if apply_strategy.is_some() && apply_strategy == withdrawal.apply_strategy {
-                    fields.insert("the placement's spec.strategy.applyStrategy".into());
+                if let (Some(change), Some(own)) = (withdrawal.apply_strategy, apply_strategy) {
+                    for field in change.fields_kept_by(own) {
+                        fields.insert(format!("the placement's spec.strategy.applyStrategy.{field}"));
+                    }
                 }
                 Some(fields).filter(|fields| !fields.is_empty())
             }

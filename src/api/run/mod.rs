@@ -20,7 +20,7 @@ pub use conditions::{
 pub use hold::{Hold, POLICY_HOLD_TAG, STARTING_HOLD};
 pub use status::*;
 pub use stored::{ReleaseId, RunRow, StageOutline, StoredRun};
-pub use withdrawal::{Withdrawal, Withdrawn};
+pub use withdrawal::{ApplyChange, Withdrawal, Withdrawn};
 
 use super::condition::Conditions;
 use super::decoding::{Fault, decode_part};

@@ -1,7 +1,10 @@
 //! The stored records of releases that were rolled back or rejected.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{ReleaseId, StoredRun};
 use crate::api::placement::ApplyStrategy;
@@ -36,12 +39,27 @@ pub struct Withdrawal {
     pub withdrawn: Withdrawn,
     /// `None` for the rejection of a first release.
     pub instead: Option<ReleaseId>,
-    /// A rejected run's, if it was a new one. No rollback undoes an apply strategy.
+    /// Set if a rejected run has changed it. No rollback undoes an apply strategy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub apply_strategy: Option<ApplyStrategy>,
+    pub apply_strategy: Option<ApplyChange>,
     /// The rollback's name. `None` if the run was rejected.
     pub rollback: Option<String>,
     /// Of the rollback or of the rejected run.
     pub uid: String,
     pub created: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct ApplyChange {
+    pub from: ApplyStrategy,
+    pub to: ApplyStrategy,
+}
+
+impl ApplyChange {
+    /// The changed fields that have their new value in `other` too.
+    pub fn fields_kept_by(self, other: ApplyStrategy) -> BTreeSet<String> {
+        let [from, to, other] = [self.from, self.to, other].map(|strategy| json!(strategy));
+        let fields = [&from, &to].into_iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys());
+        fields.filter(|&field| from[field] != to[field] && other[field] == to[field]).cloned().collect()
+    }
 }

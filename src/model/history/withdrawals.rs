@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::{History, linked_uids};
 use crate::api::keys::{FOLLOWS, REJECTED, WITHDRAWN, WITHDRAWS};
 use crate::api::{
-    ApplyStrategy, Key, Link, Meta, ReleaseId, Run, SUCCEEDED, StoredRun, Withdrawal, Withdrawn, parse_index,
+    ApplyChange, ApplyStrategy, Key, Link, Meta, ReleaseId, Run, SUCCEEDED, StoredRun, Withdrawal, Withdrawn,
+    parse_index,
 };
 
 /// Each costs admission two snapshots to read.
@@ -60,10 +61,11 @@ impl<'a> History<'a> {
         withdrawn.retain(|it| self.is_stored(&it.release, run));
         withdrawn.truncate(MAX_PER_ROLLBACK);
         let applied = |run: &StoredRun| run.applied_strategy().map(ApplyStrategy::defaulted);
-        let usual = instead.and_then(applied);
+        let apply_change =
+            instead.and_then(applied).zip(applied(run)).map(|(from, to)| ApplyChange { from, to });
         let withdrawal = |withdrawn| Withdrawal {
             withdrawn,
-            apply_strategy: applied(run).filter(|own| usual.is_some_and(|usual| usual != *own)),
+            apply_strategy: apply_change.filter(|change| change.from != change.to),
             instead: instead.map(StoredRun::release),
             rollback: (!is_rejected(run)).then(|| meta.name.clone()),
             uid: meta.uid.clone(),
