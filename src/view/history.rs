@@ -134,8 +134,10 @@ fn ending(run: &Run) -> String {
     let conditions = &run.status.conditions;
     match conditions.get(SUCCEEDED).or(conditions.get(INITIALIZED)).filter(|_| run.is_finished()) {
         Some(_) if run.has_succeeded() => run::success(run),
+        // What aborts it afterwards is not why it ended.
+        _ if run.rejection().is_some() => progress(run),
         Some(end) => end.message.to_string(),
-        None => match run.metadata.annotation(HOLD).filter(|_| run.rejection().is_none()) {
+        None => match run.metadata.annotation(HOLD) {
             Some(hold) => format!("{} ({hold})", progress(run)),
             None => progress(run),
         },

@@ -62,7 +62,8 @@ fn status(view: &Rollout) -> String {
     };
     if view.concern() == Some(Concern::Unreleased) {
         // In front, this state would seem to be the run's.
-        return format!("{status}. The next change is {}", state.to_lowercase());
+        let which = if view.run.is_some() { "next" } else { "first" };
+        return format!("{status}. The {which} change is {}", state.to_lowercase());
     }
     if state == phase { status } else { format!("{state}. {status}") }
 }
