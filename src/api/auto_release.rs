@@ -40,6 +40,8 @@ pub struct AutoReleaseState {
     pub last_run: Option<LastRun>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unreleased: Option<Unreleased>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub label_digests: LabelDigests,
 }
 
 /// What has to be remembered of the newest run if it is deleted.
@@ -55,11 +57,9 @@ pub struct LastRun {
     pub is_stopped: bool,
     #[serde(default)]
     pub has_succeeded: bool,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub label_digests: LabelDigests,
 }
 
-/// By the digest of a cluster's name, that of what a release's overrides took from its labels.
+/// By the digest of a cluster and its snapshots, that of what their overrides took from its labels.
 pub type LabelDigests = BTreeMap<String, String>;
 
 /// Why a change is not starting.

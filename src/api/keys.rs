@@ -74,6 +74,8 @@ pub const APPROVAL_WINDOW: &str = "fleetgate.dev/approval-window";
 pub const AUTO_RELEASE_STATE: &str = "fleetgate.dev/auto-release-state";
 /// On a run that the leader has created for a change: a digest of what the hub had then.
 pub const AUTOMATIC: &str = "fleetgate.dev/automatic";
+/// Beside it, if only cluster labels have changed: the index of the snapshot that the run's is a copy of.
+pub const COPY_OF: &str = "fleetgate.dev/copy-of";
 
 /// A label on a run that no decision needs any more. Its value is the run's uid, so a copy does not inherit it.
 pub const ARCHIVED: &str = "fleetgate.dev/archived";

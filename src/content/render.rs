@@ -80,8 +80,8 @@ impl Reads {
 }
 
 /// All that an override's effect depends on: its position, the rules that match, and their variables' values.
-#[derive(PartialEq, Eq, Hash, serde::Serialize)]
-pub struct Case<'a>(usize, Vec<usize>, Vec<Option<&'a str>>);
+#[derive(PartialEq, Eq, Hash)]
+struct Case<'a>(usize, Vec<usize>, Vec<Option<&'a str>>);
 
 enum Step<'a> {
     Delete,
@@ -182,9 +182,12 @@ impl<'a> Renderer<'a> {
         Ok(rendered.into())
     }
 
-    /// All that the overrides take from this cluster.
-    pub fn cases(&self, member: Member<'a>) -> Vec<Case<'a>> {
-        (0..self.overrides.len()).filter_map(|at| self.case(at, member)).collect()
+    /// Each override that applies to this cluster, with the rules that match and their variables' values.
+    pub fn what_is_read(&self, member: Member<'a>) -> Vec<(&'a str, Vec<usize>, Vec<Option<&'a str>>)> {
+        let cases = (0..self.overrides.len()).filter_map(|at| self.case(at, member));
+        cases
+            .map(|Case(at, rules, values)| (&*self.overrides[at].whole.metadata.name, rules, values))
+            .collect()
     }
 
     /// `None` if the override does nothing on this cluster.

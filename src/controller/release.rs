@@ -15,7 +15,7 @@ use crate::model::plan::external_placement;
 use crate::model::plan::obstacle::{Cause, Obstacle};
 use crate::release::content::ReleaseContent;
 use crate::release::overrides::Release;
-use crate::release::snapshot::{self, Content, Selection, SnapshotWrite};
+use crate::release::snapshot::{self, Content, Reuse, Selection, SnapshotWrite};
 use crate::rules::release::{judge_rolling, refusal};
 
 /// The work generator gives up on a binding whose snapshot its own cache lacks, so that cache gets a head
@@ -33,7 +33,10 @@ impl Leader {
         let content = self.selected_content(placement).await?;
         // A run that has to wait for an override, or is refused, stores no snapshot.
         let overrides = self.overrides_for(&content.objects(), run, model).await?;
-        Ok(Release { index: self.store_snapshot(&content, None, placement, model.clone()).await?, overrides })
+        Ok(Release {
+            index: self.store_snapshot(&content, Reuse::Latest, placement, model.clone()).await?,
+            overrides,
+        })
     }
 
     /// Fails if admission would refuse a run of the same.
@@ -95,8 +98,13 @@ impl Leader {
     /// Returns the index of the snapshot that holds what the placement selects now.
     pub(super) async fn take_snapshot(&self, placement: &Placement) -> Result<u64, Obstacle> {
         let content = self.selected_content(placement).await?;
-        self.store_snapshot(&content, None, placement, self.controller.cache.model(&placement.metadata.key()))
-            .await
+        self.store_snapshot(
+            &content,
+            Reuse::Latest,
+            placement,
+            self.controller.cache.model(&placement.metadata.key()),
+        )
+        .await
     }
 
     pub(super) async fn selected_content(&self, placement: &Placement) -> Result<Content, Obstacle> {
@@ -108,7 +116,7 @@ impl Leader {
     pub(super) async fn store_snapshot(
         &self,
         content: &Content,
-        worn_out: Option<u64>,
+        reuse: Reuse,
         placement: &Placement,
         mut model: PlacementModel,
     ) -> Result<u64, Obstacle> {
@@ -120,7 +128,7 @@ impl Leader {
         for run in controller.cache.model(&key).planned_runs() {
             model.objects_mut().runs.insert(run.clone());
         }
-        let (index, writes) = snapshot::record(content, worn_out, placement, &model);
+        let (index, writes) = snapshot::record(content, reuse, placement, &model);
         let is_new = writes.iter().any(|write| matches!(write, SnapshotWrite::Create { .. }));
         for write in writes {
             let _permit =

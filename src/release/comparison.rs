@@ -14,10 +14,17 @@ use crate::model::PlacementModel;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Comparison {
+    /// Both sides are rendered with today's labels, so a new label shows only in `relabelling`.
     pub differs: bool,
     /// Of all that decides what the hub would give.
     pub digest: String,
     pub relabelling: Relabelling,
+}
+
+impl Comparison {
+    pub fn has_change(&self) -> bool {
+        self.differs || self.relabelling.needs_run
+    }
 }
 
 /// `objects_hash` is that of a snapshot of what the placement selects now.
@@ -35,7 +42,8 @@ pub fn compare(
     let apply = model.placement().map(|placement| placement.spec.apply_strategy());
     let digest =
         sha256_hex(json!([objects_hash, versions, labels, apply]).to_string().as_bytes())[..16].to_owned();
-    let mut comparison = Comparison { differs: true, digest, relabelling: Relabelling::default() };
+    let mut comparison =
+        Comparison { differs: true, digest, relabelling: relabelling::find(model, content)? };
 
     let Some(baseline) = model.history().baseline() else { return Ok(comparison) };
     let given = baseline.overrides_by_cluster(model);
@@ -43,9 +51,7 @@ pub fn compare(
         return Ok(comparison);
     };
     let version = hub.assumed_version(envelopes).0;
-    comparison.relabelling = relabelling::since(&baseline.record, &released, &destinations, model, version);
-    comparison.differs = !comparison.relabelling.clusters.is_empty()
-        || baseline.record.apply_strategy.map(ApplyStrategy::defaulted) != apply
+    comparison.differs = baseline.record.apply_strategy.map(ApplyStrategy::defaulted) != apply
         || renders_otherwise(&released, &given, &hub, &destinations, version);
     Ok(comparison)
 }

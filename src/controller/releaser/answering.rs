@@ -13,7 +13,7 @@ use crate::hub::content::{self, Reader};
 use crate::model::PlacementModel;
 use crate::model::plan::obstacle::Obstacle;
 use crate::model::proposal::ProposedRun;
-use crate::release::snapshot::Content;
+use crate::release::snapshot::{Content, Reuse};
 use crate::release::{catch_up, comparison};
 use crate::rollout::auto_release::questions::Answers;
 use crate::rules::{self, Finding, Rule};
@@ -223,11 +223,13 @@ impl<'a> Answerer<'a> {
         // This waits until the hub agent has snapshotted every override, which KubeFleet's controller does not.
         self.leader.choose_overrides(&selected.objects(), None, model).await?;
         // Only under another index does KubeFleet render a cluster with its new labels.
-        let is_relabelled =
-            matches!(&self.answers.comparison, Some(Ok(it)) if !it.relabelling.clusters.is_empty());
-        let worn_out =
-            model.history().baseline().filter(|_| is_relabelled).and_then(|it| it.record.release.snapshot);
-        self.leader.store_snapshot(selected, worn_out, placement, model.clone()).await
+        let reuse = match (&self.answers.comparison, model.history().baseline()) {
+            (Some(Ok(comparison)), Some(baseline)) if comparison.relabelling.needs_run => {
+                baseline.record.release.snapshot.map_or(Reuse::Latest, Reuse::LatestUnless)
+            }
+            _ => Reuse::Latest,
+        };
+        self.leader.store_snapshot(selected, reuse, placement, model.clone()).await
     }
 
     pub(super) async fn choose_overrides(

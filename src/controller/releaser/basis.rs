@@ -37,10 +37,10 @@ impl Basis {
                 .map(|it| (&*it.metadata.labels, it.maintenance().is_some()));
             clusters.push((&binding.metadata.uid, binding.is_selected(), member));
         }
-        let baseline = model
-            .history()
-            .baseline()
-            .map(|it| (it.record.uid, it.record.release.snapshot, it.run.map(|run| run.is_initialized())));
+        let baseline = model.history().baseline().map(|it| {
+            let progress = it.run.map(|run| (run.is_initialized(), run.rejection().is_some()));
+            (it.record.uid, it.record.release.snapshot, progress)
+        });
 
         let runs: Vec<_> = model
             .runs

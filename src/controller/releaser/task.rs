@@ -193,6 +193,7 @@ impl<'a> Releaser<'a> {
             writes.iter().cloned().partition(|it| matches!(it, Write::PatchPlacement(..)));
         if let Err(error) = self.leader.execute_all(Kind::Placement, &placement.metadata, &others).await {
             if let StepError::Hub(refusal) = &error
+                && !refusal.is_outage()
                 && let Some(lasting) = refusal
                     .denials()
                     .into_iter()
@@ -204,6 +205,10 @@ impl<'a> Releaser<'a> {
             return Err(error);
         }
         self.leader.execute_all(Kind::Placement, &placement.metadata, &records).await?;
+        // The next comparison records the labels that a cluster has caught up with.
+        if others.iter().any(|it| matches!(it, Write::Bind(..))) {
+            self.known.answers.comparison = None;
+        }
         self.announce(&others, model);
         Ok(())
     }

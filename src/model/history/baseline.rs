@@ -33,16 +33,14 @@ impl<'a> History<'a> {
             let is_deleted = !self.model.runs.iter().any(|run| run.metadata().uid == recorded.uid);
             is_deleted && resumed.is_none() && stored.and_then(StoredRun::created) <= Some(recorded.created)
         };
-        match placement.auto_release_state().last_run {
-            Some(record) if outlasts(&record) => Some(Baseline { record, run: None }),
-            earlier => stored.map(|run| Baseline { record: record_of(run, earlier), run: Some(run) }),
+        match placement.auto_release_state().last_run.filter(outlasts) {
+            Some(record) => Some(Baseline { record, run: None }),
+            None => stored.map(|run| Baseline { record: record_of(run), run: Some(run) }),
         }
     }
 }
 
-fn record_of(run: &StoredRun, earlier: Option<LastRun>) -> LastRun {
-    // Another run of the same release has no cluster rendered again.
-    let same_release = earlier.filter(|earlier| earlier.release == run.release());
+fn record_of(run: &StoredRun) -> LastRun {
     LastRun {
         name: run.name().into(),
         uid: run.metadata().uid.clone(),
@@ -51,7 +49,6 @@ fn record_of(run: &StoredRun, earlier: Option<LastRun>) -> LastRun {
         apply_strategy: run.applied_strategy(),
         is_stopped: run.is_stopped_by_person(),
         has_succeeded: run.has_succeeded(),
-        label_digests: same_release.map(|earlier| earlier.label_digests).unwrap_or_default(),
     }
 }
 

@@ -63,9 +63,10 @@ impl<'a> History<'a> {
     /// The last run of each of the last releases.
     pub fn kept_releases(self) -> Vec<&'a StoredRun> {
         let limit = self.model.placement().map_or(0, |placement| placement.spec.history_limit());
+        let originals = self.originals();
         let mut seen = Vec::new();
         let is_new = |run: &&StoredRun| {
-            let release = run.release();
+            let release = originals.release(run.release());
             let is_new = !seen.contains(&release);
             seen.push(release);
             is_new

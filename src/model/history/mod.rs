@@ -6,6 +6,7 @@
 
 mod approvals;
 mod baseline;
+mod copies;
 mod kept;
 mod rollback;
 pub mod succession;

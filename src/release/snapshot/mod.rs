@@ -11,4 +11,4 @@ pub mod store;
 pub use content::{Content, dropped_from};
 pub use filter::{ApiList, Filter};
 pub use selection::{Query, Selection, may_select, picks};
-pub use store::{SnapshotWrite, latest_patch, record};
+pub use store::{Reuse, SnapshotWrite, latest_patch, record};

@@ -16,19 +16,26 @@ pub enum SnapshotWrite<'a> {
     Delete(&'a Meta),
 }
 
+/// Which snapshot may serve again if it holds the same.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reuse {
+    Latest,
+    /// Unless it has this index.
+    LatestUnless(u64),
+}
+
 /// Returns the index that holds `content`, and writes to make in order. After an interruption, call it again.
-/// `worn_out` is an index that will not do, even if it holds the same.
 pub fn record<'a>(
     content: &Content,
-    worn_out: Option<u64>,
+    reuse: Reuse,
     placement: &Placement,
     model: &'a PlacementModel,
 ) -> (u64, Vec<SnapshotWrite<'a>>) {
     let masters = model.snapshot_masters();
     let latest = masters.iter().rfind(|(_, master)| master.metadata.is_latest_snapshot());
-    let reused = latest
-        .or(masters.last_key_value())
-        .filter(|(index, master)| master.hash() == Some(&content.hash) && Some(**index) != worn_out);
+    let reused = latest.or(masters.last_key_value()).filter(|(index, master)| {
+        master.hash() == Some(&content.hash) && reuse != Reuse::LatestUnless(**index)
+    });
 
     // An index whose snapshot was deleted is not given to other content while anything still names it.
     let stored = model.resource_snapshots.iter().filter_map(ResourceSnapshot::index);

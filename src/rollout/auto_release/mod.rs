@@ -14,8 +14,8 @@ use serde_json::json;
 use super::requests::commands;
 use super::step::{Step, Write};
 use crate::api::keys::{
-    ALL_ACTIVE, AUTO_RELEASE_STATE, AUTOMATIC, NOTE, RESTORE_SECRETS, RESTORES, ROLLBACK, SUPERSEDES,
-    WITHDRAWS,
+    ALL_ACTIVE, AUTO_RELEASE_STATE, AUTOMATIC, COPY_OF, NOTE, RESTORE_SECRETS, RESTORES, ROLLBACK,
+    SUPERSEDES, WITHDRAWS,
 };
 use crate::api::{AutoReleaseState, Placement, Run, Stamp, Unreleased, UnreleasedReason, parse_index};
 use crate::model::PlacementModel;
@@ -48,10 +48,11 @@ pub fn step(model: &PlacementModel, answers: &Answers, has_own_loop: bool, now: 
         is_restored: turn::awaits_first_run(model),
         last_run: baseline.as_ref().map(|it| it.record.clone()),
         unreleased: stored.unreleased.clone(),
+        label_digests: match &answers.comparison {
+            Some(Ok(comparison)) => comparison.relabelling.digests.clone(),
+            _ => stored.label_digests.clone(),
+        },
     };
-    if let (Some(last_run), Some(Ok(comparison))) = (&mut state.last_run, &answers.comparison) {
-        last_run.label_digests.clone_from(&comparison.relabelling.digests);
-    }
 
     let mut pass =
         Pass { model, strategy, baseline, answers, now, step: Step::default(), has_stranded_cluster: false };
@@ -128,14 +129,17 @@ impl Pass<'_> {
             Turn::Repeat { run, keeps_content, .. } => {
                 self.start(repetition(run, keeps_content, self.strategy, self.model), comparison)
             }
-            Turn::Free { has_failed } if comparison.differs || (has_fleet_changed && !has_failed) => {
-                if comparison.differs && self.was_tried_twice(comparison) {
+            Turn::Free { has_failed } if comparison.has_change() || (has_fleet_changed && !has_failed) => {
+                if comparison.has_change() && self.was_tried_twice(comparison) {
                     let message = "the last two runs were made for what the hub has now, and KubeFleet has given them something else. fleetgate diff shows what";
                     return Outcome::Unreleased(UnreleasedReason::Refused, message.into());
                 }
+                if !comparison.relabelling.rejected.is_empty() {
+                    return self.refuse_rejected_labels(&comparison.relabelling.rejected);
+                }
                 self.start(new_run(self.model, self.strategy, Purpose::Release, None), comparison)
             }
-            Turn::Wait { message, until } if comparison.differs || has_fleet_changed => {
+            Turn::Wait { message, until } if comparison.has_change() || has_fleet_changed => {
                 self.step.wake = self.step.wake.into_iter().chain(until).min();
                 Outcome::Unreleased(UnreleasedReason::RunAhead, message)
             }
@@ -162,6 +166,23 @@ impl Pass<'_> {
         Outcome::Unreleased(UnreleasedReason::Paused, message)
     }
 
+    /// Admission cannot refuse such a run, since no snapshot holds a label.
+    fn refuse_rejected_labels(&self, clusters: &[String]) -> Outcome {
+        let message = format!(
+            "the last run was rejected, and the next would also ship its new labels of {}. Change those back, or if they are right: {}",
+            listed_names(clusters),
+            commands::start(self.model, self.strategy)
+        );
+        Outcome::Unreleased(UnreleasedReason::Refused, message)
+    }
+
+    /// The snapshot that `index` stands for in the placement's history.
+    fn original_of(&self, index: u64, comparison: &Comparison) -> u64 {
+        let is_copy = comparison.relabelling.needs_run && !comparison.differs;
+        let copied = self.baseline.as_ref().and_then(|it| it.record.release.snapshot).filter(|_| is_copy);
+        self.model.history().originals().snapshot(copied.unwrap_or(index))
+    }
+
     /// KubeFleet picks a run's overrides from its cache, so once may be a lag. Twice, and runs would never end.
     fn was_tried_twice(&self, comparison: &Comparison) -> bool {
         let last_two = self.model.history().by_creation().rev().filter(|run| run.is_initialized()).take(2);
@@ -173,17 +194,21 @@ impl Pass<'_> {
         run.annotations
             .insert(AUTOMATIC, if is_of_hub { comparison.digest.clone() } else { "repetition".into() });
         let relabelled = &comparison.relabelling.clusters;
-        if is_of_hub && !relabelled.is_empty() {
+        if !relabelled.is_empty() {
             let note = format!(
-                "new labels change what the overrides give to {}, which no summary or diff can show",
+                "new labels change what the overrides give to {}, which the summary and diff may not show",
                 listed_names(relabelled)
             );
-            run.annotations.insert(NOTE, note);
+            run.annotations.entry(NOTE).or_insert(note);
         }
         match &self.answers.snapshot {
             None => Outcome::Ask(Question::Snapshot(Box::new(run))),
             Some(Ok(index)) => {
                 run.spec.resource_snapshot_index = index.to_string();
+                let original = self.original_of(*index, comparison);
+                if original < *index && !run.annotations.contains_key(ROLLBACK) {
+                    run.annotations.insert(COPY_OF, original.to_string());
+                }
                 Outcome::Start(Box::new(run))
             }
             Some(Err((reason, message))) => {

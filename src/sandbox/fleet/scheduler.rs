@@ -20,7 +20,7 @@ use crate::hub::selection::selected_objects;
 use crate::hub::{OrMissing, Result, Target, snapshots};
 use crate::model::plan::obstacle::Obstacle;
 use crate::model::{Named, PlacementModel};
-use crate::release::snapshot::{Content, Filter, Selection, SnapshotWrite, record};
+use crate::release::snapshot::{Content, Filter, Reuse, Selection, SnapshotWrite, record};
 use crate::rollout::retention;
 
 const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
@@ -228,7 +228,7 @@ pub async fn content(sim: &Simulation, placement: &Placement) -> Result<Content,
 }
 
 async fn take(sim: &Simulation, placement: &Placement, model: &PlacementModel) -> Result<(), Obstacle> {
-    let mut writes = record(&content(sim, placement).await?, None, placement, model).1;
+    let mut writes = record(&content(sim, placement).await?, Reuse::Latest, placement, model).1;
     let surplus = retention::surplus(model, placement, &model.history().kept());
     let pruned =
         model.resource_snapshots.iter().filter(|part| part.index().is_some_and(|it| surplus.contains(&it)));

@@ -6,7 +6,6 @@ use super::{
     FLAGS, at_gate, finish, gated, not_starting, released, releasing, run, runs, turn_on, version_on,
 };
 use crate::admission::assert_says;
-use crate::content::{store_with_snapshot, tuning};
 use crate::policy::{freeze, policy};
 use crate::release::annotation;
 use crate::staged::{approval, wait_for_event};
@@ -123,7 +122,9 @@ fn a_rejected_apply_strategy_rides_along_with_no_change() {
         at_gate(&world, 2);
         world.cli(&["reject", &world.name, "-m", "one owner"]).ok();
         world.edit_app("2");
-        assert_says(&not_starting(&world, "Refused"), &["rejected", "spec.strategy.applyStrategy"]);
+        let other_field = json!({"applyStrategy": {"comparisonOption": "FullComparison"}});
+        world.alice.patch(&world.placement(), json!({"spec": {"strategy": other_field}})).ok();
+        assert_says(&not_starting(&world, "Refused"), &["rejected", "applyStrategy.allowCoOwnership"]);
         assert_eq!(runs(&world), ["run-1", "run-2"]);
 
         allow_co_ownership(false);
@@ -173,49 +174,6 @@ fn an_override_and_an_edit_of_the_placement_are_changes_too() {
         world.alice.patch(&world.placement(), edit).ok();
         finish(&world, 3);
         assert_eq!(world.binding("prod-1")["spec"]["applyStrategy"]["allowCoOwnership"], true);
-    });
-}
-
-#[test]
-fn a_cluster_label_is_a_change_if_an_override_has_read_it() {
-    in_both_scopes(|scope| {
-        let world = gated(releasing(), scope, "relabelled");
-        let label = |cluster: &str, key: &str, value: &str| {
-            world.alice.patch(&world.cluster(cluster), json!({"metadata": {"labels": {key: value}}})).ok();
-        };
-        let snapshot_on = |cluster| world.binding(cluster)["spec"]["resourceSnapshotName"].take();
-        let rule = |zone: Value, value: &str| {
-            let terms = json!([{"labelSelector": {"matchExpressions": [zone]}}]);
-            let patch = json!({"op": "add", "path": "/data/zone", "value": value});
-            json!({"clusterSelector": {"clusterSelectorTerms": terms}, "jsonPatchOverrides": [patch]})
-        };
-        let rules = [
-            rule(json!({"key": "zone", "operator": "Exists"}), "${MEMBER-CLUSTER-LABEL-KEY-zone}"),
-            rule(json!({"key": "edge", "operator": "Exists"}), "none"),
-        ];
-        store_with_snapshot(&world, &tuning(&world, &rules));
-        label("a-1", "zone", "east");
-        turn_on(&world, "1h");
-        finish(&world, 1);
-
-        // A variable, and then another rule of the same override.
-        for (number, key) in [(2, "zone"), (3, "edge")] {
-            label("a-1", key, "west");
-            finish(&world, number);
-            assert_eq!(snapshot_on("a-1"), world.snapshot_name(number - 1));
-            let note = annotation(&world.alice.get(&run(&world, number)), "note").to_string();
-            assert_says(&note, &["new labels", &world.named("a-1")]);
-            assert!(!note.contains("prod-1"), "{note}");
-        }
-
-        // The joining cluster shows that the leader has looked.
-        label("a-1", "owner", "sales");
-        world.hub.hub_agent().create(&world.cluster("prod-2")).ok();
-        wait_until("it to catch up", || snapshot_on("prod-2"), |name| *name == world.snapshot_name(2));
-        world.edit_app("2");
-        at_gate(&world, 4);
-        assert_eq!(version_on(&world, "a-1"), "2");
-        assert_eq!(annotation(&world.alice.get(&run(&world, 4)), "note"), &Value::Null);
     });
 }
 

@@ -3,6 +3,7 @@
 mod admission;
 mod catching_up;
 mod changes;
+mod labels;
 mod old_runs;
 
 use std::sync::OnceLock;

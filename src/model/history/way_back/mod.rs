@@ -105,9 +105,11 @@ impl<'a> History<'a> {
     fn way_back_from(self, undone: &'a StoredRun) -> Result<WayBack<'a>, NoWay<'a>> {
         let mut standing = self.standing_releases();
         if undone.has_succeeded() {
-            let release = undone.release();
+            let originals = self.originals();
+            let release = originals.release(undone.release());
             let is_it = |run: &StoredRun| {
-                run.release() == release || run.metadata().annotation(RESTORES) == Some(undone.name())
+                originals.release(run.release()) == release
+                    || run.metadata().annotation(RESTORES) == Some(undone.name())
             };
             let Some(at) = standing.iter().position(|(run, _)| is_it(run)) else {
                 return Err(NoWay::Misnamed(format!(
@@ -229,6 +231,7 @@ impl<'a> History<'a> {
     /// The runs that succeeded, in that order and each with its snapshot, without those that a later one has
     /// undone or repeated.
     fn standing_releases(self) -> Vec<(&'a StoredRun, u64)> {
+        let originals = self.originals();
         let mut standing: Vec<(&StoredRun, ReleaseId)> = Vec::new();
         let is_abandoned =
             |run: &&StoredRun| run.claims_rollback() && !run.has_succeeded() && run.rejection().is_none();
@@ -238,22 +241,22 @@ impl<'a> History<'a> {
             // A release that someone set out to undo is no better for their having fixed forward instead.
             while let Some(rollback) = abandoned.next_if(|rollback| rollback.created() <= run.created()) {
                 let withdrawn: Vec<Withdrawn> = rollback.metadata().record(WITHDRAWS).unwrap_or_default();
-                let first_bad = standing
-                    .iter()
-                    .position(|(_, release)| withdrawn.iter().any(|it| it.release == *release));
+                let bad: Vec<_> = withdrawn.into_iter().map(|it| originals.release(it.release)).collect();
+                let first_bad = standing.iter().position(|(_, release)| bad.contains(release));
                 standing.truncate(first_bad.unwrap_or(standing.len()));
             }
             let origin = run.metadata().annotation(RESTORES).and_then(|name| self.model.stored_run(name));
             let returns_to = origin.filter(|origin| origin.is_initialized()).unwrap_or(run).release();
+            let returns_to = originals.release(returns_to);
             let undoes = |other: u64| other > index || (other == index && run.claims_rollback());
             let first_undone = standing
                 .iter()
                 .position(|(_, release)| *release == returns_to)
-                .or_else(|| standing.iter().position(|(_, release)| release.snapshot.is_some_and(undoes)));
+                .or_else(|| standing.iter().position(|(other, _)| other.snapshot().is_some_and(undoes)));
             standing.truncate(first_undone.unwrap_or(standing.len()));
-            standing.push((run, run.release()));
+            standing.push((run, originals.release(run.release())));
         }
-        standing.into_iter().filter_map(|(run, release)| Some((run, release.snapshot?))).collect()
+        standing.into_iter().filter_map(|(run, _)| Some((run, run.snapshot()?))).collect()
     }
 
     /// The runs that are going on, and those that were started since `release` and did not succeed.
