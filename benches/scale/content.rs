@@ -19,9 +19,9 @@ fn deployment(world: &World, number: usize, version: u32) -> Value {
     let image = format!("registry.example.com/app-{number}:{version}");
     let container = json!({"name": "app", "image": image, "env": env, "ports": [{"containerPort": 8080}], "resources": {"limits": {"memory": "1Gi"}}});
     json!({
-    "apiVersion": "apps/v1", "kind": "Deployment",
-    "metadata": {"name": format!("app-{number}"), "namespace": world.name, "labels": labels},
-    "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}}},
+        "apiVersion": "apps/v1", "kind": "Deployment",
+        "metadata": {"name": format!("app-{number}"), "namespace": world.name, "labels": labels},
+        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}}},
     })
 }
 
@@ -36,9 +36,9 @@ fn tuning(world: &World, number: usize, value: &str) -> Value {
     let selector =
         json!({"group": "apps", "version": "v1", "kind": "Deployment", "name": format!("app-{number}")});
     json!({
-    "apiVersion": format!("{GROUP}/v1beta1"), "kind": "ResourceOverride",
-    "metadata": {"name": format!("tune-{number}"), "namespace": world.name},
-    "spec": {"resourceSelectors": [selector], "policy": {"overrideRules": rules}},
+        "apiVersion": format!("{GROUP}/v1beta1"), "kind": "ResourceOverride",
+        "metadata": {"name": format!("tune-{number}"), "namespace": world.name},
+        "spec": {"resourceSelectors": [selector], "policy": {"overrideRules": rules}},
     })
 }
 

@@ -99,11 +99,11 @@ pub fn past_snapshots(hub: &Hub, numbers: std::ops::Range<usize>) {
         let name = format!("team-service-{:04}", numbers.start + at / 10);
         let index = at % 10;
         let metadata = json!({
-        "name": format!("{name}-{index}-snapshot"),
-        "uid": format!("{:08x}-0000-4000-8000-{at:012x}", numbers.start),
-        "resourceVersion": null,
-        "labels": {"kubernetes-fleet.io/parent-CRP": name, "kubernetes-fleet.io/resource-index": index.to_string()},
-        "annotations": {"kubernetes-fleet.io/resource-hash": format!("{:064x}", fastrand::u128(..))},
+            "name": format!("{name}-{index}-snapshot"),
+            "uid": format!("{:08x}-0000-4000-8000-{at:012x}", numbers.start),
+            "resourceVersion": null,
+            "labels": {"kubernetes-fleet.io/parent-CRP": name, "kubernetes-fleet.io/resource-index": index.to_string()},
+            "annotations": {"kubernetes-fleet.io/resource-hash": format!("{:064x}", fastrand::u128(..))},
         });
         etcd.put([merged(&model, json!({"metadata": metadata}))]);
     });

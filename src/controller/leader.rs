@@ -92,7 +92,6 @@ impl Leader {
             term,
             permits: Semaphore::new(WRITES_IN_FLIGHT),
             live_reads: LiveReads::default(),
-
             earlier_rival_writes: runs.values().flat_map(Named::iter).filter_map(rival_write).collect(),
             object_changes: broadcast::channel(1024).0,
         }

@@ -205,9 +205,13 @@ impl<'a> ReleaseContent<'a> {
             let mut patches = reaching.flat_map(|it| it.rules()).flat_map(|rule| &rule.patches);
             patches.any(|patch| patch.path.ends_with(field) || patch.value.to_string().contains(field))
         };
-        self.objects.dropped.iter().filter(move |it| !is_put_back(it)).take(3).map(|Dropped { object, field }| {
- format!("KubeFleet drops the {field} of {object}, so each member picks its own. To keep it, add it with an override")
- })
+        let lost = self.objects.dropped.iter().filter(move |it| !is_put_back(it));
+        lost.take(3).map(|Dropped { object, field }| {
+            format!(
+                "KubeFleet drops the {field} of {object}, so each member picks its own. \
+                 To keep it, add it with an override"
+            )
+        })
     }
 
     /// Whether every cluster gets the objects as they are.

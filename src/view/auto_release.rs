@@ -22,12 +22,12 @@ impl Rollout {
         if let Some(strategy) = placement.auto_release() {
             let is_off = settings.are_the_servers()
                 && !settings.mode.running_loops().is_some_and(|loops| loops.auto_release);
-            let off = || {
-                Unreleased {
+            let off = || Unreleased {
                 reason: UnreleasedReason::Refused,
-                message: "fleetgate creates no runs now. That takes the chart's value autoRelease, and neither observe nor restoring".into(),
+                message: "fleetgate creates no runs now. That takes the chart's value autoRelease, \
+                          and neither observe nor restoring"
+                    .into(),
                 since: now,
-            }
             };
             let unreleased = is_off.then(off).or(placement.auto_release_state().unreleased);
             self.auto_release = Some(AutoReleaseView { strategy: strategy.into(), unreleased });

@@ -30,7 +30,6 @@ pub fn subject(kind: Kind, request: &Request) -> Result<Option<Subject>, Finding
         (Kind::Budget, "") => change(request)?.map(Subject::Budget),
         (Kind::Override, "") => change(request)?.map(Subject::Override),
         (Kind::Envelope, "") => change(request)?.map(Subject::Envelope),
-
         (Kind::RolloutPolicy, "") => change(request)?.map(Subject::RolloutPolicy),
         _ => None,
     })

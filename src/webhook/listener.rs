@@ -100,7 +100,7 @@ async fn supervise(link: Link, socket: TcpStream, graceful: Watcher) {
         }
     };
     tokio::select! {
-            _ = conversation => {}
+        _ = conversation => {}
         () = left_idle => {}
         () = left_unused => metrics.count_refusal("unused"),
         () = slot.displaced().cancelled() => metrics.count_refusal("displaced"),

@@ -23,7 +23,6 @@ pub struct RunStage<'a> {
 pub enum NoStages {
     #[error("not initialized yet")]
     NotInitialized,
-
     #[error("the run's status does not match its frozen strategy: {0}")]
     Mismatch(String),
     #[error("this fleetgate cannot read the run ({0})")]

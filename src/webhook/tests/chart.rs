@@ -54,9 +54,9 @@ fn the_charts_rbac_rules_are_current() {
         "keepsSecret": rules(Duties { keeps_secret: true, ..base }, Some(base)),
         "publishesCA": rules(Duties { publishes_ca: true, ..base }, Some(base)),
         "endpoints": rules(Duties { has_endpoints: true, ..base }, Some(base)),
-    "autoRollback": rules(Duties { rolls_back: true, ..base }, Some(base)),
-    "autoRelease": rules(Duties { loops: Loops { auto_release: true, ..Loops::default() }, ..base }, Some(base)),
-    "staged": rules(Duties { loops: staged, ..base }, Some(base)),
+        "autoRollback": rules(Duties { rolls_back: true, ..base }, Some(base)),
+        "autoRelease": rules(Duties { loops: Loops { auto_release: true, ..Loops::default() }, ..base }, Some(base)),
+        "staged": rules(Duties { loops: staged, ..base }, Some(base)),
         "rolling": rules(Duties { loops: rolling, ..base }, Some(base)),
     });
     assert_current("files/rbac.json", groups);

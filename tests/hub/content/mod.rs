@@ -22,9 +22,9 @@ pub fn rule(stage: &str, op: &str, path: &str, value: Value) -> Value {
 /// Override `tune`, of the ConfigMap that [`World::edit_app`] writes.
 pub fn tuning(world: &World, rules: &[Value]) -> Value {
     let spec = json!({
-    "placement": {"name": world.name, "scope": format!("{:?}", world.scope)},
-    "resourceSelectors": [{"group": "", "version": "v1", "kind": "ConfigMap", "name": "settings"}],
-    "policy": {"overrideRules": rules},
+        "placement": {"name": world.name, "scope": format!("{:?}", world.scope)},
+        "resourceSelectors": [{"group": "", "version": "v1", "kind": "ConfigMap", "name": "settings"}],
+        "policy": {"overrideRules": rules},
     });
     in_namespace(world, &format!("{GROUP}/v1beta1"), "ResourceOverride", "tune", json!({"spec": spec}))
 }

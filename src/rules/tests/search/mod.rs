@@ -209,7 +209,7 @@ impl Hub {
         let policy = rollout_policy(json!({
             "approvals": [{"requiredBefore": env("prod"), "users": ["alice", "bob", "carol"], "count": self.count}],
             "checks": Vec::from_iter(self.has_check.then(|| json!({"name": "errors", "requiredBefore": env("prod"), "source": "metrics", "query": "errors", "max": 1}))),
-        "rollback": {"skipGates": self.skips_gates},
+            "rollback": {"skipGates": self.skips_gates},
             "freeze": {"timeZone": "UTC", "windows": [window], "exemptGroups": ["sre"], "clusters": self.freezes_only_prod.then(|| env("prod"))},
             "fleetChanges": if self.is_policy_broken { "Unheard" } else { self.pick(&["Abort", "Tolerate"]) },
         }));

@@ -160,9 +160,10 @@ impl Hub {
             new.metadata.name,
             new.is_approved()
         ));
+        // Nobody has started an automatic run, so alice is one of two there.
         if let Some(run) = run
-            // Nobody has started an automatic run, so alice is one of two there.
-&& (["bob", "carol"].contains(&user) || (user == "alice" && run.metadata.annotation(STARTED_BY) == Some(FLEETGATE)))
+            && (["bob", "carol"].contains(&user)
+                || (user == "alice" && run.metadata.annotation(STARTED_BY) == Some(FLEETGATE)))
             && new.metadata.annotation(RUN_UID) == Some(&run.metadata.uid)
         {
             let voters =
