@@ -83,6 +83,9 @@ impl Reads {
 #[derive(PartialEq, Eq, Hash)]
 struct Case<'a>(usize, Vec<usize>, Vec<Option<&'a str>>);
 
+/// With the override's name, which stays the same when others come and go.
+type NamedCase<'a> = (&'a str, Vec<usize>, Vec<Option<&'a str>>);
+
 enum Step<'a> {
     Delete,
     Patch(&'a JsonPatch, Value),
@@ -182,8 +185,8 @@ impl<'a> Renderer<'a> {
         Ok(rendered.into())
     }
 
-    /// Each override that applies to this cluster, with the rules that match and their variables' values.
-    pub fn what_is_read(&self, member: Member<'a>) -> Vec<(&'a str, Vec<usize>, Vec<Option<&'a str>>)> {
+    /// The case of each override that applies to this cluster.
+    pub fn what_is_read(&self, member: Member<'a>) -> Vec<NamedCase<'a>> {
         let cases = (0..self.overrides.len()).filter_map(|at| self.case(at, member));
         cases
             .map(|Case(at, rules, values)| (&*self.overrides[at].whole.metadata.name, rules, values))
