@@ -13,8 +13,8 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use super::objects::PlacementObjects;
-use crate::api::keys::FOLLOWS_UIDS;
-use crate::api::{Binding, Key, RolloutPolicy, Run, StoredRun, Text};
+use crate::api::keys::{FOLLOWS_UIDS, WITHDRAWS};
+use crate::api::{Binding, Key, RolloutPolicy, Run, StoredRun, Text, Withdrawn};
 
 /// Reads like its [`PlacementObjects`].
 #[derive(Debug, Default)]
@@ -63,13 +63,22 @@ impl PlacementModel {
     }
 
     /// Times have whole seconds. Within one, a superseded run comes first, an active one last, and a follower
-    /// after the runs ahead of it.
+    /// after the runs ahead of it. The rest go by their snapshots, with a rollback just after what it withdraws.
     pub(super) fn runs_by_creation(&self) -> &[Arc<StoredRun>] {
         self.derived.runs_by_creation.get_or_init(|| {
             let mut runs: Vec<_> = self.runs.iter_shared().cloned().collect();
             runs.sort_by_cached_key(|run| {
                 let line = run.metadata().annotation_list(FOLLOWS_UIDS).count();
-                (run.created(), run.full().is_some_and(Run::is_active), !run.is_superseded(), line)
+                let withdrawn: Vec<Withdrawn> = run.metadata().record(WITHDRAWS).unwrap_or_default();
+                let undone = withdrawn.iter().filter_map(|it| it.release.snapshot).max();
+                let by_snapshot = (undone.or(run.snapshot()).unwrap_or(u64::MAX), undone.is_some());
+                (
+                    run.created(),
+                    run.full().is_some_and(Run::is_active),
+                    !run.is_superseded(),
+                    line,
+                    by_snapshot,
+                )
             });
             runs
         })

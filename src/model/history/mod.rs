@@ -68,7 +68,7 @@ impl<'a> History<'a> {
     /// The runs that have succeeded, by when they did.
     fn successes_by_end(self) -> Vec<&'a StoredRun> {
         let mut runs: Vec<_> = self.by_creation().filter(|run| run.has_succeeded()).collect();
-        runs.sort_by_cached_key(|run| (run.time_of(SUCCEEDED), run.created(), run.snapshot()));
+        runs.sort_by_cached_key(|run| run.time_of(SUCCEEDED));
         runs
     }
 
@@ -167,9 +167,8 @@ fn linked_uids(run: &Meta) -> impl Iterator<Item = &str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::keys::FOLLOWS_UIDS;
-    use crate::api::keys::SUPERSEDES_UID;
-    use crate::api::{Labels, RunState};
+    use crate::api::keys::{FOLLOWS_UIDS, SUPERSEDES_UID, WITHDRAWS};
+    use crate::api::{Labels, RunState, Stamp, Truth};
     use crate::model::PlacementObjects;
 
     fn run(name: &str, state: RunState, link: Option<(&str, &str)>) -> Run {
@@ -180,6 +179,26 @@ mod tests {
         run.metadata.annotations =
             link.map(|(key, uids)| (key.into(), uids.into())).into_iter().collect::<Labels>().into();
         run
+    }
+
+    #[test]
+    fn releases_of_one_second_go_by_their_snapshots_with_a_rollback_after_what_it_withdraws() {
+        let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
+        let withdraws = Some((WITHDRAWS, r#"[{"run": "run-9", "snapshot": 9, "overrideSnapshots": []}]"#));
+        let order =
+            [("run-8", 8, None), ("run-9", 9, None), ("rollback-1", 8, withdraws), ("run-10", 10, None)];
+        let runs = order.map(|(name, index, annotation)| {
+            let mut run = run(name, RunState::Run, annotation);
+            run.metadata.creation_timestamp = Some(stamp.now);
+            run.spec.resource_snapshot_index = index.to_string();
+            run.status.conditions.set(stamp.condition(SUCCEEDED, Truth::True, "", ""));
+            StoredRun::from(run)
+        });
+        let runs = runs.into_iter().collect();
+        let model = PlacementModel::from(PlacementObjects { runs, ..PlacementObjects::default() });
+        let names = |runs: Vec<&StoredRun>| runs.iter().map(|it| it.name().to_owned()).collect::<Vec<_>>();
+        assert_eq!(names(model.history().by_creation().collect()), order.map(|it| it.0));
+        assert_eq!(names(model.history().successes_by_end()), order.map(|it| it.0));
     }
 
     #[test]
