@@ -59,7 +59,8 @@ pub struct LastRun {
     pub has_succeeded: bool,
 }
 
-/// By the digest of a cluster and its snapshots, that of what their overrides took from its labels.
+/// By the digest of a cluster and its snapshots, that of what their overrides took from its labels. An entry for a
+/// run that is starting has the cluster alone.
 pub type LabelDigests = BTreeMap<String, String>;
 
 /// Why a change is not starting.

@@ -1,14 +1,13 @@
 //! Renders clusters one after another. Each object is patched once for each distinct way in which the
 //! overrides apply to it, so the cost grows with outcomes and not with clusters.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::validity;
 use serde_json::Value;
 
 use super::variables::{self, Unfilled};
-use super::{Envelopes, Failure, Flaw, Objects, envelopes, fields, patch};
+use super::{Envelopes, Failure, Flaw, Objects, envelopes, fields, patch, validity};
 use crate::api::names::LABEL_LENGTH;
 use crate::api::{
     JsonPatch, Key, Labels, Manifest, Override, OverrideRule, OverrideType, Overrides, PatchOp, Shared,
@@ -83,8 +82,8 @@ impl Reads {
 #[derive(PartialEq, Eq, Hash)]
 struct Case<'a>(usize, Vec<usize>, Vec<Option<&'a str>>);
 
-/// With the override's name, which stays the same when others come and go.
-type NamedCase<'a> = (&'a str, Vec<usize>, Vec<Option<&'a str>>);
+/// By override, the rules that match and their variables' values. An override and its snapshot give the same.
+type NamedCases<'a> = BTreeMap<String, (Vec<usize>, Vec<Option<&'a str>>)>;
 
 enum Step<'a> {
     Delete,
@@ -186,10 +185,10 @@ impl<'a> Renderer<'a> {
     }
 
     /// The case of each override that applies to this cluster.
-    pub fn what_is_read(&self, member: Member<'a>) -> Vec<NamedCase<'a>> {
+    pub fn what_is_read(&self, member: Member<'a>) -> NamedCases<'a> {
         let cases = (0..self.overrides.len()).filter_map(|at| self.case(at, member));
         cases
-            .map(|Case(at, rules, values)| (&*self.overrides[at].whole.metadata.name, rules, values))
+            .map(|Case(at, rules, values)| (self.overrides[at].whole.own_key().to_string(), (rules, values)))
             .collect()
     }
 

@@ -43,7 +43,7 @@ pub fn compare(
     let digest =
         sha256_hex(json!([objects_hash, versions, labels, apply]).to_string().as_bytes())[..16].to_owned();
     let mut comparison =
-        Comparison { differs: true, digest, relabelling: relabelling::find(model, content)? };
+        Comparison { differs: true, digest, relabelling: relabelling::find(model, &hub, content)? };
 
     let Some(baseline) = model.history().baseline() else { return Ok(comparison) };
     let given = baseline.overrides_by_cluster(model);

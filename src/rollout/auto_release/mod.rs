@@ -70,6 +70,9 @@ pub fn step(model: &PlacementModel, answers: &Answers, has_own_loop: bool, now: 
         }
         Outcome::Start(run) => {
             state.unreleased = None;
+            if let Some(Ok(comparison)) = &answers.comparison {
+                state.label_digests.extend(comparison.relabelling.at_start.clone());
+            }
             step.writes.push(Write::CreateRun(run));
         }
     }

@@ -1,5 +1,7 @@
 //! A cluster label that an override reads is part of what the cluster gets.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use super::{at_gate, finish, gated, not_starting, releasing, run, runs, turn_on, version_on};
@@ -8,8 +10,8 @@ use crate::content::{store_with_snapshot, tuning};
 use crate::release::annotation;
 use crate::support::{Scope, World, in_both_scopes, text, wait_until};
 
-/// Version 1 is released, under an override that reads the label `zone` and has another rule for `edge`.
-fn zoned(scope: Scope, test: &str) -> World<'static> {
+/// Version 1 is starting, under an override that reads the label `zone` and has another rule for `edge`.
+fn starting(scope: Scope, test: &str) -> World<'static> {
     let world = gated(releasing(), scope, test);
     let rule = |key: &str, value: &str| {
         let terms = json!([{"labelSelector": {"matchExpressions": [{"key": key, "operator": "Exists"}]}}]);
@@ -21,6 +23,12 @@ fn zoned(scope: Scope, test: &str) -> World<'static> {
     label(&world, "a-1", "zone", "east");
     label(&world, "prod-1", "zone", "east");
     turn_on(&world, "1h");
+    world
+}
+
+/// The same with version 1 released.
+fn zoned(scope: Scope, test: &str) -> World<'static> {
+    let world = starting(scope, test);
     finish(&world, 1);
     world
 }
@@ -67,11 +75,25 @@ fn a_label_is_a_change_if_an_override_has_read_it_and_its_run_is_no_further_rele
 }
 
 #[test]
+fn a_label_that_changes_just_after_a_run_has_started_is_not_lost() {
+    let world = starting(Scope::Cluster, "hasty-label");
+    // Without a pause, so that the label comes before the leader's next look.
+    let began = Instant::now();
+    while snapshot_on(&world, "a-1") != world.snapshot_name(0) {
+        assert!(began.elapsed() < Duration::from_mins(2), "the first run did not start");
+    }
+    label(&world, "a-1", "zone", "west");
+    finish(&world, 1);
+    finish(&world, 2);
+    assert_eq!(snapshot_on(&world, "a-1"), world.snapshot_name(1));
+}
+
+#[test]
 fn a_rollback_that_passes_a_cluster_by_leaves_its_label_to_be_released() {
     let world = zoned(Scope::Cluster, "passed-by");
     // Later builds have to arrive at the same digests.
     let record = || annotation(&world.alice.get(&world.placement()), "auto-release-state").clone();
-    wait_until("the digest of prod-1", record, |record| text(record).contains(r#""de455d3c6c":"844b48""#));
+    wait_until("the digest of prod-1", record, |record| text(record).contains(r#""de455d3c6c":"5974f1""#));
     world.edit_app("bad");
     at_gate(&world, 2);
     label(&world, "prod-1", "zone", "west");

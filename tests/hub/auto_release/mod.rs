@@ -10,9 +10,9 @@ use std::sync::OnceLock;
 
 use serde_json::{Value, json};
 
-use crate::release::annotated;
+use crate::release::{annotated, annotation};
 use crate::staged::approval;
-use crate::support::{Guarded, Hub, Scope, World, name_of, text, wait_until};
+use crate::support::{Guarded, Hub, Scope, World, eventually, name_of, text, wait_until};
 
 const FLAGS: [&str; 4] = ["--loops=staged", "--auto-release", "--quiet-period=2s", "--stuck-after=5s"];
 
@@ -50,8 +50,14 @@ pub fn run(world: &World, number: u32) -> Value {
     world.run(&format!("run-{number}"), "Run")
 }
 
+#[track_caller]
 fn at_gate(world: &World, number: u32) -> Value {
-    world.asks(&run(world, number), "before", "prod")
+    let run = run(world, number);
+    eventually(name_of(&run), || {
+        let why_not = || annotation(&world.alice.get(&world.placement()), "auto-release-state").clone();
+        if world.alice.get(&run).is_object() { Ok(()) } else { Err((runs(world), why_not())) }
+    });
+    world.asks(&run, "before", "prod")
 }
 
 fn finish(world: &World, number: u32) {
