@@ -1321,7 +1321,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || (object.spec.?state.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.metadata.?annotations[?''fleetgate.dev/automatic'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/automatic''] || object.metadata.?annotations[?''fleetgate.dev/copy-of'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of''] || (object.spec.?state.orValue('''')
         == ''Stop'' && oldObject.spec.?state.orValue('''') != ''Stop'') || object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
         != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')'
       name: applies
@@ -1440,7 +1442,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
         != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/failures']
         != oldObject.metadata.?annotations[?'fleetgate.dev/failures'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || object.metadata.?annotations[?'fleetgate.dev/automatic']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/automatic'] || object.metadata.?annotations[?'fleetgate.dev/copy-of']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/copy-of'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -1493,6 +1497,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
         || object.metadata.?annotations[?''fleetgate.dev/failures''] != oldObject.metadata.?annotations[?''fleetgate.dev/failures'']
         || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
+        || object.metadata.?annotations[?''fleetgate.dev/automatic''] != oldObject.metadata.?annotations[?''fleetgate.dev/automatic'']
+        || object.metadata.?annotations[?''fleetgate.dev/copy-of''] != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -1542,7 +1548,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
         != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/failures']
         != oldObject.metadata.?annotations[?'fleetgate.dev/failures'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || object.metadata.?annotations[?'fleetgate.dev/automatic']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/automatic'] || object.metadata.?annotations[?'fleetgate.dev/copy-of']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/copy-of'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -1595,6 +1603,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
         || object.metadata.?annotations[?''fleetgate.dev/failures''] != oldObject.metadata.?annotations[?''fleetgate.dev/failures'']
         || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
+        || object.metadata.?annotations[?''fleetgate.dev/automatic''] != oldObject.metadata.?annotations[?''fleetgate.dev/automatic'']
+        || object.metadata.?annotations[?''fleetgate.dev/copy-of''] != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -1647,7 +1657,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.metadata.?annotations[?''fleetgate.dev/automatic'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/automatic''] || object.metadata.?annotations[?''fleetgate.dev/copy-of'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (object.metadata.?labels[?''fleetgate.dev/archived''].hasValue()
         && object.metadata.?labels[?''fleetgate.dev/archived''] != oldObject.metadata.?labels[?''fleetgate.dev/archived''])
         || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue() && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue())
@@ -1708,7 +1720,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.metadata.?annotations[?''fleetgate.dev/automatic'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/automatic''] || object.metadata.?annotations[?''fleetgate.dev/copy-of'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (object.metadata.?labels[?''fleetgate.dev/archived''].hasValue()
         && object.metadata.?labels[?''fleetgate.dev/archived''] != oldObject.metadata.?labels[?''fleetgate.dev/archived''])
         || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue() && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue())

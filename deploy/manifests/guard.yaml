@@ -1270,7 +1270,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || (object.spec.?state.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.metadata.?annotations[?''fleetgate.dev/automatic'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/automatic''] || object.metadata.?annotations[?''fleetgate.dev/copy-of'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of''] || (object.spec.?state.orValue('''')
         == ''Stop'' && oldObject.spec.?state.orValue('''') != ''Stop'') || object.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')
         != oldObject.metadata.?annotations[?''fleetgate.dev/hold''].orValue('''')'
       name: applies
@@ -1389,7 +1391,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
         != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/failures']
         != oldObject.metadata.?annotations[?'fleetgate.dev/failures'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || object.metadata.?annotations[?'fleetgate.dev/automatic']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/automatic'] || object.metadata.?annotations[?'fleetgate.dev/copy-of']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/copy-of'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -1442,6 +1446,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
         || object.metadata.?annotations[?''fleetgate.dev/failures''] != oldObject.metadata.?annotations[?''fleetgate.dev/failures'']
         || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
+        || object.metadata.?annotations[?''fleetgate.dev/automatic''] != oldObject.metadata.?annotations[?''fleetgate.dev/automatic'']
+        || object.metadata.?annotations[?''fleetgate.dev/copy-of''] != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -1491,7 +1497,9 @@ webhooks:
         != oldObject.metadata.?annotations[?'fleetgate.dev/notified'] || object.metadata.?annotations[?'fleetgate.dev/changes']
         != oldObject.metadata.?annotations[?'fleetgate.dev/changes'] || object.metadata.?annotations[?'fleetgate.dev/failures']
         != oldObject.metadata.?annotations[?'fleetgate.dev/failures'] || object.metadata.?annotations[?'fleetgate.dev/approvals']
-        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || (!(request.userInfo.?username.orValue('')
+        != oldObject.metadata.?annotations[?'fleetgate.dev/approvals'] || object.metadata.?annotations[?'fleetgate.dev/automatic']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/automatic'] || object.metadata.?annotations[?'fleetgate.dev/copy-of']
+        != oldObject.metadata.?annotations[?'fleetgate.dev/copy-of'] || (!(request.userInfo.?username.orValue('')
         in []) && !request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:fleet-system"])
         && object.?spec != oldObject.?spec)
       name: applies
@@ -1544,6 +1552,8 @@ webhooks:
         || object.metadata.?annotations[?''fleetgate.dev/changes''] != oldObject.metadata.?annotations[?''fleetgate.dev/changes'']
         || object.metadata.?annotations[?''fleetgate.dev/failures''] != oldObject.metadata.?annotations[?''fleetgate.dev/failures'']
         || object.metadata.?annotations[?''fleetgate.dev/approvals''] != oldObject.metadata.?annotations[?''fleetgate.dev/approvals'']
+        || object.metadata.?annotations[?''fleetgate.dev/automatic''] != oldObject.metadata.?annotations[?''fleetgate.dev/automatic'']
+        || object.metadata.?annotations[?''fleetgate.dev/copy-of''] != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of'']
         || (!(request.userInfo.?username.orValue('''') in []) && !request.userInfo.?groups.orValue([]).exists(g,
         g in ["system:serviceaccounts:fleet-system"]) && object.?spec != oldObject.?spec))'
       name: applies
@@ -1596,7 +1606,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.metadata.?annotations[?''fleetgate.dev/automatic'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/automatic''] || object.metadata.?annotations[?''fleetgate.dev/copy-of'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (object.metadata.?labels[?''fleetgate.dev/archived''].hasValue()
         && object.metadata.?labels[?''fleetgate.dev/archived''] != oldObject.metadata.?labels[?''fleetgate.dev/archived''])
         || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue() && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue())
@@ -1657,7 +1669,9 @@ webhooks:
         != oldObject.metadata.?annotations[?''fleetgate.dev/notified''] || object.metadata.?annotations[?''fleetgate.dev/changes'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/changes''] || object.metadata.?annotations[?''fleetgate.dev/failures'']
         != oldObject.metadata.?annotations[?''fleetgate.dev/failures''] || object.metadata.?annotations[?''fleetgate.dev/approvals'']
-        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.spec.?resourceSnapshotIndex.orValue('''')
+        != oldObject.metadata.?annotations[?''fleetgate.dev/approvals''] || object.metadata.?annotations[?''fleetgate.dev/automatic'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/automatic''] || object.metadata.?annotations[?''fleetgate.dev/copy-of'']
+        != oldObject.metadata.?annotations[?''fleetgate.dev/copy-of''] || object.spec.?resourceSnapshotIndex.orValue('''')
         != oldObject.spec.?resourceSnapshotIndex.orValue('''') || (object.metadata.?labels[?''fleetgate.dev/archived''].hasValue()
         && object.metadata.?labels[?''fleetgate.dev/archived''] != oldObject.metadata.?labels[?''fleetgate.dev/archived''])
         || (oldObject.metadata.?annotations[?''fleetgate.dev/hold''].hasValue() && !object.metadata.?annotations[?''fleetgate.dev/hold''].hasValue())

@@ -145,10 +145,12 @@ pub const GUARDED_ANNOTATIONS: &[&str] = &[
     CHANGES,
     FAILURES,
     APPROVALS,
+    AUTOMATIC,
+    COPY_OF,
 ];
 
 /// Those that only the leader writes.
-pub const LEADER_RECORDS: [&str; 4] = [NOTIFIED, CHANGES, APPROVALS, FAILURES];
+pub const LEADER_RECORDS: [&str; 6] = [NOTIFIED, CHANGES, APPROVALS, FAILURES, AUTOMATIC, COPY_OF];
 
 /// On a Lease of its own: what each stored check gave when the leader tried it.
 pub const TRIALS: &str = "fleetgate.dev/trials";

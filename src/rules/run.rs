@@ -109,8 +109,8 @@ pub fn obstacle_to_start(
         new.metadata.annotations.extend(value.map(|value| (key.into(), value)));
     }
     let mut verdict = settings.verdict(Findings::of(|out| check(&change(new), context, out)));
-    // The commands wait for a new snapshot.
-    verdict.denials.retain(|finding| finding.rule != Rule::RunStaleContent);
+    // The commands wait for a new snapshot, and which records a run may carry depends on who asks.
+    verdict.denials.retain(|finding| !matches!(finding.rule, Rule::RunStaleContent | Rule::ActorForged));
     verdict.denials.into_iter().next()
 }
 

@@ -6,7 +6,7 @@ use super::hub::*;
 use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
-use crate::api::keys::{APPROVAL_WINDOW, AUTO_RELEASE, AUTOMATIC, ROLLING_UPDATE};
+use crate::api::keys::{APPROVAL_WINDOW, AUTO_RELEASE, AUTOMATIC, CREATED_BY, ROLLING_UPDATE, STARTED_BY};
 use crate::rules::Rule;
 use crate::rules::auto_release::forbidden;
 
@@ -66,10 +66,15 @@ pub fn pairs(t: &mut Table) {
         t.denies("auto-release-approver", field, says)
             .when(turn_on(&alone, automatic("staged")))
             .but_not(turn_on(&two_sided, automatic("staged")));
-        let own = || run("first", "Run").annotate(AUTOMATIC, "digest");
+        let own = || {
+            run("first", "Run")
+                .annotate(AUTOMATIC, "digest")
+                .annotate(STARTED_BY, FLEETGATE)
+                .annotate(CREATED_BY, FLEETGATE)
+        };
         t.denies("auto-release-approver", "spec.state", says)
-            .when(alone.create(own()))
-            .but_not(two_sided.create(own()));
+            .when(alone.create(own()).by(FLEETGATE))
+            .but_not(two_sided.create(own()).by(FLEETGATE));
     }
 
     let edit =

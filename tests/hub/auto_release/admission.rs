@@ -1,11 +1,11 @@
 //! Who may turn it on, and where.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{at_gate, gated, not_starting, releasing, turn_on};
+use super::{at_gate, gated, not_starting, released, releasing, run, turn_on};
 use crate::admission::assert_says;
 use crate::policy::policy;
-use crate::release::annotated;
+use crate::release::{annotated, annotation};
 use crate::support::{GROUP, World, guarded, in_both_scopes};
 
 const FIELD: &str = "metadata.annotations[fleetgate.dev/auto-release]";
@@ -49,5 +49,21 @@ fn a_later_policy_with_a_lone_approver_keeps_changes_waiting_until_it_takes_two(
         );
         world.alice.patch(&rules, json!({"spec": {"approvals": [{"stage": "prod", "count": 2}]}})).ok();
         at_gate(&world, 2);
+    });
+}
+
+/// With them, a copy of the leader's run would be cleaned up, or count as the release that it was copied from.
+#[test]
+fn only_the_leader_marks_a_run_as_automatic_or_as_a_copy() {
+    in_both_scopes(|scope| {
+        let world = released(scope, "auto-marks", "0s");
+        let copy = annotated(&world.run_of("copy", "Initialize", "0"), "automatic", "mine");
+        let stored = world.alice.create(&annotated(&copy, "copy-of", "0")).ok();
+        assert_eq!(["automatic", "copy-of"].map(|key| annotation(&stored, key)), [&Value::Null; 2]);
+
+        let own = world.alice.get(&run(&world, 1));
+        assert!(annotation(&own, "automatic").is_string(), "{own}");
+        let edit = world.alice.patch(&own, annotated(&json!({}), "copy-of", "0"));
+        edit.denied("actor-forged", "metadata.annotations[fleetgate.dev/copy-of]");
     });
 }
