@@ -11,7 +11,7 @@ use crate::model::{Named, PlacementModel};
 use crate::release::content::{Destination, ReleaseContent};
 use crate::release::withdrawn;
 use crate::rules::{Settings, comeback};
-use crate::text::listed;
+use crate::text::{listed, quoted};
 
 /// What a run releases, stored or proposed, or with none, what a new one would from this snapshot or from the hub.
 pub fn release_of<'a>(
@@ -135,14 +135,24 @@ pub fn unreleased(model: &PlacementModel, content: &ContentCache, settings: &Set
     let going_on = model.history().going_on().next_back().and_then(ClusterReleases::after_run);
     let mut impact =
         against(going_on.unwrap_or_else(|| model.deployed().releases()), None, model, content, settings);
-    let next = ProposedRun::new(&model.key, "", String::new(), None).run();
-    if let Ok(release) = release_of(None, None, model, content, settings)
-        && let Ok(comebacks) = withdrawn::comebacks(&release, &next, model, content, settings.envelopes)
-        && !comebacks.is_empty()
-    {
-        impact.withdrawn = Some(format!("the hub still holds {}", comeback::in_words(&comebacks)));
-    }
+    impact.withdrawn = withdrawn_on_hub(model, content, settings);
     impact
+}
+
+fn withdrawn_on_hub(model: &PlacementModel, content: &ContentCache, settings: &Settings) -> Option<String> {
+    let next = ProposedRun::new(&model.key, "", String::new(), None).run();
+    let comebacks = release_of(None, None, model, content, settings)
+        .and_then(|release| withdrawn::comebacks(&release, &next, model, content, settings.envelopes));
+    match comebacks {
+        Ok(comebacks) if comebacks.is_empty() => None,
+        Ok(comebacks) => Some(format!("the hub still holds {}", comeback::in_words(&comebacks))),
+        // Whoever may not read content would otherwise take a rollback for the end of the fault.
+        Err(_) => {
+            let rollback = model.history().current_release().filter(|run| run.claims_rollback())?;
+            let name = quoted(rollback.name());
+            Some(format!("the hub may still hold what run {name} undid, since a rollback does not change it"))
+        }
+    }
 }
 
 /// How the hub now differs from what an initialized run releases, on the run's own clusters. `None` if it does not.

@@ -25,7 +25,7 @@ pub struct Impact {
     /// What else a person should know before deciding.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// What the hub still holds of a release that was rolled back or rejected.
+    /// What the hub still holds of a release that was rolled back or rejected, or may if it could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub withdrawn: Option<String>,
     /// What the outcomes rest on, and is not known.

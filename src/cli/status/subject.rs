@@ -153,6 +153,10 @@ impl<'a> Subject<'a> {
             .per_cluster(model, |model, content| view::unreleased(model, content, &self.settings))
             .await
         {
+            Ok((impact, _)) if impact.groups.is_empty() && !impact.unchecked.is_empty() => {
+                view.unreleased = impact.withdrawn;
+                view.unread.push("unreleased changes".into());
+            }
             Ok((impact, unread)) if impact.is_known_to_differ() || impact.withdrawn.is_some() => {
                 view.unreleased = Some(impact::line(Ok((impact.line(), unread))));
                 view.next.push(Next {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{prints, status};
+use super::{prints, status, viewer};
 use crate::admission::assert_says;
 use crate::release::annotation;
 use crate::staged::approval;
@@ -80,6 +80,9 @@ fn after_a_rollback_the_bad_run_keeps_its_errors_and_the_hub_is_said_to_hold_the
     let world = gated(Scope::Namespaced, "aftermath");
     let name = world.name.as_str();
     released(&world, "good");
+    let viewer = viewer(&world);
+    let before = prints(&world, &["status", name, "--as", &viewer], &["Succeeded", "unreleased changes"]);
+    assert!(!before.contains("still hold"), "{before}");
     let bad_snapshot = json!({"sandbox.fleetgate.dev/bad-snapshot": world.snapshot_name(1)});
     world.alice.patch(&world.placement(), json!({"metadata": {"annotations": bad_snapshot}})).ok();
     world.edit_app("2");
@@ -97,6 +100,11 @@ fn after_a_rollback_the_bad_run_keeps_its_errors_and_the_hub_is_said_to_hold_the
     let page = page_of(&world);
     page.shows(&format!("placements/{name}/{name}"), 200, &["the hub still holds", "data.version"]);
     page.shows(&format!("runs/{name}/{}", name_of(&bad)), 200, &[failure]);
+
+    let doubt = "the hub may still hold what run";
+    prints(&world, &["status", name, "--as", &viewer], &["Rolled back", doubt, "unreleased changes"]);
+    let page = Served::start(&world.hub.dir.join("kubeconfig"), &["-n", name, "--as", &viewer]);
+    page.shows(&format!("placements/{name}/{name}"), 200, &[doubt]);
 }
 
 #[test]
