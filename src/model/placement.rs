@@ -71,6 +71,7 @@ impl PlacementModel {
                 let line = run.metadata().annotation_list(FOLLOWS_UIDS).count();
                 let withdrawn: Vec<Withdrawn> = run.metadata().record(WITHDRAWS).unwrap_or_default();
                 let undone = withdrawn.iter().filter_map(|it| it.release.snapshot).max();
+                // A run whose snapshot is not known goes last, so that a search for the newest reads it.
                 let by_snapshot = (undone.or(run.snapshot()).unwrap_or(u64::MAX), undone.is_some());
                 (
                     run.created(),

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::relay::{Answer, Relay};
 use super::{clear, count, gated_world, store_run};
 use crate::admission::assert_says;
-use crate::support::{Gate, Hub, Printed, World, in_both_scopes, merged, name_of, now, wait_until};
+use crate::support::{
+    Gate, Hub, Printed, World, in_both_scopes, merged, name_of, wait_for_next_second, wait_until,
+};
 
 const LABEL: &str = "fleetgate.dev/archived";
 const RECENT: usize = 20;
@@ -29,9 +31,7 @@ fn store_history(world: &World) -> [Value; 3] {
     // It never began, so its name is not noted, and it has to stay in sight.
     world.hub.break_glass().create(&world.run_of("rollback-1", "Stop", "0")).ok();
     let old = [stopped, release("old-done", "0"), release("run-41", "1")];
-    // Ages have whole seconds.
-    let second = old[2]["metadata"]["creationTimestamp"].clone();
-    wait_until("the next second", now, |time| *time != second);
+    wait_for_next_second();
     for number in 0..RECENT {
         release(&format!("recent-{number:02}"), if number == 0 { "2" } else { "1" });
     }

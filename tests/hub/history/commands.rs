@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::relay::{Answer, Relay};
 use super::{STOPPED, SUCCEEDED, add_history, assert_lists_no_history, clear, count, gated_world, store_run};
 use crate::admission::assert_says;
-use crate::support::{GROUP, Hub, Printed, SCOPES, World, items, merged, name_of, now, wait_until};
+use crate::support::{GROUP, Hub, Printed, SCOPES, World, items, merged, name_of, wait_for_next_second};
 
 /// What the command printed, and what it read.
 fn through(relay: &Relay, world: &World, arguments: &[&str]) -> (String, Vec<String>) {
@@ -99,9 +99,7 @@ fn a_rollback_reads_old_releases_only_if_recent_ones_do_not_say_where_to_go_and_
     let release =
         |name: &str, index: &str| store_run(&world, &world.run_of(name, "Run", index), Some("True"));
     let first = release("ancient", "0");
-    // Ages have whole seconds.
-    let second = first["metadata"]["creationTimestamp"].clone();
-    wait_until("the next second", now, |time| *time != second);
+    wait_for_next_second();
     for number in 0..SUCCEEDED {
         release(&format!("again-{number:02}"), "1");
     }

@@ -11,7 +11,7 @@ mod without_cache;
 use serde_json::{Value, json};
 
 use crate::policy::policy;
-use crate::support::{Hub, Scope, World, condition, merged, name_of};
+use crate::support::{Hub, Scope, World, condition, merged, name_of, wait_for_next_second};
 
 const SUCCEEDED: usize = 14;
 const STOPPED: usize = 18;
@@ -48,6 +48,10 @@ fn store_run(world: &World, run: &Value, end: Option<&str>) -> Value {
 /// Runs `done-N`, which released snapshot 0, and `halted-N`.
 fn add_history(world: &World) {
     for number in 0..SUCCEEDED {
+        // Runs of one second all have to be read to tell which is the last.
+        if number == SUCCEEDED - 1 {
+            wait_for_next_second();
+        }
         store_run(world, &world.run_of(&format!("done-{number:02}"), "Run", "0"), Some("True"));
     }
     for number in 0..STOPPED {

@@ -86,6 +86,12 @@ pub fn now() -> String {
     jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
+/// Kubernetes' times have whole seconds.
+pub fn wait_for_next_second() {
+    let second = now();
+    wait_until("the next second", now, |time| *time != second);
+}
+
 pub fn condition(name: &str, status: &str, generation: impl Into<Value>) -> Value {
     json!({"type": name, "status": status, "observedGeneration": generation.into(), "reason": "Test", "message": "", "lastTransitionTime": now()})
 }
