@@ -6,16 +6,7 @@ use super::{freeze, policy, wait_for_state};
 use crate::admission::assert_says;
 use crate::release::{annotated, annotation};
 use crate::staged::wait_for_event;
-use crate::support::{World, driven, guarded, in_both_scopes, name_of, reason, text, wait_until};
-
-/// An active run whose annotations are exactly as large as Kubernetes allows.
-fn full_run(world: &World) -> Value {
-    let run = world.start_first("full");
-    let annotations = run["metadata"]["annotations"].as_object().unwrap();
-    let used: usize = annotations.iter().map(|(key, value)| key.len() + text(value).len()).sum();
-    let filling = "x".repeat((256 << 10) - used - "notes".len());
-    world.alice.patch(&run, json!({"metadata": {"annotations": {"notes": filling}}})).ok()
-}
+use crate::support::{World, driven, guarded, in_both_scopes, name_of, reason, wait_until};
 
 #[track_caller]
 fn is_stopped_whole(world: &World, run: &Value) {
@@ -28,7 +19,7 @@ fn is_stopped_whole(world: &World, run: &Value) {
 fn a_freeze_stops_it_and_it_cannot_be_started_inside_the_window() {
     in_both_scopes(|scope| {
         let world = World::staged(guarded(), scope, "full-frozen", &[("a", 1)]);
-        let run = full_run(&world);
+        let run = world.fill_annotations(&world.start_first("full"));
         world.alice.create(&policy(&world, freeze(-5, 3600))).ok();
         is_stopped_whole(&world, &run);
         world.set_state(&run, "Run").denied("freeze", "spec.state");
@@ -41,7 +32,7 @@ fn a_successor_stops_it_and_the_record_follows_once_there_is_room() {
         in_both_scopes(|scope| {
             let world = World::staged(hub, scope, "full-old", &[("a", 1)]);
             world.tell("a-1", "hang");
-            let run = full_run(&world);
+            let run = world.fill_annotations(&world.start_first("full"));
             let new = world
                 .alice
                 .create(&annotated(&world.run_of_first("new", "Run"), "supersedes", name_of(&run)))

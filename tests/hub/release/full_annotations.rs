@@ -1,20 +1,11 @@
 //! Commands that stop a run whose annotations leave no room for a hold.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::annotation;
 use crate::admission::assert_says;
 use crate::policy::{freeze, policy, wait_for_state};
 use crate::support::{SCOPES, World, guarded, name_of, text};
-
-/// Pads the stored run's annotations to the 256 KiB that they may have.
-fn fill(world: &World, run: &Value) {
-    let stored = world.alice.get(run);
-    let annotations = stored["metadata"]["annotations"].as_object().unwrap();
-    let used: usize = annotations.iter().map(|(key, value)| key.len() + text(value).len()).sum();
-    let padding = "a".repeat((256 << 10) - used - "padding".len());
-    world.alice.patch(run, json!({"metadata": {"annotations": {"padding": padding}}})).ok();
-}
 
 #[test]
 fn stop_and_rollback_stop_it_and_say_that_it_has_no_hold() {
@@ -24,7 +15,7 @@ fn stop_and_rollback_stop_it_and_say_that_it_has_no_hold() {
         let rollback = ["rollback", &world.name, "--snapshot=0", "--strategy", &world.name];
         for (suffix, arguments) in [("one", &["stop", &world.name][..]), ("two", &rollback)] {
             let run = world.start_first(suffix);
-            fill(&world, &run);
+            world.fill_annotations(&run);
             let printed = world.cli(arguments);
             assert_says(&printed.err, &[&format!("no hold could be recorded on run {:?}", name_of(&run))]);
             assert_says(&printed.ok(), &[&format!("{} stopped but not held", name_of(&run))]);
@@ -42,7 +33,7 @@ fn stop_replaces_the_hold_of_a_policy_although_the_reason_does_not_fit() {
         let run = world.start_first("one");
         world.alice.create(&policy(&world, freeze(-5, 3600))).ok();
         wait_for_state(&world, &run, "Stop");
-        fill(&world, &run);
+        world.fill_annotations(&run);
         let done = world.cli(&["stop", &world.name, "--reason", &"why ".repeat(100), "-o", "json"]).json();
         assert_says(text(&done["items"][0]["warning"]), &["the reason could not be recorded"]);
         assert_eq!(annotation(&world.alice.get(&run), "hold"), "stopped");

@@ -35,6 +35,19 @@ impl World<'_> {
         self.alice.create(&self.run_of_first(suffix, "Run")).ok()
     }
 
+    /// Pads the run's annotations to the 256 KiB that they may have, whatever the leader adds meanwhile.
+    pub fn fill_annotations(&self, run: &Value) -> Value {
+        let fill = || {
+            let meta = self.alice.get(run)["metadata"].take();
+            let annotations = meta["annotations"].as_object().unwrap();
+            let used: usize = annotations.iter().map(|(key, value)| key.len() + text(value).len()).sum();
+            let notes = "x".repeat((256 << 10) - used - "notes".len());
+            let patch = json!({"resourceVersion": meta["resourceVersion"], "annotations": {"notes": notes}});
+            self.alice.patch(run, json!({"metadata": patch}))
+        };
+        wait_until("a write without a conflict", fill, |reply| reply.code != 409).ok()
+    }
+
     /// Waits until a condition of the run has this reason, and returns the run's status.
     /// It polls, so the state must last until the test ends it. For any other, use [`Self::passes_through`].
     #[track_caller]
