@@ -47,13 +47,14 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub fn eventually<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
     let began = Instant::now();
     loop {
+        let asked = Instant::now();
         match probe() {
             Ok(value) => return value,
             Err(error) => assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}: {error:?}"),
         }
-        std::thread::sleep(
-            Duration::from_millis(25).max(began.elapsed() / 8).min(Duration::from_millis(400)),
-        );
+        // A costly probe, such as a command, would take the CPU time from what it waits for.
+        let pause = (asked.elapsed() * 3).max(began.elapsed() / 4);
+        std::thread::sleep(pause.clamp(Duration::from_millis(40), Duration::from_millis(700)));
     }
 }
 
