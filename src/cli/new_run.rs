@@ -73,16 +73,14 @@ pub async fn create(
     let hub = options.writer(&target.hub);
     let mut meanwhile = String::new();
     if !new.replaces.is_empty() {
-        try_out(&silent(&hub.dry_run()), new).await?;
         let stop = match new.replaces[..] {
             [only] => target.command("stop", &only.metadata.name),
             _ => target.placement_command("stop"),
         };
         meanwhile = format!("Meanwhile {} goes on. To stop it now: {stop}", replaced(new));
+        try_out(&silent(&hub.dry_run()), new, &meanwhile).await?;
     }
-    let create = async |hub: &Hub| hub.create::<Run>(&new.proposed.key, new.proposed.body()).await;
-    let stored = wait_for_admission(&hub, &meanwhile, create).await;
-    let mut stored = stored.map_err(|error| not_stopped(new, explained(error)))?;
+    let mut stored = submit(&hub, new, &meanwhile).await?;
     if !options.dry_run {
         stored = await_start(target, stored).await.map_err(|error| not_stopped(new, error))?;
     }
@@ -92,6 +90,11 @@ pub async fn create(
     }
     done.push(created(&stored, options));
     Ok((done, stored))
+}
+
+async fn submit(hub: &Hub, new: &NewRun<'_>, meanwhile: &str) -> anyhow::Result<Run> {
+    let create = async |hub: &Hub| hub.create(&new.proposed.key, new.proposed.body()).await;
+    wait_for_admission(hub, meanwhile, create).await.map_err(|error| not_stopped(new, explained(error)))
 }
 
 /// In guard mode the leader starts a run once it has judged the content. Fails if it will not.
@@ -173,11 +176,8 @@ async fn stop_replaced(target: &Target, hub: &Hub, new: &NewRun<'_>) -> anyhow::
 }
 
 /// Has the hub judge the new run, before anything is stopped for it.
-async fn try_out(dry_run: &Hub, new: &NewRun<'_>) -> anyhow::Result<()> {
-    let run = dry_run
-        .create::<Run>(&new.proposed.key, new.proposed.body())
-        .await
-        .map_err(|error| not_stopped(new, explained(error)))?;
+async fn try_out(dry_run: &Hub, new: &NewRun<'_>, meanwhile: &str) -> anyhow::Result<()> {
+    let run = submit(dry_run, new, meanwhile).await?;
     if let Some(hold) = run.hold().filter(|_| !run.is_starting()) {
         bail!(
             "the hub would hold the new run ({}) and stop the old one, so nothing was changed. \

@@ -6,6 +6,7 @@ use super::relay::{Answer, Relay};
 use super::{clear, gated_world, requiring_approval, store_run, without_gate};
 use crate::admission::{assert_says, soon_denied};
 use crate::policy::{freeze, policy};
+use crate::release::ghosts::waiting;
 use crate::support::{Hub, Reply, SCOPES, merged};
 
 const DAY: i64 = 24 * 60 * 60;
@@ -78,4 +79,24 @@ fn what_a_policy_guards_is_refused_and_the_ways_out_stay_open() {
     worlds[0].approve(&alice, &request).warned("hub-unreadable", "metadata.name");
     drop(gate);
     worlds.iter().chain([&frozen]).for_each(clear);
+}
+
+#[test]
+fn a_command_that_replaces_a_run_waits_until_the_hub_can_be_read() {
+    let hub = Hub::borrowed();
+    let world = gated_world(&hub, SCOPES[1], "blind-command");
+    world.alice.create(&requiring_approval(&world)).ok();
+    store_run(&world, &world.run_of("active", "Run", "0"), None);
+    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
+    let gate = relay.serve(&hub, &[]);
+    gate.wait_until_ready();
+
+    relay.refuse(is_live_read);
+    let (child, said) = waiting(&world, &["start", &world.name, "--supersede", "--dry-run"]);
+    assert_says(&said, &["etcd is away", "To stop it now"]);
+    relay.answer(|_| None);
+    let ended = child.wait_with_output().unwrap();
+    assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+    drop(gate);
+    clear(&world);
 }

@@ -255,7 +255,7 @@ fn content_of(settings: &Value) -> Content {
 }
 
 #[test]
-#[ignore = "needs KubeFleet's hub agent and member agent, and half an hour for the agent's snapshot interval"]
+#[ignore = "needs KubeFleet's hub agent and member agent, and up to an hour for the agent's snapshot interval"]
 fn every_rollback_arrives_no_withdrawn_value_returns_and_snapshots_stay_few() {
     in_both_modes(|hub, is_guarded| {
         in_both_scopes(|scope| {

@@ -75,7 +75,7 @@ fn assert_vetoed(reply: Reply) {
 }
 
 /// Starts a command, and returns once it has said that it waits. The text is what it said until then.
-fn waiting(world: &World, arguments: &[&str]) -> (Child, String) {
+pub fn waiting(world: &World, arguments: &[&str]) -> (Child, String) {
     let mut command = world.command(arguments);
     let mut child =
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();

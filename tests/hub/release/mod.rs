@@ -3,7 +3,7 @@
 pub mod commands;
 mod follows;
 mod full_annotations;
-mod ghosts;
+pub mod ghosts;
 mod gitops;
 pub mod out_of_service;
 mod people;
