@@ -70,6 +70,10 @@ impl PlacementSpec {
         self.policy.as_ref().unwrap_or(&PICK_ALL)
     }
 
+    pub fn schedules_like(&self, other: &Self) -> bool {
+        self.effective_policy().canonical() == other.effective_policy().canonical()
+    }
+
     /// The apply strategy as the hub agent's controllers compare it.
     pub fn apply_strategy(&self) -> ApplyStrategy {
         self.strategy.apply_strategy.defaulted()

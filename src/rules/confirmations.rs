@@ -11,8 +11,7 @@ pub fn of_placement(change: &Change<Placement>, context: Context) -> Confirmatio
     let old = change.old();
     let mut record = old.map(|old| Confirmations::of(&old.metadata)).unwrap_or_default();
     let is_redirected = |old: &Placement| {
-        old.spec.resource_selectors != new.spec.resource_selectors
-            || old.spec.effective_policy().canonical() != new.spec.effective_policy().canonical()
+        old.spec.resource_selectors != new.spec.resource_selectors || !old.spec.schedules_like(&new.spec)
     };
     if old.is_some_and(is_redirected) {
         record.close_all(context.now);

@@ -21,7 +21,7 @@ struct Edit<'a> {
 
 pub fn check(old: &Placement, new: &Placement, context: Context, out: &mut Findings) {
     let selects_others = old.spec.resource_selectors != new.spec.resource_selectors;
-    let picks_others = old.spec.effective_policy().canonical() != new.spec.effective_policy().canonical();
+    let picks_others = !old.spec.schedules_like(&new.spec);
     if !selects_others && !picks_others {
         return;
     }

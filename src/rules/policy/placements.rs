@@ -90,9 +90,7 @@ fn admits_one(placement: &Placement, selector: &LabelSelector, model: &Placement
 pub fn check_placement(change: &Change<Placement>, context: Context, out: &mut Findings) {
     let Some(new) = change.written().filter(|new| !new.metadata.is_deleting()) else { return };
     if is_rolled_by_kubefleet(new, context.settings)
-        && change.old().is_none_or(|old| {
-            old.spec.effective_policy().canonical() != new.spec.effective_policy().canonical()
-        })
+        && change.old().is_none_or(|old| !old.spec.schedules_like(&new.spec))
     {
         let effect = "KubeFleet is given no clusters to roll out to";
         out.extend(unreadable_denial("spec.policy", effect, context.model));
