@@ -128,7 +128,7 @@ async fn dispatch(leader: Arc<Leader>, keeper: &Keeper) {
             if !model.runs.is_same(&earlier) {
                 metrics.show_attention(&model, &mut attention);
                 if is_enforcing {
-                    keeper.baselines.observe(&model);
+                    keeper.observe_runs(&model, &earlier);
                     announcer.announce(&controller.events, &model, &earlier);
                 }
                 if controller.loops().staged {

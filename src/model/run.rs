@@ -11,10 +11,13 @@ use super::plan::{Plan, drift, size};
 use super::policy::approvals::Ungated;
 use crate::api::keys::{FAILURES, REJECTED, RUN_UID, STATUS_ERROR};
 use crate::api::{
-    APPROVED, Approval, BLOCKED, Binding, ClusterStatus, ConditionKind, Hold, LabelSelector,
-    RESTORES_RELEASE, ROLLS_BACK, Rejection, Run, Side, StageId, StoredRun, TaskType, Waiver, parse_index,
+    APPROVED, Approval, BLOCKED, ClusterStatus, ConditionKind, Hold, LabelSelector, RESTORES_RELEASE,
+    ROLLS_BACK, Rejection, Run, Side, StageId, StoredRun, TaskType, Waiver, parse_index,
 };
 use crate::text::{listed_names, one_line, quoted};
+
+/// By cluster, what its member reported.
+pub type Failures = BTreeMap<String, String>;
 
 /// The run may be stored, proposed or under review.
 #[derive(Clone, Copy)]
@@ -207,29 +210,36 @@ impl<'a> RunModel<'a> {
             || self.run.status.updated_clusters().any(is_in_trouble)
     }
 
-    /// By cluster, as the leader has recorded them.
-    pub fn recorded_failures(self) -> BTreeMap<String, String> {
+    pub fn recorded_failures(self) -> Failures {
         self.run.metadata.record(FAILURES).unwrap_or_default()
     }
 
-    /// The whole record, if a run that has halted has a failure that it lacks.
-    pub fn failures_to_record(self) -> Option<BTreeMap<String, String>> {
+    /// The whole record, if a run that has halted or is being replaced has a failure that it lacks. Its bindings
+    /// may no longer show those that were `seen` earlier.
+    pub fn failures_to_record(self, seen: Failures) -> Option<Failures> {
         const KEPT: usize = 20;
-        if self.run.is_active_or_policy_held() || self.run.has_succeeded() {
+        let successor = match self.run.hold() {
+            Some(Hold::Superseded(name)) => Some(name),
+            _ => succession::successor(self.run, self.model).map(|new| &*new.name),
+        };
+        if self.run.has_succeeded() || (self.run.is_active_or_policy_held() && successor.is_none()) {
             return None;
         }
+        let is_rollback = |name| self.model.stored_run(name).is_some_and(StoredRun::claims_rollback);
+        // A run that merely gave way to a newer one may have a workload that has just begun to start.
+        let has_given_way = successor.is_some_and(|name| !is_rollback(name));
+        let targets = self.model.deployed().targets(self.run);
+        // KubeFleet does not mark a cluster as started if it has failed by the time that it looks.
+        let shown = self.run.status.clusters_of_entered_stages().filter_map(|record| {
+            let binding = targets.on_target(record).filter(|it| !(has_given_way && it.is_starting()))?;
+            Some((record.cluster_name.to_string(), binding.trouble()?))
+        });
+
         let mut failures = self.recorded_failures();
         let known = failures.len();
-        let targets = self.model.deployed().targets(self.run);
-        // A run that merely gave way to a newer one may have a workload that has just begun to start.
-        let has_given_way = matches!(self.run.hold(), Some(Hold::Superseded(new)) if !self.model.stored_run(new).is_some_and(StoredRun::claims_rollback));
-        // KubeFleet does not mark a cluster as started if it has failed by the time that it looks.
-        for record in self.run.status.clusters_of_entered_stages() {
-            let binding = targets.on_target(record).filter(|it| !(has_given_way && it.is_starting()));
-            if let Some(cause) = binding.and_then(Binding::trouble)
-                && failures.len() < KEPT
-            {
-                failures.entry(record.cluster_name.to_string()).or_insert(cause);
+        for (cluster, cause) in seen.into_iter().chain(shown) {
+            if failures.len() < KEPT {
+                failures.entry(cluster).or_insert(cause);
             }
         }
         (failures.len() > known).then_some(failures)

@@ -1,8 +1,5 @@
 //! The view of a run. It rests on condition types and reasons, so it is the same under either controller.
 
-use std::collections::BTreeMap;
-
-use super::words::NOT_REACHED;
 use jiff::Timestamp;
 
 use super::cluster::{self, ClusterState, ClusterView};
@@ -10,7 +7,7 @@ use super::model::{
     Counts, Phase, Rollout, RunDetails, StageView, TaskState, TaskView, Trouble, Underway, ViewContext,
 };
 use super::next::Adviser;
-use super::words::VOID_VOTE;
+use super::words::{NOT_REACHED, VOID_VOTE};
 use crate::api::keys::{CHANGES, CREATED_BY, FOLLOWS, HOLD, NOTE, RESTORES, RUN_UID, STARTED_BY, SUPERSEDES};
 use crate::api::{
     Approval, BLOCKED, Binding, ClusterStatus, ConditionKind, FLEET_CHANGED, Hold, IN_MAINTENANCE,
@@ -19,6 +16,7 @@ use crate::api::{
 };
 use crate::model::plan::progress::{NoStages, RunStage, progress};
 use crate::model::policy::tally::Tally;
+use crate::model::run::Failures;
 use crate::model::{PartialModel, PlacementModel, proposal};
 use crate::rollout::gates::wait::{Wait, waiting_for_tasks};
 use crate::rollout::gates::{ApprovalGate, Gate, GateState, Gates, freeze, waiver};
@@ -204,12 +202,7 @@ pub(super) fn phase(run: &Run, model: &PlacementModel) -> Phase {
 }
 
 /// The binding says how a cluster is doing now. The run's record lags, and is final once it has a verdict.
-fn state(
-    gates: &Gates,
-    stage: RunStage,
-    record: &ClusterStatus,
-    failures: &BTreeMap<String, String>,
-) -> ClusterState {
+fn state(gates: &Gates, stage: RunStage, record: &ClusterStatus, failures: &Failures) -> ClusterState {
     // A cluster that is being emptied has no binding of this run's.
     let binding = stage.spec.and_then(|_| gates.targets().selected(record));
     let own = binding.and_then(|_| gates.targets().on_target(record));
@@ -282,7 +275,7 @@ pub fn clusters_of_run(run: &Run, model: &PlacementModel, now: Timestamp) -> Vec
 }
 
 /// Counts a stage's clusters, and adds those in flight, failing or passed over to `view`.
-fn tally(gates: &Gates, stage: RunStage, failures: &BTreeMap<String, String>, view: &mut Rollout) -> Counts {
+fn tally(gates: &Gates, stage: RunStage, failures: &Failures, view: &mut Rollout) -> Counts {
     let mut counts = Counts { total: stage.record.clusters.len(), ..Counts::default() };
     for record in &stage.record.clusters {
         let cluster = record.cluster_name.clone();

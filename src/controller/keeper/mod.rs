@@ -3,6 +3,7 @@
 //! It works beside the workers, on a few placements at a time, so that it never delays a step.
 
 mod archiver;
+mod failures;
 mod override_snapshots;
 mod records;
 mod snapshots;
@@ -18,9 +19,10 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::leader::{Leader, StepError};
 use super::retry::Retry;
-use crate::api::{Key, Kind, Meta};
-use crate::model::PlacementModel;
+use crate::api::{Key, Kind, Meta, StoredRun};
+use crate::model::{Named, PlacementModel};
 use archiver::Archiver;
+use failures::SeenFailures;
 use override_snapshots::KeptOverrides;
 use records::Baselines;
 
@@ -33,7 +35,8 @@ pub struct Keeper {
     due: Mutex<HashSet<Key>>,
     wake: Notify,
     overrides: KeptOverrides,
-    pub baselines: Baselines,
+    baselines: Baselines,
+    failures: SeenFailures,
     archiver: Archiver,
 }
 
@@ -42,6 +45,12 @@ impl Keeper {
         self.due.lock().insert(model.key.clone());
         self.wake.notify_one();
         self.archiver.observe(&model.key);
+    }
+
+    /// Notes what the bindings show now, since a new run may change them before the next pass.
+    pub fn observe_runs(&self, model: &PlacementModel, earlier: &Named<StoredRun>) {
+        self.baselines.observe(model);
+        self.failures.observe(model, earlier);
     }
 
     pub async fn keep(&self, leader: &Leader) {
@@ -93,7 +102,7 @@ impl Keeper {
         // The records come first, since they are worked out from a build that may be pruned next.
         let mut recorded = Ok(());
         if leader.controller.settings.mode.running_loops().is_some() {
-            recorded = leader.write_records(&model, &self.baselines).await;
+            recorded = leader.write_records(&model, &self.baselines, &self.failures).await;
         }
         if recorded.as_ref().is_err_and(StepError::is_lost_race) {
             return recorded;

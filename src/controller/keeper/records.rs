@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::failures::SeenFailures;
 use crate::api::keys::{APPROVALS, CHANGES, FAILURES};
 use crate::api::{Binding, INITIALIZED, Key, Run, StoredRun};
 use crate::content::ContentCache;
@@ -63,6 +64,7 @@ impl Leader {
         &self,
         model: &PlacementModel,
         baselines: &Baselines,
+        failures: &SeenFailures,
     ) -> Result<(), StepError> {
         let since = Timestamp::now().checked_sub(APPROVALS_WITHIN).ok();
         let is_due = |run: &&StoredRun| {
@@ -74,7 +76,7 @@ impl Leader {
         };
         let mut outcome = Ok(());
         for run in model.runs.iter().filter(is_due) {
-            outcome = outcome.and(self.write_records_of(run, model, baselines).await);
+            outcome = outcome.and(self.write_records_of(run, model, baselines, failures).await);
         }
         outcome
     }
@@ -84,12 +86,13 @@ impl Leader {
         run: &StoredRun,
         model: &PlacementModel,
         baselines: &Baselines,
+        failures: &SeenFailures,
     ) -> Result<(), StepError> {
         let mut records = HashMap::new();
         if let Some(approvals) = model.history().approvals_to_record(run) {
             records.insert(APPROVALS, json!(approvals).to_string());
         }
-        if let Some(failures) = run.full().and_then(|run| model.run(run).failures_to_record()) {
+        if let Some(failures) = run.full().and_then(|run| failures.to_record(run, model)) {
             records.insert(FAILURES, json!(failures).to_string());
         }
         if let Some(before) = baselines.of(&model.key, run)
