@@ -53,6 +53,9 @@ pub enum Unavailable {
     Withheld,
     #[error("{0}")]
     Because(String),
+    /// The API server is away or too slow, so another try may succeed.
+    #[error("{0}")]
+    Outage(String),
 }
 
 #[derive(Default)]
@@ -82,6 +85,14 @@ impl ContentCache {
 
     pub fn put(&mut self, need: Need, answer: Result<Answer, Unavailable>) {
         self.answers.insert(need, answer);
+    }
+
+    /// The cause, if an outage has kept anything from being read.
+    pub fn outage(&self) -> Option<&str> {
+        self.answers.values().find_map(|answer| match answer {
+            Err(Unavailable::Outage(cause)) => Some(cause.as_str()),
+            _ => None,
+        })
     }
 
     /// Decides again until nothing more is asked for.

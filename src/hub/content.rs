@@ -22,7 +22,7 @@ pub struct Reader<'a> {
 
 impl From<Error> for Unavailable {
     fn from(error: Error) -> Self {
-        Self::Because(error.to_string())
+        if error.is_outage() { Self::Outage(error.to_string()) } else { Self::Because(error.to_string()) }
     }
 }
 

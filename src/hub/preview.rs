@@ -63,7 +63,9 @@ impl HubContent {
         let fetch = async |need: Need| {
             let is_of_overrides = matches!(need, Need::Overrides(_));
             match (reader.fetch(need).await, unread.borrow_mut().as_mut()) {
-                (Err(Unavailable::Because(cause)), Some(unread)) if is_of_overrides => {
+                (Err(Unavailable::Because(cause) | Unavailable::Outage(cause)), Some(unread))
+                    if is_of_overrides =>
+                {
                     unread.push(cause);
                     Ok(Answer::Overrides(StoredOverrides::default()))
                 }

@@ -96,7 +96,7 @@ impl Findings {
     /// What the `ContentCache` gave. If a person can do something about its absence, they are told that
     /// `what` was not checked.
     pub fn read<T>(&mut self, field: &str, what: &str, answer: Result<T, Unavailable>) -> Option<T> {
-        if let Err(Unavailable::Because(cause)) = &answer {
+        if let Err(Unavailable::Because(cause) | Unavailable::Outage(cause)) = &answer {
             let finding =
                 Finding::new(Rule::ContentUnchecked, field, format!("{what} was not checked: {cause}"));
             if !self.found.contains(&finding) {

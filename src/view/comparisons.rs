@@ -177,7 +177,9 @@ pub fn beyond(
 pub fn briefing(run: &Run, model: &PlacementModel, content: &ContentCache, settings: &Settings) -> String {
     let mut impact = impact_of(Some(run), model, content, settings);
     impact.notes.extend(beyond(run, model, content, settings));
-    if matches!(release_of(None, None, model, content, settings), Err(Unavailable::Because(_))) {
+    if let Err(Unavailable::Because(_) | Unavailable::Outage(_)) =
+        release_of(None, None, model, content, settings)
+    {
         impact
             .notes
             .push("whether the hub has changed since is not known, as its objects were not read".into());

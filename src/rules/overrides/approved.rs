@@ -24,7 +24,7 @@ pub fn check_relabelling(old: &MemberCluster, new: &MemberCluster, context: Cont
                     );
                     out.add(Rule::ClusterChangesApproved, LABELS, message);
                 }
-                Err(Unavailable::Because(cause)) => {
+                Err(Unavailable::Because(cause) | Unavailable::Outage(cause)) => {
                     let message = format!(
                         "cannot tell whether this changes what run {run_name} ships: {cause}. Try again"
                     );

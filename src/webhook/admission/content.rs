@@ -74,7 +74,7 @@ impl Admission {
 
         let reading = timeout_at(deadline, Box::pin(self.read(need.clone())));
         let answer =
-            reading.await.map_err(|_| Unavailable::Because("the hub did not answer in time".into()))??;
+            reading.await.map_err(|_| Unavailable::Outage("the hub did not answer in time".into()))??;
         if let (Need::Namespace(name), Answer::Exists(true)) = (need, &answer) {
             self.content.with_namespaces(|seen| {
                 seen.retain(|_, seen| is_recent(seen));

@@ -1,5 +1,6 @@
 //! Judges a write on the cache, and confirms a denial with a live read.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -138,13 +139,32 @@ impl Admission {
             verdict = self.decide(subject, request, &mut inputs, deadline).await;
         }
         if verdict.needs_confirming(Basis::Discovery) {
-            verdict = Box::pin(self.judge_on_fresh_kinds(subject, request, inputs, deadline)).await;
+            verdict = Box::pin(self.judge_on_fresh_kinds(subject, request, &mut inputs, deadline)).await;
         }
         if let Some(cause) = failure {
             tracing::warn!(%cause, "cannot confirm a verdict on the hub");
             self.report_failed_read(&mut verdict, live_read, &cause, is_current);
         }
+        if let Some(cause) = inputs.content.outage()
+            && verdict.denials.is_empty()
+            && self.is_last_to_judge_content(subject, request)
+        {
+            verdict.extend(self.settings.verdict([self.outage.delay(cannot_tell(cause))]));
+        }
         verdict
+    }
+
+    /// Whether the write could change clusters with no later verdict of the leader's on its content.
+    fn is_last_to_judge_content(&self, subject: &Subject, request: &Request<'_>) -> bool {
+        let is_judged_later =
+            |run: &Run| run.is_starting() || (self.settings.mode.loops().staged && !run.is_initialized());
+        match subject {
+            // The leader has judged what it starts.
+            _ if request.user_info.username == self.own_user => false,
+            Subject::Run(change) => change.activated().is_some_and(|run| !is_judged_later(run)),
+            Subject::Placement(Change::Update { old, new }) => !new.is_staged() && old.spec != new.spec,
+            _ => false,
+        }
     }
 
     /// Judges, and reads the content that the rules ask for. A write that is refused without it costs no
@@ -187,16 +207,14 @@ impl Admission {
         cause: &Unread,
         is_current: bool,
     ) {
-        let finding = |message: String| Finding::new(Rule::HubUnreadable, "metadata.name", message);
         let admitted = self.settings.verdict(match live_read {
             LiveReadPolicy::Skip => None,
             LiveReadPolicy::FailOpen => {
                 let message = format!("what this does to rollouts was not checked: {cause}");
-                Some(finding(message).excused_if(true))
+                Some(Finding::new(Rule::HubUnreadable, "metadata.name", message).excused_if(true))
             }
             LiveReadPolicy::FailClosed => {
-                let message = format!("fleetgate cannot tell whether this is safe: {cause}. Try again");
-                let denial = finding(message).lifted_soon();
+                let denial = cannot_tell(cause);
                 Some(if cause.is_outage() { self.outage.delay(denial) } else { denial })
             }
         });
@@ -215,14 +233,14 @@ impl Admission {
         &self,
         subject: &Subject,
         request: &Request<'_>,
-        mut inputs: ReviewInputs,
+        inputs: &mut ReviewInputs,
         deadline: Instant,
     ) -> Verdict {
         let may_wait = !self.observes() && selects_custom_kind(subject);
         let mut pauses = NEW_CRD_PAUSES.into_iter();
         loop {
             inputs.catalog = timeout_at(deadline, self.discovery.refresh()).await.ok().and_then(Result::ok);
-            let verdict = self.decide(subject, request, &mut inputs, deadline).await;
+            let verdict = self.decide(subject, request, inputs, deadline).await;
             let is_unknown = verdict.denials.iter().any(|finding| finding.rule == Rule::SelectorUnknownKind);
             match pauses.next() {
                 Some(pause) if may_wait && is_unknown => tokio::time::sleep(pause).await,
@@ -230,6 +248,11 @@ impl Admission {
             }
         }
     }
+}
+
+fn cannot_tell(cause: impl Display) -> Finding {
+    let message = format!("fleetgate cannot tell whether this is safe: {cause}. Try again");
+    Finding::new(Rule::HubUnreadable, "metadata.name", message).lifted_soon()
 }
 
 /// The group of a CRD always has a dot.

@@ -1,11 +1,12 @@
 //! The cache is current, and live reads fail.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::relay::{Answer, Relay};
 use super::{clear, gated_world, requiring_approval, store_run, without_gate};
 use crate::admission::{assert_says, soon_denied};
 use crate::policy::{freeze, policy};
+use crate::release::annotation;
 use crate::release::ghosts::waiting;
 use crate::support::{Hub, Reply, SCOPES, merged};
 
@@ -79,6 +80,64 @@ fn what_a_policy_guards_is_refused_and_the_ways_out_stay_open() {
     worlds[0].approve(&alice, &request).warned("hub-unreadable", "metadata.name");
     drop(gate);
     worlds.iter().chain([&frozen]).for_each(clear);
+}
+
+#[test]
+fn a_start_that_nobody_would_judge_later_waits_until_its_content_can_be_read() {
+    let hub = Hub::borrowed();
+    let worlds = SCOPES.map(|scope| gated_world(&hub, scope, "blind-content"));
+    for world in &worlds {
+        store_run(world, &world.run_of("stopped", "Stop", "0"), None);
+    }
+    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
+    let gate = relay.serve(&hub, &[]);
+    gate.wait_until_ready();
+    let alice = hub.user("alice").dry_run();
+    let is_content = |path: &str| path.ends_with("-0-snapshot");
+
+    for world in &worlds {
+        let new = world.run_of("new", "Run", "0");
+        let resume = || alice.patch(&world.run("stopped", "Stop"), json!({"spec": {"state": "Run"}}));
+        relay.refuse(is_content);
+        assert_unreadable(&alice.create(&new));
+        assert_unreadable(&resume());
+        let left_to_leader = alice.create(&world.run("new", "Run")).ok();
+        assert_eq!(annotation(&left_to_leader, "hold"), "starting: once its content is checked");
+        relay.answer(|_| None);
+        alice.create(&new).passes("content-unchecked");
+        resume().passes("content-unchecked");
+    }
+
+    relay.answer(move |path| is_content(path).then_some(Answer::Never));
+    let said = alice.create(&worlds[0].run_of("new", "Run", "0")).deferred("hub-unreadable", "metadata.name");
+    assert_says(&said, &["did not answer in time", "Try again"]);
+    drop(gate);
+    worlds.iter().for_each(clear);
+}
+
+#[test]
+fn an_edit_whose_content_cannot_be_read_waits_only_if_it_would_roll_out_at_once() {
+    let hub = Hub::borrowed();
+    let world = gated_world(&hub, SCOPES[0], "blind-edit");
+    let namespace = |name: &str| json!({"resourceSelectors": [{"group": "", "version": "v1", "kind": "Namespace", "name": name}]});
+    let own = json!({"metadata": {"name": world.named("rolling")}, "spec": namespace("here")});
+    let rolling =
+        merged(&merged(&world.placement(), own), json!({"spec": {"strategy": {"type": "RollingUpdate"}}}));
+    hub.break_glass().create(&rolling).ok();
+    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
+    let gate = relay.serve(&hub, &[]);
+    gate.wait_until_ready();
+    let edit =
+        |placement: &Value| hub.user("alice").dry_run().patch(placement, json!({"spec": namespace("there")}));
+
+    relay.refuse(|path| path.ends_with("/namespaces/there"));
+    assert_unreadable(&edit(&rolling));
+    edit(&world.placement()).warned("content-unchecked", "spec.resourceSelectors[0].name");
+    relay.answer(|_| None);
+    edit(&rolling).passes("content-unchecked");
+    drop(gate);
+    hub.break_glass().delete(&rolling).ok();
+    clear(&world);
 }
 
 #[test]
