@@ -26,11 +26,12 @@ fn send(connection: &mut Connection, path: &str, headers: &str, announced: usize
     connection.flush().unwrap();
 }
 
-/// A dry run that is allowed, padded to `size`.
+/// A dry run, padded to `size`. It changes nothing, so neither a policy nor a stale cache makes it read the hub.
 pub fn padded(size: usize) -> Vec<u8> {
     let strategy =
         json!({"kind": "ClusterStagedUpdateStrategy", "metadata": {"name": "a"}, "spec": {"stages": []}});
-    let mut body = review(&strategy, json!({"dryRun": true})).to_string().into_bytes();
+    let unchanged = json!({"dryRun": true, "operation": "UPDATE", "oldObject": strategy});
+    let mut body = review(&strategy, unchanged).to_string().into_bytes();
     body.resize(size, b' ');
     body
 }
