@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(value_name = "RUN|PLACEMENT", help = target::HELP)]
     target: String,
     /// Why, for whoever finds the run held
-    #[arg(short = 'm', long, alias = "message", value_name = "TEXT")]
+    #[arg(short = 'm', long, visible_alias = "message", value_name = "TEXT")]
     reason: Option<String>,
     #[command(flatten)]
     options: Options,
