@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use backon::Retryable;
+
 use super::leader::{Controller, Leader};
 use crate::api::Run;
 use crate::content::{ContentCache, Unavailable};
@@ -21,14 +23,11 @@ impl Leader {
     /// An error is why the run must not go on. This has its own retries, because the worker's backoff would
     /// also delay a stop for a freeze.
     pub(super) async fn content_verdict(&self, run: &Run) -> Result<(), String> {
-        let mut pauses = doubling(FIRST_PAUSE, Duration::MAX).take(RETRIES);
-        let failure = loop {
-            match (self.refusal_of(run).await, pauses.next()) {
-                (Ok(None), _) => return Ok(()),
-                (Ok(Some(cause)), _) => return Err(one_line(&cause, MAX_CAUSE)),
-                (Err(_), Some(pause)) => tokio::time::sleep(pause).await,
-                (Err(failure), None) => break failure,
-            }
+        let pauses = doubling(FIRST_PAUSE, Duration::MAX).take(RETRIES);
+        let failure = match (|| self.refusal_of(run)).retry(pauses).sleep(tokio::time::sleep).await {
+            Ok(None) => return Ok(()),
+            Ok(Some(cause)) => return Err(one_line(&cause, MAX_CAUSE)),
+            Err(failure) => failure,
         };
         if run.is_starting() {
             return Err(one_line(&format!("it could not be checked: {failure}"), MAX_CAUSE));
