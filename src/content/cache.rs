@@ -58,6 +58,17 @@ pub enum Unavailable {
     Outage(String),
 }
 
+impl Unavailable {
+    pub fn timed_out() -> Self {
+        Self::Outage("the API server did not answer in time".into())
+    }
+
+    /// Whether a read was tried and has failed, which is worth telling a person.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Because(_) | Self::Outage(_))
+    }
+}
+
 #[derive(Default)]
 pub struct ContentCache {
     answers: HashMap<Need, Result<Answer, Unavailable>>,
@@ -88,9 +99,9 @@ impl ContentCache {
     }
 
     /// The cause, if an outage has kept anything from being read.
-    pub fn outage(&self) -> Option<&str> {
+    pub fn outage(&self) -> Option<&Unavailable> {
         self.answers.values().find_map(|answer| match answer {
-            Err(Unavailable::Outage(cause)) => Some(cause.as_str()),
+            Err(cause @ Unavailable::Outage(_)) => Some(cause),
             _ => None,
         })
     }

@@ -15,6 +15,7 @@ use super::cache::Cache;
 use super::{Collection, Error, Hub, Result, named};
 use crate::api::names::sha256_hex;
 use crate::api::{Key, Kind, Run};
+use crate::content::Unavailable;
 use crate::rules::claim::{Action, Attempt, Pass, RunFacts, StoredLease, Version};
 
 const CLAIM_LABEL: &str = "fleetgate.dev/claim";
@@ -44,6 +45,15 @@ pub enum ClaimError {
     Hub(#[from] Error),
     #[error("its claim is unreadable. Delete it: kubectl delete lease {lease} -n {namespace}")]
     Unreadable { lease: String, namespace: String },
+}
+
+impl From<ClaimError> for Unavailable {
+    fn from(error: ClaimError) -> Self {
+        match error {
+            ClaimError::Hub(error) => error.into(),
+            ClaimError::Unreadable { .. } => Self::Because(error.to_string()),
+        }
+    }
 }
 
 /// Names and namespaces hold no slash, so the text that is hashed also tells the scopes apart.

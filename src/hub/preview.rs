@@ -63,10 +63,8 @@ impl HubContent {
         let fetch = async |need: Need| {
             let is_of_overrides = matches!(need, Need::Overrides(_));
             match (reader.fetch(need).await, unread.borrow_mut().as_mut()) {
-                (Err(Unavailable::Because(cause) | Unavailable::Outage(cause)), Some(unread))
-                    if is_of_overrides =>
-                {
-                    unread.push(cause);
+                (Err(cause), Some(unread)) if is_of_overrides && cause.is_failure() => {
+                    unread.push(cause.to_string());
                     Ok(Answer::Overrides(StoredOverrides::default()))
                 }
                 (answer, _) => answer,

@@ -4,6 +4,7 @@ use super::fields::{self, STATE};
 use super::{Change, Context, Finding, Findings, Rule};
 use crate::api::keys::{APPROVAL_WINDOW, AUTO_RELEASE, AUTO_RELEASE_STATE, AUTOMATIC, ROLLING_UPDATE};
 use crate::api::{AutoReleaseState, GitTool, Placement, Run, names};
+use crate::content::Unavailable;
 use crate::model::PlacementModel;
 use crate::rollout::mode::Mode;
 use crate::text::{did_you_mean, quoted};
@@ -99,7 +100,7 @@ pub fn is_turned_on(change: &Change<Placement>) -> bool {
 }
 
 /// `cause` is why the API server could not be asked.
-pub fn forbidden(user: &str, cause: Option<String>) -> Finding {
+pub fn forbidden(user: &str, cause: Option<Unavailable>) -> Finding {
     let user = quoted(user);
     let finding =
         |message| Finding::new(Rule::AutoReleaseForbidden, fields::annotation(AUTO_RELEASE), message);
@@ -109,7 +110,7 @@ pub fn forbidden(user: &str, cause: Option<String>) -> Finding {
         )),
         Some(cause) => {
             finding(format!("cannot tell whether user {user} may create runs: {cause}. Try again"))
-                .lifted_soon()
+                .for_want_of(&cause)
         }
     }
 }

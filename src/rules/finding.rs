@@ -21,8 +21,15 @@ pub struct Finding {
     pub message: String,
     /// This request is not to blame, so the finding is at most a warning.
     pub excused: bool,
-    /// Time alone lifts this denial, and the client is asked to try again after this many seconds.
-    pub retry_after: Option<u32>,
+    /// Time alone lifts this denial, and the client is asked to try again.
+    pub wait: Option<Wait>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wait {
+    Seconds(u32),
+    /// Until the API server answers again. The pause depends on how long it has not.
+    Outage,
 }
 
 impl fmt::Display for Finding {
@@ -33,7 +40,7 @@ impl fmt::Display for Finding {
 
 impl Finding {
     pub fn new(rule: Rule, field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { rule, field: field.into(), message: message.into(), excused: false, retry_after: None }
+        Self { rule, field: field.into(), message: message.into(), excused: false, wait: None }
     }
 
     pub fn excused_if(self, excused: bool) -> Self {
@@ -43,12 +50,20 @@ impl Finding {
     /// For a denial that ends at a known time.
     pub fn lifted_after(self, wait: SignedDuration) -> Self {
         let seconds = wait.as_secs().saturating_add(1).clamp(1, MAX_RETRY_AFTER.into());
-        Self { retry_after: seconds.try_into().ok(), ..self }
+        Self { wait: seconds.try_into().ok().map(Wait::Seconds), ..self }
     }
 
     /// For a denial that a healthy hub gets over in a moment. client-go tries ten times.
     pub fn lifted_soon(self) -> Self {
-        Self { retry_after: Some(2), ..self }
+        Self { wait: Some(Wait::Seconds(2)), ..self }
+    }
+
+    /// For a denial that stands in for an answer which the hub has not given.
+    pub fn for_want_of(self, answer: &Unavailable) -> Self {
+        match answer {
+            Unavailable::Outage(_) => Self { wait: Some(Wait::Outage), ..self },
+            _ => self.lifted_soon(),
+        }
     }
 
     pub fn cause(&self) -> String {
@@ -96,7 +111,9 @@ impl Findings {
     /// What the `ContentCache` gave. If a person can do something about its absence, they are told that
     /// `what` was not checked.
     pub fn read<T>(&mut self, field: &str, what: &str, answer: Result<T, Unavailable>) -> Option<T> {
-        if let Err(Unavailable::Because(cause) | Unavailable::Outage(cause)) = &answer {
+        if let Err(cause) = &answer
+            && cause.is_failure()
+        {
             let finding =
                 Finding::new(Rule::ContentUnchecked, field, format!("{what} was not checked: {cause}"));
             if !self.found.contains(&finding) {
@@ -196,14 +213,18 @@ impl Verdict {
     }
 
     /// In how many seconds to try again, if only time stands in the way.
-    pub fn retry_after(&self) -> Option<u32> {
-        let waits: Option<Vec<u32>> = self.denials.iter().map(|finding| finding.retry_after).collect();
-        waits?.into_iter().max()
+    pub fn retry_after(&self, pause_in_outage: impl Fn() -> u32) -> Option<u32> {
+        let waits: Vec<Wait> = self.denials.iter().map(|finding| finding.wait).collect::<Option<_>>()?;
+        let seconds = |wait| match wait {
+            Wait::Seconds(seconds) => seconds,
+            Wait::Outage => pause_in_outage(),
+        };
+        waits.into_iter().map(seconds).max()
     }
 
     /// For a prediction of what a client would meet: it waits these out.
     pub fn turn_waits_into_warnings(&mut self) {
-        self.warnings.extend(self.denials.extract_if(.., |finding| finding.retry_after.is_some()));
+        self.warnings.extend(self.denials.extract_if(.., |finding| finding.wait.is_some()));
     }
 
     pub fn extend(&mut self, other: Self) {

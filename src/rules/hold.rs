@@ -3,7 +3,7 @@
 
 use super::fields::{self, STATE};
 use super::finding::{Finding, Findings};
-use super::{Change, Context, Level, Rule, Settings};
+use super::{Change, Context, Level, Rule, Settings, Subject};
 use crate::api::keys::{CREATED_BY, HOLD, RUN_FINALIZER, STARTED_BY, STOPS, SUPERSEDED_BY, VELERO_RESTORE};
 use crate::api::{Hold, POLICY_HOLD_TAG, Run, RunState, parse_index};
 use crate::rollout::mode::Mode;
@@ -131,6 +131,20 @@ fn awaits_verdict(change: &Change<Run>, context: Context) -> bool {
     }
     let master = parse_index(run.snapshot_index()).and_then(|index| model.snapshot_masters().remove(&index));
     master.is_some_and(|master| master.part_count() > MAX_REVIEWED_PARTS)
+}
+
+/// Whether the write could change clusters with no later verdict of the leader's on its content.
+pub fn is_last_verdict_on_content(subject: &Subject, context: Context) -> bool {
+    let is_judged_later =
+        |run: &Run| run.is_starting() || (context.settings.mode.loops().staged && !run.is_initialized());
+    match subject {
+        // The leader has judged what it starts.
+        _ if context.is_own => false,
+        Subject::Run(change) => change.activated().is_some_and(|run| !is_judged_later(run)),
+        // Not even our own rolling loop applies the rules for a placement's selectors.
+        Subject::Placement(Change::Update { old, new }) => !new.is_staged() && old.spec != new.spec,
+        _ => false,
+    }
 }
 
 /// For a write that mutation should have corrected.

@@ -4,6 +4,7 @@ use super::git::is_from_command;
 use super::{Change, Context, Finding, Findings, Rule, Settings, fields, hold};
 use crate::api::keys::{ALL_ACTIVE, FOLLOWS, RESTORES, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
 use crate::api::{Link, Run, StoredRun};
+use crate::content::Unavailable;
 use crate::model::history::succession;
 use crate::model::plan::progress::progress;
 use crate::text::{did_you_mean, quoted};
@@ -181,7 +182,7 @@ fn check_superseded_by(change: &Change<Run>, context: Context, out: &mut Finding
 }
 
 /// `cause` is why the API server could not be asked.
-pub fn supersede_forbidden(user: &str, old: &str, cause: Option<String>) -> Finding {
+pub fn supersede_forbidden(user: &str, old: &str, cause: Option<Unavailable>) -> Finding {
     let user = quoted(user);
     let old = quoted(old);
     let finding =
@@ -192,7 +193,7 @@ pub fn supersede_forbidden(user: &str, old: &str, cause: Option<String>) -> Find
         )),
         Some(cause) => {
             finding(format!("cannot tell whether user {user} may update run {old}: {cause}. Try again"))
-                .lifted_soon()
+                .for_want_of(&cause)
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::api::keys::{ALL_ACTIVE, HOLD, STARTED_BY};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::{Link, Run, RunState, parse_index};
 use crate::content::ContentCache;
+use crate::content::Unavailable;
 use crate::model::PlacementModel;
 use crate::model::history::succession;
 use crate::model::plan::progress::progress;
@@ -169,11 +170,11 @@ pub fn pending_rival(rival: &str, placement: &str, time_left: SignedDuration) ->
 }
 
 /// `cause` is why the claim could not be read or written.
-pub fn claim_undecided(placement: &str, cause: &str) -> Finding {
+pub fn claim_undecided(placement: &str, cause: &Unavailable) -> Finding {
     let placement = quoted(placement);
     let message =
         format!("cannot tell whether another run is starting on placement {placement}: {cause}. Try again");
-    Finding::new(Rule::RunClaimUndecided, STATE, message).lifted_soon()
+    Finding::new(Rule::RunClaimUndecided, STATE, message).for_want_of(cause)
 }
 
 fn check_fields(run: &Run, out: &mut Findings) {

@@ -177,9 +177,7 @@ pub fn beyond(
 pub fn briefing(run: &Run, model: &PlacementModel, content: &ContentCache, settings: &Settings) -> String {
     let mut impact = impact_of(Some(run), model, content, settings);
     impact.notes.extend(beyond(run, model, content, settings));
-    if let Err(Unavailable::Because(_) | Unavailable::Outage(_)) =
-        release_of(None, None, model, content, settings)
-    {
+    if release_of(None, None, model, content, settings).is_err_and(|cause| cause.is_failure()) {
         impact
             .notes
             .push("whether the hub has changed since is not known, as its objects were not read".into());

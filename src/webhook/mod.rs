@@ -6,6 +6,7 @@ pub mod connections;
 mod decode;
 pub mod listener;
 mod metrics;
+mod outage;
 mod parts;
 pub mod readiness;
 pub mod registration;

@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::rules::Finding;
-
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A failure that comes this long after the last begins a new outage.
@@ -25,12 +23,12 @@ struct Failures {
 }
 
 impl Outage {
-    /// Takes note of a failed call, and puts the wait on the denial that it has caused.
-    pub(super) fn delay(&self, denial: Finding) -> Finding {
-        Finding { retry_after: self.wait_at(Instant::now()).as_secs().try_into().ok(), ..denial }
+    /// Returns the seconds that its client is to wait.
+    pub(super) fn note_failure(&self) -> u32 {
+        self.wait_at(Instant::now()).as_secs().try_into().unwrap_or(u32::MAX)
     }
 
-    /// A run has been judged on a live read, which takes every kind.
+    /// A claim has been written. That comes last in a start, so all its other calls have gone through.
     pub(super) fn end(&self) {
         *self.0.lock() = None;
     }

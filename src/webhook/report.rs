@@ -4,6 +4,7 @@ use kube::core::Status;
 use kube::core::response::{StatusCause, StatusDetails};
 
 use super::metrics::{Metrics, ReviewOutcome};
+use super::outage::Outage;
 use super::review::{Operation, Request, Response};
 use crate::api::{Kind, Meta, Scope};
 use crate::hub::events::{Events, NewEvent, Severity};
@@ -20,6 +21,7 @@ pub struct Report<'a> {
     pub observe: bool,
     pub metrics: &'a Metrics,
     pub events: &'a Events,
+    pub outage: &'a Outage,
 }
 
 impl Report<'_> {
@@ -27,15 +29,17 @@ impl Report<'_> {
     pub fn answer(&self, object: Option<&Meta>, mut verdict: Verdict) -> Response {
         if self.observe {
             verdict.turn_waits_into_warnings();
-        } else if verdict.retry_after().is_none() {
+        }
+        let retry_after = verdict.retry_after(|| self.outage.note_failure());
+        if retry_after.is_none() {
             // Advice to wait would mislead beside a denial that waiting does not lift.
-            verdict.denials.retain(|finding| finding.retry_after.is_none());
+            verdict.denials.retain(|finding| finding.wait.is_none());
         }
         let name = one_line(object.map_or(&self.request.name, |meta| &meta.name), 253);
         let Verdict { denials, warnings } = &verdict;
         let refusal = if self.observe {
             ReviewOutcome::WouldDeny
-        } else if verdict.retry_after().is_some() {
+        } else if retry_after.is_some() {
             ReviewOutcome::Deferred
         } else {
             ReviewOutcome::Denied
@@ -63,7 +67,7 @@ impl Report<'_> {
             response.warnings.push(format!("and {rest} more warnings"));
         }
         if matches!(outcome, ReviewOutcome::Denied | ReviewOutcome::Deferred) {
-            return response.deny(self.refusal(name, &verdict));
+            return response.deny(self.refusal(name, denials, retry_after));
         }
         if let Some(object) = object
             && !self.request.is_dry_run()
@@ -119,9 +123,8 @@ impl Report<'_> {
         }
     }
 
-    fn refusal(&self, name: String, verdict: &Verdict) -> Status {
-        let denials = &verdict.denials;
-        let (code, reason) = if verdict.retry_after().is_some() {
+    fn refusal(&self, name: String, denials: &[Finding], retry_after: Option<u32>) -> Status {
+        let (code, reason) = if retry_after.is_some() {
             (429, "TooManyRequests")
         } else if self.request.operation == Operation::Create {
             (422, "Invalid")
@@ -137,7 +140,7 @@ impl Report<'_> {
         }
         let lines: Vec<_> =
             causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
-        let retry_after_seconds = verdict.retry_after().unwrap_or(0);
+        let retry_after_seconds = retry_after.unwrap_or(0);
         let details = StatusDetails { retry_after_seconds, ..self.details(name, causes) };
         Status::failure(&lines.join("\n"), reason).with_code(code).with_details(details)
     }

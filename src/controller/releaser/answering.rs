@@ -205,7 +205,7 @@ impl<'a> Answerer<'a> {
         };
         match self.resolve(reading, judge).await {
             None => Ok(None),
-            Some(finding @ Finding { retry_after: Some(_), .. }) => Err(StepError::NotYet(finding.cause())),
+            Some(finding @ Finding { wait: Some(_), .. }) => Err(StepError::NotYet(finding.cause())),
             Some(finding @ Finding { rule: Rule::Freeze, .. }) => {
                 Ok(Some((UnreleasedReason::Frozen, finding.cause())))
             }

@@ -15,7 +15,6 @@ pub fn check_relabelling(old: &MemberCluster, new: &MemberCluster, context: Cont
         for run in going_on.filter(|run| has_approval(run, model)) {
             let run_name = quoted(&run.metadata.key().to_string());
             match changed_override(run, old, new, context) {
-                Ok(None) | Err(Unavailable::Pending | Unavailable::Withheld) => {}
                 Ok(Some(name)) => {
                     let message = format!(
                         "run {run_name} has been approved, and under these labels override {} would change what it \
@@ -24,12 +23,13 @@ pub fn check_relabelling(old: &MemberCluster, new: &MemberCluster, context: Cont
                     );
                     out.add(Rule::ClusterChangesApproved, LABELS, message);
                 }
-                Err(Unavailable::Because(cause) | Unavailable::Outage(cause)) => {
+                Err(cause) if cause.is_failure() => {
                     let message = format!(
                         "cannot tell whether this changes what run {run_name} ships: {cause}. Try again"
                     );
-                    out.push(Finding::new(Rule::HubUnreadable, LABELS, message).lifted_soon());
+                    out.push(Finding::new(Rule::HubUnreadable, LABELS, message).for_want_of(&cause));
                 }
+                Ok(None) | Err(_) => {}
             }
         }
     }

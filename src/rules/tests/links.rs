@@ -7,6 +7,7 @@ use super::objects::Progress::*;
 use super::objects::*;
 use super::table::*;
 use crate::api::keys::{FOLLOWS, FOLLOWS_UIDS, SUPERSEDED_BY, SUPERSEDES, SUPERSEDES_UID};
+use crate::content::Unavailable;
 use crate::rules::links::supersede_forbidden;
 
 pub fn pairs(t: &mut Table) {
@@ -56,7 +57,7 @@ fn superseding(t: &mut Table) {
     t.denies("run-supersede-forbidden", field, r#"stops run "first", which user "bob" may not update"#)
         .when(Some(supersede_forbidden("bob", "first", None)))
         .but(
-            Some(supersede_forbidden("bob", "first", Some("no answer".into()))),
+            Some(supersede_forbidden("bob", "first", Some(Unavailable::Outage("no answer".into())))),
             [denial("run-supersede-forbidden", field, r#"cannot tell whether user "bob" may update"#)],
         );
 }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
-use super::{Admission, ContentReads};
+use super::{Admission, ContentReads, ask};
 use crate::api::Key;
 use crate::content::{Answer, ContentCache, Need, Unavailable};
 use crate::hub::content::Reader;
@@ -72,9 +72,7 @@ impl Admission {
             _ => {}
         }
 
-        let reading = timeout_at(deadline, Box::pin(self.read(need.clone())));
-        let answer =
-            reading.await.map_err(|_| Unavailable::Outage("the hub did not answer in time".into()))??;
+        let answer = ask(deadline, Box::pin(self.read(need.clone()))).await?;
         if let (Need::Namespace(name), Answer::Exists(true)) = (need, &answer) {
             self.content.with_namespaces(|seen| {
                 seen.retain(|_, seen| is_recent(seen));

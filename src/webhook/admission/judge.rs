@@ -1,17 +1,16 @@
 //! Judges a write on the cache, and confirms a denial with a live read.
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
-use super::Admission;
 use super::live_read_policy::LiveReadPolicy;
-use super::live_reader::{LiveReader, Unread};
+use super::live_reader::LiveReader;
+use super::{Admission, ask};
 use crate::api::{Catalog, FleetObject, Kind, Link, Placement, Run, Scope, StoredRun};
-use crate::content::ContentCache;
+use crate::content::{ContentCache, Unavailable};
 use crate::hub::content;
 use crate::model::PlacementModel;
 use crate::rules::{self, Basis, Change, Context, Finding, Rule, Settings, Subject, Verdict, hold, links};
@@ -85,8 +84,7 @@ impl Admission {
                 LiveReader { hub: &self.hub, cache: &self.cache, is_current: self.has_current_cache() };
             let is_needed =
                 |run: &StoredRun| run.placement_name() == Some(&spec.placement_name) && !run.is_finished();
-            if let Ok(Ok(stored)) =
-                timeout_at(deadline, Box::pin(reader.runs_near(&inputs.model.key, is_needed))).await
+            if let Ok(stored) = ask(deadline, Box::pin(reader.runs_near(&inputs.model.key, is_needed))).await
             {
                 for run in stored.model(&inputs.model.key).runs.iter().filter(|run| is_needed(run)) {
                     inputs.model.objects_mut().runs.insert(run.clone());
@@ -95,7 +93,7 @@ impl Admission {
         }
         for name in Link::BOTH.into_iter().filter_map(|link| metadata.annotation(link.request())) {
             let key = metadata.key().sibling(name);
-            let Ok(Ok(stored)) = timeout_at(deadline, Box::pin(self.hub.get::<Run>(&key))).await else {
+            let Ok(stored) = ask(deadline, Box::pin(self.hub.get::<Run>(&key))).await else {
                 continue;
             };
             match stored {
@@ -126,15 +124,9 @@ impl Admission {
         let mut failure = None;
         if live_read != LiveReadPolicy::Skip || verdict.needs_confirming(Basis::Model) {
             let reader = LiveReader { hub: &self.hub, cache: &self.cache, is_current };
-            match timeout_at(deadline, Box::pin(reader.around(subject, &inputs.model))).await {
-                Ok(Ok(live)) => {
-                    (inputs.model, inputs.other_placements) = live;
-                    if matches!(subject, Subject::Run(_)) {
-                        self.outage.end();
-                    }
-                }
-                Ok(Err(cause)) => failure = Some(cause),
-                Err(_) => failure = Some(Unread::TimedOut),
+            match ask(deadline, Box::pin(reader.around(subject, &inputs.model))).await {
+                Ok(live) => (inputs.model, inputs.other_placements) = live,
+                Err(cause) => failure = Some(cause),
             }
             verdict = self.decide(subject, request, &mut inputs, deadline).await;
         }
@@ -147,24 +139,11 @@ impl Admission {
         }
         if let Some(cause) = inputs.content.outage()
             && verdict.denials.is_empty()
-            && self.is_last_to_judge_content(subject, request)
+            && hold::is_last_verdict_on_content(subject, self.context(request, &inputs))
         {
-            verdict.extend(self.settings.verdict([self.outage.delay(cannot_tell(cause))]));
+            verdict.extend(self.settings.verdict([cannot_tell(cause)]));
         }
         verdict
-    }
-
-    /// Whether the write could change clusters with no later verdict of the leader's on its content.
-    fn is_last_to_judge_content(&self, subject: &Subject, request: &Request<'_>) -> bool {
-        let is_judged_later =
-            |run: &Run| run.is_starting() || (self.settings.mode.loops().staged && !run.is_initialized());
-        match subject {
-            // The leader has judged what it starts.
-            _ if request.user_info.username == self.own_user => false,
-            Subject::Run(change) => change.activated().is_some_and(|run| !is_judged_later(run)),
-            Subject::Placement(Change::Update { old, new }) => !new.is_staged() && old.spec != new.spec,
-            _ => false,
-        }
     }
 
     /// Judges, and reads the content that the rules ask for. A write that is refused without it costs no
@@ -204,19 +183,18 @@ impl Admission {
         &self,
         verdict: &mut Verdict,
         live_read: LiveReadPolicy,
-        cause: &Unread,
+        cause: &Unavailable,
         is_current: bool,
     ) {
+        let is_waiting = is_current && verdict.denials.iter().any(|denial| denial.wait.is_some());
         let admitted = self.settings.verdict(match live_read {
-            LiveReadPolicy::Skip => None,
+            // What the write waits for, such as the scheduler, is held up by the same failure.
+            LiveReadPolicy::Skip => is_waiting.then(|| cannot_tell(cause)),
             LiveReadPolicy::FailOpen => {
                 let message = format!("what this does to rollouts was not checked: {cause}");
                 Some(Finding::new(Rule::HubUnreadable, "metadata.name", message).excused_if(true))
             }
-            LiveReadPolicy::FailClosed => {
-                let denial = cannot_tell(cause);
-                Some(if cause.is_outage() { self.outage.delay(denial) } else { denial })
-            }
+            LiveReadPolicy::FailClosed => Some(cannot_tell(cause)),
         });
         // If the operator has turned the refusal off, the cache is the only safeguard left.
         let keeps_cached =
@@ -239,7 +217,7 @@ impl Admission {
         let may_wait = !self.observes() && selects_custom_kind(subject);
         let mut pauses = NEW_CRD_PAUSES.into_iter();
         loop {
-            inputs.catalog = timeout_at(deadline, self.discovery.refresh()).await.ok().and_then(Result::ok);
+            inputs.catalog = ask(deadline, self.discovery.refresh()).await.ok();
             let verdict = self.decide(subject, request, inputs, deadline).await;
             let is_unknown = verdict.denials.iter().any(|finding| finding.rule == Rule::SelectorUnknownKind);
             match pauses.next() {
@@ -250,9 +228,9 @@ impl Admission {
     }
 }
 
-fn cannot_tell(cause: impl Display) -> Finding {
+fn cannot_tell(cause: &Unavailable) -> Finding {
     let message = format!("fleetgate cannot tell whether this is safe: {cause}. Try again");
-    Finding::new(Rule::HubUnreadable, "metadata.name", message).lifted_soon()
+    Finding::new(Rule::HubUnreadable, "metadata.name", message).for_want_of(cause)
 }
 
 /// The group of a CRD always has a dot.

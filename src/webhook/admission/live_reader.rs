@@ -8,6 +8,7 @@ use crate::api::keys::{FOLLOWS, RESTORES};
 use crate::api::{
     FleetObject, Key, Kind, Link, MemberCluster, Placement, RolloutPolicy, Run, Safeguard, StoredRun,
 };
+use crate::content::Unavailable;
 use crate::hub::cache::Cache;
 use crate::hub::load::{self, MAX_PLACEMENTS, Query, Wanted};
 use crate::hub::summaries::{self, Area};
@@ -17,26 +18,6 @@ use crate::rules::{Change, Subject};
 
 /// For a policy or a member cluster, which may bear on every placement of the hub.
 const MAX_FLEETS: usize = 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Unread {
-    #[error(transparent)]
-    Hub(#[from] hub::Error),
-    #[error("the API server did not answer in time")]
-    TimedOut,
-    #[error("it bears on {0} placements, and without its cache fleetgate reads at most {MAX_FLEETS}")]
-    TooMany(usize),
-}
-
-impl Unread {
-    pub fn is_outage(&self) -> bool {
-        match self {
-            Self::Hub(error) => error.is_outage(),
-            Self::TimedOut => true,
-            Self::TooMany(_) => false,
-        }
-    }
-}
 
 pub struct LiveReader<'a> {
     pub hub: &'a Hub,
@@ -50,7 +31,7 @@ impl LiveReader<'_> {
         &self,
         subject: &Subject,
         known: &PlacementModel,
-    ) -> Result<(PlacementModel, Vec<PlacementModel>), Unread> {
+    ) -> Result<(PlacementModel, Vec<PlacementModel>), Unavailable> {
         Ok(match subject {
             Subject::Strategy(change) => {
                 (known.clone(), self.about_to_plan(&change.latest().metadata.key(), known).await?)
@@ -196,7 +177,7 @@ impl LiveReader<'_> {
         load::runs_near(self.hub, self.cache, self.is_current, near, is_needed).await
     }
 
-    async fn with_moving_runs(&self) -> Result<Vec<PlacementModel>, Unread> {
+    async fn with_moving_runs(&self) -> Result<Vec<PlacementModel>, Unavailable> {
         if self.is_current {
             return Ok(self
                 .models(few(self.cache.placements_with(StoredRun::may_move_clusters))?, None)
@@ -209,7 +190,7 @@ impl LiveReader<'_> {
         Ok(self.models(few(runs.placements_with(StoredRun::may_move_clusters))?, Some(&runs)).await?)
     }
 
-    async fn bound_by(&self, policy: &RolloutPolicy) -> Result<Vec<PlacementModel>, Unread> {
+    async fn bound_by(&self, policy: &RolloutPolicy) -> Result<Vec<PlacementModel>, Unavailable> {
         let mut bound = Vec::new();
         for area in Area::WHOLE_HUB {
             let keys = summaries::keys(self.hub, Kind::Placement, area).await?;
@@ -249,6 +230,11 @@ impl LiveReader<'_> {
     }
 }
 
-fn few(placements: Vec<Key>) -> Result<Vec<Key>, Unread> {
-    if placements.len() > MAX_FLEETS { Err(Unread::TooMany(placements.len())) } else { Ok(placements) }
+fn few(placements: Vec<Key>) -> Result<Vec<Key>, Unavailable> {
+    match placements.len() {
+        ..=MAX_FLEETS => Ok(placements),
+        count => Err(Unavailable::Because(format!(
+            "it bears on {count} placements, and without its cache fleetgate reads at most {MAX_FLEETS}"
+        ))),
+    }
 }

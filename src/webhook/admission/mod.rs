@@ -5,7 +5,6 @@ pub mod judge;
 pub mod live_read_policy;
 mod live_reader;
 mod mutation;
-mod outage;
 mod runs;
 
 use std::collections::HashMap;
@@ -13,15 +12,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::decode;
 use super::metrics::Metrics;
+use super::outage::Outage;
 use super::readiness::Readiness;
 use super::report::Report;
 use super::review::{Request, Response};
 use super::trust::{Trust, breaks_glass};
 use crate::api::Kind;
+use crate::content::Unavailable;
 use crate::hub::Hub;
 use crate::hub::cache::Cache;
 use crate::hub::claims::Claims;
@@ -31,7 +32,6 @@ use crate::outside::Endpoints;
 use crate::release::snapshot::Filter;
 use crate::rollout::mode::Mode;
 use crate::rules::{Settings, Subject, auto_release, git};
-use outage::Outage;
 
 /// What reviews share when they read content.
 pub struct ContentReads {
@@ -76,7 +76,14 @@ impl Admission {
     }
 
     fn report<'a>(&'a self, kind: Kind, request: &'a Request) -> Report<'a> {
-        Report { kind, request, observe: self.observes(), metrics: &self.metrics, events: &self.events }
+        Report {
+            kind,
+            request,
+            observe: self.observes(),
+            metrics: &self.metrics,
+            events: &self.events,
+            outage: &self.outage,
+        }
     }
 
     pub async fn validate(&self, request: &Request<'_>, deadline: Instant) -> Response {
@@ -110,6 +117,14 @@ impl Admission {
         git::add_fixes(&mut verdict.denials, subject.meta());
         report.answer(Some(subject.meta()), verdict)
     }
+}
+
+/// A call of the API server's that does not end in time counts as an outage.
+async fn ask<T, E: Into<Unavailable>>(
+    deadline: Instant,
+    call: impl Future<Output = Result<T, E>>,
+) -> Result<T, Unavailable> {
+    timeout_at(deadline, call).await.map_err(|_| Unavailable::timed_out())?.map_err(E::into)
 }
 
 /// The kind to act on; `None` for a request that fleetgate stays out of.

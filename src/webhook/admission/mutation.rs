@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use json_patch::Patch;
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::live_reader::LiveReader;
-use super::{Admission, kind_of};
+use super::{Admission, ask, kind_of};
 use crate::api::{Kind, Placement, STORAGE_VERSION};
 use crate::model::Named;
 use crate::rules::mutate::{self, Part};
@@ -51,9 +51,9 @@ impl Admission {
         if !is_current {
             let reader = LiveReader { hub: &self.hub, cache: &self.cache, is_current };
             // Mutation never denies. The validator refuses a record that is wrong for want of this read.
-            match timeout_at(deadline, Box::pin(reader.for_mutation(subject, &inputs.model))).await {
-                Ok(Ok(model)) => inputs.model = model,
-                _ => inputs.model.objects_mut().placements = Named::default(),
+            match ask(deadline, Box::pin(reader.for_mutation(subject, &inputs.model))).await {
+                Ok(model) => inputs.model = model,
+                Err(_) => inputs.model.objects_mut().placements = Named::default(),
             }
         }
         let context = self.context(request, &inputs);
@@ -69,15 +69,15 @@ impl Admission {
         if version == Some(&old.metadata.resource_version) {
             return Ok(cached);
         }
-        match timeout_at(deadline, self.hub.get::<Placement>(&key)).await {
-            Ok(Ok(stored)) => Ok(stored.map(Arc::new)),
-            _ if cached.as_ref().is_some_and(|it| it.metadata.generation == old.metadata.generation) => {
+        match ask(deadline, self.hub.get::<Placement>(&key)).await {
+            Ok(stored) => Ok(stored.map(Arc::new)),
+            Err(_) if cached.as_ref().is_some_and(|it| it.metadata.generation == old.metadata.generation) => {
                 Ok(cached)
             }
-            _ => {
+            Err(cause) => {
                 let message = "a write through v1 would erase deleteStrategy and reportBackStrategy, and fleetgate \
                                could not read them to keep them. Try again, or use v1beta1";
-                Err(Finding::new(Rule::HubUnreadable, "apiVersion", message).lifted_soon())
+                Err(Finding::new(Rule::HubUnreadable, "apiVersion", message).for_want_of(&cause))
             }
         }
     }

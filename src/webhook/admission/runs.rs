@@ -1,19 +1,17 @@
 //! What only the API server can decide about a run: the claim, and the rights to supersede and to have runs created.
 
 use jiff::Timestamp;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
-use super::Admission;
+use super::{Admission, ask};
 use crate::api::keys::{SUPERSEDES, SUPERSEDES_UID};
 use crate::api::{Key, Kind, Run, StoredRun};
 use crate::hub::access;
-use crate::hub::claims::{Claim, ClaimError};
+use crate::hub::claims::Claim;
 use crate::model::history::succession;
 use crate::rules::claim::Attempt;
 use crate::rules::{self, Change, Finding, Level, Rule, Subject, Verdict, auto_release, links};
 use crate::webhook::review::Request;
-
-const NO_ANSWER: &str = "the API server did not answer in time";
 
 impl Admission {
     /// `None` for a create of a name that exists. Webhooks run before that check, and any other
@@ -26,8 +24,7 @@ impl Admission {
         deadline: Instant,
     ) -> Option<Verdict> {
         if let Change::Create(run) = change
-            && let Ok(Ok(Some(_))) =
-                timeout_at(deadline, self.hub.get_meta(Kind::Run, &run.metadata.key())).await
+            && let Ok(Some(_)) = ask(deadline, self.hub.get_meta(Kind::Run, &run.metadata.key())).await
         {
             return None;
         }
@@ -65,11 +62,10 @@ impl Admission {
             let name = old.map(StoredRun::name);
             let review =
                 access::may_write_run(&self.hub, user.for_access_review(), &["update", "patch"], &key, name);
-            let cause = match timeout_at(deadline, review).await {
-                Ok(Ok(true)) => continue,
-                Ok(Ok(false)) => None,
-                Ok(Err(error)) => Some(error.to_string()),
-                Err(_) => Some(NO_ANSWER.to_owned()),
+            let cause = match ask(deadline, review).await {
+                Ok(true) => continue,
+                Ok(false) => None,
+                Err(cause) => Some(cause),
             };
             let name = name.or(meta.annotation(SUPERSEDES)).unwrap_or_default();
             return Some(links::supersede_forbidden(&user.username, name, cause));
@@ -86,11 +82,10 @@ impl Admission {
     ) -> Verdict {
         let user = &request.user_info;
         let review = access::may_write_run(&self.hub, user.for_access_review(), &["create"], placement, None);
-        let cause = match timeout_at(deadline, review).await {
-            Ok(Ok(true)) => return Verdict::default(),
-            Ok(Ok(false)) => None,
-            Ok(Err(error)) => Some(error.to_string()),
-            Err(_) => Some(NO_ANSWER.to_owned()),
+        let cause = match ask(deadline, review).await {
+            Ok(true) => return Verdict::default(),
+            Ok(false) => None,
+            Err(cause) => Some(cause),
         };
         self.settings.verdict([auto_release::forbidden(&user.username, cause)])
     }
@@ -112,24 +107,23 @@ impl Admission {
         let is_excused = |other: &Run| {
             succession::may_run_beside(change.latest(), other, self.settings.mode.drives_runs())
         };
-        let outcome = timeout_at(deadline, self.claims.take(&placement, attempt, is_excused)).await;
+        let outcome = ask(deadline, self.claims.take(&placement, attempt, is_excused)).await;
         self.metrics.count_claim(match outcome {
-            Ok(Ok(Claim::Granted)) => "granted",
-            Ok(Ok(_)) => "refused",
-            _ => "undecided",
+            Ok(Claim::Granted) => "granted",
+            Ok(_) => "refused",
+            Err(_) => "undecided",
         });
         let finding = match outcome {
-            Ok(Ok(Claim::Granted)) => return Some(Verdict::default()),
-            Ok(Ok(Claim::AlreadyExists)) => return None,
-            Ok(Ok(Claim::Active(rival))) => rules::active_rival(change, &rival, &self.settings),
-            Ok(Ok(Claim::Pending { run, until })) => {
+            Ok(Claim::Granted) => {
+                self.outage.end();
+                return Some(Verdict::default());
+            }
+            Ok(Claim::AlreadyExists) => return None,
+            Ok(Claim::Active(rival)) => rules::active_rival(change, &rival, &self.settings),
+            Ok(Claim::Pending { run, until }) => {
                 rules::pending_rival(&run, &placement.name, until.duration_since(Timestamp::now()))
             }
-            Ok(Err(ClaimError::Hub(error))) if error.is_outage() => {
-                self.outage.delay(rules::claim_undecided(&placement.name, &error.to_string()))
-            }
-            Ok(Err(error)) => rules::claim_undecided(&placement.name, &error.to_string()),
-            Err(_) => self.outage.delay(rules::claim_undecided(&placement.name, NO_ANSWER)),
+            Err(cause) => rules::claim_undecided(&placement.name, &cause),
         };
         Some(self.settings.verdict([finding]))
     }

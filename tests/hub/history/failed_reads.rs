@@ -1,5 +1,7 @@
 //! The cache is current, and live reads fail.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::relay::{Answer, Relay};
@@ -137,6 +139,67 @@ fn an_edit_whose_content_cannot_be_read_waits_only_if_it_would_roll_out_at_once(
     edit(&rolling).passes("content-unchecked");
     drop(gate);
     hub.break_glass().delete(&rolling).ok();
+    clear(&world);
+}
+
+#[test]
+fn the_pause_grows_while_access_reviews_fail_although_the_hub_can_be_read() {
+    let hub = Hub::borrowed();
+    let world = gated_world(&hub, SCOPES[1], "blind-access");
+    world.alice.create(&requiring_approval(&world)).ok();
+    store_run(&world, &world.run_of("active", "Run", "0"), None);
+    let relay = Relay::start(&hub, "fleetgate-auto.kubeconfig");
+    let gate = relay.serve(&hub, &["--auto-release"]);
+    gate.wait_until_ready();
+    let alice = hub.user("alice").dry_run();
+    let annotated = |key: &str, value: &str| json!({"metadata": {"annotations": {key: value}}});
+    let superseding =
+        merged(&world.run("new", "Run"), annotated("fleetgate.dev/supersedes", &world.named("active")));
+    let supersede = || alice.create(&superseding);
+    let turn_on = || alice.patch(&world.placement(), annotated("fleetgate.dev/auto-release", &world.name));
+    let pause_of = |reply: Reply, rule: &str, key: &str| {
+        let said = reply.deferred(rule, &format!("metadata.annotations[fleetgate.dev/{key}]"));
+        assert_says(&said, &["etcd is away", "Try again"]);
+        reply.body["details"]["retryAfterSeconds"].as_u64().unwrap()
+    };
+
+    let is_access_review = |path: &str| path.contains("/subjectaccessreviews");
+    relay.refuse(is_access_review);
+    assert_eq!(pause_of(supersede(), "run-supersede-forbidden", "supersedes"), 2);
+    std::thread::sleep(Duration::from_secs(3));
+    assert!(pause_of(supersede(), "run-supersede-forbidden", "supersedes") >= 3);
+    assert!(pause_of(turn_on(), "auto-release-forbidden", "auto-release") >= 3);
+
+    // A dry run may need no call at all, so only a real start ends the outage.
+    let pause_after = |start: &dyn Fn() -> Reply| {
+        relay.answer(|_| None);
+        start().ok();
+        relay.refuse(is_access_review);
+        pause_of(turn_on(), "auto-release-forbidden", "auto-release")
+    };
+    assert!(pause_after(&supersede) >= 3);
+    assert_eq!(pause_after(&|| world.alice.create(&superseding)), 2);
+    drop(gate);
+    clear(&world);
+}
+
+#[test]
+fn a_start_that_waits_for_its_snapshot_is_told_of_an_outage_too() {
+    let hub = Hub::borrowed();
+    let world = gated_world(&hub, SCOPES[1], "blind-wait");
+    let parts = json!({"kubernetes-fleet.io/number-of-resource-snapshots": "3"});
+    hub.admin.patch(&world.add_snapshot(5), json!({"metadata": {"annotations": parts}})).ok();
+    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
+    let gate = relay.serve(&hub, &[]);
+    gate.wait_until_ready();
+    let start = || world.alice.create(&world.run_of("new", "Run", "5"));
+
+    assert_eq!(start().causes().len(), 1);
+    relay.refuse(is_live_read);
+    let reply = start();
+    reply.deferred("run-snapshot-incomplete", "spec.resourceSnapshotIndex");
+    assert_says(&reply.deferred("hub-unreadable", "metadata.name"), &["etcd is away"]);
+    drop(gate);
     clear(&world);
 }
 

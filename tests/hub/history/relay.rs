@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Gate, Hub, eventually, free_address, tethered};
 
-/// Given a GET's path and query, the answer to give in place of the API server's.
+/// Given a read's path and query, the answer to give in place of the API server's.
 type Stand = Box<dyn Fn(&str) -> Option<Answer> + Send>;
 
 pub enum Answer {
@@ -91,7 +91,7 @@ impl Drop for Relay {
     }
 }
 
-/// A client waits for each answer, so a GET comes in a read of its own.
+/// A client waits for each answer, so a request comes in a read of its own.
 fn forward(mut client: TcpStream, mut server: TcpStream, shared: &Mutex<Shared>) {
     let _ = (client.set_nodelay(true), server.set_nodelay(true));
     let mut from = server.try_clone().unwrap();
@@ -100,7 +100,7 @@ fn forward(mut client: TcpStream, mut server: TcpStream, shared: &Mutex<Shared>)
     let mut buffer = [0; 16 << 10];
     while let Ok(size @ 1..) = client.read(&mut buffer) {
         let text = String::from_utf8_lossy(&buffer[..size]);
-        let answer = text.strip_prefix("GET ").and_then(|rest| rest.split(' ').next()).and_then(|path| {
+        let answer = path_of_read(&text).and_then(|path| {
             let mut shared = shared.lock().unwrap();
             shared.gets.push(path.to_owned());
             shared.stand.as_ref()?(path)
@@ -123,6 +123,13 @@ fn forward(mut client: TcpStream, mut server: TcpStream, shared: &Mutex<Shared>)
         }
     }
     let _ = server.shutdown(Shutdown::Both);
+}
+
+/// An access review is posted, but it is a read all the same.
+fn path_of_read(request: &str) -> Option<&str> {
+    let (method, rest) = request.split_once(' ')?;
+    let path = rest.split(' ').next()?;
+    (method == "GET" || (method == "POST" && path.contains("/subjectaccessreviews"))).then_some(path)
 }
 
 fn respond(client: &mut TcpStream, code: u16, body: &Value) -> std::io::Result<()> {
