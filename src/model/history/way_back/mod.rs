@@ -61,7 +61,7 @@ impl<'a> History<'a> {
         let name = quoted(run.name());
         if run.is_initialized() && run.snapshot().is_none() {
             Err(NoWay::Unknown)
-        } else if !run.has_moved() {
+        } else if !self.has_changed_clusters(run) {
             Err(NoWay::Misnamed(format!("run {name} has changed no cluster, so there is nothing to undo")))
         } else if run.claims_rollback() && !run.has_succeeded() {
             Err(NoWay::Misnamed(format!(
@@ -70,6 +70,16 @@ impl<'a> History<'a> {
         } else {
             Ok(Some(run))
         }
+    }
+
+    /// KubeFleet's controller binds a cluster before it writes the status that says so, and that write may fail.
+    fn has_changed_clusters(self, run: &StoredRun) -> bool {
+        if run.has_moved() {
+            return true;
+        }
+        let Some(index) = run.snapshot().filter(|_| run.is_initialized()) else { return false };
+        let is_bound = self.model.deployed().selected().any(|(_, it)| it.snapshot_index() == Some(index));
+        is_bound && !self.by_creation().any(|other| other.has_moved() && other.snapshot() == Some(index))
     }
 
     fn release_in_stage(self, name: &str) -> Result<&'a StoredRun, NoWay<'a>> {
@@ -132,7 +142,8 @@ impl<'a> History<'a> {
         let mut earlier = self.standing_releases();
         let (last, index) = earlier.pop().ok_or(NoWay::Unknown)?;
         let attempts = self.attempts_since(last);
-        let last_tried = attempts.iter().copied().rfind(|run| run.has_moved() && !run.claims_rollback());
+        let last_tried =
+            attempts.iter().copied().rfind(|run| self.has_changed_clusters(run) && !run.claims_rollback());
 
         let going_on: Vec<_> = self.going_on().filter(|run| !run.claims_rollback()).collect();
         let failing = going_on.iter().find(|run| self.model.run(run).is_failing());

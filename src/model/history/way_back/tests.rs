@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::{NoWay, Undo};
-use crate::api::keys::RESTORES;
-use crate::api::{ClusterStatus, StageStatus, Stamp, Truth};
+use crate::api::keys::{PARENT_PLACEMENT, RESTORES};
+use crate::api::{Binding, BindingState, ClusterStatus, StageStatus, Stamp, Truth};
 use crate::api::{INITIALIZED, Run, RunState, SUCCEEDED, StoredRun};
 use crate::model::{PlacementModel, PlacementObjects};
 
@@ -116,6 +116,32 @@ fn a_named_run_is_undone_with_all_that_was_built_on_it() {
     let undone = runs(&[(1, good), (2, good), (1, good)]);
     let refusal = undone.history().way_back(Undo::Run("r1"));
     assert!(matches!(refusal, Err(NoWay::Misnamed(cause)) if cause.contains("already been rolled back")));
+}
+
+#[test]
+fn a_run_whose_status_lags_behind_its_bindings_can_be_undone() {
+    let undo_unstarted = |released: u64, bound: u64| {
+        let mut model = runs(&[(1, Some(Truth::True)), (released, None)]);
+        let mut last = model.full_run("r1").unwrap().clone();
+        last.status.stages[0].start_time = None;
+        model.objects_mut().runs.insert(last);
+        let mut binding = Binding::default();
+        binding.metadata.labels.insert(PARENT_PLACEMENT.into(), "web".into());
+        binding.spec.state = BindingState::Bound;
+        binding.spec.target_cluster = "east".into();
+        binding.spec.resource_snapshot_name = format!("web-{bound}-snapshot").as_str().into();
+        model.objects_mut().bindings.insert(binding);
+        match model.history().way_back(Undo::Run("r1")) {
+            Ok(way) => Ok(way.index),
+            Err(NoWay::Misnamed(cause)) => Err(cause),
+            Err(_) => panic!("there is an earlier release"),
+        }
+    };
+    let nothing = Err("run \"r1\" has changed no cluster, so there is nothing to undo".to_owned());
+    assert_eq!(undo_unstarted(2, 2), Ok(1));
+    assert_eq!(undo_unstarted(2, 1), nothing);
+    // The earlier run accounts for the binding.
+    assert_eq!(undo_unstarted(1, 1), nothing);
 }
 
 #[test]
