@@ -1,6 +1,6 @@
 //! What each cluster has of a placement, as its bindings say.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::placement::PlacementModel;
 use super::plan::check_snapshot;
@@ -115,6 +115,22 @@ impl<'a> Deployed<'a> {
             }
             if !clusters.is_empty() {
                 by_run.insert(run.name(), clusters);
+            }
+        }
+        by_run
+    }
+
+    /// As `clusters_by_run`, with those that a run has bound but not yet recorded. KubeFleet's controller binds
+    /// a cluster before it writes the status that says so, and that write may fail.
+    pub fn clusters_bound_by_run(self) -> HashMap<&'a str, Vec<&'a str>> {
+        let mut by_run = self.clusters_by_run();
+        let mut explained: HashSet<&str> = by_run.values().flatten().copied().collect();
+        for run in self.model.history().full_by_creation().rev().filter(|run| !run.has_succeeded()) {
+            let targets = self.targets(run);
+            for record in run.status.stages.iter().flat_map(|stage| &stage.clusters) {
+                if targets.on_target(record).is_some() && explained.insert(&record.cluster_name) {
+                    by_run.entry(&run.metadata.name).or_default().push(&record.cluster_name);
+                }
             }
         }
         by_run

@@ -72,14 +72,8 @@ impl<'a> History<'a> {
         }
     }
 
-    /// KubeFleet's controller binds a cluster before it writes the status that says so, and that write may fail.
     fn has_changed_clusters(self, run: &StoredRun) -> bool {
-        if run.has_moved() {
-            return true;
-        }
-        let Some(index) = run.snapshot().filter(|_| run.is_initialized()) else { return false };
-        let is_bound = self.model.deployed().selected().any(|(_, it)| it.snapshot_index() == Some(index));
-        is_bound && !self.by_creation().any(|other| other.has_moved() && other.snapshot() == Some(index))
+        run.has_moved() || self.model.deployed().clusters_bound_by_run().contains_key(run.name())
     }
 
     fn release_in_stage(self, name: &str) -> Result<&'a StoredRun, NoWay<'a>> {
@@ -93,7 +87,7 @@ impl<'a> History<'a> {
             )));
         };
         let members: BTreeSet<&str> = stage.cluster_names().collect();
-        let by_run = self.model.deployed().clusters_by_run();
+        let by_run = self.model.deployed().clusters_bound_by_run();
         let is_there = |run: &&StoredRun| {
             by_run.get(run.name()).is_some_and(|clusters| clusters.iter().any(|it| members.contains(it)))
         };

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::{NoWay, Undo};
 use crate::api::keys::{PARENT_PLACEMENT, RESTORES};
-use crate::api::{Binding, BindingState, ClusterStatus, StageStatus, Stamp, Truth};
-use crate::api::{INITIALIZED, Run, RunState, SUCCEEDED, StoredRun};
+use crate::api::{Binding, BindingState, ClusterStatus, Overrides, StageStatus, Stamp, Truth};
+use crate::api::{INITIALIZED, Run, RunState, STARTED, SUCCEEDED, StoredRun};
 use crate::model::{PlacementModel, PlacementObjects};
 
 /// Each run is its snapshot and how it ended, oldest first; `None` is stopped.
@@ -120,28 +120,51 @@ fn a_named_run_is_undone_with_all_that_was_built_on_it() {
 
 #[test]
 fn a_run_whose_status_lags_behind_its_bindings_can_be_undone() {
-    let undo_unstarted = |released: u64, bound: u64| {
-        let mut model = runs(&[(1, Some(Truth::True)), (released, None)]);
-        let mut last = model.full_run("r1").unwrap().clone();
-        last.status.stages[0].start_time = None;
-        model.objects_mut().runs.insert(last);
+    // Each release is a snapshot and an override snapshot. The first run has succeeded with (1, "a-0").
+    let undo = |named: Undo, planned: (u64, &str), bound: (u64, &str)| {
+        let overrides = |name: &str| Overrides { cluster: vec![name.into()], ..Overrides::default() };
+        let mut model = runs(&[(1, Some(Truth::True)), (planned.0, None)]);
+        for (name, overridden) in [("r0", "a-0"), ("r1", planned.1)] {
+            let mut run = model.full_run(name).unwrap().clone();
+            run.spec.placement_name = "web".into();
+            let mut east = ClusterStatus {
+                cluster_name: "east".into(),
+                overrides: overrides(overridden),
+                ..ClusterStatus::default()
+            };
+            if run.has_succeeded() {
+                let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
+                east.conditions.set(stamp.condition(STARTED, Truth::True, "", ""));
+            } else {
+                run.status.stages[0].start_time = None;
+            }
+            run.status.stages[0].stage_name = "canary".into();
+            run.status.stages[0].clusters = vec![east];
+            model.objects_mut().runs.insert(run);
+        }
         let mut binding = Binding::default();
         binding.metadata.labels.insert(PARENT_PLACEMENT.into(), "web".into());
         binding.spec.state = BindingState::Bound;
         binding.spec.target_cluster = "east".into();
-        binding.spec.resource_snapshot_name = format!("web-{bound}-snapshot").as_str().into();
+        binding.spec.resource_snapshot_name = format!("web-{}-snapshot", bound.0).as_str().into();
+        binding.spec.overrides = overrides(bound.1).into();
         model.objects_mut().bindings.insert(binding);
-        match model.history().way_back(Undo::Run("r1")) {
-            Ok(way) => Ok(way.index),
+        match model.history().named(named) {
+            Ok(run) => Ok(run.unwrap().name().to_owned()),
             Err(NoWay::Misnamed(cause)) => Err(cause),
-            Err(_) => panic!("there is an earlier release"),
+            Err(_) => panic!("both runs are stored"),
         }
     };
-    let nothing = Err("run \"r1\" has changed no cluster, so there is nothing to undo".to_owned());
-    assert_eq!(undo_unstarted(2, 2), Ok(1));
-    assert_eq!(undo_unstarted(2, 1), nothing);
+    for release in [(2, "a-0"), (1, "a-1")] {
+        assert_eq!(undo(Undo::Run("r1"), release, release).as_deref(), Ok("r1"));
+        assert_eq!(undo(Undo::Stage("canary"), release, release).as_deref(), Ok("r1"));
+    }
     // The earlier run accounts for the binding.
-    assert_eq!(undo_unstarted(1, 1), nothing);
+    let nothing = Err("run \"r1\" has changed no cluster, so there is nothing to undo".to_owned());
+    for planned in [(2, "a-0"), (1, "a-1"), (1, "a-0")] {
+        assert_eq!(undo(Undo::Run("r1"), planned, (1, "a-0")), nothing);
+        assert_eq!(undo(Undo::Stage("canary"), planned, (1, "a-0")).as_deref(), Ok("r0"));
+    }
 }
 
 #[test]
