@@ -59,10 +59,6 @@ pub enum Unavailable {
 }
 
 impl Unavailable {
-    pub fn timed_out() -> Self {
-        Self::Outage("the API server did not answer in time".into())
-    }
-
     /// Whether a read was tried and has failed, which is worth telling a person.
     pub fn is_failure(&self) -> bool {
         matches!(self, Self::Because(_) | Self::Outage(_))

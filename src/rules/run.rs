@@ -11,8 +11,7 @@ use super::{
 use crate::api::keys::{ALL_ACTIVE, HOLD, STARTED_BY};
 use crate::api::names::{self, SUBDOMAIN_SYNTAX};
 use crate::api::{Link, Run, RunState, parse_index};
-use crate::content::ContentCache;
-use crate::content::Unavailable;
+use crate::content::{ContentCache, Unavailable};
 use crate::model::PlacementModel;
 use crate::model::history::succession;
 use crate::model::plan::progress::progress;

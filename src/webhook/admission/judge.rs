@@ -187,9 +187,10 @@ impl Admission {
         is_current: bool,
     ) {
         let is_waiting = is_current && verdict.denials.iter().any(|denial| denial.wait.is_some());
+        let is_outage = matches!(cause, Unavailable::Outage(_));
         let admitted = self.settings.verdict(match live_read {
-            // What the write waits for, such as the scheduler, is held up by the same failure.
-            LiveReadPolicy::Skip => is_waiting.then(|| cannot_tell(cause)),
+            // What the write waits for, such as the scheduler, is held up by the same outage.
+            LiveReadPolicy::Skip => (is_waiting && is_outage).then(|| cannot_tell(cause)),
             LiveReadPolicy::FailOpen => {
                 let message = format!("what this does to rollouts was not checked: {cause}");
                 Some(Finding::new(Rule::HubUnreadable, "metadata.name", message).excused_if(true))

@@ -124,7 +124,10 @@ async fn ask<T, E: Into<Unavailable>>(
     deadline: Instant,
     call: impl Future<Output = Result<T, E>>,
 ) -> Result<T, Unavailable> {
-    timeout_at(deadline, call).await.map_err(|_| Unavailable::timed_out())?.map_err(E::into)
+    match timeout_at(deadline, call).await {
+        Ok(answer) => answer.map_err(E::into),
+        Err(_) => Err(Unavailable::Outage("the API server did not answer in time".into())),
+    }
 }
 
 /// The kind to act on; `None` for a request that fleetgate stays out of.
