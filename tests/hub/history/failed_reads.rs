@@ -8,8 +8,8 @@ use super::relay::{Answer, Relay};
 use super::{clear, gated_world, requiring_approval, store_run, without_gate};
 use crate::admission::{assert_says, soon_denied};
 use crate::policy::{freeze, policy};
-use crate::release::annotation;
 use crate::release::ghosts::waiting;
+use crate::release::{annotated, annotation};
 use crate::support::{Hub, Reply, SCOPES, merged};
 
 const DAY: i64 = 24 * 60 * 60;
@@ -36,9 +36,7 @@ fn what_a_policy_guards_is_refused_and_the_ways_out_stay_open() {
         store_run(world, &world.run_of("stopped", "Stop", "0"), None);
         store_run(world, &world.run_of("active", "Run", "0"), None)
     });
-    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
-    let gate = relay.serve(&hub, &[]);
-    gate.wait_until_ready();
+    let (relay, gate) = Relay::with_ready_replica(&hub, "fleetgate.kubeconfig", &[]);
     let alice = hub.user("alice").dry_run();
     let agent = hub.hub_agent().dry_run();
 
@@ -91,9 +89,7 @@ fn a_start_that_nobody_would_judge_later_waits_until_its_content_can_be_read() {
     for world in &worlds {
         store_run(world, &world.run_of("stopped", "Stop", "0"), None);
     }
-    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
-    let gate = relay.serve(&hub, &[]);
-    gate.wait_until_ready();
+    let (relay, gate) = Relay::with_ready_replica(&hub, "fleetgate.kubeconfig", &[]);
     let alice = hub.user("alice").dry_run();
     let is_content = |path: &str| path.ends_with("-0-snapshot");
 
@@ -126,9 +122,7 @@ fn an_edit_whose_content_cannot_be_read_waits_only_if_it_would_roll_out_at_once(
     let rolling =
         merged(&merged(&world.placement(), own), json!({"spec": {"strategy": {"type": "RollingUpdate"}}}));
     hub.break_glass().create(&rolling).ok();
-    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
-    let gate = relay.serve(&hub, &[]);
-    gate.wait_until_ready();
+    let (relay, gate) = Relay::with_ready_replica(&hub, "fleetgate.kubeconfig", &[]);
     let edit =
         |placement: &Value| hub.user("alice").dry_run().patch(placement, json!({"spec": namespace("there")}));
 
@@ -148,15 +142,11 @@ fn the_pause_grows_while_access_reviews_fail_although_the_hub_can_be_read() {
     let world = gated_world(&hub, SCOPES[1], "blind-access");
     world.alice.create(&requiring_approval(&world)).ok();
     store_run(&world, &world.run_of("active", "Run", "0"), None);
-    let relay = Relay::start(&hub, "fleetgate-auto.kubeconfig");
-    let gate = relay.serve(&hub, &["--auto-release"]);
-    gate.wait_until_ready();
+    let (relay, gate) = Relay::with_ready_replica(&hub, "fleetgate-auto.kubeconfig", &["--auto-release"]);
     let alice = hub.user("alice").dry_run();
-    let annotated = |key: &str, value: &str| json!({"metadata": {"annotations": {key: value}}});
-    let superseding =
-        merged(&world.run("new", "Run"), annotated("fleetgate.dev/supersedes", &world.named("active")));
+    let superseding = annotated(&world.run("new", "Run"), "supersedes", world.named("active"));
     let supersede = || alice.create(&superseding);
-    let turn_on = || alice.patch(&world.placement(), annotated("fleetgate.dev/auto-release", &world.name));
+    let turn_on = || alice.patch(&world.placement(), annotated(&json!({}), "auto-release", &*world.name));
     let pause_of = |reply: Reply, rule: &str, key: &str| {
         let said = reply.deferred(rule, &format!("metadata.annotations[fleetgate.dev/{key}]"));
         assert_says(&said, &["etcd is away", "Try again"]);
@@ -189,9 +179,7 @@ fn a_start_that_waits_for_its_snapshot_is_told_of_an_outage_too() {
     let world = gated_world(&hub, SCOPES[1], "blind-wait");
     let parts = json!({"kubernetes-fleet.io/number-of-resource-snapshots": "3"});
     hub.admin.patch(&world.add_snapshot(5), json!({"metadata": {"annotations": parts}})).ok();
-    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
-    let gate = relay.serve(&hub, &[]);
-    gate.wait_until_ready();
+    let (relay, gate) = Relay::with_ready_replica(&hub, "fleetgate.kubeconfig", &[]);
     let start = || world.alice.create(&world.run_of("new", "Run", "5"));
 
     assert_eq!(start().causes().len(), 1);
@@ -209,9 +197,7 @@ fn a_command_that_replaces_a_run_waits_until_the_hub_can_be_read() {
     let world = gated_world(&hub, SCOPES[1], "blind-command");
     world.alice.create(&requiring_approval(&world)).ok();
     store_run(&world, &world.run_of("active", "Run", "0"), None);
-    let relay = Relay::start(&hub, "fleetgate.kubeconfig");
-    let gate = relay.serve(&hub, &[]);
-    gate.wait_until_ready();
+    let (relay, gate) = Relay::with_ready_replica(&hub, "fleetgate.kubeconfig", &[]);
 
     relay.refuse(is_live_read);
     let (child, said) = waiting(&world, &["start", &world.name, "--supersede", "--dry-run"]);

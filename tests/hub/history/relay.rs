@@ -67,6 +67,14 @@ impl Relay {
         gate
     }
 
+    /// A relay, and a replica behind it whose cache is current.
+    pub fn with_ready_replica(hub: &Hub, kubeconfig: &str, flags: &[&str]) -> (Self, Gate) {
+        let relay = Self::start(hub, kubeconfig);
+        let gate = relay.serve(hub, flags);
+        gate.wait_until_ready();
+        (relay, gate)
+    }
+
     pub fn answer(&self, stand: impl Fn(&str) -> Option<Answer> + Send + 'static) {
         self.shared.lock().unwrap().stand = Some(Box::new(stand));
     }

@@ -19,9 +19,7 @@ fn admission_and_the_loop_read_no_history() {
         add_history(world);
         world.alice.create(&requiring_approval(world)).ok();
     }
-    let relay = Relay::start(&hub, "fleetgate-drive.kubeconfig");
-    let gate = relay.serve(&hub, &["--loops=staged"]);
-    gate.wait_until_ready();
+    let (relay, gate) = Relay::with_ready_replica(&hub, "fleetgate-drive.kubeconfig", &["--loops=staged"]);
     for world in &worlds {
         for number in 0..super::STOPPED {
             world.reaches(

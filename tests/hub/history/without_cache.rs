@@ -7,6 +7,7 @@ use super::relay::Relay;
 use super::{clear, gated_world, requiring_approval, store_run, without_gate};
 use crate::admission::assert_says;
 use crate::policy::{freeze, member_of, policy};
+use crate::release::annotated;
 use crate::support::{Client, Hub, SCOPES, Scope, World, condition, merged, name_of, text};
 
 /// Its watches, and its lists of the kinds that a live read never lists whole.
@@ -17,10 +18,6 @@ fn fills_cache(path: &str) -> bool {
         || path.contains("labelSelector=kubernetes")
         || path.contains("includeObject");
     is_watch || (kinds.iter().any(|kind| path.contains(kind)) && !is_narrow)
-}
-
-fn annotated(object: &Value, key: &str, value: &str) -> Value {
-    merged(object, json!({"metadata": {"annotations": {format!("fleetgate.dev/{key}"): value}}}))
 }
 
 #[test]
