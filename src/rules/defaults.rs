@@ -1,12 +1,10 @@
 //! KubeFleet's defaults for a placement, as a patch that adds only what was not written.
 
-use std::collections::BTreeMap;
-
 use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
-use serde_json::value::{RawValue, to_raw_value};
+use json_patch::{Patch, PatchOperation, RemoveOperation};
+use serde_json::value::RawValue;
 
-use super::Change;
+use super::{Change, missing_fields};
 use crate::api::{
     ApplyType, Placement, PlacementSpec, PlacementType, RollingUpdate, SchedulingPolicy, ServerSideConfig,
 };
@@ -14,13 +12,11 @@ use crate::api::{
 /// `written` is the spec as it was sent. `unpruned` is the stored placement, when the request came through a
 /// version that hides some fields.
 pub fn patch(change: &Change<Placement>, written: &RawValue, unpruned: Option<&Placement>) -> Patch {
-    let mut patch = Patch::default();
-    let Some(new) = change.written() else { return patch };
+    let Some(new) = change.written() else { return Patch::default() };
     let old = change.old().map(|old| &old.spec);
     let spec = completed(&new.spec, old, unpruned);
-    if let Ok(complete) = to_raw_value(&spec) {
-        add_missing(written, &complete, &mut vec![Step::Field("spec")], &mut patch);
-    }
+    // The API server refuses a spec of the wrong shape, and names the field.
+    let mut patch = missing_fields::additions("spec", written, &spec).unwrap_or_default();
     for path in old.map(|old| outgrown_defaults(old, &spec)).unwrap_or_default() {
         let path = PointerBuf::from_tokens(path.iter().copied());
         patch.0.push(PatchOperation::Remove(RemoveOperation { path }));
@@ -76,58 +72,4 @@ fn outgrown_defaults(old: &PlacementSpec, new: &PlacementSpec) -> Vec<&'static [
         paths.push(&["spec", "strategy", "applyStrategy", "serverSideApplyConfig"]);
     }
     paths
-}
-
-/// Of a path into JSON.
-enum Step<'a> {
-    Field(&'a str),
-    Item(usize),
-}
-
-/// Both stay text, since building two trees would be the dearest part of a small review.
-fn add_missing<'a>(written: &RawValue, complete: &'a RawValue, path: &mut Vec<Step<'a>>, patch: &mut Patch) {
-    if written.get() == complete.get() {
-        return;
-    }
-    let mut descend = |step, written: Option<&RawValue>, complete: &'a RawValue| {
-        path.push(step);
-        match written.filter(|it| it.get() != "null") {
-            Some(written) => add_missing(written, complete, path, patch),
-            None => patch.0.extend(addition(path, complete)),
-        }
-        path.pop();
-    };
-    if let Some(complete) = fields(complete)
-        && let Some(written) = fields(written)
-    {
-        for (name, value) in complete {
-            descend(Step::Field(name), written.get(name).copied(), value);
-        }
-    } else if let Some(complete) = items(complete)
-        && let Some(written) = items(written)
-    {
-        for (at, (written, value)) in written.into_iter().zip(complete).enumerate() {
-            descend(Step::Item(at), Some(written), value);
-        }
-    }
-}
-
-/// `None` also if a name has an escape, which no field that the API server keeps does.
-fn fields(json: &RawValue) -> Option<BTreeMap<&str, &RawValue>> {
-    if json.get().starts_with('{') { serde_json::from_str(json.get()).ok() } else { None }
-}
-
-fn items(json: &RawValue) -> Option<Vec<&RawValue>> {
-    if json.get().starts_with('[') { serde_json::from_str(json.get()).ok() } else { None }
-}
-
-fn addition(steps: &[Step], value: &RawValue) -> Option<PatchOperation> {
-    let mut path = PointerBuf::new();
-    for step in steps {
-        match step {
-            Step::Field(name) => path.push_back(*name),
-            Step::Item(at) => path.push_back(*at),
-        }
-    }
-    Some(PatchOperation::Add(AddOperation { path, value: serde_json::from_str(value.get()).ok()? }))
 }

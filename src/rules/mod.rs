@@ -19,6 +19,7 @@ pub mod git;
 pub mod hold;
 pub mod links;
 mod members;
+mod missing_fields;
 pub mod mutate;
 mod overrides;
 mod placement;
