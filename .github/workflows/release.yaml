@@ -56,14 +56,17 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET"
+      # Zig's musl has a much faster memcpy. Without -pie the binary would have fixed addresses.
       - if: runner.os == 'Linux'
         run: |
-          sudo apt-get update
-          sudo apt-get install --yes musl-tools
-          echo CC=musl-gcc >> "$GITHUB_ENV"
+          python3 -m venv "$RUNNER_TEMP/zig"
+          PATH="$RUNNER_TEMP/zig/bin:$PATH"
+          pip install ziglang==0.15.2 cargo-zigbuild==0.24.1
+          cargo-zigbuild rustc --locked --profile dist --target "$TARGET" --bin fleetgate -- -C link-arg=-pie
+      - if: runner.os != 'Linux'
+        run: cargo build --locked --profile dist --target "$TARGET"
       - run: |
-          cargo build --locked --release --target "$TARGET"
-          cp "target/$TARGET/release/fleetgate" .
+          cp "target/$TARGET/dist/fleetgate" .
           ./fleetgate check examples/gitops
           tar -czf "fleetgate-$VERSION-$TARGET.tar.gz" fleetgate LICENSE
       - uses: actions/upload-artifact@v6
