@@ -6,8 +6,8 @@ use super::placement::PlacementModel;
 use super::plan::check_snapshot;
 use super::plan::progress::RunStages;
 use crate::api::{
-    ApplyStrategy, Binding, BindingState, ClusterStatus, Key, Overrides, ResourceSnapshot, Run, StoredRun,
-    parse_index,
+    ApplyStrategy, Binding, BindingState, ClusterStatus, Key, Overrides, ResourceSnapshot, Run, RunState,
+    StoredRun, parse_index,
 };
 
 #[derive(Clone, Copy)]
@@ -124,12 +124,26 @@ impl<'a> Deployed<'a> {
     /// a cluster before it writes the status that says so, and that write may fail.
     pub fn clusters_bound_by_run(self) -> HashMap<&'a str, Vec<&'a str>> {
         let mut by_run = self.clusters_by_run();
-        let mut explained: HashSet<&str> = by_run.values().flatten().copied().collect();
-        for run in self.model.history().full_by_creation().rev().filter(|run| !run.has_succeeded()) {
+        let explained: HashSet<&str> = by_run.values().flatten().copied().collect();
+        let history = self.model.history();
+        for run in history.full_by_creation() {
+            let name = &*run.metadata.name;
+            // A cluster that has caught up with such a run is in no record either.
+            let has_brought_snapshot = |other: &StoredRun| {
+                other.name() != name
+                    && other.has_moved()
+                    && other.snapshot() == parse_index(run.snapshot_index())
+            };
+            if run.has_succeeded()
+                || run.spec.state == RunState::Initialize
+                || history.by_creation().any(has_brought_snapshot)
+            {
+                continue;
+            }
             let targets = self.targets(run);
             for record in run.status.stages.iter().flat_map(|stage| &stage.clusters) {
-                if targets.on_target(record).is_some() && explained.insert(&record.cluster_name) {
-                    by_run.entry(&run.metadata.name).or_default().push(&record.cluster_name);
+                if targets.on_target(record).is_some() && !explained.contains(&*record.cluster_name) {
+                    by_run.entry(name).or_default().push(&record.cluster_name);
                 }
             }
         }

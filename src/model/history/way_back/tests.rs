@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{NoWay, Undo};
 use crate::api::keys::{PARENT_PLACEMENT, RESTORES};
-use crate::api::{Binding, BindingState, ClusterStatus, Overrides, StageStatus, Stamp, Truth};
+use crate::api::{Binding, BindingState, ClusterStatus, StageStatus, Stamp, Truth};
 use crate::api::{INITIALIZED, Run, RunState, STARTED, SUCCEEDED, StoredRun};
 use crate::model::{PlacementModel, PlacementObjects};
 
@@ -120,34 +120,29 @@ fn a_named_run_is_undone_with_all_that_was_built_on_it() {
 
 #[test]
 fn a_run_whose_status_lags_behind_its_bindings_can_be_undone() {
-    // Each release is a snapshot and an override snapshot. The first run has succeeded with (1, "a-0").
-    let undo = |named: Undo, planned: (u64, &str), bound: (u64, &str)| {
-        let overrides = |name: &str| Overrides { cluster: vec![name.into()], ..Overrides::default() };
-        let mut model = runs(&[(1, Some(Truth::True)), (planned.0, None)]);
-        for (name, overridden) in [("r0", "a-0"), ("r1", planned.1)] {
+    // r0 has released snapshot 1 to the cluster that it lists. r1 plans another for east, and has no progress.
+    let undo = |named: Undo, listed: &str, state: RunState, planned: u64, bound: u64| {
+        let mut model = runs(&[(1, Some(Truth::True)), (planned, None)]);
+        for (name, cluster) in [("r0", listed), ("r1", "east")] {
             let mut run = model.full_run(name).unwrap().clone();
             run.spec.placement_name = "web".into();
-            let mut east = ClusterStatus {
-                cluster_name: "east".into(),
-                overrides: overrides(overridden),
-                ..ClusterStatus::default()
-            };
+            let mut record = ClusterStatus { cluster_name: cluster.into(), ..ClusterStatus::default() };
             if run.has_succeeded() {
                 let stamp = Stamp { generation: 1, now: Timestamp::UNIX_EPOCH };
-                east.conditions.set(stamp.condition(STARTED, Truth::True, "", ""));
+                record.conditions.set(stamp.condition(STARTED, Truth::True, "", ""));
             } else {
                 run.status.stages[0].start_time = None;
+                run.spec.state = state;
             }
             run.status.stages[0].stage_name = "canary".into();
-            run.status.stages[0].clusters = vec![east];
+            run.status.stages[0].clusters = vec![record];
             model.objects_mut().runs.insert(run);
         }
         let mut binding = Binding::default();
         binding.metadata.labels.insert(PARENT_PLACEMENT.into(), "web".into());
         binding.spec.state = BindingState::Bound;
         binding.spec.target_cluster = "east".into();
-        binding.spec.resource_snapshot_name = format!("web-{}-snapshot", bound.0).as_str().into();
-        binding.spec.overrides = overrides(bound.1).into();
+        binding.spec.resource_snapshot_name = format!("web-{bound}-snapshot").as_str().into();
         model.objects_mut().bindings.insert(binding);
         match model.history().named(named) {
             Ok(run) => Ok(run.unwrap().name().to_owned()),
@@ -155,15 +150,17 @@ fn a_run_whose_status_lags_behind_its_bindings_can_be_undone() {
             Err(_) => panic!("both runs are stored"),
         }
     };
-    for release in [(2, "a-0"), (1, "a-1")] {
-        assert_eq!(undo(Undo::Run("r1"), release, release).as_deref(), Ok("r1"));
-        assert_eq!(undo(Undo::Stage("canary"), release, release).as_deref(), Ok("r1"));
+    for named in [Undo::Run("r1"), Undo::Stage("canary")] {
+        assert_eq!(undo(named, "east", RunState::Run, 2, 2).as_deref(), Ok("r1"));
     }
-    // The earlier run accounts for the binding.
+    assert_eq!(undo(Undo::Stage("canary"), "east", RunState::Run, 1, 1).as_deref(), Ok("r0"));
+
     let nothing = Err("run \"r1\" has changed no cluster, so there is nothing to undo".to_owned());
-    for planned in [(2, "a-0"), (1, "a-1"), (1, "a-0")] {
-        assert_eq!(undo(Undo::Run("r1"), planned, (1, "a-0")), nothing);
-        assert_eq!(undo(Undo::Stage("canary"), planned, (1, "a-0")).as_deref(), Ok("r0"));
+    assert_eq!(undo(Undo::Run("r1"), "east", RunState::Run, 2, 1), nothing);
+    assert_eq!(undo(Undo::Run("r1"), "east", RunState::Initialize, 2, 2), nothing);
+    // r0 accounts for the binding, also if east has joined later and caught up.
+    for listed in ["east", "west"] {
+        assert_eq!(undo(Undo::Run("r1"), listed, RunState::Stop, 1, 1), nothing);
     }
 }
 
