@@ -64,7 +64,11 @@ fn alone_an_edit_of_the_apply_strategy_aborts_a_run() {
 #[ignore = "needs KubeFleet's hub agent"]
 fn with_fleetgate_both_are_refused_and_the_first_run_finishes() {
     in_both_scopes(|scope| {
-        let (world, first) = in_flight(guard_mode(), scope, "spared");
+        let world = real_world(guard_mode(), scope, "spared", &[("a", 1)]);
+        world.tell("a-1", "hang");
+        let first = world.start("one");
+        // If KubeFleet's first write of the run's status conflicts, it records no start while the cluster hangs.
+        wait_for_bound(&world, 0, &["a-1"]);
         world.alice.create(&world.run("two", "Run")).denied("run-conflict", "spec.state");
         world
             .alice
